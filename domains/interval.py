@@ -1,0 +1,150 @@
+"""Intervals, rounded outward, whose ends may be infinite. An array of them is a box, or a batch of boxes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from domains.rounding import TINY, Array, down, gamma, up
+
+
+class Operator(Protocol):
+    """A linear map of rows, each output a sum of at most `fan_in` products of a weight and an input."""
+
+    @property
+    def fan_in(self) -> int: ...
+
+    @property
+    def absolute(self) -> Self: ...
+
+    def map(self, change: Callable[[Array], Array]) -> Self: ...
+
+    def __call__(self, batch: Array) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Interval:
+    """The real numbers between `lower` and `upper`, entry by entry. Neither end is ever NaN."""
+
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def point(cls, value: Array) -> "Interval":
+        return cls(value, value)
+
+    @classmethod
+    def outward(cls, lower: Array, upper: Array) -> "Interval":
+        """Ends that each came from one rounded operation. An end that is NaN says nothing."""
+        return cls(
+            np.where(np.isnan(lower), -np.inf, down(lower)), np.where(np.isnan(upper), np.inf, up(upper))
+        )
+
+    @classmethod
+    def around(cls, centre: Array, radius: Array | float) -> "Interval":
+        with np.errstate(all="ignore"):
+            known = np.where(np.isfinite(centre), centre, np.nan)
+            return cls.outward(known - radius, known + radius)
+
+    def __len__(self) -> int:
+        return len(self.lower)
+
+    def __getitem__(self, index: Any) -> "Interval":
+        return Interval(self.lower[index], self.upper[index])
+
+    def rearranged(self, move: Callable[[Array], Array]) -> "Interval":
+        """The image under a function that is exact and never decreases: a reshape, a selection, a maximum."""
+        return Interval(move(self.lower), move(self.upper))
+
+    @property
+    def magnitude(self) -> Array:
+        largest: Array = np.maximum(np.abs(self.lower), np.abs(self.upper))
+        return largest
+
+    @property
+    def least_magnitude(self) -> Array:
+        least: Array = np.maximum(np.maximum(self.lower, -self.upper), 0.0)
+        return least
+
+    def centred(self) -> tuple[Array, Array]:
+        """A finite centre, and a radius that reaches both ends from it."""
+        with np.errstate(all="ignore"):
+            middle = self.lower / 2 + self.upper / 2
+            centre = np.where(np.isfinite(middle), middle, 0.0)
+            reach = np.maximum(self.upper - centre, centre - self.lower)
+        return centre, np.where(reach == 0, 0.0, up(reach))
+
+    def contains(self, values: Array) -> Array:
+        inside: Array = (self.lower <= values) & (values <= self.upper)
+        return inside
+
+    def meet(self, other: "Interval") -> "Interval":
+        """The intersection. Where it is empty, lower > upper."""
+        return Interval(np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper))
+
+    def join(self, other: "Interval") -> "Interval":
+        """The least interval that holds both."""
+        return Interval(np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper))
+
+    def __neg__(self) -> "Interval":
+        return Interval(-self.upper, -self.lower)
+
+    def __add__(self, other: "Interval") -> "Interval":
+        with np.errstate(all="ignore"):
+            lower, upper = self.lower + other.lower, self.upper + other.upper
+        # A sum never underflows, so one that comes out as 0 is exact.
+        return Interval.outward(lower, upper)._except(lower == 0, upper == 0, Interval(lower, upper))
+
+    def __sub__(self, other: "Interval") -> "Interval":
+        return self + -other
+
+    def __mul__(self, other: "Interval") -> "Interval":
+        lower, upper = np.asarray(np.inf), np.asarray(-np.inf)
+        for left in (self.lower, self.upper):
+            for right in (other.lower, other.upper):
+                with np.errstate(all="ignore"):
+                    # An infinite end stands for large finite numbers, and zero times those is zero.
+                    zero = (left == 0) | (right == 0)
+                    product = np.where(zero, 0.0, left * right)
+                    exact = zero | (right == 1)
+                    lower = np.minimum(lower, np.where(exact, product, down(product)))
+                    upper = np.maximum(upper, np.where(exact, product, up(product)))
+        return Interval(lower, upper)
+
+    def image(self, operator: Operator) -> "Interval":
+        """The image of each box (a row) under a linear map."""
+        with np.errstate(all="ignore"):
+            positive, negative = operator.map(lambda w: w.clip(min=0)), operator.map(lambda w: w.clip(max=0))
+            finite = self.rearranged(lambda end: np.where(np.isfinite(end), end, 0.0))
+            error = gamma(operator.fan_in + 1) * operator.absolute(finite.magnitude) + TINY
+            lower = positive(finite.lower) + negative(finite.upper) - error
+            upper = positive(finite.upper) + negative(finite.lower) + error
+            lower[~np.isfinite(lower)], upper[~np.isfinite(upper)] = -np.inf, np.inf
+            if not (np.isfinite(self.lower).all() and np.isfinite(self.upper).all()):
+                below, above = np.isinf(self.lower).astype(float), np.isinf(self.upper).astype(float)
+                lower[positive(below) - negative(above) != 0] = -np.inf
+                upper[positive(above) - negative(below) != 0] = np.inf
+        return Interval.outward(lower, upper)
+
+    def through(
+        self, function: Callable[[Array], Array], turns: Sequence[float], allowance: float
+    ) -> "Interval":
+        """The image under a function that is monotone between its `turns`.
+
+        The function as computed must be within `allowance` (1 + |result|) of the true one.
+        """
+        with np.errstate(all="ignore"):
+            places = [self.lower, self.upper, *(np.clip(turn, self.lower, self.upper) for turn in turns)]
+            values = np.array([function(place) for place in places])
+            least, most = values.min(axis=0), values.max(axis=0)
+            return Interval.outward(least - allowance * (1 + abs(least)), most + allowance * (1 + abs(most)))
+
+    def where(self, condition: Array, other: "Interval") -> "Interval":
+        """This where the condition holds, the other elsewhere."""
+        return other._except(condition, condition, self)
+
+    def _except(self, at_lower: Array, at_upper: Array, other: "Interval") -> "Interval":
+        return Interval(
+            np.where(at_lower, other.lower, self.lower), np.where(at_upper, other.upper, self.upper)
+        )

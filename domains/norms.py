@@ -1,0 +1,88 @@
+"""Vector norms along the last axis, and certified bounds on the matrix norms that they induce."""
+
+from typing import Literal
+
+import numpy as np
+
+from domains.rounding import TINY, Array, gamma, padded, up
+
+Norm = Literal["inf", "2", "1"]
+
+DUAL: dict[Norm, Norm] = {"inf": "1", "2": "2", "1": "inf"}
+
+
+def length(vectors: Array, norm: Norm) -> Array:
+    """The norm of each vector, to within a relative gamma(entries) and an absolute TINY."""
+    magnitudes = np.abs(vectors)
+    if norm == "1":
+        result: Array = magnitudes.sum(axis=-1)
+        return result
+    largest: Array = magnitudes.max(axis=-1, initial=0.0)
+    if norm == "inf":
+        return largest
+    # Dividing by the largest entry keeps the squares clear of underflow and overflow.
+    scale = np.where((largest > 0) & np.isfinite(largest), largest, 1.0)
+    result = scale * np.sqrt(np.square(magnitudes / scale[..., None]).sum(axis=-1))
+    return result
+
+
+def length_above(vectors: Array, norm: Norm) -> Array:
+    """An upper bound on the norm of each vector."""
+    return padded(length(vectors, norm), vectors.shape[-1] + 4)
+
+
+def length_below(vectors: Array, norm: Norm) -> Array:
+    """A lower bound on the norm of each vector."""
+    largest_float = np.finfo(np.float64).max
+    computed = np.minimum(length(vectors, norm), largest_float)
+    result: Array = np.maximum(computed * (1 - gamma(vectors.shape[-1] + 4)) - TINY, 0.0)
+    return result
+
+
+def gain_above(matrices: Array, radii: Array, norm: Norm) -> Array:
+    """An upper bound on |A d + e| over |d| <= 1 and |e[i]| <= r[i], for each matrix A and its radii r.
+
+    Only the max norm may be bounded row by row. NaN becomes infinity.
+    """
+    with np.errstate(all="ignore"):
+        if norm == "inf":
+            gain = up(length_above(matrices, "1") + radii).max(axis=-1)
+        else:
+            induced = _spectral_above(matrices) if norm == "2" else _column_sum_above(matrices)
+            gain = up(induced + length_above(radii, norm))
+    return np.where(np.isnan(gain), np.inf, gain)
+
+
+def _column_sum_above(matrices: Array) -> Array:
+    largest: Array = length_above(np.swapaxes(matrices, -1, -2), "1").max(axis=-1, initial=0.0)
+    return largest
+
+
+def _spectral_above(matrices: Array) -> Array:
+    """With V close to the eigenvectors of the Gram matrix, |A| <= |V'A| / (least singular value of V).
+
+    Both factors have nearly diagonal Gram matrices, which Gershgorin's discs bound closely. Nothing rests on
+    the accuracy of V.
+    """
+    if matrices.shape[-2] > matrices.shape[-1]:
+        matrices = np.swapaxes(matrices, -1, -2)
+    rows = matrices.shape[-2]
+    if rows == 0:
+        return np.zeros(matrices.shape[:-2])
+    gram = matrices @ np.swapaxes(matrices, -1, -2)
+    finite = np.isfinite(gram).all(axis=(-1, -2))
+    turn = np.swapaxes(np.linalg.eigh(np.where(finite[..., None, None], gram, 0.0))[1], -1, -2)
+    turned_error = padded(gamma(rows) * (np.abs(turn) @ np.abs(matrices)), 1)
+    largest = up(np.sqrt(_gram_row_sums(turn @ matrices, 0.0)))
+    largest = up(largest + length_above(turned_error.reshape(*finite.shape, -1), "2"))
+    skew = _gram_row_sums(turn, np.eye(rows))
+    # 1 / sqrt(1 - s) <= 1 + s for s <= 1/2.
+    return np.where(finite & (skew <= 0.5), up(largest * up(1 + skew)), np.inf)
+
+
+def _gram_row_sums(matrices: Array, minus: Array | float) -> Array:
+    """An upper bound on the spectral norm of M M' - `minus`: its largest absolute row sum."""
+    transposed = np.swapaxes(matrices, -1, -2)
+    error = gamma(matrices.shape[-1]) * (np.abs(matrices) @ np.abs(transposed))
+    sums: Array = (np.abs(matrices @ transposed - minus) + error).sum(axis=-1).max(axis=-1)
+    return sums * (1 + gamma(matrices.shape[-2] + 2)) + TINY * TINY

@@ -1,0 +1,1 @@
+"""What comes in: the conditional-affine IR, the ONNX reader, VNN-LIB and data files. Not public."""

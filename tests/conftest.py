@@ -1,0 +1,23 @@
+"""Fixtures for all tests."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of third-party networks, data and known answers beside the checkout."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the folder ../shared, which holds third-party networks and data")
+    return SHARED
+
+
+def pytest_sessionfinish(session):
+    """With FAIL_ON_SKIP set, as in CI, a skipped test fails the run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("FAIL_ON_SKIP") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

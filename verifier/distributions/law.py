@@ -1,0 +1,136 @@
+"""What the search needs to know about a distribution: the law of its close pairs, cell by cell."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.norms import Norm
+from domains.rounding import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Closeness:
+    """x and x' are close when they agree on the `fixed` inputs and |(x' - x) / units| <= delta."""
+
+    delta: float
+    norm: Norm
+    units: Array
+    fixed: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.units)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Sets of pairs. Cell i holds the pairs of part `part[i]` of the law whose anchor lies in `box[i]`."""
+
+    box: Interval
+    part: Array
+
+    def __len__(self) -> int:
+        return len(self.part)
+
+    def __getitem__(self, index: Any) -> "Cells":
+        return Cells(self.box[index], self.part[index])
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Rows of x and x'. Rows that are not `accepted` count as drawn, and their contents mean nothing."""
+
+    x: Array
+    x_prime: Array
+    accepted: Array
+
+
+class PairLaw(ABC):
+    """The law P of (x, x'), drawn independently, given that they are close.
+
+    For any cell C inside a root and any set A of pairs, with Z one constant of the law,
+
+        mass(C) Pr(draw(C) is accepted and lies in A) = Z P(A and C).
+
+    So `mass` belongs to an envelope of P, which `draw` thins by rejection. A law that can be drawn from
+    directly accepts everything, and has Z = 1. All methods may be called from several threads at once.
+    """
+
+    closeness: Closeness
+
+    support: Interval
+    """A box, perhaps unbounded, that holds x and x'."""
+
+    moving: Array
+    """The inputs in which x and x' can differ: neither fixed nor constant."""
+
+    anchor: float = 0.5
+    """Cells are boxes of x + anchor (x' - x). Their faces have no mass on any axis that is `divisible`."""
+
+    divisible: Array
+    """The axes along which a cell may be cut."""
+
+    normalised: bool = True
+    """Whether Z = 1. If not, the search bounds Z from the acceptance rate of `draw_anywhere`."""
+
+    certain: bool = True
+    """Whether `mass` is a true enclosure, on which a proof may rest."""
+
+    parts: int = 1
+    """The number of roots."""
+
+    total: float = 1.0
+    """The mass that `draw_anywhere` stands for, in the formula above with C the set of all pairs."""
+
+    draw_cost: float = 20e-9
+    """About how many seconds one draw takes for each input. A constant, so that schedules repeat."""
+
+    @abstractmethod
+    def roots(self) -> Cells:
+        """One cell for each part. Together they hold every pair."""
+
+    @abstractmethod
+    def mass(self, cells: Cells) -> Interval:
+        """An enclosure of each cell's mass. The upper end is 0 only where P is exactly 0."""
+
+    @abstractmethod
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        """One pair from each cell, independently."""
+
+    @abstractmethod
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        """Independent pairs from the whole law."""
+
+    @abstractmethod
+    def ends(self, cells: Cells) -> tuple[Interval, Interval]:
+        """For each cell, a box that holds x and a box that holds x', rounded outward."""
+
+    @abstractmethod
+    def admits(self, x: Array, x_prime: Array) -> Array:
+        """For each close pair (a row), True only if all its neighbourhoods certainly have positive mass."""
+
+    def pinned(self, part: Array) -> Array | None:
+        """Where each part has one x only, those rows. None for a law under which x varies."""
+        return None
+
+
+class Distribution(ABC):
+    """Where a network's inputs come from."""
+
+    _names: tuple[str, ...] | None = None
+    """The inputs' names, where the distribution's source gave them."""
+
+    @abstractmethod
+    def _pair_law(self, closeness: Closeness) -> PairLaw:
+        """The law of close pairs. Raises InputError if it does not fit `closeness.size` inputs."""
+
+    @abstractmethod
+    def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
+        """Each input's range or standard deviation, for use as its unit. 1 for an input that is constant."""
+
+    @abstractmethod
+    def _record(self) -> dict[str, Any]:
+        """The distribution as strict JSON: its `kind`, a `description` in plain words, and its parameters."""
