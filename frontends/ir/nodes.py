@@ -41,7 +41,7 @@ class Affine:
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """y = x numerator / (denominator sqrt(variance + epsilon)), entry by entry: a factor that no float holds."""
+    """y = x numerator / (denominator sqrt(variance + epsilon)): a factor that no float holds."""
 
     numerator: Array
     denominator: Array

@@ -1,4 +1,4 @@
-"""Smooth activations. A new one is one row of `FUNCTIONS`: every analysis derives its bounds from that row."""
+"""Smooth activations. A new one is one row of `FUNCTIONS`, from which every analysis derives its bounds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
