@@ -1,0 +1,1 @@
+"""Users' data files: tables, NumPy arrays and folders of images."""

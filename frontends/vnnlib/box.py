@@ -1,0 +1,109 @@
+"""The box of inputs that a specification is about."""
+
+import sys
+from fractions import Fraction
+from itertools import product
+from math import inf, nextafter, prod
+
+from frontends.data.messages import counted
+from frontends.errors import InputError
+from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification
+
+MAX_BOXES = 64
+"""Alternatives that are looked at in the hope that they are all one box."""
+
+_LARGEST = Fraction(sys.float_info.max)
+
+_Box = dict[tuple[int, int], tuple[Fraction, bool]]
+"""(i, sign): (b, closed) says that sign * X_i is below b, or equal to it if closed. Smaller is tighter."""
+
+
+def input_box(specification: Specification, size: int) -> tuple[list[float], list[float]]:
+    """The lower and upper ends of the one box, for a model of `size` inputs. Outputs play no part.
+
+    Ends are rounded outward. Equal ends become the nearest float, so that the input stays a constant.
+    """
+    name = specification.name
+    if specification.input_size != size:
+        raise InputError(
+            f"{name} declares {counted(specification.input_size, 'input')} but the model has {size:,}; "
+            "use a file that was written for this model"
+        )
+    boxes = _boxes(specification.formula, name)
+    inhabited = [box for box in boxes if _empty_side(box) is None]
+    if not inhabited:
+        cause = (
+            f"the bounds of X_{_empty_side(boxes[0])} leave no value" if boxes else "an assertion is false"
+        )
+        raise InputError(f"the input box of {name} is empty: {cause}; correct the file")
+    if len(inhabited) > 1:
+        raise _several(name)
+    ends = [_ends(inhabited[0], position, name) for position in range(size)]
+    return [low for low, _ in ends], [high for _, high in ends]
+
+
+def _boxes(formula: Formula, name: str) -> list[_Box]:
+    """Distinct boxes, whose union is what the formula allows if its conditions on outputs are met."""
+    match formula:
+        case Inequality():
+            return _half_space(formula, name)
+        case Or(parts):
+            boxes = [box for part in parts for box in _boxes(part, name)]
+        case And(parts):
+            choices = [_boxes(part, name) for part in parts]
+            if prod(len(choice) for choice in choices) > MAX_BOXES:
+                raise _several(name)
+            boxes = [_meet(choice) for choice in product(*choices)]
+    return boxes if len(boxes) < 2 else list({frozenset(box.items()): box for box in boxes}.values())
+
+
+def _half_space(inequality: Inequality, name: str) -> list[_Box]:
+    if not inequality.coefficients:
+        return [{}] if (inequality.bound > 0 if inequality.strict else inequality.bound >= 0) else []
+    if any(variable.side == "Y" for variable in inequality.coefficients):
+        return [{}]
+    (variable, coefficient), *others = inequality.coefficients.items()
+    if others:
+        raise InputError(
+            f"{name}, line {inequality.line}: this ties {variable} to {others[0][0]}, so the inputs are not "
+            "a box; bound each input by numbers"
+        )
+    side = (variable.position, 1 if coefficient > 0 else -1)
+    return [{side: (inequality.bound / abs(coefficient), not inequality.strict)}]
+
+
+def _meet(boxes: tuple[_Box, ...]) -> _Box:
+    common: _Box = {}
+    for box in boxes:
+        for side, bound in box.items():
+            common[side] = min(common[side], bound) if side in common else bound
+    return common
+
+
+def _empty_side(box: _Box) -> int | None:
+    for (position, sign), (high, closed) in box.items():
+        if sign == 1 and (position, -1) in box:
+            minus_low, also_closed = box[position, -1]
+            width = high + minus_low
+            if width < 0 or (width == 0 and not (closed and also_closed)):
+                return position
+    return None
+
+
+def _ends(box: _Box, position: int, name: str) -> tuple[float, float]:
+    for sign, end in ((-1, "lower"), (1, "upper")):
+        if (position, sign) not in box:
+            raise InputError(f"{name} gives the input X_{position} no {end} bound; add one")
+        if abs(box[position, sign][0]) > _LARGEST:
+            raise InputError(f"{name}: the {end} bound of X_{position} is beyond float64; use a smaller one")
+    low, high = -box[position, -1][0], box[position, 1][0]
+    below, above = float(low), float(high)
+    if low == high:
+        return below, above
+    return below if below <= low else nextafter(below, -inf), above if above >= high else nextafter(
+        above, inf
+    )
+
+
+def _several(name: str) -> InputError:
+    return InputError(f"{name} allows several input boxes; put each in a file of its own")

@@ -1,0 +1,50 @@
+"""What a VNN-LIB file says: linear inequalities over inputs and outputs, joined by `and` and `or`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+
+class Variable(NamedTuple):
+    """An entry of the flat input, X, or of the flat output, Y."""
+
+    side: Literal["X", "Y"]
+    position: int
+
+    def __str__(self) -> str:
+        return f"{self.side}_{self.position}"
+
+
+@dataclass(frozen=True, slots=True)
+class Inequality:
+    """The sum of coefficient * variable is at most `bound`, or below it if `strict`. No coefficient is 0."""
+
+    coefficients: Mapping[Variable, Fraction]
+    bound: Fraction
+    strict: bool
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class And:
+    parts: tuple["Formula", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Or:
+    parts: tuple["Formula", ...]
+
+
+Formula = Inequality | And | Or
+
+
+@dataclass(frozen=True)
+class Specification:
+    """A file's assertions. Together they describe the unsafe inputs and outputs."""
+
+    name: str
+    sha256: str
+    input_size: int
+    output_size: int
+    formula: And
