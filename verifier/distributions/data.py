@@ -1,0 +1,110 @@
+"""Inputs around the rows of a data set."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.errors import InputError
+from verifier.distributions.data_law import DataLaw
+from verifier.distributions.law import Closeness, Distribution, PairLaw
+from verifier.distributions.parameters import (
+    LARGEST,
+    Bounds,
+    as_units,
+    blocks,
+    digest,
+    limits,
+    recorded_bounds,
+    require_width,
+    widened_box,
+    worded_bounds,
+)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Data(Distribution):
+    """x is one of the `rows`, and x' is uniform on the ball around it, cut to `bounds` = (low, high).
+
+    The rows are copied once, in their own type. A read-only array is not copied at all.
+    """
+
+    rows: Array
+    _limits: Interval = field(repr=False)
+    _hull: Interval = field(repr=False)
+
+    def __init__(self, rows: ArrayLike, *, bounds: Bounds | None = None) -> None:
+        table, hull = checked_rows(rows)
+        box = limits(bounds)
+        allowed = box if box.lower.ndim else widened_box(box, table.shape[1], "bounds")
+        if len(allowed) != table.shape[1]:
+            raise InputError(
+                f"the bounds describe {len(allowed)} inputs but a row has {table.shape[1]}; give one for each"
+            )
+        outside = np.flatnonzero((hull.lower < allowed.lower) | (hull.upper > allowed.upper))
+        if outside.size:
+            axis = outside[0]
+            raise InputError(
+                f"input {axis} of the data runs from {hull.lower[axis]} to {hull.upper[axis]}, outside its "
+                f"bounds [{allowed.lower[axis]}, {allowed.upper[axis]}]; scale the data or widen the bounds"
+            )
+        if table.flags.writeable:
+            table = table.copy()
+            table.flags.writeable = False
+        vars(self).update(rows=table, _limits=box, _hull=hull)
+
+    def _pair_law(self, closeness: Closeness) -> PairLaw:
+        require_width(self.rows.shape[1], closeness.size, "each row of the data")
+        return DataLaw(closeness, self.rows, self._hull, widened_box(self._limits, closeness.size, "bounds"))
+
+    def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
+        require_width(self.rows.shape[1], size, "each row of the data")
+        extent = self._hull.upper - self._hull.lower
+        if kind == "range":
+            return as_units(extent)
+        mean = self.rows.mean(axis=0, dtype=np.float64)
+        squares = sum(np.square(self.rows[block] - mean).sum(axis=0) for block in blocks(*self.rows.shape))
+        return as_units(np.where(extent > 0, np.sqrt(squares / len(self.rows)), 0.0))
+
+    @cached_property
+    def _sha256(self) -> str:
+        return digest(self.rows)
+
+    def _record(self) -> dict[str, Any]:
+        count = len(self.rows)
+        where = "around this row" if count == 1 else f"around these {count} rows"
+        return {
+            "kind": "data",
+            "description": where + worded_bounds(self._limits),
+            "rows": count,
+            "sha256": self._sha256,
+            "bounds": recorded_bounds(self._limits),
+        }
+
+
+def checked_rows(rows: Any) -> tuple[Array, Interval]:
+    """Flat rows of finite numbers, uncopied where possible, and the least box that holds them."""
+    try:
+        table = np.asarray(rows)
+        if table.dtype.kind not in "biufO":
+            raise TypeError
+        if table.dtype.kind == "O" or table.dtype.itemsize > 8:
+            table = table.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("the data is not a table of numbers; give numeric rows of equal length") from None
+    if table.ndim == 0 or table.size == 0:
+        raise InputError("the data has no rows; give an array with one input vector a row")
+    table = table.reshape(len(table), -1)
+    hull = Interval(table.min(axis=0).astype(np.float64), table.max(axis=0).astype(np.float64))
+    wrong = np.flatnonzero(~(hull.magnitude <= LARGEST))
+    if wrong.size:
+        column = table[:, wrong[0]].astype(np.float64)
+        row = np.argmin(np.abs(column) <= LARGEST)
+        raise InputError(
+            f"row {row} of the data has {column[row]} for input {wrong[0]}; fill or drop that row"
+        )
+    return table, hull

@@ -1,0 +1,191 @@
+"""A normal law cut to the unit ball: envelopes of known mass, of which the lightest accepts most.
+
+Covariances are matrices, or vectors of variances where the coordinates are independent.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from domains.norms import DUAL, Norm, length
+from domains.rounding import Array
+from verifier.distributions import bell
+from verifier.distributions.ball import BELL, LEAST_TILT, ShapedSteps, cost, log_volume, uniform_in_ball
+from verifier.distributions.rejection import Rejection, coin
+
+TOO_ENTANGLED = (
+    "close pairs of this normal law are too rare to draw exactly ({found}), as many inputs depend on each "
+    "other at the scale of delta; use the 2-norm, a smaller delta, or independent inputs"
+)
+
+
+class Envelope(Protocol):
+    """exp(log_mass) times the density of accepted steps is the normal density on the ball."""
+
+    log_mass: float
+
+    def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Steps, and whether each is accepted."""
+
+
+def lightest_envelope(mean: Array, cov: Array, norm: Norm) -> Envelope:
+    factor = np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov)
+    flat = _Flat(mean, factor, norm)
+    tilted = _Rotated(mean, factor) if norm == "2" else _Sequential(mean, factor, norm)
+    # The flat one is the cheaper to draw from, which is worth a little mass.
+    return flat if flat.log_mass < tilted.log_mass + 0.1 else tilted
+
+
+def centred_steps(cov: Array, norm: Norm) -> tuple[Callable[[int, np.random.Generator], Array], float]:
+    """A sampler of Normal(0, cov) cut to the ball, and the share of its inner proposals that it accepts."""
+    if cov.ndim == 1:
+        steps = ShapedSteps(BELL, np.sqrt(cov), norm)
+        return steps.draw, steps.rate
+    if norm == "2":
+        axes, scales = _principal(np.linalg.cholesky(cov))
+        steps = ShapedSteps(BELL, scales, norm)
+        return lambda count, rng: times(axes, steps.draw(count, rng)), steps.rate
+    envelope = lightest_envelope(np.zeros(len(cov)), cov, norm)
+
+    def attempt(count: int, rng: np.random.Generator) -> Array:
+        proposed, accepted = envelope.propose(count, rng)
+        return proposed[accepted]
+
+    rejection = Rejection(attempt, len(cov), TOO_ENTANGLED)
+    return rejection.draw, rejection.rate
+
+
+def times(matrix: Array, rows: Array) -> Array:
+    """The matrix, or the diagonal that a vector stands for, applied to each row."""
+    return rows * matrix if matrix.ndim == 1 else rows @ matrix.T
+
+
+def diagonal(matrix: Array) -> Array:
+    return matrix if matrix.ndim == 1 else np.diag(matrix)
+
+
+def _inverse(factor: Array) -> Array:
+    if factor.ndim == 1:
+        return 1 / factor
+    scales = length(factor, "2")
+    result: Array = np.tril(np.linalg.inv(factor / scales[:, None])) / scales
+    return result
+
+
+def _principal(factor: Array) -> tuple[Array, Array]:
+    """Principal axes and deviations. The factor has half the covariance's condition number, in digits."""
+    if factor.ndim == 1:
+        return np.ones(len(factor)), factor
+    axes, scales, _ = np.linalg.svd(factor)
+    return axes, scales.clip(min=1e-150)
+
+
+def _best_tilt(log_mass: Callable[[float], float]) -> float:
+    """Ternary search, as the log mass is convex in the tilt. Every tilt gives exact draws."""
+    low, high = math.log(LEAST_TILT), math.log(1e9)
+    while high - low > 1e-3:
+        left, right = (2 * low + high) / 3, (low + 2 * high) / 3
+        low, high = (low, right) if log_mass(math.exp(left)) < log_mass(math.exp(right)) else (left, high)
+    return math.exp(low)
+
+
+class _Flat:
+    """Uniform on the ball, for a ball that is small beside the law.
+
+    With W the whitening matrix and b = W'W mean, the log density is its value at 0 plus b.t - |W t|^2 / 2,
+    and b.t is at most the dual norm of b.
+    """
+
+    def __init__(self, mean: Array, factor: Array, norm: Norm) -> None:
+        self._whiten, self._norm = _inverse(factor), norm
+        white = times(self._whiten, mean)
+        self._slope = times(self._whiten.T, white)
+        self._rise = float(length(self._slope, DUAL[norm]))
+        at_zero = len(mean) * bell.LOG_PEAK - np.log(diagonal(factor)).sum() - white @ white / 2
+        self.log_mass = float(log_volume(len(mean), norm) + at_zero + self._rise)
+
+    def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        steps = uniform_in_ball(count, len(self._slope), self._norm, rng)
+        return steps, coin(steps @ self._slope - self._rise - cost(times(self._whiten, steps), "2") / 2, rng)
+
+
+class _Rotated:
+    """The 2-norm. On the ball exp(tilt (1 - |t|^2)) >= 1, and times a normal density it is normal again."""
+
+    def __init__(self, mean: Array, factor: Array) -> None:
+        self._axes, scales = _principal(factor)
+        centre = times(self._axes.T, mean)
+
+        def log_mass(tilt: float) -> float:
+            growth = 2 * tilt * scales**2
+            return float(tilt - (np.log1p(growth) / 2 + tilt * centre**2 / (1 + growth)).sum())
+
+        self._tilt = _best_tilt(log_mass)
+        self.log_mass = log_mass(self._tilt)
+        shrink = 1 + 2 * self._tilt * scales**2
+        self._centre, self._scales = centre / shrink, scales / np.sqrt(shrink)
+
+    def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        steps = self._centre + self._scales * rng.standard_normal((count, len(self._centre)))
+        spare = 1 - cost(steps, "2")
+        return times(self._axes, steps), (spare >= 0) & coin(-self._tilt * spare, rng)
+
+
+class _Sequential:
+    """Each coordinate given those before, cut to [-1, 1] or, in the 1-norm, damped by exp(-tilt |t|).
+
+    What that keeps of a conditional law falls as its centre leaves 0. So the envelope takes the centre
+    nearest 0 that a step within the ball can give.
+    """
+
+    def __init__(self, mean: Array, factor: Array, norm: Norm) -> None:
+        self._norm, self._scales = norm, diagonal(factor)
+        self._regression = (
+            None if factor.ndim == 1 else -np.tril(self._scales[:, None] * _inverse(factor), -1)
+        )
+        if self._regression is None:
+            self._centres = nearest = mean
+        else:
+            self._centres = mean - self._regression @ mean
+            nearest = (np.abs(self._centres) - length(self._regression, DUAL[norm])).clip(min=0)
+
+        def log_mass(tilt: float) -> float:
+            return tilt + float(self._log_kept(nearest, tilt).sum())
+
+        self._tilt = 0.0 if norm == "inf" else _best_tilt(log_mass)
+        self.log_mass = log_mass(self._tilt)
+        self._most_kept = self._log_kept(nearest, self._tilt)
+
+    def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        centres, log_chance = np.tile(self._centres, (count, 1)), np.zeros(count)
+        if self._regression is None:
+            steps = self._draw(centres, self._scales, rng)
+        else:
+            steps = np.empty(centres.shape, order="F")
+            for i, row in enumerate(self._regression):
+                centres[:, i] += steps[:, :i] @ row[:i]
+                steps[:, i] = self._draw(centres[:, i], self._scales[i], rng)
+            log_chance = (self._log_kept(centres, self._tilt) - self._most_kept).sum(axis=1)
+        if self._norm == "inf":
+            return steps, coin(log_chance, rng)
+        spare = 1 - cost(steps, "1")
+        return steps, (spare >= 0) & coin(log_chance - self._tilt * spare, rng)
+
+    def _log_kept(self, centres: Array, tilt: float) -> Array:
+        scales = self._scales
+        if self._norm == "inf":
+            return bell.log_mass((-1 - centres) / scales, (1 - centres) / scales, 2 / scales)
+        sides = (bell.log_damped(sign * centres / scales, tilt * scales) for sign in (1, -1))
+        result: Array = np.logaddexp(*sides)
+        return result
+
+    def _draw(self, centres: Array, scales: Array, rng: np.random.Generator) -> Array:
+        if self._norm == "inf":
+            standard = bell.draw_between((-1 - centres) / scales, (1 - centres) / scales, rng)
+            return (centres + scales * standard).clip(-1, 1)
+        centre, rate = centres / scales, self._tilt * scales
+        right, left = bell.log_damped(centre, rate), bell.log_damped(-centre, rate)
+        sign = np.where(coin(right - np.logaddexp(right, left), rng), 1.0, -1.0)
+        return sign * scales * bell.draw_excess(rate - sign * centre, rng)

@@ -1,0 +1,147 @@
+"""Checks on the numbers that define a distribution, and their form in a result."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.errors import InputError
+
+Bounds = tuple[ArrayLike, ArrayLike]
+
+LARGEST = 1e100
+"""Beyond this size, products of parameters overflow."""
+
+_LONGEST_LIST = 10_000
+_BLOCK = 2**18
+
+
+def numbers(value: Any, name: str, *, infinite: bool = False) -> Array:
+    """A read-only float64 copy."""
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind not in "biufO" or value is None:
+            raise TypeError
+        array = given.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} is not numeric; give a number or an array of numbers") from None
+    if array.size == 0:
+        raise InputError(f"{name} is empty; give a number, or one for each input")
+    wrong = ~((np.abs(array) <= LARGEST) | (infinite & np.isinf(array)))
+    if wrong.any():
+        raise InputError(f"{name} holds {array[wrong][0]:g}; give finite numbers of size {LARGEST:g} at most")
+    array.flags.writeable = False
+    return array
+
+
+def per_input(value: Any, name: str, *, infinite: bool = False) -> Array:
+    """One number for all inputs (no axis), or one for each (flat)."""
+    array = numbers(value, name, infinite=infinite)
+    return array.reshape(-1) if array.ndim else array
+
+
+def matched(first: Array, second: Array, names: str) -> tuple[Array, Array]:
+    """Two results of `per_input` in one shape."""
+    if first.ndim and second.ndim and first.size != second.size:
+        raise InputError(f"{names} have {first.size} and {second.size} values; give both one for each input")
+    shape = first.shape or second.shape
+    return np.broadcast_to(first, shape), np.broadcast_to(second, shape)
+
+
+def ordered(low: Any, high: Any, name: str, *, infinite: bool = False) -> Interval:
+    """The box from `low` to `high`."""
+    lower, upper = matched(
+        per_input(low, f"the low end of {name}", infinite=infinite),
+        per_input(high, f"the high end of {name}", infinite=infinite),
+        f"the ends of {name}",
+    )
+    wrong = np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))
+    if wrong.size:
+        where = f" for input {wrong[0]}" if lower.ndim else ""
+        span = f"from {lower.flat[wrong[0]]:g} to {upper.flat[wrong[0]]:g}"
+        raise InputError(f"{name} cannot run {span}{where}; give the low end first")
+    return Interval(lower, upper)
+
+
+def limits(bounds: Any) -> Interval:
+    """The box that an optional `bounds` argument stands for."""
+    try:
+        low, high = (-np.inf, np.inf) if bounds is None else bounds
+    except (TypeError, ValueError):
+        raise InputError("bounds is not a pair; give (low, high), each a number or one an input") from None
+    return ordered(low, high, "the bounds", infinite=True)
+
+
+def require_width(width: int, size: int, name: str) -> None:
+    if width != size:
+        raise InputError(
+            f"{name} describes {width} input{'s' * (width != 1)} but the model has {size}; "
+            "give one for each input, in the model's order"
+        )
+
+
+def widened(values: Array, size: int, name: str) -> Array:
+    """A result of `per_input` as one number for each of `size` inputs."""
+    if values.ndim:
+        require_width(values.size, size, name)
+    return np.broadcast_to(values, (size,))
+
+
+def widened_box(box: Interval, size: int, name: str) -> Interval:
+    return box.rearranged(lambda end: widened(end, size, name))
+
+
+def as_units(spread: Array) -> Array:
+    """Ranges or standard deviations, with 1 for each constant."""
+    unbounded = np.flatnonzero(~np.isfinite(spread))
+    if unbounded.size:
+        raise InputError(
+            f"input {unbounded[0]} has no finite spread of the kind asked for as its unit; "
+            "use std in place of range, bound the input, or list the units"
+        )
+    return np.where(spread > 0, spread, 1.0)
+
+
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Slices of `count` rows, each small enough that working copies of it cost little memory."""
+    step = max(1, _BLOCK // max(width, 1))
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def digest(rows: Array) -> str:
+    """SHA-256 of the numbers as little-endian float64, row after row."""
+    state = hashlib.sha256()
+    for block in blocks(len(rows), rows[0].size):
+        state.update(np.ascontiguousarray(rows[block], dtype="<f8").data)
+    return state.hexdigest()
+
+
+def recorded(values: Array) -> Any:
+    """Strict JSON: null for an infinite end, and a hash in place of a very long list."""
+    if values.size > _LONGEST_LIST:
+        return {"shape": list(values.shape), "sha256": digest(values)}
+    cells = values.astype(object)
+    cells[~np.isfinite(values)] = None
+    return cells.tolist()
+
+
+def recorded_bounds(box: Interval) -> Any:
+    unbounded = np.isinf(box.lower).all() and np.isinf(box.upper).all()
+    return None if unbounded else [recorded(box.lower), recorded(box.upper)]
+
+
+def common(values: Array) -> float | None:
+    """The value that all entries share, if they do."""
+    return float(values.flat[0]) if (values == values.flat[0]).all() else None
+
+
+def worded_bounds(box: Interval) -> str:
+    """The end of a description, which is empty where there are no bounds."""
+    if recorded_bounds(box) is None:
+        return ""
+    low, high = common(box.lower), common(box.upper)
+    return ", cut to its bounds" if low is None or high is None else f", cut to [{low:g}, {high:g}]"

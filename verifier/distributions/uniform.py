@@ -1,0 +1,178 @@
+"""Inputs that are uniform on a box."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from domains.interval import Interval
+from domains.rounding import UNIT, Array
+from verifier.distributions.ball import RAMP, ShapedSteps
+from verifier.distributions.boxed import BoxedLaw, product, within
+from verifier.distributions.law import Cells, Closeness, Distribution, PairLaw, Pairs
+from verifier.distributions.parameters import as_units, common, ordered, recorded, widened_box
+from verifier.distributions.rejection import retry
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Uniform(Distribution):
+    """Independent inputs, each uniform from `low` to `high`. Where the two are equal, it is a constant."""
+
+    low: Array
+    high: Array
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        box = ordered(low, high, "the uniform distribution")
+        vars(self).update(low=box.lower, high=box.upper)
+
+    def _box(self, size: int) -> Interval:
+        return widened_box(Interval(self.low, self.high), size, "the uniform distribution")
+
+    def _pair_law(self, closeness: Closeness) -> PairLaw:
+        box = self._box(closeness.size)
+        cube = CubeLaw(closeness, box)
+        return cube if cube.norm == "inf" else BallLaw(closeness, box)
+
+    def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
+        box = self._box(size)
+        return as_units((box.upper - box.lower) / (1.0 if kind == "range" else math.sqrt(12)))
+
+    def _record(self) -> dict[str, Any]:
+        low, high = common(self.low), common(self.high)
+        where = f"a box of {self.low.size} inputs" if low is None or high is None else f"[{low:g}, {high:g}]"
+        return {
+            "kind": "uniform",
+            "description": f"uniform on {where}",
+            "low": recorded(self.low),
+            "high": recorded(self.high),
+        }
+
+
+class _UniformLaw(BoxedLaw):
+    def __init__(self, closeness: Closeness, box: Interval) -> None:
+        super().__init__(closeness, box, box.magnitude)
+        self._width = box.upper - box.lower
+        self.require_spread(self._width)
+
+    def _clipped(self, cells: Cells) -> tuple[Interval, Array]:
+        """The cells within the support, and whether each has any volume there."""
+        box = cells.box.meet(self.support)
+        possible = np.where(self.divisible, box.lower < box.upper, box.lower <= box.upper).all(axis=1)
+        return (box if possible.all() else box.where(possible[:, None], self.support)), possible
+
+    def _gaps(self, box: Interval) -> tuple[Array, Array, Array]:
+        """The room below each side, its length, and the room above. Each is right to one rounding."""
+        return box.lower - self.support.lower, box.upper - box.lower, self.support.upper - box.upper
+
+
+class CubeLaw(_UniformLaw):
+    """The max norm, where inputs stay independent.
+
+    On one axis, (m, d) is uniform where |d| / 2 <= min(reach / 2, m - low, high - m). So m has a trapezoid
+    for its density, with that minimum as its height.
+    """
+
+    def __init__(self, closeness: Closeness, box: Interval) -> None:
+        super().__init__(closeness, box)
+        self._top = np.minimum(self.reach, self._width) / 2
+
+    def mass(self, cells: Cells) -> Interval:
+        box, possible = self._clipped(cells)
+        below, length, above = self._gaps(box)
+        shares = np.divide(length, self._width, out=np.ones_like(length), where=self.divisible)
+        axes = self.moving
+        top, width = self._top[axes], self._width[axes]
+        height = _mean_height(below[:, axes], length[:, axes], above[:, axes], top)
+        shares[:, axes] *= height / (top * (1 - top / width))
+        return product(within(shares, 128 * UNIT), possible)
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        box, possible = self._clipped(cells)
+        low, high = self.support.lower, self.support.upper
+        tallest = np.minimum(self._top, np.minimum(box.upper - low, high - box.lower))
+        length = box.upper - box.lower
+        middle = box.lower + length * rng.random(length.shape)
+        half = tallest * rng.uniform(-1, 1, length.shape)
+        # The height is concave and at least half of `tallest` somewhere, so a quarter or more are accepted.
+        rows, axes = np.nonzero(np.abs(half) > np.minimum(middle - low, high - middle))
+
+        def attempt(slots: Array | slice) -> tuple[Array, Array]:
+            at = rows[slots], axes[slots]
+            m = box.lower[at] + length[at] * rng.random(len(at[0]))
+            h = tallest[at] * rng.uniform(-1, 1, len(m))
+            return np.stack([m, h], axis=1), np.abs(h) <= np.minimum(m - low[at[1]], high[at[1]] - m)
+
+        middle[rows, axes], half[rows, axes] = retry(len(rows), attempt).T
+        return self.pairs_about(middle, 2 * half, possible)
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        chance = rng.uniform(-1, 1, (count, self.closeness.size))
+        longest = 2 * self._top
+        fill = np.divide(longest, self._width, out=np.zeros_like(longest), where=self.moving)
+        # Inverts the distribution function of |d|, whose density is proportional to width - |d|.
+        step = chance * (longest * (2 - fill)) / (1 + np.sqrt(1 - np.abs(chance) * (fill * (2 - fill))))
+        left = self._width - np.abs(step)
+        middle = self.support.lower + self._width / 2 + left * (rng.random(step.shape) - 0.5)
+        return self.pairs_about(middle, step)
+
+
+def _mean_height(below: Array, length: Array, above: Array, top: Array) -> Array:
+    """The mean over s in [0, 1] of min(top, below + s length, above + (1 - s) length).
+
+    It is monotone and homogeneous in its arguments, so their relative errors carry over unmagnified. The
+    midpoint rule is exact on each straight piece and subtracts nothing large. A corner misplaced by e costs
+    at most e times the greatest height, which is at most twice the mean.
+    """
+    with np.errstate(over="ignore"):
+        rise = ((top - below) / length).clip(0, 1)
+        fall = np.minimum(((top - above) / length).clip(0, 1), 1 - rise)
+    mean = np.zeros_like(length)
+    flat = 1 - rise - fall
+    for span, before, after in (
+        (rise, rise / 2, 1 - rise / 2),
+        (flat, rise + flat / 2, fall + flat / 2),
+        (fall, 1 - fall / 2, fall / 2),
+    ):
+        mean += span * np.minimum(top, np.minimum(below + before * length, above + after * length))
+    return mean
+
+
+class BallLaw(_UniformLaw):
+    """The 1-norm and the 2-norm.
+
+    The step has density proportional to the product of width - |d| on the ball. Given it, the midpoint is
+    uniform on what is left of the box. A cell's envelope is the largest share that it can have of that.
+    """
+
+    def __init__(self, closeness: Closeness, box: Interval) -> None:
+        super().__init__(closeness, box)
+        self._steps = ShapedSteps(RAMP, self._width[self.moving] / self.reach[self.moving], self.norm)
+        self.draw_cost = 60e-9 / self._steps.rate
+
+    def mass(self, cells: Cells) -> Interval:
+        box, possible = self._clipped(cells)
+        return product(within(self._largest_shares(box), 8 * UNIT), possible)
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        box, possible = self._clipped(cells)
+        step = self.scaled(self._steps.draw(len(cells), rng))
+        below, length, above = self._gaps(box)
+        half = np.abs(step) / 2
+        skipped = (half - below).clip(min=0)
+        kept = (length - skipped - (half - above).clip(min=0)).clip(min=0)
+        left = self._width - 2 * half
+        shares = np.divide(kept, left, out=np.ones_like(kept), where=left > 0)
+        accepted = rng.random(len(cells)) < (shares / self._largest_shares(box)).prod(axis=1)
+        middle = box.lower + skipped + kept * rng.random(kept.shape)
+        return self.pairs_about(middle, step, possible & accepted)
+
+    def _largest_shares(self, box: Interval) -> Array:
+        below, length, above = self._gaps(box)
+        # A side within one half of the range has its largest share when the shrinking range first touches it.
+        at_touch = np.abs(above - below) + length
+        error = 16 * UNIT * self._width
+        one_sided = np.abs(above - below) >= length + error
+        left = np.maximum(self._width - self.reach, np.where(one_sided, at_touch, 0.0)) - error
+        return np.divide(length, left, out=np.ones_like(length), where=left > length)
