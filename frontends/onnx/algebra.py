@@ -1,0 +1,127 @@
+"""The exact operations on variables from which the operators are put together."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from frontends.ir import Affine, Array, Dense, Diagonal, Gather, Hinge, Maximum, Scale, Smooth
+from frontends.onnx.exact import exact_quotient
+from frontends.onnx.limits import UnsupportedError, check_size, check_table
+from frontends.onnx.tensors import ZERO, Tensor, Variable, finite, spread
+
+
+def shift(x: Variable, offset: ArrayLike | Variable) -> Variable:
+    """x + offset, with broadcasting."""
+    if isinstance(offset, Variable):
+        return _add_variables(x, offset)
+    if not np.any(offset):
+        return _broadcast_with(x, np.shape(offset))
+    return x.entrywise(lambda bias: Affine((Diagonal(np.ones(len(bias))),), bias), offset)
+
+
+def multiply(x: Variable, factor: ArrayLike) -> Variable:
+    if np.all(np.equal(factor, 1)):
+        return _broadcast_with(x, np.shape(factor))
+    return x.entrywise(lambda weights: Affine((Diagonal(weights),), np.zeros(len(weights))), factor)
+
+
+def divide(x: Variable, divisor: ArrayLike) -> Variable:
+    if not np.all(divisor):
+        raise UnsupportedError("division by zero")
+    reciprocal = exact_quotient(np.ones(()), finite(divisor))
+    return x.entrywise(Scale, 1, divisor) if reciprocal is None else multiply(x, reciprocal)
+
+
+def hinge(x: Variable, below: ArrayLike, above: ArrayLike = 1) -> Variable:
+    """x times `below` where it is negative, and times `above` elsewhere."""
+    return x.entrywise(Hinge, 0, below, above)
+
+
+def at_least(x: Variable, bound: ArrayLike) -> Variable:
+    absent = np.isneginf(bound)
+    if np.all(absent):
+        return _broadcast_with(x, np.shape(bound))
+    return x.entrywise(Hinge, np.where(absent, 0, bound), absent, 1)
+
+
+def at_most(x: Variable, bound: ArrayLike) -> Variable:
+    absent = np.isposinf(bound)
+    if np.all(absent):
+        return _broadcast_with(x, np.shape(bound))
+    return x.entrywise(Hinge, np.where(absent, 0, bound), 1, absent)
+
+
+def smooth(x: Variable, function: str) -> Variable:
+    return x.entrywise(lambda: Smooth(function, x.size))
+
+
+def sum_last(x: Variable) -> Variable:
+    """The sum along the last axis."""
+    return x.through(Gather.of(_rows(x)), x.shape[:-1])
+
+
+def max_last(x: Variable) -> Variable:
+    """The maximum along the last axis."""
+    x = x.flat if np.any(x.places == ZERO) else x
+    return x.then(Maximum(_rows(x)), x.shape[:-1])
+
+
+def matrix_product(a: Tensor, b: Tensor) -> Variable:
+    """a @ b as NumPy defines it, where one side is constant."""
+    if isinstance(a, Variable):
+        if isinstance(b, Variable):
+            raise UnsupportedError("both factors depend on the input")
+        return _times_matrix(a, finite(b))
+    if not isinstance(b, Variable):
+        raise UnsupportedError("both factors are constant")
+    # a b = (b' a')'
+    product = _times_matrix(b.view(_transposed(b.places)), _transposed(finite(a)))
+    return product.view(_transposed(product.places)) if min(a.ndim, b.ndim) > 1 else product
+
+
+def _times_matrix(x: Variable, matrix: Array) -> Variable:
+    inner = x.shape[-1]
+    if inner != matrix.shape[-min(2, matrix.ndim)]:
+        raise UnsupportedError("its shapes do not fit")
+    if matrix.ndim == 1:
+        product = _times_matrix(x, matrix[:, None])
+        return product.view(product.places[..., 0])
+    shape = (*np.broadcast_shapes(x.shape[:-2], matrix.shape[:-2]), *x.shape[-2:-1], matrix.shape[-1])
+    check_size(shape)
+    if prod(matrix.shape[:-2]) == 1:
+        weights = np.ascontiguousarray(matrix.reshape(matrix.shape[-2:]).T)
+        return x.flat.through(Dense(weights, blocks=x.size // inner), shape)
+    # A stack of matrices: each output sums its own row of x, weighted by its own column.
+    check_table(prod(shape) * inner)
+    rows, columns = np.broadcast_arrays(
+        np.atleast_2d(x.places)[..., None, :], _transposed(matrix)[..., None, :, :]
+    )
+    picks = Gather.of(rows.reshape(-1, inner))
+    return x.through(picks.map(lambda present: present * columns.reshape(-1, inner)), shape)
+
+
+def _add_variables(a: Variable, b: Variable) -> Variable:
+    a, b = _broadcast_with(a, b.shape), _broadcast_with(b, a.shape)
+    if a.is_permutation and b.is_permutation and np.array_equal(a.places, b.places):
+        same = Diagonal(np.ones(a.size))
+        node = Affine((same, same), np.zeros(a.size))
+        return Variable.of(a.builder, node, [a.value, b.value], a.shape).view(a.places)
+    node = Affine((a.selection(), b.selection()), np.zeros(a.size))
+    return Variable.of(a.builder, node, [a.value, b.value], a.shape)
+
+
+def _broadcast_with(x: Variable, shape: Sequence[int]) -> Variable:
+    joint = np.broadcast_shapes(x.shape, shape)
+    return x if joint == x.shape else x.view(spread(x.places, joint))
+
+
+def _rows(x: Variable) -> Array:
+    if x.size == 0:
+        raise UnsupportedError("an empty tensor")
+    return np.ascontiguousarray(x.places.reshape(-1, x.shape[-1]))
+
+
+def _transposed(array: Array) -> Array:
+    return array if array.ndim == 1 else np.swapaxes(array, -1, -2)

@@ -1,0 +1,158 @@
+"""Making a private copy of a model plain: no local functions, sorted, and with only what its outputs need."""
+
+from collections.abc import Callable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, defs, numpy_helper
+
+from frontends.errors import InputError
+from frontends.onnx import graphs
+
+OLDEST_OPSET = 7
+
+_RANDOM = {
+    "Bernoulli",
+    "Multinomial",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+}
+_WEIGHTED = {
+    "Add",
+    "BatchNormalization",
+    "Conv",
+    "ConvTranspose",
+    "Div",
+    "Gemm",
+    "MatMul",
+    "Mul",
+    "PRelu",
+    "Sub",
+}
+_DAMAGED = "the model is damaged, so export it again"
+
+
+def check_opset(model: ModelProto) -> None:
+    opset = graphs.opsets(model).get("")
+    standard = any(not graphs.domain_of(node.domain) for node in model.graph.node)
+    if opset is None or not standard:
+        return
+    if opset < OLDEST_OPSET:
+        raise InputError(
+            f"opset {opset} is older than {OLDEST_OPSET}, the oldest that is read; "
+            "export the model again, or upgrade it with onnx.version_converter"
+        )
+    if opset > (newest := defs.onnx_opset_version()):
+        raise InputError(
+            f"opset {opset} is newer than {newest}, the newest that the installed onnx knows; "
+            "upgrade onnx and onnxruntime, or export with an older opset"
+        )
+
+
+def inline_functions(model: ModelProto) -> ModelProto:
+    if not model.functions:
+        return model
+    from onnx import inliner
+
+    try:
+        inlined = inliner.inline_local_functions(model)
+    except (RuntimeError, ValueError, checker.ValidationError):
+        return model  # onnxruntime may still run it, with the functions as operators outside the IR
+    imported = graphs.opsets(inlined)
+    for function in model.functions:
+        for entry in function.opset_import:
+            if imported.setdefault(graphs.domain_of(entry.domain), -1) == -1:
+                inlined.opset_import.append(entry)
+                imported[graphs.domain_of(entry.domain)] = entry.version
+    return inlined
+
+
+def prune(model: ModelProto, outputs: Sequence[str]) -> None:
+    """Make these tensors the outputs. Inputs that have an initializer become the constants that they are."""
+    graph = model.graph
+    stored = {tensor.name for tensor in graph.initializer} | {s.values.name for s in graph.sparse_initializer}
+    nodes = _needed_nodes(graph, outputs, stored | {value.name for value in graph.input})
+    used = {*outputs, *(name for node in nodes for name in graphs.reads(node))}
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    _keep(graph.initializer, lambda tensor: tensor.name in used)
+    _keep(graph.sparse_initializer, lambda sparse: sparse.values.name in used)
+    _keep(graph.input, lambda value: value.name not in stored)
+    _keep(graph.input, lambda v: v.name in used or v.type.tensor_type.elem_type in graphs.FLOATS)
+    # Declared shapes are often stale, and onnxruntime works out the true ones.
+    graph.ClearField("value_info")
+    graph.ClearField("output")
+    for name in dict.fromkeys(outputs):
+        graph.output.add().name = name
+    model.ir_version = max(model.ir_version, 4)  # the first in which an initializer need not be an input
+
+
+def check_deterministic(model: ModelProto) -> None:
+    if drawn := sorted({node.op_type for node in graphs.all_nodes(model.graph.node)} & _RANDOM):
+        raise InputError(
+            f"the model draws random numbers ({', '.join(drawn)}), so it is not a function of its input; "
+            "export it without the sampling, or choose an earlier tensor with --output"
+        )
+
+
+def check_weights(model: ModelProto) -> None:
+    """Refuse NaN anywhere, and infinite weights. An infinite bound or attention mask has a meaning."""
+    nodes = list(graphs.all_nodes(model.graph.node))
+    masked = {node.input[0] for node in nodes if node.op_type == "Softmax" and node.input}
+    weighted = [node for node in nodes if node.op_type in _WEIGHTED]
+    weights = {name for node in weighted for name in node.input}
+    masks = {
+        name for node in weighted if node.op_type == "Add" and masked & {*node.output} for name in node.input
+    }
+    for name, tensor in graphs.all_tensors(model):
+        values = _values(name, tensor)
+        if tensor.data_type not in graphs.FLOATS or np.isfinite(values).all():
+            continue
+        infinite = np.isposinf(values) if name in masks else np.isinf(values)
+        if np.isnan(values).any() or (name in weights and infinite.any()):
+            raise InputError(
+                f"the tensor '{name}' holds NaN or infinite weights; "
+                "training has probably diverged, so export an earlier checkpoint"
+            )
+
+
+def _values(name: str, tensor: TensorProto) -> Any:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"the data of tensor '{name}' does not fit its shape or type; {_DAMAGED}") from error
+
+
+def _needed_nodes(graph: GraphProto, outputs: Sequence[str], given: set[str]) -> list[NodeProto]:
+    """The nodes that the outputs need, each after those that it reads."""
+    nodes = list(graph.node)
+    maker = {name: number for number, node in enumerate(nodes) for name in node.output if name}
+    if len(maker) != sum(bool(name) for node in nodes for name in node.output) or given & maker.keys():
+        raise InputError(f"two tensors have the same name; {_DAMAGED}")
+    sources: dict[int, list[int]] = {}
+    pending = list(outputs)
+    while pending:
+        name = pending.pop()
+        if name not in maker and name not in given:
+            raise InputError(f"nothing computes the tensor '{name}'; {_DAMAGED}")
+        if name in maker and (number := maker[name]) not in sources:
+            outer = [
+                read for read in graphs.reads(nodes[number]) if read in maker or read in nodes[number].input
+            ]
+            sources[number] = [maker[read] for read in outer if read in maker]
+            pending += outer
+    if all(source < number for number in sources for source in sources[number]):
+        return [nodes[number] for number in sorted(sources)]
+    try:
+        return [nodes[number] for number in TopologicalSorter(sources).static_order()]
+    except CycleError as error:
+        raise InputError(f"the graph has a cycle; {_DAMAGED}") from error
+
+
+def _keep(entries: Any, wanted: Callable[[Any], bool]) -> None:
+    for number in reversed(range(len(entries))):
+        if not wanted(entries[number]):
+            del entries[number]

@@ -1,0 +1,142 @@
+"""Arithmetic on constants alone, such as the computation of a shape."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from frontends.ir import Array
+from frontends.onnx.exact import exact_product, exact_quotient, exact_sum
+from frontends.onnx.limits import UnsupportedError, check_size
+from frontends.onnx.operators import Operator
+
+
+class Rounded(np.ndarray[Any, Any]):
+    """A computed constant that is only near its real value. It may decide a shape, but is never a weight."""
+
+
+def _rounding(function: Callable[..., Array], exact: Callable[..., Array | None]) -> Callable[..., Array]:
+    """Integers are left to `function`. Floats get the exact result if float64 holds it."""
+
+    def fold(*operands: Array) -> Array:
+        check_size(np.broadcast_shapes(*(operand.shape for operand in operands)))
+        own = np.asarray(function(*operands))
+        if operands[0].dtype.kind != "f":
+            return own.astype(operands[0].dtype)
+        result = exact(*(operand.astype(np.float64) for operand in operands))
+        if result is None:
+            return own.view(Rounded)
+        return own if np.array_equal(own, result) else np.asarray(result)
+
+    return fold
+
+
+def _exactly(function: Callable[..., Array]) -> Callable[..., Array]:
+    def fold(*operands: Array) -> Array:
+        check_size(np.broadcast_shapes(*(operand.shape for operand in operands)))
+        return function(*operands)
+
+    return fold
+
+
+def _divide(a: Array, b: Array) -> Array:
+    quotient: Array = a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b  # toward zero
+    return quotient
+
+
+def _exact_root(a: Array) -> Array | None:
+    root: Array = np.sqrt(a)
+    square = exact_product(root, root)
+    return root if square is not None and np.array_equal(square, a) else None
+
+
+def _exact_power(a: Array, exponent: Array) -> Array | None:
+    return exact_product(a, a * np.ones_like(exponent)) if np.all(exponent == 2) else None
+
+
+def _modulo(a: Array, b: Array, *, fmod: int = 0) -> Array:
+    return _exactly(np.fmod if fmod else np.mod)(a, b)
+
+
+def _constant(
+    *,
+    value: Array | None = None,
+    sparse_value: Array | None = None,
+    value_float: float | None = None,
+    value_floats: Sequence[float] | None = None,
+    value_int: int | None = None,
+    value_ints: Sequence[int] | None = None,
+) -> Array:
+    for given, dtype in (
+        *((tensor, None) for tensor in (value, sparse_value)),
+        *((floats, np.float32) for floats in (value_float, value_floats)),
+        *((whole, np.int64) for whole in (value_int, value_ints)),
+    ):
+        if given is not None:
+            return np.asarray(given, dtype=dtype)
+    raise UnsupportedError("no value")
+
+
+def _constant_of_shape(shape: Array, *, value: Array | None = None) -> Array:
+    check_size(shape.tolist())
+    return np.full(shape.tolist(), np.float32(0) if value is None else value.ravel()[0])
+
+
+def _range(start: Array, limit: Array, delta: Array) -> Array:
+    count = max(int(np.ceil((limit.item() - start.item()) / delta.item())), 0)
+    check_size([count])
+    return _add(start, _multiply(np.arange(count).astype(start.dtype), delta))
+
+
+def _reduce_product(
+    x: Array, axes_input: Array | None = None, *, axes: Sequence[int] = (), keepdims: int = 1
+) -> Array:
+    chosen = tuple(axes if axes_input is None else axes_input.tolist())
+    product = np.asarray(np.prod(x, axis=chosen or None, keepdims=bool(keepdims)))
+    return product.view(Rounded) if x.dtype.kind == "f" else product
+
+
+def _dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1) -> Array:
+    shape = [-1 if scale.size > 1 and number == axis % x.ndim else 1 for number in range(x.ndim)]
+    steps = x.astype(np.float64) - (0 if zero is None else zero.astype(np.float64).reshape(shape))
+    return _multiply(steps, scale.reshape(shape))
+
+
+_add = _rounding(np.add, exact_sum)
+_multiply = _rounding(np.multiply, exact_product)
+
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
+    "Constant": _constant,
+    "ConstantOfShape": _constant_of_shape,
+    "Range": _range,
+    "ReduceProd": _reduce_product,
+    "DequantizeLinear": _dequantize,
+    "Add": _add,
+    "Sub": _rounding(np.subtract, lambda a, b: exact_sum(a, -b)),
+    "Mul": _multiply,
+    "Div": _rounding(_divide, exact_quotient),
+    "Reciprocal": _rounding(np.reciprocal, lambda a: exact_quotient(np.ones(()), a)),
+    "Sqrt": _rounding(np.sqrt, _exact_root),
+    "Pow": _rounding(np.power, _exact_power),
+    "Mod": _modulo,
+    "Max": _exactly(lambda *terms: reduce(np.maximum, terms)),
+    "Min": _exactly(lambda *terms: reduce(np.minimum, terms)),
+    "Neg": _exactly(np.negative),
+    "Abs": _exactly(np.abs),
+    "Sign": _exactly(np.sign),
+    "Floor": _exactly(np.floor),
+    "Ceil": _exactly(np.ceil),
+    "Round": _exactly(np.rint),
+    "Equal": _exactly(np.equal),
+    "Less": _exactly(np.less),
+    "LessOrEqual": _exactly(np.less_equal),
+    "Greater": _exactly(np.greater),
+    "GreaterOrEqual": _exactly(np.greater_equal),
+    "Not": _exactly(np.logical_not),
+    "And": _exactly(np.logical_and),
+    "Or": _exactly(np.logical_or),
+}
+
+FOLDS = {name: Operator(function, since=1, takes_constants=True) for name, function in _FUNCTIONS.items()}
+"""What an operator computes when all of its inputs are constant."""

@@ -1,0 +1,143 @@
+"""Small questions about an ONNX graph."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    helper,
+    numpy_helper,
+    shape_inference,
+)
+
+from frontends.ir import Array
+from frontends.onnx.limits import check_size
+
+FLOATS: dict[int, str] = {
+    TensorProto.FLOAT16: "float16",
+    TensorProto.FLOAT: "float32",
+    TensorProto.DOUBLE: "float64",
+}
+"""The float types that a model may compute in, from the coarsest, with their NumPy names."""
+
+
+def type_name(element_type: int) -> str:
+    known = element_type in TensorProto.DataType.values()
+    return FLOATS.get(element_type) or (
+        TensorProto.DataType.Name(element_type).lower() if known else "unknown"
+    )
+
+
+def domain_of(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def operator_name(node: NodeProto) -> str:
+    return f"{node.domain}.{node.op_type}" if domain_of(node.domain) else node.op_type
+
+
+def opsets(model: ModelProto) -> dict[str, int]:
+    return {domain_of(entry.domain): entry.version for entry in model.opset_import}
+
+
+def copied(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            yield attribute.g
+        yield from attribute.graphs
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes, and those in their branches and loop bodies."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
+def all_graphs(graph: GraphProto) -> list[GraphProto]:
+    return [graph, *(inner for node in all_nodes(graph.node) for inner in subgraphs(node))]
+
+
+def all_tensors(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
+    """Every stored tensor, with the name by which the graph knows it."""
+    for graph in all_graphs(model.graph):
+        yield from ((tensor.name, tensor) for tensor in graph.initializer)
+        yield from ((sparse.values.name, sparse.values) for sparse in graph.sparse_initializer)
+    for node in all_nodes([*model.graph.node, *(node for f in model.functions for node in f.node)]):
+        yield from ((node.output[0], a.t) for a in node.attribute if a.HasField("t") and node.output)
+
+
+def reads(node: NodeProto) -> list[str]:
+    """The names that a node uses, itself or in its branches and loop bodies."""
+    names = [name for inner in all_nodes([node]) for name in inner.input]
+    names += [
+        value.name for inner in all_nodes([node]) for graph in subgraphs(inner) for value in graph.output
+    ]
+    return [name for name in names if name]
+
+
+def producers(graph: GraphProto) -> dict[str, NodeProto]:
+    return {name: node for node in graph.node for name in node.output if name}
+
+
+def dependents(graph: GraphProto) -> set[str]:
+    """The tensors of a sorted graph that depend on the values of its inputs, and not just on their shapes."""
+    names = {value.name for value in graph.input}
+    for node in graph.node:
+        if node.op_type not in ("Shape", "Size") and names.intersection(reads(node)):
+            names.update(name for name in node.output if name)
+    return names
+
+
+def attributes(node: NodeProto) -> dict[str, Any]:
+    return {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
+
+
+def dense(sparse: SparseTensorProto) -> Array:
+    check_size(sparse.dims)
+    values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
+    array = np.zeros(tuple(sparse.dims), dtype=values.dtype)
+    array[tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, array.shape)] = values
+    return array
+
+
+def float_shapes(model: ModelProto, inputs: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
+    """The shape of each float tensor that ONNX's inference can tell, given these shapes of the inputs."""
+    fixed = copied(model)
+    for value in fixed.graph.input:
+        for dimension, extent in zip(value.type.tensor_type.shape.dim, inputs[value.name], strict=True):
+            dimension.dim_value = extent
+    try:
+        graph = shape_inference.infer_shapes(fixed, data_prop=True).graph
+    except (shape_inference.InferenceError, ValueError, RuntimeError):
+        return {}
+    types = {value.name: value.type.tensor_type for value in (*graph.output, *graph.value_info, *graph.input)}
+    return {
+        name: tuple(dimension.dim_value for dimension in kind.shape.dim)
+        for name, kind in types.items()
+        if kind.elem_type in FLOATS
+        and kind.HasField("shape")
+        and all(d.dim_value > 0 for d in kind.shape.dim)
+    }
+
+
+def _attribute_value(attribute: AttributeProto) -> Any:
+    value = helper.get_attribute_value(attribute)
+    if isinstance(value, TensorProto):
+        return numpy_helper.to_array(value)
+    if isinstance(value, SparseTensorProto):
+        return dense(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

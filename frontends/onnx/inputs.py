@@ -1,0 +1,49 @@
+"""The inputs of a model, and the shape of one example."""
+
+from onnx import GraphProto, ValueInfoProto
+
+from frontends.errors import InputError
+from frontends.network import Port
+from frontends.onnx.graphs import FLOATS, type_name
+from frontends.onnx.limits import check_size
+
+
+def read_inputs(graph: GraphProto) -> tuple[Port, ...]:
+    """Each input, with an open first axis taken as the batch axis."""
+    if not graph.input:
+        raise InputError("the model has no inputs; export it with the data as an input, not as a constant")
+    ports = tuple(_port(value) for value in graph.input)
+    check_size([sum(port.size for port in ports)], "the joint input")
+    return ports
+
+
+def leading_extent(graph: GraphProto) -> int | None:
+    """The extent that the first axes of all inputs share: None if open, and 0 if they share none."""
+    shapes = [value.type.tensor_type.shape.dim for value in graph.input]
+    extents = {(shape[0].dim_value or None) if shape else 0 for shape in shapes}
+    return extents.pop() if len(extents) == 1 else 0
+
+
+def _port(value: ValueInfoProto) -> Port:
+    kind = value.type.tensor_type
+    if kind.elem_type not in FLOATS:
+        what = f"holds {type_name(kind.elem_type)}" if value.type.HasField("tensor_type") else "is no tensor"
+        raise InputError(
+            f"the input '{value.name}' {what}, and distances need float16, float32 or float64; "
+            "export the part of the model that takes floats"
+        )
+    if not kind.HasField("shape"):
+        raise InputError(f"the input '{value.name}' has no shape; export the model with fixed input sizes")
+    for axis, dimension in enumerate(kind.shape.dim):
+        if dimension.dim_value > 0:
+            continue
+        if axis > 0:
+            shown = ", ".join(d.dim_param or str(max(d.dim_value, 0) or "?") for d in kind.shape.dim)
+            raise InputError(
+                f"the input '{value.name}' has shape [{shown}], and only the first (batch) axis may be open; "
+                "export the model with the other sizes fixed"
+            )
+        dimension.dim_param = dimension.dim_param or "batch"  # some exporters write 0 or -1
+    shape = tuple(dimension.dim_value or 1 for dimension in kind.shape.dim)
+    check_size(shape, f"the input '{value.name}'")
+    return Port(value.name, shape, FLOATS[kind.elem_type])

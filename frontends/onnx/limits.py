@@ -1,0 +1,30 @@
+"""The two ways in which a model can be too much: outside the IR, or too large to hold."""
+
+from collections.abc import Sequence
+from math import prod
+
+from frontends.errors import InputError
+
+MAX_ENTRIES = 1 << 24
+"""The most entries that an input or a computed tensor may have, for one example."""
+
+MAX_TABLE = 1 << 26
+"""The most entries in the table of places that one convolution, pool or product reads."""
+
+
+class UnsupportedError(Exception):
+    """The IR cannot express this use of an operator. The message completes "Operator (...)"."""
+
+
+def check_size(shape: Sequence[int], what: str = "a tensor") -> None:
+    """Refuse a tensor before any memory is set aside for it."""
+    if prod(int(extent) for extent in shape) > MAX_ENTRIES:
+        raise InputError(
+            f"{what} of shape {[int(extent) for extent in shape]} is over the limit of {MAX_ENTRIES:,} "
+            "entries; export the model with smaller tensors"
+        )
+
+
+def check_table(entries: int) -> None:
+    if entries > MAX_TABLE:
+        raise UnsupportedError(f"it reads more than {MAX_TABLE:,} places")

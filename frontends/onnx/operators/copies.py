@@ -1,0 +1,46 @@
+"""Operators that leave the real value of a tensor as it is."""
+
+import numpy as np
+from onnx import helper
+
+from frontends.onnx.graphs import FLOATS, type_name
+from frontends.onnx.limits import UnsupportedError
+from frontends.onnx.operators.table import operator
+from frontends.onnx.tensors import Tensor, Variable, constant
+
+
+@operator("Identity", takes_constants=True)
+def identity(x: Tensor) -> Tensor:
+    return x
+
+
+@operator("Dropout", takes_constants=True)
+def dropout(
+    x: Tensor,
+    ratio_input: Tensor | None = None,
+    training_mode: Tensor | None = None,
+    *,
+    ratio: float = 0.5,  # like the seed, it matters only in training
+    seed: int = 0,
+) -> Tensor:
+    training = training_mode is not None and constant(training_mode, "mode").item()
+    if training and (ratio_input is None or constant(ratio_input, "ratio").item()):
+        raise UnsupportedError("training mode")
+    return x
+
+
+@operator("Cast", takes_constants=True)
+def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """`saturate` and `round_mode` concern only the 8-bit floats, which are outside the IR."""
+    if isinstance(x, Variable):
+        if to in FLOATS:
+            return x
+    elif (target := helper.tensor_dtype_to_np_dtype(to)).kind in "biuf" and target.isbuiltin == 1:
+        return x.astype(target)
+    raise UnsupportedError(f"to {type_name(to)}")
+
+
+@operator("CastLike", takes_constants=True)
+def cast_like(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    dtype = np.dtype(np.float64) if isinstance(like, Variable) else like.dtype
+    return cast(x, to=helper.np_dtype_to_tensor_dtype(dtype))

@@ -1,0 +1,69 @@
+"""Maxima and averages over sliding windows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+from frontends.ir import Array
+from frontends.onnx.algebra import divide, max_last, sum_last
+from frontends.onnx.limits import UnsupportedError, check_table
+from frontends.onnx.operators.table import operator
+from frontends.onnx.operators.windows import Axis, Numbers, spatial_axes, window_table
+from frontends.onnx.tensors import ZERO, Variable
+
+
+@operator("MaxPool")
+def max_pool(
+    x: Variable,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Numbers = None,
+    pads: Numbers = None,
+    storage_order: int = 0,  # concerns only the second output, which is outside the IR
+    strides: Numbers = None,
+) -> Variable:
+    axes = spatial_axes(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil=bool(ceil_mode))
+    table = window_table(axes)
+    inside = table.max(axis=0)
+    if np.any(inside < 0):
+        raise UnsupportedError("a window that holds only padding")
+    # Padding never wins a maximum, so an entry of the same window takes its place.
+    return max_last(_windows(x, np.where(table < 0, inside, table), axes))
+
+
+@operator("AveragePool")
+def average_pool(
+    x: Variable,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Numbers = None,
+    pads: Numbers = None,
+    strides: Numbers = None,
+) -> Variable:
+    axes = spatial_axes(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil=bool(ceil_mode))
+    total = sum_last(_windows(x, window_table(axes), axes))
+    counts = [_counts(axis, with_padding=bool(count_include_pad)) for axis in axes]
+    return divide(total, reduce(np.multiply.outer, counts))
+
+
+def _counts(axis: Axis, *, with_padding: bool) -> Array:
+    """How many entries each window averages. What overhangs the padding in ceil_mode never counts."""
+    padded = replace(axis, extent=axis.before + axis.extent + axis.after, before=0, after=0)
+    counts: Array = (window_table([padded if with_padding else axis]) >= 0).sum(axis=0)
+    return counts[: axis.positions]
+
+
+def _windows(x: Variable, table: Array, axes: Sequence[Axis]) -> Variable:
+    """The (images, channels, *positions, window entries) view."""
+    planes = x.places.reshape(prod(x.shape[:2]), -1)
+    check_table(len(planes) * table.size)
+    padded = np.pad(planes, ((0, 0), (0, 1)), constant_values=ZERO)
+    return x.view(padded[:, table.T].reshape(*x.shape[:2], *(axis.positions for axis in axes), len(table)))

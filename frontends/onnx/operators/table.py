@@ -1,0 +1,63 @@
+"""The table of operators.
+
+An operator is a function. Its positional parameters are the node's inputs, with None for one left out, and its
+keyword-only parameters are the attributes. It returns a tensor, or a list with None for any output that it
+cannot give. A node with an attribute that the function does not name is outside the IR.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from inspect import Parameter, signature
+from typing import Any, TypeVar
+
+from frontends.onnx.limits import UnsupportedError
+from frontends.onnx.tensors import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Operator:
+    function: Callable[..., Any]
+    since: int
+    takes_constants: bool
+    """Whether the function copes when every input is constant. If not, the first is made a variable."""
+
+    def __call__(
+        self, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any], outputs: int
+    ) -> list[Tensor | None]:
+        parameters = signature(self.function).parameters.values()
+        known = {parameter.name for parameter in parameters if parameter.kind is Parameter.KEYWORD_ONLY}
+        keywords = {name.lower(): value for name, value in attributes.items()}
+        if unknown := [name for name in attributes if name.lower() not in known]:
+            raise UnsupportedError(f"attribute {', '.join(unknown)}")
+        if "output_count" in known:
+            keywords["output_count"] = outputs
+        result = self.function(*inputs, **keywords)
+        results = result if isinstance(result, list) else [result]
+        return (results + [None] * outputs)[:outputs]
+
+
+OPERATORS: dict[str, list[Operator]] = {}
+"""The forms of each operator, by its name; outside the default domain, by "domain.name"."""
+
+
+def operator(*names: str, since: int = 1, takes_constants: bool = False) -> Callable[[Function], Function]:
+    """Enter a function as the meaning of these operators, from opset `since` until their next form."""
+
+    def enter(function: Function) -> Function:
+        for name in names:
+            OPERATORS.setdefault(name, []).append(Operator(function, since, takes_constants))
+        return function
+
+    return enter
+
+
+def find(name: str, opset: int) -> Operator | None:
+    forms = [form for form in OPERATORS.get(name, []) if form.since <= opset]
+    return max(forms, key=lambda form: form.since, default=None)
+
+
+def require(attribute: str, value: object, *implemented: object) -> None:
+    if value not in implemented:
+        raise UnsupportedError(f"{attribute} = {value}")

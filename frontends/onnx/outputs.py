@@ -1,0 +1,153 @@
+"""Which tensors are measured: the choice among outputs, the head, and the chosen entries."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from math import prod
+
+from onnx import GraphProto, NodeProto, ValueInfoProto
+
+from frontends.errors import InputError
+from frontends.network import Head, Port
+from frontends.onnx import graphs
+
+_RANGE = r"[0-9]{1,18}(?:-[0-9]{1,18})?"
+_KEEPS_VALUES = {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A chosen output. `tensor` holds its numbers, and differs from `name` behind a ZipMap or a head."""
+
+    name: str
+    tensor: str
+    ranges: tuple[range, ...] | None = None
+    add_softmax: bool = False
+    ends_in_softmax: bool = False
+
+    def port(self, shape: tuple[int, ...], dtype: str) -> Port:
+        size = prod(shape)
+        if dtype not in graphs.FLOATS.values():
+            raise InputError(
+                f"the output '{self.name}' holds {dtype}, not floats; choose another with --output"
+            )
+        if size == 0:
+            raise InputError(f"the output '{self.name}' is empty; choose another with --output")
+        if self.add_softmax and size == 1:
+            raise InputError(f"a Softmax of the single value '{self.name}' is always 1; use --head as-is")
+        if self.ranges is None:
+            return Port(self.name, shape, dtype)
+        if (last := max(entries[-1] for entries in self.ranges)) >= size:
+            raise InputError(f"the output '{self.name}' has no entry {last}; choose from 0 to {size - 1}")
+        indices = tuple(index for entries in self.ranges for index in entries)
+        if len(set(indices)) < len(indices):
+            raise InputError(f"an entry of the output '{self.name}' is chosen twice; name each once")
+        return Port(self.name, shape, dtype, indices)
+
+
+def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> list[Choice]:
+    """Resolve `NAME[:INDICES]` requests. A head that replaces a final Softmax adds nodes to the graph."""
+    makers = graphs.producers(graph)
+    chosen = [_parse(request, graph, makers) for request in requests] or [_only_output(graph, makers)]
+    for choice in chosen:
+        same = [other for other in chosen if other.name == choice.name]
+        if len(same) > 1 and (choice.ranges is None or same.count(choice) > 1):
+            raise InputError(f"the output '{choice.name}' is chosen twice; name it once")
+    chosen = [replace(choice, tensor=_behind_zip_map(choice.name, makers)) for choice in chosen]
+    endings = [_ending(choice.tensor, makers) for choice in chosen]
+    if head == "logits" and not any(endings):
+        names = ", ".join(f"'{choice.name}'" for choice in chosen)
+        raise InputError(f"there is no final Softmax to drop before {names}; use --head as-is")
+    return [_with_head(graph, choice, ending, head) for choice, ending in zip(chosen, endings, strict=True)]
+
+
+def _parse(request: str, graph: GraphProto, makers: dict[str, NodeProto]) -> Choice:
+    """A whole request that is a tensor's name is that tensor, since names may end in ':0'."""
+    outputs = [value.name for value in graph.output]
+    known = [*outputs, *makers]
+    if request in known:
+        return Choice(request, request)
+    name, _, indices = request.rpartition(":")
+    if name not in known:
+        near = get_close_matches(request, known, n=1)
+        hint = f", or the inner tensor {near[0]}" if near and near[0] not in outputs else ""
+        raise InputError(f"there is no output '{request}'; choose from {', '.join(outputs)}{hint}")
+    indices = indices.replace(" ", "")
+    if re.fullmatch(f"{_RANGE}(?:,{_RANGE})*", indices):
+        ends = [part.split("-") for part in indices.split(",")]
+        if all(ranges := tuple(range(int(pair[0]), int(pair[-1]) + 1) for pair in ends)):
+            return Choice(name, name, ranges)
+    raise InputError(f"cannot read the indices in '{request}'; write them like {name}:0,2,4-6")
+
+
+def _only_output(graph: GraphProto, makers: dict[str, NodeProto]) -> Choice:
+    names = list(dict.fromkeys(value.name for value in graph.output if _holds_floats(value, makers)))
+    if len(names) > 1:
+        raise InputError(
+            f"the model has several float outputs ({', '.join(names)}); choose with --output NAME"
+        )
+    if not names:
+        scores = [node.input[0] for node in graph.node if node.op_type == "ArgMax" and node.input]
+        example = f", such as --output {scores[-1]}" if scores else " with --output NAME"
+        raise InputError(
+            f"the model has no float output; name the inner tensor that holds its scores{example}"
+        )
+    return Choice(names[0], names[0])
+
+
+def _holds_floats(value: ValueInfoProto, makers: dict[str, NodeProto]) -> bool:
+    untyped = value.type.WhichOneof("value") is None
+    mapped = _behind_zip_map(value.name, makers) != value.name
+    return untyped or mapped or value.type.tensor_type.elem_type in graphs.FLOATS
+
+
+def _behind_zip_map(name: str, makers: dict[str, NodeProto]) -> str:
+    chain = _chain(name, makers, {"Identity"})
+    return chain[-1].input[0] if chain and chain[-1].op_type == "ZipMap" else name
+
+
+def _ending(name: str, makers: dict[str, NodeProto]) -> list[NodeProto]:
+    """The nodes from a tensor back to the Softmax or LogSoftmax whose values it holds, if there is one."""
+    chain = _chain(name, makers, _KEEPS_VALUES)
+    return chain if chain and graphs.operator_name(chain[-1]) in ("Softmax", "LogSoftmax") else []
+
+
+def _chain(name: str, makers: dict[str, NodeProto], passing: set[str]) -> list[NodeProto]:
+    """The nodes back along first inputs, up to and including the first that is not one of `passing`."""
+    chain: list[NodeProto] = []
+    while name in makers and makers[name].input and len(chain) < len(makers):
+        chain.append(makers[name])
+        if chain[-1].op_type not in passing:
+            break
+        name = chain[-1].input[0]
+    return chain
+
+
+def _with_head(graph: GraphProto, choice: Choice, ending: list[NodeProto], head: Head) -> Choice:
+    last = ending[-1].op_type if ending else None
+    if head == "logits" and ending:
+        return replace(choice, tensor=_repeat(graph, ending, "Identity"))
+    if head == "softmax" and last == "LogSoftmax":
+        return replace(choice, tensor=_repeat(graph, ending, "Softmax"), ends_in_softmax=True)
+    if head == "softmax" and not ending:
+        return replace(choice, add_softmax=True, ends_in_softmax=True)
+    return replace(choice, ends_in_softmax=last == "Softmax")
+
+
+def _repeat(graph: GraphProto, ending: list[NodeProto], operator: str) -> str:
+    """Copy the ending with another operator at its start. Other readers of the original keep theirs."""
+    taken, source = set(graphs.producers(graph)), ending[-1].input[0]
+    for original in reversed(ending):
+        node = graph.node.add()
+        node.CopyFrom(original)
+        if original is ending[-1]:
+            node.op_type = operator
+        if node.op_type == "Identity":
+            node.ClearField("attribute")
+        name = original.output[0]
+        while name in taken:
+            name += "'"
+        node.name, node.input[0], node.output[:] = "", source, [name]
+        source = name
+    return source

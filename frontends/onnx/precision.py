@@ -1,0 +1,72 @@
+"""The float type that a model computes in, and the same model in another."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from frontends.ir import Array
+from frontends.onnx import graphs
+
+_CODES = {name: code for code, name in graphs.FLOATS.items()}
+_TYPE_ATTRIBUTES = ("to", "dtype")
+_SCALED = ("Resize", "Upsample")
+
+
+def coarsest(model: ModelProto, output_types: Iterable[str]) -> str:
+    """The coarsest float type among the inputs, the outputs, and the casts of what depends on the inputs."""
+    varying = graphs.dependents(model.graph)
+    codes = [value.type.tensor_type.elem_type for value in model.graph.input]
+    for outer in model.graph.node:
+        if varying.intersection(outer.output):
+            for node in graphs.all_nodes([outer]):
+                codes += [a.i for a in node.attribute if node.op_type == "Cast" and a.name == "to"]
+                codes += [TensorProto.FLOAT] * (node.domain == "ai.onnx.ml")
+    names = {*output_types, *(graphs.FLOATS.get(code) for code in codes)}
+    return next(name for name in graphs.FLOATS.values() if name in names)
+
+
+def roughly_equal(a: Array, b: Array, precision: str) -> bool:
+    """Whether each pair of rows agrees in half of the digits of `precision`, and in what is not finite."""
+    finite = np.isfinite(a) & np.isfinite(b)
+    if not np.array_equal(a[~finite], b[~finite], equal_nan=True):
+        return False
+    a, b = np.where(finite, a, 0), np.where(finite, b, 0)
+    sizes = np.abs(b).max(axis=1, keepdims=True)
+    # A row that happens to cancel is measured against a typical one.
+    allowed = float(np.finfo(precision).eps) ** 0.5 * np.maximum(sizes, np.median(sizes))
+    return bool(np.all(np.abs(a / 2 - b / 2) <= allowed / 2))
+
+
+def converted(model: ModelProto, precision: str) -> ModelProto:
+    """A copy in which every float is of one type. Whether onnxruntime can run it is another matter."""
+    copy, code = graphs.copied(model), _CODES[precision]
+    nodes = list(graphs.all_nodes(copy.graph.node))
+    for node in nodes:
+        _convert_attributes(node, code)
+    scales = {name for node in nodes if node.op_type in _SCALED for name in node.input[1:]}  # always float32
+    for name, tensor in graphs.all_tensors(copy):
+        if tensor.data_type in graphs.FLOATS and name not in scales:
+            with np.errstate(over="ignore"):
+                values = numpy_helper.to_array(tensor).astype(precision)
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+    for graph in graphs.all_graphs(copy.graph):
+        for value in (*graph.input, *graph.output, *graph.value_info):
+            if value.type.tensor_type.elem_type in graphs.FLOATS:
+                value.type.tensor_type.elem_type = code
+    return copy
+
+
+def _convert_attributes(node: NodeProto, code: int) -> None:
+    """Retype what names a float type, and turn floats that imply float32 into tensors."""
+    if node.op_type == "ConstantOfShape" and not node.attribute:
+        node.attribute.append(_tensor_attribute([0.0]))
+    for attribute in node.attribute:
+        if attribute.name in _TYPE_ATTRIBUTES and attribute.i in graphs.FLOATS:
+            attribute.i = code
+        elif node.op_type == "Constant" and attribute.name in ("value_float", "value_floats"):
+            attribute.CopyFrom(_tensor_attribute(helper.get_attribute_value(attribute)))
+
+
+def _tensor_attribute(values: float | list[float]) -> AttributeProto:
+    return helper.make_attribute("value", numpy_helper.from_array(np.array(values, dtype=np.float32)))

@@ -1,0 +1,63 @@
+"""The chosen entries of the chosen outputs, as the end of the IR and as the end of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from math import prod
+
+import numpy as np
+
+from frontends.errors import InputError
+from frontends.ir import Array, Graph, Softmax
+from frontends.network import Port, Runtime
+from frontends.onnx.fusion import fuse
+from frontends.onnx.outputs import Choice
+from frontends.onnx.runner import Runner
+from frontends.onnx.sessions import RuntimeFailureError
+from frontends.onnx.tensors import assemble, lift
+from frontends.onnx.translation import Translation
+
+
+@dataclass(frozen=True)
+class Selection:
+    """An added Softmax spans all entries of its output, and comes before the choice of entries."""
+
+    model_name: str
+    choices: Sequence[Choice]
+    ports: tuple[Port, ...]
+
+    def graph(self, translation: Translation) -> Graph:
+        builder, parts = translation.builder, []
+        for choice, port in zip(self.choices, self.ports, strict=True):
+            x = lift(builder, translation.tensors[choice.tensor])
+            if choice.add_softmax:
+                x = x.flat.then(Softmax(x.size, x.size), x.shape)
+            parts.append(x.view(x.places.ravel()[_entries(port)]))
+        return fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value))
+
+    def runtime(self, runner: Runner) -> Runtime:
+        sizes = [prod(shape) for shape in runner.shapes.values()]
+        starts = dict(zip(runner.shapes, accumulate(sizes, initial=0), strict=False))
+
+        def run(rows: Array) -> Array:
+            try:
+                values, parts = runner(rows), []
+            except RuntimeFailureError as error:
+                raise InputError(
+                    f"{self.model_name}: onnxruntime fails on some inputs ({error}); "
+                    "narrow the distribution to inputs that the model accepts"
+                ) from error
+            for choice, port in zip(self.choices, self.ports, strict=True):
+                start, size = starts[choice.tensor], prod(port.shape)
+                part = values[:, start : start + size]
+                if choice.add_softmax:
+                    with np.errstate(all="ignore"):
+                        part = Softmax(size, size)(part)
+                parts.append(part[:, _entries(port)])
+            return np.concatenate(parts, axis=1)
+
+        return Runtime(run, runner.precision)
+
+
+def _entries(port: Port) -> slice | list[int]:
+    return slice(None) if port.indices is None else list(port.indices)

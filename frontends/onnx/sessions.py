@@ -1,0 +1,88 @@
+"""Opening a model in onnxruntime: quiet, on one thread, and with every node run as it is written."""
+
+import os
+import re
+from typing import Any
+
+from onnx import ModelProto, defs
+
+from frontends.onnx import graphs
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
+
+import onnxruntime
+
+_FATAL_ONLY = 4
+
+
+class RuntimeFailureError(Exception):
+    """onnxruntime cannot open or run a model. The message is its reason, on one line."""
+
+
+class Session:
+    """Callers bring their own threads: `run` is safe on any number of them at once."""
+
+    def __init__(self, model: ModelProto) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = _FATAL_ONLY
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        while True:
+            try:
+                self._session = onnxruntime.InferenceSession(
+                    model.SerializeToString(),
+                    options,
+                    providers=["CPUExecutionProvider"],
+                    enable_fallback=False,
+                )
+                return
+            except Exception as error:  # its exceptions share no narrower base
+                if (older := _relabelled(model, str(error))) is None:
+                    raise RuntimeFailureError(_reason(error)) from error
+                model = older
+
+    def run(self, feeds: dict[str, Any]) -> list[Any]:
+        try:
+            return list(self._session.run(None, feeds))
+        except Exception as error:
+            raise RuntimeFailureError(_reason(error)) from error
+
+
+def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:
+    """The model under the newest version that onnxruntime names, if that changes the meaning of no node."""
+    older = graphs.copied(model)
+    if found := re.search(r"max supported IR version: (\d+)", complaint):
+        older.ir_version = int(found[1])
+        return older if older.ir_version < model.ir_version else None
+    if found := re.search(r"support for domain (\S*) is till opset (\d+)", complaint):
+        domain, newest = graphs.domain_of(found[1]), int(found[2])
+        current = graphs.opsets(model).get(domain, 0)
+        used = {n.op_type for n in graphs.all_nodes(model.graph.node) if graphs.domain_of(n.domain) == domain}
+        if newest < current and all(_same_form(name, domain, newest, current) for name in used):
+            for entry in older.opset_import:
+                entry.version = newest if graphs.domain_of(entry.domain) == domain else entry.version
+            return older
+    return None
+
+
+def _same_form(name: str, domain: str, old: int, new: int) -> bool:
+    """Whether an operator has gained nothing but element types between two opsets."""
+    try:
+        schemas = [defs.get_schema(name, version, domain) for version in (old, new)]
+    except defs.SchemaError:
+        return False
+    forms = [
+        ([port.name for port in schema.inputs], {n: a.default_value for n, a in schema.attributes.items()})
+        for schema in schemas
+    ]
+    return forms[0] == forms[1]
+
+
+def _reason(error: Exception) -> str:
+    text = " ".join(str(error).split())
+    if found := re.search(r"support for domain \S* is till opset (\d+)", text):
+        return f"it knows opsets up to {found[1]}"
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
+    # Its messages quote the place in its source, and the signature of the function there.
+    text = re.sub(r"\S+\.(?:cc|h):\d+ (?:[^()]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?|\w+) ", "", text)
+    return text[:300].rstrip(". ")

@@ -1,0 +1,127 @@
+"""The walk that turns a sorted ONNX graph into the IR, or finds every reason why it cannot."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+from onnx import ModelProto, NodeProto, numpy_helper
+
+from frontends.errors import InputError
+from frontends.ir import INPUT, Builder, Graph, Smooth
+from frontends.ir.smooth import FUNCTIONS
+from frontends.network import Port
+from frontends.onnx import graphs
+from frontends.onnx.folding import FOLDS, Rounded
+from frontends.onnx.limits import UnsupportedError, check_size
+from frontends.onnx.operators import find
+from frontends.onnx.tensors import Tensor, Variable, lift, placeholder
+
+
+class Translation:
+    """Every tensor of a model as a constant or a variable. One that has neither form is absent."""
+
+    def __init__(self, model: ModelProto, inputs: Sequence[Port]) -> None:
+        self.builder = Builder(sum(port.size for port in inputs))
+        self.tensors: dict[str, Tensor] = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
+        self.tensors |= {
+            sparse.values.name: graphs.dense(sparse) for sparse in model.graph.sparse_initializer
+        }
+        self._model, self._inputs, self._opsets = model, inputs, graphs.opsets(model)
+        self._obstacles: list[str] = []
+        self._needed = {name for node in model.graph.node for name in graphs.reads(node)}
+        self._needed |= {value.name for value in model.graph.output}
+
+        start = 0
+        for port in inputs:
+            places = np.arange(start, start + port.size).reshape(port.shape)
+            self.tensors[port.name] = Variable(self.builder, INPUT, places)
+            start += port.size
+        with np.errstate(all="ignore"):
+            for node in model.graph.node:
+                self._visit(node)
+
+    @cached_property
+    def obstacles(self) -> tuple[str, ...]:
+        """The operators that keep the model's outputs out of the IR, each once."""
+        outputs = [self.tensors.get(value.name) for value in self._model.graph.output]
+        parts = [self.builder.graph(x.value) for x in outputs if isinstance(x, Variable)]
+        unfinished = [name for graph in parts for name in _placeholders(graph) if name]
+        return tuple(dict.fromkeys(self._obstacles + unfinished))
+
+    def _visit(self, node: NodeProto) -> None:
+        first_new = len(self.builder.steps) + 1
+        try:
+            results = self._apply(node)
+        except InputError as error:
+            raise InputError(f"at {node.op_type} '{node.output[0]}', {error}") from error
+        except UnsupportedError as reason:
+            results = self._give_up(node, str(reason))
+        except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+            # A malformed node. Whether it can run at all is for onnxruntime to say.
+            results = self._give_up(node, f"could not be read: {error}")
+        for name, result in zip(node.output, results, strict=True):
+            if result is None:
+                continue
+            self.tensors[name] = result
+            if isinstance(result, Variable) and result.value >= first_new:
+                self.builder.steps[result.value - 1] = replace(
+                    self.builder.steps[result.value - 1], name=name
+                )
+
+    def _apply(self, node: NodeProto) -> list[Tensor | None]:
+        name = graphs.operator_name(node)
+        operator = find(name, self._opsets.get(graphs.domain_of(node.domain), 1))
+        inputs = [self.tensors.get(source) for source in node.input]
+        varies = any(isinstance(tensor, Variable) for tensor in inputs)
+        if not varies:
+            operator = FOLDS.get(name, operator)
+        if operator is None:
+            raise UnsupportedError
+        if any(source and source not in self.tensors for source in node.input):
+            return self._stand_ins(node)  # whatever kept that input out has been named
+
+        rounded = [s for s, tensor in zip(node.input, inputs, strict=True) if isinstance(tensor, Rounded)]
+        if rounded and (varies or not operator.takes_constants):
+            raise UnsupportedError(f"the constant '{rounded[0]}' is computed with rounding")
+        if not varies and not operator.takes_constants and inputs[0] is not None:
+            inputs[0] = lift(self.builder, inputs[0])
+        count = max(number for number, output in enumerate(node.output, start=1) if output)
+        results = operator(inputs, graphs.attributes(node), count) + [None] * (len(node.output) - count)
+        for output, result in zip(node.output, results, strict=True):
+            if result is None and output in self._needed:
+                raise UnsupportedError(f"its output '{output}'")
+        return [_settled(result, rounded=bool(rounded)) for result in results]
+
+    def _give_up(self, node: NodeProto, reason: str) -> list[Tensor | None]:
+        self._obstacles.append(f"{node.op_type} ({reason})" if reason else node.op_type)
+        return self._stand_ins(node)
+
+    def _stand_ins(self, node: NodeProto) -> list[Tensor | None]:
+        """Variables of the right shapes, with which the walk goes on to find the other obstacles."""
+        results: list[Tensor | None] = [None] * len(node.output)
+        for number, name in enumerate(node.output):
+            if (shape := self._shapes.get(name)) is not None:
+                check_size(shape, f"the tensor '{name}'")
+                results[number] = Variable.of(self.builder, placeholder("", prod(shape)), [INPUT], shape)
+        return results
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return graphs.float_shapes(self._model, {port.name: port.shape for port in self._inputs})
+
+
+def _settled(result: Tensor | None, *, rounded: bool) -> Tensor | None:
+    """A float computed from a rounded constant is rounded too. A whole number is what the model uses."""
+    if result is None or isinstance(result, Variable):
+        return result
+    array = np.asarray(result)
+    return (
+        array.view(Rounded) if array.dtype.kind == "f" and (rounded or isinstance(result, Rounded)) else array
+    )
+
+
+def _placeholders(graph: Graph) -> list[str]:
+    functions = [step.node.function for step in graph.steps if isinstance(step.node, Smooth)]
+    return [function for function in functions if function not in FUNCTIONS]
