@@ -31,9 +31,14 @@ class Source:
     sha256: str
     content: bytes = field(repr=False)
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, longest: int) -> Iterator[str]:
         """The text, decoded as it is needed. Every kind of line ending becomes a newline."""
-        for line in io.TextIOWrapper(io.BytesIO(self.content), self._encoding):
+        text = io.TextIOWrapper(io.BytesIO(self.content), self._encoding)
+        for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), start=1):
+            if len(line) > longest:
+                raise InputError(
+                    f"{self.name}, line {number}: over the limit of {longest:,} characters; shorten the line"
+                )
             # Joining files leaves their byte-order marks inside, and DOS ends a file with Ctrl-Z.
             yield line.strip("\ufeff\x1a")
 

@@ -30,7 +30,7 @@ def read_vnnlib(path: str | os.PathLike[str]) -> Specification:
     declared: _Declared = {}
     assertions = []
     try:
-        for form in forms(source.lines()):
+        for form in forms(source.lines(MAX_BYTES)):
             match form.operator, form.operands:
                 case "declare-const", [str(name), str(sort)]:
                     declared[name.upper()] = _variable(name, sort, form.line)

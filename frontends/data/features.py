@@ -1,0 +1,189 @@
+"""From a table's columns to a model's inputs."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from unicodedata import normalize
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frontends.data.dataset import Dataset, check_size
+from frontends.data.dialect import DELIMITERS, Record
+from frontends.data.messages import counted, listed, quoted
+from frontends.data.numbers import CellError, Notation, is_number, read_number
+from frontends.data.selection import select
+from frontends.data.source import Source
+from frontends.data.table import Table, read_table
+from frontends.errors import InputError
+
+_Input = tuple[int, str | None]
+"""A column, and the category that this input stands for if the column is one-hot."""
+
+_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions:
+    """The flags of every command that reads a table. Columns are chosen as in `selection.select`."""
+
+    columns: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    label: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    names: Sequence[str] = ()
+    header: bool | None = None
+
+    def given(self) -> list[str]:
+        """The flags that are in use."""
+        flags = [f"--{name}" for name, value in vars(self).items() if value]
+        return [*flags, "--no-header"] if self.header is False else flags
+
+
+def table_dataset(source: Source, size: int, options: TableOptions) -> Dataset:
+    """The table's rows as `size` inputs. A categorical column gives, in its place, one for each value."""
+    table = read_table(source, header=options.header, names=options.names)
+    if next(table.rows(), None) is None:
+        raise InputError(f"{source.name} has a header but no rows; add data, or use --no-header")
+    used, categorical = _roles(table, options)
+    categories = _categories(table, categorical, size)
+    inputs: list[_Input] = []
+    for column in used:
+        inputs += (
+            [(column, value) for value in categories[column]] if column in categories else [(column, None)]
+        )
+    if len(inputs) != size:
+        raise _misfit(table, used, categories, len(inputs), size)
+    numeric = [column for column in used if column not in categories]
+    try:
+        notation = Notation.of(_cells(table, numeric), point_is_usual=table.delimiter in (",", " "))
+        rows = _matrix(table, inputs, notation)
+    except CellError as error:
+        place = f"line {error.line}, {table.column(numeric[error.position])}"
+        raise InputError(f"{source.name}, {place}: {error}") from None
+    names = [_name(table, column) + ("" if value is None else f"={value}") for column, value in inputs]
+    return Dataset(
+        rows,
+        source.name,
+        source.sha256,
+        _notes(table, notation, names, used),
+        names=tuple(names) if table.names else None,
+        one_hot=tuple(i for i, (_, value) in enumerate(inputs) if value is not None),
+    )
+
+
+def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
+    """The columns that feed the model, in its order, and those of them that are categorical."""
+    chosen, ignored, labels, categorical = (
+        select(f"--{flag}", getattr(options, flag), table.names, table.width)
+        for flag in ("columns", "ignore", "label", "categorical")
+    )
+    withheld = {*ignored, *labels}
+    for column, times in Counter(chosen).items():
+        if column in withheld or times > 1:
+            clash = "twice" if times > 1 else "although --label or --ignore withholds it"
+            raise InputError(f"--columns lists {table.column(column)} {clash}; name it once")
+    if table.names and table.width > 1 and table.names[0] in ("", "Unnamed: 0"):
+        withheld.add(0)  # the row numbers that pandas and R write
+    used = chosen or [column for column in range(table.width) if column not in withheld]
+    for column in sorted(set(categorical) - set(used)):
+        raise InputError(f"--categorical: {table.column(column)} is not an input; leave it out of the flag")
+    return used, sorted(set(categorical))
+
+
+def _cells(table: Table, columns: list[int]) -> Iterator[Record]:
+    return (Record(line, [cells[column] for column in columns]) for line, cells in table.rows())
+
+
+def _categories(table: Table, columns: list[int], size: int) -> dict[int, list[str]]:
+    """Each column's values: by size if all are numbers, else by code point, as scikit-learn orders them."""
+    seen: dict[int, set[str]] = {column: set() for column in columns}
+    for line, cells in table.rows() if columns else ():
+        for column, values in seen.items():
+            values.add(_category(cells[column]))
+            if not cells[column] or len(values) > size:
+                fault = (
+                    f"more categories than the model has inputs ({size:,}); it cannot be --categorical"
+                    if cells[column]
+                    else "the category is missing; fill it in, delete the row or --ignore the column"
+                )
+                raise InputError(f"{table.source.name}, line {line}, {table.column(column)}: {fault}")
+    return {column: _in_order(values) for column, values in seen.items()}
+
+
+def _category(cell: str) -> str:
+    """One spelling for text that looks the same, such as an accent that is stored apart from its letter."""
+    return " ".join(normalize("NFC", cell).split())
+
+
+def _in_order(values: set[str]) -> list[str]:
+    for mark in ".,":
+        if all(read_number(value, mark) is not None for value in values):
+            return sorted(values, key=lambda value: (read_number(value, mark), value))
+    return sorted(values)
+
+
+def _matrix(table: Table, inputs: list[_Input], notation: Notation) -> NDArray[np.float64]:
+    numeric = [column for column, value in inputs if value is None]
+    one_hot = [(i, column, value) for i, (column, value) in enumerate(inputs) if value is not None]
+    values = array("d")
+    last = None
+    for last in table.rows():
+        row = notation.values(last.line, [last.cells[column] for column in numeric])
+        for position, column, value in one_hot:
+            row.insert(position, _category(last.cells[column]) == value)
+        values.fromlist(row)
+        check_size(len(values), table.source.name)
+    if last and last.cells[0].rstrip(":").lower() in _SUMMARIES and _is_alone(last, table):
+        raise InputError(
+            f"{table.source.name}, line {last.line}: {quoted(last.cells[0])} looks like a summary of the "
+            "rows above; delete the line"
+        )
+    return np.frombuffer(values).reshape(-1, len(inputs))
+
+
+def _is_alone(record: Record, table: Table) -> bool:
+    return sum(cells[0] == record.cells[0] for _, cells in table.rows()) == 1
+
+
+def _name(table: Table, column: int) -> str:
+    return (table.names and table.names[column]) or f"column {column}"
+
+
+def _misfit(
+    table: Table, used: list[int], categories: dict[int, list[str]], found: int, size: int
+) -> InputError:
+    first = next(table.rows())
+    parts = [
+        _name(table, column) + (f" [{listed(categories[column], 6)}]" if column in categories else "")
+        for column in used
+    ]
+    text = [c for c in used if c not in categories and not is_number(first.cells[c])]
+    if found > size:
+        remedy = "choose with --columns, or leave some out with --label or --ignore"
+    elif text:
+        remedy = f"if {table.column(text[0])} is one-hot in the model, name it in --categorical"
+    elif categories:
+        remedy = "every category that the model knows must occur in the file"
+    else:
+        remedy = "use the data that the model was made for"
+    return InputError(
+        f"{table.source.name} gives {counted(found, 'input')} ({listed(parts)}) but the model has {size:,}; "
+        + remedy
+    )
+
+
+def _notes(table: Table, notation: Notation, names: list[str], used: list[int]) -> tuple[str, ...]:
+    form = [f"split at {DELIMITERS[table.delimiter]}"] if table.delimiter else []
+    form.append(f"names on line {table.header_line}" if table.header_line else "no header")
+    if table.title:
+        form.append(f"{counted(len(table.title), 'title line')} skipped")
+    if notation.mark == ",":
+        form.append("decimal commas")
+    mapping = [f"{position} = {name}" for position, name in enumerate(names)]
+    # Every input is shown, unless there are so many that they are surely pixels.
+    notes = [", ".join(form), f"inputs: {', '.join(mapping) if len(mapping) <= 128 else listed(mapping)}"]
+    if unused := sorted(set(range(table.width)) - set(used)):
+        notes.append("left out: " + listed([_name(table, column) for column in unused], 16))
+    return tuple(notes)

@@ -1,0 +1,103 @@
+"""Where a table's title ends, and whether its first row names the columns."""
+
+from collections.abc import Sequence
+
+from frontends.data.dialect import Record
+from frontends.data.messages import counted, quoted
+from frontends.data.numbers import is_missing, is_number
+from frontends.errors import InputError
+
+MAX_TITLE = 30
+"""Rows above the table."""
+
+
+def first_row(sample: Sequence[Record], width: int) -> int:
+    """The place in `sample` of the header or, without one, of the first row of data."""
+    rows = [record.cells for record in sample if len(record.cells) == width]
+    numeric = _numeric_columns(rows[len(rows) // 2 :])
+    candidates = []
+    for place, (_, cells) in enumerate(sample[: MAX_TITLE + 1]):
+        if len(cells) != width:
+            if all(is_number(cell) or is_missing(cell) for cell in cells):
+                break  # a short or long row of data, which must be refused and not skipped
+            continue
+        if _is_caption(cells, numeric):
+            continue
+        candidates.append(place)
+        if not numeric or any(is_number(cells[column]) for column in numeric):
+            break
+    # A title can have the table's width by chance. Then the names are in the row after a blank line.
+    for place in reversed(candidates[1:]):
+        if _is_text(sample[place].cells, numeric) and sample[place].line > sample[place - 1].line + 1:
+            return place
+    return candidates[0] if candidates else 0
+
+
+def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
+    """Whether `first` names the columns of the rows in `body`. Refuses where it could be either."""
+    numeric = _numeric_columns(body)
+    if not body:
+        return not any(map(is_number, first.cells))
+    if numeric:
+        if _is_text(first.cells, numeric):
+            return True
+        words = [
+            first.cells[i]
+            for i in numeric
+            if not is_number(first.cells[i]) and not is_missing(first.cells[i])
+        ]
+        if words:
+            raise _doubt(first, name, f"{quoted(words[0])} stands above numbers, but so do numbers")
+        if _counts_columns(first.cells, body):
+            raise _doubt(first, name, "it counts up like column numbers")
+        return False
+    columns = list(zip(*body, strict=True))
+    if any(cell and cell in column for cell, column in zip(first.cells, columns, strict=True)):
+        return False
+    if any(4 * len(set(column)) <= len(column) for column in columns):
+        return True  # a value of a column of few categories would have come again
+    raise _doubt(first, name, "all rows are text")
+
+
+def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
+    """Without a header, a line of several cells above the table may be a header or row of the wrong width."""
+    if title and sum(map(bool, title[-1].cells)) > 1 and not title[-1].cells[0].startswith("#"):
+        line, cells = title[-1]
+        raise InputError(
+            f"{name}, line {line}: {counted(sum(map(bool, cells)), 'cell')} above rows of {width:,}; "
+            "correct the line, or add --no-header if it is a title"
+        )
+
+
+def _numeric_columns(rows: Sequence[list[str]]) -> list[int]:
+    present = ([cell for cell in column if not is_missing(cell)] for column in zip(*rows, strict=True))
+    return [i for i, cells in enumerate(present) if 2 * sum(map(is_number, cells)) > len(cells)]
+
+
+def _is_text(cells: list[str], numeric: list[int]) -> bool:
+    above = [cells[column] for column in numeric]
+    return not any(map(is_number, above)) and not all(map(is_missing, above))
+
+
+def _is_caption(cells: list[str], numeric: list[int]) -> bool:
+    """A line such as `Results,,,` or `Date:,today,,`, which a spreadsheet pads to the table's width."""
+    filled = [cell for cell in cells if cell]
+    if cells[0].startswith("sep=") or (len(filled) < len(cells) and filled[0].endswith(":")):
+        return True
+    if any(is_number(cells[column]) for column in numeric):
+        return False
+    return len(cells) > 1 and not cells[-1] and 2 * len(filled) <= len(cells) + 1
+
+
+def _counts_columns(cells: list[str], body: Sequence[list[str]]) -> bool:
+    """Whether the row is 0, 1, 2, ... as pandas writes for columns without names."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    counting = any(numbers == [str(start + i) for i in range(len(numbers))] for start in (0, 1))
+    fractions = any(is_number(cell) and not cell.lstrip("-").isdigit() for row in body for cell in row)
+    return counting and len(numbers) >= (2 if fractions else 3)
+
+
+def _doubt(first: Record, name: str, reason: str) -> InputError:
+    return InputError(
+        f"{name}, line {first.line} could be names or data: {reason}; add --header or --no-header"
+    )

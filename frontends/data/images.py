@@ -1,0 +1,156 @@
+"""A folder of images. Pixels keep their values, 0 to 255, and are never resized."""
+
+import hashlib
+import io
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frontends.data.dataset import Dataset, Shape, check_size, squeezed
+from frontends.data.messages import counted
+from frontends.data.source import MIB, Source, read_source
+from frontends.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_BYTES = 256 * MIB
+
+_FORMATS = {
+    ".png": "PNG",
+    ".jpg": "JPEG",
+    ".jpeg": "JPEG",
+    ".bmp": "BMP",
+    ".gif": "GIF",
+    ".tif": "TIFF",
+    ".tiff": "TIFF",
+    ".webp": "WEBP",
+    ".pgm": "PPM",
+    ".ppm": "PPM",
+}
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """The image that a model takes."""
+
+    height: int
+    width: int
+    mode: str
+    channels_first: bool = False
+
+    def __str__(self) -> str:
+        order = "channels first" if self.channels_first else "channels last"
+        return f"{self.width} x {self.height} pixels, " + (
+            "grey" if self.mode == "L" else f"{self.mode}, {order}"
+        )
+
+
+def image_dataset(folder: Path, shape: Shape) -> Dataset:
+    """Every image in the folder and below it, in the order of their paths."""
+    files = _visible_files(folder)
+    paths = [path for path in files if path.suffix.lower() in _FORMATS]
+    if not paths:
+        raise InputError(
+            f"{folder} holds no images ({', '.join(_FORMATS)}); give a folder that does, or a file"
+        )
+    size = int(np.prod(shape))
+    check_size(len(paths) * size, str(folder))
+    rows = np.empty((len(paths), size))
+    digest = hashlib.sha256()
+    frame, converted = None, 0
+    for row, path in zip(rows, paths, strict=True):
+        source = read_source(path, MAX_BYTES)
+        digest.update(
+            f"{source.sha256}  ".encode() + os.fsencode(path.relative_to(folder).as_posix()) + b"\n"
+        )
+        image = _decode(source, size)
+        frame = frame or _frame(shape, image, source.name)
+        converted += image.mode != frame.mode
+        row[:] = _pixels(image, frame, source.name)
+    notes = [f"images of {frame}"]
+    if converted:
+        notes.append(f"{counted(converted, 'image')} converted from another colour mode")
+    if len(files) > len(paths):
+        notes.append(f"{counted(len(files) - len(paths), 'other file')} left out")
+    return Dataset(rows, str(folder), digest.hexdigest(), tuple(notes))
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}; check its permissions")
+
+    files: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files += (Path(parent, name) for name in names if not name.startswith("."))
+    return sorted(files)
+
+
+def _decode(source: Source, size: int) -> "Image":
+    try:
+        from PIL import Image, ImageOps
+    except ImportError as error:
+        raise InputError("reading images needs Pillow; run: pip install 'probverify[images]'") from error
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about odd metadata, and sizes that are refused below
+            image = Image.open(io.BytesIO(source.content), formats=sorted(set(_FORMATS.values())))
+            if image.width * image.height > size:
+                raise InputError(
+                    f"{source.name} has {image.width} x {image.height} pixels, more than the model's "
+                    f"{counted(size, 'input')}; resize the images as they were for training"
+                )
+            if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
+                raise InputError(f"{source.name} has several frames; save each as an image of its own")
+            upright = ImageOps.exif_transpose(image)
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+        raise InputError(f"{source.name} is not a readable image; remove it or save it again") from error
+    return upright or image
+
+
+def _frame(shape: Shape, first: "Image", name: str) -> _Frame:
+    frames = []
+    match squeezed(shape):
+        case (height, width):
+            frames.append(_Frame(height, width, "L"))
+        case (a, b, c):
+            frames += [_Frame(b, c, _MODES[a], channels_first=True)] if a in _MODES else []
+            frames += [_Frame(a, b, _MODES[c])] if c in _MODES else []
+        case (size,) if size == first.width * first.height:
+            frames.append(_Frame(first.height, first.width, "L"))
+    if len(frames) != 1:
+        raise InputError(
+            f"the model's input {shape} does not show how to lay out the pixels and channels of {name}; "
+            "save the examples in the model's order as a .npy file"
+        )
+    return frames[0]
+
+
+def _pixels(image: "Image", frame: _Frame, name: str) -> NDArray[np.uint8]:
+    if image.size != (frame.width, frame.height):
+        raise InputError(
+            f"{name} has {image.width} x {image.height} pixels but the model's input has {frame}; "
+            "resize the images as they were for training"
+        )
+    if image.mode.startswith(("I", "F")):
+        raise InputError(f"{name} has more than 8 bits a pixel; save the examples as a .npy file")
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        if frame.mode != "RGBA" and np.asarray(image)[..., 3].min() < 255:
+            raise InputError(f"{name} is partly transparent; put it on the background that the model expects")
+    pixels = np.asarray(image.convert(frame.mode))
+    return (np.moveaxis(pixels, -1, 0) if frame.channels_first else pixels).ravel()

@@ -1,0 +1,103 @@
+"""The one reader of tables. It yields text: what the cells mean is up to each command."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from frontends.data import dialect
+from frontends.data.dialect import Record
+from frontends.data.header import first_row, is_header, refuse_lost_row
+from frontends.data.messages import counted, quoted
+from frontends.data.numbers import is_number
+from frontends.data.source import Source
+from frontends.errors import InputError
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of equal width. They are parsed afresh on each pass, so that a large table takes little memory."""
+
+    source: Source
+    delimiter: str | None
+    names: tuple[str, ...] | None
+    title: tuple[Record, ...]
+    """The rows above the table, which are skipped."""
+    header_line: int | None
+    _first_line: int
+    _span: range
+    """The table's cells in a record. Outside lie margins and trailing delimiters."""
+
+    @property
+    def width(self) -> int:
+        return len(self._span)
+
+    def rows(self) -> Iterator[Record]:
+        start, stop = self._span.start, self._span.stop
+        lines = self.source.lines(dialect.MAX_LINE)
+        for line, cells in dialect.records(lines, self.delimiter, self.source.name):
+            if line < self._first_line:
+                continue
+            if len(cells) >= stop and not any(cells[:start]) and not any(cells[stop:]):
+                yield Record(line, cells[start:stop])
+            elif not cells[0].startswith(("#", "```")):  # a comment, or the end of a pasted block
+                raise _ragged(self.source.name, Record(line, cells), self.width)
+
+    def column(self, position: int) -> str:
+        """What messages call a column."""
+        name = self.names[position] if self.names else ""
+        return f"column {quoted(name) if name else position}"
+
+
+def read_table(source: Source, *, header: bool | None = None, names: Sequence[str] = ()) -> Table:
+    """Find a table's form. `header` says whether its first row is names; `names` are used in any case."""
+    found = dialect.detect(source)
+    span = _span(found)
+    sample = [_trimmed(record, span) for record in found.sample]
+    place = first_row(sample, len(span))
+    title, first = sample[:place], sample[place]
+    body = [cells for _, cells in sample[place + 1 :] if len(cells) == len(span)]
+    if len(first.cells) != len(span):
+        raise _ragged(source.name, first, len(span))
+    detected = header is None
+    if detected:
+        header = first.cells == list(names) or is_header(first, body, source.name)
+    if (detected and not header) or (header and all(map(is_number, first.cells))):
+        refuse_lost_row(title, len(span), source.name)
+    if names and len(names) != len(span):
+        raise InputError(
+            f"--names gives {counted(len(names), 'name')} but {source.name} has "
+            f"{counted(len(span), 'column')}; name them all, in order"
+        )
+    # NumPy writes its header as a comment.
+    written = [first.cells[0].removeprefix("# "), *first.cells[1:]] if header else []
+    return Table(
+        source,
+        found.delimiter,
+        tuple(names or written) or None,
+        tuple(title),
+        first.line if header else None,
+        first.line + bool(header),
+        span,
+    )
+
+
+def _ragged(name: str, record: Record, width: int) -> InputError:
+    return InputError(
+        f"{name}, line {record.line}: {counted(len(record.cells), 'cell')}, beginning "
+        f"{quoted(record.cells[0])}, where the table has {width:,}; correct or delete the line"
+    )
+
+
+def _span(found: dialect.Dialect) -> range:
+    """From the first to the last column that has anything in it."""
+    rows = [cells for _, cells in found.sample if len(cells) == found.width]
+    used = [position for position, column in enumerate(zip(*rows, strict=True)) if any(column)]
+    return range(used[0], used[-1] + 1)
+
+
+def _trimmed(record: Record, span: range) -> Record:
+    line, cells = record
+    if len(cells) == span.stop + 1 and cells[0] == "#" and cells[-1]:  # `# a b` above rows split at spaces
+        return Record(line, cells[1:])
+    if len(cells) < span.stop or any(cells[: span.start]) or any(cells[span.stop :]):
+        return record
+    return Record(line, cells[span.start : span.stop])
