@@ -1,0 +1,35 @@
+"""The `verify` command. It imports nothing heavy until a command runs, so that help comes at once."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+
+from frontends.errors import InputError
+from verifier.cli.status import Status
+from verifier.cli.streams import flush, tell
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status.
+
+    Python ends with 1 on an uncaught exception, and 1 means `violated`. So nothing may escape from here.
+    """
+    try:
+        from verifier.cli.app import run
+
+        status = run(list(sys.argv[1:] if arguments is None else arguments))
+        flush()
+        return status
+    except InputError as error:
+        tell(f"verify: {error}")
+        return Status.BAD_INPUT
+    except KeyboardInterrupt:
+        tell("verify: interrupted")
+        return Status.INTERRUPTED
+    except MemoryError:
+        tell("verify: out of memory; try fewer --workers or less data")
+    except OSError as error:
+        tell(f"verify: {error}")
+    except BaseException:
+        tell(*traceback.format_exc().splitlines(), "verify: internal failure; please report the lines above")
+    return Status.FAILURE

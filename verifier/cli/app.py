@@ -1,0 +1,81 @@
+"""The table of commands, and the step from arguments to one of them."""
+
+import difflib
+import os
+from typing import Annotated
+
+import typer
+
+from frontends.errors import InputError
+from verifier.cli.inspection import inspect
+from verifier.cli.robustness import robustness
+from verifier.cli.status import Status
+from verifier.cli.streams import show
+
+COMMANDS = {"robustness": robustness, "inspect": inspect}
+
+_HELP = ["-h", "--help"]
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": _HELP, "max_content_width": 110},
+)
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        show(f"probverify {version('probverify')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _verify(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Decide whether close inputs of an ONNX network give close outputs, with a stated probability.
+
+    \b
+      verify model.onnx --eps 1e-6 --k 10 --delta 0.01 --uniform 0,1
+
+    This asks: of the pairs of inputs within delta of each other, does at most a share eps give outputs more
+    than k times as far apart? It is short for `verify robustness ...`; see `verify robustness --help` for
+    distributions, units and the other options.
+
+    Exit status: 0 holds, 1 violated, 2 bad input, 3 undecided, 4 failure, 130 Ctrl-C.
+    """
+
+
+def run(arguments: list[str]) -> int:
+    """Parse and run. This goes round Typer's own main loop, which reports several failures as status 1."""
+    group = typer.main.get_command(app)
+    arguments = _with_command(arguments)
+    try:
+        with group.make_context("verify", list(arguments)) as context:
+            return Status(group.invoke(context))
+    except typer.Exit as done:
+        return done.exit_code
+    except typer.TyperException as error:
+        cause = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
+        helper = f"verify {arguments[0]}" if arguments[0] in COMMANDS else "verify"
+        raise InputError(f"{cause[:1].lower()}{cause[1:]}; see `{helper} --help`") from None
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    if not arguments:
+        raise InputError("no model given; try `verify MODEL --eps E --k K --delta D`, or `verify --help`")
+    first = arguments[0]
+    if first in (*COMMANDS, *_HELP, "--version"):
+        return arguments
+    if first.isalpha() and not os.path.exists(first):
+        nearest = difflib.get_close_matches(first.lower(), COMMANDS, n=1)
+        remedy = f"did you mean `verify {nearest[0]}`?" if nearest else "see `verify --help`"
+        raise InputError(f"{first!r} is neither a command nor a file; {remedy}")
+    return ["robustness", *arguments]

@@ -1,0 +1,45 @@
+"""Numbers for people: short, yet never rounded across the threshold that they are compared with."""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from math import isfinite
+
+_DIGITS = range(3, 18)  # 17 digits tell any two floats apart
+
+
+def exact(value: float) -> str:
+    """The shortest text that reads back as this float."""
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def percent(share: float) -> str:
+    return f"{Decimal(exact(share)).scaleb(2):f}%"
+
+
+def bounds(lower: float, estimate: float | None, upper: float, eps: float) -> tuple[str, str | None, str]:
+    """The bounds rounded outward, each still on its own side of eps, and the estimate between them."""
+    for digits in _DIGITS:
+        low, high = _rounded(lower, digits, ROUND_FLOOR), _rounded(upper, digits, ROUND_CEILING)
+        if (low > eps, high > eps) == (lower > eps, upper > eps):
+            break
+    return exact(low), None if estimate is None else exact(_rounded(estimate, digits)), exact(high)
+
+
+def against(value: float, threshold: float) -> str:
+    """The value with enough digits to show whether it exceeds the threshold."""
+    candidates = (_rounded(value, digits) for digits in _DIGITS[1:])
+    return exact(next((near for near in candidates if (near > threshold) == (value > threshold)), value))
+
+
+def apart(a: float, b: float) -> tuple[str, str]:
+    """Two values with enough digits to show their difference to within 1%."""
+    for digits in _DIGITS[2:]:
+        near_a, near_b = _rounded(a, digits), _rounded(b, digits)
+        if abs((near_b - near_a) - (b - a)) <= abs(b - a) / 100:
+            break
+    return exact(near_a), exact(near_b)
+
+
+def _rounded(value: float, digits: int, rounding: str = ROUND_HALF_EVEN) -> float:
+    if not isfinite(value):
+        return value
+    return float(Context(prec=digits, rounding=rounding).create_decimal(exact(value)))

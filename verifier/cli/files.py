@@ -1,0 +1,37 @@
+"""Files that a command writes: checked before the work starts, and never left half written."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from frontends.errors import InputError
+
+
+def check_target(flag: str, path: str, inputs: Iterable[str]) -> None:
+    """Refuse a path that cannot be written, or that is one of the command's `inputs`."""
+    if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        raise InputError(f"{flag} {path!r} is not a regular file; give a file's name")
+    if os.path.exists(path) and any(os.path.exists(read) and os.path.samefile(path, read) for read in inputs):
+        raise InputError(f"{flag} would overwrite {path}, which this command reads; choose another name")
+    try:
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+    except OSError as error:
+        raise InputError(f"{flag}: cannot write {path}: {error.strerror}; choose another folder") from error
+
+
+def write_whole(path: str, text: str) -> None:
+    """Replace the file in one step. On any failure it stays as it was."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".verify-{secrets.token_hex(8)}")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,115 @@
+"""From the flags that describe the inputs to a distribution."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from frontends.data.dataset import Dataset
+from frontends.data.features import TableOptions
+from frontends.data.messages import counted
+from frontends.data.reader import read_dataset
+from frontends.errors import InputError
+from frontends.network import Network
+from frontends.vnnlib import input_box, read_vnnlib
+from verifier import distributions
+from verifier.cli import values
+from verifier.distributions import Distribution
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """The flags that go with `--data`."""
+
+    scale: str | None
+    bounds: str | None
+    fit: Literal["normal", "mixture"] | None
+    table: TableOptions
+    seed: int
+
+    def given(self) -> list[str]:
+        flags = {"--data-scale": self.scale, "--bounds": self.bounds, "--fit": self.fit}
+        return [flag for flag, value in flags.items() if value is not None] + self.table.given()
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`distribution` is None if the user gave none. The `one_hot` inputs must stay fixed."""
+
+    distribution: Distribution | None
+    one_hot: tuple[int, ...] = ()
+    account: tuple[str, ...] = ()
+    """Lines that tell the user how their file was understood."""
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return None if self.distribution is None else self.distribution._names
+
+
+def read_inputs(network: Network, flags: Mapping[str, list[str] | None], data: DataOptions) -> Inputs:
+    """`flags` holds the values given for each flag that chooses a distribution."""
+    chosen = [(flag, text) for flag, texts in flags.items() for text in texts or ()]
+    if len(chosen) > 1:
+        raise InputError(
+            f"{chosen[0][0]} and {chosen[1][0]} each give a distribution; keep one (--dist can give each "
+            "input its own law)"
+        )
+    match chosen:
+        case [("--data", path)]:
+            return _data(path, network, data)
+        case _ if data.given():
+            raise InputError(f"{data.given()[0]} has no effect without --data; add that, or leave it out")
+        case [("--uniform", text)]:
+            return Inputs(distributions.Uniform(*values.interval("--uniform", text)))
+        case [("--normal", text)]:
+            return Inputs(distributions.Normal(*values.numbers("--normal", text, "MEAN,STD", 2)))
+        case [("--region", path)]:
+            specification = read_vnnlib(path)
+            box = distributions.Uniform(*input_box(specification, network.input_size))
+            return Inputs(distributions.with_source(box, path, specification.sha256))
+        case [("--dist", path)]:
+            return Inputs(distributions.read_distribution(path))
+    return Inputs(None)
+
+
+def _data(path: str, network: Network, options: DataOptions) -> Inputs:
+    if options.fit and options.bounds is not None:
+        raise InputError("--bounds cuts the balls around rows, and --fit replaces those; keep one of them")
+    if options.fit and options.table.categorical:
+        raise InputError(
+            "--fit needs continuous inputs, and --categorical gives one-hot ones; keep one of them"
+        )
+    bounds = None if options.bounds is None else values.interval("--bounds", options.bounds)
+    scale = (1.0, 1.0) if options.scale is None else values.ratio("--data-scale", options.scale)
+
+    shape = network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
+    dataset = read_dataset(path, shape, options.table)
+    rows = dataset.rows
+    numeric = np.ones(network.input_size, dtype=bool)
+    numeric[list(dataset.one_hot)] = False
+    if scale != (1, 1):
+        with np.errstate(over="ignore"):  # the distribution refuses what overflows
+            np.multiply(rows, scale[0], out=rows, where=numeric)
+            np.divide(rows, scale[1], out=rows, where=numeric)
+    rows.flags.writeable = False  # which spares the distribution a copy
+
+    distribution: Distribution
+    if options.fit:
+        distribution = distributions.fit(rows, options.fit, options.seed)
+    elif bounds and dataset.one_hot:
+        limits = np.where(numeric, bounds[0], 0), np.where(numeric, bounds[1], 1)
+        distribution = distributions.Data(rows, bounds=limits)
+    else:
+        distribution = distributions.Data(rows, bounds=bounds)
+    return Inputs(
+        distributions.with_source(distribution, dataset.source, dataset.sha256, dataset.names),
+        dataset.one_hot,
+        _account(dataset),
+    )
+
+
+def _account(dataset: Dataset) -> tuple[str, ...]:
+    rows = dataset.rows
+    extent = f"{counted(len(rows), 'row')}, with values from {rows.min():g} to {rows.max():g}"
+    return (f"{dataset.source}: {extent}", *(f"  {note}" for note in dataset.notes))

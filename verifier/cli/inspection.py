@@ -1,0 +1,59 @@
+"""`verify inspect`."""
+
+from typing import TYPE_CHECKING
+
+import verifier
+from verifier.cli import options
+from verifier.cli.layout import Entry, columns, entries
+from verifier.cli.status import Status
+from verifier.cli.streams import show
+from verifier.cli.wording import head_in_words
+
+if TYPE_CHECKING:
+    from frontends.network import Port
+    from verifier.summary import Summary
+
+
+def inspect(
+    model: options.Model,
+    output: options.Output = None,
+    head: options.Head = "as-is",
+    json: options.Json = False,
+) -> Status:
+    """Show what the verifier sees in a model."""
+    summary = verifier.inspect(verifier.load(model, output=output or (), head=head))
+    show(*([summary.to_json()] if json else _describe(summary)))
+    return Status.OK
+
+
+def _describe(summary: "Summary") -> list[str]:
+    operators = ", ".join(f"{count} {name}" for name, count in sorted(summary.operators.items()))
+    facts: list[Entry] = [
+        ("sha256", summary.sha256),
+        *(("weights", f"{name}, sha256 {digest}") for name, digest in summary.external_sha256.items()),
+        ("format", f"opset {summary.opset}" + (f", from {summary.producer}" if summary.producer else "")),
+        *(("input", _port(port)) for port in summary.inputs),
+        *(("output", _port(port)) for port in summary.outputs),
+        ("head", head_in_words(summary.head, summary.softmax)),
+        ("operators", operators),
+    ]
+    if summary.unsupported:
+        facts.append(("outside IR", "; ".join(summary.unsupported)))
+    else:
+        facts += [("layers", _layers(summary))]
+    return [summary.name, *entries([*facts, *(("note", note) for note in summary.notes)])]
+
+
+def _port(port: "Port") -> str:
+    chosen = "" if port.indices is None else f", entries {', '.join(map(str, port.indices))}"
+    return f"{port.name}: {port.dtype} {list(port.shape)}{chosen}"
+
+
+def _layers(summary: "Summary") -> list[str]:
+    rows = [["", "kind", "reads", "size", "neurons", "parameters", "name"]]
+    for number, layer in enumerate(summary.layers, start=1):
+        sources = ", ".join(str(source or "input") for source in layer.sources)
+        counts = (f"{count:,}" if count else "" for count in (layer.size, layer.neurons, layer.parameters))
+        rows.append([str(number), layer.kind, sources, *counts, layer.name])
+    rows.append(["", "in all", "", "", f"{summary.neurons:,}", f"{summary.parameters:,}", ""])
+    return columns(rows, right={0, 3, 4, 5})

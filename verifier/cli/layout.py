@@ -1,0 +1,36 @@
+"""Labelled lines and aligned columns."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Collection, Sequence
+
+from verifier.cli.streams import printable
+
+Entry = tuple[str, str | list[str]]
+"""A label with prose, or with lines that must stay as they are."""
+
+
+def entries(items: Sequence[Entry]) -> list[str]:
+    """Prose is wrapped on a terminal only, so that in a log each fact is one line."""
+    margin = 4 + max(len(label) for label, _ in items)
+    on_terminal = sys.stdout is not None and sys.stdout.isatty()
+    room = max(30, shutil.get_terminal_size().columns - margin - 1) if on_terminal else sys.maxsize
+    lines = []
+    for label, content in items:
+        if isinstance(content, str):
+            content = textwrap.wrap(printable(content), room, break_long_words=False, break_on_hyphens=False)
+        lines += [f"  {'' if i else label}".ljust(margin) + line for i, line in enumerate(content)]
+    return lines
+
+
+def columns(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:
+    """Rows with their cells aligned: to the left, but for the columns in `right`."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row)
+        ).rstrip()
+        for row in cells
+    ]

@@ -1,0 +1,112 @@
+"""What a user sees, and can do, while a search runs."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from verifier.cli.status import Status
+from verifier.cli.streams import tell
+from verifier.cli.wording import bounds_in_words
+from verifier.results import Progress
+
+_ECHO = (
+    0.1  # seconds in which a second SIGINT is the same key press, passed on by a wrapper such as `timeout`
+)
+
+
+@contextmanager
+def cancel_on_interrupt() -> Iterator[threading.Event]:
+    """An event that Ctrl-C sets. A second Ctrl-C ends the process."""
+    cancel = threading.Event()
+    pressed: list[float] = []
+
+    def interrupt(*_: object) -> None:
+        pressed.append(time.monotonic())
+        if len(pressed) == 1:
+            cancel.set()
+        elif pressed[-1] - pressed[0] > _ECHO:
+            os._exit(Status.INTERRUPTED)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield cancel
+        return
+    previous = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield cancel
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+@contextmanager
+def live_bounds(
+    eps: float, cancel: threading.Event, preface: Sequence[str]
+) -> Iterator[Callable[[Progress], None]]:
+    """A callback for progress, which a thread of its own shows on standard error if the search lasts.
+
+    The `preface` waits for a second too, or for the result, so that a refused question gets just one line.
+    """
+    start = time.monotonic()
+    done = threading.Event()
+    latest: Progress | None = None
+
+    def record(progress: Progress) -> None:
+        nonlocal latest
+        latest = progress
+
+    def line() -> str:
+        seconds = f"{time.monotonic() - start:.0f} s"
+        if cancel.is_set():
+            return f"{seconds}: stopping; Ctrl-C again to end at once"
+        if latest is None:
+            return f"{seconds}: starting"
+        work = latest.work
+        counts = {"pairs": work.samples, "cells": work.cells, "polyhedra": work.polyhedra}
+        effort = "".join(f"; {count:,} {noun}" for noun, count in counts.items() if count)
+        return f"{seconds}: p is {bounds_in_words(latest.probability, eps)}{effort}"
+
+    def show() -> None:
+        nonlocal preface
+        if not done.wait(1):
+            tell(*preface)
+            preface = ()
+            on_terminal = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+            (_redraw if on_terminal else _log)(line, done)
+
+    display = threading.Thread(target=show, daemon=True)
+    display.start()
+    try:
+        yield record
+    finally:
+        done.set()
+        display.join()
+    tell(*preface)
+
+
+def _log(line: Callable[[], str], done: threading.Event) -> None:
+    pause = 2
+    while not done.wait(pause):
+        tell(line())
+        pause = min(2 * pause, 60)
+
+
+def _redraw(line: Callable[[], str], done: threading.Event) -> None:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    live = Live(
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    with suppress(OSError), live:
+        live.console.show_cursor()  # a second Ctrl-C leaves no time to bring it back
+        while not done.is_set():
+            live.update(Text(line(), no_wrap=True, overflow="ellipsis"), refresh=True)
+            done.wait(0.2)

@@ -1,0 +1,15 @@
+"""Exit statuses."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    OK = 0
+    VIOLATED = 1
+    BAD_INPUT = 2
+    UNDECIDED = 3
+    FAILURE = 4
+    INTERRUPTED = 130
+
+
+OF_VERDICT = {"holds": Status.OK, "violated": Status.VIOLATED, "unknown": Status.UNDECIDED}

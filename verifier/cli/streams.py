@@ -1,0 +1,43 @@
+"""Results go to standard output and messages to standard error, as plain text."""
+
+import errno
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
+
+
+def show(*lines: str) -> None:
+    """Print a result. Raises OSError if it cannot be delivered."""
+    _write(sys.stdout, lines)
+
+
+def flush() -> None:
+    _write(sys.stdout, ())
+
+
+def tell(*lines: str) -> None:
+    """Print a message. Losing one does not change the outcome."""
+    with suppress(OSError):
+        _write(sys.stderr, lines)
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelt out, so that a name cannot break a line or steer a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _write(stream: TextIO | None, lines: Sequence[str]) -> None:
+    if stream is None:
+        raise OSError(errno.EBADF, "the output is closed")
+    text = "".join(printable(line) + "\n" for line in lines)
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError:
+        # Python flushes once more as it ends, and a second failure would replace the exit status.
+        with open(os.devnull, "w") as sink:
+            os.dup2(sink.fileno(), stream.fileno())
+        raise

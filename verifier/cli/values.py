@@ -1,0 +1,34 @@
+"""Numbers in the values of flags."""
+
+from math import isfinite
+
+from frontends.errors import InputError
+
+
+def numbers(flag: str, text: str, form: str, count: int | None = None) -> list[float]:
+    """Finite numbers between commas. `form` tells the user what was expected."""
+    try:
+        values = [float(part) for part in text.split(",")]
+    except ValueError:
+        values = []
+    if not values or count not in (None, len(values)) or not all(map(isfinite, values)):
+        raise InputError(f"cannot read {flag} {text!r}; give {form}, with finite numbers and decimal points")
+    return values
+
+
+def interval(flag: str, text: str) -> tuple[float, float]:
+    low, high = numbers(flag, text, "LO,HI", 2)
+    if low >= high:
+        raise InputError(f"{flag} {text} leaves no room; give LO,HI with LO below HI")
+    return low, high
+
+
+def ratio(flag: str, text: str) -> tuple[float, float]:
+    """`F` or `A/B`, as numerator and denominator: dividing by 255 is not multiplying by a rounded 1/255."""
+    top, slash, bottom = text.partition("/")
+    (numerator,), (denominator,) = (
+        numbers(flag, part, "F or A/B", 1) for part in (top, bottom if slash else "1")
+    )
+    if numerator == 0 or denominator == 0:
+        raise InputError(f"{flag} {text} would wipe out the data; give a factor such as 1/255")
+    return numerator, denominator

@@ -1,0 +1,120 @@
+"""What the verifier sees in a model."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+
+from frontends.ir import Affine, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.network import Head, Network, Port
+from verifier.results import SCHEMA
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A step of the IR. It reads `sources`: 0 is the input, and i is the result of the i-th layer."""
+
+    kind: str
+    name: str
+    sources: tuple[int, ...]
+    size: int
+    neurons: int
+    """The entries that are not affine in the sources."""
+    parameters: int
+    """The constants of an affine layer, as the IR stores them."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A model's ports, origin and layers. The counts are None for a model outside the IR."""
+
+    name: str
+    sha256: str
+    external_sha256: Mapping[str, str]
+    opset: int
+    producer: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    head: Head
+    softmax: bool
+    """Whether the chosen outputs, after `head`, are those of a Softmax."""
+    operators: Mapping[str, int]
+    unsupported: tuple[str, ...]
+    """The operators that keep the model outside the IR."""
+    layers: tuple[Layer, ...]
+    neurons: int | None
+    parameters: int | None
+    piecewise_linear: bool | None
+    notes: tuple[str, ...]
+    """What follows for a verification."""
+
+    def to_json(self) -> str:
+        """One JSON object."""
+        return json.dumps({"schema": SCHEMA, **asdict(self)})
+
+
+def summarise(network: Network) -> Summary:
+    graph = network._graph
+    steps = () if graph is None else graph.steps
+    layers = tuple(
+        Layer(_kind(s.node), s.name, s.sources, s.node.size, _neurons(s.node), _parameters(s.node))
+        for s in steps
+    )
+    curved = sorted({_kind(step.node) for step in steps if isinstance(step.node, Smooth | Softmax)})
+    return Summary(
+        name=network.name,
+        sha256=network.sha256,
+        external_sha256=dict(network._external_sha256),
+        opset=network._opset,
+        producer=network._producer,
+        inputs=network.inputs,
+        outputs=network.outputs,
+        head=network.head,
+        softmax=network._ends_in_softmax,
+        operators=dict(network._operators),
+        unsupported=network._unsupported,
+        layers=layers,
+        neurons=None if graph is None else sum(layer.neurons for layer in layers),
+        parameters=None if graph is None else sum(layer.parameters for layer in layers),
+        piecewise_linear=None if graph is None else not curved,
+        notes=_notes(network, curved),
+    )
+
+
+def _kind(node: Node) -> str:
+    match node:
+        case Affine(operators):
+            return " + ".join(type(operator).__name__.lower() for operator in operators)
+        case Hinge() if node.is_relu:
+            return "relu"
+        case Smooth(function):
+            return function
+        case Softmax(log=True):
+            return "log softmax"
+    return type(node).__name__.lower()
+
+
+def _neurons(node: Node) -> int:
+    return node.size if isinstance(node, Hinge | Maximum | Smooth | Softmax) else 0
+
+
+def _parameters(node: Node) -> int:
+    if isinstance(node, Affine):
+        return node.bias.size + sum(operator.weights.size for operator in node.operators)
+    return node.size if isinstance(node, Scale) else 0
+
+
+def _notes(network: Network, curved: list[str]) -> tuple[str, ...]:
+    if network._graph is None:
+        reach = (
+            f"The model is outside the IR, so onnxruntime evaluates it, in {network._precise.precision}. "
+            "A verdict can only be statistical, and a counterexample is replayed only."
+        )
+    elif curved:
+        reach = (
+            f"Not piecewise linear, because of {', '.join(curved)}. Bounds can still give a proof, "
+            "but polyhedra and z3 cannot decide it exactly."
+        )
+    else:
+        reach = "Piecewise linear: bounds, polyhedra and z3 all apply, so a verdict can be a proof."
+    head = "The outputs are those of a Softmax; with the head `logits`, k applies to its inputs instead."
+    return (reach, head) if network._ends_in_softmax else (reach,)
