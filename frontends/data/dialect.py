@@ -37,7 +37,7 @@ class Dialect:
     sample: list[Record]
 
 
-def detect(source: Source) -> Dialect:
+def detect(source: Source, header: bool | None) -> Dialect:
     """The delimiter that gives most of the first rows one width; of several, the one that yields numbers."""
     lines = _first_lines(source)
     whole = Dialect(None, 1, list(records(lines, None, source.name)))
@@ -45,28 +45,34 @@ def detect(source: Source) -> Dialect:
         raise InputError(f"{source.name} has only blank lines; check that it was written in full")
     trials = (_try(delimiter, lines) for delimiter in DELIMITERS)
     best = max((trial for trial in trials if trial), key=_merit, default=whole)
-    return whole if best.delimiter == "," and _is_one_column(whole.sample) else best
+    return whole if best.delimiter == "," and header is not False and _is_one_column(whole.sample) else best
 
 
 def records(lines: Iterable[str], delimiter: str | None, name: str) -> Iterator[Record]:
-    """The rows that are not blank."""
+    """The rows that have content."""
     if delimiter in (None, "\t", " "):
         # These files seldom follow a rule for quotes, so a stray one must not swallow the lines after it.
         rows = ((number, _split(line, delimiter)) for number, line in enumerate(lines, start=1))
-        yield from (Record(number, cells) for number, cells in rows if any(cells))
+        yield from (Record(number, cells) for number, cells in rows if _has_content(cells))
         return
     trimmed = (line.rstrip(" \n") + "\n" for line in lines)
     reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
         for row in reader:
-            if any(cells := list(map(str.strip, row))):
+            if _has_content(cells := list(map(str.strip, row))):
                 yield Record(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"{name}, line {line}: stray quotes or an overlong cell ({error}); correct the line"
         ) from error
+
+
+def _has_content(cells: list[str]) -> bool:
+    """Whether the row is neither blank nor a rule, such as `|---|---|` under a header."""
+    first = next(filter(None, cells), "")
+    return any(cell.strip("-:+") for cell in cells) if "---" in first else bool(first)
 
 
 def _split(line: str, delimiter: str | None) -> list[str]:
@@ -100,24 +106,25 @@ def _try(delimiter: str, lines: list[str]) -> Dialect | None:
     # Later rows outvote a title, and rows with numbers outvote prose.
     with_numbers = [record for record in sample if any(map(is_number, record.cells))]
     voters = with_numbers if 2 * len(with_numbers) >= len(sample) else sample
-    widths = Counter(len(record.cells) for record in reversed(voters))
-    width = max(widths, key=lambda width: (widths[width], width > 1), default=1)
+    widths, overall = (Counter(len(cells) for _, cells in reversed(group)) for group in (voters, sample))
+    width = max(widths, key=lambda width: (widths[width], overall[width], width > 1), default=1)
     if width == 1 or (delimiter == " " and 2 * widths[width] <= len(voters)):
         return None
     return Dialect(delimiter, width, sample)
 
 
-def _merit(dialect: Dialect) -> tuple[bool, float, int]:
-    """Whether most rows have one width, the share of numbers in them, and how many they are."""
+def _merit(dialect: Dialect) -> tuple[bool, bool, float, int]:
+    """Whether most rows have one width, whether all do, the share of numbers in them, and their count."""
     rows = [record.cells for record in dialect.sample if len(record.cells) == dialect.width]
-    filled = [cell for row in rows for cell in row if cell]
-    regular = 2 * len(rows) > len(dialect.sample) - _TITLE_ALLOWANCE
+    filled = [cell for row in rows[len(rows) // 2 :] for cell in row if cell]
+    most = 2 * len(rows) > len(dialect.sample) - _TITLE_ALLOWANCE
+    every = len(rows) == len(dialect.sample)
     numbers = sum(map(is_number, filled)) / len(filled)
     if dialect.delimiter != " ":
-        return regular, numbers, len(rows)
+        return most, every, numbers, len(rows)
     # Spaces also split `a, b, c` evenly, but leave the true delimiter behind. And they never win a tie.
     torn = any(cell.endswith(tuple(DELIMITERS)) for cell in rows[-1])
-    return regular and not torn, numbers, 0
+    return most and not torn, every, numbers, 0
 
 
 def _is_one_column(lines: list[Record]) -> bool:

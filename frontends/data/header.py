@@ -18,13 +18,13 @@ def first_row(sample: Sequence[Record], width: int) -> int:
     candidates = []
     for place, (_, cells) in enumerate(sample[: MAX_TITLE + 1]):
         if len(cells) != width:
-            if all(is_number(cell) or is_missing(cell) for cell in cells):
+            if len(cells) > 1 and all(is_number(cell) or is_missing(cell) for cell in cells):
                 break  # a short or long row of data, which must be refused and not skipped
             continue
         if _is_caption(cells, numeric):
             continue
         candidates.append(place)
-        if not numeric or any(is_number(cells[column]) for column in numeric):
+        if not _words(cells, numeric):
             break
     # A title can have the table's width by chance. Then the names are in the row after a blank line.
     for place in reversed(candidates[1:]):
@@ -35,34 +35,35 @@ def first_row(sample: Sequence[Record], width: int) -> int:
 
 def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
     """Whether `first` names the columns of the rows in `body`. Refuses where it could be either."""
-    numeric = _numeric_columns(body)
     if not body:
         return not any(map(is_number, first.cells))
-    if numeric:
-        if _is_text(first.cells, numeric):
-            return True
-        words = [
-            first.cells[i]
-            for i in numeric
-            if not is_number(first.cells[i]) and not is_missing(first.cells[i])
-        ]
-        if words:
-            raise _doubt(first, name, f"{quoted(words[0])} stands above numbers, but so do numbers")
-        if _counts_columns(first.cells, body):
-            raise _doubt(first, name, "it counts up like column numbers")
+    numeric = _numeric_columns(body)
+    if _is_text(first.cells, numeric):
+        return True
+    if words := _words(first.cells, numeric):
+        raise _doubt(first, name, f"{quoted(words[0])} stands above numbers, but so do numbers")
+    if _counts_columns(first.cells, body):
+        raise _doubt(first, name, "it counts up like column numbers")
+    columns = {i: {row[i] for row in body} for i in sorted(set(range(len(first.cells))) - set(numeric))}
+    if any(first.cells[i] and first.cells[i] in values for i, values in columns.items()):
         return False
-    columns = list(zip(*body, strict=True))
-    if any(cell and cell in column for cell, column in zip(first.cells, columns, strict=True)):
-        return False
-    if any(4 * len(set(column)) <= len(column) for column in columns):
-        return True  # a value of a column of few categories would have come again
-    raise _doubt(first, name, "all rows are text")
+    # In a column of few categories, the first row's would have come again.
+    unseen = [
+        first.cells[i] for i, values in columns.items() if first.cells[i] and 4 * len(values) <= len(body)
+    ]
+    if unseen and numeric:
+        raise _doubt(first, name, f"it has numbers, but {quoted(unseen[0])} does not occur below it")
+    if not unseen and not numeric:
+        raise _doubt(first, name, "all rows are text")
+    return bool(unseen)
 
 
 def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
-    """Without a header, a line of several cells above the table may be a header or row of the wrong width."""
-    if title and sum(map(bool, title[-1].cells)) > 1 and not title[-1].cells[0].startswith("#"):
-        line, cells = title[-1]
+    """Without a header, the line above the table may be a header or a row of the wrong width."""
+    if not title or title[-1].cells[0].startswith("#"):
+        return
+    line, cells = title[-1]
+    if sum(map(bool, cells)) > 1 or is_number(cells[0]):
         raise InputError(
             f"{name}, line {line}: {counted(sum(map(bool, cells)), 'cell')} above rows of {width:,}; "
             "correct the line, or add --no-header if it is a title"
@@ -74,9 +75,13 @@ def _numeric_columns(rows: Sequence[list[str]]) -> list[int]:
     return [i for i, cells in enumerate(present) if 2 * sum(map(is_number, cells)) > len(cells)]
 
 
+def _words(cells: list[str], numeric: list[int]) -> list[str]:
+    """The text that stands above columns of numbers."""
+    return [cells[i] for i in numeric if not is_number(cells[i]) and not is_missing(cells[i])]
+
+
 def _is_text(cells: list[str], numeric: list[int]) -> bool:
-    above = [cells[column] for column in numeric]
-    return not any(map(is_number, above)) and not all(map(is_missing, above))
+    return bool(_words(cells, numeric)) and not any(is_number(cells[i]) for i in numeric)
 
 
 def _is_caption(cells: list[str], numeric: list[int]) -> bool:

@@ -49,7 +49,7 @@ class Table:
 
 def read_table(source: Source, *, header: bool | None = None, names: Sequence[str] = ()) -> Table:
     """Find a table's form. `header` says whether its first row is names; `names` are used in any case."""
-    found = dialect.detect(source)
+    found = dialect.detect(source, header)
     span = _span(found)
     sample = [_trimmed(record, span) for record in found.sample]
     place = first_row(sample, len(span))

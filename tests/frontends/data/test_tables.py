@@ -48,6 +48,9 @@ FORMS = {
     "title": "Sensor readings; March\nexported by the lab\n\n" + CLEAN,
     "padded title": "Readings,,\nRows:,3,\n,,\n" + CLEAN,
     "title as wide as the table": "Readings, March, lab\n\n" + CLEAN,
+    "title with a number": "Rows,3,in all\n2024\n\n" + CLEAN,
+    "markdown": "|a|b|c|\n|---|:---:|---|\n"
+    + "".join(f"| {r} |\n" for r in with_delimiter(" | ").splitlines()[1:]),
     "title above spaces": "Readings of the lab today\n" + with_delimiter(" "),
     "excel's delimiter line": "sep=;\n" + with_delimiter(";"),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
@@ -82,6 +85,10 @@ def test_no_header(read, text):
 @pytest.mark.parametrize("text", ["x\n1,5\n2\n3,25\n", "1.5\n2\n3.25", "top speed\n1.5\n2\n3.25\n"])
 def test_one_column(read, text):
     assert read(text, 1).rows.tolist() == [[1.5], [2], [3.25]]
+
+
+def test_no_header_tells_a_title_from_the_name_of_one_column(read):
+    assert read("Readings\n1,5\n3,4\n", 2, header=False).rows.tolist() == [[1, 5], [3, 4]]
 
 
 def test_one_row(read):
@@ -146,6 +153,9 @@ def test_lines_are_counted_through_quoted_breaks(read):
         (CLEAN + '1,"2,3\n4,5,6\n', {}, "line 5: stray quotes"),
         (CLEAN + CLEAN, {}, "line 5, column 'a': 'a'"),
         ("1,2\n" + BODY, {}, "line 1: 2 cells"),
+        ("1\n" + BODY, {}, "line 1: 1 cell"),
+        ("a\tb\tc\n1\t\t2\n3\t\t4\n", {}, "line 2, column 'b': '' is a missing value"),
+        ("400,410,420,kind\n" + "1,5,2,x\n" * 4, {"label": ["3"]}, "'kind' does not occur below"),
         ("a,b\n" + BODY, {}, "line 1: 2 cells above rows of 3"),
         ("a,b\n" + BODY, {"header": True}, "line 1: 2 cells"),
         ("1,oops,3\n" + BODY, {}, "'oops' stands above numbers"),
