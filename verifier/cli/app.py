@@ -2,6 +2,7 @@
 
 import difflib
 import os
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -12,7 +13,7 @@ from verifier.cli.robustness import robustness
 from verifier.cli.status import Status
 from verifier.cli.streams import show
 
-COMMANDS = {"robustness": robustness, "inspect": inspect}
+COMMANDS: dict[str, Callable[..., Status]] = {"robustness": robustness, "inspect": inspect}
 
 _HELP = ["-h", "--help"]
 

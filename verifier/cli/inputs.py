@@ -1,7 +1,10 @@
 """From the flags that describe the inputs to a distribution."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -67,10 +70,19 @@ def read_inputs(network: Network, flags: Mapping[str, list[str] | None], data: D
         case [("--region", path)]:
             specification = read_vnnlib(path)
             box = distributions.Uniform(*input_box(specification, network.input_size))
-            return Inputs(distributions.with_source(box, path, specification.sha256))
+            return Inputs(distributions.with_source(box, path=path, sha256=specification.sha256))
         case [("--dist", path)]:
-            return Inputs(distributions.read_distribution(path))
+            return Inputs(_laws(path))
     return Inputs(None)
+
+
+def _laws(path: str) -> Distribution:
+    distribution = distributions.read_distribution(path)
+    if not os.path.isfile(path):  # a pipe cannot be read again for its hash
+        return distribution
+    return distributions.with_source(
+        distribution, path=path, sha256=sha256(Path(path).read_bytes()).hexdigest()
+    )
 
 
 def _data(path: str, network: Network, options: DataOptions) -> Inputs:
@@ -102,11 +114,14 @@ def _data(path: str, network: Network, options: DataOptions) -> Inputs:
         distribution = distributions.Data(rows, bounds=limits)
     else:
         distribution = distributions.Data(rows, bounds=bounds)
-    return Inputs(
-        distributions.with_source(distribution, dataset.source, dataset.sha256, dataset.names),
-        dataset.one_hot,
-        _account(dataset),
+    distribution = distributions.with_source(
+        distribution,
+        path=dataset.source,
+        sha256=dataset.sha256,
+        names=dataset.names,
+        fitted=bool(options.fit),
     )
+    return Inputs(distribution, dataset.one_hot, _account(dataset))
 
 
 def _account(dataset: Dataset) -> tuple[str, ...]:

@@ -1,0 +1,39 @@
+import hashlib
+import json
+from pathlib import Path
+
+
+def test_layers_and_counts(verify):
+    status, out, err = verify("inspect classes.onnx --json")
+    summary = json.loads(out)
+    assert (status, err) == (0, "")
+    assert summary["sha256"] == hashlib.sha256(Path("classes.onnx").read_bytes()).hexdigest()
+    assert (summary["schema"], summary["opset"]) == (1, 13)
+    assert summary["operators"] == {"MatMul": 1, "Relu": 1, "Softmax": 1}
+    assert summary["inputs"] == [{"name": "x", "shape": [1, 2], "dtype": "float32", "indices": None}]
+    assert [layer["kind"] for layer in summary["layers"]] == ["dense", "relu", "softmax"]
+    assert (summary["neurons"], summary["softmax"], summary["piecewise_linear"]) == (4, True, False)
+
+
+def test_the_head_changes_what_is_seen(verify):
+    summary = json.loads(verify("inspect classes.onnx --head logits --json").out)
+    assert (summary["neurons"], summary["softmax"], summary["piecewise_linear"]) == (2, False, True)
+
+
+def test_in_words(verify):
+    out = verify("inspect classes.onnx --output y:1").out
+    for words in ("x: float32 [1, 2]", "entries 1", "1 MatMul, 1 Relu", "Not piecewise linear"):
+        assert words in out
+
+
+def test_a_model_outside_the_ir_says_why_and_what_follows(verify):
+    status, out, _ = verify("inspect wave.onnx")
+    assert status == 0
+    assert "outside IR  Sin" in out
+    assert "only be statistical" in out
+
+
+def test_acas_xu(verify, shared):
+    path = shared / "data" / "nets" / "acasxu" / "ACASXU_run2a_1_1_batch_2000.onnx"
+    summary = json.loads(verify(f"inspect '{path}' --json").out)
+    assert (summary["neurons"], summary["parameters"]) == (300, 13_305)
