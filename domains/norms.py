@@ -22,8 +22,8 @@ def length(vectors: Array, norm: Norm) -> Array:
         return largest
     # Dividing by the largest entry keeps the squares clear of underflow and overflow.
     scale = np.where((largest > 0) & np.isfinite(largest), largest, 1.0)
-    result = scale * np.sqrt(np.square(magnitudes / scale[..., None]).sum(axis=-1))
-    return result
+    euclidean: Array = scale * np.sqrt(np.square(magnitudes / scale[..., None]).sum(axis=-1))
+    return euclidean
 
 
 def length_above(vectors: Array, norm: Norm) -> Array:

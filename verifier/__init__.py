@@ -1,0 +1,57 @@
+"""Decides whether close inputs of a network give close outputs, with probability at least 1 - eps.
+
+The names in `__all__` are the whole public interface. They are imported on first use, so that the command line
+starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from frontends.errors import InputError
+    from frontends.network import Network
+    from verifier.api import inspect, load, verify
+    from verifier.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
+    from verifier.results import Counterexample, Probability, Progress, Region, Result, Work
+    from verifier.summary import Summary
+
+__all__ = [
+    "Counterexample",
+    "Data",
+    "Independent",
+    "InputError",
+    "Mixture",
+    "Network",
+    "Normal",
+    "Probability",
+    "Progress",
+    "Region",
+    "Result",
+    "Sampler",
+    "Summary",
+    "Uniform",
+    "Work",
+    "inspect",
+    "load",
+    "verify",
+]
+
+_HOMES = {
+    "frontends.errors": ("InputError",),
+    "frontends.network": ("Network",),
+    "verifier.api": ("inspect", "load", "verify"),
+    "verifier.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
+    "verifier.results": ("Counterexample", "Probability", "Progress", "Region", "Result", "Work"),
+    "verifier.summary": ("Summary",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'verifier' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

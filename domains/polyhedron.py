@@ -1,0 +1,131 @@
+"""Convex polyhedra, not necessarily closed, kept as exact integer rows. PPL decides what rows alone cannot."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import gcd, inf, isfinite, lcm
+from typing import NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+
+from domains.exact import Rational, float_above
+from domains.interval import Interval
+from domains.linear_programs import Integers, Solver
+from domains.rounding import Array
+
+
+class Row(NamedTuple):
+    """`form[0] + form[1:] . v >= 0`, or `> 0` if strict. In lowest terms, so that equal rows compare equal."""
+
+    form: Integers
+    strict: bool
+
+    @classmethod
+    def of(cls, form: Iterable[Rational], *, strict: bool = False) -> "Row":
+        return cls._reduced(_integers(form)[0], strict)
+
+    @classmethod
+    def _reduced(cls, form: Sequence[int], strict: bool) -> "Row":
+        common = gcd(*form) or 1
+        return cls(tuple(entry // common for entry in form), strict)
+
+    def holds_at(self, point: Sequence[Rational] | Array) -> bool:
+        value = self.form[0] + sum(c * v for c, v in zip(self.form[1:], point, strict=True) if c)
+        return bool(value > 0 if self.strict else value >= 0)
+
+    @property
+    def is_constant(self) -> bool:
+        return not any(self.form[1:])
+
+
+@dataclass(frozen=True)
+class Polyhedron:
+    """The points of `dimension` variables that satisfy every row."""
+
+    dimension: int
+    rows: tuple[Row, ...] = ()
+
+    @classmethod
+    def of(cls, dimension: int, rows: Iterable[Row]) -> "Polyhedron":
+        """Without repeated rows, and rows that always hold."""
+        origin = (0,) * dimension
+        return cls(
+            dimension, tuple(r for r in dict.fromkeys(rows) if not (r.is_constant and r.holds_at(origin)))
+        )
+
+    @classmethod
+    def between(cls, forms: Array, box: Interval, *, strict: bool = False) -> "Polyhedron":
+        """Where each of the rational `forms` lies between the ends of its side of the box."""
+        rows = [
+            Row.of([sign * (form[0] - mpq(end)), *(sign * form[1:])], strict=strict)
+            for sign, ends in ((1, box.lower), (-1, box.upper))
+            for form, end in zip(forms, ends.tolist(), strict=True)
+            if isfinite(end)
+        ]
+        return cls.of(forms.shape[1] - 1, rows)
+
+    def contains(self, point: Sequence[Rational] | Array) -> bool:
+        return all(row.holds_at(point) for row in self.rows)
+
+    def meet(self, other: "Polyhedron") -> "Polyhedron":
+        """The intersection. The one with fewer variables leaves the last ones free."""
+        dimension = max(self.dimension, other.dimension)
+        rows = (
+            Row(row.form + (0,) * (dimension - side.dimension), row.strict)
+            for side in (self, other)
+            for row in side.rows
+        )
+        return Polyhedron(dimension, tuple(dict.fromkeys(rows)))
+
+    def join(self, other: "Polyhedron") -> "Polyhedron":
+        """A polyhedron that holds both: the rows that they share. The convex hull would cost far more."""
+        shared = set(other.rows)
+        return Polyhedron(self.dimension, tuple(row for row in self.rows if row in shared))
+
+    @property
+    def mentions_last(self) -> bool:
+        return any(row.form[-1] for row in self.rows)
+
+    def preimage(self, value: Iterable[Rational]) -> "Polyhedron":
+        """The points v of one variable fewer for which (v, value(v)) lies here, for an affine form `value`."""
+        form, denominator = _integers(value)
+
+        def substituted(row: Row) -> Row:
+            *kept, last = row.form
+            if not last:
+                return Row(row.form[:-1], row.strict)
+            return Row._reduced(
+                [denominator * a + last * b for a, b in zip(kept, form, strict=True)], row.strict
+            )
+
+        return Polyhedron.of(self.dimension - 1, map(substituted, self.rows))
+
+    def inner_point(self, solver: Solver) -> Array | None:
+        """A point deep inside the strict rows, perhaps approximate. None proves the polyhedron empty."""
+        origin = (0,) * self.dimension
+        if any(row.is_constant and not row.holds_at(origin) for row in self.rows):
+            return None
+        return solver.deepest([r.form for r in self.rows], [r.strict for r in self.rows], self.dimension)
+
+    def is_empty(self, solver: Solver) -> bool:
+        """True only on exact evidence."""
+        return self.inner_point(solver) is None
+
+    def bounds(self, forms: Array, solver: Solver) -> Interval:
+        """The range of each rational form on the closure, rounded outward. Lower > upper if that is empty."""
+
+        def highest(form: Array) -> float:
+            objective, denominator = _integers(form)
+            best = solver.maximise([row.form for row in self.rows], objective)
+            if best is None:
+                return -inf
+            return inf if best.value == inf else float_above(mpq(best.value) / denominator)
+
+        return Interval(np.array([-highest(-f) for f in forms]), np.array([highest(f) for f in forms]))
+
+
+def _integers(form: Iterable[Rational]) -> tuple[Integers, int]:
+    """A rational form as integers over one positive denominator."""
+    entries = [mpq(entry) for entry in form]
+    denominator = lcm(*(int(entry.denominator) for entry in entries))
+    return tuple(int(entry * denominator) for entry in entries), denominator

@@ -1,0 +1,175 @@
+"""The ways in which the search spends its work, but for the cover, and how much each is worth at the moment."""
+
+import numpy as np
+
+from domains.rounding import Array
+from verifier.robustness.exact import Finding
+from verifier.robustness.partition import cells_of
+from verifier.robustness.splitting import NO_AXIS, box_of
+from verifier.robustness.state import SLICE_SECONDS, State
+from verifier.robustness.whole import confine_to_violations, whole_violations
+
+_WITHIN_REACH = 60.0  # nominal seconds of sampling that are worth starting on
+_BACKGROUND = 0.1  # the share of an activity that does not pay now, but may later
+
+
+class Sampling:
+    """Importance sampling in the cells that are left."""
+
+    def __init__(self, state: State, *, can_settle: bool) -> None:
+        self._state, self._can_settle = state, can_settle
+
+    @property
+    def remaining(self) -> float:
+        state = self._state
+        return state.sampler.seconds_to_settle(state.partition.strata) if self._can_settle else np.inf
+
+    def share(self) -> float:
+        """Once sampling can finish for what the rest has cost, it has the lead."""
+        remaining = self.remaining
+        if remaining <= 0.5 + self._state.spent:
+            return 20.0
+        return 1.0 if remaining <= _WITHIN_REACH else _BACKGROUND
+
+    def step(self) -> float:
+        state = self._state
+        seconds = min(self.remaining, state.sampler.spent, SLICE_SECONDS * min(self.share(), 2))
+        return state.sampler.sample(state.partition.strata, seconds)
+
+
+class _Shrinking:
+    """An activity that lowers the mass of the cells, and keeps its share while that saves more than it costs."""
+
+    def __init__(self, state: State, sampling: Sampling) -> None:
+        self._state, self._sampling = state, sampling
+        self._gain, self._cost = 1.0, 0.0
+        self._finished = not state.partition.fits_memory
+
+    def share(self) -> float:
+        if self._finished:
+            return 0.0
+        if self._state.question.eps == 0 and not self._state.cover_failed:
+            return _BACKGROUND
+        return (
+            1.0
+            if self._gain * min(self._sampling.remaining, _WITHIN_REACH) >= self._cost
+            else self._idle_share()
+        )
+
+    def step(self) -> float:
+        state = self._state
+        mass, spent = state.partition.mass, state.spent
+        self._shrink()
+        cost = 2e-3 + state.spent - spent + 1e-7 * len(state.partition.records)
+        self._gain = self._gain / 2 + 1 - state.partition.mass / mass
+        self._cost = self._cost / 2 + cost
+        return cost
+
+    def _idle_share(self) -> float:
+        return _BACKGROUND
+
+    def _shrink(self) -> None:
+        raise NotImplementedError
+
+
+class Splitting(_Shrinking):
+    """Halves the heaviest cells, and drops those on whose hull the forward interpreter bounds the slope by k."""
+
+    def _idle_share(self) -> float:
+        # The first cuts gain nothing, and if sampling is out of reach there is no way but through them.
+        return 0.7 if self._sampling.remaining > _WITHIN_REACH else 2 * _BACKGROUND
+
+    def _shrink(self) -> None:
+        state, partition = self._state, self._state.partition
+        refinable = partition.refinable
+        affordable = max(SLICE_SECONDS / state.slopes.box_seconds / 2, len(refinable) / 64)
+        places = partition.heaviest(int(np.clip(refinable.sum() / 2, 1, max(affordable, 1))), refinable)
+        records = partition.records[places]
+        children = [records[~records["assessed"]], state.splitter.halves(records[records["assessed"]])]
+        partition.replace(places, np.concatenate(children), self._unsafe)
+        self._finished = not partition.refinable.any()
+
+    def _unsafe(self, records: Array) -> Array:
+        if not len(records):
+            return records
+        state, question, cells = self._state, self._state.question, box_of(records)
+        hulls = question.hull(cells_of(records))
+        slopes = state.slopes(hulls)
+        with np.errstate(all="ignore"):
+            own = np.nan_to_num((cells.upper - cells.lower) / (hulls.upper - hulls.lower), nan=1.0)
+        # A cut helps only with the part of the hull's width that is the cell's own, and not delta's.
+        axes = state.splitter.axes(cells, slopes.blame * own, question.law.divisible & (own > 1 / 16))
+        records["axis"], records["undecided"] = (
+            np.where(slopes.undecided > 0, axes, NO_AXIS),
+            slopes.undecided,
+        )
+        records["assessed"], records["tried"] = True, False
+        return records[~(slopes.bound <= question.k)]
+
+
+class Backward(_Shrinking):
+    """Exact analysis: first of the whole support, then of the heaviest cells with few undecided neurons."""
+
+    _FEW = 12
+    _SECONDS = 1.0
+
+    def __init__(self, state: State, sampling: Sampling) -> None:
+        super().__init__(state, sampling)
+        self._begun = False
+
+    def share(self) -> float:
+        share = super().share()
+        return share if share and (not self._begun or self._eligible().any()) else 0.0
+
+    def _eligible(self) -> Array:
+        records = self._state.partition.records
+        eligible: Array = records["assessed"] & ~records["tried"] & (records["undecided"] <= self._FEW)
+        return eligible
+
+    def _shrink(self) -> None:
+        state, partition, exact = self._state, self._state.partition, self._state.exact
+        if exact is None:
+            self._finished = True
+        elif not self._begun:
+            self._begun = True
+            confine_to_violations(state, whole_violations(state, self._SECONDS, 6), self._SECONDS)
+        else:
+            place = partition.heaviest(1, self._eligible())
+            record = partition.records[place]
+            record["tried"] = True
+            partition.replace(place, self._analysed(record))
+
+    def _analysed(self, record: Array) -> Array:
+        """What is left of one cell."""
+        state, exact, cell, part = self._state, self._state.exact, cells_of(record), int(record["part"][0])
+        assert exact is not None
+        if exact.by_regions(state.question.hull(cell)[0], part, self._SECONDS) is Finding.SAFE:
+            return record[:0]
+        first, second = state.question.law.ends(cell)
+        ends, anchors = (first[0], second[0]), cell.box[0]
+        pieces = exact.violations(ends, anchors, part, self._SECONDS, 6)
+        undecided = pieces is None or (len(pieces) and not pieces.exact)
+        if undecided and exact.by_solver(ends, anchors, part, self._SECONDS) is Finding.SAFE:
+            return record[:0]
+        boxes = None if pieces is None else exact.anchor_boxes(pieces, self._SECONDS)
+        return record if boxes is None else state.partition.narrowed(record, boxes)
+
+
+class Probing:
+    """At eps = 0 one pair is enough, so this tries the steepest direction where sampling tries a random one."""
+
+    def __init__(self, state: State, seed: int) -> None:
+        self._state, self._rng = state, np.random.default_rng([seed, 2])
+
+    def share(self) -> float:
+        return 0.5 if self._state.cover_failed else _BACKGROUND
+
+    def step(self) -> float:
+        state, law = self._state, self._state.question.law
+        count = int(np.clip(0.02 / (state.judge.pair_seconds * len(law.moving)), 1, 1024))
+        part = self._rng.integers(law.parts, size=count)
+        points = law.pinned(part)
+        if points is None:
+            pairs, _ = state.partition.strata.draw(count, self._rng)
+            points, part = (pairs.x / 2 + pairs.x_prime / 2)[pairs.accepted], part[pairs.accepted]
+        return state.witnesses.probe(points, np.full(points.shape, np.inf), part) if len(points) else 1e-3

@@ -1,0 +1,50 @@
+"""The time limit and the user's request to stop."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+
+class StoppedError(Exception):
+    """The search must end now, with the bounds that it has."""
+
+    def __init__(self, reason: Literal["timeout", "interrupted"]) -> None:
+        self.reason = reason
+
+
+class Clock:
+    """Only says when to stop. What to do next never depends on it, so that a seed fixes the result."""
+
+    def __init__(self, timeout: float, cancel: threading.Event | None = None) -> None:
+        self.on_tick: Callable[[], None] = lambda: None
+        """Called a few times a second, on the thread that made the clock."""
+        self._started = self._ticked = time.monotonic()
+        self._deadline = self._started + timeout
+        self._cancel = cancel or threading.Event()
+        self._owner = threading.get_ident()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def check(self) -> None:
+        """Raise StoppedError if the time is up or the user has asked to stop."""
+        now = time.monotonic()
+        if self._cancel.is_set():
+            raise StoppedError("interrupted")
+        if now > self._deadline:
+            raise StoppedError("timeout")
+        if now > self._ticked + 0.2 and threading.get_ident() == self._owner:
+            self._ticked = now
+            self.on_tick()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time that does not count toward the limit."""
+        remaining, self._deadline = self._deadline - time.monotonic(), float("inf")
+        try:
+            yield
+        finally:
+            self._deadline = time.monotonic() + remaining

@@ -1,0 +1,95 @@
+"""A confidence sequence for p, from draws that each hit with probability p / q for a known q.
+
+The mass q of the cells being sampled shrinks as the search goes, and may depend on all earlier draws. For any
+tilt t, the product over the draws of
+
+    exp(t hit) / (1 + (p / q) (exp(t) - 1))
+
+is still a martingale with mean 1, and so is any average of such products. By Ville's inequality it ever reaches
+1 / alpha with probability at most alpha. So the values of p at which it has not are a confidence interval at
+all times at once, and the search may look as often as it likes. The likelihoods are exact binomial ones.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from math import log
+
+import numpy as np
+
+from domains.rounding import Array
+
+_TILTS = 2.0 ** np.arange(-11, 6)
+_EVEN = np.full(len(_TILTS), 1 / len(_TILTS))
+# The largest tilt is the test for no hits at all, which is how most verdicts at a small eps are reached.
+_MOSTLY_LARGEST = 0.4 * _EVEN + 0.6 * (np.arange(len(_TILTS)) == len(_TILTS) - 1)
+_MARGIN = 1e-9  # for rounding, in the sums of logarithms and in q
+_LEAST = 1e-300
+
+
+class Tally:
+    """Draws and hits so far. Each of the two bounds fails with probability at most `alpha / 2`."""
+
+    def __init__(self, alpha: float) -> None:
+        self.draws = 0
+        self.hits = 0
+        """Draws that certainly hit. They alone count for the lower bound."""
+        self.possible = 0
+        """Those, and the draws that may have hit. They count for the upper bound."""
+        self._draws_at: Counter[float] = Counter()
+        self._threshold = log(2 / alpha)
+
+    def add(self, mass: float, draws: int, hits: int, possible: int) -> None:
+        self._draws_at[mass] += draws
+        self.draws += draws
+        self.hits += hits
+        self.possible += possible
+
+    @property
+    def exposure(self) -> float:
+        """The number of plain Monte Carlo draws that these are worth."""
+        return sum(draws / mass for mass, draws in self._draws_at.items())
+
+    def lower(self) -> float:
+        rejects = self._test(_TILTS, _EVEN, self.hits)
+        if not self.hits or not rejects(_LEAST):
+            return 0.0
+        return _boundary(rejects, _LEAST, max(self._draws_at)) * (1 - _MARGIN)
+
+    def upper(self) -> float:
+        """Infinite until the draws say more than that p <= q."""
+        rejects = self._test(-_TILTS, _MOSTLY_LARGEST, self.possible)
+        if not self.draws or not rejects(max(self._draws_at)):
+            return float("inf")
+        return _boundary(rejects, max(self._draws_at), _LEAST) * (1 + _MARGIN)
+
+    def exposure_to_settle(self, eps: float) -> float:
+        """A guess at the exposure that will put eps outside the bounds, for planning only."""
+        if eps == 0:
+            return float("inf")
+        rate = self.possible / max(self.exposure, 1)
+        if rate == 0:
+            return (self._threshold - log(_MOSTLY_LARGEST[-1])) / eps
+        divergence = rate * log(rate / eps) - rate + eps
+        return (self._threshold - log(_EVEN[0])) / max(divergence, eps * 1e-6)
+
+    def _test(self, tilts: Array, weights: Array, hits: int) -> Callable[[float], bool]:
+        masses, draws = np.array(list(self._draws_at)), np.array(list(self._draws_at.values()))
+
+        def rejects(p: float) -> bool:
+            rates = np.minimum(p, masses)[:, None] / masses[:, None]
+            # log(1 + rate (exp(t) - 1)), in a form that cancels at neither end.
+            with np.errstate(divide="ignore"):
+                growth = np.logaddexp(np.log1p(-rates), np.log(rates) + tilts)
+            return bool(
+                np.logaddexp.reduce(np.log(weights) + tilts * hits - draws @ growth) >= self._threshold
+            )
+
+        return rejects
+
+
+def _boundary(rejects: Callable[[float], bool], rejected: float, kept: float) -> float:
+    """The rejected value nearest to `kept`. Rejection is monotone in p, so bisection finds it."""
+    for _ in range(32):
+        middle = rejected**0.5 * kept**0.5
+        rejected, kept = (middle, kept) if rejects(middle) else (rejected, middle)
+    return rejected

@@ -1,0 +1,147 @@
+"""The exact analyses of one box or cell, each under a budget: linear regions, the backward step and z3."""
+
+from enum import Enum
+
+import numpy as np
+
+from domains.exact import gain_exceeds, nearest, rational
+from domains.interval import Interval
+from domains.linear_programs import OverBudgetError, Solver
+from domains.polyhedron import Polyhedron, Row
+from domains.powerset import Powerset
+from verifier.robustness.backward import preimage
+from verifier.robustness.clock import Clock
+from verifier.robustness.linear_regions import linear_regions
+from verifier.robustness.product import PairSpace, product
+from verifier.robustness.question import Question
+from verifier.robustness.rational import OPERATION_SECONDS, Folded
+from verifier.robustness.slopes import SlopeBounder
+from verifier.robustness.witness import Witnesses
+
+MOST_INPUTS = 256
+_MOST_PIECES = 512
+
+Ends = tuple[Interval, Interval]
+"""A box that holds x, and one that holds x'."""
+
+
+class Finding(Enum):
+    SAFE = "proved free of violations"
+    UNSAFE = "not free of them: what was found has been offered as a counterexample"
+    UNKNOWN = "over budget"
+
+
+class ExactAnalysis:
+    """For a question whose graph is rational, with at most MOST_INPUTS inputs."""
+
+    def __init__(self, question: Question, slopes: SlopeBounder, witnesses: Witnesses, clock: Clock) -> None:
+        assert question.rational is not None
+        self._question, self._graph = question, question.rational
+        self._slopes, self._witnesses, self._clock = slopes, witnesses, clock
+        self._solver = Solver(clock.check)
+        self.space = PairSpace.of(question)
+        self.polyhedra = 0
+        self.solver_calls = 0
+
+    @staticmethod
+    def applies_to(question: Question) -> bool:
+        return len(question.units) <= MOST_INPUTS and question.rational is not None
+
+    @property
+    def spent(self) -> float:
+        """Nominal seconds so far."""
+        return self._solver.spent
+
+    def close(self) -> None:
+        self._solver.close()
+
+    def folding_seconds(self, undecided: int) -> float:
+        graph = self._graph.graph
+        return 2e-3 * len(graph.steps) + OPERATION_SECONDS * graph.operations * (
+            1 + graph.input_size + undecided / 2
+        )
+
+    def by_regions(self, box: Interval, part: int, seconds: float) -> Finding:
+        """Whether the network is k-Lipschitz on a box."""
+        question, moving = self._question, self._question.law.moving
+        try:
+            with self._solver.budget(seconds):
+                for region, jacobian in linear_regions(self._folded(box), box, self._solver):
+                    self.polyhedra += 1
+                    scaled = jacobian[:, moving] * rational(question.units[moving])
+                    if gain_exceeds(scaled, rational(question.k), question.norm):
+                        if (point := region.inner_point(self._solver)) is not None:
+                            self._witnesses.follow(nearest(point), nearest(scaled), part)
+                        return Finding.UNSAFE
+        except OverBudgetError:
+            return Finding.UNKNOWN
+        return Finding.SAFE
+
+    def violations(
+        self, ends: Ends, anchors: Interval | None, part: int, seconds: float, most_cases: int
+    ) -> Powerset[Polyhedron] | None:
+        """Polyhedra in (x, x') that hold the violating pairs of a cell, or None if that is over budget."""
+        same = all(np.array_equal(a, b) for a, b in zip(*((e.lower, e.upper) for e in ends), strict=True))
+        symmetric = same and (anchors is None or self._question.law.anchor == 0.5)
+        try:
+            with self._solver.budget(seconds):
+                network = self._product(ends, most_cases)
+                target = self.space.violations(network, mirrored=not symmetric)
+                pieces = preimage(
+                    network, target, self.space.pairs(ends, anchors), self._solver, cap=_MOST_PIECES
+                )
+        except OverBudgetError:
+            return None
+        for piece in pieces.pieces[:8]:
+            if not self._witnesses.proves and (point := piece.inner_point(self._solver)) is not None:
+                self._witnesses.offer_exact(point, part)
+        self.polyhedra += len(pieces)
+        return pieces.flat_map(lambda piece: (piece, _swapped(piece))) if symmetric else pieces
+
+    def anchor_boxes(self, pieces: Powerset[Polyhedron], seconds: float) -> Interval | None:
+        """A box around the anchors of each piece, or None if that is over budget."""
+        try:
+            with self._solver.budget(seconds):
+                boxes = [piece.bounds(self.space.anchor, self._solver) for piece in pieces]
+        except OverBudgetError:
+            return None
+        shape = (len(boxes), len(self._question.units))
+        return Interval(
+            np.reshape([b.lower for b in boxes], shape), np.reshape([b.upper for b in boxes], shape)
+        )
+
+    def by_solver(self, ends: Ends, anchors: Interval | None, part: int, seconds: float) -> Finding:
+        """Whether a cell holds a violating pair, according to z3."""
+        from verifier.robustness.smt import ask
+
+        try:
+            with self._solver.budget(seconds):
+                network = self._product(ends, None)
+        except OverBudgetError:
+            return Finding.UNKNOWN
+        self.solver_calls += 1
+        answer = ask(self.space, network, self.space.pairs(ends, anchors), self._clock, seconds)
+        self._solver.spent += 0.02 + answer.seconds
+        if answer.pair is None:
+            return Finding.SAFE if answer.safe else Finding.UNKNOWN
+        self._witnesses.offer_exact(answer.pair, part)
+        return Finding.UNSAFE
+
+    def _product(self, ends: Ends, most_cases: int | None) -> Folded:
+        return product(self._folded(ends[0], most_cases), self._folded(ends[1], most_cases))
+
+    def _folded(self, box: Interval, most_cases: int | None = None) -> Folded:
+        self._solver.charge(2e-3 * len(self._graph.graph.steps))
+        arguments = self._slopes.arguments(self._graph.graph, box)
+        undecided = sum(int(((a.lower < 0) & (a.upper > 0)).sum()) for a in arguments.values())
+        if most_cases is not None and undecided > most_cases:
+            raise OverBudgetError
+        self._solver.charge(self.folding_seconds(undecided))
+        return self._graph.folded(box, arguments, self._clock.check)
+
+
+def _swapped(piece: Polyhedron) -> Polyhedron:
+    """The same pairs with x and x' exchanged."""
+    cut = 1 + piece.dimension // 2
+    rows = (Row((row.form[0], *row.form[cut:], *row.form[1:cut]), row.strict) for row in piece.rows)
+    return Polyhedron(piece.dimension, tuple(rows))

@@ -1,0 +1,153 @@
+"""Decides whether pairs violate the real-valued network: fast for most, and with more care for the doubtful."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from domains.exact import longer, rational
+from domains.interval import Interval
+from domains.norms import length, length_above, length_below
+from domains.rounding import Array, down, gamma, up
+from domains.zonotope import Zonotope
+from frontends.ir import Graph
+from verifier.robustness.forward import Twin, forward
+from verifier.robustness.intervals import VALUES, enclose
+from verifier.robustness.question import Question
+from verifier.robustness.rational import OPERATION_SECONDS
+from verifier.robustness.rounding_errors import with_error
+
+ENCLOSED = "enclosed"
+
+_EXACT_SECONDS = 1.0  # the most rational arithmetic for one batch
+_JITTER = 2.0**-40  # 8,192 times the rounding of float64
+_RUNTIME_SECONDS = (2e-5, 5e-7)  # a guess at onnxruntime's cost for a row, and for each input of it
+
+
+@dataclass
+class Rulings:
+    """For each pair. One that is neither `violates` nor `doubtful` is safe."""
+
+    violates: Array
+    doubtful: Array
+    certain: Array
+    """Whether the ruling rests on exact or outward-rounded arithmetic."""
+    excess: Array
+    """About |y' - y| - k |x' - x|."""
+    seconds: float
+    """The nominal cost of ruling."""
+
+
+class Judge:
+    """Holds no state between batches, so threads can share it."""
+
+    def __init__(self, question: Question) -> None:
+        self._question = question
+        graph = question.graph
+        if graph is None:
+            self.pair_seconds = 2 * (_RUNTIME_SECONDS[0] + _RUNTIME_SECONDS[1] * len(question.units))
+            self.fallback = question.network._precise.precision
+            """The arithmetic of a ruling that is not certain."""
+        else:
+            entries = sum(step.node.size for step in graph.steps)
+            self.pair_seconds = 1e-7 + 1.2e-10 * graph.operations + 4e-9 * entries
+            self.fallback = "float64"
+
+    def __call__(self, x: Array, x_prime: Array) -> Rulings:
+        """Rule on the rows of x and x', which must be finite."""
+        if not len(x):
+            return Rulings(*np.zeros((3, 0), dtype=bool), np.zeros(0), 0.0)
+        with np.errstate(all="ignore"):
+            graph = self._question.graph
+            return self._by_runtime(x, x_prime) if graph is None else self._by_graph(graph, x, x_prime)
+
+    def _by_graph(self, graph: Graph, x: Array, x_prime: Array) -> Rulings:
+        outputs, error = with_error(graph, np.concatenate([x, x_prime]))
+        rulings = self._first_look(x, x_prime, outputs, 2 * error)
+        rulings.doubtful &= (x != x_prime).any(axis=1)
+
+        def reconsider(
+            rule: Callable[..., tuple[Array, Array]], seconds: float, most: int | None = None
+        ) -> Array:
+            open_ = np.flatnonzero(rulings.doubtful)[:most]
+            if len(open_):
+                rulings.violates[open_], rulings.doubtful[open_] = rule(graph, x[open_], x_prime[open_])
+                rulings.seconds += seconds * len(open_)
+            return open_
+
+        reconsider(self._by_intervals, 10 * self.pair_seconds)
+        if rulings.doubtful.any() and self._question.rational is not None:
+            seconds = 2 * OPERATION_SECONDS * self._question.rational.graph.operations
+            reconsider(self._exactly, seconds, int(_EXACT_SECONDS / seconds))
+        reconsider(self._by_derivative, 40 * self.pair_seconds)
+        guessed = reconsider(self._by_jitter, 3 * self.pair_seconds)
+        rulings.certain[guessed] = False
+        return rulings
+
+    def _by_runtime(self, x: Array, x_prime: Array) -> Rulings:
+        """No error bound exists, so the allowance comes from how the outputs react to one rounding of the inputs."""
+        kind = np.dtype(self.fallback)
+        rounded = np.concatenate([x, x_prime]).astype(kind)
+        nudged = np.nextafter(rounded[:2], np.resize([np.inf, -np.inf], x.shape[1]).astype(kind))
+        both, outputs = rounded.astype(np.float64), self._question.evaluate(np.concatenate([rounded, nudged]))
+        outputs, reaction = outputs[: len(both)], np.abs(outputs[len(both) :] - outputs[:2])
+        sizes = np.abs(outputs[: len(x)]) + np.abs(outputs[len(x) :])
+        allowance = 2 * (np.nan_to_num(reaction, posinf=0).max(axis=0) + np.finfo(kind).eps * sizes)
+        rulings = self._first_look(both[: len(x)], both[len(x) :], outputs, allowance)
+        rulings.doubtful &= (x != x_prime).any(axis=1)
+        rulings.certain[:] = False
+        return rulings
+
+    def _first_look(self, x: Array, x_prime: Array, outputs: Array, error: Array) -> Rulings:
+        jump = np.abs(outputs[len(x) :] - outputs[: len(x)])
+        error = error + gamma(2) * jump
+        violates, doubtful = self._compare(x, x_prime, np.maximum(jump - error, 0), jump + error)
+        step = (x_prime - x) / self._question.units
+        excess = length(jump, self._question.norm) - self._question.k * length(step, self._question.norm)
+        return Rulings(violates, doubtful, np.ones(len(x), dtype=bool), excess, len(x) * self.pair_seconds)
+
+    def _compare(self, x: Array, x_prime: Array, least: Array, most: Array) -> tuple[Array, Array]:
+        """(violates, doubtful), from bounds on the size of each entry of y' - y. NaN leaves a pair in doubt."""
+        norm, k = self._question.norm, self._question.k
+        step = (x_prime - x) / self._question.units  # the bounds on a length allow for these two roundings
+        violates = length_below(least, norm) > up(k * length_above(step, norm))
+        safe = (length_above(most, norm) <= down(k * length_below(step, norm))) | ~most.any(axis=1)
+        return violates, ~(violates | safe)
+
+    def _within(self, x: Array, x_prime: Array, jump: Interval) -> tuple[Array, Array]:
+        return self._compare(x, x_prime, jump.least_magnitude, jump.magnitude)
+
+    def _by_intervals(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        return self._within(
+            x, x_prime, enclose(graph, Interval.point(x_prime)) - enclose(graph, Interval.point(x))
+        )
+
+    def _exactly(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        question = self._question
+        assert question.rational is not None
+        before, after = rational(x), rational(x_prime)
+        allowed = (after - before) * (rational(question.k) / rational(question.units))
+        violates = longer(question.rational(after) - question.rational(before), allowed, question.norm)
+        return violates, np.zeros(len(x), dtype=bool)
+
+    def _by_derivative(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        """Carry the step itself through the network, where subtracting two large outputs would lose it."""
+        before, after = Interval.point(x), Interval.point(x_prime)
+        start = Twin(Zonotope.of_box(before.join(after), 0), Zonotope.of_box(after - before, 0))
+        return self._within(x, x_prime, forward(graph, start).difference.bounds)
+
+    def _by_jitter(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        """On a deep network every error bound is vast. Trust float64 where far larger errors change nothing."""
+        rng = np.random.default_rng(0)
+
+        def jittered(node: Callable[..., Array], *sources: Array) -> Array:
+            return node(*(source * (1 + _JITTER * rng.uniform(-1, 1, source.shape)) for source in sources))
+
+        both = np.concatenate([x, x_prime])
+        outputs = graph(both)
+        moved = np.abs(graph.interpret(both, dict.fromkeys(VALUES, jittered)) - outputs) + _JITTER * np.abs(
+            outputs
+        )
+        error = (moved[: len(x)] + moved[len(x) :]).max(axis=1, keepdims=True)
+        rulings = self._first_look(x, x_prime, outputs, error)
+        return rulings.violates, rulings.doubtful

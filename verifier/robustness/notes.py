@@ -1,0 +1,81 @@
+"""The sentences that qualify a verdict, and that tell what would settle an open one."""
+
+from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context
+from math import isfinite
+
+from verifier.results import Stop
+from verifier.robustness.judge import ENCLOSED
+from verifier.robustness.methods import Method
+from verifier.robustness.standing import Standing
+from verifier.robustness.state import State
+
+_ENDINGS: dict[Stop, str] = {
+    "timeout": "The time ran out",
+    "interrupted": "The search was interrupted",
+    "exhausted": "The method has no step left",
+}
+
+
+def notes(state: State, reached: Standing, stopped: Stop, method: Method, needs_proof: bool) -> Iterator[str]:
+    """`reached` is the standing before any demand for a proof."""
+    sampler, unsupported = state.sampler, state.question.network._unsupported
+    if unsupported:
+        yield (
+            f"The model is outside the IR ({'; '.join(unsupported)}), so pairs were judged by onnxruntime in "
+            f"{sampler.arithmetic}, and no proof is possible."
+        )
+    elif sampler.arithmetic != ENCLOSED and reached.evidence != "proof":
+        yield f"No useful bound on rounding exists here, so some pairs were judged in plain {sampler.arithmetic}."
+    if sampler.doubtful and reached.evidence != "proof":
+        yield (
+            f"{sampler.doubtful:,} of {sampler.samples:,} sampled pairs were lost in rounding or overflow, or too "
+            "close to a tie; they count for the upper bound only."
+        )
+    if reached.evidence == "statistical" and needs_proof:
+        found = "holds" if reached.verdict == "holds" else "is violated"
+        yield f"Sampling says that the property {found}, but a proof was required. Drop that demand to accept this."
+        if reached.verdict == "violated" and not unsupported:
+            yield "A violation can be proved only at eps = 0."
+        elif stopped == "timeout":
+            yield "More time or a larger k may give a proof."
+    elif reached.verdict == "unknown":
+        yield f"{_ENDINGS[stopped]} with p at most {_rounded_up(reached.probability.upper)}."
+        yield _remedy(state, reached, method)
+
+
+def _remedy(state: State, reached: Standing, method: Method) -> str:
+    question, sampler, upper = state.question, state.sampler, reached.probability.upper
+    if method == "smt":
+        if state.witnesses.found:
+            return "z3 found a violating pair, but cannot measure p. Use the default method."
+        return "z3 did not finish. Use the default method, which gives it only small pieces."
+    if sampler.doubtful > sampler.violations:
+        return "A larger delta or another k would take the doubtful pairs clear of rounding."
+    larger_eps = (
+        f"an eps of {_rounded_up(upper)} or more is within reach" if upper < 1 else "try a larger eps"
+    )
+    if question.eps == 0:
+        if method == "sampling" or question.graph is None:
+            return f"Sampling cannot show that p is 0, but {larger_eps}."
+        return f"Neither a proof nor a violating pair was found. More time or a larger k may give a proof; {larger_eps}."
+    # Nominal work is scaled to this machine by what has been done so far.
+    pace = state.clock.elapsed / max(sampler.spent + state.spent, 1e-9)
+    seconds = sampler.seconds_to_settle(state.partition.strata) * pace
+    if not sampler.samples or not isfinite(seconds):
+        return "Allow more time."
+    close = (
+        "p is close to eps: s" if sampler.violations and reached.probability.lower > question.eps / 2 else "S"
+    )
+    return f"{close}ampling would need about {_duration(seconds)} more; {larger_eps}."
+
+
+def _rounded_up(value: float) -> str:
+    return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal_from_float(value)):g}"
+
+
+def _duration(seconds: float) -> str:
+    for size, unit in ((31_557_600, "years"), (86_400, "days"), (3_600, "hours"), (60, "minutes")):
+        if seconds >= 2 * size:
+            return f"{float(f'{seconds / size:.2g}'):,.0f} {unit}"
+    return f"{max(seconds, 2):.0f} seconds"

@@ -1,0 +1,132 @@
+"""The cells in which violating pairs may still lie, and their mass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array, gamma
+from verifier.distributions.law import Cells, PairLaw, Pairs
+from verifier.robustness.splitting import MOST_COORDINATES, NO_AXIS, box_of, box_records
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """A way to draw pairs so that one is an accepted violation with probability Z p / mass."""
+
+    law: PairLaw
+    mass: float
+    records: Array | None = None
+    """None for the whole law."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
+        """Pairs, and which of them may count toward a lower bound.
+
+        Cells are picked by the upper ends of their masses, which overstates p a little. Keeping each pair with
+        the ratio of the two ends understates it instead.
+        """
+        if self.records is None:
+            return self.law.draw_anywhere(count, rng), np.ones(count, dtype=bool)
+        places = np.searchsorted(self._cumulative, rng.random(count) * self._cumulative[-1], side="right")
+        picked = self.records[np.minimum(places, len(self.records) - 1)]
+        return self.law.draw(cells_of(picked), rng), rng.random(count) * picked["mass"] <= picked[
+            "least_mass"
+        ]
+
+    @cached_property
+    def _cumulative(self) -> Array:
+        assert self.records is not None
+        return np.cumsum(self.records["mass"])
+
+
+class Partition:
+    """Cells that overlap only in their faces, and together hold every violating pair."""
+
+    def __init__(self, law: PairLaw) -> None:
+        self._law = law
+        self._records: Array | None = None
+        self._confines: Interval | None = None
+        self.mass = law.total
+        """An upper bound on Z p."""
+        self.strata = Strata(law, law.total)
+
+    @property
+    def fits_memory(self) -> bool:
+        return self._law.parts * len(self._law.moving) <= MOST_COORDINATES
+
+    @property
+    def is_empty(self) -> bool:
+        return self._records is not None and not len(self._records)
+
+    @property
+    def records(self) -> Array:
+        if self._records is None:
+            roots = self._law.roots()
+            self._records = self._weighed(box_records(roots.box, roots.part, **_FIELDS))
+        return self._records
+
+    def clear(self) -> None:
+        """No pair violates."""
+        self._set(box_records(self._law.support[None][:0], np.zeros(0), **_FIELDS))
+
+    def confine(self, boxes: Interval) -> None:
+        """From now on, use that the anchor of every violating pair lies in one of these boxes."""
+        self._confines = boxes
+        self._set(self._weighed(self.records.copy()))
+
+    def heaviest(self, count: int, eligible: Array) -> Array:
+        """The places of the heaviest eligible cells."""
+        places = np.flatnonzero(eligible)
+        return places[np.argsort(-self.records["mass"][places], kind="stable")[:count]]
+
+    def replace(self, places: Array, records: Array, keep: Callable[[Array], Array] = lambda r: r) -> None:
+        """Put what `keep` leaves of the records in place of some cells, whose violating pairs they hold."""
+        survivors = keep(self._weighed(records))
+        self._set(np.concatenate([np.delete(self.records, places), survivors]))
+
+    def narrowed(self, records: Array, boxes: Interval) -> Array:
+        """Each cell cut down to the smallest box around its share of the boxes, or dropped if it has none."""
+        cells = box_of(records)
+        hull = Interval(np.full(cells.lower.shape, np.inf), np.full(cells.lower.shape, -np.inf))
+        touched = np.zeros(len(records), dtype=bool)
+        for i in range(len(boxes)):
+            common = cells.meet(boxes[i])
+            meets = (common.lower <= common.upper).all(axis=1)
+            hull, touched = hull.join(common).where(meets[:, None], hull), touched | meets
+        narrow, hull = records[touched], hull.where(self._law.divisible, cells)[touched]
+        narrow["lower"], narrow["upper"] = hull.lower, hull.upper
+        # A face has no mass, and is all that a neighbour of a box shares with it.
+        return narrow[((hull.lower < hull.upper) | ~self._law.divisible).all(axis=1)]
+
+    @property
+    def refinable(self) -> Array:
+        """The cells that are not yet assessed, or that could be split within the limit on memory."""
+        records = self.records
+        room = records["lower"].size < MOST_COORDINATES
+        eligible: Array = ~records["assessed"] | ((records["axis"] != NO_AXIS) & room)
+        return eligible
+
+    def _weighed(self, records: Array) -> Array:
+        if self._confines is not None:
+            records = self.narrowed(records, self._confines)
+        if len(records):
+            mass = self._law.mass(cells_of(records))
+            if not (mass.upper >= 0).all():
+                raise RuntimeError("a cell's mass is not a number")
+            records["least_mass"], records["mass"] = mass.lower, mass.upper
+        return records[records["mass"] > 0]
+
+    def _set(self, records: Array) -> None:
+        total = float(records["mass"].sum()) * (1 + gamma(len(records)))
+        self._records, self.mass = records, min(self.mass, total)
+        if 0 < total < 0.9 * self._law.total:  # otherwise the whole law is as good, and quicker to draw from
+            self.strata = Strata(self._law, total, records)
+
+
+_FIELDS = {"mass": float, "least_mass": float, "tried": bool}
+
+
+def cells_of(records: Array) -> Cells:
+    return Cells(box_of(records), records["part"])

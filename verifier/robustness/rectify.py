@@ -1,0 +1,50 @@
+"""Rewrites a piecewise-linear graph, exactly, so that its only case is the ReLU."""
+
+from typing import Any
+
+import numpy as np
+
+from frontends.ir import INPUT, Affine, Array, Builder, Diagonal, Gather, Graph, Hinge, Maximum, Scale
+
+
+def rectified(graph: Graph) -> Graph | None:
+    """The same function from Affine, Scale and ReLU nodes alone, or None if the graph has a curved node.
+
+    Each ReLU node is an object of its own, so that bounds can be looked up by node.
+    """
+    if not all(isinstance(step.node, Affine | Scale | Hinge | Maximum) for step in graph.steps):
+        return None
+    builder = Builder(graph.input_size)
+
+    def relu(source: int) -> int:
+        return builder.add(Hinge.relu(builder.size(source)), source)
+
+    def combination(bias: Array, *terms: tuple[Array, int]) -> int:
+        kept = [term for term in terms if term[0].any()] or terms[:1]
+        return builder.add(Affine(tuple(Diagonal(w) for w, _ in kept), bias), *(value for _, value in kept))
+
+    def hinge(node: Hinge, source: int) -> int:
+        if node.is_relu:
+            return relu(source)
+        # Start from the piece that holds 0, so that a far knot never enters a sum while its ReLU is off.
+        upward = node.knot >= 0
+        near, sign = np.where(upward, node.below, node.above), np.where(upward, 1.0, -1.0)
+        bend = relu(combination(-sign * node.knot, (sign, source)))
+        return combination(node.knot * (1 - near), (near, source), (node.above, bend), (-node.below, bend))
+
+    def maximum(node: Maximum, source: int) -> int:
+        """max(a, b) = a + relu(b - a), one column of the groups at a time."""
+        zero, one = np.zeros(node.size), np.ones(node.size)
+        best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source)
+        for column in node.groups.T[1:]:
+            lead = relu(builder.add(Affine((Gather.of(column), Diagonal(-one)), zero), source, best))
+            best = combination(zero, (one, best), (one, lead))
+        return best
+
+    rules: dict[type, Any] = {Affine: builder.add, Scale: builder.add, Hinge: hinge, Maximum: maximum}
+    return builder.graph(graph.interpret(INPUT, rules))
+
+
+def relu_count(graph: Graph) -> int:
+    """The number of ReLUs in a rectified graph."""
+    return sum(step.node.size for step in graph.steps if isinstance(step.node, Hinge))

@@ -1,0 +1,79 @@
+"""Runs independent pieces of work on all cores, with results in a fixed order."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from verifier.robustness.clock import Clock
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+class Workers:
+    """Threads suffice: NumPy, onnxruntime and the kernel all release the interpreter's lock."""
+
+    def __init__(self, pool: ThreadPoolExecutor, clock: Clock) -> None:
+        self._pool, self._clock = pool, clock
+
+    def map(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        """The outcomes in the order of the items. Raises StoppedError when the clock does."""
+        futures = [self._pool.submit(work, item) for item in items]
+        try:
+            yield from map(self._outcome, futures)
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def in_background(self, work: Callable[[], Outcome]) -> Outcome:
+        """Wait for one long piece of work, which is left to itself if the search stops first."""
+        future: Future[Outcome] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return self._outcome(future)
+
+    def _outcome(self, future: Future[Outcome]) -> Outcome:
+        self._clock.check()
+        while not wait([future], timeout=0.05).done:
+            self._clock.check()
+        return future.result()
+
+
+@contextmanager
+def workers(count: int, clock: Clock) -> Iterator[Workers]:
+    with _SINGLE_THREADED_BLAS, ThreadPoolExecutor(count) as pool:
+        yield Workers(pool, clock)
+
+
+class _SingleThreadedBlas:
+    """BLAS's own threads would compete with ours. Its setting is global, so the last search to end restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._searches = 0
+        self._restore = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._searches == 0:
+                self._restore.enter_context(threadpool_limits(1, user_api="blas"))
+            self._searches += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._searches -= 1
+            if self._searches == 0:
+                self._restore.close()
+
+
+_SINGLE_THREADED_BLAS = _SingleThreadedBlas()
