@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from frontends.ir import Affine, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir import Affine, Convolution, Dense, Diagonal, Hinge, Maximum, Node, Scale, Smooth, Softmax
 from frontends.network import Head, Network, Port
 from verifier.results import SCHEMA
 
@@ -20,7 +20,7 @@ class Layer:
     neurons: int
     """The entries that are not affine in the sources."""
     parameters: int
-    """The constants of an affine layer, as the IR stores them."""
+    """The weights and biases of an affine layer. Mere wiring, such as a reordering or a sum, has none."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,15 @@ def _neurons(node: Node) -> int:
 
 
 def _parameters(node: Node) -> int:
-    if isinstance(node, Affine):
-        return node.bias.size + sum(operator.weights.size for operator in node.operators)
-    return node.size if isinstance(node, Scale) else 0
+    if not isinstance(node, Affine):
+        return node.size if isinstance(node, Scale) else 0
+    matrices = [op.weights for op in node.operators if isinstance(op, Dense | Convolution)]
+    factors = [
+        op.weights for op in node.operators if isinstance(op, Diagonal) and (abs(op.weights) != 1).any()
+    ]
+    # The IR repeats a filter's bias at every position.
+    biases = len(matrices[0]) if matrices else node.size
+    return sum(weights.size for weights in matrices + factors) + (biases if node.bias.any() else 0)
 
 
 def _notes(network: Network, curved: list[str]) -> tuple[str, ...]:

@@ -87,8 +87,10 @@ def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
     if table.names and table.width > 1 and table.names[0] in ("", "Unnamed: 0"):
         withheld.add(0)  # the row numbers that pandas and R write
     used = chosen or [column for column in range(table.width) if column not in withheld]
-    for column in sorted(set(categorical) - set(used)):
-        raise InputError(f"--categorical: {table.column(column)} is not an input; leave it out of the flag")
+    if idle := set(categorical) - set(used):
+        raise InputError(
+            f"--categorical: {table.column(min(idle))} is not an input; leave it out of the flag"
+        )
     return used, sorted(set(categorical))
 
 

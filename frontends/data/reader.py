@@ -46,5 +46,5 @@ def read_dataset(path: str, shape: Shape, options: TableOptions | None = None) -
 
 
 def _refuse_table_flags(options: TableOptions, path: str) -> None:
-    for flag in options.given():
-        raise InputError(f"{flag} applies to tables, and {path} is not one; leave the flag out")
+    if flags := options.given():
+        raise InputError(f"{flags[0]} applies to tables, and {path} is not one; leave the flag out")

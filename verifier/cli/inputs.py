@@ -97,6 +97,7 @@ def _data(path: str, network: Network, options: DataOptions) -> Inputs:
 
     shape = network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
     dataset = read_dataset(path, shape, options.table)
+    _check_order(dataset, network)
     rows = dataset.rows
     numeric = np.ones(network.input_size, dtype=bool)
     numeric[list(dataset.one_hot)] = False
@@ -122,6 +123,17 @@ def _data(path: str, network: Network, options: DataOptions) -> Inputs:
         fitted=bool(options.fit),
     )
     return Inputs(distribution, dataset.one_hot, _account(dataset))
+
+
+def _check_order(dataset: Dataset, network: Network) -> None:
+    """A model with one named input for each column shows when the columns are in another order."""
+    ports = [port.name for port in network.inputs]
+    columns = list(dataset.names or ())
+    if columns != ports and sorted(columns) == sorted(ports):
+        raise InputError(
+            f"the columns of {dataset.source} are the model's inputs in another order; "
+            f"use --columns {','.join(ports)}"
+        )
 
 
 def _account(dataset: Dataset) -> tuple[str, ...]:

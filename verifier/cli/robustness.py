@@ -71,7 +71,10 @@ def robustness(
     units_in = _input_units(input_units)
     units_out = None if output_units is None else numbers("--output-units", output_units, "A,B,...")
     if regions is not None:
-        check_target("--regions", regions, [model, *(region or ()), *(dist or ()), *(data or ())])
+        read = [model, *(region or ()), *(dist or ()), *(data or ())]
+        check_target(
+            "--regions", regions, [*read, *(path.rpartition(":")[0] for path in read)]
+        )  # FILE.npz:NAME
 
     network = verifier.load(model, output=output or (), head=head)
     inputs = read_inputs(network, sources, DataOptions(data_scale, bounds, fit, table, seed))

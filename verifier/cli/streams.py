@@ -1,6 +1,5 @@
 """Results go to standard output and messages to standard error, as plain text."""
 
-import errno
 import os
 import sys
 from collections.abc import Sequence
@@ -30,14 +29,14 @@ def printable(text: str) -> str:
 
 def _write(stream: TextIO | None, lines: Sequence[str]) -> None:
     if stream is None:
-        raise OSError(errno.EBADF, "the output is closed")
+        raise OSError("cannot write the result: the output is closed")
     text = "".join(printable(line) + "\n" for line in lines)
     encoding = stream.encoding or "utf-8"
     try:
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         stream.flush()
-    except OSError:
+    except OSError as error:
         # Python flushes once more as it ends, and a second failure would replace the exit status.
         with open(os.devnull, "w") as sink:
             os.dup2(sink.fileno(), stream.fileno())
-        raise
+        raise OSError(f"cannot write the result: {error.strerror}") from error

@@ -67,7 +67,8 @@ def _headline(result: Result) -> str:
 def _probability(result: Result) -> str:
     text = bounds_in_words(result.probability, result.question["eps"])
     if result.verdict == "violated" and result.probability.lower == 0:
-        return f"above 0, and {text}"  # one pair refutes eps = 0, but gives p no lower bound
+        # One pair refutes eps = 0, but gives p no lower bound.
+        return "above 0, and " + text.replace("between 0 and", "at most")
     if result.evidence is None and result.confidence < 1:
         return f"{text} (at {figures.percent(result.confidence)} confidence)"
     return text

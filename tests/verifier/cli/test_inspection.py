@@ -2,6 +2,8 @@ import hashlib
 import json
 from pathlib import Path
 
+import pytest
+
 
 def test_layers_and_counts(verify):
     status, out, err = verify("inspect classes.onnx --json")
@@ -33,7 +35,10 @@ def test_a_model_outside_the_ir_says_why_and_what_follows(verify):
     assert "only be statistical" in out
 
 
-def test_acas_xu(verify, shared):
-    path = shared / "data" / "nets" / "acasxu" / "ACASXU_run2a_1_1_batch_2000.onnx"
-    summary = json.loads(verify(f"inspect '{path}' --json").out)
-    assert (summary["neurons"], summary["parameters"]) == (300, 13_305)
+@pytest.mark.parametrize(
+    ("path", "neurons", "parameters"),
+    [("nets/acasxu/ACASXU_run2a_1_1_batch_2000.onnx", 300, 13_305), ("mnist/lenet1.onnx", 6_870, 7_206)],
+)
+def test_sizes_of_public_networks(verify, shared, path, neurons, parameters):
+    summary = json.loads(verify(f"inspect '{shared / 'data' / path}' --json").out)
+    assert (summary["neurons"], summary["parameters"]) == (neurons, parameters)

@@ -5,6 +5,8 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnx.parser
 import pytest
 
 import verifier
@@ -46,6 +48,11 @@ def test_violated_shows_the_pair_and_both_ratios(verify):
     rows = {" ".join(words[:2]): words[2:] for words in map(str.split, out.splitlines())}
     (x, x_prime), (y, y_prime) = (map(float, rows[name]) for name in ("input 1", "output 1"))
     assert y_prime - y == pytest.approx(2 * (x_prime - x), rel=0.03)
+
+
+def test_one_pair_refutes_an_eps_of_zero(verify):
+    status, out, _ = verify("double.onnx --eps 0 --delta 0.1 --k 1")
+    assert (status, out.startswith("violated: proved"), "above 0" in out) == (1, True, True)
 
 
 def test_a_wide_pair_is_shortened(verify):
@@ -110,6 +117,14 @@ def test_a_region_is_used_and_recorded(result):
     assert hashlib.sha256(text).hexdigest() in json.dumps(answer["question"]["distribution"])
 
 
+def test_a_file_of_laws_gives_names_and_is_recorded(result):
+    text = "".join(f'[[input]]\nname = "{name}"\nlaw = "norm"\n' for name in "abc").encode()
+    Path("laws.toml").write_bytes(text)
+    answer = result(f"first.onnx {ASK} --k 1 --dist laws.toml --fixed a")
+    assert answer["verdict"] == "holds"
+    assert answer["question"]["distribution"]["source"]["sha256"] == hashlib.sha256(text).hexdigest()
+
+
 def test_a_table_is_mapped_shown_and_recorded(verify):
     Path("t.csv").write_text(TABLE)
     flags = "--data t.csv --label risk --categorical city --data-scale 1/2 --bounds 10,30"
@@ -128,6 +143,16 @@ def test_a_table_is_mapped_shown_and_recorded(verify):
 def test_fixed_by_name_index_or_range(result, fixed, verdict):
     Path("t.csv").write_text("a,b,c\n1,5,2\n")
     assert result(f"first.onnx {ASK} --k 1 --data t.csv --fixed {fixed}")["verdict"] == verdict
+
+
+def test_columns_must_follow_the_order_of_named_inputs(verify):
+    graph = "g (float[N,1] a, float[N,1] b) => (float[N,1] y) {y = Sub(a, b)}"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 13]> {graph}'), "two.onnx")
+    Path("t.csv").write_text("b,a\n5,7\n")
+    status, _, err = verify(f"two.onnx {ASK} --k 1 --data t.csv")
+    assert (status, "use --columns a,b" in err) == (2, True)
+    out = verify(f"two.onnx {ASK} --k 1 --data t.csv --columns a,b --json").out
+    assert json.loads(out)["counterexample"]["x"] == [7, 5]
 
 
 def test_names_stay_text(verify):
