@@ -33,7 +33,8 @@ class Port:
 class Runtime:
     """Evaluation by onnxruntime, from (rows, inputs) to (rows, outputs) in float64, on any thread.
 
-    Inputs are rounded to `precision`, the NumPy name of the coarsest float type that the graph computes in.
+    `precision` is the NumPy name of the coarsest float type that the graph computes in. Inputs are rounded to
+    their own type, which is no coarser than that.
     """
 
     run: Callable[[Array], Array]
@@ -52,9 +53,9 @@ class Network:
     _graph: Graph | None
     """None when `_unsupported` is not empty."""
     _replay: Runtime
-    """The user's own file, in its own precision."""
+    """The user's own file, in its own precision; in float32 if onnxruntime has no kernel for that."""
     _precise: Runtime
-    """The most precise evaluation that onnxruntime offers. It stands in for a missing graph."""
+    """Without a graph, the most precise run that onnxruntime offers. With one, the run that confirmed it."""
     _unsupported: tuple[str, ...] = ()
     """The operators that keep the model out of the IR, each with the reason if its name is not enough."""
     _external_sha256: Mapping[str, str] = field(default_factory=dict)

@@ -39,14 +39,14 @@ def hinge(x: Variable, below: ArrayLike, above: ArrayLike = 1) -> Variable:
     return x.entrywise(Hinge, 0, below, above)
 
 
-def at_least(x: Variable, bound: ArrayLike) -> Variable:
+def at_least(x: Variable, bound: Array | float) -> Variable:
     absent = np.isneginf(bound)
     if np.all(absent):
         return _broadcast_with(x, np.shape(bound))
     return x.entrywise(Hinge, np.where(absent, 0, bound), absent, 1)
 
 
-def at_most(x: Variable, bound: ArrayLike) -> Variable:
+def at_most(x: Variable, bound: Array | float) -> Variable:
     absent = np.isposinf(bound)
     if np.all(absent):
         return _broadcast_with(x, np.shape(bound))
@@ -77,8 +77,13 @@ def matrix_product(a: Tensor, b: Tensor) -> Variable:
     if not isinstance(b, Variable):
         raise UnsupportedError("both factors are constant")
     # a b = (b' a')'
-    product = _times_matrix(b.view(_transposed(b.places)), _transposed(finite(a)))
-    return product.view(_transposed(product.places)) if min(a.ndim, b.ndim) > 1 else product
+    product = _times_matrix(b.view(transposed(b.places)), transposed(finite(a)))
+    return product.view(transposed(product.places)) if min(a.ndim, b.ndim) > 1 else product
+
+
+def transposed(array: Array) -> Array:
+    """Swap the last two axes, if there are two."""
+    return array if array.ndim == 1 else np.swapaxes(array, -1, -2)
 
 
 def _times_matrix(x: Variable, matrix: Array) -> Variable:
@@ -96,7 +101,7 @@ def _times_matrix(x: Variable, matrix: Array) -> Variable:
     # A stack of matrices: each output sums its own row of x, weighted by its own column.
     check_table(prod(shape) * inner)
     rows, columns = np.broadcast_arrays(
-        np.atleast_2d(x.places)[..., None, :], _transposed(matrix)[..., None, :, :]
+        np.atleast_2d(x.places)[..., None, :], transposed(matrix)[..., None, :, :]
     )
     picks = Gather.of(rows.reshape(-1, inner))
     return x.through(picks.map(lambda present: present * columns.reshape(-1, inner)), shape)
@@ -121,7 +126,3 @@ def _rows(x: Variable) -> Array:
     if x.size == 0:
         raise UnsupportedError("an empty tensor")
     return np.ascontiguousarray(x.places.reshape(-1, x.shape[-1]))
-
-
-def _transposed(array: Array) -> Array:
-    return array if array.ndim == 1 else np.swapaxes(array, -1, -2)

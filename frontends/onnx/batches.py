@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import ModelProto, NodeProto, numpy_helper
 
+from frontends.ir import Array
 from frontends.network import Port
 from frontends.onnx import graphs
 from frontends.onnx.inputs import leading_extent
@@ -62,7 +63,7 @@ def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, 
     for name in varying & used:
         if name not in one or one[name][:1] != (1,) or many.get(name) != (extent, *one[name][1:]):
             return None
-    stored = {name: tensor for name, tensor in graphs.all_tensors(model)}
+    stored = dict(graphs.all_tensors(model))
     for node in model.graph.node:
         if node.input and varying.intersection(node.output):
             lists = [numpy_helper.to_array(stored[n]) if n in stored else None for n in node.input[1:] if n]
@@ -71,12 +72,13 @@ def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, 
     rows = probes(sum(port.size for port in ports))
     try:
         together, alone = Runner(model, ports, fixed_batch=extent), Runner(single, ports)
-        return (single, ports) if roughly_equal(together(rows), alone(rows), together.precision) else None
+        same = together.shapes == alone.shapes and roughly_equal(together(rows), alone(rows), alone.precision)
+        return (single, ports) if same else None
     except RuntimeFailureError:
         return None
 
 
-def _may_mix_rows(node: NodeProto, rank: int, lists: Sequence[np.ndarray | None]) -> bool:
+def _may_mix_rows(node: NodeProto, rank: int, lists: Sequence[Array | None]) -> bool:
     if node.op_type in _UNKNOWN_AXIS:
         return True
     if node.op_type in ("Slice", "Pad"):  # reversing the rows, or shifting them

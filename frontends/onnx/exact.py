@@ -12,7 +12,7 @@ def exact_sum(a: Array, b: Array) -> Array | None:
     """a + b, if every entry of it is a float64."""
     with np.errstate(all="ignore"):
         total: Array = a + b
-        # Taking the larger term from a rounded sum is exact, so it gives the smaller back only if none was lost.
+        # Taking the larger term from a rounded sum is exact, and gives the smaller if none was lost.
         return total if np.all((total - a == b) & (total - b == a)) else None
 
 

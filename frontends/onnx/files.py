@@ -109,7 +109,7 @@ def _parse(content: bytes) -> ModelProto:
     model = ModelProto()
     try:
         model.ParseFromString(content)
-        whole = bool(model.graph.output and model.opset_import)
+        whole = bool(model.graph.output and model.opset_import) and _has_valid_names(model)
     except DecodeError:
         whole = False
     if whole:
@@ -117,6 +117,16 @@ def _parse(content: bytes) -> ModelProto:
     if content.startswith(b"\x08"):  # the tag of ir_version, the first field of a model
         raise InputError("the ONNX model is cut short or damaged; export or download it again")
     raise InputError("this is not an ONNX model; export one with torch.onnx.export, tf2onnx or skl2onnx")
+
+
+def _has_valid_names(model: ModelProto) -> bool:
+    """Protobuf hands over a name that is not UTF-8 as bytes."""
+    graph = model.graph
+    names = [value.name for value in (*graph.input, *graph.output)] + [t.name for t in graph.initializer]
+    names += [axis.dim_param for value in graph.input for axis in value.type.tensor_type.shape.dim]
+    for node in graph.node:
+        names += [node.op_type, node.domain, *node.input, *node.output]
+    return all(isinstance(name, str) for name in names)
 
 
 def _load_external_weights(model: ModelProto, folder: Path | None) -> dict[str, str]:

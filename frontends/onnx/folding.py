@@ -89,12 +89,21 @@ def _range(start: Array, limit: Array, delta: Array) -> Array:
     return _add(start, _multiply(np.arange(count).astype(start.dtype), delta))
 
 
-def _reduce_product(
-    x: Array, axes_input: Array | None = None, *, axes: Sequence[int] = (), keepdims: int = 1
-) -> Array:
-    chosen = tuple(axes if axes_input is None else axes_input.tolist())
-    product = np.asarray(np.prod(x, axis=chosen or None, keepdims=bool(keepdims)))
-    return product.view(Rounded) if x.dtype.kind == "f" else product
+def _reduction(function: Callable[..., Array], *, rounds: bool) -> Callable[..., Array]:
+    def fold(
+        x: Array,
+        axes_input: Array | None = None,
+        *,
+        axes: Sequence[int] = (),
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+    ) -> Array:
+        chosen = tuple(axes if axes_input is None else axes_input.tolist())
+        every = not chosen and not noop_with_empty_axes
+        result = np.asarray(function(x, axis=None if every else chosen, keepdims=bool(keepdims)), x.dtype)
+        return result.view(Rounded) if rounds and x.dtype.kind == "f" else result
+
+    return fold
 
 
 def _dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1) -> Array:
@@ -110,7 +119,10 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
     "Range": _range,
-    "ReduceProd": _reduce_product,
+    "ReduceProd": _reduction(np.prod, rounds=True),
+    "ReduceSum": _reduction(np.sum, rounds=True),
+    "ReduceMax": _reduction(np.max, rounds=False),
+    "ReduceMin": _reduction(np.min, rounds=False),
     "DequantizeLinear": _dequantize,
     "Add": _add,
     "Sub": _rounding(np.subtract, lambda a, b: exact_sum(a, -b)),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from itertools import combinations
 from math import prod
 
 from onnx import GraphProto, NodeProto, ValueInfoProto
@@ -23,10 +24,17 @@ class Choice:
     name: str
     tensor: str
     ranges: tuple[range, ...] | None = None
+    declared_type: str | None = None
     add_softmax: bool = False
     ends_in_softmax: bool = False
 
+    def overlaps(self, other: "Choice") -> bool:
+        if self.name != other.name or self.ranges is None or other.ranges is None:
+            return self.name == other.name
+        return any(a.start < b.stop and b.start < a.stop for a in self.ranges for b in other.ranges)
+
     def port(self, shape: tuple[int, ...], dtype: str) -> Port:
+        """The port, given what a run gave."""
         size = prod(shape)
         if dtype not in graphs.FLOATS.values():
             raise InputError(
@@ -36,6 +44,7 @@ class Choice:
             raise InputError(f"the output '{self.name}' is empty; choose another with --output")
         if self.add_softmax and size == 1:
             raise InputError(f"a Softmax of the single value '{self.name}' is always 1; use --head as-is")
+        dtype = self.declared_type or dtype  # they differ if the model had to run in another precision
         if self.ranges is None:
             return Port(self.name, shape, dtype)
         if (last := max(entries[-1] for entries in self.ranges)) >= size:
@@ -50,11 +59,14 @@ def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> li
     """Resolve `NAME[:INDICES]` requests. A head that replaces a final Softmax adds nodes to the graph."""
     makers = graphs.producers(graph)
     chosen = [_parse(request, graph, makers) for request in requests] or [_only_output(graph, makers)]
-    for choice in chosen:
-        same = [other for other in chosen if other.name == choice.name]
-        if len(same) > 1 and (choice.ranges is None or same.count(choice) > 1):
-            raise InputError(f"the output '{choice.name}' is chosen twice; name it once")
-    chosen = [replace(choice, tensor=_behind_zip_map(choice.name, makers)) for choice in chosen]
+    for first, second in combinations(chosen, 2):
+        if first.overlaps(second):
+            raise InputError(f"entries of the output '{first.name}' are chosen twice; name each once")
+    types = {value.name: graphs.FLOATS.get(value.type.tensor_type.elem_type) for value in graph.output}
+    chosen = [
+        replace(choice, tensor=_behind_zip_map(choice.name, makers), declared_type=types.get(choice.name))
+        for choice in chosen
+    ]
     endings = [_ending(choice.tensor, makers) for choice in chosen]
     if head == "logits" and not any(endings):
         names = ", ".join(f"'{choice.name}'" for choice in chosen)
@@ -137,7 +149,8 @@ def _with_head(graph: GraphProto, choice: Choice, ending: list[NodeProto], head:
 
 def _repeat(graph: GraphProto, ending: list[NodeProto], operator: str) -> str:
     """Copy the ending with another operator at its start. Other readers of the original keep theirs."""
-    taken, source = set(graphs.producers(graph)), ending[-1].input[0]
+    taken = set(graphs.producers(graph))
+    source: str = ending[-1].input[0]
     for original in reversed(ending):
         node = graph.node.add()
         node.CopyFrom(original)

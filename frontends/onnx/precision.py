@@ -14,14 +14,12 @@ _SCALED = ("Resize", "Upsample")
 
 
 def coarsest(model: ModelProto, output_types: Iterable[str]) -> str:
-    """The coarsest float type among the inputs, the outputs, and the casts of what depends on the inputs."""
-    varying = graphs.dependents(model.graph)
+    """The coarsest float type among the inputs, the outputs and the casts."""
     codes = [value.type.tensor_type.elem_type for value in model.graph.input]
-    for outer in model.graph.node:
-        if varying.intersection(outer.output):
-            for node in graphs.all_nodes([outer]):
-                codes += [a.i for a in node.attribute if node.op_type == "Cast" and a.name == "to"]
-                codes += [TensorProto.FLOAT] * (node.domain == "ai.onnx.ml")
+    for node in graphs.all_nodes(model.graph.node):
+        codes += [a.i for a in node.attribute if node.op_type == "Cast" and a.name == "to"]
+        if node.domain == "ai.onnx.ml":  # whose attributes and results are float32
+            codes.append(TensorProto.FLOAT)
     names = {*output_types, *(graphs.FLOATS.get(code) for code in codes)}
     return next(name for name in graphs.FLOATS.values() if name in names)
 

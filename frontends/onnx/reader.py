@@ -10,7 +10,7 @@ from frontends.errors import InputError
 from frontends.ir import Graph
 from frontends.network import Head, Network, Port
 from frontends.onnx import cleanup, graphs
-from frontends.onnx.agreement import disagreement
+from frontends.onnx.agreement import confirm
 from frontends.onnx.batches import one_example
 from frontends.onnx.files import Source, name_of, read_file
 from frontends.onnx.inputs import read_inputs
@@ -100,10 +100,13 @@ def _checked(
         if (ours := translation.tensors[name].shape) != shape:
             raise UnsupportedError(f"'{name}' is read with shape {list(ours)}, but runs as {list(shape)}")
     graph = selection.graph(translation)
-    # Float16 is too coarse to show a fault, and float32 may overflow where the real function does not.
-    if own.precision != "float16" and disagreement(graph, selection.runtime(own)) is None:
+    share = confirm(graph, selection.runtime(own))
+    if share == 1 and own.precision != "float16":
         return graph, own
-    witness = next(iter(wider_runners(model, inputs, own)), own)
-    if reason := disagreement(graph, selection.runtime(witness)):
-        raise UnsupportedError(f"its reading is not confirmed by onnxruntime: {reason}")
-    return graph, witness
+    # Float16 is too coarse to show every fault, and a run that overflows shows none.
+    wider = next(wider_runners(model, inputs, own), None)
+    if wider is not None and confirm(graph, selection.runtime(wider)):
+        return graph, wider
+    if not share:
+        raise UnsupportedError("it overflows on every input tried, so its reading cannot be checked")
+    return graph, own

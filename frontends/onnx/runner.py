@@ -22,7 +22,8 @@ def probes(size: int, count: int = 8) -> Array:
     rows = generator.standard_normal((count, size))
     rows[::2] = generator.random(rows[::2].shape)
     scales = np.resize([1, 1, 1, 0.1, 0.01, 1, 255, 10], count)
-    return (rows * scales[:, None]).astype(np.float16).astype(np.float64)
+    rounded: Array = (rows * scales[:, None]).astype(np.float16).astype(np.float64)
+    return rounded
 
 
 class Runner:
@@ -73,6 +74,8 @@ class Runner:
         results = self._run(rows)
         if [result.size for result in results] != [len(rows) * size for size in self._sizes]:
             raise RuntimeFailureError("the size of an output depends on the input")
+        if len(rows) > 1 and any(result.shape[:1] != (len(rows),) for result in results):
+            raise RuntimeFailureError("an output does not have the examples along its first axis")
         return np.concatenate([result.reshape(len(rows), -1) for result in results], axis=1, dtype=np.float64)
 
     def _run(self, rows: Array) -> list[Array]:
@@ -82,4 +85,5 @@ class Runner:
             with np.errstate(over="ignore"):
                 feeds[port.name] = rows[:, start : start + port.size].astype(dtype).reshape(shape)
             start += port.size
-        return [np.asarray(result) for result in self._session.run(feeds)]
+        results = self._session.run(feeds)
+        return [result if isinstance(result, np.ndarray) else np.array(None) for result in results]

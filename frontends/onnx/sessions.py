@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from onnx import ModelProto, defs
+from onnx import ModelProto, NodeProto, defs
 
 from frontends.onnx import graphs
 
@@ -57,25 +57,30 @@ def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:
     if found := re.search(r"support for domain (\S*) is till opset (\d+)", complaint):
         domain, newest = graphs.domain_of(found[1]), int(found[2])
         current = graphs.opsets(model).get(domain, 0)
-        used = {n.op_type for n in graphs.all_nodes(model.graph.node) if graphs.domain_of(n.domain) == domain}
-        if newest < current and all(_same_form(name, domain, newest, current) for name in used):
+        nodes = [
+            node for node in graphs.all_nodes(model.graph.node) if graphs.domain_of(node.domain) == domain
+        ]
+        if newest < current and all(_same_meaning(node, newest, current) for node in nodes):
             for entry in older.opset_import:
                 entry.version = newest if graphs.domain_of(entry.domain) == domain else entry.version
             return older
     return None
 
 
-def _same_form(name: str, domain: str, old: int, new: int) -> bool:
-    """Whether an operator has gained nothing but element types between two opsets."""
+def _same_meaning(node: NodeProto, old: int, new: int) -> bool:
+    """Whether a node uses only what its operator already had, with the same defaults, in an older opset."""
     try:
-        schemas = [defs.get_schema(name, version, domain) for version in (old, new)]
+        before, now = (defs.get_schema(node.op_type, v, graphs.domain_of(node.domain)) for v in (old, new))
     except defs.SchemaError:
         return False
-    forms = [
-        ([port.name for port in schema.inputs], {n: a.default_value for n, a in schema.attributes.items()})
-        for schema in schemas
-    ]
-    return forms[0] == forms[1]
+    defaults = {name: attribute.default_value for name, attribute in now.attributes.items()}
+    return (
+        [port.name for port in before.inputs] == [port.name for port in now.inputs]
+        and all(attribute.name in before.attributes for attribute in node.attribute)
+        and all(
+            defaults.get(name) == attribute.default_value for name, attribute in before.attributes.items()
+        )
+    )
 
 
 def _reason(error: Exception) -> str:
@@ -83,6 +88,7 @@ def _reason(error: Exception) -> str:
     if found := re.search(r"support for domain \S* is till opset (\d+)", text):
         return f"it knows opsets up to {found[1]}"
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
+    text = re.sub(r"^This is an invalid model\. (?:In Node, .* , Error )?", "", text)
     # Its messages quote the place in its source, and the signature of the function there.
     text = re.sub(r"\S+\.(?:cc|h):\d+ (?:[^()]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?|\w+) ", "", text)
     return text[:300].rstrip(". ")

@@ -30,6 +30,7 @@ class Translation:
         }
         self._model, self._inputs, self._opsets = model, inputs, graphs.opsets(model)
         self._obstacles: list[str] = []
+        self._varying = graphs.dependents(model.graph)
         self._needed = {name for node in model.graph.node for name in graphs.reads(node)}
         self._needed |= {value.name for value in model.graph.output}
 
@@ -58,7 +59,7 @@ class Translation:
             raise InputError(f"at {node.op_type} '{node.output[0]}', {error}") from error
         except UnsupportedError as reason:
             results = self._give_up(node, str(reason))
-        except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # A malformed node. Whether it can run at all is for onnxruntime to say.
             results = self._give_up(node, f"could not be read: {error}")
         for name, result in zip(node.output, results, strict=True):
@@ -74,7 +75,9 @@ class Translation:
         name = graphs.operator_name(node)
         operator = find(name, self._opsets.get(graphs.domain_of(node.domain), 1))
         inputs = [self.tensors.get(source) for source in node.input]
-        varies = any(isinstance(tensor, Variable) for tensor in inputs)
+        varies = any(isinstance(x, Variable) for x in inputs) or not self._varying.isdisjoint(
+            source for source in node.input if source not in self.tensors
+        )
         if not varies:
             operator = FOLDS.get(name, operator)
         if operator is None:
@@ -82,10 +85,12 @@ class Translation:
         if any(source and source not in self.tensors for source in node.input):
             return self._stand_ins(node)  # whatever kept that input out has been named
 
-        rounded = [s for s, tensor in zip(node.input, inputs, strict=True) if isinstance(tensor, Rounded)]
+        rounded = [source for source in node.input if isinstance(self.tensors.get(source), Rounded)]
         if rounded and (varies or not operator.takes_constants):
             raise UnsupportedError(f"the constant '{rounded[0]}' is computed with rounding")
-        if not varies and not operator.takes_constants and inputs[0] is not None:
+        if not varies and not operator.takes_constants and isinstance(inputs[0], np.ndarray):
+            if inputs[0].dtype.kind != "f":
+                raise UnsupportedError("of whole numbers")
             inputs[0] = lift(self.builder, inputs[0])
         count = max(number for number, output in enumerate(node.output, start=1) if output)
         results = operator(inputs, graphs.attributes(node), count) + [None] * (len(node.output) - count)
@@ -101,10 +106,12 @@ class Translation:
     def _stand_ins(self, node: NodeProto) -> list[Tensor | None]:
         """Variables of the right shapes, with which the walk goes on to find the other obstacles."""
         results: list[Tensor | None] = [None] * len(node.output)
+        sources = [x.value for x in map(self.tensors.get, node.input) if isinstance(x, Variable)]
         for number, name in enumerate(node.output):
             if (shape := self._shapes.get(name)) is not None:
                 check_size(shape, f"the tensor '{name}'")
-                results[number] = Variable.of(self.builder, placeholder("", prod(shape)), [INPUT], shape)
+                if name in self._varying:
+                    results[number] = Variable.of(self.builder, placeholder("", prod(shape)), sources, shape)
         return results
 
     @cached_property

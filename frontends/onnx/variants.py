@@ -1,6 +1,6 @@
 """Which form of a model onnxruntime runs: the file as it is, or the same graph in another precision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from onnx import ModelProto
@@ -32,10 +32,12 @@ def own_runner(model: ModelProto, inputs: Sequence[Port], fixed_batch: int) -> R
         ) from error
 
 
-def wider_runners(model: ModelProto, inputs: Sequence[Port], own: Runner) -> list[Runner]:
+def wider_runners(model: ModelProto, inputs: Sequence[Port], own: Runner) -> Iterator[Runner]:
     """The model in each more precise type that onnxruntime can run it in, the most precise first."""
-    runners = [_attempt(converted(model, precision), inputs) for precision in _WIDER[own.precision]]
-    return [r for r in runners if r and r.shapes == own.shapes and r.precision in _WIDER[own.precision]]
+    for precision in _WIDER[own.precision]:
+        runner = _attempt(converted(model, precision), inputs)
+        if runner and runner.shapes == own.shapes and runner.precision == precision:
+            yield runner
 
 
 def best_runner(model: ModelProto, inputs: Sequence[Port], own: Runner) -> Runner:

@@ -1,4 +1,4 @@
-"""One small function an ONNX operator. Importing a module of this package enters its operators in the table."""
+"""One small function an ONNX operator. Importing a module here enters its operators in the table."""
 
 from frontends.onnx.operators import (  # noqa: F401
     activations,

@@ -31,11 +31,14 @@ def dropout(
 
 @operator("Cast", takes_constants=True)
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """`saturate` and `round_mode` concern only the 8-bit floats, which are outside the IR."""
+    """A cast to a float keeps the real value. The last two attributes concern only the 8-bit floats."""
     if isinstance(x, Variable):
         if to in FLOATS:
             return x
-    elif (target := helper.tensor_dtype_to_np_dtype(to)).kind in "biuf" and target.isbuiltin == 1:
+    elif to in FLOATS:
+        narrow = x.astype(FLOATS[to])
+        return narrow if np.array_equal(narrow, x) else x.astype(np.float64)
+    elif (target := helper.tensor_dtype_to_np_dtype(to)).kind in "biu":
         return x.astype(target)
     raise UnsupportedError(f"to {type_name(to)}")
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from frontends.ir import Array, Scale
-from frontends.onnx.algebra import matrix_product, multiply, shift
+from frontends.onnx.algebra import matrix_product, multiply, shift, transposed
 from frontends.onnx.exact import exact_product
 from frontends.onnx.limits import UnsupportedError
 from frontends.onnx.operators.table import operator, require
@@ -28,7 +28,7 @@ def gemm(
     transa: int = 0,
     transb: int = 0,
 ) -> Variable:
-    a, b = move(a, np.transpose) if transa else a, move(b, np.transpose) if transb else b
+    a, b = move(a, transposed) if transa else a, move(b, transposed) if transb else b
     if isinstance(c, Variable) and not isinstance(b, Variable):
         a = lift(c.builder, a)
     product = multiply(matrix_product(a, b), alpha)

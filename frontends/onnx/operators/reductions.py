@@ -1,4 +1,4 @@
-"""Sums, means and extremes along axes. The axes are an attribute in older opsets, and an input in newer ones."""
+"""Sums, means and extremes along axes. The axes are an attribute in old opsets, and an input in new ones."""
 
 from collections.abc import Callable, Sequence
 from math import prod

@@ -1,8 +1,9 @@
 """The table of operators.
 
-An operator is a function. Its positional parameters are the node's inputs, with None for one left out, and its
-keyword-only parameters are the attributes. It returns a tensor, or a list with None for any output that it
-cannot give. A node with an attribute that the function does not name is outside the IR.
+An operator is a function. Its positional parameters are the node's inputs, with None for one left out. Its
+keyword-only parameters are the attributes, in lower case, and `output_count` if it asks for that. It returns
+a tensor, or a list with None for any output that it cannot give. A node with an attribute that the function
+does not name is outside the IR.
 """
 
 from collections.abc import Callable, Mapping, Sequence
