@@ -1,0 +1,134 @@
+"""The ONNX standard's own cases for every operator of the table, which must go through the IR."""
+
+import re
+import warnings
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+
+from frontends.onnx import graphs, read_network
+from frontends.onnx.folding import FOLDS
+from frontends.onnx.operators import OPERATORS
+from frontends.onnx.translation import Translation
+
+EXCLUDED = {
+    r"averagepool_1d_dilations_same_": "onnxruntime pads otherwise than the standard, so the check refuses",
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "the stored answer counts the overhang as padding; onnxruntime and the reader do not"
+    ),
+    r"batchnorm_\w+_training_mode": "the statistics depend on the input",
+    r"training_dropout(_default)?(_mask)?$": "random",
+    r"erf$": "in the IR only as a part of Gelu",
+    r"gemm_(linear_(vector|rank)|high_rank)": "onnxruntime has no Gemm beyond matrices to check against",
+    r"resize_(\w+_(linear|cubic)|tf_crop)": "the interpolation weights are rounded, not stored",
+    r"resize_\w+_not_(larger|smaller)": "keep_aspect_ratio_policy is not implemented",
+}
+EXCLUDED_FROM_FOLDING = {
+    r"dequantizelinear_blocked": "block_size is not implemented",
+    r"constant_pad_negative_pads": "it removes more entries than the axis has",
+    r"range_\w*float16": "stash_type is not implemented",
+}
+WITHOUT_FLOAT_CASES = {
+    "Erf",
+    *("Shape", "Size"),  # these give integers, and are run as constants
+    *(name for name in OPERATORS if name.startswith("ai.onnx.ml.")),  # see test_exporters.py
+}
+
+
+@pytest.fixture(scope="module")
+def cases():
+    """The model, inputs and expected outputs of each case that has one node, by operator and name."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # some cases overflow on purpose
+        loaded = load_model_tests(kind="node")
+    table = defaultdict(dict)
+    for case in loaded:
+        if len(case.model.graph.node) == 1 and "_expanded" not in case.name:
+            inputs, outputs = ([as_array(value) for value in values] for values in case.data_sets[0])
+            operator = graphs.operator_name(case.model.graph.node[0])
+            table[operator][case.name.removeprefix("test_")] = case.model, inputs, outputs
+    return table
+
+
+def as_array(value):
+    if isinstance(value, TensorProto):
+        return numpy_helper.to_array(value)
+    return np.asarray(value) if isinstance(value, np.ndarray | np.generic) else np.array(None)
+
+
+def holds_floats(array):
+    """Cases about other types, or about empty tensors, are not about networks."""
+    return array.dtype.name in graphs.FLOATS.values() and array.size > 0
+
+
+def frozen(model, inputs, free=()):
+    copy = graphs.copied(model)
+    del copy.graph.input[:]
+    for number, (value, array) in enumerate(zip(model.graph.input, inputs, strict=True)):
+        if number in free:
+            copy.graph.input.append(value)
+        else:
+            copy.graph.initializer.append(numpy_helper.from_array(array, value.name))
+    return copy
+
+
+def free_inputs(operator, count):
+    """Which inputs stay variable: the data alone, then every operand where the IR allows that."""
+    if operator == "Where":
+        return [(1,), (1, 2)]
+    joins = operator in ("Add", "Concat", "Max", "Mean", "Min", "Sub", "Sum")
+    return (
+        [(0,), tuple(range(count))] if joins else [(0,), (1,)] if operator in ("Gemm", "MatMul") else [(0,)]
+    )
+
+
+def assert_close(actual, expected, name):
+    """At the standard's relative tolerance. The absolute one allows for rounding in the stored answers."""
+    absolute = 2e-3 if expected.dtype == np.float16 else 2e-6
+    np.testing.assert_allclose(actual, expected.astype(np.float64), 1e-3, absolute, err_msg=name)
+
+
+def applicable(cases, operator):
+    for name, (model, inputs, outputs) in cases[operator].items():
+        data = inputs[1 if operator == "Where" else 0]
+        excluded = any(re.match(pattern, name) for pattern in EXCLUDED)
+        if holds_floats(data) and holds_floats(outputs[0]) and not excluded:
+            yield name, model, inputs, outputs
+
+
+@pytest.mark.parametrize("operator", sorted(set(OPERATORS) - WITHOUT_FLOAT_CASES))
+def test_operator(cases, operator):
+    chosen = list(applicable(cases, operator))
+    assert chosen
+    for name, model, inputs, outputs in chosen:
+        count = len(outputs) if operator == "Split" else 1  # the others are masks and indices
+        names = [value.name for value in model.graph.output][:count]
+        for free in free_inputs(operator, len(inputs)):
+            network = read_network(frozen(model, inputs, free), output=names)
+            assert network._unsupported == (), name
+            rows = sum(inputs[number].size for number in free) // network.input_size
+            batch = np.concatenate([inputs[number].reshape(rows, -1) for number in free], axis=1)
+            expected = np.concatenate([output.reshape(rows, -1) for output in outputs[:count]], axis=1)
+            assert_close(network._graph(batch), expected, name)
+            shape = outputs[0].shape if rows == 1 else (1, *outputs[0].shape[1:])
+            assert network.outputs[0].shape == shape, name
+
+
+@pytest.mark.parametrize("operator", sorted({*FOLDS, "Concat", "Gather", "Pad", "Shape", "Size", "Where"}))
+def test_constant_folding(cases, operator):
+    folded = 0
+    for name, (model, inputs, outputs) in cases[operator].items():
+        plain = all(array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1 for array in inputs + outputs)
+        if not plain or not all(array.size for array in inputs):
+            continue
+        if any(re.match(pattern, name) for pattern in EXCLUDED_FROM_FOLDING):
+            continue
+        result = Translation(frozen(model, inputs), ()).tensors.get(model.graph.output[0].name)
+        assert isinstance(result, np.ndarray), name
+        assert result.shape == outputs[0].shape, name
+        assert_close(np.asarray(result, dtype=np.float64), outputs[0], name)
+        folded += 1
+    assert folded
