@@ -52,7 +52,7 @@ def largest_log_mass(lower: Array, upper: Array, width: Array, slide: Array) -> 
 
 def draw_between(lower: Array, upper: Array, rng: np.random.Generator) -> Array:
     """One draw from each interval: a plain one where it fits, and otherwise by inverting the log tail."""
-    values = rng.standard_normal(lower.shape)
+    values: Array = rng.standard_normal(lower.shape)
     missed = (values < lower) | (values > upper)
     near, far, flip = _folded(lower[missed], upper[missed])
     tail = special.log_ndtr(-near)
@@ -72,7 +72,7 @@ def log_damped(centre: Array, rate: Array) -> Array:
 
 def draw_excess(start: Array, rng: np.random.Generator) -> Array:
     """Z - start given Z > start. Far out it is drawn directly, as the subtraction would lose it."""
-    excess = np.empty(start.shape)
+    excess: Array = np.empty(start.shape)
     far = start > 1.5
     rates, near = start[far], start[~far]
 

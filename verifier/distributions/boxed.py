@@ -1,5 +1,7 @@
 """What pair laws share: which inputs move and how far, the boxes of their ends, and products of masses."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from domains.interval import Interval
@@ -13,6 +15,7 @@ SMALLEST_MASS = 1e-300
 
 _RESOLUTION = 2.0**-36
 _LONGEST_REACH = 1e50
+_CACHED = 2**14
 
 
 class BoxedLaw(PairLaw):
@@ -48,10 +51,7 @@ class BoxedLaw(PairLaw):
             raise InputError("the inputs vary too little for float64 to resolve at their size; widen them")
 
     def roots(self) -> Cells:
-        return self._whole(1)
-
-    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
-        return self.draw(self._whole(count), rng)
+        return Cells(self.support.rearranged(lambda end: np.array([end])), np.zeros(1, np.intp))
 
     def ends(self, cells: Cells) -> tuple[Interval, Interval]:
         x, x_prime = (self.grown(cells.box, share) for share in (self.anchor, 1 - self.anchor))
@@ -62,6 +62,29 @@ class BoxedLaw(PairLaw):
         inside = self.support.contains(x) & self.support.contains(x_prime) & np.isfinite(x + x_prime)
         admitted: Array = (inside & (self.moving | (x == x_prime))).all(axis=-1)
         return admitted
+
+    def clipped(self, cells: Cells) -> tuple[Interval, Array]:
+        """The cells within the support, and whether each has volume there. Any with none becomes the root."""
+        # Stored by column, a few inputs broadcast over many rows several times faster.
+        box = cells.box.rearranged(np.asfortranarray).meet(self.support)
+        solid = (box.lower < box.upper) | (~self.divisible & (box.lower == box.upper))
+        if solid.all():
+            return box, np.ones(len(box), bool)
+        possible: Array = solid.all(axis=1)
+        return box.where(possible[:, None], self.support), possible
+
+    def in_blocks(self, count: int, draw: Callable[[slice], Pairs]) -> Pairs:
+        """Draws a few rows at a time, so that the working arrays stay in the processor's cache."""
+        shape = count, self.closeness.size
+        pairs, step = (
+            Pairs(np.empty(shape), np.empty(shape), np.empty(count, bool)),
+            max(_CACHED // shape[1], 32),
+        )
+        for start in range(0, count, step):
+            block = slice(start, min(start + step, count))
+            part = draw(block)
+            pairs.x[block], pairs.x_prime[block], pairs.accepted[block] = part.x, part.x_prime, part.accepted
+        return pairs
 
     def grown(self, box: Interval, share: float = 1.0) -> Interval:
         """Holds every point within `share` (0, 1/2 or 1) of delta from the box."""
@@ -74,7 +97,7 @@ class BoxedLaw(PairLaw):
         half = step / 2
         x, x_prime = middle - half, middle + half
         for end in (x, x_prime):
-            np.clip(end, self.support.lower, self.support.upper, out=end)
+            np.minimum(np.maximum(end, self.support.lower, out=end), self.support.upper, out=end)
         return Pairs(x, x_prime, np.ones(len(x), bool) if accepted is None else accepted)
 
     def scaled(self, unit_steps: Array) -> Array:
@@ -84,10 +107,6 @@ class BoxedLaw(PairLaw):
         steps = np.zeros((len(unit_steps), self.closeness.size))
         steps[:, self.moving] = unit_steps * self.reach[self.moving]
         return steps
-
-    def _whole(self, count: int) -> Cells:
-        box = self.support.rearranged(lambda end: np.tile(end, (count, 1)))
-        return Cells(box, np.zeros(count, np.intp))
 
 
 def product(shares: Interval, possible: Array) -> Interval:

@@ -159,11 +159,12 @@ class DataLaw(BoxedLaw):
 
 
 def _uniform_in(box: Interval, rng: np.random.Generator) -> Array:
-    return box.lower + (box.upper - box.lower) * rng.random(box.lower.shape)
+    points: Array = box.lower + (box.upper - box.lower) * rng.random(box.lower.shape)
+    return points
 
 
 def _fingerprints(rows: Array) -> Array:
-    """A 64-bit hash of each row. Adding 0 turns -0 into 0, and the shift mixes exponents into the low bits."""
+    """A 64-bit hash of each row. Adding 0 turns -0 into 0; the shift mixes exponents into low bits."""
     bits = (rows.astype(np.float64) + 0.0).view(np.uint64)
     odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
     prints: Array = ((bits ^ (bits >> 32)) * odd).sum(axis=1)

@@ -62,7 +62,7 @@ class IndependentBoxes:
         mean = self._mean + offset
         lower, upper, width = _standardised(box, mean, self._std)
         points = (mean + self._std * bell.draw_between(lower, upper, rng)).clip(box.lower, box.upper)
-        accepted = (width > 0).all(axis=1)
+        accepted = np.asarray((width > 0).all(axis=1))
         if self._slide.any():
             with np.errstate(invalid="ignore"):
                 accepted &= coin(self._over_cut_axes(box, mean, 0 * self._slide) - self.log_mass(box), rng)
@@ -110,7 +110,8 @@ class CorrelatedBoxes:
         return self._mean + self._std * self._standard(count, rng)
 
     def _standard(self, count: int, rng: np.random.Generator) -> Array:
-        return rng.standard_normal((count, len(self._std))) @ self._factor.T
+        points: Array = rng.standard_normal((count, len(self._std))) @ self._factor.T
+        return points
 
     def _blocks(self, box: Interval) -> list[slice]:
         return list(blocks(len(box), max(len(self._std), min(len(self._std), _MOST_AXES) ** 2)))

@@ -184,8 +184,10 @@ class _Sequential:
     def _draw(self, centres: Array, scales: Array, rng: np.random.Generator) -> Array:
         if self._norm == "inf":
             standard = bell.draw_between((-1 - centres) / scales, (1 - centres) / scales, rng)
-            return (centres + scales * standard).clip(-1, 1)
+            cut: Array = (centres + scales * standard).clip(-1, 1)
+            return cut
         centre, rate = centres / scales, self._tilt * scales
         right, left = bell.log_damped(centre, rate), bell.log_damped(-centre, rate)
         sign = np.where(coin(right - np.logaddexp(right, left), rng), 1.0, -1.0)
-        return sign * scales * bell.draw_excess(rate - sign * centre, rng)
+        damped: Array = sign * scales * bell.draw_excess(rate - sign * centre, rng)
+        return damped

@@ -30,7 +30,7 @@ def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, 
     else:
         # With the held axes first, the rest of the Cholesky factor belongs to the conditional law.
         order, held = np.argsort(free, kind="stable"), int((~free).sum())
-        factor = np.linalg.cholesky(cov[np.ix_(order, order)])
+        factor: Array = np.linalg.cholesky(cov[np.ix_(order, order)])
         pivots = np.diag(factor)[:held]
         white = np.linalg.solve(factor[:held, :held] / pivots[:, None], mean[~free] / pivots)
         rest = factor[held:, held:] / reach[free, None]
@@ -49,9 +49,8 @@ class GaussianLaw(BoxedLaw):
 
     def varying(self, cells: Cells) -> tuple[Interval, Array]:
         """The cells on the axes that vary, and whether each has any mass."""
-        box = cells.box.meet(self.support)
-        possible = np.where(self.divisible, box.lower < box.upper, box.lower <= box.upper).all(axis=1)
-        return box.where(possible[:, None], self.support)[:, self.divisible], possible
+        box, possible = self.clipped(cells)
+        return box[:, self.divisible], possible
 
     def enclosed(self, masses: Array, box: Interval, possible: Array, slack: float) -> Interval:
         return product(within(masses, slack * is_cut(box).sum(axis=1))[:, None], possible)

@@ -56,11 +56,10 @@ class _UniformLaw(BoxedLaw):
         self._width = box.upper - box.lower
         self.require_spread(self._width)
 
-    def _clipped(self, cells: Cells) -> tuple[Interval, Array]:
-        """The cells within the support, and whether each has any volume there."""
-        box = cells.box.meet(self.support)
-        possible = np.where(self.divisible, box.lower < box.upper, box.lower <= box.upper).all(axis=1)
-        return (box if possible.all() else box.where(possible[:, None], self.support)), possible
+    def _placed(self, step: Array, rng: np.random.Generator) -> Pairs:
+        """Given its step, a midpoint is uniform on what is left of the box."""
+        shift = (self._width - np.abs(step)) * (rng.random(step.T.shape).T - 0.5)
+        return self.pairs_about(self.support.lower + self._width / 2 + shift, step)
 
     def _gaps(self, box: Interval) -> tuple[Array, Array, Array]:
         """The room below each side, its length, and the room above. Each is right to one rounding."""
@@ -79,7 +78,7 @@ class CubeLaw(_UniformLaw):
         self._top = np.minimum(self.reach, self._width) / 2
 
     def mass(self, cells: Cells) -> Interval:
-        box, possible = self._clipped(cells)
+        box, possible = self.clipped(cells)
         below, length, above = self._gaps(box)
         shares = np.divide(length, self._width, out=np.ones_like(length), where=self.divisible)
         axes = self.moving
@@ -89,13 +88,19 @@ class CubeLaw(_UniformLaw):
         return product(within(shares, 128 * UNIT), possible)
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
-        box, possible = self._clipped(cells)
+        return self.in_blocks(len(cells), lambda block: self._draw(cells[block], rng))
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        return self.in_blocks(count, lambda block: self._draw_anywhere(block.stop - block.start, rng))
+
+    def _draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        box, possible = self.clipped(cells)
         low, high = self.support.lower, self.support.upper
         tallest = np.minimum(self._top, np.minimum(box.upper - low, high - box.lower))
         length = box.upper - box.lower
-        middle = box.lower + length * rng.random(length.shape)
-        half = tallest * rng.uniform(-1, 1, length.shape)
-        # The height is concave and at least half of `tallest` somewhere, so a quarter or more are accepted.
+        middle = box.lower + length * rng.random(length.T.shape).T
+        half = tallest * rng.uniform(-1, 1, length.T.shape).T
+        # The height is concave and reaches `tallest`, so half or more are accepted.
         rows, axes = np.nonzero(np.abs(half) > np.minimum(middle - low, high - middle))
 
         def attempt(slots: Array | slice) -> tuple[Array, Array]:
@@ -107,15 +112,13 @@ class CubeLaw(_UniformLaw):
         middle[rows, axes], half[rows, axes] = retry(len(rows), attempt).T
         return self.pairs_about(middle, 2 * half, possible)
 
-    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
-        chance = rng.uniform(-1, 1, (count, self.closeness.size))
+    def _draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        chance = rng.uniform(-1, 1, (self.closeness.size, count)).T
         longest = 2 * self._top
         fill = np.divide(longest, self._width, out=np.zeros_like(longest), where=self.moving)
         # Inverts the distribution function of |d|, whose density is proportional to width - |d|.
         step = chance * (longest * (2 - fill)) / (1 + np.sqrt(1 - np.abs(chance) * (fill * (2 - fill))))
-        left = self._width - np.abs(step)
-        middle = self.support.lower + self._width / 2 + left * (rng.random(step.shape) - 0.5)
-        return self.pairs_about(middle, step)
+        return self._placed(step, rng)
 
 
 def _mean_height(below: Array, length: Array, above: Array, top: Array) -> Array:
@@ -149,14 +152,14 @@ class BallLaw(_UniformLaw):
     def __init__(self, closeness: Closeness, box: Interval) -> None:
         super().__init__(closeness, box)
         self._steps = ShapedSteps(RAMP, self._width[self.moving] / self.reach[self.moving], self.norm)
-        self.draw_cost = 60e-9 / self._steps.rate
+        self.draw_cost = 100e-9 / self._steps.rate
 
     def mass(self, cells: Cells) -> Interval:
-        box, possible = self._clipped(cells)
+        box, possible = self.clipped(cells)
         return product(within(self._largest_shares(box), 8 * UNIT), possible)
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
-        box, possible = self._clipped(cells)
+        box, possible = self.clipped(cells)
         step = self.scaled(self._steps.draw(len(cells), rng))
         below, length, above = self._gaps(box)
         half = np.abs(step) / 2
@@ -168,6 +171,9 @@ class BallLaw(_UniformLaw):
         middle = box.lower + skipped + kept * rng.random(kept.shape)
         return self.pairs_about(middle, step, possible & accepted)
 
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        return self._placed(self.scaled(self._steps.draw(count, rng)), rng)
+
     def _largest_shares(self, box: Interval) -> Array:
         below, length, above = self._gaps(box)
         # A side within one half of the range has its largest share when the shrinking range first touches it.
@@ -175,4 +181,5 @@ class BallLaw(_UniformLaw):
         error = 16 * UNIT * self._width
         one_sided = np.abs(above - below) >= length + error
         left = np.maximum(self._width - self.reach, np.where(one_sided, at_touch, 0.0)) - error
-        return np.divide(length, left, out=np.ones_like(length), where=left > length)
+        shares: Array = np.divide(length, left, out=np.ones_like(length), where=left > length)
+        return shares

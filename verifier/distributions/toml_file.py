@@ -1,0 +1,205 @@
+"""Reads a distribution from a TOML file. docs/distributions.md gives the format."""
+
+import codecs
+import difflib
+import math
+import os
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.distributions.independent import Independent
+from verifier.distributions.law import Distribution
+from verifier.distributions.marginals import marginal
+from verifier.distributions.mixture import Mixture
+from verifier.distributions.normal import Normal
+from verifier.distributions.parameters import numbers, ordered
+from verifier.distributions.scipy_laws import ScipyLaw, parameter_names, scipy_laws
+from verifier.distributions.source import checked_names, named
+
+_LARGEST_FILE = 32 * 2**20
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_USUAL_NAMES = {"normal": "norm", "gaussian": "norm", "exponential": "expon", "binomial": "binom"}
+
+
+def read_distribution(path: str | os.PathLike[str]) -> Distribution:
+    """The distribution in a file, with its inputs' names where the file gives them."""
+    with _inside(os.fspath(path)):
+        document = _parsed(Path(path))
+        version = document.get("version", 1)
+        if type(version) is not int or version != 1:
+            raise InputError(f"version {version!r} of the format is unknown; write version = 1, or upgrade")
+        _check_keys(document, [], ["version", "input", "joint"])
+        if ("input" in document) == ("joint" in document):
+            raise InputError("it needs either [[input]] tables or one [joint] table; give one of the two")
+        return _joint(document["joint"]) if "joint" in document else _inputs(document["input"])
+
+
+@contextmanager
+def _inside(place: str) -> Iterator[None]:
+    """Says where a refusal arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(_LARGEST_FILE + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot be read ({getattr(error, 'strerror', error)}); check the path") from None
+    if len(raw) > _LARGEST_FILE:
+        raise InputError(f"is over {_LARGEST_FILE >> 20} MB; build so large a distribution in Python")
+    encoding = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and 0 in raw[:2]:
+        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    try:
+        return tomllib.loads(raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeDecodeError:
+        raise InputError("is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is not valid TOML: {error}; correct it there") from None
+
+
+def _nearest(word: str, choices: Sequence[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(word.strip().lower(), choices, n=1)), None)
+
+
+def _check_keys(table: dict[str, Any], required: Sequence[str], optional: Sequence[str]) -> None:
+    known = [*required, *optional]
+    for key in table:
+        if key not in known:
+            near = _nearest(key, known)
+            remedy = f"did you mean {near!r}?" if near else f"the keys here are {', '.join(known)}"
+            raise InputError(f"unknown key {key!r}; {remedy}")
+    for key in required:
+        if key not in table:
+            raise InputError(f"{key!r} is missing; add it")
+
+
+def _tables(value: Any, header: str) -> list[dict[str, Any]]:
+    if not (isinstance(value, list) and value and all(isinstance(entry, dict) for entry in value)):
+        raise InputError(
+            f"{header} is not a list of tables; start each with [[{header}]], in double brackets"
+        )
+    return value
+
+
+def _numeric(value: Any, key: str) -> Any:
+    """TOML's true and false would otherwise pass for 1 and 0."""
+    if isinstance(value, list):
+        for entry in value:
+            _numeric(entry, key)
+    elif type(value) not in (int, float):
+        raise InputError(f"{key} holds {value!r}, which is not a number; write numbers bare, as in 0.5")
+    return value
+
+
+def _number(value: Any, key: str) -> float:
+    if isinstance(value, list):
+        raise InputError(f"{key} is a list; give one number")
+    return float(numbers(_numeric(value, key), key, infinite=True))
+
+
+def _inputs(value: Any) -> Distribution:
+    tables, laws, ends = _tables(value, "input"), [], []
+    frozen: dict[str, Any] = {}
+    for place, table in enumerate(tables, 1):
+        name = table.get("name")
+        with _inside(f"input {name!r}" if isinstance(name, str) else f"[[input]] number {place}"):
+            family, parameters = _family(table)
+            ends.append(_bounds(table.get("bounds", [-math.inf, math.inf])))
+            key = repr((family.name, parameters, ends[-1]))
+            if key not in frozen:  # inputs that are alike share one object, and so their tables
+                frozen[key] = _frozen(family, parameters, *ends[-1])
+            laws.append(frozen[key])
+    low, high = zip(*ends, strict=True)
+    return Independent(laws, bounds=(low, high), names=[table["name"] for table in tables])._simplest()
+
+
+def _family(table: dict[str, Any]) -> tuple[Any, dict[str, float]]:
+    from scipy import stats
+
+    if "law" not in table:
+        _check_keys({key: 0 for key in table if _nearest(key, ["law"])}, ["law"], [])
+    name, kinds = str(table["law"]), (stats.rv_continuous, stats.rv_discrete)
+    families = {key: entry for key, entry in vars(stats).items() if isinstance(entry, kinds)}
+    if name not in families:
+        near = _USUAL_NAMES.get(name.lower()) or _nearest(name, list(families))
+        remedy = f"did you mean {near!r}?" if near else "use a name such as uniform, norm, beta or bernoulli"
+        raise InputError(f"{name!r} is not a scipy.stats distribution of one input; {remedy}")
+    required, optional = parameter_names(families[name])
+    _check_keys(table, ["name", "law", *required], [*optional, "bounds"])
+    return families[name], {key: _number(table[key], key) for key in required + optional if key in table}
+
+
+def _bounds(value: Any) -> tuple[float, float]:
+    if not isinstance(value, list) or len(value) != 2:
+        raise InputError("bounds is not a pair; write bounds = [low, high], with -inf or inf for an open end")
+    low, high = (_number(end, "bounds") for end in value)
+    ordered(low, high, "the bounds", infinite=True)
+    return low, high
+
+
+def _frozen(family: Any, parameters: dict[str, float], low: float, high: float) -> Any:
+    """The law, tried out here so that a refusal names its input."""
+    if family.name == "uniform" and not parameters and math.isfinite(high - low) and (low < 0 or high > 1):
+        raise InputError(
+            f"uniform without loc and scale lies in [0, 1], which bounds only cut; "
+            f"write loc = {low:g} and scale = {high - low:g} for the whole range"
+        )
+    if parameters.get("scale") == 0:
+        constant = float(numbers(parameters.get("loc", 0.0), "loc"))
+        marginal(constant, low, high)
+        return constant
+    law = family(**parameters)
+    read = scipy_laws(law)
+    if isinstance(read, ScipyLaw) and (math.isfinite(low) or math.isfinite(high)):
+        marginal(read, low, high)
+    return law
+
+
+def _joint(table: Any) -> Distribution:
+    if not isinstance(table, dict):
+        raise InputError("joint is not one table; start it with [joint], in single brackets")
+    with _inside("[joint]"):
+        _check_keys(table, ["law"], ["names", "mean", "std", "cov", "component"])
+        joint: Normal | Mixture
+        if table["law"] == "mixture":
+            _check_keys(table, ["law", "component"], ["names"])
+            joint = _mixture(_tables(table["component"], "joint.component"))
+        elif table["law"] in ("normal", "norm", "multivariate_normal"):
+            joint = _normal(table, ["law"], ["names"])
+        else:
+            raise InputError(f'the law {table["law"]!r} is unknown; write law = "normal" or law = "mixture"')
+        names = checked_names(table.get("names"))
+        for part in joint.components if isinstance(joint, Mixture) else [joint]:
+            if names is not None and (not part.mean.ndim or part.mean.size != len(names)):
+                raise InputError(
+                    f"there are {len(names)} names; give a list with as many means, one an input"
+                )
+        return named(joint, names)
+
+
+def _normal(table: dict[str, Any], required: list[str], optional: list[str]) -> Normal:
+    _check_keys(table, [*required, "mean"], ["std", "cov", *optional])
+    return Normal(**{key: _numeric(table[key], key) for key in ("mean", "std", "cov") if key in table})
+
+
+def _mixture(tables: list[dict[str, Any]]) -> Mixture:
+    weights, components = [], []
+    for place, table in enumerate(tables, 1):
+        with _inside(f"component {place}"):
+            components.append(_normal(table, ["weight"], []))
+            weights.append(_number(table["weight"], "weight"))
+    return Mixture(weights, components)
