@@ -77,14 +77,14 @@ def balanced_tilts(mean_cost: Callable[[Array, Array], Array], count: int, most:
     """For each of `count` laws, a tilt up to `most` at which `mean_cost(laws, tilts)` is near 1.
 
     Every tilt gives exact draws, so this is tuning only. The reciprocal of the mean cost is nearly linear in
-    the tilt, which suits false position.
+    the tilt for most laws, which suits false position. Bisection finishes the others.
     """
     laws = np.arange(count)
     low, high = np.full(count, LEAST_TILT), np.full(count, most)
     tilts, at_low, at_high = low.copy(), 1 / np.maximum(mean_cost(laws, low), 0.5) - 1, np.ones(count)
     laws = laws[at_low < 0]
     tilts[laws] = most
-    for _ in range(100):
+    for turn in range(60):
         if not laws.size:
             break
         mean = mean_cost(laws, tilts[laws]).clip(min=1e-12)
@@ -93,7 +93,8 @@ def balanced_tilts(mean_cost: Callable[[Array, Array], Array], count: int, most:
         low[under], at_low[under] = tilts[under], 1 / mean[mean > 1] - 1
         # The log of the envelope's mass is convex in the tilt, with slope 1 - mean.
         laws = laws[np.abs(1 - mean) * (high - low)[laws] > 0.5]
-        tilts[laws] = low[laws] + (high - low)[laws] * at_low[laws] / (at_low - at_high)[laws]
+        secant = low + (high - low) * at_low / (at_low - at_high)
+        tilts[laws] = (secant if turn < 6 else np.sqrt(low * high))[laws]
     return tilts
 
 

@@ -67,7 +67,8 @@ def log_damped(centre: Array, rate: Array) -> Array:
     start = rate - centre
     with np.errstate(all="ignore"):
         far = np.log(special.erfcx(start / math.sqrt(2)) / 2) - centre**2 / 2
-        return np.where(start > 0, far, special.log_ndtr(-start) + rate * (rate / 2 - centre))
+        logs: Array = np.where(start > 0, far, special.log_ndtr(-start) + rate * (rate / 2 - centre))
+    return logs
 
 
 def draw_excess(start: Array, rng: np.random.Generator) -> Array:

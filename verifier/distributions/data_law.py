@@ -53,11 +53,10 @@ class DataLaw(BoxedLaw):
     def mass(self, cells: Cells) -> Interval:
         x = self.pinned(cells.part)
         possible = self._possible(x, cells.box)
-        if self._cut:
-            shares = Interval.point(np.ones((len(x), 1)))
-        else:
-            shares = self._shares(*self._sides(x, cells.box))
         rows = np.full((len(x), 1), 1 / self.parts)
+        if self._cut:
+            return product(Interval.point(rows), possible)
+        shares = self._shares(*self._sides(x, cells.box))
         return product(shares.rearranged(lambda share: np.hstack([share, rows])), possible)
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:

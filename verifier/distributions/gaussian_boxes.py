@@ -107,7 +107,8 @@ class CorrelatedBoxes:
         return points, accepted
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Array:
-        return self._mean + self._std * self._standard(count, rng)
+        points: Array = self._mean + self._std * self._standard(count, rng)
+        return points
 
     def _standard(self, count: int, rng: np.random.Generator) -> Array:
         points: Array = rng.standard_normal((count, len(self._std))) @ self._factor.T

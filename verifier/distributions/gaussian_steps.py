@@ -30,12 +30,22 @@ class Envelope(Protocol):
         """Steps, and whether each is accepted."""
 
 
-def lightest_envelope(mean: Array, cov: Array, norm: Norm) -> Envelope:
+def envelopes(mean: Array, cov: Array, norm: Norm) -> list[Envelope]:
+    """Those that apply, the cheapest to draw from first."""
     factor = np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov)
-    flat = _Flat(mean, factor, norm)
-    tilted = _Rotated(mean, factor) if norm == "2" else _Sequential(mean, factor, norm)
-    # The flat one is the cheaper to draw from, which is worth a little mass.
-    return flat if flat.log_mass < tilted.log_mass + 0.1 else tilted
+    found: list[Envelope] = [_Flat(mean, factor, norm)]
+    if norm == "2":
+        return [*found, _Ellipsoid(mean, factor, np.ones(len(mean)), norm)]
+    if norm == "1" and cov.ndim == 2:
+        # No correlation exceeds 1, so with M the matrix of them t'M t <= (sum |t_i|)^2.
+        found.append(_Ellipsoid(mean, factor, factor.T / length(factor, "2"), norm))
+    return [*found, _Sequential(mean, cov, norm)]
+
+
+def lightest_envelope(mean: Array, cov: Array, norm: Norm) -> Envelope:
+    found = envelopes(mean, cov, norm)
+    least = min(envelope.log_mass for envelope in found)
+    return next(envelope for envelope in found if envelope.log_mass <= least + 0.1)
 
 
 def centred_steps(cov: Array, norm: Norm) -> tuple[Callable[[int, np.random.Generator], Array], float]:
@@ -82,6 +92,19 @@ def _principal(factor: Array) -> tuple[Array, Array]:
     return axes, scales.clip(min=1e-150)
 
 
+def _widest_first(cov: Array) -> Array:
+    """Pivots of the Cholesky factor. The ball confines wide coordinates most, so they should come first."""
+    left, rows = np.diag(cov).copy(), np.zeros(cov.shape)
+    order = np.empty(len(cov), np.intp)
+    for i in range(len(cov)):
+        order[i] = pivot = left.argmax()
+        if left[pivot] > 0:
+            rows[i] = (cov[pivot] - rows[:i, pivot] @ rows[:i]) / np.sqrt(left[pivot])
+        left -= rows[i] ** 2
+        left[pivot] = -np.inf
+    return order
+
+
 def _best_tilt(log_mass: Callable[[float], float]) -> float:
     """Ternary search, as the log mass is convex in the tilt. Every tilt gives exact draws."""
     low, high = math.log(LEAST_TILT), math.log(1e9)
@@ -111,12 +134,19 @@ class _Flat:
         return steps, coin(steps @ self._slope - self._rise - cost(times(self._whiten, steps), "2") / 2, rng)
 
 
-class _Rotated:
-    """The 2-norm. On the ball exp(tilt (1 - |t|^2)) >= 1, and times a normal density it is normal again."""
+class _Ellipsoid:
+    """For a ball within |R t| <= 1 in the 2-norm, where R is the `metric`.
 
-    def __init__(self, mean: Array, factor: Array) -> None:
-        self._axes, scales = _principal(factor)
-        centre = times(self._axes.T, mean)
+    There exp(tilt (1 - |R t|^2)) >= 1, and a normal density times that is normal again.
+    """
+
+    def __init__(self, mean: Array, factor: Array, metric: Array, norm: Norm) -> None:
+        axes, scales = _principal(times(metric, factor.T).T)
+        centre = times(axes.T, times(metric, mean))
+        self._norm, self._back = (
+            norm,
+            (axes.T / metric).T if metric.ndim == 1 else np.linalg.solve(metric, axes),
+        )
 
         def log_mass(tilt: float) -> float:
             growth = 2 * tilt * scales**2
@@ -128,9 +158,9 @@ class _Rotated:
         self._centre, self._scales = centre / shrink, scales / np.sqrt(shrink)
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        steps = self._centre + self._scales * rng.standard_normal((count, len(self._centre)))
-        spare = 1 - cost(steps, "2")
-        return times(self._axes, steps), (spare >= 0) & coin(-self._tilt * spare, rng)
+        turned = self._centre + self._scales * rng.standard_normal((count, len(self._centre)))
+        steps = times(self._back, turned)
+        return steps, (cost(steps, self._norm) <= 1) & coin(self._tilt * (cost(turned, "2") - 1), rng)
 
 
 class _Sequential:
@@ -140,7 +170,10 @@ class _Sequential:
     nearest 0 that a step within the ball can give.
     """
 
-    def __init__(self, mean: Array, factor: Array, norm: Norm) -> None:
+    def __init__(self, mean: Array, cov: Array, norm: Norm) -> None:
+        order = np.arange(len(cov)) if cov.ndim == 1 else _widest_first(cov)
+        factor = np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov[np.ix_(order, order)])
+        mean, self._places = mean[order], np.argsort(order)
         self._norm, self._scales = norm, diagonal(factor)
         self._regression = (
             None if factor.ndim == 1 else -np.tril(self._scales[:, None] * _inverse(factor), -1)
@@ -168,6 +201,7 @@ class _Sequential:
                 centres[:, i] += steps[:, :i] @ row[:i]
                 steps[:, i] = self._draw(centres[:, i], self._scales[i], rng)
             log_chance = (self._log_kept(centres, self._tilt) - self._most_kept).sum(axis=1)
+            steps = steps[:, self._places]
         if self._norm == "inf":
             return steps, coin(log_chance, rng)
         spare = 1 - cost(steps, "1")

@@ -24,6 +24,7 @@ def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, 
     Returns its mean, its covariance, and the log density of the condition up to a constant.
     """
     free = reach > 0
+    white: Array
     if cov.ndim == 1:
         pivots, white = np.sqrt(cov[~free]), mean[~free] / np.sqrt(cov[~free])
         centre, spread = mean[free], cov[free] / reach[free] ** 2

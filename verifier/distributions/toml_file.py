@@ -64,9 +64,12 @@ def _parsed(path: Path) -> dict[str, Any]:
     if encoding == "utf-8-sig" and 0 in raw[:2]:
         encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
     try:
-        return tomllib.loads(raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n"))
+        text = raw.decode(encoding)
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    try:
+        # Text pasted from a page brings no-break spaces, which look right and which TOML refuses.
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " "))
     except (ValueError, RecursionError) as error:
         raise InputError(f"is not valid TOML: {error}; correct it there") from None
 
