@@ -27,6 +27,7 @@ from verifier.distributions.parameters import (
 from verifier.distributions.rejection import Rejection, acceptance
 
 _PILOT_ROWS = 4096
+_SCREENED_AXES = 3
 _TOO_RARE = (
     "close pairs are too rare among the sampler's draws ({found}); raise delta, or describe the inputs with "
     "Uniform, Normal, Mixture, Independent or Data"
@@ -72,8 +73,8 @@ class Sampler(Distribution):
             )
         rows = rows.reshape(count, -1)
         require_width(rows.shape[1], size, "each row of the sampler")
-        inside: Array = rows[widened_box(self._limits, size, "each of the bounds").contains(rows).all(axis=1)]
-        return inside
+        inside = widened_box(self._limits, size, "each of the bounds").contains(rows)
+        return rows if inside.all() else rows[inside.all(axis=1)]
 
     def _pilot(self, size: int) -> Array:
         """Some rows that depend on nobody's seed."""
@@ -136,7 +137,12 @@ class _SamplerLaw(BoxedLaw):
         size, closeness = self.closeness.size, self.closeness
         rows = self._sampler._rows(2 * count, size, rng)
         # A sampler may return its rows sorted or grouped, so neighbours are not independent until shuffled.
-        pairs = rows[rng.permutation(len(rows))[: len(rows) // 2 * 2]].reshape(-1, 2 * size)
+        couples = rng.permutation(len(rows))[: len(rows) // 2 * 2].reshape(-1, 2)
+        for axis in range(min(size, _SCREENED_AXES)):  # cheaply drops most pairs, and none that is close
+            column = rows[:, axis]
+            apart = np.abs(column[couples[:, 1]] - column[couples[:, 0]]) / closeness.units[axis]
+            couples = couples[np.flatnonzero(apart <= closeness.delta)]
+        pairs = rows[couples].reshape(-1, 2 * size)
         steps = pairs[:, size:] - pairs[:, :size]
         close = length(steps / closeness.units, closeness.norm) <= closeness.delta
         kept: Array = pairs[close & ~steps[:, closeness.fixed].any(axis=1)]
