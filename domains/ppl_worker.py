@@ -9,6 +9,7 @@ is "empty", "unbounded", or an optimal point as (numerators, denominator).
 
 import pickle
 import sys
+from contextlib import suppress
 
 Integers = tuple[int, ...]
 
@@ -29,9 +30,10 @@ def maximise(rows: list[Integers], objective: Integers) -> str | tuple[Integers,
 
 
 def serve() -> None:
-    while sys.stdin.buffer.peek(1):
-        pickle.dump(maximise(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+    with suppress(EOFError):
+        while True:
+            pickle.dump(maximise(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":

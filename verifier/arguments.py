@@ -33,7 +33,7 @@ def choice(name: str, value: Any, choices: Iterable[Choice]) -> Choice:
     options = list(choices)
     if not isinstance(value, str | None) or value not in options:
         raise InputError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, options))}")
-    return options[options.index(value)]  # type: ignore[arg-type]
+    return options[options.index(value)]
 
 
 def units(side: str, value: Any, size: int) -> Array:

@@ -1,5 +1,6 @@
 """The exact analyses of one box or cell, each under a budget: linear regions, the backward step and z3."""
 
+from collections.abc import Iterable
 from enum import Enum
 
 import numpy as np
@@ -9,9 +10,10 @@ from domains.interval import Interval
 from domains.linear_programs import OverBudgetError, Solver
 from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
+from domains.rounding import Array
 from verifier.robustness.backward import preimage
 from verifier.robustness.clock import Clock
-from verifier.robustness.linear_regions import linear_regions
+from verifier.robustness.linear_regions import interior, linear_regions
 from verifier.robustness.product import PairSpace, product
 from verifier.robustness.question import Question
 from verifier.robustness.rational import OPERATION_SECONDS, Folded
@@ -63,26 +65,17 @@ class ExactAnalysis:
 
     def by_regions(self, box: Interval, part: int, seconds: float) -> Finding:
         """Whether the network is k-Lipschitz on a box."""
-        question, moving = self._question, self._question.law.moving
         try:
             with self._solver.budget(seconds):
-                for region, jacobian in linear_regions(self._folded(box), box, self._solver):
-                    self.polyhedra += 1
-                    scaled = jacobian[:, moving] * rational(question.units[moving])
-                    if gain_exceeds(scaled, rational(question.k), question.norm):
-                        if (point := region.inner_point(self._solver)) is not None:
-                            self._witnesses.follow(nearest(point), nearest(scaled), part)
-                        return Finding.UNSAFE
+                return self._steepness(linear_regions(self._folded(box), box, self._solver), part)
         except OverBudgetError:
             return Finding.UNKNOWN
-        return Finding.SAFE
 
     def violations(
         self, ends: Ends, anchors: Interval | None, part: int, seconds: float, most_cases: int
     ) -> Powerset[Polyhedron] | None:
         """Polyhedra in (x, x') that hold the violating pairs of a cell, or None if that is over budget."""
-        same = all(np.array_equal(a, b) for a, b in zip(*((e.lower, e.upper) for e in ends), strict=True))
-        symmetric = same and (anchors is None or self._question.law.anchor == 0.5)
+        symmetric = self._symmetric(ends, anchors)
         try:
             with self._solver.budget(seconds):
                 network = self._product(ends, most_cases)
@@ -112,20 +105,43 @@ class ExactAnalysis:
 
     def by_solver(self, ends: Ends, anchors: Interval | None, part: int, seconds: float) -> Finding:
         """Whether a cell holds a violating pair, according to z3."""
-        from verifier.robustness.smt import ask
+        from verifier.robustness.smt import Encoding
 
+        # z3 is slow on squares. Where both copies range over one box, the linear regions decide without them.
+        one_copy = self._question.norm == "2" and anchors is None and _same(*ends)
+        encoding = None
         try:
             with self._solver.budget(seconds):
-                network = self._product(ends, None)
+                network = self._folded(ends[0]) if one_copy else self._product(ends, None)
+            self.solver_calls += 1
+            inputs = interior(ends[0]) if one_copy else self.space.pairs(ends, anchors)
+            encoding = Encoding(network, inputs, self._clock.check, seconds)
+            if one_copy:
+                return self._steepness(encoding.linear_regions(), part)
+            pair = encoding.violating_pair(self.space, symmetric=self._symmetric(ends, anchors))
         except OverBudgetError:
             return Finding.UNKNOWN
-        self.solver_calls += 1
-        answer = ask(self.space, network, self.space.pairs(ends, anchors), self._clock, seconds)
-        self._solver.spent += 0.02 + answer.seconds
-        if answer.pair is None:
-            return Finding.SAFE if answer.safe else Finding.UNKNOWN
-        self._witnesses.offer_exact(answer.pair, part)
+        finally:
+            self._solver.spent += 0.02 + (encoding.spent if encoding else 0)
+        if pair is None:
+            return Finding.SAFE
+        self._witnesses.offer_exact(pair, part)
         return Finding.UNSAFE
+
+    def _steepness(self, regions: Iterable[tuple[Polyhedron, Array]], part: int) -> Finding:
+        question, moving = self._question, self._question.law.moving
+        for region, jacobian in regions:
+            self.polyhedra += 1
+            scaled = jacobian[:, moving] * rational(question.units[moving])
+            if gain_exceeds(scaled, rational(question.k), question.norm):
+                if (point := region.inner_point(self._solver)) is not None:
+                    self._witnesses.follow(nearest(point), nearest(scaled), part)
+                return Finding.UNSAFE
+        return Finding.SAFE
+
+    def _symmetric(self, ends: Ends, anchors: Interval | None) -> bool:
+        """Whether swapping x and x' leaves the set of pairs as it is."""
+        return _same(*ends) and (anchors is None or self._question.law.anchor == 0.5)
 
     def _product(self, ends: Ends, most_cases: int | None) -> Folded:
         return product(self._folded(ends[0], most_cases), self._folded(ends[1], most_cases))
@@ -138,6 +154,10 @@ class ExactAnalysis:
             raise OverBudgetError
         self._solver.charge(self.folding_seconds(undecided))
         return self._graph.folded(box, arguments, self._clock.check)
+
+
+def _same(first: Interval, second: Interval) -> bool:
+    return np.array_equal(first.lower, second.lower) and np.array_equal(first.upper, second.upper)
 
 
 def _swapped(piece: Polyhedron) -> Polyhedron:

@@ -40,7 +40,8 @@ def forward(graph: Graph, start: Twin, observe: Observer = lambda *_: None) -> T
 
         return apply
 
-    rules = {Affine: _affine, Scale: _scale} | {kind: observed(rule) for kind, rule in _NONLINEAR.items()}
+    rules = {kind: observed(rule) for kind, rule in _NONLINEAR.items()}
+    rules[Affine], rules[Scale] = _affine, _scale
     with np.errstate(all="ignore"):
         return graph.interpret(start, rules)
 

@@ -56,7 +56,8 @@ class Judge:
     def __call__(self, x: Array, x_prime: Array) -> Rulings:
         """Rule on the rows of x and x', which must be finite."""
         if not len(x):
-            return Rulings(*np.zeros((3, 0), dtype=bool), np.zeros(0), 0.0)
+            none = np.zeros(0, dtype=bool)
+            return Rulings(none, none, none, np.zeros(0), 0.0)
         with np.errstate(all="ignore"):
             graph = self._question.graph
             return self._by_runtime(x, x_prime) if graph is None else self._by_graph(graph, x, x_prime)

@@ -15,11 +15,18 @@ from domains.rounding import Array
 from verifier.robustness.rational import Folded
 
 
+def interior(box: Interval) -> Polyhedron:
+    """The open box. An input of width 0 is left free, since a folded network holds it as a constant."""
+    wide = box.lower < box.upper
+    return Polyhedron.between(
+        np.eye(1 + len(box), dtype=int).astype(object)[1:][wide], box[wide], strict=True
+    )
+
+
 def linear_regions(network: Folded, box: Interval, solver: Solver) -> Iterator[tuple[Polyhedron, Array]]:
     """Open polyhedra whose closures cover the box, each with the network's Jacobian on it."""
     variables = np.eye(1 + network.inputs, dtype=int).astype(object)
-    wide = box.lower < box.upper  # the folded network holds the other inputs as constants
-    stack = [(Polyhedron.between(variables[1:][wide], box[wide], strict=True), variables)]
+    stack = [(interior(box), variables)]
     while stack:
         # `forms` gives each variable so far in terms of the inputs.
         region, forms = stack.pop()

@@ -58,7 +58,7 @@ def _remedy(state: State, reached: Standing, method: Method) -> str:
     if question.eps == 0:
         if method == "sampling" or question.graph is None:
             return f"Sampling cannot show that p is 0, but {larger_eps}."
-        return f"Neither a proof nor a violating pair was found. More time or a larger k may give a proof; {larger_eps}."
+        return f"No violating pair was found. More time or a larger k may give a proof; {larger_eps}."
     # Nominal work is scaled to this machine by what has been done so far.
     pace = state.clock.elapsed / max(sampler.spent + state.spent, 1e-9)
     seconds = sampler.seconds_to_settle(state.partition.strata) * pace

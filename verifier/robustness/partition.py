@@ -94,7 +94,7 @@ class Partition:
         for i in range(len(boxes)):
             common = cells.meet(boxes[i])
             meets = (common.lower <= common.upper).all(axis=1)
-            hull, touched = hull.join(common).where(meets[:, None], hull), touched | meets
+            hull, touched = hull.join(common).where(np.expand_dims(meets, 1), hull), touched | meets
         narrow, hull = records[touched], hull.where(self._law.divisible, cells)[touched]
         narrow["lower"], narrow["upper"] = hull.lower, hull.upper
         # A face has no mass, and is all that a neighbour of a box shares with it.

@@ -54,8 +54,8 @@ class RationalGraph:
         """The exact outputs for rows of rationals."""
         rules: dict[type, Callable[..., Array]] = {
             Affine: lambda node, *sources: self._exact(node)(*sources),
-            Scale: lambda node, source: source * self._factors[node],
-            Hinge: lambda node, source: np.maximum(source, 0),
+            Scale: self._scale,
+            Hinge: Hinge.__call__,
         }
         return self.graph.interpret(inputs, rules)
 
@@ -98,11 +98,15 @@ class RationalGraph:
         start = rational(np.vstack([np.where(constant, box.lower, 0.0), np.diag(~constant)]))
         rules: dict[type, Callable[..., Array]] = {
             Affine: affine,
-            Scale: lambda node, source: source * self._factors[node],
+            Scale: self._scale,
             Hinge: relu,
         }
         outputs = full(self.graph.interpret(start, rules)).T
         return Folded(inputs, tuple(cases), Interval(*np.reshape(ranges, (-1, 2)).T), outputs)
+
+    def _scale(self, node: Scale, source: Array) -> Array:
+        scaled: Array = source * self._factors[node]
+        return scaled
 
     def _exact(self, node: Affine) -> Affine:
         if node not in self._affine:

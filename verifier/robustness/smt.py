@@ -1,89 +1,116 @@
-"""Asks z3 for a violating pair of the product network, in exact arithmetic."""
+"""Questions for z3, in exact arithmetic."""
 
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import z3
 from gmpy2 import mpq
 
-from domains.norms import Norm
-from domains.polyhedron import Polyhedron
+from domains.exact import Rational
+from domains.linear_programs import OverBudgetError
+from domains.polyhedron import Polyhedron, Row
 from domains.rounding import Array
-from verifier.robustness.clock import Clock
 from verifier.robustness.product import PairSpace
 from verifier.robustness.rational import Folded
 
 Term = Any
 
-_STEPS_A_SECOND = 1_000_000  # z3 counts its work, so a limit on it repeats where a time limit would not
+_STEPS_A_SECOND = 1_000_000  # z3 counts its work, so a limit on that repeats where a time limit would not
 
 
-class Answer(NamedTuple):
-    """`safe` is a proof that no pair violates. Without it or a pair, z3 gave up."""
+class Encoding:
+    """A folded network on a polyhedron of inputs, in a z3 context of its own.
 
-    safe: bool
-    pair: Array | None
-    seconds: float
+    Past `seconds` of counted work, or if z3 gives up, a question raises OverBudgetError. `poll` may raise too.
+    """
 
+    def __init__(self, network: Folded, inputs: Polyhedron, poll: Callable[[], None], seconds: float) -> None:
+        self._network, self._inputs, self._poll, self._seconds = network, inputs, poll, seconds
+        self._context = z3.Context()
+        self._solver = z3.Solver(ctx=self._context)
+        self._variables = [
+            z3.Real(f"v{i}", self._context) for i in range(network.inputs + len(network.cases))
+        ]
+        self._arguments = [self._affine(case) for case in network.cases]
+        for z, argument in zip(self._variables[network.inputs :], self._arguments, strict=True):
+            self._solver.add(z >= 0, z >= argument, z3.Or(z <= 0, z <= argument))
+        self._solver.add(*map(self._row, inputs.rows))
+        self.spent = 0.0
 
-def ask(space: PairSpace, network: Folded, pairs: Polyhedron, clock: Clock, seconds: float) -> Answer:
-    """Look for a violation among `pairs`, for at most about `seconds` of counted work."""
-    question, context = space.question, z3.Context()
-    solver = z3.Solver(ctx=context)
-    solver.set(ctrl_c=False, rlimit=int(min(seconds * _STEPS_A_SECOND, 2**32 - 1)))
+    def violating_pair(self, space: PairSpace, *, symmetric: bool) -> Array | None:
+        """For a product network: a violating (x, x'), or None as a proof that there is none.
 
-    def number(value: Any) -> Term:
-        return z3.RealVal(str(mpq(value)), context)
+        If x and x' may be swapped, one output's jump may be taken to be positive.
+        """
+        norm, steps = space.question.norm, [self._affine(form) for form in space.step]
+        jumps = [self._affine(form) for form in self._network.outputs]
+        delta, k = self._number(space.question.delta), self._number(space.question.k)
+        if norm == "2":
+            step, jump = (z3.Sum([entry * entry for entry in entries]) for entries in (steps, jumps))
+            self._solver.add(step <= delta * delta, jump > k * k * step)
+            return self._point() if self._satisfiable() else None
+        # Any upper bound on the step's length will do in its place, and needs no case split.
+        sizes = [z3.Real(f"size{i if norm == '1' else ''}", self._context) for i in range(len(steps))]
+        step = z3.Sum(sizes) if norm == "1" else sizes[0]
+        self._solver.add(step <= delta, *(z3.And(s >= d, s >= -d) for s, d in zip(sizes, steps, strict=True)))
+        rest = [z3.If(jump >= 0, jump, -jump) for jump in jumps[1:]] if norm == "1" else []
+        signs = (1,) if symmetric else (1, -1)
+        for face in (
+            z3.Sum([sign * jump, *rest]) for jump in jumps[: len(jumps) - len(rest)] for sign in signs
+        ):
+            if self._satisfiable(face > k * step):
+                return self._point()
+        return None
 
-    def affine(form: Any) -> Term:
-        clock.check()
-        return z3.Sum(
-            [number(form[0]), *(number(c) * v for c, v in zip(form[1:], variables, strict=False) if c)]
-        )
+    def linear_regions(self) -> Iterator[tuple[Polyhedron, Array]]:
+        """As `linear_regions.linear_regions`, with z3 finding one sign pattern after another."""
+        while self._satisfiable():
+            model, signs, rows = self._solver.model(), [], []
+            forms = np.eye(1 + self._network.inputs, dtype=int).astype(object)
+            for case, argument in zip(self._network.cases, self._arguments, strict=True):
+                on, form = z3.is_true(model.eval(argument > 0, model_completion=True)), case @ forms
+                forms = np.vstack([forms, form * int(on)])
+                signs.append(argument > 0 if on else argument <= 0)
+                rows += [Row.of(form if on else -form, strict=True)] if form[1:].any() else []
+            if self._satisfiable(*map(self._row, rows)):  # the pattern has an interior
+                region = self._inputs.meet(Polyhedron(self._inputs.dimension, tuple(rows)))
+                yield region, (self._network.outputs @ forms)[:, 1:]
+            self._solver.add(z3.Not(z3.And(*signs, self._context)))
 
-    variables = [z3.Real(f"v{i}", context) for i in range(network.inputs + len(network.cases))]
-    for z, case in zip(variables[network.inputs :], network.cases, strict=True):
-        argument = affine(case)
-        solver.add(z >= 0, z >= argument, z3.Or(z <= 0, z <= argument))
-    solver.add(*(affine(row.form) > 0 if row.strict else affine(row.form) >= 0 for row in pairs.rows))
-    step = _measure([affine(form) for form in space.step], question.norm)
-    jump = _measure([affine(form) for form in network.outputs], question.norm)
-    power = 2 if question.norm == "2" else 1
-    solver.add(step <= number(mpq(question.delta) ** power), jump > number(mpq(question.k) ** power) * step)
+    def _satisfiable(self, *assumed: Term) -> bool:
+        """Solves on another thread, so that this one stays free to notice the time limit and Ctrl-C."""
+        steps = (self._seconds - self.spent) * _STEPS_A_SECOND
+        self._solver.set(ctrl_c=False, rlimit=0 if steps >= 2**32 else max(1, int(steps)))
+        with ThreadPoolExecutor(1) as pool:
+            outcome = pool.submit(self._solver.check, *assumed)
+            try:
+                while not wait([outcome], timeout=0.05).done:
+                    self._poll()
+            finally:
+                while not outcome.done():
+                    self._context.interrupt()
+                    wait([outcome], timeout=0.05)
+        counts = self._solver.statistics()
+        self.spent = dict(counts[i] for i in range(len(counts))).get("rlimit count", 0) / _STEPS_A_SECOND
+        if outcome.result() == z3.unknown:
+            raise OverBudgetError
+        return bool(outcome.result() == z3.sat)
 
-    outcome = _check(solver, clock)
-    counts = solver.statistics()
-    spent = dict(counts[i] for i in range(len(counts))).get("rlimit count", 0) / _STEPS_A_SECOND
-    if outcome != z3.sat:
-        return Answer(bool(outcome == z3.unsat), None, spent)
-    values = (solver.model().eval(v, model_completion=True) for v in variables[: network.inputs])
-    fractions = ((v.approx(30) if z3.is_algebraic_value(v) else v).as_fraction() for v in values)
-    return Answer(False, np.array([mpq(f) for f in fractions], dtype=object), spent)
+    def _point(self) -> Array:
+        model = self._solver.model()
+        values = (model.eval(v, model_completion=True) for v in self._variables[: self._network.inputs])
+        near = (value.approx(30) if z3.is_algebraic_value(value) else value for value in values)
+        return np.array([mpq(value.as_string()) for value in near], dtype=object)
 
+    def _row(self, row: Row) -> Term:
+        return self._affine(row.form) > 0 if row.strict else self._affine(row.form) >= 0
 
-def _measure(entries: list[Term], norm: Norm) -> Term:
-    """The norm, or for the 2-norm its square."""
-    if norm == "2":
-        return z3.Sum([entry * entry for entry in entries])
-    sizes = [z3.If(entry >= 0, entry, -entry) for entry in entries]
-    if norm == "1":
-        return z3.Sum(sizes)
-    largest = sizes[0]
-    for size in sizes[1:]:
-        largest = z3.If(size > largest, size, largest)
-    return largest
+    def _affine(self, form: Sequence[Rational] | Array) -> Term:
+        self._poll()
+        terms = (self._number(c) * v for c, v in zip(form[1:], self._variables, strict=False) if c)
+        return z3.Sum([self._number(form[0]), *terms])
 
-
-def _check(solver: Any, clock: Clock) -> Any:
-    """Solve on another thread, so that this one stays free to notice the time limit and Ctrl-C."""
-    with ThreadPoolExecutor(1) as pool:
-        outcome = pool.submit(solver.check)
-        try:
-            while not wait([outcome], timeout=0.05).done:
-                clock.check()
-        finally:
-            while not outcome.done():
-                solver.ctx.interrupt()
-                wait([outcome], timeout=0.05)
-        return outcome.result()
+    def _number(self, value: Rational) -> Term:
+        return z3.RealVal(str(mpq(value)), self._context)

@@ -36,7 +36,7 @@ class Splitter:
             ends = boxes.rearranged(lambda end: np.arctan((end - self.centre) / self.reach))
         widths = ends.upper - ends.lower
         blamed = np.isfinite(boxes.magnitude).all(axis=1) & (blame > 0).any(axis=1)
-        scores = np.where(allowed, np.where(blamed[:, None], blame, widths), -1)
+        scores = np.where(allowed, np.where(np.expand_dims(blamed, 1), blame, widths), -1)
         useful = np.where(blamed, scores.max(axis=1) > 0, allowed.any(axis=1))
         return np.where(useful, scores.argmax(axis=1), NO_AXIS)
 

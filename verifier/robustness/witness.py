@@ -165,11 +165,8 @@ class Witnesses:
 def _steepest_direction(jacobian: Array, norm: Norm) -> Array:
     """A unit vector that the matrix stretches the most."""
     scaled = jacobian / (np.abs(jacobian).max() or 1)
-    direction: Array
     if norm == "2":
-        direction = np.linalg.svd(scaled, full_matrices=False)[2][0]
-    elif norm == "inf":
-        direction = np.sign(scaled[np.abs(scaled).sum(axis=1).argmax()])
-    else:
-        direction = np.eye(1, scaled.shape[1], np.abs(scaled).sum(axis=0).argmax())[0]
-    return direction
+        return np.asarray(np.linalg.svd(scaled, full_matrices=False)[2][0])
+    if norm == "inf":
+        return np.asarray(np.sign(scaled[np.abs(scaled).sum(axis=1).argmax()]))
+    return np.asarray(np.eye(1, scaled.shape[1], np.abs(scaled).sum(axis=0).argmax())[0])

@@ -1,0 +1,139 @@
+"""Random graphs of the IR, and a slow evaluator for them that shares no code with the product.
+
+It computes in 400-bit floats. These hold every sum and product of the tests' floats to over 300 bits more than
+float64 does, so a bound that misses by one rounding fails.
+"""
+
+from functools import reduce
+
+import mpmath
+import numpy as np
+
+from frontends.ir import (
+    INPUT,
+    Affine,
+    Builder,
+    Convolution,
+    Dense,
+    Diagonal,
+    Gather,
+    Hinge,
+    Maximum,
+    Scale,
+    Smooth,
+    Softmax,
+    sliding_windows,
+)
+
+mp = mpmath.mp.clone()
+mp.prec = 400
+
+SMOOTH = {
+    "sigmoid": lambda t: 1 / (1 + mp.exp(-t)),
+    "tanh": mp.tanh,
+    "softplus": lambda t: mp.log1p(mp.exp(t)),
+    "elu": lambda t: t if t >= 0 else mp.expm1(t),
+    "silu": lambda t: t / (1 + mp.exp(-t)),
+    "gelu": lambda t: t * mp.ncdf(t),
+    "gelu_tanh": lambda t: t / (1 + mp.exp(-2 * mp.sqrt(2 / mp.pi) * (t + mp.mpf("0.044715") * t**3))),
+}
+PIECEWISE_LINEAR = ("relu", "hinge", "maximum", "residual", "quotient")
+ALL_KINDS = (*PIECEWISE_LINEAR, "convolution", "root", "softmax", "log_softmax", *SMOOTH)
+
+
+def precise(values):
+    return np.frompyfunc(mp.mpf, 1, 1)(np.asarray(values, dtype=float))
+
+
+def evaluate(graph, point):
+    """The outputs at one point."""
+    values = [precise(point)]
+    for step in graph.steps:
+        values.append(np.array(_node(step.node, *(values[source] for source in step.sources)), dtype=object))
+    return values[-1]
+
+
+def length(vector, norm):
+    sizes = [abs(entry) for entry in vector]
+    return {"inf": max(sizes), "1": sum(sizes), "2": mp.sqrt(sum(size**2 for size in sizes))}[norm]
+
+
+def assert_encloses(interval, values):
+    for lower, value, upper in zip(interval.lower.tolist(), values, interval.upper.tolist(), strict=True):
+        assert lower <= value <= upper
+
+
+def _node(node, *sources):
+    t = sources[0]
+    match node:
+        case Affine():
+            # An operator's columns are its images of the unit vectors, which it computes without rounding.
+            terms = (s @ precise(op(np.eye(len(s)))) for op, s in zip(node.operators, sources, strict=True))
+            return reduce(np.add, terms, precise(node.bias))
+        case Scale(variance=None):
+            return t * precise(node.numerator) / precise(node.denominator)
+        case Scale():
+            roots = [mp.sqrt(v + node.epsilon) for v in precise(node.variance)]
+            return t * precise(node.numerator) / precise(node.denominator) / roots
+        case Hinge():
+            pieces = zip(t, precise(node.knot), precise(node.below), precise(node.above), strict=True)
+            return [knot + (below if v < knot else above) * (v - knot) for v, knot, below, above in pieces]
+        case Maximum():
+            return [max(t[group]) for group in node.groups]
+        case Smooth():
+            return [SMOOTH[node.function](v) for v in t]
+        case Softmax():
+            groups = t.reshape(-1, node.width)
+            logs = [-mp.log(sum(mp.exp(other - v) for other in group)) for group in groups for v in group]
+            return logs if node.log else [mp.exp(v) for v in logs]
+
+
+def random_graph(rng, kinds, *, inputs=3, width=4, outputs=2):
+    """A dense layer before each of the kinds, and one after the last. Some have large biases that cancel."""
+    builder = Builder(inputs)
+
+    def dense(source, size):
+        weights = rng.normal(size=(size, builder.size(source))) * 10.0 ** rng.choice([0, 0, 0, -3, 1])
+        value = builder.add(Affine((Dense(weights),), rng.normal(size=size) / 2), source)
+        if rng.random() < 0.3:
+            offset = rng.normal(size=size) * 1e6
+            for bias in (offset, -offset):
+                value = builder.add(Affine((Diagonal(np.ones(size)),), bias), value)
+        return value
+
+    def layer(kind, source):
+        shifted = rng.random(width) < 0.5
+        flips = rng.integers(2, size=width).astype(float)
+        if kind == "residual":
+            bent = builder.add(Hinge.relu(width), source)
+            operators = (Gather.of(rng.permutation(width)), Diagonal(rng.normal(size=width)))
+            return builder.add(Affine(operators, np.zeros(width)), bent, source)
+        windows = sliding_windows((width,), (2,), (width,), strides=(1,), dilations=(1,), before=(1,))
+        nodes = {
+            "relu": Hinge.relu(width),
+            "hinge": Hinge(
+                np.where(shifted, rng.normal(size=width), 0.0),
+                np.where(shifted, flips, rng.normal(size=width)),
+                np.where(shifted, 1 - flips, 1.0),
+            ),
+            "maximum": Maximum(rng.integers(width, size=(3, 3))),
+            "quotient": Scale(rng.normal(size=width), rng.uniform(0.3, 3, width)),
+            "root": Scale(rng.normal(size=width), np.ones(width), rng.uniform(0.1, 2, width), 1e-5),
+            "convolution": Affine((Convolution(rng.normal(size=(1, 1, 2)), windows),), np.zeros(width)),
+            "softmax": Softmax(width, int(rng.choice([width, width // 2]))),
+            "log_softmax": Softmax(width, width, log=True),
+        }
+        return builder.add(nodes.get(kind) or Smooth(kind, width), source)
+
+    value = INPUT
+    for kind in kinds:
+        value = layer(kind, dense(value, width))
+    return builder.graph(dense(value, outputs))
+
+
+def points_in(rng, box, count):
+    """Points of a box, with many coordinates on its faces. An infinite side is followed a little way out."""
+    lower = np.where(np.isinf(box.lower), np.minimum(box.upper, 0) - 20, box.lower)
+    upper = np.where(np.isinf(box.upper), np.maximum(box.lower, 0) + 20, box.upper)
+    inside = np.clip(rng.uniform(lower, upper, (count, len(box))), lower, upper)
+    return np.choose(rng.integers(3, size=inside.shape), [lower, inside, upper])
