@@ -1,5 +1,7 @@
 """Small ONNX models for the verifier's tests."""
 
+from itertools import pairwise
+
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
@@ -27,7 +29,7 @@ def chain(*layers, dtype=np.float32):
 
 def random_model(rng, widths, activation="Relu"):
     layers = []
-    for before, after in zip(widths, widths[1:], strict=False):
+    for before, after in pairwise(widths):
         weights = rng.normal(size=(after, before))
         # Each hyperplane passes through the unit box, so that no neuron is idle.
         layers += [(weights, -weights @ rng.uniform(0.1, 0.9, before)), activation]

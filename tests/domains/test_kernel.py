@@ -1,5 +1,7 @@
 """The compiled kernel against its NumPy twin, and against exact arithmetic."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,7 @@ from verifier.robustness.rectify import rectified
 
 def plain_layers(rng, widths):
     firsts = np.cumsum([0, *widths])
-    pairs = [(rng.normal(size=(a, b)), rng.normal(size=b)) for a, b in zip(widths, widths[1:], strict=False)]
+    pairs = [(rng.normal(size=(a, b)), rng.normal(size=b)) for a, b in pairwise(widths)]
     return [Layer(int(f), w, abs(w), b, abs(b), 0.0) for f, (w, b) in zip(firsts, pairs, strict=False)]
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from domains.rounding import Array
-from verifier.robustness.exact import Finding
+from verifier.robustness.exact import ExactAnalysis, Finding
 from verifier.robustness.partition import cells_of
 from verifier.robustness.splitting import NO_AXIS, box_of
 from verifier.robustness.state import SLICE_SECONDS, State
@@ -103,15 +103,19 @@ class Splitting(_Shrinking):
             np.where(slopes.undecided > 0, axes, NO_AXIS),
             slopes.undecided,
         )
-        records["assessed"], records["tried"] = True, False
+        records["assessed"], records["tried"] = True, 0
         return records[~(slopes.bound <= question.k)]
 
 
 class Backward(_Shrinking):
-    """Exact analysis: first of the whole support, then of the heaviest cells with few undecided neurons."""
+    """Exact analysis: first of the whole support, then of the heaviest cells with few undecided neurons.
+
+    A cell's budget is a part of all the work so far, so that one hard cell cannot hold up the search. A cell that
+    ran over it gets another try when the budget has grown fourfold.
+    """
 
     _FEW = 12
-    _SECONDS = 1.0
+    _WHOLE_SECONDS = 1.0
 
     def __init__(self, state: State, sampling: Sampling) -> None:
         super().__init__(state, sampling)
@@ -121,9 +125,14 @@ class Backward(_Shrinking):
         share = super().share()
         return share if share and (not self._begun or self._eligible().any()) else 0.0
 
+    @property
+    def _budget(self) -> float:
+        return 0.1 + (self._state.spent + self._state.sampler.spent) / 16
+
     def _eligible(self) -> Array:
         records = self._state.partition.records
-        eligible: Array = records["assessed"] & ~records["tried"] & (records["undecided"] <= self._FEW)
+        due = 4 * records["tried"] <= self._budget
+        eligible: Array = records["assessed"] & due & (records["undecided"] <= self._FEW)
         return eligible
 
     def _shrink(self) -> None:
@@ -132,27 +141,28 @@ class Backward(_Shrinking):
             self._finished = True
         elif not self._begun:
             self._begun = True
-            confine_to_violations(state, whole_violations(state, self._SECONDS, 6), self._SECONDS)
+            confine_to_violations(state, whole_violations(state, self._WHOLE_SECONDS, 6), self._WHOLE_SECONDS)
         else:
             place = partition.heaviest(1, self._eligible())
-            record = partition.records[place]
-            record["tried"] = True
-            partition.replace(place, self._analysed(record))
+            partition.replace(place, self._analysed(exact, partition.records[place], self._budget))
 
-    def _analysed(self, record: Array) -> Array:
+    def _analysed(self, exact: ExactAnalysis, record: Array, budget: float) -> Array:
         """What is left of one cell."""
-        state, exact, cell, part = self._state, self._state.exact, cells_of(record), int(record["part"][0])
-        assert exact is not None
-        if exact.by_regions(state.question.hull(cell)[0], part, self._SECONDS) is Finding.SAFE:
+        question, cell, part = self._state.question, cells_of(record), int(record["part"][0])
+        record["tried"] = budget
+        if exact.by_regions(question.hull(cell)[0], part, budget) is Finding.SAFE:
             return record[:0]
-        first, second = state.question.law.ends(cell)
+        first, second = question.law.ends(cell)
         ends, anchors = (first[0], second[0]), cell.box[0]
-        pieces = exact.violations(ends, anchors, part, self._SECONDS, 6)
+        pieces = exact.violations(ends, anchors, part, budget, 6)
         undecided = pieces is None or (len(pieces) and not pieces.exact)
-        if undecided and exact.by_solver(ends, anchors, part, self._SECONDS) is Finding.SAFE:
+        if undecided and exact.by_solver(ends, anchors, part, budget) is Finding.SAFE:
             return record[:0]
-        boxes = None if pieces is None else exact.anchor_boxes(pieces, self._SECONDS)
-        return record if boxes is None else state.partition.narrowed(record, boxes)
+        boxes = None if pieces is None else exact.anchor_boxes(pieces, budget)
+        if boxes is None:
+            return record
+        record["tried"] = np.inf
+        return self._state.partition.narrowed(record, boxes)
 
 
 class Probing:

@@ -125,7 +125,8 @@ class Partition:
             self.strata = Strata(self._law, total, records)
 
 
-_FIELDS = {"mass": float, "least_mass": float, "tried": bool}
+_FIELDS = {"mass": float, "least_mass": float, "tried": float}
+"""The two ends of a cell's mass, and the budget of the last exact analysis of it."""
 
 
 def cells_of(records: Array) -> Cells:

@@ -17,7 +17,8 @@ from verifier.robustness.rational import Folded
 
 Term = Any
 
-_STEPS_A_SECOND = 1_000_000  # z3 counts its work, so a limit on that repeats where a time limit would not
+# z3 counts its steps, so a limit on them repeats where a time limit would not. Long numbers make a step slower.
+_STEPS_A_SECOND, _BITS_TO_HALVE = 200_000, 48
 
 
 class Encoding:
@@ -37,6 +38,9 @@ class Encoding:
         for z, argument in zip(self._variables[network.inputs :], self._arguments, strict=True):
             self._solver.add(z >= 0, z >= argument, z3.Or(z <= 0, z <= argument))
         self._solver.add(*map(self._row, inputs.rows))
+        forms = (*network.cases, *network.outputs)
+        bits = max(mpq(entry).numerator.bit_length() for form in forms for entry in form)
+        self._pace = _STEPS_A_SECOND / (1 + bits / _BITS_TO_HALVE)
         self.spent = 0.0
 
     def violating_pair(self, space: PairSpace, *, symmetric: bool) -> Array | None:
@@ -81,7 +85,7 @@ class Encoding:
 
     def _satisfiable(self, *assumed: Term) -> bool:
         """Solves on another thread, so that this one stays free to notice the time limit and Ctrl-C."""
-        steps = (self._seconds - self.spent) * _STEPS_A_SECOND
+        steps = (self._seconds - self.spent) * self._pace
         self._solver.set(ctrl_c=False, rlimit=0 if steps >= 2**32 else max(1, int(steps)))
         with ThreadPoolExecutor(1) as pool:
             outcome = pool.submit(self._solver.check, *assumed)
@@ -93,7 +97,7 @@ class Encoding:
                     self._context.interrupt()
                     wait([outcome], timeout=0.05)
         counts = self._solver.statistics()
-        self.spent = dict(counts[i] for i in range(len(counts))).get("rlimit count", 0) / _STEPS_A_SECOND
+        self.spent = dict(counts[i] for i in range(len(counts))).get("rlimit count", 0) / self._pace
         if outcome.result() == z3.unknown:
             raise OverBudgetError
         return bool(outcome.result() == z3.sat)
