@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, stats
 
 import verifier
-from tests.models import ramp
+from tests.models import chain, ramp
 from verifier.robustness.confidence import Tally
 
 LEVEL = 1e-6
@@ -61,25 +61,40 @@ def chance_beyond(law, knee, delta):
     return close(knee) / close(law.ppf(1e-16))
 
 
-SETTINGS = {
-    "whole law": (verifier.Normal(0, 1), stats.norm(), 1.0, 1.1),
-    "cells": (verifier.Normal(0, 1), stats.norm(), 3.5, 0.95),
-    "estimated normaliser": (stats.logistic(), stats.logistic(), 8.0, 0.9),
-}
+def whole_law():
+    return (
+        ramp(1.0),
+        {"inputs": verifier.Normal(0, 1), "delta": 0.1},
+        chance_beyond(stats.norm(), 1.0, 0.1),
+        1.1,
+    )
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
+def estimated_normaliser():
+    law = stats.logistic()
+    return ramp(3.0), {"inputs": law, "delta": 0.1}, chance_beyond(law, 3.0, 0.1), 0.85
+
+
+def cells():
+    """Past an oblique line far in the tail, the two thirds of all directions within 60 degrees of its normal."""
+    model = chain(([[0.6, 0.8]], [-3.5]), "Relu", ([[2.0]], [0.0]), dtype=np.float64)
+    question = {"inputs": verifier.Normal(0, 1), "delta": 1e-5, "norm": "2"}
+    return model, question, 2 / 3 * stats.norm.sf(3.5 * np.sqrt(2)), 0.8
+
+
+@pytest.mark.parametrize("setting", [whole_law, estimated_normaliser, cells])
 def test_calibration_at_confidence_0_8_with_p_near_eps(setting):
-    inputs, law, knee, eps_over_p = SETTINGS[setting]
-    network, p, seeds = verifier.load(ramp(knee)), chance_beyond(law, knee, 0.1), range(200)
+    model, question, p, eps_over_p = setting()
+    network, seeds = verifier.load(model), range(200)
 
     def run(seed):
-        options = {"inputs": inputs, "confidence": 0.8, "seed": seed, "workers": 1}
-        return verifier.verify(network, eps=eps_over_p * p, k=1, delta=0.1, **options)
+        return verifier.verify(network, eps=eps_over_p * p, k=1, confidence=0.8, seed=seed, **question)
 
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(run, seeds))
     assert all(result.evidence == "statistical" for result in results)
     assert len({result.probability for result in results}) > 20
-    assert_rarely(sum(not r.probability.lower <= p <= r.probability.upper for r in results), len(seeds), 0.2)
+    misses = sum(not r.probability.lower <= p <= r.probability.upper for r in results)
+    print(f"{misses} of {len(seeds)} intervals miss p")
+    assert_rarely(misses, len(seeds), 0.2)
     assert np.median([result.probability.estimate for result in results]) == pytest.approx(p, rel=0.03)

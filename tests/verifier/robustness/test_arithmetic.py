@@ -1,0 +1,64 @@
+"""Ties, cancellation and overflow: verdicts are about the real-valued network."""
+
+import numpy as np
+import pytest
+
+import verifier
+from tests.models import chain, ramp
+
+JUST_BELOW_2 = float(np.nextafter(2, 0))
+
+
+@pytest.mark.parametrize("method", ["auto", "paper", "smt"])
+@pytest.mark.parametrize(("k", "verdict"), [(2, "holds"), (JUST_BELOW_2, "violated")])
+def test_a_tie_is_no_violation_and_one_rounding_more_is(method, k, verdict):
+    result = verifier.verify(ramp(0.5), eps=0, k=k, delta=0.1, method=method)
+    assert (result.verdict, result.evidence) == (verdict, "proof")
+
+
+@pytest.mark.parametrize(("k", "verdict"), [(2, "holds"), (JUST_BELOW_2, "violated")])
+def test_sampling_settles_ties_exactly(k, verdict):
+    result = verifier.verify(ramp(0.5), eps=0.01, k=k, delta=0.1, method="sampling")
+    assert (result.verdict, result.work.doubtful) == (verdict, 0)
+
+
+@pytest.mark.parametrize("activation", ["Relu", "Softplus"])
+@pytest.mark.parametrize(("k", "verdict"), [(1.5, "holds"), (0.5, "violated")])
+def test_a_step_that_vanishes_in_the_rounding_of_a_large_output_is_still_measured(activation, k, verdict):
+    model = chain(([[1.0]], [1e20]), activation, ([[1.0]], [0.0]))
+    result = verifier.verify(model, eps=0.01, k=k, delta=1e-3, method="sampling")
+    assert result.verdict == verdict
+    assert verdict == "holds" or result.counterexample.confirmed
+
+
+def test_a_tiny_range_before_a_huge_weight_is_not_lost_to_a_tolerance():
+    model = chain(([[1e-12]], [-0.999e-12]), "Relu", ([[1e18]], [0.0]))
+    result = verifier.verify(model, eps=0, k=1e5, delta=0.01)
+    assert (result.verdict, result.evidence) == ("violated", "proof")
+    assert result.counterexample.ratio > 1e5
+
+
+@pytest.mark.parametrize("method", ["auto", "paper", "sampling"])
+@pytest.mark.parametrize("activation", ["Relu", "Softplus"])
+def test_overflow_never_holds(method, activation):
+    huge = ([[1e200]], [0.0])
+    model = chain(huge, activation, huge, activation, huge, dtype=np.float64)
+    assert verifier.verify(model, eps=0.1, k=1e300, delta=0.1, method=method, timeout=1).verdict != "holds"
+
+
+def test_outputs_that_are_not_numbers_never_hold():
+    model = chain(([[1.0]], [-0.5]), "Sqrt")
+    result = verifier.verify(model, eps=0.1, k=1e9, delta=0.01, timeout=1)
+    assert result.verdict == "unknown"
+    assert result.work.doubtful > 0.4 * result.work.samples
+
+
+@pytest.mark.parametrize(
+    ("k", "eps", "verdict"), [(3.5, 0.01, "holds"), (2, 0.01, "violated"), (2, 0, "violated")]
+)
+def test_a_graph_outside_the_ir_gets_a_statistical_verdict_and_no_more(k, eps, verdict):
+    result = verifier.verify(chain(([[3.0]], [0.0]), "Sin"), eps=eps, k=k, delta=0.1)
+    assert (result.verdict, result.evidence) == (verdict, "statistical")
+    assert "Sin" in result.notes[0]
+    assert result.arithmetic in result.notes[0]
+    assert verdict == "holds" or not result.counterexample.confirmed
