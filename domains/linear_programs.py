@@ -57,9 +57,8 @@ class Solver:
 
     def maximise(self, rows: Sequence[Integers], objective: Integers) -> Optimum | None:
         """The exact optimum over the points at which every row is >= 0, or None if there is none."""
-        cells = len(rows) * len(objective)
-        bits = max((entry.bit_length() for row in rows for entry in row), default=0)
-        self.charge(2e-4 + (3e-6 * cells + 5e-8 * cells * cells) * (1 + bits / 64))
+        bits = sum(entry.bit_length() for row in rows for entry in row)
+        self.charge(3e-4 + 8e-7 * len(rows) * (len(objective) * bits) ** 0.5)  # a fit to measured times
         answer = self._ask((list(rows), objective))
         if isinstance(answer, str):
             return None if answer == "empty" else Optimum(inf, np.empty(0))

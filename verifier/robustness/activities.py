@@ -110,24 +110,28 @@ class Splitting(_Shrinking):
 class Backward(_Shrinking):
     """Exact analysis: first of the whole support, then of the heaviest cells with few undecided neurons.
 
-    A cell's budget is a part of all the work so far, so that one hard cell cannot hold up the search. A cell that
-    ran over it gets another try when the budget has grown fourfold.
+    The budget is a part of all the work so far, so that one hard cell cannot hold up the search. What ran over it
+    gets another try when the budget has grown fourfold.
     """
 
     _FEW = 12
-    _WHOLE_SECONDS = 1.0
+    _WHOLE = 8  # the whole support gets this many times the budget of a cell
 
     def __init__(self, state: State, sampling: Sampling) -> None:
         super().__init__(state, sampling)
-        self._begun = False
+        self._whole_tried = 0.0
 
     def share(self) -> float:
         share = super().share()
-        return share if share and (not self._begun or self._eligible().any()) else 0.0
+        return share if share and (self._whole_is_due or self._eligible().any()) else 0.0
 
     @property
     def _budget(self) -> float:
         return 0.1 + (self._state.spent + self._state.sampler.spent) / 16
+
+    @property
+    def _whole_is_due(self) -> bool:
+        return 4 * self._whole_tried <= self._budget
 
     def _eligible(self) -> Array:
         records = self._state.partition.records
@@ -139,9 +143,10 @@ class Backward(_Shrinking):
         state, partition, exact = self._state, self._state.partition, self._state.exact
         if exact is None:
             self._finished = True
-        elif not self._begun:
-            self._begun = True
-            confine_to_violations(state, whole_violations(state, self._WHOLE_SECONDS, 6), self._WHOLE_SECONDS)
+        elif self._whole_is_due:
+            self._whole_tried, budget = self._budget, self._WHOLE * self._budget
+            if confine_to_violations(state, whole_violations(state, budget, 6), budget):
+                self._whole_tried = np.inf
         else:
             place = partition.heaviest(1, self._eligible())
             partition.replace(place, self._analysed(exact, partition.records[place], self._budget))

@@ -52,7 +52,8 @@ def paper(state: State, plan: Plan) -> Iterator[None]:
     """
     partition = state.partition
     if partition.fits_memory:
-        pieces = whole_violations(state, _PAPER_SECONDS, _PAPER_CASES)
+        budget = _PAPER_SECONDS if state.question.eps > 0 else np.inf  # sampling cannot show that p is 0
+        pieces = whole_violations(state, budget, _PAPER_CASES)
         yield
         confine_to_violations(state, pieces, _PAPER_SECONDS)
         yield

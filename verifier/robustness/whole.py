@@ -36,9 +36,9 @@ def whole_violations(state: State, seconds: float, most_cases: int) -> Powerset[
     return found
 
 
-def confine_to_violations(state: State, pieces: Powerset[Polyhedron] | None, seconds: float) -> None:
-    """Keep the partition to the bounding boxes of polyhedra that hold every violating pair."""
-    if pieces is not None and state.exact is not None:
-        boxes = state.exact.anchor_boxes(pieces, seconds)
-        if boxes is not None:
-            state.partition.confine(boxes)
+def confine_to_violations(state: State, pieces: Powerset[Polyhedron] | None, seconds: float) -> bool:
+    """Keep the partition to the bounding boxes of polyhedra that hold every violating pair, if within budget."""
+    boxes = None if pieces is None or state.exact is None else state.exact.anchor_boxes(pieces, seconds)
+    if boxes is not None:
+        state.partition.confine(boxes)
+    return boxes is not None
