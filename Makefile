@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: example setup test lint clean
 
 example: setup  ## Set everything up and verify the example network
-	$(BIN)/verify examples/pendulum.onnx --uniform=-1,1 --k 4 --delta 0.01 --eps 1e-6
+	$(BIN)/verify examples/pendulum.onnx --uniform -1,1 --k 3 --delta 0.01 --eps 1e-9
 
 setup: $(VENV)/.installed
 
