@@ -26,7 +26,7 @@ def test_the_kernel_computes_what_its_twin_states(norm, seed):
     rng = np.random.default_rng(seed)
     layers, scales = plain_layers(rng, [3, *rng.integers(3, 14, 3), 2]), rng.uniform(0.5, 2, 3)
     centres, reaches = rng.normal(size=(12, 3)), 10.0 ** rng.uniform(-2, 0, (12, 3))
-    found, _ = Kernel(layers, scales, norm)(centres, reaches)
+    found, *_ = Kernel(layers, scales, norm)(centres, reaches)
     assert found.undecided.max() > 2
     for box in range(12):
         stated = differences(layers, centres[box], reaches[box], scales, norm)
@@ -41,7 +41,7 @@ def test_exact_differences_lie_in_the_zonotope(norm, seed):
     graph, scales = random_graph(rng, rng.choice([*PIECEWISE_LINEAR, "root"], 3)), rng.uniform(0.5, 2, 3)
     centres, reaches = rng.normal(size=(4, 3)), 10.0 ** rng.uniform([[-9], [-3], [-1], [0]], 0.5, (4, 3))
     boxes = Interval(centres - reaches, centres + reaches)
-    found, _ = Kernel(lowered(rectified(graph)), scales, norm)(*boxes.centred())
+    found, *_ = Kernel(lowered(rectified(graph)), scales, norm)(*boxes.centred())
     assert np.isfinite(found.radius).all()
     for box in range(4):
         for x, x_prime in points_in(rng, boxes[box], 8).reshape(4, 2, 3):
@@ -57,7 +57,7 @@ def test_a_neuron_that_is_on_by_less_than_its_rounding_is_not_taken_for_off():
         Layer(0, first, first, np.array([-1.0]), np.ones(1), 0.0),
         Layer(2, np.array([[1e6]]), np.array([[1e6]]), np.zeros(1), np.zeros(1), 0.0),
     ]
-    found, _ = Kernel(layers, np.ones(2), "inf")(np.array([[0.5, 0.0]]), np.array([[0.5, 2.0**-60]]))
+    found, *_ = Kernel(layers, np.ones(2), "inf")(np.array([[0.5, 0.0]]), np.array([[0.5, 2.0**-60]]))
     assert gain_above(found.matrix, found.radius, "inf")[0] >= 2e6
 
 
@@ -65,5 +65,5 @@ def test_a_neuron_that_is_on_by_less_than_its_rounding_is_not_taken_for_off():
 def test_overflow_gives_no_bound(size):
     weights = np.full((2, 2), size)
     layers = [Layer(2 * i, weights, weights, np.zeros(2), np.zeros(2), 0.0) for i in range(3)]
-    found, _ = Kernel(layers, np.ones(2), "inf")(np.ones((1, 2)), np.ones((1, 2)) / 2)
+    found, *_ = Kernel(layers, np.ones(2), "inf")(np.ones((1, 2)), np.ones((1, 2)) / 2)
     assert np.isinf(found.radius).all()

@@ -5,12 +5,18 @@ import numpy as np
 from domains.rounding import Array
 from verifier.robustness.exact import ExactAnalysis, Finding
 from verifier.robustness.partition import cells_of
+from verifier.robustness.slopes import Bound, Lead
 from verifier.robustness.splitting import NO_AXIS, box_of
 from verifier.robustness.state import SLICE_SECONDS, State
 from verifier.robustness.whole import confine_to_violations, whole_violations
 
-_WITHIN_REACH = 60.0  # nominal seconds of sampling that are worth starting on
-_BACKGROUND = 0.1  # the share of an activity that does not pay now, but may later
+LEADING = 16.0
+"""The share of an activity that saves more than it costs. Sampling's own is 1."""
+BACKGROUND = 0.04
+"""The share of one that does not pay now, but may later."""
+
+_FEW_INPUTS = 16  # with more, halving each once takes more boxes than a search can bound
+_STAKE = 0.03
 
 
 class Sampling:
@@ -18,93 +24,91 @@ class Sampling:
 
     def __init__(self, state: State, *, can_settle: bool) -> None:
         self._state, self._can_settle = state, can_settle
+        self._few_inputs = state.question.law.moving.sum() <= _FEW_INPUTS
 
     @property
     def remaining(self) -> float:
+        """A guess at the work that sampling alone would still take."""
         state = self._state
         return state.sampler.seconds_to_settle(state.partition.strata) if self._can_settle else np.inf
 
+    def leaves_room(self, spent: float) -> bool:
+        """Whether a kind of bound that has cost this much for no gain is worth more: the first cuts never gain."""
+        return not self._can_settle or (self._few_inputs and spent < _STAKE * self.remaining)
+
     def share(self) -> float:
-        """Once sampling can finish for what the rest has cost, it has the lead."""
-        remaining = self.remaining
-        if remaining <= 0.5 + self._state.spent:
-            return 20.0
-        return 1.0 if remaining <= _WITHIN_REACH else _BACKGROUND
+        return 1.0 if self._can_settle else 0.25
 
     def step(self) -> float:
         state = self._state
-        seconds = min(self.remaining, state.sampler.spent, SLICE_SECONDS * min(self.share(), 2))
-        return state.sampler.sample(state.partition.strata, seconds)
+        return state.sampler.sample(state.partition.strata, min(self.remaining, SLICE_SECONDS))
 
 
 class _Shrinking:
-    """An activity that lowers the mass of the cells, and keeps its share while that saves more than it costs."""
+    """An activity that lowers the mass of the cells, and leads while that saves more sampling than it costs."""
+
+    _HOPEFUL: float
+    """Its share until then, where there is room for it."""
 
     def __init__(self, state: State, sampling: Sampling) -> None:
         self._state, self._sampling = state, sampling
-        self._gain, self._cost = 1.0, 0.0
+        self._spent = self._gain = self._cost = 0.0
         self._finished = not state.partition.fits_memory
 
     def share(self) -> float:
         if self._finished:
             return 0.0
         if self._state.question.eps == 0 and not self._state.cover_failed:
-            return _BACKGROUND
-        return (
-            1.0
-            if self._gain * min(self._sampling.remaining, _WITHIN_REACH) >= self._cost
-            else self._idle_share()
-        )
+            return self._HOPEFUL / 8
+        if self._gain > 1e-6 and self._gain * self._sampling.remaining > self._cost:
+            return LEADING
+        return self._HOPEFUL if self._sampling.leaves_room(self._spent) else BACKGROUND
 
     def step(self) -> float:
         state = self._state
         mass, spent = state.partition.mass, state.spent
-        self._shrink()
-        cost = 2e-3 + state.spent - spent + 1e-7 * len(state.partition.records)
+        cost = 1e-3 + self._shrink() + state.spent - spent + 1e-7 * len(state.partition.records)
         self._gain = self._gain / 2 + 1 - state.partition.mass / mass
         self._cost = self._cost / 2 + cost
+        self._spent += cost
         return cost
 
-    def _idle_share(self) -> float:
-        return _BACKGROUND
-
-    def _shrink(self) -> None:
+    def _shrink(self) -> float:
+        """Returns any cost that the state does not count."""
         raise NotImplementedError
 
 
 class Splitting(_Shrinking):
     """Halves the heaviest cells, and drops those on whose hull the forward interpreter bounds the slope by k."""
 
-    def _idle_share(self) -> float:
-        # The first cuts gain nothing, and if sampling is out of reach there is no way but through them.
-        return 0.7 if self._sampling.remaining > _WITHIN_REACH else 2 * _BACKGROUND
+    _HOPEFUL = 8.0
 
-    def _shrink(self) -> None:
+    def _shrink(self) -> float:
         state, partition = self._state, self._state.partition
         refinable = partition.refinable
-        affordable = max(SLICE_SECONDS / state.slopes.box_seconds / 2, len(refinable) / 64)
-        places = partition.heaviest(int(np.clip(refinable.sum() / 2, 1, max(affordable, 1))), refinable)
-        records = partition.records[places]
-        children = [records[~records["assessed"]], state.splitter.halves(records[records["assessed"]])]
-        partition.replace(places, np.concatenate(children), self._unsafe)
+        # Each step copies all the records, so it must refine a fair share of them.
+        affordable = max(SLICE_SECONDS / state.slopes.box_seconds, len(refinable) / 32)
+        places = partition.heaviest(int(np.clip(refinable.sum() // 2 + 8, 1, max(affordable, 1))), refinable)
+        unsafe, leads = zip(*state.slopes.map(self._refined, partition.records[places], 2), strict=True)
+        partition.replace(places, np.concatenate(unsafe))
         self._finished = not partition.refinable.any()
+        return state.follow([lead for some in leads for lead in some])
 
-    def _unsafe(self, records: Array) -> Array:
-        if not len(records):
-            return records
-        state, question, cells = self._state, self._state.question, box_of(records)
-        hulls = question.hull(cells_of(records))
-        slopes = state.slopes(hulls)
+    def _refined(self, parents: Array, bound: Bound) -> tuple[Array, list[Lead]]:
+        """What is left of some cells. It runs on any thread."""
+        state, question = self._state, self._state.question
+        records = state.splitter.children(parents)
+        cells, hulls = box_of(records), question.hull(cells_of(records))
+        slopes = bound(hulls)
         with np.errstate(all="ignore"):
             own = np.nan_to_num((cells.upper - cells.lower) / (hulls.upper - hulls.lower), nan=1.0)
         # A cut helps only with the part of the hull's width that is the cell's own, and not delta's.
         axes = state.splitter.axes(cells, slopes.blame * own, question.law.divisible & (own > 1 / 16))
-        records["axis"], records["undecided"] = (
-            np.where(slopes.undecided > 0, axes, NO_AXIS),
-            slopes.undecided,
-        )
-        records["assessed"], records["tried"] = True, 0
-        return records[~(slopes.bound <= question.k)]
+        records["axis"] = np.where(slopes.undecided > 0, axes, NO_AXIS)
+        records["undecided"], records["assessed"], records["tried"] = slopes.undecided, True, 0
+        unsafe = ~(slopes.bound <= question.k)
+        left = state.partition.clipped(records[unsafe], question.anchors_near(slopes.steep[unsafe]))
+        return state.partition.weighed(left), slopes.leads_in(records["part"])
 
 
 class Backward(_Shrinking):
@@ -114,6 +118,7 @@ class Backward(_Shrinking):
     gets another try when the budget has grown fourfold.
     """
 
+    _HOPEFUL = 0.5
     _FEW = 12
     _WHOLE = 8  # the whole support gets this many times the budget of a cell
 
@@ -139,7 +144,7 @@ class Backward(_Shrinking):
         eligible: Array = records["assessed"] & due & (records["undecided"] <= self._FEW)
         return eligible
 
-    def _shrink(self) -> None:
+    def _shrink(self) -> float:
         state, partition, exact = self._state, self._state.partition, self._state.exact
         if exact is None:
             self._finished = True
@@ -149,7 +154,9 @@ class Backward(_Shrinking):
                 self._whole_tried = np.inf
         else:
             place = partition.heaviest(1, self._eligible())
-            partition.replace(place, self._analysed(exact, partition.records[place], self._budget))
+            left = self._analysed(exact, partition.records[place], self._budget)
+            partition.replace(place, partition.weighed(left))
+        return 0.0
 
     def _analysed(self, exact: ExactAnalysis, record: Array, budget: float) -> Array:
         """What is left of one cell."""
@@ -177,7 +184,7 @@ class Probing:
         self._state, self._rng = state, np.random.default_rng([seed, 2])
 
     def share(self) -> float:
-        return 0.5 if self._state.cover_failed else _BACKGROUND
+        return 4.0 if self._state.cover_failed else 0.5
 
     def step(self) -> float:
         state, law = self._state, self._state.question.law

@@ -11,13 +11,16 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
+from verifier.robustness.activities import BACKGROUND, LEADING, Sampling
 from verifier.robustness.exact import Finding
+from verifier.robustness.slopes import Bound, Lead
 from verifier.robustness.splitting import NO_AXIS, box_of, box_records
 from verifier.robustness.state import SLICE_SECONDS, State
 
 _FEW = 10  # undecided neurons, at which a block is as easy as it needs to be
 _MOST_UNDECIDED = 64
 _DEEPEST = 48
+_NEW = -1  # in place of a block, for a box that is to start one
 
 
 class Cover:
@@ -28,37 +31,44 @@ class Cover:
     would, the whole block gets one.
     """
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, sampling: Sampling) -> None:
+        self._state, self._sampling = state, sampling
+        self._spent = 0.0
         self._stack: list[Array] | None = None
         self._blocks = 0
         self._settled: dict[int, Finding] = {}
         self._budget = 1.0
 
     def share(self) -> float:
-        return 0.0 if self._state.cover_failed else 1.0
+        if self._state.cover_failed:
+            return 0.0
+        if self._state.question.eps == 0:
+            return LEADING
+        return 2.0 if self._sampling.leaves_room(self._spent) else BACKGROUND / 2
 
     def step(self) -> float:
         state = self._state
         before = state.spent
         if self._stack is None:
             self._stack = [self._roots()]
-        count = int(np.clip(SLICE_SECONDS / state.slopes.box_seconds / 2, 1, 4096))
+        count = int(np.clip(SLICE_SECONDS / state.slopes.box_seconds, 1, 4096))
         records = self._current(np.concatenate(list(self._pop(count))))
         probing = 0.0
         if stubborn := self._stubborn(records, count):
             self._settle(records[stubborn[0]])
             self._stack.append(records)
         elif len(records):
-            fresh = records[~records["assessed"]]
-            unsafe = self._assess(
-                np.concatenate([fresh, state.splitter.halves(records[records["assessed"]])])
-            )
-            self._stack += [unsafe] if len(unsafe) else []
-            probing = self._probe(unsafe, (state.spent - before) / 8)
+            unsafe, leads = zip(*state.slopes.map(self._assess, records, 2), strict=True)
+            records = np.concatenate(unsafe)
+            self._start_blocks(records, records["block"] == _NEW)
+            self._stack += [records] if len(records) else []
+            probing = state.follow([lead for some in leads for lead in some])
+            probing += self._probe(records, (state.spent - before) / 64)
         if not self._stack:
             state.partition.clear()
-        return 1e-3 + state.spent - before + probing
+        cost = 1e-3 + state.spent - before + probing
+        self._spent += cost
+        return cost
 
     def _roots(self) -> Array:
         question, law = self._state.question, self._state.question.law
@@ -91,20 +101,18 @@ class Cover:
         self._start_blocks(records, np.isin(records["block"], hard))
         return records[~np.isin(records["block"], safe)]
 
-    def _assess(self, records: Array) -> Array:
-        """The boxes that are not shown to be safe."""
+    def _assess(self, parents: Array, bound: Bound) -> tuple[Array, list[Lead]]:
+        """The next boxes that are not shown to be safe. It runs on any thread."""
         state = self._state
-        slopes = state.slopes(box_of(records))
+        records = state.splitter.children(parents)
+        slopes = bound(box_of(records))
         axes = state.splitter.axes(box_of(records), slopes.blame, np.array(True))
         easier = (records["block_undecided"] > _FEW) & (slopes.undecided < records["block_undecided"])
-        records["axis"], records["undecided"] = (
-            np.where(slopes.undecided > 0, axes, NO_AXIS),
-            slopes.undecided,
-        )
+        records["block"][easier | ~records["assessed"]] = _NEW
+        records["axis"] = np.where(slopes.undecided > 0, axes, NO_AXIS)
+        records["undecided"], records["assessed"] = slopes.undecided, True
         records["depth"] += 1
-        self._start_blocks(records, easier | ~records["assessed"])
-        records["assessed"] = True
-        return records[~(slopes.bound <= state.question.k)]
+        return records[~(slopes.bound <= state.question.k)], slopes.leads_in(records["part"])
 
     def _start_blocks(self, records: Array, chosen: Array) -> None:
         for name in ("lower", "upper", "undecided"):

@@ -1,6 +1,6 @@
 """The methods of `verify`. Each is a generator that yields whenever the standing may have changed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from verifier.robustness.whole import confine_to_violations, supports, whole_vio
 Method = Literal["auto", "paper", "sampling", "smt"]
 
 _QUICK_SECONDS = 0.15
+_SAMPLING_ALONE = 0.6  # about what it costs to load the compiler
 _PAPER_SECONDS, _PAPER_CASES, _PAPER_CELLS = 20.0, 24, 4096
 
 
@@ -32,17 +33,24 @@ def auto(state: State, plan: Plan) -> Iterator[None]:
     if question.graph is None:
         yield
         if not plan.needs_proof:
-            yield from interleave([sampling], [0.0])
+            yield from interleave({sampling: 0.0})
         return
     if not state.witnesses.found and state.slopes.quickly(question.law.support, _QUICK_SECONDS) <= question.k:
         state.partition.clear()
     yield
-    others: list[Activity] = [Cover(state), Splitting(state, sampling), Backward(state, sampling)]
+    while sampling.remaining + state.sampler.spent < _SAMPLING_ALONE:
+        sampling.step()
+        yield
+    box = state.slopes.box_seconds
+    debts: dict[Activity, float] = {
+        Cover(state, sampling): box,
+        Splitting(state, sampling): box,
+        Backward(state, sampling): 0.05 + box,
+        sampling: 0.0,
+    }
     if question.eps == 0:
-        others.append(Probing(state, plan.seed))
-    # Bounds gain little until every root has one, so where sampling can finish it gets that much of a start.
-    start = 0.05 + question.law.parts * state.slopes.box_seconds if sampling.share() >= 1 else 0.0
-    yield from interleave([*others, sampling], [start] * len(others) + [0.0])
+        debts[Probing(state, plan.seed)] = 0.0
+    yield from interleave(debts)
 
 
 def paper(state: State, plan: Plan) -> Iterator[None]:
@@ -64,7 +72,7 @@ def paper(state: State, plan: Plan) -> Iterator[None]:
                 boxes, np.zeros(boxes.lower.shape), state.question.law.divisible
             )
             places = np.flatnonzero(records["axis"] != NO_AXIS)
-            partition.replace(places, state.splitter.halves(records[places]))
+            partition.replace(places, partition.weighed(state.splitter.halves(records[places])))
             yield
             if not len(places) or (len(records) > 256 and partition.mass > 0.95 * mass):
                 break
@@ -94,18 +102,21 @@ def smt(state: State, plan: Plan) -> Iterator[None]:
     yield
 
 
-def interleave(activities: Sequence[Activity], starts: Sequence[float]) -> Iterator[None]:
-    """Always step the activity that has had the least work for its share."""
-    used = list(starts)
+def interleave(debts: dict[Activity, float]) -> Iterator[None]:
+    """A step puts an activity in debt by its cost. All pay off at the rate of their shares, and the first free goes.
+
+    One that starts in debt by the likely cost of its first step cannot hold up the others for that long.
+    """
     while True:
-        shares = [activity.share() for activity in activities]
-        ready = [i for i, share in enumerate(shares) if share > 0]
-        if not ready:
+        shares = {activity: activity.share() for activity in debts}
+        waits = {activity: debts[activity] / share for activity, share in shares.items() if share > 0}
+        if not waits:
             return
-        turn = min(ready, key=used.__getitem__)
-        # An activity with nothing to do saves up no claim.
-        used = [max(amount, used[turn]) for amount in used]
-        used[turn] += activities[turn].step() / shares[turn]
+        turn = min(waits, key=waits.__getitem__)
+        debts = {
+            activity: max(0.0, debt - waits[turn] * shares[activity]) for activity, debt in debts.items()
+        }
+        debts[turn] = turn.step()
         yield
 
 

@@ -1,6 +1,5 @@
 """The cells in which violating pairs may still lie, and their mass."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -64,7 +63,7 @@ class Partition:
     def records(self) -> Array:
         if self._records is None:
             roots = self._law.roots()
-            self._records = self._weighed(box_records(roots.box, roots.part, **_FIELDS))
+            self._records = self.weighed(box_records(roots.box, roots.part, **_FIELDS))
         return self._records
 
     def clear(self) -> None:
@@ -74,17 +73,18 @@ class Partition:
     def confine(self, boxes: Interval) -> None:
         """From now on, use that the anchor of every violating pair lies in one of these boxes."""
         self._confines = boxes
-        self._set(self._weighed(self.records.copy()))
+        self._set(self.weighed(self.records.copy()))
 
     def heaviest(self, count: int, eligible: Array) -> Array:
         """The places of the heaviest eligible cells."""
         places = np.flatnonzero(eligible)
-        return places[np.argsort(-self.records["mass"][places], kind="stable")[:count]]
+        if count >= len(places):
+            return places
+        return np.sort(places[np.argpartition(-self.records["mass"][places], count)[:count]])
 
-    def replace(self, places: Array, records: Array, keep: Callable[[Array], Array] = lambda r: r) -> None:
-        """Put what `keep` leaves of the records in place of some cells, whose violating pairs they hold."""
-        survivors = keep(self._weighed(records))
-        self._set(np.concatenate([np.delete(self.records, places), survivors]))
+    def replace(self, places: Array, weighed: Array) -> None:
+        """Put records from `weighed` in place of some cells, whose violating pairs they hold."""
+        self._set(np.concatenate([np.delete(self.records, places), weighed]))
 
     def narrowed(self, records: Array, boxes: Interval) -> Array:
         """Each cell cut down to the smallest box around its share of the boxes, or dropped if it has none."""
@@ -95,10 +95,15 @@ class Partition:
             common = cells.meet(boxes[i])
             meets = (common.lower <= common.upper).all(axis=1)
             hull, touched = hull.join(common).where(np.expand_dims(meets, 1), hull), touched | meets
-        narrow, hull = records[touched], hull.where(self._law.divisible, cells)[touched]
-        narrow["lower"], narrow["upper"] = hull.lower, hull.upper
+        return self.clipped(records[touched], hull[touched])
+
+    def clipped(self, records: Array, boxes: Interval) -> Array:
+        """Each cell cut down to a box of its own, along the axes that allow it."""
+        cells, narrow = box_of(records), records.copy()
+        boxes = cells.meet(boxes).where(self._law.divisible, cells)
+        narrow["lower"], narrow["upper"] = boxes.lower, boxes.upper
         # A face has no mass, and is all that a neighbour of a box shares with it.
-        return narrow[((hull.lower < hull.upper) | ~self._law.divisible).all(axis=1)]
+        return narrow[((boxes.lower < boxes.upper) | ~self._law.divisible).all(axis=1)]
 
     @property
     def refinable(self) -> Array:
@@ -108,7 +113,8 @@ class Partition:
         eligible: Array = ~records["assessed"] | ((records["axis"] != NO_AXIS) & room)
         return eligible
 
-    def _weighed(self, records: Array) -> Array:
+    def weighed(self, records: Array) -> Array:
+        """The records with their masses, less those that have none. It runs on any thread."""
         if self._confines is not None:
             records = self.narrowed(records, self._confines)
         if len(records):

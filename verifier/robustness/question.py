@@ -7,7 +7,7 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.norms import Norm
-from domains.rounding import Array
+from domains.rounding import Array, up
 from frontends.ir import Graph, Scale
 from frontends.network import Network
 from verifier.distributions.law import Cells, PairLaw
@@ -67,3 +67,8 @@ class Question:
     def hull(self, cells: Cells) -> Interval:
         """For each cell, a box that holds x, x' and the segment between them."""
         return Interval.join(*self.law.ends(cells))
+
+    def anchors_near(self, boxes: Interval) -> Interval:
+        """Holds the anchor of every pair whose segment meets the box."""
+        margin = up(self.delta * self.step_scales) * max(self.law.anchor, 1 - self.law.anchor)
+        return Interval.outward(boxes.lower - margin, boxes.upper + margin)

@@ -57,7 +57,7 @@ class Sampler:
     def sample(self, strata: Strata, seconds: float) -> float:
         """Draw for about this much work, and return what it came to."""
         before = self.spent
-        count = 2 * max(1, round(seconds / (2 * self._size * self._pair_seconds)))
+        count = 2 * max(1, round(min(seconds, self.spent) / (2 * self._size * self._pair_seconds)))
         worst = []
         try:
             for chunk in self._workers.map(partial(self._chunk, strata), self._streams(count)):

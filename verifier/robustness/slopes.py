@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from domains.interval import Interval
-from domains.layers import Differences
 from domains.norms import gain_above
 from domains.rounding import Array
 from domains.zonotope import Zonotope
@@ -19,9 +18,24 @@ from verifier.robustness.question import Question
 from verifier.robustness.rectify import relu_count
 from verifier.robustness.workers import Workers
 
+if TYPE_CHECKING:
+    from domains.kernel import Kernel
+
 _MOST_ELEMENTS = 1 << 22  # in the generators of one zonotope: 32 MB
 _MOST_SECONDS = 2.0  # for one box, in NumPy
-_TASK_SECONDS = 0.01
+_TASK_SECONDS = (0.004, 0.05)  # the least and the most
+_MOST_LISTING = 10_000_000  # multiply-adds, for the linear regions of one box
+
+Outcome = TypeVar("Outcome")
+
+
+class Lead(NamedTuple):
+    """A point at which the network seems steeper than k, and its Jacobian there on the moving inputs, in units."""
+
+    place: int
+    """That of its box, or else its part of the law."""
+    point: Array
+    jacobian: Array
 
 
 class Slopes(NamedTuple):
@@ -33,6 +47,16 @@ class Slopes(NamedTuple):
     """How many neurons are not linear on it."""
     blame: Array
     """For each input, how much its width does to keep them so."""
+    steep: Interval
+    """The segment of any violating pair in the box meets this part of it."""
+    leads: list[Lead]
+
+    def leads_in(self, places: Array) -> list[Lead]:
+        """The leads, with another place for each box."""
+        return [lead._replace(place=int(places[lead.place])) for lead in self.leads]
+
+
+Bound = Callable[[Interval], Slopes]
 
 
 class SlopeBounder:
@@ -46,32 +70,32 @@ class SlopeBounder:
         self.box_seconds = self._numpy_seconds(self._cap) / (20 if self._compiles else 1)
         """What one box has cost of late."""
 
-    def __call__(self, boxes: Interval) -> Slopes:
-        bounded = np.isfinite(boxes.magnitude).all(axis=1) & self._compiles
-        if bounded.any():
+    def map(self, work: Callable[[Array, Bound], Outcome], items: Array, each: int = 1) -> list[Outcome]:
+        """Give stretches of the items to `work`, on all cores, with the means to bound about `each` boxes an item."""
+        if self._compiles:
             _ = self._kernel
-        per_kernel = max(1, int(_TASK_SECONDS / self.box_seconds))
-        per_numpy = max(1, min(1024, _MOST_ELEMENTS // 8 // (self._graph.width * (self._cap + 8))))
-        tasks = [
-            (method, chosen[start : start + size])
-            for method, chosen, size in (
-                (self._by_kernel, np.flatnonzero(bounded), per_kernel),
-                (self._by_numpy, np.flatnonzero(~bounded), per_numpy),
-            )
-            for start in range(0, len(chosen), size)
-        ]
-        slopes = Slopes(
-            np.full(len(boxes), np.inf), np.zeros(len(boxes), dtype=int), np.zeros(boxes.lower.shape)
+
+        def task(stretch: Array) -> tuple[Outcome, int, float]:
+            costs = []
+
+            def bound(boxes: Interval) -> Slopes:
+                slopes, seconds = self._bound(boxes)
+                costs.append((len(boxes), seconds))
+                return slopes
+
+            return work(stretch, bound), sum(boxes for boxes, _ in costs), sum(cost for _, cost in costs)
+
+        # Tasks are long enough to outweigh the interpreter, and many enough that no core waits long at the end.
+        seconds = len(items) * each * self.box_seconds
+        count = int(np.clip(min(seconds / _TASK_SECONDS[0], 8 + seconds / _TASK_SECONDS[1]), 1, len(items)))
+        done = list(
+            self._workers.map(task, np.array_split(items, count + (count % 2 and 1 < count < len(items))))
         )
-        seconds = 0.0
-        outcomes = self._workers.map(lambda task: task[0](boxes[task[1]]), tasks)
-        for (_, chosen), (found, cost) in zip(tasks, outcomes, strict=True):
-            slopes.bound[chosen], slopes.undecided[chosen], slopes.blame[chosen] = found
-            seconds += cost
-        self.boxes += len(boxes)
-        self.spent += seconds
-        self.box_seconds = seconds / len(boxes) if len(boxes) else self.box_seconds
-        return slopes
+        boxes, seconds = sum(part[1] for part in done), sum(part[2] for part in done)
+        self.boxes += boxes
+        self.spent += seconds + _TASK_SECONDS[0] / 4 * count
+        self.box_seconds = seconds / boxes if boxes else self.box_seconds
+        return [part[0] for part in done]
 
     def quickly(self, box: Interval, seconds: float) -> float:
         """A bound on one box for about this much work, and without loading the compiler."""
@@ -88,26 +112,60 @@ class SlopeBounder:
         return ranges
 
     @cached_property
-    def _kernel(self) -> Callable[[Array, Array], tuple[Differences, int]]:
-        def build() -> Callable[[Array, Array], tuple[Differences, int]]:
+    def _kernel(self) -> "Kernel":
+        def build() -> "Kernel":
             from domains.kernel import Kernel
 
-            assert self._question.rectified is not None
-            kernel = Kernel(
-                lowered(self._question.rectified), self._question.step_scales, self._question.norm
-            )
-            kernel(*np.zeros((2, 0, self._graph.input_size)))  # compiles, or loads from the cache
+            question = self._question
+            assert question.rectified is not None
+            kernel = Kernel(lowered(question.rectified), question.step_scales, question.norm)
+            self._by_kernel(kernel, question.law.support[None][:0])  # compiles, or loads from the cache
             return kernel
 
         with self._clock.paused():
             return self._workers.in_background(build)
 
-    def _by_kernel(self, boxes: Interval) -> tuple[Slopes, float]:
-        found, operations = self._kernel(*boxes.centred())
-        slopes = Slopes(
-            gain_above(found.matrix, found.radius, self._question.norm), found.undecided, found.blame
+    def _bound(self, boxes: Interval) -> tuple[Slopes, float]:
+        compiled: Array = np.isfinite(boxes.magnitude).all(axis=1) & self._compiles
+        if self._compiles and compiled.all():
+            return self._by_kernel(self._kernel, boxes)
+        bound, blame, steep = np.empty(len(boxes)), np.empty(boxes.lower.shape), boxes.rearranged(np.copy)
+        undecided, leads, seconds = np.empty(len(boxes), dtype=int), [], 0.0
+        size, rest = (
+            max(1, _MOST_ELEMENTS // 8 // (self._graph.width * (self._cap + 8))),
+            np.flatnonzero(~compiled),
         )
-        return slopes, 2e-4 + 2e-6 * len(boxes) + 3e-10 * operations
+        for chosen in (np.flatnonzero(compiled), *(rest[at : at + size] for at in range(0, len(rest), size))):
+            if len(chosen):
+                found, cost = (self._bound if compiled[chosen[0]] else self._by_numpy)(boxes[chosen])
+                bound[chosen], undecided[chosen], blame[chosen] = found[:3]
+                steep.lower[chosen], steep.upper[chosen] = found.steep.lower, found.steep.upper
+                leads += found.leads_in(chosen)
+                seconds += cost
+        return Slopes(bound, undecided, blame, steep, leads), seconds
+
+    def _by_kernel(self, kernel: "Kernel", boxes: Interval) -> tuple[Slopes, float]:
+        """Where the zonotope is not enough and few neurons are undecided, list the linear regions."""
+        from domains.kernel import Folds, listable_cases, steep_regions
+
+        question, (centres, reaches) = self._question, boxes.centred()
+        few = listable_cases(self._graph.input_size, self._graph.output_size)
+        found, folds, operations = kernel(centres, reaches, few)
+        bound, steep = gain_above(found.matrix, found.radius, question.norm), boxes.rearranged(np.copy)
+        seconds, leads = 2e-4 + 2e-6 * len(boxes) + 2e-10 * operations, []
+        if few:
+            chosen = np.flatnonzero((bound > question.k) & (found.undecided > 0) & (found.undecided <= few))
+            arguments = (centres[chosen], reaches[chosen], question.step_scales, question.norm, question.k)
+            listed, operations = steep_regions(Folds(*(a[chosen] for a in folds)), *arguments, _MOST_LISTING)
+            seconds += 3e-10 * operations
+            bound[chosen] = np.minimum(bound[chosen], listed.bound)
+            known = np.flatnonzero((listed.bound > question.k) & np.isfinite(listed.bound))
+            steep.lower[chosen[known]], steep.upper[chosen[known]] = listed.lower[known], listed.upper[known]
+            leads = [
+                Lead(int(chosen[i]), listed.point[i], listed.jacobian[i][:, question.law.moving])
+                for i in known[np.argsort(-listed.bound[known], kind="stable")[:1]]
+            ]
+        return Slopes(bound, found.undecided, found.blame, steep, leads), seconds
 
     def _by_numpy(self, boxes: Interval, cap: int | None = None) -> tuple[Slopes, float]:
         cap, inputs = self._cap if cap is None else cap, self._graph.input_size
@@ -126,7 +184,7 @@ class SlopeBounder:
             boxed = difference.bounds.magnitude
             alone = gain_above(np.zeros((*boxed.shape, 0)), boxed, self._question.norm)
         seconds = 1e-3 * len(self._graph.steps) + len(boxes) * self._numpy_seconds(cap)
-        return Slopes(np.minimum(related, alone), undecided, blame), seconds
+        return Slopes(np.minimum(related, alone), undecided, blame, boxes, []), seconds
 
     def _start(self, boxes: Interval, value_cap: int, difference_cap: int) -> Twin:
         step = Zonotope.of_ball(self._question.step_scales, self._question.norm, len(boxes), difference_cap)

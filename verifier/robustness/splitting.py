@@ -40,6 +40,15 @@ class Splitter:
         useful = np.where(blamed, scores.max(axis=1) > 0, allowed.any(axis=1))
         return np.where(useful, scores.argmax(axis=1), NO_AXIS)
 
+    def children(self, records: Array) -> Array:
+        """The records that are yet to be assessed, and the halves of the others."""
+        fresh = ~records["assessed"]
+        return (
+            np.concatenate([records[fresh], self.halves(records[~fresh])])
+            if fresh.any()
+            else self.halves(records)
+        )
+
     def halves(self, records: Array) -> Array:
         """Two records in a row for each one, cut on its `axis`. Their closed boxes cover its box."""
         rows, axes = np.arange(len(records)), records["axis"]

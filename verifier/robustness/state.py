@@ -13,7 +13,7 @@ from verifier.robustness.judge import Judge
 from verifier.robustness.partition import Partition
 from verifier.robustness.question import Question
 from verifier.robustness.sampler import Sampler
-from verifier.robustness.slopes import SlopeBounder
+from verifier.robustness.slopes import Lead, SlopeBounder
 from verifier.robustness.splitting import Splitter
 from verifier.robustness.witness import Witnesses
 from verifier.robustness.workers import Workers
@@ -81,6 +81,11 @@ class State:
         return Splitter.around(
             pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
         )
+
+    def follow(self, leads: list[Lead]) -> float:
+        """Look for a counterexample at the first of some leads, unless there is one. Returns the nominal cost."""
+        wanted = leads[:1] if not self.witnesses.proves else []
+        return sum(self.witnesses.follow(lead.point, lead.jacobian, lead.place) for lead in wanted)
 
     @property
     def spent(self) -> float:

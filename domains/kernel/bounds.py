@@ -5,29 +5,18 @@ error in difference. Each rounded sum adds to them `slack` times the sum of its 
 any order of summation and with fused multiply-adds: the only liberties that the compiler is given.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from domains.kernel.compiler import HUGE, NORMS, compiled
+from domains.kernel.vertices import Folds
 from domains.layers import Differences, Layer
 from domains.norms import Norm
 from domains.rounding import TINY, Array, gamma
 
 MOST_UNDECIDED = 1024
-_HUGE = 1e100  # below this, TINY covers an underflowed coefficient times its symbol
 _LANES = 8
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _compiled(function: Function) -> Function:
-    options = {"nogil": True, "fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no folder for the cache can be written
-        return cast(Function, numba.njit(**options)(function))
 
 
 class Kernel:
@@ -35,7 +24,7 @@ class Kernel:
 
     def __init__(self, layers: list[Layer], scales: Array, norm: Norm) -> None:
         self._scales = np.array(scales, dtype=np.float64)
-        self._norm = {"inf": 0, "1": 1, "2": 2}[norm]
+        self._norm = NORMS[norm]
         self._outputs = len(layers[-1].bias)
         width = -(-max(len(layer.bias) for layer in layers) // _LANES) * _LANES
 
@@ -51,15 +40,20 @@ class Kernel:
         self._neurons = len(scales) + sum(len(layer.bias) for layer in layers[:-1])
         self._slack = max(layer.slack for layer in layers) + gamma(4 * self._neurons + 16)
 
-    def __call__(self, centres: Array, reaches: Array) -> tuple[Differences, int]:
-        """The differences on each box `centre +- reach`, and about how many multiply-adds that took."""
-        boxes, inputs = centres.shape
+    def __call__(self, centres: Array, reaches: Array, few: int = 0) -> tuple[Differences, Folds, int]:
+        """The differences on each box `centre +- reach`, and about how many multiply-adds they took.
+
+        For a box with from 1 to `few` undecided ReLUs, the folds hold the network with only those left.
+        """
+        (boxes, inputs), outputs = centres.shape, self._outputs
         found = Differences(
-            np.zeros((boxes, self._outputs, inputs)),
-            np.full((boxes, self._outputs), np.inf),
+            np.zeros((boxes, outputs, inputs)),
+            np.full((boxes, outputs), np.inf),
             np.zeros(boxes, dtype=np.int64),
             np.zeros((boxes, inputs)),
         )
+        rows = few + outputs if few else 0
+        folds = Folds(found.undecided, np.empty((boxes, rows, 1 + inputs + few)), np.empty((boxes, rows, 2)))
         symbols = 1 + inputs + min(self._neurons - inputs, MOST_UNDECIDED)
         width = self._weights.shape[1]
         state = _State(
@@ -67,7 +61,7 @@ class Kernel:
             errors=np.empty((self._neurons, 2)),
             symbol_of=np.empty(self._neurons, dtype=np.int64),
             terms=np.empty(self._neurons, dtype=np.int64),
-            symbols=np.empty((symbols, 8)),
+            symbols=np.empty((symbols, 9)),
             arguments=np.empty((symbols, symbols)),
             steps=np.empty((symbols, symbols)),
             sums=np.empty((symbols, width)),
@@ -78,7 +72,7 @@ class Kernel:
         )
         arrays = (np.array(centres, order="C"), np.array(reaches, order="C"), self._scales)
         net = (self._weights, self._sizes, self._layout, self._slack, self._norm)
-        return found, int(_bound_boxes(*net, *arrays, state, *found))
+        return found, folds, int(_bound_boxes(*net, *arrays, state, *found, folds.forms, folds.errors))
 
 
 class _State(NamedTuple):
@@ -100,12 +94,12 @@ class _State(NamedTuple):
 
 _OFF, _ON = -1, 0
 # Columns of `symbols`: its range, the size of it and of its difference, and for a ReLU its linear bounds.
-_MIDDLE, _SPREAD, _SIZE, _STEP_SIZE, _UPPER_SLOPE, _LOWER_SLOPE, _LOW, _ERROR = range(8)
+_MIDDLE, _SPREAD, _SIZE, _STEP_SIZE, _UPPER_SLOPE, _LOWER_SLOPE, _LOW, _ERROR, _STEP_ERROR = range(9)
 # Rows of `ranges`.
 _LOWER, _UPPER, _VALUE_SIZE, _DIFFERENCE_SIZE, _VALUE_ERROR, _DIFFERENCE_ERROR, _CENTRE, _REACH = range(8)
 
 
-@_compiled
+@compiled
 def _bound_boxes(
     weights: Array,
     sizes: Array,
@@ -120,6 +114,8 @@ def _bound_boxes(
     radius: Array,
     undecided: Array,
     blame: Array,
+    folds: Array,
+    fold_errors: Array,
 ) -> int:
     inputs = len(scales)
     work = 0
@@ -138,25 +134,27 @@ def _bound_boxes(
                 neurons += width
             else:
                 _outputs(count, inputs, slack, state, matrix[box], radius[box])
+                if 1 + inputs < count <= folds.shape[2]:
+                    _fold(width, count, inputs, slack, state, folds[box], fold_errors[box])
         undecided[box] = count - 1 - inputs if count > 0 else MOST_UNDECIDED + 1
         work += max(count, 0) ** 3 // 4
     return work
 
 
-@_compiled
+@compiled
 def _start(centre: Array, reach: Array, scales: Array, slack: float, state: _State) -> int:
     """Make the inputs symbols. Returns the number of symbols, or -1 to give up."""
     symbols = state.symbols
     symbols[0, _MIDDLE], symbols[0, _SPREAD], symbols[0, _SIZE], symbols[0, _STEP_SIZE] = 1.0, 0.0, 1.0, 0.0
     for i in range(len(centre)):
         size = abs(centre[i]) + reach[i]
-        if not (size < _HUGE and scales[i] < _HUGE):
+        if not (size < HUGE and scales[i] < HUGE):
             return -1
         _name(i, 1 + i, centre[i], reach[i], size, scales[i], slack, state)
     return 1 + len(centre)
 
 
-@_compiled
+@compiled
 def _name(
     neuron: int,
     symbol: int,
@@ -175,7 +173,7 @@ def _name(
     state.errors[neuron, 0], state.errors[neuron, 1] = slack * size + TINY, slack * step + TINY
 
 
-@_compiled
+@compiled
 def _affine(
     weights: Array,
     sizes: Array,
@@ -226,7 +224,7 @@ def _affine(
     return int(width * (count * (live + 8) + 2 * sources))
 
 
-@_compiled
+@compiled
 def _ranges(width: int, count: int, slack: float, state: _State) -> bool:
     """Bound each form by the ranges of its symbols. False if any number is too large to trust."""
     sums, ranges, symbols = state.sums, state.ranges, state.symbols
@@ -248,10 +246,10 @@ def _ranges(width: int, count: int, slack: float, state: _State) -> bool:
         reach = ranges[_REACH, i] + (1 + slack) * ranges[_VALUE_ERROR, i] + slack * ranges[_VALUE_SIZE, i]
         ranges[_LOWER, i], ranges[_UPPER, i] = ranges[_CENTRE, i] - reach, ranges[_CENTRE, i] + reach
         total += reach + ranges[_VALUE_SIZE, i] + ranges[_DIFFERENCE_SIZE, i] + ranges[_DIFFERENCE_ERROR, i]
-    return bool(total < _HUGE)
+    return bool(total < HUGE)
 
 
-@_compiled
+@compiled
 def _tighten(width: int, count: int, inputs: int, slack: float, state: _State, blame: Array) -> int:
     """Narrow the ranges that hold 0 by back-substitution, and blame the inputs for those that still do."""
     ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
@@ -260,6 +258,31 @@ def _tighten(width: int, count: int, inputs: int, slack: float, state: _State, b
         if ranges[_LOWER, i] < 0 < ranges[_UPPER, i]:
             open_[opened] = i
             opened += 1
+    work, extra = _substitute(opened, count, inputs, slack, state), count
+    for o in range(opened):
+        i, above, below = open_[o], sides[extra, 2 * o], sides[extra, 2 * o + 1]
+        if -HUGE < above < ranges[_UPPER, i]:
+            ranges[_UPPER, i] = above
+        if -HUGE < below < -ranges[_LOWER, i]:
+            ranges[_LOWER, i] = -below
+        if ranges[_LOWER, i] < 0 < ranges[_UPPER, i]:
+            total = TINY
+            for s in range(1, 1 + inputs):
+                total += (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, _SPREAD]
+            for s in range(1, 1 + inputs):
+                blame[s - 1] += (
+                    (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, _SPREAD] / total
+                )
+    return work
+
+
+@compiled
+def _substitute(opened: int, count: int, inputs: int, slack: float, state: _State) -> int:
+    """Bound each open form and its negation from above, by replacing each ReLU with a linear bound.
+
+    The lanes of `sides` then hold forms in the inputs, and row `count` their greatest values on the box.
+    """
+    ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
     lanes, extra, factor = 2 * opened, count, count + 1  # two spare rows of `sides`
     for o in range(opened):
         i = open_[o]
@@ -285,24 +308,10 @@ def _tighten(width: int, count: int, inputs: int, slack: float, state: _State, b
         middle, spread = symbols[symbol, _MIDDLE], symbols[symbol, _SPREAD]
         for lane in range(lanes):
             sides[extra, lane] += sides[symbol, lane] * middle + abs(sides[symbol, lane]) * spread
-    for o in range(opened):
-        i, above, below = open_[o], sides[extra, 2 * o], sides[extra, 2 * o + 1]
-        if -_HUGE < above < ranges[_UPPER, i]:
-            ranges[_UPPER, i] = above
-        if -_HUGE < below < -ranges[_LOWER, i]:
-            ranges[_LOWER, i] = -below
-        if ranges[_LOWER, i] < 0 < ranges[_UPPER, i]:
-            total = TINY
-            for s in range(1, 1 + inputs):
-                total += (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, _SPREAD]
-            for s in range(1, 1 + inputs):
-                blame[s - 1] += (
-                    (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, _SPREAD] / total
-                )
     return (lanes + _LANES) * (count - inputs) * (count + inputs) // 2
 
 
-@_compiled
+@compiled
 def _rectify(
     width: int, count: int, neurons: int, inputs: int, slack: float, norm: int, state: _State
 ) -> int:
@@ -329,6 +338,7 @@ def _rectify(
             symbols[fresh, _UPPER_SLOPE] = (1 + slack) * high / (high - low) + TINY
             symbols[fresh, _LOWER_SLOPE] = 1.0 if high > -low else 0.0
             symbols[fresh, _LOW], symbols[fresh, _ERROR] = low, in_value - slack * low
+            symbols[fresh, _STEP_ERROR] = in_difference
             noise = _difference(i, count, inputs, fresh, state) + in_difference
             on_ball, on_box = _dual_length(steps[fresh], inputs, norm)
             for symbol in range(1, fresh):
@@ -341,7 +351,7 @@ def _rectify(
     return fresh
 
 
-@_compiled
+@compiled
 def _difference(i: int, count: int, inputs: int, row: int, state: _State) -> float:
     """Write the zonotope of neuron i's difference to `steps[row]`, and return the size of its noise."""
     sums, steps = state.sums, state.steps
@@ -360,7 +370,7 @@ def _difference(i: int, count: int, inputs: int, row: int, state: _State) -> flo
     return noise
 
 
-@_compiled
+@compiled
 def _dual_length(step: Array, inputs: int, norm: int) -> tuple[float, float]:
     """The largest value of the inputs' part of `step` on the unit ball, and on the box around it."""
     total = largest = 0.0
@@ -372,7 +382,7 @@ def _dual_length(step: Array, inputs: int, norm: int) -> tuple[float, float]:
     return total if norm == 0 else largest if norm == 1 else np.sqrt(squares), total + TINY
 
 
-@_compiled
+@compiled
 def _outputs(count: int, inputs: int, slack: float, state: _State, matrix: Array, radius: Array) -> None:
     for i in range(len(radius)):
         noise = _difference(i, count, inputs, 0, state)  # the constant's row of `steps` is spare
@@ -380,3 +390,20 @@ def _outputs(count: int, inputs: int, slack: float, state: _State, matrix: Array
         radius[i] = (1 + slack) * (noise + error)
         for symbol in range(inputs):
             matrix[i, symbol] = state.steps[0, 1 + symbol]
+
+
+@compiled
+def _fold(
+    outputs: int, count: int, inputs: int, slack: float, state: _State, forms: Array, errors: Array
+) -> None:
+    cases, ranges = count - 1 - inputs, state.ranges
+    for row in range(cases):
+        own = 1 + inputs + row
+        for symbol in range(own):
+            forms[row, symbol] = state.arguments[own, symbol]
+        errors[row, 0], errors[row, 1] = state.symbols[own, _ERROR], state.symbols[own, _STEP_ERROR]
+    for i in range(outputs):
+        for symbol in range(count):
+            forms[cases + i, symbol] = state.sums[symbol, i]
+        errors[cases + i, 0] = ranges[_VALUE_ERROR, i] + slack * ranges[_VALUE_SIZE, i]
+        errors[cases + i, 1] = ranges[_DIFFERENCE_ERROR, i] + slack * ranges[_DIFFERENCE_SIZE, i]
