@@ -126,7 +126,7 @@ class SlopeBounder:
             return self._workers.in_background(build)
 
     def _bound(self, boxes: Interval) -> tuple[Slopes, float]:
-        compiled: Array = np.isfinite(boxes.magnitude).all(axis=1) & self._compiles
+        compiled = np.asarray(np.isfinite(boxes.magnitude).all(axis=1) & self._compiles)
         if self._compiles and compiled.all():
             return self._by_kernel(self._kernel, boxes)
         bound, blame, steep = np.empty(len(boxes)), np.empty(boxes.lower.shape), boxes.rearranged(np.copy)
