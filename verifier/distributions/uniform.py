@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from domains.interval import Interval
 from domains.rounding import UNIT, Array
 from verifier.distributions.ball import RAMP, ShapedSteps
-from verifier.distributions.boxed import BoxedLaw, product, within
+from verifier.distributions.boxed import SMALLEST_MASS, BoxedLaw, product, within
 from verifier.distributions.law import Cells, Closeness, Distribution, PairLaw, Pairs
 from verifier.distributions.parameters import as_units, common, ordered, recorded, widened_box
 from verifier.distributions.rejection import retry
@@ -75,14 +75,21 @@ class CubeLaw(_UniformLaw):
 
     def __init__(self, closeness: Closeness, box: Interval) -> None:
         super().__init__(closeness, box)
-        self._top = np.minimum(self.reach, self._width) / 2
+        self.half_step = np.minimum(self.reach, self._width) / 2
+
+    def flat_mass(self, boxes: Interval) -> Array:
+        """The mass, to within rounding, of envelopes in which each height is `half_step`. Boxes are in the support."""
+        axes, width = self.divisible, self._width[self.divisible]
+        shares = (boxes.upper - boxes.lower)[:, axes] / (width - self.half_step[axes])
+        masses: Array = shares.prod(axis=1) + SMALLEST_MASS
+        return masses
 
     def mass(self, cells: Cells) -> Interval:
         box, possible = self.clipped(cells)
         below, length, above = self._gaps(box)
         shares = np.divide(length, self._width, out=np.ones_like(length), where=self.divisible)
         axes = self.moving
-        top, width = self._top[axes], self._width[axes]
+        top, width = self.half_step[axes], self._width[axes]
         height = _mean_height(below[:, axes], length[:, axes], above[:, axes], top)
         shares[:, axes] *= height / (top * (1 - top / width))
         return product(within(shares, 128 * UNIT), possible)
@@ -96,7 +103,7 @@ class CubeLaw(_UniformLaw):
     def _draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
         box, possible = self.clipped(cells)
         low, high = self.support.lower, self.support.upper
-        tallest = np.minimum(self._top, np.minimum(box.upper - low, high - box.lower))
+        tallest = np.minimum(self.half_step, np.minimum(box.upper - low, high - box.lower))
         length = box.upper - box.lower
         middle = box.lower + length * rng.random(length.T.shape).T
         half = tallest * rng.uniform(-1, 1, length.T.shape).T
@@ -114,7 +121,7 @@ class CubeLaw(_UniformLaw):
 
     def _draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         chance = rng.uniform(-1, 1, (self.closeness.size, count)).T
-        longest = 2 * self._top
+        longest = 2 * self.half_step
         fill = np.divide(longest, self._width, out=np.zeros_like(longest), where=self.moving)
         # Inverts the distribution function of |d|, whose density is proportional to width - |d|.
         step = chance * (longest * (2 - fill)) / (1 + np.sqrt(1 - np.abs(chance) * (fill * (2 - fill))))

@@ -41,6 +41,7 @@ def auto(state: State, plan: Plan) -> Iterator[None]:
     while sampling.remaining + state.sampler.spent < _SAMPLING_ALONE:
         sampling.step()
         yield
+    state.sampler.allow_sweeps()
     box = state.slopes.box_seconds
     debts: dict[Activity, float] = {
         Cover(state, sampling): box,

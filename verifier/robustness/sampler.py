@@ -1,21 +1,30 @@
 """Importance sampling: draws pairs from the cells that are left, and bounds p from how many violate."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from domains.interval import Interval
 from domains.rounding import Array
+from verifier.distributions.law import Pairs
 from verifier.results import Probability
 from verifier.robustness.confidence import Tally
 from verifier.robustness.judge import ENCLOSED, Judge
 from verifier.robustness.partition import Strata
 from verifier.robustness.question import Question
+from verifier.robustness.splitting import box_of
+from verifier.robustness.sweep import MOST_DRAWS, Boxes, Sweep
 from verifier.robustness.witness import Witnesses
 from verifier.robustness.workers import Workers
 
 _CHUNK_SECONDS = 0.01
 _NORMALISER_ALPHA = 0.1  # the share of alpha that goes to Z, where the law does not know it
+_WORTH_COMPILING = 2.0  # seconds of plain sampling
+_LAST_ROUND = (
+    6  # a round of the sweep that is likely to settle eps may cost this many times all earlier sampling
+)
 
 
 class _Chunk(NamedTuple):
@@ -50,27 +59,29 @@ class Sampler:
         self._pair_seconds = judge.pair_seconds + self._draw_seconds
         width = len(law.moving) if question.graph is None else question.graph.width
         self._size = int(np.clip(_CHUNK_SECONDS / self._pair_seconds, min(16, 1 + (1 << 20) // width), 2048))
+        self._sweep: Sweep | None = None
         self.samples = self.violations = self.doubtful = 0
         self.spent = 0.0
         self.arithmetic = ENCLOSED if question.graph is not None else judge.fallback
 
+    def allow_sweeps(self) -> None:
+        if Sweep.applies_to(self._question):
+            self._sweep = Sweep(self._question, self._workers, self._pair_seconds)
+
     def sample(self, strata: Strata, seconds: float) -> float:
-        """Draw for about this much work, and return what it came to."""
+        """Draw for about this much work, or one round of the sweep if that pays. Returns what it came to."""
         before = self.spent
+        if exposure := self._next_round(strata):
+            self._sweep_round(strata, exposure)
+            return self.spent - before
         count = 2 * max(1, round(min(seconds, self.spent) / (2 * self._size * self._pair_seconds)))
-        worst = []
-        try:
-            for chunk in self._workers.map(partial(self._chunk, strata), self._streams(count)):
-                self._count(strata, chunk)
-                worst.append(chunk.worst)
-        finally:
-            if worst:
-                self.spent += self._witnesses.offer(
-                    *map(np.concatenate, zip(*worst, strict=True)), drawn=True
-                )
+        for chunk in self._counted(self._workers.map(partial(self._chunk, strata), self._streams(count))):
+            self._tally.add(strata.mass, self._size, chunk.trusted, chunk.violations + chunk.doubtful)
+            if self._normaliser is not None and strata.records is None:
+                self._normaliser.add(strata.mass, self._size, chunk.accepted, chunk.accepted)
         if strata.records is not None:
             self._sample_normaliser(count)
-        self._pair_seconds = max(self._pair_seconds / 2, self.spent / self._tally.draws)
+        self._pair_seconds = (self._pair_seconds + (self.spent - before) / (count * self._size)) / 2
         return self.spent - before
 
     def bounds(self, mass: float) -> Probability:
@@ -89,18 +100,73 @@ class Sampler:
 
     def seconds_to_settle(self, strata: Strata) -> float:
         """A guess at the nominal work that would settle eps with these strata."""
+        exposure = self._exposure_to_settle
+        return min(exposure * strata.mass * self._pair_seconds, self._sweep_seconds(strata, exposure))
+
+    @property
+    def _exposure_to_settle(self) -> float:
         z = self._normaliser
         scale = 1.0 if z is None or not z.hits else z.hits / z.exposure
         needed = self._tally.exposure_to_settle(self._question.eps * scale)
-        return max(needed - self._tally.exposure, needed / 8) * strata.mass * self._pair_seconds
+        return max(needed - self._tally.exposure, needed / 16)
 
-    def _streams(self, count: int) -> list[np.random.Generator]:
+    def _sweep_seconds(self, strata: Strata, exposure: float) -> float:
+        if self._sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
+            return np.inf
+        return self._sweep.seconds(
+            exposure, strata.mass, 1 if strata.records is None else len(strata.records)
+        )
+
+    def _next_round(self, strata: Strata) -> float:
+        """The exposure of the sweep's next round, or 0 if plain draws are better. Rounds about double in cost."""
+        plain, wanted = strata.mass * self._pair_seconds, 1.001 * self._exposure_to_settle
+        exposure = min(wanted, MOST_DRAWS / strata.mass)
+        if self._sweep is None or wanted * plain + self.spent < _WORTH_COMPILING:
+            return 0.0
+        if self._sweep_seconds(strata, exposure) > (_LAST_ROUND if exposure == wanted else 1) * self.spent:
+            while exposure * strata.mass > 1e4 and self._sweep_seconds(strata, exposure) > self.spent:
+                exposure /= 1.25
+        worthwhile = exposure * strata.mass > 1e5 and self._sweep_seconds(strata, exposure) < exposure * plain
+        return exposure if worthwhile else 0.0
+
+    def _sweep_round(self, strata: Strata, exposure: float) -> None:
+        sweep, before = self._sweep, self.spent
+        assert sweep is not None
+        cells: Interval = (
+            self._question.law.support[None] if strata.records is None else box_of(strata.records)
+        )
+        masses = sweep.masses(cells)
+        mass = float(masses.sum())
+        draws = int(min(exposure * mass, MOST_DRAWS)) + 1
+
+        def screened(task: tuple[Boxes, int]) -> _Chunk:
+            suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
+            chunk = self._judged(suspects, suspects.accepted, seconds)
+            return chunk._replace(accepted=int(task[0].counts.sum() - (~suspects.accepted).sum()))
+
+        tasks = list(sweep.tasks(cells, masses, draws, self._stream(self._streams(1)[0])))
+        hits = possible = 0
+        for chunk in self._counted(
+            self._workers.map(screened, zip(tasks, self._streams(len(tasks)), strict=True))
+        ):
+            hits, possible = hits + chunk.trusted, possible + chunk.violations + chunk.doubtful
+        self._tally.add(mass, draws, hits, possible)
+        sweep.record(draws / mass, strata.mass, len(cells), self.spent - before)
+
+    def _streams(self, count: int) -> range:
         self._chunks += count
-        return [np.random.default_rng([self._seed, 0, n]) for n in range(self._chunks - count, self._chunks)]
+        return range(self._chunks - count, self._chunks)
 
-    def _chunk(self, strata: Strata, rng: np.random.Generator) -> _Chunk:
-        pairs, trusted = strata.draw(self._size, rng)
-        x, x_prime = pairs.x[pairs.accepted], pairs.x_prime[pairs.accepted]
+    def _stream(self, number: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, 0, number])
+
+    def _chunk(self, strata: Strata, stream: int) -> _Chunk:
+        return self._judged(*strata.draw(self._size, self._stream(stream)), self._size * self._draw_seconds)
+
+    def _judged(self, pairs: Pairs, trusted: Array, seconds: float) -> _Chunk:
+        x, x_prime = pairs.x, pairs.x_prime
+        if not pairs.accepted.all():
+            x, x_prime, trusted = x[pairs.accepted], x_prime[pairs.accepted], trusted[pairs.accepted]
         if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
             raise RuntimeError("the distribution gave a pair that is not finite")
         rulings = self._judge(x, x_prime)
@@ -109,30 +175,40 @@ class Sampler:
         return _Chunk(
             accepted=len(x),
             violations=len(hits),
-            trusted=int(trusted[pairs.accepted][hits].sum()),
+            trusted=int(trusted[hits].sum()),
             doubtful=int(rulings.doubtful.sum()),
             guessed=bool((~rulings.certain & ~rulings.doubtful).any()),
             worst=(x[worst], x_prime[worst]),
-            seconds=5e-4 + rulings.seconds + self._size * self._draw_seconds,
+            seconds=5e-4 + rulings.seconds + seconds,
         )
 
-    def _count(self, strata: Strata, chunk: _Chunk) -> None:
-        self._tally.add(strata.mass, self._size, chunk.trusted, chunk.violations + chunk.doubtful)
-        if self._normaliser is not None and strata.records is None:
-            self._normaliser.add(strata.mass, self._size, chunk.accepted, chunk.accepted)
-        self.samples += chunk.accepted
-        self.violations += chunk.violations
-        self.doubtful += chunk.doubtful
-        self.spent += chunk.seconds
-        if chunk.guessed:
-            self.arithmetic = self._judge.fallback
+    def _counted(self, chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:
+        """Adds each chunk to the work done, and offers the worst pairs as counterexamples however the run ends."""
+        worst = []
+        try:
+            for chunk in chunks:
+                self.samples += chunk.accepted
+                self.violations += chunk.violations
+                self.doubtful += chunk.doubtful
+                self.spent += chunk.seconds
+                if chunk.guessed:
+                    self.arithmetic = self._judge.fallback
+                worst += [chunk.worst] if chunk.violations and len(worst) < 64 else []
+                yield chunk
+        finally:
+            if worst:
+                self.spent += self._witnesses.offer(
+                    *map(np.concatenate, zip(*worst, strict=True)), drawn=True
+                )
 
     def _sample_normaliser(self, count: int) -> None:
         """Keep Z known several times more closely than Z p. That needs no evaluation of the network."""
         law, z = self._question.law, self._normaliser
         if z is None or z.hits > 10_000 + 20 * self._tally.possible:
             return
-        draws = self._workers.map(lambda rng: law.draw_anywhere(self._size, rng), self._streams(count))
+        draws = self._workers.map(
+            lambda n: law.draw_anywhere(self._size, self._stream(n)), self._streams(count)
+        )
         for accepted in (int(pairs.accepted.sum()) for pairs in draws):
             z.add(law.total, self._size, accepted, accepted)
             self.spent += self._size * self._draw_seconds

@@ -122,8 +122,7 @@ class SlopeBounder:
             self._by_kernel(kernel, question.law.support[None][:0])  # compiles, or loads from the cache
             return kernel
 
-        with self._clock.paused():
-            return self._workers.in_background(build)
+        return self._workers.compiled(build)
 
     def _bound(self, boxes: Interval) -> tuple[Slopes, float]:
         compiled = np.asarray(np.isfinite(boxes.magnitude).all(axis=1) & self._compiles)

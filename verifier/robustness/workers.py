@@ -29,8 +29,8 @@ class Workers:
             for future in futures:
                 future.cancel()
 
-    def in_background(self, work: Callable[[], Outcome]) -> Outcome:
-        """Wait for one long piece of work, which is left to itself if the search stops first."""
+    def compiled(self, work: Callable[[], Outcome]) -> Outcome:
+        """Wait for work that may compile. It is not counted toward the time limit, and Ctrl-C leaves it to itself."""
         future: Future[Outcome] = Future()
 
         def run() -> None:
@@ -40,7 +40,8 @@ class Workers:
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        return self._outcome(future)
+        with self._clock.paused():
+            return self._outcome(future)
 
     def _outcome(self, future: Future[Outcome]) -> Outcome:
         self._clock.check()

@@ -1,0 +1,157 @@
+"""Draws a great many pairs at once, sorted into small boxes, where the compiled screen rules out most cheaply.
+
+Sorting changes nothing about the law: a box's draws are shared between its halves by a binomial count. But only
+a whole round is an independent sample, so it counts for the bounds when it ends. The denser a round, the smaller
+its boxes, and the less each pair costs.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.layers import Layer
+from domains.rounding import Array
+from verifier.distributions.law import Pairs
+from verifier.distributions.uniform import CubeLaw
+from verifier.robustness.lowering import fits_kernel, lowered
+from verifier.robustness.question import Question
+from verifier.robustness.workers import Workers
+
+if TYPE_CHECKING:
+    from domains.kernel.screen import Screen
+
+MOST_DRAWS = 1 << 34
+
+_MOST_INPUTS = 16
+_IN_TASK, _IN_BATCH = 1 << 18, 1400
+_BOX_IN_PAIRS = 256  # folding the network on a box costs about as much as this many pairs
+
+
+class Boxes(NamedTuple):
+    """Boxes of midpoints, each with a number of draws."""
+
+    lower: Array
+    upper: Array
+    counts: Array
+
+    def take(self, index: Array | slice) -> "Boxes":
+        return Boxes(*(part[index] for part in self))
+
+
+class Sweep:
+    """For a uniform law in the max norm, whose envelope on a cell is flat in both the midpoint and the step."""
+
+    def __init__(self, question: Question, workers: Workers, pair_seconds: float) -> None:
+        assert isinstance(question.law, CubeLaw)
+        self._question, self._law, self._workers = question, question.law, workers
+        self._measured = (1e6, pair_seconds / 2)  # an exposure, and the cost of a pair at it
+
+    @staticmethod
+    def applies_to(question: Question) -> bool:
+        graph = question.rectified
+        flat = isinstance(question.law, CubeLaw) and question.norm == "inf"
+        return flat and graph is not None and graph.input_size <= _MOST_INPUTS and fits_kernel(graph)
+
+    def masses(self, cells: Interval) -> Array:
+        return self._law.flat_mass(cells)
+
+    def seconds(self, exposure: float, mass: float, cells: int) -> float:
+        """A guess at the cost of a round. The ReLUs that change sign in a box grow in number with its side."""
+        known, cost = self._measured
+        cheaper = (known / max(exposure, 1)) ** min(0.3, 1.25 / self._law.moving.sum())
+        return float(cost * np.clip(cheaper, 1 / 16, 16) * (exposure * mass + _BOX_IN_PAIRS * cells))
+
+    def record(self, exposure: float, mass: float, cells: int, seconds: float) -> None:
+        """Learn from what a round has cost."""
+        self._measured = (exposure, seconds / (exposure * mass + _BOX_IN_PAIRS * cells))
+
+    def tasks(self, cells: Interval, masses: Array, draws: int, rng: np.random.Generator) -> Iterator[Boxes]:
+        """Shares out a round of draws."""
+        _ = self._screen
+        boxes = Boxes(cells.lower, cells.upper, rng.multinomial(draws, masses / masses.sum()))
+        most = int(np.clip(draws // 16, _IN_BATCH, _IN_TASK))
+        boxes = self._halved(boxes, most, rng)
+        task = np.cumsum(boxes.counts + _BOX_IN_PAIRS) // most
+        return map(boxes.take, np.split(np.arange(len(task)), np.flatnonzero(np.diff(task)) + 1))
+
+    def suspects(self, task: Boxes, rng: np.random.Generator) -> tuple[Pairs, float]:
+        """Those of a task's draws that may violate, and the nominal cost. It runs on any thread."""
+        from domains.kernel.screen import GRID, LANES
+
+        lower, upper, counts = self._halved(task, _IN_BATCH, rng)
+        centres, halves, inputs = lower / 2 + upper / 2, upper / 2 - lower / 2, lower.shape[1]
+        blocks = -(-counts // LANES)
+        words = rng.bit_generator.random_raw(int(blocks.sum()) * inputs * LANES // 2)
+        integers = np.asarray(words).view(np.int16).reshape(-1, inputs, 2, LANES)
+        suspect, folding, evaluating = self._screen(centres, halves, blocks, integers)
+
+        block, lane = np.divmod(np.flatnonzero(suspect), LANES)
+        starts = np.cumsum(blocks) - blocks
+        box = np.searchsorted(starts, block, side="right") - 1
+        drawn = (block - starts[box]) * LANES + lane < counts[box]  # the other lanes only fill a block
+        block, lane, box = block[drawn], lane[drawn], box[drawn]
+        shares = (integers[block, :, :, lane] + rng.random((len(box), inputs, 2))) / GRID
+        middle, half = centres[box] + shares[..., 0] * halves[box], shares[..., 1] * self._law.half_step
+        support = self._law.support
+        inside = (np.abs(half) <= np.minimum(middle - support.lower, support.upper - middle)).all(axis=1)
+        seconds = (
+            5e-4 + 1.5e-10 * folding + 2e-11 * evaluating + 2e-9 * inputs * (counts.sum() + 20 * len(box))
+        )
+        return self._law.pairs_about(middle, 2 * half, inside), float(seconds)
+
+    def _halved(self, boxes: Boxes, most: int, rng: np.random.Generator) -> Boxes:
+        """The same draws in boxes with from 1 to `most` each."""
+        done = []
+        while len(boxes.counts):
+            done.append(boxes.take((boxes.counts > 0) & (boxes.counts <= most)))
+            lower, upper, counts = boxes.take(boxes.counts > most)
+            sides = upper - lower
+            at = np.arange(len(counts)), (self._crossings * sides).argmax(axis=1)
+            above, below = lower.copy(), upper.copy()
+            above[at] = below[at] = lower[at] / 2 + upper[at] / 2
+            share = np.divide(
+                below[at] - lower[at], sides[at], out=np.full(len(counts), 0.5), where=sides[at] > 0
+            )
+            first = rng.binomial(counts, share)
+            boxes = Boxes(
+                np.vstack([lower, above]), np.vstack([below, upper]), np.append(first, counts - first)
+            )
+        return Boxes(*map(np.concatenate, zip(*done, strict=True)))
+
+    @cached_property
+    def _layers(self) -> list[Layer]:
+        assert self._question.rectified is not None
+        return lowered(self._question.rectified)
+
+    @cached_property
+    def _crossings(self) -> Array:
+        """About how many ReLUs change sign along a unit of length on each input."""
+        support, rng = self._law.support, np.random.default_rng(0)
+        steps = np.vstack([0 * support.lower, np.diag(support.upper - support.lower) / 16])
+        values = rng.uniform(support.lower, support.upper, (128, 1, len(support))) + steps
+        with np.errstate(all="ignore"):
+            for layer in self._layers[:-1]:
+                sums = (
+                    values[..., layer.first : layer.first + len(layer.weights)] @ layer.weights + layer.bias
+                )
+                values = np.concatenate([values, np.maximum(sums, 0)], axis=2)
+            on = values[..., len(support) :] > 0
+            changes = 1 + (on[:, 1:] != on[:, :1]).sum(axis=(0, 2))
+            return np.where(self._law.divisible, changes / steps.max(axis=0), 0.0)
+
+    @cached_property
+    def _screen(self) -> "Screen":
+        def build() -> "Screen":
+            from domains.kernel.screen import LANES, Screen
+
+            question, reach = self._question, self._law.half_step
+            with np.errstate(over="ignore"):
+                screen = Screen(self._layers, reach, question.k * (2 * reach / question.units))
+            none = np.zeros((0, len(reach)))
+            screen(none, none, np.zeros(0, int), np.zeros((0, len(reach), 2, LANES), np.int16))  # compiles
+            return screen
+
+        return self._workers.compiled(build)
