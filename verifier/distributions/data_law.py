@@ -67,7 +67,7 @@ class DataLaw(BoxedLaw):
             steps, fits = self._steps_in(x[block], box, cells.part[block], rng)
             x_prime[block] = (x[block] + self.scaled(steps)).clip(box.lower, box.upper)
             accepted[block] = fits & self._possible(x[block], box)
-        return Pairs(x, x_prime, accepted)
+        return Pairs(x, x_prime, accepted, cells.part)
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         part = rng.integers(self.parts, size=count)
@@ -76,7 +76,7 @@ class DataLaw(BoxedLaw):
         for block in blocks(*x.shape):
             steps = self.scaled(self._steps(x[block], part[block], rng))
             x_prime[block] = (x[block] + steps).clip(self._bounds.lower, self._bounds.upper)
-        return Pairs(x, x_prime, np.ones(count, bool))
+        return Pairs(x, x_prime, np.ones(count, bool), part)
 
     def admits(self, x: Array, x_prime: Array) -> Array:
         order, prints = self._index

@@ -46,6 +46,8 @@ class Pairs:
     x: Array
     x_prime: Array
     accepted: Array
+    part: Array | None = None
+    """The part of each pair, where that fixes its x."""
 
 
 class PairLaw(ABC):

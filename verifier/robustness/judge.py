@@ -11,6 +11,7 @@ from domains.norms import length, length_above, length_below
 from domains.rounding import Array, down, gamma, up
 from domains.zonotope import Zonotope
 from frontends.ir import Graph
+from verifier.robustness.evaluator import Evaluator
 from verifier.robustness.forward import Twin, forward
 from verifier.robustness.intervals import VALUES, enclose
 from verifier.robustness.question import Question
@@ -52,19 +53,23 @@ class Judge:
             entries = sum(step.node.size for step in graph.steps)
             self.pair_seconds = 1e-7 + 1.2e-10 * graph.operations + 4e-9 * entries
             self.fallback = "float64"
+            self.evaluator = Evaluator(graph, question.law.support)
 
-    def __call__(self, x: Array, x_prime: Array) -> Rulings:
-        """Rule on the rows of x and x', which must be finite."""
+    def __call__(self, x: Array, x_prime: Array, y: Array | None = None) -> Rulings:
+        """Rule on the rows of x and x', which must be finite. `y` is what `evaluator` gives for x, if that is known."""
         if not len(x):
             none = np.zeros(0, dtype=bool)
             return Rulings(none, none, none, np.zeros(0), 0.0)
         with np.errstate(all="ignore"):
             graph = self._question.graph
-            return self._by_runtime(x, x_prime) if graph is None else self._by_graph(graph, x, x_prime)
+            return self._by_runtime(x, x_prime) if graph is None else self._by_graph(graph, x, x_prime, y)
 
-    def _by_graph(self, graph: Graph, x: Array, x_prime: Array) -> Rulings:
-        outputs, error = with_error(graph, np.concatenate([x, x_prime]))
-        rulings = self._first_look(x, x_prime, outputs, 2 * error)
+    def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None) -> Rulings:
+        outputs = np.concatenate([self.evaluator(x) if y is None else y, self.evaluator(x_prime)])
+        rulings = self._first_look(x, x_prime, outputs, 2 * self.evaluator.error(x, x_prime))
+        rulings.seconds /= 1 if y is None else 2
+        if not rulings.doubtful.any():
+            return rulings
         rulings.doubtful &= (x != x_prime).any(axis=1)
 
         def reconsider(
@@ -76,6 +81,7 @@ class Judge:
                 rulings.seconds += seconds * len(open_)
             return open_
 
+        reconsider(self._by_own_error, 2 * self.pair_seconds)
         reconsider(self._by_intervals, 10 * self.pair_seconds)
         if rulings.doubtful.any() and self._question.rational is not None:
             seconds = 2 * OPERATION_SECONDS * self._question.rational.graph.operations
@@ -117,6 +123,11 @@ class Judge:
 
     def _within(self, x: Array, x_prime: Array, jump: Interval) -> tuple[Array, Array]:
         return self._compare(x, x_prime, jump.least_magnitude, jump.magnitude)
+
+    def _by_own_error(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        outputs, error = with_error(graph, np.concatenate([x, x_prime]))
+        rulings = self._first_look(x, x_prime, outputs, 2 * error)
+        return rulings.violates, rulings.doubtful
 
     def _by_intervals(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
         return self._within(

@@ -14,7 +14,7 @@ from verifier.robustness.confidence import Tally
 from verifier.robustness.judge import ENCLOSED, Judge
 from verifier.robustness.partition import Strata
 from verifier.robustness.question import Question
-from verifier.robustness.splitting import box_of
+from verifier.robustness.splitting import MOST_COORDINATES, box_of
 from verifier.robustness.sweep import MOST_DRAWS, Boxes, Sweep
 from verifier.robustness.witness import Witnesses
 from verifier.robustness.workers import Workers
@@ -60,6 +60,7 @@ class Sampler:
         width = len(law.moving) if question.graph is None else question.graph.width
         self._size = int(np.clip(_CHUNK_SECONDS / self._pair_seconds, min(16, 1 + (1 << 20) // width), 2048))
         self._sweep: Sweep | None = None
+        self._at_rows: Array | None = None
         self.samples = self.violations = self.doubtful = 0
         self.spent = 0.0
         self.arithmetic = ENCLOSED if question.graph is not None else judge.fallback
@@ -70,6 +71,7 @@ class Sampler:
 
     def sample(self, strata: Strata, seconds: float) -> float:
         """Draw for about this much work, or one round of the sweep if that pays. Returns what it came to."""
+        self._evaluate_rows(strata)
         before = self.spent
         if exposure := self._next_round(strata):
             self._sweep_round(strata, exposure)
@@ -109,6 +111,20 @@ class Sampler:
         scale = 1.0 if z is None or not z.hits else z.hits / z.exposure
         needed = self._tally.exposure_to_settle(self._question.eps * scale)
         return max(needed - self._tally.exposure, needed / 16)
+
+    def _evaluate_rows(self, strata: Strata) -> None:
+        """Around data, evaluate every row once and for all, when that is likely to cost less than it saves."""
+        law, graph = self._question.law, self._question.graph
+        if self._at_rows is not None or graph is None or law.pinned(np.zeros(1, dtype=int)) is None:
+            return
+        likely = min(self._tally.draws + self._exposure_to_settle * strata.mass, 8 * self._tally.draws)
+        if law.parts <= likely / 2 and law.parts * graph.output_size <= MOST_COORDINATES:
+            blocks = np.array_split(np.arange(law.parts), -(-law.parts // self._size))
+            outputs = self._workers.map(
+                lambda part: self._judge.evaluator(np.asarray(law.pinned(part))), blocks
+            )
+            self._at_rows = np.concatenate(list(outputs))
+            self.spent += law.parts * self._judge.pair_seconds / 2
 
     def _sweep_seconds(self, strata: Strata, exposure: float) -> float:
         if self._sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
@@ -164,12 +180,12 @@ class Sampler:
         return self._judged(*strata.draw(self._size, self._stream(stream)), self._size * self._draw_seconds)
 
     def _judged(self, pairs: Pairs, trusted: Array, seconds: float) -> _Chunk:
-        x, x_prime = pairs.x, pairs.x_prime
-        if not pairs.accepted.all():
-            x, x_prime, trusted = x[pairs.accepted], x_prime[pairs.accepted], trusted[pairs.accepted]
+        kept = slice(None) if pairs.accepted.all() else pairs.accepted
+        x, x_prime, trusted = pairs.x[kept], pairs.x_prime[kept], trusted[kept]
+        y = None if self._at_rows is None or pairs.part is None else self._at_rows[pairs.part[kept]]
         if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
             raise RuntimeError("the distribution gave a pair that is not finite")
-        rulings = self._judge(x, x_prime)
+        rulings = self._judge(x, x_prime, y)
         hits = np.flatnonzero(rulings.violates)
         worst = hits[np.argsort(-rulings.excess[hits], kind="stable")[:2]]
         return _Chunk(
@@ -184,7 +200,7 @@ class Sampler:
 
     def _counted(self, chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:
         """Adds each chunk to the work done, and offers the worst pairs as counterexamples however the run ends."""
-        worst = []
+        worst: list[tuple[Array, Array]] = []
         try:
             for chunk in chunks:
                 self.samples += chunk.accepted

@@ -79,7 +79,8 @@ class Sweep:
 
     def suspects(self, task: Boxes, rng: np.random.Generator) -> tuple[Pairs, float]:
         """Those of a task's draws that may violate, and the nominal cost. It runs on any thread."""
-        from domains.kernel.screen import GRID, LANES
+        from domains.kernel.lanes import LANES
+        from domains.kernel.screen import GRID
 
         lower, upper, counts = self._halved(task, _IN_BATCH, rng)
         centres, halves, inputs = lower / 2 + upper / 2, upper / 2 - lower / 2, lower.shape[1]
@@ -145,7 +146,8 @@ class Sweep:
     @cached_property
     def _screen(self) -> "Screen":
         def build() -> "Screen":
-            from domains.kernel.screen import LANES, Screen
+            from domains.kernel.lanes import LANES
+            from domains.kernel.screen import Screen
 
             question, reach = self._question, self._law.half_step
             with np.errstate(over="ignore"):
