@@ -1,62 +1,78 @@
-"""A vector of LANES float32 numbers for compiled code, which LLVM maps onto the processor's own registers.
+"""Vectors for compiled code, which LLVM maps onto the processor's own registers: float32 or float64 lanes.
 
 Numba vectorises only innermost loops, so its sums go through memory. These stay in registers. Places are
-unchecked, and count entries of a flat contiguous array. No lane may be NaN.
+unchecked, and count entries of a flat contiguous array.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 32
+from domains.rounding import Array
+
+LANES, DOUBLE_LANES = 32, 16
 PART = 8
 """The lanes in which `widen` keeps each extreme."""
-
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 Lanes = Any
 Emit = Callable[..., Any]
 
 
+def aligned(size: int, kind: type[np.floating]) -> Array:
+    """An empty array that starts on a cache line."""
+    spare = np.empty(size + 16, dtype=kind)
+    return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]
+
+
 class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, double: bool) -> None:
+        self.double = double
+        super().__init__(name="DoubleLanes" if double else "Lanes")
 
 
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, _vector(ir.DoubleType() if kind.double else ir.FloatType()))
 
 
 register_model(_LanesType)(_LanesModel)
-_LANES = _LanesType()
-_FLOATS, _INTEGERS = (types.Array(kind, 1, "C") for kind in (types.float32, types.int16))
+_SINGLE, _DOUBLE = _LanesType(double=False), _LanesType(double=True)
+_SINGLES, _DOUBLES, _INTEGERS = (
+    types.Array(kind, 1, "C") for kind in (types.float32, types.float64, types.int16)
+)
 
 
-def _operation(result: Any, *kinds: Any) -> Callable[[Emit], Emit]:
+def _operation(*signatures: Any) -> Callable[[Emit], Emit]:
     """Makes `emit(builder, *arguments)` callable from compiled code. It gets each array as a pointer."""
 
     def define(emit: Emit) -> Emit:
-        def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             values = (
                 context.make_array(kind)(context, builder, value).data
                 if isinstance(kind, types.Array)
                 else value
-                for kind, value in zip(kinds, arguments, strict=True)
+                for kind, value in zip(signature.args, arguments, strict=True)
             )
             return emit(builder, *values) or context.get_dummy_value()
 
-        typed = result(*kinds), generate
-        # Numba reads the number of arguments from this function's signature.
-        typers = (lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed)
-        operation: Emit = intrinsic(typers[len(kinds) - 1])
+        def typed(first: Any) -> Any:
+            return next((found for found in signatures if found.args[0] == first), signatures[0]), generate
+
+        # Numba reads the number of arguments from the function's own signature.
+        typers = (lambda _, a: typed(a), lambda _, a, b: typed(a), lambda _, a, b, c: typed(a))
+        operation: Emit = intrinsic(typers[len(signatures[0].args) - 1])
         return operation
 
     return define
+
+
+def _vector(element: Any) -> Any:
+    return ir.VectorType(element, DOUBLE_LANES if element == ir.DoubleType() else LANES)
 
 
 def _address(builder: Any, array: Any, place: Any, vector: Any) -> Any:
@@ -73,46 +89,57 @@ def _extreme(builder: Any, order: str, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered(order, first, second), first, second)
 
 
-@_operation(_LANES, _FLOATS, types.intp)
+def _every(builder: Any, number: Any) -> Lanes:
+    vector = _vector(number.type)
+    return _pick(builder, builder.insert_element(vector(None), number, ir.IntType(32)(0)), [0] * vector.count)
+
+
+every = _operation(_SINGLE(types.float32))(_every)
+"""A number, rounded to float32, in every lane."""
+every_double = _operation(_DOUBLE(types.float64))(_every)
+
+
+@_operation(_SINGLE(_SINGLES, types.intp), _DOUBLE(_DOUBLES, types.intp))
 def load(builder: Any, array: Any, place: Any) -> Lanes:
-    return builder.load(_address(builder, array, place, _VECTOR), align=4)
+    return builder.load(_address(builder, array, place, _vector(array.type.pointee)), align=4)
 
 
-@_operation(_LANES, _INTEGERS, types.intp)
+@_operation(_SINGLE(_INTEGERS, types.intp))
 def load_integers(builder: Any, array: Any, place: Any) -> Lanes:
-    address = _address(builder, array, place, ir.VectorType(ir.IntType(16), LANES))
-    return builder.sitofp(builder.load(address, align=2), _VECTOR)
+    address = _address(builder, array, place, _vector(ir.IntType(16)))
+    return builder.sitofp(builder.load(address, align=2), _vector(ir.FloatType()))
 
 
-@_operation(types.void, _FLOATS, types.intp, _LANES)
+@_operation(types.void(_SINGLES, types.intp, _SINGLE), types.void(_DOUBLES, types.intp, _DOUBLE))
 def store(builder: Any, array: Any, place: Any, value: Lanes) -> None:
-    builder.store(value, _address(builder, array, place, _VECTOR), align=4)
+    builder.store(value, _address(builder, array, place, value.type), align=4)
 
 
-@_operation(_LANES, types.float32)
-def every(builder: Any, number: Any) -> Lanes:
-    """The number, rounded to float32, in every lane."""
-    return _pick(builder, builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0)), [0] * LANES)
-
-
-@_operation(_LANES, _LANES, _LANES, _LANES)
+@_operation(_SINGLE(_SINGLE, _SINGLE, _SINGLE), _DOUBLE(_DOUBLE, _DOUBLE, _DOUBLE))
 def multiply_add(builder: Any, first: Lanes, second: Lanes, third: Lanes) -> Lanes:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
+    vector = first.type
+    name = f"llvm.fmuladd.v{vector.count}{vector.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector] * 3), name)
     return builder.call(function, [first, second, third])
 
 
-@_operation(_LANES, _LANES, _LANES)
+@_operation(_SINGLE(_SINGLE, _SINGLE), _DOUBLE(_DOUBLE, _DOUBLE))
 def maximum(builder: Any, first: Lanes, second: Lanes) -> Lanes:
+    """Where either is NaN, the second."""
     return _extreme(builder, ">", first, second)
 
 
-@_operation(_LANES, _LANES, _LANES)
+@_operation(_DOUBLE(_DOUBLE, _DOUBLE, _DOUBLE))
+def where_negative(builder: Any, sign: Lanes, first: Lanes, second: Lanes) -> Lanes:
+    return builder.select(builder.fcmp_ordered("<", sign, sign.type(None)), first, second)
+
+
+@_operation(_SINGLE(_SINGLE, _SINGLE))
 def distance(builder: Any, first: Lanes, second: Lanes) -> Lanes:
     return _extreme(builder, ">", builder.fsub(first, second), builder.fsub(second, first))
 
 
-@_operation(types.void, _FLOATS, types.intp, _LANES)
+@_operation(types.void(_SINGLES, types.intp, _SINGLE))
 def widen(builder: Any, array: Any, place: Any, value: Lanes) -> None:
     """Lower the PART entries at `place`, and raise the PART after them, until they enclose every lane."""
     parts = [_pick(builder, value, list(range(start, start + PART))) for start in range(0, LANES, PART)]

@@ -31,6 +31,7 @@ from domains.kernel.folding import (
 from domains.kernel.lanes import (
     LANES,
     PART,
+    aligned,
     distance,
     every,
     load,
@@ -74,11 +75,11 @@ class Screen:
         state = self._packed.scratch(inputs, _MOST_UNDECIDED)
         rows = (len(state.symbols) + width + 1) | 1  # an odd stride spreads the blocks over the cache
         points = _Points(
-            values=_aligned(2 * int(blocks.max(initial=0)) * rows * LANES),
+            values=aligned(2 * int(blocks.max(initial=0)) * rows * LANES, np.float32),
             places=np.arange(rows) * LANES,
             noise=np.empty((rows, 2)),
             coefficients=np.zeros((width + 1, len(state.symbols)), dtype=np.float32),
-            extremes=_aligned((width + 1) * 2 * PART),
+            extremes=aligned((width + 1) * 2 * PART, np.float32),
             errors=np.empty(width),
         )
         margins = np.zeros(len(integers) * LANES, dtype=np.float32)
@@ -90,12 +91,6 @@ class Screen:
         pairs = (integers.reshape(-1), self._reach, self._allowed)
         folding, evaluating = _screen_batches(*self._packed, *batches, *pairs, state, points, margins)
         return ~(margins > 0).reshape(-1, LANES), int(folding), int(evaluating)
-
-
-def _aligned(size: int) -> Array:
-    """An array that starts on a cache line."""
-    spare = np.empty(size + 16, dtype=np.float32)
-    return spare[-spare.ctypes.data % 64 // 4 :][:size]
 
 
 class _Points(NamedTuple):

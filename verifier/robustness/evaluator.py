@@ -1,5 +1,6 @@
-"""Evaluates a graph in float64 as fast as NumPy can, with a bound on rounding that was worked out in advance."""
+"""Evaluates a graph in float64 in NumPy or compiled, with a bound on rounding that was worked out in advance."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import Graph
+from verifier.robustness.assembly import assembled, assembled_steps
 from verifier.robustness.rounding_errors import error_on
+from verifier.robustness.workers import Workers
 
 _CACHED = 1 << 15  # numbers in one value: a few such fit in a core's cache
 _FEWEST_ROWS = 64  # with fewer, a product of matrices waits on its weights
@@ -22,8 +25,19 @@ class Evaluator:
         self._magnitude = np.where(np.isfinite(support.magnitude), support.magnitude, 0.0)
         self._rows = max(_CACHED // graph.width, min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width))
         self._error = lru_cache(maxsize=None)(self._error_within)
+        self._compiled: Callable[[Array], Array] | None = None
+        self._entries = sum(step.node.size for step in graph.steps)
+        self.row_seconds = 6e-11 * graph.operations + 2e-9 * self._entries
+
+    def compile(self, workers: Workers) -> None:
+        """From now on run compiled code, if the graph allows."""
+        if self._compiled is None and assembled_steps(self._graph):
+            self._compiled = workers.compiled(lambda: assembled(self._graph))
+            self.row_seconds = 5e-11 * self._graph.operations + 3e-10 * self._entries
 
     def __call__(self, rows: Array) -> Array:
+        if self._compiled is not None:
+            return self._compiled(rows)
         blocks = np.array_split(rows, -(-len(rows) // self._rows))
         return np.concatenate([self._graph(block) for block in blocks])
 

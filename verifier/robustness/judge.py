@@ -67,7 +67,9 @@ class Judge:
     def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None) -> Rulings:
         outputs = np.concatenate([self.evaluator(x) if y is None else y, self.evaluator(x_prime)])
         rulings = self._first_look(x, x_prime, outputs, 2 * self.evaluator.error(x, x_prime))
-        rulings.seconds /= 1 if y is None else 2
+        rulings.seconds = len(x) * (
+            2e-7 + 5e-9 * x.shape[1] + (2 if y is None else 1) * self.evaluator.row_seconds
+        )
         if not rulings.doubtful.any():
             return rulings
         rulings.doubtful &= (x != x_prime).any(axis=1)

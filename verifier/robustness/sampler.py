@@ -19,7 +19,7 @@ from verifier.robustness.sweep import MOST_DRAWS, Boxes, Sweep
 from verifier.robustness.witness import Witnesses
 from verifier.robustness.workers import Workers
 
-_CHUNK_SECONDS = 0.01
+_CHUNK_SECONDS = 0.015
 _NORMALISER_ALPHA = 0.1  # the share of alpha that goes to Z, where the law does not know it
 _WORTH_COMPILING = 2.0  # seconds of plain sampling
 _LAST_ROUND = (
@@ -58,12 +58,20 @@ class Sampler:
         self._draw_seconds = law.draw_cost * len(law.moving)
         self._pair_seconds = judge.pair_seconds + self._draw_seconds
         width = len(law.moving) if question.graph is None else question.graph.width
-        self._size = int(np.clip(_CHUNK_SECONDS / self._pair_seconds, min(16, 1 + (1 << 20) // width), 2048))
+        self._fewest = min(16, 1 + (1 << 20) // width)
         self._sweep: Sweep | None = None
         self._at_rows: Array | None = None
         self.samples = self.violations = self.doubtful = 0
         self.spent = 0.0
         self.arithmetic = ENCLOSED if question.graph is not None else judge.fallback
+
+    @property
+    def _size(self) -> int:
+        """The draws in a chunk: whole blocks of lanes, and few at first, when a few may be enough."""
+        most = 2048 if self.spent < 0.1 else 16384
+        return self._fewest * int(
+            np.clip(_CHUNK_SECONDS / self._pair_seconds, self._fewest, most) // self._fewest
+        )
 
     def allow_sweeps(self) -> None:
         if Sweep.applies_to(self._question):
@@ -71,19 +79,28 @@ class Sampler:
 
     def sample(self, strata: Strata, seconds: float) -> float:
         """Draw for about this much work, or one round of the sweep if that pays. Returns what it came to."""
-        self._evaluate_rows(strata)
+        if self._question.graph is not None:
+            if (
+                min(self._exposure_to_settle * strata.mass * self._pair_seconds, 16 * self.spent)
+                > _WORTH_COMPILING
+            ):
+                self._judge.evaluator.compile(self._workers)
+            self._evaluate_rows(strata, self._question.graph.output_size)
         before = self.spent
         if exposure := self._next_round(strata):
             self._sweep_round(strata, exposure)
             return self.spent - before
-        count = 2 * max(1, round(min(seconds, self.spent) / (2 * self._size * self._pair_seconds)))
-        for chunk in self._counted(self._workers.map(partial(self._chunk, strata), self._streams(count))):
-            self._tally.add(strata.mass, self._size, chunk.trusted, chunk.violations + chunk.doubtful)
+        size = self._size
+        count = 2 * max(1, round(min(seconds, self.spent) / (2 * size * self._pair_seconds)))
+        for chunk in self._counted(
+            self._workers.map(partial(self._chunk, strata, size), self._streams(count))
+        ):
+            self._tally.add(strata.mass, size, chunk.trusted, chunk.violations + chunk.doubtful)
             if self._normaliser is not None and strata.records is None:
-                self._normaliser.add(strata.mass, self._size, chunk.accepted, chunk.accepted)
+                self._normaliser.add(strata.mass, size, chunk.accepted, chunk.accepted)
         if strata.records is not None:
-            self._sample_normaliser(count)
-        self._pair_seconds = (self._pair_seconds + (self.spent - before) / (count * self._size)) / 2
+            self._sample_normaliser(count, size)
+        self._pair_seconds = (self._pair_seconds + (self.spent - before) / (count * size)) / 2
         return self.spent - before
 
     def bounds(self, mass: float) -> Probability:
@@ -112,19 +129,19 @@ class Sampler:
         needed = self._tally.exposure_to_settle(self._question.eps * scale)
         return max(needed - self._tally.exposure, needed / 16)
 
-    def _evaluate_rows(self, strata: Strata) -> None:
+    def _evaluate_rows(self, strata: Strata, outputs: int) -> None:
         """Around data, evaluate every row once and for all, when that is likely to cost less than it saves."""
-        law, graph = self._question.law, self._question.graph
-        if self._at_rows is not None or graph is None or law.pinned(np.zeros(1, dtype=int)) is None:
+        law = self._question.law
+        if self._at_rows is not None or law.pinned(np.zeros(1, dtype=int)) is None:
             return
         likely = min(self._tally.draws + self._exposure_to_settle * strata.mass, 8 * self._tally.draws)
-        if law.parts <= likely / 2 and law.parts * graph.output_size <= MOST_COORDINATES:
+        if law.parts <= likely / 2 and law.parts * outputs <= MOST_COORDINATES:
             blocks = np.array_split(np.arange(law.parts), -(-law.parts // self._size))
-            outputs = self._workers.map(
+            found = self._workers.map(
                 lambda part: self._judge.evaluator(np.asarray(law.pinned(part))), blocks
             )
-            self._at_rows = np.concatenate(list(outputs))
-            self.spent += law.parts * self._judge.pair_seconds / 2
+            self._at_rows = np.concatenate(list(found))
+            self.spent += law.parts * self._judge.evaluator.row_seconds
 
     def _sweep_seconds(self, strata: Strata, exposure: float) -> float:
         if self._sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
@@ -176,8 +193,8 @@ class Sampler:
     def _stream(self, number: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, 0, number])
 
-    def _chunk(self, strata: Strata, stream: int) -> _Chunk:
-        return self._judged(*strata.draw(self._size, self._stream(stream)), self._size * self._draw_seconds)
+    def _chunk(self, strata: Strata, size: int, stream: int) -> _Chunk:
+        return self._judged(*strata.draw(size, self._stream(stream)), size * self._draw_seconds)
 
     def _judged(self, pairs: Pairs, trusted: Array, seconds: float) -> _Chunk:
         kept = slice(None) if pairs.accepted.all() else pairs.accepted
@@ -217,14 +234,12 @@ class Sampler:
                     *map(np.concatenate, zip(*worst, strict=True)), drawn=True
                 )
 
-    def _sample_normaliser(self, count: int) -> None:
+    def _sample_normaliser(self, count: int, size: int) -> None:
         """Keep Z known several times more closely than Z p. That needs no evaluation of the network."""
         law, z = self._question.law, self._normaliser
         if z is None or z.hits > 10_000 + 20 * self._tally.possible:
             return
-        draws = self._workers.map(
-            lambda n: law.draw_anywhere(self._size, self._stream(n)), self._streams(count)
-        )
+        draws = self._workers.map(lambda n: law.draw_anywhere(size, self._stream(n)), self._streams(count))
         for accepted in (int(pairs.accepted.sum()) for pairs in draws):
-            z.add(law.total, self._size, accepted, accepted)
-            self.spent += self._size * self._draw_seconds
+            z.add(law.total, size, accepted, accepted)
+            self.spent += size * self._draw_seconds

@@ -1,0 +1,62 @@
+"""The compiled evaluator and its error bound, against NumPy and exact arithmetic."""
+
+import numpy as np
+import pytest
+
+import verifier
+from domains.interval import Interval
+from tests.models import random_model
+from tests.reference import ALL_KINDS, PIECEWISE_LINEAR, evaluate, points_in, precise, random_graph
+from verifier.robustness.assembly import assembled, assembled_steps
+from verifier.robustness.evaluator import Evaluator
+from verifier.robustness.judge import Judge
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_both_evaluators_stay_within_the_error_bound(seed):
+    rng = np.random.default_rng(seed)
+    kinds = rng.choice(ALL_KINDS if seed % 2 else [*PIECEWISE_LINEAR, "convolution", "root"], 3)
+    graph = random_graph(rng, kinds, width=4 if seed % 2 else 5, outputs=3)
+    support = Interval(np.array([-1, 0, -np.inf if seed % 3 else -2]), np.array([1, 100, 3.0]))
+    rows, evaluator = points_in(rng, support, 19), Evaluator(graph, support)
+    rows[-1] *= 1 + 50 * (seed % 5 == 0)  # outside the support
+    error = evaluator.error(rows)[0]
+    assert np.isfinite(error).all()
+    assert seed % 2 or assembled_steps(graph)
+    for outputs in (evaluator(rows), *([assembled(graph)(rows)] if assembled_steps(graph) else [])):
+        for place in (0, 15, 18):
+            assert (abs(precise(outputs[place]) - evaluate(graph, rows[place])) <= precise(error)).all()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "mnist/lenet5.onnx",
+        "nets/cifar10_resnet/resnet_2b.onnx",
+        "nets/matlab/Small_ConvNet.onnx",
+        "nets/marabou_cifar10/cifar10_small.onnx",
+    ],
+)
+def test_a_program_computes_what_a_real_network_does(shared, path):
+    graph = verifier.load(shared / "data" / path)._graph
+    rows = np.random.default_rng(0).random((20, graph.input_size))
+    assert assembled_steps(graph)
+    np.testing.assert_allclose(assembled(graph)(rows), graph(rows), rtol=1e-9, atol=1e-11)
+
+
+def test_around_data_each_pair_is_judged_with_the_output_of_its_own_row(monkeypatch):
+    rng, judge, reused = np.random.default_rng(0), Judge.__call__, []
+    network, rows = verifier.load(random_model(rng, [4, 9, 2])), verifier.Data(rng.random((50, 4)))
+
+    def checked(self, x, x_prime, y=None):
+        if y is not None:
+            reused.append(np.allclose(y, network(x)))
+        return judge(self, x, x_prime, y)
+
+    monkeypatch.setattr(Judge, "__call__", checked)
+    assert (
+        verifier.verify(network, eps=1e-4, k=1e3, delta=0.1, inputs=rows, method="sampling").verdict
+        == "holds"
+    )
+    assert len(reused) > 2
+    assert all(reused)

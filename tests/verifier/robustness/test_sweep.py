@@ -1,0 +1,76 @@
+"""Rounds of sorted draws have the law of independent ones."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import verifier
+from domains.interval import Interval
+from tests.models import chain, random_model
+from verifier.distributions.law import Cells, Closeness
+from verifier.robustness import activities, sampler
+from verifier.robustness.clock import Clock
+from verifier.robustness.question import Question
+from verifier.robustness.sweep import Sweep
+from verifier.robustness.workers import workers
+
+
+@contextmanager
+def sweep_of(model, inputs, k, delta, units, fixed):
+    network, closeness = verifier.load(model), Closeness(delta, "inf", np.array(units), np.array(fixed))
+    question = Question(network, inputs._pair_law(closeness), k, 0.0, np.ones(network.output_size))
+    with workers(1, Clock(np.inf)) as pool:
+        yield question, Sweep(question, pool, 1e-6)
+
+
+def violating(question, pairs):
+    x, x_prime = pairs.x[pairs.accepted], pairs.x_prime[pairs.accepted]
+    jump = np.abs(question.evaluate(x_prime) - question.evaluate(x)).max(axis=1)
+    return np.hstack([x, x_prime - x])[jump > question.k * np.abs((x_prime - x) / question.units).max(axis=1)]
+
+
+@pytest.mark.parametrize("delta", [0.01, 0.4])
+def test_violations_come_as_often_and_from_the_same_places_as_in_plain_draws(delta):
+    rng = np.random.default_rng(1)
+    model, inputs = random_model(rng, [4, 12, 6, 2]), verifier.Uniform([0, -1, 0.3, 0], [1, 1, 0.3, 0.5])
+    with sweep_of(model, inputs, 6.0, delta, [1.0, 2, 1, 1], [False, False, False, True]) as (
+        question,
+        sweep,
+    ):
+        cells = Interval(
+            np.array([[0, -1, 0.3, 0], [0.25, 0, 0.3, 0]]), np.array([[0.25, 1, 0.3, 0.5], [1, 1, 0.3, 0.4]])
+        )
+        masses, draws = sweep.masses(cells), 400_000
+        tasks = list(sweep.tasks(cells, masses, draws, rng))
+        assert sum(task.counts.sum() for task in tasks) == draws
+        swept = np.vstack([violating(question, sweep.suspects(task, rng)[0]) for task in tasks])
+
+    exact = question.law.mass(Cells(cells, np.zeros(2, int))).upper
+    picked = rng.choice(2, draws, p=exact / exact.sum())
+    plain = violating(question, question.law.draw(Cells(cells[picked], np.zeros(draws, int)), rng))
+    assert 2000 < len(plain) < 0.9 * draws
+    assert len(swept) * masses.sum() == pytest.approx(len(plain) * exact.sum(), rel=7 / len(swept) ** 0.5)
+    for column in (0, 1, 3, 4, 5):
+        assert stats.ks_2samp(swept[:, column], plain[:, column]).pvalue > 1e-6
+
+
+def test_the_bounds_from_rounds_are_calibrated(monkeypatch):
+    """A pair violates when its midpoint is past the knee, where the law thins out toward the edge."""
+    model, delta, rounds = chain(([[1.0]], [-0.9999]), "Relu", ([[2.0]], [0.0]), dtype=np.float64), 1e-4, []
+    p = (1e-4 - delta / 4) / (1 - delta / 2)
+    record = Sweep.record
+    monkeypatch.setattr(Sweep, "record", lambda *arguments: rounds.append(record(*arguments)))
+    monkeypatch.setattr(activities._Shrinking, "share", lambda _: 0.0)
+    monkeypatch.setattr(sampler, "_WORTH_COMPILING", 0.0)
+    monkeypatch.setattr("verifier.robustness.methods._SAMPLING_ALONE", 0.0)
+    network = verifier.load(model)
+    found = [
+        verifier.verify(network, eps=0.8 * p, k=1, delta=delta, confidence=0.8, seed=seed).probability
+        for seed in range(30)
+    ]
+    assert len(rounds) > 30
+    misses = sum(not bounds.lower <= p <= bounds.upper for bounds in found)
+    assert stats.binomtest(misses, len(found), 0.2, alternative="greater").pvalue > 1e-6
+    assert np.median([bounds.estimate for bounds in found]) == pytest.approx(p, rel=0.06)
