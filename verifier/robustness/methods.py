@@ -47,7 +47,7 @@ def auto(state: State, plan: Plan) -> Iterator[None]:
         Cover(state, sampling): box,
         Splitting(state, sampling): box,
         Backward(state, sampling): 0.05 + box,
-        sampling: 0.0,
+        sampling: 0.03,
     }
     if question.eps == 0:
         debts[Probing(state, plan.seed)] = 0.0

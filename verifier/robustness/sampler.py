@@ -21,7 +21,7 @@ from verifier.robustness.workers import Workers
 
 _CHUNK_SECONDS = 0.015
 _NORMALISER_ALPHA = 0.1  # the share of alpha that goes to Z, where the law does not know it
-_WORTH_COMPILING = 2.0  # seconds of plain sampling
+_WORTH_COMPILING = 1.5  # seconds of sampling in NumPy; a tenth as many once bounds have loaded the compiler
 _LAST_ROUND = (
     6  # a round of the sweep that is likely to settle eps may cost this many times all earlier sampling
 )
@@ -75,15 +75,13 @@ class Sampler:
 
     def allow_sweeps(self) -> None:
         if Sweep.applies_to(self._question):
-            self._sweep = Sweep(self._question, self._workers, self._pair_seconds)
+            self._sweep = Sweep(self._question, self._workers)
 
     def sample(self, strata: Strata, seconds: float) -> float:
         """Draw for about this much work, or one round of the sweep if that pays. Returns what it came to."""
         if self._question.graph is not None:
-            if (
-                min(self._exposure_to_settle * strata.mass * self._pair_seconds, 16 * self.spent)
-                > _WORTH_COMPILING
-            ):
+            ahead = min(self._exposure_to_settle * strata.mass * self._pair_seconds, 16 * self.spent)
+            if ahead > _WORTH_COMPILING / (1 if self._sweep is None else 10):
                 self._judge.evaluator.compile(self._workers)
             self._evaluate_rows(strata, self._question.graph.output_size)
         before = self.spent
@@ -153,14 +151,17 @@ class Sampler:
     def _next_round(self, strata: Strata) -> float:
         """The exposure of the sweep's next round, or 0 if plain draws are better. Rounds about double in cost."""
         plain, wanted = strata.mass * self._pair_seconds, 1.001 * self._exposure_to_settle
-        exposure = min(wanted, MOST_DRAWS / strata.mass)
-        if self._sweep is None or wanted * plain + self.spent < _WORTH_COMPILING:
+        exposure, budget = min(wanted, MOST_DRAWS / strata.mass), self.spent
+        if self._sweep is None or wanted * plain < _WORTH_COMPILING / 10:
             return 0.0
-        if self._sweep_seconds(strata, exposure) > (_LAST_ROUND if exposure == wanted else 1) * self.spent:
-            while exposure * strata.mass > 1e4 and self._sweep_seconds(strata, exposure) > self.spent:
+        if self._sweep_seconds(strata, exposure) > (_LAST_ROUND if exposure == wanted else 1) * budget:
+            while exposure * strata.mass > 1e3 and self._sweep_seconds(strata, exposure) > budget:
                 exposure /= 1.25
-        worthwhile = exposure * strata.mass > 1e5 and self._sweep_seconds(strata, exposure) < exposure * plain
-        return exposure if worthwhile else 0.0
+        return (
+            exposure
+            if self._sweep_seconds(strata, exposure) < min(exposure * plain / 2, _LAST_ROUND * budget)
+            else 0.0
+        )
 
     def _sweep_round(self, strata: Strata, exposure: float) -> None:
         sweep, before = self._sweep, self.spent

@@ -18,6 +18,7 @@ from verifier.distributions.law import Pairs
 from verifier.distributions.uniform import CubeLaw
 from verifier.robustness.lowering import fits_kernel, lowered
 from verifier.robustness.question import Question
+from verifier.robustness.rectify import relu_count
 from verifier.robustness.workers import Workers
 
 if TYPE_CHECKING:
@@ -44,10 +45,13 @@ class Boxes(NamedTuple):
 class Sweep:
     """For a uniform law in the max norm, whose envelope on a cell is flat in both the midpoint and the step."""
 
-    def __init__(self, question: Question, workers: Workers, pair_seconds: float) -> None:
+    def __init__(self, question: Question, workers: Workers) -> None:
         assert isinstance(question.law, CubeLaw)
         self._question, self._law, self._workers = question, question.law, workers
-        self._measured = (1e6, pair_seconds / 2)  # an exposure, and the cost of a pair at it
+        self._misjudged = 1.0  # what the last round cost, over the model's guess
+        assert question.rectified is not None
+        self._relus = relu_count(question.rectified)
+        self._box_seconds = 2e-6 + 1e-9 * question.rectified.operations
 
     @staticmethod
     def applies_to(question: Question) -> bool:
@@ -59,14 +63,18 @@ class Sweep:
         return self._law.flat_mass(cells)
 
     def seconds(self, exposure: float, mass: float, cells: int) -> float:
-        """A guess at the cost of a round. The ReLUs that change sign in a box grow in number with its side."""
-        known, cost = self._measured
-        cheaper = (known / max(exposure, 1)) ** min(0.3, 1.25 / self._law.moving.sum())
-        return float(cost * np.clip(cheaper, 1 / 16, 16) * (exposure * mass + _BOX_IN_PAIRS * cells))
+        """A guess at the cost of a round. A pair's work grows with the ReLUs that change sign in its box."""
+        support, axes = self._law.support, self._law.divisible
+        whole = (self._crossings * (support.upper - support.lower))[axes]
+        share = _IN_BATCH / 2 / max(exposure, 1)
+        across = min(whole.sum(), len(whole) * np.exp((np.log(whole).sum() + np.log(share)) / len(whole)))
+        undecided = min(across + self._crossings @ self._law.half_step, self._relus)
+        pair = 4e-9 * len(whole) + 3e-10 * (undecided + len(whole)) ** 1.7
+        return float(self._misjudged * (0.015 + pair * exposure * mass + self._box_seconds * cells))
 
     def record(self, exposure: float, mass: float, cells: int, seconds: float) -> None:
         """Learn from what a round has cost."""
-        self._measured = (exposure, seconds / (exposure * mass + _BOX_IN_PAIRS * cells))
+        self._misjudged *= seconds / self.seconds(exposure, mass, cells)
 
     def tasks(self, cells: Interval, masses: Array, draws: int, rng: np.random.Generator) -> Iterator[Boxes]:
         """Shares out a round of draws."""
@@ -141,7 +149,7 @@ class Sweep:
                 values = np.concatenate([values, np.maximum(sums, 0)], axis=2)
             on = values[..., len(support) :] > 0
             changes = 1 + (on[:, 1:] != on[:, :1]).sum(axis=(0, 2))
-            return np.where(self._law.divisible, changes / steps.max(axis=0), 0.0)
+            return np.where(self._law.divisible, changes / len(on) / steps.max(axis=0), 0.0)
 
     @cached_property
     def _screen(self) -> "Screen":

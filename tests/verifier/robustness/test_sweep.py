@@ -22,7 +22,7 @@ def sweep_of(model, inputs, k, delta, units, fixed):
     network, closeness = verifier.load(model), Closeness(delta, "inf", np.array(units), np.array(fixed))
     question = Question(network, inputs._pair_law(closeness), k, 0.0, np.ones(network.output_size))
     with workers(1, Clock(np.inf)) as pool:
-        yield question, Sweep(question, pool, 1e-6)
+        yield question, Sweep(question, pool)
 
 
 def violating(question, pairs):
