@@ -74,7 +74,7 @@ def _spectral_above(matrices: Array) -> Array:
     turn = np.swapaxes(np.linalg.eigh(np.where(finite[..., None, None], gram, 0.0))[1], -1, -2)
     turned_error = padded(gamma(rows) * (np.abs(turn) @ np.abs(matrices)), 1)
     largest = up(np.sqrt(_gram_row_sums(turn @ matrices, 0.0)))
-    largest = up(largest + length_above(turned_error.reshape(*finite.shape, -1), "2"))
+    largest = up(largest + length_above(turned_error.reshape(*finite.shape, rows * matrices.shape[-1]), "2"))
     skew = _gram_row_sums(turn, np.eye(rows))
     # 1 / sqrt(1 - s) <= 1 + s for s <= 1/2.
     return np.where(finite & (skew <= 0.5), up(largest * up(1 + skew)), np.inf)

@@ -74,8 +74,12 @@ class DataLaw(BoxedLaw):
         x = self.pinned(part)
         x_prime = np.empty_like(x)
         for block in blocks(*x.shape):
-            steps = self.scaled(self._steps(x[block], part[block], rng))
-            x_prime[block] = (x[block] + steps).clip(self._bounds.lower, self._bounds.upper)
+            if self.norm == "inf":  # the ball, cut to the bounds, is a box
+                room = Interval(x[block] - self.reach, x[block] + self.reach).meet(self._bounds)
+                np.minimum(_uniform_in(room, rng), room.upper, out=x_prime[block])
+            else:
+                steps = self.scaled(self._steps(x[block], part[block], rng))
+                x_prime[block] = (x[block] + steps).clip(self._bounds.lower, self._bounds.upper)
         return Pairs(x, x_prime, np.ones(count, bool), part)
 
     def admits(self, x: Array, x_prime: Array) -> Array:

@@ -5,6 +5,7 @@ import numpy as np
 from domains.rounding import Array
 from verifier.robustness.exact import ExactAnalysis, Finding
 from verifier.robustness.partition import cells_of
+from verifier.robustness.rectify import relu_count
 from verifier.robustness.slopes import Bound, Lead
 from verifier.robustness.splitting import NO_AXIS, box_of
 from verifier.robustness.state import SLICE_SECONDS, State
@@ -47,11 +48,9 @@ class Sampling:
 class _Shrinking:
     """An activity that lowers the mass of the cells, and leads while that saves more sampling than it costs."""
 
-    _HOPEFUL: float
-    """Its share until then, where there is room for it."""
-
-    def __init__(self, state: State, sampling: Sampling) -> None:
-        self._state, self._sampling = state, sampling
+    def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
+        """`hopeful` is its share until it gains, where there is room for it."""
+        self._state, self._sampling, self._hopeful = state, sampling, hopeful
         self._spent = self._gain = self._cost = 0.0
         self._finished = not state.partition.fits_memory
 
@@ -59,10 +58,10 @@ class _Shrinking:
         if self._finished:
             return 0.0
         if self._state.question.eps == 0 and not self._state.cover_failed:
-            return self._HOPEFUL / 8
+            return self._hopeful / 8
         if self._gain > 1e-6 and self._gain * self._sampling.remaining > self._cost:
             return LEADING
-        return self._HOPEFUL if self._sampling.leaves_room(self._spent) else BACKGROUND
+        return self._hopeful if self._sampling.leaves_room(self._spent) else BACKGROUND
 
     def step(self) -> float:
         state = self._state
@@ -80,8 +79,6 @@ class _Shrinking:
 
 class Splitting(_Shrinking):
     """Halves the heaviest cells, and drops those on whose hull the forward interpreter bounds the slope by k."""
-
-    _HOPEFUL = 8.0
 
     def _shrink(self) -> float:
         state, partition = self._state, self._state.partition
@@ -118,12 +115,14 @@ class Backward(_Shrinking):
     gets another try when the budget has grown fourfold.
     """
 
-    _HOPEFUL = 0.5
     _FEW = 12
     _WHOLE = 8  # the whole support gets this many times the budget of a cell
 
     def __init__(self, state: State, sampling: Sampling) -> None:
-        super().__init__(state, sampling)
+        graph = state.question.rectified
+        super().__init__(
+            state, sampling, 4.0 if graph is not None and relu_count(graph) <= self._FEW else 0.5
+        )
         self._whole_tried = 0.0
 
     def share(self) -> float:
