@@ -41,6 +41,16 @@ class Runtime:
     precision: str
 
 
+@dataclass(frozen=True)
+class ShakenRuntime(Runtime):
+    """`shaken(rows, draw)` runs with errors a few times those of rounding at every node, or gives NaN.
+
+    The errors are fixed by `draw`, which is not 0. Draws n and -n make opposite ones.
+    """
+
+    shaken: Callable[[Array, int], Array]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """A model as a function of one flat vector: its inputs in order, to its chosen outputs in order."""
@@ -55,7 +65,9 @@ class Network:
     _replay: Runtime
     """The user's own file, in its own precision; in float32 if onnxruntime has no kernel for that."""
     _precise: Runtime
-    """Without a graph, the most precise run that onnxruntime offers. With one, the run that confirmed it."""
+    """Without a graph, the most precise run of the model in one piece. With one, the run that confirmed it."""
+    _finest: ShakenRuntime | None = None
+    """Without a graph, the run in which each node is as precise as it can be."""
     _unsupported: tuple[str, ...] = ()
     """The operators that keep the model out of the IR, each with the reason if its name is not enough."""
     _external_sha256: Mapping[str, str] = field(default_factory=dict)
@@ -85,7 +97,7 @@ class Network:
                 f"{self.name} takes {self.input_size} inputs a row, but the batch has shape {rows.shape}; "
                 "put examples along the first axis"
             )
-        evaluate = self._precise.run if self._graph is None else self._graph
+        evaluate = self._graph or (self._finest or self._precise).run
         return evaluate(rows.reshape(len(rows), self.input_size))
 
     def __repr__(self) -> str:

@@ -110,9 +110,9 @@ def _parameters(node: Node) -> int:
 
 
 def _notes(network: Network, curved: list[str]) -> tuple[str, ...]:
-    if network._graph is None:
+    if network._finest is not None:
         reach = (
-            f"The model is outside the IR, so onnxruntime evaluates it, in {network._precise.precision}. "
+            f"The model is outside the IR, so onnxruntime evaluates it, in {network._finest.precision}. "
             "A verdict can only be statistical, and a counterexample is replayed only."
         )
     elif curved:

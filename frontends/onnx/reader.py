@@ -13,6 +13,7 @@ from frontends.onnx import cleanup, graphs
 from frontends.onnx.agreement import confirm
 from frontends.onnx.batches import one_example
 from frontends.onnx.files import Source, name_of, read_file
+from frontends.onnx.finest import finest_runtime
 from frontends.onnx.inputs import read_inputs
 from frontends.onnx.limits import UnsupportedError
 from frontends.onnx.outputs import choose_outputs
@@ -83,6 +84,7 @@ def _read(source: Source, name: str, requests: Sequence[str], head: Head) -> Net
         _graph=graph,
         _replay=selection.runtime(own),
         _precise=selection.runtime(precise),
+        _finest=finest_runtime(precise, selection) if graph is None else None,
         _unsupported=unsupported,
         _external_sha256=file.external_sha256,
         _operators=dict(operators),
@@ -100,7 +102,14 @@ def _checked(
         if (ours := translation.tensors[name].shape) != shape:
             raise UnsupportedError(f"'{name}' is read with shape {list(ours)}, but runs as {list(shape)}")
     graph = selection.graph(translation)
-    share = confirm(graph, selection.runtime(own))
+    try:
+        share = confirm(graph, selection.runtime(own))
+    except UnsupportedError:
+        # The IR merges constants that cancel, and then knows nothing of the rounding that they cause in the file.
+        wider = next(wider_runners(model, inputs, own), None)
+        if wider is not None and confirm(graph, selection.runtime(wider)) == 1:
+            return graph, wider
+        raise
     if share == 1 and own.precision != "float16":
         return graph, own
     # Float16 is too coarse to show every fault, and a run that overflows shows none.

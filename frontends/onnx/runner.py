@@ -1,7 +1,8 @@
 """Evaluating rows of flat inputs through onnxruntime."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto
@@ -14,6 +15,9 @@ from frontends.onnx.precision import coarsest, roughly_equal
 from frontends.onnx.sessions import RuntimeFailureError, Session
 
 _BATCH_ENTRIES = 1 << 16  # inputs in one call: enough to hide its cost, few enough to bound its memory
+
+Engine = Callable[[dict[str, Array]], list[Any]]
+"""Stands in for a session of the model, and takes its inputs in float64."""
 
 
 def probes(size: int, count: int = 8) -> Array:
@@ -34,10 +38,11 @@ class Runner:
 
     def __init__(self, model: ModelProto, inputs: Sequence[Port], *, fixed_batch: int = 1) -> None:
         self._session, self._inputs, self._fixed_batch = Session(model), inputs, fixed_batch
+        self.model = model
         self._types = [graphs.FLOATS[value.type.tensor_type.elem_type] for value in model.graph.input]
         self._open = leading_extent(model.graph) is None
-        self._size = sum(port.size for port in inputs)
-        results = self._run(np.repeat(probes(self._size, 1), fixed_batch, axis=0))
+        self.size = sum(port.size for port in inputs)
+        results = self._run(self._trial_rows())
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.dtypes: dict[str, str] = {}
         for value, result in zip(model.graph.output, results, strict=True):
@@ -47,14 +52,21 @@ class Runner:
         self.precision = coarsest(model, self.dtypes.values())
 
     def __call__(self, rows: Array) -> Array:
+        return self.through(None, rows)
+
+    def trial_feeds(self) -> dict[str, Array]:
+        """Inputs for an engine, on which the model is known to run."""
+        return self._feeds(self._trial_rows(), wide=True)
+
+    def through(self, engine: Engine | None, rows: Array) -> Array:
         step = self._fixed_batch
         if len(rows) > 1 and self.takes_batches:
-            step = max(1, _BATCH_ENTRIES // self._size)
+            step = max(1, _BATCH_ENTRIES // self.size)
         values = np.empty((len(rows), sum(self._sizes)))
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
-            filled = part if self._fixed_batch == 1 else np.resize(part, (step, self._size))
-            values[start : start + step] = self._together(filled)[: len(part)]
+            filled = part if self._fixed_batch == 1 else np.resize(part, (step, self.size))
+            values[start : start + step] = self._together(filled, engine)[: len(part)]
         return values
 
     @cached_property
@@ -62,7 +74,7 @@ class Runner:
         """Whether the first axis is open, and rows get the same outputs together as they do alone."""
         if not self._open:
             return False
-        rows = probes(self._size, 7)
+        rows = probes(self.size, 7)
         try:
             alone = np.concatenate([self._together(row[None]) for row in rows])
             batches = [slice(None), slice(1, 3)]
@@ -70,20 +82,27 @@ class Runner:
         except RuntimeFailureError:
             return False
 
-    def _together(self, rows: Array) -> Array:
-        results = self._run(rows)
+    def _together(self, rows: Array, engine: Engine | None = None) -> Array:
+        results = self._run(rows, engine)
         if [result.size for result in results] != [len(rows) * size for size in self._sizes]:
             raise RuntimeFailureError("the size of an output depends on the input")
         if len(rows) > 1 and any(result.shape[:1] != (len(rows),) for result in results):
             raise RuntimeFailureError("an output does not have the examples along its first axis")
         return np.concatenate([result.reshape(len(rows), -1) for result in results], axis=1, dtype=np.float64)
 
-    def _run(self, rows: Array) -> list[Array]:
+    def _trial_rows(self) -> Array:
+        return np.repeat(probes(self.size, 1), self._fixed_batch, axis=0)
+
+    def _feeds(self, rows: Array, *, wide: bool) -> dict[str, Array]:
         feeds, start = {}, 0
         for port, dtype in zip(self._inputs, self._types, strict=True):
             shape = port.shape if len(rows) == 1 else (len(rows), *port.shape[1:])
             with np.errstate(over="ignore"):
-                feeds[port.name] = rows[:, start : start + port.size].astype(dtype).reshape(shape)
+                part = rows[:, start : start + port.size].astype("float64" if wide else dtype)
+            feeds[port.name] = part.reshape(shape)
             start += port.size
-        results = self._session.run(feeds)
+        return feeds
+
+    def _run(self, rows: Array, engine: Engine | None = None) -> list[Array]:
+        results = (engine or self._session.run)(self._feeds(rows, wide=engine is not None))
         return [result if isinstance(result, np.ndarray) else np.array(None) for result in results]

@@ -1,6 +1,6 @@
 """The chosen entries of the chosen outputs, as the end of the IR and as the end of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
@@ -35,28 +35,32 @@ class Selection:
             parts.append(x.view(x.places.ravel()[_entries(port)]))
         return fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value))
 
-    def runtime(self, runner: Runner) -> Runtime:
-        sizes = [prod(shape) for shape in runner.shapes.values()]
-        starts = dict(zip(runner.shapes, accumulate(sizes, initial=0), strict=False))
+    def runtime(self, runner: Runner, evaluate: Callable[[Array], Array] | None = None) -> Runtime:
+        """`evaluate` is another way to compute what the runner does."""
 
         def run(rows: Array) -> Array:
             try:
-                values, parts = runner(rows), []
+                return self.chosen(runner, (evaluate or runner)(rows))
             except RuntimeFailureError as error:
                 raise InputError(
                     f"{self.model_name}: onnxruntime fails on some inputs ({error}); "
                     "narrow the distribution to inputs that the model accepts"
                 ) from error
-            for choice, port in zip(self.choices, self.ports, strict=True):
-                start, size = starts[choice.tensor], prod(port.shape)
-                part = values[:, start : start + size]
-                if choice.add_softmax:
-                    with np.errstate(all="ignore"):
-                        part = Softmax(size, size)(part)
-                parts.append(part[:, _entries(port)])
-            return np.concatenate(parts, axis=1)
 
         return Runtime(run, runner.precision)
+
+    def chosen(self, runner: Runner, values: Array) -> Array:
+        """From the entries of all the runner's outputs."""
+        sizes = [prod(shape) for shape in runner.shapes.values()]
+        starts, parts = dict(zip(runner.shapes, accumulate(sizes, initial=0), strict=False)), []
+        for choice, port in zip(self.choices, self.ports, strict=True):
+            start, size = starts[choice.tensor], prod(port.shape)
+            part = values[:, start : start + size]
+            if choice.add_softmax:
+                with np.errstate(all="ignore"):
+                    part = Softmax(size, size)(part)
+            parts.append(part[:, _entries(port)])
+        return np.concatenate(parts, axis=1)
 
 
 def _entries(port: Port) -> slice | list[int]:

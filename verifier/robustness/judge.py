@@ -1,7 +1,6 @@
 """Decides whether pairs violate the real-valued network: fast for most, and with more care for the doubtful."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,30 +12,17 @@ from domains.zonotope import Zonotope
 from frontends.ir import Graph
 from verifier.robustness.evaluator import Evaluator
 from verifier.robustness.forward import Twin, forward
-from verifier.robustness.intervals import VALUES, enclose
+from verifier.robustness.intervals import enclose
+from verifier.robustness.jitter import JITTER, jittered
 from verifier.robustness.question import Question
 from verifier.robustness.rational import OPERATION_SECONDS
 from verifier.robustness.rounding_errors import with_error
+from verifier.robustness.rulings import Rulings
+from verifier.robustness.runtime_judge import RuntimeJudge
 
 ENCLOSED = "enclosed"
 
 _EXACT_SECONDS = 1.0  # the most rational arithmetic for one batch
-_JITTER = 2.0**-40  # 8,192 times the rounding of float64
-_RUNTIME_SECONDS = (2e-5, 5e-7)  # a guess at onnxruntime's cost for a row, and for each input of it
-
-
-@dataclass
-class Rulings:
-    """For each pair. One that is neither `violates` nor `doubtful` is safe."""
-
-    violates: Array
-    doubtful: Array
-    certain: Array
-    """Whether the ruling rests on exact or outward-rounded arithmetic."""
-    excess: Array
-    """About |y' - y| - k |x' - x|."""
-    seconds: float
-    """The nominal cost of ruling."""
 
 
 class Judge:
@@ -46,8 +32,8 @@ class Judge:
         self._question = question
         graph = question.graph
         if graph is None:
-            self.pair_seconds = 2 * (_RUNTIME_SECONDS[0] + _RUNTIME_SECONDS[1] * len(question.units))
-            self.fallback = question.network._precise.precision
+            self._by_runtime = RuntimeJudge(question, self._first_look)
+            self.pair_seconds, self.fallback = self._by_runtime.pair_seconds, self._by_runtime.precision
             """The arithmetic of a ruling that is not certain."""
         else:
             entries = sum(step.node.size for step in graph.steps)
@@ -91,20 +77,6 @@ class Judge:
         reconsider(self._by_derivative, 40 * self.pair_seconds)
         guessed = reconsider(self._by_jitter, 3 * self.pair_seconds)
         rulings.certain[guessed] = False
-        return rulings
-
-    def _by_runtime(self, x: Array, x_prime: Array) -> Rulings:
-        """No error bound exists, so the allowance comes from how the outputs react to one rounding of the inputs."""
-        kind = np.dtype(self.fallback)
-        rounded = np.concatenate([x, x_prime]).astype(kind)
-        nudged = np.nextafter(rounded[:2], np.resize([np.inf, -np.inf], x.shape[1]).astype(kind))
-        both, outputs = rounded.astype(np.float64), self._question.evaluate(np.concatenate([rounded, nudged]))
-        outputs, reaction = outputs[: len(both)], np.abs(outputs[len(both) :] - outputs[:2])
-        sizes = np.abs(outputs[: len(x)]) + np.abs(outputs[len(x) :])
-        allowance = 2 * (np.nan_to_num(reaction, posinf=0).max(axis=0) + np.finfo(kind).eps * sizes)
-        rulings = self._first_look(both[: len(x)], both[len(x) :], outputs, allowance)
-        rulings.doubtful &= (x != x_prime).any(axis=1)
-        rulings.certain[:] = False
         return rulings
 
     def _first_look(self, x: Array, x_prime: Array, outputs: Array, error: Array) -> Rulings:
@@ -152,16 +124,11 @@ class Judge:
 
     def _by_jitter(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
         """On a deep network every error bound is vast. Trust float64 where far larger errors change nothing."""
-        rng = np.random.default_rng(0)
-
-        def jittered(node: Callable[..., Array], *sources: Array) -> Array:
-            return node(*(source * (1 + _JITTER * rng.uniform(-1, 1, source.shape)) for source in sources))
-
         both = np.concatenate([x, x_prime])
         outputs = graph(both)
-        moved = np.abs(graph.interpret(both, dict.fromkeys(VALUES, jittered)) - outputs) + _JITTER * np.abs(
-            outputs
-        )
+        # Both signs, since a ReLU that is off hides errors of one.
+        moved = np.maximum(*(np.abs(jittered(graph, both, sign) - outputs) for sign in (1, -1)))
+        moved += JITTER * np.abs(outputs)
         error = (moved[: len(x)] + moved[len(x) :]).max(axis=1, keepdims=True)
         rulings = self._first_look(x, x_prime, outputs, error)
         return rulings.violates, rulings.doubtful

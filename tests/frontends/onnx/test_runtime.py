@@ -135,7 +135,7 @@ def test_rows_run_together_only_if_they_are_independent(monkeypatch, body, batch
     network, run, seen = read_network(model), Session.run, []
     np.testing.assert_allclose(network(ROWS), run_plainly(model, network, ROWS), atol=1e-5)
     monkeypatch.setattr(Session, "run", lambda session, feeds: seen.append(feeds) or run(session, feeds))
-    network(ROWS)
+    network._precise.run(ROWS)
     assert len(seen) == calls
 
 
