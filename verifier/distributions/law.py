@@ -69,6 +69,9 @@ class PairLaw(ABC):
     moving: Array
     """The inputs in which x and x' can differ: neither fixed nor constant."""
 
+    stretch: float = 1.0
+    """No step is longer than this times delta. Above 1 where values that tie up to rounding count as close."""
+
     anchor: float = 0.5
     """Cells are boxes of x + anchor (x' - x). Their faces have no mass on any axis that is `divisible`."""
 
