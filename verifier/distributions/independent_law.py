@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from domains.interval import Interval
+from domains.norms import length
 from domains.rounding import Array
+from verifier.distributions import ties
 from verifier.distributions.axis_pairs import AxisPairs, distance_profile
 from verifier.distributions.ball import TOO_RARE, balanced_tilts, cost
 from verifier.distributions.boxed import BoxedLaw, product
 from verifier.distributions.law import Cells, Closeness, Pairs
 from verifier.distributions.marginals import Atoms, Density, Marginal
 from verifier.distributions.rejection import Rejection, acceptance, coin
-
-_TIE = 1 + 2.0**-44
-"""Two atoms that are delta apart up to rounding count as close."""
 
 _MOST_DIVISIBLE = 32
 _LEAST_ACCEPTANCE = 0.1
@@ -36,9 +35,15 @@ class IndependentLaw(BoxedLaw):
         gaps = np.array([m.gap if isinstance(m, Atoms) else 0.0 for m in marginals])
         sketches = {m: m.sketch()[0] for m in set(marginals)}
         sizes = np.where(gaps > 0, 0.0, [np.median(np.abs(sketches[m])) for m in marginals])
-        super().__init__(closeness, support, sizes, still=gaps / closeness.units > closeness.delta * _TIE)
+        reaches, tied = (closeness.delta * closeness.units).tolist(), cache(_stretch)
+        stretches = np.array([tied(*axis) for axis in zip(marginals, reaches, strict=True)])
+        super().__init__(
+            closeness, support, sizes, still=gaps / closeness.units > closeness.delta * stretches
+        )
         self._marginals, self._discrete = marginals, gaps > 0
-        self.reach = np.where(self._discrete, self.reach * _TIE, self.reach)
+        self.reach = self.reach * stretches
+        if (self.moving & self._discrete).any():
+            self.stretch = float(stretches[self.moving].max()) + ties.LEAST_SLACK
         alike: dict[tuple[Marginal, float], list[int]] = defaultdict(list)
         for axis, marginal in enumerate(marginals):
             alike[marginal, float(self.reach[axis])].append(axis)
@@ -77,6 +82,9 @@ class IndependentLaw(BoxedLaw):
         for axis, marginal in enumerate(self._marginals):
             admitted &= marginal.holds(x[:, axis]) & marginal.holds(x_prime[:, axis])
         jumping = self.moving & self._discrete
+        if self.stretch > 1:  # the caller allows every input the longest reach that any has
+            steps = (x_prime - x)[:, self.moving] / self.reach[self.moving]
+            admitted &= length(steps, self.norm) <= 1 - ties.LEAST_SLACK / 4
         if self.norm != "inf" and (self.moving & ~self._discrete).any():
             # Jumps that use up all of delta leave the continuous inputs no room, and so no mass.
             admitted &= cost((x_prime - x)[:, jumping] / self.reach[jumping], self.norm) < 1 - 1e-9
@@ -130,6 +138,10 @@ class IndependentLaw(BoxedLaw):
     def _accepted_rows(self, count: int, rng: np.random.Generator) -> Array:
         pairs = self._attempt(count, None, rng)
         return np.hstack([pairs.x[pairs.accepted], pairs.x_prime[pairs.accepted]])
+
+
+def _stretch(marginal: Marginal, reach: float) -> float:
+    return ties.stretch(marginal.bins.lower, reach) if isinstance(marginal, Atoms) else 1.0
 
 
 def _accepted_values(table: AxisPairs, count: int, rng: np.random.Generator) -> Array:

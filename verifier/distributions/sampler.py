@@ -12,6 +12,7 @@ from domains.interval import Interval
 from domains.norms import length
 from domains.rounding import Array
 from frontends.errors import InputError
+from verifier.distributions import ties
 from verifier.distributions.boxed import BoxedLaw
 from verifier.distributions.law import Cells, Closeness, Distribution, PairLaw, Pairs
 from verifier.distributions.parameters import (
@@ -115,6 +116,8 @@ class _SamplerLaw(BoxedLaw):
         typical = np.median(np.abs(sampler._pilot(size)), axis=0)
         super().__init__(closeness, widened_box(sampler._limits, size, "each of the bounds"), typical)
         self._sampler, self.divisible = sampler, np.zeros(size, bool)
+        self.stretch = 1 + 2 * ties.MOST_SLACK
+        self.reach = self.reach * self.stretch
         self._pairs = Rejection(self._close, 2 * size, _TOO_RARE)
         acceptance(self._close_and_different, 2 * size, _NEVER_DIFFER)
         self.draw_cost = 100e-9 / self._pairs.rate
@@ -135,16 +138,19 @@ class _SamplerLaw(BoxedLaw):
 
     def _close(self, count: int, rng: np.random.Generator) -> Array:
         size, closeness = self.closeness.size, self.closeness
+        longest = closeness.delta * (1 + ties.MOST_SLACK)
         rows = self._sampler._rows(2 * count, size, rng)
         # A sampler may return its rows sorted or grouped, so neighbours are not independent until shuffled.
         couples = rng.permutation(len(rows))[: len(rows) // 2 * 2].reshape(-1, 2)
         for axis in range(min(size, _SCREENED_AXES)):  # cheaply drops most pairs, and none that is close
             column = rows[:, axis]
             apart = np.abs(column[couples[:, 1]] - column[couples[:, 0]]) / closeness.units[axis]
-            couples = couples[np.flatnonzero(apart <= closeness.delta)]
+            couples = couples[np.flatnonzero(apart <= longest)]
         pairs = rows[couples].reshape(-1, 2 * size)
         steps = pairs[:, size:] - pairs[:, :size]
-        close = length(steps / closeness.units, closeness.norm) <= closeness.delta
+        least = (np.abs(steps) - sum(map(ties.rounding, np.hsplit(pairs, 2)))).clip(min=0)
+        close = length(least / closeness.units, closeness.norm) <= closeness.delta * (1 + ties.LEAST_SLACK)
+        close &= length(steps / closeness.units, closeness.norm) <= longest
         kept: Array = pairs[close & ~steps[:, closeness.fixed].any(axis=1)]
         return kept
 

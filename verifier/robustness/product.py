@@ -71,7 +71,7 @@ class PairSpace:
         still = (self.x_prime - self.x)[~self.question.law.moving]
         reach = _faces(self.step, self.question.norm)[0]
         one = np.eye(1, self.x.shape[1], dtype=int)[0].astype(object)
-        close = [*(mpq(self.question.delta) * one - reach), *still, *-still]
+        close = [*(mpq(self.question.longest) * one - reach), *still, *-still]
         space = Polyhedron.of(len(one) - 1, map(Row.of, close))
         for forms, box in ((self.x, ends[0]), (self.x_prime, ends[1]), (self.anchor, anchors)):
             if box is not None:

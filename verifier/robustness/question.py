@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf, nextafter
 
 import numpy as np
 
@@ -38,6 +39,11 @@ class Question:
         return self.law.closeness.delta
 
     @property
+    def longest(self) -> float:
+        """A bound on the step of a close pair. A proof must cover steps up to this, and not just to delta."""
+        return self.delta if self.law.stretch == 1 else nextafter(self.delta * self.law.stretch, inf)
+
+    @property
     def step_scales(self) -> Array:
         """How far a step of length 1 can go on each input."""
         return np.where(self.law.moving, self.units, 0.0)
@@ -70,5 +76,5 @@ class Question:
 
     def anchors_near(self, boxes: Interval) -> Interval:
         """Holds the anchor of every pair whose segment meets the box."""
-        margin = up(self.delta * self.step_scales) * max(self.law.anchor, 1 - self.law.anchor)
+        margin = up(self.longest * self.step_scales) * max(self.law.anchor, 1 - self.law.anchor)
         return Interval.outward(boxes.lower - margin, boxes.upper + margin)

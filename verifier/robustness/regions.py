@@ -64,7 +64,7 @@ def _cell(question: Question, anchors: Interval) -> Region:
 
     def rows() -> Iterator[tuple[Rational, dict[int, Rational]]]:
         for i in range(inputs):
-            reach = mpq(question.delta) * mpq(float(question.step_scales[i]))
+            reach = mpq(question.longest) * mpq(float(question.step_scales[i]))
             yield from ((reach, {i: sign, inputs + i: -sign}) for sign in (1, -1))
             for form, box in (
                 ({i: 1}, law.support),

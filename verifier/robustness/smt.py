@@ -50,7 +50,7 @@ class Encoding:
         """
         norm, steps = space.question.norm, [self._affine(form) for form in space.step]
         jumps = [self._affine(form) for form in self._network.outputs]
-        delta, k = self._number(space.question.delta), self._number(space.question.k)
+        delta, k = self._number(space.question.longest), self._number(space.question.k)
         if norm == "2":
             step, jump = (z3.Sum([entry * entry for entry in entries]) for entries in (steps, jumps))
             self._solver.add(step <= delta * delta, jump > k * k * step)

@@ -1,0 +1,22 @@
+"""Values that are delta apart up to rounding, as 0.3 and 0.4 are for a delta of 0.1, count as close."""
+
+import numpy as np
+
+from domains.rounding import Array
+
+LEAST_SLACK = 2.0**-44
+"""The share of delta that covers the rounding of delta, the units and a norm."""
+MOST_SLACK = 2.0**-16
+"""No rounding of the values excuses a step that is longer than delta by more than this share."""
+
+
+def rounding(values: Array) -> Array:
+    """How far each value may lie from the one that was meant: a few roundings of the type that it came in."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32) == values
+    return np.where(values == np.rint(values), 0.0, np.abs(values) * np.where(single, 2.0**-23, 2.0**-51))
+
+
+def stretch(values: Array, reach: float) -> float:
+    """The factor on an input's reach that takes in the ties among its values."""
+    return 1 + min(LEAST_SLACK + 2 * float(rounding(values).max()) / max(reach, 1e-300), MOST_SLACK)
