@@ -146,7 +146,7 @@ class Witnesses:
         question = self._question
         step = (rational(x_prime) - rational(x)) / rational(question.units)
         still = (x == x_prime)[~question.law.moving].all()
-        return bool(still and not longer(step, rational(np.array([question.delta])), question.norm))
+        return bool(still and not longer(step, rational(np.array([question.longest])), question.norm))
 
     def _real_ratio(self, pair: Array, outputs: Array) -> float:
         """In exact arithmetic where that is quick, since y' - y may be lost in the rounding of y."""
