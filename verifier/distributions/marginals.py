@@ -9,7 +9,8 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
-from verifier.distributions.scipy_laws import ScipyLaw, quietly
+from verifier.distributions.quiet import quietly
+from verifier.distributions.scipy_laws import ScipyLaw
 
 _MOST_ATOMS = 2**18
 _EVEN_BINS = 192

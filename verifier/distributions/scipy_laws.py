@@ -1,8 +1,6 @@
 """One face for the two families of scipy.stats objects: classic frozen laws, and random variables."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,6 +11,7 @@ from domains.rounding import Array
 from frontends.errors import InputError
 from verifier.distributions.parameters import numbers, recorded
 from verifier.distributions.quantiles import inverses
+from verifier.distributions.quiet import guarded, quietly
 
 Curve = Callable[[Any], Array]
 
@@ -49,14 +48,6 @@ class ScipyLaw:
     def __str__(self) -> str:
         given = ", ".join(f"{key}={value:g}" for key, value in self.parameters.items())
         return f"{self.name}({given})" if given else self.name
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """SciPy warns in far tails and at poles. Callers check what it returns there."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
 
 
 def is_scipy(candidate: Any) -> bool:
@@ -122,7 +113,7 @@ def _from_family(family: Any, parameters: dict[str, float]) -> ScipyLaw:
         low = high = np.nan
     methods = "pmf" if discrete else "pdf", "cdf", "sf", "ppf", "isf", "std"
     curves: list[Any] = [partial(getattr(family, method), **given) for method in methods]
-    density, cdf, sf, ppf, isf, std = curves
+    (density, cdf, sf, ppf, isf), std = map(guarded, curves[:-1]), curves[-1]
     slow = not discrete and low < high and type(family)._ppf is stats.rv_continuous._ppf
     if slow and type(family)._cdf is stats.rv_continuous._cdf:
         raise InputError(
@@ -151,8 +142,10 @@ def _from_variable(variable: Any) -> ScipyLaw | list[ScipyLaw]:
     if np.ndim(low):
         raise InputError(f"{type(variable).__name__} has array parameters; give a list with one law an input")
     density = variable.pmf if discrete else variable.pdf
-    curves = density, variable.cdf, variable.ccdf, variable.icdf, variable.iccdf
-    return _valid(ScipyLaw(name, {}, float(low), float(high), *curves, variable.standard_deviation, discrete))
+    curves = guarded(density), guarded(variable.cdf), guarded(variable.ccdf)
+    quantiles = guarded(variable.icdf), guarded(variable.iccdf)
+    std = variable.standard_deviation
+    return _valid(ScipyLaw(name, {}, float(low), float(high), *curves, *quantiles, std, discrete))
 
 
 def _valid(law: ScipyLaw) -> ScipyLaw:
