@@ -20,7 +20,8 @@ from verifier.robustness.whole import whole_violations
 
 _SECONDS = 5.0
 _MOST_CASES = 12
-_MOST_COORDINATES = 50_000
+_MOST_BOXES = 2048
+_MOST_COORDINATES = 8192  # each takes up to eight rows
 
 
 def regions(state: State) -> tuple[Region, ...]:
@@ -30,22 +31,39 @@ def regions(state: State) -> tuple[Region, ...]:
         return ()
     if not partition.fits_memory:
         return (_cell(question, question.law.support),)
+    most = int(np.clip(_MOST_COORDINATES // len(question.units), 1, _MOST_BOXES))
     with suppress(StoppedError):
+        state.clock.check()
         if (pieces := whole_violations(state, _SECONDS, _MOST_CASES)) is not None:
             return tuple(_piece(piece, pieces.exact) for piece in pieces)
         splitting, limit = Splitting(state, Sampling(state, can_settle=False)), state.spent + _SECONDS
         while question.graph is not None and splitting.share() and state.spent < limit:
-            if partition.records["lower"].size >= _MOST_COORDINATES:
+            if len(partition.records) >= most:
                 break
+            state.clock.check()
             splitting.step()
-    boxes = box_of(partition.records)
-    # Neighbouring records mostly share a parent, so merging runs of them loses little.
-    order = np.lexsort(boxes.lower.T[::-1])
-    runs = np.array_split(order, max(1, min(len(order), 2 * _MOST_COORDINATES // len(question.units))))
-    merged = (
-        Interval(boxes.lower[run].min(axis=0), boxes.upper[run].max(axis=0)) for run in runs if len(run)
-    )
-    return tuple(_cell(question, box) for box in merged)
+    return tuple(_cell(question, box) for box in _merged(box_of(partition.records), most))
+
+
+def _merged(boxes: Interval, most: int) -> Iterator[Interval]:
+    """At most so many boxes that together hold these: the hulls of groups, each halved across its longest side."""
+    with np.errstate(invalid="ignore"):
+        centres = np.nan_to_num(boxes.lower / 2 + boxes.upper / 2, posinf=0, neginf=0)
+    if len(boxes) <= most:
+        yield from (boxes[i] for i in range(len(boxes)))
+        return
+    extent = np.ptp(centres, axis=0)
+    centres /= np.where(extent > 0, extent, 1)
+    groups = [(np.arange(len(boxes)), most)]
+    while groups:
+        group, allowed = groups.pop()
+        if allowed == 1:
+            yield Interval(boxes.lower[group].min(axis=0), boxes.upper[group].max(axis=0))
+            continue
+        ordered = group[np.argsort(centres[group, np.ptp(centres[group], axis=0).argmax()], kind="stable")]
+        half = allowed // 2
+        cut = len(group) * half // allowed
+        groups += [(ordered[:cut], half), (ordered[cut:], allowed - half)]
 
 
 def _piece(piece: Polyhedron, exact: bool) -> Region:
