@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from verifier.distributions.stopping import POLL
 from verifier.robustness.clock import Clock
 
 Item = TypeVar("Item")
@@ -52,7 +53,10 @@ class Workers:
 
 @contextmanager
 def workers(count: int, clock: Clock) -> Iterator[Workers]:
-    with _SINGLE_THREADED_BLAS, ThreadPoolExecutor(count) as pool:
+    with (
+        SINGLE_THREADED_BLAS,
+        ThreadPoolExecutor(count, initializer=POLL.set, initargs=(clock.check,)) as pool,
+    ):
         yield Workers(pool, clock)
 
 
@@ -77,4 +81,4 @@ class _SingleThreadedBlas:
                 self._restore.close()
 
 
-_SINGLE_THREADED_BLAS = _SingleThreadedBlas()
+SINGLE_THREADED_BLAS = _SingleThreadedBlas()
