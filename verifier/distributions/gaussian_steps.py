@@ -19,6 +19,7 @@ TOO_ENTANGLED = (
     "close pairs of this normal law are too rare to draw exactly ({found}), as many inputs depend on each "
     "other at the scale of delta; use the 2-norm, a smaller delta, or independent inputs"
 )
+_BLOCK = 32
 
 
 class Envelope(Protocol):
@@ -192,23 +193,37 @@ class _Sequential:
         self._most_kept = self._log_kept(nearest, self._tilt)
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        centres, log_chance = np.tile(self._centres, (count, 1)), np.zeros(count)
         if self._regression is None:
-            steps = self._draw(centres, self._scales, rng)
+            steps = self._draw(np.tile(self._centres, (count, 1)), self._scales, rng)
+            accepted = np.ones(count, bool)
         else:
-            steps = np.empty(centres.shape, order="F")
-            for i, row in enumerate(self._regression):
-                centres[:, i] += steps[:, :i] @ row[:i]
-                steps[:, i] = self._draw(centres[:, i], self._scales[i], rng)
-            log_chance = (self._log_kept(centres, self._tilt) - self._most_kept).sum(axis=1)
-            steps = steps[:, self._places]
+            steps, accepted = self._in_turn(self._regression, count, rng)
         if self._norm == "inf":
-            return steps, coin(log_chance, rng)
+            return steps, accepted
         spare = 1 - cost(steps, "1")
-        return steps, (spare >= 0) & coin(log_chance - self._tilt * spare, rng)
+        return steps, accepted & (spare >= 0) & coin(-self._tilt * spare, rng)
 
-    def _log_kept(self, centres: Array, tilt: float) -> Array:
-        scales = self._scales
+    def _in_turn(self, regression: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The chance of acceptance is a product over coordinates, so a step can be rejected a block at a time."""
+        size = len(self._centres)
+        alive, steps = np.arange(count), np.zeros((count, size), order="F")
+        for start in range(0, size, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            centres = self._centres[block] + steps[:, :start] @ regression[block, :start].T
+            for i in range(size)[block]:
+                centres[:, i - start] += steps[:, start:i] @ regression[i, start:i]
+                steps[:, i] = self._draw(centres[:, i - start], self._scales[i], rng)
+            log_chances = self._log_kept(centres, self._tilt, block) - self._most_kept[block]
+            kept = coin(log_chances.sum(axis=1), rng)
+            alive, steps = alive[kept], np.asfortranarray(steps[kept])
+            if not len(alive):
+                break
+        whole, accepted = np.zeros((count, size)), np.zeros(count, bool)
+        whole[alive], accepted[alive] = steps[:, self._places], True
+        return whole, accepted
+
+    def _log_kept(self, centres: Array, tilt: float, block: slice = slice(None)) -> Array:
+        scales = self._scales[block]
         if self._norm == "inf":
             return bell.log_mass((-1 - centres) / scales, (1 - centres) / scales, 2 / scales)
         sides = (bell.log_damped(sign * centres / scales, tilt * scales) for sign in (1, -1))

@@ -10,6 +10,12 @@ from verifier.distributions.gaussian_steps import envelopes
 COUNT = 30_000
 
 
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    """So that a few coordinates span several blocks."""
+    monkeypatch.setattr("verifier.distributions.gaussian_steps._BLOCK", 2)
+
+
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize("cov", [COV / 2, np.array([0.05, 0.5, 2.0])], ids=["correlated", "independent"])
 def test_mass_and_draws_match_plain_rejection(cov, norm):
