@@ -4,6 +4,7 @@ import os
 import platform
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from math import inf
@@ -13,16 +14,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from domains.norms import Norm
+from domains.rounding import Array
 from frontends.network import Head, Network
 from frontends.onnx import read_network
 from verifier import arguments
 from verifier.distributions import Uniform, as_distribution
 from verifier.distributions.law import Closeness, Distribution
+from verifier.distributions.stopping import polling
 from verifier.results import Progress, Result
-from verifier.robustness.clock import Clock
+from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.methods import METHODS, Method
 from verifier.robustness.question import Question
-from verifier.robustness.search import Settings, search
+from verifier.robustness.search import Settings, before_search, search
+from verifier.robustness.workers import SINGLE_THREADED_BLAS
 from verifier.summary import Summary, summarise
 
 _ASSUMED = "No distribution was given, so every input was assumed uniform on [0, 1]."
@@ -99,25 +103,34 @@ def verify(
         seed=arguments.whole_number("seed", seed, 0, 2**63 - 1),
         workers=_cores() if workers is None else arguments.whole_number("workers", workers, 1, 1024),
         regions=regions,
-        progress=progress,
+        progress=arguments.optional("progress", progress, callable, "a function that takes a Progress"),
+    )
+    cancel = arguments.optional(
+        "cancel", cancel, lambda v: callable(getattr(v, "is_set", None)), "a threading.Event"
     )
     norm = arguments.choice("norm", f"{norm:g}" if isinstance(norm, int | float) else norm, get_args(Norm))
     clock = Clock(timeout, cancel)
     network = network if isinstance(network, Network) else load(network)
     distribution = Uniform(0, 1) if inputs is None else as_distribution(inputs)
     size = network.input_size
-    if isinstance(input_units, str) and input_units in ("range", "std"):
-        input_units = distribution._spread("range" if input_units == "range" else "std", size)
-    closeness = Closeness(
-        delta,
-        norm,
-        arguments.units("input", input_units, size),
-        arguments.fixed_mask(fixed, distribution._names, size),
-    )
+    fixed_mask = arguments.fixed_mask(fixed, distribution._names, size)
     output_units = arguments.units("output", output_units, network.output_size)
-    question = Question(network, distribution._pair_law(closeness), k, eps, output_units)
-
-    outcome = search(question, settings, clock)
+    spread = input_units if isinstance(input_units, str) and input_units in ("range", "std") else None
+    closeness = Closeness(
+        delta, norm, arguments.units("input", None if spread else input_units, size), fixed_mask
+    )
+    with polling(clock.check):
+        try:
+            with SINGLE_THREADED_BLAS:
+                if spread:
+                    units = distribution._spread("range" if spread == "range" else "std", size)
+                    closeness = replace(closeness, units=arguments.units("input", units, size))
+                law = distribution._pair_law(closeness)
+        except StoppedError as stop:
+            outcome = before_search(stop.reason, network, settings, clock)
+        else:
+            outcome = search(Question(network, law, k, eps, output_units), settings, clock)
+    asked = {"property": "lipschitz", "eps": eps, "k": k} | _measures_record(closeness, output_units)
     verdict, evidence, probability = outcome.standing
     return Result(
         verdict=verdict,
@@ -127,7 +140,7 @@ def verify(
         counterexample=outcome.counterexample,
         stopped=outcome.stopped,
         notes=(*outcome.notes, *([_ASSUMED] if inputs is None else [])),
-        question=_question_record(question, distribution, settings, timeout),
+        question=asked | _setting_record(distribution, settings, timeout),
         model=_model_record(network),
         arithmetic=outcome.arithmetic,
         seed=settings.seed,
@@ -137,18 +150,18 @@ def verify(
     )
 
 
-def _question_record(
-    question: Question, inputs: Distribution, settings: Settings, timeout: float
-) -> dict[str, Any]:
+def _measures_record(closeness: Closeness, output_units: Array) -> dict[str, Any]:
     return {
-        "property": "lipschitz",
-        "eps": question.eps,
-        "k": question.k,
-        "delta": question.delta,
-        "norm": question.norm,
-        "input_units": None if (question.units == 1).all() else question.units.tolist(),
-        "output_units": None if (question.output_units == 1).all() else question.output_units.tolist(),
-        "fixed": np.flatnonzero(question.law.closeness.fixed).tolist(),
+        "delta": closeness.delta,
+        "norm": closeness.norm,
+        "input_units": None if (closeness.units == 1).all() else closeness.units.tolist(),
+        "output_units": None if (output_units == 1).all() else output_units.tolist(),
+        "fixed": np.flatnonzero(closeness.fixed).tolist(),
+    }
+
+
+def _setting_record(inputs: Distribution, settings: Settings, timeout: float) -> dict[str, Any]:
+    return {
         "input_names": None if inputs._names is None else list(inputs._names),
         "distribution": inputs._record(),
         "method": settings.method,

@@ -36,6 +36,12 @@ def choice(name: str, value: Any, choices: Iterable[Choice]) -> Choice:
     return options[options.index(value)]
 
 
+def optional(name: str, value: Choice | None, allowed: Callable[[Any], bool], wanted: str) -> Choice | None:
+    if value is not None and (isinstance(value, type) or not allowed(value)):
+        raise InputError(f"{name} is {value!r}; it must be {wanted}, or None")
+    return value
+
+
 def units(side: str, value: Any, size: int) -> Array:
     """One positive number for each input or output, from a list of them or from one for all."""
     try:

@@ -71,6 +71,8 @@ class Progress:
 
     probability: Probability
     work: Work
+    compiling: bool = False
+    """Whether the search is waiting for its kernels, which does not count toward the time limit."""
 
 
 @dataclass(frozen=True)

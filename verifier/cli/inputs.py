@@ -1,13 +1,11 @@
 """From the flags that describe the inputs to a distribution."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from hashlib import sha256
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from frontends.data.dataset import Dataset
 from frontends.data.features import TableOptions
@@ -19,6 +17,7 @@ from frontends.vnnlib import input_box, read_vnnlib
 from verifier import distributions
 from verifier.cli import values
 from verifier.distributions import Distribution
+from verifier.distributions.toml_file import read_sourced_distribution
 
 
 @dataclass(frozen=True)
@@ -72,17 +71,8 @@ def read_inputs(network: Network, flags: Mapping[str, list[str] | None], data: D
             box = distributions.Uniform(*input_box(specification, network.input_size))
             return Inputs(distributions.with_source(box, path=path, sha256=specification.sha256))
         case [("--dist", path)]:
-            return Inputs(_laws(path))
+            return Inputs(read_sourced_distribution(path))
     return Inputs(None)
-
-
-def _laws(path: str) -> Distribution:
-    distribution = distributions.read_distribution(path)
-    if not os.path.isfile(path):  # a pipe cannot be read again for its hash
-        return distribution
-    return distributions.with_source(
-        distribution, path=path, sha256=sha256(Path(path).read_bytes()).hexdigest()
-    )
 
 
 def _data(path: str, network: Network, options: DataOptions) -> Inputs:
@@ -109,7 +99,9 @@ def _data(path: str, network: Network, options: DataOptions) -> Inputs:
 
     distribution: Distribution
     if options.fit:
-        distribution = distributions.fit(rows, options.fit, options.seed)
+        # On a busy machine the threads of BLAS wait for each other far longer than the work takes.
+        with threadpool_limits(1, user_api="blas"):
+            distribution = distributions.fit(rows, options.fit, options.seed)
     elif bounds and dataset.one_hot:
         limits = np.where(numeric, bounds[0], 0), np.where(numeric, bounds[1], 1)
         distribution = distributions.Data(rows, bounds=limits)
@@ -121,6 +113,7 @@ def _data(path: str, network: Network, options: DataOptions) -> Inputs:
         sha256=dataset.sha256,
         names=dataset.names,
         fitted=bool(options.fit),
+        scale=None if options.scale is None else scale,
     )
     return Inputs(distribution, dataset.one_hot, _account(dataset))
 

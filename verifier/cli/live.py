@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from frontends.data.messages import counted
+from frontends.errors import InputError
 from verifier.cli.status import Status
 from verifier.cli.streams import tell
 from verifier.cli.wording import bounds_in_words
@@ -37,6 +39,10 @@ def cancel_on_interrupt() -> Iterator[threading.Event]:
     previous = signal.signal(signal.SIGINT, interrupt)
     try:
         yield cancel
+    except InputError:
+        if cancel.is_set():  # the user asked to stop before the refusal came
+            raise KeyboardInterrupt from None
+        raise
     finally:
         signal.signal(signal.SIGINT, previous)
 
@@ -58,15 +64,7 @@ def live_bounds(
         latest = progress
 
     def line() -> str:
-        seconds = f"{time.monotonic() - start:.0f} s"
-        if cancel.is_set():
-            return f"{seconds}: stopping; Ctrl-C again to end at once"
-        if latest is None:
-            return f"{seconds}: starting"
-        work = latest.work
-        counts = {"pairs": work.samples, "cells": work.cells, "polyhedra": work.polyhedra}
-        effort = "".join(f"; {count:,} {noun}" for noun, count in counts.items() if count)
-        return f"{seconds}: p is {bounds_in_words(latest.probability, eps)}{effort}"
+        return f"{time.monotonic() - start:.0f} s: {_doing(latest, eps, cancel.is_set())}"
 
     def show() -> None:
         nonlocal preface
@@ -84,6 +82,21 @@ def live_bounds(
         done.set()
         display.join()
     tell(*preface)
+
+
+def _doing(latest: Progress | None, eps: float, stopping: bool) -> str:
+    if stopping:
+        return "stopping; Ctrl-C again to end at once"
+    if latest is None:
+        return "starting"
+    if latest.compiling:
+        return "compiling, which is slow on the first run only and is outside the time limit"
+    work = latest.work
+    counts = {"pair": work.samples, "cell": work.cells}
+    effort = [counted(count, noun) for noun, count in counts.items() if count]
+    if work.polyhedra:
+        effort.append(f"{work.polyhedra:,} {'polyhedron' if work.polyhedra == 1 else 'polyhedra'}")
+    return "; ".join([f"p is {bounds_in_words(latest.probability, eps)}", *effort])
 
 
 def _log(line: Callable[[], str], done: threading.Event) -> None:

@@ -17,12 +17,14 @@ from frontends.errors import InputError
 from verifier.distributions.ball import FLAT, kernel, signed
 from verifier.distributions.marginals import Density, Marginal
 from verifier.distributions.rejection import coin
+from verifier.distributions.stopping import checkpoint
 
 _RINGS = np.array([0.25, 0.5, 1, 1.5, 2, 3, 4.5, 7, 11, 18])
 
 
 class AxisPairs:
     def __init__(self, marginal: Marginal, reach: float, norm: Norm, tilt: float) -> None:
+        checkpoint()
         self._marginal, self._reach, self._bins = marginal, reach, marginal.bins
         self._kernel, self._scale = kernel(norm, tilt)
         self._spans = marginal.spans(self._bins.lower, self._bins.upper)
@@ -150,6 +152,7 @@ class AxisPairs:
 
 def distance_profile(marginal: Marginal, reach: float, distances: Array) -> Array:
     """Roughly, the chance that |b - a| / reach lies between each of `distances` and the one before."""
+    checkpoint()
     points, weights = marginal.sketch()
     near = (
         weights

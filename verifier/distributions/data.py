@@ -65,10 +65,10 @@ class Data(Distribution):
         require_width(self.rows.shape[1], size, "each row of the data")
         extent = self._hull.upper - self._hull.lower
         if kind == "range":
-            return as_units(extent)
+            return as_units(extent, kind)
         mean = self.rows.mean(axis=0, dtype=np.float64)
         squares = sum(np.square(self.rows[block] - mean).sum(axis=0) for block in blocks(*self.rows.shape))
-        return as_units(np.where(extent > 0, np.sqrt(squares / len(self.rows)), 0.0))
+        return as_units(np.where(extent > 0, np.sqrt(squares / len(self.rows)), 0.0), kind)
 
     @cached_property
     def _sha256(self) -> str:

@@ -95,7 +95,7 @@ class Independent(Distribution):
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         spreads = {m: m.std() if kind == "std" else m.high - m.low for m in set(self._marginals)}
-        return as_units(np.array([spreads[m] for m in self._for(size)]))
+        return as_units(np.array([spreads[m] for m in self._for(size)]), kind)
 
     def _record(self) -> dict[str, Any]:
         words = [f"{law:g}" if isinstance(law, float) else str(law) for law in self._laws]

@@ -63,7 +63,7 @@ class Mixture(Distribution):
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         weights, means, stds = self._table(size)
         variance = weights @ (stds**2 + (means - weights @ means) ** 2)
-        return as_units(np.where(stds[0] > 0, np.sqrt(variance) if kind == "std" else np.inf, 0.0))
+        return as_units(np.where(stds[0] > 0, np.sqrt(variance) if kind == "std" else np.inf, 0.0), kind)
 
     def _record(self) -> dict[str, Any]:
         count = len(self.components)

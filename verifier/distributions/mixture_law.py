@@ -14,6 +14,7 @@ from verifier.distributions.gaussian_steps import TOO_ENTANGLED, lightest_envelo
 from verifier.distributions.law import Cells, Closeness, Pairs
 from verifier.distributions.normal_law import GaussianLaw, restricted, unit_step_law
 from verifier.distributions.rejection import acceptance
+from verifier.distributions.stopping import checkpoint
 
 
 class _Couple:
@@ -59,6 +60,7 @@ class MixtureLaw(GaussianLaw):
         means, covs = means[:, axes], [restricted(cov, axes) for cov in covs]
         couples, logs = [], []
         for a, b in combinations_with_replacement(range(len(weights)), 2):
+            checkpoint()
             couples.append(_Couple(means[[a, b]], covs[a], covs[b], self.reach[axes], self.norm))
             # The couple (b, a) is (a, b) with its ends swapped.
             logs.append(couples[-1].log_mass + np.log(weights[[a, b]]).sum() + math.log(1 + (a != b)))

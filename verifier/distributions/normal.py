@@ -63,7 +63,7 @@ class Normal(Distribution):
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         std = widened(self.std, size, _NAME)
-        return as_units(std if kind == "std" else np.where(std > 0, np.inf, 0.0))
+        return as_units(std if kind == "std" else np.where(std > 0, np.inf, 0.0), kind)
 
     def _record(self) -> dict[str, Any]:
         mean, std = common(self.mean), common(self.std)

@@ -95,13 +95,14 @@ def widened_box(box: Interval, size: int, name: str) -> Interval:
     return box.rearranged(lambda end: widened(end, size, name))
 
 
-def as_units(spread: Array) -> Array:
+def as_units(spread: Array, kind: str) -> Array:
     """Ranges or standard deviations, with 1 for each constant."""
     unbounded = np.flatnonzero(~np.isfinite(spread))
     if unbounded.size:
+        instead = "use std in place of range, " if kind == "range" else ""
         raise InputError(
-            f"input {unbounded[0]} has no finite spread of the kind asked for as its unit; "
-            "use std in place of range, bound the input, or list the units"
+            f"input {unbounded[0]} has no finite {kind} to take as its unit; "
+            f"{instead}give the input bounds, or list the units"
         )
     return np.where(spread > 0, spread, 1.0)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from domains.rounding import Array
+from verifier.distributions.stopping import checkpoint
 
 Curve = Callable[[Array], Array]
 
@@ -35,6 +36,7 @@ def _bisect(rising: Curve, targets: Array, left: float, right: float) -> Array:
     shape = np.shape(targets)
     below, above = (np.full(shape, _flipped(np.array(end).view(np.int64))) for end in (left, right))
     for _ in range(64 if np.size(targets) else 0):
+        checkpoint()
         middle = (below >> 1) + (above >> 1) + (below & above & 1)
         short = rising(_flipped(middle).view(np.float64)) < targets
         below, above = np.where(short, middle, below), np.where(short, above, middle)

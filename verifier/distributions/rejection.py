@@ -6,6 +6,7 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.errors import InputError
+from verifier.distributions.stopping import checkpoint
 
 Attempt = Callable[[int, np.random.Generator], Array]
 """Makes so many independent proposals, and returns the rows that it accepts."""
@@ -32,6 +33,7 @@ def retry(count: int, attempt: Callable[[Array | slice], tuple[Array, Array]]) -
     for _ in range(_MOST_ROUNDS):
         if not waiting.size:
             return values
+        checkpoint()
         values[waiting], accepted = attempt(waiting)
         waiting = waiting[~accepted]
     raise InputError("close pairs are too rare to draw from this distribution; try another delta or norm")
@@ -42,6 +44,7 @@ def acceptance(attempt: Attempt, width: int, refusal: str) -> float:
     rng = np.random.default_rng(0)
     tried = hits = 0
     while hits < _PILOT_HITS and tried < max(_PILOT_NUMBERS // width, 4096):
+        checkpoint()
         count = min(max(tried, 32), max(_BATCH_NUMBERS // width, 32))
         hits += len(attempt(count, rng))
         tried += count
@@ -63,6 +66,7 @@ class Rejection:
         while hits < count:
             if tried * self.rate > 100 * (hits + 20):
                 raise InputError(self._refusal.format(found=f"{hits} in {tried:,} tries"))
+            checkpoint()
             rate = (hits + _PILOT_HITS) / (tried + _PILOT_HITS / self.rate)
             batch = min(int((count - hits) / rate * 1.02) + 4, max(_BATCH_NUMBERS // self._width, 32))
             found = self._attempt(batch, rng)[: count - hits]

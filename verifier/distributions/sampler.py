@@ -94,9 +94,9 @@ class Sampler(Distribution):
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         if kind == "std":
             rows = self._pilot(size)
-            return as_units((rows - rows[0]).std(axis=0))  # exactly 0 for a constant
+            return as_units((rows - rows[0]).std(axis=0), kind)  # exactly 0 for a constant
         box = widened_box(self._limits, size, "each of the bounds")
-        return as_units(box.upper - box.lower)
+        return as_units(box.upper - box.lower, kind)
 
     def _record(self) -> dict[str, Any]:
         name = getattr(self.draw, "__name__", type(self.draw).__name__)

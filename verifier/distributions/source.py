@@ -12,12 +12,19 @@ from frontends.errors import InputError
 from verifier.distributions.law import Closeness, Distribution, PairLaw
 
 
+def is_name(label: Any) -> bool:
+    return isinstance(label, str) and bool(label.strip())
+
+
 def checked_names(names: Any) -> tuple[str, ...] | None:
     if names is None:
         return None
     labels = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else ()
-    if not labels or not all(isinstance(label, str) and label.strip() for label in labels):
+    if not labels:
         raise InputError("the names are not a list of words; give a name in quotes for each input")
+    for place, label in enumerate(labels, 1):
+        if not is_name(label):
+            raise InputError(f"name number {place} is {label!r}; give a word in quotes for each input")
     name, count = Counter(labels).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} inputs are named {name!r}; give each its own name")
@@ -38,10 +45,14 @@ def with_source(
     sha256: str,
     names: Sequence[str] | None = None,
     fitted: bool = False,
+    scale: tuple[float, float] | None = None,
 ) -> Distribution:
-    """The same distribution, whose record names the file that it was read from or `fitted` to."""
+    """The same distribution, whose record names the file that it was read from or `fitted` to.
+
+    The file's values were multiplied by the first number of `scale`, and divided by the second.
+    """
     labels = distribution._names if names is None else tuple(names)
-    return _Sourced(distribution, os.fspath(path), sha256, fitted, labels)
+    return _Sourced(distribution, os.fspath(path), sha256, fitted, scale, labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +61,7 @@ class _Sourced(Distribution):
     path: str
     sha256: str
     fitted: bool
+    scale: tuple[float, float] | None
     _names: tuple[str, ...] | None
 
     def _pair_law(self, closeness: Closeness) -> PairLaw:
@@ -60,9 +72,10 @@ class _Sourced(Distribution):
 
     def _record(self) -> dict[str, Any]:
         record = self.inner._record()
+        scale = self.scale and {"multiplier": self.scale[0], "divisor": self.scale[1]}
         return {
             **record,
             "description": f"{record['description']}, {'fitted to' if self.fitted else 'from'} {self.path}",
-            "source": {"path": self.path, "sha256": self.sha256, "fitted": self.fitted},
+            "source": {"path": self.path, "sha256": self.sha256, "fitted": self.fitted, "scale": scale},
             **({} if self._names is None else {"names": list(self._names)}),
         }

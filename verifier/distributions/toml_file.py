@@ -1,15 +1,14 @@
 """Reads a distribution from a TOML file. docs/distributions.md gives the format."""
 
-import codecs
 import difflib
 import math
 import os
 import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
+from frontends.data.source import Source, read_source
 from frontends.errors import InputError
 from verifier.distributions.independent import Independent
 from verifier.distributions.law import Distribution
@@ -18,22 +17,27 @@ from verifier.distributions.mixture import Mixture
 from verifier.distributions.normal import Normal
 from verifier.distributions.parameters import numbers, ordered
 from verifier.distributions.scipy_laws import ScipyLaw, parameter_names, scipy_laws
-from verifier.distributions.source import checked_names, named
+from verifier.distributions.source import checked_names, is_name, named, with_source
 
 _LARGEST_FILE = 32 * 2**20
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _USUAL_NAMES = {"normal": "norm", "gaussian": "norm", "exponential": "expon", "binomial": "binom"}
 
 
 def read_distribution(path: str | os.PathLike[str]) -> Distribution:
     """The distribution in a file, with its inputs' names where the file gives them."""
-    with _inside(os.fspath(path)):
-        document = _parsed(Path(path))
+    return _distribution(read_source(path, _LARGEST_FILE))
+
+
+def read_sourced_distribution(path: str | os.PathLike[str]) -> Distribution:
+    """The same, with a record that names the file and its hash. The file is read once, so it may be a pipe."""
+    source = read_source(path, _LARGEST_FILE)
+    return with_source(_distribution(source), path=source.name, sha256=source.sha256)
+
+
+def _distribution(source: Source) -> Distribution:
+    text = "".join(source.lines(_LARGEST_FILE))
+    with _inside(source.name):
+        document = _parsed(text)
         version = document.get("version", 1)
         if type(version) is not int or version != 1:
             raise InputError(f"version {version!r} of the format is unknown; write version = 1, or upgrade")
@@ -52,24 +56,10 @@ def _inside(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _parsed(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(_LARGEST_FILE + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot be read ({getattr(error, 'strerror', error)}); check the path") from None
-    if len(raw) > _LARGEST_FILE:
-        raise InputError(f"is over {_LARGEST_FILE >> 20} MB; build so large a distribution in Python")
-    encoding = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and 0 in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    try:
-        text = raw.decode(encoding)
-    except UnicodeDecodeError:
-        raise InputError("is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+def _parsed(text: str) -> dict[str, Any]:
     try:
         # Text pasted from a page brings no-break spaces, which look right and which TOML refuses.
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n").replace("\u00a0", " "))
+        return tomllib.loads(text.replace("\u00a0", " "))
     except (ValueError, RecursionError) as error:
         raise InputError(f"is not valid TOML: {error}; correct it there") from None
 
@@ -119,8 +109,10 @@ def _inputs(value: Any) -> Distribution:
     frozen: dict[str, Any] = {}
     for place, table in enumerate(tables, 1):
         name = table.get("name")
-        with _inside(f"input {name!r}" if isinstance(name, str) else f"[[input]] number {place}"):
+        with _inside(f"input {name!r}" if is_name(name) else f"[[input]] number {place}"):
             family, parameters = _family(table)
+            if not is_name(name):
+                raise InputError(f'the name is {name!r}; give a word in quotes, as in name = "speed"')
             ends.append(_bounds(table.get("bounds", [-math.inf, math.inf])))
             key = repr((family.name, parameters, ends[-1]))
             if key not in frozen:  # inputs that are alike share one object, and so their tables

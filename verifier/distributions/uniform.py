@@ -37,7 +37,7 @@ class Uniform(Distribution):
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         box = self._box(size)
-        return as_units((box.upper - box.lower) / (1.0 if kind == "range" else math.sqrt(12)))
+        return as_units((box.upper - box.lower) / (1.0 if kind == "range" else math.sqrt(12)), kind)
 
     def _record(self) -> dict[str, Any]:
         low, high = common(self.low), common(self.high)

@@ -24,6 +24,7 @@ class Clock:
         self._deadline = self._started + timeout
         self._cancel = cancel or threading.Event()
         self._owner = threading.get_ident()
+        self.is_paused = False
 
     @property
     def elapsed(self) -> float:
@@ -44,7 +45,9 @@ class Clock:
     def paused(self) -> Iterator[None]:
         """Time that does not count toward the limit."""
         remaining, self._deadline = self._deadline - time.monotonic(), float("inf")
+        self.is_paused = True
         try:
             yield
         finally:
+            self.is_paused = False
             self._deadline = time.monotonic() + remaining

@@ -44,6 +44,8 @@ class ExactAnalysis:
         self.space = PairSpace.of(question)
         self.polyhedra = 0
         self.solver_calls = 0
+        self.solver_found = False
+        """Whether z3 has found a violation, in rational numbers."""
 
     @staticmethod
     def applies_to(question: Question) -> bool:
@@ -117,7 +119,9 @@ class ExactAnalysis:
             inputs = interior(ends[0]) if one_copy else self.space.pairs(ends, anchors)
             encoding = Encoding(network, inputs, self._clock.check, seconds)
             if one_copy:
-                return self._steepness(encoding.linear_regions(), part)
+                finding = self._steepness(encoding.linear_regions(), part)
+                self.solver_found |= finding is Finding.UNSAFE
+                return finding
             pair = encoding.violating_pair(self.space, symmetric=self._symmetric(ends, anchors))
         except OverBudgetError:
             return Finding.UNKNOWN
@@ -125,6 +129,7 @@ class ExactAnalysis:
             self._solver.spent += 0.02 + (encoding.spent if encoding else 0)
         if pair is None:
             return Finding.SAFE
+        self.solver_found = True
         self._witnesses.offer_exact(pair, part)
         return Finding.UNSAFE
 

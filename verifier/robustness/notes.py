@@ -44,11 +44,21 @@ def notes(state: State, reached: Standing, stopped: Stop, method: Method, needs_
         yield _remedy(state, reached, method)
 
 
+def unprepared(stopped: Stop) -> str:
+    remedy = " Allow more time." if stopped == "timeout" else ""
+    return f"{_ENDINGS[stopped]} while the distribution was being set up, so no pair was drawn.{remedy}"
+
+
 def _remedy(state: State, reached: Standing, method: Method) -> str:
     question, sampler, upper = state.question, state.sampler, reached.probability.upper
     if method == "smt":
         if state.witnesses.found:
             return "z3 found a violating pair, but cannot measure p. Use the default method."
+        if state.exact is not None and state.exact.solver_found:
+            return (
+                "z3 found a violation, but no pair near it both violates in float64 and can be drawn from the "
+                "distribution, so there is no counterexample. Use the default method to bound p."
+            )
         return "z3 did not finish. Use the default method, which gives it only small pieces."
     if sampler.doubtful > sampler.violations:
         return "A larger delta or another k would take the doubtful pairs clear of rounding."
@@ -71,7 +81,9 @@ def _remedy(state: State, reached: Standing, method: Method) -> str:
 
 
 def _rounded_up(value: float) -> str:
-    return f"{float(Context(prec=2, rounding=ROUND_CEILING).create_decimal_from_float(value)):g}"
+    """As the command rounds an upper bound, so that the two agree."""
+    rounded = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(float(value)))
+    return repr(float(rounded)).removesuffix(".0")
 
 
 def _duration(seconds: float) -> str:

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from verifier.results import Counterexample, Progress, Region, Stop, Work
+from frontends.network import Network
+from verifier.results import Counterexample, Probability, Progress, Region, Stop, Work
 from verifier.robustness.clock import Clock, StoppedError
+from verifier.robustness.judge import ENCLOSED
 from verifier.robustness.methods import METHODS, Method, Plan
-from verifier.robustness.notes import notes
+from verifier.robustness.notes import notes, unprepared
 from verifier.robustness.question import Question
 from verifier.robustness.regions import regions
 from verifier.robustness.standing import Standing, standing
@@ -42,7 +44,7 @@ def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
         pool = resources.enter_context(workers(settings.workers, clock))
         state = State(question, pool, clock, resources, confidence=settings.confidence, seed=settings.seed)
         if (report := settings.progress) is not None:
-            clock.on_tick = lambda: report(Progress(standing(state).probability, state.work))
+            clock.on_tick = lambda: report(Progress(standing(state).probability, state.work, clock.is_paused))
         stopped = _run(state, settings)
         reached = standing(state)
         accepted = reached if _settles(reached, settings) else Standing("unknown", None, reached.probability)
@@ -57,6 +59,20 @@ def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
             work=state.work,
             regions=regions(state) if settings.regions else None,
         )
+
+
+def before_search(stopped: Stop, network: Network, settings: Settings, clock: Clock) -> Outcome:
+    """What is known if the clock stops while the law of close pairs is still being set up."""
+    everything = Region((), (), (), exact=False)
+    return Outcome(
+        standing=Standing("unknown", None, Probability(0.0, None, 1.0)),
+        stopped=stopped,
+        counterexample=None,
+        notes=(unprepared(stopped),),
+        arithmetic=ENCLOSED if network._finest is None else network._finest.precision,
+        work=Work(seconds=clock.elapsed),
+        regions=(everything,) if settings.regions else None,
+    )
 
 
 def _run(state: State, settings: Settings) -> Stop:

@@ -73,7 +73,7 @@ REFUSALS = [
     (lambda: Independent([stats.expon()] * 3)._pair_law(CLOSE), "3 inputs"),
     (lambda: Independent(stats.bernoulli(0.5))._pair_law(CLOSE), "no input can differ"),
     (lambda: Independent(stats.chi2(1))._pair_law(closeness(2, 0.1, fixed=[0])), "pole"),
-    (lambda: Independent(stats.cauchy())._spread("std", 2), "no finite spread"),
+    (lambda: Independent(stats.cauchy())._spread("std", 2), "no finite std"),
     (lambda: Sampler(3), "cannot be called"),
     (lambda: Sampler(lambda count: None)._pair_law(CLOSE), "raised TypeError"),
     (lambda: Sampler(lambda count, rng: None)._pair_law(CLOSE), "not numeric"),

@@ -50,10 +50,11 @@ def test_normal_inputs_and_constants_come_out_as_a_normal(read):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "either"),
+        ("# nothing", "either"),
         ("[[input]", "not valid TOML"),
         ("a = " + "[" * 5000, "not valid TOML"),
-        (b"# \xe9", "UTF-8"),
+        ('[[input]]\nname = 3\nlaw = "norm"', "number 1: the name is 3"),
+        ('[joint]\nlaw = "normal"\nmean = [0, 0]\nstd = 1\nnames = ["a", ""]', "name number 2"),
         ("version = 2", "version 2"),
         ("[[inputs]]", "did you mean 'input'"),
         ('[input]\nname = "a"', "double brackets"),
@@ -92,5 +93,5 @@ def test_files_that_cannot_be_read(tmp_path):
         read_distribution(tmp_path / "absent.toml")
     with (tmp_path / "huge.toml").open("wb") as file:
         file.truncate(2**26)
-    with pytest.raises(InputError, match="over 32 MB"):
+    with pytest.raises(InputError, match="limit of 32 MiB"):
         read_distribution(tmp_path / "huge.toml")
