@@ -25,6 +25,8 @@ class Clock:
         self._cancel = cancel or threading.Event()
         self._owner = threading.get_ident()
         self.is_paused = False
+        self.may_pause = True
+        """False once there is a verdict, which nothing should hold up past the limit."""
 
     @property
     def elapsed(self) -> float:
@@ -44,6 +46,9 @@ class Clock:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Time that does not count toward the limit."""
+        if not self.may_pause:
+            yield
+            return
         remaining, self._deadline = self._deadline - time.monotonic(), float("inf")
         self.is_paused = True
         try:

@@ -32,6 +32,7 @@ def regions(state: State) -> tuple[Region, ...]:
     if not partition.fits_memory:
         return (_cell(question, question.law.support),)
     most = int(np.clip(_MOST_COORDINATES // len(question.units), 1, _MOST_BOXES))
+    state.clock.may_pause = False
     with suppress(StoppedError):
         state.clock.check()
         if (pieces := whole_violations(state, _SECONDS, _MOST_CASES)) is not None:
