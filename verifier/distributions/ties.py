@@ -14,7 +14,10 @@ def rounding(values: Array) -> Array:
     """How far each value may lie from the one that was meant: a few roundings of the type that it came in."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32) == values
-    return np.where(values == np.rint(values), 0.0, np.abs(values) * np.where(single, 2.0**-23, 2.0**-51))
+    # A whole number, or a fraction as short as 2.5, did not come from rounding.
+    digits = np.frexp(values)[0] * 2**12
+    meant = (values == np.rint(values)) | (digits == np.rint(digits))
+    return np.where(meant, 0.0, np.abs(values) * np.where(single, 2.0**-23, 2.0**-51))
 
 
 def stretch(values: Array, reach: float) -> float:
