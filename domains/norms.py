@@ -13,7 +13,8 @@ DUAL: dict[Norm, Norm] = {"inf": "1", "2": "2", "1": "inf"}
 
 def length(vectors: Array, norm: Norm) -> Array:
     """The norm of each vector, to within a relative gamma(entries) and an absolute TINY."""
-    magnitudes = np.abs(vectors)
+    # NumPy is slow to reduce many short rows, unless they are stored by column.
+    magnitudes = np.abs(vectors, order="F" if vectors.shape[-1] <= 32 else "K")
     if norm == "1":
         result: Array = magnitudes.sum(axis=-1)
         return result
