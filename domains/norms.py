@@ -34,10 +34,14 @@ def length_above(vectors: Array, norm: Norm) -> Array:
 
 def length_below(vectors: Array, norm: Norm) -> Array:
     """A lower bound on the norm of each vector."""
-    largest_float = np.finfo(np.float64).max
-    computed = np.minimum(length(vectors, norm), largest_float)
-    result: Array = np.maximum(computed * (1 - gamma(vectors.shape[-1] + 4)) - TINY, 0.0)
-    return result
+    return length_bounds(vectors, norm)[0]
+
+
+def length_bounds(vectors: Array, norm: Norm) -> tuple[Array, Array]:
+    """Both bounds, from one pass over the vectors."""
+    computed, terms = length(vectors, norm), vectors.shape[-1] + 4
+    finite = np.minimum(computed, np.finfo(np.float64).max)
+    return np.maximum(finite * (1 - gamma(terms)) - TINY, 0.0), padded(computed, terms)
 
 
 def gain_above(matrices: Array, radii: Array, norm: Norm) -> Array:

@@ -162,7 +162,9 @@ class DataLaw(BoxedLaw):
 
 
 def _uniform_in(box: Interval, rng: np.random.Generator) -> Array:
-    points: Array = box.lower + (box.upper - box.lower) * rng.random(box.lower.shape)
+    points: Array = rng.random(box.lower.shape)
+    points *= box.upper - box.lower
+    points += box.lower
     return points
 
 

@@ -43,12 +43,14 @@ class Evaluator:
 
     def error(self, *batches: Array) -> Array:
         """How far each output may be from the truth, for any of these finite rows."""
-        beyond = max(
-            float(sizes.max(initial=0, where=sizes > self._magnitude)) for sizes in map(np.abs, batches)
-        )
-        return self._error(
-            beyond and float(np.ldexp(1.0, 4 * (np.frexp(beyond)[1] // 4 + 1)))
-        )  # a power of 16
+        beyond = max(map(self._beyond, batches))
+        power_of_16 = np.ldexp(1.0, 4 * (np.frexp(beyond)[1] // 4 + 1))
+        return self._error(float(power_of_16) if beyond else 0.0)
+
+    def _beyond(self, rows: Array) -> float:
+        """A size that holds the entries that the support does not, or 0 if there are none."""
+        largest = float(max(rows.max(), -rows.min()))
+        return 0.0 if largest <= self._magnitude.min() or (np.abs(rows) <= self._magnitude).all() else largest
 
     def _error_within(self, size: float) -> Array:
         """For inputs that are no larger than a bounded side of the support allows, or than `size`."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from domains.exact import longer, rational
 from domains.interval import Interval
-from domains.norms import length, length_above, length_below
+from domains.norms import length, length_above, length_below, length_bounds
 from domains.rounding import Array, down, gamma, up
 from domains.zonotope import Zonotope
 from frontends.ir import Graph
@@ -82,21 +82,28 @@ class Judge:
     def _first_look(self, x: Array, x_prime: Array, outputs: Array, error: Array) -> Rulings:
         jump = np.abs(outputs[len(x) :] - outputs[: len(x)])
         error = error + gamma(2) * jump
-        violates, doubtful = self._compare(x, x_prime, np.maximum(jump - error, 0), jump + error)
-        step = (x_prime - x) / self._question.units
-        excess = length(jump, self._question.norm) - self._question.k * length(step, self._question.norm)
+        steps = self._steps(x, x_prime)
+        violates, doubtful = self._compare(steps, np.maximum(jump - error, 0), jump + error)
+        excess = length(jump, self._question.norm) - self._question.k * steps[1]
         return Rulings(violates, doubtful, np.ones(len(x), dtype=bool), excess, len(x) * self.pair_seconds)
 
-    def _compare(self, x: Array, x_prime: Array, least: Array, most: Array) -> tuple[Array, Array]:
+    def _steps(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        """Bounds on the length of each step. They allow for the two roundings here."""
+        step = x_prime - x
+        step /= self._question.units
+        return length_bounds(step, self._question.norm)
+
+    def _compare(self, steps: tuple[Array, Array], least: Array, most: Array) -> tuple[Array, Array]:
         """(violates, doubtful), from bounds on the size of each entry of y' - y. NaN leaves a pair in doubt."""
         norm, k = self._question.norm, self._question.k
-        step = (x_prime - x) / self._question.units  # the bounds on a length allow for these two roundings
-        violates = length_below(least, norm) > up(k * length_above(step, norm))
-        safe = (length_above(most, norm) <= down(k * length_below(step, norm))) | ~most.any(axis=1)
+        violates = length_below(least, norm) > up(k * steps[1])
+        safe = length_above(most, norm) <= down(k * steps[0])
+        if not safe.all():
+            safe |= ~most.any(axis=1)
         return violates, ~(violates | safe)
 
     def _within(self, x: Array, x_prime: Array, jump: Interval) -> tuple[Array, Array]:
-        return self._compare(x, x_prime, jump.least_magnitude, jump.magnitude)
+        return self._compare(self._steps(x, x_prime), jump.least_magnitude, jump.magnitude)
 
     def _by_own_error(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
         outputs, error = with_error(graph, np.concatenate([x, x_prime]))
