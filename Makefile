@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+MARABOU := .venv-marabou
 
-.PHONY: example setup test lint clean
+.PHONY: example setup test lint bench bench-quick clean
 
 example: setup  ## Set everything up and verify the example network
 	$(BIN)/verify examples/pendulum.onnx --uniform -1,1 --k 3 --delta 0.01 --eps 1e-9
@@ -23,5 +24,19 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: setup $(MARABOU)/.installed  ## Measure TIERS, or all of them, and rewrite docs/performance.md
+	$(BIN)/python -m benchmarks $(TIERS) $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks.report
+
+bench-quick: setup $(MARABOU)/.installed  ## A little of each tier, into build/. Only a wrong verdict fails it.
+	rm -rf build/bench-quick
+	$(BIN)/python -m benchmarks --quick
+	$(BIN)/python -m benchmarks.report --results build/bench-quick --into build/bench-quick
+
+# Marabou has builds for few platforms. Without it, its columns read "not installed".
+$(MARABOU)/.installed:
+	$(PYTHON) -m venv $(MARABOU)
+	-$(MARABOU)/bin/python -m pip install --quiet --only-binary :all: maraboupy==2.0.0 && touch $@
+
 clean:
-	rm -rf $(VENV) .*_cache
+	rm -rf $(VENV) $(MARABOU) build .*_cache

@@ -1,0 +1,55 @@
+"""Runs tiers of the benchmark and saves their results. The exit status is 1 if any verdict was wrong."""
+
+import argparse
+import time
+from pathlib import Path
+
+from benchmarks import questions, report, results, solving
+from benchmarks.options import Options
+from benchmarks.tiers import TIERS
+
+_QUICK_FOLDER = questions.ROOT / "build" / "bench-quick"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("tiers", nargs="*", metavar="TIER", help=f"any of {', '.join(TIERS)}; by default all")
+    add("--quick", action="store_true", help="a few cases of each tier, for a second each")
+    add("--results", type=Path, metavar="DIR", help="by default benchmarks/results, or build/bench-quick")
+    add("--cap", type=float, metavar="SECONDS", help="the verifier's time limit, in place of each tier's own")
+    add(
+        "--marabou-factor",
+        type=float,
+        default=Options.marabou_factor,
+        help="its limit, as a multiple of our time",
+    )
+    add("--marabou-floor", type=float, default=Options.marabou_floor, help="its least limit, in seconds")
+    given = parser.parse_args()
+    if unknown := set(given.tiers) - set(TIERS):
+        parser.error(f"no tier is called {', '.join(sorted(unknown))}; choose from {', '.join(TIERS)}")
+    if not (questions.SHARED / "cases").is_dir():
+        parser.error("the questions and networks are read from the folder ../shared, which is missing")
+    options = Options(given.quick, given.cap, given.marabou_factor, given.marabou_floor)
+    folder = given.results or (_QUICK_FOLDER if options.quick else results.FOLDER)
+
+    solving.run(questions.group("billion")["1_1"], 1)  # for the imports and kernels that load on first use
+    chosen, wrong = given.tiers or list(TIERS), []
+    for name in chosen:
+        start, rows = time.monotonic(), []
+        for row in TIERS[name].measure(options):
+            rows.append(row)
+            print(
+                f"{name}:", "; ".join(f"{k}: {v}" for k, v in TIERS[name].line(row).items() if v), flush=True
+            )
+        results.save(folder, name, rows, options, time.monotonic() - start)
+        wrong += [f"{name} {row['name']}" for row in rows if results.is_wrong(row)]
+    if measured := {name: result for name, result in results.load(folder).items() if name in chosen}:
+        print(f"\n{report.targets(measured)}")
+    if wrong:
+        print(f"\nWRONG verdicts: {', '.join(wrong)}")
+    return bool(wrong)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

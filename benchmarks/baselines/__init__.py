@@ -1,0 +1,1 @@
+"""What the verifier is measured against. Of the product, these use only its stopping rule."""

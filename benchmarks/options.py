@@ -1,0 +1,33 @@
+"""How long a run of the benchmark may take over each thing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_QUICK_LIMIT = 1.0
+
+
+@dataclass(frozen=True)
+class Options:
+    quick: bool = False
+    cap: float | None = None
+    """Replaces every time limit of the verifier."""
+    marabou_factor: float = 3.0
+    marabou_floor: float = 3.0
+
+    def limit(self, seconds: float) -> float:
+        return self.cap or (min(seconds, _QUICK_LIMIT) if self.quick else seconds)
+
+    def marabou_limit(self, ours: float) -> float:
+        return min(max(self.marabou_factor * ours, self.marabou_floor), _QUICK_LIMIT if self.quick else 60.0)
+
+    def some(self, items: Sequence[Item], few: int = 1) -> Sequence[Item]:
+        """All of them, or in quick mode the first few."""
+        return items[:few] if self.quick else items
+
+    @property
+    def effort(self) -> float:
+        """Seconds for one measurement of Monte Carlo's rate."""
+        return 0.06 if self.quick else 0.6

@@ -1,0 +1,85 @@
+"""Puts a question to the verifier, and records the answer and its solving time."""
+
+from dataclasses import asdict
+from typing import Any
+
+from numba.core import event
+
+import verifier
+from benchmarks.questions import Box, Question
+
+Record = dict[str, Any]
+
+_REPEAT_BELOW = 0.5  # seconds
+_TRACE_POINTS = 40
+
+
+def run(question: Question, limit: float, **options: Any) -> verifier.Result:
+    law = question.inputs
+    return verifier.verify(
+        verifier.load(question.model),
+        eps=question.eps,
+        k=question.k,
+        delta=question.delta,
+        inputs=(
+            verifier.Uniform(law.low, law.high)
+            if isinstance(law, Box)
+            else verifier.Data(law.rows, bounds=(law.low, law.high))
+        ),
+        timeout=limit,
+        **options,
+    )
+
+
+def solve(question: Question, limit: float, **options: Any) -> Record:
+    """The record of one warm run, or of the median of three if it settles quickly.
+
+    `seconds` is what the run took. `projected` is what it would have taken, if it was cut off and that can be told.
+    """
+    first = _warm(question, limit, options)
+    if first["verdict"] == "unknown" or first["seconds"] > _REPEAT_BELOW:
+        return first
+    runs = [first, _warm(question, limit, options), _warm(question, limit, options)]
+    return sorted(runs, key=lambda record: record["seconds"])[1]
+
+
+def projected_seconds(trace: list[list[float]], eps: float) -> float | None:
+    """When the upper bound would reach eps, from points (seconds, lower, upper) of a run without a hit.
+
+    Its inverse grows in proportion to the draws, at a rate that is taken from the second half of the run.
+    """
+    end, _, upper = trace[-1]
+    earlier = [point for point in trace if point[0] <= end / 2]
+    if eps == 0 or not earlier or upper >= earlier[-1][2]:
+        return None
+    middle, _, before = earlier[-1]
+    return end + (1 / eps - 1 / upper) * (end - middle) / (1 / upper - 1 / before)
+
+
+def _warm(question: Question, limit: float, options: dict[str, Any]) -> Record:
+    """A run in which Numba compiled a kernel, or loaded one, is made again."""
+    with event.install_recorder("numba:compiler_lock") as compiler:
+        record = _traced(question, limit, options)
+    return _traced(question, limit, options) if compiler.buffer else record
+
+
+def _traced(question: Question, limit: float, options: dict[str, Any]) -> Record:
+    reports: list[verifier.Progress] = []
+    result = run(question, limit, progress=reports.append, **options)
+    reports.append(verifier.Progress(result.probability, result.work))
+    trace = [[one.work.seconds, one.probability.lower, one.probability.upper] for one in reports]
+    cut_off = result.stopped == "timeout" and not result.work.violations
+    places = {round(len(trace) ** (n / _TRACE_POINTS)) - 1 for n in range(_TRACE_POINTS + 1)}
+    pair = result.counterexample
+    return {
+        "verdict": result.verdict,
+        "evidence": result.evidence,
+        "stopped": result.stopped,
+        "arithmetic": result.arithmetic,
+        **asdict(result.probability),
+        **asdict(result.work),
+        "projected": projected_seconds(trace, question.eps) if cut_off else None,
+        "trace": [[float(f"{value:.4g}") for value in trace[place]] for place in sorted(places)],
+        "pair": [pair.x, pair.x_prime] if pair and len(pair.x) <= 8 else None,
+        "wrong": result.verdict != "unknown" and question.expect not in (None, result.verdict),
+    }

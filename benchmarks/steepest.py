@@ -1,0 +1,99 @@
+"""Searches a box for the steepest slope of a dense ReLU network, in the max norm.
+
+The slope is constant on each linear region, and the steepest regions are slivers that random steps jump over. So
+half of a climber's moves go just across the first facet in some direction, however thin the region behind it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from benchmarks.compiling import compiled
+from benchmarks.networks import Array, Layer
+from benchmarks.questions import Box
+
+_ROUNDS = 5
+_HEAT = 0.03  # a move that loses this share of the slope is taken with chance 1 / e
+
+
+def steepest(layers: Sequence[Layer], box: Box, starts: int = 4096, seed: int = 0) -> tuple[float, Array]:
+    """The largest norm of the Jacobian that was found, and a point that has it."""
+    rng = np.random.default_rng(seed)
+    # Some candidates lie on the box's faces, where regions are cut small.
+    shares = np.clip(rng.uniform(-0.05, 1.05, (16 * starts, len(box.low))), 0, 1)
+    return climb(layers, box, box.low + shares * (box.high - box.low), starts, rng)
+
+
+def climb(
+    layers: Sequence[Layer], box: Box, points: Array, starts: int, rng: np.random.Generator
+) -> tuple[float, Array]:
+    """The same, from the steepest `starts` of these points. Each round keeps a third, for twice the steps."""
+    sizes = np.array([len(box.low), *(len(bias) for _, bias in layers)])
+    stack = np.zeros((len(layers), sizes.max() + 1, sizes.max()))
+    for padded, (weights, bias) in zip(stack, layers, strict=True):
+        padded[: len(weights), : len(bias)], padded[-1, : len(bias)] = weights, bias
+    slopes = _climb(stack, sizes, box.low, box.high, points, 0, rng)
+    for level in range(_ROUNDS):
+        # Climbers on one region have one slope, and one of them is enough.
+        distinct = np.unique(slopes, return_index=True)[1]
+        points = points[distinct[::-1][: max(4, starts // 3**level)]]
+        slopes = _climb(stack, sizes, box.low, box.high, points, 40 * 2**level, rng)
+    return float(slopes.max()), points[slopes.argmax()]
+
+
+@compiled
+def _slope(stack: Array, sizes: Array, x: Array, forms: Array) -> float:
+    """Also fills `forms[layer, :, neuron]` with the gradient of the neuron's argument, and then its value."""
+    inputs, width = len(x), stack.shape[2]
+    passed = np.zeros((inputs + 1, width + 1))
+    passed[inputs, width] = 1  # takes the bias into the value
+    for i in range(inputs):
+        passed[i, i], passed[inputs, i] = 1, x[i]
+    for layer in range(len(stack)):
+        arguments = passed @ stack[layer]
+        for row in range(inputs + 1):
+            for j in range(width):
+                forms[layer, row, j] = arguments[row, j]
+                passed[row, j] = arguments[row, j] * (arguments[inputs, j] > 0)
+    return float(np.abs(forms[-1, :inputs, : sizes[-1]]).sum(axis=0).max())
+
+
+@compiled
+def _first_facet(forms: Array, sizes: Array, direction: Array) -> float:
+    """How many times `direction` leads to the first neuron that changes sign, or 1 if that is less."""
+    nearest = 1.0
+    for layer in range(len(forms) - 1):
+        for j in range(sizes[layer + 1]):
+            speed = 0.0
+            for i in range(len(direction)):
+                speed += forms[layer, i, j] * direction[i]
+            if speed * forms[layer, -1, j] < 0:
+                nearest = min(nearest, -forms[layer, -1, j] / speed)
+    return nearest
+
+
+@compiled
+def _climb(
+    stack: Array, sizes: Array, low: Array, high: Array, points: Array, steps: int, rng: np.random.Generator
+) -> Array:
+    """Walk from each point, mostly uphill, and replace it by the steepest point on the walk."""
+    slopes = np.empty(len(points))
+    here, there = np.empty((2, len(stack), len(low) + 1, stack.shape[2]))
+    for n in range(len(points)):
+        x = points[n].copy()
+        current = slopes[n] = _slope(stack, sizes, x, here)
+        for step in range(steps):
+            direction = rng.standard_normal(len(x)) * (high - low)
+            if step % 2:
+                length = 10 ** rng.uniform(-3, -0.5)
+            else:
+                # On a face of the box, go along it or inward.
+                direction = 1e3 * (np.minimum(np.maximum(x + 1e-3 * direction, low), high) - x)
+                length = _first_facet(here, sizes, direction) * 1.001 + 1e-9
+            moved = np.minimum(np.maximum(x + length * direction, low), high)
+            slope = _slope(stack, sizes, moved, there)
+            if slope >= current * rng.random() ** _HEAT:
+                x, current, here, there = moved, slope, there, here
+            if slope >= slopes[n]:
+                points[n], slopes[n] = moved, slope
+    return slopes

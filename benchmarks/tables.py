@@ -1,0 +1,51 @@
+"""Figures as words, and tables as Markdown."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from benchmarks.solving import Record
+
+EXTRAPOLATED = "†"
+
+
+class Target(NamedTuple):
+    """`met` is None if it could not be measured."""
+
+    claim: str
+    measured: str
+    met: bool | None
+
+
+def markdown(rows: Sequence[dict[str, str]]) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(cells) + " |"
+
+    return "\n".join([line(rows[0]), line(["---"] * len(rows[0])), *(line(row.values()) for row in rows)])
+
+
+def number(value: float) -> str:
+    """To three digits."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if 100 <= rounded < 1e8 else f"{rounded:g}".replace("e-0", "e-")
+
+
+def duration(seconds: float, extrapolated: bool = False) -> str:
+    units = ((2 * 86400, 86400, "days"), (7200, 3600, "h"), (120, 60, "min"), (1, 1, "s"), (0, 1e-3, "ms"))
+    size, unit = next((size, unit) for least, size, unit in units if seconds >= least)
+    return f"{number(seconds / size)} {unit}{EXTRAPOLATED * extrapolated}"
+
+
+def verdict(run: Record) -> str:
+    """For a run that was cut off, the bounds that it reached."""
+    if run["verdict"] == "unknown":
+        least = f"{number(run['lower'])} ≤ " if run["lower"] else ""
+        return f"unknown, {least}p ≤ {number(run['upper'])}"
+    return f"{'WRONG: ' * run['wrong']}{run['verdict']}, {run['evidence']}"
+
+
+def solving_time(run: Record) -> str:
+    if run["verdict"] != "unknown":
+        return duration(run["seconds"])
+    if run["projected"]:
+        return f"{duration(run['projected'], True)} (ran {duration(run['seconds'])})"
+    return f"{'over' if run['stopped'] == 'timeout' else 'gave up after'} {duration(run['seconds'])}"

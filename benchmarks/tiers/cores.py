@@ -1,0 +1,68 @@
+"""Two workers against one, on the same work.
+
+A seed fixes the steps of a search whatever the number of workers. So a search that is cut off with two is run with
+one until it has counted as much work.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+
+import verifier
+from benchmarks import questions, solving, tables
+from benchmarks.images import around_rows
+from benchmarks.options import Options
+from benchmarks.questions import Question
+from benchmarks.solving import Record
+from benchmarks.tables import Target
+
+
+def measure(options: Options) -> Iterator[Record]:
+    wide = questions.wide("3_5")
+    searches = [
+        ("mnistfc 256x4, eps = 1e-9", "sampling", replace(around_rows("mnistfc 256x4"), eps=1e-9)),
+        ("LeNet-5, eps = 1e-9", "sampling", replace(around_rows("LeNet-5"), eps=1e-9)),
+        ("sharp 4_9/holds", "bounds", questions.group("sharp")["4_9/holds"]),
+        ("wide 3_5, eps = 0", "bounds", replace(wide, eps=0.0)),
+        ("wide 3_5", "both", wide),
+    ]
+    for name, leader, question in options.some(searches):
+        two = solving.solve(question, options.limit(5), workers=2)
+        one = _seconds_alone(question, two, ("samples",) if leader == "sampling" else ("cells", "polyhedra"))
+        yield {"name": name, "led_by": leader, "ours": two, "one_worker": one, "gain": one / two["seconds"]}
+
+
+def _seconds_alone(question: Question, two: Record, counts: Sequence[str]) -> float:
+    limit = 10 * two["seconds"] + 5
+    if two["stopped"] != "timeout":
+        return float(solving.solve(question, limit, workers=1)["seconds"])
+    enough = threading.Event()
+
+    def share_done(work: verifier.Work) -> float:
+        """Of two kinds of work that take turns, the one that is further behind says more."""
+        done = asdict(work)
+        kinds = [kind for kind in (counts, ("samples",)) if any(two[name] for name in kind)]
+        return min((sum(done[n] for n in kind) / sum(two[n] for n in kind) for kind in kinds), default=1.0)
+
+    def watch(progress: verifier.Progress) -> None:
+        if share_done(progress.work) >= 1:
+            enough.set()
+
+    work = solving.run(question, limit, workers=1, progress=watch, cancel=enough).work
+    return work.seconds / share_done(work)
+
+
+def line(row: Record) -> dict[str, str]:
+    return {
+        "Search": row["name"],
+        "Led by": row["led_by"],
+        "One worker": tables.duration(row["one_worker"]),
+        "Two workers": tables.duration(row["ours"]["seconds"]),
+        "Gain": tables.number(row["gain"]),
+    }
+
+
+def targets(rows: Sequence[Record]) -> list[Target]:
+    gains = [row["gain"] for row in rows]
+    measured = f"{tables.number(min(gains))} to {tables.number(max(gains))}"
+    return [Target("two cores give at least 1.7 times one core", measured, min(gains) >= 1.7)]

@@ -1,0 +1,71 @@
+"""The peak memory of searches that cannot finish, each in a process of its own."""
+
+import multiprocessing
+import re
+import resource
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import questions, solving, tables
+from benchmarks.images import around_rows
+from benchmarks.options import Options
+from benchmarks.questions import Question
+from benchmarks.solving import Record
+from benchmarks.tables import Target
+
+
+def measure(options: Options) -> Iterator[Record]:
+    wide = replace(questions.wide("3_5"), name="wide 3_5", eps=1e-15)
+    for question, seconds in options.some(((wide, 60), (replace(wide, eps=0.0), 20), (None, 20))):
+        question = question or replace(around_rows("resnet_2b"), eps=1e-9)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            yield process.submit(_watched, question, options.limit(seconds)).result()
+
+
+def _watched(question: Question, limit: float) -> Record:
+    peaks = [(0.0, _own_peak())]
+    result = solving.run(question, limit, progress=lambda now: peaks.append((now.work.seconds, _own_peak())))
+    seconds = result.work.seconds
+    return {
+        "name": question.name,
+        "eps": question.eps,
+        "seconds": seconds,
+        "half_way": max(peak for time, peak in peaks if time <= seconds / 2),
+        "peak": _own_peak(),
+        "children": _usage(resource.RUSAGE_CHILDREN),
+    }
+
+
+def _own_peak() -> int:
+    """In bytes. On Linux getrusage would include the peak of the process that started this one."""
+    status = Path("/proc/self/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return 1024 * int(found[1]) if found else _usage(resource.RUSAGE_SELF)
+
+
+def _usage(who: int) -> int:
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _megabytes(size: float) -> str:
+    return f"{size / 1e6:,.0f} MB"
+
+
+def line(row: Record) -> dict[str, str]:
+    return {
+        "Search": row["name"],
+        "eps": tables.number(row["eps"]),
+        "Ran for": tables.duration(row["seconds"]),
+        "Peak half-way": _megabytes(row["half_way"]),
+        "Peak at the end": _megabytes(row["peak"]),
+        "Largest child process, at most": _megabytes(row["children"]),
+    }
+
+
+def targets(rows: Sequence[Record]) -> list[Target]:
+    peak = max(row["peak"] + row["children"] for row in rows)
+    measured = f"{_megabytes(peak)}, in runs of up to {tables.duration(max(row['seconds'] for row in rows))}"
+    return [Target("memory stays under 2 GB", measured, peak < 2e9)]

@@ -1,0 +1,54 @@
+"""The tiers in which the verifier races Monte Carlo in float32."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from benchmarks import questions, tables
+from benchmarks.images import NETWORKS, around_rows
+from benchmarks.options import Options
+from benchmarks.questions import ACAS
+from benchmarks.race import line, race
+from benchmarks.solving import Record
+from benchmarks.tables import Target
+
+
+def billion(options: Options) -> Iterator[Record]:
+    for question in options.some(list(questions.group("billion").values()), 2):
+        yield race(question, 60, options)
+
+
+def tight(options: Options) -> Iterator[Record]:
+    for network in options.some(ACAS):
+        for side in ("holds", "violated"):
+            yield race(questions.tight(network, side), 15, options)
+
+
+def tight_line(row: Record) -> dict[str, str]:
+    return {"Case": row["name"], "p": tables.number(row["monte_carlo"]["p"])} | line(row)
+
+
+def wide(options: Options) -> Iterator[Record]:
+    for network in options.some(ACAS):
+        yield race(questions.wide(network), 20, options)
+
+
+def images(options: Options) -> Iterator[Record]:
+    for network in options.some(list(NETWORKS), 2):
+        for eps, limit in options.some(((1e-4, 60), (1e-5, 10), (1e-6, 5))):
+            yield race(replace(around_rows(network), eps=eps), limit, options)
+
+
+def image_targets(rows: Sequence[Record]) -> list[Target]:
+    runs = [row["ours"] for row in rows if row["eps"] == 1e-4]
+    decided = sum(run["verdict"] != "unknown" and run["seconds"] <= 60 for run in runs)
+    measured = f"{decided} of {len(runs)}; longest {tables.duration(max(run['seconds'] for run in runs))}"
+    return [Target("all decided at eps = 1e-4 within 60 s", measured, decided == len(runs))]
+
+
+def falling_eps(options: Options) -> Iterator[Record]:
+    """The middle network of `billion` and of `wide`, at each eps."""
+    middle = ACAS[len(ACAS) // 2]
+    subjects = {"billion": questions.group("billion")[middle], "wide": questions.wide(middle)}
+    for tier, question in subjects.items():
+        for power in options.some(range(3, 10), 2):
+            yield race(replace(question, name=f"{tier} {middle}", eps=float(f"1e-{power}")), 10, options)
