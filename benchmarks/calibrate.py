@@ -10,11 +10,11 @@ from typing import Any
 import verifier
 from benchmarks import questions, solving
 from benchmarks.networks import layers_of
-from benchmarks.questions import ACAS, STORED, TIGHT_EPS, TIGHT_P, TRUSTED_HITS, Question
+from benchmarks.questions import ACAS, STORED, TIGHT_EPS, TIGHT_P, Question
 from benchmarks.splitting import quantiles
 from benchmarks.steepest import steepest
 
-_ATTEMPTS, _ENOUGH_HITS, _NEAR = 6, 40, 1.5
+_ATTEMPTS, _NARROW, _NEAR = 6, 2.5, 1.5
 
 
 def slopes(network: str, seconds: float) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def _k_for(question: Question, guess: Callable[[float], float], seconds: float) 
         entry = _measured(replace(question, k=float(f"{guess(aim):.6g}")), seconds, seed)
         print(f"  {entry}", flush=True)
         p = entry["p"] or entry["upper"] / 6
-        near = entry["hits"] < TRUSTED_HITS or 1 / _NEAR < p / target < _NEAR
+        near = questions.is_vague(entry) or 1 / _NEAR < p / target < _NEAR
         if near and entry["lower"] <= target < entry["upper"]:
             break
         too_rare, too_common = (aim, too_common) if p < target else (too_rare, aim)
@@ -56,13 +56,11 @@ def _measured(question: Question, seconds: float, seed: int) -> dict[str, float]
     enough = threading.Event()
 
     def watch(progress: verifier.Progress) -> None:
-        if progress.work.violations >= _ENOUGH_HITS:
+        if progress.probability.upper < _NARROW * progress.probability.lower:
             enough.set()
 
-    result = solving.run(question, seconds, seed=seed, progress=watch, cancel=enough)
-    found = result.probability
-    interval = {"lower": found.lower, "upper": found.upper}
-    return {"k": question.k, "p": found.estimate or 0.0, **interval, "hits": result.work.violations}
+    found = solving.run(question, seconds, seed=seed, progress=watch, cancel=enough).probability
+    return {"k": question.k, "p": found.estimate or 0.0, "lower": found.lower, "upper": found.upper}
 
 
 def main() -> None:

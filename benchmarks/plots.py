@@ -66,13 +66,13 @@ def _by_name(rows: Sequence[Record]) -> list[Panel]:
 def _bounds(axes: Axes, rows: Sequence[Record]) -> None:
     (row,) = rows
     ours, theirs, floor = row["ours"], row["monte_carlo"], 1e-10
-    seconds, lower, upper = np.array(ours["trace"]).T
-    start = min(0.05, seconds[0] / 2)
+    start = min(0.05, ours["trace"][0][0] / 2)
+    seconds, lower, upper = np.array([[start, 0, 1], *ours["trace"]]).T
     times = np.geomspace(start, theirs["seconds"], 60)
     expected = np.array([stopping.bounds(n, theirs["p"] * n) for n in theirs["rate"] * times])
     axes.plot(times, np.where(expected > 0, expected, np.nan), "--", color=_THEIRS)
-    axes.plot(seconds, np.maximum(upper, floor), ".-", color=_OURS, label="probverify", clip_on=False)
-    axes.plot(seconds, np.where(lower > 0, lower, np.nan), ".-", color=_OURS)
+    axes.plot(seconds, np.maximum(upper, floor), drawstyle="steps-post", color=_OURS, label="probverify")
+    axes.plot(seconds, np.maximum(lower, floor / 2), drawstyle="steps-post", color=_OURS)
     axes.plot([], "--", color=_THEIRS, label="Monte Carlo, from its rate")
     if ours["projected"]:
         axes.plot(
@@ -81,7 +81,7 @@ def _bounds(axes: Axes, rows: Sequence[Record]) -> None:
     if upper[-1] == 0:
         axes.annotate("p = 0, proved", (seconds[-1], floor), (6, 5), textcoords="offset points", color=_OURS)
     axes.axhline(row["eps"], color="black", linewidth=0.8, label="eps")
-    axes.set(xlabel="seconds", ylabel="bounds on p", xlim=(start, None), ylim=(floor, 0.1))
+    axes.set(xlabel="seconds", ylabel="bounds on p", xlim=(start, None), ylim=(floor, 2))
 
 
 def _times(axes: Axes, rows: Sequence[Record]) -> None:

@@ -20,8 +20,6 @@ ACAS = tuple(f"{a}_{b}" for a in range(1, 6) for b in (1, 5, 9))
 ACAS_DELTA = 0.001
 TIGHT_EPS = 1e-7
 TIGHT_P = {"holds": TIGHT_EPS / 3, "violated": 3 * TIGHT_EPS}
-TRUSTED_HITS = 10
-"""An estimate of p from fewer says less than the p that k was chosen for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,11 +98,16 @@ def wide(network: str) -> Question:
     return Question(network, acas(network), WHOLE_RANGE, k, ACAS_DELTA, 1e-9)
 
 
+def is_vague(estimate: dict[str, float]) -> bool:
+    """Whether it rests on under ten hits or so, and says less than the p that k was chosen for."""
+    return estimate["upper"] > 10 * estimate["lower"]
+
+
 def tight(network: str, side: str) -> Question:
     """`side` is "holds" or "violated". It is taken as known only if the stored interval leaves eps out."""
     entry = stored("tight")[network][side]
     expect = None if entry["lower"] <= TIGHT_EPS < entry["upper"] else side
-    p = entry["p"] if entry["hits"] >= TRUSTED_HITS else TIGHT_P[side]
+    p = TIGHT_P[side] if is_vague(entry) else entry["p"]
     return Question(
         f"{network}/{side}", acas(network), property_box(), entry["k"], ACAS_DELTA, TIGHT_EPS, expect, p
     )
