@@ -14,7 +14,7 @@ from benchmarks.questions import ACAS, STORED, TIGHT_EPS, TIGHT_P, Question
 from benchmarks.splitting import quantiles
 from benchmarks.steepest import steepest
 
-_ATTEMPTS, _NARROW, _NEAR = 6, 2.5, 1.5
+_ATTEMPTS, _NARROW, _NEAR = 6, 2.0, 1.5
 
 
 def slopes(network: str, seconds: float) -> dict[str, Any]:
