@@ -25,12 +25,21 @@ def main() -> int:
         help="its limit, as a multiple of our time",
     )
     add("--marabou-floor", type=float, default=Options.marabou_floor, help="its least limit, in seconds")
+    acas = questions.ACAS
+    add(
+        "--networks",
+        nargs="+",
+        choices=acas,
+        default=acas,
+        metavar="A_B",
+        help="for billion, tight, wide and proof",
+    )
     given = parser.parse_args()
     if unknown := set(given.tiers) - set(TIERS):
         parser.error(f"no tier is called {', '.join(sorted(unknown))}; choose from {', '.join(TIERS)}")
     if not (questions.SHARED / "cases").is_dir():
         parser.error("the questions and networks are read from the folder ../shared, which is missing")
-    options = Options(given.quick, given.cap, given.marabou_factor, given.marabou_floor)
+    options = Options(given.quick, given.cap, given.networks, given.marabou_factor, given.marabou_floor)
     folder = given.results or (_QUICK_FOLDER if options.quick else results.FOLDER)
 
     solving.run(questions.group("billion")["1_1"], 1)  # for the imports and kernels that load on first use

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from benchmarks.questions import ACAS
+
 Item = TypeVar("Item")
 
 _QUICK_LIMIT = 1.0
@@ -14,6 +16,7 @@ class Options:
     quick: bool = False
     cap: float | None = None
     """Replaces every time limit of the verifier."""
+    networks: Sequence[str] = ACAS
     marabou_factor: float = 3.0
     marabou_floor: float = 3.0
 

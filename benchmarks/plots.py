@@ -66,8 +66,9 @@ def _by_name(rows: Sequence[Record]) -> list[Panel]:
 def _bounds(axes: Axes, rows: Sequence[Record]) -> None:
     (row,) = rows
     ours, theirs, floor = row["ours"], row["monte_carlo"], 1e-10
-    start = min(0.05, ours["trace"][0][0] / 2)
-    seconds, lower, upper = np.array([[start, 0, 1], *ours["trace"]]).T
+    trace = ours.get("pilot", ours)["trace"]  # the run that an extrapolation continues
+    start = min(0.05, trace[0][0] / 2)
+    seconds, lower, upper = np.array([[start, 0, 1], *trace]).T
     times = np.geomspace(start, theirs["seconds"], 60)
     expected = np.array([stopping.bounds(n, theirs["p"] * n) for n in theirs["rate"] * times])
     axes.plot(times, np.where(expected > 0, expected, np.nan), "--", color=_THEIRS)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks import results, tables
-from benchmarks.questions import ROOT
+from benchmarks.questions import ACAS, ROOT
 from benchmarks.solving import Record
 from benchmarks.tiers import TIERS
 
@@ -40,6 +40,8 @@ def provenance(measured: Mapping[str, Record]) -> str:
         hardware = "{processor}, {cores} cores, {memory_gb} GB, {system}".format_map(result["hardware"])
         versions = ", ".join(f"{package} {version}" for package, version in result["versions"].items())
         flags = " --quick" * options["quick"] + (f" --cap {options['cap']:g}" if options["cap"] else "")
+        if tuple(options["networks"]) != ACAS:
+            flags += f" --networks {' '.join(options['networks'])}"
         groups[result["date"], result["commit"], hardware, versions].append(name + flags)
     titles = ("Date", "Commit", "Hardware", "Versions")
     return tables.markdown(

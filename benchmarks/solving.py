@@ -56,6 +56,15 @@ def projected_seconds(trace: list[list[float]], eps: float) -> float | None:
     return end + (1 / eps - 1 / upper) * (end - middle) / (1 / upper - 1 / before)
 
 
+def _seconds_a_sample(reports: list[verifier.Progress]) -> float:
+    """From the first report of any samples to the first of all of them, which leaves out setting up."""
+    first_seen = {one.work.samples: one.work.seconds for one in reversed(reports) if one.work.samples}
+    if len(first_seen) < 2:
+        return reports[-1].work.seconds / max(first_seen, default=1)
+    few, many = min(first_seen), max(first_seen)
+    return (first_seen[many] - first_seen[few]) / (many - few)
+
+
 def _warm(question: Question, limit: float, options: dict[str, Any]) -> Record:
     """A run in which Numba compiled a kernel, or loaded one, is made again."""
     with event.install_recorder("numba:compiler_lock") as compiler:
@@ -79,6 +88,7 @@ def _traced(question: Question, limit: float, options: dict[str, Any]) -> Record
         **asdict(result.probability),
         **asdict(result.work),
         "projected": projected_seconds(trace, question.eps) if cut_off else None,
+        "seconds_a_sample": _seconds_a_sample(reports),
         "trace": [[float(f"{value:.4g}") for value in trace[place]] for place in sorted(places)],
         "pair": [pair.x, pair.x_prime] if pair and len(pair.x) <= 8 else None,
         "wrong": result.verdict != "unknown" and question.expect not in (None, result.verdict),

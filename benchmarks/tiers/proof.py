@@ -9,7 +9,7 @@ from benchmarks import questions, solving, tables
 from benchmarks.baselines.evaluators import replayed_ratio
 from benchmarks.networks import layers_of
 from benchmarks.options import Options
-from benchmarks.questions import ACAS, Question
+from benchmarks.questions import Question
 from benchmarks.solving import Record
 from benchmarks.steepest import climb
 
@@ -17,7 +17,7 @@ LADDER = (1.001, 1.01, 1.1, 1.5, 2.0, 4.0, 10.0)
 
 
 def measure(options: Options) -> Iterator[Record]:
-    for network in options.some(ACAS):
+    for network in options.some(options.networks):
         question = replace(questions.group("billion")[network], eps=0.0, expect=None)
         stored = slope = questions.stored("steepest")[network]["property_1"]["slope"]
         ladder, refuted = list(options.some(LADDER, 2)), 0

@@ -13,12 +13,12 @@ from benchmarks.tables import Target
 
 
 def billion(options: Options) -> Iterator[Record]:
-    for question in options.some(list(questions.group("billion").values()), 2):
-        yield race(question, 60, options)
+    for network in options.some(options.networks, 2):
+        yield race(questions.group("billion")[network], 60, options)
 
 
 def tight(options: Options) -> Iterator[Record]:
-    for network in options.some(ACAS):
+    for network in options.some(options.networks):
         for side in ("holds", "violated"):
             yield race(questions.tight(network, side), 15, options)
 
@@ -28,8 +28,8 @@ def tight_line(row: Record) -> dict[str, str]:
 
 
 def wide(options: Options) -> Iterator[Record]:
-    for network in options.some(ACAS):
-        yield race(questions.wide(network), 20, options)
+    for network in options.some(options.networks):
+        yield race(questions.wide(network), 10, options)
 
 
 def images(options: Options) -> Iterator[Record]:

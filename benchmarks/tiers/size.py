@@ -42,13 +42,13 @@ def _multiply_adds(model: ModelProto) -> int:
 def _costs(model: ModelProto, options: Options) -> Record:
     question = Question("", model, Box.cube(0, 1, prod(networks.example_shape(model))), 0.0, 0.01, 1e-12)
     question = replace(question, k=monte_carlo.twice_the_largest_ratio(question, 256))
-    ours = solving.solve(question, options.limit(0.5 if options.quick else 2), method="sampling")
+    ours = solving.solve(question, options.limit(0.5 if options.quick else 3), method="sampling")
     theirs = (
         monte_carlo.measure(question, 0, dtype, effort=options.effort / 2, patience=0)
         for dtype in (np.float32, np.float64)
     )
     costs = {run["arithmetic"]: 1 / run["rate"] for run in theirs}
-    return {"ours": ours, "cost": ours["seconds"] / max(ours["samples"], 1), **costs}
+    return {"ours": ours, "cost": ours["seconds_a_sample"], **costs}
 
 
 def line(row: Record) -> dict[str, str]:
