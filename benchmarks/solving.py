@@ -1,6 +1,7 @@
 """Puts a question to the verifier, and records the answer and its solving time."""
 
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any
 
 from numba.core import event
@@ -46,14 +47,16 @@ def solve(question: Question, limit: float, **options: Any) -> Record:
 def projected_seconds(trace: list[list[float]], eps: float) -> float | None:
     """When the upper bound would reach eps, from points (seconds, lower, upper) of a run without a hit.
 
-    Its inverse grows in proportion to the draws, at a rate that is taken from the second half of the run.
+    Its inverse grows in proportion to the draws, but only when a round of them ends. So the rate is taken between
+    two falls of the bound: the last, and the last in the first half of the time up to that.
     """
-    end, _, upper = trace[-1]
-    earlier = [point for point in trace if point[0] <= end / 2]
+    falls = trace[:1] + [now for before, now in pairwise(trace) if now[2] < before[2]]
+    last, _, upper = falls[-1]
+    earlier = [point for point in falls if point[0] <= last / 2]
     if eps == 0 or not earlier or upper >= earlier[-1][2]:
         return None
-    middle, _, before = earlier[-1]
-    return end + (1 / eps - 1 / upper) * (end - middle) / (1 / upper - 1 / before)
+    middle, _, bound = earlier[-1]
+    return trace[-1][0] + (1 / eps - 1 / upper) * (last - middle) / (1 / upper - 1 / bound)
 
 
 def _seconds_a_sample(reports: list[verifier.Progress]) -> float:
@@ -77,6 +80,7 @@ def _traced(question: Question, limit: float, options: dict[str, Any]) -> Record
     result = run(question, limit, progress=reports.append, **options)
     reports.append(verifier.Progress(result.probability, result.work))
     trace = [[one.work.seconds, one.probability.lower, one.probability.upper] for one in reports]
+    trace = [now for before, now in pairwise([[], *trace]) if now[1:] != before[1:] or now is trace[-1]]
     cut_off = result.stopped == "timeout" and not result.work.violations
     places = {round(len(trace) ** (n / _TRACE_POINTS)) - 1 for n in range(_TRACE_POINTS + 1)}
     pair = result.counterexample

@@ -25,6 +25,8 @@ def test_a_run_that_was_cut_off_is_not_counted_as_done(record, measured, met):
 def test_a_time_is_projected_from_the_second_half_of_a_run():
     trace = [[t, 0.0, 1e-6 / max(t - 3, 0.01)] for t in range(1, 11)]
     assert solving.projected_seconds(trace, 1e-9) == pytest.approx(1003)
+    in_mid_round = [*trace, [30, 0.0, trace[-1][2]]]
+    assert solving.projected_seconds(in_mid_round, 1e-9) == pytest.approx(1023)
     assert solving.projected_seconds([[1.0, 0.0, 0.1], [3.0, 0.0, 0.1]], 1e-9) is None
 
 
