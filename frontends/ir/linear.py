@@ -36,6 +36,10 @@ class Linear(ABC):
     def __call__(self, batch: Array) -> Array:
         """Map each row of a (rows, inputs) array to a row of a new (rows, size) array."""
 
+    @abstractmethod
+    def transposed(self, batch: Array, inputs: int) -> Array:
+        """Map a (rows, size) array of floats back to (rows, inputs), by the transpose."""
+
     def map(self, change: Callable[[Array], Array]) -> Self:
         """The same wiring with other weights, such as their absolute values."""
         return replace(self, weights=change(self.weights))
@@ -61,6 +65,9 @@ class Diagonal(Linear):
         product: Array = batch * self.weights
         return product
 
+    def transposed(self, batch: Array, inputs: int) -> Array:
+        return self(batch)
+
 
 @dataclass(frozen=True, eq=False)
 class Dense(Linear):
@@ -79,6 +86,10 @@ class Dense(Linear):
     def __call__(self, batch: Array) -> Array:
         product: Array = batch.reshape(-1, self.fan_in) @ self.weights.T
         return product.reshape(len(batch), self.size)
+
+    def transposed(self, batch: Array, inputs: int) -> Array:
+        product: Array = batch.reshape(-1, len(self.weights)) @ self.weights
+        return product.reshape(len(batch), inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +116,12 @@ class Gather(Linear):
         def apply(rows: Array) -> Array:
             total: Array = (np.take(rows, self.indices.T, axis=1) * self.weights.T).sum(axis=1)
             return total
+
+        return _in_slices(apply, batch, self.indices.size)
+
+    def transposed(self, batch: Array, inputs: int) -> Array:
+        def apply(rows: Array) -> Array:
+            return scattered(rows[:, :, None] * self.weights, self.indices, inputs)
 
         return _in_slices(apply, batch, self.indices.size)
 
@@ -140,6 +157,25 @@ class Convolution(Linear):
             return product.reshape(len(rows), self.size)
 
         return _in_slices(apply, batch, channels * self.windows.size)
+
+    def transposed(self, batch: Array, inputs: int) -> Array:
+        channels = self.weights.shape[1] * self.groups
+        filters = self.weights.reshape(self.groups, -1, self.fan_in).swapaxes(1, 2)
+
+        def apply(rows: Array) -> Array:
+            patches = filters @ rows.reshape(len(rows), self.groups, -1, self.windows.shape[1])
+            padded = scattered(
+                patches.reshape(-1, *self.windows.shape), self.windows + 1, inputs // channels + 1
+            )
+            return padded[:, 1:].reshape(len(rows), inputs)
+
+        return _in_slices(apply, batch, channels * self.windows.size)
+
+
+def scattered(values: Array, places: NDArray[np.intp], size: int) -> Array:
+    """For each row of values, `size` sums: every value is added at its place, to which `places` broadcasts."""
+    starts = size * np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    return np.bincount((starts + places).ravel(), values.ravel(), len(values) * size).reshape(-1, size)
 
 
 def sliding_windows(
