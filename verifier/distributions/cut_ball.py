@@ -4,6 +4,7 @@ This is the method of `ball.py`, with g the box's indicator. Rooms lie in [0, 1]
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -44,14 +45,21 @@ def tilts_for(below: Array, above: Array, norm: Norm) -> Array:
     return balanced_tilts(mean_cost, len(below), below.shape[1] / power)
 
 
-def draw_in_cut_ball(below: Array, above: Array, tilts: Array, norm: Norm, rng: np.random.Generator) -> Array:
+def tilted_quantiles(
+    below: Array, above: Array, tilts: Array, norm: Norm
+) -> Callable[[Array | slice, Array], Array]:
+    """For some of the rows, the proposal's entries at these shares of their distribution functions."""
     rate = (tilts ** (1 / int(norm)))[:, None]
     start = -_area(below * rate, norm)
     span = _area(above * rate, norm) - start
+    return lambda rows, shares: _signed_inverse(start[rows] + span[rows] * shares, norm) / rate[rows]
+
+
+def draw_in_cut_ball(below: Array, above: Array, tilts: Array, norm: Norm, rng: np.random.Generator) -> Array:
+    quantile = tilted_quantiles(below, above, tilts, norm)
 
     def attempt(rows: Array | slice) -> tuple[Array, Array]:
-        first = start[rows]
-        steps = _signed_inverse(first + span[rows] * rng.random(first.shape), norm) / rate[rows]
+        steps = quantile(rows, rng.random((len(tilts[rows]), below.shape[1])))
         longer = stretched(steps, tilts[rows], norm, rng)
         inside = ((-below[rows] <= longer) & (longer <= above[rows])).all(axis=1)
         return longer, inside & (cost(steps, norm) <= 1)

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from verifier.distributions.boxed import BoxedLaw, product
 from verifier.distributions.cut_ball import draw_in_cut_ball, tilts_for
 from verifier.distributions.law import Cells, Closeness, Pairs
 from verifier.distributions.parameters import blocks
+
+if TYPE_CHECKING:
+    from verifier.distributions.latent import Latent
 
 
 class DataLaw(BoxedLaw):
@@ -41,6 +45,11 @@ class DataLaw(BoxedLaw):
     def pinned(self, part: Array) -> Array:
         rows: Array = self._rows[part].astype(np.float64, copy=False)
         return rows
+
+    def latent(self) -> "Latent":
+        from verifier.distributions.latent import DataLatent  # SciPy is slow to import
+
+        return DataLatent(self, self._bounds, cut=self._cut)
 
     def roots(self) -> Cells:
         part = np.arange(self.parts)

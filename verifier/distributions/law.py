@@ -2,13 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.norms import Norm
 from domains.rounding import Array
+
+if TYPE_CHECKING:
+    from verifier.distributions.latent import Latent
+    from verifier.distributions.tails import Tails
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +123,14 @@ class PairLaw(ABC):
 
     def pinned(self, part: Array) -> Array | None:
         """Where each part has one x only, those rows. None for a law under which x varies."""
+        return None
+
+    def tails(self) -> "Tails | None":
+        """The law on half-spaces of midpoints, if their masses are known."""
+        return None
+
+    def latent(self) -> "Latent | None":
+        """The law as an image of standard normal numbers, if it has such a form."""
         return None
 
 

@@ -7,7 +7,9 @@ from domains.rounding import Array
 from verifier.distributions.boxed import BoxedLaw, product, within
 from verifier.distributions.gaussian_boxes import gaussian_boxes, is_cut
 from verifier.distributions.gaussian_steps import centred_steps, diagonal
+from verifier.distributions.latent import Latent, NormalLatent
 from verifier.distributions.law import Cells, Closeness, Pairs
+from verifier.distributions.normal_tails import NormalTails
 
 
 def restricted(cov: Array, axes: Array) -> Array:
@@ -68,12 +70,12 @@ class GaussianLaw(BoxedLaw):
 class NormalLaw(GaussianLaw):
     def __init__(self, closeness: Closeness, mean: Array, cov: Array) -> None:
         super().__init__(closeness, mean, np.sqrt(diagonal(cov)))
+        self._moments = mean, cov
         mean, cov = mean[self.divisible], restricted(cov, self.divisible)
         zero = np.zeros(len(mean))
         self._middles = gaussian_boxes(mean, cov / 2, zero)
-        self._steps, rate = centred_steps(
-            unit_step_law(zero, 2 * cov, self.reach[self.divisible])[1], self.norm
-        )
+        self._step_cov = unit_step_law(zero, 2 * cov, self.reach[self.divisible])[1]
+        self._steps, rate = centred_steps(self._step_cov, self.norm)
         self.certain = cov.ndim == 1
         self.draw_cost = (60e-9 if self.certain else 200e-9) / rate
 
@@ -90,3 +92,10 @@ class NormalLaw(GaussianLaw):
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         middle = self._middles.draw_anywhere(count, rng)
         return self.pairs_about(self.completed(middle), self.scaled(self._steps(count, rng)))
+
+    def tails(self) -> NormalTails:
+        return NormalTails(self, *self._moments)
+
+    def latent(self) -> Latent:
+        mean, cov = self._moments
+        return NormalLatent(self, mean, restricted(cov, self.divisible), self._step_cov)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,10 @@ from verifier.distributions.boxed import SMALLEST_MASS, BoxedLaw, product, withi
 from verifier.distributions.law import Cells, Closeness, Distribution, PairLaw, Pairs
 from verifier.distributions.parameters import as_units, common, ordered, recorded, widened_box
 from verifier.distributions.rejection import retry
+from verifier.distributions.tails import UniformTails
+
+if TYPE_CHECKING:
+    from verifier.distributions.latent import Latent
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -55,6 +59,14 @@ class _UniformLaw(BoxedLaw):
         super().__init__(closeness, box, box.magnitude)
         self._width = box.upper - box.lower
         self.require_spread(self._width)
+
+    def tails(self) -> UniformTails:
+        return UniformTails(self)
+
+    def latent(self) -> "Latent":
+        from verifier.distributions.latent import UniformLatent  # SciPy is slow to import
+
+        return UniformLatent(self)
 
     def _placed(self, step: Array, rng: np.random.Generator) -> Pairs:
         """Given its step, a midpoint is uniform on what is left of the box."""

@@ -27,16 +27,19 @@ _LEAST = 1e-300
 
 
 class Tally:
-    """Draws and hits so far. Each of the two bounds fails with probability at most `alpha / 2`."""
+    """Draws and hits so far. Each of the two bounds fails with probability at most `alpha / 2`.
 
-    def __init__(self, alpha: float) -> None:
+    The lower one leaves `lent` of that to another lower bound.
+    """
+
+    def __init__(self, alpha: float, lent: float = 0.0) -> None:
         self.draws = 0
         self.hits = 0
         """Draws that certainly hit. They alone count for the lower bound."""
         self.possible = 0
         """Those, and the draws that may have hit. They count for the upper bound."""
         self._draws_at: Counter[float] = Counter()
-        self._threshold = log(2 / alpha)
+        self._threshold, self._lower_threshold = log(2 / alpha), -log(alpha / 2 - lent)
 
     def add(self, mass: float, draws: int, hits: int, possible: int) -> None:
         self._draws_at[mass] += draws
@@ -50,17 +53,17 @@ class Tally:
         return sum(draws / mass for mass, draws in self._draws_at.items())
 
     def lower(self) -> float:
-        rejects = self._test(_TILTS, _EVEN, self.hits)
+        rejects = self._test(_TILTS, _EVEN, self.hits, self._lower_threshold)
         if not self.hits or not rejects(_LEAST):
             return 0.0
-        return _boundary(rejects, _LEAST, max(self._draws_at)) * (1 - _MARGIN)
+        return boundary(rejects, _LEAST, max(self._draws_at)) * (1 - _MARGIN)
 
     def upper(self) -> float:
         """Infinite until the draws say more than that p <= q."""
-        rejects = self._test(-_TILTS, _MOSTLY_LARGEST, self.possible)
+        rejects = self._test(-_TILTS, _MOSTLY_LARGEST, self.possible, self._threshold)
         if not self.draws or not rejects(max(self._draws_at)):
             return float("inf")
-        return _boundary(rejects, max(self._draws_at), _LEAST) * (1 + _MARGIN)
+        return boundary(rejects, max(self._draws_at), _LEAST) * (1 + _MARGIN)
 
     def exposure_to_settle(self, eps: float) -> float:
         """A guess at the exposure that will put eps outside the bounds, for planning only."""
@@ -72,7 +75,7 @@ class Tally:
         divergence = rate * log(rate / eps) - rate + eps
         return (self._threshold - log(_EVEN[0])) / max(divergence, eps * 1e-6)
 
-    def _test(self, tilts: Array, weights: Array, hits: int) -> Callable[[float], bool]:
+    def _test(self, tilts: Array, weights: Array, hits: int, threshold: float) -> Callable[[float], bool]:
         masses, draws = np.array(list(self._draws_at)), np.array(list(self._draws_at.values()))
 
         def rejects(p: float) -> bool:
@@ -80,14 +83,12 @@ class Tally:
             # log(1 + rate (exp(t) - 1)), in a form that cancels at neither end.
             with np.errstate(divide="ignore"):
                 growth = np.logaddexp(np.log1p(-rates), np.log(rates) + tilts)
-            return bool(
-                np.logaddexp.reduce(np.log(weights) + tilts * hits - draws @ growth) >= self._threshold
-            )
+            return bool(np.logaddexp.reduce(np.log(weights) + tilts * hits - draws @ growth) >= threshold)
 
         return rejects
 
 
-def _boundary(rejects: Callable[[float], bool], rejected: float, kept: float) -> float:
+def boundary(rejects: Callable[[float], bool], rejected: float, kept: float) -> float:
     """The rejected value nearest to `kept`. Rejection is monotone in p, so bisection finds it."""
     for _ in range(32):
         middle = rejected**0.5 * kept**0.5

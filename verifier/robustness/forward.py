@@ -29,11 +29,20 @@ Observer = Callable[[object, Zonotope, Array], None]
 """Sees each case or curved node, its argument, and which of that argument's entries leave it nonlinear."""
 
 
-def forward(graph: Graph, start: Twin, observe: Observer = lambda *_: None) -> Twin:
-    """The output's value and difference, from the input's."""
+def forward(
+    graph: Graph,
+    start: Twin,
+    observe: Observer = lambda *_: None,
+    narrow: Callable[[Twin], Twin] = lambda t: t,
+) -> Twin:
+    """The output's value and difference, from the input's.
+
+    `narrow` may add what else is known about the argument of each case or curved node, in the order of the steps.
+    """
 
     def observed(rule: Callable[..., tuple[Twin, Array]]) -> Callable[..., Twin]:
         def apply(node: object, source: Twin) -> Twin:
+            source = narrow(source)
             result, nonlinear = rule(node, source)
             observe(node, source.value, nonlinear)
             return result

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from domains.interval import Interval
-from domains.rounding import Array, gamma
+from domains.rounding import Array, gamma, up
 from verifier.distributions.law import Cells, PairLaw, Pairs
 from verifier.robustness.splitting import MOST_COORDINATES, NO_AXIS, box_of, box_records
 
@@ -50,6 +50,9 @@ class Partition:
         self.mass = law.total
         """An upper bound on Z p."""
         self.strata = Strata(law, law.total)
+        self.neglected = 0.0
+        """The most mass of violating pairs that any strata so far have left out."""
+        self._rival = np.inf
 
     @property
     def fits_memory(self) -> bool:
@@ -74,6 +77,15 @@ class Partition:
         """From now on, use that the anchor of every violating pair lies in one of these boxes."""
         self._confines = boxes
         self._set(self.weighed(self.records.copy()))
+
+    def offer(self, strata: Strata | None, neglected: float) -> None:
+        """Strata other than the cells, which hold all violating pairs but for a fixed mass. None for no strata.
+
+        They are drawn from while they are the lighter.
+        """
+        self.mass = min(self.mass, float(up(neglected + (strata.mass if strata else 0))))
+        if strata and strata.mass < 0.9 * self.strata.mass:
+            self.strata, self._rival, self.neglected = strata, strata.mass, neglected
 
     def heaviest(self, count: int, eligible: Array) -> Array:
         """The places of the heaviest eligible cells."""
@@ -127,7 +139,8 @@ class Partition:
     def _set(self, records: Array) -> None:
         total = float(records["mass"].sum()) * (1 + gamma(len(records)))
         self._records, self.mass = records, min(self.mass, total)
-        if 0 < total < 0.9 * self._law.total:  # otherwise the whole law is as good, and quicker to draw from
+        # Otherwise the whole law is as good, and quicker to draw from.
+        if 0 < total < min(0.9 * self._law.total, self._rival):
             self.strata = Strata(self._law, total, records)
 
 

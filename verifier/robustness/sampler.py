@@ -53,7 +53,9 @@ class Sampler:
         self._question, self._judge, self._witnesses, self._workers = question, judge, witnesses, workers
         self._seed, self._chunks = seed, 0
         law = question.law
-        self._tally = Tally(alpha if law.normalised else alpha * (1 - _NORMALISER_ALPHA))
+        self.spare_alpha = alpha / 64
+        """What the bounds leave of alpha, for a lower bound from elsewhere."""
+        self._tally = Tally(alpha if law.normalised else alpha * (1 - _NORMALISER_ALPHA), self.spare_alpha)
         self._normaliser = None if law.normalised else Tally(alpha * _NORMALISER_ALPHA)
         self._draw_seconds = law.draw_cost * len(law.moving)
         self._pair_seconds = judge.pair_seconds + self._draw_seconds

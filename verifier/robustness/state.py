@@ -12,6 +12,7 @@ from verifier.robustness.exact import ExactAnalysis
 from verifier.robustness.judge import Judge
 from verifier.robustness.partition import Partition
 from verifier.robustness.question import Question
+from verifier.robustness.rare.betting import Bets
 from verifier.robustness.sampler import Sampler
 from verifier.robustness.slopes import Lead, SlopeBounder
 from verifier.robustness.splitting import Splitter
@@ -49,6 +50,7 @@ class State:
         self.witnesses = Witnesses(question, self.judge)
         self.partition = Partition(question.law)
         self.sampler = Sampler(question, self.judge, self.witnesses, workers, alpha=1 - confidence, seed=seed)
+        self.bets = Bets(self.sampler.spare_alpha)
         self._slopes = (
             None if question.graph is None else SlopeBounder(question, question.graph, workers, clock)
         )
@@ -96,8 +98,8 @@ class State:
     def work(self) -> Work:
         return Work(
             seconds=self.clock.elapsed,
-            samples=self.sampler.samples,
-            violations=self.sampler.violations,
+            samples=self.sampler.samples + self.bets.draws,
+            violations=self.sampler.violations + self.bets.hits,
             doubtful=self.sampler.doubtful,
             cells=self._slopes.boxes if self._slopes else 0,
             polyhedra=self._exact.polyhedra if self._exact else 0,

@@ -1,0 +1,1 @@
+"""Rare events in high dimension: half-spaces as strata, a gradient search, and learned proposals."""

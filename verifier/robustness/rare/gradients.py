@@ -1,0 +1,145 @@
+"""Reverse-mode derivatives of a graph, whose kinks may be rounded off. They guide a search, and prove nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.norms import Norm, length
+from domains.rounding import TINY, Array
+from frontends.ir import Affine, Graph, Hinge, Maximum, Scale, Smooth, Softmax
+from frontends.ir.linear import scattered
+from frontends.ir.smooth import FUNCTIONS
+
+Pull = Callable[[Array], Sequence[Array]]
+"""From the gradient with respect to a node's value, those with respect to its sources."""
+
+
+class Linearised(NamedTuple):
+    outputs: Array
+    gradient: Callable[[Array], Array]
+    """Takes a row u for each point, and gives the gradient of u . outputs there."""
+
+
+class Softened:
+    """A graph whose activations bend over a width of `temperature` times the spread of their argument.
+
+    A ReLU that is off hides all that lies behind it. A softened one has a slope everywhere, which points to
+    where it turns on. At temperature 0 this is the graph itself.
+    """
+
+    def __init__(self, graph: Graph, scales: Array) -> None:
+        """`scales` says how far each input typically strays."""
+        self._graph, self._spreads = graph, _spreads(graph, scales)
+        entries = graph.input_size + sum(step.node.size for step in graph.steps)
+        self._row_seconds = 2e-10 * graph.operations + 1.5e-8 * entries
+
+    def seconds(self, rows: int) -> float:
+        """The nominal cost of outputs and gradients at so many points."""
+        return 3e-5 * (2 + len(self._graph.steps)) + rows * self._row_seconds
+
+    def rows_within(self, seconds: float, least: int, most: int) -> int:
+        return int(np.clip(seconds / self._row_seconds, least, most))
+
+    def __call__(self, points: Array, temperature: Array | float = 0.0) -> Linearised:
+        """The temperature is one number, or a column with one for each point."""
+        values, pulls, soft = [points], [], np.any(temperature)
+        for step in self._graph.steps:
+            width = temperature * self._spreads[step.sources[0]] + TINY if soft else None
+            value, pull = _RULES[type(step.node)](step.node, width, *(values[i] for i in step.sources))
+            values.append(value)
+            pulls.append(pull)
+        return Linearised(values[-1], lambda weights: swept_back(self._graph, pulls, weights)[0])
+
+
+def swept_back(graph: Graph, pulls: Sequence[Pull], weights: Array) -> dict[int, Array]:
+    """The gradient of weights . outputs with respect to each value that the outputs depend on, by number."""
+    gradients = {len(graph.steps): weights}
+    for number in range(len(graph.steps), 0, -1):
+        if number in gradients:
+            parts = pulls[number - 1](gradients[number])
+            for source, part in zip(graph.steps[number - 1].sources, parts, strict=True):
+                gradients[source] = gradients[source] + part if source in gradients else part
+    return gradients
+
+
+def aligned(vectors: Array, norm: Norm) -> Array:
+    """For each row g, a vector v of length 1 that maximises g . v. That maximum is the dual norm of g."""
+    if norm == "2":
+        unit: Array = vectors / (length(vectors, "2")[:, None] + TINY)
+        return unit
+    signs: Array = np.sign(vectors)
+    if norm == "1":
+        signs *= np.arange(vectors.shape[1]) == np.abs(vectors).argmax(axis=1)[:, None]
+    return signs
+
+
+def _spreads(graph: Graph, scales: Array) -> list[Array]:
+    """Each value's deviation if its terms were independent. Unlike a sample's, it is not 0 on a plateau."""
+    variances = [scales**2]
+    for step in graph.steps:
+        node, sources = step.node, [variances[source] for source in step.sources]
+        if isinstance(node, Affine):
+            terms = zip(node.operators, sources, strict=True)
+            variances.append(np.sum([op.map(np.square)(source[None])[0] for op, source in terms], axis=0))
+        elif isinstance(node, Maximum):
+            variances.append(node(sources[0][None])[0])
+        elif isinstance(node, Hinge):
+            variances.append(sources[0] * (node.below**2 + node.above**2) / 2)
+        else:
+            variances.append(sources[0] * (node.factor**2 if isinstance(node, Scale) else 0.5))
+    return [np.sqrt(variance) for variance in variances]
+
+
+def _affine(node: Affine, _: Array | None, *sources: Array) -> tuple[Array, Pull]:
+    sized = [(op, source.shape[1]) for op, source in zip(node.operators, sources, strict=True)]
+    return node(*sources), lambda gradient: [op.transposed(gradient, size) for op, size in sized]
+
+
+def _scale(node: Scale, _: Array | None, source: Array) -> tuple[Array, Pull]:
+    return node(source), lambda gradient: [node(gradient)]
+
+
+def _hinge(node: Hinge, width: Array | None, source: Array) -> tuple[Array, Pull]:
+    """|t| becomes sqrt(t^2 + width^2), whose tails fall too slowly to underflow."""
+    value, slope = node(source), np.where(source < node.knot, node.below, node.above)
+    if width is not None:
+        past = source - node.knot
+        root = np.sqrt(past * past + width * width)
+        lift = (node.above - node.below) / 2 * width * width / (root + np.abs(past))
+        value, slope = value + lift, slope - lift / np.where(past < 0, -root, root)
+    return value, lambda gradient: [gradient * slope]
+
+
+def _smooth(node: Smooth, width: Array | None, source: Array) -> tuple[Array, Pull]:
+    """The curve is magnified about its point at 0, which keeps its range of slopes."""
+    function, zoom = FUNCTIONS[node.function], 1.0 if width is None else np.hypot(1, width)
+    value = zoom * function.value(source / zoom) + (1 - zoom) * function.value(np.zeros(1))
+    return value, lambda gradient: [gradient * function.slope(source / zoom)]
+
+
+def _maximum(node: Maximum, _: Array | None, source: Array) -> tuple[Array, Pull]:
+    winners = node.groups[np.arange(node.size), source[:, node.groups].argmax(axis=2)]
+    value = np.take_along_axis(source, winners, axis=1)
+    return value, lambda gradient: [scattered(gradient, winners, source.shape[1])]
+
+
+def _softmax(node: Softmax, _: Array | None, source: Array) -> tuple[Array, Pull]:
+    value = node(source)
+    shares = (np.exp(value) if node.log else value).reshape(-1, node.width)
+
+    def pull(gradient: Array) -> list[Array]:
+        of_logs = gradient.reshape(shares.shape) * (1 if node.log else shares)
+        return [(of_logs - shares * of_logs.sum(axis=1, keepdims=True)).reshape(source.shape)]
+
+    return value, pull
+
+
+_RULES: dict[type, Callable[..., tuple[Array, Pull]]] = {
+    Affine: _affine,
+    Scale: _scale,
+    Hinge: _hinge,
+    Smooth: _smooth,
+    Maximum: _maximum,
+    Softmax: _softmax,
+}

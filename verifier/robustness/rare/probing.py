@@ -1,0 +1,50 @@
+"""The search for one counterexample, which is all that eps = 0 asks for."""
+
+from itertools import count
+
+import numpy as np
+
+from verifier.robustness.rare.climbing import Climber, Slopes, Work
+from verifier.robustness.state import State
+
+_STEP_SECONDS = 0.02
+
+
+class Probing:
+    """Climbs from the cells that are left, and tries the steepest direction wherever the slope is over k."""
+
+    def __init__(self, state: State, seed: int) -> None:
+        self._state, self._rng = state, np.random.default_rng([seed, 2])
+        self._work = self._run()
+
+    def share(self) -> float:
+        # Boxes say little about many inputs, so there a cover is the lesser hope.
+        return 0.5 if self._state.cover_failed or self._state.question.law.moving.sum() > 6 else 0.1
+
+    def step(self) -> float:
+        seconds = 0.0
+        while seconds < _STEP_SECONDS and not (seconds and self._state.witnesses.proves):
+            seconds += next(self._work)
+        return seconds
+
+    def _run(self) -> Work[None]:
+        state = self._state
+        climber = Climber(state.question, self._rng)
+        for turn in count():
+            starts, _ = state.partition.strata.draw(climber.crowd, self._rng)
+            seen = climber.look(starts)
+            yield climber.look_seconds + offer(state, seen.steepest(4))
+            found = yield from climber.climb(seen, turn)
+            yield offer(state, found)
+
+
+def offer(state: State, found: Slopes) -> float:
+    """Turns the points that are steeper than k into counterexamples. Returns the nominal cost."""
+    law, witnesses = state.question.law, state.witnesses
+    steep = found.take(found.slope > state.question.k)
+    rows = law.pinned(steep.part)
+    seconds = 0.0 if rows is None else witnesses.offer(rows, steep.point)
+    for _, point, gradient, part in zip(*steep, strict=True):
+        if not witnesses.proves:
+            seconds += witnesses.follow(point, gradient[None, law.moving], part)
+    return seconds
