@@ -25,15 +25,15 @@ class Image(NamedTuple):
     x: Array
     x_prime: Array
     log_weight: Array
-    """Minus infinity where the pair means nothing."""
     pull: Callable[[Array, Array], Array]
     """From gradients with respect to x and x', roughly the one with respect to the latent numbers."""
+    accepted: Array | bool = True
 
 
 class Latent(ABC):
     """For z standard normal, a part drawn evenly, and any set A of pairs,
 
-        E[exp(log_weight) recount, where the pair lies in A] <= P(A).
+        E[exp(log_weight) recount, where the pair is accepted and lies in A] <= P(A).
 
     The two are equal where the law's normalising constant is known. Elsewhere the weight is over an upper bound
     on it, which suits a lower bound on P. z lists the midpoint's numbers, the step's, and one for its length.
@@ -167,21 +167,19 @@ class DataLatent(Latent):
             if self._law.norm == "inf":
                 steps, slope = (above - below + (above + below) * steps) / 2, (above + below) * slope / 2
         x_prime = (x + self._law.scaled(steps)).clip(self._bounds.lower, self._bounds.upper)
-        return Image(
-            x,
-            x_prime,
-            np.where(accepted, 0.0, -np.inf),
-            lambda _, second: self._pulled(second[:, :0], second, slope),
-        )
+
+        def pull(_: Array, second: Array) -> Array:
+            return self._pulled(second[:, :0], second, slope)
+
+        return Image(x, x_prime, np.zeros(len(z)), pull, accepted)
 
     def recount(self, part: Array, rng: np.random.Generator) -> Array:
         """The rounds until one is accepted. Their mean is 1 over that chance, and stopping early only lowers it."""
         tries, waiting = np.ones(len(part)), np.arange(len(part) if self._cut else 0)
         for _ in range(_MOST_TRIES):
             if len(waiting):
-                waiting = waiting[
-                    self(rng.standard_normal((len(waiting), self.size)), part[waiting]).log_weight < 0
-                ]
+                image = self(rng.standard_normal((len(waiting), self.size)), part[waiting])
+                waiting = waiting[np.logical_not(image.accepted)]
                 tries[waiting] += 1
         return tries
 

@@ -14,6 +14,7 @@ from verifier.robustness.question import Question
 
 _TRIED = 4  # of the points probed at once, the most that are followed up
 _STEPS = 2.0 ** -np.arange(0, 40, 2.0)  # the shares of delta to try along a steep direction
+_LONG = 5  # so many go first, as the others may take exact arithmetic to judge
 
 
 class _Merit(NamedTuple):
@@ -80,9 +81,18 @@ class Witnesses:
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
         """Try steps of many lengths in the direction that a Jacobian, in units, stretches the most."""
+        direction = _steepest_direction(jacobian, self._question.norm)
+        seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
+        return (
+            seconds
+            if self.proves
+            else seconds + self._step_from(point, _STEPS[_LONG:, None] * direction, part)
+        )
+
+    def _step_from(self, point: Array, unit_steps: Array, part: int) -> float:
         question = self._question
-        steps = np.zeros((len(_STEPS), len(question.units)))
-        steps[:, question.law.moving] = _STEPS[:, None] * _steepest_direction(jacobian, question.norm)
+        steps = np.zeros((len(unit_steps), len(question.units)))
+        steps[:, question.law.moving] = unit_steps
         with np.errstate(all="ignore"):
             steps *= (1 - 2.0**-16) * question.delta * question.units
             if question.law.pinned(np.array([part])) is not None:

@@ -6,22 +6,24 @@ show more than noise.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from domains.norms import DUAL, length
 from domains.rounding import TINY, Array
-from verifier.distributions.latent import Image, Latent
 from verifier.robustness.question import Question
 from verifier.robustness.rare.climbing import Work
 from verifier.robustness.rare.gradients import Softened, aligned
 from verifier.robustness.rare.proposals import Block, Bump
 
+if TYPE_CHECKING:
+    from verifier.distributions.latent import Image, Latent
+
 _ELITE = 0.15
 _MOST_ROUNDS, _ROUNDS_ON_TARGET = 24, 3
 _MOST_DIRECTIONS = 12
-_HOPELESS = 1e-4  # of eps
+_MOST_STARTS = 32
 _ROUND_SECONDS = 0.05
 
 
@@ -33,7 +35,7 @@ class Learned(NamedTuple):
 
 class Learner:
     def __init__(
-        self, question: Question, latent: Latent, network: Softened, rng: np.random.Generator
+        self, question: Question, latent: "Latent", network: Softened, rng: np.random.Generator
     ) -> None:
         self._question, self._latent, self._network, self._rng = question, latent, network, rng
         self._places = latent.middle, latent.step, slice(latent.size - 1, latent.size)
@@ -61,10 +63,12 @@ class Learner:
                 if row not in found or distance < found[row][0]:
                     found[row] = distance, mean.copy()
             yield self._network.seconds(2 * len(part)) + self._draw_seconds
-        return [
-            Bump.at(row, found[row][1], self._places)
-            for row in sorted(found, key=lambda row: found[row][0])[:4]
-        ]
+        rows = sorted(found, key=lambda row: found[row][0])[:_MOST_STARTS]
+        starts = [Bump.at(row, found[row][1], self._places) for row in rows]
+        if self._latent.middle.stop:
+            return starts
+        # Around a data row, a step and its opposite are two places to learn.
+        return [bump for start in starts for bump in (start, start.mirrored(self._latent.step))]
 
     def at(self, midpoint: Array, gradient: Array) -> Bump:
         """A start around a steep point, with steps that lean along its gradient."""
@@ -73,58 +77,67 @@ class Learner:
         mean[self._latent.step] = 1.5 * aligned(gradient[None, self._question.law.moving], "2")[0]
         return Bump.at(0, mean, self._places)
 
-    def learn(self, bump: Bump, temperature: float) -> Work[Learned | None]:
-        """The best draws are the violating ones once there are enough, and until then the steepest when softened."""
-        question, least, on_target = self._question, int(_ELITE * self._count), 0
-        part, learned = np.full(self._count, bump.part), None
+    def learn(self, bump: Bump, temperature: float, least: float) -> Work[Learned | None]:
+        """Gives up where the mass will be under `least`.
+
+        The best draws are the violating ones once there are enough, and until then the steepest when softened.
+        Whether the law accepts a draw has little to do with that, and is ignored.
+        """
+        question, elite, part = self._question, int(_ELITE * self._count), np.full(self._count, bump.part)
+        masses: list[float] = []
         for turn in range(_MOST_ROUNDS):
             z = bump.draw(self._count, self._rng)
             with np.errstate(all="ignore"):
                 image = self._latent(z, part)
                 logs = image.log_weight - bump.log_gain(z) - np.log(question.law.parts * self._count)
-                ratios = self._ratios(image, 0.0)
-                hits = (ratios > question.k) & np.isfinite(logs)
-                scores = np.where(hits, np.inf, self._ratios(image, temperature) if temperature else ratios)
-                ranked = np.argsort(-np.where(np.isfinite(logs), scores, -1), kind="stable")
-                best = ranked[: min(max(least, hits.sum()), np.isfinite(logs).sum())]
+                ratios, possible = self._ratios(image, 0.0), np.isfinite(logs)
+                hits = (ratios > question.k) & possible
+                settled = hits.sum() >= max(10, elite // 8)
+                softened = self._ratios(image, temperature) if temperature and not settled else ratios
+                ranked = np.argsort(-np.where(hits, np.inf, np.where(possible, softened, -1)), kind="stable")
+                best = ranked[: hits.sum() if settled else min(elite, possible.sum())]
                 if len(best) < 4:
-                    return learned
-                guides = best[: 2 * least]
+                    break
+                guides = best[: 2 * elite]
                 gradients = self._gradients(self._latent(z[guides], part[guides]), temperature)[1]
             yield 1e-3 + self._network.seconds((3 if temperature else 2) * self._count) + self._draw_seconds
-            settled = hits.sum() >= least
-            if (
-                not settled
-                and np.logaddexp.reduce(logs[best]) < np.log(question.eps) + np.log(_HOPELESS)
-                and turn > 3
-            ):
-                break
-            weights = _tempered(logs[best])
-            bump = replace(
-                bump, blocks=tuple(_fitted(b, z[best], weights, gradients, settled) for b in bump.blocks)
+            mass = float(np.exp(np.logaddexp.reduce(logs[best])))
+            # On a plateau the step's direction has no say yet, and a rarer one would only lose mass.
+            flat = not settled and 16 * np.median(ratios[best]) < question.k and self._latent.middle.stop > 0
+            blocks = (
+                Block(block.place, 0 * block.mean)
+                if flat and block.place != self._latent.middle
+                else _fitted(block, z[best], _tempered(logs[best]), gradients, settled)
+                for block in bump.blocks
             )
+            bump = replace(bump, blocks=tuple(blocks))
             if settled:
-                mass = float(np.exp(np.logaddexp.reduce(logs[hits])))
-                # While the mass still grows, the bump is still on its way to the likeliest violations.
-                on_target += learned is None or mass <= 4 * learned.mass
-                learned = Learned(bump, mass)
-                if on_target == _ROUNDS_ON_TARGET:
+                # While the mass still leaps, the bump is on its way to the likeliest violations.
+                masses = [mass] if masses and mass > 8 * max(masses) else [*masses, mass]
+                if len(masses) == _ROUNDS_ON_TARGET:
                     break
-        return learned
+            elif turn >= 2 and not least <= mass <= 2.0**-turn:  # too rare, or getting nowhere
+                break
+        return Learned(bump, float(np.mean(masses))) if masses else None
 
-    def _ratios(self, image: Image, temperature: float) -> Array:
+    def _ratios(self, image: "Image", temperature: float) -> Array:
         before, after = (self._network(end, temperature).outputs for end in image[:2])
         return np.nan_to_num(length(after - before, self._question.norm) / self._lengths(image), posinf=0)
 
-    def _gradients(self, image: Image, temperature: float) -> tuple[Array, Array]:
-        """The ratios, and their gradients in the latent space if the steps kept their lengths."""
+    def _gradients(self, image: "Image", temperature: float) -> tuple[Array, Array]:
+        """The ratios, and their gradients in the latent space."""
+        question, lengths = self._question, self._lengths(image)[:, None]
         before, after = (self._network(end, temperature) for end in image[:2])
         jump = after.outputs - before.outputs
-        weights = aligned(jump, DUAL[self._question.norm]) / self._lengths(image)[:, None]
-        gradients = image.pull(-before.gradient(weights), after.gradient(weights))
-        return (weights * jump).sum(axis=1), np.nan_to_num(gradients, posinf=0, neginf=0)
+        weights = aligned(jump, DUAL[question.norm]) / lengths
+        ratios = (weights * jump).sum(axis=1)
+        # In the max norm the length hardly varies, and its gradient is a spike on a random input.
+        outward = aligned((image.x_prime - image.x) / question.units, DUAL[question.norm]) / question.units
+        longer = (question.norm != "inf") * ratios[:, None] / lengths * outward
+        gradients = image.pull(longer - before.gradient(weights), after.gradient(weights) - longer)
+        return ratios, np.nan_to_num(gradients, posinf=0, neginf=0)
 
-    def _lengths(self, image: Image) -> Array:
+    def _lengths(self, image: "Image") -> Array:
         return length((image.x_prime - image.x) / self._question.units, self._question.norm)
 
 
