@@ -174,23 +174,3 @@ class Backward(_Shrinking):
             return record
         record["tried"] = np.inf
         return self._state.partition.narrowed(record, boxes)
-
-
-class Probing:
-    """At eps = 0 one pair is enough, so this tries the steepest direction where sampling tries a random one."""
-
-    def __init__(self, state: State, seed: int) -> None:
-        self._state, self._rng = state, np.random.default_rng([seed, 2])
-
-    def share(self) -> float:
-        return 4.0 if self._state.cover_failed else 0.5
-
-    def step(self) -> float:
-        state, law = self._state, self._state.question.law
-        count = int(np.clip(0.02 / (state.judge.pair_seconds * len(law.moving)), 1, 1024))
-        part = self._rng.integers(law.parts, size=count)
-        points = law.pinned(part)
-        if points is None:
-            pairs, _ = state.partition.strata.draw(count, self._rng)
-            points, part = (pairs.x / 2 + pairs.x_prime / 2)[pairs.accepted], part[pairs.accepted]
-        return state.witnesses.probe(points, np.full(points.shape, np.inf), part) if len(points) else 1e-3

@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from frontends.errors import InputError
-from verifier.robustness.activities import Backward, Probing, Sampling, Splitting
+from verifier.robustness.activities import Backward, Sampling, Splitting
 from verifier.robustness.cover import Cover
 from verifier.robustness.exact import MOST_INPUTS, Finding
+from verifier.robustness.rare.activities import for_rare_events
 from verifier.robustness.splitting import NO_AXIS, box_of
 from verifier.robustness.state import Activity, State
 from verifier.robustness.whole import confine_to_violations, supports, whole_violations
@@ -44,13 +45,12 @@ def auto(state: State, plan: Plan) -> Iterator[None]:
     state.sampler.allow_sweeps()
     box = state.slopes.box_seconds
     debts: dict[Activity, float] = {
+        **dict.fromkeys(for_rare_events(state, sampling, plan.seed, needs_proof=plan.needs_proof), 0.0),
         Cover(state, sampling): box,
         Splitting(state, sampling): box,
         Backward(state, sampling): 0.05 + box,
         sampling: 0.03,
     }
-    if question.eps == 0:
-        debts[Probing(state, plan.seed)] = 0.0
     yield from interleave(debts)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -11,9 +12,19 @@ from verifier.distributions.law import Cells, PairLaw, Pairs
 from verifier.robustness.splitting import MOST_COORDINATES, NO_AXIS, box_of, box_records
 
 
+class Draws(Protocol):
+    """A way to draw pairs so that one is an accepted violation with probability Z p / mass."""
+
+    @property
+    def mass(self) -> float: ...
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
+        """Pairs, and which of them may count toward a lower bound."""
+
+
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """A way to draw pairs so that one is an accepted violation with probability Z p / mass."""
+    """Draws from cells."""
 
     law: PairLaw
     mass: float
@@ -49,7 +60,7 @@ class Partition:
         self._confines: Interval | None = None
         self.mass = law.total
         """An upper bound on Z p."""
-        self.strata = Strata(law, law.total)
+        self.strata: Draws = Strata(law, law.total)
         self.neglected = 0.0
         """The most mass of violating pairs that any strata so far have left out."""
         self._rival = np.inf
@@ -78,14 +89,15 @@ class Partition:
         self._confines = boxes
         self._set(self.weighed(self.records.copy()))
 
-    def offer(self, strata: Strata | None, neglected: float) -> None:
-        """Strata other than the cells, which hold all violating pairs but for a fixed mass. None for no strata.
+    def offer(self, strata: Draws | None, neglected: float, handicap: float = 1.0) -> None:
+        """Other strata, of a law with Z = 1, that hold all violating pairs but for a fixed mass. None if empty.
 
-        They are drawn from while they are the lighter.
+        They are drawn from while they are lighter than the cells by the handicap.
         """
         self.mass = min(self.mass, float(up(neglected + (strata.mass if strata else 0))))
-        if strata and strata.mass < 0.9 * self.strata.mass:
-            self.strata, self._rival, self.neglected = strata, strata.mass, neglected
+        cells = self.strata.mass if isinstance(self.strata, Strata) else self._rival
+        if strata and handicap * strata.mass < cells:
+            self.strata, self._rival, self.neglected = strata, handicap * strata.mass, neglected
 
     def heaviest(self, count: int, eligible: Array) -> Array:
         """The places of the heaviest eligible cells."""

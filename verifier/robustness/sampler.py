@@ -12,7 +12,7 @@ from verifier.distributions.law import Pairs
 from verifier.results import Probability
 from verifier.robustness.confidence import Tally
 from verifier.robustness.judge import ENCLOSED, Judge
-from verifier.robustness.partition import Strata
+from verifier.robustness.partition import Draws, Strata
 from verifier.robustness.question import Question
 from verifier.robustness.splitting import MOST_COORDINATES, box_of
 from verifier.robustness.sweep import MOST_DRAWS, Boxes, Sweep
@@ -79,7 +79,7 @@ class Sampler:
         if Sweep.applies_to(self._question):
             self._sweep = Sweep(self._question, self._workers)
 
-    def sample(self, strata: Strata, seconds: float) -> float:
+    def sample(self, strata: Draws, seconds: float) -> float:
         """Draw for about this much work, or one round of the sweep if that pays. Returns what it came to."""
         if self._question.graph is not None:
             ahead = min(self._exposure_to_settle * strata.mass * self._pair_seconds, 16 * self.spent)
@@ -87,18 +87,18 @@ class Sampler:
                 self._judge.evaluator.compile(self._workers)
             self._evaluate_rows(strata, self._question.graph.output_size)
         before = self.spent
-        if exposure := self._next_round(strata):
+        if isinstance(strata, Strata) and (exposure := self._next_round(strata)):
             self._sweep_round(strata, exposure)
             return self.spent - before
-        size = self._size
+        size, whole = self._size, isinstance(strata, Strata) and strata.records is None
         count = 2 * max(1, round(min(seconds, self.spent) / (2 * size * self._pair_seconds)))
         for chunk in self._counted(
             self._workers.map(partial(self._chunk, strata, size), self._streams(count))
         ):
             self._tally.add(strata.mass, size, chunk.trusted, chunk.violations + chunk.doubtful)
-            if self._normaliser is not None and strata.records is None:
+            if self._normaliser is not None and whole:
                 self._normaliser.add(strata.mass, size, chunk.accepted, chunk.accepted)
-        if strata.records is not None:
+        if not whole:
             self._sample_normaliser(count, size)
         self._pair_seconds = (self._pair_seconds + (self.spent - before) / (count * size)) / 2
         return self.spent - before
@@ -117,7 +117,7 @@ class Sampler:
             lower, min(max(self._tally.hits / self._tally.exposure / likely, lower), upper), upper
         )
 
-    def seconds_to_settle(self, strata: Strata) -> float:
+    def seconds_to_settle(self, strata: Draws) -> float:
         """A guess at the nominal work that would settle eps with these strata."""
         exposure = self._exposure_to_settle
         return min(exposure * strata.mass * self._pair_seconds, self._sweep_seconds(strata, exposure))
@@ -129,7 +129,7 @@ class Sampler:
         needed = self._tally.exposure_to_settle(self._question.eps * scale)
         return max(needed - self._tally.exposure, needed / 16)
 
-    def _evaluate_rows(self, strata: Strata, outputs: int) -> None:
+    def _evaluate_rows(self, strata: Draws, outputs: int) -> None:
         """Around data, evaluate every row once and for all, when that is likely to cost less than it saves."""
         law = self._question.law
         if self._at_rows is not None or law.pinned(np.zeros(1, dtype=int)) is None:
@@ -143,7 +143,7 @@ class Sampler:
             self._at_rows = np.concatenate(list(found))
             self.spent += law.parts * self._judge.evaluator.row_seconds
 
-    def _sweep_seconds(self, strata: Strata, exposure: float) -> float:
+    def _sweep_seconds(self, strata: Draws, exposure: float) -> float:
         if self._sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
             return np.inf
         return self._sweep.seconds(
@@ -196,7 +196,7 @@ class Sampler:
     def _stream(self, number: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, 0, number])
 
-    def _chunk(self, strata: Strata, size: int, stream: int) -> _Chunk:
+    def _chunk(self, strata: Draws, size: int, stream: int) -> _Chunk:
         return self._judged(*strata.draw(size, self._stream(stream)), size * self._draw_seconds)
 
     def _judged(self, pairs: Pairs, trusted: Array, seconds: float) -> _Chunk:

@@ -1,6 +1,6 @@
 """Which of this package's activities a question gets."""
 
-from verifier.robustness.rare.allowance import Sampling
+from verifier.robustness.activities import Sampling
 from verifier.robustness.rare.enclosing import Enclosing
 from verifier.robustness.rare.probing import Probing
 from verifier.robustness.rare.refuting import Refuting

@@ -1,7 +1,6 @@
 """How much work an activity may spend on a long shot."""
 
-from typing import Protocol
-
+from verifier.robustness.activities import Sampling
 from verifier.robustness.state import State
 
 FEW_INPUTS = 6
@@ -9,12 +8,6 @@ FEW_INPUTS = 6
 
 _LAST_RESORT = 0.5
 _OUT_OF_REACH = 600.0  # nominal seconds of sampling
-
-
-class Sampling(Protocol):
-    @property
-    def remaining(self) -> float:
-        """The nominal seconds that sampling needs in order to settle the question."""
 
 
 class Allowance:

@@ -8,14 +8,14 @@ import heapq
 from dataclasses import dataclass
 
 from verifier.distributions.tails import HalfSpace, Tails
-from verifier.robustness.rare.allowance import FEW_INPUTS, Allowance, Sampling
-from verifier.robustness.rare.half_spaces import HalfSpaceStrata
+from verifier.robustness.activities import LEADING, Sampling
+from verifier.robustness.rare.allowance import FEW_INPUTS, Allowance
+from verifier.robustness.rare.half_spaces import HalfSpaces
 from verifier.robustness.rare.pieces import MOST_PIECES, Piece, Pieces, Steep
-from verifier.robustness.state import State
+from verifier.robustness.state import SLICE_SECONDS, State
 
 _NEGLECTED = 2.0**-10  # of eps
 _SHARE = 0.015
-_STEP_SECONDS = 0.05
 _GRANT_SECONDS = 0.4
 _FEW_ENTRIES = 64
 
@@ -91,23 +91,23 @@ class Enclosing:
         self._pieces = Pieces(question, tails, self._neglected)
         self._tree = Tree(self._pieces)
         small = sum(step.node.size for step in question.graph.steps) <= _FEW_ENTRIES
-        promising = small or question.law.moving.sum() > FEW_INPUTS
-        self._allowance = Allowance(state, sampling, _SHARE, _GRANT_SECONDS if promising else 0.0)
+        many_inputs = question.law.moving.sum() > FEW_INPUTS
+        self._handicap = 1.1 if many_inputs else 8.0  # with few inputs, draws from cells are much the cheaper
+        self._allowance = Allowance(state, sampling, _SHARE, _GRANT_SECONDS if small or many_inputs else 0.0)
 
     def share(self) -> float:
         pieces, hopeless = self._tree.next_pieces, 2 * self._tree.floor > self._state.partition.mass
         ready = pieces and self._pieces.fits_memory and not hopeless
-        return 4.0 if ready and self._allowance.covers(self._pieces.seconds(len(pieces))) else 0.0
+        return LEADING if ready and self._allowance.covers(self._pieces.seconds(len(pieces))) else 0.0
 
     def step(self) -> float:
         seconds = 0.0
-        while not seconds or (seconds < _STEP_SECONDS and self.share()):
+        while not seconds or (seconds < SLICE_SECONDS and self.share()):
             cost = self._pieces.seconds(len(self._tree.next_pieces))
             if not self._tree.grow():
                 self._allowance.charge(cost)
             seconds += cost
-        spaces, state = self._tree.cover(), self._state
-        if spaces is not None:
-            strata = HalfSpaceStrata.of(state.question.law, self._tails, spaces) if spaces else None
-            state.partition.offer(strata, self._neglected)
+        if (spaces := self._tree.cover()) is not None:
+            strata = HalfSpaces(self._tails, spaces) if spaces else None
+            self._state.partition.offer(strata, self._neglected, self._handicap)
         return seconds

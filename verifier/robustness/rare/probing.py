@@ -18,8 +18,7 @@ class Probing:
         self._work = self._run()
 
     def share(self) -> float:
-        # Boxes say little about many inputs, so there a cover is the lesser hope.
-        return 0.5 if self._state.cover_failed or self._state.question.law.moving.sum() > 6 else 0.1
+        return 4.0 if self._state.cover_failed else 0.5
 
     def step(self) -> float:
         seconds = 0.0

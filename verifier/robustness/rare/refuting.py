@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from verifier.robustness.rare.allowance import FEW_INPUTS, Allowance, Sampling
+from verifier.robustness.activities import LEADING, Sampling
+from verifier.robustness.rare.allowance import FEW_INPUTS, Allowance
 from verifier.robustness.rare.climbing import Climber, Slopes, Work
 from verifier.robustness.rare.learning import Learned, Learner
 from verifier.robustness.rare.probing import offer
 from verifier.robustness.rare.proposals import Bump, Proposal
-from verifier.robustness.state import State
+from verifier.robustness.state import SLICE_SECONDS, State
 
 if TYPE_CHECKING:
     from verifier.distributions.latent import Latent
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 _SHARE = 0.03
 _FIRST_GRANT = 0.1  # nominal seconds, to find one violating pair
 _IMPORT_SECONDS = 0.2
-_STEP_SECONDS = 0.05
 _WITHIN_REACH = 30.0
 _MOST_BUMPS = 64
 _MOST_FAILURES = 3
@@ -44,7 +44,7 @@ class Refuting:
     def share(self) -> float:
         if self._work is None:
             return 0.0
-        return 8.0 if self._on_course or self._allowance.covers(self._next_seconds) else 0.0
+        return LEADING if self._on_course or self._allowance.covers(self._next_seconds) else 0.0
 
     def step(self) -> float:
         seconds, state = 0.0, self._state
@@ -54,7 +54,7 @@ class Refuting:
                 break
             self._allowance.charge(0.0 if self._on_course else cost)
             seconds += cost
-            if seconds >= _STEP_SECONDS or not self.share() or state.bets.lower > state.question.eps:
+            if seconds >= SLICE_SECONDS or not self.share() or state.bets.lower > state.question.eps:
                 break
         return seconds
 
