@@ -17,6 +17,7 @@ Work = Generator[float, None, Outcome]
 """A computation in pieces, which yields the nominal cost of each."""
 
 _SCHEDULES = ((24, 3e-2), (64, 1e-4), (128, 1e-8))  # moves, and the last temperature
+_SCATTERS = 8
 _MOVE_SECONDS = 2e-3
 
 
@@ -50,7 +51,8 @@ class Steepest(NamedTuple):
 def steepest_slope(question: Question, seconds: float = 1.0, seed: int = 0) -> Steepest:
     """The steepest slope that about this much nominal work finds in the support, and where.
 
-    Around data rows it is the largest ratio of a row and a point of its ball. k and eps play no part.
+    Around data rows it is the slope at a row, or the ratio of a row and a point of its ball.
+    k and eps play no part.
     """
     rng = np.random.default_rng([seed, 2])
     climber = Climber(question, rng)
@@ -114,7 +116,12 @@ class Climber:
             with np.errstate(all="ignore"):
                 best.keep_steeper(next(path))
             yield 2e-4 + self.network.seconds(2 * len(best.slope)) + self.network.seconds(len(best.slope))
-        return best.steepest(4)
+        best = best.steepest(4)
+        for _ in range(0 if self.pinned else _SCATTERS):
+            with np.errstate(all="ignore"):
+                best = self._scattered(best)
+            yield self.look_seconds / 4
+        return best
 
     def look(self, pairs: Pairs) -> Slopes:
         """The slopes where these pairs lie. Around data rows, at random rows instead."""
@@ -146,6 +153,20 @@ class Climber:
         weights = aligned(jump, DUAL[self._question.norm])
         first, second = np.split(np.nan_to_num(gradient(np.vstack([weights, weights]))), 2)
         return weights, first, second
+
+    def _scattered(self, best: Slopes) -> Slopes:
+        """The steepest near each point, at many distances. Slivers too thin to climb to border on steep regions."""
+        question, support, each = self._question, self._question.law.support, max(1, self.crowd // 16)
+        near = best.take(np.arange(len(best.slope)).repeat(each))
+        distances = 10 ** self._rng.uniform(-3, 0, (len(near.slope), 1)) / np.sqrt(len(self._scales))
+        points = near.point + distances * self._scales * self._rng.standard_normal(near.point.shape)
+        points = points.clip(support.lower, support.upper)
+        steps = aligned(near.gradient, question.norm) * question.step_scales * question.delta / 1024
+        found = self.slopes(points, self._secants(points, steps, 0.0)[0], near.part)
+        best.keep_steeper(
+            found.take(found.slope.reshape(-1, each).argmax(axis=1) + each * np.arange(len(best.slope)))
+        )
+        return best.steepest(len(best.slope))
 
     def _anywhere(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
         """Ascends the slope of a short secant: its gradient is the difference of those at its ends."""

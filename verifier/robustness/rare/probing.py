@@ -4,10 +4,13 @@ from itertools import count
 
 import numpy as np
 
+from verifier.robustness.rare.allowance import FEW_INPUTS
 from verifier.robustness.rare.climbing import Climber, Slopes, Work
 from verifier.robustness.state import State
 
 _STEP_SECONDS = 0.02
+_EARLY_SECONDS = 2.0
+_FIRST_STEP_SECONDS = 0.15  # with many inputs: a few climbs cost less than loading the compiler for a cover
 
 
 class Probing:
@@ -16,14 +19,20 @@ class Probing:
     def __init__(self, state: State, seed: int) -> None:
         self._state, self._rng = state, np.random.default_rng([seed, 2])
         self._work = self._run()
+        self._many_inputs = state.question.law.moving.sum() > FEW_INPUTS
+        self._spent = 0.0
 
     def share(self) -> float:
-        return 4.0 if self._state.cover_failed else 0.5
+        # Boxes say little about many inputs, so there a cover is at first the lesser hope.
+        early = self._many_inputs and self._spent < _EARLY_SECONDS
+        return 4.0 if early or self._state.cover_failed else 0.5
 
     def step(self) -> float:
-        seconds = 0.0
-        while seconds < _STEP_SECONDS and not (seconds and self._state.witnesses.proves):
+        limit = _FIRST_STEP_SECONDS if self._many_inputs and not self._spent else _STEP_SECONDS
+        seconds = next(self._work)
+        while seconds < limit and not self._state.witnesses.proves:
             seconds += next(self._work)
+        self._spent += seconds
         return seconds
 
     def _run(self) -> Work[None]:
