@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from domains.rounding import Array
+from domains.interval import Interval
 from frontends.ir import Affine, Graph, Hinge, Maximum, Scale, Smooth
 from frontends.ir.linear import scattered
+from frontends.ir.smooth import FUNCTIONS
 from verifier.robustness.forward import Twin
 from verifier.robustness.intervals import slope_range
 from verifier.robustness.rare.gradients import Pull, swept_back
+
+_CURVED = 32.0  # beyond it every smooth activation is all but straight
 
 
 def most_to_blame(
@@ -45,13 +48,18 @@ def most_to_blame(
         if not isinstance(node, Hinge | Smooth) or number + 1 not in gains:
             continue
         slopes = slope_range(node, box)
-        levels: Array = np.broadcast_to(
-            node.knot if isinstance(node, Hinge) else box.centred()[0], box.lower.shape
-        )
         blame = np.nan_to_num((slopes.upper - slopes.lower) * difference.bounds.magnitude * gains[number + 1])
-        blame *= (box.lower < levels) & (levels < box.upper)
         # Of equals the earliest is best, since a cut there is a true hyperplane.
         for row in np.flatnonzero(blame.max(axis=1) > 1.01 * worst):
             entry = int(blame[row].argmax())
-            worst[row], cuts[row] = blame[row, entry], (number, entry, float(levels[row, entry]))
+            level = float(node.knot[entry]) if isinstance(node, Hinge) else _halfway(node, box[row, entry])
+            if box.lower[row, entry] < level < box.upper[row, entry]:
+                worst[row], cuts[row] = blame[row, entry], (number, entry, level)
     return cuts
+
+
+def _halfway(node: Smooth, side: Interval) -> float:
+    """Where the slope is about halfway through its range."""
+    places = np.linspace(*np.clip([side.lower, side.upper], -_CURVED, _CURVED), 65)
+    slopes = FUNCTIONS[node.function].slope(places)
+    return float(places[1 + np.abs(slopes[1:-1] - (slopes.min() + slopes.max()) / 2).argmin()])

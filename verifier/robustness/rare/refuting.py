@@ -12,6 +12,7 @@ from verifier.robustness.rare.climbing import Climber, Slopes, Work
 from verifier.robustness.rare.learning import Learned, Learner
 from verifier.robustness.rare.probing import offer
 from verifier.robustness.rare.proposals import Bump, Proposal
+from verifier.robustness.rare.weighing import draw_seconds, weighed_draws
 from verifier.robustness.state import SLICE_SECONDS, State
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ _IMPORT_SECONDS = 0.2
 _WITHIN_REACH = 30.0
 _MOST_BUMPS = 64
 _MOST_FAILURES = 3
-_LATENT_SECONDS = 3e-7  # to draw, map and weigh one latent number
 
 _TEMPERATURES = (0.05, None, 1.0, None, 0.3)
 """Of the network that guides each attempt in turn. None is an attempt from the top of a climb."""
@@ -115,28 +115,14 @@ class Refuting:
         bumps += [bump.mirrored(latent.step) for bump in bumps if mirror]
         shares = np.sqrt(np.resize([mass for _, mass in self._found], len(bumps)))
         proposal = Proposal(bumps, shares, state.question.law.parts)
-        each = state.judge.pair_seconds + _LATENT_SECONDS * latent.size
+        each = state.judge.pair_seconds + draw_seconds(latent)
         state.bets.next_round()
         while True:
-            seconds = weigh(state, latent, proposal, int(np.clip(0.03 / each, 128, 2048)), self._rng)
+            draws = int(np.clip(0.03 / each, 128, 2048))
+            logs, seconds = weighed_draws(state.judge, latent, proposal, draws, self._rng)
+            state.bets.add(logs)
             needed = state.bets.draws_to_pass(eps) * each
             self._on_course = needed < min(self._sampling.remaining, _WITHIN_REACH)
             yield seconds
             if not self._on_course:
                 return
-
-
-def weigh(state: State, latent: "Latent", proposal: Proposal, draws: int, rng: np.random.Generator) -> float:
-    """Adds fresh draws to the bets, and returns the nominal cost. Only a certain violation keeps its weight."""
-    z, part = proposal.draw(draws, rng)
-    with np.errstate(all="ignore"):
-        image = latent(z, part)
-        finite = np.isfinite(image.x).all(axis=1) & np.isfinite(image.x_prime).all(axis=1)
-        usable = np.flatnonzero(image.accepted & np.isfinite(image.log_weight) & finite)
-        rulings = state.judge(image.x[usable], image.x_prime[usable])
-        hits = usable[rulings.violates & rulings.certain]
-        logs = np.full(draws, -np.inf)
-        logs[hits] = image.log_weight[hits] + proposal.log_weight(z[hits], part[hits])
-        logs[hits] += np.log(latent.recount(part[hits], rng))
-    state.bets.add(logs)
-    return 2e-3 + rulings.seconds + _LATENT_SECONDS * z.size
