@@ -39,13 +39,17 @@ def auto(state: State, plan: Plan) -> Iterator[None]:
     if not state.witnesses.found and state.slopes.quickly(question.law.support, _QUICK_SECONDS) <= question.k:
         state.partition.clear()
     yield
+    rare = for_rare_events(state, sampling, plan.seed, needs_proof=plan.needs_proof)
+    for activity in (activity for activity in rare if activity.share()):  # these need no compiler
+        activity.step()
+        yield
     while sampling.remaining + state.sampler.spent < _SAMPLING_ALONE:
         sampling.step()
         yield
     state.sampler.allow_sweeps()
     box = state.slopes.box_seconds
     debts: dict[Activity, float] = {
-        **dict.fromkeys(for_rare_events(state, sampling, plan.seed, needs_proof=plan.needs_proof), 0.0),
+        **dict.fromkeys(rare, 0.0),
         Cover(state, sampling): box,
         Splitting(state, sampling): box,
         Backward(state, sampling): 0.05 + box,

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from domains.interval import Interval
-from frontends.ir import Affine, Graph, Hinge, Maximum, Scale, Smooth
-from frontends.ir.linear import scattered
+from domains.rounding import Array
+from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Scale, Smooth
 from frontends.ir.smooth import FUNCTIONS
 from verifier.robustness.forward import Twin
 from verifier.robustness.intervals import slope_range
@@ -22,25 +22,7 @@ def most_to_blame(
 
     `arguments` has the argument of each step that is not affine. None where every activation is linear.
     """
-    sizes = [graph.input_size, *(step.node.size for step in graph.steps)]
-
-    def pull(number: int) -> Pull:
-        node, inputs = graph.steps[number].node, [sizes[source] for source in graph.steps[number].sources]
-        if isinstance(node, Affine):
-            return lambda gain: [
-                op.absolute.transposed(gain, n) for op, n in zip(node.operators, inputs, strict=True)
-            ]
-        if isinstance(node, Maximum):
-            return lambda gain: [
-                scattered(gain[:, :, None].repeat(node.groups.shape[1], 2), node.groups, inputs[0])
-            ]
-        if isinstance(node, Hinge | Smooth):
-            return lambda gain: [gain * slope_range(node, arguments[number].value.bounds).magnitude]
-        return lambda gain: [np.abs(node(gain)) if isinstance(node, Scale) else gain]
-
-    gains = swept_back(
-        graph, [pull(number) for number in range(len(graph.steps))], np.ones((batch, sizes[-1]))
-    )
+    gains = _gains(graph, arguments, batch)
     cuts: list[tuple[int, int, float] | None] = [None] * batch
     worst = np.zeros(batch)
     for number, (value, difference) in arguments.items():
@@ -58,8 +40,40 @@ def most_to_blame(
     return cuts
 
 
+def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int, Array]:
+    """About the most that each value can move the outputs, by the sizes of the weights and slopes.
+
+    A second sweep keeps the weights' signs and gives each open slope a random size. It finds the values whose
+    terms cancel, which move nothing.
+    """
+    sizes, rng = [graph.input_size, *(step.node.size for step in graph.steps)], np.random.default_rng(0)
+
+    def pull(number: int, signed: bool) -> Pull:
+        node, inputs = graph.steps[number].node, [sizes[source] for source in graph.steps[number].sources]
+        if isinstance(node, Affine):
+            operators = [op if signed else op.absolute for op in node.operators]
+            return lambda gain: [op.transposed(gain, n) for op, n in zip(operators, inputs, strict=True)]
+        factor = rng.uniform(0.5, 1, inputs[0]) if signed else np.ones(inputs[0])
+        if isinstance(node, Maximum):
+            return lambda gain: [Gather.of(node.groups).transposed(gain, inputs[0]) * factor]
+        if isinstance(node, Scale):
+            factor = node.factor
+        elif isinstance(node, Hinge | Smooth):
+            slopes = slope_range(node, arguments[number].value.bounds)
+            factor = np.where(slopes.lower == slopes.upper, slopes.lower, slopes.magnitude * factor)
+        return lambda gain: [gain * (factor if signed else np.abs(factor))]
+
+    outputs = rng.uniform(0.9, 1, (batch, sizes[-1]))
+    most, net = (
+        swept_back(graph, [pull(n, signed) for n in range(len(graph.steps))], outputs)
+        for signed in (False, True)
+    )
+    return {number: gain * (np.abs(net[number]) > 1e-12 * gain) for number, gain in most.items()}
+
+
 def _halfway(node: Smooth, side: Interval) -> float:
     """Where the slope is about halfway through its range."""
-    places = np.linspace(*np.clip([side.lower, side.upper], -_CURVED, _CURVED), 65)
+    first, last = np.clip([side.lower, side.upper], -_CURVED, _CURVED)
+    places = np.linspace(first, last, 65)
     slopes = FUNCTIONS[node.function].slope(places)
     return float(places[1 + np.abs(slopes[1:-1] - (slopes.min() + slopes.max()) / 2).argmin()])

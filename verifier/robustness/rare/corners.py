@@ -35,7 +35,9 @@ def _farthest(normals: Array, offsets: Array) -> Array:
     rows = np.column_stack([normals, offsets])
     sizes = length(rows, "2") + TINY
     weights: Array = _nonnegative_fit((rows / sizes[:, None]).T) / sizes
-    return weights
+    return weights / (
+        weights.max() or 1.0
+    )  # so that a row that stands alone keeps its normal to the last bit
 
 
 def _nonnegative_fit(columns: Array) -> Array:

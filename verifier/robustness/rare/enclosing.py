@@ -64,7 +64,7 @@ class Tree:
         for branch in reversed(self._branches):
             below = float("inf") if branch.children is None else sum(weights[c] for c in branch.children)
             weights[branch] = min(_mass(branch.steep), below)
-        if weights[self._branches[0]] >= 1:
+        if weights[self._branches[0]] == float("inf"):
             return None
         spaces, waiting = [], self._branches[:1]
         while waiting:
@@ -74,7 +74,9 @@ class Tree:
             else:
                 assert branch.steep.space is not None
                 spaces.append(branch.steep.space)
-        return spaces
+        # Of those with one normal, the one with the least offset holds the others.
+        spaces.sort(key=lambda space: -float(space.offset))
+        return list({(space.normal + 0.0).tobytes(): space for space in spaces}.values())
 
 
 def _mass(steep: Steep) -> float:

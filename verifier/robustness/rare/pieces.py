@@ -15,12 +15,13 @@ from domains.interval import Interval
 from domains.norms import gain_above
 from domains.rounding import TINY, Array, down, gamma, padded
 from domains.zonotope import Zonotope
-from frontends.ir import Affine, Dense, Graph, Scale, Step
+from frontends.ir import Affine, Graph, Scale
 from verifier.distributions.tails import HalfSpace, Tails
 from verifier.robustness.forward import Twin, forward
 from verifier.robustness.question import Question
 from verifier.robustness.rare.blame import most_to_blame
 from verifier.robustness.rare.corners import around_corner
+from verifier.robustness.rare.twins import without_twins
 
 MOST_PIECES = 4096
 
@@ -60,7 +61,7 @@ class Pieces:
     """Assesses up to MOST_PIECES pieces."""
 
     def __init__(self, question: Question, tails: Tails, neglected: float) -> None:
-        graph = question.rectified or question.graph
+        graph = question.graph if question.rectified is None else without_twins(question.rectified)
         assert graph is not None
         self._question, self._tails, self._inputs = question, tails, graph.input_size
         self._stem, self._graph = _cut_at_first_bend(graph)
@@ -114,7 +115,7 @@ class Pieces:
                 gone |= (value.bounds.lower > value.bounds.upper).any(axis=1)
             cuts = most_to_blame(self._graph, arguments, len(pieces))
             found = [
-                Steep(self._enclosed(pieces[row], forms, row), self._halves(pieces[row], cuts[row]))
+                Steep(self._enclosed(pieces[row], forms, row), _halves(pieces[row], cuts[row]))
                 for row in np.flatnonzero(~gone).tolist()
             ]
         return [steep for steep in found if steep.space is None or not steep.space.mass <= self._share]
@@ -152,32 +153,9 @@ class Pieces:
             offsets[i] = down(level - rest.upper if sign > 0 else rest.lower - level)
         return around_corner(self._tails, normals, offsets, self._radius)
 
-    def _halves(self, piece: Piece, cut: tuple[int, int, float] | None) -> tuple[Piece, ...]:
-        if cut is None:
-            return ()
-        step, entry, level = cut
-        copies = self._copies(step, entry)
-        return tuple(
-            (*piece, *(Limit(step, other, flip * level, flip * sign) for other, flip in copies))
-            for sign in (1, -1)
-        )
 
-    def _copies(self, step: int, entry: int) -> list[tuple[int, int]]:
-        """The entries of an argument that are exactly this one or its negative, with the sign.
-
-        They are cut together, as bounds alone would let relu(t) and relu(-t) both be on.
-        """
-        source = self._graph.steps[step].sources[0]
-        before = self._graph.steps[source - 1 : source] if source else self._stem.steps[-1:]
-        match before:
-            case (Step(Affine((Dense(weights, 1),), bias)),):
-                rows = np.column_stack([weights, bias])
-                return [
-                    (int(i), flip)
-                    for flip in (1, -1)
-                    for i in np.flatnonzero((rows == flip * rows[entry]).all(axis=1))
-                ]
-        return [(entry, 1)]
+def _halves(piece: Piece, cut: tuple[int, int, float] | None) -> tuple[Piece, ...]:
+    return () if cut is None else tuple((*piece, Limit(*cut, sign)) for sign in (1, -1))
 
 
 def _cut_at_first_bend(graph: Graph) -> tuple[Graph, Graph]:

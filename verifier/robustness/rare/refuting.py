@@ -38,6 +38,7 @@ class Refuting:
         self._allowance = Allowance(state, sampling, _SHARE, _FIRST_GRANT if self._many_inputs else 0.0)
         self._work: Iterator[float] | None = self._run()
         self._found: list[Learned] = []
+        self._reached = 0.0
         self._on_course = False
         self._next_seconds = 0.01 + 16 * state.judge.pair_seconds
 
@@ -72,22 +73,16 @@ class Refuting:
             starts, temperature = yield from self._starts(learner, climber, turn)
             failures = 0
             for start in starts:
-                before = self._mass
+                before = self._reached
                 least = max(state.question.eps / 1024, before / 64)
                 learned = yield from learner.learn(start, temperature, least)
                 if learned is not None and learned.mass >= least:
                     self._found = sorted([*self._found, learned], key=lambda each: -each.mass)[:_MOST_BUMPS]
-                    yield from self._bet(latent, mirror=not climber.pinned)
-                # An attempt has paid if it brings the mass a good way nearer to eps.
-                if 32 * (self._mass - before) >= state.question.eps >= before / 4:
+                    self._reached = max(before, (yield from self._bet(latent, mirror=not climber.pinned)))
+                if 16 * (self._reached - before) >= state.question.eps >= before:  # a good way nearer to eps
                     self._allowance.grant += attempt_seconds
                 elif (failures := failures + 1) == _MOST_FAILURES:
                     break
-
-    @property
-    def _mass(self) -> float:
-        """Bumps that reach the same pairs count twice, so this is a hopeful guess."""
-        return sum(learned.mass for learned in self._found)
 
     def _starts(self, learner: Learner, climber: Climber, turn: int) -> Work[tuple[list[Bump], float]]:
         """Where to start learning, and at what temperature."""
@@ -106,11 +101,14 @@ class Refuting:
             yield offer(state, seen)
         return seen.take(seen.slope > state.question.k)
 
-    def _bet(self, latent: "Latent", *, mirror: bool) -> Work[None]:
-        """Where x and x' can swap, each bump has a mirror image with the opposite steps."""
+    def _bet(self, latent: "Latent", *, mirror: bool) -> Work[float]:
+        """Draws while that is on course, and returns a guess at the mass that the bumps reach.
+
+        Where x and x' can swap, each bump has a `mirror` image with the opposite steps.
+        """
         state, eps = self._state, self._state.question.eps
-        if 8 * self._mass < eps:
-            return
+        if 8 * (hoped := sum(learned.mass for learned in self._found)) < eps:
+            return hoped
         bumps = [bump for bump, _ in self._found]
         bumps += [bump.mirrored(latent.step) for bump in bumps if mirror]
         shares = np.sqrt(np.resize([mass for _, mass in self._found], len(bumps)))
@@ -125,4 +123,4 @@ class Refuting:
             self._on_course = needed < min(self._sampling.remaining, _WITHIN_REACH)
             yield seconds
             if not self._on_course:
-                return
+                return state.bets.mean

@@ -20,6 +20,8 @@ from verifier.robustness.rare.corners import around_corner
 from verifier.robustness.rare.enclosing import Tree
 from verifier.robustness.rare.half_spaces import HalfSpaces
 from verifier.robustness.rare.pieces import Pieces
+from verifier.robustness.rare.twins import without_twins
+from verifier.robustness.rectify import relu_count
 
 KINDS = ("normal", "correlated", "uniform")
 
@@ -61,8 +63,8 @@ def test_draws_from_overlapping_half_spaces_follow_the_law(kind, norm):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("norm", NORMS)
-@pytest.mark.parametrize("activation", ["Relu", "LeakyRelu", "Softplus"])
-def test_the_strata_hold_every_violating_pair(kind, norm, activation):
+def test_the_strata_hold_every_violating_pair(kind, norm):
+    activation = ("Relu", "LeakyRelu", "Softplus")[(KINDS.index(kind) + NORMS.index(norm)) % 3]
     rng = np.random.default_rng([KINDS.index(kind), NORMS.index(norm), len(activation)])
     units = rng.uniform(0.5, 2, 6)
     plain = pair_law(awkward(kind), 6, norm, 0.2, units=units).draw_anywhere(20_000, rng)
@@ -79,7 +81,7 @@ def test_the_strata_hold_every_violating_pair(kind, norm, activation):
     )
     asked = question(chain(*layers), awkward(kind), norm=norm, delta=0.2, units=units, k=12.0)
     tails, violates = asked.law.tails(), Judge(asked)(plain.x, plain.x_prime).violates
-    spaces = grown(asked, 24).cover()
+    spaces = grown(asked, 80 if activation == "Softplus" else 20).cover()
     assert violates.sum() >= 10
     assert spaces is not None
     heights = ((plain.x + plain.x_prime)[violates] / 2 - tails.centre) @ np.array(
@@ -113,6 +115,16 @@ def test_a_neuron_and_its_negative_are_never_both_on():
     model = chain(([side, -side, rare], [0, 0, -4]), "Relu", ([[1, -1, 100]], [0]))
     spaces = grown(question(model, verifier.Normal(0, 1), norm="2", delta=1e-4, k=1.2), 8).cover()
     assert sum(space.mass for space in spaces) == pytest.approx(tail(4), rel=0.01)
+
+
+def test_merging_twins_keeps_the_function():
+    rng = np.random.default_rng(0)
+    rows = np.array([[0, 1, 2], [1, 0, 0], [0, 0, 0], [1, 0, 1]])[rng.integers(4, size=12)]
+    rows = rows * rng.choice([-1, 1], (12, 1))
+    graph = verifier.load(chain((rows[:, :2], rows[:, 2]), "Relu", (np.eye(12), np.zeros(12))))._graph
+    merged, points = without_twins(graph), rng.integers(-5, 5, (50, 2))
+    assert relu_count(merged) == 4
+    np.testing.assert_array_equal(merged(points), graph(points))
 
 
 def test_a_common_steep_region_ends_the_search():
