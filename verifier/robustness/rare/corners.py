@@ -6,6 +6,8 @@ from domains.norms import length
 from domains.rounding import TINY, Array, down, gamma, padded
 from verifier.distributions.tails import HalfSpace, Tails
 
+_HUGE = 1e150  # a row that has overflowed, or nearly, is left out, which only adds points
+
 
 def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -> HalfSpace | None:
     """Holds each pair whose segment meets {y: normals (y - centre) >= offsets, |y - centre| <= radius}.
@@ -13,11 +15,12 @@ def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -
     Any combination of the rows with weights of 0 or more holds the polyhedron, so nothing rests on the weights
     being the best. None if the polyhedron is not rare.
     """
-    usable = np.isfinite(normals).all(axis=1) & np.isfinite(offsets)
+    white = tails.whitened(normals)
+    usable = (np.abs(white) < _HUGE).all(axis=1) & (np.abs(offsets) < _HUGE)
     normals, offsets = normals[usable], offsets[usable]
     if not (offsets > 0).any():
         return None
-    weights = _farthest(tails.whitened(normals), offsets)
+    weights = _farthest(white[usable], offsets)
     error = gamma(len(weights)) * padded(
         weights @ (np.abs(normals) @ radius + np.abs(offsets)), len(radius) + len(weights)
     )
