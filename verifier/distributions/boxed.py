@@ -78,7 +78,7 @@ class BoxedLaw(PairLaw):
         shape = count, self.closeness.size
         pairs, step = (
             Pairs(np.empty(shape), np.empty(shape), np.empty(count, bool)),
-            max(_CACHED // shape[1], 32),
+            max(_CACHED // shape[1], 64),
         )
         for start in range(0, count, step):
             block = slice(start, min(start + step, count))

@@ -18,6 +18,8 @@ from verifier.distributions.parameters import blocks
 if TYPE_CHECKING:
     from verifier.distributions.latent import Latent
 
+_MOST_KEPT = 1 << 21
+
 
 class DataLaw(BoxedLaw):
     """Each row is a part, and its cells are boxes of x'.
@@ -73,9 +75,16 @@ class DataLaw(BoxedLaw):
         x = self.pinned(cells.part)
         for block in blocks(*x.shape):
             box = cells.box[block].meet(self._bounds)
-            steps, fits = self._steps_in(x[block], box, cells.part[block], rng)
-            x_prime[block] = (x[block] + self.scaled(steps)).clip(box.lower, box.upper)
-            accepted[block] = fits & self._possible(x[block], box)
+            if self.norm == "inf":
+                box = box.meet(self._cube(x[block]))
+                x_prime[block] = np.minimum(_uniform_in(box, rng), box.upper)
+                accepted[block] = np.where(self.moving, box.lower < box.upper, box.lower <= box.upper).all(
+                    axis=1
+                )
+            else:
+                steps, fits = self._steps_in(x[block], box, cells.part[block], rng)
+                x_prime[block] = (x[block] + self.scaled(steps)).clip(box.lower, box.upper)
+                accepted[block] = fits & self._possible(x[block], box)
         return Pairs(x, x_prime, accepted, cells.part)
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
@@ -83,13 +92,26 @@ class DataLaw(BoxedLaw):
         x = self.pinned(part)
         x_prime = np.empty_like(x)
         for block in blocks(*x.shape):
-            if self.norm == "inf":  # the ball, cut to the bounds, is a box
-                room = Interval(x[block] - self.reach, x[block] + self.reach).meet(self._bounds)
-                np.minimum(_uniform_in(room, rng), room.upper, out=x_prime[block])
+            if self.norm == "inf":
+                lower, width = self._room(part[block]) if self._rooms is None else self._rooms[:, part[block]]
+                width *= rng.random(width.shape)
+                np.add(lower, width, out=x_prime[block])
             else:
                 steps = self.scaled(self._steps(x[block], part[block], rng))
                 x_prime[block] = (x[block] + steps).clip(self._bounds.lower, self._bounds.upper)
         return Pairs(x, x_prime, np.ones(count, bool), part)
+
+    def _cube(self, x: Array) -> Interval:
+        return Interval(x - self.reach, x + self.reach)
+
+    def _room(self, part: Array) -> Array:
+        """The corner and the sides of each row's cube, cut to the bounds. No point of it rounds past them."""
+        box = self._cube(self.pinned(part)).meet(self._bounds)
+        return np.array([box.lower, (box.upper - box.lower) * (1 - 4 * UNIT)])
+
+    @cached_property
+    def _rooms(self) -> Array | None:
+        return self._room(np.arange(self.parts)) if self._rows.size <= _MOST_KEPT else None
 
     def admits(self, x: Array, x_prime: Array) -> Array:
         order, prints = self._index
@@ -144,12 +166,10 @@ class DataLaw(BoxedLaw):
         return ratio
 
     def _steps(self, x: Array, part: Array, rng: np.random.Generator) -> Array:
-        """A unit step from each row, anywhere in its ball."""
-        if self.norm != "inf" and not self._cut:
+        """A unit step from each row, anywhere in its ball of the 1-norm or 2-norm."""
+        if not self._cut:
             return uniform_in_ball(len(x), int(self.moving.sum()), self.norm, rng)
         room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
-        if self.norm == "inf":
-            return _uniform_in(room, rng)
         rows, first = np.unique(part, return_index=True)
         new = first[np.isnan(self._tilts[rows])]
         self._tilts[part[new]] = tilts_for(-room.lower[new], room.upper[new], self.norm)
@@ -163,8 +183,6 @@ class DataLaw(BoxedLaw):
             return self._steps(x, part, rng), np.ones(len(x), bool)
         sides = self._sides(x, box)[1]
         steps = _uniform_in(sides, rng)
-        if self.norm == "inf":
-            return steps, np.ones(len(x), bool)
         large = self._log_ratio((sides.upper - sides.lower) / 2) > 0
         steps[large] = self._steps(x[large], part[large], rng)
         return steps, sides.contains(steps).all(axis=1) & (length(steps, self.norm) <= 1)

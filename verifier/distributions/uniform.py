@@ -132,12 +132,24 @@ class CubeLaw(_UniformLaw):
         return self.pairs_about(middle, 2 * half, possible)
 
     def _draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
-        chance = rng.uniform(-1, 1, (self.closeness.size, count)).T
-        longest = 2 * self.half_step
-        fill = np.divide(longest, self._width, out=np.zeros_like(longest), where=self.moving)
-        # Inverts the distribution function of |d|, whose density is proportional to width - |d|.
+        """x plus a uniform step. Where that leaves the box, the input is drawn again by inversion."""
+        low, high = self.support.lower, self.support.upper
+        shape = (count, self.closeness.size)
+        x, x_prime = (rng.random(shape) if shape[1] > 32 else rng.random(shape[::-1]).T for _ in range(2))
+        x *= self._width * (1 - 4 * UNIT)  # so that no sum rounds past the end
+        x += low
+        x_prime -= 0.5
+        x_prime *= 4 * self.half_step
+        x_prime += x
+        outside = (x_prime < low) | (x_prime > high)
+        at = np.unravel_index(np.flatnonzero(outside), shape)
+        width, longest, chance = self._width[at[1]], 2 * self.half_step[at[1]], rng.uniform(-1, 1, len(at[1]))
+        # The distribution function of |d|, whose density is proportional to width - |d|.
+        fill = longest / width
         step = chance * (longest * (2 - fill)) / (1 + np.sqrt(1 - np.abs(chance) * (fill * (2 - fill))))
-        return self._placed(step, rng)
+        middle = low[at[1]] + width / 2 + (width - np.abs(step)) * (rng.random(len(step)) - 0.5)
+        x[at], x_prime[at] = ((middle + sign * step / 2).clip(low[at[1]], high[at[1]]) for sign in (-1, 1))
+        return Pairs(x, x_prime, np.ones(count, bool))
 
 
 def _mean_height(below: Array, length: Array, above: Array, top: Array) -> Array:

@@ -42,7 +42,8 @@ class Sampling:
 
     def step(self) -> float:
         state = self._state
-        return state.sampler.sample(state.partition.strata, min(self.remaining, SLICE_SECONDS))
+        seconds = min(self.remaining, np.clip(state.sampler.spent / 4, SLICE_SECONDS, 5 * SLICE_SECONDS))
+        return state.sampler.sample(state.partition.strata, seconds)
 
 
 class _Shrinking:

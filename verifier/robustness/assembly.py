@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _MOST_ENTRIES = 1 << 20  # a thread's memory is 128 bytes for each
 _MOST_PLACES = 1 << 25
+LARGE_MATRIX = 1 << 14  # past this many weights, BLAS is the faster
 
 
 def assembled_steps(graph: Graph) -> int:
@@ -47,7 +48,13 @@ def assembled_steps(graph: Graph) -> int:
         step.sources == (i,) and not isinstance(step.node, Affine)
         for i, step in enumerate(steps[count:], count)
     )
-    return count if small and chain else 0
+    return count if small and chain and not is_mostly_large_matrices(graph) else 0
+
+
+def is_mostly_large_matrices(graph: Graph) -> bool:
+    operators = (op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators)
+    large = (op for op in operators if isinstance(op, Dense) and op.weights.size > LARGE_MATRIX)
+    return 2 * sum(op.size * op.fan_in for op in large) > graph.operations
 
 
 def assembled(graph: Graph) -> Callable[[Array], Array]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from math import isfinite
+from typing import get_args
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from frontends.ir import Graph
-from verifier.robustness.assembly import assembled, assembled_steps
+from frontends.ir import Affine, Dense, Graph, Node
+from verifier.robustness.assembly import LARGE_MATRIX, assembled, assembled_steps, is_mostly_large_matrices
 from verifier.robustness.rounding_errors import error_on
 from verifier.robustness.workers import Workers
 
 _CACHED = 1 << 15  # numbers in one value: a few such fit in a core's cache
-_FEWEST_ROWS = 64  # with fewer, a product of matrices waits on its weights
-_MOST_NUMBERS = 1 << 18
+_FEWEST_ROWS = 256  # with fewer, a product of matrices waits on its weights
+_MOST_NUMBERS = 1 << 19
 
 
 class Evaluator:
@@ -23,7 +25,11 @@ class Evaluator:
     def __init__(self, graph: Graph, support: Interval) -> None:
         self._graph = graph
         self._magnitude = np.where(np.isfinite(support.magnitude), support.magnitude, 0.0)
-        self._rows = max(_CACHED // graph.width, min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width))
+        self.least_rows = (
+            min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width) if is_mostly_large_matrices(graph) else 16
+        )
+        """With fewer rows at a time, each costs more."""
+        self._rows = max(_CACHED // graph.width, self.least_rows)
         self._error = lru_cache(maxsize=None)(self._error_within)
         self._compiled: Callable[[Array], Array] | None = None
         self._entries = sum(step.node.size for step in graph.steps)
@@ -39,7 +45,8 @@ class Evaluator:
         if self._compiled is not None:
             return self._compiled(rows)
         blocks = np.array_split(rows, -(-len(rows) // self._rows))
-        return np.concatenate([self._graph(block) for block in blocks])
+        with np.errstate(all="ignore"):
+            return np.concatenate([self._graph.interpret(block, _RULES) for block in blocks])
 
     def error(self, *batches: Array) -> Array:
         """How far each output may be from the truth, for any of these finite rows."""
@@ -49,10 +56,30 @@ class Evaluator:
 
     def _beyond(self, rows: Array) -> float:
         """A size that holds the entries that the support does not, or 0 if there are none."""
-        largest = float(max(rows.max(), -rows.min()))
+        largest = float(np.maximum(rows.max(), -rows.min()))
+        if not isfinite(largest):
+            raise RuntimeError("a pair that is not finite cannot be judged")
         return 0.0 if largest <= self._magnitude.min() or (np.abs(rows) <= self._magnitude).all() else largest
 
     def _error_within(self, size: float) -> Array:
         """For inputs that are no larger than a bounded side of the support allows, or than `size`."""
         reach = np.maximum(self._magnitude, size)
         return error_on(self._graph, Interval(-reach, reach))
+
+
+def _affine(node: Affine, *sources: Array) -> Array:
+    """A large matrix skips the entries that are 0 in every row, as those of many ReLUs are."""
+    operator, source = node.operators[0], sources[0]
+    large = isinstance(operator, Dense) and operator.blocks == 1 and operator.weights.size > LARGE_MATRIX
+    if large and len(sources) == 1 and len(source) >= _FEWEST_ROWS / 2 and not source[0].all():
+        live = np.flatnonzero(source.any(axis=0))
+        if len(live) < 0.75 * source.shape[1]:
+            total: Array = source.take(live, axis=1) @ operator.weights.take(live, axis=1).T
+            total += node.bias
+            return total
+    return node(*sources)
+
+
+_RULES: dict[type, Callable[..., Array]] = {kind: kind.__call__ for kind in get_args(Node)} | {
+    Affine: _affine
+}

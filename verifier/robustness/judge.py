@@ -30,6 +30,7 @@ class Judge:
 
     def __init__(self, question: Question) -> None:
         self._question = question
+        self._has_units = bool((question.units != 1).any())
         graph = question.graph
         if graph is None:
             self._by_runtime = RuntimeJudge(question, self._first_look)
@@ -47,12 +48,18 @@ class Judge:
             none = np.zeros(0, dtype=bool)
             return Rulings(none, none, none, np.zeros(0), 0.0)
         with np.errstate(all="ignore"):
-            graph = self._question.graph
-            return self._by_runtime(x, x_prime) if graph is None else self._by_graph(graph, x, x_prime, y)
+            if (graph := self._question.graph) is not None:
+                return self._by_graph(graph, x, x_prime, y)
+            if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
+                raise RuntimeError("a pair that is not finite cannot be judged")
+            return self._by_runtime(x, x_prime)
 
     def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None) -> Rulings:
         outputs = np.concatenate([self.evaluator(x) if y is None else y, self.evaluator(x_prime)])
-        rulings = self._first_look(x, x_prime, outputs, 2 * self.evaluator.error(x, x_prime))
+        error = self.evaluator.error(
+            x_prime, *([x] if y is None else [])
+        )  # a known y is that of a row in the support
+        rulings = self._first_look(x, x_prime, outputs, 2 * error)
         rulings.seconds = len(x) * (
             2e-7 + 5e-9 * x.shape[1] + (2 if y is None else 1) * self.evaluator.row_seconds
         )
@@ -90,7 +97,8 @@ class Judge:
     def _steps(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         """Bounds on the length of each step. They allow for the two roundings here."""
         step = x_prime - x
-        step /= self._question.units
+        if self._has_units:
+            step /= self._question.units
         return length_bounds(step, self._question.norm)
 
     def _compare(self, steps: tuple[Array, Array], least: Array, most: Array) -> tuple[Array, Array]:

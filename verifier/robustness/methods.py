@@ -36,7 +36,8 @@ def auto(state: State, plan: Plan) -> Iterator[None]:
         if not plan.needs_proof:
             yield from interleave({sampling: 0.0})
         return
-    if not state.witnesses.found and state.slopes.quickly(question.law.support, _QUICK_SECONDS) <= question.k:
+    quick = float(np.clip(sampling.remaining / 100, _QUICK_SECONDS / 4, _QUICK_SECONDS))
+    if not state.witnesses.found and state.slopes.quickly(question.law.support, quick) <= question.k:
         state.partition.clear()
     yield
     rare = for_rare_events(state, sampling, plan.seed, needs_proof=plan.needs_proof)

@@ -71,6 +71,8 @@ class Sampler:
     def _size(self) -> int:
         """The draws in a chunk: whole blocks of lanes, and few at first, when a few may be enough."""
         most = 2048 if self.spent < 0.1 else 16384
+        if self.spent >= 0.1 and self._question.graph is not None and self._judge.evaluator.least_rows > 16:
+            return self._judge.evaluator.least_rows
         return self._fewest * int(
             np.clip(_CHUNK_SECONDS / self._pair_seconds, self._fewest, most) // self._fewest
         )
@@ -203,8 +205,6 @@ class Sampler:
         kept = slice(None) if pairs.accepted.all() else pairs.accepted
         x, x_prime, trusted = pairs.x[kept], pairs.x_prime[kept], trusted[kept]
         y = None if self._at_rows is None or pairs.part is None else self._at_rows[pairs.part[kept]]
-        if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
-            raise RuntimeError("the distribution gave a pair that is not finite")
         rulings = self._judge(x, x_prime, y)
         hits = np.flatnonzero(rulings.violates)
         worst = hits[np.argsort(-rulings.excess[hits], kind="stable")[:2]]

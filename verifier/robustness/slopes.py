@@ -67,8 +67,13 @@ class SlopeBounder:
         """Nominal seconds so far."""
         self._compiles = question.rectified is not None and fits_kernel(question.rectified)
         self._cap = self._affordable_symbols(_MOST_SECONDS)
-        self.box_seconds = self._numpy_seconds(self._cap) / (20 if self._compiles else 1)
+        self.box_seconds = self._numpy_seconds(self._cap)
         """What one box has cost of late."""
+        if self._compiles and question.rectified is not None:  # as if every ReLU were undecided
+            relus = relu_count(question.rectified)
+            self.box_seconds = 2e-6 + 1e-10 * (graph.input_size + relus) * (
+                relus * (graph.input_size + relus) + graph.operations
+            )
 
     def map(self, work: Callable[[Array, Bound], Outcome], items: Array, each: int = 1) -> list[Outcome]:
         """Give stretches of the items to `work`, on all cores, with the means to bound about `each` boxes an item."""

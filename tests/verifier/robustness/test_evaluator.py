@@ -60,3 +60,11 @@ def test_around_data_each_pair_is_judged_with_the_output_of_its_own_row(monkeypa
     )
     assert len(reused) > 2
     assert all(reused)
+
+
+def test_skipping_the_neurons_that_are_off_changes_no_output():
+    rng = np.random.default_rng(0)
+    graph, rows = verifier.load(random_model(rng, [3, 200, 200, 2]))._graph, 0.05 * rng.random((600, 3))
+    np.testing.assert_allclose(
+        Evaluator(graph, Interval(np.zeros(3), np.ones(3)))(rows), graph(rows), rtol=1e-10
+    )
