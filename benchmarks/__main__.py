@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import questions, report, results, solving
@@ -42,7 +43,8 @@ def main() -> int:
     options = Options(given.quick, given.cap, given.networks, given.marabou_factor, given.marabou_floor)
     folder = given.results or (_QUICK_FOLDER if options.quick else results.FOLDER)
 
-    solving.run(questions.group("billion")["1_1"], 1)  # for the imports and kernels that load on first use
+    for question in (questions.group("billion")["1_1"], replace(questions.wide("1_1"), eps=1e-7)):
+        solving.run(question, 2)  # for the imports and kernels that load on first use
     chosen, wrong = given.tiers or list(TIERS), []
     for name in chosen:
         start, rows = time.monotonic(), []
@@ -51,7 +53,7 @@ def main() -> int:
             print(
                 f"{name}:", "; ".join(f"{k}: {v}" for k, v in TIERS[name].line(row).items() if v), flush=True
             )
-        results.save(folder, name, rows, options, time.monotonic() - start)
+            results.save(folder, name, rows, options, time.monotonic() - start)
         wrong += [f"{name} {row['name']}" for row in rows if results.is_wrong(row)]
     if measured := {name: result for name, result in results.load(folder).items() if name in chosen}:
         print(f"\n{report.targets(measured)}")

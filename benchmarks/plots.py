@@ -66,7 +66,7 @@ def _by_name(rows: Sequence[Record]) -> list[Panel]:
 def _bounds(axes: Axes, rows: Sequence[Record]) -> None:
     (row,) = rows
     ours, theirs, floor = row["ours"], row["monte_carlo"], 1e-10
-    trace = ours.get("pilot", ours)["trace"]  # the run that an extrapolation continues
+    trace = ours["trace"]
     start = min(0.05, trace[0][0] / 2)
     seconds, lower, upper = np.array([[start, 0, 1], *trace]).T
     times = np.geomspace(start, theirs["seconds"], 60)

@@ -1,7 +1,6 @@
 """One question put to the verifier and to Monte Carlo, and what several such races amount to."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
@@ -9,41 +8,20 @@ import numpy as np
 from benchmarks import solving, tables
 from benchmarks.baselines import monte_carlo
 from benchmarks.options import Options
-from benchmarks.questions import Question
+from benchmarks.questions import ACAS, Question
 from benchmarks.solving import Record
 from benchmarks.tables import EXTRAPOLATED, Target, number
-
-_PILOT_EPS, _PILOT_SECONDS = 1e-7, 15
 
 
 def race(question: Question, limit: float, options: Options, dtype: type = np.float32) -> Record:
     """Monte Carlo really runs in float64, and in float32 if that takes about a second at most."""
     ours = solving.solve(question, options.limit(limit))
-    if ours["stopped"] == "timeout" and not ours["violations"] and question.eps < _PILOT_EPS:
-        _add_pilot(question, ours, options)
     p = (ours["estimate"] or 0.0) if question.p is None else question.p
     patience = options.limit(1.0 if dtype is np.float32 else limit)
     theirs = monte_carlo.measure(question, p, dtype, effort=options.effort, patience=patience)
     if {ours["verdict"], theirs["verdict"]} == {"holds", "violated"} and question.expect is None:
         ours["wrong"] = True  # or the baseline is: either way, someone must look
     return {"name": question.name, "k": question.k, "eps": question.eps, "ours": ours, "monte_carlo": theirs}
-
-
-def _add_pilot(question: Question, ours: Record, options: Options) -> None:
-    """A search that expects to last begins by splitting, so its first seconds say little of its sampling.
-
-    One at a larger eps gets to the sampling. Carried on to the true eps, it gives a second time; the shorter stands.
-    """
-    pilot = solving.solve(replace(question, eps=_PILOT_EPS), options.limit(_PILOT_SECONDS))
-    if pilot["violations"] or pilot["upper"] <= question.eps:
-        return
-    carried_on = solving.projected_seconds(pilot["trace"], question.eps)
-    if carried_on and carried_on < (ours["projected"] or float("inf")):
-        ours |= {
-            "projected": max(carried_on, ours["seconds"]),
-            "projected_alone": ours["projected"],
-            "pilot": pilot,
-        }
 
 
 def our_seconds(row: Record) -> float | None:
@@ -75,10 +53,12 @@ def speed_targets(rows: Sequence[Record], mean: float, least: float | None = Non
     known = all(our_seconds(row) for row in rows)
     average = geometric_mean(map(speed_up, rows))
     claim = f"at least {mean:,} times faster than Monte Carlo, by geometric mean"
-    found = [Target(claim, _qualified(average, rows), known and average >= mean)]
+    networks = len({row["name"][:3] for row in rows})
+    scope = f", on {networks} of the {len(ACAS)} networks" * (networks < len(ACAS))
+    found = [Target(claim, _qualified(average, rows) + scope, known and average >= mean)]
     if least is not None:
         worst = min(rows, key=speed_up)
-        measured = f"{_qualified(speed_up(worst), rows)} ({worst['name']})"
+        measured = f"{_qualified(speed_up(worst), rows)} ({worst['name']}){scope}"
         found.append(Target(f"no case under {least:,} times", measured, known and speed_up(worst) >= least))
     return found
 

@@ -5,8 +5,13 @@ one until it has counted as much work.
 """
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 import verifier
 from benchmarks import questions, solving, tables
@@ -20,8 +25,8 @@ from benchmarks.tables import Target
 def measure(options: Options) -> Iterator[Record]:
     wide = questions.wide("3_5")
     searches = [
-        ("mnistfc 256x4, eps = 1e-9", "sampling", replace(around_rows("mnistfc 256x4"), eps=1e-9)),
-        ("LeNet-5, eps = 1e-9", "sampling", replace(around_rows("LeNet-5"), eps=1e-9)),
+        ("mnistfc 256x4, eps = 1e-5", "sampling", replace(around_rows("mnistfc 256x4"), eps=1e-5)),
+        ("LeNet-5, eps = 1e-5", "sampling", replace(around_rows("LeNet-5"), eps=1e-5)),
         ("sharp 4_9/holds", "bounds", questions.group("sharp")["4_9/holds"]),
         ("wide 3_5, eps = 0", "bounds", replace(wide, eps=0.0)),
         ("wide 3_5", "both", wide),
@@ -29,7 +34,22 @@ def measure(options: Options) -> Iterator[Record]:
     for name, leader, question in options.some(searches):
         two = solving.solve(question, options.limit(5), workers=2)
         one = _seconds_alone(question, two, ("samples",) if leader == "sampling" else ("cells", "polyhedra"))
-        yield {"name": name, "led_by": leader, "ours": two, "one_worker": one, "gain": one / two["seconds"]}
+        gains = {"gain": one / two["seconds"], "machine_gain": _machine_gain(options.effort)}
+        yield {"name": name, "led_by": leader, "ours": two, "one_worker": one, **gains}
+
+
+def _machine_gain(seconds: float) -> float:
+    """What a second thread gains on independent products of matrices. Virtual cores may share a real one."""
+    matrix = np.ones((256, 256))
+
+    def rate(_: int) -> float:
+        start, count = time.monotonic(), 0
+        while time.monotonic() < start + seconds:
+            count += len(matrix @ matrix)
+        return count / (time.monotonic() - start)
+
+    with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
+        return sum(pool.map(rate, range(2))) / rate(0)
 
 
 def _seconds_alone(question: Question, two: Record, counts: Sequence[str]) -> float:
@@ -59,6 +79,7 @@ def line(row: Record) -> dict[str, str]:
         "One worker": tables.duration(row["one_worker"]),
         "Two workers": tables.duration(row["ours"]["seconds"]),
         "Gain": tables.number(row["gain"]),
+        "The machine's own": tables.number(row["machine_gain"]),
     }
 
 

@@ -29,7 +29,7 @@ def tight_line(row: Record) -> dict[str, str]:
 
 def wide(options: Options) -> Iterator[Record]:
     for network in options.some(options.networks):
-        yield race(questions.wide(network), 10, options)
+        yield race(questions.wide(network), 1500, options)
 
 
 def images(options: Options) -> Iterator[Record]:
