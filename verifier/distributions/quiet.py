@@ -1,36 +1,16 @@
 """Calls SciPy in far tails and at poles, where it warns and sometimes raises. Callers check what it returns."""
 
-import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from domains.rounding import Array
+from verifier.global_setting import GlobalSetting
 
-
-class _NoWarnings:
-    """The filters are global, so of the threads that overlap here the first sets them and the last restores them."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._restore = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._restore.enter_context(warnings.catch_warnings(action="ignore"))
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._restore.close()
-
-
-_NO_WARNINGS = _NoWarnings()
+_NO_WARNINGS = GlobalSetting(lambda: warnings.catch_warnings(action="ignore"))
 
 
 @contextmanager

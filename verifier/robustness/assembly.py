@@ -25,8 +25,8 @@ from frontends.ir import (
 if TYPE_CHECKING:
     from domains.kernel.program import Program
 
-_MOST_ENTRIES = 1 << 20  # a thread's memory is 128 bytes for each
-_MOST_PLACES = 1 << 25
+_MOST_ENTRIES = 1 << 18  # a thread's memory is 128 bytes for each
+_MOST_PLACES = 1 << 23
 LARGE_MATRIX = 1 << 14  # past this many weights, BLAS is the faster
 
 

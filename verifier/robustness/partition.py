@@ -45,6 +45,11 @@ class Strata:
             "least_mass"
         ]
 
+    @property
+    def boxes(self) -> Interval:
+        """The cells, for a law of one part."""
+        return self.law.support[None] if self.records is None else box_of(self.records)
+
     @cached_property
     def _cumulative(self) -> Array:
         assert self.records is not None

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from domains.interval import Interval
 from domains.rounding import Array
 from verifier.distributions.law import Pairs
 from verifier.results import Probability
@@ -14,17 +14,14 @@ from verifier.robustness.confidence import Tally
 from verifier.robustness.judge import ENCLOSED, Judge
 from verifier.robustness.partition import Draws, Strata
 from verifier.robustness.question import Question
-from verifier.robustness.splitting import MOST_COORDINATES, box_of
-from verifier.robustness.sweep import MOST_DRAWS, Boxes, Sweep
+from verifier.robustness.splitting import MOST_COORDINATES
+from verifier.robustness.sweep import Boxes, Sweep
 from verifier.robustness.witness import Witnesses
 from verifier.robustness.workers import Workers
 
 _CHUNK_SECONDS = 0.015
 _NORMALISER_ALPHA = 0.1  # the share of alpha that goes to Z, where the law does not know it
 _WORTH_COMPILING = 1.5  # seconds of sampling in NumPy; a tenth as many once bounds have loaded the compiler
-_LAST_ROUND = (
-    6  # a round of the sweep that is likely to settle eps may cost this many times all earlier sampling
-)
 
 
 class _Chunk(NamedTuple):
@@ -83,15 +80,19 @@ class Sampler:
 
     def sample(self, strata: Draws, seconds: float) -> float:
         """Draw for about this much work, or one round of the sweep if that pays. Returns what it came to."""
+        wanted, sweep = self._exposure_to_settle, self._sweep
+        ahead = wanted * strata.mass * self._pair_seconds
+        worth_compiling = _WORTH_COMPILING / (1 if sweep is None else 10)
         if self._question.graph is not None:
-            ahead = min(self._exposure_to_settle * strata.mass * self._pair_seconds, 16 * self.spent)
-            if ahead > _WORTH_COMPILING / (1 if self._sweep is None else 10):
+            if min(ahead, 16 * self.spent) > worth_compiling:
                 self._judge.evaluator.compile(self._workers)
             self._evaluate_rows(strata, self._question.graph.output_size)
         before = self.spent
-        if isinstance(strata, Strata) and (exposure := self._next_round(strata)):
-            self._sweep_round(strata, exposure)
-            return self.spent - before
+        if sweep is not None and isinstance(strata, Strata) and ahead > worth_compiling:
+            exposure = sweep.next_round(strata, wanted, self.spent, self._pair_seconds)
+            if exposure:
+                self._sweep_round(sweep, strata, exposure)
+                return self.spent - before
         size, whole = self._size, isinstance(strata, Strata) and strata.records is None
         count = 2 * max(1, round(min(seconds, self.spent) / (2 * size * self._pair_seconds)))
         for chunk in self._counted(
@@ -122,7 +123,10 @@ class Sampler:
     def seconds_to_settle(self, strata: Draws) -> float:
         """A guess at the nominal work that would settle eps with these strata."""
         exposure = self._exposure_to_settle
-        return min(exposure * strata.mass * self._pair_seconds, self._sweep_seconds(strata, exposure))
+        plain = exposure * strata.mass * self._pair_seconds
+        if self._sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
+            return plain
+        return min(plain, self._sweep.seconds(strata, exposure))
 
     @property
     def _exposure_to_settle(self) -> float:
@@ -145,51 +149,32 @@ class Sampler:
             self._at_rows = np.concatenate(list(found))
             self.spent += law.parts * self._judge.evaluator.row_seconds
 
-    def _sweep_seconds(self, strata: Draws, exposure: float) -> float:
-        if self._sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
-            return np.inf
-        return self._sweep.seconds(
-            exposure, strata.mass, 1 if strata.records is None else len(strata.records)
-        )
-
-    def _next_round(self, strata: Strata) -> float:
-        """The exposure of the sweep's next round, or 0 if plain draws are better. Rounds about double in cost."""
-        plain, wanted = strata.mass * self._pair_seconds, 1.001 * self._exposure_to_settle
-        exposure, budget = min(wanted, MOST_DRAWS / strata.mass), self.spent
-        if self._sweep is None or wanted * plain < _WORTH_COMPILING / 10:
-            return 0.0
-        if self._sweep_seconds(strata, exposure) > (_LAST_ROUND if exposure == wanted else 1) * budget:
-            while exposure * strata.mass > 1e3 and self._sweep_seconds(strata, exposure) > budget:
-                exposure /= 1.25
-        return (
-            exposure
-            if self._sweep_seconds(strata, exposure) < min(exposure * plain / 2, _LAST_ROUND * budget)
-            else 0.0
-        )
-
-    def _sweep_round(self, strata: Strata, exposure: float) -> None:
-        sweep, before = self._sweep, self.spent
-        assert sweep is not None
-        cells: Interval = (
-            self._question.law.support[None] if strata.records is None else box_of(strata.records)
-        )
+    def _sweep_round(self, sweep: Sweep, strata: Strata, exposure: float) -> None:
+        before, size, cells = self.spent, self._size, strata.boxes
         masses = sweep.masses(cells)
         mass = float(masses.sum())
-        draws = int(min(exposure * mass, MOST_DRAWS)) + 1
+        draws = int(exposure * mass) + 1
 
-        def screened(task: tuple[Boxes, int]) -> _Chunk:
+        def screened(task: tuple[Boxes, int]) -> list[_Chunk]:
             suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
-            chunk = self._judged(suspects, suspects.accepted, seconds)
-            return chunk._replace(accepted=int(task[0].counts.sum() - (~suspects.accepted).sum()))
+            x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
+            chunks = [
+                _Chunk(
+                    int(task[0].counts.sum()) - len(x), 0, 0, 0, False, (np.zeros(0), np.zeros(0)), seconds
+                )
+            ]
+            for part in (slice(start, start + size) for start in range(0, len(x), size)):
+                self._workers.check()
+                chunks.append(self._judged(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0))
+            return chunks
 
         tasks = list(sweep.tasks(cells, masses, draws, self._stream(self._streams(1)[0])))
+        outcomes = self._workers.map(screened, zip(tasks, self._streams(len(tasks)), strict=True))
         hits = possible = 0
-        for chunk in self._counted(
-            self._workers.map(screened, zip(tasks, self._streams(len(tasks)), strict=True))
-        ):
+        for chunk in self._counted(chain.from_iterable(outcomes)):
             hits, possible = hits + chunk.trusted, possible + chunk.violations + chunk.doubtful
         self._tally.add(mass, draws, hits, possible)
-        sweep.record(draws / mass, strata.mass, len(cells), self.spent - before)
+        sweep.record(strata, draws / mass, self.spent - before)
 
     def _streams(self, count: int) -> range:
         self._chunks += count

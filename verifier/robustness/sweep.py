@@ -17,6 +17,7 @@ from domains.rounding import Array
 from verifier.distributions.law import Pairs
 from verifier.distributions.uniform import CubeLaw
 from verifier.robustness.lowering import fits_kernel, lowered
+from verifier.robustness.partition import Strata
 from verifier.robustness.question import Question
 from verifier.robustness.rectify import relu_count
 from verifier.robustness.workers import Workers
@@ -24,8 +25,8 @@ from verifier.robustness.workers import Workers
 if TYPE_CHECKING:
     from domains.kernel.screen import Screen
 
-MOST_DRAWS = 1 << 34
-
+_MOST_DRAWS = 1 << 34
+_LAST_ROUND = 6  # one that is likely to settle eps may cost this many times all earlier sampling
 _MOST_INPUTS = 16
 _IN_TASK, _IN_BATCH = 1 << 18, 1400
 _BOX_IN_PAIRS = 256  # folding the network on a box costs about as much as this many pairs
@@ -62,7 +63,7 @@ class Sweep:
     def masses(self, cells: Interval) -> Array:
         return self._law.flat_mass(cells)
 
-    def seconds(self, exposure: float, mass: float, cells: int) -> float:
+    def seconds(self, strata: Strata, exposure: float) -> float:
         """A guess at the cost of a round. A pair's work grows with the ReLUs that change sign in its box."""
         support, axes = self._law.support, self._law.divisible
         whole = (self._crossings * (support.upper - support.lower))[axes]
@@ -70,11 +71,22 @@ class Sweep:
         across = min(whole.sum(), len(whole) * np.exp((np.log(whole).sum() + np.log(share)) / len(whole)))
         undecided = min(across + self._crossings @ self._law.half_step, self._relus)
         pair = 4e-9 * len(whole) + 3e-10 * (undecided + len(whole)) ** 1.7
-        return float(self._misjudged * (0.015 + pair * exposure * mass + self._box_seconds * cells))
+        return float(
+            self._misjudged * (0.015 + pair * exposure * strata.mass + self._box_seconds * len(strata.boxes))
+        )
 
-    def record(self, exposure: float, mass: float, cells: int, seconds: float) -> None:
+    def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
+        """Its exposure, or 0 if plain draws at this cost are better. Rounds about double the work `spent` so far."""
+        exposure = min(1.001 * wanted, _MOST_DRAWS / strata.mass)
+        if self.seconds(strata, exposure) > (_LAST_ROUND if exposure >= wanted else 1) * spent:
+            while exposure * strata.mass > 1e3 and self.seconds(strata, exposure) > spent:
+                exposure /= 1.25
+        most = min(exposure * strata.mass * pair_seconds / 2, _LAST_ROUND * spent)
+        return exposure if self.seconds(strata, exposure) < most else 0.0
+
+    def record(self, strata: Strata, exposure: float, seconds: float) -> None:
         """Learn from what a round has cost."""
-        self._misjudged *= seconds / self.seconds(exposure, mass, cells)
+        self._misjudged *= seconds / self.seconds(strata, exposure)
 
     def tasks(self, cells: Interval, masses: Array, draws: int, rng: np.random.Generator) -> Iterator[Boxes]:
         """Shares out a round of draws."""

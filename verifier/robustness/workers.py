@@ -3,16 +3,20 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from verifier.distributions.stopping import POLL
+from verifier.global_setting import GlobalSetting
 from verifier.robustness.clock import Clock
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+SINGLE_THREADED_BLAS = GlobalSetting(lambda: threadpool_limits(1, user_api="blas"))
+"""BLAS's own threads would compete with ours."""
 
 
 class Workers:
@@ -29,6 +33,10 @@ class Workers:
         finally:
             for future in futures:
                 future.cancel()
+
+    def check(self) -> None:
+        """Raise StoppedError if the clock does. Long work calls it now and then."""
+        self._clock.check()
 
     def compiled(self, work: Callable[[], Outcome]) -> Outcome:
         """Wait for work that may compile. It is not counted toward the time limit, and Ctrl-C leaves it to itself."""
@@ -58,27 +66,3 @@ def workers(count: int, clock: Clock) -> Iterator[Workers]:
         ThreadPoolExecutor(count, initializer=POLL.set, initargs=(clock.check,)) as pool,
     ):
         yield Workers(pool, clock)
-
-
-class _SingleThreadedBlas:
-    """BLAS's own threads would compete with ours. Its setting is global, so the last search to end restores it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._searches = 0
-        self._restore = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._searches == 0:
-                self._restore.enter_context(threadpool_limits(1, user_api="blas"))
-            self._searches += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._searches -= 1
-            if self._searches == 0:
-                self._restore.close()
-
-
-SINGLE_THREADED_BLAS = _SingleThreadedBlas()
