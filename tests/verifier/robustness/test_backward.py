@@ -79,8 +79,8 @@ def needle_behind_a_seam(inputs):
     No box on that hyperplane is ever shown safe by bounds, so their mass stays above 1e-3.
     """
     ones = np.ones(inputs)
-    hidden = ([ones, ones, ones], [-inputs / 2, -inputs / 2, 0.05 - inputs])
-    return chain(hidden, "Relu", ([[50, -50, 50]], [0]))
+    hidden = ([3 * ones, ones, ones], [-3 * inputs / 2, -inputs / 2, 0.05 - inputs])
+    return chain(hidden, "Relu", ([[50, -150, 50]], [0]))
 
 
 @pytest.mark.parametrize("inputs", [3, 5])
