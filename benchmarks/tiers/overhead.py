@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks import race
+from benchmarks import questions, race
 from benchmarks.baselines import monte_carlo, stopping
 from benchmarks.images import around_rows
 from benchmarks.options import Options
@@ -20,8 +20,9 @@ def measure(options: Options) -> Iterator[Record]:
     dense = around_rows("mnistfc 256x4")
     cube = replace(dense, name=f"{dense.name}, unit cube", inputs=Box.cube(0, 1, 784))
     cube = replace(cube, k=monte_carlo.twice_the_largest_ratio(cube))
-    for network in options.some(("LeNet-1", None, "mnistfc 256x2", "LeNet-5", "resnet_2b"), 2):
-        question = around_rows(network) if network else cube
+    coarse = replace(questions.wide("3_5"), name="ACAS Xu 3_5, whole range, delta = 0.25", delta=0.25)
+    others = map(around_rows, ("mnistfc 256x2", "LeNet-5", "resnet_2b"))
+    for question in options.some((around_rows("LeNet-1"), cube, *others, coarse), 2):
         rate = monte_carlo.measure(question, 0, np.float64, effort=options.effort, patience=0)["rate"]
         draws = rate * (0.2 if options.quick else _SECONDS)
         yield race.race(

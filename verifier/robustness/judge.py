@@ -23,6 +23,8 @@ from verifier.robustness.runtime_judge import RuntimeJudge
 ENCLOSED = "enclosed"
 
 _EXACT_SECONDS = 1.0  # the most rational arithmetic for one batch
+_LARGE = 20_000  # multiply-adds, from which the careful rules are too slow for every pair of a sample
+_PROBED, _MARGIN = 4, 1024
 
 
 class Judge:
@@ -42,19 +44,23 @@ class Judge:
             self.fallback = "float64"
             self.evaluator = Evaluator(graph, question.law.support)
 
-    def __call__(self, x: Array, x_prime: Array, y: Array | None = None) -> Rulings:
-        """Rule on the rows of x and x', which must be finite. `y` is what `evaluator` gives for x, if that is known."""
+    def __call__(self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False) -> Rulings:
+        """Rule on the rows of x and x', which must be finite.
+
+        `y` is what `evaluator` gives for x, if that is known. With `quick`, rulings on a very deep network are
+        mostly not certain.
+        """
         if not len(x):
             none = np.zeros(0, dtype=bool)
             return Rulings(none, none, none, np.zeros(0), 0.0)
         with np.errstate(all="ignore"):
             if (graph := self._question.graph) is not None:
-                return self._by_graph(graph, x, x_prime, y)
+                return self._by_graph(graph, x, x_prime, y, quick)
             if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
                 raise RuntimeError("a pair that is not finite cannot be judged")
             return self._by_runtime(x, x_prime)
 
-    def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None) -> Rulings:
+    def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None, quick: bool) -> Rulings:
         outputs = np.concatenate([self.evaluator(x) if y is None else y, self.evaluator(x_prime)])
         error = self.evaluator.error(
             x_prime, *([x] if y is None else [])
@@ -65,6 +71,8 @@ class Judge:
         )
         if not rulings.doubtful.any():
             return rulings
+        if quick and graph.operations > _LARGE and np.isfinite(error).all() and rulings.doubtful.mean() > 0.5:
+            self._trust_float64(graph, x, x_prime, outputs, rulings)
         rulings.doubtful &= (x != x_prime).any(axis=1)
 
         def reconsider(
@@ -139,11 +147,31 @@ class Judge:
 
     def _by_jitter(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
         """On a deep network every error bound is vast. Trust float64 where far larger errors change nothing."""
-        both = np.concatenate([x, x_prime])
-        outputs = graph(both)
-        # Both signs, since a ReLU that is off hides errors of one.
-        moved = np.maximum(*(np.abs(jittered(graph, both, sign) - outputs) for sign in (1, -1)))
-        moved += JITTER * np.abs(outputs)
-        error = (moved[: len(x)] + moved[len(x) :]).max(axis=1, keepdims=True)
-        rulings = self._first_look(x, x_prime, outputs, error)
+        rulings = self._first_look(x, x_prime, *_with_jitter(graph, x, x_prime))
         return rulings.violates, rulings.doubtful
+
+    def _trust_float64(
+        self, graph: Graph, x: Array, x_prime: Array, outputs: Array, rulings: Rulings
+    ) -> None:
+        """If a few pairs show that no error bound helps, decide those far beyond what jitter does to these few."""
+        few = np.flatnonzero(rulings.doubtful)[:_PROBED]
+        rulings.seconds += 2 * _PROBED * self.pair_seconds
+        if not self._by_own_error(graph, x[few], x_prime[few])[1].all():
+            return
+        sizes = np.abs(outputs[: len(x)]) + np.abs(outputs[len(x) :])
+        error = _MARGIN * (_with_jitter(graph, x[few], x_prime[few])[1].max() + JITTER * sizes)
+        guess = self._first_look(x, x_prime, outputs, error)
+        decided = rulings.doubtful & ~guess.doubtful
+        rulings.violates[decided], rulings.doubtful[decided] = guess.violates[decided], False
+        rulings.certain[decided] = False
+        rulings.seconds += 8 * _PROBED * self.pair_seconds
+
+
+def _with_jitter(graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
+    """The outputs at x and then at x', and for each pair how far errors far larger than float64's move them."""
+    both = np.concatenate([x, x_prime])
+    outputs = graph(both)
+    # Both signs, since a ReLU that is off hides errors of one.
+    moved = np.maximum(*(np.abs(jittered(graph, both, sign) - outputs) for sign in (1, -1)))
+    moved += JITTER * np.abs(outputs)
+    return outputs, (moved[: len(x)] + moved[len(x) :]).max(axis=1, keepdims=True)

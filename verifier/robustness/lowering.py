@@ -10,6 +10,7 @@ from frontends.ir import Affine, Convolution, Graph, Hinge, Scale
 from verifier.robustness.rectify import relu_count
 
 _MOST_NEURONS = 4096
+_MOST_WEIGHTS = 1 << 23
 
 
 class _Form(NamedTuple):
@@ -34,7 +35,24 @@ def fits_kernel(graph: Graph) -> bool:
     """Whether dense layers are a fair form for this rectified graph. For a convolution they never are."""
     operators = (op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators)
     small = max(graph.input_size + relu_count(graph), graph.width) <= _MOST_NEURONS
-    return small and not any(isinstance(operator, Convolution) for operator in operators)
+    dense = not any(isinstance(operator, Convolution) for operator in operators)
+    return small and dense and _rows(graph) * graph.width <= _MOST_WEIGHTS
+
+
+def _rows(graph: Graph) -> int:
+    """Of all the layers together. Each reads one stretch of neurons, which along a residual path is all before it."""
+    neurons, rows = graph.input_size, 0
+
+    def joined(_: object, *stretches: range) -> range:
+        return range(min(each.start for each in stretches), max(each.stop for each in stretches))
+
+    def relu(node: Hinge, stretch: range) -> range:
+        nonlocal neurons, rows
+        neurons, rows = neurons + node.size, rows + len(stretch)
+        return range(neurons - node.size, neurons)
+
+    last = graph.interpret(range(neurons), {Affine: joined, Scale: joined, Hinge: relu})
+    return rows + len(last)
 
 
 def lowered(graph: Graph) -> list[Layer]:

@@ -150,25 +150,21 @@ class Sampler:
             self.spent += law.parts * self._judge.evaluator.row_seconds
 
     def _sweep_round(self, sweep: Sweep, strata: Strata, exposure: float) -> None:
-        before, size, cells = self.spent, self._size, strata.boxes
-        masses = sweep.masses(cells)
-        mass = float(masses.sum())
+        before, size, mass = self.spent, self._size, float(sweep.masses(strata).sum())
         draws = int(exposure * mass) + 1
 
         def screened(task: tuple[Boxes, int]) -> list[_Chunk]:
             suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
             x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
-            chunks = [
-                _Chunk(
-                    int(task[0].counts.sum()) - len(x), 0, 0, 0, False, (np.zeros(0), np.zeros(0)), seconds
-                )
-            ]
+            # The screen does not say which of the draws that it clears lie in the support, so this is their mean.
+            cleared = round((int(task[0].counts.sum()) - len(x)) * min(1.0, strata.mass / mass))
+            chunks = [_Chunk(cleared, 0, 0, 0, False, (np.zeros(0), np.zeros(0)), seconds)]
             for part in (slice(start, start + size) for start in range(0, len(x), size)):
                 self._workers.check()
                 chunks.append(self._judged(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0))
             return chunks
 
-        tasks = list(sweep.tasks(cells, masses, draws, self._stream(self._streams(1)[0])))
+        tasks = list(sweep.tasks(strata, draws, self._stream(self._streams(1)[0])))
         outcomes = self._workers.map(screened, zip(tasks, self._streams(len(tasks)), strict=True))
         hits = possible = 0
         for chunk in self._counted(chain.from_iterable(outcomes)):
@@ -190,7 +186,7 @@ class Sampler:
         kept = slice(None) if pairs.accepted.all() else pairs.accepted
         x, x_prime, trusted = pairs.x[kept], pairs.x_prime[kept], trusted[kept]
         y = None if self._at_rows is None or pairs.part is None else self._at_rows[pairs.part[kept]]
-        rulings = self._judge(x, x_prime, y)
+        rulings = self._judge(x, x_prime, y, quick=True)
         hits = np.flatnonzero(rulings.violates)
         worst = hits[np.argsort(-rulings.excess[hits], kind="stable")[:2]]
         return _Chunk(
@@ -214,7 +210,7 @@ class Sampler:
                 self.spent += chunk.seconds
                 if chunk.guessed:
                     self.arithmetic = self._judge.fallback
-                worst += [chunk.worst] if chunk.violations and len(worst) < 64 else []
+                worst += [chunk.worst] if chunk.violations and len(worst) < 2 else []
                 yield chunk
         finally:
             if worst:

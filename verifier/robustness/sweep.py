@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from domains.interval import Interval
 from domains.layers import Layer
 from domains.rounding import Array
 from verifier.distributions.law import Pairs
@@ -49,6 +48,8 @@ class Sweep:
     def __init__(self, question: Question, workers: Workers) -> None:
         assert isinstance(question.law, CubeLaw)
         self._question, self._law, self._workers = question, question.law, workers
+        self._weighed: tuple[Strata, Array] | None = None
+        self._measured = False
         self._misjudged = 1.0  # what the last round cost, over the model's guess
         assert question.rectified is not None
         self._relus = relu_count(question.rectified)
@@ -60,8 +61,11 @@ class Sweep:
         flat = isinstance(question.law, CubeLaw) and question.norm == "inf"
         return flat and graph is not None and graph.input_size <= _MOST_INPUTS and fits_kernel(graph)
 
-    def masses(self, cells: Interval) -> Array:
-        return self._law.flat_mass(cells)
+    def masses(self, strata: Strata) -> Array:
+        """Of the cells' envelopes. Where delta is not small beside the box, they far exceed the cells' own."""
+        if self._weighed is None or self._weighed[0] is not strata:
+            self._weighed = strata, self._law.flat_mass(strata.boxes)
+        return self._weighed[1]
 
     def seconds(self, strata: Strata, exposure: float) -> float:
         """A guess at the cost of a round. A pair's work grows with the ReLUs that change sign in its box."""
@@ -71,15 +75,19 @@ class Sweep:
         across = min(whole.sum(), len(whole) * np.exp((np.log(whole).sum() + np.log(share)) / len(whole)))
         undecided = min(across + self._crossings @ self._law.half_step, self._relus)
         pair = 4e-9 * len(whole) + 3e-10 * (undecided + len(whole)) ** 1.7
+        masses = self.masses(strata)
         return float(
-            self._misjudged * (0.015 + pair * exposure * strata.mass + self._box_seconds * len(strata.boxes))
+            self._misjudged * (0.015 + pair * exposure * masses.sum() + self._box_seconds * len(masses))
         )
 
     def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
         """Its exposure, or 0 if plain draws at this cost are better. Rounds about double the work `spent` so far."""
-        exposure = min(1.001 * wanted, _MOST_DRAWS / strata.mass)
+        mass = float(self.masses(strata).sum())
+        # The screen may clear nothing, as on a very deep network, and the first round must be bearable even so.
+        draws = _MOST_DRAWS if self._measured else min(_MOST_DRAWS, 32 * spent / pair_seconds)
+        exposure = min(1.001 * wanted, draws / mass)
         if self.seconds(strata, exposure) > (_LAST_ROUND if exposure >= wanted else 1) * spent:
-            while exposure * strata.mass > 1e3 and self.seconds(strata, exposure) > spent:
+            while exposure * mass > 1e3 and self.seconds(strata, exposure) > spent:
                 exposure /= 1.25
         most = min(exposure * strata.mass * pair_seconds / 2, _LAST_ROUND * spent)
         return exposure if self.seconds(strata, exposure) < most else 0.0
@@ -87,10 +95,11 @@ class Sweep:
     def record(self, strata: Strata, exposure: float, seconds: float) -> None:
         """Learn from what a round has cost."""
         self._misjudged *= seconds / self.seconds(strata, exposure)
+        self._measured = True
 
-    def tasks(self, cells: Interval, masses: Array, draws: int, rng: np.random.Generator) -> Iterator[Boxes]:
+    def tasks(self, strata: Strata, draws: int, rng: np.random.Generator) -> Iterator[Boxes]:
         """Shares out a round of draws."""
-        _ = self._screen
+        _, cells, masses = self._screen, strata.boxes, self.masses(strata)
         boxes = Boxes(cells.lower, cells.upper, rng.multinomial(draws, masses / masses.sum()))
         most = int(np.clip(draws // 16, _IN_BATCH, _IN_TASK))
         boxes = self._halved(boxes, most, rng)

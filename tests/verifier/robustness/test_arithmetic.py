@@ -62,3 +62,23 @@ def test_a_graph_outside_the_ir_gets_a_statistical_verdict_and_no_more(k, eps, v
     assert "Sin" in result.notes[0]
     assert result.arithmetic in result.notes[0]
     assert verdict == "holds" or not result.counterexample.confirmed
+
+
+def test_a_very_deep_network_is_sampled_in_plain_float64_and_its_counterexample_is_still_confirmed():
+    rng = np.random.default_rng(0)
+    shapes = [(64, 4), *[(64, 64)] * 28, (1, 64)]
+    layers = [
+        part
+        for shape in shapes
+        for part in ((rng.normal(size=shape) * (2 / shape[1]) ** 0.5, np.zeros(shape[0])), "Relu")
+    ]
+    network, x, step = (
+        verifier.load(chain(*layers[:-1])),
+        rng.random((20_000, 4)),
+        rng.uniform(-1e-3, 1e-3, (20_000, 4)),
+    )
+    k = np.quantile(np.abs(network(x + step) - network(x))[:, 0] / np.abs(step).max(axis=1), 0.9)
+    result = verifier.verify(network, eps=0.08, k=k, delta=1e-3, method="sampling", confidence=1 - 1e-6)
+    assert (result.verdict, result.arithmetic) == ("violated", "float64")
+    assert result.probability.lower <= 0.1 <= result.probability.upper
+    assert result.counterexample.confirmed

@@ -48,10 +48,10 @@ def test_around_data_each_pair_is_judged_with_the_output_of_its_own_row(monkeypa
     rng, judge, reused = np.random.default_rng(0), Judge.__call__, []
     network, rows = verifier.load(random_model(rng, [4, 9, 2])), verifier.Data(rng.random((50, 4)))
 
-    def checked(self, x, x_prime, y=None):
+    def checked(self, x, x_prime, y=None, **options):
         if y is not None:
             reused.append(np.allclose(y, network(x)))
-        return judge(self, x, x_prime, y)
+        return judge(self, x, x_prime, y, **options)
 
     monkeypatch.setattr(Judge, "__call__", checked)
     assert (

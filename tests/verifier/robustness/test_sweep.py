@@ -8,11 +8,15 @@ from scipy import stats
 
 import verifier
 from domains.interval import Interval
+from frontends.ir import INPUT, Affine, Builder, Dense, Diagonal, Hinge
 from tests.models import chain, random_model
 from verifier.distributions.law import Cells, Closeness
 from verifier.robustness import activities, sampler
 from verifier.robustness.clock import Clock
+from verifier.robustness.lowering import fits_kernel
+from verifier.robustness.partition import Strata
 from verifier.robustness.question import Question
+from verifier.robustness.splitting import box_records
 from verifier.robustness.sweep import Sweep
 from verifier.robustness.workers import workers
 
@@ -42,8 +46,8 @@ def test_violations_come_as_often_and_from_the_same_places_as_in_plain_draws(del
         cells = Interval(
             np.array([[0, -1, 0.3, 0], [0.25, 0, 0.3, 0]]), np.array([[0.25, 1, 0.3, 0.5], [1, 1, 0.3, 0.4]])
         )
-        masses, draws = sweep.masses(cells), 400_000
-        tasks = list(sweep.tasks(cells, masses, draws, rng))
+        strata, draws = Strata(question.law, 1.0, box_records(cells, np.zeros(2, int))), 400_000
+        masses, tasks = sweep.masses(strata), list(sweep.tasks(strata, draws, rng))
         assert sum(task.counts.sum() for task in tasks) == draws
         swept = np.vstack([violating(question, sweep.suspects(task, rng)[0]) for task in tasks])
 
@@ -74,3 +78,26 @@ def test_the_bounds_from_rounds_are_calibrated(monkeypatch):
     misses = sum(not bounds.lower <= p <= bounds.upper for bounds in found)
     assert stats.binomtest(misses, len(found), 0.2, alternative="greater").pvalue > 1e-6
     assert np.median([bounds.estimate for bounds in found]) == pytest.approx(p, rel=0.06)
+
+
+def test_no_round_is_planned_where_most_draws_would_miss_the_box():
+    model = chain((np.ones((1, 12)), [-6.0]), "Relu", ([[1.0]], [0.0]))
+    with sweep_of(model, verifier.Uniform(0, 1), 11.0, 1.0, [1.0] * 12, [False] * 12) as (question, sweep):
+        assert sweep.next_round(Strata(question.law, 1.0), 6e6, 1.0, 1e-6) == 0
+    with sweep_of(model, verifier.Uniform(0, 1), 11.0, 0.01, [1.0] * 12, [False] * 12) as (question, sweep):
+        assert sweep.next_round(Strata(question.law, 1.0), 6e6, 1.0, 1e-6) >= 6e6
+
+
+@pytest.mark.parametrize(("depth", "fits"), [(1, True), (55, False)])
+def test_a_long_residual_path_is_kept_from_the_dense_kernels(depth, fits):
+    builder = Builder(10)
+
+    def bent(source, size):
+        linear = Dense(np.ones((size, builder.size(source))))
+        return builder.add(Hinge.relu(size), builder.add(Affine((linear,), np.zeros(size)), source))
+
+    wide = bent(INPUT, 1024)
+    value = builder.add(Affine((Dense(np.ones((32, 1024))),), np.zeros(32)), wide)
+    for _ in range(depth):
+        value = builder.add(Affine((Diagonal(np.ones(32)),) * 2, np.zeros(32)), value, bent(value, 32))
+    assert fits_kernel(builder.graph(value)) == fits
