@@ -50,5 +50,5 @@ def falling_eps(options: Options) -> Iterator[Record]:
     middle = ACAS[len(ACAS) // 2]
     subjects = {"billion": questions.group("billion")[middle], "wide": questions.wide(middle)}
     for tier, question in subjects.items():
-        for power in options.some(range(3, 10), 2):
-            yield race(replace(question, name=f"{tier} {middle}", eps=float(f"1e-{power}")), 10, options)
+        for power in options.some(range(3, 10 if tier == "billion" else 8), 2):
+            yield race(replace(question, name=f"{tier} {middle}", eps=float(f"1e-{power}")), 90, options)
