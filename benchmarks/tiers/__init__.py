@@ -19,7 +19,7 @@ class Tier(NamedTuple):
 
 TIERS = {
     "billion": Tier(races.billion, race.line, lambda rows: race.speed_targets(rows, 2000, 300)),
-    "tight": Tier(races.tight, races.tight_line, lambda rows: race.speed_targets(rows, 30)),
+    "tight": Tier(races.tight, races.tight_line, lambda rows: race.speed_targets(rows, 30, 30)),
     "wide": Tier(races.wide, race.line, lambda rows: race.speed_targets(rows, 5, 2.5)),
     "images": Tier(races.images, race.line, races.image_targets),
     "eps": Tier(races.falling_eps, race.line),
