@@ -19,7 +19,7 @@ def row(verdict="holds", projected=None, wrong=False):
     [(row(), "50†", True), (row("unknown", 25.0), "4††", False), (row("unknown"), "under 50", False)],
 )
 def test_a_run_that_was_cut_off_is_not_counted_as_done(record, measured, met):
-    assert race.speed_targets([record], 5)[0][1:] == (measured, met)
+    assert race.speed_targets([record], 5)[0][1:] == (f"{measured}, on 1 of the 15 networks", met)
 
 
 def test_a_time_is_projected_from_the_second_half_of_a_run():
