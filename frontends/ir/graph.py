@@ -42,6 +42,11 @@ class Graph:
         return max([self.input_size, *(step.node.size for step in self.steps)])
 
     @cached_property
+    def entries(self) -> int:
+        """The sizes of all the steps' values together."""
+        return sum(step.node.size for step in self.steps)
+
+    @cached_property
     def operations(self) -> int:
         """About how many multiply-adds and comparisons one evaluation takes."""
         return self.input_size + sum(step.node.size * _reads(step.node) for step in self.steps)

@@ -121,6 +121,11 @@ class PairLaw(ABC):
     def admits(self, x: Array, x_prime: Array) -> Array:
         """For each close pair (a row), True only if all its neighbourhoods certainly have positive mass."""
 
+    @property
+    def around_rows(self) -> bool:
+        """Whether each part has one x only."""
+        return self.pinned(np.zeros(1, dtype=int)) is not None
+
     def pinned(self, part: Array) -> Array | None:
         """Where each part has one x only, those rows. None for a law under which x varies."""
         return None

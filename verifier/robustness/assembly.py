@@ -41,9 +41,7 @@ def assembled_steps(graph: Graph) -> int:
     places = sum(
         op.size * op.fan_in // len(op.weights) if _shares_weights(op) else op.weights.size for op in operators
     )
-    small = (
-        graph.input_size + sum(step.node.size for step in steps) <= _MOST_ENTRIES and places <= _MOST_PLACES
-    )
+    small = graph.input_size + graph.entries <= _MOST_ENTRIES and places <= _MOST_PLACES
     chain = all(
         step.sources == (i,) and not isinstance(step.node, Affine)
         for i, step in enumerate(steps[count:], count)

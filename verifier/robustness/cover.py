@@ -72,7 +72,7 @@ class Cover:
 
     def _roots(self) -> Array:
         question, law = self._state.question, self._state.question.law
-        around_rows = law.pinned(np.zeros(1, dtype=int)) is not None and self._state.partition.fits_memory
+        around_rows = law.around_rows and self._state.partition.fits_memory
         boxes = question.hull(law.roots()) if around_rows else law.support[None]
         side = (float, len(law.moving))
         block: dict[str, Any] = {

@@ -32,14 +32,13 @@ class Evaluator:
         self._rows = max(_CACHED // graph.width, self.least_rows)
         self._error = lru_cache(maxsize=None)(self._error_within)
         self._compiled: Callable[[Array], Array] | None = None
-        self._entries = sum(step.node.size for step in graph.steps)
-        self.row_seconds = 6e-11 * graph.operations + 2e-9 * self._entries
+        self.row_seconds = 6e-11 * graph.operations + 2e-9 * self._graph.entries
 
     def compile(self, workers: Workers) -> None:
         """From now on run compiled code, if the graph allows."""
         if self._compiled is None and assembled_steps(self._graph):
             self._compiled = workers.compiled(lambda: assembled(self._graph))
-            self.row_seconds = 5e-11 * self._graph.operations + 3e-10 * self._entries
+            self.row_seconds = 5e-11 * self._graph.operations + 3e-10 * self._graph.entries
 
     def __call__(self, rows: Array) -> Array:
         if self._compiled is not None:

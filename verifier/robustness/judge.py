@@ -39,8 +39,7 @@ class Judge:
             self.pair_seconds, self.fallback = self._by_runtime.pair_seconds, self._by_runtime.precision
             """The arithmetic of a ruling that is not certain."""
         else:
-            entries = sum(step.node.size for step in graph.steps)
-            self.pair_seconds = 1e-7 + 1.2e-10 * graph.operations + 4e-9 * entries
+            self.pair_seconds = 1e-7 + 1.2e-10 * graph.operations + 4e-9 * graph.entries
             self.fallback = "float64"
             self.evaluator = Evaluator(graph, question.law.support)
 

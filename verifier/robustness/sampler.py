@@ -138,7 +138,7 @@ class Sampler:
     def _evaluate_rows(self, strata: Draws, outputs: int) -> None:
         """Around data, evaluate every row once and for all, when that is likely to cost less than it saves."""
         law = self._question.law
-        if self._at_rows is not None or law.pinned(np.zeros(1, dtype=int)) is None:
+        if self._at_rows is not None or not law.around_rows:
             return
         likely = min(self._tally.draws + self._exposure_to_settle * strata.mass, 8 * self._tally.draws)
         if law.parts <= likely / 2 and law.parts * outputs <= MOST_COORDINATES:

@@ -196,13 +196,9 @@ class SlopeBounder:
 
     def _affordable_symbols(self, seconds: float) -> int:
         graph = self._question.rectified
-        useful = self._graph.input_size + (relu_count(graph) if graph else 2 * self._entries)
+        useful = self._graph.input_size + (relu_count(graph) if graph else 2 * self._graph.entries)
         by_time = int(seconds / (self._numpy_seconds(1) - self._numpy_seconds(0)))
         return min(useful, by_time, _MOST_ELEMENTS // self._graph.width)
 
     def _numpy_seconds(self, symbols: int) -> float:
-        return (symbols + 20) * (1.2e-10 * self._graph.operations + 2e-8 * (self._entries + 1))
-
-    @cached_property
-    def _entries(self) -> int:
-        return sum(step.node.size for step in self._graph.steps)
+        return (symbols + 20) * (1.2e-10 * self._graph.operations + 2e-8 * (self._graph.entries + 1))

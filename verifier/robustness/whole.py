@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from domains.polyhedron import Polyhedron
 from domains.powerset import Powerset
 from verifier.robustness.exact import Ends
@@ -13,7 +11,7 @@ from verifier.robustness.state import State
 def supports(state: State) -> Iterator[tuple[Ends, int]]:
     """Pairs of boxes that together hold every (x, x'), each with its part: one for each data row, or else one."""
     law = state.question.law
-    if law.pinned(np.zeros(1, dtype=int)) is None:
+    if not law.around_rows:
         yield (law.support, law.support), 0
         return
     roots = law.roots()

@@ -81,7 +81,7 @@ class Climber:
     def __init__(self, question: Question, rng: np.random.Generator) -> None:
         assert question.graph is not None, "only a graph in the IR has gradients"
         self._question, self._rng, law = question, rng, question.law
-        self.pinned = law.pinned(np.zeros(1, dtype=int)) is not None
+        self.pinned = law.around_rows
         pairs = law.draw_anywhere(64, rng)
         with np.errstate(all="ignore"):
             spread = pairs.x_prime - pairs.x if self.pinned else pairs.x

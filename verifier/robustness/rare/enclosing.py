@@ -92,7 +92,7 @@ class Enclosing:
         self._state, self._tails, self._neglected = state, tails, _NEGLECTED * question.eps
         self._pieces = Pieces(question, tails, self._neglected)
         self._tree = Tree(self._pieces)
-        small = sum(step.node.size for step in question.graph.steps) <= _FEW_ENTRIES
+        small = question.graph.entries <= _FEW_ENTRIES
         many_inputs = question.law.moving.sum() > FEW_INPUTS
         self._handicap = 1.1 if many_inputs else 8.0  # with few inputs, draws from cells are much the cheaper
         self._allowance = Allowance(state, sampling, _SHARE, _GRANT_SECONDS if small or many_inputs else 0.0)

@@ -31,7 +31,7 @@ class Softened:
     def __init__(self, graph: Graph, scales: Array) -> None:
         """`scales` says how far each input typically strays."""
         self._graph, self._spreads = graph, _spreads(graph, scales)
-        entries = graph.input_size + sum(step.node.size for step in graph.steps)
+        entries = graph.input_size + graph.entries
         self._row_seconds = 2e-10 * graph.operations + 1.5e-8 * entries
 
     def seconds(self, rows: int) -> float:

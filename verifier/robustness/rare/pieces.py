@@ -65,7 +65,7 @@ class Pieces:
         assert graph is not None
         self._question, self._tails, self._inputs = question, tails, graph.input_size
         self._stem, self._graph = _cut_at_first_bend(graph)
-        entries = sum(step.node.size for step in self._graph.steps) + self._graph.input_size
+        entries = self._graph.entries + self._graph.input_size
         self._cap = self._inputs + min(entries, _MOST_NOISE)
         # One share for each side of each form, and one for a piece that is too light to keep.
         self._share = neglected / 2 / (2 * self._inputs + MOST_PIECES * (2 * entries * len(graph.steps) + 1))
@@ -79,7 +79,7 @@ class Pieces:
         """The nominal cost of the next assessment."""
 
         def cost(graph: Graph, rows: int) -> float:
-            entries = graph.input_size + sum(step.node.size for step in graph.steps)
+            entries = graph.input_size + graph.entries
             return 1e-3 * len(graph.steps) + rows * self._cap * (2e-10 * graph.operations + 2e-8 * entries)
 
         return 5e-4 * pieces + cost(self._graph, pieces) + (cost(self._stem, 1) if self._start is None else 0)
