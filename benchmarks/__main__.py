@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import questions, report, results, solving
 from benchmarks.options import Options
-from benchmarks.tiers import TIERS
+from benchmarks.tiers import BY_NETWORK, TIERS
 
 _QUICK_FOLDER = questions.ROOT / "build" / "bench-quick"
 
@@ -33,7 +33,7 @@ def main() -> int:
         choices=acas,
         default=acas,
         metavar="A_B",
-        help="for billion, tight, wide and proof",
+        help=f"for {', '.join(BY_NETWORK)}; saved results of the other networks stay, if of the same commit",
     )
     given = parser.parse_args()
     if unknown := set(given.tiers) - set(TIERS):
@@ -47,13 +47,16 @@ def main() -> int:
         solving.run(question, 2)  # for the imports and kernels that load on first use
     chosen, wrong = given.tiers or list(TIERS), []
     for name in chosen:
-        start, rows = time.monotonic(), []
+        start = time.monotonic()
+        rows = results.of_other_networks(folder, name, options) if name in BY_NETWORK else []
+        networks = {*options.networks, *map(results.network_of, rows)} if name in BY_NETWORK else acas
+        recorded = replace(options, networks=sorted(networks))
         for row in TIERS[name].measure(options):
             rows.append(row)
             print(
                 f"{name}:", "; ".join(f"{k}: {v}" for k, v in TIERS[name].line(row).items() if v), flush=True
             )
-            results.save(folder, name, rows, options, time.monotonic() - start)
+            results.save(folder, name, rows, recorded, time.monotonic() - start)
         wrong += [f"{name} {row['name']}" for row in rows if results.is_wrong(row)]
     if measured := {name: result for name, result in results.load(folder).items() if name in chosen}:
         print(f"\n{report.targets(measured)}")

@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks import solving, tables
+from benchmarks import results, solving, tables
 from benchmarks.baselines import monte_carlo
 from benchmarks.options import Options
 from benchmarks.questions import ACAS, Question
@@ -53,7 +53,7 @@ def speed_targets(rows: Sequence[Record], mean: float, least: float | None = Non
     known = all(our_seconds(row) for row in rows)
     average = geometric_mean(map(speed_up, rows))
     claim = f"at least {mean:,} times faster than Monte Carlo, by geometric mean"
-    networks = len({row["name"][:3] for row in rows})
+    networks = len(set(map(results.network_of, rows)))
     scope = f", on {networks} of the {len(ACAS)} networks" * (networks < len(ACAS))
     found = [Target(claim, _qualified(average, rows) + scope, known and average >= mean)]
     if least is not None:

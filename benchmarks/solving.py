@@ -12,7 +12,7 @@ from benchmarks.questions import Box, Question
 Record = dict[str, Any]
 
 _REPEAT_BELOW = 0.5  # seconds
-_TRACE_POINTS = 40
+_TRACE_POINTS, _LAST_POINTS = 40, 8
 
 
 def run(question: Question, limit: float, **options: Any) -> verifier.Result:
@@ -83,6 +83,7 @@ def _traced(question: Question, limit: float, options: dict[str, Any]) -> Record
     trace = [now for before, now in pairwise([[], *trace]) if now[1:] != before[1:] or now is trace[-1]]
     cut_off = result.stopped == "timeout" and not result.work.violations
     places = {round(len(trace) ** (n / _TRACE_POINTS)) - 1 for n in range(_TRACE_POINTS + 1)}
+    places |= set(range(len(trace))[-_LAST_POINTS:])  # the long rounds, which take most of the time
     pair = result.counterexample
     return {
         "verdict": result.verdict,

@@ -39,8 +39,12 @@ def length_below(vectors: Array, norm: Norm) -> Array:
 
 def length_bounds(vectors: Array, norm: Norm) -> tuple[Array, Array]:
     """Both bounds, from one pass over the vectors."""
-    computed, terms = length(vectors, norm), vectors.shape[-1] + 4
-    finite = np.minimum(computed, np.finfo(np.float64).max)
+    return around_length(length(vectors, norm), vectors.shape[-1])
+
+
+def around_length(computed: Array, entries: int) -> tuple[Array, Array]:
+    """Both bounds, from what `length` gives for vectors with so many entries."""
+    finite, terms = np.minimum(computed, np.finfo(np.float64).max), entries + 4
     return np.maximum(finite * (1 - gamma(terms)) - TINY, 0.0), padded(computed, terms)
 
 

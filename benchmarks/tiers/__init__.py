@@ -33,3 +33,5 @@ TIERS = {
     "cases": Tier(cases.hard, cases.line, cases.targets),
     "earlier": Tier(cases.earlier, cases.line, cases.targets),
 }
+BY_NETWORK = ("billion", "tight", "wide", "proof")
+"""The tiers that can be run on some of the ACAS Xu networks."""

@@ -21,6 +21,8 @@ from benchmarks.questions import Question
 from benchmarks.solving import Record
 from benchmarks.tables import Target
 
+_TRIES = 3
+
 
 def measure(options: Options) -> Iterator[Record]:
     wide = questions.wide("3_5")
@@ -32,10 +34,16 @@ def measure(options: Options) -> Iterator[Record]:
         ("wide 3_5", "both", wide),
     ]
     for name, leader, question in options.some(searches):
-        two = solving.solve(question, options.limit(5), workers=2)
-        one = _seconds_alone(question, two, ("samples",) if leader == "sampling" else ("cells", "polyhedra"))
-        gains = {"gain": one / two["seconds"], "machine_gain": _machine_gain(options.effort)}
-        yield {"name": name, "led_by": leader, "ours": two, "one_worker": one, **gains}
+        tries = [_compared(question, leader, options) for _ in options.some(range(_TRIES))]
+        middle = sorted(tries, key=lambda record: record["gain"])[len(tries) // 2]
+        yield {"name": name, "led_by": leader, **middle}
+
+
+def _compared(question: Question, leader: str, options: Options) -> Record:
+    two = solving.solve(question, options.limit(5), workers=2)
+    one = _seconds_alone(question, two, ("samples",) if leader == "sampling" else ("cells", "polyhedra"))
+    gains = {"gain": one / two["seconds"], "machine_gain": _machine_gain(options.effort)}
+    return {"ours": two, "one_worker": one, **gains}
 
 
 def _machine_gain(seconds: float) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, register_model
 
 from domains.rounding import Array
@@ -18,6 +18,10 @@ from domains.rounding import Array
 LANES, DOUBLE_LANES = 32, 16
 PART = 8
 """The lanes in which `widen` keeps each extreme."""
+WIDE_REGISTERS = "+avx512f" in (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+"""Whether the processor has 32 registers of 16 lanes. It may change the speed of a kernel, and never its result."""
 
 Lanes = Any
 Emit = Callable[..., Any]

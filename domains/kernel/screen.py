@@ -31,6 +31,7 @@ from domains.kernel.folding import (
 from domains.kernel.lanes import (
     LANES,
     PART,
+    WIDE_REGISTERS,
     aligned,
     distance,
     every,
@@ -47,6 +48,7 @@ from domains.rounding import TINY, Array
 GRID = 2.0**15
 
 _MOST_UNDECIDED = 256
+_AT_ONCE = 4 if WIDE_REGISTERS else 2  # neurons, whose sums must all stay in registers
 _UNIT = 2.0**-24  # of float32
 _LARGE, _SMALL = (
     1e15,
@@ -73,13 +75,13 @@ class Screen:
         """
         inputs, width = len(self._reach), self._packed.weights.shape[1]
         state = self._packed.scratch(inputs, _MOST_UNDECIDED)
-        rows = (len(state.symbols) + width + 1) | 1  # an odd stride spreads the blocks over the cache
+        rows = (len(state.symbols) + width + 3) | 1  # an odd stride spreads the blocks over the cache
         points = _Points(
             values=aligned(2 * int(blocks.max(initial=0)) * rows * LANES, np.float32),
             places=np.arange(rows) * LANES,
             noise=np.empty((rows, 2)),
-            coefficients=np.zeros((width + 1, len(state.symbols)), dtype=np.float32),
-            extremes=aligned((width + 1) * 2 * PART, np.float32),
+            coefficients=np.zeros((width + 3, len(state.symbols)), dtype=np.float32),
+            extremes=aligned((width + 4) * 2 * PART, np.float32),
             errors=np.empty(width),
         )
         margins = np.zeros(len(integers) * LANES, dtype=np.float32)
@@ -199,7 +201,7 @@ def _open(
             points.errors[opened] = (1 + slack) * (inherited + rounding + folding)
             state.open_[opened] = i
             opened += 1
-    points.coefficients[opened, :count] = 0  # they are evaluated two at a time
+    points.coefficients[opened : opened + 3, :count] = 0  # they are evaluated several at a time
     return opened
 
 
@@ -207,25 +209,31 @@ def _open(
 def _evaluate(opened: int, count: int, stretches: int, floor: float, points: _Points) -> None:
     """Store each open neuron's value at every point, raised to the floor, and keep its extremes."""
     values, places, _, coefficients, extremes, _ = points
-    for o in range(opened + 1):
+    for o in range(opened + _AT_ONCE):
         for lane in range(PART):
             extremes[2 * PART * o + lane], extremes[2 * PART * o + PART + lane] = np.inf, -np.inf
     for stretch in range(stretches):
         base = stretch * len(places) * LANES
-        for o in range(0, opened, 2):
-            row, next_row = (
-                np.uintp(o),
-                np.uintp(o + 1),
-            )  # unsigned, which spares the test for a negative index
-            first, second = every(coefficients[row, 0]), every(coefficients[next_row, 0])
+        for o in range(0, opened, _AT_ONCE):
+            # Unsigned, which spares the test for a negative index.
+            a, b, c, d = np.uintp(o), np.uintp(o + 1), np.uintp(o + 2), np.uintp(o + 3)
+            first, second = every(coefficients[a, 0]), every(coefficients[b, 0])
+            third, fourth = every(coefficients[c, 0]), every(coefficients[d, 0])
             for symbol in range(np.uintp(1), np.uintp(count)):
                 lanes = load(values, base + places[symbol])
-                first = multiply_add(every(coefficients[row, symbol]), lanes, first)
-                second = multiply_add(every(coefficients[next_row, symbol]), lanes, second)
+                first = multiply_add(every(coefficients[a, symbol]), lanes, first)
+                second = multiply_add(every(coefficients[b, symbol]), lanes, second)
+                third = multiply_add(every(coefficients[c, symbol]), lanes, third)
+                fourth = multiply_add(every(coefficients[d, symbol]), lanes, fourth)
             widen(extremes, 2 * PART * o, first)
             widen(extremes, 2 * PART * (o + 1), second)
             store(values, base + places[count + o], maximum(first, every(floor)))
             store(values, base + places[count + o + 1], maximum(second, every(floor)))
+            if _AT_ONCE == 4:  # otherwise the compiler drops these two sums
+                widen(extremes, 2 * PART * (o + 2), third)
+                widen(extremes, 2 * PART * (o + 3), fourth)
+                store(values, base + places[count + o + 2], maximum(third, every(floor)))
+                store(values, base + places[count + o + 3], maximum(fourth, every(floor)))
 
 
 @compiled

@@ -35,6 +35,14 @@ def test_a_wrong_verdict_reaches_the_table_of_targets(tmp_path):
     assert "| no wrong verdict | 1 | **missed** |" in report.targets(results.load(tmp_path))
 
 
+def test_a_run_on_some_networks_keeps_only_comparable_records_of_the_others(tmp_path):
+    rows = [row() | {"name": name} for name in ("1_1/holds", "1_5/holds")]
+    results.save(tmp_path, "tight", rows, Options(), 1.0)
+    assert results.of_other_networks(tmp_path, "tight", Options(networks=["1_5"])) == rows[:1]
+    assert results.of_other_networks(tmp_path, "tight", Options(networks=["1_5"], cap=3)) == []
+    assert results.of_other_networks(tmp_path, "tight", Options()) == []
+
+
 def test_the_page_has_a_section_for_each_tier_and_keeps_its_prose():
     page = report.PAGE.read_text()
     assert set(TIERS) <= set(re.findall(r"<!-- begin (\S+) -->", page))

@@ -12,7 +12,7 @@ from domains.rounding import UNIT, Array
 from verifier.distributions.ball import log_volume, uniform_in_ball
 from verifier.distributions.boxed import BoxedLaw, product
 from verifier.distributions.cut_ball import draw_in_cut_ball, tilts_for
-from verifier.distributions.law import Cells, Closeness, Pairs
+from verifier.distributions.law import Cells, Closeness, Draw, Pairs
 from verifier.distributions.parameters import blocks
 
 if TYPE_CHECKING:
@@ -100,6 +100,22 @@ class DataLaw(BoxedLaw):
                 steps = self.scaled(self._steps(x[block], part[block], rng))
                 x_prime[block] = (x[block] + steps).clip(self._bounds.lower, self._bounds.upper)
         return Pairs(x, x_prime, np.ones(count, bool), part)
+
+    def compiled(self) -> Draw:
+        if self.norm != "inf":
+            return self.draw_anywhere
+        from domains.kernel.batches import draw_in_boxes, streams
+
+        def draw(count: int, rng: np.random.Generator) -> Pairs:
+            part, x_prime = rng.integers(self.parts, size=count), np.empty((count, self.closeness.size))
+            rooms, chosen = (
+                (self._room(part), np.arange(count)) if self._rooms is None else (self._rooms, part)
+            )
+            draw_in_boxes(streams(rng), *np.ascontiguousarray(rooms), chosen, x_prime)
+            return Pairs(self.pinned(part), x_prime, np.ones(count, bool), part)
+
+        draw(0, np.random.default_rng(0))  # compiles
+        return draw
 
     def _cube(self, x: Array) -> Interval:
         return Interval(x - self.reach, x + self.reach)

@@ -1,6 +1,7 @@
 """What the search needs to know about a distribution: the law of its close pairs, cell by cell."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -52,6 +53,9 @@ class Pairs:
     accepted: Array
     part: Array | None = None
     """The part of each pair, where that fixes its x."""
+
+
+Draw = Callable[[int, np.random.Generator], Pairs]
 
 
 class PairLaw(ABC):
@@ -112,6 +116,10 @@ class PairLaw(ABC):
     @abstractmethod
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         """Independent pairs from the whole law."""
+
+    def compiled(self) -> Draw:
+        """What `draw_anywhere` does, in compiled code if the law has any. That may load the compiler."""
+        return self.draw_anywhere
 
     @abstractmethod
     def ends(self, cells: Cells) -> tuple[Interval, Interval]:

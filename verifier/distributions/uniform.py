@@ -11,7 +11,7 @@ from domains.interval import Interval
 from domains.rounding import UNIT, Array
 from verifier.distributions.ball import RAMP, ShapedSteps
 from verifier.distributions.boxed import SMALLEST_MASS, BoxedLaw, product, within
-from verifier.distributions.law import Cells, Closeness, Distribution, PairLaw, Pairs
+from verifier.distributions.law import Cells, Closeness, Distribution, Draw, PairLaw, Pairs
 from verifier.distributions.parameters import as_units, common, ordered, recorded, widened_box
 from verifier.distributions.rejection import retry
 from verifier.distributions.tails import UniformTails
@@ -111,6 +111,20 @@ class CubeLaw(_UniformLaw):
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         return self.in_blocks(count, lambda block: self._draw_anywhere(block.stop - block.start, rng))
+
+    def compiled(self) -> Draw:
+        from domains.kernel.batches import draw_close, streams
+
+        sides = (self.support.lower, self.support.upper, self._width * (1 - 4 * UNIT), 2 * self.half_step)
+        band = [np.array(side, dtype=np.float64) for side in sides]
+
+        def draw(count: int, rng: np.random.Generator) -> Pairs:
+            x, x_prime = np.empty((2, count, self.closeness.size))
+            draw_close(streams(rng), *band, x, x_prime)
+            return Pairs(x, x_prime, np.ones(count, bool))
+
+        draw(0, np.random.default_rng(0))  # compiles
+        return draw
 
     def _draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
         box, possible = self.clipped(cells)

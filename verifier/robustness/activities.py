@@ -17,7 +17,7 @@ BACKGROUND = 0.04
 """The share of one that does not pay now, but may later."""
 
 _FEW_INPUTS = 16  # with more, halving each once takes more boxes than a search can bound
-_STAKE = 0.03
+_STAKE, _FIRST_STAKE = 0.03, 0.25
 
 
 class Sampling:
@@ -33,9 +33,15 @@ class Sampling:
         state = self._state
         return state.sampler.seconds_to_settle(state.partition.strata) if self._can_settle else np.inf
 
-    def leaves_room(self, spent: float) -> bool:
-        """Whether a kind of bound that has cost this much for no gain is worth more: the first cuts never gain."""
-        return not self._can_settle or (self._few_inputs and spent < _STAKE * self.remaining)
+    def leaves_room(self, spent: float, advance: float = 0.0) -> bool:
+        """Whether a kind of bound that has cost this much for no gain is worth more: the first cuts never gain.
+
+        It may stake a small share of what sampling still needs, or a large share up to `advance`.
+        """
+        if not (self._can_settle and self._few_inputs):
+            return not self._can_settle
+        remaining = self.remaining
+        return spent < max(_STAKE * remaining, min(_FIRST_STAKE * remaining, advance))
 
     def share(self) -> float:
         return 1.0 if self._can_settle else 0.25
@@ -48,6 +54,8 @@ class Sampling:
 
 class _Shrinking:
     """An activity that lowers the mass of the cells, and leads while that saves more sampling than it costs."""
+
+    _ADVANCE = 0.0
 
     def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
         """`hopeful` is its share until it gains, where there is room for it."""
@@ -62,7 +70,7 @@ class _Shrinking:
             return self._hopeful / 8
         if self._gain > 1e-6 and self._gain * self._sampling.remaining > self._cost:
             return LEADING
-        return self._hopeful if self._sampling.leaves_room(self._spent) else BACKGROUND
+        return self._hopeful if self._sampling.leaves_room(self._spent, self._ADVANCE) else BACKGROUND
 
     def step(self) -> float:
         state = self._state
@@ -80,6 +88,8 @@ class _Shrinking:
 
 class Splitting(_Shrinking):
     """Halves the heaviest cells, and drops those on whose hull the forward interpreter bounds the slope by k."""
+
+    _ADVANCE = 0.3  # a few hundred boxes, after which most networks show whether cells will go
 
     def _shrink(self) -> float:
         state, partition = self._state, self._state.partition

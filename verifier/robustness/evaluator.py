@@ -12,7 +12,6 @@ from domains.rounding import Array
 from frontends.ir import Affine, Dense, Graph, Node
 from verifier.robustness.assembly import LARGE_MATRIX, assembled, assembled_steps, is_mostly_large_matrices
 from verifier.robustness.rounding_errors import error_on
-from verifier.robustness.workers import Workers
 
 _CACHED = 1 << 15  # numbers in one value: a few such fit in a core's cache
 _FEWEST_ROWS = 256  # with fewer, a product of matrices waits on its weights
@@ -25,19 +24,24 @@ class Evaluator:
     def __init__(self, graph: Graph, support: Interval) -> None:
         self._graph = graph
         self._magnitude = np.where(np.isfinite(support.magnitude), support.magnitude, 0.0)
-        self.least_rows = (
-            min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width) if is_mostly_large_matrices(graph) else 16
+        self.best_rows = (
+            min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width) if is_mostly_large_matrices(graph) else None
         )
-        """With fewer rows at a time, each costs more."""
-        self._rows = max(_CACHED // graph.width, self.least_rows)
+        """The rows to give it at a time, if that matters: with fewer it waits on weights, with more on memory."""
+        self._rows = max(_CACHED // graph.width, self.best_rows or 16)
         self._error = lru_cache(maxsize=None)(self._error_within)
         self._compiled: Callable[[Array], Array] | None = None
-        self.row_seconds = 6e-11 * graph.operations + 2e-9 * self._graph.entries
+        self._largest_beyond: Callable[[Array, Array], float] = _largest_beyond
+        self.row_seconds = 5e-8 + 6e-11 * graph.operations + 2e-9 * graph.entries
 
-    def compile(self, workers: Workers) -> None:
-        """From now on run compiled code, if the graph allows."""
-        if self._compiled is None and assembled_steps(self._graph):
-            self._compiled = workers.compiled(lambda: assembled(self._graph))
+    def compile(self) -> None:
+        """From now on run compiled code, as far as the graph allows."""
+        from domains.kernel.batches import largest_beyond
+
+        largest_beyond(np.zeros((0, len(self._magnitude))), self._magnitude)  # compiles
+        self._largest_beyond = lambda rows, limits: largest_beyond(np.ascontiguousarray(rows), limits)
+        if assembled_steps(self._graph):
+            self._compiled = assembled(self._graph)
             self.row_seconds = 5e-11 * self._graph.operations + 3e-10 * self._graph.entries
 
     def __call__(self, rows: Array) -> Array:
@@ -49,21 +53,23 @@ class Evaluator:
 
     def error(self, *batches: Array) -> Array:
         """How far each output may be from the truth, for any of these finite rows."""
-        beyond = max(map(self._beyond, batches))
+        sizes = [self._largest_beyond(rows, self._magnitude) for rows in batches]
+        if not all(map(isfinite, sizes)):
+            raise RuntimeError("a pair that is not finite cannot be judged")
+        beyond = max(sizes)
         power_of_16 = np.ldexp(1.0, 4 * (np.frexp(beyond)[1] // 4 + 1))
         return self._error(float(power_of_16) if beyond else 0.0)
-
-    def _beyond(self, rows: Array) -> float:
-        """A size that holds the entries that the support does not, or 0 if there are none."""
-        largest = float(np.maximum(rows.max(), -rows.min()))
-        if not isfinite(largest):
-            raise RuntimeError("a pair that is not finite cannot be judged")
-        return 0.0 if largest <= self._magnitude.min() or (np.abs(rows) <= self._magnitude).all() else largest
 
     def _error_within(self, size: float) -> Array:
         """For inputs that are no larger than a bounded side of the support allows, or than `size`."""
         reach = np.maximum(self._magnitude, size)
         return error_on(self._graph, Interval(-reach, reach))
+
+
+def _largest_beyond(rows: Array, limits: Array) -> float:
+    """A size that holds the entries that are over the limits of their columns, or 0 if there are none."""
+    largest = float(np.maximum(rows.max(), -rows.min()))
+    return 0.0 if largest <= limits.min() or (np.abs(rows) <= limits).all() else largest
 
 
 def _affine(node: Affine, *sources: Array) -> Array:

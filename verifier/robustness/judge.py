@@ -6,7 +6,7 @@ import numpy as np
 
 from domains.exact import longer, rational
 from domains.interval import Interval
-from domains.norms import length, length_above, length_below, length_bounds
+from domains.norms import around_length, length, length_above, length_below
 from domains.rounding import Array, down, gamma, up
 from domains.zonotope import Zonotope
 from frontends.ir import Graph
@@ -32,16 +32,32 @@ class Judge:
 
     def __init__(self, question: Question) -> None:
         self._question = question
-        self._has_units = bool((question.units != 1).any())
+        self._units = question.units if (question.units != 1).any() else np.zeros(0)
+        self._lengths: Callable[[Array, Array], Array] = self._numpy_lengths
         graph = question.graph
         if graph is None:
             self._by_runtime = RuntimeJudge(question, self._first_look)
             self.pair_seconds, self.fallback = self._by_runtime.pair_seconds, self._by_runtime.precision
             """The arithmetic of a ruling that is not certain."""
         else:
-            self.pair_seconds = 1e-7 + 1.2e-10 * graph.operations + 4e-9 * graph.entries
-            self.fallback = "float64"
             self.evaluator = Evaluator(graph, question.law.support)
+            self.pair_seconds, self.fallback = 2 * self.evaluator.row_seconds, "float64"
+        self._entry_seconds = 5e-9
+
+    def compile(self) -> None:
+        """From now on run compiled code where there is any. For a graph in the IR."""
+        from domains.kernel.batches import longest_entries
+
+        def lengths(x: Array, x_prime: Array) -> Array:
+            found = np.empty(len(x))
+            longest_entries(np.ascontiguousarray(x), np.ascontiguousarray(x_prime), units, found)
+            return found
+
+        self.evaluator.compile()
+        if self._question.norm == "inf":
+            units = np.array(self._units, dtype=np.float64)
+            lengths(*np.zeros((2, 0, 1)))  # compiles
+            self._lengths, self._entry_seconds = lengths, 1e-9
 
     def __call__(self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False) -> Rulings:
         """Rule on the rows of x and x', which must be finite.
@@ -66,7 +82,7 @@ class Judge:
         )  # a known y is that of a row in the support
         rulings = self._first_look(x, x_prime, outputs, 2 * error)
         rulings.seconds = len(x) * (
-            2e-7 + 5e-9 * x.shape[1] + (2 if y is None else 1) * self.evaluator.row_seconds
+            1e-7 + self._entry_seconds * x.shape[1] + (2 if y is None else 1) * self.evaluator.row_seconds
         )
         if not rulings.doubtful.any():
             return rulings
@@ -103,10 +119,13 @@ class Judge:
 
     def _steps(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         """Bounds on the length of each step. They allow for the two roundings here."""
+        return around_length(self._lengths(x, x_prime), x.shape[1])
+
+    def _numpy_lengths(self, x: Array, x_prime: Array) -> Array:
         step = x_prime - x
-        if self._has_units:
-            step /= self._question.units
-        return length_bounds(step, self._question.norm)
+        if len(self._units):
+            step /= self._units
+        return length(step, self._question.norm)
 
     def _compare(self, steps: tuple[Array, Array], least: Array, most: Array) -> tuple[Array, Array]:
         """(violates, doubtful), from bounds on the size of each entry of y' - y. NaN leaves a pair in doubt."""

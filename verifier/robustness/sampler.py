@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from domains.rounding import Array
-from verifier.distributions.law import Pairs
+from verifier.distributions.law import Draw, Pairs
 from verifier.results import Probability
 from verifier.robustness.confidence import Tally
 from verifier.robustness.judge import ENCLOSED, Judge
@@ -20,6 +20,7 @@ from verifier.robustness.witness import Witnesses
 from verifier.robustness.workers import Workers
 
 _CHUNK_SECONDS = 0.015
+_COMPILED_DRAW_SECONDS = 3e-9  # for each input
 _NORMALISER_ALPHA = 0.1  # the share of alpha that goes to Z, where the law does not know it
 _WORTH_COMPILING = 1.5  # seconds of sampling in NumPy; a tenth as many once bounds have loaded the compiler
 
@@ -58,6 +59,9 @@ class Sampler:
         self._pair_seconds = judge.pair_seconds + self._draw_seconds
         width = len(law.moving) if question.graph is None else question.graph.width
         self._fewest = min(16, 1 + (1 << 20) // width)
+        self._best_rows = None if question.graph is None else judge.evaluator.best_rows
+        self._draw_anywhere: Draw = law.draw_anywhere
+        self._compiled = False
         self._sweep: Sweep | None = None
         self._at_rows: Array | None = None
         self.samples = self.violations = self.doubtful = 0
@@ -68,8 +72,8 @@ class Sampler:
     def _size(self) -> int:
         """The draws in a chunk: whole blocks of lanes, and few at first, when a few may be enough."""
         most = 2048 if self.spent < 0.1 else 16384
-        if self.spent >= 0.1 and self._question.graph is not None and self._judge.evaluator.least_rows > 16:
-            return self._judge.evaluator.least_rows
+        if self.spent >= 0.1 and self._best_rows is not None:
+            return self._best_rows
         return self._fewest * int(
             np.clip(_CHUNK_SECONDS / self._pair_seconds, self._fewest, most) // self._fewest
         )
@@ -84,8 +88,9 @@ class Sampler:
         ahead = wanted * strata.mass * self._pair_seconds
         worth_compiling = _WORTH_COMPILING / (1 if sweep is None else 10)
         if self._question.graph is not None:
-            if min(ahead, 16 * self.spent) > worth_compiling:
-                self._judge.evaluator.compile(self._workers)
+            # Where BLAS does the products, compiled code has only the rest to gain.
+            if min(ahead / (3 if self._best_rows else 1), 16 * self.spent) > worth_compiling:
+                self._compile()
             self._evaluate_rows(strata, self._question.graph.output_size)
         before = self.spent
         if sweep is not None and isinstance(strata, Strata) and ahead > worth_compiling:
@@ -93,7 +98,7 @@ class Sampler:
             if exposure:
                 self._sweep_round(sweep, strata, exposure)
                 return self.spent - before
-        size, whole = self._size, isinstance(strata, Strata) and strata.records is None
+        size, whole = self._size, _is_whole(strata)
         count = 2 * max(1, round(min(seconds, self.spent) / (2 * size * self._pair_seconds)))
         for chunk in self._counted(
             self._workers.map(partial(self._chunk, strata, size), self._streams(count))
@@ -134,6 +139,11 @@ class Sampler:
         scale = 1.0 if z is None or not z.hits else z.hits / z.exposure
         needed = self._tally.exposure_to_settle(self._question.eps * scale)
         return max(needed - self._tally.exposure, needed / 16)
+
+    def _compile(self) -> None:
+        if not self._compiled:
+            self._workers.compiled(self._judge.compile)
+            self._draw_anywhere, self._compiled = self._workers.compiled(self._question.law.compiled), True
 
     def _evaluate_rows(self, strata: Draws, outputs: int) -> None:
         """Around data, evaluate every row once and for all, when that is likely to cost less than it saves."""
@@ -180,7 +190,11 @@ class Sampler:
         return np.random.default_rng([self._seed, 0, number])
 
     def _chunk(self, strata: Draws, size: int, stream: int) -> _Chunk:
-        return self._judged(*strata.draw(size, self._stream(stream)), size * self._draw_seconds)
+        rng, law = self._stream(stream), self._question.law
+        if _is_whole(strata) and self._draw_anywhere != law.draw_anywhere:
+            seconds = size * _COMPILED_DRAW_SECONDS * len(law.moving)
+            return self._judged(self._draw_anywhere(size, rng), np.ones(size, dtype=bool), seconds)
+        return self._judged(*strata.draw(size, rng), size * self._draw_seconds)
 
     def _judged(self, pairs: Pairs, trusted: Array, seconds: float) -> _Chunk:
         kept = slice(None) if pairs.accepted.all() else pairs.accepted
@@ -227,3 +241,7 @@ class Sampler:
         for accepted in (int(pairs.accepted.sum()) for pairs in draws):
             z.add(law.total, size, accepted, accepted)
             self.spent += size * self._draw_seconds
+
+
+def _is_whole(strata: Draws) -> bool:
+    return isinstance(strata, Strata) and strata.records is None

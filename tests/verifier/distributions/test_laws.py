@@ -54,6 +54,14 @@ def test_pairs_agree_with_brute_force(case):
     assert agreement(ours, brute_force(subject, law.closeness, COUNT, rng), law.closeness) > LEVEL
 
 
+def test_compiled_draws_have_the_same_law(case):
+    _, law, rng = case
+    pairs = law.compiled()(COUNT, rng)
+    assert agreement(accepted(pairs), accepted(law.draw_anywhere(COUNT, rng)), law.closeness) > LEVEL
+    assert all(law.support.contains(end).all() for end in accepted(pairs))
+    assert pairs.part is None or (pairs.x == law.pinned(pairs.part)).all()
+
+
 @pytest.mark.parametrize("name", ["uniform", "normal", "mixture", "skewed"])
 def test_a_point_plus_uniform_noise_is_told_apart(name):
     subject, rng = SUBJECTS[name], np.random.default_rng(7)

@@ -7,9 +7,11 @@ import verifier
 from domains.interval import Interval
 from tests.models import random_model
 from tests.reference import ALL_KINDS, PIECEWISE_LINEAR, evaluate, points_in, precise, random_graph
+from tests.verifier.distributions.subjects import closeness
 from verifier.robustness.assembly import assembled, assembled_steps
 from verifier.robustness.evaluator import Evaluator
 from verifier.robustness.judge import Judge
+from verifier.robustness.question import Question
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -60,6 +62,23 @@ def test_around_data_each_pair_is_judged_with_the_output_of_its_own_row(monkeypa
     )
     assert len(reused) > 2
     assert all(reused)
+
+
+@pytest.mark.parametrize("units", [1.0, [1, 0.3, 2, 5]])
+def test_compiling_changes_no_ruling(units):
+    rng = np.random.default_rng(0)
+    law = verifier.Uniform(-1, 1)._pair_law(closeness(4, 0.1, units=units))
+    judge = Judge(Question(verifier.load(random_model(rng, [4, 9, 2])), law, 1.0, 0.1, np.ones(2)))
+    pairs = law.draw_anywhere(2000, rng)
+    pairs.x[0] *= 1e9  # outside the support
+    before = judge(pairs.x, pairs.x_prime)
+    judge.compile()
+    after = judge(pairs.x, pairs.x_prime)
+    assert 0 < before.violates.mean() < 1
+    np.testing.assert_array_equal(after.violates, before.violates)
+    np.testing.assert_allclose(after.excess, before.excess, rtol=1e-9, atol=1e-12)
+    with pytest.raises(RuntimeError, match="not finite"):
+        judge(pairs.x, pairs.x_prime * np.nan)
 
 
 def test_skipping_the_neurons_that_are_off_changes_no_output():
