@@ -13,7 +13,7 @@ from benchmarks.questions import Box
 from benchmarks.solving import Record
 from benchmarks.tables import Target, number
 
-_SECONDS = 2.0
+_SECONDS, _TRIES = 2.0, 3
 
 
 def measure(options: Options) -> Iterator[Record]:
@@ -25,9 +25,9 @@ def measure(options: Options) -> Iterator[Record]:
     for question in options.some((around_rows("LeNet-1"), cube, *others, coarse), 2):
         rate = monte_carlo.measure(question, 0, np.float64, effort=options.effort, patience=0)["rate"]
         draws = rate * (0.2 if options.quick else _SECONDS)
-        yield race.race(
-            replace(question, eps=float(f"{stopping.bounds(draws, 0)[1]:.1g}")), 20, options, np.float64
-        )
+        sized = replace(question, eps=float(f"{stopping.bounds(draws, 0)[1]:.1g}"))
+        tries = [race.race(sized, 20, options, np.float64) for _ in options.some(range(_TRIES))]
+        yield sorted(tries, key=race.speed_up)[len(tries) // 2]
 
 
 def line(row: Record) -> dict[str, str]:

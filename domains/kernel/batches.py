@@ -108,7 +108,7 @@ def largest_beyond(rows: Array, limits: Array) -> float:
         row = rows[n]
         for i in range(len(limits)):
             rank = _rank(row[i])
-            largest = max(largest, rank if rank > _rank(limits[i]) else 0)
+            largest = max(largest, rank if rank > _rank(limits[i]) else np.int64(0))
     return float(np.int64(largest).view(np.float64))
 
 

@@ -111,7 +111,8 @@ class DataLaw(BoxedLaw):
             rooms, chosen = (
                 (self._room(part), np.arange(count)) if self._rooms is None else (self._rooms, part)
             )
-            draw_in_boxes(streams(rng), *np.ascontiguousarray(rooms), chosen, x_prime)
+            corners, sides = np.ascontiguousarray(rooms)
+            draw_in_boxes(streams(rng), corners, sides, chosen, x_prime)
             return Pairs(self.pinned(part), x_prime, np.ones(count, bool), part)
 
         draw(0, np.random.default_rng(0))  # compiles

@@ -116,11 +116,11 @@ class CubeLaw(_UniformLaw):
         from domains.kernel.batches import draw_close, streams
 
         sides = (self.support.lower, self.support.upper, self._width * (1 - 4 * UNIT), 2 * self.half_step)
-        band = [np.array(side, dtype=np.float64) for side in sides]
+        low, high, side, reach = np.array(sides, dtype=np.float64)
 
         def draw(count: int, rng: np.random.Generator) -> Pairs:
             x, x_prime = np.empty((2, count, self.closeness.size))
-            draw_close(streams(rng), *band, x, x_prime)
+            draw_close(streams(rng), low, high, side, reach, x, x_prime)
             return Pairs(x, x_prime, np.ones(count, bool))
 
         draw(0, np.random.default_rng(0))  # compiles

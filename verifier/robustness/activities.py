@@ -55,12 +55,10 @@ class Sampling:
 class _Shrinking:
     """An activity that lowers the mass of the cells, and leads while that saves more sampling than it costs."""
 
-    _ADVANCE = 0.0
-
     def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
         """`hopeful` is its share until it gains, where there is room for it."""
         self._state, self._sampling, self._hopeful = state, sampling, hopeful
-        self._spent = self._gain = self._cost = 0.0
+        self._spent = self._gain = self._cost = self._advance = 0.0
         self._finished = not state.partition.fits_memory
 
     def share(self) -> float:
@@ -70,7 +68,7 @@ class _Shrinking:
             return self._hopeful / 8
         if self._gain > 1e-6 and self._gain * self._sampling.remaining > self._cost:
             return LEADING
-        return self._hopeful if self._sampling.leaves_room(self._spent, self._ADVANCE) else BACKGROUND
+        return self._hopeful if self._sampling.leaves_room(self._spent, self._advance) else BACKGROUND
 
     def step(self) -> float:
         state = self._state
@@ -90,6 +88,13 @@ class Splitting(_Shrinking):
     """Halves the heaviest cells, and drops those on whose hull the forward interpreter bounds the slope by k."""
 
     _ADVANCE = 0.3  # a few hundred boxes, after which most networks show whether cells will go
+
+    def __init__(self, state: State, sampling: Sampling) -> None:
+        super().__init__(state, sampling)
+        question, support = state.question, state.question.law.support
+        # No hull gets narrower than a step, so with long steps the bounds stay about what they are on the support.
+        if (16 * question.longest * question.step_scales <= support.upper - support.lower).any():
+            self._advance = self._ADVANCE
 
     def _shrink(self) -> float:
         state, partition = self._state, self._state.partition
