@@ -23,16 +23,16 @@ _ROWS = 100
 @cache
 def around_rows(network: str) -> Question:
     """At eps = 1e-4, with delta a hundredth of a pixel's range."""
-    rows = _pictures() if network == "resnet_2b" else _digits()
+    rows = _pictures() if network == "resnet_2b" else digits()
     question = Question(
         network, shared_model(NETWORKS[network]), rows, 0.0, (rows.high - rows.low) / 100, 1e-4
     )
     return replace(question, k=twice_the_largest_ratio(question))
 
 
-def _digits() -> Rows:
-    with np.load(SHARED / "data/mnist/mnist_test.npz") as digits:
-        return Rows(digits["images"][:_ROWS].reshape(_ROWS, -1) / 255, 0.0, 1.0)
+def digits() -> Rows:
+    with np.load(SHARED / "data/mnist/mnist_test.npz") as arrays:
+        return Rows(arrays["images"][:_ROWS].reshape(_ROWS, -1) / 255, 0.0, 1.0)
 
 
 def _pictures() -> Rows:

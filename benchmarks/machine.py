@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CHANGED = ", with changes"
 
 
 def hardware() -> dict[str, Any]:
@@ -28,8 +29,14 @@ def versions() -> dict[str, str]:
 
 
 def commit() -> str:
-    command = ["git", "rev-parse", "--short", "HEAD"]
+    """With CHANGED after it if any code differs from it."""
+
+    def git(*words: str) -> str:
+        return subprocess.check_output(["git", *words], cwd=Path(__file__).parents[1], text=True).strip()
+
     try:
-        return subprocess.check_output(command, cwd=Path(__file__).parent, text=True).strip()
+        return git("rev-parse", "--short", "HEAD") + CHANGED * bool(
+            git("status", "--porcelain", "--", "*.py")
+        )
     except (OSError, subprocess.CalledProcessError):
         return "unknown"

@@ -55,11 +55,15 @@ def speed_targets(rows: Sequence[Record], mean: float, least: float | None = Non
     claim = f"at least {mean:,} times faster than Monte Carlo, by geometric mean"
     networks = len(set(map(results.network_of, rows)))
     scope = f", on {networks} of the {len(ACAS)} networks" * (networks < len(ACAS))
-    found = [Target(claim, _qualified(average, rows) + scope, known and average >= mean)]
+    found = [Target(claim, _qualified(average, rows) + scope, known and average >= mean, bool(scope))]
     if least is not None:
         worst = min(rows, key=speed_up)
         measured = f"{_qualified(speed_up(worst), rows)} ({worst['name']}){scope}"
-        found.append(Target(f"no case under {least:,} times", measured, known and speed_up(worst) >= least))
+        found.append(
+            Target(
+                f"no case under {least:,} times", measured, known and speed_up(worst) >= least, bool(scope)
+            )
+        )
     return found
 
 

@@ -19,7 +19,7 @@ _STATUS = {True: "met", False: "**missed**", None: "not measured"}
 
 def targets(measured: Mapping[str, Record]) -> str:
     rows = [
-        {"Tier": name, "Target": target.claim, "Measured": target.measured, "Result": _STATUS[target.met]}
+        {"Tier": name, "Target": target.claim, "Measured": target.measured, "Result": _result(target)}
         for name, tier in TIERS.items()
         if name in measured
         for target in tier.targets(measured[name]["rows"])
@@ -29,6 +29,10 @@ def targets(measured: Mapping[str, Record]) -> str:
         {"Tier": "all", "Target": "no wrong verdict", "Measured": str(wrong), "Result": _STATUS[not wrong]}
     )
     return tables.markdown(rows)
+
+
+def _result(target: tables.Target) -> str:
+    return "**partly measured**, and met there" if target.is_partial and target.met else _STATUS[target.met]
 
 
 def provenance(measured: Mapping[str, Record]) -> str:
@@ -65,7 +69,7 @@ def main() -> None:
     if not measured:
         parser.error(f"{given.results} holds no results; run python -m benchmarks first")
     rows = {name: result["rows"] for name, result in measured.items()}
-    sections = {name: tables.markdown([TIERS[name].line(row) for row in rows[name]]) for name in rows}
+    sections = {name: tables.markdown(TIERS[name].table(rows[name])) for name in rows}
     sections |= {"targets": targets(measured), "machine": provenance(measured), **draw_all(rows, given.into)}
     (given.into / PAGE.name).write_text(filled(PAGE.read_text(), sections))
 

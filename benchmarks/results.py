@@ -36,6 +36,8 @@ def of_other_networks(folder: Path, tier: str, options: Options) -> list[Record]
     saved = load(folder).get(tier)
     if saved is None or (saved["commit"], saved["hardware"]) != (machine.commit(), machine.hardware()):
         return []
+    if saved["commit"].endswith(machine.CHANGED):
+        return []
     if (saved["options"]["quick"], saved["options"]["cap"]) != (options.quick, options.cap):
         return []
     return [row for row in saved["rows"] if network_of(row) in set(ACAS) - set(options.networks)]

@@ -15,21 +15,26 @@ _REPEAT_BELOW = 0.5  # seconds
 _TRACE_POINTS, _LAST_POINTS = 40, 8
 
 
-def run(question: Question, limit: float, **options: Any) -> verifier.Result:
+def distribution(question: Question) -> Any:
     law = question.inputs
-    return verifier.verify(
-        verifier.load(question.model),
-        eps=question.eps,
-        k=question.k,
-        delta=question.delta,
-        inputs=(
-            verifier.Uniform(law.low, law.high)
-            if isinstance(law, Box)
-            else verifier.Data(law.rows, bounds=(law.low, law.high))
-        ),
-        timeout=limit,
-        **options,
-    )
+    if isinstance(law, Box):
+        return verifier.Uniform(law.low, law.high)
+    return verifier.Data(law.rows, bounds=(law.low, law.high))
+
+
+def run(question: Question, limit: float, **options: Any) -> verifier.Result:
+    asked: Record = {
+        "eps": question.eps,
+        "k": question.k,
+        "delta": question.delta,
+        "inputs": distribution(question),
+    }
+    return verifier.verify(verifier.load(question.model), timeout=limit, **asked, **options)
+
+
+def brief(result: verifier.Result) -> Record:
+    words = {name: getattr(result, name) for name in ("verdict", "evidence", "stopped", "arithmetic")}
+    return words | asdict(result.probability) | asdict(result.work)
 
 
 def solve(question: Question, limit: float, **options: Any) -> Record:
@@ -86,12 +91,7 @@ def _traced(question: Question, limit: float, options: dict[str, Any]) -> Record
     places |= set(range(len(trace))[-_LAST_POINTS:])  # the long rounds, which take most of the time
     pair = result.counterexample
     return {
-        "verdict": result.verdict,
-        "evidence": result.evidence,
-        "stopped": result.stopped,
-        "arithmetic": result.arithmetic,
-        **asdict(result.probability),
-        **asdict(result.work),
+        **brief(result),
         "projected": projected_seconds(trace, question.eps) if cut_off else None,
         "seconds_a_sample": _seconds_a_sample(reports),
         "trace": [[float(f"{value:.4g}") for value in trace[place]] for place in sorted(places)],

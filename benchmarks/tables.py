@@ -14,6 +14,8 @@ class Target(NamedTuple):
     claim: str
     measured: str
     met: bool | None
+    is_partial: bool = False
+    """Whether only some of the cases were run."""
 
 
 def markdown(rows: Sequence[dict[str, str]]) -> str:
@@ -46,6 +48,16 @@ def verdict(run: Record) -> str:
 def solving_time(run: Record) -> str:
     if run["verdict"] != "unknown":
         return duration(run["seconds"])
-    if run["projected"]:
+    if run.get("projected"):
         return f"{duration(run['projected'], True)} (ran {duration(run['seconds'])})"
     return f"{'over' if run['stopped'] == 'timeout' else 'gave up after'} {duration(run['seconds'])}"
+
+
+def against_marabou(row: Record) -> dict[str, str]:
+    theirs = row["marabou"]
+    time = theirs and "over " * (theirs["verdict"] == "unknown") + duration(theirs["seconds"])
+    return {
+        "Time": solving_time(row["ours"]),
+        "Marabou": theirs["outcome"] if theirs else "not installed",
+        "Its time": time or "",
+    }

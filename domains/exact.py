@@ -16,7 +16,9 @@ _LARGEST = mpq(np.finfo(np.float64).max)
 
 
 def rational(values: Array | float) -> Array:
-    """The same finite numbers as exact rationals."""
+    """The same finite numbers as exact rationals. An array of those stays as it is."""
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        return values
     exact: Array = np.frompyfunc(mpq, 1, 1)(np.asarray(values, dtype=np.float64))
     return exact
 

@@ -1,4 +1,4 @@
-"""The problem that the compiled zonotope kernel solves, and its plain NumPy twin.
+"""The problems that the compiled kernels solve on a box, and their plain NumPy twins.
 
 On a box, most ReLUs keep one sign and are linear. Folding those away leaves each neuron as an affine form in
 the inputs and the outputs z of the few *undecided* ReLUs. That one form serves twice:
@@ -46,54 +46,97 @@ class Differences(NamedTuple):
     """For each box and input, how much the input's width does to keep ReLUs undecided."""
 
 
+class Floors(NamedTuple):
+    """On box b, the outputs and then their negations are at least `constant[b] + slopes[b] @ e`, and `least[b]`.
+
+    Here e = (x - centre) / reach. A constant that is not finite means that nothing is known.
+    """
+
+    constant: Array
+    slopes: Array
+    least: Array
+    undecided: Array
+    blame: Array
+    """For each floor and input, how much the input's width does to keep the floor below the truth."""
+
+
 def differences(layers: list[Layer], centre: Array, reach: Array, scales: Array, norm: Norm) -> Differences:
     """What the kernel computes for one box, without its terms for rounding. A ReLU follows all but the last."""
-    inputs = len(centre)
-    width = 1 + inputs + sum(len(layer.bias) for layer in layers[:-1])
-    forms = list(np.eye(width)[1 : 1 + inputs])  # over (1, inputs, z)
-    steps = np.zeros((width, width))  # the difference of each symbol, over (unused, e, noise)
+    inputs, folded = len(centre), _Folded(layers, centre, reach)
+    steps = np.zeros((folded.width, folded.width))  # the difference of each symbol, over (unused, e, noise)
     steps[1 : 1 + inputs, 1 : 1 + inputs] = np.diag(scales)
-    middle, spread = np.zeros(width), np.zeros(width)
-    middle[: 1 + inputs], spread[1 : 1 + inputs] = (1, *centre), reach
-    undecided: list[tuple[Array, float, float]] = []
-    blame = np.zeros(inputs)
+    for symbol, case in enumerate(folded.undecided, 1 + inputs):
+        step = case.argument @ steps
+        steps[symbol] = step / 2
+        largest = length(step[1 : 1 + inputs], DUAL[norm]) + np.abs(step[1 + inputs :]).sum()
+        steps[symbol, symbol] = largest / 2
+    output = folded.outputs @ steps
+    noise = np.abs(output[:, 1 + inputs :]).sum(axis=1)
+    blame = sum((case.pull for case in folded.undecided), np.zeros(inputs))
+    return Differences(output[:, 1 : 1 + inputs], noise, np.array(len(folded.undecided)), blame)
 
-    def affine(layer: Layer) -> Array:
-        sums: Array = layer.weights.T @ np.array(forms[layer.first : layer.first + len(layer.weights)])
-        sums[:, 0] += layer.bias
-        return sums
 
-    def in_inputs(form: Array) -> Array:
-        """A form over the inputs alone that is nowhere smaller."""
-        form = form.copy()
-        for number, (argument, low, high) in reversed(list(enumerate(undecided))):
-            weight, form[1 + inputs + number] = form[1 + inputs + number], 0
+def floors(layers: list[Layer], centre: Array, reach: Array) -> Floors:
+    """The same for the kernel that bounds values."""
+    inputs, folded = len(centre), _Folded(layers, centre, reach)
+    sides = np.vstack([folded.outputs, -folded.outputs])
+    ceilings, blame = map(np.array, zip(*(folded.in_inputs(-side) for side in sides), strict=True))
+    least = [-folded.highest(-side, ceiling) for side, ceiling in zip(sides, ceilings, strict=True)]
+    slopes = -ceilings[:, 1 : 1 + inputs] * reach
+    return Floors(-ceilings @ folded.middle, slopes, np.array(least), np.array(len(folded.undecided)), blame)
+
+
+class _Case(NamedTuple):
+    argument: Array
+    low: float
+    high: float
+    pull: Array
+
+
+class _Folded:
+    """A network on one box. Forms are over (1, the inputs, z)."""
+
+    def __init__(self, layers: list[Layer], centre: Array, reach: Array) -> None:
+        self._inputs = inputs = len(centre)
+        self.width = 1 + inputs + sum(len(layer.bias) for layer in layers[:-1])
+        self._forms = list(np.eye(self.width)[1 : 1 + inputs])
+        self.middle, self._spread = np.zeros((2, self.width))
+        self.middle[: 1 + inputs], self._spread[1 : 1 + inputs] = (1, *centre), reach
+        self.undecided: list[_Case] = []
+        for layer in layers[:-1]:
+            ranges = [
+                (form, self.in_inputs(-form)[0], self.in_inputs(form)[0]) for form in self._affine(layer)
+            ]
+            for form, below, above in ranges:
+                low, high = -self.highest(-form, below), self.highest(form, above)
+                if high <= 0 or low >= 0:
+                    self._forms.append(form * (high > 0))
+                    continue
+                symbol = 1 + inputs + len(self.undecided)
+                pull = (np.abs(below) + np.abs(above))[1 : 1 + inputs] * reach
+                self.undecided.append(_Case(form, low, high, pull / (pull.sum() or 1)))
+                self._forms.append(np.eye(self.width)[symbol])
+                self.middle[symbol] = self._spread[symbol] = high / 2
+        self.outputs = self._affine(layers[-1])
+
+    def in_inputs(self, form: Array) -> tuple[Array, Array]:
+        """A form over the inputs alone that is nowhere smaller, and each input's blame for the gap."""
+        form, blame = form.copy(), np.zeros(self._inputs)
+        for symbol, (argument, low, high, pull) in reversed(
+            list(enumerate(self.undecided, 1 + self._inputs))
+        ):
+            weight, form[symbol] = form[symbol], 0
+            blame += abs(weight) * high * -low / (high - low) * pull
             if weight > 0:  # relu(s) <= (s - low) high / (high - low)
-                form += weight * high / (high - low) * (argument - low * np.eye(width)[0])
+                form += weight * high / (high - low) * (argument - low * np.eye(self.width)[0])
             elif high > -low:  # relu(s) >= s, or else relu(s) >= 0
                 form += weight * argument
-        return form
+        return form, blame
 
-    def highest(*candidates: Array) -> float:
-        return min(float(form @ middle + np.abs(form) @ spread) for form in candidates)
+    def highest(self, *candidates: Array) -> float:
+        return min(float(form @ self.middle + np.abs(form) @ self._spread) for form in candidates)
 
-    for layer in layers[:-1]:
-        ranges = [(form, in_inputs(-form), in_inputs(form)) for form in affine(layer)]
-        for form, below, above in ranges:
-            low, high = -highest(-form, below), highest(form, above)
-            if high <= 0 or low >= 0:
-                forms.append(form * (high > 0))
-                continue
-            symbol = 1 + inputs + len(undecided)
-            undecided.append((form, low, high))
-            forms.append(np.eye(width)[symbol])
-            middle[symbol] = spread[symbol] = high / 2
-            step = form @ steps
-            steps[symbol] = step / 2
-            largest = length(step[1 : 1 + inputs], DUAL[norm]) + np.abs(step[1 + inputs :]).sum()
-            steps[symbol, symbol] = largest / 2
-            pull = (np.abs(below) + np.abs(above))[1 : 1 + inputs] * reach
-            blame += pull / pull.sum() if pull.any() else 0
-    output = affine(layers[-1]) @ steps
-    noise = np.abs(output[:, 1 + inputs :]).sum(axis=1)
-    return Differences(output[:, 1 : 1 + inputs], noise, np.array(len(undecided)), blame)
+    def _affine(self, layer: Layer) -> Array:
+        sums: Array = layer.weights.T @ np.array(self._forms[layer.first : layer.first + len(layer.weights)])
+        sums[:, 0] += layer.bias
+        return sums

@@ -10,9 +10,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from frontends.errors import InputError
     from frontends.network import Network
-    from verifier.api import inspect, load, verify
+    from verifier.api.local import verify_local
+    from verifier.api.models import inspect, load
+    from verifier.api.profiling import profile
+    from verifier.api.robustness import verify, verify_global
+    from verifier.api.spec import verify_spec
     from verifier.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
-    from verifier.results import Counterexample, Probability, Progress, Region, Result, Work
+    from verifier.results import (
+        Counterexample,
+        LocalResult,
+        Probability,
+        Profile,
+        Progress,
+        Region,
+        Result,
+        Work,
+    )
     from verifier.summary import Summary
 
 __all__ = [
@@ -20,10 +33,12 @@ __all__ = [
     "Data",
     "Independent",
     "InputError",
+    "LocalResult",
     "Mixture",
     "Network",
     "Normal",
     "Probability",
+    "Profile",
     "Progress",
     "Region",
     "Result",
@@ -33,15 +48,32 @@ __all__ = [
     "Work",
     "inspect",
     "load",
+    "profile",
     "verify",
+    "verify_global",
+    "verify_local",
+    "verify_spec",
 ]
 
 _HOMES = {
     "frontends.errors": ("InputError",),
     "frontends.network": ("Network",),
-    "verifier.api": ("inspect", "load", "verify"),
+    "verifier.api.local": ("verify_local",),
+    "verifier.api.models": ("inspect", "load"),
+    "verifier.api.profiling": ("profile",),
+    "verifier.api.robustness": ("verify", "verify_global"),
+    "verifier.api.spec": ("verify_spec",),
     "verifier.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
-    "verifier.results": ("Counterexample", "Probability", "Progress", "Region", "Result", "Work"),
+    "verifier.results": (
+        "Counterexample",
+        "LocalResult",
+        "Probability",
+        "Profile",
+        "Progress",
+        "Region",
+        "Result",
+        "Work",
+    ),
     "verifier.summary": ("Summary",),
 }
 

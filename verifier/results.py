@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from typing import Any, Literal
 
 SCHEMA = 1
@@ -21,20 +21,77 @@ class Probability:
     upper: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Counterexample:
-    """Two close inputs whose outputs are too far apart, flat in the model's order and in its own units."""
+    """Inputs that violate, and their outputs, flat in the model's order and in its own units.
+
+    A field that the property has no use for is None. For a specification, that is all about x'.
+    """
 
     x: tuple[float, ...]
-    x_prime: tuple[float, ...]
+    x_prime: tuple[float, ...] | None = None
     y: tuple[float, ...]
-    y_prime: tuple[float, ...]
-    ratio: float
+    y_prime: tuple[float, ...] | None = None
+    ratio: float | None = None
     """|y' - y| / |x' - x| for the real-valued network, after dividing by the units."""
-    ratio_runtime: float | None
+    ratio_runtime: float | None = None
     """The same from onnxruntime on the model's own file; None if its precision leaves the ratio undefined."""
+    label: int | None = None
+    label_prime: int | None = None
+    y_runtime: tuple[float, ...] | None = None
+    """For a specification, the outputs from onnxruntime, if they are finite."""
     confirmed: bool
     """True if the violation was shown in exact or outward-rounded arithmetic, False if only replayed."""
+    replays: bool
+    """Whether onnxruntime shows the violation too, on the model's own file and in its precision."""
+
+
+Counterexamples = Mapping[str, Any]
+"""NumPy arrays by name, with an example on the first axis of each."""
+
+
+@dataclass(frozen=True)
+class Share:
+    index: int
+    share: float
+
+
+@dataclass(frozen=True)
+class LabelChange:
+    label: int
+    label_prime: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Range:
+    input: int
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Hotspot:
+    """A box on a few inputs, with the share of the violating mass in it, and that of all the mass."""
+
+    ranges: tuple[Range, ...]
+    share: float
+    mass: float
+
+
+@dataclass(frozen=True)
+class Failures:
+    """Where a property fails, as estimated from `sampled` violations. Each list has its largest shares first."""
+
+    sampled: int
+    hotspots: tuple[Hotspot, ...]
+    """A later one's shares leave out the earlier ones."""
+    rows: tuple[Share, ...]
+    """Around data, the rows that carry the violating mass."""
+    outputs: tuple[Share, ...]
+    inputs: tuple[Share, ...]
+    """Each input's part in the change of those outputs."""
+    labels: tuple[LabelChange, ...]
 
 
 @dataclass(frozen=True)
@@ -64,6 +121,9 @@ class Work:
     polyhedra: int = 0
     solver_calls: int = 0
 
+    def __add__(self, other: "Work") -> "Work":
+        return Work(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -73,6 +133,8 @@ class Progress:
     work: Work
     compiling: bool = False
     """Whether the search is waiting for its kernels, which does not count toward the time limit."""
+    stage: str = ""
+    """Where a call that makes several searches is, such as "row 3 of 25"."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +157,98 @@ class Result:
     seed: int
     work: Work
     versions: Mapping[str, str]
+    failures: Failures | None = None
+    """For a violated property."""
+    counterexamples: Counterexamples | None = field(default=None, repr=False, compare=False)
+    """If asked for, many of them."""
     regions: tuple[Region, ...] | None = field(default=None, repr=False)
     """If asked for, polyhedra that together hold every violating pair."""
 
     def to_json(self) -> str:
-        """One JSON object, with everything but the regions."""
-        fields = {name: value for name, value in vars(self).items() if name != "regions"}
-        return json.dumps({"schema": SCHEMA, **fields}, default=asdict, allow_nan=False)
+        """One JSON object, with everything but `counterexamples` and `regions`."""
+        return _json(self, "counterexamples", "regions")
+
+
+@dataclass(frozen=True)
+class RowResult:
+    """The answer for one row of data."""
+
+    row: int
+    label: int | None
+    """The model's own at the row. None if rounding hides it."""
+    verdict: Verdict
+    evidence: Evidence | None
+    probability: Probability
+    counterexample: Counterexample | None
+    safe_radius: float | None
+    """If the radius was searched for, the largest at which the row is proved to keep its label."""
+    unsafe_radius: float | None
+    """The distance of the nearest counterexample that this search found."""
+    stopped: Stop
+    work: Work
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalResult(Result):
+    """It holds if every row does. `probability` is about the worst row, and `confidence` about all rows at once."""
+
+    certified: float
+    """The share of the rows that hold."""
+    rows: tuple[RowResult, ...]
+
+
+@dataclass(frozen=True)
+class Point:
+    k: float
+    probability: Probability
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The smallest k that holds at eps lies above `violated`, and at or below `k`. Either is None if not known."""
+
+    eps: float
+    k: float | None
+    evidence: Evidence | None
+    violated: float | None
+
+
+@dataclass(frozen=True)
+class Curve:
+    """p against k, for one model and one delta."""
+
+    model: Mapping[str, Any]
+    delta: float
+    points: tuple[Point, ...]
+    """By rising k. As p never rises with k, they bound it in between too."""
+    thresholds: tuple[Threshold, ...]
+    steepest_slope: float
+    """The steepest that was found: about a lower bound on the Lipschitz constant."""
+    lipschitz_bound: float | None
+    """A proved upper bound on that constant, on the distribution's support."""
+    stopped: Stop
+    notes: tuple[str, ...]
+    arithmetic: str
+    work: Work
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A curve for each model and delta, model by model."""
+
+    curves: tuple[Curve, ...]
+    confidence: float
+    """The chance that all the bounds of one curve, and its thresholds, are right at once."""
+    notes: tuple[str, ...]
+    question: Mapping[str, Any]
+    seed: int
+    versions: Mapping[str, str]
+
+    def to_json(self) -> str:
+        """One JSON object."""
+        return _json(self)
+
+
+def _json(result: object, *left_out: str) -> str:
+    fields = {name: value for name, value in vars(result).items() if name not in left_out}
+    return json.dumps({"schema": SCHEMA, **fields}, default=asdict, allow_nan=False)

@@ -24,7 +24,7 @@ _WORKER = Path(__file__).with_name("marabou_worker.py")
 # One process each. With the usual beta of 10 the local search can walk for ever between mirrored patterns of the
 # two copies, which cost the same; with an infinite one it refuses ties, and goes on to split.
 _PORTFOLIO = ({"branching": "pseudo-impact", "beta": "inf"}, {"branching": "largest-interval", "beta": "10"})
-_START_SECONDS = 0.5
+START_SECONDS = 0.5
 
 
 @cache
@@ -65,7 +65,7 @@ def solve(question: Question, limit: float) -> dict[str, Any]:
                 subprocess.Popen([PYTHON, "-I", _WORKER, path], stdout=subprocess.DEVNULL)
             )
             processes.callback(running[path].kill)
-        deadline = time.monotonic() + limit + _START_SECONDS
+        deadline = time.monotonic() + limit + START_SECONDS
         while running and time.monotonic() < deadline:
             time.sleep(0.02)
             for path in [path for path, process in running.items() if process.poll() is not None]:

@@ -7,7 +7,20 @@ from benchmarks import race
 from benchmarks.options import Options
 from benchmarks.solving import Record
 from benchmarks.tables import Target
-from benchmarks.tiers import cases, cores, memory, methods, overhead, proof, races, sharp, size
+from benchmarks.tiers import (
+    cases,
+    cores,
+    local,
+    memory,
+    methods,
+    overhead,
+    profiles,
+    proof,
+    races,
+    sharp,
+    size,
+    vnncomp,
+)
 
 
 class Tier(NamedTuple):
@@ -15,6 +28,11 @@ class Tier(NamedTuple):
     line: Callable[[Record], dict[str, str]]
     """A record as a row of the tier's table."""
     targets: Callable[[Sequence[Record]], list[Target]] = lambda _: []
+    summary: Callable[[Sequence[Record]], list[dict[str, str]]] | None = None
+    """A shorter table, for a tier with many records."""
+
+    def table(self, rows: Sequence[Record]) -> list[dict[str, str]]:
+        return list(map(self.line, rows)) if self.summary is None else self.summary(rows)
 
 
 TIERS = {
@@ -27,6 +45,10 @@ TIERS = {
     "proof": Tier(proof.measure, proof.line),
     "sharp": Tier(sharp.measure, sharp.line, sharp.targets),
     "methods": Tier(methods.measure, methods.line),
+    "vnncomp": Tier(vnncomp.measure, vnncomp.line, vnncomp.targets, vnncomp.by_property),
+    "share": Tier(vnncomp.share, vnncomp.share_line, vnncomp.share_targets),
+    "local": Tier(local.measure, local.line, local.targets),
+    "profile": Tier(profiles.measure, profiles.line, profiles.targets),
     "cores": Tier(cores.measure, cores.line, cores.targets),
     "memory": Tier(memory.measure, memory.line, memory.targets),
     "size": Tier(size.measure, size.line, size.targets),

@@ -24,14 +24,11 @@ def measure(options: Options) -> Iterator[Record]:
 
 def line(row: Record) -> dict[str, str]:
     theirs = row["marabou"]
-    time = theirs and "over " * (theirs["verdict"] == "unknown") + tables.duration(theirs["seconds"])
     return {
         "Query": row["name"],
         "k": f"{row['k']:g}",
         "Verdict": tables.verdict(row["ours"]),
-        "Time": tables.solving_time(row["ours"]),
-        "Marabou": theirs["outcome"] if theirs else "not installed",
-        "Its time": time or "",
+        **tables.against_marabou(row),
         "Ahead": _leader(row) if theirs else "",
     }
 
@@ -46,7 +43,11 @@ def targets(rows: Sequence[Record]) -> list[Target]:
             continue
         leaders = [leader for leader in map(_leader, members) if leader != "neither"]
         theirs = sum(row["marabou"]["verdict"] != "unknown" for row in members)
-        measured = f"{leaders.count('probverify')} of {len(leaders)}; Marabou decides {theirs}"
+        limits = [tables.duration(pick(row["marabou"]["limit"] for row in members)) for pick in (min, max)]
+        within = " to ".join(dict.fromkeys(limits))
+        measured = (
+            f"{leaders.count('probverify')} of {len(leaders)}; Marabou decides {theirs} within {within}"
+        )
         found.append(Target(claim, measured, set(leaders) == {"probverify"}))
     return found
 

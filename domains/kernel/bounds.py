@@ -2,24 +2,18 @@
 
 import numpy as np
 
-from domains.kernel.compiler import HUGE, NORMS, compiled
+from domains.kernel.compiler import NORMS, compiled
 from domains.kernel.folding import (
     DIFFERENCE_ERROR,
     DIFFERENCE_SIZE,
     ERROR,
-    LOW,
     LOWER,
-    LOWER_SLOPE,
-    MIDDLE,
     OFF,
-    SPREAD,
     STEP_ERROR,
     STEP_SIZE,
     UPPER,
-    UPPER_SLOPE,
     VALUE_ERROR,
     VALUE_SIZE,
-    VECTOR,
     Packed,
     State,
     bound_forms,
@@ -28,6 +22,7 @@ from domains.kernel.folding import (
     name_inputs,
     name_symbol,
 )
+from domains.kernel.substitution import relax, tighten
 from domains.kernel.vertices import Folds
 from domains.layers import Differences, Layer
 from domains.norms import Norm
@@ -95,8 +90,11 @@ def _bound_boxes(
             if not bound_forms(width, count, slack, state):
                 count = -1
             elif layer < len(layout) - 1:
-                work += _tighten(width, count, inputs, slack, state, blame[box])
-                count = _rectify(width, count, neurons, inputs, slack, norm, state)
+                work += tighten(width, count, inputs, slack, state)
+                known, count = count, _rectify(width, count, neurons, inputs, slack, norm, state)
+                for symbol in range(known, count if count > 0 else len(state.pulls)):
+                    for i in range(inputs):
+                        blame[box, i] += state.pulls[symbol, i]
                 neurons += width
             else:
                 _outputs(count, inputs, slack, state, matrix[box], radius[box])
@@ -108,73 +106,12 @@ def _bound_boxes(
 
 
 @compiled
-def _tighten(width: int, count: int, inputs: int, slack: float, state: State, blame: Array) -> int:
-    """Narrow the ranges that hold 0 by back-substitution, and blame the inputs for those that still do."""
-    ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
-    opened = 0
-    for i in range(width):
-        if ranges[LOWER, i] < 0 < ranges[UPPER, i]:
-            open_[opened] = i
-            opened += 1
-    work, extra = _substitute(opened, count, inputs, slack, state), count
-    for o in range(opened):
-        i, above, below = open_[o], sides[extra, 2 * o], sides[extra, 2 * o + 1]
-        if -HUGE < above < ranges[UPPER, i]:
-            ranges[UPPER, i] = above
-        if -HUGE < below < -ranges[LOWER, i]:
-            ranges[LOWER, i] = -below
-        if ranges[LOWER, i] < 0 < ranges[UPPER, i]:
-            total = TINY
-            for s in range(1, 1 + inputs):
-                total += (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, SPREAD]
-            for s in range(1, 1 + inputs):
-                blame[s - 1] += (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, SPREAD] / total
-    return work
-
-
-@compiled
-def _substitute(opened: int, count: int, inputs: int, slack: float, state: State) -> int:
-    """Bound each open form and its negation from above, by replacing each ReLU with a linear bound.
-
-    The lanes of `sides` then hold forms in the inputs, and row `count` their greatest values on the box.
-    """
-    ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
-    lanes, extra, factor = 2 * opened, count, count + 1  # two spare rows of `sides`
-    for o in range(opened):
-        i = open_[o]
-        for symbol in range(count):
-            sides[symbol, 2 * o], sides[symbol, 2 * o + 1] = state.sums[symbol, i], -state.sums[symbol, i]
-        error = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]
-        sides[extra, 2 * o] = sides[extra, 2 * o + 1] = error
-    for symbol in range(count - 1, inputs, -1):
-        upper, lower = symbols[symbol, UPPER_SLOPE], symbols[symbol, LOWER_SLOPE]
-        depth, error = -symbols[symbol, LOW], symbols[symbol, ERROR]
-        for lane in range(lanes):
-            rising, falling = max(sides[symbol, lane], 0.0) * upper, min(sides[symbol, lane], 0.0) * lower
-            sides[factor, lane] = rising + falling
-            sides[extra, lane] += rising * depth + (rising - falling) * error
-        for earlier in range(symbol):
-            coefficient = state.arguments[symbol, earlier]
-            if coefficient != 0:
-                for lane in range(lanes):
-                    sides[earlier, lane] += sides[factor, lane] * coefficient
-    for lane in range(lanes):
-        sides[extra, lane] = (1 + slack) * sides[extra, lane] + TINY
-    for symbol in range(1 + inputs):
-        middle, spread = symbols[symbol, MIDDLE], symbols[symbol, SPREAD]
-        for lane in range(lanes):
-            sides[extra, lane] += sides[symbol, lane] * middle + abs(sides[symbol, lane]) * spread
-    return (lanes + VECTOR) * (count - inputs) * (count + inputs) // 2
-
-
-@compiled
 def _rectify(width: int, count: int, neurons: int, inputs: int, slack: float, norm: int, state: State) -> int:
     """Apply the ReLUs. Returns the new number of symbols, or -1 if there is no room for them."""
-    sums, ranges, symbols, steps = state.sums, state.ranges, state.symbols, state.steps
+    ranges, symbols, steps = state.ranges, state.symbols, state.steps
     fresh = count
     for i in range(width):
         neuron, low, high = neurons + i, ranges[LOWER, i], ranges[UPPER, i]
-        in_value = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]
         in_difference = ranges[DIFFERENCE_ERROR, i] + slack * ranges[DIFFERENCE_SIZE, i]
         if high <= 0:
             state.symbol_of[neuron] = OFF
@@ -183,12 +120,7 @@ def _rectify(width: int, count: int, neurons: int, inputs: int, slack: float, no
         elif fresh == len(symbols):
             return -1
         else:
-            for symbol in range(fresh):
-                state.arguments[fresh, symbol] = sums[symbol, i] if symbol < count else 0.0
-            # Any slope at or above high / (high - low) bounds the ReLU from above.
-            symbols[fresh, UPPER_SLOPE] = (1 + slack) * high / (high - low) + TINY
-            symbols[fresh, LOWER_SLOPE] = 1.0 if high > -low else 0.0
-            symbols[fresh, LOW], symbols[fresh, ERROR] = low, in_value - slack * low
+            relax(i, fresh, count, slack, state)
             symbols[fresh, STEP_ERROR] = in_difference
             noise = _difference(i, count, inputs, fresh, state) + in_difference
             on_ball, on_box = _dual_length(steps[fresh], inputs, norm)

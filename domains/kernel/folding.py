@@ -57,6 +57,7 @@ class Packed(NamedTuple):
             open_=np.empty(width, dtype=np.int64),
             active=np.empty(neurons + 3, dtype=np.int64),
             sides=np.empty((symbols + 2, 2 * width)),
+            pulls=np.empty((symbols, inputs)),
         )
 
 
@@ -75,6 +76,7 @@ class State(NamedTuple):
     open_: Array  # this layer's neurons whose sign is still open
     active: Array  # this layer's active sources
     sides: Array  # (symbol, 2 * open neuron): each open form and its negation, during back-substitution
+    pulls: Array  # (symbol, input): each input's share in the range of an undecided ReLU's argument
 
 
 OFF, ON = -1, 0

@@ -14,7 +14,7 @@ MAX_BOXES = 64
 
 _LARGEST = Fraction(sys.float_info.max)
 
-_Box = dict[tuple[int, int], tuple[Fraction, bool]]
+Box = dict[tuple[int, int], tuple[Fraction, bool]]
 """(i, sign): (b, closed) says that sign * X_i is below b, or equal to it if closed. Smaller is tighter."""
 
 
@@ -24,40 +24,41 @@ def input_box(specification: Specification, size: int) -> tuple[list[float], lis
     Ends are rounded outward. Equal ends become the nearest float, so that the input stays a constant.
     """
     name = specification.name
-    if specification.input_size != size:
-        raise InputError(
-            f"{name} declares {counted(specification.input_size, 'input')} but the model has {size:,}; "
-            "use a file that was written for this model"
-        )
+    check_size(name, "input", specification.input_size, size)
     boxes = _boxes(specification.formula, name)
-    inhabited = [box for box in boxes if _empty_side(box) is None]
+    inhabited = [box for box in boxes if empty_side(box) is None]
     if not inhabited:
-        cause = (
-            f"the bounds of X_{_empty_side(boxes[0])} leave no value" if boxes else "an assertion is false"
-        )
-        raise InputError(f"the input box of {name} is empty: {cause}; correct the file")
+        raise empty(name, boxes)
     if len(inhabited) > 1:
         raise _several(name)
     ends = [_ends(inhabited[0], position, name) for position in range(size)]
     return [low for low, _ in ends], [high for _, high in ends]
 
 
-def _boxes(formula: Formula, name: str) -> list[_Box]:
+def check_size(name: str, side: str, declared: int, size: int) -> None:
+    if declared != size:
+        raise InputError(
+            f"{name} declares {counted(declared, side)} but the model has {size:,}; "
+            "use a file that was written for this model"
+        )
+
+
+def _boxes(formula: Formula, name: str) -> list[Box]:
     """Distinct boxes, whose union is what the formula allows if its conditions on outputs are met."""
     match formula:
         case Inequality():
-            return _half_space(formula, name)
+            return half_space(formula, name)
         case Or(parts):
             boxes = [box for part in parts for box in _boxes(part, name)]
         case And(parts):
             choices = [_boxes(part, name) for part in parts]
             if prod(len(choice) for choice in choices) > MAX_BOXES:
                 raise _several(name)
-            boxes = [_meet(choice) for choice in product(*choices)]
+            boxes = [meet(choice) for choice in product(*choices)]
     return boxes if len(boxes) < 2 else list({frozenset(box.items()): box for box in boxes}.values())
 
 
-def _half_space(inequality: Inequality, name: str) -> list[_Box]:
+def half_space(inequality: Inequality, name: str) -> list[Box]:
     if not inequality.coefficients:
         return [{}] if (inequality.bound > 0 if inequality.strict else inequality.bound >= 0) else []
     if any(variable.side == "Y" for variable in inequality.coefficients):
@@ -72,15 +73,15 @@ def _half_space(inequality: Inequality, name: str) -> list[_Box]:
     return [{side: (inequality.bound / abs(coefficient), not inequality.strict)}]
 
 
-def _meet(boxes: tuple[_Box, ...]) -> _Box:
-    common: _Box = {}
+def meet(boxes: tuple[Box, ...]) -> Box:
+    common: Box = {}
     for box in boxes:
         for side, bound in box.items():
             common[side] = min(common[side], bound) if side in common else bound
     return common
 
 
-def _empty_side(box: _Box) -> int | None:
+def empty_side(box: Box) -> int | None:
     for (position, sign), (high, closed) in box.items():
         if sign == 1 and (position, -1) in box:
             minus_low, also_closed = box[position, -1]
@@ -90,7 +91,7 @@ def _empty_side(box: _Box) -> int | None:
     return None
 
 
-def _ends(box: _Box, position: int, name: str) -> tuple[float, float]:
+def _ends(box: Box, position: int, name: str) -> tuple[float, float]:
     for sign, end in ((-1, "lower"), (1, "upper")):
         if (position, sign) not in box:
             raise InputError(f"{name} gives the input X_{position} no {end} bound; add one")
@@ -103,6 +104,11 @@ def _ends(box: _Box, position: int, name: str) -> tuple[float, float]:
     return below if below <= low else nextafter(below, -inf), above if above >= high else nextafter(
         above, inf
     )
+
+
+def empty(name: str, boxes: list[Box]) -> InputError:
+    cause = f"the bounds of X_{empty_side(boxes[0])} leave no value" if boxes else "an assertion is false"
+    return InputError(f"the input box of {name} is empty: {cause}; correct the file")
 
 
 def _several(name: str) -> InputError:

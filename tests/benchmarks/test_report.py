@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from benchmarks import race, report, results, solving
+from benchmarks import machine, race, report, results, solving
 from benchmarks.options import Options
 from benchmarks.tiers import TIERS
 
@@ -19,7 +19,7 @@ def row(verdict="holds", projected=None, wrong=False):
     [(row(), "50†", True), (row("unknown", 25.0), "4††", False), (row("unknown"), "under 50", False)],
 )
 def test_a_run_that_was_cut_off_is_not_counted_as_done(record, measured, met):
-    assert race.speed_targets([record], 5)[0][1:] == (f"{measured}, on 1 of the 15 networks", met)
+    assert race.speed_targets([record], 5)[0][1:] == (f"{measured}, on 1 of the 15 networks", met, True)
 
 
 def test_a_time_is_projected_from_the_second_half_of_a_run():
@@ -35,12 +35,16 @@ def test_a_wrong_verdict_reaches_the_table_of_targets(tmp_path):
     assert "| no wrong verdict | 1 | **missed** |" in report.targets(results.load(tmp_path))
 
 
-def test_a_run_on_some_networks_keeps_only_comparable_records_of_the_others(tmp_path):
+def test_a_run_on_some_networks_keeps_only_comparable_records_of_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "commit", lambda: "abc")
     rows = [row() | {"name": name} for name in ("1_1/holds", "1_5/holds")]
     results.save(tmp_path, "tight", rows, Options(), 1.0)
     assert results.of_other_networks(tmp_path, "tight", Options(networks=["1_5"])) == rows[:1]
     assert results.of_other_networks(tmp_path, "tight", Options(networks=["1_5"], cap=3)) == []
     assert results.of_other_networks(tmp_path, "tight", Options()) == []
+    monkeypatch.setattr(machine, "commit", lambda: "abc" + machine.CHANGED)
+    results.save(tmp_path, "tight", rows, Options(), 1.0)
+    assert results.of_other_networks(tmp_path, "tight", Options(networks=["1_5"])) == []
 
 
 def test_the_page_has_a_section_for_each_tier_and_keeps_its_prose():

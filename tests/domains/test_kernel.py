@@ -7,7 +7,8 @@ import pytest
 
 from domains.interval import Interval
 from domains.kernel import Kernel
-from domains.layers import Layer, differences
+from domains.kernel.values import ValueKernel
+from domains.layers import Layer, differences, floors
 from domains.norms import gain_above
 from tests.reference import PIECEWISE_LINEAR, evaluate, length, points_in, precise, random_graph
 from verifier.robustness.lowering import lowered
@@ -67,3 +68,35 @@ def test_overflow_gives_no_bound(size):
     layers = [Layer(2 * i, weights, weights, np.zeros(2), np.zeros(2), 0.0) for i in range(3)]
     found, *_ = Kernel(layers, np.ones(2), "inf")(np.ones((1, 2)), np.ones((1, 2)) / 2)
     assert np.isinf(found.radius).all()
+    values, _ = ValueKernel(layers, 2)(np.ones((1, 2)), np.ones((1, 2)) / 2)
+    assert (values.constant == -np.inf).all()
+    assert (values.least == -np.inf).all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_kernel_for_values_computes_what_its_twin_states(seed):
+    rng = np.random.default_rng(seed)
+    layers = plain_layers(rng, [3, *rng.integers(3, 14, 3), 2])
+    centres, reaches = rng.normal(size=(12, 3)), 10.0 ** rng.uniform(-2, 0, (12, 3))
+    found, _ = ValueKernel(layers, 3)(centres, reaches)
+    assert found.undecided.max() > 2
+    for box in range(12):
+        for compiled, plain in zip(found, floors(layers, centres[box], reaches[box]), strict=True):
+            np.testing.assert_allclose(compiled[box], plain, rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_exact_values_lie_above_their_floors(seed):
+    rng = np.random.default_rng(seed)
+    graph = random_graph(rng, rng.choice([*PIECEWISE_LINEAR, "root"], 3))
+    centres, reaches = rng.normal(size=(4, 3)), 10.0 ** rng.uniform([[-12], [-3], [-1], [0]], 0.5, (4, 3))
+    boxes = Interval(centres - reaches, centres + reaches)
+    centres, reaches = boxes.centred()
+    found, _ = ValueKernel(lowered(rectified(graph)), 3)(centres, reaches)
+    assert np.isfinite(found.constant).all()
+    for box in range(4):
+        for x in points_in(rng, boxes[box], 8):
+            y, e = evaluate(graph, x), (precise(x) - precise(centres[box])) / precise(reaches[box])
+            sides = np.concatenate([y, -y])
+            assert (sides >= precise(found.constant[box]) + precise(found.slopes[box]) @ e).all()
+            assert (sides >= precise(found.least[box])).all()

@@ -10,7 +10,7 @@ from domains.linear_programs import Solver
 from tests.models import chain, random_model
 from tests.reference import PIECEWISE_LINEAR, evaluate, length, points_in, precise, random_graph
 from verifier import load
-from verifier.robustness.linear_regions import linear_regions
+from verifier.robustness.lipschitz.linear_regions import linear_regions
 from verifier.robustness.lowering import lowered
 from verifier.robustness.rational import RationalGraph
 from verifier.robustness.rectify import rectified

@@ -8,12 +8,23 @@ from typing import Annotated
 import typer
 
 from frontends.errors import InputError
+from verifier.cli.groups import flattened
 from verifier.cli.inspection import inspect
-from verifier.cli.robustness import robustness
+from verifier.cli.local import local
+from verifier.cli.profiling import profile
+from verifier.cli.robustness import global_robustness, robustness
+from verifier.cli.spec import spec
 from verifier.cli.status import Status
 from verifier.cli.streams import show
 
-COMMANDS: dict[str, Callable[..., Status]] = {"robustness": robustness, "inspect": inspect}
+COMMANDS: dict[str, Callable[..., Status]] = {
+    "robustness": robustness,
+    "profile": profile,
+    "local": local,
+    "global": global_robustness,
+    "spec": spec,
+    "inspect": inspect,
+}
 
 _HELP = ["-h", "--help"]
 
@@ -23,7 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": _HELP, "max_content_width": 110},
 )
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    app.command(name)(flattened(command))
 
 
 def _show_version(asked: bool) -> None:
@@ -48,7 +59,7 @@ def _verify(
 
     This asks: of the pairs of inputs within delta of each other, does at most a share eps give outputs more
     than k times as far apart? It is short for `verify robustness ...`; see `verify robustness --help` for
-    distributions, units and the other options.
+    distributions, units and the other options. If you do not know k yet, start with `verify profile`.
 
     Exit status: 0 holds, 1 violated, 2 bad input, 3 undecided, 4 failure, 130 Ctrl-C.
     """

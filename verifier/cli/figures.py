@@ -27,7 +27,7 @@ def bounds(lower: float, estimate: float | None, upper: float, eps: float) -> tu
 def against(value: float, threshold: float) -> str:
     """The value with enough digits to show whether it exceeds the threshold."""
     candidates = (_rounded(value, digits) for digits in _DIGITS[1:])
-    return exact(next((near for near in candidates if (near > threshold) == (value > threshold)), value))
+    return exact(next((each for each in candidates if (each > threshold) == (value > threshold)), value))
 
 
 def apart(a: float, b: float) -> tuple[str, str]:
@@ -37,6 +37,31 @@ def apart(a: float, b: float) -> tuple[str, str]:
         if abs((near_b - near_a) - (b - a)) <= abs(b - a) / 100:
             break
     return exact(near_a), exact(near_b)
+
+
+def near(value: float, digits: int = 3) -> str:
+    return exact(_rounded(value, digits))
+
+
+def below(value: float, digits: int = 3) -> str:
+    return exact(_rounded(value, digits, ROUND_FLOOR))
+
+
+def above(value: float, digits: int = 3) -> str:
+    return exact(_rounded(value, digits, ROUND_CEILING))
+
+
+def span(low: float, high: float) -> tuple[str, str]:
+    """A range rounded outward, by less than a tenth of its width."""
+    for digits in _DIGITS:
+        if _rounded(high, digits, ROUND_CEILING) - _rounded(low, digits, ROUND_FLOOR) <= 1.1 * (high - low):
+            break
+    return below(low, digits), above(high, digits)
+
+
+def share(value: float) -> str:
+    """An estimated share, in percent. One that is not the whole never reads as 100%."""
+    return f"{near(100 * value, 2) if value < 0.99 or value == 1 else below(100 * value)}%"
 
 
 def _rounded(value: float, digits: int, rounding: str = ROUND_HALF_EVEN) -> float:

@@ -3,13 +3,24 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from frontends.errors import InputError
 
 
-def check_target(flag: str, path: str, inputs: Iterable[str]) -> None:
+def check_targets(targets: Mapping[str, str | None], inputs: Iterable[str]) -> None:
+    """`targets` has the path given for each flag that writes a file, if any."""
+    read = [name for path in inputs for name in (path, path.rpartition(":")[0])]  # FILE.npz:NAME
+    flags: dict[str, str] = {}
+    for flag, path in targets.items():
+        if path is not None:
+            _check_target(flag, path, read)
+            if (other := flags.setdefault(os.path.realpath(path), flag)) != flag:
+                raise InputError(f"{other} and {flag} both name {path}; choose another name for one")
+
+
+def _check_target(flag: str, path: str, inputs: Iterable[str]) -> None:
     """Refuse a path that cannot be written, or that is one of the command's `inputs`."""
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InputError(f"{flag} {path!r} is not a regular file; give a file's name")
@@ -21,13 +32,13 @@ def check_target(flag: str, path: str, inputs: Iterable[str]) -> None:
         raise InputError(f"{flag}: cannot write {path}: {error.strerror}; choose another folder") from error
 
 
-def write_whole(path: str, text: str) -> None:
+def write_whole(path: str, content: str | bytes) -> None:
     """Replace the file in one step. On any failure it stays as it was."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".verify-{secrets.token_hex(8)}")
     try:
-        with draft.open("x", encoding="utf-8") as file:
-            file.write(text)
+        with draft.open("xb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

@@ -1,6 +1,5 @@
 """From the flags that describe the inputs to a distribution."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,28 +10,15 @@ from frontends.data.dataset import Dataset
 from frontends.data.features import TableOptions
 from frontends.data.messages import counted
 from frontends.data.reader import read_dataset
+from frontends.data.selection import select
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import input_box, read_vnnlib
 from verifier import distributions
 from verifier.cli import values
+from verifier.cli.groups import DataFile, Laws
 from verifier.distributions import Distribution
 from verifier.distributions.toml_file import read_sourced_distribution
-
-
-@dataclass(frozen=True)
-class DataOptions:
-    """The flags that go with `--data`."""
-
-    scale: str | None
-    bounds: str | None
-    fit: Literal["normal", "mixture"] | None
-    table: TableOptions
-    seed: int
-
-    def given(self) -> list[str]:
-        flags = {"--data-scale": self.scale, "--bounds": self.bounds, "--fit": self.fit}
-        return [flag for flag, value in flags.items() if value is not None] + self.table.given()
 
 
 @dataclass(frozen=True)
@@ -48,9 +34,15 @@ class Inputs:
     def names(self) -> tuple[str, ...] | None:
         return None if self.distribution is None else self.distribution._names
 
+    def fixed(self, columns: list[str] | None, network: Network) -> list[int]:
+        return sorted({*self.one_hot, *select("--fixed", columns or (), self.names, network.input_size)})
 
-def read_inputs(network: Network, flags: Mapping[str, list[str] | None], data: DataOptions) -> Inputs:
-    """`flags` holds the values given for each flag that chooses a distribution."""
+
+def read_inputs(network: Network, laws: Laws, data: DataFile, seed: int) -> Inputs:
+    flags = {"--uniform": laws.uniform, "--normal": laws.normal, "--region": laws.region, "--dist": laws.dist}
+    flags["--data"] = data.data
+    needing_data = {"--data-scale": data.data_scale, "--bounds": data.bounds, "--fit": laws.fit}
+    idle = [flag for flag, value in needing_data.items() if value is not None] + _table(data).given()
     chosen = [(flag, text) for flag, texts in flags.items() for text in texts or ()]
     if len(chosen) > 1:
         raise InputError(
@@ -59,9 +51,9 @@ def read_inputs(network: Network, flags: Mapping[str, list[str] | None], data: D
         )
     match chosen:
         case [("--data", path)]:
-            return _data(path, network, data)
-        case _ if data.given():
-            raise InputError(f"{data.given()[0]} has no effect without --data; add that, or leave it out")
+            return _data(path, network, data, laws.fit, seed)
+        case _ if idle:
+            raise InputError(f"{idle[0]} has no effect without --data; add that, or leave it out")
         case [("--uniform", text)]:
             return Inputs(distributions.Uniform(*values.interval("--uniform", text)))
         case [("--normal", text)]:
@@ -75,18 +67,31 @@ def read_inputs(network: Network, flags: Mapping[str, list[str] | None], data: D
     return Inputs(None)
 
 
-def _data(path: str, network: Network, options: DataOptions) -> Inputs:
-    if options.fit and options.bounds is not None:
+def _table(data: DataFile) -> TableOptions:
+    return TableOptions(
+        columns=data.columns or (),
+        ignore=data.ignore or (),
+        label=data.label or (),
+        categorical=data.categorical or (),
+        names=() if data.names is None else [name.strip() for name in data.names.split(",")],
+        header=data.header,
+    )
+
+
+def _data(
+    path: str, network: Network, options: DataFile, fit: Literal["normal", "mixture"] | None, seed: int
+) -> Inputs:
+    if fit and options.bounds is not None:
         raise InputError("--bounds cuts the balls around rows, and --fit replaces those; keep one of them")
-    if options.fit and options.table.categorical:
+    if fit and options.categorical:
         raise InputError(
             "--fit needs continuous inputs, and --categorical gives one-hot ones; keep one of them"
         )
     bounds = None if options.bounds is None else values.interval("--bounds", options.bounds)
-    scale = (1.0, 1.0) if options.scale is None else values.ratio("--data-scale", options.scale)
+    scale = (1.0, 1.0) if options.data_scale is None else values.ratio("--data-scale", options.data_scale)
 
     shape = network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
-    dataset = read_dataset(path, shape, options.table)
+    dataset = read_dataset(path, shape, _table(options))
     _check_order(dataset, network)
     rows = dataset.rows
     numeric = np.ones(network.input_size, dtype=bool)
@@ -98,10 +103,10 @@ def _data(path: str, network: Network, options: DataOptions) -> Inputs:
     rows.flags.writeable = False  # which spares the distribution a copy
 
     distribution: Distribution
-    if options.fit:
+    if fit:
         # On a busy machine the threads of BLAS wait for each other far longer than the work takes.
         with threadpool_limits(1, user_api="blas"):
-            distribution = distributions.fit(rows, options.fit, options.seed)
+            distribution = distributions.fit(rows, fit, seed)
     elif bounds and dataset.one_hot:
         limits = np.where(numeric, bounds[0], 0), np.where(numeric, bounds[1], 1)
         distribution = distributions.Data(rows, bounds=limits)
@@ -112,8 +117,8 @@ def _data(path: str, network: Network, options: DataOptions) -> Inputs:
         path=dataset.source,
         sha256=dataset.sha256,
         names=dataset.names,
-        fitted=bool(options.fit),
-        scale=None if options.scale is None else scale,
+        fitted=bool(fit),
+        scale=None if options.data_scale is None else scale,
     )
     return Inputs(distribution, dataset.one_hot, _account(dataset))
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import verifier
 from verifier.cli import options
+from verifier.cli.groups import Outputs
 from verifier.cli.layout import Entry, columns, entries
 from verifier.cli.status import Status
 from verifier.cli.streams import show
@@ -16,12 +17,11 @@ if TYPE_CHECKING:
 
 def inspect(
     model: options.Model,
-    output: options.Output = None,
-    head: options.Head = "as-is",
+    outputs: Outputs,
     json: options.Json = False,
 ) -> Status:
     """Show what the verifier sees in a model."""
-    summary = verifier.inspect(verifier.load(model, output=output or (), head=head))
+    summary = verifier.inspect(verifier.load(model, output=outputs.output or (), head=outputs.head))
     show(*([summary.to_json()] if json else _describe(summary)))
     return Status.OK
 

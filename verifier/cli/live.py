@@ -92,11 +92,13 @@ def _doing(latest: Progress | None, eps: float, stopping: bool) -> str:
     if latest.compiling:
         return "compiling, which is slow on the first run only and is outside the time limit"
     work = latest.work
-    counts = {"pair": work.samples, "cell": work.cells}
+    counts = {"sample": work.samples, "cell": work.cells}
     effort = [counted(count, noun) for noun, count in counts.items() if count]
     if work.polyhedra:
         effort.append(f"{work.polyhedra:,} {'polyhedron' if work.polyhedra == 1 else 'polyhedra'}")
-    return "; ".join([f"p is {bounds_in_words(latest.probability, eps)}", *effort])
+    known = (latest.probability.lower, latest.probability.upper) != (0, 1)
+    bounds = [f"p is {bounds_in_words(latest.probability, eps)}"] * known
+    return "; ".join(filter(None, [latest.stage, *bounds, *effort])) or "searching"
 
 
 def _log(line: Callable[[], str], done: threading.Event) -> None:

@@ -22,16 +22,37 @@ def _number(name: str, metavar: str, help: str) -> Any:
 Many = list[str] | None
 
 Model = Annotated[str, Argument(metavar="MODEL", help="An ONNX file.")]
+Models = Annotated[list[str], Argument(metavar="MODEL...", help="An ONNX file, or several to compare.")]
+Specification = Annotated[
+    str, Argument(metavar="FILE.vnnlib", help="A VNN-LIB 1 file, which says what is unsafe.")
+]
 Output = Annotated[
     Many, _flag("--output", "NAME[:INDICES]", "An output to use. Repeatable; needed if there are several.")
 ]
 Head = Annotated[Literal["as-is", "logits", "softmax"], _flag("--head", None, "Drop or add a final Softmax.")]
 
-Eps = Annotated[float, _number("--eps", "E", "The largest acceptable chance that a close pair violates.")]
+Eps = Annotated[float | None, _number("--eps", "E", "The largest acceptable chance of a violation.")]
 K = Annotated[
-    float, _number("--k", "K", "A pair violates if its outputs are over K times as far apart as its inputs.")
+    float | None,
+    _number("--k", "K", "A pair violates if its outputs are over K times as far apart as its inputs."),
 ]
-Delta = Annotated[float, _number("--delta", "D", "Two inputs are close if they are at most D apart.")]
+Delta = Annotated[float | None, _number("--delta", "D", "Two inputs are close if they are at most D apart.")]
+EachEps = Annotated[Many, _flag("--eps", "E,...", "Find the smallest k for each.  [default: 1e-2,1e-4,1e-6]")]
+EachDelta = Annotated[
+    list[str], _flag("--delta", "D,...", "Two inputs are close if they are at most D apart.")
+]
+Property = Annotated[
+    Literal["lipschitz", "label"],
+    _flag("--property", None, "What a close pair must keep: outputs within K, or one label."),
+]
+Decision = Annotated[
+    str | None,
+    _flag("--decision", "argmax|argmin|threshold:T", "How outputs become a label.  [default: argmax]"),
+]
+Rows = Annotated[int | None, _flag("--rows", "N", "Take only the first N rows.")]
+LargestRadius = Annotated[
+    bool, _flag("--largest-radius", None, "Also search for the largest radius at which each row holds.")
+]
 Norm = Annotated[Literal["inf", "2", "1"], _flag("--norm", None, "The distance on inputs and outputs.")]
 InputUnits = Annotated[
     str | None, _flag("--input-units", "A,B,...|range|std", "Divide the inputs by these before measuring.")
@@ -84,3 +105,7 @@ Workers = Annotated[int | None, _flag("--workers", "N", "Threads to use.  [defau
 
 Json = Annotated[bool, _flag("--json", None, "Print one JSON object and nothing else.")]
 Regions = Annotated[str | None, _flag("--regions", "FILE", "Write the polyhedra that may violate, as JSON.")]
+Counterexamples = Annotated[
+    str | None, _flag("--counterexamples", "FILE.npz", "Write up to 1,000 counterexamples, as arrays.")
+]
+ResultFile = Annotated[str | None, _flag("--result-file", "FILE", "Write the verdict as VNN-COMP wants it.")]

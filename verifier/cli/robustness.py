@@ -1,116 +1,121 @@
-"""`verify robustness`."""
+"""`verify robustness` and `verify global`."""
 
-from typing import Literal
+import shlex
+from functools import partial
 
 import verifier
-from frontends.data.selection import select
-from verifier.cli import options
-from verifier.cli.files import check_target, write_whole
-from verifier.cli.live import cancel_on_interrupt, live_bounds
-from verifier.cli.regions import regions_json
-from verifier.cli.status import OF_VERDICT, Status
-from verifier.cli.streams import show
-from verifier.cli.values import numbers
+from frontends.errors import InputError
+from verifier.cli import exports, options, values
+from verifier.cli.figures import exact
+from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs, question_words
+from verifier.cli.running import Run
+from verifier.cli.status import Status, of_verdict
 from verifier.cli.wording import describe
 
 
 def robustness(
     model: options.Model,
-    eps: options.Eps,
-    k: options.K,
-    delta: options.Delta,
-    uniform: options.Uniform = None,
-    normal: options.Normal = None,
-    region: options.Region = None,
-    dist: options.Dist = None,
-    data: options.Data = None,
-    data_scale: options.DataScale = None,
-    bounds: options.Bounds = None,
-    fit: options.Fit = None,
-    columns: options.Columns = None,
-    ignore: options.Ignore = None,
-    label: options.Label = None,
-    categorical: options.Categorical = None,
-    names: options.Names = None,
-    header: options.Header = None,
-    norm: options.Norm = "inf",
-    input_units: options.InputUnits = None,
+    *,
+    eps: options.Eps = None,
+    k: options.K = None,
+    delta: options.Delta = None,
+    property: options.Property = "lipschitz",
+    decision: options.Decision = None,
+    laws: Laws,
+    data: DataFile,
+    distance: Distance,
     output_units: options.OutputUnits = None,
     fixed: options.Fixed = None,
-    output: options.Output = None,
-    head: options.Head = "as-is",
+    outputs: Outputs,
     confidence: options.Confidence = 0.99,
     require: options.Require = None,
     method: options.Method = "auto",
-    timeout: options.Timeout = 60,
-    seed: options.Seed = 0,
-    workers: options.Workers = None,
+    effort: Effort,
     json: options.Json = False,
+    counterexamples: options.Counterexamples = None,
     regions: options.Regions = None,
 ) -> Status:
     """Decide whether a network is probabilistically robust.
 
     Draw two inputs that are within D of each other. The property holds if the chance p that their outputs
-    are more than K times as far apart is at most E.
+    are more than K times as far apart is at most E. `verify profile` helps to choose K. With --property
+    label, p is the chance that they get different labels, and K is not needed.
 
     Give at most one of --uniform, --normal, --region, --dist and --data. Without any, every input is taken
     to be uniform on 0,1.
     """
-    from frontends.data.features import TableOptions
-    from verifier.cli.inputs import DataOptions, read_inputs
-
-    table = TableOptions(
-        columns=columns or (),
-        ignore=ignore or (),
-        label=label or (),
-        categorical=categorical or (),
-        names=() if names is None else [name.strip() for name in names.split(",")],
-        header=header,
+    if k is None and property == "lipschitz":
+        asked = [
+            "--delta",
+            "D" if delta is None else exact(delta),
+            *(() if eps is None else ("--eps", exact(eps))),
+        ]
+        rest = question_words(laws, data, distance, output_units, fixed, outputs)
+        raise InputError(
+            "missing option '--k'; for labels use --property label, and else see which k hold with "
+            f"`{shlex.join(['verify', 'profile', model, *asked, *rest])}`"
+        )
+    eps, delta = values.required("--eps", eps, "robustness"), values.required("--delta", delta, "robustness")
+    run = Run(
+        [model], outputs, laws, data, effort, {"--regions": regions, "--counterexamples": counterexamples}
     )
-    sources = {"--uniform": uniform, "--normal": normal, "--region": region, "--dist": dist, "--data": data}
-    units_in = _input_units(input_units)
-    units_out = None if output_units is None else numbers("--output-units", output_units, "A,B,...")
-    if regions is not None:
-        read = [model, *(region or ()), *(dist or ()), *(data or ())]
-        check_target(
-            "--regions", regions, [*read, *(path.rpartition(":")[0] for path in read)]
-        )  # FILE.npz:NAME
-
-    network = verifier.load(model, output=output or (), head=head)
-    inputs = read_inputs(network, sources, DataOptions(data_scale, bounds, fit, table, seed))
-    held = {*inputs.one_hot, *select("--fixed", fixed or (), inputs.names, network.input_size)}
-    with cancel_on_interrupt() as cancel:
-        with live_bounds(eps, cancel, inputs.account) as progress:
-            result = verifier.verify(
-                network,
-                eps=eps,
-                k=k,
-                delta=delta,
-                inputs=inputs.distribution,
-                norm=norm,
-                input_units=units_in,
-                output_units=units_out,
-                fixed=sorted(held),
-                confidence=confidence,
-                require=require,
-                timeout=timeout,
-                seed=seed,
-                workers=workers,
-                method=method,
-                regions=regions is not None,
-                progress=progress,
-                cancel=cancel,
-            )
-        try:
-            show(*([result.to_json()] if json else describe(result)))
-        finally:
-            if regions is not None:
-                write_whole(regions, regions_json(result, network.input_size))
-    return Status.INTERRUPTED if cancel.is_set() else OF_VERDICT[result.verdict]
+    ask = partial(
+        verifier.verify,
+        run.network,
+        eps=eps,
+        k=k,
+        delta=delta,
+        property=property,
+        decision=decision,
+        inputs=run.inputs.distribution,
+        norm=distance.norm,
+        input_units=values.input_units(distance.input_units),
+        output_units=values.output_units(output_units),
+        fixed=run.inputs.fixed(fixed, run.network),
+        confidence=confidence,
+        require=require,
+        method=method,
+        counterexamples=exports.wanted(counterexamples),
+        regions=regions is not None,
+    )
+    contents = exports.COUNTEREXAMPLES | {
+        "--regions": partial(exports.regions_json, size=run.network.input_size)
+    }
+    return run.finish(ask, eps, None if json else describe, of_verdict, contents)
 
 
-def _input_units(text: str | None) -> list[float] | Literal["range", "std"] | None:
-    match text:
-        case None | "range" | "std":
-            return text
-    return numbers("--input-units", text, "range, std or A,B,...")
+def global_robustness(
+    model: options.Model,
+    *,
+    delta: options.Delta,
+    decision: options.Decision = None,
+    laws: Laws,
+    data: DataFile,
+    distance: Distance,
+    outputs: Outputs,
+    method: options.Method = "auto",
+    effort: Effort,
+    json: options.Json = False,
+    counterexamples: options.Counterexamples = None,
+) -> Status:
+    """Decide whether all close inputs of a region share a label.
+
+    The region is all that the distribution can give, however unlikely: usually --uniform or --region. On a
+    box this means one label everywhere, and D only says how close the inputs of a counterexample are. For
+    the chance that labels differ, use `verify MODEL --property label`.
+    """
+    run = Run([model], outputs, laws, data, effort, {"--counterexamples": counterexamples})
+    if run.inputs.one_hot:
+        raise InputError("--categorical needs inputs that stay fixed, which `verify local` has; use that")
+    ask = partial(
+        verifier.verify_global,
+        run.network,
+        delta=values.required("--delta", delta, "global"),
+        decision="argmax" if decision is None else decision,
+        inputs=run.inputs.distribution,
+        norm=distance.norm,
+        input_units=values.input_units(distance.input_units),
+        method=method,
+        counterexamples=exports.wanted(counterexamples),
+    )
+    return run.finish(ask, 0, None if json else describe, of_verdict, exports.COUNTEREXAMPLES)

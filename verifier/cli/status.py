@@ -1,6 +1,10 @@
 """Exit statuses."""
 
 from enum import IntEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from verifier.results import Result
 
 
 class Status(IntEnum):
@@ -12,4 +16,5 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
-OF_VERDICT = {"holds": Status.OK, "violated": Status.VIOLATED, "unknown": Status.UNDECIDED}
+def of_verdict(result: "Result") -> Status:
+    return {"holds": Status.OK, "violated": Status.VIOLATED, "unknown": Status.UNDECIDED}[result.verdict]

@@ -1,6 +1,7 @@
 """Numbers in the values of flags."""
 
 from math import isfinite
+from typing import Literal
 
 from frontends.errors import InputError
 
@@ -32,3 +33,20 @@ def ratio(flag: str, text: str) -> tuple[float, float]:
     if numerator == 0 or denominator == 0:
         raise InputError(f"{flag} {text} would wipe out the data; give a factor such as 1/255")
     return numerator, denominator
+
+
+def input_units(text: str | None) -> list[float] | Literal["range", "std"] | None:
+    match text:
+        case None | "range" | "std":
+            return text
+    return numbers("--input-units", text, "range, std or A,B,...")
+
+
+def output_units(text: str | None) -> list[float] | None:
+    return None if text is None else numbers("--output-units", text, "A,B,...")
+
+
+def required(flag: str, value: float | None, command: str) -> float:
+    if value is None:
+        raise InputError(f"missing option '{flag}'; see `verify {command} --help`")
+    return value

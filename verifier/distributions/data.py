@@ -1,5 +1,6 @@
 """Inputs around the rows of a data set."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -24,6 +25,7 @@ from verifier.distributions.parameters import (
     widened_box,
     worded_bounds,
 )
+from verifier.distributions.points import RowPoints
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -60,6 +62,13 @@ class Data(Distribution):
     def _pair_law(self, closeness: Closeness) -> PairLaw:
         require_width(self.rows.shape[1], closeness.size, "each row of the data")
         return DataLaw(closeness, self.rows, self._hull, widened_box(self._limits, closeness.size, "bounds"))
+
+    def _point_law(self, size: int) -> PairLaw:
+        require_width(self.rows.shape[1], size, "each row of the data")
+        return RowPoints(self.rows, self._hull)
+
+    def _each_row(self) -> Iterator[Distribution]:
+        return (Data(row[None], bounds=(self._limits.lower, self._limits.upper)) for row in self.rows)
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         require_width(self.rows.shape[1], size, "each row of the data")

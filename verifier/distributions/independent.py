@@ -25,6 +25,7 @@ from verifier.distributions.parameters import (
     widened_box,
     worded_bounds,
 )
+from verifier.distributions.points import MarginalPoints
 from verifier.distributions.scipy_laws import ScipyLaw, is_scipy, scipy_laws
 from verifier.distributions.source import checked_names, named
 from verifier.distributions.uniform import Uniform
@@ -92,6 +93,10 @@ class Independent(Distribution):
     def _pair_law(self, closeness: Closeness) -> PairLaw:
         marginals, simplest = self._for(closeness.size), self._simplest()
         return IndependentLaw(closeness, marginals) if simplest is self else simplest._pair_law(closeness)
+
+    def _point_law(self, size: int) -> PairLaw:
+        marginals, simplest = self._for(size), self._simplest()
+        return MarginalPoints(marginals) if simplest is self else simplest._point_law(size)
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         spreads = {m: m.std() if kind == "std" else m.high - m.low for m in set(self._marginals)}

@@ -1,7 +1,7 @@
 """What the search needs to know about a distribution: the law of its close pairs, cell by cell."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -92,6 +92,12 @@ class PairLaw(ABC):
     certain: bool = True
     """Whether `mass` is a true enclosure, on which a proof may rest."""
 
+    tight: bool = False
+    """Whether `mass` is P itself, and no mere envelope."""
+
+    even: bool = False
+    """Whether, besides, the anchor is uniform on each cell."""
+
     parts: int = 1
     """The number of roots."""
 
@@ -156,6 +162,14 @@ class Distribution(ABC):
     @abstractmethod
     def _pair_law(self, closeness: Closeness) -> PairLaw:
         """The law of close pairs. Raises InputError if it does not fit `closeness.size` inputs."""
+
+    @abstractmethod
+    def _point_law(self, size: int) -> PairLaw:
+        """The law of one input x, as that of the pair (x, x). Raises InputError as `_pair_law` does."""
+
+    def _each_row(self) -> "Iterator[Distribution] | None":
+        """Around data, the distribution around each row alone."""
+        return None
 
     @abstractmethod
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:

@@ -60,6 +60,11 @@ class Mixture(Distribution):
         covs = [part._moments(closeness.size)[1] for part in self._present()]
         return MixtureLaw(closeness, weights, means, stds, covs)
 
+    def _point_law(self, size: int) -> PairLaw:
+        from verifier.distributions.normal_points import mixed
+
+        return mixed(self._table(size)[0], [part._point_law(size) for part in self._present()])
+
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         weights, means, stds = self._table(size)
         variance = weights @ (stds**2 + (means - weights @ means) ** 2)

@@ -61,6 +61,11 @@ class Normal(Distribution):
 
         return NormalLaw(closeness, *self._moments(closeness.size))
 
+    def _point_law(self, size: int) -> PairLaw:
+        from verifier.distributions.normal_points import NormalPoints
+
+        return NormalPoints(*self._moments(size))
+
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         std = widened(self.std, size, _NAME)
         return as_units(std if kind == "std" else np.where(std > 0, np.inf, 0.0), kind)

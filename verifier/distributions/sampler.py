@@ -25,10 +25,12 @@ from verifier.distributions.parameters import (
     widened_box,
     worded_bounds,
 )
+from verifier.distributions.points import Opaque
 from verifier.distributions.rejection import Rejection, acceptance
 
 _PILOT_ROWS = 4096
 _SCREENED_AXES = 3
+_OUT_OF_BOUNDS = "the sampler's rows rarely lie within its bounds ({found}); widen the bounds"
 _TOO_RARE = (
     "close pairs are too rare among the sampler's draws ({found}); raise delta, or describe the inputs with "
     "Uniform, Normal, Mixture, Independent or Data"
@@ -79,8 +81,7 @@ class Sampler(Distribution):
 
     def _pilot(self, size: int) -> Array:
         """Some rows that depend on nobody's seed."""
-        refusal = "the sampler's rows rarely lie within its bounds ({found}); widen the bounds"
-        source = Rejection(lambda count, rng: self._rows(count, size, rng), size, refusal)
+        source = Rejection(lambda count, rng: self._rows(count, size, rng), size, _OUT_OF_BOUNDS)
         first, second = (source.draw(_PILOT_ROWS // 2, np.random.default_rng(seed)) for seed in (1, 2))
         if np.array_equal(first, second):
             raise InputError(
@@ -90,6 +91,14 @@ class Sampler(Distribution):
 
     def _pair_law(self, closeness: Closeness) -> PairLaw:
         return _SamplerLaw(closeness, self)
+
+    def _point_law(self, size: int) -> PairLaw:
+        self._pilot(size)
+        # A batch may be sorted, and only some of it is used.
+        source = Rejection(
+            lambda count, rng: rng.permutation(self._rows(count, size, rng)), size, _OUT_OF_BOUNDS
+        )
+        return Opaque(widened_box(self._limits, size, "each of the bounds"), source.draw)
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         if kind == "std":

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -66,6 +66,12 @@ class _Sourced(Distribution):
 
     def _pair_law(self, closeness: Closeness) -> PairLaw:
         return self.inner._pair_law(closeness)
+
+    def _point_law(self, size: int) -> PairLaw:
+        return self.inner._point_law(size)
+
+    def _each_row(self) -> Iterator[Distribution] | None:
+        return self.inner._each_row()
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         return self.inner._spread(kind, size)

@@ -13,6 +13,7 @@ from verifier.distributions.ball import RAMP, ShapedSteps
 from verifier.distributions.boxed import SMALLEST_MASS, BoxedLaw, product, within
 from verifier.distributions.law import Cells, Closeness, Distribution, Draw, PairLaw, Pairs
 from verifier.distributions.parameters import as_units, common, ordered, recorded, widened_box
+from verifier.distributions.region import RegionPoints
 from verifier.distributions.rejection import retry
 from verifier.distributions.tails import UniformTails
 
@@ -38,6 +39,9 @@ class Uniform(Distribution):
         box = self._box(closeness.size)
         cube = CubeLaw(closeness, box)
         return cube if cube.norm == "inf" else BallLaw(closeness, box)
+
+    def _point_law(self, size: int) -> PairLaw:
+        return RegionPoints(self._box(size)[None])
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         box = self._box(size)
@@ -128,22 +132,24 @@ class CubeLaw(_UniformLaw):
 
     def _draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
         box, possible = self.clipped(cells)
-        low, high = self.support.lower, self.support.upper
-        tallest = np.minimum(self.half_step, np.minimum(box.upper - low, high - box.lower))
-        length = box.upper - box.lower
-        middle = box.lower + length * rng.random(length.T.shape).T
+        # Places are counted from the cell's own end, so that a side a few floats wide keeps its room.
+        below, length, above = self._gaps(box)
+        tallest = np.minimum(self.half_step, np.minimum(below, above) + length)
+        along = length * rng.random(length.T.shape).T
         half = tallest * rng.uniform(-1, 1, length.T.shape).T
         # The height is concave and reaches `tallest`, so half or more are accepted.
-        rows, axes = np.nonzero(np.abs(half) > np.minimum(middle - low, high - middle))
+        rows, axes = np.nonzero(np.abs(half) > np.minimum(below + along, above + (length - along)))
 
         def attempt(slots: Array | slice) -> tuple[Array, Array]:
             at = rows[slots], axes[slots]
-            m = box.lower[at] + length[at] * rng.random(len(at[0]))
+            m = length[at] * rng.random(len(at[0]))
             h = tallest[at] * rng.uniform(-1, 1, len(m))
-            return np.stack([m, h], axis=1), np.abs(h) <= np.minimum(m - low[at[1]], high[at[1]] - m)
+            return np.stack([m, h], axis=1), np.abs(h) <= np.minimum(
+                below[at] + m, above[at] + (length[at] - m)
+            )
 
-        middle[rows, axes], half[rows, axes] = retry(len(rows), attempt).T
-        return self.pairs_about(middle, 2 * half, possible)
+        along[rows, axes], half[rows, axes] = retry(len(rows), attempt).T
+        return self.pairs_about(box.lower + along, 2 * half, possible)
 
     def _draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         """x plus a uniform step. Where that leaves the box, the input is drawn again by inversion."""

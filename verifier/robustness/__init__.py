@@ -1,1 +1,1 @@
-"""Probabilistic robustness: the product network, its interpreters, and the search that joins them."""
+"""The search. It takes a law and a violating set: `lipschitz` and `reach` each give it one kind of set."""

@@ -1,20 +1,23 @@
-"""The ways in which the search spends its work, but for the cover, and how much each is worth at the moment."""
+"""The ways in which the search spends its work, how much each is worth at the moment, and whose turn it is."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from domains.rounding import Array
-from verifier.robustness.exact import ExactAnalysis, Finding
+from verifier.robustness.bounder import Assess
 from verifier.robustness.partition import cells_of
-from verifier.robustness.rectify import relu_count
-from verifier.robustness.slopes import Bound, Lead
 from verifier.robustness.splitting import NO_AXIS, box_of
-from verifier.robustness.state import SLICE_SECONDS, State
-from verifier.robustness.whole import confine_to_violations, whole_violations
+from verifier.robustness.state import SLICE_SECONDS, Activity, State
+from verifier.robustness.witness import Lead
 
 LEADING = 16.0
 """The share of an activity that saves more than it costs. Sampling's own is 1."""
 BACKGROUND = 0.04
 """The share of one that does not pay now, but may later."""
+
+SAMPLING_ALONE = 0.6
+"""The nominal seconds of sampling that cost about as much as loading the compiler."""
 
 _FEW_INPUTS = 16  # with more, halving each once takes more boxes than a search can bound
 _STAKE, _FIRST_STAKE = 0.03, 0.25
@@ -25,7 +28,7 @@ class Sampling:
 
     def __init__(self, state: State, *, can_settle: bool) -> None:
         self._state, self._can_settle = state, can_settle
-        self._few_inputs = state.question.law.moving.sum() <= _FEW_INPUTS
+        self._few_inputs = state.question.dimension <= _FEW_INPUTS
 
     @property
     def remaining(self) -> float:
@@ -52,7 +55,7 @@ class Sampling:
         return state.sampler.sample(state.partition.strata, seconds)
 
 
-class _Shrinking:
+class Shrinking:
     """An activity that lowers the mass of the cells, and leads while that saves more sampling than it costs."""
 
     def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
@@ -72,9 +75,9 @@ class _Shrinking:
 
     def step(self) -> float:
         state = self._state
-        mass, spent = state.partition.mass, state.spent
+        mass, spent = state.partition.doubt, state.spent
         cost = 1e-3 + self._shrink() + state.spent - spent + 1e-7 * len(state.partition.records)
-        self._gain = self._gain / 2 + 1 - state.partition.mass / mass
+        self._gain = self._gain / 2 + 1 - state.partition.doubt / mass
         self._cost = self._cost / 2 + cost
         self._spent += cost
         return cost
@@ -84,8 +87,8 @@ class _Shrinking:
         raise NotImplementedError
 
 
-class Splitting(_Shrinking):
-    """Halves the heaviest cells, and drops those on whose hull the forward interpreter bounds the slope by k."""
+class Splitting(Shrinking):
+    """Halves the heaviest cells, and drops those whose hulls the bounder shows to be safe."""
 
     _ADVANCE = 0.3  # a few hundred boxes, after which most networks show whether cells will go
 
@@ -93,100 +96,63 @@ class Splitting(_Shrinking):
         super().__init__(state, sampling)
         question, support = state.question, state.question.law.support
         # No hull gets narrower than a step, so with long steps the bounds stay about what they are on the support.
-        if (16 * question.longest * question.step_scales <= support.upper - support.lower).any():
+        short = 16 * question.longest * question.step_scales <= support.upper - support.lower
+        if short[question.law.moving].any() or not question.law.moving.any():
             self._advance = self._ADVANCE
 
     def _shrink(self) -> float:
         state, partition = self._state, self._state.partition
         refinable = partition.refinable
         # Each step copies all the records, so it must refine a fair share of them.
-        affordable = max(SLICE_SECONDS / state.slopes.box_seconds, len(refinable) / 32)
+        affordable = max(SLICE_SECONDS / state.bounder.box_seconds, len(refinable) / 32)
         places = partition.heaviest(int(np.clip(refinable.sum() // 2 + 8, 1, max(affordable, 1))), refinable)
-        unsafe, leads = zip(*state.slopes.map(self._refined, partition.records[places], 2), strict=True)
+        unsafe, leads = zip(*state.bounder.map(self._refined, partition.records[places], 2), strict=True)
         partition.replace(places, np.concatenate(unsafe))
         self._finished = not partition.refinable.any()
         return state.follow([lead for some in leads for lead in some])
 
-    def _refined(self, parents: Array, bound: Bound) -> tuple[Array, list[Lead]]:
+    def _refined(self, parents: Array, assess: Assess) -> tuple[Array, list[Lead]]:
         """What is left of some cells. It runs on any thread."""
         state, question = self._state, self._state.question
         records = state.splitter.children(parents)
         cells, hulls = box_of(records), question.hull(cells_of(records))
-        slopes = bound(hulls)
+        found = assess(hulls, records["part"])
         with np.errstate(all="ignore"):
             own = np.nan_to_num((cells.upper - cells.lower) / (hulls.upper - hulls.lower), nan=1.0)
         # A cut helps only with the part of the hull's width that is the cell's own, and not delta's.
-        axes = state.splitter.axes(cells, slopes.blame * own, question.law.divisible & (own > 1 / 16))
-        records["axis"] = np.where(slopes.undecided > 0, axes, NO_AXIS)
-        records["undecided"], records["assessed"], records["tried"] = slopes.undecided, True, 0
-        unsafe = ~(slopes.bound <= question.k)
-        left = state.partition.clipped(records[unsafe], question.anchors_near(slopes.steep[unsafe]))
-        return state.partition.weighed(left), slopes.leads_in(records["part"])
-
-
-class Backward(_Shrinking):
-    """Exact analysis: first of the whole support, then of the heaviest cells with few undecided neurons.
-
-    The budget is a part of all the work so far, so that one hard cell cannot hold up the search. What ran over it
-    gets another try when the budget has grown fourfold.
-    """
-
-    _FEW = 12
-    _WHOLE = 8  # the whole support gets this many times the budget of a cell
-
-    def __init__(self, state: State, sampling: Sampling) -> None:
-        graph = state.question.rectified
-        super().__init__(
-            state, sampling, 4.0 if graph is not None and relu_count(graph) <= self._FEW else 0.5
+        axes = state.splitter.axes(cells, found.blame * own, question.law.divisible & (own > 1 / 16))
+        records["axis"] = np.where(found.undecided > 0, axes, NO_AXIS)
+        records["undecided"], records["assessed"], records["tried"] = found.undecided, True, 0
+        state.partition.apportion(records, found.share)
+        left = state.partition.clipped(
+            records[~found.safe], question.anchors_near(found.suspect[~found.safe])
         )
-        self._whole_tried = 0.0
+        return state.partition.weighed(left), found.leads_in(records["part"])
 
-    def share(self) -> float:
-        share = super().share()
-        return share if share and (self._whole_is_due or self._eligible().any()) else 0.0
 
-    @property
-    def _budget(self) -> float:
-        return 0.1 + (self._state.spent + self._state.sampler.spent) / 16
+def interleave(debts: dict[Activity, float]) -> Iterator[None]:
+    """A step puts an activity in debt by its cost. All pay off at the rate of their shares, and the first free goes.
 
-    @property
-    def _whole_is_due(self) -> bool:
-        return 4 * self._whole_tried <= self._budget
+    One that starts in debt by the likely cost of its first step cannot hold up the others for that long.
+    """
+    while True:
+        shares = {activity: activity.share() for activity in debts}
+        waits = {activity: debts[activity] / share for activity, share in shares.items() if share > 0}
+        if not waits:
+            return
+        turn = min(waits, key=waits.__getitem__)
+        debts = {
+            activity: max(0.0, debt - waits[turn] * shares[activity]) for activity, debt in debts.items()
+        }
+        debts[turn] = turn.step()
+        yield
 
-    def _eligible(self) -> Array:
-        records = self._state.partition.records
-        due = 4 * records["tried"] <= self._budget
-        eligible: Array = records["assessed"] & due & (records["undecided"] <= self._FEW)
-        return eligible
 
-    def _shrink(self) -> float:
-        state, partition, exact = self._state, self._state.partition, self._state.exact
-        if exact is None:
-            self._finished = True
-        elif self._whole_is_due:
-            self._whole_tried, budget = self._budget, self._WHOLE * self._budget
-            if confine_to_violations(state, whole_violations(state, budget, 6), budget):
-                self._whole_tried = np.inf
-        else:
-            place = partition.heaviest(1, self._eligible())
-            left = self._analysed(exact, partition.records[place], self._budget)
-            partition.replace(place, partition.weighed(left))
-        return 0.0
-
-    def _analysed(self, exact: ExactAnalysis, record: Array, budget: float) -> Array:
-        """What is left of one cell."""
-        question, cell, part = self._state.question, cells_of(record), int(record["part"][0])
-        record["tried"] = budget
-        if exact.by_regions(question.hull(cell)[0], part, budget) is Finding.SAFE:
-            return record[:0]
-        first, second = question.law.ends(cell)
-        ends, anchors = (first[0], second[0]), cell.box[0]
-        pieces = exact.violations(ends, anchors, part, budget, 6)
-        undecided = pieces is None or (len(pieces) and not pieces.exact)
-        if undecided and exact.by_solver(ends, anchors, part, budget) is Finding.SAFE:
-            return record[:0]
-        boxes = None if pieces is None else exact.anchor_boxes(pieces, budget)
-        if boxes is None:
-            return record
-        record["tried"] = np.inf
-        return self._state.partition.narrowed(record, boxes)
+def sample_alone(state: State) -> Iterator[None]:
+    """Plain Monte Carlo, once no other step has narrowed the cells."""
+    activity = Sampling(state, can_settle=True)
+    while True:
+        activity.step()
+        yield
+        if state.settings.needs_proof and state.question.eps > 0:
+            return

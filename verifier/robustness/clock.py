@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Literal
 
 
@@ -21,7 +21,8 @@ class Clock:
         self.on_tick: Callable[[], None] = lambda: None
         """Called a few times a second, on the thread that made the clock."""
         self._started = self._ticked = time.monotonic()
-        self._deadline = self._started + timeout
+        self.timeout, self._deadline = timeout, self._started + timeout
+        self._whole: Clock | None = None
         self._cancel = cancel or threading.Event()
         self._owner = threading.get_ident()
         self.is_paused = False
@@ -32,9 +33,21 @@ class Clock:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
+    @property
+    def remaining(self) -> float:
+        return max(self._deadline - time.monotonic(), 0.0)
+
+    def part(self, seconds: float) -> "Clock":
+        """For one of several searches. It stops when this one does, and pauses with it."""
+        part = Clock(seconds, self._cancel)
+        part._whole = self
+        return part
+
     def check(self) -> None:
         """Raise StoppedError if the time is up or the user has asked to stop."""
         now = time.monotonic()
+        if self._whole is not None:
+            self._whole.check()
         if self._cancel.is_set():
             raise StoppedError("interrupted")
         if now > self._deadline:
@@ -52,7 +65,8 @@ class Clock:
         remaining, self._deadline = self._deadline - time.monotonic(), float("inf")
         self.is_paused = True
         try:
-            yield
+            with self._whole.paused() if self._whole else nullcontext():
+                yield
         finally:
             self.is_paused = False
             self._deadline = time.monotonic() + remaining

@@ -10,7 +10,15 @@ JITTER = 2.0**-40  # 8,192 times the rounding of float64
 _UNDERFLOW = 2.0**-1000  # far above what a sum of products loses to it
 
 
-def jittered(graph: Graph, batch: Array, sign: int) -> Array:
+def with_jitter(graph: Graph, batch: Array) -> tuple[Array, Array]:
+    """The outputs, and how far such errors move each."""
+    outputs = graph(batch)
+    # Both signs, since a ReLU that is off hides errors of one.
+    moved = np.maximum(*(np.abs(_jittered(graph, batch, sign) - outputs) for sign in (1, -1)))
+    return outputs, moved + JITTER * np.abs(outputs)
+
+
+def _jittered(graph: Graph, batch: Array, sign: int) -> Array:
     """The outputs under one fixed series of errors, or with `sign` -1 under their opposites."""
     rng = np.random.default_rng(0)
 

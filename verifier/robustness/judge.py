@@ -1,195 +1,57 @@
-"""Decides whether pairs violate the real-valued network: fast for most, and with more care for the doubtful."""
+"""What rules on pairs, and what it says of them."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
-from domains.exact import longer, rational
-from domains.interval import Interval
-from domains.norms import around_length, length, length_above, length_below
-from domains.rounding import Array, down, gamma, up
-from domains.zonotope import Zonotope
-from frontends.ir import Graph
+from domains.rounding import Array
 from verifier.robustness.evaluator import Evaluator
-from verifier.robustness.forward import Twin, forward
-from verifier.robustness.intervals import enclose
-from verifier.robustness.jitter import JITTER, jittered
-from verifier.robustness.question import Question
-from verifier.robustness.rational import OPERATION_SECONDS
-from verifier.robustness.rounding_errors import with_error
-from verifier.robustness.rulings import Rulings
-from verifier.robustness.runtime_judge import RuntimeJudge
 
 ENCLOSED = "enclosed"
 
-_EXACT_SECONDS = 1.0  # the most rational arithmetic for one batch
-_LARGE = 20_000  # multiply-adds, from which the careful rules are too slow for every pair of a sample
-_PROBED, _MARGIN = 4, 1024
+EXACT_SECONDS = 1.0
+"""The most rational arithmetic for one batch."""
 
 
-class Judge:
-    """Holds no state between batches, so threads can share it."""
+@dataclass
+class Rulings:
+    """For each pair. One that is neither `violates` nor `doubtful` is safe."""
 
-    def __init__(self, question: Question) -> None:
-        self._question = question
-        self._units = question.units if (question.units != 1).any() else np.zeros(0)
-        self._lengths: Callable[[Array, Array], Array] = self._numpy_lengths
-        graph = question.graph
-        if graph is None:
-            self._by_runtime = RuntimeJudge(question, self._first_look)
-            self.pair_seconds, self.fallback = self._by_runtime.pair_seconds, self._by_runtime.precision
-            """The arithmetic of a ruling that is not certain."""
-        else:
-            self.evaluator = Evaluator(graph, question.law.support)
-            self.pair_seconds, self.fallback = 2 * self.evaluator.row_seconds, "float64"
-        self._entry_seconds = 5e-9
+    violates: Array
+    doubtful: Array
+    certain: Array
+    """Whether the ruling rests on exact or outward-rounded arithmetic."""
+    excess: Array
+    """About how much it violates by, such as |y' - y| - k |x' - x|."""
+    seconds: float
+    """The nominal cost of ruling."""
+
+    @classmethod
+    def of_none(cls) -> "Rulings":
+        none = np.zeros(0, dtype=bool)
+        return cls(none, none, none, np.zeros(0), 0.0)
+
+
+class Judge(ABC):
+    """Decides whether pairs violate the real-valued network. It holds no state, so threads can share it."""
+
+    evaluator: Evaluator
+    """Of the question's graph, if it has one."""
+
+    pair_seconds: float
+
+    fallback: str
+    """The arithmetic of a ruling that is not certain."""
 
     def compile(self) -> None:
         """From now on run compiled code where there is any. For a graph in the IR."""
-        from domains.kernel.batches import longest_entries
-
-        def lengths(x: Array, x_prime: Array) -> Array:
-            found = np.empty(len(x))
-            longest_entries(np.ascontiguousarray(x), np.ascontiguousarray(x_prime), units, found)
-            return found
-
         self.evaluator.compile()
-        if self._question.norm == "inf":
-            units = np.array(self._units, dtype=np.float64)
-            lengths(*np.zeros((2, 0, 1)))  # compiles
-            self._lengths, self._entry_seconds = lengths, 1e-9
 
+    @abstractmethod
     def __call__(self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False) -> Rulings:
         """Rule on the rows of x and x', which must be finite.
 
         `y` is what `evaluator` gives for x, if that is known. With `quick`, rulings on a very deep network are
         mostly not certain.
         """
-        if not len(x):
-            none = np.zeros(0, dtype=bool)
-            return Rulings(none, none, none, np.zeros(0), 0.0)
-        with np.errstate(all="ignore"):
-            if (graph := self._question.graph) is not None:
-                return self._by_graph(graph, x, x_prime, y, quick)
-            if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
-                raise RuntimeError("a pair that is not finite cannot be judged")
-            return self._by_runtime(x, x_prime)
-
-    def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None, quick: bool) -> Rulings:
-        outputs = np.concatenate([self.evaluator(x) if y is None else y, self.evaluator(x_prime)])
-        error = self.evaluator.error(
-            x_prime, *([x] if y is None else [])
-        )  # a known y is that of a row in the support
-        rulings = self._first_look(x, x_prime, outputs, 2 * error)
-        rulings.seconds = len(x) * (
-            1e-7 + self._entry_seconds * x.shape[1] + (2 if y is None else 1) * self.evaluator.row_seconds
-        )
-        if not rulings.doubtful.any():
-            return rulings
-        if quick and graph.operations > _LARGE and np.isfinite(error).all() and rulings.doubtful.mean() > 0.5:
-            self._trust_float64(graph, x, x_prime, outputs, rulings)
-        rulings.doubtful &= (x != x_prime).any(axis=1)
-
-        def reconsider(
-            rule: Callable[..., tuple[Array, Array]], seconds: float, most: int | None = None
-        ) -> Array:
-            open_ = np.flatnonzero(rulings.doubtful)[:most]
-            if len(open_):
-                rulings.violates[open_], rulings.doubtful[open_] = rule(graph, x[open_], x_prime[open_])
-                rulings.seconds += seconds * len(open_)
-            return open_
-
-        reconsider(self._by_own_error, 2 * self.pair_seconds)
-        reconsider(self._by_intervals, 10 * self.pair_seconds)
-        if rulings.doubtful.any() and self._question.rational is not None:
-            seconds = 2 * OPERATION_SECONDS * self._question.rational.graph.operations
-            reconsider(self._exactly, seconds, int(_EXACT_SECONDS / seconds))
-        reconsider(self._by_derivative, 40 * self.pair_seconds)
-        guessed = reconsider(self._by_jitter, 3 * self.pair_seconds)
-        rulings.certain[guessed] = False
-        return rulings
-
-    def _first_look(self, x: Array, x_prime: Array, outputs: Array, error: Array) -> Rulings:
-        jump = np.abs(outputs[len(x) :] - outputs[: len(x)])
-        error = error + gamma(2) * jump
-        steps = self._steps(x, x_prime)
-        violates, doubtful = self._compare(steps, np.maximum(jump - error, 0), jump + error)
-        excess = length(jump, self._question.norm) - self._question.k * steps[1]
-        return Rulings(violates, doubtful, np.ones(len(x), dtype=bool), excess, len(x) * self.pair_seconds)
-
-    def _steps(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Bounds on the length of each step. They allow for the two roundings here."""
-        return around_length(self._lengths(x, x_prime), x.shape[1])
-
-    def _numpy_lengths(self, x: Array, x_prime: Array) -> Array:
-        step = x_prime - x
-        if len(self._units):
-            step /= self._units
-        return length(step, self._question.norm)
-
-    def _compare(self, steps: tuple[Array, Array], least: Array, most: Array) -> tuple[Array, Array]:
-        """(violates, doubtful), from bounds on the size of each entry of y' - y. NaN leaves a pair in doubt."""
-        norm, k = self._question.norm, self._question.k
-        violates = length_below(least, norm) > up(k * steps[1])
-        safe = length_above(most, norm) <= down(k * steps[0])
-        if not safe.all():
-            safe |= ~most.any(axis=1)
-        return violates, ~(violates | safe)
-
-    def _within(self, x: Array, x_prime: Array, jump: Interval) -> tuple[Array, Array]:
-        return self._compare(self._steps(x, x_prime), jump.least_magnitude, jump.magnitude)
-
-    def _by_own_error(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        outputs, error = with_error(graph, np.concatenate([x, x_prime]))
-        rulings = self._first_look(x, x_prime, outputs, 2 * error)
-        return rulings.violates, rulings.doubtful
-
-    def _by_intervals(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        return self._within(
-            x, x_prime, enclose(graph, Interval.point(x_prime)) - enclose(graph, Interval.point(x))
-        )
-
-    def _exactly(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        question = self._question
-        assert question.rational is not None
-        before, after = rational(x), rational(x_prime)
-        allowed = (after - before) * (rational(question.k) / rational(question.units))
-        violates = longer(question.rational(after) - question.rational(before), allowed, question.norm)
-        return violates, np.zeros(len(x), dtype=bool)
-
-    def _by_derivative(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Carry the step itself through the network, where subtracting two large outputs would lose it."""
-        before, after = Interval.point(x), Interval.point(x_prime)
-        start = Twin(Zonotope.of_box(before.join(after), 0), Zonotope.of_box(after - before, 0))
-        return self._within(x, x_prime, forward(graph, start).difference.bounds)
-
-    def _by_jitter(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """On a deep network every error bound is vast. Trust float64 where far larger errors change nothing."""
-        rulings = self._first_look(x, x_prime, *_with_jitter(graph, x, x_prime))
-        return rulings.violates, rulings.doubtful
-
-    def _trust_float64(
-        self, graph: Graph, x: Array, x_prime: Array, outputs: Array, rulings: Rulings
-    ) -> None:
-        """If a few pairs show that no error bound helps, decide those far beyond what jitter does to these few."""
-        few = np.flatnonzero(rulings.doubtful)[:_PROBED]
-        rulings.seconds += 2 * _PROBED * self.pair_seconds
-        if not self._by_own_error(graph, x[few], x_prime[few])[1].all():
-            return
-        sizes = np.abs(outputs[: len(x)]) + np.abs(outputs[len(x) :])
-        error = _MARGIN * (_with_jitter(graph, x[few], x_prime[few])[1].max() + JITTER * sizes)
-        guess = self._first_look(x, x_prime, outputs, error)
-        decided = rulings.doubtful & ~guess.doubtful
-        rulings.violates[decided], rulings.doubtful[decided] = guess.violates[decided], False
-        rulings.certain[decided] = False
-        rulings.seconds += 8 * _PROBED * self.pair_seconds
-
-
-def _with_jitter(graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-    """The outputs at x and then at x', and for each pair how far errors far larger than float64's move them."""
-    both = np.concatenate([x, x_prime])
-    outputs = graph(both)
-    # Both signs, since a ReLU that is off hides errors of one.
-    moved = np.maximum(*(np.abs(jittered(graph, both, sign) - outputs) for sign in (1, -1)))
-    moved += JITTER * np.abs(outputs)
-    return outputs, (moved[: len(x)] + moved[len(x) :]).max(axis=1, keepdims=True)

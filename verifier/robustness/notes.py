@@ -6,7 +6,6 @@ from math import isfinite
 
 from verifier.results import Stop
 from verifier.robustness.judge import ENCLOSED
-from verifier.robustness.methods import Method
 from verifier.robustness.standing import Standing
 from verifier.robustness.state import State
 
@@ -17,31 +16,37 @@ _ENDINGS: dict[Stop, str] = {
 }
 
 
-def notes(state: State, reached: Standing, stopped: Stop, method: Method, needs_proof: bool) -> Iterator[str]:
+def notes(state: State, reached: Standing, stopped: Stop) -> Iterator[str]:
     """`reached` is the standing before any demand for a proof."""
     sampler, unsupported = state.sampler, state.question.network._unsupported
+    noun, needs_proof = state.question.noun, state.settings.needs_proof
     if unsupported:
         yield (
-            f"The model is outside the IR ({'; '.join(unsupported)}), so pairs were judged by onnxruntime in "
+            f"The model is outside the IR ({'; '.join(unsupported)}), so {noun}s were judged by onnxruntime in "
             f"{sampler.arithmetic}, and no proof is possible."
         )
     elif sampler.arithmetic != ENCLOSED and reached.evidence != "proof":
-        yield f"No useful bound on rounding exists here, so some pairs were judged in plain {sampler.arithmetic}."
+        yield f"No useful bound on rounding exists here, so some {noun}s were judged in plain {sampler.arithmetic}."
     if sampler.doubtful and reached.evidence != "proof":
         yield (
-            f"{sampler.doubtful:,} of {sampler.samples:,} sampled pairs were lost in rounding or overflow, or too "
+            f"{sampler.doubtful:,} of {sampler.samples:,} sampled {noun}s were lost in rounding or overflow, or too "
             "close to a tie; they count for the upper bound only."
         )
+    if state.witnesses.is_rounded and reached.verdict != "holds":
+        yield "The counterexample is a rational point that float64 cannot hold, so it is shown rounded."
     if reached.evidence == "statistical" and needs_proof:
         found = "holds" if reached.verdict == "holds" else "is violated"
         yield f"Sampling says that the property {found}, but a proof was required. Drop that demand to accept this."
         if reached.verdict == "violated" and not unsupported:
             yield "A violation can be proved only at eps = 0."
         elif stopped == "timeout":
-            yield "More time or a larger k may give a proof."
+            yield f"More time or {state.question.easier} may give a proof."
+    elif reached.verdict == "unknown" and state.question.exhaustive:
+        yield f"{_ENDINGS[stopped]}, with neither a proof nor a counterexample."
+        yield _exhaustive_remedy(state)
     elif reached.verdict == "unknown":
         yield f"{_ENDINGS[stopped]} with p at most {_rounded_up(reached.probability.upper)}."
-        yield _remedy(state, reached, method)
+        yield _remedy(state, reached)
 
 
 def unprepared(stopped: Stop) -> str:
@@ -49,29 +54,46 @@ def unprepared(stopped: Stop) -> str:
     return f"{_ENDINGS[stopped]} while the distribution was being set up, so no pair was drawn.{remedy}"
 
 
-def _remedy(state: State, reached: Standing, method: Method) -> str:
+def _exhaustive_remedy(state: State) -> str:
+    question = state.question
+    if question.graph is None:
+        return "Sampling cannot show that nothing violates; with an eps it can bound the chance."
+    if question.rational is None:
+        reason = "The network is not piecewise linear with rational constants, so the search may never end"
+        return (
+            f"{reason}. More time or {question.easier} may help; with an eps, sampling can bound the chance."
+        )
+    return f"The search ends, given time. Allow more, try {question.easier}, or bound the chance with an eps."
+
+
+def _remedy(state: State, reached: Standing) -> str:
+    method, noun = state.settings.method, state.question.noun
     question, sampler, upper = state.question, state.sampler, reached.probability.upper
     if method == "smt":
         if state.witnesses.found:
-            return "z3 found a violating pair, but cannot measure p. Use the default method."
+            return f"z3 found a violating {noun}, but cannot measure p. Use the default method."
         if state.exact is not None and state.exact.solver_found:
             return (
-                "z3 found a violation, but no pair near it both violates in float64 and can be drawn from the "
+                f"z3 found a violation, but no {noun} near it both violates in float64 and can be drawn from the "
                 "distribution, so there is no counterexample. Use the default method to bound p."
             )
         return "z3 did not finish. Use the default method, which gives it only small pieces."
     if sampler.doubtful > sampler.violations:
-        return "A larger delta or another k would take the doubtful pairs clear of rounding."
+        return question.clear_of_ties
     larger_eps = (
         f"an eps of {_rounded_up(upper)} or more is within reach" if upper < 1 else "try a larger eps"
     )
     if question.eps == 0:
         if method == "sampling" or question.graph is None:
             return f"Sampling cannot show that p is 0, but {larger_eps}."
-        return f"No violating pair was found. More time or a larger k may give a proof; {larger_eps}."
+        return (
+            f"No violating {noun} was found. More time or {question.easier} may give a proof; {larger_eps}."
+        )
     # Nominal work is scaled to this machine by what has been done so far.
     pace = state.clock.elapsed / max(sampler.spent + state.spent, 1e-9)
     seconds = sampler.seconds_to_settle(state.partition.strata) * pace
+    if state.settings.needs_proof and not sampler.samples:
+        return "Allow more time, or drop the demand for a proof."
     if not sampler.samples or not isfinite(seconds):
         return "Allow more time."
     close = (

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from domains.interval import Interval
-from domains.rounding import Array, gamma, up
+from domains.rounding import Array, down, gamma, up
 from verifier.distributions.law import Cells, PairLaw, Pairs
 from verifier.robustness.splitting import MOST_COORDINATES, NO_AXIS, box_of, box_records
 
@@ -65,6 +65,8 @@ class Partition:
         self._confines: Interval | None = None
         self.mass = law.total
         """An upper bound on Z p."""
+        self.certain = 0.0
+        """A lower bound on Z p."""
         self.strata: Draws = Strata(law, law.total)
         self.neglected = 0.0
         """The most mass of violating pairs that any strata so far have left out."""
@@ -75,6 +77,11 @@ class Partition:
         return self._law.parts * len(self._law.moving) <= MOST_COORDINATES
 
     @property
+    def doubt(self) -> float:
+        """How far apart the two bounds are. It is never 0."""
+        return max(self.mass - self.certain, _LEAST)
+
+    @property
     def is_empty(self) -> bool:
         return self._records is not None and not len(self._records)
 
@@ -82,7 +89,9 @@ class Partition:
     def records(self) -> Array:
         if self._records is None:
             roots = self._law.roots()
-            self._records = self.weighed(box_records(roots.box, roots.part, **_FIELDS))
+            records = box_records(roots.box, roots.part, **_FIELDS)
+            self.apportion(records, None)
+            self._records = self.weighed(records)
         return self._records
 
     def clear(self) -> None:
@@ -105,11 +114,12 @@ class Partition:
             self.strata, self._rival, self.neglected = strata, handicap * strata.mass, neglected
 
     def heaviest(self, count: int, eligible: Array) -> Array:
-        """The places of the heaviest eligible cells."""
+        """The places of the eligible cells with the most mass in doubt."""
         places = np.flatnonzero(eligible)
         if count >= len(places):
             return places
-        return np.sort(places[np.argpartition(-self.records["mass"][places], count)[:count]])
+        doubts = self.records["most"][places] - self.records["least"][places]
+        return np.sort(places[np.argpartition(-doubts, count)[:count]])
 
     def replace(self, places: Array, weighed: Array) -> None:
         """Put records from `weighed` in place of some cells, whose violating pairs they hold."""
@@ -142,6 +152,15 @@ class Partition:
         eligible: Array = ~records["assessed"] | ((records["axis"] != NO_AXIS) & room)
         return eligible
 
+    def apportion(self, records: Array, share: Interval | None) -> None:
+        """Note the share of each cell's mass that violates, if anything is known of it. It runs on any thread."""
+        if share is None:
+            records["least"], records["most"] = 0.0, np.inf
+        else:
+            mass = self._law.mass(cells_of(records))
+            records["least"] = down(mass.lower * share.lower).clip(min=0)
+            records["most"] = up(mass.upper * share.upper)
+
     def weighed(self, records: Array) -> Array:
         """The records with their masses, less those that have none. It runs on any thread."""
         if self._confines is not None:
@@ -151,18 +170,22 @@ class Partition:
             if not (mass.upper >= 0).all():
                 raise RuntimeError("a cell's mass is not a number")
             records["least_mass"], records["mass"] = mass.lower, mass.upper
+            records["most"] = np.minimum(records["most"], mass.upper)
         return records[records["mass"] > 0]
 
     def _set(self, records: Array) -> None:
-        total = float(records["mass"].sum()) * (1 + gamma(len(records)))
-        self._records, self.mass = records, min(self.mass, total)
+        slack = gamma(len(records))
+        total, most = (float(records[name].sum()) * (1 + slack) for name in ("mass", "most"))
+        self._records, self.mass = records, min(self.mass, most)
+        self.certain = max(self.certain, float(records["least"].sum()) * (1 - slack))
         # Otherwise the whole law is as good, and quicker to draw from.
         if 0 < total < min(0.9 * self._law.total, self._rival):
             self.strata = Strata(self._law, total, records)
 
 
-_FIELDS = {"mass": float, "least_mass": float, "tried": float}
-"""The two ends of a cell's mass, and the budget of the last exact analysis of it."""
+_LEAST = 5e-324
+_FIELDS = dict.fromkeys(("mass", "least_mass", "most", "least", "tried"), float)
+"""The two ends of a cell's mass, those of its violating mass, and the budget of the last exact analysis of it."""
 
 
 def cells_of(records: Array) -> Cells:

@@ -1,30 +1,59 @@
-"""The question that every analysis works on."""
+"""The question that every analysis works on: how likely is a violating set, under a law of pairs?"""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, nextafter
+from typing import ClassVar
 
 import numpy as np
 
+from domains.exact import longer, rational
 from domains.interval import Interval
 from domains.norms import Norm
 from domains.rounding import Array, up
-from frontends.ir import Graph, Scale
+from frontends.ir import Graph
 from frontends.network import Network
 from verifier.distributions.law import Cells, PairLaw
 from verifier.robustness.rational import RationalGraph
 from verifier.robustness.rectify import rectified
 
+WHOLE = -1
+"""In place of a part of the law, for a box that stands for all of them."""
+
 
 @dataclass(frozen=True, eq=False)
-class Question:
-    """Is Pr(|(f(x') - f(x)) / output_units| > k |(x' - x) / units|) at most eps, under the law of close pairs?"""
+class Question(ABC):
+    """Is the chance that a pair violates at most eps? A subclass says which pairs do."""
 
     network: Network
     law: PairLaw
-    k: float
     eps: float
-    output_units: Array
+    exhaustive: bool = field(default=False, kw_only=True)
+    """Whether no pair at all may violate. That is more than eps = 0, which overlooks sets of no mass."""
+
+    noun: ClassVar[str] = "pair"
+    easier: ClassVar[str]
+    """The change to the question that would make it easier to prove."""
+    clear_of_ties: ClassVar[str]
+    """The advice for when most rulings are in doubt."""
+
+    @cached_property
+    @abstractmethod
+    def graph(self) -> Graph | None:
+        """The function that the analyses work on. None if the network lies outside the IR."""
+
+    @abstractmethod
+    def culprits(self, x: Array, x_prime: Array) -> Array:
+        """For each violating pair, weights on the graph's outputs whose sum is what makes it violate."""
+
+    def evaluate(self, inputs: Array) -> Array:
+        """The outputs that `culprits` weighs, in floating point."""
+        return (self.graph or self.network)(inputs)
+
+    def labels(self, x: Array, x_prime: Array) -> Array | None:
+        """(pair, 2), if the property is about labels."""
+        return None
 
     @property
     def norm(self) -> Norm:
@@ -48,13 +77,10 @@ class Question:
         """How far a step of length 1 can go on each input."""
         return np.where(self.law.moving, self.units, 0.0)
 
-    @cached_property
-    def graph(self) -> Graph | None:
-        """The network, with its outputs divided by their units. None if it lies outside the IR."""
-        graph = self.network._graph
-        if graph is None or (self.output_units == 1).all():
-            return graph
-        return graph.then(Scale(np.ones(graph.output_size), self.output_units))
+    @property
+    def dimension(self) -> int:
+        """The number of inputs along which boxes must be cut."""
+        return int(self.law.moving.sum())
 
     @cached_property
     def rectified(self) -> Graph | None:
@@ -66,15 +92,24 @@ class Question:
         """The rectified graph in exact arithmetic, if all its constants are rational."""
         return None if self.rectified is None else RationalGraph.of(self.rectified)
 
-    def evaluate(self, inputs: Array) -> Array:
-        """The outputs over their units, in floating point."""
-        return self.network(inputs) / self.output_units
+    def is_close(self, x: Array, x_prime: Array) -> bool:
+        """For one pair of floats or rationals, in exact arithmetic."""
+        step = (rational(x_prime) - rational(x)) / rational(self.units)
+        still = not step[~self.law.moving].any()
+        return bool(still and not longer(step, rational(np.array([self.longest])), self.norm))
 
     def hull(self, cells: Cells) -> Interval:
-        """For each cell, a box that holds x, x' and the segment between them."""
+        """For each cell, the box on which it is assessed. This one holds x, x' and the segment between them."""
         return Interval.join(*self.law.ends(cells))
 
     def anchors_near(self, boxes: Interval) -> Interval:
         """Holds the anchor of every pair whose segment meets the box."""
         margin = up(self.longest * self.step_scales) * max(self.law.anchor, 1 - self.law.anchor)
         return Interval.outward(boxes.lower - margin, boxes.upper + margin)
+
+    def roots(self, *, by_rows: bool) -> Cells:
+        """Closed boxes such that no pair violates if all are safe. `by_rows` allows one for each data row."""
+        if by_rows and self.law.around_rows:
+            cells = self.law.roots()
+            return Cells(self.hull(cells), cells.part)
+        return Cells(self.law.support[None], np.array([WHOLE]))

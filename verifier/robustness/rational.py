@@ -59,6 +59,12 @@ class RationalGraph:
         }
         return self.graph.interpret(inputs, rules)
 
+    def folding_seconds(self, undecided: int) -> float:
+        graph = self.graph
+        return 2e-3 * len(graph.steps) + OPERATION_SECONDS * graph.operations * (
+            1 + graph.input_size + undecided / 2
+        )
+
     def folded(self, box: Interval, arguments: Mapping[object, Interval], poll: Callable[[], None]) -> Folded:
         """The network on a box, given bounds on the argument of each ReLU node there."""
         inputs = len(box)

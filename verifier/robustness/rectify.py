@@ -4,16 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from frontends.ir import INPUT, Affine, Array, Builder, Diagonal, Gather, Graph, Hinge, Maximum, Scale
+from frontends.ir import (
+    INPUT,
+    Affine,
+    Array,
+    Builder,
+    Diagonal,
+    Gather,
+    Graph,
+    Hinge,
+    Maximum,
+    Scale,
+    Smooth,
+    Softmax,
+)
 
 
 def rectified(graph: Graph) -> Graph | None:
-    """The same function from Affine, Scale and ReLU nodes alone, or None if the graph has a curved node.
+    """The same function from Affine, Scale and ReLU nodes alone, or None if the graph has a curved node."""
+    return None if any(isinstance(step.node, Smooth | Softmax) for step in graph.steps) else with_relus(graph)
+
+
+def with_relus(graph: Graph) -> Graph:
+    """The same function with ReLU as its only case. Curved nodes stay.
 
     Each ReLU node is an object of its own, so that bounds can be looked up by node.
     """
-    if not all(isinstance(step.node, Affine | Scale | Hinge | Maximum) for step in graph.steps):
-        return None
     builder = Builder(graph.input_size)
 
     def relu(source: int) -> int:
@@ -41,8 +57,8 @@ def rectified(graph: Graph) -> Graph | None:
             best = combination(zero, (one, best), (one, lead))
         return best
 
-    rules: dict[type, Any] = {Affine: builder.add, Scale: builder.add, Hinge: hinge, Maximum: maximum}
-    return builder.graph(graph.interpret(INPUT, rules))
+    kept: dict[type, Any] = dict.fromkeys((Affine, Scale, Smooth, Softmax), builder.add)
+    return builder.graph(graph.interpret(INPUT, kept | {Hinge: hinge, Maximum: maximum}))
 
 
 def relu_count(graph: Graph) -> int:

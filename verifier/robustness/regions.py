@@ -16,10 +16,8 @@ from verifier.robustness.clock import StoppedError
 from verifier.robustness.question import Question
 from verifier.robustness.splitting import box_of
 from verifier.robustness.state import State
-from verifier.robustness.whole import whole_violations
 
 _SECONDS = 5.0
-_MOST_CASES = 12
 _MOST_BOXES = 2048
 _MOST_COORDINATES = 8192  # each takes up to eight rows
 
@@ -32,10 +30,9 @@ def regions(state: State) -> tuple[Region, ...]:
     if not partition.fits_memory:
         return (_cell(question, question.law.support),)
     most = int(np.clip(_MOST_COORDINATES // len(question.units), 1, _MOST_BOXES))
-    state.clock.may_pause = False
     with suppress(StoppedError):
         state.clock.check()
-        if (pieces := whole_violations(state, _SECONDS, _MOST_CASES)) is not None:
+        if (pieces := state.violating_polyhedra(_SECONDS)) is not None:
             return tuple(_piece(piece, pieces.exact) for piece in pieces)
         splitting, limit = Splitting(state, Sampling(state, can_settle=False)), state.spent + _SECONDS
         while question.graph is not None and splitting.share() and state.spent < limit:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,12 @@ from verifier.robustness.judge import ENCLOSED, Judge
 from verifier.robustness.partition import Draws, Strata
 from verifier.robustness.question import Question
 from verifier.robustness.splitting import MOST_COORDINATES
-from verifier.robustness.sweep import Boxes, Sweep
+from verifier.robustness.violations import Sample, Violations
 from verifier.robustness.witness import Witnesses
 from verifier.robustness.workers import Workers
+
+if TYPE_CHECKING:
+    from verifier.robustness.lipschitz.sweep import Boxes, Sweep
 
 _CHUNK_SECONDS = 0.015
 _COMPILED_DRAW_SECONDS = 3e-9  # for each input
@@ -31,8 +34,10 @@ class _Chunk(NamedTuple):
     trusted: int
     doubtful: int
     guessed: bool
-    worst: tuple[Array, Array]
     seconds: float
+    worst: tuple[Array, Array] | None = None
+    some: Sample | None = None
+    """Violating pairs, with no preference."""
 
 
 class Sampler:
@@ -43,13 +48,14 @@ class Sampler:
         question: Question,
         judge: Judge,
         witnesses: Witnesses,
+        violations: Violations,
         workers: Workers,
         *,
         alpha: float,
         seed: int,
     ) -> None:
         self._question, self._judge, self._witnesses, self._workers = question, judge, witnesses, workers
-        self._seed, self._chunks = seed, 0
+        self._violations, self._seed, self._chunks = violations, seed, 0
         law = question.law
         self.spare_alpha = alpha / 64
         """What the bounds leave of alpha, for a lower bound from elsewhere."""
@@ -62,7 +68,8 @@ class Sampler:
         self._best_rows = None if question.graph is None else judge.evaluator.best_rows
         self._draw_anywhere: Draw = law.draw_anywhere
         self._compiled = False
-        self._sweep: Sweep | None = None
+        self.sweep: Sweep | None = None
+        """A quicker way to draw and rule on many pairs at once, if the question has one."""
         self._at_rows: Array | None = None
         self.samples = self.violations = self.doubtful = 0
         self.spent = 0.0
@@ -78,13 +85,9 @@ class Sampler:
             np.clip(_CHUNK_SECONDS / self._pair_seconds, self._fewest, most) // self._fewest
         )
 
-    def allow_sweeps(self) -> None:
-        if Sweep.applies_to(self._question):
-            self._sweep = Sweep(self._question, self._workers)
-
     def sample(self, strata: Draws, seconds: float) -> float:
         """Draw for about this much work, or one round of the sweep if that pays. Returns what it came to."""
-        wanted, sweep = self._exposure_to_settle, self._sweep
+        wanted, sweep = self._exposure_to_settle, self.sweep
         ahead = wanted * strata.mass * self._pair_seconds
         worth_compiling = _WORTH_COMPILING / (1 if sweep is None else 10)
         if self._question.graph is not None:
@@ -129,9 +132,9 @@ class Sampler:
         """A guess at the nominal work that would settle eps with these strata."""
         exposure = self._exposure_to_settle
         plain = exposure * strata.mass * self._pair_seconds
-        if self._sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
+        if self.sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
             return plain
-        return min(plain, self._sweep.seconds(strata, exposure))
+        return min(plain, self.sweep.seconds(strata, exposure))
 
     @property
     def _exposure_to_settle(self) -> float:
@@ -159,16 +162,16 @@ class Sampler:
             self._at_rows = np.concatenate(list(found))
             self.spent += law.parts * self._judge.evaluator.row_seconds
 
-    def _sweep_round(self, sweep: Sweep, strata: Strata, exposure: float) -> None:
+    def _sweep_round(self, sweep: "Sweep", strata: Strata, exposure: float) -> None:
         before, size, mass = self.spent, self._size, float(sweep.masses(strata).sum())
         draws = int(exposure * mass) + 1
 
-        def screened(task: tuple[Boxes, int]) -> list[_Chunk]:
+        def screened(task: tuple["Boxes", int]) -> list[_Chunk]:
             suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
             x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
             # The screen does not say which of the draws that it clears lie in the support, so this is their mean.
             cleared = round((int(task[0].counts.sum()) - len(x)) * min(1.0, strata.mass / mass))
-            chunks = [_Chunk(cleared, 0, 0, 0, False, (np.zeros(0), np.zeros(0)), seconds)]
+            chunks = [_Chunk(cleared, 0, 0, 0, False, seconds)]
             for part in (slice(start, start + size) for start in range(0, len(x), size)):
                 self._workers.check()
                 chunks.append(self._judged(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0))
@@ -199,7 +202,8 @@ class Sampler:
     def _judged(self, pairs: Pairs, trusted: Array, seconds: float) -> _Chunk:
         kept = slice(None) if pairs.accepted.all() else pairs.accepted
         x, x_prime, trusted = pairs.x[kept], pairs.x_prime[kept], trusted[kept]
-        y = None if self._at_rows is None or pairs.part is None else self._at_rows[pairs.part[kept]]
+        part = None if pairs.part is None else pairs.part[kept]
+        y = None if self._at_rows is None or part is None else self._at_rows[part]
         rulings = self._judge(x, x_prime, y, quick=True)
         hits = np.flatnonzero(rulings.violates)
         worst = hits[np.argsort(-rulings.excess[hits], kind="stable")[:2]]
@@ -209,7 +213,8 @@ class Sampler:
             trusted=int(trusted[hits].sum()),
             doubtful=int(rulings.doubtful.sum()),
             guessed=bool((~rulings.certain & ~rulings.doubtful).any()),
-            worst=(x[worst], x_prime[worst]),
+            worst=(x[worst], x_prime[worst]) if len(hits) else None,
+            some=Sample.of(x, x_prime, part).take(hits[: self._violations.capacity]) if len(hits) else None,
             seconds=5e-4 + rulings.seconds + seconds,
         )
 
@@ -224,7 +229,9 @@ class Sampler:
                 self.spent += chunk.seconds
                 if chunk.guessed:
                     self.arithmetic = self._judge.fallback
-                worst += [chunk.worst] if chunk.violations and len(worst) < 2 else []
+                worst += [chunk.worst] if chunk.worst and len(worst) < 2 else []
+                if chunk.some:
+                    self._violations.add(chunk.some)
                 yield chunk
         finally:
             if worst:

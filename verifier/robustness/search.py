@@ -1,61 +1,74 @@
 """The anytime loop: it steps a method until the bounds settle eps, the method ends, or the clock stops it."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from frontends.network import Network
-from verifier.results import Counterexample, Probability, Progress, Region, Stop, Work
+from verifier.results import (
+    Counterexample,
+    Counterexamples,
+    Failures,
+    Probability,
+    Progress,
+    Region,
+    Stop,
+    Work,
+)
 from verifier.robustness.clock import Clock, StoppedError
+from verifier.robustness.failures import diagnosis, gather, gathered
 from verifier.robustness.judge import ENCLOSED
-from verifier.robustness.methods import METHODS, Method, Plan
+from verifier.robustness.lipschitz.methods import METHODS as FOR_SLOPES
+from verifier.robustness.lipschitz.question import Lipschitz
+from verifier.robustness.lipschitz.state import SlopeState
 from verifier.robustness.notes import notes, unprepared
 from verifier.robustness.question import Question
+from verifier.robustness.reach.methods import METHODS as FOR_VALUES
+from verifier.robustness.reach.questions import Reach
+from verifier.robustness.reach.state import ReachState
 from verifier.robustness.regions import regions
+from verifier.robustness.settings import Settings
 from verifier.robustness.standing import Standing, standing
-from verifier.robustness.state import State
+from verifier.robustness.state import Means, State
 from verifier.robustness.workers import workers
-
-
-@dataclass(frozen=True)
-class Settings:
-    method: Method
-    confidence: float
-    needs_proof: bool
-    seed: int
-    workers: int
-    regions: bool
-    progress: Callable[[Progress], None] | None
 
 
 @dataclass(frozen=True)
 class Outcome:
     standing: Standing
     stopped: Stop
-    counterexample: Counterexample | None
     notes: tuple[str, ...]
     arithmetic: str
     work: Work
     regions: tuple[Region, ...] | None
+    counterexample: Counterexample | None = None
+    failures: Failures | None = None
+    counterexamples: Counterexamples | None = None
 
 
 def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
-    with ExitStack() as resources:
-        pool = resources.enter_context(workers(settings.workers, clock))
-        state = State(question, pool, clock, resources, confidence=settings.confidence, seed=settings.seed)
+    with provided(settings, clock) as means:
+        state, steps = _started(question, means)
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(standing(state).probability, state.work, clock.is_paused))
-        stopped = _run(state, settings)
+        stopped = _run(state, steps)
         reached = standing(state)
         accepted = reached if _settles(reached, settings) else Standing("unknown", None, reached.probability)
         if accepted.verdict != "unknown" and stopped != "interrupted":
             stopped = "settled"
+        clock.may_pause = False
+        remarks, arithmetic = tuple(notes(state, reached, stopped)), state.sampler.arithmetic
+        counterexample = None if accepted.verdict == "holds" else state.witnesses.counterexample()
+        if violated := accepted.verdict == "violated":
+            gather(state)
         return Outcome(
             standing=accepted,
             stopped=stopped,
-            counterexample=None if accepted.verdict == "holds" else state.witnesses.counterexample(),
-            notes=tuple(notes(state, reached, stopped, settings.method, settings.needs_proof)),
-            arithmetic=state.sampler.arithmetic,
+            notes=remarks,
+            arithmetic=arithmetic,
+            counterexample=counterexample,
+            failures=diagnosis(state) if violated and settings.diagnose else None,
+            counterexamples=gathered(state, counterexample) if settings.counterexamples else None,
             work=state.work,
             regions=regions(state) if settings.regions else None,
         )
@@ -67,7 +80,6 @@ def before_search(stopped: Stop, network: Network, settings: Settings, clock: Cl
     return Outcome(
         standing=Standing("unknown", None, Probability(0.0, None, 1.0)),
         stopped=stopped,
-        counterexample=None,
         notes=(unprepared(stopped),),
         arithmetic=ENCLOSED if network._finest is None else network._finest.precision,
         work=Work(seconds=clock.elapsed),
@@ -75,14 +87,30 @@ def before_search(stopped: Stop, network: Network, settings: Settings, clock: Cl
     )
 
 
-def _run(state: State, settings: Settings) -> Stop:
+@contextmanager
+def provided(settings: Settings, clock: Clock) -> Iterator[Means]:
+    with ExitStack() as resources:
+        yield Means(settings, resources.enter_context(workers(settings.workers, clock)), clock, resources)
+
+
+def _started(question: Question, means: Means) -> tuple[State, Iterator[None]]:
+    """The state for this kind of violating set, and the steps of its method."""
+    if isinstance(question, Lipschitz):
+        slopes = SlopeState(question, means)
+        return slopes, FOR_SLOPES[means.settings.method](slopes)
+    assert isinstance(question, Reach)
+    values = ReachState(question, means)
+    return values, FOR_VALUES[means.settings.method](values)
+
+
+def _run(state: State, steps: Iterator[None]) -> Stop:
     try:
-        for _ in METHODS[settings.method](state, Plan(settings.seed, settings.needs_proof)):
+        for _ in steps:
             reached = standing(state)
-            if _settles(reached, settings):
+            if _settles(reached, state.settings):
                 return "settled"
             if reached.verdict == "violated" and state.question.eps > 0:
-                break  # a proof was asked for, and only p > 0 can be proved from below
+                break  # a proof was asked for, and a method that samples can prove no more than p > 0 from below
             state.clock.check()
     except StoppedError as stop:
         return stop.reason

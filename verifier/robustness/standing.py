@@ -1,5 +1,6 @@
 """What the evidence so far says about the question. Every verdict is made here."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from domains.rounding import up
@@ -19,17 +20,34 @@ def standing(state: State) -> Standing:
         if state.witnesses.proves:
             raise RuntimeError("a proof that no pair violates contradicts a confirmed counterexample")
         return Standing("holds", "proof", Probability(0.0, 0.0, 0.0))
-    proved = min(partition.mass, 1.0) if law.normalised and law.certain else 1.0
-    measured = _measured(state)
-    if proved <= eps:
-        return Standing("holds", "proof", Probability(0.0, measured.estimate, proved))
-    if eps == 0 and state.witnesses.proves:
-        return Standing("violated", "proof", Probability(0.0, measured.estimate, proved))
+    known = law.normalised and law.certain
+    least, most = (partition.certain, min(partition.mass, 1.0)) if known else (0.0, 1.0)
+    measured = _within(_measured(state), least, most)
+    proved = Probability(least, measured.estimate, most)
+    if most <= eps and not state.question.exhaustive:
+        return Standing("holds", "proof", proved)
+    if (eps == 0 and state.witnesses.proves) or (least > eps and state.witnesses.found):
+        return Standing("violated", "proof", proved)
     if eps > 0 and measured.upper <= eps:
         return Standing("holds", "statistical", measured)
     if measured.lower > eps and state.witnesses.found:
         return Standing("violated", "statistical", measured)
     return Standing("unknown", None, measured)
+
+
+def of_all(standings: Sequence[Standing]) -> Standing:
+    """For several questions that must all hold, with bounds on the largest of their p."""
+    ranked: tuple[Verdict, ...] = ("violated", "unknown", "holds")
+    verdict = next(verdict for verdict in ranked if any(each.verdict == verdict for each in standings))
+    grounds = {each.evidence for each in standings if each.verdict == verdict}
+    bounds = [each.probability for each in standings]
+    estimates = [each.estimate for each in bounds if each.estimate is not None]
+    largest = Probability(
+        max(each.lower for each in bounds),
+        max(estimates) if len(estimates) == len(bounds) else None,
+        max(each.upper for each in bounds),
+    )
+    return Standing(verdict, grounds.pop() if len(grounds) == 1 else "statistical", largest)
 
 
 def _measured(state: State) -> Probability:
@@ -42,3 +60,13 @@ def _measured(state: State) -> Probability:
     if bets.lower <= sampled.lower:
         return Probability(sampled.lower, estimate, upper)
     return Probability(min(bets.lower, upper), min(max(bets.estimate, bets.lower), upper), upper)
+
+
+def _within(measured: Probability, least: float, most: float) -> Probability:
+    """Proved bounds overrule measured ones, which may miss p by chance."""
+
+    def kept(value: float) -> float:
+        return min(max(value, least), most)
+
+    estimate = None if measured.estimate is None else kept(measured.estimate)
+    return Probability(kept(measured.lower), estimate, kept(measured.upper))

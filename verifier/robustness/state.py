@@ -1,22 +1,27 @@
 """What the search's activities share, and what it amounts to at any moment."""
 
-from contextlib import ExitStack, closing
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from domains.interval import Interval
+from domains.polyhedron import Polyhedron
+from domains.powerset import Powerset
 from verifier.results import Work
+from verifier.robustness.betting import Bets
+from verifier.robustness.bounder import Bounder, Finding
 from verifier.robustness.clock import Clock
-from verifier.robustness.exact import ExactAnalysis
 from verifier.robustness.judge import Judge
 from verifier.robustness.partition import Partition
 from verifier.robustness.question import Question
-from verifier.robustness.rare.betting import Bets
 from verifier.robustness.sampler import Sampler
-from verifier.robustness.slopes import Lead, SlopeBounder
+from verifier.robustness.settings import Settings
 from verifier.robustness.splitting import Splitter
-from verifier.robustness.witness import Witnesses
+from verifier.robustness.violations import Violations
+from verifier.robustness.witness import Lead, Witnesses
 from verifier.robustness.workers import Workers
 
 SLICE_SECONDS = 0.2
@@ -33,53 +38,77 @@ class Activity(Protocol):
         """Do a little, and return the cost. Whenever this raises, the state's bounds are still valid."""
 
 
-class State:
-    def __init__(
-        self,
-        question: Question,
-        workers: Workers,
-        clock: Clock,
-        resources: ExitStack,
-        *,
-        confidence: float,
-        seed: int,
-    ) -> None:
-        self.question, self.clock = question, clock
-        self._workers, self._resources, self._seed = workers, resources, seed
-        self.judge = Judge(question)
-        self.witnesses = Witnesses(question, self.judge)
+class Exact(Protocol):
+    """Decides a box in rational arithmetic."""
+
+    polyhedra: int
+    solver_calls: int
+    solver_found: bool
+    """Whether z3 has found a violation, in rational numbers."""
+
+    @property
+    def spent(self) -> float:
+        """Nominal seconds so far."""
+
+    def folding_seconds(self, undecided: int) -> float: ...
+
+    def settle(self, box: Interval, part: int, seconds: float) -> Finding:
+        """Whether the box is safe, as `Bounder` means it."""
+
+
+class Means(NamedTuple):
+    settings: Settings
+    workers: Workers
+    clock: Clock
+    resources: ExitStack
+
+
+class State(ABC):
+    """A subclass supplies what depends on the violating set."""
+
+    def __init__(self, question: Question, judge: Judge, witnesses: Witnesses, means: Means) -> None:
+        self.question, self.judge, self.witnesses = question, judge, witnesses
+        self.settings, self.workers, self.clock, self._resources = means
         self.partition = Partition(question.law)
-        self.sampler = Sampler(question, self.judge, self.witnesses, workers, alpha=1 - confidence, seed=seed)
-        self.bets = Bets(self.sampler.spare_alpha)
-        self._slopes = (
-            None if question.graph is None else SlopeBounder(question, question.graph, workers, clock)
+        alpha, seed = 1 - self.settings.confidence, self.settings.seed
+        self.violations, self.weighed_violations = (
+            Violations(len(question.units), self.settings.counterexamples, seed) for _ in range(2)
         )
-        self._exact: ExactAnalysis | None = None
+        """Some of those that were sampled, and of those that a learned proposal drew."""
+        self.sampler = Sampler(
+            question, judge, witnesses, self.violations, self.workers, alpha=alpha, seed=seed
+        )
+        self.bets = Bets(self.sampler.spare_alpha)
+        self._bounder: Bounder | None = None
+        self._exact: Exact | None = None
         self.cover_abandoned = False
+        self.cleared: set[int] = set()
+        """The parts whose roots some other activity than the cover has shown to be safe."""
+
+    @property
+    @abstractmethod
+    def exact(self) -> Exact | None: ...
+
+    def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
+        """Polyhedra that hold every violating pair, if they can be had for this much work."""
+        return None
 
     @property
     def cover_failed(self) -> bool:
-        """Whether there is no more hope of showing that the slope is at most k everywhere."""
+        """Whether there is no more hope of showing that nothing violates."""
         return self.cover_abandoned or self.witnesses.found
 
     @property
-    def slopes(self) -> SlopeBounder:
-        assert self._slopes is not None, "only a graph in the IR has slope bounds"
-        return self._slopes
-
-    @property
-    def exact(self) -> ExactAnalysis | None:
-        if self._exact is None and ExactAnalysis.applies_to(self.question):
-            analysis = ExactAnalysis(self.question, self.slopes, self.witnesses, self.clock)
-            self._exact = self._resources.enter_context(closing(analysis))
-        return self._exact
+    def bounder(self) -> Bounder:
+        assert self._bounder is not None, "only a graph in the IR has bounds"
+        return self._bounder
 
     @cached_property
     def splitter(self) -> Splitter:
         law = self.question.law
         if np.isfinite(law.support.magnitude).all():
             return Splitter.around(np.array([law.support.lower, law.support.upper]))
-        pairs = law.draw_anywhere(512, np.random.default_rng([self._seed, 1]))
+        pairs = law.draw_anywhere(512, np.random.default_rng([self.settings.seed, 1]))
         return Splitter.around(
             pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
         )
@@ -92,7 +121,7 @@ class State:
     @property
     def spent(self) -> float:
         """Nominal seconds so far on bounds and exact analyses."""
-        return sum(part.spent for part in (self._slopes, self._exact) if part is not None)
+        return sum(part.spent for part in (self._bounder, self._exact) if part is not None)
 
     @property
     def work(self) -> Work:
@@ -101,7 +130,7 @@ class State:
             samples=self.sampler.samples + self.bets.draws,
             violations=self.sampler.violations + self.bets.hits,
             doubtful=self.sampler.doubtful,
-            cells=self._slopes.boxes if self._slopes else 0,
+            cells=self._bounder.boxes if self._bounder else 0,
             polyhedra=self._exact.polyhedra if self._exact else 0,
             solver_calls=self._exact.solver_calls if self._exact else 0,
         )

@@ -1,35 +1,41 @@
-"""Finds, confirms and replays counterexamples."""
+"""Keeps the best counterexample offered so far."""
 
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 
-from domains.exact import longer, nearest, rational
-from domains.interval import Interval
-from domains.norms import Norm, gain_above, length
 from domains.rounding import Array
 from verifier.results import Counterexample
 from verifier.robustness.judge import Judge
 from verifier.robustness.question import Question
 
-_TRIED = 4  # of the points probed at once, the most that are followed up
-_STEPS = 2.0 ** -np.arange(0, 40, 2.0)  # the shares of delta to try along a steep direction
-_LONG = 5  # so many go first, as the others may take exact arithmetic to judge
 
-
-class _Merit(NamedTuple):
+class Merit(NamedTuple):
     proves: bool
     certain: bool
     excess: float
 
 
-class Witnesses:
-    """Keeps the best violating pair offered so far: close, possible under the law, and violating by the most."""
+class Lead(NamedTuple):
+    """A point at which a violation seems likely."""
+
+    place: int
+    """That of its box, or else its part of the law."""
+    point: Array
+    jacobian: Array
+    """There, on the moving inputs and in units. Empty where the slope does not matter."""
+
+
+class Witnesses(ABC):
+    """The best violating pair is close, possible under the law, and violates by the most."""
 
     def __init__(self, question: Question, judge: Judge) -> None:
         self._question, self._judge = question, judge
         self._best: tuple[Array, Array] | None = None
-        self._merit = _Merit(False, False, -np.inf)
+        self._merit = Merit(False, False, -np.inf)
+        self.is_rounded = False
+        """Whether the pair that violates is a rational one, of which only the nearest floats are kept."""
 
     @property
     def found(self) -> bool:
@@ -37,146 +43,59 @@ class Witnesses:
 
     @property
     def proves(self) -> bool:
-        """Whether the pair proves that p > 0."""
+        """Whether the pair refutes eps = 0."""
         return self._merit.proves
+
+    @property
+    def pair(self) -> tuple[Array, Array]:
+        assert self._best is not None
+        return self._best
 
     def offer(self, x: Array, x_prime: Array, *, drawn: bool = False) -> float:
         """Consider pairs, of which nothing is assumed unless the law has drawn them. Returns the nominal cost."""
-        finite = np.isfinite(x).all(axis=1) & np.isfinite(x_prime).all(axis=1)
-        if not finite.any():
-            return 0.0
-        x, x_prime = x[finite], x_prime[finite]
-        admitted, rulings = self._question.law.admits(x, x_prime), self._judge(x, x_prime)
-        merits = {
-            i: _Merit(
-                bool(admitted[i] & rulings.certain[i]),
-                bool(rulings.certain[i]),
-                np.nan_to_num(rulings.excess[i]),
-            )
-            for i in np.flatnonzero(rulings.violates & (admitted | drawn))
-        }
+        merits, seconds = self._merits(x, x_prime, drawn)
         for i in sorted(merits, key=merits.__getitem__, reverse=True):
-            if (self._best is None or merits[i] > self._merit) and self._close(x[i], x_prime[i]):
+            if (self._best is None or merits[i] > self._merit) and self._question.is_close(x[i], x_prime[i]):
                 self._best, self._merit = (x[i].copy(), x_prime[i].copy()), merits[i]
-        return 1e-3 + rulings.seconds
+                self.is_rounded = False
+        return seconds
 
-    def offer_exact(self, pair: Array, part: int) -> float:
-        """Consider a rational point (x, x') from a solver. Such a point tends to lie on the edge of the law."""
-        x, x_prime = np.split(nearest(pair), 2)
-        inward = 2.0 ** -np.arange(4, 52, 6.0)[:, None]
-        with np.errstate(all="ignore"):
-            middle = self._inside(x + (x_prime - x) / 2, self._question.delta * self._question.units * inward)
-            return self._offer_around(middle, (1 - 2 * inward) * (x_prime - x), np.repeat(part, len(inward)))
-
-    def probe(self, points: Array, reach: Array, part: Array) -> float:
-        """Try steps along the steepest direction at each point, as measured within `reach` of it on each input."""
-        question, moving = self._question, np.flatnonzero(self._question.law.moving)
-        with np.errstate(all="ignore"):
-            nudge = np.minimum(reach, question.delta * question.units) / 64
-            jacobians = np.nan_to_num(self._jacobians(points, nudge, moving), posinf=0, neginf=0)
-            gains = gain_above(jacobians, np.zeros(jacobians.shape[:2]), question.norm)
-        seconds = 1e-3 + len(points) * (len(moving) + 1) * self._judge.pair_seconds / 2
-        steep = [i for i in np.argsort(-gains, kind="stable")[:_TRIED] if gains[i] > question.k]
-        return seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
-
+    @abstractmethod
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Try steps of many lengths in the direction that a Jacobian, in units, stretches the most."""
-        direction = _steepest_direction(jacobian, self._question.norm)
-        seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
-        return (
-            seconds
-            if self.proves
-            else seconds + self._step_from(point, _STEPS[_LONG:, None] * direction, part)
-        )
-
-    def _step_from(self, point: Array, unit_steps: Array, part: int) -> float:
-        question = self._question
-        steps = np.zeros((len(unit_steps), len(question.units)))
-        steps[:, question.law.moving] = unit_steps
-        with np.errstate(all="ignore"):
-            steps *= (1 - 2.0**-16) * question.delta * question.units
-            if question.law.pinned(np.array([part])) is not None:
-                steps = np.vstack([steps, -steps])
-            middle = self._inside(np.broadcast_to(point, steps.shape), np.abs(steps) / 1024)
-            return self._offer_around(middle, steps, np.repeat(part, len(steps)))
+        """Look for a counterexample at a lead. Returns the nominal cost."""
 
     def counterexample(self) -> Counterexample | None:
         """The best pair, in the model's own precision if it still violates there, and replayed on its file."""
         if self._best is None:
             return None
-        question, runtime = self._question, self._question.network._replay
         with np.errstate(all="ignore"):
             pair = np.array(self._best)
-            rounded = pair.astype(runtime.precision).astype(np.float64)
+            rounded = pair.astype(self._question.network._replay.precision).astype(np.float64)
             for x, x_prime in (rounded, (pair[0], rounded[1])):
-                rival = Witnesses(question, self._judge)
-                rival.offer(x[None], x_prime[None])
-                if rival.found and rival._merit[:2] >= self._merit[:2]:
-                    pair = np.array([x, x_prime])
-                    break
-            outputs = question.network(pair)
-            replayed = self._ratio(pair.astype(runtime.precision).astype(np.float64), runtime.run(pair))
-            ratio = float(np.nan_to_num(self._real_ratio(pair, outputs)))
-        x, x_prime, y, y_prime = (tuple(row.tolist()) for row in (*pair, *np.nan_to_num(outputs)))
-        return Counterexample(
-            x, x_prime, y, y_prime, ratio, replayed if np.isfinite(replayed) else None, self._merit.certain
-        )
+                merits = self._merits(x[None], x_prime[None], drawn=False)[0]
+                if merits and merits[0][:2] >= self._merit[:2] and self._question.is_close(x, x_prime):
+                    return self._described(np.array([x, x_prime]))
+            return self._described(pair)
 
-    def _offer_around(self, middle: Array, steps: Array, part: Array) -> float:
-        rows = self._question.law.pinned(part)
-        if rows is None:
-            return self.offer(self._inside(middle - steps / 2, 0), self._inside(middle + steps / 2, 0))
-        return self.offer(rows, np.where(steps == 0, rows, self._inside(rows + steps, 0)))
+    @abstractmethod
+    def _described(self, pair: Array) -> Counterexample: ...
 
-    def _inside(self, points: Array, margin: Array | float) -> Array:
-        """The nearest points that keep off the edge of the support: by the margin if there is room for it."""
-        support = self._question.law.support
-        margin = np.minimum(margin, (support.upper / 4 - support.lower / 4))
-        inner = Interval(
-            np.nextafter(support.lower + margin, support.upper),
-            np.nextafter(support.upper - margin, support.lower),
-        )
-        return np.clip(points, inner.lower, inner.upper)
+    def _refutes(self, x: Array, x_prime: Array) -> Array:
+        """Which of these pairs, all certain violations that the law admits, refute eps = 0."""
+        return np.ones(len(x), dtype=bool)
 
-    def _jacobians(self, points: Array, nudge: Array, moving: Array) -> Array:
-        """(point, output, moving input), in units, by finite differences: a guide, and no more."""
-        base, columns = self._question.evaluate(points), []
-        for axes in np.array_split(moving, -(-len(moving) // 64)):
-            moved = np.repeat(points[:, None], len(axes), axis=1)
-            moved[:, np.arange(len(axes)), axes] += nudge[:, axes]
-            outputs = self._question.evaluate(moved.reshape(-1, points.shape[1])).reshape(
-                *moved.shape[:2], -1
-            )
-            columns.append(
-                (outputs - base[:, None]) * (self._question.units[axes] / nudge[:, axes])[:, :, None]
-            )
-        return np.concatenate(columns, axis=1).swapaxes(1, 2)
-
-    def _close(self, x: Array, x_prime: Array) -> bool:
-        question = self._question
-        step = (rational(x_prime) - rational(x)) / rational(question.units)
-        still = (x == x_prime)[~question.law.moving].all()
-        return bool(still and not longer(step, rational(np.array([question.longest])), question.norm))
-
-    def _real_ratio(self, pair: Array, outputs: Array) -> float:
-        """In exact arithmetic where that is quick, since y' - y may be lost in the rounding of y."""
-        exact = self._question.rational
-        if exact is None or exact.graph.operations > 100_000:
-            return self._ratio(pair, outputs)
-        jump = nearest(np.subtract(*exact(rational(pair))))
-        return self._ratio(pair, np.array([np.zeros(len(jump)), jump * self._question.output_units]))
-
-    def _ratio(self, pair: Array, outputs: Array) -> float:
-        question = self._question
-        jump = length((outputs[1] - outputs[0]) / question.output_units, question.norm)
-        return float(jump / length((pair[1] - pair[0]) / question.units, question.norm))
-
-
-def _steepest_direction(jacobian: Array, norm: Norm) -> Array:
-    """A unit vector that the matrix stretches the most."""
-    scaled = jacobian / (np.abs(jacobian).max() or 1)
-    if norm == "2":
-        return np.asarray(np.linalg.svd(scaled, full_matrices=False)[2][0])
-    if norm == "inf":
-        return np.asarray(np.sign(scaled[np.abs(scaled).sum(axis=1).argmax()]))
-    return np.asarray(np.eye(1, scaled.shape[1], np.abs(scaled).sum(axis=0).argmax())[0])
+    def _merits(self, x: Array, x_prime: Array, drawn: bool) -> tuple[dict[int, Merit], float]:
+        """Of the pairs that violate, by their places, and the nominal cost."""
+        places = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(x_prime).all(axis=1))
+        if not len(places):
+            return {}, 0.0
+        x, x_prime = x[places], x_prime[places]
+        admitted, rulings = self._question.law.admits(x, x_prime), self._judge(x, x_prime)
+        proves = rulings.violates & rulings.certain & admitted
+        if proves.any():
+            proves[proves] = self._refutes(x[proves], x_prime[proves])
+        merits = {
+            int(places[i]): Merit(bool(proves[i]), bool(rulings.certain[i]), np.nan_to_num(rulings.excess[i]))
+            for i in np.flatnonzero(rulings.violates & (admitted | drawn))
+        }
+        return merits, 1e-3 + rulings.seconds

@@ -21,7 +21,7 @@ ASK = "ramp.onnx --eps 0.1 --k 3 --delta 0.1 --json"
 
 def test_the_live_line_counts_in_words_and_tells_of_compiling():
     bounds, work = Probability(0, None, 0.5), Work(samples=2, cells=1, polyhedra=1)
-    assert _doing(Progress(bounds, work), 0.1, False) == "p is at most 0.5; 2 pairs; 1 cell; 1 polyhedron"
+    assert _doing(Progress(bounds, work), 0.1, False) == "p is at most 0.5; 2 samples; 1 cell; 1 polyhedron"
     assert _doing(Progress(bounds, work, compiling=True), 0.1, False).startswith("compiling")
 
 

@@ -10,8 +10,8 @@ from tests.reference import ALL_KINDS, PIECEWISE_LINEAR, evaluate, points_in, pr
 from tests.verifier.distributions.subjects import closeness
 from verifier.robustness.assembly import assembled, assembled_steps
 from verifier.robustness.evaluator import Evaluator
-from verifier.robustness.judge import Judge
-from verifier.robustness.question import Question
+from verifier.robustness.lipschitz.judge import RatioJudge
+from verifier.robustness.lipschitz.question import Lipschitz
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -47,7 +47,7 @@ def test_a_program_computes_what_a_real_network_does(shared, path):
 
 
 def test_around_data_each_pair_is_judged_with_the_output_of_its_own_row(monkeypatch):
-    rng, judge, reused = np.random.default_rng(0), Judge.__call__, []
+    rng, judge, reused = np.random.default_rng(0), RatioJudge.__call__, []
     network, rows = verifier.load(random_model(rng, [4, 9, 2])), verifier.Data(rng.random((50, 4)))
 
     def checked(self, x, x_prime, y=None, **options):
@@ -55,7 +55,7 @@ def test_around_data_each_pair_is_judged_with_the_output_of_its_own_row(monkeypa
             reused.append(np.allclose(y, network(x)))
         return judge(self, x, x_prime, y, **options)
 
-    monkeypatch.setattr(Judge, "__call__", checked)
+    monkeypatch.setattr(RatioJudge, "__call__", checked)
     assert (
         verifier.verify(network, eps=1e-4, k=1e3, delta=0.1, inputs=rows, method="sampling").verdict
         == "holds"
@@ -68,7 +68,7 @@ def test_around_data_each_pair_is_judged_with_the_output_of_its_own_row(monkeypa
 def test_compiling_changes_no_ruling(units):
     rng = np.random.default_rng(0)
     law = verifier.Uniform(-1, 1)._pair_law(closeness(4, 0.1, units=units))
-    judge = Judge(Question(verifier.load(random_model(rng, [4, 9, 2])), law, 1.0, 0.1, np.ones(2)))
+    judge = RatioJudge(Lipschitz(verifier.load(random_model(rng, [4, 9, 2])), law, 0.1, 1.0, np.ones(2)))
     pairs = law.draw_anywhere(2000, rng)
     pairs.x[0] *= 1e9  # outside the support
     before = judge(pairs.x, pairs.x_prime)

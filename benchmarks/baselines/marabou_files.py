@@ -1,0 +1,66 @@
+"""Marabou on an ONNX file and a VNN-LIB file, which it reads itself."""
+
+import re
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from benchmarks.baselines.marabou import PYTHON, START_SECONDS, version
+
+# One process each: splitting inputs, which is its choice for few of them, and splitting neurons.
+_PORTFOLIO = ("largest-interval", "pseudo-impact")
+_SCRIPT = """
+import sys, time
+from maraboupy import MarabouCore
+start = time.perf_counter()
+MarabouCore.maraboupyMain(["Marabou", *sys.argv[1:]])
+print("\\nseconds", time.perf_counter() - start)
+"""
+
+
+def solve(model: Path, specification: Path, limit: float) -> dict[str, Any] | None:
+    """The first answer of the portfolio, without the time to start Python. None if Marabou is not installed."""
+    if version() is None:
+        return None
+    found = {
+        "verdict": "unknown",
+        "outcome": "timeout",
+        "seconds": limit,
+        "limit": limit,
+        "version": version(),
+    }
+    with ExitStack() as resources:
+        running = {}
+        for branching in _PORTFOLIO:
+            log = resources.enter_context(tempfile.TemporaryFile("w+"))
+            command = [
+                PYTHON,
+                "-I",
+                "-c",
+                _SCRIPT,
+                model,
+                specification,
+                "--verbosity",
+                "0",
+                "--branch",
+                branching,
+            ]
+            process = resources.enter_context(
+                subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+            )
+            resources.callback(process.kill)
+            running[process] = log
+        deadline = time.monotonic() + limit + START_SECONDS
+        while running and time.monotonic() < deadline:
+            time.sleep(0.01)
+            for log in [running.pop(process) for process in list(running) if process.poll() is not None]:
+                log.seek(0)
+                text = log.read()
+                answer, seconds = re.search("^(un)?sat$", text, re.M), re.search("^seconds (.+)$", text, re.M)
+                if answer and seconds:
+                    verdict = "holds" if answer[1] else "violated"
+                    return found | {"verdict": verdict, "outcome": verdict, "seconds": float(seconds[1])}
+    return found if running else found | {"outcome": "error"}

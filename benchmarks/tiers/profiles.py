@@ -1,0 +1,61 @@
+"""Each k that `profile` gives, put to `verify` with another seed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import verifier
+from benchmarks import questions, solving, tables
+from benchmarks.images import around_rows
+from benchmarks.options import Options
+from benchmarks.solving import Record
+from benchmarks.tables import Target, number
+
+
+def measure(options: Options) -> Iterator[Record]:
+    billion = questions.group("billion")
+    subjects = [(f"ACAS Xu {name}", billion[name], (1e-3, 1e-6, 1e-9)) for name in ("1_1", "4_5")]
+    subjects.append(("mnistfc 256x2", around_rows("mnistfc 256x2"), (1e-2, 1e-4)))
+    for name, question, levels in options.some(subjects):
+        asked = {
+            "delta": question.delta,
+            "inputs": solving.distribution(question),
+            "timeout": options.limit(60),
+        }
+        (curve,) = verifier.profile(question.model, eps=levels, **asked).curves
+        for found in curve.thresholds:
+            checked = found.k and solving.run(
+                replace(question, k=found.k, eps=found.eps), options.limit(60), seed=1
+            )
+            yield {
+                "name": name,
+                **vars(found),
+                "steepest": curve.steepest_slope,
+                "bound": curve.lipschitz_bound,
+                "seconds": curve.work.seconds,
+                "ours": checked and solving.brief(checked) | {"wrong": checked.verdict == "violated"},
+            }
+
+
+def line(row: Record) -> dict[str, str]:
+    run = row["ours"]
+    return {
+        "Network": row["name"],
+        "Profile's time": tables.duration(row["seconds"]),
+        "Steepest slope": number(row["steepest"]),
+        "Proved bound": number(row["bound"]) if row["bound"] else "none",
+        "eps": number(row["eps"]),
+        "Violated at": number(row["violated"]) if row["violated"] else "",
+        "k": number(row["k"]) if row["k"] else "none",
+        "With another seed": f"{tables.verdict(run)}, in {tables.duration(run['seconds'])}" if run else "",
+    }
+
+
+def targets(rows: Sequence[Record]) -> list[Target]:
+    confirmed = sum(bool(row["ours"]) and row["ours"]["verdict"] == "holds" for row in rows)
+    return [
+        Target(
+            "`verify` confirms each k with another seed",
+            f"{confirmed} of {len(rows)}",
+            confirmed == len(rows),
+        )
+    ]

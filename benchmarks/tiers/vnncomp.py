@@ -1,0 +1,125 @@
+"""VNN-COMP's ACAS Xu instances against Marabou, and the unsafe share of one of them without sampling."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import median
+
+import verifier
+from benchmarks import solving, tables
+from benchmarks.baselines import marabou_files
+from benchmarks.options import Options
+from benchmarks.questions import SHARED
+from benchmarks.solving import Record
+from benchmarks.tables import Target
+
+_LIMIT, _SHARE_LIMIT = 116.0, 15.0
+_SHARE = 0.01435  # about the true one, which no bounds will settle
+
+
+def measure(options: Options) -> Iterator[Record]:
+    cases = [
+        case for case in map(json.loads, (SHARED / "cases/cases.jsonl").open()) if case["group"] == "vnncomp"
+    ]
+    verifier.verify_spec(*_files(cases[0]))  # loads the kernel
+    for case in options.some(cases, 2):
+        model, specification = _files(case)
+        ours = solving.brief(
+            verifier.verify_spec(verifier.load(model), specification, timeout=options.limit(_LIMIT))
+        )
+        ours["wrong"] = ours["verdict"] not in ("unknown", case["expect"])
+        theirs = marabou_files.solve(model, specification, options.marabou_limit(ours["seconds"]))
+        yield {
+            "name": case["name"].removeprefix("acas-"),
+            "expect": case["expect"],
+            "ours": ours,
+            "marabou": theirs,
+        }
+
+
+def _files(case: Record) -> tuple[Path, Path]:
+    model, specification = (Path(word.format(data=SHARED / "data")) for word in case["args"][1:3])
+    return model, specification
+
+
+def line(row: Record) -> dict[str, str]:
+    return {"Instance": row["name"], "Verdict": row["ours"]["verdict"]} | tables.against_marabou(row)
+
+
+def by_property(rows: Sequence[Record]) -> list[dict[str, str]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row["name"].rpartition("_")[2]].append(row)
+    return [
+        {
+            "Property": name,
+            "Instances": str(len(group)),
+            "Decided": str(_decided(group, "ours")),
+            "Median": _median(group, "ours"),
+            "Longest": tables.duration(max(row["ours"]["seconds"] for row in group)),
+            "Marabou decides": str(_decided(group, "marabou")),
+            "Its median": _median(group, "marabou"),
+        }
+        for name, group in (groups | {"all": list(rows)}).items()
+    ]
+
+
+def targets(rows: Sequence[Record]) -> list[Target]:
+    decided, longest = _decided(rows, "ours"), max(row["ours"]["seconds"] for row in rows)
+    measured = f"{decided} of {len(rows)}; longest {tables.duration(longest)}"
+    found = [Target("at least 183 of the 186 decided within 116 s", measured, decided >= 183)]
+    claim = "a lower median time than Marabou"
+    if not all(row["marabou"] for row in rows):
+        return [*found, Target(claim, "Marabou is not installed", None)]
+    ours, theirs = (median(row[tool]["seconds"] for row in rows) for tool in ("ours", "marabou"))
+    return [
+        *found,
+        Target(claim, f"{_median(rows, 'ours')} against {_median(rows, 'marabou')}", ours < theirs),
+    ]
+
+
+def _decided(rows: Sequence[Record], tool: str) -> int:
+    return sum(bool(row[tool]) and row[tool]["verdict"] == row["expect"] for row in rows)
+
+
+def _median(rows: Sequence[Record], tool: str) -> str:
+    """A run that was cut off counts with its limit, so the true median may be larger."""
+    if not all(row[tool] for row in rows):
+        return "not installed"
+    least = median(row[tool]["seconds"] for row in rows)
+    most = median(float("inf") if row[tool]["verdict"] == "unknown" else row[tool]["seconds"] for row in rows)
+    return "over " * (most > least) + tables.duration(least)
+
+
+def share(options: Options) -> Iterator[Record]:
+    folder = SHARED / "data/nets/acasxu"
+    files = verifier.load(folder / "ACASXU_run2a_4_3_batch_2000.onnx"), folder / "prop_2.vnnlib"
+    verifier.verify_spec(*files, eps=_SHARE, require="proof", timeout=0.5)  # loads the kernel
+    for workers in options.some((2, 1)):
+        limit = options.limit(_SHARE_LIMIT)
+        result = verifier.verify_spec(*files, eps=_SHARE, require="proof", timeout=limit, workers=workers)
+        yield {"name": f"{workers}", "ours": solving.brief(result)}
+
+
+def share_line(row: Record) -> dict[str, str]:
+    run = row["ours"]
+    return {
+        "Cores": row["name"],
+        "Time": tables.duration(run["seconds"]),
+        "Proved bounds": f"{run['lower']:.5f} to {run['upper']:.5f}",
+        "Width": tables.number(run["upper"] - run["lower"]),
+        "Boxes": f"{run['cells']:,}",
+        "Samples": str(run["samples"]),
+    }
+
+
+def share_targets(rows: Sequence[Record]) -> list[Target]:
+    widths = [row["ours"]["upper"] - row["ours"]["lower"] for row in rows]
+    measured = "; ".join(
+        f"{tables.number(width)} on {row['name']}" for width, row in zip(widths, rows, strict=True)
+    )
+    met = max(widths) < 0.005 and not any(row["ours"]["samples"] for row in rows)
+    return [
+        Target("bounds narrower than 0.005 within 15 s, without sampling", f"{measured} of the cores", met)
+    ]

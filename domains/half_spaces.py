@@ -1,0 +1,116 @@
+"""Half-spaces on the cube [-1, 1]^n, in batches: what they leave of it, and how much. Sound under rounding."""
+
+from itertools import product
+from math import factorial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import TINY, UNIT, Array, gamma
+
+_MOST_BLENDED = 16  # axes; the search along a line takes their square
+_MEASURED, _THINNEST = 4, 2.0**-8
+
+
+class HalfSpaces(NamedTuple):
+    """The e with `constant + slopes . e <= 0`. All numbers are finite."""
+
+    constant: Array
+    slopes: Array
+
+    @classmethod
+    def of(cls, constant: Array, slopes: Array) -> "HalfSpaces":
+        """One with a number that is too large to trust becomes the whole cube."""
+        with np.errstate(all="ignore"):
+            known = np.abs(constant) + np.abs(slopes).sum(axis=-1) < 1e200
+        if known.all():
+            return cls(constant, slopes)
+        return cls(np.where(known, constant, -1.0), np.where(known[..., None], slopes, 0.0))
+
+    def take(self, index: Any) -> "HalfSpaces":
+        return HalfSpaces(self.constant[index], self.slopes[index])
+
+    @property
+    def least(self) -> Array:
+        """About the least value on the cube."""
+        lowest: Array = self.constant - np.abs(self.slopes).sum(axis=-1)
+        return lowest
+
+    @property
+    def error(self) -> Array:
+        """Of any sum of the terms."""
+        size: Array = np.abs(self.constant) + np.abs(self.slopes).sum(axis=-1)
+        return gamma(self.slopes.shape[-1] + 4) * size + TINY
+
+
+def blend(spaces: HalfSpaces) -> HalfSpaces:
+    """For each row of half-spaces, one that holds their intersection and leaves as little of the cube as may be.
+
+    Any sum with weights of 0 or more will do. Each round adds the one that the lowest corner so far breaks most.
+    """
+    batch, count, axes = spaces.slopes.shape
+    rows = np.arange(batch)
+    best = spaces.take((rows, spaces.least.argmax(axis=1)))
+    for _ in range(min(count - 1, 3) if axes <= _MOST_BLENDED else 0):
+        at_corner = spaces.constant - np.einsum("bri,bi->br", spaces.slopes, np.sign(best.slopes))
+        other = spaces.take((rows, at_corner.argmax(axis=1)))
+        change = other.slopes - best.slopes
+        with np.errstate(all="ignore"):  # the least value bends only where a slope changes sign
+            turns = np.nan_to_num(-best.slopes / change).clip(0, 1)
+        turns = np.column_stack([np.zeros(batch), turns])
+        spreads = np.abs(best.slopes[:, None] + turns[:, :, None] * change[:, None]).sum(axis=2)
+        t = turns[rows, (turns * (other.constant - best.constant)[:, None] - spreads).argmax(axis=1)]
+        constant = (1 - t) * (best.constant - best.error) + t * (other.constant - other.error)
+        best = HalfSpaces(constant, (1 - t)[:, None] * best.slopes + t[:, None] * other.slopes)
+    return best
+
+
+def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
+    """For each row of half-spaces, a box around their intersection with the cube, and whether that may hold a point."""
+    batch, _, axes = spaces.slopes.shape
+    lower, upper, possible = -np.ones((batch, axes)), np.ones((batch, axes)), np.ones(batch, bool)
+    rising, falling, room = (
+        spaces.slopes.clip(min=0),
+        spaces.slopes.clip(max=0),
+        spaces.error - spaces.constant,
+    )
+    for _ in range(2):
+        spare = room - np.einsum("bri,bi->br", rising, lower) - np.einsum("bri,bi->br", falling, upper)
+        possible &= (spare >= 0).all(axis=1)
+        # From its best end, an axis may move only as far as uses up what is spare.
+        spare = spare.clip(min=TINY)[:, :, None]
+        ahead, back = (np.abs(part / spare).max(axis=1) for part in (rising, falling))
+        with np.errstate(all="ignore"):
+            lower, upper = (
+                np.maximum(lower, upper - (1 + 8 * UNIT) / back - 8 * UNIT),
+                np.minimum(upper, lower + (1 + 8 * UNIT) / ahead + 8 * UNIT),
+            )
+        possible &= (lower <= upper).all(axis=1)
+    return Interval(lower, upper), possible
+
+
+def share_above(spaces: HalfSpaces) -> Array:
+    """An upper bound on the share of the cube that each half-space holds.
+
+    That is the chance that a sum of uniform numbers is at most t, which inclusion and exclusion give exactly. Small
+    terms would make those cancel, so they are taken at their worst.
+    """
+    sizes = -np.sort(-np.abs(spaces.slopes), axis=-1)
+    total = sizes.sum(axis=-1)
+    spare = total + spaces.error - spaces.constant
+    shares: Array = (spare >= 0).astype(np.float64)
+    cut = np.nonzero((spare >= 0) & (spare < 2 * total))
+    sizes, spare = sizes[cut][:, :_MEASURED], spare[cut]
+    # Each term is uniform on [0, 2 size]. Lengths are now in units of the longest.
+    lengths, t = sizes / sizes[:, :1] * (1 - 4 * UNIT), spare / (2 * sizes[:, 0]) * (1 + 4 * UNIT)
+    counted, found = (lengths >= _THINNEST).sum(axis=1), np.empty(len(t))
+    for terms in np.unique(counted).tolist():
+        chosen = counted == terms
+        corners = np.array(list(product((0.0, 1.0), repeat=terms)))
+        kept, reach = lengths[chosen, :terms], np.minimum(t[chosen], terms)
+        powers = (reach[:, None] - kept @ corners.T).clip(min=0) ** terms
+        volume = powers @ (-1.0) ** corners.sum(axis=1) + gamma(64) * 2**terms * reach**terms + TINY
+        found[chosen] = volume / (factorial(terms) * kept.prod(axis=1))
+    shares[cut] = np.minimum(found * (1 + gamma(16)), 1.0)
+    return shares

@@ -1,0 +1,77 @@
+"""A specification as a union of clauses, each a box of inputs and some inequalities."""
+
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from frontends.errors import InputError
+from frontends.vnnlib.box import Box, check_size, empty, empty_side, half_space, meet
+from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification
+
+MAX_CLAUSES = 100_000
+MAX_ENTRIES = 5_000_000
+"""Bounds and inequalities in all the clauses together. Clauses that share a box count it once."""
+
+
+class Clause(NamedTuple):
+    """Clauses with equal boxes hold the same object. No inequality is a mere bound on one input."""
+
+    box: Box
+    inequalities: tuple[Inequality, ...]
+
+
+def clauses(specification: Specification, inputs: int, outputs: int) -> list[Clause]:
+    """For a model of these sizes. Those whose boxes are empty are left out, and one at least remains."""
+    name = specification.name
+    check_size(name, "input", specification.input_size, inputs)
+    check_size(name, "output", specification.output_size, outputs)
+    found = _expanded(specification.formula, name)
+    distinct: dict[object, Box] = {}
+    shared = {
+        key: distinct.setdefault(frozenset(box.items()), box)
+        for key, box in {id(clause.box): clause.box for clause in found}.items()
+        if empty_side(box) is None
+    }
+    if not shared:
+        raise empty(name, [clause.box for clause in found])
+    return [Clause(shared[id(box)], inequalities) for box, inequalities in found if id(box) in shared]
+
+
+def _expanded(formula: Formula, name: str) -> list[Clause]:
+    match formula:
+        case Inequality(coefficients):
+            if len(coefficients) > 1 or any(variable.side == "Y" for variable in coefficients):
+                return [Clause({}, (formula,))]
+            return [Clause(box, ()) for box in half_space(formula, name)]
+        case Or(parts):
+            found: list[Clause] = []
+            for part in parts:
+                found += _expanded(part, name)
+                _check_limits(name, len(found), 0)
+            return found
+        case And(parts):
+            choices = [_expanded(part, name) for part in parts]
+            common = _joined(tuple(choice[0] for choice in choices if len(choice) == 1))
+            choices = [[common], *(choice for choice in choices if len(choice) != 1)]
+            count = prod(map(len, choices))
+            longest = (max((len(c.inequalities) for c in choice), default=0) for choice in choices)
+            sides = [max((len(clause.box) for clause in choice), default=0) for choice in choices]
+            copied = sum(sides) if sum(map(bool, sides)) > 1 else 0
+            _check_limits(name, count, count * (sum(longest) + copied))
+            return [_joined(choice) for choice in product(*choices)]
+
+
+def _joined(parts: tuple[Clause, ...]) -> Clause:
+    boxes = tuple(part.box for part in parts if part.box)
+    return Clause(
+        boxes[0] if len(boxes) == 1 else meet(boxes),
+        tuple(inequality for part in parts for inequality in part.inequalities),
+    )
+
+
+def _check_limits(name: str, count: int, entries: int) -> None:
+    if count > MAX_CLAUSES or entries > MAX_ENTRIES:
+        limit = f"{MAX_CLAUSES:,} alternatives" if count > MAX_CLAUSES else f"{MAX_ENTRIES:,} inequalities"
+        raise InputError(
+            f"multiplied out, {name} has more than the limit of {limit}; split it into several files"
+        )

@@ -1,0 +1,1 @@
+"""The public functions. Each command is a thin layer over one of them."""

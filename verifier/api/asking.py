@@ -1,0 +1,119 @@
+"""From the arguments that several functions share to what a search needs."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+from typing import Any, get_args
+
+from domains.norms import Norm
+from frontends.network import Network
+from verifier.api import arguments
+from verifier.distributions import Uniform, as_distribution
+from verifier.distributions.law import Closeness, Distribution
+from verifier.distributions.stopping import polling
+from verifier.robustness.clock import Clock, StoppedError
+from verifier.robustness.question import Question
+from verifier.robustness.search import Outcome, before_search, search
+from verifier.robustness.settings import Method, Settings
+from verifier.robustness.workers import SINGLE_THREADED_BLAS
+
+_MOST_COUNTEREXAMPLES = 1_000_000
+_MOST_NUMBERS = 1 << 26
+
+
+def eps_of(value: Any) -> float:
+    return arguments.number("eps", value, lambda v: 0 <= v <= 1, "a probability, from 0 to 1")
+
+
+def k_of(value: Any) -> float:
+    return arguments.number("k", value, lambda v: 0 <= v < inf, "a finite number, 0 or more")
+
+
+def delta_of(value: Any) -> float:
+    return arguments.number("delta", value, lambda v: 1e-100 <= v <= 1e100, "positive, from 1e-100 to 1e100")
+
+
+def norm_of(value: Any) -> Norm:
+    norm: Norm = arguments.choice(
+        "norm", f"{value:g}" if isinstance(value, int | float) else value, get_args(Norm)
+    )
+    return norm
+
+
+def settings_of(
+    *,
+    seed: Any,
+    workers: Any,
+    progress: Any,
+    confidence: Any = 0.99,
+    require: Any = None,
+    method: Any = "auto",
+    counterexamples: Any = 0,
+) -> Settings:
+    return Settings(
+        method=arguments.choice("method", method, get_args(Method)),
+        confidence=arguments.number(
+            "confidence", confidence, lambda v: 0.5 <= v < 1, "from 0.5 to below 1, such as 0.99"
+        ),
+        needs_proof=arguments.choice("require", require, (None, "proof")) == "proof",
+        seed=arguments.whole_number("seed", seed, 0, 2**63 - 1),
+        workers=_cores() if workers is None else arguments.whole_number("workers", workers, 1, 1024),
+        progress=arguments.optional("progress", progress, callable, "a function that takes a Progress"),
+        counterexamples=arguments.whole_number("counterexamples", counterexamples, 0, _MOST_COUNTEREXAMPLES),
+    )
+
+
+def clock_of(timeout: Any, cancel: Any) -> Clock:
+    """It starts now."""
+    seconds = arguments.number("timeout", timeout, lambda v: v > 0, "a positive number of seconds")
+    event: threading.Event | None = arguments.optional(
+        "cancel", cancel, lambda v: callable(getattr(v, "is_set", None)), "a threading.Event"
+    )
+    return Clock(seconds, event)
+
+
+def distribution_of(inputs: Any) -> Distribution:
+    return Uniform(0, 1) if inputs is None else as_distribution(inputs)
+
+
+class Nearness:
+    """The arguments that say which inputs are close. Units from the distribution may be slow, so they come later."""
+
+    def __init__(
+        self, distribution: Distribution, size: int, delta: float, norm: Norm, units: Any, fixed: Any
+    ) -> None:
+        self._distribution = distribution
+        self._spread = units if isinstance(units, str) and units in ("range", "std") else None
+        mask = arguments.fixed_mask(fixed, distribution._names, size)
+        self.closeness = Closeness(
+            delta, norm, arguments.units("input", None if self._spread else units, size), mask
+        )
+
+    def measured(self) -> Closeness:
+        if self._spread:
+            size = self.closeness.size
+            units = self._distribution._spread("range" if self._spread == "range" else "std", size)
+            self.closeness, self._spread = (
+                replace(self.closeness, units=arguments.units("input", units, size)),
+                None,
+            )
+        return self.closeness
+
+
+def answer(ask: Callable[[], Question], network: Network, settings: Settings, clock: Clock) -> Outcome:
+    """`ask` sets the question up, which counts toward the time limit."""
+    most = _MOST_NUMBERS // network.input_size
+    settings = replace(settings, counterexamples=min(settings.counterexamples, max(most, 1)))
+    with polling(clock.check):
+        try:
+            with SINGLE_THREADED_BLAS:
+                question = ask()
+        except StoppedError as stop:
+            return before_search(stop.reason, network, settings, clock)
+        return search(question, settings, clock)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

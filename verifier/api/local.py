@@ -1,0 +1,220 @@
+"""The question about each row of some data."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice
+from math import inf
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from domains.norms import Norm, length_above
+from frontends.errors import InputError
+from frontends.network import Network
+from verifier.api import arguments, asking, records
+from verifier.api.models import as_network
+from verifier.distributions import Data
+from verifier.distributions.law import Closeness, Distribution
+from verifier.results import (
+    Counterexamples,
+    LocalResult,
+    Probability,
+    Progress,
+    RowResult,
+    Stop,
+    Work,
+)
+from verifier.robustness.clock import Clock
+from verifier.robustness.reach.decision import Decision
+from verifier.robustness.reach.questions import Labels
+from verifier.robustness.reach.radius import bracket
+from verifier.robustness.reach.reading import UNKNOWN
+from verifier.robustness.search import Outcome
+from verifier.robustness.settings import Method, Settings
+from verifier.robustness.standing import Standing, of_all
+
+
+def verify_local(
+    network: Any,
+    data: Any,
+    *,
+    delta: float,
+    eps: float = 0.0,
+    decision: str = "argmax",
+    rows: int | None = None,
+    largest_radius: bool = False,
+    norm: Norm | float = "inf",
+    input_units: ArrayLike | Literal["range", "std"] | None = None,
+    fixed: Sequence[int | str] = (),
+    confidence: float = 0.99,
+    require: Literal["proof"] | None = None,
+    timeout: float = 60.0,
+    seed: int = 0,
+    workers: int | None = None,
+    method: Method = "auto",
+    counterexamples: int = 0,
+    progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> LocalResult:
+    """Decide for each row whether every input within delta of it gets the label that the model gives the row.
+
+    Args:
+        data: Rows, or Data, whose bounds cut the balls.
+        eps: Above 0, a row holds if at most this share of its ball gets another label.
+        rows: Take only the first so many.
+        largest_radius: Also search for the largest radius at which each row holds. For eps = 0 only.
+        timeout: The seconds for each row.
+
+    The other arguments are those of `verify`.
+
+    Raises:
+        InputError: If the model or an argument cannot be used.
+    """
+    eps, delta, norm = asking.eps_of(eps), asking.delta_of(delta), asking.norm_of(norm)
+    if largest_radius and eps > 0:
+        raise InputError(
+            "the largest radius needs eps = 0, since a wider ball may have a smaller violating share"
+        )
+    settings = asking.settings_of(
+        confidence=confidence,
+        require=require,
+        seed=seed,
+        workers=workers,
+        method=method,
+        counterexamples=counterexamples,
+        progress=progress,
+    )
+    whole = asking.clock_of(timeout, cancel)
+    network, distribution = as_network(network), data if isinstance(data, Distribution) else Data(data)
+    if (each_row := distribution._each_row()) is None:
+        raise InputError(
+            "local robustness is about rows of data, and this distribution has none; give Data(rows)"
+        )
+    record = records.of_setting(distribution, settings, whole.timeout)
+    count: int = record["distribution"]["rows"]
+    count = count if rows is None else min(count, arguments.whole_number("rows", rows, 1, 2**62))
+    closeness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed).measured()
+    asker = _Asker(network, closeness, eps, Decision.parse(decision, network.output_size))
+    results, outcomes = [], []
+    for number, row in enumerate(islice(each_row, count)):
+        clock = asking.clock_of(timeout, cancel)
+        result, outcome = asker.about(row, number, _for_row(settings, number, count), clock, largest_radius)
+        results.append(result)
+        outcomes.append(outcome)
+        if cancel is not None and cancel.is_set():
+            break
+    asked = {
+        "property": "local",
+        "eps": eps,
+        "decision": decision,
+        "rows": count,
+        "largest_radius": bool(largest_radius),
+    }
+    outcome = _together(outcomes, results, count, settings, whole)
+    return LocalResult(
+        **vars(records.result(outcome, asked | records.of_measures(closeness) | record, network, settings)),
+        certified=sum(result.verdict == "holds" for result in results) / count,
+        rows=tuple(results),
+    )
+
+
+class _Asker:
+    def __init__(self, network: Network, closeness: Closeness, eps: float, decision: Decision) -> None:
+        self._network, self._closeness, self._eps, self._decision = network, closeness, eps, decision
+
+    def about(
+        self, row: Distribution, number: int, settings: Settings, clock: Clock, radius: bool
+    ) -> tuple[RowResult, Outcome]:
+        question = self._question(row, self._closeness.delta)
+        label = int(question.read(question.origin(0)[None]).values[0])
+        # With a radius to find, the verdict at delta may not take all the time.
+        outcome = asking.answer(
+            lambda: question, self._network, settings, clock.part(clock.timeout / (1 + radius))
+        )
+        work, safe, unsafe = outcome.work, None, None
+
+        def probe(delta: float, part: Clock) -> tuple[bool, float]:
+            nonlocal work
+            wider = self._question(row, delta)
+            found = asking.answer(lambda: wider, self._network, replace(settings, counterexamples=0), part)
+            work += found.work
+            return self._found(found)
+
+        if radius:
+            assert isinstance(row, Data)
+            farthest = np.maximum(row._limits.upper - row.rows[0], row.rows[0] - row._limits.lower)
+            whole = float(
+                length_above((farthest / self._closeness.units)[question.law.moving], question.norm)
+            )
+            safe, unsafe = bracket(probe, self._closeness.delta, self._found(outcome), whole, clock)
+        result = RowResult(
+            number,
+            None if label == UNKNOWN else label,
+            *outcome.standing,
+            counterexample=outcome.counterexample,
+            safe_radius=safe,
+            unsafe_radius=None if unsafe == inf else unsafe,
+            stopped=outcome.stopped,
+            work=work,
+        )
+        return result, outcome
+
+    def _question(self, row: Distribution, delta: float) -> Labels:
+        law = row._pair_law(replace(self._closeness, delta=delta))
+        return Labels(self._network, law, self._eps, self._decision, exhaustive=self._eps == 0)
+
+    def _found(self, outcome: Outcome) -> tuple[bool, float]:
+        if (pair := outcome.counterexample) is None or outcome.standing.verdict != "violated":
+            return outcome.standing.verdict == "holds", inf
+        step = (np.array(pair.x_prime) - pair.x) / self._closeness.units
+        return False, float(length_above(step, self._closeness.norm))
+
+
+def _for_row(settings: Settings, number: int, count: int) -> Settings:
+    """The rows share alpha, so that their bounds are all right at once."""
+    report, stage = settings.progress, f"row {number + 1:,} of {count:,}"
+    return replace(
+        settings,
+        confidence=min(1 - (1 - settings.confidence) / count, np.nextafter(1, 0)),
+        seed=int(np.random.default_rng([settings.seed, number]).integers(2**63)),
+        progress=report and (lambda progress: report(replace(progress, stage=stage))),
+        counterexamples=-(-settings.counterexamples // count),
+        diagnose=False,
+    )
+
+
+def _together(
+    outcomes: list[Outcome], rows: list[RowResult], count: int, settings: Settings, clock: Clock
+) -> Outcome:
+    """`count` includes the rows that were not reached."""
+    missing = [Standing("unknown", None, Probability(0.0, None, 1.0))] * (count > len(rows))
+    standings = [outcome.standing for outcome in outcomes] + missing
+    order: tuple[Stop, ...] = ("interrupted", "timeout", "exhausted", "settled")
+    stops = {outcome.stopped for outcome in outcomes} | ({"interrupted"} if missing else set())
+    pairs = [outcome.counterexample for outcome in outcomes if outcome.standing.verdict == "violated"]
+    undecided = [outcome for outcome in outcomes if outcome.standing.verdict == "unknown"]
+    decided = [outcome for outcome in outcomes if outcome.standing.verdict != "unknown"]
+    notes = [note for outcome in (*undecided[:1], *decided) for note in outcome.notes]
+    return Outcome(
+        standing=of_all(standings),
+        stopped=next(stop for stop in order if stop in stops),
+        notes=tuple(dict.fromkeys(notes))[:8],
+        arithmetic=max((outcome.arithmetic for outcome in outcomes), key=lambda name: name != "enclosed"),
+        work=replace(sum((row.work for row in rows), Work()), seconds=clock.elapsed),
+        regions=None,
+        counterexample=next(iter(pairs), None),
+        counterexamples=_all_arrays(outcomes, settings.counterexamples),
+    )
+
+
+def _all_arrays(outcomes: list[Outcome], most: int) -> Counterexamples | None:
+    found = [
+        (number, arrays) for number, outcome in enumerate(outcomes) if (arrays := outcome.counterexamples)
+    ]
+    if not found:
+        return None
+    joined = {name: np.concatenate([arrays[name] for _, arrays in found]) for name in found[0][1]}
+    joined["row"] = np.concatenate([np.full(len(arrays["x"]), number) for number, arrays in found])
+    return {name: array[:most] for name, array in joined.items()}

@@ -1,0 +1,170 @@
+"""The question that comes before the others: which k?"""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from domains.norms import Norm
+from domains.rounding import Array
+from frontends.errors import InputError
+from frontends.network import Network
+from verifier.api import arguments, asking, records
+from verifier.api.models import as_network
+from verifier.distributions.law import Closeness, Distribution
+from verifier.distributions.stopping import polling
+from verifier.results import Curve, Profile, Progress, Threshold, Work
+from verifier.robustness.clock import Clock, StoppedError
+from verifier.robustness.judge import ENCLOSED
+from verifier.robustness.lipschitz import profiling
+from verifier.robustness.lipschitz.question import Lipschitz
+from verifier.robustness.settings import Settings
+from verifier.robustness.workers import SINGLE_THREADED_BLAS
+
+EPS = (1e-2, 1e-4, 1e-6)
+
+_MOST = 64
+
+
+def profile(
+    networks: Any,
+    *,
+    delta: float | Sequence[float],
+    eps: float | Sequence[float] = EPS,
+    inputs: Any = None,
+    norm: Norm | float = "inf",
+    input_units: ArrayLike | Literal["range", "std"] | None = None,
+    output_units: ArrayLike | None = None,
+    fixed: Sequence[int | str] = (),
+    confidence: float = 0.99,
+    timeout: float = 60.0,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> Profile:
+    """Measure p against k, and find the smallest k that holds at each eps.
+
+    Args:
+        networks: A Network or anything that `load` reads, or a list of those to compare.
+        delta: One, or several.
+        eps: One, or several.
+        timeout: The seconds for each model and delta. More buys a longer sample, and so a narrower band.
+
+    The other arguments are those of `verify`.
+
+    Raises:
+        InputError: If a model or an argument cannot be used.
+    """
+    deltas = list(dict.fromkeys(map(asking.delta_of, _several("delta", delta))))
+    levels = sorted(set(map(asking.eps_of, _several("eps", eps))), reverse=True)
+    norm, timeout = asking.norm_of(norm), asking.clock_of(timeout, cancel).timeout
+    settings = asking.settings_of(confidence=confidence, seed=seed, workers=workers, progress=progress)
+    models = [
+        as_network(each) for each in (_several("networks", networks) if _is_list(networks) else [networks])
+    ]
+    _check_alike(models)
+    distribution = asking.distribution_of(inputs)
+    closeness = asking.Nearness(
+        distribution, models[0].input_size, deltas[0], norm, input_units, fixed
+    ).measured()
+    units = arguments.units("output", output_units, models[0].output_size)
+    curves: list[Curve] = []
+    for network, step in ((network, step) for network in models for step in deltas):
+        staged = _staged(settings, f"curve {len(curves) + 1} of {len(models) * len(deltas)}")
+        clock = asking.clock_of(timeout, cancel)
+        found = _findings(network, distribution, replace(closeness, delta=step), units, levels, staged, clock)
+        curves.append(_curve(network, step, found))
+    asked = (
+        {"property": "lipschitz", "eps": levels} | records.of_measures(closeness, units) | {"delta": deltas}
+    )
+    return Profile(
+        curves=tuple(curves),
+        confidence=settings.confidence,
+        notes=(records.ASSUMED,) * (inputs is None),
+        question=asked | records.of_setting(distribution, settings, timeout),
+        seed=settings.seed,
+        versions=dict(records.versions()),
+    )
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray | memoryview)
+
+
+def _several(name: str, value: Any) -> list[Any]:
+    values = list(value) if _is_list(value) and getattr(value, "ndim", None) != 0 else [value]
+    if not 1 <= len(values) <= _MOST:
+        raise InputError(f"{name} has {len(values):,} entries; give from 1 to {_MOST}")
+    return values
+
+
+def _check_alike(models: list[Network]) -> None:
+    for other in models[1:]:
+        if (other.input_size, other.output_size) != (models[0].input_size, models[0].output_size):
+            shapes = (
+                f"{m.name} has {m.input_size:,} inputs and {m.output_size:,} outputs"
+                for m in (models[0], other)
+            )
+            raise InputError(f"{', but '.join(shapes)}; only models of one shape can be compared")
+
+
+def _staged(settings: Settings, stage: str) -> Settings:
+    if (report := settings.progress) is None or stage.endswith(" of 1"):
+        return settings
+    return replace(
+        settings, progress=lambda progress: report(replace(progress, stage=f"{stage}, {progress.stage}"))
+    )
+
+
+def _findings(
+    network: Network,
+    distribution: Distribution,
+    closeness: Closeness,
+    units: Array,
+    levels: list[float],
+    settings: Settings,
+    clock: Clock,
+) -> profiling.Findings:
+    with polling(clock.check):
+        try:
+            with SINGLE_THREADED_BLAS:
+                law = distribution._pair_law(closeness)
+        except StoppedError as stop:
+            unknown = tuple(Threshold(eps, None, None, None) for eps in levels)
+            return profiling.Findings(
+                (), unknown, 0.0, None, stop.reason, ENCLOSED, Work(seconds=clock.elapsed)
+            )
+        return profiling.profile(Lipschitz(network, law, 0.0, 0.0, units), levels, settings, clock)
+
+
+def _curve(network: Network, delta: float, found: profiling.Findings) -> Curve:
+    return Curve(
+        model=records.of_model(network),
+        delta=delta,
+        points=found.points,
+        thresholds=found.thresholds,
+        steepest_slope=found.steepest,
+        lipschitz_bound=found.bound,
+        stopped=found.stopped,
+        notes=tuple(_notes(network, found)),
+        arithmetic=found.arithmetic,
+        work=found.work,
+    )
+
+
+def _notes(network: Network, found: profiling.Findings) -> Iterator[str]:
+    if network._unsupported:
+        yield (
+            f"The model is outside the IR ({'; '.join(network._unsupported)}), so ratios come from onnxruntime in "
+            f"{found.arithmetic}, and no bound on the slope can be proved."
+        )
+    elif found.arithmetic != ENCLOSED:
+        yield f"No useful bound on rounding exists here, so some ratios are in plain {found.arithmetic}."
+    loose = [each.eps for each in found.thresholds if each.k is None or each.k > 4 * found.steepest > 0]
+    if found.stopped == "interrupted":
+        yield "The run was interrupted."
+    elif loose and max(loose) > 0:
+        yield f"An eps of {max(loose):g} or less needs more pairs than there was time to sample. Allow more time."

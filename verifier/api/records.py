@@ -1,0 +1,90 @@
+"""The question as it was understood, and the result around it."""
+
+import platform
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib import metadata
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from domains.rounding import Array
+from frontends.network import Network
+from verifier.distributions.law import Closeness, Distribution
+from verifier.results import Result
+from verifier.robustness.search import Outcome
+from verifier.robustness.settings import Settings
+
+ASSUMED = "No distribution was given, so every input was assumed uniform on [0, 1]."
+
+
+def result(
+    outcome: Outcome,
+    question: Mapping[str, Any],
+    network: Network,
+    settings: Settings,
+    notes: Iterable[str] = (),
+) -> Result:
+    verdict, evidence, probability = outcome.standing
+    return Result(
+        verdict=verdict,
+        evidence=evidence,
+        confidence=1.0 if evidence == "proof" or not outcome.work.samples else settings.confidence,
+        probability=probability,
+        counterexample=outcome.counterexample,
+        stopped=outcome.stopped,
+        notes=(*outcome.notes, *notes),
+        question=question,
+        model=of_model(network),
+        arithmetic=outcome.arithmetic,
+        seed=settings.seed,
+        work=outcome.work,
+        versions=dict(versions()),
+        failures=outcome.failures,
+        counterexamples=outcome.counterexamples,
+        regions=outcome.regions,
+    )
+
+
+def of_measures(closeness: Closeness, output_units: Array | None = None) -> dict[str, Any]:
+    return {
+        "delta": closeness.delta,
+        "norm": closeness.norm,
+        "input_units": None if (closeness.units == 1).all() else closeness.units.tolist(),
+        "output_units": None if output_units is None or (output_units == 1).all() else output_units.tolist(),
+        "fixed": np.flatnonzero(closeness.fixed).tolist(),
+    }
+
+
+def of_setting(inputs: Distribution | None, settings: Settings, timeout: float) -> dict[str, Any]:
+    return {
+        "input_names": None if inputs is None or inputs._names is None else list(inputs._names),
+        "distribution": None if inputs is None else inputs._record(),
+        "method": settings.method,
+        "require": "proof" if settings.needs_proof else None,
+        "confidence": settings.confidence,
+        "timeout": timeout if timeout < inf else None,
+    }
+
+
+def of_model(network: Network) -> dict[str, Any]:
+    return {
+        "name": network.name,
+        "sha256": network.sha256,
+        "external_sha256": dict(network._external_sha256),
+        "outputs": [
+            port.name if port.indices is None else f"{port.name}:{','.join(map(str, port.indices))}"
+            for port in network.outputs
+        ],
+        "head": network.head,
+        "softmax": network._ends_in_softmax,
+        "unsupported": list(network._unsupported),
+    }
+
+
+@cache
+def versions() -> dict[str, str]:
+    packages = ("probverify", "numpy", "scipy", "numba", "onnx", "onnxruntime", "pplpy", "z3-solver")
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in packages}
+    return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}

@@ -1,0 +1,159 @@
+"""The questions about close pairs of inputs."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from domains.norms import Norm
+from frontends.errors import InputError
+from verifier.api import arguments, asking, records
+from verifier.api.models import as_network
+from verifier.results import Progress, Result
+from verifier.robustness.lipschitz.question import Lipschitz
+from verifier.robustness.question import Question
+from verifier.robustness.reach.decision import Decision
+from verifier.robustness.reach.questions import Labels
+from verifier.robustness.settings import Method
+
+
+def verify(
+    network: Any,
+    *,
+    eps: float,
+    delta: float,
+    k: float | None = None,
+    inputs: Any = None,
+    property: Literal["lipschitz", "label"] = "lipschitz",
+    decision: str | None = None,
+    norm: Norm | float = "inf",
+    input_units: ArrayLike | Literal["range", "std"] | None = None,
+    output_units: ArrayLike | None = None,
+    fixed: Sequence[int | str] = (),
+    confidence: float = 0.99,
+    require: Literal["proof"] | None = None,
+    timeout: float = 60.0,
+    seed: int = 0,
+    workers: int | None = None,
+    method: Method = "auto",
+    counterexamples: int = 0,
+    regions: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> Result:
+    """Decide whether p = Pr(|f(x') - f(x)| > k |x' - x|, given |x' - x| <= delta) is at most eps.
+
+    Args:
+        network: A Network, or anything that `load` reads.
+        k: Needed unless the property is "label". `profile` helps to choose it.
+        inputs: The distribution from which x and x' are drawn: one of this package, frozen scipy.stats objects,
+            or a function `draw(count, rng)`. None assumes Uniform(0, 1).
+        property: With "label", p is the chance that the two inputs get different labels.
+        decision: How outputs become a label: "argmax" (the default), "argmin" or "threshold:T".
+        norm: The distance on inputs and outputs: "inf", "2" or "1".
+        input_units: What to divide each input by before measuring; "range" or "std" take it from `inputs`.
+        output_units: The same for the outputs, as numbers.
+        fixed: The inputs that are equal in x and x', by index or name.
+        confidence: The chance that a statistical result's bounds hold p.
+        require: "proof" accepts no statistical verdict.
+        timeout: Seconds after which the bounds so far are returned.
+        seed: The same seed gives the same result on any number of workers, unless the time limit cuts in.
+        workers: The number of threads. None uses all cores.
+        method: "paper", "sampling" and "smt" each run one technique alone, for research and cross-checks.
+        counterexamples: Also return up to this many, as arrays.
+        regions: Also return polyhedra that hold every violating pair.
+        progress: Called a few times a second, on the calling thread.
+        cancel: Setting this event ends the search as the time limit does.
+
+    Raises:
+        InputError: If the model or an argument cannot be used.
+    """
+    by_label = arguments.choice("property", property, ("lipschitz", "label")) == "label"
+    _check_property(by_label, k, decision, output_units)
+    eps, delta, norm = asking.eps_of(eps), asking.delta_of(delta), asking.norm_of(norm)
+    slope = 0.0 if k is None else asking.k_of(k)
+    settings = asking.settings_of(
+        confidence=confidence,
+        require=require,
+        seed=seed,
+        workers=workers,
+        method=method,
+        counterexamples=counterexamples,
+        progress=progress,
+    )
+    clock = asking.clock_of(timeout, cancel)
+    network, distribution = as_network(network), asking.distribution_of(inputs)
+    nearness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed)
+    units = arguments.units("output", output_units, network.output_size)
+    decision = "argmax" if decision is None else decision
+    rule = Decision.parse(decision, network.output_size) if by_label else None
+
+    def ask() -> Question:
+        law = distribution._pair_law(nearness.measured())
+        return Lipschitz(network, law, eps, slope, units) if rule is None else Labels(network, law, eps, rule)
+
+    outcome = asking.answer(ask, network, replace(settings, regions=regions), clock)
+    asked = {"property": property, "eps": eps} | ({"decision": decision} if by_label else {"k": slope})
+    asked |= records.of_measures(nearness.closeness, units) | records.of_setting(
+        distribution, settings, clock.timeout
+    )
+    notes = [records.ASSUMED] * (inputs is None) + ["k plays no part for labels."] * (
+        by_label and k is not None
+    )
+    return records.result(outcome, asked, network, settings, notes)
+
+
+def verify_global(
+    network: Any,
+    *,
+    delta: float,
+    inputs: Any = None,
+    decision: str = "argmax",
+    norm: Norm | float = "inf",
+    input_units: ArrayLike | Literal["range", "std"] | None = None,
+    timeout: float = 60.0,
+    seed: int = 0,
+    workers: int | None = None,
+    method: Method = "auto",
+    counterexamples: int = 0,
+    progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> Result:
+    """Decide whether every two inputs within delta of each other get the same label.
+
+    The inputs range over all that the distribution `inputs` can give, however unlikely. On a box that means one
+    label everywhere, and delta only says how close the two inputs of a counterexample are. The arguments are those of
+    `verify`.
+
+    Raises:
+        InputError: If the model or an argument cannot be used.
+    """
+    delta, norm = asking.delta_of(delta), asking.norm_of(norm)
+    settings = asking.settings_of(
+        seed=seed, workers=workers, method=method, counterexamples=counterexamples, progress=progress
+    )
+    clock = asking.clock_of(timeout, cancel)
+    network, distribution = as_network(network), asking.distribution_of(inputs)
+    nearness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, ())
+    rule = Decision.parse(decision, network.output_size)
+
+    def ask() -> Question:
+        return Labels(network, distribution._pair_law(nearness.measured()), 0.0, rule, exhaustive=True)
+
+    outcome = asking.answer(ask, network, settings, clock)
+    asked = {"property": "global", "eps": 0.0, "decision": decision} | records.of_measures(nearness.closeness)
+    asked |= records.of_setting(distribution, settings, clock.timeout)
+    return records.result(outcome, asked, network, settings, [records.ASSUMED] * (inputs is None))
+
+
+def _check_property(by_label: bool, k: object, decision: object, output_units: object) -> None:
+    if by_label and output_units is not None:
+        raise InputError("output units have no effect on labels; leave them out")
+    if not by_label and decision is not None:
+        raise InputError("a decision has no effect unless the property is label; add that, or leave it out")
+    if not by_label and k is None:
+        raise InputError(
+            "no k was given; `profile` finds the k that hold, and the property 'label' needs none"
+        )

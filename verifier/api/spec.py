@@ -1,0 +1,102 @@
+"""The question that a VNN-LIB file asks."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Literal
+
+from frontends import vnnlib
+from frontends.errors import InputError
+from verifier.api import asking, records
+from verifier.api.models import as_network
+from verifier.distributions import as_distribution
+from verifier.results import Progress, Result
+from verifier.robustness.question import Question
+from verifier.robustness.reach import region
+from verifier.robustness.reach.clauses import of_specification
+from verifier.robustness.reach.questions import Unsafe
+from verifier.robustness.settings import Method
+
+_UNIFORM = {"kind": "region", "description": "uniform on the input region of the specification"}
+
+
+def verify_spec(
+    network: Any,
+    specification: str | os.PathLike[str],
+    *,
+    eps: float = 0.0,
+    inputs: Any = None,
+    confidence: float = 0.99,
+    require: Literal["proof"] | None = None,
+    timeout: float = 60.0,
+    seed: int = 0,
+    workers: int | None = None,
+    method: Method = "auto",
+    counterexamples: int = 0,
+    progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> Result:
+    """Decide whether the unsafe set of a VNN-LIB file is empty or, with an eps, at most that likely.
+
+    Args:
+        specification: The path of a VNN-LIB 1 file. An input is unsafe if it and its outputs meet every assertion.
+        inputs: With an eps, the distribution of the input. None is uniform on the file's input region. Under any
+            other, an input outside that region is safe, and Data means the rows themselves.
+        require: With "proof" nothing is sampled, and the bounds on p are proved even if they do not settle eps.
+
+    The other arguments are those of `verify`.
+
+    Raises:
+        InputError: If the model, the file or an argument cannot be used.
+    """
+    eps = asking.eps_of(eps)
+    if eps == 0 and inputs is not None:
+        raise InputError("a distribution has no effect at eps = 0, where no input may be unsafe; give an eps")
+    if not isinstance(specification, str | os.PathLike):
+        raise InputError(
+            f"the specification is a {type(specification).__name__}; give the path of a VNN-LIB file"
+        )
+    settings = asking.settings_of(
+        confidence=confidence,
+        require=require,
+        seed=seed,
+        workers=workers,
+        method=method,
+        counterexamples=counterexamples,
+        progress=progress,
+    )
+    clock = asking.clock_of(timeout, cancel)
+    network, read = as_network(network), vnnlib.read_vnnlib(specification)
+    distribution = None if inputs is None else as_distribution(inputs)
+    sizes = network.input_size, network.output_size
+    stated = of_specification(vnnlib.clauses(read, *sizes), network.output_size)
+
+    def ask() -> Question:
+        clauses = region.boxed(stated, *sizes, read.name, clock)
+        if eps > 0:
+            law = (
+                region.uniform_on(clauses, *sizes)
+                if distribution is None
+                else distribution._point_law(sizes[0])
+            )
+            return Unsafe(network, law, eps, clauses)
+        try:  # any law will do, but this one makes sense of a sample
+            law = region.uniform_on(clauses, *sizes)
+        except InputError:
+            law = region.anywhere_in(clauses, *sizes)
+        return Unsafe(network, law, eps, clauses, exhaustive=True)
+
+    outcome = asking.answer(ask, network, settings, clock)
+    asked = {"property": "spec", "eps": eps, "specification": {"path": read.name, "sha256": read.sha256}}
+    asked |= records.of_setting(distribution, settings, clock.timeout)
+    if eps > 0:
+        asked["distribution"] = _of_points(None if distribution is None else distribution._record())
+    return records.result(outcome, asked, network, settings)
+
+
+def _of_points(record: dict[str, Any] | None) -> dict[str, Any]:
+    if record is None or record["kind"] != "data":
+        return record or dict(_UNIFORM)
+    return record | {
+        "description": record["description"].replace("around these", "one of these").removeprefix("around ")
+    }

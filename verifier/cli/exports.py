@@ -1,0 +1,79 @@
+"""The files that a result can be written as."""
+
+import io
+import json
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+from verifier.results import SCHEMA, Region, Result
+
+_MOST_COUNTEREXAMPLES = 1000
+
+
+def wanted(path: str | None) -> int:
+    return 0 if path is None else _MOST_COUNTEREXAMPLES
+
+
+def _counterexamples_npz(result: Result) -> bytes:
+    """With no counterexample the arrays are empty, so that none from an earlier run stays in the file."""
+    import numpy as np
+
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **(result.counterexamples or {}), schema=np.array(SCHEMA))
+    return buffer.getvalue()
+
+
+COUNTEREXAMPLES: dict[str, Callable[[Result], str | bytes]] = {"--counterexamples": _counterexamples_npz}
+
+
+def competition_result(result: Result) -> str:
+    """VNN-COMP's format. Its checker compares the outputs with those of onnxruntime."""
+    if result.verdict == "violated" and (found := result.counterexample):
+        sides = (("X", found.x), ("Y", found.y_runtime or found.y))
+        lines = [
+            f"({name}_{i} {Decimal(repr(value)):f})"
+            for name, values in sides
+            for i, value in enumerate(values)
+        ]
+        return "sat\n(" + "\n".join(lines) + ")\n"
+    return (
+        "unsat\n"
+        if result.verdict == "holds"
+        else "timeout\n"
+        if result.stopped == "timeout"
+        else "unknown\n"
+    )
+
+
+def regions_json(result: Result, size: int) -> str:
+    """The regions over the variables (x, x') of `size` inputs each, with the question that they belong to."""
+    if result.regions is None:
+        raise ValueError("the result holds no regions")
+    document = {
+        "schema": SCHEMA,
+        "variables": [f"{copy}[{i}]" for copy in ("x", "x_prime") for i in range(size)],
+        "question": result.question,
+        "model": result.model,
+        "regions": [_region(region) for region in result.regions],
+    }
+    return json.dumps(document, allow_nan=False) + "\n"
+
+
+def _region(region: Region) -> dict[str, Any]:
+    rows = [
+        {
+            "coefficients": [[position, _integer(value)] for position, value in coefficients],
+            "constant": _integer(constant),
+            "relation": ">" if strict else ">=",
+        }
+        for coefficients, constant, strict in zip(
+            region.coefficients, region.constants, region.strict, strict=True
+        )
+    ]
+    return {"exact": region.exact, "rows": rows}
+
+
+def _integer(value: int) -> str:
+    """As a string, because most readers of JSON round long numbers. Unlike `str`, Decimal has no limit."""
+    return f"{Decimal(int(value)):f}"

@@ -1,0 +1,117 @@
+"""A counterexample, and where a property fails, in plain words."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from frontends.data.messages import counted
+from verifier.cli import figures
+from verifier.cli.layout import Entry, columns
+from verifier.results import Counterexample, Failures, Hotspot, Share
+
+_SHOWN = 8  # entries of a counterexample's input, and of its output
+
+Question = Mapping[str, Any]
+
+
+def counterexample_facts(found: Counterexample, question: Question) -> list[Entry]:
+    ground = "confirmed" if found.confirmed else "replayed only"
+    runtime = (
+        "onnxruntime agrees" if found.replays else "onnxruntime does not show it in the model's own precision"
+    )
+    if found.x_prime is None or found.y_prime is None:
+        return [("violation", f"this input is unsafe ({ground}; {runtime})"), ("", _single(found, question))]
+    if found.ratio is None:
+        claim = f"x gets label {found.label}, and x' gets label {found.label_prime} ({ground}; {runtime})"
+    else:
+        k, replayed = question["k"], found.ratio_runtime
+        runtime = "undefined in its precision" if replayed is None else figures.against(replayed, k)
+        claim = (
+            f"the outputs of this pair are {figures.against(found.ratio, k)} times as far apart as its inputs "
+            f"({ground}; onnxruntime: {runtime})"
+        )
+    return [("violation", claim), ("", _pair((found.x, found.x_prime), (found.y, found.y_prime), question))]
+
+
+def failure_facts(failures: Failures, question: Question) -> list[Entry]:
+    facts: list[Entry] = [
+        ("" if i else "where", _hotspot(spot, question)) for i, spot in enumerate(failures.hotspots)
+    ]
+    if failures.rows:
+        facts.append(("where", f"the violations lie around {_shares(failures.rows, 'row {}'.format)}"))
+    if failures.labels:
+        changes = (
+            f"{each.label} to {each.label_prime} ({figures.share(each.share)})" for each in failures.labels
+        )
+        facts.append(("labels", f"change from {', '.join(changes)}"))
+    drivers = [
+        _shares(shares, name)
+        for shares, name in (
+            (failures.outputs, "output {}".format),
+            (failures.inputs, lambda i: input_name(question, i)),
+        )
+        if shares
+    ]
+    if drivers:
+        basis = f"judged by {counted(failures.sampled, 'violation')}"
+        facts.append(("drivers", f"{'; through '.join(drivers)}; {basis}"))
+    return facts
+
+
+def input_name(question: Question, position: int) -> str:
+    return str(question["input_names"][position]) if question["input_names"] else f"input {position}"
+
+
+def _hotspot(spot: Hotspot, question: Question) -> str:
+    ranges = (
+        "{} is {} to {}".format(input_name(question, each.input), *figures.span(each.low, each.high))
+        if each.low < each.high
+        else f"{input_name(question, each.input)} is {figures.exact(each.low)}"
+        for each in spot.ranges
+    )
+    mass = f"{figures.share(spot.mass)} of all inputs" if spot.mass else "very few of all inputs"
+    return f"{figures.share(spot.share)} of the violations, and {mass}, lie where {' and '.join(ranges)}"
+
+
+def _shares(shares: Sequence[Share], name: Callable[[int], str]) -> str:
+    return ", ".join(f"{name(each.index)} ({figures.share(each.share)})" for each in shares)
+
+
+def _single(found: Counterexample, question: Question) -> list[str]:
+    inputs = found.x if len(found.x) <= _SHOWN else found.x[: _SHOWN // 2]
+    outputs = found.y[: 2 * _SHOWN]
+    rows = [[input_name(question, i), figures.near(value, 9)] for i, value in enumerate(inputs)]
+    rows += [[f"output {i}", figures.near(value, 9)] for i, value in enumerate(outputs)]
+    return columns(rows) + _cut((len(inputs), len(outputs)), (len(found.x), len(found.y)), "come first")
+
+
+def _pair(
+    ends: tuple[Sequence[float], Sequence[float]],
+    results: tuple[Sequence[float], Sequence[float]],
+    question: Question,
+) -> list[str]:
+    inputs, outputs = (
+        _most_changed(*ends, question["input_units"]),
+        _most_changed(*results, question["output_units"]),
+    )
+    if question["property"] != "lipschitz" and len(outputs) < len(results[0]):
+        sign = -1 if question["decision"] == "argmin" else 1
+        best = (sorted((-sign * value, i) for i, value in enumerate(y))[:2] for y in results)
+        outputs = sorted({i for two in best for _, i in two})
+    rows = [["", "x", "x'"]]
+    rows += [[input_name(question, i), *figures.apart(ends[0][i], ends[1][i])] for i in inputs]
+    rows += [[f"output {i}", *figures.apart(results[0][i], results[1][i])] for i in outputs]
+    which = "differ most" if question["property"] == "lipschitz" else "matter most"
+    return columns(rows) + _cut((len(inputs), len(outputs)), (len(ends[0]), len(results[0])), which)
+
+
+def _cut(shown: tuple[int, int], sizes: tuple[int, int], which: str) -> list[str]:
+    sides = zip(("inputs", "outputs"), shown, sizes, strict=True)
+    cut = [f"{count} of {size:,} {side}" for side, count, size in sides if count < size]
+    return [f"(the {' and '.join(cut)} that {which}; --json has all)"] if cut else []
+
+
+def _most_changed(a: Sequence[float], b: Sequence[float], units: Sequence[float] | None) -> list[int]:
+    if len(a) <= _SHOWN:
+        return list(range(len(a)))
+    ranked = sorted(range(len(a)), key=lambda i: -abs(b[i] - a[i]) / (units[i] if units else 1))
+    return sorted(ranked[: _SHOWN // 2])

@@ -1,0 +1,107 @@
+"""Flags that go together. A command takes a group as one parameter, and the user sees each of its flags."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import Any
+
+from verifier.cli import options
+from verifier.cli.status import Status
+
+
+@dataclass(frozen=True)
+class Group:
+    def words(self) -> list[str]:
+        """The flags that would give this group again."""
+        words = []
+        for field in fields(self):
+            flag, value = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
+            if isinstance(value, bool):
+                words.append(flag if value else f"--no-{flag[2:]}")
+            elif value != field.default:
+                words += [
+                    word
+                    for each in (value if isinstance(value, list) else [value])
+                    for word in (flag, str(each))
+                ]
+        return words
+
+
+@dataclass(frozen=True)
+class Laws(Group):
+    uniform: options.Uniform = None
+    normal: options.Normal = None
+    region: options.Region = None
+    dist: options.Dist = None
+    fit: options.Fit = None
+
+
+@dataclass(frozen=True)
+class DataFile(Group):
+    data: options.Data = None
+    data_scale: options.DataScale = None
+    bounds: options.Bounds = None
+    columns: options.Columns = None
+    ignore: options.Ignore = None
+    label: options.Label = None
+    categorical: options.Categorical = None
+    names: options.Names = None
+    header: options.Header = None
+
+
+@dataclass(frozen=True)
+class Distance(Group):
+    norm: options.Norm = "inf"
+    input_units: options.InputUnits = None
+
+
+@dataclass(frozen=True)
+class Outputs(Group):
+    output: options.Output = None
+    head: options.Head = "as-is"
+
+
+@dataclass(frozen=True)
+class Effort(Group):
+    timeout: options.Timeout = 60
+    seed: options.Seed = 0
+    workers: options.Workers = None
+
+
+def question_words(
+    laws: Laws,
+    data: DataFile,
+    distance: Distance,
+    output_units: str | None,
+    fixed: list[str] | None,
+    outputs: Outputs,
+) -> list[str]:
+    """The flags that `robustness` and `profile` share, for a command that the user can run next."""
+    units = [] if output_units is None else ["--output-units", output_units]
+    held = [word for columns in fixed or () for word in ("--fixed", columns)]
+    return [*data.words(), *laws.words(), *distance.words(), *units, *held, *outputs.words()]
+
+
+def flattened(command: Callable[..., Status]) -> Callable[..., Status]:
+    """The command with the fields of each group in place of the group, as Typer needs it."""
+    groups: dict[str, type[Group]] = {}
+    flat: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        kind = parameter.annotation
+        if isinstance(kind, type) and issubclass(kind, Group):
+            groups[parameter.name] = kind
+            flat += inspect.signature(kind).parameters.values()
+        else:
+            flat.append(parameter)
+
+    @wraps(command)
+    def run(**given: Any) -> Status:
+        built = {
+            name: kind(*(given.pop(field.name) for field in fields(kind))) for name, kind in groups.items()
+        }
+        return command(**built, **given)
+
+    vars(run)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

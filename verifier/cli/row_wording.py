@@ -1,0 +1,54 @@
+"""The result of `verify local` in plain words."""
+
+from collections import Counter
+from statistics import median
+
+from frontends.data.messages import counted
+from verifier.cli import figures
+from verifier.cli.layout import Entry, columns, entries
+from verifier.cli.wording import bounds_in_words, headline, model_facts, question_in_words, setting_facts
+from verifier.results import LocalResult, RowResult
+
+
+def describe_rows(result: LocalResult) -> list[str]:
+    """The table comes first, so that on a terminal the summary stays in view."""
+    question, verdicts = result.question, Counter(row.verdict for row in result.rows)
+    table = [_cells(row, question["eps"]) for row in result.rows]
+    left = question["rows"] - verdicts["holds"] - verdicts["violated"]
+    facts: list[Entry] = [
+        (
+            "certified",
+            f"{verdicts['holds']:,} of {counted(question['rows'], 'row')} ({figures.below(100 * result.certified)}%); "
+            f"{verdicts['violated']:,} violated, {left:,} undecided",
+        )
+    ]
+    if radii := [row.safe_radius for row in result.rows if row.safe_radius is not None]:
+        facts.append(
+            (
+                "radius",
+                f"every row is safe up to {figures.below(min(radii))}, and half up to {figures.below(median(radii))}",
+            )
+        )
+    facts += [("question", question_in_words(question)), *setting_facts(question), *model_facts(result.model)]
+    facts += [("note", note) for note in result.notes]
+    return [
+        *columns([list(table[0]), *(list(row.values()) for row in table)], right=(0, 1)),
+        "",
+        headline(result),
+        *entries(facts),
+    ]
+
+
+def _cells(row: RowResult, eps: float) -> dict[str, str]:
+    cells = {"row": str(row.row), "label": "?" if row.label is None else str(row.label)}
+    cells["verdict"] = row.verdict + ", statistical" * (row.evidence == "statistical")
+    if eps > 0:
+        cells["p"] = bounds_in_words(row.probability, eps)
+    if row.safe_radius is not None:
+        cells["safe up to"] = figures.below(row.safe_radius, 4)
+        cells["unsafe at"] = "" if row.unsafe_radius is None else figures.above(row.unsafe_radius, 4)
+    found = row.counterexample
+    return cells | {
+        "other label": "" if found is None else str(found.label_prime),
+        "time": f"{row.work.seconds:.1f} s",
+    }

@@ -1,0 +1,52 @@
+"""Single inputs from a normal law, or from a mixture of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.distributions.boxed import product, within
+from verifier.distributions.gaussian_boxes import gaussian_boxes, is_cut
+from verifier.distributions.law import Cells, PairLaw, Pairs
+from verifier.distributions.normal_law import restricted
+from verifier.distributions.points import PointLaw, alone
+
+
+class NormalPoints(PointLaw):
+    """The covariance is a matrix, or a vector of variances."""
+
+    def __init__(self, mean: Array, cov: Array) -> None:
+        varies = (cov if cov.ndim == 1 else np.diag(cov)) > 0
+        super().__init__(Interval(np.where(varies, -np.inf, mean), np.where(varies, np.inf, mean)))
+        spread = restricted(cov, np.flatnonzero(varies))
+        self._mean, self.divisible = mean, varies
+        self._boxes = gaussian_boxes(mean[varies], spread, np.zeros(varies.sum()))
+        self.tight = self.certain = spread.ndim == 1
+
+    def mass(self, cells: Cells) -> Interval:
+        box = cells.box[:, self.divisible]
+        masses = within(np.exp(self._boxes.log_mass(box)), self._boxes.slack * is_cut(box).sum(axis=1))
+        return product(masses[:, None], self.solid(cells.box))
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        return self._placed(*self._boxes.draw(cells.box[:, self.divisible], 0.0, rng))
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        return self._placed(self._boxes.draw_anywhere(count, rng), np.ones(count, bool))
+
+    def _placed(self, varying: Array, accepted: Array) -> Pairs:
+        x = np.tile(self._mean, (len(varying), 1))
+        x[:, self.divisible] = varying
+        return alone(x, accepted)
+
+
+def mixed(weights: Array, components: Sequence[PairLaw]) -> PointLaw:
+    """Of laws with the same support."""
+
+    def draw(count: int, rng: np.random.Generator) -> Array:
+        counts = rng.multinomial(count, weights / weights.sum())
+        rows = [law.draw_anywhere(n, rng).x for law, n in zip(components, counts, strict=True)]
+        return rng.permutation(np.concatenate(rows))
+
+    return PointLaw(components[0].support, draw)

@@ -1,0 +1,101 @@
+"""The methods for steep pairs. Each is a generator that yields whenever the standing may have changed."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from frontends.errors import InputError
+from verifier.robustness.activities import SAMPLING_ALONE, Sampling, Splitting, interleave, sample_alone
+from verifier.robustness.bounder import Finding
+from verifier.robustness.lipschitz.activities import Backward, SlopeCover, confine_to_violations
+from verifier.robustness.lipschitz.exact import MOST_INPUTS
+from verifier.robustness.lipschitz.rare.activities import for_rare_events
+from verifier.robustness.lipschitz.state import SlopeState
+from verifier.robustness.lipschitz.sweep import Sweep
+from verifier.robustness.settings import Method
+from verifier.robustness.splitting import NO_AXIS, box_of
+from verifier.robustness.state import Activity
+
+_QUICK_SECONDS = 0.15
+_PAPER_SECONDS, _PAPER_CASES, _PAPER_CELLS = 20.0, 24, 4096
+
+
+def auto(state: SlopeState) -> Iterator[None]:
+    """A pilot sample and one quick bound, then every activity in turn, each by its share."""
+    question, settings = state.question, state.settings
+    sampling = Sampling(state, can_settle=question.eps > 0 and not settings.needs_proof)
+    sampling.step()
+    if question.graph is None:
+        yield
+        if not settings.needs_proof:
+            yield from interleave({sampling: 0.0})
+        return
+    quick = float(np.clip(sampling.remaining / 100, _QUICK_SECONDS / 4, _QUICK_SECONDS))
+    if not state.witnesses.found and state.slopes.quickly(question.law.support, quick) <= question.k:
+        state.partition.clear()
+    yield
+    rare = for_rare_events(state, sampling, settings.seed, needs_proof=settings.needs_proof)
+    for activity in (activity for activity in rare if activity.share()):  # these need no compiler
+        activity.step()
+        yield
+    while sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
+        sampling.step()
+        yield
+    if Sweep.applies_to(question):
+        state.sampler.sweep = Sweep(question, state.workers)
+    box = state.slopes.box_seconds
+    debts: dict[Activity, float] = {
+        **dict.fromkeys(rare, 0.0),
+        SlopeCover(state, sampling): box,
+        Splitting(state, sampling): box,
+        Backward(state, sampling): 0.05 + box,
+        sampling: 0.03,
+    }
+    yield from interleave(debts)
+
+
+def paper(state: SlopeState) -> Iterator[None]:
+    """Algorithm 1: polyhedra from the backward interpreter, then importance sampling where they lie.
+
+    Pairs come from their true conditional law, in disjoint cells that cover the polyhedra, so none counts twice.
+    """
+    partition = state.partition
+    if partition.fits_memory:
+        budget = _PAPER_SECONDS if state.question.eps > 0 else np.inf  # sampling cannot show that p is 0
+        pieces = None if state.exact is None else state.exact.everywhere(budget, _PAPER_CASES)
+        yield
+        confine_to_violations(state, pieces, _PAPER_SECONDS)
+        yield
+        while pieces is not None and len(partition.records) < _PAPER_CELLS:
+            records, mass = partition.records.copy(), partition.mass
+            boxes = box_of(records)
+            records["axis"] = state.splitter.axes(
+                boxes, np.zeros(boxes.lower.shape), state.question.law.divisible
+            )
+            places = np.flatnonzero(records["axis"] != NO_AXIS)
+            partition.replace(places, partition.weighed(state.splitter.halves(records[places])))
+            yield
+            if not len(places) or (len(records) > 256 and partition.mass > 0.95 * mass):
+                break
+    yield from sample_alone(state)
+
+
+def smt(state: SlopeState) -> Iterator[None]:
+    """z3 alone. It decides whether any pair violates, and cannot measure how many do."""
+    exact = state.exact
+    if exact is None:
+        raise InputError(
+            "method smt needs a piecewise-linear network with rational constants and at most "
+            f"{MOST_INPUTS} inputs; use the default method"
+        )
+    if all(exact.by_solver(ends, None, part, np.inf) is Finding.SAFE for ends, part in exact.supports()):
+        state.partition.clear()
+    yield
+
+
+METHODS: dict[Method, Callable[[SlopeState], Iterator[None]]] = {
+    "auto": auto,
+    "paper": paper,
+    "sampling": sample_alone,
+    "smt": smt,
+}

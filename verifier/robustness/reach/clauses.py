@@ -1,0 +1,38 @@
+"""Sets of inputs and outputs in exact numbers: unions of clauses, each a box of inputs and some rows."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from frontends import vnnlib
+from frontends.vnnlib import Box
+
+
+class Row(NamedTuple):
+    """The sum of `coefficients[i] v[i]` is at most a bound, or below it if `strict`. v is the outputs, then the inputs.
+
+    The bound lies from `least` to `most`, which differ only if it is irrational.
+    """
+
+    coefficients: Mapping[int, Fraction]
+    least: Fraction
+    most: Fraction
+    strict: bool
+
+
+class Clause(NamedTuple):
+    """Clauses with equal boxes should hold the same object."""
+
+    box: Box
+    rows: tuple[Row, ...]
+
+
+def of_specification(clauses: Sequence[vnnlib.Clause], outputs: int) -> list[Clause]:
+    def row(inequality: vnnlib.Inequality) -> Row:
+        coefficients = {
+            variable.position + outputs * (variable.side == "X"): value
+            for variable, value in inequality.coefficients.items()
+        }
+        return Row(coefficients, inequality.bound, inequality.bound, inequality.strict)
+
+    return [Clause(box, tuple(map(row, inequalities))) for box, inequalities in clauses]

@@ -1,0 +1,103 @@
+"""The inputs that a specification is about."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from fractions import Fraction
+from math import isfinite
+
+import numpy as np
+from gmpy2 import mpq
+
+from domains import polyhedron
+from domains.interval import Interval
+from domains.linear_programs import Solver
+from frontends.errors import InputError
+from frontends.vnnlib import Box
+from verifier.distributions.law import PairLaw
+from verifier.distributions.points import Anywhere
+from verifier.distributions.region import Cuts, RegionPoints
+from verifier.robustness.clock import Clock
+from verifier.robustness.reach.clauses import Clause, Row
+from verifier.robustness.reach.target import Target
+
+_FAR = Fraction(10**300)
+_MOST_INPUTS = 64  # for which linear programs find the box around a polytope
+
+
+def boxed(clauses: Sequence[Clause], inputs: int, outputs: int, name: str, clock: Clock) -> list[Clause]:
+    """The same set, in which each side that only inequalities on the inputs bound has its end in the box."""
+    found: dict[object, Box | None] = {}
+    kept = []
+    with closing(Solver(clock.check)) as solver:
+        for clause in clauses:
+            rows = _on_inputs(clause, outputs)
+            if (key := _key(clause.box, rows)) not in found:
+                found[key] = _around(clause.box, rows, inputs, outputs, solver)
+            if (box := found[key]) is not None:
+                kept.append(Clause(box, clause.rows))
+    if not kept:
+        raise InputError(f"no input meets the constraints of {name}; correct the file")
+    return kept
+
+
+def uniform_on(clauses: Sequence[Clause], inputs: int, outputs: int) -> PairLaw:
+    """On the inputs that some clause allows, whatever their outputs."""
+    parts = {_key(c.box, rows := _on_inputs(c, outputs)): Clause(c.box, rows) for c in clauses}
+    target = Target([Clause(clause.box, ()) for clause in parts.values()], inputs, outputs, generous=True)
+    # A strict end is one float short of its neighbour's, which would leave a gap of no mass.
+    boxes = target.boxes.where(target.members.lower < target.members.upper, target.members)[target.group]
+    return RegionPoints(boxes, [_cuts(clause.rows, inputs, outputs) for clause in parts.values()])
+
+
+def anywhere_in(clauses: Sequence[Clause], inputs: int, outputs: int) -> PairLaw:
+    distinct = {id(clause.box): Clause(clause.box, ()) for clause in clauses}
+    boxes = Target(list(distinct.values()), inputs, outputs).boxes
+    return Anywhere(Interval(boxes.lower.min(axis=0), boxes.upper.max(axis=0)))
+
+
+def _on_inputs(clause: Clause, outputs: int) -> tuple[Row, ...]:
+    return tuple(row for row in clause.rows if min(row.coefficients) >= outputs)
+
+
+def _key(box: Box, rows: tuple[Row, ...]) -> object:
+    return id(box), frozenset((frozenset(row.coefficients.items()), row.most, row.strict) for row in rows)
+
+
+def _cuts(rows: tuple[Row, ...], inputs: int, outputs: int) -> Cuts | None:
+    matrix, bounds = np.zeros((len(rows), inputs)), np.zeros(len(rows))
+    for number, row in enumerate(rows):
+        largest = max(abs(value) for value in row.coefficients.values())
+        bounds[number] = float(max(min(row.most / largest, _FAR), -_FAR))
+        for place, value in row.coefficients.items():
+            matrix[number, place - outputs] = float(value / largest)
+    return (matrix, bounds) if rows else None
+
+
+def _around(box: Box, rows: tuple[Row, ...], inputs: int, outputs: int, solver: Solver) -> Box | None:
+    """None if the rows leave nothing of the box."""
+    if not rows or inputs > _MOST_INPUTS:
+        return box
+
+    def row(coefficients: dict[int, Fraction], bound: Fraction, strict: bool) -> polyhedron.Row:
+        return polyhedron.Row.of(
+            [mpq(bound), *(-mpq(coefficients.get(i, 0)) for i in range(inputs))], strict=strict
+        )
+
+    sides = (row({axis: Fraction(sign)}, end, not closed) for (axis, sign), (end, closed) in box.items())
+    cuts = (
+        row({i - outputs: v for i, v in each.coefficients.items()}, each.most, each.strict) for each in rows
+    )
+    region = polyhedron.Polyhedron.of(inputs, (*sides, *cuts))
+    if region.is_empty(solver):
+        return None
+    loose = [axis for axis in range(inputs) if (axis, 1) not in box or (axis, -1) not in box]
+    if not loose:
+        return box
+    ends = region.bounds(np.eye(1 + inputs, dtype=int).astype(object)[1:][loose], solver)
+    found = {
+        (axis, sign): (Fraction(end), True)
+        for sign, side in ((1, ends.upper), (-1, -ends.lower))
+        for axis, end in zip(loose, side.tolist(), strict=True)
+        if isfinite(end)
+    }
+    return found | box

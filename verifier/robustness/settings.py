@@ -1,0 +1,24 @@
+"""How a question is to be searched."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from verifier.results import Progress
+
+Method = Literal["auto", "paper", "sampling", "smt"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    confidence: float
+    seed: int
+    workers: int
+    method: Method = "auto"
+    needs_proof: bool = False
+    progress: Callable[[Progress], None] | None = None
+    regions: bool = False
+    counterexamples: int = 0
+    """How many to gather for the caller."""
+    diagnose: bool = True
+    """Whether a violated result says where it fails."""
