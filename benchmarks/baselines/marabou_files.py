@@ -1,4 +1,4 @@
-"""Marabou on an ONNX file and a VNN-LIB file, which it reads itself."""
+"""Marabou on a network and a property in files, which it reads itself."""
 
 import re
 import subprocess
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.baselines.marabou import PYTHON, START_SECONDS, version
+from benchmarks.networks import Layer
 
 # One process each: splitting inputs, which is its choice for few of them, and splitting neurons.
 _PORTFOLIO = ("largest-interval", "pseudo-impact")
@@ -64,3 +65,13 @@ def solve(model: Path, specification: Path, limit: float) -> dict[str, Any] | No
                     verdict = "holds" if answer[1] else "violated"
                     return found | {"verdict": verdict, "outcome": verdict, "seconds": float(seconds[1])}
     return found if running else found | {"outcome": "error"}
+
+
+def nnet(layers: list[Layer]) -> str:
+    """In Marabou's own text format, for inputs in [0, 1]. Its reader of ONNX is very slow on wide layers."""
+    sizes = [len(layers[0][0]), *(len(bias) for _, bias in layers)]
+    scales = [[0] * sizes[0], [1] * sizes[0], [0] * (sizes[0] + 1), [1] * (sizes[0] + 1)]
+    rows = [[len(layers), sizes[0], sizes[-1], max(sizes)], sizes, [0], *scales]
+    for weights, bias in layers:
+        rows += [*weights.T.tolist(), *bias[:, None].tolist()]
+    return "".join(f"{','.join(f'{value:.10g}' for value in row)},\n" for row in rows)

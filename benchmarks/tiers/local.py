@@ -2,13 +2,15 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from pathlib import Path
+
+import numpy as np
+import onnx
 
 import verifier
 from benchmarks import images, solving, tables
 from benchmarks.baselines import marabou_files
-from benchmarks.networks import Array
+from benchmarks.networks import Array, Layer, layers_of
 from benchmarks.options import Options
 from benchmarks.questions import SHARED
 from benchmarks.solving import Record
@@ -23,29 +25,31 @@ def measure(options: Options) -> Iterator[Record]:
     for number in options.some(range(_DIGITS)):
         data = verifier.Data(digits[number : number + 1], bounds=(0, 1))
         result = verifier.verify_local(network, data, delta=_RADIUS, timeout=limit)
-        label, ours = int(network(data.rows).argmax()), solving.brief(result)
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "digit.vnnlib")
-            path.write_text(_specification(digits[number], label, network.output_size))
-            theirs = marabou_files.solve(model, path, limit)
+        ranked = np.argsort(-network(data.rows)[0], kind="stable").tolist()
+        label, ours = ranked[0], solving.brief(result)
+        theirs = _by_marabou(layers_of(onnx.load(model)), digits[number], ranked, limit)
         # Or Marabou is: either way, someone must look.
         ours["wrong"] = theirs is not None and {ours["verdict"], theirs["verdict"]} == {"holds", "violated"}
         yield {"name": str(number), "label": label, "ours": ours, "marabou": theirs}
 
 
-def _specification(digit: Array, label: int, outputs: int) -> str:
-    lines = [
-        f"(declare-const {side}_{i} Real)"
-        for side, n in (("X", len(digit)), ("Y", outputs))
-        for i in range(n)
-    ]
-    for relation, ends in ((">=", digit - _RADIUS), ("<=", digit + _RADIUS)):
-        lines += [
-            f"(assert ({relation} X_{i} {Decimal(repr(end)):f}))"
-            for i, end in enumerate(ends.clip(0, 1).tolist())
-        ]
-    rivals = " ".join(f"(and (>= Y_{rival} Y_{label}))" for rival in range(outputs) if rival != label)
-    return "\n".join([*lines, f"(assert (or {rivals}))", ""])
+def _by_marabou(layers: list[Layer], digit: Array, ranked: list[int], limit: float) -> Record | None:
+    """One query for each rival label, the nearest first, whose one output is the rival's lead."""
+    spent, (weights, bias) = 0.0, layers[-1]
+    with tempfile.TemporaryDirectory() as folder:
+        model, claim = Path(folder, "lead.nnet"), Path(folder, "digit.txt")
+        sides = ((">=", (digit - _RADIUS).clip(0, 1)), ("<=", (digit + _RADIUS).clip(0, 1)))
+        bounds = (f"x{i} {relation} {end:.17f}\n" for relation, ends in sides for i, end in enumerate(ends))
+        claim.write_text("".join(bounds) + "y0 >= 0\n")
+        for rival in ranked[1:]:
+            lead = weights[:, [rival]] - weights[:, ranked[:1]], bias[[rival]] - bias[ranked[:1]]
+            model.write_text(marabou_files.nnet([*layers[:-1], lead]))
+            if (found := marabou_files.solve(model, claim, limit - spent)) is None:
+                return None
+            spent += found["seconds"]
+            if found["outcome"] != "holds":
+                break
+    return found and found | {"seconds": spent, "limit": limit}
 
 
 def line(row: Record) -> dict[str, str]:

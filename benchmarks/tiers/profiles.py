@@ -13,7 +13,9 @@ from benchmarks.tables import Target, number
 
 def measure(options: Options) -> Iterator[Record]:
     billion = questions.group("billion")
-    subjects = [(f"ACAS Xu {name}", billion[name], (1e-3, 1e-6, 1e-9)) for name in ("1_1", "4_5")]
+    subjects: list[tuple[str, questions.Question, Sequence[float]]] = [
+        (f"ACAS Xu {name}", billion[name], (1e-3, 1e-6, 1e-9)) for name in ("1_1", "4_5")
+    ]
     subjects.append(("mnistfc 256x2", around_rows("mnistfc 256x2"), (1e-2, 1e-4)))
     for name, question, levels in options.some(subjects):
         asked = {

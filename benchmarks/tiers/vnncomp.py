@@ -87,8 +87,10 @@ def _median(rows: Sequence[Record], tool: str) -> str:
     """A run that was cut off counts with its limit, so the true median may be larger."""
     if not all(row[tool] for row in rows):
         return "not installed"
-    least = median(row[tool]["seconds"] for row in rows)
-    most = median(float("inf") if row[tool]["verdict"] == "unknown" else row[tool]["seconds"] for row in rows)
+    least: float = median(row[tool]["seconds"] for row in rows)
+    most: float = median(
+        float("inf") if row[tool]["verdict"] == "unknown" else row[tool]["seconds"] for row in rows
+    )
     return "over " * (most > least) + tables.duration(least)
 
 

@@ -106,13 +106,13 @@ def question_in_words(question: Mapping[str, Any]) -> str:
 def setting_facts(question: Mapping[str, Any]) -> list[Entry]:
     facts: list[Entry] = []
     if law := question["distribution"]:
-        everywhere = "every input that is possible when " * (question["property"] == "global")
+        everywhere = "; every possible input counts, however unlikely" * (question["property"] == "global")
         first = (
             f"; the first {question['rows']:,}"
             if question.get("rows", law.get("rows")) != law.get("rows")
             else ""
         )
-        facts.append(("inputs", everywhere + law["description"] + first))
+        facts.append(("inputs", law["description"] + everywhere + first))
     facts += [
         ("units", f"{side}s are divided by {listed([f'{unit:.6g}' for unit in units])}")
         for side in ("input", "output")

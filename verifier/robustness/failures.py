@@ -16,9 +16,9 @@ from verifier.robustness.state import SLICE_SECONDS, State
 from verifier.robustness.violations import Sample
 
 _ENOUGH = 200
-_SECONDS, _SECONDS_IF_ASKED = 0.05, 5.0
+_SECONDS, _SECONDS_IF_ASKED = 0.15, 5.0
 _ORDINARY, _EXAMINED = 4096, 128
-_MOST_LISTED, _LEAST_SHARE = 5, 0.02
+_MOST_LISTED, _LEAST_SHARE = 5, 0.03
 _MOST_NUDGED = 64  # inputs, outside the IR
 
 
@@ -30,10 +30,10 @@ def gather(state: State) -> None:
     limit, sampler.sweep = sampler.spent + seconds, None
     with suppress(StoppedError):
         while len(state.violations) < wanted and sampler.spent < limit:
-            likely = (sampler.violations + (sampler.spent < seconds / 5)) * limit / max(sampler.spent, 1e-9)
+            likely = (sampler.violations + (sampler.spent < seconds / 10)) * limit / max(sampler.spent, 1e-9)
             if likely < (sampler.violations + 1 if asked else max(FEWEST, 1.5 * sampler.violations)):
                 return
-            sampler.sample(state.partition.strata, min(seconds / 4, SLICE_SECONDS))
+            sampler.sample(state.partition.strata, min(seconds / 8, SLICE_SECONDS))
 
 
 def diagnosis(state: State) -> Failures:
@@ -46,7 +46,7 @@ def diagnosis(state: State) -> Failures:
         with suppress(StoppedError):
             pairs = law.draw_anywhere(max(256, min(_ORDINARY, (1 << 20) // len(question.units))), rng)
             ordinary = (pairs.x / 2 + pairs.x_prime / 2)[pairs.accepted]
-    few = sample.take(slice(int(np.clip(_SECONDS / 8 / state.judge.pair_seconds, 4, _EXAMINED))))
+    few = sample.take(slice(int(np.clip(_SECONDS / 16 / state.judge.pair_seconds, 4, _EXAMINED))))
     with np.errstate(all="ignore"):
         outputs, inputs = _drivers(question, few, ordinary)
     labels = question.labels(sample.x, sample.x_prime)
@@ -54,9 +54,9 @@ def diagnosis(state: State) -> Failures:
     return Failures(
         sampled=max(distinct, 1),
         hotspots=hotspots(sample.x / 2 + sample.x_prime / 2, ordinary) if distinct >= FEWEST else (),
-        rows=_largest(np.bincount(sample.part), 0.0) if around_rows else (),
+        rows=_largest(np.bincount(sample.part)) if around_rows else (),
         outputs=_largest(outputs),
-        inputs=_largest(inputs, 0.0),
+        inputs=_largest(inputs),
         labels=tuple(LabelChange(first, second, count / len(sample.x)) for (first, second), count in changes),
     )
 
@@ -126,7 +126,12 @@ def _drivers(question: Question, sample: Sample, ordinary: Array) -> tuple[Array
     return np.nansum(outputs, axis=0), np.nansum(inputs, axis=0)
 
 
-def _largest(amounts: Array, least: float = _LEAST_SHARE) -> tuple[Share, ...]:
+def _largest(amounts: Array) -> tuple[Share, ...]:
+    """Without those that are small beside the first."""
     shares = amounts / (amounts.sum() or 1)
     places = np.argsort(-shares, kind="stable")[:_MOST_LISTED]
-    return tuple(Share(int(place), float(shares[place])) for place in places if shares[place] > least)
+    return tuple(
+        Share(int(place), float(shares[place]))
+        for place in places
+        if shares[place] > _LEAST_SHARE * shares.max()
+    )

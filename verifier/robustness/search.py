@@ -59,6 +59,7 @@ def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
         clock.may_pause = False
         remarks, arithmetic = tuple(notes(state, reached, stopped)), state.sampler.arithmetic
         counterexample = None if accepted.verdict == "holds" else state.witnesses.counterexample()
+        work = state.work  # what the verdict rests on
         if violated := accepted.verdict == "violated":
             gather(state)
         return Outcome(
@@ -69,7 +70,7 @@ def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
             counterexample=counterexample,
             failures=diagnosis(state) if violated and settings.diagnose else None,
             counterexamples=gathered(state, counterexample) if settings.counterexamples else None,
-            work=state.work,
+            work=work,
             regions=regions(state) if settings.regions else None,
         )
 

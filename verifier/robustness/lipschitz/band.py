@@ -76,9 +76,9 @@ class Band:
         """About evenly spaced in the logarithm of p, and then where the sample ends."""
         if not self.draws:
             return ()
-        above = self.draws - self._counts[0].cumsum()[:-1]
+        above = self.draws - self._counts[1].cumsum()[:-1]
         tail = np.geomspace(self.draws / 2, 0.5, 2 + int(_POINTS_A_DECADE * np.log10(self.draws)))
         wanted = np.concatenate([self.draws * np.array([1, 0.999, 0.99, 0.9, 0.8, 0.7, 0.6]) - 0.5, tail])
         places = np.searchsorted(-above, -wanted).clip(max=len(GRID) - 1)
-        ends = [max(places[0] - 1, 0), min(int(np.flatnonzero(self._counts[1])[-1]), len(GRID) - 1)]
+        ends = [max(places[0] - 1, 0), min(int(np.flatnonzero(self._counts[0])[-1]), len(GRID) - 1)]
         return tuple(Point(float(GRID[place]), self.at(place)) for place in np.union1d(places, ends).tolist())

@@ -24,7 +24,7 @@ from verifier.robustness.state import Means
 _SAMPLING, _BOUNDING, _PROBE = 1 / 8, 1 / 8, 1 / 8
 _LONGEST = 3600.0  # stands in for no limit
 _FEWEST_DRAWS, _HITS_WANTED, _HITS_NEEDED = 20_000, 300, 10
-_MOST_PROBES, _NEAR = 6, 1.05
+_MOST_PROBES, _MOST_UNKNOWN, _NEAR = 6, 2, 1.05
 _CHUNK_SECONDS = 0.015
 
 
@@ -144,15 +144,16 @@ class _Profiler:
                 spent += 1e-3 + found.seconds * each / judge.pair_seconds + size * draw_seconds
 
     def _bisect(self, eps: float, alpha: float, left: int) -> None:
-        """Searches from the easy end. If the first does not hold in time, no smaller k will."""
+        """A search that runs out of time counts as one that fails, and only a few may."""
         assert self._constant is not None
-        known = self._threshold(eps)
-        low, high = known.violated or self._band.largest / 2, known.k or np.inf
-        k = max(self._constant.steepest, 2 * self._band.largest)
+        known, steepest = self._threshold(eps), max(self._constant.steepest, self._band.largest)
+        low, high = known.violated or max(self._band.largest / 2, steepest / 1000), known.k or np.inf
+        # Where the bound on the slope is loose, the first try is an easy k. If that fails, no smaller one will hold.
+        easy = max(steepest, 2 * self._band.largest)
+        patience = 1 if _NEAR * easy < high else _MOST_UNKNOWN
         for probe in range(_MOST_PROBES):
-            if probe or k >= high / _NEAR:
-                k = (low * high) ** 0.5
-            if not 0 < low < high / _NEAR or not low < (k := rounded_up(k)) < high:
+            k = rounded_up(easy if patience == 1 and not probe else (low * high) ** 0.5)
+            if not (0 < low < k < high and _NEAR * low < high):
                 return
             seconds = min(_PROBE * self._seconds, self._clock.remaining / left / 2)
             settings = replace(self._settings, confidence=1 - alpha, progress=None, diagnose=False)
@@ -170,6 +171,6 @@ class _Profiler:
                 self._violated.append((k, eps))
             self._clock.check()
             if verdict != "holds":
-                if high == np.inf or (verdict == "unknown" and not probe):
-                    return
-                low = k
+                low, patience = k, patience - (verdict == "unknown")
+            if not patience or high == np.inf:
+                return

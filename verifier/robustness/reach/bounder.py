@@ -11,6 +11,7 @@ from domains.interval import Interval
 from domains.layers import Floors
 from domains.rounding import UNIT, Array, down, gamma, padded, up
 from frontends.ir import Graph
+from verifier.distributions.points import RowPoints
 from verifier.robustness.bounder import Assessment, Bounder
 from verifier.robustness.lowering import lowered
 from verifier.robustness.reach.questions import Reach, Unsafe
@@ -47,6 +48,8 @@ class ValueBounder(Bounder):
 
     def _assess(self, boxes: Interval, parts: Array) -> tuple[Assessment, float]:
         question, count = self._question, len(boxes)
+        if isinstance(question, Unsafe) and _are_members(question, boxes):
+            return _of_rows(question, boxes)
         measures = isinstance(question, Unsafe) and not question.exhaustive and question.law.tight
         found = Assessment(
             safe=np.zeros(count, bool),
@@ -187,6 +190,22 @@ class ValueBounder(Bounder):
         most, failed = share_above(rows).min(axis=1) * excess, share_above(failing).sum(axis=1) * excess
         least = np.where(must | (failed == 0), 1.0, down(1 - failed).clip(min=0))
         return Interval(least * within, up(most).clip(max=1))
+
+
+def _are_members(question: Unsafe, boxes: Interval) -> bool:
+    """Whether the boxes are single points, under a law that gives only floats."""
+    return isinstance(question.law, RowPoints) and bool((boxes.lower == boxes.upper).all())
+
+
+def _of_rows(question: Unsafe, points: Interval) -> tuple[Assessment, float]:
+    """Boxes that are single rows of data need no bounds, and may be ties."""
+    values, certain, _, seconds = question.reader(points.lower, question.target.holds)
+    unsafe = certain & (values == 1)
+    leads = [Lead(int(place), points.lower[place], np.zeros(0)) for place in np.flatnonzero(unsafe)[:1]]
+    none, share = np.zeros(points.lower.shape), Interval(1.0 * unsafe, np.ones(len(points)))
+    return Assessment(
+        certain & (values == 0), np.zeros(len(points), int), none, points, leads, share=share
+    ), seconds
 
 
 def _placed(local: Interval, centres: Array, reaches: Array) -> Interval:

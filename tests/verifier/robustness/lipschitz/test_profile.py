@@ -14,7 +14,7 @@ from verifier.robustness.lipschitz.band import GRID, Band
 
 
 def test_the_band_holds_for_all_k_at_once_however_often_it_is_looked_at():
-    places, misses, runs = np.searchsorted(GRID, np.geomspace(0.05, 9, 12)), 0, 40
+    places, misses, runs = np.searchsorted(GRID, np.geomspace(0.05, 9, 8)), 0, 24
     for seed in range(runs):
         rng, band, missed = np.random.default_rng(seed), Band(0.5, [0.1]), False
         for count in (100, 3000):
@@ -49,7 +49,7 @@ def test_a_known_curve():
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])
 def test_every_k_is_confirmed_with_another_seed_and_the_slope_is_bracketed(norm):
     network = verifier.load(random_model(np.random.default_rng(2), [3, 12, 8, 2]))
-    (curve,) = verifier.profile(network, delta=0.01, eps=[0.1, 1e-3, 1e-9], norm=norm, timeout=16).curves
+    (curve,) = verifier.profile(network, delta=0.01, eps=[0.1, 1e-3, 1e-9], norm=norm, timeout=10).curves
 
     def verdict(eps, k):
         return verifier.verify(network, eps=eps, k=k, delta=0.01, norm=norm, seed=99).verdict

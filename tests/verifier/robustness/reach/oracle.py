@@ -1,9 +1,21 @@
 """Small ReLU networks in z3, written down directly. It shares no code with the product."""
 
 from fractions import Fraction
+from itertools import pairwise
 
 import z3
 from onnx import numpy_helper
+
+from tests.models import chain
+
+
+def coarse_model(rng, widths):
+    """Its weights are multiples of 1/8, which keeps z3 quick and makes ties likely."""
+    layers = []
+    for before, after in pairwise(widths):
+        weights = (8 * rng.normal(size=(after, before))).round() / 8
+        layers += [(weights, -weights @ rng.integers(1, 8, before) / 8), "Relu"]
+    return chain(*layers[:-1])
 
 
 def outputs_of(model, inputs):

@@ -7,8 +7,8 @@ import pytest
 import z3
 
 import verifier
-from tests.models import chain, random_model
-from tests.verifier.robustness.reach.oracle import is_possible, number, outputs_of
+from tests.models import chain
+from tests.verifier.robustness.reach.oracle import coarse_model, is_possible, number, outputs_of
 
 EDGE = chain(([[0.0], [1.0]], [0.0, -0.5]))  # label 1 above 0.5
 SLANT = chain(([[0.0, 0.0], [3.0, 4.0]], [0.0, -5.0]))
@@ -23,16 +23,16 @@ def can_change(model, row, delta, norm, label):
     )
 
 
-@pytest.mark.parametrize("norm", ["inf", "1"])
-def test_each_activity_alone_agrees_with_a_direct_encoding(method, norm):
+@pytest.mark.parametrize(("norm", "delta"), [("inf", 0.09375), ("1", 0.1875)])
+def test_each_activity_alone_agrees_with_a_direct_encoding(method, norm, delta):
     rng = np.random.default_rng(5)
-    model, rows = random_model(rng, [3, 6, 5, 3]), rng.random((10, 3))
-    result = verifier.verify_local(model, rows, delta=0.15, norm=norm, method=method, workers=1)
+    model, rows = coarse_model(rng, [3, 5, 4, 3]), rng.integers(32, size=(10, 3)) / 32
+    result = verifier.verify_local(model, rows, delta=delta, norm=norm, method=method, workers=1)
     for row, found in zip(rows, result.rows, strict=True):
-        assert found.verdict == ("violated" if can_change(model, row, 0.15, norm, found.label) else "holds")
+        assert found.verdict == ("violated" if can_change(model, row, delta, norm, found.label) else "holds")
         if pair := found.counterexample:
             assert pair.label == found.label != pair.label_prime
-            assert np.linalg.norm(np.subtract(pair.x_prime, pair.x), float(norm)) <= 0.15 * (1 + 1e-12)
+            assert np.linalg.norm(np.subtract(pair.x_prime, pair.x), float(norm)) <= delta * (1 + 1e-12)
     assert 0.2 <= result.certified <= 0.8
     assert (result.verdict, result.evidence) == ("violated", "proof")
 

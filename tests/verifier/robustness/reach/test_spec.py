@@ -8,7 +8,7 @@ from scipy import stats
 
 import verifier
 from tests.models import chain, ramp, random_model, spike
-from tests.verifier.robustness.reach.oracle import is_unsafe
+from tests.verifier.robustness.reach.oracle import coarse_model, is_unsafe
 
 IDENTITY = chain((np.eye(2), np.zeros(2)))
 RELU = chain(([[1.0]], [-0.5]), "Relu")
@@ -43,7 +43,7 @@ def test_each_activity_alone_agrees_with_a_direct_encoding(method, spec):
     verdicts = []
     for seed in range(14):
         rng = np.random.default_rng(seed)
-        model = random_model(rng, [2, 5, 4, 2])
+        model = coarse_model(rng, [2, 5, 4, 2])
         path = spec(2, 2, *random_assertions(rng, network := verifier.load(model)))
         result = verifier.verify_spec(network, path, method=method, workers=1)
         assert (result.verdict, result.evidence) == (
@@ -207,8 +207,8 @@ def test_proved_bounds_close_in_on_what_a_plain_sample_finds(spec, seed):
 
 def test_the_bounds_are_calibrated_while_cells_shrink(spec, monkeypatch):
     monkeypatch.setattr("verifier.robustness.reach.methods.SAMPLING_ALONE", 0.0)
-    network, path, p = verifier.load(ramp(0.0, 1.0)), spec(1, 1, "(>= (+ Y_0 X_0) 1.998)"), 1e-3
-    inputs = stats.beta(1, 1.0000001)
+    network, path, p = verifier.load(ramp(0.0, 1.0)), spec(1, 1, "(>= (+ Y_0 X_0) 1.998)"), 1 - 0.999**2
+    inputs = stats.beta(2, 1)
     found = [
         verifier.verify_spec(network, path, eps=0.9 * p, inputs=inputs, confidence=0.8, seed=s)
         for s in range(25)
