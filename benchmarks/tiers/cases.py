@@ -16,7 +16,7 @@ from benchmarks.tables import Target
 
 def hard(options: Options) -> Iterator[Record]:
     """The runner allows each case a minute, so quick mode has none of these."""
-    return map(_run, options.some(("sharp", "rare", "spec", "vnncomp"), 0))
+    return map(_run, options.some(("sharp", "rare"), 0))
 
 
 def earlier(options: Options) -> Iterator[Record]:

@@ -52,7 +52,7 @@ def robustness(
         ]
         rest = question_words(laws, data, distance, output_units, fixed, outputs)
         raise InputError(
-            "missing option '--k'; for labels use --property label, and else see which k hold with "
+            "missing option '--k', which only --property label can do without; to see which k hold, run "
             f"`{shlex.join(['verify', 'profile', model, *asked, *rest])}`"
         )
     eps, delta = values.required("--eps", eps, "robustness"), values.required("--delta", delta, "robustness")

@@ -58,6 +58,10 @@ def _exhaustive_remedy(state: State) -> str:
     question = state.question
     if question.graph is None:
         return "Sampling cannot show that nothing violates; with an eps it can bound the chance."
+    if state.settings.method == "sampling":
+        return "Sampling cannot show that nothing violates. Use the default method."
+    if state.cover_failed:
+        return "The answer hangs on a point that is irrational, or that the distribution cannot give."
     if question.rational is None:
         reason = "The network is not piecewise linear with rational constants, so the search may never end"
         return (
@@ -93,7 +97,9 @@ def _remedy(state: State, reached: Standing) -> str:
     pace = state.clock.elapsed / max(sampler.spent + state.spent, 1e-9)
     seconds = sampler.seconds_to_settle(state.partition.strata) * pace
     if state.settings.needs_proof and not sampler.samples:
-        return "Allow more time, or drop the demand for a proof."
+        if question.law.normalised and question.law.certain:
+            return "Allow more time, or drop the demand for a proof."
+        return "The masses of this distribution are not known exactly, so only p = 0 can be proved. Drop that demand."
     if not sampler.samples or not isfinite(seconds):
         return "Allow more time."
     close = (

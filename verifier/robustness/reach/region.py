@@ -43,9 +43,12 @@ def boxed(clauses: Sequence[Clause], inputs: int, outputs: int, name: str, clock
 def uniform_on(clauses: Sequence[Clause], inputs: int, outputs: int) -> PairLaw:
     """On the inputs that some clause allows, whatever their outputs."""
     parts = {_key(c.box, rows := _on_inputs(c, outputs)): Clause(c.box, rows) for c in clauses}
-    target = Target([Clause(clause.box, ()) for clause in parts.values()], inputs, outputs, generous=True)
-    # A strict end is one float short of its neighbour's, which would leave a gap of no mass.
-    boxes = target.boxes.where(target.members.lower < target.members.upper, target.members)[target.group]
+    # Rounded to the nearest, so that two boxes which share an end neither overlap nor leave a gap.
+    ends = np.full((2, len(parts), inputs), np.inf)
+    for number, clause in enumerate(parts.values()):
+        for (axis, sign), (end, _) in clause.box.items():
+            ends[int(sign > 0), number, axis] = float(max(min(end, _FAR), -_FAR))
+    boxes = Interval(-ends[0], ends[1])
     return RegionPoints(boxes, [_cuts(clause.rows, inputs, outputs) for clause in parts.values()])
 
 
