@@ -163,8 +163,13 @@ def _notes(network: Network, found: profiling.Findings) -> Iterator[str]:
         )
     elif found.arithmetic != ENCLOSED:
         yield f"No useful bound on rounding exists here, so some ratios are in plain {found.arithmetic}."
-    loose = [each.eps for each in found.thresholds if each.k is None or each.k > 4 * found.steepest > 0]
+    missing = [each.eps for each in found.thresholds if each.k is None and each.eps > 0]
+    loose = [each.eps for each in found.thresholds if (each.k or 0) > 4 * found.steepest > 0 and each.eps > 0]
     if found.stopped == "interrupted":
         yield "The run was interrupted."
-    elif loose and max(loose) > 0:
-        yield f"An eps of {max(loose):g} or less needs more pairs than there was time to sample. Allow more time."
+    elif missing and found.work.doubtful:
+        yield f"{found.work.doubtful:,} sampled pairs were lost in overflow, and count against every k."
+    elif missing:
+        yield f"An eps of {max(missing):g} or less needs more pairs than there was time to sample. Allow more time."
+    elif loose:
+        yield f"At an eps of {max(loose):g} or less, k is far above any slope found. More time may give a smaller one."

@@ -125,7 +125,7 @@ def verify_global(
 
     The inputs range over all that the distribution `inputs` can give, however unlikely. On a box that means one
     label everywhere, and delta only says how close the two inputs of a counterexample are. The arguments are those of
-    `verify`.
+    `verify`, but `inputs` may not be Data.
 
     Raises:
         InputError: If the model or an argument cannot be used.
@@ -138,6 +138,11 @@ def verify_global(
     network, distribution = as_network(network), asking.distribution_of(inputs)
     nearness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, ())
     rule = Decision.parse(decision, network.output_size)
+    if distribution._each_row() is not None:
+        raise InputError(
+            "global robustness is about a region, and rows of data are none; state one, or ask about each row's "
+            "ball with `local`"
+        )
 
     def ask() -> Question:
         return Labels(network, distribution._pair_law(nearness.measured()), 0.0, rule, exhaustive=True)

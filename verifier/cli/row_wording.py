@@ -23,12 +23,9 @@ def describe_rows(result: LocalResult) -> list[str]:
         )
     ]
     if radii := [row.safe_radius for row in result.rows if row.safe_radius is not None]:
-        facts.append(
-            (
-                "radius",
-                f"every row is safe up to {figures.below(min(radii))}, and half up to {figures.below(median(radii))}",
-            )
-        )
+        which = "row" if len(radii) == question["rows"] else "row that was reached"
+        least, middle = figures.below(min(radii)), figures.below(median(radii))
+        facts.append(("radius", f"every {which} is safe up to {least}, and half up to {middle}"))
     facts += [("question", question_in_words(question)), *setting_facts(question), *model_facts(result.model)]
     facts += [("note", note) for note in result.notes]
     return [

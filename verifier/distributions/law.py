@@ -123,6 +123,10 @@ class PairLaw(ABC):
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         """Independent pairs from the whole law."""
 
+    def sharpened(self, least: float, most: float) -> tuple[float, float]:
+        """Bounds on the chance of an event, moved in to values that it can have."""
+        return least, most
+
     def compiled(self) -> Draw:
         """What `draw_anywhere` does, in compiled code if the law has any. That may load the compiler."""
         return self.draw_anywhere

@@ -1,6 +1,7 @@
 """Laws of single inputs. The search knows only pairs, so each is the law of the pair (x, x)."""
 
 from collections.abc import Callable, Sequence
+from math import ceil, floor
 
 import numpy as np
 
@@ -91,6 +92,10 @@ class RowPoints(PointLaw):
 
     def mass(self, cells: Cells) -> Interval:
         return within(np.full(len(cells), 1 / self.parts), 4 * UNIT)
+
+    def sharpened(self, least: float, most: float) -> tuple[float, float]:
+        """A count of rows, divided as the user's own eps was: 3 of 10 is 0.3."""
+        return ceil(least * self.parts) / self.parts, floor(most * self.parts) / self.parts
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
         return alone(self._rows[cells.part].astype(np.float64))

@@ -12,6 +12,7 @@ from verifier.distributions.law import Cells, Pairs
 from verifier.distributions.parameters import LARGEST, blocks
 from verifier.distributions.points import PointLaw, alone
 from verifier.distributions.rejection import acceptance
+from verifier.distributions.stopping import checkpoint
 
 Cuts = tuple[Array, Array]
 """(A, b), which keeps the x with A x <= b."""
@@ -35,6 +36,7 @@ class RegionPoints(PointLaw):
             )
         self._boxes, self.parts, self.divisible = boxes, len(boxes), wide[0]
         self._cuts = {part: cut for part, cut in enumerate(cuts) if cut is not None}
+        self._is_cut = np.isin(np.arange(self.parts), list(self._cuts))
         self._widths = (boxes.upper - boxes.lower)[:, self.divisible]
         # In logs, since a volume in many inputs underflows. Each ratio is right to a few roundings.
         logs = np.log(self._widths / self._widths[0])
@@ -62,10 +64,12 @@ class RegionPoints(PointLaw):
         x = np.minimum(lower + (upper - lower) * rng.random(lower.shape), upper)
         accepted = np.ones(len(x), bool)
         for part in np.intersect1d(cells.part, [*self._cuts, *self._earlier]).tolist():
+            checkpoint()
             places = np.flatnonzero(cells.part == part)
             # A point that two parts hold belongs to the first.
-            taken = [self._holds(other, x[places]) for other in self._earlier.get(part, ())]
-            accepted[places] = self._holds(part, x[places]) & ~np.any(taken, axis=0)
+            accepted[places] = self._held(np.array([part]), x[places])
+            if part in self._earlier:
+                accepted[places] &= ~self._held(self._earlier[part], x[places])
         return alone(x, accepted)
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
@@ -76,17 +80,26 @@ class RegionPoints(PointLaw):
         rows: Array = pairs.x[pairs.accepted]
         return rows
 
-    def _holds(self, part: int, x: Array) -> Array:
-        inside = np.asarray(self._boxes[part].contains(x).all(axis=1))
-        if (cut := self._cuts.get(part)) is not None:
-            inside &= (x @ cut[0].T <= cut[1]).all(axis=1)
-        return inside
+    def _held(self, parts: Array, x: Array) -> Array:
+        """Whether any of the parts holds each point."""
+        held = np.zeros(len(x), bool)
+        for block in blocks(len(parts), x.size):
+            some = parts[block]
+            inside = np.array(self._boxes[some, None].contains(x).all(axis=2))
+            for place in np.flatnonzero(self._is_cut[some] & inside.any(axis=1)):
+                matrix, bounds = self._cuts[some[place]]
+                inside[place] &= (x @ matrix.T <= bounds).all(axis=1)
+            held |= inside.any(axis=0)
+            if held.all():
+                break
+        return held
 
-    def _overlaps(self) -> list[tuple[int, list[int]]]:
+    def _overlaps(self) -> list[tuple[int, Array]]:
         """The parts that share some volume with earlier ones, and those."""
         found = []
         for block in blocks(self.parts, self._boxes.lower.size):
+            checkpoint()
             for part, row in enumerate(self.solid(self._boxes[block, None].meet(self._boxes)), block.start):
                 if row[:part].any():
-                    found.append((part, np.flatnonzero(row[:part]).tolist()))
+                    found.append((part, np.flatnonzero(row[:part])))
         return found

@@ -36,7 +36,7 @@ def gather(state: State) -> None:
             sampler.sample(state.partition.strata, min(seconds / 8, SLICE_SECONDS))
 
 
-def diagnosis(state: State) -> Failures:
+def diagnosis(state: State, best: Counterexample | None) -> Failures:
     question, law = state.question, state.question.law
     rng = np.random.default_rng([state.settings.seed, 5])
     sample, distinct = _fair_sample(state, rng)
@@ -50,6 +50,10 @@ def diagnosis(state: State) -> Failures:
     with np.errstate(all="ignore"):
         outputs, inputs = _drivers(question, few, ordinary)
     labels = question.labels(sample.x, sample.x_prime)
+    if (
+        labels is not None and best is not None and not distinct
+    ):  # if it is rounded, its floats have other labels
+        labels = np.array([[best.label, best.label_prime]])
     changes = Counter(map(tuple, [] if labels is None else labels.tolist())).most_common(_MOST_LISTED)
     return Failures(
         sampled=max(distinct, 1),
@@ -64,7 +68,9 @@ def diagnosis(state: State) -> Failures:
 def gathered(state: State, best: Counterexample | None) -> Counterexamples:
     """The best one, then others that were drawn. Each violates as it is stored, in float64."""
     question, none = state.question, np.zeros((0, len(state.question.units)))
-    first = (none, none) if best is None else (np.array([best.x]), np.array([best.x_prime or best.x]))
+    first = none, none
+    if best is not None and not state.witnesses.is_rounded:
+        first = np.array([best.x]), np.array([best.x_prime or best.x])
     drawn = [source.sample()[:2] for source in (state.violations, state.weighed_violations) if best]
     x, x_prime = map(np.concatenate, zip(first, *drawn, strict=True))
     fresh = np.sort(np.unique(np.hstack([x, x_prime]), axis=0, return_index=True)[1])

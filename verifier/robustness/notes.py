@@ -43,10 +43,10 @@ def notes(state: State, reached: Standing, stopped: Stop) -> Iterator[str]:
             yield f"More time or {state.question.easier} may give a proof."
     elif reached.verdict == "unknown" and state.question.exhaustive:
         yield f"{_ENDINGS[stopped]}, with neither a proof nor a counterexample."
-        yield _exhaustive_remedy(state)
+        yield _exhaustive_remedy(state, stopped)
     elif reached.verdict == "unknown":
         yield f"{_ENDINGS[stopped]} with p at most {_rounded_up(reached.probability.upper)}."
-        yield _remedy(state, reached)
+        yield _remedy(state, reached, stopped)
 
 
 def unprepared(stopped: Stop) -> str:
@@ -54,7 +54,7 @@ def unprepared(stopped: Stop) -> str:
     return f"{_ENDINGS[stopped]} while the distribution was being set up, so no pair was drawn.{remedy}"
 
 
-def _exhaustive_remedy(state: State) -> str:
+def _exhaustive_remedy(state: State, stopped: Stop) -> str:
     question = state.question
     if question.graph is None:
         return "Sampling cannot show that nothing violates; with an eps it can bound the chance."
@@ -62,6 +62,8 @@ def _exhaustive_remedy(state: State) -> str:
         return "Sampling cannot show that nothing violates. Use the default method."
     if state.cover_failed:
         return "The answer hangs on a point that is irrational, or that the distribution cannot give."
+    if stopped == "exhausted":
+        return f"More time would not help. Try {question.easier}, or bound the chance with an eps."
     if question.rational is None:
         reason = "The network is not piecewise linear with rational constants, so the search may never end"
         return (
@@ -70,7 +72,7 @@ def _exhaustive_remedy(state: State) -> str:
     return f"The search ends, given time. Allow more, try {question.easier}, or bound the chance with an eps."
 
 
-def _remedy(state: State, reached: Standing) -> str:
+def _remedy(state: State, reached: Standing, stopped: Stop) -> str:
     method, noun = state.settings.method, state.question.noun
     question, sampler, upper = state.question, state.sampler, reached.probability.upper
     if method == "smt":
@@ -97,9 +99,11 @@ def _remedy(state: State, reached: Standing) -> str:
     pace = state.clock.elapsed / max(sampler.spent + state.spent, 1e-9)
     seconds = sampler.seconds_to_settle(state.partition.strata) * pace
     if state.settings.needs_proof and not sampler.samples:
-        if question.law.normalised and question.law.certain:
-            return "Allow more time, or drop the demand for a proof."
-        return "The masses of this distribution are not known exactly, so only p = 0 can be proved. Drop that demand."
+        if not (question.law.normalised and question.law.certain):
+            return "This distribution has no exact masses, so only p = 0 can be proved. Drop that demand."
+        if stopped == "exhausted" or question.graph is None:
+            return "More time would not help. Drop the demand for a proof."
+        return "Allow more time, or drop the demand for a proof."
     if not sampler.samples or not isfinite(seconds):
         return "Allow more time."
     close = (

@@ -68,7 +68,7 @@ def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
             notes=remarks,
             arithmetic=arithmetic,
             counterexample=counterexample,
-            failures=diagnosis(state) if violated and settings.diagnose else None,
+            failures=diagnosis(state, counterexample) if violated and settings.diagnose else None,
             counterexamples=gathered(state, counterexample) if settings.counterexamples else None,
             work=work,
             regions=regions(state) if settings.regions else None,

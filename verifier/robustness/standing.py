@@ -21,7 +21,7 @@ def standing(state: State) -> Standing:
             raise RuntimeError("a proof that no pair violates contradicts a confirmed counterexample")
         return Standing("holds", "proof", Probability(0.0, 0.0, 0.0))
     known = law.normalised and law.certain
-    least, most = (partition.certain, min(partition.mass, 1.0)) if known else (0.0, 1.0)
+    least, most = law.sharpened(partition.certain, min(partition.mass, 1.0)) if known else (0.0, 1.0)
     measured = _within(_measured(state), least, most)
     proved = Probability(least, measured.estimate, most)
     if most <= eps and not state.question.exhaustive:

@@ -43,6 +43,11 @@ class Band:
         self.draws += len(ratios)
         self.largest = max(self.largest, float(ratios.lower.max(initial=0)))
 
+    @property
+    def lost(self) -> int:
+        """The ratios that may lie past every k of the grid."""
+        return int(self._counts[1, -1])
+
     def at(self, place: int) -> Probability:
         """For the k at this place of the grid."""
         if not self.draws:

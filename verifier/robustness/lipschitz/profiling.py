@@ -100,7 +100,8 @@ class _Profiler:
 
     @property
     def _work(self) -> Work:
-        own = Work(samples=self._band.draws, cells=self._constant.boxes if self._constant else 0)
+        band, cells = self._band, self._constant.boxes if self._constant else 0
+        own = Work(samples=band.draws, doubtful=band.lost, cells=cells)
         return replace(own + self._searched, seconds=self._clock.elapsed)
 
     def _threshold(self, eps: float) -> Threshold:

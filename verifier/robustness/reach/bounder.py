@@ -1,6 +1,6 @@
 """Assesses boxes against targets, from linear bounds on the scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from domains.interval import Interval
 from domains.layers import Floors
 from domains.rounding import UNIT, Array, down, gamma, padded, up
 from frontends.ir import Graph
+from verifier.distributions.parameters import blocks
 from verifier.distributions.points import RowPoints
 from verifier.robustness.bounder import Assessment, Bounder
 from verifier.robustness.lowering import lowered
@@ -62,7 +63,7 @@ class ValueBounder(Bounder):
         )
         seconds, points = 1e-3, np.zeros(boxes.lower.shape)
         with np.errstate(all="ignore"):
-            for target, places in question.targets(boxes, parts):
+            for target, places in _in_blocks(question.targets(boxes, parts), boxes.lower.shape[1]):
                 for chosen, compiled in self._batches(boxes[places]):
                     some = boxes[places[chosen]]
                     floors, cost = (self._by_kernel if compiled else self._by_numpy)(target, some)
@@ -106,7 +107,7 @@ class ValueBounder(Bounder):
         owner, clauses = target.meeting(boxes, target.boxes)
         seconds: float = 1e-3 + 1e-7 * target.sides.shape[1] * boxes.lower.shape[1] * len(owner)
         scores = Interval(floors.least[:, : target.size], -floors.least[:, target.size :])
-        must, may = target.compare(scores[owner], clauses)
+        must, may = target.compare(scores, clauses, owner)
         owner, clauses, must = owner[may], clauses[may], must[may]
         at = owner[:, None], target.sides[clauses]
         rows = HalfSpaces.of(down(floors.constant[at] - target.bounds.upper[clauses]), floors.slopes[at])
@@ -190,6 +191,12 @@ class ValueBounder(Bounder):
         most, failed = share_above(rows).min(axis=1) * excess, share_above(failing).sum(axis=1) * excess
         least = np.where(must | (failed == 0), 1.0, down(1 - failed).clip(min=0))
         return Interval(least * within, up(most).clip(max=1))
+
+
+def _in_blocks(targets: Iterable[tuple[Target, Array]], inputs: int) -> Iterator[tuple[Target, Array]]:
+    """Each box takes a slope for every row and input."""
+    for target, places in targets:
+        yield from ((target, places[block]) for block in blocks(len(places), target.most_rows * inputs))
 
 
 def _are_members(question: Unsafe, boxes: Interval) -> bool:

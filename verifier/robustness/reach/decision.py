@@ -57,6 +57,11 @@ class Decision:
             return graph, self
         if self.kind != "threshold":
             return monotone.before_last(graph), self
+        if monotone.beyond_range(graph, self.most):
+            raise InputError(
+                f"the model ends in a sigmoid or tanh, which never reaches {float(self.most):g}, so that threshold "
+                "always gives one label; state one on the model's own output, such as threshold:0.5"
+            )
         if (ends := monotone.inverse(graph, self.most)) is None:
             return graph, self
         return monotone.before_last(graph), replace(self, least=ends[0], most=ends[1])

@@ -19,6 +19,7 @@ from verifier.robustness.bounder import Finding
 from verifier.robustness.cover import Cover
 from verifier.robustness.reach.attack import attack
 from verifier.robustness.reach.branching import branch
+from verifier.robustness.reach.questions import Unsafe
 from verifier.robustness.reach.state import ReachState
 from verifier.robustness.settings import Method
 from verifier.robustness.state import Activity
@@ -35,7 +36,8 @@ def auto(state: ReachState) -> Iterator[None]:
         yield from sample_alone(state) if not needs_proof else ()
         return
     sampling = Sampling(state, can_settle=question.eps > 0 and not needs_proof)
-    samples = not (question.exhaustive or needs_proof)
+    # Cells bound an unsafe set from both sides. For labels, only a sample can tell that no proof will come.
+    samples = not (question.exhaustive or (needs_proof and isinstance(question, Unsafe)))
     if samples:
         sampling.step()
         yield
@@ -51,7 +53,7 @@ def auto(state: ReachState) -> Iterator[None]:
         _Cover(state, sampling, cuts): 0.02 + cuts * state.bounder.box_seconds + (cuts < 1) * 0.2,
         _Attempt(state, sampling, _solve(state), 1 / 32): 0.02,
     }
-    if not question.exhaustive:
+    if samples or (not question.exhaustive and question.law.normalised and question.law.certain):
         debts[Splitting(state, sampling)] = state.bounder.box_seconds
     if samples:
         debts[sampling] = 0.03

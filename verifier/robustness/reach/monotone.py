@@ -28,14 +28,20 @@ def before_last(graph: Graph) -> Graph:
     return builder.graph(graph.steps[-1].sources[0])
 
 
+def beyond_range(graph: Graph, value: Fraction) -> int:
+    """1 if the last node stays below this value whatever its argument, -1 if above, and else 0."""
+    node = graph.steps[-1].node
+    if not isinstance(node, Smooth):
+        return 0
+    return (value >= 1) - (value <= (0 if node.function == "sigmoid" else -1))
+
+
 def inverse(graph: Graph, value: Fraction) -> tuple[Fraction, Fraction] | None:
     """Bounds on the argument at which the last node gives this value, if it acts on each entry alone."""
     node = graph.steps[-1].node
-    if not isinstance(node, Smooth):
+    if not isinstance(node, Smooth) or beyond_range(graph, value):
         return None
     share, factor = (value, 1) if node.function == "sigmoid" else ((1 + value) / 2, Fraction(1, 2))
-    if not 0 < share < 1:
-        return None
     if 2 * share == 1:
         return Fraction(0), Fraction(0)
     odds = share / (1 - share)
@@ -67,6 +73,9 @@ def _row_before(graph: Graph, row: Row) -> Row | None:
         return None
     if len(on_outputs) == 2 and sum(on_outputs) == 0 and row.most == 0:
         return row
+    if len(on_outputs) == 1 and (side := beyond_range(graph, row.most / on_outputs[0])):
+        truth = Fraction(1 if side * on_outputs[0] > 0 else -1)
+        return Row({}, truth, truth, strict=False)
     if len(on_outputs) > 1 or (ends := inverse(graph, row.most / on_outputs[0])) is None:
         return None
     least, most = sorted(on_outputs[0] * end for end in ends)

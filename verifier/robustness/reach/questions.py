@@ -98,7 +98,7 @@ class Unsafe(Reach):
         """The row that is nearest to failing, of the clause that holds best."""
         target, outputs = self.target, self.evaluate(x)
         places, clauses = target.meeting(Interval.point(x), target.members)
-        excess = target.excess(target.scores(x, outputs)[places], clauses)
+        excess = target.excess(target.scores(x, outputs), clauses, places)
         order, sides = np.argsort(-excess.max(axis=1), kind="stable"), np.zeros(len(x), int)
         sides[places[order]] = target.sides[clauses, excess.argmax(axis=1)][order]
         return target.output_weights(sides)

@@ -27,7 +27,8 @@ class TargetEncoding(Encoding):
             return term < self._number(bound) if strict else term <= self._number(bound)
 
         for clause in goal.clauses.tolist():
-            box = target.exact_boxes[target.group[clause]]
+            group = target.group[clause]
+            box = target.exact_boxes[group] if question.exhaustive else target.with_members(group)
             ends = (
                 at_most(sign * inputs[axis], mpq(end), not closed)
                 for (axis, sign), (end, closed) in box.items()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
-from math import gcd, inf, lcm, nextafter
+from math import gcd, inf, isfinite, lcm, nextafter
 
 import numpy as np
 from gmpy2 import mpq
@@ -78,10 +78,23 @@ class Target:
         """The number of scores."""
         return self._node.size
 
+    @cached_property
+    def most_rows(self) -> int:
+        """Of the clauses of one group together."""
+        return int(np.bincount(self.group).max() * self.sides.shape[1])
+
     def middle(self, group: int, axis: int) -> Fraction:
         """Of a side that has both its ends."""
         box = self.exact_boxes[group]
         return (box[axis, 1][0] - box[axis, -1][0]) / 2
+
+    def with_members(self, group: int) -> Box:
+        """The least box that holds both a group's own and the floats that count as inside it."""
+        ends = {1: self.members.upper[group], -1: -self.members.lower[group]}
+        return {
+            (axis, sign): max(end, (Fraction(member), True)) if isfinite(member := ends[sign][axis]) else end
+            for (axis, sign), end in self.exact_boxes[group].items()
+        }
 
     def after(self, graph: Graph) -> Graph:
         """From the inputs to the scores."""
@@ -111,17 +124,19 @@ class Target:
         places, clauses = map(np.concatenate, zip(*found, strict=True))
         return places, clauses
 
-    def excess(self, scores: Array, clauses: Array) -> Array:
-        """For a row of scores and a clause each, about how far each of the clause's rows is from holding."""
-        sides = np.take_along_axis(np.hstack([scores, -scores]), self.sides[clauses], axis=1)
-        over: Array = np.nan_to_num(sides - self.bounds.upper[clauses], nan=np.inf)
+    def excess(self, scores: Array, clauses: Array, places: Array | None = None) -> Array:
+        """About how far each row of each clause is from holding, at the scores in its place or else beside it."""
+        places = np.arange(len(clauses)) if places is None else places
+        sides = np.hstack([scores, -scores])[places[:, None], self.sides[clauses]]
+        with np.errstate(all="ignore"):
+            over: Array = np.nan_to_num(sides - self.bounds.upper[clauses], nan=np.inf)
         return over
 
     def depth(self, points: Array, outputs: Array) -> Array:
         """About how far inside the set the outputs are. Negative outside it."""
         places, clauses = self.meeting(Interval.point(points), self.members)
         depths = np.full(len(points), -np.inf)
-        np.maximum.at(depths, places, -self.excess(self.scores(points, outputs)[places], clauses).max(axis=1))
+        np.maximum.at(depths, places, -self.excess(self.scores(points, outputs), clauses, places).max(axis=1))
         return depths
 
     def holds(self, points: Array, outputs: Interval) -> Array:
@@ -133,7 +148,7 @@ class Target:
             if exact
             else self.enclosed(Interval.point(points), outputs)
         )
-        certain, possible = self.compare(scores[places], clauses)
+        certain, possible = self.compare(scores, clauses, places)
         verdicts = np.zeros(len(points), int)
         verdicts[places[possible]] = UNKNOWN
         verdicts[places[certain]] = 1
@@ -143,11 +158,11 @@ class Target:
         """Bounds on the scores."""
         return VALUES[Affine](self._node, *(boxes if reads else outputs for reads in self._reads_inputs))
 
-    def compare(self, scores: Interval, clauses: Array) -> tuple[Array, Array]:
-        """For bounds on the scores and a clause each: whether its rows must all hold, and whether they may."""
+    def compare(self, scores: Interval, clauses: Array, places: Array) -> tuple[Array, Array]:
+        """Whether the rows of each clause must all hold, and whether they may, within the bounds in its place."""
         bounds = (self.exact_bounds if scores.lower.dtype == object else self.bounds)[clauses]
         lower, upper = (
-            np.take_along_axis(np.hstack([first, -second]), self.sides[clauses], axis=1)
+            np.hstack([first, -second])[places[:, None], self.sides[clauses]]
             for first, second in ((scores.lower, scores.upper), (scores.upper, scores.lower))
         )
         strict = self.strict[clauses]

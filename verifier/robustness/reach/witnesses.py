@@ -64,7 +64,8 @@ class UnsafeWitnesses(PointWitnesses):
         """A side that holds no float has been judged at the nearest, so there the true point is judged too."""
         target = self._question.target
         if not (self._question.exhaustive and target.between_floats.any()):
-            return np.full(len(x), self._question.exhaustive)
+            law = self._question.law  # if it is tight and cannot be cut, each of its points has mass
+            return np.full(len(x), self._question.exhaustive or (law.tight and not law.divisible.any()))
 
         def refutes(point: Array) -> bool:
             for group in np.flatnonzero(target.members.contains(point).all(axis=1)).tolist():
@@ -85,10 +86,10 @@ class UnsafeWitnesses(PointWitnesses):
         box = Interval(*(np.array([list(map(rounded, point))]) for rounded in (float_below, float_above)))
         each = np.zeros(len(clauses), int)
         with np.errstate(all="ignore"):
-            must, may = target.compare(target.enclosed(box, enclose(question.graph, box))[each], clauses)
+            must, may = target.compare(target.enclosed(box, enclose(question.graph, box)), clauses, each)
         if may.any() and not must.any() and question.rational is not None:
             scores = target.scores(point[None], question.rational(point[None]))
-            must = target.compare(Interval.point(scores)[each], clauses)[0]
+            must = target.compare(Interval.point(scores), clauses, each)[0]
         return bool(must.any())
 
     def _described(self, pair: Array) -> Counterexample:

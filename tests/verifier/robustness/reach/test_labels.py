@@ -101,6 +101,23 @@ def test_global_robustness_counts_inputs_however_unlikely():
     assert verifier.verify_global(never, delta=0.1, inputs=verifier.Normal(0, 1)).verdict == "holds"
 
 
+def test_global_robustness_refuses_rows_whose_balls_could_each_hold_with_another_label():
+    with pytest.raises(verifier.InputError, match="local"):
+        verifier.verify_global(EDGE, delta=0.1, inputs=verifier.Data([[0.39], [0.61]]))
+
+
+def test_a_violation_is_reported_at_once_where_a_proof_was_required():
+    result = verifier.verify(EDGE, eps=1e-3, delta=0.1, property="label", require="proof")
+    assert (result.verdict, result.stopped, result.probability.lower > 1e-3) == ("unknown", "exhausted", True)
+
+
+def test_a_rounded_counterexample_keeps_its_labels():
+    notch = chain(([[3.0], [-3.0]], [-1.0, 1.0]), "Relu", ([[1.0, 1.0]], [0.0]))  # 0 only at a third
+    result = verifier.verify_global(notch, delta=0.1, decision="threshold:0", counterexamples=3)
+    (change,) = result.failures.labels
+    assert ({change.label, change.label_prime}, len(result.counterexamples["x"])) == ({0, 1}, 0)
+
+
 DECISIONS = {
     "argmax": (EDGE, "argmax"),
     "argmin": (chain(([[1.0], [0.0], [0.0]], [0.0, 0.5, 9.0])), "argmin"),
@@ -160,6 +177,7 @@ def test_around_data_a_cell_must_keep_the_label_of_its_row(monkeypatch):
         (chain(([[1.0]], [0.0])), {}, "single output"),
         (EDGE, {"decision": "threshold:0.5"}, "one output"),
         (EDGE, {"decision": "threshold:nan"}, "threshold:0.5"),
+        (chain(([[1.0]], [0.0]), "Sigmoid"), {"decision": "threshold:0"}, "never reaches 0"),
         (EDGE, {"decision": "max"}, "argmax"),
         (EDGE, {"output_units": 2}, "no effect"),
         (EDGE, {"property": "lipschitz", "k": 1, "decision": "argmin"}, "no effect"),

@@ -1,5 +1,6 @@
 """`verify_spec`: complete at eps = 0, and calibrated above it."""
 
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -81,9 +82,10 @@ def test_ties_and_numbers_that_no_float_holds_are_decided_exactly(spec, model, a
     assert (result.verdict, result.evidence) == (verdict, "proof")
 
 
-def test_a_counterexample_on_a_plane_is_said_to_be_rounded(spec):
-    result = verifier.verify_spec(IDENTITY, spec(2, 2, "(= (+ (* 3 X_0) (* 3 X_1)) 1)", "(>= Y_0 0.2)"))
-    assert result.verdict == "violated"
+def test_a_counterexample_on_a_plane_is_said_to_be_rounded_and_is_not_exported(spec):
+    path = spec(2, 2, "(= (+ (* 3 X_0) (* 3 X_1)) 1)", "(>= Y_0 0.2)")
+    result = verifier.verify_spec(IDENTITY, path, counterexamples=5)
+    assert (result.verdict, len(result.counterexamples["x"])) == ("violated", 0)
     assert sum(result.counterexample.x) == pytest.approx(1 / 3)
     assert "rounded" in result.notes[0]
 
@@ -130,6 +132,29 @@ def test_the_region_may_be_unbounded(spec, assertions, verdict):
 def test_a_curved_last_layer(spec, last, assertion, verdict):
     result = verifier.verify_spec(chain((np.eye(2), np.zeros(2)), last), spec(2, 2, assertion), timeout=20)
     assert (result.verdict, result.evidence) == (verdict, "proof")
+
+
+@pytest.mark.parametrize(
+    ("last", "assertion", "verdict"),
+    [
+        ("Sigmoid", "(>= Y_0 1)", "holds"),
+        ("Sigmoid", "(<= Y_0 0)", "holds"),
+        ("Sigmoid", "(or (> Y_0 1) (< Y_0 0))", "holds"),
+        ("Sigmoid", "(and (< Y_0 1) (> Y_0 0.9))", "violated"),
+        ("Tanh", "(>= (* (- 2) Y_0) 2)", "holds"),
+        ("Tanh", "(> Y_0 (- 1))", "violated"),
+    ],
+)
+def test_a_saturated_last_layer_never_reaches_the_ends_of_its_range(spec, last, assertion, verdict):
+    result = verifier.verify_spec(chain(([[1e5]], [-5e4]), last), spec(1, 1, assertion), timeout=20)
+    assert (result.verdict, result.evidence) == (verdict, "proof")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("eps", [0, 0.01])
+def test_a_bound_that_is_past_every_float(spec, eps):
+    assert verifier.verify_spec(RELU, spec(1, 1, "(>= Y_0 1e400)"), eps=eps).verdict == "holds"
+    assert verifier.verify_spec(RELU, spec(1, 1, "(<= Y_0 1e400)"), eps=eps).verdict == "violated"
 
 
 def test_overflow_never_holds(spec):
@@ -217,6 +242,50 @@ def test_the_bounds_are_calibrated_while_cells_shrink(spec, monkeypatch):
     misses = sum(not each.probability.lower <= p <= each.probability.upper for each in found)
     assert any(each.work.cells for each in found)
     assert stats.binomtest(misses, len(found), 0.2, alternative="greater").pvalue > 1e-6
+
+
+@pytest.mark.parametrize("options", [{}, {"require": "proof"}, {"method": "smt"}])
+@pytest.mark.parametrize(
+    ("bound", "inputs"), [("(= X_0 0.1)", None), ("(<= X_0 0.1)", verifier.Data([[0.1, 0.5]]))]
+)
+def test_the_solver_takes_the_same_floats_for_inside_as_the_law(spec, bound, inputs, options):
+    path = spec(2, 2, bound, "(> Y_0 0.1)")  # the float nearest to 0.1 is above it
+    result = verifier.verify_spec(IDENTITY, path, eps=0.5, inputs=inputs, timeout=1, **options)
+    assert result.verdict != "holds"
+    assert result.probability.upper == 1
+
+
+@pytest.mark.parametrize(("unsafe", "verdict"), [(3, "holds"), (4, "violated")])
+def test_a_share_of_rows_that_is_exactly_eps_holds(spec, unsafe, verdict):
+    rows = verifier.Data([[1.0]] * unsafe + [[0.0]] * (10 - unsafe))
+    result = verifier.verify_spec(RELU, spec(1, 1, "(> Y_0 0)"), eps=0.3, inputs=rows, timeout=20)
+    assert result.verdict == verdict
+
+
+def test_a_proof_that_cannot_come_is_not_waited_for(spec):
+    result = verifier.verify_spec(SUM, spec(2, 1, "(<= X_1 X_0)", "(>= Y_0 1)"), eps=0.9, require="proof")
+    assert (result.verdict, result.stopped) == ("unknown", "exhausted")
+    assert "more time" not in " ".join(result.notes).lower()
+
+
+def test_memory_does_not_grow_with_the_square_of_the_classes(spec):
+    classes = 1000
+    model = chain((np.zeros((classes, 2)), -np.arange(classes)))
+    rivals = " ".join(f"(>= Y_{i} Y_0)" for i in range(1, classes))
+    network, path = verifier.load(model), spec(2, classes, f"(or {rivals})")
+    tracemalloc.start()
+    try:
+        assert verifier.verify_spec(network, path, eps=0.01).verdict == "holds"
+        assert tracemalloc.get_traced_memory()[1] < 1e9
+    finally:
+        tracemalloc.stop()
+
+
+def test_many_boxes_that_overlap_are_drawn_evenly(spec):
+    boxes = " ".join(f"(<= {i / 1000} X_0 {i / 1000 + 0.5:.3f})" for i in range(501))
+    path = spec(1, 1, f"(or {boxes})", "(>= Y_0 0.25)")
+    result = verifier.verify_spec(RELU, path, eps=0.5, confidence=0.9999)
+    assert (result.verdict, result.probability.lower <= 0.25 <= result.probability.upper) == ("holds", True)
 
 
 def test_a_set_of_no_mass_is_unsafe_but_unlikely(spec):
