@@ -126,6 +126,14 @@ class Work:
 
 
 @dataclass(frozen=True)
+class Moment:
+    """The bounds on p at some time of a search."""
+
+    seconds: float
+    probability: Probability
+
+
+@dataclass(frozen=True)
 class Progress:
     """The state of a running search."""
 
@@ -163,10 +171,14 @@ class Result:
     """If asked for, many of them."""
     regions: tuple[Region, ...] | None = field(default=None, repr=False)
     """If asked for, polyhedra that together hold every violating pair."""
+    history: tuple[Moment, ...] = field(default=(), repr=False, compare=False)
+    """Up to a few hundred moments, the last of them at the end."""
+    certificate: str | None = field(default=None, repr=False, compare=False)
+    """If asked for, the text of a file that `check` reads."""
 
     def to_json(self) -> str:
-        """One JSON object, with everything but `counterexamples` and `regions`."""
-        return _json(self, "counterexamples", "regions")
+        """One JSON object, with everything but `counterexamples`, `regions`, `history` and `certificate`."""
+        return _json(self, "counterexamples", "regions", "history", "certificate")
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ def settings_of(
     require: Any = None,
     method: Any = "auto",
     counterexamples: Any = 0,
+    scheduler: Any = None,
 ) -> Settings:
     return Settings(
         method=arguments.choice("method", method, get_args(Method)),
@@ -62,6 +63,9 @@ def settings_of(
         workers=_cores() if workers is None else arguments.whole_number("workers", workers, 1, 1024),
         progress=arguments.optional("progress", progress, callable, "a function that takes a Progress"),
         counterexamples=arguments.whole_number("counterexamples", counterexamples, 0, _MOST_COUNTEREXAMPLES),
+        scheduler=arguments.optional(
+            "scheduler", scheduler, lambda v: isinstance(v, str), "an address such as 'tcp://host:8786'"
+        ),
     )
 
 

@@ -55,6 +55,7 @@ def verify_local(
     workers: int | None = None,
     method: Method = "auto",
     counterexamples: int = 0,
+    certificate: bool = False,
     progress: Callable[[Progress], None] | None = None,
     cancel: threading.Event | None = None,
 ) -> LocalResult:

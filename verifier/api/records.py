@@ -44,6 +44,7 @@ def result(
         failures=outcome.failures,
         counterexamples=outcome.counterexamples,
         regions=outcome.regions,
+        history=outcome.history,
     )
 
 

@@ -37,8 +37,10 @@ def verify(
     timeout: float = 60.0,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
     method: Method = "auto",
     counterexamples: int = 0,
+    certificate: bool = False,
     regions: bool = False,
     progress: Callable[[Progress], None] | None = None,
     cancel: threading.Event | None = None,
@@ -61,8 +63,10 @@ def verify(
         timeout: Seconds after which the bounds so far are returned.
         seed: The same seed gives the same result on any number of workers, unless the time limit cuts in.
         workers: The number of threads. None uses all cores.
+        scheduler: The address of a Dask scheduler, over whose workers the search is then spread.
         method: "paper", "sampling" and "smt" each run one technique alone, for research and cross-checks.
         counterexamples: Also return up to this many, as arrays.
+        certificate: Also make evidence that `check` can confirm. That may take the time limit once more.
         regions: Also return polyhedra that hold every violating pair.
         progress: Called a few times a second, on the calling thread.
         cancel: Setting this event ends the search as the time limit does.
@@ -79,6 +83,7 @@ def verify(
         require=require,
         seed=seed,
         workers=workers,
+        scheduler=scheduler,
         method=method,
         counterexamples=counterexamples,
         progress=progress,
@@ -116,8 +121,10 @@ def verify_global(
     timeout: float = 60.0,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
     method: Method = "auto",
     counterexamples: int = 0,
+    certificate: bool = False,
     progress: Callable[[Progress], None] | None = None,
     cancel: threading.Event | None = None,
 ) -> Result:
@@ -132,7 +139,12 @@ def verify_global(
     """
     delta, norm = asking.delta_of(delta), asking.norm_of(norm)
     settings = asking.settings_of(
-        seed=seed, workers=workers, method=method, counterexamples=counterexamples, progress=progress
+        seed=seed,
+        workers=workers,
+        scheduler=scheduler,
+        method=method,
+        counterexamples=counterexamples,
+        progress=progress,
     )
     clock = asking.clock_of(timeout, cancel)
     network, distribution = as_network(network), asking.distribution_of(inputs)

@@ -31,8 +31,10 @@ def verify_spec(
     timeout: float = 60.0,
     seed: int = 0,
     workers: int | None = None,
+    scheduler: str | None = None,
     method: Method = "auto",
     counterexamples: int = 0,
+    certificate: bool = False,
     progress: Callable[[Progress], None] | None = None,
     cancel: threading.Event | None = None,
 ) -> Result:
@@ -61,6 +63,7 @@ def verify_spec(
         require=require,
         seed=seed,
         workers=workers,
+        scheduler=scheduler,
         method=method,
         counterexamples=counterexamples,
         progress=progress,

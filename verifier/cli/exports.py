@@ -24,7 +24,10 @@ def _counterexamples_npz(result: Result) -> bytes:
     return buffer.getvalue()
 
 
-COUNTEREXAMPLES: dict[str, Callable[[Result], str | bytes]] = {"--counterexamples": _counterexamples_npz}
+OF_VERDICTS: dict[str, Callable[[Result], str | bytes]] = {
+    "--counterexamples": _counterexamples_npz,
+    "--certificate": lambda result: result.certificate or "",
+}
 
 
 def competition_result(result: Result) -> str:

@@ -29,6 +29,7 @@ def local(
     effort: Effort,
     json: options.Json = False,
     counterexamples: options.Counterexamples = None,
+    certificate: options.Certificate = None,
 ) -> Status:
     """Decide whether each row of --data keeps its label on its whole ball.
 
@@ -38,7 +39,14 @@ def local(
     """
     if not data.data:
         raise InputError("missing option '--data'; see `verify local --help`")
-    run = Run([model], outputs, Laws(), data, effort, {"--counterexamples": counterexamples})
+    run = Run(
+        [model],
+        outputs,
+        Laws(),
+        data,
+        effort,
+        {"--counterexamples": counterexamples, "--certificate": certificate},
+    )
     ask = partial(
         verifier.verify_local,
         run.network,
@@ -55,5 +63,6 @@ def local(
         require=require,
         method=method,
         counterexamples=exports.wanted(counterexamples),
+        certificate=certificate is not None,
     )
-    return run.finish(ask, eps or 0, None if json else describe_rows, of_verdict, exports.COUNTEREXAMPLES)
+    return run.finish(ask, eps or 0, None if json else describe_rows, of_verdict, exports.OF_VERDICTS)

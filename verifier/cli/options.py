@@ -102,6 +102,9 @@ Method = Annotated[
 Timeout = Annotated[float, _number("--timeout", "S", "Seconds after which to give the bounds so far.")]
 Seed = Annotated[int, _flag("--seed", "N", "The same seed gives the same result.")]
 Workers = Annotated[int | None, _flag("--workers", "N", "Threads to use.  [default: all cores]")]
+Scheduler = Annotated[
+    str | None, _flag("--scheduler", "ADDRESS", "Do the work on the workers of this Dask scheduler.")
+]
 
 Json = Annotated[bool, _flag("--json", None, "Print one JSON object and nothing else.")]
 Regions = Annotated[str | None, _flag("--regions", "FILE", "Write the polyhedra that may violate, as JSON.")]
@@ -109,3 +112,10 @@ Counterexamples = Annotated[
     str | None, _flag("--counterexamples", "FILE.npz", "Write up to 1,000 counterexamples, as arrays.")
 ]
 ResultFile = Annotated[str | None, _flag("--result-file", "FILE", "Write the verdict as VNN-COMP wants it.")]
+Certificate = Annotated[
+    str | None, _flag("--certificate", "FILE", "Write evidence that `verify check` can confirm.")
+]
+Report = Annotated[
+    str | None, _flag("--report", "FILE.html", "Write a page that a person can read and print.")
+]
+Junit = Annotated[str | None, _flag("--junit", "FILE.xml", "Write the result as JUnit XML, for CI systems.")]

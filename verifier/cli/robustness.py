@@ -31,8 +31,10 @@ def robustness(
     require: options.Require = None,
     method: options.Method = "auto",
     effort: Effort,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
     counterexamples: options.Counterexamples = None,
+    certificate: options.Certificate = None,
     regions: options.Regions = None,
 ) -> Status:
     """Decide whether a network is probabilistically robust.
@@ -57,7 +59,12 @@ def robustness(
         )
     eps, delta = values.required("--eps", eps, "robustness"), values.required("--delta", delta, "robustness")
     run = Run(
-        [model], outputs, laws, data, effort, {"--regions": regions, "--counterexamples": counterexamples}
+        [model],
+        outputs,
+        laws,
+        data,
+        effort,
+        {"--regions": regions, "--counterexamples": counterexamples, "--certificate": certificate},
     )
     ask = partial(
         verifier.verify,
@@ -75,12 +82,12 @@ def robustness(
         confidence=confidence,
         require=require,
         method=method,
+        scheduler=scheduler,
         counterexamples=exports.wanted(counterexamples),
+        certificate=certificate is not None,
         regions=regions is not None,
     )
-    contents = exports.COUNTEREXAMPLES | {
-        "--regions": partial(exports.regions_json, size=run.network.input_size)
-    }
+    contents = exports.OF_VERDICTS | {"--regions": partial(exports.regions_json, size=run.network.input_size)}
     return run.finish(ask, eps, None if json else describe, of_verdict, contents)
 
 
@@ -95,8 +102,10 @@ def global_robustness(
     outputs: Outputs,
     method: options.Method = "auto",
     effort: Effort,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
     counterexamples: options.Counterexamples = None,
+    certificate: options.Certificate = None,
 ) -> Status:
     """Decide whether all close inputs of a region share a label.
 
@@ -104,7 +113,14 @@ def global_robustness(
     box this means one label everywhere, and D only says how close the inputs of a counterexample are. For
     the chance that labels differ, use `verify MODEL --property label`.
     """
-    run = Run([model], outputs, laws, data, effort, {"--counterexamples": counterexamples})
+    run = Run(
+        [model],
+        outputs,
+        laws,
+        data,
+        effort,
+        {"--counterexamples": counterexamples, "--certificate": certificate},
+    )
     if run.inputs.one_hot:
         raise InputError("--categorical needs inputs that stay fixed, which `verify local` has; use that")
     ask = partial(
@@ -116,6 +132,8 @@ def global_robustness(
         norm=distance.norm,
         input_units=values.input_units(distance.input_units),
         method=method,
+        scheduler=scheduler,
         counterexamples=exports.wanted(counterexamples),
+        certificate=certificate is not None,
     )
-    return run.finish(ask, 0, None if json else describe, of_verdict, exports.COUNTEREXAMPLES)
+    return run.finish(ask, 0, None if json else describe, of_verdict, exports.OF_VERDICTS)

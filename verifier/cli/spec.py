@@ -23,8 +23,10 @@ def spec(
     require: options.Require = None,
     method: options.Method = "auto",
     effort: Effort,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
     counterexamples: options.Counterexamples = None,
+    certificate: options.Certificate = None,
     result_file: options.ResultFile = None,
 ) -> Status:
     """Decide whether the unsafe set of a VNN-LIB file is empty, or unlikely.
@@ -41,7 +43,11 @@ def spec(
         raise InputError(
             "--bounds cuts the balls around rows, and here the rows are taken as they are; leave it out"
         )
-    writes = {"--counterexamples": counterexamples, "--result-file": result_file}
+    writes = {
+        "--counterexamples": counterexamples,
+        "--certificate": certificate,
+        "--result-file": result_file,
+    }
     run = Run([model], outputs, laws, data, effort, writes, [specification])
     ask = partial(
         verifier.verify_spec,
@@ -52,7 +58,9 @@ def spec(
         confidence=confidence,
         require=require,
         method=method,
+        scheduler=scheduler,
         counterexamples=exports.wanted(counterexamples),
+        certificate=certificate is not None,
     )
-    contents = {"--result-file": exports.competition_result, **exports.COUNTEREXAMPLES}
+    contents = {"--result-file": exports.competition_result, **exports.OF_VERDICTS}
     return run.finish(ask, eps or 0, None if json else describe, of_verdict, contents)

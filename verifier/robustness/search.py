@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from domains.rounding import Array
 from frontends.network import Network
 from verifier.results import (
     Counterexample,
     Counterexamples,
     Failures,
+    Moment,
     Probability,
     Progress,
     Region,
@@ -17,6 +19,7 @@ from verifier.results import (
 )
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.failures import diagnosis, gather, gathered
+from verifier.robustness.history import History
 from verifier.robustness.judge import ENCLOSED
 from verifier.robustness.lipschitz.methods import METHODS as FOR_SLOPES
 from verifier.robustness.lipschitz.question import Lipschitz
@@ -44,6 +47,9 @@ class Outcome:
     counterexample: Counterexample | None = None
     failures: Failures | None = None
     counterexamples: Counterexamples | None = None
+    rational_pair: tuple[Array, Array] | None = None
+    """The counterexample itself, where that is shown rounded."""
+    history: tuple[Moment, ...] = ()
 
 
 def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
@@ -51,8 +57,10 @@ def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
         state, steps = _started(question, means)
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(standing(state).probability, state.work, clock.is_paused))
-        stopped = _run(state, steps)
+        history = History()
+        stopped = _run(state, steps, history)
         reached = standing(state)
+        history.add(clock.elapsed, reached.probability)
         accepted = reached if _settles(reached, settings) else Standing("unknown", None, reached.probability)
         if accepted.verdict != "unknown" and stopped != "interrupted":
             stopped = "settled"
@@ -71,6 +79,8 @@ def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
             failures=diagnosis(state, counterexample) if violated and settings.diagnose else None,
             counterexamples=gathered(state, counterexample) if settings.counterexamples else None,
             work=work,
+            rational_pair=state.witnesses.rational_pair,
+            history=tuple(history.moments),
             regions=regions(state) if settings.regions else None,
         )
 
@@ -104,10 +114,11 @@ def _started(question: Question, means: Means) -> tuple[State, Iterator[None]]:
     return values, FOR_VALUES[means.settings.method](values)
 
 
-def _run(state: State, steps: Iterator[None]) -> Stop:
+def _run(state: State, steps: Iterator[None], history: History) -> Stop:
     try:
         for _ in steps:
             reached = standing(state)
+            history.add(state.clock.elapsed, reached.probability)
             if _settles(reached, state.settings):
                 return "settled"
             if reached.verdict == "violated" and state.question.eps > 0:

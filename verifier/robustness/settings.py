@@ -22,3 +22,5 @@ class Settings:
     """How many to gather for the caller."""
     diagnose: bool = True
     """Whether a violated result says where it fails."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers then share the work."""

@@ -34,8 +34,12 @@ class Witnesses(ABC):
         self._question, self._judge = question, judge
         self._best: tuple[Array, Array] | None = None
         self._merit = Merit(False, False, -np.inf)
-        self.is_rounded = False
-        """Whether the pair that violates is a rational one, of which only the nearest floats are kept."""
+        self.rational_pair: tuple[Array, Array] | None = None
+        """The pair that violates, if the best one is only the floats nearest to it."""
+
+    @property
+    def is_rounded(self) -> bool:
+        return self.rational_pair is not None
 
     @property
     def found(self) -> bool:
@@ -57,7 +61,7 @@ class Witnesses(ABC):
         for i in sorted(merits, key=merits.__getitem__, reverse=True):
             if (self._best is None or merits[i] > self._merit) and self._question.is_close(x[i], x_prime[i]):
                 self._best, self._merit = (x[i].copy(), x_prime[i].copy()), merits[i]
-                self.is_rounded = False
+                self.rational_pair = None
         return seconds
 
     @abstractmethod

@@ -32,11 +32,8 @@ class PointWitnesses(Witnesses):
 
     def _keep_exact(self, x: Array, x_prime: Array) -> None:
         """Keep a rational pair that violates, and which no floats near it were found to."""
-        self._best, self._merit, self.is_rounded = (
-            (nearest(x), nearest(x_prime)),
-            Merit(True, True, 0.0),
-            True,
-        )
+        self._best, self._merit = (nearest(x), nearest(x_prime)), Merit(True, True, 0.0)
+        self.rational_pair = x, x_prime
 
 
 class UnsafeWitnesses(PointWitnesses):
