@@ -1,0 +1,1 @@
+"""Many questions, each answered in a process of its own, here or on a cluster."""

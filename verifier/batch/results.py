@@ -1,0 +1,48 @@
+"""What a batch returns."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+SCHEMA = 1
+
+JobStatus = Literal["holds", "violated", "unknown", "refused", "failed", "pending"]
+"""A verdict; or bad input, a crash or an exceeded limit, and a job that an interruption left undone."""
+
+STATUSES: tuple[JobStatus, ...] = get_args(JobStatus)
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """One question of a batch, and what came of it."""
+
+    number: int
+    """From 1, in the order of the jobs."""
+    name: str
+    arguments: tuple[str, ...]
+    """The words after `verify` that ask this question alone."""
+    status: JobStatus
+    result: Mapping[str, Any] | None
+    """The object that the command prints with --json, if it gave a verdict."""
+    message: str
+    """Why there is no verdict. Empty if there is one."""
+    seconds: float
+    reused: bool
+    """Whether an earlier run gave the answer."""
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    rows: tuple[JobResult, ...]
+    interrupted: bool = False
+
+    @property
+    def counts(self) -> dict[JobStatus, int]:
+        """The number of rows with each status."""
+        return {status: sum(row.status == status for row in self.rows) for status in STATUSES}
+
+    def to_json(self) -> str:
+        rows = [vars(row) for row in self.rows]
+        document = {"schema": SCHEMA, "counts": self.counts, "interrupted": self.interrupted, "rows": rows}
+        return json.dumps(document, allow_nan=False)
