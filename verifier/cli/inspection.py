@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import verifier
 from verifier.cli import options
 from verifier.cli.groups import Outputs
-from verifier.cli.layout import Entry, columns, entries
 from verifier.cli.status import Status
 from verifier.cli.streams import show
-from verifier.cli.wording import head_in_words
+from verifier.report.wording.layout import Entry, columns, entries
+from verifier.report.wording.verdicts import head_in_words
 
 if TYPE_CHECKING:
     from frontends.network import Port

@@ -12,7 +12,7 @@ from frontends.data.messages import counted
 from frontends.errors import InputError
 from verifier.cli.status import Status
 from verifier.cli.streams import tell
-from verifier.cli.wording import bounds_in_words
+from verifier.report.wording.verdicts import bounds_in_words
 from verifier.results import Progress
 
 _ECHO = (

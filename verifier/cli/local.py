@@ -6,9 +6,9 @@ import verifier
 from frontends.errors import InputError
 from verifier.cli import exports, options, values
 from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs
-from verifier.cli.row_wording import describe_rows
 from verifier.cli.running import Run
 from verifier.cli.status import Status, of_verdict
+from verifier.report.wording.rows import describe_rows
 
 
 def local(

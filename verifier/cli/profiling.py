@@ -5,10 +5,10 @@ from typing import Any
 
 import verifier
 from verifier.cli import options, values
-from verifier.cli.curve_wording import describe_curves
 from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs, question_words
 from verifier.cli.running import Run
 from verifier.cli.status import Status
+from verifier.report.wording.curves import describe_curves
 from verifier.results import Profile
 
 

@@ -6,11 +6,11 @@ from functools import partial
 import verifier
 from frontends.errors import InputError
 from verifier.cli import exports, options, values
-from verifier.cli.figures import exact
 from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs, question_words
 from verifier.cli.running import Run
 from verifier.cli.status import Status, of_verdict
-from verifier.cli.wording import describe
+from verifier.report.wording.figures import exact
+from verifier.report.wording.verdicts import describe
 
 
 def robustness(

@@ -8,7 +8,7 @@ from verifier.cli import exports, options
 from verifier.cli.groups import DataFile, Effort, Laws, Outputs
 from verifier.cli.running import Run
 from verifier.cli.status import Status, of_verdict
-from verifier.cli.wording import describe
+from verifier.report.wording.verdicts import describe
 
 
 def spec(

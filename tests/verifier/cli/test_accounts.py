@@ -11,8 +11,8 @@ import pytest
 
 import verifier
 from tests.models import chain
-from verifier.cli import figures
 from verifier.cli.live import _doing, cancel_on_interrupt
+from verifier.report.wording import figures
 from verifier.results import Probability, Progress, Work
 from verifier.robustness.notes import _rounded_up
 

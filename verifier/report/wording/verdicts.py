@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from frontends.data.messages import counted, listed
-from verifier.cli import figures
-from verifier.cli.failure_wording import counterexample_facts, failure_facts, input_name
-from verifier.cli.figures import exact
-from verifier.cli.layout import Entry, entries
-from verifier.results import Probability, Result
+from verifier.report.wording import figures
+from verifier.report.wording.failures import counterexample_facts, failure_facts, input_name
+from verifier.report.wording.figures import exact
+from verifier.report.wording.layout import Entry, entries
+from verifier.results import Evidence, Probability, Result, Stop
 
 NORMS = {"inf": "max norm", "2": "2-norm", "1": "1-norm"}
 _STOPS = {
@@ -25,16 +25,23 @@ _HEADS = {
 
 
 def describe(result: Result) -> list[str]:
+    return [headline(result), *entries(verdict_facts(result))]
+
+
+def asks_chance(question: Mapping[str, Any]) -> bool:
+    """False for a question about the worst case."""
+    return question["property"] in ("lipschitz", "label") or question["eps"] > 0
+
+
+def verdict_facts(result: Result) -> list[Entry]:
     question = result.question
-    asks_chance = question["property"] in ("lipschitz", "label") or question["eps"] > 0
-    facts: list[Entry] = [("p", _probability(result))] if asks_chance else []
+    facts: list[Entry] = [("p", probability_in_words(result))] if asks_chance(question) else []
     facts += [("question", question_in_words(question)), *setting_facts(question), *model_facts(result.model)]
     if result.counterexample:
         facts += counterexample_facts(result.counterexample, question)
     if result.failures:
         facts += failure_facts(result.failures, question)
-    facts += [("note", note) for note in result.notes]
-    return [headline(result), *entries(facts)]
+    return facts + [("note", note) for note in result.notes]
 
 
 def model_facts(model: Mapping[str, Any]) -> list[Entry]:
@@ -56,19 +63,20 @@ def bounds_in_words(probability: Probability, eps: float) -> str:
     return reach if estimate in (None, "0") else f"{reach}, estimated {estimate}"
 
 
+def ground_in_words(evidence: Evidence | None, confidence: float, stopped: Stop) -> str:
+    if evidence == "statistical":
+        return f"statistical evidence, at {figures.percent(confidence)} confidence"
+    return "proved" if evidence == "proof" else _STOPS.get(stopped, "not settled")
+
+
 def headline(result: Result) -> str:
-    if result.evidence == "proof":
-        ground = "proved"
-    elif result.evidence == "statistical":
-        ground = f"statistical evidence, at {figures.percent(result.confidence)} confidence"
-    else:
-        ground = _STOPS.get(result.stopped, "not settled")
+    ground = ground_in_words(result.evidence, result.confidence, result.stopped)
     noun = "input" if result.question["property"] == "spec" else "pair"
     samples = f", {counted(result.work.samples, noun)} sampled" if result.work.samples else ""
     return f"{result.verdict}: {ground} ({result.work.seconds:.1f} s{samples})"
 
 
-def _probability(result: Result) -> str:
+def probability_in_words(result: Result) -> str:
     text = bounds_in_words(result.probability, result.question["eps"])
     if result.verdict == "violated" and result.probability.lower == 0:
         # One pair refutes eps = 0, but gives p no lower bound.

@@ -5,61 +5,74 @@ from collections.abc import Sequence
 from math import floor, log10
 
 from frontends.data.messages import counted
-from verifier.cli import figures
-from verifier.cli.figures import exact
-from verifier.cli.layout import Entry, columns, entries
-from verifier.cli.wording import NORMS, head_in_words, setting_facts
+from verifier.report.wording import figures
+from verifier.report.wording.figures import exact
+from verifier.report.wording.layout import Entry, Table, entries
+from verifier.report.wording.verdicts import NORMS, head_in_words, setting_facts
 from verifier.results import Curve, Point, Profile, Threshold
 
 
 def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]) -> list[str]:
     """`paths` has one for each model, and `words` the flags that the next command must repeat."""
-    question, each = profile.question, len(profile.curves) // len(paths)
-    meaning = (
-        "p is the chance that two inputs within delta of each other give outputs more than k times as far apart "
-        f"({NORMS[question['norm']]}). The bounds of a curve are right for all k at once, at "
-        f"{figures.percent(profile.confidence)} confidence."
-    )
-    lines = entries(
-        [("question", meaning), *setting_facts(question), *(("note", note) for note in profile.notes)]
-    )
+    each, lines = len(profile.curves) // len(paths), entries(profile_facts(profile))
     names = [paths[number // each] for number in range(len(profile.curves))]
     for path, curve in zip(names, profile.curves, strict=True):
-        effort = f"{curve.work.seconds:.1f} s, {counted(curve.work.samples, 'pair')} sampled"
-        lines += ["", f"{path}, delta {exact(curve.delta)} ({effort})", *entries(_facts(curve, path, words))]
+        facts = [*curve_facts(curve), *_next(curve, path, words)]
+        lines += ["", f"{curve_name(curve, path)} ({effort_in_words(curve)})", *entries(facts)]
     if len(profile.curves) > 1:
         lines += [
             "",
             "The smallest k shown to hold, side by side",
-            *(f"  {line}" for line in _compared(profile, names)),
+            *(f"  {line}" for line in compared(profile, names).lines()),
         ]
     return lines
 
 
-def _facts(curve: Curve, path: str, words: Sequence[str]) -> list[Entry]:
-    points = [["k", "p at least", "estimate", "p at most"], *map(_point, _thinned(curve.points))]
-    levels = [["eps", "k holds", "evidence", "k is violated"], *map(_threshold, curve.thresholds)]
+def profile_facts(profile: Profile) -> list[Entry]:
+    meaning = (
+        "p is the chance that two inputs within delta of each other give outputs more than k times as far apart "
+        f"({NORMS[profile.question['norm']]}). The bounds of a curve are right for all k at once, at "
+        f"{figures.percent(profile.confidence)} confidence."
+    )
+    notes = [("note", note) for note in profile.notes]
+    return [("question", meaning), *setting_facts(profile.question), *notes]
+
+
+def curve_name(curve: Curve, model: str) -> str:
+    return f"{model}, delta {exact(curve.delta)}"
+
+
+def effort_in_words(curve: Curve) -> str:
+    return f"{curve.work.seconds:.1f} s, {counted(curve.work.samples, 'pair')} sampled"
+
+
+def curve_facts(curve: Curve) -> list[Entry]:
+    points = Table(["k", "p at least", "estimate", "p at most"], [*map(_point, _thinned(curve.points))])
+    levels = Table(["eps", "k holds", "evidence", "k is violated"], [*map(_threshold, curve.thresholds)])
     proved = curve.lipschitz_bound
     bound = (
         "no bound was proved"
         if proved is None
         else f"the constant is proved to be at most {figures.above(proved, 4)}"
     )
-    facts: list[Entry] = [
+    return [
         ("head", head_in_words(curve.model["head"], curve.model["softmax"])),
-        *([("curve", columns(points))] if curve.points else []),
-        ("smallest k", columns(levels)),
+        *([("curve", points)] if curve.points else []),
+        ("smallest k", levels),
         ("Lipschitz", f"the steepest slope found is {figures.below(curve.steepest_slope, 4)}; {bound}"),
         *(("note", note) for note in curve.notes),
     ]
-    if (best := _recommended(curve)) is not None and best.k is not None:
-        asked = ["--eps", exact(best.eps), "--k", exact(best.k), "--delta", exact(curve.delta)]
-        command = ["robustness"] * path.isalpha()  # a file may have the name of a command
-        facts.append(("next", [shlex.join(["verify", *command, path, *asked, *words])]))
-    return facts
 
 
-def _recommended(curve: Curve) -> Threshold | None:
+def _next(curve: Curve, path: str, words: Sequence[str]) -> list[Entry]:
+    if (best := recommended(curve)) is None or best.k is None:
+        return []
+    asked = ["--eps", exact(best.eps), "--k", exact(best.k), "--delta", exact(curve.delta)]
+    command = ["robustness"] * path.isalpha()  # a file may have the name of a command
+    return [("next", [shlex.join(["verify", *command, path, *asked, *words])])]
+
+
+def recommended(curve: Curve) -> Threshold | None:
     """The smallest eps with a k, unless that k is far above any slope that was seen and a larger eps has a better."""
     known = [each for each in curve.thresholds if each.k is not None]
     useful = [each for each in known if each.k is not None and each.k <= 4 * curve.steepest_slope]
@@ -85,11 +98,10 @@ def _threshold(found: Threshold) -> list[str]:
     return [exact(found.eps), k, found.evidence or "", violated]
 
 
-def _compared(profile: Profile, names: Sequence[str]) -> list[str]:
+def compared(profile: Profile, names: Sequence[str]) -> Table:
     """A change is shown against the first model at the same delta, and marked if the ranges overlap."""
-    rows = [
-        ["model", "delta", *(f"eps {exact(eps)}" for eps in profile.question["eps"]), "steepest", "proved"]
-    ]
+    head = ["model", "delta", *(f"eps {exact(eps)}" for eps in profile.question["eps"]), "steepest", "proved"]
+    rows = []
     for name, curve in zip(names, profile.curves, strict=True):
         first = next(each for each in profile.curves if each.delta == curve.delta)
         cells = [
@@ -98,7 +110,7 @@ def _compared(profile: Profile, names: Sequence[str]) -> list[str]:
         bound = "none" if curve.lipschitz_bound is None else figures.above(curve.lipschitz_bound, 4)
         rows.append([name, exact(curve.delta), *cells, figures.below(curve.steepest_slope, 4), bound])
     unsure = any("?" in cell for row in rows for cell in row[2:])
-    return columns(rows) + ["(a ? marks a change that the bounds leave in doubt)"] * unsure
+    return Table(head, rows, note="a ? marks a change that the bounds leave in doubt" * unsure)
 
 
 def _against(found: Threshold, first: Threshold, is_first: bool) -> str:

@@ -4,22 +4,38 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Collection, Sequence
-
-from verifier.cli.streams import printable
-
-Entry = tuple[str, str | list[str]]
-"""A label with prose, or with lines that must stay as they are."""
+from dataclasses import dataclass
 
 
-def entries(items: Sequence[Entry]) -> list[str]:
+@dataclass(frozen=True)
+class Table:
+    """`head` may be empty. The columns in `right` are aligned to the right."""
+
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    right: Collection[int] = ()
+    note: str = ""
+
+    def lines(self) -> list[str]:
+        rows = [self.head, *self.rows] if self.head else self.rows
+        return columns(rows, self.right) + [f"({self.note})"] * bool(self.note)
+
+
+Entry = tuple[str, str | list[str] | Table]
+"""A label with prose, with lines that must stay as they are, or with a table."""
+
+
+def entries(items: Sequence[Entry], *, for_file: bool = False) -> list[str]:
     """Prose is wrapped on a terminal only, so that in a log each fact is one line."""
     margin = 4 + max(len(label) for label, _ in items)
-    on_terminal = sys.stdout is not None and sys.stdout.isatty()
+    on_terminal = not for_file and sys.stdout is not None and sys.stdout.isatty()
     room = max(30, shutil.get_terminal_size().columns - margin - 1) if on_terminal else sys.maxsize
     lines = []
     for label, content in items:
         if isinstance(content, str):
             content = textwrap.wrap(printable(content), room, break_long_words=False, break_on_hyphens=False)
+        elif isinstance(content, Table):
+            content = content.lines()
         lines += [f"  {'' if i else label}".ljust(margin) + line for i, line in enumerate(content)]
     return lines
 
@@ -34,3 +50,8 @@ def columns(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[
         ).rstrip()
         for row in cells
     ]
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelt out, so that a name cannot break a line, a terminal or a file."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -2,7 +2,7 @@ import random
 from decimal import Decimal
 from math import inf, nextafter
 
-from verifier.cli import figures
+from verifier.report.wording import figures
 
 
 def test_bounds_are_short_and_rounded_outward():

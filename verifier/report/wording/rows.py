@@ -4,16 +4,36 @@ from collections import Counter
 from statistics import median
 
 from frontends.data.messages import counted
-from verifier.cli import figures
-from verifier.cli.layout import Entry, columns, entries
-from verifier.cli.wording import bounds_in_words, headline, model_facts, question_in_words, setting_facts
+from verifier.report.wording import figures
+from verifier.report.wording.layout import Entry, Table, entries
+from verifier.report.wording.verdicts import (
+    bounds_in_words,
+    headline,
+    model_facts,
+    question_in_words,
+    setting_facts,
+)
 from verifier.results import LocalResult, RowResult
 
 
 def describe_rows(result: LocalResult) -> list[str]:
     """The table comes first, so that on a terminal the summary stays in view."""
+    return [*row_table(result).lines(), "", headline(result), *entries(local_facts(result))]
+
+
+def row_table(result: LocalResult) -> Table:
+    table = [row_cells(row, result.question["eps"]) for row in result.rows]
+    return Table(list(table[0]), [list(row.values()) for row in table], right=(0, 1))
+
+
+def local_facts(result: LocalResult) -> list[Entry]:
+    question = result.question
+    facts = [*certified_facts(result), ("question", question_in_words(question)), *setting_facts(question)]
+    return [*facts, *model_facts(result.model), *(("note", note) for note in result.notes)]
+
+
+def certified_facts(result: LocalResult) -> list[Entry]:
     question, verdicts = result.question, Counter(row.verdict for row in result.rows)
-    table = [_cells(row, question["eps"]) for row in result.rows]
     left = question["rows"] - verdicts["holds"] - verdicts["violated"]
     facts: list[Entry] = [
         (
@@ -26,17 +46,10 @@ def describe_rows(result: LocalResult) -> list[str]:
         which = "row" if len(radii) == question["rows"] else "row that was reached"
         least, middle = figures.below(min(radii)), figures.below(median(radii))
         facts.append(("radius", f"every {which} is safe up to {least}, and half up to {middle}"))
-    facts += [("question", question_in_words(question)), *setting_facts(question), *model_facts(result.model)]
-    facts += [("note", note) for note in result.notes]
-    return [
-        *columns([list(table[0]), *(list(row.values()) for row in table)], right=(0, 1)),
-        "",
-        headline(result),
-        *entries(facts),
-    ]
+    return facts
 
 
-def _cells(row: RowResult, eps: float) -> dict[str, str]:
+def row_cells(row: RowResult, eps: float) -> dict[str, str]:
     cells = {"row": str(row.row), "label": "?" if row.label is None else str(row.label)}
     cells["verdict"] = row.verdict + ", statistical" * (row.evidence == "statistical")
     if eps > 0:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from frontends.data.messages import counted
-from verifier.cli import figures
-from verifier.cli.layout import Entry, columns
+from verifier.report.wording import figures
+from verifier.report.wording.layout import Entry, Table
 from verifier.results import Counterexample, Failures, Hotspot, Share
 
 _SHOWN = 8  # entries of a counterexample's input, and of its output
@@ -76,19 +76,19 @@ def _shares(shares: Sequence[Share], name: Callable[[int], str]) -> str:
     return ", ".join(f"{name(each.index)} ({figures.share(each.share)})" for each in shares)
 
 
-def _single(found: Counterexample, question: Question) -> list[str]:
+def _single(found: Counterexample, question: Question) -> Table:
     inputs = found.x if len(found.x) <= _SHOWN else found.x[: _SHOWN // 2]
     outputs = found.y[: 2 * _SHOWN]
     rows = [[input_name(question, i), figures.near(value, 9)] for i, value in enumerate(inputs)]
     rows += [[f"output {i}", figures.near(value, 9)] for i, value in enumerate(outputs)]
-    return columns(rows) + _cut((len(inputs), len(outputs)), (len(found.x), len(found.y)), "come first")
+    return Table((), rows, note=_cut((len(inputs), len(outputs)), (len(found.x), len(found.y)), "come first"))
 
 
 def _pair(
     ends: tuple[Sequence[float], Sequence[float]],
     results: tuple[Sequence[float], Sequence[float]],
     question: Question,
-) -> list[str]:
+) -> Table:
     inputs, outputs = (
         _most_changed(*ends, question["input_units"]),
         _most_changed(*results, question["output_units"]),
@@ -97,17 +97,17 @@ def _pair(
         sign = -1 if question["decision"] == "argmin" else 1
         best = (sorted((-sign * value, i) for i, value in enumerate(y))[:2] for y in results)
         outputs = sorted({i for two in best for _, i in two})
-    rows = [["", "x", "x'"]]
-    rows += [[input_name(question, i), *figures.apart(ends[0][i], ends[1][i])] for i in inputs]
+    rows = [[input_name(question, i), *figures.apart(ends[0][i], ends[1][i])] for i in inputs]
     rows += [[f"output {i}", *figures.apart(results[0][i], results[1][i])] for i in outputs]
     which = "differ most" if question["property"] == "lipschitz" else "matter most"
-    return columns(rows) + _cut((len(inputs), len(outputs)), (len(ends[0]), len(results[0])), which)
+    cut = _cut((len(inputs), len(outputs)), (len(ends[0]), len(results[0])), which)
+    return Table(["", "x", "x'"], rows, note=cut)
 
 
-def _cut(shown: tuple[int, int], sizes: tuple[int, int], which: str) -> list[str]:
+def _cut(shown: tuple[int, int], sizes: tuple[int, int], which: str) -> str:
     sides = zip(("inputs", "outputs"), shown, sizes, strict=True)
     cut = [f"{count} of {size:,} {side}" for side, count, size in sides if count < size]
-    return [f"(the {' and '.join(cut)} that {which}; --json has all)"] if cut else []
+    return f"the {' and '.join(cut)} that {which}; --json has all" if cut else ""
 
 
 def _most_changed(a: Sequence[float], b: Sequence[float], units: Sequence[float] | None) -> list[int]:

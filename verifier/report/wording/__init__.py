@@ -1,0 +1,1 @@
+"""Results in plain words, which the command and the reports share."""
