@@ -30,6 +30,7 @@ class Source:
     name: str
     sha256: str
     content: bytes = field(repr=False)
+    stored: bytes = field(repr=False)
 
     def lines(self, longest: int) -> Iterator[str]:
         """The text, decoded as it is needed. Every kind of line ending becomes a newline."""
@@ -53,13 +54,17 @@ class Source:
 def read_source(path: str | os.PathLike[str], limit: int) -> Source:
     """Read a file or a pipe of at most `limit` bytes, before and after gzip."""
     name = os.fspath(path)
-    stored = _read(name, limit)
+    return source_of(name, _read(name, limit), limit)
+
+
+def source_of(name: str, stored: bytes, limit: int) -> Source:
+    """The same, for a file that has been read already."""
     content = _gunzip(name, stored, limit) if stored.startswith(b"\x1f\x8b") else stored
     if not content:
         raise InputError(f"{name} is empty; check that it was written in full")
     if content.startswith(b"version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer, not the file itself; run `git lfs pull`")
-    return Source(name, hashlib.sha256(stored).hexdigest(), content)
+    return Source(name, hashlib.sha256(stored).hexdigest(), content, stored)
 
 
 def _read(name: str, limit: int) -> bytes:

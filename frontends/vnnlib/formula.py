@@ -1,7 +1,7 @@
 """What a VNN-LIB file says: linear inequalities over inputs and outputs, joined by `and` and `or`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
@@ -48,3 +48,5 @@ class Specification:
     input_size: int
     output_size: int
     formula: And
+    stored: bytes = field(repr=False, compare=False)
+    """The file itself."""

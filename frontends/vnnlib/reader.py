@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import pairwise
 
 from frontends.data.messages import quoted
-from frontends.data.source import MIB, read_source
+from frontends.data.source import MIB, Source, read_source, source_of
 from frontends.errors import InputError
 from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification, Variable
 from frontends.vnnlib.syntax import Form, LineError, forms
@@ -26,7 +26,14 @@ _Declared = dict[str, Variable]
 
 
 def read_vnnlib(path: str | os.PathLike[str]) -> Specification:
-    source = read_source(path, MAX_BYTES)
+    return _parsed(read_source(path, MAX_BYTES))
+
+
+def parse_vnnlib(name: str, stored: bytes) -> Specification:
+    return _parsed(source_of(name, stored, MAX_BYTES))
+
+
+def _parsed(source: Source) -> Specification:
     declared: _Declared = {}
     assertions = []
     try:
@@ -45,7 +52,7 @@ def read_vnnlib(path: str | os.PathLike[str]) -> Specification:
     except LineError as error:
         raise InputError(f"{source.name}, {error}") from None
     inputs, outputs = (_count(side, declared, source.name) for side in "XY")
-    return Specification(source.name, source.sha256, inputs, outputs, And(tuple(assertions)))
+    return Specification(source.name, source.sha256, inputs, outputs, And(tuple(assertions)), source.stored)
 
 
 def _variable(name: str, sort: str, line: int) -> Variable:
