@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.cluster import cluster, empty_cluster, lasting_cluster  # noqa: F401
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

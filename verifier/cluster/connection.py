@@ -1,0 +1,86 @@
+"""Connects to a Dask scheduler, and makes sure that its workers can do our work."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from frontends.errors import InputError
+from verifier.cluster.edition import edition
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+PATIENCE = 10.0
+"""The seconds to wait for a scheduler's answer, and then for a first worker."""
+
+_REMEDY = "install the same probverify on the scheduler and on every worker, and restart them"
+
+
+@contextmanager
+def connected(address: str, patience: float = PATIENCE) -> Iterator["Client"]:
+    """A client that is not Dask's default one. Leaving closes it, which drops the tasks that have not begun.
+
+    Raises InputError without the extra or for what is no address, and OSError if the cluster cannot be used.
+    """
+    client = _client(address, patience)
+    try:
+        _await_workers(client, address, patience)
+        _check_editions(client, address)
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close(timeout=2)
+
+
+def _client(address: str, patience: float) -> "Client":
+    try:
+        from distributed import Client
+        from distributed.comm.addressing import get_address_host_port
+    except ImportError as error:
+        raise InputError("a scheduler needs Dask; in the clone, run pip install '.[cluster]'") from error
+    try:
+        host, port = get_address_host_port(address)
+    except (ValueError, NotImplementedError):
+        host, port = "", 0
+    if not (host and 0 < port < 1 << 16):
+        raise InputError(f"{address!r} is not a scheduler's address; give one such as tcp://host:8786")
+    try:
+        return Client(address, timeout=patience, set_as_default=False)
+    except OSError as error:
+        raise OSError(
+            f"no Dask scheduler answers at {address} within {patience:g} s; check the address, and that it runs"
+        ) from error
+    except (TypeError, RuntimeError) as error:  # as for tls:// without certificates
+        raise OSError(f"cannot connect to the Dask scheduler at {address}: {_line(error)}") from error
+
+
+def _await_workers(client: "Client", address: str, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while not client.nthreads():
+        if time.monotonic() > deadline:
+            raise OSError(
+                f"the Dask scheduler at {address} has no workers after {patience:g} s; "
+                f"start some with `dask worker {address}`"
+            )
+        time.sleep(0.1)
+
+
+def _check_editions(client: "Client", address: str) -> None:
+    theirs = {
+        f"worker at {worker}": found for worker, found in client.run(edition, on_error="return").items()
+    }
+    try:  # the scheduler unpickles every task, so it imports our code too
+        theirs[f"scheduler at {address}"] = client.run_on_scheduler(edition)
+    except ImportError as error:
+        theirs[f"scheduler at {address}"] = error
+    ours = edition()
+    for who, found in theirs.items():
+        if isinstance(found, str) and found != ours:
+            raise OSError(f"the Dask {who} has probverify {found}, and this is {ours}; {_REMEDY}")
+        if isinstance(found, Exception) and not isinstance(found, OSError):  # or else it has just left
+            raise OSError(f"the Dask {who} cannot import probverify ({_line(found)}); {_REMEDY}")
+
+
+def _line(error: Exception) -> str:
+    return " ".join(str(error).split())
