@@ -6,8 +6,11 @@ from dataclasses import dataclass, fields
 from functools import wraps
 from typing import Any
 
+from typer import Context
+
 from verifier.cli import options
 from verifier.cli.status import Status
+from verifier.report.wording.figures import exact
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,31 @@ class Effort(Group):
     timeout: options.Timeout = 60
     seed: options.Seed = 0
     workers: options.Workers = None
+
+
+@dataclass(frozen=True)
+class Reports(Group):
+    report: options.Report = None
+    junit: options.Junit = None
+
+
+def command_words(context: Context) -> list[str]:
+    """The command that is running, with the flags that were given, and its seed even if that was not."""
+    words = ["verify", str(context.info_name)]
+    for parameter in context.command.params:
+        name, flag = str(parameter.name), parameter.opts[0]
+        source, value = context.get_parameter_source(name), context.params.get(name)
+        if name != "seed" and (source is None or source.name != "COMMANDLINE"):
+            continue
+        for each in value if isinstance(value, list | tuple) else [value]:
+            text = exact(each) if isinstance(each, float) else str(each)
+            if not flag.startswith("-"):
+                words.append(f"./{text}" if text.startswith("-") else text)
+            elif isinstance(each, bool):
+                words.append(flag if each else parameter.secondary_opts[0])
+            else:
+                words += [flag, text]
+    return words
 
 
 def question_words(

@@ -2,10 +2,12 @@
 
 from functools import partial
 
+from typer import Context
+
 import verifier
 from frontends.errors import InputError
 from verifier.cli import exports, options, values
-from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs
+from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs, Reports
 from verifier.cli.running import Run
 from verifier.cli.status import Status, of_verdict
 from verifier.report.wording.rows import describe_rows
@@ -14,6 +16,7 @@ from verifier.report.wording.rows import describe_rows
 def local(
     model: options.Model,
     *,
+    context: Context,
     delta: options.Delta,
     eps: options.Eps = 0,
     decision: options.Decision = None,
@@ -28,6 +31,7 @@ def local(
     method: options.Method = "auto",
     effort: Effort,
     json: options.Json = False,
+    reports: Reports,
     counterexamples: options.Counterexamples = None,
     certificate: options.Certificate = None,
 ) -> Status:
@@ -40,11 +44,13 @@ def local(
     if not data.data:
         raise InputError("missing option '--data'; see `verify local --help`")
     run = Run(
+        context,
         [model],
         outputs,
         Laws(),
         data,
         effort,
+        reports,
         {"--counterexamples": counterexamples, "--certificate": certificate},
     )
     ask = partial(

@@ -3,9 +3,11 @@
 from functools import partial
 from typing import Any
 
+from typer import Context
+
 import verifier
 from verifier.cli import options, values
-from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs, question_words
+from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs, Reports, question_words
 from verifier.cli.running import Run
 from verifier.cli.status import Status
 from verifier.report.wording.curves import describe_curves
@@ -15,6 +17,7 @@ from verifier.results import Profile
 def profile(
     models: options.Models,
     *,
+    context: Context,
     delta: options.EachDelta,
     eps: options.EachEps = None,
     laws: Laws,
@@ -26,6 +29,7 @@ def profile(
     confidence: options.Confidence = 0.99,
     effort: Effort,
     json: options.Json = False,
+    reports: Reports,
 ) -> Status:
     """Find which k holds at which eps.
 
@@ -35,7 +39,7 @@ def profile(
     """
     levels: dict[str, Any] = {"eps": values.numbers("--eps", ",".join(eps), "E,E,...")} if eps else {}
     deltas = values.numbers("--delta", ",".join(delta), "D,D,...")
-    run = Run(models, outputs, laws, data, effort, {})
+    run = Run(context, models, outputs, laws, data, effort, reports, {})
     ask = partial(
         verifier.profile,
         run.networks,

@@ -2,20 +2,26 @@
 
 import shlex
 from functools import partial
+from typing import Any
+
+from typer import Context
 
 import verifier
 from frontends.errors import InputError
 from verifier.cli import exports, options, values
-from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs, question_words
+from verifier.cli.groups import DataFile, Distance, Effort, Laws, Outputs, Reports, question_words
 from verifier.cli.running import Run
 from verifier.cli.status import Status, of_verdict
 from verifier.report.wording.figures import exact
 from verifier.report.wording.verdicts import describe
 
+_CURVE_EPS = (1e-2, 1e-3, 1e-4)  # they set how far the sample for a report goes
+
 
 def robustness(
     model: options.Model,
     *,
+    context: Context,
     eps: options.Eps = None,
     k: options.K = None,
     delta: options.Delta = None,
@@ -33,6 +39,7 @@ def robustness(
     effort: Effort,
     scheduler: options.Scheduler = None,
     json: options.Json = False,
+    reports: Reports,
     counterexamples: options.Counterexamples = None,
     certificate: options.Certificate = None,
     regions: options.Regions = None,
@@ -59,41 +66,50 @@ def robustness(
         )
     eps, delta = values.required("--eps", eps, "robustness"), values.required("--delta", delta, "robustness")
     run = Run(
+        context,
         [model],
         outputs,
         laws,
         data,
         effort,
+        reports,
         {"--regions": regions, "--counterexamples": counterexamples, "--certificate": certificate},
     )
+    setting: dict[str, Any] = {
+        "delta": delta,
+        "inputs": run.inputs.distribution,
+        "norm": distance.norm,
+        "input_units": values.input_units(distance.input_units),
+        "output_units": values.output_units(output_units),
+        "fixed": run.inputs.fixed(fixed, run.network),
+        "confidence": confidence,
+    }
     ask = partial(
         verifier.verify,
         run.network,
         eps=eps,
         k=k,
-        delta=delta,
         property=property,
         decision=decision,
-        inputs=run.inputs.distribution,
-        norm=distance.norm,
-        input_units=values.input_units(distance.input_units),
-        output_units=values.output_units(output_units),
-        fixed=run.inputs.fixed(fixed, run.network),
-        confidence=confidence,
+        **setting,
         require=require,
         method=method,
         scheduler=scheduler,
-        counterexamples=exports.wanted(counterexamples),
+        counterexamples=run.wanted(counterexamples),
         certificate=certificate is not None,
         regions=regions is not None,
     )
     contents = exports.OF_VERDICTS | {"--regions": partial(exports.regions_json, size=run.network.input_size)}
-    return run.finish(ask, eps, None if json else describe, of_verdict, contents)
+    curve = (
+        partial(verifier.profile, run.network, eps=_CURVE_EPS, **setting) if property == "lipschitz" else None
+    )
+    return run.finish(ask, eps, None if json else describe, of_verdict, contents, curve)
 
 
 def global_robustness(
     model: options.Model,
     *,
+    context: Context,
     delta: options.Delta,
     decision: options.Decision = None,
     laws: Laws,
@@ -104,6 +120,7 @@ def global_robustness(
     effort: Effort,
     scheduler: options.Scheduler = None,
     json: options.Json = False,
+    reports: Reports,
     counterexamples: options.Counterexamples = None,
     certificate: options.Certificate = None,
 ) -> Status:
@@ -114,11 +131,13 @@ def global_robustness(
     the chance that labels differ, use `verify MODEL --property label`.
     """
     run = Run(
+        context,
         [model],
         outputs,
         laws,
         data,
         effort,
+        reports,
         {"--counterexamples": counterexamples, "--certificate": certificate},
     )
     if run.inputs.one_hot:
@@ -133,7 +152,7 @@ def global_robustness(
         input_units=values.input_units(distance.input_units),
         method=method,
         scheduler=scheduler,
-        counterexamples=exports.wanted(counterexamples),
+        counterexamples=run.wanted(counterexamples),
         certificate=certificate is not None,
     )
     return run.finish(ask, 0, None if json else describe, of_verdict, exports.OF_VERDICTS)

@@ -1,15 +1,23 @@
 """What every command does around its function: read the inputs, show progress, and deliver the result."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from typer import Context
+
 import verifier
+from verifier import report
+from verifier.cli import exports
 from verifier.cli.files import check_targets, write_whole
-from verifier.cli.groups import DataFile, Effort, Laws, Outputs
+from verifier.cli.groups import DataFile, Effort, Laws, Outputs, Reports, command_words
 from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.status import Status
-from verifier.cli.streams import show
+from verifier.cli.streams import show, tell
+from verifier.report.extras import Extras, input_shape
 
 if TYPE_CHECKING:
     from frontends.network import Network
@@ -17,29 +25,44 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer", "verifier.Result", "verifier.LocalResult", "verifier.Profile")
 
+_CURVE_SECONDS = 4.0
+
 
 class Run:
     """Making one checks the files to be written, and reads the models and the inputs."""
 
     def __init__(
         self,
+        context: Context,
         models: Sequence[str],
         outputs: Outputs,
         laws: Laws,
         data: DataFile,
         effort: Effort,
+        reports: Reports,
         writes: Mapping[str, str | None],
         reads: Sequence[str] = (),
     ) -> None:
         from verifier.cli.inputs import read_inputs
 
+        writes = {"--report": reports.report, "--junit": reports.junit, **writes}
         check_targets(writes, [*models, *reads, *(laws.region or ()), *(laws.dist or ()), *(data.data or ())])
         self._effort, self._writes = effort, writes
+        self._page, self._command = reports.report, command_words(context)
         self.networks = [
             verifier.load(model, output=outputs.output or (), head=outputs.head) for model in models
         ]
         self.network: Network = self.networks[0]
         self.inputs: Inputs = read_inputs(self.network, laws, data, effort.seed)
+        self.extras = Extras(shape=input_shape(self.network))
+
+    def wanted(self, counterexamples: str | None) -> int:
+        """How many counterexamples to ask for: for the file of that name, or for the page."""
+        if counterexamples is not None or self._page is None:
+            return exports.wanted(counterexamples)
+        from verifier.report.pages.maps import examples_wanted
+
+        return examples_wanted(self.network.input_size, self.extras.shape)
 
     def finish(
         self,
@@ -48,11 +71,16 @@ class Run:
         describe: Callable[[Answer], list[str]] | None,
         status: Callable[[Answer], Status],
         contents: Mapping[str, Callable[[Answer], str | bytes]],
+        profile: Callable[..., "verifier.Profile"] | None = None,
     ) -> Status:
         """`ask` gets the arguments about effort and progress. Without `describe`, the result is shown as JSON.
 
-        Each file is written even if the result cannot be shown, or another file fails.
+        Each file is written even if the result cannot be shown, or another file fails. `profile` gets the same
+        arguments as `ask`, and gives the page its curve.
         """
+        extras = replace(self.extras, no_profile="the run ended before it was measured" * bool(profile))
+        page = partial(report.page, command=self._command, extras=extras)
+        contents = {**contents, "--report": page, "--junit": report.junit}
         with cancel_on_interrupt() as cancel:
             with live_bounds(eps, cancel, self.inputs.account) as progress:
                 answer = ask(**vars(self._effort), progress=progress, cancel=cancel)
@@ -63,4 +91,33 @@ class Run:
                             lambda flag, path: write_whole(path, contents[flag](answer)), flag, path
                         )
                 show(*([answer.to_json()] if describe is None else describe(answer)))
-        return Status.INTERRUPTED if cancel.is_set() else status(answer)
+            if cancel.is_set():
+                return Status.INTERRUPTED
+            if profile is not None and self._page is not None:
+                self._add_curve(self._page, answer, profile, cancel)
+        return status(answer)
+
+    def _add_curve(
+        self, path: str, answer: Answer, profile: Callable[..., "verifier.Profile"], cancel: threading.Event
+    ) -> None:
+        """The verdict is out and its page is written, so nothing that happens here may change either."""
+        effort = replace(self._effort, timeout=min(self._effort.timeout, _CURVE_SECONDS))
+        try:
+            try:
+                with live_bounds(0, cancel, ()) as progress:
+                    found = profile(
+                        **vars(effort),
+                        progress=lambda now: progress(replace(now, stage="p against k, for the report")),
+                        cancel=cancel,
+                    )
+                extras = replace(self.extras, profile=found)
+            except Exception as error:
+                extras = replace(self.extras, no_profile=f"measuring it failed ({_cause(error)})")
+                tell(f"verify: the report has no curve of p against k: {_cause(error)}")
+            write_whole(path, report.page(answer, command=self._command, extras=extras))
+        except Exception as error:
+            tell(f"verify: the report stays without a curve of p against k: {_cause(error)}")
+
+
+def _cause(error: Exception) -> str:
+    return str(error) or type(error).__name__

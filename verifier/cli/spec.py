@@ -1,11 +1,16 @@
 """`verify spec`."""
 
+import os
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+
+from typer import Context
 
 import verifier
 from frontends.errors import InputError
 from verifier.cli import exports, options
-from verifier.cli.groups import DataFile, Effort, Laws, Outputs
+from verifier.cli.groups import DataFile, Effort, Laws, Outputs, Reports
 from verifier.cli.running import Run
 from verifier.cli.status import Status, of_verdict
 from verifier.report.wording.verdicts import describe
@@ -15,6 +20,7 @@ def spec(
     model: options.Model,
     specification: options.Specification,
     *,
+    context: Context,
     eps: options.Eps = 0,
     laws: Laws,
     data: DataFile,
@@ -25,6 +31,7 @@ def spec(
     effort: Effort,
     scheduler: options.Scheduler = None,
     json: options.Json = False,
+    reports: Reports,
     counterexamples: options.Counterexamples = None,
     certificate: options.Certificate = None,
     result_file: options.ResultFile = None,
@@ -48,7 +55,9 @@ def spec(
         "--certificate": certificate,
         "--result-file": result_file,
     }
-    run = Run([model], outputs, laws, data, effort, writes, [specification])
+    run = Run(context, [model], outputs, laws, data, effort, reports, writes, [specification])
+    if reports.report is not None and run.inputs.distribution is None:
+        run.extras = replace(run.extras, box=_box(specification, run.network.input_size))
     ask = partial(
         verifier.verify_spec,
         run.network,
@@ -59,8 +68,17 @@ def spec(
         require=require,
         method=method,
         scheduler=scheduler,
-        counterexamples=exports.wanted(counterexamples),
+        counterexamples=run.wanted(counterexamples),
         certificate=certificate is not None,
     )
     contents = {"--result-file": exports.competition_result, **exports.OF_VERDICTS}
     return run.finish(ask, eps or 0, None if json else describe, of_verdict, contents)
+
+
+def _box(path: str, size: int) -> tuple[list[float], list[float]] | None:
+    """For the axes of a map, if the region is one box. A pipe must be left for the search to read."""
+    from frontends.vnnlib import input_box, read_vnnlib
+
+    with suppress(InputError):
+        return input_box(read_vnnlib(path), size) if os.path.isfile(path) else None
+    return None

@@ -1,1 +1,58 @@
-"""Results as pages for people and as JUnit XML for CI systems."""
+"""Results as pages for people and as JUnit XML for CI systems. Nothing heavy is imported until one is made."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from frontends.errors import InputError
+from verifier.batch.results import BatchResult
+from verifier.report.extras import Extras
+from verifier.results import Profile, Result
+
+if TYPE_CHECKING:
+    from frontends.network import Network
+
+Answer = Result | Profile | BatchResult
+
+
+def render(
+    answer: Answer,
+    format: Literal["html", "junit"] = "html",
+    *,
+    network: "Network | None" = None,
+    profile: Profile | None = None,
+) -> str:
+    """A result, a profile or a batch as one self-contained page, or as JUnit XML. The text is ASCII.
+
+    A page has a map of the violations if the result was asked for `counterexamples`.
+
+    Args:
+        network: The result's own, whose input shape lets a page draw images.
+        profile: Of the result's network and question, for a plot of p against k.
+
+    Raises:
+        InputError: If an argument cannot be used, or is about another model or question.
+    """
+    if format not in ("html", "junit"):
+        raise InputError(f"format is {format!r}; give 'html' or 'junit'")
+    if not isinstance(answer, Answer):
+        raise InputError(
+            f"a {type(answer).__name__} cannot be rendered; give a Result, a Profile or the result of a batch"
+        )
+    extras = Extras.checked(answer, network, profile)
+    return junit(answer) if format == "junit" else page(answer, extras=extras)
+
+
+def page(answer: Answer, *, command: Sequence[str] | None = None, extras: Extras | None = None) -> str:
+    """`command` is the one that gives the answer again, as words. A first word `verify` may be left out."""
+    from verifier.report.frame import as_html
+    from verifier.report.pages import page_of
+
+    words = command if not command or command[0] == "verify" else ["verify", *command]
+    return as_html(page_of(answer, words, extras or Extras()))
+
+
+def junit(answer: Answer) -> str:
+    from verifier.report.cases import suite_of
+    from verifier.report.junit_xml import as_xml
+
+    return as_xml(suite_of(answer))

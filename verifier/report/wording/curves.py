@@ -46,33 +46,37 @@ def effort_in_words(curve: Curve) -> str:
     return f"{curve.work.seconds:.1f} s, {counted(curve.work.samples, 'pair')} sampled"
 
 
-def curve_facts(curve: Curve) -> list[Entry]:
-    points = Table(["k", "p at least", "estimate", "p at most"], [*map(_point, _thinned(curve.points))])
-    levels = Table(["eps", "k holds", "evidence", "k is violated"], [*map(_threshold, curve.thresholds)])
+def slope_in_words(curve: Curve) -> str:
     proved = curve.lipschitz_bound
     bound = (
         "no bound was proved"
         if proved is None
         else f"the constant is proved to be at most {figures.above(proved, 4)}"
     )
+    return f"the steepest slope found is {figures.below(curve.steepest_slope, 4)}; {bound}"
+
+
+def curve_facts(curve: Curve) -> list[Entry]:
+    points = Table(["k", "p at least", "estimate", "p at most"], [*map(_point, _thinned(curve.points))])
+    levels = Table(["eps", "k holds", "evidence", "k is violated"], [*map(_threshold, curve.thresholds)])
     return [
         ("head", head_in_words(curve.model["head"], curve.model["softmax"])),
         *([("curve", points)] if curve.points else []),
         ("smallest k", levels),
-        ("Lipschitz", f"the steepest slope found is {figures.below(curve.steepest_slope, 4)}; {bound}"),
+        ("Lipschitz", slope_in_words(curve)),
         *(("note", note) for note in curve.notes),
     ]
 
 
 def _next(curve: Curve, path: str, words: Sequence[str]) -> list[Entry]:
-    if (best := recommended(curve)) is None or best.k is None:
+    if (best := _recommended(curve)) is None or best.k is None:
         return []
     asked = ["--eps", exact(best.eps), "--k", exact(best.k), "--delta", exact(curve.delta)]
     command = ["robustness"] * path.isalpha()  # a file may have the name of a command
     return [("next", [shlex.join(["verify", *command, path, *asked, *words])])]
 
 
-def recommended(curve: Curve) -> Threshold | None:
+def _recommended(curve: Curve) -> Threshold | None:
     """The smallest eps with a k, unless that k is far above any slope that was seen and a larger eps has a better."""
     known = [each for each in curve.thresholds if each.k is not None]
     useful = [each for each in known if each.k is not None and each.k <= 4 * curve.steepest_slope]
@@ -91,6 +95,13 @@ def _thinned(points: Sequence[Point]) -> list[Point]:
 def _point(point: Point) -> list[str]:
     p = point.probability
     return [exact(point.k), figures.below(p.lower), figures.near(p.estimate or 0.0), figures.above(p.upper)]
+
+
+def threshold_in_words(found: Threshold) -> str:
+    if found.k is None:
+        return f"no k was shown to hold at eps {exact(found.eps)}"
+    ground = "proved" if found.evidence == "proof" else "statistical"
+    return f"k = {exact(found.k)} holds at eps {exact(found.eps)} ({ground})"
 
 
 def _threshold(found: Threshold) -> list[str]:

@@ -34,7 +34,7 @@ def counterexample_facts(found: Counterexample, question: Question) -> list[Entr
 
 def failure_facts(failures: Failures, question: Question) -> list[Entry]:
     facts: list[Entry] = [
-        ("" if i else "where", _hotspot(spot, question)) for i, spot in enumerate(failures.hotspots)
+        ("" if i else "where", hotspot_in_words(spot, question)) for i, spot in enumerate(failures.hotspots)
     ]
     if failures.rows:
         facts.append(("where", f"the violations lie around {_shares(failures.rows, 'row {}'.format)}"))
@@ -61,7 +61,7 @@ def input_name(question: Question, position: int) -> str:
     return str(question["input_names"][position]) if question["input_names"] else f"input {position}"
 
 
-def _hotspot(spot: Hotspot, question: Question) -> str:
+def hotspot_in_words(spot: Hotspot, question: Question) -> str:
     ranges = (
         "{} is {} to {}".format(input_name(question, each.input), *figures.span(each.low, each.high))
         if each.low < each.high

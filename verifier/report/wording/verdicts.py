@@ -30,7 +30,7 @@ def describe(result: Result) -> list[str]:
 
 def asks_chance(question: Mapping[str, Any]) -> bool:
     """False for a question about the worst case."""
-    return question["property"] in ("lipschitz", "label") or question["eps"] > 0
+    return question["property"] in ("lipschitz", "label") or bool(question["eps"])
 
 
 def verdict_facts(result: Result) -> list[Entry]:
@@ -87,28 +87,31 @@ def probability_in_words(result: Result) -> str:
     return text
 
 
+def event_in_words(question: Mapping[str, Any]) -> str:
+    """What a violation is, for any property but `local`."""
+    if question["property"] == "spec":
+        return f"an input is unsafe, as {question['specification']['path']} defines it"
+    pair = f"two inputs within {exact(question['delta'])} of each other"
+    if question["property"] == "lipschitz":
+        return f"{pair} give outputs more than {exact(question['k'])} times as far apart"
+    return f"{pair} get different labels"
+
+
 def question_in_words(question: Mapping[str, Any]) -> str:
     kind, eps = question["property"], exact(question["eps"])
+    if kind == "spec" and not question["eps"]:
+        return f"is no input unsafe, as {question['specification']['path']} defines it?"
+    if kind == "global":
+        asked = f"do two inputs within {exact(question['delta'])} of each other always get the same label?"
+    elif kind == "local":
+        nearly = f"but a share {eps} of the " * bool(question["eps"])
+        asked = f"does each row keep its label on all {nearly}inputs within {exact(question['delta'])} of it?"
+    else:
+        asked = f"is p at most {eps}? p is the chance that {event_in_words(question)}"
     if kind == "spec":
-        unsafe = f"unsafe, as {question['specification']['path']} defines it"
-        return (
-            f"is p at most {eps}? p is the chance that an input is {unsafe}"
-            if question["eps"]
-            else f"is no input {unsafe}?"
-        )
-    within, norm = f"within {exact(question['delta'])} of", NORMS[question["norm"]]
-    if kind == "lipschitz":
-        return (
-            f"is p at most {eps}? p is the chance that two inputs {within} each other give outputs "
-            f"more than {exact(question['k'])} times as far apart ({norm})"
-        )
-    nearly = f"but a share {eps} of the " * bool(question["eps"])
-    asked = {
-        "label": f"is p at most {eps}? p is the chance that two inputs {within} each other get different labels",
-        "global": f"do two inputs {within} each other always get the same label?",
-        "local": f"does each row keep its label on all {nearly}inputs {within} it?",
-    }
-    return f"{asked[kind]} ({norm}; decision {question['decision']})"
+        return asked
+    decision = f"; decision {question['decision']}" if "decision" in question else ""
+    return f"{asked} ({NORMS[question['norm']]}{decision})"
 
 
 def setting_facts(question: Mapping[str, Any]) -> list[Entry]:

@@ -1,0 +1,105 @@
+"""What a page is made of. Every string here is plain text, which the frame escapes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from verifier.report.pictures import Picture
+from verifier.report.plots import Plot
+from verifier.report.wording.layout import Entry, Table
+
+Tone = Literal["good", "bad", "open", "broken", "plain"]
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    small: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Lines that must stay as they are get a fixed-width font."""
+
+    entries: Sequence[Entry]
+
+
+@dataclass(frozen=True)
+class Bars:
+    title: str
+    bars: Sequence[tuple[str, float, str]]
+    """A label, a length from 0 to 1, and the amount in words."""
+
+
+@dataclass(frozen=True)
+class Pictures:
+    pictures: Sequence[Picture]
+    caption: str
+    small: bool = False
+
+
+@dataclass(frozen=True)
+class Item:
+    status: str
+    tone: Tone
+    cells: Sequence[str]
+    details: Sequence[Entry] = ()
+    aside: str = ""
+    """In small type under the second cell."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A long table, whose reader can pick the rows of one status. A page has one at most."""
+
+    head: Sequence[str]
+    items: Sequence[Item]
+    status_column: int
+    details_column: int | None = None
+    """The cell that opens to show an item's details."""
+
+    @property
+    def statuses(self) -> dict[str, int]:
+        return Counter(item.status for item in self.items)
+
+
+@dataclass(frozen=True)
+class Totals:
+    totals: Sequence[tuple[str, str, Tone]]
+    """An amount, and what it counts."""
+
+
+@dataclass(frozen=True)
+class Beside:
+    """Side by side where there is room."""
+
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Hidden until the reader opens it."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Text | Facts | Table | Bars | Plot | Pictures | Listing | Totals | Beside | Folded
+
+
+@dataclass(frozen=True)
+class Section:
+    """One with no blocks is left out."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    subject: str
+    headline: str
+    tone: Tone
+    lead: Sequence[Block]
+    sections: Sequence[Section]

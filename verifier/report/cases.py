@@ -1,0 +1,94 @@
+"""An answer as test cases. Only `holds` passes, and nothing is skipped, since CI systems let a skip through."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from frontends.data.messages import counted
+from verifier.batch.results import BatchResult, JobResult
+from verifier.report.junit_xml import Case, Suite
+from verifier.report.stored import restored
+from verifier.report.wording import answers
+from verifier.report.wording.claims import question_in_brief
+from verifier.report.wording.curves import curve_facts, profile_facts, threshold_in_words
+from verifier.report.wording.failures import counterexample_facts
+from verifier.report.wording.layout import Entry, entries
+from verifier.report.wording.rows import row_cells
+from verifier.report.wording.shell import command_line
+from verifier.report.wording.verdicts import ground_in_words, setting_facts
+from verifier.results import LocalResult, Profile, Result
+
+_PROBLEMS: dict[str, Literal["failure"] | None] = {"holds": None, "violated": "failure"}
+_SETTING = ("norm", "decision", "input_units", "output_units", "fixed", "require", "confidence", "method")
+
+
+def suite_of(answer: Result | Profile | BatchResult) -> Suite:
+    if isinstance(answer, BatchResult):
+        return Suite("verify batch", [_of_job(row) for row in answer.rows])
+    properties = [(f"sha256 of {name}", digest) for name, digest in answers.hashes(answer)]
+    properties += [("seed", str(answer.seed)), *answer.versions.items()]
+    if isinstance(answer, Profile):
+        return Suite("verify profile", [*_of_curves(answer)], properties)
+    kind = answer.question["property"]
+    cases = _of_rows(answer) if isinstance(answer, LocalResult) else [_of_verdict(answer)]
+    return Suite(f"verify {'robustness' if kind in ('lipschitz', 'label') else kind}", [*cases], properties)
+
+
+def _case(group: str, name: str, seconds: float, status: str, message: str, facts: Sequence[Entry]) -> Case:
+    lines = entries(facts, for_file=True) if facts else []
+    return Case(group, name, seconds, _PROBLEMS.get(status, "error"), status, f"{status}: {message}", lines)
+
+
+def _name(question: Mapping[str, Any], model: Mapping[str, Any]) -> str:
+    """The tag tells apart questions with the same numbers. It stays when the weights or the seed change."""
+    setting = [(question["distribution"] or {}).get(key) for key in ("description", "low", "high", "mean")]
+    setting += [*(question.get(key) for key in _SETTING), model["outputs"], model["head"]]
+    return f"{question_in_brief(question)} [{hashlib.sha256(json.dumps(setting).encode()).hexdigest()[:6]}]"
+
+
+def _of_verdict(result: Result) -> Case:
+    return _case(
+        result.model["name"],
+        _name(result.question, result.model),
+        result.work.seconds,
+        result.verdict,
+        answers.outcome_in_brief(result),
+        answers.all_facts(result),
+    )
+
+
+def _of_rows(result: LocalResult) -> Iterator[Case]:
+    question, group, name = result.question, result.model["name"], _name(result.question, result.model)
+    for row in result.rows:
+        cells = row_cells(row, question["eps"])
+        facts: list[Entry] = [
+            (key, cell) for key, cell in cells.items() if cell and key not in ("verdict", "time")
+        ]
+        facts += setting_facts(question)
+        facts += counterexample_facts(row.counterexample, question) if row.counterexample else []
+        ground = ground_in_words(row.evidence, question["confidence"], row.stopped)
+        yield _case(group, f"{name} row {row.row}", row.work.seconds, row.verdict, ground, facts)
+    if left := question["rows"] - len(result.rows):
+        yield _case(group, f"{name} other rows", 0, "pending", f"{counted(left, 'row')} not reached", [])
+
+
+def _of_curves(profile: Profile) -> Iterator[Case]:
+    """As in the exit status, an eps passes if some k is shown to hold at it."""
+    for curve, model in zip(profile.curves, answers.curve_models(profile), strict=True):
+        facts = [*profile_facts(profile), *curve_facts(curve)]
+        for found in curve.thresholds:
+            asked = {**profile.question, "property": "profile", "delta": curve.delta, "eps": [found.eps]}
+            seconds, status = (
+                curve.work.seconds / len(curve.thresholds),
+                "unknown" if found.k is None else "holds",
+            )
+            yield _case(model, _name(asked, curve.model), seconds, status, threshold_in_words(found), facts)
+
+
+def _of_job(job: JobResult) -> Case:
+    answer = restored(job.result)
+    message = job.message or ("no result" if answer is None else answers.outcome_in_brief(answer))
+    facts = [] if answer is None else answers.all_facts(answer)
+    facts.append(("command", [command_line(["verify", *job.arguments])]))
+    return _case("batch", job.name or f"job {job.number}", job.seconds, job.status, message, facts)

@@ -1,0 +1,42 @@
+"""A page as one HTML file that loads nothing and runs nothing."""
+
+import base64
+import hashlib
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from verifier.report.blocks import Page
+from verifier.report.wording.layout import printable
+
+
+def as_html(page: Page) -> str:
+    """In ASCII, so that no choice of encoding can spoil it."""
+    style = files(__package__).joinpath("templates", "page.css").read_text("ascii")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    template = _environment().get_template("page.html")
+    text = template.render(page=page, style=Markup(style), digest=digest, now=datetime.now(UTC))
+    return text.encode("ascii", "xmlcharrefreplace").decode()
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("verifier.report"),
+        autoescape=True,
+        finalize=_visible,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["kind"] = lambda value: type(value).__name__
+    return environment
+
+
+def _visible(value: object) -> object:
+    """Escaping leaves characters that hide or reorder the text around them."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,22 @@
+"""The page for each kind of answer."""
+
+from collections.abc import Sequence
+
+from verifier.batch.results import BatchResult
+from verifier.report.blocks import Page
+from verifier.report.extras import Extras
+from verifier.report.pages.batch import batch_page
+from verifier.report.pages.local import local_page
+from verifier.report.pages.profile import profile_page
+from verifier.report.pages.verdict import verdict_page
+from verifier.results import LocalResult, Profile, Result
+
+
+def page_of(answer: Result | Profile | BatchResult, command: Sequence[str] | None, extras: Extras) -> Page:
+    if isinstance(answer, BatchResult):
+        return batch_page(answer, command)
+    if isinstance(answer, Profile):
+        return profile_page(answer, command)
+    if isinstance(answer, LocalResult):
+        return local_page(answer, command, extras)
+    return verdict_page(answer, command, extras)

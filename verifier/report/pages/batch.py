@@ -1,0 +1,102 @@
+"""The page of `verify batch`."""
+
+from collections.abc import Sequence
+
+from frontends.data.messages import counted
+from verifier.batch.results import BatchResult, JobResult
+from verifier.report.blocks import Block, Facts, Item, Listing, Page, Section, Text, Tone, Totals
+from verifier.report.pages.common import TONES, again
+from verifier.report.stored import restored
+from verifier.report.wording import answers, claims, figures
+from verifier.report.wording.layout import Entry
+from verifier.report.wording.shell import command_line
+from verifier.results import Profile, Result
+
+
+def batch_page(batch: BatchResult, command: Sequence[str] | None) -> Page:
+    found = [restored(row.result) for row in batch.rows]
+    given = [answer for answer in found if answer is not None]
+    headline, tone = _headline(batch)
+    lead: list[Block] = [
+        Totals([(f"{n:,}", status, TONES[status]) for status, n in batch.counts.items() if n])
+    ]
+    lead += [
+        Text("The batch was interrupted. Running it again does the jobs that are left.")
+    ] * batch.interrupted
+    items = [_item(row, answer) for row, answer in zip(batch.rows, found, strict=True)]
+    listing = Listing(["job", "name", "status", "result", "time"], items, status_column=2, details_column=3)
+    caveat = "Jobs whose results were saved are not run again. Each job's own command is in its row."
+    return Page(
+        subject=f"A batch of {counted(len(batch.rows), 'job')}",
+        headline=headline,
+        tone=tone,
+        lead=lead,
+        sections=[
+            Section("What this rests on", [Facts(_assumed(given))] if given else []),
+            Section("Each job", [listing] if items else []),
+            Section("Record", [Facts(_record(batch, given))]),
+            again(command, caveat),
+        ],
+    )
+
+
+def _headline(batch: BatchResult) -> tuple[str, Tone]:
+    counts, jobs = batch.counts, counted(len(batch.rows), "job")
+    violated, lacking = counts["violated"], len(batch.rows) - counts["holds"] - counts["violated"]
+    if violated:
+        rest = f", and no verdict in {lacking:,}" * bool(lacking)
+        return f"Violated in {violated:,} of {jobs}{rest}", "bad"
+    if lacking:
+        return f"No verdict in {lacking:,} of {jobs}", "broken" if counts["refused"] + counts[
+            "failed"
+        ] else "open"
+    return ("The property holds in every job", "good") if batch.rows else ("There are no jobs", "plain")
+
+
+def _assumed(given: Sequence[Result | Profile]) -> list[Entry]:
+    verdicts = [each for each in given if isinstance(each, Result) and each.evidence]
+    risks = [1 - each.confidence for each in verdicts if each.evidence == "statistical"]
+    evidence = f"{counted(len(verdicts) - len(risks), 'verdict')} by proof, and {len(risks):,} statistical."
+    if len(risks) > 1:
+        evidence += " Each statistical one has its own confidence."
+        risk = round(sum(risks), 15)
+        evidence += (
+            f" The chance that any of them is wrong is at most {figures.above(100 * risk)}%."
+            if risk < 0.5
+            else " With so many, some may be wrong; a higher --confidence makes that unlikely."
+        )
+    parts = [part for each in given for part in (each.curves if isinstance(each, Profile) else [each])]
+    exact = [part for part in parts if part.arithmetic == "enclosed" and not part.model["unsupported"]]
+    arithmetic = [claims.REAL] * bool(exact)
+    if plain := len(parts) - len(exact):
+        arithmetic.append(
+            f"For {counted(plain, 'result')}, rounding was not bounded, as the notes in the rows say."
+        )
+    return [
+        ("evidence", evidence),
+        ("arithmetic", " ".join(arithmetic)),
+        ("inputs", "Each verdict is about the distribution or region that its job names, and no other."),
+    ]
+
+
+def _item(job: JobResult, answer: Result | Profile | None) -> Item:
+    details: list[Entry] = []
+    if answer is not None:
+        details += [*answers.all_facts(answer), ("seed", str(answer.seed)), *answers.hash_facts(answer)]
+    details.append(("command", [command_line(["verify", *job.arguments])]))
+    outcome = job.message or ("no result" if answer is None else answers.outcome_in_brief(answer))
+    time = "" if job.status == "pending" else f"{job.seconds:.1f} s" + ", saved" * job.reused
+    asked = command_line(job.arguments) if answer is None else answers.asked_in_brief(answer)
+    return Item(
+        job.status, TONES[job.status], [str(job.number), job.name, job.status, outcome, time], details, asked
+    )
+
+
+def _record(batch: BatchResult, given: Sequence[Result | Profile]) -> list[Entry]:
+    work = f"{sum(row.seconds for row in batch.rows):,.1f} s in all jobs"
+    if reused := sum(row.reused for row in batch.rows):
+        work += f"; {counted(reused, 'result')} saved from an earlier run"
+    return [
+        ("work", work),
+        *(("versions", each) for each in dict.fromkeys(map(answers.versions_in_words, given))),
+    ]

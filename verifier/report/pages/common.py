@@ -1,0 +1,89 @@
+"""The parts that several pages have."""
+
+from collections.abc import Sequence
+
+from frontends.data.messages import counted
+from verifier.report.blocks import Block, Facts, Page, Section, Text, Tone
+from verifier.report.wording import answers, claims
+from verifier.report.wording.figures import exact
+from verifier.report.wording.layout import Entry
+from verifier.report.wording.shell import command_line
+from verifier.report.wording.verdicts import ground_in_words, model_facts
+from verifier.results import Profile, Result, Work
+
+TONES: dict[str, Tone] = {
+    "holds": "good",
+    "violated": "bad",
+    "unknown": "open",
+    "refused": "broken",
+    "failed": "broken",
+    "pending": "plain",
+}
+_HEADLINES = {"holds": "The property holds", "violated": "The property is violated", "unknown": "Undecided"}
+
+
+def around_verdict(
+    result: Result, figures: Sequence[Entry], sections: Sequence[Section], command: Sequence[str] | None
+) -> Page:
+    """The verdict with its main `figures` and its assumptions, then `sections`, then how to repeat it."""
+    ground = ground_in_words(result.evidence, result.confidence, result.stopped)
+    facts: list[Entry] = [("verdict", f"{result.verdict}: {ground}"), *figures]
+    facts += [("note", note) for note in result.notes]
+    assumed: list[Entry] = [
+        ("evidence", claims.evidence_in_words(result)),
+        ("arithmetic", claims.arithmetic_in_words(result.arithmetic, result.model)),
+        *claims.assumed_facts(result.question),
+        *model_facts(result.model),
+    ]
+    return Page(
+        subject=answers.asked_in_brief(result),
+        headline=_HEADLINES[result.verdict],
+        tone=TONES[result.verdict],
+        lead=[Text(claims.claim(result)), Facts(facts)],
+        sections=[
+            Section("What this rests on", [Facts(assumed)]),
+            *sections,
+            *record(result, result.work, command),
+        ],
+    )
+
+
+def record(answer: Result | Profile, work: Work, command: Sequence[str] | None) -> list[Section]:
+    question = answer.question
+    limit = (
+        "no time limit" if question["timeout"] is None else f"a time limit of {exact(question['timeout'])} s"
+    )
+    each = " for each curve" if isinstance(answer, Profile) else " for each row" * ("rows" in question)
+    demand = ", proof required" * bool(question["require"])
+    facts: list[Entry] = [
+        ("search", f"method {question['method']}{demand}, seed {answer.seed}, {limit}{each}"),
+        ("work", _work_in_words(work)),
+        *answers.hash_facts(answer),
+        ("versions", answers.versions_in_words(answer)),
+    ]
+    caveat = "With these files and versions, the same seed gives the same result, unless the time runs out."
+    return [Section("Record", [Facts(facts)]), again(command, caveat)]
+
+
+def again(command: Sequence[str] | None, caveat: str) -> Section:
+    blocks: list[Block] = []
+    if command:
+        blocks = [
+            Facts([("", [command_line(command)])]),
+            Text(f"Run it in the same folder. {caveat}", small=True),
+        ]
+    return Section("To reproduce it", blocks)
+
+
+def _work_in_words(work: Work) -> str:
+    counts = {
+        "sample": work.samples,
+        "doubtful sample": work.doubtful,
+        "cell": work.cells,
+        "solver call": work.solver_calls,
+    }
+    parts = [counted(count, noun) for noun, count in counts.items() if count]
+    parts += [f"{work.polyhedra:,} {'polyhedron' if work.polyhedra == 1 else 'polyhedra'}"] * bool(
+        work.polyhedra
+    )
+    return ", ".join([f"{work.seconds:.1f} s", *parts])

@@ -1,0 +1,66 @@
+"""A counterexample, as numbers and as pictures."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from verifier.report.blocks import Block, Facts, Folded, Pictures
+from verifier.report.extras import Extras
+from verifier.report.pictures import ImageLayout, Picture, shade_range, shaded, signed
+from verifier.report.wording import figures
+from verifier.report.wording.failures import counterexample_facts, input_name
+from verifier.report.wording.layout import Table
+from verifier.results import Counterexample, Result
+
+_MOST_LISTED = 200
+
+
+def image_layout(result: Result, extras: Extras) -> ImageLayout | None:
+    """Inputs that have names are the columns of a table."""
+    shape = extras.shape or (result.counterexamples["x"].shape[1:] if result.counterexamples else None)
+    return None if shape is None or result.question["input_names"] else ImageLayout.of(shape)
+
+
+def example_blocks(
+    found: Counterexample, question: Mapping[str, Any], layout: ImageLayout | None
+) -> list[Block]:
+    blocks: list[Block] = [] if layout is None else [example_pictures(found, layout)]
+    blocks.append(Facts(counterexample_facts(found, question)))
+    if len(found.x) + len(found.y) <= _MOST_LISTED:
+        blocks.append(Folded("Every value, unrounded", [_unrounded(found, question)]))
+    return blocks
+
+
+def example_pictures(found: Counterexample, layout: ImageLayout, name: str = "x") -> Pictures:
+    images = [layout.pixels(end) for end in (found.x, found.x_prime) if end is not None]
+    black, white = shade_range(images)
+    labels = ["" if label is None else f", label {label}" for label in (found.label, found.label_prime)]
+    pictures = [
+        Picture.of(end + label, shaded(image, black, white))
+        for end, label, image in zip((name, "x'"), labels, images, strict=False)
+    ]
+    caption = shades_in_words(layout, black, white)
+    if len(images) > 1:
+        half = images[1] / 2 - images[0] / 2
+        most = float(np.abs(half).max())
+        times = (white / 2 - black / 2) / (most or np.inf) / (1 if layout.channels == 1 else 2)
+        magnified = f", magnified {figures.near(times, 2)} times" * (times >= 1.05)
+        pictures.append(Picture.of(f"difference{magnified}", signed(half / (most or 1))))
+        key = "red is a rise and blue a fall" if layout.channels == 1 else "grey is no change"
+        caption += f" In the difference, {key}, and the largest change is {figures.near(2 * most)}."
+    return Pictures(pictures, caption)
+
+
+def shades_in_words(layout: ImageLayout, black: float, white: float) -> str:
+    guess = f"The input is flat, and is drawn as {layout.height} rows of {layout.width}. " * layout.guessed
+    return f"{guess}Black is {figures.near(black)} and white is {figures.near(white)}."
+
+
+def _unrounded(found: Counterexample, question: Mapping[str, Any]) -> Table:
+    def values(*ends: Sequence[float] | None) -> list[list[str]]:
+        return [[*map(figures.exact, row)] for row in zip(*filter(None, ends), strict=True)]
+
+    rows = [[input_name(question, i), *row] for i, row in enumerate(values(found.x, found.x_prime))]
+    rows += [[f"output {i}", *row] for i, row in enumerate(values(found.y, found.y_prime))]
+    return Table(["", "x", "x'"][: len(rows[0])], rows)

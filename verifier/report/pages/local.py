@@ -1,0 +1,80 @@
+"""The page of `verify local`."""
+
+from collections.abc import Sequence
+
+from frontends.data.messages import counted
+from verifier.report.axes import Linear
+from verifier.report.blocks import Block, Item, Listing, Page, Section, Text
+from verifier.report.extras import Extras
+from verifier.report.pages.common import TONES, around_verdict
+from verifier.report.pages.examples import example_blocks, example_pictures, image_layout
+from verifier.report.plots import BLUE, INK, RED, Mark, Plot, Spot, steps
+from verifier.report.wording.figures import exact
+from verifier.report.wording.rows import certified_facts, row_table
+from verifier.results import LocalResult
+
+_MOST_PICTURED, _MOST_ROWS = 6, 2000
+
+
+def local_page(result: LocalResult, command: Sequence[str] | None, extras: Extras) -> Page:
+    sections = [
+        Section("Rows against radius", _radii(result)),
+        Section("Counterexamples", _examples(result, extras)),
+        Section("Each row", _rows(result)),
+    ]
+    return around_verdict(result, certified_facts(result), sections, command)
+
+
+def _radii(result: LocalResult) -> list[Block]:
+    safe = [row.safe_radius for row in result.rows if row.safe_radius is not None]
+    if not safe:
+        return []
+    unsafe = [row.unsafe_radius for row in result.rows if row.unsafe_radius is not None]
+    count, delta = result.question["rows"], result.question["delta"]
+    end = 1.05 * max(delta, *safe, *unsafe)
+
+    def falling(start: int, radii: list[float]) -> list[Spot]:
+        drops = [(radius, start - i) for i, radius in enumerate(sorted(radii), 1)]
+        return steps((x, 100 * left / count) for x, left in [(0.0, start), *drops, (end, start - len(radii))])
+
+    proved, open_ = falling(len(safe), safe), falling(count, unsafe)
+    marks = [
+        Mark("area", open_ + proved[::-1], BLUE, "undecided"),
+        Mark("line", proved, BLUE, "proved safe"),
+        Mark("line", open_, RED, "no counterexample found", "9 3"),
+        Mark("line", [(delta, -2), (delta, 102)], INK, f"delta = {exact(delta)}", "2 3"),
+    ]
+    caption = "The share of the rows that keep their label up to a radius lies between the two lines."
+    return [Plot(Linear("radius", 0, end), Linear("% of rows", -2, 102), marks, caption)]
+
+
+def _examples(result: LocalResult, extras: Extras) -> list[Block]:
+    found = [
+        (row.row, row.counterexample)
+        for row in result.rows
+        if row.verdict == "violated" and row.counterexample
+    ]
+    if not found:
+        return []
+    layout, (first, example) = image_layout(result, extras), found[0]
+    blocks = [Text(f"Here x is row {first}."), *example_blocks(example, result.question, layout)]
+    shown = found[: 1 if layout is None else _MOST_PICTURED]
+    if layout is not None:
+        blocks += [example_pictures(example, layout, f"row {number}") for number, example in shown[1:]]
+    if left := len(found) - len(shown):
+        blocks.append(
+            Text(f"--json also has the counterexamples of {counted(left, 'other row')}.", small=True)
+        )
+    return blocks
+
+
+def _rows(result: LocalResult) -> list[Block]:
+    """Of very many rows, those that hold are left out first."""
+    table, rows = row_table(result), result.rows
+    kept = sorted(sorted(range(len(rows)), key=lambda i: rows[i].verdict == "holds")[:_MOST_ROWS])
+    items = [Item(rows[i].verdict, TONES[rows[i].verdict], table.rows[i]) for i in kept]
+    blocks: list[Block] = [Listing(table.head, items, table.head.index("verdict"))]
+    if len(kept) < len(rows):
+        cut = f"These are {len(kept):,} of {len(rows):,} rows, with those that do not hold preferred. --json has all."
+        blocks.insert(0, Text(cut))
+    return blocks

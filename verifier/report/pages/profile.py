@@ -1,0 +1,76 @@
+"""The page of `verify profile`."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from verifier.report.blocks import Block, Facts, Page, Section, Text
+from verifier.report.pages.chances import against_k
+from verifier.report.pages.common import record
+from verifier.report.plots import COLOURS
+from verifier.report.wording import answers, claims, curves
+from verifier.report.wording.figures import percent
+from verifier.report.wording.layout import Entry
+from verifier.results import Curve, Profile, Work
+
+
+def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
+    models = answers.curve_models(profile)
+    named = [
+        (curves.curve_name(curve, model), curve) for curve, model in zip(profile.curves, models, strict=True)
+    ]
+    answered = all(each.k is not None for curve in profile.curves for each in curve.thresholds)
+    meaning = (
+        "A k holds at eps if the chance p is at most eps that two inputs within delta of each other give outputs "
+        "more than k times as far apart."
+    )
+    lead: list[Block] = [Text(meaning)]
+    if len(named) > 1:
+        lead += [Text("The smallest k shown to hold:"), curves.compared(profile, models)]
+    else:
+        lead.append(
+            Facts([("result", curves.threshold_in_words(each)) for each in profile.curves[0].thresholds])
+        )
+    if profile.notes:
+        lead.append(Facts([("note", note) for note in profile.notes]))
+    return Page(
+        subject=answers.asked_in_brief(profile),
+        headline="Which k holds" if answered else "Which k holds: partly undecided",
+        tone="plain" if answered else "open",
+        lead=lead,
+        sections=[
+            Section("What this rests on", [Facts(_assumed(profile))]),
+            Section(
+                "p against k",
+                _plots(named if len(named) > 1 else [("", profile.curves[0])], profile.confidence),
+            ),
+            *(
+                Section(name, [Facts([*curves.curve_facts(curve), ("work", curves.effort_in_words(curve))])])
+                for name, curve in named
+            ),
+            *record(profile, sum((curve.work for curve in profile.curves), Work()), command),
+        ],
+    )
+
+
+def _assumed(profile: Profile) -> list[Entry]:
+    evidence = (
+        f"The bounds of one curve, and its statistical k, are all right at once with {percent(profile.confidence)} "
+        "confidence. A k that is proved holds with no appeal to chance."
+    )
+    arithmetic = dict.fromkeys(
+        claims.arithmetic_in_words(each.arithmetic, each.model) for each in profile.curves
+    )
+    facts: list[Entry] = [("evidence", evidence), *(("arithmetic", each) for each in arithmetic)]
+    return facts + claims.assumed_facts(profile.question)
+
+
+def _plots(named: Sequence[tuple[str, Curve]], confidence: float) -> list[Block]:
+    """All curves together if the colours suffice, and else those of one delta."""
+    drawn, most = [each for each in named if each[1].points], len(COLOURS)
+    groups = [drawn]
+    if len(drawn) > most >= len({curve.delta for _, curve in drawn}):
+        by_delta = groupby(sorted(drawn, key=lambda each: each[1].delta), lambda each: each[1].delta)
+        groups = [list(group) for _, group in by_delta]
+    return [
+        against_k(group[i : i + most], confidence) for group in groups for i in range(0, len(group), most)
+    ]

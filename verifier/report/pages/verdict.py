@@ -1,0 +1,49 @@
+"""The page of `verify robustness`, `verify global` and `verify spec`."""
+
+from collections.abc import Sequence
+
+from verifier.report.blocks import Block, Page, Section, Text
+from verifier.report.extras import Extras, matching_curve
+from verifier.report.pages.chances import against_k, bounds_over_time
+from verifier.report.pages.common import around_verdict
+from verifier.report.pages.examples import example_blocks, image_layout
+from verifier.report.pages.maps import where_blocks
+from verifier.report.wording.curves import effort_in_words, slope_in_words
+from verifier.report.wording.verdicts import asks_chance, probability_in_words
+from verifier.results import Result
+
+
+def verdict_page(result: Result, command: Sequence[str] | None, extras: Extras) -> Page:
+    chance = asks_chance(result.question)
+    sections = [
+        Section("Bounds over time", [bounds_over_time(result)] if chance and result.history else []),
+        Section("p against k", _curve(result, extras)),
+        Section("Where the violations lie", where_blocks(result, extras)),
+        Section("A counterexample", _example(result, extras)),
+    ]
+    return around_verdict(result, [("p", probability_in_words(result))] if chance else [], sections, command)
+
+
+def _curve(result: Result, extras: Extras) -> list[Block]:
+    if extras.profile is None:
+        return [Text(f"There is no curve: {extras.no_profile}.")] if extras.no_profile else []
+    curve = matching_curve(result, extras.profile)
+    if not curve.points:
+        return [Text("There is no curve: its sample was stopped before it had measured anything.")]
+    cut = ", and was interrupted" * (curve.stopped == "interrupted")
+    return [
+        Text(
+            f"The verdict does not rest on this curve, which comes from a separate sample ({effort_in_words(curve)})"
+            f"{cut}. For the Lipschitz constant, {slope_in_words(curve)}."
+        ),
+        against_k([("", curve)], extras.profile.confidence, (result.question["k"], result.question["eps"])),
+    ]
+
+
+def _example(result: Result, extras: Extras) -> list[Block]:
+    if result.counterexample is None:
+        return []
+    blocks = example_blocks(result.counterexample, result.question, image_layout(result, extras))
+    if result.verdict == "unknown":
+        blocks.insert(0, Text("This violation was found, but it does not settle the question."))
+    return blocks

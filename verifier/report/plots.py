@@ -1,0 +1,50 @@
+"""Plots, which the frame draws as SVG. They stretch to any width, and their text keeps its size."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from verifier.report.axes import Axis
+
+Spot = tuple[float, float]
+
+# Apart for the commonest kinds of colour blindness.
+BLUE, RED, INK = "#0072b2", "#d55e00", "#1c2530"
+COLOURS = (BLUE, RED, "#009e73", "#b0508f", "#b88200", "#5a6470")
+DASHES = ("none", "9 3", "2 3", "9 3 2 3", "14 4", "4 4")
+"""To tell the colours apart on a grey print."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """`spots` are in the axes' own units. A mark with a label is in the legend."""
+
+    kind: Literal["area", "outline", "line", "dots", "ring"]
+    spots: Sequence[Spot]
+    colour: str = BLUE
+    label: str = ""
+    dash: str = "none"
+
+
+@dataclass(frozen=True)
+class Plot:
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+    caption: str
+
+    def placed(self, mark: Mark) -> list[Spot]:
+        """In percent, from the top left."""
+        return [(self.x.place(x), round(100 - self.y.place(y), 2)) for x, y in mark.spots]
+
+
+def steps(spots: Iterable[Spot]) -> list[Spot]:
+    """The corners of a line that keeps each height until the next spot."""
+    corners: list[Spot] = []
+    for x, y in spots:
+        corners += [(x, corners[-1][1]), (x, y)] if corners else [(x, y)]
+    return corners
+
+
+def rectangle(across: Spot, up: Spot) -> list[Spot]:
+    return [(across[0], up[0]), (across[1], up[0]), (across[1], up[1]), (across[0], up[1])]

@@ -1,0 +1,35 @@
+"""From the JSON that a command printed back to its result."""
+
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+from verifier.results import LocalResult, Profile, Result
+
+_fields = cache(get_type_hints)
+
+
+def restored(document: Mapping[str, Any] | None) -> Result | Profile | None:
+    """None unless the document is that of a verdict or a profile."""
+    if document is None or "question" not in document:
+        return None
+    kind = Profile if "curves" in document else LocalResult if "rows" in document else Result
+    answer: Result | Profile = _built(kind, document)
+    return answer
+
+
+def _built(kind: Any, value: Any) -> Any:
+    if value is None:
+        return None
+    if isinstance(kind, UnionType):
+        return _built(get_args(kind)[0], value)
+    if get_origin(kind) is tuple:
+        item = get_args(kind)[0]
+        return tuple(_built(item, each) for each in value) if is_dataclass(item) else tuple(value)
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(
+            **{name: _built(hint, value[name]) for name, hint in _fields(kind).items() if name in value}
+        )
+    return value

@@ -1,0 +1,72 @@
+"""Any answer of one command, in brief and in full."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from verifier.report.wording.claims import question_in_brief
+from verifier.report.wording.curves import curve_facts, curve_name, profile_facts, threshold_in_words
+from verifier.report.wording.layout import Entry
+from verifier.report.wording.rows import certified_facts, local_facts
+from verifier.report.wording.verdicts import asks_chance, ground_in_words, probability_in_words, verdict_facts
+from verifier.results import LocalResult, Profile, Result
+
+
+def models_of(answer: Result | Profile) -> list[Mapping[str, Any]]:
+    if isinstance(answer, Result):
+        return [answer.model]
+    return [curve.model for curve in answer.curves[:: len(answer.question["delta"])]]
+
+
+def model_names(answer: Result | Profile) -> list[str]:
+    """Models of one name, from different folders, get their numbers."""
+    names = [model["name"] for model in models_of(answer)]
+    return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
+
+
+def curve_models(profile: Profile) -> list[str]:
+    """The name of each curve's model."""
+    return [name for name in model_names(profile) for _ in profile.question["delta"]]
+
+
+def asked_in_brief(answer: Result | Profile) -> str:
+    question = {**answer.question, "property": "profile"} if isinstance(answer, Profile) else answer.question
+    return f"{', '.join(model_names(answer))}: {question_in_brief(question)}"
+
+
+def outcome_in_brief(answer: Result | Profile) -> str:
+    if isinstance(answer, Profile):
+        if len(answer.curves) > 1:
+            return f"{len(answer.curves)} curves"
+        return "; ".join(map(threshold_in_words, answer.curves[0].thresholds))
+    ground = ground_in_words(answer.evidence, answer.confidence, answer.stopped)
+    if isinstance(answer, LocalResult):
+        return f"{ground}; certified {certified_facts(answer)[0][1]}"
+    return f"{ground}; p is {probability_in_words(answer)}" if asks_chance(answer.question) else ground
+
+
+def all_facts(answer: Result | Profile) -> list[Entry]:
+    if isinstance(answer, Result):
+        return local_facts(answer) if isinstance(answer, LocalResult) else verdict_facts(answer)
+    facts = profile_facts(answer)
+    for curve, model in zip(answer.curves, curve_models(answer), strict=True):
+        facts += [("model", curve_name(curve, model)), *curve_facts(curve)]
+    return facts
+
+
+def versions_in_words(answer: Result | Profile) -> str:
+    return ", ".join(f"{name} {version}" for name, version in answer.versions.items())
+
+
+def hash_facts(answer: Result | Profile) -> list[Entry]:
+    return [("SHA-256", [f"{digest}  {name}" for name, digest in hashes(answer)])]
+
+
+def hashes(answer: Result | Profile) -> list[tuple[str, str]]:
+    """The SHA-256 of all that was read, each with the name of what it is about."""
+    found = []
+    for model, name in zip(models_of(answer), model_names(answer), strict=True):
+        found += [(name, model["sha256"]), *model["external_sha256"].items()]
+    law = answer.question["distribution"] or {}
+    files = filter(None, (answer.question.get("specification"), law.get("source")))
+    found += [(file["path"], file["sha256"]) for file in files]
+    return found + ([("the rows as numbers", law["sha256"])] if "sha256" in law else [])

@@ -1,0 +1,94 @@
+"""What a verdict says and what it rests on, in sentences for a reader who did not ask the question."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from frontends.data.messages import counted
+from verifier.report.wording.figures import exact, percent
+from verifier.report.wording.layout import Entry
+from verifier.report.wording.verdicts import NORMS, asks_chance, event_in_words, setting_facts
+from verifier.results import LocalResult, Result
+
+REAL = (
+    "Real numbers. A verdict is about the exact function that the weights define. A runtime that computes in "
+    "float32 rounds, and may behave otherwise where inputs are very close or outputs nearly tie."
+)
+_UNSETTLED = {"timeout": "The time ran out", "interrupted": "The search was interrupted"}
+
+
+def claim(result: Result) -> str:
+    question = result.question
+    if isinstance(result, LocalResult):
+        return _of_rows(result)
+    event, eps = event_in_words(question), exact(question["eps"])
+    if asks_chance(question):
+        return {
+            "holds": f"The chance p that {event} is at most {eps}.",
+            "violated": f"The chance p that {event} is above {eps}, the most that was allowed.",
+            "unknown": f"It is not known whether the chance p that {event} is at most {eps}.",
+        }[result.verdict]
+    return {
+        "holds": f"It never happens that {event}.",
+        "violated": f"It can happen that {event}.",
+        "unknown": f"It is not known whether it can happen that {event}.",
+    }[result.verdict]
+
+
+def _of_rows(result: LocalResult) -> str:
+    question, verdicts = result.question, Counter(row.verdict for row in result.rows)
+    nearly = f"but a share {exact(question['eps'])} of the " * bool(question["eps"])
+    return (
+        f"For {verdicts['holds']:,} of {counted(question['rows'], 'row')}, all {nearly}inputs within "
+        f"{exact(question['delta'])} of the row are shown to get the label that the model gives the row."
+    )
+
+
+def evidence_in_words(result: Result) -> str:
+    if result.evidence == "proof":
+        return "A proof, with no appeal to chance."
+    confidence = (
+        f"A run like this one gives bounds that contain p with {percent(result.confidence)} confidence. "
+        "That does not cover trying seeds until one gives the wanted answer."
+    )
+    if result.evidence == "statistical":
+        return f"Statistical, and no proof. {confidence}"
+    cause = _UNSETTLED.get(result.stopped, "The method could do no more")
+    unsettled = f"None. {cause}, so the property may hold or fail."
+    return (
+        f"{unsettled} {confidence}" if result.confidence < 1 and asks_chance(result.question) else unsettled
+    )
+
+
+def arithmetic_in_words(arithmetic: str, model: Mapping[str, Any]) -> str:
+    if model["unsupported"]:
+        return (
+            f"The model has operators that cannot be bounded ({'; '.join(model['unsupported'])}), so it was run "
+            f"by onnxruntime, in {arithmetic}. The effect of rounding was measured, and is not bounded."
+        )
+    trusted = f" Rounding could not be bounded for every sample, so plain {arithmetic} was trusted for some."
+    return REAL + trusted * (arithmetic != "enclosed")
+
+
+def assumed_facts(question: Mapping[str, Any]) -> list[Entry]:
+    settings = setting_facts(question)
+    inputs = str(dict(settings).get("inputs", "every input that the specification allows"))
+    scope = (
+        "Under another distribution, p may be quite different."
+        if asks_chance(question)
+        else "Nothing is claimed about other inputs."
+    )
+    facts: list[Entry] = [("inputs", f"{inputs[:1].upper()}{inputs[1:]}. {scope}")]
+    facts += [("distance", NORMS[question["norm"]])] if "norm" in question else []
+    facts += [("decision", question["decision"])] if "decision" in question else []
+    return facts + [fact for fact in settings if fact[0] != "inputs"]
+
+
+def question_in_brief(question: Mapping[str, Any]) -> str:
+    """The kind of question and its numbers, as a name."""
+    parts = [question["specification"]["path"]] if "specification" in question else []
+    for name in ("k", "delta", "eps"):
+        value = question.get(name)
+        if value is not None and (name != "eps" or asks_chance(question)):
+            parts.append(f"{name}={','.join(map(exact, value if isinstance(value, list) else [value]))}")
+    return " ".join([question["property"], *parts])
