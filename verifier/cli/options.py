@@ -119,3 +119,26 @@ Report = Annotated[
     str | None, _flag("--report", "FILE.html", "Write a page that a person can read and print.")
 ]
 Junit = Annotated[str | None, _flag("--junit", "FILE.xml", "Write the result as JUnit XML, for CI systems.")]
+
+BatchFiles = Annotated[
+    list[str],
+    Argument(
+        metavar="JOBS.csv", help="A table of questions, or .onnx and .vnnlib files for a grid, or both."
+    ),
+]
+Out = Annotated[str | None, _flag("--out", "FILE.csv|FILE.jsonl", "Write the rows as they finish.")]
+Journal = Annotated[
+    str | None, _flag("--journal", "FILE", "Keep the answers here, for a rerun.  [default: JOBS.journal]")
+]
+JobsAtOnce = Annotated[int | None, _flag("--workers", "N", "Jobs to run at once.  [default: all cores]")]
+JobCommand = Annotated[
+    Literal["robustness", "label", "local", "global", "spec"] | None,
+    _flag("--command", None, "The question to ask. Else it follows from the options."),
+]
+Memory = Annotated[
+    str | None,
+    _flag("--memory", "SIZE", "End a job that holds more, such as 4GB.  [default: an equal share]"),
+]
+GridEps = Annotated[Many, _flag("--eps", "E,...", "The largest acceptable chance of a violation.")]
+GridK = Annotated[Many, _flag("--k", "K,...", "How many times as far apart as its inputs outputs may be.")]
+GridDelta = Annotated[Many, _flag("--delta", "D,...", "Two inputs are close if they are at most D apart.")]
