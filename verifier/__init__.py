@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from verifier.api.profiling import profile
     from verifier.api.robustness import verify, verify_global
     from verifier.api.spec import verify_spec
+    from verifier.batch.results import BatchResult, JobResult
+    from verifier.batch.running import verify_batch
     from verifier.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
     from verifier.results import (
         Counterexample,
@@ -29,10 +31,12 @@ if TYPE_CHECKING:
     from verifier.summary import Summary
 
 __all__ = [
+    "BatchResult",
     "Counterexample",
     "Data",
     "Independent",
     "InputError",
+    "JobResult",
     "LocalResult",
     "Mixture",
     "Network",
@@ -50,6 +54,7 @@ __all__ = [
     "load",
     "profile",
     "verify",
+    "verify_batch",
     "verify_global",
     "verify_local",
     "verify_spec",
@@ -63,6 +68,8 @@ _HOMES = {
     "verifier.api.profiling": ("profile",),
     "verifier.api.robustness": ("verify", "verify_global"),
     "verifier.api.spec": ("verify_spec",),
+    "verifier.batch.results": ("BatchResult", "JobResult"),
+    "verifier.batch.running": ("verify_batch",),
     "verifier.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
     "verifier.results": (
         "Counterexample",

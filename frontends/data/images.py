@@ -55,11 +55,7 @@ class _Frame:
 def image_dataset(folder: Path, shape: Shape) -> Dataset:
     """Every image in the folder and below it, in the order of their paths."""
     files = _visible_files(folder)
-    paths = [path for path in files if path.suffix.lower() in _FORMATS]
-    if not paths:
-        raise InputError(
-            f"{folder} holds no images ({', '.join(_FORMATS)}); give a folder that does, or a file"
-        )
+    paths = _images(files, folder)
     size = int(np.prod(shape))
     check_size(len(paths) * size, str(folder))
     rows = np.empty((len(paths), size))
@@ -80,6 +76,20 @@ def image_dataset(folder: Path, shape: Shape) -> Dataset:
     if len(files) > len(paths):
         notes.append(f"{counted(len(files) - len(paths), 'other file')} left out")
     return Dataset(rows, str(folder), digest.hexdigest(), tuple(notes))
+
+
+def image_files(folder: Path) -> list[Path]:
+    """The files that `image_dataset` reads."""
+    return _images(_visible_files(folder), folder)
+
+
+def _images(files: list[Path], folder: Path) -> list[Path]:
+    paths = [path for path in files if path.suffix.lower() in _FORMATS]
+    if not paths:
+        raise InputError(
+            f"{folder} holds no images ({', '.join(_FORMATS)}); give a folder that does, or a file"
+        )
+    return paths
 
 
 def _visible_files(folder: Path) -> list[Path]:

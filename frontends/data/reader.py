@@ -30,19 +30,25 @@ def read_dataset(path: str, shape: Shape, options: TableOptions | None = None) -
     if os.path.isdir(path):
         _refuse_table_flags(options, path)
         return image_dataset(Path(path), shape)
-    file, colon, member = path.rpartition(":")
-    chooses = bool(colon) and not os.path.exists(path) and (os.path.isfile(file) or file.endswith(".npz"))
-    source = read_source(file if chooses else path, MAX_BYTES)
-    if chooses and not source.content.startswith(_ZIP):
+    file, member = file_and_array(path)
+    source = read_source(file, MAX_BYTES)
+    if member is not None and not source.content.startswith(_ZIP):
         raise InputError(f"{file} is not a .npz file, so it has no named arrays; leave out ':{member}'")
     if source.content.startswith((_NPY, *_ZIP)):
-        dataset = array_dataset(source, shape, member if chooses else None)
+        dataset = array_dataset(source, shape, member)
         _refuse_table_flags(options, path)
         return dataset
     for marks, kind in _UNREAD.items():
         if source.content.startswith(marks):
             raise InputError(f"{path} is {kind}")
     return table_dataset(source, prod(shape), options)
+
+
+def file_and_array(path: str) -> tuple[str, str | None]:
+    """The two parts of `FILE.npz:NAME`. Any other path names no array."""
+    file, colon, member = path.rpartition(":")
+    chooses = bool(colon) and not os.path.exists(path) and (os.path.isfile(file) or file.endswith(".npz"))
+    return (file, member) if chooses else (path, None)
 
 
 def _refuse_table_flags(options: TableOptions, path: str) -> None:

@@ -26,7 +26,7 @@ class JobResult:
     result: Mapping[str, Any] | None
     """The object that the command prints with --json, if it gave a verdict."""
     message: str
-    """Why there is no verdict. Empty if there is one."""
+    """Why there is no verdict, or that the job was cut short. Otherwise empty."""
     seconds: float
     reused: bool
     """Whether an earlier run gave the answer."""
@@ -34,6 +34,8 @@ class JobResult:
 
 @dataclass(frozen=True)
 class BatchResult:
+    """A row for each job."""
+
     rows: tuple[JobResult, ...]
     interrupted: bool = False
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from frontends.errors import InputError
+from verifier.cli.batch import batch
 from verifier.cli.groups import flattened
 from verifier.cli.inspection import inspect
 from verifier.cli.local import local
@@ -23,6 +24,7 @@ COMMANDS: dict[str, Callable[..., Status]] = {
     "local": local,
     "global": global_robustness,
     "spec": spec,
+    "batch": batch,
     "inspect": inspect,
 }
 

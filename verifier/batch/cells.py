@@ -1,0 +1,86 @@
+"""From the text of a cell, as a person or a spreadsheet wrote it, to the spelling of the command line."""
+
+import os
+import re
+from decimal import Decimal
+
+from frontends.data.messages import listed, quoted
+from frontends.data.numbers import CellError, Notation, is_number
+from frontends.data.reader import file_and_array
+from frontends.errors import InputError
+from verifier.batch.commands import Setting
+from verifier.report.wording.figures import exact
+
+_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0"), "true")
+_TRUTH |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), "false")
+_PAIRS = ("LO,HI", "MEAN,STD")
+
+
+def is_numeric(setting: Setting) -> bool:
+    return setting.holds(float, int)
+
+
+def spelt(setting: Setting, cell: str, notation: Notation, folder: str) -> str:
+    """`folder` is where relative paths start."""
+    if setting.is_file:
+        return _path(cell, folder, exists=not setting.is_written)
+    if setting.holds(bool):
+        if cell.casefold() not in _TRUTH:
+            raise InputError(f"{quoted(cell)} is neither yes nor no; write one of those")
+        return _TRUTH[cell.casefold()]
+    if setting.choices:
+        return _choice(cell, setting.choices)
+    if is_numeric(setting):
+        return _number(cell, notation)
+    if setting.metavar in _PAIRS or setting.name.endswith("_units"):
+        return _numbers(cell, notation, is_pair=setting.metavar in _PAIRS)
+    if notation.mark == "," and setting.name in ("data_scale", "decision", "memory"):
+        return cell.replace(",", ".")
+    return cell
+
+
+def _path(cell: str, folder: str, *, exists: bool) -> str:
+    """VNN-COMP lists its files without the .gz that they are stored with, and Windows has backslashes."""
+    spellings = (cell, cell.replace("\\", "/"))
+    paths = [os.path.join(folder, os.path.expanduser(each).removeprefix("./")) for each in spellings]
+    stored = (
+        each for path in paths for each in (path, f"{path}.gz") if os.path.exists(file_and_array(each)[0])
+    )
+    path = next(stored, paths[0]) if exists else paths[-1]
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _choice(cell: str, choices: tuple[str, ...]) -> str:
+    word = re.sub(r"[.,]0+$", "", cell.casefold())  # a column of numbers with blanks comes back as 2.0
+    if word not in choices:
+        raise InputError(f"{quoted(cell)} is not a choice; write one of {listed(choices)}")
+    return word
+
+
+def _number(cell: str, notation: Notation) -> str:
+    if re.fullmatch("[0-9]{1,30}|inf", cell.casefold()):  # a seed may have more digits than a float
+        return cell.casefold()
+    if cell.endswith("%"):
+        return exact(float(Decimal(_number(cell[:-1].rstrip(), notation)) / 100))
+    if not is_number(cell) or cell.isalpha():
+        raise InputError(f"{quoted(cell)} is not a number; write one, such as 0.01 or 1e-6")
+    try:
+        return exact(notation.values(0, [cell])[0])
+    except CellError as error:
+        raise InputError(str(error)) from None
+
+
+def _numbers(cell: str, notation: Notation, *, is_pair: bool) -> str:
+    """Commas divide the numbers, unless spaces or semicolons do."""
+    if cell.isalpha():
+        return cell.casefold()
+    text = cell.replace("\u2212", "-").strip("[]() ")
+    parts = re.split(r",?\s*[;\s]\s*", text)
+    if len(parts) > 1:
+        return ",".join(part if notation.mark == "." else _number(part, notation) for part in parts)
+    if notation.mark == "," and not is_pair and "," in text and "." not in text:
+        raise InputError(
+            f"the commas in {quoted(cell)} could be decimal ones; put spaces between numbers, or write a "
+            "single one with a point"
+        )
+    return text

@@ -1,0 +1,97 @@
+"""The options that are given for a whole batch, and which of them a row takes."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from numbers import Real
+from typing import Any
+
+from frontends.data.numbers import Notation
+from frontends.errors import InputError
+from verifier.batch import cells, commands
+from verifier.batch.commands import SETTINGS, TAKEN, Values
+from verifier.cli import values as flag_values
+from verifier.cli.groups import DataFile
+
+AXES = ("model", "specification", "delta", "k", "eps")
+"""Each of several values of these makes a job of its own. The last varies fastest."""
+
+DISTRIBUTIONS = ("uniform", "normal", "region", "dist", "data")
+WITH_DATA = ("fit", *(each.name for each in fields(DataFile)))
+
+
+def read_defaults(options: Mapping[str, Any]) -> Values:
+    defaults = Values()
+    for name, value in options.items():
+        if name not in SETTINGS:
+            nearest = commands.nearest_name(name)
+            remedy = (
+                f"did you mean {nearest.replace('-', '_')!r}?" if nearest else "see `verify batch --help`"
+            )
+            raise InputError(f"there is no option {name!r}; {remedy}")
+        if value is None or not (texts := _texts(name, value)):
+            continue
+        if len(texts) > 1 and name not in AXES and not SETTINGS[name].holds(list):
+            raise InputError(f"{name} has several values; only {', '.join(AXES)} make a grid")
+        try:
+            defaults[name] = tuple(
+                dict.fromkeys(cells.spelt(SETTINGS[name], t, Notation(), "") for t in texts)
+            )
+        except InputError as error:
+            raise InputError(f"--{SETTINGS[name].title}: {error}") from None
+    return defaults
+
+
+def _texts(name: str, value: Any) -> list[str]:
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+    if not all(isinstance(item, str | Real | os.PathLike) for item in items):
+        raise InputError(f"{name} is a {type(value).__name__}; a batch takes text, numbers and paths")
+    texts = [str(os.fspath(item) if isinstance(item, os.PathLike) else item) for item in items]
+    if texts and name in AXES and cells.is_numeric(SETTINGS[name]):
+        return list(map(repr, flag_values.numbers(f"--{name}", ",".join(texts), "one value, or A,B,...")))
+    return [",".join(texts)] if texts and all(isinstance(item, Real) for item in items) else texts
+
+
+def completed(own: Values, defaults: Values) -> tuple[str, Values]:
+    """A row's command, and the defaults that apply: those that it has not set, and that have an effect on it."""
+    offered = {name: value for name, value in defaults.items() if name not in own}
+    if own.keys() & DISTRIBUTIONS:
+        offered = _without(offered, DISTRIBUTIONS)
+    said = offered | own
+    command = (own.get("command") or offered.get("command") or (_inferred(own, said),))[0]
+    by_label = command == "label" or said.get("property") == ("label",)
+    command = "robustness" if command == "label" else command
+    commands.refuse_foreign(command, own)
+    offered = {
+        name: value for name, value in offered.items() if name in (*TAKEN[command], "command", "memory")
+    }
+    if command == "robustness":
+        offered = _without(offered, ("k", "output_units") if by_label else ("decision",))
+    if command == "spec":
+        sampled = any(map(float, said.get("eps", ())))
+        offered = _without(offered, ("bounds",) if sampled else ("bounds", *DISTRIBUTIONS))
+    if "data" not in offered | own:
+        offered = _without(offered, WITH_DATA)
+    if by_label and command == "robustness":
+        if own.get("property", ("label",)) != ("label",):
+            raise InputError("the command is label and the property is not; leave the property empty")
+        offered["property"] = ("label",)
+    return command, offered
+
+
+def _inferred(own: Values, said: Values) -> str:
+    """What the row says counts before the defaults. One forgotten cell never makes it another question."""
+    for values in (own, said):
+        if "specification" in values:
+            return "spec"
+        if values.keys() & {"k", "property"}:
+            return "robustness"
+        if "rows" in values or values.get("largest_radius") == ("true",):
+            return "local"
+    if "eps" in said:
+        return "label" if "decision" in said else "robustness"
+    return "local" if "data" in said else "global"
+
+
+def _without(values: Values, names: tuple[str, ...]) -> Values:
+    return {name: value for name, value in values.items() if name not in names}

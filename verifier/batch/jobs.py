@@ -1,0 +1,112 @@
+"""From rows and defaults to jobs, each of which is one command line."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.batch import checks, commands
+from verifier.batch.commands import SETTINGS, Values
+from verifier.batch.defaults import AXES, completed
+from verifier.batch.sheet import MAX_JOBS, Row
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int
+    name: str
+    place: str
+    """The file and line, for messages."""
+    command: str
+    values: Values
+    """What was said, with paths that start in the working folder."""
+    settings: Mapping[str, Any]
+    """The same as the command understands it, with its defaults."""
+    memory: int | None
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        return commands.words(self.command, self.values)
+
+    @property
+    def reads(self) -> dict[str, str]:
+        return self._files(written=False)
+
+    @property
+    def writes(self) -> dict[str, str]:
+        return self._files(written=True)
+
+    def _files(self, *, written: bool) -> dict[str, str]:
+        files = {name: value[0] for name, value in self.values.items() if SETTINGS[name].is_file}
+        return {name: path for name, path in files.items() if SETTINGS[name].is_written == written}
+
+
+def make_jobs(rows: Sequence[Row], defaults: Values) -> list[Job]:
+    """Each row, for every point of the grid that the defaults give it. All are checked."""
+    grids, used = [], set[str]()
+    for row in rows:
+        with placed(row.place):
+            command, taken = completed(row.values, defaults)
+        grids.append((row, command, taken))
+        used |= taken.keys() | row.values.keys()
+    if idle := [name for name in defaults if name not in used]:
+        raise InputError(f"no job has a use for --{SETTINGS[idle[0]].title}; leave it out")
+    count = sum(prod(len(taken[name]) for name in AXES if name in taken) for _, _, taken in grids)
+    if count > MAX_JOBS:
+        raise InputError(f"the grid has {count:,} jobs, over the limit of {MAX_JOBS:,}; divide it")
+    points = [(row, command, point) for row, command, taken in grids for point in _points(taken)]
+    # A name shows what tells a job from the others.
+    varying = [
+        name
+        for name in AXES
+        if len({found for row, _, point in points if (found := (point | row.values).get(name))}) > 1
+    ]
+    jobs = []
+    for number, (row, command, point) in enumerate(points, start=1):
+        values = point | row.values
+        gridded = [name for name in AXES if name in point and len(defaults[name]) > 1]
+        shown = gridded if row.name else [name for name in AXES if name in (*AXES[:2], *varying)]
+        name = " ".join(filter(None, [row.name, *(_part(each, values) for each in shown)]))
+        with placed(row.place):
+            jobs.append(_job(number, name, row.place, command, values))
+    return jobs
+
+
+@contextmanager
+def placed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}" if place else str(error)) from None
+
+
+def _points(values: Values) -> Iterator[Values]:
+    axes = [name for name in AXES if name in values]
+    for point in product(*(values[name] for name in axes)):
+        yield values | {name: (value,) for name, value in zip(axes, point, strict=True)}
+
+
+def _part(name: str, values: Values) -> str:
+    if name not in values:
+        return ""
+    if SETTINGS[name].is_file:
+        return re.sub(r"(\.onnx|\.vnnlib)?(\.gz)?$", "", os.path.basename(values[name][0]), count=1)
+    return f"{name}={values[name][0]}"
+
+
+def _job(number: int, name: str, place: str, command: str, values: Values) -> Job:
+    if "model" not in values:
+        raise InputError("no model is given; name it in a column 'model', or on the command line")
+    for_files = re.sub(r"[^\w.=+-]+", "-", name).strip("-.")
+    for setting, (path, *_) in values.items():
+        if SETTINGS[setting].is_written:
+            values[setting] = (path.replace("{number}", str(number)).replace("{name}", for_files),)
+    settings = commands.parsed(commands.words(command, values))
+    checks.check_job(command, settings)
+    memory = checks.memory_of(values["memory"][0]) if "memory" in values else None
+    return Job(number, name, place, command, values, settings, memory)

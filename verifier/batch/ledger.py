@@ -1,0 +1,86 @@
+"""The state of every job of a running batch. An answer is in the journal before anyone is told of it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from frontends.errors import InputError
+from verifier.batch.contents import Contents, key_of, sha256_of
+from verifier.batch.jobs import Job
+from verifier.batch.journal import Entry, Journal
+from verifier.batch.orders import Outcome
+from verifier.batch.results import JobResult
+from verifier.batch.tasks import Task
+from verifier.cluster.edition import edition
+
+
+class Ledger:
+    """Jobs that ask the same share one task."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self.rows = [
+            JobResult(job.number, job.name, job.arguments, "pending", None, "", 0.0, False) for job in jobs
+        ]
+        self.tasks: dict[str, Task] = {}
+        """What is still to do, by key."""
+        self._jobs = jobs
+        self._askers: dict[str, list[int]] = defaultdict(list)
+
+    def read_files(self, journal_path: str, cancelled: Callable[[], bool]) -> None:
+        """A job whose files cannot be read is refused, and the others go on."""
+        contents, version, home = Contents(), edition(), os.path.dirname(journal_path) or "."
+        for index, job in enumerate(self._jobs):
+            if cancelled():
+                return
+            try:
+                found = contents.of(job)
+            except InputError as error:
+                message = f"{job.place}: {error}" if job.place else str(error)
+                self.rows[index] = replace(self.rows[index], status="refused", message=message)
+            else:
+                key = key_of(job, found, version, home)
+                self.tasks.setdefault(key, Task(key, job, found))
+                self._askers[key].append(index)
+
+    def reuse(self, journal: Journal) -> None:
+        for key, entry in journal.read(self.tasks).items():
+            try:
+                intact = _written(self.tasks[key].job) == entry.files
+            except OSError:
+                intact = False
+            if intact:
+                self._settle(key, Outcome(entry.result, entry.message, entry.seconds), reused=True)
+
+    def finish(self, task: Task, outcome: Outcome, journal: Journal) -> None:
+        if outcome.result is not None:
+            try:
+                files = _written(task.job)
+                if changed := [member.path for member in task.members if not member.is_unchanged()]:
+                    raise InputError(f"{changed[0]} changed while the batch ran; run it again")
+            except (InputError, OSError) as error:
+                outcome = Outcome(message=str(error), seconds=outcome.seconds)
+            else:
+                arguments = list(task.job.arguments)
+                journal.add(
+                    Entry(task.key, arguments, outcome.result, outcome.message, outcome.seconds, files)
+                )
+        self._settle(task.key, outcome, reused=False)
+
+    def _settle(self, key: str, outcome: Outcome, *, reused: bool) -> None:
+        del self.tasks[key]
+        result = outcome.result
+        status = result["verdict"] if result is not None else "refused" if outcome.refused else "failed"
+        for index in self._askers[key]:
+            self.rows[index] = replace(
+                self.rows[index],
+                status=status,
+                result=result,
+                message=outcome.message,
+                seconds=outcome.seconds,
+                reused=reused,
+            )
+
+
+def _written(job: Job) -> dict[str, str]:
+    return {name: sha256_of(path) for name, path in job.writes.items()}

@@ -1,0 +1,107 @@
+"""Runs orders, each in a process of its own. It is the same on this machine and on a cluster's worker."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import psutil
+
+from verifier.batch.orders import Order, Outcome
+
+_LEAST_MEMORY = 2 * 10**9
+
+
+def memory_share(jobs: int, total: int | None = None) -> int:
+    """The default limit when so many jobs run at once."""
+    return max(_LEAST_MEMORY, int(total or psutil.virtual_memory().total) // jobs)
+
+
+class Processes:
+    """Any number of threads may call `run`. A supervisor is started for each that does so at once."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Supervisor] = []
+        self._lock = threading.Lock()
+
+    def run(self, order: Order, cancelled: Callable[[], bool]) -> Outcome | None:
+        """None if it was cancelled."""
+        with self._lock:
+            supervisor = self._idle.pop() if self._idle else None
+        if supervisor is not None and not supervisor.is_alive():
+            supervisor.close()
+            supervisor = None
+        supervisor = supervisor or _Supervisor()
+        try:
+            outcome = supervisor.run(order, cancelled)
+        except BaseException:
+            supervisor.close()
+            raise
+        if outcome is None:
+            supervisor.close()
+        else:
+            with self._lock:
+                self._idle.append(supervisor)
+        return outcome
+
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for supervisor in idle:
+            supervisor.close()
+
+
+class _Supervisor:
+    def __init__(self) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "verifier.batch.supervisor"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))},
+            start_new_session=True,  # Ctrl-C at the terminal is for the batch to act on
+        )
+        assert self._process.stdin is not None and self._process.stdout is not None  # noqa: PT018
+        self._orders, self._answers = self._process.stdin, self._process.stdout
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def run(self, order: Order, cancelled: Callable[[], bool]) -> Outcome | None:
+        with suppress(BrokenPipeError):
+            self._orders.write(json.dumps(vars(order)).encode() + b"\n")
+            self._orders.flush()
+        answered = select.poll()  # select itself fails in a process with over 1,024 files open
+        answered.register(self._answers, select.POLLIN)
+        while not answered.poll(50):
+            if cancelled():
+                return None
+        if (line := self._answers.readline()).endswith(b"\n"):
+            return Outcome(**json.loads(line))
+        self._end_group()
+        self._errors.seek(0)
+        reason = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return Outcome(message=f"the process that watched over it ended: {reason or 'it was killed'}")
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._orders.close()
+        try:
+            self._process.wait(2)
+        except subprocess.TimeoutExpired:
+            self._end_group()
+        self._answers.close()
+        self._errors.close()
+
+    def _end_group(self) -> None:
+        """The group keeps its id until the supervisor has been waited for."""
+        with suppress(OSError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()

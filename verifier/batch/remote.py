@@ -1,0 +1,130 @@
+"""Runs a batch's tasks on the workers of a Dask cluster.
+
+A task goes out with the hashes of its files. A worker that lacks some says so, is sent them, and gets the task again.
+So workers may come and go, and each gets each file once.
+"""
+
+import secrets
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.batch import parcels, station
+from verifier.batch.orders import Outcome
+from verifier.batch.station import Reply
+from verifier.batch.tasks import Task
+from verifier.cluster.connection import connected
+
+_TRIES = 3
+"""Each is several of Dask's own, which runs a task again when its worker dies."""
+_WITHOUT_WORKERS = 600.0
+
+
+def run_remotely(
+    tasks: Sequence[Task], address: str, most: int | None, cancel: threading.Event
+) -> Generator[tuple[Task, Outcome]]:
+    """The outcomes as they come, one for each task. `most` limits how many run at once."""
+    with connected(address) as client:
+        dispatch = _Dispatch(client, tasks, most, cancel)
+        try:
+            yield from dispatch.run()
+        except (OSError, CancelledError) as error:
+            lost = Outcome(message=f"the cluster at {address} was lost ({_line(error)}); run the batch again")
+            yield from ((task, lost) for task in dispatch.unfinished.values())
+        finally:
+            dispatch.leave()
+
+
+class _Dispatch:
+    def __init__(self, client: Any, tasks: Sequence[Task], most: int | None, cancel: threading.Event) -> None:
+        self._client, self._most, self._cancel = client, most, cancel
+        self._batch = secrets.token_hex(8)
+        self._waiting = deque(tasks)
+        self._running: dict[Any, Task] = {}
+        self._faults = Counter[str]()
+        self._threads, self._counted, self._staffed = 0, float("-inf"), time.monotonic()
+        self.unfinished = {task.key: task for task in tasks}
+
+    def run(self) -> Generator[tuple[Task, Outcome]]:
+        while self.unfinished and not self._cancel.is_set():
+            for future in [future for future in self._running if future.done()]:
+                task = self._running.pop(future)
+                if (outcome := self._collect(task, future)) is not None:
+                    del self.unfinished[task.key]
+                    yield task, outcome
+            room = self._room()
+            while self._waiting and len(self._running) < room:
+                self._submit(self._waiting.popleft())
+            time.sleep(0.02)
+
+    def leave(self) -> None:
+        if self._client.status == "running":
+            with suppress(OSError, CancelledError):
+                self._client.cancel(list(self._running))
+                self._client.run(station.leave, self._batch, on_error="ignore")
+
+    def _room(self) -> int:
+        """One task a thread, so that none waits behind a long one while another worker is idle."""
+        if self._client.status != "running":
+            raise OSError("the scheduler is gone")
+        if (now := time.monotonic()) > self._counted + 1:
+            self._threads, self._counted = sum(self._client.nthreads().values()), now
+        if self._threads:
+            self._staffed = now
+        elif now > self._staffed + _WITHOUT_WORKERS:
+            raise OSError(f"it had no workers for {_WITHOUT_WORKERS / 60:g} minutes")
+        return max(1, min(self._threads, self._most or self._threads))
+
+    def _submit(self, task: Task, worker: str | None = None) -> None:
+        if self._client.status != "running":
+            raise OSError("the scheduler is gone")
+        where = {"workers": [worker], "allow_other_workers": True} if worker else {}
+        key = f"verify-{task.job.number}-{secrets.token_hex(16)}"
+        future = self._client.submit(station.work, parcels.packed(task, self._batch), key=key, **where)
+        self._running[future] = task
+
+    def _collect(self, task: Task, future: Any) -> Outcome | None:
+        """None if the task has gone out again."""
+        try:
+            # If its worker has just died, Dask runs the task again, and the others must not wait for that.
+            reply: Reply = future.result(timeout=5)
+        except TimeoutError:
+            self._running[future] = task
+            return None
+        except (Exception, CancelledError) as error:
+            return self._retry(task, error)
+        if reply.outcome is not None:
+            return parcels.unpacked(task, reply.outcome, reply.files)
+        try:
+            self._supply(reply.worker, task)
+        except InputError as error:
+            return Outcome(message=str(error))
+        except Exception as error:
+            return self._retry(task, error)
+        self._submit(task, reply.worker)
+        return None
+
+    def _supply(self, worker: str, task: Task) -> None:
+        """The worker is asked only now, since it may have got the files for another task meanwhile."""
+        members = {member.sha256: member for member in task.members}
+        missing = self._client.run(station.lacking, self._batch, list(members), workers=[worker])[worker]
+        for load in parcels.loads(members[sha256] for sha256 in missing):
+            if self._cancel.is_set():
+                return
+            self._client.run(station.receive, self._batch, load, workers=[worker])
+
+    def _retry(self, task: Task, error: BaseException) -> Outcome | None:
+        self._faults[task.key] += 1
+        if self._faults[task.key] == _TRIES:
+            return Outcome(message=f"the cluster failed {_TRIES} times to run it ({_line(error)})")
+        self._waiting.appendleft(task)
+        return None
+
+
+def _line(error: BaseException) -> str:
+    return " ".join(str(error).split()) or type(error).__name__

@@ -1,0 +1,139 @@
+"""The public function that runs a batch."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+from frontends.errors import InputError
+from verifier import report as reports
+from verifier.api import asking
+from verifier.batch import journal as journals
+from verifier.batch import tables
+from verifier.batch.commands import SETTINGS
+from verifier.batch.defaults import read_defaults
+from verifier.batch.here import run_here
+from verifier.batch.jobs import Job, make_jobs
+from verifier.batch.ledger import Ledger
+from verifier.batch.remote import run_remotely
+from verifier.batch.results import BatchResult, JobResult
+from verifier.batch.sheet import Row, is_stored, read_rows
+from verifier.batch.targets import check_all_targets
+from verifier.cli.files import write_whole
+
+Location = str | os.PathLike[str] | None
+
+
+def verify_batch(
+    jobs: Location = None,
+    *,
+    out: Location = None,
+    report: Location = None,
+    junit: Location = None,
+    journal: Location = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[BatchResult], None] | None = None,
+    cancel: threading.Event | None = None,
+    **defaults: Any,
+) -> BatchResult:
+    """Answer many questions, each in a process of its own, and only those that an earlier run has not answered.
+
+    Args:
+        jobs: The path of a table with a question in each row, or of VNN-COMP's instances.csv. Without it, the
+            defaults are the one row.
+        out: Write the rows to this .csv or .jsonl file as they finish.
+        report: Write a page about the batch.
+        junit: Write the batch as JUnit XML.
+        journal: The file that keeps the answers. By default it is beside the jobs, with the suffix .journal.
+        workers: The number of jobs at once. None uses all cores, or all threads of the cluster.
+        scheduler: The address of a Dask scheduler, whose workers then do the jobs.
+        progress: Called on the calling thread with all rows, before the work and after each job.
+        cancel: Setting this event ends the running jobs, which stay pending like those that have not begun.
+        defaults: Columns, for the rows that leave them empty. Lists for `model`, `specification`, `delta`, `k` and
+            `eps` make a grid.
+
+    Raises:
+        InputError: If the jobs file or an argument cannot be used. A job that is refused raises nothing.
+        OSError: If a file cannot be written, or the cluster cannot be reached.
+    """
+    given = {"jobs": jobs, "out": out, "report": report, "junit": junit, "journal": journal}
+    paths = {name: _path(name, value) for name, value in given.items() if value is not None}
+    cores = asking.settings_of(seed=0, workers=workers, progress=progress, scheduler=scheduler).workers
+    asking.clock_of(1, cancel)
+    cancel = cancel or threading.Event()
+    values = read_defaults(defaults)
+    command = ["batch", *([paths["jobs"]] if "jobs" in paths else ())]
+    command += (word for name, each in values.items() for word in SETTINGS[name].words(each))
+    source = paths.pop("jobs", None)
+    planned = make_jobs([Row()] if source is None else read_rows(source), values)
+    table = _Table(paths.get("out"), planned)
+    paths.setdefault("journal", _usual_journal(source))
+
+    ledger = Ledger(planned)
+    ledger.read_files(paths["journal"], cancel.is_set)
+    inputs = [member.path for task in ledger.tasks.values() for member in task.members]
+    inputs += filter(None, [source, *(path for job in planned for path in job.reads.values())])
+    check_all_targets({f"--{name}": path for name, path in paths.items()}, planned, inputs)
+
+    def tell() -> None:
+        table.update(ledger.rows)
+        if progress is not None:
+            progress(BatchResult(tuple(ledger.rows)))
+
+    with journals.opened(paths["journal"]) as saved:
+        ledger.reuse(saved)
+        tell()
+        if (tasks := list(ledger.tasks.values())) and not cancel.is_set():
+            outcomes = (
+                run_here(tasks, cores, cancel)
+                if scheduler is None
+                else run_remotely(tasks, scheduler, workers, cancel)
+            )
+            with closing(outcomes):
+                for task, outcome in outcomes:
+                    ledger.finish(task, outcome, saved)
+                    tell()
+        answer = BatchResult(tuple(ledger.rows), interrupted=any(r.status == "pending" for r in ledger.rows))
+        with ExitStack() as files:  # each is written even if another fails
+            files.callback(table.write, answer.rows)
+            if "report" in paths:
+                files.callback(lambda: write_whole(paths["report"], reports.page(answer, command=command)))
+            if "junit" in paths:
+                files.callback(lambda: write_whole(paths["junit"], reports.junit(answer)))
+    return answer
+
+
+class _Table:
+    """The file `out`. It is replaced whole each time, so a large one skips some turns."""
+
+    def __init__(self, path: str | None, jobs: Sequence[Job]) -> None:
+        self._target = None if path is None else (path, tables.writer_for(path))
+        self._jobs, self._due = jobs, 0.0
+
+    def update(self, rows: Sequence[JobResult]) -> None:
+        if (started := time.monotonic()) >= self._due:
+            self.write(rows)
+            self._due = started + 20 * (time.monotonic() - started) * (len(rows) > 200)
+
+    def write(self, rows: Sequence[JobResult]) -> None:
+        if self._target is not None:
+            path, writer = self._target
+            write_whole(path, writer(self._jobs, rows))
+
+
+def _path(name: str, value: Any) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str):
+        raise InputError(f"{name} is a {type(value).__name__}; give the path of a file")
+    return path
+
+
+def _usual_journal(source: str | None) -> str:
+    """Beside the jobs if that can be written, and otherwise in the working folder."""
+    if source is None or not is_stored(source):
+        return "batch.journal"
+    beside = f"{os.path.splitext(source)[0]}.journal"
+    return beside if os.access(os.path.dirname(source) or ".", os.W_OK) else os.path.basename(beside)

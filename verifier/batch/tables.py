@@ -1,0 +1,65 @@
+"""A batch's rows as CSV or JSON Lines."""
+
+import csv
+import io
+import json
+import os
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.batch.jobs import Job
+from verifier.batch.results import SCHEMA, JobResult
+
+Writer = Callable[[Sequence[Job], Sequence[JobResult]], str]
+
+# A spreadsheet that is set to semicolons or tabs begins a new cell inside ours. The last four signs are full-width.
+_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+
+
+def writer_for(path: str) -> Writer:
+    writers = {".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}
+    if (suffix := os.path.splitext(path)[1].lower()) not in writers:
+        raise InputError(f"--out {path} does not show a format; end the name with .csv or .jsonl")
+    return writers[suffix]
+
+
+def _json_lines(_: Sequence[Job], rows: Sequence[JobResult]) -> str:
+    return "".join(json.dumps({"schema": SCHEMA, **vars(row)}, allow_nan=False) + "\n" for row in rows)
+
+
+def _csv(jobs: Sequence[Job], rows: Sequence[JobResult]) -> str:
+    records = [_record(job, row) for job, row in zip(jobs, rows, strict=True)]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(records[0])
+    writer.writerows(map(_inert, record.values()) for record in records)
+    return text.getvalue()
+
+
+def _record(job: Job, row: JobResult) -> dict[str, Any]:
+    result = row.result or {}
+    return {
+        "number": row.number,
+        "name": row.name,
+        "status": row.status,
+        **{name: result.get(name) for name in ("evidence", "confidence")},
+        **{name: result.get("probability", {}).get(name) for name in ("lower", "estimate", "upper")},
+        **{name: result.get(name) for name in ("certified", "stopped")},
+        "samples": result.get("work", {}).get("samples"),
+        "seconds": row.seconds,
+        "reused": str(row.reused).lower(),
+        "message": row.message,
+        "command": "label" if job.settings.get("property") == "label" else job.command,
+        **{name: job.settings.get(name) for name in ("model", "specification", "eps", "k", "delta")},
+        "command_line": shlex.join(["verify", *row.arguments]),
+    }
+
+
+def _inert(value: Any) -> Any:
+    """Text gets an apostrophe wherever a spreadsheet could begin a formula."""
+    if not isinstance(value, str):
+        return value
+    return _FORMULA.sub(r"\1'", value).encode(errors="backslashreplace").decode()

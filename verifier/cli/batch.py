@@ -1,0 +1,98 @@
+"""`verify batch`."""
+
+import inspect
+from typing import Any
+
+import verifier
+from frontends.errors import InputError
+from verifier.batch.commands import SETTINGS
+from verifier.batch.results import BatchResult, JobStatus
+from verifier.cli import options
+from verifier.cli.batch_wording import describe_batch, live_rows
+from verifier.cli.groups import Reports
+from verifier.cli.live import cancel_on_interrupt
+from verifier.cli.status import Status
+from verifier.cli.streams import show
+
+_STATUSES: dict[JobStatus, Status] = {
+    "pending": Status.INTERRUPTED,
+    "refused": Status.BAD_INPUT,
+    "failed": Status.FAILURE,
+    "violated": Status.VIOLATED,
+    "unknown": Status.UNDECIDED,
+}
+"""The first that any row has is the batch's."""
+
+
+def batch(
+    files: options.BatchFiles,
+    *,
+    out: options.Out = None,
+    json: options.Json = False,
+    reports: Reports,
+    journal: options.Journal = None,
+    workers: options.JobsAtOnce = None,
+    scheduler: options.Scheduler = None,
+    **defaults: Any,
+) -> Status:
+    """Answer many questions, here or on a cluster.
+
+    \b
+      verify batch jobs.csv --timeout 30 --out results.csv
+      verify batch a.onnx b.onnx --uniform 0,1 --delta 0.01 --k 2,4,8 --eps 1e-6
+
+    A row of the table is a question, and its columns are named like the options of `verify robustness`, `local`,
+    `global` and `spec`, with `model`, `specification` and `name`. VNN-COMP's instances.csv is read too. The options
+    from --command on are defaults for the rows, and several models, specifications or values of --delta, --k and
+    --eps make a grid. In the name of a job's own file, {number} and {name} stand for the job's.
+
+    Each job has its own process, time limit and memory limit. Answers are saved as they come, and running the batch
+    again does only what is missing or changed.
+    """
+    from verifier.batch.sheet import kind_of
+
+    named = {kind: [path for path in files if kind_of(path) == kind] for kind in ("model", "specification")}
+    tables = [path for path in files if kind_of(path) is None]
+    if len(tables) > 1:
+        raise InputError(
+            f"{tables[0]} and {tables[1]} would both be the jobs file; give one, and end a model's name with .onnx"
+        )
+    with cancel_on_interrupt() as cancel:
+        with live_rows() as progress:
+            answer = verifier.verify_batch(
+                *tables,
+                out=out,
+                report=reports.report,
+                junit=reports.junit,
+                journal=journal,
+                workers=workers,
+                scheduler=scheduler,
+                progress=progress,
+                cancel=cancel,
+                **named,
+                **defaults,
+            )
+        show(*([answer.to_json()] if json else describe_batch(answer)))
+    return _status(answer)
+
+
+def _status(answer: BatchResult) -> Status:
+    counts = answer.counts
+    return next((status for name, status in _STATUSES.items() if counts[name]), Status.OK)
+
+
+def _with_every_setting(signature: inspect.Signature) -> inspect.Signature:
+    """A flag in place of `**defaults` for each setting of a job."""
+    own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    taken = {*signature.parameters, *inspect.signature(Reports).parameters}
+    flags = {"command": options.JobCommand, "memory": options.Memory}
+    flags |= {name: each.declaration for name, each in SETTINGS.items() if each.flag and name not in taken}
+    flags |= {"eps": options.GridEps, "k": options.GridK, "delta": options.GridDelta}
+    added = (
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=declaration)
+        for name, declaration in flags.items()
+    )
+    return signature.replace(parameters=[*own, *added])
+
+
+vars(batch)["__signature__"] = _with_every_setting(inspect.signature(batch))

@@ -1,0 +1,96 @@
+"""A batch in plain words: a line for each job as it ends, and a table of all."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from frontends.data.messages import counted
+from verifier.batch.results import BatchResult, JobResult
+from verifier.cli.streams import tell
+from verifier.report.wording import figures
+from verifier.report.wording.layout import columns
+from verifier.report.wording.verdicts import asks_chance, bounds_in_words
+from verifier.results import Probability
+
+_SILENCE = 20.0
+"""The seconds without news after which a line shows that the batch is alive."""
+
+
+def describe_batch(answer: BatchResult) -> list[str]:
+    table = [["job", "name", "question", "status", "evidence", "p", "time"], *map(_cells, answer.rows)]
+    messages = [f"job {row.number}: {row.message}" for row in answer.rows if row.message]
+    return [*columns(table, right=(0, 6)), "", *messages, *_assumptions(answer), _summary(answer)]
+
+
+def _cells(row: JobResult) -> list[str]:
+    question, evidence, chance = row.arguments[0], "", ""
+    if (result := row.result) is not None:
+        asked = result["question"]
+        question = "label" if asked["property"] == "label" else question
+        evidence = {"proof": "proved", None: ""}.get(
+            result["evidence"], f"{figures.percent(result['confidence'])} confidence"
+        )
+        if asks_chance(asked):
+            bounds = result["probability"]
+            chance = bounds_in_words(Probability(bounds["lower"], None, bounds["upper"]), asked["eps"])
+    seconds = "reused" if row.reused else f"{row.seconds:.1f} s" if row.seconds else ""
+    return [str(row.number), row.name, question, row.status, evidence, chance, seconds]
+
+
+def _assumptions(answer: BatchResult) -> list[str]:
+    asked = [row.result["question"] for row in answer.rows if row.result is not None]
+    count = sum(each["distribution"] is None and each["property"] != "spec" for each in asked)
+    return [f"{counted(count, 'job')} had no distribution, so inputs were assumed uniform on [0, 1]"] * bool(
+        count
+    )
+
+
+def _summary(answer: BatchResult) -> str:
+    counts = ", ".join(f"{count:,} {status}" for status, count in answer.counts.items() if count)
+    reused = sum(row.reused for row in answer.rows)
+    return (
+        f"{counted(len(answer.rows), 'job')}: {counts}"
+        + f"; {reused:,} reused from an earlier run" * bool(reused)
+        + "; interrupted, and the same command goes on from here" * answer.interrupted
+    )
+
+
+@contextmanager
+def live_rows() -> Iterator[Callable[[BatchResult], None]]:
+    """A callback for progress, which it shows on standard error."""
+    started = told = time.monotonic()
+    pending: list[int] | None = None
+    total, done = 0, threading.Event()
+
+    def record(answer: BatchResult) -> None:
+        nonlocal pending, total, told
+        rows, total = answer.rows, len(answer.rows)
+        if pending is None:
+            pending = [index for index, row in enumerate(rows) if not row.reused]
+            reused, to_run = total - len(pending), answer.counts["pending"]
+            tell(f"{counted(total, 'job')}, {to_run:,} to run" + f", {reused:,} reused" * bool(reused))
+        ended = [rows[index] for index in pending if rows[index].status != "pending"]
+        for count, row in enumerate(ended, start=total - len(pending) + 1):
+            tell(f"[{count}/{total}] job {row.number}, {row.name}: {_news(row)}")
+        pending, told = [index for index in pending if rows[index].status == "pending"], time.monotonic()
+
+    def reassure() -> None:
+        nonlocal told
+        while not done.wait(1):
+            if (now := time.monotonic()) - told > max(_SILENCE, min((now - started) / 10, 300)):
+                doing = "reading the files" if pending is None else f"{counted(len(pending), 'job')} to go"
+                tell(f"{now - started:.0f} s: {doing}")
+                told = now
+
+    display = threading.Thread(target=reassure, daemon=True)
+    display.start()
+    try:
+        yield record
+    finally:
+        done.set()
+        display.join()
+
+
+def _news(row: JobResult) -> str:
+    return row.status + f" ({row.seconds:.1f} s)" * bool(row.seconds) + f": {row.message}" * bool(row.message)
