@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from frontends.errors import InputError
     from frontends.network import Network
+    from verifier.api.checking import check
     from verifier.api.local import verify_local
     from verifier.api.models import inspect, load
     from verifier.api.profiling import profile
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
     from verifier.batch.results import BatchResult, JobResult
     from verifier.batch.running import verify_batch
     from verifier.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
+    from verifier.report import render
     from verifier.results import (
+        Check,
         Counterexample,
         LocalResult,
         Probability,
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BatchResult",
+    "Check",
     "Counterexample",
     "Data",
     "Independent",
@@ -50,9 +54,11 @@ __all__ = [
     "Summary",
     "Uniform",
     "Work",
+    "check",
     "inspect",
     "load",
     "profile",
+    "render",
     "verify",
     "verify_batch",
     "verify_global",
@@ -63,6 +69,7 @@ __all__ = [
 _HOMES = {
     "frontends.errors": ("InputError",),
     "frontends.network": ("Network",),
+    "verifier.api.checking": ("check",),
     "verifier.api.local": ("verify_local",),
     "verifier.api.models": ("inspect", "load"),
     "verifier.api.profiling": ("profile",),
@@ -71,7 +78,9 @@ _HOMES = {
     "verifier.batch.results": ("BatchResult", "JobResult"),
     "verifier.batch.running": ("verify_batch",),
     "verifier.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
+    "verifier.report": ("render",),
     "verifier.results": (
+        "Check",
         "Counterexample",
         "LocalResult",
         "Probability",

@@ -10,6 +10,7 @@ SCHEMA = 1
 Verdict = Literal["holds", "violated", "unknown"]
 Evidence = Literal["proof", "statistical"]
 Stop = Literal["settled", "timeout", "interrupted", "exhausted"]
+CheckOutcome = Literal["confirmed", "refuted", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -254,6 +255,47 @@ class Profile:
     notes: tuple[str, ...]
     question: Mapping[str, Any]
     seed: int
+    versions: Mapping[str, str]
+
+    def to_json(self) -> str:
+        """One JSON object."""
+        return _json(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckedClaim:
+    """What the checker made of one claim. A certificate of `verify_local` has one for each row, and any other one."""
+
+    verdict: Verdict
+    """As the certificate states it."""
+    outcome: CheckOutcome
+    evidence: Evidence | None
+    reason: str | None
+    """Why it is inconclusive."""
+    pieces: Mapping[str, int]
+    """How many are `bounded`, `solved` by exact cases, and left `open` for sampling."""
+    open_mass: float | None
+    draws: int
+    hits: int
+    doubtful: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """What a certificate establishes: its `verdict`, if the `outcome` is "confirmed", and else nothing."""
+
+    outcome: CheckOutcome
+    verdict: Verdict
+    """As the certificate states it."""
+    evidence: Evidence | None
+    """The checker's own, for the outcome. It may be weaker or stronger than that of the search."""
+    confidence: float | None
+    claims: tuple[CheckedClaim, ...]
+    question: Mapping[str, Any]
+    model: Mapping[str, Any]
+    certificate: Mapping[str, str]
+    seed: int
+    seconds: float
     versions: Mapping[str, str]
 
     def to_json(self) -> str:

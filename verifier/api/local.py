@@ -14,6 +14,7 @@ from domains.norms import Norm, length_above
 from frontends.errors import InputError
 from frontends.network import Network
 from verifier.api import arguments, asking, records
+from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.distributions import Data
 from verifier.distributions.law import Closeness, Distribution
@@ -31,7 +32,7 @@ from verifier.robustness.reach.decision import Decision
 from verifier.robustness.reach.questions import Labels
 from verifier.robustness.reach.radius import bracket
 from verifier.robustness.reach.reading import UNKNOWN
-from verifier.robustness.search import Outcome
+from verifier.robustness.search import Outcome, before_search
 from verifier.robustness.settings import Method, Settings
 from verifier.robustness.standing import Standing, of_all
 
@@ -98,6 +99,7 @@ def verify_local(
     count = count if rows is None else min(count, arguments.whole_number("rows", rows, 1, 2**62))
     closeness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed).measured()
     asker = _Asker(network, closeness, eps, Decision.parse(decision, network.output_size))
+    certifier = Certifier(certificate, network, distribution, cancel)
     results, outcomes = [], []
     for number, row in enumerate(islice(each_row, count)):
         clock = asking.clock_of(timeout, cancel)
@@ -114,11 +116,13 @@ def verify_local(
         "largest_radius": bool(largest_radius),
     }
     outcome = _together(outcomes, results, count, settings, whole)
-    return LocalResult(
+    answer = LocalResult(
         **vars(records.result(outcome, asked | records.of_measures(closeness) | record, network, settings)),
         certified=sum(result.verdict == "holds" for result in results) / count,
         rows=tuple(results),
     )
+    unreached = [before_search("interrupted", network, settings, whole)] * (count - len(outcomes))
+    return certifier.added(answer, outcomes + unreached, settings, whole.timeout)
 
 
 class _Asker:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from domains.norms import Norm
 from frontends.errors import InputError
 from verifier.api import arguments, asking, records
+from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.results import Progress, Result
 from verifier.robustness.lipschitz.question import Lipschitz
@@ -94,6 +95,7 @@ def verify(
     units = arguments.units("output", output_units, network.output_size)
     decision = "argmax" if decision is None else decision
     rule = Decision.parse(decision, network.output_size) if by_label else None
+    certifier = Certifier(certificate, network, None if inputs is None else distribution, cancel)
 
     def ask() -> Question:
         law = distribution._pair_law(nearness.measured())
@@ -107,7 +109,8 @@ def verify(
     notes = [records.ASSUMED] * (inputs is None) + ["k plays no part for labels."] * (
         by_label and k is not None
     )
-    return records.result(outcome, asked, network, settings, notes)
+    result = records.result(outcome, asked, network, settings, notes)
+    return certifier.added(result, [outcome], settings, clock.timeout)
 
 
 def verify_global(
@@ -155,6 +158,7 @@ def verify_global(
             "global robustness is about a region, and rows of data are none; state one, or ask about each row's "
             "ball with `local`"
         )
+    certifier = Certifier(certificate, network, None if inputs is None else distribution, cancel)
 
     def ask() -> Question:
         return Labels(network, distribution._pair_law(nearness.measured()), 0.0, rule, exhaustive=True)
@@ -162,7 +166,8 @@ def verify_global(
     outcome = asking.answer(ask, network, settings, clock)
     asked = {"property": "global", "eps": 0.0, "decision": decision} | records.of_measures(nearness.closeness)
     asked |= records.of_setting(distribution, settings, clock.timeout)
-    return records.result(outcome, asked, network, settings, [records.ASSUMED] * (inputs is None))
+    result = records.result(outcome, asked, network, settings, [records.ASSUMED] * (inputs is None))
+    return certifier.added(result, [outcome], settings, clock.timeout)
 
 
 def _check_property(by_label: bool, k: object, decision: object, output_units: object) -> None:

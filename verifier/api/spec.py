@@ -8,6 +8,7 @@ from typing import Any, Literal
 from frontends import vnnlib
 from frontends.errors import InputError
 from verifier.api import asking, records
+from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.distributions import as_distribution
 from verifier.results import Progress, Result
@@ -73,6 +74,7 @@ def verify_spec(
     distribution = None if inputs is None else as_distribution(inputs)
     sizes = network.input_size, network.output_size
     stated = of_specification(vnnlib.clauses(read, *sizes), network.output_size)
+    certifier = Certifier(certificate, network, distribution, cancel, read.stored)
 
     def ask() -> Question:
         clauses = region.boxed(stated, *sizes, read.name, clock)
@@ -94,7 +96,9 @@ def verify_spec(
     asked |= records.of_setting(distribution, settings, clock.timeout)
     if eps > 0:
         asked["distribution"] = _of_points(None if distribution is None else distribution._record())
-    return records.result(outcome, asked, network, settings)
+    return certifier.added(
+        records.result(outcome, asked, network, settings), [outcome], settings, clock.timeout
+    )
 
 
 def _of_points(record: dict[str, Any] | None) -> dict[str, Any]:

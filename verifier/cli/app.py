@@ -9,6 +9,7 @@ import typer
 
 from frontends.errors import InputError
 from verifier.cli.batch import batch
+from verifier.cli.checking import check
 from verifier.cli.groups import flattened
 from verifier.cli.inspection import inspect
 from verifier.cli.local import local
@@ -24,6 +25,7 @@ COMMANDS: dict[str, Callable[..., Status]] = {
     "local": local,
     "global": global_robustness,
     "spec": spec,
+    "check": check,
     "batch": batch,
     "inspect": inspect,
 }

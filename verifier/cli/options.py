@@ -142,3 +142,21 @@ Memory = Annotated[
 GridEps = Annotated[Many, _flag("--eps", "E,...", "The largest acceptable chance of a violation.")]
 GridK = Annotated[Many, _flag("--k", "K,...", "How many times as far apart as its inputs outputs may be.")]
 GridDelta = Annotated[Many, _flag("--delta", "D,...", "Two inputs are close if they are at most D apart.")]
+
+CertificateFile = Annotated[str, Argument(metavar="CERTIFICATE", help="A file that --certificate wrote.")]
+CheckedProperty = Annotated[
+    Literal["lipschitz", "label", "local", "global", "spec"] | None,
+    _flag("--property", None, "The kind of question."),
+]
+CheckedNorm = Annotated[
+    Literal["inf", "2", "1"] | None, _flag("--norm", None, "The distance on inputs and outputs.")
+]
+CheckedHead = Annotated[
+    Literal["as-is", "logits", "softmax"] | None, _flag("--head", None, "Drop or add a final Softmax.")
+]
+Spec = Annotated[
+    str | None, _flag("--spec", "FILE.vnnlib", "The specification, for a certificate of `verify spec`.")
+]
+FreshSeed = Annotated[
+    int | None, _flag("--seed", "N", "Repeat an earlier check.  [default: a new one each time]")
+]

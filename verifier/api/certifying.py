@@ -1,0 +1,100 @@
+"""Adds a certificate to a result."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.errors import InputError
+from frontends.network import Network
+from verifier.checker import outcomes
+from verifier.checker.outcomes import Poll
+from verifier.distributions.law import Distribution
+from verifier.results import Progress, Result
+from verifier.robustness.clock import Clock, StoppedError
+from verifier.robustness.search import Outcome
+from verifier.robustness.settings import Settings
+from verifier.robustness.workers import SINGLE_THREADED_BLAS
+
+Answer = TypeVar("Answer", bound=Result)
+
+_MOST_NUMBERS = 1 << 25
+
+
+class Certifier:
+    """Making one refuses, before any search, what no certificate can state."""
+
+    def __init__(
+        self,
+        wanted: bool,
+        network: Network,
+        inputs: Distribution | None,
+        cancel: threading.Event | None,
+        specification: bytes | None = None,
+    ) -> None:
+        self._cancel = cancel
+        self._wanted, self._network, self._specification = wanted, network, specification
+        if wanted and inputs is None and specification is None:
+            raise InputError(
+                "a certificate cannot rest on an assumed distribution; state one, such as --uniform 0,1"
+            )
+        self._arrays = list(_arrays_in(inputs)) if wanted else []
+        if (count := sum(array.size for array in self._arrays)) > _MOST_NUMBERS:
+            raise InputError(
+                f"a certificate holds its data, and {count:,} numbers are more than the limit of "
+                f"{_MOST_NUMBERS:,}; use fewer rows"
+            )
+
+    def added(self, result: Answer, found: Sequence[Outcome], settings: Settings, timeout: float) -> Answer:
+        """There is an outcome for each claim, and each gets this much time."""
+        if not self._wanted:
+            return result
+        from verifier.certificates import writing
+
+        def limit(whole: Clock, share: float) -> Poll:
+            return poll_of(whole.part(share * whole.remaining))
+
+        if settings.progress is not None:
+            settings.progress(Progress(result.probability, result.work, stage="making the certificate"))
+        claims = [writing.Claim(*o.standing, o.counterexample, o.rational_pair, o.work) for o in found]
+        attached = writing.attachments(result.question, self._arrays, filter(None, [self._specification]))
+        limits = (partial(limit, Clock(timeout, self._cancel)) for _ in claims)
+        with SINGLE_THREADED_BLAS:
+            text, shortfalls = writing.written(
+                result, claims, self._network, attached, settings.workers, limits
+            )
+        notes = [
+            f"`verify check` is unlikely to confirm all of the certificate. {why}" for why in shortfalls[:3]
+        ]
+        return replace(result, certificate=text, notes=(*result.notes, *notes))
+
+
+def poll_of(clock: Clock) -> Poll:
+    """The checker knows nothing of the search's clock."""
+
+    def poll() -> None:
+        try:
+            clock.check()
+        except StoppedError as stop:
+            ran_out = f"The {clock.timeout:g} seconds ran out; allow more with --timeout."
+            raise outcomes.StoppedError(
+                ran_out if stop.reason == "timeout" else "It was interrupted."
+            ) from None
+
+    return poll
+
+
+def _arrays_in(value: object) -> Iterator[Array]:
+    """A distribution's record gives only the hashes of its long parameters, so the certificate needs them whole."""
+    if isinstance(value, np.ndarray):
+        yield value
+    elif isinstance(value, Interval):
+        yield from (value.lower, value.upper)
+    elif isinstance(value, Distribution | tuple):
+        for part in vars(value).values() if isinstance(value, Distribution) else value:
+            yield from _arrays_in(part)

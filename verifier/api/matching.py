@@ -1,0 +1,107 @@
+"""Compares the question of a certificate with the one that its reader expects."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from frontends.errors import InputError
+from frontends.network import Network
+from frontends.vnnlib import read_vnnlib
+from verifier.api import arguments, asking, records
+from verifier.distributions import as_distribution
+
+_FIELDS = {
+    "lipschitz": ("k", "delta", "norm", "input_units", "output_units", "fixed"),
+    "label": ("decision", "delta", "norm", "input_units", "fixed"),
+    "global": ("decision", "delta", "norm", "input_units", "fixed"),
+    "local": ("decision", "delta", "norm", "input_units", "fixed", "rows"),
+    "spec": (),
+}
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "property": lambda value: arguments.choice("property", value, _FIELDS),
+    "eps": asking.eps_of,
+    "k": asking.k_of,
+    "delta": asking.delta_of,
+    "norm": asking.norm_of,
+    "decision": str,
+    "rows": lambda value: arguments.whole_number("rows", value, 1, 2**62),
+    "specification": lambda path: {"sha256": read_vnnlib(path).sha256},
+}
+_DEFAULTS: dict[str, Any] = {
+    "norm": "inf",
+    "input_units": None,
+    "output_units": None,
+    "fixed": [],
+    "decision": "argmax",
+}
+
+
+def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
+    """Only what the checker reads, so that no name or description in a certificate passes for checked."""
+    kind = stated["property"]
+    question = {name: stated[name] for name in ("property", "eps", *_FIELDS[kind])}
+    if kind == "spec":
+        question["specification"] = {"sha256": stated["specification"]["sha256"]}
+    measured = kind != "spec" or stated["eps"]
+    return question | {"distribution": _parameters(stated["distribution"]) if measured else None}
+
+
+def is_whole(given: Mapping[str, Any]) -> bool:
+    """Whether the arguments would be enough to ask a question, so that those left out have their usual defaults."""
+    named = {name for name, value in given.items() if value is not None}
+    return "specification" in named or ({"delta", "inputs"} <= named and bool({"eps", "property"} & named))
+
+
+def differences(question: Mapping[str, Any], given: Mapping[str, Any], network: Network) -> Iterator[str]:
+    """`given` has the arguments of `check`, each None if it was left out."""
+    expected = {name: read(given[name]) for name, read in _READERS.items() if given[name] is not None}
+    expected |= _measures(given, network)
+    if is_whole(given):
+        defaults = _DEFAULTS | {"eps": 0.0}
+        if "specification" in expected and expected.get("eps"):
+            defaults["distribution"] = {"kind": "region"}
+        if question["property"] == "local" and "rows" in expected["distribution"]:
+            defaults["rows"] = expected["distribution"]["rows"]
+        expected |= {
+            name: value for name, value in defaults.items() if name in question and name not in expected
+        }
+    for name, value in expected.items():
+        words = name.replace("_", " ")
+        if name not in question:
+            yield f"it is about the property {question['property']}, which has no {words}"
+        elif not _same(question[name], value, name):
+            yield f"it has {json.dumps(question[name])[:200]} for its {words}, and not {json.dumps(value)[:200]}"
+
+
+def _parameters(record: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in record.items() if name not in ("description", "source", "names")}
+    return kept | ({"components": list(map(_parameters, kept["components"]))} if "components" in kept else {})
+
+
+def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
+    """As a result would record them."""
+    inputs, units, fixed = given["inputs"], given["input_units"], given["fixed"]
+    if inputs is None and isinstance(units, str):
+        raise InputError(f"the input units {units!r} come from the distribution; give that too")
+    distribution = asking.distribution_of(inputs)
+    nearness = asking.Nearness(
+        distribution, network.input_size, 1.0, "inf", units, () if fixed is None else fixed
+    )
+    output_units = arguments.units("output", given["output_units"], network.output_size)
+    found = records.of_measures(nearness.measured(), output_units)
+    measures = {
+        name: found[name] for name in ("input_units", "output_units", "fixed") if given[name] is not None
+    }
+    return measures | (
+        {} if inputs is None else {"distribution": _parameters(as_distribution(inputs)._record())}
+    )
+
+
+def _same(own: Any, wanted: Any, name: str) -> bool:
+    """In a distribution, one number stands for every input."""
+    if isinstance(own, dict) and isinstance(wanted, dict):
+        return own.keys() == wanted.keys() and all(_same(own[key], wanted[key], key) for key in own)
+    if name in ("low", "high", "mean", "std") and isinstance(own, list) != isinstance(wanted, list):
+        many, one = (own, wanted) if isinstance(own, list) else (wanted, own)
+        return all(each == one for each in many)
+    return bool(own == wanted)

@@ -1,0 +1,113 @@
+"""Gathers the evidence for one claim, and says if the checker will find it wanting."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.certificates.growing import Tree
+from verifier.checker.claims import check_counterexample
+from verifier.checker.outcomes import Poll, RefusedError, StoppedError, UndecidedError
+from verifier.checker.pieces import OPEN
+from verifier.checker.question import Question
+from verifier.checker.safety import Map
+from verifier.results import Probability
+
+_FEW_INPUTS = 16  # with more, halving each once takes more pieces than can be bounded
+_QUICK_SECONDS, _LONG_SECONDS = 1.0, 300.0
+_NEEDED = 7.0  # about the logarithm that the checker's test must reach
+
+Limit = Callable[[float], Poll]
+"""Gives a poll that stops after this share of the time that is left."""
+
+
+class Evidence(NamedTuple):
+    nodes: Array
+    cases: list[dict[str, Any]]
+    shortfall: str | None
+    """A sentence, if `check` is unlikely to confirm the claim."""
+
+
+def none_for(question: Question, shortfall: str | None = None) -> Evidence:
+    return Evidence(np.full(len(question.property.law.lower), OPEN), [], shortfall)
+
+
+def for_violation(question: Question, counterexample: dict[str, Any]) -> str | None:
+    """What the checker will say against a counterexample."""
+    try:
+        check_counterexample(question, counterexample)
+    except UndecidedError as undecided:
+        return str(undecided)
+    except RefusedError as refusal:
+        return f"The checker will find that {refusal}."
+    return None
+
+
+class Gatherer:
+    def __init__(self, question: Question, p: Probability, *, wants_proof: bool, needs_proof: bool) -> None:
+        self._question, self._prop, self._law = question, question.property, question.property.law
+        self._p, self._wants_proof, self._needs_proof = p, wants_proof, needs_proof
+
+    def gather(self, each: Map, limit: Limit) -> Evidence:
+        """A cover where the search found that nothing violates. Failing that, cells that leave little to sample."""
+        eps, law = self._question.eps, self._law
+        tree = None
+        if self._p.upper == 0:
+            tree = Tree(self._prop, each, limit(1 if eps == 0 or self._needs_proof else 1 / 2), hulls=False)
+            with suppress(StoppedError):
+                tree.start()
+                while tree.open.size and not self._is_enough(tree, inf) and tree.grow():
+                    pass
+        if eps > 0 and (tree is None or (tree.open.size and law.has_cells)):
+            tree = Tree(self._prop, each, limit(1), hulls=law.has_cells)
+            with suppress(StoppedError):
+                if law.has_cells or len(law.lower) > 1:
+                    tree.start()
+                while law.has_cells and not self._is_enough(tree, tree.strata.mass) and tree.grow():
+                    pass
+        assert tree is not None
+        mass = tree.strata.mass
+        if tree.open.size and (eps == 0 or mass == 1):
+            return none_for(self._question, self._shortfall(1.0, limit(1)))
+        return Evidence(*tree.listed(), self._shortfall(mass, limit(1)))
+
+    def _is_enough(self, tree: Tree, mass: float) -> bool:
+        """Whether more pieces would cost more to check than the draws that they save. A cover has no mass as yet."""
+        if mass <= self._question.eps:
+            return True
+        if self._question.eps == 0 or self._needs_proof:
+            return False
+        if (self._law.lower < self._law.upper).any(axis=0).sum() > _FEW_INPUTS:
+            return True
+        sampling = self._sampling_seconds(min(mass, 1.0))
+        return (
+            sampling < max(tree.spent, _QUICK_SECONDS)
+            and tree.spent >= 5 * _QUICK_SECONDS * self._wants_proof
+        )
+
+    def _sampling_seconds(self, mass: float) -> float:
+        """A guess, from the search's estimate of p."""
+        eps, graph = self._question.eps, self._prop.graph
+        p = min(self._p.upper / 2 if self._p.estimate is None else self._p.estimate, mass)
+        divergence = eps - p + (p * log(p / eps) if p else 0)
+        pair_seconds = 1e-7 * graph.input_size + 3e-10 * graph.operations + 1.5e-8 * graph.entries
+        return _NEEDED / max(divergence, eps / 1000) * mass * pair_seconds
+
+    def _shortfall(self, mass: float, poll: Poll) -> str | None:
+        eps = self._question.eps
+        if mass <= eps:
+            return None
+        if eps == 0 or self._needs_proof:
+            return "The checker's simpler bounds gave no proof in the time allowed. More time may help."
+        try:
+            self._law.draw(np.zeros(1, int), 1, np.random.default_rng(0), poll)
+        except StoppedError:
+            pass
+        except UndecidedError as undecided:
+            return str(undecided)
+        if (seconds := self._sampling_seconds(mass)) > 2 * _LONG_SECONDS:
+            return f"Its fresh samples would take about {float(f'{seconds:.1g}'):,.0f} seconds of one core."
+        return None

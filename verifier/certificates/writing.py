@@ -1,0 +1,134 @@
+"""From a result to the text of its certificate."""
+
+import base64
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+
+from frontends.ir import Array
+from frontends.network import Network
+from verifier.certificates import evidence
+from verifier.checker.audit import threads
+from verifier.checker.document import FORMAT, SCHEMA, Record, seal
+from verifier.checker.outcomes import UndecidedError
+from verifier.checker.question import Question, Reader
+from verifier.checker.safety import Map
+from verifier.results import Counterexample, Evidence, Probability, Result, Verdict, Work
+
+
+class Claim(NamedTuple):
+    """What a search found."""
+
+    verdict: Verdict
+    evidence: Evidence | None
+    probability: Probability
+    counterexample: Counterexample | None
+    rational_pair: tuple[Array, Array] | None
+    work: Work
+
+
+class Written(NamedTuple):
+    text: str
+    shortfalls: list[str]
+
+
+def attachments(question: Record, arrays: Iterable[Array], files: Iterable[bytes]) -> dict[str, str]:
+    """Of the candidates, those that the question names by their hashes."""
+    named, found = json.dumps(question), {}
+    for content in (*(np.ascontiguousarray(array, "<f8").tobytes() for array in arrays), *files):
+        if (sha256 := hashlib.sha256(content).hexdigest()) in named:
+            found[sha256] = _packed(content)
+    return found
+
+
+def written(
+    result: Result,
+    claims: Sequence[Claim],
+    network: Network,
+    attached: Record,
+    workers: int,
+    limits: Iterator[evidence.Limit],
+) -> Written:
+    """`limits` gives the time for each claim."""
+    document = {
+        "format": FORMAT,
+        "schema": SCHEMA,
+        "verdict": result.verdict,
+        "evidence": result.evidence,
+        "model": result.model,
+        "question": result.question,
+        "search": {name: getattr(result, name) for name in ("seed", "confidence", "arithmetic", "versions")},
+        "claims": [_stated(claim) for claim in claims],
+        "attachments": attached,
+    }
+    document = json.loads(json.dumps(document))  # as the checker will see it
+    with threads(workers) as each:
+        try:
+            reader = Reader(document, network)
+            shortfalls = [
+                _support(reader.question(number), claim, stated, result, each, next(limits))
+                for number, (claim, stated) in enumerate(zip(claims, document["claims"], strict=True))
+            ]
+        except UndecidedError as undecided:
+            shortfalls = [str(undecided)]
+    distinct = list(dict.fromkeys(filter(None, shortfalls)))
+    document["unchecked"] = distinct
+    document["sha256"] = seal(document)
+    # A field to a line, so that the question can be read at the top.
+    lines = (f"{json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in document.items())
+    return Written("{" + ",\n ".join(lines) + "}\n", distinct)
+
+
+def _stated(claim: Claim) -> dict[str, Any]:
+    found, work = claim.counterexample, claim.work
+    pair = None
+    if found is not None and claim.verdict == "violated":
+        x, x_prime = claim.rational_pair or (found.x, found.x_prime or found.x)
+        pair = {"x": [str(mpq(value)) for value in x], "x_prime": [str(mpq(value)) for value in x_prime]}
+    return {
+        "verdict": claim.verdict,
+        "evidence": claim.evidence,
+        "probability": asdict(claim.probability),
+        "sampling": {"samples": work.samples, "violations": work.violations, "doubtful": work.doubtful},
+        "counterexample": pair,
+        "partition": None,
+        "cases": [],
+    }
+
+
+def _support(
+    question: Question, claim: Claim, stated: dict[str, Any], result: Result, each: Map, limit: evidence.Limit
+) -> str | None:
+    """Add the evidence to a claim. Returns its shortfall."""
+    if claim.verdict == "unknown":
+        return "The search did not decide, so there is no claim to check."
+    against = (
+        evidence.for_violation(question, stated["counterexample"]) if claim.verdict == "violated" else None
+    )
+    if claim.verdict == "violated" and question.eps == 0:
+        return against
+    found = evidence.none_for(question, against)
+    if against is None:
+        provable = claim.verdict == "holds"
+        needed = result.question["require"] == "proof"
+        if needed and not provable:
+            against = "The checker proves a violation only at eps = 0, and a proof was required."
+        gatherer = evidence.Gatherer(
+            question,
+            claim.probability,
+            wants_proof=provable and claim.evidence == "proof",
+            needs_proof=provable and needed,
+        )
+        found = gatherer.gather(each, limit)
+    stated["partition"], stated["cases"] = _packed(found.nodes.astype("<i4").tobytes()), found.cases
+    return against or found.shortfall
+
+
+def _packed(content: bytes) -> str:
+    return base64.b64encode(zlib.compress(content)).decode()

@@ -1,0 +1,91 @@
+"""Checks a whole certificate."""
+
+import binascii
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontends.errors import InputError
+from frontends.network import Network
+from verifier.checker.claims import Finding, Means, Outcome, check_claim
+from verifier.checker.document import Record, check_model
+from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
+from verifier.checker.question import Reader
+from verifier.checker.safety import Map
+
+_NONSENSE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, binascii.Error, zlib.error)
+
+
+class Audit(NamedTuple):
+    outcome: Outcome
+    findings: list[Finding]
+    """One for each claim."""
+    distribution: str | None
+    """In words, from its parameters. None if the check did not get that far."""
+
+
+def audit(document: Record, network: Network, alpha: float, seed: int, workers: int, poll: Poll) -> Audit:
+    """If the verdict is false, this confirms it with a chance of `alpha` at most. Raises RefusedError."""
+    with refusing_nonsense(), threads(workers) as each:
+        check_model(document["model"], network)
+        verdicts = [claim["verdict"] for claim in document["claims"]]
+        if document["verdict"] != next(
+            v for v in ("violated", "unknown", "holds", None) if v in (*verdicts, None)
+        ):
+            raise RefusedError("its verdict does not follow from its claims")
+        try:
+            reader = Reader(document, network)
+        except UndecidedError as undecided:
+            return Audit("inconclusive", [Finding(reason=str(undecided)) for _ in verdicts], None)
+        if len(verdicts) != reader.count:
+            raise RefusedError(f"it has {len(verdicts):,} claims for {reader.count:,} questions")
+        findings = [Finding() for _ in verdicts]
+        for number in sorted(range(reader.count), key=lambda n: verdicts[n] != "violated"):  # those are quick
+            means = Means(alpha / reader.count, [seed, number], each, poll)
+            try:
+                poll()
+                findings[number] = check_claim(reader.question(number), document["claims"][number], means)
+            except UndecidedError as undecided:
+                findings[number].reason = str(undecided)
+    # One violated row settles the whole, but it holds only if every row does.
+    needed = [
+        f.outcome == "confirmed" for f, v in zip(findings, verdicts, strict=True) if v == document["verdict"]
+    ]
+    confirmed = any(needed) if document["verdict"] == "violated" else all(needed)
+    refuted = any(finding.outcome == "refuted" for finding in findings)
+    return Audit(
+        "refuted" if refuted else "confirmed" if confirmed else "inconclusive", findings, reader.law.words
+    )
+
+
+@contextmanager
+def refusing_nonsense() -> Iterator[None]:
+    """A field that is missing, or of the wrong kind or size, makes whatever reads it fail."""
+    try:
+        yield
+    except RefusedError:
+        raise
+    except InputError as error:
+        raise RefusedError(str(error)) from error
+    except _NONSENSE as error:
+        cause = f"it has no field {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise RefusedError(f"it is malformed: {cause}") from error
+
+
+@contextmanager
+def threads(count: int) -> Iterator[Map]:
+    """Overflow and NaN are expected, here and on the threads. They make comparisons false, and so prove nothing."""
+    pool = ThreadPoolExecutor(count)
+
+    def each(work: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
+        return pool.map(np.errstate(all="ignore")(work), items)
+
+    try:
+        with np.errstate(all="ignore"):
+            yield each
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,231 @@
+"""Bounds the model's values, and its slope, on many boxes at once.
+
+Each value is an affine form in *symbols*: the number 1, the inputs less the box's centre, and the output of each neuron
+that is not linear on the box. Such a neuron lies between two lines in its argument, which is a form in earlier symbols.
+So putting the lines in for the symbols, last to first, turns any form into a bound that is linear in the inputs.
+
+The same forms hold for the *changes* between two points of the box, over the length of their step. A neuron's change is
+its argument's times some slope that it has there, so it lies between two lines too.
+
+Arrays are (box, symbol, neuron). A bound that is not a number proves nothing.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from frontends.ir import Affine, Array, Graph, Hinge, Scale, Smooth, Softmax
+from frontends.ir.smooth import ALLOWANCE
+from verifier.checker import points
+from verifier.checker.graphs import as_affine
+from verifier.checker.points import Near
+from verifier.checker.rounding import TINY, above, gamma, length
+
+VALUE, CHANGE = 0, 1
+_DUAL = {"inf": "1", "2": "2", "1": "inf"}
+
+
+class Forms(NamedTuple):
+    coefficients: Array
+    errors: Array
+    """(box, VALUE or CHANGE, neuron): how far the truth may be from the form."""
+    sizes: Array
+    """The same shape: bounds on the sum of the sizes of a form's terms, to which rounding is proportional."""
+
+    def take(self, neurons: Array) -> "Forms":
+        return Forms(*(np.take_along_axis(part, neurons[:, None], axis=2) for part in self))
+
+
+class Lines(NamedTuple):
+    """low_slope t + low <= the neuron <= high_slope t + high, for its argument t. Each is (box, neuron)."""
+
+    low_slope: Array
+    low: Array
+    high_slope: Array
+    high: Array
+
+
+class Boxes:
+    """Steps are at most 1 long, in `norm`, after dividing by `scales`. Without scales, changes are not bounded."""
+
+    def __init__(self, lower: Array, upper: Array, scales: Array | None = None, norm: str = "inf") -> None:
+        self._centre = centres(lower, upper)
+        self._radius = above(np.maximum(upper - self._centre, self._centre - lower))
+        self._scales, self._norm = scales, norm
+        self._sizes = np.zeros((len(lower), 2, 1 + lower.shape[1]))
+        """For each symbol, a bound on its size, and on the sizes of all the terms that may be put in for it."""
+        self._sizes[:, VALUE, 0], self._sizes[:, VALUE, 1:] = 1, self._radius
+        self._sizes[:, CHANGE, 1:] = 0 if scales is None else scales
+        self._layers: list[tuple[Array, list[Lines]]] = []
+        self.undecided = np.zeros(len(lower), int)
+        self.blame = np.zeros(lower.shape)
+        """How much each input adds to the ranges of the undecided neurons. It only guides splitting."""
+
+    def run(self, graph: Graph) -> Forms:
+        identity = np.broadcast_to(np.eye(graph.input_size), (*self._centre.shape, graph.input_size))
+        start = np.concatenate([self._centre[:, None], identity], axis=1)
+        rules: dict[type, Callable[..., Forms]] = {
+            Affine: self._affine,
+            Scale: lambda node, source: self._affine(as_affine(node), source),
+            Hinge: self._hinge,
+            Smooth: self._smooth,
+            Softmax: self._softmax,
+        }
+        return graph.interpret(self._sized(start, np.zeros_like(self._sizes[:, :, 1:])), rules)
+
+    def range(self, forms: Forms) -> tuple[Array, Array, Array]:
+        """Lower bounds, upper bounds, and how much each input adds to the gap between them."""
+        both = Forms(
+            np.concatenate([-forms.coefficients, forms.coefficients], axis=2),
+            *(np.tile(part, 2) for part in forms[1:]),
+        )
+        linear, slack = self._substituted(both, VALUE)
+        spans = np.abs(linear[:, 1:]) * self._radius[:, :, None]
+        most = linear[:, 0] + spans.sum(axis=1) + slack
+        negated, upper = np.split(np.where(np.isfinite(most), most, np.inf), 2, axis=1)
+        return -negated, upper, np.add(*np.split(spans, 2, axis=2))
+
+    def changes(self, forms: Forms) -> tuple[Array, Array]:
+        """A and r such that each change is within r of the step times A, for a step of length 1 at most."""
+        assert self._scales is not None
+        coefficients = forms.coefficients.copy()
+        coefficients[:, 0] = 0
+        linear, slack = self._substituted(forms._replace(coefficients=coefficients), CHANGE)
+        return linear[:, 1:] * self._scales[:, None], linear[:, 0] + slack
+
+    def _steepness(self, forms: Forms) -> Array:
+        """A bound on the size of each change."""
+        if self._scales is None:
+            return np.zeros_like(forms.errors[:, CHANGE])
+        matrix, rest = self.changes(forms)
+        return above(length(matrix, _DUAL[self._norm], axis=1) + rest, len(self._scales))
+
+    def _substituted(self, forms: Forms, kind: int) -> tuple[Array, Array]:
+        """Upper bounds over 1 and the inputs alone, and what to add for errors and for all rounding from here on."""
+        linear = forms.coefficients
+        for arguments, lines in reversed(self._layers):
+            first = arguments.shape[1]
+            if first < linear.shape[1]:
+                line, plus, minus = lines[kind], linear[:, first:].clip(min=0), linear[:, first:].clip(max=0)
+                added = arguments @ (plus * line.high_slope[:, :, None] + minus * line.low_slope[:, :, None])
+                constant = (line.high[:, None] @ plus + line.low[:, None] @ minus)[:, 0]
+                added[:, 0] = constant + (added[:, 0] if kind == VALUE else 0)
+                linear = linear[:, :first] + added
+        return linear, above(forms.errors[:, kind] + gamma(8 * self._sizes.shape[2]) * forms.sizes[:, kind])
+
+    def _sized(self, coefficients: Array, errors: Array) -> Forms:
+        symbols = coefficients.shape[1]
+        sizes = self._sizes[:, :, :symbols] @ (np.abs(coefficients) + TINY)
+        return Forms(coefficients, errors, above(sizes, symbols))
+
+    def _affine(self, node: Affine, *sources: Forms) -> Forms:
+        count, symbols, share = len(self._sizes), self._sizes.shape[2], gamma(node.fan_in)
+        coefficients, errors = np.zeros((count, symbols, node.size)), np.zeros((count, 2, node.size))
+        coefficients[:, 0], errors[:, VALUE] = node.bias, share * np.abs(node.bias)
+        for operator, source in zip(node.operators, sources, strict=True):
+            coefficients[:, : source.coefficients.shape[1]] += _applied(operator, source.coefficients)
+            errors += _applied(operator.absolute, source.errors + share * source.sizes)
+        return self._sized(coefficients, above(errors, node.fan_in))
+
+    def _hinge(self, node: Hinge, source: Forms) -> Forms:
+        lower, upper, spans = self.range(source)
+        bent = (lower < node.knot) & (upper > node.knot) & (node.below != node.above)
+        self._count(bent, spans)
+        left = np.where(lower < node.knot, node.below, node.above)
+        right = np.where(upper > node.knot, node.above, node.below)
+        # Any two slopes would do, since the intercepts are taken from the ends and the knot.
+        corners = np.array([lower, node.knot.clip(lower, upper), upper])
+        heights = node(corners)
+        chord = np.where(bent, np.nan_to_num((heights[2] - heights[0]) / (upper - lower)), left)
+        side = np.where(upper - node.knot > node.knot - lower, right, left)
+        low_slope, high_slope = np.where(right >= left, (side, chord), (chord, side))
+        margin = (
+            gamma(0) * (np.abs(heights) + np.maximum(np.abs(left), np.abs(right)) * np.abs(corners)) + TINY
+        )
+        low = (heights - low_slope * corners - margin).min(axis=0)
+        high = (heights - high_slope * corners + margin).max(axis=0)
+        slopes = Near(
+            (left + right) / 2, np.abs(right - left) / 2 + gamma(0) * (np.abs(left) + np.abs(right))
+        )
+        # Every box gets as many new symbols as the worst one needs. It does no harm to give one to a linear neuron.
+        chosen = np.argsort(~bent, axis=1, kind="stable")[:, : bent.sum(axis=1).max()]
+        kept, factor = np.ones(bent.shape), left[:, None]
+        np.put_along_axis(kept, chosen, 0, axis=1)
+        coefficients = source.coefficients * (factor * kept[:, None])
+        coefficients[:, 0] += kept * (intercept := node.knot * (1 - left))
+        errors = np.abs(factor) * (source.errors + gamma(0) * source.sizes)
+        errors[:, VALUE] += gamma(0) * np.abs(intercept)
+        errors = above(np.where(kept[:, None], errors, 0))
+        return self._with_symbols(
+            coefficients, errors, source, chosen, Lines(low_slope, low, high_slope, high), slopes
+        )
+
+    def _smooth(self, node: Smooth, source: Forms) -> Forms:
+        """By the mean value theorem, around the middle of each range."""
+        lower, upper, spans = self.range(source)
+        self._count(np.ones(lower.shape, bool), spans)
+        slopes, middle = points.slope_range(node, lower, upper), lower / 2 + upper / 2
+        height, along = node(middle), slopes.value * middle
+        gap = slopes.error * np.maximum(upper - middle, middle - lower)
+        gap = above(gap + 2 * ALLOWANCE * (1 + np.abs(height) + np.abs(along)))
+        lines = Lines(slopes.value, height - along - gap, slopes.value, height - along + gap)
+        chosen = np.broadcast_to(np.arange(node.size), lower.shape)
+        nothing = np.zeros_like(source.coefficients), np.zeros_like(source.errors)
+        return self._with_symbols(*nothing, source, chosen, lines, slopes)
+
+    def _softmax(self, node: Softmax, source: Forms) -> Forms:
+        """A constant with errors. A row of the Jacobian has sizes that sum to 2 p (1 - p), and 2 at most for logs."""
+        lower, upper, spans = self.range(source)
+        self._count(np.ones(lower.shape, bool), spans)
+        middle = lower / 2 + upper / 2
+        shares = points.softmax(node, Near(middle, above(np.maximum(upper - middle, middle - lower))))
+        gain = 2 if node.log else np.fmin(2 * shares.upper * (1 - shares.lower.clip(min=0)), 0.5)
+        change = above(gain * points.group_maxima(node, self._steepness(source)))
+        error = np.where(np.isfinite(shares.value), shares.error, np.inf)
+        constant = _widened(np.nan_to_num(shares.value)[:, None], self._sizes.shape[2])
+        return self._sized(constant, np.stack([error, change], axis=1))
+
+    def _with_symbols(
+        self, coefficients: Array, errors: Array, source: Forms, chosen: Array, lines: Lines, slopes: Near
+    ) -> Forms:
+        """The forms, plus a new symbol for each chosen neuron."""
+        arguments, known = source.take(chosen), self._sizes.shape[2]
+        low_slope, low, high_slope, high, slope, spread = (
+            np.take_along_axis(part, chosen, axis=1) for part in (*lines, *slopes)
+        )
+        # The lines are in the true argument, which is off its form by the error.
+        steepest = np.stack([np.maximum(np.abs(low_slope), np.abs(high_slope)), np.abs(slope)], axis=1)
+        off = steepest * arguments.errors
+        off[:, VALUE] += gamma(0) * (np.abs(low) + np.abs(high))
+        off[:, CHANGE] += spread * self._steepness(arguments)
+        off = above(off)
+        of_values = Lines(low_slope, low - off[:, VALUE], high_slope, high + off[:, VALUE])
+        of_changes = Lines(slope, -off[:, CHANGE], slope, off[:, CHANGE])
+        sizes = steepest * arguments.sizes + off
+        sizes[:, VALUE] += np.abs(low) + np.abs(high)
+        self._sizes = np.concatenate([self._sizes, above(sizes)], axis=2)
+        self._layers.append((_widened(arguments.coefficients, known), [of_values, of_changes]))
+        coefficients = _widened(coefficients, self._sizes.shape[2])
+        np.put_along_axis(coefficients[:, known:], chosen[:, :, None], 1, axis=2)
+        return self._sized(coefficients, errors)
+
+    def _count(self, bent: Array, spans: Array) -> None:
+        self.undecided += bent.sum(axis=1)
+        self.blame += np.nansum(spans / spans.sum(axis=1, keepdims=True) * bent[:, None], axis=2)
+
+
+def centres(lower: Array, upper: Array) -> Array:
+    """On an unbounded side, the point nearest to 0."""
+    inside: Array = np.nan_to_num(lower / 2 + upper / 2, posinf=0, neginf=0).clip(lower, upper)
+    return inside
+
+
+def _applied(operator: Callable[[Array], Array], rows: Array) -> Array:
+    return operator(rows.reshape(-1, rows.shape[2])).reshape(*rows.shape[:2], -1)
+
+
+def _widened(coefficients: Array, symbols: int) -> Array:
+    wider = np.zeros((len(coefficients), symbols, coefficients.shape[2]))
+    wider[:, : coefficients.shape[1]] = coefficients
+    return wider

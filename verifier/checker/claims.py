@@ -1,0 +1,118 @@
+"""Checks one claim: that p is at most eps, or that it is more. Every outcome is decided here."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from verifier.checker.document import Record, unpacked
+from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
+from verifier.checker.pieces import BOUNDED, OPEN, SOLVED, decoded
+from verifier.checker.question import Question
+from verifier.checker.safety import Map, check_bounded, check_solved, fraction
+from verifier.checker.sampling import Strata, Tally, tallies
+
+Outcome = Literal["confirmed", "refuted", "inconclusive"]
+
+
+class Means(NamedTuple):
+    alpha: float
+    """The chance allowed for each side of the test to err. At 0, only a proof will do."""
+    seed: list[int]
+    each: Map
+    poll: Poll
+
+
+@dataclass
+class Finding:
+    """It is filled in as the check goes."""
+
+    outcome: Outcome = "inconclusive"
+    evidence: Literal["proof", "statistical"] | None = None
+    reason: str = ""
+    bounded: int = 0
+    solved: int = 0
+    open: int = 0
+    mass: float | None = None
+    """Of the open pieces, once the others are shown to be safe."""
+    tally: Tally = field(default_factory=Tally)
+
+
+def check_claim(question: Question, claim: Record, means: Means) -> Finding:
+    finding = Finding()
+    try:
+        if claim["verdict"] == "unknown":
+            raise UndecidedError("The search did not decide, so there is no claim to check.")
+        holds = {"holds": True, "violated": False}[claim["verdict"]]
+        if not holds:
+            check_counterexample(question, claim["counterexample"])
+        if not holds and question.eps == 0:
+            finding.evidence, finding.outcome = "proof", "confirmed"
+        else:
+            strata = _check_pieces(question, claim, means, finding)
+            at_most_eps = _compare(question, strata, means, finding)
+            finding.outcome = "confirmed" if at_most_eps == holds else "refuted"
+    except UndecidedError as undecided:
+        finding.reason = str(undecided)
+    return finding
+
+
+def check_counterexample(question: Question, record: Record) -> None:
+    """At eps = 0 it is the whole proof, so the law must give it some mass."""
+    prop, law = question.property, question.property.law
+    x, x_prime = (np.array(list(map(fraction, record[end])), object) for end in ("x", "x_prime"))
+    if not (len(x) == len(x_prime) == len(law.moving) and max(map(abs, (*x, *x_prime))) < 1e308):
+        raise RefusedError("its counterexample does not fit the model")
+    # A specification at eps = 0 has no law: its own boxes say which inputs count.
+    if (law.closeness.delta or not question.exhaustive) and not law.admits(x, x_prime):
+        raise RefusedError("its counterexample cannot be drawn from the distribution")
+    if not law.is_close(x, x_prime):
+        raise RefusedError("the two inputs of its counterexample are not close")
+    if (violates := prop.violates(x, x_prime)) is False:
+        raise RefusedError("its counterexample does not violate the property")
+    if question.eps == 0 and not (violates and (question.exhaustive or prop.stays_violated(x, x_prime))):
+        raise UndecidedError("The counterexample is a tie, or too nearly one for any bound on rounding.")
+
+
+def _check_pieces(question: Question, claim: Record, means: Means, finding: Finding) -> Strata:
+    prop, law = question.property, question.property.law
+    pieces, kinds = decoded(np.frombuffer(unpacked(claim["partition"]), "<i4"), law, means.poll)
+    # With a piece open, a pair may leave a safe piece for that one. Then a piece must answer for whole pairs.
+    hulls = pieces.hulls(law) if law.has_cells and (kinds == OPEN).any() else pieces
+    solved = hulls.take(kinds == SOLVED)
+    if solved.size != len(claim["cases"]):
+        raise RefusedError(
+            f"it has cases for {len(claim['cases']):,} pieces, and {solved.size:,} that need them"
+        )
+    for number, cases in enumerate(claim["cases"]):
+        check_solved(prop, solved.take(slice(number, number + 1)), cases, means.poll)
+    check_bounded(prop, hulls.take(kinds == BOUNDED), means.each, means.poll)
+    strata = Strata(law, pieces.take(kinds == OPEN))
+    finding.bounded, finding.solved, finding.open = (
+        int((kinds == kind).sum()) for kind in (BOUNDED, SOLVED, OPEN)
+    )
+    finding.mass = strata.mass
+    return strata
+
+
+def _compare(question: Question, strata: Strata, means: Means, finding: Finding) -> bool:
+    """Whether p is at most eps."""
+    if not finding.open or strata.mass <= question.eps > 0:
+        finding.evidence = "proof"
+        return True
+    if question.eps == 0:
+        raise UndecidedError("Some pieces are not shown to be safe, and sampling cannot show that p is 0.")
+    if not means.alpha:
+        raise UndecidedError("A proof is required, and the pieces do not give one.")
+    rate = question.eps / strata.mass
+    for finding.tally in tallies(question.property, strata, means.seed, means.each, means.poll):
+        below, above = (
+            finding.tally.shows_below(rate, means.alpha),
+            finding.tally.shows_above(rate, means.alpha),
+        )
+        if below or above:
+            break
+        if finding.tally.doubtful > max(1000, finding.tally.draws / 2):
+            raise UndecidedError("Most fresh pairs are lost in rounding or overflow, so they decide nothing.")
+    finding.evidence = "statistical"
+    return below

@@ -1,0 +1,179 @@
+"""Sets of inputs and outputs: unions of clauses, each a box of inputs and some linear inequalities."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from math import inf, nextafter
+
+import numpy as np
+from gmpy2 import mpq
+from numpy.random import Generator
+
+from frontends import vnnlib
+from frontends.ir import INPUT, Affine, Array, Dense, Graph, Step
+from frontends.vnnlib import Clause, Inequality
+from verifier.checker.exact import Box, Row
+from verifier.checker.graphs import SMALLEST_FACTOR
+from verifier.checker.laws import Closeness, Law, collected
+from verifier.checker.outcomes import Poll, UndecidedError
+from verifier.checker.rounding import float_above, float_below, nearest, rational
+
+_MOST_NUMBERS = 1 << 26
+
+
+class Clauses:
+    """Each inequality says that a *score* is at most a bound. `graph` goes from the inputs to the scores."""
+
+    def __init__(self, clauses: Sequence[Clause], graph: Graph) -> None:
+        self.clauses, inputs = clauses, graph.input_size
+        distinct = {id(each): each for clause in clauses for each in clause.inequalities}
+        if len(distinct) * (inputs + graph.output_size) + len(clauses) * inputs > _MOST_NUMBERS:
+            raise UndecidedError("The specification is too large for the checker.")
+        places = {key: place for place, key in enumerate(distinct)}
+        self._scores = [[places[id(each)] for each in clause.inequalities] for clause in clauses]
+        count = max(len(distinct), 1)
+        self._weights = {"Y": np.zeros((count, graph.output_size)), "X": np.zeros((count, inputs))}
+        self._bounds = np.zeros((2, count))
+        for place, each in enumerate(distinct.values()):
+            unit = max(map(abs, each.coefficients.values()))
+            if min(map(abs, each.coefficients.values())) / unit < SMALLEST_FACTOR:
+                raise UndecidedError("An inequality's coefficients differ too much in size for the checker.")
+            # Each weight is rounded once, for which `gamma` has room.
+            for variable, value in each.coefficients.items():
+                self._weights[variable.side][place, variable.position] = value / unit
+            self._bounds[:, place] = float_below(each.bound / unit), float_above(each.bound / unit)
+        node = Affine((Dense(self._weights["Y"]), Dense(self._weights["X"])), np.zeros(count))
+        self.graph = Graph(inputs, (*graph.steps, Step(node, (len(graph.steps), INPUT))))
+        self.boxes = [_outer(clause.box, inputs) for clause in clauses]
+        """Each holds a clause's box, and the floats that count as in it."""
+        self._members = [_members(clause.box, inputs) for clause in clauses]
+
+    def out_of_reach(self, lower: Array, upper: Array, least_scores: Array) -> Array:
+        """Whether each box misses every clause: its box, or one of its inequalities."""
+        fails, safe = least_scores > self._bounds[1], np.ones(len(lower), bool)
+        for (low, high), scores in zip(self.boxes, self._scores, strict=True):
+            safe &= ((upper < low) | (lower > high)).any(axis=1) | fails[:, scores].any(axis=1)
+        return safe
+
+    def judge(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
+        """From bounds on their scores, the points that must be in the set, and those that may be."""
+        must, may = np.zeros((2, len(points)), bool)
+        for (low, high), scores in zip(self._members, self._scores, strict=True):
+            inside = ((points >= low) & (points <= high)).all(axis=1)
+            must |= inside & (most < self._bounds[0])[:, scores].all(axis=1)
+            may |= inside & ~(least > self._bounds[1])[:, scores].any(axis=1)
+        return must, may
+
+    def rows(self, number: int, outputs: Array, *, exact_box: bool) -> list[Row]:
+        """A clause as rows on the inputs, where each output is a form. Its box is the exact one, or the outer."""
+        clause, inputs = self.clauses[number], rational(np.eye(len(outputs)))
+        forms = {"Y": outputs, "X": inputs[:, 1:]}
+        rows = [
+            Row(
+                inputs[0] * mpq(each.bound)
+                - sum(
+                    forms[side][:, place] * mpq(value) for (side, place), value in each.coefficients.items()
+                ),
+                each.strict,
+            )
+            for each in clause.inequalities
+        ]
+        for (axis, sign), (end, closed) in clause.box.items():
+            bound = end if exact_box or not closed or float_above(end) == inf else float_above(end)
+            rows.append(Row(inputs[0] * mpq(bound) - inputs[1 + axis] * sign, not closed))
+        return rows
+
+    def holds_at(self, point: Array, outputs: Array, *, exact_box: bool) -> bool:
+        """For a rational point and its exact outputs. Without `exact_box`, the point is a float."""
+        values = {"X": point, "Y": outputs}
+
+        def meets(each: Inequality) -> bool:
+            total = sum(
+                values[side][place] * mpq(value) for (side, place), value in each.coefficients.items()
+            )
+            return bool(total < each.bound if each.strict else total <= each.bound)
+
+        return any(
+            all(map(meets, self.clauses[n].inequalities)) for n in self.around(point, exact_box=exact_box)
+        )
+
+    def around(self, point: Array, *, exact_box: bool) -> list[int]:
+        """The clauses whose boxes hold a rational point."""
+        if not exact_box:
+            near = point.astype(float)
+            return [
+                n for n, (low, high) in enumerate(self._members) if ((low <= near) & (near <= high)).all()
+            ]
+        return [
+            number
+            for number, clause in enumerate(self.clauses)
+            if all(
+                sign * point[axis] <= end if closed else sign * point[axis] < end
+                for (axis, sign), (end, closed) in clause.box.items()
+            )
+        ]
+
+    def must_hold(self, numbers: Sequence[int], most_scores: Array) -> bool:
+        return any((most_scores < self._bounds[0])[self._scores[n]].all() for n in numbers)
+
+    def regions(self) -> list[tuple[Array, Array, Array, Array]]:
+        """Without repeats, the inputs that each clause allows: the ends of a box, and A and b for A x <= b."""
+        found = {}
+        for clause, scores in zip(self.clauses, self._scores, strict=True):
+            cuts = [score for score in scores if not self._weights["Y"][score].any()]
+            closed = {side: (end, True) for side, (end, _) in clause.box.items()}
+            box = _members(closed, self.graph.input_size)
+            found[id(clause.box), *cuts] = (*box, self._weights["X"][cuts], self._bounds[1, cuts])
+        return list(found.values())
+
+
+class OnRegions(Law):
+    """Single inputs, uniform on a union of boxes that inequalities may cut."""
+
+    def __init__(
+        self, regions: list[tuple[Array, Array, Array, Array]], closeness: Closeness, words: str
+    ) -> None:
+        super().__init__(
+            np.array([r[0] for r in regions]), np.array([r[1] for r in regions]), closeness, words
+        )
+        self._regions = regions
+
+    def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
+        widths = self.upper - self.lower
+        volumes = np.log(widths[:, (widths > 0).any(axis=0)]).sum(axis=1)
+        if not np.isfinite(volumes).all():
+            raise UndecidedError(
+                "The checker draws from a region only if each of its boxes bounds every input."
+            )
+        chances = np.exp(volumes - volumes.max())
+
+        def some() -> Array:
+            picked = rng.choice(len(chances), count, p=chances / chances.sum())
+            x = np.minimum(
+                self.lower[picked] + widths[picked] * rng.random(widths[picked].shape), self.upper[picked]
+            )
+            first = np.full(count, -1)  # a point that two regions hold belongs to the first
+            for number, (low, high, matrix, bounds) in enumerate(self._regions):
+                inside = ((x >= low) & (x <= high)).all(axis=1) & (x @ matrix.T <= bounds).all(axis=1)
+                first[inside & (first < 0)] = number
+            return np.compress(first == picked, x, axis=0)
+
+        return (x := collected(count, poll, some)), x
+
+    def admits(self, x: Array, x_prime: Array) -> bool:
+        return any(self._holds(x, root) for root in range(len(self.lower)))
+
+
+def _outer(box: vnnlib.Box, inputs: int) -> Box:
+    ends = np.full((2, inputs), inf)
+    for (axis, sign), (end, _) in box.items():
+        ends[int(sign > 0), axis] = float_above(end)
+    return -ends[0], ends[1]
+
+
+def _members(box: vnnlib.Box, inputs: int) -> Box:
+    """A closed end takes in the float nearest to it, which is what a table or a constant input would hold."""
+    ends = np.full((2, inputs), inf)
+    for (axis, sign), (end, closed) in box.items():
+        near = nearest(end)
+        ends[int(sign > 0), axis] = near if closed or Fraction(near) < end else nextafter(near, -inf)
+    return -ends[0], ends[1]

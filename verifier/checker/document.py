@@ -1,0 +1,87 @@
+"""Reads a certificate's file, and binds it to the model. docs/certificates.md has the format."""
+
+import base64
+import hashlib
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from frontends.network import Network
+from verifier.checker.outcomes import RefusedError
+
+FORMAT, SCHEMA = "probverify certificate", 1
+MOST_BYTES = 1 << 29
+"""Of the file, and of each thing that is packed in it."""
+
+Record = Mapping[str, Any]
+
+
+def seal(document: Record) -> str:
+    """It shows damage and careless edits. It is no signature: anyone can make one, and nothing rests on it."""
+    rest = {name: value for name, value in document.items() if name != "sha256"}
+    return hashlib.sha256(json.dumps(rest, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def parsed(text: str) -> Record:
+    try:
+        document = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
+        sealed = seal(document) if isinstance(document, dict) else None
+    except (ValueError, RecursionError) as error:
+        cause = "is cut short or damaged" if FORMAT in text[:200] else "is not a certificate"
+        raise RefusedError(f"it {cause}: {error}") from None
+    if sealed is None or document.get("format") != FORMAT:
+        raise RefusedError("it is not a certificate; `--certificate FILE` makes one")
+    if document.get("schema") != SCHEMA:
+        raise RefusedError(
+            f"its format has version {document.get('schema')!r}, and this checker reads {SCHEMA}"
+        )
+    if document.get("sha256") != sealed:
+        raise RefusedError(
+            "it was changed after it was written: its content does not have the hash that it states"
+        )
+    record: Record = document
+    return record
+
+
+def unpacked(text: str) -> bytes:
+    stream = zlib.decompressobj()
+    content = stream.decompress(base64.b64decode(text, validate=True), MOST_BYTES)
+    if not stream.eof or stream.unused_data:
+        raise RefusedError(f"a packed part is cut short, or larger than the limit of {MOST_BYTES >> 20} MiB")
+    return content
+
+
+def attachment(document: Record, sha256: str) -> bytes:
+    content = unpacked(document["attachments"][sha256])
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise RefusedError("an attachment does not have the hash that the question gives for it")
+    return content
+
+
+def check_model(stated: Record, network: Network) -> None:
+    if stated["sha256"] != network.sha256:
+        hashes = f"its SHA-256 begins {str(stated['sha256'])[:12]}, and that of {network.name} {network.sha256[:12]}"
+        raise RefusedError(f"it is about another model: {hashes}")
+    if stated["external_sha256"] != dict(network._external_sha256):
+        raise RefusedError(f"it is about other external weights than those of {network.name}")
+    ports = [
+        port.name + (f":{','.join(map(str, port.indices))}" if port.indices else "")
+        for port in network.outputs
+    ]
+    if (stated["outputs"], stated["head"]) != (ports, network.head):
+        raise RefusedError(
+            f"it is about the outputs {stated['outputs']} with the head {stated['head']!r}, and not {ports} with "
+            f"{network.head!r}"
+        )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Programs disagree on which of two equal keys counts, so an auditor might read another question than we do."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key occurs twice")
+    return found
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a number")

@@ -1,0 +1,53 @@
+"""Exact rewrites of the model, which leave the interpreters few kinds of node."""
+
+import numpy as np
+
+from frontends.ir import (
+    INPUT,
+    Affine,
+    Array,
+    Builder,
+    Diagonal,
+    Gather,
+    Graph,
+    Hinge,
+    Maximum,
+    Scale,
+    Smooth,
+    Softmax,
+)
+from verifier.checker.outcomes import UndecidedError
+
+SMALLEST_FACTOR = 1e-150
+
+
+def without_maxima(graph: Graph) -> Graph:
+    """max(a, b) = a + relu(b - a)."""
+    builder = Builder(graph.input_size)
+
+    def maximum(node: Maximum, source: int) -> int:
+        zero, one = np.zeros(node.size), Diagonal(np.ones(node.size))
+        best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source)
+        for column in node.groups.T[1:]:
+            lead = builder.add(Affine((Gather.of(column), one.map(np.negative)), zero), source, best)
+            best = builder.add(Affine((one, one), zero), best, builder.add(Hinge.relu(node.size), lead))
+        return best
+
+    kept = dict.fromkeys((Affine, Scale, Hinge, Smooth, Softmax), builder.add)
+    return builder.graph(graph.interpret(INPUT, {**kept, Maximum: maximum}))
+
+
+def without_last(graph: Graph) -> Graph:
+    builder = Builder(graph.input_size)
+    builder.steps = list(graph.steps)
+    return builder.graph(graph.steps[-1].sources[0])
+
+
+def as_affine(node: Scale) -> Affine:
+    """Its weights are off by four roundings at most, for which `gamma` has room."""
+    parts: Array = np.abs([node.factor, node.denominator])[:, node.numerator != 0]
+    if not ((parts >= SMALLEST_FACTOR) & (parts <= 1 / SMALLEST_FACTOR)).all():
+        raise UndecidedError(
+            "The model scales by a factor too near the ends of float64 to bound its rounding."
+        )
+    return Affine((Diagonal(node.factor),), np.zeros(node.size))

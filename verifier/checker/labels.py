@@ -1,0 +1,130 @@
+"""The property that two inputs get the same label."""
+
+from fractions import Fraction
+from functools import cache
+
+import gmpy2
+import numpy as np
+
+from frontends.ir import Array, Graph, Smooth, Softmax
+from frontends.vnnlib import Clause, Inequality, Variable
+from verifier.checker import exact, points
+from verifier.checker.boxes import centres
+from verifier.checker.clauses import Clauses
+from verifier.checker.exact import Box, Row
+from verifier.checker.graphs import without_last
+from verifier.checker.laws import Law
+from verifier.checker.outcomes import UndecidedError
+from verifier.checker.properties import Bounded, Property, near, out_of_reach
+from verifier.checker.rounding import above, float_above, float_below, length, rational
+
+UNKNOWN = -1
+
+
+class Labels(Property):
+    """Ties go to the lowest label. A safe box has one label: around data, that of its row."""
+
+    def __init__(self, graph: Graph, law: Law, decision: str | Fraction) -> None:
+        """`decision` is "argmax", "argmin" or a threshold."""
+        self._sign = -1 if decision == "argmin" else 1
+        self._threshold = None if isinstance(decision, str) else (decision, decision)
+        last = graph.steps[-1].node if graph.steps else None
+        squashes = isinstance(last, Smooth) and last.function in ("sigmoid", "tanh")
+        if squashes and isinstance(last, Smooth) and isinstance(decision, Fraction):
+            self._threshold = _before(last.function, decision)
+        if squashes or (isinstance(last, Softmax) and last.width == last.size > 1):  # these keep order
+            graph = without_last(graph)
+        super().__init__(graph, law)
+        self._others = cache(self._other_than)
+
+    def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
+        found = Bounded(np.zeros(len(lower), bool), np.zeros(len(lower), int), np.zeros(lower.shape))
+        labels = self._wanted(lower, upper, roots)
+        for label in np.unique(labels[labels != UNKNOWN]).tolist():
+            some = labels == label
+            for whole, part in zip(
+                found, out_of_reach(self._others(label), lower[some], upper[some]), strict=True
+            ):
+                whole[some] = part
+        if self.law.rows is not None:  # a box may lie in a corner of its root, outside the ball
+            rows, closeness = self.law.rows[roots], self.law.closeness
+            gaps = length((rows.clip(lower, upper) - rows) / closeness.units, closeness.norm)
+            found.safe[gaps > above(np.array(closeness.delta), lower.shape[1])] = True
+        return found
+
+    def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
+        (label,) = self._wanted(box[0][None], box[1][None], np.array([root])).tolist()
+        if label == UNKNOWN:
+            return [[]]
+        others = self._others(label)
+        return [others.rows(number, outputs, exact_box=True) for number in range(len(others.clauses))]
+
+    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        first, second = self._enclosed(x), self._enclosed(x_prime)
+        known = (first != UNKNOWN) & (second != UNKNOWN)
+        return known & (first != second), ~known | (first != second)
+
+    def violates(self, x: Array, x_prime: Array) -> bool | None:
+        first, second = self._exactly(np.array([x, x_prime]))
+        return None if UNKNOWN in (first, second) else bool(first != second)
+
+    def stays_violated(self, x: Array, x_prime: Array) -> bool:
+        """A data row has mass of its own, so it alone may be a tie."""
+        ends = [x_prime] if self.law.rows is not None else [x, x_prime]
+        return UNKNOWN not in self._exactly(np.array(ends), ties=False)
+
+    def _wanted(self, lower: Array, upper: Array, roots: Array) -> Array:
+        """The label that each box must have. Away from data any label will do: boxes that touch cannot differ."""
+        if self.law.rows is None:
+            outputs = self.graph(centres(lower, upper))
+            return self._labels(outputs, outputs, ties=True)
+        distinct, places = np.unique(roots, return_inverse=True)
+        labels = self._enclosed(rows := self.law.rows[distinct])
+        if (labels == UNKNOWN).any():
+            labels[labels == UNKNOWN] = self._exactly(rational(rows[labels == UNKNOWN]))
+        return labels[places]
+
+    def _enclosed(self, at: Array, *, ties: bool = True) -> Array:
+        outputs = points.evaluate(self.graph, near(at))
+        return self._labels(outputs.lower, outputs.upper, ties=ties)
+
+    def _exactly(self, at: Array, *, ties: bool = True) -> Array:
+        if self.rational is None:
+            return self._enclosed(at, ties=ties)
+        outputs = exact.evaluate(self.rational, at)
+        return self._labels(outputs, outputs, ties=ties)
+
+    def _labels(self, lower: Array, upper: Array, *, ties: bool) -> Array:
+        """From bounds on the outputs, in floats or rationals. Without `ties`, a tie is UNKNOWN."""
+        if self._threshold is not None:
+            low, high = self._threshold
+            least, most = (low, high) if lower.dtype == object else (float_below(low), float_above(high))
+            below = (upper[:, 0] < least) | (ties & (upper[:, 0] <= least))
+            return np.where(lower[:, 0] > most, 1, np.where(below, 0, UNKNOWN))
+        lower, upper = (lower, upper) if self._sign > 0 else (-upper, -lower)
+        best, places = lower.argmax(axis=1)[:, None], np.arange(lower.shape[1])
+        top = np.take_along_axis(lower, best, axis=1)
+        beaten = (upper < top) | (places == best) | (ties & (places > best) & (upper <= top))
+        return np.where(beaten.all(axis=1), best[:, 0], UNKNOWN)
+
+    def _other_than(self, label: int) -> Clauses:
+        """Holds the outputs that get any other label."""
+        if self._threshold is not None:
+            (low, high), y, one = self._threshold, Variable("Y", 0), Fraction(1)
+            rows = [Inequality({y: one}, high, False, 0) if label else Inequality({y: -one}, -low, True, 0)]
+        else:
+            sign, own = Fraction(self._sign), Variable("Y", label)
+            rivals = (rival for rival in range(self.graph.output_size) if rival != label)
+            rows = [Inequality({own: sign, Variable("Y", n): -sign}, 0 * sign, n > label, 0) for n in rivals]
+        return Clauses([Clause({}, (row,)) for row in rows], self.graph)
+
+
+def _before(function: str, value: Fraction) -> tuple[Fraction, Fraction]:
+    """Bounds on the argument at which a sigmoid or tanh has this value. tanh(t) = 2 sigmoid(2 t) - 1."""
+    share, factor = (value, 1) if function == "sigmoid" else ((1 + value) / 2, 2)
+    if not 0 < share < 1:
+        raise UndecidedError("The model's output never reaches the threshold.")
+    with gmpy2.context(precision=256):
+        logit = Fraction(*map(int, gmpy2.log(gmpy2.mpq(share / (1 - share))).as_integer_ratio()))
+    error = (2 * share != 1) * (1 + abs(logit)) / 2**250
+    return (logit - error) / factor, (logit + error) / factor

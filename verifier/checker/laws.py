@@ -1,0 +1,211 @@
+"""Where inputs come from: the support, the masses of cells, and fresh draws.
+
+The two inputs of a pair are drawn independently, given that they are close. A law of single inputs gives pairs (x, x).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from gmpy2 import mpq
+from numpy.random import Generator
+
+from frontends.ir import Array
+from verifier.checker import norms
+from verifier.checker.outcomes import Poll, UndecidedError
+from verifier.checker.rounding import above, length, rational, sum_above
+
+
+@dataclass(frozen=True)
+class Closeness:
+    """For single inputs, all are fixed and delta is 0."""
+
+    delta: float
+    norm: str
+    units: Array
+    fixed: Array
+
+
+class Law:
+    """As it stands, any law within the roots: boxes that hold both inputs of each pair. It cannot draw."""
+
+    has_cells = False
+    """Whether `masses` and `draw_in` work. A *cell* holds the pairs whose midpoint lies in a box."""
+    rows: Array | None = None
+    """If each root is one row of data, those."""
+    stretch = 1.0
+    """Times delta, the longest step that counts as close."""
+
+    def __init__(self, lower: Array, upper: Array, closeness: Closeness, words: str) -> None:
+        self.lower, self.upper = np.atleast_2d(lower, upper)
+        self.closeness, self.words = closeness, words
+        self.moving = ~closeness.fixed & (self.lower < self.upper).any(axis=0)
+        self.scales = np.where(self.moving, closeness.units, 0.0)
+        reach = closeness.delta * self.scales
+        self.reach = np.where(self.moving & (closeness.units != 1), np.nextafter(reach, np.inf), reach)
+        """No step is longer on any input."""
+
+    def mass_of_roots(self, roots: Array) -> float:
+        """That of the pairs which `draw` gives for these roots."""
+        return float(len(roots) > 0)
+
+    def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
+        raise UndecidedError(f"The checker cannot draw inputs that are {self.words}.")
+
+    def masses(self, lower: Array, upper: Array) -> Array:
+        """Upper bounds, for cells."""
+        raise NotImplementedError
+
+    def draw_in(self, lower: Array, upper: Array, rng: Generator, poll: Poll) -> tuple[Array, Array, Array]:
+        """A pair in each cell, with a weight that is at most the cell's bound.
+
+        For any set of pairs, the mean weight of a draw that falls in it is the mass of that set within the cell.
+        """
+        raise NotImplementedError
+
+    def admits(self, x: Array, x_prime: Array) -> bool:
+        """Whether a close, rational pair can be drawn, so that the pairs around it have some mass."""
+        raise UndecidedError(f"The checker cannot tell which inputs are {self.words}.")
+
+    def is_close(self, x: Array, x_prime: Array) -> bool:
+        """Exactly."""
+        step, norm = (x_prime - x) / rational(self.closeness.units), self.closeness.norm
+        longest = np.array([mpq(self.closeness.delta) * mpq(self.stretch)])
+        return not any(step[~self.moving]) and bool(norms.size(step, norm) <= norms.size(longest, norm))
+
+    def _holds(self, point: Array, root: int = 0) -> bool:
+        ends = zip(self.lower[root].tolist(), point, self.upper[root].tolist(), strict=True)
+        return all(low <= value <= high for low, value, high in ends)
+
+    def _in_ball(self, count: int, rng: Generator) -> Array:
+        """Steps that are uniform on the ball."""
+        shape, norm = (count, int(self.moving.sum())), self.closeness.norm
+        if norm == "inf":
+            inside = rng.uniform(-1, 1, shape)
+        else:
+            directions = rng.standard_normal(shape) if norm == "2" else rng.laplace(size=shape)
+            inside = directions * (rng.random(count) ** (1 / shape[1]) / length(directions, norm))[:, None]
+        steps = np.zeros((count, len(self.moving)))
+        steps[:, self.moving] = inside
+        return steps * self.reach
+
+    def _fits_ball(self, steps: Array) -> Array:
+        return (
+            length(steps / self.closeness.units, self.closeness.norm) <= self.closeness.delta * self.stretch
+        )
+
+
+def collected(count: int, poll: Poll, *sources: Callable[[], Array]) -> Array:
+    """Rejection sampling. Each source gives any number of independent draws from the same law."""
+    found: list[Array] = []
+    while sum(map(len, found)) < count:
+        poll()
+        found += [source() for source in sources]
+    return np.concatenate(found)[:count]
+
+
+class Around(Law):
+    """x is one of the rows, and x' is uniform on its ball, cut to the bounds."""
+
+    rows: Array
+
+    def __init__(self, rows: Array, low: Array, high: Array, closeness: Closeness, words: str) -> None:
+        super().__init__(low, high, closeness, words)
+        self.rows = rows
+        self.lower = np.maximum(-sum_above(-rows, self.reach), low)
+        self.upper = np.minimum(sum_above(rows, self.reach), high)
+
+    def mass_of_roots(self, roots: Array) -> float:
+        """Rounded to the nearest, as eps is: 3 rows of 10 are at most 0.3."""
+        return len(roots) / len(self.rows)
+
+    def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
+        picked = rng.choice(roots, count)
+        x, lower, upper = self.rows[picked], self.lower[picked], self.upper[picked]
+        x_prime = (lower + (upper - lower) * rng.random(x.shape)).clip(lower, upper)
+        while len(again := np.flatnonzero(~self._fits_ball(x_prime - x) & (self.closeness.norm != "inf"))):
+            poll()
+            steps, at, low, high = self._in_ball(len(again), rng), x[again], lower[again], upper[again]
+            # The ball is symmetric, so where a row lies on a bound, the half beyond it can be folded back.
+            tried = at + np.where(at == low, np.abs(steps), np.where(at == high, -np.abs(steps), steps))
+            inside = ((tried >= low) & (tried <= high)).all(axis=1)
+            x_prime[again[inside]] = tried[inside]
+        return x, x_prime
+
+    def admits(self, x: Array, x_prime: Array) -> bool:
+        same = np.flatnonzero((self.rows == x.astype(float)).all(axis=1))
+        return bool(len(same) and all(rational(self.rows[same[0]]) == x)) and self._holds(x_prime, same[0])
+
+
+class Separable(Law):
+    """One root, in which the step has a product for its density on the ball. Given the step, so has the midpoint."""
+
+    has_cells = True
+
+    def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
+        x, x_prime, _ = self.draw_in(self.lower.repeat(count, 0), self.upper.repeat(count, 0), rng, poll)
+        return x, x_prime
+
+    def draw_in(self, lower: Array, upper: Array, rng: Generator, poll: Poll) -> tuple[Array, Array, Array]:
+        count = len(lower)
+
+        def from_cube() -> Array:
+            steps = self._in_cube(count, rng)
+            return steps[self._fits_ball(steps)]
+
+        def from_ball() -> Array:
+            steps = self._in_ball(count, rng)
+            return steps[rng.random(count) < self._step_density(steps)]
+
+        if self.closeness.norm == "inf" or not self.moving.any():
+            steps = self._in_cube(count, rng)
+        else:
+            steps = collected(count, poll, from_ball, from_cube)
+        middle, weight = self._midpoints(lower, upper, steps, rng)
+        x, x_prime = ((middle + side * steps).clip(self.lower, self.upper) for side in (-0.5, 0.5))
+        return x, x_prime, weight
+
+    def admits(self, x: Array, x_prime: Array) -> bool:
+        return self._holds(x) and self._holds(x_prime)
+
+    def _in_cube(self, count: int, rng: Generator) -> Array:
+        """Steps as they are in the max norm."""
+        raise NotImplementedError
+
+    def _step_density(self, steps: Array) -> Array:
+        """Over that of the step 0."""
+        raise NotImplementedError
+
+    def _midpoints(self, lower: Array, upper: Array, steps: Array, rng: Generator) -> tuple[Array, Array]:
+        """One in each box, and the chance of that box, both given the step."""
+        raise NotImplementedError
+
+
+class Uniform(Separable):
+    """On a side of width w, a step d leaves the midpoint a stretch of w - |d|, on which it is uniform."""
+
+    def masses(self, lower: Array, upper: Array) -> Array:
+        width = self.upper - self.lower
+        least = (width * (1 - 2.0**-50) - self.reach).clip(min=0)
+        return above(np.fmin((upper - lower) / least, 1).prod(axis=1), 4 * lower.shape[1])
+
+    def _in_cube(self, count: int, rng: Generator) -> Array:
+        """By inversion: |d| / w has the distribution function t (2 - t), up to a factor."""
+        width = (self.upper - self.lower)[0]
+        most = np.where(self.moving, np.minimum(self.reach / width, 1), 0)
+        share = rng.uniform(-1, 1, (count, len(width))) * most * (2 - most)
+        steps: Array = width * share / (1 + np.sqrt(1 - np.abs(share)))
+        return steps
+
+    def _step_density(self, steps: Array) -> Array:
+        density: Array = (
+            (1 - np.abs(steps) / (self.upper - self.lower))[:, self.moving].clip(min=0).prod(axis=1)
+        )
+        return density
+
+    def _midpoints(self, lower: Array, upper: Array, steps: Array, rng: Generator) -> tuple[Array, Array]:
+        half = np.abs(steps) / 2
+        skipped = (half - (lower - self.lower)).clip(min=0)
+        room = (upper - lower - skipped - (half - (self.upper - upper)).clip(min=0)).clip(min=0)
+        shares = np.fmin(room / (self.upper - self.lower - 2 * half), 1)  # a constant has 0 / 0
+        return lower + skipped + room * rng.random(room.shape), shares.prod(axis=1)

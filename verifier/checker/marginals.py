@@ -1,0 +1,107 @@
+"""Independent inputs with laws from scipy.stats, whose functions are trusted."""
+
+from collections.abc import Mapping
+from math import floor
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy import stats
+
+from frontends.ir import Array
+from verifier.checker.laws import Closeness, Law, collected
+from verifier.checker.outcomes import Poll, UndecidedError
+
+_BINS = 4096
+
+
+def is_known(record: Mapping[str, Any]) -> bool:
+    """Whether a record says all about its law."""
+    family = getattr(stats, record.get("law", ""), None)
+    return "constant" in record or isinstance(family, stats.rv_continuous | stats.rv_discrete)
+
+
+class Marginal:
+    """A law, given that it lies within bounds. It works without the `loc` of a discrete one, so on whole numbers."""
+
+    def __init__(self, record: Mapping[str, Any], low: float, high: float) -> None:
+        if "constant" in record:
+            record = {"law": "randint", "low": 0, "high": 1, "loc": record["constant"]}
+        family = getattr(stats, record["law"])
+        given = {name: float(value) for name, value in record.items() if name != "law"}
+        self.discrete = isinstance(family, stats.rv_discrete)
+        self.offset = given.pop("loc", 0.0) if self.discrete else 0.0
+        if self.discrete:
+            given = {name: int(value) if value.is_integer() else value for name, value in given.items()}
+            low, high = np.ceil(low - self.offset - 1e-9), np.floor(high - self.offset + 1e-9)
+        self._law = family(**given)
+        self.low, self.high = max(low, self._law.support()[0]), min(high, self._law.support()[1])
+        if not self._window(np.array(self.low), np.array(self.high))[1] > 0:
+            raise ValueError(f"{record['law']} has no mass within its bounds")
+
+    def single(self, shares: Array) -> Array:
+        return self._within(np.array(self.low), np.array(self.high), shares)
+
+    def pairs(self, reach: float, count: int, rng: Generator, poll: Poll) -> Array:
+        """x has its own density times the mass within reach of it, which on each bin of quantiles has a ceiling."""
+        if not (self.discrete or reach):
+            raise UndecidedError(
+                "The checker cannot draw pairs in which a continuous scipy.stats input is fixed."
+            )
+        reach = floor(reach) if self.discrete else reach
+        edges = np.concatenate([[self.low], self.single(np.arange(1, _BINS) / _BINS), [self.high]])
+        ceilings = self._window(edges[:-1] - reach, edges[1:] + reach)[1]
+
+        def some() -> Array:
+            bins = rng.choice(_BINS, count, p=ceilings / ceilings.sum())
+            x = self.single((bins + rng.random(count)) / _BINS)
+            x = x[rng.random(count) * ceilings[bins] < self._window(x - reach, x + reach)[1]]
+            return np.column_stack([x, self._within(x - reach, x + reach, rng.random(len(x)))])
+
+        return collected(count, poll, some) + self.offset
+
+    def has(self, value: float) -> bool:
+        at = round(value - self.offset) if self.discrete else value
+        dense = (self._law.pmf if self.discrete else self._law.pdf)(at) > 0
+        return bool(self.low <= at <= self.high and at + self.offset == value and dense)
+
+    def _window(self, low: Array, high: Array) -> tuple[Array, Array]:
+        """The mass below a closed stretch, and in it. An upper tail is measured from above, as a negative mass."""
+        low, high = low.clip(min=self.low) - self.discrete, high.clip(max=self.high)
+        upper_tail = self._law.cdf(low) > 0.5
+        start, end = (np.where(upper_tail, -self._law.sf(at), self._law.cdf(at)) for at in (low, high))
+        return start, end - start
+
+    def _within(self, low: Array, high: Array, shares: Array) -> Array:
+        start, mass = self._window(low, high)
+        levels = start + mass * shares
+        points = np.where(start < 0, self._law.isf(-levels), self._law.ppf(levels))
+        inside: Array = points.clip(low.clip(min=self.low), high.clip(max=self.high))
+        return inside
+
+
+class Independent(Law):
+    """In the max norm, the inputs of a pair stay independent. The other balls lie within that one."""
+
+    stretch = 1 + 1e-12  # discrete values that are delta apart, up to rounding, are close
+
+    def __init__(self, marginals: list[Marginal], closeness: Closeness, words: str) -> None:
+        ends = np.array([(each.low + each.offset, each.high + each.offset) for each in marginals], float)
+        super().__init__(ends[:, 0], ends[:, 1], closeness, words)
+        self._marginals = marginals
+
+    def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
+        def some() -> Array:
+            each = zip(self._marginals, self.reach * self.stretch, strict=True)
+            pairs = np.stack([marginal.pairs(reach, count, rng, poll) for marginal, reach in each], axis=2)
+            return pairs[self._fits_ball(pairs[:, 1] - pairs[:, 0]) | (self.closeness.norm == "inf")]
+
+        if not self.closeness.delta:
+            x = np.column_stack([each.single(rng.random(count)) + each.offset for each in self._marginals])
+            return x, x
+        pairs = collected(count, poll, some)
+        return pairs[:, 0], pairs[:, 1]
+
+    def admits(self, x: Array, x_prime: Array) -> bool:
+        ends = zip(self._marginals * 2, (*x, *x_prime), strict=True)
+        return all(float(value) == value and marginal.has(float(value)) for marginal, value in ends)

@@ -1,0 +1,50 @@
+"""How far a matrix can stretch a step. A matrix has a row for each input, and a column for each output."""
+
+from typing import Any
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.checker.rounding import TINY, above, length
+
+_SQUARINGS = 10
+
+
+def gain_above(matrices: Array, rests: Array, norm: str) -> Array:
+    """For each matrix A and its rests r, a bound on |d A + e| where |d| <= 1 and each |e[i]| <= r[i]."""
+    _, inputs, outputs = matrices.shape
+    if norm == "inf":
+        return above((np.abs(matrices).sum(axis=1) + rests).max(axis=1), inputs)
+    own = np.abs(matrices).sum(axis=2).max(axis=1) if norm == "1" else _spectral(matrices)
+    return above(own + length(rests, norm), 4 * (inputs + outputs) ** 2)
+
+
+def _spectral(matrices: Array) -> Array:
+    """For a symmetric G, |G G| = |G|^2, and Frobenius's norm is no less than |G|."""
+    wide = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.swapaxes(1, 2)
+    gram, bound = wide @ wide.swapaxes(1, 2), np.ones(len(matrices))
+    for turn in range(1, _SQUARINGS):
+        scale = np.sqrt(np.square(gram).sum(axis=(1, 2))) + TINY
+        gram, bound = gram / scale[:, None, None], bound * scale ** (0.5**turn)
+        gram = gram @ gram
+    return bound
+
+
+def gain_is_at_most(matrix: Array, k: Any, norm: str) -> bool:
+    """Exactly, for rationals."""
+    if norm != "2":
+        return bool(np.abs(matrix).sum(axis=0 if norm == "inf" else 1).max() <= k)
+    # k^2 - A A' must be positive semidefinite, which elimination shows by its pivots.
+    rest = k * k * np.eye(len(matrix), dtype=int).astype(object) - matrix @ matrix.T
+    while len(rest):
+        pivot, edge = rest[0, 0], rest[0, 1:]
+        if pivot < 0 or (pivot == 0 and any(edge)):
+            return False
+        rest = rest[1:, 1:] - (np.outer(edge, edge) / pivot if pivot else 0)
+    return True
+
+
+def size(vector: Array, norm: str) -> Any:
+    """The exact length of a rational vector, squared in the 2-norm."""
+    sizes = np.abs(vector)
+    return sizes @ sizes if norm == "2" else sizes.max() if norm == "inf" else sizes.sum()

@@ -1,0 +1,85 @@
+"""The partition: a binary tree on each root, whose leaves are the pieces.
+
+The nodes are listed level by level, each as the axis on which it is halved, or as the kind of piece that it is. So a
+list that is used up exactly gives closed boxes that cover the roots, and overlap only in their faces.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.checker.laws import Law
+from verifier.checker.outcomes import Poll, RefusedError
+from verifier.checker.rounding import sum_above
+
+OPEN, BOUNDED, SOLVED = -1, -2, -3
+"""A piece is left to sampling, is safe by linear bounds, or is safe by cases in exact arithmetic."""
+
+MOST_COORDINATES = 1 << 25
+
+
+class Pieces(NamedTuple):
+    lower: Array
+    upper: Array
+    root: Array
+
+    @classmethod
+    def roots(cls, law: Law) -> "Pieces":
+        return cls(law.lower, law.upper, np.arange(len(law.lower)))
+
+    @classmethod
+    def joined(cls, parts: list["Pieces"]) -> "Pieces":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.root)
+
+    def take(self, places: Array | slice) -> "Pieces":
+        return Pieces(*(field[places] for field in self))
+
+    def cuts(self) -> Array:
+        """The middle of each side. An unbounded one is cut at 0, and then ever further out."""
+        ends = self.lower + np.maximum(np.abs(self.lower), 1), self.upper - np.maximum(np.abs(self.upper), 1)
+        finite = np.isfinite(self.lower), np.isfinite(self.upper)
+        return np.select([finite[0] & finite[1], *finite], [self.lower / 2 + self.upper / 2, *ends], 0.0)
+
+    def can_cut(self) -> Array:
+        can: Array = (self.lower < (cuts := self.cuts())) & (cuts < self.upper)
+        return can
+
+    def halves(self, axes: Array) -> "Pieces":
+        """Two in a row for each."""
+        places, both = np.arange(self.size), self.take(np.arange(self.size).repeat(2))
+        both.upper[2 * places, axes] = both.lower[2 * places + 1, axes] = self.cuts()[places, axes]
+        return both
+
+    def hulls(self, law: Law) -> "Pieces":
+        """Boxes that hold the whole of each pair whose midpoint is in a piece."""
+        half = np.where(law.moving, np.nextafter(law.reach / 2, np.inf), 0)
+        lower, upper = -sum_above(-self.lower, half), sum_above(self.upper, half)
+        return Pieces(np.maximum(lower, law.lower), np.minimum(upper, law.upper), self.root)
+
+
+def decoded(nodes: Array, law: Law, poll: Poll) -> tuple[Pieces, Array]:
+    """The pieces, and the kind of each."""
+    level, found, kinds, used = Pieces.roots(law), [], [], 0
+    if (len(nodes) - level.size) * len(law.moving) > MOST_COORDINATES:
+        raise RefusedError(f"its partition has more than the limit of {MOST_COORDINATES:,} coordinates")
+    while level.size:
+        poll()
+        codes, used = nodes[used : used + level.size], used + level.size
+        if len(codes) < level.size:
+            raise RefusedError("its pieces do not cover the support: at least one is missing")
+        if not ((codes >= SOLVED) & (codes < len(law.moving))).all():
+            raise RefusedError("its partition has a node that is neither an input nor a kind of piece")
+        found.append(level.take(codes < 0))
+        kinds.append(codes[codes < 0])
+        level, axes = level.take(codes >= 0), codes[codes >= 0]
+        if not level.can_cut()[np.arange(level.size), axes].all():
+            raise RefusedError("two of its pieces overlap: it halves a side that has no width")
+        level = level.halves(axes)
+    if used < len(nodes):
+        raise RefusedError("its pieces overlap: the support is covered before the last of them")
+    return Pieces.joined(found), np.concatenate(kinds)

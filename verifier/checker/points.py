@@ -1,0 +1,84 @@
+"""Evaluates the model at many points, each value with a bound on its error. Overflow ends in an error of NaN or inf."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from frontends.ir import Affine, Array, Graph, Hinge, Scale, Smooth, Softmax
+from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
+from verifier.checker.graphs import as_affine
+from verifier.checker.rounding import TINY, above, gamma
+
+
+class Near(NamedTuple):
+    """The true values are within `error` of `value`."""
+
+    value: Array
+    error: Array
+
+    @property
+    def lower(self) -> Array:
+        bound: Array = np.nextafter(self.value - self.error, -np.inf)
+        return bound
+
+    @property
+    def upper(self) -> Array:
+        bound: Array = np.nextafter(self.value + self.error, np.inf)
+        return bound
+
+
+def evaluate(graph: Graph, points: Near) -> Near:
+    return graph.interpret(points, _RULES)
+
+
+def slope_range(node: Smooth, lower: Array, upper: Array) -> Near:
+    """The derivative takes its extremes at the ends and at its turning points."""
+    function = FUNCTIONS[node.function]
+    turns = (np.clip(turn, lower, upper) for turn in function.slope_turns)
+    slopes = function.slope(np.array([lower, upper, *turns]))
+    least, most = slopes.min(axis=0), slopes.max(axis=0)
+    return Near((least + most) / 2, (most - least) / 2 + 2 * ALLOWANCE * (1 + np.abs(slopes).max(axis=0)))
+
+
+def softmax(node: Softmax, source: Near) -> Near:
+    """If no argument moves by more than e, no logarithm of a share moves by more than 2 e."""
+    moved = group_maxima(node, 2 * source.error + ALLOWANCE * (node.width + np.abs(source.value)))
+    value = node(source.value)
+    return Near(value, above(moved if node.log else np.minimum((value + TINY) * np.expm1(moved), 1)))
+
+
+def group_maxima(node: Softmax, values: Array) -> Array:
+    """For each entry, the largest of its group."""
+    return np.repeat(values.reshape(-1, node.width).max(axis=1), node.width).reshape(values.shape)
+
+
+def _affine(node: Affine, *sources: Near) -> Near:
+    value, share = node(*(source.value for source in sources)), gamma(node.fan_in)
+    error = share * (np.abs(node.bias) + np.abs(value))  # the second term only carries overflow along
+    for operator, source in zip(node.operators, sources, strict=True):
+        error += operator.absolute(source.error + share * np.abs(source.value))
+    return Near(value, above(error, node.fan_in))
+
+
+def _hinge(node: Hinge, source: Near) -> Near:
+    """Only the slopes of the sides that the argument may be on pass its error on."""
+    below = np.abs(node.below) * ~(source.value - source.error > node.knot)
+    beyond = np.abs(node.above) * ~(source.value + source.error < node.knot)
+    value = node(source.value)
+    return Near(value, above(np.maximum(below, beyond) * source.error + gamma(0) * np.abs(value)))
+
+
+def _smooth(node: Smooth, source: Near) -> Near:
+    slope, value = slope_range(node, source.lower, source.upper), node(source.value)
+    steepest = np.abs(slope.value) + slope.error
+    return Near(value, above(steepest * source.error + 2 * ALLOWANCE * (1 + np.abs(value))))
+
+
+_RULES: dict[type, Callable[..., Near]] = {
+    Affine: _affine,
+    Scale: lambda node, source: _affine(as_affine(node), source),
+    Hinge: _hinge,
+    Smooth: _smooth,
+    Softmax: softmax,
+}

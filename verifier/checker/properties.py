@@ -1,0 +1,145 @@
+"""What it means to violate, for a box, for a linear region, for sampled pairs and for a counterexample."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+
+from frontends.ir import Array, Graph, Scale
+from verifier.checker import exact, norms, points
+from verifier.checker.boxes import Boxes
+from verifier.checker.clauses import Clauses
+from verifier.checker.exact import Box, Row
+from verifier.checker.laws import Law
+from verifier.checker.points import Near
+from verifier.checker.rounding import TINY, above, gamma, length, rational
+
+
+class Bounded(NamedTuple):
+    """For each box. All but `safe` only guide splitting."""
+
+    safe: Array
+    undecided: Array
+    blame: Array
+
+
+class Property(ABC):
+    """No pair violates that lies in a *safe* box. If safe boxes cover a root, none violates in that either."""
+
+    ignores_thin_sets = False
+    """Whether a box is safe as soon as its linear regions are, without their faces."""
+
+    def __init__(self, graph: Graph, law: Law) -> None:
+        self.graph, self.law = graph, law
+
+    @cached_property
+    def rational(self) -> Graph | None:
+        return exact.rational_graph(self.graph)
+
+    @abstractmethod
+    def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded: ...
+
+    @abstractmethod
+    def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
+        """A linear region with these forms is safe if it meets none of these polyhedra."""
+
+    @abstractmethod
+    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        """The pairs of floats that must violate, and those that may."""
+
+    @abstractmethod
+    def violates(self, x: Array, x_prime: Array) -> bool | None:
+        """For one rational pair: exactly if the model allows, and else with bounds on rounding. None if in doubt."""
+
+    def stays_violated(self, x: Array, x_prime: Array) -> bool:
+        """Whether all the pairs near enough to this violating one violate too."""
+        return True
+
+
+def near(values: Array) -> Near:
+    """Rows of floats as they are, and of rationals to within their rounding."""
+    floats = values.astype(float)
+    return Near(
+        floats, gamma(0) * np.abs(floats) + TINY if values.dtype == object else np.zeros(values.shape)
+    )
+
+
+class Lipschitz(Property):
+    """The segment of a pair runs through pieces, and the changes along its stretches add up."""
+
+    ignores_thin_sets = True  # the model is continuous, and other points come as near as one likes
+
+    def __init__(self, graph: Graph, law: Law, k: float, output_units: Array) -> None:
+        scaled = graph.then(Scale(np.ones(graph.output_size), output_units))
+        super().__init__(graph if (output_units == 1).all() else scaled, law)
+        self._k, self._norm = k, law.closeness.norm
+
+    def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
+        boxes = Boxes(lower, upper, self.law.scales, self._norm)
+        gain = norms.gain_above(*boxes.changes(boxes.run(self.graph)), self._norm)
+        return Bounded(gain <= self._k, boxes.undecided, boxes.blame)
+
+    def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
+        jacobian = outputs[1:] * rational(self.law.scales)[:, None]
+        return [] if norms.gain_is_at_most(jacobian, mpq(self._k), self._norm) else [[]]
+
+    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        start, end = near(x), near(x_prime)
+        least_step, most_step = self._distance(start, end, self.law.closeness.units)
+        least, most = self._distance(
+            points.evaluate(self.graph, start), points.evaluate(self.graph, end), 1.0
+        )
+        still = (x == x_prime).all(axis=1)
+        return least > above(self._k * most_step), ~(above(most) <= self._k * least_step) & ~still
+
+    def violates(self, x: Array, x_prime: Array) -> bool | None:
+        if self.rational is None:
+            must, may = self.judge(x[None], x_prime[None])
+            return bool(must[0]) if must[0] == may[0] else None
+        y, y_prime = exact.evaluate(self.rational, np.array([x, x_prime]))
+        allowed = (x_prime - x) / rational(self.law.closeness.units) * mpq(self._k)
+        return bool(norms.size(y_prime - y, self._norm) > norms.size(allowed, self._norm))
+
+    def _distance(self, start: Near, end: Near, units: Array | float) -> tuple[Array, Array]:
+        sizes = np.abs(end.value - start.value)
+        errors, count = above(start.error + end.error + gamma(0) * sizes), sizes.shape[1]
+        least = length((sizes - errors).clip(min=0) / units, self._norm) * (1 - gamma(count)) - TINY
+        return least, above(length((sizes + errors) / units, self._norm), count)
+
+
+class Unsafe(Property):
+    """An input violates if it and its outputs are in the set. For measuring, inputs are floats."""
+
+    def __init__(self, graph: Graph, law: Law, clauses: Clauses, *, measured: bool) -> None:
+        super().__init__(graph, law)
+        self._set, self._exact_box = clauses, not measured
+
+    def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
+        return out_of_reach(self._set, lower, upper)
+
+    def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
+        met = (
+            n for n, (low, high) in enumerate(self._set.boxes) if ((low <= box[1]) & (box[0] <= high)).all()
+        )
+        return [self._set.rows(number, outputs, exact_box=self._exact_box) for number in met]
+
+    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        scores = points.evaluate(self._set.graph, near(x))
+        return self._set.judge(x, scores.lower, scores.upper)
+
+    def violates(self, x: Array, x_prime: Array) -> bool | None:
+        if self.rational is not None:
+            return self._set.holds_at(x, exact.evaluate(self.rational, x[None])[0], exact_box=self._exact_box)
+        most = points.evaluate(self._set.graph, near(x[None])).upper[0]
+        return self._set.must_hold(self._set.around(x, exact_box=self._exact_box), most) or None
+
+
+def out_of_reach(clauses: Clauses, lower: Array, upper: Array) -> Bounded:
+    """Only the part of a box within the hull of the clauses' boxes needs a bound."""
+    low, high = np.min([box[0] for box in clauses.boxes], 0), np.max([box[1] for box in clauses.boxes], 0)
+    boxes = Boxes(lower.clip(low, high), upper.clip(low, high))
+    least, _, spans = boxes.range(boxes.run(clauses.graph))
+    blame = boxes.blame + np.nansum(spans / spans.sum(axis=(1, 2), keepdims=True), axis=2)
+    return Bounded(clauses.out_of_reach(lower, upper, least), boxes.undecided, blame)

@@ -1,0 +1,216 @@
+"""From the question that a certificate states to a property and a law. Descriptions in it are never read."""
+
+import re
+from fractions import Fraction
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontends import vnnlib
+from frontends.ir import Array
+from frontends.network import Network
+from verifier.checker import marginals
+from verifier.checker.clauses import Clauses, OnRegions
+from verifier.checker.document import Record, attachment
+from verifier.checker.graphs import without_maxima
+from verifier.checker.labels import Labels
+from verifier.checker.laws import Around, Closeness, Law, Uniform
+from verifier.checker.normals import Mixture, Normal
+from verifier.checker.outcomes import UndecidedError
+from verifier.checker.properties import Lipschitz, Property, Unsafe
+
+_THRESHOLD = re.compile(r"threshold:\s*([+-]?[\d.]{1,201}([eE][+-]?\d{1,2})?)\s*", re.ASCII)
+_MOST_SHOWN = 8
+
+
+class Question(NamedTuple):
+    property: Property
+    eps: float
+    exhaustive: bool
+    """Whether no pair at all may violate. That is more than eps = 0, which overlooks sets of no mass."""
+
+
+class Reader:
+    """Raises ValueError, KeyError and their like for a question that makes no sense."""
+
+    def __init__(self, document: Record, network: Network) -> None:
+        if network._graph is None:
+            raise UndecidedError(
+                f"The model is outside the IR ({'; '.join(network._unsupported)}), so nothing can be derived again."
+            )
+        self._document, self._graph, self._size = document, without_maxima(network._graph), network.input_size
+        stated = self._stated = document["question"]
+        kind, law = stated["property"], stated["distribution"]
+        self._eps = _number(stated["eps"], 0, 0 if kind == "global" else 1)
+        self._exhaustive = kind in ("global", "local", "spec") and self._eps == 0
+        self._clauses = self._specification() if kind == "spec" else None
+        self._closeness = self._measures()
+        self.law = self._law(law)
+        self.count = stated["rows"] if kind == "local" else 1
+        """Of the questions: `local` asks one about each row."""
+        if kind == "local" and not (self.law.rows is not None and 1 <= self.count <= len(self.law.rows)):
+            raise ValueError("the rows of a local question are not among its data")
+        if kind == "global" and self.law.rows is not None:
+            raise ValueError("a global question is not about rows")
+        if kind != "spec" and not self.law.moving.any():
+            raise ValueError("no input can differ within a pair")
+
+    def question(self, number: int) -> Question:
+        stated, graph, law = self._stated, self._graph, self.law
+        if stated["property"] == "local":
+            assert law.rows is not None
+            law = Around(
+                law.rows[[number]], *self._bounds(stated["distribution"]), self._closeness, law.words
+            )
+        found: Property
+        match stated["property"]:
+            case "lipschitz":
+                units = self._units(stated["output_units"], graph.output_size)
+                found = Lipschitz(graph, law, _number(stated["k"], 0, 1.7e308), units)
+            case "label" | "global" | "local":
+                found = Labels(graph, law, self._decision(stated["decision"]))
+            case "spec" if self._clauses is not None:
+                found = Unsafe(graph, law, self._clauses, measured=not self._exhaustive)
+            case other:
+                raise ValueError(f"{other!r} is no property")
+        return Question(found, self._eps, self._exhaustive)
+
+    def _specification(self) -> Clauses:
+        stored = attachment(self._document, self._stated["specification"]["sha256"])
+        read = vnnlib.parse_vnnlib("the certificate's specification", stored)
+        return Clauses(vnnlib.clauses(read, self._size, self._graph.output_size), self._graph)
+
+    def _measures(self) -> Closeness:
+        stated = self._stated
+        if self._clauses is not None:
+            return Closeness(0.0, "inf", np.ones(self._size), np.ones(self._size, bool))
+        if stated["norm"] not in ("inf", "2", "1") or not set(stated["fixed"]) <= set(range(self._size)):
+            raise ValueError("the norm or a fixed input is unknown")
+        units, fixed = (
+            self._units(stated["input_units"], self._size),
+            np.isin(range(self._size), stated["fixed"]),
+        )
+        return Closeness(_number(stated["delta"], 1e-100, 1e100), stated["norm"], units, fixed)
+
+    def _decision(self, text: str) -> str | Fraction:
+        if self._graph.output_size > 1 and text in ("argmax", "argmin"):
+            return text
+        if self._graph.output_size == 1 and (match := _THRESHOLD.fullmatch(text)):
+            return Fraction(match[1])
+        raise ValueError(f"{text!r} is no decision for this model")
+
+    def _law(self, record: Any) -> Law:
+        closeness, clauses = self._closeness, self._clauses
+        if clauses is not None and self._exhaustive:
+            ends = np.unique(np.array(clauses.boxes), axis=0)
+            return Law(ends[:, 0], ends[:, 1], closeness, "anywhere that the specification allows")
+        match record["kind"]:
+            case "region" if clauses is not None:
+                regions, words = clauses.regions(), "uniform on the input region of the specification"
+                if len(regions) == 1 and not len(regions[0][2]) and np.abs(regions[0][:2]).max() < 1e300:
+                    return Uniform(regions[0][0], regions[0][1], closeness, words)
+                return OnRegions(regions, closeness, words)
+            case "uniform":
+                low, high = self._vector(record["low"]), self._vector(record["high"])
+                _require(low <= high, "a side of the box ends before it starts")
+                return Uniform(low, high, closeness, f"uniform from {_shown(low)} to {_shown(high)}")
+            case "normal" if "std" in record:
+                mean, std = self._vector(record["mean"]), self._vector(record["std"])
+                _require(std >= 0, "a standard deviation is negative")
+                words = f"normal with mean {_shown(mean)} and standard deviation {_shown(std)}"
+                return Normal(mean, std, closeness, words)
+            case "normal" | "mixture":
+                return self._mixture(record)
+            case "data":
+                rows = self._array({"shape": [record["rows"], self._size], "sha256": record["sha256"]})
+                low, high = self._bounds(record)
+                _require((low <= rows) & (rows <= high) & (len(rows) > 0), "a row lies outside the bounds")
+                words = f"{'around' if closeness.delta else 'one of'} {len(rows):,} rows (SHA-256 {record['sha256']})"
+                return Around(rows, low, high, closeness, words + self._within(record))
+            case "independent" if all(map(marginals.is_known, record["laws"])):
+                each = record["laws"] * (self._size if len(record["laws"]) == 1 else 1)
+                laws = [marginals.Marginal(*law) for law in zip(each, *self._bounds(record), strict=True)]
+                words = f"independent, with the laws {record['laws'][:_MOST_SHOWN]}{self._within(record)}"
+                return marginals.Independent(laws, closeness, words)
+            case "independent" | "sampler":
+                return Law(
+                    *self._bounds(record), closeness, f"drawn by the user's own code{self._within(record)}"
+                )
+        raise ValueError(f"{record['kind']!r} is no distribution")
+
+    def _mixture(self, record: Record) -> Mixture:
+        parts, weights = record.get("components", [record]), self._array(record.get("weights", [1]))
+        means = np.array([self._vector(part["mean"]) for part in parts])
+        covs = np.array(
+            [self._array(p["cov"]) if "cov" in p else np.diag(self._vector(p["std"]) ** 2) for p in parts]
+        )
+        constant = np.diagonal(covs[0]) <= 0
+        _require(
+            covs == covs.reshape(len(weights), self._size, self._size).swapaxes(1, 2),
+            "a cov is not symmetric",
+        )
+        _require(
+            (means == means[0])[:, constant] & ~covs[:, constant].any(axis=2),
+            "components differ in a constant",
+        )
+        _require((weights >= 0) & (weights.sum() > 0), "a weight is negative")
+        words = f"a mixture of {len(parts)} normal laws" if len(parts) > 1 else "normal and correlated"
+        return Mixture(
+            weights,
+            means,
+            covs,
+            self._closeness,
+            f"{words}, with mean {_shown(weights @ means / weights.sum())}",
+        )
+
+    def _bounds(self, record: Record) -> tuple[Array, Array]:
+        low, high = record["bounds"] or (None, None)
+        ends = self._vector(low, -inf), self._vector(high, inf)
+        _require(ends[0] <= ends[1], "a bound ends before it starts")
+        return ends
+
+    def _within(self, record: Record) -> str:
+        return (
+            ", cut to the bounds {} and {}".format(*map(_shown, self._bounds(record)))
+            if record["bounds"]
+            else ""
+        )
+
+    def _units(self, record: Any, size: int) -> Array:
+        units = np.broadcast_to(self._array(1 if record is None else record), size)
+        _require((units >= 1e-100) & (units <= 1e100), "a unit is out of range")
+        return units
+
+    def _vector(self, record: Any, open_end: float | None = None) -> Array:
+        return np.broadcast_to(self._array(record, open_end).ravel(), self._size)
+
+    def _array(self, record: Any, open_end: float | None = None) -> Array:
+        """A long one is an attachment. An open end is null in a list."""
+        if isinstance(record, dict):
+            values = np.frombuffer(attachment(self._document, record["sha256"]), "<f8").reshape(
+                record["shape"]
+            )
+        else:
+            values = np.array(record, float)
+        if open_end is not None:
+            values = np.where(np.isnan(values), open_end, values)
+        _require((np.abs(values) <= 1e300) | (values == open_end), "a number is missing or too large")
+        return values
+
+
+def _number(value: Any, least: float, most: float) -> float:
+    if isinstance(value, bool) or not least <= value <= most:
+        raise ValueError(f"{value!r} is out of range")
+    return float(value)
+
+
+def _require(holds: Array, fault: str) -> None:
+    if not holds.all():
+        raise ValueError(fault)
+
+
+def _shown(values: Array) -> str:
+    if (values == values[0]).all():
+        return f"{values[0]:.10g}"
+    return f"({', '.join(f'{value:.10g}' for value in values[:_MOST_SHOWN])}{', ...' * (len(values) > _MOST_SHOWN)})"

@@ -1,0 +1,60 @@
+"""Bounds on the errors of float64, and exact numbers."""
+
+from fractions import Fraction
+from math import inf, nextafter
+from sys import float_info
+
+import numpy as np
+from gmpy2 import mpq
+
+from frontends.ir import Array
+
+TINY = 2.0**-500
+"""More than underflow can take from any sum of products, or from a square."""
+
+_LARGEST = Fraction(float_info.max)
+
+
+def gamma(terms: int) -> float:
+    """A sum of this many products errs by at most this share of the sum of their sizes, in any order.
+
+    It is over twice the classical n u / (1 - n u), which pays for a few more roundings in the bound itself.
+    """
+    return (terms + 8) * 2.0**-52
+
+
+def above(total: Array, terms: int = 0) -> Array:
+    """An upper bound on a sum of non-negative products, from its value in floats."""
+    return total * (1 + gamma(terms)) + TINY
+
+
+def sum_above(first: Array, second: Array) -> Array:
+    """The least float that is no less than the sum. `lost` is the sum's exact error, by Knuth's two-sum."""
+    total = first + second
+    part = total - first
+    lost = (first - (total - part)) + (second - part)
+    return np.where(lost <= 0, total, np.nextafter(total, inf))
+
+
+def nearest(value: Fraction) -> float:
+    return float(max(-_LARGEST, min(value, _LARGEST)))
+
+
+def float_above(value: Fraction) -> float:
+    near = nearest(value)
+    return near if near >= value else nextafter(near, inf)
+
+
+def float_below(value: Fraction) -> float:
+    return -float_above(-value)
+
+
+def rational(values: Array) -> Array:
+    exact: Array = np.frompyfunc(mpq, 1, 1)(values)
+    return exact
+
+
+def length(vectors: Array, norm: str, axis: int = -1) -> Array:
+    """To within gamma of the number of entries, and TINY."""
+    lengths: Array = np.linalg.norm(vectors, float(norm), axis)
+    return lengths

@@ -1,0 +1,104 @@
+"""Derives again that pieces are safe."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from frontends.ir import Array, Graph, Hinge, Smooth
+from verifier.checker import exact
+from verifier.checker.document import Record
+from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
+from verifier.checker.pieces import Pieces
+from verifier.checker.properties import Property
+
+_FRACTION = re.compile(r"-?\d+(/[1-9]\d*)?", re.ASCII)
+_BATCH_NUMBERS, _MOST_NUMBERS = 1 << 18, 1 << 26
+_DEEPEST = 4
+
+Map = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
+"""As `map`, on any threads."""
+
+
+def fraction(text: str) -> Any:
+    if not _FRACTION.fullmatch(text):
+        raise ValueError(f"{text[:20]!r} is not a fraction")
+    return mpq(text)
+
+
+def can_bound(graph: Graph) -> bool:
+    """Within a few GB, if every neuron should be undecided."""
+    neurons = sum(step.node.size for step in graph.steps if isinstance(step.node, Hinge | Smooth))
+    return (graph.input_size + neurons) * graph.width <= _MOST_NUMBERS
+
+
+def batches(pieces: Pieces, graph: Graph) -> list[Pieces]:
+    size = max(1, _BATCH_NUMBERS // ((graph.input_size + 16) * graph.width))
+    return [pieces.take(slice(start, start + size)) for start in range(0, pieces.size, size)]
+
+
+def split_axes(pieces: Pieces, blame: Array) -> Array:
+    """An unbounded side, or else the one most to blame, or else the longest. -1 if none can be cut."""
+    widths = pieces.upper - pieces.lower
+    guided = np.isfinite(widths).all(axis=1) & (blame > 0).any(axis=1)
+    # Of several unbounded sides, the one that reaches nearest to 0 has been cut least.
+    nearness = np.where(np.isinf(widths), 1 + 1 / (1 + np.abs(pieces.cuts())), widths / (1 + widths))
+    scores = np.where(pieces.can_cut(), np.where(guided[:, None], blame, nearness), -1)
+    return np.where(scores.max(axis=1) > 0, scores.argmax(axis=1), -1)
+
+
+def check_bounded(prop: Property, pieces: Pieces, each: Map, poll: Poll) -> None:
+    """A piece whose bound falls short, as it may by another processor's rounding, is halved a few times."""
+    if pieces.size and not can_bound(prop.graph):
+        raise UndecidedError("The model is too large for the checker's bounds.")
+
+    def check(some: Pieces, depth: int = 0) -> None:
+        poll()
+        found = prop.bound(*some)
+        if (left := some.take(~found.safe)).size:
+            axes = split_axes(left, found.blame[~found.safe])
+            if depth == _DEEPEST or (axes < 0).any():
+                raise RefusedError(f"a piece that it calls safe cannot be shown to be: {_named(left)}")
+            for part in batches(left.halves(axes), prop.graph):
+                check(part, depth + 1)
+
+    list(each(check, batches(pieces, prop.graph)))
+
+
+def check_solved(prop: Property, piece: Pieces, cases: Record, poll: Poll) -> None:
+    """`cases` has, for some signs of the neurons, the multipliers that show each of its polyhedra to be empty.
+
+    A case is either `empty` itself, or `linear`, and then each of the property's obligations is empty within it.
+    """
+    if prop.rational is None:
+        raise RefusedError("it gives cases for a model that has none in rational numbers")
+    box, longest, seen = (piece.lower[0], piece.upper[0]), max(map(len, cases), default=0), 0
+    for signs in exact.leaves(lambda signs: signs in cases or len(signs) > longest):
+        poll()
+        if signs not in cases:
+            raise RefusedError(f"the cases of a piece do not cover it: {_named(piece)}")
+        rows, outputs = exact.case_of(prop.rational, box, signs, open_=prop.ignores_thin_sets)
+        ((kind, proofs),) = cases[signs].items()
+        if kind == "empty":
+            wanted, proofs = [rows], [proofs]
+        elif kind == "linear" and outputs is not None:
+            wanted = [rows + more for more in prop.obligations(outputs, box, int(piece.root[0]))]
+        else:
+            raise RefusedError(f"a case is neither empty nor linear, in the piece {_named(piece)}")
+        if len(proofs) != len(wanted) or not all(
+            exact.shows_empty(list(map(fraction, proof)), polyhedron, box)
+            for proof, polyhedron in zip(proofs, wanted, strict=True)
+        ):
+            raise RefusedError(
+                f"the multipliers of a case do not show it to be safe, in the piece {_named(piece)}"
+            )
+        seen += 1
+    if seen < len(cases):
+        raise RefusedError(f"the cases of a piece overlap: {_named(piece)}")
+
+
+def _named(pieces: Pieces) -> str:
+    sides = [f"[{low:.6g}, {high:.6g}]" for low, high in zip(pieces.lower[0], pieces.upper[0], strict=True)]
+    return " x ".join(sides[:6] + ["..."] * (len(sides) > 6))

@@ -1,0 +1,99 @@
+"""A sequential test on fresh draws from the open pieces.
+
+If those have mass q, a draw hits with chance p / q. Let r = eps / q. For a tilt t,
+
+    exp(t hits) / (1 + r (exp(t) - 1)) ** draws
+
+is a supermartingale from 1 if t < 0 and p >= eps, and if t > 0 and p <= eps. So is an average over such tilts. By
+Ville's inequality it ever reaches 1 / alpha with a chance of alpha at most, so the test may look whenever it likes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from math import log
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.checker.laws import Law
+from verifier.checker.outcomes import Poll
+from verifier.checker.pieces import Pieces
+from verifier.checker.properties import Property
+from verifier.checker.rounding import above, rational
+from verifier.checker.safety import Map
+
+_TILTS = 2.0 ** np.arange(5, -11, -1)
+_WEIGHTS = np.append(
+    0.5, np.full(len(_TILTS) - 1, 0.5 / (len(_TILTS) - 1))
+)  # the first suits a run without hits
+_MARGIN = 1e-6  # for rounding, in the logarithms and in the draws
+_CHUNK_NUMBERS, _MOST_CHUNKS = 1 << 16, 64
+_EXACT_OPERATIONS = 200_000  # for the doubtful pairs of a chunk
+
+
+class Strata:
+    """The open pieces: as cells if the law has their masses, and else as the whole roots that they belong to."""
+
+    def __init__(self, law: Law, open_: Pieces) -> None:
+        self._law, self._cells, self._roots = law, open_, np.unique(open_.root)
+        self._masses = law.masses(open_.lower, open_.upper) if law.has_cells and open_.size else None
+        self.mass = law.mass_of_roots(self._roots)
+        """An upper bound on p, if the other pieces are safe."""
+        if self._masses is not None:
+            self._cumulative = np.cumsum(self._masses)
+            self.mass = float(above(self._masses.sum(), open_.size))
+        if self.mass >= 1:
+            self._masses, self.mass = None, 1.0
+
+    def draw(self, size: int, rng: np.random.Generator, poll: Poll) -> tuple[Array, Array]:
+        """What is kept of this many draws. A cell's mass is only bounded, so some are dropped to make up for that."""
+        if self._masses is None:
+            return self._law.draw(self._roots, size, rng, poll)
+        picked = np.searchsorted(self._cumulative[:-1], rng.random(size) * self._cumulative[-1], "right")
+        x, x_prime, weights = self._law.draw_in(
+            self._cells.lower[picked], self._cells.upper[picked], rng, poll
+        )
+        kept = rng.random(size) * self._masses[picked] < weights
+        return x[kept], x_prime[kept]
+
+
+@dataclass
+class Tally:
+    draws: int = 0
+    hits: int = 0
+    doubtful: int = 0
+    """Pairs that rounding hides. They count against whichever side is being shown."""
+
+    def shows_below(self, rate: float, alpha: float) -> bool:
+        return self._rejects(-_TILTS, self.hits + self.doubtful, rate * (1 - _MARGIN), alpha)
+
+    def shows_above(self, rate: float, alpha: float) -> bool:
+        return rate * (1 + _MARGIN) < 1 and self._rejects(_TILTS, self.hits, rate * (1 + _MARGIN), alpha)
+
+    def _rejects(self, tilts: Array, hits: int, rate: float, alpha: float) -> bool:
+        growth = np.logaddexp(np.log1p(-rate), np.log(rate) + tilts)
+        return bool(np.logaddexp.reduce(np.log(_WEIGHTS) + tilts * hits - self.draws * growth) >= -log(alpha))
+
+
+def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Poll) -> Iterator[Tally]:
+    """Without end. Chunks are counted in the order of their numbers, and not of their finishing."""
+    size, total = max(16, _CHUNK_NUMBERS // prop.graph.width), Tally()
+
+    def chunk(number: int) -> tuple[int, int]:
+        poll()
+        x, x_prime = strata.draw(size, np.random.default_rng([*seed, number]), poll)
+        if not len(x):
+            return 0, 0
+        must, may = prop.judge(x, x_prime)
+        affordable = _EXACT_OPERATIONS // (20 + prop.graph.operations) if prop.rational else 0
+        for place in np.flatnonzero(may & ~must)[:affordable]:
+            if (found := prop.violates(rational(x[place]), rational(x_prime[place]))) is not None:
+                must[place] = may[place] = found
+        return int(must.sum()), int((may & ~must).sum())
+
+    for turn in count(1):
+        first = total.draws // size
+        for hits, doubtful in each(chunk, list(range(first, first + min(turn, _MOST_CHUNKS)))):
+            total = Tally(total.draws + size, total.hits + hits, total.doubtful + doubtful)
+        yield total

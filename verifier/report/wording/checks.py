@@ -1,0 +1,55 @@
+"""The result of `verify check` in plain words."""
+
+from collections import Counter
+from typing import Any
+
+from frontends.data.messages import counted
+from verifier.report.wording import figures
+from verifier.report.wording.layout import Entry, entries
+from verifier.report.wording.verdicts import model_facts, question_in_words, setting_facts
+from verifier.results import Check
+
+
+def describe_check(check: Check) -> list[str]:
+    question: dict[str, Any] = {**check.question, "input_names": None}
+    if "specification" in question:
+        question["specification"] = {"path": f"the file with SHA-256 {question['specification']['sha256']}"}
+    facts: list[Entry] = [("question", question_in_words(question)), *setting_facts(question)]
+    facts += [*model_facts(check.model), *_work(check)]
+    reasons = dict.fromkeys(claim.reason for claim in check.claims if claim.reason)
+    return [
+        f"{_headline(check)} ({check.seconds:.1f} s)",
+        *entries(facts + [("note", why) for why in reasons]),
+    ]
+
+
+def _headline(check: Check) -> str:
+    if check.confidence is None:
+        return f"inconclusive: the certificate says `{check.verdict}`, and that was not established"
+    sampled = f"by fresh samples, at {figures.percent(check.confidence)} confidence"
+    ground = "by proof" if check.evidence == "proof" else sampled
+    if check.outcome == "refuted":
+        return f"refuted: the certificate says `{check.verdict}`, but a claim in it is shown false {ground}"
+    return f"confirmed: {check.verdict}, {ground}"
+
+
+def _work(check: Check) -> list[Entry]:
+    facts: list[Entry] = []
+    claims, confirmed = check.claims, Counter(c.verdict for c in check.claims if c.outcome == "confirmed")
+    if check.question["property"] == "local":
+        tally = f"{confirmed['holds']:,} hold and {confirmed['violated']:,} are violated"
+        facts.append(("rows", f"of {len(claims):,}, it is confirmed that {tally}"))
+    bounded, solved, open_ = (sum(c.pieces[kind] for c in claims) for kind in ("bounded", "solved", "open"))
+    if bounded or solved:
+        mass = claims[0].open_mass if len(claims) == 1 and open_ else None
+        left = f"{open_:,} open" + (f", with a mass of at most {figures.above(mass)}" if mass else "")
+        facts.append(("pieces", f"{bounded:,} safe by bounds, {solved:,} by exact cases, and {left}"))
+    if draws := sum(claim.draws for claim in claims):
+        hits, doubtful = sum(c.hits for c in claims), sum(c.doubtful for c in claims)
+        found = f"{hits:,} violating" + f" and {doubtful:,} in doubt" * bool(doubtful)
+        facts.append(("samples", f"{counted(draws, 'draw')} with seed {check.seed}: {found}"))
+    if confirmed["violated"]:
+        facts.append(
+            ("violation", "the counterexample is confirmed" if len(claims) == 1 else "each is confirmed")
+        )
+    return facts
