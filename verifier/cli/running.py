@@ -84,6 +84,7 @@ class Run:
         with cancel_on_interrupt() as cancel:
             with live_bounds(eps, cancel, self.inputs.account) as progress:
                 answer = ask(**vars(self._effort), progress=progress, cancel=cancel)
+            interrupted = cancel.is_set()
             with ExitStack() as files:
                 for flag, path in self._writes.items():
                     if path is not None:
@@ -91,11 +92,9 @@ class Run:
                             lambda flag, path: write_whole(path, contents[flag](answer)), flag, path
                         )
                 show(*([answer.to_json()] if describe is None else describe(answer)))
-            if cancel.is_set():
-                return Status.INTERRUPTED
-            if profile is not None and self._page is not None:
+            if profile is not None and self._page is not None and not cancel.is_set():
                 self._add_curve(self._page, answer, profile, cancel)
-        return status(answer)
+        return Status.INTERRUPTED if interrupted else status(answer)
 
     def _add_curve(
         self, path: str, answer: Answer, profile: Callable[..., "verifier.Profile"], cancel: threading.Event

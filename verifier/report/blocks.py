@@ -26,6 +26,11 @@ class Facts:
 
 
 @dataclass(frozen=True)
+class Command:
+    line: str
+
+
+@dataclass(frozen=True)
 class Bars:
     title: str
     bars: Sequence[tuple[str, float, str]]
@@ -85,7 +90,7 @@ class Folded:
     blocks: Sequence["Block"]
 
 
-Block = Text | Facts | Table | Bars | Plot | Pictures | Listing | Totals | Beside | Folded
+Block = Text | Facts | Command | Table | Bars | Plot | Pictures | Listing | Totals | Beside | Folded
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from verifier.batch.results import BatchResult, JobResult
 from verifier.report.blocks import Block, Facts, Item, Listing, Page, Section, Text, Tone, Totals
 from verifier.report.pages.common import TONES, again
 from verifier.report.stored import restored
-from verifier.report.wording import answers, claims, figures
+from verifier.report.wording import answers, claims
 from verifier.report.wording.layout import Entry
 from verifier.report.wording.shell import command_line
 from verifier.results import Profile, Result
@@ -55,15 +55,11 @@ def _headline(batch: BatchResult) -> tuple[str, Tone]:
 
 def _assumed(given: Sequence[Result | Profile]) -> list[Entry]:
     verdicts = [each for each in given if isinstance(each, Result) and each.evidence]
-    risks = [1 - each.confidence for each in verdicts if each.evidence == "statistical"]
-    evidence = f"{counted(len(verdicts) - len(risks), 'verdict')} by proof, and {len(risks):,} statistical."
-    if len(risks) > 1:
-        evidence += " Each statistical one has its own confidence."
-        risk = round(sum(risks), 15)
+    sampled = sum(each.evidence == "statistical" for each in verdicts)
+    evidence = f"{counted(len(verdicts) - sampled, 'verdict')} by proof, and {sampled:,} statistical."
+    if sampled > 1:
         evidence += (
-            f" The chance that any of them is wrong is at most {figures.above(100 * risk)}%."
-            if risk < 0.5
-            else " With so many, some may be wrong; a higher --confidence makes that unlikely."
+            " A confidence is about one job. Over the whole batch, the chances of a wrong verdict add up."
         )
     parts = [part for each in given for part in (each.curves if isinstance(each, Profile) else [each])]
     exact = [part for part in parts if part.arithmetic == "enclosed" and not part.model["unsupported"]]
@@ -75,7 +71,7 @@ def _assumed(given: Sequence[Result | Profile]) -> list[Entry]:
     return [
         ("evidence", evidence),
         ("arithmetic", " ".join(arithmetic)),
-        ("inputs", "Each verdict is about the distribution or region that its job names, and no other."),
+        ("inputs", "Each verdict is about the distribution or region in its row, and no other."),
     ]
 
 
@@ -87,6 +83,8 @@ def _item(job: JobResult, answer: Result | Profile | None) -> Item:
     outcome = job.message or ("no result" if answer is None else answers.outcome_in_brief(answer))
     time = "" if job.status == "pending" else f"{job.seconds:.1f} s" + ", saved" * job.reused
     asked = command_line(job.arguments) if answer is None else answers.asked_in_brief(answer)
+    if answer is not None and (law := answer.question["distribution"]):
+        asked += f"; {law['description']}"
     return Item(
         job.status, TONES[job.status], [str(job.number), job.name, job.status, outcome, time], details, asked
     )

@@ -1,11 +1,14 @@
 """Plots of p: against time, and against k."""
 
 from collections.abc import Iterable, Sequence
+from math import inf
 
 from verifier.report.axes import Axis, Linear, Logarithmic
 from verifier.report.plots import COLOURS, DASHES, INK, RED, Mark, Plot, Spot, steps
 from verifier.report.wording.figures import exact, percent
 from verifier.results import Curve, Moment, Probability, Result
+
+_REACH = 4  # times the steepest sampled slope, beyond which a k would squeeze the curve out of its plot
 
 
 def bounds_over_time(result: Result) -> Plot:
@@ -29,32 +32,37 @@ def bounds_over_time(result: Result) -> Plot:
 
 def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spot | None = None) -> Plot:
     """Each curve comes with its label, and has points. `asked` is a k and an eps to mark."""
+    points = [point for _, curve in curves for point in curve.points]
+    slopes = [point.k for point in points]
+    rings = Mark("ring", [])
+    if asked is not None:
+        rings = Mark("ring", [asked], RED, f"asked: k = {exact(asked[0])}, eps = {exact(asked[1])}")
+    elif len(curves) == 1:
+        found = [(each.k, each.eps) for each in curves[0][1].thresholds if each.k is not None]
+        near = [(k, eps) for k, eps in found if k <= _REACH * max(slopes)]
+        rings = Mark("ring", near, INK, "smallest k shown to hold" * bool(near))
+    across = _slope_axis(slopes + [k for k, _ in rings.spots])
     marks = []
     for (label, curve), colour, dash in zip(curves, COLOURS, DASHES, strict=False):
-        # Between two points, p is at most what it may be at the left one and at least what it is at the right.
-        upper = steps((point.k, point.probability.upper) for point in curve.points)
-        lower = steps((point.k, point.probability.lower) for point in reversed(curve.points))
-        estimate = [(point.k, point.probability.estimate or 0.0) for point in curve.points]
-        marks.append(Mark("area", upper + lower, colour, "bounds on p" * (len(curves) == 1)))
-        name = label or "estimate"
-        marks.append(Mark("line" if len(estimate) > 1 else "dots", estimate, colour, name, dash))
-    slopes = [point.k for _, curve in curves for point in curve.points]
-    if asked is not None:
-        marks.append(Mark("ring", [asked], RED, f"asked: k = {exact(asked[0])}, eps = {exact(asked[1])}"))
-    elif len(curves) == 1:
-        reach = 4 * max(slopes)
-        found = [
-            (each.k, each.eps) for each in curves[0][1].thresholds if each.k is not None and each.k <= reach
-        ]
-        marks += [Mark("ring", found, INK, "smallest k shown to hold")] * bool(found)
-    rings = [spot for mark in marks if mark.kind == "ring" for spot in mark.spots]
-    chances = [point.probability for _, curve in curves for point in curve.points]
+        marks.append(Mark("area", band(curve), colour, "bounds on p" * (len(curves) == 1)))
+        # Beyond the last violation that was seen, an estimate of 0 would look like knowledge.
+        seen = [(point.k, p) for point in curve.points if (p := point.probability.estimate)]
+        marks.append(Mark("line" if len(seen) != 1 else "dots", seen, colour, label or "estimate", dash))
     caption = (
         "The chance that a close pair's outputs are more than k times as far apart as its inputs. A band "
         f"contains p for all its k at once, at {percent(confidence)} confidence."
     )
-    across = _slope_axis(slopes + [k for k, _ in rings])
-    return Plot(across, _chance_axis(chances, [eps for _, eps in rings]), marks, caption)
+    up = _chance_axis([point.probability for point in points], [eps for _, eps in rings.spots])
+    return Plot(across, up, [*marks, rings], caption)
+
+
+def band(curve: Curve) -> list[Spot]:
+    """Its outline for all k. As p never rises, an upper bound holds to the right, and a lower one to the left."""
+    end = inf if curve.lipschitz_bound is None else curve.lipschitz_bound
+    points = [point for point in curve.points if point.k < end]
+    upper = [(0.0, 1.0), *((point.k, point.probability.upper) for point in points), (end, 0.0)]
+    lower = [(end, 0.0), *((point.k, point.probability.lower) for point in reversed(points))]
+    return steps(upper) + steps([*lower, (0.0, lower[-1][1])])
 
 
 def _slope_axis(slopes: Sequence[float]) -> Axis:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from frontends.data.messages import counted
-from verifier.report.blocks import Block, Facts, Page, Section, Text, Tone
+from verifier.report.blocks import Block, Command, Facts, Page, Section, Text, Tone
 from verifier.report.wording import answers, claims
 from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry
@@ -69,7 +69,7 @@ def again(command: Sequence[str] | None, caveat: str) -> Section:
     blocks: list[Block] = []
     if command:
         blocks = [
-            Facts([("", [command_line(command)])]),
+            Command(command_line(command)),
             Text(f"Run it in the same folder. {caveat}", small=True),
         ]
     return Section("To reproduce it", blocks)

@@ -1,6 +1,7 @@
 """A counterexample, as numbers and as pictures."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,9 @@ def example_blocks(
     return blocks
 
 
-def example_pictures(found: Counterexample, layout: ImageLayout, name: str = "x") -> Pictures:
+def example_pictures(
+    found: Counterexample, layout: ImageLayout, name: str = "x", brief: bool = False
+) -> Pictures:
     images = [layout.pixels(end) for end in (found.x, found.x_prime) if end is not None]
     black, white = shade_range(images)
     labels = ["" if label is None else f", label {label}" for label in (found.label, found.label_prime)]
@@ -40,7 +43,7 @@ def example_pictures(found: Counterexample, layout: ImageLayout, name: str = "x"
         Picture.of(end + label, shaded(image, black, white))
         for end, label, image in zip((name, "x'"), labels, images, strict=False)
     ]
-    caption = shades_in_words(layout, black, white)
+    caption = shades_in_words(replace(layout, guessed=False) if brief else layout, black, white)
     if len(images) > 1:
         half = images[1] / 2 - images[0] / 2
         most = float(np.abs(half).max())
@@ -48,7 +51,9 @@ def example_pictures(found: Counterexample, layout: ImageLayout, name: str = "x"
         magnified = f", magnified {figures.near(times, 2)} times" * (times >= 1.05)
         pictures.append(Picture.of(f"difference{magnified}", signed(half / (most or 1))))
         key = "red is a rise and blue a fall" if layout.channels == 1 else "grey is no change"
-        caption += f" In the difference, {key}, and the largest change is {figures.near(2 * most)}."
+        caption += (
+            f" In the difference, {key}." * (not brief) + f" The largest change is {figures.near(2 * most)}."
+        )
     return Pictures(pictures, caption)
 
 

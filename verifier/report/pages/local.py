@@ -60,7 +60,9 @@ def _examples(result: LocalResult, extras: Extras) -> list[Block]:
     blocks = [Text(f"Here x is row {first}."), *example_blocks(example, result.question, layout)]
     shown = found[: 1 if layout is None else _MOST_PICTURED]
     if layout is not None:
-        blocks += [example_pictures(example, layout, f"row {number}") for number, example in shown[1:]]
+        blocks += [
+            example_pictures(example, layout, f"row {number}", brief=True) for number, example in shown[1:]
+        ]
     if left := len(found) - len(shown):
         blocks.append(
             Text(f"--json also has the counterexamples of {counted(left, 'other row')}.", small=True)

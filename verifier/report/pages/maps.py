@@ -33,9 +33,10 @@ def where_blocks(result: Result, extras: Extras) -> list[Block]:
     if (failures := result.failures) is None:
         return []
     blocks: list[Block] = []
+    layout = image_layout(result, extras)
     if result.counterexamples and len(drawn := result.counterexamples["x"][:_MOST_DOTS]):
         rows = drawn.reshape(len(drawn), -1)
-        if (layout := image_layout(result, extras)) is None:
+        if layout is None:
             blocks.append(Beside(_Map(result, failures, rows, extras).plots()))
         elif len(rows) > 1:
             blocks.append(_thumbnails(rows[:_THUMBNAILS], layout))
@@ -45,18 +46,19 @@ def where_blocks(result: Result, extras: Extras) -> list[Block]:
     basis = (
         f"These shares are estimates from {counted(failures.sampled, 'violation')}. No verdict rests on them."
     )
-    return [*blocks, Beside(_bars(result, failures)), Text(basis, small=True)]
+    return [*blocks, Beside(_bars(result, failures, of_image=layout is not None)), Text(basis, small=True)]
 
 
-def _bars(result: Result, failures: Failures) -> list[Bars]:
+def _bars(result: Result, failures: Failures, of_image: bool) -> list[Bars]:
     def named(shares: Sequence[Share], name: Callable[[int], str]) -> list[tuple[str, float]]:
         return [(name(each.index), each.share) for each in shares]
 
+    inputs = () if of_image else failures.inputs  # single pixels tell nothing
     charts = {
         "Rows that they lie around": named(failures.rows, "row {}".format),
         "Changes of label": [(f"{each.label} to {each.label_prime}", each.share) for each in failures.labels],
         "Outputs that violate": named(failures.outputs, "output {}".format),
-        "Inputs that drive them": named(failures.inputs, lambda i: input_name(result.question, i)),
+        "Inputs that drive them": named(inputs, lambda i: input_name(result.question, i)),
     }
     return [
         Bars(title, [(label, share, figures.share(share)) for label, share in shares])

@@ -8,7 +8,7 @@ from verifier.report.pages.chances import against_k, bounds_over_time
 from verifier.report.pages.common import around_verdict
 from verifier.report.pages.examples import example_blocks, image_layout
 from verifier.report.pages.maps import where_blocks
-from verifier.report.wording.curves import effort_in_words, slope_in_words
+from verifier.report.wording.curves import effort_in_words
 from verifier.report.wording.verdicts import asks_chance, probability_in_words
 from verifier.results import Result
 
@@ -30,12 +30,9 @@ def _curve(result: Result, extras: Extras) -> list[Block]:
     curve = matching_curve(result, extras.profile)
     if not curve.points:
         return [Text("There is no curve: its sample was stopped before it had measured anything.")]
-    cut = ", and was interrupted" * (curve.stopped == "interrupted")
+    effort = effort_in_words(curve) + ", then interrupted" * (curve.stopped == "interrupted")
     return [
-        Text(
-            f"The verdict does not rest on this curve, which comes from a separate sample ({effort_in_words(curve)})"
-            f"{cut}. For the Lipschitz constant, {slope_in_words(curve)}."
-        ),
+        Text(f"This curve comes from a separate sample ({effort}). The verdict does not rest on it."),
         against_k([("", curve)], extras.profile.confidence, (result.question["k"], result.question["eps"])),
     ]
 

@@ -30,7 +30,10 @@ def curve_models(profile: Profile) -> list[str]:
 
 def asked_in_brief(answer: Result | Profile) -> str:
     question = {**answer.question, "property": "profile"} if isinstance(answer, Profile) else answer.question
-    return f"{', '.join(model_names(answer))}: {question_in_brief(question)}"
+    names = model_names(answer)
+    return (
+        f"{' and '.join(names) if len(names) <= 2 else f'{len(names)} models'}: {question_in_brief(question)}"
+    )
 
 
 def outcome_in_brief(answer: Result | Profile) -> str:
@@ -41,7 +44,8 @@ def outcome_in_brief(answer: Result | Profile) -> str:
     ground = ground_in_words(answer.evidence, answer.confidence, answer.stopped)
     if isinstance(answer, LocalResult):
         return f"{ground}; certified {certified_facts(answer)[0][1]}"
-    return f"{ground}; p is {probability_in_words(answer)}" if asks_chance(answer.question) else ground
+    known = asks_chance(answer.question) and (answer.probability.lower, answer.probability.upper) != (0, 1)
+    return f"{ground}; p is {probability_in_words(answer)}" if known else ground
 
 
 def all_facts(answer: Result | Profile) -> list[Entry]:

@@ -28,6 +28,10 @@ def claim(result: Result) -> str:
             "violated": f"The chance p that {event} is above {eps}, the most that was allowed.",
             "unknown": f"It is not known whether the chance p that {event} is at most {eps}.",
         }[result.verdict]
+    if question["property"] == "spec":
+        unsafe = event.removeprefix("an ")
+        opening = {"holds": "No", "violated": "Some", "unknown": "It is not known whether any"}
+        return f"{opening[result.verdict]} {unsafe}."
     return {
         "holds": f"It never happens that {event}.",
         "violated": f"It can happen that {event}.",
@@ -38,10 +42,13 @@ def claim(result: Result) -> str:
 def _of_rows(result: LocalResult) -> str:
     question, verdicts = result.question, Counter(row.verdict for row in result.rows)
     nearly = f"but a share {exact(question['eps'])} of the " * bool(question["eps"])
-    return (
-        f"For {verdicts['holds']:,} of {counted(question['rows'], 'row')}, all {nearly}inputs within "
-        f"{exact(question['delta'])} of the row are shown to get the label that the model gives the row."
-    )
+    kept = f"its label on all {nearly}inputs within {exact(question['delta'])} of it"
+    rows = counted(question["rows"], "row")
+    return {
+        "holds": f"Each row keeps {kept}.",
+        "violated": f"Each row was to keep {kept}. That fails for {verdicts['violated']:,} of {rows}.",
+        "unknown": f"It is not known whether each row keeps {kept}.",
+    }[result.verdict]
 
 
 def evidence_in_words(result: Result) -> str:
@@ -52,7 +59,7 @@ def evidence_in_words(result: Result) -> str:
         "That does not cover trying seeds until one gives the wanted answer."
     )
     if result.evidence == "statistical":
-        return f"Statistical, and no proof. {confidence}"
+        return f"Statistical, not a proof. {confidence}"
     cause = _UNSETTLED.get(result.stopped, "The method could do no more")
     unsettled = f"None. {cause}, so the property may hold or fail."
     return (

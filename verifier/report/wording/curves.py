@@ -46,7 +46,7 @@ def effort_in_words(curve: Curve) -> str:
     return f"{curve.work.seconds:.1f} s, {counted(curve.work.samples, 'pair')} sampled"
 
 
-def slope_in_words(curve: Curve) -> str:
+def _slopes(curve: Curve) -> str:
     proved = curve.lipschitz_bound
     bound = (
         "no bound was proved"
@@ -63,7 +63,7 @@ def curve_facts(curve: Curve) -> list[Entry]:
         ("head", head_in_words(curve.model["head"], curve.model["softmax"])),
         *([("curve", points)] if curve.points else []),
         ("smallest k", levels),
-        ("Lipschitz", slope_in_words(curve)),
+        ("Lipschitz", _slopes(curve)),
         *(("note", note) for note in curve.notes),
     ]
 
