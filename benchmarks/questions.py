@@ -1,6 +1,7 @@
 """What a question is, and the ACAS Xu questions, which are read in place from the folder `shared`."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -75,15 +76,22 @@ def property_box() -> Box:
     return Box(*map(np.array, input_box(read_vnnlib(SHARED / "data/nets/acasxu/prop_1.vnnlib"), 5)))
 
 
+def cases(group: str) -> Iterator[dict[str, Any]]:
+    """The cases with known answers. `args` is for the `verify` command."""
+    places = {"here": SHARED / "cases", "data": SHARED / "data"}
+    for case in map(json.loads, (SHARED / "cases/cases.jsonl").read_text().splitlines()):
+        if case["group"] == group:
+            yield case | {"args": [argument.format_map(places) for argument in case["args"]]}
+
+
 def group(name: str) -> dict[str, Question]:
     """The cases of `billion` or `sharp`, by names such as "1_5" and "1_5/holds"."""
     found = {}
-    for case in map(json.loads, (SHARED / "cases/cases.jsonl").read_text().splitlines()):
-        if case["group"] == name:
-            label, flags = case["name"].removeprefix("acas-"), case["args"]
-            k, delta, eps = (float(flags[flags.index(flag) + 1]) for flag in ("--k", "--delta", "--eps"))
-            p = 0.0 if case["expect"] == "holds" else None
-            found[label] = Question(label, acas(label[:3]), property_box(), k, delta, eps, case["expect"], p)
+    for case in cases(name):
+        label, flags = case["name"].removeprefix("acas-"), case["args"]
+        k, delta, eps = (float(flags[flags.index(flag) + 1]) for flag in ("--k", "--delta", "--eps"))
+        p = 0.0 if case["expect"] == "holds" else None
+        found[label] = Question(label, acas(label[:3]), property_box(), k, delta, eps, case["expect"], p)
     return found
 
 

@@ -9,6 +9,7 @@ from benchmarks.solving import Record
 from benchmarks.tables import Target
 from benchmarks.tiers import (
     cases,
+    certificates,
     cores,
     local,
     memory,
@@ -49,6 +50,7 @@ TIERS = {
     "share": Tier(vnncomp.share, vnncomp.share_line, vnncomp.share_targets),
     "local": Tier(local.measure, local.line, local.targets),
     "profile": Tier(profiles.measure, profiles.line, profiles.targets),
+    "certificates": Tier(certificates.measure, certificates.line, certificates.targets),
     "cores": Tier(cores.measure, cores.line, cores.targets),
     "memory": Tier(memory.measure, memory.line, memory.targets),
     "size": Tier(size.measure, size.line, size.targets),
