@@ -35,7 +35,7 @@ class Tree:
         self._box_seconds = 5e-6 + (graph.input_size + 16) * (
             2e-10 * graph.operations + 1.5e-8 * graph.entries
         )
-        self._case_seconds = 4e-3 + 1e-6 * (graph.input_size + 1) * graph.operations
+        self._case_seconds = 4e-3 + 2e-6 * (graph.input_size + 1) * graph.operations
 
     @property
     def strata(self) -> Strata:
@@ -125,7 +125,7 @@ class Tree:
                 # Without hulls, a piece that cannot be cut is the end of the tree unless it is solved.
                 needed = notes["axis"][place] < 0 and not self._hulls
                 limit = np.inf if needed else _SOLVING_ADVANCE + _SOLVING_SHARE * self.spent
-                if self._solving + self._case_seconds * (1 + notes["undecided"][place]) ** 2 / 8 > limit:
+                if self._solving + self._case_seconds * (1 + notes["undecided"][place]) ** 2 > limit:
                     break
                 notes["tried"][place] = notes["undecided"][place] + 1
                 solved[place] = self._solve(place, limit)

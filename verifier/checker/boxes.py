@@ -34,7 +34,9 @@ class Forms(NamedTuple):
     """The same shape: bounds on the sum of the sizes of a form's terms, to which rounding is proportional."""
 
     def take(self, neurons: Array) -> "Forms":
-        return Forms(*(np.take_along_axis(part, neurons[:, None], axis=2) for part in self))
+        return Forms(
+            *(part.swapaxes(1, 2)[np.arange(len(part))[:, None], neurons].swapaxes(1, 2) for part in self)
+        )
 
 
 class Lines(NamedTuple):
@@ -44,6 +46,15 @@ class Lines(NamedTuple):
     low: Array
     high_slope: Array
     high: Array
+
+
+class Layer(NamedTuple):
+    """For its symbols z, from `first` on, w z is at most w `middle` + |w| `spread`: forms in the earlier symbols."""
+
+    first: int
+    middle: tuple[Array, Array]
+    """For values, and for changes."""
+    spread: tuple[Array, Array]
 
 
 class Boxes:
@@ -57,7 +68,7 @@ class Boxes:
         """For each symbol, a bound on its size, and on the sizes of all the terms that may be put in for it."""
         self._sizes[:, VALUE, 0], self._sizes[:, VALUE, 1:] = 1, self._radius
         self._sizes[:, CHANGE, 1:] = 0 if scales is None else scales
-        self._layers: list[tuple[Array, list[Lines]]] = []
+        self._layers: list[Layer] = []
         self.undecided = np.zeros(len(lower), int)
         self.blame = np.zeros(lower.shape)
         """How much each input adds to the ranges of the undecided neurons. It only guides splitting."""
@@ -76,23 +87,21 @@ class Boxes:
 
     def range(self, forms: Forms) -> tuple[Array, Array, Array]:
         """Lower bounds, upper bounds, and how much each input adds to the gap between them."""
-        both = Forms(
-            np.concatenate([-forms.coefficients, forms.coefficients], axis=2),
-            *(np.tile(part, 2) for part in forms[1:]),
-        )
-        linear, slack = self._substituted(both, VALUE)
+        both = np.concatenate([-forms.coefficients, forms.coefficients], axis=2)
+        linear = self._substituted(both, VALUE)
         spans = np.abs(linear[:, 1:]) * self._radius[:, :, None]
-        most = linear[:, 0] + spans.sum(axis=1) + slack
-        negated, upper = np.split(np.where(np.isfinite(most), most, np.inf), 2, axis=1)
-        return -negated, upper, np.add(*np.split(spans, 2, axis=2))
+        most = linear[:, 0] + spans.sum(axis=1) + np.tile(self._slack(forms, VALUE), 2)
+        most[~np.isfinite(most)] = np.inf
+        half = most.shape[1] // 2
+        return -most[:, :half], most[:, half:], spans[:, :, :half] + spans[:, :, half:]
 
     def changes(self, forms: Forms) -> tuple[Array, Array]:
         """A and r such that each change is within r of the step times A, for a step of length 1 at most."""
         assert self._scales is not None
-        coefficients = forms.coefficients.copy()
-        coefficients[:, 0] = 0
-        linear, slack = self._substituted(forms._replace(coefficients=coefficients), CHANGE)
-        return linear[:, 1:] * self._scales[:, None], linear[:, 0] + slack
+        linear = forms.coefficients.copy()
+        linear[:, 0] = 0
+        linear = self._substituted(linear, CHANGE)
+        return linear[:, 1:] * self._scales[:, None], linear[:, 0] + self._slack(forms, CHANGE)
 
     def _steepness(self, forms: Forms) -> Array:
         """A bound on the size of each change."""
@@ -101,18 +110,19 @@ class Boxes:
         matrix, rest = self.changes(forms)
         return above(length(matrix, _DUAL[self._norm], axis=1) + rest, len(self._scales))
 
-    def _substituted(self, forms: Forms, kind: int) -> tuple[Array, Array]:
-        """Upper bounds over 1 and the inputs alone, and what to add for errors and for all rounding from here on."""
-        linear = forms.coefficients
-        for arguments, lines in reversed(self._layers):
-            first = arguments.shape[1]
+    def _substituted(self, linear: Array, kind: int) -> Array:
+        """Upper bounds over 1 and the inputs alone, but for the slack. It works in place."""
+        for layer in reversed(self._layers):
+            first, middle, spread = layer.first, layer.middle[kind], layer.spread[kind]
             if first < linear.shape[1]:
-                line, plus, minus = lines[kind], linear[:, first:].clip(min=0), linear[:, first:].clip(max=0)
-                added = arguments @ (plus * line.high_slope[:, :, None] + minus * line.low_slope[:, :, None])
-                constant = (line.high[:, None] @ plus + line.low[:, None] @ minus)[:, 0]
-                added[:, 0] = constant + (added[:, 0] if kind == VALUE else 0)
-                linear = linear[:, :first] + added
-        return linear, above(forms.errors[:, kind] + gamma(8 * self._sizes.shape[2]) * forms.sizes[:, kind])
+                linear, weights = linear[:, :first], linear[:, first:]
+                linear += middle @ weights
+                linear[:, : spread.shape[1]] += spread @ np.abs(weights)
+        return linear
+
+    def _slack(self, forms: Forms, kind: int) -> Array:
+        """The errors so far, and all the rounding on the way from a form to a bound."""
+        return above(forms.errors[:, kind] + gamma(8 * self._sizes.shape[2]) * forms.sizes[:, kind])
 
     def _sized(self, coefficients: Array, errors: Array) -> Forms:
         symbols = coefficients.shape[1]
@@ -200,12 +210,17 @@ class Boxes:
         off[:, VALUE] += gamma(0) * (np.abs(low) + np.abs(high))
         off[:, CHANGE] += spread * self._steepness(arguments)
         off = above(off)
-        of_values = Lines(low_slope, low - off[:, VALUE], high_slope, high + off[:, VALUE])
-        of_changes = Lines(slope, -off[:, CHANGE], slope, off[:, CHANGE])
+        forms = _widened(arguments.coefficients, known)
+        under, over, changed = (forms * factor[:, None] for factor in (low_slope, high_slope, slope))
+        under[:, 0] += low - off[:, VALUE]
+        over[:, 0] += high + off[:, VALUE]
+        changed[:, 0] = 0
+        self._layers.append(
+            Layer(known, ((over + under) / 2, changed), ((over - under) / 2, off[:, [CHANGE]]))
+        )
         sizes = steepest * arguments.sizes + off
         sizes[:, VALUE] += np.abs(low) + np.abs(high)
         self._sizes = np.concatenate([self._sizes, above(sizes)], axis=2)
-        self._layers.append((_widened(arguments.coefficients, known), [of_values, of_changes]))
         coefficients = _widened(coefficients, self._sizes.shape[2])
         np.put_along_axis(coefficients[:, known:], chosen[:, :, None], 1, axis=2)
         return self._sized(coefficients, errors)

@@ -54,15 +54,17 @@ def group_maxima(node: Softmax, values: Array) -> Array:
 
 
 def _affine(node: Affine, *sources: Near) -> Near:
-    value, share = node(*(source.value for source in sources)), gamma(node.fan_in)
-    error = share * (np.abs(node.bias) + np.abs(value))  # the second term only carries overflow along
+    """The error is a share of a sum that is no less than any of the value's, so it overflows if one of those does."""
+    share, sizes = gamma(node.fan_in), np.abs(node.bias)
     for operator, source in zip(node.operators, sources, strict=True):
-        error += operator.absolute(source.error + share * np.abs(source.value))
-    return Near(value, above(error, node.fan_in))
+        sizes = sizes + operator.absolute(source.error / share + np.abs(source.value))
+    return Near(node(*(source.value for source in sources)), share * above(sizes, node.fan_in))
 
 
 def _hinge(node: Hinge, source: Near) -> Near:
     """Only the slopes of the sides that the argument may be on pass its error on."""
+    if node.is_relu:
+        return Near(node(source.value), source.error * (source.value >= -source.error))
     below = np.abs(node.below) * ~(source.value - source.error > node.knot)
     beyond = np.abs(node.above) * ~(source.value + source.error < node.knot)
     value = node(source.value)

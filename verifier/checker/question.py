@@ -103,7 +103,7 @@ class Reader:
     def _law(self, record: Any) -> Law:
         closeness, clauses = self._closeness, self._clauses
         if clauses is not None and self._exhaustive:
-            ends = np.unique(np.array(clauses.boxes), axis=0)
+            ends: Array = np.unique(np.array(clauses.boxes), axis=0)
             return Law(ends[:, 0], ends[:, 1], closeness, "anywhere that the specification allows")
         match record["kind"]:
             case "region" if clauses is not None:

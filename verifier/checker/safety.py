@@ -15,7 +15,7 @@ from verifier.checker.pieces import Pieces
 from verifier.checker.properties import Property
 
 _FRACTION = re.compile(r"-?\d+(/[1-9]\d*)?", re.ASCII)
-_BATCH_NUMBERS, _MOST_NUMBERS = 1 << 18, 1 << 26
+_BATCH_NUMBERS, _MOST_NUMBERS = 1 << 17, 1 << 26
 _DEEPEST = 4
 
 Map = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
