@@ -31,7 +31,13 @@ COMMANDS = {
 OF_THE_BATCH = ("json", "scheduler")
 """Flags of the commands that no single job may have."""
 
-_SYNONYMS = {"onnx": "model", "network": "model", "vnnlib": "specification", "spec": "specification"}
+_SYNONYMS = {
+    "onnx": "model",
+    "network": "model",
+    "vnnlib": "specification",
+    "spec": "specification",
+    "epsilon": "eps",
+}
 
 Values = dict[str, tuple[str, ...]]
 """What a job says, by the settings' names, in the spelling of the command line."""
@@ -121,9 +127,10 @@ def name_for(text: str) -> str | None:
 
 
 def nearest_name(text: str) -> str | None:
-    found = get_close_matches(_bare(text), _NAMES, n=1)
-    within = (name for word in re.findall(r"[a-z]+", text.casefold()) if (name := name_for(word)))
-    meant = _NAMES[found[0]] if found else next(within, "eps" if _bare(text) == "epsilon" else None)
+    """A near spelling, or else a word in a heading such as `Limit (timeout)`."""
+    within = filter(None, map(name_for, re.findall(r"[a-z]+", text.casefold())))
+    near = (_NAMES[each] for each in get_close_matches(_bare(text), _NAMES, n=1))
+    meant = next(near, None) or next(within, None)
     return meant and meant.replace("_", "-")
 
 

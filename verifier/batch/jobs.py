@@ -102,6 +102,8 @@ def _part(name: str, values: Values) -> str:
 def _job(number: int, name: str, place: str, command: str, values: Values) -> Job:
     if "model" not in values:
         raise InputError("no model is given; name it in a column 'model', or on the command line")
+    if command == "spec" and "specification" not in values:
+        raise InputError("no specification is given; name its file in a column, or on the command line")
     for_files = re.sub(r"[^\w.=+-]+", "-", name).strip("-.")
     for setting, (path, *_) in values.items():
         if SETTINGS[setting].is_written:

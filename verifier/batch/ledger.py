@@ -10,7 +10,7 @@ from verifier.batch.contents import Contents, key_of, sha256_of
 from verifier.batch.jobs import Job
 from verifier.batch.journal import Entry, Journal
 from verifier.batch.orders import Outcome
-from verifier.batch.results import JobResult
+from verifier.batch.results import JobResult, JobStatus
 from verifier.batch.tasks import Task
 from verifier.cluster.edition import edition
 
@@ -53,7 +53,7 @@ class Ledger:
                 self._settle(key, Outcome(entry.result, entry.message, entry.seconds), reused=True)
 
     def finish(self, task: Task, outcome: Outcome, journal: Journal) -> None:
-        if outcome.result is not None:
+        if (result := outcome.result) is not None:
             try:
                 files = _written(task.job)
                 if changed := [member.path for member in task.members if not member.is_unchanged()]:
@@ -62,19 +62,17 @@ class Ledger:
                 outcome = Outcome(message=str(error), seconds=outcome.seconds)
             else:
                 arguments = list(task.job.arguments)
-                journal.add(
-                    Entry(task.key, arguments, outcome.result, outcome.message, outcome.seconds, files)
-                )
+                journal.add(Entry(task.key, arguments, result, outcome.message, outcome.seconds, files))
         self._settle(task.key, outcome, reused=False)
 
     def _settle(self, key: str, outcome: Outcome, *, reused: bool) -> None:
         del self.tasks[key]
         result = outcome.result
-        status = result["verdict"] if result is not None else "refused" if outcome.refused else "failed"
+        fault: JobStatus = "refused" if outcome.refused else "failed"
         for index in self._askers[key]:
             self.rows[index] = replace(
                 self.rows[index],
-                status=status,
+                status=fault if result is None else result["verdict"],
                 result=result,
                 message=outcome.message,
                 seconds=outcome.seconds,

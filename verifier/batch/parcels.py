@@ -9,6 +9,7 @@ from typing import Any
 
 from frontends.data.source import MIB
 from frontends.errors import InputError
+from verifier.batch.commands import Values
 from verifier.batch.contents import Member
 from verifier.batch.orders import Outcome
 from verifier.batch.station import Parcel, Piece
@@ -20,7 +21,7 @@ _LOAD = 8 * MIB
 
 def packed(task: Task, batch: str) -> Parcel:
     """A worker can make a relative path mean the same file, so that even a job's own files show the user's names."""
-    paths = {name: (_relative(path),) for name, path in task.job.writes.items()}
+    paths: Values = {name: (_relative(path),) for name, path in task.job.writes.items()}
     reads = {}
     for name, content in task.contents.items():
         path = _relative(content.path)

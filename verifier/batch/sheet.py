@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
-from frontends.data.dialect import Record
+from frontends.data.dialect import MAX_LINE, Record
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import CellError, Notation, is_missing
 from frontends.data.source import MIB, Source, read_source
@@ -19,6 +19,11 @@ MAX_BYTES = 16 * MIB
 MAX_JOBS = 10_000
 
 _INSTANCES = ("model", "specification", "timeout")
+_NOTES, _NOTES_HEADING = "notes", re.compile("(note|comment|remark|description)s?", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]+[!?]?")
+
+Names = list[str | None]
+"""The setting that each column holds. A column of row numbers holds none."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,9 @@ def read_rows(path: str) -> list[Row]:
     source = read_source(path, MAX_BYTES)
     if source.content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive; export the jobs as CSV")
-    table, names = _table(source)
-    records = list(islice(filter(lambda record: not _is_comment(record, names), table.rows()), MAX_JOBS + 1))
+    table = read_table(source, header=True)
+    names, every = _instances(table) if any(map(kind_of, table.names or ())) else _with_header(table)
+    records = list(islice(filter(lambda record: _is_job(record, names), every), MAX_JOBS + 1))
     if not records:
         raise InputError(f"{path} has a header but no jobs; add a row for each question")
     if len(records) > MAX_JOBS:
@@ -55,52 +61,77 @@ def is_stored(path: str) -> bool:
     return os.path.isfile(path) and not path.startswith(("/dev/stdin", "/dev/fd/"))
 
 
-def _table(source: Source) -> tuple[Table, list[str | None]]:
-    """With the setting that each column holds. A column of row numbers holds none."""
-    table = read_table(source, header=True)
-    headings = table.names or ()
-    for line, above in table.title:
-        if kind_of(above[0]) or sum(commands.name_for(cell) is not None for cell in above) > 1:
-            if above[0].startswith("#"):
-                continue
-            raise InputError(
-                f"{source.name}, line {line}: {counted(len(above), 'cell')} above rows of {table.width}; give "
-                'every row as many, and put quotes around a cell with a comma, as in "-1,1"'
-            )
-    if not any(map(kind_of, headings)):
-        return table, _names(headings, f"{source.name}, line {table.header_line}")
-    if [kind_of(cell) for cell in headings] not in ([*_INSTANCES[:2]], [*_INSTANCES[:2], None]):
+def _with_header(table: Table) -> tuple[Names, Iterable[Record]]:
+    if lost := _not_titles(table):
+        raise _misfit(lost[0], table)
+    return _names(table.names or (), f"{table.source.name}, line {table.header_line}"), table.rows()
+
+
+def _instances(table: Table) -> tuple[Names, Iterable[Record]]:
+    """What was taken for a header is a job. So is a row above it that only lacks its time limit."""
+    above = _not_titles(table)
+    if misfits := [record for record in above if len(record.cells) != table.width]:
+        raise _misfit(misfits[0], table)
+    first = Record(table.header_line or 1, list(table.names or ()))
+    if [kind_of(cell) for cell in first.cells] not in ([*_INSTANCES[:2]], [*_INSTANCES[:2], None]):
         raise InputError(
-            f"{source.name}, line {table.header_line}: this is a job, and nothing names its columns; add a "
+            f"{table.source.name}, line {first.line}: this is a job, and nothing names its columns; add a "
             "first line such as model,eps,k,delta"
         )
-    return read_table(source, header=False), list(_INSTANCES[: table.width])
+    commented = table.header_line is not None and _is_commented(table.source, first.line)
+    return list(_INSTANCES[: table.width]), chain(above, [first] * (not commented), table.rows())
 
 
-def _names(headings: Sequence[str], place: str) -> list[str | None]:
-    names = [commands.name_for(heading) for heading in headings]
+def _is_commented(source: Source, line: int) -> bool:
+    """The reader of tables drops the # before a header."""
+    return next(islice(source.lines(MAX_LINE), line - 1, None)).lstrip().startswith("#")
+
+
+def _not_titles(table: Table) -> list[Record]:
+    """The rows above the table that look like a job or a header, and so may not be skipped."""
+    return [
+        Record(line, row)
+        for line, row in table.title
+        if not row[0].startswith("#") and (kind_of(row[0]) or sum(map(bool, map(commands.name_for, row))) > 1)
+    ]
+
+
+def _misfit(record: Record, table: Table) -> InputError:
+    return InputError(
+        f"{table.source.name}, line {record.line}: {counted(len(record.cells), 'cell')} above rows of "
+        f'{table.width}; give every row as many, and put quotes around a cell with a comma, as in "-1,1"'
+    )
+
+
+def _names(headings: Sequence[str], place: str) -> Names:
+    names = [_NOTES if _NOTES_HEADING.fullmatch(each) else commands.name_for(each) for each in headings]
     for position, (heading, name) in enumerate(zip(headings, names, strict=True)):
         if name in commands.OF_THE_BATCH:
             raise InputError(f"{place}: {quoted(heading)} is for the whole batch; give --{name} instead")
         if name is None and heading and (position, heading) != (0, "Unnamed: 0"):
             nearest = commands.nearest_name(heading)
-            remedy = (
-                f"did you mean {nearest!r}?"
-                if nearest
-                else "columns are options, and 'name' is for free text"
-            )
+            remedy = f"did you mean {nearest!r}?" if nearest else "call a column of free text 'notes'"
             raise InputError(f"{place}: there is no option {quoted(heading)}; {remedy}")
-        if name and name in names[:position] and (name == "name" or not SETTINGS[name].holds(list)):
+        may_repeat = name in (None, _NOTES) or (name in SETTINGS and SETTINGS[name].holds(list))
+        if name in names[:position] and not may_repeat:
             raise InputError(f"{place}: two columns give {quoted(heading)}; keep one")
     return names
 
 
-def _is_comment(record: Record, names: list[str | None]) -> bool:
-    """A name may begin with #, and no other cell does."""
-    return record.cells[0].startswith("#") and names[0] != "name"
+def _is_job(record: Record, names: Names) -> bool:
+    """Whether it says anything, and is no comment. Free text may begin with #, and so does a spreadsheet's #REF!."""
+    first = record.cells[0]
+    if first.startswith("#") and names[0] not in ("name", _NOTES) and not _SPREADSHEET_ERROR.fullmatch(first):
+        return False
+    return any(name != _NOTES and not _is_blank(cell) for name, cell in zip(names, record.cells, strict=True))
 
 
-def _notation(table: Table, names: list[str | None], records: list[Record]) -> Notation:
+def _is_blank(cell: str) -> bool:
+    """R and pandas write NA and NaN for an empty cell."""
+    return is_missing(cell) and not _SPREADSHEET_ERROR.fullmatch(cell)
+
+
+def _notation(table: Table, names: Names, records: list[Record]) -> Notation:
     numeric = [i for i, name in enumerate(names) if name in SETTINGS and cells.is_numeric(SETTINGS[name])]
     rows = ((line, [row[i].rstrip("% \u00a0") for i in numeric]) for line, row in records)
     try:
@@ -110,7 +141,7 @@ def _notation(table: Table, names: list[str | None], records: list[Record]) -> N
         raise InputError(f"{table.source.name}, {place}: {error}") from None
 
 
-def _row(record: Record, names: list[str | None], notation: Notation, table: Table, folder: str) -> Row:
+def _row(record: Record, names: Names, notation: Notation, table: Table, folder: str) -> Row:
     place = f"{table.source.name}, line {record.line}"
     label, values = "", Values()
     for position, (name, cell) in enumerate(zip(names, record.cells, strict=True)):
@@ -119,9 +150,11 @@ def _row(record: Record, names: list[str | None], notation: Notation, table: Tab
         elif name is None:
             if cell and (position or not cell.isdigit()):
                 raise InputError(f"{place}: {quoted(cell)} is in a column with no name; name the column")
-        elif not is_missing(cell):
+        elif name != _NOTES and not _is_blank(cell):
             try:
                 values[name] = (*values.get(name, ()), cells.spelt(SETTINGS[name], cell, notation, folder))
             except InputError as error:
                 raise InputError(f"{place}, column {SETTINGS[name].title!r}: {error}") from None
+    if any(map(kind_of, table.names or ())):
+        values["command"] = ("spec",)
     return Row(place, label, values)

@@ -61,7 +61,7 @@ def work(parcel: Parcel) -> Reply:
 
     def cancelled() -> bool:
         """Dask cannot stop a running task. It only marks it, as it does when the client is gone."""
-        return task.state == "cancelled"
+        return bool(task.state == "cancelled")
 
     with _visit(parcel.batch, worker) as station:
         if lacking(parcel.batch, parcel.reads.values(), worker):

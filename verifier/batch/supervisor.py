@@ -5,6 +5,7 @@ job to the next. Its input closes when the batch ends in any way. Then it ends i
 """
 
 import ctypes
+import gc
 import json
 import mmap
 import os
@@ -34,7 +35,7 @@ _PRELOADED = (
     "verifier.api.robustness",
     "verifier.api.local",
     "verifier.api.spec",
-    "scipy.optimize",
+    "verifier.api.profiling",
     "domains.kernel",
 )
 
@@ -53,9 +54,15 @@ def serve() -> None:
 def _preload() -> None:
     from numba.core.registry import cpu_target
 
+    from verifier.api.records import versions
+    from verifier.batch.commands import parsed
+
     for module in _PRELOADED:
         import_module(module)
+    versions()
+    parsed(["spec", "model", "specification"])  # the parser loads much on first use
     cpu_target.target_context.refresh()  # most of the time of loading a first kernel
+    gc.freeze()  # or else a job's first collection copies every page
 
 
 class _Watch:

@@ -51,7 +51,9 @@ def batch(
     """
     from verifier.batch.sheet import kind_of
 
-    named = {kind: [path for path in files if kind_of(path) == kind] for kind in ("model", "specification")}
+    defaults |= {
+        kind: [path for path in files if kind_of(path) == kind] for kind in ("model", "specification")
+    }
     tables = [path for path in files if kind_of(path) is None]
     if len(tables) > 1:
         raise InputError(
@@ -60,7 +62,7 @@ def batch(
     with cancel_on_interrupt() as cancel:
         with live_rows() as progress:
             answer = verifier.verify_batch(
-                *tables,
+                tables[0] if tables else None,
                 out=out,
                 report=reports.report,
                 junit=reports.junit,
@@ -69,7 +71,6 @@ def batch(
                 scheduler=scheduler,
                 progress=progress,
                 cancel=cancel,
-                **named,
                 **defaults,
             )
         show(*([answer.to_json()] if json else describe_batch(answer)))

@@ -39,11 +39,11 @@ def _cells(row: JobResult) -> list[str]:
 
 
 def _assumptions(answer: BatchResult) -> list[str]:
-    asked = [row.result["question"] for row in answer.rows if row.result is not None]
-    count = sum(each["distribution"] is None and each["property"] != "spec" for each in asked)
-    return [f"{counted(count, 'job')} had no distribution, so inputs were assumed uniform on [0, 1]"] * bool(
-        count
-    )
+    from verifier.api.records import ASSUMED
+
+    count = sum(ASSUMED in row.result["notes"] for row in answer.rows if row.result is not None)
+    line = f"{counted(count, 'job')} had no distribution, so inputs were assumed uniform on [0, 1]"
+    return [line] if count else []
 
 
 def _summary(answer: BatchResult) -> str:
