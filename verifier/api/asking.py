@@ -10,6 +10,7 @@ from typing import Any, get_args
 from domains.norms import Norm
 from frontends.network import Network
 from verifier.api import arguments
+from verifier.cluster.connection import require_dask
 from verifier.distributions import Uniform, as_distribution
 from verifier.distributions.law import Closeness, Distribution
 from verifier.distributions.stopping import polling
@@ -116,7 +117,13 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
                 question = ask()
         except StoppedError as stop:
             return before_search(stop.reason, network, settings, clock)
-        return search(question, settings, clock)
+        if settings.scheduler is None:
+            return search(question, settings, clock)
+        with clock.paused():
+            require_dask()
+        from verifier.cluster.spreading import search_on
+
+        return search_on(settings.scheduler, question, settings, clock)
 
 
 def _cores() -> int:

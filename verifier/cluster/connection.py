@@ -33,12 +33,18 @@ def connected(address: str, patience: float = PATIENCE) -> Iterator["Client"]:
             client.close(timeout=2)
 
 
-def _client(address: str, patience: float) -> "Client":
+def require_dask() -> None:
     try:
-        from distributed import Client
-        from distributed.comm.addressing import get_address_host_port
+        import distributed  # noqa: F401
     except ImportError as error:
         raise InputError("a scheduler needs Dask; in the clone, run pip install '.[cluster]'") from error
+
+
+def _client(address: str, patience: float) -> "Client":
+    require_dask()
+    from distributed import Client
+    from distributed.comm.addressing import get_address_host_port
+
     try:
         host, port = get_address_host_port(address)
     except (ValueError, NotImplementedError):
@@ -52,7 +58,7 @@ def _client(address: str, patience: float) -> "Client":
             f"no Dask scheduler answers at {address} within {patience:g} s; check the address, and that it runs"
         ) from error
     except (TypeError, RuntimeError) as error:  # as for tls:// without certificates
-        raise OSError(f"cannot connect to the Dask scheduler at {address}: {_line(error)}") from error
+        raise OSError(f"cannot connect to the Dask scheduler at {address}: {one_line(error)}") from error
 
 
 def _await_workers(client: "Client", address: str, patience: float) -> None:
@@ -79,8 +85,8 @@ def _check_editions(client: "Client", address: str) -> None:
         if isinstance(found, str) and found != ours:
             raise OSError(f"the Dask {who} has probverify {found}, and this is {ours}; {_REMEDY}")
         if isinstance(found, Exception) and not isinstance(found, OSError):  # or else it has just left
-            raise OSError(f"the Dask {who} cannot import probverify ({_line(found)}); {_REMEDY}")
+            raise OSError(f"the Dask {who} cannot import probverify ({one_line(found)}); {_REMEDY}")
 
 
-def _line(error: Exception) -> str:
+def one_line(error: BaseException) -> str:
     return " ".join(str(error).split())

@@ -1,6 +1,7 @@
 """The ways in which the search spends its work, how much each is worth at the moment, and whose turn it is."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -51,7 +52,8 @@ class Sampling:
 
     def step(self) -> float:
         state = self._state
-        seconds = min(self.remaining, np.clip(state.sampler.spent / 4, SLICE_SECONDS, 5 * SLICE_SECONDS))
+        longest = max(5, state.stride(state.sampler.spent)) * SLICE_SECONDS
+        seconds = min(self.remaining, np.clip(state.sampler.spent / 4, SLICE_SECONDS, longest))
         return state.sampler.sample(state.partition.strata, seconds)
 
 
@@ -104,30 +106,31 @@ class Splitting(Shrinking):
         state, partition = self._state, self._state.partition
         refinable = partition.refinable
         # Each step copies all the records, so it must refine a fair share of them.
-        affordable = max(SLICE_SECONDS / state.bounder.box_seconds, len(refinable) / 32)
+        seconds = state.stride(self._spent) * SLICE_SECONDS
+        affordable = max(seconds / state.bounder.box_seconds, len(refinable) / 32)
         places = partition.heaviest(int(np.clip(refinable.sum() // 2 + 8, 1, max(affordable, 1))), refinable)
-        unsafe, leads = zip(*state.bounder.map(self._refined, partition.records[places], 2), strict=True)
+        refined = state.bounder.map(partial(_refined, state), partition.records[places], 2)
+        unsafe, leads = zip(*refined, strict=True)
         partition.replace(places, np.concatenate(unsafe))
         self._finished = not partition.refinable.any()
         return state.follow([lead for some in leads for lead in some])
 
-    def _refined(self, parents: Array, assess: Assess) -> tuple[Array, list[Lead]]:
-        """What is left of some cells. It runs on any thread."""
-        state, question = self._state, self._state.question
-        records = state.splitter.children(parents)
-        cells, hulls = box_of(records), question.hull(cells_of(records))
-        found = assess(hulls, records["part"])
-        with np.errstate(all="ignore"):
-            own = np.nan_to_num((cells.upper - cells.lower) / (hulls.upper - hulls.lower), nan=1.0)
-        # A cut helps only with the part of the hull's width that is the cell's own, and not delta's.
-        axes = state.splitter.axes(cells, found.blame * own, question.law.divisible & (own > 1 / 16))
-        records["axis"] = np.where(found.undecided > 0, axes, NO_AXIS)
-        records["undecided"], records["assessed"], records["tried"] = found.undecided, True, 0
-        state.partition.apportion(records, found.share)
-        left = state.partition.clipped(
-            records[~found.safe], question.anchors_near(found.suspect[~found.safe])
-        )
-        return state.partition.weighed(left), found.leads_in(records["part"])
+
+def _refined(state: State, parents: Array, assess: Assess) -> tuple[Array, list[Lead]]:
+    """What is left of some cells. It runs on any thread or machine."""
+    question = state.question
+    records = state.splitter.children(parents)
+    cells, hulls = box_of(records), question.hull(cells_of(records))
+    found = assess(hulls, records["part"])
+    with np.errstate(all="ignore"):
+        own = np.nan_to_num((cells.upper - cells.lower) / (hulls.upper - hulls.lower), nan=1.0)
+    # A cut helps only with the part of the hull's width that is the cell's own, and not delta's.
+    axes = state.splitter.axes(cells, found.blame * own, question.law.divisible & (own > 1 / 16))
+    records["axis"] = np.where(found.undecided > 0, axes, NO_AXIS)
+    records["undecided"], records["assessed"], records["tried"] = found.undecided, True, 0
+    state.partition.apportion(records, found.share)
+    left = state.partition.clipped(records[~found.safe], question.anchors_near(found.suspect[~found.safe]))
+    return state.partition.weighed(left), found.leads_in(records["part"])
 
 
 def interleave(debts: dict[Activity, float]) -> Iterator[None]:

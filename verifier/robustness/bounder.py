@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from enum import Enum
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -79,30 +80,33 @@ class Bounder(ABC):
 
     def map(self, work: Callable[[Array, Assess], Outcome], items: Array, each: int = 1) -> list[Outcome]:
         """Give stretches of the items to `work`, on all cores, with the means to assess about `each` boxes an item."""
-        if self._compiles:
-            self._load()
-
-        def task(stretch: Array) -> tuple[Outcome, int, float]:
-            costs = []
-
-            def assess(boxes: Interval, parts: Array) -> Assessment:
-                assessment, seconds = self._assess(boxes, parts)
-                costs.append((len(boxes), seconds))
-                return assessment
-
-            return work(stretch, assess), sum(boxes for boxes, _ in costs), sum(cost for _, cost in costs)
-
+        self.prepare()
         # Tasks are long enough to outweigh the interpreter, and many enough that no core waits long at the end.
         seconds = len(items) * each * self.box_seconds
         count = int(np.clip(min(seconds / _TASK_SECONDS[0], 8 + seconds / _TASK_SECONDS[1]), 1, len(items)))
-        done = list(
-            self._workers.map(task, np.array_split(items, count + (count % 2 and 1 < count < len(items))))
-        )
+        stretches = np.array_split(items, count + (count % 2 and 1 < count < len(items)))
+        done = list(self._workers.spread("cells", partial(self._task, work), stretches, seconds))
         boxes, seconds = sum(part[1] for part in done), sum(part[2] for part in done)
         self.boxes += boxes
         self.spent += seconds + _TASK_SECONDS[0] / 4 * count
         self.box_seconds = seconds / boxes if boxes else self.box_seconds
         return [part[0] for part in done]
+
+    def prepare(self) -> None:
+        """Load the kernel, if one applies."""
+        if self._compiles:
+            self._load()
+
+    def _task(self, work: Callable[[Array, Assess], Outcome], stretch: Array) -> tuple[Outcome, int, float]:
+        """With the number of boxes that it assessed, and their nominal cost."""
+        costs = []
+
+        def assess(boxes: Interval, parts: Array) -> Assessment:
+            assessment, seconds = self._assess(boxes, parts)
+            costs.append((len(boxes), seconds))
+            return assessment
+
+        return work(stretch, assess), sum(boxes for boxes, _ in costs), sum(cost for _, cost in costs)
 
     def arguments(self, graph: Graph, box: Interval) -> Mapping[object, Interval]:
         """The range, on one box, of the argument of each nonlinear node of an equivalent graph."""

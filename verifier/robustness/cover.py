@@ -5,6 +5,7 @@ So the boxes need no widening and delta plays no part. Only a whole cover proves
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from verifier.robustness.activities import BACKGROUND, LEADING, Sampling
 from verifier.robustness.bounder import Assess, Finding
-from verifier.robustness.splitting import NO_AXIS, box_of, box_records
+from verifier.robustness.splitting import MOST_COORDINATES, NO_AXIS, box_of, box_records
 from verifier.robustness.state import SLICE_SECONDS, State
 from verifier.robustness.witness import Lead
 
@@ -53,13 +54,15 @@ class Cover:
         if self._stack is None:
             self._stack = [self._roots()]
         count = int(np.clip(SLICE_SECONDS / state.bounder.box_seconds, 1, 4096))
+        room = MOST_COORDINATES // 8 // len(state.question.units)  # the stack keeps as many at each depth
+        count = max(count, min(int(count * state.stride(self._spent)), room))
         records = self._current(np.concatenate(list(self._pop(count))))
         probing = 0.0
         if stubborn := self._stubborn(records, count):
             self._settle(records[stubborn[0]])
             self._stack.append(records)
         elif len(records):
-            unsafe, leads = zip(*state.bounder.map(self._assess, records, 2), strict=True)
+            unsafe, leads = zip(*state.bounder.map(partial(_still_open, state), records, 2), strict=True)
             records = np.concatenate(unsafe)
             records = records[np.argsort(records["urgency"], kind="stable")]
             self._start_blocks(records, records["block"] == _NEW)
@@ -103,22 +106,6 @@ class Cover:
             ~np.isin(records["block"], safe) & ~np.isin(records["part"], list(self._state.cleared))
         ]
 
-    def _assess(self, parents: Array, assess: Assess) -> tuple[Array, list[Lead]]:
-        """The next boxes that are not shown to be safe. It runs on any thread."""
-        state = self._state
-        records = state.splitter.children(parents)
-        found = assess(box_of(records), records["part"])
-        narrow = box_of(records).meet(found.suspect)
-        records["lower"], records["upper"] = narrow.lower, narrow.upper
-        axes = state.splitter.axes(narrow, found.blame, np.array(True))
-        easier = (records["block_undecided"] > _FEW) & (found.undecided < records["block_undecided"])
-        records["block"][easier | ~records["assessed"]] = _NEW
-        records["axis"] = np.where(found.undecided > 0, axes, NO_AXIS)
-        records["undecided"], records["assessed"] = found.undecided, True
-        records["depth"] += 1
-        records["urgency"] = 0 if found.urgency is None else found.urgency
-        return records[~found.safe], found.leads_in(records["part"])
-
     def _start_blocks(self, records: Array, chosen: Array) -> None:
         for name in ("lower", "upper", "undecided"):
             records[f"block_{name}"][chosen] = records[name][chosen]
@@ -152,3 +139,19 @@ class Cover:
     def _probe(self, records: Array, seconds: float) -> float:
         """Spend about this much on a look for a violation in boxes that are still open. Returns the cost."""
         return 0.0
+
+
+def _still_open(state: State, parents: Array, assess: Assess) -> tuple[Array, list[Lead]]:
+    """The next boxes that are not shown to be safe. It runs on any thread or machine."""
+    records = state.splitter.children(parents)
+    found = assess(box_of(records), records["part"])
+    narrow = box_of(records).meet(found.suspect)
+    records["lower"], records["upper"] = narrow.lower, narrow.upper
+    axes = state.splitter.axes(narrow, found.blame, np.array(True))
+    easier = (records["block_undecided"] > _FEW) & (found.undecided < records["block_undecided"])
+    records["block"][easier | ~records["assessed"]] = _NEW
+    records["axis"] = np.where(found.undecided > 0, axes, NO_AXIS)
+    records["undecided"], records["assessed"] = found.undecided, True
+    records["depth"] += 1
+    records["urgency"] = 0 if found.urgency is None else found.urgency
+    return records[~found.safe], found.leads_in(records["part"])

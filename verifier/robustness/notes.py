@@ -49,9 +49,9 @@ def notes(state: State, reached: Standing, stopped: Stop) -> Iterator[str]:
         yield _remedy(state, reached, stopped)
 
 
-def unprepared(stopped: Stop) -> str:
+def unprepared(stopped: Stop, what: str) -> str:
     remedy = " Allow more time." if stopped == "timeout" else ""
-    return f"{_ENDINGS[stopped]} while the distribution was being set up, so no pair was drawn.{remedy}"
+    return f"{_ENDINGS[stopped]} while {what} was being set up, so no pair was drawn.{remedy}"
 
 
 def _exhaustive_remedy(state: State, stopped: Stop) -> str:

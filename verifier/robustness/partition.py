@@ -62,7 +62,8 @@ class Partition:
     def __init__(self, law: PairLaw) -> None:
         self._law = law
         self._records: Array | None = None
-        self._confines: Interval | None = None
+        self.confines: Interval | None = None
+        """The boxes that `confine` was given."""
         self.mass = law.total
         """An upper bound on Z p."""
         self.certain = 0.0
@@ -100,7 +101,7 @@ class Partition:
 
     def confine(self, boxes: Interval) -> None:
         """From now on, use that the anchor of every violating pair lies in one of these boxes."""
-        self._confines = boxes
+        self.confines = boxes
         self._set(self.weighed(self.records.copy()))
 
     def offer(self, strata: Draws | None, neglected: float, handicap: float = 1.0) -> None:
@@ -163,8 +164,8 @@ class Partition:
 
     def weighed(self, records: Array) -> Array:
         """The records with their masses, less those that have none. It runs on any thread."""
-        if self._confines is not None:
-            records = self.narrowed(records, self._confines)
+        if self.confines is not None:
+            records = self.narrowed(records, self.confines)
         if len(records):
             mass = self._law.mass(cells_of(records))
             if not (mass.upper >= 0).all():

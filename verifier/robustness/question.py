@@ -1,10 +1,10 @@
 """The question that every analysis works on: how likely is a violating set, under a law of pairs?"""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from math import inf, nextafter
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,6 +37,10 @@ class Question(ABC):
     """The change to the question that would make it easier to prove."""
     clear_of_ties: ClassVar[str]
     """The advice for when most rulings are in doubt."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy on another machine works out the rest for itself."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     @abstractmethod

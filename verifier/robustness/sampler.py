@@ -67,10 +67,11 @@ class Sampler:
         self._fewest = min(16, 1 + (1 << 20) // width)
         self._best_rows = None if question.graph is None else judge.evaluator.best_rows
         self._draw_anywhere: Draw = law.draw_anywhere
-        self._compiled = False
+        self.is_compiled = False
         self.sweep: Sweep | None = None
         """A quicker way to draw and rule on many pairs at once, if the question has one."""
-        self._at_rows: Array | None = None
+        self.at_rows: Array | None = None
+        """Around data, the outputs at every row, once that pays."""
         self.samples = self.violations = self.doubtful = 0
         self.spent = 0.0
         self.arithmetic = ENCLOSED if question.graph is not None else judge.fallback
@@ -93,7 +94,7 @@ class Sampler:
         if self._question.graph is not None:
             # Where BLAS does the products, compiled code has only the rest to gain.
             if min(ahead / (3 if self._best_rows else 1), 16 * self.spent) > worth_compiling:
-                self._compile()
+                self.compile()
             self._evaluate_rows(strata, self._question.graph.output_size)
         before = self.spent
         if sweep is not None and isinstance(strata, Strata) and ahead > worth_compiling:
@@ -103,9 +104,8 @@ class Sampler:
                 return self.spent - before
         size, whole = self._size, _is_whole(strata)
         count = 2 * max(1, round(min(seconds, self.spent) / (2 * size * self._pair_seconds)))
-        for chunk in self._counted(
-            self._workers.map(partial(self._chunk, strata, size), self._streams(count))
-        ):
+        work, cost = partial(self._chunk, strata, size), count * size * self._pair_seconds
+        for chunk in self._counted(self._workers.spread("samples", work, self._streams(count), cost)):
             self._tally.add(strata.mass, size, chunk.trusted, chunk.violations + chunk.doubtful)
             if self._normaliser is not None and whole:
                 self._normaliser.add(strata.mass, size, chunk.accepted, chunk.accepted)
@@ -143,15 +143,15 @@ class Sampler:
         needed = self._tally.exposure_to_settle(self._question.eps * scale)
         return max(needed - self._tally.exposure, needed / 16)
 
-    def _compile(self) -> None:
-        if not self._compiled:
+    def compile(self) -> None:
+        if not self.is_compiled:
             self._workers.compiled(self._judge.compile)
-            self._draw_anywhere, self._compiled = self._workers.compiled(self._question.law.compiled), True
+            self._draw_anywhere, self.is_compiled = self._workers.compiled(self._question.law.compiled), True
 
     def _evaluate_rows(self, strata: Draws, outputs: int) -> None:
         """Around data, evaluate every row once and for all, when that is likely to cost less than it saves."""
         law = self._question.law
-        if self._at_rows is not None or not law.around_rows:
+        if self.at_rows is not None or not law.around_rows:
             return
         likely = min(self._tally.draws + self._exposure_to_settle * strata.mass, 8 * self._tally.draws)
         if law.parts <= likely / 2 and law.parts * outputs <= MOST_COORDINATES:
@@ -159,31 +159,33 @@ class Sampler:
             found = self._workers.map(
                 lambda part: self._judge.evaluator(np.asarray(law.pinned(part))), blocks
             )
-            self._at_rows = np.concatenate(list(found))
+            self.at_rows = np.concatenate(list(found))
             self.spent += law.parts * self._judge.evaluator.row_seconds
 
     def _sweep_round(self, sweep: "Sweep", strata: Strata, exposure: float) -> None:
         before, size, mass = self.spent, self._size, float(sweep.masses(strata).sum())
         draws = int(exposure * mass) + 1
-
-        def screened(task: tuple["Boxes", int]) -> list[_Chunk]:
-            suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
-            x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
-            # The screen does not say which of the draws that it clears lie in the support, so this is their mean.
-            cleared = round((int(task[0].counts.sum()) - len(x)) * min(1.0, strata.mass / mass))
-            chunks = [_Chunk(cleared, 0, 0, 0, False, seconds)]
-            for part in (slice(start, start + size) for start in range(0, len(x), size)):
-                self._workers.check()
-                chunks.append(self._judged(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0))
-            return chunks
-
         tasks = list(sweep.tasks(strata, draws, self._stream(self._streams(1)[0])))
-        outcomes = self._workers.map(screened, zip(tasks, self._streams(len(tasks)), strict=True))
+        seeded = list(zip(tasks, self._streams(len(tasks)), strict=True))
+        work = partial(self._screened, sweep, size, min(1.0, strata.mass / mass))
+        outcomes = self._workers.spread("samples", work, seeded, sweep.seconds(strata, exposure))
         hits = possible = 0
         for chunk in self._counted(chain.from_iterable(outcomes)):
             hits, possible = hits + chunk.trusted, possible + chunk.violations + chunk.doubtful
         self._tally.add(mass, draws, hits, possible)
         sweep.record(strata, draws / mass, self.spent - before)
+
+    def _screened(self, sweep: "Sweep", size: int, share: float, task: tuple["Boxes", int]) -> list[_Chunk]:
+        """`share` of all the round's draws lie in the support, on average."""
+        suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
+        x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
+        # The screen does not say which of the draws that it clears lie in the support, so this is their mean.
+        cleared = round((int(task[0].counts.sum()) - len(x)) * share)
+        chunks = [_Chunk(cleared, 0, 0, 0, False, seconds)]
+        for part in (slice(start, start + size) for start in range(0, len(x), size)):
+            self._workers.check()
+            chunks.append(self._judged(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0))
+        return chunks
 
     def _streams(self, count: int) -> range:
         self._chunks += count
@@ -203,7 +205,7 @@ class Sampler:
         kept = slice(None) if pairs.accepted.all() else pairs.accepted
         x, x_prime, trusted = pairs.x[kept], pairs.x_prime[kept], trusted[kept]
         part = None if pairs.part is None else pairs.part[kept]
-        y = None if self._at_rows is None or part is None else self._at_rows[part]
+        y = None if self.at_rows is None or part is None else self.at_rows[part]
         rulings = self._judge(x, x_prime, y, quick=True)
         hits = np.flatnonzero(rulings.violates)
         worst = hits[np.argsort(-rulings.excess[hits], kind="stable")[:2]]
@@ -244,10 +246,13 @@ class Sampler:
         law, z = self._question.law, self._normaliser
         if z is None or z.hits > 10_000 + 20 * self._tally.possible:
             return
-        draws = self._workers.map(lambda n: law.draw_anywhere(size, self._stream(n)), self._streams(count))
-        for accepted in (int(pairs.accepted.sum()) for pairs in draws):
+        work, cost = partial(self._accepted, size), count * size * self._draw_seconds
+        for accepted in self._workers.spread("closeness", work, self._streams(count), cost):
             z.add(law.total, size, accepted, accepted)
             self.spent += size * self._draw_seconds
+
+    def _accepted(self, size: int, stream: int) -> int:
+        return int(self._question.law.draw_anywhere(size, self._stream(stream)).accepted.sum())
 
 
 def _is_whole(strata: Draws) -> bool:

@@ -1,6 +1,6 @@
 """The anytime loop: it steps a method until the bounds settle eps, the method ends, or the clock stops it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ from verifier.robustness.regions import regions
 from verifier.robustness.settings import Settings
 from verifier.robustness.standing import Standing, standing
 from verifier.robustness.state import Means, State
-from verifier.robustness.workers import workers
+from verifier.robustness.workers import Crew, workers
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,12 @@ class Outcome:
     history: tuple[Moment, ...] = ()
 
 
-def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
+def search(
+    question: Question, settings: Settings, clock: Clock, crew_for: Callable[[State], Crew] | None = None
+) -> Outcome:
     with provided(settings, clock) as means:
-        state, steps = _started(question, means)
+        state, steps = started(question, means)
+        means.workers.crew = None if crew_for is None else crew_for(state)
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(standing(state).probability, state.work, clock.is_paused))
         history = History()
@@ -85,13 +88,15 @@ def search(question: Question, settings: Settings, clock: Clock) -> Outcome:
         )
 
 
-def before_search(stopped: Stop, network: Network, settings: Settings, clock: Clock) -> Outcome:
-    """What is known if the clock stops while the law of close pairs is still being set up."""
+def before_search(
+    stopped: Stop, network: Network, settings: Settings, clock: Clock, what: str = "the distribution"
+) -> Outcome:
+    """What is known if the clock stops while something is still being set up."""
     everything = Region((), (), (), exact=False)
     return Outcome(
         standing=Standing("unknown", None, Probability(0.0, None, 1.0)),
         stopped=stopped,
-        notes=(unprepared(stopped),),
+        notes=(unprepared(stopped, what),),
         arithmetic=ENCLOSED if network._finest is None else network._finest.precision,
         work=Work(seconds=clock.elapsed),
         regions=(everything,) if settings.regions else None,
@@ -104,7 +109,7 @@ def provided(settings: Settings, clock: Clock) -> Iterator[Means]:
         yield Means(settings, resources.enter_context(workers(settings.workers, clock)), clock, resources)
 
 
-def _started(question: Question, means: Means) -> tuple[State, Iterator[None]]:
+def started(question: Question, means: Means) -> tuple[State, Iterator[None]]:
     """The state for this kind of violating set, and the steps of its method."""
     if isinstance(question, Lipschitz):
         slopes = SlopeState(question, means)

@@ -113,6 +113,10 @@ class State(ABC):
             pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
         )
 
+    def stride(self, spent: float) -> float:
+        """How many slices make the next step of an activity that has had these nominal seconds."""
+        return self.workers.stride(spent / SLICE_SECONDS)
+
     def follow(self, leads: list[Lead]) -> float:
         """Look for a counterexample at the first of some leads, unless there is one. Returns the nominal cost."""
         wanted = leads[:1] if not self.witnesses.proves else []

@@ -1,10 +1,10 @@
 """Runs independent pieces of work on all cores, with results in a fixed order."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -19,11 +19,24 @@ SINGLE_THREADED_BLAS = GlobalSetting(lambda: threadpool_limits(1, user_api="blas
 """BLAS's own threads would compete with ours."""
 
 
+_LONGEST_STRIDE = 256.0
+
+
+class Crew(Protocol):
+    """Other machines, each with a replica of the search's state."""
+
+    def map(
+        self, kind: str, work: Callable[[Item], Outcome], items: Sequence[Item], seconds: float
+    ) -> Iterator[Outcome]:
+        """One outcome for each item, in their order, whatever becomes of the machines."""
+
+
 class Workers:
     """Threads suffice: NumPy, onnxruntime and the kernel all release the interpreter's lock."""
 
     def __init__(self, pool: ThreadPoolExecutor, clock: Clock) -> None:
         self._pool, self._clock = pool, clock
+        self.crew: Crew | None = None
 
     def map(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         """The outcomes in the order of the items. Raises StoppedError when the clock does."""
@@ -33,6 +46,22 @@ class Workers:
         finally:
             for future in futures:
                 future.cancel()
+
+    def spread(
+        self, kind: str, work: Callable[[Item], Outcome], items: Sequence[Item], seconds: float
+    ) -> Iterator[Outcome]:
+        """As `map`, for work of about this nominal cost that a crew may do.
+
+        It may run twice, so it changes nothing. Of what changes in the state, it reads only the `Snapshot`.
+        """
+        return self.map(work, items) if self.crew is None else self.crew.map(kind, work, items, seconds)
+
+    def stride(self, slices: float) -> float:
+        """How many slices of work make the next step of an activity that has done so many.
+
+        A crew needs long steps. They grow with the work and not with the crew, so that a seed fixes the result.
+        """
+        return 1.0 if self.crew is None else min(max(slices / 4, 1.0), _LONGEST_STRIDE)
 
     def check(self) -> None:
         """Raise StoppedError if the clock does. Long work calls it now and then."""

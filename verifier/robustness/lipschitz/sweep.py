@@ -61,6 +61,10 @@ class Sweep:
         flat = isinstance(question.law, CubeLaw) and question.norm == "inf"
         return flat and graph is not None and graph.input_size <= _MOST_INPUTS and fits_kernel(graph)
 
+    def prepare(self) -> None:
+        """Compile the screen, or load it from the cache."""
+        _ = self._screen
+
     def masses(self, strata: Strata) -> Array:
         """Of the cells' envelopes. Where delta is not small beside the box, they far exceed the cells' own."""
         if self._weighed is None or self._weighed[0] is not strata:

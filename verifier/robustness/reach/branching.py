@@ -1,6 +1,7 @@
 """Tries to clear each root by splitting on the signs of ReLUs, which does not care how many inputs there are."""
 
 from collections.abc import Generator, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from verifier.robustness.reach.questions import Goal
 from verifier.robustness.reach.relaxation import Relaxation
 from verifier.robustness.reach.state import ReachState
 from verifier.robustness.reach.subproblems import Improved, Subproblems, halves, improved, solved
+from verifier.robustness.reach.target import Target
 from verifier.robustness.rectify import with_relus
 
 _FIRST_ROUNDS, _ROUNDS = 40, 12
@@ -44,15 +46,22 @@ class _Tree:
         pass_seconds = relaxation.pass_seconds + 2.5e-8 * len(relaxation.heights)
         size = int(np.clip(_TASK_SECONDS / (2 * _ROUNDS * pass_seconds), 4, 128))
         stack, stuck = [Subproblems.of(relaxation, target, self._goal.clauses)], False
+        work, spent = partial(_improved, relaxation, target), 0.0
         while stack and self._part not in state.cleared:
-            problems = _popped(stack, _TASKS * size)
+            # Long steps fill the stack, and must not be the reason to give up.
+            stride = state.stride(spent) if _bytes(stack) < _MOST_BYTES / 8 else 1
+            problems = _popped(stack, int(_TASKS * stride) * size)
             rounds = _ROUNDS if problems.signs.any() else _FIRST_ROUNDS
             tasks = np.array_split(np.arange(problems.size), -(-problems.size // size))
-            found = list(state.workers.map(self._improved, [(problems.take(task), rounds) for task in tasks]))
+            batches = [(problems.take(task), rounds) for task in tasks]
+            found = list(
+                state.workers.spread("cases", work, batches, 2 * rounds * problems.size * pass_seconds)
+            )
             open_ = Subproblems.joined([each.open_ for each in found])
             points, weights = (np.concatenate([each[field] for each in found]) for field in (1, 2))
             state.cases += problems.size
             seconds = sum(each.passes for each in found) * pass_seconds
+            spent += seconds
             yield (
                 seconds
                 + len(tasks) * rounds * 1e-4 * len(self._scores.steps)
@@ -72,13 +81,9 @@ class _Tree:
             if not leaves.all():
                 children = halves(relaxation, open_.take(~leaves), weights[~leaves])
                 stack.append(children.take(np.argsort(-children.bound, kind="stable")))
-            if sum(field.nbytes for batch in stack for field in batch) > _MOST_BYTES:
+            if _bytes(stack) > _MOST_BYTES:
                 return False
         return not stuck
-
-    def _improved(self, task: tuple[Subproblems, int]) -> Improved:
-        with np.errstate(all="ignore"):
-            return improved(self._relaxation, self._goal.target, *task)
 
     def _try(self, points: Array, clauses: Array) -> float:
         """See whether the network itself reaches the clauses where its relaxation does."""
@@ -90,6 +95,15 @@ class _Tree:
         best = int(excess.argmin())
         seconds = len(points) * self._relaxation.pass_seconds
         return seconds + (self._state.try_point(points[best], self._part) if excess[best] < 1e-9 else 0.0)
+
+
+def _improved(relaxation: Relaxation, target: Target, task: tuple[Subproblems, int]) -> Improved:
+    with np.errstate(all="ignore"):
+        return improved(relaxation, target, *task)
+
+
+def _bytes(stack: list[Subproblems]) -> int:
+    return sum(field.nbytes for batch in stack for field in batch)
 
 
 def _popped(stack: list[Subproblems], count: int) -> Subproblems:

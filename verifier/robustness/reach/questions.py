@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -123,6 +123,10 @@ class Labels(Reach):
     clear_of_ties: ClassVar[str] = (
         "The outputs of those pairs are tied, or too nearly so for any arithmetic at hand."
     )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """All boxes of a cover must keep the same label, so no copy may choose a reference of its own."""
+        return super().__getstate__() | {"_reference": self._reference}
 
     @cached_property
     def graph(self) -> Graph | None:

@@ -1,0 +1,201 @@
+"""Carries parcels of work to the workers that are ready, while workers come and go.
+
+All talk with Dask happens on its event loop, so a cluster that hangs cannot keep the search from its clock.
+"""
+
+import asyncio
+import secrets
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from verifier.cluster import station
+from verifier.cluster.connection import connected, one_line
+from verifier.cluster.edition import edition
+
+TRIES = 3
+"""For a parcel, and for a worker."""
+
+_ROLL_SECONDS = 0.25
+_SILENCE = 60.0  # seconds, after which a scheduler counts as lost
+_CLOSING_SECONDS = 3.0
+_INLINE = 1 << 20  # bytes: more is scattered, so that the scheduler keeps no copy
+_KEPT_BRIEFS = 3
+
+
+class Reply(NamedTuple):
+    worker: str
+    outcomes: bytes
+
+
+@dataclass(order=True)
+class Parcel:
+    """Some items of a step. Cancelling its `reply` takes it back."""
+
+    number: int
+    kind: str = field(compare=False)
+    work: bytes = field(compare=False)
+    items: bytes = field(compare=False)
+    reply: Future[Reply] = field(compare=False, default_factory=Future)
+    faults: int = field(compare=False, default=0)
+
+
+class Dispatch:
+    """The search's thread may read the public attributes, and `send`."""
+
+    def __init__(self, address: str, question: bytes) -> None:
+        self._address, self._question, self._edition = address, question, edition()
+        self._queue: asyncio.PriorityQueue[Parcel] = asyncio.PriorityQueue()
+        self._ready: dict[str, int] = {}
+        self._ending = threading.Event()
+        self._client: Any = None
+        self.connection: Future[None] = Future()
+        """Done once the cluster is found fit, or with the error of `connected`."""
+        self.threads = 0
+        """Of the workers that are ready."""
+        self.departed = 0
+        """How many workers have left."""
+        self.unfit: dict[str, str] = {}
+        """Why each worker that is no longer tried has failed."""
+        self.hopeless: str | None = None
+        """If there are workers and all are unfit, why one of them is."""
+        self.is_lost = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        thread = threading.Thread(target=self._run, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._ending.set()
+            thread.join(_CLOSING_SECONDS if self.connection.done() else 0)
+
+    def send(self, parcel: Parcel) -> None:
+        with suppress(RuntimeError):  # the loop has closed, and no worker is ready
+            self._loop.call_soon_threadsafe(self._queue.put_nowait, parcel)
+
+    def _run(self) -> None:
+        try:
+            with connected(self._address) as self._client:
+                self._client.sync(self._supervise)
+        except BaseException as error:
+            if not self.connection.done():
+                self.connection.set_exception(error)
+        finally:
+            self.threads, self.is_lost = 0, not self._ending.is_set()
+
+    async def _supervise(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.connection.set_result(None)
+        employed: dict[str, asyncio.Task[None]] = {}
+        try:
+            while self._client.status == "running":
+                roll = await asyncio.wait_for(self._client.nthreads(), _SILENCE)
+                for worker in employed.keys() - roll.keys():
+                    self.departed += 1
+                    employed.pop(worker).cancel()
+                for worker in roll.keys() - employed.keys():
+                    self.unfit.pop(worker, None)
+                    employed[worker] = asyncio.create_task(self._employ(worker, roll[worker]))
+                self.hopeless = self.unfit[min(roll)] if roll and roll.keys() <= self.unfit.keys() else None
+                for _ in range(10):
+                    if self._ending.is_set():
+                        return
+                    await asyncio.sleep(_ROLL_SECONDS / 10)
+        finally:
+            for task in employed.values():
+                task.cancel()
+            await asyncio.gather(*employed.values(), return_exceptions=True)
+            self.is_lost = not self._ending.is_set()
+
+    async def _employ(self, worker: str, threads: int) -> None:
+        """Until the worker leaves, or has failed too often."""
+        for _ in range(TRIES):
+            line = _Line(self._client, worker)
+            try:
+                await line.open(self._edition, self._question)
+                self._set_ready(worker, threads)
+                async with asyncio.TaskGroup() as carriers:
+                    for _ in range(threads + 1):  # one more, so that no thread waits for the network
+                        carriers.create_task(self._carry(line))
+            except Exception as error:
+                cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
+                reason = f"at {worker}, {type(cause).__name__}: {one_line(cause)}"
+            finally:
+                self._set_ready(worker, 0)
+                line.close()
+            await asyncio.sleep(2 * _ROLL_SECONDS)  # if it has died, the next roll says so
+        self.unfit[worker] = reason
+
+    async def _carry(self, line: "_Line") -> None:
+        while True:
+            parcel = await self._queue.get()
+            if parcel.reply.done():
+                continue
+            try:
+                outcomes = await line.perform(parcel)
+            except BaseException:
+                parcel.faults += 1
+                if parcel.faults < TRIES:
+                    self._queue.put_nowait(parcel)
+                raise
+            with suppress(InvalidStateError):  # it was taken back
+                parcel.reply.set_result(Reply(line.worker, outcomes))
+
+    def _set_ready(self, worker: str, threads: int) -> None:
+        self._ready[worker] = threads
+        self.threads = sum(self._ready.values())
+
+
+class _Line:
+    """The tasks of one worker, which all depend on its replica and may run nowhere else."""
+
+    def __init__(self, client: Any, worker: str) -> None:
+        self._client, self.worker = client, worker
+        self._replica: Any = None
+        self._briefs: dict[bytes, Any] = {}
+        self._briefing = asyncio.Lock()
+
+    async def open(self, expected: str, question: bytes) -> None:
+        self._replica = self._submit("question", station.receive, expected, await self._argument(question))
+        await _result(self._submit("ready", station.is_ready, self._replica))
+
+    async def perform(self, parcel: Parcel) -> bytes:
+        async with self._briefing:
+            if (brief := self._briefs.pop(parcel.work, None)) is None:
+                brief = self._submit("step", station.brief, self._replica, await self._argument(parcel.work))
+            self._briefs = dict([*self._briefs.items(), (parcel.work, brief)][-_KEPT_BRIEFS:])
+        items = await self._argument(parcel.items)
+        outcomes: bytes = await _result(self._submit(parcel.kind, station.perform, brief, items))
+        return outcomes
+
+    def close(self) -> None:
+        """Cancelling the replica cancels all that depends on it."""
+        if self._replica is not None and self._client.status == "running":
+            _unattended(self._client.cancel([self._replica]))
+
+    def _submit(self, name: str, function: Callable[..., object], *arguments: object) -> Any:
+        key = f"verify-{name}-{secrets.token_hex(16)}"
+        return self._client.submit(function, *arguments, key=key, workers=[self.worker])
+
+    async def _argument(self, packed: bytes) -> Any:
+        if len(packed) <= _INLINE:
+            return packed
+        (sent,) = await self._client.scatter([packed], workers=[self.worker], hash=False, direct=False)
+        return sent
+
+
+async def _result(future: Any) -> Any:
+    """Dask fetches several results in one call, which cancelling the wait for one would cancel for all."""
+    return await asyncio.shield(_unattended(future))
+
+
+def _unattended(awaitable: Any) -> "asyncio.Future[Any]":
+    """A task whose failure is not logged if nobody waits for it any more."""
+    task: asyncio.Future[Any] = asyncio.ensure_future(awaitable)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return task

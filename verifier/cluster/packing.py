@@ -1,0 +1,122 @@
+"""Turns a question, and work on it, into bytes for a worker that shares no disk with us."""
+
+import io
+import pickle
+from dataclasses import replace
+from typing import Any, NamedTuple, NoReturn
+
+import cloudpickle
+import numpy as np
+
+from frontends.errors import InputError
+from frontends.network import Network, Runtime
+from frontends.onnx.sessions import Session
+from verifier.distributions.sampler import Sampler
+from verifier.robustness.clock import StoppedError
+from verifier.robustness.question import Question
+from verifier.robustness.replica import RESIDENTS, Snapshot, replica_of
+from verifier.robustness.settings import Settings
+from verifier.robustness.state import State
+
+_TRIAL_ROWS = 2048
+
+
+def packed_question(question: Question, settings: Settings) -> bytes:
+    """Raises InputError if the distribution cannot be sent, or its copies would not be independent."""
+    file = io.BytesIO()
+    pickler = _QuestionPickler(file)
+    try:
+        pickler.dump((question, replace(settings, progress=None)))
+    except (InputError, StoppedError, MemoryError):
+        raise
+    except Exception as error:  # a user's object may raise anything
+        raise InputError(
+            f"the distribution cannot be pickled for the workers ({' '.join(str(error).split())}); "
+            "give one that holds no open file, lock or generator, or leave out the scheduler"
+        ) from error
+    for sampler in pickler.samplers:
+        _check_repeats(sampler, question.network.input_size)
+    return file.getvalue()
+
+
+def unpacked_question(packed: bytes) -> State:
+    return replica_of(*pickle.loads(packed))
+
+
+def packed_work(work: Any, state: State) -> bytes:
+    file = io.BytesIO()
+    _WorkPickler(file, state).dump((Snapshot.of(state), work))
+    return file.getvalue()
+
+
+def unpacked_work(packed: bytes, replica: State) -> Any:
+    """It also brings the replica up to date."""
+    snapshot, work = _WorkUnpickler(io.BytesIO(packed), replica).load()
+    snapshot.apply_to(replica)
+    return work
+
+
+def _check_repeats(sampler: Sampler, size: int) -> None:
+    """Every copy of a generator inside a sampler would give the same rows, and each would count as a new sample."""
+    first, second = (sampler._rows(_TRIAL_ROWS, size, np.random.default_rng(0)) for _ in range(2))
+    if not np.array_equal(first, second):
+        raise InputError(
+            "the sampler has randomness or state of its own, which its copies on the workers would repeat; "
+            "draw only from the rng that it is given, or leave out the scheduler"
+        )
+
+
+class _QuestionPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.samplers: list[Sampler] = []
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Sampler):
+            self.samplers.append(value)
+            return _sampler, (value.draw, value._limits)
+        if isinstance(value, Network) and value._graph is not None:  # only the client replays a pair
+            absent = Runtime(_not_sent, value._replay.precision)
+            return object.__new__, (Network,), vars(replace(value, _replay=absent, _precise=absent))
+        if isinstance(value, Session):
+            return Session, (_Serialized(value._session._model_bytes),)
+        return super().reducer_override(value)
+
+
+class _Serialized(NamedTuple):
+    """All that a Session needs of a model that onnxruntime is known to open."""
+
+    model: bytes
+
+    def SerializeToString(self) -> bytes:  # noqa: N802
+        return self.model
+
+
+def _sampler(draw: Any, limits: Any) -> Sampler:
+    """With a lock of its own."""
+    sampler = Sampler(draw)
+    vars(sampler)["_limits"] = limits
+    return sampler
+
+
+def _not_sent(_: object) -> NoReturn:
+    raise RuntimeError("a worker has the model's IR, and not its file")
+
+
+class _WorkPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO, state: State) -> None:
+        super().__init__(file)
+        residents = ((name, find(state)) for name, find in RESIDENTS.items())
+        self._names = {id(resident): name for name, resident in residents if resident is not None}
+
+    def persistent_id(self, value: object) -> str | None:
+        return self._names.get(id(value))
+
+
+class _WorkUnpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, replica: State) -> None:
+        super().__init__(file)
+        self._replica = replica
+
+    def persistent_load(self, name: str) -> object:
+        return RESIDENTS[name](self._replica)

@@ -1,0 +1,138 @@
+"""Spreads one search over the workers of a cluster.
+
+The client keeps the partition and the statistical accounts. A worker only applies a function without side effects
+to items: cells to bound, or the numbers of random streams to draw. Each item's outcome is taken once, in the order of
+the items, from whoever delivers it. So no cell is lost and no stream counts twice, and however the search is cut
+short, the streams that count are the first so many, for which the bounds hold at all times at once.
+"""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import replace
+from itertools import count, pairwise
+from math import ceil
+from typing import TypeVar
+
+from verifier.cluster.dispatch import TRIES, Dispatch, Parcel
+from verifier.cluster.packing import packed_question, packed_work
+from verifier.robustness.clock import Clock, StoppedError
+from verifier.robustness.question import Question
+from verifier.robustness.search import Outcome, before_search, search
+from verifier.robustness.settings import Settings
+from verifier.robustness.state import State
+
+Item = TypeVar("Item")
+Found = TypeVar("Found")
+
+_WORTH_SENDING = 0.15  # nominal seconds in a step
+_PARCEL_SECONDS = (0.08, 1.0)  # the least and the most
+_PARCELS_A_THREAD = 4
+_CONNECTING_SECONDS = 60.0
+
+
+def search_on(address: str, question: Question, settings: Settings, clock: Clock) -> Outcome:
+    """Raises as `connected` and `packed_question` do, and OSError if no worker can do the work."""
+    try:
+        dispatch = Dispatch(address, packed_question(question, settings))
+        with dispatch.running():
+            _await(dispatch.connection, address, clock)
+            crew = _Crew(dispatch, address)
+            outcome = search(question, settings, clock, crew.serving)
+    except StoppedError as stop:
+        return before_search(stop.reason, question.network, settings, clock, "the cluster")
+    return replace(outcome, notes=(*outcome.notes, *crew.notes()))
+
+
+def _await(connection: Future[None], address: str, clock: Clock) -> None:
+    deadline = time.monotonic() + _CONNECTING_SECONDS
+    with clock.paused():
+        while not wait([connection], timeout=0.05).done:
+            clock.check()
+            if time.monotonic() > deadline:
+                raise OSError(
+                    f"the Dask cluster at {address} is not ready after {_CONNECTING_SECONDS:g} s; "
+                    "check that none of its workers hangs"
+                )
+    connection.result()
+
+
+class _Crew:
+    """The client itself does whatever no worker is ready for."""
+
+    def __init__(self, dispatch: Dispatch, address: str) -> None:
+        self._dispatch, self._address, self._numbers = dispatch, address, count()
+        self._helpers: set[str] = set()
+        self._all = self._theirs = 0.0
+
+    def serving(self, state: State) -> "_Crew":
+        self._state = state
+        return self
+
+    def map(
+        self, kind: str, work: Callable[[Item], Found], items: Sequence[Item], seconds: float
+    ) -> Iterator[Found]:
+        dispatch, here = self._dispatch, self._state.workers
+        if (reason := dispatch.hopeless) is not None:
+            raise OSError(
+                f"no worker of the Dask cluster at {self._address} can do the work ({reason}); "
+                "give the workers the same packages and modules as this process"
+            )
+        if seconds < _WORTH_SENDING or len(items) < 2 or not dispatch.threads:
+            yield from here.map(work, items)
+            self._all += seconds
+            return
+        packed, stretches = packed_work(work, self._state), self._stretches(items, seconds)
+        parcels = [Parcel(next(self._numbers), kind, packed, pickle.dumps(some)) for some in stretches]
+        try:
+            for parcel in parcels:
+                dispatch.send(parcel)
+            for parcel, stretch in zip(parcels, stretches, strict=True):
+                cost = seconds * len(stretch) / len(items)
+                if self._arrives(parcel):
+                    worker, outcomes = parcel.reply.result()
+                    yield from (found for found, _ in zip(pickle.loads(outcomes), stretch, strict=True))
+                    self._helpers.add(worker)
+                    self._theirs += cost
+                else:
+                    yield from here.map(work, stretch)
+                self._all += cost
+        finally:
+            for parcel in parcels:
+                parcel.reply.cancel()
+
+    def notes(self) -> Iterator[str]:
+        dispatch = self._dispatch
+        if self._helpers:
+            share = self._theirs / self._all
+            yield f"{_workers(len(self._helpers))} of the cluster did {share:.0%} of the work that can be spread."
+        else:
+            yield "The cluster did none of the work: no step was long enough to send while a worker was ready."
+        if dispatch.is_lost:
+            yield "The scheduler was lost during the search, which went on without the cluster."
+        elif dispatch.departed:
+            yield f"{_workers(dispatch.departed)} left during the search, and unfinished work was done again."
+        if unfit := list(dispatch.unfit.values()):
+            yield f"{_workers(len(unfit))} failed and got no more work ({unfit[0]})."
+
+    def _stretches(self, items: Sequence[Item], seconds: float) -> list[Sequence[Item]]:
+        """How the items are grouped has no effect on their outcomes."""
+        least, most = _PARCEL_SECONDS
+        wanted = max(min(_PARCELS_A_THREAD * self._dispatch.threads, seconds / least), seconds / most)
+        parcels = min(ceil(wanted), len(items))
+        return [items[a:b] for a, b in pairwise(len(items) * i // parcels for i in range(parcels + 1))]
+
+    def _arrives(self, parcel: Parcel) -> bool:
+        """Wait for the reply, or else take the parcel back."""
+        dispatch = self._dispatch
+        while True:
+            self._state.clock.check()
+            if not dispatch.threads or parcel.faults >= TRIES:
+                return not parcel.reply.cancel()
+            if wait([parcel.reply], timeout=0.05).done:
+                return True
+
+
+def _workers(count: int) -> str:
+    return f"{count} worker{'s' * (count != 1)}"

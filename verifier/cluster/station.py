@@ -1,0 +1,47 @@
+"""What a worker runs for one search. All that it keeps is the result of a task, which Dask frees with the client."""
+
+import pickle
+from typing import Any
+
+from verifier.cluster.edition import edition
+from verifier.cluster.packing import unpacked_question, unpacked_work
+from verifier.robustness.workers import SINGLE_THREADED_BLAS
+
+
+class Held:
+    """Something that cannot leave its worker. Where Dask moves or spills it, the copy is empty."""
+
+    def __init__(self, *contents: Any) -> None:
+        self._contents = contents
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Held, ()
+
+    @property
+    def value(self) -> Any:
+        if not self._contents:
+            raise RuntimeError("Dask has moved the question out of the worker's memory")
+        return self._contents[0]
+
+
+def receive(expected: str, question: bytes) -> Held:
+    """A replica of the search. A worker may have joined after the editions were checked."""
+    if (own := edition()) != expected:
+        raise RuntimeError(f"it has probverify {own}, and the client {expected}")
+    with SINGLE_THREADED_BLAS:
+        return Held(unpacked_question(question))
+
+
+def is_ready(replica: Held) -> bool:
+    return replica.value is not None
+
+
+def brief(replica: Held, work: bytes) -> Held:
+    """The function that a step applies to each of its items."""
+    with SINGLE_THREADED_BLAS:
+        return Held(unpacked_work(work, replica.value))
+
+
+def perform(work: Held, items: bytes) -> bytes:
+    with SINGLE_THREADED_BLAS:
+        return pickle.dumps([work.value(item) for item in pickle.loads(items)])
