@@ -1,5 +1,6 @@
 """The faults of a job that show without reading its files, so that they are found before any work."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -45,6 +46,13 @@ def check_job(command: str, settings: Mapping[str, Any]) -> None:
         raise InputError(f"{laws[0]} and {laws[1]} each give a distribution; keep one")
     if "data" not in given and (idle := [name for name in WITH_DATA if name in given]):
         raise InputError(f"{SETTINGS[idle[0]].title} has no effect without data; add that, or leave it out")
+
+
+def check_path(path: str) -> None:
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise InputError(f"this locale cannot spell the file name {quoted(path)}; set PYTHONUTF8=1") from None
 
 
 def memory_of(text: str) -> int:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
@@ -14,6 +14,7 @@ from verifier.batch import checks, commands
 from verifier.batch.commands import SETTINGS, Values
 from verifier.batch.defaults import AXES, completed
 from verifier.batch.sheet import MAX_JOBS, Row
+from verifier.cli.files import check_targets
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,11 @@ class Job:
 
 def make_jobs(rows: Sequence[Row], defaults: Values) -> list[Job]:
     """Each row, for every point of the grid that the defaults give it. All are checked."""
-    grids, used = [], set[str]()
+    grids = []
     for row in rows:
         with placed(row.place):
-            command, taken = completed(row.values, defaults)
-        grids.append((row, command, taken))
-        used |= taken.keys() | row.values.keys()
-    if idle := [name for name in defaults if name not in used]:
-        raise InputError(f"no job has a use for --{SETTINGS[idle[0]].title}; leave it out")
+            grids.append((row, *completed(row.values, defaults)))
+    _refuse_idle(defaults, rows, {name for _, _, taken in grids for name in taken})
     count = sum(prod(len(taken[name]) for name in AXES if name in taken) for _, _, taken in grids)
     if count > MAX_JOBS:
         raise InputError(f"the grid has {count:,} jobs, over the limit of {MAX_JOBS:,}; divide it")
@@ -77,12 +75,50 @@ def make_jobs(rows: Sequence[Row], defaults: Values) -> list[Job]:
     return jobs
 
 
+def check_all_targets(own: Mapping[str, str], jobs: Sequence[Job], inputs: Iterable[str]) -> None:
+    """No file is written twice, and none that is read. `own` has the batch's files by flag."""
+    targets = [("", flag, flag, path) for flag, path in own.items()]
+    for job in jobs:
+        for name, path in job.writes.items():
+            title = SETTINGS[name].title
+            targets.append((job.place, f"--{title}", f"the {title} of job {job.number}", path))
+    read = {os.path.realpath(path) for path in inputs}
+    writers: dict[str, str] = {}
+    for place, flag, writer, path in targets:
+        with placed(place):
+            real = os.path.realpath(path)
+            if real in read:
+                raise InputError(
+                    f"{writer} would overwrite {path}, which the batch reads; choose another name"
+                )
+            if (other := writers.setdefault(real, writer)) != writer:
+                raise InputError(
+                    f"{other} and {writer} both name {path}; choose another name, or put {{number}} in a job's"
+                )
+            check_targets({flag: path}, ())
+
+
 @contextmanager
 def placed(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}" if place else str(error)) from None
+
+
+def _refuse_idle(defaults: Values, rows: Sequence[Row], taken: Container[str]) -> None:
+    """Or else a batch could pass without having asked what its command line says. A limit changes no question."""
+    for name, value in defaults.items():
+        own = {row.values[name] for row in rows if name in row.values}
+        if name in taken or value in own or name in ("timeout", "memory"):
+            continue
+        given = f"--{SETTINGS[name].title}" if SETTINGS[name].flag else value[0]
+        if own:
+            raise InputError(
+                f"{given} would not be used, since the rows have their own {SETTINGS[name].title}; leave it "
+                "out, or empty that column"
+            )
+        raise InputError(f"no job has a use for {given}; leave it out")
 
 
 def _points(values: Values) -> Iterator[Values]:
@@ -108,6 +144,8 @@ def _job(number: int, name: str, place: str, command: str, values: Values) -> Jo
     for setting, (path, *_) in values.items():
         if SETTINGS[setting].is_written:
             values[setting] = (path.replace("{number}", str(number)).replace("{name}", for_files),)
+        if SETTINGS[setting].is_file:
+            checks.check_path(values[setting][0])
     settings = commands.parsed(commands.words(command, values))
     checks.check_job(command, settings)
     memory = checks.memory_of(values["memory"][0]) if "memory" in values else None

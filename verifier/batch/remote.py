@@ -68,10 +68,13 @@ class _Dispatch:
                 self._client.cancel(list(self._running))
                 self._client.run(station.leave, self._batch, on_error="ignore")
 
-    def _room(self) -> int:
-        """One task a thread, so that none waits behind a long one while another worker is idle."""
+    def _check_scheduler(self) -> None:
         if self._client.status != "running":
             raise OSError("the scheduler is gone")
+
+    def _room(self) -> int:
+        """One task a thread, so that none waits behind a long one while another worker is idle."""
+        self._check_scheduler()
         if (now := time.monotonic()) > self._counted + 1:
             self._threads, self._counted = sum(self._client.nthreads().values()), now
         if self._threads:
@@ -81,8 +84,7 @@ class _Dispatch:
         return max(1, min(self._threads, self._most or self._threads))
 
     def _submit(self, task: Task, worker: str | None = None) -> None:
-        if self._client.status != "running":
-            raise OSError("the scheduler is gone")
+        self._check_scheduler()
         where = {"workers": [worker], "allow_other_workers": True} if worker else {}
         key = f"verify-{task.job.number}-{secrets.token_hex(16)}"
         future = self._client.submit(station.work, parcels.packed(task, self._batch), key=key, **where)

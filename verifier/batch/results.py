@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, get_args
 
 SCHEMA = 1
@@ -30,6 +31,11 @@ class JobResult:
     seconds: float
     reused: bool
     """Whether an earlier run gave the answer."""
+
+
+def question_of(row: JobResult) -> str:
+    """The job's command, as the column `command` names it."""
+    return "label" if ("--property", "label") in pairwise(row.arguments) else row.arguments[0]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,7 @@
 
 import os
 import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -11,16 +10,15 @@ from frontends.errors import InputError
 from verifier import report as reports
 from verifier.api import asking
 from verifier.batch import journal as journals
-from verifier.batch import tables
 from verifier.batch.commands import SETTINGS
 from verifier.batch.defaults import read_defaults
 from verifier.batch.here import run_here
-from verifier.batch.jobs import Job, make_jobs
+from verifier.batch.jobs import check_all_targets, make_jobs
 from verifier.batch.ledger import Ledger
 from verifier.batch.remote import run_remotely
-from verifier.batch.results import BatchResult, JobResult
+from verifier.batch.results import BatchResult
 from verifier.batch.sheet import Row, is_stored, read_rows
-from verifier.batch.targets import check_all_targets
+from verifier.batch.tables import Table
 from verifier.cli.files import write_whole
 
 Location = str | os.PathLike[str] | None
@@ -69,7 +67,7 @@ def verify_batch(
     command += (word for name, each in values.items() for word in SETTINGS[name].words(each))
     source = paths.pop("jobs", None)
     planned = make_jobs([Row()] if source is None else read_rows(source), values)
-    table = _Table(paths.get("out"), planned)
+    table = Table(paths["out"], planned) if "out" in paths else None
     paths.setdefault("journal", _usual_journal(source))
 
     ledger = Ledger(planned)
@@ -79,7 +77,8 @@ def verify_batch(
     check_all_targets({f"--{name}": path for name, path in paths.items()}, planned, inputs)
 
     def tell() -> None:
-        table.update(ledger.rows)
+        if table is not None:
+            table.update(ledger.rows)
         if progress is not None:
             progress(BatchResult(tuple(ledger.rows)))
 
@@ -98,30 +97,13 @@ def verify_batch(
                     tell()
         answer = BatchResult(tuple(ledger.rows), interrupted=any(r.status == "pending" for r in ledger.rows))
         with ExitStack() as files:  # each is written even if another fails
-            files.callback(table.write, answer.rows)
+            if table is not None:
+                files.callback(table.write, answer.rows)
             if "report" in paths:
                 files.callback(lambda: write_whole(paths["report"], reports.page(answer, command=command)))
             if "junit" in paths:
                 files.callback(lambda: write_whole(paths["junit"], reports.junit(answer)))
     return answer
-
-
-class _Table:
-    """The file `out`. It is replaced whole each time, so a large one skips some turns."""
-
-    def __init__(self, path: str | None, jobs: Sequence[Job]) -> None:
-        self._target = None if path is None else (path, tables.writer_for(path))
-        self._jobs, self._due = jobs, 0.0
-
-    def update(self, rows: Sequence[JobResult]) -> None:
-        if (started := time.monotonic()) >= self._due:
-            self.write(rows)
-            self._due = started + 20 * (time.monotonic() - started) * (len(rows) > 200)
-
-    def write(self, rows: Sequence[JobResult]) -> None:
-        if self._target is not None:
-            path, writer = self._target
-            write_whole(path, writer(self._jobs, rows))
 
 
 def _path(name: str, value: Any) -> str:

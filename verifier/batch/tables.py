@@ -6,24 +6,37 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
 from typing import Any
 
 from frontends.errors import InputError
 from verifier.batch.jobs import Job
-from verifier.batch.results import SCHEMA, JobResult
+from verifier.batch.results import SCHEMA, JobResult, question_of
+from verifier.cli.files import write_whole
 
-Writer = Callable[[Sequence[Job], Sequence[JobResult]], str]
+_SMALL = 200
 
 # A spreadsheet that is set to semicolons or tabs begins a new cell inside ours. The last four signs are full-width.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 
 
-def writer_for(path: str) -> Writer:
-    writers = {".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}
-    if (suffix := os.path.splitext(path)[1].lower()) not in writers:
-        raise InputError(f"--out {path} does not show a format; end the name with .csv or .jsonl")
-    return writers[suffix]
+class Table:
+    """The file `--out`. It is replaced whole each time, so a large one skips some turns."""
+
+    def __init__(self, path: str, jobs: Sequence[Job]) -> None:
+        writers = {".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}
+        if (suffix := os.path.splitext(path)[1].lower()) not in writers:
+            raise InputError(f"--out {path} does not show a format; end the name with .csv or .jsonl")
+        self._path, self._writer, self._jobs, self._due = path, writers[suffix], jobs, 0.0
+
+    def update(self, rows: Sequence[JobResult]) -> None:
+        if (started := time.monotonic()) >= self._due or len(rows) <= _SMALL:
+            self.write(rows)
+            self._due = started + 20 * (time.monotonic() - started)
+
+    def write(self, rows: Sequence[JobResult]) -> None:
+        write_whole(self._path, self._writer(self._jobs, rows))
 
 
 def _json_lines(_: Sequence[Job], rows: Sequence[JobResult]) -> str:
@@ -52,9 +65,10 @@ def _record(job: Job, row: JobResult) -> dict[str, Any]:
         "seconds": row.seconds,
         "reused": str(row.reused).lower(),
         "message": row.message,
-        "command": "label" if job.settings.get("property") == "label" else job.command,
+        "command": question_of(row),
         **{name: job.settings.get(name) for name in ("model", "specification", "eps", "k", "delta")},
         "command_line": shlex.join(["verify", *row.arguments]),
+        "schema": SCHEMA,
     }
 
 

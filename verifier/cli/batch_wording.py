@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from frontends.data.messages import counted
-from verifier.batch.results import BatchResult, JobResult
+from verifier.batch.results import BatchResult, JobResult, question_of
 from verifier.cli.streams import tell
 from verifier.report.wording import figures
 from verifier.report.wording.layout import columns
@@ -24,10 +24,9 @@ def describe_batch(answer: BatchResult) -> list[str]:
 
 
 def _cells(row: JobResult) -> list[str]:
-    question, evidence, chance = row.arguments[0], "", ""
+    evidence = chance = ""
     if (result := row.result) is not None:
         asked = result["question"]
-        question = "label" if asked["property"] == "label" else question
         evidence = {"proof": "proved", None: ""}.get(
             result["evidence"], f"{figures.percent(result['confidence'])} confidence"
         )
@@ -35,7 +34,7 @@ def _cells(row: JobResult) -> list[str]:
             bounds = result["probability"]
             chance = bounds_in_words(Probability(bounds["lower"], None, bounds["upper"]), asked["eps"])
     seconds = "reused" if row.reused else f"{row.seconds:.1f} s" if row.seconds else ""
-    return [str(row.number), row.name, question, row.status, evidence, chance, seconds]
+    return [str(row.number), row.name, question_of(row), row.status, evidence, chance, seconds]
 
 
 def _assumptions(answer: BatchResult) -> list[str]:

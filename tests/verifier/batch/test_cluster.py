@@ -1,6 +1,5 @@
 """Batches on a real Dask scheduler, whose workers each have a working folder of their own."""
 
-import json
 import os
 import subprocess
 import sys
@@ -9,35 +8,39 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from PIL import Image
 
 import verifier
 from tests.cluster import wait_until
 from tests.models import chain
-from tests.verifier.batch.watching import ENDLESS, running_job, wait_for_the_end_of
+from tests.verifier.batch.watching import ENDLESS, killed_after, running_job, timeless, wait_for_the_end_of
 
 
-def timeless(answer):
-    """The rows, without the one thing that may differ between runs."""
-
-    def stripped(value):
-        if isinstance(value, dict):
-            return {key: stripped(each) for key, each in value.items() if key != "seconds"}
-        return list(map(stripped, value)) if isinstance(value, list) else value
-
-    return stripped(json.loads(answer.to_json())["rows"])
-
-
+@pytest.fixture
 def stations(cluster):
-    homes = cluster.client.run(lambda dask_worker: os.path.abspath(dask_worker.local_directory))
-    return [folder for home in homes.values() for folder in Path(home).glob("verify-batch-*")]
+    """Gives the folders that this test's batches have on the workers."""
+
+    def found():
+        homes = cluster.client.run(lambda dask_worker: os.path.abspath(dask_worker.local_directory))
+        return {folder for home in homes.values() for folder in Path(home).glob("verify-batch-*")}
+
+    earlier = found()  # a worker that was idle when its batch was killed keeps one for a minute
+    return lambda: found() - earlier
 
 
-def test_45_networks_give_the_same_rows_here_and_on_a_cluster_that_loses_a_worker(shared, cluster):
+def test_45_networks_give_the_same_rows_on_a_cluster_though_the_batch_and_a_worker_are_killed(
+    shared, cluster
+):
     nets = shared / "data/nets/acasxu"
-    grid = {"model": sorted(nets.glob("*.onnx")), "region": nets / "prop_1.vnnlib"}
-    grid |= {"k": 1, "delta": 1e-3, "eps": 1e-3}
-    here = verifier.verify_batch(**grid, journal="here.journal")
+    models = sorted(nets.glob("*.onnx"))
+    question = {"region": nets / "prop_1.vnnlib", "k": 1, "delta": 1e-3, "eps": 1e-3}
+    here = verifier.verify_batch(model=models, **question, journal="here.journal")
+    assert (len(here.rows), {row.status for row in here.rows}) == (45, {"holds", "violated"})
+
+    question["scheduler"] = cluster.address
+    announced = killed_after(10, *models, *(f"--{name}={value}" for name, value in question.items()))
+    wait_until(lambda: not any(cluster.client.processing().values()), "the scheduler to miss the batch")
     victim = next(iter(cluster.workers.values()))
     killed = []
 
@@ -47,20 +50,32 @@ def test_45_networks_give_the_same_rows_here_and_on_a_cluster_that_loses_a_worke
         wait_for_the_end_of(job)
 
     def watch(answer):
-        if answer.counts["pending"] == 15:
+        if answer.counts["pending"] == 20:
             killed.append(pool.submit(kill_in_mid_job))
 
     with ThreadPoolExecutor(1) as pool:
-        there = verifier.verify_batch(
-            **grid, journal="there.journal", scheduler=cluster.address, progress=watch
-        )
+        there = verifier.verify_batch(model=models, **question, progress=watch)
     killed[0].result()
-    assert (len(here.rows), {row.status for row in here.rows}) == (45, {"holds", "violated"})
+    assert announced <= {row.number for row in there.rows if row.reused}
     assert timeless(there) == timeless(here)  # the counts of samples too
-    assert len(Path("there.journal").read_text().splitlines()) == 1 + 45
+    assert len(Path("batch.journal").read_text().splitlines()) == 1 + 45
 
 
-def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, folder):
+def test_losing_the_scheduler_keeps_the_finished_rows(empty_cluster, plan):
+    empty_cluster.add_workers(1)
+    text = f"model,eps,k,delta\ndouble.onnx,0.1,3,0.1\n{ENDLESS}\n"
+    Path("jobs.csv").write_text(text)
+
+    def watch(answer):
+        if answer.counts["pending"] == 1:
+            empty_cluster.scheduler.kill()
+
+    done, lost = verifier.verify_batch("jobs.csv", scheduler=empty_cluster.address, progress=watch).rows
+    assert (done.status, lost.status, "was lost" in lost.message) == ("holds", "failed", True)
+    assert [row.reused for row in plan(text)] == [True, False]
+
+
+def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, stations, folder):
     for name in ("../nets/parts", "pictures/cats", "out"):
         os.makedirs(name)
     padding = np.random.default_rng(0).bytes(9 << 20)  # more than one message holds
@@ -82,7 +97,7 @@ def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, folder):
     copies = set()
 
     def watch(_):
-        files = (file for station in stations(cluster) for file in station.glob("[0-9a-f]" * 64))
+        files = (file for station in stations() for file in station.glob("[0-9a-f]" * 64))
         copies.update((file, file.stat().st_mtime_ns) for file in files)
 
     there = verifier.verify_batch("jobs.csv", scheduler=cluster.address, progress=watch)
@@ -90,11 +105,11 @@ def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, folder):
     assert len(np.load("out/found.npz")["x"]) > 0
     assert "../nets/split.onnx" in Path("out/page.html").read_text()
     assert len(copies) == len(dict(copies)) >= 9
-    assert stations(cluster) == []
+    assert not stations()
     assert timeless(there) == timeless(verifier.verify_batch("jobs.csv", journal="here.journal"))
 
 
-def test_killing_the_batch_ends_its_job_on_the_worker(cluster):
+def test_killing_the_batch_ends_its_job_on_the_worker(cluster, stations):
     Path("jobs.csv").write_text(f"model,eps,k,delta\n{ENDLESS}\n{ENDLESS}5\n")
     words = ["batch", "jobs.csv", "--timeout", "600", "--scheduler", cluster.address]
     with subprocess.Popen([sys.executable, "-m", "verifier", *words]) as batch:
@@ -104,4 +119,4 @@ def test_killing_the_batch_ends_its_job_on_the_worker(cluster):
         finally:
             batch.kill()
     wait_for_the_end_of(*jobs, *supervisors)
-    assert wait_until(lambda: not stations(cluster), "the workers to clear up")
+    assert wait_until(lambda: not stations(), "the workers to clear up")

@@ -4,6 +4,8 @@ import gzip
 import os
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -82,6 +84,19 @@ def test_a_default_goes_only_where_it_is_wanted_and_has_an_effect(plan):
     ]
 
 
+def test_a_limit_or_a_repetition_may_go_unused(plan):
+    rows = plan("double.onnx,high.vnnlib,116\n", timeout=5, command="spec")
+    assert lines(rows) == ["spec double.onnx high.vnnlib --timeout 116"]
+
+
+def test_a_file_name_that_the_locale_cannot_spell_is_refused():
+    Path("jobs.csv").write_bytes(f"name,{HEAD},report\nZoë,{ROW},{{name}}.html".encode())
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    words = [sys.executable, "-m", "verifier", "batch", "jobs.csv"]
+    done = subprocess.run(words, env=ascii_only, capture_output=True, text=True, check=False)
+    assert (done.returncode, "line 2: this locale cannot spell" in done.stderr) == (2, True)
+
+
 def test_a_grid_is_every_combination_and_names_show_what_varies(plan):
     rows = plan(model=["double.onnx", Path("wave.onnx")], k="1,3,3", delta=0.1, eps=[0.1, 1e-3])
     assert [row.name for row in rows] == [
@@ -157,6 +172,8 @@ def test_a_file_that_cannot_be_read_costs_its_row_alone_and_before_any_work(plan
         (f"{HEAD}\n{ROW}", {"out": "jobs.csv"}, "--out would overwrite jobs.csv"),
         (f"{HEAD}\n{ROW}", {"out": "a.xlsx"}, "end the name with .csv or .jsonl"),
         (f"{HEAD}\n{ROW}", {"rows": 3}, "no job has a use for --rows"),
+        (f"{HEAD}\n{ROW}", {"model": "wave.onnx"}, "wave.onnx would not be used, since the rows have"),
+        (f"{HEAD}\n{ROW}", {"k": [1, 3]}, "--k would not be used, since the rows have their own k"),
         (f"{HEAD}\n{ROW}", {"time_out": 3}, "did you mean 'timeout'?"),
         (f"{HEAD}\n{ROW}", {"norm": ["1", "2"]}, "norm has several values"),
         (f"{HEAD}\n{ROW}", {"data": object()}, "a batch takes text, numbers and paths"),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from verifier import InputError
+from verifier import BatchResult, InputError, JobResult, render
 from verifier.batch.journal import Entry, opened
 
 STORED = Path(__file__).with_name("stored") / "schema-1.journal"
@@ -35,6 +35,13 @@ def test_a_journal_of_the_first_schema_still_opens():
     assert (first.arguments[0], first.result["verdict"], first.files) == ("robustness", "holds", {})
     assert (second.result["verdict"], list(second.files)) == ("violated", ["counterexamples"])
     assert Path("a.journal").read_bytes() == STORED.read_bytes()
+    rows = (
+        JobResult(
+            1, "old", tuple(each.arguments), each.result["verdict"], each.result, "", each.seconds, True
+        )
+        for each in (first, second)
+    )
+    assert "Violated in 1 of 2 jobs" in render(BatchResult(tuple(rows)))
 
 
 def test_a_write_that_is_torn_anywhere_costs_only_its_own_line():

@@ -15,9 +15,11 @@ from PIL import Image
 
 import verifier
 from tests.models import chain
+from tests.verifier.batch.watching import killed_after, timeless
 from verifier.cli import main
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
+STORED = Path(__file__).with_name("stored") / "schema-1.csv"
 
 
 def test_the_example_gives_what_its_commands_give_alone_and_needs_no_dask(capsys):
@@ -35,7 +37,10 @@ def test_the_example_gives_what_its_commands_give_alone_and_needs_no_dask(capsys
     rows = json.loads(done.stdout)["rows"]
     statuses = ["holds", "violated", "holds", "holds", "violated"]
     assert [row["status"] for row in rows] == statuses
-    assert [row["status"] for row in csv.DictReader(Path("out.csv").read_text().splitlines())] == statuses
+    table, stored = (list(csv.DictReader(p.read_text().splitlines())) for p in (Path("out.csv"), STORED))
+    assert list(table[0])[: len(stored[0])] == list(stored[0])  # new columns go last
+    for column in ("schema", "number", "name", "status", "evidence", "command", "k", "command_line"):
+        assert [row[column] for row in table] == [row[column] for row in stored]
     assert len(ElementTree.parse("out.xml").findall(".//testcase")) == 5
     assert "same direction" in Path("out.html").read_text()
     for row in rows:
@@ -92,6 +97,24 @@ def test_a_rerun_does_what_is_missing_or_changed_and_nothing_else(plan):
     Path("high.vnnlib").write_text(Path("high.vnnlib").read_text().replace("Y_0 3", "Y_0 1"))
     os.remove("found.npz")
     assert to_run(text) == ["weights", "spec", "pictures", "file"]
+
+
+def test_a_batch_that_is_killed_and_run_again_gives_the_rows_of_an_unbroken_one():
+    grid = {"k": "0.6,0.7,0.8,0.9,2,3", "eps": "0.01,0.001", "delta": 0.1, "workers": 1}
+    announced = killed_after(2, "wave.onnx", *(f"--{name}={value}" for name, value in grid.items()))
+    resumed = verifier.verify_batch(model="wave.onnx", **grid)
+    assert announced <= {row.number for row in resumed.rows if row.reused}
+    assert all(row.result["work"]["samples"] for row in resumed.rows)
+    assert timeless(resumed) == timeless(
+        verifier.verify_batch(model="wave.onnx", **grid, journal="b.journal")
+    )
+    assert len(Path("batch.journal").read_text().splitlines()) == 1 + 12
+
+
+def test_each_job_gets_a_certificate_that_is_confirmed():
+    grid = ["double.onnx", "--uniform", "0,1", "--k", "1,3", "--eps", "0.1", "--delta", "0.1"]
+    assert main(["batch", *grid, "--certificate", "{name}.cert"]) == 1
+    assert [main(["check", f"double-k={k}.cert", "double.onnx", "--k", k]) for k in "13"] == [1, 0]
 
 
 def test_an_answer_about_a_file_that_changed_meanwhile_is_not_kept():

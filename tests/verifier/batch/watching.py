@@ -1,4 +1,11 @@
-"""Looks at the processes of a batch."""
+"""Looks at the processes and the rows of a batch."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+from itertools import islice
 
 import psutil
 
@@ -33,3 +40,27 @@ def wait_for_the_end_of(*processes):
             return True
 
     wait_until(lambda: all(map(ended, processes)), "the processes to end", seconds=30)
+
+
+def timeless(answer):
+    """The rows, without what may differ between runs."""
+
+    def stripped(value):
+        if isinstance(value, dict):
+            return {key: stripped(each) for key, each in value.items() if key not in ("seconds", "reused")}
+        return list(map(stripped, value)) if isinstance(value, list) else value
+
+    return stripped(json.loads(answer.to_json())["rows"])
+
+
+def killed_after(count, *words):
+    """Runs `verify batch`, and kills it once it has announced so many rows. Returns the numbers of those jobs."""
+    command = [sys.executable, "-m", "verifier", "batch", *map(str, words)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as batch:
+        try:
+            news = filter(None, (re.match(r"\[.*?\] job (\d+)", line) for line in batch.stderr))
+            announced = {int(found[1]) for found in islice(news, count)}
+        finally:
+            batch.kill()
+    assert (len(announced), batch.returncode) == (count, -signal.SIGKILL)
+    return announced

@@ -47,9 +47,8 @@ def _headline(batch: BatchResult) -> tuple[str, Tone]:
         rest = f", and no verdict in {lacking:,}" * bool(lacking)
         return f"Violated in {violated:,} of {jobs}{rest}", "bad"
     if lacking:
-        return f"No verdict in {lacking:,} of {jobs}", "broken" if counts["refused"] + counts[
-            "failed"
-        ] else "open"
+        is_broken = counts["refused"] or counts["failed"]
+        return f"No verdict in {lacking:,} of {jobs}", "broken" if is_broken else "open"
     return ("The property holds in every job", "good") if batch.rows else ("There are no jobs", "plain")
 
 
