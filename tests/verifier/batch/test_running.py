@@ -53,6 +53,10 @@ def test_the_example_gives_what_its_commands_give_alone_and_needs_no_dask(capsys
     assert capsys.readouterr().out.endswith("5 jobs: 3 holds, 2 violated; 5 reused from an earlier run\n")
 
 
+def test_the_manual_shows_the_example_as_it_is():
+    assert (EXAMPLES / "jobs.csv").read_text() in (EXAMPLES.parent / "docs/batches.md").read_text()
+
+
 def test_a_rerun_does_what_is_missing_or_changed_and_nothing_else(plan):
     def weights(scale):
         Path("weights.bin").unlink(missing_ok=True)
