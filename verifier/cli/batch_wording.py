@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from frontends.data.messages import counted
 from verifier.batch.results import BatchResult, JobResult, question_of
+from verifier.cli.live import displaying
 from verifier.cli.streams import tell
 from verifier.report.wording import figures
 from verifier.report.wording.layout import columns
@@ -60,7 +61,7 @@ def live_rows() -> Iterator[Callable[[BatchResult], None]]:
     """A callback for progress, which it shows on standard error."""
     started = told = time.monotonic()
     pending: list[int] | None = None
-    total, done = 0, threading.Event()
+    total = 0
 
     def record(answer: BatchResult) -> None:
         nonlocal pending, total, told
@@ -74,7 +75,7 @@ def live_rows() -> Iterator[Callable[[BatchResult], None]]:
             tell(f"[{count}/{total}] job {row.number}, {row.name}: {_news(row)}")
         pending, told = [index for index in pending if rows[index].status == "pending"], time.monotonic()
 
-    def reassure() -> None:
+    def reassure(done: threading.Event) -> None:
         nonlocal told
         while not done.wait(1):
             if (now := time.monotonic()) - told > max(_SILENCE, min((now - started) / 10, 300)):
@@ -82,13 +83,8 @@ def live_rows() -> Iterator[Callable[[BatchResult], None]]:
                 tell(f"{now - started:.0f} s: {doing}")
                 told = now
 
-    display = threading.Thread(target=reassure, daemon=True)
-    display.start()
-    try:
+    with displaying(reassure):
         yield record
-    finally:
-        done.set()
-        display.join()
 
 
 def _news(row: JobResult) -> str:

@@ -56,7 +56,6 @@ def live_bounds(
     The `preface` waits for a second too, or for the result, so that a refused question gets just one line.
     """
     start = time.monotonic()
-    done = threading.Event()
     latest: Progress | None = None
 
     def record(progress: Progress) -> None:
@@ -66,7 +65,7 @@ def live_bounds(
     def line() -> str:
         return f"{time.monotonic() - start:.0f} s: {_doing(latest, eps, cancel.is_set())}"
 
-    def show() -> None:
+    def show(done: threading.Event) -> None:
         nonlocal preface
         if not done.wait(1):
             tell(*preface)
@@ -74,14 +73,22 @@ def live_bounds(
             on_terminal = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
             (_redraw if on_terminal else _log)(line, done)
 
-    display = threading.Thread(target=show, daemon=True)
+    with displaying(show):
+        yield record
+    tell(*preface)
+
+
+@contextmanager
+def displaying(show: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run `show` on a thread of its own. It must return once its event is set."""
+    done = threading.Event()
+    display = threading.Thread(target=show, args=(done,), daemon=True)
     display.start()
     try:
-        yield record
+        yield
     finally:
         done.set()
         display.join()
-    tell(*preface)
 
 
 def _doing(latest: Progress | None, eps: float, stopping: bool) -> str:
