@@ -12,6 +12,7 @@ from verifier.robustness.reach.state import ReachState
 from verifier.robustness.reach.subproblems import Improved, Subproblems, halves, improved, solved
 from verifier.robustness.reach.target import Target
 from verifier.robustness.rectify import with_relus
+from verifier.robustness.state import SLICE_SECONDS
 
 _FIRST_ROUNDS, _ROUNDS = 40, 12
 _TASK_SECONDS, _TASKS = 0.06, 2
@@ -46,27 +47,23 @@ class _Tree:
         pass_seconds = relaxation.pass_seconds + 2.5e-8 * len(relaxation.heights)
         size = int(np.clip(_TASK_SECONDS / (2 * _ROUNDS * pass_seconds), 4, 128))
         stack, stuck = [Subproblems.of(relaxation, target, self._goal.clauses)], False
+        task_seconds = _ROUNDS * (2 * size * pass_seconds + 1e-4 * len(self._scores.steps))
         work, spent = partial(_improved, relaxation, target), 0.0
         while stack and self._part not in state.cleared:
             # Long steps fill the stack, and must not be the reason to give up.
-            stride = state.stride(spent) if _bytes(stack) < _MOST_BYTES / 8 else 1
-            problems = _popped(stack, int(_TASKS * stride) * size)
+            more = (state.stride(spent) - 1) * SLICE_SECONDS if _bytes(stack) < _MOST_BYTES / 8 else 0
+            problems = _popped(stack, (_TASKS + int(more / task_seconds)) * size)
             rounds = _ROUNDS if problems.signs.any() else _FIRST_ROUNDS
             tasks = np.array_split(np.arange(problems.size), -(-problems.size // size))
             batches = [(problems.take(task), rounds) for task in tasks]
-            found = list(
-                state.workers.spread("cases", work, batches, 2 * rounds * problems.size * pass_seconds)
-            )
+            found = list(state.workers.spread("cases", work, batches, len(tasks) * task_seconds))
             open_ = Subproblems.joined([each.open_ for each in found])
             points, weights = (np.concatenate([each[field] for each in found]) for field in (1, 2))
             state.cases += problems.size
             seconds = sum(each.passes for each in found) * pass_seconds
+            seconds += len(tasks) * rounds * 1e-4 * len(self._scores.steps)
             spent += seconds
-            yield (
-                seconds
-                + len(tasks) * rounds * 1e-4 * len(self._scores.steps)
-                + self._try(points, open_.clause)
-            )
+            yield seconds + self._try(points, open_.clause)
             if relaxation.is_rough and open_.size:
                 return False
             leaves = (open_.signs != 0).all(axis=1)
