@@ -1,5 +1,6 @@
 """Connects to a Dask scheduler, and makes sure that its workers can do our work."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -29,8 +30,22 @@ def connected(address: str, patience: float = PATIENCE) -> Iterator["Client"]:
         _check_editions(client, address)
         yield client
     finally:
+        _close(client)
+
+
+def _close(client: "Client") -> None:
+    """After a lost scheduler this cancels Dask's attempt to reconnect, for which it would log a traceback."""
+
+    def matters(record: logging.LogRecord) -> bool:
+        return not record.exc_info or isinstance(record.exc_info[1], Exception)
+
+    logger = logging.getLogger("distributed.client")
+    logger.addFilter(matters)
+    try:
         with suppress(OSError):
             client.close(timeout=2)
+    finally:
+        logger.removeFilter(matters)
 
 
 def require_dask() -> None:

@@ -71,6 +71,7 @@ class Dispatch:
         try:
             yield
         finally:
+            self.is_lost = self._client is not None and (self.is_lost or self._client.status != "running")
             self._ending.set()
             thread.join(_CLOSING_SECONDS if self.connection.done() else 0)
 
@@ -86,7 +87,7 @@ class Dispatch:
             if not self.connection.done():
                 self.connection.set_exception(error)
         finally:
-            self.threads, self.is_lost = 0, not self._ending.is_set()
+            self.threads = 0
 
     async def _supervise(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -107,10 +108,10 @@ class Dispatch:
                         return
                     await asyncio.sleep(_ROLL_SECONDS / 10)
         finally:
+            self.is_lost |= not self._ending.is_set()
             for task in employed.values():
                 task.cancel()
             await asyncio.gather(*employed.values(), return_exceptions=True)
-            self.is_lost = not self._ending.is_set()
 
     async def _employ(self, worker: str, threads: int) -> None:
         """Until the worker leaves, or has failed too often."""

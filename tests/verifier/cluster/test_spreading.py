@@ -264,13 +264,26 @@ def test_a_certificate_from_the_command_line_is_confirmed(cluster, capsys):
     assert main(["check", "net.cert", "net.onnx"]) == 0
 
 
-def test_an_easy_question_stays_here_and_a_bad_address_is_refused(cluster):
-    ask = partial(verifier.verify, ramp(0.5), k=1, delta=0.1, eps=0.01, inputs=Normal(0, 1))
+@pytest.mark.parametrize(
+    "ask",
+    [
+        asked(verifier.verify, ramp(0.5), k=1, delta=0.1, eps=0.01, inputs=Normal(0, 1)),
+        partial(everywhere, decision="threshold:0"),
+        spec(6, 0),
+    ],
+    ids=["lipschitz", "global", "spec"],
+)
+def test_a_plain_violation_is_found_before_any_step_is_sent(cluster, ask):
     easy = ask(scheduler=cluster.address)
+    assert easy.verdict == "violated"
     assert essence(easy) == essence(ask())
     assert easy.notes[-1].startswith("The cluster did none of the work")
+
+
+def test_a_bad_address_is_refused():
+    pytest.importorskip("distributed")
     with pytest.raises(verifier.InputError, match="not a scheduler's address"):
-        ask(scheduler="nowhere")
+        endless(scheduler="nowhere")
 
 
 def test_dask_is_needed_only_with_an_address():
