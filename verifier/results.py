@@ -292,6 +292,8 @@ class Check:
     confidence: float | None
     claims: tuple[CheckedClaim, ...]
     question: Mapping[str, Any]
+    unmatched: tuple[str, ...]
+    """The parts of the question that were taken from the certificate, since no argument said what to expect."""
     model: Mapping[str, Any]
     certificate: Mapping[str, str]
     seed: int

@@ -91,7 +91,8 @@ def check(
             settings.needs_proof or asked["require"] == "proof",
         )
         confidence = max(settings.confidence, min(float(asked["confidence"]), 1 - 1e-15))
-    for difference in matching.differences(question, given, network):
+    expected = matching.expectation(question, given, network)
+    for difference in matching.differences(question, expected):
         raise InputError(f"{read.name} is refused: it answers another question: {difference}")
     with _refusing(read.name), SINGLE_THREADED_BLAS:
         alpha = 0 if needs_proof else 1 - confidence
@@ -107,6 +108,7 @@ def check(
         confidence={"proof": 1.0, "statistical": confidence, None: None}[evidence],
         claims=claims,
         question=question,
+        unmatched=matching.unmatched(question, expected),
         model=records.of_model(network),
         certificate={"name": read.name, "sha256": read.sha256},
         seed=settings.seed,

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from frontends.errors import InputError
@@ -9,6 +10,7 @@ from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
 from verifier.api import arguments, asking, records
 from verifier.distributions import as_distribution
+from verifier.robustness.reach.decision import Decision
 
 _FIELDS = {
     "lipschitz": ("k", "delta", "norm", "input_units", "output_units", "fixed"),
@@ -49,22 +51,33 @@ def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
 def is_whole(given: Mapping[str, Any]) -> bool:
     """Whether the arguments would be enough to ask a question, so that those left out have their usual defaults."""
     named = {name for name, value in given.items() if value is not None}
-    return "specification" in named or ({"delta", "inputs"} <= named and bool({"eps", "property"} & named))
+    return "specification" in named or ("delta" in named and bool({"eps", "property", "inputs"} & named))
 
 
-def differences(question: Mapping[str, Any], given: Mapping[str, Any], network: Network) -> Iterator[str]:
-    """`given` has the arguments of `check`, each None if it was left out."""
+def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: Network) -> dict[str, Any]:
+    """What the question must say. `given` has the arguments of `check`, each None if it was left out."""
     expected = {name: read(given[name]) for name, read in _READERS.items() if given[name] is not None}
     expected |= _measures(given, network)
-    if is_whole(given):
-        defaults = _DEFAULTS | {"eps": 0.0}
-        if "specification" in expected and expected.get("eps"):
-            defaults["distribution"] = {"kind": "region"}
-        if question["property"] == "local" and "rows" in expected["distribution"]:
-            defaults["rows"] = expected["distribution"]["rows"]
-        expected |= {
-            name: value for name, value in defaults.items() if name in question and name not in expected
-        }
+    if not is_whole(given):
+        return expected
+    defaults = dict(_DEFAULTS)
+    if question["property"] != "lipschitz" and given["property"] != "label":
+        defaults["eps"] = 0.0
+    if "specification" in expected and expected.get("eps"):
+        defaults["distribution"] = {"kind": "region"}
+    if "rows" in question:
+        defaults["rows"] = question["distribution"].get("rows")
+    return expected | {n: value for n, value in defaults.items() if n in question and n not in expected}
+
+
+def unmatched(question: Mapping[str, Any], expected: Mapping[str, Any]) -> tuple[str, ...]:
+    """The parts of the question that nothing was compared with. A k or a specification implies the property."""
+    implied = {"property"} if {"k", "specification"} & expected.keys() else set()
+    unused = {"distribution"} if question["distribution"] is None else set()
+    return tuple(name for name in question if name not in {*expected, *implied, *unused})
+
+
+def differences(question: Mapping[str, Any], expected: Mapping[str, Any]) -> Iterator[str]:
     for name, value in expected.items():
         words = name.replace("_", " ")
         if name not in question:
@@ -99,9 +112,18 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
 
 def _same(own: Any, wanted: Any, name: str) -> bool:
     """In a distribution, one number stands for every input."""
+    if name == "decision":
+        own, wanted = _decided(own), _decided(wanted)
     if isinstance(own, dict) and isinstance(wanted, dict):
         return own.keys() == wanted.keys() and all(_same(own[key], wanted[key], key) for key in own)
     if name in ("low", "high", "mean", "std") and isinstance(own, list) != isinstance(wanted, list):
         many, one = (own, wanted) if isinstance(own, list) else (wanted, own)
         return all(each == one for each in many)
     return bool(own == wanted)
+
+
+def _decided(text: Any) -> Any:
+    """Two spellings of a threshold are the same decision."""
+    with suppress(InputError):
+        return Decision.parse(text, 1).most
+    return text

@@ -18,6 +18,7 @@ from verifier.checker.question import Reader
 from verifier.checker.safety import Map
 
 _NONSENSE = (LookupError, TypeError, ValueError, AttributeError, OverflowError, binascii.Error, zlib.error)
+_WORST_FIRST = ("violated", "unknown", "holds")
 
 
 class Audit(NamedTuple):
@@ -33,9 +34,9 @@ def audit(document: Record, network: Network, alpha: float, seed: int, workers: 
     with refusing_nonsense(), threads(workers) as each:
         check_model(document["model"], network)
         verdicts = [claim["verdict"] for claim in document["claims"]]
-        if document["verdict"] != next(
-            v for v in ("violated", "unknown", "holds", None) if v in (*verdicts, None)
-        ):
+        if not set(verdicts) <= set(_WORST_FIRST):
+            raise RefusedError("a claim has a verdict that is not known")
+        if not verdicts or document["verdict"] != min(verdicts, key=_WORST_FIRST.index):
             raise RefusedError("its verdict does not follow from its claims")
         try:
             reader = Reader(document, network)
@@ -52,10 +53,8 @@ def audit(document: Record, network: Network, alpha: float, seed: int, workers: 
             except UndecidedError as undecided:
                 findings[number].reason = str(undecided)
     # One violated row settles the whole, but it holds only if every row does.
-    needed = [
-        f.outcome == "confirmed" for f, v in zip(findings, verdicts, strict=True) if v == document["verdict"]
-    ]
-    confirmed = any(needed) if document["verdict"] == "violated" else all(needed)
+    shown = [v if f.outcome == "confirmed" else "unknown" for f, v in zip(findings, verdicts, strict=True)]
+    confirmed = min(shown, key=_WORST_FIRST.index) == document["verdict"] != "unknown"
     refuted = any(finding.outcome == "refuted" for finding in findings)
     return Audit(
         "refuted" if refuted else "confirmed" if confirmed else "inconclusive", findings, reader.law.words

@@ -39,7 +39,8 @@ class Law:
     def __init__(self, lower: Array, upper: Array, closeness: Closeness, words: str) -> None:
         self.lower, self.upper = np.atleast_2d(lower, upper)
         self.closeness, self.words = closeness, words
-        self.moving = ~closeness.fixed & (self.lower < self.upper).any(axis=0)
+        self.continuous = (self.lower < self.upper).any(axis=0)
+        self.moving = ~closeness.fixed & self.continuous
         self.scales = np.where(self.moving, closeness.units, 0.0)
         reach = closeness.delta * self.scales
         self.reach = np.where(self.moving & (closeness.units != 1), np.nextafter(reach, np.inf), reach)
@@ -50,7 +51,7 @@ class Law:
         return float(len(roots) > 0)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
-        raise UndecidedError(f"The checker cannot draw inputs that are {self.words}.")
+        raise UndecidedError(f"The checker has no fresh samples of inputs that are {self.words}.")
 
     def masses(self, lower: Array, upper: Array) -> Array:
         """Upper bounds, for cells."""
@@ -66,6 +67,15 @@ class Law:
     def admits(self, x: Array, x_prime: Array) -> bool:
         """Whether a close, rational pair can be drawn, so that the pairs around it have some mass."""
         raise UndecidedError(f"The checker cannot tell which inputs are {self.words}.")
+
+    def is_blurred(self, x: Array, x_prime: Array) -> Array:
+        """The draws that floats are too coarse for, which say nothing about the real numbers that they stand for.
+
+        A continuous input then lies within a few floats of its partner or, if it does not move, of another draw.
+        """
+        others = np.where(self.moving, x_prime, np.roll(x, 1, axis=0))
+        blurred: Array = ((np.abs(others - x) <= 2.0**-46 * np.abs(x)) & self.continuous).any(axis=1)
+        return blurred
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
         """Exactly."""

@@ -1,6 +1,8 @@
 """Independent inputs with laws from scipy.stats, whose functions are trusted."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from math import floor
 from typing import Any
 
@@ -11,8 +13,11 @@ from scipy import stats
 from frontends.ir import Array
 from verifier.checker.laws import Closeness, Law, collected
 from verifier.checker.outcomes import Poll, UndecidedError
+from verifier.checker.rounding import length
 
 _BINS = 4096
+_WIDEST_TIE = 1 + 2.0**-16
+"""Times delta. Up to here, the rounding of values that are not whole may let a step count as close."""
 
 
 def is_known(record: Mapping[str, Any]) -> bool:
@@ -22,7 +27,7 @@ def is_known(record: Mapping[str, Any]) -> bool:
 
 
 class Marginal:
-    """A law, given that it lies within bounds. It works without the `loc` of a discrete one, so on whole numbers."""
+    """A law, given that it lies within bounds. Draws of a discrete one are whole numbers, without its `loc`."""
 
     def __init__(self, record: Mapping[str, Any], low: float, high: float) -> None:
         if "constant" in record:
@@ -48,9 +53,10 @@ class Marginal:
             raise UndecidedError(
                 "The checker cannot draw pairs in which a continuous scipy.stats input is fixed."
             )
+        if not self.discrete and reach <= 2.0**-46 * abs(self._edges[_BINS // 2]):
+            raise UndecidedError("The steps of an input are lost in rounding.")
         reach = floor(reach) if self.discrete else reach
-        edges = np.concatenate([[self.low], self.single(np.arange(1, _BINS) / _BINS), [self.high]])
-        ceilings = self._window(edges[:-1] - reach, edges[1:] + reach)[1]
+        ceilings = self._window(self._edges[:-1] - reach, self._edges[1:] + reach)[1]
 
         def some() -> Array:
             bins = rng.choice(_BINS, count, p=ceilings / ceilings.sum())
@@ -58,12 +64,16 @@ class Marginal:
             x = x[rng.random(count) * ceilings[bins] < self._window(x - reach, x + reach)[1]]
             return np.column_stack([x, self._within(x - reach, x + reach, rng.random(len(x)))])
 
-        return collected(count, poll, some) + self.offset
+        return collected(count, poll, some)
 
     def has(self, value: float) -> bool:
         at = round(value - self.offset) if self.discrete else value
         dense = (self._law.pmf if self.discrete else self._law.pdf)(at) > 0
         return bool(self.low <= at <= self.high and at + self.offset == value and dense)
+
+    @cached_property
+    def _edges(self) -> Array:
+        return np.concatenate([[self.low], self.single(np.arange(1, _BINS) / _BINS), [self.high]])
 
     def _window(self, low: Array, high: Array) -> tuple[Array, Array]:
         """The mass below a closed stretch, and in it. An upper tail is measured from above, as a negative mass."""
@@ -83,24 +93,43 @@ class Marginal:
 class Independent(Law):
     """In the max norm, the inputs of a pair stay independent. The other balls lie within that one."""
 
-    stretch = 1 + 1e-12  # discrete values that are delta apart, up to rounding, are close
+    stretch = 1 + 2.0**-44  # for the rounding of delta, the units and the norm
 
     def __init__(self, marginals: list[Marginal], closeness: Closeness, words: str) -> None:
-        ends = np.array([(each.low + each.offset, each.high + each.offset) for each in marginals], float)
-        super().__init__(ends[:, 0], ends[:, 1], closeness, words)
-        self._marginals = marginals
+        self._marginals, self._offsets = marginals, np.array([each.offset for each in marginals])
+        self._discrete = np.array([each.discrete for each in marginals])
+        stuck = self._discrete & (closeness.delta * closeness.units * _WIDEST_TIE < 1)
+        low, high = np.array([(each.low, each.high) for each in marginals], float).T + self._offsets
+        super().__init__(low, high, replace(closeness, fixed=closeness.fixed | stuck), words)
+        self.continuous = self.continuous & ~self._discrete
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
-        def some() -> Array:
-            each = zip(self._marginals, self.reach * self.stretch, strict=True)
-            pairs = np.stack([marginal.pairs(reach, count, rng, poll) for marginal, reach in each], axis=2)
-            return pairs[self._fits_ball(pairs[:, 1] - pairs[:, 0]) | (self.closeness.norm == "inf")]
+        closeness, reaches = self.closeness, self.reach * np.where(self._discrete, _WIDEST_TIE, 1)
 
-        if not self.closeness.delta:
-            x = np.column_stack([each.single(rng.random(count)) + each.offset for each in self._marginals])
+        def some() -> Array:
+            each = zip(self._marginals, reaches, strict=True)
+            pairs = np.stack([marginal.pairs(reach, count, rng, poll) for marginal, reach in each], axis=2)
+            steps = pairs[:, 1] - pairs[:, 0]
+            jumps = length(steps * self._discrete / closeness.units, closeness.norm) / closeness.delta
+            if (self._offsets % 1).any() and ((jumps > self.stretch) & (jumps <= _WIDEST_TIE)).any():
+                raise UndecidedError(
+                    "Some discrete values are too nearly delta apart to tell if they are close."
+                )
+            close = jumps <= self.stretch if closeness.norm == "inf" else self._fits_ball(steps)
+            return pairs.compress(close, axis=0)
+
+        if not closeness.delta:
+            x = np.column_stack([each.single(rng.random(count)) for each in self._marginals]) + self._offsets
             return x, x
-        pairs = collected(count, poll, some)
+        pairs = collected(count, poll, some) + self._offsets
         return pairs[:, 0], pairs[:, 1]
+
+    def is_close(self, x: Array, x_prime: Array) -> bool:
+        """A discrete step is a whole number, whatever adding the offset did to its ends."""
+        steps = [
+            round(step) if whole else step for step, whole in zip(x_prime - x, self._discrete, strict=True)
+        ]
+        return super().is_close(x, x + np.array(steps, object))
 
     def admits(self, x: Array, x_prime: Array) -> bool:
         ends = zip(self._marginals * 2, (*x, *x_prime), strict=True)

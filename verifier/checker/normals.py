@@ -76,22 +76,21 @@ class Mixture(Law):
 
         if not self.closeness.delta:
             return (x := single()), x
-        pairs = collected(count, poll, lambda: self._by_steps(count, rng), by_waiting)
+        pairs = collected(count, poll, lambda: self._by_steps(count, rng, poll), by_waiting)
         return pairs[:, 0], pairs[:, 1]
 
     def admits(self, x: Array, x_prime: Array) -> bool:
         return self._holds(x) and self._holds(x_prime)
 
-    def _by_steps(self, count: int, rng: Generator) -> Array:
+    def _by_steps(self, count: int, rng: Generator, poll: Poll) -> Array:
         """Pick a and b by the peak of their step's density, keep a uniform step by its share of that, then place x."""
         both = list(product(range(len(self._weights)), repeat=2))
-        sums = np.array([self._covs[a] + self._covs[b] for a, b in both])
-        peaks = np.log(np.outer(self._weights, self._weights)).ravel() - np.linalg.slogdet(sums)[1] / 2
+        spreads = np.array([np.linalg.slogdet(self._covs[a] + self._covs[b])[1] for a, b in both])
+        peaks = np.log(np.outer(self._weights, self._weights)).ravel() - spreads / 2
         chances, found = np.exp(peaks - peaks.max()), []
-        for (a, b), total, some in zip(
-            both, sums, rng.multinomial(count, chances / chances.sum()), strict=True
-        ):
-            steps = self._in_ball(some, rng)[:, self._varies]
+        for (a, b), some in zip(both, rng.multinomial(count, chances / chances.sum()), strict=True):
+            poll()
+            steps, total = self._in_ball(some, rng)[:, self._varies], self._covs[a] + self._covs[b]
             off = steps - (self._means[b] - self._means[a])
             steps = steps[rng.random(some) < np.exp(-(off * np.linalg.solve(total, off.T).T).sum(axis=1) / 2)]
             # Correcting a free pair by regression on its step gives the law of a pair with the wanted step.

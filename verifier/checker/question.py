@@ -2,7 +2,7 @@
 
 import re
 from fractions import Fraction
-from math import inf
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Lipschitz, Property, Unsafe
 
 _THRESHOLD = re.compile(r"threshold:\s*([+-]?[\d.]{1,201}([eE][+-]?\d{1,2})?)\s*", re.ASCII)
-_MOST_SHOWN = 8
+_MOST_SHOWN, _MOST_COMPONENTS = 8, 100
 
 
 class Question(NamedTuple):
@@ -123,9 +123,10 @@ class Reader:
             case "normal" | "mixture":
                 return self._mixture(record)
             case "data":
-                rows = self._array({"shape": [record["rows"], self._size], "sha256": record["sha256"]})
+                rows = self._attached(record["sha256"], [max(record["rows"], 1), self._size])
                 low, high = self._bounds(record)
-                _require((low <= rows) & (rows <= high) & (len(rows) > 0), "a row lies outside the bounds")
+                _require(np.abs(rows) <= 1e300, "a number is missing or too large")
+                _require((low <= rows) & (rows <= high), "a row lies outside the bounds")
                 words = f"{'around' if closeness.delta else 'one of'} {len(rows):,} rows (SHA-256 {record['sha256']})"
                 return Around(rows, low, high, closeness, words + self._within(record))
             case "independent" if all(map(marginals.is_known, record["laws"])):
@@ -135,12 +136,16 @@ class Reader:
                 return marginals.Independent(laws, closeness, words)
             case "independent" | "sampler":
                 return Law(
-                    *self._bounds(record), closeness, f"drawn by the user's own code{self._within(record)}"
+                    *self._bounds(record),
+                    closeness,
+                    f"drawn by code that the certificate does not hold{self._within(record)}",
                 )
         raise ValueError(f"{record['kind']!r} is no distribution")
 
     def _mixture(self, record: Record) -> Mixture:
         parts, weights = record.get("components", [record]), self._array(record.get("weights", [1]))
+        if len(parts) > _MOST_COMPONENTS:
+            raise UndecidedError(f"The checker reads mixtures of at most {_MOST_COMPONENTS} components.")
         means = np.array([self._vector(part["mean"]) for part in parts])
         covs = np.array(
             [self._array(p["cov"]) if "cov" in p else np.diag(self._vector(p["std"]) ** 2) for p in parts]
@@ -178,24 +183,31 @@ class Reader:
         )
 
     def _units(self, record: Any, size: int) -> Array:
-        units = np.broadcast_to(self._array(1 if record is None else record), size)
-        _require((units >= 1e-100) & (units <= 1e100), "a unit is out of range")
-        return units
+        units = (
+            np.ones(size) if record is None else np.array([_number(unit, 1e-100, 1e100) for unit in record])
+        )
+        return units.reshape(size)
 
     def _vector(self, record: Any, open_end: float | None = None) -> Array:
         return np.broadcast_to(self._array(record, open_end).ravel(), self._size)
 
     def _array(self, record: Any, open_end: float | None = None) -> Array:
         """A long one is an attachment. An open end is null in a list."""
-        if isinstance(record, dict):
-            values = np.frombuffer(attachment(self._document, record["sha256"]), "<f8").reshape(
-                record["shape"]
-            )
-        else:
-            values = np.array(record, float)
+        if isinstance(record, dict) and prod(map(int, record["shape"])) > max(
+            self._size**2, _MOST_COMPONENTS
+        ):
+            raise ValueError("a parameter has too many numbers for this model")
+        attached = isinstance(record, dict)
+        values = self._attached(record["sha256"], record["shape"]) if attached else np.array(record, float)
         if open_end is not None:
             values = np.where(np.isnan(values), open_end, values)
         _require((np.abs(values) <= 1e300) | (values == open_end), "a number is missing or too large")
+        return values
+
+    def _attached(self, sha256: str, shape: list[int]) -> Array:
+        values = np.frombuffer(attachment(self._document, sha256), "<f8").reshape(shape)
+        if list(values.shape) != shape:
+            raise ValueError("an attachment does not have its stated shape")
         return values
 
 

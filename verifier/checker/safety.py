@@ -14,7 +14,7 @@ from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.pieces import Pieces
 from verifier.checker.properties import Property
 
-_FRACTION = re.compile(r"-?\d+(/[1-9]\d*)?", re.ASCII)
+_FRACTION = re.compile(r"-?\d{1,20000}(/[1-9]\d{0,20000})?", re.ASCII)
 _BATCH_NUMBERS, _MOST_NUMBERS = 1 << 17, 1 << 26
 _DEEPEST = 4
 
@@ -24,7 +24,7 @@ Map = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
 
 def fraction(text: str) -> Any:
     if not _FRACTION.fullmatch(text):
-        raise ValueError(f"{text[:20]!r} is not a fraction")
+        raise ValueError(f"{text[:20]!r} is not a fraction, or is too long")
     return mpq(text)
 
 

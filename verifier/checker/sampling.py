@@ -90,7 +90,8 @@ def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Po
         for place in np.flatnonzero(may & ~must)[:affordable]:
             if (found := prop.violates(rational(x[place]), rational(x_prime[place]))) is not None:
                 must[place] = may[place] = found
-        return int(must.sum()), int((may & ~must).sum())
+        blurred = prop.law.is_blurred(x, x_prime)
+        return int((must & ~blurred).sum()), int((may & ~must | blurred).sum())
 
     for turn in count(1):
         first = total.draws // size

@@ -58,7 +58,7 @@ def check(
         network = verifier.load(model, output=output or (), head=head or "as-is")
     else:
         network = checking.network_for(read, model, output, head)
-    inputs = read_inputs(network, laws, data, seed or 0)
+    inputs = read_inputs(network, laws, data)
     with cancel_on_interrupt() as cancel, live_bounds(0, cancel, inputs.account) as progress:
         progress(Progress(Probability(0.0, None, 1.0), Work(), stage="checking"))
         found = verifier.check(

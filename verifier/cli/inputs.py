@@ -38,7 +38,7 @@ class Inputs:
         return sorted({*self.one_hot, *select("--fixed", columns or (), self.names, network.input_size)})
 
 
-def read_inputs(network: Network, laws: Laws, data: DataFile, seed: int) -> Inputs:
+def read_inputs(network: Network, laws: Laws, data: DataFile) -> Inputs:
     flags = {"--uniform": laws.uniform, "--normal": laws.normal, "--region": laws.region, "--dist": laws.dist}
     flags["--data"] = data.data
     needing_data = {"--data-scale": data.data_scale, "--bounds": data.bounds, "--fit": laws.fit}
@@ -51,7 +51,7 @@ def read_inputs(network: Network, laws: Laws, data: DataFile, seed: int) -> Inpu
         )
     match chosen:
         case [("--data", path)]:
-            return _data(path, network, data, laws.fit, seed)
+            return _data(path, network, data, laws.fit)
         case _ if idle:
             raise InputError(f"{idle[0]} has no effect without --data; add that, or leave it out")
         case [("--uniform", text)]:
@@ -78,9 +78,7 @@ def _table(data: DataFile) -> TableOptions:
     )
 
 
-def _data(
-    path: str, network: Network, options: DataFile, fit: Literal["normal", "mixture"] | None, seed: int
-) -> Inputs:
+def _data(path: str, network: Network, options: DataFile, fit: Literal["normal", "mixture"] | None) -> Inputs:
     if fit and options.bounds is not None:
         raise InputError("--bounds cuts the balls around rows, and --fit replaces those; keep one of them")
     if fit and options.categorical:
@@ -106,7 +104,7 @@ def _data(
     if fit:
         # On a busy machine the threads of BLAS wait for each other far longer than the work takes.
         with threadpool_limits(1, user_api="blas"):
-            distribution = distributions.fit(rows, fit, seed)
+            distribution = distributions.fit(rows, fit)
     elif bounds and dataset.one_hot:
         limits = np.where(numeric, bounds[0], 0), np.where(numeric, bounds[1], 1)
         distribution = distributions.Data(rows, bounds=limits)

@@ -53,7 +53,7 @@ class Run:
             verifier.load(model, output=outputs.output or (), head=outputs.head) for model in models
         ]
         self.network: Network = self.networks[0]
-        self.inputs: Inputs = read_inputs(self.network, laws, data, effort.seed)
+        self.inputs: Inputs = read_inputs(self.network, laws, data)
         self.extras = Extras(shape=input_shape(self.network))
 
     def wanted(self, counterexamples: str | None) -> int:

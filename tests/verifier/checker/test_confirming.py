@@ -133,12 +133,18 @@ def test_specifications(spec, unsafe, eps, verdict):  # noqa: F811
     assert summary(found)[:2] == ("confirmed", verdict)
 
 
+def test_a_discrete_input_that_cannot_move_has_no_slope():
+    inputs, model = Independent([stats.uniform(), stats.randint(0, 100)]), chain(([[0.5, 100.0]], [0.0]))
+    found = checked(verifier.verify, model, eps=0, k=1, delta=0.9, inputs=inputs)
+    assert summary(found) == ("confirmed", "holds", "proof")
+
+
 def test_a_sampler_is_no_obstacle_to_a_proof_but_cannot_be_drawn_from():
     inputs = Sampler(lambda count, rng: rng.random((count, 1)), bounds=(0, 1))
     assert checked(verifier.verify, ramp(0.9), eps=0.2, k=3, delta=0.1, inputs=inputs).outcome == "confirmed"
     found = checked(verifier.verify, ramp(0.9), eps=0.2, k=1, delta=0.1, inputs=inputs)
     assert summary(found) == ("inconclusive", "holds", None)
-    assert "user's own code" in found.claims[0].reason
+    assert "does not hold" in found.claims[0].reason
 
 
 def test_a_model_outside_the_ir_gets_a_record_that_says_so():

@@ -46,7 +46,7 @@ def test_continuous_scipy_laws_agree_with_brute_force(norm):
     assert agreement(ours, brute_force(SUBJECTS["skewed"], close, COUNT, rng), close) > LEVEL
 
 
-@pytest.mark.parametrize(("name", "says"), [("sampler", "user's own code"), ("skewed", "is fixed")])
+@pytest.mark.parametrize(("name", "says"), [("sampler", "does not hold"), ("skewed", "is fixed")])
 def test_a_law_that_cannot_be_drawn_from_says_so(name, says):
     with pytest.raises(UndecidedError, match=says):
         law_of(name, "inf", [1])[0].draw(np.zeros(1, int), 1, np.random.default_rng(0), never)

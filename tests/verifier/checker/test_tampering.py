@@ -1,16 +1,18 @@
 """No edit makes the checker confirm what is false, and each refusal gives its reason."""
 
 import json
+import threading
 from functools import cache
 
 import numpy as np
 import pytest
 from onnx import numpy_helper
+from scipy import stats
 
 import verifier
 from tests.models import chain, ramp, random_model, spike
 from tests.verifier.checker.forging import asking, forged, nodes_of, set_nodes
-from verifier import InputError, Uniform
+from verifier import Independent, InputError, Uniform
 from verifier.checker.pieces import BOUNDED, OPEN
 
 UNIT = Uniform(0, 1)
@@ -81,8 +83,16 @@ def test_a_new_seal_alone_changes_nothing(name):
         ("witness", claiming(counterexample={"x": ["1"], "x_prime": ["201/200"]}), "cannot be drawn"),
         ("witness", claiming(counterexample={"x": ["1e9"], "x_prime": ["1"]}), "not a fraction"),
         ("witness", claiming(verdict="holds"), "malformed"),
+        ("witness", claiming(counterexample={"x": ["1" * 30_000], "x_prime": ["1"]}), "too long"),
+        ("cover", asking(input_units=0.5), "malformed"),
+        ("cover", asking(output_units={"shape": [1], "sha256": ""}), "malformed"),
+        (
+            "cover",
+            asking(distribution={"kind": "normal", "mean": 0, "cov": {"shape": [9999, 9999]}}),
+            "too many",
+        ),
         ("witness", lambda document: document.update(verdict="holds"), "does not follow"),
-        ("witness", lambda document: document.update(claims=[], verdict=None), "0 claims"),
+        ("witness", lambda document: document.update(claims=[], verdict=None), "does not follow"),
         ("witness", lambda document: document.update(schema=2), "version 2"),
         ("witness", lambda document: document.pop("question"), "no field 'question'"),
     ],
@@ -98,6 +108,56 @@ def test_a_forgery_is_refused_with_the_reason(name, edit, reason):
 )
 def test_a_false_statistical_claim_is_refuted_by_fresh_samples(name, edit):
     assert check(name, edit).outcome == "refuted"
+
+
+def test_a_row_that_was_not_reached_never_counts_as_holding():
+    model, stopped = chain(([[1.0], [0.0]], [0.0, 0.5])), threading.Event()
+    text = verifier.verify_local(model, np.array([[0.1], [0.49]]), delta=0.05, certificate=True).certificate
+    stopped.set()
+    assert verifier.check(text, model, cancel=stopped).outcome == "inconclusive"
+
+    def misspell(document):
+        document["verdict"], document["claims"][1]["verdict"] = "holds", "holds "
+
+    with pytest.raises(InputError, match="not known"):
+        verifier.check(forged(text, misspell), model, cancel=stopped)
+
+
+def holding_by_samples(**question):
+    def edit(document):
+        claiming(verdict="holds", cases=[], counterexample=None)(document)
+        set_nodes(document, [OPEN])
+        asking(**question)(document)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("law", "delta"),
+    [
+        ({"kind": "uniform", "low": 1, "high": 2}, 1e-20),
+        ({"kind": "uniform", "low": [0, 1e18], "high": [1, 2e18]}, 0.01),
+        ({"kind": "normal", "mean": 1, "std": [1, 1e-20]}, 0.01),
+        ({"kind": "independent", "laws": [{"law": "norm", "loc": 1}], "bounds": None}, 1e-20),
+    ],
+)
+def test_steps_that_are_lost_in_rounding_confirm_nothing(law, delta):
+    model = chain(([[0.0, 100.0]], [0.0]))
+    text = verifier.verify(model, eps=0.1, k=1, delta=0.1, inputs=UNIT, certificate=True).certificate
+    found = verifier.check(forged(text, holding_by_samples(distribution=law, delta=delta)), model, timeout=20)
+    assert found.outcome == "inconclusive"
+    assert "lost in rounding" in found.claims[0].reason
+
+
+@pytest.mark.parametrize("norm", ["inf", "2", "1"])
+def test_discrete_values_are_delta_apart_however_their_offset_rounds(norm):
+    model, inputs = chain(([[100.0]], [0.0])), Independent([stats.bernoulli(0.5, loc=131071.2)])
+    text = verifier.verify(
+        model, eps=0.01, k=1, delta=1, norm=norm, inputs=inputs, certificate=True
+    ).certificate
+    assert verifier.check(text, model, seed=0).outcome == "confirmed"
+    assert verifier.check(forged(text, holding_by_samples()), model, seed=0).outcome == "refuted"
+    assert verifier.check(forged(text, holding_by_samples(delta=1 - 1e-9)), model).outcome == "inconclusive"
 
 
 def test_a_low_confidence_in_the_certificate_does_not_weaken_the_test():

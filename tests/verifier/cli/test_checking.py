@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.verifier.checker.forging import asking, forged
@@ -68,6 +69,7 @@ def test_a_whole_question_has_its_usual_defaults(verify, weakening):
     verify(f"double.onnx {HOLDS} {weakening} --certificate c.json")
     assert verify("check c.json double.onnx --k 2.5").status == 0
     assert verify(f"check c.json double.onnx {HOLDS}").status == 2
+    assert verify("check c.json double.onnx --k 2.5 --delta 0.1 --eps 1e-9").status == 2
     assert verify(f"check c.json double.onnx {HOLDS} {weakening}").status == 0
 
 
@@ -81,6 +83,31 @@ def test_the_data_is_in_the_certificate_and_can_be_matched(verify):
     assert verify(f"{gate} other.csv").status == 2
     verify("local classes.onnx --data rows.csv --rows 1 --delta 0.1 --certificate c.json")
     assert verify(f"{gate} rows.csv").status == 2
+    assert verify("check c.json classes.onnx --delta 0.1 --data rows.csv").status == 2
+    Path("p.vnnlib").write_text("(declare-const X_0 Real)(declare-const Y_0 Real)(assert (<= 0 X_0 1))")
+    assert "which has no specification" in verify("check c.json classes.onnx --spec p.vnnlib").err
+
+
+@pytest.mark.usefixtures("certified")
+def test_what_no_flag_was_compared_with_is_listed(verify):
+    assert (
+        "expect for: distribution\n" in verify("check c.json double.onnx --k 2.5 --delta 0.1 --eps 1e-9").out
+    )
+    assert json.loads(verify(f"check c.json double.onnx {HOLDS} --json").out)["unmatched"] == []
+
+
+def test_a_threshold_matches_however_it_is_spelt(verify):
+    verify("global ramp.onnx --uniform 0,1 --delta 0.1 --decision threshold:2 --certificate c.json")
+    assert verify("check c.json ramp.onnx --decision threshold:2.0").status == 0
+    assert verify("check c.json ramp.onnx --decision threshold:2.1").status == 2
+
+
+def test_a_fitted_law_does_not_depend_on_the_seed(verify):
+    rng = np.random.default_rng(0)
+    np.save("rows.npy", rng.normal(size=(300, 2)) + 4 * rng.integers(3, size=(300, 1)))
+    question = "double.onnx --data rows.npy --fit mixture --k 3 --delta 0.1 --eps 0.01"
+    verify(f"{question} --seed 5 --certificate c.json")
+    assert verify(f"check c.json {question} --seed 77").status == 0
 
 
 @pytest.mark.usefixtures("certified")

@@ -17,6 +17,9 @@ def describe_check(check: Check) -> list[str]:
     facts: list[Entry] = [("question", question_in_words(question)), *setting_facts(question)]
     facts += [*model_facts(check.model), *_work(check)]
     reasons = dict.fromkeys(claim.reason for claim in check.claims if claim.reason)
+    if check.unmatched:
+        parts = ", ".join(name.replace("_", " ") for name in check.unmatched)
+        facts.append(("unmatched", f"no flag says what to expect for: {parts}"))
     return [
         f"{_headline(check)} ({check.seconds:.1f} s)",
         *entries(facts + [("note", why) for why in reasons]),
