@@ -29,8 +29,9 @@ class Session:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         while True:
             try:
+                self._serialized = model.SerializeToString()
                 self._session = onnxruntime.InferenceSession(
-                    model.SerializeToString(),
+                    self._serialized,
                     options,
                     providers=["CPUExecutionProvider"],
                     enable_fallback=False,
@@ -41,11 +42,18 @@ class Session:
                     raise RuntimeFailureError(_reason(error)) from error
                 model = older
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self._serialized,)
+
     def run(self, feeds: dict[str, Any]) -> list[Any]:
         try:
             return list(self._session.run(None, feeds))
         except Exception as error:
             raise RuntimeFailureError(_reason(error)) from error
+
+
+def _reopened(serialized: bytes) -> Session:
+    return Session(ModelProto.FromString(serialized))
 
 
 def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:

@@ -3,14 +3,13 @@
 import io
 import pickle
 from dataclasses import replace
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import cloudpickle
 import numpy as np
 
 from frontends.errors import InputError
 from frontends.network import Network, Runtime
-from frontends.onnx.sessions import Session
 from verifier.distributions.sampler import Sampler
 from verifier.robustness.clock import StoppedError
 from verifier.robustness.question import Question
@@ -78,18 +77,7 @@ class _QuestionPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, Network) and value._graph is not None:  # only the client replays a pair
             absent = Runtime(_not_sent, value._replay.precision)
             return object.__new__, (Network,), vars(replace(value, _replay=absent, _precise=absent))
-        if isinstance(value, Session):
-            return Session, (_Serialized(value._session._model_bytes),)
         return super().reducer_override(value)
-
-
-class _Serialized(NamedTuple):
-    """All that a Session needs of a model that onnxruntime is known to open."""
-
-    model: bytes
-
-    def SerializeToString(self) -> bytes:  # noqa: N802
-        return self.model
 
 
 def _sampler(draw: Any, limits: Any) -> Sampler:
