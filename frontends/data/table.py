@@ -30,7 +30,9 @@ class Table:
     def width(self) -> int:
         return len(self._span)
 
-    def rows(self) -> Iterator[Record]:
+    def rows(self, *, comments: bool = True) -> Iterator[Record]:
+        """With `comments`, a line of another width is skipped if it begins with #."""
+        skipped = ("#", "```") if comments else "```"  # the latter ends a pasted block
         start, stop = self._span.start, self._span.stop
         lines = self.source.lines(dialect.MAX_LINE)
         for line, cells in dialect.records(lines, self.delimiter, self.source.name):
@@ -38,7 +40,7 @@ class Table:
                 continue
             if len(cells) >= stop and not any(cells[:start]) and not any(cells[stop:]):
                 yield Record(line, cells[start:stop])
-            elif not cells[0].startswith(("#", "```")):  # a comment, or the end of a pasted block
+            elif not cells[0].startswith(skipped):
                 raise _ragged(self.source.name, Record(line, cells), self.width)
 
     def column(self, position: int) -> str:

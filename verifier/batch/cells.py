@@ -20,8 +20,10 @@ def is_numeric(setting: Setting) -> bool:
     return setting.holds(float, int)
 
 
-def spelt(setting: Setting, cell: str, notation: Notation, folder: str) -> str:
-    """`folder` is where relative paths start."""
+def spelt(
+    setting: Setting, cell: str, notation: Notation, folder: str, *, decimal_commas: bool = False
+) -> str:
+    """`folder` is where relative paths start. With `decimal_commas`, nothing rules out that a comma is one."""
     if setting.is_file:
         return _path(cell, folder, exists=not setting.is_written)
     if setting.holds(bool):
@@ -33,8 +35,8 @@ def spelt(setting: Setting, cell: str, notation: Notation, folder: str) -> str:
     if is_numeric(setting):
         return _number(cell, notation)
     if setting.metavar in _PAIRS or setting.name.endswith("_units"):
-        return _numbers(cell, notation, is_pair=setting.metavar in _PAIRS)
-    if notation.mark == "," and setting.name in ("data_scale", "decision", "memory"):
+        return _numbers(cell, notation, decimal_commas, is_pair=setting.metavar in _PAIRS)
+    if decimal_commas and setting.name in ("data_scale", "decision", "memory"):
         return cell.replace(",", ".")
     return cell
 
@@ -64,21 +66,27 @@ def _number(cell: str, notation: Notation) -> str:
         return exact(float(Decimal(_number(cell[:-1].rstrip(), notation)) / 100))
     if not is_number(cell) or cell.isalpha():
         raise InputError(f"{quoted(cell)} is not a number; write one, such as 0.01 or 1e-6")
+    if ("," if notation.mark == "." else ".") in cell:
+        raise InputError(
+            f"{quoted(cell)} does not fit the file's decimal mark {notation.mark!r}; write one number, with no "
+            "marks between thousands"
+        )
     try:
         return exact(notation.values(0, [cell])[0])
     except CellError as error:
         raise InputError(str(error)) from None
 
 
-def _numbers(cell: str, notation: Notation, *, is_pair: bool) -> str:
+def _numbers(cell: str, notation: Notation, decimal_commas: bool, *, is_pair: bool) -> str:
     """Commas divide the numbers, unless spaces or semicolons do."""
     if cell.isalpha():
         return cell.casefold()
     text = cell.replace("\u2212", "-").strip("[]() ")
     parts = re.split(r",?\s*[;\s]\s*", text)
     if len(parts) > 1:
-        return ",".join(part if notation.mark == "." else _number(part, notation) for part in parts)
-    if notation.mark == "," and not is_pair and "," in text and "." not in text:
+        used = Notation(",") if decimal_commas and any("," in part for part in parts) else notation
+        return ",".join(_number(part, used) if used.mark == "," or "," in part else part for part in parts)
+    if decimal_commas and not is_pair and "," in text and "." not in text:
         raise InputError(
             f"the commas in {quoted(cell)} could be decimal ones; put spaces between numbers, or write a "
             "single one with a point"

@@ -81,7 +81,7 @@ def completed(own: Values, defaults: Values) -> tuple[str, Values]:
 
 def _inferred(own: Values, said: Values) -> str:
     """What the row says counts before the defaults. One forgotten cell never makes it another question."""
-    for values in (own, said):
+    for values in (own, _without(said, ("k",)) if "decision" in own else said):
         if "specification" in values:
             return "spec"
         if values.keys() & {"k", "property"}:

@@ -11,6 +11,7 @@ from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from frontends.errors import InputError
@@ -18,11 +19,12 @@ from verifier.batch import parcels, station
 from verifier.batch.orders import Outcome
 from verifier.batch.station import Reply
 from verifier.batch.tasks import Task
-from verifier.cluster.connection import connected
+from verifier.cluster.connection import connected, run_within
 
 _TRIES = 3
 """Each is several of Dask's own, which runs a task again when its worker dies."""
 _WITHOUT_WORKERS = 600.0
+_SENDING_SECONDS, _LEAVING_SECONDS = 60.0, 5.0
 
 
 def run_remotely(
@@ -66,7 +68,7 @@ class _Dispatch:
         if self._client.status == "running":
             with suppress(OSError, CancelledError):
                 self._client.cancel(list(self._running))
-                self._client.run(station.leave, self._batch, on_error="ignore")
+                run_within(self._client, _LEAVING_SECONDS, station.leave, self._batch, on_error="ignore")
 
     def _check_scheduler(self) -> None:
         if self._client.status != "running":
@@ -114,14 +116,15 @@ class _Dispatch:
     def _supply(self, worker: str, task: Task) -> None:
         """The worker is asked only now, since it may have got the files for another task meanwhile."""
         members = {member.sha256: member for member in task.members}
-        missing = self._client.run(station.lacking, self._batch, list(members), workers=[worker])[worker]
+        ask = partial(run_within, self._client, _SENDING_SECONDS, stop=self._cancel.is_set, workers=[worker])
+        missing = ask(station.lacking, self._batch, list(members))[worker]
         for load in parcels.loads(members[sha256] for sha256 in missing):
             if self._cancel.is_set():
                 return
-            self._client.run(station.receive, self._batch, load, workers=[worker])
+            ask(station.receive, self._batch, load)
 
     def _retry(self, task: Task, error: BaseException) -> Outcome | None:
-        self._faults[task.key] += 1
+        self._faults[task.key] += not self._cancel.is_set()
         if self._faults[task.key] == _TRIES:
             return Outcome(message=f"the cluster failed {_TRIES} times to run it ({_line(error)})")
         self._waiting.appendleft(task)

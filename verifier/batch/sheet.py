@@ -20,6 +20,8 @@ MAX_JOBS = 10_000
 
 _INSTANCES = ("model", "specification", "timeout")
 _NOTES, _NOTES_HEADING = "notes", re.compile("(note|comment|remark|description)s?", re.IGNORECASE)
+_FREE_TEXT = ("name", _NOTES)
+_FILE = re.compile(r"\.(onnx|vnnlib)\b", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]+[!?]?")
 
 Names = list[str | None]
@@ -64,7 +66,8 @@ def is_stored(path: str) -> bool:
 def _with_header(table: Table) -> tuple[Names, Iterable[Record]]:
     if lost := _not_titles(table):
         raise _misfit(lost[0], table)
-    return _names(table.names or (), f"{table.source.name}, line {table.header_line}"), table.rows()
+    names = _names(table.names or (), f"{table.source.name}, line {table.header_line}")
+    return names, table.rows(comments=names[0] not in _FREE_TEXT)
 
 
 def _instances(table: Table) -> tuple[Names, Iterable[Record]]:
@@ -92,7 +95,8 @@ def _not_titles(table: Table) -> list[Record]:
     return [
         Record(line, row)
         for line, row in table.title
-        if not row[0].startswith("#") and (kind_of(row[0]) or sum(map(bool, map(commands.name_for, row))) > 1)
+        if not row[0].startswith("#")
+        and (any(map(_FILE.search, row)) or sum(map(bool, map(commands.name_for, row))) > 1)
     ]
 
 
@@ -121,7 +125,7 @@ def _names(headings: Sequence[str], place: str) -> Names:
 def _is_job(record: Record, names: Names) -> bool:
     """Whether it says anything, and is no comment. Free text may begin with #, and so does a spreadsheet's #REF!."""
     first = record.cells[0]
-    if first.startswith("#") and names[0] not in ("name", _NOTES) and not _SPREADSHEET_ERROR.fullmatch(first):
+    if first.startswith("#") and names[0] not in _FREE_TEXT and not _SPREADSHEET_ERROR.fullmatch(first):
         return False
     return any(name != _NOTES and not _is_blank(cell) for name, cell in zip(names, record.cells, strict=True))
 
@@ -141,10 +145,19 @@ def _notation(table: Table, names: Names, records: list[Record]) -> Notation:
         raise InputError(f"{table.source.name}, {place}: {error}") from None
 
 
+def _swallows_a_row(cell: str, table: Table) -> bool:
+    """As two stray quotes do, such as ditto marks. A line break at either end of the cell is already stripped."""
+    mark = table.delimiter or ","
+    return cell.count(mark) >= table.width - 1 and ("\n" in cell or mark in (cell[:1], cell[-1:]))
+
+
 def _row(record: Record, names: Names, notation: Notation, table: Table, folder: str) -> Row:
     place = f"{table.source.name}, line {record.line}"
     label, values = "", Values()
+    decimal_commas = notation.mark == "," or (table.delimiter != "," and not notation.witness)
     for position, (name, cell) in enumerate(zip(names, record.cells, strict=True)):
+        if name in _FREE_TEXT and _swallows_a_row(cell, table):
+            raise InputError(f"{place}: quotes join several rows into the cell {quoted(cell)}; remove them")
         if name == "name":
             label = cell
         elif name is None:
@@ -152,7 +165,8 @@ def _row(record: Record, names: Names, notation: Notation, table: Table, folder:
                 raise InputError(f"{place}: {quoted(cell)} is in a column with no name; name the column")
         elif name != _NOTES and not _is_blank(cell):
             try:
-                values[name] = (*values.get(name, ()), cells.spelt(SETTINGS[name], cell, notation, folder))
+                text = cells.spelt(SETTINGS[name], cell, notation, folder, decimal_commas=decimal_commas)
+                values[name] = (*values.get(name, ()), text)
             except InputError as error:
                 raise InputError(f"{place}, column {SETTINGS[name].title!r}: {error}") from None
     if any(map(kind_of, table.names or ())):

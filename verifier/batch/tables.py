@@ -14,6 +14,7 @@ from frontends.errors import InputError
 from verifier.batch.jobs import Job
 from verifier.batch.results import SCHEMA, JobResult, question_of
 from verifier.cli.files import write_whole
+from verifier.report.wording.layout import printable
 
 _SMALL = 200
 
@@ -73,7 +74,7 @@ def _record(job: Job, row: JobResult) -> dict[str, Any]:
 
 
 def _inert(value: Any) -> Any:
-    """Text gets an apostrophe wherever a spreadsheet could begin a formula."""
+    """Text gets an apostrophe wherever a spreadsheet could begin a formula. Control characters are spelt out."""
     if not isinstance(value, str):
         return value
-    return _FORMULA.sub(r"\1'", value).encode(errors="backslashreplace").decode()
+    return _FORMULA.sub(r"\1'", re.sub(r"[^\t\r\n]+", lambda found: printable(found[0]), value))

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
+from verifier.report.wording.layout import printable
+
 
 def show(*lines: str) -> None:
     """Print a result. Raises OSError if it cannot be delivered."""
@@ -20,11 +22,6 @@ def tell(*lines: str) -> None:
     """Print a message. Losing one does not change the outcome."""
     with suppress(OSError):
         _write(sys.stderr, lines)
-
-
-def printable(text: str) -> str:
-    """The text with control characters spelt out, so that a name cannot break a line or steer a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _write(stream: TextIO | None, lines: Sequence[str]) -> None:

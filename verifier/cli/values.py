@@ -1,5 +1,6 @@
 """Numbers in the values of flags."""
 
+import re
 from math import isfinite
 from typing import Literal
 
@@ -11,6 +12,8 @@ def numbers(flag: str, text: str, form: str, count: int | None = None) -> list[f
     try:
         values = [float(part) for part in text.split(",")]
     except ValueError:
+        values = []
+    if re.search(r"\d,0\d", text):  # a decimal comma, as in 0,001
         values = []
     if not values or count not in (None, len(values)) or not all(map(isfinite, values)):
         raise InputError(f"cannot read {flag} {text!r}; give {form}, with finite numbers and decimal points")

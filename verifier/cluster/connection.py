@@ -1,10 +1,12 @@
 """Connects to a Dask scheduler, and makes sure that its workers can do our work."""
 
+import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from frontends.errors import InputError
 from verifier.cluster.edition import edition
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 PATIENCE = 10.0
 """The seconds to wait for a scheduler's answer, and then for a first worker."""
 
+_IMPORTING_SECONDS = 45.0
 _REMEDY = "install the same probverify on the scheduler and on every worker, and restart them"
 
 
@@ -31,6 +34,25 @@ def connected(address: str, patience: float = PATIENCE) -> Iterator["Client"]:
         yield client
     finally:
         _close(client)
+
+
+def run_within(
+    client: "Client", seconds: float, *call: Any, stop: Callable[[], bool] = lambda: False, **options: Any
+) -> Any:
+    """As `client.run`, which would wait for a frozen worker without end. Raises TimeoutError, also at a `stop`."""
+
+    async def run() -> Any:
+        return await client.run(*call, **options)
+
+    answers, deadline = (
+        asyncio.run_coroutine_threadsafe(run(), client.loop.asyncio_loop),
+        time.monotonic() + seconds,
+    )
+    while not wait([answers], timeout=0.05).done:
+        if stop() or time.monotonic() > deadline:
+            answers.cancel()
+            raise TimeoutError(f"a Dask worker gave no answer within {seconds:g} s; check that none hangs")
+    return answers.result()
 
 
 def _close(client: "Client") -> None:
@@ -89,7 +111,8 @@ def _await_workers(client: "Client", address: str, patience: float) -> None:
 
 def _check_editions(client: "Client", address: str) -> None:
     theirs = {
-        f"worker at {worker}": found for worker, found in client.run(edition, on_error="return").items()
+        f"worker at {worker}": found
+        for worker, found in run_within(client, _IMPORTING_SECONDS, edition, on_error="return").items()
     }
     try:  # the scheduler unpickles every task, so it imports our code too
         theirs[f"scheduler at {address}"] = client.run_on_scheduler(edition)

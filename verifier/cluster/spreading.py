@@ -108,7 +108,7 @@ class _Crew:
             share = self._theirs / self._all
             yield f"{_workers(len(self._helpers))} of the cluster did {share:.0%} of the work that can be spread."
         else:
-            yield "The cluster did none of the work: no step was long enough to send while a worker was ready."
+            yield "The cluster did none of the work: no step was long enough, or no worker answered in time."
         if dispatch.is_lost:
             yield "The scheduler was lost during the search, which went on without the cluster."
         elif dispatch.departed:

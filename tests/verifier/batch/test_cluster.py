@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 from PIL import Image
 
@@ -73,6 +75,21 @@ def test_losing_the_scheduler_keeps_the_finished_rows(empty_cluster, plan):
     done, lost = verifier.verify_batch("jobs.csv", scheduler=empty_cluster.address, progress=watch).rows
     assert (done.status, lost.status, "was lost" in lost.message) == ("holds", "failed", True)
     assert [row.reused for row in plan(text)] == [True, False]
+
+
+def test_a_frozen_worker_does_not_keep_a_cancelled_batch_from_ending(empty_cluster):
+    empty_cluster.add_workers(1)
+    Path("jobs.csv").write_text(f"model,eps,k,delta\ndouble.onnx,0.1,3,0.1\n{ENDLESS}\n")
+    worker, cancel = psutil.Process(*empty_cluster.workers.values()), threading.Event()
+
+    def watch(answer):
+        if answer.counts["pending"] == 1:
+            worker.suspend()
+            cancel.set()
+
+    answer = verifier.verify_batch("jobs.csv", scheduler=empty_cluster.address, progress=watch, cancel=cancel)
+    assert [row.status for row in answer.rows] == ["holds", "pending"]
+    assert worker.status() == psutil.STATUS_STOPPED
 
 
 def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, stations, folder):

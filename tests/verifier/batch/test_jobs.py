@@ -84,6 +84,19 @@ def test_a_default_goes_only_where_it_is_wanted_and_has_an_effect(plan):
     ]
 
 
+def test_a_row_with_a_decision_does_not_take_the_k_of_the_others(plan):
+    rows = plan("model,eps,delta,decision\ndouble.onnx,0.1,0.1,argmin\ndouble.onnx,0.1,0.1,\n", k=3)
+    assert [("label" in row.arguments, "--k" in row.arguments) for row in rows] == [
+        (True, False),
+        (False, True),
+    ]
+
+
+def test_decimal_commas_that_only_a_list_shows(plan):
+    (row,) = plan("model;k;input-units\ndouble.onnx;5;0,5 1,5\n", eps=0.1, delta=0.1)
+    assert "0.5,1.5" in row.arguments
+
+
 def test_a_limit_or_a_repetition_may_go_unused(plan):
     rows = plan("double.onnx,high.vnnlib,116\n", timeout=5, command="spec")
     assert lines(rows) == ["spec double.onnx high.vnnlib --timeout 116"]
@@ -165,6 +178,14 @@ def test_a_file_that_cannot_be_read_costs_its_row_alone_and_before_any_work(plan
         (f"{HEAD},command\n{ROW},global", {}, "line 2: `verify global` takes no 'eps'"),
         ("model;k;eps;delta\ndouble.onnx;1,200;1;1", {}, "'1,200' could be 1200 or 1.2"),
         ("model;k;eps;delta;input-units\ndouble.onnx;2,5;1;1;1,5", {}, "could be decimal ones"),
+        ("model;k;input-units\ndouble.onnx;5;2,1", {"eps": 0.1, "delta": 0.1}, "could be decimal ones"),
+        ("model;k;eps;delta\ndouble.onnx;2,500;0.01;1", {}, "no marks between thousands"),
+        ('model,k,eps,delta\ndouble.onnx,"1,100",0.01,1', {}, "no marks between thousands"),
+        (f"name,{HEAD}\n#1,{ROW}\n#2,{ROW},1\n#3,{ROW}", {}, "line 3: 6 cells"),
+        ("double.onnx;high.vnnlib;3\n" + "double.onnx,high.vnnlib,3\n" * 2, {}, "line 1: 1 cell"),
+        (f'{HEAD},notes\n{ROW},first\n{ROW},"\n{ROW},"\n', {}, "quotes join several rows"),
+        (f'{HEAD},notes\n{ROW},"oops\n{ROW},\n{ROW},5 inch"\n', {}, "quotes join several rows"),
+        (None, {"model": "double.onnx", "k": 1, "delta": 1, "eps": "0,001"}, "decimal points"),
         (f"{HEAD},regions\n{ROW},a\n{ROW},./a", {}, "line 3: the regions of job 1 and the regions of job 2"),
         (f"{HEAD},report\n{ROW},a.html", {"report": "a.html"}, "--report and the report of job 1 both name"),
         (f"{HEAD},regions\n{ROW},wave.onnx\nwave.onnx,1,1,1,", {}, "would overwrite wave.onnx"),

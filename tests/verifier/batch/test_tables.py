@@ -36,3 +36,8 @@ def test_nothing_but_apostrophes_is_added_and_json_lines_have_none(plan, jobs):
         in_csv = [row["name"].replace("'", "") for row in csv.DictReader(file)]
     in_json = [json.loads(line)["name"] for line in Path("out.jsonl").read_text().splitlines()]
     assert in_csv == in_json == [*NAMES, "naïve, plain"]
+
+
+def test_control_characters_are_spelt_out(plan):
+    plan("name,model,eps,k,delta\na\x1b[31m\u202eb,double.onnx,0.1,3,0.1\n", out="out.csv")
+    assert r"a\x1b[31m\u202eb" in Path("out.csv").read_text()

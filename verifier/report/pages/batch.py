@@ -80,7 +80,7 @@ def _item(job: JobResult, answer: Result | Profile | None) -> Item:
         details += [*answers.all_facts(answer), ("seed", str(answer.seed)), *answers.hash_facts(answer)]
     details.append(("command", [command_line(["verify", *job.arguments])]))
     outcome = job.message or ("no result" if answer is None else answers.outcome_in_brief(answer))
-    time = "" if job.status == "pending" else f"{job.seconds:.1f} s" + ", saved" * job.reused
+    time = "" if job.status == "pending" else f"{job.seconds:.1f} s" + ", reused" * job.reused
     asked = command_line(job.arguments) if answer is None else answers.asked_in_brief(answer)
     if answer is not None and (law := answer.question["distribution"]):
         asked += f"; {law['description']}"
@@ -92,7 +92,7 @@ def _item(job: JobResult, answer: Result | Profile | None) -> Item:
 def _record(batch: BatchResult, given: Sequence[Result | Profile]) -> list[Entry]:
     work = f"{sum(row.seconds for row in batch.rows):,.1f} s in all jobs"
     if reused := sum(row.reused for row in batch.rows):
-        work += f"; {counted(reused, 'result')} saved from an earlier run"
+        work += f"; {counted(reused, 'result')} reused from an earlier run"
     return [
         ("work", work),
         *(("versions", each) for each in dict.fromkeys(map(answers.versions_in_words, given))),
