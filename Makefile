@@ -10,13 +10,15 @@ example: setup  ## Set everything up and verify the example network
 
 setup: $(VENV)/.installed
 
+# pip compiles no bytecode for an editable install. Where Python may not write any, each process would compile again.
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q domains frontends verifier
 	touch $@
 
 test: setup
-	$(BIN)/python -m pytest -n auto $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 
 lint: setup
 	$(BIN)/ruff check .
