@@ -1,4 +1,4 @@
-"""The three plots of docs/performance.md."""
+"""The plots of docs/performance.md."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -25,6 +25,10 @@ def draw_all(rows: Mapping[str, Sequence[Record]], folder: Path) -> dict[str, st
         ),
         "time-against-eps": (_times, _by_name(rows.get("eps", ()))),
         "cost-against-size": (_costs, _by_name(rows.get("size", ()))),
+        "finds-against-change": (
+            _finds,
+            _by_name([r for r in rows.get("generation", ()) if r["name"] != "noise"]),
+        ),
     }
     (folder / "performance").mkdir(parents=True, exist_ok=True)
     sections = {}
@@ -109,3 +113,16 @@ def _costs(axes: Axes, rows: Sequence[Record]) -> None:
         axes.plot(sizes, [1e6 * row[key] for row in rows], "o-", color=colour, label=label)
     axes.plot(sizes, 1e6 * rows[-1]["cost"] * sizes / sizes[-1], ":", color="black", label="in proportion")
     axes.set(xlabel="multiply-adds of the network", ylabel="microseconds a pair")
+
+
+def _finds(axes: Axes, rows: Sequence[Record]) -> None:
+    row = next(row for row in rows if row["guidance"] == "all")
+    for made, style, colour, label in (
+        (row, "-", _OURS, "generated"),
+        (row["random"], "--", _THEIRS, "random changes"),
+        (row["unchanged"], ":", _FLOAT64, "seeds"),
+    ):
+        sizes, ratios = 100 * np.array([[0, 0], *made["curve"], [1, made["adversarial_ratio"]]]).T
+        axes.plot(sizes, ratios, style, drawstyle="steps-post", color=colour, label=label)
+    axes.set(xscale="linear", yscale="linear", xlim=(0, 101), ylim=(0, 101))
+    axes.set(xlabel="largest change of a pixel, % of its range", ylabel="adversarial ratio, %")

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from frontends.errors import InputError
 from frontends.ir import Array, Graph
+from frontends.layers import Layering
 
 Head = Literal["as-is", "logits", "softmax"]
 
@@ -66,6 +67,8 @@ class Network:
     """The user's own file, in its own precision; in float32 if onnxruntime has no kernel for that."""
     _precise: Runtime
     """Without a graph, the most precise run of the model in one piece. With one, the run that confirmed it."""
+    _layering: Callable[[], Layering] | None = None
+    """Finds the layers anew. None in a copy that was sent to a worker."""
     _finest: ShakenRuntime | None = None
     """Without a graph, the run in which each node is as precise as it can be."""
     _unsupported: tuple[str, ...] = ()

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from frontends.errors import InputError
     from frontends.network import Network
     from verifier.api.checking import check
+    from verifier.api.coverage import measure_coverage
+    from verifier.api.generation import generate_tests
     from verifier.api.local import verify_local
     from verifier.api.models import inspect, load
     from verifier.api.profiling import profile
@@ -18,7 +20,9 @@ if TYPE_CHECKING:
     from verifier.api.spec import verify_spec
     from verifier.batch.results import BatchResult, JobResult
     from verifier.batch.running import verify_batch
+    from verifier.coverage.results import Coverage
     from verifier.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
+    from verifier.generation.results import Generation
     from verifier.report import render
     from verifier.results import (
         Check,
@@ -37,7 +41,9 @@ __all__ = [
     "BatchResult",
     "Check",
     "Counterexample",
+    "Coverage",
     "Data",
+    "Generation",
     "Independent",
     "InputError",
     "JobResult",
@@ -55,8 +61,10 @@ __all__ = [
     "Uniform",
     "Work",
     "check",
+    "generate_tests",
     "inspect",
     "load",
+    "measure_coverage",
     "profile",
     "render",
     "verify",
@@ -70,6 +78,8 @@ _HOMES = {
     "frontends.errors": ("InputError",),
     "frontends.network": ("Network",),
     "verifier.api.checking": ("check",),
+    "verifier.api.coverage": ("measure_coverage",),
+    "verifier.api.generation": ("generate_tests",),
     "verifier.api.local": ("verify_local",),
     "verifier.api.models": ("inspect", "load"),
     "verifier.api.profiling": ("profile",),
@@ -78,6 +88,8 @@ _HOMES = {
     "verifier.batch.results": ("BatchResult", "JobResult"),
     "verifier.batch.running": ("verify_batch",),
     "verifier.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
+    "verifier.coverage.results": ("Coverage",),
+    "verifier.generation.results": ("Generation",),
     "verifier.report": ("render",),
     "verifier.results": (
         "Check",

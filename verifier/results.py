@@ -179,7 +179,7 @@ class Result:
 
     def to_json(self) -> str:
         """One JSON object, with everything but `counterexamples`, `regions`, `history` and `certificate`."""
-        return _json(self, "counterexamples", "regions", "history", "certificate")
+        return as_json(self, "counterexamples", "regions", "history", "certificate")
 
 
 @dataclass(frozen=True)
@@ -259,7 +259,7 @@ class Profile:
 
     def to_json(self) -> str:
         """One JSON object."""
-        return _json(self)
+        return as_json(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -302,9 +302,9 @@ class Check:
 
     def to_json(self) -> str:
         """One JSON object."""
-        return _json(self)
+        return as_json(self)
 
 
-def _json(result: object, *left_out: str) -> str:
+def as_json(result: object, *left_out: str) -> str:
     fields = {name: value for name, value in vars(result).items() if name not in left_out}
     return json.dumps({"schema": SCHEMA, **fields}, default=asdict, allow_nan=False)

@@ -26,20 +26,20 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def _watched(question: Question, limit: float) -> Record:
-    peaks = [(0.0, _own_peak())]
-    result = solving.run(question, limit, progress=lambda now: peaks.append((now.work.seconds, _own_peak())))
+    peaks = [(0.0, own_peak())]
+    result = solving.run(question, limit, progress=lambda now: peaks.append((now.work.seconds, own_peak())))
     seconds = result.work.seconds
     return {
         "name": question.name,
         "eps": question.eps,
         "seconds": seconds,
         "half_way": max(peak for time, peak in peaks if time <= seconds / 2),
-        "peak": _own_peak(),
+        "peak": own_peak(),
         "children": _usage(resource.RUSAGE_CHILDREN),
     }
 
 
-def _own_peak() -> int:
+def own_peak() -> int:
     """In bytes. On Linux getrusage would include the peak of the process that started this one."""
     status = Path("/proc/self/status")
     found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
@@ -50,7 +50,7 @@ def _usage(who: int) -> int:
     return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def _megabytes(size: float) -> str:
+def megabytes(size: float) -> str:
     return f"{size / 1e6:,.0f} MB"
 
 
@@ -59,13 +59,13 @@ def line(row: Record) -> dict[str, str]:
         "Search": row["name"],
         "eps": tables.number(row["eps"]),
         "Ran for": tables.duration(row["seconds"]),
-        "Peak half-way": _megabytes(row["half_way"]),
-        "Peak at the end": _megabytes(row["peak"]),
-        "Largest child process, at most": _megabytes(row["children"]),
+        "Peak half-way": megabytes(row["half_way"]),
+        "Peak at the end": megabytes(row["peak"]),
+        "Largest child process, at most": megabytes(row["children"]),
     }
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:
     peak = max(row["peak"] + row["children"] for row in rows)
-    measured = f"{_megabytes(peak)}, in runs of up to {tables.duration(max(row['seconds'] for row in rows))}"
+    measured = f"{megabytes(peak)}, in runs of up to {tables.duration(max(row['seconds'] for row in rows))}"
     return [Target("memory stays under 2 GB", measured, peak < 2e9)]

@@ -1,10 +1,14 @@
 """NumPy's .npy and .npz files. Only plain numbers are read: nothing is ever unpickled."""
 
+import hashlib
 import io
 import warnings
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from tokenize import TokenError
 from typing import IO, Any
@@ -13,7 +17,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from frontends.data.dataset import Dataset, Shape, check_size, squeezed
+from frontends.data.dataset import Dataset, Examples, Form, Shape, check_size, squeezed
 from frontends.data.messages import listed, quoted
 from frontends.data.source import Source
 from frontends.errors import InputError
@@ -22,11 +26,15 @@ _MAX_CHANNELS = 4
 _LABELS = {"y", "label", "labels", "target", "targets"}
 _DAMAGE = (ValueError, TypeError, SyntaxError, TokenError, EOFError, OSError, RuntimeError, zlib.error)
 
+Opener = Callable[[], IO[bytes]]
+"""Gives a file's content from its start."""
+
 
 @dataclass(frozen=True)
 class _Header:
     shape: Shape
     dtype: np.dtype[Any]
+    by_columns: bool = False
 
     @property
     def is_numeric(self) -> bool:
@@ -43,37 +51,129 @@ class _Layout:
 
 
 def array_dataset(source: Source, shape: Shape, member: str | None) -> Dataset:
+    examples = array_examples(source.name, partial(io.BytesIO, source.content), source.sha256, shape, member)
+    return Dataset(examples.whole(), examples.source, source.sha256, examples.notes)
+
+
+def array_examples(name: str, opener: Opener, sha256: str, shape: Shape, member: str | None) -> Examples:
     """The examples in a .npy file, or in the array of a .npz file that is `member` or that alone fits."""
+    headers = _headers(name, opener)
+    chosen = None if headers is None else _choose(headers, name, shape, member)
+    with _array_file(name, opener, chosen) as file:
+        header = _header(file)
+    source = name if chosen is None else f"{name}:{chosen}"
+    count, form, notes = _form(header, source, shape)
+
+    def read(size: int) -> Iterator[NDArray[Any]]:
+        with _array_file(name, opener, chosen) as file:
+            if header.by_columns:  # then no row is whole before the file ends
+                check_size(prod(header.shape), source)
+                yield from _slices(form.flat(npy.read_array(file, allow_pickle=False)), size)
+                return
+            _header(file)
+            for start in range(0, count, size):
+                wanted = min(size, count - start) * prod(shape)
+                yield form.flat(
+                    np.frombuffer(file.read(wanted * header.dtype.itemsize), header.dtype, wanted)
+                )
+
+    labels = [key for key, each in (headers or {}).items() if _is_labels(key) and each.shape[:1] == (count,)]
+    own = partial(whole_array, name, opener, labels[0]) if len(labels) == 1 else None
+    part = f"array {chosen}" if len(headers or ()) > 1 else ""
+    return Examples(source, count, form, notes, read, lambda: sha256, own, part=part)
+
+
+def memory_examples(values: Any, name: str, shape: Shape) -> Examples:
+    """The same for an array that the caller holds, which may be mapped from a file."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # NumPy remarks on files that Python 2 wrote
-            if source.content.startswith(npy.MAGIC_PREFIX):
-                return _dataset(io.BytesIO(source.content), source.name, source.sha256, shape)
-            with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
-                member = _choose(archive, source.name, shape, member)
-                with archive.open(f"{member}.npy") as file:
-                    return _dataset(file, f"{source.name}:{member}", source.sha256, shape)
+        array = np.asarray(values)
+        array = array.astype(np.float64) if array.dtype.hasobject else array
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} is not an array of numbers; give numeric rows of equal length") from None
+    count, form, notes = _form(_Header(array.shape, array.dtype), name, shape)
+    stored = array.reshape(count, *form.shape)
+    examples = Examples(name, count, form, notes, lambda size: map(form.flat, _slices(stored, size)), str)
+
+    def sha256() -> str:
+        digest = hashlib.sha256()
+        for batch in examples.batches(1 + 2**20 // prod(shape)):
+            digest.update(batch.tobytes())
+        return digest.hexdigest()
+
+    return replace(examples, sha256=sha256)
+
+
+def whole_array(name: str, opener: Opener, member: str | None) -> NDArray[Any]:
+    """Of labels: a .npy file, or the array of a .npz file that is `member`, that is named so, or that is alone."""
+    if (headers := _headers(name, opener)) is not None and member not in headers:
+        named = [key for key in headers if member is None and (len(headers) == 1 or _is_labels(key))]
+        if len(named) != 1:
+            raise InputError(f"{name} holds {listed(list(headers))}; choose the labels as {name}:NAME")
+        (member,) = named
+    with _array_file(name, opener, member) as file:
+        header = _header(file)
+        if header.dtype.kind not in "biufUS":
+            raise InputError(f"{name} holds {header.dtype} labels; save them as plain numbers or strings")
+        check_size(prod(header.shape) * -(-header.dtype.itemsize // 8), name)
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
+
+
+def _slices(array: NDArray[Any], size: int) -> Iterator[NDArray[Any]]:
+    return (array[start : start + size] for start in range(0, len(array), size))
+
+
+@contextmanager
+def _damage_refused(name: str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (*_DAMAGE, zipfile.BadZipFile) as error:
-        raise InputError(f"{source.name} is damaged or cut short ({error}); save it again") from error
+        raise InputError(f"{name} is damaged or cut short ({error}); save it again") from error
+
+
+@contextmanager
+def _array_file(name: str, opener: Opener, member: str | None) -> Iterator[IO[bytes]]:
+    with _damage_refused(name), opener() as file:
+        if member is None:
+            yield file
+        else:
+            with zipfile.ZipFile(file) as archive, archive.open(f"{member}.npy") as inner:
+                yield inner
 
 
 def _header(file: IO[bytes]) -> _Header:
     major, _ = npy.read_magic(file)
-    shape, _, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(file)
-    return _Header(shape, dtype)
+    with warnings.catch_warnings(action="ignore"):  # NumPy remarks on files that Python 2 wrote
+        shape, by_columns, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(
+            file
+        )
+    return _Header(shape, dtype, by_columns)
 
 
-def _choose(archive: zipfile.ZipFile, name: str, shape: Shape, member: str | None) -> str:
+def _headers(name: str, opener: Opener) -> dict[str, _Header] | None:
+    """Of the arrays in a .npz file. None for a .npy file."""
     headers = {}
-    for entry in archive.namelist():
-        if entry.endswith(".npy"):
-            with archive.open(entry) as file:
-                headers[entry.removesuffix(".npy")] = _header(file)
+    with _damage_refused(name), opener() as file:
+        if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
+            return None
+        with zipfile.ZipFile(file) as archive:
+            for entry in (entry for entry in archive.namelist() if entry.endswith(".npy")):
+                with archive.open(entry) as inner:
+                    headers[entry.removesuffix(".npy")] = _header(inner)
     if not headers:
         raise InputError(
             f"{name} is a workbook or archive without NumPy arrays; export it as CSV, or unpack it"
         )
+    return headers
+
+
+def _is_labels(key: str) -> bool:
+    return not _LABELS.isdisjoint(key.lower().split("_"))
+
+
+def _choose(headers: dict[str, _Header], name: str, shape: Shape, member: str | None) -> str:
     if member is None and len(headers) == 1:
         (member,) = headers
     if member in headers:
@@ -81,7 +181,7 @@ def _choose(archive: zipfile.ZipFile, name: str, shape: Shape, member: str | Non
     fitting = [
         key
         for key, header in headers.items()
-        if header.is_numeric and _layout(header.shape, shape) and _LABELS.isdisjoint(key.lower().split("_"))
+        if header.is_numeric and _layout(header.shape, shape) and not _is_labels(key)
     ]
     if member is None and len(fitting) == 1:
         return fitting[0]
@@ -112,37 +212,22 @@ def _layout(stored: Shape, model: Shape) -> _Layout | None:
     return None
 
 
-def _dataset(file: IO[bytes], name: str, sha256: str, shape: Shape) -> Dataset:
-    header = _header(file)
+def _form(header: _Header, name: str, shape: Shape) -> tuple[int, Form, tuple[str, ...]]:
+    """The number of examples, their form, and notes on it."""
     if not header.is_numeric:
         kind = (
             "pickled objects, which are never loaded" if header.dtype.hasobject else f"{header.dtype} entries"
         )
         raise InputError(f"{name} holds {kind}; save a plain array of real numbers")
-    if 0 in header.shape:
+    if min(header.shape, default=1) < 1:
         raise InputError(f"{name} has no rows; save at least one example")
-    check_size(prod(header.shape), name)
     layout = _layout(header.shape, shape)
     if layout is None:
         raise InputError(
             f"{name} has shape {header.shape} but the model's input is {shape}; put examples along the first "
             f"axis, each in the model's shape or as {prod(shape):,} values in a row"
         )
-    file.seek(0)
-    examples = npy.read_array(file, allow_pickle=False).reshape(-1, *layout.example)
-    if layout.axes:
-        examples = examples.transpose(layout.axes)
-    with np.errstate(over="ignore"):
-        rows = np.ascontiguousarray(examples, dtype=np.float64).reshape(len(examples), -1)
-    _check_finite(rows, name)
+    count = prod(header.shape) // prod(shape)
+    stored = header.shape[1:] if header.shape[:1] == (count,) else header.shape
     notes = (f"{header.dtype} array of shape {header.shape}", *filter(None, [layout.note]))
-    return Dataset(rows, name, sha256, notes)
-
-
-def _check_finite(rows: NDArray[np.float64], name: str) -> None:
-    finite = np.isfinite(rows)
-    if not finite.all():
-        row, position = divmod(int(finite.argmin()), rows.shape[1])
-        raise InputError(
-            f"{name}: input {position} of row {row} is {rows[row, position]}; correct it or delete the row"
-        )
+    return count, Form(header.dtype, stored, layout.example, layout.axes), notes

@@ -1,6 +1,9 @@
 """Examples for a model, whichever kind of file they came from."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import prod
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +13,11 @@ from frontends.errors import InputError
 MAX_VALUES = 1 << 28
 """2 GiB in float64."""
 
+_BATCH_VALUES = 1 << 20
+
 Shape = tuple[int, ...]
+Categories = tuple[tuple[int, ...], ...]
+"""For each categorical column, its one-hot inputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +30,86 @@ class Dataset:
     notes: tuple[str, ...]
     """How the file was understood, for the user to check."""
     names: tuple[str, ...] | None = None
-    one_hot: tuple[int, ...] = ()
-    """The inputs that encode categories."""
+    categories: Categories = ()
+    part: str = ""
+    """As in `Examples`."""
+
+    @property
+    def one_hot(self) -> tuple[int, ...]:
+        return tuple(place for group in self.categories for place in group)
+
+
+@dataclass(frozen=True)
+class Form:
+    """How examples are stored. For the model, they are viewed as (rows, *view) and their axes put in order."""
+
+    dtype: np.dtype[Any]
+    shape: Shape
+    """Of one stored example."""
+    view: Shape
+    axes: Shape | None = None
+
+    def flat(self, stored: NDArray[Any]) -> NDArray[Any]:
+        examples = stored.reshape(-1, *self.view)
+        return (examples.transpose(self.axes) if self.axes else examples).reshape(
+            len(examples), prod(self.view)
+        )
+
+    def stored(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """The reverse of `flat`."""
+        if self.axes:
+            turned = (self.view[axis - 1] for axis in self.axes[1:])
+            rows = rows.reshape(-1, *turned).transpose(np.argsort(self.axes))
+        return np.ascontiguousarray(rows.reshape(len(rows), *self.shape), dtype=self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """A data set that is read as it is needed, and so has no limit on its size."""
+
+    source: str
+    count: int
+    form: Form
+    notes: tuple[str, ...]
+    read: Callable[[int], Iterator[NDArray[Any]]]
+    """From the start, so many rows at a time: flat in the model's order, and in the stored type."""
+    sha256: Callable[[], str]
+    labels: Callable[[], NDArray[Any]] | None = None
+    """Those that come with the examples, as numbers or as text."""
+    names: tuple[str, ...] | None = None
+    categories: Categories = ()
+    is_table: bool = False
+    part: str = ""
+    """Which array or columns these are, if the file that `sha256` stands for holds more."""
+
+    def batches(self, size: int, most: int | None = None) -> Iterator[NDArray[np.float64]]:
+        """Of finite rows, up to the `most` that are wanted."""
+        start = 0
+        for batch in self.read(size):
+            with np.errstate(over="ignore"):
+                rows = batch[: None if most is None else most - start].astype(np.float64)
+            if batch.dtype.kind == "f":
+                _check_finite(rows, self.source, start)
+            yield rows
+            if (start := start + len(rows)) == most:
+                return
+
+    def whole(self, most: int | None = None) -> NDArray[np.float64]:
+        count, size = min(self.count, most or self.count), prod(self.form.view)
+        check_size(count * size, self.source)
+        rows, step = np.empty((count, size)), 1 + _BATCH_VALUES // size
+        for number, batch in enumerate(self.batches(step, count)):
+            rows[number * step : (number + 1) * step] = batch
+        return rows
+
+
+def _check_finite(rows: NDArray[np.float64], name: str, start: int) -> None:
+    finite = np.isfinite(rows)
+    if not finite.all():
+        row, position = divmod(int(finite.argmin()), rows.shape[1])
+        raise InputError(
+            f"{name}: input {position} of row {start + row} is {rows[row, position]}; correct it or delete the row"
+        )
 
 
 def check_size(values: int, source: str) -> None:

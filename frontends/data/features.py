@@ -4,6 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from unicodedata import normalize
 
 import numpy as np
@@ -21,6 +22,7 @@ from frontends.errors import InputError
 _Input = tuple[int, str | None]
 """A column, and the category that this input stands for if the column is one-hot."""
 
+_LONGEST_LABEL = 200
 _SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
@@ -69,8 +71,55 @@ def table_dataset(source: Source, size: int, options: TableOptions) -> Dataset:
         source.sha256,
         _notes(table, notation, names, used),
         names=tuple(names) if table.names else None,
-        one_hot=tuple(i for i, (_, value) in enumerate(inputs) if value is not None),
+        categories=tuple(
+            tuple(i for i, each in enumerate(inputs) if each[0] == c) for c in used if c in categories
+        ),
+        part="" if used == list(range(table.width)) else f"columns {_runs(used)}",
     )
+
+
+def _runs(columns: list[int]) -> str:
+    """As --columns takes them, such as 0-3,5."""
+    groups = groupby(enumerate(columns), lambda each: each[1] - each[0])
+    runs = ([column for _, column in group] for _, group in groups)
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
+    """The cells of the columns that are `label`, or of all if none is, as (rows, columns)."""
+    table = read_table(source, header=options.header, names=options.names)
+    columns = select("--label", options.label, table.names, table.width)
+    columns = columns or list(range(_has_row_numbers(table), table.width))
+    labels = []
+    for line, cells in _cells(table, columns):
+        if not all(cells) or max(map(len, cells)) > _LONGEST_LABEL:
+            fault = "far too long" if all(cells) else "missing"
+            raise InputError(
+                f"{source.name}, line {line}: the label is {fault}; correct it or delete the row"
+            )
+        labels.append(list(map(_category, cells)))
+    return np.array(labels, dtype=str).reshape(-1, len(columns))
+
+
+def labels_have_header(source: Source, count: int) -> bool:
+    """Whether there is a line too many for `count` labels, and the first cannot be a label."""
+    rows = read_table(source, header=False).rows()
+    if (first := next(rows, None)) is None:
+        return False
+    recurs = [cells == first.cells for _, cells in rows]
+    if len(recurs) != count:
+        return False
+    if any(recurs) or all(map(is_number, first.cells)):
+        raise InputError(
+            f"{source.name} has {count + 1:,} labels for {counted(count, 'row')}; give one for each, and if line "
+            f"{first.line} ({quoted(first.cells[0])}) is a header, delete it"
+        )
+    return True
+
+
+def _has_row_numbers(table: Table) -> bool:
+    """As pandas and R write them, in a first column without a name."""
+    return table.names is not None and table.width > 1 and table.names[0] in ("", "Unnamed: 0")
 
 
 def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
@@ -84,8 +133,8 @@ def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
         if column in withheld or times > 1:
             clash = "twice" if times > 1 else "although --label or --ignore withholds it"
             raise InputError(f"--columns lists {table.column(column)} {clash}; name it once")
-    if table.names and table.width > 1 and table.names[0] in ("", "Unnamed: 0"):
-        withheld.add(0)  # the row numbers that pandas and R write
+    if _has_row_numbers(table):
+        withheld.add(0)
     used = chosen or [column for column in range(table.width) if column not in withheld]
     if idle := set(categorical) - set(used):
         raise InputError(
@@ -111,7 +160,7 @@ def _categories(table: Table, columns: list[int], size: int) -> dict[int, list[s
                     else "the category is missing; fill it in, delete the row or --ignore the column"
                 )
                 raise InputError(f"{table.source.name}, line {line}, {table.column(column)}: {fault}")
-    return {column: _in_order(values) for column, values in seen.items()}
+    return {column: in_order(values) for column, values in seen.items()}
 
 
 def _category(cell: str) -> str:
@@ -119,7 +168,7 @@ def _category(cell: str) -> str:
     return " ".join(normalize("NFC", cell).split())
 
 
-def _in_order(values: set[str]) -> list[str]:
+def in_order(values: set[str]) -> list[str]:
     for mark in ".,":
         if all(read_number(value, mark) is not None for value in values):
             return sorted(values, key=lambda value: (read_number(value, mark), value))

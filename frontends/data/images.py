@@ -4,14 +4,16 @@ import hashlib
 import io
 import os
 import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.data.dataset import Dataset, Shape, check_size, squeezed
+from frontends.data.dataset import Dataset, Examples, Form, Shape, check_size, squeezed
 from frontends.data.messages import counted
 from frontends.data.source import MIB, Source, read_source
 from frontends.errors import InputError
@@ -45,6 +47,12 @@ class _Frame:
     mode: str
     channels_first: bool = False
 
+    @property
+    def form(self) -> Form:
+        """Pictures are stored with their channels last."""
+        shape = (self.height, self.width) + (len(self.mode),) * (self.mode != "L")
+        return Form(np.dtype(np.uint8), shape, shape, (0, 3, 1, 2) if self.channels_first else None)
+
     def __str__(self) -> str:
         order = "channels first" if self.channels_first else "channels last"
         return f"{self.width} x {self.height} pixels, " + (
@@ -56,26 +64,56 @@ def image_dataset(folder: Path, shape: Shape) -> Dataset:
     """Every image in the folder and below it, in the order of their paths."""
     files = _visible_files(folder)
     paths = _images(files, folder)
-    size = int(np.prod(shape))
+    size = prod(shape)
     check_size(len(paths) * size, str(folder))
     rows = np.empty((len(paths), size))
-    digest = hashlib.sha256()
-    frame, converted = None, 0
+    frame, converted, hashes = None, 0, []
     for row, path in zip(rows, paths, strict=True):
         source = read_source(path, MAX_BYTES)
-        digest.update(
-            f"{source.sha256}  ".encode() + os.fsencode(path.relative_to(folder).as_posix()) + b"\n"
-        )
+        hashes.append(source.sha256)
         image = _decode(source, size)
         frame = frame or _frame(shape, image, source.name)
         converted += image.mode != frame.mode
         row[:] = _pixels(image, frame, source.name)
+    notes = _notes(frame, converted, len(files) - len(paths))
+    return Dataset(rows, str(folder), _digest(folder, paths, hashes), notes)
+
+
+def image_examples(folder: Path, shape: Shape) -> Examples:
+    """The same, decoded as they are needed. The folder that holds an image is its label."""
+    files = _visible_files(folder)
+    paths, size = _images(files, folder), prod(shape)
+    frame = _frame(shape, _decode(read_source(paths[0], MAX_BYTES), size), str(paths[0]))
+
+    def read(count: int) -> Iterator[NDArray[np.uint8]]:
+        for start in range(0, len(paths), count):
+            sources = (read_source(path, MAX_BYTES) for path in paths[start : start + count])
+            yield np.stack([_pixels(_decode(source, size), frame, source.name) for source in sources])
+
+    return Examples(
+        str(folder),
+        len(paths),
+        frame.form,
+        _notes(frame, 0, len(files) - len(paths)),
+        read,
+        lambda: _digest(folder, paths, (read_source(path, MAX_BYTES).sha256 for path in paths)),
+        None
+        if folder in (path.parent for path in paths)
+        else lambda: np.array([p.parent.name for p in paths]),
+    )
+
+
+def _notes(frame: _Frame | None, converted: int, others: int) -> tuple[str, ...]:
     notes = [f"images of {frame}"]
-    if converted:
-        notes.append(f"{counted(converted, 'image')} converted from another colour mode")
-    if len(files) > len(paths):
-        notes.append(f"{counted(len(files) - len(paths), 'other file')} left out")
-    return Dataset(rows, str(folder), digest.hexdigest(), tuple(notes))
+    notes += [f"{counted(converted, 'image')} converted from another colour mode"] * bool(converted)
+    return (*notes, *[f"{counted(others, 'other file')} left out"] * bool(others))
+
+
+def _digest(folder: Path, paths: list[Path], hashes: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for path, sha256 in zip(paths, hashes, strict=True):
+        digest.update(f"{sha256}  ".encode() + os.fsencode(path.relative_to(folder).as_posix()) + b"\n")
+    return digest.hexdigest()
 
 
 def image_files(folder: Path) -> list[Path]:

@@ -1,14 +1,22 @@
 """Tells the kinds of data file apart, by content."""
 
+import hashlib
+import io
 import os
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from math import prod
 from pathlib import Path
+from typing import IO, Any
 
-from frontends.data.arrays import array_dataset
-from frontends.data.dataset import Dataset, Shape
-from frontends.data.features import TableOptions, table_dataset
-from frontends.data.images import image_dataset
-from frontends.data.source import MIB, read_source
+from numpy.typing import NDArray
+
+from frontends.data.arrays import Opener, array_dataset, array_examples, memory_examples, whole_array
+from frontends.data.dataset import Dataset, Examples, Shape
+from frontends.data.features import TableOptions, labels_have_header, table_dataset, table_labels
+from frontends.data.images import image_dataset, image_examples
+from frontends.data.source import MIB, Source, read_source
 from frontends.errors import InputError
 
 MAX_BYTES = 1024 * MIB
@@ -32,16 +40,81 @@ def read_dataset(path: str, shape: Shape, options: TableOptions | None = None) -
         return image_dataset(Path(path), shape)
     file, member = file_and_array(path)
     source = read_source(file, MAX_BYTES)
-    if member is not None and not source.content.startswith(_ZIP):
-        raise InputError(f"{file} is not a .npz file, so it has no named arrays; leave out ':{member}'")
-    if source.content.startswith((_NPY, *_ZIP)):
-        dataset = array_dataset(source, shape, member)
+    if not _is_array(source.content, file, member):
+        return table_dataset(source, prod(shape), options)
+    dataset = array_dataset(source, shape, member)
+    _refuse_table_flags(options, path)
+    return dataset
+
+
+def _opened(file: str) -> IO[bytes]:
+    return Path(file).open("rb")
+
+
+def open_examples(path: str, shape: Shape, options: TableOptions | None = None) -> Examples:
+    """The same for reading in batches. Only a table, a gzipped file or a pipe is held in memory."""
+    options = options or TableOptions()
+    if os.path.isdir(path):
         _refuse_table_flags(options, path)
-        return dataset
+        return image_examples(Path(path), shape)
+    file, member = file_and_array(path)
+    opener: Opener
+    if (sha256 := _digest_of_array_file(file, member)) is not None:
+        opener = partial(_opened, file)
+    else:
+        source = read_source(file, MAX_BYTES)
+        if not _is_array(source.content, file, member):
+            return _table_examples(source, shape, options)
+        opener, sha256 = partial(io.BytesIO, source.content), source.sha256
+    examples = array_examples(file, opener, sha256, shape, member)
+    _refuse_table_flags(options, path)
+    return examples
+
+
+def read_labels(path: str, count: int) -> NDArray[Any]:
+    """From an array or a table, for `count` rows of data."""
+    file, member = file_and_array(path)
+    source = read_source(file, MAX_BYTES)
+    if _is_array(source.content, file, member):
+        return whole_array(file, partial(io.BytesIO, source.content), member)
+    return table_labels(source, TableOptions(header=labels_have_header(source, count)))
+
+
+def _table_examples(source: Source, shape: Shape, options: TableOptions) -> Examples:
+    dataset = table_dataset(source, prod(shape), options)
+    return replace(
+        memory_examples(dataset.rows, source.name, (prod(shape),)),
+        notes=dataset.notes,
+        sha256=lambda: source.sha256,
+        labels=partial(table_labels, source, options) if options.label else None,
+        names=dataset.names,
+        categories=dataset.categories,
+        is_table=True,
+        part=dataset.part,
+    )
+
+
+def _digest_of_array_file(file: str, member: str | None) -> str | None:
+    """None unless it is a plain file of arrays. Whatever is wrong with another is for `read_source` to say."""
+    with suppress(OSError):
+        if os.path.isfile(file):
+            with Path(file).open("rb") as stored:
+                if (start := stored.read(len(_NPY))).startswith((_NPY, *_ZIP)) and _is_array(
+                    start, file, member
+                ):
+                    stored.seek(0)
+                    return hashlib.file_digest(stored, "sha256").hexdigest()
+    return None
+
+
+def _is_array(content: bytes, file: str, member: str | None) -> bool:
+    """Else it may be a table. Any other kind of file is refused."""
+    if member is not None and not content.startswith(_ZIP):
+        raise InputError(f"{file} is not a .npz file, so it has no named arrays; leave out ':{member}'")
     for marks, kind in _UNREAD.items():
-        if source.content.startswith(marks):
-            raise InputError(f"{path} is {kind}")
-    return table_dataset(source, prod(shape), options)
+        if content.startswith(marks):
+            raise InputError(f"{file} is {kind}")
+    return content.startswith((_NPY, *_ZIP))
 
 
 def file_and_array(path: str) -> tuple[str, str | None]:

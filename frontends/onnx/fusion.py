@@ -1,6 +1,7 @@
 """Merging neighbouring affine steps, where that rounds nothing. Every analysis gains from a shorter graph."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -21,14 +22,14 @@ from frontends.ir import (
 from frontends.onnx.exact import exact_product, exact_sum
 
 
-def fuse(graph: Graph) -> Graph:
-    """The same real function. An affine step that has one reader moves into that reader if it can."""
+def fuse(graph: Graph, kept: Collection[str] = ()) -> Graph:
+    """The same real function. An affine step that has one reader moves into it, unless its name is `kept`."""
     readers = Counter(source for step in graph.steps for source in step.sources)
     builder = Builder(graph.input_size)
     for step in graph.steps:
         for position in reversed(range(len(step.sources))):
             source = step.sources[position]
-            if source != INPUT and readers[source] == 1:
+            if source != INPUT and readers[source] == 1 and graph.steps[source - 1].name not in kept:
                 step = _absorb(step, position, builder) or step
         builder.steps.append(step)
     return builder.graph(len(graph.steps))

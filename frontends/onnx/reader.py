@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import get_args
 
 from onnx import ModelProto
@@ -20,6 +21,7 @@ from frontends.onnx.outputs import choose_outputs
 from frontends.onnx.runner import Runner
 from frontends.onnx.selection import Selection
 from frontends.onnx.sessions import RuntimeFailureError
+from frontends.onnx.tapping import read_layering
 from frontends.onnx.translation import Translation
 from frontends.onnx.variants import best_runner, own_runner, wider_runners
 
@@ -84,6 +86,7 @@ def _read(source: Source, name: str, requests: Sequence[str], head: Head) -> Net
         _graph=graph,
         _replay=selection.runtime(own),
         _precise=selection.runtime(precise),
+        _layering=partial(read_layering, single, inputs, selection, graph is not None),
         _finest=finest_runtime(precise, selection) if graph is None else None,
         _unsupported=unsupported,
         _external_sha256=file.external_sha256,

@@ -38,7 +38,6 @@ class Runner:
 
     def __init__(self, model: ModelProto, inputs: Sequence[Port], *, fixed_batch: int = 1) -> None:
         self._session, self._inputs, self._fixed_batch = Session(model), inputs, fixed_batch
-        self.model = model
         self._types = [graphs.FLOATS[value.type.tensor_type.elem_type] for value in model.graph.input]
         self._open = leading_extent(model.graph) is None
         self.size = sum(port.size for port in inputs)
@@ -50,6 +49,10 @@ class Runner:
             self.dtypes[value.name] = result.dtype.name
         self._sizes = [result.size // fixed_batch for result in results]
         self.precision = coarsest(model, self.dtypes.values())
+
+    @property
+    def model(self) -> ModelProto:
+        return self._session.model
 
     def __call__(self, rows: Array) -> Array:
         return self.through(None, rows)
@@ -69,6 +72,13 @@ class Runner:
             values[start : start + step] = self._together(filled, engine)[: len(part)]
         return values
 
+    def tensors(self, rows: Array) -> dict[str, Array]:
+        """Each output as (rows, entries), in its own type. For a model that has no fixed batch."""
+        if len(rows) == 1 or self.takes_batches:
+            return dict(zip(self.shapes, self._apart(rows), strict=True))
+        singles = zip(*(self._apart(row[None]) for row in rows), strict=True)
+        return dict(zip(self.shapes, map(np.concatenate, singles), strict=True))
+
     @cached_property
     def takes_batches(self) -> bool:
         """Whether the first axis is open, and rows get the same outputs together as they do alone."""
@@ -83,12 +93,15 @@ class Runner:
             return False
 
     def _together(self, rows: Array, engine: Engine | None = None) -> Array:
+        return np.concatenate(self._apart(rows, engine), axis=1, dtype=np.float64)
+
+    def _apart(self, rows: Array, engine: Engine | None = None) -> list[Array]:
         results = self._run(rows, engine)
         if [result.size for result in results] != [len(rows) * size for size in self._sizes]:
             raise RuntimeFailureError("the size of an output depends on the input")
         if len(rows) > 1 and any(result.shape[:1] != (len(rows),) for result in results):
             raise RuntimeFailureError("an output does not have the examples along its first axis")
-        return np.concatenate([result.reshape(len(rows), -1) for result in results], axis=1, dtype=np.float64)
+        return [result.reshape(len(rows), -1) for result in results]
 
     def _trial_rows(self) -> Array:
         return np.repeat(probes(self.size, 1), self._fixed_batch, axis=0)

@@ -1,6 +1,6 @@
 """The chosen entries of the chosen outputs, as the end of the IR and as the end of a run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from math import prod
@@ -26,14 +26,15 @@ class Selection:
     choices: Sequence[Choice]
     ports: tuple[Port, ...]
 
-    def graph(self, translation: Translation) -> Graph:
+    def graph(self, translation: Translation, kept: Collection[str] = ()) -> Graph:
+        """The steps whose names are `kept` stay steps of their own."""
         builder, parts = translation.builder, []
         for choice, port in zip(self.choices, self.ports, strict=True):
             x = lift(builder, translation.tensors[choice.tensor])
             if choice.add_softmax:
                 x = x.flat.then(Softmax(x.size, x.size), x.shape)
             parts.append(x.view(x.places.ravel()[_entries(port)]))
-        return fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value))
+        return fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value), kept)
 
     def runtime(self, runner: Runner, evaluate: Callable[[Array], Array] | None = None) -> Runtime:
         """`evaluate` is another way to compute what the runner does."""

@@ -42,6 +42,12 @@ class Session:
                     raise RuntimeFailureError(_reason(error)) from error
                 model = older
 
+    @property
+    def model(self) -> ModelProto:
+        """Parsed anew, so that a session holds no further copy of the weights."""
+        model: ModelProto = ModelProto.FromString(self._serialized)
+        return model
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopened, (self._serialized,)
 

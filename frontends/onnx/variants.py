@@ -42,34 +42,34 @@ def wider_runners(model: ModelProto, inputs: Sequence[Port], own: Runner) -> Ite
 
 def best_runner(model: ModelProto, inputs: Sequence[Port], own: Runner) -> Runner:
     """For a graph outside the IR: the most precise form that agrees with the file, in batches if it can."""
-    rows = probes(sum(port.size for port in inputs))
-    expected = own(rows)
-    if not np.array_equal(expected, own(rows), equal_nan=True):
+    rows = probes(own.size)
+    if not np.array_equal(own(rows), own(rows), equal_nan=True):
         raise InputError(
             "two runs on the same input differ, so the model is not a function of its input; "
             "export it in inference mode"
         )
-    finite = np.isfinite(expected).all(axis=1)  # a wider type need not overflow where the file does
+    best = batching_runner(model, inputs, own)
+    wider = wider_runners(model if best is own else best.model, inputs, own)
+    return next((runner for runner in wider if _agrees(runner, own) is not False), best)
 
-    def agrees(runner: Runner) -> bool:
-        try:
-            return not finite.any() or roughly_equal(runner(rows)[finite], expected[finite], own.precision)
-        except RuntimeFailureError:
-            return False
 
-    best = own
-    if leading_extent(model.graph) == 1:
-        opened = with_open_batch(model, 1)
-        runner = _attempt(opened, inputs)
-        if (
-            runner
-            and finite.any()
-            and runner.shapes == own.shapes
-            and runner.takes_batches
-            and agrees(runner)
-        ):
-            model, best = opened, runner
-    return next(filter(agrees, wider_runners(model, inputs, own)), best)
+def batching_runner(model: ModelProto, inputs: Sequence[Port], own: Runner) -> Runner:
+    """For a model that was exported for one example, a form that takes many if it agrees. Else `own`."""
+    runner = _attempt(with_open_batch(model, 1), inputs) if leading_extent(model.graph) == 1 else None
+    if runner and runner.shapes == own.shapes and runner.takes_batches and _agrees(runner, own):
+        return runner
+    return own
+
+
+def _agrees(runner: Runner, own: Runner) -> bool | None:
+    """None if the file overflows on every probe, which a wider type need not do."""
+    rows = probes(own.size)
+    expected = own(rows)
+    finite = np.isfinite(expected).all(axis=1)
+    try:
+        return roughly_equal(runner(rows)[finite], expected[finite], own.precision) if finite.any() else None
+    except RuntimeFailureError:
+        return False
 
 
 def _attempt(model: ModelProto, inputs: Sequence[Port]) -> Runner | None:

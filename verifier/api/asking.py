@@ -1,7 +1,5 @@
 """From the arguments that several functions share to what a search needs."""
 
-import os
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from math import inf
@@ -9,7 +7,7 @@ from typing import Any, get_args
 
 from domains.norms import Norm
 from frontends.network import Network
-from verifier.api import arguments
+from verifier.api import arguments, effort
 from verifier.cluster.connection import require_dask
 from verifier.distributions import Uniform, as_distribution
 from verifier.distributions.law import Closeness, Distribution
@@ -60,23 +58,14 @@ def settings_of(
             "confidence", confidence, lambda v: 0.5 <= v < 1, "from 0.5 to below 1, such as 0.99"
         ),
         needs_proof=arguments.choice("require", require, (None, "proof")) == "proof",
-        seed=arguments.whole_number("seed", seed, 0, 2**63 - 1),
-        workers=_cores() if workers is None else arguments.whole_number("workers", workers, 1, 1024),
-        progress=arguments.optional("progress", progress, callable, "a function that takes a Progress"),
+        seed=effort.seed_of(seed),
+        workers=effort.workers_of(workers),
+        progress=effort.progress_of(progress),
         counterexamples=arguments.whole_number("counterexamples", counterexamples, 0, _MOST_COUNTEREXAMPLES),
         scheduler=arguments.optional(
             "scheduler", scheduler, lambda v: isinstance(v, str), "an address such as 'tcp://host:8786'"
         ),
     )
-
-
-def clock_of(timeout: Any, cancel: Any) -> Clock:
-    """It starts now."""
-    seconds = arguments.number("timeout", timeout, lambda v: v > 0, "a positive number of seconds")
-    event: threading.Event | None = arguments.optional(
-        "cancel", cancel, lambda v: callable(getattr(v, "is_set", None)), "a threading.Event"
-    )
-    return Clock(seconds, event)
 
 
 def distribution_of(inputs: Any) -> Distribution:
@@ -124,7 +113,3 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
         from verifier.cluster.spreading import search_on
 
         return search_on(settings.scheduler, question, settings, clock)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

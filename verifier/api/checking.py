@@ -14,7 +14,7 @@ from domains.norms import Norm
 from frontends.data.source import read_source, source_of
 from frontends.errors import InputError
 from frontends.network import Head, Network
-from verifier.api import asking, matching, records
+from verifier.api import asking, effort, matching, provenance
 from verifier.api.certifying import poll_of
 from verifier.api.models import load
 from verifier.checker import document
@@ -77,7 +77,7 @@ def check(
         workers=workers,
         progress=None,
     )
-    clock, read = asking.clock_of(timeout, cancel), opened(certificate)
+    clock, read = effort.clock_of(timeout, cancel), opened(certificate)
     given = {"property": property, "eps": eps, "k": k, "delta": delta, "inputs": inputs, "decision": decision}
     given |= {"norm": norm, "input_units": input_units, "output_units": output_units, "fixed": fixed}
     given |= {"rows": rows, "specification": specification}
@@ -109,11 +109,11 @@ def check(
         claims=claims,
         question=question,
         unmatched=matching.unmatched(question, expected),
-        model=records.of_model(network),
+        model=provenance.of_model(network),
         certificate={"name": read.name, "sha256": read.sha256},
         seed=settings.seed,
         seconds=clock.elapsed,
-        versions=dict(records.versions()),
+        versions=dict(provenance.versions()),
     )
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from domains.norms import Norm, length_above
 from frontends.errors import InputError
 from frontends.network import Network
-from verifier.api import arguments, asking, records
+from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.distributions import Data
@@ -88,7 +88,7 @@ def verify_local(
         counterexamples=counterexamples,
         progress=progress,
     )
-    whole = asking.clock_of(timeout, cancel)
+    whole = effort.clock_of(timeout, cancel)
     network, distribution = as_network(network), data if isinstance(data, Distribution) else Data(data)
     if (each_row := distribution._each_row()) is None:
         raise InputError(
@@ -102,7 +102,7 @@ def verify_local(
     certifier = Certifier(certificate, network, distribution, cancel)
     results, outcomes = [], []
     for number, row in enumerate(islice(each_row, count)):
-        clock = asking.clock_of(timeout, cancel)
+        clock = effort.clock_of(timeout, cancel)
         result, outcome = asker.about(row, number, _for_row(settings, number, count), clock, largest_radius)
         results.append(result)
         outcomes.append(outcome)

@@ -11,7 +11,7 @@ from domains.norms import Norm
 from domains.rounding import Array
 from frontends.errors import InputError
 from frontends.network import Network
-from verifier.api import arguments, asking, records
+from verifier.api import arguments, asking, effort, provenance, records
 from verifier.api.models import as_network
 from verifier.distributions.law import Closeness, Distribution
 from verifier.distributions.stopping import polling
@@ -60,7 +60,7 @@ def profile(
     """
     deltas = list(dict.fromkeys(map(asking.delta_of, _several("delta", delta))))
     levels = sorted(set(map(asking.eps_of, _several("eps", eps))), reverse=True)
-    norm, timeout = asking.norm_of(norm), asking.clock_of(timeout, cancel).timeout
+    norm, timeout = asking.norm_of(norm), effort.clock_of(timeout, cancel).timeout
     settings = asking.settings_of(confidence=confidence, seed=seed, workers=workers, progress=progress)
     models = [
         as_network(each) for each in (_several("networks", networks) if _is_list(networks) else [networks])
@@ -74,7 +74,7 @@ def profile(
     curves: list[Curve] = []
     for network, step in ((network, step) for network in models for step in deltas):
         staged = _staged(settings, f"curve {len(curves) + 1} of {len(models) * len(deltas)}")
-        clock = asking.clock_of(timeout, cancel)
+        clock = effort.clock_of(timeout, cancel)
         found = _findings(network, distribution, replace(closeness, delta=step), units, levels, staged, clock)
         curves.append(_curve(network, step, found))
     asked = (
@@ -86,7 +86,7 @@ def profile(
         notes=(records.ASSUMED,) * (inputs is None),
         question=asked | records.of_setting(distribution, settings, timeout),
         seed=settings.seed,
-        versions=dict(records.versions()),
+        versions=dict(provenance.versions()),
     )
 
 
@@ -142,7 +142,7 @@ def _findings(
 
 def _curve(network: Network, delta: float, found: profiling.Findings) -> Curve:
     return Curve(
-        model=records.of_model(network),
+        model=provenance.of_model(network),
         delta=delta,
         points=found.points,
         thresholds=found.thresholds,

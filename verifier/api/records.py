@@ -1,9 +1,6 @@
 """The question as it was understood, and the result around it."""
 
-import platform
 from collections.abc import Iterable, Mapping
-from functools import cache
-from importlib import metadata
 from math import inf
 from typing import Any
 
@@ -11,6 +8,7 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.network import Network
+from verifier.api.provenance import of_model, versions
 from verifier.distributions.law import Closeness, Distribution
 from verifier.results import Result
 from verifier.robustness.search import Outcome
@@ -67,25 +65,3 @@ def of_setting(inputs: Distribution | None, settings: Settings, timeout: float) 
         "confidence": settings.confidence,
         "timeout": timeout if timeout < inf else None,
     }
-
-
-def of_model(network: Network) -> dict[str, Any]:
-    return {
-        "name": network.name,
-        "sha256": network.sha256,
-        "external_sha256": dict(network._external_sha256),
-        "outputs": [
-            port.name if port.indices is None else f"{port.name}:{','.join(map(str, port.indices))}"
-            for port in network.outputs
-        ],
-        "head": network.head,
-        "softmax": network._ends_in_softmax,
-        "unsupported": list(network._unsupported),
-    }
-
-
-@cache
-def versions() -> dict[str, str]:
-    packages = ("probverify", "numpy", "scipy", "numba", "onnx", "onnxruntime", "pplpy", "z3-solver")
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in packages}
-    return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from domains.norms import Norm
 from frontends.errors import InputError
-from verifier.api import arguments, asking, records
+from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.results import Progress, Result
@@ -89,7 +89,7 @@ def verify(
         counterexamples=counterexamples,
         progress=progress,
     )
-    clock = asking.clock_of(timeout, cancel)
+    clock = effort.clock_of(timeout, cancel)
     network, distribution = as_network(network), asking.distribution_of(inputs)
     nearness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed)
     units = arguments.units("output", output_units, network.output_size)
@@ -149,7 +149,7 @@ def verify_global(
         counterexamples=counterexamples,
         progress=progress,
     )
-    clock = asking.clock_of(timeout, cancel)
+    clock = effort.clock_of(timeout, cancel)
     network, distribution = as_network(network), asking.distribution_of(inputs)
     nearness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, ())
     rule = Decision.parse(decision, network.output_size)

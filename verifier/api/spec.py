@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from frontends import vnnlib
 from frontends.errors import InputError
-from verifier.api import asking, records
+from verifier.api import asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.distributions import as_distribution
@@ -69,7 +69,7 @@ def verify_spec(
         counterexamples=counterexamples,
         progress=progress,
     )
-    clock = asking.clock_of(timeout, cancel)
+    clock = effort.clock_of(timeout, cancel)
     network, read = as_network(network), vnnlib.read_vnnlib(specification)
     distribution = None if inputs is None else as_distribution(inputs)
     sizes = network.input_size, network.output_size

@@ -7,7 +7,7 @@ from typing import Any
 
 from frontends.data.messages import quoted
 from frontends.errors import InputError
-from verifier.api import arguments, asking
+from verifier.api import arguments, asking, effort
 from verifier.batch.commands import SETTINGS
 from verifier.batch.defaults import DISTRIBUTIONS, WITH_DATA
 from verifier.cli import values
@@ -16,7 +16,7 @@ _VALUES: dict[str, Callable[[Any], object]] = {
     "eps": asking.eps_of,
     "k": asking.k_of,
     "delta": asking.delta_of,
-    "timeout": lambda timeout: asking.clock_of(timeout, None),
+    "timeout": lambda timeout: effort.clock_of(timeout, None),
     "rows": lambda rows: arguments.whole_number("rows", rows, 1, 2**62),
     "uniform": lambda texts: values.interval("--uniform", texts[0]),
     "normal": lambda texts: values.numbers("--normal", texts[0], "MEAN,STD", 2),

@@ -8,7 +8,7 @@ from typing import Any
 
 from frontends.errors import InputError
 from verifier import report as reports
-from verifier.api import asking
+from verifier.api import asking, effort
 from verifier.batch import journal as journals
 from verifier.batch.commands import SETTINGS
 from verifier.batch.defaults import read_defaults
@@ -60,7 +60,7 @@ def verify_batch(
     given = {"jobs": jobs, "out": out, "report": report, "junit": junit, "journal": journal}
     paths = {name: _path(name, value) for name, value in given.items() if value is not None}
     cores = asking.settings_of(seed=0, workers=workers, progress=progress, scheduler=scheduler).workers
-    asking.clock_of(1, cancel)
+    effort.clock_of(1, cancel)
     cancel = cancel or threading.Event()
     values = read_defaults(defaults)
     command = ["batch", *([paths["jobs"]] if "jobs" in paths else ())]

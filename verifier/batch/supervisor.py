@@ -54,7 +54,7 @@ def serve() -> None:
 def _preload() -> None:
     from numba.core.registry import cpu_target
 
-    from verifier.api.records import versions
+    from verifier.api.provenance import versions
     from verifier.batch.commands import parsed
 
     for module in _PRELOADED:

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import os
-import re
 import shlex
 import time
 from collections.abc import Sequence
@@ -14,12 +13,9 @@ from frontends.errors import InputError
 from verifier.batch.jobs import Job
 from verifier.batch.results import SCHEMA, JobResult, question_of
 from verifier.cli.files import write_whole
-from verifier.report.wording.layout import printable
+from verifier.report.spreadsheets import inert
 
 _SMALL = 200
-
-# A spreadsheet that is set to semicolons or tabs begins a new cell inside ours. The last four signs are full-width.
-_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 
 
 class Table:
@@ -49,7 +45,7 @@ def _csv(jobs: Sequence[Job], rows: Sequence[JobResult]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(records[0])
-    writer.writerows(map(_inert, record.values()) for record in records)
+    writer.writerows(map(inert, record.values()) for record in records)
     return text.getvalue()
 
 
@@ -71,10 +67,3 @@ def _record(job: Job, row: JobResult) -> dict[str, Any]:
         "command_line": shlex.join(["verify", *row.arguments]),
         "schema": SCHEMA,
     }
-
-
-def _inert(value: Any) -> Any:
-    """Text gets an apostrophe wherever a spreadsheet could begin a formula. Control characters are spelt out."""
-    if not isinstance(value, str):
-        return value
-    return _FORMULA.sub(r"\1'", re.sub(r"[^\t\r\n]+", lambda found: printable(found[0]), value))

@@ -10,6 +10,8 @@ import typer
 from frontends.errors import InputError
 from verifier.cli.batch import batch
 from verifier.cli.checking import check
+from verifier.cli.coverage import coverage
+from verifier.cli.generation import generate
 from verifier.cli.groups import flattened
 from verifier.cli.inspection import inspect
 from verifier.cli.local import local
@@ -28,6 +30,8 @@ COMMANDS: dict[str, Callable[..., Status]] = {
     "check": check,
     "batch": batch,
     "inspect": inspect,
+    "coverage": coverage,
+    "generate": generate,
 }
 
 _HELP = ["-h", "--help"]

@@ -15,6 +15,14 @@ def wanted(path: str | None) -> int:
     return 0 if path is None else _MOST_COUNTEREXAMPLES
 
 
+def npy_file(array: Any) -> bytes:
+    import numpy as np
+
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
 def _counterexamples_npz(result: Result) -> bytes:
     """With no counterexample the arrays are empty, so that none from an earlier run stays in the file."""
     import numpy as np

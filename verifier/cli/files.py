@@ -3,7 +3,8 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from frontends.errors import InputError
@@ -30,6 +31,16 @@ def _check_target(flag: str, path: str, inputs: Iterable[str]) -> None:
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
     except OSError as error:
         raise InputError(f"{flag}: cannot write {path}: {error.strerror}; choose another folder") from error
+
+
+@contextmanager
+def delivering(files: Iterable[tuple[str | None, Callable[[], str | bytes]]]) -> Iterator[None]:
+    """On leaving, write each file that has a path, even if the block or another file fails."""
+    with ExitStack() as stack:
+        for path, content in files:
+            if path is not None:
+                stack.callback(lambda path, content: write_whole(path, content()), path, content)
+        yield
 
 
 def write_whole(path: str, content: str | bytes) -> None:

@@ -60,6 +60,14 @@ class Distance(Group):
 
 
 @dataclass(frozen=True)
+class Neurons(Group):
+    unscaled: options.Unscaled = False
+    per_position: options.PerPosition = False
+    threshold: options.Threshold = None
+    reference: options.Reference = None
+
+
+@dataclass(frozen=True)
 class Outputs(Group):
     output: options.Output = None
     head: options.Head = "as-is"

@@ -7,7 +7,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from frontends.data.dataset import Dataset
-from frontends.data.features import TableOptions
 from frontends.data.messages import counted
 from frontends.data.reader import read_dataset
 from frontends.data.selection import select
@@ -15,7 +14,9 @@ from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import input_box, read_vnnlib
 from verifier import distributions
+from verifier.api.examples import shape_of
 from verifier.cli import values
+from verifier.cli.examples import check_order, table_options
 from verifier.cli.groups import DataFile, Laws
 from verifier.distributions import Distribution
 from verifier.distributions.toml_file import read_sourced_distribution
@@ -42,7 +43,7 @@ def read_inputs(network: Network, laws: Laws, data: DataFile) -> Inputs:
     flags = {"--uniform": laws.uniform, "--normal": laws.normal, "--region": laws.region, "--dist": laws.dist}
     flags["--data"] = data.data
     needing_data = {"--data-scale": data.data_scale, "--bounds": data.bounds, "--fit": laws.fit}
-    idle = [flag for flag, value in needing_data.items() if value is not None] + _table(data).given()
+    idle = [flag for flag, value in needing_data.items() if value is not None] + table_options(data).given()
     chosen = [(flag, text) for flag, texts in flags.items() for text in texts or ()]
     if len(chosen) > 1:
         raise InputError(
@@ -67,17 +68,6 @@ def read_inputs(network: Network, laws: Laws, data: DataFile) -> Inputs:
     return Inputs(None)
 
 
-def _table(data: DataFile) -> TableOptions:
-    return TableOptions(
-        columns=data.columns or (),
-        ignore=data.ignore or (),
-        label=data.label or (),
-        categorical=data.categorical or (),
-        names=() if data.names is None else [name.strip() for name in data.names.split(",")],
-        header=data.header,
-    )
-
-
 def _data(path: str, network: Network, options: DataFile, fit: Literal["normal", "mixture"] | None) -> Inputs:
     if fit and options.bounds is not None:
         raise InputError("--bounds cuts the balls around rows, and --fit replaces those; keep one of them")
@@ -88,9 +78,8 @@ def _data(path: str, network: Network, options: DataFile, fit: Literal["normal",
     bounds = None if options.bounds is None else values.interval("--bounds", options.bounds)
     scale = (1.0, 1.0) if options.data_scale is None else values.ratio("--data-scale", options.data_scale)
 
-    shape = network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
-    dataset = read_dataset(path, shape, _table(options))
-    _check_order(dataset, network)
+    dataset = read_dataset(path, shape_of(network), table_options(options))
+    check_order(dataset.names, dataset.source, network)
     rows = dataset.rows
     numeric = np.ones(network.input_size, dtype=bool)
     numeric[list(dataset.one_hot)] = False
@@ -119,17 +108,6 @@ def _data(path: str, network: Network, options: DataFile, fit: Literal["normal",
         scale=None if options.data_scale is None else scale,
     )
     return Inputs(distribution, dataset.one_hot, _account(dataset))
-
-
-def _check_order(dataset: Dataset, network: Network) -> None:
-    """A model with one named input for each column shows when the columns are in another order."""
-    ports = [port.name for port in network.inputs]
-    columns = list(dataset.names or ())
-    if columns != ports and sorted(columns) == sorted(ports):
-        raise InputError(
-            f"the columns of {dataset.source} are the model's inputs in another order; "
-            f"use --columns {','.join(ports)}"
-        )
 
 
 def _account(dataset: Dataset) -> tuple[str, ...]:

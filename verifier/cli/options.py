@@ -71,12 +71,12 @@ Region = Annotated[Many, _flag("--region", "FILE.vnnlib", "Inputs are uniform on
 Dist = Annotated[Many, _flag("--dist", "FILE.toml", "Inputs follow the laws in this file.")]
 Data = Annotated[
     Many,
-    _flag("--data", "FILE", "Inputs lie around the rows of a table, .npy, .npz[:NAME] or folder of images."),
+    _flag("--data", "FILE", "Example inputs: a table, .npy, .npz[:NAME] or folder of images."),
 ]
 
 DataScale = Annotated[str | None, _flag("--data-scale", "F", "Multiply the data by F, such as 1/255.")]
 Bounds = Annotated[
-    str | None, _flag("--bounds", "LO,HI", "Cut the balls around the scaled data to this range.")
+    str | None, _flag("--bounds", "LO,HI", "The range that inputs near the scaled data keep to.")
 ]
 Fit = Annotated[
     Literal["normal", "mixture"] | None, _flag("--fit", None, "Use a density fitted to the data instead.")
@@ -160,3 +160,78 @@ Spec = Annotated[
 FreshSeed = Annotated[
     int | None, _flag("--seed", "N", "Repeat an earlier check.  [default: a new one each time]")
 ]
+
+Unscaled = Annotated[bool, _flag("--unscaled", None, "Compare values with the threshold as they are.")]
+PerPosition = Annotated[bool, _flag("--per-position", None, "Take each entry of a channel for a neuron.")]
+Threshold = Annotated[
+    str | None, _flag("--threshold", "T|mean", "A neuron is on above T, or above its own mean.  [default: 0]")
+]
+Reference = Annotated[
+    str | None, _flag("--reference", "FILE", "Training data, for each neuron's mean and range.")
+]
+Sections = Annotated[
+    int | None, _flag("--sections", "K", "Of each neuron's range, for kmnc.  [default: 1000]")
+]
+TopK = Annotated[
+    int | None, _flag("--top-k", "K", "The leading neurons of a layer, for tknc and tknp.  [default: 2]")
+]
+Prove = Annotated[
+    bool, _flag("--prove", None, "Find out which missing combinations are unreachable on the range.")
+]
+Range = Annotated[
+    Many, _flag("--region", "FILE.vnnlib", "Take the range of each input from this file's input box.")
+]
+ProvingTimeout = Annotated[float, _number("--timeout", "S", "Seconds after which --prove gives what it has.")]
+Minimum = Annotated[
+    Many, _flag("--min", "[SCORE=]X", "Fail if coverage, or this score, is below X. Repeatable.")
+]
+Merge = Annotated[
+    Many, _flag("--merge", "FILE", "Add a saved state. Repeatable, and then --data is optional.")
+]
+Save = Annotated[str | None, _flag("--save", "FILE", "Write the state, for a later --merge.")]
+Subset = Annotated[
+    str | None, _flag("--subset", "FILE.npy", "Write few rows that have the same coverage as all.")
+]
+Witnesses = Annotated[
+    str | None,
+    _flag("--witnesses", "FILE.npy", "Write inputs that --prove found to show missing combinations."),
+]
+
+OutFolder = Annotated[str, _flag("--out", "DIR", "The folder for the inputs, their manifest and a gallery.")]
+Constraint = Annotated[
+    Literal["noise", "brightness", "contrast", "occlusion", "ranges"],
+    _flag("--constraint", None, "How a seed may be changed."),
+]
+MaxChange = Annotated[
+    str | None,
+    _flag(
+        "--max-change",
+        "B",
+        "For any one input, after scaling: 0.25, 8/255, A,B,... or 10% (the default for noise).",
+    ),
+]
+Patch = Annotated[
+    str | None, _flag("--patch", "H,W", "The pixels of an occlusion.  [default: 30% of each side]")
+]
+Unchanged = Annotated[
+    Many, _flag("--fixed", "COLUMNS", "Inputs that stay as they are, such as sex,3,5-7 (from 0).")
+]
+Oracle = Annotated[
+    Literal["models", "labels", "self"] | None,
+    _flag("--oracle", None, "What an answer is held against. Else it follows from the options."),
+]
+Labels = Annotated[
+    str | None, _flag("--labels", "FILE", "The right answer for each row, as an array or a table.")
+]
+Classes = Annotated[
+    str | None, _flag("--classes", "A,B,...", "The labels, in the order of the model's classes.")
+]
+Tolerance = Annotated[
+    float | None,
+    _number("--tolerance", "T", "For quantities: answers differ if an output does by more than T."),
+]
+Guidance = Annotated[
+    Literal["all", "triplet", "none"],
+    _flag("--guidance", None, "Aim at all missing combinations, at one triplet a seed, or at none."),
+]
+Steps = Annotated[int, _flag("--steps", "N", "Gradient steps for each seed.")]

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -12,7 +11,7 @@ from typer import Context
 import verifier
 from verifier import report
 from verifier.cli import exports
-from verifier.cli.files import check_targets, write_whole
+from verifier.cli.files import check_targets, delivering, write_whole
 from verifier.cli.groups import DataFile, Effort, Laws, Outputs, Reports, command_words
 from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.status import Status
@@ -85,12 +84,8 @@ class Run:
             with live_bounds(eps, cancel, self.inputs.account) as progress:
                 answer = ask(**vars(self._effort), progress=progress, cancel=cancel)
             interrupted = cancel.is_set()
-            with ExitStack() as files:
-                for flag, path in self._writes.items():
-                    if path is not None:
-                        files.callback(
-                            lambda flag, path: write_whole(path, contents[flag](answer)), flag, path
-                        )
+            wanted = {flag: path for flag, path in self._writes.items() if path is not None}
+            with delivering((path, partial(contents[flag], answer)) for flag, path in wanted.items()):
                 show(*([answer.to_json()] if describe is None else describe(answer)))
             if profile is not None and self._page is not None and not cancel.is_set():
                 self._add_curve(self._page, answer, profile, cancel)

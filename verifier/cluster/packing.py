@@ -76,7 +76,8 @@ class _QuestionPickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _sampler, (value.draw, value._limits)
         if isinstance(value, Network) and value._graph is not None:  # only the client replays a pair
             absent = Runtime(_not_sent, value._replay.precision)
-            return object.__new__, (Network,), vars(replace(value, _replay=absent, _precise=absent))
+            bare = replace(value, _replay=absent, _precise=absent, _layering=None)
+            return object.__new__, (Network,), vars(bare)
         return super().reducer_override(value)
 
 

@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, Literal
 
 from frontends.errors import InputError
 from verifier.batch.results import BatchResult
+from verifier.coverage.results import Coverage
+from verifier.generation.results import Generation
 from verifier.report.extras import Extras
 from verifier.results import Profile, Result
 
 if TYPE_CHECKING:
     from frontends.network import Network
 
-Answer = Result | Profile | BatchResult
+Answer = Result | Profile | BatchResult | Coverage | Generation
 
 
 def render(
@@ -21,7 +23,7 @@ def render(
     network: "Network | None" = None,
     profile: Profile | None = None,
 ) -> str:
-    """A result, a profile or a batch as one self-contained page, or as JUnit XML. The text is ASCII.
+    """The answer of any function as one self-contained page, or as JUnit XML. The text is ASCII.
 
     A page has a map of the violations if the result was asked for `counterexamples`.
 
@@ -36,7 +38,7 @@ def render(
         raise InputError(f"format is {format!r}; give 'html' or 'junit'")
     if not isinstance(answer, Answer):
         raise InputError(
-            f"a {type(answer).__name__} cannot be rendered; give a Result, a Profile or the result of a batch"
+            f"a {type(answer).__name__} cannot be rendered; give what a function such as `verify` returned"
         )
     extras = Extras.checked(answer, network, profile)
     return junit(answer) if format == "junit" else page(answer, extras=extras)
@@ -55,4 +57,8 @@ def junit(answer: Answer) -> str:
     from verifier.report.cases import suite_of
     from verifier.report.junit_xml import as_xml
 
+    if isinstance(answer, Generation):
+        raise InputError(
+            "generated tests neither pass nor fail, so they have no JUnit form; render them as 'html'"
+        )
     return as_xml(suite_of(answer))

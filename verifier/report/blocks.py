@@ -41,7 +41,7 @@ class Bars:
 class Pictures:
     pictures: Sequence[Picture]
     caption: str
-    small: bool = False
+    size: Literal["large", "many", "pairs"] = "large"
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from frontends.data.messages import counted
 from verifier.batch.results import BatchResult, JobResult
+from verifier.coverage.results import Coverage
 from verifier.report.junit_xml import Case, Suite
 from verifier.report.stored import restored
-from verifier.report.wording import answers
+from verifier.report.wording import answers, coverage
 from verifier.report.wording.claims import question_in_brief
 from verifier.report.wording.curves import curve_facts, profile_facts, threshold_in_words
 from verifier.report.wording.failures import counterexample_facts
@@ -19,11 +20,22 @@ from verifier.report.wording.shell import command_line
 from verifier.report.wording.verdicts import ground_in_words, setting_facts
 from verifier.results import LocalResult, Profile, Result
 
-_PROBLEMS: dict[str, Literal["failure"] | None] = {"holds": None, "violated": "failure"}
+_PROBLEMS: dict[str, Literal["failure"] | None] = {
+    "holds": None,
+    "violated": "failure",
+    "passed": None,
+    "below": "failure",
+}
 _SETTING = ("norm", "decision", "input_units", "output_units", "fixed", "require", "confidence", "method")
 
 
-def suite_of(answer: Result | Profile | BatchResult) -> Suite:
+def suite_of(answer: Result | Profile | BatchResult | Coverage) -> Suite:
+    if isinstance(answer, Coverage):
+        hashes = [
+            (f"sha256 of {name}", digest)
+            for name, digest in answers.model_hashes(answer.model, answer.model["name"])
+        ]
+        return Suite("verify coverage", [*_of_gates(answer)], [*hashes, *answer.versions.items()])
     if isinstance(answer, BatchResult):
         return Suite("verify batch", [_of_job(row) for row in answer.rows])
     properties = [(f"sha256 of {name}", digest) for name, digest in answers.hashes(answer)]
@@ -84,6 +96,18 @@ def _of_curves(profile: Profile) -> Iterator[Case]:
                 "unknown" if found.k is None else "holds",
             )
             yield _case(model, _name(asked, curve.model), seconds, status, threshold_in_words(found), facts)
+
+
+def _of_gates(result: Coverage) -> Iterator[Case]:
+    """With no gate there is one case, which passes if the measurement was finished."""
+    facts = [*coverage.score_facts(result), *coverage.definition_facts(result)]
+    gates = [
+        (f"{gate.score} at least {gate.minimum:g}", gate.passed, coverage.gate_in_words(gate))
+        for gate in result.gates
+    ]
+    for name, passed, message in gates or [("coverage", True, coverage.percent(result.coverage))]:
+        status = "interrupted" if result.interrupted else "passed" if passed else "below"
+        yield _case(result.model["name"], name, result.seconds / max(len(gates), 1), status, message, facts)
 
 
 def _of_job(job: JobResult) -> Case:

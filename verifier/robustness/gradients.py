@@ -1,6 +1,6 @@
 """Reverse-mode derivatives of a graph, whose kinks may be rounded off. They guide a search, and prove nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,18 +43,34 @@ class Softened:
 
     def __call__(self, points: Array, temperature: Array | float = 0.0) -> Linearised:
         """The temperature is one number, or a column with one for each point."""
-        values, pulls, soft = [points], [], np.any(temperature)
-        for step in self._graph.steps:
-            width = temperature * self._spreads[step.sources[0]] + TINY if soft else None
-            value, pull = _RULES[type(step.node)](step.node, width, *(values[i] for i in step.sources))
-            values.append(value)
-            pulls.append(pull)
-        return Linearised(values[-1], lambda weights: swept_back(self._graph, pulls, weights)[0])
+        graph, soft = self._graph, np.any(temperature)
+        values, pulls = swept(
+            graph, points, lambda at: temperature * self._spreads[at] + TINY if soft else None
+        )
+        return Linearised(
+            values[-1], lambda weights: swept_back(graph, pulls, {len(graph.steps): weights})[0]
+        )
 
 
-def swept_back(graph: Graph, pulls: Sequence[Pull], weights: Array) -> dict[int, Array]:
-    """The gradient of weights . outputs with respect to each value that the outputs depend on, by number."""
-    gradients = {len(graph.steps): weights}
+def swept(
+    graph: Graph,
+    points: Array,
+    width: Callable[[int], Array | None] = lambda _: None,
+    rules: Mapping[type, Callable[..., tuple[Array, Pull]]] | None = None,
+) -> tuple[list[Array], list[Pull]]:
+    """Every value, and each step's pull. `width` says over how much of a value an activation of it bends."""
+    values, pulls = [points], []
+    for step in graph.steps:
+        sources = (values[source] for source in step.sources)
+        value, pull = (rules or RULES)[type(step.node)](step.node, width(step.sources[0]), *sources)
+        values.append(value)
+        pulls.append(pull)
+    return values, pulls
+
+
+def swept_back(graph: Graph, pulls: Sequence[Pull], weights: Mapping[int, Array]) -> dict[int, Array]:
+    """The gradient of a weighted sum of some values, with respect to each value that it depends on, by number."""
+    gradients = dict(weights)
     for number in range(len(graph.steps), 0, -1):
         if number in gradients:
             parts = pulls[number - 1](gradients[number])
@@ -135,7 +151,7 @@ def _softmax(node: Softmax, _: Array | None, source: Array) -> tuple[Array, Pull
     return value, pull
 
 
-_RULES: dict[type, Callable[..., tuple[Array, Pull]]] = {
+RULES: dict[type, Callable[..., tuple[Array, Pull]]] = {
     Affine: _affine,
     Scale: _scale,
     Hinge: _hinge,

@@ -1,12 +1,17 @@
 """The pages in a real Chromium."""
 
+import csv
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from playwright.sync_api import sync_playwright
 
+import verifier
+from tests.verifier.coverage import plain
 from tests.verifier.report.reading import HOSTILE, KINDS, SHOWN
 from verifier.report import page
 from verifier.report.extras import Extras
@@ -49,6 +54,21 @@ def test_no_page_makes_a_request_or_an_element_of_a_name(answers, visit):
         assert tab.evaluate("document.documentElement.scrollWidth") == 360, kind
         assert tab.evaluate("getComputedStyle(document.querySelector('dl')).marginTop") == "8px", kind
         assert events == [], kind
+
+
+@pytest.mark.parametrize("command", ["coverage", "generate"])
+def test_names_of_layers_files_and_columns_stay_text(command, tmp_path, visit):
+    model = plain.random_network(np.random.default_rng(0), [2, 4, 3])[0]
+    model.graph.node[-1].output[0] = model.graph.output[0].name = f"y{HOSTILE}"
+    stem = tmp_path / HOSTILE.replace("/", "")
+    onnx.save(model, f"{stem}.onnx")
+    with Path(f"{stem}.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([[f"a{HOSTILE}", "b"], [0.1, 0.7], [-0.5, 0.2], [0.9, -0.8]])
+    make = verifier.measure_coverage if command == "coverage" else verifier.generate_tests
+    tab, events = visit(page(make(f"{stem}.onnx", f"{stem}.csv"), command=[HOSTILE]))
+    assert tab.locator("script, #x, img:not([src^='data:'])").count() == 0
+    assert SHOWN.replace("/", "") in tab.text_content("body")
+    assert (tab.evaluate("document.documentElement.scrollWidth"), events) == (360, [])
 
 
 def test_pictures_load(answers, visit):

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from matplotlib.path import Path
 
+from frontends.data.pixels import ImageLayout
 from tests.verifier.report.reading import HOSTILE, decoded
 from verifier.report.axes import Linear, Logarithmic
 from verifier.report.pages.chances import band
-from verifier.report.pictures import ImageLayout, Picture
+from verifier.report.pictures import Picture
 from verifier.report.wording.shell import command_line
 
 LARGEST = sys.float_info.max

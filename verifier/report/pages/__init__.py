@@ -3,16 +3,28 @@
 from collections.abc import Sequence
 
 from verifier.batch.results import BatchResult
+from verifier.coverage.results import Coverage
+from verifier.generation.results import Generation
 from verifier.report.blocks import Page
 from verifier.report.extras import Extras
 from verifier.report.pages.batch import batch_page
+from verifier.report.pages.coverage import coverage_page
+from verifier.report.pages.gallery import gallery_page
 from verifier.report.pages.local import local_page
 from verifier.report.pages.profile import profile_page
 from verifier.report.pages.verdict import verdict_page
 from verifier.results import LocalResult, Profile, Result
 
 
-def page_of(answer: Result | Profile | BatchResult, command: Sequence[str] | None, extras: Extras) -> Page:
+def page_of(
+    answer: Result | Profile | BatchResult | Coverage | Generation,
+    command: Sequence[str] | None,
+    extras: Extras,
+) -> Page:
+    if isinstance(answer, Coverage):
+        return coverage_page(answer, command)
+    if isinstance(answer, Generation):
+        return gallery_page(answer, command)
     if isinstance(answer, BatchResult):
         return batch_page(answer, command)
     if isinstance(answer, Profile):

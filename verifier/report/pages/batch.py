@@ -77,7 +77,11 @@ def _assumed(given: Sequence[Result | Profile]) -> list[Entry]:
 def _item(job: JobResult, answer: Result | Profile | None) -> Item:
     details: list[Entry] = []
     if answer is not None:
-        details += [*answers.all_facts(answer), ("seed", str(answer.seed)), *answers.hash_facts(answer)]
+        details += [
+            *answers.all_facts(answer),
+            ("seed", str(answer.seed)),
+            *answers.hash_facts(answers.hashes(answer)),
+        ]
     details.append(("command", [command_line(["verify", *job.arguments])]))
     outcome = job.message or ("no result" if answer is None else answers.outcome_in_brief(answer))
     time = "" if job.status == "pending" else f"{job.seconds:.1f} s" + ", reused" * job.reused
@@ -95,5 +99,5 @@ def _record(batch: BatchResult, given: Sequence[Result | Profile]) -> list[Entry
         work += f"; {counted(reused, 'result')} reused from an earlier run"
     return [
         ("work", work),
-        *(("versions", each) for each in dict.fromkeys(map(answers.versions_in_words, given))),
+        *(("versions", each) for each in dict.fromkeys(answers.versions_in_words(a.versions) for a in given)),
     ]

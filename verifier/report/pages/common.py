@@ -1,6 +1,7 @@
 """The parts that several pages have."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from frontends.data.messages import counted
 from verifier.report.blocks import Block, Command, Facts, Page, Section, Text, Tone
@@ -58,11 +59,19 @@ def record(answer: Result | Profile, work: Work, command: Sequence[str] | None) 
     facts: list[Entry] = [
         ("search", f"method {question['method']}{demand}, seed {answer.seed}, {limit}{each}"),
         ("work", _work_in_words(work)),
-        *answers.hash_facts(answer),
-        ("versions", answers.versions_in_words(answer)),
+        *answers.hash_facts(answers.hashes(answer)),
+        ("versions", answers.versions_in_words(answer.versions)),
     ]
     caveat = "With these files and versions, the same seed gives the same result, unless the time runs out."
     return [Section("Record", [Facts(facts)]), again(command, caveat)]
+
+
+def provenance_facts(
+    models: Sequence[Mapping[str, Any]], files: Sequence[tuple[str, str]], versions: Mapping[str, str]
+) -> list[Entry]:
+    """`files` has the names and hashes of the data."""
+    hashes = [*(each for model in models for each in answers.model_hashes(model, model["name"])), *files]
+    return [*answers.hash_facts(hashes), ("versions", answers.versions_in_words(versions))]
 
 
 def again(command: Sequence[str] | None, caveat: str) -> Section:

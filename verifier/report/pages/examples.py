@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from frontends.data.pixels import ImageLayout, shade_range
 from verifier.report.blocks import Block, Facts, Folded, Pictures
 from verifier.report.extras import Extras
-from verifier.report.pictures import ImageLayout, Picture, shade_range, shaded, signed
+from verifier.report.pictures import Picture, shaded, signed
 from verifier.report.wording import figures
 from verifier.report.wording.failures import counterexample_facts, input_name
 from verifier.report.wording.layout import Table

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frontends.data.messages import counted
+from frontends.data.pixels import ImageLayout, shade_range
 from verifier.report.axes import Linear
 from verifier.report.blocks import Bars, Beside, Block, Facts, Pictures, Text
 from verifier.report.extras import Extras
 from verifier.report.pages.examples import image_layout, shades_in_words
-from verifier.report.pictures import ImageLayout, Picture, shade_range, shaded
+from verifier.report.pictures import Picture, shaded
 from verifier.report.plots import BLUE, INK, RED, Mark, Plot, rectangle, steps
 from verifier.report.wording import figures
 from verifier.report.wording.failures import hotspot_in_words, input_name
@@ -72,7 +73,7 @@ def _thumbnails(rows: Rows, layout: ImageLayout) -> Pictures:
     black, white = shade_range(images)
     pictures = [Picture.of("", shaded(image, black, white)) for image in images]
     return Pictures(
-        pictures, f"Some inputs at which it fails. {shades_in_words(layout, black, white)}", small=True
+        pictures, f"Some inputs at which it fails. {shades_in_words(layout, black, white)}", size="many"
     )
 
 

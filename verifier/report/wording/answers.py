@@ -1,6 +1,6 @@
 """Any answer of one command, in brief and in full."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from verifier.report.wording.claims import question_in_brief
@@ -57,19 +57,23 @@ def all_facts(answer: Result | Profile) -> list[Entry]:
     return facts
 
 
-def versions_in_words(answer: Result | Profile) -> str:
-    return ", ".join(f"{name} {version}" for name, version in answer.versions.items())
+def versions_in_words(versions: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
-def hash_facts(answer: Result | Profile) -> list[Entry]:
-    return [("SHA-256", [f"{digest}  {name}" for name, digest in hashes(answer)])]
+def hash_facts(named: Sequence[tuple[str, str]]) -> list[Entry]:
+    return [("SHA-256", [f"{digest}  {name}" for name, digest in named])]
+
+
+def model_hashes(model: Mapping[str, Any], name: str) -> list[tuple[str, str]]:
+    return [(name, model["sha256"]), *model["external_sha256"].items()]
 
 
 def hashes(answer: Result | Profile) -> list[tuple[str, str]]:
     """The SHA-256 of all that was read, each with the name of what it is about."""
     found = []
     for model, name in zip(models_of(answer), model_names(answer), strict=True):
-        found += [(name, model["sha256"]), *model["external_sha256"].items()]
+        found += model_hashes(model, name)
     law = answer.question["distribution"] or {}
     files = filter(None, (answer.question.get("specification"), law.get("source")))
     found += [(file["path"], file["sha256"]) for file in files]

@@ -74,6 +74,9 @@ class Relaxation:
     def output_sizes(self) -> Array:
         return self._ranges[-1].magnitude
 
+    def range_of(self, value: int) -> Interval:
+        return self._ranges[value]
+
     def build(self, workers: Workers, seconds: float = np.inf) -> Iterator[float]:
         """Bound each value in turn, by intervals alone if more would cost over `seconds`. Yields the nominal cost."""
         for number, step in enumerate(self.graph.steps, 1):

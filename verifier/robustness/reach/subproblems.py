@@ -1,16 +1,34 @@
 """A clause with the signs of some ReLUs fixed: the best bound that can be had for it, and where to split it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma
 from verifier.robustness.reach.relaxation import Choices, Descent, Relaxation
-from verifier.robustness.reach.target import Target
 
 _SLOPE_STRIDE, _MULTIPLIER_STRIDE, _MIX_STRIDE = 0.25, 0.15, 0.1
 _MOMENTUM = 0.6
 _LOWER_GAP = 0.25  # what the gap under a ReLU counts for, beside the one above it
+
+
+class Rows(Protocol):
+    """What is read of a `Target`."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def sides(self) -> Array: ...
+
+    @property
+    def used(self) -> Array: ...
+
+    @property
+    def bounds(self) -> Interval: ...
+
+    def excess(self, scores: Array, clauses: Array) -> Array: ...
 
 
 class Subproblems(NamedTuple):
@@ -25,7 +43,7 @@ class Subproblems(NamedTuple):
     """On that mix, from below."""
 
     @classmethod
-    def of(cls, relaxation: Relaxation, target: Target, clauses: Array) -> "Subproblems":
+    def of(cls, relaxation: Relaxation, target: Rows, clauses: Array) -> "Subproblems":
         used = target.used[clauses]
         mix = used / np.maximum(used.sum(axis=1, keepdims=True), 1)
         return cls(*relaxation.first_choices(len(clauses)), mix, clauses, np.full(len(clauses), -np.inf))
@@ -51,7 +69,7 @@ class Improved(NamedTuple):
     passes: int
 
 
-def bounded(relaxation: Relaxation, target: Target, problems: Subproblems) -> Descent:
+def bounded(relaxation: Relaxation, target: Rows, problems: Subproblems) -> Descent:
     sides, bounds = target.sides[problems.clause], target.bounds.upper[problems.clause]
     signed = np.zeros((problems.size, 2 * target.size))
     np.add.at(signed, (np.arange(problems.size)[:, None], sides), problems.mix)
@@ -61,7 +79,7 @@ def bounded(relaxation: Relaxation, target: Target, problems: Subproblems) -> De
     return descent._replace(bound=np.nan_to_num(bound, nan=-np.inf, neginf=-np.inf))
 
 
-def improved(relaxation: Relaxation, target: Target, problems: Subproblems, rounds: int) -> Improved:
+def improved(relaxation: Relaxation, target: Rows, problems: Subproblems, rounds: int) -> Improved:
     """Gradient ascent on the bounds, with steps of about equal length that shrink."""
     best = Subproblems(*(field.copy() for field in problems))._replace(bound=np.full(problems.size, -np.inf))
     points, weights = np.zeros((problems.size, len(relaxation.box))), np.zeros(problems.slopes.shape)
@@ -117,7 +135,7 @@ def halves(relaxation: Relaxation, problems: Subproblems, weights: Array) -> Sub
     return Subproblems.joined([on, off])
 
 
-def solved(relaxation: Relaxation, target: Target, leaf: Subproblems) -> tuple[bool, Array | None]:
+def solved(relaxation: Relaxation, target: Rows, leaf: Subproblems) -> tuple[bool, Array | None]:
     """For one subproblem with every case fixed: whether it is shown to be empty, and else a likely point.
 
     A linear program finds the point that breaks its rows and signs the least. Only its multipliers are trusted,

@@ -65,7 +65,7 @@ def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int,
 
     outputs = rng.uniform(0.9, 1, (batch, sizes[-1]))
     most, net = (
-        swept_back(graph, [pull(n, signed) for n in range(len(graph.steps))], outputs)
+        swept_back(graph, [pull(n, signed) for n in range(len(graph.steps))], {len(graph.steps): outputs})
         for signed in (False, True)
     )
     return {number: gain * (np.abs(net[number]) > 1e-12 * gain) for number, gain in most.items()}

@@ -1,0 +1,60 @@
+"""Whether inputs look like images, and how their pixels lie."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isqrt, prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SHORTEST_SIDE, _SHORTEST_GUESSED_SIDE = 7, 14
+
+Pixels = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class ImageLayout:
+    height: int
+    width: int
+    channels: int = 1
+    channels_first: bool = False
+    guessed: bool = False
+    """Whether the input is flat, and only its size suggests a square."""
+
+    @classmethod
+    def of(cls, shape: Sequence[int]) -> "ImageLayout | None":
+        """None if an input of this shape does not look like an image."""
+        match [length for length in shape if length != 1]:
+            case [size] if isqrt(size) ** 2 == size and isqrt(size) >= _SHORTEST_GUESSED_SIDE:
+                return cls(isqrt(size), isqrt(size), guessed=True)
+            case [height, width] if min(height, width) >= _SHORTEST_SIDE:
+                return cls(height, width)
+            case [3 | 4 as channels, height, width] if min(height, width) >= _SHORTEST_SIDE:
+                return cls(height, width, channels, channels_first=True)
+            case [height, width, 3 | 4 as channels] if min(height, width) >= _SHORTEST_SIDE:
+                return cls(height, width, channels)
+        return None
+
+    @property
+    def size(self) -> int:
+        return prod((self.height, self.width, self.channels))
+
+    @property
+    def places(self) -> NDArray[np.intp]:
+        """Of the inputs, by row, column and channel."""
+        if self.channels_first:
+            return np.moveaxis(np.arange(self.size).reshape(self.channels, self.height, self.width), 0, -1)
+        return np.arange(self.size).reshape(self.height, self.width, self.channels)
+
+    def pixels(self, values: Any) -> Pixels:
+        """By row, column and channel, without a fourth channel."""
+        return np.asarray(values, dtype=np.float64).ravel()[self.places[..., :3]]
+
+
+def shade_range(images: Sequence[Pixels]) -> tuple[float, float]:
+    """The values to draw as black and as white: a usual range if the images fit it, and else their own."""
+    low, high = float(min(map(np.min, images))), float(max(map(np.max, images)))
+    if low >= 0 and (0.25 < high <= 1 or 64 < high <= 255):
+        return 0.0, 1.0 if high <= 1 else 255.0
+    return low, high

@@ -1,0 +1,93 @@
+"""What each operator does for a layer, and on which axis it leaves the neurons."""
+
+from collections.abc import Mapping
+from math import prod
+
+from onnx import NodeProto
+
+from frontends.layers import Channels
+from frontends.onnx import graphs
+
+Shape = tuple[int, ...]
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+CONVOLUTIONS = _names("Conv ConvTranspose ConvInteger DeformConv QLinearConv FusedConv")
+PRODUCTS = _names("Gemm MatMul MatMulInteger QLinearMatMul QGemm FusedGemm FusedMatMul MatMulNBits Einsum")
+WHOLE = _names("Softmax LogSoftmax LSTM GRU RNN LinearClassifier LinearRegressor")
+"""Layers by themselves."""
+POOLS = _names("MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool")
+REDUCTIONS = _names("ReduceMean ReduceMax")
+
+ACTIVATIONS = _names(
+    "Relu LeakyRelu PRelu ThresholdedRelu Clip Max Min Abs Sign Elu Selu Celu Softplus Softsign Sigmoid Tanh "
+    "HardSigmoid HardSwish Swish Mish Gelu FastGelu QuickGelu BiasGelu Erf Sin Cos"
+)
+SUMS = _names("Add Sub Sum")
+ADJUSTMENTS = SUMS | _names(
+    "Mul Div Neg BatchNormalization InstanceNormalization LayerNormalization GroupNormalization "
+    "RMSNormalization DequantizeLinear"
+)
+RESHAPES = _names("Reshape Flatten Squeeze Unsqueeze")
+COPIES = RESHAPES | _names("Transpose Identity Dropout Cast CastLike QuantizeLinear")
+PARTS = _names("Pow Sqrt Reciprocal Exp Log ReduceMean Greater GreaterOrEqual Less LessOrEqual Where")
+"""What else exporters spell an activation or a normalisation with."""
+
+
+def is_weighted(node: NodeProto, shapes: Mapping[str, Shape]) -> bool:
+    """`shapes` has the tensors that depend on the input. A product of two such, as in attention, has no weights."""
+    second = node.input[3:4] if node.op_type in ("QLinearMatMul", "QGemm") else node.input[1:2]
+    factors = sum(name in shapes for name in (*node.input[:1], *second))
+    return node.op_type in CONVOLUTIONS or (node.op_type in PRODUCTS and factors == 1 and bool(second))
+
+
+def is_pool(node: NodeProto, shapes: Mapping[str, Shape], known: Mapping[str, Channels]) -> bool:
+    """A global pool is often exported as a reduction that leaves one value a channel."""
+    if node.op_type not in REDUCTIONS or (channels := known.get(node.input[0])) is None:
+        return node.op_type in POOLS
+    before, after = shapes[node.input[0]], shapes[node.output[0]]
+    axis = _axis(channels, before)
+    kept = axis is not None and (len(after) < len(before) or after[axis] == channels.width)
+    return kept and channels.positions > 1 and prod(after) == channels.width
+
+
+def channels_of(
+    node: NodeProto, name: str, shapes: Mapping[str, Shape], known: Mapping[str, Channels]
+) -> Channels | None:
+    """Of the node's output `name`, from those of the earlier tensors. None if they are lost."""
+    shape = shapes[name]
+    if node.op_type in CONVOLUTIONS | POOLS:
+        return _around(shape, 1)
+    if is_weighted(node, shapes):
+        weights_first = node.input[0] not in shapes and node.op_type != "Einsum"
+        return _around(shape, -2 if weights_first and len(shape) > 1 else -1)
+    if is_pool(node, shapes, known):
+        return Channels(1, prod(shape), 1)
+    source = next((source for source in node.input if source in known), None)
+    if source is None or (node.op_type in WHOLE and "Softmax" not in node.op_type):
+        return _around(shape, -1) if node.op_type in WHOLE else None
+    channels, before = known[source], shapes[source]
+    axis = _axis(channels, before)
+    if channels.size == prod(shape) and (node.op_type != "Transpose" or channels.positions == 1):
+        return channels
+    if axis is None or len(shape) != len(before):
+        return None
+    if node.op_type == "Transpose":
+        axis = list(graphs.attributes(node).get("perm", reversed(range(len(shape))))).index(axis)
+    return _around(shape, axis)
+
+
+def _around(shape: Shape, axis: int) -> Channels:
+    """Where there is only one long axis, each entry is a neuron, whichever way the vector lies."""
+    if axis >= len(shape) or len(shape) < 2 or (axis != 1 and max(shape) == prod(shape)):
+        return Channels(1, prod(shape), 1)
+    axis %= len(shape)
+    return Channels(prod(shape[:axis]), shape[axis], prod(shape[axis + 1 :]))
+
+
+def _axis(channels: Channels, shape: Shape) -> int | None:
+    fitting = (a for a in range(len(shape)) if (prod(shape[:a]), shape[a]) == channels[:2])
+    return max(fitting, default=None)

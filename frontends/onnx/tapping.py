@@ -1,0 +1,98 @@
+"""Gets at the values of a model's layers: through onnxruntime, and in the IR."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+import numpy as np
+from onnx import ModelProto, helper, numpy_helper
+
+from frontends.errors import InputError
+from frontends.ir import Array
+from frontends.layers import Layer, Layering, Tap, Traced
+from frontends.network import Port
+from frontends.onnx import cleanup, graphs
+from frontends.onnx.layer_finder import find_layers
+from frontends.onnx.runner import Runner
+from frontends.onnx.selection import Selection
+from frontends.onnx.sessions import RuntimeFailureError
+from frontends.onnx.tensors import Variable
+from frontends.onnx.translation import Translation
+from frontends.onnx.variants import batching_runner, own_runner
+
+
+def read_layering(model: ModelProto, inputs: Sequence[Port], selection: Selection, in_ir: bool) -> Layering:
+    """For a pruned model of one example, which is left as it is."""
+    if any(choice.add_softmax for choice in selection.choices):
+        model = graphs.copied(model)
+        selection = _with_softmax_nodes(model, selection)
+    layers = find_layers(model.graph, _shapes(model, inputs))
+    tapped = _exposing(model, [layer.name for layer in layers])
+    runner = batching_runner(tapped, inputs, own_runner(tapped, inputs, 1))
+    run = partial(_run, runner, selection, layers)
+    return Layering(layers, run, lambda: _traced(model, inputs, selection, layers) if in_ir else None)
+
+
+def _with_softmax_nodes(model: ModelProto, selection: Selection) -> Selection:
+    """Put a Softmax that the head adds into the graph, where it is a layer."""
+    choices, made = list(selection.choices), set()
+    for number, (choice, port) in enumerate(zip(choices, selection.ports, strict=True)):
+        if choice.add_softmax:
+            size, flat, shares = (f"{choice.name} ({part})" for part in ("size", "flat", "softmax"))
+            if shares not in made:
+                model.graph.initializer.append(
+                    numpy_helper.from_array(np.array([-1, prod(port.shape)]), size)
+                )
+                model.graph.node.append(helper.make_node("Reshape", [choice.tensor, size], [flat]))
+                model.graph.node.append(helper.make_node("Softmax", [flat], [shares], axis=1))
+            made.add(shares)
+            choices[number] = replace(choice, tensor=shares, add_softmax=False)
+    if "" not in graphs.opsets(model):
+        model.opset_import.append(helper.make_opsetid("", 13))
+    cleanup.prune(model, [choice.tensor for choice in choices])
+    return replace(selection, choices=choices)
+
+
+def _exposing(model: ModelProto, tensors: Sequence[str]) -> ModelProto:
+    copy = graphs.copied(model)
+    cleanup.prune(copy, [*(value.name for value in model.graph.output), *tensors])
+    return copy
+
+
+def _shapes(model: ModelProto, inputs: Sequence[Port]) -> dict[str, tuple[int, ...]]:
+    """From a run, since ONNX's own inference stops at the first operator that it does not know."""
+    varying = graphs.dependents(model.graph)
+    used = {name for node in model.graph.node for name in graphs.reads(node)}
+    inner = [name for node in model.graph.node for name in node.output if name in varying and name in used]
+    shapes = own_runner(_exposing(model, inner), inputs, 1).shapes
+    return {port.name: port.shape for port in inputs} | {n: s for n, s in shapes.items() if n in varying}
+
+
+def _run(
+    runner: Runner, selection: Selection, layers: Sequence[Layer], rows: Array
+) -> tuple[list[Array], Array]:
+    try:
+        tensors = runner.tensors(rows)
+    except RuntimeFailureError as error:
+        raise InputError(
+            f"{selection.model_name}: onnxruntime fails on some inputs ({error}); give only inputs that it accepts"
+        ) from error
+    # The model's own outputs come first, so they have the places that `chosen` expects.
+    outputs = [tensors[name] for name in dict.fromkeys(choice.tensor for choice in selection.choices)]
+    chosen = selection.chosen(runner, np.concatenate(outputs, axis=1, dtype=np.float64))
+    return [tensors[layer.name] for layer in layers], chosen
+
+
+def _traced(
+    model: ModelProto, inputs: Sequence[Port], selection: Selection, layers: Sequence[Layer]
+) -> Traced | None:
+    translation = Translation(model, inputs)
+    tensors = [translation.tensors.get(layer.name) for layer in layers]
+    views = [x for x in tensors if isinstance(x, Variable) and x.value and x.is_permutation]
+    names = [translation.builder.steps[view.value - 1].name for view in views]
+    graph = selection.graph(translation, kept=names)
+    values = {step.name: number for number, step in enumerate(graph.steps, 1)}
+    if len(views) < len(layers) or not all(name and name in values for name in names):
+        return None
+    return Traced(graph, tuple(Tap(values[n], x.places.ravel()) for n, x in zip(names, views, strict=True)))

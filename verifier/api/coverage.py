@@ -1,0 +1,178 @@
+"""How much of a network some inputs exercise."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from math import inf
+from typing import Any, Literal
+
+from frontends.data.dataset import Examples
+from frontends.data.source import read_source
+from frontends.errors import InputError
+from verifier.api import arguments, effort, provenance
+from verifier.api import examples as given
+from verifier.api.models import as_network
+from verifier.coverage import stored, summing
+from verifier.coverage.criteria import CRITERIA
+from verifier.coverage.neurons import Neurons
+from verifier.coverage.passes import Passes
+from verifier.coverage.results import Coverage, Gate
+from verifier.coverage.space import Extent, Space
+from verifier.coverage.tally import Tally
+from verifier.results import Progress
+from verifier.robustness.workers import workers as working
+
+Saved = str | os.PathLike[str] | bytes
+
+
+def measure_coverage(
+    network: Any,
+    data: Any = None,
+    *,
+    data_scale: float = 1,
+    rows: int | None = None,
+    scaled: bool | None = None,
+    per_position: bool | None = None,
+    threshold: float | Literal["mean"] | None = None,
+    reference: Any = None,
+    sections: int | None = None,
+    top_k: int | None = None,
+    merge: Saved | Sequence[Saved] = (),
+    state: bool = False,
+    subset: bool = False,
+    prove: bool = False,
+    bounds: tuple[Any, Any] | None = None,
+    minimum: float | Mapping[str, float] | None = None,
+    timeout: float = 60.0,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> Coverage:
+    """Measure the triplet coverage of some inputs, and other criteria beside it.
+
+    Args:
+        network: A Network, or anything that `load` reads.
+        data: An array of inputs, an iterator of such arrays, or a path. It may be left out if `merge` is not.
+        data_scale: The model gets the data times this.
+        rows: Take only the first so many.
+        scaled, per_position, threshold, sections, top_k: The definition. What is None is as in the merged states,
+            or else True, False, 0, 1000 and 2.
+        reference: Training data, for each neuron's range and for `threshold="mean"`.
+        merge: States to add to: paths, or `Coverage.state`.
+        state: Also return the state.
+        subset: Also choose few rows that show the same combinations.
+        prove: Also find out which missing combinations are unreachable within `bounds`, for `timeout` seconds.
+        bounds: (low, high) for the scaled inputs, which must lie within it. The default is the range of the data.
+        minimum: The least `coverage` that passes, or the least of several scores by name.
+
+    Raises:
+        InputError: If the model or an argument cannot be used.
+    """
+    clock, seconds = effort.clock_of(inf, cancel), effort.clock_of(timeout, cancel).timeout
+    stage, seed, count = effort.Stages(progress, clock), effort.seed_of(seed), effort.workers_of(workers)
+    network, scale, most = as_network(network), given.scale_of(data_scale), given.row_count(rows)
+    saved = _opened(merge)
+    examples = None if data is None else given.examples_of(data, "the data", network)
+    training = None if reference is None else given.examples_of(reference, "the reference", network)
+    box = given.bounds_of(bounds, examples, network.input_size)
+    _check_needs(examples, bool(saved), subset=subset, prove=prove, has_bounds=box is not None)
+    if examples is None and most is not None:
+        raise InputError("--rows has no effect without --data; add that, or leave it out")
+    chosen = {"scaled": scaled, "per_position": per_position, "threshold": threshold}
+    definition = given.definition_of(
+        saved[0].definition if saved else {}, **chosen, sections=sections, top_k=top_k
+    )
+    least = _minimums(minimum, prove)
+    neurons, units = Neurons(network, definition), given.units_of(scale, examples, network.input_size)
+    image = given.image_of(examples, network)
+    stated = None if box is None else Space.of(examples, units, None, box, image)
+    with working(count, clock) as pool:
+        run = Passes(neurons, units, scale[0] / scale[1], pool, stage)
+        run.start(saved, training, examples, most)
+        _check_measured(least, run.tally)
+        kept = run.add(examples, most, subset, stated) if examples is not None else None
+        found = None
+        if prove and not run.interrupted:
+            from verifier.coverage.reachability.proving import prove_on
+
+            if (space := stated) is None:
+                assert examples is not None
+                extent = Extent.of(examples.batches(neurons.batch_rows))
+                space = Space.of(examples, units, extent, None, image)
+            found = prove_on(neurons, run.tally.tables, space, clock.part(seconds), count, seed, stage)
+    figures = summing.figures_of(run.tally, found and found.settled)
+    scores = {**figures, **figures["deepgauge"], "reachable": found and found.figures.coverage}
+    gates = tuple(
+        Gate(name, value, scores[name] or 0, (scores[name] or 0) >= value) for name, value in least.items()
+    )
+    interrupted = run.interrupted or (found is not None and found.figures.stopped == "interrupted")
+    return Coverage(
+        **figures,
+        reachable=found and found.figures,
+        growth=run.growth,
+        subset=kept,
+        gates=gates,
+        passed=all(gate.passed for gate in gates) and not interrupted,
+        definition=asdict(definition) | {"reference": run.tally.reference and run.tally.reference.sha256},
+        model=provenance.of_model(network),
+        interrupted=interrupted,
+        notes=(*run.notes, *summing.notes_on(neurons, figures["layers"]), *(found.notes if found else ())),
+        seed=seed,
+        versions=dict(provenance.versions()),
+        state=stored.dumped(run.tally) if state and run.has_definition else None,
+        witnesses=found and (found.witnesses if examples is None else examples.form.stored(found.witnesses)),
+        seconds=clock.elapsed,
+    )
+
+
+def _opened(merge: Any) -> list[stored.Stored]:
+    saved = []
+    for number, each in enumerate(merge if isinstance(merge, list | tuple) else [merge], 1):
+        if isinstance(each, bytes):
+            saved.append(stored.Stored(f"state {number}", each))
+        elif isinstance(each, str | os.PathLike):
+            saved.append(stored.Stored(os.fspath(each), read_source(each, stored.MAX_BYTES).content))
+        else:
+            raise InputError(f"a {type(each).__name__} cannot be merged; give a path, or a result's `state`")
+    return saved
+
+
+def _check_needs(
+    examples: Examples | None, merges: bool, *, subset: bool, prove: bool, has_bounds: bool
+) -> None:
+    if examples is None and (subset or not merges):
+        raise InputError(
+            "there are no inputs to measure; give --data" + ", or states to --merge" * (not subset)
+        )
+    if has_bounds and not prove:
+        raise InputError("a range of inputs has no effect without --prove; add that, or leave it out")
+    if prove and not has_bounds and (examples is None or merges):
+        raise InputError(
+            "a state does not hold the range of its inputs; give --prove one with --bounds or --region"
+        )
+
+
+def _minimums(minimum: Any, prove: bool) -> dict[str, float]:
+    named = {} if minimum is None else minimum if isinstance(minimum, Mapping) else {"coverage": minimum}
+    least = {}
+    for name, value in named.items():
+        arguments.choice(
+            "a score with a minimum", name, ["coverage", "covered", "neuron_coverage", "reachable", *CRITERIA]
+        )
+        if name == "reachable" and not prove:
+            raise InputError("the score 'reachable' is measured only with --prove; add that")
+        what = f"the minimum of {name}"
+        if name in ("covered", "tknp"):
+            least[name] = arguments.number(what, value, lambda v: 0 <= v < inf, "a count")
+        else:
+            least[name] = arguments.number(
+                what, value, lambda v: 0 <= v <= 1, "a share such as 0.8, from 0 to 1"
+            )
+    return least
+
+
+def _check_measured(least: Mapping[str, float], tally: Tally) -> None:
+    if unmeasured := [name for name in least if name in CRITERIA and name not in tally.marks]:
+        raise InputError(f"the score '{unmeasured[0]}' needs each neuron's range; give --reference")

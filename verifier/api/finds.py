@@ -1,0 +1,93 @@
+"""From the arguments of `generate_tests` to its oracle."""
+
+import os
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from frontends.data.dataset import Examples
+from frontends.data.messages import counted, listed
+from frontends.data.reader import read_labels
+from frontends.errors import InputError
+from frontends.ir import Array
+from frontends.network import Network
+from verifier.api import arguments
+from verifier.generation.classes import class_numbers, quantities
+from verifier.generation.oracles import Labels, Oracle, Values
+from verifier.robustness.reach.decision import Decision
+
+
+class Finds:
+    """The arguments that say what a find is."""
+
+    def __init__(self, kind: Any, labels: Any, classes: Any, decision: Any, tolerance: Any) -> None:
+        self._kind = arguments.choice("oracle", kind, (None, "models", "labels", "self"))
+        self._labels, self._classes = labels, classes
+        if tolerance is not None:
+            tolerance = arguments.number("tolerance", tolerance, lambda v: 0 < v < inf, "a positive number")
+            if decision is not None or classes is not None:
+                raise InputError(
+                    "--tolerance compares outputs as numbers; leave out --decision and --classes"
+                )
+        self.record = {
+            "tolerance": tolerance,
+            "decision": decision or (None if tolerance else "argmax"),
+            "classes": None,
+        }
+        self.notes: list[str] = []
+
+    def oracle(self, networks: list[Network], examples: Examples, first_outputs: Array) -> Oracle:
+        several, outputs = len(networks) > 1, networks[0].output_size
+        labelled = self._labels is not None or self._classes is not None
+        kind = self.record["oracle"] = self._kind or (
+            "labels" if labelled else "models" if several else "self"
+        )
+        if labelled and kind != "labels":
+            raise InputError(f"--oracle {kind} uses no labels; leave out --labels and --classes")
+        if kind != "labels" and several != (kind == "models"):
+            raise InputError(
+                f"--oracle {kind} needs {'one model' if several else 'two models or more'}; choose another"
+            )
+        labels = self._table(examples) if kind == "labels" else None
+        if (tolerance := self.record["tolerance"]) is not None:
+            expected = (
+                first_outputs if kind == "self" else None if labels is None else quantities(labels, outputs)
+            )
+            return Values(networks, expected, tolerance)
+        if outputs == 1 and self.record["decision"] == "argmax":
+            raise InputError(
+                "the model has a single output; say when an answer is wrong, with --tolerance T for a quantity, or "
+                "--decision threshold:T for a class"
+            )
+        decision = Decision.parse(self.record["decision"], outputs)
+        expected = decision.guess(first_outputs) if kind == "self" else None
+        if labels is not None:
+            expected, names = class_numbers(labels, max(outputs, 2), self._classes)
+            self.record["classes"] = names
+            if names is not None and self._classes is None:
+                self.notes.append(
+                    f"The classes were taken to be in sorted order ({listed(names)}). See --classes."
+                )
+        return Labels(networks, expected, decision)
+
+    def _table(self, examples: Examples) -> Array:
+        if isinstance(self._labels, str | os.PathLike):
+            labels = read_labels(os.fspath(self._labels), examples.count)
+        elif self._labels is not None:
+            try:
+                labels = np.asarray(self._labels)
+            except ValueError:
+                raise InputError("the labels are not an array; give one for each row of the data") from None
+        elif examples.labels is not None:
+            labels = examples.labels()
+        else:
+            raise InputError(
+                f"{examples.source} has no labels; give --labels FILE, or for a table --label COLUMN"
+            )
+        if labels.shape[:1] != (examples.count,) or not labels.size:
+            raise InputError(
+                f"found {counted(len(np.atleast_1d(labels)), 'label')} for {counted(examples.count, 'row')} of "
+                f"{examples.source}; give one for each"
+            )
+        return (labels.astype(str) if labels.dtype.hasobject else labels).reshape(examples.count, -1)

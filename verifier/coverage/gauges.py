@@ -1,0 +1,65 @@
+"""When a neuron is on, in terms of the IR: for proofs, and for gradients."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from frontends.ir import Array, Graph, Hinge, Node, Smooth, Softmax
+from frontends.ir.smooth import FUNCTIONS
+from frontends.layers import Channels, Tap, Traced
+from verifier.coverage.neurons import Neurons
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """A neuron is on exactly if the mean of its entries is above its *level*.
+
+    That is its threshold t, or if `scaled`, (1 - t) least + t most of the layer's values. The entries are taken
+    from before the activation where that gives the same states, since there they neither saturate nor lie flat.
+    """
+
+    value: int
+    places: Array
+    """Of the entries in that value, as (neuron, position)."""
+    rectified: bool
+    """Whether the layer's values are the ReLUs of the entries, and not the entries themselves."""
+    scaled: bool
+    thresholds: Array
+
+    @property
+    def positions(self) -> int:
+        return int(self.places.shape[1])
+
+    @cached_property
+    def owners(self) -> Array | None:
+        """The reverse of the flat `places`. None if they are in order."""
+        order = np.argsort(self.places, axis=None)
+        return None if np.array_equal(order, np.arange(len(order))) else order
+
+
+def gauges_of(neurons: Neurons, traced: Traced) -> list[Gauge]:
+    layers = zip(traced.taps, neurons.channels, neurons.wiring.spans, strict=True)
+    scaled = neurons.definition.scaled
+    return [_gauge(traced.graph, tap, channels, scaled, neurons.thresholds[s]) for tap, channels, s in layers]
+
+
+def _gauge(graph: Graph, tap: Tap, channels: Channels, scaled: bool, thresholds: Array) -> Gauge:
+    places = tap.places.reshape(channels).swapaxes(0, 1).reshape(channels.width, -1)
+    step = graph.steps[tap.value - 1]
+    if channels.positions == 1:
+        if isinstance(step.node, Hinge) and step.node.is_relu and (thresholds >= 0).all():
+            return Gauge(step.sources[0], places, True, scaled, thresholds)
+        if scaled and not thresholds.any() and _keeps_order(step.node):
+            return Gauge(step.sources[0], places, False, scaled, thresholds)
+    return Gauge(tap.value, places, False, scaled, thresholds)
+
+
+def _keeps_order(node: Node) -> bool:
+    """Whether one entry of the result is above another exactly if it is so in the argument."""
+    if isinstance(node, Hinge):
+        alike = all((each == each[0]).all() for each in (node.knot, node.below, node.above))
+        return alike and node.below[0] > 0 and node.above[0] > 0
+    if isinstance(node, Smooth):
+        return not FUNCTIONS[node.function].turns and FUNCTIONS[node.function].slope(np.zeros(1))[0] > 0
+    return isinstance(node, Softmax) and node.width == node.size

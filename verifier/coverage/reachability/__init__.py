@@ -1,0 +1,1 @@
+"""Which missing combinations no input of a range can show, and inputs that show the others."""

@@ -1,0 +1,75 @@
+"""What has become of each missing combination."""
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.coverage.neurons import Neurons
+from verifier.coverage.space import Space
+from verifier.coverage.subset import cover
+from verifier.coverage.tables import Tables
+
+_TRIAL_POINTS = 1024
+
+
+class Ledger:
+    """Each missing combination is in one of `open`, `ruled_out`, `witnessed` and `ties`."""
+
+    def __init__(self, neurons: Neurons, seen: Tables, space: Space) -> None:
+        self._neurons, self._space, self.box = neurons, space, space.box
+        self._room = space.inward(space.ends)
+        self.open = ~seen
+        self.ruled_out, self.witnessed, self.ties = (Tables.empty(neurons.wiring) for _ in range(3))
+        self._points = np.zeros((0, len(self.box)))
+        self._states = np.zeros((0, neurons.wiring.neurons), bool)
+        self.spent = 0.0
+        """Nominal seconds."""
+
+    def witnesses(self, wanted: Tables) -> Array:
+        """Few inputs, in the data's units, that show the wanted combinations, of those that are witnessed."""
+        return np.asarray(self._points[cover(self._states, wanted & self.witnessed)])
+
+    def try_at_random(self, seed: int) -> None:
+        """Inside the box, on its faces and at its corners."""
+        count = min(_TRIAL_POINTS, 2 * self._neurons.batch_rows)
+        centre, reach = self.box.centred()
+        stretch = np.resize([1.0, 1.0, 2.0, 1e9], (count, 1))
+        self.try_points(
+            centre + reach * stretch * np.random.default_rng(seed).uniform(-1, 1, (count, len(centre)))
+        )
+
+    def try_points(self, points: Array) -> None:
+        """What onnxruntime shows is reachable, even if only rounding makes it so."""
+        if (self._room.lower > self._room.upper).any():  # the data's type has no value in the range
+            return
+        space, wiring = self._space, self._neurons.wiring
+        points = space.snapped(space.units.to_data(np.nan_to_num(points)), self._room)
+        reading = self._neurons.read(space.units.to_model(points))
+        points, states = points[reading.finite], self._neurons.states(reading)[reading.finite]
+        entries = sum(channels.size for channels in self._neurons.channels)
+        self.spent += 1e-3 + 2e-8 * wiring.cells + len(points) * (1e-8 * entries + 5e-11 * wiring.cells)
+        if new := Tables.of(wiring, states) & (self.open | self.ruled_out | self.ties):
+            kept = cover(states, new)
+            self._points, self._states = (
+                np.vstack([self._points, points[kept]]),
+                np.vstack([self._states, states[kept]]),
+            )
+            self.witnessed |= new
+            self.open, self.ruled_out, self.ties = (
+                each - new for each in (self.open, self.ruled_out, self.ties)
+            )
+
+    def rule_out(self, combinations: Array) -> None:
+        proved = self._listed(combinations) & (self.open | self.ties)
+        self.ruled_out, self.open, self.ties = self.ruled_out | proved, self.open - proved, self.ties - proved
+
+    def set_aside(self, combinations: Array) -> None:
+        """As ties. Where that is one state of a neuron, its combinations may yet be ruled out."""
+        alone = combinations[:, 0] == combinations[:, 1]
+        tied = self._listed(combinations[~alone])
+        tied.singles[combinations[alone, 0]] = True
+        self.ties, self.open = self.ties | (tied & self.open), self.open - tied
+
+    def _listed(self, combinations: Array) -> Tables:
+        tables = Tables.empty(self._neurons.wiring)
+        tables.insert(combinations)
+        return tables

@@ -1,0 +1,65 @@
+"""A search on a range of inputs, from start to figures."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from frontends.data.messages import listed
+from frontends.ir import Array
+from verifier.coverage import scores
+from verifier.coverage.neurons import Neurons
+from verifier.coverage.reachability.ledger import Ledger
+from verifier.coverage.reachability.search import Search
+from verifier.coverage.results import Reachability
+from verifier.coverage.space import Space
+from verifier.coverage.tables import Tables
+from verifier.results import Stop
+from verifier.robustness.clock import Clock, StoppedError
+from verifier.robustness.workers import workers
+
+
+class Proved(NamedTuple):
+    figures: Reachability
+    settled: Tables
+    """What is seen or ruled out."""
+    witnesses: Array
+    """In the data's units."""
+    notes: tuple[str, ...]
+
+
+def prove_on(
+    neurons: Neurons,
+    seen: Tables,
+    space: Space,
+    clock: Clock,
+    count: int,
+    seed: int,
+    stage: Callable[[str], None],
+) -> Proved:
+    ledger, traced = Ledger(neurons, seen, space), neurons.layering.trace()
+    stopped: Stop = "exhausted"
+
+    def report() -> None:
+        stage(f"{len(ledger.ruled_out):,} combinations ruled out, {len(ledger.open):,} undecided")
+
+    try:
+        with workers(count, clock) as pool:
+            ledger.try_at_random(seed)
+            if traced is not None:
+                Search(neurons, traced, ledger, pool, seed).run(report=report)
+    except StoppedError as stop:
+        stopped = stop.reason
+    settled = seen | ledger.ruled_out
+    figures = Reachability(
+        coverage=scores.coverage(settled),
+        covered=sum(scores.covered(settled, link) for link in neurons.wiring.links),
+        lower=tuple(space.box.lower.tolist()),
+        upper=tuple(space.box.upper.tolist()),
+        stopped=stopped if len(ledger.open) or stopped == "interrupted" else "settled",
+        ruled_out=len(ledger.ruled_out),
+        witnessed=len(ledger.witnessed),
+        ties=len(ledger.ties),
+        undecided=len(ledger.open),
+    )
+    why = listed(neurons.network._unsupported) or "the way its layers are used"
+    notes = (f"Nothing can be ruled out: the model is outside the IR, because of {why}.",) * (traced is None)
+    return Proved(figures, settled, ledger.witnesses(ledger.witnessed), notes)

@@ -1,0 +1,116 @@
+"""Puts goals to z3, in exact arithmetic. It settles ties, and finds inputs where no gradient leads."""
+
+from collections.abc import Callable
+from functools import cache, reduce
+from math import isfinite
+
+import numpy as np
+import z3
+
+from domains.interval import Interval
+from domains.linear_programs import OverBudgetError
+from domains.polyhedron import Polyhedron
+from frontends.ir import Array, Hinge, Smooth, Softmax
+from verifier.coverage.reachability.conditions import Conditions
+from verifier.coverage.reachability.goals import Goals
+from verifier.robustness.rational import Folded, RationalGraph
+from verifier.robustness.reach.relaxation import Relaxation
+from verifier.robustness.smt import Encoding, Term
+
+_MOST_CASES, _MOST_SCORES = 64, 256
+_MARGINS = (1e-2, 1e-4, 1e-6)  # of each score's range: the room that a point needs to survive rounding
+_CALL_SECONDS, _TERM_SECONDS = 2e-3, 5e-5
+
+
+def by_solver(
+    conditions: Conditions, relaxation: Relaxation, limits: Array, goals: Goals, poll: Callable[[], None]
+) -> None:
+    graph, box = conditions.graph, relaxation.box
+    curved = any(isinstance(step.node, Smooth | Softmax) for step in graph.steps)
+    if curved or len(relaxation.heights) > _MOST_CASES or conditions.size > _MOST_SCORES:
+        return
+    exact = RationalGraph.of(graph)
+    if exact is None or (folding := exact.folding_seconds(len(relaxation.heights))) > goals.seconds_left / 2:
+        return
+    hinges = (step for step in graph.steps if isinstance(step.node, Hinge))
+    network = exact.folded(box, {step.node: relaxation.range_of(step.sources[0]) for step in hinges}, poll)
+    goals.spent += folding
+    encoding = _StateEncoding(network, box, poll, goals.seconds_left)
+    encoding.define(conditions, limits, relaxation.output_sizes)
+    try:
+        for goal in np.flatnonzero(goals.open).tolist():
+            if goals.open[goal] and encoding.spent + _TERM_SECONDS * encoding.terms < goals.seconds_left:
+                _settle(encoding, goals, goal)
+    except OverBudgetError:
+        pass
+    finally:
+        goals.spent += encoding.spent + _TERM_SECONDS * encoding.terms
+
+
+def _settle(encoding: "_StateEncoding", goals: Goals, goal: int) -> None:
+    for margin in (0.0, *_MARGINS):
+        goals.spent += _CALL_SECONDS
+        if (point := encoding.point(goals.sides[goal], margin)) is not None:
+            goals.try_points(point[None])
+        elif not margin:
+            goals.rule_out(goal)
+        if not goals.open[goal]:
+            return
+    if encoding.is_exact(goals.sides[goal]):
+        goals.ties[goal], goals.open[goal] = True, False
+
+
+class _StateEncoding(Encoding):
+    def __init__(self, network: Folded, box: Interval, poll: Callable[[], None], seconds: float) -> None:
+        inputs = Polyhedron.between(np.eye(1 + len(box), dtype=int).astype(object)[1:], box)
+        super().__init__(network, inputs, poll, seconds)
+        self._margin = z3.Real("margin", self._context)
+        self._state = cache(self._term)
+        self.terms = 0
+
+    def define(self, conditions: Conditions, limits: Array, sizes: Array) -> None:
+        self._scores = [self._affine(form) for form in self._network.outputs]
+        self._limits, self._sizes = limits, np.nan_to_num(sizes, posinf=1)
+        layers = zip(conditions.gauges, conditions.spans, strict=True)
+        self._layers = [(gauge, span) for gauge, span in layers for _ in gauge.places]
+        self.terms += int(np.count_nonzero(self._network.outputs))
+
+    def is_exact(self, sides: Array) -> bool:
+        """The level of scaled channels depends on entries that are no scores. Their limits stand in for it."""
+        gauges = (self._layers[side % len(self._layers)][0] for side in sides)
+        return all(gauge.positions == 1 or not gauge.scaled for gauge in gauges)
+
+    def point(self, sides: Array, margin: float) -> Array | None:
+        """With no margin, None proves that there is no such input."""
+        if not self._satisfiable(
+            z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
+        ):
+            return None
+        return self._point().astype(np.float64)
+
+    def _term(self, side: int) -> Term:
+        on, neuron = divmod(side, len(self._scores))
+        score, room = self._scores[neuron], self._margin * self._number(float(self._sizes[neuron]))
+        if not self.is_exact(np.array([side])):
+            limit = float(self._limits[side])
+            if not isfinite(limit):
+                return z3.BoolVal(limit > 0, self._context)
+            return (-score if on else score) + room <= self._number(limit)
+        levels = self._levels(neuron)
+        self.terms += 4 * len(levels)
+        if on:
+            return z3.Or(*(score - room > level for level in levels), self._context)
+        return z3.And(*(score + room <= level for level in levels), self._context)
+
+    def _levels(self, neuron: int) -> list[Term]:
+        """It is on exactly if its score is above one of these. If scaled, each takes another neuron for the least."""
+        gauge, span = self._layers[neuron]
+        share = self._number(float(gauge.thresholds[neuron - span.start]))
+        if not gauge.scaled:
+            return [share * gauge.positions]
+        values = [z3.If(score > 0, score, 0) if gauge.rectified else score for score in self._scores[span]]
+        others = values[: neuron - span.start] + values[neuron - span.start + 1 :]
+        if not gauge.thresholds[neuron - span.start]:
+            return others
+        most = reduce(lambda first, second: z3.If(first > second, first, second), values)
+        return [(1 - share) * least + share * most for least in others]

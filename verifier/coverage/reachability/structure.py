@@ -1,0 +1,62 @@
+"""What follows from the kinds of the layers and how they are joined, whatever the weights. Bounds never settle it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from frontends.ir import Array, Graph, Hinge, Maximum
+from verifier.coverage.gauges import Gauge
+from verifier.coverage.tables import Tables, combinations_at
+from verifier.coverage.wiring import Wiring
+
+_OFF_OFF, _OFF_ON, _ON_OFF = 0, 1, 2
+
+
+def impossible(graph: Graph, gauges: Sequence[Gauge], wiring: Wiring) -> Array:
+    """Each is of a neuron and its counterpart in the next layer."""
+    found = [np.zeros((0, 2), int)]
+    for link in wiring.links:
+        first, second = (gauges[layer] for layer in link)
+        if len(first.places) == len(second.places) and not (
+            first.thresholds.any() or second.thresholds.any()
+        ):
+            each = np.arange(len(first.places))
+            found += [combinations_at(wiring, link, each, each, bit) for bit in _bits(graph, first, second)]
+    return np.vstack(found)
+
+
+def ties(gauges: Sequence[Gauge], wiring: Wiring) -> Tables:
+    """Where scaling turns only the least neuron off, two can be off together only if they are exactly equal."""
+    found = Tables.empty(wiring)
+    for (a, b), mask in found.masks.items():
+        gauge = gauges[a]
+        only_least = gauge.scaled and gauge.positions == 1 and not (gauge.rectified or gauge.thresholds.any())
+        if only_least and _are_alike(gauge, gauges[b]) and not gauges[b].thresholds.any():
+            others = ~(np.tri if a == b else np.eye)(len(mask), dtype=bool)
+            mask[others] = 1 << _OFF_OFF
+    return found
+
+
+def _are_alike(first: Gauge, second: Gauge) -> bool:
+    """As logits and their Softmax are."""
+    same_entries = first.value == second.value and np.array_equal(first.places, second.places)
+    return same_entries and first.rectified == second.rectified
+
+
+def _bits(graph: Graph, first: Gauge, second: Gauge) -> tuple[int, ...]:
+    if _are_alike(first, second):
+        return _OFF_ON, _ON_OFF
+    before, pool = graph.steps[first.value - 1].node, graph.steps[second.value - 1]
+    if not isinstance(pool.node, Maximum) or pool.sources != (first.value,) or first.rectified:
+        return ()
+    channel = np.empty(first.places.size, int)
+    channel[first.places] = np.arange(len(first.places))[:, None]
+    windows = pool.node.groups[second.places]
+    if (channel[windows] != np.arange(len(windows))[:, None, None]).any():
+        return ()
+    # A channel that is off lies wholly at its layer's least value, and then so do its maxima.
+    if first.scaled:
+        return (_OFF_ON,)
+    if not (isinstance(before, Hinge) and before.is_relu):
+        return ()
+    return (_OFF_ON, _ON_OFF) if len(np.unique(windows)) == first.places.size else (_OFF_ON,)

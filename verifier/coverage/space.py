@@ -1,0 +1,151 @@
+"""The inputs that may be made up: within a range, and such that the data's own type can store them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domains.interval import Interval
+from frontends.data.dataset import Examples
+from frontends.data.pixels import ImageLayout, shade_range
+from frontends.errors import InputError
+from frontends.ir import Array
+
+SHADES = 255
+"""The steps from black to white in a PNG file."""
+
+
+class Units(NamedTuple):
+    """The model gets each value of the data times `multiplier`, over `divisor`."""
+
+    multiplier: Array
+    divisor: Array
+
+    def to_model(self, rows: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(rows * self.multiplier / self.divisor)
+
+    def to_data(self, rows: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(rows * self.divisor / self.multiplier)
+
+
+class Extent(NamedTuple):
+    """Of each input, over some data."""
+
+    least: Array
+    most: Array
+    whole: Array
+
+    @classmethod
+    def of(cls, batches: Iterable[Array]) -> "Extent":
+        least, most, whole = np.full(1, np.inf), np.full(1, -np.inf), np.ones(1, bool)
+        for rows in batches:
+            least, most = np.minimum(least, rows.min(axis=0)), np.maximum(most, rows.max(axis=0))
+            whole = whole & (rows == np.rint(rows)).all(axis=0)
+        return cls(least, most, whole)
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """All is in the data's units, but for `box`."""
+
+    units: Units
+    box: Interval
+    """The range, as the model gets it."""
+    ends: Interval
+    dtype: np.dtype[np.generic]
+    step: Array
+    """Where it is not 0, an input is `origin` plus a whole number of steps."""
+    origin: float = 0.0
+    categories: tuple[tuple[int, ...], ...] = ()
+    image: ImageLayout | None = None
+
+    @classmethod
+    def of(
+        cls,
+        examples: Examples | None,
+        units: Units,
+        extent: Extent | None,
+        bounds: Interval | None,
+        image: ImageLayout | None,
+    ) -> "Space":
+        """Without `bounds`, an image's range is from black to white, and any other input's is that of the data."""
+        if bounds is None:
+            assert extent is not None
+            own = shade_range(extent[:2]) if image else extent[:2]
+            ends = Interval(*(np.broadcast_to(end, extent.least.shape).astype(np.float64) for end in own))
+            bounds = _sorted(*map(units.to_model, (ends.lower, ends.upper)))
+        else:
+            ends = _sorted(*map(units.to_data, (bounds.lower, bounds.upper)))
+        dtype: np.dtype[Any] = np.dtype(np.float64) if examples is None else examples.form.dtype
+        limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype if dtype.kind != "b" else np.uint8)
+        ends = ends.rearranged(
+            lambda end: end.clip(float(limits.min), 1 if dtype.kind == "b" else float(limits.max))
+        )
+        step = np.full(len(ends), float(dtype.kind != "f"))
+        return cls(units, bounds, ends, dtype, step, 0.0, examples.categories if examples else (), image)
+
+    @property
+    def shades(self) -> tuple[float, float]:
+        """Black and white."""
+        return float(self.ends.lower.min()), float(self.ends.upper.max())
+
+    def like(self, seeds: Array, extent: Extent) -> "Space":
+        """With the grid that the data lies on, though its type is a float: 8-bit shades, or whole numbers."""
+        black, white = self.shades
+        if self.dtype.kind != "f":
+            return self
+        if self.image is None:
+            return replace(self, step=extent.whole.astype(np.float64))
+        shades = replace(self, step=np.full(len(self.step), (white - black) / SHADES), origin=black)
+        if np.abs(shades.rounded(seeds) - seeds).max() <= 1e-4 * shades.step[0]:
+            return shades
+        return replace(self, step=np.ones(len(self.step))) if extent.whole.all() else self
+
+    def require_inside(self, extent: Extent, source: str) -> None:
+        slack = 1e-6 * self.ends.magnitude  # a bound such as 0.1 is no float32
+        outside = (extent.least < self.ends.lower - slack) | (extent.most > self.ends.upper + slack)
+        if outside.any():
+            own, at = _sorted(*map(self.units.to_model, extent[:2])), int(outside.argmax())
+            value = own.upper[at] if own.upper[at] > self.box.upper[at] else own.lower[at]
+            raise InputError(
+                f"input {at} of {source} reaches {value:g}, outside its range "
+                f"[{self.box.lower[at]:g}, {self.box.upper[at]:g}]; scale the data or widen the range"
+            )
+
+    def rounded(self, rows: Array) -> Array:
+        stepped = self.step > 0
+        if stepped.any():
+            step = np.where(stepped, self.step, 1)
+            rows = np.where(stepped, self.origin + np.rint((rows - self.origin) / step) * step, rows)
+        return rows.astype(self.dtype).astype(np.float64) if self.dtype.kind == "f" else rows
+
+    def inward(self, ends: Interval) -> Interval:
+        """The least and the most within these ends that `rounded` gives."""
+        lower, upper, slack = self.rounded(ends.lower), self.rounded(ends.upper), 1e-9 * self.step
+        return Interval(
+            np.where(lower < ends.lower - slack, self._next(lower, 1), lower),
+            np.where(upper > ends.upper + slack, self._next(upper, -1), upper),
+        )
+
+    def snapped(self, rows: Array, room: Interval) -> Array:
+        """Clipped to a room whose ends are storable, rounded, and with one category in each column."""
+        rows = self.rounded(rows.clip(room.lower, room.upper)).clip(room.lower, room.upper)
+        for group in map(list, self.categories):
+            rows[:, group] = np.eye(len(group))[rows[:, group].argmax(axis=1)]
+        return rows
+
+    def _next(self, values: Array, sign: int) -> Array:
+        stepped = self.rounded(values + sign * self.step)
+        if self.dtype.kind != "f":
+            return stepped
+        with np.errstate(over="ignore"):
+            adjacent = np.nextafter(values.astype(self.dtype), np.array(sign * np.inf, self.dtype))
+        return np.where(self.step > 0, stepped, adjacent)
+
+
+def _sorted(first: Array, second: Array) -> Interval:
+    """A negative scale swaps the ends."""
+    return Interval(np.minimum(first, second), np.maximum(first, second))

@@ -1,0 +1,85 @@
+"""A few inputs that show the same combinations as many: greedy set cover, the rarest combinations first."""
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.coverage.tables import Tables, combinations_at, counted, literals_of
+from verifier.coverage.wiring import Wiring
+
+_MOST_INCIDENCES = 1 << 25  # combinations times inputs, in one round
+_MOST_STATES = 1 << 24
+
+
+class Subset:
+    """Takes inputs in batches, and thins them whenever it holds too many."""
+
+    def __init__(self, wiring: Wiring, known: Tables) -> None:
+        """What is `known` already needs no input."""
+        self._wiring, self._wanted = wiring, ~known
+        self._states, self._rows = np.zeros((0, wiring.neurons), bool), np.zeros(0, int)
+        self._count, self._most = 0, _MOST_STATES // wiring.neurons
+
+    def add(self, states: Array) -> None:
+        self._states = np.concatenate([self._states, states])
+        self._rows = np.concatenate([self._rows, self._count + np.arange(len(states))])
+        self._count += len(states)
+        if len(self._rows) > self._most:
+            self._thin()
+            self._most = max(self._most, 2 * len(self._rows))
+
+    def rows(self) -> Array:
+        """In rising order."""
+        while self._thin():
+            pass
+        return self._rows
+
+    def _thin(self) -> bool:
+        kept = cover(self._states, self._wanted)
+        shrinks = len(kept) < len(self._rows)
+        self._states, self._rows = self._states[kept], self._rows[kept]
+        return shrinks
+
+
+def cover(states: Array, wanted: Tables) -> Array:
+    """The places of inputs that show all of the wanted combinations that any of them does."""
+    wanted, chosen = wanted & Tables.of(wanted.wiring, states), [np.zeros(0, int)]
+    shown = np.ascontiguousarray(literals_of(states).T)
+    while wanted:
+        first, second = _rarest(states, wanted).T
+        chosen.append(_greedy(shown[first] & shown[second]))
+        wanted -= Tables.of(wanted.wiring, states[chosen[-1]])
+    return np.sort(np.concatenate(chosen))
+
+
+def _rarest(states: Array, wanted: Tables) -> Array:
+    """Ties are broken at random, since neighbours in a table tend to need the same input."""
+    most, generator = max(256, _MOST_INCIDENCES // len(states)), np.random.default_rng(0)
+    found, rarity = np.zeros((0, 2), int), np.zeros(0)
+    for table, (rows, columns), of_bit in counted(wanted.wiring, states):
+        for bit, counts in enumerate(of_bit):
+            rare = counts < rarity.max() if len(rarity) == most else True
+            at = np.nonzero((wanted.masks[table][rows, columns] & 1 << bit > 0) & rare)
+            more = combinations_at(wanted.wiring, table, rows.start + at[0], columns.start + at[1], bit)
+            found, rarity = (
+                np.vstack([found, more]),
+                np.append(rarity, counts[at] + generator.random(len(more))),
+            )
+            if len(found) > most:
+                kept = np.argpartition(rarity, most)[:most]
+                found, rarity = found[kept], rarity[kept]
+    return found if len(found) else np.flatnonzero(wanted.singles)[:most, None].repeat(2, axis=1)
+
+
+def _greedy(shows: Array) -> Array:
+    """From (combination, input). A combination counts for more the fewer inputs show it."""
+    counts = shows.sum(axis=1)
+    chosen = np.unique(shows[counts == 1].argmax(axis=1)).tolist()
+    left = ~shows[:, chosen].any(axis=1)
+    shows, weights = shows[left], 1 + 2**20 // counts[left]
+    gains, left = np.einsum("c,ci->i", weights, shows), np.ones(len(shows), bool)
+    while left.any():
+        chosen.append(int(gains.argmax()))
+        newly = left & shows[:, chosen[-1]]
+        gains -= np.einsum("c,ci->i", weights[newly], shows[newly])
+        left &= ~newly
+    return np.array(chosen, int)

@@ -1,0 +1,152 @@
+"""Sets of on/off combinations of pairs of neurons. They give every count of triplets, which are never listed."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.coverage.wiring import Pair, Wiring
+
+COMPLETE = 0b1111
+"""Bit 2 a + b of a cell stands for its first neuron in state a and its second in state b, where 1 is on."""
+
+_BLOCK_CELLS = 1 << 18
+_MOST_ROWS = 1 << 24  # up to which float32 counts exactly
+
+
+class Counts(NamedTuple):
+    """For a block of a table, how many rows show each of the four combinations."""
+
+    table: Pair
+    block: tuple[slice, slice]
+    of_bit: tuple[Array, Array, Array, Array]
+
+
+class Tables:
+    """A table within a layer uses only the cells above its diagonal. A *combination* is two literals."""
+
+    def __init__(self, wiring: Wiring, masks: dict[Pair, Array], singles: Array) -> None:
+        self.wiring, self.masks = wiring, masks
+        self.singles = singles
+        """The set's literals, each of which counts as a combination with itself."""
+
+    @classmethod
+    def empty(cls, wiring: Wiring) -> "Tables":
+        masks = {
+            (a, b): np.zeros((wiring.widths[a], wiring.widths[b]), np.uint8) for a, b in wiring.memberships
+        }
+        return cls(wiring, masks, np.zeros(2 * wiring.neurons, bool))
+
+    @classmethod
+    def of(cls, wiring: Wiring, states: Array) -> "Tables":
+        tables = cls.empty(wiring)
+        tables.add(states)
+        return tables
+
+    def add(self, states: Array) -> None:
+        """Add what some inputs show. `states` is (inputs, neurons), and true for on."""
+        self.singles |= literals_of(states).any(axis=0)
+        for start in range(0, len(states), _MOST_ROWS):
+            for table, block, of_bit in counted(self.wiring, states[start : start + _MOST_ROWS]):
+                bits = np.zeros(of_bit[0].shape, np.uint8)
+                for bit, count in enumerate(of_bit):
+                    bits |= (count > 0).view(np.uint8) * np.uint8(1 << bit)
+                self.masks[table][block] |= np.triu(bits, 1) if table[0] == table[1] else bits
+
+    def __or__(self, other: "Tables") -> "Tables":
+        return self._with(other, np.bitwise_or)
+
+    def __and__(self, other: "Tables") -> "Tables":
+        return self._with(other, np.bitwise_and)
+
+    def __sub__(self, other: "Tables") -> "Tables":
+        return self._with(other, lambda mine, theirs: mine & ~theirs)
+
+    def __invert__(self) -> "Tables":
+        masks = {key: mask ^ COMPLETE for key, mask in self.masks.items()}
+        masks = {(a, b): np.triu(mask, 1) if a == b else mask for (a, b), mask in masks.items()}
+        return Tables(self.wiring, masks, ~self.singles)
+
+    def __len__(self) -> int:
+        """The combinations of two different neurons."""
+        return sum(int(np.bitwise_count(mask).sum(dtype=np.int64)) for mask in self.masks.values())
+
+    def __bool__(self) -> bool:
+        return bool(self.singles.any() or any(mask.any() for mask in self.masks.values()))
+
+    def combinations(self, table: Pair, most: int) -> Array:
+        """Some of a table's, as (combination, literal), from cells that are spread evenly over it."""
+        mask = self.masks[table]
+        cells = np.flatnonzero(mask)
+        cells = cells[:: max(1, -(-len(cells) // most))]
+        places, bits = np.nonzero(mask.ravel()[cells, None] >> np.arange(4, dtype=np.uint8) & 1)
+        return combinations_at(self.wiring, table, *np.divmod(cells[places], mask.shape[1]), bits)
+
+    def holds(self, combinations: Array) -> Array:
+        found: Array = self.singles[combinations[:, 0]] & (combinations[:, 0] == combinations[:, 1])
+        for table, chosen, cells, bits in self._located(combinations):
+            found[chosen] = self.masks[table][cells] & bits > 0
+        return found
+
+    def insert(self, combinations: Array) -> None:
+        """A literal by itself brings in every combination that has it."""
+        alone = np.zeros(len(self.singles), bool)
+        alone[combinations[combinations[:, 0] == combinations[:, 1], 0]] = True
+        self.singles |= alone
+        off, on = alone.reshape(2, -1).astype(np.uint8)
+        for (a, b), mask in self.masks.items() if alone.any() else ():
+            first, second = self.wiring.spans[a], self.wiring.spans[b]
+            bits = (off * 0b0011 | on * 0b1100)[first, None] | (off * 0b0101 | on * 0b1010)[second]
+            mask |= np.triu(bits, 1) if a == b else bits
+        for table, _, cells, bits in self._located(combinations):
+            np.bitwise_or.at(self.masks[table], cells, bits)
+
+    def _located(self, combinations: Array) -> Iterator[tuple[Pair, Array, tuple[Array, Array], Array]]:
+        """For each table: which of the combinations lie in it, their cells and their bits."""
+        states, neurons = np.divmod(combinations, self.wiring.neurons)
+        starts = np.array([span.start for span in self.wiring.spans])
+        layers = np.searchsorted(starts, neurons, side="right") - 1
+        for table in self.masks:
+            chosen = np.flatnonzero((layers == table).all(axis=1) & (neurons[:, 0] < neurons[:, 1]))
+            if len(chosen):
+                rows, columns = (neurons[chosen] - starts[list(table)]).T
+                yield table, chosen, (rows, columns), (1 << states[chosen] @ [2, 1]).astype(np.uint8)
+
+    def _with(self, other: "Tables", operation: Callable[[Array, Array], Array]) -> "Tables":
+        masks = {table: operation(mask, other.masks[table]) for table, mask in self.masks.items()}
+        return Tables(self.wiring, masks, operation(self.singles, other.singles))
+
+
+def literals_of(states: Array) -> Array:
+    return np.concatenate([~states, states], axis=1)
+
+
+def combinations_at(wiring: Wiring, table: Pair, rows: Array, columns: Array, bits: Array | int) -> Array:
+    first, second = (wiring.spans[layer].start for layer in table)
+    return np.column_stack(
+        [first + rows + bits // 2 * wiring.neurons, second + columns + bits % 2 * wiring.neurons]
+    )
+
+
+def counted(wiring: Wiring, states: Array) -> Iterator[Counts]:
+    """One matrix product counts the rows with both neurons on, and the other three counts follow from it.
+
+    A block of a table within a layer starts on the diagonal.
+    """
+    on = states.astype(np.float32)
+    totals = on.sum(axis=0)
+    for a, b in wiring.memberships:
+        for rows in row_blocks(wiring.widths[a], wiring.widths[b]):
+            columns = slice(rows.start if a == b else 0, None)
+            both = on[:, wiring.spans[a]][:, rows].T @ on[:, wiring.spans[b]][:, columns]
+            first, second = totals[wiring.spans[a]][rows, None], totals[wiring.spans[b]][columns]
+            only_second = second - both
+            yield Counts(
+                (a, b), (rows, columns), (len(on) - first - only_second, only_second, first - both, both)
+            )
+
+
+def row_blocks(rows: int, columns: int) -> Iterator[slice]:
+    step = max(64, _BLOCK_CELLS // columns)
+    return (slice(start, start + step) for start in range(0, rows, step))

@@ -1,0 +1,1 @@
+"""New inputs near given ones, which raise triplet coverage and make models go wrong."""

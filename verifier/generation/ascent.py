@@ -1,0 +1,114 @@
+"""The joint optimisation: momentum sign steps on a coverage term plus the oracle's, a batch of seeds at a time."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.generation.aims import Aim
+from verifier.generation.constraints import Walk
+from verifier.generation.guide import Guide, Slope
+from verifier.generation.panel import Judged, Panel
+from verifier.robustness.workers import Workers
+
+_MOMENTUM = 0.6
+_FIRST_URGE, _RISE, _FALL = 0.1, 1.6, 1.3
+_SWEEP_ROWS = 128
+
+
+class Best:
+    """For each seed of a batch, the best valid input so far: a find, then the most coverage, then the least change."""
+
+    def __init__(self, panel: Panel, aims: Sequence[Aim], numbers: Array, workers: Workers) -> None:
+        self._panel, self._aims, self._numbers, self._workers = panel, aims, numbers, workers
+        self.inputs = panel.seeds[numbers]
+        self._merits = np.full((len(numbers), 3), -np.inf)
+        self.offer(self.inputs, np.arange(len(numbers)))
+
+    @property
+    def found(self) -> Array:
+        return np.asarray(self._merits[:, 0] > 0)
+
+    def offer(self, inputs: Array, places: Array) -> Judged:
+        """`places` says which seed of the batch each input is for."""
+        judged = self._panel.judge(inputs, self._numbers[places], self._workers)
+        gains = sum(aim.gains(states) for aim, states in zip(self._aims, judged.states, strict=True))
+        merits = np.column_stack([judged.finds, gains, -self._panel.changes(inputs, self._numbers[places])])
+        for row in np.flatnonzero(judged.valid):
+            if merits[row].tolist() > self._merits[places[row]].tolist():
+                self._merits[places[row]], self.inputs[places[row]] = merits[row], inputs[row]
+        return judged
+
+
+def ascend(
+    panel: Panel,
+    guides: Sequence[Guide | None],
+    aims: Sequence[Aim],
+    walk: Walk,
+    numbers: Array,
+    steps: int,
+    generator: np.random.Generator,
+    workers: Workers,
+) -> Array:
+    """One input for each of the seeds with these numbers, which the walk is for."""
+    best, space, places = Best(panel, aims, numbers, workers), panel.space, np.arange(len(numbers))
+    inputs, heading = space.snapped(walk.start(), walk.room), np.zeros(walk.seeds.shape)
+    # How much the oracle's term counts beside coverage. It rises while a seed is no find, and falls once it is.
+    urge = np.full((len(numbers), 1), _FIRST_URGE)
+    for step in range(steps):
+        judged = best.offer(inputs, places)
+        if best.found.all() and all(aim.is_idle for aim in aims):
+            return best.inputs
+        urge = np.where(judged.finds[:, None], urge / _FALL, urge * _RISE).clip(1e-3, 1e3)
+        gradient = _gradient(panel, guides, aims, inputs, judged, numbers, urge, workers)
+        gradient = np.where(
+            gradient.any(axis=1, keepdims=True), gradient, generator.normal(size=gradient.shape)
+        )
+        heading = _MOMENTUM * heading + gradient / np.abs(gradient).mean(axis=1, keepdims=True)
+        inputs = space.snapped(walk.advance(heading, step / steps), walk.room)
+    best.offer(inputs, places)
+    sweep = walk.sweep()
+    while len(left := np.flatnonzero(~best.found)) and (
+        tries := list(islice(sweep, 1 + _SWEEP_ROWS // len(left)))
+    ):
+        best.offer(
+            np.vstack([space.snapped(each[left], walk.room[left]) for each in tries]),
+            np.tile(left, len(tries)),
+        )
+    return best.inputs
+
+
+def _gradient(
+    panel: Panel,
+    guides: Sequence[Guide | None],
+    aims: Sequence[Aim],
+    inputs: Array,
+    judged: Judged,
+    numbers: Array,
+    urge: Array,
+    workers: Workers,
+) -> Array:
+    """With respect to the inputs in the data's units."""
+    units, guided = panel.space.units, [model for model, guide in enumerate(guides) if guide is not None]
+    points = units.to_model(inputs)
+
+    def forward(model: int) -> tuple[Slope, Array]:
+        guide = guides[model]
+        assert guide is not None
+        slope = guide(points)
+        return slope, aims[model].weights(slope.margins)
+
+    passes = dict(zip(guided, workers.map(forward, guided), strict=True))
+    scores = [passes[model][0].scores if model in passes else None for model in range(len(guides))]
+    spreads = [1.0 if guide is None else guide.score_spread for guide in guides]
+    of_scores = panel.oracle.weights(scores, spreads, judged.outputs, numbers)
+    size = sum(np.abs(weights).sum(axis=1, keepdims=True) for _, weights in passes.values()) + 1e-30
+
+    def backward(model: int) -> Array:
+        slope, of_margins = passes[model]
+        return slope.gradient(of_margins / size, urge * of_scores[model])
+
+    return np.asarray(
+        sum(workers.map(backward, guided), np.zeros(points.shape)) * units.multiplier / units.divisor
+    )

@@ -1,0 +1,143 @@
+"""From seeds to one new input for each: prove what is out of reach, ascend in batches, and solve for what is left."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.coverage import scores
+from verifier.coverage.reachability.ledger import Ledger
+from verifier.coverage.reachability.search import Search
+from verifier.coverage.tables import Tables
+from verifier.generation.aims import AIMS, Wanted
+from verifier.generation.ascent import ascend
+from verifier.generation.constraints import CONSTRAINTS, Noise
+from verifier.generation.guide import Guide
+from verifier.generation.panel import Panel
+from verifier.robustness.workers import Workers
+
+_BATCH, _BATCHES = 16, 32  # the most seeds in one, and the fewest of them
+_SAMPLE = 128
+_PROVING_SECONDS, _SOLVING_SECONDS = 1.0, 2.0  # nominal, for all models together
+_MOST_SWAPS, _NEAREST = 64, 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    constraint: str
+    guidance: str
+    steps: int
+    seed: int
+
+
+class Campaign:
+    """Its fields are valid at all times, so that it may be stopped anywhere."""
+
+    def __init__(self, panel: Panel, plan: Plan, stage: Callable[[str], None]) -> None:
+        self._panel, self._plan, self._stage = panel, plan, stage
+        self._walk = CONSTRAINTS[plan.constraint].walk
+        self._traces = [model.layering.trace() for model in panel.models]
+        self._tables = [Tables.empty(model.wiring) for model in panel.models]
+        self.inputs, self.solved = panel.seeds.copy(), np.zeros(len(panel.seeds), bool)
+        self._batches = 0
+        self.done = 0
+        """The first so many seeds have their inputs."""
+        self.ruled_out = [Tables.empty(model.wiring) for model in panel.models]
+        self.witnesses = np.zeros((0, panel.seeds.shape[1]))
+        """Inputs anywhere in the range, which show combinations that no seed led to."""
+        walk = self._walk(panel.seeds, panel.freedom, np.random.default_rng([plan.seed, 0]))
+        self.random = panel.space.snapped(walk.at_random(), walk.room)
+
+    @property
+    def unguided(self) -> list[str]:
+        """The models that give no gradients."""
+        return [
+            m.network.name
+            for m, traced in zip(self._panel.models, self._traces, strict=True)
+            if traced is None
+        ]
+
+    def run(self, workers: Workers) -> None:
+        panel, plan, count = self._panel, self._plan, len(self._panel.seeds)
+        sample = panel.space.units.to_model(
+            np.vstack([e[:: 1 + count // _SAMPLE] for e in (panel.seeds, self.random)])
+        )
+        guides = [
+            traced and Guide(model, traced, panel.oracle.before_last(number), sample)
+            for number, (model, traced) in enumerate(zip(panel.models, self._traces, strict=True))
+        ]
+        if plan.guidance == "all":
+            self._stage("ruling combinations out")
+            known = panel.judge(np.vstack([panel.seeds, self.random]), np.tile(np.arange(count), 2), workers)
+            seen = [
+                Tables.of(model.wiring, states)
+                for model, states in zip(panel.models, known.states, strict=True)
+            ]
+            self._search(seen, _PROVING_SECONDS, workers)
+        size = min(-(-count // _BATCHES), _BATCH, *(8 * model.batch_rows for model in panel.models))
+        for start in range(0, count, size):
+            self._stage(f"seed {start + 1:,} of {count:,}")
+            self._batch(np.arange(start, min(start + size, count)), guides, workers)
+        if plan.guidance == "all":
+            self._stage("solving for missing combinations")
+            self._solve(workers)
+
+    def _batch(self, numbers: Array, guides: list[Guide | None], workers: Workers) -> None:
+        panel, generator = self._panel, np.random.default_rng([self._plan.seed, 1, int(numbers[0])])
+        aims = [AIMS[self._plan.guidance](each, len(numbers), generator) for each in self._wanted(guides)]
+        walk = self._walk(panel.seeds[numbers], panel.freedom, generator)
+        inputs = ascend(panel, guides, aims, walk, numbers, self._plan.steps, generator, workers)
+        for tables, states in zip(self._tables, panel.judge(inputs, numbers, workers).states, strict=True):
+            tables.add(states)
+        self.inputs[numbers], self.done = inputs, int(numbers[-1]) + 1
+        self._batches += 1
+
+    def _wanted(self, guides: list[Guide | None]) -> Iterator[Wanted]:
+        for seen, ruled_out, guide in zip(self._tables, self.ruled_out, guides, strict=True):
+            lost = (ruled_out if guide is None else ruled_out | guide.ties) - seen
+            yield Wanted(~(seen | lost), lost, self._batches)
+
+    def _search(self, seen: list[Tables], seconds: float, workers: Workers) -> list[Ledger]:
+        ledgers = []
+        for number, (model, traced) in enumerate(zip(self._panel.models, self._traces, strict=True)):
+            ledgers.append(ledger := Ledger(model, seen[number] | self.ruled_out[number], self._panel.space))
+            ledger.try_at_random(self._plan.seed)
+            if traced is not None:
+                Search(model, traced, ledger, workers, self._plan.seed).run(seconds / len(self._traces))
+            self.ruled_out[number] |= ledger.ruled_out
+        return ledgers
+
+    def _solve(self, workers: Workers) -> None:
+        ledgers = self._search(self._tables, _SOLVING_SECONDS, workers)
+        if issubclass(self._walk, Noise):
+            witnesses = np.vstack([ledger.witnesses(ledger.witnessed) for ledger in ledgers])
+            self._adopt(witnesses[:_MOST_SWAPS], workers)
+        left = (ledger.witnesses(~tables) for ledger, tables in zip(ledgers, self._tables, strict=True))
+        self.witnesses = np.vstack(list(left))
+
+    def _adopt(self, witnesses: Array, workers: Workers) -> None:
+        """A witness that lies in a seed's room takes that seed's row, if coverage gains and no find is lost."""
+        panel, everyone = self._panel, np.arange(len(self.inputs))
+        room, now = panel.freedom.room(panel.seeds), panel.judge(self.inputs, everyone, workers)
+        for witness in witnesses:
+            rows = np.flatnonzero(room.contains(witness).all(axis=1) & ~self.solved)
+            tried = panel.judge(np.tile(witness, (len(rows), 1)), rows, workers) if len(rows) else None
+            if tried is None:
+                continue
+            # The last rows came when the least was missing, so they tend to hold the least of their own.
+            for place in np.flatnonzero(tried.valid & (tried.finds >= now.finds[rows]))[::-1][:_NEAREST]:
+                states = [each.copy() for each in now.states]
+                for mine, new in zip(states, tried.states, strict=True):
+                    mine[rows[place]] = new[place]
+                tables = [
+                    Tables.of(model.wiring, each) for model, each in zip(panel.models, states, strict=True)
+                ]
+                if _worth(tables) > _worth(self._tables):
+                    self._tables, now = tables, now._replace(states=states)
+                    self.inputs[rows[place]], self.solved[rows[place]] = witness, True
+                    break
+
+
+def _worth(tables: list[Tables]) -> tuple[float, int]:
+    return sum(map(scores.coverage, tables)), sum(map(len, tables))

@@ -1,0 +1,50 @@
+"""The models under test, with the oracle that judges them. Every judgement here comes from onnxruntime."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from frontends.ir import Array
+from verifier.coverage.neurons import Neurons
+from verifier.generation.constraints import Freedom
+from verifier.generation.oracles import Oracle
+from verifier.robustness.workers import Workers
+
+
+class Judged(NamedTuple):
+    """Of some inputs. The lists are by model."""
+
+    states: list[Array]
+    outputs: list[Array]
+    valid: Array
+    """Whether an input is not blank, and no model overflows on it."""
+    finds: Array
+
+
+class Panel:
+    def __init__(self, models: Sequence[Neurons], oracle: Oracle, seeds: Array, freedom: Freedom) -> None:
+        self.models, self.oracle, self.seeds, self.freedom = models, oracle, seeds, freedom
+        self.space = freedom.space
+
+    def judge(self, inputs: Array, seeds: Array, workers: Workers | None = None) -> Judged:
+        """For stored values, in the data's units, that came from the seeds of these numbers."""
+        points = self.space.units.to_model(inputs)
+        readings = list(
+            (map if workers is None else workers.map)(lambda each: each.read(points), self.models)
+        )
+        outputs = [reading.outputs for reading in readings]
+        valid = ~self.freedom.is_blank(inputs, self.seeds[seeds])
+        for reading in readings:
+            valid &= reading.finite & np.isfinite(reading.outputs).all(axis=1)
+        with np.errstate(all="ignore"):
+            finds = valid & self.oracle.finds(outputs, seeds)
+        states = [model.states(reading) for model, reading in zip(self.models, readings, strict=True)]
+        return Judged(states, outputs, valid, finds)
+
+    def changes(self, inputs: Array, seeds: Array) -> Array:
+        """The most that any input has changed, as a share of its range."""
+        widths = self.space.ends.upper - self.space.ends.lower
+        return np.asarray(
+            (np.abs(inputs - self.seeds[seeds]) / np.where(widths > 0, widths, np.inf)).max(axis=1)
+        )

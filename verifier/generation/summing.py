@@ -1,0 +1,93 @@
+"""From the inputs of a campaign to the figures of its result."""
+
+from math import isfinite
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from frontends.data.messages import counted, listed
+from frontends.ir import Array
+from verifier.coverage import scores
+from verifier.coverage.tables import Tables
+from verifier.generation.campaign import Campaign
+from verifier.generation.panel import Judged, Panel
+from verifier.generation.results import Answer, GeneratedRow, Share, Yield
+
+_CURVE_POINTS = 64
+
+
+def figures_of(panel: Panel, campaign: Campaign) -> dict[str, Any]:
+    """Some fields of a `Generation`. The inputs are judged afresh, as they will be stored."""
+    numbers, oracle = np.arange(len(panel.seeds)), panel.oracle
+    sets = campaign.inputs, panel.seeds, campaign.random
+    judged = [panel.judge(inputs, numbers) for inputs in sets]
+    made, seeds, random = (_yield(panel, *each) for each in zip(sets, judged, strict=True))
+    answers, seed_answers = ([oracle.answers(outputs) for outputs in each.outputs] for each in judged[:2])
+    changes = np.abs(panel.space.units.to_model(campaign.inputs - panel.seeds)).max(axis=1)
+    rows = tuple(
+        GeneratedRow(
+            row=row,
+            find=bool(judged[0].finds[row]),
+            answers=tuple(_plain(each[row]) for each in answers),
+            seed_answers=tuple(_plain(each[row]) for each in seed_answers),
+            expected=None if oracle.expected is None else _plain(oracle.expected[row]),
+            change=float(changes[row]),
+            solved=bool(campaign.solved[row]),
+        )
+        for row in numbers.tolist()
+    )
+    return vars(made) | {
+        "seeds": len(numbers),
+        "baselines": {"seeds": seeds, "random": random},
+        "ruled_out": tuple(map(len, campaign.ruled_out)),
+        "witnessed": len(campaign.witnesses),
+        "rows": rows,
+    }
+
+
+def notes_on(panel: Panel, campaign: Campaign) -> list[str]:
+    notes, ends = [], panel.space.ends
+    if left := len(panel.seeds) - campaign.done:
+        notes.append(f"The last {counted(left, 'seed')} had no turn, and stay as they were.")
+    if campaign.unguided:
+        notes.append(
+            f"No gradients come from {listed(campaign.unguided)}, outside the IR, so finds there are by chance."
+        )
+    free = ends.upper > ends.lower
+    if (
+        panel.oracle.expected is not None
+        and panel.space.image is None
+        and (panel.freedom.reach >= ends.upper - ends.lower)[free].any()
+    ):
+        notes.append(
+            "Inputs may move across their whole range, so a changed answer need not be wrong. See --max-change."
+        )
+    return notes
+
+
+def _yield(panel: Panel, inputs: Array, judged: Judged) -> Yield:
+    coverages = tuple(
+        scores.coverage(Tables.of(model.wiring, states))
+        for model, states in zip(panel.models, judged.states, strict=True)
+    )
+    changes = np.sort(panel.changes(inputs, np.arange(len(inputs)))[judged.finds])
+    sizes = np.unique(changes[:: -(1 + len(changes) // _CURVE_POINTS)])
+    counts = np.searchsorted(changes, sizes, side="right")
+    return Yield(
+        finds=len(changes),
+        adversarial_ratio=len(changes) / len(inputs),
+        coverage=fmean(coverages),
+        coverages=coverages,
+        invalid=int((~judged.valid).sum()),
+        curve=tuple(
+            Share(size, count / len(inputs))
+            for size, count in zip(sizes.tolist(), counts.tolist(), strict=True)
+        ),
+    )
+
+
+def _plain(answer: Array) -> Answer:
+    return (
+        tuple(value if isfinite(value) else None for value in answer.tolist()) if answer.ndim else int(answer)
+    )

@@ -1,0 +1,16 @@
+"""Cells that a spreadsheet takes for text, whatever they hold."""
+
+import re
+from typing import Any
+
+from verifier.report.wording.layout import printable
+
+# A spreadsheet that is set to semicolons or tabs begins a new cell inside ours. The last four signs are full-width.
+_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+
+
+def inert(value: Any) -> Any:
+    """Text gets an apostrophe wherever a spreadsheet could begin a formula. Control characters are spelt out."""
+    if not isinstance(value, str):
+        return value
+    return _FORMULA.sub(r"\1'", re.sub(r"[^\t\r\n]+", lambda found: printable(found[0]), value))
