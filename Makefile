@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 MARABOU := .venv-marabou
 
-.PHONY: example setup test lint bench bench-quick clean
+.PHONY: example setup servers test lint bench bench-quick clean
 
 example: setup  ## Set everything up and verify the example network
 	$(BIN)/verify examples/pendulum.onnx --uniform -1,1 --k 3 --delta 0.01 --eps 1e-9
@@ -15,6 +15,16 @@ $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m compileall -q domains frontends verifier
+	touch $@
+
+servers: .venv-mlflow/.installed .venv-mlserver/.installed  ## The model servers that some tests talk to
+
+# Their requirements clash with each other's, and with ours.
+.venv-mlflow/.installed: PACKAGES = mlflow-skinny scikit-learn pandas flask
+.venv-mlserver/.installed: PACKAGES = mlserver mlserver-sklearn
+.venv-mlflow/.installed .venv-mlserver/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
 	touch $@
 
 test: setup
@@ -41,4 +51,4 @@ $(MARABOU)/.installed:
 	-$(MARABOU)/bin/python -m pip install --quiet --only-binary :all: maraboupy==2.0.0 && touch $@
 
 clean:
-	rm -rf $(VENV) $(MARABOU) build .*_cache
+	rm -rf $(VENV) .venv-* build .*_cache

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from verifier.api.spec import verify_spec
     from verifier.batch.results import BatchResult, JobResult
     from verifier.batch.running import verify_batch
+    from verifier.blackbox.results import Collection, Run
     from verifier.coverage.results import Coverage
     from verifier.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
     from verifier.generation.results import Generation
@@ -35,11 +36,13 @@ if TYPE_CHECKING:
         Result,
         Work,
     )
+    from verifier.suites.running import run_suite
     from verifier.summary import Summary
 
 __all__ = [
     "BatchResult",
     "Check",
+    "Collection",
     "Counterexample",
     "Coverage",
     "Data",
@@ -56,6 +59,7 @@ __all__ = [
     "Progress",
     "Region",
     "Result",
+    "Run",
     "Sampler",
     "Summary",
     "Uniform",
@@ -67,6 +71,7 @@ __all__ = [
     "measure_coverage",
     "profile",
     "render",
+    "run_suite",
     "verify",
     "verify_batch",
     "verify_global",
@@ -87,6 +92,7 @@ _HOMES = {
     "verifier.api.spec": ("verify_spec",),
     "verifier.batch.results": ("BatchResult", "JobResult"),
     "verifier.batch.running": ("verify_batch",),
+    "verifier.blackbox.results": ("Collection", "Run"),
     "verifier.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
     "verifier.coverage.results": ("Coverage",),
     "verifier.generation.results": ("Generation",),
@@ -102,6 +108,7 @@ _HOMES = {
         "Result",
         "Work",
     ),
+    "verifier.suites.running": ("run_suite",),
     "verifier.summary": ("Summary",),
 }
 

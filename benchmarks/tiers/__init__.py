@@ -17,11 +17,14 @@ from benchmarks.tiers import (
     memory,
     methods,
     overhead,
+    paths,
     profiles,
     proof,
     races,
     sharp,
     size,
+    synthesis,
+    throughput,
     vnncomp,
 )
 
@@ -60,6 +63,9 @@ TIERS = {
     "layers": Tier(coverage.wide_layers, coverage.wide_line, coverage.wide_targets),
     "reachable": Tier(coverage.reachable, coverage.reachable_line),
     "generation": Tier(generation.measure, generation.line, generation.targets),
+    "paths": Tier(paths.measure, paths.line, paths.targets),
+    "synthesis": Tier(synthesis.measure, synthesis.line),
+    "throughput": Tier(throughput.measure, throughput.line, throughput.targets),
     "cases": Tier(cases.hard, cases.line, cases.targets),
     "earlier": Tier(cases.earlier, cases.line, cases.targets),
 }

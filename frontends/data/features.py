@@ -23,7 +23,6 @@ _Input = tuple[int, str | None]
 """A column, and the category that this input stands for if the column is one-hot."""
 
 _LONGEST_LABEL = 200
-_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,16 +185,9 @@ def _matrix(table: Table, inputs: list[_Input], notation: Notation) -> NDArray[n
             row.insert(position, _category(last.cells[column]) == value)
         values.fromlist(row)
         check_size(len(values), table.source.name)
-    if last and last.cells[0].rstrip(":").lower() in _SUMMARIES and _is_alone(last, table):
-        raise InputError(
-            f"{table.source.name}, line {last.line}: {quoted(last.cells[0])} looks like a summary of the "
-            "rows above; delete the line"
-        )
+    if last:
+        table.refuse_summary(last)
     return np.frombuffer(values).reshape(-1, len(inputs))
-
-
-def _is_alone(record: Record, table: Table) -> bool:
-    return sum(cells[0] == record.cells[0] for _, cells in table.rows()) == 1
 
 
 def _name(table: Table, column: int) -> str:

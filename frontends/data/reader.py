@@ -71,6 +71,14 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
     return examples
 
 
+def table_source(path: str) -> Source:
+    """A file that must be a table."""
+    source = read_source(path, MAX_BYTES)
+    if _is_array(source.content, path, None):
+        raise InputError(f"{path} is an array or a zipped file, not a table; export it as CSV")
+    return source
+
+
 def read_labels(path: str, count: int) -> NDArray[Any]:
     """From an array or a table, for `count` rows of data."""
     file, member = file_and_array(path)

@@ -19,11 +19,11 @@ def select(flag: str, choices: Sequence[str], names: Sequence[str] | None, count
     exact, loose = defaultdict(list), defaultdict(list)
     for position, name in enumerate(names or ()):
         exact[name].append(position)
-        loose[_loosely(name)].append(position)
+        loose[loosely(name)].append(position)
     positions: list[int] = []
     for choice in choices:
         for word in [choice] if choice in exact else map(str.strip, choice.split(",")):
-            named = exact.get(word) or loose.get(_loosely(word))
+            named = exact.get(word) or loose.get(loosely(word))
             if named and len(named) > 1:
                 raise InputError(
                     f"{flag}: {quoted(word)} is the name at {listed([str(i) for i in named])}; give an index"
@@ -32,7 +32,7 @@ def select(flag: str, choices: Sequence[str], names: Sequence[str] | None, count
     return positions
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name.casefold())
 
 

@@ -11,6 +11,8 @@ from frontends.data.numbers import is_number
 from frontends.data.source import Source
 from frontends.errors import InputError
 
+_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
+
 
 @dataclass(frozen=True)
 class Table:
@@ -42,6 +44,15 @@ class Table:
                 yield Record(line, cells[start:stop])
             elif not cells[0].startswith(skipped):
                 raise _ragged(self.source.name, Record(line, cells), self.width)
+
+    def refuse_summary(self, last: Record) -> None:
+        """Spreadsheets end in a row of sums, which would pass for data."""
+        word = last.cells[0]
+        if word.rstrip(":").lower() in _SUMMARIES and sum(cells[0] == word for _, cells in self.rows()) == 1:
+            raise InputError(
+                f"{self.source.name}, line {last.line}: {quoted(word)} looks like a summary of the "
+                "rows above; delete the line"
+            )
 
     def column(self, position: int) -> str:
         """What messages call a column."""

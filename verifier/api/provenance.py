@@ -1,11 +1,10 @@
 """What every result records of the model and the software."""
 
-import platform
 from functools import cache
-from importlib import metadata
 from typing import Any
 
 from frontends.network import Network
+from verifier.versions import installed
 
 
 def of_model(network: Network) -> dict[str, Any]:
@@ -25,6 +24,4 @@ def of_model(network: Network) -> dict[str, Any]:
 
 @cache
 def versions() -> dict[str, str]:
-    packages = ("probverify", "numpy", "scipy", "numba", "onnx", "onnxruntime", "pplpy", "z3-solver")
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in packages}
-    return {"python": platform.python_version()} | {name: d.version for name, d in found.items() if d}
+    return installed(("probverify", "numpy", "scipy", "numba", "onnx", "onnxruntime", "pplpy", "z3-solver"))

@@ -65,12 +65,16 @@ class Setting:
         return self._info.metavar or ""
 
     @property
+    def help(self) -> str:
+        return str(self._info.help)
+
+    @property
     def is_file(self) -> bool:
         return self.metavar.startswith(("FILE", "MODEL"))
 
     @property
     def is_written(self) -> bool:
-        return self.is_file and self._info.help.startswith("Write")
+        return self.is_file and self.help.startswith("Write")
 
     @property
     def choices(self) -> tuple[str, ...]:
@@ -97,7 +101,7 @@ class Setting:
         return get_args(kind) if type(None) in get_args(kind) else (kind,)
 
 
-def _declared(command: Callable[..., Any]) -> dict[str, Setting]:
+def settings_of(command: Callable[..., Any]) -> dict[str, Setting]:
     return {
         name: Setting(name, each.annotation)
         for name, each in inspect.signature(command).parameters.items()
@@ -105,7 +109,7 @@ def _declared(command: Callable[..., Any]) -> dict[str, Setting]:
     }
 
 
-TAKEN = {name: _declared(command) for name, command in COMMANDS.items()}
+TAKEN = {name: settings_of(command) for name, command in COMMANDS.items()}
 """The settings of each command, in the order of its help."""
 
 SETTINGS = {name: setting for taken in TAKEN.values() for name, setting in taken.items()} | {

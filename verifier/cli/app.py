@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from frontends.errors import InputError
+from verifier.cli import runs, testers
 from verifier.cli.batch import batch
 from verifier.cli.checking import check
 from verifier.cli.coverage import coverage
@@ -20,6 +21,7 @@ from verifier.cli.robustness import global_robustness, robustness
 from verifier.cli.spec import spec
 from verifier.cli.status import Status
 from verifier.cli.streams import show
+from verifier.cli.testing import init, run_tests
 
 COMMANDS: dict[str, Callable[..., Status]] = {
     "robustness": robustness,
@@ -32,7 +34,10 @@ COMMANDS: dict[str, Callable[..., Status]] = {
     "inspect": inspect,
     "coverage": coverage,
     "generate": generate,
+    "init": init,
+    "test": run_tests,
 }
+GROUPS = {"runs": runs, "testers": testers}
 
 _HELP = ["-h", "--help"]
 
@@ -43,6 +48,10 @@ app = typer.Typer(
 )
 for name, command in COMMANDS.items():
     app.command(name)(flattened(command))
+for name, module in GROUPS.items():
+    app.add_typer(group := typer.Typer(rich_markup_mode=None), name=name, help=module.HELP)
+    for word, command in module.COMMANDS.items():
+        group.command(word)(flattened(command))
 
 
 def _show_version(asked: bool) -> None:
@@ -84,18 +93,25 @@ def run(arguments: list[str]) -> int:
         return done.exit_code
     except typer.TyperException as error:
         cause = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
-        helper = f"verify {arguments[0]}" if arguments[0] in COMMANDS else "verify"
+        helper = " ".join(["verify", *_command_in(arguments)])
         raise InputError(f"{cause[:1].lower()}{cause[1:]}; see `{helper} --help`") from None
+
+
+def _command_in(arguments: list[str]) -> list[str]:
+    first, *rest = arguments
+    if first in GROUPS:
+        return [first, *(word for word in rest[:1] if word in GROUPS[first].COMMANDS)]
+    return [first] * (first in COMMANDS)
 
 
 def _with_command(arguments: list[str]) -> list[str]:
     if not arguments:
         raise InputError("no model given; try `verify MODEL --eps E --k K --delta D`, or `verify --help`")
     first = arguments[0]
-    if first in (*COMMANDS, *_HELP, "--version"):
+    if first in (*COMMANDS, *GROUPS, *_HELP, "--version"):
         return arguments
     if first.isalpha() and not os.path.exists(first):
-        nearest = difflib.get_close_matches(first.lower(), COMMANDS, n=1)
+        nearest = difflib.get_close_matches(first.lower(), [*COMMANDS, *GROUPS], n=1)
         remedy = f"did you mean `verify {nearest[0]}`?" if nearest else "see `verify --help`"
         raise InputError(f"{first!r} is neither a command nor a file; {remedy}")
     return ["robustness", *arguments]

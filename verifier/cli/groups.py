@@ -8,7 +8,8 @@ from typing import Any
 
 from typer import Context
 
-from verifier.cli import options
+from frontends.errors import InputError
+from verifier.cli import options, suite_options
 from verifier.cli.status import Status
 from verifier.report.wording.figures import exact
 
@@ -86,9 +87,22 @@ class Reports(Group):
     junit: options.Junit = None
 
 
+@dataclass(frozen=True)
+class ModelSource(Group):
+    url: suite_options.Url = None
+    onnx: suite_options.Onnx = None
+    python: suite_options.Python = None
+
+    def given(self) -> dict[str, str]:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if len(given) > 1:
+            raise InputError(f"--{' and --'.join(given)} each name a model; keep one")
+        return given
+
+
 def command_words(context: Context) -> list[str]:
     """The command that is running, with the flags that were given, and its seed even if that was not."""
-    words = ["verify", str(context.info_name)]
+    words = context.command_path.split()
     for parameter in context.command.params:
         name, flag = str(parameter.name), parameter.opts[0]
         source, value = context.get_parameter_source(name), context.params.get(name)

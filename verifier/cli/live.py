@@ -65,6 +65,14 @@ def live_bounds(
     def line() -> str:
         return f"{time.monotonic() - start:.0f} s: {_doing(latest, eps, cancel.is_set())}"
 
+    with live_line(line, preface):
+        yield record
+
+
+@contextmanager
+def live_line(line: Callable[[], str], preface: Sequence[str] = ()) -> Iterator[None]:
+    """Keeps the line up to date on standard error, once the work has lasted a second."""
+
     def show(done: threading.Event) -> None:
         nonlocal preface
         if not done.wait(1):
@@ -74,7 +82,7 @@ def live_bounds(
             (_redraw if on_terminal else _log)(line, done)
 
     with displaying(show):
-        yield record
+        yield
     tell(*preface)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 
-def _flag(name: str, metavar: str | None, help: str) -> Any:
+def flag(name: str, metavar: str | None, help: str) -> Any:
     return Option(name, metavar=metavar, help=help)
 
 
@@ -27,9 +27,9 @@ Specification = Annotated[
     str, Argument(metavar="FILE.vnnlib", help="A VNN-LIB 1 file, which says what is unsafe.")
 ]
 Output = Annotated[
-    Many, _flag("--output", "NAME[:INDICES]", "An output to use. Repeatable; needed if there are several.")
+    Many, flag("--output", "NAME[:INDICES]", "An output to use. Repeatable; needed if there are several.")
 ]
-Head = Annotated[Literal["as-is", "logits", "softmax"], _flag("--head", None, "Drop or add a final Softmax.")]
+Head = Annotated[Literal["as-is", "logits", "softmax"], flag("--head", None, "Drop or add a final Softmax.")]
 
 Eps = Annotated[float | None, _number("--eps", "E", "The largest acceptable chance of a violation.")]
 K = Annotated[
@@ -37,88 +37,88 @@ K = Annotated[
     _number("--k", "K", "A pair violates if its outputs are over K times as far apart as its inputs."),
 ]
 Delta = Annotated[float | None, _number("--delta", "D", "Two inputs are close if they are at most D apart.")]
-EachEps = Annotated[Many, _flag("--eps", "E,...", "Find the smallest k for each.  [default: 1e-2,1e-4,1e-6]")]
+EachEps = Annotated[Many, flag("--eps", "E,...", "Find the smallest k for each.  [default: 1e-2,1e-4,1e-6]")]
 EachDelta = Annotated[
-    list[str], _flag("--delta", "D,...", "Two inputs are close if they are at most D apart.")
+    list[str], flag("--delta", "D,...", "Two inputs are close if they are at most D apart.")
 ]
 Property = Annotated[
     Literal["lipschitz", "label"],
-    _flag("--property", None, "What a close pair must keep: outputs within K, or one label."),
+    flag("--property", None, "What a close pair must keep: outputs within K, or one label."),
 ]
 Decision = Annotated[
     str | None,
-    _flag("--decision", "argmax|argmin|threshold:T", "How outputs become a label.  [default: argmax]"),
+    flag("--decision", "argmax|argmin|threshold:T", "How outputs become a label.  [default: argmax]"),
 ]
-Rows = Annotated[int | None, _flag("--rows", "N", "Take only the first N rows.")]
+Rows = Annotated[int | None, flag("--rows", "N", "Take only the first N rows.")]
 LargestRadius = Annotated[
-    bool, _flag("--largest-radius", None, "Also search for the largest radius at which each row holds.")
+    bool, flag("--largest-radius", None, "Also search for the largest radius at which each row holds.")
 ]
-Norm = Annotated[Literal["inf", "2", "1"], _flag("--norm", None, "The distance on inputs and outputs.")]
+Norm = Annotated[Literal["inf", "2", "1"], flag("--norm", None, "The distance on inputs and outputs.")]
 InputUnits = Annotated[
-    str | None, _flag("--input-units", "A,B,...|range|std", "Divide the inputs by these before measuring.")
+    str | None, flag("--input-units", "A,B,...|range|std", "Divide the inputs by these before measuring.")
 ]
 OutputUnits = Annotated[
-    str | None, _flag("--output-units", "A,B,...", "Divide the outputs by these before measuring.")
+    str | None, flag("--output-units", "A,B,...", "Divide the outputs by these before measuring.")
 ]
 Fixed = Annotated[
-    Many, _flag("--fixed", "COLUMNS", "Inputs that are equal in both copies, such as sex,3,5-7 (from 0).")
+    Many, flag("--fixed", "COLUMNS", "Inputs that are equal in both copies, such as sex,3,5-7 (from 0).")
 ]
 
 # These five are lists only so that a second one is refused, and does not replace the first in silence.
-Uniform = Annotated[Many, _flag("--uniform", "LO,HI", "Every input is uniform on this range.")]
-Normal = Annotated[Many, _flag("--normal", "MEAN,STD", "Every input is normal.")]
-Region = Annotated[Many, _flag("--region", "FILE.vnnlib", "Inputs are uniform on this file's input box.")]
-Dist = Annotated[Many, _flag("--dist", "FILE.toml", "Inputs follow the laws in this file.")]
+Uniform = Annotated[Many, flag("--uniform", "LO,HI", "Every input is uniform on this range.")]
+Normal = Annotated[Many, flag("--normal", "MEAN,STD", "Every input is normal.")]
+Region = Annotated[Many, flag("--region", "FILE.vnnlib", "Inputs are uniform on this file's input box.")]
+Dist = Annotated[Many, flag("--dist", "FILE.toml", "Inputs follow the laws in this file.")]
 Data = Annotated[
     Many,
-    _flag("--data", "FILE", "Example inputs: a table, .npy, .npz[:NAME] or folder of images."),
+    flag("--data", "FILE", "Example inputs: a table, .npy, .npz[:NAME] or folder of images."),
 ]
 
-DataScale = Annotated[str | None, _flag("--data-scale", "F", "Multiply the data by F, such as 1/255.")]
+DataScale = Annotated[str | None, flag("--data-scale", "F", "Multiply the data by F, such as 1/255.")]
 Bounds = Annotated[
-    str | None, _flag("--bounds", "LO,HI", "The range that inputs near the scaled data keep to.")
+    str | None, flag("--bounds", "LO,HI", "The range that inputs near the scaled data keep to.")
 ]
 Fit = Annotated[
-    Literal["normal", "mixture"] | None, _flag("--fit", None, "Use a density fitted to the data instead.")
+    Literal["normal", "mixture"] | None, flag("--fit", None, "Use a density fitted to the data instead.")
 ]
 
-Columns = Annotated[Many, _flag("--columns", "COLUMNS", "The table's columns that are inputs, in order.")]
-Ignore = Annotated[Many, _flag("--ignore", "COLUMNS", "Columns of the table to leave out.")]
-Label = Annotated[Many, _flag("--label", "COLUMN", "The table's column of labels, which is left out.")]
+Columns = Annotated[Many, flag("--columns", "COLUMNS", "The table's columns that are inputs, in order.")]
+Ignore = Annotated[Many, flag("--ignore", "COLUMNS", "Columns of the table to leave out.")]
+Label = Annotated[Many, flag("--label", "COLUMN", "The table's column of labels, which is left out.")]
 Categorical = Annotated[
-    Many, _flag("--categorical", "COLUMNS", "Columns to make one-hot, values in sorted order, and fixed.")
+    Many, flag("--categorical", "COLUMNS", "Columns to make one-hot, values in sorted order, and fixed.")
 ]
-Names = Annotated[str | None, _flag("--names", "A,B,...", "Names for all the table's columns.")]
+Names = Annotated[str | None, flag("--names", "A,B,...", "Names for all the table's columns.")]
 Header = Annotated[
-    bool | None, _flag("--header/--no-header", None, "Whether the table's first row is names. Else detected.")
+    bool | None, flag("--header/--no-header", None, "Whether the table's first row is names. Else detected.")
 ]
 
 Confidence = Annotated[float, _number("--confidence", "C", "The confidence of a statistical verdict.")]
-Require = Annotated[Literal["proof"] | None, _flag("--require", None, "Accept no statistical verdict.")]
+Require = Annotated[Literal["proof"] | None, flag("--require", None, "Accept no statistical verdict.")]
 Method = Annotated[
     Literal["auto", "paper", "sampling", "smt"],
-    _flag("--method", None, "The full search, or for cross-checks one method alone."),
+    flag("--method", None, "The full search, or for cross-checks one method alone."),
 ]
 Timeout = Annotated[float, _number("--timeout", "S", "Seconds after which to give the bounds so far.")]
-Seed = Annotated[int, _flag("--seed", "N", "The same seed gives the same result.")]
-Workers = Annotated[int | None, _flag("--workers", "N", "Threads to use.  [default: all cores]")]
+Seed = Annotated[int, flag("--seed", "N", "The same seed gives the same result.")]
+Workers = Annotated[int | None, flag("--workers", "N", "Threads to use.  [default: all cores]")]
 Scheduler = Annotated[
-    str | None, _flag("--scheduler", "ADDRESS", "Do the work on the workers of this Dask scheduler.")
+    str | None, flag("--scheduler", "ADDRESS", "Do the work on the workers of this Dask scheduler.")
 ]
 
-Json = Annotated[bool, _flag("--json", None, "Print one JSON object and nothing else.")]
-Regions = Annotated[str | None, _flag("--regions", "FILE", "Write the polyhedra that may violate, as JSON.")]
+Json = Annotated[bool, flag("--json", None, "Print one JSON object and nothing else.")]
+Regions = Annotated[str | None, flag("--regions", "FILE", "Write the polyhedra that may violate, as JSON.")]
 Counterexamples = Annotated[
-    str | None, _flag("--counterexamples", "FILE.npz", "Write up to 1,000 counterexamples, as arrays.")
+    str | None, flag("--counterexamples", "FILE.npz", "Write up to 1,000 counterexamples, as arrays.")
 ]
-ResultFile = Annotated[str | None, _flag("--result-file", "FILE", "Write the verdict as VNN-COMP wants it.")]
+ResultFile = Annotated[str | None, flag("--result-file", "FILE", "Write the verdict as VNN-COMP wants it.")]
 Certificate = Annotated[
-    str | None, _flag("--certificate", "FILE", "Write evidence that `verify check` can confirm.")
+    str | None, flag("--certificate", "FILE", "Write evidence that `verify check` can confirm.")
 ]
 Report = Annotated[
-    str | None, _flag("--report", "FILE.html", "Write a page that a person can read and print.")
+    str | None, flag("--report", "FILE.html", "Write a page that a person can read and print.")
 ]
-Junit = Annotated[str | None, _flag("--junit", "FILE.xml", "Write the result as JUnit XML, for CI systems.")]
+Junit = Annotated[str | None, flag("--junit", "FILE.xml", "Write the result as JUnit XML, for CI systems.")]
 
 BatchFiles = Annotated[
     list[str],
@@ -126,105 +126,105 @@ BatchFiles = Annotated[
         metavar="JOBS.csv", help="A table of questions, or .onnx and .vnnlib files for a grid, or both."
     ),
 ]
-Out = Annotated[str | None, _flag("--out", "FILE.csv|FILE.jsonl", "Write the rows as they finish.")]
+Out = Annotated[str | None, flag("--out", "FILE.csv|FILE.jsonl", "Write the rows as they finish.")]
 Journal = Annotated[
-    str | None, _flag("--journal", "FILE", "Keep the answers here, for a rerun.  [default: JOBS.journal]")
+    str | None, flag("--journal", "FILE", "Keep the answers here, for a rerun.  [default: JOBS.journal]")
 ]
-JobsAtOnce = Annotated[int | None, _flag("--workers", "N", "Jobs to run at once.  [default: all cores]")]
+JobsAtOnce = Annotated[int | None, flag("--workers", "N", "Jobs to run at once.  [default: all cores]")]
 JobCommand = Annotated[
     Literal["robustness", "label", "local", "global", "spec"] | None,
-    _flag("--command", None, "The question to ask. Else it follows from the options."),
+    flag("--command", None, "The question to ask. Else it follows from the options."),
 ]
 Memory = Annotated[
     str | None,
-    _flag("--memory", "SIZE", "End a job that holds more, such as 4GB.  [default: an equal share]"),
+    flag("--memory", "SIZE", "End a job that holds more, such as 4GB.  [default: an equal share]"),
 ]
-GridEps = Annotated[Many, _flag("--eps", "E,...", "The largest acceptable chance of a violation.")]
-GridK = Annotated[Many, _flag("--k", "K,...", "How many times as far apart as its inputs outputs may be.")]
-GridDelta = Annotated[Many, _flag("--delta", "D,...", "Two inputs are close if they are at most D apart.")]
+GridEps = Annotated[Many, flag("--eps", "E,...", "The largest acceptable chance of a violation.")]
+GridK = Annotated[Many, flag("--k", "K,...", "How many times as far apart as its inputs outputs may be.")]
+GridDelta = Annotated[Many, flag("--delta", "D,...", "Two inputs are close if they are at most D apart.")]
 
 CertificateFile = Annotated[str, Argument(metavar="CERTIFICATE", help="A file that --certificate wrote.")]
 CheckedProperty = Annotated[
     Literal["lipschitz", "label", "local", "global", "spec"] | None,
-    _flag("--property", None, "The kind of question."),
+    flag("--property", None, "The kind of question."),
 ]
 CheckedNorm = Annotated[
-    Literal["inf", "2", "1"] | None, _flag("--norm", None, "The distance on inputs and outputs.")
+    Literal["inf", "2", "1"] | None, flag("--norm", None, "The distance on inputs and outputs.")
 ]
 CheckedHead = Annotated[
-    Literal["as-is", "logits", "softmax"] | None, _flag("--head", None, "Drop or add a final Softmax.")
+    Literal["as-is", "logits", "softmax"] | None, flag("--head", None, "Drop or add a final Softmax.")
 ]
 Spec = Annotated[
-    str | None, _flag("--spec", "FILE.vnnlib", "The specification, for a certificate of `verify spec`.")
+    str | None, flag("--spec", "FILE.vnnlib", "The specification, for a certificate of `verify spec`.")
 ]
 FreshSeed = Annotated[
-    int | None, _flag("--seed", "N", "Repeat an earlier check.  [default: a new one each time]")
+    int | None, flag("--seed", "N", "Repeat an earlier check.  [default: a new one each time]")
 ]
 
-Unscaled = Annotated[bool, _flag("--unscaled", None, "Compare values with the threshold as they are.")]
-PerPosition = Annotated[bool, _flag("--per-position", None, "Take each entry of a channel for a neuron.")]
+Unscaled = Annotated[bool, flag("--unscaled", None, "Compare values with the threshold as they are.")]
+PerPosition = Annotated[bool, flag("--per-position", None, "Take each entry of a channel for a neuron.")]
 Threshold = Annotated[
-    str | None, _flag("--threshold", "T|mean", "A neuron is on above T, or above its own mean.  [default: 0]")
+    str | None, flag("--threshold", "T|mean", "A neuron is on above T, or above its own mean.  [default: 0]")
 ]
 Reference = Annotated[
-    str | None, _flag("--reference", "FILE", "Training data, for each neuron's mean and range.")
+    str | None, flag("--reference", "FILE", "Training data, for each neuron's mean and range.")
 ]
 Sections = Annotated[
-    int | None, _flag("--sections", "K", "Of each neuron's range, for kmnc.  [default: 1000]")
+    int | None, flag("--sections", "K", "Of each neuron's range, for kmnc.  [default: 1000]")
 ]
 TopK = Annotated[
-    int | None, _flag("--top-k", "K", "The leading neurons of a layer, for tknc and tknp.  [default: 2]")
+    int | None, flag("--top-k", "K", "The leading neurons of a layer, for tknc and tknp.  [default: 2]")
 ]
 Prove = Annotated[
-    bool, _flag("--prove", None, "Find out which missing combinations are unreachable on the range.")
+    bool, flag("--prove", None, "Find out which missing combinations are unreachable on the range.")
 ]
 Range = Annotated[
-    Many, _flag("--region", "FILE.vnnlib", "Take the range of each input from this file's input box.")
+    Many, flag("--region", "FILE.vnnlib", "Take the range of each input from this file's input box.")
 ]
 ProvingTimeout = Annotated[float, _number("--timeout", "S", "Seconds after which --prove gives what it has.")]
 Minimum = Annotated[
-    Many, _flag("--min", "[SCORE=]X", "Fail if coverage, or this score, is below X. Repeatable.")
+    Many, flag("--min", "[SCORE=]X", "Fail if coverage, or this score, is below X. Repeatable.")
 ]
 Merge = Annotated[
-    Many, _flag("--merge", "FILE", "Add a saved state. Repeatable, and then --data is optional.")
+    Many, flag("--merge", "FILE", "Add a saved state. Repeatable, and then --data is optional.")
 ]
-Save = Annotated[str | None, _flag("--save", "FILE", "Write the state, for a later --merge.")]
+Save = Annotated[str | None, flag("--save", "FILE", "Write the state, for a later --merge.")]
 Subset = Annotated[
-    str | None, _flag("--subset", "FILE.npy", "Write few rows that have the same coverage as all.")
+    str | None, flag("--subset", "FILE.npy", "Write few rows that have the same coverage as all.")
 ]
 Witnesses = Annotated[
     str | None,
-    _flag("--witnesses", "FILE.npy", "Write inputs that --prove found to show missing combinations."),
+    flag("--witnesses", "FILE.npy", "Write inputs that --prove found to show missing combinations."),
 ]
 
-OutFolder = Annotated[str, _flag("--out", "DIR", "The folder for the inputs, their manifest and a gallery.")]
+OutFolder = Annotated[str, flag("--out", "DIR", "The folder for the inputs, their manifest and a gallery.")]
 Constraint = Annotated[
     Literal["noise", "brightness", "contrast", "occlusion", "ranges"],
-    _flag("--constraint", None, "How a seed may be changed."),
+    flag("--constraint", None, "How a seed may be changed."),
 ]
 MaxChange = Annotated[
     str | None,
-    _flag(
+    flag(
         "--max-change",
         "B",
         "For any one input, after scaling: 0.25, 8/255, A,B,... or 10% (the default for noise).",
     ),
 ]
 Patch = Annotated[
-    str | None, _flag("--patch", "H,W", "The pixels of an occlusion.  [default: 30% of each side]")
+    str | None, flag("--patch", "H,W", "The pixels of an occlusion.  [default: 30% of each side]")
 ]
 Unchanged = Annotated[
-    Many, _flag("--fixed", "COLUMNS", "Inputs that stay as they are, such as sex,3,5-7 (from 0).")
+    Many, flag("--fixed", "COLUMNS", "Inputs that stay as they are, such as sex,3,5-7 (from 0).")
 ]
 Oracle = Annotated[
     Literal["models", "labels", "self"] | None,
-    _flag("--oracle", None, "What an answer is held against. Else it follows from the options."),
+    flag("--oracle", None, "What an answer is held against. Else it follows from the options."),
 ]
 Labels = Annotated[
-    str | None, _flag("--labels", "FILE", "The right answer for each row, as an array or a table.")
+    str | None, flag("--labels", "FILE", "The right answer for each row, as an array or a table.")
 ]
 Classes = Annotated[
-    str | None, _flag("--classes", "A,B,...", "The labels, in the order of the model's classes.")
+    str | None, flag("--classes", "A,B,...", "The labels, in the order of the model's classes.")
 ]
 Tolerance = Annotated[
     float | None,
@@ -232,6 +232,6 @@ Tolerance = Annotated[
 ]
 Guidance = Annotated[
     Literal["all", "triplet", "none"],
-    _flag("--guidance", None, "Aim at all missing combinations, at one triplet a seed, or at none."),
+    flag("--guidance", None, "Aim at all missing combinations, at one triplet a seed, or at none."),
 ]
-Steps = Annotated[int, _flag("--steps", "N", "Gradient steps for each seed.")]
+Steps = Annotated[int, flag("--steps", "N", "Gradient steps for each seed.")]

@@ -11,23 +11,34 @@ from verifier.report.wording.layout import printable
 
 def show(*lines: str) -> None:
     """Print a result. Raises OSError if it cannot be delivered."""
-    _write(sys.stdout, lines)
+    _write(sys.stdout, _joined(lines))
+
+
+def pour(parts: Sequence[str]) -> None:
+    """Print a file's content. Only for a terminal are its control characters spelt out."""
+    if sys.stdout is not None and not sys.stdout.isatty():
+        _write(sys.stdout, "".join(parts))
+    else:
+        show(*(part.removesuffix("\n") for part in parts))
 
 
 def flush() -> None:
-    _write(sys.stdout, ())
+    _write(sys.stdout, "")
 
 
 def tell(*lines: str) -> None:
     """Print a message. Losing one does not change the outcome."""
     with suppress(OSError):
-        _write(sys.stderr, lines)
+        _write(sys.stderr, _joined(lines))
 
 
-def _write(stream: TextIO | None, lines: Sequence[str]) -> None:
+def _joined(lines: Sequence[str]) -> str:
+    return "".join(printable(line) + "\n" for line in lines)
+
+
+def _write(stream: TextIO | None, text: str) -> None:
     if stream is None:
         raise OSError("cannot write the result: the output is closed")
-    text = "".join(printable(line) + "\n" for line in lines)
     encoding = stream.encoding or "utf-8"
     try:
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))

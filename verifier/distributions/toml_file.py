@@ -1,14 +1,11 @@
 """Reads a distribution from a TOML file. docs/distributions.md gives the format."""
 
-import difflib
 import math
 import os
-import tomllib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 from frontends.data.source import Source, read_source
+from frontends.data.toml import check_keys, inside, nearest, read_toml
 from frontends.errors import InputError
 from verifier.distributions.independent import Independent
 from verifier.distributions.law import Distribution
@@ -35,49 +32,15 @@ def read_sourced_distribution(path: str | os.PathLike[str]) -> Distribution:
 
 
 def _distribution(source: Source) -> Distribution:
-    text = "".join(source.lines(_LARGEST_FILE))
-    with _inside(source.name):
-        document = _parsed(text)
+    document = read_toml(source)
+    with inside(source.name):
         version = document.get("version", 1)
         if type(version) is not int or version != 1:
             raise InputError(f"version {version!r} of the format is unknown; write version = 1, or upgrade")
-        _check_keys(document, [], ["version", "input", "joint"])
+        check_keys(document, [], ["version", "input", "joint"])
         if ("input" in document) == ("joint" in document):
             raise InputError("it needs either [[input]] tables or one [joint] table; give one of the two")
         return _joint(document["joint"]) if "joint" in document else _inputs(document["input"])
-
-
-@contextmanager
-def _inside(place: str) -> Iterator[None]:
-    """Says where a refusal arose."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
-def _parsed(text: str) -> dict[str, Any]:
-    try:
-        # Text pasted from a page brings no-break spaces, which look right and which TOML refuses.
-        return tomllib.loads(text.replace("\u00a0", " "))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is not valid TOML: {error}; correct it there") from None
-
-
-def _nearest(word: str, choices: Sequence[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(word.strip().lower(), choices, n=1)), None)
-
-
-def _check_keys(table: dict[str, Any], required: Sequence[str], optional: Sequence[str]) -> None:
-    known = [*required, *optional]
-    for key in table:
-        if key not in known:
-            near = _nearest(key, known)
-            remedy = f"did you mean {near!r}?" if near else f"the keys here are {', '.join(known)}"
-            raise InputError(f"unknown key {key!r}; {remedy}")
-    for key in required:
-        if key not in table:
-            raise InputError(f"{key!r} is missing; add it")
 
 
 def _tables(value: Any, header: str) -> list[dict[str, Any]]:
@@ -109,7 +72,7 @@ def _inputs(value: Any) -> Distribution:
     frozen: dict[str, Any] = {}
     for place, table in enumerate(tables, 1):
         name = table.get("name")
-        with _inside(f"input {name!r}" if is_name(name) else f"[[input]] number {place}"):
+        with inside(f"input {name!r}" if is_name(name) else f"[[input]] number {place}"):
             family, parameters = _family(table)
             if not is_name(name):
                 raise InputError(f'the name is {name!r}; give a word in quotes, as in name = "speed"')
@@ -126,15 +89,15 @@ def _family(table: dict[str, Any]) -> tuple[Any, dict[str, float]]:
     from scipy import stats
 
     if "law" not in table:
-        _check_keys({key: 0 for key in table if _nearest(key, ["law"])}, ["law"], [])
+        check_keys({key: 0 for key in table if nearest(key, ["law"])}, ["law"], [])
     name, kinds = str(table["law"]), (stats.rv_continuous, stats.rv_discrete)
     families = {key: entry for key, entry in vars(stats).items() if isinstance(entry, kinds)}
     if name not in families:
-        near = _USUAL_NAMES.get(name.lower()) or _nearest(name, list(families))
+        near = _USUAL_NAMES.get(name.lower()) or nearest(name, list(families))
         remedy = f"did you mean {near!r}?" if near else "use a name such as uniform, norm, beta or bernoulli"
         raise InputError(f"{name!r} is not a scipy.stats distribution of one input; {remedy}")
     required, optional = parameter_names(families[name])
-    _check_keys(table, ["name", "law", *required], [*optional, "bounds"])
+    check_keys(table, ["name", "law", *required], [*optional, "bounds"])
     return families[name], {key: _number(table[key], key) for key in required + optional if key in table}
 
 
@@ -167,11 +130,11 @@ def _frozen(family: Any, parameters: dict[str, float], low: float, high: float) 
 def _joint(table: Any) -> Distribution:
     if not isinstance(table, dict):
         raise InputError("joint is not one table; start it with [joint], in single brackets")
-    with _inside("[joint]"):
-        _check_keys(table, ["law"], ["names", "mean", "std", "cov", "component"])
+    with inside("[joint]"):
+        check_keys(table, ["law"], ["names", "mean", "std", "cov", "component"])
         joint: Normal | Mixture
         if table["law"] == "mixture":
-            _check_keys(table, ["law", "component"], ["names"])
+            check_keys(table, ["law", "component"], ["names"])
             joint = _mixture(_tables(table["component"], "joint.component"))
         elif table["law"] in ("normal", "norm", "multivariate_normal"):
             joint = _normal(table, ["law"], ["names"])
@@ -187,14 +150,14 @@ def _joint(table: Any) -> Distribution:
 
 
 def _normal(table: dict[str, Any], required: list[str], optional: list[str]) -> Normal:
-    _check_keys(table, [*required, "mean"], ["std", "cov", *optional])
+    check_keys(table, [*required, "mean"], ["std", "cov", *optional])
     return Normal(**{key: _numeric(table[key], key) for key in ("mean", "std", "cov") if key in table})
 
 
 def _mixture(tables: list[dict[str, Any]]) -> Mixture:
     weights, components = [], []
     for place, table in enumerate(tables, 1):
-        with _inside(f"component {place}"):
+        with inside(f"component {place}"):
             components.append(_normal(table, ["weight"], []))
             weights.append(_number(table["weight"], "weight"))
     return Mixture(weights, components)

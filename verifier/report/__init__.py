@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from frontends.errors import InputError
 from verifier.batch.results import BatchResult
+from verifier.blackbox.results import Collection
 from verifier.coverage.results import Coverage
 from verifier.generation.results import Generation
 from verifier.report.extras import Extras
@@ -13,7 +14,7 @@ from verifier.results import Profile, Result
 if TYPE_CHECKING:
     from frontends.network import Network
 
-Answer = Result | Profile | BatchResult | Coverage | Generation
+Answer = Result | Profile | BatchResult | Coverage | Generation | Collection
 
 
 def render(

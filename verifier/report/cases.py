@@ -3,14 +3,16 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from frontends.data.messages import counted
 from verifier.batch.results import BatchResult, JobResult
+from verifier.blackbox.results import Collection, Run
 from verifier.coverage.results import Coverage
 from verifier.report.junit_xml import Case, Suite
 from verifier.report.stored import restored
-from verifier.report.wording import answers, coverage
+from verifier.report.wording import answers, coverage, suites
 from verifier.report.wording.claims import question_in_brief
 from verifier.report.wording.curves import curve_facts, profile_facts, threshold_in_words
 from verifier.report.wording.failures import counterexample_facts
@@ -29,7 +31,15 @@ _PROBLEMS: dict[str, Literal["failure"] | None] = {
 _SETTING = ("norm", "decision", "input_units", "output_units", "fixed", "require", "confidence", "method")
 
 
-def suite_of(answer: Result | Profile | BatchResult | Coverage) -> Suite:
+def suite_of(answer: Result | Profile | BatchResult | Coverage | Collection) -> Suite:
+    if isinstance(answer, Collection):
+        setting = [
+            ("collection", str(answer.collection)),
+            ("seed", str(answer.seed)),
+            *answer.versions.items(),
+        ]
+        setting += [(f"sha256 of {file['name']}", file["sha256"]) for file in answer.data]
+        return Suite("verify test", [_of_run(answer, run) for run in answer.runs], setting)
     if isinstance(answer, Coverage):
         hashes = [
             (f"sha256 of {name}", digest)
@@ -108,6 +118,13 @@ def _of_gates(result: Coverage) -> Iterator[Case]:
     for name, passed, message in gates or [("coverage", True, coverage.percent(result.coverage))]:
         status = "interrupted" if result.interrupted else "passed" if passed else "below"
         yield _case(result.model["name"], name, result.seconds / max(len(gates), 1), status, message, facts)
+
+
+def _of_run(collection: Collection, run: Run) -> Case:
+    """A batch's job that has `failed` is an error, but a test that has is a failure."""
+    facts = suites.run_facts(collection, run, len(run.examples))
+    case = _case(suites.name_of(collection), run.property, run.seconds, run.status, run.message, facts)
+    return replace(case, problem="failure") if run.status == "failed" else case
 
 
 def _of_job(job: JobResult) -> Case:

@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import verifier
+from tests.suites import people, write_table
 from tests.verifier.coverage import plain
 from tests.verifier.report.reading import HOSTILE, KINDS, SHOWN
 from verifier.report import page
@@ -68,6 +69,20 @@ def test_names_of_layers_files_and_columns_stay_text(command, tmp_path, visit):
     tab, events = visit(page(make(f"{stem}.onnx", f"{stem}.csv"), command=[HOSTILE]))
     assert tab.locator("script, #x, img:not([src^='data:'])").count() == 0
     assert SHOWN.replace("/", "") in tab.text_content("body")
+    assert (tab.evaluate("document.documentElement.scrollWidth"), events) == (360, [])
+
+
+def test_a_suites_names_cells_and_replies_stay_text(desk, visit):
+    rows = [
+        {HOSTILE: f"{HOSTILE}{row['sex']}", "income": row["income"], "outcome": "a"} for row in people(60)
+    ]
+    write_table("train.csv", rows)
+    properties = (
+        "[properties.correctness]\n[properties.individual_discrimination]\nprotected = [0]\ncases = 20"
+    )
+    tab, events = visit(page(desk.collect(properties, lambda row: row[HOSTILE]), command=[HOSTILE]))
+    assert tab.locator("script, img, #x").count() == 0
+    assert SHOWN in tab.text_content("body")
     assert (tab.evaluate("document.documentElement.scrollWidth"), events) == (360, [])
 
 

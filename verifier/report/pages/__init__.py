@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from verifier.batch.results import BatchResult
+from verifier.blackbox.results import Collection
 from verifier.coverage.results import Coverage
 from verifier.generation.results import Generation
 from verifier.report.blocks import Page
@@ -12,15 +13,18 @@ from verifier.report.pages.coverage import coverage_page
 from verifier.report.pages.gallery import gallery_page
 from verifier.report.pages.local import local_page
 from verifier.report.pages.profile import profile_page
+from verifier.report.pages.suite import suite_page
 from verifier.report.pages.verdict import verdict_page
 from verifier.results import LocalResult, Profile, Result
 
 
 def page_of(
-    answer: Result | Profile | BatchResult | Coverage | Generation,
+    answer: Result | Profile | BatchResult | Coverage | Generation | Collection,
     command: Sequence[str] | None,
     extras: Extras,
 ) -> Page:
+    if isinstance(answer, Collection):
+        return suite_page(answer, command)
     if isinstance(answer, Coverage):
         return coverage_page(answer, command)
     if isinstance(answer, Generation):

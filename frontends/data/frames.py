@@ -1,0 +1,207 @@
+"""A table with columns of mixed kinds and missing values, as a model behind an endpoint takes it."""
+
+import re
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frontends.data.dataset import check_size
+from frontends.data.messages import quoted
+from frontends.data.numbers import CellError, Notation, is_missing, is_number, read_number
+from frontends.data.table import Table
+from frontends.errors import InputError
+
+Value = str | int | float | bool | None
+Kind = Literal["integer", "number", "boolean", "text"]
+Codes = NDArray[np.intp]
+
+_WHOLE = re.compile(r"[+\u2212-]?\d{1,30}", re.ASCII)
+_PADDED = re.compile(r"0\d+", re.ASCII)
+_MANY = 20
+"""Different numbers, past which a few words in a column are mistakes rather than categories."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` are its different values in rising order, after None if one is missing. `codes` index them."""
+
+    name: str
+    kind: Kind
+    values: tuple[Value, ...]
+    codes: Codes
+
+    @classmethod
+    def of(cls, name: str, kind: Kind, cells: Sequence[Value]) -> "Column":
+        different: set[Any] = set(cells)
+        values = [None] * (None in different) + sorted(different - {None})
+        places = {value: place for place, value in enumerate(values)}
+        return cls(
+            name, kind, tuple(values), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+        )
+
+    @cached_property
+    def numbers(self) -> NDArray[np.float64]:
+        """The values of a numeric column, with NaN for None."""
+        return np.array(self.values, dtype=np.float64)
+
+    @property
+    def present(self) -> tuple[Any, ...]:
+        return self.values[self.values[0] is None :]
+
+    def decoded(self, codes: Codes) -> list[Value]:
+        return list(map(self.values.__getitem__, codes.tolist()))
+
+    def cells(self) -> list[Value]:
+        return self.decoded(self.codes)
+
+    def take(self, rows: Codes) -> "Column":
+        """It keeps all the values, so codes mean the same in both."""
+        return Column(self.name, self.kind, self.values, self.codes[rows])
+
+
+@dataclass(frozen=True)
+class Frame:
+    columns: tuple[Column, ...]
+
+    @classmethod
+    def of(cls, kinds: Mapping[str, Kind], rows: Sequence[Sequence[Value]]) -> "Frame":
+        return cls(
+            tuple(
+                Column.of(name, kind, [row[i] for row in rows])
+                for i, (name, kind) in enumerate(kinds.items())
+            )
+        )
+
+    def __len__(self) -> int:
+        return len(self.columns[0].codes)
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[self.names.index(name)]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def only(self, names: Iterable[str]) -> "Frame":
+        return Frame(tuple(self[name] for name in names))
+
+    def take(self, rows: Codes) -> "Frame":
+        return Frame(tuple(column.take(rows) for column in self.columns))
+
+    def rows(self) -> list[list[Value]]:
+        return list(map(list, zip(*(column.cells() for column in self.columns), strict=True)))
+
+
+def column_names(table: Table) -> list[str]:
+    return [(table.names and table.names[i]) or f"column_{i}" for i in range(table.width)]
+
+
+def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind | Literal["any"]]) -> Frame:
+    """The columns at the `wanted` positions, under those names.
+
+    A column that is not in `kinds` gets the kind that its cells show. With "any", words among numbers are no mistake.
+    """
+    spellings: list[dict[str, int]] = [{} for _ in wanted]
+    places, lines, positions = array("i"), array("q"), list(wanted.values())
+    last = None
+    for last in table.rows():
+        places.fromlist(
+            [seen.setdefault(last.cells[i], len(seen)) for i, seen in zip(positions, spellings, strict=True)]
+        )
+        lines.append(last.line)
+        check_size(len(places), table.source.name)
+    if last is None:
+        raise InputError(f"{table.source.name} has a header but no rows; add data, or use --no-header")
+    table.refuse_summary(last)
+    matrix = np.frombuffer(places, np.intc).reshape(len(lines), len(wanted))
+    written = [_Written(name, list(spellings[i]), matrix[:, i], lines) for i, name in enumerate(wanted)]
+    try:
+        chosen = [each.kind(kinds.get(each.name)) for each in written]
+        numeric = [each for each, kind in zip(written, chosen, strict=True) if kind in ("integer", "number")]
+        notation = _notation(numeric, point_is_usual=table.delimiter in (",", " "))
+        return Frame(tuple(each.column(kind, notation) for each, kind in zip(written, chosen, strict=True)))
+    except InputError as error:
+        raise InputError(f"{table.source.name}, {error}") from None
+
+
+@dataclass(frozen=True)
+class _Written:
+    """A column's different spellings in the order of their first rows, and which one each row has."""
+
+    name: str
+    spellings: list[str]
+    places: NDArray[np.intc]
+    lines: Sequence[int]
+
+    def kind(self, given: Kind | Literal["any"] | None) -> Kind:
+        if given is not None and given != "any":
+            return given
+        filled = [cell for cell in self.spellings if not is_missing(cell)]
+        if filled and all(cell.lower() in ("true", "false") for cell in filled):
+            return "boolean"
+        words = {cell for cell in filled if not is_number(cell) or cell.isalpha()}
+        if words and given is None and len(filled) - len(words) > _MANY:
+            is_word = np.array([cell in words for cell in self.spellings])
+            if is_word[self.places].mean() < 0.1:
+                raise self.refusal(int(is_word.argmax()), "is not a number, unlike most of the column")
+        if words or not filled or any(map(_PADDED.fullmatch, filled)):
+            return "text"
+        return "integer" if all(map(_WHOLE.fullmatch, filled)) else "number"
+
+    def column(self, kind: Kind, notation: Notation) -> Column:
+        values = [self._value(place, kind, notation) for place in range(len(self.spellings))]
+        return Column.of(self.name, kind, values).take(self.places.astype(np.intp))
+
+    def _value(self, place: int, kind: Kind, notation: Notation) -> Value:
+        cell = self.spellings[place]
+        if kind == "text":
+            return cell or None
+        if is_missing(cell):
+            return None
+        if kind == "integer" and _WHOLE.fullmatch(cell):
+            return int(cell.replace("\u2212", "-"))
+        number = read_number(cell, notation.mark)
+        if number is None and is_number(cell):
+            raise self.refusal(place, f"has another decimal mark than {notation.witness}")
+        if number is None or not isfinite(number) or (kind == "boolean" and number not in (0, 1)):
+            raise self.refusal(place, f"is not {'true or false' if kind == 'boolean' else 'a finite number'}")
+        return (
+            bool(number)
+            if kind == "boolean"
+            else int(number)
+            if kind == "integer" and number % 1 == 0
+            else number
+        )
+
+    def line(self, place: int) -> int:
+        return self.lines[int(np.argmax(self.places == place))]
+
+    def refusal(self, place: int, fault: str) -> InputError:
+        return InputError(
+            f"line {self.line(place)}, column {quoted(self.name)}: {quoted(self.spellings[place])} "
+            f"{fault}; correct it, "
+            "or name the column in --categorical or --ignore"
+        )
+
+
+def _notation(columns: Sequence[_Written], *, point_is_usual: bool) -> Notation:
+    """One mark for the table, shown by the first cell that only one mark can read."""
+    marked = [
+        (each, place)
+        for each in columns
+        for place, cell in enumerate(each.spellings)
+        if "." in cell or "," in cell
+    ]
+    try:
+        cells = ((number, [each.spellings[place]]) for number, (each, place) in enumerate(marked))
+        found = Notation.of(cells, point_is_usual=point_is_usual)
+    except CellError as error:
+        each, place = marked[error.line]
+        raise InputError(f"line {each.line(place)}, column {quoted(each.name)}: {error}") from None
+    return Notation(found.mark, found.witness.rpartition(" on line")[0])

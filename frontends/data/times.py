@@ -1,0 +1,85 @@
+"""A column of times, in any one spelling of dates."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, time
+from functools import partial
+from typing import Any
+
+from dateutil import parser
+
+from frontends.data.frames import Column
+from frontends.data.messages import quoted
+from frontends.errors import InputError
+
+_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
+_QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})", re.ASCII | re.IGNORECASE)
+_DAY_OR_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d", re.ASCII)
+_DEFAULTS = datetime(2000, 1, 1), datetime(2004, 1, 1)
+
+
+def read_times(column: Column, day_first: bool | None = None) -> tuple[list[float], list[Any]]:
+    """For each of the column's values, where it lies in time, and how a model gets it: as a number or in ISO 8601."""
+    values: Sequence[Any] = column.values
+    if values[0] is None:
+        raise InputError(f"a time in column {quoted(column.name)} is missing; fill it in or delete the row")
+    if column.kind != "text":
+        return list(map(float, values)), list(values)
+    if all(map(str.isdecimal, values)):
+        return list(map(float, values)), list(values)
+    is_iso = all(map(_ISO.fullmatch, values))
+    read: Callable[[str], datetime] = (
+        parser.isoparse if is_iso else partial(_moment, day_first=_order(column, day_first))
+    )
+    moments = []
+    for text in values:
+        try:
+            moments.append(read(text))
+        except (ValueError, OverflowError):
+            raise InputError(
+                f"{quoted(text)} in column {quoted(column.name)} is not a time; write it like "
+                "2024-03-31 or 2024-03-31 14:00"
+            ) from None
+    places = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
+    are_days = all(moment.time() == time() and moment.tzinfo is None for moment in moments)
+    return places, list(values) if is_iso else [
+        (each.date() if are_days else each).isoformat() for each in moments
+    ]
+
+
+def _moment(text: str, day_first: bool) -> datetime:
+    if found := _QUARTER.fullmatch(text):
+        return datetime(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
+    one, other = (
+        parser.parse(text, default=default, dayfirst=day_first and not text[:4].isdecimal())
+        for default in _DEFAULTS
+    )
+    if one != other:
+        raise ValueError("no year")
+    return one
+
+
+def _order(column: Column, day_first: bool | None) -> bool:
+    """Whether the day comes first in dates such as 03/04/2024. It is never guessed where it would matter."""
+    found = [match for text in column.present if (match := _DAY_OR_MONTH.match(text))]
+    firsts, seconds = ({int(match[part]) for match in found} for part in (1, 3))
+    if not found:
+        return False
+    if max(firsts) > 12 and max(seconds) > 12:
+        raise InputError(
+            f"column {quoted(column.name)} has dates with the day first and with the month first; use one"
+        )
+    if max(firsts | seconds) > 12:
+        return max(firsts) > 12
+    if day_first is not None:
+        return day_first
+    if found[0][2] == ".":
+        return True
+    if (len(firsts) == 1) != (len(seconds) == 1) and len(
+        {match.string[match.end() - 2 :] for match in found}
+    ) > 1:
+        return len(firsts) == 1  # the same day of each month, over more than a year
+    raise InputError(
+        f"{quoted(found[0].string)} in column {quoted(column.name)} could have the day or the month first; add "
+        "day_first = true or day_first = false"
+    )

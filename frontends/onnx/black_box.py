@@ -1,0 +1,71 @@
+"""An ONNX file as a black box: any operators, and inputs and outputs of any type."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import ValueInfoProto, helper
+
+from frontends.data.toml import inside
+from frontends.errors import InputError
+from frontends.onnx.files import name_of, read_file
+from frontends.onnx.sessions import RuntimeFailureError, Session
+
+
+@dataclass(frozen=True)
+class Inlet:
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """Of one example, with -1 for an open axis."""
+    takes_one: bool
+    has_batch_axis: bool
+
+    @property
+    def size(self) -> int | None:
+        return None if -1 in self.shape else prod(self.shape)
+
+
+class BlackBox:
+    def __init__(self, path: str) -> None:
+        with inside(name_of(path)):
+            file = read_file(path)
+            graph = file.model.graph
+            weights = {tensor.name for tensor in graph.initializer}
+            self.inlets = tuple(_inlet(value) for value in graph.input if value.name not in weights)
+            self.outputs = tuple(value.name for value in graph.output)
+            self.sha256 = file.sha256 + "".join(file.external_sha256.values())
+            try:
+                self._session = Session(file.model)
+            except RuntimeFailureError as error:
+                raise InputError(f"onnxruntime cannot open it: {error}") from None
+
+    def run(self, inputs: Sequence[NDArray[Any]]) -> dict[str, list[Any]]:
+        """Each array has a row for each example. Each output has a plain value, a flat list or a dict for each."""
+        count = len(inputs[0])
+        step = 1 if any(inlet.takes_one for inlet in self.inlets) else count
+        found: dict[str, list[Any]] = {name: [] for name in self.outputs}
+        for start in range(0, count, step):
+            feeds = {
+                inlet.name: rows[start : start + step]
+                .astype(inlet.dtype)
+                .reshape((step,) * inlet.has_batch_axis + inlet.shape)
+                for inlet, rows in zip(self.inlets, inputs, strict=True)
+            }
+            for name, value in zip(self.outputs, self._session.run(feeds), strict=True):
+                is_array = isinstance(value, np.ndarray) and value.size and value.size % step == 0
+                found[name] += value.reshape(step, -1).tolist() if is_array else list(value)
+        return found
+
+
+def _inlet(value: ValueInfoProto) -> Inlet:
+    if not value.type.HasField("tensor_type"):
+        raise InputError(f"the input '{value.name}' is no tensor; export the model with tensors as inputs")
+    kind = value.type.tensor_type
+    sizes = [axis.dim_value if axis.dim_value > 0 else -1 for axis in kind.shape.dim] or [-1, -1]
+    is_batched = sizes[0] in (-1, 1)
+    dtype = np.dtype(helper.tensor_dtype_to_np_dtype(kind.elem_type))
+    return Inlet(value.name, dtype, tuple(sizes[is_batched:]), sizes[0] != -1, is_batched)

@@ -1,0 +1,94 @@
+"""Proofs and coverage as properties of a suite."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import verifier
+
+MODEL = Path(__file__).parents[3] / "examples/pendulum.onnx"
+NETWORK = {"subject": '[subject]\ntype = "network"\ndata = "rows.npy"', "model": 'onnx = "clean.onnx"'}
+QUESTION = "uniform = [-1, 1]\neps = 1e-6\nk = 3\ndelta = 0.01\n"
+ROWS = np.random.default_rng(0).uniform(-1, 1, (300, 2)).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def networks(desk):
+    """The steep twin has its last weights doubled, and the dead one most of its second layer always off."""
+    np.save("rows.npy", ROWS)
+    shutil.copy(MODEL, "clean.onnx")
+    for twin, name, change in (
+        ("steep", "weights3", lambda w: 2 * w),
+        ("dead", "bias2", lambda b: b - 100 * (np.arange(24) > 3)),
+    ):
+        model = onnx.load(MODEL)
+        (tensor,) = (each for each in model.graph.initializer if each.name == name)
+        tensor.CopyFrom(
+            numpy_helper.from_array(change(numpy_helper.to_array(tensor)).astype(np.float32), name)
+        )
+        onnx.save(model, f"{twin}.onnx")
+
+
+def test_one_suite_proves_and_measures_and_a_replay_finds_the_planted_faults(desk):
+    coverage = verifier.measure_coverage(MODEL, ROWS).coverage
+    properties = (
+        f"[properties.probabilistic_robustness]\n{QUESTION}certificate = "
+        f'"c.json"\n[properties.triplet_coverage]\nmin = {0.9 * coverage}'
+    )
+    robust, covered = desk.collect(properties, **NETWORK).runs
+    assert (robust.status, robust.metrics["violated"], robust.metrics["probability_upper"] <= 1e-6) == (
+        "passed",
+        0,
+        True,
+    )
+    assert (covered.status, covered.metrics["coverage"]) == ("passed", coverage)
+    certificate = Path("c.json").read_bytes()
+    assert verifier.check("c.json", MODEL).outcome == "confirmed"
+    steep, dead = (
+        desk.verify(f"runs replay 1 --onnx {twin}.onnx --json --report {twin}.html").json["runs"]
+        for twin in ("steep", "dead")
+    )
+    assert (steep[0]["status"], dead[1]["status"]) == ("failed", "failed")
+    assert steep[0]["examples"][0]["predictions"][0]["result"]["counterexample"]["ratio"] > 3
+    assert "times as far apart" in Path("steep.html").read_text()
+    assert Path("c.json").read_bytes() == certificate
+
+
+def test_the_subjects_data_is_the_distribution_unless_the_property_has_its_own(desk):
+    desk.run(
+        "probabilistic_robustness",
+        "eps = 0.01\nk = 3\ndelta = 0.01\nnorm = 2",
+        **NETWORK,
+        top="seed = 5\nconfidence = 0.9",
+    )
+    result = desk.cases()[0]["predictions"][0]["result"]
+    assert "300 rows" in result["question"]["distribution"]["description"]
+    assert (result["seed"], result["question"]["confidence"], result["question"]["norm"]) == (5, 0.9, "2")
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "status"),
+    [
+        (
+            "probabilistic_robustness",
+            QUESTION.replace("1e-6", "1e-12")
+            + 'method = "sampling"\ntimeout = 0.5\nmax = { probability_lower = 1 }',
+            3,
+        ),
+        ("probabilistic_robustness", QUESTION.replace("0.01", "-1"), 2),
+        ("triplet_coverage", "", 3),
+    ],
+)
+def test_what_is_undecided_or_refused_does_not_pass(desk, name, parameters, status):
+    desk.write(f"[properties.{name}]\n{parameters}", **NETWORK)
+    assert desk.verify("test suite.toml").status == status
+
+
+def test_a_draft_and_its_dry_run(desk):
+    assert desk.verify("init clean.onnx --out s.toml").status == 0
+    done = desk.verify("test s.toml --dry-run")
+    assert (done.status, "--eps 0.0001 --k 10 --delta 0.01 --uniform 0,1" in done.out) == (0, True)

@@ -1,0 +1,75 @@
+"""Opening the tables that a [subject] names."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from frontends.data.frames import Frame, column_names, read_frame
+from frontends.data.messages import listed, quoted
+from frontends.data.reader import table_source
+from frontends.data.selection import loosely
+from frontends.data.source import Source
+from frontends.data.table import Table, read_table
+from frontends.errors import InputError
+from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.subject import DataFile
+
+KEYS = (
+    Parameter("data", "file", "The table that the model was trained on.", required=True),
+    Parameter("test_data", "file", "A table with the same columns that it was not trained on."),
+    Parameter("header", "boolean", "Whether the first row is names. By default it is detected."),
+    Parameter("names", "columns", "Names for all the columns, in order."),
+)
+
+
+def open_table(settings: Mapping[str, Any]) -> Table:
+    names = [
+        name.strip()
+        for each in settings["names"] or ()
+        for name in (str(each).split(",") if len(settings["names"]) == 1 else [str(each)])
+    ]
+    return read_table(table_source(settings["data"]), header=settings["header"], names=names)
+
+
+def named(table: Table, places: Sequence[int]) -> dict[str, int]:
+    names = column_names(table)
+    wanted = {names[place]: place for place in places}
+    if len(wanted) < len(places):
+        twice = next(
+            names[place] for place in places if wanted[names[place]] != place or places.count(place) > 1
+        )
+        raise InputError(
+            f"{table.source.name} would give the column {quoted(twice)} twice; rename one, or ignore it by its index"
+        )
+    return wanted
+
+
+def read_alike(path: str, like: Table, frame: Frame, free: Sequence[str] = ()) -> tuple[Frame, DataFile]:
+    """The columns of `frame`, from another file. Those in `free` may be of another kind there."""
+    table, places = _matched(table_source(path), like, frame.names)
+    kinds: dict[str, Any] = {
+        column.name: "any" if column.name in free else column.kind for column in frame.columns
+    }
+    other = read_frame(table, dict(zip(frame.names, places, strict=True)), kinds)
+    return other, DataFile("test_data", table.source.name, table.source.sha256, len(other))
+
+
+def _matched(source: Source, like: Table, wanted: Sequence[str]) -> tuple[Table, list[int]]:
+    """By name, or by position if the file has no header, or the same one as the other file before it was renamed."""
+    places = [column_names(like).index(name) for name in wanted]
+    headed = None
+    with suppress(InputError):
+        headed = read_table(source, header=True)
+    if headed is not None and like.header_line and headed.names == read_table(like.source, header=True).names:
+        return headed, places
+    written = [loosely(name) for name in column_names(headed)] if headed else []
+    lacking = [name for name in wanted if written.count(loosely(name)) != 1]
+    if headed is not None and not lacking:
+        return headed, [written.index(loosely(name)) for name in wanted]
+    if len(lacking) == len(wanted):
+        table = read_table(source, header=None if like.header_line else False)
+        if table.names is None and table.width == like.width:
+            return table, places
+    raise InputError(
+        f"{source.name} lacks {listed(list(map(quoted, lacking)))} of {like.source.name}; give it the same columns"
+    )

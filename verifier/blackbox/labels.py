@@ -1,0 +1,44 @@
+"""When two labels or categories are the same: 1, 1.0, "1" and true are, but "good" and "Good" are not."""
+
+import re
+from collections.abc import Iterable
+from decimal import Context, Decimal
+from functools import lru_cache
+from typing import Any
+from unicodedata import normalize
+
+from frontends.data.messages import listed
+from frontends.data.toml import nearest
+from frontends.errors import InputError
+from verifier.blackbox.parameters import shown
+
+MISSING = "(missing)"
+
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,40})(\.\d{0,40})?([eE][+-]?\d\d?)?", re.ASCII)
+_EXACT = Context(prec=100)
+
+
+@lru_cache(1 << 14, typed=True)
+def key(label: Any) -> str:
+    """One spelling for all the ways to write it."""
+    if label is None:
+        return MISSING
+    text = " ".join(normalize("NFC", str(label)).split())
+    if text.lower() in ("true", "false"):
+        return "1" if text.lower() == "true" else "0"
+    return f"{_EXACT.add(Decimal(text), 0).normalize(_EXACT):f}" if _NUMBER.fullmatch(text) else text
+
+
+def among(value: Any, choices: Iterable[Any], what: str) -> Any:
+    """The choice that a user's value stands for."""
+    known = {key(each): each for each in choices}
+    if key(value) in known:
+        return known[key(value)]
+    spellings = {each.lower(): each for each in known}
+    near = nearest(key(value), spellings)
+    remedy = (
+        f"did you mean {spellings[near]!r}?"
+        if near
+        else f"there are {listed(list(map(shown, known.values())))}"
+    )
+    raise InputError(f"{shown(value)} is not among {what}; {remedy}")

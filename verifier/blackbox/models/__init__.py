@@ -1,0 +1,1 @@
+"""Reaching a model: requests, replies, secrets, and patience with failures."""

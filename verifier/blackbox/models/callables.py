@@ -1,0 +1,67 @@
+"""A user's own Python function, named as `module:function`."""
+
+import hashlib
+import importlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from frontends.errors import InputError
+
+_IMPORTING = threading.Lock()
+_LOADED: dict[str, str] = {}
+"""For each module that was found in a user's folder, its place and its hash."""
+
+
+def load_callable(name: str, folder: str) -> tuple[Callable[..., Any], str]:
+    """The function, and a mark that changes with its file.
+
+    The module is sought in `folder`, here, then as installed.
+    """
+    module, colon, attribute = name.rpartition(":")
+    if not (module and colon and attribute):
+        raise InputError(f'{name!r} names no function; write "module:function"')
+    if module.endswith(".py"):
+        folder, module = os.path.split(os.path.join(folder, module.removesuffix(".py")))
+    files = (Path(each, *module.split(".")).with_suffix(".py").resolve() for each in (folder, "."))
+    file = next((each for each in files if each.is_file()), None)
+    mark = f"{file} {hashlib.sha256(file.read_bytes()).hexdigest()}" if file else ""
+    with _IMPORTING:
+        for place in map(os.path.abspath, (".", folder)):
+            sys.path[:] = [
+                place,
+                *(each for each in sys.path if each != place),
+            ]  # it may import its neighbours later
+        if _LOADED.get(module, mark) != mark:
+            sys.modules.pop(module, None)  # another suite's module of the same name
+        importlib.invalidate_caches()
+        try:
+            found = reduce(getattr, attribute.split("."), importlib.import_module(module))
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"cannot load {name}: {type(error).__name__}: {error}; correct the name or the module"
+            ) from None
+        if file:
+            _LOADED[module] = mark
+    if not callable(found):
+        raise InputError(f"{name} is a {type(found).__name__}, which cannot be called; name a function")
+    return found, mark.rpartition(" ")[2]
+
+
+def plain(value: Any, depth: int = 16) -> Any:
+    """Arrays, data frames, tuples and generators as the lists that JSON would have."""
+    if value is None or type(value) in (str, int, float, bool) or not depth:
+        return value
+    if hasattr(value, "columns") and hasattr(value, "to_dict"):
+        return plain(value.to_dict("records"), depth - 1)
+    if hasattr(value, "tolist"):
+        return plain(value.tolist(), depth - 1)
+    if isinstance(value, Mapping):
+        return {str(name): plain(each, depth - 1) for name, each in value.items()}
+    if isinstance(value, list | tuple) or hasattr(value, "__next__"):
+        return [plain(each, depth - 1) for each in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -1,0 +1,180 @@
+"""One JSON request to an address, and what its failure means."""
+
+import asyncio
+import ipaddress
+import json
+import logging
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from frontends.errors import InputError
+from verifier.blackbox.models import faults
+from verifier.blackbox.models.secrets import HIDDEN, Secrets, withheld
+
+MAX_REPLY = 64 << 20
+
+Signer = Callable[[str, Mapping[str, str], bytes], Mapping[str, str]]
+"""Makes headers from the address, the other headers and the body."""
+
+_BUSY = (408, 425, 429, 503)
+_REMEDIES = {
+    401: "check the credentials in headers",
+    403: "check the credentials in headers",
+    404: "check the url",
+    405: "check the url",
+    407: "check the settings of the proxy",
+    410: "check the url",
+    415: "check the Content-Type in headers",
+}
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Endpoint:
+    """Redirects are not followed, since they would take the secrets along."""
+
+    def __init__(self, url: str, headers: Mapping[str, Any], timeout: float, secrets: Secrets) -> None:
+        for name, value in headers.items():
+            if not (_HEADER.fullmatch(name) and isinstance(value, str) and _is_line(secrets.filled(value))):
+                raise InputError(
+                    f"the header {name!r} cannot be sent; give one line of ASCII text, in quotes"
+                )
+        shown = withheld({"url": url, "headers": headers}, secrets)
+        if HIDDEN in url or HIDDEN in headers.values():
+            raise InputError(
+                "a secret that was written out in the suite is not in the store; give the suite file"
+            )
+        self.address, self.shown_headers = (
+            shown["url"],
+            {"Content-Type": "application/json"} | shown["headers"],
+        )
+        self._url = _parsed(secrets.filled(url), self.address)
+        self._headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
+        self._headers.update({name: secrets.filled(value).strip() for name, value in headers.items()})
+        # A variable may hold a whole address or header, of which a reply repeats only the credential.
+        filled = {name: secrets.filled(value) for name, value in headers.items()}
+        withheld({"url": secrets.filled(url), "headers": filled}, secrets)
+        if self._url.password:
+            secrets.keep_login(self._url.username, self._url.password)
+        self._timeout, self._secrets = timeout, secrets
+        self._client: httpx.AsyncClient | None = None
+        self.signer: Signer | None = None
+
+    @property
+    def host(self) -> str:
+        return self._url.host
+
+    async def post(self, body: Any) -> Any:
+        content = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
+        headers = self._headers.copy()
+        headers.update(self.signer(str(self._url), headers, content) if self.signer else {})
+        try:
+            async with asyncio.timeout(self._timeout):
+                async with self._opened().stream(
+                    "POST", self._url, content=content, headers=headers
+                ) as response:
+                    reply = await _whole(response)
+        except TimeoutError:
+            raise faults.HungError(f"no answer in {self._timeout:g} s") from None
+        except httpx.ConnectError as error:
+            raise faults.BusyError(
+                f"cannot connect to {self.address}: {self.brief(_cause(error))}", is_absent=True
+            ) from None
+        except httpx.HTTPError as error:
+            raise faults.BrokenError(f"the connection failed: {self.brief(_cause(error))}") from None
+        if not response.is_success:
+            raise self._fault(response, reply)
+        try:
+            return json.loads(reply)
+        except (ValueError, RecursionError):
+            raise faults.MisshapenError(
+                f"the reply is not JSON: {self.brief(reply) or 'it is empty'}"
+            ) from None
+
+    def brief(self, text: str | bytes) -> str:
+        text = text.decode(errors="replace") if isinstance(text, bytes) else text
+        line = " ".join(self._secrets.struck(text).split(maxsplit=200))
+        return line if len(line) <= 300 else f"{line[:297]}..."
+
+    async def close(self) -> None:
+        if self._client is not None:
+            await self._client.aclose()
+            logging.getLogger("httpx").removeFilter(self._strike_log)
+            self._client = None
+
+    def _opened(self) -> httpx.AsyncClient:
+        if self._client is None:
+            logging.getLogger("httpx").addFilter(self._strike_log)  # it logs each address
+            is_local = _is_loopback(self.host)
+            self._client = httpx.AsyncClient(
+                timeout=None,
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
+                mounts={"all://": httpx.AsyncHTTPTransport(verify=self._url.scheme == "https")}
+                if is_local
+                else None,
+                trust_env=not is_local,  # a proxy would not find this machine's own servers
+            )
+        return self._client
+
+    def _strike_log(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = self._secrets.struck(record.getMessage()), ()
+        return True
+
+    def _fault(self, response: httpx.Response, reply: bytes) -> faults.RequestError:
+        status = response.status_code
+        message = f"status {status}" + (f": {self.brief(reply)}" if reply.strip() else "")
+        if status in _BUSY:
+            return faults.BusyError(message, _wait(response.headers.get("Retry-After", "")))
+        if status < 400:
+            target = self.brief(response.headers.get("Location", "").partition("?")[0]) or "another address"
+            return faults.FatalError(f"{self.address} redirects to {target}; put the final address in url")
+        if status in _REMEDIES:
+            return faults.FatalError(f"{self.address} answers with {message}; {_REMEDIES[status]}")
+        return faults.RefusedError(message) if status < 500 else faults.BrokenError(message)
+
+
+async def _whole(response: httpx.Response) -> bytes:
+    reply = bytearray()
+    async for part in response.aiter_bytes():
+        reply += part
+        if len(reply) > MAX_REPLY:
+            raise faults.RefusedError(f"the reply is over the limit of {MAX_REPLY >> 20} MiB")
+    return bytes(reply)
+
+
+def _is_line(text: str) -> bool:
+    return text.isascii() and text.isprintable()
+
+
+def _parsed(url: str, shown: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL, ValueError):
+        parsed = httpx.URL(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 65536:
+            return parsed
+    raise InputError(f"url is {shown!r}; give a whole address, such as http://127.0.0.1:8080/invocations")
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def _cause(error: BaseException) -> str:
+    while (deeper := error.__cause__ or error.__context__) is not None and str(deeper):
+        error = deeper
+    return str(error) or type(error).__name__
+
+
+def _wait(retry_after: str) -> float | None:
+    """The header has seconds or a date."""
+    if re.fullmatch(r"\d{1,12}(\.\d+)?", retry_after):
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    return None

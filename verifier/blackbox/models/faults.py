@@ -1,0 +1,33 @@
+"""The ways in which one request can fail. Each calls for another remedy."""
+
+
+class RequestError(Exception):
+    """The message is one line, and holds no secret."""
+
+
+class BusyError(RequestError):
+    """Nothing is wrong with the samples: send them again later."""
+
+    def __init__(self, message: str, wait: float | None = None, *, is_absent: bool = False) -> None:
+        super().__init__(message)
+        self.wait, self.is_absent = wait, is_absent
+
+
+class BrokenError(RequestError):
+    """It may be one of the samples, or bad luck."""
+
+
+class HungError(BrokenError):
+    """No answer came in time."""
+
+
+class RefusedError(RequestError):
+    """The model will never take this batch, though it may take a part."""
+
+
+class MisshapenError(RequestError):
+    """There is an answer, but no telling which sample any of it is about."""
+
+
+class FatalError(RequestError):
+    """No request can succeed."""

@@ -1,0 +1,237 @@
+"""From the [model] of a suite to something that answers a batch."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from frontends.data.toml import instead_of
+from frontends.errors import InputError
+from verifier.blackbox.models import faults, onnx_files
+from verifier.blackbox.models.callables import load_callable, plain
+from verifier.blackbox.models.classifying import Answers, Labelling, listed_answers
+from verifier.blackbox.models.endpoint import Endpoint
+from verifier.blackbox.models.forecasting import Forecasting
+from verifier.blackbox.models.presets import PRESETS, preset_name
+from verifier.blackbox.models.secrets import Secrets
+from verifier.blackbox.models.signing import sagemaker_signer
+from verifier.blackbox.models.templates import Template
+from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.subject import Layout, Prediction, Sample
+from verifier.blackbox.tabular.subject import TableLayout
+
+SOURCES = ("url", "onnx", "python")
+PACING = (
+    Parameter("batch_size", "integer", "The most samples in one request.", 500, least=1, most=100_000),
+    Parameter("concurrency", "integer", "The most requests under way at once.", 4, least=1, most=256),
+    Parameter("rate", "number", "The most requests a second.", least=0.001),
+    Parameter("timeout", "number", "Seconds to wait for a whole reply.", 30, least=0.001, most=86_400),
+    Parameter("retries", "integer", "How often a failed request is sent again.", 8, least=0, most=100),
+)
+KEYS = (
+    Parameter("url", "text", "The address that takes a POST. ${NAME} is read from the environment."),
+    Parameter("onnx", "file", "An ONNX file."),
+    Parameter(
+        "python", "text", "module:function, which takes a list of samples and returns an answer for each."
+    ),
+    Parameter("headers", "table", "Headers of each request. ${NAME} is read from the environment.", {}),
+    Parameter("preset", "text", f"The server's protocol: {', '.join(PRESETS)}."),
+    Parameter("template", "text", "The body of a request, as JSON with placeholders."),
+    Parameter(
+        "named",
+        "boolean",
+        "Whether a preset sends named columns or one matrix. By default, named if there is text.",
+    ),
+    Parameter("region", "text", "The AWS region to sign for, if SageMaker's address does not show it."),
+    Parameter("label_path", "text", "A JSONPath to the labels in a reply."),
+    Parameter("confidence_path", "text", "A JSONPath to the scores in a reply."),
+    Parameter("forecast_path", "text", "A JSONPath to the forecast in a reply."),
+    Parameter(
+        "classes", "list", "The labels, in the order of the scores. By default those of the data, sorted."
+    ),
+    Parameter("decision", "text", "How scores become a label: argmax, argmin or threshold:T."),
+    Parameter("output", "text", "The output of an ONNX file to read, if there are several."),
+    *PACING,
+)
+
+Read = Callable[[Any, Sequence[Sample]], list[Prediction]]
+
+
+async def _nothing() -> None:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    request: Callable[[Sequence[Sample]], Any]
+    send: Callable[[Any], Awaitable[Any]]
+    read: Read
+    secrets: Secrets
+    heading: Sequence[str]
+    """Where a request goes, in lines that can be shown."""
+    takes_one: bool = False
+    gets: Sequence[str] = ("times",)
+    mark: str = ""
+    """It changes with the model's file, if there is one."""
+    close: Callable[[], Awaitable[None]] = _nothing
+
+    async def ask(self, batch: Sequence[Sample]) -> list[Prediction]:
+        return self.understood(await self.send(self.request(batch)), batch)
+
+    def sending(self, part: Callable[[Sample], Sample]) -> "Model":
+        """The same model, which is sent that part of each sample."""
+        return replace(self, request=lambda batch: self.request(list(map(part, batch))))
+
+    def understood(self, reply: Any, batch: Sequence[Sample]) -> list[Prediction]:
+        try:
+            predictions = self.read(reply, batch)
+        except InputError:
+            raise
+        except (faults.MisshapenError, LookupError, TypeError, ValueError, RecursionError) as error:
+            cause = (
+                str(error)
+                if isinstance(error, faults.MisshapenError)
+                else "the reply is not of the expected form"
+            )
+            raise faults.MisshapenError(
+                self.secrets.struck(f"{cause}; the reply begins {self.brief(reply, 160)}")
+            ) from None
+        for prediction in predictions:
+            if "error" in prediction:
+                prediction["error"] = self.secrets.struck(prediction["error"])
+            elif isinstance(label := prediction.get("label"), str) and len(label) >= 8:
+                prediction["label"] = self.secrets.struck(label, 8)  # a shorter match is a coincidence
+        return predictions
+
+    def brief(self, value: Any, most: int) -> str:
+        text = self.secrets.struck(json.dumps(value, default=repr, ensure_ascii=False))
+        return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    """`settings` has a value for each of `KEYS`. Nothing is sent yet."""
+    given = [name for name in SOURCES if settings[name]]
+    if len(given) != 1:
+        raise InputError(f"it has {' and '.join(given) or 'no model'}; give one of url, onnx and python")
+    idle = (
+        ["forecast_path"]
+        if isinstance(layout, TableLayout)
+        else ["label_path", "confidence_path", "classes", "decision", "preset"]
+    )
+    idle += ["headers", "preset", "template", "named", "region"] * (given != ["url"]) + ["output"] * (
+        given != ["onnx"]
+    )
+    if unused := [name for name in idle if settings[name] not in (None, {})]:
+        raise InputError(f"{unused[0]} has no effect with {given[0]} and this type of subject; leave it out")
+    return {"url": _served, "onnx": _onnx, "python": _python}[given[0]](settings, layout, folder)
+
+
+def _reader(
+    settings: Mapping[str, Any], layout: Layout, answers: Answers = listed_answers, *, takes_one: bool = False
+) -> Read:
+    if isinstance(layout, TableLayout):
+        return Labelling(settings, layout.classes, answers)
+    return Forecasting(settings, takes_one=takes_one)
+
+
+def _served(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    secrets = Secrets()
+    endpoint = Endpoint(settings["url"], settings["headers"], settings["timeout"], secrets)
+    name = settings["preset"] and preset_name(settings["preset"])
+    if settings["preset"] and not name:
+        raise InputError(
+            f"the preset {settings['preset']!r} is unknown; {instead_of(settings['preset'], PRESETS, 'presets')}"
+        )
+    if name == "sagemaker":
+        endpoint.signer = sagemaker_signer(endpoint.host, settings["region"], secrets)
+    request: Callable[[Sequence[Sample]], Any]
+    takes_one, gets = False, []
+    if settings["template"]:
+        request = template = Template(settings["template"], layout.placeholders(), secrets.filled)
+        takes_one, gets = layout.takes_one(template.placeholders), layout.gives(template.placeholders)
+    elif name:
+        has_text = "text" in layout.kinds.values()
+        if has_text and settings["named"] is False and name == "open-inference":
+            raise InputError(
+                "a column holds text, which one matrix of numbers cannot; leave out named = false"
+            )
+        named = has_text if settings["named"] is None else settings["named"]
+        request = partial(_by_preset, name, layout, named)
+    else:
+        raise InputError(f"a url needs a template, or a preset ({', '.join(PRESETS)}); add one")
+    return Model(
+        request=request,
+        send=endpoint.post,
+        read=_reader(
+            settings, layout, PRESETS[name].answers if name else listed_answers, takes_one=takes_one
+        ),
+        secrets=secrets,
+        heading=[
+            f"POST {endpoint.address}",
+            *(f"{header}: {value}" for header, value in endpoint.shown_headers.items()),
+        ],
+        takes_one=takes_one,
+        gets=gets,
+        close=endpoint.close,
+    )
+
+
+def _by_preset(name: str, layout: Layout, named: bool, batch: Sequence[Sample]) -> Any:
+    return PRESETS[name].body(layout, batch, named)
+
+
+def _python(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    function, mark = load_callable(settings["python"], folder)
+    return Model(
+        request=lambda batch: list(map(layout.record, batch)),
+        send=_in_turn(lambda records: plain(function(records))),
+        read=_reader(settings, layout),
+        secrets=Secrets(),
+        heading=[f"call {settings['python']}"],
+        mark=mark,
+    )
+
+
+def _onnx(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    from frontends.onnx.black_box import BlackBox
+
+    box, chosen = BlackBox(settings["onnx"]), settings["output"]
+    if chosen and chosen not in box.outputs:
+        raise InputError(f"the model has no output {chosen!r}; {instead_of(chosen, box.outputs, 'outputs')}")
+    feed = (
+        onnx_files.table_feed(box, layout) if isinstance(layout, TableLayout) else onnx_files.series_feed(box)
+    )
+
+    def run(batch: Sequence[Sample]) -> Any:
+        outputs = box.run(feed(batch))
+        if chosen or len(outputs) == 1:
+            return outputs[chosen or box.outputs[0]]
+        return [dict(zip(outputs, answer, strict=True)) for answer in zip(*outputs.values(), strict=True)]
+
+    return Model(
+        request=list,
+        send=_in_turn(lambda batch: plain(run(batch))),
+        read=_reader(settings, layout),
+        secrets=Secrets(),
+        heading=[f"run {settings['onnx']}"],
+        gets=(),
+        mark=box.sha256,
+    )
+
+
+def _in_turn(function: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
+    """All calls are made on one thread, so the function need not be safe on several."""
+    thread = ThreadPoolExecutor(1, "model")
+
+    def guarded(request: Any) -> Any:
+        try:
+            return function(request)
+        except (Exception, SystemExit) as error:
+            raise faults.RefusedError(
+                f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            ) from None
+
+    return lambda request: asyncio.wrap_future(thread.submit(guarded, request))

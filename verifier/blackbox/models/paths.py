@@ -1,0 +1,45 @@
+"""Taking the values for a batch out of a reply, by JSONPath."""
+
+from typing import Any
+
+from frontends.data.messages import counted
+from frontends.errors import InputError
+from verifier.blackbox.models.faults import MisshapenError
+
+
+class Path:
+    def __init__(self, key: str, text: str) -> None:
+        import jsonpath
+
+        self._name = f"{key} {text}"
+        try:
+            self._path = jsonpath.compile(text)
+        except (jsonpath.JSONPathError, ValueError, RecursionError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(
+                f"{key} is not a JSONPath ({cause}); write one such as $.predictions[*]"
+            ) from None
+
+    def values(self, reply: Any) -> list[Any]:
+        """All that matches, or the items if the path names one list."""
+        # The library would read a string as a document of its own.
+        found: list[Any] = (
+            self._path.findall(reply)
+            if isinstance(reply, dict | list)
+            else [reply] * (str(self._path) == "$")
+        )
+        if not found:
+            raise MisshapenError(f"{self._name} matches nothing in the reply")
+        is_single = getattr(self._path, "singular_query", lambda: False)()
+        return found[0] if is_single and isinstance(found[0], list) else found
+
+    def one_each(self, reply: Any, count: int) -> list[Any]:
+        return one_each(self.values(reply), count, self._name)
+
+
+def one_each(values: Any, count: int, source: str) -> list[Any]:
+    if not isinstance(values, list):
+        raise MisshapenError(f"{source} gives no list")
+    if len(values) != count:
+        raise MisshapenError(f"{source} gives {counted(len(values), 'value')} for {counted(count, 'sample')}")
+    return values

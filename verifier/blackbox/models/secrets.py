@@ -1,0 +1,110 @@
+"""Secrets come from the environment, go into requests, and are struck from all that comes back."""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, quote_plus, unquote
+
+from frontends.errors import InputError
+
+HIDDEN = "(hidden)"
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
+_SENSITIVE = re.compile("auth|cookie|credential|key|pass|secret|sig|token|^code$", re.IGNORECASE)
+_IN_URL = re.compile(r"(?<=://)(?P<user>[^/?#]*)(?=@)|(?<=[?&])(?P<name>[^=&#]*)=(?P<value>[^&#]*)")
+_SCHEME = re.compile(r"^\s*(Bearer|Basic|Token|ApiKey)\s+", re.IGNORECASE)
+_IN_TEMPLATE = re.compile(
+    r'("[\w-]*(?:api[_-]?key|authorization|password|secret|token)"\s*:\s*")(?!\{\{)((?:[^"\\]|\\.)*)',
+    re.IGNORECASE,
+)
+_CUT = "..."
+_SHORTEST = 4
+"""Striking anything shorter would only show what it is."""
+
+
+class Secrets:
+    """Remembers each value that it hands out."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
+
+    def filled(self, text: str) -> str:
+        """With the value of each ${NAME} in its place."""
+        return _VARIABLE.sub(lambda found: self.variable(found[1]), text)
+
+    def variable(self, name: str) -> str:
+        if not (value := os.environ.get(name, "").strip()):
+            raise InputError(f"the environment variable {name} is not set; set it, as in `export {name}=...`")
+        self.keep(value, f"${{{name}}}")
+        return value
+
+    def keep(self, value: str, name: str = HIDDEN) -> None:
+        escaped = json.dumps(value)[1:-1]
+        for form in {
+            value,
+            escaped,
+            escaped.replace("/", "\\/"),
+            quote(value, ""),
+            quote_plus(value),
+            unquote(value),
+        }:
+            if len(form) >= _SHORTEST:
+                self._names.setdefault(form, name)
+        longest_first = sorted(self._names, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first))) if longest_first else None
+
+    def keep_login(self, user: str, password: str) -> None:
+        self.keep(password)
+        self.keep(base64.b64encode(f"{user}:{password}".encode()).decode())
+
+    def struck(self, text: str, shortest: int = _SHORTEST) -> str:
+        if self._pattern is None:
+            return text
+        *cut, last = self._pattern.sub(
+            lambda found: self._names[found[0]] if len(found[0]) >= shortest else found[0], text
+        ).split(_CUT)
+        return _CUT.join([*(self._without_stub(each, shortest) for each in cut), last])
+
+    def _without_stub(self, text: str, shortest: int) -> str:
+        """A text that was cut short may end in the beginning of a secret."""
+        stubs = (
+            (size, name)
+            for form, name in self._names.items()
+            for size in range(shortest, len(form))
+            if text.endswith(form[:size])
+        )
+        size, name = max(stubs, default=(0, ""))
+        return text[: len(text) - size] + name
+
+
+def withheld(settings: Mapping[str, Any], secrets: Secrets | None = None) -> dict[str, Any]:
+    """A model's settings without the credentials that are written out in them, which `secrets` then knows."""
+
+    def hide(text: str) -> str:
+        literal = _SCHEME.sub("", text)
+        if not literal or (_VARIABLE.search(literal) and len(_VARIABLE.sub("", literal)) < 16):
+            return text
+        if secrets is not None:
+            secrets.keep(literal)
+        return HIDDEN
+
+    def in_url(found: re.Match[str]) -> str:
+        if found["user"] is not None:
+            return hide(found["user"])
+        return f"{found['name']}={hide(found['value'])}" if _SENSITIVE.search(found["name"]) else found[0]
+
+    safe = dict(settings)
+    if safe.get("url"):
+        safe["url"] = _IN_URL.sub(in_url, safe["url"])
+    if safe.get("template"):
+        safe["template"] = _IN_TEMPLATE.sub(lambda found: found[1] + hide(found[2]), safe["template"])
+    if safe.get("headers"):
+        safe["headers"] = {
+            name: hide(value) if _SENSITIVE.search(name) or _SCHEME.match(value) else value
+            for name, value in safe["headers"].items()
+        }
+    return safe

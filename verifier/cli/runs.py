@@ -1,0 +1,237 @@
+"""`verify runs`. The store is imported only when a command needs it."""
+
+import json as jsonlib
+import re
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+
+from typer import Context
+
+from frontends.data.messages import counted
+from frontends.errors import InputError
+from verifier.blackbox.results import SCHEMA, document
+from verifier.cli import options, suite_options
+from verifier.cli.files import check_targets, write_whole
+from verifier.cli.groups import ModelSource, Reports
+from verifier.cli.status import Status
+from verifier.cli.streams import pour, show, tell
+from verifier.cli.testing import check_reports, deliver, files_in_use, run_and_deliver
+from verifier.report.wording import suites
+from verifier.report.wording.layout import columns, entries
+
+HELP = "List, show, export, compare, replay and measure stored runs."
+
+
+def list_runs(
+    *,
+    project: suite_options.Project = None,
+    subject: suite_options.SubjectName = None,
+    last: suite_options.Last = 50,
+    store: suite_options.Store = None,
+    json: options.Json = False,
+) -> Status:
+    """List the stored collections. A collection is one execution of a suite, with a run for each property."""
+    from verifier.store import history
+    from verifier.store.database import NoStoreError, opened
+
+    found = []
+    try:
+        with opened(store) as database:
+            found = [
+                history.collection(database, each)
+                for each in history.numbers(database, project=project, subject=subject, most=last)
+            ]
+    except NoStoreError as error:
+        if store is not None:
+            raise
+        tell(f"verify: {error}")
+    show(
+        *(
+            [jsonlib.dumps({"schema": SCHEMA, "collections": list(map(document, found))})]
+            if json
+            else suites.describe_history(found)
+        )
+    )
+    return Status.OK
+
+
+def show_runs(
+    number: suite_options.Collection = None,
+    *,
+    context: Context,
+    property: suite_options.Properties = None,
+    failures: suite_options.Failures = 5,
+    skip: suite_options.Skip = 0,
+    store: suite_options.Store = None,
+    json: options.Json = False,
+    reports: Reports,
+) -> Status:
+    """Show a collection's runs, and the cases that did not pass."""
+    from verifier.store.database import opened
+    from verifier.suites import stored
+
+    check_reports(reports, store)
+    with opened(store) as database:
+        collection = stored.with_examples(
+            database, stored.chosen(database, number, property or ()), failures, skip
+        )
+    lines = []
+    for run in collection.runs:
+        lines += [
+            suites.heading(run),
+            *entries(
+                [("parameters", suites.parameters_in_words(run)), *suites.run_facts(collection, run, 0)]
+            ),
+            "",
+        ]
+        for each in run.examples:
+            lines += [
+                f"{run.property}, case {each['number']} {each['outcome']}: {suites.reason(each)}",
+                *entries(suites.sample_facts(each)),
+                "",
+            ]
+    lines += [suites.summary(collection), *entries(suites.setting_facts(collection))]
+    deliver(collection, [collection.to_json()] if json else lines, reports, context)
+    return Status.OK
+
+
+def export(
+    number: suite_options.Collection = None,
+    *,
+    out: suite_options.Export = None,
+    property: suite_options.Properties = None,
+    json: suite_options.WholeCases = False,
+    every: suite_options.Every = False,
+    store: suite_options.Store = None,
+) -> Status:
+    """Export a collection's failures for retraining.
+
+    The CSV has the data's columns, and each sample of a failure with the label that it should have got.
+    """
+    from verifier.store.database import opened
+    from verifier.suites import exporting, stored
+
+    is_whole = json or (out or "").lower().endswith((".jsonl", ".ndjson"))
+    if out is not None and not out.lower().endswith((".jsonl", ".ndjson") if is_whole else ".csv"):
+        raise InputError(
+            f"--out {out} must end in .csv for rows to train on, or in .jsonl for whole cases; rename it"
+        )
+    if every and not is_whole:
+        raise InputError("--all is for whole cases; add --json, or end the name of --out with .jsonl")
+    with opened(store) as database:
+        collection = stored.chosen(database, number, property or ())
+        check_targets({"--out": out}, [*files_in_use(store), *stored.data_files(database, collection)])
+        lines = list(
+            exporting.whole_cases(database, collection, every=every)
+            if is_whole
+            else exporting.training_rows(database, collection)
+        )
+    if out is None:
+        pour(lines)
+    else:
+        write_whole(out, "".join(lines))
+    count = len(lines) if is_whole else max(len(lines) - 1, 0)
+    tell(f"{counted(count, 'case' if is_whole else 'row')} from collection {collection.collection}")
+    return Status.OK
+
+
+def compare(
+    numbers: suite_options.Collections = None,
+    *,
+    store: suite_options.Store = None,
+    json: options.Json = False,
+) -> Status:
+    """Compare two collections: statuses, metrics, and the cases that they share."""
+    from verifier.store.database import opened
+    from verifier.suites import comparing
+
+    with opened(store) as database:
+        compared = comparing.comparison(database, *comparing.pair(database, numbers or ()))
+    show(*([jsonlib.dumps(compared)] if json else suites.describe_comparison(compared)))
+    return Status.OK
+
+
+def replay(
+    collection: suite_options.Replayed = None,
+    suite: suite_options.ModelOf = None,
+    *,
+    context: Context,
+    model: ModelSource,
+    property: suite_options.Properties = None,
+    store: suite_options.Store = None,
+    json: options.Json = False,
+    reports: Reports,
+) -> Status:
+    """Send a collection's cases to a changed model, and store the results as a new collection.
+
+    The model is by default the one that was tested, as it is now. The exit status is that of `verify test`.
+    """
+    from verifier.suites import replaying
+
+    number = None
+    if collection is not None and re.fullmatch(r"[0-9]{1,99}", collection):
+        number = int(collection)
+    elif suite is None:
+        suite = collection
+    else:
+        raise InputError(f"{collection!r} is not a collection's number; give the number before the suite")
+    check_reports(reports, store, suite)
+    run = partial(
+        replaying.replay, number, store=store, suite=suite, source=model.given(), properties=property or ()
+    )
+    return run_and_deliver(run, json, reports, context)
+
+
+def measure(
+    number: suite_options.Collection = None,
+    *,
+    metric: suite_options.Metrics = None,
+    property: suite_options.Properties = None,
+    store: suite_options.Store = None,
+    json: options.Json = False,
+) -> Status:
+    """Compute a new metric on stored results, and store it with them. The model is not asked.
+
+    Without --metric, each tester adds the metrics that it has come to declare since the run.
+    """
+    from verifier.suites import measuring
+
+    with redirect_stdout(sys.stderr):
+        number, added = measuring.measure(
+            number, store=store, metrics=metric or (), properties=property or ()
+        )
+    rows = [
+        [name, each, suites.amount(value)]
+        for name, metrics in added.items()
+        for each, value in metrics.items()
+    ]
+    if json:
+        show(
+            jsonlib.dumps(
+                {
+                    "schema": SCHEMA,
+                    "collection": number,
+                    "runs": [{"property": name, "metrics": each} for name, each in added.items()],
+                }
+            )
+        )
+    else:
+        show(
+            *(
+                columns([["property", "metric", "value"], *rows], right=(2,))
+                if rows
+                else ["no tester has a new metric; name a function with --metric"]
+            )
+        )
+    return Status.OK
+
+
+COMMANDS = {
+    "list": list_runs,
+    "show": show_runs,
+    "export": export,
+    "compare": compare,
+    "replay": replay,
+    "measure": measure,
+}

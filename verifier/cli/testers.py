@@ -1,0 +1,100 @@
+"""`verify testers`."""
+
+import json as jsonlib
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from frontends.data.toml import instead_of
+from frontends.errors import InputError
+from verifier.blackbox.results import SCHEMA
+from verifier.cli import options, suite_options
+from verifier.cli.status import Status
+from verifier.cli.streams import show, tell
+from verifier.report.wording.layout import Entry, Table, columns, entries
+
+if TYPE_CHECKING:
+    from verifier.suites.testers import Offer
+
+HELP = "List the properties that can be tested, and register a tester's service."
+
+
+def list_testers(
+    name: suite_options.AnyTester = None, *, store: suite_options.Store = None, json: options.Json = False
+) -> Status:
+    """List the properties that a suite can have, or describe one."""
+    from verifier.suites.testers import Testers
+
+    every = list(Testers(store).offers())
+    if not (offers := [each for each in every if name is None or each.name == name.replace("-", "_")]):
+        raise InputError(
+            f"there is no property {name!r}; {instead_of(name or '', [each.name for each in every], 'properties')}"
+        )
+    if json:
+        show(jsonlib.dumps({"schema": SCHEMA, "testers": list(map(asdict, offers))}))
+    elif name is None:
+        show(*columns([["property", "subject", "from", "it passes if"], *map(_row, offers)]))
+    else:
+        show(*(line for offer in offers for line in _described(offer)))
+    return Status.OK
+
+
+def _row(offer: "Offer") -> list[str]:
+    declared = offer.declaration
+    return [
+        offer.name,
+        declared.subject if declared else "",
+        offer.origin,
+        declared.description if declared else offer.fault,
+    ]
+
+
+def _described(offer: "Offer") -> list[str]:
+    if (declared := offer.declaration) is None:
+        return [f"{offer.name} ({offer.origin}): {offer.fault}"]
+    parameters = [
+        [
+            each.name,
+            "required" if each.required else "" if each.default is None else jsonlib.dumps(each.default),
+            each.description,
+        ]
+        for each in declared.parameters
+    ]
+    facts: list[Entry] = [("parameters", Table(["name", "default", "meaning"], parameters))] * bool(
+        parameters
+    )
+    facts += [
+        ("metrics", Table((), [[each.name, each.description] for each in declared.metrics])),
+        ("samples", ", ".join(declared.samples)),
+    ]
+    facts += [("reference", Table((), list(declared.reference.items())))] * bool(declared.reference)
+    return [f"{offer.name} ({declared.subject}, {offer.origin}): {declared.description}", *entries(facts)]
+
+
+def add(
+    url: suite_options.Service, *, header: suite_options.Headers = None, store: suite_options.Store = None
+) -> Status:
+    """Register a tester that runs as an HTTP service, or take over its new declaration.
+
+    When a suite has its property, the service is sent the suite's data and the model's predictions.
+    """
+    from verifier.suites.testers import Testers
+
+    pairs = [each.partition(":") for each in header or ()]
+    if not all(colon for _, colon, _ in pairs):
+        raise InputError("a --header has no colon; write it as 'NAME: VALUE'")
+    declared = Testers(store).register(url, {name.strip(): value.strip() for name, _, value in pairs})
+    tell(
+        f"registered {declared.name} for {declared.subject} subjects; add [properties.{declared.name}] to a suite"
+    )
+    return Status.OK
+
+
+def remove(name: suite_options.TesterName, *, store: suite_options.Store = None) -> Status:
+    """Forget a registered service. Its stored runs stay."""
+    from verifier.suites.testers import Testers
+
+    Testers(store).unregister(name)
+    return Status.OK
+
+
+COMMANDS = {"list": list_testers, "add": add, "remove": remove}

@@ -1,0 +1,183 @@
+"""`verify test` and `verify init`."""
+
+import json as jsonlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING
+
+from typer import Context
+
+import verifier
+from frontends.data.messages import counted
+from frontends.errors import InputError
+from verifier import report
+from verifier.blackbox.results import SCHEMA, Collection
+from verifier.cli import options, suite_options
+from verifier.cli.files import check_targets, delivering, write_whole
+from verifier.cli.groups import ModelSource, Reports, command_words
+from verifier.cli.live import cancel_on_interrupt, live_line
+from verifier.cli.status import Status
+from verifier.cli.streams import show, tell
+from verifier.report.wording.layout import Entry, entries
+from verifier.report.wording.suites import describe_collection
+
+if TYPE_CHECKING:
+    from verifier.suites.trying import Trial
+
+_STATUSES = {
+    "error": Status.FAILURE,
+    "failed": Status.VIOLATED,
+    "inconclusive": Status.UNDECIDED,
+    "passed": Status.OK,
+}
+
+
+def run_tests(
+    suite: suite_options.Suite,
+    *,
+    context: Context,
+    store: suite_options.Store = None,
+    dry_run: suite_options.DryRun = False,
+    resume: suite_options.Resume = None,
+    json: options.Json = False,
+    reports: Reports,
+) -> Status:
+    """Test a model on the properties of a suite file.
+
+    The model may be an HTTP endpoint, an ONNX file or a Python function. Every case and its result go to the store,
+    where `verify runs` finds them.
+
+    Exit status: 0 all passed, 1 one failed, 2 bad input, 3 one is inconclusive, 4 the model or a tester broke down.
+    """
+    if dry_run:
+        if reports.report or reports.junit:
+            raise InputError("a dry run has no result to report; leave out --report and --junit")
+        return _dry_run(suite, store, json)
+    check_reports(reports, store, suite)
+    return run_and_deliver(
+        partial(verifier.run_suite, suite, store=store, resume=resume), json, reports, context
+    )
+
+
+def check_reports(reports: Reports, store: str | None, suite: str | None = None) -> None:
+    check_targets({"--report": reports.report, "--junit": reports.junit}, files_in_use(store, suite))
+
+
+def files_in_use(store: str | None, suite: str | None = None) -> list[str]:
+    from verifier.store.database import file_of
+    from verifier.suites.suite import named_files
+
+    return [*filter(None, [file_of(store), suite]), *(named_files(suite) if suite else ())]
+
+
+def run_and_deliver(run: Callable[..., Collection], json: bool, reports: Reports, context: Context) -> Status:
+    with cancel_on_interrupt() as cancel:
+        with _live(cancel) as progress, redirect_stdout(sys.stderr):  # a user's function may print
+            collection = run(progress=progress, cancel=cancel)
+        deliver(
+            collection, [collection.to_json()] if json else describe_collection(collection), reports, context
+        )
+    if collection.state != "finished":
+        return Status.INTERRUPTED
+    return Status.BAD_INPUT if any(each.refused for each in collection.runs) else _STATUSES[collection.status]
+
+
+def deliver(collection: Collection, lines: list[str], reports: Reports, context: Context) -> None:
+    from verifier.blackbox.models.secrets import withheld
+
+    words = [withheld({"url": word})["url"] for word in command_words(context)]
+    with delivering(
+        [
+            (reports.report, partial(report.page, collection, command=words)),
+            (reports.junit, partial(report.junit, collection)),
+        ]
+    ):
+        show(*lines)
+
+
+@contextmanager
+def _live(cancel: threading.Event) -> Iterator[Callable[[Collection], None]]:
+    start, doing = time.monotonic(), "reading the suite and its data"
+
+    def record(collection: Collection) -> None:
+        nonlocal doing
+        left = [run for run in collection.runs if not run.finished]
+        doing = "; ".join(
+            f"{run.property}: {run.cases.executed:,} of {counted(run.cases.generated, 'case')}"
+            for run in left
+        )
+
+    with live_line(
+        lambda: (
+            f"{time.monotonic() - start:.0f} s: {'stopping; Ctrl-C again to end at once' if cancel.is_set() else doing}"
+        )
+    ):
+        yield record
+
+
+def _dry_run(suite: str, store: str | None, json: bool) -> Status:
+    from verifier.suites.suite import read_suite
+    from verifier.suites.testers import Testers
+    from verifier.suites.trying import try_out
+
+    with redirect_stdout(sys.stderr):
+        trial = try_out(read_suite(suite, Testers(store)))
+    show(*([jsonlib.dumps({"schema": SCHEMA, **asdict(trial)})] if json else _describe_trial(trial)))
+    return Status.FAILURE if trial.error else Status.OK
+
+
+def _describe_trial(trial: "Trial") -> list[str]:
+    facts: list[Entry] = [("data", list(trial.data)), ("properties", ", ".join(trial.properties))]
+    facts += [("request", [*trial.heading, *trial.request]), ("reply", [trial.reply] if trial.reply else [])]
+    facts += [("read as", [jsonlib.dumps(each, ensure_ascii=False) for each in trial.predictions])]
+    facts += [
+        *(("warning", each) for each in trial.warnings),
+        *[("error", trial.error or "")] * bool(trial.error),
+    ]
+    return ["dry run: nothing was stored", *entries(facts)]
+
+
+def init(
+    data: suite_options.Table,
+    *,
+    out: suite_options.Draft = None,
+    type: suite_options.SubjectType = None,
+    model: ModelSource,
+    label: options.Label = None,
+    ignore: options.Ignore = None,
+    categorical: suite_options.Codes = None,
+    names: options.Names = None,
+    header: options.Header = None,
+) -> Status:
+    """Draft a suite file from a model's training data.
+
+    \b
+      verify init train.csv --out suite.toml
+
+    The draft guesses the type of subject, the label and the protected columns. Check those, and its [model].
+    """
+    from verifier.suites.drafting import draft
+
+    check_targets({"--out": out}, [data])
+    if out is not None and os.path.lexists(out):
+        raise InputError(f"{out} exists already; choose another name, or delete it")
+    table = {
+        "label": label,
+        "ignore": ignore,
+        "categorical": categorical,
+        "names": names and [names],
+        "header": header,
+    }
+    text = draft(data, os.path.dirname(out or ""), kind=type, table=table, source=model.given())
+    if out is None:
+        show(*text.removesuffix("\n").split("\n"))
+    else:
+        write_whole(out, text)
+        tell(f"wrote {out}; check its guesses and its [model], then run `verify test {out} --dry-run`")
+    return Status.OK

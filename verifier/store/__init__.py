@@ -1,0 +1,1 @@
+"""The history of tests, in SQLite or PostgreSQL."""

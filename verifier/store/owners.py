@@ -1,0 +1,43 @@
+"""Which process is at work on a collection, and whether it still is."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+
+import psutil
+
+HEARTBEAT = 5.0
+
+_SILENCE = 12 * HEARTBEAT
+
+
+def this_process() -> str:
+    return _named(os.getpid())
+
+
+def is_at_work(owner: str | None, heartbeat: float) -> bool:
+    """Of a process on another machine, only its heartbeat is known."""
+    if owner is None:
+        return False
+    pid, _, host = owner.split(" ", 2)
+    if host != _host():
+        return time.time() - heartbeat < _SILENCE
+    with suppress(psutil.Error):
+        return _named(int(pid)) == owner and psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _named(pid: int) -> str:
+    """Its start tells it from a later process with its id.
+
+    Counted from the boot, that survives a change of the clock.
+    """
+    return f"{pid} {psutil.Process(pid).create_time() - psutil.boot_time():.1f} {_host()}"
+
+
+def _host() -> str:
+    """Containers may share a name, but number their processes apart."""
+    with suppress(OSError):
+        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
+    return socket.gethostname()

@@ -1,0 +1,77 @@
+"""Two collections side by side."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.blackbox.results import SCHEMA, Collection, Run
+from verifier.store import history
+from verifier.store.database import Database
+from verifier.suites import stored
+
+_SETTING = ("project", "subject", "type", "model", "what_if", "seed", "confidence")
+
+
+def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collection]:
+    """One collection, by default the last, goes with the one that it replays, or else with its subject's one before."""
+    if len(numbers) > 2:
+        raise InputError(f"{len(numbers)} collections were given; compare two at a time")
+    after = stored.chosen(database, numbers[-1] if numbers else None)
+    alike = history.numbers(database, project=after.project, subject=after.subject)
+    earlier = (
+        numbers[0]
+        if len(numbers) == 2
+        else after.replay_of or max((each for each in alike if each < after.collection), default=None)
+    )
+    if earlier is None:
+        raise InputError(
+            f"collection {after.collection} is the first of its subject; name another to compare it with"
+        )
+    return stored.chosen(database, earlier), after
+
+
+def comparison(database: Database, before: Collection, after: Collection) -> dict[str, Any]:
+    old, new = ({run.property: run for run in each.runs} for each in (before, after))
+    differences = [name for name in _SETTING if getattr(before, name) != getattr(after, name)]
+    marks = {history.configuration(database, each.collection).mark for each in (before, after)}
+    differences += ["model"] * (len(marks) > 1 and "model" not in differences)
+    differences += ["data"] * (
+        [file["sha256"] for file in before.data] != [file["sha256"] for file in after.data]
+    )
+    return {
+        "schema": SCHEMA,
+        "before": before.collection,
+        "after": after.collection,
+        "differences": differences,
+        "runs": [_runs(database, name, old.get(name), new.get(name)) for name in old | new],
+    }
+
+
+def _runs(database: Database, name: str, old: Run | None, new: Run | None) -> dict[str, Any]:
+    """`cases` is about those with the same samples in both."""
+    metrics = [{} if run is None else dict(run.metrics) for run in (old, new)]
+    moves = history.transitions(database, old._id, new._id) if old and new else {}
+    return {
+        "property": name,
+        "status": {"before": old and old.status, "after": new and new.status},
+        "metrics": {
+            each: _change(metrics[0].get(each), metrics[1].get(each)) for each in metrics[0] | metrics[1]
+        },
+        "parameters": [each for each in new.parameters if old.parameters.get(each) != new.parameters[each]]
+        if old and new
+        else [],
+        "cases": {
+            "shared": sum(moves.values()),
+            "fixed": moves.get(("failed", "passed"), 0),
+            "broken": moves.get(("passed", "failed"), 0),
+            "still_failing": moves.get(("failed", "failed"), 0),
+        },
+    }
+
+
+def _change(before: float | None, after: float | None) -> dict[str, float | None]:
+    return {
+        "before": before,
+        "after": after,
+        "change": None if before is None or after is None else after - before,
+    }

@@ -1,0 +1,61 @@
+"""The tables of a suite file: their keys as people spell them, and the paths in them."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.blackbox.parameters import Parameter, settled, shown
+
+_SPELLINGS = {"favorable": "favourable", "neighbors": "neighbours"}
+_SWITCHES = {"no-header": "header = false", "header": "header = true"}
+_FLAG = re.compile(r"`[^`]*`|'[^']*'|(?<!\S)--([a-z][a-z-]*)")
+
+
+def table(written: Any) -> dict[str, Any]:
+    """With underscores for dashes, as in the commands' options."""
+    if not isinstance(written, dict):
+        raise InputError(f"it is {shown(written)}; it must be a table of keys, under a heading in brackets")
+    keys = {_SPELLINGS.get(name, name.replace("-", "_")): value for name, value in written.items()}
+    if len(keys) < len(written):
+        raise InputError("a key is given twice, in two spellings; keep one")
+    return keys
+
+
+def resolved(declared: Sequence[Parameter], given: Mapping[str, Any], folder: str) -> dict[str, Any]:
+    """A value for each parameter, with paths that start from `folder`."""
+    values = settled(declared, given)
+    return values | {
+        each.name: _path(values[each.name], folder)
+        for each in declared
+        if each.type == "file" and values[each.name]
+    }
+
+
+def _path(written: str, folder: str) -> str:
+    """A suite that was written on Windows may have backslashes."""
+    paths = [os.path.join(folder, os.path.expanduser(each)) for each in (written, written.replace("\\", "/"))]
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+def name(key: str, value: str) -> str:
+    if not value.isprintable() or len(value) > 200:
+        raise InputError(f"{key} is {shown(value)}; it must be one line of at most 200 characters")
+    return value
+
+
+def as_keys(message: str) -> str:
+    """A refusal that speaks of flags, in the words of a suite file. What it quotes stays."""
+    return _FLAG.sub(
+        lambda found: _SWITCHES.get(found[1], found[1].replace("-", "_")) if found[1] else found[0], message
+    )
+
+
+@contextmanager
+def speaking_of_keys() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(as_keys(str(error))) from None

@@ -1,0 +1,75 @@
+"""The types of subject. A new one is a row here, and a new built-in property is a word in a row."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from verifier.blackbox.models import model
+from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.subject import Layout, Sample, Subject
+from verifier.blackbox.tabular import subject as tabular
+from verifier.blackbox.tester import Task, Tester
+from verifier.blackbox.timeseries import subject as timeseries
+from verifier.blackbox.timeseries import windows
+from verifier.suites.network import asking
+from verifier.suites.network import subject as network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    package: str
+    properties: Sequence[str]
+    """Each is a module of the package, with a TESTER."""
+    keys: Sequence[Parameter]
+    read: Callable[[Mapping[str, Any], Mapping[str, Any], Sequence[Any]], Subject]
+    """From its keys, the what-if conditions, and the columns that properties mention."""
+    layout: type[Layout]
+    examples: Callable[[Task, Any], list[Sample]] | None
+    """What a dry run sends. None if the cases are too costly to try, and are only shown."""
+    takes_what_if: bool = False
+    model_keys: Sequence[Parameter] = model.KEYS
+    open_model: Callable[[Mapping[str, Any], Layout, str], model.Model] = model.open_model
+    replayed: Callable[[Sample], Sample] = lambda sample: sample
+    """The sample as a replay sends it."""
+
+    def tester(self, name: str) -> Tester:
+        found: Tester = import_module(f"{self.package}.{name}").TESTER
+        return found
+
+
+KINDS = {
+    "tabular": Kind(
+        package="verifier.blackbox.tabular",
+        properties=(
+            "correctness",
+            "group_discrimination",
+            "individual_discrimination",
+            "adversarial_robustness",
+        ),
+        keys=tabular.KEYS,
+        read=tabular.read_subject,
+        layout=tabular.TableLayout,
+        examples=tabular.first_rows,
+        takes_what_if=True,
+    ),
+    "timeseries": Kind(
+        package="verifier.blackbox.timeseries",
+        properties=("small_linear_change", "unordered_data", "large_linear_change"),
+        keys=timeseries.KEYS,
+        read=timeseries.read_subject,
+        layout=timeseries.SeriesLayout,
+        examples=windows.first_window,
+    ),
+    "network": Kind(
+        package="verifier.suites.network",
+        properties=("probabilistic_robustness", "triplet_coverage"),
+        keys=network.KEYS,
+        read=network.read_subject,
+        layout=Layout,
+        examples=None,
+        model_keys=asking.KEYS,
+        open_model=asking.open_model,
+        replayed=asking.without_writes,
+    ),
+}

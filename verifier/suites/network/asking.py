@@ -1,0 +1,79 @@
+"""Answers questions by running their commands, each in a process of its own."""
+
+import asyncio
+import hashlib
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from frontends.errors import InputError
+from verifier.blackbox.models.model import Model
+from verifier.blackbox.models.secrets import Secrets
+from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.subject import Layout, Prediction, Sample
+
+if TYPE_CHECKING:
+    from verifier.batch.orders import Outcome
+
+KEYS = (
+    Parameter("onnx", "file", "The network.", required=True),
+    Parameter(
+        "output", "columns", "The outputs to use, each as NAME[:INDICES]. Needed if there are several.", []
+    ),
+    Parameter("concurrency", "integer", "The most questions under way at once.", 1, least=1, most=256),
+)
+
+
+def without_writes(question: Sample) -> Sample:
+    """A replay must not write over the certificate of another model."""
+    return question | {"writes": []}
+
+
+def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    from verifier.batch.orders import Order
+    from verifier.batch.processes import Processes, memory_share
+
+    path, processes = settings["onnx"], Processes()
+    try:
+        with open(path, "rb") as file:
+            mark = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    outputs = [word for output in settings["output"] for word in ("--output", str(output))]
+
+    def request(batch: Sequence[Sample]) -> list[str]:
+        (question,) = batch
+        return [
+            question["command"],
+            os.path.abspath(path),
+            *outputs,
+            *question["options"],
+            *question["writes"],
+        ]
+
+    async def send(words: Sequence[str]) -> "Outcome | None":
+        order = Order((*words, "--json"), os.getcwd(), memory_share(settings["concurrency"]), inf, inf)
+        left = threading.Event()
+        try:
+            return await asyncio.to_thread(processes.run, order, left.is_set)
+        finally:
+            left.set()
+
+    return Model(
+        request=request,
+        send=send,
+        read=_read,
+        secrets=Secrets(),
+        heading=[f"ask about {path}"],
+        takes_one=True,
+        mark=mark,
+        close=lambda: asyncio.to_thread(processes.close),
+    )
+
+
+def _read(outcome: "Outcome", batch: Sequence[Sample]) -> list[Prediction]:
+    if outcome.refused:
+        raise InputError(outcome.message)
+    return [{"error": outcome.message} if outcome.result is None else {"result": outcome.result}]

@@ -1,0 +1,71 @@
+"""A command's options as a property's parameters, so that a new flag is a new parameter."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.batch.commands import Setting, settings_of
+from verifier.blackbox.parameters import Parameter, Type, is_value, shown
+from verifier.blackbox.tester import Case, Executed, Finding
+from verifier.cli.groups import flattened
+from verifier.report.wording.layout import Entry, Table
+
+_OF_THE_SUITE = ("model", "output", "report", "junit", "minimum")
+_REPEATED = ("COLUMN", "COLUMNS")
+
+
+class Command:
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._name = name
+        self._settings = {
+            key: each for key, each in settings_of(flattened(function)).items() if key not in _OF_THE_SUITE
+        }
+        self.parameters = tuple(
+            Parameter(key, _type(each), each.help) for key, each in self._settings.items()
+        )
+
+    def case(self, *layers: Mapping[str, Any]) -> Case:
+        """A later layer's values replace an earlier one's."""
+        given = {name: value for layer in layers for name, value in layer.items() if value is not None}
+        question: dict[str, Any] = {"command": self._name, "options": [], "writes": []}
+        for name, setting in self._settings.items():
+            if name in given:
+                question["writes" if setting.is_written else "options"] += setting.words(
+                    _spelt(setting, given[name])
+                )
+        return Case([question], {})
+
+
+def _type(setting: Setting) -> Type:
+    if setting.is_file:
+        return "file"
+    kinds: Sequence[tuple[type, Type]] = ((bool, "boolean"), (int, "integer"), (float, "number"))
+    return next((name for kind, name in kinds if setting.holds(kind)), "any")
+
+
+def _spelt(setting: Setting, value: Any) -> list[str]:
+    if setting.is_file:
+        return [os.path.abspath(value)]
+    values = value if isinstance(value, list) else [value]
+    if not all(is_value(each) and "\0" not in str(each) for each in values):
+        raise InputError(f"{setting.name} is {shown(value)}; give text, a number, or a list of those")
+    words = [str(each).lower() if isinstance(each, bool) else str(each) for each in values]
+    return words if setting.metavar in _REPEATED else [",".join(words)]
+
+
+def result_of(cases: Iterable[Executed]) -> Mapping[str, Any] | None:
+    return next((case.predictions[0].get("result") for case in cases), None)
+
+
+def findings(title: str, facts: Sequence[Entry]) -> list[Finding]:
+    rows, tables = [], []
+    for label, content in facts:
+        if isinstance(content, Table):
+            tables.append(Finding(label.capitalize(), content.head, content.rows))
+        else:
+            rows += [
+                ("" if i else label, line)
+                for i, line in enumerate([content] if isinstance(content, str) else content)
+            ]
+    return [Finding(title, (), rows), *tables]
