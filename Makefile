@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 MARABOU := .venv-marabou
 
-.PHONY: example setup servers test lint bench bench-quick clean
+.PHONY: example setup servers language test lint bench bench-quick clean
 
 example: setup  ## Set everything up and verify the example network
 	$(BIN)/verify examples/pendulum.onnx --uniform -1,1 --k 3 --delta 0.01 --eps 1e-9
@@ -25,6 +25,12 @@ servers: .venv-mlflow/.installed .venv-mlserver/.installed  ## The model servers
 .venv-mlflow/.installed .venv-mlserver/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PACKAGES)
+	touch $@
+
+language: .language/.fetched  ## The parser and the models that the tests of rewriting need
+
+.language/.fetched: | setup
+	$(BIN)/verify fetch --to $(@D)
 	touch $@
 
 test: setup
@@ -51,4 +57,4 @@ $(MARABOU)/.installed:
 	-$(MARABOU)/bin/python -m pip install --quiet --only-binary :all: maraboupy==2.0.0 && touch $@
 
 clean:
-	rm -rf $(VENV) .venv-* build .*_cache
+	rm -rf $(VENV) .venv-* .language build .*_cache

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.cluster import cluster, empty_cluster, lasting_cluster  # noqa: F401
+from tests.language import language  # noqa: F401
 from tests.suites import desk, serve, store  # noqa: F401
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -21,9 +21,11 @@ from benchmarks.tiers import (
     profiles,
     proof,
     races,
+    rewriters,
     sharp,
     size,
     synthesis,
+    texts,
     throughput,
     vnncomp,
 )
@@ -66,6 +68,9 @@ TIERS = {
     "paths": Tier(paths.measure, paths.line, paths.targets),
     "synthesis": Tier(synthesis.measure, synthesis.line),
     "throughput": Tier(throughput.measure, throughput.line, throughput.targets),
+    "rewriters": Tier(rewriters.measure, rewriters.line, rewriters.targets),
+    "retraining": Tier(texts.retraining, texts.retraining_line, texts.retraining_targets),
+    "sentences": Tier(texts.speed, texts.speed_line, texts.speed_targets),
     "cases": Tier(cases.hard, cases.line, cases.targets),
     "earlier": Tier(cases.earlier, cases.line, cases.targets),
 }

@@ -37,13 +37,13 @@ class Dialect:
     sample: list[Record]
 
 
-def detect(source: Source, header: bool | None) -> Dialect:
+def detect(source: Source, header: bool | None, *, spaces: bool = True) -> Dialect:
     """The delimiter that gives most of the first rows one width; of several, the one that yields numbers."""
     lines = _first_lines(source)
     whole = Dialect(None, 1, list(records(lines, None, source.name)))
     if not whole.sample:
         raise InputError(f"{source.name} has only blank lines; check that it was written in full")
-    trials = (_try(delimiter, lines) for delimiter in DELIMITERS)
+    trials = (_try(delimiter, lines) for delimiter in DELIMITERS if spaces or delimiter != " ")
     best = max((trial for trial in trials if trial), key=_merit, default=whole)
     return whole if best.delimiter == "," and header is not False and _is_one_column(whole.sample) else best
 

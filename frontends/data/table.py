@@ -60,9 +60,14 @@ class Table:
         return f"column {quoted(name) if name else position}"
 
 
-def read_table(source: Source, *, header: bool | None = None, names: Sequence[str] = ()) -> Table:
-    """Find a table's form. `header` says whether its first row is names; `names` are used in any case."""
-    found = dialect.detect(source, header)
+def read_table(
+    source: Source, *, header: bool | None = None, names: Sequence[str] = (), spaces: bool = True
+) -> Table:
+    """Find a table's form. `header` says whether its first row is names; `names` are used in any case.
+
+    `spaces` says whether they may divide cells, which in a table of sentences they never do.
+    """
+    found = dialect.detect(source, header, spaces=spaces)
     span = _span(found)
     sample = [_trimmed(record, span) for record in found.sample]
     place = first_row(sample, len(span))

@@ -22,13 +22,14 @@ KEYS = (
 )
 
 
+def names_of(settings: Mapping[str, Any]) -> list[str]:
+    """A list, or one text with commas."""
+    written = list(map(str, settings["names"] or ()))
+    return [name.strip() for name in (written[0].split(",") if len(written) == 1 else written)]
+
+
 def open_table(settings: Mapping[str, Any]) -> Table:
-    names = [
-        name.strip()
-        for each in settings["names"] or ()
-        for name in (str(each).split(",") if len(settings["names"]) == 1 else [str(each)])
-    ]
-    return read_table(table_source(settings["data"]), header=settings["header"], names=names)
+    return read_table(table_source(settings["data"]), header=settings["header"], names=names_of(settings))
 
 
 def named(table: Table, places: Sequence[int]) -> dict[str, int]:

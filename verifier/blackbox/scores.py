@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.data.messages import listed
+from frontends.data.messages import counted, listed
 from verifier.blackbox.intervals import Estimate, share
+from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.tester import Finding, Measured, Metric, Task
 
 METRICS = (
@@ -20,6 +22,8 @@ METRICS = (
     Metric("f_score", "The harmonic mean of the two. Likewise."),
 )
 
+OVERLAP = Metric("training_overlap", "The number of cases that are also in the training data.")
+POSITIVE = Parameter("positive", "value", "The one label that precision, recall and F-score are about.")
 _RESAMPLES = 2000
 _SHOWN = 10
 
@@ -71,6 +75,12 @@ def scored(task: Task, confusion: Mapping[tuple[str, str], int], positive: str |
         )
     ]
     return Measured(metrics=metrics, findings=findings * bool(mistakes), notes=notes)
+
+
+def with_overlap(measured: Measured, seen: int, noun: str) -> Measured:
+    note = f"{counted(seen, noun)} of those tested {'is' if seen == 1 else 'are'} also in the training data."
+    metrics = {**measured.metrics, OVERLAP.name: Estimate(seen)}
+    return replace(measured, metrics=metrics, notes=[*measured.notes, *[note] * bool(seen)])
 
 
 def _by_label(

@@ -12,6 +12,7 @@ from verifier.cli import runs, testers
 from verifier.cli.batch import batch
 from verifier.cli.checking import check
 from verifier.cli.coverage import coverage
+from verifier.cli.fetching import fetch
 from verifier.cli.generation import generate
 from verifier.cli.groups import flattened
 from verifier.cli.inspection import inspect
@@ -36,6 +37,7 @@ COMMANDS: dict[str, Callable[..., Status]] = {
     "generate": generate,
     "init": init,
     "test": run_tests,
+    "fetch": fetch,
 }
 GROUPS = {"runs": runs, "testers": testers}
 

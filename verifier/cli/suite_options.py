@@ -28,10 +28,11 @@ Resume = Annotated[
 ]
 
 Table = Annotated[
-    str, Argument(metavar="DATA", help="The table that the model was trained on, or an ONNX network.")
+    str,
+    Argument(metavar="DATA", help="The table or texts that the model was trained on, or an ONNX network."),
 ]
 SubjectType = Annotated[
-    Literal["tabular", "timeseries", "network"] | None,
+    Literal["tabular", "text", "conversation", "timeseries", "network"] | None,
     flag("--type", None, "What the model takes. Else it is guessed."),
 ]
 Draft = Annotated[

@@ -103,12 +103,14 @@ def deliver(collection: Collection, lines: list[str], reports: Reports, context:
 
 @contextmanager
 def _live(cancel: threading.Event) -> Iterator[Callable[[Collection], None]]:
+    from verifier.language.models import downloads
+
     start, doing = time.monotonic(), "reading the suite and its data"
 
     def record(collection: Collection) -> None:
         nonlocal doing
         left = [run for run in collection.runs if not run.finished]
-        doing = "; ".join(
+        doing = downloads.progress() or "; ".join(
             f"{run.property}: {run.cases.executed:,} of {counted(run.cases.generated, 'case')}"
             for run in left
         )

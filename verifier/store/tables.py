@@ -1,9 +1,10 @@
 """The data model. A change here needs a migration: docs/store.md."""
 
-import json
 from typing import Any
 
 import sqlalchemy as sa
+
+from verifier.blackbox import quick_json
 
 REVISION = "0001"
 """The last migration."""
@@ -14,13 +15,12 @@ class Document(sa.TypeDecorator[Any]):
 
     impl = sa.Text
     cache_ok = True
-    _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
-        return None if value is None else self._encode(value)
+        return None if value is None else quick_json.dumped(value).decode()
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else quick_json.loaded(value)
 
 
 metadata = sa.MetaData(

@@ -8,12 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from frontends.data.documents import is_document
 from frontends.data.frames import Column, Frame, column_names, read_frame
+from frontends.data.texts import TextOptions, Texts, read_texts
 from frontends.data.times import read_times
 from frontends.errors import InputError
 from verifier.blackbox import files
 from verifier.blackbox.columns import positions
 from verifier.blackbox.models.presets import PRESETS
+from verifier.language.rewriting import REWRITERS
 from verifier.report.wording.layout import printable
 
 _LABEL = re.compile(
@@ -37,6 +40,8 @@ def draft(
         return _text(
             data, kind, _network(_from(folder, source.get("onnx", "model.onnx")), _from(folder, data))
         )
+    if kind in ("text", "conversation") or (kind is None and _holds_texts(data, table)):
+        return _of_texts(data, folder, kind, table, source)
     read = files.open_table({**table, "data": data})
     frame = read_frame(read, files.named(read, range(read.width)), dict.fromkeys(column_names(read), "any"))
     chosen = {
@@ -57,6 +62,51 @@ def draft(
     return _text(
         data, kind, [*(_key(name, value) for name, value in given.items() if value is not None), *body]
     )
+
+
+def _read_texts(data: str, table: Mapping[str, Any]) -> Texts:
+    return read_texts(data, TextOptions(None, table["label"], table["header"], files.names_of(table)))
+
+
+def _holds_texts(data: str, table: Mapping[str, Any]) -> bool:
+    """Whether its rows have several words each, in a file with little else."""
+    if is_document(data) or is_document(data.rpartition(":")[0]):
+        return True
+    with suppress(InputError):
+        rows = _read_texts(data, table).rows
+        words = sum(word.isalpha() for row in rows for word in row.text.split())
+        is_varied = 2 * len({row.text for row in rows}) > len(rows)
+        is_narrow = (
+            data.lower().endswith(".txt")
+            or files.open_table({**table, "header": False, "data": data}).width <= 4
+        )
+        return words > 3 * len(rows) and is_varied and is_narrow
+    return False
+
+
+def _of_texts(
+    data: str, folder: str, kind: str | None, table: Mapping[str, Any], source: Mapping[str, str]
+) -> str:
+    texts = _read_texts(data, table)
+    kind = kind or ("conversation" if (texts.label or "").lower().startswith("intent") else "text")
+    given = {"data": _from(folder, data), "header": table["header"], "names": files.names_of(table) or None}
+    lines = [
+        _key(name, value)
+        for name, value in {**given, "text": texts.text, "label": texts.label}.items()
+        if value is not None
+    ]
+    lines.append('# test_data = "test.csv"  # texts that the model was not trained on')
+    preset = 'preset = "hugging-face"' if kind == "text" else 'preset = "rasa"  # or watson-assistant'
+    lines += _model(
+        {name: _from(folder, each) if name == "onnx" else each for name, each in source.items()}, [preset]
+    )
+    gate = "# min = { accuracy = 0.9 }  # without a gate, it only reports"
+    lines += _section("correctness" if kind == "text" else "intent", texts.label is not None, gate)
+    if kind == "conversation":
+        lines += [*_section("entity", True), *_section("dialog_flow", False, 'dialogs = "dialogs.toml"')]
+    for name, needs in REWRITERS.items():
+        lines += _section(name, not needs, *["# needs probverify[text]"] * bool(needs))
+    return _text(data, kind, lines)
 
 
 def _text(data: str, kind: str, lines: Sequence[str] | Lines) -> str:

@@ -1,17 +1,21 @@
 """The types of subject. A new one is a row here, and a new built-in property is a word in a row."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from typing import Any
 
-from verifier.blackbox.models import model
+from verifier.blackbox.conversation import subject as conversation
+from verifier.blackbox.models import model, text_models
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Layout, Sample, Subject
 from verifier.blackbox.tabular import subject as tabular
 from verifier.blackbox.tester import Task, Tester
+from verifier.blackbox.text import subject as text
 from verifier.blackbox.timeseries import subject as timeseries
 from verifier.blackbox.timeseries import windows
+from verifier.language.rewriting import REWRITERS
 from verifier.suites.network import asking
 from verifier.suites.network import subject as network
 
@@ -20,7 +24,8 @@ from verifier.suites.network import subject as network
 class Kind:
     package: str
     properties: Sequence[str]
-    """Each is a module of the package, with a TESTER."""
+    """Each is a module of the package, with a TESTER, or a property of `base`."""
+    base: "Kind | None" = None
     keys: Sequence[Parameter]
     read: Callable[[Mapping[str, Any], Mapping[str, Any], Sequence[Any]], Subject]
     """From its keys, the what-if conditions, and the columns that properties mention."""
@@ -29,15 +34,29 @@ class Kind:
     """What a dry run sends. None if the cases are too costly to try, and are only shown."""
     takes_what_if: bool = False
     model_keys: Sequence[Parameter] = model.KEYS
-    open_model: Callable[[Mapping[str, Any], Layout, str], model.Model] = model.open_model
+    open_model: Callable[[Mapping[str, Any], Layout, str], model.Model]
     replayed: Callable[[Sample], Sample] = lambda sample: sample
     """The sample as a replay sends it."""
 
     def tester(self, name: str) -> Tester:
+        if self.base is not None and name in self.base.properties:
+            lent = self.base.tester(name)
+            return replace(
+                lent, declaration=replace(lent.declaration, subject=self.package.rpartition(".")[2])
+            )
         found: Tester = import_module(f"{self.package}.{name}").TESTER
         return found
 
 
+_TEXT = Kind(
+    package="verifier.blackbox.text",
+    properties=("correctness", *REWRITERS),
+    keys=text.KEYS,
+    read=text.read_subject,
+    layout=text.TextLayout,
+    examples=text.first_texts,
+    open_model=text_models.open_classifier,
+)
 KINDS = {
     "tabular": Kind(
         package="verifier.blackbox.tabular",
@@ -52,6 +71,19 @@ KINDS = {
         layout=tabular.TableLayout,
         examples=tabular.first_rows,
         takes_what_if=True,
+        open_model=partial(model.open_model, model.OF_TABLES),
+    ),
+    "text": _TEXT,
+    "conversation": Kind(
+        package="verifier.blackbox.conversation",
+        properties=("intent", "entity", "dialog_flow", *_TEXT.properties),
+        base=_TEXT,
+        keys=text.KEYS,
+        read=conversation.read_subject,
+        layout=conversation.ConversationLayout,
+        examples=text.first_texts,
+        model_keys=text_models.OF_A_CONVERSATION,
+        open_model=text_models.open_conversation,
     ),
     "timeseries": Kind(
         package="verifier.blackbox.timeseries",
@@ -60,6 +92,7 @@ KINDS = {
         read=timeseries.read_subject,
         layout=timeseries.SeriesLayout,
         examples=windows.first_window,
+        open_model=partial(model.open_model, model.OF_SERIES),
     ),
     "network": Kind(
         package="verifier.suites.network",

@@ -1,17 +1,19 @@
 """Running a suite as a collection, with a thread for each property."""
 
+import gc
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from verifier.blackbox.labels import key
 from verifier.blackbox.models.caller import Caller, CancelledError, Loop
 from verifier.blackbox.results import Collection
 from verifier.blackbox.subject import Prediction
 from verifier.blackbox.tester import OutsideError
+from verifier.global_setting import GlobalSetting
 from verifier.store import collections, history, owners
 from verifier.store.collections import Choice
 from verifier.store.database import Database, StoreError, opened
@@ -27,6 +29,20 @@ Listener = Callable[[Collection], object]
 _TICK = 0.25
 _SPOT_CHECKS = 25
 """Samples of each run."""
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Cases are millions of short-lived lists with no cycles, and Python would search them for some every 700."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 100_000), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+_RARE_COLLECTIONS = GlobalSetting(_rare_collections)
 
 
 def run_suite(
@@ -78,7 +94,7 @@ def run_read(
     replay_of: tuple[int, Sequence[int]] | None = None,
 ) -> Collection:
     """`replay_of` is a collection, and for each plan the run whose cases it takes."""
-    with opened(store, create=True) as database, Loop(stop) as loop:
+    with opened(store, create=True) as database, Loop(stop) as loop, _RARE_COLLECTIONS:
         caller = Caller(suite.access.model, suite.access.pacing, loop)
         number = None if resume is False else _resumed(database, suite, caller, insist=bool(resume))
         if number is None:

@@ -92,3 +92,8 @@ def test_a_draft_and_its_dry_run(desk):
     assert desk.verify("init clean.onnx --out s.toml").status == 0
     done = desk.verify("test s.toml --dry-run")
     assert (done.status, "--eps 0.0001 --k 10 --delta 0.01 --uniform 0,1" in done.out) == (0, True)
+
+
+def test_bounds_of_the_subject_do_not_hinder_coverage(desk):
+    subject = NETWORK["subject"] + "\nbounds = [-1, 1]"
+    assert desk.run("triplet_coverage", "min = 0", **NETWORK | {"subject": subject}).status == "passed"

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self, TypeVar
 
-from verifier.blackbox.models import faults
+from verifier.blackbox.models import dialogs, faults
 from verifier.blackbox.models.model import Model
 from verifier.blackbox.subject import Prediction, Sample
 from verifier.blackbox.tester import OutsideError
@@ -100,9 +101,8 @@ class Caller:
         return self.loop.start(self._all(samples))
 
     async def _all(self, samples: Sequence[Sample]) -> list[Prediction]:
-        return await self._parts(
-            [samples[start : start + self.batch_size] for start in range(0, len(samples), self.batch_size)]
-        )
+        size = 1 if any(map(dialogs.is_dialog, samples[:1])) else self.batch_size
+        return await self._parts([samples[start : start + size] for start in range(0, len(samples), size)])
 
     async def _parts(self, batches: Sequence[Sequence[Sample]]) -> list[Prediction]:
         parts = await asyncio.gather(*map(self._batch, batches))
@@ -112,7 +112,7 @@ class Caller:
         """Halving a failed batch both tries it again and closes in on a bad sample."""
         for attempt in range(self._retries + 1):
             try:
-                return await self._answered(batch)
+                return await self._sent(batch)
             except faults.MisshapenError as error:
                 return [{"error": str(error)} for _ in batch]
             except (faults.RefusedError, faults.BrokenError) as error:
@@ -124,6 +124,16 @@ class Caller:
                 break
             await asyncio.sleep(_pause(attempt, 0.25))
         return [{"error": str(failure)}]
+
+    async def _sent(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
+        ask = partial(self._answered, is_canary=is_canary)
+        predictions = (
+            [await dialogs.converse(batch[0], ask, self.model.secrets)]
+            if dialogs.is_dialog(batch[0])
+            else await ask(batch)
+        )
+        self._good = [batch[0]]
+        return predictions
 
     async def _answered(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
         """One request, repeated while the server is busy. It keeps its slot as it waits, which eases the load."""
@@ -152,7 +162,7 @@ class Caller:
                         )
                         tries = tries + 1 if self._successes == successes else 0
                 else:
-                    self._successes, self._failures, self._good = self._successes + 1, 0, [batch[0]]
+                    self._successes, self._failures = self._successes + 1, 0
                     return predictions
         raise OutsideError(self._outage)
 
@@ -189,7 +199,7 @@ class Caller:
 
     async def _try(self, sample: Sample) -> None:
         with suppress(faults.RequestError):
-            await self._answered([sample], is_canary=True)
+            await self._sent([sample], is_canary=True)
 
 
 def _pause(attempt: int, longest: float) -> float:

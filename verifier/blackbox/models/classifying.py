@@ -32,7 +32,7 @@ _SCORES = (
     "scores",
     "score",
 )
-_FAULTS = ("error", "errors", "exception")
+FAULTS = ("error", "errors", "exception")
 _LONGEST = 1000
 
 
@@ -73,12 +73,10 @@ class Labelling:
         return one_each(values, count, "confidence_path")
 
     def _of_answer(self, answer: Any) -> Prediction:
+        if type(answer) is str and answer in self._known and self._threshold is None and not self._given:
+            return {"label": answer}  # by far the commonest answer
         answer = _alone(answer)
-        if (
-            isinstance(answer, list)
-            and answer
-            and all(isinstance(each, dict) and {"label", "score"} <= set(each) for each in answer)
-        ):
+        if is_ranking(answer):
             return self._of_scores(
                 {key(each["label"]): each["score"] for each in answer if is_value(each["label"])}
             )
@@ -86,7 +84,7 @@ class Labelling:
             return self._of_scores(answer)
         if not isinstance(answer, dict):
             return self._of_label(answer, None)
-        if fault := next((answer[name] for name in _FAULTS if _is_fault(answer.get(name))), None):
+        if fault := next((answer[name] for name in FAULTS if _is_fault(answer.get(name))), None):
             return {"error": f"the model reports an error: {shown(fault, 200)}"}
         label, scores = (
             next((name for name in names if name in answer), None) for names in (_LABELS, _SCORES)
@@ -163,6 +161,15 @@ class Labelling:
             return {"label": names[values[-1] > self._threshold], "confidence": values[-1]}
         best = (min if self._decision == "argmin" else max)(values)
         return {"label": names[values.index(best)], "confidence": best}
+
+
+def is_ranking(answer: Any) -> bool:
+    """Whether it lists labels, each with its score."""
+    return (
+        isinstance(answer, list)
+        and bool(answer)
+        and all(isinstance(each, dict) and {"label", "score"} <= set(each) for each in answer)
+    )
 
 
 def _is_fault(value: Any) -> bool:

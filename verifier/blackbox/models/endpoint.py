@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import json
 import logging
 import re
 import time
@@ -14,6 +13,7 @@ from typing import Any
 import httpx
 
 from frontends.errors import InputError
+from verifier.blackbox import quick_json
 from verifier.blackbox.models import faults
 from verifier.blackbox.models.secrets import HIDDEN, Secrets, withheld
 
@@ -49,10 +49,9 @@ class Endpoint:
             raise InputError(
                 "a secret that was written out in the suite is not in the store; give the suite file"
             )
-        self.address, self.shown_headers = (
-            shown["url"],
-            {"Content-Type": "application/json"} | shown["headers"],
-        )
+        self.address: str = shown["url"]
+        sent = {"Content-Type": "application/json"} | shown["headers"]
+        self.heading = [f"POST {self.address}", *(f"{name}: {value}" for name, value in sent.items())]
         self._url = _parsed(secrets.filled(url), self.address)
         self._headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
         self._headers.update({name: secrets.filled(value).strip() for name, value in headers.items()})
@@ -69,15 +68,19 @@ class Endpoint:
     def host(self) -> str:
         return self._url.host
 
-    async def post(self, body: Any) -> Any:
-        content = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
+    @property
+    def path(self) -> str:
+        return self._url.path
+
+    async def post(self, body: Any, path: str | None = None) -> Any:
+        """`path` is another one on the same server."""
+        url = self._url if path is None else self._url.copy_with(path=path)
+        content = quick_json.dumped(body)
         headers = self._headers.copy()
-        headers.update(self.signer(str(self._url), headers, content) if self.signer else {})
+        headers.update(self.signer(str(url), headers, content) if self.signer else {})
         try:
             async with asyncio.timeout(self._timeout):
-                async with self._opened().stream(
-                    "POST", self._url, content=content, headers=headers
-                ) as response:
+                async with self._opened().stream("POST", url, content=content, headers=headers) as response:
                     reply = await _whole(response)
         except TimeoutError:
             raise faults.HungError(f"no answer in {self._timeout:g} s") from None
@@ -90,7 +93,7 @@ class Endpoint:
         if not response.is_success:
             raise self._fault(response, reply)
         try:
-            return json.loads(reply)
+            return quick_json.loaded(reply)
         except (ValueError, RecursionError):
             raise faults.MisshapenError(
                 f"the reply is not JSON: {self.brief(reply) or 'it is empty'}"

@@ -21,7 +21,6 @@ from verifier.blackbox.models.signing import sagemaker_signer
 from verifier.blackbox.models.templates import Template
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Layout, Prediction, Sample
-from verifier.blackbox.tabular.subject import TableLayout
 
 SOURCES = ("url", "onnx", "python")
 PACING = (
@@ -104,6 +103,10 @@ class Model:
                 prediction["error"] = self.secrets.struck(prediction["error"])
             elif isinstance(label := prediction.get("label"), str) and len(label) >= 8:
                 prediction["label"] = self.secrets.struck(label, 8)  # a shorter match is a coincidence
+            if "reply" in prediction:
+                prediction["reply"] = self.secrets.struck(prediction["reply"])
+            if "entities" in prediction:
+                prediction["entities"] = list(map(self.secrets.struck_from, prediction["entities"]))
         return predictions
 
     def brief(self, value: Any, most: int) -> str:
@@ -111,33 +114,47 @@ class Model:
         return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
-def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+@dataclass(frozen=True, kw_only=True)
+class Manner:
+    """How one type of subject is sent to a model, and how the answers are read."""
+
+    idle: Sequence[str]
+    """The keys that mean nothing for it."""
+    reader: Callable[[Mapping[str, Any], Any, Answers, bool], Read]
+    """From the settings, the layout, a preset's way to the answers, and whether a request has one sample."""
+    feed: Callable[[Any, Any], onnx_files.Feed]
+    body: Callable[[str, Layout, bool, Sequence[Sample]], Any] = lambda name, layout, named, batch: PRESETS[
+        name
+    ].body(layout, batch, named)
+
+
+OF_TABLES = Manner(
+    idle=("forecast_path",),
+    reader=lambda settings, layout, answers, _: Labelling(settings, layout.classes, answers),
+    feed=onnx_files.table_feed,
+)
+OF_SERIES = Manner(
+    idle=("label_path", "confidence_path", "classes", "decision", "preset"),
+    reader=lambda settings, _, __, takes_one: Forecasting(settings, takes_one=takes_one),
+    feed=lambda box, _: onnx_files.series_feed(box),
+)
+
+
+def open_model(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
     """`settings` has a value for each of `KEYS`. Nothing is sent yet."""
     given = [name for name in SOURCES if settings[name]]
     if len(given) != 1:
         raise InputError(f"it has {' and '.join(given) or 'no model'}; give one of url, onnx and python")
-    idle = (
-        ["forecast_path"]
-        if isinstance(layout, TableLayout)
-        else ["label_path", "confidence_path", "classes", "decision", "preset"]
-    )
+    idle = list(manner.idle)
     idle += ["headers", "preset", "template", "named", "region"] * (given != ["url"]) + ["output"] * (
         given != ["onnx"]
     )
     if unused := [name for name in idle if settings[name] not in (None, {})]:
         raise InputError(f"{unused[0]} has no effect with {given[0]} and this type of subject; leave it out")
-    return {"url": _served, "onnx": _onnx, "python": _python}[given[0]](settings, layout, folder)
+    return {"url": _served, "onnx": _onnx, "python": _python}[given[0]](manner, settings, layout, folder)
 
 
-def _reader(
-    settings: Mapping[str, Any], layout: Layout, answers: Answers = listed_answers, *, takes_one: bool = False
-) -> Read:
-    if isinstance(layout, TableLayout):
-        return Labelling(settings, layout.classes, answers)
-    return Forecasting(settings, takes_one=takes_one)
-
-
-def _served(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+def _served(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
     secrets = Secrets()
     endpoint = Endpoint(settings["url"], settings["headers"], settings["timeout"], secrets)
     name = settings["preset"] and preset_name(settings["preset"])
@@ -159,51 +176,40 @@ def _served(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
                 "a column holds text, which one matrix of numbers cannot; leave out named = false"
             )
         named = has_text if settings["named"] is None else settings["named"]
-        request = partial(_by_preset, name, layout, named)
+        request = partial(manner.body, name, layout, named)
     else:
         raise InputError(f"a url needs a template, or a preset ({', '.join(PRESETS)}); add one")
     return Model(
         request=request,
         send=endpoint.post,
-        read=_reader(
-            settings, layout, PRESETS[name].answers if name else listed_answers, takes_one=takes_one
-        ),
+        read=manner.reader(settings, layout, PRESETS[name].answers if name else listed_answers, takes_one),
         secrets=secrets,
-        heading=[
-            f"POST {endpoint.address}",
-            *(f"{header}: {value}" for header, value in endpoint.shown_headers.items()),
-        ],
+        heading=endpoint.heading,
         takes_one=takes_one,
         gets=gets,
         close=endpoint.close,
     )
 
 
-def _by_preset(name: str, layout: Layout, named: bool, batch: Sequence[Sample]) -> Any:
-    return PRESETS[name].body(layout, batch, named)
-
-
-def _python(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+def _python(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
     function, mark = load_callable(settings["python"], folder)
     return Model(
         request=lambda batch: list(map(layout.record, batch)),
         send=_in_turn(lambda records: plain(function(records))),
-        read=_reader(settings, layout),
+        read=manner.reader(settings, layout, listed_answers, False),
         secrets=Secrets(),
         heading=[f"call {settings['python']}"],
         mark=mark,
     )
 
 
-def _onnx(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+def _onnx(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
     from frontends.onnx.black_box import BlackBox
 
     box, chosen = BlackBox(settings["onnx"]), settings["output"]
     if chosen and chosen not in box.outputs:
         raise InputError(f"the model has no output {chosen!r}; {instead_of(chosen, box.outputs, 'outputs')}")
-    feed = (
-        onnx_files.table_feed(box, layout) if isinstance(layout, TableLayout) else onnx_files.series_feed(box)
-    )
+    feed = manner.feed(box, layout)
 
     def run(batch: Sequence[Sample]) -> Any:
         outputs = box.run(feed(batch))
@@ -214,7 +220,7 @@ def _onnx(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
     return Model(
         request=list,
         send=_in_turn(lambda batch: plain(run(batch))),
-        read=_reader(settings, layout),
+        read=manner.reader(settings, layout, listed_answers, False),
         secrets=Secrets(),
         heading=[f"run {settings['onnx']}"],
         gets=(),

@@ -64,6 +64,14 @@ def series_feed(box: "BlackBox") -> Feed:
     ]
 
 
+def text_feed(box: "BlackBox", _: object) -> Feed:
+    if len(box.inlets) != 1 or not box.inlets[0].dtype.hasobject:
+        raise InputError(
+            "an ONNX model of texts must have one input, of strings; wrap it in a Python function that tokenises"
+        )
+    return lambda batch: [np.array(list(map(str, batch)), object)[:, None]]
+
+
 def _bare(name: str) -> str:
     """Exporters replace what is not a letter or a digit."""
     return "".join(filter(str.isalnum, name.casefold()))

@@ -20,14 +20,21 @@ class Path:
                 f"{key} is not a JSONPath ({cause}); write one such as $.predictions[*]"
             ) from None
 
+    def matches(self, reply: Any) -> list[Any]:
+        if isinstance(reply, dict | list):
+            return list(self._path.findall(reply))
+        return [reply] * (str(self._path) == "$")  # the library would read a string as a document of its own
+
+    def is_blank(self, reply: Any) -> bool:
+        """Whether it leads to a null or into an empty list, which a path that is merely wrong does not."""
+        import jsonpath
+
+        found, (stem, index, _) = self.matches(reply), str(self._path).partition("[0]")
+        return found == [None] or (not found and bool(index) and jsonpath.findall(stem, reply) == [[]])
+
     def values(self, reply: Any) -> list[Any]:
         """All that matches, or the items if the path names one list."""
-        # The library would read a string as a document of its own.
-        found: list[Any] = (
-            self._path.findall(reply)
-            if isinstance(reply, dict | list)
-            else [reply] * (str(self._path) == "$")
-        )
+        found = self.matches(reply)
         if not found:
             raise MisshapenError(f"{self._name} matches nothing in the reply")
         is_single = getattr(self._path, "singular_query", lambda: False)()

@@ -69,6 +69,9 @@ class Secrets:
         ).split(_CUT)
         return _CUT.join([*(self._without_stub(each, shortest) for each in cut), last])
 
+    def struck_from(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.struck(each) if isinstance(each, str) else each for name, each in values.items()}
+
     def _without_stub(self, text: str, shortest: int) -> str:
         """A text that was cut short may end in the beginning of a secret."""
         stubs = (

@@ -27,7 +27,7 @@ class Template:
             raise InputError(
                 f"the template is not JSON ({getattr(error, 'msg', error)}); correct it"
             ) from None
-        if not set(self.placeholders) - {"count", "columns", "horizon"}:
+        if not set(self.placeholders) - {"count", "columns", "horizon", "conversation_id", "context"}:
             raise InputError(
                 f"the template sends no samples; put in a placeholder such as {{{{{next(iter(known))}}}}}"
             )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from frontends.data.frames import Column
 from frontends.data.messages import counted, listed, quoted
 from frontends.errors import InputError
+from verifier.blackbox import steadiness
 from verifier.blackbox.labels import key
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Sample
@@ -220,7 +221,7 @@ def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Map
         {**(case.explanation or {}), **flips.explained(task.layout, case, *found)}
         for case, found in zip(cases, best, strict=True)
     ]
-    return flips.doubted(cases, smallest, predict)
+    return steadiness.doubted(cases, smallest, predict)
 
 
 def _between(row: Sample, end: Sample, share: float, decimals: Mapping[int, int]) -> Sample:

@@ -10,7 +10,6 @@ import numpy as np
 from frontends.data.messages import counted
 from frontends.errors import InputError
 from verifier.blackbox import scores
-from verifier.blackbox.intervals import Estimate
 from verifier.blackbox.labels import among, key
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Sample
@@ -23,7 +22,6 @@ from verifier.blackbox.tester import (
     Executed,
     Judgement,
     Measured,
-    Metric,
     NotApplicableError,
     Predict,
     Task,
@@ -101,15 +99,9 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     positive = task.parameters["positive"]
     measured = scores.scored(task, confusion, None if positive is None else key(positive))
     found = clusters.clusters(task.layout, rows, np.array(failed, bool))
-    overlap = (
-        f"{seen:,} of the {counted(len(failed), 'row')} tested {'is' if seen == 1 else 'are'} also in the "
-        "training data."
-    )
     return replace(
-        measured,
-        metrics={**measured.metrics, "training_overlap": Estimate(seen)},
+        scores.with_overlap(measured, seen, "row"),
         findings=[*found, *measured.findings],
-        notes=[*measured.notes, *[overlap] * bool(seen)],
         advice=clusters.advised(_ADVICE, found),
     )
 
@@ -121,11 +113,11 @@ TESTER = Tester(
         description="The rows of the test data get their true labels. Without a gate it only reports.",
         parameters=(
             Parameter("cases", "integer", "The most rows to test. By default all.", least=1, most=MOST_CASES),
-            Parameter("positive", "value", "The one label that precision, recall and F-score are about."),
+            scores.POSITIVE,
         ),
         metrics=(
             *scores.METRICS,
-            Metric("training_overlap", "The number of cases that are also rows of the training data."),
+            scores.OVERLAP,
         ),
         samples=("row",),
         reference={

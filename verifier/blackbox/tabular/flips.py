@@ -1,6 +1,6 @@
 """Cases of a row and its variants, which must all get one label."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from verifier.blackbox.labels import MISSING, key
 from verifier.blackbox.subject import Layout, Prediction, Sample
 from verifier.blackbox.tabular import clusters
 from verifier.blackbox.tabular.subject import TableLayout
-from verifier.blackbox.tester import Executed, Judgement, Limit, Measured, Metric, Predict, Task, judged
+from verifier.blackbox.tester import Executed, Judgement, Limit, Measured, Metric, Task, judged
 
 METRICS = (
     Metric("flip_rate", "The share of the cases in which the label changes."),
@@ -25,8 +25,6 @@ METRICS = (
     Metric("paths_covered", "Those with a case."),
     Metric("paths_failed", "Those with a failure.", "flip_rate"),
 )
-
-_UNSTEADY = " Asked again, the model gave the first row another label, so it may answer at random."
 
 
 def limits(task: Task) -> list[Limit]:
@@ -62,19 +60,6 @@ def explained(layout: Layout, case: Executed, variant: Sample, prediction: Predi
         "changes": changes,
         "labels": labels,
     }
-
-
-def doubted(
-    cases: Sequence[Executed], explanations: Sequence[Mapping[str, Any]], predict: Predict
-) -> list[Mapping[str, Any]]:
-    """A model that answers at random fails too, but for another reason."""
-    again = predict([case.samples[0] for case in cases])
-    return [
-        {**each, "text": each["text"] + _UNSTEADY}
-        if "label" in new and key(new["label"]) != key(case.predictions[0]["label"])
-        else each
-        for case, each, new in zip(cases, explanations, again, strict=True)
-    ]
 
 
 def measure(task: Task, cases: Iterable[Executed], advice: str) -> Measured:

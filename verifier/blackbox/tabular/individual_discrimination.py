@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from frontends.data.frames import Frame
 from frontends.data.messages import listed
+from verifier.blackbox import steadiness
 from verifier.blackbox.labels import key
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Prediction, Sample
@@ -179,7 +180,7 @@ TESTER = Tester(
     check=check_source,
     generate=generate,
     judge=each(flips.judge),
-    explain=lambda _, cases, predict: flips.doubted(
+    explain=lambda _, cases, predict: steadiness.doubted(
         cases, [case.explanation or {} for case in cases], predict
     ),
     measure=partial(flips.measure, advice=_ADVICE),

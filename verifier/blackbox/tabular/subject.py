@@ -1,6 +1,6 @@
 """A table of training data. A sample is a row: a list of values, in the order of the columns."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,9 +16,9 @@ from frontends.data.toml import inside
 from frontends.errors import InputError
 from verifier.blackbox import files
 from verifier.blackbox.columns import position, positions
-from verifier.blackbox.labels import key
-from verifier.blackbox.parameters import Parameter, is_value, shown
-from verifier.blackbox.subject import DataFile, Layout, Placeholders, Prediction, Sample, Subject
+from verifier.blackbox.labelled import RELABEL, LabelledLayout, respelt
+from verifier.blackbox.parameters import Parameter, is_value
+from verifier.blackbox.subject import DataFile, Layout, Placeholders, Sample, Subject
 from verifier.blackbox.tabular.what_if import WhatIf, read_what_if
 from verifier.blackbox.tester import Task
 
@@ -28,9 +28,7 @@ KEYS = (
     Parameter("columns", "columns", "The model's inputs, in order. By default, all that are not left out."),
     Parameter("ignore", "columns", "Columns that never reach the model."),
     Parameter("categorical", "columns", "Columns of numbers that are codes, not amounts."),
-    Parameter(
-        "relabel", "table", "The model's spelling of each label that the data spells in another way.", {}
-    ),
+    RELABEL,
     Parameter(
         "display_data",
         "file",
@@ -42,9 +40,7 @@ _MOST_CATEGORIES = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableLayout(Layout):
-    label: str | None = None
-    classes: Sequence[Any] = ()
+class TableLayout(LabelledLayout):
     categories: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """The values of each column of codes, and of text that has not too many."""
 
@@ -85,27 +81,9 @@ class TableLayout(Layout):
         return "record" in placeholders or "row" in placeholders
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
-        spelt = next((label for label in self.classes if key(label) == key(answer)), answer)
-        return [self.record(sample) | {self.label or "label" + "_" * ("label" in self.kinds): spelt}]
-
-    def doubts(self, predictions: Sequence[Prediction]) -> list[str]:
-        known = set(map(key, self.classes))
-        strange = [
-            each["label"] for each in predictions if "label" in each and key(each["label"]) not in known
+        return [
+            self.record(sample) | {self.label or "label" + "_" * ("label" in self.kinds): self.spelt(answer)}
         ]
-        remedy = "correct label_path, or map the data's labels to the model's with relabel in [subject]"
-        return (
-            [
-                f"the data has no label {shown(strange[0])}, only {listed(list(map(shown, self.classes)))}; {remedy}"
-            ]
-            if known and strange
-            else []
-        )
-
-    def sole_stranger(self, labels: Set[str]) -> str | None:
-        """One answer to everything never flips, and if the data lacks it, it is more likely a message than a label."""
-        doubts = self.doubts([{"label": label} for label in labels]) if len(labels) == 1 else []
-        return next((f"every sample got the same answer, and {each}" for each in doubts), None)
 
 
 def _cells(place: int, batch: Sequence[Sample]) -> list[Any]:
@@ -232,10 +210,7 @@ def _labelled(name: str, frame: Frame, labels: Sequence[str], relabel: Mapping[s
         return Labelled(name, frame, None)
     column = frame[labels[0]]
     if relabel:
-        if not all(map(is_value, relabel.values())):
-            raise InputError('relabel must map labels to labels, as in relabel = { ">50K." = ">50K" }')
-        spellings = {key(old): new for old, new in relabel.items()}
-        values = [spellings.get(key(value), value) for value in column.values]
+        values = respelt(column.values, relabel)
         if any(isinstance(value, str) for value in values):
             values = [value if value is None else str(value) for value in values]
         column = Column.of(column.name, column.kind, values).take(column.codes)

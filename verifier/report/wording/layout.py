@@ -21,8 +21,22 @@ class Table:
         return columns(rows, self.right) + [f"({self.note})"] * bool(self.note)
 
 
-Entry = tuple[str, str | list[str] | Table]
-"""A label with prose, with lines that must stay as they are, or with a table."""
+@dataclass(frozen=True)
+class Marked:
+    """A text in parts, some of which stand out."""
+
+    parts: Sequence[tuple[str, bool]]
+
+    def lines(self) -> list[str]:
+        return [
+            "".join(
+                f"[{printable(text)}]" if is_marked else printable(text) for text, is_marked in self.parts
+            )
+        ]
+
+
+Entry = tuple[str, str | list[str] | Table | Marked]
+"""A label with prose, with lines that must stay as they are, with a table, or with a marked text."""
 
 
 def entries(items: Sequence[Entry], *, for_file: bool = False) -> list[str]:
@@ -34,7 +48,7 @@ def entries(items: Sequence[Entry], *, for_file: bool = False) -> list[str]:
     for label, content in items:
         if isinstance(content, str):
             content = textwrap.wrap(printable(content), room, break_long_words=False, break_on_hyphens=False)
-        elif isinstance(content, Table):
+        elif isinstance(content, Table | Marked):
             content = content.lines()
         lines += [f"  {'' if i else label}".ljust(margin) + line for i, line in enumerate(content)]
     return lines

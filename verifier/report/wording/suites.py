@@ -1,13 +1,13 @@
 """A collection and its runs in plain words."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from frontends.data.messages import counted, listed
 from verifier.blackbox.results import WORST_FIRST, Collection, Run
 from verifier.report.wording import answers, figures
-from verifier.report.wording.layout import Entry, Table, columns, entries
+from verifier.report.wording.layout import Entry, Marked, Table, columns, entries
 
 _WIDEST = 300
 
@@ -110,8 +110,16 @@ def reason(example: Mapping[str, Any]) -> str:
 def sample_facts(example: Mapping[str, Any]) -> list[Entry]:
     """Rows are set side by side, with only what differs from the first. Other samples are shown as JSON."""
     samples, predictions = example["samples"], example["predictions"]
-    facts: list[Entry] = []
-    if all(
+    facts = _changed_words(example["explanation"].get("parts", ()))
+    if all(isinstance(each, str) for each in samples):
+        rows = [
+            [_brief(text), _answer(each), _entities(each)]
+            for text, each in zip(samples, predictions, strict=True)
+        ]
+        facts.append(("samples", Table(["text", "answer", "entities" * any(row[2] for row in rows)], rows)))
+    elif all("turns" in each for each in predictions):
+        facts += [("dialog", _dialog(*pair)) for pair in zip(samples, predictions, strict=True)]
+    elif all(
         isinstance(each, dict) and not any(isinstance(cell, list | dict) for cell in each.values())
         for each in samples
     ):
@@ -130,7 +138,38 @@ def sample_facts(example: Mapping[str, Any]) -> list[Entry]:
             facts += [("sample", _brief(sample)), ("answer", _answer(prediction))]
     if left := example["all_samples"] - len(samples):
         facts.append(("", f"and {counted(left, 'more sample')}"))
-    return facts + [(name, _brief(value)) for name, value in example["reference"].items()]
+    # A dialog's reference is its script, of which the explanation names the part that matters.
+    shown = (
+        each for each in example["reference"].items() if each[0] != "turns" and each[1] not in (None, [])
+    )
+    return facts + [(name, _referred(value)) for name, value in shown]
+
+
+def _referred(value: Any) -> str:
+    if isinstance(value, list) and not any(isinstance(each, list | dict) for each in value):
+        return _brief(", ".join(map(_referred, value)))
+    return f"{value:.6g}" if isinstance(value, float) else _brief(value)
+
+
+def _changed_words(parts: Sequence[Sequence[str]]) -> list[Entry]:
+    return [
+        (label, Marked([(_brief(part[side]), part[0] != part[1]) for part in parts if part[side]]))
+        for side, label in enumerate(("before", "after") if parts else ())
+    ]
+
+
+def _dialog(sample: Mapping[str, Any], prediction: Mapping[str, Any]) -> Table:
+    rows = [
+        [_brief(text), _answer(each), _entities(each), _brief(each.get("reply", ""))]
+        for text, each in zip(sample["turns"], prediction["turns"], strict=True)
+    ]
+    return Table(["user", "intent", "entities", "reply"], rows)
+
+
+def _entities(prediction: Mapping[str, Any]) -> str:
+    return _brief(
+        ", ".join(f"{each['entity']} = {_cell(each['value'])}" for each in prediction.get("entities", ()))
+    )
 
 
 def _cell(value: Any) -> str:

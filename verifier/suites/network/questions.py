@@ -9,7 +9,7 @@ from verifier.batch.commands import Setting, settings_of
 from verifier.blackbox.parameters import Parameter, Type, is_value, shown
 from verifier.blackbox.tester import Case, Executed, Finding
 from verifier.cli.groups import flattened
-from verifier.report.wording.layout import Entry, Table
+from verifier.report.wording.layout import Entry, Marked, Table
 
 _OF_THE_SUITE = ("model", "output", "report", "junit", "minimum")
 _REPEATED = ("COLUMN", "COLUMNS")
@@ -63,7 +63,7 @@ def findings(title: str, facts: Sequence[Entry]) -> list[Finding]:
     for label, content in facts:
         if isinstance(content, Table):
             tables.append(Finding(label.capitalize(), content.head, content.rows))
-        else:
+        elif not isinstance(content, Marked):
             rows += [
                 ("" if i else label, line)
                 for i, line in enumerate([content] if isinstance(content, str) else content)

@@ -37,7 +37,8 @@ _METRICS = (
 
 
 def _case(task: Task, subject: NetworkSubject) -> Case:
-    inherited = {**subject.options, "bounds": None} if task.parameters["region"] else subject.options
+    needs_bounds = task.parameters["prove"] and not task.parameters["region"]
+    inherited = subject.options if needs_bounds else {**subject.options, "bounds": None}
     return _COMMAND.case({"seed": task.seed}, inherited, {"data": subject.test_data}, task.parameters)
 
 

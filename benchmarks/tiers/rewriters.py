@@ -1,0 +1,141 @@
+"""How many sentences each rewriter handles, and how many of its outputs a judge accepts."""
+
+import hashlib
+import json
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from benchmarks.options import Options
+from benchmarks.questions import ROOT, SHARED
+from benchmarks.solving import Record
+from benchmarks.tables import Target
+from frontends.data.texts import Text, TextOptions, read_texts
+from verifier.blackbox.text.variants import TRANSLATION
+from verifier.language import rewriting
+from verifier.language.meaning import words_of
+from verifier.language.models import resources
+from verifier.language.translating import PROMPT, ModelTranslator
+
+HELD_OUT = (
+    "sentiment/imdb_labelled.txt",
+    "intent/banking77-test.csv",
+    "intent/clinc150-banking-oos.json:test",
+)
+_SENTENCES = {"typo": 300, "noise": 300, "adjective": 900, "tense": 900, "voice": 900, "paraphrase": 240}
+_SEEN = (80, 300)
+"""The sizes of the draws from each file that became development data."""
+_LATER = ("adjective", "voice")
+"""These were corrected on three more draws, and on all the other files."""
+_STUDIED = 1200
+"""The first rows of Banking77's test set, from which the table of adjectives grew."""
+_JUDGED = 100
+_LABELS = ROOT / "benchmarks/labels/rewrites.json"
+_UNJUDGED = ROOT / "build/unjudged"
+
+
+def sentences(count: int, *, is_later: bool = False) -> list[str]:
+    """None of those that the rules were corrected on."""
+    files = list(map(_rows, HELD_OUT))
+    seen = {row.text for size in _SEEN for row in _drawn(files, size)}
+    if is_later:
+        for _ in range(2):
+            seen |= set(_unseen(files, seen, _SENTENCES["tense"]))
+        seen |= set(_unseen(files[1:2], seen, _SENTENCES["tense"] // 2))
+        files = [files[1][_STUDIED:]]
+    return _unseen(files, seen, count)
+
+
+def _rows(name: str) -> Sequence[Text]:
+    return read_texts(f"{SHARED}/data/blackbox/{name}", TextOptions()).rows
+
+
+def _unseen(files: Sequence[Sequence[Text]], seen: set[str], count: int) -> list[str]:
+    """As far as possible equally many from each file."""
+    generator, chosen = random.Random(0), []
+    for rows in files:
+        fresh = list(dict.fromkeys(row.text for row in rows if row.text not in seen))
+        chosen += generator.sample(fresh, min(count // len(files), len(fresh)))
+    return generator.sample(chosen, len(chosen))
+
+
+def _drawn(files: Sequence[Sequence[Text]], size: int) -> list[Text]:
+    generator = random.Random(0)
+    return [row for rows in files for row in generator.sample(list(rows), size)]
+
+
+def measure(options: Options) -> Iterator[Record]:
+    where, labels = resources.Resources.of(None), json.loads(_LABELS.read_text())
+    out, back = (
+        ModelTranslator(each, PROMPT, where) for each in (resources.TRANSLATOR, resources.BACK_TRANSLATOR)
+    )
+    for name, count in options.some(list(_SENTENCES.items()), 3):
+        texts = sentences(9 if options.quick else count, is_later=name in _LATER)
+        settings = rewriting.Settings(
+            rng=np.random.default_rng(0),
+            vocabulary={word for text in texts for word in words_of(text)},
+            languages=TRANSLATION[0].default,
+            translators=(out, back),
+        )
+        results = rewriting.rewrite(name, list(map(rewriting.Source, texts)), settings)
+        generator = random.Random(0)
+        pairs = [
+            (text, generator.choice(each.texts))
+            for text, each in zip(texts, results, strict=True)
+            if each.texts
+        ]
+        marked = {
+            hashlib.sha256(json.dumps(pair).encode()).hexdigest()[:12]: pair for pair in pairs[:_JUDGED]
+        }
+        if (
+            unjudged := {mark: pair for mark, pair in marked.items() if mark not in labels}
+        ) and not options.quick:
+            _UNJUDGED.mkdir(parents=True, exist_ok=True)
+            (_UNJUDGED / f"{name}.json").write_text(json.dumps(unjudged, indent=0, ensure_ascii=False))
+        yield {
+            "name": name,
+            "sentences": len(texts),
+            "fates": Counter(each.fate for each in results),
+            "outputs": list(marked),
+        }
+
+
+def _verdicts(row: Record) -> list[bool]:
+    """They are looked up late, since outputs are judged after they are made."""
+    labels = json.loads(_LABELS.read_text())
+    return [labels[mark] for mark in row["outputs"] if mark in labels]
+
+
+def _yield(row: Record) -> float:
+    fates: Counter[str] = Counter(row["fates"])
+    return fates["tested"] / max(fates.total() - fates["ineligible"], 1)
+
+
+def line(row: Record) -> dict[str, str]:
+    fates: Counter[str] = Counter(row["fates"])
+    verdicts = _verdicts(row)
+    unjudged = len(row["outputs"]) - len(verdicts)
+    return {
+        "Rewriter": row["name"],
+        "Sentences": f"{row['sentences']:,}",
+        "Eligible": f"{fates.total() - fates['ineligible']:,}",
+        **{fate.capitalize(): f"{fates[fate]:,}" for fate in ("skipped", "pruned", "tested")},
+        "Yield": f"{_yield(row):.0%}",
+        "Accepted, model-labelled": f"{sum(verdicts)} of {len(row['outputs'])}"
+        + f" ({unjudged} not judged)" * bool(unjudged),
+    }
+
+
+def targets(rows: Sequence[Record]) -> list[Target]:
+    if not (full := [row for row in rows if len(row["outputs"]) == _JUDGED]):
+        return []
+    accepted, worst = min((sum(_verdicts(row)), row["name"]) for row in full)
+    share, least = min((_yield(row), row["name"]) for row in full)
+    return [
+        Target("at least 90 of 100 outputs of each are accepted", f"{accepted} ({worst})", accepted >= 90),
+        Target(
+            "each handles at least half of its eligible sentences", f"{share:.0%} ({least})", share >= 0.5
+        ),
+    ]

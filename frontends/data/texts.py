@@ -1,0 +1,258 @@
+"""Texts with their labels and entities: from a table, plain lines, JSON, Rasa's YAML or a Watson skill."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from frontends.data.dialect import MAX_LINE
+from frontends.data.documents import is_document, read_document
+from frontends.data.frames import Value, column_names, read_frame
+from frontends.data.messages import listed
+from frontends.data.reader import table_source
+from frontends.data.selection import select
+from frontends.data.source import MIB, Source, read_source
+from frontends.data.table import Table, read_table
+from frontends.data.toml import inside, instead_of
+from frontends.errors import InputError
+
+_TEXTS = (
+    "text",
+    "sentence",
+    "utterance",
+    "review",
+    "message",
+    "query",
+    "question",
+    "tweet",
+    "comment",
+    "content",
+)
+_LABELS = ("label", "labels", "intent", "intents", "category", "class", "sentiment", "target")
+_LARGEST_DOCUMENT = 64 * MIB
+_SAMPLED, _LONGEST_LABEL = 200, 80
+_ENDING = re.compile(r"[,;|][\w-]+$")
+_ANNOTATION = re.compile(r"\[([^\]\[]+)\](?:\(([^):]+)(?::[^)]*)?\)|(\{[^}]*\}))")
+
+
+class Mention(NamedTuple):
+    entity: str
+    start: int
+    end: int
+
+
+class Text(NamedTuple):
+    text: str
+    labels: Sequence[Value] = ()
+    """Any of them is right."""
+    mentions: Sequence[Mention] | None = None
+    """None if the file does not mark entities."""
+
+
+@dataclass(frozen=True)
+class Texts:
+    name: str
+    sha256: str
+    rows: Sequence[Text]
+    text: str
+    label: str | None
+    """The last two are the names of the columns."""
+    title: Sequence[str] = ()
+    """The lines above a table, which are skipped."""
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    text: str | int | None = None
+    label: str | int | None = None
+    header: bool | None = None
+    names: Sequence[str] = ()
+
+
+def read_texts(path: str, options: TextOptions) -> Texts:
+    """`FILE.json:NAME` is one list of an object that has several, and `FILE.json:NAME+NAME` joins two."""
+    file, colon, member = path.rpartition(":")
+    if not (colon and is_document(file) and not os.path.exists(path)):
+        file, member = path, ""
+    if is_document(file):
+        document = read_document(source := read_source(file, _LARGEST_DOCUMENT))
+        with inside(file):
+            return _of_records(source, _records(document, member, file), options)
+    source = table_source(file)
+    if options.label is None and not options.names and _is_plain(source):
+        lines = [Text(line.strip()) for line in source.lines(MAX_LINE) if line.strip()]
+        return Texts(source.name, source.sha256, lines[bool(options.header) :], "text", None)
+    return _of_table(source, options)
+
+
+def _is_plain(source: Source) -> bool:
+    """Commas in a .txt file are punctuation, unless its first line names columns or its lines end in labels."""
+    if not source.name.lower().removesuffix(".gz").endswith(".txt"):
+        return False
+    lines = list(islice((line for line in source.lines(MAX_LINE) if line.strip()), _SAMPLED))
+    first = next(iter(lines), "")
+    is_named = (
+        any(cell.strip().lower() in _TEXTS for cell in re.split("[,;|]", first)) and len(first.split()) < 4
+    )
+    has_tabs = 2 * sum("\t" in line.strip() for line in lines) >= len(lines)
+    endings = [_ENDING.search(line.rstrip()[-_LONGEST_LABEL:]) for line in lines]
+    has_labels = all(endings) and 2 * len({each[0] for each in endings if each}) <= len(lines)
+    return not (is_named or has_tabs or has_labels)
+
+
+def _of_table(source: Source, options: TextOptions) -> Texts:
+    table = read_table(source, header=_has_header(source, options), names=options.names, spaces=False)
+    names = column_names(table)
+    text = _place("text", options.text, names, _TEXTS)
+    text = _longest(table) if text is None else text
+    label = _place("label", options.label, names, _LABELS)
+    if label is None and table.width == 2 and not table.names:
+        label = 1 - text
+    if label == text:
+        raise InputError("text and label name the same column; correct one")
+    wanted = {"text": text} | ({} if label is None else {"label": label})
+    wanted = {names[place]: place for place in wanted.values()}
+    frame = read_frame(
+        table, wanted, {name: "text" if place == text else "any" for name, place in wanted.items()}
+    )
+    rows = [Text(str(row[0] or ""), [each for each in row[1:] if each is not None]) for row in frame.rows()]
+    title = [" ".join(cells).strip() for _, cells in table.title]
+    return Texts(
+        source.name, source.sha256, rows, names[text], None if label is None else names[label], title
+    )
+
+
+def _has_header(source: Source, options: TextOptions) -> bool | None:
+    """Nearly every row of texts is new, so only known names show a header."""
+    if options.header is not None:
+        return options.header
+    known = {
+        *_TEXTS,
+        *_LABELS,
+        *(each.lower() for each in (options.text, options.label) if isinstance(each, str)),
+    }
+    with suppress(InputError):
+        first = read_table(source, header=True, spaces=False).names or ()
+        if known & {name.lower() for name in first}:
+            return True
+        if any(len(name.split()) > 3 for name in first):
+            return False
+    return None
+
+
+def _place(key: str, choice: str | int | None, names: Sequence[str], usual: Sequence[str]) -> int | None:
+    if choice is None:
+        lowered = [name.lower() for name in names]
+        return next((lowered.index(name) for name in usual if name in lowered), None)
+    if len(places := select(key, [str(choice)], names, len(names))) != 1:
+        raise InputError(f"{key} names {len(places)} columns; name one")
+    return places[0]
+
+
+def _longest(table: Table) -> int:
+    lengths = [0] * table.width
+    for _, cells in table.rows():
+        lengths = [total + len(cell) for total, cell in zip(lengths, cells, strict=True)]
+    return lengths.index(max(lengths))
+
+
+def _records(document: Any, member: str, file: str) -> list[Any]:
+    if isinstance(document, dict) and member:
+        names = [member] if member in document else member.split("+")
+        for name in names:
+            if name not in document:
+                raise InputError(f"there is no {name!r}; {instead_of(name, document, 'lists')}")
+        document = [record for name in names for record in _records(document[name], "", file)]
+    elif isinstance(document, dict) and isinstance(
+        groups := document.get("nlu", document.get("intents")), list
+    ):
+        return [record for group in groups if isinstance(group, dict) for record in _examples(group)]
+    elif isinstance(document, dict) and (
+        lists := [name for name in document if isinstance(document[name], list)]
+    ):
+        if len(lists) > 1:
+            likely = "train" if "train" in lists else lists[0]
+            raise InputError(f"it has the lists {listed(lists)}; name one, as in {file}:{likely}")
+        document = document[lists[0]]
+    if not isinstance(document, list):
+        raise InputError("it holds no list of texts; give a list of objects with text and label")
+    return document
+
+
+def _examples(group: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Of one intent. Rasa writes them as lines of one text, and both it and Watson as objects."""
+    examples = group.get("examples") if "intent" in group else None
+    if isinstance(examples, str):
+        examples = [
+            {"text": line.strip()[1:]} for line in examples.split("\n") if line.strip().startswith("-")
+        ]
+    for example in examples if isinstance(examples, list) else ():
+        if not (isinstance(example, dict) and isinstance(example.get("text"), str)):
+            raise InputError(f"an example of {group['intent']!r} has no text; correct it")
+        text, entities = _unmarked(example["text"].strip())
+        yield {"text": text, "intent": group["intent"], "entities": example.get("mentions", entities)}
+
+
+def _unmarked(marked: str) -> tuple[str, list[dict[str, Any]]]:
+    text, entities, done = "", [], 0
+    for found in _ANNOTATION.finditer(marked):
+        text, done = text + marked[done : found.start()], found.end()
+        try:
+            name = found[2] or json.loads(found[3])["entity"]
+        except (ValueError, KeyError):
+            raise InputError(f"{found[0]!r} names no entity; correct it") from None
+        entities.append({"entity": name, "start": len(text), "end": len(text := text + found[1])})
+    return text + marked[done:], entities
+
+
+def _of_records(source: Source, records: list[Any], options: TextOptions) -> Texts:
+    """A record is a text, a list of a text and its label, or an object."""
+    records = [[each] if isinstance(each, str) else each for each in records]
+    records = [
+        dict(zip(("text", "label"), each, strict=False)) if isinstance(each, list) else each
+        for each in records
+    ]
+    if not records or not all(isinstance(each, dict) for each in records):
+        raise InputError("it holds no list of texts; give a list of objects with text and label")
+    names = list(dict.fromkeys(name for each in records for name in each))
+    text, label = _place("text", options.text, names, _TEXTS), _place("label", options.label, names, _LABELS)
+    if text is None:
+        raise InputError(f"none of the keys {listed(names)} is known to hold the text; name it, as text")
+    rows = []
+    for number, record in enumerate(records):
+        with inside(f"item {number}"):
+            rows.append(_text(record, names[text], None if label is None else names[label]))
+    if not any(row.mentions for row in rows):
+        rows = [row._replace(mentions=None) for row in rows]
+    return Texts(source.name, source.sha256, rows, names[text], None if label is None else names[label])
+
+
+def _text(record: Mapping[str, Any], text: str, label: str | None) -> Text:
+    written = record.get(label) if label else None
+    labels = written if isinstance(written, list) else [] if written is None else [written]
+    if not isinstance(record.get(text), str) or not all(
+        isinstance(each, str | int | float) and each == each for each in labels
+    ):
+        raise InputError("its text is no string, or its label no single value; correct it")
+    found = record.get("entities") or record.get("slots") or []
+    try:
+        entities = (
+            [{"entity": name, **each} for name, each in found.items()] if isinstance(found, dict) else found
+        )
+        mentions = [_mention(each, len(record[text])) for each in entities]
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError(
+            "an entity lacks a name, or a span within the text; give it entity, start and end"
+        ) from None
+    return Text(record[text], labels, mentions)
+
+
+def _mention(entity: Mapping[str, Any], length: int) -> Mention:
+    start, end = map(int, entity.get("span") or entity.get("location") or (entity["start"], entity["end"]))
+    if not 0 <= start < end <= length:
+        raise ValueError
+    return Mention(str(entity.get("entity") or entity["label"]), start, end)

@@ -1,0 +1,1 @@
+"""Models that find intents and entities, and hold conversations."""

@@ -1,0 +1,111 @@
+"""From the [model] of a suite to something that answers texts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from frontends.data.toml import instead_of
+from frontends.errors import InputError
+from verifier.blackbox.models import model, onnx_files
+from verifier.blackbox.models.assistants import ASSISTANTS
+from verifier.blackbox.models.classifying import Answers, Labelling, is_ranking, listed_answers
+from verifier.blackbox.models.dialogs import spoken
+from verifier.blackbox.models.endpoint import Endpoint
+from verifier.blackbox.models.presets import PRESETS, preset_name
+from verifier.blackbox.models.secrets import Secrets
+from verifier.blackbox.models.understanding import PATHS, Understanding
+from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.subject import Layout, Sample
+from verifier.blackbox.text.subject import TextLayout
+
+OF_A_CONVERSATION = (
+    *model.KEYS,
+    Parameter("entities_path", "text", "A JSONPath to the entities in a reply."),
+    Parameter("reply_path", "text", "A JSONPath to what the model says."),
+    Parameter("context_path", "text", "A JSONPath to the state that the next turn gets as {{context}}."),
+)
+
+
+def _tensor(batch: Sequence[Sample], column: str) -> Any:
+    strings = {"content_type": "str"}
+    tensor = {
+        "name": column,
+        "shape": [len(batch)],
+        "datatype": "BYTES",
+        "data": list(batch),
+        "parameters": strings,
+    }
+    return {"parameters": strings, "inputs": [tensor]}
+
+
+_BODIES: Mapping[str, Callable[[Sequence[Sample], str], Any]] = {
+    "hugging-face": lambda batch, _: {"inputs": list(batch)},
+    "tf-serving": lambda batch, _: {"instances": list(batch)},
+    "sagemaker": lambda batch, _: {"instances": list(batch)},
+    "open-inference": _tensor,
+}
+"""The other presets send a table of one column."""
+
+
+def _by_preset(name: str, layout: Layout, _: object, batch: Sequence[Sample]) -> Any:
+    assert isinstance(layout, TextLayout)
+    if name in _BODIES:
+        return _BODIES[name](batch, layout.text)
+    return PRESETS[name].body(Layout(kinds={layout.text: "text"}), [[each] for each in batch], True)
+
+
+def _or_whole(answers: Answers, reply: Any, count: int) -> Any:
+    """A server that takes one text need not put its answer in a list."""
+    if count == 1 and is_ranking(reply):
+        return [reply]
+    is_whole = count == 1 and answers is listed_answers and not isinstance(reply, list)
+    return (
+        [reply]
+        if is_whole and not (isinstance(reply, dict) and "predictions" in reply)
+        else answers(reply, count)
+    )
+
+
+def _reader(kind: Callable[..., model.Read]) -> Callable[..., model.Read]:
+    return lambda settings, layout, answers, _: kind(settings, layout.classes, partial(_or_whole, answers))
+
+
+_TEXT = model.Manner(
+    idle=("forecast_path", "named"), reader=_reader(Labelling), body=_by_preset, feed=onnx_files.text_feed
+)
+_CONVERSATION = replace(_TEXT, reader=_reader(Understanding))
+
+open_classifier = partial(model.open_model, _TEXT)
+
+
+def open_conversation(settings: Mapping[str, Any], layout: Layout, folder: str) -> model.Model:
+    name = (settings["preset"] or "").lower().replace("_", "-").replace(" ", "-")
+    if name in ASSISTANTS or name == "watson":
+        opened = _assistant("watson-assistant" if name == "watson" else name, settings, layout)
+    elif name and not preset_name(name):
+        known = instead_of(name, [*ASSISTANTS, *PRESETS], "presets")
+        raise InputError(f"the preset {settings['preset']!r} is unknown; {known}")
+    else:
+        opened = model.open_model(_CONVERSATION, settings, layout, folder)
+    takes_one = opened.takes_one or any(settings[each] for each in PATHS)
+    gets = [*opened.gets, *["conversations"] * bool(settings["python"])]
+    return replace(opened.sending(spoken), takes_one=takes_one, gets=gets)
+
+
+def _assistant(name: str, settings: Mapping[str, Any], layout: Layout) -> model.Model:
+    assert isinstance(layout, TextLayout)
+    if not settings["url"] or any(settings[each] for each in ("template", "onnx", "python")):
+        raise InputError(f"the preset {name} needs a url, and no template, onnx or python; correct it")
+    secrets, assistant = Secrets(), ASSISTANTS[name]
+    endpoint = Endpoint(settings["url"], settings["headers"], settings["timeout"], secrets)
+    return model.Model(
+        request=lambda batch: assistant.request(batch[0]),
+        send=partial(assistant.send, endpoint),
+        read=Understanding(settings, layout.classes, lambda reply, _: [assistant.answer(reply)]),
+        secrets=secrets,
+        heading=endpoint.heading,
+        takes_one=True,
+        gets=["conversations"],
+        close=endpoint.close,
+    )

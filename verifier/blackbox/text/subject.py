@@ -1,0 +1,114 @@
+"""Texts, perhaps with labels. A sample is one text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from frontends.data.messages import counted, listed
+from frontends.data.texts import TextOptions, Texts, read_texts
+from frontends.errors import InputError
+from verifier.blackbox import files
+from verifier.blackbox.labelled import RELABEL, LabelledLayout, respelt
+from verifier.blackbox.labels import key
+from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.subject import DataFile, Placeholders, Sample, Subject
+from verifier.blackbox.tester import Task
+from verifier.language.models.resources import Resources
+
+KEYS = (
+    *files.KEYS,
+    Parameter("text", "column", "The column of texts. By default one with a usual name, or the longest."),
+    Parameter("label", "column", "The column of true labels. By default one with a usual name."),
+    RELABEL,
+    Parameter(
+        "resources", "file", "A folder with the language resources. By default they are fetched and cached."
+    ),
+)
+_MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextLayout(LabelledLayout):
+    text: str = "text"
+
+    def sample(self, record: Any) -> Sample:
+        if not isinstance(record, str):
+            raise ValueError("a sample must be a text")
+        return record
+
+    def placeholders(self) -> Placeholders:
+        return {
+            "texts": list,
+            "text": lambda batch: batch[0],
+            "records": lambda batch: [{self.text: each} for each in batch],
+            "rows": lambda batch: [[each] for each in batch],
+            "columns": lambda _: [self.text],
+            "count": len,
+        }
+
+    def takes_one(self, placeholders: Sequence[str]) -> bool:
+        return not set(placeholders) <= {"texts", "records", "rows", "columns", "count"}
+
+    def agree(self, label: Any, other: Any) -> bool:
+        return key(label) == key(other)
+
+    def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
+        return [{self.text: sample, self.label or "label": self.spelt(answer)}]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSubject(Subject):
+    layout: TextLayout
+    data: Texts
+    test_data: Texts | None
+    where: Resources
+
+    @property
+    def tested(self) -> Texts:
+        return self.test_data or self.data
+
+    def described(self) -> dict[str, Any]:
+        described: dict[str, Any] = {"label": self.layout.label, "classes": list(self.layout.classes)}
+        for role, texts in (("data", self.data), ("test_data", self.test_data)):
+            described[role] = texts and {
+                "samples": [row.text for row in texts.rows],
+                "labels": [next(iter(row.labels), None) for row in texts.rows] if texts.label else None,
+            }
+        return described
+
+
+def read_subject(
+    settings: Mapping[str, Any], *_: object, layout: type[TextLayout] = TextLayout
+) -> TextSubject:
+    options = TextOptions(settings["text"], settings["label"], settings["header"], files.names_of(settings))
+    read = {
+        role: _relabelled(read_texts(settings[role], options), settings["relabel"])
+        for role in ("data", "test_data")
+        if settings[role]
+    }
+    data = read["data"]
+    labels = {key(label): label for row in data.rows for label in row.labels}.values()
+    classes = sorted(labels, key=lambda label: (isinstance(label, str), label))[:_MOST_CLASSES]
+    account = [f"{data.name}: {counted(len(data.rows), 'row')}", f"  text: {data.text}"]
+    account += [f"  label: {data.label} ({listed(list(map(str, classes)))})"] * bool(data.label)
+    if not data.rows:
+        raise InputError(f"{data.name} holds no text; add some")
+    return TextSubject(
+        layout=layout(text=data.text, label=data.label, classes=classes),
+        files=tuple(DataFile(role, each.name, each.sha256, len(each.rows)) for role, each in read.items()),
+        account=tuple(account),
+        data=data,
+        test_data=read.get("test_data"),
+        where=Resources.of(settings["resources"]),
+    )
+
+
+def first_texts(task: Task, subject: TextSubject) -> list[Sample]:
+    return [row.text for row in subject.data.rows[:2]]
+
+
+def _relabelled(texts: Texts, relabel: Mapping[str, Any]) -> Texts:
+    rows = (
+        [row._replace(labels=respelt(row.labels, relabel)) for row in texts.rows] if relabel else texts.rows
+    )
+    return replace(texts, rows=rows)

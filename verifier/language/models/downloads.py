@@ -1,0 +1,90 @@
+"""Downloads, whose progress the command line can watch. Nothing is printed here."""
+
+import hashlib
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_BAR = 20
+
+
+class DownloadError(OSError):
+    """The message is one line."""
+
+
+@dataclass(eq=False)
+class Transfer:
+    name: str
+    done: int = 0
+    total: int = 0
+
+
+_ACTIVE: list[Transfer] = []
+_LOCK = threading.Lock()
+
+
+def progress() -> str:
+    """A bar for the latest transfer, or nothing."""
+    with _LOCK:
+        latest = _ACTIVE[-1] if _ACTIVE else None
+    if latest is None or not latest.total:
+        return "" if latest is None else f"preparing {latest.name}"
+    filled = min(_BAR * latest.done // latest.total, _BAR)
+    return f"fetching {latest.name} [{'#' * filled:{_BAR}}] {latest.done / 1e6:,.0f} of {latest.total / 1e6:,.0f} MB"
+
+
+@contextmanager
+def watched(name: str) -> Iterator[Transfer]:
+    with _LOCK:
+        _ACTIVE.append(transfer := Transfer(name))
+    try:
+        yield transfer
+    finally:
+        with _LOCK:
+            _ACTIVE.remove(transfer)
+
+
+def pinned(name: str, url: str, sha256: str) -> bytes:
+    import httpx
+
+    content = bytearray()
+    try:
+        with watched(name) as transfer, httpx.stream("GET", url, follow_redirects=True, timeout=60) as reply:
+            transfer.total = int(reply.raise_for_status().headers.get("Content-Length", 0))
+            for part in reply.iter_bytes():
+                content += part
+                transfer.done = len(content)
+    except httpx.HTTPError as error:
+        raise DownloadError(_line(error)) from None
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise DownloadError(f"{url} is not the expected file")
+    return bytes(content)
+
+
+def from_hub(model: str, file: str) -> Path:
+    """The file in the cache that all of Hugging Face's clients share."""
+    from huggingface_hub import hf_hub_download
+    from tqdm import tqdm
+
+    with watched(model) as transfer:
+
+        class Bar(tqdm):  # type: ignore[misc]
+            def __init__(self, *_: Any, total: int | None = None, initial: int = 0, **__: Any) -> None:
+                super().__init__(total=total, file=io.StringIO())
+                transfer.done, transfer.total = initial, total or 0
+
+            def update(self, n: int = 1) -> None:
+                transfer.done += int(n)
+
+        try:
+            return Path(str(hf_hub_download(model, file, tqdm_class=Bar)))
+        except Exception as error:  # its own, and those of whichever client it uses
+            raise DownloadError(f"{file}: {_line(error)}") from None
+
+
+def _line(error: Exception) -> str:
+    return " ".join(str(error).split())[:200] or type(error).__name__

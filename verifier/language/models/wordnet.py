@@ -1,0 +1,54 @@
+"""The few questions that the rewriters ask of WordNet's own files."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+_PARTS = {"NOUN": "noun", "VERB": "verb", "ADJ": "adj", "ADV": "adv"}
+_USUAL = 3
+
+
+class Sense(NamedTuple):
+    number: int
+    words: tuple[str, ...]
+
+
+class WordNet:
+    """Parts of speech are named as the parser names them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._data = {part: (folder / f"data.{name}").read_bytes() for part, name in _PARTS.items()}
+        self._index = {
+            part: dict(line.split(" ", 1) for line in (folder / f"index.{name}").read_text().splitlines())
+            for part, name in _PARTS.items()
+        }
+        self.senses = cache(self._senses)
+
+    def has(self, word: str, part: str) -> bool:
+        return bool(word) and word.replace(" ", "_") in self._index[part]
+
+    def is_common(self, word: str, part: str) -> bool:
+        """Whether it occurs in the texts that WordNet counted its senses in."""
+        fields = self._index[part][word].split()
+        return fields[-int(fields[1]) - 1] != "0"
+
+    def are_synonyms(self, one: str, other: str, part: str) -> bool:
+        """In a sense that is a usual one of both. Rare senses are what would make full a synonym of good.
+
+        `one` must have that sense first, since nothing shows when it is meant in another.
+        """
+        return bool(set(self.senses(one, part)[:1]) & set(self.senses(other, part)[:_USUAL]))
+
+    def _senses(self, word: str, part: str) -> tuple[Sense, ...]:
+        """The commonest first."""
+        if part not in _PARTS or not self.has(word, part):
+            return ()
+        fields = self._index[part][word.replace(" ", "_")].split()
+        return tuple(self._sense(int(offset), part) for offset in fields[-int(fields[1]) :])
+
+    def _sense(self, offset: int, part: str) -> Sense:
+        data = self._data[part]
+        fields = data[offset : data.index(b"|", offset)].decode().split()
+        words = fields[4 : 4 + 2 * int(fields[3], 16) : 2]
+        return Sense(offset, tuple(re.sub(r"\(.*", "", word).replace("_", " ") for word in words))
