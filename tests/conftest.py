@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.browsers import browser  # noqa: F401
 from tests.cluster import cluster, empty_cluster, lasting_cluster  # noqa: F401
 from tests.language import language  # noqa: F401
 from tests.suites import desk, serve, store  # noqa: F401
+from tests.web import site  # noqa: F401
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

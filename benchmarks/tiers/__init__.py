@@ -17,6 +17,7 @@ from benchmarks.tiers import (
     memory,
     methods,
     overhead,
+    paging,
     paths,
     profiles,
     proof,
@@ -71,6 +72,7 @@ TIERS = {
     "rewriters": Tier(rewriters.measure, rewriters.line, rewriters.targets),
     "retraining": Tier(texts.retraining, texts.retraining_line, texts.retraining_targets),
     "sentences": Tier(texts.speed, texts.speed_line, texts.speed_targets),
+    "paging": Tier(paging.measure, paging.line, paging.targets),
     "cases": Tier(cases.hard, cases.line, cases.targets),
     "earlier": Tier(cases.earlier, cases.line, cases.targets),
 }

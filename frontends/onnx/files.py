@@ -154,7 +154,9 @@ def _load_external_weights(model: ModelProto, folder: Path | None) -> dict[str, 
 
 def _read_weights(folder: Path | None, location: str, room: int) -> bytes:
     if folder is None:
-        raise InputError(f"its weights are in the file {location}; give the model's path so that it is found")
+        raise InputError(
+            f"its weights are in the file {location}; save the model as one file, or give the model's path"
+        )
     if "\0" in location or not (path := (folder / location).resolve()).is_relative_to(folder.resolve()):
         raise InputError(
             f"the weights file {location!r} is outside the model's folder; keep the two together"

@@ -15,6 +15,8 @@ class Order:
     stop_after: float
     """The seconds after which it is asked for its bounds so far."""
     kill_after: float
+    progress: str | None = None
+    """A file that is to hold the command's line of progress."""
 
 
 @dataclass(frozen=True)

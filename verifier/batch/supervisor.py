@@ -22,7 +22,7 @@ from typing import IO, Any, NoReturn
 import psutil
 
 from verifier.batch.orders import Order, Outcome
-from verifier.cli import main
+from verifier.cli import live, main
 from verifier.cli.status import Status
 
 _TICK = 0.02
@@ -151,6 +151,7 @@ def _job(order: Order, supervisor: int, out: IO[bytes], err: IO[bytes], compilin
         if os.getppid() == supervisor:
             os.chdir(order.folder)
             _signal_compiling(compiling)
+            live.mirror = order.progress
             sys.argv = ["verify", *order.arguments]
             status = main(order.arguments)
     finally:

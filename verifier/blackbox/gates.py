@@ -21,8 +21,7 @@ def read_limits(given: Mapping[str, Any], declaration: Declaration) -> list[Limi
     names = [metric.name for metric in declaration.metrics]
     ends: dict[str, dict[str, float]] = {}
     for side in SIDES:
-        written = given.get(side, {})
-        for name, value in _flat(written if isinstance(written, dict) else {names[0]: written}).items():
+        for name, value in side_of(given, side, declaration).items():
             if name.partition(".")[0] not in names:
                 raise InputError(f"{side}: there is no metric {name!r}; {instead_of(name, names, 'metrics')}")
             if not is_number(value):
@@ -36,8 +35,10 @@ def read_limits(given: Mapping[str, Any], declaration: Declaration) -> list[Limi
     return [Limit(name, **both) for name, both in ends.items()]
 
 
-def _flat(table: Mapping[str, Any]) -> dict[str, Any]:
-    """TOML reads `disparate_impact.sex = 0.8` as a table in a table."""
+def side_of(given: Mapping[str, Any], side: str, declaration: Declaration) -> dict[str, Any]:
+    """By metric. TOML reads `disparate_impact.sex = 0.8` as a table in a table."""
+    written = given.get(side, {})
+    table = written if isinstance(written, dict) else {declaration.metrics[0].name: written}
     flat: dict[str, Any] = {}
     for name, value in table.items():
         flat |= (

@@ -37,6 +37,8 @@ class Parameter:
     least: float | None = None
     most: float | None = None
     required: bool = False
+    is_written: bool = False
+    """Whether it names a file that a run makes."""
 
     def checked(self, value: Any) -> Any:
         if self.type == "integer" and isinstance(value, float) and value.is_integer():

@@ -19,6 +19,7 @@ from verifier.cli.inspection import inspect
 from verifier.cli.local import local
 from verifier.cli.profiling import profile
 from verifier.cli.robustness import global_robustness, robustness
+from verifier.cli.serving import serve
 from verifier.cli.spec import spec
 from verifier.cli.status import Status
 from verifier.cli.streams import show
@@ -38,6 +39,7 @@ COMMANDS: dict[str, Callable[..., Status]] = {
     "init": init,
     "test": run_tests,
     "fetch": fetch,
+    "serve": serve,
 }
 GROUPS = {"runs": runs, "testers": testers}
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from frontends.data.messages import counted
 from frontends.errors import InputError
@@ -18,6 +19,9 @@ from verifier.results import Progress
 _ECHO = (
     0.1  # seconds in which a second SIGINT is the same key press, passed on by a wrapper such as `timeout`
 )
+
+mirror: str | None = None
+"""A file that takes the place of standard error for the line, in a job that another process watches."""
 
 
 @contextmanager
@@ -79,7 +83,7 @@ def live_line(line: Callable[[], str], preface: Sequence[str] = ()) -> Iterator[
             tell(*preface)
             preface = ()
             on_terminal = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-            (_redraw if on_terminal else _log)(line, done)
+            (_mirror if mirror else _redraw if on_terminal else _log)(line, done)
 
     with displaying(show):
         yield
@@ -114,6 +118,14 @@ def _doing(latest: Progress | None, eps: float, stopping: bool) -> str:
     known = (latest.probability.lower, latest.probability.upper) != (0, 1)
     bounds = [f"p is {bounds_in_words(latest.probability, eps)}"] * known
     return "; ".join(filter(None, [latest.stage, *bounds, *effort])) or "searching"
+
+
+def _mirror(line: Callable[[], str], done: threading.Event) -> None:
+    while mirror and not done.is_set():
+        with suppress(OSError):
+            Path(f"{mirror}.new").write_text(line())
+            os.replace(f"{mirror}.new", mirror)
+        done.wait(0.3)
 
 
 def _log(line: Callable[[], str], done: threading.Event) -> None:

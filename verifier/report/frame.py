@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from verifier.report.blocks import Page
@@ -17,15 +17,15 @@ def as_html(page: Page) -> str:
     """In ASCII, so that no choice of encoding can spoil it."""
     style = files(__package__).joinpath("templates", "page.css").read_text("ascii")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    template = _environment().get_template("page.html")
+    template = _own().get_template("page.html")
     text = template.render(page=page, style=Markup(style), digest=digest, now=datetime.now(UTC))
     return text.encode("ascii", "xmlcharrefreplace").decode()
 
 
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("verifier.report"),
+def environment(*packages: str) -> Environment:
+    """With the templates of these packages too."""
+    made = Environment(
+        loader=ChoiceLoader(list(map(PackageLoader, (*packages, "verifier.report")))),
         autoescape=True,
         finalize=_visible,
         undefined=StrictUndefined,
@@ -33,8 +33,11 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["kind"] = lambda value: type(value).__name__
-    return environment
+    made.filters["kind"] = lambda value: type(value).__name__
+    return made
+
+
+_own = cache(environment)
 
 
 def _visible(value: object) -> object:

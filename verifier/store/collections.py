@@ -69,8 +69,8 @@ def begin(
         return number
 
 
-def resumable(database: Database, fingerprint: str, *, insist: bool) -> int | None:
-    """The last collection with that fingerprint, if it was cut short lately.
+def resumable(database: Database, fingerprint: str, *, insist: bool, number: int | None = None) -> int | None:
+    """The last collection with that fingerprint, or the one of that `number`, if it was cut short lately.
 
     With `insist`, it may be old, or have ended because the model failed.
     """
@@ -78,6 +78,7 @@ def resumable(database: Database, fingerprint: str, *, insist: bool) -> int | No
     has_work = sa.exists().where(runs.c.collection_id == collections.c.id, runs.c.stage != "done")
     query = sa.select(collections, has_work.label("has_work")).join(configurations)
     query = query.where(configurations.c.fingerprint == fingerprint, has_cases | ~collections.c.finished)
+    query = query if number is None else query.where(collections.c.id == number)
     with database.reading() as connection:
         last = connection.execute(query.order_by(collections.c.id.desc()).limit(1)).first()
     if last is None or not last.has_work or owners.is_at_work(last.owner, last.heartbeat):

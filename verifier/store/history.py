@@ -157,7 +157,7 @@ def _runs(connection: sa.Connection, number: int, is_running: bool) -> tuple[Run
 
 
 def _run(row: Any, measured: Sequence[Any], meanings: Mapping[str, str], is_running: bool) -> Run:
-    summary = row.summary or {
+    summary = (row.summary if row.status or is_running else None) or {
         "message": f"it is still {row.stage} cases"
         if is_running
         else f"it was interrupted while {row.stage} cases"

@@ -1,5 +1,6 @@
 """The cases and results of one run. After any transaction here, the store is consistent and the run can go on."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +16,9 @@ from verifier.store.database import Database
 from verifier.store.tables import COUNTS, cases, measurements, results, runs
 
 _PAGE = 1000
+_WHOLE = sa.select(
+    results.c.number, *cases.c["samples", "reference"], *results.c["predictions", "outcome", "explanation"]
+).select_from(results.join(cases))
 
 
 def counts_of(row: Any) -> Counts:
@@ -130,18 +134,36 @@ class Ledger:
                     .limit(1)
                 )
             after = self._generated if last is None else last
-        query = sa.select(
-            results.c.number,
-            cases.c.samples,
-            cases.c.reference,
-            results.c.predictions,
-            results.c.outcome,
-            results.c.explanation,
+        return map(Executed._make, self._paged(_WHOLE.where(*chosen), results.c.number, after, most))
+
+    def page(
+        self, outcomes: Sequence[str], text: str, *, before: int | None, after: int, most: int
+    ) -> list[Executed]:
+        """The first cases after a number, or the last before one, whose samples or explanation hold the text."""
+        number = results.c.number
+        query = _WHOLE.where(
+            results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)
         )
-        return map(
-            Executed._make,
-            self._paged(query.select_from(results.join(cases)).where(*chosen), results.c.number, after, most),
+        if text:
+            stored = json.dumps(text)[1:-1]
+            columns = (sa.type_coerce(each, sa.Text) for each in (results.c.explanation, cases.c.samples))
+            query = query.where(sa.or_(*(each.icontains(stored, autoescape=True) for each in columns)))
+        query = (
+            query.where(number > after).order_by(number)
+            if before is None
+            else query.where(number < before).order_by(number.desc())
         )
+        with self._database.reading() as connection:
+            return sorted(
+                map(Executed._make, connection.execute(query.limit(most))), key=lambda case: case.number
+            )
+
+    def report(self, message: str) -> None:
+        """How far the run is, until it has a status."""
+        with self._database.writing() as connection:
+            connection.execute(
+                runs.update().filter_by(id=self.run, status=None).values(summary={"message": message})
+            )
 
     def _paged(
         self, query: sa.Select[Any], number: sa.Column[int], after: int = 0, most: int | None = None

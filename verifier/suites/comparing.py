@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from frontends.errors import InputError
+from verifier.blackbox.gates import SIDES
 from verifier.blackbox.results import SCHEMA, Collection, Run
 from verifier.store import history
 from verifier.store.database import Database
@@ -57,9 +58,7 @@ def _runs(database: Database, name: str, old: Run | None, new: Run | None) -> di
         "metrics": {
             each: _change(metrics[0].get(each), metrics[1].get(each)) for each in metrics[0] | metrics[1]
         },
-        "parameters": [each for each in new.parameters if old.parameters.get(each) != new.parameters[each]]
-        if old and new
-        else [],
+        "parameters": list(changed_settings(old, new)) if old and new else [],
         "cases": {
             "shared": sum(moves.values()),
             "fixed": moves.get(("failed", "passed"), 0),
@@ -67,6 +66,17 @@ def _runs(database: Database, name: str, old: Run | None, new: Run | None) -> di
             "still_failing": moves.get(("failed", "failed"), 0),
         },
     }
+
+
+def changed_settings(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
+    """The parameters and gates that differ, with both values. Where a certificate is written changes nothing."""
+    before, after = ({**run.parameters, "certificate": None} for run in (old, new))
+    if old.gate and new.gate:
+        for settings, run in ((before, old), (after, new)):
+            ends = ((side, each.metric, getattr(each, side)) for each in run.gate for side in SIDES)
+            settings |= {f"{side}.{metric}": end for side, metric, end in ends}
+    pairs = {name: (before.get(name), after.get(name)) for name in before | after}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def _change(before: float | None, after: float | None) -> dict[str, float | None]:

@@ -32,6 +32,17 @@ class Execution:
     def __init__(self, suite: Suite, tester: Tester, ledger: Ledger, caller: Caller) -> None:
         self._subject, self._tester, self._ledger, self._caller = suite.subject, tester, ledger, caller
         self._task = suite.task(ledger.parameters, ledger.facts)
+        self._latest: Sample = None
+        self._said = ""
+
+    def report(self) -> None:
+        """Stores how far the model is with the latest sample. Another thread calls it."""
+        if self._latest is not None and (line := self._caller.model.doing(self._latest)) not in (
+            "",
+            self._said,
+        ):
+            self._ledger.report(line)
+            self._said = line
 
     def run(self) -> None:
         """Whatever goes wrong with the tester or the model ends this run alone, with the cause in the store."""
@@ -88,7 +99,7 @@ class Execution:
                 under_way.append(
                     (chunk, under_way[-1][1] if under_way and samples == before else caller.start(samples))
                 )
-                before = samples
+                before, self._latest = samples, samples[0]
                 while len(under_way) > 4 * caller.concurrency:
                     self._record_one(under_way)
             while under_way:

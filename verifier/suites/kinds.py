@@ -33,6 +33,8 @@ class Kind:
     examples: Callable[[Task, Any], list[Sample]] | None
     """What a dry run sends. None if the cases are too costly to try, and are only shown."""
     takes_what_if: bool = False
+    idle_keys: Sequence[str] = ()
+    """Those of `model_keys` that mean nothing for it."""
     model_keys: Sequence[Parameter] = model.KEYS
     open_model: Callable[[Mapping[str, Any], Layout, str], model.Model]
     replayed: Callable[[Sample], Sample] = lambda sample: sample
@@ -56,6 +58,7 @@ _TEXT = Kind(
     layout=text.TextLayout,
     examples=text.first_texts,
     open_model=text_models.open_classifier,
+    idle_keys=text_models.IDLE,
 )
 KINDS = {
     "tabular": Kind(
@@ -72,6 +75,7 @@ KINDS = {
         examples=tabular.first_rows,
         takes_what_if=True,
         open_model=partial(model.open_model, model.OF_TABLES),
+        idle_keys=model.OF_TABLES.idle,
     ),
     "text": _TEXT,
     "conversation": Kind(
@@ -84,6 +88,7 @@ KINDS = {
         examples=text.first_texts,
         model_keys=text_models.OF_A_CONVERSATION,
         open_model=text_models.open_conversation,
+        idle_keys=text_models.IDLE,
     ),
     "timeseries": Kind(
         package="verifier.blackbox.timeseries",
@@ -93,6 +98,7 @@ KINDS = {
         layout=timeseries.SeriesLayout,
         examples=windows.first_window,
         open_model=partial(model.open_model, model.OF_SERIES),
+        idle_keys=model.OF_SERIES.idle,
     ),
     "network": Kind(
         package="verifier.suites.network",

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 
+from frontends.errors import InputError
 from verifier.blackbox.labels import key
 from verifier.blackbox.models.caller import Caller, CancelledError, Loop
 from verifier.blackbox.results import Collection
@@ -90,13 +91,16 @@ def run_read(
     stop: Stop,
     *,
     resume: bool | None = False,
+    resumed: int | None = None,
     progress: Listener | None = None,
     replay_of: tuple[int, Sequence[int]] | None = None,
 ) -> Collection:
-    """`replay_of` is a collection, and for each plan the run whose cases it takes."""
+    """`resumed` is the collection to go on with. `replay_of` is one, and for each plan the run whose cases it takes."""
     with opened(store, create=True) as database, Loop(stop) as loop, _RARE_COLLECTIONS:
         caller = Caller(suite.access.model, suite.access.pacing, loop)
         number = None if resume is False else _resumed(database, suite, caller, insist=bool(resume))
+        if resumed is not None:
+            number = _taken_over(database, resumed, suite, caller)
         if number is None:
             original = replay_of[0] if replay_of else None
             sources: Sequence[int | None] = replay_of[1] if replay_of else [None] * len(suite.plans)
@@ -136,6 +140,8 @@ def _work(
                 if time.monotonic() - beaten > owners.HEARTBEAT:
                     collections.beat(database, number)
                     beaten = time.monotonic()
+                for each in left:
+                    each.report()
                 if progress:
                     progress(history.collection(database, number))
         finally:
@@ -154,6 +160,16 @@ def _resumed(database: Database, suite: Suite, caller: Caller, *, insist: bool) 
     if number is None or not (insist or _answers_alike(database, number, caller)):
         return None
     return number if collections.take_over(database, number) else None
+
+
+def _taken_over(database: Database, number: int, suite: Suite, caller: Caller) -> int:
+    if collections.resumable(database, suite.fingerprint, insist=True, number=number) is None:
+        raise InputError("it has no cases that wait, or its files have changed; start a new run")
+    if not _answers_alike(database, number, caller):
+        raise InputError("the model no longer gives the answers that it gave; start a new run")
+    if not collections.take_over(database, number):
+        raise InputError("it is running already")
+    return number
 
 
 def _answers_alike(database: Database, number: int, caller: Caller) -> bool:

@@ -62,14 +62,14 @@ def with_examples(
 
     def examples(run: Run) -> tuple[dict[str, Any], ...]:
         return tuple(
-            _example(layout, case)
+            example(layout, case)
             for case in Ledger(database, run._id).executed(_NOT_PASSED, skip=skip, most=most)
         )
 
     return replace(collection, runs=tuple(replace(run, examples=examples(run)) for run in collection.runs))
 
 
-def _example(layout: Layout, case: Executed) -> dict[str, Any]:
+def example(layout: Layout, case: Executed) -> dict[str, Any]:
     """Of many samples it has the first few, and the one that the explanation is about or that got an error."""
     explanation = dict(case.explanation or {})
     faulty = next((place for place, each in enumerate(case.predictions) if "error" in each), 0)

@@ -1,14 +1,12 @@
 """The pages in a real Chromium."""
 
 import csv
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from playwright.sync_api import sync_playwright
 
 import verifier
 from tests.suites import people, write_table
@@ -16,16 +14,6 @@ from tests.verifier.coverage import plain
 from tests.verifier.report.reading import HOSTILE, KINDS, SHOWN
 from verifier.report import page
 from verifier.report.extras import Extras
-
-_NAMES = ("chromium", "chromium-browser", "google-chrome")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (path := next(filter(None, map(shutil.which, _NAMES)), None)) is None:
-        pytest.skip("needs Chromium on PATH, such as Debian's package chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ class Endpoint:
     def _opened(self) -> httpx.AsyncClient:
         if self._client is None:
             logging.getLogger("httpx").addFilter(self._strike_log)  # it logs each address
-            is_local = _is_loopback(self.host)
+            is_local = is_loopback(self.host)
             self._client = httpx.AsyncClient(
                 timeout=None,
                 limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
@@ -162,7 +162,12 @@ def _parsed(url: str, shown: str) -> httpx.URL:
     raise InputError(f"url is {shown!r}; give a whole address, such as http://127.0.0.1:8080/invocations")
 
 
-def _is_loopback(host: str) -> bool:
+def host_of(url: str, shown: str) -> str:
+    """The one that a request would go to."""
+    return _parsed(url, shown).host
+
+
+def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"

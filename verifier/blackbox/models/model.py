@@ -76,6 +76,8 @@ class Model:
     mark: str = ""
     """It changes with the model's file, if there is one."""
     close: Callable[[], Awaitable[None]] = _nothing
+    doing: Callable[[Sample], str] = lambda _: ""
+    """How far it is with a sample that takes long."""
 
     async def ask(self, batch: Sequence[Sample]) -> list[Prediction]:
         return self.understood(await self.send(self.request(batch)), batch)

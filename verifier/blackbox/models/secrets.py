@@ -84,6 +84,10 @@ class Secrets:
         return text[: len(text) - size] + name
 
 
+def variables_in(text: str) -> list[str]:
+    return _VARIABLE.findall(text)
+
+
 def withheld(settings: Mapping[str, Any], secrets: Secrets | None = None) -> dict[str, Any]:
     """A model's settings without the credentials that are written out in them, which `secrets` then knows."""
 

@@ -19,6 +19,7 @@ from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Layout, Sample
 from verifier.blackbox.text.subject import TextLayout
 
+IDLE = ("forecast_path", "named")
 OF_A_CONVERSATION = (
     *model.KEYS,
     Parameter("entities_path", "text", "A JSONPath to the entities in a reply."),
@@ -71,9 +72,7 @@ def _reader(kind: Callable[..., model.Read]) -> Callable[..., model.Read]:
     return lambda settings, layout, answers, _: kind(settings, layout.classes, partial(_or_whole, answers))
 
 
-_TEXT = model.Manner(
-    idle=("forecast_path", "named"), reader=_reader(Labelling), body=_by_preset, feed=onnx_files.text_feed
-)
+_TEXT = model.Manner(idle=IDLE, reader=_reader(Labelling), body=_by_preset, feed=onnx_files.text_feed)
 _CONVERSATION = replace(_TEXT, reader=_reader(Understanding))
 
 open_classifier = partial(model.open_model, _TEXT)

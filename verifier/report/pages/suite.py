@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from frontends.data.messages import counted
 from verifier.blackbox.results import Collection, Run
 from verifier.report.blocks import Block, Facts, Folded, Item, Listing, Page, Section, Text, Tone, Totals
+from verifier.report.pages.cases import case_blocks
 from verifier.report.pages.common import again
 from verifier.report.wording import suites
 from verifier.report.wording.layout import Entry
 
-_TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "inconclusive": "open", "error": "broken"}
+TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "inconclusive": "open", "error": "broken"}
 _MEANING = "A test that passes found no fault in its cases. It is no proof about other inputs."
 
 
@@ -18,20 +19,20 @@ def suite_page(collection: Collection, command: Sequence[str] | None) -> Page:
     items = [
         Item(
             run.status,
-            _TONES[run.status],
+            TONES[run.status],
             [run.property, run.status, run.message, suites.cases_in_words(run)],
         )
         for run in collection.runs
     ]
     lead: list[Block] = [
-        Totals([(str(count), status, _TONES[status]) for status, count in totals.items()]),
+        Totals([(str(count), status, TONES[status]) for status, count in totals.items()]),
         Listing(["property", "status", "why", "cases"], items, status_column=1),
         *[Text(_MEANING, small=True)] * (collection.type != "network"),
     ]
     return Page(
         subject=f"{suites.name_of(collection)}: collection {collection.collection}",
-        headline=_headline(collection),
-        tone=_TONES["failed" if "failed" in totals else collection.status],
+        headline=headline(collection),
+        tone=TONES["failed" if "failed" in totals else collection.status],
         lead=lead,
         sections=[
             *(Section(f"{run.property}: {run.status}", _blocks(collection, run)) for run in collection.runs),
@@ -44,7 +45,7 @@ def suite_page(collection: Collection, command: Sequence[str] | None) -> Page:
     )
 
 
-def _headline(collection: Collection) -> str:
+def headline(collection: Collection) -> str:
     totals, count = suites.totals(collection), len(collection.runs)
     properties = "1 property" if count == 1 else f"{count} properties"
     lacking = totals.get("error", 0) + totals.get("inconclusive", 0)
@@ -61,17 +62,11 @@ def _blocks(collection: Collection, run: Run) -> list[Block]:
     facts += [*(("note", note) for note in run.notes), ("parameters", suites.parameters_in_words(run))]
     blocks: list[Block] = [Text(run.description), Facts(facts)]
     blocks += [suites.metric_table(collection, run, explained=True)] * bool(run.metrics)
-    for finding in run.findings:
-        labelled = not finding["head"] and all(len(row) == 2 for row in finding["rows"])
-        table = suites.finding_table(finding)
-        blocks += [
-            Text(f"{finding['title']}:"),
-            Facts([(label, text) for label, text in table.rows]) if labelled else table,
-        ]
+    blocks += finding_blocks(run)
     blocks += [
         Folded(
             f"Case {each['number']}, {each['outcome']}: {suites.reason(each)}",
-            [Facts(suites.sample_facts(each))],
+            case_blocks(each),
         )
         for each in run.examples
     ]
@@ -82,4 +77,14 @@ def _blocks(collection: Collection, run: Run) -> list[Block]:
                 small=True,
             )
         )
+    return blocks
+
+
+def finding_blocks(run: Run) -> list[Block]:
+    blocks: list[Block] = []
+    for finding in run.findings:
+        labelled = not finding["head"] and all(len(row) == 2 for row in finding["rows"])
+        table = suites.finding_table(finding)
+        blocks += [Text(f"{finding['title']}:")] * bool(finding["title"])
+        blocks.append(Facts([(label, text) for label, text in table.rows]) if labelled else table)
     return blocks

@@ -3,9 +3,12 @@
 import asyncio
 import hashlib
 import os
+import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from math import inf
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from frontends.errors import InputError
@@ -41,6 +44,7 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
             mark = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
+    scratch = tempfile.TemporaryDirectory()
     outputs = [word for output in settings["output"] for word in ("--output", str(output))]
 
     def request(batch: Sequence[Sample]) -> list[str]:
@@ -53,13 +57,30 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
             *question["writes"],
         ]
 
-    async def send(words: Sequence[str]) -> "Outcome | None":
-        order = Order((*words, "--json"), os.getcwd(), memory_share(settings["concurrency"]), inf, inf)
+    async def run(words: Sequence[str], progress: str | None) -> "Outcome | None":
+        order = Order(
+            (*words, "--json"), os.getcwd(), memory_share(settings["concurrency"]), inf, inf, progress
+        )
         left = threading.Event()
         try:
             return await asyncio.to_thread(processes.run, order, left.is_set)
         finally:
             left.set()
+
+    async def send(words: Sequence[str]) -> "tuple[Outcome | None, Outcome | None]":
+        """A counterexample can be drawn only with the shape of the input."""
+        outcome = await run(words, os.path.join(scratch.name, words[0]))
+        has_example = outcome and outcome.result and outcome.result.get("counterexample")
+        return outcome, await run(["inspect", os.path.abspath(path), *outputs], None) if has_example else None
+
+    def doing(question: Sample) -> str:
+        with suppress(OSError):
+            return Path(scratch.name, question["command"]).read_text()
+        return ""
+
+    def close() -> None:
+        processes.close()
+        scratch.cleanup()
 
     return Model(
         request=request,
@@ -69,11 +90,15 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
         heading=[f"ask about {path}"],
         takes_one=True,
         mark=mark,
-        close=lambda: asyncio.to_thread(processes.close),
+        close=lambda: asyncio.to_thread(close),
+        doing=doing,
     )
 
 
-def _read(outcome: "Outcome", batch: Sequence[Sample]) -> list[Prediction]:
+def _read(reply: "tuple[Outcome, Outcome | None]", batch: Sequence[Sample]) -> list[Prediction]:
+    outcome, summary = reply
     if outcome.refused:
         raise InputError(outcome.message)
-    return [{"error": outcome.message} if outcome.result is None else {"result": outcome.result}]
+    inputs = summary.result["inputs"] if summary and summary.result else []
+    shape = {"shape": inputs[0]["shape"]} if len(inputs) == 1 else {}
+    return [{"error": outcome.message} if outcome.result is None else {"result": outcome.result, **shape}]

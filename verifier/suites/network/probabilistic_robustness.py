@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from frontends.errors import InputError
 from verifier.blackbox.intervals import Estimate
 from verifier.blackbox.tester import (
     Case,
@@ -23,7 +24,7 @@ from verifier.results import Result
 from verifier.suites.network import questions
 from verifier.suites.network.subject import NetworkSubject
 
-_COMMAND = questions.Command("robustness", robustness)
+_COMMAND = questions.Command("robustness", robustness, required=("eps", "delta"))
 _LAWS = ("uniform", "normal", "region", "dist")
 _METRICS = (
     Metric("violated", "1 if the property is violated, and 0 if it holds."),
@@ -35,6 +36,8 @@ _METRICS = (
 
 def _case(task: Task, subject: NetworkSubject) -> Case:
     """A distribution of the property's own replaces the subject's data."""
+    if task.parameters["k"] is None and task.parameters["property"] != "label":
+        raise InputError("'k' is missing; add it, or set property to label")
     has_law = any(task.parameters[name] is not None for name in _LAWS)
     inherited = {} if has_law else {"data": subject.test_data, **subject.options}
     return _COMMAND.case({"seed": task.seed, "confidence": task.confidence}, inherited, task.parameters)

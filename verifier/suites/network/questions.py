@@ -16,13 +16,21 @@ _REPEATED = ("COLUMN", "COLUMNS")
 
 
 class Command:
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+    def __init__(self, name: str, function: Callable[..., Any], required: Sequence[str] = ()) -> None:
         self._name = name
         self._settings = {
             key: each for key, each in settings_of(flattened(function)).items() if key not in _OF_THE_SUITE
         }
         self.parameters = tuple(
-            Parameter(key, _type(each), each.help) for key, each in self._settings.items()
+            Parameter(
+                key,
+                _type(each),
+                each.help.partition("  [default")[0],
+                choices=each.choices if all(map(str.isalpha, each.choices)) else (),
+                required=key in required,
+                is_written=each.is_written,
+            )
+            for key, each in self._settings.items()
         )
 
     def case(self, *layers: Mapping[str, Any]) -> Case:

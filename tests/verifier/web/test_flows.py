@@ -1,0 +1,238 @@
+"""The pages in a real Chromium, from an empty store to the explanation of a failure."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.suites import fair, labelling, people, write_table
+from tests.verifier.report.reading import HOSTILE, SHOWN
+
+ROOT = Path(__file__).parents[3]
+
+
+class Visitor:
+    """Each page that it leaves must fit a phone, make no element of a user's text, and load nothing from outside."""
+
+    def __init__(self, browser, web):
+        self.tab, self.faults = browser.new_page(viewport={"width": 360, "height": 640}), []
+        self.tab.set_default_timeout(120_000)
+        self.tab.on(
+            "request", lambda each: each.url.startswith((web.url, "data:")) or self.faults.append(each.url)
+        )
+        self.tab.on("console", lambda each: "status of 4" in each.text or self.faults.append(each.text))
+        self.tab.goto(web.link)
+
+    def check(self):
+        assert self.tab.evaluate("document.documentElement.scrollWidth") == 360, self.tab.url
+        assert (self.tab.locator("main script, #x, main img:not([src^='data:'])").count(), self.faults) == (
+            0,
+            [],
+        )
+
+    def press(self, name, role="button"):
+        self.check()
+        with self.tab.expect_navigation():
+            self.tab.get_by_role(role, name=name).first.press("Enter")
+
+    def fill(self, values):
+        for name, value in values.items():
+            field = self.tab.locator(f"[name='{name}']")
+            field.evaluate("field => field.closest('details')?.setAttribute('open', '')")
+            if name.endswith(".upload"):
+                field.set_input_files(value)
+            else:
+                (field.select_option if field.evaluate("field => field.tagName") == "SELECT" else field.fill)(
+                    value
+                )
+
+    def begin(self, kind, name="model"):
+        self.tab.get_by_label("Name of a new project").fill(f"project {HOSTILE}"[:60])
+        self.press("Create project")
+        self.press("Add a subject", "link")
+        self.tab.get_by_label("Name").fill(name)
+        self.tab.get_by_role("radio", name=kind).check()
+        self.press("Continue")
+
+    def upload(self, file):
+        self.fill({"data.upload": file})
+        self.press("Upload")
+
+    def run(self, *names, **values):
+        for box in self.tab.locator("[name=property]").all():
+            box.set_checked(box.get_attribute("value") in names)
+        self.fill(values)
+        self.press(re.compile("^Run$"))
+        expect(self.tab.get_by_role("link", name="Report")).to_be_visible(timeout=180_000)
+
+    def failure(self):
+        self.press(re.compile(r"See \S+ failed"), "link")
+        self.check()
+        return self.tab.locator(".case").first
+
+    @property
+    def text(self):
+        return self.tab.locator("main").inner_text()
+
+
+@pytest.fixture
+def visitor(browser, site):
+    return lambda *flags: Visitor(browser, site(*flags))
+
+
+def test_a_table_and_a_comparison(visitor, serve):
+    rows = [{f"c{HOSTILE}": HOSTILE, **row} for row in people(300)]
+    write_table("train.csv", rows)
+    server = serve(labelling(lambda row: fair(row) if row["sex"] == "male" else HOSTILE))
+    user = visitor()
+    user.begin("Table classifier")
+    user.upload("train.csv")
+    assert user.tab.get_by_label("Use of outcome").input_value() == "label"
+    user.tab.get_by_label("Use of debt").select_option("category")
+    user.press("Confirm and continue")
+    user.fill({"url": server.url, "template": '{"records": {{rekords}}}', "label_path": "$.labels[*]"})
+    user.press("Try one request")
+    assert "did you mean 'records'" in user.tab.get_by_role("alert").inner_text()
+    user.fill({"template": '{"records": {{records}}}'})
+    user.press("Try one request")
+    assert "The model answered" in user.text
+    user.press("Save and continue")
+    user.run("individual_discrimination")
+    assert "What to do" in user.text
+    explanation = user.failure().inner_text()
+    assert re.search("Changing sex from (fe)?male to", explanation)
+    assert SHOWN in explanation
+    user.press("Next", "link")
+    server.respond = labelling(fair)
+    user.press("Run 1 of", "link")
+    user.press("Change and run again", "link")
+    user.run("individual_discrimination", **{"individual_discrimination.cases": "50"})
+    user.press(re.compile("^project"), "link")
+    user.press("Compare")
+    assert re.search(r"failed\s+then\s+passed", user.text)
+    user.check()
+
+
+def test_forms_lose_nothing(browser, site):
+    web = site()
+    model = {"url": "http://127.0.0.1:9", "template": "[\n{{rows}}\n]", "classes": ["1", "2"]}
+    properties = {
+        "group_discrimination": {"protected": ["sex", "gone"], "min": {"disparate_impact.sex": 0.99}},
+        "adversarial_robustness": {"perturb": []},
+    }
+    subject = web.subject(keys={"label": "sex", "ignore": ["debt"]}, model=model, properties=properties)
+    user = Visitor(browser, web)
+    user.tab.goto(f"{web.url}{subject}/data")
+    user.fill({"header": "true", "test_data.upload": "train.csv", "relabel": "oops"})
+    user.tab.get_by_label("Use of region").select_option("leave out")
+    user.press("Confirm and continue")
+    user.fill({"relabel": ""})
+    user.press("Confirm and continue")
+    user.press("Confirm and continue")
+    user.fill({"headers": "X-Version = 1.10\nX-Debug: true"})
+    user.press("Save and continue")
+    user.fill({"adversarial_robustness.max.flip_rate": ".5"})
+    user.press("Save")
+    saved = tomllib.loads(next(Path(".verify").rglob("suite.toml")).read_text())
+    properties["adversarial_robustness"]["max"] = {"flip_rate": 0.5}
+    assert saved["properties"] == properties
+    assert saved["model"] == model | {"headers": {"X-Version": "1.10", "X-Debug": "true"}}
+    given = saved["subject"]
+    assert (given["label"], set(given["ignore"]), given["header"]) == ("sex", {"region", "debt"}, True)
+    assert given["test_data"].endswith("train.csv")
+
+
+def test_texts(visitor, serve):
+    write_table(
+        "texts.csv",
+        [{"text": f"An excellent {each} {HOSTILE}", "label": "good"} for each in ("film", "book")],
+    )
+    server = serve(
+        lambda request: ["good" if "excellent" in each else "bad" for each in request.body["inputs"]]
+    )
+    user = visitor()
+    user.begin("Text classifier")
+    user.upload("texts.csv")
+    user.press("Confirm and continue")
+    user.fill({"url": server.url, "preset": "hugging-face"})
+    user.press("Save and continue")
+    user.run("typo", **{"typo.variants": "30"})
+    assert user.failure().locator("mark").first.inner_text() == "excellent"
+
+
+def test_a_time_series(visitor, serve):
+    write_table(
+        "load.csv", [{"day": f"2024-{m:02}-{d:02}", "load": 30 * m + d} for m in (1, 2) for d in range(1, 29)]
+    )
+    server = serve(
+        lambda request: {"forecast": [request.body["history"][-1]["value"]] * request.body["horizon"]}
+    )
+    user = visitor()
+    user.begin("Forecaster")
+    user.upload("load.csv")
+    user.press("Confirm and continue")
+    user.fill({"url": server.url, "template": '{"history": {{history}}, "horizon": {{horizon}}}'})
+    user.press("Save and continue")
+    user.run("unordered_data")
+    assert {"forecast", "forecast after the change"} <= set(
+        map(str.strip, user.failure().locator(".legend li").all_inner_texts())
+    )
+
+
+def test_a_network(visitor):
+    np.save("images.npy", np.random.default_rng(0).random((20, 8, 8), np.float32))
+    user = visitor()
+    user.begin("ONNX network")
+    user.fill({"onnx.upload": ROOT / "verifier/web/demo/digits.onnx"})
+    user.press("Read the network")
+    assert "of shape [1, 1, 8, 8]" in user.text
+    user.press("Save and continue")
+    user.fill({"data.upload": "images.npy"})
+    user.press("Continue")
+    question = {"eps": "0.001", "delta": "0.2", "property": "label", "method": "sampling"}
+    user.run(
+        "probabilistic_robustness",
+        **{f"probabilistic_robustness.{key}": value for key, value in question.items()},
+    )
+    assert (
+        user.failure().locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
+        == [8] * 3
+    )
+
+
+def test_an_outside_tester_gets_a_form_and_a_view(desk, visitor, serve):
+    command = [sys.executable, ROOT / "examples/tester-service/missing_values.py", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as tester:
+        try:
+            assert desk.verify(f"testers add {tester.stdout.readline().split()[-1]}").status == 0
+            user = visitor()
+            user.begin("Table classifier")
+            user.upload("train.csv")
+            user.press("Confirm and continue")
+            user.fill(
+                {
+                    "url": serve(labelling(fair)).url,
+                    "template": '{"records": {{records}}}',
+                    "label_path": "$.labels",
+                }
+            )
+            user.press("Save and continue")
+            user.tab.get_by_role("checkbox", name="Missing values").check()
+            user.tab.locator("[name='missing_values.optional'][value=debt]").check()
+            user.run("missing_values")
+            assert "debt" in user.failure().inner_text()
+        finally:
+            tester.kill()
+
+
+def test_the_demo_has_a_finished_run_of_every_type(site):
+    web = site("--demo")
+    web.when("/collections/6", lambda found: found.get("state") == "finished")
+    found = [web.when(f"/collections/{number}") for number in range(1, 7)]
+    assert [each["status"] for each in found] == ["failed"] * 5 + ["passed"]
+    assert len({each["type"] for each in found}) == 5

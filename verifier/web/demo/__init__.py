@@ -1,0 +1,1 @@
+"""Example subjects with runs, for a first look."""

@@ -1,0 +1,205 @@
+"""From declared parameters to the fields of a form, and from what was filled in back to values."""
+
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+from starlette.datastructures import FormData
+
+from frontends.errors import InputError
+from verifier.blackbox.parameters import Parameter
+
+Widget = Literal["text", "number", "lines", "select", "checks", "file", "switch"]
+_YES_NO = (("true", "yes"), ("false", "no"))
+_HINTS = {
+    "table": "One on each line, as name = value.",
+    "columns": "Separate them with commas.",
+    "list": "Separate them with commas.",
+    "range": "As low, high.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    """`values` are the texts that it shows, or has chosen."""
+
+    name: str
+    label: str
+    help: str
+    widget: Widget
+    values: Sequence[str]
+    options: Sequence[tuple[str, str]] = ()
+    default: str = ""
+    required: bool = False
+
+
+@dataclass(frozen=True)
+class Form:
+    """`columns` and `files` are the subject's. `sent` is what the user filled in, which an error must not lose."""
+
+    columns: Sequence[str] = ()
+    files: Sequence[str] = ()
+    sent: FormData | None = None
+
+    def fields(
+        self, declared: Sequence[Parameter], given: Mapping[str, Any], prefix: str = ""
+    ) -> dict[str, Field]:
+        shown = (each for each in declared if not each.is_written or each.name == "certificate")
+        return {each.name: self._field(each, given.get(each.name), prefix + each.name) for each in shown}
+
+    def values(
+        self, declared: Sequence[Parameter], given: Mapping[str, Any], prefix: str = ""
+    ) -> dict[str, Any]:
+        """Those that are not left empty. A field that still shows its `given` value keeps it exactly."""
+        found: dict[str, Any] = {}
+        for each in declared:
+            widget = self._widget(each)
+            texts = _filled(self.texts(prefix + each.name))
+            if each.name in given and sorted(texts) == sorted(_filled(_shown(given[each.name], widget))):
+                found[each.name] = given[each.name]
+            elif texts:
+                found[each.name] = texts if widget == "checks" else _parsed(each, texts[0])
+        return found
+
+    def texts(self, name: str) -> list[str]:
+        return [each for each in self.sent.getlist(name) if isinstance(each, str)] if self.sent else []
+
+    def _widget(self, parameter: Parameter) -> Widget:
+        kind = parameter.type
+        if kind == "file":
+            return "switch" if parameter.is_written else "file"
+        if parameter.choices or kind == "boolean" or (kind == "column" and self.columns):
+            return "select"
+        if kind == "columns" and self.columns and parameter.name != "names":
+            return "checks"
+        if kind == "table" or parameter.name == "template":
+            return "lines"
+        return "number" if kind in ("integer", "number") else "text"
+
+    def _field(self, parameter: Parameter, value: Any, name: str) -> Field:
+        widget = self._widget(parameter)
+        values = _shown(value, widget)
+        if widget == "file":
+            options = _files([*self.files, *values])
+        elif parameter.type == "boolean":
+            options = list(_YES_NO)
+        else:  # with a value that no longer fits, which must not vanish unseen
+            offered = [*map(written, parameter.choices or self.columns), *values]
+            options = [(each, each) for each in dict.fromkeys(offered)]
+        hint = "" if widget == "checks" else _HINTS.get(parameter.type, "")
+        return Field(
+            name=name,
+            label=parameter.name.replace("_", " "),
+            help=f"{parameter.description} {hint}".strip(),
+            widget=widget,
+            values=values if self.sent is None else self.texts(name),
+            options=options,
+            default="" if parameter.default in (None, [], {}) else written(parameter.default),
+            required=parameter.required,
+        )
+
+
+def _shown(value: Any, widget: Widget) -> list[str]:
+    if value is None:
+        return []
+    if widget == "checks":
+        return list(map(str, _listed(value)))
+    if widget == "lines" and isinstance(value, dict):
+        return ["\n".join(f"{_key(key)} = {_toml(each)}" for key, each in value.items())]
+    return [written(value)]
+
+
+def _filled(texts: Sequence[str]) -> list[str]:
+    return [text.strip().replace("\r\n", "\n") for text in texts if text.strip()]
+
+
+def _files(paths: Sequence[str]) -> list[tuple[str, str]]:
+    """The latest come first, and keep their plain names."""
+    seen: Counter[str] = Counter()
+    options = []
+    for path in dict.fromkeys(paths):
+        seen[name := PurePosixPath(path).name] += 1
+        options.append((path, name if seen[name] == 1 else f"{name} (older, {seen[name] - 1})"))
+    return options
+
+
+def written(value: Any) -> str:
+    """As a user would type it."""
+    if (
+        isinstance(value, list)
+        and len(value) > 1
+        and _items(plain := ", ".join(map(written, value))) == value
+    ):
+        return plain
+    return value if isinstance(value, str) else _toml(value)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _key(name: str) -> str:
+    return (
+        name
+        if name.isascii() and name.replace("-", "_").isidentifier()
+        else json.dumps(name, ensure_ascii=False)
+    )
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_key(key)} = {_toml(each)}" for key, each in value.items()) + " }"
+    return (
+        f"[{', '.join(map(_toml, value))}]"
+        if isinstance(value, list)
+        else json.dumps(value, ensure_ascii=False)
+    )
+
+
+def _value(text: str) -> Any:
+    """As in a suite file, but text needs no quotes."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(found := tomllib.loads(f"value = {text}")["value"], str | int | float | list | dict):
+            return found
+    return text
+
+
+def _items(text: str) -> list[Any]:
+    whole = _value(text)
+    return (
+        whole
+        if isinstance(whole, list)
+        else [_value(each.strip()) for each in text.split(",") if each.strip()]
+    )
+
+
+def _parsed(parameter: Parameter, text: str) -> Any:
+    kind = parameter.type
+    if kind in ("text", "file", "column"):
+        return text
+    if kind in ("integer", "number"):  # a browser allows .9 and 010, which TOML does not
+        for read in (int, float):
+            with suppress(ValueError):
+                return read(text)
+    if kind == "table":
+        return dict(_entry(parameter.name, line) for line in text.splitlines() if line.strip())
+    is_list = kind in ("list", "columns", "range") or (kind == "any" and "," in text and _value(text) == text)
+    return _items(text) if is_list else _value(text)
+
+
+def _entry(table: str, line: str) -> tuple[str, Any]:
+    """A header may be written as HTTP has it, and is always text."""
+    cuts = [place for mark in "=:"[: 1 + (table == "headers")] if (place := line.find(mark)) > 0]
+    with suppress(ValueError, RecursionError):
+        ((name, value),) = tomllib.loads(line).items()
+        if table != "headers" or isinstance(value, str):
+            return name, value
+    if not cuts:
+        raise InputError(f"{table} has the line {line.strip()[:60]!r}; write each as name = value")
+    name, text = line[: min(cuts)].strip().strip('"'), line[min(cuts) + 1 :].strip()
+    return name, text if table == "headers" else _value(text)

@@ -1,0 +1,1 @@
+"""The pages. Each module has a `router`, and does its work through the `Studio`."""

@@ -1,0 +1,123 @@
+"""A collection as it runs and once it has ended, its cases, and two collections side by side."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Response
+
+from verifier.blackbox.results import Collection, Run
+from verifier.report.pages import cases as case_views
+from verifier.report.pages.suite import finding_blocks, headline
+from verifier.report.wording import suites
+from verifier.suites.comparing import changed_settings
+from verifier.web import archive
+from verifier.web.api import Position, Search, Work
+from verifier.web.pages.common import go_to, project_link
+from verifier.web.rendering import html
+
+router = APIRouter()
+
+
+def _metrics(found: Collection, run: Run) -> list[dict[str, Any]]:
+    """A share, or a metric with an interval, is also drawn on a scale from 0, with the ends of its gate."""
+    rows = []
+    for name, value, interval, meaning in suites.metric_table(found, run, explained=True).rows:
+        number, ends = run.metrics[name], run.intervals.get(name)
+        gate = [each for each in run.gate if each.metric == name]
+        limits = [end for each in gate for end in (each.min, each.max) if end is not None]
+        row: dict[str, Any] = {
+            "name": name,
+            "value": value,
+            "interval": interval,
+            "meaning": meaning,
+            "plot": None,
+        }
+        is_proof = "violated" in run.metrics  # whose chances are far too small for this scale
+        if number is not None and not is_proof and (ends or limits or (0 < number < 1)):
+            spots = [number, *(number if end is None else end for end in ends or (None, None)), *limits]
+            low, high = min(0, *spots), max(1, *(1.1 * each for each in spots if each > 1), *spots)
+            row["plot"] = [round(100 * (each - low) / (high - low), 2) for each in spots]
+        rows.append(row | {"is_broken": any(each.passed is False for each in gate)})
+    return rows
+
+
+@router.get("/collections/{number}")
+def collection(studio: Work, number: int) -> Response:
+    found = archive.collection(studio, number)
+    origin = studio.origin(found)
+    return html(
+        "collection.html",
+        collection=found,
+        headline=headline(found),
+        project=project_link(studio, found.project),
+        setup=origin and origin[0],
+        can_cancel=studio.jobs.has(number),
+        can_resume=origin is not None
+        and found.state != "running"
+        and not all(run.finished for run in found.runs),
+        has_certificate=archive.certificate(studio, found) is not None,
+        runs=[(run, _metrics(found, run), finding_blocks(run)) for run in found.runs],
+    )
+
+
+@router.get("/collections/{number}/progress")
+def progress(studio: Work, number: int) -> Response:
+    """The part of that page which changes."""
+    found = archive.collection(studio, number)
+    response = html("progress.html", collection=found)
+    response.headers["X-State"] = found.state
+    return response
+
+
+@router.post("/collections/{number}/cancel")
+def cancel(studio: Work, number: int) -> Response:
+    if (found := archive.collection(studio, number)).state == "running":
+        studio.cancel(found)
+    return go_to(f"/collections/{number}")
+
+
+@router.post("/collections/{number}/resume")
+def resume(studio: Work, number: int) -> Response:
+    return go_to(f"/collections/{studio.resume(archive.collection(studio, number))}")
+
+
+@router.get("/collections/{number}/{property}/cases")
+def cases(
+    studio: Work,
+    number: int,
+    property: str,
+    outcome: archive.Chosen = "failed",
+    text: Search = "",
+    before: Position = None,
+    after: Position = None,
+) -> Response:
+    found = archive.collection(studio, number)
+    run = archive.run_of(found, property)
+    page = archive.cases(studio, found, run, outcome, text, before, after)
+    ends = {"before": page.before, "after": page.after}
+    return html(
+        "cases.html",
+        collection=found,
+        run=run,
+        project=project_link(studio, found.project),
+        cases=[(each, case_views.case_blocks(each)) for each in page.cases],
+        outcome=outcome,
+        text=text,
+        links={
+            side: end and "?" + urlencode({"outcome": outcome, "text": text, side: end})
+            for side, end in ends.items()
+        },
+    )
+
+
+@router.get("/comparison")
+def comparison(studio: Work, before: int, after: int) -> Response:
+    pair = [archive.collection(studio, each) for each in (before, after)]
+    old, new = ({run.property: run for run in each.runs} for each in pair)
+    return html(
+        "comparison.html",
+        compared=archive.comparison(studio, before, after),
+        pair=pair,
+        settings={name: changed_settings(old[name], new[name]) for name in old if name in new},
+        project=project_link(studio, pair[1].project),
+    )

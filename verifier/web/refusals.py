@@ -1,0 +1,28 @@
+"""Bad input that HTTP has a status of its own for. Any other `InputError` is 422."""
+
+from frontends.errors import InputError
+
+
+class UnknownUserError(InputError):
+    status = 401
+
+
+class ForbiddenError(InputError):
+    status = 403
+
+
+class NotFoundError(InputError):
+    status = 404
+
+
+class ConflictError(InputError):
+    status = 409
+
+
+class TooLargeError(InputError):
+    status = 413
+
+
+def status_of(error: Exception) -> int:
+    """Anything else that is expected is a failure of the store, the disk or a worker."""
+    return getattr(error, "status", 422) if isinstance(error, InputError) else 503

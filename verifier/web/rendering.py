@@ -1,0 +1,55 @@
+"""Templates, which share their blocks with the reports."""
+
+import json
+from functools import cache, partial
+from typing import Any
+
+from jinja2 import Environment
+from markupsafe import Markup, escape
+from starlette.responses import HTMLResponse
+
+from verifier.report.frame import environment
+from verifier.report.pages.suite import TONES
+from verifier.report.wording import suites
+
+TYPES = {
+    "tabular": ("Table classifier", "Rows in, a label out. Correctness, fairness and robustness."),
+    "text": ("Text classifier", "A text in, a label out. Typos, and rewrites that mean the same."),
+    "conversation": ("Conversation model", "Intents, entities and scripted dialogs."),
+    "timeseries": ("Forecaster", "A history in, its future out. Shifts and shuffles."),
+    "network": ("ONNX network", "Proofs of robustness, and coverage of its neurons."),
+}
+
+
+def html(template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    text = _environment().get_template(template).render({"error": None} | values)
+    return HTMLResponse(text.encode(errors="replace"), status)
+
+
+def _title(name: str) -> str:
+    """After a dot comes a user's own name, which stays as it is."""
+    own, dot, part = name.partition(".")
+    return own.replace("_", " ").capitalize() + f" by {part}" * bool(dot)
+
+
+def _sentence(message: str) -> str:
+    """A message may begin with the name of a key, which must keep its case."""
+    return message if message.endswith((".", "?")) else f"{message}."
+
+
+@cache
+def _environment() -> Environment:
+    made = environment("verifier.web")
+    made.globals.update(
+        types=TYPES,
+        tones=TONES | {"running": "plain", "interrupted": "open", "errored": "broken", "undecided": "open"},
+        words=suites,
+    )
+    made.filters.update(
+        exact=lambda text: Markup(escape(text)),  # a field's value must come back as it went
+        sentence=_sentence,
+        json_of=partial(json.dumps, ensure_ascii=False),
+        title_of=_title,
+        number=lambda count: f"{count:,}",
+    )
+    return made

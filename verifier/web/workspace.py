@@ -1,0 +1,144 @@
+"""The subjects that were set up here. Each is a numbered folder with an ordinary suite file and its uploads."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+
+import tomli_w
+
+from frontends.errors import InputError
+from verifier.blackbox.parameters import shown
+from verifier.web.refusals import NotFoundError
+
+SUITE = "suite.toml"
+ENDINGS = (
+    "csv",
+    "tsv",
+    "txt",
+    "data",
+    "json",
+    "jsonl",
+    "yml",
+    "yaml",
+    "toml",
+    "npy",
+    "npz",
+    "onnx",
+    "vnnlib",
+)
+_HEAD = "# probverify suite, format 1\n"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`document` is the suite, which may still lack its data, model or properties."""
+
+    id: int
+    folder: Path
+    document: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.document["subject"]["name"])
+
+    @property
+    def type(self) -> str:
+        return str(self.document["subject"]["type"])
+
+    @property
+    def project(self) -> str:
+        return str(self.document["project"])
+
+    @property
+    def files(self) -> list[str]:
+        """As a suite names them, the latest first."""
+        found = sorted(self.folder.glob("files/*/*"), key=lambda path: -path.stat().st_mtime)
+        return [path.relative_to(self.folder).as_posix() for path in found]
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+
+    def setups(self) -> list[Setup]:
+        folders = (path.parent.name for path in self.folder.glob(f"*/{SUITE}"))
+        return list(map(self.setup, sorted(map(int, filter(str.isdecimal, folders)))))
+
+    def setup(self, number: int) -> Setup:
+        if not (0 < number < 2**31 and (path := self.folder / str(number) / SUITE).is_file()):
+            raise NotFoundError("there is no such subject")
+        return Setup(number, path.parent, read(path))
+
+    def setup_at(self, folder: str) -> Setup | None:
+        """The one whose suites lie there."""
+        path = Path(folder)
+        return self.setup(int(path.name)) if path.parent == self.folder and (path / SUITE).is_file() else None
+
+    def add(self, document: Mapping[str, Any]) -> Setup:
+        for number in count(1):
+            try:
+                (folder := self.folder / str(number)).mkdir()
+            except FileExistsError:
+                continue
+            write(folder / SUITE, document)
+            break
+        return self.setup(number)
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8"))
+    except ValueError as error:
+        raise InputError(
+            f"{path.name} of subject {path.parent.name} is damaged ({error}); correct it on the server"
+        ) from None
+
+
+def as_toml(document: Mapping[str, Any]) -> str:
+    try:
+        text = _HEAD + tomli_w.dumps(document)
+        tomllib.loads(text.encode().decode())
+    except (TypeError, ValueError):
+        raise InputError(
+            "a value cannot be kept in a suite file; give text, numbers, lists and tables, and no null"
+        ) from None
+    return text
+
+
+def write(path: Path, document: Mapping[str, Any]) -> None:
+    text = as_toml(document)
+    with tempfile.NamedTemporaryFile(
+        "w", encoding="utf-8", dir=path.parent, prefix=".", delete=False
+    ) as file:
+        file.write(text)
+    os.replace(file.name, path)
+
+
+def store_upload(setup: Setup, name: str, content: IO[bytes]) -> str:
+    """Each is alone in a folder that its hash names, so it replaces no other file and has none beside it."""
+    stem, _, ending = name.replace("\\", "/").rpartition("/")[2].removesuffix(".gz").rpartition(".")
+    if ending.lower() not in ENDINGS:
+        raise InputError(
+            f"{shown(name)} is of no kind that is read; give a file that ends in {', '.join(ENDINGS)}"
+        )
+    digest = hashlib.file_digest(content, "sha256").hexdigest()[:16]  # type: ignore[call-overload]
+    safe = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', stem)[:80]}.{ending.lower()}" + ".gz" * name.endswith(".gz")
+    (folder := setup.folder / "files" / digest).mkdir(parents=True, exist_ok=True)
+    content.seek(0)
+    with tempfile.NamedTemporaryFile(dir=setup.folder, prefix=".", delete=False) as file:
+        shutil.copyfileobj(content, file)
+    os.replace(file.name, folder / safe)
+    return f"files/{digest}/{safe}"
+
+
+def is_upload(path: str) -> bool:
+    return bool(re.fullmatch(r"files/[0-9a-f]{16}/[^/]+", path))
