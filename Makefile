@@ -42,11 +42,13 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup $(MARABOU)/.installed  ## Measure TIERS, or all of them, and rewrite docs/performance.md
+bench bench-quick: export VERIFY_RESOURCES = $(CURDIR)/.language
+
+bench: setup language $(MARABOU)/.installed  ## Measure TIERS, or all of them, and rewrite docs/performance.md
 	$(BIN)/python -m benchmarks $(TIERS) $(BENCH_FLAGS)
 	$(BIN)/python -m benchmarks.report
 
-bench-quick: setup $(MARABOU)/.installed  ## A little of each tier, into build/. Only a wrong verdict fails it.
+bench-quick: setup language $(MARABOU)/.installed  ## A little of each tier, into build/. Only a wrong verdict fails it.
 	rm -rf build/bench-quick
 	$(BIN)/python -m benchmarks --quick
 	$(BIN)/python -m benchmarks.report --results build/bench-quick --into build/bench-quick
