@@ -39,14 +39,15 @@ def test_one_hard_cell_does_not_hold_up_the_search(shared):
 def test_a_lenet_around_its_data_gets_a_verdict_in_under_a_gigabyte(shared, name):
     folder = shared / "data/mnist"
     script = (
-        "import resource, sys; from verifier.cli import main; "
-        "print(main(sys.argv[1:]), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+        "import sys; from benchmarks.tiers.memory import own_peak; from verifier.cli import main; "
+        "print(main(sys.argv[1:]), own_peak())"
     )
     data = ["--data", folder / "mnist_test.npz", "--data-scale", str(1 / 255), "--bounds", "0,1"]
     question = ["--eps", "1e-3", "--k", "20", "--delta", "0.01"]
     printed = subprocess.check_output(
-        [sys.executable, "-c", script, folder / f"{name}.onnx", *data, *question]
+        [sys.executable, "-c", script, folder / f"{name}.onnx", *data, *question],
+        cwd=Path(__file__).parents[2],
     )
     status, peak = map(int, printed.split()[-2:])
     assert status == 0
-    assert peak * (1 if sys.platform == "darwin" else 1024) < 1e9
+    assert peak < 1e9

@@ -62,7 +62,7 @@ class TestCorrectness:
         write_table("test.csv", people(1500)[:7] + people(50, 1))
         run = desk.run("correctness", subject=TESTED)
         assert run.metrics["training_overlap"] == 7
-        assert any("7 of the 57" in note for note in run.notes)
+        assert "7 rows of those tested are also in the training data." in run.notes
 
     @pytest.mark.parametrize("spell", [int, float, str, bool, np.int64, lambda value: f"{value}.0"])
     def test_a_label_may_come_back_in_any_spelling(self, desk, spell):

@@ -62,7 +62,7 @@ def test_rewrites(name, text, expected):
         ("voice", "I didn't see anything.", "skipped"),
         ("voice", "That makes sense.", "skipped"),
         ("voice", "The box contains a charger.", "ineligible"),
-        ("voice", "How do I make my card work?", "skipped"),
+        ("voice", "How do I make my card work?", "ineligible"),
         ("voice", "I forgot my phone at the hotel.", "skipped"),
         ("voice", "How do you boil an egg?", "skipped"),
         ("voice", "I would rather not give my name.", "skipped"),
