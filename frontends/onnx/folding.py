@@ -86,7 +86,9 @@ def _constant_of_shape(shape: Array, *, value: Array | None = None) -> Array:
 def _range(start: Array, limit: Array, delta: Array) -> Array:
     count = max(int(np.ceil((limit.item() - start.item()) / delta.item())), 0)
     check_size([count])
-    return _add(start, _multiply(np.arange(count).astype(start.dtype), delta))
+    steps = _multiply(np.arange(count).astype(start.dtype), delta)
+    entries = _add(start, steps)
+    return entries.view(Rounded) if isinstance(steps, Rounded) else entries
 
 
 def _reduction(function: Callable[..., Array], *, rounds: bool) -> Callable[..., Array]:

@@ -82,6 +82,15 @@ def test_a_weight_that_is_computed_with_rounding_stays_outside(constant):
     assert network._unsupported == ("Mul (the constant 'w' is computed with rounding)",)
 
 
+def test_a_range_is_a_weight_only_if_its_steps_are_exact():
+    def with_step(step):
+        ends = {"start": np.float64(0), "limit": np.float64(1), "step": np.float64(step)}
+        return build("w = Range(start, limit, step) y = Mul(x, w)", "double[N,4] x", "double y", **ends)
+
+    assert read_network(with_step(0.25))._unsupported == ()
+    assert read_network(with_step(0.3))._unsupported == ("Mul (the constant 'w' is computed with rounding)",)
+
+
 def test_a_rounded_constant_may_decide_a_shape():
     body = "q = Div(a, b) f = Floor(q) n = Cast<to=7>(f) s = Concat<axis=0>(n, n) y = Reshape(x, s)"
     assert read_faithfully(build(body, a=[7.0], b=[3.0])).outputs[0].shape == (2, 2)
