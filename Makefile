@@ -2,8 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 MARABOU := .venv-marabou
+UV := .venv-uv/bin/uv
+export UV_NATIVE_TLS = 1
 
-.PHONY: example setup servers language test lint bench bench-quick clean
+.PHONY: example setup servers language test test-lowest installs lock lint bench bench-quick clean
 
 example: setup  ## Set everything up and verify the example network
 	$(BIN)/verify examples/pendulum.onnx --uniform -1,1 --k 3 --delta 0.01 --eps 1e-9
@@ -11,9 +13,9 @@ example: setup  ## Set everything up and verify the example network
 setup: $(VENV)/.installed
 
 # pip compiles no bytecode for an editable install. Where Python may not write any, each process would compile again.
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	$(BIN)/python -m compileall -q domains frontends verifier
 	touch $@
 
@@ -30,11 +32,28 @@ servers: .venv-mlflow/.installed .venv-mlserver/.installed  ## The model servers
 language: .language/.fetched  ## The parser and the models that the tests of rewriting need
 
 .language/.fetched: | setup
-	$(BIN)/verify fetch --to $(@D)
+	$(BIN)/verify fetch --out $(@D)
 	touch $@
 
 test: setup
 	$(BIN)/python -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
+
+test-lowest: | $(UV)  ## The tests, with the lowest version that pyproject.toml allows of each dependency
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(UV) pip install --quiet --python .venv-lowest --compile-bytecode --resolution lowest-direct \
+		--requirements pyproject.toml --extra dev --editable .
+	.venv-lowest/bin/python -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
+
+installs: | $(UV)  ## Install from a wheel and from a git URL, on the oldest and the newest Python
+	UV=$(CURDIR)/$(UV) .ci/installs
+
+lock: | $(UV)  ## Bring requirements.lock in line with pyproject.toml. LOCK_FLAGS=--upgrade takes the newest versions.
+	$(UV) pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
+		--custom-compile-command 'make lock' --output-file requirements.lock $(LOCK_FLAGS) pyproject.toml
+
+$(UV):
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/python -m pip install --quiet uv
 
 lint: setup
 	$(BIN)/ruff check .

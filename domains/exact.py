@@ -23,6 +23,11 @@ def rational(values: Array | float) -> Array:
     return exact
 
 
+def identity(size: int) -> Array:
+    """The exact identity matrix. As affine forms, its rows are the constant 1 and then each variable."""
+    return np.eye(size, dtype=int).astype(object)
+
+
 def nearest(values: Array) -> Array:
     """Finite floats near the rationals."""
     return np.clip(values, -_LARGEST, _LARGEST).astype(np.float64)

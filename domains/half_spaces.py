@@ -31,6 +31,11 @@ class HalfSpaces(NamedTuple):
     def take(self, index: Any) -> "HalfSpaces":
         return HalfSpaces(self.constant[index], self.slopes[index])
 
+    def extended(self, extra: "HalfSpaces") -> "HalfSpaces":
+        """Each row of half-spaces, with one more at its end."""
+        both = zip(self, extra, strict=True)
+        return HalfSpaces(*(np.concatenate([many, one[:, None]], axis=1) for many, one in both))
+
     @property
     def least(self) -> Array:
         """About the least value on the cube."""

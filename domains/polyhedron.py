@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from domains.exact import Rational, float_above
+from domains.exact import Rational, float_above, identity
 from domains.interval import Interval
 from domains.linear_programs import Integers, Solver
 from domains.rounding import Array
@@ -63,6 +63,11 @@ class Polyhedron:
             if isfinite(end)
         ]
         return cls.of(forms.shape[1] - 1, rows)
+
+    @classmethod
+    def of_box(cls, box: Interval) -> "Polyhedron":
+        """The closed box."""
+        return cls.between(identity(1 + len(box))[1:], box)
 
     def contains(self, point: Sequence[Rational] | Array) -> bool:
         return all(row.holds_at(point) for row in self.rows)

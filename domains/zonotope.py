@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from domains.interval import Interval, Operator
-from domains.norms import DUAL, Norm, length_above
+from domains.norms import DUAL, Norm, gain_above, length_above
 from domains.rounding import Array, gamma, padded
 
 _NEGLIGIBLE = 2.0**-30  # noise under this share of an entry's size is not worth a symbol
@@ -77,6 +77,13 @@ class Zonotope:
         in_ball = self.symbols.in_ball
         rest = np.abs(self.generators[:, in_ball:]).sum(axis=1) + self.radius
         return self.generators[:, :in_ball].swapaxes(1, 2), padded(rest, self.generators.shape[1] + 1)
+
+    def longest(self, norm: Norm) -> Array:
+        """A bound on the length of any vector of each zonotope, whose ball is of the same norm."""
+        boxed = self.bounds.magnitude
+        by_box = gain_above(np.zeros((*boxed.shape, 0)), boxed, norm)
+        least: Array = np.minimum(gain_above(*self.split(), norm), by_box)
+        return least
 
     def meet(self, box: Interval) -> "Zonotope":
         return replace(self, box=self.box.meet(box))

@@ -1,5 +1,17 @@
 """The one exception that bad input raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """A model, file or option cannot be used. The message is one line: the cause, then the remedy."""
+
+
+@contextmanager
+def inside(place: str) -> Iterator[None]:
+    """Says where a refusal arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

@@ -22,6 +22,9 @@ class Probability:
     upper: float
 
 
+NOTHING_KNOWN = Probability(0.0, None, 1.0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Counterexample:
     """Inputs that violate, and their outputs, flat in the model's order and in its own units.

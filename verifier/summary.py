@@ -1,12 +1,11 @@
 """What the verifier sees in a model."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from frontends.ir import Affine, Convolution, Dense, Diagonal, Hinge, Maximum, Node, Scale, Smooth, Softmax
 from frontends.network import Head, Network, Port
-from verifier.results import SCHEMA
+from verifier.results import as_json
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Summary:
 
     def to_json(self) -> str:
         """One JSON object."""
-        return json.dumps({"schema": SCHEMA, **asdict(self)})
+        return as_json(self)
 
 
 def summarise(network: Network) -> Summary:

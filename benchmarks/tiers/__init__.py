@@ -13,6 +13,7 @@ from benchmarks.tiers import (
     cores,
     coverage,
     generation,
+    growth,
     local,
     memory,
     methods,
@@ -73,6 +74,7 @@ TIERS = {
     "retraining": Tier(texts.retraining, texts.retraining_line, texts.retraining_targets),
     "sentences": Tier(texts.speed, texts.speed_line, texts.speed_targets),
     "paging": Tier(paging.measure, paging.line, paging.targets),
+    "growth": Tier(growth.measure, growth.line, growth.targets),
     "cases": Tier(cases.hard, cases.line, cases.targets),
     "earlier": Tier(cases.earlier, cases.line, cases.targets),
 }

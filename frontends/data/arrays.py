@@ -164,7 +164,7 @@ def _headers(name: str, opener: Opener) -> dict[str, _Header] | None:
                     headers[entry.removesuffix(".npy")] = _header(inner)
     if not headers:
         raise InputError(
-            f"{name} is a workbook or archive without NumPy arrays; export it as CSV, or unpack it"
+            f"{name} is an archive without NumPy arrays; unpack it, or save a spreadsheet as .xlsx or CSV"
         )
     return headers
 

@@ -43,6 +43,9 @@ def detect(source: Source, header: bool | None, *, spaces: bool = True) -> Diale
     whole = Dialect(None, 1, list(records(lines, None, source.name)))
     if not whole.sample:
         raise InputError(f"{source.name} has only blank lines; check that it was written in full")
+    if source.origin:
+        sample = _sample(lines, ",")
+        return Dialect(",", len(sample[0].cells), sample) if sample else whole
     trials = (_try(delimiter, lines) for delimiter in DELIMITERS if spaces or delimiter != " ")
     best = max((trial for trial in trials if trial), key=_merit, default=whole)
     return whole if best.delimiter == "," and header is not False and _is_one_column(whole.sample) else best
@@ -99,10 +102,15 @@ def _first_lines(source: Source) -> list[str]:
     return lines
 
 
-def _try(delimiter: str, lines: list[str]) -> Dialect | None:
+def _sample(lines: list[str], delimiter: str) -> list[Record]:
     sample: list[Record] = []
     with suppress(InputError):  # a quote that is open where the sample ends, or a wrong delimiter
         sample.extend(records(lines, delimiter, ""))
+    return sample
+
+
+def _try(delimiter: str, lines: list[str]) -> Dialect | None:
+    sample = _sample(lines, delimiter)
     # Later rows outvote a title, and rows with numbers outvote prose.
     with_numbers = [record for record in sample if any(map(is_number, record.cells))]
     voters = with_numbers if 2 * len(with_numbers) >= len(sample) else sample

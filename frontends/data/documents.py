@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from frontends.data.nesting import MAX_DEPTH, check_depth, too_deep
 from frontends.data.source import Source
 from frontends.data.toml import read_toml
 from frontends.errors import InputError
@@ -22,26 +23,30 @@ def read_document(source: Source) -> Any:
     if not ending.endswith(_JSON):
         return read_toml(source)
     try:
-        whole = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        if getattr(error, "msg", "") != "Extra data":
-            raise InputError(f"{source.name} is not valid JSON: {error}; correct it there") from None
-        return [
-            _line(line, number, source.name)
-            for number, line in enumerate(text.split("\n"), 1)
-            if line.strip()
-        ]
-    return whole if ending.endswith(".json") or isinstance(whole, list) else [whole]
+        document = _json(text, source.name)
+    except RecursionError:
+        raise too_deep(source.name) from None
+    check_depth(document, source.name)
+    return document if ending.endswith(".json") or isinstance(document, list) else [document]
 
 
 def _ending(name: str) -> str:
     return name.lower().removesuffix(".gz")
 
 
+def _json(text: str, name: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        if getattr(error, "msg", "") != "Extra data":
+            raise InputError(f"{name} is not valid JSON: {error}; correct it there") from None
+    return [_line(line, number, name) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
 def _line(line: str, number: int, name: str) -> Any:
     try:
         return json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError:
         raise InputError(f"{name}, line {number} is not valid JSON; correct it there") from None
 
 
@@ -49,11 +54,16 @@ def _yaml(text: str, name: str) -> Any:
     """Every value is text: to YAML itself, a user who says "no" says false."""
     import yaml
 
+    depth = 0
     try:
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
-            raise InputError(f"{name} has an alias, which could make it of any size; write the value out")
+        for event in yaml.parse(text):
+            if isinstance(event, yaml.AliasEvent):
+                raise InputError(f"{name} has an alias, which could make it of any size; write the value out")
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH:
+                raise too_deep(name)
         return yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise InputError(
             f"{name} is not valid YAML: {' '.join(str(error).split())}; correct it there"
         ) from None

@@ -64,6 +64,7 @@ def table_dataset(source: Source, size: int, options: TableOptions) -> Dataset:
         place = f"line {error.line}, {table.column(numeric[error.position])}"
         raise InputError(f"{source.name}, {place}: {error}") from None
     names = [_name(table, column) + ("" if value is None else f"={value}") for column, value in inputs]
+    columns = "" if used == list(range(table.width)) else f"columns {_runs(used)}"
     return Dataset(
         rows,
         source.name,
@@ -73,7 +74,7 @@ def table_dataset(source: Source, size: int, options: TableOptions) -> Dataset:
         categories=tuple(
             tuple(i for i, each in enumerate(inputs) if each[0] == c) for c in used if c in categories
         ),
-        part="" if used == list(range(table.width)) else f"columns {_runs(used)}",
+        part=", ".join(filter(None, [source.part and source.origin, columns])),
     )
 
 
@@ -102,6 +103,8 @@ def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
 
 def labels_have_header(source: Source, count: int) -> bool:
     """Whether there is a line too many for `count` labels, and the first cannot be a label."""
+    if source.has_names:
+        return True
     rows = read_table(source, header=False).rows()
     if (first := next(rows, None)) is None:
         return False
@@ -218,7 +221,7 @@ def _misfit(
 
 
 def _notes(table: Table, notation: Notation, names: list[str], used: list[int]) -> tuple[str, ...]:
-    form = [f"split at {DELIMITERS[table.delimiter]}"] if table.delimiter else []
+    form = [table.source.origin or f"split at {DELIMITERS[table.delimiter]}"] if table.delimiter else []
     form.append(f"names on line {table.header_line}" if table.header_line else "no header")
     if table.title:
         form.append(f"{counted(len(table.title), 'title line')} skipped")

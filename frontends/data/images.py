@@ -17,6 +17,7 @@ from frontends.data.dataset import Dataset, Examples, Form, Shape, check_size, s
 from frontends.data.messages import counted
 from frontends.data.source import MIB, Source, read_source
 from frontends.errors import InputError
+from frontends.extras import require
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -123,6 +124,8 @@ def image_files(folder: Path) -> list[Path]:
 
 def _images(files: list[Path], folder: Path) -> list[Path]:
     paths = [path for path in files if path.suffix.lower() in _FORMATS]
+    if not paths and any(path.suffix == ".parquet" for path in files):
+        raise InputError(f"{folder} is a Parquet table in parts; join them into one file")
     if not paths:
         raise InputError(
             f"{folder} holds no images ({', '.join(_FORMATS)}); give a folder that does, or a file"
@@ -148,10 +151,9 @@ def _visible_files(folder: Path) -> list[Path]:
 
 
 def _decode(source: Source, size: int) -> "Image":
-    try:
-        from PIL import Image, ImageOps
-    except ImportError as error:
-        raise InputError("reading images needs Pillow; run: pip install 'probverify[images]'") from error
+    require("images")
+    from PIL import Image, ImageOps
+
     try:
         with warnings.catch_warnings(action="ignore"):  # about odd metadata, and sizes that are refused below
             image = Image.open(io.BytesIO(source.content), formats=sorted(set(_FORMATS.values())))

@@ -17,14 +17,17 @@ from frontends.data.dataset import Dataset, Examples, Shape
 from frontends.data.features import TableOptions, labels_have_header, table_dataset, table_labels
 from frontends.data.images import image_dataset, image_examples
 from frontends.data.source import MIB, Source, read_source
+from frontends.data.typed import as_text
+from frontends.data.workbooks import is_workbook
 from frontends.errors import InputError
 
 MAX_BYTES = 1024 * MIB
 
 _NPY, _ZIP = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
 _UNREAD = {
-    (b"PAR1\x15",): "a Parquet file; export it as CSV",
-    (b"\xd0\xcf\x11\xe0",): "an Excel workbook; export it as CSV",
+    (
+        b"\xd0\xcf\x11\xe0",
+    ): "an old or encrypted Excel workbook; save it as .xlsx without a password, or as CSV",
     (b"\x89HDF", b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"): "an HDF5 or MATLAB file; save the examples as .npy",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which is never loaded; save it as .npy",
     (b"\x89PNG", b"\xff\xd8\xff"): "one image; give the folder that holds it",
@@ -38,9 +41,9 @@ def read_dataset(path: str, shape: Shape, options: TableOptions | None = None) -
     if os.path.isdir(path):
         _refuse_table_flags(options, path)
         return image_dataset(Path(path), shape)
-    file, member = file_and_array(path)
-    source = read_source(file, MAX_BYTES)
-    if not _is_array(source.content, file, member):
+    file, member = file_and_member(path)
+    source = _read(file, member)
+    if not _is_array(source, member):
         return table_dataset(source, prod(shape), options)
     dataset = array_dataset(source, shape, member)
     _refuse_table_flags(options, path)
@@ -57,13 +60,13 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
     if os.path.isdir(path):
         _refuse_table_flags(options, path)
         return image_examples(Path(path), shape)
-    file, member = file_and_array(path)
+    file, member = file_and_member(path)
     opener: Opener
     if (sha256 := _digest_of_array_file(file, member)) is not None:
         opener = partial(_opened, file)
     else:
-        source = read_source(file, MAX_BYTES)
-        if not _is_array(source.content, file, member):
+        source = _read(file, member)
+        if not _is_array(source, member):
             return _table_examples(source, shape, options)
         opener, sha256 = partial(io.BytesIO, source.content), source.sha256
     examples = array_examples(file, opener, sha256, shape, member)
@@ -71,19 +74,25 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
     return examples
 
 
-def table_source(path: str) -> Source:
+def table_source(path: str, limit: int | None = None) -> Source:
     """A file that must be a table."""
-    source = read_source(path, MAX_BYTES)
-    if _is_array(source.content, path, None):
+    file, member = file_and_member(path)
+    source = _read(file, member, limit)
+    if _is_array(source, member):
         raise InputError(f"{path} is an array or a zipped file, not a table; export it as CSV")
     return source
 
 
+def _read(file: str, member: str | None, limit: int | None = None) -> Source:
+    limit = limit or MAX_BYTES
+    return as_text(read_source(file, limit), member, limit)
+
+
 def read_labels(path: str, count: int) -> NDArray[Any]:
     """From an array or a table, for `count` rows of data."""
-    file, member = file_and_array(path)
-    source = read_source(file, MAX_BYTES)
-    if _is_array(source.content, file, member):
+    file, member = file_and_member(path)
+    source = _read(file, member)
+    if _is_array(source, member):
         return whole_array(file, partial(io.BytesIO, source.content), member)
     return table_labels(source, TableOptions(header=labels_have_header(source, count)))
 
@@ -107,28 +116,34 @@ def _digest_of_array_file(file: str, member: str | None) -> str | None:
     with suppress(OSError):
         if os.path.isfile(file):
             with Path(file).open("rb") as stored:
-                if (start := stored.read(len(_NPY))).startswith((_NPY, *_ZIP)) and _is_array(
-                    start, file, member
-                ):
+                start = stored.read(len(_NPY))
+                if (start == _NPY and member is None) or (start.startswith(_ZIP) and not is_workbook(stored)):
                     stored.seek(0)
                     return hashlib.file_digest(stored, "sha256").hexdigest()
     return None
 
 
-def _is_array(content: bytes, file: str, member: str | None) -> bool:
+def _is_array(source: Source, member: str | None) -> bool:
     """Else it may be a table. Any other kind of file is refused."""
+    if source.origin:
+        return False
+    file, content = source.name, source.content
     if member is not None and not content.startswith(_ZIP):
-        raise InputError(f"{file} is not a .npz file, so it has no named arrays; leave out ':{member}'")
+        raise InputError(f"{file} is neither a .npz file nor a workbook; leave out ':{member}'")
     for marks, kind in _UNREAD.items():
         if content.startswith(marks):
             raise InputError(f"{file} is {kind}")
     return content.startswith((_NPY, *_ZIP))
 
 
-def file_and_array(path: str) -> tuple[str, str | None]:
-    """The two parts of `FILE.npz:NAME`. Any other path names no array."""
+def file_and_member(path: str) -> tuple[str, str | None]:
+    """The two parts of `FILE.npz:NAME` or `FILE.xlsx:SHEET`. Any other path names no member."""
     file, colon, member = path.rpartition(":")
-    chooses = bool(colon) and not os.path.exists(path) and (os.path.isfile(file) or file.endswith(".npz"))
+    chooses = (
+        bool(colon)
+        and not os.path.exists(path)
+        and (os.path.isfile(file) or file.lower().endswith((".npz", ".xlsx")))
+    )
     return (file, member) if chooses else (path, None)
 
 

@@ -1,12 +1,12 @@
 """Choosing columns or inputs by name, index or range."""
 
-import difflib
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from frontends.data.messages import listed, quoted
 from frontends.errors import InputError
+from frontends.spelling import nearest
 
 _RANGE = re.compile(r"(\d{1,12})(?:-(\d{1,12}))?", re.ASCII)
 
@@ -44,6 +44,6 @@ def _numbered(flag: str, word: str, names: Sequence[str] | None, count: int) -> 
         return range(first, last + 1)
     if not names:
         raise InputError(f"{flag}: no names are known, so {quoted(word)} means nothing; give indices from 0")
-    nearest = difflib.get_close_matches(word, names, n=1)
-    remedy = f"did you mean {quoted(nearest[0])}?" if nearest else f"use {listed(list(map(quoted, names)))}"
+    near = nearest(word, names)
+    remedy = f"did you mean {quoted(near)}?" if near else f"use {listed(list(map(quoted, names)))}"
     raise InputError(f"{flag}: nothing is named {quoted(word)}; {remedy}")

@@ -31,6 +31,12 @@ class Source:
     sha256: str
     content: bytes = field(repr=False)
     stored: bytes = field(repr=False)
+    origin: str = ""
+    """What `content` was before it became CSV, if it was no text."""
+    part: str = ""
+    """The sheet that the user chose."""
+    has_names: bool = False
+    """Whether the first row is known to be names."""
 
     def lines(self, longest: int) -> Iterator[str]:
         """The text, decoded as it is needed. Every kind of line ending becomes a newline."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
 from frontends.data import dialect
 from frontends.data.dialect import Record
@@ -68,9 +69,9 @@ def read_table(
     `spaces` says whether they may divide cells, which in a table of sentences they never do.
     """
     found = dialect.detect(source, header, spaces=spaces)
-    span = _span(found)
+    span, header = _span(found), source.has_names or header
     sample = [_trimmed(record, span) for record in found.sample]
-    place = first_row(sample, len(span))
+    place = 0 if source.has_names else first_row(sample, len(span))
     title, first = sample[:place], sample[place]
     body = [cells for _, cells in sample[place + 1 :] if len(cells) == len(span)]
     if len(first.cells) != len(span):
@@ -106,8 +107,10 @@ def _ragged(name: str, record: Record, width: int) -> InputError:
 
 
 def _span(found: dialect.Dialect) -> range:
-    """From the first to the last column that has anything in it."""
+    """From the first to the last column that has anything in it, but for a title in the margin."""
     rows = [cells for _, cells in found.sample if len(cells) == found.width]
+    body = list(dropwhile(lambda cells: cells[0] and not any(cells[1:]) and not is_number(cells[0]), rows))
+    rows = body if len(body) > len(rows) - len(body) else rows
     used = [position for position, column in enumerate(zip(*rows, strict=True)) if any(column)]
     return range(used[0], used[-1] + 1)
 

@@ -17,8 +17,8 @@ from frontends.data.reader import table_source
 from frontends.data.selection import select
 from frontends.data.source import MIB, Source, read_source
 from frontends.data.table import Table, read_table
-from frontends.data.toml import inside, instead_of
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
+from frontends.spelling import instead_of
 
 _TEXTS = (
     "text",
@@ -203,7 +203,7 @@ def _unmarked(marked: str) -> tuple[str, list[dict[str, Any]]]:
         text, done = text + marked[done : found.start()], found.end()
         try:
             name = found[2] or json.loads(found[3])["entity"]
-        except (ValueError, KeyError):
+        except (ValueError, KeyError, RecursionError):
             raise InputError(f"{found[0]!r} names no entity; correct it") from None
         entities.append({"entity": name, "start": len(text), "end": len(text := text + found[1])})
     return text + marked[done:], entities
@@ -244,7 +244,7 @@ def _text(record: Mapping[str, Any], text: str, label: str | None) -> Text:
             [{"entity": name, **each} for name, each in found.items()] if isinstance(found, dict) else found
         )
         mentions = [_mention(each, len(record[text])) for each in entities]
-    except (KeyError, TypeError, ValueError, AttributeError):
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
         raise InputError(
             "an entity lacks a name, or a span within the text; give it entity, start and end"
         ) from None

@@ -1,48 +1,31 @@
-"""TOML files as people save them, and refusals that say where in one the fault is."""
+"""TOML files as people save them."""
 
-import difflib
+import re
 import tomllib
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
+from frontends.data.nesting import MAX_DEPTH, check_depth, too_deep
 from frontends.data.source import Source
 from frontends.errors import InputError
 
+# tomllib needs time and memory that grow with the square of a dotted key's parts.
+_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_LONG_KEY = re.compile(rf"(?:^|[\[{{,])(?:[ \t]*+{_PART}[ \t]*+\.){{{MAX_DEPTH}}}", re.MULTILINE)
+
 
 def read_toml(source: Source) -> dict[str, Any]:
-    text = "".join(source.lines(len(source.content)))
+    # Text pasted from a page brings no-break spaces, which look right and which TOML refuses.
+    return parse_toml("".join(source.lines(len(source.content))).replace("\u00a0", " "), source.name)
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
+    if _LONG_KEY.search(text):
+        raise too_deep(name)
     try:
-        # Text pasted from a page brings no-break spaces, which look right and which TOML refuses.
-        return tomllib.loads(text.replace("\u00a0", " "))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{source.name}: is not valid TOML: {error}; correct it there") from None
-
-
-@contextmanager
-def inside(place: str) -> Iterator[None]:
-    """Says where a refusal arose."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-
-
-def nearest(word: str, choices: Collection[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(word.strip().lower(), choices, n=1)), None)
-
-
-def instead_of(word: str, choices: Collection[str], plural: str) -> str:
-    """The remedy for a word that is none of the choices."""
-    near = nearest(word, choices)
-    return f"did you mean {near!r}?" if near else f"the {plural} here are {', '.join(choices) or 'none'}"
-
-
-def check_keys(table: Iterable[str], required: Sequence[str], optional: Iterable[str]) -> None:
-    known, keys = [*required, *optional], list(table)
-    for key in keys:
-        if key not in known:
-            raise InputError(f"unknown key {key!r}; {instead_of(key, known, 'keys')}")
-    for key in required:
-        if key not in keys:
-            raise InputError(f"{key!r} is missing; add it")
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep(name) from None
+    except ValueError as error:
+        raise InputError(f"{name}: is not valid TOML: {error}; correct it there") from None
+    check_depth(document, name)
+    return document

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from frontends.ir.linear import Array
-from frontends.ir.nodes import Affine, Maximum, Node
+from frontends.ir.nodes import Affine, Maximum, Node, Smooth, Softmax
 
 Value = TypeVar("Value")
 
@@ -50,6 +50,16 @@ class Graph:
     def operations(self) -> int:
         """About how many multiply-adds and comparisons one evaluation takes."""
         return self.input_size + sum(step.node.size * _reads(step.node) for step in self.steps)
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        return not any(isinstance(step.node, Smooth | Softmax) for step in self.steps)
+
+    def up_to(self, value: int) -> "Graph":
+        """The graph whose output is this value, without the steps that it does not need."""
+        builder = Builder(self.input_size)
+        builder.steps = list(self.steps)
+        return builder.graph(value)
 
     def then(self, node: Node) -> "Graph":
         """The composition of this graph with one more node."""

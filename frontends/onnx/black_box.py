@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ValueInfoProto, helper
 
-from frontends.data.toml import inside
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from frontends.onnx.files import name_of, read_file
 from frontends.onnx.sessions import RuntimeFailureError, Session
 

@@ -7,12 +7,13 @@ import numpy as np
 
 from frontends.ir import Array
 from frontends.network import ShakenRuntime
+from frontends.onnx.graphs import all_arrays
 from frontends.onnx.precision import roughly_equal
 from frontends.onnx.runner import Runner, probes
 from frontends.onnx.selection import Selection
 from frontends.onnx.sessions import RuntimeFailureError
 from frontends.onnx.shaking import SEALED, Shaker, largest_of
-from frontends.onnx.stepwise import Stepwise, stored
+from frontends.onnx.stepwise import Stepwise
 
 _Run = Callable[[Array, Shaker | None], Array]
 _MARGIN = 16  # times the change that errors of the file's own precision make
@@ -47,7 +48,7 @@ def _by_nodes(runner: Runner) -> tuple[_Run, str] | None:
 
 
 def _sealed(runner: Runner) -> _Run:
-    largest = largest_of(stored(runner.model))
+    largest = largest_of(all_arrays(runner.model))
 
     def run(rows: Array, shaker: Shaker | None) -> Array:
         if shaker is None:

@@ -106,12 +106,23 @@ def attributes(node: NodeProto) -> dict[str, Any]:
     return {attribute.name: _attribute_value(attribute) for attribute in node.attribute}
 
 
-def dense(sparse: SparseTensorProto) -> Array:
+def _dense(sparse: SparseTensorProto) -> Array:
     check_size(sparse.dims)
     values, indices = numpy_helper.to_array(sparse.values), numpy_helper.to_array(sparse.indices)
     array = np.zeros(tuple(sparse.dims), dtype=values.dtype)
     array[tuple(indices.T) if indices.ndim == 2 else np.unravel_index(indices, array.shape)] = values
     return array
+
+
+def initializers(graph: GraphProto) -> dict[str, Array]:
+    """By name, with the sparse ones made dense."""
+    arrays: dict[str, Array] = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    return arrays | {sparse.values.name: _dense(sparse) for sparse in graph.sparse_initializer}
+
+
+def all_arrays(model: ModelProto) -> Iterator[Array]:
+    """The values of `all_tensors`."""
+    return (numpy_helper.to_array(tensor) for _, tensor in all_tensors(model))
 
 
 def float_shapes(model: ModelProto, inputs: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
@@ -139,5 +150,5 @@ def _attribute_value(attribute: AttributeProto) -> Any:
     if isinstance(value, TensorProto):
         return numpy_helper.to_array(value)
     if isinstance(value, SparseTensorProto):
-        return dense(value)
+        return _dense(value)
     return value.decode(errors="replace") if isinstance(value, bytes) else value

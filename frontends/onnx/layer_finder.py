@@ -107,9 +107,8 @@ class _Finder:
             others = [n for n in node.input if n not in inside and prod(self._shapes.get(n, ())) > 1]
             if node.op_type not in (_ENTRYWISE if alone else _ENTRYWISE | kinds.PARTS):
                 return None
-            if (others and not (joins and alone and node.op_type in kinds.SUMS)) or node.output[
-                0
-            ] not in self._shapes:
+            may_join = joins and alone and node.op_type in kinds.SUMS
+            if (others and not may_join) or node.output[0] not in self._shapes:
                 return None
             nodes.append(node)
             inside.add(result := node.output[0])

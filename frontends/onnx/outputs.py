@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from itertools import combinations
 from math import prod
 
@@ -12,6 +11,7 @@ from onnx import GraphProto, NodeProto, ValueInfoProto
 from frontends.errors import InputError
 from frontends.network import Head, Port
 from frontends.onnx import graphs
+from frontends.spelling import nearest
 
 _RANGE = r"[0-9]{1,18}(?:-[0-9]{1,18})?"
 _KEEPS_VALUES = {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
@@ -82,8 +82,8 @@ def _parse(request: str, graph: GraphProto, makers: dict[str, NodeProto]) -> Cho
         return Choice(request, request)
     name, _, indices = request.rpartition(":")
     if name not in known:
-        near = get_close_matches(request, known, n=1)
-        hint = f", or the inner tensor {near[0]}" if near and near[0] not in outputs else ""
+        near = nearest(request, known)
+        hint = f", or the inner tensor {near}" if near and near not in outputs else ""
         raise InputError(f"there is no output '{request}'; choose from {', '.join(outputs)}{hint}")
     indices = indices.replace(" ", "")
     if re.fullmatch(f"{_RANGE}(?:,{_RANGE})*", indices):

@@ -25,8 +25,6 @@ from frontends.onnx.tapping import read_layering
 from frontends.onnx.translation import Translation
 from frontends.onnx.variants import best_runner, own_runner, wider_runners
 
-__all__ = ["Source", "read_network"]
-
 
 def read_network(source: Source, *, output: str | Sequence[str] = (), head: Head = "as-is") -> Network:
     """Read an ONNX model from a path, bytes or a ModelProto, which is left as it is.

@@ -1,12 +1,12 @@
 """Runs a graph a node at a time, so that each gets the finest precision it can, and can be given errors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 
 from frontends.ir import Array
 from frontends.onnx import graphs
@@ -65,8 +65,7 @@ class Stepwise:
         self._header = ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
         self._sessions: dict[bytes, Session] = {}
         self._outputs = [value.name for value in graph.output]
-        self._constants: dict[str, Any] = {t.name: numpy_helper.to_array(t) for t in graph.initializer}
-        self._constants |= {sparse.values.name: graphs.dense(sparse) for sparse in graph.sparse_initializer}
+        self._constants: dict[str, Any] = graphs.initializers(graph)
         self._varying = graphs.dependents(graph)
         self._shaken: dict[str, str] = {}
         """The precision whose errors each tensor already carries."""
@@ -127,7 +126,7 @@ class Stepwise:
         )
         largest = None
         if sealed:
-            inner = stored(ModelProto(graph=GraphProto(node=[node])))
+            inner = graphs.all_arrays(ModelProto(graph=GraphProto(node=[node])))
             largest = largest_of([*inner, *(self._constants.get(name) for name in reads)])
         return _Step(operator, kernel, reads, writes, precision, rounding, shaken, largest), results
 
@@ -162,10 +161,6 @@ class Stepwise:
             ]
 
         return kernel
-
-
-def stored(model: ModelProto) -> Iterator[Array]:
-    return (numpy_helper.to_array(tensor) for _, tensor in graphs.all_tensors(model))
 
 
 def _shaken(step: _Step, operands: list[Any], shaker: Shaker) -> list[Any]:

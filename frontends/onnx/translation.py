@@ -6,7 +6,7 @@ from functools import cached_property
 from math import prod
 
 import numpy as np
-from onnx import ModelProto, NodeProto, numpy_helper
+from onnx import ModelProto, NodeProto
 
 from frontends.errors import InputError
 from frontends.ir import INPUT, Builder, Graph, Smooth
@@ -24,10 +24,7 @@ class Translation:
 
     def __init__(self, model: ModelProto, inputs: Sequence[Port]) -> None:
         self.builder = Builder(sum(port.size for port in inputs))
-        self.tensors: dict[str, Tensor] = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
-        self.tensors |= {
-            sparse.values.name: graphs.dense(sparse) for sparse in model.graph.sparse_initializer
-        }
+        self.tensors: dict[str, Tensor] = dict(graphs.initializers(model.graph))
         self._model, self._inputs, self._opsets = model, inputs, graphs.opsets(model)
         self._obstacles: list[str] = []
         self._varying = graphs.dependents(model.graph)

@@ -28,7 +28,7 @@ def input_box(specification: Specification, size: int) -> tuple[list[float], lis
     boxes = _boxes(specification.formula, name)
     inhabited = [box for box in boxes if empty_side(box) is None]
     if not inhabited:
-        raise empty(name, boxes)
+        raise empty_error(name, boxes)
     if len(inhabited) > 1:
         raise _several(name)
     ends = [_ends(inhabited[0], position, name) for position in range(size)]
@@ -101,12 +101,12 @@ def _ends(box: Box, position: int, name: str) -> tuple[float, float]:
     below, above = float(low), float(high)
     if low == high:
         return below, above
-    return below if below <= low else nextafter(below, -inf), above if above >= high else nextafter(
-        above, inf
-    )
+    below = below if below <= low else nextafter(below, -inf)
+    above = above if above >= high else nextafter(above, inf)
+    return below, above
 
 
-def empty(name: str, boxes: list[Box]) -> InputError:
+def empty_error(name: str, boxes: list[Box]) -> InputError:
     cause = f"the bounds of X_{empty_side(boxes[0])} leave no value" if boxes else "an assertion is false"
     return InputError(f"the input box of {name} is empty: {cause}; correct the file")
 

@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from frontends.errors import InputError
-from frontends.vnnlib.box import Box, check_size, empty, empty_side, half_space, meet
+from frontends.vnnlib.box import Box, check_size, empty_error, empty_side, half_space, meet
 from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification
 
 MAX_CLAUSES = 100_000
@@ -33,7 +33,7 @@ def clauses(specification: Specification, inputs: int, outputs: int) -> list[Cla
         if empty_side(box) is None
     }
     if not shared:
-        raise empty(name, [clause.box for clause in found])
+        raise empty_error(name, [clause.box for clause in found])
     return [Clause(shared[id(box)], inequalities) for box, inequalities in found if id(box) in shared]
 
 

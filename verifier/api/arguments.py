@@ -1,7 +1,6 @@
 """Checks the API's arguments, and names the cause and the remedy when one is wrong."""
 
 from collections.abc import Callable, Iterable, Sequence
-from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.errors import InputError
+from frontends.spelling import instead_of
 
 Choice = TypeVar("Choice")
 
@@ -27,6 +27,10 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise InputError(f"{name} is {value!r}; it must be a whole number from {least} to {most:,}")
     return int(value)
+
+
+def row_count(rows: Any) -> int | None:
+    return None if rows is None else whole_number("rows", rows, 1, 2**62)
 
 
 def choice(name: str, value: Any, choices: Iterable[Choice]) -> Choice:
@@ -74,6 +78,6 @@ def fixed_mask(fixed: Any, names: Sequence[str] | None, size: int) -> Array:
         elif entry in names:
             mask[names.index(entry)] = True
         else:
-            nearest = get_close_matches(entry, names, 1, cutoff=0)[0]
-            raise InputError(f"no input is named {entry!r}, so it cannot be fixed; did you mean {nearest!r}?")
+            remedy = instead_of(entry, names, "names")
+            raise InputError(f"no input is named {entry!r}, so it cannot be fixed; {remedy}")
     return mask

@@ -6,9 +6,9 @@ from math import inf
 from typing import Any, get_args
 
 from domains.norms import Norm
+from frontends.extras import require
 from frontends.network import Network
 from verifier.api import arguments, effort
-from verifier.cluster.connection import require_dask
 from verifier.distributions import Uniform, as_distribution
 from verifier.distributions.law import Closeness, Distribution
 from verifier.distributions.stopping import polling
@@ -109,7 +109,7 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
         if settings.scheduler is None:
             return search(question, settings, clock)
         with clock.paused():
-            require_dask()
+            require("cluster")
         from verifier.cluster.spreading import search_on
 
         return search_on(settings.scheduler, question, settings, clock)

@@ -43,7 +43,7 @@ def measure_coverage(
     subset: bool = False,
     prove: bool = False,
     bounds: tuple[Any, Any] | None = None,
-    minimum: float | Mapping[str, float] | None = None,
+    min: float | Mapping[str, float] | None = None,
     timeout: float = 60.0,
     seed: int = 0,
     workers: int | None = None,
@@ -65,14 +65,14 @@ def measure_coverage(
         subset: Also choose few rows that show the same combinations.
         prove: Also find out which missing combinations are unreachable within `bounds`, for `timeout` seconds.
         bounds: (low, high) for the scaled inputs, which must lie within it. The default is the range of the data.
-        minimum: The least `coverage` that passes, or the least of several scores by name.
+        min: The least `coverage` that passes, or the least of several scores by name.
 
     Raises:
         InputError: If the model or an argument cannot be used.
     """
     clock, seconds = effort.clock_of(inf, cancel), effort.clock_of(timeout, cancel).timeout
     stage, seed, count = effort.Stages(progress, clock), effort.seed_of(seed), effort.workers_of(workers)
-    network, scale, most = as_network(network), given.scale_of(data_scale), given.row_count(rows)
+    network, scale, most = as_network(network), given.scale_of(data_scale), arguments.row_count(rows)
     saved = _opened(merge)
     examples = None if data is None else given.examples_of(data, "the data", network)
     training = None if reference is None else given.examples_of(reference, "the reference", network)
@@ -84,7 +84,7 @@ def measure_coverage(
     definition = given.definition_of(
         saved[0].definition if saved else {}, **chosen, sections=sections, top_k=top_k
     )
-    least = _minimums(minimum, prove)
+    least = _minimums(min, prove)
     neurons, units = Neurons(network, definition), given.units_of(scale, examples, network.input_size)
     image = given.image_of(examples, network)
     stated = None if box is None else Space.of(examples, units, None, box, image)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from verifier.api import arguments
-from verifier.results import Probability, Progress, Work
+from verifier.results import NOTHING_KNOWN, Progress, Work
 from verifier.robustness.clock import Clock
 
 
@@ -44,4 +44,4 @@ class Stages:
         self._stage = stage
         if self._report is not None:
             work = Work(seconds=self._clock.elapsed)
-            self._report(Progress(Probability(0.0, None, 1.0), work, self._clock.is_paused, stage))
+            self._report(Progress(NOTHING_KNOWN, work, self._clock.is_paused, stage))

@@ -120,9 +120,5 @@ def definition_of(saved: Mapping[str, Any], **given: Any) -> Definition:
     )
 
 
-def row_count(rows: Any) -> int | None:
-    return None if rows is None else arguments.whole_number("rows", rows, 1, 2**62)
-
-
 def _one_hot(examples: Examples | None) -> list[int]:
     return [] if examples is None else [place for group in examples.categories for place in group]

@@ -99,7 +99,7 @@ def generate_tests(
     examples = given.examples_of(data, "the data", loaded[0])
     if examples.count == given.UNKNOWN_COUNT:
         raise InputError("the seeds cannot come from an iterator; give an array or a path")
-    seeds = examples.whole(given.row_count(rows))
+    seeds = examples.whole(arguments.row_count(rows))
     units = given.units_of(scale, examples, loaded[0].input_size)
     space = space_of(examples, seeds, units, bounds, loaded[0])
     held = arguments.fixed_mask(fixed, examples.names, seeds.shape[1])
@@ -182,7 +182,7 @@ def _set_thresholds(
             chunks = streaming.readings(
                 model, map(units.to_model, training.batches(model.batch_rows)), training.source, pool
             )
-            model.thresholds = streaming.reference_of(chunks, str).mean_level
+            model.thresholds = streaming.reference_of(chunks, sha256=lambda: "").mean_level
 
 
 def _brief(values: Array) -> float | list[float]:

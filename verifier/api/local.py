@@ -19,9 +19,9 @@ from verifier.api.models import as_network
 from verifier.distributions import Data
 from verifier.distributions.law import Closeness, Distribution
 from verifier.results import (
+    NOTHING_KNOWN,
     Counterexamples,
     LocalResult,
-    Probability,
     Progress,
     RowResult,
     Stop,
@@ -96,7 +96,7 @@ def verify_local(
         )
     record = records.of_setting(distribution, settings, whole.timeout)
     count: int = record["distribution"]["rows"]
-    count = count if rows is None else min(count, arguments.whole_number("rows", rows, 1, 2**62))
+    count = min(count, arguments.row_count(rows) or count)
     closeness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed).measured()
     asker = _Asker(network, closeness, eps, Decision.parse(decision, network.output_size))
     certifier = Certifier(certificate, network, distribution, cancel)
@@ -194,7 +194,7 @@ def _together(
     outcomes: list[Outcome], rows: list[RowResult], count: int, settings: Settings, clock: Clock
 ) -> Outcome:
     """`count` includes the rows that were not reached."""
-    missing = [Standing("unknown", None, Probability(0.0, None, 1.0))] * (count > len(rows))
+    missing = [Standing("unknown", None, NOTHING_KNOWN)] * (count > len(rows))
     standings = [outcome.standing for outcome in outcomes] + missing
     order: tuple[Stop, ...] = ("interrupted", "timeout", "exhausted", "settled")
     stops = {outcome.stopped for outcome in outcomes} | ({"interrupted"} if missing else set())

@@ -9,7 +9,6 @@ from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
 from verifier.api import arguments, asking, records
-from verifier.distributions import as_distribution
 from verifier.robustness.reach.decision import Decision
 
 _FIELDS = {
@@ -26,7 +25,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "delta": asking.delta_of,
     "norm": asking.norm_of,
     "decision": str,
-    "rows": lambda value: arguments.whole_number("rows", value, 1, 2**62),
+    "rows": arguments.row_count,
     "specification": lambda path: {"sha256": read_vnnlib(path).sha256},
 }
 _DEFAULTS: dict[str, Any] = {
@@ -105,9 +104,7 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
     measures = {
         name: found[name] for name in ("input_units", "output_units", "fixed") if given[name] is not None
     }
-    return measures | (
-        {} if inputs is None else {"distribution": _parameters(as_distribution(inputs)._record())}
-    )
+    return measures | ({} if inputs is None else {"distribution": _parameters(distribution._record())})
 
 
 def _same(own: Any, wanted: Any, name: str) -> bool:

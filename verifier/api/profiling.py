@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -72,7 +73,7 @@ def profile(
     ).measured()
     units = arguments.units("output", output_units, models[0].output_size)
     curves: list[Curve] = []
-    for network, step in ((network, step) for network in models for step in deltas):
+    for network, step in product(models, deltas):
         staged = _staged(settings, f"curve {len(curves) + 1} of {len(models) * len(deltas)}")
         clock = effort.clock_of(timeout, cancel)
         found = _findings(network, distribution, replace(closeness, delta=step), units, levels, staged, clock)

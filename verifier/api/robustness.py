@@ -106,9 +106,9 @@ def verify(
     asked |= records.of_measures(nearness.closeness, units) | records.of_setting(
         distribution, settings, clock.timeout
     )
-    notes = [records.ASSUMED] * (inputs is None) + ["k plays no part for labels."] * (
-        by_label and k is not None
-    )
+    notes = [records.ASSUMED] * (inputs is None)
+    if by_label and k is not None:
+        notes.append("k plays no part for labels.")
     result = records.result(outcome, asked, network, settings, notes)
     return certifier.added(result, [outcome], settings, clock.timeout)
 

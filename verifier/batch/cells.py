@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from frontends.data.messages import listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number
-from frontends.data.reader import file_and_array
+from frontends.data.reader import file_and_member
 from frontends.errors import InputError
 from verifier.batch.commands import Setting
 from verifier.report.wording.figures import exact
@@ -38,7 +38,7 @@ def spelt(
         return _numbers(cell, notation, decimal_commas, is_pair=setting.metavar in _PAIRS)
     if decimal_commas and setting.name in ("data_scale", "decision", "memory"):
         return cell.replace(",", ".")
-    return cell
+    return re.sub(r"^(\d+)\.0$", r"\1", cell) if setting.name == "fixed" else cell  # as for a choice
 
 
 def _path(cell: str, folder: str, *, exists: bool) -> str:
@@ -46,7 +46,7 @@ def _path(cell: str, folder: str, *, exists: bool) -> str:
     spellings = (cell, cell.replace("\\", "/"))
     paths = [os.path.join(folder, os.path.expanduser(each).removeprefix("./")) for each in spellings]
     stored = (
-        each for path in paths for each in (path, f"{path}.gz") if os.path.exists(file_and_array(each)[0])
+        each for path in paths for each in (path, f"{path}.gz") if os.path.exists(file_and_member(each)[0])
     )
     path = next(stored, paths[0]) if exists else paths[-1]
     return f"./{path}" if path.startswith("-") else path

@@ -17,7 +17,7 @@ _VALUES: dict[str, Callable[[Any], object]] = {
     "k": asking.k_of,
     "delta": asking.delta_of,
     "timeout": lambda timeout: effort.clock_of(timeout, None),
-    "rows": lambda rows: arguments.whole_number("rows", rows, 1, 2**62),
+    "rows": arguments.row_count,
     "uniform": lambda texts: values.interval("--uniform", texts[0]),
     "normal": lambda texts: values.numbers("--normal", texts[0], "MEAN,STD", 2),
     "bounds": lambda text: values.interval("--bounds", text),
@@ -33,8 +33,8 @@ def check_job(command: str, settings: Mapping[str, Any]) -> None:
     for name, check in _VALUES.items():
         if name in given:
             check(given[name])
-    effort = {name: settings[name] for name in ("seed", "workers", "confidence") if name in settings}
-    asking.settings_of(**effort, progress=None)
+    common = {name: settings[name] for name in ("seed", "workers", "confidence") if name in settings}
+    asking.settings_of(**common, progress=None)
     needed = {"robustness": ["eps", "delta"], "local": ["data"]}.get(command, [])
     for name in needed + ["k"] * (given.get("property") == "lipschitz"):
         if name not in given:

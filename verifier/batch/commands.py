@@ -4,7 +4,6 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -12,8 +11,9 @@ import typer
 
 from frontends.data.messages import quoted
 from frontends.errors import InputError
+from frontends.spelling import nearest
 from verifier.cli import options
-from verifier.cli.groups import flattened
+from verifier.cli.groups import flattened, refusal
 from verifier.cli.local import local
 from verifier.cli.robustness import global_robustness, robustness
 from verifier.cli.spec import spec
@@ -133,8 +133,8 @@ def name_for(text: str) -> str | None:
 def nearest_name(text: str) -> str | None:
     """A near spelling, or else a word in a heading such as `Limit (timeout)`."""
     within = filter(None, map(name_for, re.findall(r"[a-z]+", text.casefold())))
-    near = (_NAMES[each] for each in get_close_matches(_bare(text), _NAMES, n=1))
-    meant = next(near, None) or next(within, None)
+    near = nearest(_bare(text), _NAMES)
+    meant = _NAMES[near] if near else next(within, None)
     return meant and meant.replace("_", "-")
 
 
@@ -149,8 +149,7 @@ def parsed(arguments: Iterable[str]) -> dict[str, Any]:
     try:
         return dict(_parser(command).make_context(command, rest).params)
     except typer.TyperException as error:
-        cause = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
-        raise InputError(f"{cause[:1].lower()}{cause[1:]}; see `verify {command} --help`") from None
+        raise refusal(error, [command]) from None
 
 
 def refuse_foreign(command: str, names: Iterable[str]) -> None:

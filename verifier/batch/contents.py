@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from frontends.data.images import image_files
-from frontends.data.reader import file_and_array
+from frontends.data.reader import file_and_member
 from frontends.errors import InputError
 from frontends.onnx.files import read_file
 from verifier.batch.jobs import Job, placed
@@ -49,7 +49,7 @@ class Contents:
         """By setting. Raises InputError for a file that cannot be used."""
         found = {}
         for name, text in job.reads.items():
-            entry = file_and_array(text)[0] if name == "data" else text, name == "model"
+            entry = file_and_member(text)[0] if name == "data" else text, name == "model"
             if entry not in self._known:
                 self._known[entry] = _content(*entry)
             found[name] = self._known[entry]

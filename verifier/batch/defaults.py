@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from frontends.data.numbers import Notation
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.batch import cells, commands
 from verifier.batch.commands import SETTINGS, TAKEN, Values
 from verifier.cli import values as flag_values
@@ -33,12 +33,11 @@ def read_defaults(options: Mapping[str, Any]) -> Values:
             continue
         if len(texts) > 1 and name not in AXES and not SETTINGS[name].holds(list):
             raise InputError(f"{name} has several values; only {', '.join(AXES)} make a grid")
-        try:
+        with inside(f"--{SETTINGS[name].title}"):
             defaults[name] = tuple(
                 dict.fromkeys(cells.spelt(SETTINGS[name], t, Notation(), "") for t in texts)
             )
-        except InputError as error:
-            raise InputError(f"--{SETTINGS[name].title}: {error}") from None
+
     return defaults
 
 

@@ -14,7 +14,7 @@ from verifier.batch.contents import Member
 from verifier.batch.orders import Outcome
 from verifier.batch.station import Parcel, Piece
 from verifier.batch.tasks import Task
-from verifier.cli.files import write_whole
+from verifier.whole_files import write_whole
 
 _LOAD = 8 * MIB
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
+from frontends.data.reader import file_and_member
 from frontends.errors import InputError
 from verifier import report as reports
 from verifier.api import asking, effort
@@ -19,7 +20,7 @@ from verifier.batch.remote import run_remotely
 from verifier.batch.results import BatchResult
 from verifier.batch.sheet import Row, is_stored, read_rows
 from verifier.batch.tables import Table
-from verifier.cli.files import write_whole
+from verifier.whole_files import write_whole
 
 Location = str | os.PathLike[str] | None
 
@@ -115,7 +116,8 @@ def _path(name: str, value: Any) -> str:
 
 def _usual_journal(source: str | None) -> str:
     """Beside the jobs if that can be written, and otherwise in the working folder."""
-    if source is None or not is_stored(source):
+    file, sheet = file_and_member(source or "")
+    if not is_stored(file):
         return "batch.journal"
-    beside = f"{os.path.splitext(source)[0]}.journal"
-    return beside if os.access(os.path.dirname(source) or ".", os.W_OK) else os.path.basename(beside)
+    beside = os.path.splitext(file)[0] + (f".{sheet}" if sheet else "") + ".journal"
+    return beside if os.access(os.path.dirname(file) or ".", os.W_OK) else os.path.basename(beside)

@@ -9,9 +9,10 @@ from itertools import chain, islice
 from frontends.data.dialect import MAX_LINE, Record
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import CellError, Notation, is_missing
-from frontends.data.source import MIB, Source, read_source
+from frontends.data.reader import table_source
+from frontends.data.source import MIB, Source
 from frontends.data.table import Table, read_table
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.batch import cells, commands
 from verifier.batch.commands import SETTINGS, Values
 
@@ -43,19 +44,17 @@ def kind_of(path: str) -> str | None:
 
 
 def read_rows(path: str) -> list[Row]:
-    source = read_source(path, MAX_BYTES)
-    if source.content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook or an archive; export the jobs as CSV")
-    table = read_table(source, header=True)
+    table = read_table(table_source(path, MAX_BYTES), header=True)
     names, every = _instances(table) if any(map(kind_of, table.names or ())) else _with_header(table)
     records = list(islice(filter(lambda record: _is_job(record, names), every), MAX_JOBS + 1))
     if not records:
         raise InputError(f"{path} has a header but no jobs; add a row for each question")
     if len(records) > MAX_JOBS:
         raise InputError(f"{path} has over the limit of {MAX_JOBS:,} jobs; divide it")
+    table.refuse_summary(records[-1])
     notation = _notation(table, names, records)
     # A pipe has no folder of its own.
-    folder = os.path.dirname(path) if is_stored(path) else ""
+    folder = os.path.dirname(path) if is_stored(table.source.name) else ""
     return [_row(record, names, notation, table, folder) for record in records]
 
 
@@ -164,11 +163,10 @@ def _row(record: Record, names: Names, notation: Notation, table: Table, folder:
             if cell and (position or not cell.isdigit()):
                 raise InputError(f"{place}: {quoted(cell)} is in a column with no name; name the column")
         elif name != _NOTES and not _is_blank(cell):
-            try:
+            with inside(f"{place}, column {SETTINGS[name].title!r}"):
                 text = cells.spelt(SETTINGS[name], cell, notation, folder, decimal_commas=decimal_commas)
                 values[name] = (*values.get(name, ()), text)
-            except InputError as error:
-                raise InputError(f"{place}, column {SETTINGS[name].title!r}: {error}") from None
+
     if any(map(kind_of, table.names or ())):
         values["command"] = ("spec",)
     return Row(place, label, values)

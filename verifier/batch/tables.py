@@ -12,8 +12,8 @@ from typing import Any
 from frontends.errors import InputError
 from verifier.batch.jobs import Job
 from verifier.batch.results import SCHEMA, JobResult, question_of
-from verifier.cli.files import write_whole
 from verifier.report.spreadsheets import inert
+from verifier.whole_files import write_whole
 
 _SMALL = 200
 

@@ -32,6 +32,11 @@ def open_table(settings: Mapping[str, Any]) -> Table:
     return read_table(table_source(settings["data"]), header=settings["header"], names=names_of(settings))
 
 
+def whole_frame(table: Table) -> Frame:
+    """Every column, of whatever kind it turns out to be."""
+    return read_frame(table, named(table, range(table.width)), dict.fromkeys(column_names(table), "any"))
+
+
 def named(table: Table, places: Sequence[int]) -> dict[str, int]:
     names = column_names(table)
     wanted = {names[place]: place for place in places}

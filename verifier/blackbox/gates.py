@@ -5,8 +5,8 @@ from math import isfinite
 from typing import Any
 
 from frontends.data.messages import counted, listed
-from frontends.data.toml import instead_of
 from frontends.errors import InputError
+from frontends.spelling import instead_of
 from verifier.blackbox.intervals import Estimate
 from verifier.blackbox.parameters import is_number, shown
 from verifier.blackbox.results import Condition, Counts, Status

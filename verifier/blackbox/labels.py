@@ -8,8 +8,8 @@ from typing import Any
 from unicodedata import normalize
 
 from frontends.data.messages import listed
-from frontends.data.toml import nearest
 from frontends.errors import InputError
+from frontends.spelling import nearest
 from verifier.blackbox.parameters import shown
 
 MISSING = "(missing)"

@@ -6,8 +6,8 @@ from math import inf, isfinite
 from typing import Any, Literal
 
 from frontends.data.messages import listed
-from frontends.data.toml import check_keys
 from frontends.errors import InputError
+from frontends.spelling import check_keys
 
 Type = Literal[
     "integer",
@@ -74,6 +74,10 @@ def settled(declared: Sequence[Parameter], given: Mapping[str, Any]) -> dict[str
         each.name: each.default if given.get(each.name) is None else each.checked(given[each.name])
         for each in declared
     }
+
+
+def defaults(declared: Sequence[Parameter]) -> dict[str, Any]:
+    return {each.name: each.default for each in declared}
 
 
 def is_number(value: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from verifier.blackbox.labels import key
-from verifier.blackbox.tester import Executed, Predict
+from verifier.blackbox.tester import Executed, Predict, Task
 
 _UNSTEADY = " Asked again, the model gave the first sample another label, so it may answer at random."
 
@@ -20,3 +20,8 @@ def doubted(
         else each
         for case, each, new in zip(cases, explanations, again, strict=True)
     ]
+
+
+def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Mapping[str, Any]]:
+    """For a tester that has nothing else to add to the explanations of its judge."""
+    return doubted(cases, [case.explanation or {} for case in cases], predict)

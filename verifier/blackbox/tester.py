@@ -14,6 +14,7 @@ from verifier.blackbox.intervals import Estimate
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Layout, Prediction, Sample
 
+MOST_CASES = 1_000_000
 Outcome = Literal["passed", "failed", "errored", "undecided"]
 Predict = Callable[[Sequence[Sample]], list[Prediction]]
 

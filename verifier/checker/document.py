@@ -27,7 +27,9 @@ def parsed(text: str) -> Record:
     try:
         document = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_no_constant)
         sealed = seal(document) if isinstance(document, dict) else None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise RefusedError("it nests deeper than the limit of Python's JSON reader") from None
+    except ValueError as error:
         cause = "is cut short or damaged" if FORMAT in text[:200] else "is not a certificate"
         raise RefusedError(f"it {cause}: {error}") from None
     if sealed is None or document.get("format") != FORMAT:

@@ -24,9 +24,8 @@ from verifier.checker.rounding import above, rational
 from verifier.checker.safety import Map
 
 _TILTS = 2.0 ** np.arange(5, -11, -1)
-_WEIGHTS = np.append(
-    0.5, np.full(len(_TILTS) - 1, 0.5 / (len(_TILTS) - 1))
-)  # the first suits a run without hits
+# The first tilt suits a run without hits.
+_WEIGHTS = np.append(0.5, np.full(len(_TILTS) - 1, 0.5 / (len(_TILTS) - 1)))
 _MARGIN = 1e-6  # for rounding, in the logarithms and in the draws
 _CHUNK_NUMBERS, _MOST_CHUNKS = 1 << 15, 256
 _EXACT_OPERATIONS = 200_000  # for the doubtful pairs of a chunk

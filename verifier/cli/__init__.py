@@ -3,10 +3,13 @@
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 
 from frontends.errors import InputError
 from verifier.cli.status import Status
 from verifier.cli.streams import flush, tell
+
+_OUT_OF_MEMORY = ["verify: out of memory; try fewer --workers or less data"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,9 +30,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell("verify: interrupted")
         return Status.INTERRUPTED
     except MemoryError:
-        tell("verify: out of memory; try fewer --workers or less data")
+        lines = _OUT_OF_MEMORY  # told below, when the traceback no longer holds the memory
     except OSError as error:
-        tell(f"verify: {error}")
+        lines = [f"verify: {error}"]
     except BaseException:
-        tell(*traceback.format_exc().splitlines(), "verify: internal failure; please report the lines above")
+        lines = [
+            *traceback.format_exc().splitlines(),
+            "verify: internal failure; please report the lines above",
+        ]
+    with suppress(MemoryError):
+        tell(*lines)
     return Status.FAILURE

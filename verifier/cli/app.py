@@ -1,6 +1,5 @@
 """The table of commands, and the step from arguments to one of them."""
 
-import difflib
 import os
 from collections.abc import Callable
 from typing import Annotated
@@ -8,13 +7,14 @@ from typing import Annotated
 import typer
 
 from frontends.errors import InputError
+from frontends.spelling import nearest
 from verifier.cli import runs, testers
 from verifier.cli.batch import batch
 from verifier.cli.checking import check
 from verifier.cli.coverage import coverage
 from verifier.cli.fetching import fetch
 from verifier.cli.generation import generate
-from verifier.cli.groups import flattened
+from verifier.cli.groups import flattened, refusal
 from verifier.cli.inspection import inspect
 from verifier.cli.local import local
 from verifier.cli.profiling import profile
@@ -96,9 +96,7 @@ def run(arguments: list[str]) -> int:
     except typer.Exit as done:
         return done.exit_code
     except typer.TyperException as error:
-        cause = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
-        helper = " ".join(["verify", *_command_in(arguments)])
-        raise InputError(f"{cause[:1].lower()}{cause[1:]}; see `{helper} --help`") from None
+        raise refusal(error, _command_in(arguments)) from None
 
 
 def _command_in(arguments: list[str]) -> list[str]:
@@ -115,7 +113,7 @@ def _with_command(arguments: list[str]) -> list[str]:
     if first in (*COMMANDS, *GROUPS, *_HELP, "--version"):
         return arguments
     if first.isalpha() and not os.path.exists(first):
-        nearest = difflib.get_close_matches(first.lower(), [*COMMANDS, *GROUPS], n=1)
-        remedy = f"did you mean `verify {nearest[0]}`?" if nearest else "see `verify --help`"
+        near = nearest(first, [*COMMANDS, *GROUPS])
+        remedy = f"did you mean `verify {near}`?" if near else "see `verify --help`"
         raise InputError(f"{first!r} is neither a command nor a file; {remedy}")
     return ["robustness", *arguments]

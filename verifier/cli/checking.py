@@ -9,7 +9,7 @@ from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.status import Status
 from verifier.cli.streams import show
 from verifier.report.wording.checks import describe_check
-from verifier.results import Probability, Progress, Work
+from verifier.results import NOTHING_KNOWN, Progress, Work
 
 if TYPE_CHECKING:
     from verifier.results import Check
@@ -60,7 +60,7 @@ def check(
         network = checking.network_for(read, model, output, head)
     inputs = read_inputs(network, laws, data)
     with cancel_on_interrupt() as cancel, live_bounds(0, cancel, inputs.account) as progress:
-        progress(Progress(Probability(0.0, None, 1.0), Work(), stage="checking"))
+        progress(Progress(NOTHING_KNOWN, Work(), stage="checking"))
         found = verifier.check(
             read,
             network,

@@ -85,7 +85,7 @@ def coverage(
                 state=save is not None,
                 subset=subset is not None,
                 prove=prove,
-                minimum=least,
+                min=least,
                 timeout=timeout,
                 seed=seed,
                 workers=workers,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from frontends.extras import require
 from verifier.cli.live import live_line
 from verifier.cli.options import flag
 from verifier.cli.status import Status
@@ -17,19 +18,19 @@ Names = Annotated[
 ]
 Folder = Annotated[
     str | None,
-    flag("--to", "FOLDER", "Where to put them.  [default: $VERIFY_RESOURCES, or the user's cache]"),
+    flag("--out", "DIR", "Where to put them.  [default: $VERIFY_RESOURCES, or the user's cache]"),
 ]
 
 
-def fetch(names: Names = None, *, to: Folder = None) -> Status:
+def fetch(names: Names = None, *, out: Folder = None) -> Status:
     """Fetch the parser, dictionary and models that rewrite texts.
 
     `verify test` does so on first use, unless a suite names a folder of them, as for a machine with no network.
     """
     from verifier.language.models import downloads, resources
 
-    resources.require_extra()
-    where = resources.Resources.of(to)
+    require("text")
+    where = resources.Resources.of(out)
     for name in names or resources.USUAL:
         with live_line(downloads.progress):
             place = where.fetch(name)

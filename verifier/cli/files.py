@@ -1,13 +1,12 @@
 """Files that a command writes: checked before the work starts, and never left half written."""
 
 import os
-import secrets
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from frontends.errors import InputError
+from verifier.whole_files import write_whole
 
 
 def check_targets(targets: Mapping[str, str | None], inputs: Iterable[str]) -> None:
@@ -41,19 +40,3 @@ def delivering(files: Iterable[tuple[str | None, Callable[[], str | bytes]]]) ->
             if path is not None:
                 stack.callback(lambda path, content: write_whole(path, content()), path, content)
         yield
-
-
-def write_whole(path: str, content: str | bytes) -> None:
-    """Replace the file in one step. On any failure it stays as it was."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".verify-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        draft.unlink(missing_ok=True)

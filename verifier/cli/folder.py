@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from frontends.data.reader import file_and_array
+from frontends.data.reader import file_and_member
 from frontends.errors import InputError
 from verifier.cli.exports import npy_file
 from verifier.generation.results import Generation
@@ -32,7 +32,7 @@ def check_folder(path: str, reads: Iterable[str]) -> None:
     if not path or (folder.exists() and not folder.is_dir()):
         raise InputError(f"--out {path!r} is not a folder; give a folder's name")
     present = [name for name in _OURS if os.path.lexists(folder / name)]
-    for read in (Path(os.path.realpath(file_and_array(each)[0])) for each in reads):
+    for read in (Path(os.path.realpath(file_and_member(each)[0])) for each in reads):
         if folder.is_relative_to(read) or any(read.is_relative_to(folder / name) for name in present):
             raise InputError(
                 f"--out {path} would write into {read.name}, which this command reads; choose another folder"

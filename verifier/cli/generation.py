@@ -91,10 +91,7 @@ def _max_change(text: str | None) -> str | list[float] | None:
 
 
 def _fraction(text: str) -> float:
-    top, slash, bottom = text.partition("/")
-    (numerator,), (denominator,) = (
-        values.numbers("--max-change", part, "B or A/B", 1) for part in (top, bottom if slash else "1")
-    )
+    numerator, denominator = values.fraction("--max-change", text, "B or A/B")
     if denominator == 0:
         raise InputError(f"--max-change {text} divides by 0; give a fraction such as 8/255")
     return numerator / denominator

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from functools import wraps
 from typing import Any
 
-from typer import Context
+from typer import Context, TyperException
 
 from frontends.errors import InputError
 from verifier.cli import options, suite_options
@@ -155,3 +155,9 @@ def flattened(command: Callable[..., Status]) -> Callable[..., Status]:
     vars(run)["__signature__"] = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return run
+
+
+def refusal(error: TyperException, command: list[str]) -> InputError:
+    """The parser's complaint in the form of our own. `command` has the words after `verify` that name it."""
+    cause = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
+    return InputError(f"{cause[:1].lower()}{cause[1:]}; see `{' '.join(['verify', *command])} --help`")

@@ -13,12 +13,11 @@ from frontends.data.messages import counted
 from frontends.errors import InputError
 from verifier.cli.status import Status
 from verifier.cli.streams import tell
-from verifier.report.wording.verdicts import bounds_in_words
+from verifier.report.wording.verdicts import bounds_in_words, polyhedra_in_words
 from verifier.results import Progress
 
-_ECHO = (
-    0.1  # seconds in which a second SIGINT is the same key press, passed on by a wrapper such as `timeout`
-)
+_ECHO = 0.1
+"""The seconds in which a second SIGINT is the same key press, passed on by a wrapper such as `timeout`."""
 
 mirror: str | None = None
 """A file that takes the place of standard error for the line, in a job that another process watches."""
@@ -114,7 +113,7 @@ def _doing(latest: Progress | None, eps: float, stopping: bool) -> str:
     counts = {"sample": work.samples, "cell": work.cells}
     effort = [counted(count, noun) for noun, count in counts.items() if count]
     if work.polyhedra:
-        effort.append(f"{work.polyhedra:,} {'polyhedron' if work.polyhedra == 1 else 'polyhedra'}")
+        effort.append(polyhedra_in_words(work.polyhedra))
     known = (latest.probability.lower, latest.probability.upper) != (0, 1)
     bounds = [f"p is {bounds_in_words(latest.probability, eps)}"] * known
     return "; ".join(filter(None, [latest.stage, *bounds, *effort])) or "searching"

@@ -155,7 +155,8 @@ CheckedHead = Annotated[
     Literal["as-is", "logits", "softmax"] | None, flag("--head", None, "Drop or add a final Softmax.")
 ]
 Spec = Annotated[
-    str | None, flag("--spec", "FILE.vnnlib", "The specification, for a certificate of `verify spec`.")
+    str | None,
+    flag("--specification", "FILE.vnnlib", "The specification, for a certificate of `verify spec`."),
 ]
 FreshSeed = Annotated[
     int | None, flag("--seed", "N", "Repeat an earlier check.  [default: a new one each time]")
@@ -183,7 +184,7 @@ Range = Annotated[
 ]
 ProvingTimeout = Annotated[float, _number("--timeout", "S", "Seconds after which --prove gives what it has.")]
 Minimum = Annotated[
-    Many, flag("--min", "[SCORE=]X", "Fail if coverage, or this score, is below X. Repeatable.")
+    Many, flag("--min", "[METRIC=]X", "Fail if coverage, or this metric, is below X. Repeatable.")
 ]
 Merge = Annotated[
     Many, flag("--merge", "FILE", "Add a saved state. Repeatable, and then --data is optional.")

@@ -11,12 +11,13 @@ from typer import Context
 import verifier
 from verifier import report
 from verifier.cli import exports
-from verifier.cli.files import check_targets, delivering, write_whole
+from verifier.cli.files import check_targets, delivering
 from verifier.cli.groups import DataFile, Effort, Laws, Outputs, Reports, command_words
 from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
 from verifier.report.extras import Extras, input_shape
+from verifier.whole_files import write_whole
 
 if TYPE_CHECKING:
     from frontends.network import Network

@@ -12,13 +12,16 @@ from frontends.data.messages import counted
 from frontends.errors import InputError
 from verifier.blackbox.results import SCHEMA, document
 from verifier.cli import options, suite_options
-from verifier.cli.files import check_targets, write_whole
+from verifier.cli.files import check_targets
 from verifier.cli.groups import ModelSource, Reports
 from verifier.cli.status import Status
 from verifier.cli.streams import pour, show, tell
 from verifier.cli.testing import check_reports, deliver, files_in_use, run_and_deliver
 from verifier.report.wording import suites
+from verifier.report.wording.comparisons import describe_comparison
 from verifier.report.wording.layout import columns, entries
+from verifier.report.wording.samples import sample_facts
+from verifier.whole_files import write_whole
 
 HELP = "List, show, export, compare, replay and measure stored runs."
 
@@ -88,7 +91,7 @@ def show_runs(
         for each in run.examples:
             lines += [
                 f"{run.property}, case {each['number']} {each['outcome']}: {suites.reason(each)}",
-                *entries(suites.sample_facts(each)),
+                *entries(sample_facts(each)),
                 "",
             ]
     lines += [suites.summary(collection), *entries(suites.setting_facts(collection))]
@@ -148,7 +151,7 @@ def compare(
 
     with opened(store) as database:
         compared = comparing.comparison(database, *comparing.pair(database, numbers or ()))
-    show(*([jsonlib.dumps(compared)] if json else suites.describe_comparison(compared)))
+    show(*([jsonlib.dumps(compared)] if json else describe_comparison(compared)))
     return Status.OK
 
 

@@ -5,13 +5,13 @@ import secrets
 import socket
 import threading
 from contextlib import closing, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from frontends.errors import InputError
+from frontends.extras import require
 from verifier.cli import suite_options
 from verifier.cli.options import Many, flag
 from verifier.cli.status import Status
@@ -24,7 +24,7 @@ Port = Annotated[
     int, Option("--port", metavar="N", min=0, max=65535, help="On 127.0.0.1. With 0, any that is free.")
 ]
 Folder = Annotated[
-    str | None, flag("--folder", "FOLDER", "For uploads and suites.  [default: web, beside the store's file]")
+    str | None, flag("--folder", "DIR", "For uploads and suites.  [default: web, beside the store's file]")
 ]
 Demo = Annotated[bool, flag("--demo", None, "Start with example models and runs, in a store of their own.")]
 Hosts = Annotated[
@@ -37,7 +37,7 @@ Functions = Annotated[
     Many,
     flag("--allow-python", "MODULE:FUNCTION", "A function, or a translator, that may be run. Repeatable."),
 ]
-Paths = Annotated[Many, flag("--allow-path", "FOLDER", "A folder whose files may be named. Repeatable.")]
+Paths = Annotated[Many, flag("--allow-path", "DIR", "A folder whose files may be named. Repeatable.")]
 Megabytes = Annotated[int, Option("--max-upload", metavar="MB", min=1, help="The largest upload.")]
 
 
@@ -57,8 +57,7 @@ def serve(
 
     It prints a link with a token, which is $VERIFY_TOKEN or else a new one. Ctrl-C stops it and its runs.
     """
-    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart", "tomli_w"))):
-        raise InputError("the web interface is not installed; run `pip install 'probverify[web]'`")
+    require("web")
     import uvicorn
 
     from verifier.store import database

@@ -82,5 +82,6 @@ AnyTester = Annotated[
 ]
 Service = Annotated[str, Argument(metavar="URL", help="The address of the tester's service.")]
 Headers = Annotated[
-    Many, flag("--header", "'NAME: VALUE'", "Sent with each request. ${NAME} is read from the environment.")
+    Many,
+    flag("--http-header", "'NAME: VALUE'", "Sent with each request. ${NAME} is read from the environment."),
 ]

@@ -4,8 +4,8 @@ import json as jsonlib
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from frontends.data.toml import instead_of
 from frontends.errors import InputError
+from frontends.spelling import instead_of
 from verifier.blackbox.results import SCHEMA
 from verifier.cli import options, suite_options
 from verifier.cli.status import Status
@@ -81,7 +81,7 @@ def add(
 
     pairs = [each.partition(":") for each in header or ()]
     if not all(colon for _, colon, _ in pairs):
-        raise InputError("a --header has no colon; write it as 'NAME: VALUE'")
+        raise InputError("an --http-header has no colon; write it as 'NAME: VALUE'")
     declared = Testers(store).register(url, {name.strip(): value.strip() for name, _, value in pairs})
     tell(
         f"registered {declared.name} for {declared.subject} subjects; add [properties.{declared.name}] to a suite"

@@ -19,13 +19,14 @@ from frontends.errors import InputError
 from verifier import report
 from verifier.blackbox.results import SCHEMA, Collection
 from verifier.cli import options, suite_options
-from verifier.cli.files import check_targets, delivering, write_whole
+from verifier.cli.files import check_targets, delivering
 from verifier.cli.groups import ModelSource, Reports, command_words
 from verifier.cli.live import cancel_on_interrupt, live_line
 from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
 from verifier.report.wording.layout import Entry, entries
 from verifier.report.wording.suites import describe_collection
+from verifier.whole_files import write_whole
 
 if TYPE_CHECKING:
     from verifier.suites.trying import Trial

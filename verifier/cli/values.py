@@ -27,12 +27,15 @@ def interval(flag: str, text: str) -> tuple[float, float]:
     return low, high
 
 
+def fraction(flag: str, text: str, form: str) -> tuple[float, float]:
+    """The numerator and denominator of `A/B`, or of one number. Either may be 0."""
+    top, slash, bottom = text.partition("/")
+    return numbers(flag, top, form, 1)[0], numbers(flag, bottom, form, 1)[0] if slash else 1.0
+
+
 def ratio(flag: str, text: str) -> tuple[float, float]:
     """`F` or `A/B`, as numerator and denominator: dividing by 255 is not multiplying by a rounded 1/255."""
-    top, slash, bottom = text.partition("/")
-    (numerator,), (denominator,) = (
-        numbers(flag, part, "F or A/B", 1) for part in (top, bottom if slash else "1")
-    )
+    numerator, denominator = fraction(flag, text, "F or A/B")
     if numerator == 0 or denominator == 0:
         raise InputError(f"{flag} {text} would wipe out the data; give a factor such as 1/255")
     return numerator, denominator

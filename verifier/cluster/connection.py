@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from frontends.errors import InputError
+from frontends.extras import require
 from verifier.cluster.edition import edition
 
 if TYPE_CHECKING:
@@ -70,15 +71,8 @@ def _close(client: "Client") -> None:
         logger.removeFilter(matters)
 
 
-def require_dask() -> None:
-    try:
-        import distributed  # noqa: F401
-    except ImportError as error:
-        raise InputError("a scheduler needs Dask; in the clone, run pip install '.[cluster]'") from error
-
-
 def _client(address: str, patience: float) -> "Client":
-    require_dask()
+    require("cluster")
     from distributed import Client
     from distributed.comm.addressing import get_address_host_port
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from frontends.errors import InputError
 from frontends.network import Network, Runtime
+from verifier.cluster.connection import one_line
 from verifier.distributions.sampler import Sampler
 from verifier.robustness.clock import StoppedError
 from verifier.robustness.question import Question
@@ -30,7 +31,7 @@ def packed_question(question: Question, settings: Settings) -> bytes:
         raise
     except Exception as error:  # a user's object may raise anything
         raise InputError(
-            f"the distribution cannot be pickled for the workers ({' '.join(str(error).split())}); "
+            f"the distribution cannot be pickled for the workers ({one_line(error)}); "
             "give one that holds no open file, lock or generator, or leave out the scheduler"
         ) from error
     for sampler in pickler.samplers:

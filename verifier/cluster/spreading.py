@@ -15,6 +15,7 @@ from itertools import count, pairwise
 from math import ceil
 from typing import TypeVar
 
+from frontends.data.messages import counted
 from verifier.cluster.dispatch import TRIES, Dispatch, Parcel
 from verifier.cluster.packing import packed_question, packed_work
 from verifier.robustness.clock import Clock, StoppedError
@@ -105,16 +106,17 @@ class _Crew:
     def notes(self) -> Iterator[str]:
         dispatch = self._dispatch
         if self._helpers:
-            share = self._theirs / self._all
-            yield f"{_workers(len(self._helpers))} of the cluster did {share:.0%} of the work that can be spread."
+            helpers, share = counted(len(self._helpers), "worker"), self._theirs / self._all
+            yield f"{helpers} of the cluster did {share:.0%} of the work that can be spread."
         else:
             yield "The cluster did none of the work: no step was long enough, or no worker answered in time."
         if dispatch.is_lost:
             yield "The scheduler was lost during the search, which went on without the cluster."
         elif dispatch.departed:
-            yield f"{_workers(dispatch.departed)} left during the search, and unfinished work was done again."
+            departed = counted(dispatch.departed, "worker")
+            yield f"{departed} left during the search, and unfinished work was done again."
         if unfit := list(dispatch.unfit.values()):
-            yield f"{_workers(len(unfit))} failed and got no more work ({unfit[0]})."
+            yield f"{counted(len(unfit), 'worker')} failed and got no more work ({unfit[0]})."
 
     def _stretches(self, items: Sequence[Item], seconds: float) -> list[Sequence[Item]]:
         """How the items are grouped has no effect on their outcomes."""
@@ -132,7 +134,3 @@ class _Crew:
                 return not parcel.reply.cancel()
             if wait([parcel.reply], timeout=0.05).done:
                 return True
-
-
-def _workers(count: int) -> str:
-    return f"{count} worker{'s' * (count != 1)}"

@@ -72,15 +72,15 @@ class Passes:
     ) -> tuple[int, ...] | None:
         """Refuses a row that is not `within` the range."""
         subset = Subset(self._neurons.wiring, self.tally.tables) if wants_subset else None
-        counter = streaming.Counter(self.tally, None if subset is None else subset.add)
+        tallier = streaming.Tallier(self.tally, None if subset is None else subset.add)
         try:
             for reading in self._readings(examples, most, "row", within) if not self.interrupted else ():
-                counter.add(self._neurons.states(reading), reading.values)
+                tallier.add(self._neurons.states(reading), reading.values)
         except StoppedError:
             self.interrupted = True
-        self.growth = counter.finish()
+        self.growth = tallier.finish()
         self.tally.add_source(
-            Source(examples.source, examples.sha256(), counter.rows, self._scale, examples.part)
+            Source(examples.source, examples.sha256(), tallier.rows, self._scale, examples.part)
         )
         if subset is None or self.interrupted:
             return None

@@ -67,8 +67,8 @@ class Reachability:
 
 @dataclass(frozen=True)
 class Gate:
-    score: str
-    minimum: float
+    metric: str
+    min: float
     value: float
     passed: bool
 

@@ -98,7 +98,7 @@ class Stored:
                 tally.marks[name] = np.unique(self._array(name, array, MAX_BYTES // 8))
         if not all(np.isfinite(array).all() for array in (tally.reference or ())[1:]):
             raise ValueError("its reference is not finite")
-        tally.tables = ~~tally.tables
+        tally.tables = ~~tally.tables  # clears the unused cells of the tables within a layer
         if any((mask > 15).any() for mask in tally.tables.masks.values()):
             raise ValueError("a table has an unknown combination")
         for each in self._header["sources"]:

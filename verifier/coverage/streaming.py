@@ -52,7 +52,7 @@ def reference_of(chunks: Iterable[Reading], sha256: Callable[[], str]) -> Refere
     return Reference(sha256(), least, most, np.clip(total / rows, lowest, highest))
 
 
-class Counter:
+class Tallier:
     """Adds inputs to a tally, and notes the coverage at counts of them that grow by a constant factor.
 
     States wait until there are enough to be worth a pass over the tables. `also` then gets them too.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from frontends.ir import Array
-from verifier.coverage.tables import Tables, combinations_at, counted, literals_of
+from verifier.coverage.tables import Tables, combinations_at, counts_of, literals_of
 from verifier.coverage.wiring import Wiring
 
 _MOST_INCIDENCES = 1 << 25  # combinations times inputs, in one round
@@ -15,7 +15,7 @@ class Subset:
 
     def __init__(self, wiring: Wiring, known: Tables) -> None:
         """What is `known` already needs no input."""
-        self._wiring, self._wanted = wiring, ~known
+        self._wanted = ~known
         self._states, self._rows = np.zeros((0, wiring.neurons), bool), np.zeros(0, int)
         self._count, self._most = 0, _MOST_STATES // wiring.neurons
 
@@ -55,7 +55,7 @@ def _rarest(states: Array, wanted: Tables) -> Array:
     """Ties are broken at random, since neighbours in a table tend to need the same input."""
     most, generator = max(256, _MOST_INCIDENCES // len(states)), np.random.default_rng(0)
     found, rarity = np.zeros((0, 2), int), np.zeros(0)
-    for table, (rows, columns), of_bit in counted(wanted.wiring, states):
+    for table, (rows, columns), of_bit in counts_of(wanted.wiring, states):
         for bit, counts in enumerate(of_bit):
             rare = counts < rarity.max() if len(rarity) == most else True
             at = np.nonzero((wanted.masks[table][rows, columns] & 1 << bit > 0) & rare)

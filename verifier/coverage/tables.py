@@ -48,7 +48,7 @@ class Tables:
         """Add what some inputs show. `states` is (inputs, neurons), and true for on."""
         self.singles |= literals_of(states).any(axis=0)
         for start in range(0, len(states), _MOST_ROWS):
-            for table, block, of_bit in counted(self.wiring, states[start : start + _MOST_ROWS]):
+            for table, block, of_bit in counts_of(self.wiring, states[start : start + _MOST_ROWS]):
                 bits = np.zeros(of_bit[0].shape, np.uint8)
                 for bit, count in enumerate(of_bit):
                     bits |= (count > 0).view(np.uint8) * np.uint8(1 << bit)
@@ -129,7 +129,7 @@ def combinations_at(wiring: Wiring, table: Pair, rows: Array, columns: Array, bi
     )
 
 
-def counted(wiring: Wiring, states: Array) -> Iterator[Counts]:
+def counts_of(wiring: Wiring, states: Array) -> Iterator[Counts]:
     """One matrix product counts the rows with both neurons on, and the other three counts follow from it.
 
     A block of a table within a layer starts on the diagonal.

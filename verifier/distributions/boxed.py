@@ -50,9 +50,6 @@ class BoxedLaw(PairLaw):
         if (spread < _RESOLUTION * self._size)[self.moving].all():
             raise InputError("the inputs vary too little for float64 to resolve at their size; widen them")
 
-    def roots(self) -> Cells:
-        return Cells(self.support.rearranged(lambda end: np.array([end])), np.zeros(1, np.intp))
-
     def ends(self, cells: Cells) -> tuple[Interval, Interval]:
         x, x_prime = (self.grown(cells.box, share) for share in (self.anchor, 1 - self.anchor))
         return x.meet(self.support), x_prime.meet(self.support)

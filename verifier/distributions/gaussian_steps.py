@@ -33,7 +33,7 @@ class Envelope(Protocol):
 
 def envelopes(mean: Array, cov: Array, norm: Norm) -> list[Envelope]:
     """Those that apply, the cheapest to draw from first."""
-    factor = np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov)
+    factor = factor_of(cov)
     found: list[Envelope] = [_Flat(mean, factor, norm)]
     if norm == "2":
         return [*found, _Ellipsoid(mean, factor, np.ones(len(mean)), norm)]
@@ -75,6 +75,11 @@ def times(matrix: Array, rows: Array) -> Array:
 
 def diagonal(matrix: Array) -> Array:
     return matrix if matrix.ndim == 1 else np.diag(matrix)
+
+
+def factor_of(cov: Array) -> Array:
+    """The Cholesky factor, or the deviations for a vector of variances."""
+    return np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov)
 
 
 def _inverse(factor: Array) -> Array:

@@ -16,7 +16,7 @@ from verifier.distributions import bell
 from verifier.distributions.ball import cost, log_volume
 from verifier.distributions.boxed import BoxedLaw
 from verifier.distributions.cut_ball import tilted_quantiles, tilts_for
-from verifier.distributions.gaussian_steps import diagonal, lightest_envelope, times
+from verifier.distributions.gaussian_steps import diagonal, factor_of, lightest_envelope, times
 
 _MOST_TRIES = 16
 
@@ -78,7 +78,7 @@ class NormalLatent(Latent):
     def __init__(self, law: BoxedLaw, mean: Array, cov: Array, step_cov: Array) -> None:
         """`cov` is that of the axes that vary, and `step_cov` that of a step in units of the reach."""
         super().__init__(law, len(cov))
-        self._mean, self._factor, self._step_factor = mean, _root(cov / 2), _root(step_cov)
+        self._mean, self._factor, self._step_factor = mean, factor_of(cov / 2), factor_of(step_cov)
         # An envelope's mass is at least the ball's.
         self._log_peak = (
             log_volume(self._moving, law.norm)
@@ -224,10 +224,6 @@ def _mean_size(size: int, norm: Norm) -> float:
     return math.exp(
         special.betaln(2 * share, 1 + (size - 1) * share) - special.betaln(share, 1 + (size - 1) * share)
     )
-
-
-def _root(cov: Array) -> Array:
-    return np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov)
 
 
 def _solved(factor: Array, rows: Array) -> Array:

@@ -107,9 +107,9 @@ class PairLaw(ABC):
     draw_cost: float = 20e-9
     """About how many seconds one draw takes for each input. A constant, so that schedules repeat."""
 
-    @abstractmethod
     def roots(self) -> Cells:
-        """One cell for each part. Together they hold every pair."""
+        """One cell for each part. Together they hold every pair. A law of several parts overrides this."""
+        return Cells(self.support.rearranged(lambda end: np.array([end])), np.zeros(1, np.intp))
 
     @abstractmethod
     def mass(self, cells: Cells) -> Interval:

@@ -8,6 +8,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from verifier.distributions.boxed import product, within
 from verifier.distributions.gaussian_boxes import gaussian_boxes, is_cut
+from verifier.distributions.gaussian_steps import diagonal
 from verifier.distributions.law import Cells, PairLaw, Pairs
 from verifier.distributions.normal_law import restricted
 from verifier.distributions.points import PointLaw, alone
@@ -17,7 +18,7 @@ class NormalPoints(PointLaw):
     """The covariance is a matrix, or a vector of variances."""
 
     def __init__(self, mean: Array, cov: Array) -> None:
-        varies = (cov if cov.ndim == 1 else np.diag(cov)) > 0
+        varies = diagonal(cov) > 0
         super().__init__(Interval(np.where(varies, -np.inf, mean), np.where(varies, np.inf, mean)))
         spread = restricted(cov, np.flatnonzero(varies))
         self._mean, self.divisible = mean, varies

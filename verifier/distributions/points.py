@@ -22,9 +22,6 @@ class PointLaw(PairLaw):
         self.moving = self.divisible = np.zeros(len(support), bool)
         self.closeness = Closeness(0.0, "inf", np.ones(len(support)), ~self.moving)
 
-    def roots(self) -> Cells:
-        return Cells(self.support.rearranged(lambda end: np.array([end])), np.zeros(1, np.intp))
-
     def mass(self, cells: Cells) -> Interval:
         return Interval.point(np.ones(len(cells)))
 

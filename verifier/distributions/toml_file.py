@@ -5,8 +5,9 @@ import os
 from typing import Any
 
 from frontends.data.source import Source, read_source
-from frontends.data.toml import check_keys, inside, nearest, read_toml
-from frontends.errors import InputError
+from frontends.data.toml import read_toml
+from frontends.errors import InputError, inside
+from frontends.spelling import check_keys, nearest
 from verifier.distributions.independent import Independent
 from verifier.distributions.law import Distribution
 from verifier.distributions.marginals import marginal

@@ -112,7 +112,7 @@ def _of_gates(result: Coverage) -> Iterator[Case]:
     """With no gate there is one case, which passes if the measurement was finished."""
     facts = [*coverage.score_facts(result), *coverage.definition_facts(result)]
     gates = [
-        (f"{gate.score} at least {gate.minimum:g}", gate.passed, coverage.gate_in_words(gate))
+        (f"{gate.metric} at least {gate.min:g}", gate.passed, coverage.gate_in_words(gate))
         for gate in result.gates
     ]
     for name, passed, message in gates or [("coverage", True, coverage.percent(result.coverage))]:

@@ -114,9 +114,8 @@ def _sum(
             )
         case Convolution():
             groups, positions = operator.groups, operator.windows.shape[1]
-            channels = np.pad(
-                source.reshape(groups * operator.weights.shape[1], -1), ((0, 0), (0, 1))
-            )  # -1 is 0
+            # A window's place -1 reads the added column, which is slot 0.
+            channels = np.pad(source.reshape(groups * operator.weights.shape[1], -1), ((0, 0), (0, 1)))
             patches = channels[:, operator.windows].reshape(groups, operator.fan_in, positions)
             weights = operator.weights.reshape(groups, -1, operator.fan_in)
             for group, own in enumerate(entries.reshape(groups, -1, positions)):

@@ -24,7 +24,7 @@ _MOST_ELEMENTS = 1 << 22  # in the generators of one zonotope: 32 MB
 _MOST_SECONDS = 2.0  # for one box, in NumPy
 _TASK_SECONDS = (0.004, 0.05)  # the least and the most
 
-Outcome = TypeVar("Outcome")
+Found = TypeVar("Found")
 
 
 class Finding(Enum):
@@ -78,7 +78,7 @@ class Bounder(ABC):
                 relus * (graph.input_size + relus) + graph.operations
             )
 
-    def map(self, work: Callable[[Array, Assess], Outcome], items: Array, each: int = 1) -> list[Outcome]:
+    def map(self, work: Callable[[Array, Assess], Found], items: Array, each: int = 1) -> list[Found]:
         """Give stretches of the items to `work`, on all cores, with the means to assess about `each` boxes an item."""
         self.prepare()
         # Tasks are long enough to outweigh the interpreter, and many enough that no core waits long at the end.
@@ -97,7 +97,7 @@ class Bounder(ABC):
         if self._compiles:
             self._load()
 
-    def _task(self, work: Callable[[Array, Assess], Outcome], stretch: Array) -> tuple[Outcome, int, float]:
+    def _task(self, work: Callable[[Array, Assess], Found], stretch: Array) -> tuple[Found, int, float]:
         """With the number of boxes that it assessed, and their nominal cost."""
         costs = []
 

@@ -22,7 +22,7 @@ _MOST_LISTED, _LEAST_SHARE = 5, 0.03
 _MOST_NUDGED = 64  # inputs, outside the IR
 
 
-def gather(state: State) -> None:
+def sample_more(state: State) -> None:
     """Sample a little more, where that is likely to bring enough violations."""
     sampler, asked = state.sampler, state.settings.counterexamples
     wanted = min(max(asked, _ENOUGH * state.settings.diagnose), state.violations.capacity)
@@ -50,9 +50,8 @@ def diagnosis(state: State, best: Counterexample | None) -> Failures:
     with np.errstate(all="ignore"):
         outputs, inputs = _drivers(question, few, ordinary)
     labels = question.labels(sample.x, sample.x_prime)
-    if (
-        labels is not None and best is not None and not distinct
-    ):  # if it is rounded, its floats have other labels
+    if labels is not None and best is not None and not distinct:
+        # If the counterexample is rounded, its floats have other labels.
         labels = np.array([[best.label, best.label_prime]])
     changes = Counter(map(tuple, [] if labels is None else labels.tolist())).most_common(_MOST_LISTED)
     return Failures(
@@ -65,7 +64,7 @@ def diagnosis(state: State, best: Counterexample | None) -> Failures:
     )
 
 
-def gathered(state: State, best: Counterexample | None) -> Counterexamples:
+def counterexample_arrays(state: State, best: Counterexample | None) -> Counterexamples:
     """The best one, then others that were drawn. Each violates as it is stored, in float64."""
     question, none = state.question, np.zeros((0, len(state.question.units)))
     first = none, none

@@ -12,6 +12,10 @@ ENCLOSED = "enclosed"
 
 EXACT_SECONDS = 1.0
 """The most rational arithmetic for one batch."""
+LARGE_GRAPH = 20_000
+"""The multiply-adds from which the careful rules are too slow for every pair of a sample."""
+PROBED = 4
+"""How many doubtful pairs are tried, on such a graph, to see whether any bound on rounding helps."""
 
 
 @dataclass

@@ -41,9 +41,8 @@ class Strata:
             return self.law.draw_anywhere(count, rng), np.ones(count, dtype=bool)
         places = np.searchsorted(self._cumulative, rng.random(count) * self._cumulative[-1], side="right")
         picked = self.records[np.minimum(places, len(self.records) - 1)]
-        return self.law.draw(cells_of(picked), rng), rng.random(count) * picked["mass"] <= picked[
-            "least_mass"
-        ]
+        pairs = self.law.draw(cells_of(picked), rng)
+        return pairs, rng.random(count) * picked["mass"] <= picked["least_mass"]
 
     @property
     def boxes(self) -> Interval:

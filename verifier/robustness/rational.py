@@ -120,6 +120,11 @@ class RationalGraph:
         return self._affine[node]
 
 
+def undecided_in(arguments: Mapping[object, Interval]) -> int:
+    """How many ReLUs may take both signs, given the bounds that `folded` takes."""
+    return sum(int(((bounds.lower < 0) & (bounds.upper > 0)).sum()) for bounds in arguments.values())
+
+
 def _never_negative(form: Array, box: Interval) -> bool:
     """Whether that follows from the inputs being in the box and each z being at least 0."""
     if (form[1 + len(box) :] < 0).any():

@@ -22,7 +22,7 @@ from frontends.ir import (
 
 def rectified(graph: Graph) -> Graph | None:
     """The same function from Affine, Scale and ReLU nodes alone, or None if the graph has a curved node."""
-    return None if any(isinstance(step.node, Smooth | Softmax) for step in graph.steps) else with_relus(graph)
+    return with_relus(graph) if graph.is_piecewise_linear else None
 
 
 def with_relus(graph: Graph) -> Graph:

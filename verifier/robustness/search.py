@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from domains.rounding import Array
 from frontends.network import Network
 from verifier.results import (
+    NOTHING_KNOWN,
     Counterexample,
     Counterexamples,
     Failures,
     Moment,
-    Probability,
     Progress,
     Region,
     Stop,
     Work,
 )
 from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.failures import diagnosis, gather, gathered
+from verifier.robustness.failures import counterexample_arrays, diagnosis, sample_more
 from verifier.robustness.history import History
 from verifier.robustness.judge import ENCLOSED
 from verifier.robustness.lipschitz.methods import METHODS as FOR_SLOPES
@@ -72,7 +72,7 @@ def search(
         counterexample = None if accepted.verdict == "holds" else state.witnesses.counterexample()
         work = state.work  # what the verdict rests on
         if violated := accepted.verdict == "violated":
-            gather(state)
+            sample_more(state)
         return Outcome(
             standing=accepted,
             stopped=stopped,
@@ -80,7 +80,9 @@ def search(
             arithmetic=arithmetic,
             counterexample=counterexample,
             failures=diagnosis(state, counterexample) if violated and settings.diagnose else None,
-            counterexamples=gathered(state, counterexample) if settings.counterexamples else None,
+            counterexamples=counterexample_arrays(state, counterexample)
+            if settings.counterexamples
+            else None,
             work=work,
             rational_pair=state.witnesses.rational_pair,
             history=tuple(history.moments),
@@ -94,7 +96,7 @@ def before_search(
     """What is known if the clock stops while something is still being set up."""
     everything = Region((), (), (), exact=False)
     return Outcome(
-        standing=Standing("unknown", None, Probability(0.0, None, 1.0)),
+        standing=Standing("unknown", None, NOTHING_KNOWN),
         stopped=stopped,
         notes=(unprepared(stopped, what),),
         arithmetic=ENCLOSED if network._finest is None else network._finest.precision,

@@ -13,7 +13,7 @@ from verifier.global_setting import GlobalSetting
 from verifier.robustness.clock import Clock
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Found = TypeVar("Found")
 
 SINGLE_THREADED_BLAS = GlobalSetting(lambda: threadpool_limits(1, user_api="blas"))
 """BLAS's own threads would compete with ours."""
@@ -26,8 +26,8 @@ class Crew(Protocol):
     """Other machines, each with a replica of the search's state."""
 
     def map(
-        self, kind: str, work: Callable[[Item], Outcome], items: Sequence[Item], seconds: float
-    ) -> Iterator[Outcome]:
+        self, kind: str, work: Callable[[Item], Found], items: Sequence[Item], seconds: float
+    ) -> Iterator[Found]:
         """One outcome for each item, in their order, whatever becomes of the machines."""
 
 
@@ -38,7 +38,7 @@ class Workers:
         self._pool, self._clock = pool, clock
         self.crew: Crew | None = None
 
-    def map(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    def map(self, work: Callable[[Item], Found], items: Iterable[Item]) -> Iterator[Found]:
         """The outcomes in the order of the items. Raises StoppedError when the clock does."""
         futures = [self._pool.submit(work, item) for item in items]
         try:
@@ -48,8 +48,8 @@ class Workers:
                 future.cancel()
 
     def spread(
-        self, kind: str, work: Callable[[Item], Outcome], items: Sequence[Item], seconds: float
-    ) -> Iterator[Outcome]:
+        self, kind: str, work: Callable[[Item], Found], items: Sequence[Item], seconds: float
+    ) -> Iterator[Found]:
         """As `map`, for work of about this nominal cost that a crew may do.
 
         It may run twice, so it changes nothing. Of what changes in the state, it reads only the `Snapshot`.
@@ -67,9 +67,9 @@ class Workers:
         """Raise StoppedError if the clock does. Long work calls it now and then."""
         self._clock.check()
 
-    def compiled(self, work: Callable[[], Outcome]) -> Outcome:
+    def compiled(self, work: Callable[[], Found]) -> Found:
         """Wait for work that may compile. It is not counted toward the time limit, and Ctrl-C leaves it to itself."""
-        future: Future[Outcome] = Future()
+        future: Future[Found] = Future()
 
         def run() -> None:
             try:
@@ -81,7 +81,7 @@ class Workers:
         with self._clock.paused():
             return self._outcome(future)
 
-    def _outcome(self, future: Future[Outcome]) -> Outcome:
+    def _outcome(self, future: Future[Found]) -> Found:
         self._clock.check()
         while not wait([future], timeout=0.05).done:
             self._clock.check()

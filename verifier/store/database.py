@@ -12,6 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from frontends.errors import InputError
+from frontends.extras import require
 from verifier.store import upgrading
 
 VARIABLE = "VERIFY_STORE"
@@ -48,16 +49,11 @@ class Database:
             if self._is_file
             else {"connect_timeout": url.query.get("connect_timeout", 10), "client_encoding": "utf8"}
         )
-        try:
-            self._engine = sa.create_engine(
-                url,
-                connect_args=options,
-                hide_parameters=True,
-                max_overflow=-1,
-                pool_pre_ping=not self._is_file,
-            )
-        except ImportError:
-            raise InputError("PostgreSQL needs a driver; run `pip install 'probverify[postgres]'`") from None
+        if not self._is_file:
+            require("postgres")
+        self._engine = sa.create_engine(
+            url, connect_args=options, hide_parameters=True, max_overflow=-1, pool_pre_ping=not self._is_file
+        )
         if self._is_file:
             sa.event.listen(self._engine, "connect", _set_up_sqlite)
 

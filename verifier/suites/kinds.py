@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from verifier.blackbox.conversation import subject as conversation
-from verifier.blackbox.models import model, text_models
+from verifier.blackbox.models import model, presets, text_models
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Layout, Sample, Subject
 from verifier.blackbox.tabular import subject as tabular
@@ -37,6 +37,8 @@ class Kind:
     """Those of `model_keys` that mean nothing for it."""
     model_keys: Sequence[Parameter] = model.KEYS
     open_model: Callable[[Mapping[str, Any], Layout, str], model.Model]
+    preset_name: Callable[[str], str] = presets.preset_name
+    """Raises InputError for one that its models cannot have."""
     replayed: Callable[[Sample], Sample] = lambda sample: sample
     """The sample as a replay sends it."""
 
@@ -88,6 +90,7 @@ KINDS = {
         examples=text.first_texts,
         model_keys=text_models.OF_A_CONVERSATION,
         open_model=text_models.open_conversation,
+        preset_name=text_models.conversation_preset,
         idle_keys=text_models.IDLE,
     ),
     "timeseries": Kind(

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from frontends.data.toml import inside
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.blackbox.intervals import Estimate
 from verifier.blackbox.models.callables import load_callable, plain
 from verifier.blackbox.outside.contract import case_record
-from verifier.blackbox.parameters import is_number, shown
+from verifier.blackbox.parameters import defaults, is_number, shown
 from verifier.blackbox.results import Collection, Run
 from verifier.blackbox.subject import Layout
 from verifier.blackbox.tester import Task, judged
@@ -53,7 +52,7 @@ def _of_tester(
     collection: Collection, run: Run, ledger: Ledger, layout: Layout, testers: Testers
 ) -> dict[str, Estimate]:
     tester = testers.find(run.property, collection.type)
-    parameters = {each.name: each.default for each in tester.declaration.parameters} | ledger.parameters
+    parameters = defaults(tester.declaration.parameters) | ledger.parameters
     task = Task(
         layout=layout,
         parameters=parameters,

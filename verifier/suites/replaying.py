@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from frontends.data.toml import inside
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.blackbox.models.model import PACING
 from verifier.blackbox.models.secrets import HIDDEN
+from verifier.blackbox.parameters import defaults
 from verifier.blackbox.results import Collection
 from verifier.blackbox.subject import Layout
 from verifier.store import history
@@ -18,7 +18,7 @@ from verifier.store.database import opened
 from verifier.store.ledger import Ledger
 from verifier.suites import keys, stored
 from verifier.suites.kinds import KINDS
-from verifier.suites.running import Listener, Stop, run_read
+from verifier.suites.running import Listener, Stop, run_collection
 from verifier.suites.suite import Access, Plan, Suite, open_access, read_tables, versions
 from verifier.suites.testers import Address, Testers
 
@@ -53,14 +53,13 @@ def replay(
                     "its cases were never all made; run its suite again, or choose others with --property"
                 )
             tester = testers.find(run.property, old.type)
-        defaults = {each.name: each.default for each in tester.declaration.parameters}
-        plans.append(Plan(tester, defaults | ledger.parameters, ledger.limits))
+        plans.append(Plan(tester, defaults(tester.declaration.parameters) | ledger.parameters, ledger.limits))
     access = _access(given, layout, suite, source)
     changed = replace(
         given, model=access.shown, folder=access.folder, mark=access.model.mark, versions=versions()
     )
     runs = [run._id for run in old.runs]
-    return run_read(
+    return run_collection(
         Suite(changed, layout, None, access, plans),
         store,
         stop,

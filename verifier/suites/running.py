@@ -33,7 +33,7 @@ _SPOT_CHECKS = 25
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def _rare_garbage_collection() -> Iterator[None]:
     """Cases are millions of short-lived lists with no cycles, and Python would search them for some every 700."""
     usual = gc.get_threshold()
     gc.set_threshold(usual[0] and max(usual[0], 100_000), *usual[1:])
@@ -43,7 +43,7 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-_RARE_COLLECTIONS = GlobalSetting(_rare_collections)
+_RARE_GARBAGE_COLLECTION = GlobalSetting(_rare_garbage_collection)
 
 
 def run_suite(
@@ -71,7 +71,9 @@ def run_suite(
         OSError: If the store fails.
     """
     stop = Stop(cancel)
-    return run_read(read_suite(suite, Testers(store, stop)), store, stop, resume=resume, progress=progress)
+    return run_collection(
+        read_suite(suite, Testers(store, stop)), store, stop, resume=resume, progress=progress
+    )
 
 
 class Stop(threading.Event):
@@ -85,7 +87,7 @@ class Stop(threading.Event):
         return self.is_set() or self._cancel.is_set()
 
 
-def run_read(
+def run_collection(
     suite: Suite,
     store: str | os.PathLike[str] | None,
     stop: Stop,
@@ -96,7 +98,7 @@ def run_read(
     replay_of: tuple[int, Sequence[int]] | None = None,
 ) -> Collection:
     """`resumed` is the collection to go on with. `replay_of` is one, and for each plan the run whose cases it takes."""
-    with opened(store, create=True) as database, Loop(stop) as loop, _RARE_COLLECTIONS:
+    with opened(store, create=True) as database, Loop(stop) as loop, _RARE_GARBAGE_COLLECTION:
         caller = Caller(suite.access.model, suite.access.pacing, loop)
         number = None if resume is False else _resumed(database, suite, caller, insist=bool(resume))
         if resumed is not None:
@@ -174,20 +176,28 @@ def _taken_over(database: Database, number: int, suite: Suite, caller: Caller) -
 
 def _answers_alike(database: Database, number: int, caller: Caller) -> bool:
     """Nothing shows whether the model at an address was replaced, but its answers."""
-    answered = [
-        pair
-        for run in history.collection(database, number).runs
-        for outcome in ("passed", "failed")
-        for case in Ledger(database, run._id).executed([outcome], most=_SPOT_CHECKS // 2)
-        for pair in list(zip(case.samples, case.predictions, strict=True))[:2]
-    ]
-    try:
-        now = caller.predict([sample for sample, _ in answered])
-    except (OutsideError, CancelledError):
-        return True  # the runs will end in the same way, with nothing added
-    return all(_gist(old) == _gist(new) for (_, old), new in zip(answered, now, strict=True))
+    # Run by run, since dialogs cannot share a batch with single texts.
+    for run in history.collection(database, number).runs:
+        answered = [
+            pair
+            for outcome in ("passed", "failed")
+            for case in Ledger(database, run._id).executed([outcome], most=_SPOT_CHECKS // 2)
+            for pair in list(zip(case.samples, case.predictions, strict=True))[:2]
+        ]
+        try:
+            now = caller.predict([sample for sample, _ in answered])
+        except (OutsideError, CancelledError):
+            return True  # the runs will end in the same way, with nothing added
+        if any(_gist(old) != _gist(new) for (_, old), new in zip(answered, now, strict=True)):
+            return False
+    return True
 
 
 def _gist(prediction: Prediction) -> object:
-    """Scores may differ in their last digits with the size of a batch."""
-    return key(prediction.get("label")), [f"{value:.4g}" for value in prediction.get("forecast", ())]
+    """Scores may differ in their last digits with the size of a batch, and an assistant may vary its replies."""
+    return (
+        key(prediction.get("label")),
+        [f"{value:.4g}" for value in prediction.get("forecast", ())],
+        prediction.get("entities"),
+        list(map(_gist, prediction.get("turns", ()))),
+    )

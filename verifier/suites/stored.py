@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from frontends.data.toml import instead_of
 from frontends.errors import InputError
+from frontends.spelling import instead_of
 from verifier.blackbox.results import Collection, Run
 from verifier.blackbox.subject import Layout
 from verifier.blackbox.tester import Executed

@@ -1,14 +1,16 @@
 """Reading a suite file. All that can be refused without asking the model is refused here."""
 
+import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from frontends.data.source import read_source
-from frontends.data.toml import check_keys, inside, read_toml
-from frontends.errors import InputError
+from frontends.data.toml import read_toml
+from frontends.errors import InputError, inside
+from frontends.spelling import check_keys
 from verifier.blackbox import gates
 from verifier.blackbox.models.model import PACING, Model
 from verifier.blackbox.models.secrets import withheld
@@ -83,9 +85,15 @@ class Suite:
             name: value for name, value in given["model"].items() if name not in self.access.pacing
         }
         given["files"] = [(file.role, file.sha256) for file in self.configuration.files]
-        return digest(
-            [given, [(plan.tester.declaration, plan.parameters, plan.limits) for plan in self.plans]]
-        )
+        plans = [(plan.tester.declaration, plan.parameters, plan.limits) for plan in self.plans]
+        return digest([given, plans, *self._hashes_of_parameters()])
+
+    def _hashes_of_parameters(self) -> Iterator[str]:
+        """Of files that cases are made from, such as scripts. A network's commands read their own."""
+        for plan in self.plans if KINDS[self.configuration.type].examples else ():
+            for each in plan.tester.declaration.parameters:
+                if each.type == "file" and os.path.isfile(path := plan.parameters[each.name] or ""):
+                    yield hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
 def read_suite(path: str | os.PathLike[str], testers: Testers) -> Suite:

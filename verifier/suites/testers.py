@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 
-from frontends.data.toml import inside, instead_of
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
+from frontends.spelling import instead_of
 from verifier.blackbox.models.secrets import withheld
 from verifier.blackbox.outside.contract import tester_of
 from verifier.blackbox.outside.service import Service

@@ -13,7 +13,6 @@ from pydantic import BaseModel
 
 from verifier.blackbox.results import SCHEMA, document
 from verifier.store import projects
-from verifier.suites import stored
 from verifier.suites.kinds import KINDS
 from verifier.web import archive
 from verifier.web.studio import Studio
@@ -182,7 +181,7 @@ def start(studio: Work, subject: int) -> Started:
 @router.get("/collections/{collection}")
 def get_collection(studio: Work, collection: int) -> Reply:
     """As `verify runs show --json`. While its `state` is `running`, a run's `message` says how far it is."""
-    return Reply(document(stored.with_examples(studio.database, archive.collection(studio, collection))))
+    return Reply(document(archive.with_examples(studio, archive.collection(studio, collection))))
 
 
 @router.post("/collections/{collection}/cancel", status_code=202)

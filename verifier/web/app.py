@@ -39,6 +39,7 @@ def application(studio: Studio, token: str) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.studio = studio
     app.include_router(api.router)

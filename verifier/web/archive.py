@@ -1,8 +1,9 @@
 """Stored collections, their cases and their downloads: all that the pages and the API read."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from frontends.errors import InputError
 from verifier import report
@@ -18,6 +19,7 @@ Chosen = Literal["failed", "errored", "undecided", "passed", "all"]
 Download = Literal[
     "report.html", "junit.xml", "failures.csv", "failures.jsonl", "suite.toml", "certificate.json"
 ]
+Part = TypeVar("Part")
 PAGE = 20
 
 
@@ -31,9 +33,29 @@ class Cases(NamedTuple):
 
 def collection(studio: Studio, number: int) -> Collection:
     try:
-        return history.collection(studio.database, number)
+        found = history.collection(studio.database, number)
     except InputError:
         raise NotFoundError("there is no such run") from None
+    return _shown(studio, found, found)
+
+
+def with_examples(studio: Studio, found: Collection) -> Collection:
+    return _shown(studio, found, stored.with_examples(studio.database, found))
+
+
+def _shown(studio: Studio, found: Collection, part: Part) -> Part:
+    """A part of a collection, without the server's folders. A network's commands are given absolute paths."""
+
+    def bare(value: Any) -> Any:
+        if isinstance(value, Collection | Run):
+            return replace(value, **bare(vars(value)))
+        if isinstance(value, dict):
+            return {name: bare(each) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(bare, value))
+        return studio.workspace.with_bare_names(value) if isinstance(value, str) else value
+
+    return bare(part) if found.type == "network" else part
 
 
 def collections(studio: Studio, project: str, most: int) -> list[Collection]:
@@ -68,7 +90,7 @@ def cases(
     if not page:
         return Cases([], None, None)
     return Cases(
-        [stored.example(layout, case) for case in page],
+        [_shown(studio, found, stored.example(layout, case)) for case in page],
         page[0].number if (has_more if is_back else after) else None,
         page[-1].number if is_back or has_more else None,
     )
@@ -127,8 +149,8 @@ def _suite(studio: Studio, found: Collection) -> Iterable[str]:
 
 
 DOWNLOADS: Mapping[Download, Callable[[Studio, Collection], Iterable[str]]] = {
-    "report.html": lambda studio, found: [report.page(stored.with_examples(studio.database, found))],
-    "junit.xml": lambda studio, found: [report.junit(stored.with_examples(studio.database, found))],
+    "report.html": lambda studio, found: [report.page(with_examples(studio, found))],
+    "junit.xml": lambda studio, found: [report.junit(with_examples(studio, found))],
     "failures.csv": lambda studio, found: exporting.training_rows(studio.database, found),
     "failures.jsonl": lambda studio, found: exporting.whole_cases(studio.database, found, every=False),
     "suite.toml": _suite,

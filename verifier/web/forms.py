@@ -1,7 +1,6 @@
 """From declared parameters to the fields of a form, and from what was filled in back to values."""
 
 import json
-import tomllib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any, Literal
 
 from starlette.datastructures import FormData
 
+from frontends.data.toml import parse_toml
 from frontends.errors import InputError
 from verifier.blackbox.parameters import Parameter
 
@@ -163,8 +163,10 @@ def _toml(value: Any) -> str:
 
 def _value(text: str) -> Any:
     """As in a suite file, but text needs no quotes."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(found := tomllib.loads(f"value = {text}")["value"], str | int | float | list | dict):
+    with suppress(InputError):
+        if isinstance(
+            found := parse_toml(f"value = {text}", "the value")["value"], str | int | float | list | dict
+        ):
             return found
     return text
 
@@ -195,8 +197,8 @@ def _parsed(parameter: Parameter, text: str) -> Any:
 def _entry(table: str, line: str) -> tuple[str, Any]:
     """A header may be written as HTTP has it, and is always text."""
     cuts = [place for mark in "=:"[: 1 + (table == "headers")] if (place := line.find(mark)) > 0]
-    with suppress(ValueError, RecursionError):
-        ((name, value),) = tomllib.loads(line).items()
+    with suppress(ValueError):
+        ((name, value),) = parse_toml(line, table).items()
         if table != "headers" or isinstance(value, str):
             return name, value
     if not cuts:

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from frontends.data.toml import check_keys
 from frontends.errors import InputError
+from frontends.spelling import check_keys
 from verifier.blackbox import gates
 from verifier.blackbox.parameters import Parameter, is_plain
 from verifier.blackbox.results import Collection
@@ -188,6 +188,8 @@ class Studio:
         if "model" in tables:
             self._check_table(setup, kind.model_keys, document["model"])
             self.policy.check_model(document["model"])
+            if preset := document["model"].get("preset"):
+                kind.preset_name(preset)
         if "properties" in tables:
             declared = {each.name: each for each in self.declarations(setup.type)}
             check_keys(document["properties"], [], declared)

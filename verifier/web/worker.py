@@ -1,4 +1,4 @@
-"""A process for one job, which it reads from its input. It answers in lines of JSON, and stops if its input closes."""
+"""A process for one job, which it reads from its input. It answers in a line of JSON, and stops if its input closes."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _EXAMPLES = 3
 
 
 def _run(answer: Answer, cancel: threading.Event, *, suite: str, store: str, resumed: int | None) -> None:
-    from verifier.suites.running import Stop, run_read
+    from verifier.suites.running import Stop, run_collection
     from verifier.suites.suite import read_suite
     from verifier.suites.testers import Testers
 
@@ -26,7 +26,9 @@ def _run(answer: Answer, cancel: threading.Event, *, suite: str, store: str, res
         answer({"collection": collection.collection})
 
     stop = Stop(cancel)
-    report(run_read(read_suite(suite, Testers(store, stop)), store, stop, resumed=resumed, progress=report))
+    report(
+        run_collection(read_suite(suite, Testers(store, stop)), store, stop, resumed=resumed, progress=report)
+    )
 
 
 def _try(answer: Answer, _: threading.Event, *, suite: str, store: str) -> None:
@@ -56,7 +58,6 @@ def _look_at_network(answer: Answer, _: threading.Event, *, file: str, output: l
 
 
 def _look_at_data(answer: Answer, _: threading.Event, *, type: str, settings: Mapping[str, Any]) -> None:
-    from frontends.data.frames import column_names, read_frame
     from verifier.blackbox import files
     from verifier.suites.drafting import draft
 
@@ -65,10 +66,7 @@ def _look_at_data(answer: Answer, _: threading.Event, *, type: str, settings: Ma
     )
     suggested = tomllib.loads(draft(table["data"], "", kind=type, table=table, source={}))
     if type in ("tabular", "timeseries"):
-        read = files.open_table(table)
-        frame = read_frame(
-            read, files.named(read, range(read.width)), dict.fromkeys(column_names(read), "any")
-        )
+        frame = files.whole_frame(files.open_table(table))
         rows, found = len(frame), [(each.name, each.kind, each.cells()) for each in frame.columns]
     else:
         from frontends.data.texts import TextOptions, read_texts

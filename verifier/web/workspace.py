@@ -1,10 +1,8 @@
 """The subjects that were set up here. Each is a numbered folder with an ordinary suite file and its uploads."""
 
 import hashlib
-import os
 import re
 import shutil
-import tempfile
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,9 +12,11 @@ from typing import IO, Any
 
 import tomli_w
 
+from frontends.data.nesting import check_depth
 from frontends.errors import InputError
 from verifier.blackbox.parameters import shown
 from verifier.web.refusals import NotFoundError
+from verifier.whole_files import replacing, write_whole
 
 SUITE = "suite.toml"
 ENDINGS = (
@@ -24,6 +24,8 @@ ENDINGS = (
     "tsv",
     "txt",
     "data",
+    "xlsx",
+    "parquet",
     "json",
     "jsonl",
     "yml",
@@ -34,6 +36,7 @@ ENDINGS = (
     "onnx",
     "vnnlib",
 )
+_UPLOADS = "files/[0-9a-f]{16}/"
 _HEAD = "# probverify suite, format 1\n"
 
 
@@ -83,6 +86,10 @@ class Workspace:
         path = Path(folder)
         return self.setup(int(path.name)) if path.parent == self.folder and (path / SUITE).is_file() else None
 
+    def with_bare_names(self, text: str) -> str:
+        """The text with each absolute path of a subject's file cut down to the file's name."""
+        return re.sub(rf"{re.escape(str(self.folder))}/\d+/({_UPLOADS})?", "", text)
+
     def add(self, document: Mapping[str, Any]) -> Setup:
         for number in count(1):
             try:
@@ -104,6 +111,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def as_toml(document: Mapping[str, Any]) -> str:
+    check_depth(document, "the suite")
     try:
         text = _HEAD + tomli_w.dumps(document)
         tomllib.loads(text.encode().decode())
@@ -115,12 +123,7 @@ def as_toml(document: Mapping[str, Any]) -> str:
 
 
 def write(path: Path, document: Mapping[str, Any]) -> None:
-    text = as_toml(document)
-    with tempfile.NamedTemporaryFile(
-        "w", encoding="utf-8", dir=path.parent, prefix=".", delete=False
-    ) as file:
-        file.write(text)
-    os.replace(file.name, path)
+    write_whole(path, as_toml(document))
 
 
 def store_upload(setup: Setup, name: str, content: IO[bytes]) -> str:
@@ -134,11 +137,10 @@ def store_upload(setup: Setup, name: str, content: IO[bytes]) -> str:
     safe = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', stem)[:80]}.{ending.lower()}" + ".gz" * name.endswith(".gz")
     (folder := setup.folder / "files" / digest).mkdir(parents=True, exist_ok=True)
     content.seek(0)
-    with tempfile.NamedTemporaryFile(dir=setup.folder, prefix=".", delete=False) as file:
+    with replacing(folder / safe) as file:
         shutil.copyfileobj(content, file)
-    os.replace(file.name, folder / safe)
     return f"files/{digest}/{safe}"
 
 
 def is_upload(path: str) -> bool:
-    return bool(re.fullmatch(r"files/[0-9a-f]{16}/[^/]+", path))
+    return bool(re.fullmatch(f"{_UPLOADS}[^/]+", path))

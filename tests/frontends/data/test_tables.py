@@ -171,7 +171,7 @@ def test_lines_are_counted_through_quoted_breaks(read):
         (bytes(range(256)), {}, "not text"),
         (gzip.compress(CLEAN.encode())[:-9], {}, "damaged gzip"),
         ("version https://git-lfs.github.com/spec/v1\n", {}, "git lfs pull"),
-        (b"PAR1\x15\x04", {}, "Parquet"),
+        (b"PAR1\x15\x04", {}, "damaged"),
         ("1," * (3 * MIB), {}, "limit"),
         (PEOPLE, {}, r"gives 5 inputs \(id, age, city, height, risk\) but the model has 3"),
         (PEOPLE, {"ignore": ["id,risk"]}, "line 2, column 'city': 'Paris' is not a number"),

@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
-from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.case.node import collect_testcases
 
 from frontends.onnx import graphs, read_network
 from frontends.onnx.folding import FOLDS
@@ -43,7 +43,7 @@ def cases():
     """The model, inputs and expected outputs of each case that has one node, by operator and name."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # some cases overflow on purpose
-        loaded = load_model_tests(kind="node")
+        loaded = collect_testcases(None)
     table = defaultdict(dict)
     for case in loaded:
         if len(case.model.graph.node) == 1 and "_expanded" not in case.name:

@@ -42,12 +42,17 @@ def test_one_job_however_it_is_saved(plan, text):
 def test_cells_as_spreadsheets_and_pandas_write_them(plan):
     (row,) = plan(
         "model,DATA,delta,Largest Radius,header,norm,rows,seed,input_units,fixed,fixed\n"
-        "double.onnx,rows.csv,0.1,TRUE,no,2.0,1.0,9007199254740993,STD,0,1\n"
+        "double.onnx,rows.csv,0.1,TRUE,no,2.0,1.0,9007199254740993,STD,0.0,1\n"
     )
     assert shlex.join(row.arguments) == (
         "local double.onnx --delta 0.1 --rows 1 --largest-radius --data rows.csv --no-header --norm 2 "
         "--input-units std --fixed 0 --fixed 1 --seed 9007199254740993"
     )
+
+
+def test_a_row_of_totals_is_no_job(plan):
+    with pytest.raises(verifier.InputError, match="looks like a summary"):
+        plan("name,model,k\na,double.onnx,1\nb,double.onnx,2\nTotal,,3\n", eps=0.1, delta=0.1)
 
 
 def test_the_command_is_named_or_follows_from_the_columns(plan):
@@ -199,7 +204,7 @@ def test_a_file_that_cannot_be_read_costs_its_row_alone_and_before_any_work(plan
         (f"{HEAD}\n{ROW}", {"norm": ["1", "2"]}, "norm has several values"),
         (f"{HEAD}\n{ROW}", {"data": object()}, "a batch takes text, numbers and paths"),
         (f"{HEAD}\n{ROW}", {"workers": 0}, "workers is 0"),
-        (b"PK\x03\x04", {}, "export the jobs as CSV"),
+        (b"PK\x03\x04", {}, "export it as CSV"),
         pytest.param(HEAD + f"\n{ROW}" * 10_001, {}, "over the limit of 10,000 jobs", id="long"),
         (
             None,

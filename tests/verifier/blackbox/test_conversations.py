@@ -16,6 +16,8 @@ from sklearn.pipeline import make_pipeline
 import verifier
 from tests.suites import Reply
 from verifier import InputError
+from verifier.store import tables
+from verifier.store.database import opened
 
 EXAMPLE = Path(__file__).parents[3] / "examples/assistant"
 SUBJECT = '[subject]\ntype = "conversation"\ndata = "nlu.yml"\n'
@@ -360,3 +362,27 @@ def test_a_banking77_model_over_http(desk, serve, shared):
         "tense",
         "voice",
     }
+
+
+@pytest.mark.parametrize(
+    ("properties", "change", "number"),
+    [
+        ("[properties.intent]", None, 1),
+        ("", "intents", 2),
+        ("[properties.entity]", "entities", 2),
+        ("", "scripts", 2),
+    ],
+)
+def test_only_the_same_dialogs_with_the_same_model_are_resumed(desk, properties, change, number):
+    desk.collect(f"{properties}\n[properties.dialog_flow]\n{DIALOGS}", sturdy, subject=SUBJECT)
+    with opened(None) as database, database.writing() as connection:  # as if killed just before its end
+        connection.execute(tables.collections.update().values(finished=False))
+        connection.execute(tables.runs.update().values(stage="executing", status=None))
+    if change == "intents":
+        desk.answer(lambda said: sturdy(said) | {"intent": "balance"})
+    elif change == "entities":
+        desk.answer(lambda said: sturdy(said) | {"entities": []})
+    elif change == "scripts":
+        Path("dialogs.toml").write_text('[[dialogs]]\nturns = [{ user = "Go ahead", reply = "never said" }]')
+    collection = verifier.run_suite("suite.toml")
+    assert (collection.collection, collection.runs[-1].status) == (number, "failed" if change else "passed")

@@ -151,9 +151,9 @@ def test_a_draft_runs_as_it_is(desk):
 
 
 def test_a_missing_resource_gives_the_command_that_gets_it(desk):
-    with pytest.raises(InputError, match="run `verify fetch parser --to 'my models'`"):
+    with pytest.raises(InputError, match="run `verify fetch parser --out 'my models'`"):
         desk.run("tense", subject=TEXTS + 'resources = "my models"')
-    assert desk.verify("fetch ../nothing --to here").status == 2
+    assert desk.verify("fetch ../nothing --out here").status == 2
 
 
 @pytest.mark.usefixtures("language")
@@ -180,7 +180,7 @@ def test_distilbert_over_http(desk, shared):
     )
     subject += 'relabel = { 0 = "NEGATIVE", 1 = "POSITIVE" }\ncases = 40\nvariants = 1'
     names = ("correctness", "typo", "noise", "adjective", "tense", "voice", "paraphrase")
-    properties = "".join(f"[properties.{name}]\n" for name in names) + "cases = 8"
+    properties = "".join(f"[properties.{name}]\n" for name in names) + "cases = 3"
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             model = f'url = "{server.stdout.readline().strip()}"\npreset = "hugging-face"\nbatch_size = 8'

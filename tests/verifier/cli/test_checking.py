@@ -85,7 +85,7 @@ def test_the_data_is_in_the_certificate_and_can_be_matched(verify):
     assert verify(f"{gate} rows.csv").status == 2
     assert verify("check c.json classes.onnx --delta 0.1 --data rows.csv").status == 2
     Path("p.vnnlib").write_text("(declare-const X_0 Real)(declare-const Y_0 Real)(assert (<= 0 X_0 1))")
-    assert "which has no specification" in verify("check c.json classes.onnx --spec p.vnnlib").err
+    assert "which has no specification" in verify("check c.json classes.onnx --specification p.vnnlib").err
 
 
 @pytest.mark.usefixtures("certified")

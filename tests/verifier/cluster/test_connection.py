@@ -63,4 +63,4 @@ def test_a_missing_extra_names_the_install_command():
         "connected('tcp://127.0.0.1:1').__enter__()"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "InputError: a scheduler needs Dask; in the clone, run pip install '.[cluster]'" in done.stderr
+    assert "InputError: a scheduler needs Dask; run `pip install 'probverify[cluster]'`" in done.stderr

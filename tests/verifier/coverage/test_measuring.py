@@ -134,8 +134,8 @@ def test_a_subset_has_the_same_scores(network):
 def test_gates(network):
     rows = weights(30, 4)
     score = measure_coverage(network, rows).coverage
-    assert measure_coverage(network, rows, minimum=score).passed
-    result = measure_coverage(network, rows, minimum={"coverage": np.nextafter(score, 1), "covered": 1})
+    assert measure_coverage(network, rows, min=score).passed
+    result = measure_coverage(network, rows, min={"coverage": np.nextafter(score, 1), "covered": 1})
     assert (result.passed, [gate.passed for gate in result.gates]) == (False, [False, True])
 
 
@@ -148,7 +148,7 @@ def test_cancelling_gives_the_rows_so_far_and_passes_no_gate(network):
                 cancel.set()
             yield weights(100, 4, seed=number)
 
-    result = measure_coverage(network, batches(), cancel=cancel, minimum=0)
+    result = measure_coverage(network, batches(), cancel=cancel, min=0)
     assert (result.interrupted, result.passed) == (True, False)
     assert 0 < result.rows <= 10_000
 
@@ -174,10 +174,10 @@ def test_json_has_the_promised_fields(network):
         ({"threshold": 1}, "below 1"),
         ({"threshold": "median"}, "'mean'"),
         ({"data_scale": 0}, "data_scale"),
-        ({"minimum": 80}, "a share such as 0.8"),
-        ({"minimum": {"kmnc": 0.1}}, "--reference"),
-        ({"minimum": {"reachable": 0.1}}, "--prove"),
-        ({"minimum": {"kmcn": 0.1}}, "must be one of"),
+        ({"min": 80}, "a share such as 0.8"),
+        ({"min": {"kmnc": 0.1}}, "--reference"),
+        ({"min": {"reachable": 0.1}}, "--prove"),
+        ({"min": {"kmcn": 0.1}}, "must be one of"),
         ({"prove": True, "bounds": (1, 0)}, "low end"),
         ({"merge": 3}, "cannot be merged"),
     ],

@@ -52,7 +52,7 @@ def test_normal_inputs_and_constants_come_out_as_a_normal(read):
     [
         ("# nothing", "either"),
         ("[[input]", "not valid TOML"),
-        ("a = " + "[" * 5000, "not valid TOML"),
+        ("a = " + "[" * 5000, "deeper than the limit"),
         ('[[input]]\nname = 3\nlaw = "norm"', "number 1: the name is 3"),
         ('[joint]\nlaw = "normal"\nmean = [0, 0]\nstd = 1\nnames = ["a", ""]', "name number 2"),
         ("version = 2", "version 2"),

@@ -111,7 +111,7 @@ def test_a_service_gets_predictions_but_not_the_model_or_its_secret(desk, serve,
         (DECLARED | {"name": "<b>"}, "", 4),
         (DECLARED | {"schema": 2}, "", 4),
         (Reply("", 404), "", 4),
-        (DECLARED, "--header 'Authorization: Bearer written-out'", 2),
+        (DECLARED, "--http-header 'Authorization: Bearer written-out'", 2),
     ],
 )
 def test_a_service_that_cannot_be_used_is_not_registered(desk, serve, reply, flags, status):

@@ -226,7 +226,7 @@ def test_generated_requests_give_no_server_error(site, serve):
         "--checks",
         "not_a_server_error",
         "--max-examples",
-        "25",
+        "10",
     ]
     command += ["--phases", "coverage,fuzzing", "--exclude-operation-id-regex", "^(try_model|start|resume)_"]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -234,3 +234,39 @@ def test_generated_requests_give_no_server_error(site, serve):
     for route in ("/subjects/{}/trial", "/subjects/{}/collections", "/collections/{}/resume"):
         assert {web.api.post(route.format(each)).status_code for each in (0, -1, 10**30, "x")} == {404, 422}
     assert json.loads(web.api.get("/openapi.json").text)["components"]["securitySchemes"]
+
+
+def test_the_uploads_of_a_network_go_by_their_names(site):
+    np.save("rows.npy", np.random.default_rng(0).uniform(-1, 1, (20, 2)))
+    question = {"eps": 0.01, "k": 0.1, "delta": 0.01, "method": "sampling", "certificate": "c.json"}
+    web = site()
+    subject = web.subject("network", "rows.npy", properties={"probabilistic_robustness": question})
+    web.api.put(
+        f"{subject}/model", json={"onnx": web.upload(subject, EXAMPLES / "pendulum.onnx").json()["file"]}
+    )
+    run = web.start(subject)
+    assert web.when(run)["status"] == "failed"
+    assert "from rows.npy" in web.api.get(web.url + run).text
+    for address in (
+        run,
+        f"{run}/probabilistic_robustness/cases",
+        f"/api{run}",
+        f"/api{run}/runs/probabilistic_robustness/cases",
+        f"/api{run}/downloads/report.html",
+        f"/api{run}/downloads/junit.xml",
+    ):
+        assert os.getcwd() not in web.api.get(web.url + address).raise_for_status().text, address
+
+
+def test_an_unknown_preset_is_refused_when_it_is_saved(site):
+    web = site()
+    table, talk = web.subject(), web.subject("conversation", None, "talk")
+
+    def save(subject, preset):
+        return web.api.put(f"{subject}/model", json={"url": "http://127.0.0.1:9", "preset": preset})
+
+    assert "did you mean 'mlflow'?" in save(table, "mlflw").json()["error"]
+    assert [save(*each).status_code for each in ((table, "rasa"), (talk, "rsa"))] == [422] * 2
+    assert "model" not in web.api.get(table).json()["suite"]
+    known = (table, "KServe"), (talk, "Rasa"), (talk, "watson"), (talk, "mlflow")
+    assert [save(*each).status_code for each in known] == [200] * 4

@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -116,6 +117,18 @@ def test_a_table_and_a_comparison(visitor, serve):
     user.press("Compare")
     assert re.search(r"failed\s+then\s+passed", user.text)
     user.check()
+
+
+def test_one_of_several_sheets_can_be_chosen(visitor):
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"note": ["Read me"]}).to_excel(book, sheet_name="Notes", index=False)
+        pd.DataFrame(people(50)).to_excel(book, sheet_name="People", index=False)
+    user = visitor()
+    user.begin("Table classifier")
+    user.upload("book.xlsx")
+    user.fill({"data": "book.xlsx:People"})
+    user.press("Upload")
+    assert user.tab.get_by_label("Use of outcome").input_value() == "label"
 
 
 def test_forms_lose_nothing(browser, site):

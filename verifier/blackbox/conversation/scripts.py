@@ -4,8 +4,7 @@ from typing import Any
 
 from frontends.data.documents import read_document
 from frontends.data.source import MIB, read_source
-from frontends.data.toml import inside
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.blackbox.models.understanding import NO_INTENT
 from verifier.blackbox.parameters import Parameter, is_value, settled
 

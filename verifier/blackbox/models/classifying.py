@@ -121,13 +121,7 @@ class Labelling:
                     "place in that list; leave classes out, and set relabel in [subject]"
                 }
             label = self._given[int(label)]
-        values = (
-            list(scores.values())
-            if isinstance(scores, dict)
-            else scores
-            if isinstance(scores, list)
-            else [scores]
-        )
+        values = _values(scores)
         return (
             {"label": label, "confidence": max(values)}
             if values and all(map(is_number, values))
@@ -136,13 +130,7 @@ class Labelling:
 
     def _of_scores(self, scores: Any) -> Prediction:
         names = list(scores) if isinstance(scores, dict) else self._classes
-        values = (
-            list(scores.values())
-            if isinstance(scores, dict)
-            else scores
-            if isinstance(scores, list)
-            else [scores]
-        )
+        values = _values(scores)
         if not values or not all(map(is_number, values)):
             return {"error": f"the scores {shown(scores)} are not finite numbers"}
         if len(values) == 1 and self._threshold is None:
@@ -170,6 +158,12 @@ def is_ranking(answer: Any) -> bool:
         and bool(answer)
         and all(isinstance(each, dict) and {"label", "score"} <= set(each) for each in answer)
     )
+
+
+def _values(scores: Any) -> list[Any]:
+    if isinstance(scores, dict):
+        return list(scores.values())
+    return scores if isinstance(scores, list) else [scores]
 
 
 def _is_fault(value: Any) -> bool:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from frontends.data.toml import instead_of
 from frontends.errors import InputError
+from frontends.spelling import instead_of
 from verifier.blackbox.models import faults, onnx_files
 from verifier.blackbox.models.callables import load_callable, plain
 from verifier.blackbox.models.classifying import Answers, Labelling, listed_answers
@@ -160,10 +160,6 @@ def _served(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder:
     secrets = Secrets()
     endpoint = Endpoint(settings["url"], settings["headers"], settings["timeout"], secrets)
     name = settings["preset"] and preset_name(settings["preset"])
-    if settings["preset"] and not name:
-        raise InputError(
-            f"the preset {settings['preset']!r} is unknown; {instead_of(settings['preset'], PRESETS, 'presets')}"
-        )
     if name == "sagemaker":
         endpoint.signer = sagemaker_signer(endpoint.host, settings["region"], secrets)
     request: Callable[[Sequence[Sample]], Any]

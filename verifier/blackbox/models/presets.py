@@ -1,9 +1,11 @@
 """The requests and replies of well-known model servers. A new one is two functions and a row of `PRESETS`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
+from frontends.errors import InputError
+from frontends.spelling import instead_of
 from verifier.blackbox.models.classifying import Answers, listed_answers
 from verifier.blackbox.models.faults import MisshapenError
 from verifier.blackbox.subject import Layout, Sample
@@ -120,5 +122,8 @@ _SYNONYMS |= {"tensorflowserving": "tf-serving", "watson": "watson-ml"} | {
 }
 
 
-def preset_name(text: str) -> str | None:
-    return _SYNONYMS.get("".join(filter(str.isalnum, text.lower())))
+def preset_name(text: str, others: Iterable[str] = ()) -> str:
+    """Its key in `PRESETS`. A refusal also suggests the `others`."""
+    if name := _SYNONYMS.get("".join(filter(str.isalnum, text.lower()))):
+        return name
+    raise InputError(f"the preset {text!r} is unknown; {instead_of(text, [*others, *PRESETS], 'presets')}")

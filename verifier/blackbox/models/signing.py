@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from frontends.errors import InputError
+from frontends.extras import require
 from verifier.blackbox.models.endpoint import Signer
 from verifier.blackbox.models.secrets import Secrets
 
@@ -14,14 +14,11 @@ def sagemaker_signer(host: str, region: str | None, secrets: Secrets) -> Signer 
     named = re.search(r"sagemaker\.([\w-]+)\.(vpce\.)?amazonaws\.com", host)
     if not (region := region or (named and named[1])):
         return None
-    try:
-        from botocore.auth import SigV4Auth
-        from botocore.awsrequest import AWSRequest
-        from botocore.credentials import Credentials
-    except ImportError:
-        raise InputError(
-            "requests to SageMaker must be signed; run `pip install 'probverify[sagemaker]'`"
-        ) from None
+    require("sagemaker")
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.credentials import Credentials
+
     keys = [secrets.variable(name) for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")]
     token = secrets.variable("AWS_SESSION_TOKEN") if os.environ.get("AWS_SESSION_TOKEN") else None
     signature = SigV4Auth(Credentials(*keys, token), "sagemaker", region)

@@ -6,8 +6,9 @@ import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontends.data.toml import instead_of
+from frontends.data.nesting import check_depth, too_deep
 from frontends.errors import InputError
+from frontends.spelling import instead_of
 from verifier.blackbox.subject import Placeholders, Sample
 
 _TOKEN = re.compile(r'"\{\{([^{}"]*)\}\}"|"(?:[^"\\]|\\.)*"|\{\{([^{}"]*)\}\}', re.DOTALL)
@@ -20,13 +21,17 @@ class Template:
         self._known, self._fill, self._mark = known, fill, secrets.token_hex(8)
         self.placeholders: list[str] = []
         try:
-            self._build = self._compiled(json.loads(_TOKEN.sub(self._marked, text), parse_constant=_refuse))
+            body = json.loads(_TOKEN.sub(self._marked, text), parse_constant=_refuse)
         except InputError:
             raise
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise too_deep("the template") from None
+        except ValueError as error:
             raise InputError(
                 f"the template is not JSON ({getattr(error, 'msg', error)}); correct it"
             ) from None
+        check_depth(body, "the template")
+        self._build = self._compiled(body)
         if not set(self.placeholders) - {"count", "columns", "horizon", "conversation_id", "context"}:
             raise InputError(
                 f"the template sends no samples; put in a placeholder such as {{{{{next(iter(known))}}}}}"

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from frontends.data.toml import instead_of
 from frontends.errors import InputError
 from verifier.blackbox.models import model, onnx_files
 from verifier.blackbox.models.assistants import ASSISTANTS
@@ -78,13 +77,17 @@ _CONVERSATION = replace(_TEXT, reader=_reader(Understanding))
 open_classifier = partial(model.open_model, _TEXT)
 
 
+def conversation_preset(text: str) -> str:
+    """Its key in `ASSISTANTS` or in `PRESETS`."""
+    name = text.lower().replace("_", "-").replace(" ", "-")
+    if name == "watson":
+        return "watson-assistant"
+    return name if name in ASSISTANTS else preset_name(text, ASSISTANTS)
+
+
 def open_conversation(settings: Mapping[str, Any], layout: Layout, folder: str) -> model.Model:
-    name = (settings["preset"] or "").lower().replace("_", "-").replace(" ", "-")
-    if name in ASSISTANTS or name == "watson":
-        opened = _assistant("watson-assistant" if name == "watson" else name, settings, layout)
-    elif name and not preset_name(name):
-        known = instead_of(name, [*ASSISTANTS, *PRESETS], "presets")
-        raise InputError(f"the preset {settings['preset']!r} is unknown; {known}")
+    if settings["preset"] and (name := conversation_preset(settings["preset"])) in ASSISTANTS:
+        opened = _assistant(name, settings, layout)
     else:
         opened = model.open_model(_CONVERSATION, settings, layout, folder)
     takes_one = opened.takes_one or any(settings[each] for each in PATHS)

@@ -13,6 +13,7 @@ from verifier.blackbox.outside.declarations import FAILURE_RATE, read_declaratio
 from verifier.blackbox.parameters import is_number, is_plain, shown
 from verifier.blackbox.subject import Layout, Subject
 from verifier.blackbox.tester import (
+    MOST_CASES,
     Case,
     Declaration,
     Executed,
@@ -23,8 +24,6 @@ from verifier.blackbox.tester import (
     Task,
     Tester,
 )
-
-MOST_CASES = 1_000_000
 
 
 def tester_of(outsider: Any) -> Tester:

@@ -1,11 +1,9 @@
 """A tester's declaration as JSON."""
 
 import re
-from dataclasses import asdict
 from typing import Any, get_args
 
-from frontends.data.toml import inside
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.blackbox import gates
 from verifier.blackbox.parameters import Parameter, Type, settled, shown
 from verifier.blackbox.tester import Declaration, Limit, Metric
@@ -59,10 +57,6 @@ def read_declaration(document: Any) -> tuple[Declaration, list[Limit]]:
         }
         declaration = Declaration(**words, parameters=parameters, metrics=metrics)
         return declaration, gates.read_limits(given, declaration) or [Limit(FAILURE_RATE.name, max=0)]
-
-
-def as_document(declaration: Declaration) -> dict[str, Any]:
-    return {"schema": SCHEMA, **asdict(declaration)}
 
 
 def _fields(keys: tuple[Parameter, ...], document: Any) -> dict[str, Any]:

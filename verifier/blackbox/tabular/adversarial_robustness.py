@@ -118,13 +118,7 @@ def _mover(task: Task, subject: TableSubject, donors: Donors, original: Column) 
     values = column.numbers[known]
     # A value stays where its linked columns stay the same, since anything else would be an impossible row.
     groups = donors.determined if donors.declared is None else donors.declared
-    partners = [
-        other
-        for block in links.joined(groups, len(donors.frame.names))
-        if place in block
-        for other in block
-        if other != place
-    ]
+    partners = links.partners(place, groups, len(donors.frame.names))
     rows = np.unique(column.codes, return_index=True)[1][known]
     breaks = np.zeros(len(values) - 1, bool)
     for other in partners:

@@ -14,9 +14,9 @@ from verifier.blackbox.labels import among, key
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Sample
 from verifier.blackbox.tabular import clusters
-from verifier.blackbox.tabular.population import MOST_CASES
 from verifier.blackbox.tabular.subject import TableLayout, TableSubject
 from verifier.blackbox.tester import (
+    MOST_CASES,
     Case,
     Declaration,
     Executed,

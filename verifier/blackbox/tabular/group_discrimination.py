@@ -3,23 +3,22 @@
 A case is one protected column, with many rows.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from math import inf, log
+from collections.abc import Iterable, Iterator
+from math import inf
 from typing import Any
 
 from frontends.data.messages import counted, listed, quoted
-from frontends.data.toml import inside
-from frontends.errors import InputError
-from verifier.blackbox.intervals import Estimate, share
-from verifier.blackbox.labels import MISSING, among, key
-from verifier.blackbox.parameters import Parameter, is_range, is_value, shown
+from frontends.errors import InputError, inside
+from verifier.blackbox.intervals import Estimate
+from verifier.blackbox.labels import among, key
+from verifier.blackbox.parameters import Parameter, is_range
+from verifier.blackbox.tabular.disparity import Comparison, badness, compare, values_of
 from verifier.blackbox.tabular.individual_discrimination import PROTECTED
 from verifier.blackbox.tabular.links import LINKED
-from verifier.blackbox.tabular.population import MOST_CASES, SOURCES, Population, check_source, real_rows
+from verifier.blackbox.tabular.population import SOURCES, Population, check_source, real_rows
 from verifier.blackbox.tabular.subject import TableLayout, TableSubject
 from verifier.blackbox.tester import (
+    MOST_CASES,
     Case,
     Declaration,
     Executed,
@@ -37,32 +36,6 @@ from verifier.blackbox.tester import (
 _FEW = 10
 """Different numbers in a column, up to which each is a group."""
 _SYNTHETIC, _MOST_REAL = 10_000, 100_000
-_USUALLY_GOOD = ({"1", "0"}, "1"), ({"good", "bad"}, "good"), ({"yes", "no"}, "yes")
-_PRIVILEGED, _OTHERS = "privileged", "the others"
-
-
-@dataclass(frozen=True)
-class _Comparison:
-    """Of two groups, for one label. `rates` has every group's rows with that label, and all its rows."""
-
-    column: str
-    label: str
-    rates: Mapping[str, tuple[int, int]]
-    pair: Sequence[str]
-    impact: Estimate
-    parity: Estimate
-
-    def in_words(self) -> str:
-        if self.impact.value is None:
-            cause = (
-                "there are not two groups" if len(self.rates) < 2 else f"no row got the label {self.label}"
-            )
-            return f"Disparate impact is undefined for {self.column}: {cause}."
-        low, high = (f"{name}: {self.rates[name][0] / self.rates[name][1]:.1%}" for name in self.pair)
-        return (
-            f"By {self.column}, the share that gets {self.label} is ({low}) against ({high}), a ratio of "
-            f"{self.impact.value:.3g}."
-        )
 
 
 def _references(task: Task, subject: TableSubject) -> list[dict[str, Any]]:
@@ -89,16 +62,11 @@ def _references(task: Task, subject: TableSubject) -> list[dict[str, Any]]:
             references.append({"column": name})
         else:
             with inside("privileged"):
-                values = [among(each, data[name].values, f"the values of {name}") for each in _listed(given)]
+                values = [
+                    among(each, data[name].values, f"the values of {name}") for each in values_of(given)
+                ]
             references.append({"column": name, "values": list(map(key, values))})
     return references
-
-
-def _listed(given: Any) -> list[Any]:
-    values = given if isinstance(given, list) else [given]
-    if not values or not all(map(is_value, values)):
-        raise InputError(f"{shown(given)} is neither a value nor a list of values; correct it")
-    return values
 
 
 def check(task: Task, subject: TableSubject) -> None:
@@ -106,7 +74,7 @@ def check(task: Task, subject: TableSubject) -> None:
     _references(task, subject)
     if task.parameters["favourable"] is not None:
         with inside("favourable"):
-            for label in _listed(task.parameters["favourable"]):
+            for label in values_of(task.parameters["favourable"]):
                 among(label, subject.layout.classes or [label], "the labels")
     low, high = task.parameters["range"]
     if not 0 <= low <= 1 <= high:
@@ -127,90 +95,11 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
     return (Case(rows, reference) for reference in _references(task, subject))
 
 
-def _favourable(task: Task, given: Iterable[str]) -> list[list[str]]:
-    """Each choice is a list of labels that count as favourable. Where that is unknown, each label has its turn."""
-    if task.parameters["favourable"] is not None:
-        return [list(map(key, _listed(task.parameters["favourable"])))]
-    labels = {label.lower(): label for label in sorted({*given, *task.facts["classes"]})}
-    usual = [[labels[good]] for pair, good in _USUALLY_GOOD if set(labels) == pair]
-    return usual or [[label] for label in labels.values()] or [[MISSING]]
-
-
-def _group(reference: Mapping[str, Any], cell: Any) -> str:
-    if "range" in reference:
-        return (
-            _PRIVILEGED
-            if cell is not None and reference["range"][0] <= cell <= reference["range"][1]
-            else _OTHERS
-        )
-    if "values" in reference:
-        return _PRIVILEGED if key(cell) in reference["values"] else _OTHERS
-    return MISSING if cell is None else str(cell)
-
-
-def _compared(task: Task, case: Executed) -> _Comparison:
-    place = list(task.layout.kinds).index(case.reference["column"])
-    answers = (
-        (row[place], each)
-        for row, each in zip(case.samples, case.predictions, strict=True)
-        if "label" in each
-    )
-    counts = Counter((_group(case.reference, cell), key(each["label"])) for cell, each in answers)
-    comparisons = []
-    for favourable in _favourable(task, (label for _, label in counts)):
-        rates = dict.fromkeys(sorted(group for group, _ in counts), (0, 0))
-        for (group, label), count in counts.items():
-            rates[group] = rates[group][0] + count * (label in favourable), rates[group][1] + count
-        comparisons.append(_comparison(task, case.reference, " or ".join(favourable), rates))
-    return max(comparisons, key=lambda each: _badness(task, each.impact))
-
-
-def _comparison(
-    task: Task, reference: Mapping[str, Any], label: str, rates: Mapping[str, tuple[int, int]]
-) -> _Comparison:
-    """The intervals of all groups hold at once, by Bonferroni's inequality, so they bound the worst pair too."""
-    if len(rates) < 2:
-        return _Comparison(reference["column"], label, rates, (), Estimate(None), Estimate(None))
-    found = {group: share(*rate, 1 - (1 - task.confidence) / len(rates)) for group, rate in rates.items()}
-    values, lows, highs = (
-        {group: getattr(each, part) for group, each in found.items()} for part in ("value", "lower", "upper")
-    )
-    gap = max(values.values()) - min(values.values())
-    parity = Estimate(
-        gap, max(max(lows.values()) - min(highs.values()), 0), max(highs.values()) - min(lows.values())
-    )
-    if len(reference) > 1:
-        pair = _OTHERS, _PRIVILEGED
-        ends = lows[_OTHERS] / highs[_PRIVILEGED], _ratio(highs[_OTHERS], lows[_PRIVILEGED])
-    else:
-        pair = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
-        ends = (
-            min(lows.values()) / max(highs.values()),
-            min(_ratio(min(highs.values()), max(lows.values())), 1),
-        )
-    impact = (
-        Estimate(_ratio(values[pair[0]], values[pair[1]]), *ends) if any(values.values()) else Estimate(None)
-    )
-    return _Comparison(reference["column"], label, rates, pair, impact, parity)
-
-
-def _ratio(top: float, bottom: float) -> float:
-    return top / bottom if bottom else inf
-
-
-def _badness(task: Task, impact: Estimate) -> tuple[bool, float]:
-    """Outside the range first, then furthest from 1."""
-    if impact.value is None:
-        return False, -1
-    low, high = task.parameters["range"]
-    return not low <= impact.value <= high, abs(log(impact.value)) if impact.value else inf
-
-
 def judge(task: Task, case: Executed) -> Judgement:
-    found = _compared(task, case)
+    found = compare(task, case)
     if found.impact.value is None:
         return Judgement("undecided", {"text": found.in_words()})
-    return Judgement("failed" if _badness(task, found.impact)[0] else "passed", {"text": found.in_words()})
+    return Judgement("failed" if badness(task, found.impact)[0] else "passed", {"text": found.in_words()})
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
@@ -219,11 +108,11 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     labels: set[str] = set()
     for case in cases:
         labels.update(key(each["label"]) for each in case.predictions if "label" in each)
-        compared.append(found := _compared(task, case))
+        compared.append(found := compare(task, case))
         notes += _notes(task, case, found)
     if not compared:
         return Measured(metrics={each.name: Estimate(None) for each in _METRICS})
-    worst = max(compared, key=lambda each: _badness(task, each.impact))
+    worst = max(compared, key=lambda each: badness(task, each.impact))
     metrics = {
         "disparate_impact": worst.impact,
         "demographic_parity": max((each.parity for each in compared), key=lambda each: each.value or 0),
@@ -255,7 +144,7 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     )
 
 
-def _notes(task: Task, case: Executed, found: _Comparison) -> list[str]:
+def _notes(task: Task, case: Executed, found: Comparison) -> list[str]:
     notes, name, impact = [], found.column, found.impact
     place = list(task.layout.kinds).index(name)
     if missing := sum(row[place] is None for row in case.samples):
@@ -267,8 +156,8 @@ def _notes(task: Task, case: Executed, found: _Comparison) -> list[str]:
         notes.append(
             f"For {name}, the interval reaches both sides of the range, so more rows could change the outcome."
         )
-    if "values" in case.reference and impact.value is not None and not _badness(task, impact)[0]:
-        singly = _compared(task, case._replace(reference={"column": name}))
+    if "values" in case.reference and impact.value is not None and not badness(task, impact)[0]:
+        singly = compare(task, case._replace(reference={"column": name}))
         if (
             singly.impact.value is not None
             and singly.impact.value < task.parameters["range"][0]

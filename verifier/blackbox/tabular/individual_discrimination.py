@@ -67,13 +67,7 @@ def _attributes(task: Task, donors: Donors, subject: TableSubject) -> list[_Attr
                 for a, b in donors.determined
                 if a == place or (b == place and _is_band(frame, a, b, subject))
             ]
-        partners = [
-            other
-            for block in links.joined(groups, len(frame.names))
-            if place in block
-            for other in block
-            if other != place
-        ]
+        partners = links.partners(place, groups, len(frame.names))
         if partners and donors.declared is None:
             names = listed([frame.names[other] for other in partners])
             task.note(
@@ -180,9 +174,7 @@ TESTER = Tester(
     check=check_source,
     generate=generate,
     judge=each(flips.judge),
-    explain=lambda _, cases, predict: steadiness.doubted(
-        cases, [case.explanation or {} for case in cases], predict
-    ),
+    explain=steadiness.explain,
     measure=partial(flips.measure, advice=_ADVICE),
     limits=flips.limits,
 )

@@ -75,3 +75,8 @@ def joined(groups: Iterable[Sequence[int]], count: int) -> list[list[int]]:
     return [
         [column for column in range(count) if block_of[column] == block] for block in sorted(set(block_of))
     ]
+
+
+def partners(place: int, groups: Iterable[Sequence[int]], count: int) -> list[int]:
+    """The other columns of its block."""
+    return [other for block in joined(groups, count) if place in block for other in block if other != place]

@@ -18,7 +18,6 @@ from verifier.blackbox.tabular.trees import Box, meet
 from verifier.blackbox.tester import Task
 
 SOURCES = ("synthetic", "data", "test_data")
-MOST_CASES = 1_000_000
 SOURCE = Parameter(
     "source",
     "text",

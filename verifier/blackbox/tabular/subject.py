@@ -12,8 +12,7 @@ from frontends.data.frames import Column, Frame, column_names, read_frame
 from frontends.data.messages import counted, listed, quoted
 from frontends.data.reader import table_source
 from frontends.data.table import Table, read_table
-from frontends.data.toml import inside
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.blackbox import files
 from verifier.blackbox.columns import position, positions
 from verifier.blackbox.labelled import RELABEL, LabelledLayout, respelt

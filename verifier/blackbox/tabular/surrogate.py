@@ -15,10 +15,10 @@ from verifier.blackbox.labels import key
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Prediction
 from verifier.blackbox.tabular.links import LINKED
-from verifier.blackbox.tabular.population import MOST_CASES, SOURCE, Population, real_rows
+from verifier.blackbox.tabular.population import SOURCE, Population, real_rows
 from verifier.blackbox.tabular.subject import TableSubject
 from verifier.blackbox.tabular.trees import Tree, in_words
-from verifier.blackbox.tester import OutsideError, Predict, Task
+from verifier.blackbox.tester import MOST_CASES, OutsideError, Predict, Task
 
 PARAMETERS = (
     Parameter("cases", "integer", "How many to make.", 1000, least=1, most=MOST_CASES),

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from frontends.data.frames import Column, Frame, Value
-from frontends.data.toml import check_keys, inside
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
+from frontends.spelling import check_keys
 from verifier.blackbox.labels import among, key
 from verifier.blackbox.parameters import is_number, is_range, is_value, shown
 
@@ -127,9 +127,9 @@ def _shares(written: Any, column: Column, is_amount: bool) -> Condition:
 
 def _value(value: Any, column: Column, is_amount: bool) -> Value:
     """A category must be in the data, since another is far more likely a slip than meant."""
+    if not is_value(value):
+        return _refuse(value, "a single finite value")
     if not is_amount or key(value) == key(None):
-        if not is_value(value):
-            return _refuse(value, "a single value")
         found: Value = among(value, column.values, "its values")
         return found
     if not is_number(value) or (column.kind == "integer" and value % 1):

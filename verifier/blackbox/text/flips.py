@@ -56,9 +56,7 @@ def of_rewriter(name: str, description: str, *own: Parameter, cases: int = 1000)
         check=partial(variants.check, [name]),
         generate=partial(_generate, name),
         judge=each(judge),
-        explain=lambda _, cases, predict: steadiness.doubted(
-            cases, [c.explanation or {} for c in cases], predict
-        ),
+        explain=steadiness.explain,
         measure=measure,
         limits=lambda _: [Limit("flip_rate", max=0)],
     )

@@ -8,12 +8,13 @@ from typing import Any
 
 from frontends.data.messages import counted
 from frontends.data.texts import Text, Texts
-from frontends.data.toml import instead_of
 from frontends.errors import InputError
+from frontends.extras import require
+from frontends.spelling import instead_of
 from verifier.blackbox.intervals import Estimate
 from verifier.blackbox.models.callables import load_callable, plain
 from verifier.blackbox.parameters import Parameter, shown
-from verifier.blackbox.tester import Metric, OutsideError, Predict, Task
+from verifier.blackbox.tester import MOST_CASES, Metric, OutsideError, Predict, Task
 from verifier.blackbox.text.subject import TextSubject
 from verifier.language import rewriting, translating
 from verifier.language.meaning import words_of
@@ -21,7 +22,6 @@ from verifier.language.models import resources
 from verifier.language.models.downloads import DownloadError
 from verifier.language.rewriting import REWRITERS, Fate, Rewritten, Source, Translate
 
-MOST_CASES = 1_000_000
 LEVEL = Parameter(
     "level", "integer", "The number of slips, or bits of noise, in a rewrite.", 1, least=1, most=100
 )
@@ -84,7 +84,7 @@ def check(kinds: Sequence[str], task: Task, subject: TextSubject) -> None:
         if not isinstance(kind, str) or kind not in REWRITERS:
             raise InputError(f"rewrites has {kind!r}; {instead_of(str(kind), REWRITERS, 'rewrites')}")
         if REWRITERS[kind]:
-            resources.require_extra()
+            require("text")
         for name in REWRITERS[kind]:
             subject.where.check(name)
     if "paraphrase" in kinds:

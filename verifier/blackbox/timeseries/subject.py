@@ -8,8 +8,7 @@ from typing import Any
 from frontends.data.frames import Frame, column_names, read_frame
 from frontends.data.messages import counted
 from frontends.data.times import read_times
-from frontends.data.toml import inside
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.blackbox import files
 from verifier.blackbox.columns import position
 from verifier.blackbox.parameters import Parameter, is_number, is_plain

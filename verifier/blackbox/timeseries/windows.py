@@ -10,7 +10,7 @@ import numpy as np
 
 from frontends.data.messages import counted, quoted
 from frontends.errors import InputError
-from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.parameters import Parameter, defaults
 from verifier.blackbox.tester import NotApplicableError, Task
 from verifier.blackbox.timeseries.subject import SeriesSubject, Timed
 
@@ -115,7 +115,7 @@ def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
 
 def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
     """The task may be of a tester that lacks the parameters of windows."""
-    usual = {each.name: each.default for each in PARAMETERS}
+    usual = defaults(PARAMETERS)
     for window in windows(replace(task, parameters={**usual, **task.parameters}), subject):
         return [window.sample]
     raise NotApplicableError("every window has a missing value")

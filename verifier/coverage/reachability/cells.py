@@ -7,7 +7,7 @@ import numpy as np
 from domains.half_spaces import HalfSpaces, blend, remainder
 from domains.interval import Interval
 from domains.rounding import down
-from frontends.ir import Array, Graph, Smooth, Softmax
+from frontends.ir import Array, Graph
 from verifier.coverage.reachability.conditions import Conditions
 from verifier.coverage.reachability.goals import Goals, easiest
 from verifier.robustness.lowering import fits_kernel, lowered
@@ -36,8 +36,11 @@ class _Left(NamedTuple):
 
 def by_cells(conditions: Conditions, box: Interval, goals: Goals, workers: Workers) -> None:
     graph = conditions.graph
-    curved = any(isinstance(step.node, Smooth | Softmax) for step in graph.steps)
-    if curved or (box.lower < box.upper).sum() > _MOST_INPUTS or not fits_kernel(graph):
+    if (
+        not graph.is_piecewise_linear
+        or (box.lower < box.upper).sum() > _MOST_INPUTS
+        or not fits_kernel(graph)
+    ):
         return
     kernel = workers.compiled(lambda: _kernel(graph))
     cells, goal = box[None], np.flatnonzero(goals.open)
@@ -85,10 +88,7 @@ def _assessed(
             pieces, at = pieces[possible], (at[0][possible], at[1][possible])
             rows = HalfSpaces.of(down(floors.constant[at] - limits[at]), floors.slopes[at])
             blended = blend(rows)
-            joined = (
-                np.concatenate([two, one[:, None]], axis=1) for two, one in zip(rows, blended, strict=True)
-            )
-            part, open_ = remainder(HalfSpaces(*joined))
+            part, open_ = remainder(rows.extended(blended))
             hope = np.nan_to_num(-blended.least / np.abs(blended.slopes).sum(axis=1))
             # Half-way from the middle of what is left to its best corner.
             local = (part.lower + part.upper) / 2 - np.sign(blended.slopes) * (part.upper - part.lower) / 4

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from domains.interval import Interval
-from frontends.ir import Affine, Array, Builder, Gather, Graph
+from frontends.ir import Affine, Array, Gather, Graph, Step
 from verifier.coverage.gauges import Gauge
 from verifier.robustness.rectify import with_relus
 
@@ -28,10 +28,9 @@ class Conditions:
             Gather.of(np.pad(gauge.places, ((span.start, self.size - span.stop), (0, 0)), constant_values=-1))
             for gauge, span in zip(gauges, self.spans, strict=True)
         )
-        builder = Builder(graph.input_size)
-        builder.steps = list(graph.steps)
-        scores = builder.add(Affine(tuple(sums), np.zeros(self.size)), *(gauge.value for gauge in gauges))
-        self.graph = with_relus(builder.graph(scores))
+        scores = Step(Affine(tuple(sums), np.zeros(self.size)), tuple(gauge.value for gauge in gauges))
+        scored = Graph(graph.input_size, (*graph.steps, scores))
+        self.graph = with_relus(scored.up_to(len(scored.steps)))
         """From the inputs to the scores."""
 
     def limits(self, least: Array) -> Array:

@@ -10,7 +10,7 @@ import z3
 from domains.interval import Interval
 from domains.linear_programs import OverBudgetError
 from domains.polyhedron import Polyhedron
-from frontends.ir import Array, Hinge, Smooth, Softmax
+from frontends.ir import Array, Hinge
 from verifier.coverage.reachability.conditions import Conditions
 from verifier.coverage.reachability.goals import Goals
 from verifier.robustness.rational import Folded, RationalGraph
@@ -26,8 +26,11 @@ def by_solver(
     conditions: Conditions, relaxation: Relaxation, limits: Array, goals: Goals, poll: Callable[[], None]
 ) -> None:
     graph, box = conditions.graph, relaxation.box
-    curved = any(isinstance(step.node, Smooth | Softmax) for step in graph.steps)
-    if curved or len(relaxation.heights) > _MOST_CASES or conditions.size > _MOST_SCORES:
+    if (
+        not graph.is_piecewise_linear
+        or len(relaxation.heights) > _MOST_CASES
+        or conditions.size > _MOST_SCORES
+    ):
         return
     exact = RationalGraph.of(graph)
     if exact is None or (folding := exact.folding_seconds(len(relaxation.heights))) > goals.seconds_left / 2:
@@ -62,8 +65,7 @@ def _settle(encoding: "_StateEncoding", goals: Goals, goal: int) -> None:
 
 class _StateEncoding(Encoding):
     def __init__(self, network: Folded, box: Interval, poll: Callable[[], None], seconds: float) -> None:
-        inputs = Polyhedron.between(np.eye(1 + len(box), dtype=int).astype(object)[1:], box)
-        super().__init__(network, inputs, poll, seconds)
+        super().__init__(network, Polyhedron.of_box(box), poll, seconds)
         self._margin = z3.Real("margin", self._context)
         self._state = cache(self._term)
         self.terms = 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,6 +68,7 @@ def pinned(name: str, url: str, sha256: str) -> bytes:
 
 def from_hub(model: str, file: str) -> Path:
     """The file in the cache that all of Hugging Face's clients share."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read once, at import
     from huggingface_hub import hf_hub_download
     from tqdm import tqdm
 

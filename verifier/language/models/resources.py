@@ -12,7 +12,6 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from frontends.errors import InputError
@@ -23,7 +22,6 @@ LANGUAGE_MODEL, SIMILARITY = "distilbert/distilgpt2", "Xenova/all-MiniLM-L6-v2"
 TRANSLATOR, BACK_TRANSLATOR = "google-t5/t5-small", "google/flan-t5-base"
 USUAL = ("parser", "wordnet", LANGUAGE_MODEL, SIMILARITY, TRANSLATOR, BACK_TRANSLATOR)
 
-_PACKAGES = ("spacy", "lemminflect", "ctranslate2", "tokenizers", "huggingface_hub", "vaderSentiment")
 _PARSER = (
     "https://conda.anaconda.org/conda-forge/noarch/spacy-model-en_core_web_sm-3.8.0-pyhd8ed1ab_0.conda",
     "27649bd0e680285e186c71d8e3e7ac393a6ead2b857b5fb45e391579280e4121",
@@ -35,13 +33,6 @@ _WORDNET = (
 _SYSTEM_WORDNET = Path("/usr/share/wordnet")
 _ON_HUB = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _FETCHING = threading.Lock()
-
-
-def require_extra() -> None:
-    if not all(map(find_spec, _PACKAGES)):
-        raise InputError(
-            "rewriting English needs a parser and language models; run `pip install 'probverify[text]'`"
-        )
 
 
 @dataclass(frozen=True)
@@ -96,7 +87,7 @@ class Resources:
         return Path(self.folder or cache, label.replace("/", "--"))
 
     def _command(self, name: str) -> str:
-        return shlex.join(["verify", "fetch", name, *(["--to", self.folder] if self.folder else [])])
+        return shlex.join(["verify", "fetch", name, *(["--out", self.folder] if self.folder else [])])
 
 
 def _is_converted(name: str) -> bool:

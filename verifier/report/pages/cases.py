@@ -10,7 +10,7 @@ from verifier.report.extras import Extras
 from verifier.report.pages.verdict import verdict_page
 from verifier.report.plots import Mark, Plot
 from verifier.report.stored import restored
-from verifier.report.wording import suites
+from verifier.report.wording.samples import sample_facts
 from verifier.results import Result
 
 _HISTORY = 4  # horizons of it that are drawn
@@ -37,7 +37,7 @@ def case_blocks(example: Mapping[str, Any]) -> list[Block]:
         and "truth" in example["reference"]
     ):
         return [_forecasts(example)]
-    return [Facts(suites.sample_facts(example))]
+    return [Facts(sample_facts(example))]
 
 
 def _forecasts(example: Mapping[str, Any]) -> Plot:

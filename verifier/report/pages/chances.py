@@ -6,7 +6,7 @@ from math import inf
 from verifier.report.axes import Axis, Linear, Logarithmic
 from verifier.report.plots import COLOURS, DASHES, INK, RED, Mark, Plot, Spot, steps
 from verifier.report.wording.figures import exact, percent
-from verifier.results import Curve, Moment, Probability, Result
+from verifier.results import NOTHING_KNOWN, Curve, Moment, Probability, Result
 
 _REACH = 4  # times the steepest sampled slope, beyond which a k would squeeze the curve out of its plot
 
@@ -14,7 +14,7 @@ _REACH = 4  # times the steepest sampled slope, beyond which a k would squeeze t
 def bounds_over_time(result: Result) -> Plot:
     eps, last = result.question["eps"], result.history[-1]
     end = 1.08 * last.seconds or 1.0  # so that the final bounds have some width
-    moments = [Moment(0.0, Probability(0.0, None, 1.0)), *result.history, Moment(end, last.probability)]
+    moments = [Moment(0.0, NOTHING_KNOWN), *result.history, Moment(end, last.probability)]
     upper = steps((each.seconds, each.probability.upper) for each in moments)
     lower = steps((each.seconds, each.probability.lower) for each in moments)
     estimate = steps((each.seconds, p) for each in moments if (p := each.probability.estimate) is not None)

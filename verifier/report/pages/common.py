@@ -9,7 +9,7 @@ from verifier.report.wording import answers, claims
 from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry
 from verifier.report.wording.shell import command_line
-from verifier.report.wording.verdicts import ground_in_words, model_facts
+from verifier.report.wording.verdicts import ground_in_words, model_facts, polyhedra_in_words
 from verifier.results import Profile, Result, Work
 
 TONES: dict[str, Tone] = {
@@ -92,7 +92,5 @@ def _work_in_words(work: Work) -> str:
         "solver call": work.solver_calls,
     }
     parts = [counted(count, noun) for noun, count in counts.items() if count]
-    parts += [f"{work.polyhedra:,} {'polyhedron' if work.polyhedra == 1 else 'polyhedra'}"] * bool(
-        work.polyhedra
-    )
+    parts += [polyhedra_in_words(work.polyhedra)] * bool(work.polyhedra)
     return ", ".join([f"{work.seconds:.1f} s", *parts])

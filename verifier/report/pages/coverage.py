@@ -69,9 +69,9 @@ def _growth(result: Coverage) -> list[Block]:
     across = Logarithmic.around("inputs", [1, spots[-1][0]])
     marks = [Mark("line", spots, BLUE, "coverage"), Mark("dots", spots, BLUE)]
     marks += [
-        Mark("line", [(1, 100 * gate.minimum), (10**across.last, 100 * gate.minimum)], INK, "minimum", "2 3")
+        Mark("line", [(1, 100 * gate.min), (10**across.last, 100 * gate.min)], INK, "minimum", "2 3")
         for gate in result.gates
-        if gate.score == "coverage"
+        if gate.metric == "coverage"
     ]
     merged = ", on top of the merged states" * (result.growth[0].coverage > 0)
     caption = (

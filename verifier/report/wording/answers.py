@@ -5,7 +5,7 @@ from typing import Any
 
 from verifier.report.wording.claims import question_in_brief
 from verifier.report.wording.curves import curve_facts, curve_name, profile_facts, threshold_in_words
-from verifier.report.wording.layout import Entry
+from verifier.report.wording.layout import Entry, told_apart
 from verifier.report.wording.rows import certified_facts, local_facts
 from verifier.report.wording.verdicts import asks_chance, ground_in_words, probability_in_words, verdict_facts
 from verifier.results import LocalResult, Profile, Result
@@ -18,9 +18,7 @@ def models_of(answer: Result | Profile) -> list[Mapping[str, Any]]:
 
 
 def model_names(answer: Result | Profile) -> list[str]:
-    """Models of one name, from different folders, get their numbers."""
-    names = [model["name"] for model in models_of(answer)]
-    return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
+    return told_apart([model["name"] for model in models_of(answer)])
 
 
 def curve_models(profile: Profile) -> list[str]:

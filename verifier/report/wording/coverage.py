@@ -59,16 +59,16 @@ def score_facts(result: Coverage) -> list[Entry]:
 
 
 def gate_in_words(gate: Gate) -> str:
-    if gate.score in _COUNTS:
-        value, least = f"{gate.value:,.0f}", figures.exact(gate.minimum)
+    if gate.metric in _COUNTS:
+        value, least = f"{gate.value:,.0f}", figures.exact(gate.min)
     else:
         value, least = (
-            figures.percent(float(figures.against(gate.value, gate.minimum))),
-            figures.percent(gate.minimum),
+            figures.percent(float(figures.against(gate.value, gate.min))),
+            figures.percent(gate.min),
         )
         if not gate.passed and value == least:
             value = figures.percent(floor(gate.value * 1e12) / 1e12)
-    return f"{gate.score} is {value}, {'at least' if gate.passed else 'below'} the minimum of {least}"
+    return f"{gate.metric} is {value}, {'at least' if gate.passed else 'below'} the minimum of {least}"
 
 
 def reachable_facts(found: Reachability) -> list[Entry]:

@@ -4,7 +4,7 @@ from frontends.data.messages import counted, listed
 from verifier.generation.results import Answer, GeneratedRow, Generation, Yield
 from verifier.report.wording import figures
 from verifier.report.wording.coverage import definition_in_words, percent, range_in_words
-from verifier.report.wording.layout import Entry, Table, entries
+from verifier.report.wording.layout import Entry, Table, entries, told_apart
 
 _FINDS = {
     "models": "the models disagree",
@@ -36,8 +36,7 @@ def sets_of(result: Generation) -> dict[str, Yield]:
 
 
 def model_names(result: Generation) -> list[str]:
-    names = [model["name"] for model in result.models]
-    return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
+    return told_apart([model["name"] for model in result.models])
 
 
 def comparison(result: Generation) -> Table:

@@ -66,6 +66,11 @@ def columns(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[
     ]
 
 
+def told_apart(names: Sequence[str]) -> list[str]:
+    """Equal names, as of models from different folders, get their numbers."""
+    return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
+
+
 def printable(text: str) -> str:
     """The text with control characters spelt out, so that a name cannot break a line, a terminal or a file."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -63,6 +63,10 @@ def bounds_in_words(probability: Probability, eps: float) -> str:
     return reach if estimate in (None, "0") else f"{reach}, estimated {estimate}"
 
 
+def polyhedra_in_words(count: int) -> str:
+    return f"{count:,} {'polyhedron' if count == 1 else 'polyhedra'}"
+
+
 def ground_in_words(evidence: Evidence | None, confidence: float, stopped: Stop) -> str:
     if evidence == "statistical":
         return f"statistical evidence, at {figures.percent(confidence)} confidence"

@@ -7,6 +7,7 @@ from math import isfinite
 import numpy as np
 from gmpy2 import mpq
 
+from domains.exact import identity
 from domains.linear_programs import Solver
 from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
@@ -47,7 +48,7 @@ def preimage(
 def _triangle(case: Array, lower: float, upper: float) -> Polyhedron:
     """The convex hull of z = relu(case), for a case between lower < 0 and upper > 0."""
     argument = np.append(case, 0)
-    one, z = np.eye(len(argument), dtype=int).astype(object)[[0, -1]]
+    one, z = identity(len(argument))[[0, -1]]
     forms = [z, z - argument]
     if isfinite(lower):
         slope = mpq(upper) / (mpq(upper) - mpq(lower)) if isfinite(upper) else 1

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from domains.interval import Interval
-from verifier.results import Point, Probability
+from verifier.results import NOTHING_KNOWN, Point, Probability
 from verifier.robustness.confidence import Tally
 
 _DIGITS = np.arange(100, 1000)
@@ -51,7 +51,7 @@ class Band:
     def at(self, place: int) -> Probability:
         """For the k at this place of the grid."""
         if not self.draws:
-            return Probability(0.0, None, 1.0)
+            return NOTHING_KNOWN
         hits, possible = self._counts[:, place + 1 :].sum(axis=1).tolist()
 
         def bounds(alpha: float) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from verifier.robustness.lipschitz.product import PairSpace, product
 from verifier.robustness.lipschitz.question import Lipschitz
 from verifier.robustness.lipschitz.slopes import SlopeBounder
 from verifier.robustness.lipschitz.witness import RatioWitnesses
-from verifier.robustness.rational import Folded
+from verifier.robustness.rational import Folded, undecided_in
 
 MOST_INPUTS = 256
 _MOST_PIECES = 512
@@ -171,7 +171,7 @@ class ExactAnalysis:
     def _folded(self, box: Interval, most_cases: int | None = None) -> Folded:
         self._solver.charge(2e-3 * len(self._graph.graph.steps))
         arguments = self._slopes.arguments(self._graph.graph, box)
-        undecided = sum(int(((a.lower < 0) & (a.upper > 0)).sum()) for a in arguments.values())
+        undecided = undecided_in(arguments)
         if most_cases is not None and undecided > most_cases:
             raise OverBudgetError
         self._solver.charge(self.folding_seconds(undecided))

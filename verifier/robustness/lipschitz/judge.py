@@ -14,14 +14,13 @@ from verifier.robustness.evaluator import Evaluator
 from verifier.robustness.forward import Twin, forward
 from verifier.robustness.intervals import enclose
 from verifier.robustness.jitter import JITTER, with_jitter
-from verifier.robustness.judge import EXACT_SECONDS, Judge, Rulings
+from verifier.robustness.judge import EXACT_SECONDS, LARGE_GRAPH, PROBED, Judge, Rulings
 from verifier.robustness.lipschitz.question import Lipschitz
 from verifier.robustness.lipschitz.runtime_judge import RuntimeJudge
 from verifier.robustness.rational import OPERATION_SECONDS
 from verifier.robustness.rounding_errors import with_error
 
-_LARGE = 20_000  # multiply-adds, from which the careful rules are too slow for every pair of a sample
-_PROBED, _MARGIN = 4, 1024
+_MARGIN = 1024
 
 
 class RatioJudge(Judge):
@@ -64,16 +63,20 @@ class RatioJudge(Judge):
 
     def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None, quick: bool) -> Rulings:
         outputs = np.concatenate([self.evaluator(x) if y is None else y, self.evaluator(x_prime)])
-        error = self.evaluator.error(
-            x_prime, *([x] if y is None else [])
-        )  # a known y is that of a row in the support
+        # A known y is that of a row in the support, which the error covers already.
+        error = self.evaluator.error(x_prime, *([x] if y is None else []))
         rulings = self._first_look(x, x_prime, outputs, 2 * error)
         rulings.seconds = len(x) * (
             1e-7 + self._entry_seconds * x.shape[1] + (2 if y is None else 1) * self.evaluator.row_seconds
         )
         if not rulings.doubtful.any():
             return rulings
-        if quick and graph.operations > _LARGE and np.isfinite(error).all() and rulings.doubtful.mean() > 0.5:
+        if (
+            quick
+            and graph.operations > LARGE_GRAPH
+            and np.isfinite(error).all()
+            and rulings.doubtful.mean() > 0.5
+        ):
             self._trust_float64(graph, x, x_prime, outputs, rulings)
         rulings.doubtful &= (x != x_prime).any(axis=1)
 
@@ -159,8 +162,8 @@ class RatioJudge(Judge):
         self, graph: Graph, x: Array, x_prime: Array, outputs: Array, rulings: Rulings
     ) -> None:
         """If a few pairs show that no error bound helps, decide those far beyond what jitter does to these few."""
-        few = np.flatnonzero(rulings.doubtful)[:_PROBED]
-        rulings.seconds += 2 * _PROBED * self.pair_seconds
+        few = np.flatnonzero(rulings.doubtful)[:PROBED]
+        rulings.seconds += 2 * PROBED * self.pair_seconds
         if not self._by_own_error(graph, x[few], x_prime[few])[1].all():
             return
         sizes = np.abs(outputs[: len(x)]) + np.abs(outputs[len(x) :])
@@ -169,7 +172,7 @@ class RatioJudge(Judge):
         decided = rulings.doubtful & ~guess.doubtful
         rulings.violates[decided], rulings.doubtful[decided] = guess.violates[decided], False
         rulings.certain[decided] = False
-        rulings.seconds += 8 * _PROBED * self.pair_seconds
+        rulings.seconds += 8 * PROBED * self.pair_seconds
 
 
 def _with_jitter(graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from domains.exact import identity
 from domains.interval import Interval
 from domains.linear_programs import Solver
 from domains.polyhedron import Polyhedron, Row
@@ -18,14 +19,12 @@ from verifier.robustness.rational import Folded
 def interior(box: Interval) -> Polyhedron:
     """The open box. An input of width 0 is left free, since a folded network holds it as a constant."""
     wide = box.lower < box.upper
-    return Polyhedron.between(
-        np.eye(1 + len(box), dtype=int).astype(object)[1:][wide], box[wide], strict=True
-    )
+    return Polyhedron.between(identity(1 + len(box))[1:][wide], box[wide], strict=True)
 
 
 def linear_regions(network: Folded, box: Interval, solver: Solver) -> Iterator[tuple[Polyhedron, Array]]:
     """Open polyhedra whose closures cover the box, each with the network's Jacobian on it."""
-    variables = np.eye(1 + network.inputs, dtype=int).astype(object)
+    variables = identity(1 + network.inputs)
     stack = [(interior(box), variables)]
     while stack:
         # `forms` gives each variable so far in terms of the inputs.

@@ -6,7 +6,7 @@ from itertools import product as cartesian
 import numpy as np
 from gmpy2 import isqrt, mpq
 
-from domains.exact import rational
+from domains.exact import identity, rational
 from domains.interval import Interval
 from domains.norms import Norm
 from domains.polyhedron import Polyhedron, Row
@@ -50,7 +50,7 @@ class PairSpace:
     @classmethod
     def of(cls, question: Lipschitz) -> "PairSpace":
         inputs = len(question.units)
-        variables = np.eye(1 + 2 * inputs, dtype=int).astype(object)
+        variables = identity(1 + 2 * inputs)
         return cls(question, variables[1 : 1 + inputs], variables[1 + inputs :])
 
     @property

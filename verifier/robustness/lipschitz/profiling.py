@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verifier.distributions.law import Draw
-from verifier.results import Evidence, Point, Probability, Progress, Stop, Threshold, Work
+from verifier.results import NOTHING_KNOWN, Evidence, Point, Probability, Progress, Stop, Threshold, Work
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.judge import ENCLOSED
 from verifier.robustness.lipschitz.band import Band, rounded_up
@@ -61,8 +61,7 @@ class _Profiler:
         self._violated: list[tuple[float, float]] = []
         self._certain, self._searched, self._stage = question.graph is not None, Work(), "sampling"
         if (report := settings.progress) is not None:
-            nothing = Probability(0.0, None, 1.0)
-            clock.on_tick = lambda: report(Progress(nothing, self._work, clock.is_paused, self._stage))
+            clock.on_tick = lambda: report(Progress(NOTHING_KNOWN, self._work, clock.is_paused, self._stage))
 
     def run(self) -> None:
         with provided(self._settings, self._clock) as means:

@@ -94,7 +94,5 @@ class SlopeBounder(Bounder):
     def _by_numpy(self, boxes: Interval, cap: int) -> _Slopes:
         (_, difference), undecided, blame, seconds = self._forward(self._graph, boxes, cap, cap)
         with np.errstate(all="ignore"):
-            related = gain_above(*difference.split(), self._question.norm)
-            boxed = difference.bounds.magnitude
-            alone = gain_above(np.zeros((*boxed.shape, 0)), boxed, self._question.norm)
-        return _Slopes(np.minimum(related, alone), undecided, blame, boxes, [], seconds)
+            slope = difference.longest(self._question.norm)
+        return _Slopes(slope, undecided, blame, boxes, [], seconds)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import z3
 
+from domains.exact import identity
 from domains.polyhedron import Polyhedron, Row
 from domains.rounding import Array
 from verifier.robustness.lipschitz.product import PairSpace
@@ -41,7 +42,7 @@ class PairEncoding(Encoding):
         """As `linear_regions.linear_regions`, with z3 finding one sign pattern after another."""
         while self._satisfiable():
             model, signs, rows = self._solver.model(), [], []
-            forms = np.eye(1 + self._network.inputs, dtype=int).astype(object)
+            forms = identity(1 + self._network.inputs)
             for case, argument in zip(self._network.cases, self._arguments, strict=True):
                 on, form = z3.is_true(model.eval(argument > 0, model_completion=True)), case @ forms
                 forms = np.vstack([forms, form * int(on)])

@@ -112,8 +112,7 @@ class ValueBounder(Bounder):
         at = owner[:, None], target.sides[clauses]
         rows = HalfSpaces.of(down(floors.constant[at] - target.bounds.upper[clauses]), floors.slopes[at])
         blended = blend(rows)
-        both = (np.concatenate([each, one[:, None]], axis=1) for each, one in zip(rows, blended, strict=True))
-        local, open_ = remainder(HalfSpaces(*both))
+        local, open_ = remainder(rows.extended(blended))
         centres, reaches = boxes[owner].centred()
         own = target.boxes[target.group[clauses]]
         left = _placed(local, centres, reaches).meet(boxes[owner]).meet(own)

@@ -7,6 +7,7 @@ from domains.linear_programs import OverBudgetError
 from domains.polyhedron import Polyhedron
 from verifier.robustness.bounder import Bounder, Finding
 from verifier.robustness.clock import Clock
+from verifier.robustness.rational import undecided_in
 from verifier.robustness.reach.questions import Reach
 from verifier.robustness.reach.witnesses import PointWitnesses
 
@@ -29,15 +30,14 @@ class ExactReach:
         if self.folding_seconds(0) > seconds or (goal := self._question.goal(part)) is None:
             return Finding.UNKNOWN
         arguments = self._bounder.arguments(self._graph.graph, box)
-        undecided = sum(int(((a.lower < 0) & (a.upper > 0)).sum()) for a in arguments.values())
+        undecided = undecided_in(arguments)
         self.spent += 2e-3 * len(self._graph.graph.steps)
         if undecided > most_cases or (folding := self.folding_seconds(undecided)) > seconds:
             return Finding.UNKNOWN
         from verifier.robustness.reach.smt import TargetEncoding
 
         network = self._graph.folded(box, arguments, self._clock.check)
-        inputs = Polyhedron.between(np.eye(1 + len(box), dtype=int).astype(object)[1:], box)
-        encoding = TargetEncoding(network, inputs, self._clock.check, seconds - folding)
+        encoding = TargetEncoding(network, Polyhedron.of_box(box), self._clock.check, seconds - folding)
         self.solver_calls += 1
         try:
             point = encoding.reaching_point(self._question, goal)

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import gmpy2
 
-from frontends.ir import Builder, Graph, Smooth, Softmax
+from frontends.ir import Graph, Smooth, Softmax
 from verifier.robustness.reach.clauses import Clause, Row
 
 _BITS = 256
@@ -23,9 +23,7 @@ def keeps_order(graph: Graph) -> bool:
 
 
 def before_last(graph: Graph) -> Graph:
-    builder = Builder(graph.input_size)
-    builder.steps = list(graph.steps)
-    return builder.graph(graph.steps[-1].sources[0])
+    return graph.up_to(graph.steps[-1].sources[0])
 
 
 def beyond_range(graph: Graph, value: Fraction) -> int:

@@ -13,7 +13,7 @@ from verifier.robustness import measured
 from verifier.robustness.evaluator import Evaluator
 from verifier.robustness.intervals import enclose
 from verifier.robustness.jitter import with_jitter
-from verifier.robustness.judge import EXACT_SECONDS
+from verifier.robustness.judge import EXACT_SECONDS, LARGE_GRAPH, PROBED
 from verifier.robustness.question import Question
 from verifier.robustness.rational import OPERATION_SECONDS
 from verifier.robustness.rounding_errors import with_error
@@ -22,9 +22,6 @@ UNKNOWN = -1
 
 Rule = Callable[[Array, Interval], Array]
 """From points and bounds on their outputs, both floats or both rationals, to whole numbers or UNKNOWN."""
-
-_LARGE = 20_000  # multiply-adds, from which the careful ways are too slow for every point of a sample
-_PROBED = 4
 
 
 class Readings(NamedTuple):
@@ -105,8 +102,8 @@ class Reader:
 
         each, open_ = self.point_seconds, values == UNKNOWN
         # On a deep network every error bound is vast, which a few points are enough to show.
-        large = quick and graph.operations > _LARGE and open_.mean() > 0.5
-        if not large or (by(with_error)(points[open_][:_PROBED]) != UNKNOWN).any():
+        large = quick and graph.operations > LARGE_GRAPH and open_.mean() > 0.5
+        if not large or (by(with_error)(points[open_][:PROBED]) != UNKNOWN).any():
             yield _Way(by(with_error), 2 * each)
             yield _Way(lambda some: rule(some, enclose(graph, Interval.point(some))), 10 * each)
             if self._question.rational is not None:

@@ -9,6 +9,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from domains import polyhedron
+from domains.exact import identity
 from domains.interval import Interval
 from domains.linear_programs import Solver
 from frontends.errors import InputError
@@ -96,7 +97,7 @@ def _around(box: Box, rows: tuple[Row, ...], inputs: int, outputs: int, solver: 
     loose = [axis for axis in range(inputs) if (axis, 1) not in box or (axis, -1) not in box]
     if not loose:
         return box
-    ends = region.bounds(np.eye(1 + inputs, dtype=int).astype(object)[1:][loose], solver)
+    ends = region.bounds(identity(1 + inputs)[1:][loose], solver)
     found = {
         (axis, sign): (Fraction(end), True)
         for sign, side in ((1, ends.upper), (-1, -ends.lower))

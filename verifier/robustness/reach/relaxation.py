@@ -2,7 +2,7 @@
 
 A *case* is a ReLU that the box leaves undecided. A subproblem fixes the signs of some. It may choose any slope from
 0 to 1 for the line under each of the others, and may subtract any multiple, 0 or more, of what it knows to be
-positive. Every choice gives a valid bound, and `branching` looks for good ones.
+positive. Every choice gives a valid bound, and `subproblems` looks for good ones.
 
 Rounding is paid for a priori: each step adds to a running size the sum of its terms' magnitudes.
 """
@@ -233,9 +233,8 @@ def _chosen(lines: _Lines, weight: Array, choices: Choices | None) -> tuple[Arra
     """The slope and offset of the line that bounds each open entry, times its weight, from below."""
     rising = weight >= 0
     if choices is None or not lines.cases:
-        return np.where(rising, lines.below[0], lines.above[0]), np.where(
-            rising, lines.below[1], lines.above[1]
-        )
+        slope = np.where(rising, lines.below[0], lines.above[0])
+        return slope, np.where(rising, lines.below[1], lines.above[1])
     signs = choices.signs[:, lines.cases]
     slope = np.where(signs == 0, np.where(rising, choices.slopes[:, lines.cases], lines.above[0]), signs > 0)
     return slope, np.where(rising | (signs != 0), 0.0, lines.above[1])

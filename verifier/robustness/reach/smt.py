@@ -1,10 +1,9 @@
 """Asks z3 for a point that reaches a target."""
 
-import numpy as np
 import z3
 from gmpy2 import mpq
 
-from domains.exact import rational
+from domains.exact import identity, rational
 from domains.rounding import Array
 from verifier.robustness.question import Question
 from verifier.robustness.reach.questions import Goal
@@ -17,10 +16,9 @@ class TargetEncoding(Encoding):
         target, inputs = goal.target, self._variables[: self._network.inputs]
         if goal.ball is not None:
             self._solver.add(self._is_close(question, goal.ball.centre))
-        forms = np.eye(self._network.outputs.shape[1], dtype=int).astype(object)[1 : 1 + len(inputs)]
-        scores = [
-            self._affine(form) for form in target.scores(forms.T, self._network.outputs.T).T
-        ]  # they are linear
+        forms = identity(self._network.outputs.shape[1])[1 : 1 + len(inputs)]
+        # Scores are linear, so they apply to forms as they do to numbers.
+        scores = [self._affine(form) for form in target.scores(forms.T, self._network.outputs.T).T]
         sides = [*scores, *(-score for score in scores)]
 
         def at_most(term: Term, bound: object, strict: bool) -> Term:

@@ -92,16 +92,14 @@ class UnsafeWitnesses(PointWitnesses):
     def _described(self, pair: Array) -> Counterexample:
         network, point = self._question.network, pair[:1]
         replayed = network._replay.run(point)
+        finite, stated = bool(np.isfinite(replayed).all()), self._question.stated
+        replays = finite and stated.holds(rational(point), Interval.point(rational(replayed)))[0] == 1
         return Counterexample(
             x=tuple(point[0].tolist()),
             y=tuple(np.nan_to_num(network(point)[0]).tolist()),
-            y_runtime=tuple(replayed[0].tolist()) if np.isfinite(replayed).all() else None,
+            y_runtime=tuple(replayed[0].tolist()) if finite else None,
             confirmed=self._merit.certain,
-            replays=bool(
-                self._question.stated.holds(rational(point), Interval.point(rational(replayed)))[0] == 1
-            )
-            if np.isfinite(replayed).all()
-            else False,
+            replays=bool(replays),
         )
 
 

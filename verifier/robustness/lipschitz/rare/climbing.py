@@ -12,8 +12,8 @@ from verifier.distributions.law import Pairs
 from verifier.robustness.gradients import Softened, aligned
 from verifier.robustness.lipschitz.question import Lipschitz
 
-Outcome = TypeVar("Outcome")
-Work = Generator[float, None, Outcome]
+Found = TypeVar("Found")
+Resumable = Generator[float, None, Found]
 """A computation in pieces, which yields the nominal cost of each."""
 
 _SCHEDULES = ((24, 3e-2), (64, 1e-4), (128, 1e-8))  # moves, and the last temperature
@@ -60,7 +60,7 @@ def steepest_slope(
     climber = Climber(question, rng)
     best = Steepest(-np.inf, np.zeros(0))
 
-    def search() -> Work[None]:
+    def search() -> Resumable[None]:
         nonlocal best
         for turn in count():
             seen = climber.look(question.law.draw_anywhere(climber.crowd, rng))
@@ -101,7 +101,7 @@ class Climber:
     def look_seconds(self) -> float:
         return 3 * self.network.seconds(self.crowd)
 
-    def climb(self, seen: Slopes, turn: int) -> Work[Slopes]:
+    def climb(self, seen: Slopes, turn: int) -> Resumable[Slopes]:
         """The steepest few points met on the way, the steepest first. Turns take the schedules in order."""
         # The steepest starts, and as many others, since a plateau's edge may be steeper still.
         half = self.network.rows_within(_MOVE_SECONDS / 6, 2, 32)

@@ -38,9 +38,8 @@ def _farthest(normals: Array, offsets: Array) -> Array:
     rows = np.column_stack([normals, offsets])
     sizes = length(rows, "2") + TINY
     weights: Array = _nonnegative_fit((rows / sizes[:, None]).T) / sizes
-    return weights / (
-        weights.max() or 1.0
-    )  # so that a row that stands alone keeps its normal to the last bit
+    # Scaled so that a row that stands alone keeps its normal to the last bit.
+    return weights / (weights.max() or 1.0)
 
 
 def _nonnegative_fit(columns: Array) -> Array:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from verifier.distributions.tails import HalfSpace, Tails
 from verifier.robustness.activities import LEADING, Sampling
 from verifier.robustness.lipschitz.rare.allowance import FEW_INPUTS, Allowance
-from verifier.robustness.lipschitz.rare.half_spaces import HalfSpaces
 from verifier.robustness.lipschitz.rare.pieces import MOST_PIECES, Piece, Pieces, Steep
+from verifier.robustness.lipschitz.rare.strata import HalfSpaceStrata
 from verifier.robustness.lipschitz.state import SlopeState
 from verifier.robustness.state import SLICE_SECONDS
 
@@ -111,6 +111,6 @@ class Enclosing:
                 self._allowance.charge(cost)
             seconds += cost
         if (spaces := self._tree.cover()) is not None:
-            strata = HalfSpaces(self._tails, spaces) if spaces else None
+            strata = HalfSpaceStrata(self._tails, spaces) if spaces else None
             self._state.partition.offer(strata, self._neglected, self._handicap)
         return seconds

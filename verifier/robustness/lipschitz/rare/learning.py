@@ -14,7 +14,7 @@ from domains.norms import DUAL, length
 from domains.rounding import TINY, Array
 from verifier.robustness.gradients import Softened, aligned
 from verifier.robustness.lipschitz.question import Lipschitz
-from verifier.robustness.lipschitz.rare.climbing import Work
+from verifier.robustness.lipschitz.rare.climbing import Resumable
 from verifier.robustness.lipschitz.rare.proposals import Block, Bump
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Learner:
         )
         self._draw_seconds = self._count * latent.size * (1.5e-7 + question.law.draw_cost / 2)
 
-    def nearest(self, temperature: float) -> Work[list[Bump]]:
+    def nearest(self, temperature: float) -> Resumable[list[Bump]]:
         """Starts toward where the ratio would pass k if it were linear: for each part, the nearest such place."""
         parts = self._question.law.parts
         order = np.resize(
@@ -77,7 +77,7 @@ class Learner:
         mean[self._latent.step] = 1.5 * aligned(gradient[None, self._question.law.moving], "2")[0]
         return Bump.at(0, mean, self._places)
 
-    def learn(self, bump: Bump, temperature: float, least: float) -> Work[Learned | None]:
+    def learn(self, bump: Bump, temperature: float, least: float) -> Resumable[Learned | None]:
         """Gives up where the mass will be under `least`.
 
         The best draws are the violating ones once there are enough, and until then the steepest when softened.
@@ -184,6 +184,5 @@ def _directions(gradients: Array) -> tuple[Array, bool]:
     rank = int((sizes > 1e-6 * sizes[0] + TINY).sum())
     if 0 < rank <= len(gradients) // 2 and rank < gradients.shape[1]:
         return rows[:rank], True
-    return rows[
-        : min(int((sizes > sizes[0] / 3 + TINY).sum()), _MOST_DIRECTIONS, 1 + len(gradients) // 8)
-    ], False
+    strong = int((sizes > sizes[0] / 3 + TINY).sum())
+    return rows[: min(strong, _MOST_DIRECTIONS, 1 + len(gradients) // 8)], False

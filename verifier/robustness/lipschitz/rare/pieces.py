@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from domains.interval import Interval
-from domains.norms import gain_above
 from domains.rounding import TINY, Array, down, gamma, padded
 from domains.zonotope import Zonotope
 from frontends.ir import Affine, Graph, Scale
@@ -106,11 +105,7 @@ class Pieces:
 
         with np.errstate(all="ignore"):
             slope = forward(self._graph, self._started(len(pieces)), narrow=narrow).difference
-            norm, boxed = self._question.norm, slope.bounds.magnitude
-            gains = np.minimum(
-                gain_above(*slope.split(), norm), gain_above(np.zeros((*boxed.shape, 0)), boxed, norm)
-            )
-            gone = gains <= self._question.k
+            gone = slope.longest(self._question.norm) <= self._question.k
             for value, _ in arguments.values():
                 gone |= (value.bounds.lower > value.bounds.upper).any(axis=1)
             cuts = most_to_blame(self._graph, arguments, len(pieces))

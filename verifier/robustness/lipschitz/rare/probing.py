@@ -5,7 +5,7 @@ from itertools import count
 import numpy as np
 
 from verifier.robustness.lipschitz.rare.allowance import FEW_INPUTS
-from verifier.robustness.lipschitz.rare.climbing import Climber, Slopes, Work
+from verifier.robustness.lipschitz.rare.climbing import Climber, Resumable, Slopes
 from verifier.robustness.lipschitz.state import SlopeState
 
 _STEP_SECONDS = 0.02
@@ -35,7 +35,7 @@ class Probing:
         self._spent += seconds
         return seconds
 
-    def _run(self) -> Work[None]:
+    def _run(self) -> Resumable[None]:
         state = self._state
         climber = Climber(state.question, self._rng)
         for turn in count():

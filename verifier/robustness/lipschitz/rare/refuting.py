@@ -8,7 +8,7 @@ import numpy as np
 
 from verifier.robustness.activities import LEADING, Sampling
 from verifier.robustness.lipschitz.rare.allowance import FEW_INPUTS, Allowance
-from verifier.robustness.lipschitz.rare.climbing import Climber, Slopes, Work
+from verifier.robustness.lipschitz.rare.climbing import Climber, Resumable, Slopes
 from verifier.robustness.lipschitz.rare.learning import Learned, Learner
 from verifier.robustness.lipschitz.rare.probing import offer
 from verifier.robustness.lipschitz.rare.proposals import Bump, Proposal
@@ -60,7 +60,7 @@ class Refuting:
                 break
         return seconds
 
-    def _run(self) -> Work[None]:
+    def _run(self) -> Resumable[None]:
         state, climber, turns = self._state, Climber(self._state.question, self._rng), count()
         while not state.witnesses.found:
             yield from self._steep_points(climber, next(turns))
@@ -85,7 +85,7 @@ class Refuting:
                 elif (failures := failures + 1) == _MOST_FAILURES:
                     break
 
-    def _starts(self, learner: Learner, climber: Climber, turn: int) -> Work[tuple[list[Bump], float]]:
+    def _starts(self, learner: Learner, climber: Climber, turn: int) -> Resumable[tuple[list[Bump], float]]:
         """Where to start learning, and at what temperature."""
         temperature = 0.2 * (turn % 3 == 2) if climber.pinned else _TEMPERATURES[turn % len(_TEMPERATURES)]
         if temperature is not None:
@@ -93,7 +93,7 @@ class Refuting:
         steep = yield from self._steep_points(climber, turn, to_the_top=True)
         return [learner.at(point, gradient) for _, point, gradient, _ in zip(*steep, strict=True)], 0.01
 
-    def _steep_points(self, climber: Climber, turn: int, *, to_the_top: bool = False) -> Work[Slopes]:
+    def _steep_points(self, climber: Climber, turn: int, *, to_the_top: bool = False) -> Resumable[Slopes]:
         state = self._state
         seen = climber.look(state.partition.strata.draw(climber.crowd, self._rng)[0])
         yield climber.look_seconds + offer(state, seen.steepest(4))
@@ -102,7 +102,7 @@ class Refuting:
             yield offer(state, seen)
         return seen.take(seen.slope > state.question.k)
 
-    def _bet(self, latent: "Latent", *, mirror: bool) -> Work[float]:
+    def _bet(self, latent: "Latent", *, mirror: bool) -> Resumable[float]:
         """Draws while that is on course, and returns a guess at the mass that the bumps reach.
 
         Where x and x' can swap, each bump has a `mirror` image with the opposite steps.

@@ -18,8 +18,8 @@ from tests.verifier.robustness.lipschitz.rare.questions import (
 from verifier.robustness.lipschitz.judge import RatioJudge
 from verifier.robustness.lipschitz.rare.corners import around_corner
 from verifier.robustness.lipschitz.rare.enclosing import Tree
-from verifier.robustness.lipschitz.rare.half_spaces import HalfSpaces
 from verifier.robustness.lipschitz.rare.pieces import Pieces
+from verifier.robustness.lipschitz.rare.strata import HalfSpaceStrata
 from verifier.robustness.lipschitz.rare.twins import without_twins
 from verifier.robustness.rectify import relu_count
 
@@ -49,7 +49,7 @@ def test_draws_from_overlapping_half_spaces_follow_the_law(kind, norm):
     spaces = [
         tails.met_by_segments(*row) for row in zip(normals[[0, 1, 2, 2]], offsets[[0, 1, 2, 2]], strict=True)
     ]
-    strata = HalfSpaces(tails, spaces)
+    strata = HalfSpaceStrata(tails, spaces)
 
     def chosen(pairs):
         heights = (pairs.x / 2 + pairs.x_prime / 2 - tails.centre) @ np.array([s.normal for s in spaces]).T
@@ -88,7 +88,7 @@ def test_the_strata_hold_every_violating_pair(kind, norm):
         [s.normal for s in spaces]
     ).T
     assert (heights >= [s.offset for s in spaces]).any(axis=1).all()
-    strata = HalfSpaces(tails, spaces)
+    strata = HalfSpaceStrata(tails, spaces)
     pairs, trusted = strata.draw(20_000, rng)
     hits = pairs.accepted & trusted & RatioJudge(asked)(pairs.x, pairs.x_prime).violates
     assert abs(strata.mass * hits.mean() - violates.mean()) < 6 * np.sqrt(violates.sum()) / len(violates)

@@ -9,7 +9,7 @@ from verifier.distributions.law import Pairs
 from verifier.distributions.tails import HalfSpace, Tails
 
 
-class HalfSpaces:
+class HalfSpaceStrata:
     """A pair belongs to the heaviest half-space that holds it. Drawn from another, it is not accepted."""
 
     def __init__(self, tails: Tails, spaces: Sequence[HalfSpace]) -> None:

@@ -1,0 +1,84 @@
+"""A Parquet file, as rows of text."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from frontends.data.dataset import check_size
+from frontends.data.messages import quoted
+from frontends.data.source import MIB, Source
+from frontends.errors import InputError
+from frontends.extras import require
+
+MAX_UNPACKED = 1024 * MIB
+
+_BATCH = 256  # rows. Few, since a long text that is stored once is unpacked for each.
+_NO_FRACTION = re.compile(r"\.0+(?=$|[Z+-])")
+_UNNAMED = "__index_level_"
+
+
+def is_parquet(content: bytes) -> bool:
+    return content.startswith(b"PAR1\x15") or (content.startswith(b"PAR1") and content.endswith(b"PAR1"))
+
+
+def parquet_rows(source: Source) -> Iterator[list[str]]:
+    """The names come first. Columns are in the order in which pandas writes them to CSV."""
+    require("parquet")
+    import pyarrow as arrow
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(arrow.BufferReader(source.content))
+    facts = file.metadata
+    check_size(facts.num_rows * facts.num_columns, source.name)
+    if sum(facts.row_group(each).total_byte_size for each in range(facts.num_row_groups)) > MAX_UNPACKED:
+        raise InputError(f"it unpacks to over the limit of {MAX_UNPACKED // MIB:,} MiB; use a smaller file")
+    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    fields = _fields(file.schema_arrow, index)
+    days = {place for place, each in fields.items() if _holds_days(file, each)}
+    # Of an index that counts, only the ends are stored.
+    counted = [each for each in index if isinstance(each, dict) and each["name"] is not None]
+    counts = [map(str, range(each["start"], each["stop"], each["step"])) for each in counted]
+    names = ["" if each.name.startswith(_UNNAMED) else each.name for each in fields.values()]
+    yield [*(str(each["name"]) for each in counted), *names]
+    for batch in file.iter_batches(_BATCH, use_threads=False):
+        columns = (_texts(batch.column(place), is_days=place in days) for place in fields)
+        yield from map(list, zip(*(islice(each, len(batch)) for each in counts), *columns, strict=True))
+
+
+def _fields(schema: Any, index: list[Any]) -> dict[int, Any]:
+    """By their place in the file. The index comes first, and is left out if it is only unnamed row numbers."""
+    from pyarrow import types
+
+    fields = {}
+    for place, each in sorted(enumerate(schema), key=lambda pair: pair[1].name not in index):
+        if types.is_nested(each.type):
+            raise InputError(
+                f"column {quoted(each.name)} holds lists or records; give each value a column of its own"
+            )
+        if "pandas.period" in f"{each.type} {each.metadata}":
+            raise InputError(f"column {quoted(each.name)} holds periods; convert it with to_timestamp()")
+        if not (each.name.startswith(_UNNAMED) and types.is_integer(each.type)):
+            fields[place] = each
+    return fields
+
+
+def _holds_days(file: Any, field: Any) -> bool:
+    """Times with no zone that are all at midnight."""
+    if not str(field.type).startswith("timestamp") or field.type.tz:
+        return False
+    columns = (batch.column(0) for batch in file.iter_batches(columns=[field.name], use_threads=False))
+    return all(each.equals(each.cast("date32", safe=False).cast(field.type)) for each in columns)
+
+
+def _texts(column: Any, *, is_days: bool) -> list[str]:
+    """A float has its shortest spelling, and a duration its unit, so that it never passes for a plain number."""
+    kind = str(column.type)
+    if kind in ("float", "halffloat", "double"):
+        return ["" if each != each else str(each) for each in column.to_numpy(zero_copy_only=False)]
+    if kind.startswith("duration"):
+        return [
+            "" if each is None else f"{each} {column.type.unit}" for each in column.cast("int64").to_pylist()
+        ]
+    texts = [each or "" for each in (column.cast("date32") if is_days else column).cast("string").to_pylist()]
+    return [_NO_FRACTION.sub("", each) for each in texts] if kind.startswith("timestamp") else texts

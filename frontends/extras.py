@@ -1,0 +1,25 @@
+"""The optional parts of an installation."""
+
+from importlib.util import find_spec
+
+from frontends.errors import InputError
+
+EXTRAS = {
+    "cluster": ("a scheduler needs Dask", ["distributed"]),
+    "images": ("reading images needs Pillow", ["PIL"]),
+    "parquet": ("reading Parquet needs PyArrow", ["pyarrow"]),
+    "postgres": ("PostgreSQL needs a driver", ["psycopg"]),
+    "sagemaker": ("requests to SageMaker must be signed", ["botocore"]),
+    "text": (
+        "rewriting English needs a parser and language models",
+        ["spacy", "lemminflect", "ctranslate2", "tokenizers", "huggingface_hub", "vaderSentiment"],
+    ),
+    "web": ("the web interface is not installed", ["fastapi", "uvicorn", "python_multipart", "tomli_w"]),
+}
+"""Why each is needed, and the modules that it brings."""
+
+
+def require(extra: str) -> None:
+    reason, modules = EXTRAS[extra]
+    if not all(map(find_spec, modules)):
+        raise InputError(f"{reason}; run `pip install 'probverify[{extra}]'`")

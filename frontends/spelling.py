@@ -1,0 +1,30 @@
+"""What a misspelt key or name may have meant."""
+
+import difflib
+from collections.abc import Collection, Iterable, Sequence
+
+from frontends.errors import InputError
+
+
+def nearest(word: str, choices: Collection[str]) -> str | None:
+    """The choice that is most like the word, whatever their case, if one is like it at all."""
+    lowered = {each.lower(): each for each in choices}
+    return next(
+        (lowered[each] for each in difflib.get_close_matches(word.strip().lower(), lowered, n=1)), None
+    )
+
+
+def instead_of(word: str, choices: Collection[str], plural: str) -> str:
+    """The remedy for a word that is none of the choices."""
+    near = nearest(word, choices)
+    return f"did you mean {near!r}?" if near else f"the {plural} here are {', '.join(choices) or 'none'}"
+
+
+def check_keys(table: Iterable[str], required: Sequence[str], optional: Iterable[str]) -> None:
+    known, keys = [*required, *optional], list(table)
+    for key in keys:
+        if key not in known:
+            raise InputError(f"unknown key {key!r}; {instead_of(key, known, 'keys')}")
+    for key in required:
+        if key not in keys:
+            raise InputError(f"{key!r} is missing; add it")

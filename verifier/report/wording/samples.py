@@ -1,0 +1,86 @@
+"""The samples of one case, with the answers that they got."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from frontends.data.messages import counted
+from verifier.report.wording.layout import Entry, Marked, Table
+from verifier.report.wording.suites import amount, brief
+
+
+def sample_facts(example: Mapping[str, Any]) -> list[Entry]:
+    """Rows are set side by side, with only what differs from the first. Other samples are shown as JSON."""
+    samples, predictions = example["samples"], example["predictions"]
+    facts = _changed_words(example["explanation"].get("parts", ()))
+    if all(isinstance(each, str) for each in samples):
+        rows = [
+            [brief(text), _answer(each), _entities(each)]
+            for text, each in zip(samples, predictions, strict=True)
+        ]
+        facts.append(("samples", Table(["text", "answer", "entities" * any(row[2] for row in rows)], rows)))
+    elif all("turns" in each for each in predictions):
+        facts += [("dialog", _dialog(*pair)) for pair in zip(samples, predictions, strict=True)]
+    elif all(
+        isinstance(each, dict) and not any(isinstance(cell, list | dict) for cell in each.values())
+        for each in samples
+    ):
+        first = samples[0]
+        rows = [
+            [name, _cell(cell), *("" if each[name] == cell else _cell(each[name]) for each in samples[1:])]
+            for name, cell in first.items()
+        ]
+        head = ["", *(f"sample {number}" for number in range(1, len(samples) + 1))]
+        note = "an empty cell is as in sample 1" * (len(samples) > 1)
+        facts.append(
+            ("samples", Table(head, [*rows, ["the model's answer", *map(_answer, predictions)]], note=note))
+        )
+    else:
+        for sample, prediction in zip(samples, predictions, strict=True):
+            facts += [("sample", brief(sample)), ("answer", _answer(prediction))]
+    if left := example["all_samples"] - len(samples):
+        facts.append(("", f"and {counted(left, 'more sample')}"))
+    # A dialog's reference is its script, of which the explanation names the part that matters.
+    shown = (
+        each for each in example["reference"].items() if each[0] != "turns" and each[1] not in (None, [])
+    )
+    return facts + [(name, _referred(value)) for name, value in shown]
+
+
+def _referred(value: Any) -> str:
+    if isinstance(value, list) and not any(isinstance(each, list | dict) for each in value):
+        return brief(", ".join(map(_referred, value)))
+    return f"{value:.6g}" if isinstance(value, float) else brief(value)
+
+
+def _changed_words(parts: Sequence[Sequence[str]]) -> list[Entry]:
+    return [
+        (label, Marked([(brief(part[side]), part[0] != part[1]) for part in parts if part[side]]))
+        for side, label in enumerate(("before", "after") if parts else ())
+    ]
+
+
+def _dialog(sample: Mapping[str, Any], prediction: Mapping[str, Any]) -> Table:
+    rows = [
+        [brief(text), _answer(each), _entities(each), brief(each.get("reply", ""))]
+        for text, each in zip(sample["turns"], prediction["turns"], strict=True)
+    ]
+    return Table(["user", "intent", "entities", "reply"], rows)
+
+
+def _entities(prediction: Mapping[str, Any]) -> str:
+    return brief(
+        ", ".join(f"{each['entity']} = {_cell(each['value'])}" for each in prediction.get("entities", ()))
+    )
+
+
+def _cell(value: Any) -> str:
+    return "(missing)" if value is None else str(value)
+
+
+def _answer(prediction: Mapping[str, Any]) -> str:
+    if "label" in prediction:
+        confidence = prediction.get("confidence")
+        return _cell(prediction["label"]) + ("" if confidence is None else f" ({amount(confidence)})")
+    if "result" in prediction:
+        return str(prediction["result"].get("verdict", "measured"))
+    return "error" if "error" in prediction else brief(next(iter(prediction.values())))

@@ -1,0 +1,118 @@
+"""What the columns of a data file may be, by their names and values."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from frontends.data.documents import is_document
+from frontends.data.frames import Column, Frame
+from frontends.data.texts import TextOptions, Texts, read_texts
+from frontends.data.times import read_times
+from frontends.errors import InputError
+from verifier.blackbox import files
+
+_LABEL = re.compile(
+    r"(^|_)(class(es)?|labels?|target|outcome|y|species|diagnosis|income|churn|default|recid)$"
+)
+_PROTECTED = re.compile(r"(^|_)(sex|gender|race|ethnic\w*|age|religion|nationality|disabled|disability)(_|$)")
+_IDENTIFIER = re.compile(r"(^|_)(id|uuid|index|key|no|number)$")
+_TIME = re.compile(r"(^|_)(date|time|timestamp|datetime|ds|year|month|week|day|period|step|t)$")
+_MOST_CLASSES, _FEW = 100, 10
+
+
+def texts_in(data: str, table: Mapping[str, Any]) -> Texts:
+    return read_texts(data, TextOptions(None, table["label"], table["header"], files.names_of(table)))
+
+
+def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
+    """Whether its rows have several words each, in a file with little else."""
+    if is_document(data) or is_document(data.rpartition(":")[0]):
+        return True
+    with suppress(InputError):
+        rows = texts_in(data, table).rows
+        words = sum(word.isalpha() for row in rows for word in row.text.split())
+        is_varied = 2 * len({row.text for row in rows}) > len(rows)
+        is_narrow = (
+            data.lower().endswith(".txt")
+            or files.open_table({**table, "header": False, "data": data}).width <= 4
+        )
+        return words > 3 * len(rows) and is_varied and is_narrow
+    return False
+
+
+def label_column(columns: Sequence[Column]) -> Column | None:
+    """By its name, or else the last column, or else the first, if it has few values."""
+    fitting = (
+        [
+            each
+            for each in columns
+            if 1 < len(each.present) <= min(_MOST_CLASSES, max(len(each.codes) // 2, 2))
+        ]
+        if len(columns) > 1
+        else []
+    )
+    named = [each for each in reversed(fitting) if _LABEL.search(_plain(each.name))]
+    at_an_end = [each for end in (-1, 0) for each in fitting if each is columns[end]]
+    return next(iter(named + at_an_end), None)
+
+
+def is_protected(column: Column) -> bool:
+    return bool(_PROTECTED.search(_plain(column.name))) and len(column.present) > 1
+
+
+def has_groups(column: Column) -> bool:
+    return len(column.present) <= _FEW or column.kind == "text"
+
+
+def is_identifier(column: Column) -> bool:
+    is_unique = len(column.present) == len(column.codes) > 2 * _FEW
+    return is_unique and (
+        column.kind == "text" or (column.kind == "integer" and bool(_IDENTIFIER.search(_plain(column.name))))
+    )
+
+
+def has_stray_words(column: Column) -> bool:
+    """Such a column is refused unless it is declared categorical."""
+    return (
+        column.kind == "text"
+        and sum(bool(re.fullmatch(r"[-+]?[\d.,]+", each)) for each in column.present) > 2 * _FEW
+    )
+
+
+def time_column(frame: Frame, *, is_wanted: bool) -> Column | None:
+    for column in frame.columns:
+        if column.kind == "text" or _TIME.search(_plain(column.name)):
+            with suppress(InputError):
+                read_times(column, None)
+                return column
+    return frame.columns[0] if is_wanted else None
+
+
+def series_column(frame: Frame, time: Column) -> Column | None:
+    """If times repeat, a column that tells their rows apart."""
+    if len(time.values) == len(frame):
+        return None
+    others = sorted(
+        (each for each in frame.columns if each is not time and 2 * len(each.values) < len(frame)),
+        key=lambda each: len(each.values),
+    )
+    return next(
+        (
+            each
+            for each in others
+            if len(set(zip(each.codes.tolist(), time.codes.tolist(), strict=True))) == len(frame)
+        ),
+        None,
+    )
+
+
+def looks_measured(frame: Frame, time: Column) -> bool:
+    series = series_column(frame, time)
+    label = label_column([each for each in frame.columns if each is not series])
+    has_classes = label is not None and label is not time and len(label.present) <= _FEW
+    return (len(time.values) == len(frame) or series is not None) and not has_classes
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")

@@ -1,0 +1,15 @@
+"""The three steps of setting a subject up: its data, its model and its properties."""
+
+from fastapi import APIRouter, Response
+
+from verifier.web.pages.common import go_to
+from verifier.web.pages.subjects import data, model, properties
+
+router = APIRouter(prefix="/subjects/{number}")
+for step in (data, model, properties):
+    router.include_router(step.router)
+
+
+@router.get("")
+def subject(number: int) -> Response:
+    return go_to(f"/subjects/{number}/properties")
