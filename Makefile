@@ -35,6 +35,10 @@ language: .language/.fetched  ## The parser and the models that the tests of rew
 	$(BIN)/verify fetch --out $(@D)
 	touch $@
 
+# Every core has a worker already, so further threads would only spin.
+test test-lowest: export OPENBLAS_NUM_THREADS = 1
+test test-lowest: export OMP_NUM_THREADS = 1
+
 test: setup
 	$(BIN)/python -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 
@@ -67,9 +71,9 @@ bench: setup language $(MARABOU)/.installed  ## Measure TIERS, or all of them, a
 	$(BIN)/python -m benchmarks $(TIERS) $(BENCH_FLAGS)
 	$(BIN)/python -m benchmarks.report
 
-bench-quick: setup language $(MARABOU)/.installed  ## A little of each tier, into build/. Only a wrong verdict fails it.
+bench-quick: setup language $(MARABOU)/.installed  ## A little of TIERS, or of all, into build/. Only a wrong verdict fails it.
 	rm -rf build/bench-quick
-	$(BIN)/python -m benchmarks --quick
+	$(BIN)/python -m benchmarks $(TIERS) --quick
 	$(BIN)/python -m benchmarks.report --results build/bench-quick --into build/bench-quick
 
 # Marabou has builds for few platforms. Without it, its columns read "not installed".

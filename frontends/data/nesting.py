@@ -8,7 +8,7 @@ MAX_DEPTH = 64
 
 
 def too_deep(name: str) -> InputError:
-    return InputError(f"{name} nests deeper than the limit of {MAX_DEPTH} levels; flatten it")
+    return InputError(f"{name}: it nests deeper than the limit of {MAX_DEPTH} levels; flatten it")
 
 
 def check_depth(document: Any, name: str) -> None:

@@ -50,11 +50,6 @@ def test_cells_as_spreadsheets_and_pandas_write_them(plan):
     )
 
 
-def test_a_row_of_totals_is_no_job(plan):
-    with pytest.raises(verifier.InputError, match="looks like a summary"):
-        plan("name,model,k\na,double.onnx,1\nb,double.onnx,2\nTotal,,3\n", eps=0.1, delta=0.1)
-
-
 def test_the_command_is_named_or_follows_from_the_columns(plan):
     rows = plan(
         "command,model,vnnlib,data,eps,k,delta,decision\n"
@@ -164,7 +159,8 @@ def test_a_file_that_cannot_be_read_costs_its_row_alone_and_before_any_work(plan
         (f"{HEAD},\n{ROW},4", {}, "line 2: '4' is in a column with no name"),
         (HEAD, {}, "has a header but no jobs"),
         (ROW, {}, "nothing names its columns"),
-        ("double.onnx,high.vnnlib,3\nTotal,,3", {}, "line 2: no specification"),
+        ("double.onnx,high.vnnlib,3\ndouble.onnx,,3", {}, "line 2: no specification"),
+        ("double.onnx,high.vnnlib,3\nTotal,,3", {}, "line 2: 'Total' looks like a summary"),
         (f"{HEAD},uniform\n{ROW},-1,1\n{ROW},-1,1", {}, "put quotes around a cell with a comma"),
         (f"{HEAD}\n{ROW}\n{ROW}\ndouble.onnx,0.1,3", {}, "line 4: 3 cells"),
         (f"{HEAD}\n{ROW}\ndouble.onnx,0.1,three,0.1", {}, "line 3, column 'k': 'three' is not a number"),

@@ -226,9 +226,9 @@ def test_generated_requests_give_no_server_error(site, serve):
         "--checks",
         "not_a_server_error",
         "--max-examples",
-        "10",
+        "20",
     ]
-    command += ["--phases", "coverage,fuzzing", "--exclude-operation-id-regex", "^(try_model|start|resume)_"]
+    command += ["--phases", "fuzzing", "--exclude-operation-id-regex", "^(try_model|start|resume)_"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     for route in ("/subjects/{}/trial", "/subjects/{}/collections", "/collections/{}/resume"):

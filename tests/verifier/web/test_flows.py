@@ -127,7 +127,7 @@ def test_one_of_several_sheets_can_be_chosen(visitor):
     user.begin("Table classifier")
     user.upload("book.xlsx")
     user.fill({"data": "book.xlsx:People"})
-    user.press("Upload")
+    user.press(re.compile("^Upload$"))
     assert user.tab.get_by_label("Use of outcome").input_value() == "label"
 
 

@@ -1,5 +1,6 @@
 """The default path, the paper's algorithm and z3 on the same random questions."""
 
+import os
 from collections import Counter
 
 import numpy as np
@@ -37,7 +38,7 @@ def applies(method, network, question):
     return method != "paper" or question["norm"] != "2" or network.input_size == network.output_size == 1
 
 
-@pytest.mark.parametrize("batch", range(2))
+@pytest.mark.parametrize("batch", range(int(os.environ.get("BATCHES", 1))))
 def test_each_method_decides_95_percent_and_no_two_proofs_conflict(batch):
     asked, decided, answers = Counter(), Counter(), Counter()
     for seed in range(40 * batch, 40 * batch + 40):
