@@ -24,10 +24,9 @@ from frontends.errors import InputError
 MAX_BYTES = 1024 * MIB
 
 _NPY, _ZIP = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
+_OLE = b"\xd0\xcf\x11\xe0"
 _UNREAD = {
-    (
-        b"\xd0\xcf\x11\xe0",
-    ): "an old or encrypted Excel workbook; save it as .xlsx without a password, or as CSV",
+    (_OLE,): "an old or encrypted Excel workbook; save it as .xlsx without a password, or as CSV",
     (b"\x89HDF", b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"): "an HDF5 or MATLAB file; save the examples as .npy",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which is never loaded; save it as .npy",
     (b"\x89PNG", b"\xff\xd8\xff"): "one image; give the folder that holds it",

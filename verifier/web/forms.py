@@ -164,9 +164,8 @@ def _toml(value: Any) -> str:
 def _value(text: str) -> Any:
     """As in a suite file, but text needs no quotes."""
     with suppress(InputError):
-        if isinstance(
-            found := parse_toml(f"value = {text}", "the value")["value"], str | int | float | list | dict
-        ):
+        found = parse_toml(f"value = {text}", "the value")["value"]
+        if isinstance(found, str | int | float | list | dict):
             return found
     return text
 
