@@ -25,6 +25,19 @@ class Probability:
 NOTHING_KNOWN = Probability(0.0, None, 1.0)
 
 
+@dataclass(frozen=True)
+class Scale:
+    """What was done to the values of some data. Dividing by 255 is not multiplying by a rounded 1/255."""
+
+    multiplier: float
+    divisor: float
+
+    @classmethod
+    def of(cls, multiplier: float, divisor: float) -> "Scale | None":
+        """None if the values are as they were stored."""
+        return None if multiplier == divisor == 1 else cls(multiplier, divisor)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Counterexample:
     """Inputs that violate, and their outputs, flat in the model's order and in its own units.

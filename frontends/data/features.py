@@ -58,7 +58,7 @@ def table_dataset(source: Source, size: int, options: TableOptions) -> Dataset:
         raise _misfit(table, used, categories, len(inputs), size)
     numeric = [column for column in used if column not in categories]
     try:
-        notation = Notation.of(_cells(table, numeric), point_is_usual=table.delimiter in (",", " "))
+        notation = table.notation(_cells(table, numeric))
         rows = _matrix(table, inputs, notation)
     except CellError as error:
         place = f"line {error.line}, {table.column(numeric[error.position])}"
@@ -74,7 +74,7 @@ def table_dataset(source: Source, size: int, options: TableOptions) -> Dataset:
         categories=tuple(
             tuple(i for i, each in enumerate(inputs) if each[0] == c) for c in used if c in categories
         ),
-        part=", ".join(filter(None, [source.part and source.origin, columns])),
+        part=", ".join(filter(None, [source.part, columns])),
     )
 
 

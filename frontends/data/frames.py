@@ -124,7 +124,7 @@ def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind
     try:
         chosen = [each.kind(kinds.get(each.name)) for each in written]
         numeric = [each for each, kind in zip(written, chosen, strict=True) if kind in ("integer", "number")]
-        notation = _notation(numeric, point_is_usual=table.delimiter in (",", " "))
+        notation = _notation(numeric, table)
         return Frame(tuple(each.column(kind, notation) for each, kind in zip(written, chosen, strict=True)))
     except InputError as error:
         raise InputError(f"{table.source.name}, {error}") from None
@@ -149,7 +149,10 @@ class _Written:
         if words and given is None and len(filled) - len(words) > _MANY:
             is_word = np.array([cell in words for cell in self.spellings])
             if is_word[self.places].mean() < 0.1:
-                raise self.refusal(int(is_word.argmax()), "is not a number, unlike most of the column")
+                remedy = "correct it, or name the column in --categorical or --ignore"
+                raise self.refusal(
+                    int(is_word.argmax()), "is not a number, unlike most of the column", remedy
+                )
         if words or not filled or any(map(_PADDED.fullmatch, filled)):
             return "text"
         return "integer" if all(map(_WHOLE.fullmatch, filled)) else "number"
@@ -171,26 +174,21 @@ class _Written:
             raise self.refusal(place, f"has another decimal mark than {notation.witness}")
         if number is None or not isfinite(number) or (kind == "boolean" and number not in (0, 1)):
             raise self.refusal(place, f"is not {'true or false' if kind == 'boolean' else 'a finite number'}")
-        return (
-            bool(number)
-            if kind == "boolean"
-            else int(number)
-            if kind == "integer" and number % 1 == 0
-            else number
-        )
+        if kind == "boolean":
+            return bool(number)
+        return int(number) if kind == "integer" and number % 1 == 0 else number
 
     def line(self, place: int) -> int:
         return self.lines[int(np.argmax(self.places == place))]
 
-    def refusal(self, place: int, fault: str) -> InputError:
+    def refusal(self, place: int, fault: str, remedy: str = "correct it") -> InputError:
         return InputError(
             f"line {self.line(place)}, column {quoted(self.name)}: {quoted(self.spellings[place])} "
-            f"{fault}; correct it, "
-            "or name the column in --categorical or --ignore"
+            f"{fault}; {remedy}"
         )
 
 
-def _notation(columns: Sequence[_Written], *, point_is_usual: bool) -> Notation:
+def _notation(columns: Sequence[_Written], table: Table) -> Notation:
     """One mark for the table, shown by the first cell that only one mark can read."""
     marked = [
         (each, place)
@@ -200,7 +198,7 @@ def _notation(columns: Sequence[_Written], *, point_is_usual: bool) -> Notation:
     ]
     try:
         cells = ((number, [each.spellings[place]]) for number, (each, place) in enumerate(marked))
-        found = Notation.of(cells, point_is_usual=point_is_usual)
+        found = table.notation(cells)
     except CellError as error:
         each, place = marked[error.line]
         raise InputError(f"line {each.line(place)}, column {quoted(each.name)}: {error}") from None

@@ -21,7 +21,7 @@ def first_row(sample: Sequence[Record], width: int) -> int:
             if len(cells) > 1 and all(is_number(cell) or is_missing(cell) for cell in cells):
                 break  # a short or long row of data, which must be refused and not skipped
             continue
-        if _is_caption(cells, numeric):
+        if _is_caption(cells, numeric) or _stands_above_names(sample[place : MAX_TITLE + 2], numeric):
             continue
         candidates.append(place)
         if not _words(cells, numeric):
@@ -92,6 +92,15 @@ def _is_caption(cells: list[str], numeric: list[int]) -> bool:
     if any(is_number(cells[column]) for column in numeric):
         return False
     return len(cells) > 1 and not cells[-1] and 2 * len(filled) <= len(cells) + 1
+
+
+def _stands_above_names(rows: Sequence[Record], numeric: list[int]) -> bool:
+    """Whether the first is a line such as `2024,,,` or `Sales,2024,,`. No row of data comes before the names."""
+    (_, cells), *below = rows
+    if cells[-1] or sum(map(bool, cells)) > 2 or not any(map(is_number, cells)):
+        return False
+    full = next((each for _, each in below if len(each) == len(cells) and each[-1]), None)
+    return full is not None and _is_text(full, numeric) and len(_words(full, numeric)) == len(numeric)
 
 
 def _counts_columns(cells: list[str], body: Sequence[list[str]]) -> bool:

@@ -1,7 +1,7 @@
 """Numbers as people write them: with a decimal point or comma, and perhaps marks between thousands."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from math import isfinite
 
@@ -46,6 +46,26 @@ class CellError(Exception):
         self.line, self.position = line, position
 
 
+class TextCells:
+    """Those of a workbook or Parquet file. Its true numbers do not show which decimal mark these were typed with."""
+
+    def __init__(self) -> None:
+        self._doubtful: set[str] = set()
+        self._shows_mark = False
+
+    def note(self, cell: str) -> None:
+        if not self._shows_mark and ("." in cell or "," in cell):
+            point, comma = read_number(cell := cell.strip(), "."), read_number(cell, ",")
+            self._shows_mark = (point is None) != (comma is None)
+            if point != comma:
+                self._doubtful.add(cell)
+
+    @property
+    def doubtful(self) -> frozenset[str]:
+        """The ones that could be two numbers."""
+        return frozenset(() if self._shows_mark else self._doubtful)
+
+
 @dataclass(frozen=True)
 class Notation:
     """A table's decimal mark, and the cell that shows it."""
@@ -54,30 +74,33 @@ class Notation:
     witness: str = ""
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[int, list[str]]], *, point_is_usual: bool) -> "Notation":
+    def of(
+        cls, rows: Iterable[tuple[int, list[str]]], *, point_is_usual: bool, doubtful: Collection[str] = ()
+    ) -> "Notation":
         """Find the first cell that only one mark can read.
 
         Without one, 1,234 is ambiguous, and so is 1.234 unless `point_is_usual` in this kind of file.
+        The `doubtful` cells are ambiguous whatever the others show.
         """
-        doubt = None
-        for line, cells in rows:
-            text = "".join(cells)
-            if "." not in text and "," not in text:
+        found, doubt = None, None
+        for line, position, cell in _marked(rows):
+            if cell in doubtful:
+                raise _ambiguous(line, position, cell, "it is stored as text, so store it as a number")
+            if found:
                 continue
-            for position, cell in enumerate(cells):
-                point, comma = read_number(cell, "."), read_number(cell, ",")
-                if (point is None) != (comma is None):
-                    return cls("," if point is None else ".", f"{quoted(cell)} on line {line}")
-                if point != comma and doubt is None and ("," in cell or not point_is_usual):
-                    doubt = CellError(
-                        line,
-                        position,
-                        f"{quoted(cell)} could be {point:g} or {comma:g}; write the numbers without marks "
-                        "between thousands, and one of them with a fourth decimal",
-                    )
-        if doubt:
+            point, comma = read_number(cell, "."), read_number(cell, ",")
+            if (point is None) != (comma is None):
+                found = cls("," if point is None else ".", f"{quoted(cell)} on line {line}")
+                if not doubtful:
+                    break
+            elif point != comma and doubt is None and ("," in cell or not point_is_usual):
+                remedy = (
+                    "write the numbers without marks between thousands, and one of them with a fourth decimal"
+                )
+                doubt = _ambiguous(line, position, cell, remedy)
+        if doubt and not found:
             raise doubt
-        return cls()
+        return found or cls()
 
     def values(self, line: int, cells: list[str]) -> list[float]:
         """A row's finite numbers. Raises CellError for the first cell that is none."""
@@ -105,3 +128,15 @@ class Notation:
         else:
             fault = "is not a number; correct it, or name the column in --label, --ignore or --categorical"
         raise CellError(line, position, f"{quoted(cell)} {fault}")
+
+
+def _marked(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, int, str]]:
+    """The cells of each row that has a point or a comma, with their line and position."""
+    for line, cells in rows:
+        if "." in (text := "".join(cells)) or "," in text:
+            yield from ((line, position, cell) for position, cell in enumerate(cells))
+
+
+def _ambiguous(line: int, position: int, cell: str, remedy: str) -> CellError:
+    point, comma = read_number(cell, "."), read_number(cell, ",")
+    return CellError(line, position, f"{quoted(cell)} could be {point:g} or {comma:g}; {remedy}")

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, compress, islice
 from typing import Any
 
 from frontends.data.dataset import check_size
 from frontends.data.messages import quoted
+from frontends.data.numbers import TextCells
 from frontends.data.source import MIB, Source
 from frontends.errors import InputError
 from frontends.extras import require
@@ -22,7 +23,7 @@ def is_parquet(content: bytes) -> bool:
     return content.startswith(b"PAR1\x15") or (content.startswith(b"PAR1") and content.endswith(b"PAR1"))
 
 
-def parquet_rows(source: Source) -> Iterator[list[str]]:
+def parquet_rows(source: Source, texts: TextCells) -> Iterator[list[str]]:
     """The names come first. Columns are in the order in which pandas writes them to CSV."""
     require("parquet")
     import pyarrow as arrow
@@ -30,19 +31,22 @@ def parquet_rows(source: Source) -> Iterator[list[str]]:
 
     file = ParquetFile(arrow.BufferReader(source.content))
     facts = file.metadata
-    check_size(facts.num_rows * facts.num_columns, source.name)
+    check_size(facts.num_rows * facts.num_columns, "it")
     if sum(facts.row_group(each).total_byte_size for each in range(facts.num_row_groups)) > MAX_UNPACKED:
         raise InputError(f"it unpacks to over the limit of {MAX_UNPACKED // MIB:,} MiB; use a smaller file")
     index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
     fields = _fields(file.schema_arrow, index)
     days = {place for place, each in fields.items() if _holds_days(file, each)}
+    is_text = ["string" in str(each.type) for each in fields.values()]
     # Of an index that counts, only the ends are stored.
     counted = [each for each in index if isinstance(each, dict) and each["name"] is not None]
     counts = [map(str, range(each["start"], each["stop"], each["step"])) for each in counted]
     names = ["" if each.name.startswith(_UNNAMED) else each.name for each in fields.values()]
     yield [*(str(each["name"]) for each in counted), *names]
     for batch in file.iter_batches(_BATCH, use_threads=False):
-        columns = (_texts(batch.column(place), is_days=place in days) for place in fields)
+        columns = [_texts(batch.column(place), is_days=place in days) for place in fields]
+        for cell in chain.from_iterable(compress(columns, is_text)):
+            texts.note(cell)
         yield from map(list, zip(*(islice(each, len(batch)) for each in counts), *columns, strict=True))
 
 

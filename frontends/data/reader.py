@@ -16,7 +16,7 @@ from frontends.data.arrays import Opener, array_dataset, array_examples, memory_
 from frontends.data.dataset import Dataset, Examples, Shape
 from frontends.data.features import TableOptions, labels_have_header, table_dataset, table_labels
 from frontends.data.images import image_dataset, image_examples
-from frontends.data.source import MIB, Source, read_source
+from frontends.data.source import MIB, Source, file_and_member, read_source
 from frontends.data.typed import as_text
 from frontends.data.workbooks import is_workbook
 from frontends.errors import InputError
@@ -133,17 +133,6 @@ def _is_array(source: Source, member: str | None) -> bool:
         if content.startswith(marks):
             raise InputError(f"{file} is {kind}")
     return content.startswith((_NPY, *_ZIP))
-
-
-def file_and_member(path: str) -> tuple[str, str | None]:
-    """The two parts of `FILE.npz:NAME` or `FILE.xlsx:SHEET`. Any other path names no member."""
-    file, colon, member = path.rpartition(":")
-    chooses = (
-        bool(colon)
-        and not os.path.exists(path)
-        and (os.path.isfile(file) or file.lower().endswith((".npz", ".xlsx")))
-    )
-    return (file, member) if chooses else (path, None)
 
 
 def _refuse_table_flags(options: TableOptions, path: str) -> None:

@@ -34,9 +34,11 @@ class Source:
     origin: str = ""
     """What `content` was before it became CSV, if it was no text."""
     part: str = ""
-    """The sheet that the user chose."""
+    """Which sheet this is, of a workbook."""
     has_names: bool = False
     """Whether the first row is known to be names."""
+    doubtful: frozenset[str] = frozenset()
+    """Cells that were stored as text, and could be two numbers."""
 
     def lines(self, longest: int) -> Iterator[str]:
         """The text, decoded as it is needed. Every kind of line ending becomes a newline."""
@@ -71,6 +73,17 @@ def source_of(name: str, stored: bytes, limit: int) -> Source:
     if content.startswith(b"version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer, not the file itself; run `git lfs pull`")
     return Source(name, hashlib.sha256(stored).hexdigest(), content, stored)
+
+
+def file_and_member(path: str) -> tuple[str, str | None]:
+    """The two parts of `FILE.npz:NAME` or `FILE.xlsx:SHEET`. Any other path names no member."""
+    file, colon, member = path.rpartition(":")
+    chooses = (
+        bool(colon)
+        and not os.path.exists(path)
+        and (os.path.isfile(file) or file.lower().endswith((".npz", ".xlsx")))
+    )
+    return (file, member) if chooses else (path, None)
 
 
 def _read(name: str, limit: int) -> bytes:

@@ -1,6 +1,6 @@
 """The one reader of tables. It yields text: what the cells mean is up to each command."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
@@ -8,7 +8,7 @@ from frontends.data import dialect
 from frontends.data.dialect import Record
 from frontends.data.header import first_row, is_header, refuse_lost_row
 from frontends.data.messages import counted, quoted
-from frontends.data.numbers import is_number
+from frontends.data.numbers import Notation, is_number
 from frontends.data.source import Source
 from frontends.errors import InputError
 
@@ -45,6 +45,10 @@ class Table:
                 yield Record(line, cells[start:stop])
             elif not cells[0].startswith(skipped):
                 raise _ragged(self.source.name, Record(line, cells), self.width)
+
+    def notation(self, rows: Iterable[tuple[int, list[str]]]) -> Notation:
+        """That of these cells, which should all be numbers."""
+        return Notation.of(rows, point_is_usual=self.delimiter in (",", " "), doubtful=self.source.doubtful)
 
     def refuse_summary(self, last: Record) -> None:
         """Spreadsheets end in a row of sums, which would pass for data."""

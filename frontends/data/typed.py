@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from frontends.data.messages import quoted
+from frontends.data.numbers import TextCells
 from frontends.data.parquet import is_parquet, parquet_rows
 from frontends.data.source import MIB, Source
 from frontends.data.workbooks import is_workbook, sheet_rows
@@ -15,16 +16,18 @@ from frontends.errors import InputError
 
 def as_text(source: Source, sheet: str | None, limit: int) -> Source:
     """Any other file stays as it is. `limit` is for the characters of the CSV."""
+    texts = TextCells()
     try:
         if source.content.startswith(b"PK") and is_workbook(io.BytesIO(source.content)):
-            title, rows = sheet_rows(source, sheet)
+            title, rows = sheet_rows(source, sheet, texts)
+            name, part = source.name + f":{sheet}" * (sheet is not None), f"sheet {quoted(title)}"
+            content = _csv(rows, limit)
             return replace(
-                source, content=_csv(rows, limit), origin=f"sheet {quoted(title)}", part=sheet or ""
+                source, name=name, content=content, origin=part, part=part, doubtful=texts.doubtful
             )
         if is_parquet(source.content) and sheet is None:
-            return replace(
-                source, content=_csv(parquet_rows(source), limit), origin="Parquet", has_names=True
-            )
+            content = _csv(parquet_rows(source, texts), limit)
+            return replace(source, content=content, origin="Parquet", has_names=True, doubtful=texts.doubtful)
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
     except MemoryError:

@@ -10,6 +10,7 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from frontends.data.messages import listed, quoted
+from frontends.data.numbers import TextCells
 from frontends.data.sheet_markup import Merged, count_cells, merged_ranges, refuse_formulas
 from frontends.data.source import MIB, Source
 from frontends.errors import InputError
@@ -39,7 +40,7 @@ def sheet_titles(path: str) -> list[str]:
     return []
 
 
-def sheet_rows(source: Source, name: str | None) -> tuple[str, Iterator[list[str]]]:
+def sheet_rows(source: Source, name: str | None, texts: TextCells) -> tuple[str, Iterator[list[str]]]:
     """The title and the rows of the sheet called `name`, or else of the only visible one that has anything in it."""
     import openpyxl
 
@@ -62,7 +63,7 @@ def sheet_rows(source: Source, name: str | None) -> tuple[str, Iterator[list[str
     with sheets[name]._get_source() as file:
         markup = file.read()
     refuse_formulas(markup, contents)
-    return name, _unmerged(_rows(sheets[name]), merged_ranges(markup))
+    return name, _unmerged(_rows(sheets[name], texts), merged_ranges(markup))
 
 
 def _only(titles: list[str], file: str) -> str:
@@ -94,13 +95,16 @@ def _is_empty(sheet: Any) -> bool:
     return all(cell.value in (None, "") for row in _cells(sheet) for cell in row)
 
 
-def _rows(sheet: Any) -> Iterator[list[str]]:
+def _rows(sheet: Any, texts: TextCells) -> Iterator[list[str]]:
     """A column whose times are all at midnight holds days. Until that is known, a row waits as one string."""
     waiting, is_days = [], dict[int, bool]()
     for row in _cells(sheet):
-        waiting.append("\0".join(texts := list(map(_text, row))))
-        for place in (place for place, cell in enumerate(row) if isinstance(cell.value, datetime)):
-            is_days[place] = is_days.get(place, True) and texts[place].endswith(_MIDNIGHT)
+        waiting.append("\0".join(written := list(map(_text, row))))
+        for place, cell in enumerate(row):
+            if isinstance(cell.value, str):
+                texts.note(cell.value)
+            elif isinstance(cell.value, datetime):
+                is_days[place] = is_days.get(place, True) and written[place].endswith(_MIDNIGHT)
     for line in waiting:
         yield [
             text.removesuffix(_MIDNIGHT) if is_days.get(place) else text

@@ -17,10 +17,10 @@ from verifier.coverage import stored, summing
 from verifier.coverage.criteria import CRITERIA
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.passes import Passes
-from verifier.coverage.results import Coverage, Gate
+from verifier.coverage.results import Condition, Coverage
 from verifier.coverage.space import Extent, Space
 from verifier.coverage.tally import Tally
-from verifier.results import Progress
+from verifier.results import Progress, Scale
 from verifier.robustness.workers import workers as working
 
 Saved = str | os.PathLike[str] | bytes
@@ -89,7 +89,7 @@ def measure_coverage(
     image = given.image_of(examples, network)
     stated = None if box is None else Space.of(examples, units, None, box, image)
     with working(count, clock) as pool:
-        run = Passes(neurons, units, scale[0] / scale[1], pool, stage)
+        run = Passes(neurons, units, Scale.of(*scale), pool, stage)
         run.start(saved, training, examples, most)
         _check_measured(least, run.tally)
         kept = run.add(examples, most, subset, stated) if examples is not None else None
@@ -104,20 +104,21 @@ def measure_coverage(
             found = prove_on(neurons, run.tally.tables, space, clock.part(seconds), count, seed, stage)
     figures = summing.figures_of(run.tally, found and found.settled)
     scores = {**figures, **figures["deepgauge"], "reachable": found and found.figures.coverage}
-    gates = tuple(
-        Gate(name, value, scores[name] or 0, (scores[name] or 0) >= value) for name, value in least.items()
+    gate = tuple(
+        Condition(name, value, scores[name] or 0, (scores[name] or 0) >= value)
+        for name, value in least.items()
     )
-    interrupted = run.interrupted or (found is not None and found.figures.stopped == "interrupted")
+    stopped = "interrupted" if run.interrupted else found.figures.stopped if found else "settled"
     return Coverage(
         **figures,
         reachable=found and found.figures,
         growth=run.growth,
         subset=kept,
-        gates=gates,
-        passed=all(gate.passed for gate in gates) and not interrupted,
+        gate=gate,
+        passed=all(each.passed for each in gate) and stopped != "interrupted",
         definition=asdict(definition) | {"reference": run.tally.reference and run.tally.reference.sha256},
         model=provenance.of_model(network),
-        interrupted=interrupted,
+        stopped=stopped,
         notes=(*run.notes, *summing.notes_on(neurons, figures["layers"]), *(found.notes if found else ())),
         seed=seed,
         versions=dict(provenance.versions()),

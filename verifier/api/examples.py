@@ -63,7 +63,7 @@ def _of_batches(batches: Iterator[Any], name: str, shape: Shape) -> Examples:
 
 
 def scale_of(value: Any) -> tuple[float, float]:
-    """As a multiplier and a divisor: dividing by 255 is not multiplying by a rounded 1/255."""
+    """As the multiplier and the divisor of a `Scale`."""
     scale = arguments.number("data_scale", value, lambda v: 0 < abs(v) < inf, "a factor such as 1/255")
     if isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) < 2**53:
         return float(value.numerator), float(value.denominator)

@@ -30,7 +30,7 @@ from verifier.generation.campaign import Campaign, Plan
 from verifier.generation.constraints import CONSTRAINTS
 from verifier.generation.panel import Panel
 from verifier.generation.results import Display, Generation
-from verifier.results import Progress
+from verifier.results import Progress, Scale
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.workers import workers as working
 
@@ -132,9 +132,9 @@ def generate_tests(
     return Generation(
         **summing.figures_of(panel, campaign),
         settings={name: value for name, value in settings.items() if name != "seed"},
-        source=Source(examples.source, examples.sha256(), len(seeds), scale[0] / scale[1], examples.part),
+        data=(Source(examples.source, examples.sha256(), len(seeds), Scale.of(*scale), examples.part),),
         models=tuple(map(provenance.of_model, loaded)),
-        interrupted=interrupted,
+        stopped="interrupted" if interrupted else "settled",
         notes=(*asked.notes, *summing.notes_on(panel, campaign)),
         seed=plan.seed,
         versions=dict(provenance.versions()),

@@ -92,7 +92,7 @@ def verify_spec(
         return Unsafe(network, law, eps, clauses, exhaustive=True)
 
     outcome = asking.answer(ask, network, settings, clock)
-    asked = {"property": "spec", "eps": eps, "specification": {"path": read.name, "sha256": read.sha256}}
+    asked = {"property": "spec", "eps": eps, "specification": {"name": read.name, "sha256": read.sha256}}
     asked |= records.of_setting(distribution, settings, clock.timeout)
     if eps > 0:
         asked["distribution"] = _of_points(None if distribution is None else distribution._record())

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from frontends.data.messages import listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number
-from frontends.data.reader import file_and_member
+from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from verifier.batch.commands import Setting
 from verifier.report.wording.figures import exact

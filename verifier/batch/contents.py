@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from frontends.data.images import image_files
-from frontends.data.reader import file_and_member
+from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from frontends.onnx.files import read_file
 from verifier.batch.jobs import Job, placed

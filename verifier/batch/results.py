@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, get_args
 
+from verifier.results import Stop
+
 SCHEMA = 1
 
 JobStatus = Literal["holds", "violated", "unknown", "refused", "failed", "pending"]
@@ -43,7 +45,11 @@ class BatchResult:
     """A row for each job."""
 
     rows: tuple[JobResult, ...]
-    interrupted: bool = False
+
+    @property
+    def stopped(self) -> Stop:
+        """`interrupted` if any job is still to be done."""
+        return "interrupted" if self.counts["pending"] else "settled"
 
     @property
     def counts(self) -> dict[JobStatus, int]:
@@ -52,5 +58,5 @@ class BatchResult:
 
     def to_json(self) -> str:
         rows = [vars(row) for row in self.rows]
-        document = {"schema": SCHEMA, "counts": self.counts, "interrupted": self.interrupted, "rows": rows}
+        document = {"schema": SCHEMA, "counts": self.counts, "stopped": self.stopped, "rows": rows}
         return json.dumps(document, allow_nan=False)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
-from frontends.data.reader import file_and_member
+from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from verifier import report as reports
 from verifier.api import asking, effort
@@ -96,7 +96,7 @@ def verify_batch(
                 for task, outcome in outcomes:
                     ledger.finish(task, outcome, saved)
                     tell()
-        answer = BatchResult(tuple(ledger.rows), interrupted=any(r.status == "pending" for r in ledger.rows))
+        answer = BatchResult(tuple(ledger.rows))
         with ExitStack() as files:  # each is written even if another fails
             if table is not None:
                 files.callback(table.write, answer.rows)

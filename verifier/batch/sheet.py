@@ -10,7 +10,7 @@ from frontends.data.dialect import MAX_LINE, Record
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import CellError, Notation, is_missing
 from frontends.data.reader import table_source
-from frontends.data.source import MIB, Source
+from frontends.data.source import MIB, Source, file_and_member
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
 from verifier.batch import cells, commands
@@ -54,7 +54,7 @@ def read_rows(path: str) -> list[Row]:
     table.refuse_summary(records[-1])
     notation = _notation(table, names, records)
     # A pipe has no folder of its own.
-    folder = os.path.dirname(path) if is_stored(table.source.name) else ""
+    folder = os.path.dirname(path) if is_stored(file_and_member(path)[0]) else ""
     return [_row(record, names, notation, table, folder) for record in records]
 
 
@@ -138,7 +138,7 @@ def _notation(table: Table, names: Names, records: list[Record]) -> Notation:
     numeric = [i for i, name in enumerate(names) if name in SETTINGS and cells.is_numeric(SETTINGS[name])]
     rows = ((line, [row[i].rstrip("% \u00a0") for i in numeric]) for line, row in records)
     try:
-        return Notation.of(rows, point_is_usual=table.delimiter in (",", " ", None))
+        return table.notation(rows)
     except CellError as error:
         place = f"line {error.line}, {table.column(numeric[error.position])}"
         raise InputError(f"{table.source.name}, {place}: {error}") from None

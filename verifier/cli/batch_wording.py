@@ -52,7 +52,7 @@ def _summary(answer: BatchResult) -> str:
     return (
         f"{counted(len(answer.rows), 'job')}: {counts}"
         + f"; {reused:,} reused from an earlier run" * bool(reused)
-        + "; interrupted, and the same command goes on from here" * answer.interrupted
+        + "; interrupted, and the same command goes on from here" * (answer.stopped == "interrupted")
     )
 
 

@@ -101,7 +101,9 @@ def coverage(
         ]
         with delivering([*files, *made]):
             show(*([result.to_json()] if json else describe_coverage(result)))
-    return Status.INTERRUPTED if result.interrupted else Status.OK if result.passed else Status.VIOLATED
+    if result.stopped == "interrupted":
+        return Status.INTERRUPTED
+    return Status.OK if result.passed else Status.VIOLATED
 
 
 def _minimums(texts: list[str]) -> dict[str, float]:

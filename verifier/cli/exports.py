@@ -48,13 +48,9 @@ def competition_result(result: Result) -> str:
             for i, value in enumerate(values)
         ]
         return "sat\n(" + "\n".join(lines) + ")\n"
-    return (
-        "unsat\n"
-        if result.verdict == "holds"
-        else "timeout\n"
-        if result.stopped == "timeout"
-        else "unknown\n"
-    )
+    if result.verdict == "holds":
+        return "unsat\n"
+    return "timeout\n" if result.stopped == "timeout" else "unknown\n"
 
 
 def regions_json(result: Result, size: int) -> str:

@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
+from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from verifier.whole_files import write_whole
 
 
 def check_targets(targets: Mapping[str, str | None], inputs: Iterable[str]) -> None:
     """`targets` has the path given for each flag that writes a file, if any."""
-    read = [name for path in inputs for name in (path, path.rpartition(":")[0])]  # FILE.npz:NAME
+    read = [name for path in inputs for name in (path, file_and_member(path)[0])]
     flags: dict[str, str] = {}
     for flag, path in targets.items():
         if path is not None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from frontends.data.reader import file_and_member
+from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from verifier.cli.exports import npy_file
 from verifier.generation.results import Generation

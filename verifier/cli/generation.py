@@ -79,7 +79,7 @@ def generate(
             )
         write_folder(out, result, report.page(result, command=command_words(context)))
         show(*([result.to_json()] if json else describe_generation(result, out)))
-    return Status.INTERRUPTED if result.interrupted else Status.OK
+    return Status.INTERRUPTED if result.stopped == "interrupted" else Status.OK
 
 
 def _max_change(text: str | None) -> str | list[float] | None:

@@ -20,6 +20,7 @@ from verifier.cli.examples import check_order, table_options
 from verifier.cli.groups import DataFile, Laws
 from verifier.distributions import Distribution
 from verifier.distributions.toml_file import read_sourced_distribution
+from verifier.results import Scale
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def _data(path: str, network: Network, options: DataFile, fit: Literal["normal",
         sha256=dataset.sha256,
         names=dataset.names,
         fitted=bool(fit),
-        scale=None if options.data_scale is None else scale,
+        scale=Scale.of(*scale),
     )
     return Inputs(distribution, dataset.one_hot, _account(dataset))
 

@@ -14,6 +14,7 @@ from verifier.coverage.space import Extent, Space, Units
 from verifier.coverage.stored import Stored
 from verifier.coverage.subset import Subset
 from verifier.coverage.tally import Tally
+from verifier.results import Scale
 from verifier.robustness.clock import StoppedError
 from verifier.robustness.workers import Workers
 
@@ -22,7 +23,12 @@ class Passes:
     """An interrupted one leaves the tally of the rows before it."""
 
     def __init__(
-        self, neurons: Neurons, units: Units, scale: float, workers: Workers, stage: Callable[[str], None]
+        self,
+        neurons: Neurons,
+        units: Units,
+        scale: Scale | None,
+        workers: Workers,
+        stage: Callable[[str], None],
     ) -> None:
         self._neurons, self._units, self._scale = neurons, units, scale
         self._workers, self._stage = workers, stage
@@ -90,7 +96,7 @@ class Passes:
     def _reference(self, examples: Examples, most: int | None) -> Reference:
         part = f", {examples.part}" if examples.part else ""
         part += f", the first {most} rows" if most is not None and most < examples.count else ""
-        scale = f", times {self._scale:.12g}" if self._scale != 1 else ""
+        scale = f", times {self._scale.multiplier / self._scale.divisor:.12g}" if self._scale else ""
         chunks = self._readings(examples, most, "reference row")
         return streaming.reference_of(chunks, lambda: examples.sha256() + part + scale)
 

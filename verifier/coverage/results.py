@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from verifier.results import Stop, as_json
+from verifier.results import Scale, Stop, as_json
 
 
 @dataclass(frozen=True)
 class Source:
-    """The first `rows` of some data, each value multiplied by `scale`."""
+    """The first `rows` of some data."""
 
     name: str
     sha256: str
     rows: int
-    scale: float
+    scale: Scale | None
     part: str = ""
-    """Which array or columns, if the file holds more."""
+    """Which array, sheet or columns, if the file can hold more."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Reachability:
 
 
 @dataclass(frozen=True)
-class Gate:
+class Condition:
     metric: str
     min: float
     value: float
@@ -92,14 +92,14 @@ class Coverage:
     growth: tuple[Growth, ...]
     subset: tuple[int, ...] | None
     """If asked for, rows of the data that show the same combinations as all of it."""
-    gates: tuple[Gate, ...]
+    gate: tuple[Condition, ...]
     passed: bool
-    """Whether the work was finished and every gate is met."""
+    """Whether the work was finished and the gate is met."""
     rows: int
-    sources: tuple[Source, ...]
+    data: tuple[Source, ...]
     definition: Mapping[str, Any]
     model: Mapping[str, Any]
-    interrupted: bool
+    stopped: Stop
     notes: tuple[str, ...]
     seed: int
     seconds: float

@@ -20,6 +20,7 @@ from verifier.coverage.criteria import Reference
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.results import Source
 from verifier.coverage.tally import Tally
+from verifier.results import Scale
 
 FORMAT, SCHEMA = "probverify coverage state", 1
 MAX_BYTES = 1 << 30
@@ -36,7 +37,7 @@ def dumped(tally: Tally) -> bytes:
         "layers": _layers(tally.neurons),
         "definition": asdict(tally.neurons.definition),
         "reference": tally.reference and tally.reference.sha256,
-        "sources": [asdict(source) for source in tally.sources],
+        "data": [asdict(source) for source in tally.sources],
     }
     buffer = io.BytesIO()
     arrays: dict[str, Any] = {
@@ -45,6 +46,14 @@ def dumped(tally: Tally) -> bytes:
     }
     np.savez_compressed(buffer, **arrays)
     return buffer.getvalue()
+
+
+def _source(record: Any) -> Source:
+    given = record["scale"] or {"multiplier": 1, "divisor": 1}
+    rows, factors = int(record["rows"]), (float(given["multiplier"]), float(given["divisor"]))
+    if rows < 0 or not all(factors) or not np.isfinite(factors).all():
+        raise ValueError("some data has no count or scale")
+    return Source(str(record["name"]), str(record["sha256"]), rows, Scale.of(*factors), str(record["part"]))
 
 
 class Stored:
@@ -101,12 +110,8 @@ class Stored:
         tally.tables = ~~tally.tables  # clears the unused cells of the tables within a layer
         if any((mask > 15).any() for mask in tally.tables.masks.values()):
             raise ValueError("a table has an unknown combination")
-        for each in self._header["sources"]:
-            if (rows := int(each["rows"])) < 0 or not np.isfinite(scale := float(each["scale"])):
-                raise ValueError("a source has no count or scale")
-            tally.add_source(
-                Source(str(each["name"]), str(each["sha256"]), rows, scale, str(each.get("part", "")))
-            )
+        for each in self._header["data"]:
+            tally.add_source(_source(each))
 
     def _array(self, name: str, like: Array, most: int | None = None) -> Array:
         """Of the type of `like`, and of its shape, or else flat with at `most` so many entries."""

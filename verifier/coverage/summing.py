@@ -34,7 +34,7 @@ def figures_of(tally: Tally, settled: Tables | None) -> dict[str, Any]:
         "seen": len(tables),
         "layers": layers,
         "rows": tally.rows,
-        "sources": tuple(tally.sources),
+        "data": tuple(tally.sources),
         "_maps": _maps(~(tables if settled is None else settled)),
     }
 

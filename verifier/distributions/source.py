@@ -4,12 +4,13 @@ import copy
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from domains.rounding import Array
 from frontends.errors import InputError
 from verifier.distributions.law import Closeness, Distribution, PairLaw
+from verifier.results import Scale
 
 
 def is_name(label: Any) -> bool:
@@ -45,12 +46,9 @@ def with_source(
     sha256: str,
     names: Sequence[str] | None = None,
     fitted: bool = False,
-    scale: tuple[float, float] | None = None,
+    scale: Scale | None = None,
 ) -> Distribution:
-    """The same distribution, whose record names the file that it was read from or `fitted` to.
-
-    The file's values were multiplied by the first number of `scale`, and divided by the second.
-    """
+    """The same distribution, whose record names the file that it was read from or `fitted` to."""
     labels = distribution._names if names is None else tuple(names)
     return _Sourced(distribution, os.fspath(path), sha256, fitted, scale, labels)
 
@@ -61,7 +59,7 @@ class _Sourced(Distribution):
     path: str
     sha256: str
     fitted: bool
-    scale: tuple[float, float] | None
+    scale: Scale | None
     _names: tuple[str, ...] | None
 
     def _pair_law(self, closeness: Closeness) -> PairLaw:
@@ -78,10 +76,10 @@ class _Sourced(Distribution):
 
     def _record(self) -> dict[str, Any]:
         record = self.inner._record()
-        scale = self.scale and {"multiplier": self.scale[0], "divisor": self.scale[1]}
+        scale = self.scale and asdict(self.scale)
         return {
             **record,
             "description": f"{record['description']}, {'fitted to' if self.fitted else 'from'} {self.path}",
-            "source": {"path": self.path, "sha256": self.sha256, "fitted": self.fitted, "scale": scale},
+            "source": {"name": self.path, "sha256": self.sha256, "fitted": self.fitted, "scale": scale},
             **({} if self._names is None else {"names": list(self._names)}),
         }

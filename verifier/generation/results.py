@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from verifier.coverage.results import Source
-from verifier.results import as_json
+from verifier.results import Stop, as_json
 
 if TYPE_CHECKING:
     from frontends.data.pixels import ImageLayout
@@ -75,9 +75,9 @@ class Generation(Yield):
     witnessed: int
     rows: tuple[GeneratedRow, ...]
     settings: Mapping[str, Any]
-    source: Source
+    data: tuple[Source]
     models: tuple[Mapping[str, Any], ...]
-    interrupted: bool
+    stopped: Stop
     notes: tuple[str, ...]
     seed: int
     seconds: float

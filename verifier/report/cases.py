@@ -113,10 +113,10 @@ def _of_gates(result: Coverage) -> Iterator[Case]:
     facts = [*coverage.score_facts(result), *coverage.definition_facts(result)]
     gates = [
         (f"{gate.metric} at least {gate.min:g}", gate.passed, coverage.gate_in_words(gate))
-        for gate in result.gates
+        for gate in result.gate
     ]
     for name, passed, message in gates or [("coverage", True, coverage.percent(result.coverage))]:
-        status = "interrupted" if result.interrupted else "passed" if passed else "below"
+        status = "interrupted" if result.stopped == "interrupted" else "passed" if passed else "below"
         yield _case(result.model["name"], name, result.seconds / max(len(gates), 1), status, message, facts)
 
 

@@ -35,7 +35,7 @@ def collection(studio: Studio, number: int) -> Collection:
     try:
         found = history.collection(studio.database, number)
     except InputError:
-        raise NotFoundError("there is no such run") from None
+        raise NotFoundError("there is no such collection") from None
     return _shown(studio, found, found)
 
 
@@ -68,7 +68,7 @@ def collections(studio: Studio, project: str, most: int) -> list[Collection]:
 
 def run_of(found: Collection, name: str) -> Run:
     if (run := next((each for each in found.runs if each.property == name), None)) is None:
-        raise NotFoundError("the run has no such property")
+        raise NotFoundError("the collection has no such property")
     return run
 
 
@@ -115,7 +115,7 @@ def certificate(studio: Studio, found: Collection) -> Path | None:
 
 def _certificate(studio: Studio, found: Collection) -> Iterable[str]:
     if (path := certificate(studio, found)) is None:
-        raise NotFoundError("the run has no certificate; ask for one among its parameters")
+        raise NotFoundError("the collection has no certificate; ask for one among its parameters")
     return [path.read_text()]
 
 

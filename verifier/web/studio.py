@@ -148,7 +148,7 @@ class Studio:
 
     def resume(self, collection: Collection) -> int:
         if collection.state == "running" or all(run.finished for run in collection.runs):
-            raise ConflictError("it has no work that waits; start a new run instead")
+            raise ConflictError("it has no work that waits; run the properties again instead")
         if (origin := self.origin(collection)) is None:
             raise ConflictError(
                 "it was begun on the command line; resume it there with `verify test SUITE --resume`"

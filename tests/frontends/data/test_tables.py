@@ -47,6 +47,8 @@ FORMS = {
     "blank rows": "\n\n" + CLEAN.replace("\n", "\n,,\n \n"),
     "title": "Sensor readings; March\nexported by the lab\n\n" + CLEAN,
     "padded title": "Readings,,\nRows:,3,\n,,\n" + CLEAN,
+    "year above the names": "2024,,\n" + CLEAN,
+    "title and year above the names": "Readings,2024,\nRows,3,\n" + CLEAN,
     "title as wide as the table": "Readings, March, lab\n\n" + CLEAN,
     "title with a number": "Rows,3,in all\n2024\n\n" + CLEAN,
     "markdown": "|a|b|c|\n|---|:---:|---|\n"

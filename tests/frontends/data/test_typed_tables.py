@@ -102,6 +102,22 @@ def test_one_of_several_sheets_is_never_guessed():
         columns("book.xlsx:Tset")
     train, test = (open_examples(f"book.xlsx:{each}", (1,)) for each in ("Train", "Test"))
     assert (test.whole().tolist(), train.part, test.part) == ([[2]], "sheet 'Train'", "sheet 'Test'")
+    assert test.source == "book.xlsx:Test"
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+@pytest.mark.parametrize("doubtful", ["1.200", "1,200"])
+def test_true_numbers_do_not_show_the_decimal_mark_of_those_stored_as_text(ending, doubtful):
+    frame = pd.DataFrame({"share": [0.5, 1.234], "price": ["7", doubtful]})
+    WRITERS[ending](frame, path := f"a.{ending}")
+    for read in (columns, lambda path: read_dataset(path, (2,))):
+        with pytest.raises(
+            InputError, match=f"line 3, column 'price': '{doubtful}' could be .* stored as text"
+        ):
+            read(path)
+    assert read_dataset(path, (1,), TableOptions(ignore=["price"])).rows.tolist() == [[0.5], [1.234]]
+    WRITERS[ending](frame.assign(price=["7.5", doubtful]), path)
+    assert read_dataset(path, (2,)).rows[1, 1] == float(doubtful.replace(",", ""))
 
 
 @pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])

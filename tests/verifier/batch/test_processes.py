@@ -91,7 +91,7 @@ def test_a_batch_that_is_ended_keeps_its_finished_rows_and_leaves_no_process(pla
         out = batch.communicate()[0]
     wait_for_the_end_of(job, supervisor)
     if number == signal.SIGINT:
-        assert (batch.returncode, json.loads(out)["interrupted"]) == (130, True)
+        assert (batch.returncode, json.loads(out)["stopped"]) == (130, "interrupted")
     table = csv.DictReader(Path("out.csv").read_text().splitlines())
     assert [row["status"] for row in table] == ["holds", "pending", "pending"]
     again = plan(Path("jobs.csv").read_text(), timeout=600)

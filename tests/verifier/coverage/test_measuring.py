@@ -136,7 +136,7 @@ def test_gates(network):
     score = measure_coverage(network, rows).coverage
     assert measure_coverage(network, rows, min=score).passed
     result = measure_coverage(network, rows, min={"coverage": np.nextafter(score, 1), "covered": 1})
-    assert (result.passed, [gate.passed for gate in result.gates]) == (False, [False, True])
+    assert (result.passed, [gate.passed for gate in result.gate]) == (False, [False, True])
 
 
 def test_cancelling_gives_the_rows_so_far_and_passes_no_gate(network):
@@ -149,7 +149,7 @@ def test_cancelling_gives_the_rows_so_far_and_passes_no_gate(network):
             yield weights(100, 4, seed=number)
 
     result = measure_coverage(network, batches(), cancel=cancel, min=0)
-    assert (result.interrupted, result.passed) == (True, False)
+    assert (result.stopped, result.passed) == ("interrupted", False)
     assert 0 < result.rows <= 10_000
 
 

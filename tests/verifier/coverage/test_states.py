@@ -90,7 +90,7 @@ def test_foreign_and_damaged_files_are_refused(network):
         (data.getvalue(), "not a coverage state"),
         (state[:-40], "damaged"),
         (rewritten(state, {"schema": 2}), "version 2"),
-        (rewritten(state, {"sources": [{}]}), "damaged"),
+        (rewritten(state, {"data": [{}]}), "damaged"),
         (rewritten(state, {"definition": {"threshold": None}}), "threshold"),
         (rewritten(state, pairs_0_1=np.zeros((9, 12), np.uint8)), "wrong shape"),
         (rewritten(state, pairs_0_1=np.full((12, 9), 255, np.uint8)), "unknown combination"),

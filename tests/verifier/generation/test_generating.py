@@ -230,7 +230,7 @@ def test_cancelling_leaves_the_later_seeds_as_they_were(image_models, images):
     result = generate_tests(
         image_models, images / 255, cancel=cancel, progress=lambda now: "seed 5" in now.stage and cancel.set()
     )
-    assert result.interrupted
+    assert result.stopped == "interrupted"
     assert (result.inputs != images / 255).any(axis=(1, 2)).tolist() == [True] * 4 + [False] * 8
 
 

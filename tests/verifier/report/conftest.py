@@ -58,4 +58,4 @@ def answers(tmp_path_factory):
         JobResult(number, name, ("robustness", HOSTILE), status, result, message, 0.5, reused=number == 1)
         for number, (name, status, result, message) in enumerate(jobs, 1)
     )
-    return found | {"batch": BatchResult(tuple(rows), interrupted=True), "network": network}
+    return found | {"batch": BatchResult(tuple(rows)), "network": network}

@@ -110,7 +110,7 @@ def test_a_table_and_a_comparison(visitor, serve):
     assert SHOWN in explanation
     user.press("Next", "link")
     server.respond = labelling(fair)
-    user.press("Run 1 of", "link")
+    user.press("Collection 1 of", "link")
     user.press("Change and run again", "link")
     user.run("individual_discrimination", **{"individual_discrimination.cases": "50"})
     user.press(re.compile("^project"), "link")

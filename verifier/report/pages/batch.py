@@ -20,9 +20,8 @@ def batch_page(batch: BatchResult, command: Sequence[str] | None) -> Page:
     lead: list[Block] = [
         Totals([(f"{n:,}", status, TONES[status]) for status, n in batch.counts.items() if n])
     ]
-    lead += [
-        Text("The batch was interrupted. Running it again does the jobs that are left.")
-    ] * batch.interrupted
+    if batch.stopped == "interrupted":
+        lead.append(Text("The batch was interrupted. Running it again does the jobs that are left."))
     items = [_item(row, answer) for row, answer in zip(batch.rows, found, strict=True)]
     listing = Listing(["job", "name", "status", "result", "time"], items, status_column=2, details_column=3)
     caveat = "Jobs whose results were saved are not run again. Each job's own command is in its row."

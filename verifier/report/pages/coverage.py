@@ -22,11 +22,11 @@ _MEANING = (
 
 
 def coverage_page(result: Coverage, command: Sequence[str] | None) -> Page:
-    tone: Tone = (
-        "open" if result.interrupted else "plain" if not result.gates else "good" if result.passed else "bad"
-    )
-    ending = ", interrupted" if result.interrupted else ": below a minimum" * (not result.passed)
-    files = [(each.name, each.sha256) for each in result.sources]
+    tone: Tone = "plain" if not result.gate else "good" if result.passed else "bad"
+    ending = ": below a minimum" * (not result.passed)
+    if result.stopped == "interrupted":
+        tone, ending = "open", ", interrupted"
+    files = [(each.name, each.sha256) for each in result.data]
     return Page(
         subject=f"{result.model['name']}: {counted(result.rows, 'input')}",
         headline=f"Triplet coverage is {percent(result.coverage)}{ending}",
@@ -70,7 +70,7 @@ def _growth(result: Coverage) -> list[Block]:
     marks = [Mark("line", spots, BLUE, "coverage"), Mark("dots", spots, BLUE)]
     marks += [
         Mark("line", [(1, 100 * gate.min), (10**across.last, 100 * gate.min)], INK, "minimum", "2 3")
-        for gate in result.gates
+        for gate in result.gate
         if gate.metric == "coverage"
     ]
     merged = ", on top of the merged states" * (result.growth[0].coverage > 0)

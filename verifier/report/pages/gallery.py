@@ -21,7 +21,7 @@ _MOST_SHOWN, _MOST_PIXELS = 600, 1 << 22
 
 
 def gallery_page(result: Generation, command: Sequence[str] | None) -> Page:
-    source = result.source
+    (source,) = result.data
     record = provenance_facts(result.models, [(source.name, source.sha256)], result.versions)
     lead = (
         f"{percent(result.adversarial_ratio)} of the seeds gave a find, and the new inputs alone have a triplet "
@@ -31,8 +31,8 @@ def gallery_page(result: Generation, command: Sequence[str] | None) -> Page:
     return Page(
         subject=f"{listed(words.model_names(result), 4)}: {result.settings['constraint']} on {source.name}",
         headline=f"{counted(result.finds, 'find')} from {counted(result.seeds, 'seed')}"
-        + ", interrupted" * result.interrupted,
-        tone="open" if result.interrupted else "plain",
+        + ", interrupted" * (result.stopped == "interrupted"),
+        tone="open" if result.stopped == "interrupted" else "plain",
         lead=[Text(lead), Facts([*words.setting_facts(result), *(("note", note) for note in result.notes)])],
         sections=[
             Section("Beside the baselines", [words.comparison(result), _curve(result)]),

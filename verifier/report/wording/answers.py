@@ -74,5 +74,5 @@ def hashes(answer: Result | Profile) -> list[tuple[str, str]]:
         found += model_hashes(model, name)
     law = answer.question["distribution"] or {}
     files = filter(None, (answer.question.get("specification"), law.get("source")))
-    found += [(file["path"], file["sha256"]) for file in files]
+    found += [(file["name"], file["sha256"]) for file in files]
     return found + ([("the rows as numbers", law["sha256"])] if "sha256" in law else [])

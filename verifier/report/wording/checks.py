@@ -13,7 +13,7 @@ from verifier.results import Check
 def describe_check(check: Check) -> list[str]:
     question: dict[str, Any] = {**check.question, "input_names": None}
     if "specification" in question:
-        question["specification"] = {"path": f"the file with SHA-256 {question['specification']['sha256']}"}
+        question["specification"] = {"name": f"the file with SHA-256 {question['specification']['sha256']}"}
     facts: list[Entry] = [("question", question_in_words(question)), *setting_facts(question)]
     facts += [*model_facts(check.model), *_work(check)]
     reasons = dict.fromkeys(claim.reason for claim in check.claims if claim.reason)

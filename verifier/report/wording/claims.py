@@ -94,7 +94,7 @@ def assumed_facts(question: Mapping[str, Any]) -> list[Entry]:
 
 def question_in_brief(question: Mapping[str, Any]) -> str:
     """The kind of question and its numbers, as a name."""
-    parts = [PurePath(question["specification"]["path"]).name] if "specification" in question else []
+    parts = [PurePath(question["specification"]["name"]).name] if "specification" in question else []
     for name in ("k", "delta", "eps"):
         value = question.get(name)
         if value is not None and (name != "eps" or asks_chance(question)):

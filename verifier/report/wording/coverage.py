@@ -5,7 +5,7 @@ from math import floor
 from typing import Any
 
 from frontends.data.messages import counted, listed
-from verifier.coverage.results import Coverage, Gate, LayerCoverage, Reachability
+from verifier.coverage.results import Condition, Coverage, LayerCoverage, Reachability
 from verifier.report.wording import figures
 from verifier.report.wording.layout import Entry, Table, entries
 from verifier.report.wording.verdicts import model_facts
@@ -31,8 +31,8 @@ def describe_coverage(result: Coverage) -> list[str]:
 def headline(result: Coverage) -> str:
     verdict = (
         "interrupted: "
-        if result.interrupted
-        else ("failed: ", "passed: ")[result.passed] * bool(result.gates)
+        if result.stopped == "interrupted"
+        else ("failed: ", "passed: ")[result.passed] * bool(result.gate)
     )
     work = f"{counted(result.rows, 'input')}, {result.seconds:.1f} s"
     return f"{verdict}triplet coverage {percent(result.coverage)} ({work})"
@@ -40,7 +40,7 @@ def headline(result: Coverage) -> str:
 
 def score_facts(result: Coverage) -> list[Entry]:
     facts: list[Entry] = [
-        *(("gate", gate_in_words(gate)) for gate in result.gates),
+        *(("gate", gate_in_words(gate)) for gate in result.gate),
         (
             "triplets",
             f"{result.covered:,} of {result.triplets:,} have all three pairs complete "
@@ -58,7 +58,7 @@ def score_facts(result: Coverage) -> list[Entry]:
     return facts
 
 
-def gate_in_words(gate: Gate) -> str:
+def gate_in_words(gate: Condition) -> str:
     if gate.metric in _COUNTS:
         value, least = f"{gate.value:,.0f}", figures.exact(gate.min)
     else:
@@ -108,7 +108,7 @@ def other_scores(result: Coverage) -> Table:
 
 
 def definition_facts(result: Coverage) -> list[Entry]:
-    data = [f"{counted(each.rows, 'row')} of {each.name}" for each in result.sources]
+    data = [f"{counted(each.rows, 'row')} of {each.name}" for each in result.data]
     return [
         ("neurons", definition_in_words(result.definition)),
         ("data", listed(data)),

@@ -21,8 +21,8 @@ def describe_generation(result: Generation, folder: str) -> list[str]:
 
 
 def headline(result: Generation) -> str:
-    return (
-        f"{'interrupted: ' * result.interrupted}{counted(result.finds, 'find')} from {counted(result.seeds, 'seed')} "
+    return "interrupted: " * (result.stopped == "interrupted") + (
+        f"{counted(result.finds, 'find')} from {counted(result.seeds, 'seed')} "
         f"({percent(result.adversarial_ratio)}), triplet coverage {percent(result.coverage)} ({result.seconds:.1f} s)"
     )
 

@@ -94,7 +94,7 @@ def probability_in_words(result: Result) -> str:
 def event_in_words(question: Mapping[str, Any]) -> str:
     """What a violation is, for any property but `local`."""
     if question["property"] == "spec":
-        return f"an input is unsafe, as {question['specification']['path']} defines it"
+        return f"an input is unsafe, as {question['specification']['name']} defines it"
     pair = f"two inputs within {exact(question['delta'])} of each other"
     if question["property"] == "lipschitz":
         return f"{pair} give outputs more than {exact(question['k'])} times as far apart"
@@ -104,7 +104,7 @@ def event_in_words(question: Mapping[str, Any]) -> str:
 def question_in_words(question: Mapping[str, Any]) -> str:
     kind, eps = question["property"], exact(question["eps"])
     if kind == "spec" and not question["eps"]:
-        return f"is no input unsafe, as {question['specification']['path']} defines it?"
+        return f"is no input unsafe, as {question['specification']['name']} defines it?"
     if kind == "global":
         asked = f"do two inputs within {exact(question['delta'])} of each other always get the same label?"
     elif kind == "local":

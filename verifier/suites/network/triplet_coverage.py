@@ -61,7 +61,7 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     ]
     hashes = [
         *answers.model_hashes(result["model"], result["model"]["name"]),
-        *((each["name"], each["sha256"]) for each in result["sources"]),
+        *((each["name"], each["sha256"]) for each in result["data"]),
     ]
     return Measured(
         metrics={
@@ -79,6 +79,10 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     )
 
 
+def _judge(_: Task, case: Executed) -> Judgement:
+    return Judgement("undecided" if case.predictions[0]["result"]["stopped"] == "interrupted" else "passed")
+
+
 TESTER = Tester(
     declaration=Declaration(
         name="triplet_coverage",
@@ -91,8 +95,6 @@ TESTER = Tester(
     ),
     check=_case,
     generate=lambda task, subject, _: [_case(task, subject)],
-    judge=each(
-        lambda _, case: Judgement("undecided" if case.predictions[0]["result"]["interrupted"] else "passed")
-    ),
+    judge=each(_judge),
     measure=measure,
 )
