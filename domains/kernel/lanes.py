@@ -138,6 +138,13 @@ def where_negative(builder: Any, sign: Lanes, first: Lanes, second: Lanes) -> La
     return builder.select(builder.fcmp_ordered("<", sign, sign.type(None)), first, second)
 
 
+@_operation(types.boolean(_DOUBLE))
+def is_all_zero(builder: Any, value: Lanes) -> Any:
+    bits = ir.IntType(DOUBLE_LANES)
+    others = builder.bitcast(builder.fcmp_unordered("!=", value, value.type(None)), bits)
+    return builder.icmp_unsigned("==", others, bits(0))
+
+
 @_operation(_SINGLE(_SINGLE, _SINGLE))
 def distance(builder: Any, first: Lanes, second: Lanes) -> Lanes:
     return _extreme(builder, ">", builder.fsub(first, second), builder.fsub(second, first))

@@ -9,8 +9,11 @@ import numpy as np
 from domains.kernel.compiler import compiled
 from domains.kernel.lanes import (
     DOUBLE_LANES,
+    WIDE_REGISTERS,
+    Lanes,
     aligned,
     every_double,
+    is_all_zero,
     load,
     maximum,
     multiply_add,
@@ -20,7 +23,12 @@ from domains.kernel.lanes import (
 from domains.rounding import Array
 
 _FILTERS, _ROWS, _LARGEST, _BEND = range(4)
-_TOGETHER = 2  # filters at a time: with more, their sums no longer fit in registers
+_TOGETHER = 8 if WIDE_REGISTERS else 2  # filters at a time: with more, their sums no longer fit in registers
+_TERMS = 128  # of a sum at a time, whose slots stay in the first cache
+_MOST_GROUPS = 8
+_WORTH_SKIPPING = 24  # filters, from which it pays to look for terms that are 0
+
+_Sums = tuple[Lanes, Lanes]
 
 
 class Program:
@@ -45,17 +53,15 @@ class Program:
         self, targets: Array, sources: Array, weights: Array, bias: Array | None, floor: float
     ) -> None:
         """`targets[p, f]` gets the sum over j of `weights[f, j] * sources[p, j]`."""
-        spare = -len(weights) % _TOGETHER
+        spare = len(weights) % 2
         targets = np.hstack([targets, np.tile(self.fresh(spare), (len(targets), 1))])
-        table = np.pad(weights, ((0, spare), (0, 0))).reshape(-1, _TOGETHER, weights.shape[1]).swapaxes(1, 2)
-        self._add(
-            _FILTERS,
-            targets,
-            sources,
-            floor,
-            table,
-            None if bias is None else np.pad(bias, ((0, 0), (0, spare))),
-        )
+        pairs = np.pad(weights, ((0, spare), (0, 0))).reshape(-1, 2, weights.shape[1]).swapaxes(1, 2)
+        bias = None if bias is None else np.pad(bias, ((0, 0), (0, spare)))
+        *earlier, last = np.array_split(np.arange(weights.shape[1]), -(-weights.shape[1] // _TERMS))
+        for terms in earlier:
+            self._add(_FILTERS, targets, sources[:, terms], -np.inf, pairs[:, terms], bias)
+            bias = None
+        self._add(_FILTERS, targets, sources[:, last], floor, pairs[:, last], bias)
 
     def rows(self, targets: Array, sources: Array, weights: Array, bias: Array | None, floor: float) -> None:
         """`targets[p]` gets the sum over j of `weights[p, j] * sources[p, j]`."""
@@ -78,12 +84,13 @@ class Program:
             np.array(outputs),
         )
         self._places, self._numbers = [], []
+        self._groups = int(np.clip(len(numbers) // (2 * self.slots * DOUBLE_LANES), 1, _MOST_GROUPS))
 
     def __call__(self, rows: Array) -> Array:
         """The outputs of a finished program. Threads can share it."""
         outputs = np.empty((len(rows), len(self._code[-1])))
-        memory = aligned(self.slots * DOUBLE_LANES, np.float64)
-        _run(*self._code, np.require(rows, np.float64, ["C", "W"]), memory, outputs)
+        memories = aligned(self._groups * self.slots * DOUBLE_LANES, np.float64).reshape(self._groups, -1)
+        _run(*self._code, np.require(rows, np.float64, ["C", "W"]), memories, outputs)
         return outputs
 
     def _add(
@@ -99,47 +106,98 @@ class Program:
 
 @compiled
 def _run(
-    steps: Array, places: Array, numbers: Array, results: Array, rows: Array, memory: Array, outputs: Array
+    steps: Array, places: Array, numbers: Array, results: Array, rows: Array, memories: Array, outputs: Array
 ) -> None:
-    memory[:DOUBLE_LANES] = 0
-    for first in range(0, len(rows), DOUBLE_LANES):
-        for lane in range(DOUBLE_LANES):
-            row = min(first + lane, len(rows) - 1)
-            for i in range(rows.shape[1]):
-                memory[(1 + i) * DOUBLE_LANES + lane] = rows[row, i]
+    """`memories` has a row for each group of lanes. They all take a step while its weights are in the cache."""
+    memories[:, :DOUBLE_LANES] = 0
+    for first in range(0, len(rows), len(memories) * DOUBLE_LANES):
+        groups = min(len(memories), -(-(len(rows) - first) // DOUBLE_LANES))
+        for group in range(groups):
+            _read(rows[first + group * DOUBLE_LANES :], memories[group])
         for step in range(len(steps)):
             kind, place, number, count, terms, width, biased = steps[step]
-            if kind == _FILTERS:
-                _filters(places[place:], numbers[number:], count, terms, width, biased, memory)
-            else:
-                _entries(kind, places[place:], numbers[number:], count, terms, biased, memory)
-        for lane in range(min(DOUBLE_LANES, len(rows) - first)):
+            for group in range(groups):
+                if kind == _FILTERS:
+                    _filters(places[place:], numbers[number:], count, terms, width, biased, memories[group])
+                else:
+                    _entries(kind, places[place:], numbers[number:], count, terms, biased, memories[group])
+        for row in range(min(groups * DOUBLE_LANES, len(rows) - first)):
+            group, lane = divmod(row, DOUBLE_LANES)
             for i in range(len(results)):
-                outputs[first + lane, i] = memory[results[i] * DOUBLE_LANES + lane]
+                outputs[first + row, i] = memories[group, results[i] * DOUBLE_LANES + lane]
+
+
+@compiled
+def _read(rows: Array, memory: Array) -> None:
+    """The last row fills any lanes that are left over. Slots are written a few at a time, to stay in the cache."""
+    for start in range(0, rows.shape[1], _TERMS):
+        for lane in range(DOUBLE_LANES):
+            row = rows[min(lane, len(rows) - 1), start : start + _TERMS]
+            for i in range(len(row)):
+                memory[np.uintp((1 + start + i) * DOUBLE_LANES + lane)] = row[i]
 
 
 @compiled
 def _filters(
     places: Array, numbers: Array, count: int, terms: int, width: int, biased: int, memory: Array
 ) -> None:
-    floor = every_double(numbers[0])
+    """Each of a, b, c and d is the sums of two filters. Those past the last filter are never used."""
+    floor, live, alive = every_double(numbers[0]), np.arange(terms), terms
     for position in range(count):
         sources = position * (terms + width)
+        if width >= _WORTH_SKIPPING:
+            alive = _list_live(places[sources : sources + terms], memory, live)
         for f in range(0, width, _TOGETHER):
-            target, bias = sources + terms + f, 1 + width * (terms + position) + f
-            if biased:
-                a = every_double(numbers[bias])
-                b = every_double(numbers[bias + 1])
-            else:
-                a = load(memory, places[target])
-                b = load(memory, places[target + 1])
-            for j in range(terms):
+            target, bias = sources + terms + f, (1 + width * (terms + position) + f) * biased
+            left = min(width - f, _TOGETHER)
+            a = _begun(places, target, numbers, bias, 0, memory)
+            b = _begun(places, target, numbers, bias, 2, memory) if left > 2 else a
+            c = _begun(places, target, numbers, bias, 4, memory) if left > 4 else a
+            d = _begun(places, target, numbers, bias, 6, memory) if left > 6 else a
+            for j in live[:alive]:
                 # Unsigned places spare the test for a negative index.
-                lanes, weight = load(memory, places[np.uintp(sources + j)]), 1 + f * terms + _TOGETHER * j
-                a = multiply_add(every_double(numbers[np.uintp(weight)]), lanes, a)
-                b = multiply_add(every_double(numbers[np.uintp(weight + 1)]), lanes, b)
-            store(memory, places[target], maximum(floor, a))
-            store(memory, places[target + 1], maximum(floor, b))
+                lanes, weight = load(memory, places[np.uintp(sources + j)]), 1 + f * terms + 2 * j
+                a = _added(a, numbers, weight, lanes)
+                b = _added(b, numbers, weight + 2 * terms, lanes) if left > 2 else b
+                c = _added(c, numbers, weight + 4 * terms, lanes) if left > 4 else c
+                d = _added(d, numbers, weight + 6 * terms, lanes) if left > 6 else d
+            _keep(a, floor, places, target, memory)
+            if left > 2:
+                _keep(b, floor, places, target + 2, memory)
+            if left > 4:
+                _keep(c, floor, places, target + 4, memory)
+            if left > 6:
+                _keep(d, floor, places, target + 6, memory)
+
+
+@compiled
+def _list_live(sources: Array, memory: Array, live: Array) -> int:
+    """The terms that are not 0 in every lane, as those of many ReLUs are. Returns their number."""
+    alive = 0
+    for j in range(len(sources)):
+        live[alive] = j
+        alive += not is_all_zero(load(memory, sources[j]))
+    return alive
+
+
+@compiled
+def _begun(places: Array, target: int, numbers: Array, bias: int, offset: int, memory: Array) -> _Sums:
+    """From the bias, or if its place is 0 from what the targets hold."""
+    if bias:
+        return every_double(numbers[bias + offset]), every_double(numbers[bias + offset + 1])
+    return load(memory, places[target + offset]), load(memory, places[target + offset + 1])
+
+
+@compiled
+def _added(sums: _Sums, numbers: Array, weight: int, lanes: Lanes) -> _Sums:
+    first, second = every_double(numbers[np.uintp(weight)]), every_double(numbers[np.uintp(weight + 1)])
+    return multiply_add(first, lanes, sums[0]), multiply_add(second, lanes, sums[1])
+
+
+@compiled
+def _keep(sums: _Sums, floor: Lanes, places: Array, target: int, memory: Array) -> None:
+    store(memory, places[target], maximum(floor, sums[0]))
+    store(memory, places[target + 1], maximum(floor, sums[1]))
 
 
 @compiled

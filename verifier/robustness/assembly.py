@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 _MOST_ENTRIES = 1 << 18  # a thread's memory is 128 bytes for each
 _MOST_PLACES = 1 << 23
-LARGE_MATRIX = 1 << 14  # past this many weights, BLAS is the faster
+_MOST_WEIGHTS = 1 << 22  # a program copies them, and with more it gains little on BLAS
+LARGE_MATRIX = 1 << 14  # past this many weights, a product waits on them unless it has many rows
 
 
 def assembled_steps(graph: Graph) -> int:
@@ -41,12 +42,13 @@ def assembled_steps(graph: Graph) -> int:
     places = sum(
         op.size * op.fan_in // len(op.weights) if _shares_weights(op) else op.weights.size for op in operators
     )
+    weights = sum(op.weights.size for op in operators if _shares_weights(op))
     small = graph.input_size + graph.entries <= _MOST_ENTRIES and places <= _MOST_PLACES
     chain = all(
         step.sources == (i,) and not isinstance(step.node, Affine)
         for i, step in enumerate(steps[count:], count)
     )
-    return count if small and chain and not is_mostly_large_matrices(graph) else 0
+    return count if small and chain and weights <= _MOST_WEIGHTS else 0
 
 
 def is_mostly_large_matrices(graph: Graph) -> bool:

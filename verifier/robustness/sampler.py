@@ -92,7 +92,7 @@ class Sampler:
         ahead = wanted * strata.mass * self._pair_seconds
         worth_compiling = _WORTH_COMPILING / (1 if sweep is None else 10)
         if self._question.graph is not None:
-            # Where BLAS does the products, compiled code has only the rest to gain.
+            # NumPy is nearly as fast on large matrices, so compiled code has less to gain there.
             if min(ahead / (3 if self._best_rows else 1), 16 * self.spent) > worth_compiling:
                 self.compile()
             self._evaluate_rows(strata, self._question.graph.output_size)

@@ -1,11 +1,15 @@
 """The compiled evaluator and its error bound, against NumPy and exact arithmetic."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import verifier
 from domains.interval import Interval
-from tests.models import random_model
+from tests.models import chain, random_model
 from tests.reference import ALL_KINDS, PIECEWISE_LINEAR, evaluate, points_in, precise, random_graph
 from tests.verifier.distributions.subjects import closeness
 from verifier.robustness.assembly import assembled, assembled_steps
@@ -86,4 +90,27 @@ def test_skipping_the_neurons_that_are_off_changes_no_output():
     graph, rows = verifier.load(random_model(rng, [3, 200, 200, 2]))._graph, 0.05 * rng.random((600, 3))
     np.testing.assert_allclose(
         Evaluator(graph, Interval(np.zeros(3), np.ones(3)))(rows), graph(rows), rtol=1e-10
+    )
+
+
+@pytest.mark.parametrize("filters", [*range(1, 11), 23, 24, 31, 300])
+def test_a_program_is_exact_on_whole_numbers_whatever_is_left_over(filters):
+    """Of filters, terms, lanes and groups of lanes. Most ReLUs are off in some groups and on in a lane of others."""
+    rng = np.random.default_rng(filters)
+    first, second, third = (
+        rng.integers(-3, 4, shape) for shape in ((257, 130), (filters, 257), (2, filters))
+    )
+    layers = (first, rng.integers(-120, 20, 257)), "Relu", (second, second[:, 0]), "Relu", (third, [1, -1])
+    graph = verifier.load(chain(*layers))._graph
+    program = assembled(graph)
+    for count in (1, 16, 17, 150):
+        rows = rng.integers(-2, 3, (count, 130)).astype(np.float64)
+        np.testing.assert_array_equal(program(rows), graph(rows))
+
+
+def test_the_same_holds_on_a_processor_with_narrow_registers():
+    test = f"{__file__}::{test_a_program_is_exact_on_whole_numbers_whatever_is_left_over.__name__}"
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test], env=plain, check=True
     )
