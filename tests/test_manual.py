@@ -92,9 +92,10 @@ def supply(page, request):
     return {}
 
 
-def wording(text):
-    """Figures, and where lines break, vary."""
-    return " ".join(re.sub(f"-?{_NUMBER}", "N", re.sub("[0-9a-f]{64}", "0", text)).split())
+def wording(text, page):
+    """Times, and where lines break, vary. So do all figures where the page trains its model."""
+    varying = f"-?{_NUMBER}" if page == "tutorial.md" else rf"{_NUMBER} m?s\b|collection \d+"
+    return " ".join(re.sub(varying, "N", re.sub("[0-9a-f]{64}", "0", text)).split())
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(steps(page))])
@@ -111,7 +112,7 @@ def test_a_page_works_from_top_to_bottom(page, desk, request):
         done = desk.verify(shlex.join(shlex.split(text, comments=True)[1:]))
         assert done.status in (0, 1) or shown.startswith("verify: "), (text, done.err)
         for part in re.split(r"^ *\.\.\.\n", shown, flags=re.MULTILINE):
-            assert wording(part) in wording(done.out + done.err), text
+            assert wording(part, page) in wording(done.out + done.err, page), text
 
 
 def test_the_keys_of_the_suites_that_are_shown_exist():
