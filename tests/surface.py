@@ -25,7 +25,7 @@ PINNED = Path(__file__).with_name("surface.txt")
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 _NEAR = "pendulum.onnx --delta 0.01"
-_ROWS = "pendulum.onnx --data states.csv"
+_ROWS = "pendulum.onnx --data states.csv --data-scale 1/2"
 _ANSWERS = {
     "robustness": f"{_NEAR} --uniform -1,1 --k 2.5 --eps 1e-9 --certificate certificate.json",
     "check": "certificate.json pendulum.onnx",
@@ -96,7 +96,7 @@ def routes():
             yield f"route {method} {path}"
             yield from (f"route {method} {path} {each['name']}" for each in operation.get("parameters", ()))
     for name, schema in description["components"]["schemas"].items():
-        if not name.endswith("ValidationError"):
+        if not name.endswith("ValidationError") and not name.startswith("Body_"):  # FastAPI makes these up
             yield from (f"route {name}.{field}" for field in schema.get("properties", ()))
 
 

@@ -177,9 +177,7 @@ def reachable(options: Options) -> Iterator[Record]:
                 "bounds": bounds,
             }
         result = verifier.measure_coverage(model, **data, prove=True, timeout=options.limit(30))
-        figures = {
-            key: value for key, value in vars(result.reachable).items() if key not in ("lower", "upper")
-        }
+        figures = {key: value for key, value in vars(result.reachable).items() if key not in ("low", "high")}
         yield {"name": name, "seen": result.coverage, "seconds": result.seconds, **figures}
 
 

@@ -1,7 +1,7 @@
 """From a table's columns to a model's inputs."""
 
 from array import array
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -16,7 +16,7 @@ from frontends.data.messages import counted, listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number, read_number
 from frontends.data.selection import select
 from frontends.data.source import Source
-from frontends.data.table import Table, read_table
+from frontends.data.table import LAST_ROWS, Table, read_table
 from frontends.errors import InputError
 
 _Input = tuple[int, str | None]
@@ -91,14 +91,24 @@ def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
     columns = select("--label", options.label, table.names, table.width)
     columns = columns or list(range(_has_row_numbers(table), table.width))
     labels = []
+    try:
+        Notation.of_typed(_cells(table, columns), source.doubtful)
+    except CellError as error:
+        raise InputError(f"{source.name}, line {error.line}: {error}") from None
     for line, cells in _cells(table, columns):
         if not all(cells) or max(map(len, cells)) > _LONGEST_LABEL:
             fault = "far too long" if all(cells) else "missing"
             raise InputError(
                 f"{source.name}, line {line}: the label is {fault}; correct it or delete the row"
             )
-        labels.append(list(map(_category, cells)))
+        labels.append(list(map(_typed_label if source.origin else _category, cells)))
     return np.array(labels, dtype=str).reshape(-1, len(columns))
+
+
+def _typed_label(cell: str) -> str:
+    """A number that is stored as text with a decimal comma is spelt like the true numbers beside it."""
+    comma = read_number(cell, ",")
+    return _category(cell) if comma is None or read_number(cell, ".") is not None else repr(comma)
 
 
 def labels_have_header(source: Source, count: int) -> bool:
@@ -180,16 +190,15 @@ def in_order(values: set[str]) -> list[str]:
 def _matrix(table: Table, inputs: list[_Input], notation: Notation) -> NDArray[np.float64]:
     numeric = [column for column, value in inputs if value is None]
     one_hot = [(i, column, value) for i, (column, value) in enumerate(inputs) if value is not None]
-    values = array("d")
-    last = None
-    for last in table.rows():
-        row = notation.values(last.line, [last.cells[column] for column in numeric])
+    values, last = array("d"), deque[Record](maxlen=LAST_ROWS)
+    for record in table.rows():
+        row = notation.values(record.line, [record.cells[column] for column in numeric])
         for position, column, value in one_hot:
-            row.insert(position, _category(last.cells[column]) == value)
+            row.insert(position, _category(record.cells[column]) == value)
         values.fromlist(row)
         check_size(len(values), table.source.name)
-    if last:
-        table.refuse_summary(last)
+        last.append(record)
+    table.refuse_summary(last)
     return np.frombuffer(values).reshape(-1, len(inputs))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frontends.data.dataset import check_size
+from frontends.data.dialect import Record
 from frontends.data.messages import quoted
-from frontends.data.numbers import CellError, Notation, is_missing, is_number, read_number
-from frontends.data.table import Table
+from frontends.data.numbers import CellError, Notation, is_infinite, is_missing, is_number, read_number
+from frontends.data.table import LAST_ROWS, Table
 from frontends.errors import InputError
 
 Value = str | int | float | bool | None
@@ -109,16 +111,19 @@ def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind
     """
     spellings: list[dict[str, int]] = [{} for _ in wanted]
     places, lines, positions = array("i"), array("q"), list(wanted.values())
-    last = None
-    for last in table.rows():
+    last = deque[Record](maxlen=LAST_ROWS)
+    for record in table.rows():
+        line, cells = record
         places.fromlist(
-            [seen.setdefault(last.cells[i], len(seen)) for i, seen in zip(positions, spellings, strict=True)]
+            [seen.setdefault(cells[i], len(seen)) for i, seen in zip(positions, spellings, strict=True)]
         )
-        lines.append(last.line)
+        lines.append(line)
+        last.append(record)
         check_size(len(places), table.source.name)
-    if last is None:
+    if not last:
         raise InputError(f"{table.source.name} has a header but no rows; add data, or use --no-header")
     table.refuse_summary(last)
+    _refuse_footnote(table, last)
     matrix = np.frombuffer(places, np.intc).reshape(len(lines), len(wanted))
     written = [_Written(name, list(spellings[i]), matrix[:, i], lines) for i, name in enumerate(wanted)]
     try:
@@ -128,6 +133,16 @@ def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind
         return Frame(tuple(each.column(kind, notation) for each, kind in zip(written, chosen, strict=True)))
     except InputError as error:
         raise InputError(f"{table.source.name}, {error}") from None
+
+
+def _refuse_footnote(table: Table, last: Sequence[Record]) -> None:
+    """Words alone in the last row, below numbers. They would turn a short column into text."""
+    line, (note, *rest) = last[-1]
+    is_alone = bool(rest) and not any(rest) and not is_number(note) and not is_missing(note)
+    if is_alone and len(last) > 1 and is_number(last[0].cells[0]):
+        raise InputError(
+            f"{table.source.name}, line {line}: {quoted(note)} looks like a footnote; delete the line"
+        )
 
 
 @dataclass(frozen=True)
@@ -146,6 +161,8 @@ class _Written:
         if filled and all(cell.lower() in ("true", "false") for cell in filled):
             return "boolean"
         words = {cell for cell in filled if not is_number(cell) or cell.isalpha()}
+        if given is None and len(words) < len(filled):
+            words -= {cell for cell in words if is_infinite(cell)}  # which is then refused as a number
         if words and given is None and len(filled) - len(words) > _MANY:
             is_word = np.array([cell in words for cell in self.spellings])
             if is_word[self.places].mean() < 0.1:

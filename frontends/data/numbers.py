@@ -1,13 +1,17 @@
 """Numbers as people write them: with a decimal point or comma, and perhaps marks between thousands."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from math import isfinite
 
 from frontends.data.messages import quoted
 
+EITHER = ".,"
+
 _MISSING = {"", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"}
+_FAILED_FORMULA = re.compile(r"#[A-ZÄÖÜ]{3,}(/0)?[!?]|#NV|Err:5\d\d")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 
@@ -22,20 +26,30 @@ _PLAIN = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")
 _NAMES = {".": "point", ",": "comma"}
 
 
-def read_number(cell: str, mark: str) -> float | None:
-    """The cell's value if `mark` is the decimal mark, or None. True and false are 1 and 0."""
+def read_number(cell: str, marks: str) -> float | None:
+    """The cell's value with the first of these decimal marks that can read it, or None. True and false are 1 and 0."""
     text = cell if cell.isascii() else cell.translate(_TYPOGRAPHY)
-    if _PATTERNS[mark].fullmatch(text):
-        return float(text.translate(_PLAIN[mark]))
+    for mark in marks:
+        if _PATTERNS[mark].fullmatch(text):
+            return float(text.translate(_PLAIN[mark]))
     return _TRUTH.get(text.lower())
 
 
 def is_number(cell: str) -> bool:
-    return read_number(cell, ".") is not None or read_number(cell, ",") is not None
+    return read_number(cell, EITHER) is not None
 
 
 def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
+    """Also what a spreadsheet shows for a formula that failed, such as #DIV/0! or #WERT!."""
+    return cell.lower() in _MISSING or bool(_FAILED_FORMULA.fullmatch(cell))
+
+
+def is_infinite(cell: str) -> bool:
+    return cell.lower().lstrip("+-") in ("inf", "infinity")
+
+
+def is_percentage(cell: str) -> bool:
+    return cell.endswith("%") and is_number(cell[:-1].rstrip())
 
 
 class CellError(Exception):
@@ -50,20 +64,22 @@ class TextCells:
     """Those of a workbook or Parquet file. Its true numbers do not show which decimal mark these were typed with."""
 
     def __init__(self) -> None:
-        self._doubtful: set[str] = set()
-        self._shows_mark = False
+        self._ambiguous, self._shown = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)
 
-    def note(self, cell: str) -> None:
-        if not self._shows_mark and ("." in cell or "," in cell):
+    def note(self, column: int, cell: str) -> None:
+        if "." in cell or "," in cell:
             point, comma = read_number(cell := cell.strip(), "."), read_number(cell, ",")
-            self._shows_mark = (point is None) != (comma is None)
-            if point != comma:
-                self._doubtful.add(cell)
+            if (point is None) != (comma is None):
+                self._shown[column].add("," if point is None else ".")
+            elif point != comma:
+                self._ambiguous[column].add(cell)
 
     @property
     def doubtful(self) -> frozenset[str]:
-        """The ones that could be two numbers."""
-        return frozenset(() if self._shows_mark else self._doubtful)
+        """The ones that could be two numbers, unless the other texts of their column show the point."""
+        return frozenset().union(
+            *(cells for at, cells in self._ambiguous.items() if self._shown[at] != {"."})
+        )
 
 
 @dataclass(frozen=True)
@@ -74,40 +90,39 @@ class Notation:
     witness: str = ""
 
     @classmethod
-    def of(
-        cls, rows: Iterable[tuple[int, list[str]]], *, point_is_usual: bool, doubtful: Collection[str] = ()
-    ) -> "Notation":
+    def of(cls, rows: Iterable[tuple[int, list[str]]], *, point_is_usual: bool) -> "Notation":
         """Find the first cell that only one mark can read.
 
         Without one, 1,234 is ambiguous, and so is 1.234 unless `point_is_usual` in this kind of file.
-        The `doubtful` cells are ambiguous whatever the others show.
         """
-        found, doubt = None, None
+        doubt = None
         for line, position, cell in _marked(rows):
-            if cell in doubtful:
-                raise _ambiguous(line, position, cell, "it is stored as text, so store it as a number")
-            if found:
-                continue
             point, comma = read_number(cell, "."), read_number(cell, ",")
             if (point is None) != (comma is None):
-                found = cls("," if point is None else ".", f"{quoted(cell)} on line {line}")
-                if not doubtful:
-                    break
-            elif point != comma and doubt is None and ("," in cell or not point_is_usual):
+                return cls("," if point is None else ".", f"{quoted(cell)} on line {line}")
+            if point != comma and doubt is None and ("," in cell or not point_is_usual):
                 remedy = (
                     "write the numbers without marks between thousands, and one of them with a fourth decimal"
                 )
                 doubt = _ambiguous(line, position, cell, remedy)
-        if doubt and not found:
+        if doubt:
             raise doubt
-        return found or cls()
+        return cls()
+
+    @classmethod
+    def of_typed(cls, rows: Iterable[tuple[int, list[str]]], doubtful: Collection[str]) -> "Notation":
+        """True numbers are spelt with a point, so each cell is read alone: with a comma only if a point fails."""
+        for line, position, cell in _marked(rows if doubtful else ()):
+            if cell in doubtful:
+                raise _ambiguous(line, position, cell, "it is stored as text, so store it as a number")
+        return cls(EITHER)
 
     def values(self, line: int, cells: list[str]) -> list[float]:
         """A row's finite numbers. Raises CellError for the first cell that is none."""
         text = "".join(cells)
-        if text.isascii() and "_" not in text and (self.mark == "." or "." not in text):
+        if text.isascii() and "_" not in text and (self.mark != "," or "." not in text):
             try:
-                plain = cells if self.mark == "." else [cell.replace(",", ".") for cell in cells]
+                plain = cells if self.mark != "," else [cell.replace(",", ".") for cell in cells]
                 values = list(map(float, plain))
                 if isfinite(sum(values)):
                     return values
@@ -121,10 +136,12 @@ class Notation:
             return value
         if is_missing(cell):
             fault = "is a missing value; fill it in, delete the row or --ignore the column"
-        elif value is not None or cell.lower().lstrip("+-") in ("inf", "infinity"):
+        elif value is not None or is_infinite(cell):
             fault = "is not finite; correct it or delete the row"
         elif is_number(cell):
             fault = f"does not fit the decimal {_NAMES[self.mark]} of {self.witness}; use one mark throughout"
+        elif is_percentage(cell):
+            fault = "is a percentage; write the number that the model takes, such as 0.15 or 15 for 15%"
         else:
             fault = "is not a number; correct it, or name the column in --label, --ignore or --categorical"
         raise CellError(line, position, f"{quoted(cell)} {fault}")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, compress, islice
+from itertools import compress, islice
 from typing import Any
 
 from frontends.data.dataset import check_size
@@ -45,8 +45,9 @@ def parquet_rows(source: Source, texts: TextCells) -> Iterator[list[str]]:
     yield [*(str(each["name"]) for each in counted), *names]
     for batch in file.iter_batches(_BATCH, use_threads=False):
         columns = [_texts(batch.column(place), is_days=place in days) for place in fields]
-        for cell in chain.from_iterable(compress(columns, is_text)):
-            texts.note(cell)
+        for place, column in compress(enumerate(columns), is_text):
+            for cell in column:
+                texts.note(place, cell)
         yield from map(list, zip(*(islice(each, len(batch)) for each in counts), *columns, strict=True))
 
 

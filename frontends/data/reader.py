@@ -24,6 +24,8 @@ from frontends.errors import InputError
 MAX_BYTES = 1024 * MIB
 
 _NPY, _ZIP = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
+_OPEN_DOCUMENT = b"mimetypeapplication/vnd.oasis.opendocument"
+_HEAD = 128  # bytes, in which a zipped file names its first member
 _OLE = b"\xd0\xcf\x11\xe0"
 _UNREAD = {
     (_OLE,): "an old or encrypted Excel workbook; save it as .xlsx without a password, or as CSV",
@@ -87,13 +89,13 @@ def _read(file: str, member: str | None, limit: int | None = None) -> Source:
     return as_text(read_source(file, limit), member, limit)
 
 
-def read_labels(path: str, count: int) -> NDArray[Any]:
-    """From an array or a table, for `count` rows of data."""
+def read_labels(path: str, count: int) -> tuple[NDArray[Any], str]:
+    """From an array or a table, for `count` rows of data. With the SHA-256 of the file."""
     file, member = file_and_member(path)
     source = _read(file, member)
     if _is_array(source, member):
-        return whole_array(file, partial(io.BytesIO, source.content), member)
-    return table_labels(source, TableOptions(header=labels_have_header(source, count)))
+        return whole_array(file, partial(io.BytesIO, source.content), member), source.sha256
+    return table_labels(source, TableOptions(header=labels_have_header(source, count))), source.sha256
 
 
 def _table_examples(source: Source, shape: Shape, options: TableOptions) -> Examples:
@@ -115,8 +117,9 @@ def _digest_of_array_file(file: str, member: str | None) -> str | None:
     with suppress(OSError):
         if os.path.isfile(file):
             with Path(file).open("rb") as stored:
-                start = stored.read(len(_NPY))
-                if (start == _NPY and member is None) or (start.startswith(_ZIP) and not is_workbook(stored)):
+                start = stored.read(_HEAD)
+                is_npz = start.startswith(_ZIP) and _OPEN_DOCUMENT not in start and not is_workbook(stored)
+                if is_npz or (start.startswith(_NPY) and member is None):
                     stored.seek(0)
                     return hashlib.file_digest(stored, "sha256").hexdigest()
     return None
@@ -129,6 +132,8 @@ def _is_array(source: Source, member: str | None) -> bool:
     file, content = source.name, source.content
     if member is not None and not content.startswith(_ZIP):
         raise InputError(f"{file} is neither a .npz file nor a workbook; leave out ':{member}'")
+    if content.startswith(_ZIP) and _OPEN_DOCUMENT in content[:_HEAD]:
+        raise InputError(f"{file} is an OpenDocument file; save it as .xlsx or CSV")
     for marks, kind in _UNREAD.items():
         if content.startswith(marks):
             raise InputError(f"{file} is {kind}")

@@ -7,7 +7,12 @@ from frontends.errors import InputError
 
 _UNCOMPUTED = re.compile(rb"</(\w+:)?f>(<(\w+:)?v ?/>|<(\w+:)?v></(\w+:)?v>)?</(\w+:)?c>")
 _TO_COMPUTE = re.compile(rb'fullCalcOnLoad="(1|true)"')
-_TOTALS = re.compile(rb"f>SUBTOTAL\(10\d,[^(<]*\[")
+_TOTALS = re.compile(rb">SUBTOTAL\(10\d,[^(<]*\[")
+_OF_A_COLUMN = re.compile(
+    rb">(?:_xlfn\.)?(?:SUM|SUBTOTAL|AVERAGE|MEDIAN|MIN|MAX|COUNTA?|STDEV[.A-Z]*)\((?:\d+,)?"
+    rb"\$?([A-Z]+)\$?(\d+):\$?\1\$?(\d+)\)<"
+)
+_PLACE = re.compile(rb'c r="([A-Z]+)(\d+)"')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
@@ -37,10 +42,7 @@ def merged_ranges(markup: bytes) -> list[Merged]:
 
 def refuse_formulas(markup: bytes, contents: bytes) -> None:
     """A program that writes a formula stores no value for it, or 0 and a request to compute it on loading."""
-    cells = (
-        markup[markup.rfind(b"c r=", max(found.start() - 10_000, 0), found.start()) : found.start()]
-        for found in _UNCOMPUTED.finditer(markup)
-    )
+    cells = (_cell_of(found) for found in _UNCOMPUTED.finditer(markup))
     has_stand_ins = _TO_COMPUTE.search(contents) and b"</f><v>0</v>" in markup
     if has_stand_ins or any(b't="str"' not in cell for cell in cells):  # else its value is the empty text
         raise InputError(
@@ -48,3 +50,16 @@ def refuse_formulas(markup: bytes, contents: bytes) -> None:
         )
     if _TOTALS.search(markup):
         raise InputError("its table has a row of totals, which would pass for data; switch that row off")
+    for found in _OF_A_COLUMN.finditer(markup):
+        place = _PLACE.match(_cell_of(found))
+        if place and place[1] == found[1] and int(found[2]) < int(found[3]) < int(place[2]):
+            name = (place[1] + place[2]).decode()
+            raise InputError(
+                f"cell {name} sums up the cells above it, and would pass for data; delete its row"
+            )
+
+
+def _cell_of(found: re.Match[bytes]) -> bytes:
+    """The markup from the start of the cell to what was found in it."""
+    markup, end = found.string, found.start()
+    return markup[markup.rfind(b"c r=", max(end - 10_000, 0), end) : end]

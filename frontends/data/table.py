@@ -1,18 +1,25 @@
 """The one reader of tables. It yields text: what the cells mean is up to each command."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
 from frontends.data import dialect
 from frontends.data.dialect import Record
-from frontends.data.header import first_row, is_header, refuse_lost_row
+from frontends.data.header import first_row, is_header, refuse_lost_row, refuse_second_header
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import Notation, is_number
 from frontends.data.source import Source
 from frontends.errors import InputError
 
-_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
+LAST_ROWS = 6
+"""Those in which a summary is looked for."""
+
+_SUMMARY = re.compile(
+    r"((grand|sub) ?)?totals?( result| général| general| geral)?|totale|totaal|sum|average|mean"
+    r"|(gesamt)?(summe|ergebnis)|(ins)?gesamt|mittelwert|moyenne|promedio"
+)
 
 
 @dataclass(frozen=True)
@@ -48,16 +55,21 @@ class Table:
 
     def notation(self, rows: Iterable[tuple[int, list[str]]]) -> Notation:
         """That of these cells, which should all be numbers."""
-        return Notation.of(rows, point_is_usual=self.delimiter in (",", " "), doubtful=self.source.doubtful)
+        if self.source.origin:
+            return Notation.of_typed(rows, self.source.doubtful)
+        return Notation.of(rows, point_is_usual=self.delimiter in (",", " "))
 
-    def refuse_summary(self, last: Record) -> None:
-        """Spreadsheets end in a row of sums, which would pass for data."""
-        word = last.cells[0]
-        if word.rstrip(":").lower() in _SUMMARIES and sum(cells[0] == word for _, cells in self.rows()) == 1:
-            raise InputError(
-                f"{self.source.name}, line {last.line}: {quoted(word)} looks like a summary of the "
-                "rows above; delete the line"
-            )
+    def refuse_summary(self, last: Iterable[Record]) -> None:
+        """Spreadsheets end in rows of sums, which would pass for data."""
+        for line, (word, *_) in last:
+            if _SUMMARY.fullmatch(word.rstrip(":").lower()) and self._is_alone(word):
+                raise InputError(
+                    f"{self.source.name}, line {line}: {quoted(word)} looks like a summary of the "
+                    "rows above; delete the line"
+                )
+
+    def _is_alone(self, word: str) -> bool:
+        return sum(cells[0] == word for _, cells in self.rows()) == 1
 
     def column(self, position: int) -> str:
         """What messages call a column."""
@@ -85,6 +97,10 @@ def read_table(
         header = first.cells == list(names) or is_header(first, body, source.name)
     if (detected and not header) or (header and all(map(is_number, first.cells))):
         refuse_lost_row(title, len(span), source.name)
+    if header and not source.has_names:
+        refuse_second_header(
+            first, [each for each in sample[place + 1 :] if len(each.cells) == len(span)], source.name
+        )
     if names and len(names) != len(span):
         raise InputError(
             f"--names gives {counted(len(names), 'name')} but {source.name} has "

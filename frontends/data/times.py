@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, time
+from datetime import UTC, date, datetime, time
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from dateutil import parser
@@ -15,6 +16,7 @@ from frontends.errors import InputError
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})", re.ASCII | re.IGNORECASE)
 _DAY_OR_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d", re.ASCII)
+_SHORT_DATE = re.compile(r"(\d\d)[./-](\d\d?)[./-](\d\d)(?!\d)", re.ASCII)
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 1, 1)
 
 
@@ -40,11 +42,35 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
                 f"{quoted(text)} in column {quoted(column.name)} is not a time; write it like "
                 "2024-03-31 or 2024-03-31 14:00"
             ) from None
+    if day_first is None:
+        _refuse_year_first(column, {each.date() for each in moments})
     places = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
     are_days = all(moment.time() == time() and moment.tzinfo is None for moment in moments)
     return places, list(values) if is_iso else [
         (each.date() if are_days else each).isoformat() for each in moments
     ]
+
+
+def _refuse_year_first(column: Column, read: set[date]) -> None:
+    """24-01-31 may begin with its year if the days would then lie more evenly, or as evenly and closer."""
+    found = [match for text in column.values if (match := _SHORT_DATE.match(str(text)))]
+    try:
+        days = {date(2000 + int(each[1]), int(each[2]), int(each[3])) for each in found}
+    except ValueError:
+        return
+    if len(days) < 3:
+        return
+    is_closer = max(days) - min(days) < max(read) - min(read)
+    if _unevenness(days) * (0.9 if is_closer else 1.5) < _unevenness(read):
+        raise InputError(
+            f"{quoted(found[0].string)} in column {quoted(column.name)} could have the year first or last; "
+            "write years with four digits, or if it is last, add day_first = true or false"
+        )
+
+
+def _unevenness(days: set[date]) -> float:
+    gaps = [later - earlier for earlier, later in pairwise(sorted(days))]
+    return max(gaps) / min(gaps)
 
 
 def _moment(text: str, day_first: bool) -> datetime:

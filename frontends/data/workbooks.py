@@ -102,7 +102,7 @@ def _rows(sheet: Any, texts: TextCells) -> Iterator[list[str]]:
         waiting.append("\0".join(written := list(map(_text, row))))
         for place, cell in enumerate(row):
             if isinstance(cell.value, str):
-                texts.note(cell.value)
+                texts.note(place, cell.value)
             elif isinstance(cell.value, datetime):
                 is_days[place] = is_days.get(place, True) and written[place].endswith(_MIDNIGHT)
     for line in waiting:
@@ -126,7 +126,7 @@ def _unmerged(rows: Iterator[list[str]], merged: list[Merged]) -> Iterator[list[
                 )
             begun += [(each, text)] * (not each.is_wide)
         begun = [(each, text) for each, text in begun if each.last_row >= number]
-        for each, text in begun:
+        for each, text in begun if any(row) else ():  # an empty row is only the lower part of a tall one
             row += [""] * (each.column + 1 - len(row))
             row[each.column] = text
         yield row

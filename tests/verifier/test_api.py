@@ -193,3 +193,16 @@ def test_a_result_is_frozen_and_is_strict_json():
 def test_bad_arguments_are_refused_with_the_cause(options, says):
     with pytest.raises(verifier.InputError, match=says):
         verifier.verify(SUM, **{"eps": 0.1, "k": 1, "delta": 0.1} | options)
+
+
+def test_every_function_that_takes_data_takes_its_path_and_names_it(tmp_path):
+    same = (np.eye(2), [0, 0])
+    model, rows, labels = chain(same, "Relu", same), tmp_path / "rows.csv", tmp_path / "labels.csv"
+    rows.write_text("a;b\n0,5;0,25\n0,5;0,51\n")
+    labels.write_text("0\n1\n")
+    local = verifier.verify_local(model, rows, delta=0.1)
+    assert [row.verdict for row in local.rows] == ["holds", "violated"]
+    generated = verifier.generate_tests(model, rows, labels=labels, max_change=0.1, steps=2)
+    assert generated.data == verifier.measure_coverage(model, rows).data
+    assert local.question["distribution"]["source"]["name"] == generated.data[0].name == str(rows)
+    assert generated.settings["labels"]["name"] == str(labels)

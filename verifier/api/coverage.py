@@ -105,7 +105,7 @@ def measure_coverage(
     figures = summing.figures_of(run.tally, found and found.settled)
     scores = {**figures, **figures["deepgauge"], "reachable": found and found.figures.coverage}
     gate = tuple(
-        Condition(name, value, scores[name] or 0, (scores[name] or 0) >= value)
+        Condition(name, value, None, scores[name] or 0, (scores[name] or 0) >= value)
         for name, value in least.items()
     )
     stopped = "interrupted" if run.interrupted else found.figures.stopped if found else "settled"

@@ -30,10 +30,11 @@ class Finds:
                 raise InputError(
                     "--tolerance compares outputs as numbers; leave out --decision and --classes"
                 )
-        self.record = {
+        self.record: dict[str, Any] = {
             "tolerance": tolerance,
             "decision": decision or (None if tolerance else "argmax"),
             "classes": None,
+            "labels": None,
         }
         self.notes: list[str] = []
 
@@ -73,7 +74,8 @@ class Finds:
 
     def _table(self, examples: Examples) -> Array:
         if isinstance(self._labels, str | os.PathLike):
-            labels = read_labels(os.fspath(self._labels), examples.count)
+            labels, sha256 = read_labels(path := os.fspath(self._labels), examples.count)
+            self.record["labels"] = {"name": path, "sha256": sha256}
         elif self._labels is not None:
             try:
                 labels = np.asarray(self._labels)

@@ -122,8 +122,8 @@ def generate_tests(
         | {
             "max_change": _brief(reach),
             "patch": list(freedom.patch) if plan.constraint == "occlusion" else None,
-            "lower": _brief(space.box.lower),
-            "upper": _brief(space.box.upper),
+            "low": _brief(space.box.lower),
+            "high": _brief(space.box.upper),
             "definition": {
                 name: getattr(definition, name) for name in ("scaled", "per_position", "threshold")
             },
@@ -132,7 +132,9 @@ def generate_tests(
     return Generation(
         **summing.figures_of(panel, campaign),
         settings={name: value for name, value in settings.items() if name != "seed"},
-        data=(Source(examples.source, examples.sha256(), len(seeds), Scale.of(*scale), examples.part),),
+        data=(
+            Source(examples.source, examples.sha256(), len(seeds), Scale.of(*scale), examples.part or None),
+        ),
         models=tuple(map(provenance.of_model, loaded)),
         stopped="interrupted" if interrupted else "settled",
         notes=(*asked.notes, *summing.notes_on(panel, campaign)),

@@ -5,18 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 from math import inf
+from os import PathLike, fspath
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from domains.norms import Norm, length_above
+from frontends.data.reader import read_dataset
 from frontends.errors import InputError
 from frontends.network import Network
 from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
+from verifier.api.examples import shape_of
 from verifier.api.models import as_network
-from verifier.distributions import Data
+from verifier.distributions import Data, with_source
 from verifier.distributions.law import Closeness, Distribution
 from verifier.results import (
     NOTHING_KNOWN,
@@ -63,7 +66,7 @@ def verify_local(
     """Decide for each row whether every input within delta of it gets the label that the model gives the row.
 
     Args:
-        data: Rows, or Data, whose bounds cut the balls.
+        data: Rows, the path of a file of them, or Data, whose bounds cut the balls.
         eps: Above 0, a row holds if at most this share of its ball gets another label.
         rows: Take only the first so many.
         largest_radius: Also search for the largest radius at which each row holds. For eps = 0 only.
@@ -89,7 +92,8 @@ def verify_local(
         progress=progress,
     )
     whole = effort.clock_of(timeout, cancel)
-    network, distribution = as_network(network), data if isinstance(data, Distribution) else Data(data)
+    network = as_network(network)
+    distribution = _rows_of(data, network)
     if (each_row := distribution._each_row()) is None:
         raise InputError(
             "local robustness is about rows of data, and this distribution has none; give Data(rows)"
@@ -123,6 +127,13 @@ def verify_local(
     )
     unreached = [before_search("interrupted", network, settings, whole)] * (count - len(outcomes))
     return certifier.added(answer, outcomes + unreached, settings, whole.timeout)
+
+
+def _rows_of(data: Any, network: Network) -> Distribution:
+    if not isinstance(data, str | PathLike):
+        return data if isinstance(data, Distribution) else Data(data)
+    read = read_dataset(fspath(data), shape_of(network))
+    return with_source(Data(read.rows), path=read.source, sha256=read.sha256, names=read.names)
 
 
 class _Asker:

@@ -68,7 +68,7 @@ class Ledger:
     def _settle(self, key: str, outcome: Outcome, *, reused: bool) -> None:
         del self.tasks[key]
         result = outcome.result
-        fault: JobStatus = "refused" if outcome.refused else "failed"
+        fault: JobStatus = "refused" if outcome.refused else "error"
         for index in self._askers[key]:
             self.rows[index] = replace(
                 self.rows[index],

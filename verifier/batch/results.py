@@ -10,7 +10,7 @@ from verifier.results import Stop
 
 SCHEMA = 1
 
-JobStatus = Literal["holds", "violated", "unknown", "refused", "failed", "pending"]
+JobStatus = Literal["holds", "violated", "unknown", "refused", "error", "pending"]
 """A verdict; or bad input, a crash or an exceeded limit, and a job that an interruption left undone."""
 
 STATUSES: tuple[JobStatus, ...] = get_args(JobStatus)

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from frontends.data.dialect import MAX_LINE, Record
 from frontends.data.messages import counted, quoted
-from frontends.data.numbers import CellError, Notation, is_missing
+from frontends.data.numbers import EITHER, CellError, Notation, is_missing
 from frontends.data.reader import table_source
 from frontends.data.source import MIB, Source, file_and_member
 from frontends.data.table import Table, read_table
@@ -51,7 +51,7 @@ def read_rows(path: str) -> list[Row]:
         raise InputError(f"{path} has a header but no jobs; add a row for each question")
     if len(records) > MAX_JOBS:
         raise InputError(f"{path} has over the limit of {MAX_JOBS:,} jobs; divide it")
-    table.refuse_summary(records[-1])
+    table.refuse_summary(records[-1:])
     notation = _notation(table, names, records)
     # A pipe has no folder of its own.
     folder = os.path.dirname(path) if is_stored(file_and_member(path)[0]) else ""
@@ -136,9 +136,11 @@ def _is_blank(cell: str) -> bool:
 
 def _notation(table: Table, names: Names, records: list[Record]) -> Notation:
     numeric = [i for i, name in enumerate(names) if name in SETTINGS and cells.is_numeric(SETTINGS[name])]
-    rows = ((line, [row[i].rstrip("% \u00a0") for i in numeric]) for line, row in records)
+    rows = [(line, [row[i].rstrip("% \u00a0") for i in numeric]) for line, row in records]
     try:
-        return table.notation(rows)
+        # A cell can hold several numbers, so even a workbook must keep to one mark.
+        found = table.notation(rows)
+        return Notation.of(rows, point_is_usual=True) if found.mark == EITHER else found
     except CellError as error:
         place = f"line {error.line}, {table.column(numeric[error.position])}"
         raise InputError(f"{table.source.name}, {place}: {error}") from None

@@ -17,7 +17,7 @@ from verifier.cli.streams import show
 _STATUSES: dict[JobStatus, Status] = {
     "pending": Status.INTERRUPTED,
     "refused": Status.BAD_INPUT,
-    "failed": Status.FAILURE,
+    "error": Status.FAILURE,
     "violated": Status.VIOLATED,
     "unknown": Status.UNDECIDED,
 }

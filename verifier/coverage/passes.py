@@ -86,7 +86,7 @@ class Passes:
             self.interrupted = True
         self.growth = tallier.finish()
         self.tally.add_source(
-            Source(examples.source, examples.sha256(), tallier.rows, self._scale, examples.part)
+            Source(examples.source, examples.sha256(), tallier.rows, self._scale, examples.part or None)
         )
         if subset is None or self.interrupted:
             return None

@@ -15,7 +15,7 @@ class Source:
     sha256: str
     rows: int
     scale: Scale | None
-    part: str = ""
+    part: str | None
     """Which array, sheet or columns, if the file can hold more."""
 
 
@@ -53,8 +53,8 @@ class Reachability:
     coverage: float
     """With a pair taken as complete once each of its combinations is seen or ruled out."""
     covered: int
-    lower: tuple[float, ...]
-    upper: tuple[float, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
     stopped: Stop
     ruled_out: int
     """Proved unreachable, for the real-valued network."""
@@ -69,6 +69,7 @@ class Reachability:
 class Condition:
     metric: str
     min: float
+    max: float | None
     value: float
     passed: bool
 

@@ -53,7 +53,8 @@ def _source(record: Any) -> Source:
     rows, factors = int(record["rows"]), (float(given["multiplier"]), float(given["divisor"]))
     if rows < 0 or not all(factors) or not np.isfinite(factors).all():
         raise ValueError("some data has no count or scale")
-    return Source(str(record["name"]), str(record["sha256"]), rows, Scale.of(*factors), str(record["part"]))
+    part = str(record["part"]) if record["part"] else None
+    return Source(str(record["name"]), str(record["sha256"]), rows, Scale.of(*factors), part)
 
 
 class Stored:

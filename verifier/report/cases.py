@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 from frontends.data.messages import counted
@@ -26,6 +25,7 @@ _PROBLEMS: dict[str, Literal["failure"] | None] = {
     "holds": None,
     "violated": "failure",
     "passed": None,
+    "failed": "failure",
     "below": "failure",
 }
 _SETTING = ("norm", "decision", "input_units", "output_units", "fixed", "require", "confidence", "method")
@@ -121,10 +121,8 @@ def _of_gates(result: Coverage) -> Iterator[Case]:
 
 
 def _of_run(collection: Collection, run: Run) -> Case:
-    """A batch's job that has `failed` is an error, but a test that has is a failure."""
     facts = suites.run_facts(collection, run, len(run.examples))
-    case = _case(suites.name_of(collection), run.property, run.seconds, run.status, run.message, facts)
-    return replace(case, problem="failure") if run.status == "failed" else case
+    return _case(suites.name_of(collection), run.property, run.seconds, run.status, run.message, facts)
 
 
 def _of_job(job: JobResult) -> Case:

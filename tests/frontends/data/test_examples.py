@@ -79,7 +79,7 @@ def test_a_table_gives_its_label_column_and_its_categories(tmp_path):
 @pytest.mark.parametrize("text", ["good\nbad\n", "risk\r\ngood\r\nbad\r\n\r\n", ",risk\n0,good\n1,bad\n"])
 def test_a_file_of_labels_may_have_a_header(tmp_path, text):
     (path := tmp_path / "labels.txt").write_text(text)
-    assert read_labels(str(path), 2).tolist() == [["good"], ["bad"]]
+    assert read_labels(str(path), 2)[0].tolist() == [["good"], ["bad"]]
 
 
 @pytest.mark.parametrize("text", ["1\n0\n2\n", "good\nbad\ngood\n"])

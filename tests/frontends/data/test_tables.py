@@ -162,7 +162,7 @@ def test_lines_are_counted_through_quoted_breaks(read):
         ("a,b\n" + BODY, {"header": True}, "line 1: 2 cells"),
         ("1,oops,3\n" + BODY, {}, "'oops' stands above numbers"),
         ("?,?,?\n" + BODY, {}, "line 1, column 0: '\\?' is a missing value"),
-        ("a,b,c\nm,kg,s\n" + BODY, {}, "line 2, column 'a': 'm'"),
+        ("a,b,c\nm,kg,s\n" + BODY, {}, "lines 1 and 2 both have words above numbers, such as 'm'"),
         ("a;b;c\n1,200;3;4\n", {}, "'1,200' could be 1200 or 1.2"),
         ("a\tb\tc\n1.200\t3\t4\n", {}, "'1.200' could be 1.2 or 1200"),
         ("a;b;c\n1,5;3;4\n2.5;3;4\n", {}, "'2.5' does not fit the decimal comma of '1,5' on line 2"),

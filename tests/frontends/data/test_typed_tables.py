@@ -12,12 +12,15 @@ import xlsxwriter
 
 from frontends.data import dataset, parquet, workbooks
 from frontends.data.features import TableOptions
-from frontends.data.frames import column_names, read_frame
+from frontends.data.frames import Column, column_names, read_frame
 from frontends.data.reader import open_examples, read_dataset, read_labels, table_source
+from frontends.data.sheet_markup import refuse_formulas
 from frontends.data.table import read_table
 from frontends.data.texts import TextOptions, read_texts
+from frontends.data.times import read_times
 from frontends.errors import InputError
 from verifier.batch.sheet import read_rows
+from verifier.generation.classes import quantities
 
 PEOPLE = pd.DataFrame(
     {
@@ -68,7 +71,7 @@ def test_every_reader_of_tables_gets_what_the_csv_has(ending, tmp_path):
     assert open_examples(path, (2,), options).whole().tolist() == [[31, 1], [45, 0], [27, 1]]
     assert [row.text for row in read_texts(path, TextOptions("name", "age")).rows] == list(PEOPLE["name"])
     WRITERS[ending](PEOPLE[["age"]], path)
-    assert read_labels(path, 3).ravel().tolist() == ["31", "45", "27"]
+    assert read_labels(path, 3)[0].ravel().tolist() == ["31", "45", "27"]
     WRITERS[ending](pd.DataFrame({"uniform": ["-1,1"], "eps": [1e-9], "k": [3.0], "seed": [7]}), path)
     (job,) = read_rows(path)
     assert (job.values["uniform"], float(*job.values["eps"]), job.values["seed"]) == (("-1,1",), 1e-9, ("7",))
@@ -118,6 +121,90 @@ def test_true_numbers_do_not_show_the_decimal_mark_of_those_stored_as_text(endin
     assert read_dataset(path, (1,), TableOptions(ignore=["price"])).rows.tolist() == [[0.5], [1.234]]
     WRITERS[ending](frame.assign(price=["7.5", doubtful]), path)
     assert read_dataset(path, (2,)).rows[1, 1] == float(doubtful.replace(",", ""))
+
+
+@pytest.mark.parametrize("ending", WRITERS)
+def test_a_text_never_changes_a_true_number_or_the_text_of_another_column(ending):
+    WRITERS[ending](pd.DataFrame({"a": [1.125, 2.0], "b": ["1,5", "3"]}), path := f"a.{ending}")
+    assert read_dataset(path, (2,)).rows.tolist() == [[1.125, 1.5], [2, 3]]
+    assert [cells for *_, cells in columns(path)] == [[1.125, 2], [1.5, 3]]
+    assert quantities(read_labels(path, 2)[0], 2).tolist() == [[1.125, 1.5], [2, 3]]
+    for ids, prices in ((["2.1", "2.2"], ["1.200", "7"]), (["a", "b"], ["1,200", "7,5"])):
+        WRITERS[ending](pd.DataFrame({"id": ids, "price": prices}), path)
+        with pytest.raises(InputError, match="stored as text"):
+            read_dataset(path, (1,), TableOptions(ignore=["id"]))
+
+
+@pytest.mark.parametrize("formula", ["SUM(A2:A3)", "AVERAGE($A$2:$A$3)", "SUBTOTAL(9,A2:A3)", "MAX(A1:A4)"])
+def test_a_formula_over_the_cells_above_it_is_no_data(formula):
+    for place in ("A5", "B2"):
+        with xlsxwriter.Workbook("book.xlsx") as book:
+            sheet = book.add_worksheet()
+            for row, cells in enumerate([["a", "b"], [1, 2], [3, 4]]):
+                sheet.write_row(row, 0, cells)
+            sheet.write_formula(place, formula, None, 4)
+        if place == "A5":
+            with pytest.raises(InputError, match="cell A5 sums up"):
+                columns("book.xlsx")
+    assert columns("book.xlsx")[1] == ("b", "integer", [4, 4])
+
+
+def test_totals_as_libreoffice_writes_them():
+    with pytest.raises(InputError, match="row of totals"):
+        refuse_formulas(b'<c r="A5" t="n"><f aca="false">SUBTOTAL(109,T[angle])</f><v>1</v></c>', b"")
+
+
+def test_names_in_tall_cells_are_one_row():
+    book = workbook(Data=[["a", "b"], [], [1, 2]])
+    for cells in ("A1:A2", "B1:B2"):
+        book["Data"].merge_cells(cells)
+    book.save("book.xlsx")
+    assert columns("book.xlsx") == [("a", "integer", [1]), ("b", "integer", [2])]
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV", "Err:502"])
+def test_a_failed_formula_is_a_missing_value(error, tmp_path):
+    (tmp_path / "a.csv").write_text(f"a,b\n1,{error}\n2,3\n")
+    assert columns("a.csv")[1] == ("b", "integer", [None, 3])
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("a,b\n1,2\n3,inf\n4,5\n", "line 3, column 'b': 'inf' is not"),
+        ("a,b\n1,2\n3,4\nSource: the lab,\n", "line 4.*Source: the lab"),
+        ("id,b\nx,2\ny,4\nSumme,6\n", "line 4: 'Summe' looks like a summary"),
+        ("id,b\nx,2\ny,4\nTotal,6\nMax,4\n", "line 4: 'Total' looks like a summary"),
+        ("Exported,2024-03-01\na,b\n1,2\n3,4\n", "lines 1 and 2 both have words"),
+    ],
+)
+def test_what_would_pass_for_data_is_refused_by_both_readers(text, says, tmp_path):
+    (tmp_path / "a.csv").write_text(text)
+    options = TableOptions(columns=["b"]) if text.startswith("id") else TableOptions()
+    for read in (columns, lambda path: read_dataset(path, (1 if options.columns else 2,), options)):
+        with pytest.raises(InputError, match=says):
+            read("a.csv")
+
+
+def test_percentages_and_open_documents_are_named(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1%,2.5%\n3%,4%\n")
+    with pytest.raises(InputError, match="line 2, column 'a': '1%' is a percentage"):
+        read_dataset("a.csv", (2,))
+    with zipfile.ZipFile("a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+    for read in (columns, lambda path: open_examples(path, (2,))):
+        with pytest.raises(InputError, match="OpenDocument"):
+            read("a.ods")
+
+
+@pytest.mark.parametrize("frequency", ["D", "B", "W", "MS", "QS", "7h"])
+def test_a_short_year_is_not_taken_for_the_day(frequency):
+    times = pd.date_range("2019-01-01", periods=40 if frequency == "QS" else 100, freq=frequency)
+    with pytest.raises(InputError, match="year first or last"):
+        read_times(Column.of("t", "text", list(times.strftime("%y-%m-%d %H:%M"))))
+    for spelling in ("%d-%m-%y %H:%M", "%m/%d/%y %H:%M"):
+        places, _ = read_times(Column.of("t", "text", list(times.strftime(spelling))))
+        assert sorted(places) == [each.timestamp() for each in times]
 
 
 @pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])

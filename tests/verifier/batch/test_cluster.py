@@ -73,7 +73,7 @@ def test_losing_the_scheduler_keeps_the_finished_rows(empty_cluster, plan):
             empty_cluster.scheduler.kill()
 
     done, lost = verifier.verify_batch("jobs.csv", scheduler=empty_cluster.address, progress=watch).rows
-    assert (done.status, lost.status, "was lost" in lost.message) == ("holds", "failed", True)
+    assert (done.status, lost.status, "was lost" in lost.message) == ("holds", "error", True)
     assert [row.reused for row in plan(text)] == [True, False]
 
 

@@ -126,7 +126,7 @@ def test_an_answer_about_a_file_that_changed_meanwhile_is_not_kept():
         onnx.save(chain(([[9, 0], [0, 9]], [0, 0])), "double.onnx")
 
     (row,) = verifier.verify_batch(model="double.onnx", eps=0.1, k=3, delta=0.1, progress=retrain).rows
-    assert (row.status, row.message) == ("failed", "double.onnx changed while the batch ran; run it again")
+    assert (row.status, row.message) == ("error", "double.onnx changed while the batch ran; run it again")
     assert len(Path("batch.journal").read_text().splitlines()) == 1
 
 
@@ -140,7 +140,7 @@ def test_the_status_is_the_gravest_of_the_rows(capsys):
     out = capsys.readouterr().out
     assert "job 4: it passed its memory limit of 1 MB" in out
     assert "3 jobs had no distribution" in out
-    assert out.endswith("5 jobs: 1 holds, 1 violated, 1 unknown, 1 refused, 1 failed\n")
+    assert out.endswith("5 jobs: 1 holds, 1 violated, 1 unknown, 1 refused, 1 error\n")
     for count, status in ((4, 4), (3, 1), (2, 3), (1, 0)):
         Path("jobs.csv").write_text("\n".join(text.splitlines()[: 1 + count]))
         assert main(["batch", "jobs.csv"]) == status

@@ -51,7 +51,7 @@ def answers(tmp_path_factory):
     ]
     jobs += [
         ("a", "refused", None, HOSTILE),
-        ("b", "failed", None, "out of memory"),
+        ("b", "error", None, "out of memory"),
         ("c", "pending", None, ""),
     ]
     rows = (

@@ -32,7 +32,7 @@ def outcomes(answer):
         (
             "batch",
             [PASS, VIOLATED, UNKNOWN, *[VIOLATED] * 4, PASS]
-            + [[("Error", kind)] for kind in ("refused", "failed", "pending")],
+            + [[("Error", kind)] for kind in ("refused", "error", "pending")],
         ),
     ],
 )

@@ -145,7 +145,7 @@ def test_a_batch_has_its_totals_and_a_row_for_each_job(answers):
         "5 violated",
         "1 unknown",
         "1 refused",
-        "1 failed",
+        "1 error",
         "1 pending",
     ]
     assert len([row for row in document.all("tr") if "class" in row]) == 11

@@ -52,8 +52,8 @@ def prove_on(
     figures = Reachability(
         coverage=scores.coverage(settled),
         covered=sum(scores.covered(settled, link) for link in neurons.wiring.links),
-        lower=tuple(space.box.lower.tolist()),
-        upper=tuple(space.box.upper.tolist()),
+        low=tuple(space.box.lower.tolist()),
+        high=tuple(space.box.upper.tolist()),
         stopped=stopped if len(ledger.open) or stopped == "interrupted" else "settled",
         ruled_out=len(ledger.ruled_out),
         witnessed=len(ledger.witnessed),

@@ -46,7 +46,7 @@ def _headline(batch: BatchResult) -> tuple[str, Tone]:
         rest = f", and no verdict in {lacking:,}" * bool(lacking)
         return f"Violated in {violated:,} of {jobs}{rest}", "bad"
     if lacking:
-        is_broken = counts["refused"] or counts["failed"]
+        is_broken = counts["refused"] or counts["error"]
         return f"No verdict in {lacking:,} of {jobs}", "broken" if is_broken else "open"
     return ("The property holds in every job", "good") if batch.rows else ("There are no jobs", "plain")
 

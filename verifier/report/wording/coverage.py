@@ -79,7 +79,7 @@ def reachable_facts(found: Reachability) -> list[Entry]:
     return [
         (
             "reachable",
-            f"{percent(found.coverage)} of what is not ruled out, {range_in_words(found.lower, found.upper)}",
+            f"{percent(found.coverage)} of what is not ruled out, {range_in_words(found.low, found.high)}",
         ),
         ("missing", ", ".join(parts)),
     ]

@@ -70,7 +70,7 @@ def setting_facts(result: Generation) -> list[Entry]:
             + ", on an image that is not blank" * bool(result._display.image),
         ),
         ("change", f"{settings['constraint']}{patch}, with inputs moved by at most {limit}"),
-        ("range", range_in_words(*_ends(settings["lower"], settings["upper"])).removeprefix("with ")),
+        ("range", range_in_words(*_ends(settings["low"], settings["high"])).removeprefix("with ")),
         ("search", f"{settings['steps']:,} steps a seed, aimed at {_AIMS[settings['guidance']]}"),
         ("neurons", definition_in_words(settings["definition"])),
     ]
