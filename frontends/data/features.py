@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from frontends.data.dataset import Dataset, check_size
 from frontends.data.dialect import DELIMITERS, Record
+from frontends.data.endings import LAST_ROWS, refuse_summary
 from frontends.data.messages import counted, listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number, read_number
 from frontends.data.selection import select
 from frontends.data.source import Source
-from frontends.data.table import LAST_ROWS, Table, read_table
+from frontends.data.table import Table, read_table
 from frontends.errors import InputError
 
 _Input = tuple[int, str | None]
@@ -198,7 +199,7 @@ def _matrix(table: Table, inputs: list[_Input], notation: Notation) -> NDArray[n
         values.fromlist(row)
         check_size(len(values), table.source.name)
         last.append(record)
-    table.refuse_summary(last)
+    refuse_summary(table, last)
     return np.frombuffer(values).reshape(-1, len(inputs))
 
 

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from frontends.data.dataset import check_size
 from frontends.data.dialect import Record
+from frontends.data.endings import LAST_ROWS, refuse_footnote, refuse_summary
 from frontends.data.messages import quoted
 from frontends.data.numbers import CellError, Notation, is_infinite, is_missing, is_number, read_number
-from frontends.data.table import LAST_ROWS, Table
+from frontends.data.table import Table
 from frontends.errors import InputError
 
 Value = str | int | float | bool | None
@@ -122,8 +123,8 @@ def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind
         check_size(len(places), table.source.name)
     if not last:
         raise InputError(f"{table.source.name} has a header but no rows; add data, or use --no-header")
-    table.refuse_summary(last)
-    _refuse_footnote(table, last)
+    refuse_summary(table, last)
+    refuse_footnote(table, last[-1])
     matrix = np.frombuffer(places, np.intc).reshape(len(lines), len(wanted))
     written = [_Written(name, list(spellings[i]), matrix[:, i], lines) for i, name in enumerate(wanted)]
     try:
@@ -133,16 +134,6 @@ def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind
         return Frame(tuple(each.column(kind, notation) for each, kind in zip(written, chosen, strict=True)))
     except InputError as error:
         raise InputError(f"{table.source.name}, {error}") from None
-
-
-def _refuse_footnote(table: Table, last: Sequence[Record]) -> None:
-    """Words alone in the last row, below numbers. They would turn a short column into text."""
-    line, (note, *rest) = last[-1]
-    is_alone = bool(rest) and not any(rest) and not is_number(note) and not is_missing(note)
-    if is_alone and len(last) > 1 and is_number(last[0].cells[0]):
-        raise InputError(
-            f"{table.source.name}, line {line}: {quoted(note)} looks like a footnote; delete the line"
-        )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from frontends.data.dialect import Record
 from frontends.data.messages import counted, quoted
-from frontends.data.numbers import is_missing, is_number, is_percentage
+from frontends.data.numbers import is_infinite, is_missing, is_number
 from frontends.errors import InputError
 
 MAX_TITLE = 30
@@ -73,31 +73,28 @@ def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
 def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> None:
     """A second line of words above several columns that hold only numbers: names below a title, or units."""
     numeric = _numeric_columns(rows := [cells for _, cells in body[1:]])
-    if len(numeric) < 2 or len(_words(body[0].cells, numeric)) < len(numeric):
+    if len(numeric) < 2 or not _is_text(body[0].cells, numeric):
         return
-    if not any(_words(cells, numeric) for cells in rows):
+    word = _words(body[0].cells, numeric)[0]
+    if not is_infinite(word) and not any(_words(cells, numeric) for cells in rows):
         raise InputError(
             f"{name}, lines {header.line} and {body[0].line} both have words above numbers, such as "
-            f"{quoted(body[0].cells[numeric[0]])}; delete a row of units, or put a blank line below a title"
+            f"{quoted(word)}; delete a row of units, or put a blank line below a title"
         )
 
 
 def _numeric_columns(rows: Sequence[list[str]]) -> list[int]:
     present = ([cell for cell in column if not is_missing(cell)] for column in zip(*rows, strict=True))
-    return [i for i, cells in enumerate(present) if 2 * sum(map(_is_figure, cells)) > len(cells)]
-
-
-def _is_figure(cell: str) -> bool:
-    return is_number(cell) or is_percentage(cell)
+    return [i for i, cells in enumerate(present) if 2 * sum(map(is_number, cells)) > len(cells)]
 
 
 def _words(cells: list[str], numeric: list[int]) -> list[str]:
     """The text that stands above columns of numbers."""
-    return [cells[i] for i in numeric if not _is_figure(cells[i]) and not is_missing(cells[i])]
+    return [cells[i] for i in numeric if not is_number(cells[i]) and not is_missing(cells[i])]
 
 
 def _is_text(cells: list[str], numeric: list[int]) -> bool:
-    return bool(_words(cells, numeric)) and not any(_is_figure(cells[i]) for i in numeric)
+    return bool(_words(cells, numeric)) and not any(is_number(cells[i]) for i in numeric)
 
 
 def _is_caption(cells: list[str], numeric: list[int]) -> bool:

@@ -11,7 +11,7 @@ from frontends.data.messages import quoted
 EITHER = ".,"
 
 _MISSING = {"", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"}
-_FAILED_FORMULA = re.compile(r"#[A-ZÄÖÜ]{3,}(/0)?[!?]|#NV|Err:5\d\d")
+_FAILED_FORMULA = re.compile(r"#[¡¿]?[A-ZÄÖÜÚ]{3,}(/0)?[!?]|#NV|#N/D|Err:5\d\d")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _TYPOGRAPHY = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 
@@ -46,10 +46,6 @@ def is_missing(cell: str) -> bool:
 
 def is_infinite(cell: str) -> bool:
     return cell.lower().lstrip("+-") in ("inf", "infinity")
-
-
-def is_percentage(cell: str) -> bool:
-    return cell.endswith("%") and is_number(cell[:-1].rstrip())
 
 
 class CellError(Exception):
@@ -140,7 +136,7 @@ class Notation:
             fault = "is not finite; correct it or delete the row"
         elif is_number(cell):
             fault = f"does not fit the decimal {_NAMES[self.mark]} of {self.witness}; use one mark throughout"
-        elif is_percentage(cell):
+        elif cell.endswith("%") and is_number(cell[:-1].rstrip()):
             fault = "is a percentage; write the number that the model takes, such as 0.15 or 15 for 15%"
         else:
             fault = "is not a number; correct it, or name the column in --label, --ignore or --categorical"

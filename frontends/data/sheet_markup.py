@@ -1,6 +1,8 @@
 """What openpyxl's quick mode does not tell of a sheet, read from its XML."""
 
 import re
+from collections import defaultdict
+from itertools import islice
 from typing import NamedTuple
 
 from frontends.errors import InputError
@@ -9,10 +11,12 @@ _UNCOMPUTED = re.compile(rb"</(\w+:)?f>(<(\w+:)?v ?/>|<(\w+:)?v></(\w+:)?v>)?</(
 _TO_COMPUTE = re.compile(rb'fullCalcOnLoad="(1|true)"')
 _TOTALS = re.compile(rb">SUBTOTAL\(10\d,[^(<]*\[")
 _OF_A_COLUMN = re.compile(
-    rb">(?:_xlfn\.)?(?:SUM|SUBTOTAL|AVERAGE|MEDIAN|MIN|MAX|COUNTA?|STDEV[.A-Z]*)\((?:\d+,)?"
-    rb"\$?([A-Z]+)\$?(\d+):\$?\1\$?(\d+)\)<"
+    rb"(?:SUM|SUBTOTAL|AVERAGE|MEDIAN|MIN|MAX|COUNTA?|STDEV[.A-Z]{0,2})\((?:\d+,)?"
+    rb"\$?([A-Z]{1,3})\$?(\d{1,7}):\$?\1\$?(\d{1,7})\)"
 )
+_FILLED_DOWN = re.compile(rb'ref="([A-Z]+)\d+:\1\d')
 _PLACE = re.compile(rb'c r="([A-Z]+)(\d+)"')
+_MOST_COLUMNS = 8  # each takes a pass over the sheet
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
@@ -50,13 +54,28 @@ def refuse_formulas(markup: bytes, contents: bytes) -> None:
         )
     if _TOTALS.search(markup):
         raise InputError("its table has a row of totals, which would pass for data; switch that row off")
+    if name := _summary(markup):
+        raise InputError(f"cell {name} sums up its column, and would pass for data; delete its row")
+
+
+def _summary(markup: bytes) -> str | None:
+    """A formula over its own column, right above the numbers or after the last. One that is filled down is data."""
+    ranges, first = defaultdict[bytes, set[tuple[int, int]]](set), dict[bytes, tuple[int, int]]()
     for found in _OF_A_COLUMN.finditer(markup):
-        place = _PLACE.match(_cell_of(found))
-        if place and place[1] == found[1] and int(found[2]) < int(found[3]) < int(place[2]):
-            name = (place[1] + place[2]).decode()
-            raise InputError(
-                f"cell {name} sums up the cells above it, and would pass for data; delete its row"
-            )
+        place = _PLACE.match(cell := _cell_of(found))
+        if place and place[1] == found[1] and not _FILLED_DOWN.search(cell):
+            ranges[place[1]].add((int(found[2]), int(found[3])))
+            first.setdefault(place[1], (int(place[2]), found.end()))
+    for column, (row, end) in islice(first.items(), _MOST_COLUMNS):
+        (top, bottom), *others = ranges[column]
+        number = re.compile(rb'c r="%b\d+"( s="\d+")?( t="n")?><(\w+:)?v>' % column)
+        if (
+            top < bottom
+            and not others
+            and (top == row + 1 or (bottom < row and not number.search(markup, end)))
+        ):
+            return f"{column.decode()}{row}"
+    return None
 
 
 def _cell_of(found: re.Match[bytes]) -> bytes:

@@ -1,6 +1,5 @@
 """The one reader of tables. It yields text: what the cells mean is up to each command."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
@@ -9,17 +8,9 @@ from frontends.data import dialect
 from frontends.data.dialect import Record
 from frontends.data.header import first_row, is_header, refuse_lost_row, refuse_second_header
 from frontends.data.messages import counted, quoted
-from frontends.data.numbers import Notation, is_number
+from frontends.data.numbers import Notation, is_missing, is_number
 from frontends.data.source import Source
 from frontends.errors import InputError
-
-LAST_ROWS = 6
-"""Those in which a summary is looked for."""
-
-_SUMMARY = re.compile(
-    r"((grand|sub) ?)?totals?( result| général| general| geral)?|totale|totaal|sum|average|mean"
-    r"|(gesamt)?(summe|ergebnis)|(ins)?gesamt|mittelwert|moyenne|promedio"
-)
 
 
 @dataclass(frozen=True)
@@ -50,7 +41,7 @@ class Table:
                 continue
             if len(cells) >= stop and not any(cells[:start]) and not any(cells[stop:]):
                 yield Record(line, cells[start:stop])
-            elif not cells[0].startswith(skipped):
+            elif not cells[0].startswith(skipped) or is_missing(cells[0]):
                 raise _ragged(self.source.name, Record(line, cells), self.width)
 
     def notation(self, rows: Iterable[tuple[int, list[str]]]) -> Notation:
@@ -58,18 +49,6 @@ class Table:
         if self.source.origin:
             return Notation.of_typed(rows, self.source.doubtful)
         return Notation.of(rows, point_is_usual=self.delimiter in (",", " "))
-
-    def refuse_summary(self, last: Iterable[Record]) -> None:
-        """Spreadsheets end in rows of sums, which would pass for data."""
-        for line, (word, *_) in last:
-            if _SUMMARY.fullmatch(word.rstrip(":").lower()) and self._is_alone(word):
-                raise InputError(
-                    f"{self.source.name}, line {line}: {quoted(word)} looks like a summary of the "
-                    "rows above; delete the line"
-                )
-
-    def _is_alone(self, word: str) -> bool:
-        return sum(cells[0] == word for _, cells in self.rows()) == 1
 
     def column(self, position: int) -> str:
         """What messages call a column."""

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from dateutil import parser
+from dateutil.relativedelta import relativedelta
 
 from frontends.data.frames import Column
 from frontends.data.messages import quoted
@@ -16,8 +17,14 @@ from frontends.errors import InputError
 _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})", re.ASCII | re.IGNORECASE)
 _DAY_OR_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d", re.ASCII)
-_SHORT_DATE = re.compile(r"(\d\d)[./-](\d\d?)[./-](\d\d)(?!\d)", re.ASCII)
+_SHORT_DATE = re.compile(r"\d\d[./-](\d\d?|[A-Za-z]{3})[./-]\d\d(?!\d)", re.ASCII)
+_LONG_YEAR = re.compile(r"\d{4}", re.ASCII)
+_PACKED = re.compile(r"([0-3]?\d[0-3]\d|([1-9]|1[0-2])\.)(19|20)\d\d", re.ASCII)
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 1, 1)
+
+
+class AmbiguousTimesError(InputError):
+    """They are times, but could be read in two ways."""
 
 
 def read_times(column: Column, day_first: bool | None = None) -> tuple[list[float], list[Any]]:
@@ -25,6 +32,7 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
     values: Sequence[Any] = column.values
     if values[0] is None:
         raise InputError(f"a time in column {quoted(column.name)} is missing; fill it in or delete the row")
+    _refuse_packed(column)
     if column.kind != "text":
         return list(map(float, values)), list(values)
     if all(map(str.isdecimal, values)):
@@ -42,6 +50,8 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
                 f"{quoted(text)} in column {quoted(column.name)} is not a time; write it like "
                 "2024-03-31 or 2024-03-31 14:00"
             ) from None
+    if not any(map(_LONG_YEAR.search, values)):
+        moments = _in_one_century(moments)
     if day_first is None:
         _refuse_year_first(column, {each.date() for each in moments})
     places = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
@@ -51,21 +61,45 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
     ]
 
 
+def _refuse_packed(column: Column) -> None:
+    """Dates that look like numbers, and would be sorted by their day or month."""
+    # The float 1.202 was written as 1.2020.
+    spelt = [text.ljust(text.find(".") + 5, "0") for text in map(str, column.values)]
+    if len(spelt) > 1 and all(map(_PACKED.fullmatch, spelt)):
+        raise AmbiguousTimesError(
+            f"{quoted(spelt[0])} in column {quoted(column.name)} could be a number or a date; write dates like "
+            "2024-03-31 or 2024-03"
+        )
+
+
+def _in_one_century(moments: list[datetime]) -> list[datetime]:
+    """For years of two digits. The series begins after the longest gap between them, from 1950 to 2049."""
+    years = sorted({each.year % 100 for each in moments})
+    _, start = max(((year - before) % 100, year) for before, year in pairwise([years[-1], *years]))
+    first = start + (1900 if start >= 50 else 2000)
+    return [each + relativedelta(year=first + (each.year - start) % 100) for each in moments]
+
+
 def _refuse_year_first(column: Column, read: set[date]) -> None:
     """24-01-31 may begin with its year if the days would then lie more evenly, or as evenly and closer."""
-    found = [match for text in column.values if (match := _SHORT_DATE.match(str(text)))]
+    found = [match for text in column.present if (match := _SHORT_DATE.match(text))]
     try:
-        days = {date(2000 + int(each[1]), int(each[2]), int(each[3])) for each in found}
+        days = {parser.parse(f"20{text}", yearfirst=True).date() for text in {each[0] for each in found}}
     except ValueError:
         return
-    if len(days) < 3:
+    if len(days) < 3 or len(read) < 3 or _are_months(read):
         return
     is_closer = max(days) - min(days) < max(read) - min(read)
-    if _unevenness(days) * (0.9 if is_closer else 1.5) < _unevenness(read):
-        raise InputError(
+    if _are_months(days) or _unevenness(days) * (0.9 if is_closer else 1.5) < _unevenness(read):
+        raise AmbiguousTimesError(
             f"{quoted(found[0].string)} in column {quoted(column.name)} could have the year first or last; "
             "write years with four digits, or if it is last, add day_first = true or false"
         )
+
+
+def _are_months(days: set[date]) -> bool:
+    """Whether all begin a month, or all end one."""
+    return any(all((day + timedelta(ahead)).day == 1 for day in days) for ahead in (0, 1))
 
 
 def _unevenness(days: set[date]) -> float:
@@ -105,7 +139,7 @@ def _order(column: Column, day_first: bool | None) -> bool:
         {match.string[match.end() - 2 :] for match in found}
     ) > 1:
         return len(firsts) == 1  # the same day of each month, over more than a year
-    raise InputError(
+    raise AmbiguousTimesError(
         f"{quoted(found[0].string)} in column {quoted(column.name)} could have the day or the month first; add "
         "day_first = true or day_first = false"
     )

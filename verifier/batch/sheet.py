@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from frontends.data.dialect import MAX_LINE, Record
+from frontends.data.endings import refuse_summary
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import EITHER, CellError, Notation, is_missing
 from frontends.data.reader import table_source
@@ -51,7 +52,7 @@ def read_rows(path: str) -> list[Row]:
         raise InputError(f"{path} has a header but no jobs; add a row for each question")
     if len(records) > MAX_JOBS:
         raise InputError(f"{path} has over the limit of {MAX_JOBS:,} jobs; divide it")
-    table.refuse_summary(records[-1:])
+    refuse_summary(table, records[-1:])
     notation = _notation(table, names, records)
     # A pipe has no folder of its own.
     folder = os.path.dirname(path) if is_stored(file_and_member(path)[0]) else ""

@@ -8,7 +8,7 @@ from typing import Any
 from frontends.data.documents import is_document
 from frontends.data.frames import Column, Frame
 from frontends.data.texts import TextOptions, Texts, read_texts
-from frontends.data.times import read_times
+from frontends.data.times import AmbiguousTimesError, read_times
 from frontends.errors import InputError
 from verifier.blackbox import files
 
@@ -84,7 +84,8 @@ def time_column(frame: Frame, *, is_wanted: bool) -> Column | None:
     for column in frame.columns:
         if column.kind == "text" or _TIME.search(_plain(column.name)):
             with suppress(InputError):
-                read_times(column, None)
+                with suppress(AmbiguousTimesError):  # which running the suite will say
+                    read_times(column, None)
                 return column
     return frame.columns[0] if is_wanted else None
 

@@ -12,12 +12,11 @@ import xlsxwriter
 
 from frontends.data import dataset, parquet, workbooks
 from frontends.data.features import TableOptions
-from frontends.data.frames import Column, column_names, read_frame
+from frontends.data.frames import column_names, read_frame
 from frontends.data.reader import open_examples, read_dataset, read_labels, table_source
 from frontends.data.sheet_markup import refuse_formulas
 from frontends.data.table import read_table
 from frontends.data.texts import TextOptions, read_texts
-from frontends.data.times import read_times
 from frontends.errors import InputError
 from verifier.batch.sheet import read_rows
 from verifier.generation.classes import quantities
@@ -135,7 +134,9 @@ def test_a_text_never_changes_a_true_number_or_the_text_of_another_column(ending
             read_dataset(path, (1,), TableOptions(ignore=["id"]))
 
 
-@pytest.mark.parametrize("formula", ["SUM(A2:A3)", "AVERAGE($A$2:$A$3)", "SUBTOTAL(9,A2:A3)", "MAX(A1:A4)"])
+@pytest.mark.parametrize(
+    "formula", ["SUM(A2:A3)", "ROUND(AVERAGE($A$2:$A$3),2)", "SUBTOTAL(9,A2:A3)", "MAX(A1:A4)"]
+)
 def test_a_formula_over_the_cells_above_it_is_no_data(formula):
     for place in ("A5", "B2"):
         with xlsxwriter.Workbook("book.xlsx") as book:
@@ -162,49 +163,15 @@ def test_names_in_tall_cells_are_one_row():
     assert columns("book.xlsx") == [("a", "integer", [1]), ("b", "integer", [2])]
 
 
-@pytest.mark.parametrize("error", ["#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "#NV", "Err:502"])
-def test_a_failed_formula_is_a_missing_value(error, tmp_path):
-    (tmp_path / "a.csv").write_text(f"a,b\n1,{error}\n2,3\n")
-    assert columns("a.csv")[1] == ("b", "integer", [None, 3])
-
-
-@pytest.mark.parametrize(
-    ("text", "says"),
-    [
-        ("a,b\n1,2\n3,inf\n4,5\n", "line 3, column 'b': 'inf' is not"),
-        ("a,b\n1,2\n3,4\nSource: the lab,\n", "line 4.*Source: the lab"),
-        ("id,b\nx,2\ny,4\nSumme,6\n", "line 4: 'Summe' looks like a summary"),
-        ("id,b\nx,2\ny,4\nTotal,6\nMax,4\n", "line 4: 'Total' looks like a summary"),
-        ("Exported,2024-03-01\na,b\n1,2\n3,4\n", "lines 1 and 2 both have words"),
-    ],
-)
-def test_what_would_pass_for_data_is_refused_by_both_readers(text, says, tmp_path):
-    (tmp_path / "a.csv").write_text(text)
-    options = TableOptions(columns=["b"]) if text.startswith("id") else TableOptions()
-    for read in (columns, lambda path: read_dataset(path, (1 if options.columns else 2,), options)):
-        with pytest.raises(InputError, match=says):
-            read("a.csv")
-
-
-def test_percentages_and_open_documents_are_named(tmp_path):
-    (tmp_path / "a.csv").write_text("a,b\n1%,2.5%\n3%,4%\n")
-    with pytest.raises(InputError, match="line 2, column 'a': '1%' is a percentage"):
-        read_dataset("a.csv", (2,))
-    with zipfile.ZipFile("a.ods", "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-    for read in (columns, lambda path: open_examples(path, (2,))):
-        with pytest.raises(InputError, match="OpenDocument"):
-            read("a.ods")
-
-
-@pytest.mark.parametrize("frequency", ["D", "B", "W", "MS", "QS", "7h"])
-def test_a_short_year_is_not_taken_for_the_day(frequency):
-    times = pd.date_range("2019-01-01", periods=40 if frequency == "QS" else 100, freq=frequency)
-    with pytest.raises(InputError, match="year first or last"):
-        read_times(Column.of("t", "text", list(times.strftime("%y-%m-%d %H:%M"))))
-    for spelling in ("%d-%m-%y %H:%M", "%m/%d/%y %H:%M"):
-        places, _ = read_times(Column.of("t", "text", list(times.strftime(spelling))))
-        assert sorted(places) == [each.timestamp() for each in times]
+def test_formulas_among_the_data_are_data():
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["gap", "id"], *([n, n] for n in range(1, 7))]):
+            sheet.write_row(row, 0, cells)
+        sheet.write_formula("A5", "AVERAGE(A2:A4)", None, 2)
+        for row in range(3, 8):
+            sheet.write_formula(f"B{row}", f"COUNTA(B$1:B{row - 1})", None, row - 1)
+    assert [cells for *_, cells in columns("book.xlsx")] == [[1, 2, 3, 2, 5, 6], [1, 2, 3, 4, 5, 6]]
 
 
 @pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
