@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from domains.rounding import Array
-from verifier.robustness.bounder import Assess
+from verifier.robustness.bounder import Assess, Pace
 from verifier.robustness.partition import cells_of
 from verifier.robustness.splitting import NO_AXIS, box_of
 from verifier.robustness.state import SLICE_SECONDS, Activity, State
@@ -21,7 +21,7 @@ SAMPLING_ALONE = 0.6
 """The nominal seconds of sampling that cost about as much as loading the compiler."""
 
 _FEW_INPUTS = 16  # with more, halving each once takes more boxes than a search can bound
-_STAKE, _FIRST_STAKE = 0.03, 0.25
+_STAKE, _FIRST_STAKE = 0.015, 0.25  # early steps double, so the last one may spend as much again
 
 
 class Sampling:
@@ -46,6 +46,10 @@ class Sampling:
             return not self._can_settle
         remaining = self.remaining
         return spent < max(_STAKE * remaining, min(_FIRST_STAKE * remaining, advance))
+
+    def background(self, cost: float) -> float:
+        """The share of a bound that has no room left, and must spend this much to gain. A late gain saves little."""
+        return BACKGROUND if cost < BACKGROUND * self.remaining else BACKGROUND / 8
 
     def share(self) -> float:
         return 1.0 if self._can_settle else 0.25
@@ -73,7 +77,9 @@ class Shrinking:
             return self._hopeful / 8
         if self._gain > 1e-6 and self._gain * self._sampling.remaining > self._cost:
             return LEADING
-        return self._hopeful if self._sampling.leaves_room(self._spent, self._advance) else BACKGROUND
+        if self._sampling.leaves_room(self._spent, self._advance):
+            return self._hopeful
+        return self._sampling.background(self._cost)
 
     def step(self) -> float:
         state = self._state
@@ -96,6 +102,7 @@ class Splitting(Shrinking):
 
     def __init__(self, state: State, sampling: Sampling) -> None:
         super().__init__(state, sampling)
+        self._pace, self._cost = Pace(state.bounder.box_seconds), state.bounder.box_seconds
         question, support = state.question, state.question.law.support
         # No hull gets narrower than a step, so with long steps the bounds stay about what they are on the support.
         short = 16 * question.longest * question.step_scales <= support.upper - support.lower
@@ -107,9 +114,9 @@ class Splitting(Shrinking):
         refinable = partition.refinable
         # Each step copies all the records, so it must refine a fair share of them.
         seconds = state.stride(self._spent) * SLICE_SECONDS
-        affordable = max(seconds / state.bounder.box_seconds, len(refinable) / 32)
+        affordable = max(seconds / self._pace.box_seconds, len(refinable) / 32)
         places = partition.heaviest(int(np.clip(refinable.sum() // 2 + 8, 1, max(affordable, 1))), refinable)
-        refined = state.bounder.map(partial(_refined, state), partition.records[places], 2)
+        refined = state.bounder.map(partial(_refined, state), partition.records[places], self._pace)
         unsafe, leads = zip(*refined, strict=True)
         partition.replace(places, np.concatenate(unsafe))
         self._finished = not partition.refinable.any()

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _MOST_ENTRIES = 1 << 18  # a thread's memory is 128 bytes for each
 _MOST_PLACES = 1 << 23
-_MOST_WEIGHTS = 1 << 22  # a program copies them, and with more it gains little on BLAS
+_MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
 LARGE_MATRIX = 1 << 14  # past this many weights, a product waits on them unless it has many rows
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -62,6 +63,13 @@ Assess = Callable[[Interval, Array], Assessment]
 """Takes boxes, and the part of the law that each belongs to."""
 
 
+@dataclass
+class Pace:
+    """What one box has cost an activity of late. Each keeps its own, since a hull costs far more than a small box."""
+
+    box_seconds: float
+
+
 class Bounder(ABC):
     def __init__(self, question: Question, graph: Graph, workers: Workers, clock: Clock) -> None:
         self._question, self._graph, self._workers, self._clock = question, graph, workers, clock
@@ -71,25 +79,25 @@ class Bounder(ABC):
         self._compiles = question.rectified is not None and fits_kernel(question.rectified)
         self._cap = self._affordable_symbols(_MOST_SECONDS)
         self.box_seconds = self._numpy_seconds(self._cap)
-        """What one box has cost of late."""
+        """A first guess at what one box costs."""
         if self._compiles and question.rectified is not None:  # as if every ReLU were undecided
             relus = relu_count(question.rectified)
             self.box_seconds = 2e-6 + 1e-10 * (graph.input_size + relus) * (
                 relus * (graph.input_size + relus) + graph.operations
             )
 
-    def map(self, work: Callable[[Array, Assess], Found], items: Array, each: int = 1) -> list[Found]:
-        """Give stretches of the items to `work`, on all cores, with the means to assess about `each` boxes an item."""
+    def map(self, work: Callable[[Array, Assess], Found], items: Array, pace: Pace) -> list[Found]:
+        """Give stretches of the items to `work`, on all cores, with the means to assess about two boxes an item."""
         self.prepare()
         # Tasks are long enough to outweigh the interpreter, and many enough that no core waits long at the end.
-        seconds = len(items) * each * self.box_seconds
+        seconds = 2 * len(items) * pace.box_seconds
         count = int(np.clip(min(seconds / _TASK_SECONDS[0], 8 + seconds / _TASK_SECONDS[1]), 1, len(items)))
         stretches = np.array_split(items, count + (count % 2 and 1 < count < len(items)))
         done = list(self._workers.spread("cells", partial(self._task, work), stretches, seconds))
         boxes, seconds = sum(part[1] for part in done), sum(part[2] for part in done)
         self.boxes += boxes
         self.spent += seconds + _TASK_SECONDS[0] / 4 * count
-        self.box_seconds = seconds / boxes if boxes else self.box_seconds
+        pace.box_seconds = seconds / boxes if boxes else pace.box_seconds
         return [part[0] for part in done]
 
     def prepare(self) -> None:

@@ -39,6 +39,7 @@ class Tally:
         self.possible = 0
         """Those, and the draws that may have hit. They count for the upper bound."""
         self._draws_at: Counter[float] = Counter()
+        self._bounds: tuple[float, float] | None = None
         self._threshold, self._lower_threshold = log(2 / alpha), -log(alpha / 2 - lent)
 
     def add(self, mass: float, draws: int, hits: int, possible: int) -> None:
@@ -46,11 +47,18 @@ class Tally:
         self.draws += draws
         self.hits += hits
         self.possible += possible
+        self._bounds = None
 
     @property
     def exposure(self) -> float:
         """The number of plain Monte Carlo draws that these are worth."""
         return sum(draws / mass for mass, draws in self._draws_at.items())
+
+    def bounds(self) -> tuple[float, float]:
+        """`lower` and `upper`. The search looks after every step, and most steps draw nothing."""
+        if self._bounds is None:
+            self._bounds = self.lower(), self.upper()
+        return self._bounds
 
     def lower(self) -> float:
         rejects = self._test(_TILTS, _EVEN, self.hits, self._lower_threshold)

@@ -12,8 +12,8 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from verifier.robustness.activities import BACKGROUND, LEADING, Sampling
-from verifier.robustness.bounder import Assess, Finding
+from verifier.robustness.activities import LEADING, Sampling
+from verifier.robustness.bounder import Assess, Finding, Pace
 from verifier.robustness.splitting import MOST_COORDINATES, NO_AXIS, box_of, box_records
 from verifier.robustness.state import SLICE_SECONDS, State
 from verifier.robustness.witness import Lead
@@ -34,7 +34,7 @@ class Cover:
 
     def __init__(self, state: State, sampling: Sampling) -> None:
         self._state, self._sampling = state, sampling
-        self._spent = 0.0
+        self._spent, self._pace = 0.0, Pace(state.bounder.box_seconds)
         self._stack: list[Array] | None = None
         self._blocks = 0
         self._settled: dict[int, Finding] = {}
@@ -46,14 +46,14 @@ class Cover:
             return 0.0
         if self._state.question.eps == 0:
             return LEADING
-        return 2.0 if self._sampling.leaves_room(self._spent) else BACKGROUND / 2
+        return 2.0 if self._sampling.leaves_room(self._spent) else self._sampling.background(self._spent) / 2
 
     def step(self) -> float:
         state = self._state
         before = state.spent
         if self._stack is None:
             self._stack = [self._roots()]
-        count = int(np.clip(SLICE_SECONDS / state.bounder.box_seconds, 1, 4096))
+        count = int(np.clip(SLICE_SECONDS / self._pace.box_seconds, 1, 4096))
         room = MOST_COORDINATES // 8 // len(state.question.units)  # the stack keeps as many at each depth
         count = max(count, min(int(count * state.stride(self._spent)), room))
         records = self._current(np.concatenate(list(self._pop(count))))
@@ -62,7 +62,8 @@ class Cover:
             self._settle(records[stubborn[0]])
             self._stack.append(records)
         elif len(records):
-            unsafe, leads = zip(*state.bounder.map(partial(_still_open, state), records, 2), strict=True)
+            found = state.bounder.map(partial(_still_open, state), records, self._pace)
+            unsafe, leads = zip(*found, strict=True)
             records = np.concatenate(unsafe)
             records = records[np.argsort(records["urgency"], kind="stable")]
             self._start_blocks(records, records["block"] == _NEW)
@@ -118,7 +119,7 @@ class Cover:
         due = records["axis"] == NO_AXIS
         if (exact := self._state.exact) is not None:
             _, block, members = np.unique(records["block"], return_inverse=True, return_counts=True)
-            price = min(exact.folding_seconds(_FEW) / self._state.bounder.box_seconds, max(count / 2, 16))
+            price = min(exact.folding_seconds(_FEW) / self._pace.box_seconds, max(count / 2, 16))
             costly = (members[block] >= price) | (records["depth"] >= _DEEPEST)
             due |= costly & (records["block_undecided"] <= _MOST_UNDECIDED)
         places: list[int] = np.flatnonzero(due & records["assessed"]).tolist()

@@ -120,8 +120,9 @@ class Sampler:
         if (z := self._normaliser) is not None:
             least, most = z.lower(), min(z.upper(), self._question.law.total)
             likely = z.hits / max(z.exposure, 1e-300)
-        upper = min(1.0, min(self._tally.upper(), mass) / least) if least else 1.0
-        lower = min(self._tally.lower() / most, upper)
+        lower, upper = self._tally.bounds()
+        upper = min(1.0, min(upper, mass) / least) if least else 1.0
+        lower = min(lower / most, upper)
         if not (self._tally.draws and likely) or self._tally.possible > 2 * self._tally.hits + 10:
             return Probability(lower, None, upper)
         return Probability(

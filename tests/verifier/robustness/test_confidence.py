@@ -98,3 +98,11 @@ def test_calibration_at_confidence_0_8_with_p_near_eps(setting):
     print(f"{misses} of {len(seeds)} intervals miss p")
     assert_rarely(misses, len(seeds), 0.2)
     assert np.median([result.probability.estimate for result in results]) == pytest.approx(p, rel=0.03)
+
+
+def test_the_bounds_that_a_tally_remembers_follow_every_draw():
+    tally = Tally(0.01)
+    for mass, draws, hits in [(1.0, 1000, 0), (0.5, 1000, 0), (0.5, 10, 10), (0.01, 5000, 3)]:
+        before = tally.bounds()
+        tally.add(mass, draws, hits, hits)
+        assert before != tally.bounds() == (tally.lower(), tally.upper())

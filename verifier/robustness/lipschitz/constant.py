@@ -6,7 +6,7 @@ import numpy as np
 
 from domains.norms import gain_above
 from domains.rounding import Array
-from verifier.robustness.bounder import Assess
+from verifier.robustness.bounder import Assess, Pace
 from verifier.robustness.gradients import Softened
 from verifier.robustness.lipschitz.question import Lipschitz
 from verifier.robustness.lipschitz.rare.climbing import steepest_slope
@@ -36,7 +36,7 @@ class Constant:
         roots = question.roots(by_rows=state.partition.fits_memory)
         records, retired = box_records(roots.box, roots.part, slope=float), 0.0
         records["slope"] = self.bound
-        check, checked = _FIRST_CHECK, np.inf
+        check, checked, pace = _FIRST_CHECK, np.inf, Pace(state.slopes.box_seconds)
         while True:
             done = records["slope"] <= _NEAR * self.steepest
             done |= records["assessed"] & (records["axis"] == NO_AXIS)
@@ -49,10 +49,10 @@ class Constant:
                 if not _LEAST_FALL * self.bound < checked and self.bound > 2 * self.steepest:
                     return
                 check, checked = 2 * state.spent, self.bound
-            count = max(SLICE_SECONDS / 2 / state.slopes.box_seconds, len(records) / 32, 1)
+            count = max(SLICE_SECONDS / 2 / pace.box_seconds, len(records) / 32, 1)
             order = np.argsort(-records["slope"], kind="stable")
             chosen, rest = np.split(order, [int(min(count, len(records) // 2 + 8))])
-            children, leads = zip(*state.slopes.map(self._refined, records[chosen], 2), strict=True)
+            children, leads = zip(*state.slopes.map(self._refined, records[chosen], pace), strict=True)
             records = np.concatenate([records[rest], *children])
             self._follow([lead for some in leads for lead in some])
 
