@@ -1,7 +1,7 @@
 """From a table's columns to a model's inputs."""
 
 from array import array
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from frontends.data.dataset import Dataset, check_size
 from frontends.data.dialect import DELIMITERS, Record
-from frontends.data.endings import LAST_ROWS, refuse_summary
+from frontends.data.lookalikes import data_rows
 from frontends.data.messages import counted, listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number, read_number
 from frontends.data.selection import select
@@ -191,15 +191,13 @@ def in_order(values: set[str]) -> list[str]:
 def _matrix(table: Table, inputs: list[_Input], notation: Notation) -> NDArray[np.float64]:
     numeric = [column for column, value in inputs if value is None]
     one_hot = [(i, column, value) for i, (column, value) in enumerate(inputs) if value is not None]
-    values, last = array("d"), deque[Record](maxlen=LAST_ROWS)
-    for record in table.rows():
+    values = array("d")
+    for record in data_rows(table):
         row = notation.values(record.line, [record.cells[column] for column in numeric])
         for position, column, value in one_hot:
             row.insert(position, _category(record.cells[column]) == value)
         values.fromlist(row)
         check_size(len(values), table.source.name)
-        last.append(record)
-    refuse_summary(table, last)
     return np.frombuffer(values).reshape(-1, len(inputs))
 
 

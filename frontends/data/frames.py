@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frontends.data.dataset import check_size
-from frontends.data.dialect import Record
-from frontends.data.endings import LAST_ROWS, refuse_footnote, refuse_summary
+from frontends.data.lookalikes import data_rows
 from frontends.data.messages import quoted
 from frontends.data.numbers import CellError, Notation, is_infinite, is_missing, is_number, read_number
 from frontends.data.table import Table
@@ -112,19 +110,14 @@ def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind
     """
     spellings: list[dict[str, int]] = [{} for _ in wanted]
     places, lines, positions = array("i"), array("q"), list(wanted.values())
-    last = deque[Record](maxlen=LAST_ROWS)
-    for record in table.rows():
-        line, cells = record
+    for line, cells in data_rows(table, footnotes=True):
         places.fromlist(
             [seen.setdefault(cells[i], len(seen)) for i, seen in zip(positions, spellings, strict=True)]
         )
         lines.append(line)
-        last.append(record)
         check_size(len(places), table.source.name)
-    if not last:
+    if not lines:
         raise InputError(f"{table.source.name} has a header but no rows; add data, or use --no-header")
-    refuse_summary(table, last)
-    refuse_footnote(table, last[-1])
     matrix = np.frombuffer(places, np.intc).reshape(len(lines), len(wanted))
     written = [_Written(name, list(spellings[i]), matrix[:, i], lines) for i, name in enumerate(wanted)]
     try:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from frontends.data.dialect import Record
 from frontends.data.messages import counted, quoted
-from frontends.data.numbers import is_infinite, is_missing, is_number
+from frontends.data.numbers import is_infinite, is_missing, is_number, is_percentage
 from frontends.errors import InputError
 
 MAX_TITLE = 30
@@ -47,6 +47,10 @@ def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
     columns = {i: {row[i] for row in body} for i in sorted(set(range(len(first.cells))) - set(numeric))}
     if any(first.cells[i] and first.cells[i] in values for i, values in columns.items()):
         return False
+    if not numeric and any(
+        all(map(is_percentage, values)) and not is_percentage(first.cells[i]) for i, values in columns.items()
+    ):
+        return True
     # In a column of few categories, the first row's would have come again.
     unseen = [
         first.cells[i] for i, values in columns.items() if first.cells[i] and 4 * len(values) <= len(body)
@@ -76,7 +80,10 @@ def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> N
     if len(numeric) < 2 or not _is_text(body[0].cells, numeric):
         return
     word = _words(body[0].cells, numeric)[0]
-    if not is_infinite(word) and not any(_words(cells, numeric) for cells in rows):
+    is_data = is_infinite(word) or any(
+        is_missing(cell := body[0].cells[i]) and len(cell) > 1 for i in numeric
+    )
+    if not is_data and not any(_words(cells, numeric) for cells in rows):
         raise InputError(
             f"{name}, lines {header.line} and {body[0].line} both have words above numbers, such as "
             f"{quoted(word)}; delete a row of units, or put a blank line below a title"

@@ -44,6 +44,10 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING or bool(_FAILED_FORMULA.fullmatch(cell))
 
 
+def is_percentage(cell: str) -> bool:
+    return cell.endswith("%") and is_number(cell[:-1].rstrip())
+
+
 def is_infinite(cell: str) -> bool:
     return cell.lower().lstrip("+-") in ("inf", "infinity")
 
@@ -136,7 +140,7 @@ class Notation:
             fault = "is not finite; correct it or delete the row"
         elif is_number(cell):
             fault = f"does not fit the decimal {_NAMES[self.mark]} of {self.witness}; use one mark throughout"
-        elif cell.endswith("%") and is_number(cell[:-1].rstrip()):
+        elif is_percentage(cell):
             fault = "is a percentage; write the number that the model takes, such as 0.15 or 15 for 15%"
         else:
             fault = "is not a number; correct it, or name the column in --label, --ignore or --categorical"

@@ -1,22 +1,22 @@
 """What openpyxl's quick mode does not tell of a sheet, read from its XML."""
 
 import re
-from collections import defaultdict
-from itertools import islice
+from itertools import takewhile
 from typing import NamedTuple
 
+from frontends.data.header import MAX_TITLE
 from frontends.errors import InputError
 
 _UNCOMPUTED = re.compile(rb"</(\w+:)?f>(<(\w+:)?v ?/>|<(\w+:)?v></(\w+:)?v>)?</(\w+:)?c>")
 _TO_COMPUTE = re.compile(rb'fullCalcOnLoad="(1|true)"')
 _TOTALS = re.compile(rb">SUBTOTAL\(10\d,[^(<]*\[")
 _OF_A_COLUMN = re.compile(
-    rb"(?:SUM|SUBTOTAL|AVERAGE|MEDIAN|MIN|MAX|COUNTA?|STDEV[.A-Z]{0,2})\((?:\d+,)?"
-    rb"\$?([A-Z]{1,3})\$?(\d{1,7}):\$?\1\$?(\d{1,7})\)"
+    rb"(SUM|SUBTOTAL|AVERAGE|MEDIAN|MIN|MAX|COUNTA?|STDEV[.A-Z]{0,2})\((?:\d+,)?"
+    rb"\$?([A-Z]{1,3})\$?(\d{1,7}):\$?\2\$?(\d{1,7})\)(?!\+1<)"  # the next number is data
 )
 _FILLED_DOWN = re.compile(rb'ref="([A-Z]+)\d+:\1\d')
 _PLACE = re.compile(rb'c r="([A-Z]+)(\d+)"')
-_MOST_COLUMNS = 8  # each takes a pass over the sheet
+_TEXT = re.compile(rb'c r="([A-Z]+)(\d+)"(?: s="\d+")? t="(?:s|inlineStr)"')
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 
 
@@ -55,25 +55,27 @@ def refuse_formulas(markup: bytes, contents: bytes) -> None:
     if _TOTALS.search(markup):
         raise InputError("its table has a row of totals, which would pass for data; switch that row off")
     if name := _summary(markup):
-        raise InputError(f"cell {name} sums up its column, and would pass for data; delete its row")
+        raise InputError(
+            f"cell {name} sums up its column, and would pass for data; delete its row, or if it is data, "
+            "type its value"
+        )
 
 
 def _summary(markup: bytes) -> str | None:
-    """A formula over its own column, right above the numbers or after the last. One that is filled down is data."""
-    ranges, first = defaultdict[bytes, set[tuple[int, int]]](set), dict[bytes, tuple[int, int]]()
+    """A formula over its own column. One that is filled down is data, and one above the names is in the title."""
+    formulas, single = set(), []
     for found in _OF_A_COLUMN.finditer(markup):
-        place = _PLACE.match(cell := _cell_of(found))
-        if place and place[1] == found[1] and not _FILLED_DOWN.search(cell):
-            ranges[place[1]].add((int(found[2]), int(found[3])))
-            first.setdefault(place[1], (int(place[2]), found.end()))
-    for column, (row, end) in islice(first.items(), _MOST_COLUMNS):
-        (top, bottom), *others = ranges[column]
-        number = re.compile(rb'c r="%b\d+"( s="\d+")?( t="n")?><(\w+:)?v>' % column)
-        if (
-            top < bottom
-            and not others
-            and (top == row + 1 or (bottom < row and not number.search(markup, end)))
-        ):
+        function, column, top, bottom = found[1], found[2], int(found[3]), int(found[4])
+        if (place := _PLACE.match(cell := _cell_of(found))) and place[1] == column:
+            row = int(place[2])
+            formulas.add((function, column, row, bottom))
+            if top < bottom and not _FILLED_DOWN.search(cell):
+                single.append((function, column, row, top, bottom))
+    head = takewhile(lambda found: int(found[2]) <= MAX_TITLE + 1, _TEXT.finditer(markup) if single else ())
+    texts = {(found[1], int(found[2])) for found in head}
+    for function, column, row, top, bottom in single:
+        is_filled = any((function, column, row + step, bottom + step) in formulas for step in (-1, 1))
+        if not is_filled and not any((column, at) in texts for at in range(row, min(top, MAX_TITLE + 1) + 1)):
             return f"{column.decode()}{row}"
     return None
 

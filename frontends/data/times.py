@@ -1,6 +1,7 @@
 """A column of times, in any one spelling of dates."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
@@ -18,13 +19,19 @@ _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})", re.ASCII | re.IGNORECASE)
 _DAY_OR_MONTH = re.compile(r"(\d\d?)([./-])(\d\d?)\2\d\d", re.ASCII)
 _SHORT_DATE = re.compile(r"\d\d[./-](\d\d?|[A-Za-z]{3})[./-]\d\d(?!\d)", re.ASCII)
-_LONG_YEAR = re.compile(r"\d{4}", re.ASCII)
 _PACKED = re.compile(r"([0-3]?\d[0-3]\d|([1-9]|1[0-2])\.)(19|20)\d\d", re.ASCII)
+_PERHAPS_PACKED = re.compile(
+    r"[0-3]?\d[0-3]\d{3}|[01]?\d(19|20)\d\d|([1-9]|1[0-2])\.\d\d?|[1-3]?\d\.(0[1-9]|1[0-2]?)", re.ASCII
+)
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 1, 1)
 
 
 class AmbiguousTimesError(InputError):
     """They are times, but could be read in two ways."""
+
+
+class _NoYearError(ValueError):
+    pass
 
 
 def read_times(column: Column, day_first: bool | None = None) -> tuple[list[float], list[Any]]:
@@ -38,21 +45,23 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
     if all(map(str.isdecimal, values)):
         return list(map(float, values)), list(values)
     is_iso = all(map(_ISO.fullmatch, values))
-    read: Callable[[str], datetime] = (
-        parser.isoparse if is_iso else partial(_moment, day_first=_order(column, day_first))
-    )
+    order = not is_iso and _order(column, day_first)
+    read: Callable[[str], datetime] = parser.isoparse if is_iso else partial(_moment, day_first=order)
     moments = []
     for text in values:
         try:
             moments.append(read(text))
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError) as error:
+            fault = (
+                "has no year, or one that could be a day" if type(error) is _NoYearError else "is not a time"
+            )
             raise InputError(
-                f"{quoted(text)} in column {quoted(column.name)} is not a time; write it like "
+                f"{quoted(text)} in column {quoted(column.name)} {fault}; write it like "
                 "2024-03-31 or 2024-03-31 14:00"
             ) from None
-    if not any(map(_LONG_YEAR.search, values)):
+    if str(moments[0].year) not in values[0]:
         moments = _in_one_century(moments)
-    if day_first is None:
+    if day_first is None or (order and not day_first):
         _refuse_year_first(column, {each.date() for each in moments})
     places = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
     are_days = all(moment.time() == time() and moment.tzinfo is None for moment in moments)
@@ -64,12 +73,22 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
 def _refuse_packed(column: Column) -> None:
     """Dates that look like numbers, and would be sorted by their day or month."""
     # The float 1.202 was written as 1.2020.
-    spelt = [text.ljust(text.find(".") + 5, "0") for text in map(str, column.values)]
-    if len(spelt) > 1 and all(map(_PACKED.fullmatch, spelt)):
+    spelt = list(map(str, column.values))
+    padded = (text.ljust(text.find(".") + 5, "0") for text in spelt)
+    is_packed = all(map(_PACKED.fullmatch, padded)) and any(map(_PACKED.fullmatch, spelt))
+    if len(spelt) > 1 and (
+        is_packed or (all(map(_PERHAPS_PACKED.fullmatch, spelt)) and _is_unsorted(column))
+    ):
         raise AmbiguousTimesError(
             f"{quoted(spelt[0])} in column {quoted(column.name)} could be a number or a date; write dates like "
             "2024-03-31 or 2024-03"
         )
+
+
+def _is_unsorted(column: Column) -> bool:
+    """Whether its values first come in neither rising nor falling order."""
+    order = list(dict.fromkeys(column.codes.tolist()))
+    return sorted(order) not in (order, order[::-1])
 
 
 def _in_one_century(moments: list[datetime]) -> list[datetime]:
@@ -81,19 +100,20 @@ def _in_one_century(moments: list[datetime]) -> list[datetime]:
 
 
 def _refuse_year_first(column: Column, read: set[date]) -> None:
-    """24-01-31 may begin with its year if the days would then lie more evenly, or as evenly and closer."""
+    """24-01-31 may begin with its year if the days would then lie much more evenly, or about as evenly and no wider."""
     found = [match for text in column.present if (match := _SHORT_DATE.match(text))]
     try:
         days = {parser.parse(f"20{text}", yearfirst=True).date() for text in {each[0] for each in found}}
     except ValueError:
         return
-    if len(days) < 3 or len(read) < 3 or _are_months(read):
+    if len(days) < 3 or len(read) < 3 or days == read or _are_months(read):
         return
-    is_closer = max(days) - min(days) < max(read) - min(read)
-    if _are_months(days) or _unevenness(days) * (0.9 if is_closer else 1.5) < _unevenness(read):
+    is_closer = max(days) - min(days) <= max(read) - min(read)
+    if_first, if_last = _uneven_steps(days), _uneven_steps(read)
+    if _are_months(days) or 2 * if_first + 1 < if_last or (is_closer and if_first <= 2 * if_last):
         raise AmbiguousTimesError(
             f"{quoted(found[0].string)} in column {quoted(column.name)} could have the year first or last; "
-            "write years with four digits, or if it is last, add day_first = true or false"
+            "write years with four digits, or if it is last, set day_first = true (false if the month is first)"
         )
 
 
@@ -102,9 +122,15 @@ def _are_months(days: set[date]) -> bool:
     return any(all((day + timedelta(ahead)).day == 1 for day in days) for ahead in (0, 1))
 
 
-def _unevenness(days: set[date]) -> float:
-    gaps = [later - earlier for earlier, later in pairwise(sorted(days))]
-    return max(gaps) / min(gaps)
+def _uneven_steps(days: set[date]) -> int:
+    """How many differ from the commonest step. Months of different lengths are the same step."""
+    steps = Counter(
+        12 * (later.year - earlier.year) + later.month - earlier.month
+        if later.day == earlier.day
+        else later - earlier
+        for earlier, later in pairwise(sorted(days))
+    )
+    return steps.total() - max(steps.values())
 
 
 def _moment(text: str, day_first: bool) -> datetime:
@@ -115,7 +141,7 @@ def _moment(text: str, day_first: bool) -> datetime:
         for default in _DEFAULTS
     )
     if one != other:
-        raise ValueError("no year")
+        raise _NoYearError
     return one
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from frontends.data.dialect import MAX_LINE, Record
-from frontends.data.endings import refuse_summary
+from frontends.data.lookalikes import refuse_summary
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import EITHER, CellError, Notation, is_missing
 from frontends.data.reader import table_source

@@ -2,8 +2,10 @@
 
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
+import xlsxwriter
 
 from frontends.data.features import TableOptions
 from frontends.data.frames import Column
@@ -32,6 +34,16 @@ def test_a_failed_formula_is_a_missing_value(error, tmp_path):
         ("id,b\nx,2\ny,4\nSumme,6\n", "line 4: 'Summe' looks like a summary"),
         ("id,b\nx,2\ny,4\nTotal,6\nMax,4\n", "line 4: 'Total' looks like a summary"),
         ("id,x,b\nk,p,2\nl,q,4\n,Avg,3\n", "line 4: 'Avg' looks like a summary"),
+        ("id;b\nx;1\ny;2\nz;2\nMittelwert;1,7\n", "line 5: 'Mittelwert' looks like a summary"),
+        ("id,b\nx,1\ny,2\nz,2\nMean,1.7\nSD,0.6\n", "line 5: 'Mean' looks like a summary"),
+        ("id,b,c,d\nx,1,0,0\ny,2,0,0\nSumme,3,0,0\n", "line 4: 'Summe' looks like a summary"),
+        ("id,b\nx,1\ny,4\nTotal sales,5\n", "line 4: 'Total sales' looks like a summary"),
+        ("id,b\nTotal,50\n" + "x,1\ny,4\n" * 10, "line 2: 'Total' looks like a summary"),
+        ("id,b\n" + ("x,1\ny,4\n" * 5 + "Total,25\n") * 12, "line 12: 'Total' looks like a summary"),
+        ("id,b\nN,1\nN,4\nN Total,5\n" + "S,1\nS,2\n" * 9, "line 4: 'N Total' looks like a summary"),
+        ("id,b\nx,1\ny,2\nSource: lab,\nand others,\n", "line 4.*(footnote|missing)"),
+        ("id,b\n2024-01-01,1\n2024-01-02,2\nFrom the lab,\n", "line 4.*(footnote|missing)"),
+        ("id,b,c\n1,1,2\n2,2,3\nSource:,lab,2024\n", "line 4.*(footnote|not a number)"),
         ("id,a,b\n,kg,cm\n1,2,3\n4,5,6\n", "lines 1 and 2 both have words"),
         ("id,a,b\nk,1,2\nl,3,4\nSource:,survey,\n", "line 4.*(footnote|missing)"),
         ("Exported,2024-03-01\na,b\n1,2\n3,4\n", "lines 1 and 2 both have words"),
@@ -73,6 +85,11 @@ def test_a_short_year_is_not_taken_for_the_day(frequency):
         "firm,staff\nBP,70\nShell,90\nTotal,100\nEni,30\n",
         "rating,stars\nPoor,1\nFair,2\nAverage,3\nGood,4\n",
         "text,stars,by\nBad,1,a\nFine,2,b\nGood,3,c\nAverage,,d\n",
+        "who,year,ill\na,2015,AML\nb,2018,CML\nc,2022,ALL\nd,2019,AML\n",
+        "who,year\nSome,2024\nNone,2024\nAll,2024\nFew,2024\n",
+        "name,rate\nw,5%\nx,10%\ny,20%\nz,30%\n",
+        "id,a,b,c\nw,unknown,NA,NA\nx,5,2,1\ny,6,3,1\nz,7,4,2\n",
+        "text,stars,by\nBad,1,a\nFine,2,b\nGood,3,c\nRe: your invoice,,\n",
         "id,2.5%,97.5%\n1,2,3\n4,5,6\n7,8,9\n10,11,12\n",
     ],
 )
@@ -100,3 +117,112 @@ def test_ambiguous_dates_are_still_drafted_as_a_series(desk):
         "a.csv", index=False
     )
     assert 'type = "timeseries"' in desk.verify("init a.csv").out
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_categories_named_like_summaries_are_data(seed, tmp_path):
+    random = np.random.default_rng(seed)
+    stars = random.integers(5, size=200)
+    ratings = np.array(["Bad", "Poor", "Average", "Good", "All"])[stars]
+    pd.DataFrame({"rating": ratings, "stars": stars + 1}).to_csv(tmp_path / "a.csv", index=False)
+    assert len(columns("a.csv")[0][2]) == 200
+
+
+def save_column(*cells):
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cell in enumerate(cells):
+            if str(cell).startswith("="):
+                sheet.write_formula(row, 0, cell, None, 7)
+            else:
+                sheet.write(row, 0, cell)
+
+
+@pytest.mark.parametrize(
+    ("cells", "place"),
+    [
+        (["a", 1, 3, "=SUBTOTAL(9,A2:A3)", 5, 7, "=SUBTOTAL(9,A5:A6)"], "A4"),
+        (["a", 1, 3, "=SUM(A2:A3)", "=AVERAGE(A2:A4)"], "A4"),
+        (["a", 1, 3, "=SUM(A2:A3)", 10], "A4"),
+        (["a", "=SUM(A4:A5)", None, 1, 3], "A2"),
+        (["a", "=SUM(A4:A5)", "=AVERAGE(A4:A5)", 1, 3], "A2"),
+    ],
+)
+def test_a_formula_over_its_column_is_refused_wherever_it_stands(cells, place):
+    save_column(*cells)
+    with pytest.raises(InputError, match=f"cell {place} sums up"):
+        columns("book.xlsx")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["a", 1, 3, "=SUM(A2:A3)", "=SUM(A3:A4)"],
+        ["a", 1, 3, "=SUM(A$2:A3)", "=SUM(A$2:A4)"],
+        ["a", 1, 3, 7, "=MAX(A2:A4)+1"],
+    ],
+)
+def test_formulas_that_continue_a_column_are_data(cells):
+    save_column(*cells)
+    assert columns("book.xlsx") == [("a", "integer", [1, 3, 7, 7])]
+
+
+def test_a_sum_in_the_title_is_skipped():
+    with xlsxwriter.Workbook("book.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, cells in enumerate([["Total:"], ["a", "b", "c"], [1, 2, 3], [4, 5, 6]]):
+            sheet.write_row(row, 0, cells)
+        sheet.write_formula("B1", "SUM(B2:B4)", None, 7)
+    assert columns("book.xlsx")[1] == ("b", "integer", [2, 5])
+
+
+@pytest.mark.parametrize("frequency", ["D", "B", "W", "3D", "MS", "ME"])
+@pytest.mark.parametrize("seed", range(8))
+def test_gaps_do_not_hide_which_end_has_the_year(frequency, seed):
+    random = np.random.default_rng(seed)
+    start = pd.Timestamp("2013-01-01") + pd.Timedelta(days=random.integers(2000))
+    times = pd.date_range(
+        start, periods=random.integers(60, 120 if "M" in frequency else 400), freq=frequency
+    )
+    gap = random.integers(len(times) // 2)
+    times = times.delete(slice(gap, gap + len(times) // 4))
+    times = times[random.random(len(times)) >= 0.1 * (seed % 3)]
+    for day_first in (None, False):
+        with pytest.raises(InputError, match="year first or last"):
+            read_times(Column.of("t", "text", list(times.strftime("%y-%m-%d"))), day_first)
+    places, _ = read_times(Column.of("t", "text", list(times.strftime("%d.%m.%y"))))
+    assert sorted(places) == [each.timestamp() for each in times]
+
+
+def test_an_offset_is_no_year():
+    times = pd.date_range("1968-11-01 10:00+0100", periods=200, freq="30D")
+    places, _ = read_times(Column.of("t", "text", list(times.strftime("%d-%b-%y %H:%M %z"))))
+    assert sorted(places) == [each.timestamp() for each in times]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "frequency"),
+    [("%m.%y", "MS"), ("%m%Y", "MS"), ("%d%m%y", "D"), ("%m%d%y", "MS"), ("%d.%m", "D")],
+)
+def test_dates_that_sorting_as_numbers_would_reorder(spelling, frequency):
+    spelt = list(pd.date_range("2019", periods=60, freq=frequency).strftime(spelling))
+    for kind, cells in (
+        (("number", list(map(float, spelt))),)
+        if "." in spelling
+        else (
+            ("text", spelt),
+            ("integer", list(map(int, spelt))),
+        )
+    ):
+        with pytest.raises(InputError, match="a number or a date"):
+            read_times(Column.of("t", kind, cells))
+
+
+@pytest.mark.parametrize("cells", [[1.2, 2.2, 3.2], [1.25, 1.5, 1.75] * 2, [12002, 12001, 12000], [3, 1, 2]])
+def test_numbers_that_only_resemble_dates(cells):
+    assert read_times(Column.of("t", "number", cells))[1] == sorted(set(cells))
+
+
+def test_a_month_with_a_short_year_is_named_as_ambiguous():
+    with pytest.raises(InputError, match=r"'Feb-19' .* no year, or one that could be a day"):
+        read_times(Column.of("t", "text", ["Jan-19", "Feb-19"]))

@@ -168,10 +168,10 @@ def test_formulas_among_the_data_are_data():
         sheet = book.add_worksheet()
         for row, cells in enumerate([["gap", "id"], *([n, n] for n in range(1, 7))]):
             sheet.write_row(row, 0, cells)
-        sheet.write_formula("A5", "AVERAGE(A2:A4)", None, 2)
+        sheet.write_formula("A5", "AVERAGE(A4,A6)", None, 4)
         for row in range(3, 8):
             sheet.write_formula(f"B{row}", f"COUNTA(B$1:B{row - 1})", None, row - 1)
-    assert [cells for *_, cells in columns("book.xlsx")] == [[1, 2, 3, 2, 5, 6], [1, 2, 3, 4, 5, 6]]
+    assert [cells for *_, cells in columns("book.xlsx")] == [[1, 2, 3, 4, 5, 6]] * 2
 
 
 @pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
