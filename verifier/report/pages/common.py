@@ -17,7 +17,7 @@ TONES: dict[str, Tone] = {
     "violated": "bad",
     "unknown": "open",
     "refused": "broken",
-    "failed": "broken",
+    "error": "broken",
     "pending": "plain",
 }
 _HEADLINES = {"holds": "The property holds", "violated": "The property is violated", "unknown": "Undecided"}
