@@ -80,9 +80,9 @@ def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> N
     if len(numeric) < 2 or not _is_text(body[0].cells, numeric):
         return
     word = _words(body[0].cells, numeric)[0]
-    is_data = is_infinite(word) or any(
-        is_missing(cell := body[0].cells[i]) and len(cell) > 1 for i in numeric
-    )
+    second = [body[0].cells[i] for i in numeric]
+    # A row of units leaves a cell empty, or puts a dash in it. NA or null shows a row of data.
+    is_data = is_infinite(word) or any(is_missing(cell) and len(cell) > 1 for cell in second)
     if not is_data and not any(_words(cells, numeric) for cells in rows):
         raise InputError(
             f"{name}, lines {header.line} and {body[0].line} both have words above numbers, such as "

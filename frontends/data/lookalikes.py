@@ -76,7 +76,8 @@ def refuse_summary(table: Table, suspects: list[Record]) -> None:
             unfit.add(word)
         if len(unfit) == len(words):
             return
-    for line, (_, text) in sorted((min(found[word]), word) for word in found.keys() - unfit):
+    if summaries := found.keys() - unfit:
+        line, (_, text) = min((min(found[word]), word) for word in summaries)
         raise InputError(
             f"{table.source.name}, line {line}: {quoted(text)} looks like a summary of other rows; "
             "delete the line, or if it is data, change the word"
@@ -133,8 +134,10 @@ def _sums_up(stretch: _Stretch, record: Record, word: str) -> bool:
 
 def _refuse_footnote(table: Table, last: list[Record]) -> None:
     """Words alone in the last rows: below numbers or dates, or like `Source: ...` or `* ...`."""
-    for line, (note, *rest) in takewhile(_is_sparse, reversed(last)):
-        first = next(table.rows()).cells[0]
+    if not (sparse := list(takewhile(_is_sparse, reversed(last)))):
+        return
+    first = next(table.rows()).cells[0]
+    for line, (note, *rest) in sparse:
         is_unlike = is_number(first) or (_DATE.match(first) and not _DATE.match(note))
         if is_unlike or _NOTE.match(note) or (len(rest) > 1 and note.startswith("*")):
             raise InputError(

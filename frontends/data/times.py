@@ -72,13 +72,11 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
 
 def _refuse_packed(column: Column) -> None:
     """Dates that look like numbers, and would be sorted by their day or month."""
-    # The float 1.202 was written as 1.2020.
     spelt = list(map(str, column.values))
-    padded = (text.ljust(text.find(".") + 5, "0") for text in spelt)
+    padded = (text.ljust(text.find(".") + 5, "0") for text in spelt)  # the float 1.202 was written as 1.2020
     is_packed = all(map(_PACKED.fullmatch, padded)) and any(map(_PACKED.fullmatch, spelt))
-    if len(spelt) > 1 and (
-        is_packed or (all(map(_PERHAPS_PACKED.fullmatch, spelt)) and _is_unsorted(column))
-    ):
+    may_be_packed = all(map(_PERHAPS_PACKED.fullmatch, spelt))
+    if len(spelt) > 1 and (is_packed or (may_be_packed and _is_unsorted(column))):
         raise AmbiguousTimesError(
             f"{quoted(spelt[0])} in column {quoted(column.name)} could be a number or a date; write dates like "
             "2024-03-31 or 2024-03"
