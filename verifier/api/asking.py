@@ -8,10 +8,10 @@ from typing import Any, get_args
 from domains.norms import Norm
 from frontends.extras import require
 from frontends.network import Network
+from frontends.stopping import polling
 from verifier.api import arguments, effort
 from verifier.distributions import Uniform, as_distribution
 from verifier.distributions.law import Closeness, Distribution
-from verifier.distributions.stopping import polling
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.question import Question
 from verifier.robustness.search import Outcome, before_search, search

@@ -12,10 +12,10 @@ from domains.norms import Norm
 from domains.rounding import Array
 from frontends.errors import InputError
 from frontends.network import Network
+from frontends.stopping import polling
 from verifier.api import arguments, asking, effort, provenance, records
 from verifier.api.models import as_network
 from verifier.distributions.law import Closeness, Distribution
-from verifier.distributions.stopping import polling
 from verifier.results import Curve, Profile, Progress, Threshold, Work
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.judge import ENCLOSED

@@ -14,10 +14,10 @@ from domains.interval import Interval
 from domains.norms import Norm
 from domains.rounding import Array
 from frontends.errors import InputError
+from frontends.stopping import checkpoint
 from verifier.distributions.ball import FLAT, kernel, signed
 from verifier.distributions.marginals import Density, Marginal
 from verifier.distributions.rejection import coin
-from verifier.distributions.stopping import checkpoint
 
 _RINGS = np.array([0.25, 0.5, 1, 1.5, 2, 3, 4.5, 7, 11, 18])
 

@@ -9,12 +9,12 @@ import numpy as np
 from domains.interval import Interval
 from domains.norms import DUAL, Norm, length
 from domains.rounding import Array
+from frontends.stopping import checkpoint
 from verifier.distributions.gaussian_boxes import gaussian_boxes
 from verifier.distributions.gaussian_steps import TOO_ENTANGLED, lightest_envelope, times
 from verifier.distributions.law import Cells, Closeness, Pairs
 from verifier.distributions.normal_law import GaussianLaw, restricted, unit_step_law
 from verifier.distributions.rejection import acceptance
-from verifier.distributions.stopping import checkpoint
 
 
 class _Couple:

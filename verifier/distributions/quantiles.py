@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from domains.rounding import Array
-from verifier.distributions.stopping import checkpoint
+from frontends.stopping import checkpoint
 
 Curve = Callable[[Array], Array]
 

@@ -7,12 +7,12 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import UNIT, Array, gamma
 from frontends.errors import InputError
+from frontends.stopping import checkpoint
 from verifier.distributions.boxed import product, within
 from verifier.distributions.law import Cells, Pairs
 from verifier.distributions.parameters import LARGEST, blocks
 from verifier.distributions.points import PointLaw, alone
 from verifier.distributions.rejection import acceptance
-from verifier.distributions.stopping import checkpoint
 
 Cuts = tuple[Array, Array]
 """(A, b), which keeps the x with A x <= b."""

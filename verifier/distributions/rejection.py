@@ -6,7 +6,7 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.errors import InputError
-from verifier.distributions.stopping import checkpoint
+from frontends.stopping import checkpoint
 
 Attempt = Callable[[int, np.random.Generator], Array]
 """Makes so many independent proposals, and returns the rows that it accepts."""

@@ -4,14 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Literal
 
+from frontends.stopping import StoppedError
 
-class StoppedError(Exception):
-    """The search must end now, with the bounds that it has."""
-
-    def __init__(self, reason: Literal["timeout", "interrupted"]) -> None:
-        self.reason = reason
+__all__ = ["Clock", "StoppedError"]
 
 
 class Clock:

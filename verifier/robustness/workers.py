@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from verifier.distributions.stopping import POLL
+from frontends.stopping import POLL
 from verifier.global_setting import GlobalSetting
 from verifier.robustness.clock import Clock
 
