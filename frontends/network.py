@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import prod
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,26 +30,43 @@ class Port:
         return prod(self.shape) if self.indices is None else len(self.indices)
 
 
-@dataclass(frozen=True)
-class Runtime:
-    """Evaluation by onnxruntime, from (rows, inputs) to (rows, outputs) in float64, on any thread.
+class Runtime(Protocol):
+    """The file as it runs: in its own types, in a default session of onnxruntime. Threads can share it."""
 
-    `precision` is the NumPy name of the coarsest float type that the graph computes in. Inputs are rounded to
-    their own type, which is no coarser than that.
-    """
-
-    run: Callable[[Array], Array]
     precision: str
+    """The NumPy name of the coarsest float type that the graph computes in."""
+    is_exact_copy: bool
+    """False if onnxruntime has no kernel for the file's types, so that a float32 copy runs in its place."""
+    is_quantized: bool
+    row_seconds: float
+    """The nominal cost of one example alone."""
+    batch_row_seconds: float
+
+    @property
+    def takes_batches(self) -> bool:
+        """Whether the graph's structure shows that the rows of a batch cannot mix."""
+
+    def run(self, rows: Array, *, together: bool = False) -> Array:
+        """From (rows, inputs) to (rows, outputs), in float64, one example at a time.
+
+        If the network has its own decision, a last column holds the label. `together` runs batches where the
+        model takes them, which is quicker, and may round otherwise.
+        """
+
+    def rounded(self, rows: Array, within: tuple[Array, Array] | None = None) -> Array:
+        """As the inputs' types hold them. A value that would leave its range goes the other way, or else stays."""
+
+    def misreading(self, rows: Array, read: Array, run: Array) -> str | None:
+        """Where the IR computes another function than onnxruntime, given the outputs of both on rounded rows."""
 
 
 @dataclass(frozen=True)
-class ShakenRuntime(Runtime):
-    """`shaken(rows, draw)` runs with errors a few times those of rounding at every node, or gives NaN.
+class OwnDecision:
+    """The output in which a file gives its label or action."""
 
-    The errors are fixed by `draw`, which is not 0. Draws n and -n make opposite ones.
-    """
-
-    shaken: Callable[[Array, int], Array]
+    output: str
+    rule: str | None
+    """The decision on the network's outputs that reproduces it. None if only a run of the file gives the label."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,14 +80,13 @@ class Network:
     sha256: str
     _graph: Graph | None
     """None when `_unsupported` is not empty."""
-    _replay: Runtime
-    """The user's own file, in its own precision; in float32 if onnxruntime has no kernel for that."""
-    _precise: Runtime
-    """Without a graph, the most precise run of the model in one piece. With one, the run that confirmed it."""
+    _runtime: Runtime
     _layering: Callable[[], Layering] | None = None
     """Finds the layers anew. None in a copy that was sent to a worker."""
-    _finest: ShakenRuntime | None = None
-    """Without a graph, the run in which each node is as precise as it can be."""
+    _decision: OwnDecision | None = None
+    """If the network was read for the file's own decision."""
+    _for_decision: "Callable[[], Network] | None" = None
+    """Reads it so, if it was not, and the file has a decision."""
     _unsupported: tuple[str, ...] = ()
     """The operators that keep the model out of the IR, each with the reason if its name is not enough."""
     _external_sha256: Mapping[str, str] = field(default_factory=dict)
@@ -100,8 +116,8 @@ class Network:
                 f"{self.name} takes {self.input_size} inputs a row, but the batch has shape {rows.shape}; "
                 "put examples along the first axis"
             )
-        evaluate = self._graph or (self._finest or self._precise).run
-        return evaluate(rows.reshape(len(rows), self.input_size))
+        rows = rows.reshape(len(rows), self.input_size)
+        return self._graph(rows) if self._graph else self._runtime.run(rows)[:, : self.output_size]
 
     def __repr__(self) -> str:
         return f"<Network {self.name}: {self.input_size} inputs, {self.output_size} outputs>"

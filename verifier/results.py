@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import astuple, dataclass, field
+from math import isfinite
 from typing import Any, Literal
 
 SCHEMA = 1
@@ -10,7 +11,13 @@ SCHEMA = 1
 Verdict = Literal["holds", "violated", "unknown"]
 Evidence = Literal["proof", "statistical"]
 Stop = Literal["settled", "timeout", "interrupted", "exhausted"]
+Arithmetic = Literal["auto", "real"]
+Function = Literal["real", "file"]
+"""What a verdict is about: the real function that the weights define, or the file as onnxruntime runs it."""
 CheckOutcome = Literal["confirmed", "refuted", "inconclusive"]
+
+ENCLOSED = "enclosed"
+"""The `arithmetic` of a result about the real function."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,8 @@ class Scale:
 class Counterexample:
     """Inputs that violate, and their outputs, flat in the model's order and in its own units.
 
-    A field that the property has no use for is None. For a specification, that is all about x'.
+    A field that the property has no use for is None. For a specification, that is all about x'. The outputs are
+    those of the function that the result is about. One that is NaN or infinite is null in JSON.
     """
 
     x: tuple[float, ...]
@@ -50,7 +58,7 @@ class Counterexample:
     y: tuple[float, ...]
     y_prime: tuple[float, ...] | None = None
     ratio: float | None = None
-    """|y' - y| / |x' - x| for the real-valued network, after dividing by the units."""
+    """|y' - y| / |x' - x|, after dividing by the units."""
     ratio_runtime: float | None = None
     """The same from onnxruntime on the model's own file; None if its precision leaves the ratio undefined."""
     label: int | None = None
@@ -58,9 +66,9 @@ class Counterexample:
     y_runtime: tuple[float, ...] | None = None
     """For a specification, the outputs from onnxruntime, if they are finite."""
     confirmed: bool
-    """True if the violation was shown in exact or outward-rounded arithmetic, False if only replayed."""
+    """True if the real function violates, as shown in exact or outward-rounded arithmetic. False for the file."""
     replays: bool
-    """Whether onnxruntime shows the violation too, on the model's own file and in its precision."""
+    """Whether onnxruntime shows the violation too, on the model's own file, run on each input alone."""
 
 
 Counterexamples = Mapping[str, Any]
@@ -143,6 +151,18 @@ class Work:
 
 
 @dataclass(frozen=True)
+class Replay:
+    """What onnxruntime made of the question, beside a verdict about the real function."""
+
+    precision: str
+    draws: int
+    violations: int
+
+    def __add__(self, other: "Replay") -> "Replay":
+        return Replay(self.precision, self.draws + other.draws, self.violations + other.violations)
+
+
+@dataclass(frozen=True)
 class Moment:
     """The bounds on p at some time of a search."""
 
@@ -178,10 +198,13 @@ class Result:
     question: Mapping[str, Any]
     model: Mapping[str, Any]
     arithmetic: str
-    """How sampled pairs were judged: `enclosed` (with error bounds), or the name of a float type."""
+    """`enclosed` for the real function, and for the file the name of its float type."""
     seed: int
     work: Work
     versions: Mapping[str, str]
+    function: Function = "real"
+    replay: Replay | None = None
+    """None for a verdict about the file, and with the arithmetic "real"."""
     failures: Failures | None = None
     """For a violated property."""
     counterexamples: Counterexamples | None = field(default=None, repr=False, compare=False)
@@ -215,6 +238,7 @@ class RowResult:
     """The distance of the nearest counterexample that this search found."""
     stopped: Stop
     work: Work
+    function: Function = "real"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -259,6 +283,9 @@ class Curve:
     notes: tuple[str, ...]
     arithmetic: str
     work: Work
+    function: Function = "real"
+    replayed: int = 0
+    """For the real function, how many of the pairs were run on the file too. No k is given that they refute."""
 
 
 @dataclass(frozen=True)
@@ -286,14 +313,18 @@ class CheckedClaim:
     """As the certificate states it."""
     outcome: CheckOutcome
     evidence: Evidence | None
+    function: Function
+    """What the outcome is about."""
     reason: str | None
-    """Why it is inconclusive."""
+    """Why it is inconclusive, or what the file does that the real function does not."""
     pieces: Mapping[str, int]
     """How many are `bounded`, `solved` by exact cases, and left `open` for sampling."""
     open_mass: float | None
     draws: int
     hits: int
     doubtful: int
+    replayed: int
+    """The fresh pairs that were run on the file, beside a claim about the real function."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -305,6 +336,8 @@ class Check:
     """As the certificate states it."""
     evidence: Evidence | None
     """The checker's own, for the outcome. It may be weaker or stronger than that of the search."""
+    function: Function
+    """What the outcome is about."""
     confidence: float | None
     claims: tuple[CheckedClaim, ...]
     question: Mapping[str, Any]
@@ -323,4 +356,20 @@ class Check:
 
 def as_json(result: object, *left_out: str) -> str:
     fields = {name: value for name, value in vars(result).items() if name not in left_out}
-    return json.dumps({"schema": SCHEMA, **fields}, default=asdict, allow_nan=False)
+    return json.dumps({"schema": SCHEMA, **fields}, default=_plain, allow_nan=False)
+
+
+def function_of(arithmetic: str) -> Function:
+    return "real" if arithmetic == ENCLOSED else "file"
+
+
+def _plain(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Counterexample):
+        return dict(vars(value))
+
+    def strict(entry: Any) -> Any:
+        if isinstance(entry, tuple):
+            return list(map(strict, entry))
+        return None if isinstance(entry, float) and not isfinite(entry) else entry
+
+    return {name: strict(entry) for name, entry in vars(value).items()}

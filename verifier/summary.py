@@ -109,10 +109,10 @@ def _parameters(node: Node) -> int:
 
 
 def _notes(network: Network, curved: list[str]) -> tuple[str, ...]:
-    if network._finest is not None:
+    if network._unsupported:
         reach = (
-            f"The model is outside the IR, so onnxruntime evaluates it, in {network._finest.precision}. "
-            "A verdict can only be statistical, and a counterexample is replayed only."
+            f"The model is outside the IR, so verdicts are about the file as onnxruntime runs it, in "
+            f"{network._runtime.precision}. It can only be sampled, so nothing can be proved to hold."
         )
     elif curved:
         reach = (

@@ -1,80 +1,107 @@
-"""Whether the IR computes what onnxruntime computes, up to the rounding that the model itself causes."""
+"""Whether the IR computes what onnxruntime computes, or reads some operator otherwise.
 
-from math import sqrt
-from typing import get_args
+Outputs that are close need no more. Others may differ by rounding alone, and a bound on the rounding of a whole
+network is so wide that it would excuse any fault. So each node is then compared by itself, on the operands that
+onnxruntime gave it, against a bound on the rounding of that one node.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, get_args
 
 import numpy as np
+from onnx import ModelProto, NodeProto, ValueInfoProto
 
-from frontends.ir import Affine, Array, Graph, Node, Smooth, Softmax
-from frontends.network import Runtime
-from frontends.onnx.limits import UnsupportedError
-from frontends.onnx.runner import probes
+from frontends.ir import Affine, Array, Hinge, Maximum, Node, Scale, Softmax
+from frontends.network import Port
+from frontends.onnx.batches import every_tensor
+from frontends.onnx.precision import converted
+from frontends.onnx.tensors import Variable
+from frontends.onnx.translation import Translation
 
-_DRAWS = 3
-_NOISE = 4  # in units of the precision's epsilon, times the size of what a node adds up
-_FINEST = 2.0**-30  # even in float64, onnxruntime has some constants, such as Gelu's, as float32
-_MARGIN = 16  # times the change that the noise made
+_ROUNDING, _UNDERFLOW = 2.0**-23, 2.0**-120  # of float32, with room to spare
+_APPROXIMATION = 2.0**-17  # onnxruntime's curves are this near, as a share of 1 and their argument
+_OF_SIZE, _OF_SPREAD = 2.0**-17, 2.0**-12  # outputs are close within these shares
+_MOST_ROWS = 3
 
 
-def confirm(graph: Graph, runtime: Runtime) -> float:
-    """The share of the probes on which the two agree. On the rest one of them overflows.
+class _Bounded(NamedTuple):
+    """Float32 arithmetic gives something within `error` of `values`, in any order of summation."""
 
-    Raises UnsupportedError if they disagree on any.
-    """
-    rows = probes(graph.input_size)
-    theirs, ours = runtime.run(rows), graph(rows)
-    comparable = np.asarray((np.isfinite(theirs) & np.isfinite(ours)).all(axis=1))
-    generator = np.random.default_rng(0)
+    values: Array
+    error: Array
+
+
+def misreading(model: ModelProto, inputs: Sequence[Port], rows: Array, read: Array, run: Array) -> str | None:
+    """Names a node on which the two differ. `read` has the IR's outputs on the rows, and `run` onnxruntime's."""
+    finite = np.flatnonzero(np.isfinite(read).all(axis=1) & np.isfinite(run).all(axis=1))
+    rows, read, run = rows[finite], read[finite], run[finite]
+    if not len(rows):
+        return None
     with np.errstate(all="ignore"):
-        gap, size = np.abs(ours - theirs), np.where(comparable[:, None], np.abs(ours), 0)
-        typical = np.minimum(size.max(axis=0), size.max(axis=1, keepdims=True))
-        wrong = comparable[:, None] & (gap > _MARGIN * _NOISE * _epsilon(runtime.precision) * typical)
-        for _ in range(_DRAWS):
-            if (doubtful := wrong.any(axis=1)).any():
-                noisy, overflows = _with_rounding_noise(graph, rows[doubtful], runtime.precision, generator)
-                change = np.abs(noisy - ours[doubtful])
-                # A draw can be small by chance, so no output is held to much less than the rest of its row.
-                tolerance = _MARGIN * np.maximum(change, change.mean(axis=1, keepdims=True) / 4)
-                wrong[doubtful] &= ~(gap[doubtful] <= tolerance) & ~overflows[:, None]
-                comparable[doubtful] = ~overflows
-    if wrong.any():
-        row, entry = np.argwhere(wrong)[0]
-        read, run = ours[row, entry], theirs[row, entry]
-        raise UnsupportedError(f"output {entry} is read as {read:.9g} where onnxruntime gives {run:.9g}")
-    return float(comparable.mean())
+        size = np.abs(read).max(axis=1)
+        allowed = _OF_SIZE * size + _OF_SPREAD * np.minimum(size, np.ptp(read, axis=0).max()) + _UNDERFLOW
+        gaps = np.abs(read - run).max(axis=1) / allowed
+    worst = [place for place in np.argsort(-gaps, kind="stable")[:_MOST_ROWS] if gaps[place] > 1]
+    if not worst:
+        return None
+    # Float16 is too coarse to show a small fault, and onnxruntime has few kernels for float64.
+    model = converted(model, "float32")
+    translation = Translation(model, inputs)
+    runs = [every_tensor(model, inputs, rows[[place]]) for place in worst]
+    with np.errstate(all="ignore"):
+        return next(filter(None, (_fault(node, model, translation, runs) for node in model.graph.node)), None)
 
 
-def _with_rounding_noise(
-    graph: Graph, rows: Array, precision: str, generator: np.random.Generator
-) -> tuple[Array, Array]:
-    """The outputs with noise of rounding's size at every node, and the rows that overflow the precision.
+def _fault(
+    node: NodeProto, model: ModelProto, whole: Translation, runs: Sequence[Mapping[str, Array]]
+) -> str | None:
+    sources = [name for name in dict.fromkeys(node.input) if isinstance(whole.tensors.get(name), Variable)]
+    results = [name for name in node.output if isinstance(whole.tensors.get(name), Variable)]
+    if not (sources and results and whole.tensors.keys() >= set(filter(None, node.input))):
+        return None
+    alone = ModelProto(opset_import=model.opset_import)
+    alone.graph.node.append(node)
+    alone.graph.input.extend(ValueInfoProto(name=name) for name in sources)
+    alone.graph.output.extend(ValueInfoProto(name=name) for name in results)
+    ports = [Port(name, runs[0][name].shape, "float32") for name in sources]
+    constants = {name: whole.tensors[name] for name in node.input if name and name not in sources}
+    part = Translation(alone, ports, constants)
+    if part.obstacles:  # the node is in the IR only together with its neighbours, as in x * Sigmoid(x)
+        return None
+    operands = np.array([np.concatenate([run[name].ravel() for name in sources]) for run in runs], np.float64)
+    for name in results:
+        result, theirs = part.tensors[name], np.array([run[name].ravel() for run in runs], np.float64)
+        assert isinstance(result, Variable)
+        if result.shape != runs[0][name].shape:
+            return f"{node.op_type} '{name}' is read with shape {list(result.shape)}, but runs with another"
+        graph = part.builder.graph(result.flat.value)
+        start = _Bounded(operands, np.zeros(operands.shape))
+        ours, error = graph.interpret(start, dict.fromkeys(get_args(Node), _bounded))
+        comparable = np.isfinite(theirs) & np.isfinite(operands).all(axis=1, keepdims=True)
+        wrong = comparable & (np.abs(ours - theirs) > error)
+        if wrong.any():
+            read, run = ours[wrong][0], theirs[wrong][0]
+            return f"{node.op_type} '{name}' is read as {read:.7g} where onnxruntime gives {run:.7g}"
+    return None
 
-    A worst-case bound on rounding grows with the product of the layers' norms, and would let any fault pass.
-    """
-    limits = np.finfo(precision)
-    overflows = np.zeros(len(rows), dtype=bool)
 
-    def noisy(node: Node, *sources: Array) -> Array:
-        value = node(*sources)
-        magnitude = _magnitude(node, value, sources)
-        overflows[~(magnitude.max(axis=1) < float(limits.max))] = True
-        size = _NOISE * _epsilon(precision) * magnitude + float(limits.smallest_subnormal)
-        disturbed: Array = value + size * generator.uniform(-1, 1, value.shape)
-        return disturbed
-
-    return graph.interpret(rows, dict.fromkeys(get_args(Node), noisy)), overflows
-
-
-def _epsilon(precision: str) -> float:
-    return max(float(np.finfo(precision).eps), _FINEST)
-
-
-def _magnitude(node: Node, value: Array, sources: tuple[Array, ...]) -> Array:
-    size: Array = np.abs(value)
+def _bounded(node: Node, *sources: _Bounded) -> _Bounded:
+    values, (argument, inherited) = node(*(source.values for source in sources)), sources[0]
     if isinstance(node, Affine):
+        # A sum of n terms is off by at most about n roundings of the sum of their sizes.
+        share = (node.fan_in + 4) * _ROUNDING
         terms = zip(node.operators, sources, strict=True)
-        size = np.abs(node.bias) + sum(operator.map(np.abs)(np.abs(source)) for operator, source in terms)
-        size *= max(1, sqrt(node.fan_in) / 8)  # the errors of a long sum of like signs add up
-    elif isinstance(node, Smooth | Softmax):
-        size += 1  # onnxruntime's approximations have an absolute error
-    return size
+        error = share * np.abs(node.bias) + sum(
+            operator.absolute(source.error + share * np.abs(source.values)) for operator, source in terms
+        )
+    elif isinstance(node, Maximum):
+        error = node(inherited)
+    elif isinstance(node, Scale):
+        error = np.abs(node.factor) * inherited
+    elif isinstance(node, Hinge):
+        error = np.maximum(np.abs(node.below), np.abs(node.above)) * inherited
+    else:  # no curve is steeper than 2
+        error = 2 * inherited + _APPROXIMATION * (1 + np.abs(argument))
+        if isinstance(node, Softmax):
+            error = error.max(axis=1, keepdims=True) + node.width * _ROUNDING
+    return _Bounded(values, error + 8 * _ROUNDING * np.abs(values) + _UNDERFLOW)

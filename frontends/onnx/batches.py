@@ -1,35 +1,70 @@
-"""Models that were exported with a fixed number of examples."""
+"""The batch axis: opening a fixed one, and telling whether it counts examples."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from onnx import ModelProto, NodeProto, numpy_helper
+from onnx import ModelProto, numpy_helper
 
+from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.network import Port
 from frontends.onnx import graphs
+from frontends.onnx.independence import keeps_rows_apart
 from frontends.onnx.inputs import leading_extent
-from frontends.onnx.precision import roughly_equal
-from frontends.onnx.runner import Runner, probes
+from frontends.onnx.limits import check_size
+from frontends.onnx.runner import Runner, open_runner, probes
 from frontends.onnx.sessions import RuntimeFailureError
 
-# These can mix the entries along an axis and still keep the shape.
-_DEFAULT_AXIS = {"Gather": 0, "GatherElements": 0, "ScatterElements": 0}
-_UNKNOWN_AXIS = {
-    "CumSum",
-    "Einsum",
-    "GatherND",
-    "If",
-    "Loop",
-    "ReverseSequence",
-    "Scan",
-    "ScatterND",
-    "Trilu",
-}
+_TRIAL_BATCH = 3
 
 
-def with_open_batch(model: ModelProto, extent: int) -> ModelProto:
+def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, tuple[Port, ...]] | None:
+    """The model of a single example, if its structure shows that a fixed first axis above 1 counts examples."""
+    extent = leading_extent(model.graph) or 0
+    if extent < 2 or any(len(port.shape) < 2 for port in inputs):
+        return None
+    for name, shape in graphs.float_shapes(model, {port.name: port.shape for port in inputs}).items():
+        check_size(shape, f"the tensor '{name}'")
+    single = _with_open_batch(model, extent)
+    ports = tuple(replace(port, shape=(1, *port.shape[1:])) for port in inputs)
+    return (single, ports) if _is_batch_of(single, model, ports, extent) else None
+
+
+def batch_runner(model: ModelProto, inputs: Sequence[Port], *, as_written: bool = False) -> Runner | None:
+    """For a model of one example, a runner of batches, if the structure shows that their rows cannot mix."""
+    extent = leading_extent(model.graph)
+    if extent not in (None, 1):
+        return None
+    batched = _with_open_batch(model, 1)
+    if not _is_batch_of(model, batched, inputs, _TRIAL_BATCH):
+        return None
+    return open_runner(batched, inputs, as_written=as_written)
+
+
+def every_tensor(model: ModelProto, inputs: Sequence[Port], rows: Array) -> dict[str, Array]:
+    """From one run on all the rows, with each node as it is written."""
+    names = [value.name for value in model.graph.input]
+    names += [name for node in model.graph.node for name in node.output]
+    fixed_batch = len(rows) if leading_extent(model.graph) == len(rows) else 1
+    runner = open_runner(graphs.exposing(model, names), inputs, fixed_batch=fixed_batch, as_written=True)
+    return graphs.initializers(model.graph) | runner.whole(rows)
+
+
+def _is_batch_of(single: ModelProto, batched: ModelProto, inputs: Sequence[Port], count: int) -> bool:
+    """The two differ only in their batch axis, and in the shapes that their Reshapes are given."""
+    rows = probes(sum(port.size for port in inputs), 1)
+    try:
+        one, many = (
+            every_tensor(single, inputs, rows),
+            every_tensor(batched, inputs, rows.repeat(count, axis=0)),
+        )
+    except (InputError, RuntimeFailureError):
+        return False
+    return keeps_rows_apart(batched.graph, one, many, count)
+
+
+def _with_open_batch(model: ModelProto, extent: int) -> ModelProto:
     """A copy whose first axis is open, also where a Reshape spells out its extent. It may be wrong."""
     copy = graphs.copied(model)
     for value in copy.graph.input:
@@ -39,55 +74,7 @@ def with_open_batch(model: ModelProto, extent: int) -> ModelProto:
         if node.op_type == "Reshape" and node.input[0] in varying and node.input[-1] in stored:
             shape = numpy_helper.to_array(stored[node.input[-1]])
             if shape.size and shape[0] == extent:
-                node.input[1] = f"{node.output[0]} (open shape)"
+                node.input[1] = f"{node.output[0]} (shape for any batch of {extent})"
                 node.ClearField("attribute")  # without allowzero, a 0 keeps the input's extent
                 copy.graph.initializer.append(numpy_helper.from_array(np.append(0, shape[1:]), node.input[1]))
     return copy
-
-
-def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, tuple[Port, ...]] | None:
-    """The model of a single example, if a fixed first axis above 1 is certain to count examples.
-
-    It is certain when every tensor that depends on the input keeps that axis first and apart, no node works
-    along it, and onnxruntime gives each row the same outputs alone as among the others.
-    """
-    extent = leading_extent(model.graph) or 0
-    if extent < 2 or any(len(port.shape) < 2 for port in inputs):
-        return None
-    single = with_open_batch(model, extent)
-    ports = tuple(replace(port, shape=(1, *port.shape[1:])) for port in inputs)
-    many = graphs.float_shapes(model, {port.name: port.shape for port in inputs})
-    one = graphs.float_shapes(single, {port.name: port.shape for port in ports})
-    varying = graphs.dependents(model.graph)
-    used = {name for node in model.graph.node for name in node.input} | {v.name for v in model.graph.output}
-    for name in varying & used:
-        if name not in one or one[name][:1] != (1,) or many.get(name) != (extent, *one[name][1:]):
-            return None
-    stored = dict(graphs.all_tensors(model))
-    for node in model.graph.node:
-        if node.input and varying.intersection(node.output):
-            lists = [numpy_helper.to_array(stored[n]) if n in stored else None for n in node.input[1:] if n]
-            if _may_mix_rows(node, len(many.get(node.input[0], ())), lists):
-                return None
-    rows = probes(sum(port.size for port in ports))
-    try:
-        together, alone = Runner(model, ports, fixed_batch=extent), Runner(single, ports)
-        same = together.shapes == alone.shapes and roughly_equal(together(rows), alone(rows), alone.precision)
-        return (single, ports) if same else None
-    except RuntimeFailureError:
-        return None
-
-
-def _may_mix_rows(node: NodeProto, rank: int, lists: Sequence[Array | None]) -> bool:
-    if node.op_type in _UNKNOWN_AXIS:
-        return True
-    if node.op_type in ("Slice", "Pad"):  # reversing the rows, or shifting them
-        if any(entries is None for entries in lists):
-            return True
-        known = [entries.ravel().tolist() for entries in lists if entries is not None]
-        if node.op_type == "Slice":
-            return len(known) == 4 and any(
-                a in (0, -rank) and s != 1 for a, s in zip(*known[2:], strict=True)
-            )
-        return len(known) == 3 or (known[0] if known else graphs.attributes(node)["pads"])[0] != 0
-    return graphs.attributes(node).get("axis", _DEFAULT_AXIS.get(node.op_type)) in (0, -rank)

@@ -20,7 +20,6 @@ class Inlet:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     """Of one example, with -1 for an open axis."""
-    takes_one: bool
     has_batch_axis: bool
 
     @property
@@ -43,20 +42,19 @@ class BlackBox:
                 raise InputError(f"onnxruntime cannot open it: {error}") from None
 
     def run(self, inputs: Sequence[NDArray[Any]]) -> dict[str, list[Any]]:
-        """Each array has a row for each example. Each output has a plain value, a flat list or a dict for each."""
-        count = len(inputs[0])
-        step = 1 if any(inlet.takes_one for inlet in self.inlets) else count
+        """Each array has a row for each example. Each output has a plain value, a flat list or a dict for each.
+
+        Examples run one at a time, since a graph may mix the rows of a batch, as dynamic quantization does.
+        """
         found: dict[str, list[Any]] = {name: [] for name in self.outputs}
-        for start in range(0, count, step):
+        for example in zip(*inputs, strict=True):
             feeds = {
-                inlet.name: rows[start : start + step]
-                .astype(inlet.dtype)
-                .reshape((step,) * inlet.has_batch_axis + inlet.shape)
-                for inlet, rows in zip(self.inlets, inputs, strict=True)
+                inlet.name: np.asarray(row, inlet.dtype).reshape((1,) * inlet.has_batch_axis + inlet.shape)
+                for inlet, row in zip(self.inlets, example, strict=True)
             }
             for name, value in zip(self.outputs, self._session.run(feeds), strict=True):
-                is_array = isinstance(value, np.ndarray) and value.size and value.size % step == 0
-                found[name] += value.reshape(step, -1).tolist() if is_array else list(value)
+                is_array = isinstance(value, np.ndarray) and value.size
+                found[name] += [value.ravel().tolist()] if is_array else list(value)
         return found
 
 
@@ -67,4 +65,4 @@ def _inlet(value: ValueInfoProto) -> Inlet:
     sizes = [axis.dim_value if axis.dim_value > 0 else -1 for axis in kind.shape.dim] or [-1, -1]
     is_batched = sizes[0] in (-1, 1)
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(kind.elem_type))
-    return Inlet(value.name, dtype, tuple(sizes[is_batched:]), sizes[0] != -1, is_batched)
+    return Inlet(value.name, dtype, tuple(sizes[is_batched:]), is_batched)

@@ -1,6 +1,6 @@
 """Making a private copy of a model plain: no local functions, sorted, and with only what its outputs need."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -90,12 +90,29 @@ def prune(model: ModelProto, outputs: Sequence[str]) -> None:
     model.ir_version = max(model.ir_version, 4)  # the first in which an initializer need not be an input
 
 
-def check_deterministic(model: ModelProto) -> None:
-    if drawn := sorted({node.op_type for node in graphs.all_nodes(model.graph.node)} & _RANDOM):
+def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None:
+    """Go by the graph, since two trial runs can agree by chance. `constants` has the values that it folds."""
+    nodes = list(graphs.all_nodes(model.graph.node))
+    if drawn := sorted({node.op_type for node in nodes} & _RANDOM):
         raise InputError(
             f"the model draws random numbers ({', '.join(drawn)}), so it is not a function of its input; "
             "export it without the sampling, or choose an earlier tensor with --output"
         )
+    stored = dict(graphs.all_tensors(model))
+
+    def is_zero(name: str) -> bool:
+        value = numpy_helper.to_array(stored[name]) if name in stored else constants.get(name)
+        return isinstance(value, np.ndarray) and not value.any()
+
+    for node in nodes:
+        # Those of other domains, such as BiasDropout, also end in the ratio and the mode.
+        at = 3 if node.op_type.endswith("BiasDropout") else 1
+        ratio, mode = [*node.input[at : at + 2], "", ""][:2]
+        if node.op_type.endswith("Dropout") and mode and not is_zero(mode) and not is_zero(ratio):
+            raise InputError(
+                f"the {node.op_type} '{node.output[0]}' may be in training mode, so the model is not a function of "
+                "its input; export it in inference mode"
+            )
 
 
 def check_weights(model: ModelProto) -> None:

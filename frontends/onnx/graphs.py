@@ -1,5 +1,6 @@
 """Small questions about an ONNX graph."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -94,11 +95,16 @@ def producers(graph: GraphProto) -> dict[str, NodeProto]:
 
 
 def dependents(graph: GraphProto) -> set[str]:
-    """The tensors of a sorted graph that depend on the values of its inputs, and not just on their shapes."""
-    names = {value.name for value in graph.input}
+    """The tensors that depend on the values of the graph's inputs, and not just on their shapes."""
+    readers = defaultdict(list)
     for node in graph.node:
-        if node.op_type not in ("Shape", "Size") and names.intersection(reads(node)):
-            names.update(name for name in node.output if name)
+        for name in reads(node) if node.op_type not in ("Shape", "Size") else ():
+            readers[name].append(node)
+    names, pending = set(), [value.name for value in graph.input]
+    while pending:
+        if (name := pending.pop()) and name not in names:
+            names.add(name)
+            pending += [result for node in readers[name] for result in node.output]
     return names
 
 
@@ -120,9 +126,14 @@ def initializers(graph: GraphProto) -> dict[str, Array]:
     return arrays | {sparse.values.name: _dense(sparse) for sparse in graph.sparse_initializer}
 
 
-def all_arrays(model: ModelProto) -> Iterator[Array]:
-    """The values of `all_tensors`."""
-    return (numpy_helper.to_array(tensor) for _, tensor in all_tensors(model))
+def exposing(model: ModelProto, tensors: Iterable[str]) -> ModelProto:
+    """A copy that has these tensors for outputs too, after its own."""
+    copy = copied(model)
+    own = {value.name for value in copy.graph.output}
+    for name in dict.fromkeys(tensors):
+        if name and name not in own:
+            copy.graph.output.add().name = name
+    return copy
 
 
 def float_shapes(model: ModelProto, inputs: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:

@@ -11,6 +11,7 @@ from onnx import GraphProto, NodeProto, ValueInfoProto
 from frontends.errors import InputError
 from frontends.network import Head, Port
 from frontends.onnx import graphs
+from frontends.onnx.decisions import LabelOutput, keeps_ranking, label_outputs
 from frontends.spelling import nearest
 
 _RANGE = r"[0-9]{1,18}(?:-[0-9]{1,18})?"
@@ -74,6 +75,42 @@ def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> li
     return [_with_head(graph, choice, ending, head) for choice, ending in zip(chosen, endings, strict=True)]
 
 
+def outputs_for_label(
+    graph: GraphProto, label: LabelOutput, requests: Sequence[str], head: Head
+) -> list[Choice]:
+    """The scores on which the label's rule reproduces it, or none if it has no rule.
+
+    They are the outputs that would be chosen anyway, if those rank the classes alike.
+    """
+    if (scores := label.scores) is None or label.rule is None:
+        return []
+    ranks = not label.rule.startswith("threshold")
+
+    def decide(names: Sequence[str]) -> bool:
+        first, *others = (_parse(name, graph, graphs.producers(graph)) for name in names)
+        tensor = _behind_zip_map(first.name, graphs.producers(graph))
+        same = keeps_ranking(graph, tensor, scores) if ranks else tensor == scores
+        return same and not others and first.ranges is None
+
+    if requests and not decide(requests):
+        raise InputError(
+            f"the model decides its output '{label.name}' by {label.rule} of '{scores}', which is not the chosen "
+            "output; leave out --output to ask about that decision, or state another with --decision"
+        )
+    usual = float_outputs(graph)
+    keeps_usual = requests or (len(usual) == 1 and decide(usual))
+    return choose_outputs(graph, requests if keeps_usual else [scores], head if ranks else "as-is")
+
+
+def float_outputs(graph: GraphProto) -> list[str]:
+    """The tensors that hold the numbers of the outputs that are no labels."""
+    makers, labels = graphs.producers(graph), label_outputs(graph)
+    names = (
+        value.name for value in graph.output if _holds_floats(value, makers) and value.name not in labels
+    )
+    return list(dict.fromkeys(_behind_zip_map(name, makers) for name in names))
+
+
 def _parse(request: str, graph: GraphProto, makers: dict[str, NodeProto]) -> Choice:
     """A whole request that is a tensor's name is that tensor, since names may end in ':0'."""
     outputs = [value.name for value in graph.output]
@@ -94,18 +131,20 @@ def _parse(request: str, graph: GraphProto, makers: dict[str, NodeProto]) -> Cho
 
 
 def _only_output(graph: GraphProto, makers: dict[str, NodeProto]) -> Choice:
-    names = list(dict.fromkeys(value.name for value in graph.output if _holds_floats(value, makers)))
-    if len(names) > 1:
+    """A label that is stored as a float is passed over too, if there is another float output."""
+    floats = list(dict.fromkeys(value.name for value in graph.output if _holds_floats(value, makers)))
+    labels = label_outputs(graph)
+    names = [name for name in floats if name not in labels] or floats
+    if len(names) == 1:
+        return Choice(names[0], names[0])
+    scores = [node.input[0] for node in graph.node if node.op_type in ("ArgMax", "ArgMin") and node.input]
+    if names:
+        inner = f", or for the scores of its decision --output {scores[-1]}" if labels and scores else ""
         raise InputError(
-            f"the model has several float outputs ({', '.join(names)}); choose with --output NAME"
+            f"the model has several float outputs ({', '.join(names)}); choose with --output NAME{inner}"
         )
-    if not names:
-        scores = [node.input[0] for node in graph.node if node.op_type == "ArgMax" and node.input]
-        example = f", such as --output {scores[-1]}" if scores else " with --output NAME"
-        raise InputError(
-            f"the model has no float output; name the inner tensor that holds its scores{example}"
-        )
-    return Choice(names[0], names[0])
+    example = f", such as --output {scores[-1]}" if scores else " with --output NAME"
+    raise InputError(f"the model has no float output; name the inner tensor that holds its scores{example}")
 
 
 def _holds_floats(value: ValueInfoProto, makers: dict[str, NodeProto]) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from frontends.ir import Array
 from frontends.onnx import graphs
 
 _CODES = {name: code for code, name in graphs.FLOATS.items()}
@@ -22,18 +21,6 @@ def coarsest(model: ModelProto, output_types: Iterable[str]) -> str:
             codes.append(TensorProto.FLOAT)
     names = {*output_types, *(graphs.FLOATS.get(code) for code in codes)}
     return next(name for name in graphs.FLOATS.values() if name in names)
-
-
-def roughly_equal(a: Array, b: Array, precision: str) -> bool:
-    """Whether each pair of rows agrees in half of the digits of `precision`, and in what is not finite."""
-    finite = np.isfinite(a) & np.isfinite(b)
-    if not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-        return False
-    a, b = np.where(finite, a, 0), np.where(finite, b, 0)
-    sizes = np.abs(b).max(axis=1, keepdims=True)
-    # A row that happens to cancel is measured against a typical one.
-    allowed = float(np.finfo(precision).eps) ** 0.5 * np.maximum(sizes, np.median(sizes))
-    return bool(np.all(np.abs(a / 2 - b / 2) <= allowed / 2))
 
 
 def converted(model: ModelProto, precision: str) -> ModelProto:

@@ -2,34 +2,38 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
+from math import prod
 from typing import get_args
 
 from onnx import ModelProto
 
 from frontends.errors import InputError
 from frontends.ir import Graph
-from frontends.network import Head, Network, Port
-from frontends.onnx import cleanup, graphs
-from frontends.onnx.agreement import confirm
+from frontends.network import Head, Network, OwnDecision, Port
+from frontends.onnx import cleanup, decisions, graphs
 from frontends.onnx.batches import one_example
-from frontends.onnx.files import Source, name_of, read_file
-from frontends.onnx.finest import finest_runtime
+from frontends.onnx.decisions import LabelOutput
+from frontends.onnx.files import ModelFile, Source, name_of, read_file
 from frontends.onnx.inputs import read_inputs
 from frontends.onnx.limits import UnsupportedError
-from frontends.onnx.outputs import choose_outputs
-from frontends.onnx.runner import Runner
+from frontends.onnx.outputs import choose_outputs, float_outputs, outputs_for_label
+from frontends.onnx.runner import Runner, open_runner, probes
+from frontends.onnx.runtime import OnnxRuntime
 from frontends.onnx.selection import Selection
 from frontends.onnx.sessions import RuntimeFailureError
 from frontends.onnx.tapping import read_layering
 from frontends.onnx.translation import Translation
-from frontends.onnx.variants import best_runner, own_runner, wider_runners
 
 
-def read_network(source: Source, *, output: str | Sequence[str] = (), head: Head = "as-is") -> Network:
+def read_network(
+    source: Source, *, output: str | Sequence[str] = (), head: Head = "as-is", for_decision: bool = False
+) -> Network:
     """Read an ONNX model from a path, bytes or a ModelProto, which is left as it is.
 
     Each `output` is NAME[:INDICES], for an output or an inner tensor. `head` drops or adds a final Softmax.
+    With `for_decision`, a file that has a label or action output is read up to the scores that decide it.
     A model that onnxruntime runs but the IR cannot express is read too, and says what kept it out.
     Anything else raises InputError.
     """
@@ -38,43 +42,65 @@ def read_network(source: Source, *, output: str | Sequence[str] = (), head: Head
         raise InputError(f"the output {output!r} is not a name; give NAME or NAME:INDICES, or a list of them")
     if head not in get_args(Head):
         raise InputError(f"there is no head {head!r}; choose from {', '.join(get_args(Head))}")
-    name = name_of(source)
+    return _named(source, name_of(source), requests, head, for_decision)
+
+
+def _named(
+    source: Source | ModelFile, name: str, requests: Sequence[str], head: Head, decides: bool
+) -> Network:
     try:
-        return _read(source, name, requests, head)
-    except RuntimeFailureError as error:
-        raise InputError(
-            f"{name}: onnxruntime fails on some inputs ({error}); export a model that takes any float input"
-        ) from error
+        return _read(
+            source if isinstance(source, ModelFile) else read_file(source), name, requests, head, decides
+        )
     except InputError as error:
         message = " ".join(str(error).removeprefix(f"{name}: ").split())
         raise InputError(f"{name}: {message}") from error
 
 
-def _read(source: Source, name: str, requests: Sequence[str], head: Head) -> Network:
-    file = read_file(source)
-    model = cleanup.inline_functions(file.model)
-    operators = Counter(node.op_type for node in graphs.all_nodes(model.graph.node))
-    cleanup.check_opset(model)
-    choices = choose_outputs(model.graph, requests, head)
-    cleanup.prune(model, [choice.tensor for choice in choices])
-    cleanup.check_deterministic(model)
+def _read(file: ModelFile, name: str, requests: Sequence[str], head: Head, decides: bool) -> Network:
+    whole = graphs.copied(cleanup.inline_functions(file.model))
+    operators = Counter(node.op_type for node in graphs.all_nodes(whole.graph.node))
+    cleanup.check_opset(whole)
+    labels, label = decisions.label_outputs(whole.graph), None
+    if labels and decides:
+        label = decisions.label_output(whole, [each for each in labels if each in requests] or labels)
+        choices = outputs_for_label(whole.graph, label, [r for r in requests if r not in labels], head)
+    else:
+        choices = choose_outputs(whole.graph, requests, head)
+    watched = float_outputs(whole.graph) if label and not choices else []
+    fetched = [choice.tensor for choice in choices] + ([label.name, *watched] if label else [])
+    model = graphs.copied(whole)
+    cleanup.prune(model, fetched)
     cleanup.check_weights(model)
 
     declared = read_inputs(model.graph)
     single, inputs = one_example(model, declared) or (model, declared)
-    translation = Translation(single, inputs)  # before any run, since it refuses tensors that are too large
-    own = own_runner(model, inputs, fixed_batch=declared[0].size // inputs[0].size)
-    ports = tuple(choice.port(own.shapes[choice.tensor], own.dtypes[choice.tensor]) for choice in choices)
-    selection = Selection(name, choices, ports)
+    # The nodes that make the label are no part of the IR, nor of the layers.
+    scoring = graphs.copied(single) if label and choices else single
+    if scoring is not single:
+        cleanup.prune(scoring, [choice.tensor for choice in choices])
+    translation = Translation(scoring, inputs)  # before any run, since it refuses tensors that are too large
+    cleanup.check_deterministic(model, translation.tensors)
+    runner = _as_shipped(whole, model, inputs, fetched, declared[0].size // inputs[0].size)
+    ports = tuple(
+        choice.port(runner.shapes[choice.tensor], runner.dtypes[choice.tensor]) for choice in choices
+    )
+    selection, unsupported = Selection(name, choices, ports), translation.obstacles
+    if label is not None:
+        _check_label(label, runner, ports)
+        if not choices:
+            label = decisions.without_rule(model, label, runner.dtypes[label.name], watched)
+            ports = (Port(label.name, runner.shapes[label.name], runner.dtypes[label.name]),)
+            unsupported = (f"the output '{label.name}' (no argmax, argmin or threshold is known to give it)",)
+    steps = Graph(translation.builder.input_size, tuple(translation.builder.steps))
+    runtime = OnnxRuntime(runner, single, inputs, selection, label, (steps.operations, steps.entries))
 
-    graph, unsupported = None, translation.obstacles
+    graph = None
     if not unsupported:
         try:
-            graph, precise = _checked(translation, selection, single, inputs, own)
+            graph = _checked(translation, selection, runner, runtime)
         except UnsupportedError as reason:
             unsupported = (f"the graph as a whole ({reason})",)
-    if graph is None:
-        precise = best_runner(single, inputs, own)
     return Network(
         name=name,
         inputs=inputs,
@@ -82,41 +108,50 @@ def _read(source: Source, name: str, requests: Sequence[str], head: Head) -> Net
         head=head,
         sha256=file.sha256,
         _graph=graph,
-        _replay=selection.runtime(own),
-        _precise=selection.runtime(precise),
-        _layering=partial(read_layering, single, inputs, selection, graph is not None),
-        _finest=finest_runtime(precise, selection) if graph is None else None,
+        _runtime=runtime,
+        _layering=partial(read_layering, scoring, inputs, selection, graph is not None),
+        _decision=None if label is None else OwnDecision(label.name, label.rule),
+        _for_decision=partial(_named, file, name, requests, head, True) if labels and not decides else None,
         _unsupported=unsupported,
         _external_sha256=file.external_sha256,
         _operators=dict(operators),
         _opset=graphs.opsets(model).get("", 0),
         _producer=f"{model.producer_name} {model.producer_version}".strip(),
-        _ends_in_softmax=all(choice.ends_in_softmax for choice in choices),
+        _ends_in_softmax=bool(choices) and all(choice.ends_in_softmax for choice in choices),
     )
 
 
-def _checked(
-    translation: Translation, selection: Selection, model: ModelProto, inputs: Sequence[Port], own: Runner
-) -> tuple[Graph, Runner]:
-    """The IR, and the run of onnxruntime that confirms it."""
-    for name, shape in own.shapes.items():
-        if (ours := translation.tensors[name].shape) != shape:
-            raise UnsupportedError(f"'{name}' is read with shape {list(ours)}, but runs as {list(shape)}")
+def _as_shipped(
+    whole: ModelProto, pruned: ModelProto, inputs: Sequence[Port], fetched: Sequence[str], fixed_batch: int
+) -> Runner:
+    """The whole graph, since what onnxruntime fuses depends on every reader of a tensor.
+
+    Where that cannot run on these inputs alone, only the part that the fetched tensors need.
+    """
+    with suppress(RuntimeFailureError):
+        return Runner(graphs.exposing(whole, fetched), inputs, fetched, fixed_batch=fixed_batch)
+    return open_runner(pruned, inputs, fetched, fixed_batch=fixed_batch)
+
+
+def _check_label(label: LabelOutput, runner: Runner, scores: Sequence[Port]) -> None:
+    count, size = prod(runner.shapes[label.name]), sum(port.size for port in scores)
+    if count != 1 or (label.rule is not None and label.rule.startswith("threshold") != (size == 1)):
+        raise InputError(
+            f"the output '{label.name}' is not one label among several for each example; "
+            "say which scores decide, with --output, and how, with --decision"
+        )
+
+
+def _checked(translation: Translation, selection: Selection, runner: Runner, runtime: OnnxRuntime) -> Graph:
+    """The IR, unless a few trial inputs already show a misreading. Each question checks again, on its own draws."""
+    for choice in selection.choices:
+        ours, theirs = translation.tensors[choice.tensor].shape, runner.shapes[choice.tensor]
+        if ours != theirs:
+            raise UnsupportedError(
+                f"'{choice.tensor}' is read with shape {list(ours)}, but runs as {list(theirs)}"
+            )
     graph = selection.graph(translation)
-    try:
-        share = confirm(graph, selection.runtime(own))
-    except UnsupportedError:
-        # The IR merges constants that cancel, and then knows nothing of the rounding that they cause in the file.
-        wider = next(wider_runners(model, inputs, own), None)
-        if wider is not None and confirm(graph, selection.runtime(wider)) == 1:
-            return graph, wider
-        raise
-    if share == 1 and own.precision != "float16":
-        return graph, own
-    # Float16 is too coarse to show every fault, and a run that overflows shows none.
-    wider = next(wider_runners(model, inputs, own), None)
-    if wider is not None and confirm(graph, selection.runtime(wider)):
-        return graph, wider
-    if not share:
-        raise UnsupportedError("it overflows on every input tried, so its reading cannot be checked")
-    return graph, own
+    rows = probes(graph.input_size)
+    if fault := runtime.misreading(rows, graph(rows), runtime.run(rows)):
+        raise UnsupportedError(fault)
+    return graph

@@ -1,23 +1,24 @@
 """Evaluating rows of flat inputs through onnxruntime."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto
 
+from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.network import Port
 from frontends.onnx import graphs
-from frontends.onnx.inputs import leading_extent
-from frontends.onnx.precision import coarsest, roughly_equal
+from frontends.onnx.precision import converted
 from frontends.onnx.sessions import RuntimeFailureError, Session
+from frontends.stopping import checkpoint
 
-_BATCH_ENTRIES = 1 << 16  # inputs in one call: enough to hide its cost, few enough to bound its memory
+_BATCH_ENTRIES = 1 << 15  # inputs in one call: enough to hide its cost, few enough to bound its memory
 
-Engine = Callable[[dict[str, Array]], list[Any]]
-"""Stands in for a session of the model, and takes its inputs in float64."""
+Tensors = dict[str, Array]
+"""Outputs by name, each as (rows, entries) in its own type."""
 
 
 def probes(size: int, count: int = 8) -> Array:
@@ -31,91 +32,98 @@ def probes(size: int, count: int = 8) -> Array:
 
 
 class Runner:
-    """A model as a function from (rows, inputs) to (rows, entries of all its outputs), in float64.
+    """A model as a function of rows. Making one runs it once, and raises RuntimeFailureError if it cannot."""
 
-    Making one runs the model once, and raises RuntimeFailureError if it cannot.
-    """
-
-    def __init__(self, model: ModelProto, inputs: Sequence[Port], *, fixed_batch: int = 1) -> None:
-        self._session, self._inputs, self._fixed_batch = Session(model), inputs, fixed_batch
-        self._types = [graphs.FLOATS[value.type.tensor_type.elem_type] for value in model.graph.input]
-        self._open = leading_extent(model.graph) is None
+    def __init__(
+        self,
+        model: ModelProto,
+        inputs: Sequence[Port],
+        outputs: Sequence[str] | None = None,
+        *,
+        fixed_batch: int = 1,
+        as_written: bool = False,
+    ) -> None:
+        """`outputs` are those to fetch, by default all. A `fixed_batch` is filled with copies of one example."""
+        self._session, self._inputs = Session(model, as_written=as_written), inputs
+        self._outputs = list(dict.fromkeys(outputs or (value.name for value in model.graph.output)))
+        self._fixed_batch = fixed_batch
+        kinds = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
+        self.types = [graphs.FLOATS[kinds[port.name]] for port in inputs]
         self.size = sum(port.size for port in inputs)
-        results = self._run(self._trial_rows())
-        self.shapes: dict[str, tuple[int, ...]] = {}
-        self.dtypes: dict[str, str] = {}
-        for value, result in zip(model.graph.output, results, strict=True):
-            self.shapes[value.name] = (1, *result.shape[1:]) if fixed_batch > 1 else result.shape
-            self.dtypes[value.name] = result.dtype.name
-        self._sizes = [result.size // fixed_batch for result in results]
-        self.precision = coarsest(model, self.dtypes.values())
+        results = self.whole(probes(self.size, 1).repeat(fixed_batch, axis=0))
+        self.shapes = {n: (1, *x.shape[1:]) if fixed_batch > 1 else x.shape for n, x in results.items()}
+        self.dtypes = {name: result.dtype.name for name, result in results.items()}
+        self._sizes = [result.size // fixed_batch for result in results.values()]
 
-    @property
-    def model(self) -> ModelProto:
-        return self._session.model
+    def alone(self, rows: Array) -> Tensors:
+        """One example at a time."""
+        shaped = [
+            part.reshape(len(rows), *port.shape).repeat(self._fixed_batch, axis=1)
+            if self._fixed_batch > 1
+            else part.reshape(len(rows), *port.shape)
+            for port, part in zip(self._inputs, self._typed(rows), strict=True)
+        ]
+        named, results = [(port.name, part) for port, part in zip(self._inputs, shaped, strict=True)], []
+        for number in range(len(rows)):
+            checkpoint()
+            results.append(self._session.run({n: part[number, ...] for n, part in named}, self._outputs))
+        found = {}
+        for place, (name, size) in enumerate(zip(self._outputs, self._sizes, strict=True)):
+            try:
+                stacked = np.array([result[place] for result in results], self.dtypes[name])
+                found[name] = stacked.reshape(len(rows), self._fixed_batch * size)[:, :size]
+            except ValueError:
+                raise RuntimeFailureError("the size of an output depends on the input") from None
+        return found
 
-    def __call__(self, rows: Array) -> Array:
-        return self.through(None, rows)
-
-    def trial_feeds(self) -> dict[str, Array]:
-        """Inputs for an engine, on which the model is known to run."""
-        return self._feeds(self._trial_rows(), wide=True)
-
-    def through(self, engine: Engine | None, rows: Array) -> Array:
-        step = self._fixed_batch
-        if len(rows) > 1 and self.takes_batches:
-            step = max(1, _BATCH_ENTRIES // self.size)
-        values = np.empty((len(rows), sum(self._sizes)))
+    def together(self, rows: Array) -> Tensors:
+        """In batches, for a model whose rows are known to stay apart, along the first axis of each output."""
+        step, parts = max(1, _BATCH_ENTRIES // self.size), []
         for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            filled = part if self._fixed_batch == 1 else np.resize(part, (step, self.size))
-            values[start : start + step] = self._together(filled, engine)[: len(part)]
-        return values
+            checkpoint()
+            count, results = len(rows[start : start + step]), self.whole(rows[start : start + step])
+            if [result.size for result in results.values()] != [count * size for size in self._sizes]:
+                raise RuntimeFailureError("the size of an output does not follow that of the batch")
+            parts.append({name: result.reshape(count, -1) for name, result in results.items()})
+        if not parts:
+            return self.alone(rows)
+        return {name: np.concatenate([part[name] for part in parts]) for name in self._outputs}
 
-    def tensors(self, rows: Array) -> dict[str, Array]:
-        """Each output as (rows, entries), in its own type. For a model that has no fixed batch."""
-        if len(rows) == 1 or self.takes_batches:
-            return dict(zip(self.shapes, self._apart(rows), strict=True))
-        singles = zip(*(self._apart(row[None]) for row in rows), strict=True)
-        return dict(zip(self.shapes, map(np.concatenate, singles), strict=True))
+    def whole(self, rows: Array) -> dict[str, Array]:
+        """The outputs of one run on all the rows, in their own shapes. What is no tensor becomes None."""
+        feeds = {
+            port.name: part.reshape(port.shape if len(rows) == 1 else (len(rows), *port.shape[1:]))
+            for port, part in zip(self._inputs, self._typed(rows), strict=True)
+        }
+        results: list[Any] = self._session.run(feeds, self._outputs)
+        arrays = (result if isinstance(result, np.ndarray) else np.array(None) for result in results)
+        return dict(zip(self._outputs, arrays, strict=True))
 
-    @cached_property
-    def takes_batches(self) -> bool:
-        """Whether the first axis is open, and rows get the same outputs together as they do alone."""
-        if not self._open:
-            return False
-        rows = probes(self.size, 7)
-        try:
-            alone = np.concatenate([self._together(row[None]) for row in rows])
-            batches = [slice(None), slice(1, 3)]
-            return all(roughly_equal(self._together(rows[b]), alone[b], self.precision) for b in batches)
-        except RuntimeFailureError:
-            return False
+    def _typed(self, rows: Array) -> list[Array]:
+        parts = np.split(rows, list(accumulate(port.size for port in self._inputs))[:-1], axis=1)
+        with np.errstate(over="ignore"):
+            return [part.astype(kind, order="C") for part, kind in zip(parts, self.types, strict=True)]
 
-    def _together(self, rows: Array, engine: Engine | None = None) -> Array:
-        return np.concatenate(self._apart(rows, engine), axis=1, dtype=np.float64)
 
-    def _apart(self, rows: Array, engine: Engine | None = None) -> list[Array]:
-        results = self._run(rows, engine)
-        if [result.size for result in results] != [len(rows) * size for size in self._sizes]:
-            raise RuntimeFailureError("the size of an output depends on the input")
-        if len(rows) > 1 and any(result.shape[:1] != (len(rows),) for result in results):
-            raise RuntimeFailureError("an output does not have the examples along its first axis")
-        return [result.reshape(len(rows), -1) for result in results]
-
-    def _trial_rows(self) -> Array:
-        return np.repeat(probes(self.size, 1), self._fixed_batch, axis=0)
-
-    def _feeds(self, rows: Array, *, wide: bool) -> dict[str, Array]:
-        feeds, start = {}, 0
-        for port, dtype in zip(self._inputs, self._types, strict=True):
-            shape = port.shape if len(rows) == 1 else (len(rows), *port.shape[1:])
-            with np.errstate(over="ignore"):
-                part = rows[:, start : start + port.size].astype("float64" if wide else dtype)
-            feeds[port.name] = part.reshape(shape)
-            start += port.size
-        return feeds
-
-    def _run(self, rows: Array, engine: Engine | None = None) -> list[Array]:
-        results = (engine or self._session.run)(self._feeds(rows, wide=engine is not None))
-        return [result if isinstance(result, np.ndarray) else np.array(None) for result in results]
+def open_runner(
+    model: ModelProto,
+    inputs: Sequence[Port],
+    outputs: Sequence[str] | None = None,
+    *,
+    fixed_batch: int = 1,
+    as_written: bool = False,
+) -> Runner:
+    """The model as it is. Where onnxruntime has no kernel for its type, as for a float64 Conv, in float32."""
+    try:
+        return Runner(model, inputs, outputs, fixed_batch=fixed_batch, as_written=as_written)
+    except RuntimeFailureError as error:
+        if "Could not find an implementation" in str(error):
+            try:
+                narrow = converted(model, "float32")
+                return Runner(narrow, inputs, outputs, fixed_batch=fixed_batch, as_written=as_written)
+            except RuntimeFailureError:
+                pass
+        raise InputError(
+            f"onnxruntime cannot run the model ({error}); "
+            "export it again with standard operators and an older opset, or upgrade onnxruntime"
+        ) from error

@@ -1,19 +1,15 @@
 """The chosen entries of the chosen outputs, as the end of the IR and as the end of a run."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from math import prod
 
 import numpy as np
 
-from frontends.errors import InputError
 from frontends.ir import Array, Graph, Softmax
-from frontends.network import Port, Runtime
+from frontends.network import Port
 from frontends.onnx.fusion import fuse
 from frontends.onnx.outputs import Choice
-from frontends.onnx.runner import Runner
-from frontends.onnx.sessions import RuntimeFailureError
+from frontends.onnx.runner import Tensors
 from frontends.onnx.tensors import assemble, lift
 from frontends.onnx.translation import Translation
 
@@ -36,30 +32,14 @@ class Selection:
             parts.append(x.view(x.places.ravel()[_entries(port)]))
         return fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value), kept)
 
-    def runtime(self, runner: Runner, evaluate: Callable[[Array], Array] | None = None) -> Runtime:
-        """`evaluate` is another way to compute what the runner does."""
-
-        def run(rows: Array) -> Array:
-            try:
-                return self.chosen(runner, (evaluate or runner)(rows))
-            except RuntimeFailureError as error:
-                raise InputError(
-                    f"{self.model_name}: onnxruntime fails on some inputs ({error}); "
-                    "narrow the distribution to inputs that the model accepts"
-                ) from error
-
-        return Runtime(run, runner.precision)
-
-    def chosen(self, runner: Runner, values: Array) -> Array:
-        """From the entries of all the runner's outputs."""
-        sizes = [prod(shape) for shape in runner.shapes.values()]
-        starts, parts = dict(zip(runner.shapes, accumulate(sizes, initial=0), strict=False)), []
+    def chosen(self, tensors: Tensors) -> Array:
+        """As (rows, entries), in float64."""
+        parts = []
         for choice, port in zip(self.choices, self.ports, strict=True):
-            start, size = starts[choice.tensor], prod(port.shape)
-            part = values[:, start : start + size]
+            part = tensors[choice.tensor].astype(np.float64)
             if choice.add_softmax:
                 with np.errstate(all="ignore"):
-                    part = Softmax(size, size)(part)
+                    part = Softmax(part.shape[1], part.shape[1])(part)
             parts.append(part[:, _entries(port)])
         return np.concatenate(parts, axis=1)
 

@@ -1,7 +1,8 @@
-"""Opening a model in onnxruntime: quiet, on one thread, and with every node run as it is written."""
+"""Opening a model in onnxruntime: quiet, on one thread, and otherwise as a default session does."""
 
 import os
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from onnx import ModelProto, NodeProto, defs
@@ -22,11 +23,14 @@ class RuntimeFailureError(Exception):
 class Session:
     """Callers bring their own threads: `run` is safe on any number of them at once."""
 
-    def __init__(self, model: ModelProto) -> None:
+    def __init__(self, model: ModelProto, *, as_written: bool = False) -> None:
+        """A default session fuses nodes, which changes what a quantized graph computes. `as_written` fuses none."""
+        self._as_written = as_written
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = _FATAL_ONLY
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if as_written:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         while True:
             try:
                 self._serialized = model.SerializeToString()
@@ -49,17 +53,18 @@ class Session:
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self._serialized,)
+        return _reopened, (self._serialized, self._as_written)
 
-    def run(self, feeds: dict[str, Any]) -> list[Any]:
+    def run(self, feeds: dict[str, Any], outputs: Sequence[str] | None = None) -> list[Any]:
         try:
-            return list(self._session.run(None, feeds))
+            results: list[Any] = self._session.run(outputs, feeds)
+            return results
         except Exception as error:
             raise RuntimeFailureError(_reason(error)) from error
 
 
-def _reopened(serialized: bytes) -> Session:
-    return Session(ModelProto.FromString(serialized))
+def _reopened(serialized: bytes, as_written: bool) -> Session:
+    return Session(ModelProto.FromString(serialized), as_written=as_written)
 
 
 def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:

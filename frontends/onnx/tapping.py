@@ -1,6 +1,6 @@
 """Gets at the values of a model's layers: through onnxruntime, and in the IR."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -13,13 +13,13 @@ from frontends.ir import Array
 from frontends.layers import Layer, Layering, Tap, Traced
 from frontends.network import Port
 from frontends.onnx import cleanup, graphs
+from frontends.onnx.batches import batch_runner
 from frontends.onnx.layer_finder import find_layers
-from frontends.onnx.runner import Runner
+from frontends.onnx.runner import Tensors, open_runner
 from frontends.onnx.selection import Selection
 from frontends.onnx.sessions import RuntimeFailureError
 from frontends.onnx.tensors import Variable
 from frontends.onnx.translation import Translation
-from frontends.onnx.variants import batching_runner, own_runner
 
 
 def read_layering(model: ModelProto, inputs: Sequence[Port], selection: Selection, in_ir: bool) -> Layering:
@@ -28,9 +28,10 @@ def read_layering(model: ModelProto, inputs: Sequence[Port], selection: Selectio
         model = graphs.copied(model)
         selection = _with_softmax_nodes(model, selection)
     layers = find_layers(model.graph, _shapes(model, inputs))
-    tapped = _exposing(model, [layer.name for layer in layers])
-    runner = batching_runner(tapped, inputs, own_runner(tapped, inputs, 1))
-    run = partial(_run, runner, selection, layers)
+    tapped = graphs.exposing(model, [layer.name for layer in layers])
+    batches = batch_runner(tapped, inputs, as_written=True)
+    evaluate = batches.together if batches else open_runner(tapped, inputs, as_written=True).alone
+    run = partial(_run, evaluate, selection, layers)
     return Layering(layers, run, lambda: _traced(model, inputs, selection, layers) if in_ir else None)
 
 
@@ -54,34 +55,25 @@ def _with_softmax_nodes(model: ModelProto, selection: Selection) -> Selection:
     return replace(selection, choices=choices)
 
 
-def _exposing(model: ModelProto, tensors: Sequence[str]) -> ModelProto:
-    copy = graphs.copied(model)
-    cleanup.prune(copy, [*(value.name for value in model.graph.output), *tensors])
-    return copy
-
-
 def _shapes(model: ModelProto, inputs: Sequence[Port]) -> dict[str, tuple[int, ...]]:
     """From a run, since ONNX's own inference stops at the first operator that it does not know."""
     varying = graphs.dependents(model.graph)
     used = {name for node in model.graph.node for name in graphs.reads(node)}
     inner = [name for node in model.graph.node for name in node.output if name in varying and name in used]
-    shapes = own_runner(_exposing(model, inner), inputs, 1).shapes
+    shapes = open_runner(graphs.exposing(model, inner), inputs, as_written=True).shapes
     return {port.name: port.shape for port in inputs} | {n: s for n, s in shapes.items() if n in varying}
 
 
 def _run(
-    runner: Runner, selection: Selection, layers: Sequence[Layer], rows: Array
+    evaluate: Callable[[Array], Tensors], selection: Selection, layers: Sequence[Layer], rows: Array
 ) -> tuple[list[Array], Array]:
     try:
-        tensors = runner.tensors(rows)
+        tensors = evaluate(rows)
     except RuntimeFailureError as error:
         raise InputError(
             f"{selection.model_name}: onnxruntime fails on some inputs ({error}); give only inputs that it accepts"
         ) from error
-    # The model's own outputs come first, so they have the places that `chosen` expects.
-    outputs = [tensors[name] for name in dict.fromkeys(choice.tensor for choice in selection.choices)]
-    chosen = selection.chosen(runner, np.concatenate(outputs, axis=1, dtype=np.float64))
-    return [tensors[layer.name] for layer in layers], chosen
+    return [tensors[layer.name] for layer in layers], selection.chosen(tensors)
 
 
 def _traced(

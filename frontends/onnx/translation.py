@@ -1,6 +1,6 @@
 """The walk that turns a sorted ONNX graph into the IR, or finds every reason why it cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import prod
@@ -22,9 +22,10 @@ from frontends.onnx.tensors import Tensor, Variable, lift, placeholder
 class Translation:
     """Every tensor of a model as a constant or a variable. One that has neither form is absent."""
 
-    def __init__(self, model: ModelProto, inputs: Sequence[Port]) -> None:
+    def __init__(self, model: ModelProto, inputs: Sequence[Port], known: Mapping[str, Tensor] = {}) -> None:
+        """`known` has constants that the model reads and does not store."""
         self.builder = Builder(sum(port.size for port in inputs))
-        self.tensors: dict[str, Tensor] = dict(graphs.initializers(model.graph))
+        self.tensors: dict[str, Tensor] = {**known, **graphs.initializers(model.graph)}
         self._model, self._inputs, self._opsets = model, inputs, graphs.opsets(model)
         self._obstacles: list[str] = []
         self._varying = graphs.dependents(model.graph)

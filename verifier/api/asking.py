@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any, get_args
 
@@ -12,9 +13,11 @@ from frontends.stopping import polling
 from verifier.api import arguments, effort
 from verifier.distributions import Uniform, as_distribution
 from verifier.distributions.law import Closeness, Distribution
+from verifier.results import Arithmetic
+from verifier.robustness.arithmetic import decide
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.question import Question
-from verifier.robustness.search import Outcome, before_search, search
+from verifier.robustness.search import Outcome, before_search
 from verifier.robustness.settings import Method, Settings
 from verifier.robustness.workers import SINGLE_THREADED_BLAS
 
@@ -49,11 +52,13 @@ def settings_of(
     confidence: Any = 0.99,
     require: Any = None,
     method: Any = "auto",
+    arithmetic: Any = "auto",
     counterexamples: Any = 0,
     scheduler: Any = None,
 ) -> Settings:
     return Settings(
         method=arguments.choice("method", method, get_args(Method)),
+        arithmetic=arguments.choice("arithmetic", arithmetic, get_args(Arithmetic)),
         confidence=arguments.number(
             "confidence", confidence, lambda v: 0.5 <= v < 1, "from 0.5 to below 1, such as 0.99"
         ),
@@ -100,16 +105,15 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
     """`ask` sets the question up, which counts toward the time limit."""
     most = _MOST_NUMBERS // network.input_size
     settings = replace(settings, counterexamples=min(settings.counterexamples, max(most, 1)))
-    with polling(clock.check):
+    with polling(clock.check), SINGLE_THREADED_BLAS:
         try:
-            with SINGLE_THREADED_BLAS:
-                question = ask()
+            question = ask()
         except StoppedError as stop:
-            return before_search(stop.reason, network, settings, clock)
+            return before_search(stop.reason, settings, clock)
         if settings.scheduler is None:
-            return search(question, settings, clock)
+            return decide(question, settings, clock)
         with clock.paused():
             require("cluster")
         from verifier.cluster.spreading import search_on
 
-        return search_on(settings.scheduler, question, settings, clock)
+        return decide(question, settings, clock, partial(search_on, settings.scheduler))

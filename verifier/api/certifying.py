@@ -15,7 +15,7 @@ from frontends.network import Network
 from verifier.checker import outcomes
 from verifier.checker.outcomes import Poll
 from verifier.distributions.law import Distribution
-from verifier.results import Progress, Result
+from verifier.results import Progress, Result, function_of
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.search import Outcome
 from verifier.robustness.settings import Settings
@@ -61,7 +61,10 @@ class Certifier:
 
         if settings.progress is not None:
             settings.progress(Progress(result.probability, result.work, stage="making the certificate"))
-        claims = [writing.Claim(*o.standing, o.counterexample, o.rational_pair, o.work) for o in found]
+        claims = [
+            writing.Claim(*o.standing, o.counterexample, o.rational_pair, o.work, function_of(o.arithmetic))
+            for o in found
+        ]
         attached = writing.attachments(result.question, self._arrays, filter(None, [self._specification]))
         limits = (partial(limit, Clock(timeout, self._cancel)) for _ in claims)
         with SINGLE_THREADED_BLAS:

@@ -14,13 +14,14 @@ from domains.norms import Norm
 from frontends.data.source import read_source, source_of
 from frontends.errors import InputError
 from frontends.network import Head, Network
+from frontends.onnx import read_network
 from verifier.api import asking, effort, matching, provenance
 from verifier.api.certifying import poll_of
-from verifier.api.models import load
+from verifier.api.models import for_decision
 from verifier.checker import document
 from verifier.checker.audit import Audit, audit, refusing_nonsense
 from verifier.checker.outcomes import RefusedError
-from verifier.results import Check, CheckedClaim, Evidence
+from verifier.results import Arithmetic, Check, CheckedClaim
 from verifier.robustness.workers import SINGLE_THREADED_BLAS
 
 
@@ -48,6 +49,7 @@ def check(
     fixed: Sequence[int | str] | None = None,
     rows: int | None = None,
     specification: str | os.PathLike[str] | None = None,
+    arithmetic: Arithmetic = "auto",
     confidence: float = 0.99,
     require: Literal["proof"] | None = None,
     timeout: float = 300.0,
@@ -63,6 +65,8 @@ def check(
     Args:
         certificate: A path, or the file's content: `Result.certificate` as it is, or as bytes.
         network: Anything that `load` reads. Give a Network to insist on some outputs, or on a head.
+        arithmetic: With "auto", `holds` is confirmed only if a replay on the file does not refute it, however the
+            certificate was made. With "real", only the real function counts.
         confidence: Of the checker's own test. The certificate's is used if it is higher.
         require: With "proof", fresh samples confirm nothing.
         seed: Of those samples. By default nobody can know it in advance.
@@ -71,6 +75,7 @@ def check(
         InputError: If the certificate is refused: damaged, about another model or question, or with false evidence.
     """
     settings = asking.settings_of(
+        arithmetic=arithmetic,
         confidence=confidence,
         require=require,
         seed=secrets.randbits(53) if seed is None else seed,
@@ -81,8 +86,7 @@ def check(
     given = {"property": property, "eps": eps, "k": k, "delta": delta, "inputs": inputs, "decision": decision}
     given |= {"norm": norm, "input_units": input_units, "output_units": output_units, "fixed": fixed}
     given |= {"rows": rows, "specification": specification}
-    if not isinstance(network, Network):
-        network = load(network) if matching.is_whole(given) else network_for(read, network)
+    network = network_for(read, network, given)
     with _refusing(read.name):
         document.check_model(read.stated["model"], network)
         asked = read.stated["question"]
@@ -95,16 +99,22 @@ def check(
     for difference in matching.differences(question, expected):
         raise InputError(f"{read.name} is refused: it answers another question: {difference}")
     with _refusing(read.name), SINGLE_THREADED_BLAS:
-        alpha = 0 if needs_proof else 1 - confidence
-        found = audit(read.stated, network, alpha, settings.seed, settings.workers, poll_of(clock))
+        alphas = (1 - confidence) * (not needs_proof), (1 - confidence) * (settings.arithmetic == "auto")
+        found = audit(read.stated, network, alphas, settings.seed, settings.workers, poll_of(clock))
     if question["distribution"] is not None:
         question["distribution"]["description"] = found.distribution or "not read"
+    if network._decision is not None:
+        question["decision_output"] = network._decision.output
     claims = tuple(_claims(found, read.stated))
-    evidence = _evidence(found.outcome, read.stated["verdict"], claims)
+    grounds = _grounds(found.outcome, read.stated["verdict"], claims)
+    evidence = max(
+        (claim.evidence for claim in grounds if claim.evidence), key="statistical".__eq__, default=None
+    )
     return Check(
         outcome=found.outcome,
         verdict=read.stated["verdict"],
         evidence=evidence,
+        function="file" if any(claim.function == "file" for claim in grounds) else "real",
         confidence={"proof": 1.0, "statistical": confidence, None: None}[evidence],
         claims=claims,
         question=question,
@@ -136,16 +146,27 @@ def opened(certificate: Any) -> Opened:
 
 
 def network_for(
-    read: Opened, model: Any, output: Sequence[str] | None = None, head: Head | None = None
+    read: Opened,
+    model: Any,
+    given: Mapping[str, Any],
+    output: Sequence[str] | None = None,
+    head: Head | None = None,
 ) -> Network:
-    """With the certificate's outputs and head, unless others are given."""
+    """The model as the question that is `given` would read it, or if that is no whole one, as the certificate did."""
     with _refusing(read.name):
-        stated = read.stated["model"]
-        output, head = output or list(map(str, stated["outputs"])), head or stated["head"]
+        stated, asked, is_whole = read.stated["model"], read.stated["question"], matching.is_whole(given)
+        own = [str(asked["decision_output"])] if asked.get("decision_output") else []
+        decides = bool(own) or (is_whole and "decision" in asked and given["decision"] is None)
+        if not is_whole:
+            output, head = output or [*map(str, stated["outputs"]), *own], head or stated["head"]
+    if isinstance(model, Network):
+        return for_decision(model) if decides else model
     try:
-        return load(model, output=output, head=head)
+        return read_network(model, output=output or (), head=head or "as-is", for_decision=decides)
     except InputError:
-        plain = load(model)  # if that works, the likeliest cause is that this is another model
+        plain = read_network(
+            model, for_decision=decides
+        )  # if that works, the likeliest cause is another model
         with _refusing(read.name):
             document.check_model(stated, plain)
         raise
@@ -166,6 +187,8 @@ def _claims(found: Audit, stated: Mapping[str, Any]) -> Iterator[CheckedClaim]:
             verdict=claim["verdict"],
             outcome=each.outcome,
             evidence=each.evidence,
+            function=each.function,
+            replayed=each.replayed,
             reason=each.reason or None,
             pieces={"bounded": each.bounded, "solved": each.solved, "open": each.open},
             open_mass=each.mass,
@@ -173,9 +196,8 @@ def _claims(found: Audit, stated: Mapping[str, Any]) -> Iterator[CheckedClaim]:
         )
 
 
-def _evidence(outcome: str, verdict: str, claims: Sequence[CheckedClaim]) -> Evidence | None:
-    """The weakest among the claims that the outcome rests on."""
+def _grounds(outcome: str, verdict: str, claims: Sequence[CheckedClaim]) -> list[CheckedClaim]:
+    """The claims that the outcome rests on."""
     if outcome == "inconclusive":
-        return None
-    used = (c for c in claims if c.outcome == outcome and (outcome == "refuted" or c.verdict == verdict))
-    return "proof" if all(claim.evidence == "proof" for claim in used) else "statistical"
+        return []
+    return [c for c in claims if c.outcome == outcome and (outcome == "refuted" or c.verdict == verdict)]

@@ -93,3 +93,16 @@ class Finds:
                 f"{examples.source}; give one for each"
             )
         return (labels.astype(str) if labels.dtype.hasobject else labels).reshape(examples.count, -1)
+
+
+def own_rule(networks: list[Network]) -> str | None:
+    """The decision that reproduces the files' own labels. None if no file has any."""
+    own = [(each.name, each._decision) for each in networks if each._decision is not None]
+    rules = {"argmax" if each._decision is None else each._decision.rule for each in networks}
+    if own and (None in rules or len(rules) > 1):
+        name, decision = min(own, key=lambda each: each[1].rule is not None)
+        raise InputError(
+            f"{name} gives its own label in the output '{decision.output}', and no one rule on the scores is known to "
+            "reproduce the labels; state one with --decision, or compare the scores with --tolerance"
+        )
+    return rules.pop() if own else None

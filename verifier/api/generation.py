@@ -17,9 +17,9 @@ from frontends.ir import Array
 from frontends.network import Network
 from verifier.api import arguments, effort, provenance
 from verifier.api import examples as given
-from verifier.api.finds import Finds
+from verifier.api.finds import Finds, own_rule
 from verifier.api.freedom import freedom_of, space_of
-from verifier.api.models import as_network
+from verifier.api.models import as_network, for_decision
 from verifier.coverage import streaming
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.results import Source
@@ -28,7 +28,7 @@ from verifier.generation import summing
 from verifier.generation.aims import AIMS
 from verifier.generation.campaign import Campaign, Plan
 from verifier.generation.constraints import CONSTRAINTS
-from verifier.generation.panel import Panel
+from verifier.generation.panel import Panel, as_it_runs
 from verifier.generation.results import Display, Generation
 from verifier.results import Progress, Scale
 from verifier.robustness.clock import Clock, StoppedError
@@ -95,7 +95,12 @@ def generate_tests(
         effort.seed_of(seed),
     )
     definition = given.definition_of({}, scaled=scaled, per_position=per_position, threshold=threshold)
-    scale, loaded = given.scale_of(data_scale), _networks(networks)
+    scale, loaded = (
+        given.scale_of(data_scale),
+        _networks(networks, decides=decision is None and tolerance is None),
+    )
+    if decision is None and tolerance is None:
+        decision = own_rule(loaded)
     examples = given.examples_of(data, "the data", loaded[0])
     if examples.count == given.UNKNOWN_COUNT:
         raise InputError("the seeds cannot come from an iterator; give an array or a path")
@@ -110,7 +115,9 @@ def generate_tests(
     for model, reading in zip(models, readings, strict=True):
         model.require_finite(reading, examples.source, 0)
     asked = Finds(oracle, labels, classes, decision, tolerance)
-    panel = Panel(models, asked.oracle(loaded, examples, readings[0].outputs), seeds, freedom)
+    panel = Panel(
+        models, asked.oracle(loaded, examples, as_it_runs(loaded[0], units.to_model(seeds))), seeds, freedom
+    )
     campaign, interrupted = Campaign(panel, plan, stage), True
     with working(count, clock) as pool, suppress(StoppedError):
         campaign.run(pool)
@@ -147,8 +154,10 @@ def generate_tests(
     )
 
 
-def _networks(networks: Any) -> list[Network]:
-    loaded = list(map(as_network, networks if isinstance(networks, list | tuple) else [networks]))
+def _networks(networks: Any, *, decides: bool) -> list[Network]:
+    """With `decides`, a file that has a label output is read up to the scores that give it."""
+    models = networks if isinstance(networks, list | tuple) else [networks]
+    loaded = list(map(for_decision if decides else as_network, models))
     if not loaded:
         raise InputError("no model was given; give one, or several to compare")
     first = loaded[0]

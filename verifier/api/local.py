@@ -3,8 +3,10 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import islice
 from math import inf
+from operator import add
 from os import PathLike, fspath
 from typing import Any, Literal
 
@@ -18,17 +20,20 @@ from frontends.network import Network
 from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.examples import shape_of
-from verifier.api.models import as_network
+from verifier.api.models import as_classifier
 from verifier.distributions import Data, with_source
 from verifier.distributions.law import Closeness, Distribution
 from verifier.results import (
+    ENCLOSED,
     NOTHING_KNOWN,
+    Arithmetic,
     Counterexamples,
     LocalResult,
     Progress,
     RowResult,
     Stop,
     Work,
+    function_of,
 )
 from verifier.robustness.clock import Clock
 from verifier.robustness.reach.decision import Decision
@@ -46,12 +51,13 @@ def verify_local(
     *,
     delta: float,
     eps: float = 0.0,
-    decision: str = "argmax",
+    decision: str | None = None,
     rows: int | None = None,
     largest_radius: bool = False,
     norm: Norm | float = "inf",
     input_units: ArrayLike | Literal["range", "std"] | None = None,
     fixed: Sequence[int | str] = (),
+    arithmetic: Arithmetic = "auto",
     confidence: float = 0.99,
     require: Literal["proof"] | None = None,
     timeout: float = 60.0,
@@ -88,11 +94,12 @@ def verify_local(
         seed=seed,
         workers=workers,
         method=method,
+        arithmetic=arithmetic,
         counterexamples=counterexamples,
         progress=progress,
     )
     whole = effort.clock_of(timeout, cancel)
-    network = as_network(network)
+    network, rule, ruled = as_classifier(network, decision)
     distribution = _rows_of(data, network)
     if (each_row := distribution._each_row()) is None:
         raise InputError(
@@ -102,7 +109,7 @@ def verify_local(
     count: int = record["distribution"]["rows"]
     count = min(count, arguments.row_count(rows) or count)
     closeness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed).measured()
-    asker = _Asker(network, closeness, eps, Decision.parse(decision, network.output_size))
+    asker = _Asker(network, closeness, eps, rule)
     certifier = Certifier(certificate, network, distribution, cancel)
     results, outcomes = [], []
     for number, row in enumerate(islice(each_row, count)):
@@ -115,7 +122,7 @@ def verify_local(
     asked = {
         "property": "local",
         "eps": eps,
-        "decision": decision,
+        **ruled,
         "rows": count,
         "largest_radius": bool(largest_radius),
     }
@@ -125,7 +132,7 @@ def verify_local(
         certified=sum(result.verdict == "holds" for result in results) / count,
         rows=tuple(results),
     )
-    unreached = [before_search("interrupted", network, settings, whole)] * (count - len(outcomes))
+    unreached = [before_search("interrupted", settings, whole)] * (count - len(outcomes))
     return certifier.added(answer, outcomes + unreached, settings, whole.timeout)
 
 
@@ -144,12 +151,13 @@ class _Asker:
         self, row: Distribution, number: int, settings: Settings, clock: Clock, radius: bool
     ) -> tuple[RowResult, Outcome]:
         question = self._question(row, self._closeness.delta)
-        label = int(question.read(question.origin(0)[None]).values[0])
         # With a radius to find, the verdict at delta may not take all the time.
         outcome = asking.answer(
             lambda: question, self._network, settings, clock.part(clock.timeout / (1 + radius))
         )
         work, safe, unsafe = outcome.work, None, None
+        judged = replace(question, on_file=outcome.arithmetic != ENCLOSED or bool(self._network._unsupported))
+        label = int(judged.certain_labels(question.origin(0)[None])[0])
 
         def probe(delta: float, part: Clock) -> tuple[bool, float]:
             nonlocal work
@@ -174,6 +182,7 @@ class _Asker:
             unsafe_radius=None if unsafe == inf else unsafe,
             stopped=outcome.stopped,
             work=work,
+            function=function_of(outcome.arithmetic),
         )
         return result, outcome
 
@@ -213,11 +222,16 @@ def _together(
     undecided = [outcome for outcome in outcomes if outcome.standing.verdict == "unknown"]
     decided = [outcome for outcome in outcomes if outcome.standing.verdict != "unknown"]
     notes = [note for outcome in (*undecided[:1], *decided) for note in outcome.notes]
+    replays = [outcome.replay for outcome in outcomes if outcome.replay is not None]
+    # One violated row settles the whole. Otherwise all rows count, and it is about the file if any of them is.
+    grounds = [outcome for outcome in outcomes if outcome.standing.verdict == "violated"][:1] or outcomes
+    arithmetic = max((outcome.arithmetic for outcome in grounds), key=lambda name: name != ENCLOSED)
     return Outcome(
         standing=of_all(standings),
         stopped=next(stop for stop in order if stop in stops),
         notes=tuple(dict.fromkeys(notes))[:8],
-        arithmetic=max((outcome.arithmetic for outcome in outcomes), key=lambda name: name != "enclosed"),
+        arithmetic=arithmetic,
+        replay=reduce(add, replays) if replays and arithmetic == ENCLOSED else None,
         work=replace(sum((row.work for row in rows), Work()), seconds=clock.elapsed),
         regions=None,
         counterexample=next(iter(pairs), None),

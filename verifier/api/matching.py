@@ -33,7 +33,6 @@ _DEFAULTS: dict[str, Any] = {
     "input_units": None,
     "output_units": None,
     "fixed": [],
-    "decision": "argmax",
 }
 
 
@@ -59,7 +58,8 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
     expected |= _measures(given, network)
     if not is_whole(given):
         return expected
-    defaults = dict(_DEFAULTS)
+    own = network._decision
+    defaults = _DEFAULTS | {"decision": "argmax" if own is None else own.rule or "own"}
     if question["property"] != "lipschitz" and given["property"] != "label":
         defaults["eps"] = 0.0
     if "specification" in expected and expected.get("eps"):

@@ -1,11 +1,12 @@
 """Reading a model, and looking at it."""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from frontends.network import Head, Network
 from frontends.onnx import read_network
 from verifier.api import arguments
+from verifier.robustness.reach.decision import Decision
 from verifier.summary import Summary, summarise
 
 
@@ -25,3 +26,28 @@ def inspect(model: Any) -> Summary:
 
 def as_network(model: Any) -> Network:
     return model if isinstance(model, Network) else load(model)
+
+
+def for_decision(model: Any) -> Network:
+    """If the file has a label or action output, the network is read up to the scores that decide it."""
+    if not isinstance(model, Network):
+        return read_network(model, for_decision=True)
+    return model._for_decision() if model._for_decision else model
+
+
+class Classifier(NamedTuple):
+    network: Network
+    decision: Decision
+    record: dict[str, str | None]
+    """The decision, as a result's question states it."""
+
+
+def as_classifier(model: Any, decision: str | None) -> Classifier:
+    """Unless the user states a decision, the file's own wins. Argmax is assumed only of a file that has none."""
+    network = for_decision(model) if decision is None else as_network(model)
+    if (own := network._decision) is None:
+        decision = "argmax" if decision is None else decision
+        record = {"decision": decision, "decision_output": None}
+        return Classifier(network, Decision.parse(decision, network.output_size), record)
+    rule = Decision("own", 1) if own.rule is None else Decision.parse(own.rule, network.output_size)
+    return Classifier(network, rule, {"decision": own.rule or "own", "decision_output": own.output})

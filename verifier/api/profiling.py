@@ -1,7 +1,7 @@
 """The question that comes before the others: which k?"""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, Literal
@@ -16,11 +16,11 @@ from frontends.stopping import polling
 from verifier.api import arguments, asking, effort, provenance, records
 from verifier.api.models import as_network
 from verifier.distributions.law import Closeness, Distribution
-from verifier.results import Curve, Profile, Progress, Threshold, Work
+from verifier.results import Arithmetic, Curve, Profile, Progress, function_of
 from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.judge import ENCLOSED
 from verifier.robustness.lipschitz import profiling
 from verifier.robustness.lipschitz.question import Lipschitz
+from verifier.robustness.notes import unprepared
 from verifier.robustness.settings import Settings
 from verifier.robustness.workers import SINGLE_THREADED_BLAS
 
@@ -39,6 +39,7 @@ def profile(
     input_units: ArrayLike | Literal["range", "std"] | None = None,
     output_units: ArrayLike | None = None,
     fixed: Sequence[int | str] = (),
+    arithmetic: Arithmetic = "auto",
     confidence: float = 0.99,
     timeout: float = 60.0,
     seed: int = 0,
@@ -62,7 +63,9 @@ def profile(
     deltas = list(dict.fromkeys(map(asking.delta_of, _several("delta", delta))))
     levels = sorted(set(map(asking.eps_of, _several("eps", eps))), reverse=True)
     norm, timeout = asking.norm_of(norm), effort.clock_of(timeout, cancel).timeout
-    settings = asking.settings_of(confidence=confidence, seed=seed, workers=workers, progress=progress)
+    settings = asking.settings_of(
+        arithmetic=arithmetic, confidence=confidence, seed=seed, workers=workers, progress=progress
+    )
     models = [
         as_network(each) for each in (_several("networks", networks) if _is_list(networks) else [networks])
     ]
@@ -129,16 +132,13 @@ def _findings(
     settings: Settings,
     clock: Clock,
 ) -> profiling.Findings:
-    with polling(clock.check):
+    with polling(clock.check), SINGLE_THREADED_BLAS:
         try:
-            with SINGLE_THREADED_BLAS:
-                law = distribution._pair_law(closeness)
+            question = Lipschitz(network, distribution._pair_law(closeness), 0.0, 0.0, units)
+            return profiling.profile(question, levels, settings, clock)
         except StoppedError as stop:
-            unknown = tuple(Threshold(eps, None, None, None) for eps in levels)
-            return profiling.Findings(
-                (), unknown, 0.0, None, stop.reason, ENCLOSED, Work(seconds=clock.elapsed)
-            )
-        return profiling.profile(Lipschitz(network, law, 0.0, 0.0, units), levels, settings, clock)
+            note = unprepared(stop.reason, "the question")
+            return profiling.Findings.of_nothing(levels, stop.reason, clock, note)
 
 
 def _curve(network: Network, delta: float, found: profiling.Findings) -> Curve:
@@ -150,27 +150,9 @@ def _curve(network: Network, delta: float, found: profiling.Findings) -> Curve:
         steepest_slope=found.steepest,
         lipschitz_bound=found.bound,
         stopped=found.stopped,
-        notes=tuple(_notes(network, found)),
+        notes=found.notes,
         arithmetic=found.arithmetic,
         work=found.work,
+        function=function_of(found.arithmetic),
+        replayed=found.replayed,
     )
-
-
-def _notes(network: Network, found: profiling.Findings) -> Iterator[str]:
-    if network._unsupported:
-        yield (
-            f"The model is outside the IR ({'; '.join(network._unsupported)}), so ratios come from onnxruntime in "
-            f"{found.arithmetic}, and no bound on the slope can be proved."
-        )
-    elif found.arithmetic != ENCLOSED:
-        yield f"No useful bound on rounding exists here, so some ratios are in plain {found.arithmetic}."
-    missing = [each.eps for each in found.thresholds if each.k is None and each.eps > 0]
-    loose = [each.eps for each in found.thresholds if (each.k or 0) > 4 * found.steepest > 0 and each.eps > 0]
-    if found.stopped == "interrupted":
-        yield "The run was interrupted."
-    elif missing and found.work.doubtful:
-        yield f"{found.work.doubtful:,} sampled pairs were lost in overflow, and count against every k."
-    elif missing:
-        yield f"An eps of {max(missing):g} or less needs more pairs than there was time to sample. Allow more time."
-    elif loose:
-        yield f"At an eps of {max(loose):g} or less, k is far above any slope found. More time may give a smaller one."

@@ -10,7 +10,7 @@ from domains.rounding import Array
 from frontends.network import Network
 from verifier.api.provenance import of_model, versions
 from verifier.distributions.law import Closeness, Distribution
-from verifier.results import Result
+from verifier.results import Result, function_of
 from verifier.robustness.search import Outcome
 from verifier.robustness.settings import Settings
 
@@ -39,6 +39,8 @@ def result(
         seed=settings.seed,
         work=outcome.work,
         versions=dict(versions()),
+        function=function_of(outcome.arithmetic),
+        replay=outcome.replay,
         failures=outcome.failures,
         counterexamples=outcome.counterexamples,
         regions=outcome.regions,
@@ -60,6 +62,7 @@ def of_setting(inputs: Distribution | None, settings: Settings, timeout: float) 
     return {
         "input_names": None if inputs is None or inputs._names is None else list(inputs._names),
         "distribution": None if inputs is None else inputs._record(),
+        "arithmetic": settings.arithmetic,
         "method": settings.method,
         "require": "proof" if settings.needs_proof else None,
         "confidence": settings.confidence,

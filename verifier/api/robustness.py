@@ -11,11 +11,10 @@ from domains.norms import Norm
 from frontends.errors import InputError
 from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
-from verifier.api.models import as_network
-from verifier.results import Progress, Result
+from verifier.api.models import as_classifier, as_network
+from verifier.results import Arithmetic, Progress, Result
 from verifier.robustness.lipschitz.question import Lipschitz
 from verifier.robustness.question import Question
-from verifier.robustness.reach.decision import Decision
 from verifier.robustness.reach.questions import Labels
 from verifier.robustness.settings import Method
 
@@ -33,6 +32,7 @@ def verify(
     input_units: ArrayLike | Literal["range", "std"] | None = None,
     output_units: ArrayLike | None = None,
     fixed: Sequence[int | str] = (),
+    arithmetic: Arithmetic = "auto",
     confidence: float = 0.99,
     require: Literal["proof"] | None = None,
     timeout: float = 60.0,
@@ -54,11 +54,15 @@ def verify(
         inputs: The distribution from which x and x' are drawn: one of this package, frozen scipy.stats objects,
             or a function `draw(count, rng)`. None assumes Uniform(0, 1).
         property: With "label", p is the chance that the two inputs get different labels.
-        decision: How outputs become a label: "argmax" (the default), "argmin" or "threshold:T".
+        decision: How outputs become a label: "argmax", "argmin" or "threshold:T". By default it is the file's own
+            label or action output, and argmax if it has none.
         norm: The distance on inputs and outputs: "inf", "2" or "1".
         input_units: What to divide each input by before measuring; "range" or "std" take it from `inputs`.
         output_units: The same for the outputs, as numbers.
         fixed: The inputs that are equal in x and x', by index or name.
+        arithmetic: With "auto", `holds` is true of the real function that the weights define, and a replay on the
+            file does not refute it. Where that function cannot be enclosed, the file is sampled as it runs. With
+            "real", only the real function counts.
         confidence: The chance that a statistical result's bounds hold p.
         require: "proof" accepts no statistical verdict.
         timeout: Seconds after which the bounds so far are returned.
@@ -86,15 +90,15 @@ def verify(
         workers=workers,
         scheduler=scheduler,
         method=method,
+        arithmetic=arithmetic,
         counterexamples=counterexamples,
         progress=progress,
     )
     clock = effort.clock_of(timeout, cancel)
-    network, distribution = as_network(network), asking.distribution_of(inputs)
+    network, rule, ruled = as_classifier(network, decision) if by_label else (as_network(network), None, {})
+    distribution = asking.distribution_of(inputs)
     nearness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed)
     units = arguments.units("output", output_units, network.output_size)
-    decision = "argmax" if decision is None else decision
-    rule = Decision.parse(decision, network.output_size) if by_label else None
     certifier = Certifier(certificate, network, None if inputs is None else distribution, cancel)
 
     def ask() -> Question:
@@ -102,7 +106,7 @@ def verify(
         return Lipschitz(network, law, eps, slope, units) if rule is None else Labels(network, law, eps, rule)
 
     outcome = asking.answer(ask, network, replace(settings, regions=regions), clock)
-    asked = {"property": property, "eps": eps} | ({"decision": decision} if by_label else {"k": slope})
+    asked = {"property": property, "eps": eps} | (ruled if by_label else {"k": slope})
     asked |= records.of_measures(nearness.closeness, units) | records.of_setting(
         distribution, settings, clock.timeout
     )
@@ -118,9 +122,10 @@ def verify_global(
     *,
     delta: float,
     inputs: Any = None,
-    decision: str = "argmax",
+    decision: str | None = None,
     norm: Norm | float = "inf",
     input_units: ArrayLike | Literal["range", "std"] | None = None,
+    arithmetic: Arithmetic = "auto",
     timeout: float = 60.0,
     seed: int = 0,
     workers: int | None = None,
@@ -146,13 +151,13 @@ def verify_global(
         workers=workers,
         scheduler=scheduler,
         method=method,
+        arithmetic=arithmetic,
         counterexamples=counterexamples,
         progress=progress,
     )
     clock = effort.clock_of(timeout, cancel)
-    network, distribution = as_network(network), asking.distribution_of(inputs)
+    (network, rule, ruled), distribution = as_classifier(network, decision), asking.distribution_of(inputs)
     nearness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, ())
-    rule = Decision.parse(decision, network.output_size)
     if distribution._each_row() is not None:
         raise InputError(
             "global robustness is about a region, and rows of data are none; state one, or ask about each row's "
@@ -164,7 +169,7 @@ def verify_global(
         return Labels(network, distribution._pair_law(nearness.measured()), 0.0, rule, exhaustive=True)
 
     outcome = asking.answer(ask, network, settings, clock)
-    asked = {"property": "global", "eps": 0.0, "decision": decision} | records.of_measures(nearness.closeness)
+    asked = {"property": "global", "eps": 0.0} | ruled | records.of_measures(nearness.closeness)
     asked |= records.of_setting(distribution, settings, clock.timeout)
     result = records.result(outcome, asked, network, settings, [records.ASSUMED] * (inputs is None))
     return certifier.added(result, [outcome], settings, clock.timeout)

@@ -11,7 +11,7 @@ from verifier.api import asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.distributions import as_distribution
-from verifier.results import Progress, Result
+from verifier.results import Arithmetic, Progress, Result
 from verifier.robustness.question import Question
 from verifier.robustness.reach import region
 from verifier.robustness.reach.clauses import of_specification
@@ -27,6 +27,7 @@ def verify_spec(
     *,
     eps: float = 0.0,
     inputs: Any = None,
+    arithmetic: Arithmetic = "auto",
     confidence: float = 0.99,
     require: Literal["proof"] | None = None,
     timeout: float = 60.0,
@@ -66,6 +67,7 @@ def verify_spec(
         workers=workers,
         scheduler=scheduler,
         method=method,
+        arithmetic=arithmetic,
         counterexamples=counterexamples,
         progress=progress,
     )

@@ -13,6 +13,7 @@ from verifier.checker.claims import check_counterexample
 from verifier.checker.outcomes import Poll, RefusedError, StoppedError, UndecidedError
 from verifier.checker.pieces import OPEN
 from verifier.checker.question import Question
+from verifier.checker.runs import InFile
 from verifier.checker.safety import Map
 from verifier.results import Probability
 
@@ -54,6 +55,8 @@ class Gatherer:
     def gather(self, each: Map, limit: Limit) -> Evidence:
         """A cover where the search found that nothing violates. Failing that, cells that leave little to sample."""
         eps, law = self._question.eps, self._law
+        if isinstance(self._prop, InFile):  # which no bound applies to
+            return none_for(self._question, self._shortfall(1.0, limit(1)))
         tree = None
         if self._p.upper == 0:
             tree = Tree(self._prop, each, limit(1 if eps == 0 or self._needs_proof else 1 / 2), hulls=False)
@@ -94,6 +97,8 @@ class Gatherer:
         p = min(self._p.upper / 2 if self._p.estimate is None else self._p.estimate, mass)
         divergence = eps - p + (p * log(p / eps) if p else 0)
         pair_seconds = 1e-7 * graph.input_size + 3e-10 * graph.operations + 1.5e-8 * graph.entries
+        if isinstance(self._prop, InFile):
+            pair_seconds += 2 * self._prop.network._runtime.row_seconds
         return _NEEDED / max(divergence, eps / 1000) * mass * pair_seconds
 
     def _shortfall(self, mass: float, poll: Poll) -> str | None:

@@ -17,9 +17,9 @@ from verifier.certificates import evidence
 from verifier.checker.audit import threads
 from verifier.checker.document import FORMAT, SCHEMA, Record, seal
 from verifier.checker.outcomes import UndecidedError
-from verifier.checker.question import Question, Reader
+from verifier.checker.question import Reader
 from verifier.checker.safety import Map
-from verifier.results import Counterexample, Evidence, Probability, Result, Verdict, Work
+from verifier.results import Counterexample, Evidence, Function, Probability, Result, Verdict, Work
 
 
 class Claim(NamedTuple):
@@ -31,6 +31,7 @@ class Claim(NamedTuple):
     counterexample: Counterexample | None
     rational_pair: tuple[Array, Array] | None
     work: Work
+    function: Function
 
 
 class Written(NamedTuple):
@@ -72,7 +73,7 @@ def written(
         try:
             reader = Reader(document, network)
             shortfalls = [
-                _support(reader.question(number), claim, stated, result, each, next(limits))
+                _support(reader, number, claim, stated, result, each, next(limits))
                 for number, (claim, stated) in enumerate(zip(claims, document["claims"], strict=True))
             ]
         except UndecidedError as undecided:
@@ -94,6 +95,7 @@ def _stated(claim: Claim) -> dict[str, Any]:
     return {
         "verdict": claim.verdict,
         "evidence": claim.evidence,
+        "function": claim.function,
         "probability": asdict(claim.probability),
         "sampling": {"samples": work.samples, "violations": work.violations, "doubtful": work.doubtful},
         "counterexample": pair,
@@ -103,11 +105,18 @@ def _stated(claim: Claim) -> dict[str, Any]:
 
 
 def _support(
-    question: Question, claim: Claim, stated: dict[str, Any], result: Result, each: Map, limit: evidence.Limit
+    reader: Reader,
+    number: int,
+    claim: Claim,
+    stated: dict[str, Any],
+    result: Result,
+    each: Map,
+    limit: evidence.Limit,
 ) -> str | None:
     """Add the evidence to a claim. Returns its shortfall."""
     if claim.verdict == "unknown":
         return "The search did not decide, so there is no claim to check."
+    question = reader.on_file(number) if claim.function == "file" else reader.question(number)
     against = (
         evidence.for_violation(question, stated["counterexample"]) if claim.verdict == "violated" else None
     )

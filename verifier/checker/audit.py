@@ -29,8 +29,10 @@ class Audit(NamedTuple):
     """In words, from its parameters. None if the check did not get that far."""
 
 
-def audit(document: Record, network: Network, alpha: float, seed: int, workers: int, poll: Poll) -> Audit:
-    """If the verdict is false, this confirms it with a chance of `alpha` at most. Raises RefusedError."""
+def audit(
+    document: Record, network: Network, alphas: tuple[float, float], seed: int, workers: int, poll: Poll
+) -> Audit:
+    """The alphas are those of `Means`, for all claims together. Raises RefusedError."""
     with refusing_nonsense(), threads(workers) as each:
         check_model(document["model"], network)
         verdicts = [claim["verdict"] for claim in document["claims"]]
@@ -46,10 +48,10 @@ def audit(document: Record, network: Network, alpha: float, seed: int, workers: 
             raise RefusedError(f"it has {len(verdicts):,} claims for {reader.count:,} questions")
         findings = [Finding() for _ in verdicts]
         for number in sorted(range(reader.count), key=lambda n: verdicts[n] != "violated"):  # those are quick
-            means = Means(alpha / reader.count, [seed, number], each, poll)
+            means = Means(alphas[0] / reader.count, alphas[1] / reader.count, [seed, number], each, poll)
             try:
                 poll()
-                findings[number] = check_claim(reader.question(number), document["claims"][number], means)
+                findings[number] = check_claim(reader, number, document["claims"][number], means)
             except UndecidedError as undecided:
                 findings[number].reason = str(undecided)
     # One violated row settles the whole, but it holds only if every row does.

@@ -7,8 +7,9 @@ import numpy as np
 
 from verifier.checker.document import Record, unpacked
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
-from verifier.checker.pieces import BOUNDED, OPEN, SOLVED, decoded
-from verifier.checker.question import Question
+from verifier.checker.pieces import BOUNDED, OPEN, SOLVED, Pieces, decoded
+from verifier.checker.question import Question, Reader
+from verifier.checker.replay import replay
 from verifier.checker.safety import Map, check_bounded, check_solved, fraction
 from verifier.checker.sampling import Strata, Tally, tallies
 
@@ -18,6 +19,8 @@ Outcome = Literal["confirmed", "refuted", "inconclusive"]
 class Means(NamedTuple):
     alpha: float
     """The chance allowed for each side of the test to err. At 0, only a proof will do."""
+    file_alpha: float
+    """The same for a test of the file beside a claim about the real function. At 0, only the latter counts."""
     seed: list[int]
     each: Map
     poll: Poll
@@ -29,6 +32,7 @@ class Finding:
 
     outcome: Outcome = "inconclusive"
     evidence: Literal["proof", "statistical"] | None = None
+    function: Literal["real", "file"] = "real"
     reason: str = ""
     bounded: int = 0
     solved: int = 0
@@ -36,25 +40,72 @@ class Finding:
     mass: float | None = None
     """Of the open pieces, once the others are shown to be safe."""
     tally: Tally = field(default_factory=Tally)
+    replayed: int = 0
 
 
-def check_claim(question: Question, claim: Record, means: Means) -> Finding:
+def check_claim(reader: Reader, number: int, claim: Record, means: Means) -> Finding:
     finding = Finding()
     try:
         if claim["verdict"] == "unknown":
             raise UndecidedError("The search did not decide, so there is no claim to check.")
         holds = {"holds": True, "violated": False}[claim["verdict"]]
-        if not holds:
-            check_counterexample(question, claim["counterexample"])
-        if not holds and question.eps == 0:
-            finding.evidence, finding.outcome = "proof", "confirmed"
+        if not {"real": False, "file": True}[claim.get("function", "real")]:
+            question, seen = reader.question(number), _replay(reader, number, means, finding)
+            _check(question, claim, holds, means, finding)
+            if holds and seen and finding.outcome == "confirmed":
+                _test_file(reader.on_file(number), means, finding)
+        elif means.file_alpha:
+            finding.function = "file"
+            _check(reader.on_file(number), claim, holds, means, finding)
         else:
-            strata = _check_pieces(question, claim, means, finding)
-            at_most_eps = _compare(question, strata, means, finding)
-            finding.outcome = "confirmed" if at_most_eps == holds else "refuted"
+            raise UndecidedError(
+                "The claim is about the file as it runs, and the real function was asked about."
+            )
     except UndecidedError as undecided:
-        finding.reason = str(undecided)
+        finding.outcome, finding.evidence, finding.reason = "inconclusive", None, str(undecided)
     return finding
+
+
+def _check(question: Question, claim: Record, holds: bool, means: Means, finding: Finding) -> None:
+    if not holds:
+        check_counterexample(question, claim["counterexample"])
+    if not holds and question.eps == 0:
+        finding.evidence, finding.outcome = "proof", "confirmed"
+    else:
+        strata = _check_pieces(question, claim, means, finding)
+        at_most_eps = _compare(question, strata, means, finding)
+        finding.outcome = "confirmed" if at_most_eps == holds else "refuted"
+
+
+def _replay(reader: Reader, number: int, means: Means, finding: Finding) -> bool:
+    """Whether the file was seen to violate, if that counts. Either way, the IR must be what onnxruntime computes."""
+    found = replay(reader.on_file(number), [*means.seed, 0, 1], means.poll)
+    if found.misreading:
+        raise UndecidedError(f"onnxruntime computes another function than the IR: {found.misreading}.")
+    counts = bool(means.file_alpha) and reader.runs_as_shipped
+    finding.replayed = found.draws * counts
+    return found.violates and counts
+
+
+def _test_file(question: Question, means: Means, finding: Finding) -> None:
+    """The file has been seen to violate. Fresh draws tell whether it does so more often than eps."""
+    law, test = question.property.law, Finding(open=1, evidence="proof")
+    if question.eps > 0:
+        fresh = means._replace(alpha=means.file_alpha, seed=[*means.seed, 0, 2])
+        try:
+            if _compare(question, Strata(law, Pieces.roots(law)), fresh, test):
+                return
+        except UndecidedError as why:
+            raise UndecidedError(
+                f"The file violates as it runs, and how often is not settled. {why}"
+            ) from None
+        finally:
+            finding.replayed += test.tally.draws
+    finding.outcome, finding.evidence, finding.function = "refuted", test.evidence, "file"
+    finding.reason = (
+        "The claim is true of the real function, but rounding or overflow makes the file violate it. "
+        "`--arithmetic real` checks the real function alone."
+    )
 
 
 def check_counterexample(question: Question, record: Record) -> None:

@@ -15,7 +15,7 @@ from verifier.checker.exact import Box, Row
 from verifier.checker.graphs import SMALLEST_FACTOR
 from verifier.checker.laws import Closeness, Law, collected
 from verifier.checker.outcomes import Poll, UndecidedError
-from verifier.checker.rounding import float_above, float_below, nearest, rational
+from verifier.checker.rounding import TINY, float_above, float_below, gamma, nearest, rational
 
 _MOST_NUMBERS = 1 << 26
 
@@ -62,6 +62,25 @@ class Clauses:
             must |= inside & (most < self._bounds[0])[:, scores].all(axis=1)
             may |= inside & ~(least > self._bounds[1])[:, scores].any(axis=1)
         return must, may
+
+    def contains(self, points: Array, outputs: Array) -> Array:
+        """Which points are in the set, given their outputs exactly. Both are floats."""
+        terms = [(values, self._weights[side].T) for side, values in (("X", points), ("Y", outputs))]
+        scores = sum(values @ weights for values, weights in terms)
+        error = gamma(points.shape[1] + outputs.shape[1]) * sum(abs(v) @ abs(w) for v, w in terms) + TINY
+        must, may = self.judge(points, np.subtract(scores, error), np.add(scores, error))
+        for place in np.flatnonzero(may & ~must):
+            must[place] = self.holds_at(rational(points[place]), rational(outputs[place]), exact_box=False)
+        return must
+
+    def allows(self, points: Array) -> Array:
+        """Which points meet all that some clause asks of the inputs alone."""
+        regions = self.regions()
+        inside = [
+            ((points >= low) & (points <= high)).all(1) & (points @ a.T <= b).all(1)
+            for low, high, a, b in regions
+        ]
+        return np.asarray(np.any(inside, axis=0))
 
     def rows(self, number: int, outputs: Array, *, exact_box: bool) -> list[Row]:
         """A clause as rows on the inputs, where each output is a form. Its box is the exact one, or the outer."""

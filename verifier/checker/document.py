@@ -10,7 +10,8 @@ from typing import Any
 from frontends.network import Network
 from verifier.checker.outcomes import RefusedError
 
-FORMAT, SCHEMA = "probverify certificate", 1
+FORMAT, SCHEMA = "probverify certificate", 2
+"""Version 1 lacks the `function` of a claim, which was always the real one."""
 MOST_BYTES = 1 << 29
 """Of the file, and of each thing that is packed in it."""
 
@@ -34,10 +35,8 @@ def parsed(text: str) -> Record:
         raise RefusedError(f"it {cause}: {error}") from None
     if sealed is None or document.get("format") != FORMAT:
         raise RefusedError("it is not a certificate; `--certificate FILE` makes one")
-    if document.get("schema") != SCHEMA:
-        raise RefusedError(
-            f"its format has version {document.get('schema')!r}, and this checker reads {SCHEMA}"
-        )
+    if (version := document.get("schema")) not in range(1, SCHEMA + 1):
+        raise RefusedError(f"its format has version {version!r}, and this checker reads 1 to {SCHEMA}")
     if document.get("sha256") != sealed:
         raise RefusedError(
             "it was changed after it was written: its content does not have the hash that it states"

@@ -19,6 +19,7 @@ from verifier.checker.laws import Around, Closeness, Law, Uniform
 from verifier.checker.normals import Mixture, Normal
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Lipschitz, Property, Unsafe
+from verifier.checker.runs import LabelsInFile, LipschitzInFile, UnsafeInFile, blank
 
 _THRESHOLD = re.compile(r"threshold:\s*([+-]?[\d.]{1,201}([eE][+-]?\d{1,2})?)\s*", re.ASCII)
 _MOST_SHOWN, _MOST_COMPONENTS = 8, 100
@@ -35,11 +36,9 @@ class Reader:
     """Raises ValueError, KeyError and their like for a question that makes no sense."""
 
     def __init__(self, document: Record, network: Network) -> None:
-        if network._graph is None:
-            raise UndecidedError(
-                f"The model is outside the IR ({'; '.join(network._unsupported)}), so nothing can be derived again."
-            )
-        self._document, self._graph, self._size = document, without_maxima(network._graph), network.input_size
+        self._document, self._network, self._size = document, network, network.input_size
+        self._graph = blank(network) if network._graph is None else without_maxima(network._graph)
+        self.runs_as_shipped = network._runtime.is_exact_copy
         stated = self._stated = document["question"]
         kind, law = stated["property"], stated["distribution"]
         self._eps = _number(stated["eps"], 0, 0 if kind == "global" else 1)
@@ -57,17 +56,15 @@ class Reader:
             raise ValueError("no input can differ within a pair")
 
     def question(self, number: int) -> Question:
-        stated, graph, law = self._stated, self._graph, self.law
-        if stated["property"] == "local":
-            assert law.rows is not None
-            law = Around(
-                law.rows[[number]], *self._bounds(stated["distribution"]), self._closeness, law.words
-            )
+        """About the real function."""
+        if self._network._graph is None:
+            reasons = "; ".join(self._network._unsupported)
+            raise UndecidedError(f"The model is outside the IR ({reasons}), so nothing can be derived again.")
+        stated, graph, law = self._stated, self._graph, self._law_of(number)
         found: Property
         match stated["property"]:
             case "lipschitz":
-                units = self._units(stated["output_units"], graph.output_size)
-                found = Lipschitz(graph, law, _number(stated["k"], 0, 1.7e308), units)
+                found = Lipschitz(graph, law, *self._slope())
             case "label" | "global" | "local":
                 found = Labels(graph, law, self._decision(stated["decision"]))
             case "spec" if self._clauses is not None:
@@ -75,6 +72,32 @@ class Reader:
             case other:
                 raise ValueError(f"{other!r} is no property")
         return Question(found, self._eps, self._exhaustive)
+
+    def on_file(self, number: int) -> Question:
+        """About the file as it runs."""
+        stated, network, law = self._stated, self._network, self._law_of(number)
+        found: Property
+        match stated["property"]:
+            case "lipschitz":
+                found = LipschitzInFile(network, law, *self._slope())
+            case "label" | "global" | "local":
+                found = LabelsInFile(network, law, self._decision(stated["decision"]))
+            case "spec" if self._clauses is not None:
+                found = UnsafeInFile(network, law, self._clauses)
+            case other:
+                raise ValueError(f"{other!r} is no property")
+        return Question(found, self._eps, self._exhaustive)
+
+    def _law_of(self, number: int) -> Law:
+        stated, law = self._stated, self.law
+        if stated["property"] != "local":
+            return law
+        assert law.rows is not None
+        return Around(law.rows[[number]], *self._bounds(stated["distribution"]), self._closeness, law.words)
+
+    def _slope(self) -> tuple[float, Array]:
+        units = self._units(self._stated["output_units"], self._graph.output_size)
+        return _number(self._stated["k"], 0, 1.7e308), units
 
     def _specification(self) -> Clauses:
         stored = attachment(self._document, self._stated["specification"]["sha256"])
@@ -94,6 +117,10 @@ class Reader:
         return Closeness(_number(stated["delta"], 1e-100, 1e100), stated["norm"], units, fixed)
 
     def _decision(self, text: str) -> str | Fraction:
+        if (own := self._network._decision) is not None and text != (own.rule or "own"):
+            raise ValueError(f"{text!r} is not the decision that gives the model's output '{own.output}'")
+        if own is not None and own.rule is None:
+            return text
         if self._graph.output_size > 1 and text in ("argmax", "argmin"):
             return text
         if self._graph.output_size == 1 and (match := _THRESHOLD.fullmatch(text)):

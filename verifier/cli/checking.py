@@ -34,6 +34,7 @@ def check(
     fixed: options.Fixed = None,
     output: options.Output = None,
     head: options.CheckedHead = None,
+    arithmetic: options.Arithmetic = "auto",
     confidence: options.Confidence = 0.99,
     require: options.Require = None,
     timeout: options.Timeout = 300,
@@ -43,21 +44,19 @@ def check(
 ) -> Status:
     """Check a certificate, without trusting the search that made it.
 
-    Every bound is derived again, and a statistical claim is tested on fresh samples. The flags of a question say
-    which one you expect, and each that is given must match the certificate. As a gate, give them all.
+    Every bound is derived again, and a statistical claim is tested on fresh samples. The file is replayed too. The
+    flags of a question say which one you expect, and each that is given must match the certificate. As a gate, give
+    them all.
 
     Exit status: 0 only for a confirmed `holds`, 1 for a confirmed `violated`, 2 for a certificate that is refused or
     refuted, 3 if the check is inconclusive.
     """
-    from verifier.api import checking, matching
+    from verifier.api import checking
     from verifier.cli.inputs import read_inputs
 
     read = checking.opened(certificate)
-    given = {"property": property, "eps": eps, "delta": delta, "specification": spec}
-    if matching.is_whole(given | {"inputs": laws.words() or data.data}):
-        network = verifier.load(model, output=output or (), head=head or "as-is")
-    else:
-        network = checking.network_for(read, model, output, head)
+    given = {"property": property, "eps": eps, "delta": delta, "specification": spec, "decision": decision}
+    network = checking.network_for(read, model, given | {"inputs": laws.words() or data.data}, output, head)
     inputs = read_inputs(network, laws, data)
     with cancel_on_interrupt() as cancel, live_bounds(0, cancel, inputs.account) as progress:
         progress(Progress(NOTHING_KNOWN, Work(), stage="checking"))
@@ -76,6 +75,7 @@ def check(
             fixed=inputs.fixed(fixed, network) if fixed or inputs.one_hot else None,
             rows=rows,
             specification=spec,
+            arithmetic=arithmetic,
             confidence=confidence,
             require=require,
             timeout=timeout,

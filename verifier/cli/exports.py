@@ -39,9 +39,10 @@ OF_VERDICTS: dict[str, Callable[[Result], str | bytes]] = {
 
 
 def competition_result(result: Result) -> str:
-    """VNN-COMP's format. Its checker compares the outputs with those of onnxruntime."""
-    if result.verdict == "violated" and (found := result.counterexample):
-        sides = (("X", found.x), ("Y", found.y_runtime or found.y))
+    """VNN-COMP's format. Its checker runs the witness through onnxruntime, so `sat` needs one that is unsafe there."""
+    found = result.counterexample
+    if result.verdict == "violated" and found and found.replays and found.y_runtime:
+        sides = (("X", found.x), ("Y", found.y_runtime))
         lines = [
             f"({name}_{i} {Decimal(repr(value)):f})"
             for name, values in sides

@@ -44,13 +44,18 @@ def generate(
     is not that on the seed, or not the given label. The exit status is 0 however many are found.
     """
     from frontends.data.selection import select
+    from frontends.onnx import read_network
     from verifier.cli.examples import read_examples
     from verifier.cli.folder import check_folder, write_folder
 
     if not data.data:
         raise InputError("missing option '--data'; see `verify generate --help`")
     check_folder(out, [*models, *data.data, *(region or ()), *filter(None, [labels, neurons.reference])])
-    networks = [verifier.load(model, output=outputs.output or (), head=outputs.head) for model in models]
+    decides = decision is None and tolerance is None
+    networks = [
+        read_network(model, output=outputs.output or (), head=outputs.head, for_decision=decides)
+        for model in models
+    ]
     given = read_examples(networks[0], data, neurons, region)
     with cancel_on_interrupt() as cancel:
         with live_bounds(0, cancel, given.account) as progress:

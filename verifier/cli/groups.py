@@ -126,11 +126,13 @@ def question_words(
     output_units: str | None,
     fixed: list[str] | None,
     outputs: Outputs,
+    arithmetic: str,
 ) -> list[str]:
     """The flags that `robustness` and `profile` share, for a command that the user can run next."""
     units = [] if output_units is None else ["--output-units", output_units]
     held = [word for columns in fixed or () for word in ("--fixed", columns)]
-    return [*data.words(), *laws.words(), *distance.words(), *units, *held, *outputs.words()]
+    numbers = [] if arithmetic == "auto" else ["--arithmetic", arithmetic]
+    return [*data.words(), *laws.words(), *distance.words(), *units, *held, *outputs.words(), *numbers]
 
 
 def flattened(command: Callable[..., Status]) -> Callable[..., Status]:

@@ -26,6 +26,7 @@ def local(
     distance: Distance,
     fixed: options.Fixed = None,
     outputs: Outputs,
+    arithmetic: options.Arithmetic = "auto",
     confidence: options.Confidence = 0.99,
     require: options.Require = None,
     method: options.Method = "auto",
@@ -52,6 +53,7 @@ def local(
         effort,
         reports,
         {"--counterexamples": counterexamples, "--certificate": certificate},
+        for_decision=decision is None,
     )
     ask = partial(
         verifier.verify_local,
@@ -59,7 +61,8 @@ def local(
         run.inputs.distribution,
         delta=values.required("--delta", delta, "local"),
         eps=eps or 0,
-        decision="argmax" if decision is None else decision,
+        decision=decision,
+        arithmetic=arithmetic,
         rows=rows,
         largest_radius=largest_radius,
         norm=distance.norm,

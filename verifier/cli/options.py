@@ -47,7 +47,11 @@ Property = Annotated[
 ]
 Decision = Annotated[
     str | None,
-    flag("--decision", "argmax|argmin|threshold:T", "How outputs become a label.  [default: argmax]"),
+    flag(
+        "--decision",
+        "argmax|argmin|threshold:T",
+        "How outputs become a label.  [default: the file's own label output, else argmax]",
+    ),
 ]
 Rows = Annotated[int | None, flag("--rows", "N", "Take only the first N rows.")]
 LargestRadius = Annotated[
@@ -93,6 +97,12 @@ Header = Annotated[
     bool | None, flag("--header/--no-header", None, "Whether the table's first row is names. Else detected.")
 ]
 
+Arithmetic = Annotated[
+    Literal["auto", "real"],
+    flag(
+        "--arithmetic", None, "auto also replays on the file as it runs; real asks about exact numbers alone."
+    ),
+]
 Confidence = Annotated[float, _number("--confidence", "C", "The confidence of a statistical verdict.")]
 Require = Annotated[Literal["proof"] | None, flag("--require", None, "Accept no statistical verdict.")]
 Method = Annotated[

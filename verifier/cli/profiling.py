@@ -26,6 +26,7 @@ def profile(
     output_units: options.OutputUnits = None,
     fixed: options.Fixed = None,
     outputs: Outputs,
+    arithmetic: options.Arithmetic = "auto",
     confidence: options.Confidence = 0.99,
     effort: Effort,
     json: options.Json = False,
@@ -49,12 +50,13 @@ def profile(
         input_units=values.input_units(distance.input_units),
         output_units=values.output_units(output_units),
         fixed=run.inputs.fixed(fixed, run.network),
+        arithmetic=arithmetic,
         confidence=confidence,
         **levels,
     )
     # The seed stays only where it chose the distribution, by a fit.
     again = Effort(timeout=max(effort.timeout, Effort.timeout), seed=effort.seed if laws.fit else 0)
-    words = question_words(laws, data, distance, output_units, fixed, outputs) + again.words()
+    words = question_words(laws, data, distance, output_units, fixed, outputs, arithmetic) + again.words()
     words += [] if confidence == 0.99 else ["--confidence", str(confidence)]
     return run.finish(
         ask, 0, None if json else partial(describe_curves, paths=models, words=words), _status, {}

@@ -33,6 +33,7 @@ def robustness(
     output_units: options.OutputUnits = None,
     fixed: options.Fixed = None,
     outputs: Outputs,
+    arithmetic: options.Arithmetic = "auto",
     confidence: options.Confidence = 0.99,
     require: options.Require = None,
     method: options.Method = "auto",
@@ -59,7 +60,7 @@ def robustness(
             "D" if delta is None else exact(delta),
             *(() if eps is None else ("--eps", exact(eps))),
         ]
-        rest = question_words(laws, data, distance, output_units, fixed, outputs)
+        rest = question_words(laws, data, distance, output_units, fixed, outputs, arithmetic)
         raise InputError(
             "missing option '--k', which only --property label can do without; to see which k hold, run "
             f"`{shlex.join(['verify', 'profile', model, *asked, *rest])}`"
@@ -74,6 +75,7 @@ def robustness(
         effort,
         reports,
         {"--regions": regions, "--counterexamples": counterexamples, "--certificate": certificate},
+        for_decision=property == "label" and decision is None,
     )
     setting: dict[str, Any] = {
         "delta": delta,
@@ -82,6 +84,7 @@ def robustness(
         "input_units": values.input_units(distance.input_units),
         "output_units": values.output_units(output_units),
         "fixed": run.inputs.fixed(fixed, run.network),
+        "arithmetic": arithmetic,
         "confidence": confidence,
     }
     ask = partial(
@@ -116,6 +119,7 @@ def global_robustness(
     data: DataFile,
     distance: Distance,
     outputs: Outputs,
+    arithmetic: options.Arithmetic = "auto",
     method: options.Method = "auto",
     effort: Effort,
     scheduler: options.Scheduler = None,
@@ -139,6 +143,7 @@ def global_robustness(
         effort,
         reports,
         {"--counterexamples": counterexamples, "--certificate": certificate},
+        for_decision=decision is None,
     )
     if run.inputs.one_hot:
         raise InputError("--categorical needs inputs that stay fixed, which `verify local` has; use that")
@@ -146,7 +151,8 @@ def global_robustness(
         verifier.verify_global,
         run.network,
         delta=values.required("--delta", delta, "global"),
-        decision="argmax" if decision is None else decision,
+        decision=decision,
+        arithmetic=arithmetic,
         inputs=run.inputs.distribution,
         norm=distance.norm,
         input_units=values.input_units(distance.input_units),

@@ -42,7 +42,11 @@ class Run:
         reports: Reports,
         writes: Mapping[str, str | None],
         reads: Sequence[str] = (),
+        *,
+        for_decision: bool = False,
     ) -> None:
+        """`for_decision` is for a question about labels in which the user states no decision."""
+        from frontends.onnx import read_network
         from verifier.cli.inputs import read_inputs
 
         writes = {"--report": reports.report, "--junit": reports.junit, **writes}
@@ -50,7 +54,8 @@ class Run:
         self._effort, self._writes = effort, writes
         self._page, self._command = reports.report, command_words(context)
         self.networks = [
-            verifier.load(model, output=outputs.output or (), head=outputs.head) for model in models
+            read_network(model, output=outputs.output or (), head=outputs.head, for_decision=for_decision)
+            for model in models
         ]
         self.network: Network = self.networks[0]
         self.inputs: Inputs = read_inputs(self.network, laws, data)

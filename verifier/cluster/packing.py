@@ -3,13 +3,13 @@
 import io
 import pickle
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 import cloudpickle
 import numpy as np
 
 from frontends.errors import InputError
-from frontends.network import Network, Runtime
+from frontends.network import Network
 from verifier.cluster.connection import one_line
 from verifier.distributions.sampler import Sampler
 from verifier.robustness.clock import StoppedError
@@ -24,7 +24,7 @@ _TRIAL_ROWS = 2048
 def packed_question(question: Question, settings: Settings) -> bytes:
     """Raises InputError if the distribution cannot be sent, or its copies would not be independent."""
     file = io.BytesIO()
-    pickler = _QuestionPickler(file)
+    pickler = _QuestionPickler(file, runs_file=question.on_file)
     try:
         pickler.dump((question, replace(settings, progress=None)))
     except (InputError, StoppedError, MemoryError):
@@ -67,18 +67,19 @@ def _check_repeats(sampler: Sampler, size: int) -> None:
 
 
 class _QuestionPickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, *, runs_file: bool) -> None:
         super().__init__(file)
+        self._runs_file = runs_file
         self.samplers: list[Sampler] = []
 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, Sampler):
             self.samplers.append(value)
             return _sampler, (value.draw, value._limits)
-        if isinstance(value, Network) and value._graph is not None:  # only the client replays a pair
-            absent = Runtime(_not_sent, value._replay.precision)
-            bare = replace(value, _replay=absent, _precise=absent, _layering=None)
-            return object.__new__, (Network,), vars(bare)
+        if isinstance(value, Network):  # only the client replays a pair of the real function
+            runtime = value._runtime if self._runs_file else None
+            bare = vars(value) | {"_runtime": runtime, "_layering": None, "_for_decision": None}
+            return object.__new__, (Network,), bare
         return super().reducer_override(value)
 
 
@@ -87,10 +88,6 @@ def _sampler(draw: Any, limits: Any) -> Sampler:
     sampler = Sampler(draw)
     vars(sampler)["_limits"] = limits
     return sampler
-
-
-def _not_sent(_: object) -> NoReturn:
-    raise RuntimeError("a worker has the model's IR, and not its file")
 
 
 class _WorkPickler(cloudpickle.Pickler):  # type: ignore[misc]

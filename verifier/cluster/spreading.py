@@ -20,7 +20,7 @@ from verifier.cluster.dispatch import TRIES, Dispatch, Parcel
 from verifier.cluster.packing import packed_question, packed_work
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.question import Question
-from verifier.robustness.search import Outcome, before_search, search
+from verifier.robustness.search import Outcome, Supervisor, before_search, search
 from verifier.robustness.settings import Settings
 from verifier.robustness.state import State
 
@@ -33,16 +33,18 @@ _PARCELS_A_THREAD = 4
 _CONNECTING_SECONDS = 60.0
 
 
-def search_on(address: str, question: Question, settings: Settings, clock: Clock) -> Outcome:
+def search_on(
+    address: str, question: Question, settings: Settings, clock: Clock, supervisor: Supervisor
+) -> Outcome:
     """Raises as `connected` and `packed_question` do, and OSError if no worker can do the work."""
     try:
         dispatch = Dispatch(address, packed_question(question, settings))
         with dispatch.running():
             _await(dispatch.connection, address, clock)
             crew = _Crew(dispatch, address)
-            outcome = search(question, settings, clock, crew.serving)
+            outcome = search(question, settings, clock, supervisor, crew.serving)
     except StoppedError as stop:
-        return before_search(stop.reason, question.network, settings, clock, "the cluster")
+        return before_search(stop.reason, settings, clock, "the cluster")
     return replace(outcome, notes=(*outcome.notes, *crew.notes()))
 
 

@@ -18,7 +18,7 @@ class Oracle(ABC):
 
     def __init__(self, networks: Sequence[Network], expected: Array | None) -> None:
         self.expected = expected
-        self._roundings = [_ROUNDINGS * float(np.finfo(each._replay.precision).eps) for each in networks]
+        self._roundings = [_ROUNDINGS * float(np.finfo(each._runtime.precision).eps) for each in networks]
 
     @abstractmethod
     def answers(self, outputs: Array) -> Array:

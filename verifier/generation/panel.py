@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frontends.ir import Array
+from frontends.network import Network
 from verifier.coverage.neurons import Neurons
 from verifier.generation.constraints import Freedom
 from verifier.generation.oracles import Oracle
@@ -27,16 +28,27 @@ class Panel:
         self.models, self.oracle, self.seeds, self.freedom = models, oracle, seeds, freedom
         self.space = freedom.space
 
-    def judge(self, inputs: Array, seeds: Array, workers: Workers | None = None) -> Judged:
-        """For stored values, in the data's units, that came from the seeds of these numbers."""
+    def judge(
+        self, inputs: Array, seeds: Array, workers: Workers | None = None, *, final: bool = False
+    ) -> Judged:
+        """For stored values, in the data's units, that came from the seeds of these numbers.
+
+        Reading the layers keeps onnxruntime from fusing nodes. So a `final` judgement, and every one of a quantized
+        model, whose function that changes, takes the outputs from the file as it runs.
+        """
         points = self.space.units.to_model(inputs)
         readings = list(
             (map if workers is None else workers.map)(lambda each: each.read(points), self.models)
         )
-        outputs = [reading.outputs for reading in readings]
+        outputs = [
+            as_it_runs(model.network, points)
+            if final or model.network._runtime.is_quantized
+            else reading.outputs
+            for model, reading in zip(self.models, readings, strict=True)
+        ]
         valid = ~self.freedom.is_blank(inputs, self.seeds[seeds])
-        for reading in readings:
-            valid &= reading.finite & np.isfinite(reading.outputs).all(axis=1)
+        for reading, each in zip(readings, outputs, strict=True):
+            valid &= reading.finite & np.isfinite(each).all(axis=1)
         with np.errstate(all="ignore"):
             finds = valid & self.oracle.finds(outputs, seeds)
         states = [model.states(reading) for model, reading in zip(self.models, readings, strict=True)]
@@ -48,3 +60,7 @@ class Panel:
         return np.asarray(
             (np.abs(inputs - self.seeds[seeds]) / np.where(widths > 0, widths, np.inf)).max(axis=1)
         )
+
+
+def as_it_runs(network: Network, points: Array) -> Array:
+    return network._runtime.run(points)[:, : network.output_size]

@@ -21,7 +21,7 @@ def figures_of(panel: Panel, campaign: Campaign) -> dict[str, Any]:
     """Some fields of a `Generation`. The inputs are judged afresh, as they will be stored."""
     numbers, oracle = np.arange(len(panel.seeds)), panel.oracle
     sets = campaign.inputs, panel.seeds, campaign.random
-    judged = [panel.judge(inputs, numbers) for inputs in sets]
+    judged = [panel.judge(inputs, numbers, final=True) for inputs in sets]
     made, seeds, random = (_yield(panel, *each) for each in zip(sets, judged, strict=True))
     answers, seed_answers = ([oracle.answers(outputs) for outputs in each.outputs] for each in judged[:2])
     changes = np.abs(panel.space.units.to_model(campaign.inputs - panel.seeds)).max(axis=1)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import is_dataclass
 from functools import cache
+from math import nan
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -27,7 +28,11 @@ def _built(kind: Any, value: Any) -> Any:
         return _built(get_args(kind)[0], value)
     if get_origin(kind) is tuple:
         item = get_args(kind)[0]
-        return tuple(_built(item, each) for each in value) if is_dataclass(item) else tuple(value)
+        return (
+            tuple(_built(item, each) for each in value)
+            if is_dataclass(item)
+            else tuple(nan if each is None else each for each in value)
+        )
     if isinstance(kind, type) and is_dataclass(kind):
         return kind(
             **{name: _built(hint, value[name]) for name, hint in _fields(kind).items() if name in value}

@@ -7,6 +7,7 @@ import numpy as np
 
 from domains.rounding import Array
 from verifier.robustness.bounder import Assess, Pace
+from verifier.robustness.file_attack import FileAttack
 from verifier.robustness.partition import cells_of
 from verifier.robustness.splitting import NO_AXIS, box_of
 from verifier.robustness.state import SLICE_SECONDS, Activity, State
@@ -166,3 +167,15 @@ def sample_alone(state: State) -> Iterator[None]:
         yield
         if state.settings.needs_proof and state.question.eps > 0:
             return
+
+
+def sample_file(state: State) -> Iterator[None]:
+    """All that can be done on the file as it runs: sampling and, where one violation refutes, an attack."""
+    if state.question.eps > 0:
+        yield from sample_alone(state)
+        return
+    attack = FileAttack(state.question, state.judge, state.witnesses, state.settings.seed)
+    for _ in interleave({Sampling(state, can_settle=True): 0.0, attack: 0.0}):
+        yield
+        if state.settings.needs_proof and state.sampler.spent > SAMPLING_ALONE:
+            return  # no proof can come, so there is no point in using up the time

@@ -12,6 +12,7 @@ from verifier.robustness.clock import StoppedError
 from verifier.robustness.gradients import Softened
 from verifier.robustness.hotspots import FEWEST, hotspots
 from verifier.robustness.question import Question
+from verifier.robustness.reach.reading import UNKNOWN
 from verifier.robustness.state import SLICE_SECONDS, State
 from verifier.robustness.violations import Sample
 
@@ -53,7 +54,10 @@ def diagnosis(state: State, best: Counterexample | None) -> Failures:
     if labels is not None and best is not None and not distinct:
         # If the counterexample is rounded, its floats have other labels.
         labels = np.array([[best.label, best.label_prime]])
-    changes = Counter(map(tuple, [] if labels is None else labels.tolist())).most_common(_MOST_LISTED)
+    known = [] if labels is None else labels.tolist()
+    changes = Counter(tuple(pair) for pair in known if None not in pair and UNKNOWN not in pair).most_common(
+        _MOST_LISTED
+    )
     return Failures(
         sampled=max(distinct, 1),
         hotspots=hotspots(sample.x / 2 + sample.x_prime / 2, ordinary) if distinct >= FEWEST else (),
@@ -78,7 +82,7 @@ def counterexample_arrays(state: State, best: Counterexample | None) -> Countere
     arrays = {f"x{mark}": _shaped(question.network, end) for mark, end in ends.items()}
     for mark, end in ends.items():
         arrays[f"y{mark}"] = (
-            question.network(end) if len(end) else np.zeros((0, question.network.output_size))
+            question.outputs(end) if len(end) else np.zeros((0, question.network.output_size))
         )
     if (labels := question.labels(x, x_prime)) is not None:
         arrays["label"], arrays["label_prime"] = labels.T

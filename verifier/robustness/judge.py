@@ -8,8 +8,6 @@ import numpy as np
 from domains.rounding import Array
 from verifier.robustness.evaluator import Evaluator
 
-ENCLOSED = "enclosed"
-
 EXACT_SECONDS = 1.0
 """The most rational arithmetic for one batch."""
 LARGE_GRAPH = 20_000
@@ -24,8 +22,6 @@ class Rulings:
 
     violates: Array
     doubtful: Array
-    certain: Array
-    """Whether the ruling rests on exact or outward-rounded arithmetic."""
     excess: Array
     """About how much it violates by, such as |y' - y| - k |x' - x|."""
     seconds: float
@@ -34,19 +30,16 @@ class Rulings:
     @classmethod
     def of_none(cls) -> "Rulings":
         none = np.zeros(0, dtype=bool)
-        return cls(none, none, none, np.zeros(0), 0.0)
+        return cls(none, none, np.zeros(0), 0.0)
 
 
 class Judge(ABC):
-    """Decides whether pairs violate the real-valued network. It holds no state, so threads can share it."""
+    """Decides whether pairs violate, with no guess about rounding. It holds no state, so threads can share it."""
 
     evaluator: Evaluator
     """Of the question's graph, if it has one."""
 
     pair_seconds: float
-
-    fallback: str
-    """The arithmetic of a ruling that is not certain."""
 
     def compile(self) -> None:
         """From now on run compiled code where there is any. For a graph in the IR."""
@@ -56,6 +49,6 @@ class Judge(ABC):
     def __call__(self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False) -> Rulings:
         """Rule on the rows of x and x', which must be finite.
 
-        `y` is what `evaluator` gives for x, if that is known. With `quick`, rulings on a very deep network are
-        mostly not certain.
+        `y` is what `evaluator` gives for x, if that is known. `quick` is for long samples. It leaves pairs of a very
+        deep network in doubt that slow methods might settle, and lets a file run in batches.
         """

@@ -5,7 +5,6 @@ from decimal import ROUND_CEILING, Context
 from math import isfinite
 
 from verifier.results import Stop
-from verifier.robustness.judge import ENCLOSED
 from verifier.robustness.standing import Standing
 from verifier.robustness.state import State
 
@@ -18,15 +17,7 @@ _ENDINGS: dict[Stop, str] = {
 
 def notes(state: State, reached: Standing, stopped: Stop) -> Iterator[str]:
     """`reached` is the standing before any demand for a proof."""
-    sampler, unsupported = state.sampler, state.question.network._unsupported
-    noun, needs_proof = state.question.noun, state.settings.needs_proof
-    if unsupported:
-        yield (
-            f"The model is outside the IR ({'; '.join(unsupported)}), so {noun}s were judged by onnxruntime in "
-            f"{sampler.arithmetic}, and no proof is possible."
-        )
-    elif sampler.arithmetic != ENCLOSED and reached.evidence != "proof":
-        yield f"No useful bound on rounding exists here, so some {noun}s were judged in plain {sampler.arithmetic}."
+    sampler, noun, needs_proof = state.sampler, state.question.noun, state.settings.needs_proof
     if sampler.doubtful and reached.evidence != "proof":
         yield (
             f"{sampler.doubtful:,} of {sampler.samples:,} sampled {noun}s were lost in rounding or overflow, or too "
@@ -37,9 +28,9 @@ def notes(state: State, reached: Standing, stopped: Stop) -> Iterator[str]:
     if reached.evidence == "statistical" and needs_proof:
         found = "holds" if reached.verdict == "holds" else "is violated"
         yield f"Sampling says that the property {found}, but a proof was required. Drop that demand to accept this."
-        if reached.verdict == "violated" and not unsupported:
+        if reached.verdict == "violated":
             yield "A violation can be proved only at eps = 0."
-        elif stopped == "timeout":
+        elif stopped == "timeout" and state.question.graph is not None:
             yield f"More time or {state.question.easier} may give a proof."
     elif reached.verdict == "unknown" and state.question.exhaustive:
         yield f"{_ENDINGS[stopped]}, with neither a proof nor a counterexample."
@@ -84,6 +75,13 @@ def _remedy(state: State, reached: Standing, stopped: Stop) -> str:
                 "distribution, so there is no counterexample. Use the default method to bound p."
             )
         return "z3 did not finish. Use the default method, which gives it only small pieces."
+    if state.settings.needs_proof:
+        return _remedy_for_proof(state, stopped)
+    if 2 * sampler.doubtful > sampler.samples and question.eps > 0:
+        return (
+            f"More time would not help, since most {noun}s cannot be judged. {question.clear_of_ties} Without "
+            "`--arithmetic real`, the file would be sampled as it runs."
+        )
     if sampler.doubtful > sampler.violations:
         return question.clear_of_ties
     larger_eps = (
@@ -98,18 +96,27 @@ def _remedy(state: State, reached: Standing, stopped: Stop) -> str:
     # Nominal work is scaled to this machine by what has been done so far.
     pace = state.clock.elapsed / max(sampler.spent + state.spent, 1e-9)
     seconds = sampler.seconds_to_settle(state.partition.strata) * pace
-    if state.settings.needs_proof and not sampler.samples:
-        if not (question.law.normalised and question.law.certain):
-            return "This distribution has no exact masses, so only p = 0 can be proved. Drop that demand."
-        if stopped == "exhausted" or question.graph is None:
-            return "More time would not help. Drop the demand for a proof."
-        return "Allow more time, or drop the demand for a proof."
     if not sampler.samples or not isfinite(seconds):
         return "Allow more time."
     close = (
         "p is close to eps: s" if sampler.violations and reached.probability.lower > question.eps / 2 else "S"
     )
-    return f"{close}ampling would need about {_duration(seconds)} more; {larger_eps}."
+    return f"{close}ampling would need about {duration(seconds)} more; {larger_eps}."
+
+
+def _remedy_for_proof(state: State, stopped: Stop) -> str:
+    """No amount of sampling gives one."""
+    question, drop = state.question, "drop the demand for a proof"
+    if question.graph is None or state.settings.method == "sampling":
+        return f"Sampling proves nothing to hold, so more time would not help; {drop}."
+    if question.eps > 0 and not (question.law.normalised and question.law.certain):
+        hope = (
+            "and it is not" if state.witnesses.found else f"for which more time or {question.easier} may help"
+        )
+        return f"This distribution has no exact masses, so only p = 0 can be proved, {hope}. Or else {drop}."
+    if stopped == "exhausted":
+        return f"More time would not help. Try {question.easier}, or {drop}."
+    return f"More time or {question.easier} may give a proof. Or else {drop}."
 
 
 def _rounded_up(value: float) -> str:
@@ -118,7 +125,7 @@ def _rounded_up(value: float) -> str:
     return repr(float(rounded)).removesuffix(".0")
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for size, unit in ((31_557_600, "years"), (86_400, "days"), (3_600, "hours"), (60, "minutes")):
         if seconds >= 2 * size:
             return f"{float(f'{seconds / size:.2g}'):,.0f} {unit}"

@@ -31,6 +31,8 @@ class Question(ABC):
     eps: float
     exhaustive: bool = field(default=False, kw_only=True)
     """Whether no pair at all may violate. That is more than eps = 0, which overlooks sets of no mass."""
+    on_file: bool = field(default=False, kw_only=True)
+    """Whether it is about the file as it runs, which can only be sampled, and not about the real function."""
 
     noun: ClassVar[str] = "pair"
     easier: ClassVar[str]
@@ -45,7 +47,31 @@ class Question(ABC):
     @cached_property
     @abstractmethod
     def graph(self) -> Graph | None:
-        """The function that the analyses work on. None if the network lies outside the IR."""
+        """The function that the analyses work on. None for the file as it runs."""
+
+    @property
+    def whole_graph(self) -> Graph | None:
+        """The IR up to the network's own outputs, unless the question is about the file."""
+        return None if self.on_file else self.network._graph
+
+    def outputs(self, inputs: Array) -> Array:
+        """The network's own outputs, in floating point, of the function that the question is about."""
+        return (self.whole_graph or self.network._runtime.run)(inputs)[:, : self.network.output_size]
+
+    def misreading(self, inputs: Array, read: Array, run: Array) -> str | None:
+        """Where the IR is not what onnxruntime computes, given the outputs of both on inputs of the model's types."""
+        return self.network._runtime.misreading(inputs, read, run)
+
+    def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        """Pairs in the types of the model's inputs, where those hold one that is as close and as much inside."""
+        rounded, support, same = self.network._runtime.rounded, self.law.support, x == x_prime
+        between = (
+            np.where(same, support.lower, np.minimum(x, x_prime)),
+            np.where(same, support.upper, np.maximum(x, x_prime)),
+        )
+        if self.law.around_rows:
+            return x, np.where(same, x, rounded(x_prime, between))
+        return rounded(x, between), rounded(x_prime, between)
 
     @abstractmethod
     def culprits(self, x: Array, x_prime: Array) -> Array:
@@ -53,7 +79,7 @@ class Question(ABC):
 
     def evaluate(self, inputs: Array) -> Array:
         """The outputs that `culprits` weighs, in floating point."""
-        return (self.graph or self.network)(inputs)
+        return (self.graph or self.outputs)(inputs)
 
     def labels(self, x: Array, x_prime: Array) -> Array | None:
         """(pair, 2), if the property is about labels."""

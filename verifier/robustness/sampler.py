@@ -11,7 +11,7 @@ from domains.rounding import Array
 from verifier.distributions.law import Draw, Pairs
 from verifier.results import Probability
 from verifier.robustness.confidence import Tally
-from verifier.robustness.judge import ENCLOSED, Judge
+from verifier.robustness.judge import Judge
 from verifier.robustness.partition import Draws, Strata
 from verifier.robustness.question import Question
 from verifier.robustness.splitting import MOST_COORDINATES
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from verifier.robustness.lipschitz.sweep import Boxes, Sweep
 
 _CHUNK_SECONDS = 0.015
-_COMPILED_DRAW_SECONDS = 3e-9  # for each input
+COMPILED_DRAW_SECONDS = 3e-9  # for each input
+DRAWS_ALONE = 2048
+"""A file's first draws run one at a time, which is what counts, whatever its batches would give."""
 _NORMALISER_ALPHA = 0.1  # the share of alpha that goes to Z, where the law does not know it
 _WORTH_COMPILING = 1.5  # seconds of sampling in NumPy; a tenth as many once bounds have loaded the compiler
 
@@ -33,7 +35,6 @@ class _Chunk(NamedTuple):
     violations: int
     trusted: int
     doubtful: int
-    guessed: bool
     seconds: float
     worst: tuple[Array, Array] | None = None
     some: Sample | None = None
@@ -53,7 +54,10 @@ class Sampler:
         *,
         alpha: float,
         seed: int,
+        quick: bool,
     ) -> None:
+        """`quick` is as for a Judge."""
+        self._quick = quick
         self._question, self._judge, self._witnesses, self._workers = question, judge, witnesses, workers
         self._violations, self._seed, self._chunks = violations, seed, 0
         law = question.law
@@ -74,7 +78,12 @@ class Sampler:
         """Around data, the outputs at every row, once that pays."""
         self.samples = self.violations = self.doubtful = 0
         self.spent = 0.0
-        self.arithmetic = ENCLOSED if question.graph is not None else judge.fallback
+
+    @property
+    def rates(self) -> tuple[float, float]:
+        """Estimates of Z p: from the pairs that certainly violate, and from all that may."""
+        exposure = max(self._tally.exposure, 1e-300)
+        return self._tally.hits / exposure, self._tally.possible / exposure
 
     @property
     def _size(self) -> int:
@@ -182,10 +191,12 @@ class Sampler:
         x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
         # The screen does not say which of the draws that it clears lie in the support, so this is their mean.
         cleared = round((int(task[0].counts.sum()) - len(x)) * share)
-        chunks = [_Chunk(cleared, 0, 0, 0, False, seconds)]
+        chunks = [_Chunk(cleared, 0, 0, 0, seconds)]
         for part in (slice(start, start + size) for start in range(0, len(x), size)):
             self._workers.check()
-            chunks.append(self._judged(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0))
+            chunks.append(
+                self._judged(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0, self._quick)
+            )
         return chunks
 
     def _streams(self, count: int) -> range:
@@ -197,17 +208,18 @@ class Sampler:
 
     def _chunk(self, strata: Draws, size: int, stream: int) -> _Chunk:
         rng, law = self._stream(stream), self._question.law
+        quick = self._quick and (self._question.graph is not None or stream * size >= DRAWS_ALONE)
         if _is_whole(strata) and self._draw_anywhere != law.draw_anywhere:
-            seconds = size * _COMPILED_DRAW_SECONDS * len(law.moving)
-            return self._judged(self._draw_anywhere(size, rng), np.ones(size, dtype=bool), seconds)
-        return self._judged(*strata.draw(size, rng), size * self._draw_seconds)
+            seconds = size * COMPILED_DRAW_SECONDS * len(law.moving)
+            return self._judged(self._draw_anywhere(size, rng), np.ones(size, dtype=bool), seconds, quick)
+        return self._judged(*strata.draw(size, rng), size * self._draw_seconds, quick)
 
-    def _judged(self, pairs: Pairs, trusted: Array, seconds: float) -> _Chunk:
+    def _judged(self, pairs: Pairs, trusted: Array, seconds: float, quick: bool) -> _Chunk:
         kept = slice(None) if pairs.accepted.all() else pairs.accepted
         x, x_prime, trusted = pairs.x[kept], pairs.x_prime[kept], trusted[kept]
         part = None if pairs.part is None else pairs.part[kept]
         y = None if self.at_rows is None or part is None else self.at_rows[part]
-        rulings = self._judge(x, x_prime, y, quick=True)
+        rulings = self._judge(x, x_prime, y, quick=quick)
         hits = np.flatnonzero(rulings.violates)
         worst = hits[np.argsort(-rulings.excess[hits], kind="stable")[:2]]
         return _Chunk(
@@ -215,7 +227,6 @@ class Sampler:
             violations=len(hits),
             trusted=int(trusted[hits].sum()),
             doubtful=int(rulings.doubtful.sum()),
-            guessed=bool((~rulings.certain & ~rulings.doubtful).any()),
             worst=(x[worst], x_prime[worst]) if len(hits) else None,
             some=Sample.of(x, x_prime, part).take(hits[: self._violations.capacity]) if len(hits) else None,
             seconds=5e-4 + rulings.seconds + seconds,
@@ -230,8 +241,6 @@ class Sampler:
                 self.violations += chunk.violations
                 self.doubtful += chunk.doubtful
                 self.spent += chunk.seconds
-                if chunk.guessed:
-                    self.arithmetic = self._judge.fallback
                 worst += [chunk.worst] if chunk.worst and len(worst) < 2 else []
                 if chunk.some:
                     self._violations.add(chunk.some)

@@ -1,12 +1,13 @@
 """The anytime loop: it steps a method until the bounds settle eps, the method ends, or the clock stops it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 
 from domains.rounding import Array
-from frontends.network import Network
+from frontends.stopping import polling
 from verifier.results import (
+    ENCLOSED,
     NOTHING_KNOWN,
     Counterexample,
     Counterexamples,
@@ -14,26 +15,31 @@ from verifier.results import (
     Moment,
     Progress,
     Region,
+    Replay,
     Stop,
     Work,
 )
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.failures import counterexample_arrays, diagnosis, sample_more
+from verifier.robustness.file_attack import FileAttack
 from verifier.robustness.history import History
-from verifier.robustness.judge import ENCLOSED
+from verifier.robustness.judge import Judge
+from verifier.robustness.lipschitz import state as slopes
 from verifier.robustness.lipschitz.methods import METHODS as FOR_SLOPES
 from verifier.robustness.lipschitz.question import Lipschitz
-from verifier.robustness.lipschitz.state import SlopeState
 from verifier.robustness.notes import notes, unprepared
 from verifier.robustness.question import Question
+from verifier.robustness.reach import state as values
 from verifier.robustness.reach.methods import METHODS as FOR_VALUES
 from verifier.robustness.reach.questions import Reach
-from verifier.robustness.reach.state import ReachState
 from verifier.robustness.regions import regions
 from verifier.robustness.settings import Settings
 from verifier.robustness.standing import Standing, standing
 from verifier.robustness.state import Means, State
+from verifier.robustness.witness import Witnesses
 from verifier.robustness.workers import Crew, workers
+
+_REPLAYING_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,10 +56,26 @@ class Outcome:
     rational_pair: tuple[Array, Array] | None = None
     """The counterexample itself, where that is shown rounded."""
     history: tuple[Moment, ...] = ()
+    replay: Replay | None = None
+
+
+class Supervisor:
+    """Lets the caller of a search give it a start, and end it early. As it stands, it does neither."""
+
+    def start(self, state: State) -> None:
+        """Before the first step."""
+
+    def ends(self, state: State) -> bool:
+        """After each step that has not settled the question."""
+        return False
 
 
 def search(
-    question: Question, settings: Settings, clock: Clock, crew_for: Callable[[State], Crew] | None = None
+    question: Question,
+    settings: Settings,
+    clock: Clock,
+    supervisor: Supervisor,
+    crew_for: Callable[[State], Crew] | None = None,
 ) -> Outcome:
     with provided(settings, clock) as means:
         state, steps = started(question, means)
@@ -61,15 +83,15 @@ def search(
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(standing(state).probability, state.work, clock.is_paused))
         history = History()
-        stopped = _run(state, steps, history)
+        stopped = _run(state, steps, history, supervisor)
         reached = standing(state)
         history.add(clock.elapsed, reached.probability)
         accepted = reached if _settles(reached, settings) else Standing("unknown", None, reached.probability)
         if accepted.verdict != "unknown" and stopped != "interrupted":
             stopped = "settled"
         clock.may_pause = False
-        remarks, arithmetic = tuple(notes(state, reached, stopped)), state.sampler.arithmetic
-        counterexample = None if accepted.verdict == "holds" else state.witnesses.counterexample()
+        remarks, runtime = tuple(notes(state, reached, stopped)), question.network._runtime
+        counterexample = None if accepted.verdict == "holds" else _counterexample(state)
         work = state.work  # what the verdict rests on
         if violated := accepted.verdict == "violated":
             sample_more(state)
@@ -77,7 +99,7 @@ def search(
             standing=accepted,
             stopped=stopped,
             notes=remarks,
-            arithmetic=arithmetic,
+            arithmetic=ENCLOSED if question.graph is not None else runtime.precision,
             counterexample=counterexample,
             failures=diagnosis(state, counterexample) if violated and settings.diagnose else None,
             counterexamples=counterexample_arrays(state, counterexample)
@@ -90,16 +112,14 @@ def search(
         )
 
 
-def before_search(
-    stopped: Stop, network: Network, settings: Settings, clock: Clock, what: str = "the distribution"
-) -> Outcome:
+def before_search(stopped: Stop, settings: Settings, clock: Clock, what: str = "the distribution") -> Outcome:
     """What is known if the clock stops while something is still being set up."""
     everything = Region((), (), (), exact=False)
     return Outcome(
         standing=Standing("unknown", None, NOTHING_KNOWN),
         stopped=stopped,
         notes=(unprepared(stopped, what),),
-        arithmetic=ENCLOSED if network._finest is None else network._finest.precision,
+        arithmetic=ENCLOSED,
         work=Work(seconds=clock.elapsed),
         regions=(everything,) if settings.regions else None,
     )
@@ -114,15 +134,48 @@ def provided(settings: Settings, clock: Clock) -> Iterator[Means]:
 def started(question: Question, means: Means) -> tuple[State, Iterator[None]]:
     """The state for this kind of violating set, and the steps of its method."""
     if isinstance(question, Lipschitz):
-        slopes = SlopeState(question, means)
-        return slopes, FOR_SLOPES[means.settings.method](slopes)
+        of_pairs = slopes.SlopeState(question, means)
+        return of_pairs, FOR_SLOPES[means.settings.method](of_pairs)
     assert isinstance(question, Reach)
-    values = ReachState(question, means)
-    return values, FOR_VALUES[means.settings.method](values)
+    of_points = values.ReachState(question, means)
+    return of_points, FOR_VALUES[means.settings.method](of_points)
 
 
-def _run(state: State, steps: Iterator[None], history: History) -> Stop:
+def judging(question: Question) -> tuple[Judge, Witnesses]:
+    """What rules on the pairs of a question, and what keeps its counterexample."""
+    if isinstance(question, Lipschitz):
+        return slopes.judging(question)
+    assert isinstance(question, Reach)
+    return values.judging(question)
+
+
+def _counterexample(state: State) -> Counterexample | None:
+    """Users rerun it on their file, so one that onnxruntime shows too is worth a short attack."""
+    x, x_prime = state.violations.sample()[:2]
+    with polling(lambda: None):  # a verdict needs its counterexample, even if no time is left
+        found = state.witnesses.counterexample((x[:0], x[:0]))
+    if found is None or found.replays or state.witnesses.is_rounded:
+        return found
+    on_file = replace(state.question, on_file=True)
+    judge, witnesses = judging(on_file)
+    attack = FileAttack(on_file, judge, witnesses, state.settings.seed)
+    with suppress(StoppedError):
+        if (drawn := state.witnesses.counterexample((x, x_prime))) and drawn.replays:
+            return drawn
+        spent = attack.consider(*(end[None] for end in state.witnesses.pair))
+        while spent < _REPLAYING_SECONDS:
+            state.clock.check()
+            spent += attack.step()
+        return state.witnesses.counterexample(attack.best)
+    return found
+
+
+def _run(state: State, steps: Iterator[None], history: History, supervisor: Supervisor) -> Stop:
     try:
+        with polling(lambda: None):  # what it brings is known already, and counts even if no time is left
+            supervisor.start(state)
+        if state.witnesses.proves and _settles(standing(state), state.settings):
+            return "settled"
         for _ in steps:
             reached = standing(state)
             history.add(state.clock.elapsed, reached.probability)
@@ -130,6 +183,8 @@ def _run(state: State, steps: Iterator[None], history: History) -> Stop:
                 return "settled"
             if reached.verdict == "violated" and state.question.eps > 0:
                 break  # a proof was asked for, and a method that samples can prove no more than p > 0 from below
+            if supervisor.ends(state):
+                break
             state.clock.check()
     except StoppedError as stop:
         return stop.reason

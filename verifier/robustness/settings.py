@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from verifier.results import Progress
+from verifier.results import Arithmetic, Progress
 
 Method = Literal["auto", "paper", "sampling", "smt"]
 
@@ -15,6 +15,7 @@ class Settings:
     seed: int
     workers: int
     method: Method = "auto"
+    arithmetic: Arithmetic = "auto"
     needs_proof: bool = False
     progress: Callable[[Progress], None] | None = None
     regions: bool = False

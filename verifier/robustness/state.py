@@ -75,8 +75,10 @@ class State(ABC):
             Violations(len(question.units), self.settings.counterexamples, seed) for _ in range(2)
         )
         """Some of those that were sampled, and of those that a learned proposal drew."""
+        # Under `auto` the file stands in for a real function that is slow to enclose.
+        quick = self.settings.arithmetic == "auto"
         self.sampler = Sampler(
-            question, judge, witnesses, self.violations, self.workers, alpha=alpha, seed=seed
+            question, judge, witnesses, self.violations, self.workers, alpha=alpha, seed=seed, quick=quick
         )
         self.bets = Bets(self.sampler.spare_alpha)
         self._bounder: Bounder | None = None

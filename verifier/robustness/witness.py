@@ -1,6 +1,8 @@
 """Keeps the best counterexample offered so far."""
 
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +12,11 @@ from verifier.results import Counterexample
 from verifier.robustness.judge import Judge
 from verifier.robustness.question import Question
 
+_KEPT_CANDIDATES, _TRIED = 16, 8
+
 
 class Merit(NamedTuple):
     proves: bool
-    certain: bool
     excess: float
 
 
@@ -33,9 +36,14 @@ class Witnesses(ABC):
     def __init__(self, question: Question, judge: Judge) -> None:
         self._question, self._judge = question, judge
         self._best: tuple[Array, Array] | None = None
-        self._merit = Merit(False, False, -np.inf)
+        self._merit = Merit(False, -np.inf)
         self.rational_pair: tuple[Array, Array] | None = None
         """The pair that violates, if the best one is only the floats nearest to it."""
+        self._candidates: deque[tuple[Array, Array]] = deque(maxlen=_KEPT_CANDIDATES)
+        self.noted = 0
+        """How many candidates there have been: pairs near to violating, which a replay on the file should try."""
+        self.has_doubts = False
+        """Whether rounding has left an offered pair in doubt."""
 
     @property
     def is_rounded(self) -> bool:
@@ -62,24 +70,58 @@ class Witnesses(ABC):
             if (self._best is None or merits[i] > self._merit) and self._question.is_close(x[i], x_prime[i]):
                 self._best, self._merit = (x[i].copy(), x_prime[i].copy()), merits[i]
                 self.rational_pair = None
+        if not merits and len(x):
+            self.note(x[0], x_prime[0])
         return seconds
+
+    def note(self, x: Array, x_prime: Array) -> None:
+        self._candidates.append((x.copy(), x_prime.copy()))
+        self.noted += 1
+
+    def candidates(self, after: int) -> tuple[Array, Array] | None:
+        """The latest of those that came after the first so many."""
+        if not (count := min(self.noted - after, len(self._candidates))):
+            return None
+        x, x_prime = map(np.array, zip(*list(self._candidates)[-count:], strict=True))
+        return x, x_prime
+
+    def bisect(self, points: Array) -> float:
+        """Look for a counterexample between points that may be far apart. Returns the nominal cost."""
+        return 0.0
 
     @abstractmethod
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
         """Look for a counterexample at a lead. Returns the nominal cost."""
 
-    def counterexample(self) -> Counterexample | None:
-        """The best pair, in the model's own precision if it still violates there, and replayed on its file."""
+    def counterexample(self, others: tuple[Array, Array]) -> Counterexample | None:
+        """The best pair, unless onnxruntime shows no violation there and does at one of the `others`.
+
+        It is in the types of the model's inputs if it still violates there.
+        """
         if self._best is None:
             return None
         with np.errstate(all="ignore"):
-            pair = np.array(self._best)
-            rounded = pair.astype(self._question.network._replay.precision).astype(np.float64)
-            for x, x_prime in (rounded, (pair[0], rounded[1])):
-                merits = self._merits(x[None], x_prime[None], drawn=False)[0]
-                if merits and merits[0][:2] >= self._merit[:2] and self._question.is_close(x, x_prime):
-                    return self._described(np.array([x, x_prime]))
-            return self._described(pair)
+            found = [self._described(np.array(self._best))]
+            for pair in () if self.is_rounded else self._forms(others):
+                found.append(self._described(pair))
+                if found[-1].replays:
+                    return found[-1]
+            return found[0] if found[0].replays else found[:2][-1]
+
+    def _forms(self, others: tuple[Array, Array]) -> Iterator[Array]:
+        """Pairs that violate as surely as the best, each in the inputs' types as far as it can be."""
+        question, rounded = self._question, self._question.network._runtime.rounded
+        for x, x_prime in (self.pair, *zip(others[0][:_TRIED], others[1][:_TRIED], strict=True)):
+            nearest, inward = (
+                rounded(np.array([x, x_prime])),
+                np.concatenate(question.as_inputs(x[None], x_prime[None])),
+            )
+            for pair in (nearest, np.array([x, nearest[1]]), inward):
+                if not np.isfinite(pair).all() or not question.is_close(*pair):
+                    continue
+                merits = self._merits(pair[:1], pair[1:], drawn=False)[0]
+                if merits and merits[0].proves >= self._merit.proves:
+                    yield pair
 
     @abstractmethod
     def _described(self, pair: Array) -> Counterexample: ...
@@ -95,11 +137,13 @@ class Witnesses(ABC):
             return {}, 0.0
         x, x_prime = x[places], x_prime[places]
         admitted, rulings = self._question.law.admits(x, x_prime), self._judge(x, x_prime)
-        proves = rulings.violates & rulings.certain & admitted
-        if proves.any():
+        self.has_doubts |= bool(rulings.doubtful.any())
+        proves = rulings.violates & admitted
+        # In the file, all the inputs that round alike violate alike, and they have some mass.
+        if proves.any() and self._question.graph is not None:
             proves[proves] = self._refutes(x[proves], x_prime[proves])
         merits = {
-            int(places[i]): Merit(bool(proves[i]), bool(rulings.certain[i]), np.nan_to_num(rulings.excess[i]))
+            int(places[i]): Merit(bool(proves[i]), np.nan_to_num(rulings.excess[i]))
             for i in np.flatnonzero(rulings.violates & (admitted | drawn))
         }
         return merits, 1e-3 + rulings.seconds

@@ -1,5 +1,6 @@
 """The page of `verify batch`."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from frontends.data.messages import counted
@@ -60,12 +61,15 @@ def _assumed(given: Sequence[Result | Profile]) -> list[Entry]:
             " A confidence is about one job. Over the whole batch, the chances of a wrong verdict add up."
         )
     parts = [part for each in given for part in (each.curves if isinstance(each, Profile) else [each])]
-    exact = [part for part in parts if part.arithmetic == "enclosed" and not part.model["unsupported"]]
-    arithmetic = [claims.REAL] * bool(exact)
-    if plain := len(parts) - len(exact):
-        arithmetic.append(
-            f"For {counted(plain, 'result')}, rounding was not bounded, as the notes in the rows say."
+    kinds = Counter(
+        claims.arithmetic_in_words(
+            part.function, bool(part.replay if isinstance(part, Result) else part.replayed)
         )
+        for part in parts
+    )
+    arithmetic = [
+        f"For {counted(count, 'result')}: " * (len(kinds) > 1) + words for words, count in kinds.items()
+    ]
     return [
         ("evidence", evidence),
         ("arithmetic", " ".join(arithmetic)),

@@ -58,7 +58,7 @@ def _assumed(profile: Profile) -> list[Entry]:
         "confidence. A k that is proved holds with no appeal to chance."
     )
     arithmetic = dict.fromkeys(
-        claims.arithmetic_in_words(each.arithmetic, each.model) for each in profile.curves
+        claims.arithmetic_in_words(each.function, bool(each.replayed)) for each in profile.curves
     )
     facts: list[Entry] = [("evidence", evidence), *(("arithmetic", each) for each in arithmetic)]
     return facts + claims.assumed_facts(profile.question)

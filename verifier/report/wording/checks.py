@@ -14,7 +14,11 @@ def describe_check(check: Check) -> list[str]:
     question: dict[str, Any] = {**check.question, "input_names": None}
     if "specification" in question:
         question["specification"] = {"name": f"the file with SHA-256 {question['specification']['sha256']}"}
-    facts: list[Entry] = [("question", question_in_words(question)), *setting_facts(question)]
+    facts: list[Entry] = [
+        ("about", _subject(check)),
+        ("question", question_in_words(question)),
+        *setting_facts(question),
+    ]
     facts += [*model_facts(check.model), *_work(check)]
     reasons = dict.fromkeys(claim.reason for claim in check.claims if claim.reason)
     if check.unmatched:
@@ -26,11 +30,24 @@ def describe_check(check: Check) -> list[str]:
     ]
 
 
+def _subject(check: Check) -> str:
+    if check.function == "file":
+        return "the file as onnxruntime runs it"
+    replayed = sum(claim.replayed for claim in check.claims)
+    if not (replayed and check.outcome == "confirmed" and check.verdict == "holds"):
+        return "the real function that the weights define"
+    return f"the real function; a replay of {counted(replayed, 'fresh draw')} on the file does not refute it"
+
+
 def _headline(check: Check) -> str:
     if check.confidence is None:
         return f"inconclusive: the certificate says `{check.verdict}`, and that was not established"
     sampled = f"by fresh samples, at {figures.percent(check.confidence)} confidence"
     ground = "by proof" if check.evidence == "proof" else sampled
+    if check.outcome == "refuted" and check.function == "file":
+        return (
+            f"refuted: the certificate says `{check.verdict}`, but for the file that is shown false {ground}"
+        )
     if check.outcome == "refuted":
         return f"refuted: the certificate says `{check.verdict}`, but a claim in it is shown false {ground}"
     return f"confirmed: {check.verdict}, {ground}"

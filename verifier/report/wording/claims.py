@@ -8,13 +8,15 @@ from typing import Any
 from frontends.data.messages import counted
 from verifier.report.wording.figures import exact, percent
 from verifier.report.wording.layout import Entry
-from verifier.report.wording.verdicts import NORMS, asks_chance, event_in_words, setting_facts
-from verifier.results import LocalResult, Result
-
-REAL = (
-    "Real numbers. A verdict is about the exact function that the weights define. A runtime that computes in "
-    "float32 rounds, and may behave otherwise where inputs are very close or outputs nearly tie."
+from verifier.report.wording.verdicts import (
+    NORMS,
+    asks_chance,
+    decision_in_words,
+    event_in_words,
+    setting_facts,
 )
+from verifier.results import Function, LocalResult, Result
+
 _UNSETTLED = {"timeout": "The time ran out", "interrupted": "The search was interrupted"}
 
 
@@ -68,14 +70,18 @@ def evidence_in_words(result: Result) -> str:
     )
 
 
-def arithmetic_in_words(arithmetic: str, model: Mapping[str, Any]) -> str:
-    if model["unsupported"]:
+def arithmetic_in_words(function: Function, replayed: bool) -> str:
+    if function == "file":
         return (
-            f"The model has operators that cannot be bounded ({'; '.join(model['unsupported'])}), so it was run "
-            f"by onnxruntime, in {arithmetic}. The effect of rounding was measured, and is not bounded."
+            "The file as it runs: in its own types, in a default session of onnxruntime. It was sampled, and nothing "
+            "is claimed of the real function, or of another runtime or processor."
         )
-    trusted = f" Rounding could not be bounded for every sample, so plain {arithmetic} was trusted for some."
-    return REAL + trusted * (arithmetic != "enclosed")
+    real = "Real numbers: the exact function that the weights define, with bounds on all rounding."
+    if replayed:
+        return (
+            f"{real} The file was also run by onnxruntime on some draws. That is a test of it, and no proof."
+        )
+    return f"{real} The file rounds as it runs, and may behave otherwise."
 
 
 def assumed_facts(question: Mapping[str, Any]) -> list[Entry]:
@@ -88,7 +94,7 @@ def assumed_facts(question: Mapping[str, Any]) -> list[Entry]:
     )
     facts: list[Entry] = [("inputs", f"{inputs[:1].upper()}{inputs[1:]}. {scope}")]
     facts += [("distance", NORMS[question["norm"]])] if "norm" in question else []
-    facts += [("decision", question["decision"])] if "decision" in question else []
+    facts += [("decision", decision_in_words(question))] if "decision" in question else []
     return facts + [fact for fact in settings if fact[0] != "inputs"]
 
 

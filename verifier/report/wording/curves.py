@@ -8,7 +8,7 @@ from frontends.data.messages import counted
 from verifier.report.wording import figures
 from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry, Table, entries
-from verifier.report.wording.verdicts import NORMS, head_in_words, setting_facts
+from verifier.report.wording.verdicts import NORMS, file_in_words, head_in_words, setting_facts
 from verifier.results import Curve, Point, Profile, Threshold
 
 
@@ -46,6 +46,14 @@ def effort_in_words(curve: Curve) -> str:
     return f"{curve.work.seconds:.1f} s, {counted(curve.work.samples, 'pair')} sampled"
 
 
+def curve_subject(curve: Curve) -> str:
+    if curve.function == "file":
+        return file_in_words(curve.arithmetic)
+    if not curve.replayed:
+        return "the real function that the weights define, with no replay on the file"
+    return f"the real function; a replay of {counted(curve.replayed, 'pair')} on the file refutes no k below"
+
+
 def _slopes(curve: Curve) -> str:
     proved = curve.lipschitz_bound
     bound = (
@@ -60,6 +68,7 @@ def curve_facts(curve: Curve) -> list[Entry]:
     points = Table(["k", "p at least", "estimate", "p at most"], [*map(_point, _thinned(curve.points))])
     levels = Table(["eps", "k holds", "evidence", "k is violated"], [*map(_threshold, curve.thresholds)])
     return [
+        ("about", curve_subject(curve)),
         ("head", head_in_words(curve.model["head"], curve.model["softmax"])),
         *([("curve", points)] if curve.points else []),
         ("smallest k", levels),

@@ -1,6 +1,7 @@
 """A counterexample, and where a property fails, in plain words."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import isfinite
 from typing import Any
 
 from frontends.data.messages import counted
@@ -14,22 +15,29 @@ Question = Mapping[str, Any]
 
 
 def counterexample_facts(found: Counterexample, question: Question) -> list[Entry]:
-    ground = "confirmed" if found.confirmed else "replayed only"
-    runtime = (
-        "onnxruntime agrees" if found.replays else "onnxruntime does not show it in the model's own precision"
-    )
-    if found.x_prime is None or found.y_prime is None:
-        return [("violation", f"this input is unsafe ({ground}; {runtime})"), ("", _single(found, question))]
-    if found.ratio is None:
-        claim = f"x gets label {found.label}, and x' gets label {found.label_prime} ({ground}; {runtime})"
+    k, replayed = question.get("k"), found.ratio_runtime
+    if not found.confirmed:
+        ground = "in onnxruntime"
+    elif k is not None and replayed is not None:
+        ground = f"confirmed; onnxruntime: {figures.against(replayed, k)}"
+    elif found.replays:
+        ground = "confirmed; onnxruntime agrees"
     else:
-        k, replayed = question["k"], found.ratio_runtime
-        runtime = "undefined in its precision" if replayed is None else figures.against(replayed, k)
-        claim = (
-            f"the outputs of this pair are {figures.against(found.ratio, k)} times as far apart as its inputs "
-            f"({ground}; onnxruntime: {runtime})"
-        )
-    return [("violation", claim), ("", _pair((found.x, found.x_prime), (found.y, found.y_prime), question))]
+        ground = "confirmed for the real function; the file does not show it, as onnxruntime rounds"
+    if not all(map(isfinite, (*found.y, *(found.y_prime or ())))):
+        claim = "an output is NaN or infinite"
+    elif found.x_prime is None:
+        claim = "this input is unsafe"
+    elif k is None:
+        claim = f"x gets label {found.label}, and x' gets label {found.label_prime}"
+    else:
+        ratio = figures.against(found.ratio or 0.0, k)
+        claim = f"the outputs of this pair are {ratio} times as far apart as its inputs"
+    if found.x_prime is None or found.y_prime is None:
+        table = _single(found, question)
+    else:
+        table = _pair((found.x, found.x_prime), (found.y, found.y_prime), question)
+    return [("violation", f"{claim} ({ground})"), ("", table)]
 
 
 def failure_facts(failures: Failures, question: Question) -> list[Entry]:

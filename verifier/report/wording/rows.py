@@ -12,6 +12,7 @@ from verifier.report.wording.verdicts import (
     model_facts,
     question_in_words,
     setting_facts,
+    subject_in_words,
 )
 from verifier.results import LocalResult, RowResult
 
@@ -28,7 +29,12 @@ def row_table(result: LocalResult) -> Table:
 
 def local_facts(result: LocalResult) -> list[Entry]:
     question = result.question
-    facts = [*certified_facts(result), ("question", question_in_words(question)), *setting_facts(question)]
+    facts = [
+        ("about", subject_in_words(result)),
+        *certified_facts(result),
+        ("question", question_in_words(question)),
+        *setting_facts(question),
+    ]
     return [*facts, *model_facts(result.model), *(("note", note) for note in result.notes)]
 
 
@@ -52,6 +58,7 @@ def certified_facts(result: LocalResult) -> list[Entry]:
 def row_cells(row: RowResult, eps: float) -> dict[str, str]:
     cells = {"row": str(row.row), "label": "?" if row.label is None else str(row.label)}
     cells["verdict"] = row.verdict + ", statistical" * (row.evidence == "statistical")
+    cells["verdict"] += ", in the file" * (row.function == "file")
     if eps > 0:
         cells["p"] = bounds_in_words(row.probability, eps)
     if row.safe_radius is not None:
@@ -59,6 +66,10 @@ def row_cells(row: RowResult, eps: float) -> dict[str, str]:
         cells["unsafe at"] = "" if row.unsafe_radius is None else figures.above(row.unsafe_radius, 4)
     found = row.counterexample
     return cells | {
-        "other label": "" if found is None else str(found.label_prime),
+        "other label": ""
+        if found is None
+        else "NaN"
+        if found.label_prime is None
+        else str(found.label_prime),
         "time": f"{row.work.seconds:.1f} s",
     }

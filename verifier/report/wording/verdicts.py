@@ -35,13 +35,38 @@ def asks_chance(question: Mapping[str, Any]) -> bool:
 
 def verdict_facts(result: Result) -> list[Entry]:
     question = result.question
-    facts: list[Entry] = [("p", probability_in_words(result))] if asks_chance(question) else []
+    facts: list[Entry] = [("about", subject_in_words(result))]
+    facts += [("p", probability_in_words(result))] if asks_chance(question) else []
     facts += [("question", question_in_words(question)), *setting_facts(question), *model_facts(result.model)]
     if result.counterexample:
         facts += counterexample_facts(result.counterexample, question)
     if result.failures:
         facts += failure_facts(result.failures, question)
     return facts + [("note", note) for note in result.notes]
+
+
+def subject_in_words(result: Result) -> str:
+    """Which of the two functions the verdict is about."""
+    if result.function == "file":
+        return file_in_words(result.arithmetic)
+    if (replay := result.replay) is None or result.verdict != "holds":
+        return "the real function that the weights define" + ", with no replay on the file" * (
+            result.verdict == "holds"
+        )
+    noun = "input" if result.question["property"] == "spec" else "pair"
+    draws = counted(replay.draws, noun)
+    return f"the real function; a replay of {draws} on the file, in {replay.precision}, does not refute it"
+
+
+def file_in_words(precision: str) -> str:
+    return f"the file as onnxruntime runs it, in {precision}"
+
+
+def decision_in_words(question: Mapping[str, Any]) -> str:
+    rule, output = question["decision"], question.get("decision_output")
+    if output is None:
+        return str(rule)
+    return f"the model's output '{output}'" + ("" if rule == "own" else f", which is {rule}")
 
 
 def model_facts(model: Mapping[str, Any]) -> list[Entry]:
@@ -114,7 +139,7 @@ def question_in_words(question: Mapping[str, Any]) -> str:
         asked = f"is p at most {eps}? p is the chance that {event_in_words(question)}"
     if kind == "spec":
         return asked
-    decision = f"; decision {question['decision']}" if "decision" in question else ""
+    decision = f"; decision {decision_in_words(question)}" if "decision" in question else ""
     return f"{asked} ({NORMS[question['norm']]}{decision})"
 
 

@@ -36,12 +36,15 @@ class Band:
         self.draws = 0
         self.largest = 0.0
         """Some ratio is at least this."""
+        self.ceiling = 0.0
+        """No ratio is more than this."""
 
     def add(self, ratios: Interval) -> None:
         for tally, side in zip(self._counts, (ratios.lower, ratios.upper), strict=True):
             tally += np.bincount(np.searchsorted(GRID, side), minlength=len(tally))
         self.draws += len(ratios)
-        self.largest = max(self.largest, float(ratios.lower.max(initial=0)))
+        self.largest = max(self.largest, float(ratios.lower[np.isfinite(ratios.lower)].max(initial=0)))
+        self.ceiling = max(self.ceiling, float(ratios.upper.max(initial=0)))
 
     @property
     def lost(self) -> int:

@@ -13,14 +13,10 @@ from frontends.ir import Graph
 from verifier.robustness.evaluator import Evaluator
 from verifier.robustness.forward import Twin, forward
 from verifier.robustness.intervals import enclose
-from verifier.robustness.jitter import JITTER, with_jitter
 from verifier.robustness.judge import EXACT_SECONDS, LARGE_GRAPH, PROBED, Judge, Rulings
 from verifier.robustness.lipschitz.question import Lipschitz
-from verifier.robustness.lipschitz.runtime_judge import RuntimeJudge
 from verifier.robustness.rational import OPERATION_SECONDS
 from verifier.robustness.rounding_errors import with_error
-
-_MARGIN = 1024
 
 
 class RatioJudge(Judge):
@@ -28,13 +24,9 @@ class RatioJudge(Judge):
         self._question = question
         self._units = question.units if (question.units != 1).any() else np.zeros(0)
         self._lengths: Callable[[Array, Array], Array] = self._numpy_lengths
-        graph = question.graph
-        if graph is None:
-            self._by_runtime = RuntimeJudge(question, self._first_look)
-            self.pair_seconds, self.fallback = self._by_runtime.pair_seconds, self._by_runtime.precision
-        else:
-            self.evaluator = Evaluator(graph, question.law.support)
-            self.pair_seconds, self.fallback = 2 * self.evaluator.row_seconds, "float64"
+        assert question.graph is not None
+        self._graph, self.evaluator = question.graph, Evaluator(question.graph, question.law.support)
+        self.pair_seconds = 2 * self.evaluator.row_seconds
         self._entry_seconds = 5e-9
 
     def compile(self) -> None:
@@ -55,11 +47,7 @@ class RatioJudge(Judge):
         if not len(x):
             return Rulings.of_none()
         with np.errstate(all="ignore"):
-            if (graph := self._question.graph) is not None:
-                return self._by_graph(graph, x, x_prime, y, quick)
-            if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
-                raise RuntimeError("a pair that is not finite cannot be judged")
-            return self._by_runtime(x, x_prime)
+            return self._by_graph(self._graph, x, x_prime, y, quick)
 
     def _by_graph(self, graph: Graph, x: Array, x_prime: Array, y: Array | None, quick: bool) -> Rulings:
         outputs = np.concatenate([self.evaluator(x) if y is None else y, self.evaluator(x_prime)])
@@ -71,13 +59,6 @@ class RatioJudge(Judge):
         )
         if not rulings.doubtful.any():
             return rulings
-        if (
-            quick
-            and graph.operations > LARGE_GRAPH
-            and np.isfinite(error).all()
-            and rulings.doubtful.mean() > 0.5
-        ):
-            self._trust_float64(graph, x, x_prime, outputs, rulings)
         rulings.doubtful &= (x != x_prime).any(axis=1)
 
         def reconsider(
@@ -89,14 +70,20 @@ class RatioJudge(Judge):
                 rulings.seconds += seconds * len(open_)
             return open_
 
+        # On a deep network every simple bound on rounding is vast, which a few pairs are enough to show.
+        if graph.operations > LARGE_GRAPH and rulings.doubtful.mean() > 0.5:
+            few = reconsider(self._by_own_error, 2 * self.pair_seconds, PROBED)
+            if rulings.doubtful[few].all():
+                if not quick:
+                    reconsider(self._by_derivative, 40 * self.pair_seconds, PROBED)
+                if rulings.doubtful[few].all() and len(x) > PROBED:
+                    return rulings
         reconsider(self._by_own_error, 2 * self.pair_seconds)
         reconsider(self._by_intervals, 10 * self.pair_seconds)
         if rulings.doubtful.any() and self._question.rational is not None:
             seconds = 2 * OPERATION_SECONDS * self._question.rational.graph.operations
             reconsider(self._exactly, seconds, int(EXACT_SECONDS / seconds))
         reconsider(self._by_derivative, 40 * self.pair_seconds)
-        guessed = reconsider(self._by_jitter, 3 * self.pair_seconds)
-        rulings.certain[guessed] = False
         return rulings
 
     def _first_look(self, x: Array, x_prime: Array, outputs: Array, error: Array) -> Rulings:
@@ -105,7 +92,7 @@ class RatioJudge(Judge):
         steps = self._steps(x, x_prime)
         violates, doubtful = self._compare(steps, np.maximum(jump - error, 0), jump + error)
         excess = length(jump, self._question.norm) - self._question.k * steps[1]
-        return Rulings(violates, doubtful, np.ones(len(x), dtype=bool), excess, len(x) * self.pair_seconds)
+        return Rulings(violates, doubtful, excess, len(x) * self.pair_seconds)
 
     def _steps(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         """Bounds on the length of each step. They allow for the two roundings here."""
@@ -152,30 +139,3 @@ class RatioJudge(Judge):
         before, after = Interval.point(x), Interval.point(x_prime)
         start = Twin(Zonotope.of_box(before.join(after), 0), Zonotope.of_box(after - before, 0))
         return self._within(x, x_prime, forward(graph, start).difference.bounds)
-
-    def _by_jitter(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """On a deep network every error bound is vast. Trust float64 where far larger errors change nothing."""
-        rulings = self._first_look(x, x_prime, *_with_jitter(graph, x, x_prime))
-        return rulings.violates, rulings.doubtful
-
-    def _trust_float64(
-        self, graph: Graph, x: Array, x_prime: Array, outputs: Array, rulings: Rulings
-    ) -> None:
-        """If a few pairs show that no error bound helps, decide those far beyond what jitter does to these few."""
-        few = np.flatnonzero(rulings.doubtful)[:PROBED]
-        rulings.seconds += 2 * PROBED * self.pair_seconds
-        if not self._by_own_error(graph, x[few], x_prime[few])[1].all():
-            return
-        sizes = np.abs(outputs[: len(x)]) + np.abs(outputs[len(x) :])
-        error = _MARGIN * (_with_jitter(graph, x[few], x_prime[few])[1].max() + JITTER * sizes)
-        guess = self._first_look(x, x_prime, outputs, error)
-        decided = rulings.doubtful & ~guess.doubtful
-        rulings.violates[decided], rulings.doubtful[decided] = guess.violates[decided], False
-        rulings.certain[decided] = False
-        rulings.seconds += 8 * PROBED * self.pair_seconds
-
-
-def _with_jitter(graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-    """The outputs at x and then at x', and for each pair how far errors far larger than float64's move them."""
-    outputs, moved = with_jitter(graph, np.concatenate([x, x_prime]))
-    return outputs, (moved[: len(x)] + moved[len(x) :]).max(axis=1, keepdims=True)

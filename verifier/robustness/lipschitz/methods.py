@@ -5,7 +5,14 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from frontends.errors import InputError
-from verifier.robustness.activities import SAMPLING_ALONE, Sampling, Splitting, interleave, sample_alone
+from verifier.robustness.activities import (
+    SAMPLING_ALONE,
+    Sampling,
+    Splitting,
+    interleave,
+    sample_alone,
+    sample_file,
+)
 from verifier.robustness.bounder import Finding
 from verifier.robustness.lipschitz.activities import Backward, SlopeCover, confine_to_violations
 from verifier.robustness.lipschitz.exact import MOST_INPUTS
@@ -23,13 +30,11 @@ _PAPER_SECONDS, _PAPER_CASES, _PAPER_CELLS = 20.0, 24, 4096
 def auto(state: SlopeState) -> Iterator[None]:
     """A pilot sample and one quick bound, then every activity in turn, each by its share."""
     question, settings = state.question, state.settings
+    if question.graph is None:
+        yield from sample_file(state)
+        return
     sampling = Sampling(state, can_settle=question.eps > 0 and not settings.needs_proof)
     sampling.step()
-    if question.graph is None:
-        yield
-        if not settings.needs_proof:
-            yield from interleave({sampling: 0.0})
-        return
     quick = float(np.clip(sampling.remaining / 100, _QUICK_SECONDS / 4, _QUICK_SECONDS))
     if not state.witnesses.found and state.slopes.quickly(question.law.support, quick) <= question.k:
         state.partition.clear()

@@ -1,31 +1,39 @@
 """Which k holds at which eps: a sample for the curve, a bound on the slope, and searches for what those leave open."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from verifier.distributions.law import Draw
-from verifier.results import NOTHING_KNOWN, Evidence, Point, Probability, Progress, Stop, Threshold, Work
+from verifier.results import (
+    ENCLOSED,
+    NOTHING_KNOWN,
+    Evidence,
+    Point,
+    Probability,
+    Progress,
+    Stop,
+    Threshold,
+    Work,
+)
+from verifier.robustness.arithmetic import TOO_DEEP, decide, unenclosed
 from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.judge import ENCLOSED
-from verifier.robustness.lipschitz.band import Band, rounded_up
+from verifier.robustness.lipschitz.band import rounded_up
 from verifier.robustness.lipschitz.constant import Constant
-from verifier.robustness.lipschitz.judge import RatioJudge
+from verifier.robustness.lipschitz.curves import DRAWS_TIMES_EPS, Curves
 from verifier.robustness.lipschitz.question import Lipschitz
-from verifier.robustness.lipschitz.ratios import Ratios, ratios
-from verifier.robustness.search import provided, search
+from verifier.robustness.notes import duration
+from verifier.robustness.replay import Replayer
+from verifier.robustness.search import provided
 from verifier.robustness.settings import Settings
-from verifier.robustness.state import Means
 
 # Shares of the time limit. A k that took no more than these to find leaves `verify` ample time to confirm it.
 _SAMPLING, _BOUNDING, _PROBE = 1 / 8, 1 / 8, 1 / 8
+_MOST_SAMPLING = 3 / 4  # to give an eps any k at all
 _LONGEST = 3600.0  # stands in for no limit
-_FEWEST_DRAWS, _HITS_WANTED, _HITS_NEEDED = 20_000, 300, 10
 _MOST_PROBES, _MOST_UNKNOWN, _NEAR = 6, 2, 1.05
-_CHUNK_SECONDS = 0.015
 
 
 class Findings(NamedTuple):
@@ -36,11 +44,26 @@ class Findings(NamedTuple):
     stopped: Stop
     arithmetic: str
     work: Work
+    notes: tuple[str, ...]
+    replayed: int = 0
+    """For a curve of the real function, the pairs that were run on the file too."""
+
+    @classmethod
+    def of_nothing(cls, levels: Sequence[float], stopped: Stop, clock: Clock, note: str) -> "Findings":
+        unknown = tuple(Threshold(eps, None, None, None) for eps in levels)
+        return cls((), unknown, 0.0, None, stopped, ENCLOSED, Work(seconds=clock.elapsed), (note,))
 
 
 def profile(question: Lipschitz, levels: Sequence[float], settings: Settings, clock: Clock) -> Findings:
-    """The question's own k and eps play no part. Half of alpha is for the band, and half for the searches."""
-    profiler = _Profiler(question, levels, settings, clock)
+    """The question's own k and eps play no part. A third of alpha is for each band, and a third for the searches."""
+    replayer = None if question.network._unsupported else Replayer(question, settings, clock)
+    if replayer is not None:
+        replayer.check_reading()
+    why = unenclosed(question, replayer)
+    if why and settings.arithmetic == "real":
+        note = f"{why}, so nothing can be said of the real function. Leave out `--arithmetic real` to sample the file."
+        return Findings.of_nothing(levels, "exhausted", clock, note)
+    profiler = _Profiler(question, levels, settings, clock, why)
     stopped: Stop = "settled"
     try:
         profiler.run()
@@ -51,46 +74,63 @@ def profile(question: Lipschitz, levels: Sequence[float], settings: Settings, cl
 
 class _Profiler:
     def __init__(
-        self, question: Lipschitz, levels: Sequence[float], settings: Settings, clock: Clock
+        self, question: Lipschitz, levels: Sequence[float], settings: Settings, clock: Clock, why: str | None
     ) -> None:
+        """`why` says why the real function cannot be enclosed, if that is known already."""
         self._question, self._levels, self._settings, self._clock = question, levels, settings, clock
-        self._seconds, self._alpha = min(clock.timeout, _LONGEST), 1 - settings.confidence
-        self._band, self._judge = Band(self._alpha / 2, levels), RatioJudge(question)
+        self._seconds = clock.timeout if clock.timeout < inf else _LONGEST
+        self._alpha, self._why = (1 - settings.confidence) / 3, why
+        replays = bool(why) or (settings.arithmetic == "auto" and question.network._runtime.is_exact_copy)
+        self._curves = Curves(question, levels, self._alpha, real=not why, file=replays)
         self._constant: Constant | None = None
         self._holding: list[tuple[float, float, Evidence]] = []  # (k, eps, evidence)
         self._violated: list[tuple[float, float]] = []
-        self._certain, self._searched, self._stage = question.graph is not None, Work(), "sampling"
+        self._searched, self._stage = Work(), "sampling"
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(NOTHING_KNOWN, self._work, clock.is_paused, self._stage))
 
     def run(self) -> None:
+        curves, seconds = self._curves, self._seconds
         with provided(self._settings, self._clock) as means:
-            self._sample(means)
-            if self._question.graph is None:
+            curves.sample(means.workers, self._settings.seed, _SAMPLING * seconds, _MOST_SAMPLING * seconds)
+            if curves.real is None or self._is_refuted:
                 return
             self._stage, self._constant = (
                 "bounding the slope",
-                Constant(self._question, means, self._band.largest),
+                Constant(self._question, means, curves.real.largest),
             )
-            self._constant.narrow(_BOUNDING * self._seconds)
+            self._constant.narrow(_BOUNDING * seconds)
         open_ = [
-            eps for eps in sorted(self._levels, reverse=True) if eps > 0 and self._band.holding(eps) is None
+            eps for eps in sorted(self._levels, reverse=True) if eps > 0 and curves.real.holding(eps) is None
         ]
-        for place, eps in enumerate(open_):
+        for place, eps in enumerate(() if self._is_refuted else open_):
             self._stage = f"searching at eps {eps:g}"
-            self._bisect(eps, self._alpha / 2 / len(open_) / _MOST_PROBES, len(open_) - place)
+            self._bisect(eps, self._alpha / len(open_) / _MOST_PROBES, len(open_) - place)
 
     def findings(self, stopped: Stop) -> Findings:
+        curves, precision = self._curves, self._question.network._runtime.precision
+        if self._is_refuted:
+            self._why = f"Rounding or overflow in {precision} makes the file steeper than the real function"
+            curves.real, self._constant, self._holding, self._violated = None, None, [], []
+        elif curves.real is None and self._why is None:
+            self._why = TOO_DEEP
         bound = self._bound
         points = tuple(
             Point(point.k, Probability(0.0, 0.0, 0.0)) if bound is not None and point.k >= bound else point
-            for point in self._band.points()
+            for point in curves.band.points()
         )
-        steepest = self._band.largest if self._constant is None else self._constant.steepest
-        thresholds = tuple(map(self._threshold, self._levels))
-        arithmetic = ENCLOSED if self._certain else self._judge.fallback
+        steepest = curves.band.largest if self._constant is None else self._constant.steepest
+        steepest, thresholds = min(steepest, bound or steepest), tuple(map(self._threshold, self._levels))
         return Findings(
-            points, thresholds, min(steepest, bound or steepest), bound, stopped, arithmetic, self._work
+            points,
+            thresholds,
+            steepest,
+            bound,
+            stopped,
+            ENCLOSED if curves.real else precision,
+            self._work,
+            tuple(self._notes(thresholds, steepest, stopped)),
+            curves.file.draws if curves.real and curves.file else 0,
         )
 
     @property
@@ -99,57 +139,48 @@ class _Profiler:
 
     @property
     def _work(self) -> Work:
-        band, cells = self._band, self._constant.boxes if self._constant else 0
+        band, cells = self._curves.band, self._constant.boxes if self._constant else 0
         own = Work(samples=band.draws, doubtful=band.lost, cells=cells)
         return replace(own + self._searched, seconds=self._clock.elapsed)
 
-    def _threshold(self, eps: float) -> Threshold:
-        """What holds at a smaller eps holds here, and what is violated at a larger one is violated here."""
-        holding = [(k, evidence) for k, level, evidence in self._holding if level <= eps]
+    @property
+    def _is_refuted(self) -> bool:
+        """Whether the file violates at some k and eps that hold for the real function."""
+        real, file = self._curves.real, self._curves.file
+        if real is None or file is None:
+            return False
+        return any(
+            (violated := file.violated(eps)) is not None
+            and any(k <= violated for k, _ in self._candidates(eps))
+            for eps in self._levels
+        )
+
+    def _candidates(self, eps: float) -> Iterator[tuple[float, Evidence]]:
+        """What holds at a smaller eps holds here."""
+        yield from ((k, evidence) for k, level, evidence in self._holding if level <= eps)
         if self._bound is not None:
-            holding.append((rounded_up(self._bound), "proof"))
-        if (sampled := self._band.holding(eps)) is not None:
-            holding.append((sampled, "statistical"))
-        k, evidence = min(holding, default=(None, None))
-        violated = [self._band.violated(eps), *(k for k, level in self._violated if level >= eps)]
+            yield rounded_up(self._bound), "proof"
+        if (sampled := self._curves.band.holding(eps)) is not None:
+            yield sampled, "statistical"
+
+    def _threshold(self, eps: float) -> Threshold:
+        """A k that the file was seen to exceed is raised to one at which the file's own sample settles eps."""
+        holding, file = list(self._candidates(eps)), self._curves.file
+        if file is not None:
+            least = inf if (settled := file.holding(eps)) is None else settled
+            holding = [(k if k >= file.ceiling else max(k, least), evidence) for k, evidence in holding]
+        k, evidence = min((each for each in holding if each[0] < inf), default=(None, None))
+        violated = [self._curves.band.violated(eps), *(k for k, level in self._violated if level >= eps)]
         return Threshold(eps, k, evidence, max((each for each in violated if each is not None), default=None))
-
-    def _sample(self, means: Means) -> None:
-        """Until the smallest eps that is within reach has some hundreds of ratios beyond it."""
-        law, band, judge = self._question.law, self._band, self._judge
-        budget, spent, chunks = _SAMPLING * self._seconds, 0.0, 0
-        draw: Draw = law.draw_anywhere
-        draw_seconds, compiled = law.draw_cost * len(law.moving), self._question.graph is None
-
-        def chunk(size: int, number: int) -> Ratios:
-            pairs = draw(size, np.random.default_rng([self._settings.seed, 6, number]))
-            return ratios(self._question, judge, pairs.x[pairs.accepted], pairs.x_prime[pairs.accepted])
-
-        while spent < budget:
-            affordable = band.draws * budget / spent if spent else np.inf
-            wanted = [
-                _HITS_WANTED / eps for eps in self._levels if eps > 0 and eps * affordable > _HITS_NEEDED
-            ]
-            if band.draws >= (goal := max([_FEWEST_DRAWS, *wanted])):
-                return
-            if not compiled and band.draws and goal * spent / band.draws > 3 and budget > 3:
-                means.workers.compiled(judge.compile)
-                draw, compiled = means.workers.compiled(law.compiled), True
-            each = 2 * judge.evaluator.row_seconds if self._question.graph is not None else judge.pair_seconds
-            size, count = int(np.clip(_CHUNK_SECONDS / (each + draw_seconds), 16, 8192)), min(2 + chunks, 16)
-            chunks += count
-            for found in means.workers.map(partial(chunk, size), range(chunks - count, chunks)):
-                band.add(found.bounds)
-                self._certain &= found.certain
-                spent += 1e-3 + found.seconds * each / judge.pair_seconds + size * draw_seconds
 
     def _bisect(self, eps: float, alpha: float, left: int) -> None:
         """A search that runs out of time counts as one that fails, and only a few may."""
         assert self._constant is not None
-        known, steepest = self._threshold(eps), max(self._constant.steepest, self._band.largest)
-        low, high = known.violated or max(self._band.largest / 2, steepest / 1000), known.k or np.inf
+        largest = self._curves.band.largest
+        known, steepest = self._threshold(eps), max(self._constant.steepest, largest)
+        low, high = known.violated or max(largest / 2, steepest / 1000), known.k or np.inf
         # Where the bound on the slope is loose, the first try is an easy k. If that fails, no smaller one will hold.
-        easy = max(steepest, 2 * self._band.largest)
+        easy = max(steepest, 2 * largest)
         patience = 1 if _NEAR * easy < high else _MOST_UNKNOWN
         for probe in range(_MOST_PROBES):
             k = rounded_up(easy if patience == 1 and not probe else (low * high) ** 0.5)
@@ -158,12 +189,13 @@ class _Profiler:
             seconds = min(_PROBE * self._seconds, self._clock.remaining / left / 2)
             settings = replace(self._settings, confidence=1 - alpha, progress=None, diagnose=False)
             seed = int(np.random.default_rng([settings.seed, 7, left, probe]).integers(2**63))
-            found = search(
+            found = decide(
                 replace(self._question, k=k, eps=eps), replace(settings, seed=seed), self._clock.part(seconds)
             )
             self._searched += found.work
-            self._certain &= found.arithmetic == ENCLOSED
             verdict, evidence, _ = found.standing
+            if found.arithmetic != ENCLOSED:  # it says nothing of the real function, which the curve is about
+                verdict = "unknown"
             if verdict == "holds" and evidence is not None:
                 self._holding.append((k, eps, evidence))
                 high = k
@@ -174,3 +206,36 @@ class _Profiler:
                 low, patience = k, patience - (verdict == "unknown")
             if not patience or high == np.inf:
                 return
+
+    def _notes(self, thresholds: Sequence[Threshold], steepest: float, stopped: Stop) -> Iterator[str]:
+        if self._why:
+            yield f"{self._why}, so the curve is that of the file as it runs, and no bound on the slope is proved."
+        band, sampled = self._curves.band, [each for each in thresholds if each.eps > 0]
+        missing = [each.eps for each in sampled if each.k is None]
+        loose = [each for each in sampled if (each.k or 0) > 1.5 * steepest > 0]
+        lost = max(band.lost, self._curves.file.lost if self._curves.file else 0)
+        if stopped == "interrupted":
+            yield "The run was interrupted."
+        elif missing and lost:
+            yield f"{lost:,} sampled pairs gave NaN or overflowed, and count against every k."
+        elif missing:
+            yield f"No k is known at eps {max(missing):g}. {self._time_for(max(missing))}"
+        elif loose:
+            eps = max(each.eps for each in loose)
+            yield (
+                f"At eps {eps:g}, k is far above the steepest slope found. A k just above that slope, such as "
+                f"{rounded_up(_NEAR * steepest):g}, may well hold. {self._time_for(eps)}"
+            )
+
+    def _time_for(self, eps: float) -> str:
+        """Nominal work decides how far the sample goes, so this holds on any machine that keeps up with it."""
+        pairs = DRAWS_TIMES_EPS / eps
+        seconds = 1.25 * pairs * self._curves.pair_seconds / _MOST_SAMPLING
+        if seconds <= self._seconds:  # the clock ended the sample before its work was done
+            seconds = 2 * pairs * self._clock.elapsed / max(self._curves.band.draws, 1)
+        limit = (
+            f"`--timeout {float(f'{seconds:.2g}'):.0f}`"
+            if seconds < 10 * _LONGEST
+            else f"about {duration(seconds)}"
+        )
+        return f"Sampling needs {pairs:.2g} pairs for that eps, which takes {limit}."

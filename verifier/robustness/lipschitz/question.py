@@ -29,14 +29,14 @@ class Lipschitz(Question):
     @cached_property
     def graph(self) -> Graph | None:
         """The network, with its outputs divided by their units."""
-        graph = self.network._graph
+        graph = self.whole_graph
         if graph is None or (self.output_units == 1).all():
             return graph
         return graph.then(Scale(np.ones(graph.output_size), self.output_units))
 
     def evaluate(self, inputs: Array) -> Array:
         """The outputs over their units, in floating point."""
-        return self.network(inputs) / self.output_units
+        return self.outputs(inputs) / self.output_units
 
     def culprits(self, x: Array, x_prime: Array) -> Array:
         return aligned(np.nan_to_num(self.evaluate(x_prime) - self.evaluate(x)), DUAL[self.norm])

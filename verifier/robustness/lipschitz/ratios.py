@@ -1,6 +1,5 @@
 """Bounds on the ratio |y' - y| / |x' - x| of many pairs, for every k at once."""
 
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,60 +7,58 @@ import numpy as np
 from domains.interval import Interval
 from domains.norms import length_above, length_below, length_bounds
 from domains.rounding import Array, down, gamma, up
-from verifier.robustness import measured
-from verifier.robustness.jitter import with_jitter
-from verifier.robustness.judge import Judge
+from verifier.robustness.lipschitz.file_judge import FileRatioJudge
+from verifier.robustness.lipschitz.judge import RatioJudge
 from verifier.robustness.lipschitz.question import Lipschitz
 from verifier.robustness.rounding_errors import with_error
 
-_CLOSE_ENOUGH = 1e-4  # of the largest ratio in a batch
-
-_Way = Callable[[Array, Array], tuple[Array, Array]]
-"""The outputs at x and then at x', and an allowance for each entry of y' - y."""
+# Shares of the largest ratio in a batch, within which a ratio is known well enough.
+_CLOSE_ENOUGH, _CLOSE_ENOUGH_IN_FILE = 1e-4, 2e-3
 
 
 class Ratios(NamedTuple):
     bounds: Interval
-    certain: bool
-    """Whether all rest on outward-rounded arithmetic."""
     seconds: float
 
 
-def ratios(question: Lipschitz, judge: Judge, x: Array, x_prime: Array) -> Ratios:
-    """Each way is slower than the last, and is for the pairs that rounding has left vague."""
+def real_ratios(question: Lipschitz, judge: RatioJudge, x: Array, x_prime: Array) -> Ratios:
+    """With a bound on rounding that is known in advance, and for the pairs that this leaves vague, with their own."""
+    assert question.graph is not None
     lower, upper, open_ = np.zeros(len(x)), np.zeros(len(x)), np.flatnonzero((x != x_prime).any(axis=1))
-    certain, seconds = question.graph is not None, 0.0
+    seconds = 2.6 * len(open_) * judge.evaluator.row_seconds
     with np.errstate(all="ignore"):
-        for way, cost, is_sound in _ways(question, judge):
-            if not len(open_):
-                break
+        if len(open_):
             some = (x, x_prime) if len(open_) == len(x) else (x[open_], x_prime[open_])
-            found = _bounds(question, *some, *way(*some))
+            outputs = np.concatenate([judge.evaluator(end) for end in some])
+            found = _bounds(question, *some, outputs, 2 * judge.evaluator.error(*some))
             lower[open_], upper[open_] = found.lower, found.upper
-            certain, seconds = certain and is_sound, seconds + cost * len(open_) * judge.pair_seconds
-            open_ = open_[~(found.upper - found.lower <= _CLOSE_ENOUGH * lower.max() + 1e-9)]
-    return Ratios(Interval(lower, upper), certain, seconds)
+        if len(open_ := vague(Interval(lower, upper), _CLOSE_ENOUGH)):
+            outputs, error = with_error(question.graph, np.concatenate([x[open_], x_prime[open_]]))
+            found = _bounds(question, x[open_], x_prime[open_], outputs, 2 * error)
+            lower[open_], upper[open_] = found.lower, found.upper
+    return Ratios(Interval(lower, upper), seconds + 2 * len(open_) * judge.pair_seconds)
 
 
-def _ways(question: Lipschitz, judge: Judge) -> Iterator[tuple[_Way, float, bool]]:
-    graph, network, units = question.graph, question.network, question.output_units
-    if graph is None:
-        yield lambda *pair: measured.quickly(network, pair, units), 1, False
-        yield lambda *pair: measured.finely(network, pair, units), measured.RUNS, False
-        return
+def file_ratios(judge: FileRatioJudge, x: Array, x_prime: Array, *, in_batches: bool) -> Ratios:
+    """With the allowance for rounding. A pair whose ratio a batch leaves vague is run alone."""
+    lower, upper, open_, seconds = np.zeros(len(x)), np.zeros(len(x)), np.arange(len(x)), 0.0
+    with np.errstate(all="ignore"):
+        if in_batches and len(x):
+            outputs, gap, seconds = judge.screening(x, x_prime)
+            found = judge.ratios(x, x_prime, outputs, gap)
+            lower, upper, open_ = found.lower, found.upper, vague(found, _CLOSE_ENOUGH_IN_FILE)
+        if len(open_):
+            some = x[open_], x_prime[open_]
+            found = judge.ratios(*some, judge.outputs(*some), np.zeros(1))
+            lower[open_], upper[open_] = found.lower, found.upper
+    return Ratios(Interval(lower, upper), seconds + len(open_) * judge.pair_seconds)
 
-    def in_advance(*pair: Array) -> tuple[Array, Array]:
-        return np.concatenate([judge.evaluator(end) for end in pair]), 2 * judge.evaluator.error(*pair)
 
-    def own_error(*pair: Array) -> tuple[Array, Array]:
-        outputs, error = with_error(graph, np.concatenate(pair))
-        return outputs, 2 * error
-
-    def jitter(*pair: Array) -> tuple[Array, Array]:
-        outputs, moved = with_jitter(graph, np.concatenate(pair))
-        return outputs, np.add(*np.split(moved, 2))
-
-    yield from ((in_advance, 1.3, True), (own_error, 2, True), (jitter, 3, False))
+def vague(ratios: Interval, share: float) -> Array:
+    """The places of the ratios that are not known to within this share of the largest."""
+    largest = ratios.lower[np.isfinite(ratios.lower)].max(initial=0)
+    with np.errstate(invalid="ignore"):
+        return np.flatnonzero(~(ratios.upper - ratios.lower <= share * largest + 1e-9))
 
 
 def _bounds(question: Lipschitz, x: Array, x_prime: Array, outputs: Array, error: Array) -> Interval:

@@ -5,6 +5,7 @@ from contextlib import closing
 from domains.polyhedron import Polyhedron
 from domains.powerset import Powerset
 from verifier.robustness.lipschitz.exact import ExactAnalysis
+from verifier.robustness.lipschitz.file_judge import FileRatioJudge
 from verifier.robustness.lipschitz.judge import RatioJudge
 from verifier.robustness.lipschitz.question import Lipschitz
 from verifier.robustness.lipschitz.slopes import SlopeBounder
@@ -21,8 +22,7 @@ class SlopeState(State):
     _exact: ExactAnalysis | None
 
     def __init__(self, question: Lipschitz, means: Means) -> None:
-        judge = RatioJudge(question)
-        super().__init__(question, judge, RatioWitnesses(question, judge), means)
+        super().__init__(question, *judging(question), means)
         if question.graph is not None:
             self._bounder = SlopeBounder(question, question.graph, self.workers, self.clock)
 
@@ -40,3 +40,8 @@ class SlopeState(State):
 
     def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
         return None if self.exact is None else self.exact.everywhere(seconds, _MOST_CASES)
+
+
+def judging(question: Lipschitz) -> tuple[RatioJudge | FileRatioJudge, RatioWitnesses]:
+    judge = FileRatioJudge(question) if question.graph is None else RatioJudge(question)
+    return judge, RatioWitnesses(question, judge)

@@ -59,26 +59,37 @@ class RatioWitnesses(Witnesses):
             return self._offer_around(middle, steps, np.repeat(part, len(steps)))
 
     def _described(self, pair: Array) -> Counterexample:
-        question, runtime = self._question, self._question.network._replay
-        outputs = question.network(pair)
-        replayed = self._ratio(pair.astype(runtime.precision).astype(np.float64), runtime.run(pair))
-        x, x_prime, y, y_prime = (tuple(row.tolist()) for row in (*pair, *np.nan_to_num(outputs)))
+        question, runtime = self._question, self._question.network._runtime
+        outputs, run = question.outputs(pair), runtime.run(pair)[:, : question.network.output_size]
+        replayed = self._ratio(runtime.rounded(pair), run)
+        x, x_prime, y, y_prime = (tuple(row.tolist()) for row in (*pair, *outputs))
         return Counterexample(
             x=x,
             y=y,
             x_prime=x_prime,
             y_prime=y_prime,
-            ratio=float(np.nan_to_num(self._real_ratio(pair, outputs))),
+            ratio=replayed if question.graph is None else self._real_ratio(pair, outputs),
             ratio_runtime=replayed if np.isfinite(replayed) else None,
-            confirmed=self._merit.certain,
-            replays=replayed > question.k,
+            confirmed=question.graph is not None,
+            replays=bool(replayed > question.k or not np.isfinite(run).all()),
         )
 
+    def note_slope(self, point: Array, gradient: Array, part: int) -> None:
+        """Keep the longest step in the direction of a gradient, in units, as a candidate."""
+        question, step = self._question, np.zeros((1, len(point)))
+        with np.errstate(all="ignore"):
+            step[0, question.law.moving] = _steepest_direction(np.nan_to_num(gradient)[None], question.norm)
+            step *= (1 - 2.0**-16) * question.delta * question.units
+            self.note(*(end[0] for end in self._around(point[None], step, np.array([part]))))
+
     def _offer_around(self, middle: Array, steps: Array, part: Array) -> float:
+        return self.offer(*self._around(middle, steps, part))
+
+    def _around(self, middle: Array, steps: Array, part: Array) -> tuple[Array, Array]:
         rows = self._question.law.pinned(part)
         if rows is None:
-            return self.offer(self._inside(middle - steps / 2, 0), self._inside(middle + steps / 2, 0))
-        return self.offer(rows, np.where(steps == 0, rows, self._inside(rows + steps, 0)))
+            return self._inside(middle - steps / 2, 0), self._inside(middle + steps / 2, 0)
+        return rows, np.where(steps == 0, rows, self._inside(rows + steps, 0))
 
     def _inside(self, points: Array, margin: Array | float) -> Array:
         """The nearest points that keep off the edge of the support: by the margin if there is room for it."""

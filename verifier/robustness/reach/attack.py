@@ -63,6 +63,7 @@ class _Descent:
                 worst = excess.max(axis=1)
                 if not temperature and worst.min() < least:
                     best, least = points[worst.argmin()], worst.min()
+                    self._state.witnesses.note_point(best, part)
                 sides = target.sides[clauses, excess.argmax(axis=1)]
                 weights = np.zeros(scores.shape)
                 weights[np.arange(len(sides)), sides % target.size] = np.where(sides < target.size, 1, -1)

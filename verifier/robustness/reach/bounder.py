@@ -205,13 +205,11 @@ def _are_members(question: Unsafe, boxes: Interval) -> bool:
 
 def _of_rows(question: Unsafe, points: Interval) -> tuple[Assessment, float]:
     """Boxes that are single rows of data need no bounds, and may be ties."""
-    values, certain, _, seconds = question.reader(points.lower, question.target.holds)
-    unsafe = certain & (values == 1)
+    values, _, seconds = question.reader(points.lower, question.target.holds)
+    unsafe = values == 1
     leads = [Lead(int(place), points.lower[place], np.zeros(0)) for place in np.flatnonzero(unsafe)[:1]]
     none, share = np.zeros(points.lower.shape), Interval(1.0 * unsafe, np.ones(len(points)))
-    return Assessment(
-        certain & (values == 0), np.zeros(len(points), int), none, points, leads, share=share
-    ), seconds
+    return Assessment(values == 0, np.zeros(len(points), int), none, points, leads, share=share), seconds
 
 
 def _placed(local: Interval, centres: Array, reaches: Array) -> Interval:

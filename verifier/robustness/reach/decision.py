@@ -24,7 +24,8 @@ _NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})([eE][+-]?\d{1,
 class Decision:
     """Ties go to the lowest label. So with a threshold, the label is 1 only above it."""
 
-    kind: Literal["argmax", "argmin", "threshold"]
+    kind: Literal["argmax", "argmin", "threshold", "own"]
+    """With "own", the single output is a label already, as a file gives it."""
     outputs: int
     least: Fraction = Fraction(0)
     most: Fraction = Fraction(0)
@@ -107,6 +108,8 @@ class Decision:
 
     def lead(self, outputs: Array) -> Array:
         """About how far each row of outputs is from getting another label."""
+        if self.kind == "own":
+            return np.zeros(len(outputs))
         if self.kind == "threshold":
             gap: Array = np.abs(outputs[:, 0] - float(self.most))
             return gap

@@ -1,4 +1,4 @@
-"""Rules on pairs by their labels, and on inputs by whether they reach the unsafe set."""
+"""Rules on pairs by their labels, and on inputs by whether they reach the unsafe set, in the real function."""
 
 import numpy as np
 
@@ -10,10 +10,7 @@ from verifier.robustness.reach.reading import UNKNOWN
 
 class _Reading(Judge):
     def __init__(self, question: Reach, points: int) -> None:
-        reader = question.reader
-        self.pair_seconds, self.fallback = points * reader.point_seconds, reader.fallback
-        if question.graph is not None:
-            self.evaluator = reader.evaluator
+        self.pair_seconds, self.evaluator = points * question.reader.point_seconds, question.reader.evaluator
 
 
 class LabelJudge(_Reading):
@@ -32,7 +29,7 @@ class LabelJudge(_Reading):
                 *(self._question.decision.lead(r.outputs[violates]) for r in (first, second))
             )
         seconds = first.seconds * (y is None) + second.seconds
-        return Rulings(violates, ~known, first.certain & second.certain, excess, seconds)
+        return Rulings(violates, ~known, excess, seconds)
 
 
 class UnsafeJudge(_Reading):
@@ -52,4 +49,4 @@ class UnsafeJudge(_Reading):
         with np.errstate(all="ignore"):
             excess[violates] = target.depth(x[violates], found.outputs[violates])
         seconds = found.seconds + len(x) * self._rows_seconds
-        return Rulings(violates, found.values == UNKNOWN, found.certain, excess, seconds)
+        return Rulings(violates, found.values == UNKNOWN, excess, seconds)

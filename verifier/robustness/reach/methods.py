@@ -14,6 +14,7 @@ from verifier.robustness.activities import (
     Splitting,
     interleave,
     sample_alone,
+    sample_file,
 )
 from verifier.robustness.bounder import Finding
 from verifier.robustness.cover import Cover
@@ -33,7 +34,7 @@ def auto(state: ReachState) -> Iterator[None]:
     """A pilot sample and a short attack, then every activity in turn, each by its share."""
     question, needs_proof = state.question, state.settings.needs_proof
     if question.graph is None:
-        yield from sample_alone(state) if not needs_proof else ()
+        yield from sample_file(state)
         return
     sampling = Sampling(state, can_settle=question.eps > 0 and not needs_proof)
     # Cells bound an unsafe set from both sides. For labels, only a sample can tell that no proof will come.

@@ -21,6 +21,7 @@ from verifier.robustness.reach.reading import UNKNOWN, Reader, Readings
 from verifier.robustness.reach.target import Target
 
 _KEPT_TARGETS = 32
+_TIE = 2.0**-9  # scores within this share of each other may round to another order, even in float16
 
 
 class Goal(NamedTuple):
@@ -88,6 +89,14 @@ class Unsafe(Reach):
         groups = np.flatnonzero((boxes.lower <= boxes.upper).all(axis=1))
         return Cells(boxes[groups], groups)
 
+    def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        """Each stays in the first box that holds it."""
+        members = self.stated.members
+        first = np.array([members.contains(point).all(axis=1).argmax() for point in x], int)
+        box = members[first].meet(self.law.support)
+        points = self.network._runtime.rounded(x, (box.lower, box.upper))
+        return points, points
+
     def goal(self, part: int) -> Goal:
         return Goal(self.target, np.flatnonzero(self.target.group == part))
 
@@ -105,7 +114,7 @@ class Unsafe(Reach):
 
     @cached_property
     def _moved_back(self) -> tuple[Graph | None, Sequence[Clause]]:
-        graph = self.network._graph
+        graph = self.whole_graph
         return (None, self.clauses) if graph is None else moved_back(graph, self.clauses)
 
     def _target(self, clauses: Sequence[Clause]) -> Target:
@@ -142,11 +151,33 @@ class Labels(Reach):
         return int((self.law.moving | self.law.divisible).sum())
 
     def read(self, points: Array, outputs: Array | None = None, *, quick: bool = False) -> Readings:
-        return self.reader(points, lambda _, bounds: self.decision.labels(bounds), outputs, quick=quick)
+        if self.graph is not None:
+            return self.reader(points, lambda _, bounds: self.decision.labels(bounds), outputs, quick=quick)
+        runtime = self.network._runtime
+        run = runtime.run(points)
+        labels = np.where(
+            np.isfinite(run).all(axis=1), self.file_labels(Interval.point(np.nan_to_num(run))), UNKNOWN
+        )
+        return Readings(labels, run[:, : self.stated.outputs], len(points) * runtime.row_seconds)
+
+    def file_labels(self, run: Interval) -> Array:
+        """From bounds on what a run of the file gives, which ends in its own label if it has one."""
+        if self.network._decision is None:
+            return self.stated.labels(run)
+        return np.where(run.lower[:, -1] == run.upper[:, -1], run.lower[:, -1].astype(np.int64), UNKNOWN)
 
     def certain_labels(self, points: Array) -> Array:
-        readings = self.read(points)
-        return np.where(readings.certain, readings.values, UNKNOWN)
+        return self.read(points).values
+
+    def misreading(self, inputs: Array, read: Array, run: Array) -> str | None:
+        """The rule that was read from the graph must also give the file's own label, but for ties."""
+        if (own := self.network._decision) is not None:
+            finite = run[np.isfinite(run).all(axis=1)]
+            scores, labels = finite[:, :-1], finite[:, -1]
+            clear = self.stated.lead(scores) > _TIE * np.abs(scores).max(axis=1)
+            if (clear & (self.stated.guess(scores) != labels)).any():
+                return f"its output '{own.output}' is not what {own.rule} of its scores gives"
+        return super().misreading(inputs, read, run)
 
     def origin(self, part: int) -> Array:
         """The point whose label a root must keep: its data row, or else any one."""
@@ -196,7 +227,7 @@ class Labels(Reach):
     def culprits(self, x: Array, x_prime: Array) -> Array:
         """The output of the new label, less that of the old."""
         first, second = self.labels(x, x_prime).T
-        if self.decision.kind == "threshold":
+        if self.decision.outputs == 1:
             return np.ones((len(x), 1))
         places = np.arange(self.decision.outputs)
         weights: Array = 1.0 * (places == second[:, None]) - (places == first[:, None])
@@ -204,7 +235,7 @@ class Labels(Reach):
 
     @cached_property
     def _moved_back(self) -> tuple[Graph | None, Decision]:
-        graph = self.network._graph
+        graph = self.whole_graph
         return (None, self.stated) if graph is None else self.stated.moved_back(graph)
 
     @cached_property

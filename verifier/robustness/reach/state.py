@@ -13,6 +13,7 @@ from verifier.results import Work
 from verifier.robustness.judge import Judge
 from verifier.robustness.reach.bounder import ValueBounder
 from verifier.robustness.reach.exact import ExactReach
+from verifier.robustness.reach.file_judges import FileLabelJudge, FileUnsafeJudge
 from verifier.robustness.reach.judges import LabelJudge, UnsafeJudge
 from verifier.robustness.reach.questions import Goal, Labels, Reach, Unsafe
 from verifier.robustness.reach.witnesses import LabelWitnesses, PointWitnesses, UnsafeWitnesses
@@ -25,7 +26,7 @@ class ReachState(State):
     _exact: ExactReach | None
 
     def __init__(self, question: Reach, means: Means) -> None:
-        super().__init__(question, *_judging(question), means)
+        super().__init__(question, *judging(question), means)
         if question.graph is not None:
             self._bounder = ValueBounder(question, question.graph, self.workers, self.clock)
         self.cases = 0
@@ -66,10 +67,10 @@ class ReachState(State):
         return self.question.roots(by_rows=self.partition.fits_memory)
 
 
-def _judging(question: Reach) -> tuple[Judge, PointWitnesses]:
+def judging(question: Reach) -> tuple[Judge, PointWitnesses]:
     if isinstance(question, Labels):
-        by_labels = LabelJudge(question)
+        by_labels = FileLabelJudge(question) if question.graph is None else LabelJudge(question)
         return by_labels, LabelWitnesses(question, by_labels)
     assert isinstance(question, Unsafe)
-    by_target = UnsafeJudge(question)
+    by_target = FileUnsafeJudge(question) if question.graph is None else UnsafeJudge(question)
     return by_target, UnsafeWitnesses(question, by_target)

@@ -154,6 +154,14 @@ class Target:
         verdicts[places[certain]] = 1
         return verdicts
 
+    def admits(self, points: Array) -> Array:
+        """Which points meet all that some clause asks of the inputs alone."""
+        places, clauses = self.meeting(Interval.point(points), self.members)
+        sides = np.arange(2 * self.size)
+        of_inputs = ~np.asarray(self.output_weights(sides).any(axis=1))[self.sides[clauses]]
+        excess = self.excess(self.scores(points, np.zeros((len(points), self._outputs))), clauses, places)
+        return np.isin(np.arange(len(points)), places[~(of_inputs & (excess > 0)).any(axis=1)])
+
     def enclosed(self, boxes: Interval, outputs: Interval) -> Interval:
         """Bounds on the scores."""
         return VALUES[Affine](self._node, *(boxes if reads else outputs for reads in self._reads_inputs))

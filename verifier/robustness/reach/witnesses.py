@@ -1,6 +1,8 @@
 """Turns points that reach a target into counterexamples, and replays them."""
 
 from abc import abstractmethod
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from gmpy2 import mpq
@@ -30,9 +32,16 @@ class PointWitnesses(Witnesses):
     def follow_exact(self, point: Array, part: int) -> float:
         """As `follow`, for a rational point from a solver."""
 
+    def note_point(self, point: Array, part: int) -> None:
+        """Keep a point that comes near to the target of its root as a candidate."""
+        rows = (
+            self._question.law.pinned(np.array([max(part, 0)])) if self._question.law.moving.any() else None
+        )
+        self.note(point if rows is None else rows[0], point)
+
     def _keep_exact(self, x: Array, x_prime: Array) -> None:
         """Keep a rational pair that violates, and which no floats near it were found to."""
-        self._best, self._merit = (nearest(x), nearest(x_prime)), Merit(True, True, 0.0)
+        self._best, self._merit = (nearest(x), nearest(x_prime)), Merit(True, 0.0)
         self.rational_pair = x, x_prime
 
 
@@ -90,15 +99,17 @@ class UnsafeWitnesses(PointWitnesses):
         return bool(must.any())
 
     def _described(self, pair: Array) -> Counterexample:
-        network, point = self._question.network, pair[:1]
-        replayed = network._replay.run(point)
-        finite, stated = bool(np.isfinite(replayed).all()), self._question.stated
-        replays = finite and stated.holds(rational(point), Interval.point(rational(replayed)))[0] == 1
+        question, point = self._question, pair[:1]
+        replayed = question.network._runtime.run(point)
+        finite = bool(np.isfinite(replayed).all())
+        replays = (
+            not finite or question.stated.holds(rational(point), Interval.point(rational(replayed)))[0] == 1
+        )
         return Counterexample(
             x=tuple(point[0].tolist()),
-            y=tuple(np.nan_to_num(network(point)[0]).tolist()),
+            y=tuple(question.outputs(point)[0].tolist()),
             y_runtime=tuple(replayed[0].tolist()) if finite else None,
-            confirmed=self._merit.certain,
+            confirmed=question.graph is not None,
             replays=bool(replays),
         )
 
@@ -128,6 +139,16 @@ class LabelWitnesses(PointWitnesses):
         seconds = self._across(ends[differs[0]], mixed[differs[0]]) if len(differs) else 0.0
         self.is_dead_end |= not (self.found or question.exhaustive)
         return 2e-3 + seconds
+
+    def bisect(self, points: Array) -> float:
+        """In a region, any two points with different labels have a close pair between them."""
+        question = self._question
+        if self.proves or question.law.around_rows:
+            return 0.0
+        own, *labels = question.certain_labels(np.vstack([question.origin(0), points[:_STOPS]]))
+        others = (point for point, label in zip(points, labels, strict=False) if label not in (own, UNKNOWN))
+        seconds = len(labels) * self._judge.pair_seconds / 2
+        return seconds + sum(self.follow(point, np.zeros(0), 0) for point in islice(others, 1))
 
     def follow_exact(self, point: Array, part: int) -> float:
         question, seconds = self._question, self.follow(nearest(point), np.zeros(0), part)
@@ -172,7 +193,7 @@ class LabelWitnesses(PointWitnesses):
             if not len(changes := np.flatnonzero(np.diff(labels))):
                 break
             start, end = points[changes[0] : changes[0] + 2]
-            seconds += 5e-4 + len(shares) * question.reader.point_seconds
+            seconds += 5e-4 + len(shares) * self._judge.pair_seconds / 2
         # An end may be nearly a tie, so the pairs half a step to either side are offered too.
         shifts, support = np.array([[0.0], [0.5], [-0.5]]) * (end - start), question.law.support
         return seconds + self.offer(
@@ -185,14 +206,15 @@ class LabelWitnesses(PointWitnesses):
         refutes = np.ones(len(x), bool)
         for points in () if question.exhaustive else (x_prime,) if question.law.around_rows else (x, x_prime):
             found = question.reader(points, lambda _, outputs: question.decision.labels(outputs, ties=False))
-            refutes &= found.certain & (found.values != UNKNOWN)
+            refutes &= found.values != UNKNOWN
         return refutes
 
     def _described(self, pair: Array) -> Counterexample:
-        question, network = self._question, self._question.network
-        replayed = question.stated.guess(network._replay.run(pair))
-        first, second = self._labels if self.is_rounded else question.read(pair).values.tolist()
-        x, x_prime, y, y_prime = (tuple(row.tolist()) for row in (*pair, *np.nan_to_num(network(pair))))
+        question = self._question
+        replayed = replace(question, on_file=True).certain_labels(pair)
+        labels = self._labels if self.is_rounded else question.certain_labels(pair).tolist()
+        first, second = (None if label == UNKNOWN else label for label in labels)
+        x, x_prime, y, y_prime = (tuple(row.tolist()) for row in (*pair, *question.outputs(pair)))
         return Counterexample(
             x=x,
             y=y,
@@ -200,6 +222,6 @@ class LabelWitnesses(PointWitnesses):
             y_prime=y_prime,
             label=first,
             label_prime=second,
-            confirmed=self._merit.certain,
-            replays=bool(replayed[0] != replayed[1]),
+            confirmed=question.graph is not None,
+            replays=bool(replayed[0] != replayed[1] or UNKNOWN in replayed),
         )

@@ -49,6 +49,8 @@ class Probing:
 def offer(state: SlopeState, found: Slopes) -> float:
     """Turns the points that are steeper than k into counterexamples. Returns the nominal cost."""
     law, witnesses = state.question.law, state.witnesses
+    for _, point, gradient, part in zip(*found.steepest(1), strict=True):
+        witnesses.note_slope(point, gradient[law.moving], part)
     steep = found.take(found.slope > state.question.k)
     rows = law.pinned(steep.part)
     seconds = 0.0 if rows is None else witnesses.offer(rows, steep.point)

@@ -33,7 +33,7 @@ def weighed_draws(
         finite = np.isfinite(image.x).all(axis=1) & np.isfinite(image.x_prime).all(axis=1)
         usable = np.flatnonzero(image.accepted & np.isfinite(image.log_weight) & finite)
         rulings = judge(image.x[usable], image.x_prime[usable])
-        hits = usable[rulings.violates & rulings.certain]
+        hits = usable[rulings.violates]
         logs = np.full(draws, -np.inf)
         logs[hits] = image.log_weight[hits] + proposal.log_weight(z[hits], part[hits])
         logs[hits] += np.log(latent.recount(part[hits], rng))

@@ -1,0 +1,202 @@
+"""The output in which a file gives its own label or action, and the rule that makes it.
+
+A rule is read from the graph's structure. Trial inputs could not show one, since two rules can agree on any sample
+and still differ beside a boundary.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
+
+from frontends.errors import InputError
+from frontends.ir import Array
+from frontends.onnx import graphs
+
+_KEEPS_ORDER = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
+_LOOK_UPS = {"Gather", "ai.onnx.ml.ArrayFeatureExtractor"}
+_COMPARISONS = {"Greater": "Less", "GreaterOrEqual": "LessOrEqual"}
+_COMPARISONS |= {second: first for first, second in _COMPARISONS.items()}
+"""Each with the one that says the same of swapped operands."""
+_DISCRETE = {"ArgMax", "ArgMin", "Ceil", "Floor", "Round", "Sign", "ai.onnx.ml.Binarizer", *_COMPARISONS}
+_MOST_DIGITS = 100
+
+
+@dataclass(frozen=True)
+class LabelOutput:
+    name: str
+    scores: str | None = None
+    """The tensor on which `rule` reproduces the label."""
+    rule: str | None = None
+    classes: tuple[Any, ...] | None = None
+    """The output's values, in the order of the rule's labels. None where those are the labels themselves."""
+    watched: tuple[str, ...] = ()
+    """Float outputs. An example on which one is not finite has no label."""
+
+    def numbers(self, tensors: Mapping[str, Array]) -> Array:
+        """Each example's label, as a float. NaN for none."""
+        values = tensors[self.name][:, 0]
+        if self.classes is None:
+            labels = values.astype(np.float64)
+        else:
+            places = {value: place for place, value in reversed(list(enumerate(self.classes)))}
+            labels = np.array([places.get(value, np.nan) for value in values.tolist()], np.float64)
+        for name in self.watched:
+            labels[~np.isfinite(tensors[name]).all(axis=1)] = np.nan
+        return labels
+
+
+def label_outputs(graph: GraphProto) -> list[str]:
+    """The outputs that depend on the input and take only separate values, whatever their type."""
+    makers, varying, found = graphs.producers(graph), graphs.dependents(graph), []
+    for value in graph.output:
+        if value.name in makers and value.name in varying and not _is_collection(value):
+            is_float = value.type.tensor_type.elem_type in (0, *graphs.FLOATS)
+            if not is_float or any(map(_is_discrete, _way_back(value.name, makers))):
+                found.append(value.name)
+    return list(dict.fromkeys(found))
+
+
+def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
+    """Of these label outputs the first, if all are spellings of one decision."""
+    found = [_traced(model, name) for name in names]
+    if len(found) > 1 and (found[0].rule is None or len({(each.scores, each.rule) for each in found}) > 1):
+        raise InputError(
+            f"the model has several outputs that hold a decision ({', '.join(names)}); choose one with --output NAME"
+        )
+    return found[0]
+
+
+def without_rule(model: ModelProto, label: LabelOutput, dtype: str, watched: Sequence[str]) -> LabelOutput:
+    """Whole numbers stand for themselves. Texts are numbered in the order in which the graph first has them."""
+    classes = None
+    if dtype == "object":
+        attributes = (a for node in graphs.all_nodes(model.graph.node) for a in node.attribute)
+        texts = [text for attribute in attributes for text in attribute.strings]
+        texts += [text for _, tensor in graphs.all_tensors(model) for text in tensor.string_data]
+        texts += [a.s for node in model.graph.node for a in node.attribute if a.name == "default_string"]
+        classes = tuple(dict.fromkeys(text.decode(errors="replace") for text in texts))
+    return replace(label, scores=None, rule=None, classes=classes, watched=tuple(watched))
+
+
+def keeps_ranking(graph: GraphProto, first: str, second: str) -> bool:
+    """Whether two tensors differ only by nodes that leave the largest entry the largest, and the least the least."""
+    makers = graphs.producers(graph)
+
+    def root(name: str) -> str:
+        for _ in makers:  # a damaged graph may have a cycle
+            if name not in makers or not _keeps_ranking(makers[name]):
+                break
+            name = makers[name].input[0]
+        return name
+
+    return root(first) == root(second)
+
+
+def _keeps_ranking(node: NodeProto) -> bool:
+    operator, attributes = graphs.operator_name(node), graphs.attributes(node)
+    if operator == "ai.onnx.ml.Normalizer":  # which divides by a positive number, if that is a norm
+        return attributes.get("norm") in ("L1", "L2")
+    is_cast = operator == "Cast" and attributes["to"] in graphs.FLOATS
+    # A Softmax of scores that have one label an example spans them all, unless it runs along the batch.
+    is_softmax = operator in ("Softmax", "LogSoftmax") and attributes.get("axis", -1) in (-1, 1)
+    return is_cast or is_softmax or operator in (*_KEEPS_ORDER, "Sigmoid", "Tanh")
+
+
+def _is_collection(value: ValueInfoProto) -> bool:
+    """Such as a ZipMap gives."""
+    return value.type.WhichOneof("value") not in (None, "tensor_type")
+
+
+def _is_discrete(node: NodeProto) -> bool:
+    is_cast = node.op_type == "Cast" and graphs.attributes(node).get("to") not in graphs.FLOATS
+    return is_cast or graphs.operator_name(node) in _DISCRETE or node.op_type.endswith("Classifier")
+
+
+def _way_back(name: str, makers: Mapping[str, NodeProto]) -> list[NodeProto]:
+    """The nodes that only pass a label on or rename it, back to and including the one that makes it."""
+    way: list[NodeProto] = []
+    while name in makers and len(way) <= len(makers):
+        way.append(node := makers[name])
+        operator = graphs.operator_name(node)
+        if operator in _LOOK_UPS and len(node.input) == 2 and _is_stored(node.input[0], makers):
+            name = node.input[1]
+        elif operator in (*_KEEPS_ORDER, "Cast", "ai.onnx.ml.LabelEncoder") and node.input:
+            name = node.input[0]
+        else:
+            # A classifier's second output holds its scores.
+            return [*way[:-1], NodeProto()] if name in node.output[1:] and "Classifier" in operator else way
+    return way
+
+
+def _is_stored(name: str, makers: Mapping[str, NodeProto]) -> bool:
+    return name not in makers or makers[name].op_type == "Constant"
+
+
+def _traced(model: ModelProto, name: str) -> LabelOutput:
+    *way, maker = _way_back(name, graphs.producers(model.graph))
+    read = {source for node in (*way, maker) for source in node.input}
+    stored = {
+        each: numpy_helper.to_array(tensor) for each, tensor in graphs.all_tensors(model) if each in read
+    }
+    scores, rule, classes = _rule(maker, way[-1].input if way else [name], stored)
+    for node in reversed(way):
+        operator, attributes = graphs.operator_name(node), graphs.attributes(node)
+        if rule is None:
+            break
+        if operator in _LOOK_UPS:
+            table = stored.get(node.input[0], np.zeros((0, 0)))
+            rule = rule if classes is None and table.ndim == 1 else None
+            classes = table.tolist()
+        elif operator == "Cast":
+            # A cast to a narrow type or to text might merge or respell labels.
+            wide = graphs.type_name(attributes["to"]) in ("int32", "int64", "float32", "float64")
+            is_binary = (
+                classes is not None and set(classes) <= {0, 1} and attributes["to"] != TensorProto.STRING
+            )
+            whole = classes is None or all(isinstance(each, int) and abs(each) < 2**24 for each in classes)
+            rule = rule if is_binary or (wide and whole) else None
+        elif operator not in _KEEPS_ORDER:
+            rule = None
+    if rule is None or (classes is not None and len(set(classes)) < len(classes)):
+        return LabelOutput(name)
+    return LabelOutput(name, scores, rule, None if classes is None else tuple(classes))
+
+
+def _rule(
+    node: NodeProto, used: Sequence[str], stored: Mapping[str, Array]
+) -> tuple[str | None, str | None, list[Any] | None]:
+    """The scores, the rule and the classes of the node that makes a label. `used` has the output that holds it."""
+    operator, attributes = graphs.operator_name(node), graphs.attributes(node)
+    if operator in ("ArgMax", "ArgMin") and not attributes.get("select_last_index"):
+        return node.input[0], operator.lower(), None
+    if operator == "TopK" and node.output[1] in used and np.array_equal(stored.get(node.input[-1], 0), [1]):
+        return node.input[0], "argmax" if attributes.get("largest", 1) else "argmin", None
+    if operator == "ai.onnx.ml.LinearClassifier":
+        texts = [text.decode(errors="replace") for text in attributes.get("classlabels_strings", ())]
+        classes = texts or list(attributes.get("classlabels_ints", ()))
+        in_order = attributes.get("post_transform", "NONE") in ("NONE", "LOGISTIC", "SOFTMAX")
+        if in_order and len(attributes.get("intercepts", ())) == len(classes) > 1 and all(node.output[1:2]):
+            return node.output[1], "argmax", classes
+    if operator in _COMPARISONS:
+        scores, bound = node.input
+        if scores in stored:
+            scores, bound, operator = bound, scores, _COMPARISONS[operator]
+        if threshold := _threshold(stored.get(bound), reached=operator in ("GreaterOrEqual", "Less")):
+            return scores, f"threshold:{threshold}", [0, 1] if operator.startswith("Greater") else [1, 0]
+    return None, None, None
+
+
+def _threshold(bound: Array | None, *, reached: bool) -> str | None:
+    """A number that exactly those floats exceed that exceed the bound, or with `reached`, that reach it."""
+    if bound is None or bound.size != 1 or bound.dtype.kind != "f" or not np.isfinite(bound).all():
+        return None
+    if not reached:
+        digits = f"{Decimal(bound.item()):f}"
+        return digits if len(digits) <= _MOST_DIGITS else None
+    below = np.nextafter(bound, np.array(-np.inf, bound.dtype)).item()
+    between = (f"{(below + bound.item()) / 2:.{count}g}" for count in range(1, 18))
+    return next((text for text in between if below < float(text) < bound.item()), None)

@@ -1,0 +1,90 @@
+"""The file as it runs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from math import prod
+
+import numpy as np
+from onnx import ModelProto
+
+from frontends.errors import InputError
+from frontends.ir import Array
+from frontends.network import Port
+from frontends.onnx import agreement, graphs
+from frontends.onnx.batches import batch_runner
+from frontends.onnx.decisions import LabelOutput
+from frontends.onnx.precision import coarsest
+from frontends.onnx.runner import Runner
+from frontends.onnx.selection import Selection
+from frontends.onnx.sessions import RuntimeFailureError
+
+# Nominal seconds: for a call from Python, for each node in it, for a multiply-add, and for an entry of a tensor.
+_CALL, _NODE, _OPERATION, _ENTRY = 4e-6, 2.5e-7, 3e-11, 4e-10
+
+
+class OnnxRuntime:
+    """A `Runtime`. `runner` has the file's own graph, and `model` what the outputs need of it, for one example."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        model: ModelProto,
+        inputs: Sequence[Port],
+        selection: Selection,
+        label: LabelOutput | None,
+        work: tuple[int, int],
+    ) -> None:
+        """`work` counts the multiply-adds and the tensor entries of one example, as far as they are known."""
+        self._runner, self._model, self._inputs = runner, model, inputs
+        self._selection, self._label = selection, label
+        self._batches: list[Runner | None] = []
+        nodes = list(graphs.all_nodes(model.graph.node))
+        self.is_exact_copy = runner.types == [port.dtype for port in inputs]
+        self.precision = coarsest(model, [*runner.dtypes.values(), *runner.types])
+        self.is_quantized = any("Quantize" in node.op_type or "QLinear" in node.op_type for node in nodes)
+        weights = sum(prod(tensor.dims) for _, tensor in graphs.all_tensors(model))
+        self.batch_row_seconds = 1e-7 + _OPERATION * max(work[0], weights) + _ENTRY * work[1]
+        self.row_seconds = self.batch_row_seconds + _CALL + _NODE * len(nodes)
+
+    @property
+    def takes_batches(self) -> bool:
+        if not self._batches:  # threads that race here find the same
+            self._batches.append(batch_runner(self._model, self._inputs))
+        return self._batches[0] is not None
+
+    def run(self, rows: Array, *, together: bool = False) -> Array:
+        tensors = None
+        if together and self.takes_batches and self._batches[0] is not None:
+            with suppress(RuntimeFailureError):
+                tensors = self._batches[0].together(rows)
+        try:
+            tensors = tensors or self._runner.alone(rows)
+        except RuntimeFailureError as error:
+            raise InputError(
+                f"{self._selection.model_name}: onnxruntime fails on some inputs ({error}); "
+                "narrow the distribution to inputs that the model accepts"
+            ) from error
+        if self._label is None:
+            return self._selection.chosen(tensors)
+        labels = self._label.numbers(tensors)[:, None]
+        return np.hstack([self._selection.chosen(tensors) if self._selection.choices else labels, labels])
+
+    def rounded(self, rows: Array, within: tuple[Array, Array] | None = None) -> Array:
+        found, start = np.empty(rows.shape), 0
+        for port, kind in zip(self._inputs, self._runner.types, strict=True):
+            span, start = slice(start, start + port.size), start + port.size
+            with np.errstate(over="ignore"):
+                near = rows[:, span].astype(kind)
+                if within is not None:
+                    low, high = (np.broadcast_to(end, rows.shape)[:, span] for end in within)
+                    other = np.nextafter(near, np.where(near < low, np.inf, -np.inf).astype(kind))
+                    near = np.where((near < low) | (near > high), other, near)
+                    near = np.where((near < low) | (near > high) | np.isinf(near), rows[:, span], near)
+            found[:, span] = near
+        return found
+
+    def misreading(self, rows: Array, read: Array, run: Array) -> str | None:
+        try:
+            return agreement.misreading(self._model, self._inputs, rows, read, run[:, : read.shape[1]])
+        except (InputError, RuntimeFailureError):
+            return "its outputs differ from onnxruntime's, which cannot run it node by node to show why"

@@ -1,0 +1,100 @@
+"""What it means to violate in the file as it runs: in onnxruntime, in its own types, one example at a time."""
+
+from abc import abstractmethod
+from fractions import Fraction
+
+import numpy as np
+
+from frontends.ir import INPUT, Affine, Array, Gather, Graph, Step
+from frontends.network import Network
+from verifier.checker.clauses import Clauses
+from verifier.checker.exact import Box, Row
+from verifier.checker.laws import Law
+from verifier.checker.properties import Bounded, Property
+from verifier.checker.rounding import float_below, length
+
+ALLOWANCE = 1e-3
+"""Times k delta: by so much a pair must be too steep, since any float model is by an ulp on a short enough step."""
+
+
+def blank(network: Network) -> Graph:
+    """A graph with the model's numbers of inputs and outputs, and nothing else of it."""
+    node = Affine((Gather.of(np.full(network.output_size, -1)),), np.zeros(network.output_size))
+    return Graph(network.input_size, (Step(node, (INPUT,)),))
+
+
+class InFile(Property):
+    """NaN or infinity in an output violates. No box is ever shown to be safe."""
+
+    def __init__(self, network: Network, law: Law) -> None:
+        super().__init__(blank(network), law)
+        self.network = network
+
+    @abstractmethod
+    def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
+        """The pairs that violate, given what `run` makes of them."""
+
+    def run(self, points: Array) -> Array:
+        """Around data the same row comes many times, and is run once."""
+        if (points == points[:1]).all():
+            return self.network._runtime.run(points[:1]).repeat(len(points), axis=0)
+        return self.network._runtime.run(points)
+
+    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        y = self.run(x)
+        found = self.breaks(x, x_prime, y, self.run(x_prime) if self.law.moving.any() else y)
+        return found, found.copy()
+
+    def violates(self, x: Array, x_prime: Array) -> bool:
+        return bool(self.judge(x.astype(float)[None], x_prime.astype(float)[None])[0][0])
+
+    def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
+        return Bounded(np.zeros(len(lower), bool), np.zeros(len(lower), int), np.zeros(lower.shape))
+
+    def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
+        return [[]]
+
+
+class LipschitzInFile(InFile):
+    """Distances are between the inputs as they are rounded to their type, unless they overflow it."""
+
+    def __init__(self, network: Network, law: Law, k: float, output_units: Array) -> None:
+        super().__init__(network, law)
+        self._k, self._output_units = k, output_units
+
+    def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
+        closeness, rounded = self.law.closeness, self.network._runtime.rounded
+        steps = rounded(x_prime) - rounded(x)
+        steps = length(np.where(np.isfinite(steps), steps, x_prime - x) / closeness.units, closeness.norm)
+        jumps = length((y_prime - y) / self._output_units, closeness.norm)
+        return np.asarray(_broken(y, y_prime) | (jumps > self._k * (steps + ALLOWANCE * closeness.delta)))
+
+
+class LabelsInFile(InFile):
+    def __init__(self, network: Network, law: Law, decision: str | Fraction) -> None:
+        super().__init__(network, law)
+        self._decision = decision
+
+    def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
+        return np.asarray(_broken(y, y_prime) | (self.labels(y) != self.labels(y_prime)))
+
+    def labels(self, run: Array) -> Array:
+        if self.network._decision is not None:
+            return run[:, -1]
+        if isinstance(self._decision, Fraction):
+            return np.asarray(run[:, 0] > float_below(self._decision))
+        return np.asarray(run.argmax(axis=1) if self._decision == "argmax" else run.argmin(axis=1))
+
+
+class UnsafeInFile(InFile):
+    def __init__(self, network: Network, law: Law, clauses: Clauses) -> None:
+        super().__init__(network, law)
+        self._set = clauses
+
+    def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
+        broken = _broken(y, y)
+        return np.where(broken, self._set.allows(x), self._set.contains(x, np.where(broken[:, None], 0, y)))
+
+
+def _broken(y: Array, y_prime: Array) -> Array:
+    return np.asarray(~(np.isfinite(y) & np.isfinite(y_prime)).all(axis=1))

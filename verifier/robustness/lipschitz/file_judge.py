@@ -1,0 +1,42 @@
+"""Decides whether pairs are too steep in the file as it runs."""
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.norms import length
+from domains.rounding import Array
+from verifier.robustness.file_judge import FileJudge, Ruled
+from verifier.robustness.lipschitz.question import Lipschitz
+
+ALLOWANCE = 1e-3
+"""Times k delta. Every float model breaks the inequality by an ulp on a short enough step, and this excuses that."""
+
+
+class FileRatioJudge(FileJudge):
+    """Distances are between the inputs as they are rounded to their type."""
+
+    _question: Lipschitz
+
+    def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Ruled:
+        jumps, allowed = self._jumps(y, y_prime), self._question.k * self._steps(x, x_prime)
+        violates = jumps.lower > allowed
+        return Ruled(violates, ~violates & ~(jumps.upper <= allowed), jumps.lower - allowed)
+
+    def ratios(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Interval:
+        """For each pair, bounds on the least k at which it does not violate. Outputs may be off by `gap`."""
+        jumps = self._jumps(*(Interval(y - gap, y + gap) for y in outputs))
+        broken, steps = ~np.isfinite(outputs).all(axis=(0, 2)), self._steps(x, x_prime)
+        lower, upper = np.where(broken, np.inf, [jumps.lower / steps, jumps.upper / steps])
+        return Interval(np.nan_to_num(lower, posinf=np.inf), np.nan_to_num(upper, nan=np.inf, posinf=np.inf))
+
+    def _jumps(self, y: Interval, y_prime: Interval) -> Interval:
+        change = Interval(y_prime.lower - y.upper, y_prime.upper - y.lower)
+        units, norm = self._question.output_units, self._question.norm
+        return Interval(length(change.least_magnitude / units, norm), length(change.magnitude / units, norm))
+
+    def _steps(self, x: Array, x_prime: Array) -> Array:
+        """With the allowance. An input that overflows its type is taken unrounded."""
+        question = self._question
+        steps = self._runtime.rounded(x_prime) - self._runtime.rounded(x)
+        steps = np.where(np.isfinite(steps), steps, x_prime - x)
+        return np.asarray(length(steps / question.units, question.norm) + ALLOWANCE * question.delta)
