@@ -22,7 +22,7 @@ def test_every_kind_of_batch_axis_gives_the_same_function(declared, shape):
     assert network.outputs == (Port("y", (*shape[:-1], 2), "float32"),)
     for count in (0, 1, 11):
         rows = weights(count, 4).astype(np.float64)
-        for evaluate in (network._graph, network._replay.run, network._precise.run):
+        for evaluate in (network._graph, network._runtime.run, network._precise.run):
             np.testing.assert_allclose(evaluate(rows), rows @ W, atol=1e-5)
 
 
@@ -32,7 +32,7 @@ def test_a_fixed_batch_size_that_a_reshape_spells_out(activation):
     network, rows = read_network(build(body, "float[3,2,2] x", s=[3, 4], w=W)), weights(5, 4)
     assert network.inputs[0].shape == (1, 2, 2)
     expected = (np.maximum(rows, 0) if activation == "Relu" else np.sin(rows)) @ W
-    np.testing.assert_allclose([network(rows), network._replay.run(rows)], [expected] * 2, atol=1e-5)
+    np.testing.assert_allclose([network(rows), network._runtime.run(rows)], [expected] * 2, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_several_inputs_are_joined_in_order():
     ]
     row = np.array([[10.0, 20, 99, 1, 0, 0, 0]] * 2)
     np.testing.assert_allclose(
-        [network(row), network._replay.run(row)], [[W[0] - [10, 20]] * 2] * 2, rtol=1e-6
+        [network(row), network._runtime.run(row)], [[W[0] - [10, 20]] * 2] * 2, rtol=1e-6
     )
 
 

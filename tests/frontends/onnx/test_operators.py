@@ -66,7 +66,7 @@ def test_activations_in_other_precisions(activation, kind):
     network, rows = read_network(model), weights(5, 4, dtype=np.float16).astype(np.float64)
     assert network._unsupported == ()
     np.testing.assert_allclose(
-        network(rows), network._replay.run(rows), atol=2e-2 if kind == "float16" else 1e-5
+        network(rows), network._runtime.run(rows), atol=2e-2 if kind == "float16" else 1e-5
     )
 
 

@@ -19,7 +19,7 @@ def subject(request):
         model = build(f"a = {request.param}(x) z = MatMul(a, w) {ending}", outputs=outputs, w=W)
         network = read_network(model, **options)
         assert (network._graph is None) == (request.param == "Sin")
-        np.testing.assert_allclose(network._replay.run(ROWS), network(ROWS), atol=1e-5)
+        np.testing.assert_allclose(network._runtime.run(ROWS), network(ROWS), atol=1e-5)
         return network
 
     return read, getattr(np, request.param.lower())(ROWS) @ W

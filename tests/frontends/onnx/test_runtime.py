@@ -72,7 +72,7 @@ def test_rounding_in_an_ill_conditioned_model_is_no_disagreement():
     body = "a = Add(x, large) h = MatMul(a, w) y = Sub(h, offset)"
     network = read_network(build(body, large=1e6, w=W, offset=np.full(4, 1e6, np.float32) @ W))
     assert network._unsupported == ()
-    assert np.abs(network(ROWS) - network._replay.run(ROWS)).max() > 0.01
+    assert np.abs(network(ROWS) - network._runtime.run(ROWS)).max() > 0.01
 
 
 def test_rounding_in_a_long_sum_is_no_disagreement():
@@ -84,7 +84,7 @@ def test_rounding_in_a_long_sum_is_no_disagreement():
 def test_overflow_in_float32_is_checked_in_float64(ending):
     body = f"a = Mul(x, large) b = Mul(a, large) c = Div(b, large) d = Div(c, large) y = {ending}(d)"
     network = read_network(build(body, large=1e30))
-    assert (network._replay.precision, network._precise.precision) == ("float32", "float64")
+    assert (network._runtime.precision, network._precise.precision) == ("float32", "float64")
     np.testing.assert_allclose(network._graph(ROWS), np.tanh(ROWS) if ending == "Tanh" else ROWS)
 
 
@@ -97,8 +97,8 @@ def test_a_float64_convolution_keeps_its_weights_whatever_replays_it():
     w = weights(1, 1, 4, dtype=np.float64)
     network = read_network(build("y = Conv(x, w)", "double[N,1,4] x", "double y", w=w))
     np.testing.assert_allclose(network._graph(ROWS), ROWS @ w[0].T, rtol=1e-14)
-    error = np.abs(network._replay.run(ROWS) - network(ROWS)).max()
-    assert network._replay.precision == ("float64" if error < 1e-12 else "float32")
+    error = np.abs(network._runtime.run(ROWS) - network(ROWS)).max()
+    assert network._runtime.precision == ("float64" if error < 1e-12 else "float32")
     assert (network.inputs[0].dtype, network.outputs[0].dtype) == ("float64", "float64")
 
 
@@ -106,13 +106,13 @@ def test_a_float64_convolution_keeps_its_weights_whatever_replays_it():
 def test_a_graph_outside_the_ir_is_evaluated_in_float64(kind, name):
     body = "c = Constant<value_float=0.5>() k = CastLike(c, x) h = MatMul(x, w) s = Mul(h, h) y = Add(s, k)"
     network = read_network(build(body, f"{kind}[N,4] x", f"{kind} y", w=W.astype(name)))
-    assert (network._replay.precision, network._precise.precision) == (name, "float64")
+    assert (network._runtime.precision, network._precise.precision) == (name, "float64")
     np.testing.assert_allclose(network(ROWS), (ROWS @ W.astype(name)) ** 2 + 0.5, rtol=1e-14)
 
 
 def test_the_stated_precision_is_that_of_the_coarsest_cast():
     network = read_network(build("h = Cast<to=10>(x) y = Cast<to=1>(h)"))
-    assert (network._replay.precision, network._graph.steps) == ("float16", ())
+    assert (network._runtime.precision, network._graph.steps) == ("float16", ())
 
 
 def test_a_float64_form_that_computes_something_else_is_not_used():

@@ -25,7 +25,7 @@ def test_every_network_is_in_the_ir_and_agrees_with_onnxruntime(shared, folder):
         assert network._unsupported == (), path.name
         rows = rows_for(network)
         expected = run_plainly(onnx.load(path), network, rows)
-        for actual in (network(rows), network._replay.run(rows)):
+        for actual in (network(rows), network._runtime.run(rows)):
             np.testing.assert_allclose(
                 actual, expected, atol=1e-4 * max(1, abs(expected).max()), err_msg=path.name
             )
@@ -52,7 +52,7 @@ def test_a_scikit_learn_classifier_gives_probabilities_or_logits(shared):
 def test_a_network_that_overflows_in_float32_is_in_the_ir(shared):
     network = read_network(shared / "cases/models/overflow.onnx")
     rows = rows_for(network)
-    assert not np.isfinite(network._replay.run(rows)).all()
+    assert not np.isfinite(network._runtime.run(rows)).all()
     np.testing.assert_allclose(network._graph(rows), network._precise.run(rows))
 
 
