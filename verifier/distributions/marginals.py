@@ -9,6 +9,7 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
+from verifier.distributions.peaks import Steps, ceiling, with_peaks
 from verifier.distributions.quiet import quietly
 from verifier.distributions.scipy_laws import ScipyLaw
 
@@ -145,7 +146,10 @@ def _lattice(law: ScipyLaw, first: float, last: float) -> Array:
 
 
 class Density(Marginal):
-    """A continuous law. Bins have equal mass, and halve towards the ends and the median, where poles lie."""
+    """A continuous law. Bins have equal mass, and halve towards the ends and the median, where poles lie.
+
+    A peak that is narrower than its bin gets bins of its own.
+    """
 
     def __init__(self, law: ScipyLaw, low: float, high: float) -> None:
         self.law, self.low, self.high = law, max(low, law.low), min(high, law.high)
@@ -165,7 +169,14 @@ class Density(Marginal):
         self._spans = self.spans(edges[:-1], edges[1:])
         if not abs(self._spans.mass.sum() - 1) < 1e-6:
             raise InputError(f"scipy.stats gives inconsistent probabilities for {law}; wrap it in a Sampler")
-        self.ceilings = self._ceilings()
+        edges, self.ceilings = with_peaks(
+            Steps(edges, self._ceilings()),
+            np.array(law.knots),
+            self.density,
+            lambda lower, upper: self.spans(lower, upper).mass,
+            str(law),
+        )
+        self.bins, self._spans = Interval(edges[:-1], edges[1:]), self.spans(edges[:-1], edges[1:])
 
     def spans(self, lower: Array, upper: Array) -> Spans:
         lower, upper = lower.clip(self.low, self.high), upper.clip(self.low, self.high)
@@ -222,6 +233,4 @@ class Density(Marginal):
         # In a bin a few floats wide the mean density is mostly rounding.
         width = np.maximum(self.bins.upper - self.bins.lower, 1e-9 * self.bins.least_magnitude)
         mean = (self._spans.mass - 1e-14 * np.abs(self._spans.start)) / width
-        highest = np.maximum(heights.max(axis=0), mean)
-        ceilings = 1.001 * highest + (highest - heights.min(axis=0)) / 2
-        return np.where(np.isnan(ceilings), np.inf, ceilings)
+        return ceiling(np.vstack([heights, np.maximum(heights.max(axis=0), mean)]))

@@ -1,7 +1,7 @@
 """One face for the two families of scipy.stats objects: classic frozen laws, and random variables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -38,6 +38,8 @@ class ScipyLaw:
     listed: Array | None = None
     slow: bool = False
     """Whether quantiles take a search."""
+    knots: tuple[float, ...] = ()
+    """The edges of a histogram, where its density jumps."""
 
     def record(self) -> dict[str, Any]:
         return {
@@ -124,9 +126,11 @@ def _from_family(family: Any, parameters: dict[str, float]) -> ScipyLaw:
         with quietly():
             ppf, isf = inverses(cdf, sf, low, high)
     listed = getattr(family, "xk", None)
-    return _valid(
-        ScipyLaw(name, parameters, low, high, density, cdf, sf, ppf, isf, std, discrete, offset, listed, slow)
+    knots = given.get("loc", 0.0) + given.get("scale", 1.0) * np.asarray(getattr(family, "_hbins", ()))
+    law = ScipyLaw(
+        name, parameters, low, high, density, cdf, sf, ppf, isf, std, discrete, offset, listed, slow
     )
+    return _valid(replace(law, knots=tuple(knots.tolist())))
 
 
 def _from_variable(variable: Any) -> ScipyLaw | list[ScipyLaw]:

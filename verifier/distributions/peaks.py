@@ -1,0 +1,114 @@
+"""Finds the narrow peaks of a density, which no grid of points would meet.
+
+The distribution function misses no mass, however narrow the place that holds it. So a cell whose mass differs from the
+quadrature of its density hides something, and is bisected until the two agree.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.rounding import Array
+from frontends.errors import InputError
+from verifier.distributions.stopping import checkpoint
+
+_NODES = (1 + np.array([-1, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1]))[:, None] / 2
+_WEIGHTS = np.array([9, 49, 64, 49, 9]) / 180
+"""Gauss-Lobatto quadrature on [0, 1]."""
+_MIDDLE = 2
+
+_NEGLIGIBLE = 1e-12
+"""A peak of mass m holds about m + m^2 / delta of the close pairs, for delta as a share of the law's width."""
+_NOISE = 1e-8
+"""Where SciPy integrates numerically, its functions disagree by up to this nearly everywhere."""
+_MOST_FAINT = 128
+"""Of the cells that differ by no more than such noise, only the worst so many are bisected in a round."""
+_MOST_CELLS = 2**21
+_MOST_ROUNDS = 200
+_FINEST = 2.0**-46
+"""A cell this narrow beside its place is a few dozen floats wide."""
+_STEEP = 4.0
+"""Densities that differ by this factor are kept in separate bins, or most draws would be rejected."""
+
+
+class Steps(NamedTuple):
+    """A step function that is `heights[i]` from `edges[i]` to `edges[i + 1]`."""
+
+    edges: Array
+    heights: Array
+
+
+def ceiling(heights: Array) -> Array:
+    """An estimate from above of a density on each cell, from rows of its values there."""
+    highest = heights.max(axis=0)
+    ceilings = 1.001 * highest + (highest - heights.min(axis=0)) / 2
+    return np.where(np.isnan(ceilings), np.inf, ceilings)
+
+
+def with_peaks(
+    bins: Steps,
+    knots: Array,
+    density: Callable[[Array], Array],
+    mass: Callable[[Array, Array], Array],
+    name: str,
+) -> Steps:
+    """Ceilings on the density, from a first estimate. `knots` are places where it is known to jump."""
+    with np.errstate(all="ignore"):
+        inside = knots[(bins.edges[0] < knots) & (knots < bins.edges[-1])]
+        cells = _resolved(np.union1d(bins.edges, inside), density, mass, name)
+        masses = mass(bins.edges[:-1], bins.edges[1:])
+        origin = np.searchsorted(bins.edges, cells.edges[:-1], "right") - 1
+        uneven = (np.bincount(origin) > 1)[origin]
+        heights = np.where(uneven, cells.heights, bins.heights[origin])
+        over_mean = np.nan_to_num(heights / (masses / np.diff(bins.edges))[origin], posinf=1e300)
+        level = np.floor(np.log(over_mean.clip(min=1)) / np.log(_STEEP))
+        starts = np.flatnonzero(np.append(True, (np.diff(origin) != 0) | (np.diff(level) != 0)))
+        merged = Steps(np.append(cells.edges[starts], cells.edges[-1]), np.maximum.reduceat(heights, starts))
+        return _graded(merged, mass)
+
+
+def _resolved(
+    edges: Array, density: Callable[[Array], Array], mass: Callable[[Array, Array], Array], name: str
+) -> Steps:
+    """Cells on each of which the density's values account for the mass, with their ceilings."""
+    lower, upper, end = edges[:-1], edges[1:], edges[-1]
+    starts: list[Array] = []
+    ceilings: list[Array] = []
+    while len(lower):
+        checkpoint()
+        if sum(map(len, starts)) + len(lower) > _MOST_CELLS:
+            raise InputError(
+                f"the density of {name} is too jagged to bound, or disagrees with its cdf; "
+                "smooth it, or wrap the law in a Sampler"
+            )
+        width, masses = upper - lower, mass(lower, upper)
+        # A density may jump at an edge, and each cell answers for its own side of that.
+        nodes = (lower + width * _NODES).clip(np.nextafter(lower, upper), np.nextafter(upper, lower))
+        heights = density(nodes)
+        gap = np.nan_to_num(np.abs(masses - _WEIGHTS @ heights * width), nan=np.inf, posinf=np.inf)
+        gap = np.where((masses > _NEGLIGIBLE) & np.isfinite(width), gap, 0.0)
+        can_split = (width > _FINEST * np.maximum(-lower, upper)) & np.isfinite(heights[_MIDDLE])
+        can_split &= len(starts) < _MOST_ROUNDS
+        faint = np.sort(gap[can_split & (gap <= _NOISE)])[:-_MOST_FAINT]
+        split = can_split & (gap > faint.max(initial=_NEGLIGIBLE))
+        # What is too narrow for any node to meet still shows in the mean.
+        mean = np.where(gap > _NOISE, masses / width, heights[0])
+        starts.append(lower[~split])
+        ceilings.append(ceiling(np.vstack([heights, mean]))[~split])
+        middle = nodes[_MIDDLE, split]
+        lower, upper = np.append(lower[split], middle), np.append(middle, upper[split])
+    order = np.argsort(found := np.concatenate(starts))
+    return Steps(np.append(found[order], end), np.concatenate(ceilings)[order])
+
+
+def _graded(bins: Steps, mass: Callable[[Array, Array], Array]) -> Steps:
+    """Bins shrink towards a much higher neighbour, since every bin within delta of a peak gets its ceiling."""
+    lower, upper, heights = bins.edges[:-1], bins.edges[1:], bins.heights
+    usable = (mass(lower, upper) > _NEGLIGIBLE) & np.isfinite(upper - lower)
+    shares = _STEEP ** -np.arange(1.0, 21)[:, None]
+    rises = usable & np.append(heights[1:] > _STEEP**2 * heights[:-1], False)
+    falls = usable & np.append(False, heights[:-1] > _STEEP**2 * heights[1:])
+    steps = (upper - lower) * shares
+    edges = np.union1d(bins.edges, np.append((upper - steps)[:, rises], (lower + steps)[:, falls]))
+    return Steps(edges, heights[np.searchsorted(bins.edges, edges[:-1], "right") - 1])
