@@ -7,13 +7,15 @@ from math import floor
 from typing import Any
 
 import numpy as np
+from gmpy2 import mpq
 from numpy.random import Generator
 from scipy import stats
 
 from frontends.ir import Array
 from verifier.checker.laws import Closeness, Law, collected
+from verifier.checker.norms import size
 from verifier.checker.outcomes import Poll, UndecidedError
-from verifier.checker.rounding import length
+from verifier.checker.rounding import length, rational
 
 _BINS = 4096
 _WIDEST_TIE = 1 + 2.0**-16
@@ -125,12 +127,24 @@ class Independent(Law):
         return pairs[:, 0], pairs[:, 1]
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
-        """A discrete step is a whole number, whatever adding the offset did to its ends."""
-        steps = [
-            round(step) if whole else step for step, whole in zip(x_prime - x, self._discrete, strict=True)
-        ]
-        return super().is_close(x, x + np.array(steps, object))
+        """Only discrete values can tie, so a continuous step gets nothing from `stretch`."""
+        steps = self._steps(x, x_prime)
+        return super().is_close(x, x + np.where(self._discrete, steps, steps * mpq(self.stretch)))
 
     def admits(self, x: Array, x_prime: Array) -> bool:
         ends = zip(self._marginals * 2, (*x, *x_prime), strict=True)
-        return all(float(value) == value and marginal.has(float(value)) for marginal, value in ends)
+        possible = all(float(value) == value and marginal.has(float(value)) for marginal, value in ends)
+        return possible and self._leaves_room(self._steps(x, x_prime))
+
+    def _steps(self, x: Array, x_prime: Array) -> Array:
+        """A discrete step is a whole number, whatever adding the offset did to its ends."""
+        each = zip(x_prime - x, self._discrete, strict=True)
+        return np.array([round(step) if whole else step for step, whole in each], object)
+
+    def _leaves_room(self, steps: Array) -> bool:
+        """If the jumps use up delta, the continuous inputs must be equal in x and x', which has no mass."""
+        closeness = self.closeness
+        if closeness.norm == "inf" or not (self.moving & self.continuous).any():
+            return True
+        jumps = np.where(self._discrete, steps, 0) / rational(closeness.units) * mpq(self.stretch)
+        return bool(size(jumps, closeness.norm) < size(np.array([mpq(closeness.delta)]), closeness.norm))
