@@ -7,6 +7,9 @@ from typing import Any, Literal
 
 SCHEMA = 1
 
+ASSUMED = "No distribution was given, so every input was assumed uniform on [0, 1]."
+"""The note of an answer to a question that stated none."""
+
 Verdict = Literal["holds", "violated", "unknown"]
 Evidence = Literal["proof", "statistical"]
 Stop = Literal["settled", "timeout", "interrupted", "exhausted"]
@@ -193,6 +196,10 @@ class Result:
     certificate: str | None = field(default=None, repr=False, compare=False)
     """If asked for, the text of a file that `check` reads."""
 
+    def __bool__(self) -> bool:
+        """True only for `holds`, so that `assert result` is a gate."""
+        return self.verdict == "holds"
+
     def to_json(self) -> str:
         """One JSON object, with everything but `counterexamples`, `regions`, `history` and `certificate`."""
         return as_json(self, "counterexamples", "regions", "history", "certificate")
@@ -215,6 +222,10 @@ class RowResult:
     """The distance of the nearest counterexample that this search found."""
     stopped: Stop
     work: Work
+
+    def __bool__(self) -> bool:
+        """True only for `holds`."""
+        return self.verdict == "holds"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -241,6 +252,10 @@ class Threshold:
     evidence: Evidence | None
     violated: float | None
 
+    def __bool__(self) -> bool:
+        """True only if some k was shown to hold."""
+        return self.k is not None
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -260,6 +275,10 @@ class Curve:
     arithmetic: str
     work: Work
 
+    def __bool__(self) -> bool:
+        """True only if a k was shown to hold at every eps."""
+        return all(self.thresholds)
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -272,6 +291,10 @@ class Profile:
     question: Mapping[str, Any]
     seed: int
     versions: Mapping[str, str]
+
+    def __bool__(self) -> bool:
+        """True only if every curve has a k for every eps."""
+        return all(self.curves)
 
     def to_json(self) -> str:
         """One JSON object."""
@@ -295,6 +318,10 @@ class CheckedClaim:
     hits: int
     doubtful: int
 
+    def __bool__(self) -> bool:
+        """True only for a confirmed `holds`."""
+        return self.outcome == "confirmed" and self.verdict == "holds"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
@@ -315,6 +342,10 @@ class Check:
     seed: int
     seconds: float
     versions: Mapping[str, str]
+
+    def __bool__(self) -> bool:
+        """True only for a confirmed `holds`."""
+        return self.outcome == "confirmed" and self.verdict == "holds"
 
     def to_json(self) -> str:
         """One JSON object."""

@@ -25,16 +25,17 @@ def measure(options: Options) -> Iterator[Record]:
         }
         (curve,) = verifier.profile(question.model, eps=levels, **asked).curves
         for found in curve.thresholds:
-            checked = found.k and solving.run(
-                replace(question, k=found.k, eps=found.eps), options.limit(60), seed=1
-            )
+            ours = None
+            if found.k:
+                checked = solving.run(replace(question, k=found.k, eps=found.eps), options.limit(60), seed=1)
+                ours = solving.brief(checked) | {"wrong": checked.verdict == "violated"}
             yield {
                 "name": name,
                 **vars(found),
                 "steepest": curve.steepest_slope,
                 "bound": curve.lipschitz_bound,
                 "seconds": curve.work.seconds,
-                "ours": checked and solving.brief(checked) | {"wrong": checked.verdict == "violated"},
+                "ours": ours,
             }
 
 

@@ -52,7 +52,8 @@ class _Layout:
 
 def array_dataset(source: Source, shape: Shape, member: str | None) -> Dataset:
     examples = array_examples(source.name, partial(io.BytesIO, source.content), source.sha256, shape, member)
-    return Dataset(examples.whole(), examples.source, source.sha256, examples.notes)
+    as_bytes = examples.form.dtype == np.uint8
+    return Dataset(examples.whole(), examples.source, source.sha256, examples.notes, as_bytes=as_bytes)
 
 
 def array_examples(name: str, opener: Opener, sha256: str, shape: Shape, member: str | None) -> Examples:

@@ -33,6 +33,8 @@ class Dataset:
     categories: Categories = ()
     part: str = ""
     """As in `Examples`."""
+    as_bytes: bool = False
+    """Whether the values were stored as uint8, as pixels are."""
 
     @property
     def one_hot(self) -> tuple[int, ...]:

@@ -77,7 +77,7 @@ def image_dataset(folder: Path, shape: Shape) -> Dataset:
         converted += image.mode != frame.mode
         row[:] = _pixels(image, frame, source.name)
     notes = _notes(frame, converted, len(files) - len(paths))
-    return Dataset(rows, str(folder), _digest(folder, paths, hashes), notes)
+    return Dataset(rows, str(folder), _digest(folder, paths, hashes), notes, as_bytes=True)
 
 
 def image_examples(folder: Path, shape: Shape) -> Examples:

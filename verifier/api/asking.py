@@ -8,7 +8,7 @@ from typing import Any, get_args
 from domains.norms import Norm
 from frontends.extras import require
 from frontends.network import Network
-from verifier.api import arguments, effort
+from verifier.api import arguments, effort, slips
 from verifier.distributions import Uniform, as_distribution
 from verifier.distributions.law import Closeness, Distribution
 from verifier.distributions.stopping import polling
@@ -81,6 +81,8 @@ class Nearness:
         self._distribution = distribution
         self._spread = units if isinstance(units, str) and units in ("range", "std") else None
         mask = arguments.fixed_mask(fixed, distribution._names, size)
+        mask[slips.flags_of(distribution, size)] = True
+        self._units_are_stated = units is not None
         self.closeness = Closeness(
             delta, norm, arguments.units("input", None if self._spread else units, size), mask
         )
@@ -93,6 +95,11 @@ class Nearness:
                 replace(self.closeness, units=arguments.units("input", units, size)),
                 None,
             )
+        return self.closeness
+
+    def checked(self) -> Closeness:
+        """As `measured`, for a question whose answer depends on delta: an evident slip is refused."""
+        slips.check_steps(self._distribution, self.measured(), units_are_stated=self._units_are_stated)
         return self.closeness
 
 

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from itertools import islice
 from math import inf
 from os import PathLike, fspath
@@ -17,9 +18,10 @@ from frontends.errors import InputError
 from frontends.network import Network
 from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
-from verifier.api.examples import shape_of
+from verifier.api.examples import scale_of, shape_of
 from verifier.api.models import as_network
 from verifier.distributions import Data, with_source
+from verifier.distributions.columns import Columns
 from verifier.distributions.law import Closeness, Distribution
 from verifier.results import (
     NOTHING_KNOWN,
@@ -27,6 +29,7 @@ from verifier.results import (
     LocalResult,
     Progress,
     RowResult,
+    Scale,
     Stop,
     Work,
 )
@@ -48,6 +51,7 @@ def verify_local(
     eps: float = 0.0,
     decision: str = "argmax",
     rows: int | None = None,
+    data_scale: float | Fraction | None = None,
     largest_radius: bool = False,
     norm: Norm | float = "inf",
     input_units: ArrayLike | Literal["range", "std"] | None = None,
@@ -69,6 +73,7 @@ def verify_local(
         data: Rows, the path of a file of them, or Data, whose bounds cut the balls.
         eps: Above 0, a row holds if at most this share of its ball gets another label.
         rows: Take only the first so many.
+        data_scale: Multiplies the rows, as the `scale` of Data does.
         largest_radius: Also search for the largest radius at which each row holds. For eps = 0 only.
         timeout: The seconds for each row.
 
@@ -93,7 +98,7 @@ def verify_local(
     )
     whole = effort.clock_of(timeout, cancel)
     network = as_network(network)
-    distribution = _rows_of(data, network)
+    distribution = _rows_of(data, network, data_scale)
     if (each_row := distribution._each_row()) is None:
         raise InputError(
             "local robustness is about rows of data, and this distribution has none; give Data(rows)"
@@ -101,7 +106,7 @@ def verify_local(
     record = records.of_setting(distribution, settings, whole.timeout)
     count: int = record["distribution"]["rows"]
     count = min(count, arguments.row_count(rows) or count)
-    closeness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed).measured()
+    closeness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed).checked()
     asker = _Asker(network, closeness, eps, Decision.parse(decision, network.output_size))
     certifier = Certifier(certificate, network, distribution, cancel)
     results, outcomes = [], []
@@ -129,11 +134,23 @@ def verify_local(
     return certifier.added(answer, outcomes + unreached, settings, whole.timeout)
 
 
-def _rows_of(data: Any, network: Network) -> Distribution:
+def _rows_of(data: Any, network: Network, scale: float | Fraction | None) -> Distribution:
+    if isinstance(data, Distribution):
+        if scale is not None:
+            raise InputError("data_scale is for plain rows or a file; give it to Data as `scale` instead")
+        return data
     if not isinstance(data, str | PathLike):
-        return data if isinstance(data, Distribution) else Data(data)
+        return Data(data, scale=scale)
     read = read_dataset(fspath(data), shape_of(network))
-    return with_source(Data(read.rows), path=read.source, sha256=read.sha256, names=read.names)
+    around, columns = Data(read.rows, scale=scale), Columns.of_dataset(read, shape_of(network))
+    return with_source(
+        around,
+        path=read.source,
+        sha256=read.sha256,
+        names=read.names,
+        scale=None if scale is None else Scale.of(*scale_of(scale)),
+        columns=columns if scale is None else columns.scaled_to(around.rows),
+    )
 
 
 class _Asker:

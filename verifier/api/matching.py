@@ -102,7 +102,9 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
     output_units = arguments.units("output", given["output_units"], network.output_size)
     found = records.of_measures(nearness.measured(), output_units)
     measures = {
-        name: found[name] for name in ("input_units", "output_units", "fixed") if given[name] is not None
+        name: found[name]
+        for name in ("input_units", "output_units", "fixed")
+        if given[name] is not None or (name == "fixed" and found[name] and given["specification"] is None)
     }
     return measures | ({} if inputs is None else {"distribution": _parameters(distribution._record())})
 

@@ -16,7 +16,7 @@ from verifier.api import arguments, asking, effort, provenance, records
 from verifier.api.models import as_network
 from verifier.distributions.law import Closeness, Distribution
 from verifier.distributions.stopping import polling
-from verifier.results import Curve, Profile, Progress, Threshold, Work
+from verifier.results import ASSUMED, Curve, Profile, Progress, Threshold, Work
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.judge import ENCLOSED
 from verifier.robustness.lipschitz import profiling
@@ -69,8 +69,8 @@ def profile(
     _check_alike(models)
     distribution = asking.distribution_of(inputs)
     closeness = asking.Nearness(
-        distribution, models[0].input_size, deltas[0], norm, input_units, fixed
-    ).measured()
+        distribution, models[0].input_size, min(deltas), norm, input_units, fixed
+    ).checked()
     units = arguments.units("output", output_units, models[0].output_size)
     curves: list[Curve] = []
     for network, step in product(models, deltas):
@@ -84,7 +84,7 @@ def profile(
     return Profile(
         curves=tuple(curves),
         confidence=settings.confidence,
-        notes=(records.ASSUMED,) * (inputs is None),
+        notes=(ASSUMED,) * (inputs is None) + (records.NOISE,) * (distribution._each_row() is not None),
         question=asked | records.of_setting(distribution, settings, timeout),
         seed=settings.seed,
         versions=dict(provenance.versions()),

@@ -14,7 +14,10 @@ from verifier.results import Result
 from verifier.robustness.search import Outcome
 from verifier.robustness.settings import Settings
 
-ASSUMED = "No distribution was given, so every input was assumed uniform on [0, 1]."
+NOISE = (
+    "This is about random noise around the rows, and not about the worst case: an adversary may find a change that "
+    "noise almost never makes. `verify local` without an eps asks whether any change within delta alters a label."
+)
 
 
 def result(
@@ -25,6 +28,7 @@ def result(
     notes: Iterable[str] = (),
 ) -> Result:
     verdict, evidence, probability = outcome.standing
+    on_noise = question["eps"] > 0 and "delta" in question and question["distribution"]["kind"] == "data"
     return Result(
         verdict=verdict,
         evidence=evidence,
@@ -32,7 +36,7 @@ def result(
         probability=probability,
         counterexample=outcome.counterexample,
         stopped=outcome.stopped,
-        notes=(*outcome.notes, *notes),
+        notes=(*outcome.notes, *[NOISE] * on_noise, *notes),
         question=question,
         model=of_model(network),
         arithmetic=outcome.arithmetic,

@@ -12,7 +12,7 @@ from frontends.errors import InputError
 from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
-from verifier.results import Progress, Result
+from verifier.results import ASSUMED, Progress, Result
 from verifier.robustness.lipschitz.question import Lipschitz
 from verifier.robustness.question import Question
 from verifier.robustness.reach.decision import Decision
@@ -98,7 +98,7 @@ def verify(
     certifier = Certifier(certificate, network, None if inputs is None else distribution, cancel)
 
     def ask() -> Question:
-        law = distribution._pair_law(nearness.measured())
+        law = distribution._pair_law(nearness.checked())
         return Lipschitz(network, law, eps, slope, units) if rule is None else Labels(network, law, eps, rule)
 
     outcome = asking.answer(ask, network, replace(settings, regions=regions), clock)
@@ -106,7 +106,7 @@ def verify(
     asked |= records.of_measures(nearness.closeness, units) | records.of_setting(
         distribution, settings, clock.timeout
     )
-    notes = [records.ASSUMED] * (inputs is None)
+    notes = [ASSUMED] * (inputs is None)
     if by_label and k is not None:
         notes.append("k plays no part for labels.")
     result = records.result(outcome, asked, network, settings, notes)
@@ -166,7 +166,7 @@ def verify_global(
     outcome = asking.answer(ask, network, settings, clock)
     asked = {"property": "global", "eps": 0.0, "decision": decision} | records.of_measures(nearness.closeness)
     asked |= records.of_setting(distribution, settings, clock.timeout)
-    result = records.result(outcome, asked, network, settings, [records.ASSUMED] * (inputs is None))
+    result = records.result(outcome, asked, network, settings, [ASSUMED] * (inputs is None))
     return certifier.added(result, [outcome], settings, clock.timeout)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from frontends import vnnlib
 from frontends.errors import InputError
-from verifier.api import asking, effort, records
+from verifier.api import asking, effort, records, slips
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.distributions import as_distribution
@@ -82,7 +82,7 @@ def verify_spec(
             law = (
                 region.uniform_on(clauses, *sizes)
                 if distribution is None
-                else distribution._point_law(sizes[0])
+                else slips.point_law(distribution, clauses, sizes, read.name, clock)
             )
             return Unsafe(network, law, eps, clauses)
         try:  # any law will do, but this one makes sense of a sample

@@ -34,6 +34,10 @@ class JobResult:
     reused: bool
     """Whether an earlier run gave the answer."""
 
+    def __bool__(self) -> bool:
+        """True only for `holds`."""
+        return self.status == "holds"
+
 
 def question_of(row: JobResult) -> str:
     """The job's command, as the column `command` names it."""
@@ -45,6 +49,10 @@ class BatchResult:
     """A row for each job."""
 
     rows: tuple[JobResult, ...]
+
+    def __bool__(self) -> bool:
+        """True only if every job holds."""
+        return all(self.rows)
 
     @property
     def stopped(self) -> Stop:

@@ -63,6 +63,10 @@ class Run:
     _meanings: Mapping[str, str] = field(repr=False, compare=False)
     """Of the metrics that its tester declared."""
 
+    def __bool__(self) -> bool:
+        """True only if it passed."""
+        return self.status == "passed"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Collection:
@@ -86,6 +90,10 @@ class Collection:
     resumed: bool
     replay_of: int | None
     versions: Mapping[str, str]
+
+    def __bool__(self) -> bool:
+        """True only if it is finished, and every run passed."""
+        return self.state == "finished" and self.status == "passed"
 
     @property
     def status(self) -> Status:

@@ -12,7 +12,7 @@ from verifier.cli.streams import tell
 from verifier.report.wording import figures
 from verifier.report.wording.layout import columns
 from verifier.report.wording.verdicts import asks_chance, bounds_in_words
-from verifier.results import Probability
+from verifier.results import ASSUMED, Probability
 
 _SILENCE = 20.0
 """The seconds without news after which a line shows that the batch is alive."""
@@ -39,8 +39,6 @@ def _cells(row: JobResult) -> list[str]:
 
 
 def _assumptions(answer: BatchResult) -> list[str]:
-    from verifier.api.records import ASSUMED
-
     count = sum(ASSUMED in row.result["notes"] for row in answer.rows if row.result is not None)
     line = f"{counted(count, 'job')} had no distribution, so inputs were assumed uniform on [0, 1]"
     return [line] if count else []

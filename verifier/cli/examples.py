@@ -26,6 +26,8 @@ class Given:
 def read_examples(network: Network, data: DataFile, neurons: Neurons, region: list[str] | None) -> Given:
     """The reference is read with the flags of the data."""
     table, shape = table_options(data), shape_of(network)
+    if data.numeric:
+        raise InputError("--numeric has no effect here, where no column is fixed as a flag; leave it out")
     if len(data.data or ()) > 1:
         raise InputError(
             "--data was given twice; keep one, or measure each with --save and then --merge the states"

@@ -50,6 +50,7 @@ class DataFile(Group):
     ignore: options.Ignore = None
     label: options.Label = None
     categorical: options.Categorical = None
+    numeric: options.Numeric = None
     names: options.Names = None
     header: options.Header = None
 

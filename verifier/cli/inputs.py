@@ -1,13 +1,13 @@
 """From the flags that describe the inputs to a distribution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from frontends.data.dataset import Dataset
-from frontends.data.messages import counted
+from frontends.data.messages import counted, listed
 from frontends.data.reader import read_dataset
 from frontends.data.selection import select
 from frontends.errors import InputError
@@ -19,6 +19,7 @@ from verifier.cli import values
 from verifier.cli.examples import check_order, table_options
 from verifier.cli.groups import DataFile, Laws
 from verifier.distributions import Distribution
+from verifier.distributions.columns import Columns
 from verifier.distributions.toml_file import read_sourced_distribution
 from verifier.results import Scale
 
@@ -44,6 +45,7 @@ def read_inputs(network: Network, laws: Laws, data: DataFile) -> Inputs:
     flags = {"--uniform": laws.uniform, "--normal": laws.normal, "--region": laws.region, "--dist": laws.dist}
     flags["--data"] = data.data
     needing_data = {"--data-scale": data.data_scale, "--bounds": data.bounds, "--fit": laws.fit}
+    needing_data["--numeric"] = ",".join(data.numeric or ()) or None
     idle = [flag for flag, value in needing_data.items() if value is not None] + table_options(data).given()
     chosen = [(flag, text) for flag, texts in flags.items() for text in texts or ()]
     if len(chosen) > 1:
@@ -81,7 +83,15 @@ def _data(path: str, network: Network, options: DataFile, fit: Literal["normal",
 
     dataset = read_dataset(path, shape_of(network), table_options(options))
     check_order(dataset.names, dataset.source, network)
-    rows = dataset.rows
+    rows, columns = dataset.rows, Columns.of_dataset(dataset, shape_of(network))
+    quantities = select("--numeric", options.numeric or (), dataset.names, network.input_size)
+    columns = replace(columns, flags=tuple(flag for flag in columns.flags if flag not in quantities))
+    flags = listed([name for i, name in enumerate(dataset.names or ()) if i in columns.flags])
+    if fit and flags:
+        raise InputError(
+            f"--fit needs continuous inputs, and a column of 0 and 1 is a flag ({flags}); leave --fit out, give "
+            "each input its law with --dist, or if a flag is really a quantity, name it in --numeric"
+        )
     numeric = np.ones(network.input_size, dtype=bool)
     numeric[list(dataset.one_hot)] = False
     if scale != (1, 1):
@@ -107,8 +117,10 @@ def _data(path: str, network: Network, options: DataFile, fit: Literal["normal",
         names=dataset.names,
         fitted=bool(fit),
         scale=Scale.of(*scale),
+        columns=columns if options.data_scale is None else columns.scaled_to(rows),
     )
-    return Inputs(distribution, dataset.one_hot, _account(dataset))
+    account = _account(dataset) + (f"  flags, equal within a pair: {flags}",) * bool(flags)
+    return Inputs(distribution, dataset.one_hot, account)
 
 
 def _account(dataset: Dataset) -> tuple[str, ...]:

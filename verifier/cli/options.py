@@ -88,6 +88,9 @@ Label = Annotated[Many, flag("--label", "COLUMN", "The table's column of labels,
 Categorical = Annotated[
     Many, flag("--categorical", "COLUMNS", "Columns to make one-hot, values in sorted order, and fixed.")
 ]
+Numeric = Annotated[
+    Many, flag("--numeric", "COLUMNS", "Columns of 0 and 1 that may vary, and are no fixed flags.")
+]
 Names = Annotated[str | None, flag("--names", "A,B,...", "Names for all the table's columns.")]
 Header = Annotated[
     bool | None, flag("--header/--no-header", None, "Whether the table's first row is names. Else detected.")

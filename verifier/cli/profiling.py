@@ -62,5 +62,4 @@ def profile(
 
 
 def _status(found: Profile) -> Status:
-    answered = all(each.k is not None for curve in found.curves for each in curve.thresholds)
-    return Status.OK if answered else Status.UNDECIDED
+    return Status.OK if found else Status.UNDECIDED

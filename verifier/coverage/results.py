@@ -112,6 +112,10 @@ class Coverage:
     _maps: Mapping[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
     """For a page: by table, how many combinations each pair lacks."""
 
+    def __bool__(self) -> bool:
+        """True only if it `passed`, and was not interrupted."""
+        return self.passed and self.stopped != "interrupted"
+
     def to_json(self) -> str:
         """One JSON object, with everything but `state` and `witnesses`."""
         return as_json(self, "state", "witnesses", "_maps")

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
+from verifier.distributions.columns import Columns
 from verifier.distributions.data_law import DataLaw
 from verifier.distributions.law import Closeness, Distribution, PairLaw
 from verifier.distributions.parameters import (
@@ -26,21 +29,33 @@ from verifier.distributions.parameters import (
     worded_bounds,
 )
 from verifier.distributions.points import RowPoints
+from verifier.distributions.source import is_name
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Data(Distribution):
     """x is one of the `rows`, and x' is uniform on the ball around it, cut to `bounds` = (low, high).
 
-    The rows are copied once, in their own type. A read-only array is not copied at all.
+    The rows are copied once, in their own type. A read-only array is not copied at all. `scale`
+    multiplies them first, and stating it, even as 1, confirms that raw pixels are meant. A data frame's columns name
+    the inputs, and those that hold only 0 and 1 are flags, which stay fixed.
     """
 
     rows: Array
     _limits: Interval = field(repr=False)
     _hull: Interval = field(repr=False)
+    _shape: tuple[int, ...] = field(repr=False)
+    """Of one row, as it was given."""
+    _scaled: Columns | None = field(repr=False)
 
-    def __init__(self, rows: ArrayLike, *, bounds: Bounds | None = None) -> None:
+    def __init__(
+        self, rows: ArrayLike, *, bounds: Bounds | None = None, scale: float | Fraction | None = None
+    ) -> None:
         table, hull = checked_rows(rows)
+        vars(self).update(rows=table, _shape=np.shape(rows)[1:], _names=_names_of(rows), _scaled=None)
+        if scale is not None:
+            table, hull = checked_rows(_times(table, scale))
+            vars(self).update(_scaled=self._columns().scaled_to(table))
         box = limits(bounds)
         allowed = box if box.lower.ndim else widened_box(box, table.shape[1], "bounds")
         if len(allowed) != table.shape[1]:
@@ -70,6 +85,10 @@ class Data(Distribution):
     def _each_row(self) -> Iterator[Distribution]:
         return (Data(row[None], bounds=(self._limits.lower, self._limits.upper)) for row in self.rows)
 
+    def _columns(self) -> Columns:
+        as_bytes = self.rows.dtype == np.uint8
+        return self._scaled or Columns.of(self.rows, self._names, self._shape, as_bytes=as_bytes)
+
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         require_width(self.rows.shape[1], size, "each row of the data")
         extent = self._hull.upper - self._hull.lower
@@ -93,6 +112,24 @@ class Data(Distribution):
             "sha256": self._sha256,
             "bounds": recorded_bounds(self._limits),
         }
+
+
+def _names_of(rows: Any) -> tuple[str, ...] | None:
+    """Those of a data frame's columns, if they are distinct words."""
+    names = tuple(getattr(rows, "columns", ()))
+    return names if names and all(map(is_name, names)) and len(set(names)) == len(names) else None
+
+
+def _times(table: Array, scale: Any) -> Array:
+    """A Fraction divides, since dividing by 255 is not multiplying by a rounded 1/255."""
+    if isinstance(scale, bool) or not isinstance(scale, Real) or not 0 < abs(float(scale)) <= LARGEST:
+        raise InputError(f"the scale is {scale!r}; it must be a factor such as 1/255")
+    if scale == 1:
+        return table
+    top, bottom = scale.as_integer_ratio() if isinstance(scale, Fraction) else (scale, 1)
+    scaled: Array = table.astype(np.float64) * float(top) / float(bottom)
+    scaled.flags.writeable = False
+    return scaled
 
 
 def checked_rows(rows: Any) -> tuple[Array, Interval]:

@@ -12,6 +12,7 @@ from domains.norms import Norm
 from domains.rounding import Array
 
 if TYPE_CHECKING:
+    from verifier.distributions.columns import Columns
     from verifier.distributions.latent import Latent
     from verifier.distributions.tails import Tails
 
@@ -173,6 +174,10 @@ class Distribution(ABC):
 
     def _each_row(self) -> "Iterator[Distribution] | None":
         """Around data, the distribution around each row alone."""
+        return None
+
+    def _columns(self) -> "Columns | None":
+        """Of the rows that it lies around, or was fitted to."""
         return None
 
     @abstractmethod

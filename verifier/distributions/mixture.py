@@ -61,9 +61,11 @@ class Mixture(Distribution):
         return MixtureLaw(closeness, weights, means, stds, covs)
 
     def _point_law(self, size: int) -> PairLaw:
-        from verifier.distributions.normal_points import mixed
+        from verifier.distributions.normal_points import MixturePoints, NormalPoints
 
-        return mixed(self._table(size)[0], [part._point_law(size) for part in self._present()])
+        return MixturePoints(
+            self._table(size)[0], [NormalPoints(*part._moments(size)) for part in self._present()]
+        )
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         weights, means, stds = self._table(size)

@@ -9,7 +9,7 @@ from domains.rounding import Array
 from verifier.distributions.boxed import product, within
 from verifier.distributions.gaussian_boxes import gaussian_boxes, is_cut
 from verifier.distributions.gaussian_steps import diagonal
-from verifier.distributions.law import Cells, PairLaw, Pairs
+from verifier.distributions.law import Cells, Pairs
 from verifier.distributions.normal_law import restricted
 from verifier.distributions.points import PointLaw, alone
 
@@ -42,12 +42,21 @@ class NormalPoints(PointLaw):
         return alone(x, accepted)
 
 
-def mixed(weights: Array, components: Sequence[PairLaw]) -> PointLaw:
-    """Of laws with the same support."""
+class MixturePoints(PointLaw):
+    """Of normal laws with the same support."""
 
-    def draw(count: int, rng: np.random.Generator) -> Array:
-        counts = rng.multinomial(count, weights / weights.sum())
-        rows = [law.draw_anywhere(n, rng).x for law, n in zip(components, counts, strict=True)]
+    def __init__(self, weights: Array, components: Sequence[NormalPoints]) -> None:
+        super().__init__(components[0].support, self._mixed)
+        self._weights, self._components = weights / weights.sum(), components
+
+    @property
+    def continuous(self) -> Array:
+        return self._components[0].continuous
+
+    def reaches(self, boxes: Interval) -> Array:
+        return np.asarray(np.any([law.reaches(boxes) for law in self._components], axis=0))
+
+    def _mixed(self, count: int, rng: np.random.Generator) -> Array:
+        counts = rng.multinomial(count, self._weights)
+        rows = [law.draw_anywhere(n, rng).x for law, n in zip(self._components, counts, strict=True)]
         return rng.permutation(np.concatenate(rows))
-
-    return PointLaw(components[0].support, draw)

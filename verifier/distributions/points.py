@@ -7,7 +7,7 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import UNIT, Array
-from verifier.distributions.boxed import product, within
+from verifier.distributions.boxed import SMALLEST_MASS, product, within
 from verifier.distributions.law import Cells, Closeness, PairLaw, Pairs
 from verifier.distributions.marginals import Density, Marginal
 
@@ -38,6 +38,23 @@ class PointLaw(PairLaw):
 
     def admits(self, x: Array, x_prime: Array) -> Array:
         return np.asarray(self.support.contains(x).all(axis=1))
+
+    @property
+    def continuous(self) -> Array:
+        """The inputs on which no single value has any mass, as far as that is known."""
+        return self.divisible
+
+    def atoms(self) -> Array | None:
+        """The rows that hold all the mass, if it is a law of rows."""
+        return None
+
+    def reaches(self, boxes: Interval) -> Array:
+        """For boxes within the support, False where one has no mass, or none that float64 can hold."""
+        reached = self.solid(boxes)
+        if reached.any():
+            cells = Cells(boxes[reached], np.zeros(reached.sum(), np.intp))
+            reached[reached] = self.mass(cells).upper > 2 * SMALLEST_MASS
+        return np.asarray(reached)
 
     def solid(self, box: Interval) -> Array:
         """Whether each box has any volume."""
@@ -89,6 +106,9 @@ class RowPoints(PointLaw):
 
     def mass(self, cells: Cells) -> Interval:
         return within(np.full(len(cells), 1 / self.parts), 4 * UNIT)
+
+    def atoms(self) -> Array:
+        return self._rows
 
     def sharpened(self, least: float, most: float) -> tuple[float, float]:
         """A count of rows, divided as the user's own eps was: 3 of 10 is 0.3."""

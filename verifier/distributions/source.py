@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from domains.rounding import Array
 from frontends.errors import InputError
+from verifier.distributions.columns import Columns
 from verifier.distributions.law import Closeness, Distribution, PairLaw
 from verifier.results import Scale
 
@@ -47,10 +48,11 @@ def with_source(
     names: Sequence[str] | None = None,
     fitted: bool = False,
     scale: Scale | None = None,
+    columns: Columns | None = None,
 ) -> Distribution:
     """The same distribution, whose record names the file that it was read from or `fitted` to."""
     labels = distribution._names if names is None else tuple(names)
-    return _Sourced(distribution, os.fspath(path), sha256, fitted, scale, labels)
+    return _Sourced(distribution, os.fspath(path), sha256, fitted, scale, columns, labels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,7 @@ class _Sourced(Distribution):
     sha256: str
     fitted: bool
     scale: Scale | None
+    columns: Columns | None
     _names: tuple[str, ...] | None
 
     def _pair_law(self, closeness: Closeness) -> PairLaw:
@@ -70,6 +73,9 @@ class _Sourced(Distribution):
 
     def _each_row(self) -> Iterator[Distribution] | None:
         return self.inner._each_row()
+
+    def _columns(self) -> Columns | None:
+        return self.columns or self.inner._columns()
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         return self.inner._spread(kind, size)

@@ -88,6 +88,10 @@ class Generation(Yield):
     """In the same form, `witnessed` inputs from anywhere in the range, which show what the others miss."""
     _display: Display = field(repr=False, compare=False)
 
+    def __bool__(self) -> bool:
+        """True unless it was interrupted. Finds are what was asked for, so they are no failure."""
+        return self.stopped != "interrupted"
+
     def to_json(self) -> str:
         """One JSON object, with everything but `inputs` and `witnesses`."""
         return as_json(self, "inputs", "witnesses", "_display")

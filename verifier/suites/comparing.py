@@ -51,14 +51,17 @@ def comparison(database: Database, before: Collection, after: Collection) -> dic
 def _runs(database: Database, name: str, old: Run | None, new: Run | None) -> dict[str, Any]:
     """`cases` is about those with the same samples in both."""
     metrics = [{} if run is None else dict(run.metrics) for run in (old, new)]
-    moves = history.transitions(database, old._id, new._id) if old and new else {}
+    moves = history.transitions(database, old._id, new._id) if old is not None and new is not None else {}
     return {
         "property": name,
-        "status": {"before": old and old.status, "after": new and new.status},
+        "status": {
+            "before": None if old is None else old.status,
+            "after": None if new is None else new.status,
+        },
         "metrics": {
             each: _change(metrics[0].get(each), metrics[1].get(each)) for each in metrics[0] | metrics[1]
         },
-        "parameters": list(changed_settings(old, new)) if old and new else [],
+        "parameters": list(changed_settings(old, new)) if old is not None and new is not None else [],
         "cases": {
             "shared": sum(moves.values()),
             "fixed": moves.get(("failed", "passed"), 0),

@@ -9,7 +9,7 @@ from verifier.report.wording import answers, claims
 from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry
 from verifier.report.wording.shell import command_line
-from verifier.report.wording.verdicts import ground_in_words, model_facts, polyhedra_in_words
+from verifier.report.wording.verdicts import assumption, ground_in_words, model_facts, polyhedra_in_words
 from verifier.results import Profile, Result, Work
 
 TONES: dict[str, Tone] = {
@@ -28,7 +28,7 @@ def around_verdict(
 ) -> Page:
     """The verdict with its main `figures` and its assumptions, then `sections`, then how to repeat it."""
     ground = ground_in_words(result.evidence, result.confidence, result.stopped)
-    facts: list[Entry] = [("verdict", f"{result.verdict}: {ground}"), *figures]
+    facts: list[Entry] = [("verdict", f"{result.verdict}: {ground}{assumption(result)}"), *figures]
     facts += [("note", note) for note in result.notes]
     assumed: list[Entry] = [
         ("evidence", claims.evidence_in_words(result)),

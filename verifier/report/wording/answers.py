@@ -7,7 +7,13 @@ from verifier.report.wording.claims import question_in_brief
 from verifier.report.wording.curves import curve_facts, curve_name, profile_facts, threshold_in_words
 from verifier.report.wording.layout import Entry, told_apart
 from verifier.report.wording.rows import certified_facts, local_facts
-from verifier.report.wording.verdicts import asks_chance, ground_in_words, probability_in_words, verdict_facts
+from verifier.report.wording.verdicts import (
+    asks_chance,
+    assumption,
+    ground_in_words,
+    probability_in_words,
+    verdict_facts,
+)
 from verifier.results import LocalResult, Profile, Result
 
 
@@ -35,6 +41,10 @@ def asked_in_brief(answer: Result | Profile) -> str:
 
 
 def outcome_in_brief(answer: Result | Profile) -> str:
+    return _outcome(answer) + assumption(answer)
+
+
+def _outcome(answer: Result | Profile) -> str:
     if isinstance(answer, Profile):
         if len(answer.curves) > 1:
             return f"{len(answer.curves)} curves"

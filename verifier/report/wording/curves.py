@@ -8,7 +8,7 @@ from frontends.data.messages import counted
 from verifier.report.wording import figures
 from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry, Table, entries
-from verifier.report.wording.verdicts import NORMS, head_in_words, setting_facts
+from verifier.report.wording.verdicts import NORMS, assumption, head_in_words, setting_facts
 from verifier.results import Curve, Point, Profile, Threshold
 
 
@@ -18,7 +18,11 @@ def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]
     names = [paths[number // each] for number in range(len(profile.curves))]
     for path, curve in zip(names, profile.curves, strict=True):
         facts = [*curve_facts(curve), *_next(curve, path, words)]
-        lines += ["", f"{curve_name(curve, path)} ({effort_in_words(curve)})", *entries(facts)]
+        lines += [
+            "",
+            f"{curve_name(curve, path)} ({effort_in_words(curve)}){assumption(profile)}",
+            *entries(facts),
+        ]
     if len(profile.curves) > 1:
         lines += [
             "",

@@ -8,7 +8,7 @@ from verifier.report.wording import figures
 from verifier.report.wording.failures import counterexample_facts, failure_facts, input_name
 from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry, entries
-from verifier.results import Evidence, Probability, Result, Stop
+from verifier.results import ASSUMED, Evidence, Probability, Profile, Result, Stop
 
 NORMS = {"inf": "max norm", "2": "2-norm", "1": "1-norm"}
 _STOPS = {
@@ -77,7 +77,15 @@ def headline(result: Result) -> str:
     ground = ground_in_words(result.evidence, result.confidence, result.stopped)
     noun = "input" if result.question["property"] == "spec" else "pair"
     samples = f", {counted(result.work.samples, noun)} sampled" if result.work.samples else ""
-    return f"{result.verdict}: {ground} ({result.work.seconds:.1f} s{samples})"
+    return f"{result.verdict}: {ground} ({result.work.seconds:.1f} s{samples}){assumption(result)}"
+
+
+def assumption(answer: Result | Profile) -> str:
+    """What must follow a verdict wherever it stands alone, if the user did not choose its distribution."""
+    if ASSUMED in answer.notes:
+        return ", for inputs assumed uniform on [0, 1]"
+    on_region = (answer.question["distribution"] or {}).get("kind") == "region"
+    return ", for inputs assumed uniform on the specification's region" * on_region
 
 
 def probability_in_words(result: Result) -> str:
