@@ -8,7 +8,7 @@ from typing import Any
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
-from verifier.api import arguments, asking, records
+from verifier.api import arguments, asking, records, slips
 from verifier.robustness.reach.decision import Decision
 
 _FIELDS = {
@@ -32,7 +32,6 @@ _DEFAULTS: dict[str, Any] = {
     "norm": "inf",
     "input_units": None,
     "output_units": None,
-    "fixed": [],
     "decision": "argmax",
 }
 
@@ -59,7 +58,9 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
     expected |= _measures(given, network)
     if not is_whole(given):
         return expected
-    defaults = dict(_DEFAULTS)
+    defaults = _DEFAULTS | {
+        "fixed": slips.flags_of(asking.distribution_of(given["inputs"]), network.input_size)
+    }
     if question["property"] != "lipschitz" and given["property"] != "label":
         defaults["eps"] = 0.0
     if "specification" in expected and expected.get("eps"):
@@ -102,9 +103,7 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
     output_units = arguments.units("output", given["output_units"], network.output_size)
     found = records.of_measures(nearness.measured(), output_units)
     measures = {
-        name: found[name]
-        for name in ("input_units", "output_units", "fixed")
-        if given[name] is not None or (name == "fixed" and found[name] and given["specification"] is None)
+        name: found[name] for name in ("input_units", "output_units", "fixed") if given[name] is not None
     }
     return measures | ({} if inputs is None else {"distribution": _parameters(distribution._record())})
 

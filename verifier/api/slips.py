@@ -27,7 +27,7 @@ _NEGLIGIBLE = 1e-3
 _NORMALISED = 10
 """Normalised data spans no more. There, a narrow column among many alike, or in a few rows, is chance."""
 _FEW_ROWS = 10
-_SCALE = "--data-scale {} (`data_scale` in a suite, a batch or verify_local, and `scale` of Data)"
+_SCALE = "--data-scale {} (in Python, `scale` of Data or `data_scale` of verify_local)"
 
 
 def flags_of(distribution: Distribution, size: int) -> list[int]:
@@ -63,7 +63,7 @@ def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_s
         )
         raise InputError(
             f"one delta cannot suit both {narrow}, and {wide}: beside that, {closeness.delta:g} is negligible; give "
-            "--input-units std, range or a list (`input_units` in a suite, a batch or Python), or units of 1 to "
+            "--input-units std, range or a list (in Python, `input_units`), or units of 1 to "
             "measure the columns as they are"
         )
 

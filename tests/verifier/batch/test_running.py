@@ -76,7 +76,7 @@ def test_a_rerun_does_what_is_missing_or_changed_and_nothing_else(plan):
     text = (
         "name,model,specification,data,eps,k,delta,counterexamples\n"
         "plain,double.onnx,,,0.1,3,0.1,\ntwin,double.onnx,,,1e-1,3.0,0.1,\nweights,split.onnx,,,0.1,3,0.1,\n"
-        "spec,double.onnx,high.vnnlib,,,,,\npictures,double.onnx,,pictures,,,0.1,\n"
+        "spec,double.onnx,high.vnnlib,,,,,\npictures,double.onnx,,pictures,,,1,\n"
         "array,double.onnx,,arrays.npz:one,,,0.1,\nfile,double.onnx,,,0.1,1,0.1,found.npz\n"
         "misfit,wave.onnx,,rows.csv,,,0.1,\n"
     )

@@ -198,6 +198,14 @@ def test_the_first_line_has_an_assumed_distribution(verify):
     assert "assumed" not in verify(f"{asked} --uniform 0,1").out
 
 
+def test_a_flag_plays_no_part_in_the_check_of_a_specification(verify):
+    table("t.csv", sex=np.round(ROWS[:, 0]), a=ROWS[:, 1])
+    asked = "--eps 0.01 --data t.csv"
+    assert verify(f"spec double.onnx {unsafe('(>= Y_0 5)')} {asked} --certificate c.json").status == 0
+    for rest in ("", "--specification s.vnnlib"):
+        assert verify(f"check c.json double.onnx {asked} {rest}").status == 0
+
+
 def test_a_verdict_on_noise_says_that_it_is_not_on_the_worst_case(verify):
     np.save("rows.npy", ROWS[:2, :2])
     asked = "double.onnx --delta 0.001 --data rows.npy"

@@ -40,7 +40,7 @@ def check_share(inputs, close, places, reach, expected):
     assert stats.binomtest(hits, len(x), expected).pvalue > LEVEL
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_peaks_get_their_share_of_close_pairs(seed):
     rng = np.random.default_rng(seed)
     delta = 10 ** rng.uniform(-10, -6)

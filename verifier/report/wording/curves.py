@@ -20,7 +20,7 @@ def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]
         facts = [*curve_facts(curve), *_next(curve, path, words)]
         lines += [
             "",
-            f"{curve_name(curve, path)} ({effort_in_words(curve)}){assumption(profile)}",
+            f"{curve_name(curve, path)} ({effort_in_words(curve)})",
             *entries(facts),
         ]
     if len(profile.curves) > 1:
@@ -35,8 +35,8 @@ def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]
 def profile_facts(profile: Profile) -> list[Entry]:
     meaning = (
         "p is the chance that two inputs within delta of each other give outputs more than k times as far apart "
-        f"({NORMS[profile.question['norm']]}). The bounds of a curve are right for all k at once, at "
-        f"{figures.percent(profile.confidence)} confidence."
+        f"({NORMS[profile.question['norm']]}){assumption(profile)}. The bounds of a curve are right for all k "
+        f"at once, at {figures.percent(profile.confidence)} confidence."
     )
     notes = [("note", note) for note in profile.notes]
     return [("question", meaning), *setting_facts(profile.question), *notes]
