@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 SCHEMA = 1
 
+ASSUMED = "No distribution was given, so every input was assumed uniform on [0, 1]."
+"""The note of an answer to a question that stated none."""
+
 Verdict = Literal["holds", "violated", "unknown"]
 Evidence = Literal["proof", "statistical"]
 Stop = Literal["settled", "timeout", "interrupted", "exhausted"]
@@ -216,6 +219,10 @@ class Result:
     certificate: str | None = field(default=None, repr=False, compare=False)
     """If asked for, the text of a file that `check` reads."""
 
+    def __bool__(self) -> bool:
+        """True only for `holds`, so that `assert result` is a gate."""
+        return self.verdict == "holds"
+
     def to_json(self) -> str:
         """One JSON object, with everything but `counterexamples`, `regions`, `history` and `certificate`."""
         return as_json(self, "counterexamples", "regions", "history", "certificate")
@@ -239,6 +246,10 @@ class RowResult:
     stopped: Stop
     work: Work
     function: Function = "real"
+
+    def __bool__(self) -> bool:
+        """True only for `holds`."""
+        return self.verdict == "holds"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -265,6 +276,10 @@ class Threshold:
     evidence: Evidence | None
     violated: float | None
 
+    def __bool__(self) -> bool:
+        """True only if some k was shown to hold."""
+        return self.k is not None
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -287,6 +302,10 @@ class Curve:
     replayed: int = 0
     """For the real function, how many of the pairs were run on the file too. No k is given that they refute."""
 
+    def __bool__(self) -> bool:
+        """True only if a k was shown to hold at every eps."""
+        return all(self.thresholds)
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -299,6 +318,10 @@ class Profile:
     question: Mapping[str, Any]
     seed: int
     versions: Mapping[str, str]
+
+    def __bool__(self) -> bool:
+        """True only if every curve has a k for every eps."""
+        return all(self.curves)
 
     def to_json(self) -> str:
         """One JSON object."""
@@ -326,6 +349,10 @@ class CheckedClaim:
     replayed: int
     """The fresh pairs that were run on the file, beside a claim about the real function."""
 
+    def __bool__(self) -> bool:
+        """True only for a confirmed `holds`."""
+        return self.outcome == "confirmed" and self.verdict == "holds"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
@@ -348,6 +375,10 @@ class Check:
     seed: int
     seconds: float
     versions: Mapping[str, str]
+
+    def __bool__(self) -> bool:
+        """True only for a confirmed `holds`."""
+        return self.outcome == "confirmed" and self.verdict == "holds"
 
     def to_json(self) -> str:
         """One JSON object."""

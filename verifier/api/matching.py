@@ -8,7 +8,7 @@ from typing import Any
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
-from verifier.api import arguments, asking, records
+from verifier.api import arguments, asking, records, slips
 from verifier.robustness.reach.decision import Decision
 
 _FIELDS = {
@@ -32,7 +32,6 @@ _DEFAULTS: dict[str, Any] = {
     "norm": "inf",
     "input_units": None,
     "output_units": None,
-    "fixed": [],
 }
 
 
@@ -59,7 +58,10 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
     if not is_whole(given):
         return expected
     own = network._decision
-    defaults = _DEFAULTS | {"decision": "argmax" if own is None else own.rule or "own"}
+    defaults = _DEFAULTS | {
+        "decision": "argmax" if own is None else own.rule or "own",
+        "fixed": slips.flags_of(asking.distribution_of(given["inputs"]), network.input_size),
+    }
     if question["property"] != "lipschitz" and given["property"] != "label":
         defaults["eps"] = 0.0
     if "specification" in expected and expected.get("eps"):

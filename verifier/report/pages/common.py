@@ -10,6 +10,7 @@ from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry
 from verifier.report.wording.shell import command_line
 from verifier.report.wording.verdicts import (
+    assumption,
     ground_in_words,
     model_facts,
     polyhedra_in_words,
@@ -34,7 +35,7 @@ def around_verdict(
     """The verdict with its main `figures` and its assumptions, then `sections`, then how to repeat it."""
     ground = ground_in_words(result.evidence, result.confidence, result.stopped)
     facts: list[Entry] = [
-        ("verdict", f"{result.verdict}: {ground}"),
+        ("verdict", f"{result.verdict}: {ground}{assumption(result)}"),
         ("about", subject_in_words(result)),
         *figures,
     ]
