@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
-from onnx import ModelProto, NodeProto, ValueInfoProto
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from frontends.ir import Affine, Array, Hinge, Maximum, Node, Scale, Softmax
 from frontends.network import Port
@@ -61,7 +61,9 @@ def _fault(
         return None
     alone = ModelProto(opset_import=model.opset_import)
     alone.graph.node.append(node)
-    alone.graph.input.extend(ValueInfoProto(name=name) for name in sources)
+    alone.graph.input.extend(
+        helper.make_tensor_value_info(n, TensorProto.FLOAT, runs[0][n].shape) for n in sources
+    )
     alone.graph.output.extend(ValueInfoProto(name=name) for name in results)
     ports = [Port(name, runs[0][name].shape, "float32") for name in sources]
     constants = {name: whole.tensors[name] for name in node.input if name and name not in sources}

@@ -24,8 +24,13 @@ def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, 
     extent = leading_extent(model.graph) or 0
     if extent < 2 or any(len(port.shape) < 2 for port in inputs):
         return None
-    for name, shape in graphs.float_shapes(model, {port.name: port.shape for port in inputs}).items():
-        check_size(shape, f"the tensor '{name}'")
+    shapes = graphs.float_shapes(model, {port.name: port.shape for port in inputs})
+    used = {name for node in model.graph.node for name in node.input} | {v.name for v in model.graph.output}
+    for name in graphs.dependents(model.graph) & used:
+        # Where the axis moves or merges with another, it is as likely to be part of one example.
+        if shapes.get(name, ())[:1] != (extent,):
+            return None
+        check_size(shapes[name], f"the tensor '{name}'")
     single = _with_open_batch(model, extent)
     ports = tuple(replace(port, shape=(1, *port.shape[1:])) for port in inputs)
     return (single, ports) if _is_batch_of(single, model, ports, extent) else None

@@ -10,6 +10,7 @@ from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
 from verifier.checker.pieces import BOUNDED, OPEN, SOLVED, Pieces, decoded
 from verifier.checker.question import Question, Reader
 from verifier.checker.replay import replay
+from verifier.checker.runs import InFile
 from verifier.checker.safety import Map, check_bounded, check_solved, fraction
 from verifier.checker.sampling import Strata, Tally, tallies
 
@@ -84,7 +85,9 @@ def _replay(reader: Reader, number: int, means: Means, finding: Finding) -> bool
         raise UndecidedError(f"onnxruntime computes another function than the IR: {found.misreading}.")
     counts = bool(means.file_alpha) and reader.runs_as_shipped
     finding.replayed = found.draws * counts
-    return found.violates and counts
+    # Every row of data that is taken as it is can be run, which a few draws would not do.
+    is_finite = reader.law.rows is not None and not reader.law.moving.any()
+    return counts and (found.violates or is_finite)
 
 
 def _test_file(question: Question, means: Means, finding: Finding) -> None:
@@ -151,6 +154,10 @@ def _compare(question: Question, strata: Strata, means: Means, finding: Finding)
     if not finding.open or strata.mass <= question.eps > 0:
         finding.evidence = "proof"
         return True
+    prop = question.property
+    if isinstance(prop, InFile) and (rows := prop.law.rows) is not None and not prop.law.moving.any():
+        finding.evidence = "proof"  # the inputs are the rows themselves, so running each gives p
+        return int(prop.judge(rows, rows)[0].sum()) / len(rows) <= question.eps
     if question.eps == 0:
         raise UndecidedError("Some pieces are not shown to be safe, and sampling cannot show that p is 0.")
     if not means.alpha:

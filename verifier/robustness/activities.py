@@ -5,7 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from domains.interval import Interval
 from domains.rounding import Array
+from verifier.distributions.points import RowPoints
 from verifier.robustness.bounder import Assess, Pace
 from verifier.robustness.file_attack import FileAttack
 from verifier.robustness.partition import cells_of
@@ -22,6 +24,7 @@ SAMPLING_ALONE = 0.6
 """The nominal seconds of sampling that cost about as much as loading the compiler."""
 
 _FEW_INPUTS = 16  # with more, halving each once takes more boxes than a search can bound
+_ROWS_AT_ONCE = 256
 _STAKE, _FIRST_STAKE = 0.015, 0.25  # early steps double, so the last one may spend as much again
 
 
@@ -171,6 +174,8 @@ def sample_alone(state: State) -> Iterator[None]:
 
 def sample_file(state: State) -> Iterator[None]:
     """All that can be done on the file as it runs: sampling and, where one violation refutes, an attack."""
+    if isinstance(state.question.law, RowPoints) and state.partition.fits_memory:
+        yield from _run_rows(state)
     if state.question.eps > 0:
         yield from sample_alone(state)
         return
@@ -179,3 +184,16 @@ def sample_file(state: State) -> Iterator[None]:
         yield
         if state.settings.needs_proof and state.sampler.spent > SAMPLING_ALONE:
             return  # no proof can come, so there is no point in using up the time
+
+
+def _run_rows(state: State) -> Iterator[None]:
+    """Where the inputs are the rows of some data, running each gives p exactly."""
+    partition = state.partition
+    rows = partition.records["lower"]
+    blocks = np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))
+    violates = np.concatenate(list(state.workers.map(lambda x: state.judge(x, x).violates, blocks)))
+    records = partition.records[violates]
+    state.witnesses.offer(records["lower"][:_ROWS_AT_ONCE], records["lower"][:_ROWS_AT_ONCE], drawn=True)
+    partition.apportion(records, Interval.point(np.ones(len(records))))
+    partition.replace(np.arange(len(rows)), partition.weighed(records))
+    yield

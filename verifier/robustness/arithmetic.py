@@ -10,9 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from frontends.stopping import polling
-from verifier.results import Probability
+from frontends.stopping import overtime
+from verifier.results import Counterexample, Probability
 from verifier.robustness.clock import Clock, StoppedError
+from verifier.robustness.judge import Rulings
 from verifier.robustness.partition import Draws
 from verifier.robustness.question import Question
 from verifier.robustness.replay import Replayer
@@ -25,6 +26,7 @@ Search = Callable[[Question, Settings, Clock, Supervisor], Outcome]
 
 _FILE_ALPHA = 1 / 16  # the share of alpha for each of at most two searches on the file, beside the real one
 _FEWEST_DOUBTS = 16
+_OVERTIME = 0.5
 _HOPE = 1 / 4  # the share of the time limit that bounds get, where neither function can be sampled in time
 
 TOO_DEEP = "Bounds on the rounding of float64 are too wide to judge the real function on these inputs"
@@ -71,7 +73,7 @@ def _without_enclosures(
 
 
 def _sampled(why: str) -> str:
-    return f"{why}, so the file is sampled as it runs, and nothing can be proved to hold."
+    return f"{why}, so the file is sampled as it runs, and no bound applies."
 
 
 def _noted(outcome: Outcome, note: str) -> Outcome:
@@ -105,7 +107,7 @@ class _Replayed(Supervisor):
                 replayer.finish(self._state)
             if why := unenclosed(self._question, replayer):
                 return _noted(self._on_file(), _sampled(why))
-            if replayer.saw_violation and self._on_file().standing.verdict != "holds":
+            if replayer.must_measure and self._on_file().standing.verdict != "holds":
                 return self._of_file(self._on_file(), real)
             if (cells := replayer.violating_cells) is not None and self._file is None:
                 found = self._search_file(cells)
@@ -132,7 +134,7 @@ class _Replayed(Supervisor):
             # A candidate that the real function's enclosures leave in doubt may well violate in the file.
             if state.witnesses.has_doubts:
                 self._replayer.try_candidates(state)
-            return self._replayer.saw_violation and state.witnesses.has_doubts
+            return self._replayer.must_measure and state.witnesses.has_doubts
         self._is_lost = not self._settings.needs_proof and self._cannot_enclose(state)
         return self._is_lost
 
@@ -168,33 +170,40 @@ class _Replayed(Supervisor):
 
     def _of_file(self, found: Outcome, real: Outcome | None = None) -> Outcome:
         """The outcome of a search on the file that did not end in `holds`, with its cause."""
-        noun, holds = self._question.noun, real is not None and real.standing.verdict == "holds"
+        holds = real is not None and real.standing.verdict == "holds"
         lead = "The property holds for the real function, but the file" if holds else "The file"
-        if found.standing.verdict != "violated":
-            cause = f"{lead} violates on some {noun}s, and how often is not settled."
-        elif holds or not self._is_real(found):
-            precision = self._question.network._runtime.precision
-            cause = f"{lead} violates it as it runs. The cause is rounding or overflow in {precision}."
-        else:
-            cause = "The replay on the file settled this before the search on the real function did."
-        remedy = " `--arithmetic real` asks about the real function alone."
-        if found.standing.evidence == "statistical" and self._settings.needs_proof:
-            found = replace(
-                found, standing=Standing("unknown", None, found.standing.probability), stopped="exhausted"
+        rulings = None if holds else self._real_rulings(found.counterexample)
+        if rulings is not None and rulings.doubtful[0]:
+            note = _sampled(TOO_DEEP)
+        elif found.standing.verdict != "violated":
+            note = (
+                f"{lead} may violate on some {self._question.noun}s as it runs, and how often is not settled."
             )
-            remedy = " That is statistical evidence, and a proof was required. Drop that demand to accept it."
-        return _noted(found, cause + remedy)
+        elif rulings is not None and rulings.violates[0]:
+            note = "The replay on the file settled this first. The real function violates at the counterexample too."
+        else:
+            note = (
+                f"{lead} violates it as it runs. The cause is rounding or overflow in {found.arithmetic}. "
+                "`--arithmetic real` asks about the real function alone."
+            )
+        if found.standing.evidence == "statistical" and self._settings.needs_proof:
+            unproved = Standing("unknown", None, found.standing.probability)
+            found = replace(found, standing=unproved, stopped="exhausted")
+            found = _noted(
+                found,
+                "That is statistical evidence, and a proof was required. Drop that demand to accept it.",
+            )
+        return _noted(found, note)
 
-    def _is_real(self, found: Outcome) -> bool:
-        """Whether the real function violates at the counterexample too, or may."""
-        pair = found.counterexample
+    def _real_rulings(self, pair: Counterexample | None) -> Rulings | None:
+        """On a counterexample of the file. None if its outputs are not even finite."""
         if pair is None or not np.isfinite([*pair.y, *(pair.y_prime or ())]).all():
-            return False
-        with polling(lambda: None):  # one pair, of a verdict that is already made
-            rulings = judging(self._question)[0](
+            return None
+        with suppress(StoppedError), overtime(_OVERTIME):
+            return judging(self._question)[0](
                 np.array([pair.x]), np.array([pair.x_prime or pair.x]), quick=True
             )
-        return bool(rulings.violates[0] or rulings.doubtful[0])
+        return Rulings(np.zeros(1, bool), np.ones(1, bool), np.zeros(1), 0.0)
 
 
 class _FromReplay(Supervisor):

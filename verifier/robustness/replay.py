@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from domains.rounding import Array
+from verifier.distributions.points import RowPoints
 from verifier.results import Replay
 from verifier.robustness.clock import Clock
 from verifier.robustness.file_attack import FileAttack
@@ -64,8 +65,8 @@ class Replayer:
         self._worst: list[Pairs] = []
         self.misreading: str | None = None
         """Where the IR is not what onnxruntime computes."""
-        self.saw_violation = False
-        """Whether something calls for measuring p on the file."""
+        self.must_measure = False
+        """Whether p must be measured on the file, as when it has been seen to violate."""
         self.violating_cells: Draws | None = None
         """The cells that the search left, if the file violates in them."""
 
@@ -98,14 +99,14 @@ class Replayer:
     def start(self) -> None:
         """The first draws. They come before the search, so that no time limit can cut them off."""
         wanted = np.clip(_DRAWS_TIMES_EPS / max(self._real.eps, 1e-9), _SOME_DRAWS, DRAWS_ALONE)
-        self.saw_violation = self._draw(self._law, self._affordable(wanted))
+        self.must_measure = self._draw(self._law, self._affordable(wanted))
 
     def try_candidates(self, state: State) -> None:
         """Run the pairs that the search has found near to violating since the last call."""
         if (new := state.witnesses.candidates(self._tried)) is not None:
             self._tried = state.witnesses.noted
             self._attack.consider(*new)
-            self.saw_violation |= self._witnesses.found
+            self.must_measure |= self._witnesses.found
 
     def finish(self, state: State) -> None:
         """After the search: its candidates, the cells that it left, more draws and, for a worst case, an attack.
@@ -116,6 +117,11 @@ class Replayer:
         seconds = max(
             _SHARE * (state.spent + state.sampler.spent) - self._spent, self._is_near * _SECONDS_IF_NEAR
         )
+        law = self.question.law
+        # The search on the file runs every row of such data, which a few draws would not.
+        self.must_measure |= (
+            isinstance(law, RowPoints) and law.parts * self._judge.pair_seconds < self._clock.timeout / 4
+        )
         # Beside a real violation some pairs are bound to tip over, and the search has already measured that set.
         if not (eps and state.witnesses.found):
             self.try_candidates(state)
@@ -123,17 +129,17 @@ class Replayer:
                 self._run_attack(_ATTACK_SECONDS + seconds / 8)
         if (
             eps
-            and not (state.partition.is_empty or self.saw_violation)
+            and not (state.partition.is_empty or self.must_measure)
             and eps < strata.mass < self._law.mass / 2
         ):
             count = self._affordable(_SOME_DRAWS) + seconds / 2 / self._pair_seconds(quick=False)
             if self._draw(strata, min(count, _MOST_DRAWS_TIMES_EPS * strata.mass / eps)):
                 self.violating_cells = strata
         wanted = _MOST_DRAWS_TIMES_EPS / max(eps, 1e-300) - self._draws
-        if not self.saw_violation and min(wanted, seconds / self._pair_seconds(quick=False)) >= _FEWEST_DRAWS:
+        if not self.must_measure and min(wanted, seconds / self._pair_seconds(quick=False)) >= _FEWEST_DRAWS:
             quick = seconds > _CHUNK_SECONDS and self.question.network._runtime.takes_batches
             count = min(wanted, seconds / 2 / self._pair_seconds(quick=quick))
-            self.saw_violation = self._draw(self._law, count, quick=quick)
+            self.must_measure = self._draw(self._law, count, quick=quick)
 
     @property
     def _law(self) -> Strata:
@@ -147,10 +153,10 @@ class Replayer:
         return min(draws, max(seconds / self._pair_seconds(quick=False), _FEWEST_DRAWS))
 
     def _run_attack(self, seconds: float) -> None:
-        while seconds > 0 and not (self._witnesses.found or self.saw_violation):
+        while seconds > 0 and not (self._witnesses.found or self.must_measure):
             self._clock.check()
             seconds -= self._attack.step()
-        self.saw_violation |= self._witnesses.found
+        self.must_measure |= self._witnesses.found
 
     def _draw(self, strata: Draws, count: float, *, quick: bool = False) -> bool:
         """Whether any of about so many pairs violates. A law may reject some draws, which are made up for."""

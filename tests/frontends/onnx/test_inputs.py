@@ -22,7 +22,7 @@ def test_every_kind_of_batch_axis_gives_the_same_function(declared, shape):
     assert network.outputs == (Port("y", (*shape[:-1], 2), "float32"),)
     for count in (0, 1, 11):
         rows = weights(count, 4).astype(np.float64)
-        for evaluate in (network._graph, network._runtime.run, network._precise.run):
+        for evaluate in (network._graph, network._runtime.run):
             np.testing.assert_allclose(evaluate(rows), rows @ W, atol=1e-5)
 
 

@@ -1,17 +1,19 @@
 """Graphs outside the IR, precisions, and the check of the IR against onnxruntime."""
 
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 from frontends.errors import InputError
 from frontends.onnx import read_network
 from frontends.onnx.algebra import hinge
+from frontends.onnx.black_box import BlackBox
 from frontends.onnx.operators import OPERATORS, Operator
-from frontends.onnx.sessions import Session
 from tests.frontends.onnx.models import build, one_node, read_faithfully, run_plainly, weights
 
 W, ROWS = weights(4, 4), weights(6, 4).astype(np.float64)
@@ -60,12 +62,14 @@ def test_an_attribute_that_an_operator_does_not_know_is_never_ignored(monkeypatc
     ("kind", "dtype"), [("float16", np.float16), ("float", np.float32), ("double", float)]
 )
 def test_a_slightly_wrong_reading_falls_back_to_onnxruntime(monkeypatch, kind, dtype):
-    replace_operator(monkeypatch, "Relu", lambda x: hinge(x, 0.001))
+    replace_operator(monkeypatch, "Relu", lambda x: hinge(x, 0.003))
     body = "h = MatMul(x, w) r = Relu(h) y = MatMul(r, w)"
     network, w = read_network(build(body, f"{kind}[N,4] x", f"{kind} y", w=W.astype(dtype))), W.astype(dtype)
     assert network._graph is None
-    assert "where onnxruntime gives" in network._unsupported[0]
-    np.testing.assert_allclose(network(ROWS), np.maximum(ROWS @ w, 0) @ w)
+    assert "Relu 'r' is read as" in network._unsupported[0]
+    np.testing.assert_allclose(
+        network(ROWS), np.maximum(ROWS @ w, 0) @ w, atol=0.02 if kind == "float16" else 1e-5
+    )
 
 
 def test_rounding_in_an_ill_conditioned_model_is_no_disagreement():
@@ -81,16 +85,10 @@ def test_rounding_in_a_long_sum_is_no_disagreement():
 
 
 @pytest.mark.parametrize("ending", ["Identity", "Tanh"])
-def test_overflow_in_float32_is_checked_in_float64(ending):
+def test_overflow_in_the_file_is_no_misreading(ending):
     body = f"a = Mul(x, large) b = Mul(a, large) c = Div(b, large) d = Div(c, large) y = {ending}(d)"
     network = read_network(build(body, large=1e30))
-    assert (network._runtime.precision, network._precise.precision) == ("float32", "float64")
     np.testing.assert_allclose(network._graph(ROWS), np.tanh(ROWS) if ending == "Tanh" else ROWS)
-
-
-def test_a_reading_that_cannot_be_checked_is_not_used():
-    model = build("a = Mul(x, large) y = Mul(a, large)", "double[N,4] x", "double y", large=np.float64(1e200))
-    assert "overflows on every input tried" in read_network(model)._unsupported[0]
 
 
 def test_a_float64_convolution_keeps_its_weights_whatever_replays_it():
@@ -103,11 +101,12 @@ def test_a_float64_convolution_keeps_its_weights_whatever_replays_it():
 
 
 @pytest.mark.parametrize(("kind", "name"), [("float16", "float16"), ("float", "float32")])
-def test_a_graph_outside_the_ir_is_evaluated_in_float64(kind, name):
+def test_a_graph_outside_the_ir_is_evaluated_as_the_file_runs(kind, name):
     body = "c = Constant<value_float=0.5>() k = CastLike(c, x) h = MatMul(x, w) s = Mul(h, h) y = Add(s, k)"
-    network = read_network(build(body, f"{kind}[N,4] x", f"{kind} y", w=W.astype(name)))
-    assert (network._runtime.precision, network._precise.precision) == (name, "float64")
-    np.testing.assert_allclose(network(ROWS), (ROWS @ W.astype(name)) ** 2 + 0.5, rtol=1e-14)
+    model = build(body, f"{kind}[N,4] x", f"{kind} y", w=W.astype(name))
+    network = read_network(model)
+    assert network._runtime.precision == name
+    np.testing.assert_array_equal(network(ROWS), run_plainly(model, network, ROWS))
 
 
 def test_the_stated_precision_is_that_of_the_coarsest_cast():
@@ -115,28 +114,46 @@ def test_the_stated_precision_is_that_of_the_coarsest_cast():
     assert (network._runtime.precision, network._graph.steps) == ("float16", ())
 
 
-def test_a_float64_form_that_computes_something_else_is_not_used():
-    body = "a = Add(x, large) b = Sub(a, large) y = Mul(b, b)"  # rounds to whole numbers in float32
-    assert read_network(build(body, large=1.5 * 2**23))._precise.precision == "float32"
+def quantized():
+    """Default sessions fuse this into a product of integers, which rounds otherwise than the nodes as written."""
+    body = """q = QuantizeLinear(x, step, middle) d = DequantizeLinear(q, step, middle)
+              v = DequantizeLinear(w, unit, none) h = Gemm<transB=1>(d, v, b)
+              r = QuantizeLinear(h, coarse, middle) y = DequantizeLinear(r, coarse, middle)"""
+    constants = {"step": 0.02, "unit": 0.01, "coarse": 0.05, "middle": np.uint8(128), "none": np.int8(0)}
+    return build(body, w=(50 * W).clip(-127, 127).astype(np.int8), b=weights(4), **constants)
 
 
-@pytest.mark.parametrize(
-    ("body", "batch", "calls"),
-    [
-        ("y = Sin(x)", "N", 1),
-        ("r = Reshape(x, shape) y = Sin(r)", "1", 1),
-        ("m = ReduceMax<axes=[0]>(x) s = Add(x, m) y = Sin(s)", "N", len(ROWS)),
-        ("t = Transpose(x) y = Sin(t)", "N", len(ROWS)),
-        ("t = Transpose(x) y = MatMul(x, t)", "1", len(ROWS)),
-    ],
-)
-def test_rows_run_together_only_if_they_are_independent(monkeypatch, body, batch, calls):
-    model = build(body, f"float[{batch},4] x", opset=13, shape=[1, 2, 2])
-    network, run, seen = read_network(model), Session.run, []
-    np.testing.assert_allclose(network(ROWS), run_plainly(model, network, ROWS), atol=1e-5)
-    monkeypatch.setattr(Session, "run", lambda session, feeds: seen.append(feeds) or run(session, feeds))
-    network._precise.run(ROWS)
-    assert len(seen) == calls
+def test_a_quantized_graph_runs_as_a_default_session_runs_it():
+    model, rows = quantized(), weights(500, 4).astype(np.float64)
+    network = read_network(model)
+    np.testing.assert_array_equal(network(rows), run_plainly(model, network, rows))
+
+
+def test_the_shared_int8_network_is_the_function_that_is_deployed(shared):
+    path, rows = shared / "data/exports/cnn_int8.onnx", np.random.default_rng(0).random((50, 784))
+    network = read_network(path)
+    expected = run_plainly(onnx.load(path), network, rows)
+    np.testing.assert_array_equal(network(rows), expected)
+    boxed = BlackBox(str(path)).run([rows])
+    np.testing.assert_array_equal(boxed[network.outputs[0].name], expected)
+
+
+def test_a_black_box_runs_each_example_alone(tmp_path):
+    onnx.save(build("s = ReduceSum(x) y = Div(x, s)"), tmp_path / "model.onnx")
+    found = BlackBox(str(tmp_path / "model.onnx")).run([np.abs(ROWS)])["y"]
+    np.testing.assert_allclose(np.sum(found, axis=1), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("body", ["h = MatMul(x, w) y = Relu(h)", "h = MatMul(x, w) y = Sin(h)"])
+def test_a_network_pickles(body):
+    network = read_network(build(body, w=W))
+    assert network._runtime.takes_batches
+    copy = pickle.loads(pickle.dumps(network))
+    np.testing.assert_array_equal(copy(ROWS), network(ROWS))
+    np.testing.assert_array_equal(
+        copy._runtime.run(ROWS, together=True), network._runtime.run(ROWS, together=True)
+    )
+    assert copy._layering().layers == network._layering().layers
 
 
 def test_a_branch_that_reads_outer_tensors():
@@ -149,18 +166,39 @@ def test_a_branch_that_reads_outer_tensors():
     np.testing.assert_allclose(network(ROWS), run_plainly(model, network, ROWS), atol=1e-5)
 
 
-@pytest.mark.parametrize("body", ["n = RandomNormalLike(x) y = Add(x, n)", "y = Dropout(x, half, training)"])
-def test_a_random_graph_is_refused(body):
+@pytest.mark.parametrize(
+    "body",
+    [
+        "n = RandomNormalLike(x) y = Add(x, n)",
+        "y = Dropout(x, half, training)",
+        'y = Dropout(x, "", training)',
+        "f = Sub(x, far) r = Relu(f) y = Dropout(r, half, training)",
+        "s = Sin(x) z = Mul(s, zero) y = Dropout(z, half, training)",
+        "t = Not(testing) y = Dropout(x, half, t)",
+        "s = ReduceSum<keepdims=0>(x) t = Greater(s, far) y = Dropout(x, half, t)",
+        """s = ReduceSum<keepdims=0>(x) c = Greater(s, far) y = If(c) <
+           then_branch = a () => (float[1,4] u) { u = Dropout(x, half, training) },
+           else_branch = b () => (float[1,4] v) { v = Neg(x) }>""",
+    ],
+)
+def test_a_random_graph_is_refused_whatever_hides_it_from_a_trial_run(body):
     with pytest.raises(InputError, match="not a function of its input"):
-        read_network(build(body, half=0.5, training=True))
+        read_network(build(body, half=0.5, training=True, testing=False, far=1e6, zero=0.0))
+
+
+@pytest.mark.parametrize(
+    "body", ["y = Dropout(x, zero, training)", "t = Not(training) y = Dropout(x, half, t)"]
+)
+def test_a_dropout_that_drops_nothing_is_read(body):
+    read_faithfully(build(body, half=0.5, training=True, zero=0.0))
 
 
 def test_runs_from_many_threads():
     network = read_network(build("h = MatMul(x, w) y = Sin(h)", w=W))
     batches = [weights(50, 4, seed=seed).astype(np.float64) for seed in range(16)]
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(network._precise.run, batches))
-    np.testing.assert_allclose(results, np.sin(np.array(batches) @ W), atol=1e-12)
+        results = list(pool.map(network._runtime.run, batches))
+    np.testing.assert_allclose(results, np.sin(np.array(batches) @ W), atol=1e-5)
 
 
 def test_loading_prints_nothing(capfd):

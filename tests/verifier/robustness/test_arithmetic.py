@@ -1,4 +1,4 @@
-"""Ties, cancellation and overflow: verdicts are about the real-valued network."""
+"""Ties, cancellation and overflow in the real function."""
 
 import numpy as np
 import pytest
@@ -26,7 +26,7 @@ def test_sampling_settles_ties_exactly(k, verdict):
 @pytest.mark.parametrize(("k", "verdict"), [(1.5, "holds"), (0.5, "violated")])
 def test_a_step_that_vanishes_in_the_rounding_of_a_large_output_is_still_measured(activation, k, verdict):
     model = chain(([[1.0]], [1e20]), activation, ([[1.0]], [0.0]))
-    result = verifier.verify(model, eps=0.01, k=k, delta=1e-3, method="sampling")
+    result = verifier.verify(model, eps=0.01, k=k, delta=1e-3, method="sampling", arithmetic="real")
     assert result.verdict == verdict
     assert verdict == "holds" or result.counterexample.confirmed
 
@@ -40,31 +40,32 @@ def test_a_tiny_range_before_a_huge_weight_is_not_lost_to_a_tolerance():
 
 @pytest.mark.parametrize("method", ["auto", "paper", "sampling"])
 @pytest.mark.parametrize("activation", ["Relu", "Softplus"])
-def test_overflow_never_holds(method, activation):
+def test_overflow_is_a_violation_in_the_file_and_never_holds_for_the_real_function(method, activation):
     huge = ([[1e200]], [0.0])
     model = chain(huge, activation, huge, activation, huge, dtype=np.float64)
-    assert verifier.verify(model, eps=0.1, k=1e300, delta=0.1, method=method, timeout=1).verdict != "holds"
+    asked = {"eps": 0.1, "k": 1e300, "delta": 0.1, "method": method, "timeout": 1}
+    assert verifier.verify(model, **asked).verdict == "violated"
+    assert verifier.verify(model, **asked, arithmetic="real").verdict != "holds"
 
 
-def test_outputs_that_are_not_numbers_never_hold():
-    model = chain(([[1.0]], [-0.5]), "Sqrt")
-    result = verifier.verify(model, eps=0.1, k=1e9, delta=0.01, timeout=1)
-    assert result.verdict == "unknown"
-    assert result.work.doubtful > 0.4 * result.work.samples
+def test_outputs_that_are_not_numbers_violate():
+    result = verifier.verify(chain(([[1.0]], [-0.5]), "Sqrt"), eps=0.1, k=1e9, delta=0.01)
+    assert result.verdict == "violated"
+    assert result.probability.lower <= 0.5 <= result.probability.upper
 
 
 @pytest.mark.parametrize(
     ("k", "eps", "verdict"), [(3.5, 0.01, "holds"), (2, 0.01, "violated"), (2, 0, "violated")]
 )
-def test_a_graph_outside_the_ir_gets_a_statistical_verdict_and_no_more(k, eps, verdict):
+def test_a_graph_outside_the_ir_is_sampled_as_it_runs(k, eps, verdict):
     result = verifier.verify(chain(([[3.0]], [0.0]), "Sin"), eps=eps, k=k, delta=0.1)
-    assert (result.verdict, result.evidence) == (verdict, "statistical")
+    assert (result.verdict, result.evidence) == (verdict, "statistical" if eps else "proof")
     assert "Sin" in result.notes[0]
-    assert result.arithmetic in result.notes[0]
+    assert (result.function, result.arithmetic) == ("file", "float32")
     assert verdict == "holds" or not result.counterexample.confirmed
 
 
-def test_a_very_deep_network_is_sampled_in_plain_float64_and_its_counterexample_is_still_confirmed():
+def test_a_very_deep_network_still_has_its_real_function_enclosed_on_demand():
     rng = np.random.default_rng(0)
     shapes = [(64, 4), *[(64, 64)] * 28, (1, 64)]
     layers = [
@@ -78,7 +79,9 @@ def test_a_very_deep_network_is_sampled_in_plain_float64_and_its_counterexample_
         rng.uniform(-1e-3, 1e-3, (20_000, 4)),
     )
     k = np.quantile(np.abs(network(x + step) - network(x))[:, 0] / np.abs(step).max(axis=1), 0.9)
-    result = verifier.verify(network, eps=0.08, k=k, delta=1e-3, method="sampling", confidence=1 - 1e-6)
-    assert (result.verdict, result.arithmetic) == ("violated", "float64")
+    result = verifier.verify(
+        network, eps=0.05, k=k, delta=1e-3, method="sampling", confidence=1 - 1e-6, arithmetic="real"
+    )
+    assert (result.verdict, result.arithmetic) == ("violated", "enclosed")
     assert result.probability.lower <= 0.1 <= result.probability.upper
     assert result.counterexample.confirmed
