@@ -23,6 +23,7 @@ from benchmarks.tiers import (
     profiles,
     proof,
     races,
+    replay,
     rewriters,
     sharp,
     size,
@@ -47,6 +48,7 @@ class Tier(NamedTuple):
 
 TIERS = {
     "billion": Tier(races.billion, race.line, lambda rows: race.speed_targets(rows, 2000, 300)),
+    "replay": Tier(replay.measure, replay.line, replay.targets),
     "tight": Tier(races.tight, races.tight_line, lambda rows: race.speed_targets(rows, 30, 30)),
     "wide": Tier(races.wide, race.line, lambda rows: race.speed_targets(rows, 5, 2.5)),
     "images": Tier(races.images, race.line, races.image_targets),

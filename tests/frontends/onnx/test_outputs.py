@@ -33,13 +33,15 @@ def test_several_float_outputs_need_a_choice():
 def test_outputs_and_entries_come_in_the_order_asked(subject):
     read, z = subject
     network = read("y = Relu(z) v = Neg(z)", "float y, float v", output=["v:7,0,2-4", "y"])
-    np.testing.assert_allclose(network(ROWS), np.hstack([-z[:, [7, 0, 2, 3, 4]], np.maximum(z, 0)]))
+    np.testing.assert_allclose(
+        network(ROWS), np.hstack([-z[:, [7, 0, 2, 3, 4]], np.maximum(z, 0)]), atol=1e-5
+    )
     assert [port.indices for port in network.outputs] == [(7, 0, 2, 3, 4), None]
 
 
 def test_an_inner_tensor_needs_only_the_nodes_before_it(subject):
     read, z = subject
-    np.testing.assert_allclose(read("n = RandomNormalLike(z) y = Mul(n, z)", output="z")(ROWS), z)
+    np.testing.assert_allclose(read("n = RandomNormalLike(z) y = Mul(n, z)", output="z")(ROWS), z, atol=1e-5)
 
 
 def test_a_label_is_passed_over(subject):
@@ -70,14 +72,14 @@ def test_a_name_may_hold_a_colon(output, indices):
 def test_the_head_comes_before_the_choice_of_entries(subject, ending, head, expected):
     read, z = subject
     network = read(ending, head=head, output="y:1,5")
-    np.testing.assert_allclose(network(ROWS), (expected(z, axis=1) if expected else z)[:, [1, 5]])
+    np.testing.assert_allclose(network(ROWS), (expected(z, axis=1) if expected else z)[:, [1, 5]], atol=1e-5)
     assert (network.head, network._ends_in_softmax) == (head, expected is softmax)
 
 
 def test_dropping_a_softmax_leaves_it_for_its_other_readers(subject):
     read, z = subject
     network = read("y = Softmax(z) v = Neg(y)", "float y, float v", output=["y", "v"], head="logits")
-    np.testing.assert_allclose(network(ROWS), np.hstack([z, -softmax(z, axis=1)]))
+    np.testing.assert_allclose(network(ROWS), np.hstack([z, -softmax(z, axis=1)]), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -147,10 +147,10 @@ def test_a_sampler_is_no_obstacle_to_a_proof_but_cannot_be_drawn_from():
     assert "does not hold" in found.claims[0].reason
 
 
-def test_a_model_outside_the_ir_gets_a_record_that_says_so():
+def test_a_model_outside_the_ir_is_sampled_afresh_as_it_runs():
     found = checked(verifier.verify, chain(([[1.0]], [0.0]), "Sin"), eps=0.1, k=2, delta=0.1, inputs=UNIT)
-    assert summary(found) == ("inconclusive", "holds", None)
-    assert "outside the IR" in found.claims[0].reason
+    assert (summary(found), found.function) == (("confirmed", "holds", "statistical"), "file")
+    assert found.claims[0].draws
 
 
 def test_a_required_proof_is_not_replaced_by_samples():

@@ -33,6 +33,7 @@ from verifier.robustness.settings import Settings
 _SAMPLING, _BOUNDING, _PROBE = 1 / 8, 1 / 8, 1 / 8
 _MOST_SAMPLING = 3 / 4  # to give an eps any k at all
 _LONGEST = 3600.0  # stands in for no limit
+_LOOSE = 1.5
 _MOST_PROBES, _MOST_UNKNOWN, _NEAR = 6, 2, 1.05
 
 
@@ -85,7 +86,7 @@ class _Profiler:
         self._constant: Constant | None = None
         self._holding: list[tuple[float, float, Evidence]] = []  # (k, eps, evidence)
         self._violated: list[tuple[float, float]] = []
-        self._searched, self._stage = Work(), "sampling"
+        self._searched, self._stage, self._sampled_for = Work(), "sampling", 0.0
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(NOTHING_KNOWN, self._work, clock.is_paused, self._stage))
 
@@ -93,6 +94,7 @@ class _Profiler:
         curves, seconds = self._curves, self._seconds
         with provided(self._settings, self._clock) as means:
             curves.sample(means.workers, self._settings.seed, _SAMPLING * seconds, _MOST_SAMPLING * seconds)
+            self._sampled_for = self._clock.elapsed
             if curves.real is None or self._is_refuted:
                 return
             self._stage, self._constant = (
@@ -129,7 +131,7 @@ class _Profiler:
             stopped,
             ENCLOSED if curves.real else precision,
             self._work,
-            tuple(self._notes(thresholds, steepest, stopped)),
+            tuple(self._notes(thresholds, stopped)),
             curves.file.draws if curves.real and curves.file else 0,
         )
 
@@ -207,12 +209,12 @@ class _Profiler:
             if not patience or high == np.inf:
                 return
 
-    def _notes(self, thresholds: Sequence[Threshold], steepest: float, stopped: Stop) -> Iterator[str]:
+    def _notes(self, thresholds: Sequence[Threshold], stopped: Stop) -> Iterator[str]:
         if self._why:
             yield f"{self._why}, so the curve is that of the file as it runs, and no bound on the slope is proved."
         band, sampled = self._curves.band, [each for each in thresholds if each.eps > 0]
         missing = [each.eps for each in sampled if each.k is None]
-        loose = [each for each in sampled if (each.k or 0) > 1.5 * steepest > 0]
+        loose = [each.eps for each in sampled if (each.k or 0) > _LOOSE * band.largest > 0]
         lost = max(band.lost, self._curves.file.lost if self._curves.file else 0)
         if stopped == "interrupted":
             yield "The run was interrupted."
@@ -221,21 +223,19 @@ class _Profiler:
         elif missing:
             yield f"No k is known at eps {max(missing):g}. {self._time_for(max(missing))}"
         elif loose:
-            eps = max(each.eps for each in loose)
             yield (
-                f"At eps {eps:g}, k is far above the steepest slope found. A k just above that slope, such as "
-                f"{rounded_up(_NEAR * steepest):g}, may well hold. {self._time_for(eps)}"
+                f"At eps {max(loose):g}, k is far above the largest ratio that was sampled, {band.largest:.3g}, so a "
+                f"much smaller k may hold too. {self._time_for(max(loose))}"
             )
 
     def _time_for(self, eps: float) -> str:
-        """Nominal work decides how far the sample goes, so this holds on any machine that keeps up with it."""
-        pairs = DRAWS_TIMES_EPS / eps
-        seconds = 1.25 * pairs * self._curves.pair_seconds / _MOST_SAMPLING
-        if seconds <= self._seconds:  # the clock ended the sample before its work was done
-            seconds = 2 * pairs * self._clock.elapsed / max(self._curves.band.draws, 1)
+        """The limit must allow the nominal work, by which the sample is planned, and this machine's pace too."""
+        pairs, curves = DRAWS_TIMES_EPS / eps, self._curves
+        pace = (self._sampled_for or self._clock.elapsed) / max(curves.band.draws, 1)
+        seconds = 1.25 * pairs * max(curves.pair_seconds / _MOST_SAMPLING, pace)
         limit = (
-            f"`--timeout {float(f'{seconds:.2g}'):.0f}`"
-            if seconds < 10 * _LONGEST
+            f"`--timeout {float(f'{seconds + 1:.2g}'):.0f}`"
+            if seconds < _LONGEST
             else f"about {duration(seconds)}"
         )
-        return f"Sampling needs {pairs:.2g} pairs for that eps, which takes {limit}."
+        return f"To find the smallest there takes {pairs:.2g} sampled pairs, and so {limit}."

@@ -1,6 +1,7 @@
 """`profile`: its band holds for all k at once, and what it recommends is so."""
 
 import json
+import re
 import threading
 
 import numpy as np
@@ -92,3 +93,20 @@ def test_an_interrupted_profile_claims_nothing():
     cancel.set()
     (curve,) = verifier.profile(ramp(0.5), delta=0.1, cancel=cancel).curves
     assert (curve.stopped, curve.points, {each.k for each in curve.thresholds}) == ("interrupted", (), {None})
+
+
+def test_the_time_limit_that_a_note_names_is_enough():
+    model, asked = chain(([[1.0]], [0.0]), "Sin"), {"delta": 1e-2, "eps": 1e-5}
+    (curve,) = verifier.profile(model, **asked, timeout=0.4).curves
+    assert curve.thresholds[0].k is None
+    limit = float(re.search(r"`--timeout (\d+)`", curve.notes[-1])[1])
+    assert verifier.profile(model, **asked, timeout=limit).curves[0].thresholds[0].k == pytest.approx(
+        1, abs=0.02
+    )
+
+
+def test_a_k_that_only_a_loose_bound_gives_is_said_to_be_loose():
+    network = random_model(np.random.default_rng(0), [24, 48, 48, 1])
+    (curve,) = verifier.profile(network, delta=0.01, eps=[1e-2, 1e-12], timeout=4).curves
+    assert curve.thresholds[1].k > 2 * curve.thresholds[0].k
+    assert "a much smaller k may hold too" in curve.notes[-1]

@@ -78,7 +78,7 @@ def test_each_activity_alone_agrees_with_a_direct_encoding(method, spec):
     ],
 )
 def test_ties_and_numbers_that_no_float_holds_are_decided_exactly(spec, model, assertions, verdict):
-    result = verifier.verify_spec(model, spec(1, 1, *assertions), timeout=20)
+    result = verifier.verify_spec(model, spec(1, 1, *assertions), timeout=20, arithmetic="real")
     assert (result.verdict, result.evidence) == (verdict, "proof")
 
 
@@ -130,7 +130,9 @@ def test_the_region_may_be_unbounded(spec, assertions, verdict):
     ],
 )
 def test_a_curved_last_layer(spec, last, assertion, verdict):
-    result = verifier.verify_spec(chain((np.eye(2), np.zeros(2)), last), spec(2, 2, assertion), timeout=20)
+    result = verifier.verify_spec(
+        chain((np.eye(2), np.zeros(2)), last), spec(2, 2, assertion), timeout=20, arithmetic="real"
+    )
     assert (result.verdict, result.evidence) == (verdict, "proof")
 
 
@@ -146,7 +148,9 @@ def test_a_curved_last_layer(spec, last, assertion, verdict):
     ],
 )
 def test_a_saturated_last_layer_never_reaches_the_ends_of_its_range(spec, last, assertion, verdict):
-    result = verifier.verify_spec(chain(([[1e5]], [-5e4]), last), spec(1, 1, assertion), timeout=20)
+    result = verifier.verify_spec(
+        chain(([[1e5]], [-5e4]), last), spec(1, 1, assertion), timeout=20, arithmetic="real"
+    )
     assert (result.verdict, result.evidence) == (verdict, "proof")
 
 
@@ -162,16 +166,12 @@ def test_overflow_never_holds(spec):
     assert verifier.verify_spec(model, spec(1, 1, "(>= Y_0 1e800)"), timeout=3).verdict != "holds"
 
 
-def test_a_model_outside_the_ir_is_never_proved(spec):
+def test_a_model_outside_the_ir_is_never_proved_to_hold(spec):
     model = chain(([[1.0]], [0.0]), "Sin")
     assert verifier.verify_spec(model, spec(1, 1, "(>= Y_0 2)"), timeout=0.5).verdict == "unknown"
     assert verifier.verify_spec(model, spec(1, 1, "(>= Y_0 2)"), eps=0.01).evidence == "statistical"
     found = verifier.verify_spec(model, spec(1, 1, "(>= Y_0 0.5)"))
-    assert (found.verdict, found.evidence, found.counterexample.confirmed) == (
-        "violated",
-        "statistical",
-        False,
-    )
+    assert (found.verdict, found.function, found.counterexample.confirmed) == ("violated", "file", False)
 
 
 SUM = chain(([[1.0, 1.0]], [0.0]), "Relu", ([[1.0]], [0.0]))
