@@ -9,7 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import inf
-from typing import Literal
+from typing import Any, Literal
+
+MOMENT = 0.4
+"""The overtime for one part of a result, such as its diagnosis. All the parts together stay under two seconds."""
+
+_PIECE_SECONDS = 0.1
 
 
 class StoppedError(Exception):
@@ -38,8 +43,8 @@ def polling(poll: Callable[[], None]) -> Iterator[None]:
 
 
 @contextmanager
-def overtime(seconds: float) -> Iterator[None]:
-    """For work that is worth finishing if it is short: it goes on for so long after it first meets a stop."""
+def overtime(seconds: float = inf) -> Iterator[None]:
+    """For work that is worth finishing: it goes on for so long after it first meets a stop, or else to its end."""
     poll, end = POLL.get(), inf
 
     def lenient() -> None:
@@ -53,3 +58,30 @@ def overtime(seconds: float) -> Iterator[None]:
 
     with polling(lenient):
         yield
+
+
+def in_pieces(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """The same function of each entry of an array, with checkpoints.
+
+    It is for a library's function whose speed is not known. The pieces follow the clock, which changes no value.
+    """
+    import numpy as np
+
+    size = 1
+
+    def apply(points: Any) -> Any:
+        nonlocal size
+        if np.size(points) <= 1:
+            checkpoint()
+            return function(points)
+        left, parts = np.ravel(points), []
+        while len(left):
+            checkpoint()
+            piece, started = left[:size], time.monotonic()
+            parts.append(function(piece))
+            affordable = len(piece) * _PIECE_SECONDS / max(time.monotonic() - started, 1e-6)
+            # Some entries take far longer than others, so a quick piece says little about a much larger one.
+            size, left = max(1, int(min(affordable, max(size, 4 * len(piece))))), left[len(piece) :]
+        return np.concatenate(parts).reshape(np.shape(points))
+
+    return apply

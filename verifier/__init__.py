@@ -7,6 +7,8 @@ starts quickly.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import_module("verifier.forks")  # at once, since a fork may come while another thread imports the rest
+
 if TYPE_CHECKING:
     from frontends.errors import InputError
     from frontends.network import Network

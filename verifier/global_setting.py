@@ -1,24 +1,41 @@
 """A setting of the whole process, for callers on any number of threads."""
 
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 
+from verifier import forks
+
 
 class GlobalSetting:
-    """Of the threads that overlap inside it, the first makes the setting and the last restores what was there."""
+    """Of the threads that overlap inside it, the first makes the setting and the last restores what was there.
+
+    A library that is imported in between has missed the setting, so the next thread to enter makes it again.
+    """
 
     def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:
-        self._setting, self._lock, self._users, self._restore = setting, threading.Lock(), 0, ExitStack()
+        self._setting, self._restore, self._modules = setting, ExitStack(), 0
+        self._users: list[int] = []
+        forks.renewed.add(self)
 
     def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
+        with forks.NO_FORK:
+            if not self._users or self._modules != len(sys.modules):
+                self._modules = len(sys.modules)
                 self._restore.enter_context(self._setting())
-            self._users += 1
+            self._users.append(threading.get_ident())
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._restore.close()
+        with forks.NO_FORK:
+            self._users.remove(threading.get_ident())
+            self._restore_if_unused()
+
+    def after_fork(self) -> None:
+        """The other threads are gone, and will never leave."""
+        self._users = [user for user in self._users if user == threading.get_ident()]
+        self._restore_if_unused()
+
+    def _restore_if_unused(self) -> None:
+        if not self._users:
+            self._restore.close()

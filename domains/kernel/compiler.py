@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from domains import rounding
+from domains.kernel.cache import keep
 
 HUGE = 1e100
 """A kernel gives up on larger numbers. Below this, TINY covers an underflowed coefficient times its symbol."""
@@ -27,7 +28,6 @@ def compiled(function: Function) -> Function:
     """Sums may be reordered and multiply-adds fused, which a-priori error bounds allow. NaN keeps its meaning."""
     function.__qualname__ += f"_{_VERSION}"
     options = {"nogil": True, "fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no folder for the cache can be written
-        return cast(Function, numba.njit(**options)(function))
+    kernel = numba.njit(**options)(function)
+    keep(kernel)
+    return cast(Function, kernel)

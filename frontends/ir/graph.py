@@ -9,6 +9,7 @@ import numpy as np
 
 from frontends.ir.linear import Array
 from frontends.ir.nodes import Affine, Maximum, Node, Smooth, Softmax
+from frontends.stopping import checkpoint
 
 Value = TypeVar("Value")
 
@@ -77,6 +78,7 @@ class Graph:
     def _walk(self, start: Value, apply: Callable[..., Value]) -> Value:
         values: list[Any] = [start]
         for number, step in enumerate(self.steps):
+            checkpoint()
             values.append(apply(step.node, *(values[source] for source in step.sources)))
             for source in step.sources:
                 if self._last_use[source] == number:

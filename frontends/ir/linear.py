@@ -10,10 +10,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from frontends.stopping import checkpoint
+
 Array = NDArray[Any]
 """float64, or objects where the arithmetic is exact."""
 
 _SCRATCH = 1 << 18  # elements in a temporary array: about the size of a core's cache
+_PRODUCTS, _EXACT_PRODUCTS = 1 << 32, 1 << 18  # multiply-adds between checkpoints: a fraction of a second
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +87,10 @@ class Dense(Linear):
         return int(self.weights.shape[1])
 
     def __call__(self, batch: Array) -> Array:
-        product: Array = batch.reshape(-1, self.fan_in) @ self.weights.T
-        return product.reshape(len(batch), self.size)
+        return _product(batch.reshape(-1, self.fan_in), self.weights.T).reshape(len(batch), self.size)
 
     def transposed(self, batch: Array, inputs: int) -> Array:
-        product: Array = batch.reshape(-1, len(self.weights)) @ self.weights
-        return product.reshape(len(batch), inputs)
+        return _product(batch.reshape(-1, len(self.weights)), self.weights).reshape(len(batch), inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +204,21 @@ def sliding_windows(
 
 
 def _in_slices(apply: Callable[[Array], Array], batch: Array, scratch_per_row: int) -> Array:
-    step = max(1, _SCRATCH // scratch_per_row)
+    return _by_rows(apply, batch, _SCRATCH // scratch_per_row)
+
+
+def _product(rows: Array, matrix: Array) -> Array:
+    most = _EXACT_PRODUCTS if matrix.dtype == object else _PRODUCTS
+    return _by_rows(lambda some: some @ matrix, rows, most // max(matrix.size, 1))
+
+
+def _by_rows(apply: Callable[[Array], Array], batch: Array, most: int) -> Array:
+    """At most so many rows at a time, or else one."""
+    step = max(1, most)
     if len(batch) <= step:
         return apply(batch)
-    return np.concatenate([apply(batch[start : start + step]) for start in range(0, len(batch), step)])
+    parts = []
+    for start in range(0, len(batch), step):
+        checkpoint()
+        parts.append(apply(batch[start : start + step]))
+    return np.concatenate(parts)

@@ -17,6 +17,7 @@ from frontends.onnx.folding import FOLDS, Rounded
 from frontends.onnx.limits import UnsupportedError, check_size
 from frontends.onnx.operators import find
 from frontends.onnx.tensors import Tensor, Variable, lift, placeholder
+from frontends.stopping import checkpoint
 
 
 class Translation:
@@ -38,6 +39,7 @@ class Translation:
             start += port.size
         with np.errstate(all="ignore"):
             for node in model.graph.node:
+                checkpoint()
                 self._visit(node)
 
     @cached_property

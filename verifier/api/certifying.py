@@ -51,7 +51,7 @@ class Certifier:
             )
 
     def added(self, result: Answer, found: Sequence[Outcome], settings: Settings, timeout: float) -> Answer:
-        """There is an outcome for each claim, and each gets this much time."""
+        """There is an outcome for each claim, and each gets what its search has left of this much time."""
         if not self._wanted:
             return result
         from verifier.certificates import writing
@@ -63,7 +63,7 @@ class Certifier:
             settings.progress(Progress(result.probability, result.work, stage="making the certificate"))
         claims = [writing.Claim(*o.standing, o.counterexample, o.rational_pair, o.work) for o in found]
         attached = writing.attachments(result.question, self._arrays, filter(None, [self._specification]))
-        limits = (partial(limit, Clock(timeout, self._cancel)) for _ in claims)
+        limits = (partial(limit, Clock.charged(timeout, self._cancel, c.work.seconds)) for c in claims)
         with SINGLE_THREADED_BLAS:
             text, shortfalls = writing.written(
                 result, claims, self._network, attached, settings.workers, limits

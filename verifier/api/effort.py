@@ -30,7 +30,7 @@ def clock_of(timeout: Any, cancel: Any) -> Clock:
     event: threading.Event | None = arguments.optional(
         "cancel", cancel, lambda v: callable(getattr(v, "is_set", None)), "a threading.Event"
     )
-    return Clock(seconds, event)
+    return Clock.charged(seconds, event)
 
 
 class Stages:

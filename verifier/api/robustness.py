@@ -67,7 +67,7 @@ def verify(
         scheduler: The address of a Dask scheduler, over whose workers the search is then spread.
         method: "paper", "sampling" and "smt" each run one technique alone, for research and cross-checks.
         counterexamples: Also return up to this many, as arrays.
-        certificate: Also make evidence that `check` can confirm. That may take the time limit once more.
+        certificate: Also make evidence that `check` can confirm. That gets the time that the search leaves.
         regions: Also return polyhedra that hold every violating pair.
         progress: Called a few times a second, on the calling thread.
         cancel: Setting this event ends the search as the time limit does.

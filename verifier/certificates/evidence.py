@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontends.ir import Array
+from frontends.stopping import polling
 from verifier.certificates.growing import Tree
 from verifier.checker.claims import check_counterexample
 from verifier.checker.outcomes import Poll, RefusedError, StoppedError, UndecidedError
@@ -35,10 +36,13 @@ def none_for(question: Question, shortfall: str | None = None) -> Evidence:
     return Evidence(np.full(len(question.property.law.lower), OPEN), [], shortfall)
 
 
-def for_violation(question: Question, counterexample: dict[str, Any]) -> str | None:
+def for_violation(question: Question, counterexample: dict[str, Any], poll: Poll) -> str | None:
     """What the checker will say against a counterexample."""
     try:
-        check_counterexample(question, counterexample)
+        with polling(poll):
+            check_counterexample(question, counterexample)
+    except StoppedError:
+        pass  # the counterexample is whole, and only this preview of the check is not
     except UndecidedError as undecided:
         return str(undecided)
     except RefusedError as refusal:
@@ -56,14 +60,15 @@ class Gatherer:
         eps, law = self._question.eps, self._law
         tree = None
         if self._p.upper == 0:
-            tree = Tree(self._prop, each, limit(1 if eps == 0 or self._needs_proof else 1 / 2), hulls=False)
-            with suppress(StoppedError):
+            poll = limit(1 if eps == 0 or self._needs_proof else 1 / 2)
+            tree = Tree(self._prop, each, poll, hulls=False)
+            with suppress(StoppedError), polling(poll):
                 tree.start()
                 while tree.open.size and not self._is_enough(tree, inf) and tree.grow():
                     pass
         if eps > 0 and (tree is None or (tree.open.size and law.has_cells)):
-            tree = Tree(self._prop, each, limit(1), hulls=law.has_cells)
-            with suppress(StoppedError):
+            tree = Tree(self._prop, each, poll := limit(1), hulls=law.has_cells)
+            with suppress(StoppedError), polling(poll):
                 if law.has_cells or len(law.lower) > 1:
                     tree.start()
                 while law.has_cells and not self._is_enough(tree, tree.strata.mass) and tree.grow():
@@ -103,7 +108,8 @@ class Gatherer:
         if eps == 0 or self._needs_proof:
             return "The checker's simpler bounds gave no proof in the time allowed. More time may help."
         try:
-            self._law.draw(np.zeros(1, int), 1, np.random.default_rng(0), poll)
+            with polling(poll):
+                self._law.draw(np.zeros(1, int), 1, np.random.default_rng(0), poll)
         except StoppedError:
             pass
         except UndecidedError as undecided:

@@ -109,7 +109,9 @@ def _support(
     if claim.verdict == "unknown":
         return "The search did not decide, so there is no claim to check."
     against = (
-        evidence.for_violation(question, stated["counterexample"]) if claim.verdict == "violated" else None
+        evidence.for_violation(question, stated["counterexample"], limit(1))
+        if claim.verdict == "violated"
+        else None
     )
     if claim.verdict == "violated" and question.eps == 0:
         return against

@@ -5,12 +5,14 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from frontends.errors import InputError
 from frontends.network import Network
+from frontends.stopping import POLL, polling
 from verifier.checker.claims import Finding, Means, Outcome, check_claim
 from verifier.checker.document import Record, check_model
 from verifier.checker.outcomes import Poll, RefusedError, UndecidedError
@@ -31,7 +33,7 @@ class Audit(NamedTuple):
 
 def audit(document: Record, network: Network, alpha: float, seed: int, workers: int, poll: Poll) -> Audit:
     """If the verdict is false, this confirms it with a chance of `alpha` at most. Raises RefusedError."""
-    with refusing_nonsense(), threads(workers) as each:
+    with refusing_nonsense(), polling(poll), threads(workers) as each:
         check_model(document["model"], network)
         verdicts = [claim["verdict"] for claim in document["claims"]]
         if not set(verdicts) <= set(_WORST_FIRST):
@@ -80,8 +82,12 @@ def threads(count: int) -> Iterator[Map]:
     """Overflow and NaN are expected, here and on the threads. They make comparisons false, and so prove nothing."""
     pool = ThreadPoolExecutor(count)
 
+    def polled(poll: Poll, work: Callable[[Any], Any], item: Any) -> Any:
+        with polling(poll), np.errstate(all="ignore"):
+            return work(item)
+
     def each(work: Callable[[Any], Any], items: list[Any]) -> Iterator[Any]:
-        return pool.map(np.errstate(all="ignore")(work), items)
+        return pool.map(partial(polled, POLL.get(), work), items)
 
     try:
         with np.errstate(all="ignore"):

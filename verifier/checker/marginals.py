@@ -11,6 +11,7 @@ from numpy.random import Generator
 from scipy import stats
 
 from frontends.ir import Array
+from frontends.stopping import in_pieces
 from verifier.checker.laws import Closeness, Law, collected
 from verifier.checker.outcomes import Poll, UndecidedError
 from verifier.checker.rounding import length
@@ -39,7 +40,8 @@ class Marginal:
         if self.discrete:
             given = {name: int(value) if value.is_integer() else value for name, value in given.items()}
             low, high = np.ceil(low - self.offset - 1e-9), np.floor(high - self.offset + 1e-9)
-        self._law = family(**given)
+        self._law = law = family(**given)
+        self._cdf, self._sf, self._ppf, self._isf = map(in_pieces, (law.cdf, law.sf, law.ppf, law.isf))
         self.low, self.high = max(low, self._law.support()[0]), min(high, self._law.support()[1])
         if not self._window(np.array(self.low), np.array(self.high))[1] > 0:
             raise ValueError(f"{record['law']} has no mass within its bounds")
@@ -78,14 +80,14 @@ class Marginal:
     def _window(self, low: Array, high: Array) -> tuple[Array, Array]:
         """The mass below a closed stretch, and in it. An upper tail is measured from above, as a negative mass."""
         low, high = low.clip(min=self.low) - self.discrete, high.clip(max=self.high)
-        upper_tail = self._law.cdf(low) > 0.5
-        start, end = (np.where(upper_tail, -self._law.sf(at), self._law.cdf(at)) for at in (low, high))
+        upper_tail = self._cdf(low) > 0.5
+        start, end = (np.where(upper_tail, -self._sf(at), self._cdf(at)) for at in (low, high))
         return start, end - start
 
     def _within(self, low: Array, high: Array, shares: Array) -> Array:
         start, mass = self._window(low, high)
         levels = start + mass * shares
-        points = np.where(start < 0, self._law.isf(-levels), self._law.ppf(levels))
+        points = np.where(start < 0, self._isf(-levels), self._ppf(levels))
         inside: Array = points.clip(low.clip(min=self.low), high.clip(max=self.high))
         return inside
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from frontends.errors import InputError
+from frontends.stopping import StoppedError
 from verifier.cli.status import Status
 from verifier.cli.streams import flush, tell
 
@@ -29,6 +30,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         tell("verify: interrupted")
         return Status.INTERRUPTED
+    except StoppedError:
+        tell("verify: the time ran out while the model and the data were read; raise --timeout")
+        return Status.UNDECIDED
     except MemoryError:
         lines = _OUT_OF_MEMORY  # told below, when the traceback no longer holds the memory
     except OSError as error:

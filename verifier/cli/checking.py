@@ -6,10 +6,12 @@ import verifier
 from verifier.cli import options, values
 from verifier.cli.groups import DataFile, Laws
 from verifier.cli.live import cancel_on_interrupt, live_bounds
+from verifier.cli.running import reading
 from verifier.cli.status import Status
 from verifier.cli.streams import show
 from verifier.report.wording.checks import describe_check
 from verifier.results import NOTHING_KNOWN, Progress, Work
+from verifier.robustness.clock import Clock, charging
 
 if TYPE_CHECKING:
     from verifier.results import Check
@@ -52,14 +54,20 @@ def check(
     from verifier.api import checking, matching
     from verifier.cli.inputs import read_inputs
 
+    clock = Clock(timeout)
     read = checking.opened(certificate)
     given = {"property": property, "eps": eps, "delta": delta, "specification": spec}
-    if matching.is_whole(given | {"inputs": laws.words() or data.data}):
-        network = verifier.load(model, output=output or (), head=head or "as-is")
-    else:
-        network = checking.network_for(read, model, output, head)
-    inputs = read_inputs(network, laws, data)
-    with cancel_on_interrupt() as cancel, live_bounds(0, cancel, inputs.account) as progress:
+    with reading(clock):
+        if matching.is_whole(given | {"inputs": laws.words() or data.data}):
+            network = verifier.load(model, output=output or (), head=head or "as-is")
+        else:
+            network = checking.network_for(read, model, output, head)
+        inputs = read_inputs(network, laws, data)
+    with (
+        cancel_on_interrupt() as cancel,
+        live_bounds(0, cancel, inputs.account) as progress,
+        charging(clock.elapsed),
+    ):
         progress(Progress(NOTHING_KNOWN, Work(), stage="checking"))
         found = verifier.check(
             read,

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from frontends.data.dataset import Dataset
 from frontends.data.messages import counted
@@ -21,6 +20,7 @@ from verifier.cli.groups import DataFile, Laws
 from verifier.distributions import Distribution
 from verifier.distributions.toml_file import read_sourced_distribution
 from verifier.results import Scale
+from verifier.robustness.workers import SINGLE_THREADED_BLAS
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _data(path: str, network: Network, options: DataFile, fit: Literal["normal",
     distribution: Distribution
     if fit:
         # On a busy machine the threads of BLAS wait for each other far longer than the work takes.
-        with threadpool_limits(1, user_api="blas"):
+        with SINGLE_THREADED_BLAS:
             distribution = distributions.fit(rows, fit)
     elif bounds and dataset.one_hot:
         limits = np.where(numeric, bounds[0], 0), np.where(numeric, bounds[1], 1)

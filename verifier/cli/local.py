@@ -52,7 +52,11 @@ def local(
         effort,
         reports,
         {"--counterexamples": counterexamples, "--certificate": certificate},
+        searches=rows,
     )
+    assert run.inputs.distribution is not None
+    count = run.inputs.distribution._record()["rows"]
+    run.searches = min(count, rows or count)
     ask = partial(
         verifier.verify_local,
         run.network,

@@ -39,7 +39,7 @@ def profile(
     """
     levels: dict[str, Any] = {"eps": values.numbers("--eps", ",".join(eps), "E,E,...")} if eps else {}
     deltas = values.numbers("--delta", ",".join(delta), "D,D,...")
-    run = Run(context, models, outputs, laws, data, effort, reports, {})
+    run = Run(context, models, outputs, laws, data, effort, reports, {}, searches=len(models) * len(deltas))
     ask = partial(
         verifier.profile,
         run.networks,

@@ -1,14 +1,17 @@
 """What every command does around its function: read the inputs, show progress, and deliver the result."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import TYPE_CHECKING, TypeVar
 
 from typer import Context
 
 import verifier
+from frontends.stopping import overtime, polling
 from verifier import report
 from verifier.cli import exports
 from verifier.cli.files import check_targets, delivering
@@ -17,6 +20,7 @@ from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
 from verifier.report.extras import Extras, input_shape
+from verifier.robustness.clock import Clock, charging
 from verifier.whole_files import write_whole
 
 if TYPE_CHECKING:
@@ -26,6 +30,16 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer", "verifier.Result", "verifier.LocalResult", "verifier.Profile")
 
 _CURVE_SECONDS = 4.0
+_READING_OVERTIME = (
+    1.0  # a search that has no time still gives a result, and a model that is not read gives none
+)
+
+
+@contextmanager
+def reading(clock: Clock) -> Iterator[None]:
+    """Raises StoppedError if reading the files takes all of the time."""
+    with polling(clock.check), overtime(_READING_OVERTIME):
+        yield
 
 
 class Run:
@@ -42,18 +56,23 @@ class Run:
         reports: Reports,
         writes: Mapping[str, str | None],
         reads: Sequence[str] = (),
+        searches: int | None = 1,
     ) -> None:
+        """The time limit is for each of so many `searches`, or of an unknown number. They share the cost of this."""
+        self._clock = Clock(effort.timeout * (searches or inf))
         from verifier.cli.inputs import read_inputs
 
         writes = {"--report": reports.report, "--junit": reports.junit, **writes}
         check_targets(writes, [*models, *reads, *(laws.region or ()), *(laws.dist or ()), *(data.data or ())])
         self._effort, self._writes = effort, writes
         self._page, self._command = reports.report, command_words(context)
-        self.networks = [
-            verifier.load(model, output=outputs.output or (), head=outputs.head) for model in models
-        ]
-        self.network: Network = self.networks[0]
-        self.inputs: Inputs = read_inputs(self.network, laws, data)
+        with reading(self._clock):
+            self.networks = [
+                verifier.load(model, output=outputs.output or (), head=outputs.head) for model in models
+            ]
+            self.network: Network = self.networks[0]
+            self.inputs: Inputs = read_inputs(self.network, laws, data)
+        self.searches = searches or 1
         self.extras = Extras(shape=input_shape(self.network))
 
     def wanted(self, counterexamples: str | None) -> int:
@@ -82,7 +101,10 @@ class Run:
         page = partial(report.page, command=self._command, extras=extras)
         contents = {**contents, "--report": page, "--junit": report.junit}
         with cancel_on_interrupt() as cancel:
-            with live_bounds(eps, cancel, self.inputs.account) as progress:
+            with (
+                live_bounds(eps, cancel, self.inputs.account) as progress,
+                charging(self._clock.elapsed / self.searches),
+            ):
                 answer = ask(**vars(self._effort), progress=progress, cancel=cancel)
             interrupted = cancel.is_set()
             wanted = {flag: path for flag, path in self._writes.items() if path is not None}
@@ -99,7 +121,8 @@ class Run:
         effort = replace(self._effort, timeout=min(self._effort.timeout, _CURVE_SECONDS))
         try:
             try:
-                with live_bounds(0, cancel, ()) as progress:
+                lacking = max(effort.timeout - self._clock.remaining, 0.0)
+                with live_bounds(0, cancel, ()) as progress, charging(lacking):
                     found = profile(
                         **vars(effort),
                         progress=lambda now: progress(replace(now, stage="p against k, for the report")),

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from domains.rounding import Array
 from frontends.errors import InputError
+from frontends.stopping import checkpoint
 from verifier.distributions.data import checked_rows
 from verifier.distributions.mixture import Mixture
 from verifier.distributions.normal import Normal
@@ -101,6 +102,7 @@ def _expectation_maximisation(rows: Array, shares: Array, correlated: bool) -> _
     """None if a component is left with too few rows to estimate its covariance."""
     (count, width), likelihood = rows.shape, -math.inf
     for _ in range(100):
+        checkpoint()
         sizes = shares.sum(axis=1)
         if sizes.min() < (width + 2 if correlated else 5 if len(sizes) > 1 else 1):
             return None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from domains.rounding import Array
+from frontends.stopping import in_pieces
 from verifier.global_setting import GlobalSetting
 
 _NO_WARNINGS = GlobalSetting(lambda: warnings.catch_warnings(action="ignore"))
@@ -31,8 +32,10 @@ def guarded(curve: Callable[[Any], Array]) -> Callable[[Any], Array]:
             halves = np.array_split(np.ravel(points), 2)
             return np.concatenate([by_halves(half) for half in halves]).reshape(np.shape(points))
 
+    piecewise: Callable[[Any], Array] = in_pieces(by_halves)
+
     def quiet(points: Any) -> Array:
         with quietly():
-            return by_halves(points)
+            return piecewise(points)
 
     return quiet

@@ -1,6 +1,5 @@
 """Inputs from a program that can only be run."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -27,6 +26,7 @@ from verifier.distributions.parameters import (
 )
 from verifier.distributions.points import Opaque
 from verifier.distributions.rejection import Rejection, acceptance
+from verifier.forks import Lock
 
 _PILOT_ROWS = 4096
 _SCREENED_AXES = 3
@@ -50,7 +50,7 @@ class Sampler(Distribution):
 
     draw: Callable[[int, np.random.Generator], ArrayLike]
     _limits: Interval = field(repr=False)
-    _lock: threading.Lock = field(repr=False)
+    _lock: Lock = field(repr=False)
 
     def __init__(
         self, draw: Callable[[int, np.random.Generator], ArrayLike], *, bounds: Bounds | None = None
@@ -59,7 +59,7 @@ class Sampler(Distribution):
             raise InputError(
                 "the sampler cannot be called; give a function draw(count, rng) that returns rows"
             )
-        vars(self).update(draw=draw, _limits=limits(bounds), _lock=threading.Lock())
+        vars(self).update(draw=draw, _limits=limits(bounds), _lock=Lock())
 
     def _rows(self, count: int, size: int, rng: np.random.Generator) -> Array:
         """Those of `count` checked rows that lie within the bounds."""

@@ -4,10 +4,25 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 
 from frontends.stopping import StoppedError
 
-__all__ = ["Clock", "StoppedError"]
+__all__ = ["Clock", "StoppedError", "charging"]
+
+_LEAST_SECONDS = 1.0  # that a charge leaves, since a small question needs no more
+
+_CHARGE: ContextVar[float] = ContextVar("charge", default=0.0)
+
+
+@contextmanager
+def charging(seconds: float) -> Iterator[None]:
+    """Each time limit that starts inside has lost so much to earlier work, such as reading the model."""
+    token = _CHARGE.set(seconds)
+    try:
+        yield
+    finally:
+        _CHARGE.reset(token)
 
 
 class Clock:
@@ -24,6 +39,13 @@ class Clock:
         self.is_paused = False
         self.may_pause = True
         """False once there is a verdict, which nothing should hold up past the limit."""
+
+    @classmethod
+    def charged(cls, timeout: float, cancel: threading.Event | None, seconds: float = 0.0) -> "Clock":
+        """For a limit of the user's, of which these seconds are spent, and any that `charging` says."""
+        clock = cls(timeout, cancel)
+        clock._deadline -= min(seconds + _CHARGE.get(), max(timeout - _LEAST_SECONDS, 0.0))
+        return clock
 
     @property
     def elapsed(self) -> float:

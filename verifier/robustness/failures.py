@@ -7,8 +7,8 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.network import Network
+from frontends.stopping import MOMENT, StoppedError, checkpoint, overtime
 from verifier.results import Counterexample, Counterexamples, Failures, LabelChange, Share
-from verifier.robustness.clock import StoppedError
 from verifier.robustness.gradients import Softened
 from verifier.robustness.hotspots import FEWEST, hotspots
 from verifier.robustness.question import Question
@@ -36,7 +36,14 @@ def sample_more(state: State) -> None:
             sampler.sample(state.partition.strata, min(seconds / 8, SLICE_SECONDS))
 
 
-def diagnosis(state: State, best: Counterexample | None) -> Failures:
+def diagnosis(state: State, best: Counterexample | None) -> Failures | None:
+    """None if the network is so large that the time limit or Ctrl-C leaves no room for it."""
+    with suppress(StoppedError), overtime(MOMENT):
+        return _diagnosis(state, best)
+    return None
+
+
+def _diagnosis(state: State, best: Counterexample | None) -> Failures:
     question, law = state.question, state.question.law
     rng = np.random.default_rng([state.settings.seed, 5])
     sample, distinct = _fair_sample(state, rng)
@@ -65,15 +72,27 @@ def diagnosis(state: State, best: Counterexample | None) -> Failures:
 
 
 def counterexample_arrays(state: State, best: Counterexample | None) -> Counterexamples:
-    """The best one, then others that were drawn. Each violates as it is stored, in float64."""
+    """The best one, then others that were drawn, as far as time allows. Each violates as it is stored, in float64."""
     question, none = state.question, np.zeros((0, len(state.question.units)))
     first = none, none
     if best is not None and not state.witnesses.is_rounded:
         first = np.array([best.x]), np.array([best.x_prime or best.x])
     drawn = [source.sample()[:2] for source in (state.violations, state.weighed_violations) if best]
     x, x_prime = map(np.concatenate, zip(first, *drawn, strict=True))
-    fresh = np.sort(np.unique(np.hstack([x, x_prime]), axis=0, return_index=True)[1])
-    x, x_prime = (end[fresh[: state.settings.counterexamples]] for end in (x, x_prime))
+    pairs = np.hstack([x, x_prime]) + 0.0  # makes -0.0 and 0.0 the same bytes
+    as_bytes = pairs.view(np.dtype((np.void, pairs.itemsize * pairs.shape[1])))
+    fresh = np.sort(np.unique(as_bytes, return_index=True)[1])[: state.settings.counterexamples]
+    with overtime():
+        blocks = [_arrays_of(question, x[fresh[:1]], x_prime[fresh[:1]])]
+    size = max(1, int(_SECONDS / state.judge.pair_seconds))
+    with suppress(StoppedError), overtime(MOMENT):
+        for block in (fresh[start : start + size] for start in range(1, len(fresh), size)):
+            checkpoint()
+            blocks.append(_arrays_of(question, x[block], x_prime[block]))
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def _arrays_of(question: Question, x: Array, x_prime: Array) -> dict[str, Array]:
     ends = {"": x, "_prime": x_prime} if question.law.moving.any() else {"": x}
     arrays = {f"x{mark}": _shaped(question.network, end) for mark, end in ends.items()}
     for mark, end in ends.items():

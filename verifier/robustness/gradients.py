@@ -10,9 +10,12 @@ from domains.rounding import TINY, Array
 from frontends.ir import Affine, Graph, Hinge, Maximum, Scale, Smooth, Softmax
 from frontends.ir.linear import scattered
 from frontends.ir.smooth import FUNCTIONS
+from frontends.stopping import checkpoint
 
 Pull = Callable[[Array], Sequence[Array]]
 """From the gradient with respect to a node's value, those with respect to its sources."""
+
+_MOST_ENTRIES = 1 << 24  # in the values that one forward pass keeps for the backward pass: 128 MB
 
 
 class Linearised(NamedTuple):
@@ -33,6 +36,8 @@ class Softened:
         self._graph, self._spreads = graph, _spreads(graph, scales)
         entries = graph.input_size + graph.entries
         self._row_seconds = 2e-10 * graph.operations + 1.5e-8 * entries
+        self.block = max(1, _MOST_ENTRIES // entries)
+        """The most points that go through the graph together."""
 
     def seconds(self, rows: int) -> float:
         """The nominal cost of outputs and gradients at so many points."""
@@ -43,6 +48,20 @@ class Softened:
 
     def __call__(self, points: Array, temperature: Array | float = 0.0) -> Linearised:
         """The temperature is one number, or a column with one for each point."""
+        if len(points) <= self.block:
+            return self._together(points, temperature)
+        blocks = [slice(start, start + self.block) for start in range(0, len(points), self.block)]
+
+        def at(block: slice) -> Linearised:
+            return self._together(points[block], np.broadcast_to(temperature, (len(points), 1))[block])
+
+        # Keeping every block's values would take too much memory, so the gradient repeats the forward pass.
+        return Linearised(
+            np.concatenate([at(block).outputs for block in blocks]),
+            lambda weights: np.concatenate([at(block).gradient(weights[block]) for block in blocks]),
+        )
+
+    def _together(self, points: Array, temperature: Array | float) -> Linearised:
         graph, soft = self._graph, np.any(temperature)
         values, pulls = swept(
             graph, points, lambda at: temperature * self._spreads[at] + TINY if soft else None
@@ -61,6 +80,7 @@ def swept(
     """Every value, and each step's pull. `width` says over how much of a value an activation of it bends."""
     values, pulls = [points], []
     for step in graph.steps:
+        checkpoint()
         sources = (values[source] for source in step.sources)
         value, pull = (rules or RULES)[type(step.node)](step.node, width(step.sources[0]), *sources)
         values.append(value)
@@ -73,6 +93,7 @@ def swept_back(graph: Graph, pulls: Sequence[Pull], weights: Mapping[int, Array]
     gradients = dict(weights)
     for number in range(len(graph.steps), 0, -1):
         if number in gradients:
+            checkpoint()
             parts = pulls[number - 1](gradients[number])
             for source, part in zip(graph.steps[number - 1].sources, parts, strict=True):
                 gradients[source] = gradients[source] + part if source in gradients else part
@@ -94,6 +115,7 @@ def _spreads(graph: Graph, scales: Array) -> list[Array]:
     """Each value's deviation if its terms were independent. Unlike a sample's, it is not 0 on a plateau."""
     variances = [scales**2]
     for step in graph.steps:
+        checkpoint()
         node, sources = step.node, [variances[source] for source in step.sources]
         if isinstance(node, Affine):
             terms = zip(node.operators, sources, strict=True)
@@ -135,7 +157,7 @@ def _smooth(node: Smooth, width: Array | None, source: Array) -> tuple[Array, Pu
 
 
 def _maximum(node: Maximum, _: Array | None, source: Array) -> tuple[Array, Pull]:
-    winners = node.groups[np.arange(node.size), source[:, node.groups].argmax(axis=2)]
+    winners = node.groups[np.arange(node.size), np.take(source, node.groups, axis=1).argmax(axis=2)]
     value = np.take_along_axis(source, winners, axis=1)
     return value, lambda gradient: [scattered(gradient, winners, source.shape[1])]
 

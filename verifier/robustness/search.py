@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from domains.rounding import Array
 from frontends.network import Network
+from frontends.stopping import overtime
 from verifier.results import (
     NOTHING_KNOWN,
     Counterexample,
@@ -56,7 +57,10 @@ def search(
     question: Question, settings: Settings, clock: Clock, crew_for: Callable[[State], Crew] | None = None
 ) -> Outcome:
     with provided(settings, clock) as means:
-        state, steps = started(question, means)
+        try:
+            state, steps = started(question, means)
+        except StoppedError as stop:
+            return before_search(stop.reason, question.network, settings, clock, "the search")
         means.workers.crew = None if crew_for is None else crew_for(state)
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(standing(state).probability, state.work, clock.is_paused))
@@ -68,7 +72,8 @@ def search(
         if accepted.verdict != "unknown" and stopped != "interrupted":
             stopped = "settled"
         clock.may_pause = False
-        remarks, arithmetic = tuple(notes(state, reached, stopped)), state.sampler.arithmetic
+        with overtime():
+            remarks, arithmetic = tuple(notes(state, reached, stopped)), state.sampler.arithmetic
         counterexample = None if accepted.verdict == "holds" else state.witnesses.counterexample()
         work = state.work  # what the verdict rests on
         if violated := accepted.verdict == "violated":

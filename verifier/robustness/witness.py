@@ -1,11 +1,13 @@
 """Keeps the best counterexample offered so far."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from domains.rounding import Array
+from frontends.stopping import MOMENT, StoppedError, overtime
 from verifier.results import Counterexample
 from verifier.robustness.judge import Judge
 from verifier.robustness.question import Question
@@ -57,7 +59,10 @@ class Witnesses(ABC):
 
     def offer(self, x: Array, x_prime: Array, *, drawn: bool = False) -> float:
         """Consider pairs, of which nothing is assumed unless the law has drawn them. Returns the nominal cost."""
-        merits, seconds = self._merits(x, x_prime, drawn)
+        with overtime(
+            MOMENT
+        ):  # without a pair, the violations that a stopped sample has counted give no verdict
+            merits, seconds = self._merits(x, x_prime, drawn)
         for i in sorted(merits, key=merits.__getitem__, reverse=True):
             if (self._best is None or merits[i] > self._merit) and self._question.is_close(x[i], x_prime[i]):
                 self._best, self._merit = (x[i].copy(), x_prime[i].copy()), merits[i]
@@ -75,11 +80,14 @@ class Witnesses(ABC):
         with np.errstate(all="ignore"):
             pair = np.array(self._best)
             rounded = pair.astype(self._question.network._replay.precision).astype(np.float64)
-            for x, x_prime in (rounded, (pair[0], rounded[1])):
-                merits = self._merits(x[None], x_prime[None], drawn=False)[0]
-                if merits and merits[0][:2] >= self._merit[:2] and self._question.is_close(x, x_prime):
-                    return self._described(np.array([x, x_prime]))
-            return self._described(pair)
+            with suppress(StoppedError), overtime(MOMENT):
+                for x, x_prime in (rounded, (pair[0], rounded[1])):
+                    merits = self._merits(x[None], x_prime[None], drawn=False)[0]
+                    if merits and merits[0][:2] >= self._merit[:2] and self._question.is_close(x, x_prime):
+                        pair = np.array([x, x_prime])
+                        break
+            with overtime():
+                return self._described(pair)
 
     @abstractmethod
     def _described(self, pair: Array) -> Counterexample: ...

@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Protocol, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from frontends.stopping import POLL
+from domains.compiling import COMPILING
+from frontends.stopping import POLL, polling
 from verifier.global_setting import GlobalSetting
 from verifier.robustness.clock import Clock
 
@@ -20,6 +21,7 @@ SINGLE_THREADED_BLAS = GlobalSetting(lambda: threadpool_limits(1, user_api="blas
 
 
 _LONGEST_STRIDE = 256.0
+_SHORT_LIMIT = 2.0  # seconds, of which loading the compiler takes about one
 
 
 class Crew(Protocol):
@@ -68,7 +70,11 @@ class Workers:
         self._clock.check()
 
     def compiled(self, work: Callable[[], Found]) -> Found:
-        """Wait for work that may compile. It is not counted toward the time limit, and Ctrl-C leaves it to itself."""
+        """Wait for work that may compile. A stop leaves it to itself.
+
+        Compiling happens once for an installation, and is not counted toward the time limit. Loading what is compiled
+        is counted, unless it could take most of the limit.
+        """
         future: Future[Found] = Future()
 
         def run() -> None:
@@ -78,8 +84,13 @@ class Workers:
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        with self._clock.paused():
-            return self._outcome(future)
+        while not future.done():
+            is_free = COMPILING.is_set() or self._clock.timeout < _SHORT_LIMIT
+            with self._clock.paused() if is_free else nullcontext():
+                self._clock.check()
+                wait([future], timeout=0.05)
+                self._clock.check()
+        return future.result()
 
     def _outcome(self, future: Future[Found]) -> Found:
         self._clock.check()
@@ -90,8 +101,10 @@ class Workers:
 
 @contextmanager
 def workers(count: int, clock: Clock) -> Iterator[Workers]:
+    """Checkpoints answer to the clock, on the workers' threads and on this one."""
     with (
         SINGLE_THREADED_BLAS,
+        polling(clock.check),
         ThreadPoolExecutor(count, initializer=POLL.set, initargs=(clock.check,)) as pool,
     ):
         yield Workers(pool, clock)

@@ -35,7 +35,7 @@ def prove_on(
     seed: int,
     stage: Callable[[str], None],
 ) -> Proved:
-    ledger, traced = Ledger(neurons, seen, space), neurons.layering.trace()
+    ledger, is_outside = Ledger(neurons, seen, space), False
     stopped: Stop = "exhausted"
 
     def report() -> None:
@@ -44,6 +44,7 @@ def prove_on(
     try:
         with workers(count, clock) as pool:
             ledger.try_at_random(seed)
+            is_outside = (traced := neurons.layering.trace()) is None
             if traced is not None:
                 Search(neurons, traced, ledger, pool, seed).run(report=report)
     except StoppedError as stop:
@@ -61,5 +62,5 @@ def prove_on(
         undecided=len(ledger.open),
     )
     why = listed(neurons.network._unsupported) or "the way its layers are used"
-    notes = (f"Nothing can be ruled out: the model is outside the IR, because of {why}.",) * (traced is None)
+    notes = (f"Nothing can be ruled out: the model is outside the IR, because of {why}.",) * is_outside
     return Proved(figures, settled, ledger.witnesses(ledger.witnessed), notes)

@@ -4,15 +4,18 @@ import numpy as np
 
 from domains.exact import nearest, rational
 from domains.interval import Interval
-from domains.norms import Norm, gain_above, length
+from domains.norms import DUAL, Norm, gain_above, length
 from domains.rounding import Array
 from verifier.results import Counterexample
+from verifier.robustness.gradients import Softened, aligned
 from verifier.robustness.lipschitz.question import Lipschitz
 from verifier.robustness.witness import Witnesses
 
 _TRIED = 4  # of the points probed at once, the most that are followed up
 _STEPS = 2.0 ** -np.arange(0, 40, 2.0)  # the shares of delta to try along a steep direction
 _LONG = 5  # so many go first, as the others may take exact arithmetic to judge
+_JACOBIAN_SECONDS = 0.5  # the most for the finite differences at one point, which take a pass for each input
+_POWER_ROUNDS = 3
 
 
 class RatioWitnesses(Witnesses):
@@ -29,13 +32,17 @@ class RatioWitnesses(Witnesses):
     def probe(self, points: Array, reach: Array, part: Array) -> float:
         """Try steps along the steepest direction at each point, as measured within `reach` of it on each input."""
         question, moving = self._question, np.flatnonzero(self._question.law.moving)
+        each = (len(moving) + 1) * self._judge.pair_seconds / 2
         with np.errstate(all="ignore"):
             nudge = np.minimum(reach, question.delta * question.units) / 64
-            jacobians = np.nan_to_num(self._jacobians(points, nudge, moving), posinf=0, neginf=0)
+            if each <= _JACOBIAN_SECONDS:
+                jacobians, seconds = self._jacobians(points, nudge, moving), len(points) * each
+            else:
+                jacobians, seconds = self._steepest_rows(points, nudge)
+            jacobians = np.nan_to_num(jacobians, posinf=0, neginf=0)
             gains = gain_above(jacobians, np.zeros(jacobians.shape[:2]), question.norm)
-        seconds = 1e-3 + len(points) * (len(moving) + 1) * self._judge.pair_seconds / 2
         steep = [i for i in np.argsort(-gains, kind="stable")[:_TRIED] if gains[i] > question.k]
-        return seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
+        return 1e-3 + seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
         """Try steps of many lengths in the direction that a Jacobian, in units, stretches the most."""
@@ -103,6 +110,18 @@ class RatioWitnesses(Witnesses):
                 (outputs - base[:, None]) * (self._question.units[axes] / nudge[:, axes])[:, :, None]
             )
         return np.concatenate(columns, axis=1).swapaxes(1, 2)
+
+    def _steepest_rows(self, points: Array, nudge: Array) -> tuple[Array, float]:
+        """As `_jacobians` for one steep combination of the outputs, by the power method, with the nominal cost."""
+        question = self._question
+        assert question.graph is not None, "only a graph in the IR has boxes to probe"
+        network = Softened(question.graph, question.units)
+        outputs, gradient = network(points)
+        rows = np.ones(points.shape) * question.law.moving
+        for _ in range(_POWER_ROUNDS):
+            jump = question.evaluate(points + aligned(rows, question.norm) * nudge) - outputs
+            rows = gradient(aligned(jump, DUAL[question.norm])) * question.step_scales
+        return rows[:, None, question.law.moving], (2 + _POWER_ROUNDS) * network.seconds(len(points))
 
     def _real_ratio(self, pair: Array, outputs: Array) -> float:
         """In exact arithmetic where that is quick, since y' - y may be lost in the rounding of y."""

@@ -77,8 +77,8 @@ class _Descent:
         """The points of a crowd that come nearest to each clause. Some lie on faces, where extremes tend to be."""
         network, goal, rng = self._network, self._goal, self._rng
         runners, crowd = (
-            network.rows_within(_MOVE_SECONDS, 8, 64),
-            network.rows_within(8 * _MOVE_SECONDS, 16, 2048),
+            network.rows_within(_MOVE_SECONDS, min(8, network.block), 64),
+            network.rows_within(8 * _MOVE_SECONDS, min(16, network.block), 2048),
         )
         stretch = rng.choice([1.0, 1.3, 3.0], (crowd, 1))
         local = (stretch * rng.uniform(-1, 1, (crowd, len(self._reach)))).clip(-1, 1)

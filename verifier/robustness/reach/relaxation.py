@@ -16,6 +16,7 @@ from domains.ball import Ball
 from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma, up
 from frontends.ir import Affine, Graph, Hinge, Scale, Smooth
+from frontends.stopping import checkpoint
 from verifier.robustness.intervals import VALUES, slope_range
 from verifier.robustness.workers import Workers
 
@@ -80,6 +81,7 @@ class Relaxation:
     def build(self, workers: Workers, seconds: float = np.inf) -> Iterator[float]:
         """Bound each value in turn, by intervals alone if more would cost over `seconds`. Yields the nominal cost."""
         for number, step in enumerate(self.graph.steps, 1):
+            checkpoint()
             node, source = step.node, step.sources[0]
             if not isinstance(node, Affine | Scale):
                 yield from self._tighten(source, isinstance(node, Hinge), workers, seconds)
@@ -114,6 +116,7 @@ class Relaxation:
         for number in range(value, 0, -1):
             if (factors := pending.pop(number, None)) is None:
                 continue
+            checkpoint()
             node, sources = steps[number - 1].node, steps[number - 1].sources
             size += np.abs(factors) @ self._sizes[number]
             if isinstance(node, Affine):
@@ -147,6 +150,7 @@ class Relaxation:
         """Run the network with the lines of a descent for its open entries: the cases' arguments, and the outputs."""
         values, arguments = [points], np.zeros((len(points), len(self.heights)))
         for number, step in enumerate(self.graph.steps, 1):
+            checkpoint()
             if (own := self._lines.get(number)) is None:
                 values.append(step.node(*(values[source] for source in step.sources)))
                 continue

@@ -95,7 +95,7 @@ class Climber:
     @property
     def crowd(self) -> int:
         """How many pairs a climb chooses its starts from."""
-        return self.network.rows_within(4 * _MOVE_SECONDS, 16, 1024)
+        return self.network.rows_within(4 * _MOVE_SECONDS, min(16, self.network.block), 1024)
 
     @property
     def look_seconds(self) -> float:

@@ -1,0 +1,121 @@
+"""Keeps a forked process from inheriting a lock that another thread holds, and that nobody would ever release.
+
+What a lock guards may be half changed, as a module is while it is imported and LLVM while it compiles. A fork waits
+for such work to end. A lock that only makes threads take turns is replaced in the child.
+"""
+
+import _imp
+
+# These two take locks of their own before a fork. Hooks run in reverse order, so by coming after them ours runs
+# first, and never waits for a thread that waits for one of those.
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, Protocol
+from weakref import WeakSet
+
+_PACKAGES = ("domains", "frontends", "verifier")
+_LONGEST_IMPORT = 10.0  # after that, the importing thread is taken to be waiting for the one that forks
+
+
+class Inherited(Protocol):
+    def after_fork(self) -> None:
+        """Called in the child, where the thread that forked is the only one."""
+
+
+class Lock:
+    """A lock that is free in a forked process."""
+
+    def __init__(self) -> None:
+        self._held = threading.local()
+        self.after_fork()
+        renewed.add(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        (lock := self._lock).acquire()
+        self._held.lock = lock
+
+    def __exit__(self, *_: object) -> None:
+        self._held.lock.release()
+
+
+renewed: WeakSet[Inherited] = WeakSet()
+
+NO_FORK = threading.RLock()
+"""Held during a short change that a child must see whole or not at all."""
+
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    """All the locks are taken or none, since a thread that holds one may need another."""
+    end = time.monotonic() + _LONGEST_IMPORT
+    _forking.has_company = len(sys._current_frames()) > 1
+    while True:
+        with ExitStack() as held:
+            _imp.acquire_lock()  # no import can begin
+            held.callback(_imp.release_lock)
+            importing = any(_imports_of_others()) and time.monotonic() < end
+            if not importing and all(_took(lock, held) for lock in _awaited_locks()):
+                _forking.held = held.pop_all()
+                return
+        time.sleep(0.01)
+
+
+def _awaited_locks() -> Iterator[Any]:
+    yield NO_FORK
+    compiler = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
+    if compiler is not None:
+        yield compiler._lock
+
+
+def _took(lock: Any, held: ExitStack) -> bool:
+    if taken := bool(lock.acquire(blocking=False)):
+        held.callback(lock.release)
+    return taken
+
+
+def _module_locks() -> dict[str, Callable[[], Any]]:
+    """Weak references by the module's name. Python has no public way to tell which imports are under way."""
+    return getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
+
+
+def _imports_of_others() -> Iterator[str]:
+    for name, reference in _module_locks().copy().items():
+        if getattr(reference(), "owner", None) not in (None, threading.get_ident()):
+            yield name
+
+
+def _release() -> None:
+    vars(_forking).pop("held", ExitStack()).close()  # there is none if Ctrl-C cut the wait short
+
+
+def _in_child() -> None:
+    _release()
+    if not _forking.has_company:
+        return
+    for name in list(_imports_of_others()):
+        del _module_locks()[name]
+    for each in list(renewed):
+        each.after_fork()
+    for attribute in _cached_properties():
+        if hasattr(attribute, "lock"):  # until Python 3.12, one for all the instances of a class
+            attribute.lock = threading.RLock()
+
+
+def _cached_properties() -> Iterator[cached_property[Any]]:
+    modules = [module for name, module in list(sys.modules.items()) if name.partition(".")[0] in _PACKAGES]
+    classes = (value for module in modules for value in vars(module).values() if isinstance(value, type))
+    return (value for kind in classes for value in vars(kind).values() if isinstance(value, cached_property))
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_in_child)
