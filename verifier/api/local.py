@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from math import inf
@@ -15,6 +16,7 @@ from domains.norms import Norm, length_above
 from frontends.data.reader import read_dataset
 from frontends.errors import InputError
 from frontends.network import Network
+from frontends.stopping import MOMENT, StoppedError, overtime, polling
 from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.examples import shape_of
@@ -144,7 +146,9 @@ class _Asker:
         self, row: Distribution, number: int, settings: Settings, clock: Clock, radius: bool
     ) -> tuple[RowResult, Outcome]:
         question = self._question(row, self._closeness.delta)
-        label = int(question.read(question.origin(0)[None]).values[0])
+        label = UNKNOWN
+        with suppress(StoppedError), polling(clock.check), overtime(MOMENT):
+            label = int(question.read(question.origin(0)[None]).values[0])
         # With a radius to find, the verdict at delta may not take all the time.
         outcome = asking.answer(
             lambda: question, self._network, settings, clock.part(clock.timeout / (1 + radius))

@@ -1,5 +1,7 @@
 """`verify generate`."""
 
+import threading
+
 from typer import Context
 
 import verifier
@@ -52,8 +54,14 @@ def generate(
     check_folder(out, [*models, *data.data, *(region or ()), *filter(None, [labels, neurons.reference])])
     networks = [verifier.load(model, output=outputs.output or (), head=outputs.head) for model in models]
     given = read_examples(networks[0], data, neurons, region)
-    with cancel_on_interrupt() as cancel:
-        with live_bounds(0, cancel, given.account) as progress:
+    begun = threading.Event()  # until the seeds are judged there is nothing to write
+    with cancel_on_interrupt(begun.is_set) as cancel:
+        with live_bounds(0, cancel, given.account) as show_progress:
+
+            def progress(now: "verifier.Progress") -> None:
+                begun.set()
+                show_progress(now)
+
             result = verifier.generate_tests(
                 networks,
                 given.data,

@@ -24,8 +24,8 @@ mirror: str | None = None
 
 
 @contextmanager
-def cancel_on_interrupt() -> Iterator[threading.Event]:
-    """An event that Ctrl-C sets. A second Ctrl-C ends the process."""
+def cancel_on_interrupt(has_result: Callable[[], bool] = lambda: True) -> Iterator[threading.Event]:
+    """An event that Ctrl-C sets. A second Ctrl-C ends the process, and so does the first before there is a result."""
     cancel = threading.Event()
     pressed: list[float] = []
 
@@ -33,6 +33,8 @@ def cancel_on_interrupt() -> Iterator[threading.Event]:
         pressed.append(time.monotonic())
         if len(pressed) == 1:
             cancel.set()
+            if not has_result():
+                raise KeyboardInterrupt
         elif pressed[-1] - pressed[0] > _ECHO:
             os._exit(Status.INTERRUPTED)
 

@@ -10,6 +10,7 @@ from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.layers import Channels
 from frontends.network import Network
+from frontends.stopping import checkpoint
 from verifier.coverage.wiring import Wiring
 
 MOST_CELLS = 1 << 29
@@ -70,6 +71,7 @@ class Neurons:
         levels, values = np.empty((2, len(rows), self.wiring.neurons))
         outputs = np.empty((len(rows), self.network.output_size))
         for start in range(0, len(rows), self.batch_rows):
+            checkpoint()
             some = slice(start, start + self.batch_rows)
             tensors, outputs[some] = self.layering.run(rows[some])
             for tensor, channels, span in zip(tensors, self.channels, self.wiring.spans, strict=True):

@@ -107,9 +107,11 @@ class Tables:
         states, neurons = np.divmod(combinations, self.wiring.neurons)
         starts = np.array([span.start for span in self.wiring.spans])
         layers = np.searchsorted(starts, neurons, side="right") - 1
+        codes = np.where(neurons[:, 0] < neurons[:, 1], layers[:, 0] * len(starts) + layers[:, 1], -1)
+        present = np.bincount(codes + 1, minlength=1 + len(starts) ** 2)[1:]
         for table in self.masks:
-            chosen = np.flatnonzero((layers == table).all(axis=1) & (neurons[:, 0] < neurons[:, 1]))
-            if len(chosen):
+            if present[code := table[0] * len(starts) + table[1]]:
+                chosen = np.flatnonzero(codes == code)
                 rows, columns = (neurons[chosen] - starts[list(table)]).T
                 yield table, chosen, (rows, columns), (1 << states[chosen] @ [2, 1]).astype(np.uint8)
 

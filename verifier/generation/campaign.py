@@ -1,6 +1,7 @@
 """From seeds to one new input for each: prove what is out of reach, ascend in batches, and solve for what is left."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from verifier.generation.aims import AIMS, Wanted
 from verifier.generation.ascent import ascend
 from verifier.generation.constraints import CONSTRAINTS, Noise
 from verifier.generation.guide import Guide
-from verifier.generation.panel import Panel
+from verifier.generation.panel import Judged, Panel
 from verifier.robustness.workers import Workers
 
 _BATCH, _BATCHES = 16, 32  # the most seeds in one, and the fewest of them
@@ -48,6 +49,10 @@ class Campaign:
         """Inputs anywhere in the range, which show combinations that no seed led to."""
         walk = self._walk(panel.seeds, panel.freedom, np.random.default_rng([plan.seed, 0]))
         self.random = panel.space.snapped(walk.at_random(), walk.room)
+        everyone = np.arange(len(panel.seeds))
+        self.baselines = panel.judge(panel.seeds, everyone), panel.judge(self.random, everyone)
+        self.judged = deepcopy(self.baselines[0])
+        """Of `inputs`. It is kept up to date, so that a stopped campaign has no model left to run."""
 
     @property
     def unguided(self) -> list[str]:
@@ -69,10 +74,9 @@ class Campaign:
         ]
         if plan.guidance == "all":
             self._stage("ruling combinations out")
-            known = panel.judge(np.vstack([panel.seeds, self.random]), np.tile(np.arange(count), 2), workers)
             seen = [
-                Tables.of(model.wiring, states)
-                for model, states in zip(panel.models, known.states, strict=True)
+                Tables.of(model.wiring, np.vstack([each.states[number] for each in self.baselines]))
+                for number, model in enumerate(panel.models)
             ]
             self._search(seen, _PROVING_SECONDS, workers)
         size = min(-(-count // _BATCHES), _BATCH, *(8 * model.batch_rows for model in panel.models))
@@ -82,15 +86,27 @@ class Campaign:
         if plan.guidance == "all":
             self._stage("solving for missing combinations")
             self._solve(workers)
+        self.judged = panel.judge(
+            self.inputs, np.arange(count), workers
+        )  # all together, as they will be stored
+
+    def _keep(self, rows: Array, inputs: Array, judged: Judged, places: Array) -> None:
+        """The inputs for some rows, with the judgements at these places."""
+        self.inputs[rows] = inputs
+        mine, new = ((*each.states, *each.outputs, each.valid, each.finds) for each in (self.judged, judged))
+        for kept, values in zip(mine, new, strict=True):
+            kept[rows] = values[places]
 
     def _batch(self, numbers: Array, guides: list[Guide | None], workers: Workers) -> None:
         panel, generator = self._panel, np.random.default_rng([self._plan.seed, 1, int(numbers[0])])
         aims = [AIMS[self._plan.guidance](each, len(numbers), generator) for each in self._wanted(guides)]
         walk = self._walk(panel.seeds[numbers], panel.freedom, generator)
         inputs = ascend(panel, guides, aims, walk, numbers, self._plan.steps, generator, workers)
-        for tables, states in zip(self._tables, panel.judge(inputs, numbers, workers).states, strict=True):
+        judged = panel.judge(inputs, numbers, workers)
+        for tables, states in zip(self._tables, judged.states, strict=True):
             tables.add(states)
-        self.inputs[numbers], self.done = inputs, int(numbers[-1]) + 1
+        self._keep(numbers, inputs, judged, np.arange(len(numbers)))
+        self.done = int(numbers[-1]) + 1
         self._batches += 1
 
     def _wanted(self, guides: list[Guide | None]) -> Iterator[Wanted]:
@@ -118,8 +134,8 @@ class Campaign:
 
     def _adopt(self, witnesses: Array, workers: Workers) -> None:
         """A witness that lies in a seed's room takes that seed's row, if coverage gains and no find is lost."""
-        panel, everyone = self._panel, np.arange(len(self.inputs))
-        room, now = panel.freedom.room(panel.seeds), panel.judge(self.inputs, everyone, workers)
+        panel, now = self._panel, self.judged
+        room = panel.freedom.room(panel.seeds)
         for witness in witnesses:
             rows = np.flatnonzero(room.contains(witness).all(axis=1) & ~self.solved)
             tried = panel.judge(np.tile(witness, (len(rows), 1)), rows, workers) if len(rows) else None
@@ -134,8 +150,8 @@ class Campaign:
                     Tables.of(model.wiring, each) for model, each in zip(panel.models, states, strict=True)
                 ]
                 if _worth(tables) > _worth(self._tables):
-                    self._tables, now = tables, now._replace(states=states)
-                    self.inputs[rows[place]], self.solved[rows[place]] = witness, True
+                    self._tables, self.solved[rows[place]] = tables, True
+                    self._keep(rows[place], witness, tried, place)
                     break
 
 

@@ -18,10 +18,10 @@ _CURVE_POINTS = 64
 
 
 def figures_of(panel: Panel, campaign: Campaign) -> dict[str, Any]:
-    """Some fields of a `Generation`. The inputs are judged afresh, as they will be stored."""
+    """Some fields of a `Generation`."""
     numbers, oracle = np.arange(len(panel.seeds)), panel.oracle
     sets = campaign.inputs, panel.seeds, campaign.random
-    judged = [panel.judge(inputs, numbers) for inputs in sets]
+    judged = campaign.judged, *campaign.baselines
     made, seeds, random = (_yield(panel, *each) for each in zip(sets, judged, strict=True))
     answers, seed_answers = ([oracle.answers(outputs) for outputs in each.outputs] for each in judged[:2])
     changes = np.abs(panel.space.units.to_model(campaign.inputs - panel.seeds)).max(axis=1)

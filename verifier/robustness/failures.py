@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from domains.distinct import distinct_rows
 from domains.rounding import Array
 from frontends.network import Network
 from frontends.stopping import MOMENT, StoppedError, checkpoint, overtime
@@ -79,9 +80,7 @@ def counterexample_arrays(state: State, best: Counterexample | None) -> Countere
         first = np.array([best.x]), np.array([best.x_prime or best.x])
     drawn = [source.sample()[:2] for source in (state.violations, state.weighed_violations) if best]
     x, x_prime = map(np.concatenate, zip(first, *drawn, strict=True))
-    pairs = np.hstack([x, x_prime]) + 0.0  # makes -0.0 and 0.0 the same bytes
-    as_bytes = pairs.view(np.dtype((np.void, pairs.itemsize * pairs.shape[1])))
-    fresh = np.sort(np.unique(as_bytes, return_index=True)[1])[: state.settings.counterexamples]
+    fresh = np.sort(distinct_rows(np.hstack([x, x_prime]))[0])[: state.settings.counterexamples]
     with overtime():
         blocks = [_arrays_of(question, x[fresh[:1]], x_prime[fresh[:1]])]
     size = max(1, int(_SECONDS / state.judge.pair_seconds))

@@ -51,6 +51,7 @@ class Search:
             for layer in sorted(range(len(self._gauges)), key=self._at_stake, reverse=True):
                 if self.spent >= end:
                     return
+                self._workers.check()
                 self._work_on(layer, min(effort, end - self.spent))
                 report()
             if (

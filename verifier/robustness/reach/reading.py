@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from domains.distinct import distinct_rows
 from domains.exact import rational
 from domains.interval import Interval
 from domains.rounding import Array
@@ -80,7 +81,8 @@ class Reader:
             )
             while len(open_ := np.flatnonzero(values == UNKNOWN)) and (way := next(ways, None)):
                 # Around data, the same point comes many times.
-                distinct, places = np.unique(points[open_], axis=0, return_inverse=True)
+                first, places = distinct_rows(points[open_])
+                distinct = points[open_[first]]
                 found = np.full(len(distinct), UNKNOWN)
                 if count := len(distinct[: way.most]):
                     found[:count] = way.read(distinct[:count])
