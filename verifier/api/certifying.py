@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import TypeVar
 
 import numpy as np
@@ -43,6 +44,10 @@ class Certifier:
             raise InputError(
                 "a certificate cannot rest on an assumed distribution; state one, such as --uniform 0,1"
             )
+        if wanted:
+            import_module(
+                "verifier.certificates.writing"
+            )  # it takes a second, which must not come after the limit
         self._arrays = list(_arrays_in(inputs)) if wanted else []
         if (count := sum(array.size for array in self._arrays)) > _MOST_NUMBERS:
             raise InputError(

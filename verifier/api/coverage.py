@@ -21,6 +21,7 @@ from verifier.coverage.results import Condition, Coverage
 from verifier.coverage.space import Extent, Space
 from verifier.coverage.tally import Tally
 from verifier.results import Progress, Scale
+from verifier.robustness.clock import Clock
 from verifier.robustness.workers import workers as working
 
 Saved = str | os.PathLike[str] | bytes
@@ -63,7 +64,8 @@ def measure_coverage(
         merge: States to add to: paths, or `Coverage.state`.
         state: Also return the state.
         subset: Also choose few rows that show the same combinations.
-        prove: Also find out which missing combinations are unreachable within `bounds`, for `timeout` seconds.
+        prove: Also find out which missing combinations are unreachable within `bounds`.
+        timeout: The proof gets what the measurement leaves of these seconds.
         bounds: (low, high) for the scaled inputs, which must lie within it. The default is the range of the data.
         min: The least `coverage` that passes, or the least of several scores by name.
 
@@ -93,7 +95,9 @@ def measure_coverage(
         run.start(saved, training, examples, most)
         _check_measured(least, run.tally)
         kept = run.add(examples, most, subset, stated) if examples is not None else None
-        found = None
+        measured = clock.elapsed
+        figures, found = summing.figures_of(run.tally), None
+        summing_seconds = clock.elapsed - measured
         if prove and not run.interrupted:
             from verifier.coverage.reachability.proving import prove_on
 
@@ -101,8 +105,10 @@ def measure_coverage(
                 assert examples is not None
                 extent = Extent.of(examples.batches(neurons.batch_rows))
                 space = Space.of(examples, units, extent, None, image)
-            found = prove_on(neurons, run.tally.tables, space, clock.part(seconds), count, seed, stage)
-    figures = summing.figures_of(run.tally, found and found.settled)
+            # The proof's figures will take as long to sum up as the data's did.
+            left = Clock.charged(seconds, cancel, clock.elapsed + summing_seconds).remaining
+            found = prove_on(neurons, run.tally.tables, space, clock.part(left), count, seed, stage)
+            figures = summing.with_proof(figures, found.settled)
     scores = {**figures, **figures["deepgauge"], "reachable": found and found.figures.coverage}
     gate = tuple(
         Condition(name, value, None, scores[name] or 0, (scores[name] or 0) >= value)

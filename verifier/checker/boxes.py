@@ -17,6 +17,7 @@ import numpy as np
 
 from frontends.ir import Affine, Array, Graph, Hinge, Scale, Smooth, Softmax
 from frontends.ir.smooth import ALLOWANCE
+from frontends.stopping import checkpoint
 from verifier.checker import points
 from verifier.checker.graphs import as_affine
 from verifier.checker.points import Near
@@ -24,6 +25,7 @@ from verifier.checker.rounding import TINY, above, gamma, length
 
 VALUE, CHANGE = 0, 1
 _DUAL = {"inf": "1", "2": "2", "1": "inf"}
+_PRODUCTS = 1 << 32  # multiply-adds between checkpoints
 
 
 class Forms(NamedTuple):
@@ -87,6 +89,7 @@ class Boxes:
 
     def range(self, forms: Forms) -> tuple[Array, Array, Array]:
         """Lower bounds, upper bounds, and how much each input adds to the gap between them."""
+        checkpoint()
         both = np.concatenate([-forms.coefficients, forms.coefficients], axis=2)
         linear = self._substituted(both, VALUE)
         spans = np.abs(linear[:, 1:]) * self._radius[:, :, None]
@@ -116,8 +119,11 @@ class Boxes:
             first, middle, spread = layer.first, layer.middle[kind], layer.spread[kind]
             if first < linear.shape[1]:
                 linear, weights = linear[:, :first], linear[:, first:]
-                linear += middle @ weights
-                linear[:, : spread.shape[1]] += spread @ np.abs(weights)
+                size = max(1, _PRODUCTS // max(middle.size, 1))
+                for some in (slice(start, start + size) for start in range(0, linear.shape[2], size)):
+                    checkpoint()
+                    linear[:, :, some] += middle @ weights[:, :, some]
+                    linear[:, : spread.shape[1], some] += spread @ np.abs(weights[:, :, some])
         return linear
 
     def _slack(self, forms: Forms, kind: int) -> Array:
@@ -125,6 +131,7 @@ class Boxes:
         return above(forms.errors[:, kind] + gamma(8 * self._sizes.shape[2]) * forms.sizes[:, kind])
 
     def _sized(self, coefficients: Array, errors: Array) -> Forms:
+        checkpoint()
         symbols = coefficients.shape[1]
         sizes = self._sizes[:, :, :symbols] @ (np.abs(coefficients) + TINY)
         return Forms(coefficients, errors, above(sizes, symbols))
@@ -200,6 +207,7 @@ class Boxes:
         self, coefficients: Array, errors: Array, source: Forms, chosen: Array, lines: Lines, slopes: Near
     ) -> Forms:
         """The forms, plus a new symbol for each chosen neuron."""
+        checkpoint()
         arguments, known = source.take(chosen), self._sizes.shape[2]
         low_slope, low, high_slope, high, slope, spread = (
             np.take_along_axis(part, chosen, axis=1) for part in (*lines, *slopes)
@@ -226,6 +234,7 @@ class Boxes:
         return self._sized(coefficients, errors)
 
     def _count(self, bent: Array, spans: Array) -> None:
+        checkpoint()
         self.undecided += bent.sum(axis=1)
         self.blame += np.nansum(spans / spans.sum(axis=1, keepdims=True) * bent[:, None], axis=2)
 
@@ -241,6 +250,7 @@ def _applied(operator: Callable[[Array], Array], rows: Array) -> Array:
 
 
 def _widened(coefficients: Array, symbols: int) -> Array:
+    checkpoint()
     wider = np.zeros((len(coefficients), symbols, coefficients.shape[2]))
     wider[:, : coefficients.shape[1]] = coefficients
     return wider

@@ -1,5 +1,6 @@
 """`verify coverage`."""
 
+import time
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
@@ -18,6 +19,7 @@ from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.status import Status
 from verifier.cli.streams import show
 from verifier.report.wording.coverage import describe_coverage
+from verifier.robustness.clock import charging
 
 if TYPE_CHECKING:
     from frontends.data.dataset import Examples
@@ -70,10 +72,11 @@ def coverage(
             f"--subset {subset} would be a NumPy array; end its name with .npy (--json lists the rows)"
         )
     least = _minimums(minimum or [])
+    started = time.monotonic()
     network = verifier.load(model, output=outputs.output or (), head=outputs.head)
     given = read_examples(network, data, neurons, region)
     with cancel_on_interrupt() as cancel:
-        with live_bounds(0, cancel, given.account) as progress:
+        with live_bounds(0, cancel, given.account) as progress, charging(time.monotonic() - started):
             result = verifier.measure_coverage(
                 network,
                 given.data,

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer", "verifier.Result", "verifier.LocalResult", "verifier.Profile")
 
 _CURVE_SECONDS = 4.0
+_LATE = 0.25  # seconds past the time limit, from which there is no room for a curve
 _READING_OVERTIME = (
     1.0  # a search that has no time still gives a result, and a model that is not read gives none
 )
@@ -110,7 +111,8 @@ class Run:
             wanted = {flag: path for flag, path in self._writes.items() if path is not None}
             with delivering((path, partial(contents[flag], answer)) for flag, path in wanted.items()):
                 show(*([answer.to_json()] if describe is None else describe(answer)))
-            if profile is not None and self._page is not None and not cancel.is_set():
+            is_late = self._clock.elapsed > self._clock.timeout + _LATE
+            if profile is not None and self._page is not None and not (cancel.is_set() or is_late):
                 self._add_curve(self._page, answer, profile, cancel)
         return Status.INTERRUPTED if interrupted else status(answer)
 

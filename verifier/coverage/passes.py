@@ -91,7 +91,11 @@ class Passes:
         if subset is None or self.interrupted:
             return None
         self._stage("choosing a subset")
-        return tuple(subset.rows().tolist())
+        try:
+            return tuple(subset.rows().tolist())
+        except StoppedError:
+            self.interrupted = True
+            return None
 
     def _reference(self, examples: Examples, most: int | None) -> Reference:
         part = f", {examples.part}" if examples.part else ""

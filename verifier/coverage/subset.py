@@ -1,8 +1,11 @@
 """A few inputs that show the same combinations as many: greedy set cover, the rarest combinations first."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from frontends.ir import Array
+from frontends.stopping import StoppedError, checkpoint
 from verifier.coverage.tables import Tables, combinations_at, counts_of, literals_of
 from verifier.coverage.wiring import Wiring
 
@@ -24,7 +27,10 @@ class Subset:
         self._rows = np.concatenate([self._rows, self._count + np.arange(len(states))])
         self._count += len(states)
         if len(self._rows) > self._most:
-            self._thin()
+            with suppress(
+                StoppedError
+            ):  # the caller must not lose these inputs, and will meet the stop again
+                self._thin()
             self._most = max(self._most, 2 * len(self._rows))
 
     def rows(self) -> Array:
@@ -56,6 +62,7 @@ def _rarest(states: Array, wanted: Tables) -> Array:
     most, generator = max(256, _MOST_INCIDENCES // len(states)), np.random.default_rng(0)
     found, rarity = np.zeros((0, 2), int), np.zeros(0)
     for table, (rows, columns), of_bit in counts_of(wanted.wiring, states):
+        checkpoint()
         for bit, counts in enumerate(of_bit):
             rare = counts < rarity.max() if len(rarity) == most else True
             at = np.nonzero((wanted.masks[table][rows, columns] & 1 << bit > 0) & rare)

@@ -1,6 +1,7 @@
 """From tables to the figures of a result."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,10 @@ from verifier.coverage.wiring import Pair
 _MAP_SIDE = 256
 
 
-def figures_of(tally: Tally, settled: Tables | None) -> dict[str, Any]:
-    """Some fields of a `Coverage`. `settled` has what is seen or ruled out."""
+def figures_of(tally: Tally) -> dict[str, Any]:
+    """Some fields of a `Coverage`."""
     tables, wiring = tally.tables, tally.tables.wiring
-    layers = tuple(_layer(tally.neurons, tables, settled, number) for number in range(len(wiring.widths)))
+    layers = tuple(_layer(tally.neurons, tables, number) for number in range(len(wiring.widths)))
     return {
         "triplets": wiring.triplets,
         "covered": sum(layer.covered for layer in layers),
@@ -35,8 +36,17 @@ def figures_of(tally: Tally, settled: Tables | None) -> dict[str, Any]:
         "layers": layers,
         "rows": tally.rows,
         "data": tuple(tally.sources),
-        "_maps": _maps(~(tables if settled is None else settled)),
+        "_maps": _maps(~tables),
     }
+
+
+def with_proof(figures: dict[str, Any], settled: Tables) -> dict[str, Any]:
+    """`settled` has what is seen or ruled out."""
+    layers = []
+    for number, layer in enumerate(figures["layers"]):
+        links = [link for link in settled.wiring.links if link[1] == number]
+        layers.append(replace(layer, reachable_coverage=scores.coverage(settled, links) if links else None))
+    return figures | {"layers": tuple(layers), "_maps": _maps(~settled)}
 
 
 def notes_on(neurons: Neurons, layers: tuple[LayerCoverage, ...]) -> list[str]:
@@ -56,7 +66,7 @@ def notes_on(neurons: Neurons, layers: tuple[LayerCoverage, ...]) -> list[str]:
     return notes
 
 
-def _layer(neurons: Neurons, tables: Tables, settled: Tables | None, number: int) -> LayerCoverage:
+def _layer(neurons: Neurons, tables: Tables, number: int) -> LayerCoverage:
     wiring, layer = tables.wiring, neurons.layers[number]
     links = [link for link in wiring.links if link[1] == number]
     never_off, never_on = (~tables.singles.reshape(2, -1)[:, wiring.spans[number]]).sum(axis=1).tolist()
@@ -69,7 +79,7 @@ def _layer(neurons: Neurons, tables: Tables, settled: Tables | None, number: int
         triplets=sum(map(wiring.triplets_of, links)),
         covered=sum(scores.covered(tables, link) for link in links),
         coverage=scores.coverage(tables, links) if links else None,
-        reachable_coverage=scores.coverage(settled, links) if links and settled is not None else None,
+        reachable_coverage=None,
         neuron_coverage=scores.neuron_coverage(tables, wiring.spans[number]),
         never_on=never_on,
         never_off=never_off,

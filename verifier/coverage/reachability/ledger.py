@@ -19,14 +19,15 @@ class Ledger:
         self._room = space.inward(space.ends)
         self.open = ~seen
         self.ruled_out, self.witnessed, self.ties = (Tables.empty(neurons.wiring) for _ in range(3))
-        self._points = np.zeros((0, len(self.box)))
+        self.points = np.zeros((0, len(self.box)))
+        """Inputs, in the data's units, that show all that is witnessed."""
         self._states = np.zeros((0, neurons.wiring.neurons), bool)
         self.spent = 0.0
         """Nominal seconds."""
 
     def witnesses(self, wanted: Tables) -> Array:
         """Few inputs, in the data's units, that show the wanted combinations, of those that are witnessed."""
-        return np.asarray(self._points[cover(self._states, wanted & self.witnessed)])
+        return np.asarray(self.points[cover(self._states, wanted & self.witnessed)])
 
     def try_at_random(self, seed: int) -> None:
         """Inside the box, on its faces and at its corners."""
@@ -49,8 +50,8 @@ class Ledger:
         self.spent += 1e-3 + 2e-8 * wiring.cells + len(points) * (1e-8 * entries + 5e-11 * wiring.cells)
         if new := Tables.of(wiring, states) & (self.open | self.ruled_out | self.ties):
             kept = cover(states, new)
-            self._points, self._states = (
-                np.vstack([self._points, points[kept]]),
+            self.points, self._states = (
+                np.vstack([self.points, points[kept]]),
                 np.vstack([self._states, states[kept]]),
             )
             self.witnessed |= new

@@ -1,10 +1,12 @@
 """A search on a range of inputs, from start to figures."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from frontends.data.messages import listed
 from frontends.ir import Array
+from frontends.stopping import MOMENT, overtime, polling
 from verifier.coverage import scores
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.reachability.ledger import Ledger
@@ -63,4 +65,7 @@ def prove_on(
     )
     why = listed(neurons.network._unsupported) or "the way its layers are used"
     notes = (f"Nothing can be ruled out: the model is outside the IR, because of {why}.",) * is_outside
-    return Proved(figures, settled, ledger.witnesses(ledger.witnessed), notes)
+    witnesses = ledger.points
+    with suppress(StoppedError), polling(clock.check), overtime(MOMENT):  # fewer, if there is time to choose
+        witnesses = ledger.witnesses(ledger.witnessed)
+    return Proved(figures, settled, witnesses, notes)

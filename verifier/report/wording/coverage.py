@@ -86,7 +86,9 @@ def reachable_facts(found: Reachability) -> list[Entry]:
 
 
 def range_in_words(lower: Sequence[float], upper: Sequence[float]) -> str:
-    sides = [f"[{', '.join(figures.span(low, high))}]" for low, high in zip(lower, upper, strict=True)]
+    ranges = list(zip(lower, upper, strict=True))
+    words = {ends: f"[{', '.join(figures.span(*ends))}]" for ends in set(ranges)}
+    sides = [words[ends] for ends in ranges]
     return (
         f"with every input in {sides[0]}" if len(set(sides)) == 1 else f"with the inputs in {listed(sides)}"
     )
