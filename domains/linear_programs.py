@@ -94,7 +94,7 @@ class Solver:
     def charge(self, seconds: float) -> None:
         """Count work that is about to be done."""
         self._poll()
-        if self.spent + seconds > self._limit:
+        if self.spent + seconds > self._limit or seconds == inf:
             raise OverBudgetError
         self.spent += seconds
 

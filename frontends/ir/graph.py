@@ -16,6 +16,8 @@ Value = TypeVar("Value")
 INPUT = 0
 """The number of the graph's input. Step i defines value i + 1."""
 
+_BLOCK_NUMBERS = 1 << 21  # in one value of a batch: 16 MB
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -56,6 +58,11 @@ class Graph:
     def is_piecewise_linear(self) -> bool:
         return not any(isinstance(step.node, Smooth | Softmax) for step in self.steps)
 
+    def blocks(self, rows: int) -> list[slice]:
+        """Cuts a batch so that no step takes long or needs much memory. There is always one block."""
+        size = max(1, _BLOCK_NUMBERS // self.width)
+        return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
+
     def up_to(self, value: int) -> "Graph":
         """The graph whose output is this value, without the steps that it does not need."""
         builder = Builder(self.input_size)
@@ -72,8 +79,10 @@ class Graph:
 
     def __call__(self, batch: Array) -> Array:
         """Evaluate a (rows, input_size) array in float64. Overflow gives infinities or NaN, in silence."""
+        rows = np.asarray(batch, dtype=np.float64)
         with np.errstate(all="ignore"):
-            return self._walk(np.asarray(batch, dtype=np.float64), lambda node, *sources: node(*sources))
+            parts = [self._walk(rows[some], lambda node, *xs: node(*xs)) for some in self.blocks(len(rows))]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _walk(self, start: Value, apply: Callable[..., Value]) -> Value:
         values: list[Any] = [start]

@@ -16,7 +16,7 @@ Array = NDArray[Any]
 """float64, or objects where the arithmetic is exact."""
 
 _SCRATCH = 1 << 18  # elements in a temporary array: about the size of a core's cache
-_PRODUCTS, _EXACT_PRODUCTS = 1 << 32, 1 << 18  # multiply-adds between checkpoints: a fraction of a second
+_PRODUCTS, _EXACT_PRODUCTS = 1 << 31, 1 << 18  # multiply-adds between checkpoints: a fraction of a second
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +154,8 @@ class Convolution(Linear):
             padded = np.zeros((len(rows), channels, rows.shape[1] // channels + 1), dtype=rows.dtype)
             padded[:, :, :-1] = rows.reshape(len(rows), channels, rows.shape[1] // channels)
             patches = np.take(padded, self.windows, axis=2, mode="wrap")
-            product: Array = filters @ patches.reshape(len(rows), self.groups, self.fan_in, patches.shape[3])
+            patches = patches.reshape(len(rows), self.groups, self.fan_in, patches.shape[3])
+            product: Array = _exact_product(filters, patches) if rows.dtype == object else filters @ patches
             return product.reshape(len(rows), self.size)
 
         return _in_slices(apply, batch, channels * self.windows.size)
@@ -208,8 +209,21 @@ def _in_slices(apply: Callable[[Array], Array], batch: Array, scratch_per_row: i
 
 
 def _product(rows: Array, matrix: Array) -> Array:
-    most = _EXACT_PRODUCTS if matrix.dtype == object else _PRODUCTS
-    return _by_rows(lambda some: some @ matrix, rows, most // max(matrix.size, 1))
+    if matrix.dtype == object:
+        return _by_rows(
+            lambda some: _exact_product(some, matrix), rows, _EXACT_PRODUCTS // max(matrix.size, 1)
+        )
+    return _by_rows(lambda some: some @ matrix, rows, _PRODUCTS // max(matrix.size, 1))
+
+
+def _exact_product(left: Array, right: Array) -> Array:
+    """`left @ right`, a few columns at a time, since even one row of rationals may take seconds."""
+    columns = np.moveaxis(right, -1, 0)
+
+    def apply(some: Array) -> Array:
+        return np.moveaxis(left @ np.moveaxis(some, 0, -1), -1, 0)
+
+    return np.moveaxis(_by_rows(apply, columns, _EXACT_PRODUCTS // max(left.size, 1)), 0, -1)
 
 
 def _by_rows(apply: Callable[[Array], Array], batch: Array, most: int) -> Array:

@@ -1,10 +1,10 @@
 """Adds a certificate to a result."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
 from typing import TypeVar
 
 import numpy as np
@@ -38,25 +38,24 @@ class Certifier:
         cancel: threading.Event | None,
         specification: bytes | None = None,
     ) -> None:
-        self._cancel = cancel
-        self._wanted, self._network, self._specification = wanted, network, specification
+        self._wanted, self._network, self._cancel, self._started = wanted, network, cancel, time.monotonic()
         if wanted and inputs is None and specification is None:
             raise InputError(
                 "a certificate cannot rest on an assumed distribution; state one, such as --uniform 0,1"
             )
-        if wanted:
-            import_module(
-                "verifier.certificates.writing"
-            )  # it takes a second, which must not come after the limit
-        self._arrays = list(_arrays_in(inputs)) if wanted else []
-        if (count := sum(array.size for array in self._arrays)) > _MOST_NUMBERS:
+        arrays = list(_arrays_in(inputs)) if wanted else []
+        if (count := sum(array.size for array in arrays)) > _MOST_NUMBERS:
             raise InputError(
                 f"a certificate holds its data, and {count:,} numbers are more than the limit of "
                 f"{_MOST_NUMBERS:,}; use fewer rows"
             )
+        if wanted:  # this may take seconds, which after a search that ran out of time would be past the limit
+            from verifier.certificates import writing
+
+            self._attached = writing.attachments(arrays, filter(None, [specification]))
 
     def added(self, result: Answer, found: Sequence[Outcome], settings: Settings, timeout: float) -> Answer:
-        """There is an outcome for each claim, and each gets what its search has left of this much time."""
+        """There is an outcome for each claim, and each gets this much time, less its share of the search's."""
         if not self._wanted:
             return result
         from verifier.certificates import writing
@@ -67,11 +66,11 @@ class Certifier:
         if settings.progress is not None:
             settings.progress(Progress(result.probability, result.work, stage="making the certificate"))
         claims = [writing.Claim(*o.standing, o.counterexample, o.rational_pair, o.work) for o in found]
-        attached = writing.attachments(result.question, self._arrays, filter(None, [self._specification]))
-        limits = (partial(limit, Clock.charged(timeout, self._cancel, c.work.seconds)) for c in claims)
+        spent = (time.monotonic() - self._started) / len(claims)
+        limits = (partial(limit, Clock.charged(timeout, self._cancel, spent)) for _ in claims)
         with SINGLE_THREADED_BLAS:
             text, shortfalls = writing.written(
-                result, claims, self._network, attached, settings.workers, limits
+                result, claims, self._network, self._attached, settings.workers, limits
             )
         notes = [
             f"`verify check` is unlikely to confirm all of the certificate. {why}" for why in shortfalls[:3]

@@ -38,13 +38,10 @@ class Written(NamedTuple):
     shortfalls: list[str]
 
 
-def attachments(question: Record, arrays: Iterable[Array], files: Iterable[bytes]) -> dict[str, str]:
-    """Of the candidates, those that the question names by their hashes."""
-    named, found = json.dumps(question), {}
-    for content in (*(np.ascontiguousarray(array, "<f8").tobytes() for array in arrays), *files):
-        if (sha256 := hashlib.sha256(content).hexdigest()) in named:
-            found[sha256] = _packed(content)
-    return found
+def attachments(arrays: Iterable[Array], files: Iterable[bytes]) -> dict[str, str]:
+    """What a question may name by its hash, ready to be written."""
+    contents = (*(np.ascontiguousarray(array, "<f8").tobytes() for array in arrays), *files)
+    return {hashlib.sha256(content).hexdigest(): _packed(content) for content in contents}
 
 
 def written(
@@ -55,7 +52,8 @@ def written(
     workers: int,
     limits: Iterator[evidence.Limit],
 ) -> Written:
-    """`limits` gives the time for each claim."""
+    """`limits` gives the time for each claim. Of what is `attached`, only what the question names is kept."""
+    named = json.dumps(result.question)
     document = {
         "format": FORMAT,
         "schema": SCHEMA,
@@ -65,7 +63,7 @@ def written(
         "question": result.question,
         "search": {name: getattr(result, name) for name in ("seed", "confidence", "arithmetic", "versions")},
         "claims": [_stated(claim) for claim in claims],
-        "attachments": attached,
+        "attachments": {sha256: packed for sha256, packed in attached.items() if sha256 in named},
     }
     document = json.loads(json.dumps(document))  # as the checker will see it
     with threads(workers) as each:

@@ -25,7 +25,7 @@ from verifier.checker.rounding import TINY, above, gamma, length
 
 VALUE, CHANGE = 0, 1
 _DUAL = {"inf": "1", "2": "2", "1": "inf"}
-_PRODUCTS = 1 << 32  # multiply-adds between checkpoints
+_PRODUCTS = 1 << 31  # multiply-adds between checkpoints
 
 
 class Forms(NamedTuple):

@@ -15,6 +15,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
 from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Scale, Smooth, Softmax
+from frontends.stopping import checkpoint
 from verifier.robustness.intervals import VALUES, probabilities, slope_range
 
 
@@ -81,10 +82,12 @@ def _activation(node: Hinge | Smooth, source: Twin) -> tuple[Twin, Array]:
     else:
         # With the slope nearest to 0 in the range, f(t) - slope t is monotone, or else the slope is 0.
         slope = np.clip(0.0, slopes.lower, slopes.upper)
+    checkpoint()
     slope = np.where(bounded, slope, 0.0)
     points = map(Interval.point, places)
     gaps = (VALUES[type(node)](node, point) - point * Interval.point(slope) for point in points)
     offset = image.where(slope == 0, reduce(Interval.join, gaps))
+    checkpoint()
     value = source.value.linearised(slope, offset).meet(image)
     return Twin(value, source.difference.scaled(slopes)), slopes.lower < slopes.upper
 
@@ -100,6 +103,7 @@ def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
     lead, stray, reach = zero, Interval.point(zero), best_step.bounds
     contested = np.zeros(value.centre.shape, dtype=bool)
     for column in node.groups.T:
+        checkpoint()
         rival = np.broadcast_to(column, favourite.shape)
         margin = (value.take(rival) + -best_value).bounds.upper
         # A rival that can at most tie changes neither the maximum nor, therefore, its difference.

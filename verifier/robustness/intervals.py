@@ -13,7 +13,10 @@ from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
 
 def enclose(graph: Graph, boxes: Interval) -> Interval:
     """The range of the outputs on each box."""
-    return graph.interpret(boxes, VALUES)
+    parts = [graph.interpret(boxes[some], VALUES) for some in graph.blocks(len(boxes))]
+    return Interval(
+        np.concatenate([part.lower for part in parts]), np.concatenate([part.upper for part in parts])
+    )
 
 
 def slope_range(node: Scale | Hinge | Smooth, box: Interval) -> Interval:

@@ -10,9 +10,13 @@ from domains.exact import Rational, rational
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import Affine, Graph, Hinge, Scale
+from frontends.stopping import checkpoint
 
 OPERATION_SECONDS = 3e-7
 """About what one rational multiply-add costs."""
+
+_CONVERTED_AT_ONCE = 1 << 16
+_MOST_RATIONALS = 1 << 24  # in one table of forms: about 2 GB
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +64,10 @@ class RationalGraph:
         return self.graph.interpret(inputs, rules)
 
     def folding_seconds(self, undecided: int) -> float:
+        """Infinite if the forms would not fit in memory."""
         graph = self.graph
+        if (1 + graph.input_size + undecided) * graph.width > _MOST_RATIONALS:
+            return np.inf
         return 2e-3 * len(graph.steps) + OPERATION_SECONDS * graph.operations * (
             1 + graph.input_size + undecided / 2
         )
@@ -89,6 +96,7 @@ class RationalGraph:
             table, bounds = source.copy(), arguments[node]
             table[:, bounds.upper <= 0] = 0
             for entry in np.flatnonzero((bounds.lower < 0) & (bounds.upper > 0)):
+                poll()
                 form = source[:, entry]
                 # Outward rounding leaves a ReLU open if it only touches 0. Exact arithmetic may close it.
                 if _never_negative(-form, box):
@@ -116,8 +124,18 @@ class RationalGraph:
 
     def _exact(self, node: Affine) -> Affine:
         if node not in self._affine:
-            self._affine[node] = Affine(tuple(op.map(rational) for op in node.operators), rational(node.bias))
+            self._affine[node] = Affine(
+                tuple(op.map(_converted) for op in node.operators), rational(node.bias)
+            )
         return self._affine[node]
+
+
+def _converted(weights: Array) -> Array:
+    parts = []
+    for some in np.array_split(weights.ravel(), 1 + weights.size // _CONVERTED_AT_ONCE):
+        checkpoint()
+        parts.append(rational(some))
+    return np.concatenate(parts).reshape(weights.shape)
 
 
 def undecided_in(arguments: Mapping[object, Interval]) -> int:

@@ -30,8 +30,12 @@ def with_error(graph: Graph, batch: Array) -> Computed:
         values = node(*(source.values for source in sources))
         return Computed(values, _ERRORS[type(node)](node, Computed(values, sources[0].error), *sources))
 
+    starts = (Computed(batch[some], np.zeros((1, graph.input_size))) for some in graph.blocks(len(batch)))
     with np.errstate(all="ignore"):
-        return graph.interpret(Computed(batch, np.zeros((1, graph.input_size))), dict.fromkeys(_ERRORS, rule))
+        values, errors = zip(
+            *(graph.interpret(start, dict.fromkeys(_ERRORS, rule)) for start in starts), strict=True
+        )
+    return Computed(np.concatenate(values), np.max(errors, axis=0))
 
 
 def error_on(graph: Graph, box: Interval) -> Array:

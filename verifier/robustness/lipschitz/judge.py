@@ -84,9 +84,9 @@ class RatioJudge(Judge):
             rule: Callable[..., tuple[Array, Array]], seconds: float, most: int | None = None
         ) -> Array:
             open_ = np.flatnonzero(rulings.doubtful)[:most]
-            if len(open_):
-                rulings.violates[open_], rulings.doubtful[open_] = rule(graph, x[open_], x_prime[open_])
-                rulings.seconds += seconds * len(open_)
+            for some in (open_[block] for block in graph.blocks(len(open_)) if len(open_)):
+                rulings.violates[some], rulings.doubtful[some] = rule(graph, x[some], x_prime[some])
+                rulings.seconds += seconds * len(some)
             return open_
 
         reconsider(self._by_own_error, 2 * self.pair_seconds)

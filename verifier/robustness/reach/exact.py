@@ -27,12 +27,12 @@ class ExactReach:
         return self._graph.folding_seconds(undecided)
 
     def settle(self, box: Interval, part: int, seconds: float, most_cases: float = np.inf) -> Finding:
-        if self.folding_seconds(0) > seconds or (goal := self._question.goal(part)) is None:
+        if self.folding_seconds(0) >= seconds or (goal := self._question.goal(part)) is None:
             return Finding.UNKNOWN
         arguments = self._bounder.arguments(self._graph.graph, box)
         undecided = undecided_in(arguments)
         self.spent += 2e-3 * len(self._graph.graph.steps)
-        if undecided > most_cases or (folding := self.folding_seconds(undecided)) > seconds:
+        if undecided > most_cases or (folding := self.folding_seconds(undecided)) >= seconds:
             return Finding.UNKNOWN
         from verifier.robustness.reach.smt import TargetEncoding
 
