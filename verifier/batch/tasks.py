@@ -10,7 +10,7 @@ from verifier.batch.jobs import Job
 from verifier.batch.orders import Order
 
 _TO_START = 10.0
-"""The seconds, beyond a tenth of the time limit, for reading the files and writing the result."""
+"""The seconds, beyond a tenth of the time limit, for starting and for writing the result."""
 _TO_STOP = 20.0
 
 
@@ -28,6 +28,6 @@ class Task:
         """`threads` and `memory` serve unless the job has its own. `paths` replace the job's."""
         job = self.job
         values = {"workers": (str(threads),)} | job.values | (paths or {})
-        stop = 1.1 * job.settings["timeout"] * (2 if "certificate" in job.writes else 1) + _TO_START
+        stop = 1.1 * job.settings["timeout"] + _TO_START
         arguments = (*commands.words(job.command, values), "--json")
         return Order(arguments, folder, job.memory or memory, stop, 1.1 * stop + _TO_STOP)
