@@ -5,11 +5,13 @@ batch. So whatever evaluates, bounds or differentiates a network may raise what 
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import inf
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
+
+Item = TypeVar("Item")
 
 MOMENT = 0.4
 """The overtime for one part of a result, such as its diagnosis. All the parts together stay under two seconds."""
@@ -31,6 +33,14 @@ POLL: ContextVar[Callable[[], None]] = ContextVar("poll", default=lambda: None)
 def checkpoint() -> None:
     """Raises whatever the thread's poll raises."""
     POLL.get()()
+
+
+def with_checkpoints(items: Iterable[Item]) -> Iterator[Item]:
+    """For a loop with many short turns. One with few turns is never stopped."""
+    for number, item in enumerate(items, 1):
+        if not number % 1024:
+            checkpoint()
+        yield item
 
 
 @contextmanager

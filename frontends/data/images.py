@@ -18,6 +18,7 @@ from frontends.data.messages import counted
 from frontends.data.source import MIB, Source, read_source
 from frontends.errors import InputError
 from frontends.extras import require
+from frontends.stopping import checkpoint
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -70,6 +71,7 @@ def image_dataset(folder: Path, shape: Shape) -> Dataset:
     rows = np.empty((len(paths), size))
     frame, converted, hashes = None, 0, []
     for row, path in zip(rows, paths, strict=True):
+        checkpoint()
         source = read_source(path, MAX_BYTES)
         hashes.append(source.sha256)
         image = _decode(source, size)

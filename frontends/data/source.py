@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from frontends.errors import InputError
+from frontends.stopping import with_checkpoints
 
 MIB = 1 << 20
 
@@ -43,7 +44,9 @@ class Source:
     def lines(self, longest: int) -> Iterator[str]:
         """The text, decoded as it is needed. Every kind of line ending becomes a newline."""
         text = io.TextIOWrapper(io.BytesIO(self.content), self._encoding)
-        for number, line in enumerate(iter(lambda: text.readline(longest + 1), ""), start=1):
+        for number, line in enumerate(
+            with_checkpoints(iter(lambda: text.readline(longest + 1), "")), start=1
+        ):
             if len(line) > longest:
                 raise InputError(
                     f"{self.name}, line {number}: over the limit of {longest:,} characters; shorten the line"

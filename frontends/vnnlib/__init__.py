@@ -3,7 +3,7 @@
 from frontends.vnnlib.box import Box, input_box
 from frontends.vnnlib.clauses import Clause, clauses
 from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification, Variable
-from frontends.vnnlib.reader import parse_vnnlib, read_vnnlib
+from frontends.vnnlib.reader import open_vnnlib, parse_vnnlib, read_vnnlib
 
 __all__ = [
     "And",
@@ -16,6 +16,7 @@ __all__ = [
     "Variable",
     "clauses",
     "input_box",
+    "open_vnnlib",
     "parse_vnnlib",
     "read_vnnlib",
 ]

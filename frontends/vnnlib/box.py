@@ -7,6 +7,7 @@ from math import inf, nextafter, prod
 
 from frontends.data.messages import counted
 from frontends.errors import InputError
+from frontends.stopping import with_checkpoints
 from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification
 
 MAX_BOXES = 64
@@ -31,7 +32,7 @@ def input_box(specification: Specification, size: int) -> tuple[list[float], lis
         raise empty_error(name, boxes)
     if len(inhabited) > 1:
         raise _several(name)
-    ends = [_ends(inhabited[0], position, name) for position in range(size)]
+    ends = [_ends(inhabited[0], position, name) for position in with_checkpoints(range(size))]
     return [low for low, _ in ends], [high for _, high in ends]
 
 
@@ -51,7 +52,7 @@ def _boxes(formula: Formula, name: str) -> list[Box]:
         case Or(parts):
             boxes = [box for part in parts for box in _boxes(part, name)]
         case And(parts):
-            choices = [_boxes(part, name) for part in parts]
+            choices = [_boxes(part, name) for part in with_checkpoints(parts)]
             if prod(len(choice) for choice in choices) > MAX_BOXES:
                 raise _several(name)
             boxes = [meet(choice) for choice in product(*choices)]
@@ -75,14 +76,14 @@ def half_space(inequality: Inequality, name: str) -> list[Box]:
 
 def meet(boxes: tuple[Box, ...]) -> Box:
     common: Box = {}
-    for box in boxes:
+    for box in with_checkpoints(boxes):
         for side, bound in box.items():
             common[side] = min(common[side], bound) if side in common else bound
     return common
 
 
 def empty_side(box: Box) -> int | None:
-    for (position, sign), (high, closed) in box.items():
+    for (position, sign), (high, closed) in with_checkpoints(box.items()):
         if sign == 1 and (position, -1) in box:
             minus_low, also_closed = box[position, -1]
             width = high + minus_low

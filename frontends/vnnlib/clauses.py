@@ -5,6 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from frontends.errors import InputError
+from frontends.stopping import with_checkpoints
 from frontends.vnnlib.box import Box, check_size, empty_error, empty_side, half_space, meet
 from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification
 
@@ -45,12 +46,12 @@ def _expanded(formula: Formula, name: str) -> list[Clause]:
             return [Clause(box, ()) for box in half_space(formula, name)]
         case Or(parts):
             found: list[Clause] = []
-            for part in parts:
+            for part in with_checkpoints(parts):
                 found += _expanded(part, name)
                 _check_limits(name, len(found), 0)
             return found
         case And(parts):
-            choices = [_expanded(part, name) for part in parts]
+            choices = [_expanded(part, name) for part in with_checkpoints(parts)]
             common = _joined(tuple(choice[0] for choice in choices if len(choice) == 1))
             choices = [[common], *(choice for choice in choices if len(choice) != 1)]
             count = prod(map(len, choices))
@@ -58,7 +59,7 @@ def _expanded(formula: Formula, name: str) -> list[Clause]:
             sides = [max((len(clause.box) for clause in choice), default=0) for choice in choices]
             copied = sum(sides) if sum(map(bool, sides)) > 1 else 0
             _check_limits(name, count, count * (sum(longest) + copied))
-            return [_joined(choice) for choice in product(*choices)]
+            return [_joined(choice) for choice in with_checkpoints(product(*choices))]
 
 
 def _joined(parts: tuple[Clause, ...]) -> Clause:

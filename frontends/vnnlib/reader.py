@@ -26,7 +26,12 @@ _Declared = dict[str, Variable]
 
 
 def read_vnnlib(path: str | os.PathLike[str]) -> Specification:
-    return _parsed(read_source(path, MAX_BYTES))
+    return _parsed(open_vnnlib(path))
+
+
+def open_vnnlib(path: str | os.PathLike[str]) -> Source:
+    """The file, for a caller that must be able to name it even if parsing it is stopped."""
+    return read_source(path, MAX_BYTES)
 
 
 def parse_vnnlib(name: str, stored: bytes) -> Specification:

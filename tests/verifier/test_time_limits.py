@@ -201,3 +201,9 @@ def test_equal_rows_are_found_whatever_the_sign_of_zero():
     rows = np.array([[1.0, 0.0], [2.0, 0.0], [1.0, -0.0], [0.0, 1.0]])
     first, numbers = distinct_rows(rows)
     assert (sorted(first), first[numbers].tolist()) == ([0, 1, 3], [0, 1, 0, 3])
+
+
+def test_a_long_specification_is_stopped_while_it_is_parsed(tmp_path):
+    (path := tmp_path / "long.vnnlib").write_text("(set-info :a b)\n" * 5000 + "what no parser would accept")
+    result = verifier.verify_spec(ramp(0.5), path, cancel=Countdown(2))
+    assert (result.stopped, result.question["specification"]["name"]) == ("interrupted", str(path))

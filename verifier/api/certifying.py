@@ -67,10 +67,11 @@ class Certifier:
             settings.progress(Progress(result.probability, result.work, stage="making the certificate"))
         claims = [writing.Claim(*o.standing, o.counterexample, o.rational_pair, o.work) for o in found]
         spent = (time.monotonic() - self._started) / len(claims)
+        preparing = poll_of(Clock.charged(timeout, self._cancel, spent))
         limits = (partial(limit, Clock.charged(timeout, self._cancel, spent)) for _ in claims)
         with SINGLE_THREADED_BLAS:
             text, shortfalls = writing.written(
-                result, claims, self._network, self._attached, settings.workers, limits
+                result, claims, self._network, self._attached, settings.workers, preparing, limits
             )
         notes = [
             f"`verify check` is unlikely to confirm all of the certificate. {why}" for why in shortfalls[:3]

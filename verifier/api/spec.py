@@ -70,13 +70,14 @@ def verify_spec(
         progress=progress,
     )
     clock = effort.clock_of(timeout, cancel)
-    network, read = as_network(network), vnnlib.read_vnnlib(specification)
+    network, read = as_network(network), vnnlib.open_vnnlib(specification)
     distribution = None if inputs is None else as_distribution(inputs)
     sizes = network.input_size, network.output_size
-    stated = of_specification(vnnlib.clauses(read, *sizes), network.output_size)
     certifier = Certifier(certificate, network, distribution, cancel, read.stored)
 
     def ask() -> Question:
+        parsed = vnnlib.parse_vnnlib(read.name, read.stored)
+        stated = of_specification(vnnlib.clauses(parsed, *sizes), network.output_size)
         clauses = region.boxed(stated, *sizes, read.name, clock)
         if eps > 0:
             law = (

@@ -13,10 +13,11 @@ from gmpy2 import mpq
 
 from frontends.ir import Array
 from frontends.network import Network
+from frontends.stopping import polling
 from verifier.certificates import evidence
 from verifier.checker.audit import threads
 from verifier.checker.document import FORMAT, SCHEMA, Record, seal
-from verifier.checker.outcomes import UndecidedError
+from verifier.checker.outcomes import Poll, UndecidedError
 from verifier.checker.question import Question, Reader
 from verifier.checker.safety import Map
 from verifier.results import Counterexample, Evidence, Probability, Result, Verdict, Work
@@ -50,9 +51,13 @@ def written(
     network: Network,
     attached: Record,
     workers: int,
+    preparing: Poll,
     limits: Iterator[evidence.Limit],
 ) -> Written:
-    """`limits` gives the time for each claim. Of what is `attached`, only what the question names is kept."""
+    """`preparing` stops the reading of the question, and `limits` gives the time for each claim.
+
+    Of what is `attached`, only what the question names is kept.
+    """
     named = json.dumps(result.question)
     document = {
         "format": FORMAT,
@@ -68,7 +73,8 @@ def written(
     document = json.loads(json.dumps(document))  # as the checker will see it
     with threads(workers) as each:
         try:
-            reader = Reader(document, network)
+            with polling(preparing):
+                reader = Reader(document, network)
             shortfalls = [
                 _support(reader.question(number), claim, stated, result, each, next(limits))
                 for number, (claim, stated) in enumerate(zip(claims, document["claims"], strict=True))

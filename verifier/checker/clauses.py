@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from frontends import vnnlib
 from frontends.ir import INPUT, Affine, Array, Dense, Graph, Step
+from frontends.stopping import with_checkpoints
 from frontends.vnnlib import Clause, Inequality
 from verifier.checker.exact import Box, Row
 from verifier.checker.graphs import SMALLEST_FACTOR
@@ -165,7 +166,7 @@ class OnRegions(Law):
 
 def _outer(box: vnnlib.Box, inputs: int) -> Box:
     ends = np.full((2, inputs), inf)
-    for (axis, sign), (end, _) in box.items():
+    for (axis, sign), (end, _) in with_checkpoints(box.items()):
         ends[int(sign > 0), axis] = float_above(end)
     return -ends[0], ends[1]
 
@@ -173,7 +174,7 @@ def _outer(box: vnnlib.Box, inputs: int) -> Box:
 def _members(box: vnnlib.Box, inputs: int) -> Box:
     """A closed end takes in the float nearest to it, which is what a table or a constant input would hold."""
     ends = np.full((2, inputs), inf)
-    for (axis, sign), (end, closed) in box.items():
+    for (axis, sign), (end, closed) in with_checkpoints(box.items()):
         near = nearest(end)
         ends[int(sign > 0), axis] = near if closed or Fraction(near) < end else nextafter(near, -inf)
     return -ends[0], ends[1]

@@ -60,14 +60,14 @@ class Run:
         searches: int | None = 1,
     ) -> None:
         """The time limit is for each of so many `searches`, or of an unknown number. They share the cost of this."""
-        self._clock = Clock(effort.timeout * (searches or inf))
+        self.clock = Clock(effort.timeout * (searches or inf))
         from verifier.cli.inputs import read_inputs
 
         writes = {"--report": reports.report, "--junit": reports.junit, **writes}
         check_targets(writes, [*models, *reads, *(laws.region or ()), *(laws.dist or ()), *(data.data or ())])
         self._effort, self._writes = effort, writes
         self._page, self._command = reports.report, command_words(context)
-        with reading(self._clock):
+        with reading(self.clock):
             self.networks = [
                 verifier.load(model, output=outputs.output or (), head=outputs.head) for model in models
             ]
@@ -104,14 +104,14 @@ class Run:
         with cancel_on_interrupt() as cancel:
             with (
                 live_bounds(eps, cancel, self.inputs.account) as progress,
-                charging(self._clock.elapsed / self.searches),
+                charging(self.clock.elapsed / self.searches),
             ):
                 answer = ask(**vars(self._effort), progress=progress, cancel=cancel)
             interrupted = cancel.is_set()
             wanted = {flag: path for flag, path in self._writes.items() if path is not None}
             with delivering((path, partial(contents[flag], answer)) for flag, path in wanted.items()):
                 show(*([answer.to_json()] if describe is None else describe(answer)))
-            is_late = self._clock.elapsed > self._clock.timeout + _LATE
+            is_late = self.clock.elapsed > self.clock.timeout + _LATE
             if profile is not None and self._page is not None and not (cancel.is_set() or is_late):
                 self._add_curve(self._page, answer, profile, cancel)
         return Status.INTERRUPTED if interrupted else status(answer)
@@ -123,7 +123,7 @@ class Run:
         effort = replace(self._effort, timeout=min(self._effort.timeout, _CURVE_SECONDS))
         try:
             try:
-                lacking = max(effort.timeout - self._clock.remaining, 0.0)
+                lacking = max(effort.timeout - self.clock.remaining, 0.0)
                 with live_bounds(0, cancel, ()) as progress, charging(lacking):
                     found = profile(
                         **vars(effort),

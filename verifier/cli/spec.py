@@ -9,6 +9,7 @@ from typer import Context
 
 import verifier
 from frontends.errors import InputError
+from frontends.stopping import StoppedError, polling
 from verifier.cli import exports, options
 from verifier.cli.groups import DataFile, Effort, Laws, Outputs, Reports
 from verifier.cli.running import Run
@@ -57,7 +58,8 @@ def spec(
     }
     run = Run(context, [model], outputs, laws, data, effort, reports, writes, [specification])
     if reports.report is not None and run.inputs.distribution is None:
-        run.extras = replace(run.extras, box=_box(specification, run.network.input_size))
+        with suppress(StoppedError), polling(run.clock.check):
+            run.extras = replace(run.extras, box=_box(specification, run.network.input_size))
     ask = partial(
         verifier.verify_spec,
         run.network,

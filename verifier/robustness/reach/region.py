@@ -13,6 +13,7 @@ from domains.exact import identity
 from domains.interval import Interval
 from domains.linear_programs import Solver
 from frontends.errors import InputError
+from frontends.stopping import with_checkpoints
 from frontends.vnnlib import Box
 from verifier.distributions.law import PairLaw
 from verifier.distributions.points import Anywhere
@@ -47,7 +48,7 @@ def uniform_on(clauses: Sequence[Clause], inputs: int, outputs: int) -> PairLaw:
     # Rounded to the nearest, so that two boxes which share an end neither overlap nor leave a gap.
     ends = np.full((2, len(parts), inputs), np.inf)
     for number, clause in enumerate(parts.values()):
-        for (axis, sign), (end, _) in clause.box.items():
+        for (axis, sign), (end, _) in with_checkpoints(clause.box.items()):
             ends[int(sign > 0), number, axis] = float(max(min(end, _FAR), -_FAR))
     boxes = Interval(-ends[0], ends[1])
     return RegionPoints(boxes, [_cuts(clause.rows, inputs, outputs) for clause in parts.values()])

@@ -13,6 +13,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
 from frontends.ir import INPUT, Affine, Dense, Graph, Step
+from frontends.stopping import with_checkpoints
 from frontends.vnnlib import Box
 from verifier.distributions.parameters import blocks
 from verifier.robustness.intervals import VALUES
@@ -194,7 +195,7 @@ def _check_size(numbers: int) -> None:
 def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
     """(closure or members, side, axis): minus the lower ends, and the upper ends."""
     ends = np.full((2, 2, inputs), inf)
-    for (axis, sign), (bound, closed) in box.items():
+    for (axis, sign), (bound, closed) in with_checkpoints(box.items()):
         below, above = float_below(mpq(bound)), float_above(mpq(bound))
         flat = (axis, -sign) in box and box[axis, -sign][0] == -bound
         member = above if generous and closed and not flat else below
