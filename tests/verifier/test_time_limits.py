@@ -154,6 +154,15 @@ def test_no_function_fails_or_errs_wherever_it_is_stopped(asks):
     assert [row.answers[0] for row in made.rows] == network(made.inputs).argmax(axis=1).tolist()
 
 
+def test_a_certificate_that_was_stopped_at_once_is_not_refused():
+    network, cancel = verifier.load(random_model(np.random.default_rng(1), [2, 6, 2])), threading.Event()
+    question = {"eps": 0.1, "k": 1e3, "delta": 0.1, "inputs": BOX, "certificate": True, "cancel": cancel}
+    found = verifier.verify(
+        network, **question, progress=lambda now: "certificate" in now.stage and cancel.set()
+    )
+    assert (found.verdict, verifier.check(found.certificate, network).outcome) == ("holds", "inconclusive")
+
+
 def test_overtime_finishes_short_work_and_ends_long_work():
     slowly = in_pieces(lambda points: time.sleep(0.01 * np.size(points)) or 2 * points)
     with stopping_after(0):

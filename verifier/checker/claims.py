@@ -76,6 +76,8 @@ def check_counterexample(question: Question, record: Record) -> None:
 
 def _check_pieces(question: Question, claim: Record, means: Means, finding: Finding) -> Strata:
     prop, law = question.property, question.property.law
+    if claim["partition"] is None:
+        raise UndecidedError("The certificate's maker was stopped before it had gathered any evidence.")
     pieces, kinds = decoded(np.frombuffer(unpacked(claim["partition"]), "<i4"), law, means.poll)
     # With a piece open, a pair may leave a safe piece for that one. Then a piece must answer for whole pairs.
     hulls = pieces.hulls(law) if law.has_cells and (kinds == OPEN).any() else pieces
