@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
@@ -18,6 +19,7 @@ from domains.norms import Norm, length_above
 from frontends.data.reader import read_dataset
 from frontends.errors import InputError
 from frontends.network import Network
+from frontends.stopping import MOMENT, StoppedError, overtime, polling
 from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.examples import scale_of, shape_of
@@ -174,7 +176,9 @@ class _Asker:
         )
         work, safe, unsafe = outcome.work, None, None
         judged = replace(question, on_file=outcome.arithmetic != ENCLOSED or bool(self._network._unsupported))
-        label = int(judged.certain_labels(question.origin(0)[None])[0])
+        label = UNKNOWN
+        with suppress(StoppedError), polling(clock.check), overtime(MOMENT):
+            label = int(judged.certain_labels(question.origin(0)[None])[0])
 
         def probe(delta: float, part: Clock) -> tuple[bool, float]:
             nonlocal work

@@ -13,10 +13,11 @@ from gmpy2 import mpq
 
 from frontends.ir import Array
 from frontends.network import Network
+from frontends.stopping import polling
 from verifier.certificates import evidence
 from verifier.checker.audit import threads
 from verifier.checker.document import FORMAT, SCHEMA, Record, seal
-from verifier.checker.outcomes import UndecidedError
+from verifier.checker.outcomes import Poll, UndecidedError
 from verifier.checker.question import Reader
 from verifier.checker.safety import Map
 from verifier.results import Counterexample, Evidence, Function, Probability, Result, Verdict, Work
@@ -39,13 +40,10 @@ class Written(NamedTuple):
     shortfalls: list[str]
 
 
-def attachments(question: Record, arrays: Iterable[Array], files: Iterable[bytes]) -> dict[str, str]:
-    """Of the candidates, those that the question names by their hashes."""
-    named, found = json.dumps(question), {}
-    for content in (*(np.ascontiguousarray(array, "<f8").tobytes() for array in arrays), *files):
-        if (sha256 := hashlib.sha256(content).hexdigest()) in named:
-            found[sha256] = _packed(content)
-    return found
+def attachments(arrays: Iterable[Array], files: Iterable[bytes]) -> dict[str, str]:
+    """What a question may name by its hash, ready to be written."""
+    contents = (*(np.ascontiguousarray(array, "<f8").tobytes() for array in arrays), *files)
+    return {hashlib.sha256(content).hexdigest(): _packed(content) for content in contents}
 
 
 def written(
@@ -54,9 +52,14 @@ def written(
     network: Network,
     attached: Record,
     workers: int,
+    preparing: Poll,
     limits: Iterator[evidence.Limit],
 ) -> Written:
-    """`limits` gives the time for each claim."""
+    """`preparing` stops the reading of the question, and `limits` gives the time for each claim.
+
+    Of what is `attached`, only what the question names is kept.
+    """
+    named = json.dumps(result.question)
     document = {
         "format": FORMAT,
         "schema": SCHEMA,
@@ -66,12 +69,13 @@ def written(
         "question": result.question,
         "search": {name: getattr(result, name) for name in ("seed", "confidence", "arithmetic", "versions")},
         "claims": [_stated(claim) for claim in claims],
-        "attachments": attached,
+        "attachments": {sha256: packed for sha256, packed in attached.items() if sha256 in named},
     }
     document = json.loads(json.dumps(document))  # as the checker will see it
     with threads(workers) as each:
         try:
-            reader = Reader(document, network)
+            with polling(preparing):
+                reader = Reader(document, network)
             shortfalls = [
                 _support(reader, number, claim, stated, result, each, next(limits))
                 for number, (claim, stated) in enumerate(zip(claims, document["claims"], strict=True))
@@ -118,7 +122,9 @@ def _support(
         return "The search did not decide, so there is no claim to check."
     question = reader.on_file(number) if claim.function == "file" else reader.question(number)
     against = (
-        evidence.for_violation(question, stated["counterexample"]) if claim.verdict == "violated" else None
+        evidence.for_violation(question, stated["counterexample"], limit(1))
+        if claim.verdict == "violated"
+        else None
     )
     if claim.verdict == "violated" and question.eps == 0:
         return against

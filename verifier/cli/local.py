@@ -54,7 +54,11 @@ def local(
         reports,
         {"--counterexamples": counterexamples, "--certificate": certificate},
         for_decision=decision is None,
+        searches=rows,
     )
+    assert run.inputs.distribution is not None
+    count = run.inputs.distribution._record()["rows"]
+    run.searches = min(count, rows or count)
     ask = partial(
         verifier.verify_local,
         run.network,

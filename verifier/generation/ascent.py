@@ -32,7 +32,7 @@ class Best:
 
     def offer(self, inputs: Array, places: Array) -> Judged:
         """`places` says which seed of the batch each input is for."""
-        judged = self._panel.judge(inputs, self._numbers[places], self._workers)
+        judged = self._panel.judge(inputs, self._numbers[places], self._workers, quick=True)
         gains = sum(aim.gains(states) for aim, states in zip(self._aims, judged.states, strict=True))
         merits = np.column_stack([judged.finds, gains, -self._panel.changes(inputs, self._numbers[places])])
         for row in np.flatnonzero(judged.valid):

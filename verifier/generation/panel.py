@@ -29,12 +29,12 @@ class Panel:
         self.space = freedom.space
 
     def judge(
-        self, inputs: Array, seeds: Array, workers: Workers | None = None, *, final: bool = False
+        self, inputs: Array, seeds: Array, workers: Workers | None = None, *, quick: bool = False
     ) -> Judged:
         """For stored values, in the data's units, that came from the seeds of these numbers.
 
-        Reading the layers keeps onnxruntime from fusing nodes. So a `final` judgement, and every one of a quantized
-        model, whose function that changes, takes the outputs from the file as it runs.
+        Reading the layers keeps onnxruntime from fusing nodes, so the outputs come from a second run, of the file as it
+        is. A `quick` judgement skips that run, unless the model is quantized and fusing changes its function.
         """
         points = self.space.units.to_model(inputs)
         readings = list(
@@ -42,7 +42,7 @@ class Panel:
         )
         outputs = [
             as_it_runs(model.network, points)
-            if final or model.network._runtime.is_quantized
+            if not quick or model.network._runtime.is_quantized
             else reading.outputs
             for model, reading in zip(self.models, readings, strict=True)
         ]

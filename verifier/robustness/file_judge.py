@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from domains.distinct import distinct_rows
 from domains.interval import Interval
 from domains.rounding import Array
 from verifier.robustness.judge import Judge, Rulings
@@ -57,8 +58,7 @@ class FileJudge(Judge):
         if self._ends == 1:
             return np.array([self._runtime.run(x, together=together)] * 2)
         if self._question.law.around_rows:
-            rows = np.ascontiguousarray(x).view(np.dtype((np.void, x.shape[1] * x.itemsize)))
-            _, first, places = np.unique(rows.ravel(), return_index=True, return_inverse=True)
+            first, places = distinct_rows(x)
             y = self._runtime.run(x[first], together=together)[places]
         else:
             y = self._runtime.run(x, together=together)

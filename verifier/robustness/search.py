@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from domains.rounding import Array
-from frontends.stopping import polling
+from frontends.stopping import overtime
 from verifier.results import (
     ENCLOSED,
     NOTHING_KNOWN,
@@ -78,7 +78,10 @@ def search(
     crew_for: Callable[[State], Crew] | None = None,
 ) -> Outcome:
     with provided(settings, clock) as means:
-        state, steps = started(question, means)
+        try:
+            state, steps = started(question, means)
+        except StoppedError as stop:
+            return before_search(stop.reason, settings, clock, "the search")
         means.workers.crew = None if crew_for is None else crew_for(state)
         if (report := settings.progress) is not None:
             clock.on_tick = lambda: report(Progress(standing(state).probability, state.work, clock.is_paused))
@@ -90,7 +93,8 @@ def search(
         if accepted.verdict != "unknown" and stopped != "interrupted":
             stopped = "settled"
         clock.may_pause = False
-        remarks, runtime = tuple(notes(state, reached, stopped)), question.network._runtime
+        with overtime():
+            remarks, runtime = tuple(notes(state, reached, stopped)), question.network._runtime
         counterexample = None if accepted.verdict == "holds" else _counterexample(state)
         work = state.work  # what the verdict rests on
         if violated := accepted.verdict == "violated":
@@ -152,16 +156,16 @@ def judging(question: Question) -> tuple[Judge, Witnesses]:
 def _counterexample(state: State) -> Counterexample | None:
     """Users rerun it on their file, so one that onnxruntime shows too is worth a short attack."""
     x, x_prime = state.violations.sample()[:2]
-    with polling(lambda: None):  # a verdict needs its counterexample, even if no time is left
-        found = state.witnesses.counterexample((x[:0], x[:0]))
+    found = state.witnesses.counterexample((x[:0], x[:0]))
     if found is None or found.replays or state.witnesses.is_rounded:
         return found
-    on_file = replace(state.question, on_file=True)
-    judge, witnesses = judging(on_file)
-    attack = FileAttack(on_file, judge, witnesses, state.settings.seed)
     with suppress(StoppedError):
+        state.clock.check()
         if (drawn := state.witnesses.counterexample((x, x_prime))) and drawn.replays:
             return drawn
+        on_file = replace(state.question, on_file=True)
+        judge, witnesses = judging(on_file)
+        attack = FileAttack(on_file, judge, witnesses, state.settings.seed)
         spent = attack.consider(*(end[None] for end in state.witnesses.pair))
         while spent < _REPLAYING_SECONDS:
             state.clock.check()
@@ -172,7 +176,7 @@ def _counterexample(state: State) -> Counterexample | None:
 
 def _run(state: State, steps: Iterator[None], history: History, supervisor: Supervisor) -> Stop:
     try:
-        with polling(lambda: None):  # what it brings is known already, and counts even if no time is left
+        with overtime():  # what it brings is known already, and counts even if no time is left
             supervisor.start(state)
         if state.witnesses.proves and _settles(standing(state), state.settings):
             return "settled"

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from domains.rounding import Array
+from frontends.stopping import MOMENT, StoppedError, overtime
 from verifier.results import Counterexample
 from verifier.robustness.judge import Judge
 from verifier.robustness.question import Question
@@ -65,7 +67,9 @@ class Witnesses(ABC):
 
     def offer(self, x: Array, x_prime: Array, *, drawn: bool = False) -> float:
         """Consider pairs, of which nothing is assumed unless the law has drawn them. Returns the nominal cost."""
-        merits, seconds = self._merits(x, x_prime, drawn)
+        # Without a pair, the violations that a stopped sample has counted give no verdict.
+        with overtime(MOMENT):
+            merits, seconds = self._merits(x, x_prime, drawn)
         for i in sorted(merits, key=merits.__getitem__, reverse=True):
             if (self._best is None or merits[i] > self._merit) and self._question.is_close(x[i], x_prime[i]):
                 self._best, self._merit = (x[i].copy(), x_prime[i].copy()), merits[i]
@@ -101,11 +105,13 @@ class Witnesses(ABC):
         if self._best is None:
             return None
         with np.errstate(all="ignore"):
-            found = [self._described(np.array(self._best))]
-            for pair in () if self.is_rounded else self._forms(others):
-                found.append(self._described(pair))
-                if found[-1].replays:
-                    return found[-1]
+            with overtime():  # a verdict needs its counterexample, even if no time is left
+                found = [self._described(np.array(self._best))]
+            with suppress(StoppedError), overtime(MOMENT):
+                for pair in () if self.is_rounded else self._forms(others):
+                    found.append(self._described(pair))
+                    if found[-1].replays:
+                        return found[-1]
             return found[0] if found[0].replays else found[:2][-1]
 
     def _forms(self, others: tuple[Array, Array]) -> Iterator[Array]:

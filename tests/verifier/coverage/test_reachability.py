@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import verifier
+from frontends.onnx.operators import OPERATORS, Operator
 from tests.frontends.onnx.models import build, weights
 from tests.models import chain, spike
 from tests.verifier.coverage import plain
@@ -154,6 +155,25 @@ def test_a_model_outside_the_ir_gets_witnesses_and_no_proof():
     assert (result.reachable.ruled_out, result.reachable.stopped) == (0, "exhausted")
     assert result.reachable.witnessed > 0
     assert "outside the IR, because of Sin" in result.notes[-1]
+
+
+def test_nothing_is_ruled_out_by_an_ir_that_misreads_the_range(monkeypatch):
+    """The Clip flattens every input that is tried when the model is loaded."""
+    model = build(
+        "c = Clip(x, low, high)  n = Neg(c)  a = MatMul(n, w)  r = Relu(a)  y = MatMul(r, w)",
+        low=900.0,
+        high=1100.0,
+        w=weights(4, 4),
+    )
+
+    def proved():
+        return measure_coverage(model, np.full((1, 4), 950.0), prove=True, bounds=(900, 1100), timeout=5)
+
+    assert proved().reachable.ruled_out > 0
+    monkeypatch.setitem(OPERATORS, "Neg", [Operator(lambda x: x.view(x.places[..., ::-1]) * -1.0, 1, False)])
+    result = proved()
+    assert result.reachable.ruled_out == 0
+    assert "another function than the IR (Neg" in result.notes[-1]
 
 
 def test_on_acas_xu_nothing_that_is_ruled_out_is_ever_shown(shared):

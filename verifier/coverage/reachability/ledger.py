@@ -3,12 +3,13 @@
 import numpy as np
 
 from frontends.ir import Array
+from frontends.layers import Traced
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.space import Space
 from verifier.coverage.subset import cover
 from verifier.coverage.tables import Tables
 
-_TRIAL_POINTS = 1024
+_TRIAL_POINTS, _COMPARED_POINTS = 1024, 64
 
 
 class Ledger:
@@ -19,23 +20,32 @@ class Ledger:
         self._room = space.inward(space.ends)
         self.open = ~seen
         self.ruled_out, self.witnessed, self.ties = (Tables.empty(neurons.wiring) for _ in range(3))
-        self._points = np.zeros((0, len(self.box)))
+        self.points = np.zeros((0, len(self.box)))
+        """Inputs, in the data's units, that show all that is witnessed."""
         self._states = np.zeros((0, neurons.wiring.neurons), bool)
         self.spent = 0.0
         """Nominal seconds."""
 
     def witnesses(self, wanted: Tables) -> Array:
         """Few inputs, in the data's units, that show the wanted combinations, of those that are witnessed."""
-        return np.asarray(self._points[cover(self._states, wanted & self.witnessed)])
+        return np.asarray(self.points[cover(self._states, wanted & self.witnessed)])
 
     def try_at_random(self, seed: int) -> None:
+        self.try_points(self._scattered(_TRIAL_POINTS, seed))
+
+    def misreading(self, traced: Traced, seed: int) -> str | None:
+        """Where the IR, on which every proof rests, is not what onnxruntime computes in the box."""
+        runtime = self._neurons.network._runtime
+        points = runtime.rounded(self._scattered(_COMPARED_POINTS, seed))
+        return runtime.misreading(points, traced.graph(points), runtime.run(points))
+
+    def _scattered(self, most: int, seed: int) -> Array:
         """Inside the box, on its faces and at its corners."""
-        count = min(_TRIAL_POINTS, 2 * self._neurons.batch_rows)
+        count = min(most, 2 * self._neurons.batch_rows)
         centre, reach = self.box.centred()
         stretch = np.resize([1.0, 1.0, 2.0, 1e9], (count, 1))
-        self.try_points(
-            centre + reach * stretch * np.random.default_rng(seed).uniform(-1, 1, (count, len(centre)))
-        )
+        shares = stretch * np.random.default_rng(seed).uniform(-1, 1, (count, len(centre)))
+        return np.asarray(centre + reach * shares.clip(-1, 1))
 
     def try_points(self, points: Array) -> None:
         """What onnxruntime shows is reachable, even if only rounding makes it so."""
@@ -49,8 +59,8 @@ class Ledger:
         self.spent += 1e-3 + 2e-8 * wiring.cells + len(points) * (1e-8 * entries + 5e-11 * wiring.cells)
         if new := Tables.of(wiring, states) & (self.open | self.ruled_out | self.ties):
             kept = cover(states, new)
-            self._points, self._states = (
-                np.vstack([self._points, points[kept]]),
+            self.points, self._states = (
+                np.vstack([self.points, points[kept]]),
                 np.vstack([self._states, states[kept]]),
             )
             self.witnessed |= new

@@ -1,10 +1,12 @@
 """A search on a range of inputs, from start to figures."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from frontends.data.messages import listed
 from frontends.ir import Array
+from frontends.stopping import MOMENT, overtime, polling
 from verifier.coverage import scores
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.reachability.ledger import Ledger
@@ -35,7 +37,7 @@ def prove_on(
     seed: int,
     stage: Callable[[str], None],
 ) -> Proved:
-    ledger, traced = Ledger(neurons, seen, space), neurons.layering.trace()
+    ledger, obstacle = Ledger(neurons, seen, space), None
     stopped: Stop = "exhausted"
 
     def report() -> None:
@@ -44,7 +46,12 @@ def prove_on(
     try:
         with workers(count, clock) as pool:
             ledger.try_at_random(seed)
-            if traced is not None:
+            if (traced := neurons.layering.trace()) is None:
+                why = listed(neurons.network._unsupported) or "the way its layers are used"
+                obstacle = f"the model is outside the IR, because of {why}"
+            elif misreading := ledger.misreading(traced, seed):
+                obstacle = f"on this range onnxruntime computes another function than the IR ({misreading})"
+            else:
                 Search(neurons, traced, ledger, pool, seed).run(report=report)
     except StoppedError as stop:
         stopped = stop.reason
@@ -60,6 +67,8 @@ def prove_on(
         ties=len(ledger.ties),
         undecided=len(ledger.open),
     )
-    why = listed(neurons.network._unsupported) or "the way its layers are used"
-    notes = (f"Nothing can be ruled out: the model is outside the IR, because of {why}.",) * (traced is None)
-    return Proved(figures, settled, ledger.witnesses(ledger.witnessed), notes)
+    notes = () if obstacle is None else (f"Nothing can be ruled out: {obstacle}.",)
+    witnesses = ledger.points
+    with suppress(StoppedError), polling(clock.check), overtime(MOMENT):  # fewer, if there is time to choose
+        witnesses = ledger.witnesses(ledger.witnessed)
+    return Proved(figures, settled, witnesses, notes)
