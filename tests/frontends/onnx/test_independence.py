@@ -36,7 +36,8 @@ APART = [
     "h = Reshape(x, heads) t = Transpose<perm=[0,2,1]>(h) a = MatMul(h, t) s = Softmax<axis=-1>(a) y = MatMul(s, h)",
     "h = Reshape(x, merged) s = Softmax<axis=1>(h) r = Reshape(s, flat) y = Mul(r, x)",
     "t = Transpose(x) s = Sin(t) y = Transpose(s)",
-    "p = Pad(x, wide) s = Slice(p, start, end, second) q = Gather<axis=1>(x, order) c = Concat<axis=1>(s, q) y = Sin(c)",
+    "p = Pad(x, wide) s = Slice(p, start, end, second) q = Gather<axis=1>(x, order) "
+    "c = Concat<axis=1>(s, q) y = Sin(c)",
     "s = Shape(x) c = ConstantOfShape(s) a = Add(x, c) y = Sin(a)",
     "h = Reshape(x, heads) t = Transpose<perm=[1,0,2]>(h) a, b = RNN<hidden_size=3>(t, rw, rr) y = Squeeze(b, first)",
 ]

@@ -7,6 +7,7 @@ import pytest
 
 import verifier
 from frontends.onnx.operators import OPERATORS, Operator
+from frontends.onnx.operators.arithmetic import negate
 from tests.frontends.onnx.models import build, weights
 from tests.models import chain, spike
 from tests.verifier.coverage import plain
@@ -170,7 +171,7 @@ def test_nothing_is_ruled_out_by_an_ir_that_misreads_the_range(monkeypatch):
         return measure_coverage(model, np.full((1, 4), 950.0), prove=True, bounds=(900, 1100), timeout=5)
 
     assert proved().reachable.ruled_out > 0
-    monkeypatch.setitem(OPERATORS, "Neg", [Operator(lambda x: x.view(x.places[..., ::-1]) * -1.0, 1, False)])
+    monkeypatch.setitem(OPERATORS, "Neg", [Operator(lambda x: negate(x.view(x.places[..., ::-1])), 1, False)])
     result = proved()
     assert result.reachable.ruled_out == 0
     assert "another function than the IR (Neg" in result.notes[-1]

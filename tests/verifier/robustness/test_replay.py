@@ -294,7 +294,8 @@ def ill_conditioned(rng):
         "a{n} = Mul(h{n}, steep) b{n} = Sigmoid(a{n}) c{n} = Sub(b{n}, one) h{m} = Mul(c{n}, large)",
         "a{n} = Mul(h{n}, steep) h{m} = Tanh(a{n})",
         "a{n} = Gemm(h{n}, w, offsets) h{m} = Sub(a{n}, offsets)",
-        "a{n} = Sub(h{n}, one) b{n} = Clip(a{n}, zero) c{n} = ReduceSum(b{n}) d{n} = Add(c{n}, one) h{m} = Div(h{n}, d{n})",
+        "a{n} = Sub(h{n}, one) b{n} = Clip(a{n}, zero) c{n} = ReduceSum(b{n}) "
+        "d{n} = Add(c{n}, one) h{m} = Div(h{n}, d{n})",
         "a{n} = MatMul(h{n}, w) h{m} = Relu(a{n})",
     ]
     count = rng.integers(1, 4)
