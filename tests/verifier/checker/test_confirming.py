@@ -172,5 +172,6 @@ def test_an_assumed_distribution_is_refused():
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
 def test_a_stored_certificate_is_still_confirmed(path):
     """Never regenerate these: users keep their certificates."""
-    found = verifier.check(path, onnx.load(STORED / "model.onnx"), seed=0)
+    model = onnx.load(STORED / json.loads(path.read_text())["model"]["name"])
+    found = verifier.check(path, model, seed=0)
     assert (found.outcome, found.verdict) == ("confirmed", path.stem.rpartition("-")[2])
