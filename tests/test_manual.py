@@ -93,8 +93,8 @@ def supply(page, request):
 
 
 def wording(text, page):
-    """Times, and where lines break, vary. So do all figures where the page trains its model."""
-    varying = f"-?{_NUMBER}" if page == "tutorial.md" else rf"{_NUMBER} m?s\b|collection \d+"
+    """Times, and where lines break, vary. So do all figures that hang on training or on onnxruntime's rounding."""
+    varying = f"-?{_NUMBER}" if page in ("tutorial.md", "profile.md") else rf"{_NUMBER} m?s\b|collection \d+"
     return " ".join(re.sub(varying, "N", re.sub("[0-9a-f]{64}", "0", text)).split())
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from math import inf
 from typing import Any, get_args
 
@@ -121,6 +120,6 @@ def answer(ask: Callable[[], Question], network: Network, settings: Settings, cl
             return decide(question, settings, clock)
         with clock.paused():
             require("cluster")
-        from verifier.cluster.spreading import search_on
+        from verifier.cluster.spreading import ClusterSearch
 
-        return decide(question, settings, clock, partial(search_on, settings.scheduler))
+        return decide(question, settings, clock, ClusterSearch(settings.scheduler))

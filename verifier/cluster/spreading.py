@@ -31,21 +31,42 @@ _WORTH_SENDING = 0.15  # nominal seconds in a step
 _PARCEL_SECONDS = (0.08, 1.0)  # the least and the most
 _PARCELS_A_THREAD = 4
 _CONNECTING_SECONDS = 60.0
+_LOST = "The scheduler was lost during the search, which went on without the cluster."
 
 
-def search_on(
-    address: str, question: Question, settings: Settings, clock: Clock, supervisor: Supervisor
-) -> Outcome:
-    """Raises as `connected` and `packed_question` do, and OSError if no worker can do the work."""
-    try:
-        dispatch = Dispatch(address, packed_question(question, settings))
-        with dispatch.running():
-            _await(dispatch.connection, address, clock)
-            crew = _Crew(dispatch, address)
-            outcome = search(question, settings, clock, supervisor, crew.serving)
-    except StoppedError as stop:
-        return before_search(stop.reason, settings, clock, "the cluster")
-    return replace(outcome, notes=(*outcome.notes, *crew.notes()))
+class ClusterSearch:
+    """Makes the searches of one question. Once it has reached the scheduler, losing that costs only time."""
+
+    def __init__(self, address: str) -> None:
+        self._address, self._was_reached, self._is_lost = address, False, False
+
+    def __call__(
+        self, question: Question, settings: Settings, clock: Clock, supervisor: Supervisor
+    ) -> Outcome:
+        """Raises as `connected` and `packed_question` do, and OSError if no worker can do the work."""
+        if not self._is_lost:
+            try:
+                dispatch = Dispatch(self._address, packed_question(question, settings))
+                with dispatch.running():
+                    if self._reaches(dispatch, clock):
+                        crew = _Crew(dispatch, self._address)
+                        outcome = search(question, settings, clock, supervisor, crew.serving)
+                        self._is_lost = dispatch.is_lost
+                        return replace(outcome, notes=(*outcome.notes, *crew.notes()))
+            except StoppedError as stop:
+                return before_search(stop.reason, settings, clock, "the cluster")
+        outcome = search(question, settings, clock, supervisor)
+        return replace(outcome, notes=(*outcome.notes, _LOST))
+
+    def _reaches(self, dispatch: Dispatch, clock: Clock) -> bool:
+        try:
+            _await(dispatch.connection, self._address, clock)
+        except OSError:
+            if not self._was_reached:
+                raise
+            self._is_lost = True
+        self._was_reached = True
+        return not self._is_lost
 
 
 def _await(connection: Future[None], address: str, clock: Clock) -> None:
@@ -113,7 +134,7 @@ class _Crew:
         else:
             yield "The cluster did none of the work: no step was long enough, or no worker answered in time."
         if dispatch.is_lost:
-            yield "The scheduler was lost during the search, which went on without the cluster."
+            yield _LOST
         elif dispatch.departed:
             departed = counted(dispatch.departed, "worker")
             yield f"{departed} left during the search, and unfinished work was done again."

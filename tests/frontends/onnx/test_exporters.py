@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from frontends.onnx import read_network
-from tests.frontends.onnx.models import build, outline, read_faithfully, session_of, weights
+from tests.frontends.onnx.models import build, outline, read_faithfully, run_plainly, session_of, weights
 
 GELU = {"root": 2**0.5, "inverse": 0.5**0.5, "half": 0.5, "one": 1.0, "other": 1.702}
 
@@ -71,7 +71,14 @@ def test_expand_as_pytorch_writes_it():
 def test_weights_stored_as_integers():
     quantised = np.arange(-6, 6, dtype=np.int8).reshape(4, 3)
     body = "w = DequantizeLinear(q, scale, zero) y = MatMul(x, w)"
-    read_faithfully(build(body, q=quantised, scale=weights(3) ** 2, zero=np.int8([1, 0, -2])))
+    scale, zero = weights(3) ** 2, np.int8([1, 0, -2])
+    model = build(body, q=quantised, scale=scale, zero=zero)
+    network, rows = read_network(model), weights(5, 4)
+    np.testing.assert_allclose(
+        network._graph(rows), rows @ ((quantised - zero) * scale), rtol=1e-5, atol=1e-5
+    )
+    # A default session may fuse the two nodes into one that quantizes the activations too.
+    np.testing.assert_array_equal(network._runtime.run(rows), run_plainly(model, network, rows))
 
 
 def test_local_functions_are_inlined():

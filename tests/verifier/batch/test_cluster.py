@@ -106,10 +106,10 @@ def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, stations, folde
         Image.fromarray(np.array([[200, number]], np.uint8)).save(f"pictures/{name}")
     np.savez("arrays.npz", one=np.array([[0.9, 0.1]]), other=np.array([[0.1, 0.9]]))
     Path("jobs.csv").write_text(
-        "model,specification,data,eps,k,delta,counterexamples,report\n"
-        f"../nets/split.onnx,,,0.1,1,0.1,out/found.npz,\n{folder.parent}/nets/split.onnx,,pictures/,,,0.1,,\n"
-        f"../nets/split.onnx,,{folder}/arrays.npz:one,,,0.1,,{folder}/out/page.html\n"
-        f"{folder}/double.onnx,{folder}/high.vnnlib,,,,,,\nwave.onnx,,{folder}/rows.csv,,,0.1,,\n"
+        "model,specification,data,eps,k,delta,counterexamples,report,data_scale\n"
+        f"../nets/split.onnx,,,0.1,1,0.1,out/found.npz,,\n{folder.parent}/nets/split.onnx,,pictures/,,,0.1,,,1\n"
+        f"../nets/split.onnx,,{folder}/arrays.npz:one,,,0.1,,{folder}/out/page.html,\n"
+        f"{folder}/double.onnx,{folder}/high.vnnlib,,,,,,,\nwave.onnx,,{folder}/rows.csv,,,0.1,,,\n"
     )
     copies = set()
 

@@ -82,7 +82,6 @@ def test_a_new_seal_alone_changes_nothing(name):
         ("witness", asking(delta=1e-30), "not close"),
         ("witness", claiming(counterexample={"x": ["1"], "x_prime": ["201/200"]}), "cannot be drawn"),
         ("witness", claiming(counterexample={"x": ["1e9"], "x_prime": ["1"]}), "not a fraction"),
-        ("witness", claiming(verdict="holds"), "malformed"),
         ("witness", claiming(counterexample={"x": ["1" * 30_000], "x_prime": ["1"]}), "too long"),
         ("cover", asking(input_units=0.5), "malformed"),
         ("cover", asking(output_units={"shape": [1], "sha256": ""}), "malformed"),
@@ -100,6 +99,10 @@ def test_a_new_seal_alone_changes_nothing(name):
 def test_a_forgery_is_refused_with_the_reason(name, edit, reason):
     with pytest.raises(InputError, match=reason):
         check(name, edit)
+
+
+def test_a_violation_that_is_relabelled_as_holding_has_no_evidence():
+    assert check("witness", claiming(verdict="holds")).outcome == "inconclusive"
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,8 @@ def certified(verify):
         (f"double.onnx {HOLDS}", 0, "confirmed: holds, by proof"),
         ("double.onnx --uniform 0,1 --k 1 --delta 0.1 --eps 0", 1, "confirmed: violated, by proof"),
         ("ramp.onnx --normal 0,1 --k 0.5 --delta 0.01 --eps 0.4", 1, "confirmed: violated, by fresh samples"),
-        ("wave.onnx --uniform 0,1 --k 2 --delta 0.1 --eps 0.1", 3, "inconclusive"),
+        ("wave.onnx --uniform 0,1 --k 2 --delta 0.1 --eps 0.1", 0, "confirmed: holds, by fresh samples"),
+        ("wave.onnx --uniform 0,1 --k 2 --delta 0.1 --eps 0.1 --require proof", 3, "inconclusive"),
     ],
 )
 def test_only_a_confirmed_holds_passes_the_gate(verify, question, status, headline):

@@ -32,7 +32,7 @@ def test_a_model_outside_the_ir_says_why_and_what_follows(verify):
     status, out, _ = verify("inspect wave.onnx")
     assert status == 0
     assert "outside IR  Sin" in out
-    assert "only be statistical" in out
+    assert "nothing can be proved to hold" in out
 
 
 @pytest.mark.parametrize(

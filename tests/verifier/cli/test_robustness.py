@@ -62,7 +62,7 @@ def test_a_wide_pair_is_shortened(verify):
 
 
 def test_a_pair_from_outside_the_ir_is_replayed_only(verify):
-    assert "replayed only" in verify(f"wave.onnx {ASK} --k 0.1").out
+    assert "(in onnxruntime)" in verify(f"wave.onnx {ASK} --k 0.1").out
 
 
 def test_unknown(verify):

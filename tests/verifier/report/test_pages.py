@@ -53,7 +53,7 @@ def test_a_page_leads_with_the_verdict_and_its_assumptions(answers, kind, headli
     assert claim in document.texts("header")[0]
     assert document.texts("h2") == ["What this rests on", *sections, "Record"]
     assumptions, *_, record = document.texts("section")
-    assert "float32" in assumptions
+    assert "Real numbers" in assumptions
     assert ("A proof" in assumptions) == (result.evidence == "proof")
     assert ("99% confidence" in assumptions) == (result.confidence == 0.99)
     assert result.model["sha256"] in record
@@ -63,7 +63,8 @@ def test_a_page_leads_with_the_verdict_and_its_assumptions(answers, kind, headli
 def test_a_model_that_is_only_run_is_not_said_to_be_real_valued():
     model = chain(([[1.0]], [0.0]), "Sin")
     text = read(verifier.verify(model, k=2, eps=0.1, delta=0.1, workers=1)).text
-    assert "cannot be bounded (Sin" in text
+    assert "outside the IR (Sin" in text
+    assert "The file as it runs" in text
     assert "Real numbers" not in text
     assert "assumed uniform on [0, 1]" in text
 

@@ -44,8 +44,9 @@ def test_overflow_is_a_violation_in_the_file_and_never_holds_for_the_real_functi
     huge = ([[1e200]], [0.0])
     model = chain(huge, activation, huge, activation, huge, dtype=np.float64)
     asked = {"eps": 0.1, "k": 1e300, "delta": 0.1, "method": method, "timeout": 1}
-    assert verifier.verify(model, **asked).verdict == "violated"
-    assert verifier.verify(model, **asked, arithmetic="real").verdict != "holds"
+    # Softplus has neither exact arithmetic nor, in float64, a kernel in onnxruntime.
+    verdict = {"Relu": "violated", "Softplus": "unknown"}[activation]
+    assert [verifier.verify(model, **asked, arithmetic=a).verdict for a in ("auto", "real")] == [verdict] * 2
 
 
 def test_outputs_that_are_not_numbers_violate():
@@ -63,25 +64,3 @@ def test_a_graph_outside_the_ir_is_sampled_as_it_runs(k, eps, verdict):
     assert "Sin" in result.notes[0]
     assert (result.function, result.arithmetic) == ("file", "float32")
     assert verdict == "holds" or not result.counterexample.confirmed
-
-
-def test_a_very_deep_network_still_has_its_real_function_enclosed_on_demand():
-    rng = np.random.default_rng(0)
-    shapes = [(64, 4), *[(64, 64)] * 28, (1, 64)]
-    layers = [
-        part
-        for shape in shapes
-        for part in ((rng.normal(size=shape) * (2 / shape[1]) ** 0.5, np.zeros(shape[0])), "Relu")
-    ]
-    network, x, step = (
-        verifier.load(chain(*layers[:-1])),
-        rng.random((20_000, 4)),
-        rng.uniform(-1e-3, 1e-3, (20_000, 4)),
-    )
-    k = np.quantile(np.abs(network(x + step) - network(x))[:, 0] / np.abs(step).max(axis=1), 0.9)
-    result = verifier.verify(
-        network, eps=0.05, k=k, delta=1e-3, method="sampling", confidence=1 - 1e-6, arithmetic="real"
-    )
-    assert (result.verdict, result.arithmetic) == ("violated", "enclosed")
-    assert result.probability.lower <= 0.1 <= result.probability.upper
-    assert result.counterexample.confirmed

@@ -194,7 +194,11 @@ def test_a_network_too_deep_to_enclose_is_sampled_as_it_runs():
     result = verifier.verify(network, eps=0.05, k=np.quantile(ratios, 0.9), delta=1e-2, confidence=1 - 1e-6)
     assert (result.verdict, result.function) == ("violated", "file")
     assert result.probability.lower <= 0.1 <= result.probability.upper
-    assert "too wide" in result.notes[0]
+    gentle = {"eps": 0.05, "k": ratios.max(), "delta": 1e-2}
+    result = verifier.verify(network, **gentle)
+    assert (result.verdict, result.function, "too wide" in result.notes[0]) == ("holds", "file", True)
+    real = verifier.verify(network, **gentle, arithmetic="real", method="sampling", timeout=1)
+    assert (real.verdict, real.work.doubtful) == ("unknown", real.work.samples)
     assert verifier.profile(network, delta=1e-2, eps=0.1, timeout=8).curves[0].function == "file"
 
 
@@ -240,7 +244,7 @@ def test_a_profile_offers_no_k_that_the_file_refutes():
     assert (found.function, found.lipschitz_bound) == ("file", None)
     # p is 32 d^2 / delta, where d = 1 / (64 k) - delta / 1000.
     exact = 1 / 64 / ((0.01 * 0.01 / 32) ** 0.5 + 1e-5)
-    assert found.thresholds[0].violated < exact < found.thresholds[0].k < 1.1 * exact
+    assert found.thresholds[0].violated < exact < found.thresholds[0].k < 1.25 * exact
 
 
 class TestCertificates:

@@ -34,6 +34,7 @@ class Curves:
         self.file = Band(alpha, levels) if file else None
         self._real_judge = RatioJudge(question) if real else None
         self._file_judge = FileRatioJudge(replace(question, on_file=True))
+        self._spent, self._chunks, self._is_compiled = 0.0, 0, False
         self._draw: Draw = question.law.draw_anywhere
         self._draw_seconds = question.law.draw_cost * len(question.units)
         self.pair_seconds = self._draw_seconds + file * self._file_judge.pair_seconds
@@ -50,28 +51,28 @@ class Curves:
     def sample(self, workers: Workers, seed: int, budget: float, most: float) -> None:
         """Until the smallest eps within reach has some hundreds of ratios beyond it, or the `budget` is spent.
 
-        To give an eps any k at all, it may spend up to `most`.
+        To give an eps any k at all, it may spend up to `most`. Both count what earlier calls have spent.
         """
-        spent, chunks, is_compiled = 0.0, 0, False
         while True:
-            draws, left = self.band.draws, (most - spent) / self.pair_seconds
+            draws, left = self.band.draws, (most - self._spent) / self.pair_seconds
             within_reach = [eps for eps in self._levels if eps * (draws + left) > DRAWS_TIMES_EPS]
             goal = max([_FEWEST_DRAWS, *(_HITS_WANTED / eps for eps in within_reach)])
             needed = max((DRAWS_TIMES_EPS / eps for eps in within_reach), default=0)
-            if draws >= goal or spent >= most or (spent >= budget and draws >= needed):
+            if draws >= goal or self._spent >= most or (self._spent >= budget and draws >= needed):
                 return
             # Until the file runs in batches and the kernels are compiled, the cost of a pair says little.
-            if not is_compiled and draws and budget > 3 and self._is_long(goal):
+            if not self._is_compiled and draws and budget > 3 and self._is_long(goal):
                 self._compile(workers)
-                is_compiled = True
+                self._is_compiled = True
             size = int(np.clip(_CHUNK_SECONDS / self.pair_seconds, 4, 8192))
-            count = min(2 + chunks, 16)
-            work, before = partial(self._chunk, seed, size, draws >= DRAWS_ALONE), spent
-            for real, file in workers.map(work, range(chunks, chunks + count)):
-                spent += 1e-3 + size * self._draw_seconds + sum(each.seconds for each in (real, file) if each)
+            count = min(2 + self._chunks, 16)
+            work, before = partial(self._chunk, seed, size, draws >= DRAWS_ALONE), self._spent
+            for real, file in workers.map(work, range(self._chunks, self._chunks + count)):
+                judging = sum(each.seconds for each in (real, file) if each)
+                self._spent += 1e-3 + size * self._draw_seconds + judging
                 self._add(real, file)
-            chunks += count
-            self.pair_seconds = (spent - before) / max(self.band.draws - draws, 1)
+            self._chunks += count
+            self.pair_seconds = (self._spent - before) / max(self.band.draws - draws, 1)
             if draws < DRAWS_ALONE <= self.band.draws:
                 self.pair_seconds = min(self.pair_seconds, self._batch_seconds)
 

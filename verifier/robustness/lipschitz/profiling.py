@@ -28,6 +28,7 @@ from verifier.robustness.notes import duration
 from verifier.robustness.replay import Replayer
 from verifier.robustness.search import provided
 from verifier.robustness.settings import Settings
+from verifier.robustness.state import Means
 
 # Shares of the time limit. A k that took no more than these to find leaves `verify` ample time to confirm it.
 _SAMPLING, _BOUNDING, _PROBE = 1 / 8, 1 / 8, 1 / 8
@@ -93,21 +94,29 @@ class _Profiler:
     def run(self) -> None:
         curves, seconds = self._curves, self._seconds
         with provided(self._settings, self._clock) as means:
-            curves.sample(means.workers, self._settings.seed, _SAMPLING * seconds, _MOST_SAMPLING * seconds)
-            self._sampled_for = self._clock.elapsed
-            if curves.real is None or self._is_refuted:
-                return
-            self._stage, self._constant = (
-                "bounding the slope",
-                Constant(self._question, means, curves.real.largest),
-            )
-            self._constant.narrow(_BOUNDING * seconds)
+            self._sample(means, _SAMPLING)
+            if curves.real is not None and not self._is_refuted:
+                self._stage = "bounding the slope"
+                self._constant = Constant(self._question, means, curves.real.largest)
+                self._constant.narrow(_BOUNDING * seconds)
+            # A bound that is hardly above the sampled ratios is a k for every eps, which more pairs would not lower.
+            if self._is_refuted or (self._bound or inf) > _NEAR * curves.band.largest:
+                self._sample(means, _MOST_SAMPLING)
+        if curves.real is None:
+            return
         open_ = [
             eps for eps in sorted(self._levels, reverse=True) if eps > 0 and curves.real.holding(eps) is None
         ]
         for place, eps in enumerate(() if self._is_refuted else open_):
             self._stage = f"searching at eps {eps:g}"
             self._bisect(eps, self._alpha / len(open_) / _MOST_PROBES, len(open_) - place)
+
+    def _sample(self, means: Means, most: float) -> None:
+        self._stage, started = "sampling", self._clock.elapsed
+        self._curves.sample(
+            means.workers, self._settings.seed, _SAMPLING * self._seconds, most * self._seconds
+        )
+        self._sampled_for += self._clock.elapsed - started
 
     def findings(self, stopped: Stop) -> Findings:
         curves, precision = self._curves, self._question.network._runtime.precision
