@@ -49,21 +49,24 @@ def batch_runner(model: ModelProto, inputs: Sequence[Port], *, as_written: bool 
 
 def every_tensor(model: ModelProto, inputs: Sequence[Port], rows: Array) -> dict[str, Array]:
     """From one run on all the rows, with each node as it is written."""
+    return graphs.initializers(model.graph) | _exposed(model, inputs, len(rows)).whole(rows)
+
+
+def _exposed(model: ModelProto, inputs: Sequence[Port], count: int) -> Runner:
     names = [value.name for value in model.graph.input]
     names += [name for node in model.graph.node for name in node.output]
-    fixed_batch = len(rows) if leading_extent(model.graph) == len(rows) else 1
-    runner = open_runner(graphs.exposing(model, names), inputs, fixed_batch=fixed_batch, as_written=True)
-    return graphs.initializers(model.graph) | runner.whole(rows)
+    fixed_batch = count if leading_extent(model.graph) == count else 1
+    return open_runner(graphs.exposing(model, names), inputs, fixed_batch=fixed_batch, as_written=True)
 
 
 def _is_batch_of(single: ModelProto, batched: ModelProto, inputs: Sequence[Port], count: int) -> bool:
     """The two differ only in their batch axis, and in the shapes that their Reshapes are given."""
     rows = probes(sum(port.size for port in inputs), 1)
     try:
-        one, many = (
-            every_tensor(single, inputs, rows),
-            every_tensor(batched, inputs, rows.repeat(count, axis=0)),
-        )
+        runner, stored = _exposed(batched, inputs, count), graphs.initializers(batched.graph)
+        many = stored | runner.whole(rows.repeat(count, axis=0))
+        is_same = single.graph.node == batched.graph.node and leading_extent(batched.graph) is None
+        one = stored | runner.whole(rows) if is_same else every_tensor(single, inputs, rows)
     except (InputError, RuntimeFailureError):
         return False
     return keeps_rows_apart(batched.graph, one, many, count)

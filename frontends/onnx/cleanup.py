@@ -98,11 +98,17 @@ def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None
             f"the model draws random numbers ({', '.join(drawn)}), so it is not a function of its input; "
             "export it without the sampling, or choose an earlier tensor with --output"
         )
-    stored = dict(graphs.all_tensors(model))
+    stored = list(graphs.all_tensors(model))
+    inner = [graph for node in nodes for graph in graphs.subgraphs(node)]
+    computed = {name for node in nodes if node.op_type != "Constant" for name in node.output}
+    computed |= {value.name for graph in inner for value in graph.input}
 
     def is_zero(name: str) -> bool:
-        value = numpy_helper.to_array(stored[name]) if name in stored else constants.get(name)
-        return isinstance(value, np.ndarray) and not value.any()
+        """Branches may each give the name a value of their own."""
+        if isinstance(value := constants.get(name), np.ndarray):
+            return not value.any()
+        values = [numpy_helper.to_array(tensor) for each, tensor in stored if each == name]
+        return bool(values) and name not in computed and not any(value.any() for value in values)
 
     for node in nodes:
         # Those of other domains, such as BiasDropout, also end in the ratio and the mode.

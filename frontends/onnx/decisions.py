@@ -4,9 +4,12 @@ A rule is read from the graph's structure. Trial inputs could not show one, sinc
 and still differ beside a boundary.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from hashlib import sha256
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -21,7 +24,19 @@ _LOOK_UPS = {"Gather", "ai.onnx.ml.ArrayFeatureExtractor"}
 _COMPARISONS = {"Greater": "Less", "GreaterOrEqual": "LessOrEqual"}
 _COMPARISONS |= {second: first for first, second in _COMPARISONS.items()}
 """Each with the one that says the same of swapped operands."""
-_DISCRETE = {"ArgMax", "ArgMin", "Ceil", "Floor", "Round", "Sign", "ai.onnx.ml.Binarizer", *_COMPARISONS}
+_DISCRETE = {
+    "ArgMax",
+    "ArgMin",
+    "Ceil",
+    "Equal",
+    "Floor",
+    "Round",
+    "Sign",
+    "ai.onnx.ml.Binarizer",
+    *_COMPARISONS,
+}
+_CHOICES = {"ArgMax", "ArgMin", "Hardmax"}
+_LAYERS = {"Conv", "ConvInteger", "ConvTranspose", "Einsum", "Gemm", "MatMul", "MatMulInteger"}
 _MOST_DIGITS = 100
 
 
@@ -39,25 +54,57 @@ class LabelOutput:
     def numbers(self, tensors: Mapping[str, Array]) -> Array:
         """Each example's label, as a float. NaN for none."""
         values = tensors[self.name][:, 0]
-        if self.classes is None:
-            labels = values.astype(np.float64)
-        else:
-            places = {value: place for place, value in reversed(list(enumerate(self.classes)))}
-            labels = np.array([places.get(value, np.nan) for value in values.tolist()], np.float64)
+        places = {value: place for place, value in reversed(list(enumerate(self.classes or ())))}
+        distinct, kinds = np.unique(values, return_inverse=True)
+        numbers = [places[v] if v in places else _number(v, spelt=not places) for v in distinct.tolist()]
+        labels = np.array(numbers, np.float64)[kinds]
         for name in self.watched:
             labels[~np.isfinite(tensors[name]).all(axis=1)] = np.nan
         return labels
 
 
+def _number(value: float | str, *, spelt: bool) -> float:
+    """A small whole number stands for itself, if `spelt` also as text. Any other label gets a large one by its hash."""
+    if spelt and isinstance(value, str) and re.fullmatch("0|-?[1-9][0-9]{0,14}", value):
+        return int(value)
+    if not isinstance(value, str) and not isfinite(value):
+        return np.nan
+    if not isinstance(value, str) and value == int(value) and abs(value) < 2**52:
+        return value
+    return 2**52 + int.from_bytes(sha256(repr(value).encode()).digest()[:6])
+
+
 def label_outputs(graph: GraphProto) -> list[str]:
-    """The outputs that depend on the input and take only separate values, whatever their type."""
+    """The outputs that depend on the input and take only separate values, whatever their type.
+
+    Scores can be stepwise too, as when they are quantized. So an output that is only computed from a label counts
+    if there is no plainer one.
+    """
     makers, varying, found = graphs.producers(graph), graphs.dependents(graph), []
     for value in graph.output:
         if value.name in makers and value.name in varying and not _is_collection(value):
             is_float = value.type.tensor_type.elem_type in (0, *graphs.FLOATS)
             if not is_float or any(map(_is_discrete, _way_back(value.name, makers))):
                 found.append(value.name)
-    return list(dict.fromkeys(found))
+    stepwise = set() if found else _stepwise(graph, varying)
+    return list(dict.fromkeys(found or (value.name for value in graph.output if value.name in stepwise)))
+
+
+def _stepwise(graph: GraphProto, varying: set[str]) -> set[str]:
+    """The tensors that see the input only through a choice, or through rounding with no layer after it."""
+    chosen: set[str] = set()
+    rounded: set[str] = set()
+    for node in graph.node:
+        sources = varying.intersection(graphs.reads(node))
+        if not sources or node.op_type in ("Shape", "Size"):
+            continue
+        if node.op_type in _CHOICES or sources <= chosen:
+            chosen.update(node.output)
+        elif node.op_type == "TopK":
+            chosen.update(node.output[1:])
+        elif _is_discrete(node) or (sources <= chosen | rounded and node.op_type not in _LAYERS):
+            rounded.update(node.output[:1] if node.op_type.endswith("Classifier") else node.output)
+    return chosen | rounded
 
 
 def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
@@ -70,16 +117,17 @@ def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
     return found[0]
 
 
-def without_rule(model: ModelProto, label: LabelOutput, dtype: str, watched: Sequence[str]) -> LabelOutput:
-    """Whole numbers stand for themselves. Texts are numbered in the order in which the graph first has them."""
+def without_rule(model: ModelProto, label: LabelOutput, dtype: str) -> LabelOutput:
+    """Texts are numbered in the order in which the graph first has them."""
     classes = None
     if dtype == "object":
         attributes = (a for node in graphs.all_nodes(model.graph.node) for a in node.attribute)
         texts = [text for attribute in attributes for text in attribute.strings]
         texts += [text for _, tensor in graphs.all_tensors(model) for text in tensor.string_data]
         texts += [a.s for node in model.graph.node for a in node.attribute if a.name == "default_string"]
+        texts += [b"_Unused"] * bool(texts)  # what an encoder gives by default
         classes = tuple(dict.fromkeys(text.decode(errors="replace") for text in texts))
-    return replace(label, scores=None, rule=None, classes=classes, watched=tuple(watched))
+    return replace(label, scores=None, rule=None, classes=classes)
 
 
 def keeps_ranking(graph: GraphProto, first: str, second: str) -> bool:

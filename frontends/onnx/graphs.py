@@ -94,13 +94,13 @@ def producers(graph: GraphProto) -> dict[str, NodeProto]:
     return {name: node for node in graph.node for name in node.output if name}
 
 
-def dependents(graph: GraphProto) -> set[str]:
-    """The tensors that depend on the values of the graph's inputs, and not just on their shapes."""
+def dependents(graph: GraphProto, source: str | None = None) -> set[str]:
+    """The tensors that depend on the values of one tensor, or else of the inputs, and not just on their shapes."""
     readers = defaultdict(list)
     for node in graph.node:
         for name in reads(node) if node.op_type not in ("Shape", "Size") else ():
             readers[name].append(node)
-    names, pending = set(), [value.name for value in graph.input]
+    names, pending = set(), [source] if source else [value.name for value in graph.input]
     while pending:
         if (name := pending.pop()) and name not in names:
             names.add(name)

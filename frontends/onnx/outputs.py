@@ -83,6 +83,12 @@ def outputs_for_label(
     They are the outputs that would be chosen anyway, if those rank the classes alike.
     """
     if (scores := label.scores) is None or label.rule is None:
+        if requests:
+            chosen = ", ".join(_parse(name, graph, graphs.producers(graph)).name for name in requests)
+            raise InputError(
+                f"the model has its own decision, '{label.name}', and no rule on {chosen} is known to give it; leave "
+                "out --output to ask about that decision, or state another with --decision"
+            )
         return []
     ranks = not label.rule.startswith("threshold")
 
@@ -100,6 +106,12 @@ def outputs_for_label(
     usual = float_outputs(graph)
     keeps_usual = requests or (len(usual) == 1 and decide(usual))
     return choose_outputs(graph, requests if keeps_usual else [scores], head if ranks else "as-is")
+
+
+def watched_outputs(graph: GraphProto, label: LabelOutput) -> tuple[str, ...]:
+    """The float outputs whose NaN or infinity leaves an example with no label: those of its scores, or else all."""
+    later = graphs.dependents(graph, label.scores if label.rule else None)
+    return tuple(name for name in float_outputs(graph) if name in later)
 
 
 def float_outputs(graph: GraphProto) -> list[str]:

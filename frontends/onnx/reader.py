@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import get_args
@@ -18,7 +19,7 @@ from frontends.onnx.decisions import LabelOutput
 from frontends.onnx.files import ModelFile, Source, name_of, read_file
 from frontends.onnx.inputs import read_inputs
 from frontends.onnx.limits import UnsupportedError
-from frontends.onnx.outputs import choose_outputs, float_outputs, outputs_for_label
+from frontends.onnx.outputs import choose_outputs, outputs_for_label, watched_outputs
 from frontends.onnx.runner import Runner, open_runner, probes
 from frontends.onnx.runtime import OnnxRuntime
 from frontends.onnx.selection import Selection
@@ -57,18 +58,21 @@ def _named(
         raise InputError(f"{name}: {message}") from error
 
 
-def _read(file: ModelFile, name: str, requests: Sequence[str], head: Head, decides: bool) -> Network:
+def _read(
+    file: ModelFile, name: str, requests: Sequence[str], head: Head, decides: bool, *, by_rule: bool = True
+) -> Network:
     whole = graphs.copied(cleanup.inline_functions(file.model))
     operators = Counter(node.op_type for node in graphs.all_nodes(whole.graph.node))
     cleanup.check_opset(whole)
     labels, label = decisions.label_outputs(whole.graph), None
     if labels and decides:
         label = decisions.label_output(whole, [each for each in labels if each in requests] or labels)
+        label = label if by_rule else LabelOutput(label.name)
+        label = replace(label, watched=watched_outputs(whole.graph, label))
         choices = outputs_for_label(whole.graph, label, [r for r in requests if r not in labels], head)
     else:
         choices = choose_outputs(whole.graph, requests, head)
-    watched = float_outputs(whole.graph) if label and not choices else []
-    fetched = [choice.tensor for choice in choices] + ([label.name, *watched] if label else [])
+    fetched = [choice.tensor for choice in choices] + ([label.name, *label.watched] if label else [])
     model = graphs.copied(whole)
     cleanup.prune(model, fetched)
     cleanup.check_weights(model)
@@ -82,6 +86,8 @@ def _read(file: ModelFile, name: str, requests: Sequence[str], head: Head, decid
     translation = Translation(scoring, inputs)  # before any run, since it refuses tensors that are too large
     cleanup.check_deterministic(model, translation.tensors)
     runner = _as_shipped(whole, model, inputs, fetched, declared[0].size // inputs[0].size)
+    if label and any(runner.dtypes[choice.tensor] not in graphs.FLOATS.values() for choice in choices):
+        return _read(file, name, requests, head, decides, by_rule=False)  # the scores are quantized
     ports = tuple(
         choice.port(runner.shapes[choice.tensor], runner.dtypes[choice.tensor]) for choice in choices
     )
@@ -89,7 +95,7 @@ def _read(file: ModelFile, name: str, requests: Sequence[str], head: Head, decid
     if label is not None:
         _check_label(label, runner, ports)
         if not choices:
-            label = decisions.without_rule(model, label, runner.dtypes[label.name], watched)
+            label = decisions.without_rule(model, label, runner.dtypes[label.name])
             ports = (Port(label.name, runner.shapes[label.name], runner.dtypes[label.name]),)
             unsupported = (f"the output '{label.name}' (no argmax, argmin or threshold is known to give it)",)
     steps = Graph(translation.builder.input_size, tuple(translation.builder.steps))

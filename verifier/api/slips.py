@@ -51,10 +51,11 @@ def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_s
         )
     reach = closeness.delta * closeness.units[~closeness.fixed].max(initial=0)
     if columns.are_pixels and not columns.scale_is_stated and 0 < reach < 1:
+        white = 2 ** max(int(columns.hull.upper.max()).bit_length(), 8) - 1
         raise InputError(
             f"the data looks like raw pixels, whole numbers from {columns.hull.lower.min():g} to "
             f"{columns.hull.upper.max():g}, and delta moves each by {reach:g}, less than one shade; give "
-            f"{_SCALE.format('1/255')}, or a scale of 1 if the model takes them as they are"
+            f"{_SCALE.format(f'1/{white}')}, or a scale of 1 if the model takes them as they are"
         )
     if not units_are_stated and (unequal := _unequal_columns(columns, closeness)) is not None:
         wide, narrow = (

@@ -51,7 +51,7 @@ def check_claim(reader: Reader, number: int, claim: Record, means: Means) -> Fin
             raise UndecidedError("The search did not decide, so there is no claim to check.")
         holds = {"holds": True, "violated": False}[claim["verdict"]]
         if not {"real": False, "file": True}[claim.get("function", "real")]:
-            question, seen = reader.question(number), _replay(reader, number, means, finding)
+            question, seen = reader.question(number), _replay(reader, number, holds, means, finding)
             _check(question, claim, holds, means, finding)
             if holds and seen and finding.outcome == "confirmed":
                 _test_file(reader.on_file(number), means, finding)
@@ -78,16 +78,20 @@ def _check(question: Question, claim: Record, holds: bool, means: Means, finding
         finding.outcome = "confirmed" if at_most_eps == holds else "refuted"
 
 
-def _replay(reader: Reader, number: int, means: Means, finding: Finding) -> bool:
+def _replay(reader: Reader, number: int, holds: bool, means: Means, finding: Finding) -> bool:
     """Whether the file was seen to violate, if that counts. Either way, the IR must be what onnxruntime computes."""
-    found = replay(reader.on_file(number), [*means.seed, 0, 1], means.poll)
+    found = replay(question := reader.on_file(number), [*means.seed, 0, 1], means.poll)
     if found.misreading:
         raise UndecidedError(f"onnxruntime computes another function than the IR: {found.misreading}.")
     counts = bool(means.file_alpha) and reader.runs_as_shipped
     finding.replayed = found.draws * counts
+    if counts and holds and found.is_suspect and not found.violates and question.eps == 0:
+        raise UndecidedError(
+            "The file violates as it runs, on inputs that are within rounding of the region."
+        )
     # Every row of data that is taken as it is can be run, which a few draws would not do.
     is_finite = reader.law.rows is not None and not reader.law.moving.any()
-    return counts and (found.violates or is_finite)
+    return counts and (found.violates or found.is_suspect or is_finite)
 
 
 def _test_file(question: Question, means: Means, finding: Finding) -> None:

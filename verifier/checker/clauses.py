@@ -74,6 +74,21 @@ class Clauses:
             must[place] = self.holds_at(rational(points[place]), rational(outputs[place]), exact_box=False)
         return must
 
+    def depth(self, points: Array, outputs: Array) -> Array:
+        """About how far the outputs are inside the set, for points that are within rounding of a clause's region.
+
+        An output that is not finite is infinitely deep.
+        """
+        finite, of_inputs = np.isfinite(outputs).all(axis=1, keepdims=True), ~self._weights["Y"].any(axis=1)
+        room = self._bounds[0] - points @ self._weights["X"].T - np.nan_to_num(outputs) @ self._weights["Y"].T
+        slack = 2.0**-30 * (1 + abs(points) @ abs(self._weights["X"].T))
+        room = np.where(of_inputs, np.where(room >= -slack, inf, -inf), np.where(finite, room, inf))
+        depths = np.full(len(points), -inf)
+        for (low, high), scores in zip(self._members, self._scores, strict=True):
+            inside = ((points >= low) & (points <= high)).all(axis=1)
+            depths = np.fmax(depths, np.where(inside, room[:, scores].min(axis=1, initial=inf), -inf))
+        return depths
+
     def allows(self, points: Array) -> Array:
         """Which points meet all that some clause asks of the inputs alone."""
         regions = self.regions()

@@ -6,47 +6,130 @@ import numpy as np
 from numpy.random import Generator
 
 from frontends.ir import Array
+from frontends.vnnlib.points import points_in
 from verifier.checker.laws import Law
 from verifier.checker.outcomes import Poll, StoppedError, UndecidedError
 from verifier.checker.question import Question
 from verifier.checker.rounding import length, rational
-from verifier.checker.runs import InFile, LabelsInFile
+from verifier.checker.runs import InFile, LabelsInFile, UnsafeInFile
 
-_MOST_DRAWS, _FEWEST_DRAWS, _SECONDS = 4096, 16, 4.0
+_MOST_DRAWS, _SECONDS = 4096, 4.0
+_NEEDED_DRAWS, _WORST_CASE_DRAWS = 1000, 256
 _CHUNK_NUMBERS = 1 << 20
-_COMPARED_OPERATIONS = 2e9
+_COMPARED_OPERATIONS, _GUIDING_OPERATIONS = 2e9, 1e6
+_EXTREMES, _REGIONS, _ROUNDS = 96, 16, 64
 
 
 class Replayed(NamedTuple):
     draws: int
     violates: bool
+    is_suspect: bool
+    """Whether the file violates within rounding of a specification's region, which may hold no float."""
     misreading: str | None
     """Where the IR, on which the checker's bounds rest, is not what onnxruntime computes."""
 
 
 def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
     """For a question about the file of a model in the IR. For a worst case, half of the pairs lie on faces."""
-    prop, rng = question.property, np.random.default_rng(seed)
+    prop, rng, eps = question.property, np.random.default_rng(seed), question.eps
     assert isinstance(prop, InFile)
     assert prop.network._graph is not None
     graph, runtime = prop.network._graph, prop.network._runtime
-    wanted = int(np.clip(_SECONDS / 2 / runtime.row_seconds, _FEWEST_DRAWS, _MOST_DRAWS))
+    needed = min(1 / eps, _NEEDED_DRAWS) if eps else _WORST_CASE_DRAWS
+    wanted = int(np.clip(_SECONDS / 2 / runtime.row_seconds, needed, _MOST_DRAWS))
     size, draws, violates, fault = min(wanted, 1 + _CHUNK_NUMBERS // graph.input_size), 0, False, None
     for start in range(0, wanted, size):
         poll()
-        x, x_prime = _drawn(prop.law, size, rng, poll, on_faces=question.eps == 0)
-        y_prime = prop.run(x_prime)
-        hits = prop.breaks(x, x_prime, prop.run(x) if prop.law.moving.any() else y_prime, y_prime)
+        x, x_prime = _drawn(prop.law, size, rng, poll, on_faces=eps == 0)
+        y, y_prime = _outputs(prop, x, x_prime)
+        hits = prop.breaks(x, x_prime, y, y_prime)
         draws, violates = draws + len(x), violates or bool(hits.any())
-        if question.eps == 0 and isinstance(prop, LabelsInFile) and prop.law.rows is None:
+        if eps == 0 and isinstance(prop, LabelsInFile) and prop.law.rows is None:
             violates = violates or _meet(prop, x_prime, prop.labels(y_prime))
-        some = np.argsort(~hits, kind="stable")[
-            : (1 + int(_COMPARED_OPERATIONS / graph.operations)) * (start == 0)
-        ]
-        if len(some) and fault is None:
+        if start == 0:
+            some = np.argsort(~hits, kind="stable")[: 1 + int(_COMPARED_OPERATIONS / graph.operations)]
             rows = runtime.rounded(x_prime[some])
             fault = runtime.misreading(rows, graph(rows), y_prime[some])
-    return Replayed(draws, violates, fault)
+    violates = violates or _overflows(prop, eps, rng)
+    if eps == 0 and not violates:
+        best = np.nan_to_num(prop.excess(x, x_prime, y, y_prime), nan=-np.inf).argmax()
+        violates = _climb(prop, x[best], x_prime[best], min(1 + wanted // _ROUNDS, size), rng)
+    is_suspect = False
+    if isinstance(prop, UnsafeInFile) and prop.law.rows is None and len(x := _in_regions(prop, rng)):
+        y = prop.run(x)
+        violates |= bool(prop.breaks(x, x, y, y).any())
+        is_suspect = bool((prop.excess(x, x, y, y) > 0).any())
+    return Replayed(draws, violates, is_suspect, fault)
+
+
+def _outputs(prop: InFile, x: Array, x_prime: Array) -> tuple[Array, Array]:
+    y_prime = prop.run(x_prime)
+    return prop.run(x) if prop.law.moving.any() else y_prime, y_prime
+
+
+def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
+    """Whether an output is not finite at a row of the data, or else on faces and corners."""
+    law = prop.law
+    if law.rows is None:
+        points = _scattered(law, _EXTREMES, rng, np.resize([2.0, 4.0, 1e9], (_EXTREMES, 1)))[0]
+    else:
+        points = law.rows[rng.permutation(len(law.rows))[: int(min(1 / max(eps, 1e-300), len(law.rows)))]]
+    y = prop.run(points)
+    broken = ~np.isfinite(y).all(axis=1) & prop.breaks(points, points, y, y)
+    return any(_is_possible(prop, point, point) for point in points[broken][:_EXTREMES])
+
+
+def _in_regions(prop: UnsafeInFile, rng: Generator) -> Array:
+    regions, law = prop.clauses.regions(), prop.law
+    found = [np.zeros((0, len(law.moving)))]
+    for number in rng.permutation(len(regions))[:_REGIONS]:
+        low, high, matrix, bounds = regions[number]
+        low, high = np.maximum(low, law.lower.min(axis=0)), np.minimum(high, law.upper.max(axis=0))
+        if (low <= high).all():
+            found.append(
+                points_in(low, high, (matrix, bounds), _EXTREMES // min(len(regions), _REGIONS), rng)
+            )
+    return np.concatenate(found)
+
+
+def _climb(prop: InFile, start: Array, end: Array, crowd: int, rng: Generator) -> bool:
+    """A random search for a violation. It moves the best pair along lines through fresh ones, within its root."""
+    law, graph = prop.law, prop.network._graph
+    assert graph is not None
+    root = np.argmax(((law.lower <= end) & (end <= law.upper)).all(axis=1))
+    low, high, record = law.lower[root], law.upper[root], -np.inf
+    for _ in range(_ROUNDS):
+        x, x_prime = _scattered(law, crowd, rng, 1.0)
+        shares = rng.choice([-1.0, 1.0], (crowd, 1)) * 2.0 ** rng.uniform(-6, 3, (crowd, 1))
+        steps = _shortened(law, end - start + shares * (x_prime - x - end + start))
+        x = (start + shares * (x - start) * (law.rows is None)).clip(low, high)
+        x = x if law.rows is not None else prop.network._runtime.rounded(x, (low, high))
+        x_prime = (x + steps).clip(low, high)
+        y, y_prime = _outputs(prop, x, x_prime)
+        if any(
+            _is_possible(prop, x[i], x_prime[i])
+            for i in np.flatnonzero(prop.breaks(x, x_prime, y, y_prime))[:4]
+        ):
+            return True
+        # Rounding makes plateaus, across which the real function shows the way.
+        real = (graph(x), graph(x_prime)) if graph.operations < _GUIDING_OPERATIONS else (y, y_prime)
+        excess = prop.excess(x, x_prime, y, y_prime) + prop.excess(x, x_prime, *real)
+        excess = np.nan_to_num(excess, nan=-np.inf)
+        if excess.max() >= record:
+            start, end, record = x[excess.argmax()], x_prime[excess.argmax()], excess.max()
+    return False
+
+
+def _is_possible(prop: InFile, x: Array, x_prime: Array) -> bool:
+    """A specification's worst case has no law: its own boxes say which inputs count."""
+    return (type(prop.law) is Law and not prop.law.closeness.delta) or _admits(prop.law, x, x_prime)
+
+
+def _shortened(law: Law, steps: Array) -> Array:
+    """Cut to a little less than delta."""
+    reach = law.scales * law.closeness.delta * (1 - 2.0**-20)
+    unit = np.divide(steps, reach, out=np.zeros(steps.shape), where=reach > 0).clip(-1, 1)
+    return np.asarray(unit / np.maximum(length(unit, law.closeness.norm), 1)[:, None] * reach)
 
 
 def _drawn(law: Law, count: int, rng: Generator, poll: Poll, *, on_faces: bool) -> tuple[Array, Array]:
@@ -84,9 +167,8 @@ def _scattered(law: Law, count: int, rng: Generator, stretch: Array | float) -> 
     end = np.where(np.isfinite(high), high, start + 4)
     x = ((start + end) / 2 + (end - start) / 2 * stretch * rng.uniform(-1, 1, low.shape)).clip(low, high)
     x = x if law.rows is None else law.rows[picked]
-    unit = (stretch * rng.uniform(-1, 1, x.shape)).clip(-1, 1) * law.moving
-    unit /= np.maximum(length(unit, law.closeness.norm), 1)[:, None]
-    return x, (x + unit * law.scales * law.closeness.delta * (1 - 2.0**-20)).clip(low, high)
+    steps = stretch * rng.uniform(-1, 1, x.shape) * law.scales * law.closeness.delta
+    return x, (x + _shortened(law, steps)).clip(low, high)
 
 
 def _meet(prop: LabelsInFile, points: Array, labels: Array) -> bool:

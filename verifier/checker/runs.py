@@ -1,7 +1,9 @@
 """What it means to violate in the file as it runs: in onnxruntime, in its own types, one example at a time."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from frontends.network import Network
 from verifier.checker.clauses import Clauses
 from verifier.checker.exact import Box, Row
 from verifier.checker.laws import Law
+from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Bounded, Property
 from verifier.checker.rounding import float_below, length
 
@@ -33,6 +36,10 @@ class InFile(Property):
     @abstractmethod
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         """The pairs that violate, given what `run` makes of them."""
+
+    @abstractmethod
+    def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
+        """About how much each pair with finite outputs violates by. It only guides a search."""
 
     def run(self, points: Array) -> Array:
         """Around data the same row comes many times, and is run once."""
@@ -63,11 +70,25 @@ class LipschitzInFile(InFile):
         self._k, self._output_units = k, output_units
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
+        return np.asarray(_broken(y, y_prime) | (self.excess(x, x_prime, y, y_prime) > 0))
+
+    def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         closeness, rounded = self.law.closeness, self.network._runtime.rounded
         steps = rounded(x_prime) - rounded(x)
         steps = length(np.where(np.isfinite(steps), steps, x_prime - x) / closeness.units, closeness.norm)
         jumps = length((y_prime - y) / self._output_units, closeness.norm)
-        return np.asarray(_broken(y, y_prime) | (jumps > self._k * (steps + ALLOWANCE * closeness.delta)))
+        return np.asarray(jumps - self._k * (steps + self._allowance))
+
+    @cached_property
+    def _allowance(self) -> float:
+        """Where the inputs span much less than delta, their own steps take its place."""
+        closeness, longest = self.law.closeness, 0.0
+        with suppress(UndecidedError):
+            x, x_prime = self.law.draw(
+                np.arange(len(self.law.lower)), 64, np.random.default_rng(0), lambda: None
+            )
+            longest = float(length((x_prime - x) / closeness.units, closeness.norm).max())
+        return ALLOWANCE * min(closeness.delta, 4 * longest or np.inf)
 
 
 class LabelsInFile(InFile):
@@ -77,6 +98,14 @@ class LabelsInFile(InFile):
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         return np.asarray(_broken(y, y_prime) | (self.labels(y) != self.labels(y_prime)))
+
+    def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
+        """Minus the lead of the label of x'."""
+        scores = y_prime[:, : self.network.output_size]
+        if isinstance(self._decision, Fraction):
+            return np.asarray(-np.abs(scores[:, 0] - float(self._decision)))
+        ranked = np.sort(-scores if self._decision == "argmin" else scores, axis=1)
+        return np.asarray(ranked[:, -2:][:, 0] - ranked[:, -1])
 
     def labels(self, run: Array) -> Array:
         if self.network._decision is not None:
@@ -89,11 +118,15 @@ class LabelsInFile(InFile):
 class UnsafeInFile(InFile):
     def __init__(self, network: Network, law: Law, clauses: Clauses) -> None:
         super().__init__(network, law)
-        self._set = clauses
+        self.clauses = clauses
 
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         broken = _broken(y, y)
-        return np.where(broken, self._set.allows(x), self._set.contains(x, np.where(broken[:, None], 0, y)))
+        inside = self.clauses.contains(x, np.where(broken[:, None], 0, y))
+        return np.where(broken, self.clauses.allows(x), inside)
+
+    def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
+        return self.clauses.depth(x, y)
 
 
 def _broken(y: Array, y_prime: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import isqrt
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _FEWEST_FLAG_ROWS = 4
 _FEWEST_SHADES = 15
 """Four bits. Whole numbers over a shorter range are more likely counts or codes, and 0 and 1 need no scale."""
 _FEWEST_PIXELS, _SMALLEST_IMAGE = 16, 49
-_BRIGHT, _WHITE = 240, 255
+_BRIGHT, _WHITE, _DEEP_WHITE = 240, 255, 65535
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +41,12 @@ class Columns:
         """`shape` is that of one example, and `as_bytes` says that the values were stored as uint8."""
         hull, size, layout = _hull(rows), rows.shape[1], ImageLayout.of(shape)
         low, high = hull.lower.min(), hull.upper.max()
-        numbered = names is None or all(any(map(str.isdigit, name)) for name in names)
+        # R calls unnamed columns X, X.1, X.2 and so on.
+        numbered = names is None or all(any(map(str.isdigit, n)) for n in names[size >= _FEWEST_PIXELS :])
         alike, shaped = numbered and size >= _FEWEST_PIXELS, numbered and layout is not None
-        shades = numbered and low >= 0 and high <= _WHITE and (as_bytes or alike or high >= _BRIGHT)
+        is_square = size >= _SMALLEST_IMAGE and any(isqrt(size // c) ** 2 * c == size for c in (1, 3))
+        white = _DEEP_WHITE if is_square else _WHITE
+        shades = numbered and low >= 0 and high <= white and (as_bytes or alike or high >= _BRIGHT)
         pixels = bool((shaped or shades) and high - min(low, 0) >= _FEWEST_SHADES and _are_whole(rows))
         image = shaped or (pixels and size >= _SMALLEST_IMAGE)
         may_have_flags = names is not None and not image and len(rows) >= _FEWEST_FLAG_ROWS

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from frontends.stopping import overtime
-from verifier.results import Counterexample, Probability
+from verifier.results import NOTHING_KNOWN, Counterexample, Probability, Stop
 from verifier.robustness.clock import Clock, StoppedError
 from verifier.robustness.judge import Rulings
 from verifier.robustness.partition import Draws
@@ -103,8 +103,11 @@ class _Replayed(Supervisor):
             return _noted(self._on_file(), _sampled(TOO_DEEP))
         holds, is_worst_case = real.standing.verdict == "holds", self._question.eps == 0
         if self._state is not None and (holds or (is_worst_case and real.standing.verdict == "unknown")):
-            with suppress(StoppedError):
+            try:
                 replayer.finish(self._state)
+            except StoppedError as stop:
+                if holds and not (replayer.is_enough or replayer.must_measure):
+                    return self._unreplayed(real, stop.reason)
             if why := unenclosed(self._question, replayer):
                 return _noted(self._on_file(), _sampled(why))
             if replayer.must_measure and self._on_file().standing.verdict != "holds":
@@ -123,6 +126,17 @@ class _Replayed(Supervisor):
                 summary, draws=summary.draws + work.samples, violations=summary.violations + work.violations
             )
         return replace(real, replay=summary, work=replace(real.work, seconds=self._clock.elapsed))
+
+    def _unreplayed(self, real: Outcome, stopped: Stop) -> Outcome:
+        note = (
+            "The property holds for the real function, but the replay on the file was cut short. Allow more time, "
+            "or ask about the real function alone with `--arithmetic real`."
+        )
+        unsettled, work = (
+            Standing("unknown", None, NOTHING_KNOWN),
+            replace(real.work, seconds=self._clock.elapsed),
+        )
+        return replace(real, standing=unsettled, stopped=stopped, notes=(note,), work=work, history=())
 
     def start(self, state: State) -> None:
         self._state = state

@@ -11,7 +11,7 @@ from domains.rounding import Array
 from verifier.robustness.judge import Judge, Rulings
 from verifier.robustness.question import Question
 
-_FEWEST_FOR_BATCHES = 128
+_FEWEST_FOR_BATCHES = 96
 _CONFIRMED = 32  # one pair in so many of a batch is run alone as well
 _MARGIN = 4  # times the largest difference between the two runs
 
@@ -45,17 +45,20 @@ class FileJudge(Judge):
         """For finite outputs. Where the bounds are single points, nothing is left in doubt."""
 
     def __call__(self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False) -> Rulings:
-        if not len(x):
-            return Rulings.of_none()
+        return self.with_outputs(x, x_prime, quick=quick)[0] if len(x) else Rulings.of_none()
+
+    def with_outputs(self, x: Array, x_prime: Array, *, quick: bool) -> tuple[Rulings, Array]:
         if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
             raise RuntimeError("a pair that is not finite cannot be judged")
         if quick and len(x) >= _FEWEST_FOR_BATCHES and self._runtime.takes_batches:
             return self._screened(x, x_prime)
-        return self.of_outputs(x, x_prime, self.outputs(x, x_prime))
+        outputs = self.outputs(x, x_prime)
+        found, seconds = self._within(x, x_prime, outputs, np.zeros(1)), len(x) * self.pair_seconds
+        return Rulings(found.violates, np.zeros(len(x), bool), found.excess, seconds), outputs
 
     def outputs(self, x: Array, x_prime: Array, *, together: bool = False) -> Array:
         """(end, pair, output). Around data the same row comes many times, and is run once."""
-        if self._ends == 1:
+        if self._ends == 1 or x is x_prime:
             return np.array([self._runtime.run(x, together=together)] * 2)
         if self._question.law.around_rows:
             first, places = distinct_rows(x)
@@ -73,16 +76,11 @@ class FileJudge(Judge):
             gaps = np.where(same, 0, np.nan_to_num(np.abs(alone - outputs[:, some]), nan=np.inf))
             return outputs, _MARGIN * gaps.max(axis=(0, 1)), len(x) * self.quick_seconds
 
-    def of_outputs(self, x: Array, x_prime: Array, outputs: Array) -> Rulings:
-        """Given the `outputs` of runs alone."""
-        found, seconds = self._within(x, x_prime, outputs, np.zeros(1)), len(x) * self.pair_seconds
-        return Rulings(found.violates, np.zeros(len(x), bool), found.excess, seconds)
-
     def is_near(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> bool:
         """Whether changing the outputs by several times `gap` could change the ruling on any of these pairs."""
         return bool(self._within(x, x_prime, outputs, _MARGIN * gap).doubtful.any())
 
-    def _screened(self, x: Array, x_prime: Array) -> Rulings:
+    def _screened(self, x: Array, x_prime: Array) -> tuple[Rulings, Array]:
         outputs, gap, seconds = self.screening(x, x_prime)
         found = self._within(x, x_prime, outputs, gap)
         rulings = Rulings(found.violates, np.zeros(len(x), bool), found.excess, seconds)
@@ -90,7 +88,7 @@ class FileJudge(Judge):
             alone = self(x[again], x_prime[again])
             rulings.violates[again], rulings.excess[again] = alone.violates, alone.excess
             rulings.seconds += alone.seconds
-        return rulings
+        return rulings, outputs
 
     def _within(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Ruled:
         broken = np.asarray(~np.isfinite(outputs).all(axis=(0, 2)))

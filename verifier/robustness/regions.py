@@ -27,7 +27,7 @@ def regions(state: State) -> tuple[Region, ...]:
     question, partition = state.question, state.partition
     if partition.is_empty:
         return ()
-    if not partition.fits_memory:
+    if question.graph is None or not partition.fits_memory:
         return (_cell(question, question.law.support),)
     most = int(np.clip(_MOST_COORDINATES // len(question.units), 1, _MOST_BOXES))
     with suppress(StoppedError):
@@ -35,7 +35,7 @@ def regions(state: State) -> tuple[Region, ...]:
         if (pieces := state.violating_polyhedra(_SECONDS)) is not None:
             return tuple(_piece(piece, pieces.exact) for piece in pieces)
         splitting, limit = Splitting(state, Sampling(state, can_settle=False)), state.spent + _SECONDS
-        while question.graph is not None and splitting.share() and state.spent < limit:
+        while splitting.share() and state.spent < limit:
             if len(partition.records) >= most:
                 break
             state.clock.check()

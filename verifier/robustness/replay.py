@@ -13,9 +13,11 @@ import numpy as np
 from domains.rounding import Array
 from verifier.distributions.points import RowPoints
 from verifier.results import Replay
+from verifier.robustness import extremes
 from verifier.robustness.clock import Clock
 from verifier.robustness.file_attack import FileAttack
 from verifier.robustness.file_judge import FileJudge
+from verifier.robustness.judge import Judge
 from verifier.robustness.partition import Draws, Strata
 from verifier.robustness.question import Question
 from verifier.robustness.sampler import DRAWS_ALONE
@@ -29,9 +31,11 @@ from verifier.robustness.workers import workers
 _DRAWS_TIMES_EPS, _MOST_DRAWS_TIMES_EPS = 2.0, 5.0
 _FEWEST_DRAWS, _FIRST_SECONDS = 16, 2.0  # nominal seconds, which limit the first draws on a large model
 _SOME_DRAWS = 256
+_NEEDED_DRAWS = 1000  # on a model of any size, for eps of 1e-3 or less: the chance above is then exp(-10)
+_EDGES = 96
 _ATTACK_SECONDS = 0.008
 _SHARE = 0.04  # of the search's nominal work, which two cores do in half as many seconds
-_SECONDS_IF_NEAR = 1.0
+_SECONDS_IF_NEAR, _SECONDS_IF_COARSE = 1.0, 0.1
 _CHUNK_SECONDS, _CHUNK_NUMBERS = 0.05, 1 << 18
 _WORTH_THREADS = 4e-5  # with cheaper runs, threads only wait for the interpreter's lock
 _KEPT = 32
@@ -60,20 +64,25 @@ class Replayer:
         self._draw_seconds = question.law.draw_cost * len(question.units)
         self._is_near = False
         """Whether the file's rounding, as measured against the IR, is large enough to make some draw violate."""
+        runtime = question.network._runtime
+        self._is_coarse = runtime.precision == "float16" or runtime.is_quantized
         self._chunks, self._tried, self._spent = 0, 0, 0.0
-        self._draws = self._violations = 0
+        self._draws = self._violations = self._extremes = 0
         self._worst: list[Pairs] = []
         self.misreading: str | None = None
         """Where the IR is not what onnxruntime computes."""
         self.must_measure = False
         """Whether p must be measured on the file, as when it has been seen to violate."""
+        self.is_enough = False
+        """Whether all has been run that a `holds` needs."""
         self.violating_cells: Draws | None = None
         """The cells that the search left, if the file violates in them."""
 
     @property
     def summary(self) -> Replay:
         precision = self.question.network._runtime.precision
-        return Replay(precision, self._draws + self._attack.tried, self._violations + self._witnesses.found)
+        tried = self._draws + self._extremes + self._attack.tried
+        return Replay(precision, tried, self._violations + self._witnesses.found)
 
     @property
     def violating_pairs(self) -> Pairs:
@@ -99,7 +108,8 @@ class Replayer:
     def start(self) -> None:
         """The first draws. They come before the search, so that no time limit can cut them off."""
         wanted = np.clip(_DRAWS_TIMES_EPS / max(self._real.eps, 1e-9), _SOME_DRAWS, DRAWS_ALONE)
-        self.must_measure = self._draw(self._law, self._affordable(wanted))
+        count = self._affordable(wanted)
+        self.must_measure = self._draw(self._law, count, quick=count > 2 * _SOME_DRAWS)
 
     def try_candidates(self, state: State) -> None:
         """Run the pairs that the search has found near to violating since the last call."""
@@ -109,23 +119,22 @@ class Replayer:
             self.must_measure |= self._witnesses.found
 
     def finish(self, state: State) -> None:
-        """After the search: its candidates, the cells that it left, more draws and, for a worst case, an attack.
+        """After the search: what a `holds` needs, and then as much as is affordable.
 
-        Where rounding comes near to making a draw violate, it looks longer, and attacks whatever eps is.
+        That is the search's candidates, the cells that it left, more draws and, for a worst case, an attack. Where
+        rounding is coarse, or comes near to making a draw violate, it looks longer, and attacks whatever eps is.
         """
         eps, strata = self._real.eps, state.partition.strata
+        self._complete(is_violated_somewhere=bool(eps and state.witnesses.found))
         seconds = max(
-            _SHARE * (state.spent + state.sampler.spent) - self._spent, self._is_near * _SECONDS_IF_NEAR
-        )
-        law = self.question.law
-        # The search on the file runs every row of such data, which a few draws would not.
-        self.must_measure |= (
-            isinstance(law, RowPoints) and law.parts * self._judge.pair_seconds < self._clock.timeout / 4
+            _SHARE * (state.spent + state.sampler.spent) - self._spent,
+            self._is_near * _SECONDS_IF_NEAR,
+            self._is_coarse * _SECONDS_IF_COARSE,
         )
         # Beside a real violation some pairs are bound to tip over, and the search has already measured that set.
         if not (eps and state.witnesses.found):
             self.try_candidates(state)
-            if eps == 0 or self._is_near:
+            if eps == 0 or self._is_near or self._is_coarse:
                 self._run_attack(_ATTACK_SECONDS + seconds / 8)
         if (
             eps
@@ -140,6 +149,36 @@ class Replayer:
             quick = seconds > _CHUNK_SECONDS and self.question.network._runtime.takes_batches
             count = min(wanted, seconds / 2 / self._pair_seconds(quick=quick))
             self.must_measure = self._draw(self._law, count, quick=quick)
+
+    def _complete(self, *, is_violated_somewhere: bool) -> None:
+        """The draws that a large model had no time for at first, and the inputs that draws tend to miss."""
+        question, rng = self.question, np.random.default_rng([self._settings.seed, 11])
+        needed = min(1 / question.eps, _NEEDED_DRAWS) if question.eps else _SOME_DRAWS
+        if self._draws < needed and not self.must_measure:
+            self.must_measure = self._draw(self._law, needed - self._draws)
+        # The search on the file runs every row of such data.
+        self.must_measure |= isinstance(question.law, RowPoints)
+        count = int(min(_EDGES, self._affordable(_EDGES)))
+        edges = extremes.at_edges(question, count, rng)
+        self._try(self._judge, edges, edges, overflow_only=True)
+        if question.eps * self._draws < 1:
+            for x, x_prime in extremes.at_rows(question, 1 / max(question.eps, 1e-300), rng):
+                self._try(self._judge, x, x_prime, overflow_only=is_violated_somewhere)
+        if len(inside := extremes.in_region(question, count, rng)):
+            judge = judging(extremes.loosened(question, inside))[0]
+            self._try(judge, inside, inside, overflow_only=is_violated_somewhere)
+        self.is_enough = True
+
+    def _try(self, judge: Judge, x: Array, x_prime: Array, *, overflow_only: bool) -> None:
+        """For pairs that were not drawn. One that violates is reason enough to measure p on the file."""
+        if self.must_measure or not len(x):
+            return
+        rulings = judge(x, x_prime, quick=True)
+        hits = np.flatnonzero(rulings.violates & ((rulings.excess == np.inf) | (not overflow_only)))[:_KEPT]
+        if len(hits) and not (law := self.question.law).around_rows:
+            hits = hits[law.admits(x[hits], x_prime[hits])]
+        self._extremes, self.must_measure = self._extremes + len(x), bool(len(hits))
+        self._witnesses.offer(x[hits], x_prime[hits])
 
     @property
     def _law(self) -> Strata:
@@ -160,6 +199,7 @@ class Replayer:
 
     def _draw(self, strata: Draws, count: float, *, quick: bool = False) -> bool:
         """Whether any of about so many pairs violates. A law may reject some draws, which are made up for."""
+        quick = quick and self.question.network._runtime.takes_batches
         largest = min(
             _CHUNK_SECONDS / self._pair_seconds(quick=quick), _CHUNK_NUMBERS / len(self.question.units)
         )
@@ -187,8 +227,9 @@ class Replayer:
         self._clock.check()
         pairs = strata.draw(size, np.random.default_rng([self._settings.seed, 9, number]))[0]
         x, x_prime, judge = pairs.x[pairs.accepted], pairs.x_prime[pairs.accepted], self._judge
-        outputs = None if quick or not len(x) else judge.outputs(x, x_prime)
-        rulings = judge(x, x_prime, quick=True) if outputs is None else judge.of_outputs(x, x_prime, outputs)
+        if not len(x):
+            return _Look(0, 0, size * self._draw_seconds, (x, x_prime))
+        rulings, outputs = judge.with_outputs(x, x_prime, quick=quick)
         hits = np.flatnonzero(rulings.violates)
         worst, seconds = (x[hits[:_KEPT]], x_prime[hits[:_KEPT]]), rulings.seconds + size * self._draw_seconds
         # A misreading matters most where the file violates.
@@ -198,11 +239,11 @@ class Replayer:
         network = self.question.network
         assert network._graph is not None
         rows = network._runtime.rounded(x_prime[some])
-        read, run = network._graph(rows), network._runtime.run(rows) if outputs is None else outputs[1, some]
+        read, run = network._graph(rows), outputs[1, some]
         gap = np.zeros(run.shape[1])
         with np.errstate(all="ignore"):
             gap[: read.shape[1]] = np.nan_to_num(np.abs(read - run[:, : read.shape[1]]), posinf=0).max(axis=0)
-        is_near = outputs is not None and judge.is_near(x, x_prime, outputs, gap)
+        is_near = judge.is_near(x, x_prime, outputs, gap)
         return _Look(len(x), len(hits), seconds, worst, self.question.misreading(rows, read, run), is_near)
 
     def _compared(self, number: int, size: int) -> int:

@@ -179,6 +179,13 @@ def test_a_branch_that_reads_outer_tensors():
         """s = ReduceSum<keepdims=0>(x) c = Greater(s, far) y = If(c) <
            then_branch = a () => (float[1,4] u) { u = Dropout(x, half, training) },
            else_branch = b () => (float[1,4] v) { v = Neg(x) }>""",
+        *(
+            f"""s = ReduceSum<keepdims=0>(x) c = Greater(s, far) y = If(c) <
+            then_branch = a () => (float[1,4] u) {{ m = Constant<value=bool {{{mode}}}>() u = Dropout(x, half, m) }},
+            else_branch = b () => (float[1,4] v) {{ m = Constant<value=bool {{{1 - mode}}}>() v = Dropout(x, half, m) }}
+            >"""
+            for mode in (0, 1)
+        ),
     ],
 )
 def test_a_random_graph_is_refused_whatever_hides_it_from_a_trial_run(body):

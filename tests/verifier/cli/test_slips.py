@@ -55,6 +55,14 @@ def test_a_folder_of_small_dark_images_is_pixels(verify):
     assert refused(verify(f"{summing(4)} {ASK} --data images --delta 0.1"), "raw pixels")
 
 
+@pytest.mark.parametrize("white", [255, 4095, 65535])
+def test_pixels_of_any_depth_under_the_column_names_of_r(verify, white):
+    names = ",".join(["X", *(f"X.{i}" for i in range(1, 64))])
+    rows = np.random.default_rng(0).integers(0, white + 1, (5, 64))
+    np.savetxt("pixels.csv", rows, "%d", ",", header=names, comments="")
+    assert refused(verify(f"{summing(64)} {ASK} --data pixels.csv --delta 0.03"), f"--data-scale 1/{white} ")
+
+
 def test_pixels_in_python():
     model, pixels = summing(20), (ROWS[:2] * 255).astype(np.uint8)
     np.save("pixels.npy", pixels)

@@ -1,7 +1,9 @@
 """By default, `holds` must be true of the file as onnxruntime runs it, and not only of the real function."""
 
+import itertools
 import json
 import os
+import threading
 from collections import Counter
 from functools import partial
 
@@ -234,6 +236,85 @@ def test_no_advice_promises_a_proof_by_sampling(spec, question):
     assert not any(
         words in " ".join(result.notes).lower() for words in ("allow more", "would need", "may give")
     )
+
+
+def overflowing(size, above):
+    """The mean of the inputs, by way of a float16 that overflows above this mean."""
+    body = "m = MatMul(x, w) u = Mul(m, a) h = Cast<to=10>(u) v = Cast<to=1>(h) y = Div(v, a)"
+    return build(body, f"float[N,{size}] x", w=np.full((size, 1), 1 / size, np.float32), a=65520 / above)
+
+
+def refuted_in_search_and_check(ask, model):
+    result = ask()
+    assert (result.verdict, result.function) == ("violated", "file")
+    real = ask(arithmetic="real", certificate=True)
+    assert (real.verdict, verifier.check(real.certificate, model, seed=0).outcome) == ("holds", "refuted")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_overflow_at_an_edge_is_found_though_the_draws_miss_it(seed):
+    model = overflowing(1, 1 - 1e-4)
+    ask = partial(verifier.verify, model, eps=1e-9, k=1000, delta=0.01, inputs=UNIT, seed=seed)
+    refuted_in_search_and_check(ask, model)
+
+
+def test_one_row_with_a_sentinel_value_is_found():
+    model, rows = overflowing(2, 100), np.random.default_rng(0).random((20_000, 2))
+    rows[1234] = 999
+    ask = partial(
+        verifier.verify, model, eps=1e-7, k=1000, delta=0.1, inputs=verifier.Data(rows), input_units=1
+    )
+    refuted_in_search_and_check(ask, model)
+
+
+@pytest.mark.parametrize(
+    ("size", "cut"),
+    [(20, "(= {} 1)"), (4, "(<= 0.75 {} 0.750001)"), (20, "(<= 0.5 {} 1)")],
+    ids=["no volume", "thin", "small"],
+)
+def test_a_region_that_draws_from_its_box_miss_is_replayed(spec, size, cut):
+    model, total = overflowing(size, 0.01), f"(+ {' '.join(f'X_{i}' for i in range(size))})"
+    unsafe = spec(size, 1, 0, 1, cut.format(total), "(>= Y_0 2)")
+    refuted_in_search_and_check(partial(verifier.verify_spec, model, unsafe), model)
+
+
+def test_a_region_that_the_distribution_seldom_meets_is_replayed(spec):
+    model, unsafe = overflowing(10, 1e-3), spec(10, 1, 0, 0.35, "(>= Y_0 2)")
+    result = verifier.verify_spec(model, unsafe, eps=1e-7, inputs=UNIT)
+    assert result.verdict == "violated"
+    assert result.probability.lower <= 0.35**10 <= result.probability.upper
+
+
+def test_a_slow_model_gets_all_the_draws_that_its_verdict_needs():
+    network = verifier.load(line("y = Relu(x)"))
+    network._runtime.row_seconds = network._runtime.batch_row_seconds = 1.0
+    asked = {"eps": 1e-3, "k": 2, "delta": 0.1, "inputs": UNIT, "workers": 1}
+    assert verifier.verify(network, **asked).replay.draws >= 1000
+    cancel, run, rows = threading.Event(), network._runtime.run, itertools.count()
+
+    def run_until_stopped(points, **options):
+        if next(rows) == 500:
+            cancel.set()
+        return run(points, **options)
+
+    network._runtime.run = run_until_stopped
+    result = verifier.verify(network, **asked, cancel=cancel)
+    assert (result.verdict, result.stopped) == ("unknown", "interrupted")
+    assert "replay on the file was cut short" in result.notes[0]
+
+
+@pytest.mark.parametrize("inputs", [verifier.Uniform(0, 1e-4), verifier.Normal(0, 1e-5)])
+def test_a_delta_far_above_the_inputs_spread_excuses_nothing(inputs):
+    model = line("s = Sin(x) y = Mul(s, five)", five=5.0)
+    result = verifier.verify(model, eps=1e-3, k=1, delta=1, inputs=inputs, certificate=True)
+    assert result.verdict == "violated"
+    assert result.probability.lower > 0.9
+    assert verifier.check(result.certificate, model, seed=0).outcome == "confirmed"
+
+
+def test_the_regions_of_a_verdict_about_the_file_are_the_whole_support():
+    result = verifier.verify(STAIRS, eps=1e-3, k=2, delta=0.01, inputs=UNIT, regions=True)
+    assert (result.verdict, [region.exact for region in result.regions]) == ("violated", [False])
 
 
 def test_a_profile_offers_no_k_that_the_file_refutes():

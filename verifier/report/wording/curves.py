@@ -65,6 +65,8 @@ def _slopes(curve: Curve) -> str:
         if proved is None
         else f"the constant is proved to be at most {figures.above(proved, 4)}"
     )
+    if proved is None and not curve.steepest_slope:
+        return bound
     return f"the steepest slope found is {figures.below(curve.steepest_slope, 4)}; {bound}"
 
 

@@ -1,5 +1,7 @@
 """Decides whether pairs are too steep in the file as it runs."""
 
+from functools import cached_property
+
 import numpy as np
 
 from domains.interval import Interval
@@ -10,12 +12,21 @@ from verifier.robustness.lipschitz.question import Lipschitz
 
 ALLOWANCE = 1e-3
 """Times k delta. Every float model breaks the inequality by an ulp on a short enough step, and this excuses that."""
+_STEPS, _ROOM = 64, 4
 
 
 class FileRatioJudge(FileJudge):
     """Distances are between the inputs as they are rounded to their type."""
 
     _question: Lipschitz
+
+    @cached_property
+    def _allowance(self) -> float:
+        """Where the inputs span much less than delta, their own steps take its place, or it would excuse anything."""
+        question = self._question
+        pairs = question.law.draw_anywhere(_STEPS, np.random.default_rng(0))
+        steps = length((pairs.x_prime - pairs.x)[pairs.accepted] / question.units, question.norm)
+        return ALLOWANCE * min(question.delta, _ROOM * float(steps.max(initial=0)) or np.inf)
 
     def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Ruled:
         jumps, allowed = self._jumps(y, y_prime), self._question.k * self._steps(x, x_prime)
@@ -39,4 +50,4 @@ class FileRatioJudge(FileJudge):
         question = self._question
         steps = self._runtime.rounded(x_prime) - self._runtime.rounded(x)
         steps = np.where(np.isfinite(steps), steps, x_prime - x)
-        return np.asarray(length(steps / question.units, question.norm) + ALLOWANCE * question.delta)
+        return np.asarray(length(steps / question.units, question.norm) + self._allowance)

@@ -44,14 +44,18 @@ def boxed(clauses: Sequence[Clause], inputs: int, outputs: int, name: str, clock
 
 def uniform_on(clauses: Sequence[Clause], inputs: int, outputs: int) -> PairLaw:
     """On the inputs that some clause allows, whatever their outputs."""
+    return RegionPoints(*parts_of(clauses, inputs, outputs))
+
+
+def parts_of(clauses: Sequence[Clause], inputs: int, outputs: int) -> tuple[Interval, list[Cuts | None]]:
+    """The distinct regions of the clauses, in floats: boxes, and the inequalities that cut each."""
     parts = {_key(c.box, rows := _on_inputs(c, outputs)): Clause(c.box, rows) for c in clauses}
     # Rounded to the nearest, so that two boxes which share an end neither overlap nor leave a gap.
     ends = np.full((2, len(parts), inputs), np.inf)
     for number, clause in enumerate(parts.values()):
         for (axis, sign), (end, _) in with_checkpoints(clause.box.items()):
             ends[int(sign > 0), number, axis] = float(max(min(end, _FAR), -_FAR))
-    boxes = Interval(-ends[0], ends[1])
-    return RegionPoints(boxes, [_cuts(clause.rows, inputs, outputs) for clause in parts.values()])
+    return Interval(-ends[0], ends[1]), [_cuts(clause.rows, inputs, outputs) for clause in parts.values()]
 
 
 def anywhere_in(clauses: Sequence[Clause], inputs: int, outputs: int) -> PairLaw:

@@ -20,7 +20,8 @@ CONSTANTS = {
     "k": [1],
     "bias": [0.0, 0.3, 0.0],
 }
-CONSTANTS |= {"merging": [4, 4, 9], "names": [7, -1, 3]}
+CONSTANTS |= {"merging": [4, 4, 9], "names": [7, -1, 3], "ids": [2**60, 2**60 + 1, 2**60 + 2], "one": 1.0}
+CONSTANTS |= {"torques": [[0.1, 0.2, 0.3]], "fine": 0.01}
 
 
 def model_of(body, outputs):
@@ -100,6 +101,23 @@ MODELS = {
         "own",
         [1, 0, 0],
         [1, 1, 0],
+    ),
+    **{
+        name: (body, f"{kind} y, float s", "own", [0.9, 0.1, 0.12], [1, 1, 0])
+        for name, kind, body in [
+            ("counted from 1", "float", "i = ArgMin<axis=1>(s) j = Add(i, k) y = Cast<to=1>(j)"),
+            ("fractions", "float", "i = ArgMin<axis=1>(s) y = GatherElements<axis=1>(torques, i)"),
+            ("huge", "int64", "i = ArgMin<axis=1, select_last_index=1>(s) y = Gather(ids, i)"),
+            ("spelt", "string", "i = ArgMin<axis=1>(s) y = Cast<to=8>(i)"),
+            ("integer scores", "int64", "t = Div(s, fine) q = Cast<to=6>(t) y = ArgMin<axis=1>(q)"),
+        ]
+    },
+    "chosen": (
+        "t = MatMul(x, first) b = Greater(t, half) y = Where(b, one, half)",
+        "float y, float s",
+        "own",
+        [0.5, 0, 0],
+        [0.9, 0.9, 0],
     ),
     "rounded": ("t = MatMul(x, first) y = Round(t)", "float y, float s", "own", [0.5, 0, 0], [0.9, 0.9, 0]),
 }
@@ -193,6 +211,18 @@ def test_the_rate_of_a_scikit_learn_export_is_that_of_its_label_output(estimator
     result = verifier.verify_local(model, [row], delta=0.5, eps=rate / 2, confidence=0.9999)
     assert (result.verdict, result.question["decision"]) == ("violated", rule)
     assert result.probability.lower <= rate <= result.probability.upper
+
+
+def test_a_chosen_output_is_never_dropped_for_a_label_without_a_rule():
+    network = verifier.load(model_of(*MODELS["merged"][:2]), output="s")
+    with pytest.raises(verifier.InputError, match="no rule on s is known"):
+        verifier.verify(network, property="label", eps=0.1, delta=0.1)
+
+
+def test_probabilities_that_are_not_numbers_violate_though_the_label_is_steady():
+    body = "t = Add(s, lead) y = ArgMax<axis=1>(t) e = Exp(t) n = ReduceSum(e) p = Div(e, n)"
+    model = build(f"s = Relu(x) {body}", "float[N,3] x", "int64 y, float p", lead=[200.0, 0.0, 0.0])
+    assert verifier.verify(model, property="label", eps=0.01, delta=0.1).verdict == "violated"
 
 
 def test_labels_may_be_negative():
