@@ -19,7 +19,9 @@ from frontends.ir import Convolution, Dense
 from frontends.ir.linear import sliding_windows
 from frontends.stopping import StoppedError, in_pieces, overtime, polling
 from tests.models import chain, ramp, random_model
+from verifier.api import asking
 from verifier.api.asking import Nearness
+from verifier.certificates.evidence import Gatherer
 from verifier.checker.marginals import Marginal
 from verifier.cli import main
 from verifier.robustness.clock import Clock, charging
@@ -183,6 +185,26 @@ def test_earlier_work_is_charged_to_a_limit_but_leaves_a_second():
     with charging(30):
         left = [Clock.charged(timeout, None).remaining for timeout in (100, 20, 0.5)]
     assert left == pytest.approx([70, 1, 0.5], abs=0.4)
+
+
+def test_time_outside_the_limit_is_not_taken_from_the_certificate(monkeypatch):
+    """As when the first run of an installation compiles for longer than the limit."""
+    now, decide, skipped = time.monotonic, asking.decide, []
+    monkeypatch.setattr(time, "monotonic", lambda: now() + sum(skipped))
+
+    def after_a_pause(question, settings, clock):
+        with clock.paused():
+            skipped.append(3600)
+        return decide(question, settings, clock)
+
+    def gather_late(self, each, limit, gather=Gatherer.gather):
+        skipped.append(5)
+        return gather(self, each, limit)
+
+    monkeypatch.setattr(asking, "decide", after_a_pause)
+    monkeypatch.setattr(Gatherer, "gather", gather_late)
+    found = verifier.verify(ramp(0.5), eps=0, k=2, delta=0.1, inputs=BOX, certificate=True)
+    assert verifier.check(found.certificate, ramp(0.5)).outcome == "confirmed"
 
 
 def test_the_time_that_a_file_takes_to_come_counts(tmp_path, capsys):

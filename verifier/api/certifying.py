@@ -1,7 +1,6 @@
 """Adds a certificate to a result."""
 
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -38,7 +37,7 @@ class Certifier:
         cancel: threading.Event | None,
         specification: bytes | None = None,
     ) -> None:
-        self._wanted, self._network, self._cancel, self._started = wanted, network, cancel, time.monotonic()
+        self._wanted, self._network, self._cancel = wanted, network, cancel
         if wanted and inputs is None and specification is None:
             raise InputError(
                 "a certificate cannot rest on an assumed distribution; state one, such as --uniform 0,1"
@@ -54,8 +53,10 @@ class Certifier:
 
             self._attached = writing.attachments(arrays, filter(None, [specification]))
 
-    def added(self, result: Answer, found: Sequence[Outcome], settings: Settings, timeout: float) -> Answer:
-        """There is an outcome for each claim, and each gets this much time, less its share of the search's."""
+    def added(
+        self, result: Answer, found: Sequence[Outcome], settings: Settings, timeout: float, left: float
+    ) -> Answer:
+        """There is an outcome for each claim, and each gets the seconds that the search has `left` of the limit."""
         if not self._wanted:
             return result
         from verifier.certificates import writing
@@ -69,9 +70,8 @@ class Certifier:
             writing.Claim(*o.standing, o.counterexample, o.rational_pair, o.work, function_of(o.arithmetic))
             for o in found
         ]
-        spent = (time.monotonic() - self._started) / len(claims)
-        preparing = poll_of(Clock.charged(timeout, self._cancel, spent))
-        limits = (partial(limit, Clock.charged(timeout, self._cancel, spent)) for _ in claims)
+        preparing = poll_of(Clock.with_left(timeout, self._cancel, left))
+        limits = (partial(limit, Clock.with_left(timeout, self._cancel, left)) for _ in claims)
         with SINGLE_THREADED_BLAS:
             text, shortfalls = writing.written(
                 result, claims, self._network, self._attached, settings.workers, preparing, limits

@@ -118,12 +118,13 @@ def verify_local(
     closeness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed).checked()
     asker = _Asker(network, closeness, eps, rule)
     certifier = Certifier(certificate, network, distribution, cancel)
-    results, outcomes = [], []
+    results, outcomes, left = [], [], 0.0
     for number, row in enumerate(islice(each_row, count)):
         clock = effort.clock_of(timeout, cancel)
         result, outcome = asker.about(row, number, _for_row(settings, number, count), clock, largest_radius)
         results.append(result)
         outcomes.append(outcome)
+        left += clock.remaining / count
         if cancel is not None and cancel.is_set():
             break
     asked = {
@@ -140,7 +141,7 @@ def verify_local(
         rows=tuple(results),
     )
     unreached = [before_search("interrupted", settings, whole)] * (count - len(outcomes))
-    return certifier.added(answer, outcomes + unreached, settings, whole.timeout)
+    return certifier.added(answer, outcomes + unreached, settings, whole.timeout, left)
 
 
 def _rows_of(data: Any, network: Network, scale: float | Fraction | None) -> Distribution:

@@ -114,7 +114,7 @@ def verify(
     if by_label and k is not None:
         notes.append("k plays no part for labels.")
     result = records.result(outcome, asked, network, settings, notes)
-    return certifier.added(result, [outcome], settings, clock.timeout)
+    return certifier.added(result, [outcome], settings, clock.timeout, clock.remaining)
 
 
 def verify_global(
@@ -172,7 +172,7 @@ def verify_global(
     asked = {"property": "global", "eps": 0.0} | ruled | records.of_measures(nearness.closeness)
     asked |= records.of_setting(distribution, settings, clock.timeout)
     result = records.result(outcome, asked, network, settings, [ASSUMED] * (inputs is None))
-    return certifier.added(result, [outcome], settings, clock.timeout)
+    return certifier.added(result, [outcome], settings, clock.timeout, clock.remaining)
 
 
 def _check_property(by_label: bool, k: object, decision: object, output_units: object) -> None:

@@ -100,7 +100,7 @@ def verify_spec(
     if eps > 0:
         asked["distribution"] = _of_points(None if distribution is None else distribution._record())
     return certifier.added(
-        records.result(outcome, asked, network, settings), [outcome], settings, clock.timeout
+        records.result(outcome, asked, network, settings), [outcome], settings, clock.timeout, clock.remaining
     )
 
 

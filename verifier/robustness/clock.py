@@ -43,8 +43,13 @@ class Clock:
     @classmethod
     def charged(cls, timeout: float, cancel: threading.Event | None, seconds: float = 0.0) -> "Clock":
         """For a limit of the user's, of which these seconds are spent, and any that `charging` says."""
+        return cls.with_left(timeout, cancel, timeout - seconds - _CHARGE.get())
+
+    @classmethod
+    def with_left(cls, timeout: float, cancel: threading.Event | None, left: float) -> "Clock":
+        """For the next stage under a limit of the user's."""
         clock = cls(timeout, cancel)
-        clock._deadline -= min(seconds + _CHARGE.get(), max(timeout - _LEAST_SECONDS, 0.0))
+        clock._deadline = clock._started + max(left, min(timeout, _LEAST_SECONDS))
         return clock
 
     @property
