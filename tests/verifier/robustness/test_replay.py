@@ -407,11 +407,8 @@ def question_about(model, far, rng, spec):
     ideal = network._graph or (
         lambda rows: session.run(None, {"x": rows.astype(np.float32)})[0].astype(float)
     )
-    z, z_prime, inputs = (
-        np.nan_to_num(ideal(x)),
-        np.nan_to_num(ideal(x_prime)),
-        verifier.Uniform(far, far + 1),
-    )
+    z, z_prime = (np.nan_to_num(ideal(end), posinf=0, neginf=0) for end in (x, x_prime))
+    inputs = verifier.Uniform(far, far + 1)
     match rng.integers(3):
         case 0:
             k = 1.2 * (np.abs(z_prime - z).max(axis=1) / np.abs(x_prime - x).max(axis=1)).max()
