@@ -104,10 +104,13 @@ class _Replayed(Supervisor):
         holds, is_worst_case = real.standing.verdict == "holds", self._question.eps == 0
         if self._state is not None and (holds or (is_worst_case and real.standing.verdict == "unknown")):
             try:
-                replayer.finish(self._state)
+                replayer.complete(self._state)
             except StoppedError as stop:
-                if holds and not (replayer.is_enough or replayer.must_measure):
+                if holds and not replayer.must_measure:
                     return self._unreplayed(real, stop.reason)
+            else:
+                with suppress(StoppedError):
+                    replayer.finish(self._state)
             if why := unenclosed(self._question, replayer):
                 return _noted(self._on_file(), _sampled(why))
             if replayer.must_measure and self._on_file().standing.verdict != "holds":
@@ -132,10 +135,8 @@ class _Replayed(Supervisor):
             "The property holds for the real function, but the replay on the file was cut short. Allow more time, "
             "or ask about the real function alone with `--arithmetic real`."
         )
-        unsettled, work = (
-            Standing("unknown", None, NOTHING_KNOWN),
-            replace(real.work, seconds=self._clock.elapsed),
-        )
+        unsettled = Standing("unknown", None, NOTHING_KNOWN)
+        work = replace(real.work, seconds=self._clock.elapsed)
         return replace(real, standing=unsettled, stopped=stopped, notes=(note,), work=work, history=())
 
     def start(self, state: State) -> None:

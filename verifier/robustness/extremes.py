@@ -9,7 +9,7 @@ import numpy as np
 from domains.rounding import Array
 from frontends.vnnlib.points import points_in
 from verifier.distributions.parameters import blocks
-from verifier.distributions.points import Anywhere, RowPoints
+from verifier.distributions.points import Anywhere
 from verifier.distributions.region import RegionPoints
 from verifier.robustness.question import Question
 from verifier.robustness.reach import region
@@ -24,7 +24,7 @@ def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
     """Where overflow starts: draws moved from their mean to faces and corners, or on an open side twice as far."""
     law = question.law
     pairs = law.draw_anywhere(count, rng)
-    if not len(x := pairs.x_prime[pairs.accepted]) or law.around_rows or isinstance(law, RowPoints):
+    if not len(x := pairs.x_prime[pairs.accepted]) or law.around_rows:
         return x[:0]
     centre, bounded = x.mean(axis=0), np.isfinite(law.support.magnitude)
     stretch = np.where(bounded, np.resize([2.0, 4.0, 1e9], (len(x), 1)), 2.0)
@@ -48,7 +48,7 @@ def in_region(question: Question, count: int, rng: np.random.Generator) -> Array
     """Points of a specification's region, unless the law's own draws fill it."""
     law, size = question.law, len(question.units)
     found = [np.zeros((0, size))]
-    if isinstance(question, Unsafe) and not isinstance(law, RowPoints):
+    if isinstance(question, Unsafe):
         boxes, cuts = region.parts_of(question.clauses, size, question.network.output_size)
         if not isinstance(law, RegionPoints | Anywhere) or any(cuts):
             boxes = boxes.meet(law.support)

@@ -52,6 +52,11 @@ class _Look(NamedTuple):
     is_near: bool = False
 
 
+def _has_rare_violations(state: State) -> bool:
+    """Beside a real violation some pairs are bound to tip over, and the search has already measured that set."""
+    return bool(state.question.eps and state.witnesses.found)
+
+
 class Replayer:
     """For a question about the real function of a network in the IR."""
 
@@ -73,8 +78,6 @@ class Replayer:
         """Where the IR is not what onnxruntime computes."""
         self.must_measure = False
         """Whether p must be measured on the file, as when it has been seen to violate."""
-        self.is_enough = False
-        """Whether all has been run that a `holds` needs."""
         self.violating_cells: Draws | None = None
         """The cells that the search left, if the file violates in them."""
 
@@ -118,21 +121,39 @@ class Replayer:
             self._attack.consider(*new)
             self.must_measure |= self._witnesses.found
 
+    def complete(self, state: State) -> None:
+        """All that a `holds` needs: the draws that a large model had no time for, and the inputs that draws miss."""
+        question, rng = self.question, np.random.default_rng([self._settings.seed, 11])
+        needed = min(1 / question.eps, _NEEDED_DRAWS) if question.eps else _SOME_DRAWS
+        if self._draws < needed and not self.must_measure:
+            self.must_measure = self._draw(self._law, needed - self._draws)
+        # The search on the file runs every row of such data.
+        self.must_measure |= isinstance(question.law, RowPoints)
+        if self.must_measure:
+            return
+        count, overflow_only = int(self._affordable(_EDGES)), _has_rare_violations(state)
+        edges = extremes.at_edges(question, count, rng)
+        self._try(self._judge, edges, edges, overflow_only=True)
+        if question.eps * self._draws < 1:
+            for x, x_prime in extremes.at_rows(question, 1 / max(question.eps, 1e-300), rng):
+                self._try(self._judge, x, x_prime, overflow_only=overflow_only)
+        if len(inside := extremes.in_region(question, count, rng)):
+            judge = judging(extremes.loosened(question, inside))[0]
+            self._try(judge, inside, inside, overflow_only=overflow_only)
+
     def finish(self, state: State) -> None:
-        """After the search: what a `holds` needs, and then as much as is affordable.
+        """After `complete`, as much more as is affordable.
 
         That is the search's candidates, the cells that it left, more draws and, for a worst case, an attack. Where
         rounding is coarse, or comes near to making a draw violate, it looks longer, and attacks whatever eps is.
         """
         eps, strata = self._real.eps, state.partition.strata
-        self._complete(is_violated_somewhere=bool(eps and state.witnesses.found))
         seconds = max(
             _SHARE * (state.spent + state.sampler.spent) - self._spent,
             self._is_near * _SECONDS_IF_NEAR,
             self._is_coarse * _SECONDS_IF_COARSE,
         )
-        # Beside a real violation some pairs are bound to tip over, and the search has already measured that set.
-        if not (eps and state.witnesses.found):
+        if not _has_rare_violations(state):
             self.try_candidates(state)
             if eps == 0 or self._is_near or self._is_coarse:
                 self._run_attack(_ATTACK_SECONDS + seconds / 8)
@@ -149,25 +170,6 @@ class Replayer:
             quick = seconds > _CHUNK_SECONDS and self.question.network._runtime.takes_batches
             count = min(wanted, seconds / 2 / self._pair_seconds(quick=quick))
             self.must_measure = self._draw(self._law, count, quick=quick)
-
-    def _complete(self, *, is_violated_somewhere: bool) -> None:
-        """The draws that a large model had no time for at first, and the inputs that draws tend to miss."""
-        question, rng = self.question, np.random.default_rng([self._settings.seed, 11])
-        needed = min(1 / question.eps, _NEEDED_DRAWS) if question.eps else _SOME_DRAWS
-        if self._draws < needed and not self.must_measure:
-            self.must_measure = self._draw(self._law, needed - self._draws)
-        # The search on the file runs every row of such data.
-        self.must_measure |= isinstance(question.law, RowPoints)
-        count = int(min(_EDGES, self._affordable(_EDGES)))
-        edges = extremes.at_edges(question, count, rng)
-        self._try(self._judge, edges, edges, overflow_only=True)
-        if question.eps * self._draws < 1:
-            for x, x_prime in extremes.at_rows(question, 1 / max(question.eps, 1e-300), rng):
-                self._try(self._judge, x, x_prime, overflow_only=is_violated_somewhere)
-        if len(inside := extremes.in_region(question, count, rng)):
-            judge = judging(extremes.loosened(question, inside))[0]
-            self._try(judge, inside, inside, overflow_only=is_violated_somewhere)
-        self.is_enough = True
 
     def _try(self, judge: Judge, x: Array, x_prime: Array, *, overflow_only: bool) -> None:
         """For pairs that were not drawn. One that violates is reason enough to measure p on the file."""
