@@ -70,11 +70,11 @@ class Setting:
 
     @property
     def is_file(self) -> bool:
-        return self.metavar.startswith(("FILE", "MODEL"))
+        return any(isinstance(each, options.File) for each in get_args(self.declaration))
 
     @property
     def is_written(self) -> bool:
-        return self.is_file and self.help.startswith("Write")
+        return options.File.WRITTEN in get_args(self.declaration)
 
     @property
     def choices(self) -> tuple[str, ...]:

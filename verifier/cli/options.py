@@ -1,8 +1,16 @@
 """Every flag, declared once, so that it means the same in every command."""
 
+from enum import Enum, auto
 from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
+
+
+class File(Enum):
+    """What a command does with the file that an option names. Batches and the web server's guard rely on it."""
+
+    READ = auto()
+    WRITTEN = auto()
 
 
 def flag(name: str, metavar: str | None, help: str) -> Any:
@@ -21,10 +29,12 @@ def _number(name: str, metavar: str, help: str) -> Any:
 
 Many = list[str] | None
 
-Model = Annotated[str, Argument(metavar="MODEL", help="An ONNX file.")]
-Models = Annotated[list[str], Argument(metavar="MODEL...", help="An ONNX file, or several to compare.")]
+Model = Annotated[str, Argument(metavar="MODEL", help="An ONNX file."), File.READ]
+Models = Annotated[
+    list[str], Argument(metavar="MODEL...", help="An ONNX file, or several to compare."), File.READ
+]
 Specification = Annotated[
-    str, Argument(metavar="FILE.vnnlib", help="A VNN-LIB 1 file, which says what is unsafe.")
+    str, Argument(metavar="FILE.vnnlib", help="A VNN-LIB 1 file, which says what is unsafe."), File.READ
 ]
 Output = Annotated[
     Many, flag("--output", "NAME[:INDICES]", "An output to use. Repeatable; needed if there are several.")
@@ -71,11 +81,12 @@ Fixed = Annotated[
 # These five are lists only so that a second one is refused, and does not replace the first in silence.
 Uniform = Annotated[Many, flag("--uniform", "LO,HI", "Every input is uniform on this range.")]
 Normal = Annotated[Many, flag("--normal", "MEAN,STD", "Every input is normal.")]
-Region = Annotated[Many, flag("--region", "FILE.vnnlib", "Inputs are uniform on this file's input box.")]
-Dist = Annotated[Many, flag("--dist", "FILE.toml", "Inputs follow the laws in this file.")]
+Region = Annotated[
+    Many, flag("--region", "FILE.vnnlib", "Inputs are uniform on this file's input box."), File.READ
+]
+Dist = Annotated[Many, flag("--dist", "FILE.toml", "Inputs follow the laws in this file."), File.READ]
 Data = Annotated[
-    Many,
-    flag("--data", "FILE", "Example inputs: a table, .npy, .npz[:NAME] or folder of images."),
+    Many, flag("--data", "FILE", "Example inputs: a table, .npy, .npz[:NAME] or folder of images."), File.READ
 ]
 
 DataScale = Annotated[str | None, flag("--data-scale", "F", "Multiply the data by F, such as 1/255.")]
@@ -120,28 +131,41 @@ Scheduler = Annotated[
 ]
 
 Json = Annotated[bool, flag("--json", None, "Print one JSON object and nothing else.")]
-Regions = Annotated[str | None, flag("--regions", "FILE", "Write the polyhedra that may violate, as JSON.")]
-Counterexamples = Annotated[
-    str | None, flag("--counterexamples", "FILE.npz", "Write up to 1,000 counterexamples, as arrays.")
+Regions = Annotated[
+    str | None, flag("--regions", "FILE", "Write the polyhedra that may violate, as JSON."), File.WRITTEN
 ]
-ResultFile = Annotated[str | None, flag("--result-file", "FILE", "Write the verdict as VNN-COMP wants it.")]
+Counterexamples = Annotated[
+    str | None,
+    flag("--counterexamples", "FILE.npz", "Write up to 1,000 counterexamples, as arrays."),
+    File.WRITTEN,
+]
+ResultFile = Annotated[
+    str | None, flag("--result-file", "FILE", "Write the verdict as VNN-COMP wants it."), File.WRITTEN
+]
 Certificate = Annotated[
-    str | None, flag("--certificate", "FILE", "Write evidence that `verify check` can confirm.")
+    str | None, flag("--certificate", "FILE", "Write evidence that `verify check` can confirm."), File.WRITTEN
 ]
 Report = Annotated[
-    str | None, flag("--report", "FILE.html", "Write a page that a person can read and print.")
+    str | None, flag("--report", "FILE.html", "Write a page that a person can read and print."), File.WRITTEN
 ]
-Junit = Annotated[str | None, flag("--junit", "FILE.xml", "Write the result as JUnit XML, for CI systems.")]
+Junit = Annotated[
+    str | None, flag("--junit", "FILE.xml", "Write the result as JUnit XML, for CI systems."), File.WRITTEN
+]
 
 BatchFiles = Annotated[
     list[str],
     Argument(
         metavar="JOBS.csv", help="A table of questions, or .onnx and .vnnlib files for a grid, or both."
     ),
+    File.READ,
 ]
-Out = Annotated[str | None, flag("--out", "FILE.csv|FILE.jsonl", "Write the rows as they finish.")]
+Out = Annotated[
+    str | None, flag("--out", "FILE.csv|FILE.jsonl", "Write the rows as they finish."), File.WRITTEN
+]
 Journal = Annotated[
-    str | None, flag("--journal", "FILE", "Keep the answers here, for a rerun.  [default: JOBS.journal]")
+    str | None,
+    flag("--journal", "FILE", "Keep the answers here, for a rerun.  [default: JOBS.journal]"),
+    File.WRITTEN,
 ]
 JobsAtOnce = Annotated[int | None, flag("--workers", "N", "Jobs to run at once.  [default: all cores]")]
 JobCommand = Annotated[
@@ -156,7 +180,9 @@ GridEps = Annotated[Many, flag("--eps", "E,...", "The largest acceptable chance 
 GridK = Annotated[Many, flag("--k", "K,...", "How many times as far apart as its inputs outputs may be.")]
 GridDelta = Annotated[Many, flag("--delta", "D,...", "Two inputs are close if they are at most D apart.")]
 
-CertificateFile = Annotated[str, Argument(metavar="CERTIFICATE", help="A file that --certificate wrote.")]
+CertificateFile = Annotated[
+    str, Argument(metavar="CERTIFICATE", help="A file that --certificate wrote."), File.READ
+]
 CheckedProperty = Annotated[
     Literal["lipschitz", "label", "local", "global", "spec"] | None,
     flag("--property", None, "The kind of question."),
@@ -170,6 +196,7 @@ CheckedHead = Annotated[
 Spec = Annotated[
     str | None,
     flag("--specification", "FILE.vnnlib", "The specification, for a certificate of `verify spec`."),
+    File.READ,
 ]
 FreshSeed = Annotated[
     int | None, flag("--seed", "N", "Repeat an earlier check.  [default: a new one each time]")
@@ -181,7 +208,7 @@ Threshold = Annotated[
     str | None, flag("--threshold", "T|mean", "A neuron is on above T, or above its own mean.  [default: 0]")
 ]
 Reference = Annotated[
-    str | None, flag("--reference", "FILE", "Training data, for each neuron's mean and range.")
+    str | None, flag("--reference", "FILE", "Training data, for each neuron's mean and range."), File.READ
 ]
 Sections = Annotated[
     int | None, flag("--sections", "K", "Of each neuron's range, for kmnc.  [default: 1000]")
@@ -193,25 +220,32 @@ Prove = Annotated[
     bool, flag("--prove", None, "Find out which missing combinations are unreachable on the range.")
 ]
 Range = Annotated[
-    Many, flag("--region", "FILE.vnnlib", "Take the range of each input from this file's input box.")
+    Many,
+    flag("--region", "FILE.vnnlib", "Take the range of each input from this file's input box."),
+    File.READ,
 ]
 ProvingTimeout = Annotated[float, _number("--timeout", "S", "Seconds after which --prove gives what it has.")]
 Minimum = Annotated[
     Many, flag("--min", "[METRIC=]X", "Fail if coverage, or this metric, is below X. Repeatable.")
 ]
 Merge = Annotated[
-    Many, flag("--merge", "FILE", "Add a saved state. Repeatable, and then --data is optional.")
+    Many, flag("--merge", "FILE", "Add a saved state. Repeatable, and then --data is optional."), File.READ
 ]
-Save = Annotated[str | None, flag("--save", "FILE", "Write the state, for a later --merge.")]
+Save = Annotated[str | None, flag("--save", "FILE", "Write the state, for a later --merge."), File.WRITTEN]
 Subset = Annotated[
-    str | None, flag("--subset", "FILE.npy", "Write few rows that have the same coverage as all.")
+    str | None,
+    flag("--subset", "FILE.npy", "Write few rows that have the same coverage as all."),
+    File.WRITTEN,
 ]
 Witnesses = Annotated[
     str | None,
     flag("--witnesses", "FILE.npy", "Write inputs that --prove found to show missing combinations."),
+    File.WRITTEN,
 ]
 
-OutFolder = Annotated[str, flag("--out", "DIR", "The folder for the inputs, their manifest and a gallery.")]
+OutFolder = Annotated[
+    str, flag("--out", "DIR", "The folder for the inputs, their manifest and a gallery."), File.WRITTEN
+]
 Constraint = Annotated[
     Literal["noise", "brightness", "contrast", "occlusion", "ranges"],
     flag("--constraint", None, "How a seed may be changed."),
@@ -235,7 +269,7 @@ Oracle = Annotated[
     flag("--oracle", None, "What an answer is held against. Else it follows from the options."),
 ]
 Labels = Annotated[
-    str | None, flag("--labels", "FILE", "The right answer for each row, as an array or a table.")
+    str | None, flag("--labels", "FILE", "The right answer for each row, as an array or a table."), File.READ
 ]
 Classes = Annotated[
     str | None, flag("--classes", "A,B,...", "The labels, in the order of the model's classes.")
