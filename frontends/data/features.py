@@ -36,6 +36,7 @@ class TableOptions:
     categorical: Sequence[str] = ()
     names: Sequence[str] = ()
     header: bool | None = None
+    encoding: str | None = None
 
     def given(self) -> list[str]:
         """The flags that are in use."""

@@ -16,7 +16,7 @@ from frontends.data.arrays import Opener, array_dataset, array_examples, memory_
 from frontends.data.dataset import Dataset, Examples, Shape
 from frontends.data.features import TableOptions, labels_have_header, table_dataset, table_labels
 from frontends.data.images import image_dataset, image_examples
-from frontends.data.source import MIB, Source, file_and_member, read_source
+from frontends.data.source import MIB, Source, encoding_named, file_and_member, read_source
 from frontends.data.typed import as_text
 from frontends.data.workbooks import is_workbook
 from frontends.errors import InputError
@@ -43,7 +43,7 @@ def read_dataset(path: str, shape: Shape, options: TableOptions | None = None) -
         _refuse_table_flags(options, path)
         return image_dataset(Path(path), shape)
     file, member = file_and_member(path)
-    source = _read(file, member)
+    source = _read(file, member, options.encoding)
     if not _is_array(source, member):
         return table_dataset(source, prod(shape), options)
     dataset = array_dataset(source, shape, member)
@@ -66,7 +66,7 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
     if (sha256 := _digest_of_array_file(file, member)) is not None:
         opener = partial(_opened, file)
     else:
-        source = _read(file, member)
+        source = _read(file, member, options.encoding)
         if not _is_array(source, member):
             return _table_examples(source, shape, options)
         opener, sha256 = partial(io.BytesIO, source.content), source.sha256
@@ -75,24 +75,24 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
     return examples
 
 
-def table_source(path: str, limit: int | None = None) -> Source:
+def table_source(path: str, encoding: str | None = None, limit: int | None = None) -> Source:
     """A file that must be a table."""
     file, member = file_and_member(path)
-    source = _read(file, member, limit)
+    source = _read(file, member, encoding, limit)
     if _is_array(source, member):
         raise InputError(f"{path} is an array or a zipped file, not a table; export it as CSV")
     return source
 
 
-def _read(file: str, member: str | None, limit: int | None = None) -> Source:
+def _read(file: str, member: str | None, encoding: str | None, limit: int | None = None) -> Source:
     limit = limit or MAX_BYTES
-    return as_text(read_source(file, limit), member, limit)
+    return as_text(read_source(file, limit, encoding_named(encoding)), member, limit)
 
 
-def read_labels(path: str, count: int) -> tuple[NDArray[Any], str]:
+def read_labels(path: str, count: int, encoding: str | None = None) -> tuple[NDArray[Any], str]:
     """From an array or a table, for `count` rows of data. With the SHA-256 of the file."""
     file, member = file_and_member(path)
-    source = _read(file, member)
+    source = _read(file, member, encoding)
     if _is_array(source, member):
         return whole_array(file, partial(io.BytesIO, source.content), member), source.sha256
     return table_labels(source, TableOptions(header=labels_have_header(source, count))), source.sha256
@@ -141,5 +141,7 @@ def _is_array(source: Source, member: str | None) -> bool:
 
 
 def _refuse_table_flags(options: TableOptions, path: str) -> None:
-    if flags := options.given():
+    """The encoding is let through, since it may be meant for another file, such as the labels or the jobs."""
+    encoding_named(options.encoding)
+    if flags := replace(options, encoding=None).given():
         raise InputError(f"{flags[0]} applies to tables, and {path} is not one; leave the flag out")

@@ -8,20 +8,24 @@ import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from frontends.errors import InputError
 from frontends.stopping import with_checkpoints
 
 MIB = 1 << 20
+UTF8 = "UTF-8"
 
 _MARKS = {  # UTF-32 comes first, because its little-endian mark begins like that of UTF-16
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: UTF8,
 }
+_AS_NUL = "probverify.nul"
+"""Bytes that cannot be decoded become NUL, which no text holds, so that a refusal can name their line."""
+codecs.register_error(_AS_NUL, lambda error: ("\0", getattr(error, "end", 0)))
 
 
 @dataclass(frozen=True)
@@ -41,41 +45,61 @@ class Source:
     doubtful: frozenset[str] = frozenset()
     """Cells that were stored as text, and could be two numbers."""
 
+    encoding: str | None = None
+    """The one that the user named or left at UTF-8. None for a kind of file that has no such option."""
+
     def lines(self, longest: int) -> Iterator[str]:
         """The text, decoded as it is needed. Every kind of line ending becomes a newline."""
-        text = io.TextIOWrapper(io.BytesIO(self.content), self._encoding)
-        for number, line in enumerate(
-            with_checkpoints(iter(lambda: text.readline(longest + 1), "")), start=1
-        ):
-            if len(line) > longest:
-                raise InputError(
-                    f"{self.name}, line {number}: over the limit of {longest:,} characters; shorten the line"
-                )
-            # Joining files leaves their byte-order marks inside, and DOS ends a file with Ctrl-Z.
-            yield line.strip("\ufeff\x1a")
+        marked = (name for mark, name in _MARKS.items() if self.content.startswith(mark))
+        encoding = next(marked, self.encoding or UTF8)
+        text = io.TextIOWrapper(io.BytesIO(self.content), encoding, _AS_NUL)
+        lines = with_checkpoints(iter(lambda: text.readline(longest + 1), ""))
+        try:
+            for number, line in enumerate(lines, start=1):
+                if "\0" in line:
+                    raise self._not_text(number, encoding)
+                if len(line) > longest:
+                    raise InputError(
+                        f"{self.name}, line {number}: over the limit of {longest:,} characters; shorten the line"
+                    )
+                # Joining files leaves their byte-order marks inside, and DOS ends a file with Ctrl-Z.
+                yield line.strip("\ufeff\x1a")
+        except UnicodeError:  # "utf-16" and "utf-32" insist on a byte-order mark
+            raise self._not_text(1, encoding) from None
 
-    @cached_property
-    def _encoding(self) -> str:
-        for encoding in _likely_encodings(self.content[:4096]):
-            if _is_text(self.content, encoding):
-                return encoding
-        raise InputError(f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8 text")
+    def _not_text(self, line: int, encoding: str) -> InputError:
+        example = '"utf-16-le"' if b"\0" in self.content[:64] else '"cp1252" or "cp1251"'
+        option = f", or set --encoding to the one that it has, such as {example}" if self.encoding else ""
+        return InputError(
+            f"{self.name}, line {line} is not text in {encoding}; save the file as UTF-8{option}"
+        )
 
 
-def read_source(path: str | os.PathLike[str], limit: int) -> Source:
+def read_source(path: str | os.PathLike[str], limit: int, encoding: str | None = None) -> Source:
     """Read a file or a pipe of at most `limit` bytes, before and after gzip."""
     name = os.fspath(path)
-    return source_of(name, _read(name, limit), limit)
+    return source_of(name, _read(name, limit), limit, encoding)
 
 
-def source_of(name: str, stored: bytes, limit: int) -> Source:
+def source_of(name: str, stored: bytes, limit: int, encoding: str | None = None) -> Source:
     """The same, for a file that has been read already."""
     content = _gunzip(name, stored, limit) if stored.startswith(b"\x1f\x8b") else stored
     if not content:
         raise InputError(f"{name} is empty; check that it was written in full")
     if content.startswith(b"version https://git-lfs"):
         raise InputError(f"{name} is a Git LFS pointer, not the file itself; run `git lfs pull`")
-    return Source(name, hashlib.sha256(stored).hexdigest(), content, stored)
+    return Source(name, hashlib.sha256(stored).hexdigest(), content, stored, encoding=encoding)
+
+
+def encoding_named(name: str | None) -> str:
+    """What `--encoding` says, or UTF-8 without it."""
+    try:
+        "".encode(UTF8 if name is None else name)
+    except (LookupError, ValueError, TypeError):
+        raise InputError(
+            f'--encoding {name!r} is unknown; give a name such as "utf-8", "cp1252", "cp1251" or "shift_jis"'
+        ) from None
+    return name or UTF8
 
 
 def file_and_member(path: str) -> tuple[str, str | None]:
@@ -114,22 +138,3 @@ def _gunzip(name: str, stored: bytes, limit: int) -> bytes:
             return file.read(size)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name} is a damaged gzip file ({error}); copy or compress it again") from error
-
-
-def _likely_encodings(start: bytes) -> tuple[str, ...]:
-    for mark, encoding in _MARKS.items():
-        if start.startswith(mark):
-            return (encoding,)
-    # Without a mark, UTF-16 shows in the zero byte beside each ASCII character.
-    for zeros, encoding in ((start[1::2], "utf-16-le"), (start[::2], "utf-16-be")):
-        if 2 * zeros.count(0) > len(zeros):
-            return (encoding,)
-    return ("utf-8", "cp1252")
-
-
-def _is_text(content: bytes, encoding: str) -> bool:
-    pieces = (content[start : start + MIB] for start in range(0, len(content), MIB))
-    try:
-        return not any("\0" in text for text in codecs.iterdecode(pieces, encoding))
-    except UnicodeError:
-        return False

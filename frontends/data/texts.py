@@ -15,7 +15,7 @@ from frontends.data.frames import Value, column_names, read_frame
 from frontends.data.messages import listed
 from frontends.data.reader import table_source
 from frontends.data.selection import select
-from frontends.data.source import MIB, Source, read_source
+from frontends.data.source import MIB, Source, encoding_named, read_source
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
 from frontends.spelling import instead_of
@@ -71,6 +71,7 @@ class TextOptions:
     label: str | int | None = None
     header: bool | None = None
     names: Sequence[str] = ()
+    encoding: str | None = None
 
 
 def read_texts(path: str, options: TextOptions) -> Texts:
@@ -79,10 +80,12 @@ def read_texts(path: str, options: TextOptions) -> Texts:
     if not (colon and is_document(file) and not os.path.exists(path)):
         file, member = path, ""
     if is_document(file):
-        document = read_document(source := read_source(file, _LARGEST_DOCUMENT))
+        document = read_document(
+            source := read_source(file, _LARGEST_DOCUMENT, encoding_named(options.encoding))
+        )
         with inside(file):
             return _of_records(source, _records(document, member, file), options)
-    source = table_source(file)
+    source = table_source(file, options.encoding)
     if options.label is None and not options.names and _is_plain(source):
         lines = [Text(line.strip()) for line in source.lines(MAX_LINE) if line.strip()]
         return Texts(source.name, source.sha256, lines[bool(options.header) :], "text", None)

@@ -23,11 +23,24 @@ def as_text(source: Source, sheet: str | None, limit: int) -> Source:
             name, part = source.name + f":{sheet}" * (sheet is not None), f"sheet {quoted(title)}"
             content = _csv(rows, limit)
             return replace(
-                source, name=name, content=content, origin=part, part=part, doubtful=texts.doubtful
+                source,
+                name=name,
+                content=content,
+                origin=part,
+                part=part,
+                doubtful=texts.doubtful,
+                encoding=None,
             )
         if is_parquet(source.content) and sheet is None:
             content = _csv(parquet_rows(source, texts), limit)
-            return replace(source, content=content, origin="Parquet", has_names=True, doubtful=texts.doubtful)
+            return replace(
+                source,
+                content=content,
+                origin="Parquet",
+                has_names=True,
+                doubtful=texts.doubtful,
+                encoding=None,
+            )
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
     except MemoryError:

@@ -65,7 +65,7 @@ def test_equal_ends_stay_one_constant(read):
     assert input_box(read(DECLARATIONS + SECOND + "(assert (= X_0 0.1))"), 2) == ([0.1, 0], [0.1, 1])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_and_gzip(read, encoding, newline):
     text = f"; café\n{DECLARATIONS}{SECOND}(assert (<= 2 X_0 3))".replace("\n", newline).encode(encoding)

@@ -32,6 +32,7 @@ def measure_coverage(
     data: Any = None,
     *,
     data_scale: float = 1,
+    encoding: str | None = None,
     rows: int | None = None,
     scaled: bool | None = None,
     per_position: bool | None = None,
@@ -57,6 +58,7 @@ def measure_coverage(
         network: A Network, or anything that `load` reads.
         data: An array of inputs, an iterator of such arrays, or a path. It may be left out if `merge` is not.
         data_scale: The model gets the data times this.
+        encoding: That of the tables that are given by their paths. The default is UTF-8.
         rows: Take only the first so many.
         scaled, per_position, threshold, sections, top_k: The definition. What is None is as in the merged states,
             or else True, False, 0, 1000 and 2.
@@ -76,8 +78,8 @@ def measure_coverage(
     stage, seed, count = effort.Stages(progress, clock), effort.seed_of(seed), effort.workers_of(workers)
     network, scale, most = as_network(network), given.scale_of(data_scale), arguments.row_count(rows)
     saved = _opened(merge)
-    examples = None if data is None else given.examples_of(data, "the data", network)
-    training = None if reference is None else given.examples_of(reference, "the reference", network)
+    examples = None if data is None else given.examples_of(data, "the data", network, encoding)
+    training = None if reference is None else given.examples_of(reference, "the reference", network, encoding)
     box = given.bounds_of(bounds, examples, network.input_size)
     _check_needs(examples, bool(saved), subset=subset, prove=prove, has_bounds=box is not None)
     if examples is None and most is not None:

@@ -13,6 +13,7 @@ import numpy as np
 from domains.interval import Interval
 from frontends.data.arrays import memory_examples
 from frontends.data.dataset import Examples, Shape
+from frontends.data.features import TableOptions
 from frontends.data.pixels import ImageLayout
 from frontends.data.reader import open_examples
 from frontends.errors import InputError
@@ -29,12 +30,12 @@ def shape_of(network: Network) -> Shape:
     return network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
 
 
-def examples_of(data: Any, name: str, network: Network) -> Examples:
+def examples_of(data: Any, name: str, network: Network, encoding: str | None) -> Examples:
     """From an array, a path, a `Data`, or an iterator of arrays, which can be read only once."""
     if isinstance(data, Examples):
         return data
     if isinstance(data, str | PathLike):
-        return open_examples(fspath(data), shape_of(network))
+        return open_examples(fspath(data), shape_of(network), TableOptions(encoding=encoding))
     if isinstance(data, Iterator):
         return _of_batches(data, name, shape_of(network))
     return memory_examples(

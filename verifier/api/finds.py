@@ -21,9 +21,11 @@ from verifier.robustness.reach.decision import Decision
 class Finds:
     """The arguments that say what a find is."""
 
-    def __init__(self, kind: Any, labels: Any, classes: Any, decision: Any, tolerance: Any) -> None:
+    def __init__(
+        self, kind: Any, labels: Any, classes: Any, decision: Any, tolerance: Any, encoding: str | None
+    ) -> None:
         self._kind = arguments.choice("oracle", kind, (None, "models", "labels", "self"))
-        self._labels, self._classes = labels, classes
+        self._labels, self._classes, self._encoding = labels, classes, encoding
         if tolerance is not None:
             tolerance = arguments.number("tolerance", tolerance, lambda v: 0 < v < inf, "a positive number")
             if decision is not None or classes is not None:
@@ -74,7 +76,7 @@ class Finds:
 
     def _table(self, examples: Examples) -> Array:
         if isinstance(self._labels, str | os.PathLike):
-            labels, sha256 = read_labels(path := os.fspath(self._labels), examples.count)
+            labels, sha256 = read_labels(path := os.fspath(self._labels), examples.count, self._encoding)
             self.record["labels"] = {"name": path, "sha256": sha256}
         elif self._labels is not None:
             try:

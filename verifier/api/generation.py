@@ -45,6 +45,7 @@ def generate_tests(
     bounds: tuple[Any, Any] | None = None,
     fixed: Sequence[int | str] = (),
     data_scale: float = 1,
+    encoding: str | None = None,
     rows: int | None = None,
     oracle: Literal["models", "labels", "self"] | None = None,
     labels: Any = None,
@@ -101,7 +102,7 @@ def generate_tests(
     )
     if decision is None and tolerance is None:
         decision = own_rule(loaded)
-    examples = given.examples_of(data, "the data", loaded[0])
+    examples = given.examples_of(data, "the data", loaded[0], encoding)
     if examples.count == given.UNKNOWN_COUNT:
         raise InputError("the seeds cannot come from an iterator; give an array or a path")
     seeds = examples.whole(arguments.row_count(rows))
@@ -110,11 +111,13 @@ def generate_tests(
     held = arguments.fixed_mask(fixed, examples.names, seeds.shape[1])
     freedom = freedom_of(space, seeds, plan.constraint, max_change, patch, held)
     models = [Neurons(network, definition) for network in loaded]
+    if reference is not None:
+        reference = given.examples_of(reference, "the reference", loaded[0], encoding)
     _set_thresholds(models, reference, examples, units, count)
     readings = [model.read(units.to_model(seeds)) for model in models]
     for model, reading in zip(models, readings, strict=True):
         model.require_finite(reading, examples.source, 0)
-    asked = Finds(oracle, labels, classes, decision, tolerance)
+    asked = Finds(oracle, labels, classes, decision, tolerance, encoding)
     panel = Panel(
         models, asked.oracle(loaded, examples, as_it_runs(loaded[0], units.to_model(seeds))), seeds, freedom
     )
@@ -177,7 +180,7 @@ def _networks(networks: Any, *, decides: bool) -> list[Network]:
 
 
 def _set_thresholds(
-    models: list[Neurons], reference: Any, examples: Examples, units: Units, count: int
+    models: list[Neurons], reference: Examples | None, examples: Examples, units: Units, count: int
 ) -> None:
     if models[0].definition.threshold != "mean":
         if reference is not None:
@@ -185,9 +188,7 @@ def _set_thresholds(
                 "--reference has no effect here without --threshold mean; add that, or leave it out"
             )
         return
-    training = (
-        examples if reference is None else given.examples_of(reference, "the reference", models[0].network)
-    )
+    training = reference or examples
     with working(count, Clock(inf)) as pool:
         for model in models:
             chunks = streaming.readings(

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from domains.norms import Norm, length_above
+from frontends.data.features import TableOptions
 from frontends.data.reader import read_dataset
 from frontends.errors import InputError
 from frontends.network import Network
@@ -59,6 +60,7 @@ def verify_local(
     decision: str | None = None,
     rows: int | None = None,
     data_scale: float | Fraction | None = None,
+    encoding: str | None = None,
     largest_radius: bool = False,
     norm: Norm | float = "inf",
     input_units: ArrayLike | Literal["range", "std"] | None = None,
@@ -82,6 +84,7 @@ def verify_local(
         eps: Above 0, a row holds if at most this share of its ball gets another label.
         rows: Take only the first so many.
         data_scale: Multiplies the rows, as the `scale` of Data does.
+        encoding: That of a table that is given by its path. The default is UTF-8.
         largest_radius: Also search for the largest radius at which each row holds. For eps = 0 only.
         timeout: The seconds for each row.
 
@@ -107,7 +110,7 @@ def verify_local(
     )
     whole = effort.clock_of(timeout, cancel)
     network, rule, ruled = as_classifier(network, decision)
-    distribution = _rows_of(data, network, data_scale)
+    distribution = _rows_of(data, network, data_scale, encoding)
     if (each_row := distribution._each_row()) is None:
         raise InputError(
             "local robustness is about rows of data, and this distribution has none; give Data(rows)"
@@ -144,14 +147,16 @@ def verify_local(
     return certifier.added(answer, outcomes + unreached, settings, whole.timeout, left)
 
 
-def _rows_of(data: Any, network: Network, scale: float | Fraction | None) -> Distribution:
+def _rows_of(
+    data: Any, network: Network, scale: float | Fraction | None, encoding: str | None
+) -> Distribution:
     if isinstance(data, Distribution):
         if scale is not None:
             raise InputError("data_scale is for plain rows or a file; give it to Data as `scale` instead")
         return data
     if not isinstance(data, str | PathLike):
         return Data(data, scale=scale)
-    read = read_dataset(fspath(data), shape_of(network))
+    read = read_dataset(fspath(data), shape_of(network), TableOptions(encoding=encoding))
     around, columns = Data(read.rows, scale=scale), Columns.of_dataset(read, shape_of(network))
     return with_source(
         around,

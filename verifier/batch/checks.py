@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from frontends.data.messages import quoted
+from frontends.data.source import encoding_named
 from frontends.errors import InputError
 from verifier.api import arguments, asking, effort
 from verifier.batch.commands import SETTINGS
@@ -21,6 +22,7 @@ _VALUES: dict[str, Callable[[Any], object]] = {
     "uniform": lambda texts: values.interval("--uniform", texts[0]),
     "normal": lambda texts: values.numbers("--normal", texts[0], "MEAN,STD", 2),
     "bounds": lambda text: values.interval("--bounds", text),
+    "encoding": encoding_named,
     "data_scale": lambda text: values.ratio("--data-scale", text),
     "input_units": values.input_units,
     "output_units": values.output_units,

@@ -112,6 +112,8 @@ def _refuse_idle(defaults: Values, rows: Sequence[Row], taken: Container[str]) -
         own = {row.values[name] for row in rows if name in row.values}
         if name in taken or value in own or name in ("timeout", "memory"):
             continue
+        if name == "encoding" and rows[0].place:  # it was used to read the jobs file
+            continue
         given = f"--{SETTINGS[name].title}" if SETTINGS[name].flag else value[0]
         if own:
             raise InputError(

@@ -52,7 +52,7 @@ def verify_batch(
         progress: Called on the calling thread with all rows, before the work and after each job.
         cancel: Setting this event ends the running jobs, which stay pending like those that have not begun.
         defaults: Columns, for the rows that leave them empty. Lists for `model`, `specification`, `delta`, `k` and
-            `eps` make a grid.
+            `eps` make a grid. `encoding` is also that of the jobs file.
 
     Raises:
         InputError: If the jobs file or an argument cannot be used. A job that is refused raises nothing.
@@ -67,7 +67,8 @@ def verify_batch(
     command = ["batch", *([paths["jobs"]] if "jobs" in paths else ())]
     command += (word for name, each in values.items() for word in SETTINGS[name].words(each))
     source = paths.pop("jobs", None)
-    planned = make_jobs([Row()] if source is None else read_rows(source), values)
+    (encoding,) = values.get("encoding", (None,))
+    planned = make_jobs([Row()] if source is None else read_rows(source, encoding), values)
     table = Table(paths["out"], planned) if "out" in paths else None
     paths.setdefault("journal", _usual_journal(source))
 

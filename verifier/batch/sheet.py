@@ -44,8 +44,8 @@ def kind_of(path: str) -> str | None:
     return found and commands.name_for(found[1])
 
 
-def read_rows(path: str) -> list[Row]:
-    table = read_table(table_source(path, MAX_BYTES), header=True)
+def read_rows(path: str, encoding: str | None = None) -> list[Row]:
+    table = read_table(table_source(path, encoding, MAX_BYTES), header=True)
     names, every = _instances(table) if any(map(kind_of, table.names or ())) else _with_header(table)
     records = list(islice(filter(lambda record: _is_job(record, names), every), MAX_JOBS + 1))
     if not records:

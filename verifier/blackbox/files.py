@@ -14,11 +14,13 @@ from frontends.errors import InputError
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import DataFile
 
+ENCODING = Parameter("encoding", "text", 'That of the data files, such as "cp1252". By default it is UTF-8.')
 KEYS = (
     Parameter("data", "file", "The table that the model was trained on.", required=True),
     Parameter("test_data", "file", "A table with the same columns that it was not trained on."),
     Parameter("header", "boolean", "Whether the first row is names. By default it is detected."),
     Parameter("names", "columns", "Names for all the columns, in order."),
+    ENCODING,
 )
 
 
@@ -29,7 +31,8 @@ def names_of(settings: Mapping[str, Any]) -> list[str]:
 
 
 def open_table(settings: Mapping[str, Any]) -> Table:
-    return read_table(table_source(settings["data"]), header=settings["header"], names=names_of(settings))
+    source = table_source(settings["data"], settings.get("encoding"))
+    return read_table(source, header=settings["header"], names=names_of(settings))
 
 
 def whole_frame(table: Table) -> Frame:
@@ -50,9 +53,11 @@ def named(table: Table, places: Sequence[int]) -> dict[str, int]:
     return wanted
 
 
-def read_alike(path: str, like: Table, frame: Frame, free: Sequence[str] = ()) -> tuple[Frame, DataFile]:
-    """The columns of `frame`, from another file. Those in `free` may be of another kind there."""
-    table, places = _matched(table_source(path), like, frame.names)
+def read_alike(
+    settings: Mapping[str, Any], like: Table, frame: Frame, free: Sequence[str] = ()
+) -> tuple[Frame, DataFile]:
+    """The columns of `frame`, from the test data. Those in `free` may be of another kind there."""
+    table, places = _matched(table_source(settings["test_data"], settings["encoding"]), like, frame.names)
     kinds: dict[str, Any] = {
         column.name: "any" if column.name in free else column.kind for column in frame.columns
     }

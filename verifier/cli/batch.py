@@ -44,7 +44,8 @@ def batch(
     A row of the table is a question, and its columns are named like the options of `verify robustness`, `local`,
     `global` and `spec`, with `model`, `specification` and `name`. VNN-COMP's instances.csv is read too. The options
     from --command on are defaults for the rows, and several models, specifications or values of --delta, --k and
-    --eps make a grid. In the name of a job's own file, {number} and {name} stand for the job's.
+    --eps make a grid. In the name of a job's own file, {number} and {name} stand for the job's. --encoding is also
+    that of the jobs file.
 
     Each job has its own process, time limit and memory limit. Answers are saved as they come, and running the batch
     again does only what is missing or changed.

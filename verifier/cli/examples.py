@@ -72,6 +72,7 @@ def table_options(data: DataFile) -> TableOptions:
         categorical=data.categorical or (),
         names=() if data.names is None else [name.strip() for name in data.names.split(",")],
         header=data.header,
+        encoding=data.encoding,
     )
 
 

@@ -80,6 +80,7 @@ def generate(
                 ),
                 oracle=oracle,
                 labels=labels,
+                encoding=data.encoding,
                 classes=None if classes is None else classes.split(","),
                 decision=decision,
                 tolerance=tolerance,

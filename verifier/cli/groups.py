@@ -53,6 +53,7 @@ class DataFile(Group):
     numeric: options.Numeric = None
     names: options.Names = None
     header: options.Header = None
+    encoding: options.Encoding = None
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,9 @@ Names = Annotated[str | None, flag("--names", "A,B,...", "Names for all the tabl
 Header = Annotated[
     bool | None, flag("--header/--no-header", None, "Whether the table's first row is names. Else detected.")
 ]
+Encoding = Annotated[
+    str | None, flag("--encoding", "NAME", "That of the tables and texts, such as cp1252.  [default: UTF-8]")
+]
 
 Arithmetic = Annotated[
     Literal["auto", "real"],

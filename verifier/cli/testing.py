@@ -157,6 +157,7 @@ def init(
     categorical: suite_options.Codes = None,
     names: options.Names = None,
     header: options.Header = None,
+    encoding: options.Encoding = None,
 ) -> Status:
     """Draft a suite file from a model's training data.
 
@@ -176,6 +177,7 @@ def init(
         "categorical": categorical,
         "names": names and [names],
         "header": header,
+        "encoding": encoding,
     }
     text = draft(data, os.path.dirname(out or ""), kind=type, table=table, source=model.given())
     if out is None:

@@ -21,13 +21,13 @@ Lines = Iterator[str]
 def draft(
     data: str, folder: str, *, kind: str | None, table: Mapping[str, Any], source: Mapping[str, str]
 ) -> str:
-    """For a file in `folder`. `table` has the user's label, ignore, categorical, names and header, or None for them."""
+    """For a file in `folder`. `table` has label, ignore, categorical, names, header and encoding, or None for them."""
     if data.lower().endswith(".onnx"):
         return _document(data, "network", _network(_relative(folder, data)))
     if kind == "network":
-        return _document(
-            data, kind, _network(_relative(folder, source.get("onnx", "model.onnx")), _relative(folder, data))
-        )
+        encoding = [_key("encoding", table["encoding"])] if table.get("encoding") else []
+        model = _relative(folder, source.get("onnx", "model.onnx"))
+        return _document(data, kind, [*encoding, *_network(model, _relative(folder, data))])
     if kind in ("text", "conversation") or (kind is None and guessing.holds_texts(data, table)):
         return _of_texts(data, folder, kind, table, source)
     frame = files.whole_frame(files.open_table({**table, "data": data}))
@@ -41,6 +41,7 @@ def draft(
     )
     given = {
         "data": _relative(folder, data),
+        "encoding": table.get("encoding"),
         "header": table["header"],
         "names": frame.names if table["names"] else None,
     }
@@ -58,6 +59,7 @@ def _of_texts(
     kind = kind or ("conversation" if (texts.label or "").lower().startswith("intent") else "text")
     given = {
         "data": _relative(folder, data),
+        "encoding": table.get("encoding"),
         "header": table["header"],
         "names": files.names_of(table) or None,
     }

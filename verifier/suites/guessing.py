@@ -22,7 +22,9 @@ _MOST_CLASSES, _FEW = 100, 10
 
 
 def texts_in(data: str, table: Mapping[str, Any]) -> Texts:
-    return read_texts(data, TextOptions(None, table["label"], table["header"], files.names_of(table)))
+    return read_texts(
+        data, TextOptions(None, table["label"], table["header"], files.names_of(table), table.get("encoding"))
+    )
 
 
 def holds_texts(data: str, table: Mapping[str, Any]) -> bool:

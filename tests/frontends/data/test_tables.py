@@ -39,7 +39,7 @@ FORMS = {
         f"split at {d!r}": with_delimiter(d) for d in (";", "\t", "|", " ", "   ", ", ", " ; ", " \t ", " | ")
     },
     **{f"decimal commas and {d!r}": with_delimiter(d, ",") for d in (";", "\t", " ", "; ")},
-    **{encoding: f"Café\n{CLEAN}".encode(encoding) for encoding in ("utf-16", "utf-16-le", "cp1252")},
+    **{encoding: f"Café\n{CLEAN}".encode(encoding) for encoding in ("utf-16", "utf-32", "utf-8-sig")},
     "byte-order mark": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n") + "\x1a",
     "cr": CLEAN.replace("\n", "\r").strip(),

@@ -252,7 +252,7 @@ def test_limits(monkeypatch):
             columns("book.xlsx")
     pd.DataFrame({"a": ["x" * 10_000] * 1000}).to_parquet("small.parquet")
     with pytest.raises(InputError, match="as text it is over the limit of 1 MiB"):
-        table_source("small.parquet", 1 << 20)
+        table_source("small.parquet", limit=1 << 20)
     for module, name, says in ((parquet, "MAX_UNPACKED", "unpacks to"), (dataset, "MAX_VALUES", "values")):
         monkeypatch.setattr(module, name, 19)
         with pytest.raises(InputError, match=says):

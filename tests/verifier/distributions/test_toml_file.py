@@ -32,7 +32,7 @@ def test_the_manuals_examples(read):
     assert mixture.weights.tolist() == [0.75, 0.25]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends(read, encoding, newline):
     text = ONE + 'law = "uniform"\nloc =\u00a02\nscale = 3\nbounds = [-inf, 4]\n'

@@ -100,7 +100,7 @@ def test_a_faulty_suite_is_refused_in_one_line_before_anything_is_sent(desk, tab
     assert (desk.asked, Path(".verify").exists()) == ([], False)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_suite_is_read_as_editors_save_it(desk, encoding):
     desk.write(
         '[properties.group-discrimination]\nprotected = "Sex"\nfavorable = "good"', top='project = "crédit"'

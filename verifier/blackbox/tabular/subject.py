@@ -138,10 +138,10 @@ def read_subject(
         None,
     )
     if settings["test_data"]:
-        other, file = files.read_alike(settings["test_data"], table, frame, labels)
+        other, file = files.read_alike(settings, table, frame, labels)
         test_data, read = _labelled(file.name, other, labels, settings["relabel"]), [*read, file]
     if settings["display_data"]:
-        display, file = _display(settings["display_data"], test_data or data)
+        display, file = _display(settings["display_data"], settings["encoding"], test_data or data)
         read.append(file)
     layout = TableLayout(
         kinds={column.name: column.kind for column in data.inputs.columns},
@@ -216,8 +216,8 @@ def _labelled(name: str, frame: Frame, labels: Sequence[str], relabel: Mapping[s
     return Labelled(name, frame.only(frame.names[:-1]), column)
 
 
-def _display(path: str, tested: Labelled) -> tuple[Frame, DataFile]:
-    table = read_table(table_source(path), header=True)
+def _display(path: str, encoding: str | None, tested: Labelled) -> tuple[Frame, DataFile]:
+    table = read_table(table_source(path, encoding), header=True)
     frame = read_frame(
         table, files.named(table, range(table.width)), dict.fromkeys(column_names(table), "text")
     )

@@ -80,7 +80,13 @@ class TextSubject(Subject):
 def read_subject(
     settings: Mapping[str, Any], *_: object, layout: type[TextLayout] = TextLayout
 ) -> TextSubject:
-    options = TextOptions(settings["text"], settings["label"], settings["header"], files.names_of(settings))
+    options = TextOptions(
+        settings["text"],
+        settings["label"],
+        settings["header"],
+        files.names_of(settings),
+        settings["encoding"],
+    )
     read = {
         role: _relabelled(read_texts(settings[role], options), settings["relabel"])
         for role in ("data", "test_data")

@@ -123,7 +123,7 @@ def read_subject(settings: Mapping[str, Any], *_: object) -> SeriesSubject:
     frame = read_frame(table, files.named(table, range(table.width)), kinds)
     read, test_data = [DataFile("data", table.source.name, table.source.sha256, len(frame))], None
     if settings["test_data"]:
-        other, file = files.read_alike(settings["test_data"], table, frame)
+        other, file = files.read_alike(settings, table, frame)
         test_data, read = _timed(file.name, other, time, settings["day_first"]), [*read, file]
     data = _timed(table.source.name, frame, time, settings["day_first"])
     first, last = (data.times[pick(range(len(frame)), key=data.places.__getitem__)] for pick in (min, max))

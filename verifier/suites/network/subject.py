@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from verifier.blackbox.files import ENCODING
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Layout, Subject
 
@@ -18,6 +19,7 @@ KEYS = (
     Parameter("categorical", "columns", "Columns to make one-hot."),
     Parameter("names", "columns", "Names for all the table's columns."),
     Parameter("header", "boolean", "Whether the table's first row is names. By default it is detected."),
+    ENCODING,
 )
 
 
