@@ -254,14 +254,16 @@ def test_the_wording_of_its_help_does_not_decide_whether_an_option_writes():
     assert [Setting("", each).is_written for each in (keeps, reads)] == [True, False]
 
 
-def test_the_encoding_is_that_of_the_jobs_file_and_a_default_for_its_data(folder):
-    jobs = "name,data,encoding,uniform\nодин,a.csv,,\nдва,a.csv,koi8-r,\nтри,,,0 1\n"
-    Path("jobs.csv").write_text(jobs, "cp1251")
-    Path("a.csv").write_text("x,y\n1,2\n")
-    with pytest.raises(InputError, match=r"line 2 is not text in UTF-8.*--encoding"):
-        read_rows("jobs.csv")
-    defaults = read_defaults({"model": "double.onnx", "eps": 0.1, "k": 3, "delta": 0.1, "encoding": "cp1251"})
-    rows = read_rows("jobs.csv", "cp1251")
-    found = [(job.name.split()[0], job.settings["encoding"]) for job in make_jobs(rows, defaults)]
-    assert found == [("один", "cp1251"), ("два", "koi8-r"), ("три", None)]
-    assert len(make_jobs(rows[2:], defaults)) == 1
+def test_the_encoding_is_that_of_the_jobs_file_and_a_default_for_its_data(plan):
+    head, rows = (
+        "name,data,encoding,uniform\n",
+        ["один,rows.csv,,\n", "два,rows.csv,koi8-r,\n", "три,,,0 1\n"],
+    )
+    asked = {"model": "double.onnx", "eps": 0.1, "k": 3, "delta": 0.1}
+    jobs = "".join([head, *rows]).encode("cp1251")
+    with pytest.raises(verifier.InputError, match=r"line 2 is not text in UTF-8.*--encoding"):
+        plan(jobs, **asked)
+    planned = plan(jobs, encoding="cp1251", **asked)
+    assert [row.name for row in planned] == ["один", "два", "три"]
+    assert [re.findall(r"--encoding (\S+)", line) for line in lines(planned)] == [["cp1251"], ["koi8-r"], []]
+    assert len(plan((head + rows[2]).encode("cp1251"), encoding="cp1251", **asked)) == 1

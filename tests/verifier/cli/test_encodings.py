@@ -5,12 +5,15 @@ import json
 import tomllib
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 import verifier
 from frontends.data.reader import table_source
 from frontends.data.source import MIB, read_source
 from frontends.errors import InputError
+from tests.models import random_model
 
 PEOPLE = "пол,доход,итог\n" + "".join(f"{'жм'[i % 2]},{i},{('да', 'нет')[i % 3 > 0]}\n" for i in range(12))
 SUBJECT = '[subject]\ntype = "{}"\ndata = "a.csv"\ntest_data = "a.csv"\n'
@@ -40,7 +43,11 @@ def test_the_line_of_the_first_bad_byte_is_named(desk, newline):
 
 
 def test_text_that_does_not_fit_its_encoding(desk):
-    for content, encoding in ((b"a,\x81", "cp1252"), (b"a\0b\0", "utf-16"), (codecs.BOM_UTF16_LE + b"a", None)):
+    for content, encoding in (
+        (b"a,\x81", "cp1252"),
+        (b"a\0b\0", "utf-16"),
+        (codecs.BOM_UTF16_LE + b"a", None),
+    ):
         with pytest.raises(InputError, match="line 1 is not text in"):
             text_of(content, encoding)
 
@@ -77,14 +84,14 @@ def test_a_suite_names_its_key_and_sends_the_true_text(desk):
 
 
 def test_commands_and_functions_that_read_a_table(desk):
-    from tests.graphs import save_dense
-
-    save_dense("m.onnx")
+    onnx.save(random_model(np.random.default_rng(0), (2, 4, 4, 2)), "m.onnx")
     Path("a.csv").write_text("рост,вес\n0.5,0.25\n0.75,0.125\n", "cp1251")
-    Path("labels.csv").write_text("да\nнет\n", "cp1251")
+    Path("labels.csv").write_text("\n".join(["да", "нет"]), "cp1251")
     assert "--encoding" in desk.verify("local m.onnx --data a.csv --delta 0.001").err
     assert "0 = рост" in desk.verify("local m.onnx --data a.csv --delta 0.001 --encoding cp1251").err
     assert len(verifier.verify_local("m.onnx", "a.csv", delta=0.001, encoding="cp1251").rows) == 2
-    assert verifier.measure_coverage("m.onnx", "a.csv", reference="a.csv", encoding="cp1251").coverage > 0
+    assert (
+        verifier.measure_coverage("m.onnx", "a.csv", reference="a.csv", encoding="cp1251").data[0].rows == 2
+    )
     line = "generate m.onnx --data a.csv --labels labels.csv --encoding cp1251 --steps 1 --out new --json"
     assert json.loads(desk.verify(line).out)["settings"]["classes"] == ["да", "нет"]
