@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,14 @@ class Database:
         )
         if not self._is_file:
             require("postgres")
-        self._engine = sa.create_engine(
-            url, connect_args=options, hide_parameters=True, max_overflow=-1, pool_pre_ping=not self._is_file
+        self.is_read_only = self._is_file and _is_read_only(file := Path(self.name).resolve())
+        # Another user may write meanwhile, so each transaction on a read-only file opens it anew.
+        pool: dict[str, Any] = (
+            {"creator": partial(_read_only_connection, file), "poolclass": sa.NullPool}
+            if self.is_read_only
+            else {"connect_args": options, "max_overflow": -1, "pool_pre_ping": not self._is_file}
         )
+        self._engine = sa.create_engine(url, hide_parameters=True, **pool)
         if self._is_file:
             sa.event.listen(self._engine, "connect", _set_up_sqlite)
 
@@ -70,6 +76,11 @@ class Database:
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[sa.Connection]:
         """All of it is stored, or none. With `alone`, no other process is in such a transaction meanwhile."""
+        if self.is_read_only:
+            raise InputError(
+                f"the store {self.name} or its folder is read-only, so nothing can be added to it; copy it to "
+                "a place that you can write to, or name another with --store"
+            )
         with self._writing, self._translated(), self._engine.begin() as connection:
             if self._is_file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -82,7 +93,7 @@ class Database:
             found = upgrading.revision(connection, self.name)
         if found is None and not create:
             raise NoStoreError(f"{self.name} holds no runs; run `verify test SUITE.toml` first")
-        if found is None and self._is_file:
+        if found is None and self._is_file and not self.is_read_only:
             self._let_readers_in()
         if not upgrading.is_current(found):
             with self.writing(alone=True) as connection:
@@ -162,6 +173,27 @@ def _find(path: Path, create: bool) -> None:
         raise InputError(
             f"cannot make the store {path}: {error.strerror}; name another with --store"
         ) from None
+
+
+def _is_read_only(file: Path) -> bool:
+    """A writer needs the folder too, for the write-ahead log."""
+    return not all(os.access(each, os.W_OK) for each in (file, file.parent) if each.exists())
+
+
+def _read_only_connection(file: Path) -> sqlite3.Connection:
+    """SQLite would make a write-ahead log and its index even to read, and here it must make no file.
+
+    Without a log the file holds everything, and is read as immutable. A log holds the latest transactions, so it is
+    never passed over. If its index was not copied with it, exclusive mode builds one in memory.
+    """
+    has_log, has_index = (Path(f"{file}-{ending}").exists() for ending in ("wal", "shm"))
+    how = "" if has_log and has_index else "&vfs=unix-none" if has_log else "&immutable=1"
+    connection = sqlite3.connect(
+        f"{file.as_uri()}?mode=ro{how}", _PATIENCE, uri=True, check_same_thread=False
+    )
+    if has_log and not has_index:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return connection
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
