@@ -15,13 +15,11 @@ from verifier.store.collections import Configuration
 from verifier.store.database import Database
 from verifier.store.ledger import counts_of
 from verifier.store.tables import (
-    cases,
     collections,
     configurations,
     data_properties,
     models,
     projects,
-    results,
     runs,
     subjects,
 )
@@ -84,22 +82,6 @@ def collection(database: Database, number: int) -> Collection:
         )
 
 
-def transitions(database: Database, before: int, after: int) -> dict[tuple[str, str], int]:
-    """Of the cases that two runs share, how many went from each outcome to each."""
-    old, new = (
-        sa.select(cases, results.c.outcome).join(results).where(cases.c.run_id == run).subquery()
-        for run in (before, after)
-    )
-    shared = old.join(new, (old.c.number == new.c.number) & (old.c.samples == new.c.samples))
-    query = (
-        sa.select(old.c.outcome, new.c.outcome, sa.func.count())
-        .select_from(shared)
-        .group_by(old.c.outcome, new.c.outcome)
-    )
-    with database.reading() as connection:
-        return {(was, now): count for was, now, count in connection.execute(query)}
-
-
 def _row(connection: sa.Connection, number: int, store: str) -> Any:
     query = sa.select(
         collections,
@@ -157,11 +139,11 @@ def _runs(connection: sa.Connection, number: int, is_running: bool) -> tuple[Run
 
 
 def _run(row: Any, measured: Sequence[Any], meanings: Mapping[str, str], is_running: bool) -> Run:
-    summary = (row.summary if row.status or is_running else None) or {
-        "message": f"it is still {row.stage} cases"
-        if is_running
-        else f"it was interrupted while {row.stage} cases"
-    }
+    summary = row.summary or {"message": f"it is still {row.stage} cases"}
+    if not (row.status or is_running):
+        # What it last reported is all that a long case leaves behind, such as the bounds of a proof.
+        reached = f". Its last report was: {row.summary['message']}" if row.summary else ""
+        summary = {"message": f"it was interrupted while {row.stage} cases{reached}"}
     return Run(
         property=row.name,
         status=row.status or "inconclusive",

@@ -1,6 +1,6 @@
 """Two collections side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from frontends.errors import InputError
@@ -8,7 +8,10 @@ from verifier.blackbox.gates import SIDES
 from verifier.blackbox.results import SCHEMA, Collection, Run
 from verifier.store import history
 from verifier.store.database import Database
-from verifier.suites import stored
+from verifier.store.ledger import Ledger
+from verifier.suites import matching, stored
+from verifier.suites.kinds import KINDS
+from verifier.suites.network import questions
 
 _SETTING = ("project", "subject", "type", "model", "what_if", "seed", "confidence")
 
@@ -33,25 +36,48 @@ def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collec
 
 def comparison(database: Database, before: Collection, after: Collection) -> dict[str, Any]:
     old, new = ({run.property: run for run in each.runs} for each in (before, after))
-    differences = [name for name in _SETTING if getattr(before, name) != getattr(after, name)]
-    marks = {history.configuration(database, each.collection).mark for each in (before, after)}
-    differences += ["model"] * (len(marks) > 1 and "model" not in differences)
-    differences += ["data"] * (
-        [file["sha256"] for file in before.data] != [file["sha256"] for file in after.data]
-    )
+    shared = [name for name in old if name in new]
+    moves = {
+        name: matching.transitions(
+            list(matching.marks(database, before, old[name])),
+            list(matching.marks(database, after, new[name])),
+        )
+        for name in shared
+    }
+    was, now = (_tested(database, each, shared) for each in (before, after))
     return {
         "schema": SCHEMA,
         "before": before.collection,
         "after": after.collection,
-        "differences": differences,
-        "runs": [_runs(database, name, old.get(name), new.get(name)) for name in old | new],
+        "differences": [
+            name for name in was if was[name] != now[name] and None not in (was[name], now[name])
+        ],
+        "runs": [_runs(name, old.get(name), new.get(name), moves.get(name, {})) for name in old | new],
     }
 
 
-def _runs(database: Database, name: str, old: Run | None, new: Run | None) -> dict[str, Any]:
+def _tested(database: Database, collection: Collection, properties: Sequence[str]) -> dict[str, Any]:
+    """All but the properties' settings, with None for what is not known. Files count by content, and not by name."""
+    given = history.configuration(database, collection.collection)
+    hashes: list[Any] = [file["sha256"] for file in collection.data]
+    if collection.type == "network":  # whose commands read the files themselves
+        runs = (run for name in properties for run in collection.runs if run.property == name)
+        results = [questions.result_of(Ledger(database, run._id).executed()) for run in runs]
+        hashes = [each and questions.data_hashes(each) for each in results]
+    keys = KINDS[collection.type].keys if collection.type in KINDS else ()
+    files = {each.name for each in keys if each.type == "file"}
+    return {name: getattr(collection, name) for name in _SETTING} | {
+        "model": (given.mark, {name: each for name, each in collection.model.items() if name != "onnx"}),
+        "data": None if None in hashes else hashes,
+        "data_settings": {name: each for name, each in given.settings.items() if name not in files},
+    }
+
+
+def _runs(
+    name: str, old: Run | None, new: Run | None, moves: Mapping[tuple[str, str], int]
+) -> dict[str, Any]:
     """`cases` is about those with the same samples in both."""
     metrics = [{} if run is None else dict(run.metrics) for run in (old, new)]
-    moves = history.transitions(database, old._id, new._id) if old is not None and new is not None else {}
     return {
         "property": name,
         "status": {

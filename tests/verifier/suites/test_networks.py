@@ -97,3 +97,35 @@ def test_a_draft_and_its_dry_run(desk):
 def test_bounds_of_the_subject_do_not_hinder_coverage(desk):
     subject = NETWORK["subject"] + "\nbounds = [-1, 1]"
     assert desk.run("triplet_coverage", "min = 0", **NETWORK | {"subject": subject}).status == "passed"
+
+
+def test_a_question_is_the_same_case_wherever_its_files_lie(desk):
+    """Its certificate and the name of its data do not count, and what the data holds does."""
+    shutil.copy("rows.npy", "copy.npy")
+    for place, data in enumerate(("rows.npy", "copy.npy", "copy.npy")):
+        if place == 2:
+            np.save("copy.npy", ROWS[1:])
+        desk.collect(
+            f'[properties.probabilistic_robustness]\neps = 0.01\nk = 3\ndelta = 0.01\ncertificate = "{place}.json"\n'
+            "[properties.triplet_coverage]",
+            **NETWORK | {"subject": NETWORK["subject"].replace("rows.npy", data)},
+        )
+    same, changed = (desk.verify(f"runs compare {number} --json").json for number in (2, 3))
+    assert (same["differences"], [run["cases"]["shared"] for run in same["runs"]]) == ([], [1, 1])
+    assert (changed["differences"], [run["cases"]["shared"] for run in changed["runs"]]) == (["data"], [0, 0])
+
+
+@pytest.mark.parametrize(("scale", "status"), [("", "inconclusive"), ('data_scale = "1/255"', "passed")])
+def test_raw_pixels_show_their_range_and_pass_only_with_a_stated_scale(desk, scale, status):
+    """These shades are not whole numbers, as after resizing."""
+    images = np.random.default_rng(0).uniform(0, 255, (40, 8, 8)).astype(np.float32)
+    images[0, 0, :2] = 0, 255
+    np.save("rows.npy", images)
+    runs = desk.collect(
+        '[properties.probabilistic_robustness]\nproperty = "label"\neps = 0.1\ndelta = 0.001\n'
+        "[properties.triplet_coverage]\nmin = 0",
+        subject=f"{NETWORK['subject']}\n{scale}",
+        model=f'onnx = "{MODEL.parents[1] / "verifier/web/demo/digits.onnx"}"',
+    ).runs
+    assert [(run.status, "raw pixels" in run.message) for run in runs] == [(status, not scale)] * 2
+    assert all("40 rows, with values from 0 to 255" in str(run.findings) for run in runs)

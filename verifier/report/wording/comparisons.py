@@ -33,7 +33,7 @@ def describe_comparison(compared: Mapping[str, Any]) -> list[str]:
             "",
         ]
     differences = (
-        f"differ in {listed(compared['differences'])}"
+        f"differ in {listed(compared['differences']).replace('_', ' ')}"
         if compared["differences"]
         else "have the same settings"
     )

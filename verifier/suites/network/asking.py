@@ -5,6 +5,7 @@ import hashlib
 import os
 import tempfile
 import threading
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from math import inf
@@ -16,6 +17,8 @@ from verifier.blackbox.models.model import Model
 from verifier.blackbox.models.secrets import Secrets
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Layout, Prediction, Sample
+from verifier.report.wording.figures import percent
+from verifier.suites.network.extents import extent_of
 
 if TYPE_CHECKING:
     from verifier.batch.orders import Outcome
@@ -27,6 +30,7 @@ KEYS = (
     ),
     Parameter("concurrency", "integer", "The most questions under way at once.", 1, least=1, most=256),
 )
+_BOUNDS = "p is "
 
 
 def without_writes(question: Sample) -> Sample:
@@ -44,7 +48,7 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
             mark = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
-    scratch = tempfile.TemporaryDirectory()
+    scratch, said = tempfile.TemporaryDirectory(), defaultdict[str, str](str)
     outputs = [word for output in settings["output"] for word in ("--output", str(output))]
 
     def request(batch: Sequence[Sample]) -> list[str]:
@@ -73,10 +77,23 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
         has_example = outcome and outcome.result and outcome.result.get("counterexample")
         return outcome, await run(["inspect", os.path.abspath(path), *outputs], None) if has_example else None
 
+    def read(reply: "tuple[Outcome, Outcome | None]", batch: Sequence[Sample]) -> list[Prediction]:
+        prediction, reading = _prediction(*reply), batch[0].get("reading")
+        if "result" in prediction and reading and not Path(reading["data"]).is_fifo():
+            prediction["extent"] = extent_of(path, settings["output"], reading)
+        return [prediction]
+
     def doing(question: Sample) -> str:
+        """Its last line is all that a cancelled proof leaves, so a line without bounds replaces none with them."""
+        command, options = question["command"], question["options"]
         with suppress(OSError):
-            return Path(scratch.name, question["command"]).read_text()
-        return ""
+            line = Path(scratch.name, command).read_text()
+            if _BOUNDS in line and "--confidence" in options:
+                confidence = percent(float(options[options.index("--confidence") + 1]))
+                line += f"; bounds from samples hold at {confidence} confidence"
+            if _BOUNDS in line or _BOUNDS not in said[command]:
+                said[command] = line
+        return said[command]
 
     def close() -> None:
         processes.close()
@@ -85,7 +102,7 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
     return Model(
         request=request,
         send=send,
-        read=_read,
+        read=read,
         secrets=Secrets(),
         heading=[f"ask about {path}"],
         takes_one=True,
@@ -95,10 +112,9 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
     )
 
 
-def _read(reply: "tuple[Outcome, Outcome | None]", batch: Sequence[Sample]) -> list[Prediction]:
-    outcome, summary = reply
+def _prediction(outcome: "Outcome", summary: "Outcome | None") -> dict[str, Any]:
     if outcome.refused:
         raise InputError(outcome.message)
     inputs = summary.result["inputs"] if summary and summary.result else []
     shape = {"shape": inputs[0]["shape"]} if len(inputs) == 1 else {}
-    return [{"error": outcome.message} if outcome.result is None else {"result": outcome.result, **shape}]
+    return {"error": outcome.message} if outcome.result is None else {"result": outcome.result, **shape}

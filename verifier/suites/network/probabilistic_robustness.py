@@ -21,7 +21,7 @@ from verifier.cli.robustness import robustness
 from verifier.report.stored import restored
 from verifier.report.wording import answers
 from verifier.results import Result
-from verifier.suites.network import questions
+from verifier.suites.network import extents, questions
 from verifier.suites.network.subject import NetworkSubject
 
 _COMMAND = questions.Command("robustness", robustness, required=("eps", "delta"))
@@ -58,6 +58,7 @@ def judge(task: Task, case: Executed) -> Judgement:
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
+    cases = list(cases)
     if (document := questions.result_of(cases)) is None:
         return Measured(metrics={metric.name: Estimate(None) for metric in _METRICS})
     result = _result(document)
@@ -71,9 +72,12 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     facts = [
         ("verdict", f"{result.verdict}: {answers.outcome_in_brief(result)}"),
         *answers.all_facts(result),
+        *questions.data_facts(cases[0]),
         *answers.hash_facts(answers.hashes(result)),
     ]
-    return Measured(metrics=metrics, findings=questions.findings("The verifier's answer", facts))
+    # A delta of a whole shade or more shows that raw pixels are meant.
+    doubt = extents.doubt(cases[0].predictions[0].get("extent")) if result.question["delta"] < 1 else None
+    return Measured(metrics=metrics, findings=questions.findings("The verifier's answer", facts), doubt=doubt)
 
 
 TESTER = Tester(

@@ -1,7 +1,7 @@
 """A command's options as a property's parameters, so that a new flag is a new parameter."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from frontends.errors import InputError
@@ -10,6 +10,7 @@ from verifier.blackbox.parameters import Parameter, Type, is_value, shown
 from verifier.blackbox.tester import Case, Executed, Finding
 from verifier.cli.groups import flattened
 from verifier.report.wording.layout import Entry, Marked, Table
+from verifier.suites.network import extents
 
 _OF_THE_SUITE = ("model", "output", "report", "junit", "minimum")
 _REPEATED = ("COLUMN", "COLUMNS")
@@ -42,6 +43,9 @@ class Command:
                 question["writes" if setting.is_written else "options"] += setting.words(
                     _spelt(setting, given[name])
                 )
+        if "data" in given:
+            question["reading"] = {name: given[name] for name in extents.READING if name in given}
+            question["reading"]["data"] = os.path.abspath(given["data"])
         return Case([question], {})
 
 
@@ -64,6 +68,33 @@ def _spelt(setting: Setting, value: Any) -> list[str]:
 
 def result_of(cases: Iterable[Executed]) -> Mapping[str, Any] | None:
     return next((case.predictions[0].get("result") for case in cases), None)
+
+
+def asked(case: Executed) -> list[Any]:
+    """What makes two questions the same. Files count by what they held, and what was written does not count."""
+    (question,) = case.samples
+    words = [word for word in question["options"] if not os.path.isabs(word)]
+    result = case.predictions[0].get("result")
+    return [question["command"], words, data_hashes(result) if result else question["options"]]
+
+
+def data_hashes(result: Mapping[str, Any]) -> list[str]:
+    """Of all that a command read, but the network."""
+    reference = result.get("definition", {}).get("reference")
+    return [*_hashes([result.get("question"), result.get("data")]), *filter(None, [reference])]
+
+
+def _hashes(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from [value["sha256"]] if "sha256" in value else ()
+        value = list(value.values())
+    for each in value if isinstance(value, list) else ():
+        yield from _hashes(each)
+
+
+def data_facts(case: Executed) -> list[Entry]:
+    extent = case.predictions[0].get("extent")
+    return [("data", extents.in_words(extent))] if extent else []
 
 
 def findings(title: str, facts: Sequence[Entry]) -> list[Finding]:

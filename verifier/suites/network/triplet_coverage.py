@@ -18,7 +18,7 @@ from verifier.blackbox.tester import (
 from verifier.cli.coverage import coverage
 from verifier.report.wording import answers
 from verifier.report.wording.coverage import percent
-from verifier.suites.network import questions
+from verifier.suites.network import extents, questions
 from verifier.suites.network.subject import NetworkSubject
 
 _COMMAND = questions.Command("coverage", coverage)
@@ -43,6 +43,7 @@ def _case(task: Task, subject: NetworkSubject) -> Case:
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
+    cases = list(cases)
     if (result := questions.result_of(cases)) is None:
         return Measured(metrics={"coverage": Estimate(None)})
     values = {
@@ -72,10 +73,16 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
         findings=[
             Finding("By layer", ("layer", "neurons", "triplets", "coverage"), layers),
             *questions.findings(
-                "What was measured", [("inputs", f"{result['rows']:,}"), *answers.hash_facts(hashes)]
+                "What was measured",
+                [
+                    ("inputs", f"{result['rows']:,}"),
+                    *questions.data_facts(cases[0]),
+                    *answers.hash_facts(hashes),
+                ],
             ),
         ],
         notes=result["notes"],
+        doubt=extents.doubt(cases[0].predictions[0].get("extent")),
     )
 
 
