@@ -1,19 +1,33 @@
 """From metrics and counts to a status. Nothing passes by default."""
 
 from collections.abc import Mapping, Sequence
-from math import isfinite
+from dataclasses import replace
+from math import inf, isfinite
 from typing import Any
 
 from frontends.data.messages import counted, listed
 from frontends.errors import InputError
 from frontends.spelling import instead_of
+from verifier.blackbox import sufficiency
 from verifier.blackbox.intervals import Estimate
-from verifier.blackbox.parameters import is_number, shown
+from verifier.blackbox.parameters import Parameter, is_number, shown
 from verifier.blackbox.results import Condition, Counts, Status
-from verifier.blackbox.tester import Declaration, Limit
-from verifier.report.wording.figures import against, exact
+from verifier.blackbox.tester import Declaration, Limit, Measured, Task, Tester
+from verifier.report.wording.figures import above, against, below, exact, percent
 
 SIDES = ("min", "max")
+GATE_ON = Parameter(
+    "gate_on",
+    "text",
+    "What must meet a gate. By default the value and its interval, which takes enough cases.",
+    choices=("interval", "value"),
+)
+
+
+def gated(tester: Tester) -> Tester:
+    """With the parameter that every property has."""
+    declaration = tester.declaration
+    return replace(tester, declaration=replace(declaration, parameters=(*declaration.parameters, GATE_ON)))
 
 
 def read_limits(given: Mapping[str, Any], declaration: Declaration) -> list[Limit]:
@@ -56,51 +70,80 @@ def in_force(declaration: Declaration, usual: Sequence[Limit], given: Sequence[L
     return [*([] if any(limit.metric in gated for limit in usual) else usual), *given]
 
 
-def conditions(limits: Sequence[Limit], metrics: Mapping[str, Estimate]) -> list[Condition]:
+def conditions(limits: Sequence[Limit], metrics: Mapping[str, Estimate], task: Task) -> list[Condition]:
     """A limit on a metric is one on each of its parts, such as `disparate_impact.sex`, if it has several."""
     found = []
     for limit in limits:
         parts = [name for name in metrics if name.startswith(f"{limit.metric}.")]
         for name in parts if len(parts) > 1 else [limit.metric]:
-            value = metrics[name].value if name in metrics else None
-            if value is None or value != value:
-                found.append(Condition(name, limit.min, limit.max, None, None))
-            else:
-                passed = (limit.min is None or value >= limit.min) and (
-                    limit.max is None or value <= limit.max
-                )
-                found.append(
-                    Condition(
-                        name, limit.min, limit.max, float(value) if isfinite(value) else None, bool(passed)
-                    )
-                )
+            found.append(_condition(replace(limit, metric=name), metrics.get(name, Estimate(None)), task))
     return found
 
 
-def status_of(gate: Sequence[Condition], counts: Counts, *, is_complete: bool) -> tuple[Status, str]:
+def _condition(limit: Limit, estimate: Estimate, task: Task) -> Condition:
+    value, ends = estimate.value, (limit.metric, limit.min, limit.max)
+    if value is None or value != value:
+        return Condition(*ends, None, None)
+    stored = float(value) if isfinite(value) else None
+    if not limit.allows(value):
+        return Condition(*ends, stored, False)
+    if task.parameters.get(GATE_ON.name) == "value" or sufficiency.is_enough(estimate, limit):
+        return Condition(*ends, stored, True)
+    return Condition(*ends, stored, None, sufficiency.cases_needed(estimate, limit))
+
+
+def status_of(
+    gate: Sequence[Condition], counts: Counts, measured: Measured, task: Task
+) -> tuple[Status, str]:
     """With the reason."""
     errors = f"{counts.errored:,} of {counted(counts.generated, 'case')} got no usable answer"
     if broken := [each for each in gate if each.passed is False]:
         return "failed", "; ".join([*map(in_words, broken), *[errors] * bool(counts.errored)])
     if counts.errored:
         return "error", errors
-    if not counts.generated:
-        return "inconclusive", "there was no case to test"
+    if measured.doubt:
+        return "inconclusive", measured.doubt
     if undecided := counts.generated - counts.executed:
         return "inconclusive", f"{undecided:,} of {counted(counts.generated, 'case')} could not be decided"
-    if undefined := [each.metric for each in gate if each.passed is None]:
+    unsettled = [each for each in gate if each.passed is None]
+    if undefined := [each.metric for each in unsettled if each.value is None and not each.cases_needed]:
         return "inconclusive", f"{listed(undefined)} could not be measured"
     if not gate:
         return "inconclusive", "it has no gate; give a metric a min or a max"
-    if not is_complete:
+    if task.facts.get("incomplete"):
         return "inconclusive", "a part of it could not be tested"
+    if unsettled:
+        return "inconclusive", "; ".join(_too_few(each, measured, task) for each in unsettled)
     return "passed", "; ".join(map(in_words, gate))
+
+
+def _too_few(condition: Condition, measured: Measured, task: Task) -> str:
+    estimate, unit = measured.metrics[condition.metric], measured.unit
+    limit = Limit(condition.metric, condition.min, condition.max)
+    found = f"{limit.metric} is {estimate.value:.4g}"
+    found += "" if estimate.cases is None else f" on {counted(estimate.cases, unit)}"
+    if sufficiency.rests_on_count(estimate, limit):
+        return f"{found}, which is too few; {counted(sufficiency.FEWEST, unit)} would settle it"
+    lower, upper = -inf if estimate.lower is None else estimate.lower, estimate.upper
+    if limit.min is not None and lower < limit.min:
+        reach = f"down to {below(lower)}, below {exact(limit.min)}"
+    else:
+        assert limit.max is not None
+        reach = f"{'infinity' if upper in (None, inf) else f'up to {above(upper or 0)}'}, above {exact(limit.max)}"
+    if estimate.cases is None:
+        return f"{found}, but its bounds reach {reach}"
+    remedy = (
+        f"the value is too near the gate for a million {unit}s to settle it"
+        if condition.cases_needed is None
+        else f"about {counted(condition.cases_needed, unit)} would settle it"
+    )
+    return f"{found}, but its {percent(task.confidence)} interval reaches {reach}; {remedy}"
 
 
 def in_words(condition: Condition) -> str:
     name, low, high, value = condition.metric, condition.min, condition.max, condition.value
     if value is None:
-        return f"{name} is {'undefined' if condition.passed is None else 'infinite'}"
+        return f"{name} is infinite"
     if low is not None and value < low:
         return f"{name} is {exact(-float(against(-value, -low)))}, below {exact(low)}"
     if high is not None and value > high:

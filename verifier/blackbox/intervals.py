@@ -1,6 +1,7 @@
 """Measured values, with confidence intervals."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ class Estimate:
     value: float | None
     lower: float | None = None
     upper: float | None = None
+    cases: int | None = None
+    """How many it rests on. None for what does not stand for other cases, such as a count or a proof."""
+    scaled: "Callable[[float], Estimate] | None" = field(default=None, compare=False, repr=False)
+    """What it would be with the same value from so many times as many cases."""
 
 
 def share(hits: float, count: float, confidence: float) -> Estimate:
@@ -25,7 +30,26 @@ def share(hits: float, count: float, confidence: float) -> Estimate:
     tail = (1 - confidence) / 2
     lower = betaincinv(hits, count - hits + 1, tail) if hits > 0 else 0
     upper = betaincinv(hits + 1, count - hits, 1 - tail) if hits < count else 1
-    return Estimate(hits / count, float(lower), float(upper))
+    return Estimate(
+        hits / count,
+        float(lower),
+        float(upper),
+        round(count),
+        lambda times: share(hits * times, count * times, confidence),
+    )
+
+
+def spanning(worst: Estimate, every: Sequence[Estimate]) -> Estimate:
+    """The worst of several values, with an interval that holds them all, since any of them may truly be the worst."""
+    bounded = [each for each in every if each.lower is not None and each.upper is not None]
+    if worst.value is None or len(bounded) < 2:
+        return worst
+    return replace(
+        worst,
+        lower=min(each.lower or 0 for each in bounded),
+        upper=max(each.upper or 0 for each in bounded),
+        scaled=lambda times: spanning(worst, [each.scaled(times) for each in bounded if each.scaled]),
+    )
 
 
 def weighted_share(hits: NDArray[np.bool_], weights: NDArray[Any], confidence: float) -> Estimate:
@@ -37,4 +61,4 @@ def weighted_share(hits: NDArray[np.bool_], weights: NDArray[Any], confidence: f
         float(weights.sum() ** 2 / (weights**2).sum()),
     )
     found = share(value * count, count, confidence)
-    return Estimate(value, found.lower, found.upper)
+    return Estimate(value, found.lower, found.upper, len(hits), found.scaled)

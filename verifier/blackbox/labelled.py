@@ -1,18 +1,22 @@
 """What the subjects of classifiers share: a column of labels, which the model may spell in another way."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
 from typing import Any
 
-from frontends.data.messages import listed
+from frontends.data.messages import listed, quoted
 from frontends.errors import InputError
-from verifier.blackbox.labels import key
+from verifier.blackbox.labels import are_amounts, key
 from verifier.blackbox.parameters import Parameter, is_value, shown
-from verifier.blackbox.subject import Layout, Prediction
+from verifier.blackbox.subject import Layout
 
 RELABEL = Parameter(
     "relabel", "table", "The model's spelling of each label that the data spells in another way.", {}
 )
+
+_CONTRASTS = 48
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,22 +28,37 @@ class LabelledLayout(Layout):
         """As the data has it."""
         return next((label for label in self.classes if key(label) == key(answer)), answer)
 
-    def doubts(self, predictions: Sequence[Prediction]) -> list[str]:
-        known = set(map(key, self.classes))
-        strange = [
-            each["label"] for each in predictions if "label" in each and key(each["label"]) not in known
-        ]
-        if not (known and strange):
-            return []
-        return [
-            f"the data has no label {shown(strange[0])}, only {listed(list(map(shown, self.classes)))}; correct "
-            "label_path, or map the data's labels to the model's with relabel in [subject]"
-        ]
+    def known_labels(self) -> set[str]:
+        return set(map(key, self.classes))
 
-    def sole_stranger(self, labels: Set[str]) -> str | None:
-        """One answer to everything never flips, and if the data lacks it, it is more likely a message than a label."""
-        doubts = self.doubts([{"label": label} for label in labels]) if len(labels) == 1 else []
-        return next((f"every sample got the same answer, and {each}" for each in doubts), None)
+    def why_no_label(self) -> str:
+        if not self.classes:
+            return super().why_no_label()
+        return (
+            f"but the data's labels are {listed(list(map(shown, self.classes)))}; map those to the model's "
+            "with relabel in [subject], list further ones as classes in [model], or correct label_path"
+        )
+
+
+def refuse_amounts(column: str, counts: Mapping[Any, int]) -> None:
+    """`counts` has the number of rows with each label."""
+    if are_amounts(counts):
+        numbers = sorted(map(key, counts), key=float)
+        raise InputError(
+            f"the label {quoted(column)} has {len(counts):,} different numbers, from {numbers[0]} "
+            f"to {numbers[-1]}, which are amounts and not classes. Regressors cannot be tested "
+            "yet; name a column of classes, or if these are codes, list the column under categorical"
+        )
+
+
+def contrasting(labels: Sequence[Any]) -> list[int]:
+    """The places of a few rows that a working model tells apart: of each label in turn, from all over the file."""
+    places: dict[Any, list[int]] = defaultdict(list)
+    for place, label in enumerate(labels):
+        places[label].append(place)
+    spread = (each[:: -(-len(each) // _CONTRASTS)] for each in places.values())
+    in_turn = (place for place in chain.from_iterable(zip_longest(*spread)) if place is not None)
+    return list(islice(in_turn, _CONTRASTS))
 
 
 def respelt(labels: Sequence[Any], relabel: Mapping[str, Any]) -> list[Any]:

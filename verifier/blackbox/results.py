@@ -24,13 +24,16 @@ class Counts:
 
 @dataclass(frozen=True)
 class Condition:
-    """One part of a gate. `value` is None if it is undefined or infinite, and `passed` if it is undefined."""
+    """One part of a gate. `value` is None if it is undefined or infinite."""
 
     metric: str
     min: float | None
     max: float | None
     value: float | None
     passed: bool | None
+    """None if the value is undefined, meets the gate on too few cases, or breaks it by answers that are no labels."""
+    cases_needed: int | None = None
+    """If there were too few, about how many would settle it."""
 
 
 @dataclass(frozen=True, kw_only=True)

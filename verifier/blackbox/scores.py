@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from frontends.data.messages import counted, listed
 from verifier.blackbox.intervals import Estimate, share
@@ -26,9 +27,13 @@ OVERLAP = Metric("training_overlap", "The number of cases that are also in the t
 POSITIVE = Parameter("positive", "value", "The one label that precision, recall and F-score are about.")
 _RESAMPLES = 2000
 _SHOWN = 10
+_TINY = 1e-300
+
+Confusion = Mapping[tuple[str, str], int]
+"""The number of cases with each true and predicted label."""
 
 
-def scored(task: Task, confusion: Mapping[tuple[str, str], int], positive: str | None) -> Measured:
+def scored(task: Task, confusion: Confusion, positive: str | None) -> Measured:
     total, right = (
         sum(confusion.values()),
         sum(count for (true, got), count in confusion.items() if true == got),
@@ -39,24 +44,13 @@ def scored(task: Task, confusion: Mapping[tuple[str, str], int], positive: str |
     if not total:
         return Measured(metrics=metrics)
     trues, gots = (dict.fromkeys(side) for side in zip(*sorted(confusion), strict=True))
-    labels, counts = sorted(trues | gots), np.array(list(confusion.values()))
-    resamples = task.rng().multinomial(
-        total, counts / total, _RESAMPLES if len(counts) < 5000 else _RESAMPLES // 10
-    )
-    scores = _by_label(list(confusion), np.vstack([counts, resamples]), labels)
-    notes = []
-    for metric, values in zip(METRICS[1:], scores, strict=True):
+    labels, notes = sorted(trues | gots), []
+    for metric in METRICS[1:]:
         if positive is None:
-            metrics[metric.name] = _estimate(np.nan_to_num(values).mean(axis=1), task.confidence)
-        elif positive in labels:
-            metrics[metric.name] = _estimate(values[:, labels.index(positive)], task.confidence)
-    if strange := [label for label in gots if label not in trues]:
-        notes.append(f"The model gives labels that no case has: {listed(strange)}.")
-    if not trues.keys() & gots.keys():
-        notes.append(
-            f"The cases have {listed(list(trues))}. If the model only spells them otherwise, set classes or relabel."
-        )
-    elif unused := [label for label in trues if label not in gots]:
+            metrics[metric.name] = _mean_over_labels(task, confusion, metric.name)
+        else:
+            metrics[metric.name] = _of_one_label(task, confusion, metric.name, positive)
+    if unused := [label for label in trues if label not in gots]:
         notes.append(
             f"The model never gives {listed(unused)}"
             + (", whose precision counts as 0." if positive is None else ".")
@@ -83,23 +77,50 @@ def with_overlap(measured: Measured, seen: int, noun: str) -> Measured:
     return replace(measured, metrics=metrics, notes=[*measured.notes, *[note] * bool(seen)])
 
 
-def _by_label(
-    pairs: list[tuple[str, str]], counts: NDArray[np.int64], labels: list[str]
-) -> list[NDArray[np.float64]]:
-    """Precision, recall and F-score for each row of counts and each label. NaN where undefined."""
-    places = {label: place for place, label in enumerate(labels)}
-    right, having, getting = np.zeros((3, len(labels), len(counts)))
-    for (true, got), count in zip(pairs, counts.T, strict=True):
-        having[places[true]] += count
-        getting[places[got]] += count
-        right[places[true]] += count * (true == got)
-    with np.errstate(invalid="ignore"):
-        return [(right / getting).T, (right / having).T, (2 * right / (having + getting)).T]
+def _of_one_label(task: Task, confusion: Confusion, metric: str, label: str) -> Estimate:
+    """Precision and recall are shares, and the F-score rises with one: that of the right among the cases concerned."""
+    right = confusion.get((label, label), 0)
+    having = sum(count for (true, _), count in confusion.items() if true == label)
+    getting = sum(count for (_, got), count in confusion.items() if got == label)
+    if metric != "f_score":
+        return share(right, getting if metric == "precision" else having, task.confidence)
+    return _as_f_score(share(right, having + getting - right, task.confidence))
 
 
-def _estimate(values: NDArray[np.float64], confidence: float) -> Estimate:
-    """The first value is the measured one, and the others are its bootstrap."""
-    if np.isnan(values[0]):
-        return Estimate(None)
-    lower, upper = np.nanquantile(values, [(1 - confidence) / 2, (1 + confidence) / 2]).tolist()
-    return Estimate(float(values[0]), min(lower, float(values[0])), max(upper, float(values[0])))
+def _as_f_score(jaccard: Estimate) -> Estimate:
+    value, lower, upper = (
+        each and 2 * each / (1 + each) for each in (jaccard.value, jaccard.lower, jaccard.upper)
+    )
+    scaled = jaccard.scaled
+    return Estimate(value, lower, upper, jaccard.cases, scaled and (lambda times: _as_f_score(scaled(times))))
+
+
+def _mean_over_labels(task: Task, confusion: Confusion, metric: str, times: float = 1) -> Estimate:
+    """The interval is a Bayesian bootstrap's, with one more mistake for its lower end and one more hit for its upper.
+
+    For a single share that is Clopper and Pearson's interval. A plain bootstrap of three right cases would be certain.
+    So would this one with a case or two of each label, and it is therefore never narrower than that of a share.
+    """
+    rng, counts = task.rng(), np.array(list(confusion.values())) * float(times)
+    draws = _RESAMPLES if len(counts) < 5000 else _RESAMPLES // 10
+    weights = np.column_stack([counts, rng.gamma(counts, size=(draws, len(counts))).T])
+    places = {label: place for place, label in enumerate(dict.fromkeys(chain.from_iterable(confusion)))}
+    right, having, getting = np.zeros((3, len(places), draws + 1))
+    for (true, got), weight in zip(confusion, weights, strict=True):
+        having[places[true]] += weight
+        getting[places[got]] += weight
+        right[places[true]] += weight * (true == got)
+    concerned = {"precision": getting, "recall": having, "f_score": (having + getting) / 2}[metric]
+    extra = np.maximum(rng.gamma(1 / len(places), size=right.shape), _TINY)
+    value = float((right[:, 0] / np.maximum(concerned[:, 0], _TINY)).mean())
+    tail = (1 - task.confidence) / 2
+    lower = np.quantile((right / (concerned + extra)).mean(axis=0)[1:], tail)
+    upper = np.quantile(((right + extra) / (concerned + extra)).mean(axis=0)[1:], 1 - tail)
+    pooled = share(value * counts.sum(), counts.sum(), task.confidence)
+    return replace(
+        pooled,
+        value=value,
+        lower=min(float(lower), pooled.lower or 0),
+        upper=max(float(upper), pooled.upper or 0),
+        scaled=partial(_mean_over_labels, task, confusion, metric),
+    )

@@ -8,6 +8,8 @@ from frontends.data.frames import Kind
 from frontends.data.messages import quoted
 from frontends.errors import InputError
 from verifier.blackbox.columns import position, positions
+from verifier.blackbox.labels import key
+from verifier.blackbox.parameters import shown
 
 Sample = Any
 """One input of the model, in plain JSON values."""
@@ -53,9 +55,20 @@ class Layout:
         """Rows in the form of the training data, which teach a model to give that answer."""
         return []
 
+    def known_labels(self) -> set[str]:
+        """The answers that the data gives a meaning, each in its one spelling. None, if it has no labels."""
+        return set()
+
+    def why_no_label(self) -> str:
+        """What to say of any other answer, with the remedy."""
+        return "which reads like a failure; if it is a label, list it as classes in [model]"
+
     def doubts(self, predictions: Sequence[Prediction]) -> list[str]:
         """Signs that a reply was read in the wrong way."""
-        return []
+        known = self.known_labels()
+        labels = (each["label"] for each in predictions if known and "label" in each)
+        strangers = [label for label in labels if key(label) not in known]
+        return [f"the model says {shown(label)}, {self.why_no_label()}" for label in strangers[:1]]
 
 
 @dataclass(frozen=True)
@@ -76,17 +89,21 @@ class Subject:
     account: tuple[str, ...] = ()
     """Lines that tell the user how their files were understood."""
 
-    def named(self, key: str, choices: Any) -> list[str]:
+    def named(self, name: str, choices: Any) -> list[str]:
         """The columns of the layout that a user's names and indices stand for."""
-        names = [self.columns[place] for place in dict.fromkeys(positions(key, choices, self.columns))]
-        if foreign := [name for name in names if name not in self.layout.kinds]:
+        names = [self.columns[place] for place in dict.fromkeys(positions(name, choices, self.columns))]
+        if foreign := [each for each in names if each not in self.layout.kinds]:
             raise InputError(
-                f"{key} names {quoted(foreign[0])}, which is not an input of the model; name another column"
+                f"{name} names {quoted(foreign[0])}, which is not an input of the model; name another column"
             )
         return names
 
-    def one_named(self, key: str, choice: Any) -> str:
-        return self.named(key, position(key, choice, self.columns))[0]
+    def one_named(self, name: str, choice: Any) -> str:
+        return self.named(name, position(name, choice, self.columns))[0]
+
+    def facts(self) -> dict[str, Any]:
+        """What is stored with a run, so that the model's answers can be weighed when the data is gone."""
+        return {}
 
     def described(self) -> dict[str, Any]:
         """The data, for an outside tester."""

@@ -55,6 +55,9 @@ class Limit:
     min: float | None = None
     max: float | None = None
 
+    def allows(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
@@ -65,6 +68,8 @@ class Task:
     confidence: float
     seed: int
     facts: dict[str, Any] = field(default_factory=dict)
+    limits: Sequence[Limit] = ()
+    """The suite's own gates, for a tester that can choose its cases to suit them."""
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
@@ -91,6 +96,8 @@ class Measured:
     """If the tester can be more specific than its declaration."""
     doubt: str | None = None
     """Why a pass would mean nothing. The run is then inconclusive instead."""
+    unit: str = "case"
+    """What the `cases` of its estimates count."""
 
 
 class NotApplicableError(Exception):
@@ -132,6 +139,8 @@ class Tester:
     """Better explanations of some failures, found by asking the model more."""
     needs: Sequence[str] = ()
     """What the model must be given for the property to apply, such as "times"."""
+    judges_answers: bool = True
+    """Whether it is about the model's labels or forecasts, which earn a pass only if they depend on the input."""
 
 
 def each(

@@ -197,6 +197,7 @@ class Ledger:
             numbers = {
                 part: float(value) if value is not None and isfinite(value) else None
                 for part, value in vars(estimate).items()
+                if part in measurements.c
             }
             connection.execute(
                 measurements.insert(), {"run_id": self.run, "position": position, "name": name, **numbers}

@@ -4,12 +4,12 @@ import traceback
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
 from frontends.data.messages import listed
 from frontends.errors import InputError
-from verifier.blackbox import gates
+from verifier.blackbox.concluding import conclusion
 from verifier.blackbox.models.caller import Caller, CancelledError
 from verifier.blackbox.results import Status
 from verifier.blackbox.subject import Prediction, Sample
@@ -31,7 +31,8 @@ Item = TypeVar("Item", Case, Executed)
 class Execution:
     def __init__(self, suite: Suite, tester: Tester, ledger: Ledger, caller: Caller) -> None:
         self._subject, self._tester, self._ledger, self._caller = suite.subject, tester, ledger, caller
-        self._task = suite.task(ledger.parameters, ledger.facts)
+        self._task = replace(suite.task(ledger.parameters, ledger.facts), limits=ledger.limits)
+        self._classes = suite.configuration.model.get("classes") or ()
         self._latest: Sample = None
         self._said = ""
 
@@ -79,7 +80,9 @@ class Execution:
         self._ledger.end(status, {"message": message, "notes": self._notes, "refused": refused}, {})
 
     def _generate(self) -> None:
+        assert self._subject is not None
         self._ledger.drop_cases()
+        self._task.facts.update(self._subject.facts())
         for chunk in _chunks(
             self._tester.generate(self._task, self._subject, self._caller.predict), _STORED_AT_ONCE
         ):
@@ -141,13 +144,9 @@ class Execution:
         tester, task, counts = self._tester, self._task, self._ledger.counts
         if not counts.generated:
             raise NotApplicableError("there was no case to test")
-        measured = tester.measure(task, self._ledger.executed())
-        gate = gates.conditions(
-            gates.in_force(tester.declaration, tester.limits(task), self._ledger.limits), measured.metrics
+        status, message, gate, measured = conclusion(
+            tester, task, counts, self._ledger.executed, self._caller.predict, self._classes
         )
-        status, message = gates.status_of(gate, counts, is_complete=not task.facts.get("incomplete"))
-        if status == "passed" and measured.doubt:
-            status, message = "inconclusive", measured.doubt
         summary: dict[str, Any] = {
             "message": message,
             "gate": list(map(asdict, gate)),

@@ -8,6 +8,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from frontends.errors import InputError, inside
 from frontends.spelling import instead_of
+from verifier.blackbox.gates import gated
 from verifier.blackbox.models.secrets import withheld
 from verifier.blackbox.outside.contract import tester_of
 from verifier.blackbox.outside.service import Service
@@ -39,6 +40,9 @@ class Testers:
         self._store, self._is_cancelled = store, is_cancelled
 
     def find(self, name: str, subject: str) -> Tester:
+        return gated(self._found(name, subject))
+
+    def _found(self, name: str, subject: str) -> Tester:
         if name in KINDS[subject].properties:
             return KINDS[subject].tester(name)
         named = [*map(_of_package, entry_points(group=GROUP, name=name))]
@@ -63,15 +67,17 @@ class Testers:
 
     def offers(self) -> Iterator[Offer]:
         for kind in KINDS.values():
-            yield from (Offer(name, "built in", kind.tester(name).declaration) for name in kind.properties)
+            yield from (
+                Offer(name, "built in", gated(kind.tester(name)).declaration) for name in kind.properties
+            )
         for point in entry_points(group=GROUP):
             origin = f"package {point.dist.name if point.dist else point.module}"
             try:
-                yield Offer(point.name, origin, _of_package(point).declaration)
+                yield Offer(point.name, origin, gated(_of_package(point)).declaration)
             except InputError as error:
                 yield Offer(point.name, origin, None, str(error))
         for each in self._registrations:
-            yield Offer(each.name, f"service {each.url}", self._of_service(each).declaration)
+            yield Offer(each.name, f"service {each.url}", gated(self._of_service(each)).declaration)
 
     def register(self, url: str, headers: Mapping[str, str]) -> Declaration:
         given = {"url": url, "headers": headers}

@@ -20,7 +20,7 @@ from verifier.store import tables
 from verifier.store.database import opened
 
 EXAMPLE = Path(__file__).parents[3] / "examples/assistant"
-SUBJECT = '[subject]\ntype = "conversation"\ndata = "nlu.yml"\n'
+SUBJECT = '[subject]\ntype = "conversation"\ndata = "nlu.yml"\ngate_on = "value"\n'
 DIALOGS = 'dialogs = "dialogs.toml"'
 
 
@@ -230,8 +230,8 @@ def test_one_text_may_get_a_bare_ranking(desk, serve):
     server = serve(lambda _: [{"label": "confirm", "score": 0.1}, {"label": "balance", "score": 0.9}])
     model = f"url = '{server.url}'\ntemplate = '{{{{text}}}}'"
     run = desk.run("typo", subject=SUBJECT.replace("conversation", "text"), model=model)
-    assert run.status == "passed"
-    assert "Every text got the label 'balance'" in "".join(run.notes)
+    assert run.cases.passed == 8
+    assert run.message.endswith("every sample got 'balance'")
 
 
 def rasa():

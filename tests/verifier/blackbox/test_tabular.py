@@ -273,18 +273,6 @@ class TestRobustness:
         assert (run.status, run.cases.generated) == ("inconclusive", 0)
 
 
-@pytest.mark.parametrize(
-    "name", ["individual_discrimination", "group_discrimination", "adversarial_robustness"]
-)
-def test_one_answer_that_is_no_label_is_no_pass(desk, name):
-    runs = [
-        desk.run(name, "cases = 50", lambda row, answer=answer: answer, subject=TABLE + BY_SEX)
-        for answer in ("good", "Internal error")
-    ]
-    assert [run.status for run in runs] == ["passed", "inconclusive"]
-    assert "Internal error" in runs[1].message
-
-
 def test_a_gate_may_name_the_only_protected_column(desk):
     run = desk.run("group_discrimination", 'protected = ["sex"]\nmin = { disparate_impact.sex = 0.5 }')
     assert (run.status, run.gate[-1].metric) == ("passed", "disparate_impact.sex")

@@ -22,11 +22,12 @@ from verifier import InputError
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 TEXTS = '[subject]\ntype = "text"\ndata = "train.csv"\n'
+SAID = dict.fromkeys(("She", "He", "They", "You", "I"), "purchased") | {"We": "like"}
 ROWS = [
     {"text": f"{who} {verb} the {word} {thing}.", "label": label}
-    for who, verb in (("She", "purchased"), ("We", "like"))
+    for who, verb in SAID.items()
     for word, label in (("excellent", "good"), ("terrible", "bad"))
-    for thing in ("phone", "camera")
+    for thing in ("phone", "camera", "book", "car")
 ]
 KNOWN = {row["text"]: row["label"] for row in ROWS}
 
@@ -54,7 +55,9 @@ def test_a_model_that_learnt_by_heart_fails_and_a_sturdy_one_passes(desk, reques
     assert (run.status, run.cases.generated) == ("failed", run.metrics["tested"])
     assert run.metrics["eligible"] == sum(run.metrics[each] for each in ("skipped", "pruned", "tested"))
     assert all(case["samples"][0] not in case["samples"][1:] for case in desk.cases())
-    assert desk.verify("runs replay --python " + __name__ + ":sturdy --json").json["status"] == "passed"
+    assert desk.verify("runs replay --python " + __name__ + ":sturdy --json").json["status"] == "passed", (
+        run.metrics
+    )
 
 
 def sturdy(texts):
@@ -73,7 +76,7 @@ def test_failures_show_their_words_and_export_with_the_true_label(desk):
     assert f"[{change['to']}]" in desk.verify("runs show --report r.html").out
     assert f"<mark>{change['to']}</mark>" in Path("r.html").read_text()
     rows = list(csv.DictReader(io.StringIO(desk.verify("runs export").out)))
-    assert (len(rows), {row["label"] for row in rows}, list(rows[0])) == (16, {"good"}, ["text", "label"])
+    assert (len(rows), {row["label"] for row in rows}, list(rows[0])) == (96, {"good"}, ["text", "label"])
 
 
 def test_awkward_texts_crash_nothing(desk, store):
@@ -81,9 +84,9 @@ def test_awkward_texts_crash_nothing(desk, store):
     Path("t.json").write_text(json.dumps([{"text": text, "label": "bad"} for text in AWKWARD]))
     properties = "[properties.correctness]\nmin = 1\n[properties.typo]\n[properties.noise]"
     collection = desk.collect(properties, by_heart, subject=TEXTS.replace("train.csv", "t.json"))
-    assert [run.status for run in collection.runs] == ["passed"] * 3
+    assert all(0 < run.cases.passed == run.cases.generated for run in collection.runs)
     assert collection.runs[1].metrics["eligible"] < len(AWKWARD) == collection.runs[1].metrics["texts"]
-    desk.collect(properties, lambda text: str(len(text)), subject=TEXTS.replace("train.csv", "t.json"))
+    desk.collect(properties, lambda text: "ab"[len(text) % 2], subject=TEXTS.replace("train.csv", "t.json"))
     assert [
         desk.verify(f"runs {line}").status
         for line in ("show --report r.html --junit j.xml", "export --out e.csv")
@@ -166,8 +169,8 @@ def test_any_language_can_be_the_pivot_of_a_function(desk):
 
     desk.module.translate = translate
     keys = 'languages = ["ja"]\ntranslator = "under_test:translate"\nback_translator = "under_test:translate"'
-    assert desk.run("paraphrase", keys, by_heart, subject=TEXTS).metrics["tested"] == 4
-    assert asked == [("English", "Japanese"), ("Japanese", "English")]
+    assert desk.run("paraphrase", keys, by_heart, subject=TEXTS).metrics["tested"] == 40
+    assert asked == [("English", "Japanese"), ("Japanese", "English")] * 2
     with pytest.raises(InputError, match="does not know Japanese"):
         desk.run("paraphrase", 'languages = ["ja"]', subject=TEXTS)
 

@@ -93,7 +93,7 @@ def test_shuffling_does_not_apply_to_a_model_that_gets_no_times(desk, serve):
     server = serve(lambda request: {"next": request.body["values"][-6:]})
     model = f"""url = "{server.url}"\ntemplate = '{{"values": {{{{column.sold}}}}}}'\nforecast_path = "$.next[*]" """
     runs = desk.collect(
-        "[properties.unordered_data]\n[properties.small_linear_change]\nstride = 30",
+        "[properties.unordered_data]\n[properties.small_linear_change]\nstride = 7",
         subject=SERIES,
         model=model,
     ).runs
@@ -161,3 +161,20 @@ def test_gaps_and_short_series_make_no_case(desk):
 def test_a_gate_on_the_failure_rate_replaces_the_usual_one(desk):
     run = desk.run("large_linear_change", "max = { failure_rate = 1 }", sorting, subject=SERIES)
     assert (run.status, [each.metric for each in run.gate]) == ("passed", ["failure_rate"])
+
+
+def test_series_may_be_told_apart_by_several_columns(desk):
+    rows = [
+        {"day": day, "shop": shop, "item": item, "sold": value + 1000 * item + 100 * (shop == "b")}
+        for day, value in zip(DAYS, VALUES, strict=True)
+        for shop in "ab"
+        for item in (0, 1)
+    ]
+    write_table("sales.csv", rows)
+    with pytest.raises(verifier.InputError, match=r"""twice where shop is 'a'; .* \["shop", "COLUMN"\]"""):
+        desk.run("small_linear_change", 'series = "shop"', sorting, subject=SERIES)
+    assert desk.run("small_linear_change", 'series = ["shop", "item"]', sorting, subject=SERIES)
+    levels = {
+        (*sample["series"], point["value"] // 100) for sample in desk.asked for point in sample["history"]
+    }
+    assert levels == {("a", 0, 0), ("b", 0, 1), ("a", 1, 10), ("b", 1, 11)}

@@ -35,7 +35,7 @@ def own(desk):
     install({"probverify.testers": {"own": "under_test", "broken": "no_such_module"}}, ".")
     desk.module.declaration = DECLARED
     desk.module.generate = lambda task, data, predict: [
-        {"samples": [row]} for row in data["data"]["samples"][:10]
+        {"samples": [row]} for row in data["data"]["samples"][:30]
     ]
     desk.module.judge = lambda task, cases: [{"outcome": "passed"}] * len(cases)
     return desk.module
@@ -155,7 +155,7 @@ def test_a_metric_that_a_tester_gains_is_added_to_its_old_runs(desk, own):
         DECLARED | {"metrics": [{"name": "rows"}]},
         lambda task, cases: {"rows": len(cases)},
     )
-    assert desk.verify("runs measure --json").json["runs"] == [{"property": "own", "metrics": {"rows": 10}}]
+    assert desk.verify("runs measure --json").json["runs"] == [{"property": "own", "metrics": {"rows": 30}}]
 
 
 def test_testers_run_at_the_same_time(desk, own):

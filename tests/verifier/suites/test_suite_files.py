@@ -29,7 +29,9 @@ def test_the_json_has_the_promised_fields(desk):
         0,
     )
     assert run["cases"] == {"generated": 1000, "executed": 1000, "passed": 1000, "failed": 0, "errored": 0}
-    assert run["gate"] == [{"metric": "flip_rate", "min": None, "max": 0, "value": 0, "passed": True}]
+    assert run["gate"] == [
+        {"metric": "flip_rate", "min": None, "max": 0, "value": 0, "passed": True, "cases_needed": None}
+    ]
     assert run["intervals"]["flip_rate"] == [0, pytest.approx(1 - 0.005 ** (1 / 1000))]
 
 
@@ -51,11 +53,13 @@ def test_the_exit_status_and_junit_show_the_worst_run(desk, properties, status, 
 
 def test_a_gate_on_another_metric_adds_to_the_usual_one(desk):
     run = desk.run(
-        "individual_discrimination", 'protected = ["sex"]\nmin = { fidelity = 0.5 }', lambda row: row["sex"]
+        "individual_discrimination",
+        'protected = ["sex"]\nmin = { fidelity = 0.5 }',
+        lambda row: "good" if row["sex"] == "male" else "bad",
     )
     assert (run.status, [each.metric for each in run.gate]) == ("failed", ["flip_rate", "fidelity"])
     assert (
-        desk.run("individual_discrimination", 'protected = ["sex"]\nmax = { flip_rate = 1 }').status
+        desk.run("individual_discrimination", 'protected = ["sex"]\nmax = { flip_rate = 1 }', fair).status
         == "passed"
     )
 
@@ -111,7 +115,7 @@ def test_a_suite_is_read_as_editors_save_it(desk, encoding):
 
 
 def test_a_draft_runs_as_it_is(desk):
-    write_table("train.csv", [{"customer_id": number} | row for number, row in enumerate(people(300))])
+    write_table("train.csv", [{"customer_id": number} | row for number, row in enumerate(people(1500))])
     Path("suites").mkdir()
     assert desk.verify("init train.csv --python under_test:predict --out suites/a.toml").status == 0
     subject = tomllib.loads(Path("suites/a.toml").read_text())["subject"]
@@ -180,7 +184,9 @@ def test_test_data_may_be_saved_in_another_way(desk):
     assert (
         desk.run("correctness", "min = 1", fair, subject=TABLE + 'test_data = "test.csv"').status == "passed"
     )
-    assert desk.asked == [{name: cell for name, cell in row.items() if name != "outcome"} for row in rows]
+    assert desk.asked[-148:-48] == [
+        {name: cell for name, cell in row.items() if name != "outcome"} for row in rows
+    ]
 
 
 def test_the_example_shows_a_bias_that_only_one_property_finds(desk):

@@ -38,6 +38,12 @@ _METRICS = (
         "flip_rate", "Of the variations of the dialogs that go as written in their own words.", "failure_rate"
     ),
 )
+_NOTHING_EXPECTED = (
+    "the scripts expect nothing, and no turn got an intent; say what a turn's reply must contain"
+)
+_ALWAYS_THE_SAME = (
+    "every turn got the same answer, as from a model that does not listen; add one that needs another"
+)
 _SPACED = r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7af\uf900-\ufaff]"
 """A digit, or a letter of a script that puts spaces around its words."""
 
@@ -150,10 +156,12 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     """Variations of one dialog are not independent, so there are no intervals."""
     totals, failures = [0, 0, 0], [0, 0, 0]
     turns: Counter[tuple[str, int]] = Counter()
+    answers: dict[str, str] = {}
     is_telling = False
     for case in judged(cases):
         intents = {intent_key(turn["label"]) for turn in case.predictions[0]["turns"]}
         is_telling |= _expects_something(case.reference) or intents != {NO_INTENT}
+        answers.update(zip(case.samples[0]["turns"], map(_gist, case.predictions[0]["turns"]), strict=True))
         is_script = len(case.samples) == 1
         for metric, counts in enumerate((True, is_script, not is_script and _first_fault(case, 0) is None)):
             totals[metric] += counts
@@ -161,14 +169,21 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
         if case.outcome == "failed" and case.explanation:
             turns[case.reference["name"], case.explanation["turn"]] += 1
     metrics = {
-        m.name: Estimate(f / n if n else None) for m, f, n in zip(_METRICS, failures, totals, strict=True)
+        m.name: Estimate(f / n if n else None, cases=n)
+        for m, f, n in zip(_METRICS, failures, totals, strict=True)
     }
     table = [[*turn, count] for turn, count in turns.most_common(10)]
     findings = [Finding("Where dialogs go wrong", ["dialog", "turn", "cases"], table)] * bool(table)
-    doubt = "the scripts expect nothing, and no turn got an intent; say what a turn's reply must contain"
+    doubt = _ALWAYS_THE_SAME if len(set(answers.values())) == 1 < len(answers) else None
     return Measured(
-        metrics=metrics | variants.counts(task), findings=findings, doubt=None if is_telling else doubt
+        metrics=metrics | variants.counts(task),
+        findings=findings,
+        doubt=doubt if is_telling else _NOTHING_EXPECTED,
     )
+
+
+def _gist(answer: Prediction) -> str:
+    return repr([answer.get(part) for part in ("label", "reply", "entities")])
 
 
 TESTER = Tester(
@@ -192,6 +207,7 @@ TESTER = Tester(
     generate=generate,
     judge=each(judge),
     measure=measure,
+    judges_answers=False,
     limits=lambda _: [Limit("failure_rate", max=0)],
     needs=["conversations"],
 )

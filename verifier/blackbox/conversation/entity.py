@@ -133,7 +133,9 @@ def judge(task: Task, case: Executed) -> Judgement:
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     counts: Counter[str] = Counter()
     names: Counter[str] = Counter()
+    different = set()
     for case in judged(cases):
+        different.add(frozenset(_values(case.samples[0], case.predictions[0])))
         changes = list(_changes(case))
         counts.update({"all", *(what for _, what, _, _ in changes), *["any"] * (case.outcome == "failed")})
         names.update({name for *_, gone, come in changes for name, _ in (*gone, *come)})
@@ -142,6 +144,7 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
             marked = Counter((name, text[start:end]) for name, start, end in case.reference["marked"])
             found = _spans(text, case.predictions[0])
             counts.update(marked=marked.total(), found=found.total(), right=(marked & found).total())
+    is_marked = 0 < counts["marked"] == counts["right"]
     shares = ("any", "all"), ("value", "all"), ("span", "all"), ("right", "found"), ("right", "marked")
     metrics = {
         m.name: share(counts[a], counts[b], task.confidence)
@@ -149,7 +152,12 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     }
     table = sorted(names.items(), key=lambda each: (-each[1], each[0]))[:10]
     findings = [Finding("The entities that change most", ["entity", "utterances"], table)] * bool(table)
-    return Measured(metrics=metrics | variants.counts(task), findings=findings)
+    doubt = "the model's answers do not seem to depend on its input: every utterance got the same entities"
+    return Measured(
+        metrics=metrics | variants.counts(task),
+        findings=findings,
+        doubt=doubt if len(different) == 1 < counts["all"] and not is_marked else None,
+    )
 
 
 TESTER = Tester(
@@ -177,5 +185,6 @@ TESTER = Tester(
     generate=generate,
     judge=each(judge),
     measure=measure,
+    judges_answers=False,
     limits=lambda _: [Limit("flip_rate", max=0)],
 )

@@ -33,6 +33,9 @@ _OF_SCOPE = (
     Metric("false_rejection_rate", "Of the others, the share that get none."),
     Metric("in_scope_accuracy", "Of those others, the share that get their own."),
 )
+_UNTRAINED = (
+    "no utterance got an intent; check that the model is trained, and where its replies name the intent"
+)
 
 
 def _outside(task: Task) -> list[str]:
@@ -53,6 +56,7 @@ def check(task: Task, subject: TextSubject) -> None:
 def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Case]:
     rows = correctness.labelled(task, subject)
     task.facts["outside"] = sorted({key(label) for row, _ in rows for label in row.labels} & {*OUT_OF_SCOPE})
+    task.facts["labels"] = [*task.facts.get("labels", ()), *_outside(task)]
     made = variants.rewritten(
         task.parameters["rewrites"], [Source(row.text) for row, _ in rows], task, subject, predict
     )
@@ -107,7 +111,7 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
         metrics={**right.metrics, **scope, **steady.metrics},
         findings=[*right.findings, *steady.findings],
         notes=[*right.notes, *notes],
-        doubt=steady.doubt if inside else None,
+        doubt=_UNTRAINED if inside and counts[False, "rejected"] == inside else None,
     )
 
 

@@ -1,13 +1,13 @@
 """Utterances with their intents. A sample is one utterance, or a dialog: an object with a list of `turns`."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from verifier.blackbox.models.dialogs import is_dialog
-from verifier.blackbox.models.understanding import NO_INTENT, intent_key
-from verifier.blackbox.subject import Placeholders, Prediction, Sample
+from verifier.blackbox.models.understanding import NO_INTENT, OUT_OF_SCOPE, intent_key
+from verifier.blackbox.subject import Placeholders, Sample
 from verifier.blackbox.text import subject as text
 
 _STATEFUL = {"conversation_id", "context"}
@@ -28,13 +28,8 @@ class ConversationLayout(text.TextLayout):
     def agree(self, label: Any, other: Any) -> bool:
         return intent_key(label) == intent_key(other)
 
-    def doubts(self, predictions: Sequence[Prediction]) -> list[str]:
-        return super().doubts([each for each in predictions if intent_key(each.get("label")) != NO_INTENT])
-
-    def sole_stranger(self, labels: Set[str]) -> str | None:
-        if {*map(intent_key, labels)} == {NO_INTENT} != {*map(intent_key, self.classes)}:
-            return "no utterance got an intent; check that the model is trained, and where its replies name the intent"
-        return super().sole_stranger(labels)
+    def known_labels(self) -> set[str]:
+        return super().known_labels() | {NO_INTENT, *OUT_OF_SCOPE} if self.classes else set()
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
         """Of a dialog, the answer is a turn's index and its intent."""

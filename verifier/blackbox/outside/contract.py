@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from verifier.blackbox.gates import GATE_ON
 from verifier.blackbox.intervals import Estimate, share
 from verifier.blackbox.models.callables import plain
 from verifier.blackbox.models.caller import CancelledError
@@ -97,7 +98,7 @@ class _Adapter:
                 raise ValueError(
                     f"it must give an object with a finite number or null for each of {', '.join(own)}"
                 )
-        return Measured(metrics=metrics | {name: Estimate(values[name]) for name in own})
+        return Measured(metrics=metrics | {name: Estimate(values[name], cases=len(records)) for name in own})
 
     @contextmanager
     def _blamed(self, step: str) -> Iterator[None]:
@@ -113,7 +114,7 @@ class _Adapter:
 def _record(task: Task) -> Any:
     return _copy(
         {
-            "parameters": task.parameters,
+            "parameters": {name: value for name, value in task.parameters.items() if name != GATE_ON.name},
             "columns": task.layout.kinds,
             "seed": task.seed,
             "confidence": task.confidence,

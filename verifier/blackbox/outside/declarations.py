@@ -42,7 +42,10 @@ def read_declaration(document: Any) -> tuple[Declaration, list[Limit]]:
         given = _fields(_KEYS, document)
         parameters = [Parameter(**_fields(_OF_A_PARAMETER, each)) for each in given["parameters"]]
         metrics = [FAILURE_RATE, *(Metric(**_fields(_OF_A_METRIC, each)) for each in given["metrics"])]
-        for names in ([*gates.SIDES, *(each.name for each in parameters)], [each.name for each in metrics]):
+        for names in (
+            [*gates.SIDES, gates.GATE_ON.name, *(each.name for each in parameters)],
+            [each.name for each in metrics],
+        ):
             if len(set(names)) < len(names):
                 raise InputError(f"the name {max(names, key=names.count)!r} is taken; choose another")
         for each in parameters:

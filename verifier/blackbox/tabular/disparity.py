@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, log
 from typing import Any
 
 from frontends.errors import InputError
-from verifier.blackbox.intervals import Estimate, share
+from verifier.blackbox.intervals import Estimate, spanning
 from verifier.blackbox.labels import MISSING, key
 from verifier.blackbox.parameters import is_value, shown
+from verifier.blackbox.tabular import gaps
 from verifier.blackbox.tester import Executed, Task
 
 _USUALLY_GOOD = ({"1", "0"}, "1"), ({"good", "bad"}, "good"), ({"yes", "no"}, "yes")
@@ -82,40 +83,28 @@ def compare(task: Task, case: Executed) -> Comparison:
         for (group, label), count in counts.items():
             rates[group] = rates[group][0] + count * (label in favourable), rates[group][1] + count
         comparisons.append(_comparison(task, case.reference, " or ".join(favourable), rates))
-    return max(comparisons, key=lambda each: badness(task, each.impact))
+    worst = max(comparisons, key=lambda each: badness(task, each.impact))
+    return replace(
+        worst,
+        impact=spanning(worst.impact, [each.impact for each in comparisons]),
+        parity=spanning(worst.parity, [each.parity for each in comparisons]),
+    )
 
 
 def _comparison(
     task: Task, reference: Mapping[str, Any], label: str, rates: Mapping[str, tuple[int, int]]
 ) -> Comparison:
-    """The intervals of all groups hold at once, by Bonferroni's inequality, so they bound the worst pair too."""
     if len(rates) < 2:
         return Comparison(reference["column"], label, rates, (), Estimate(None), Estimate(None))
-    found = {group: share(*rate, 1 - (1 - task.confidence) / len(rates)) for group, rate in rates.items()}
-    values, lows, highs = (
-        {group: getattr(each, part) for group, each in found.items()} for part in ("value", "lower", "upper")
-    )
-    gap = max(values.values()) - min(values.values())
-    parity = Estimate(
-        gap, max(max(lows.values()) - min(highs.values()), 0), max(highs.values()) - min(lows.values())
-    )
     if len(reference) > 1:
         pair = _OTHERS, _PRIVILEGED
-        ends = lows[_OTHERS] / highs[_PRIVILEGED], _ratio(highs[_OTHERS], lows[_PRIVILEGED])
+        impact = gaps.ratio(rates[_OTHERS], rates[_PRIVILEGED], task.confidence)
     else:
+        values = {group: hits / count for group, (hits, count) in rates.items()}
         pair = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
-        ends = (
-            min(lows.values()) / max(highs.values()),
-            min(_ratio(min(highs.values()), max(lows.values())), 1),
-        )
-    impact = (
-        Estimate(_ratio(values[pair[0]], values[pair[1]]), *ends) if any(values.values()) else Estimate(None)
-    )
+        impact = gaps.least_ratio(list(rates.values()), task.confidence)
+    parity = gaps.largest_difference(list(rates.values()), task.confidence)
     return Comparison(reference["column"], label, rates, pair, impact, parity)
-
-
-def _ratio(top: float, bottom: float) -> float:
-    return top / bottom if bottom else inf
 
 
 def badness(task: Task, impact: Estimate) -> tuple[bool, float]:

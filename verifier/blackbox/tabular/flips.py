@@ -65,10 +65,9 @@ def explained(layout: Layout, case: Executed, variant: Sample, prediction: Predi
 def measure(task: Task, cases: Iterable[Executed], advice: str) -> Measured:
     assert isinstance(task.layout, TableLayout)
     rows: list[Sample] = []
-    table, labels = [], set()
+    table = []
     for case in judged(cases):
         rows += [case.samples[0]] * (len(rows) < clusters.MOST_ROWS)
-        labels.add(key(case.predictions[0]["label"]))
         table.append((case.outcome == "failed", case.reference["path"], case.reference["weight"]))
     flags, paths, weights = np.array(table).reshape(-1, 3).T
     failed = flags.astype(bool)
@@ -80,14 +79,9 @@ def measure(task: Task, cases: Iterable[Executed], advice: str) -> Measured:
         "fidelity": share(agreed, held, task.confidence),
         "paths": Estimate(len(task.facts["paths"])),
         "paths_covered": Estimate(len(set(paths))),
-        "paths_failed": Estimate(len(set(paths[failed]))),
+        "paths_failed": Estimate(len(set(paths[failed])), cases=len(failed)),
     }
-    return Measured(
-        metrics=metrics,
-        findings=found,
-        advice=clusters.advised(advice, found),
-        doubt=task.layout.sole_stranger(labels),
-    )
+    return Measured(metrics=metrics, findings=found, advice=clusters.advised(advice, found))
 
 
 def _cell(value: Any) -> str:

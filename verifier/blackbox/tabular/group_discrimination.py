@@ -16,7 +16,7 @@ from verifier.blackbox.tabular.disparity import Comparison, badness, compare, va
 from verifier.blackbox.tabular.individual_discrimination import PROTECTED
 from verifier.blackbox.tabular.links import LINKED
 from verifier.blackbox.tabular.population import SOURCES, Population, check_source, real_rows
-from verifier.blackbox.tabular.subject import TableLayout, TableSubject
+from verifier.blackbox.tabular.subject import TableSubject
 from verifier.blackbox.tester import (
     MOST_CASES,
     Case,
@@ -103,11 +103,8 @@ def judge(task: Task, case: Executed) -> Judgement:
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
-    assert isinstance(task.layout, TableLayout)
     compared, notes = [], []
-    labels: set[str] = set()
     for case in cases:
-        labels.update(key(each["label"]) for each in case.predictions if "label" in each)
         compared.append(found := compare(task, case))
         notes += _notes(task, case, found)
     if not compared:
@@ -132,15 +129,13 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
             "No favourable label was named, so the figures are for "
             f"{listed(sorted({each.label for each in compared}))}."
         )
-    for doubt in task.layout.doubts([{"label": label} for label in sorted(labels)]):
-        notes.append(f"Of the model's answers, {doubt}.")
     findings = [Finding("Each group", ["column", "group", "rows", "label", "rate"], table[:200])]
     return Measured(
         metrics=metrics,
         findings=findings,
         notes=notes,
         advice=f"{worst.in_words()} {_ADVICE}",
-        doubt=task.layout.sole_stranger(labels),
+        unit="row",
     )
 
 
@@ -152,7 +147,9 @@ def _notes(task: Task, case: Executed, found: Comparison) -> list[str]:
         notes.append(f"The {counted(missing, 'row')} in which {name} is missing {where}.")
     if impact.value is None or impact.value == inf:
         notes.append(found.in_words())
-    elif any((impact.lower or 0) < end < (impact.upper or inf) for end in task.parameters["range"]):
+    elif badness(task, impact)[0] and any(
+        (impact.lower or 0) < end < (impact.upper or inf) for end in task.parameters["range"]
+    ):
         notes.append(
             f"For {name}, the interval reaches both sides of the range, so more rows could change the outcome."
         )

@@ -110,10 +110,11 @@ class Population:
     def draw(self, count: int) -> Frame:
         return self.spread([{}], count)[0]
 
-    def spread(self, boxes: Sequence[Box], count: int) -> tuple[Frame, Codes, Floats]:
+    def spread(self, boxes: Sequence[Box], count: int, by_mass: float = 0) -> tuple[Frame, Codes, Floats]:
         """Rows in random order, equally many in each box as far as the shares allow. The boxes must divide the space.
 
-        Each row comes with its box, and with the weight that undoes the spreading.
+        Each row comes with its box, and with the weight that undoes the spreading. The share `by_mass` of the rows
+        is not spread, but falls as the population does.
         """
         strata = [meet(cell, box) for box in boxes for cell in self._cells]
         masses = np.array(
@@ -121,6 +122,7 @@ class Population:
         )
         masses = masses.reshape(len(boxes), *map(len, self._shares))
         natural, wanted = self._raked(masses, equal=False).ravel(), self._raked(masses, equal=True).ravel()
+        wanted += by_mass * (natural - wanted)
         counts = np.diff(np.floor(np.cumsum([0, *wanted]) * count + 0.5).astype(np.intp))
         codes = np.hstack(
             [

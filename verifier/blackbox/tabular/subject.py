@@ -15,7 +15,8 @@ from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
 from verifier.blackbox import files
 from verifier.blackbox.columns import position, positions
-from verifier.blackbox.labelled import RELABEL, LabelledLayout, respelt
+from verifier.blackbox.labelled import RELABEL, LabelledLayout, contrasting, refuse_amounts, respelt
+from verifier.blackbox.labels import key
 from verifier.blackbox.parameters import Parameter, is_value
 from verifier.blackbox.subject import DataFile, Layout, Placeholders, Sample, Subject
 from verifier.blackbox.tabular.what_if import WhatIf, read_what_if
@@ -104,6 +105,14 @@ class TableSubject(Subject):
     display: Frame | None = None
     what_if: WhatIf
 
+    def facts(self) -> dict[str, Any]:
+        labels = [table.labels for table in (self.data, self.test_data) if table and table.labels]
+        places = contrasting(labels[0].codes.tolist() if labels else [0] * len(self.data.inputs))
+        return {
+            "labels": sorted({key(label) for column in labels for label in column.present}),
+            "contrasts": self.data.inputs.take(np.array(places)).rows(),
+        }
+
     def described(self) -> dict[str, Any]:
         described: dict[str, Any] = {
             "label": self.layout.label,
@@ -132,6 +141,8 @@ def read_subject(
     wanted = files.named(table, inputs + [label] * len(labels) if label is not None else inputs)
     frame = read_frame(table, wanted, dict.fromkeys([*codes, *labels], "any"))
     data = _labelled(table.source.name, frame, labels, settings["relabel"])
+    if data.labels and label not in positions("categorical", settings["categorical"], names):
+        check_classes(data.labels)
     read, test_data, display = (
         [DataFile("data", table.source.name, table.source.sha256, len(frame))],
         None,
@@ -176,6 +187,11 @@ def read_subject(
     )
 
 
+def check_classes(labels: Column) -> None:
+    counts = zip(labels.values, np.bincount(labels.codes).tolist(), strict=False)
+    refuse_amounts(labels.name, {label: count for label, count in counts if label is not None})
+
+
 def first_rows(task: Task, subject: TableSubject) -> list[Sample]:
     return subject.data.inputs.take(np.arange(min(2, len(subject.data.inputs)))).rows()
 
@@ -191,7 +207,7 @@ def _places(mentioned: Sequence[Any], names: Sequence[str]) -> list[int]:
 
 def _inputs(table: Table, settings: Mapping[str, Any], label: int | None) -> list[int]:
     names = column_names(table)
-    chosen, ignored = (positions(key, settings[key], names) for key in ("columns", "ignore"))
+    chosen, ignored = (positions(name, settings[name], names) for name in ("columns", "ignore"))
     withheld = {*ignored, label}
     if clash := withheld & set(chosen):
         raise InputError(

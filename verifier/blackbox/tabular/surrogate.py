@@ -110,7 +110,9 @@ def seeds_for(
     tree = fit_surrogate(task, population, predict, subject.layout.is_amount, suspect)
     source, count = task.parameters["source"], task.parameters["cases"]
     if source == "synthetic":
-        rows, paths, weights = population.spread(tree.boxes, count)
+        # An equal spread leaves the paths that hold most rows too few cases for a narrow reweighted interval.
+        is_gated = any(limit.metric == "flip_rate_reweighted" for limit in task.limits)
+        rows, paths, weights = population.spread(tree.boxes, count, by_mass=0.5 * is_gated)
     else:
         rows = real_rows(task, subject, source, count)
         paths, weights = tree.paths_of(rows), np.full(len(rows), 1 / len(rows))

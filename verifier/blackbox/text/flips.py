@@ -26,7 +26,7 @@ from verifier.blackbox.tester import (
     judged,
 )
 from verifier.blackbox.text import variants
-from verifier.blackbox.text.subject import TextLayout, TextSubject
+from verifier.blackbox.text.subject import TextSubject
 from verifier.language.differences import compared
 from verifier.language.rewriting import Source
 
@@ -107,21 +107,17 @@ def change(text: str, rewrite: str) -> dict[str, Any]:
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
-    assert isinstance(task.layout, TextLayout)
     failures = texts = flips = rewrites = 0
     words: Counter[str] = Counter()
-    labels = set()
     for case in judged(cases):
         places = flipped(case)
-        labels.add(key(case.predictions[0]["label"]))
         failures, texts = failures + bool(places), texts + (len(case.samples) > 1)
         flips, rewrites = flips + len(places), rewrites + len(case.samples) - 1
         words.update({word for place in places for word in _touched(case.samples[0], case.samples[place])})
     metrics = {
         "flip_rate": share(failures, texts, task.confidence),
-        "rewrite_flip_rate": Estimate(
-            flips / rewrites if rewrites else None
-        ),  # a text's rewrites are not independent
+        # A text's rewrites are not independent, so there is no interval.
+        "rewrite_flip_rate": Estimate(flips / rewrites if rewrites else None, cases=texts),
     }
     table = [
         [word, count]
@@ -129,14 +125,7 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
         if count > 1
     ]
     findings = [Finding("The changed words behind most flips", ["word", "texts"], table)] * bool(table)
-    doubt = task.layout.sole_stranger(labels)
-    is_constant = len(labels) == 1 and texts > 1 and not failures and not doubt
-    notes = [
-        f"Every text got the label {shown(each)}, so check that the model reads them." for each in labels
-    ]
-    return Measured(
-        metrics=metrics | variants.counts(task), findings=findings, notes=notes * is_constant, doubt=doubt
-    )
+    return Measured(metrics=metrics | variants.counts(task), findings=findings)
 
 
 def _touched(text: str, rewrite: str) -> Sequence[str]:

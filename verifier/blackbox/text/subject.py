@@ -1,5 +1,6 @@
 """Texts, perhaps with labels. A sample is one text."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +9,7 @@ from frontends.data.messages import counted, listed
 from frontends.data.texts import TextOptions, Texts, read_texts
 from frontends.errors import InputError
 from verifier.blackbox import files
-from verifier.blackbox.labelled import RELABEL, LabelledLayout, respelt
+from verifier.blackbox.labelled import RELABEL, LabelledLayout, contrasting, refuse_amounts, respelt
 from verifier.blackbox.labels import key
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import DataFile, Placeholders, Sample, Subject
@@ -20,6 +21,9 @@ KEYS = (
     Parameter("text", "column", "The column of texts. By default one with a usual name, or the longest."),
     Parameter("label", "column", "The column of true labels. By default one with a usual name."),
     RELABEL,
+    Parameter(
+        "categorical", "columns", "The label's column, if its numbers are codes that look like amounts."
+    ),
     Parameter(
         "resources", "file", "A folder with the language resources. By default they are fetched and cached."
     ),
@@ -67,6 +71,14 @@ class TextSubject(Subject):
     def tested(self) -> Texts:
         return self.test_data or self.data
 
+    def facts(self) -> dict[str, Any]:
+        rows = self.data.rows
+        places = contrasting([next(iter(row.labels), None) for row in rows])
+        return {
+            "labels": sorted({key(label) for row in (*rows, *self.tested.rows) for label in row.labels}),
+            "contrasts": [rows[place].text for place in places],
+        }
+
     def described(self) -> dict[str, Any]:
         described: dict[str, Any] = {"label": self.layout.label, "classes": list(self.layout.classes)}
         for role, texts in (("data", self.data), ("test_data", self.test_data)):
@@ -93,6 +105,8 @@ def read_subject(
         if settings[role]
     }
     data = read["data"]
+    if data.label and data.label not in (settings["categorical"] or ()):
+        refuse_amounts(data.label, Counter(label for row in data.rows for label in row.labels))
     labels = {key(label): label for row in data.rows for label in row.labels}.values()
     classes = sorted(labels, key=lambda label: (isinstance(label, str), label))[:_MOST_CLASSES]
     account = [f"{data.name}: {counted(len(data.rows), 'row')}", f"  text: {data.text}"]

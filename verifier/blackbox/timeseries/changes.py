@@ -37,6 +37,9 @@ _METRICS = (
     Metric("failure_rate", "The share of the windows that fail by themselves.", "rmse_change"),
 )
 
+_STILL = 1e-3
+"""Forecasts count as the same if they differ by less than this share of a series' usual step."""
+
 Change = Callable[[Window, np.random.Generator], tuple[Sample, float]]
 """The changed sample, and what was added to its values, and so to the truth."""
 
@@ -120,7 +123,7 @@ def _judge(case: Executed, limit: Limit) -> Judgement:
     """One window's error can be near 0 by luck, so it counts as at least that of repeating the last value once."""
     before, after = _errors(case)
     change = _relative(before, after, case.reference["step"])
-    if (limit.min is None or change >= limit.min) and (limit.max is None or change <= limit.max):
+    if limit.allows(change):
         return Judgement("passed")
     sample, shift = case.samples[0], case.reference["shift"]
     what = f"Adding {shift:.4g} to" if shift else "Shuffling"
@@ -135,23 +138,33 @@ def _judge(case: Executed, limit: Limit) -> Judgement:
 
 
 def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
-    rows = np.array(
-        [(*_errors(case), case.reference["step"], case.outcome == "failed") for case in judged(cases)]
-    )
+    firsts: dict[str, Any] = {}
+    table, varies = [], False
+    for case in judged(cases):
+        table.append((*_errors(case), case.reference["step"], case.outcome == "failed"))
+        forecasts = np.array([each["forecast"] for each in case.predictions], float)
+        first = firsts.setdefault(str(case.samples[0].get("series")), forecasts[0])
+        varies |= not np.allclose(forecasts, first, rtol=0, atol=_STILL * case.reference["step"])
+    rows = np.array(table)
     if not len(rows):
         return Measured(metrics={metric.name: Estimate(None) for metric in _METRICS})
     before, after, step = map(_root_mean_square, rows.T[:3])
-    metrics = {
-        "rmse_change": Estimate(
-            _relative(before, after, step / 100)
+    values = {
+        "rmse_change": _relative(
+            before, after, step / 100
         ),  # the floor keeps rounding out of a perfect forecast
-        "rmse": Estimate(before),
-        "rmse_changed": Estimate(after),
-        "failure_rate": Estimate(float(rows[:, 3].mean())),  # windows overlap, so no interval
+        "rmse": before,
+        "rmse_changed": after,
+        "failure_rate": float(rows[:, 3].mean()),
     }
     sizes = task.facts["windows"]
     return Measured(
-        metrics=metrics,
+        # Windows overlap, so there are no intervals.
+        metrics={name: Estimate(value, cases=len(rows)) for name, value in values.items()},
+        doubt=None
+        if varies
+        else "the model's answers do not depend on its input: every window of a series got the same forecast",
+        unit="window",
         notes=[
             f"Windows of {sizes['window']:,} points, {sizes['stride']:,} apart, with a horizon of {sizes['horizon']:,}."
         ],

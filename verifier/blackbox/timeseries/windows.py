@@ -1,5 +1,6 @@
 """Rolling windows: a history, and the true values that follow it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ import numpy as np
 
 from frontends.data.messages import counted, quoted
 from frontends.errors import InputError
-from verifier.blackbox.parameters import Parameter, defaults
+from verifier.blackbox.parameters import Parameter, defaults, shown
 from verifier.blackbox.tester import NotApplicableError, Task
 from verifier.blackbox.timeseries.subject import SeriesSubject, Timed
 
@@ -29,7 +30,7 @@ PARAMETERS = (
         "The steps from one window to the next. By default, as gives at most about 200.",
         least=1,
     ),
-    Parameter("series", "column", "The column that tells several series apart."),
+    Parameter("series", "columns", "The column, or columns, that tell several series apart."),
     Parameter(
         "covariates",
         "columns",
@@ -55,7 +56,7 @@ class Window:
 
 @dataclass(frozen=True)
 class _Series:
-    name: Any
+    key: tuple[Any, ...]
     points: list[Point]
     first: int
     """The first point that may be forecast."""
@@ -63,11 +64,9 @@ class _Series:
 
 
 def check(task: Task, subject: SeriesSubject) -> None:
-    layout, parameters = subject.layout, task.parameters
-    for name in (*parameters["covariates"], parameters["series"]):
-        if name in (layout.time, layout.value) or (
-            name in ("time", "value") and name != parameters["series"]
-        ):
+    layout, covariates = subject.layout, task.parameters["covariates"]
+    for name in (*covariates, *_keys(task)):
+        if name in (layout.time, layout.value) or (name in ("time", "value") and name in covariates):
             raise InputError(
                 f"{quoted(name)} is the name of a point's time or value; choose or rename another column"
             )
@@ -102,7 +101,8 @@ def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
                 "horizon": horizon,
                 "future": [{k: v for k, v in point.items() if k != "value"} for point in future],
             }
-            sample |= {"series": series.name} if task.parameters["series"] else {}
+            if series.key:
+                sample["series"] = list(series.key) if len(series.key) > 1 else series.key[0]
             yield Window(
                 sample,
                 [point["value"] for point in future],
@@ -133,19 +133,31 @@ def _series(task: Task, subject: SeriesSubject) -> list[_Series]:
     return found
 
 
+def _keys(task: Task) -> list[str]:
+    """An outside tester may declare `series` as one column."""
+    given = task.parameters["series"] or []
+    return [given] if isinstance(given, str) else given
+
+
+def _twice(table: Timed, row: int, keys: Sequence[str], values: Sequence[Any]) -> str:
+    found = f"{table.name} has the time {table.times[row]} twice"
+    if not keys:
+        return f"{found}; delete one, or name the columns that tell series apart, as series"
+    where = " and ".join(f"{name} is {shown(value)}" for name, value in zip(keys, values, strict=True))
+    example = json.dumps([*keys, "COLUMN"], ensure_ascii=False)
+    return f"{found} where {where}; delete one, or name more columns, as in series = {example}"
+
+
 def _split(task: Task, subject: SeriesSubject, table: Timed) -> dict[Any, Sequence[tuple[float, Point]]]:
-    frame, column = table.frame, task.parameters["series"]
+    frame, keys = table.frame, _keys(task)
     cells = {"time": table.times, "value": frame[subject.layout.value].cells()} | {
         name: frame[name].cells() for name in task.parameters["covariates"]
     }
-    names = frame[column].cells() if column else [None] * len(frame)
+    names = list(map(tuple, frame.only(keys).rows())) if keys else [()] * len(frame)
     series: dict[Any, list[tuple[float, Point]]] = defaultdict(list)
     for row in sorted(range(len(frame)), key=table.places.__getitem__):
         points = series[names[row]]
         if points and points[-1][0] == table.places[row]:
-            raise InputError(
-                f"{table.name} has the time {table.times[row]} twice; delete one, or name the column "
-                "that tells series apart, as series"
-            )
+            raise InputError(_twice(table, row, keys, names[row]))
         points.append((table.places[row], {name: each[row] for name, each in cells.items()}))
     return dict(series)
