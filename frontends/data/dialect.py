@@ -46,6 +46,7 @@ def detect(source: Source, header: bool | None, *, spaces: bool = True) -> Diale
     if source.origin:
         sample = _sample(lines, ",")
         return Dialect(",", len(sample[0].cells), sample) if sample else whole
+    spaces = spaces or '" "' in lines[0]
     trials = (_try(delimiter, lines) for delimiter in DELIMITERS if spaces or delimiter != " ")
     best = max((trial for trial in trials if trial), key=_merit, default=whole)
     return whole if best.delimiter == "," and header is not False and _is_one_column(whole.sample) else best
@@ -81,9 +82,12 @@ def _has_content(cells: list[str]) -> bool:
 def _split(line: str, delimiter: str | None) -> list[str]:
     if '"' in line:
         text = line.expandtabs().strip() if delimiter == " " else line.rstrip(" \n")
-        with suppress(csv.Error):
-            reader = csv.reader([text], delimiter=delimiter or "\0", skipinitialspace=True, strict=True)
-            return list(map(str.strip, next(reader)))
+        for escape in (None, "\\"):  # R's write.table puts a backslash before a quote in a text
+            with suppress(csv.Error):
+                reader = csv.reader(
+                    [text], delimiter=delimiter or "\0", escapechar=escape, skipinitialspace=True, strict=True
+                )
+                return list(map(str.strip, next(reader)))
     if delimiter == " ":
         return line.split()
     return list(map(str.strip, line.split(delimiter) if delimiter else [line]))

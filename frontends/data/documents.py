@@ -1,14 +1,23 @@
 """JSON, lines of JSON, YAML and TOML, told apart by the file's name."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
+from frontends.data.dataset import check_size
 from frontends.data.nesting import MAX_DEPTH, check_depth, too_deep
-from frontends.data.source import Source
+from frontends.data.numbers import TextCells
+from frontends.data.source import MIB, NESTED, Source
 from frontends.data.toml import read_toml
 from frontends.errors import InputError
 
+MAX_BYTES = 64 * MIB
+
 _YAML, _JSON = (".yml", ".yaml"), (".json", ".jsonl", ".ndjson")
+
+
+def is_json(name: str) -> bool:
+    return _ending(name).endswith(_JSON)
 
 
 def is_document(name: str) -> bool:
@@ -17,6 +26,10 @@ def is_document(name: str) -> bool:
 
 def read_document(source: Source) -> Any:
     """Lines of JSON give a list. A file with any other ending is TOML."""
+    if len(source.content) > MAX_BYTES:
+        raise InputError(
+            f"{source.name} is larger than the limit of {MAX_BYTES // MIB} MiB; export it as CSV"
+        )
     text, ending = "".join(source.lines(len(source.content))), _ending(source.name)
     if ending.endswith(_YAML):
         return _yaml(text, source.name)
@@ -28,6 +41,24 @@ def read_document(source: Source) -> Any:
         raise too_deep(source.name) from None
     check_depth(document, source.name)
     return document if ending.endswith(".json") or isinstance(document, list) else [document]
+
+
+def record_rows(records: Any, texts: TextCells) -> Iterator[list[str]]:
+    """A list of objects as a table. The names come first."""
+    if not (isinstance(records, list) and records and all(isinstance(each, dict) for each in records)):
+        raise InputError(
+            "it is JSON, but no list of objects; give an object for each row, or export it as CSV"
+        )
+    names = list(dict.fromkeys(name for each in records for name in each))
+    check_size(len(records) * len(names), "it")
+    nested = {name for each in records for name, value in each.items() if isinstance(value, list | dict)}
+    yield list(names)
+    for record in records:
+        cells = [NESTED if name in nested else record.get(name) for name in names]
+        for place, cell in enumerate(cells):
+            if isinstance(cell, str):
+                texts.note(place, cell)
+        yield ["" if cell is None else str(cell) for cell in cells]
 
 
 def _ending(name: str) -> str:

@@ -10,8 +10,11 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
+from frontends.data.bare_na import NA
+from frontends.data.cell_kinds import Hint
 from frontends.data.dataset import Dataset, check_size
 from frontends.data.dialect import DELIMITERS, Record
+from frontends.data.frames import read_frame
 from frontends.data.lookalikes import data_rows
 from frontends.data.messages import counted, listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number, read_number
@@ -91,7 +94,7 @@ def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
     """The cells of the columns that are `label`, or of all if none is, as (rows, columns)."""
     table = read_table(source, header=options.header, names=options.names)
     columns = select("--label", options.label, table.names, table.width)
-    columns = columns or list(range(_has_row_numbers(table), table.width))
+    columns = columns or [column for column in range(table.width) if column not in table.index_columns]
     labels = []
     try:
         Notation.of_typed(_cells(table, columns), source.doubtful)
@@ -104,6 +107,8 @@ def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
                 f"{source.name}, line {line}: the label is {fault}; correct it or delete the row"
             )
         labels.append(list(map(_typed_label if source.origin else _category, cells)))
+    if len(columns) == 1 and labels:
+        _check_classes(table, columns[0], {cell for (cell,) in labels}, "codes")
     return np.array(labels, dtype=str).reshape(-1, len(columns))
 
 
@@ -131,11 +136,6 @@ def labels_have_header(source: Source, count: int) -> bool:
     return True
 
 
-def _has_row_numbers(table: Table) -> bool:
-    """As pandas and R write them, in a first column without a name."""
-    return table.names is not None and table.width > 1 and table.names[0] in ("", "Unnamed: 0")
-
-
 def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
     """The columns that feed the model, in its order, and those of them that are categorical."""
     chosen, ignored, labels, categorical = (
@@ -147,8 +147,7 @@ def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
         if column in withheld or times > 1:
             clash = "twice" if times > 1 else "although --label or --ignore withholds it"
             raise InputError(f"--columns lists {table.column(column)} {clash}; name it once")
-    if _has_row_numbers(table):
-        withheld.add(0)
+    withheld.update(table.index_columns)
     used = chosen or [column for column in range(table.width) if column not in withheld]
     if idle := set(categorical) - set(used):
         raise InputError(
@@ -174,7 +173,22 @@ def _categories(table: Table, columns: list[int], size: int) -> dict[int, list[s
                     else "the category is missing; fill it in, delete the row or --ignore the column"
                 )
                 raise InputError(f"{table.source.name}, line {line}, {table.column(column)}: {fault}")
+    for column, values in seen.items():
+        _check_classes(table, column, values, "any")
     return {column: in_order(values) for column, values in seen.items()}
+
+
+def _check_classes(table: Table, column: int, values: set[str], hint: Hint) -> None:
+    """Neither R's NA nor, unless the hint allows it, a stray word among numbers becomes a class of its own."""
+    if NA in values or (hint != "any" and 0 < sum(map(is_number, values)) < len(values)):
+        name = _name(table, column)
+        (read,) = read_frame(table, {name: column}, {name: "text" if hint == "any" else hint}).columns
+        if read.values[0] is None and NA in values - set(read.present):
+            line = next(line for line, cells in table.rows() if cells[column] == NA)
+            raise InputError(
+                f"{table.source.name}, line {line}, {table.column(column)}: 'NA' is a missing value; fill it in, "
+                "delete the row, or if it is a class, put it in quotes"
+            )
 
 
 def _category(cell: str) -> str:

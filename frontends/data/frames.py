@@ -1,31 +1,28 @@
 """A table with columns of mixed kinds and missing values, as a model behind an endpoint takes it."""
 
-import re
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from frontends.data.bare_na import NA, BareNA
+from frontends.data.cell_kinds import Hint, StrayError, shown_kind
+from frontends.data.cell_kinds import Kind as Kind
 from frontends.data.dataset import check_size
 from frontends.data.lookalikes import data_rows
 from frontends.data.messages import quoted
-from frontends.data.numbers import CellError, Notation, is_infinite, is_missing, is_number, read_number
+from frontends.data.numbers import DIGITS, CellError, Notation, is_missing, is_number, is_whole, read_number
+from frontends.data.source import NESTED
 from frontends.data.table import Table
 from frontends.errors import InputError
 
 Value = str | int | float | bool | None
-Kind = Literal["integer", "number", "boolean", "text"]
 Codes = NDArray[np.intp]
-
-_WHOLE = re.compile(r"[+\u2212-]?\d{1,30}", re.ASCII)
-_PADDED = re.compile(r"0\d+", re.ASCII)
-_MANY = 20
-"""Different numbers, past which a few words in a column are mistakes rather than categories."""
 
 
 @dataclass(frozen=True)
@@ -103,11 +100,8 @@ def column_names(table: Table) -> list[str]:
     return [(table.names and table.names[i]) or f"column_{i}" for i in range(table.width)]
 
 
-def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind | Literal["any"]]) -> Frame:
-    """The columns at the `wanted` positions, under those names.
-
-    A column that is not in `kinds` gets the kind that its cells show. With "any", words among numbers are no mistake.
-    """
+def read_frame(table: Table, wanted: Mapping[str, int], hints: Mapping[str, Hint]) -> Frame:
+    """The columns at the `wanted` positions, under those names. One without a kind gets that of its cells."""
     spellings: list[dict[str, int]] = [{} for _ in wanted]
     places, lines, positions = array("i"), array("q"), list(wanted.values())
     for line, cells in data_rows(table, footnotes=True):
@@ -121,10 +115,19 @@ def read_frame(table: Table, wanted: Mapping[str, int], kinds: Mapping[str, Kind
     matrix = np.frombuffer(places, np.intc).reshape(len(lines), len(wanted))
     written = [_Written(name, list(spellings[i]), matrix[:, i], lines) for i, name in enumerate(wanted)]
     try:
-        chosen = [each.kind(kinds.get(each.name)) for each in written]
-        numeric = [each for each, kind in zip(written, chosen, strict=True) if kind in ("integer", "number")]
-        notation = _notation(numeric, table)
-        return Frame(tuple(each.column(kind, notation) for each, kind in zip(written, chosen, strict=True)))
+        kinds = {each.name: each.kind(hints.get(each.name)) for each in written}
+        numeric = [each for each in written if kinds[each.name] in ("integer", "number")]
+        notation, bare = _notation(numeric, table), BareNA(table)
+        is_from_r = any(NA in each.spellings for each in written if kinds[each.name] != "text")
+        columns = []
+        for each in written:
+            kind = kinds[each.name]
+            if kind == "text" and NA in each.spellings and not table.source.origin:
+                each.blank_bare_na(bare, wanted[each.name], is_from_r=is_from_r)
+            if kind == "number" and hints.get(each.name) != "number" and each.is_whole(notation):
+                kind = "integer"
+            columns.append(each.column(kind, notation))
+        return Frame(tuple(columns))
     except InputError as error:
         raise InputError(f"{table.source.name}, {error}") from None
 
@@ -138,25 +141,37 @@ class _Written:
     places: NDArray[np.intc]
     lines: Sequence[int]
 
-    def kind(self, given: Kind | Literal["any"] | None) -> Kind:
-        if given is not None and given != "any":
-            return given
-        filled = [cell for cell in self.spellings if not is_missing(cell)]
-        if filled and all(cell.lower() in ("true", "false") for cell in filled):
-            return "boolean"
-        words = {cell for cell in filled if not is_number(cell) or cell.isalpha()}
-        if given is None and len(words) < len(filled):
-            words -= {cell for cell in words if is_infinite(cell)}  # which is then refused as a number
-        if words and given is None and len(filled) - len(words) > _MANY:
-            is_word = np.array([cell in words for cell in self.spellings])
-            if is_word[self.places].mean() < 0.1:
-                remedy = "correct it, or name the column in --categorical or --ignore"
-                raise self.refusal(
-                    int(is_word.argmax()), "is not a number, unlike most of the column", remedy
-                )
-        if words or not filled or any(map(_PADDED.fullmatch, filled)):
-            return "text"
-        return "integer" if all(map(_WHOLE.fullmatch, filled)) else "number"
+    def kind(self, hint: Hint | None) -> Kind:
+        if self.spellings == [NESTED] and hint != "any":
+            raise InputError(
+                f"column {quoted(self.name)} holds lists or records; leave it out with --ignore, or give each "
+                "value a column of its own"
+            )
+        if hint is not None and hint != "codes" and hint != "any":
+            return hint
+        try:
+            return shown_kind(dict(zip(self.spellings, np.bincount(self.places).tolist(), strict=True)), hint)
+        except StrayError as stray:
+            place = self.spellings.index(stray.cell)
+            remedy = "correct it" + ", or delete the line if it gives units" * (place == 0)
+            remedy += ", or name the column in --categorical or --ignore" * (hint is None)
+            raise self.refusal(place, str(stray), remedy) from None
+
+    def is_whole(self, notation: Notation) -> bool:
+        return all(is_whole(cell, notation.mark) or is_missing(cell) for cell in self.spellings)
+
+    def blank_bare_na(self, bare: BareNA, position: int, *, is_from_r: bool) -> None:
+        place = self.spellings.index(NA)
+        rows = bare.rows(position)
+        if rows is not None and any(rows) and sum(rows) < (self.places == place).sum():
+            self.places[rows] = len(self.spellings)
+            self.spellings.append("")
+        elif rows is None or any(rows):
+            if not bare.may_be_code(self.spellings):
+                self.spellings[place] = ""
+            elif is_from_r:
+                fault = "could be a code, or missing as it is among the numbers"
+                raise self.refusal(place, fault, "put the code in quotes, or empty the cell")
 
     def column(self, kind: Kind, notation: Notation) -> Column:
         values = [self._value(place, kind, notation) for place in range(len(self.spellings))]
@@ -168,7 +183,7 @@ class _Written:
             return cell or None
         if is_missing(cell):
             return None
-        if kind == "integer" and _WHOLE.fullmatch(cell):
+        if kind == "integer" and DIGITS.fullmatch(cell):
             return int(cell.replace("\u2212", "-"))
         number = read_number(cell, notation.mark)
         if number is None and is_number(cell):

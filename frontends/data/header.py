@@ -75,19 +75,42 @@ def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
 
 
 def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> None:
-    """A second line of words above several columns that hold only numbers: names below a title, or units."""
-    numeric = _numeric_columns(rows := [cells for _, cells in body[1:]])
-    if len(numeric) < 2 or not _is_text(body[0].cells, numeric):
+    """A second line without numbers, above columns that hold nothing else: names below a title, or units."""
+    rows = [cells for _, cells in body[1:]]
+    numeric = [i for i in _numeric_columns(rows) if not any(_words(cells, [i]) for cells in rows)]
+    if not numeric:
         return
-    word = _words(body[0].cells, numeric)[0]
-    second = [body[0].cells[i] for i in numeric]
+    line, cells = body[0]
     # A row of units leaves a cell empty, or puts a dash in it. NA or null shows a row of data.
-    is_data = is_infinite(word) or any(is_missing(cell) and len(cell) > 1 for cell in second)
-    if not is_data and not any(_words(cells, numeric) for cells in rows):
+    if any(
+        is_number(cell) or is_infinite(cell) or (is_missing(cell) and len(cell) > 1)
+        for cell in map(cells.__getitem__, numeric)
+    ):
+        return
+    words = _words(cells, numeric)
+    has_nothing_else = all(cell in ("", "-") or cell in words for cell in cells)
+    if has_nothing_else or (words and (len(numeric) > 1 or not all(header.cells[1:]))):
         raise InputError(
-            f"{name}, lines {header.line} and {body[0].line} both have words above numbers, such as "
-            f"{quoted(word)}; delete a row of units, or put a blank line below a title"
+            f"{name}, lines {header.line} and {line} both have words above numbers, such as "
+            f"{quoted(next(iter(words), '-'))}; delete a row of units, or put a blank line below a title"
         )
+
+
+def lacks_row_names(
+    header: Record, body: Sequence[Record], delimiter: str | None, *, is_quoted: bool
+) -> bool:
+    """Whether the header has one cell too few because, as in R's write.table, each row begins with its own name."""
+    firsts = [cells[0] for _, cells in body]
+    if len(header.cells) + 1 != len(body[0].cells) or len(set(firsts)) < len(firsts):
+        return False
+    if is_quoted:
+        return True
+    are_names = all(header.cells) and not any(map(is_number, header.cells)) and header.cells[0][0] != "#"
+    counts = firsts == [str(row + 1) for row in range(len(firsts))]
+    are_words = delimiter == "\t" and len(header.cells) > 1 and not any(map(is_number, firsts))
+    return (
+        are_names and header.line + 1 == body[0].line and ((counts and delimiter in (" ", "\t")) or are_words)
+    )
 
 
 def _numeric_columns(rows: Sequence[list[str]]) -> list[int]:

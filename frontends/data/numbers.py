@@ -9,6 +9,7 @@ from math import isfinite
 from frontends.data.messages import quoted
 
 EITHER = ".,"
+DIGITS = re.compile(r"[+\u2212-]?\d{1,30}", re.ASCII)
 
 _MISSING = {"", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"}
 _FAILED_FORMULA = re.compile(r"#[¡¿]?[A-ZÄÖÜÚ]{3,}(/0)?[!?]|#NV|#N/D|Err:5\d\d")
@@ -37,6 +38,16 @@ def read_number(cell: str, marks: str) -> float | None:
 
 def is_number(cell: str) -> bool:
     return read_number(cell, EITHER) is not None
+
+
+def is_whole(cell: str, marks: str) -> bool:
+    """Whether it is written without a fraction: 1200, 1,200 or, as R writes round numbers, 1e+05."""
+    if DIGITS.fullmatch(cell):
+        return True
+    for mark in marks:
+        if (number := read_number(cell, mark)) is not None:
+            return mark not in cell and number.is_integer() and abs(number) < 2**53
+    return False
 
 
 def is_missing(cell: str) -> bool:

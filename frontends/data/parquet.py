@@ -1,14 +1,17 @@
 """A Parquet file, as rows of text."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import compress, islice
 from typing import Any
 
+import numpy as np
+
 from frontends.data.dataset import check_size
 from frontends.data.messages import quoted
 from frontends.data.numbers import TextCells
-from frontends.data.source import MIB, Source
+from frontends.data.source import MIB, NESTED, Source
 from frontends.errors import InputError
 from frontends.extras import require
 
@@ -17,6 +20,8 @@ MAX_UNPACKED = 1024 * MIB
 _BATCH = 256  # rows. Few, since a long text that is stored once is unpacked for each.
 _NO_FRACTION = re.compile(r"\.0+(?=$|[Z+-])")
 _UNNAMED = "__index_level_"
+_WEEK = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_UNITS: dict[str, Any] = {"Y": "Y", "A": "Y", "M": "M", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m"}
 
 
 def is_parquet(content: bytes) -> bool:
@@ -44,7 +49,7 @@ def parquet_rows(source: Source, texts: TextCells) -> Iterator[list[str]]:
     names = ["" if each.name.startswith(_UNNAMED) else each.name for each in fields.values()]
     yield [*(str(each["name"]) for each in counted), *names]
     for batch in file.iter_batches(_BATCH, use_threads=False):
-        columns = [_texts(batch.column(place), is_days=place in days) for place in fields]
+        columns = [_texts(batch.column(place), each, is_days=place in days) for place, each in fields.items()]
         for place, column in compress(enumerate(columns), is_text):
             for cell in column:
                 texts.note(place, cell)
@@ -55,17 +60,33 @@ def _fields(schema: Any, index: list[Any]) -> dict[int, Any]:
     """By their place in the file. The index comes first, and is left out if it is only unnamed row numbers."""
     from pyarrow import types
 
-    fields = {}
-    for place, each in sorted(enumerate(schema), key=lambda pair: pair[1].name not in index):
-        if types.is_nested(each.type):
-            raise InputError(
-                f"column {quoted(each.name)} holds lists or records; give each value a column of its own"
-            )
-        if "pandas.period" in f"{each.type} {each.metadata}":
-            raise InputError(f"column {quoted(each.name)} holds periods; convert it with to_timestamp()")
-        if not (each.name.startswith(_UNNAMED) and types.is_integer(each.type)):
-            fields[place] = each
-    return fields
+    return {
+        place: each
+        for place, each in sorted(enumerate(schema), key=lambda pair: pair[1].name not in index)
+        if not (each.name.startswith(_UNNAMED) and types.is_integer(each.type) and not _frequency(each))
+    }
+
+
+def _frequency(field: Any) -> str | None:
+    """Of a column of pandas' periods, such as W-SUN. Its type is known to pyarrow only if pandas has used it."""
+    facts = field.metadata or {}
+    if facts.get(b"ARROW:extension:name") == b"pandas.period":
+        return str(json.loads(facts[b"ARROW:extension:metadata"])["freq"])
+    return getattr(field.type, "freq", None)
+
+
+def _period(number: int, frequency: str) -> str:
+    """As pandas writes it to CSV. It stores the number of periods since the one that began 1970."""
+    unit, _, end = frequency.partition("-")
+    if unit == "Q":
+        return f"{1970 + number // 4}Q{number % 4 + 1}"
+    if unit == "W":
+        last = np.datetime64("1969-12-28") + 7 * number + _WEEK.index(end)
+        return f"{last - 6}/{last}"
+    if unit not in _UNITS:
+        raise InputError(f"it holds periods of {quoted(frequency)}; convert them with to_timestamp()")
+    text = str(np.datetime64(number, _UNITS[unit])).replace("T", " ")
+    return f"{text}:00" if _UNITS[unit] == "h" else text
 
 
 def _holds_days(file: Any, field: Any) -> bool:
@@ -76,9 +97,14 @@ def _holds_days(file: Any, field: Any) -> bool:
     return all(each.equals(each.cast("date32", safe=False).cast(field.type)) for each in columns)
 
 
-def _texts(column: Any, *, is_days: bool) -> list[str]:
+def _texts(column: Any, field: Any, *, is_days: bool) -> list[str]:
     """A float has its shortest spelling, and a duration its unit, so that it never passes for a plain number."""
     kind = str(column.type)
+    if frequency := _frequency(field):
+        numbers = getattr(column, "storage", column).to_pylist()
+        return ["" if each is None else _period(each, frequency) for each in numbers]
+    if getattr(column, "storage", column).type.num_fields:
+        return [NESTED] * len(column)
     if kind in ("float", "halffloat", "double"):
         return ["" if each != each else str(each) for each in column.to_numpy(zero_copy_only=False)]
     if kind.startswith("duration"):

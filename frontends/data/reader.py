@@ -32,7 +32,15 @@ _UNREAD = {
     (b"\x89HDF", b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"): "an HDF5 or MATLAB file; save the examples as .npy",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which is never loaded; save it as .npy",
     (b"\x89PNG", b"\xff\xd8\xff"): "one image; give the folder that holds it",
-    (b"[[", b"[{", b'{"', b"[\n", b"{\n", b"[\r", b"{\r"): "JSON; export it as CSV",
+    (
+        b"[[",
+        b"[{",
+        b'{"',
+        b"[\n",
+        b"{\n",
+        b"[\r",
+        b"{\r",
+    ): "JSON; end its name with .json or .jsonl, or export it as CSV",
 }
 
 

@@ -15,6 +15,8 @@ from frontends.stopping import with_checkpoints
 
 MIB = 1 << 20
 UTF8 = "UTF-8"
+NESTED = "<list or record>"
+"""Stands in every cell of a column that holds such, so that the rest of its table can be read."""
 
 _MARKS = {  # UTF-32 comes first, because its little-endian mark begins like that of UTF-16
     codecs.BOM_UTF32_LE: "utf-32",

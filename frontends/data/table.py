@@ -1,16 +1,19 @@
 """The one reader of tables. It yields text: what the cells mean is up to each command."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import dropwhile, islice
 
 from frontends.data import dialect
 from frontends.data.dialect import Record
-from frontends.data.header import first_row, is_header, refuse_lost_row, refuse_second_header
+from frontends.data.header import first_row, is_header, lacks_row_names, refuse_lost_row, refuse_second_header
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import Notation, is_missing, is_number
 from frontends.data.source import Source
 from frontends.errors import InputError
+
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,12 @@ class Table:
     @property
     def width(self) -> int:
         return len(self._span)
+
+    @property
+    def index_columns(self) -> list[int]:
+        """Row numbers. pandas and R write them first and without a name, and pandas reads that as Unnamed: 0."""
+        names = self.names if self.names and self.width > 1 else ()
+        return [i for i, name in enumerate(names) if _INDEX.fullmatch(name) or not (i or name)]
 
     def rows(self, *, comments: bool = True) -> Iterator[Record]:
         """With `comments`, a line of another width is skipped if it begins with #."""
@@ -66,6 +75,10 @@ def read_table(
     found = dialect.detect(source, header, spaces=spaces)
     span, header = _span(found), source.has_names or header
     sample = [_trimmed(record, span) for record in found.sample]
+    if header is not False and len(sample) > 1:
+        is_quoted = all(line.startswith('"') for line in islice(source.lines(dialect.MAX_LINE), 2))
+        if lacks_row_names(sample[0], sample[1:], found.delimiter, is_quoted=is_quoted):
+            sample[0], header = Record(sample[0].line, ["", *sample[0].cells]), True
     place = 0 if source.has_names else first_row(sample, len(span))
     title, first = sample[:place], sample[place]
     body = [cells for _, cells in sample[place + 1 :] if len(cells) == len(span)]

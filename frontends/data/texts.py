@@ -10,12 +10,12 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from frontends.data.dialect import MAX_LINE
-from frontends.data.documents import is_document, read_document
+from frontends.data.documents import MAX_BYTES, is_document, read_document
 from frontends.data.frames import Value, column_names, read_frame
 from frontends.data.messages import listed
 from frontends.data.reader import table_source
 from frontends.data.selection import select
-from frontends.data.source import MIB, Source, encoding_named, read_source
+from frontends.data.source import Source, encoding_named, read_source
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
 from frontends.spelling import instead_of
@@ -33,7 +33,6 @@ _TEXTS = (
     "content",
 )
 _LABELS = ("label", "labels", "intent", "intents", "category", "class", "sentiment", "target")
-_LARGEST_DOCUMENT = 64 * MIB
 _SAMPLED, _LONGEST_LABEL = 200, 80
 _ENDING = re.compile(r"[,;|][\w-]+$")
 _ANNOTATION = re.compile(r"\[([^\]\[]+)\](?:\(([^):]+)(?::[^)]*)?\)|(\{[^}]*\}))")
@@ -80,9 +79,7 @@ def read_texts(path: str, options: TextOptions) -> Texts:
     if not (colon and is_document(file) and not os.path.exists(path)):
         file, member = path, ""
     if is_document(file):
-        document = read_document(
-            source := read_source(file, _LARGEST_DOCUMENT, encoding_named(options.encoding))
-        )
+        document = read_document(source := read_source(file, MAX_BYTES, encoding_named(options.encoding)))
         with inside(file):
             return _of_records(source, _records(document, member, file), options)
     source = table_source(file, options.encoding)
@@ -104,7 +101,8 @@ def _is_plain(source: Source) -> bool:
     has_tabs = 2 * sum("\t" in line.strip() for line in lines) >= len(lines)
     endings = [_ENDING.search(line.rstrip()[-_LONGEST_LABEL:]) for line in lines]
     has_labels = all(endings) and 2 * len({each[0] for each in endings if each}) <= len(lines)
-    return not (is_named or has_tabs or has_labels)
+    is_from_r = first.startswith('"') and '" "' in first
+    return not (is_named or is_from_r or has_tabs or has_labels)
 
 
 def _of_table(source: Source, options: TextOptions) -> Texts:
@@ -120,7 +118,7 @@ def _of_table(source: Source, options: TextOptions) -> Texts:
     wanted = {"text": text} | ({} if label is None else {"label": label})
     wanted = {names[place]: place for place in wanted.values()}
     frame = read_frame(
-        table, wanted, {name: "text" if place == text else "any" for name, place in wanted.items()}
+        table, wanted, {name: "text" if place == text else "codes" for name, place in wanted.items()}
     )
     rows = [Text(str(row[0] or ""), [each for each in row[1:] if each is not None]) for row in frame.rows()]
     title = [" ".join(cells).strip() for _, cells in table.title]

@@ -1,11 +1,11 @@
-"""Turns a workbook or a Parquet file into CSV, so that one reader of tables serves for all."""
+"""Turns a workbook, a Parquet file or JSON records into CSV, so that one reader of tables serves for all."""
 
 import csv
 import io
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 
+from frontends.data.documents import is_json, read_document, record_rows
 from frontends.data.messages import quoted
 from frontends.data.numbers import TextCells
 from frontends.data.parquet import is_parquet, parquet_rows
@@ -16,31 +16,20 @@ from frontends.errors import InputError
 
 def as_text(source: Source, sheet: str | None, limit: int) -> Source:
     """Any other file stays as it is. `limit` is for the characters of the CSV."""
-    texts = TextCells()
+    texts, name, part, records = TextCells(), source.name, "", None
+    if is_json(name) and sheet is None:
+        records = read_document(source)
     try:
         if source.content.startswith(b"PK") and is_workbook(io.BytesIO(source.content)):
             title, rows = sheet_rows(source, sheet, texts)
-            name, part = source.name + f":{sheet}" * (sheet is not None), f"sheet {quoted(title)}"
-            content = _csv(rows, limit)
-            return replace(
-                source,
-                name=name,
-                content=content,
-                origin=part,
-                part=part,
-                doubtful=texts.doubtful,
-                encoding=None,
-            )
-        if is_parquet(source.content) and sheet is None:
-            content = _csv(parquet_rows(source, texts), limit)
-            return replace(
-                source,
-                content=content,
-                origin="Parquet",
-                has_names=True,
-                doubtful=texts.doubtful,
-                encoding=None,
-            )
+            name, origin = name + f":{sheet}" * (sheet is not None), (part := f"sheet {quoted(title)}")
+        elif is_parquet(source.content) and sheet is None:
+            origin, rows = "Parquet", parquet_rows(source, texts)
+        elif records is not None:
+            origin, rows = "JSON", record_rows(records, texts)
+        else:
+            return source
+        content = _csv(rows, limit)
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
     except MemoryError:
@@ -48,7 +37,7 @@ def as_text(source: Source, sheet: str | None, limit: int) -> Source:
     except Exception as error:  # neither library says what it raises for a damaged file
         cause = quoted(" ".join(str(error).split()) or type(error).__name__)
         raise InputError(f"{source.name} is damaged ({cause}); save it again, or export it as CSV") from error
-    return source
+    return Source(name, source.sha256, content, source.stored, origin, part, not part, texts.doubtful)
 
 
 def _csv(rows: Iterable[list[str]], limit: int) -> bytes:

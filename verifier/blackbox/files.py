@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from frontends.data.cell_kinds import Hint
 from frontends.data.frames import Frame, column_names, read_frame
 from frontends.data.messages import listed, quoted
 from frontends.data.reader import table_source
@@ -11,6 +12,7 @@ from frontends.data.selection import loosely
 from frontends.data.source import Source
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError
+from verifier.blackbox.columns import positions
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import DataFile
 
@@ -35,9 +37,19 @@ def open_table(settings: Mapping[str, Any]) -> Table:
     return read_table(source, header=settings["header"], names=names_of(settings))
 
 
-def whole_frame(table: Table) -> Frame:
-    """Every column, of whatever kind it turns out to be."""
-    return read_frame(table, named(table, range(table.width)), dict.fromkeys(column_names(table), "any"))
+def whole_frame(table: Table, hints: Mapping[str, Hint] | None = None) -> Frame:
+    """Every column. Without hints, each is of whatever kind it turns out to be."""
+    hints = dict.fromkeys(column_names(table), "any") if hints is None else hints
+    return read_frame(table, named(table, range(table.width)), hints)
+
+
+def places_of(mentioned: Sequence[Any], names: Sequence[str]) -> list[int]:
+    """What names no column is refused later, where it stands."""
+    found: set[int] = set()
+    for choices in mentioned:
+        with suppress(InputError):
+            found.update(positions("", choices, names))
+    return sorted(found)
 
 
 def named(table: Table, places: Sequence[int]) -> dict[str, int]:
@@ -54,13 +66,11 @@ def named(table: Table, places: Sequence[int]) -> dict[str, int]:
 
 
 def read_alike(
-    settings: Mapping[str, Any], like: Table, frame: Frame, free: Sequence[str] = ()
+    settings: Mapping[str, Any], like: Table, frame: Frame, free: Mapping[str, Hint] | None = None
 ) -> tuple[Frame, DataFile]:
-    """The columns of `frame`, from the test data. Those in `free` may be of another kind there."""
+    """The columns of `frame`, from the test data. Those in `free` have a hint in place of their kind."""
     table, places = _matched(table_source(settings["test_data"], settings["encoding"]), like, frame.names)
-    kinds: dict[str, Any] = {
-        column.name: "any" if column.name in free else column.kind for column in frame.columns
-    }
+    kinds: dict[str, Any] = {column.name: column.kind for column in frame.columns} | dict(free or {})
     other = read_frame(table, dict(zip(frame.names, places, strict=True)), kinds)
     return other, DataFile("test_data", table.source.name, table.source.sha256, len(other))
 

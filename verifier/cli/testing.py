@@ -179,7 +179,9 @@ def init(
         "header": header,
         "encoding": encoding,
     }
-    text = draft(data, os.path.dirname(out or ""), kind=type, table=table, source=model.given())
+    text = draft(
+        data, os.path.dirname(out or ""), kind=type, table=table, source=model.given(), checks_cells=True
+    )
     if out is None:
         show(*text.removesuffix("\n").split("\n"))
     else:

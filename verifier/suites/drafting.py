@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from frontends.data.frames import Column, Frame
+from frontends.data.source import NESTED
 from frontends.errors import InputError
 from verifier.blackbox import files
 from verifier.blackbox.columns import positions
@@ -19,9 +20,18 @@ Lines = Iterator[str]
 
 
 def draft(
-    data: str, folder: str, *, kind: str | None, table: Mapping[str, Any], source: Mapping[str, str]
+    data: str,
+    folder: str,
+    *,
+    kind: str | None,
+    table: Mapping[str, Any],
+    source: Mapping[str, str],
+    checks_cells: bool = False,
 ) -> str:
-    """For a file in `folder`. `table` has label, ignore, categorical, names, header and encoding, or None for them."""
+    """For a file in `folder`. `table` has label, ignore, categorical, names, header and encoding, or None for them.
+
+    With `checks_cells`, a stray word in a column of numbers is refused now, since it would mislead the guesses.
+    """
     if data.lower().endswith(".onnx"):
         return _document(data, "network", _network(_relative(folder, data)))
     if kind == "network":
@@ -30,12 +40,19 @@ def draft(
         return _document(data, kind, [*encoding, *_network(model, _relative(folder, data))])
     if kind in ("text", "conversation") or (kind is None and guessing.holds_texts(data, table)):
         return _of_texts(data, folder, kind, table, source)
-    frame = files.whole_frame(files.open_table({**table, "data": data}))
+    frame = files.whole_frame(opened := files.open_table({**table, "data": data}))
     chosen = {
         name: [frame.names[place] for place in positions(name, table[name], frame.names)]
         for name in ("label", "ignore", "categorical")
     }
-    time = guessing.time_column(frame, is_wanted=kind == "timeseries")
+    names, time = frame.names, guessing.time_column(frame, is_wanted=kind == "timeseries")
+    others = [name for name in names if name not in (*chosen["label"], time and time.name)]
+    index = [names[place] for place in opened.index_columns if names[place] in others]
+    lists = [name for name in others if frame[name].values == (NESTED,)]
+    frame = frame.only(name for name in names if name not in (*index, *lists))
+    if checks_cells and any(column.kind == "text" for column in frame.columns):
+        free = [*index, *lists, *chosen["ignore"], *chosen["categorical"]]
+        files.whole_frame(opened, {**dict.fromkeys(chosen["label"], "codes"), **dict.fromkeys(free, "any")})
     kind = kind or (
         "timeseries" if time and not chosen["label"] and guessing.looks_measured(frame, time) else "tabular"
     )
@@ -43,10 +60,12 @@ def draft(
         "data": _relative(folder, data),
         "encoding": table.get("encoding"),
         "header": table["header"],
-        "names": frame.names if table["names"] else None,
+        "names": names if table["names"] else None,
     }
     source = {name: _relative(folder, value) if name == "onnx" else value for name, value in source.items()}
-    body = _timeseries(frame, time, source) if kind == "timeseries" else _tabular(frame, chosen, source)
+    body = (
+        _timeseries(frame, time, source) if kind == "timeseries" else _tabular(frame, chosen, source, lists)
+    )
     return _document(
         data, kind, [*(_key(name, value) for name, value in given.items() if value is not None), *body]
     )
@@ -93,18 +112,21 @@ def _document(data: str, kind: str, lines: Sequence[str] | Lines) -> str:
     return "\n".join([*head, _key("name", name), _key("type", kind), *lines, ""])
 
 
-def _tabular(frame: Frame, chosen: Mapping[str, list[str]], source: Mapping[str, str]) -> Lines:
+def _tabular(
+    frame: Frame, chosen: Mapping[str, list[str]], source: Mapping[str, str], lists: list[str]
+) -> Lines:
     ignored = chosen["ignore"] or [
         column.name
         for column in frame.columns
         if guessing.is_identifier(column) and column.name not in chosen["label"]
     ]
+    ignored = list(dict.fromkeys([*ignored, *lists]))
     kept = [column for column in frame.columns if column.name not in ignored]
     label = frame[chosen["label"][0]] if chosen["label"] else guessing.label_column(kept)
     inputs = [column for column in kept if column is not label]
     protected = [column for column in inputs if guessing.is_protected(column)]
     groups = [column.name for column in protected if guessing.has_groups(column)]
-    codes = chosen["categorical"] or [column.name for column in inputs if guessing.has_stray_words(column)]
+    codes = chosen["categorical"]
     yield '# test_data = "test.csv"  # rows that the model was not trained on, for correctness'
     yield (
         _key("label", label.name)

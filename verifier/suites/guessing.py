@@ -30,7 +30,7 @@ def texts_in(data: str, table: Mapping[str, Any]) -> Texts:
 def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
     """Whether its rows have several words each, in a file with little else."""
     if is_document(data) or is_document(data.rpartition(":")[0]):
-        return True
+        return not _holds_records(data, table)
     with suppress(InputError):
         rows = texts_in(data, table).rows
         words = sum(word.isalpha() for row in rows for word in row.text.split())
@@ -40,6 +40,16 @@ def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
             or files.open_table({**table, "header": False, "data": data}).width <= 4
         )
         return words > 3 * len(rows) and is_varied and is_narrow
+    return False
+
+
+def _holds_records(data: str, table: Mapping[str, Any]) -> bool:
+    """Whether a document is a table of several columns, of which none is known to hold texts."""
+    with suppress(InputError):
+        texts_in(data, table)
+        return False
+    with suppress(InputError):
+        return files.open_table({**table, "data": data}).width > 2
     return False
 
 
@@ -71,14 +81,6 @@ def is_identifier(column: Column) -> bool:
     is_unique = len(column.present) == len(column.codes) > 2 * _FEW
     return is_unique and (
         column.kind == "text" or (column.kind == "integer" and bool(_IDENTIFIER.search(_plain(column.name))))
-    )
-
-
-def has_stray_words(column: Column) -> bool:
-    """Such a column is refused unless it is declared categorical."""
-    return (
-        column.kind == "text"
-        and sum(bool(re.fullmatch(r"[-+]?[\d.,]+", each)) for each in column.present) > 2 * _FEW
     )
 
 

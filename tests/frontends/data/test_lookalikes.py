@@ -88,7 +88,7 @@ def test_a_short_year_is_not_taken_for_the_day(frequency):
         "who,year,ill\na,2015,AML\nb,2018,CML\nc,2022,ALL\nd,2019,AML\n",
         "who,year\nSome,2024\nNone,2024\nAll,2024\nFew,2024\n",
         "name,rate\nw,5%\nx,10%\ny,20%\nz,30%\n",
-        "id,a,b,c\nw,unknown,NA,NA\nx,5,2,1\ny,6,3,1\nz,7,4,2\n",
+        "id,a,b,c\nw,unknown,NA,NA\nx,unknown,2,1\ny,6,3,1\nz,7,4,2\n",
         "text,stars,by\nBad,1,a\nFine,2,b\nGood,3,c\nRe: your invoice,,\n",
         "id,2.5%,97.5%\n1,2,3\n4,5,6\n7,8,9\n10,11,12\n",
     ],
@@ -190,7 +190,7 @@ def test_gaps_do_not_hide_which_end_has_the_year(frequency, seed):
     for day_first in (None, False):
         with pytest.raises(InputError, match="year first or last"):
             read_times(Column.of("t", "text", list(times.strftime("%y-%m-%d"))), day_first)
-    places, _ = read_times(Column.of("t", "text", list(times.strftime("%d.%m.%y"))))
+    places, _ = read_times(Column.of("t", "text", list(times.strftime("%d.%m.%y"))), True)
     assert sorted(places) == [each.timestamp() for each in times]
 
 
@@ -226,3 +226,35 @@ def test_numbers_that_only_resemble_dates(cells):
 def test_a_month_with_a_short_year_is_named_as_ambiguous():
     with pytest.raises(InputError, match=r"'Feb-19' .* no year, or one that could be a day"):
         read_times(Column.of("t", "text", ["Jan-19", "Feb-19"]))
+
+
+@pytest.mark.parametrize("frequency", ["W", "W-WED", "M", "Q", "D", "h"])
+def test_a_period_is_the_time_at_which_it_begins(frequency):
+    periods = pd.period_range("2020-12-01", periods=60, freq=frequency)
+    places, _ = read_times(Column.of("t", "text", list(map(str, periods))))
+    assert places == [each.start_time.timestamp() for each in periods]
+
+
+def test_iso_weeks_and_days_that_a_spreadsheet_counts():
+    assert read_times(Column.of("t", "text", ["2020-W53", "2021-W01"]))[1] == ["2020-12-28", "2021-01-04"]
+    with pytest.raises(InputError, match="'45311' in column 'order_date' could be a number or a date"):
+        read_times(Column.of("order_date", "integer", [45311, 45312]))
+    assert read_times(Column.of("step", "integer", [45311, 45312]))[1] == [45311, 45312]
+
+
+def test_short_years_of_the_last_century_are_not_taken_for_days():
+    with pytest.raises(InputError, match="year first or last"):
+        read_times(Column.of("t", "text", [f"{year}-03-04" for year in range(60, 100)]))
+
+
+def test_any_text_is_a_time_or_is_refused():
+    random = np.random.default_rng(0)
+    parts = [*"0123456789-/:. +TZQW", "2021", "01", "2021-01-04", "10:00", "Jan", "EST", "pm", "9" * 30, "e"]
+    refused = 0
+    for _ in range(3000):
+        cells = ["".join(random.choice(parts, random.integers(1, 8))) for _ in range(random.integers(1, 3))]
+        try:
+            assert np.isfinite(read_times(Column.of("t", "text", cells), [None, True, False][_ % 3])[0]).all()
+        except InputError:
+            refused += 1
+    assert 0 < refused < 3000

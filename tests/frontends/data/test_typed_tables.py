@@ -231,8 +231,8 @@ def test_only_a_title_may_be_merged_across_columns():
 def test_periods_and_durations_never_pass_for_numbers():
     pd.DataFrame({"wait": HOURS - HOURS[0]}).astype("timedelta64[s]").to_parquet("a.parquet")
     assert columns("a.parquet") == [("wait", "text", ["0 s", "3600 s", "7200 s"])]
-    pd.DataFrame({"month": HOURS.to_period("M")}).to_parquet("a.parquet")
-    with pytest.raises(InputError, match="'month' holds periods"):
+    pd.DataFrame({"tick": HOURS.to_period("ms")}).to_parquet("a.parquet")
+    with pytest.raises(InputError, match="holds periods of 'ms'"):
         columns("a.parquet")
 
 

@@ -1,13 +1,13 @@
 """A table of training data. A sample is a row: a list of values, in the order of the columns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from frontends.data.cell_kinds import Hint
 from frontends.data.frames import Column, Frame, column_names, read_frame
 from frontends.data.messages import counted, listed, quoted
 from frontends.data.reader import table_source
@@ -132,14 +132,18 @@ def read_subject(
     names = column_names(table)
     label = None if settings["label"] is None else position("label", settings["label"], names)
     inputs = _inputs(table, settings, label)
-    withheld = [place for place in _places([*mentioned, *what_if], names) if place not in (*inputs, label)]
+    withheld = [
+        place for place in files.places_of([*mentioned, *what_if], names) if place not in (*inputs, label)
+    ]
     inputs += withheld
     codes = [
         names[place] for place in positions("categorical", settings["categorical"], names) if place in inputs
     ]
     labels = [] if label is None else [names[label]]
     wanted = files.named(table, inputs + [label] * len(labels) if label is not None else inputs)
-    frame = read_frame(table, wanted, dict.fromkeys([*codes, *labels], "any"))
+    may_mix = settings["relabel"] or label in positions("categorical", settings["categorical"], names)
+    of_labels: dict[str, Hint] = dict.fromkeys(labels, "any" if may_mix else "codes")
+    frame = read_frame(table, wanted, {**dict.fromkeys(codes, "any"), **of_labels})
     data = _labelled(table.source.name, frame, labels, settings["relabel"])
     if data.labels and label not in positions("categorical", settings["categorical"], names):
         check_classes(data.labels)
@@ -149,7 +153,7 @@ def read_subject(
         None,
     )
     if settings["test_data"]:
-        other, file = files.read_alike(settings, table, frame, labels)
+        other, file = files.read_alike(settings, table, frame, of_labels)
         test_data, read = _labelled(file.name, other, labels, settings["relabel"]), [*read, file]
     if settings["display_data"]:
         display, file = _display(settings["display_data"], settings["encoding"], test_data or data)
@@ -196,15 +200,6 @@ def first_rows(task: Task, subject: TableSubject) -> list[Sample]:
     return subject.data.inputs.take(np.arange(min(2, len(subject.data.inputs)))).rows()
 
 
-def _places(mentioned: Sequence[Any], names: Sequence[str]) -> list[int]:
-    """What names no column is refused later, where it stands."""
-    found: set[int] = set()
-    for choices in mentioned:
-        with suppress(InputError):
-            found.update(positions("", choices, names))
-    return sorted(found)
-
-
 def _inputs(table: Table, settings: Mapping[str, Any], label: int | None) -> list[int]:
     names = column_names(table)
     chosen, ignored = (positions(name, settings[name], names) for name in ("columns", "ignore"))
@@ -213,8 +208,7 @@ def _inputs(table: Table, settings: Mapping[str, Any], label: int | None) -> lis
         raise InputError(
             f"columns lists {quoted(names[clash.pop() or 0])} although label or ignore withholds it; name it once"
         )
-    if table.names and table.width > 1 and table.names[0] in ("", "Unnamed: 0"):
-        withheld.add(0)  # the row numbers that pandas and R write
+    withheld.update(table.index_columns)
     if not (inputs := chosen or [place for place in range(table.width) if place not in withheld]):
         raise InputError(f"no column of {table.source.name} is left for the model; leave fewer out")
     return inputs

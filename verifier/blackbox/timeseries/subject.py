@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from frontends.data.frames import Frame, column_names, read_frame
+from frontends.data.cell_kinds import Hint
+from frontends.data.frames import Frame, column_names
 from frontends.data.messages import counted
 from frontends.data.times import read_times
 from frontends.errors import InputError, inside
@@ -113,17 +114,20 @@ class SeriesSubject(Subject):
         }
 
 
-def read_subject(settings: Mapping[str, Any], *_: object) -> SeriesSubject:
+def read_subject(
+    settings: Mapping[str, Any], _: object = None, mentioned: Sequence[Any] = ()
+) -> SeriesSubject:
     table = files.open_table(settings)
     names = column_names(table)
     time, value = (names[position(key, settings[key], names)] for key in ("time", "value"))
     if time == value:
         raise InputError("time and value name the same column; correct one")
-    kinds: dict[str, Any] = dict.fromkeys(names, "any") | {value: "number"}
-    frame = read_frame(table, files.named(table, range(table.width)), kinds)
+    used = {time, value, *(names[place] for place in files.places_of(mentioned, names))}
+    unused: dict[str, Hint] = {name: "any" for name in names if name not in used}
+    frame = files.whole_frame(table, {**dict.fromkeys(used, "codes"), **unused, value: "number"})
     read, test_data = [DataFile("data", table.source.name, table.source.sha256, len(frame))], None
     if settings["test_data"]:
-        other, file = files.read_alike(settings, table, frame)
+        other, file = files.read_alike(settings, table, frame, unused)
         test_data, read = _timed(file.name, other, time, settings["day_first"]), [*read, file]
     data = _timed(table.source.name, frame, time, settings["day_first"])
     first, last = (data.times[pick(range(len(frame)), key=data.places.__getitem__)] for pick in (min, max))

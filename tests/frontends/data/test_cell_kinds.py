@@ -1,0 +1,217 @@
+"""A column keeps its kind whoever wrote the file, and one cell never changes it."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from frontends.data.features import TableOptions
+from frontends.data.reader import read_dataset, read_labels
+from frontends.data.texts import TextOptions, read_texts
+from frontends.errors import InputError
+from tests.frontends.data.test_typed_tables import columns
+
+SUBJECT = '[subject]\ntype = "tabular"\ndata = "a.csv"\nlabel = "y"\n'
+AMOUNTS = [f"{n}.5" for n in range(30)]
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(text):
+    Path("a.csv").write_text(text, "utf-8")
+    return {name: (kind, cells) for name, kind, cells in columns("a.csv")}
+
+
+def table(cells, labels=None):
+    labels = labels or ["pq"[row % 2] for row in range(len(cells))]
+    return "n,x,y\n" + "".join(f"{n},{x},{y}\n" for n, (x, y) in enumerate(zip(cells, labels, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "stray"),
+    [
+        (["1", "2", "3x"], "3x"),
+        (["1", "O", *"01" * 500], "O"),
+        (["1", *["many"] * 9, *"123" * 500], "many"),
+        (["0.5", "ask", "ask", "1.5", "2"], "ask"),
+        ([*map(str, range(40)), *["unknown"] * 20], "unknown"),
+        (["1", "(2)", "(3)", "(4)"], "(2)"),
+        (["1", "2-", "3-"], "2-"),
+        (["1", "TRUE", "3"], "TRUE"),
+        (["41", "07", "23"], "07"),
+        (["true", "ture", "false"], "ture"),
+    ],
+)
+def test_a_stray_cell_is_named(cells, stray):
+    with pytest.raises(InputError, match="--categorical or --ignore") as refusal:
+        read(table(cells))
+    assert f"line {cells.index(stray) + 2}, column 'x': {stray!r}" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["0", "1", "2", "3+"] * 5,
+        ["A12", "345", "678", "B9", "12"],
+        ["80331", "01234", "10115"],
+        ["red", "7", "blue"],
+        ["true", "false", "unsure"] * 3,
+        ["5%", "10%", "15%"],
+    ],
+)
+def test_columns_that_really_mix_are_text(cells):
+    assert read(table(cells))["x"] == ("text", cells)
+
+
+def test_a_stray_cell_in_a_suite(desk):
+    Path("a.csv").write_text(table(["1", "about 2", *AMOUNTS]))
+    with pytest.raises(InputError, match=r"'about 2' .* name the column in categorical or ignore"):
+        desk.run("correctness", subject=SUBJECT)
+    assert "'about 2'" in desk.verify("init a.csv").err
+    assert tomllib.loads(desk.verify("init a.csv --categorical x").out)["subject"]["categorical"] == ["x"]
+    desk.run("correctness", answer=lambda row: "p", subject=SUBJECT + 'categorical = ["x"]')
+    assert {"about 2", "1"} < {row["x"] for row in desk.asked}
+
+
+def test_a_stray_cell_in_test_data_labels_and_series(desk):
+    Path("a.csv").write_text(table(AMOUNTS, "01" * 15))
+    for cells, labels in (([*AMOUNTS[1:], "l"], "01" * 15), (AMOUNTS, "01" * 14 + "0l")):
+        Path("b.csv").write_text(table(cells, labels))
+        with pytest.raises(InputError, match=r"b\.csv, line 31, column '[xy]': 'l'"):
+            desk.run("correctness", subject=SUBJECT + 'test_data = "b.csv"')
+    series = '[subject]\ntype = "timeseries"\ndata = "b.csv"\ntime = "n"\nvalue = "x"\n'
+    Path("labels.csv").write_text("0\n1\nl\n0\n")
+    for refused in (
+        lambda: desk.run("correctness", subject=SUBJECT.replace("a.csv", "b.csv")),
+        lambda: desk.run("small_linear_change", 'covariates = ["y"]', subject=series),
+        lambda: read_texts("b.csv", TextOptions("x", "y")),
+        lambda: read_labels("labels.csv", 4),
+    ):
+        with pytest.raises(InputError, match="'l' is not a number"):
+            refused()
+
+
+@pytest.mark.parametrize(
+    ("text", "cells"),
+    [
+        ('"","x","n"\n"1","male",1\n"2",NA,2\n', ["male", None]),
+        ('"x","n"\n"US",1\nNA,2\n"NA",NA\n', ["US", None, "NA"]),
+        ('"x","n"\n"US",1\nNA,2\n', ["US", None]),
+        ('"x","n"\n"say ""NA""\nNA",1\nNA,2\n', ['say "NA"\nNA', None]),
+        ('"x";"n"\n"Bonn";1,5\nNA;2\n', ["Bonn", None]),
+        ('"x" "n"\n"1" "Bonn" 1\n"2" NA 2\n"3" "NA" 3\n', ["Bonn", None, "NA"]),
+        ("x,n\nmale,1\nNA,2\n", ["male", None]),
+        ('x,n\nUS,NA\n"NA",2\n', ["US", "NA"]),
+        ("x,n\nUS,1\nNA,2\nDE,\n", ["US", "NA", "DE"]),
+    ],
+)
+def test_a_bare_na_is_missing_unless_it_is_a_code(text, cells):
+    assert read(text)["x"] == ("text", cells)
+
+
+def test_na_that_could_be_either_and_na_as_a_class():
+    with pytest.raises(InputError, match="line 3, column 'x': 'NA' could be a code"):
+        read("x,n\nUS,1\nNA,2\nDE,NA\n")
+    read('"x","n"\n"a",1\nNA,2\n')
+    with pytest.raises(InputError, match="line 3, column 'x': 'NA' is a missing value"):
+        read_dataset("a.csv", (3,), TableOptions(categorical=["x"]))
+    read("x,n\nUS,1\nNA,2\n")
+    assert read_dataset("a.csv", (3,), TableOptions(categorical=["x"])).names == ("x=NA", "x=US", "n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'n,r\n"1,200",0.5\n100000,1\n',
+        "n;r\n1.200;0,5\n100.000;1\n",
+        "n;r\n1 200;0,5\n100'000;1\n",
+        "n,r\n1200,0.5\n1e+05,1\n",
+    ],
+)
+def test_whole_numbers_stay_whole(text):
+    assert repr(read(text)) == repr({"n": ("integer", [1200, 100_000]), "r": ("number", [0.5, 1.0])})
+
+
+@pytest.mark.parametrize("units", [",-,-", ",kg,cm", "-,kg,", "text,kg,-", ",,[cm]"])
+def test_a_row_of_units(units):
+    with pytest.raises(InputError, match="delete a row of units"):
+        read(f"who,mass,height\n{units}\na,1,2\nb,3,4\n")
+    with pytest.raises(InputError, match="units"):
+        read(f"who,height\n{units.split(',')[0]},cm\na,2\nb,4\n")
+
+
+def test_a_first_row_with_missing_numbers_is_data():
+    assert read("who,mass,height\na,,-\nb,1,2\nc,3,4\n")["mass"] == ("integer", [None, 1, 3])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"a" "b"\n"1" 1.5 2\n"2" 3 4\n',
+        '"a" "b"\n"Mazda RX4" 1.5 2\n"Fiat 128" 3 4\n',
+        '"a","b"\n"7",1.5,2\n"3",3,4\n',
+        '"a"\t"b"\n"1"\t1.5\t2\n"2"\t3\t4\n',
+        "a b\n1 1.5 2\n2 3 4\n",
+        "a\tb\nBRCA1\t1.5\t2\nTP53\t3\t4\n",
+        "Unnamed: 0,a,b\n0,1.5,2\n1,3,4\n",
+        ",Unnamed: 0.1,Unnamed: 0,a,b\n0,0,0,1.5,2\n1,1,1,3,4\n",
+    ],
+)
+def test_the_row_names_of_r_and_pandas_are_no_inputs(text):
+    Path("a.csv").write_text(text)
+    dataset = read_dataset("a.csv", (2,))
+    assert (dataset.names, dataset.rows.tolist()) == (("a", "b"), [[1.5, 2], [3, 4]])
+
+
+def test_texts_from_write_table():
+    Path("a.txt").write_text('"text" "label"\n"1" "He said \\"no\\", twice" "bad"\n"2" "Fine by me" "good"\n')
+    rows = read_texts("a.txt", TextOptions()).rows
+    assert [(row.text, *row.labels) for row in rows] == [
+        ('He said "no", twice', "bad"),
+        ("Fine by me", "good"),
+    ]
+
+
+def test_a_draft_never_forecasts_the_index(desk):
+    days = pd.date_range("2024", periods=40)
+    pd.DataFrame({"Unnamed: 0": range(40), "day": days, "sold": [*range(20)] * 2}).to_csv(
+        "a.csv", index=False
+    )
+    assert tomllib.loads(desk.verify("init a.csv").out)["subject"]["value"] == "sold"
+
+
+@pytest.mark.parametrize("path", ["a.parquet", "a.jsonl", "a.json"])
+def test_a_column_of_lists_can_be_left_out(desk, path):
+    frame = pd.DataFrame({"a": [1.125, 2], "tags": [["x"], []], "b": [3, 4], "y": ["p", "q"]})
+    if path == "a.parquet":
+        frame.to_parquet(path)
+    else:
+        frame.to_json(path, orient="records", lines=path == "a.jsonl")
+    assert read_dataset(path, (2,), TableOptions(ignore=["tags,y"])).rows.tolist() == [[1.125, 3], [2, 4]]
+    subject = SUBJECT.replace("a.csv", path)
+    with pytest.raises(InputError, match="'tags' holds lists or records; leave it out with ignore"):
+        desk.run("correctness", subject=subject)
+    desk.run("correctness", answer=lambda row: "p", subject=subject + 'ignore = ["tags"]')
+    assert {"a": 1.125, "b": 3} in desk.asked
+    assert tomllib.loads(desk.verify(f"init {path}").out)["subject"]["ignore"] == ["tags"]
+
+
+def test_periods_in_parquet_are_as_in_csv_without_pandas():
+    units = ["W", "W-WED", "W-SAT", "M", "Q", "Q-MAR", "Y", "D", "h", "min"]
+    frame = pd.DataFrame({unit: pd.period_range("1969-12-01", periods=60, freq=unit) for unit in units})
+    frame.to_parquet("a.parquet")
+    frame.to_csv("a.csv", index=False)
+    assert columns("a.parquet") == columns("a.csv")
+    code = (
+        "import sys; sys.modules['pandas'] = None; from frontends.data.reader import table_source as read; "
+    )
+    code += "import json; print(json.dumps(read('a.parquet').content.decode().replace('\"', '')))"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert json.loads(done.stdout) == Path("a.csv").read_text()
