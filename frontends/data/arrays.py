@@ -1,7 +1,6 @@
 """NumPy's .npy and .npz files. Only plain numbers are read: nothing is ever unpickled."""
 
 import hashlib
-import io
 import warnings
 import zipfile
 import zlib
@@ -17,9 +16,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from frontends.data.dataset import Dataset, Examples, Form, Shape, check_size, squeezed
+from frontends.data.dataset import Examples, Form, Shape, check_size, squeezed
 from frontends.data.messages import listed, quoted
-from frontends.data.source import Source
 from frontends.errors import InputError
 
 _MAX_CHANNELS = 4
@@ -41,22 +39,9 @@ class _Header:
         return self.dtype.kind in "biuf"
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """View an array as (rows, *example), then put the axes in the order `axes`."""
-
-    example: Shape
-    axes: Shape | None = None
-    note: str | None = None
-
-
-def array_dataset(source: Source, shape: Shape, member: str | None) -> Dataset:
-    examples = array_examples(source.name, partial(io.BytesIO, source.content), source.sha256, shape, member)
-    as_bytes = examples.form.dtype == np.uint8
-    return Dataset(examples.whole(), examples.source, source.sha256, examples.notes, as_bytes=as_bytes)
-
-
-def array_examples(name: str, opener: Opener, sha256: str, shape: Shape, member: str | None) -> Examples:
+def array_examples(
+    name: str, opener: Opener, sha256: Callable[[], str], shape: Shape, member: str | None
+) -> Examples:
     """The examples in a .npy file, or in the array of a .npz file that is `member` or that alone fits."""
     headers = _headers(name, opener)
     chosen = None if headers is None else _choose(headers, name, shape, member)
@@ -81,7 +66,7 @@ def array_examples(name: str, opener: Opener, sha256: str, shape: Shape, member:
     labels = [key for key, each in (headers or {}).items() if _is_labels(key) and each.shape[:1] == (count,)]
     own = partial(whole_array, name, opener, labels[0]) if len(labels) == 1 else None
     part = f"array {chosen}" if len(headers or ()) > 1 else ""
-    return Examples(source, count, form, notes, read, lambda: sha256, own, part=part)
+    return Examples(source, count, form, notes, read, sha256, own, part=part)
 
 
 def memory_examples(values: Any, name: str, shape: Shape) -> Examples:
@@ -196,20 +181,20 @@ def _choose(headers: dict[str, _Header], name: str, shape: Shape, member: str | 
     raise InputError(f"{name} {cause}: it holds {contents}; choose one as {name}:NAME")
 
 
-def _layout(stored: Shape, model: Shape) -> _Layout | None:
-    """How an array holds examples of the model's shape: along its first axis, or just one."""
+def _layout(stored: Shape, model: Shape) -> tuple[Shape, Shape | None, str] | None:
+    """The `view` and `axes` of a Form, with a note. Examples lie along the first axis, or there is just one."""
     wanted = squeezed(model)
     for example in (squeezed(stored[1:]), squeezed(stored)):
         if prod(example) != prod(model):
             continue
         if example == wanted or len(example) == 1:
-            return _Layout(example)
+            return example, None, ""
         if len(wanted) == 1 and example == squeezed(stored[1:]):
-            return _Layout(example, note=f"each {example} example flattened as stored, last axis fastest")
+            return example, None, f"each {example} example flattened as stored, last axis fastest"
         if len(example) == 3 and example[2] <= _MAX_CHANNELS and (example[2], *example[:2]) == wanted:
-            return _Layout(example, (0, 3, 1, 2), "channels moved from the last axis to the model's first")
+            return example, (0, 3, 1, 2), "channels moved from the last axis to the model's first"
         if len(example) == 3 and example[0] <= _MAX_CHANNELS and (*example[1:], example[0]) == wanted:
-            return _Layout(example, (0, 2, 3, 1), "channels moved from the first axis to the model's last")
+            return example, (0, 2, 3, 1), "channels moved from the first axis to the model's last"
     return None
 
 
@@ -228,7 +213,7 @@ def _form(header: _Header, name: str, shape: Shape) -> tuple[int, Form, tuple[st
             f"{name} has shape {header.shape} but the model's input is {shape}; put examples along the first "
             f"axis, each in the model's shape or as {prod(shape):,} values in a row"
         )
-    count = prod(header.shape) // prod(shape)
+    count, (view, axes, note) = prod(header.shape) // prod(shape), layout
     stored = header.shape[1:] if header.shape[:1] == (count,) else header.shape
-    notes = (f"{header.dtype} array of shape {header.shape}", *filter(None, [layout.note]))
-    return count, Form(header.dtype, stored, layout.example, layout.axes), notes
+    notes = (f"{header.dtype} array of shape {header.shape}", *filter(None, [note]))
+    return count, Form(header.dtype, stored, view, axes), notes

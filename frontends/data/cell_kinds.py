@@ -11,6 +11,7 @@ Kind = Literal["integer", "number", "boolean", "text"]
 Hint = Kind | Literal["codes", "any"]
 """With "codes", numbers and words may mix, so only a few words are slips. With "any", none is."""
 
+_PLAIN = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 _PADDED = re.compile(r"0\d+", re.ASCII)
 _TRUTH = ("true", "false")
 _FEW = 4
@@ -28,11 +29,11 @@ class StrayError(Exception):
 
 def shown_kind(counts: Mapping[str, int], hint: Hint | None) -> Kind:
     """From how often each spelling occurs. Whole numbers are told from others later, by the decimal mark."""
-    filled = {cell: count for cell, count in counts.items() if not is_missing(cell)}
+    filled = {cell: count for cell, count in counts.items() if cell[:1].isdigit() or not is_missing(cell)}
     others = [cell for cell in filled if cell.lower() not in _TRUTH]
     if not others:
         return "boolean" if filled else "text"
-    words = [cell for cell in filled if not is_number(cell) or cell.isalpha()]
+    words = [cell for cell in filled if not (_PLAIN.fullmatch(cell) or is_number(cell)) or cell.isalpha()]
     padded = list(filter(_PADDED.fullmatch, filled))
     if not words and not padded:
         return "number"

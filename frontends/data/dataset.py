@@ -31,8 +31,6 @@ class Dataset:
     """How the file was understood, for the user to check."""
     names: tuple[str, ...] | None = None
     categories: Categories = ()
-    part: str = ""
-    """As in `Examples`."""
     as_bytes: bool = False
     """Whether the values were stored as uint8, as pixels are."""
 
@@ -80,7 +78,8 @@ class Examples:
     """Those that come with the examples, as numbers or as text."""
     names: tuple[str, ...] | None = None
     categories: Categories = ()
-    is_table: bool = False
+    table: NDArray[np.float64] | None = None
+    """The rows of a table, which are in memory already."""
     part: str = ""
     """Which array or columns these are, if the file that `sha256` stands for holds more."""
 

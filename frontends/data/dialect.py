@@ -1,4 +1,7 @@
-"""How a table's lines divide into cells."""
+"""How a table's lines divide into cells.
+
+The csv module splits them. Its Sniffer is not asked for the delimiter, since titles and decimal commas mislead it.
+"""
 
 import csv
 from collections import Counter
@@ -125,18 +128,17 @@ def _try(delimiter: str, lines: list[str]) -> Dialect | None:
     return Dialect(delimiter, width, sample)
 
 
-def _merit(dialect: Dialect) -> tuple[bool, bool, float, int]:
-    """Whether most rows have one width, whether all do, the share of numbers in them, and their count."""
+def _merit(dialect: Dialect) -> tuple[bool, bool, bool, float, int]:
+    """Whether most rows have one width, whether all do, whether they are all numbers, how many, and their count."""
     rows = [record.cells for record in dialect.sample if len(record.cells) == dialect.width]
-    filled = [cell for row in rows[len(rows) // 2 :] for cell in row if cell]
+    later = rows[len(rows) // 2 :]
     most = 2 * len(rows) > len(dialect.sample) - _TITLE_ALLOWANCE
-    every = len(rows) == len(dialect.sample)
-    numbers = sum(map(is_number, filled)) / len(filled)
-    if dialect.delimiter != " ":
-        return most, every, numbers, len(rows)
+    numbers = sum(is_number(cell) for row in later for cell in row) / len(later)
     # Spaces also split `a, b, c` evenly, but leave the true delimiter behind. And they never win a tie.
-    torn = any(cell.endswith(tuple(DELIMITERS)) for cell in rows[-1])
-    return most and not torn, every, numbers, 0
+    is_space = dialect.delimiter == " "
+    is_torn = is_space and any(cell.endswith(tuple(DELIMITERS)) for cell in rows[-1])
+    every = len(rows) == len(dialect.sample)
+    return most and not is_torn, every, numbers == dialect.width, numbers, 0 if is_space else len(rows)
 
 
 def _is_one_column(lines: list[Record]) -> bool:

@@ -3,23 +3,24 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby, islice
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.data.bare_na import NA
+from frontends.data.arrays import memory_examples
 from frontends.data.cell_kinds import Hint
-from frontends.data.dataset import Dataset, check_size
+from frontends.data.dataset import Examples, check_size
 from frontends.data.dialect import DELIMITERS, Record
-from frontends.data.frames import read_frame
-from frontends.data.lookalikes import data_rows
+from frontends.data.frames import Column, read_frame
 from frontends.data.messages import counted, listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number, read_number
 from frontends.data.selection import select
 from frontends.data.source import Source
+from frontends.data.summary_rows import data_rows
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError
 
@@ -47,13 +48,14 @@ class TableOptions:
         return [*flags, "--no-header"] if self.header is False else flags
 
 
-def table_dataset(source: Source, size: int, options: TableOptions) -> Dataset:
+def table_examples(source: Source, size: int, options: TableOptions) -> Examples:
     """The table's rows as `size` inputs. A categorical column gives, in its place, one for each value."""
     table = read_table(source, header=options.header, names=options.names)
     if next(table.rows(), None) is None:
         raise InputError(f"{source.name} has a header but no rows; add data, or use --no-header")
     used, categorical = _roles(table, options)
-    categories = _categories(table, categorical, size)
+    classes = _classes(table, categorical, "text", "category") if categorical else {}
+    categories = {column: in_order(set(each.present)) for column, each in classes.items()}
     inputs: list[_Input] = []
     for column in used:
         inputs += (
@@ -64,17 +66,18 @@ def table_dataset(source: Source, size: int, options: TableOptions) -> Dataset:
     numeric = [column for column in used if column not in categories]
     try:
         notation = table.notation(_cells(table, numeric))
-        rows = _matrix(table, inputs, notation)
+        rows = _matrix(table, inputs, notation, classes)
     except CellError as error:
         place = f"line {error.line}, {table.column(numeric[error.position])}"
         raise InputError(f"{source.name}, {place}: {error}") from None
     names = [_name(table, column) + ("" if value is None else f"={value}") for column, value in inputs]
     columns = "" if used == list(range(table.width)) else f"columns {_runs(used)}"
-    return Dataset(
-        rows,
-        source.name,
-        source.sha256,
-        _notes(table, notation, names, used),
+    return replace(
+        memory_examples(rows, source.name, (size,)),
+        notes=_notes(table, notation, names, used),
+        sha256=lambda: source.sha256,
+        labels=partial(table_labels, source, options) if options.label else None,
+        table=rows,
         names=tuple(names) if table.names else None,
         categories=tuple(
             tuple(i for i, each in enumerate(inputs) if each[0] == c) for c in used if c in categories
@@ -93,29 +96,29 @@ def _runs(columns: list[int]) -> str:
 def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
     """The cells of the columns that are `label`, or of all if none is, as (rows, columns)."""
     table = read_table(source, header=options.header, names=options.names)
-    columns = select("--label", options.label, table.names, table.width)
-    columns = columns or [column for column in range(table.width) if column not in table.index_columns]
-    labels = []
-    try:
-        Notation.of_typed(_cells(table, columns), source.doubtful)
-    except CellError as error:
-        raise InputError(f"{source.name}, line {error.line}: {error}") from None
-    for line, cells in _cells(table, columns):
-        if not all(cells) or max(map(len, cells)) > _LONGEST_LABEL:
-            fault = "far too long" if all(cells) else "missing"
+    places = select("--label", options.label, table.names, table.width)
+    places = places or [place for place in range(table.width) if place not in table.index_columns]
+    columns = _classes(table, places, "codes", "label").values()
+    if long := [value for column in columns for value in column.present if len(value) > _LONGEST_LABEL]:
+        raise InputError(f"{source.name}: the label {quoted(long[0])} is far too long; correct it")
+    return np.array([column.cells() for column in columns], dtype=str).T
+
+
+def _classes(table: Table, places: list[int], hint: Hint, noun: str) -> dict[int, Column]:
+    """As text, in one spelling for what looks the same, such as an accent that is stored apart from its letter."""
+    wanted, found = {_name(table, place): place for place in places}, {}
+    wanted = wanted if len(wanted) == len(places) else {str(place): place for place in places}
+    frame = read_frame(table, wanted, dict.fromkeys(wanted, hint))
+    for place, column in zip(places, frame.columns, strict=True):
+        if column.values[0] is None:
+            line, _ = next(islice(table.rows(), int(column.codes.argmin()), None))
             raise InputError(
-                f"{source.name}, line {line}: the label is {fault}; correct it or delete the row"
+                f"{table.source.name}, line {line}, {table.column(place)}: the {noun} is missing; fill it in or "
+                "delete the row"
             )
-        labels.append(list(map(_typed_label if source.origin else _category, cells)))
-    if len(columns) == 1 and labels:
-        _check_classes(table, columns[0], {cell for (cell,) in labels}, "codes")
-    return np.array(labels, dtype=str).reshape(-1, len(columns))
-
-
-def _typed_label(cell: str) -> str:
-    """A number that is stored as text with a decimal comma is spelt like the true numbers beside it."""
-    comma = read_number(cell, ",")
-    return _category(cell) if comma is None or read_number(cell, ".") is not None else repr(comma)
+        spelt = [" ".join(normalize("NFC", str(value)).split()) for value in column.values]
+        found[place] = Column.of(column.name, "text", spelt).take(column.codes)
+    return found
 
 
 def labels_have_header(source: Source, count: int) -> bool:
@@ -160,60 +163,30 @@ def _cells(table: Table, columns: list[int]) -> Iterator[Record]:
     return (Record(line, [cells[column] for column in columns]) for line, cells in table.rows())
 
 
-def _categories(table: Table, columns: list[int], size: int) -> dict[int, list[str]]:
-    """Each column's values: by size if all are numbers, else by code point, as scikit-learn orders them."""
-    seen: dict[int, set[str]] = {column: set() for column in columns}
-    for line, cells in table.rows() if columns else ():
-        for column, values in seen.items():
-            values.add(_category(cells[column]))
-            if not cells[column] or len(values) > size:
-                fault = (
-                    f"more categories than the model has inputs ({size:,}); it cannot be --categorical"
-                    if cells[column]
-                    else "the category is missing; fill it in, delete the row or --ignore the column"
-                )
-                raise InputError(f"{table.source.name}, line {line}, {table.column(column)}: {fault}")
-    for column, values in seen.items():
-        _check_classes(table, column, values, "any")
-    return {column: in_order(values) for column, values in seen.items()}
-
-
-def _check_classes(table: Table, column: int, values: set[str], hint: Hint) -> None:
-    """Neither R's NA nor, unless the hint allows it, a stray word among numbers becomes a class of its own."""
-    if NA in values or (hint != "any" and 0 < sum(map(is_number, values)) < len(values)):
-        name = _name(table, column)
-        (read,) = read_frame(table, {name: column}, {name: "text" if hint == "any" else hint}).columns
-        if read.values[0] is None and NA in values - set(read.present):
-            line = next(line for line, cells in table.rows() if cells[column] == NA)
-            raise InputError(
-                f"{table.source.name}, line {line}, {table.column(column)}: 'NA' is a missing value; fill it in, "
-                "delete the row, or if it is a class, put it in quotes"
-            )
-
-
-def _category(cell: str) -> str:
-    """One spelling for text that looks the same, such as an accent that is stored apart from its letter."""
-    return " ".join(normalize("NFC", cell).split())
-
-
 def in_order(values: set[str]) -> list[str]:
+    """By size if all are numbers, else by code point, as scikit-learn orders categories."""
     for mark in ".,":
         if all(read_number(value, mark) is not None for value in values):
             return sorted(values, key=lambda value: (read_number(value, mark), value))
     return sorted(values)
 
 
-def _matrix(table: Table, inputs: list[_Input], notation: Notation) -> NDArray[np.float64]:
-    numeric = [column for column, value in inputs if value is None]
-    one_hot = [(i, column, value) for i, (column, value) in enumerate(inputs) if value is not None]
-    values = array("d")
-    for record in data_rows(table):
-        row = notation.values(record.line, [record.cells[column] for column in numeric])
-        for position, column, value in one_hot:
-            row.insert(position, _category(record.cells[column]) == value)
-        values.fromlist(row)
-        check_size(len(values), table.source.name)
-    return np.frombuffer(values).reshape(-1, len(inputs))
+def _matrix(
+    table: Table, inputs: list[_Input], notation: Notation, classes: dict[int, Column]
+) -> NDArray[np.float64]:
+    numeric, values = [column for column, value in inputs if value is None], array("d")
+    for count, (line, cells) in enumerate(data_rows(table), start=1):
+        values.fromlist(notation.values(line, [cells[column] for column in numeric]))
+        check_size(count * len(inputs), table.source.name)
+    numbers = np.frombuffer(values).reshape(count, len(numeric))
+    if not classes:
+        return numbers
+    plain = iter(numbers.T)
+    columns = [
+        next(plain) if value is None else classes[at].codes == classes[at].values.index(value)
+        for at, value in inputs
+    ]
+    return np.stack(columns, axis=1, dtype=np.float64)
 
 
 def _name(table: Table, column: int) -> str:
@@ -229,7 +202,9 @@ def _misfit(
         for column in used
     ]
     text = [c for c in used if c not in categories and not is_number(first.cells[c])]
-    if found > size:
+    if many := [column for column, values in categories.items() if len(values) > size]:
+        remedy = f"{table.column(many[0])} has too many categories to be --categorical"
+    elif found > size:
         remedy = "choose with --columns, or leave some out with --label or --ignore"
     elif text:
         remedy = f"if {table.column(text[0])} is one-hot in the model, name it in --categorical"

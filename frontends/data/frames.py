@@ -14,10 +14,10 @@ from frontends.data.bare_na import NA, BareNA
 from frontends.data.cell_kinds import Hint, StrayError, shown_kind
 from frontends.data.cell_kinds import Kind as Kind
 from frontends.data.dataset import check_size
-from frontends.data.lookalikes import data_rows
 from frontends.data.messages import quoted
 from frontends.data.numbers import DIGITS, CellError, Notation, is_missing, is_number, is_whole, read_number
 from frontends.data.source import NESTED
+from frontends.data.summary_rows import data_rows
 from frontends.data.table import Table
 from frontends.errors import InputError
 
@@ -181,11 +181,11 @@ class _Written:
         cell = self.spellings[place]
         if kind == "text":
             return cell or None
-        if is_missing(cell):
-            return None
         if kind == "integer" and DIGITS.fullmatch(cell):
             return int(cell.replace("\u2212", "-"))
         number = read_number(cell, notation.mark)
+        if number is None and is_missing(cell):
+            return None
         if number is None and is_number(cell):
             raise self.refusal(place, f"has another decimal mark than {notation.witness}")
         if number is None or not isfinite(number) or (kind == "boolean" and number not in (0, 1)):

@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.data.dataset import Dataset, Examples, Form, Shape, check_size, squeezed
+from frontends.data.dataset import Examples, Form, Shape, squeezed
 from frontends.data.messages import counted
 from frontends.data.source import MIB, Source, read_source
 from frontends.errors import InputError
@@ -62,65 +62,36 @@ class _Frame:
         )
 
 
-def image_dataset(folder: Path, shape: Shape) -> Dataset:
-    """Every image in the folder and below it, in the order of their paths."""
-    files = _visible_files(folder)
-    paths = _images(files, folder)
-    size = prod(shape)
-    check_size(len(paths) * size, str(folder))
-    rows = np.empty((len(paths), size))
-    frame, converted, hashes = None, 0, []
-    for row, path in zip(rows, paths, strict=True):
-        checkpoint()
-        source = read_source(path, MAX_BYTES)
-        hashes.append(source.sha256)
-        image = _decode(source, size)
-        frame = frame or _frame(shape, image, source.name)
-        converted += image.mode != frame.mode
-        row[:] = _pixels(image, frame, source.name)
-    notes = _notes(frame, converted, len(files) - len(paths))
-    return Dataset(rows, str(folder), _digest(folder, paths, hashes), notes, as_bytes=True)
-
-
 def image_examples(folder: Path, shape: Shape) -> Examples:
-    """The same, decoded as they are needed. The folder that holds an image is its label."""
+    """Every image in the folder and below it, in the order of their paths. The folder that holds one is its label."""
     files = _visible_files(folder)
-    paths, size = _images(files, folder), prod(shape)
+    paths, size, hashes = _images(files, folder), prod(shape), dict[Path, str]()
     frame = _frame(shape, _decode(read_source(paths[0], MAX_BYTES), size), str(paths[0]))
 
+    def pixels(path: Path) -> NDArray[np.uint8]:
+        checkpoint()
+        hashes[path] = (source := read_source(path, MAX_BYTES)).sha256
+        return _pixels(_decode(source, size), frame, source.name)
+
     def read(count: int) -> Iterator[NDArray[np.uint8]]:
-        for start in range(0, len(paths), count):
-            sources = (read_source(path, MAX_BYTES) for path in paths[start : start + count])
-            yield np.stack([_pixels(_decode(source, size), frame, source.name) for source in sources])
+        return (np.stack(list(map(pixels, paths[at : at + count]))) for at in range(0, len(paths), count))
 
-    return Examples(
-        str(folder),
-        len(paths),
-        frame.form,
-        _notes(frame, 0, len(files) - len(paths)),
-        read,
-        lambda: _digest(folder, paths, (read_source(path, MAX_BYTES).sha256 for path in paths)),
-        None
-        if folder in (path.parent for path in paths)
-        else lambda: np.array([p.parent.name for p in paths]),
-    )
+    def sha256() -> str:
+        digest = hashlib.sha256()
+        for path in paths:
+            own = hashes.get(path) or read_source(path, MAX_BYTES).sha256
+            digest.update(f"{own}  ".encode() + os.fsencode(path.relative_to(folder).as_posix()) + b"\n")
+        return digest.hexdigest()
 
-
-def _notes(frame: _Frame | None, converted: int, others: int) -> tuple[str, ...]:
-    notes = [f"images of {frame}"]
-    notes += [f"{counted(converted, 'image')} converted from another colour mode"] * bool(converted)
-    return (*notes, *[f"{counted(others, 'other file')} left out"] * bool(others))
-
-
-def _digest(folder: Path, paths: list[Path], hashes: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for path, sha256 in zip(paths, hashes, strict=True):
-        digest.update(f"{sha256}  ".encode() + os.fsencode(path.relative_to(folder).as_posix()) + b"\n")
-    return digest.hexdigest()
+    others = len(files) - len(paths)
+    notes = (f"images read as {frame}", *[f"{counted(others, 'other file')} left out"] * bool(others))
+    has_labels = folder not in (path.parent for path in paths)
+    labels = (lambda: np.array([path.parent.name for path in paths])) if has_labels else None
+    return Examples(str(folder), len(paths), frame.form, notes, read, sha256, labels)
 
 
 def image_files(folder: Path) -> list[Path]:
-    """The files that `image_dataset` reads."""
+    """The files that `image_examples` reads."""
     return _images(_visible_files(folder), folder)
 
 

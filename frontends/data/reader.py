@@ -5,17 +5,18 @@ import io
 import os
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from math import prod
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from frontends.data.arrays import Opener, array_dataset, array_examples, memory_examples, whole_array
+from frontends.data.arrays import array_examples, whole_array
 from frontends.data.dataset import Dataset, Examples, Shape
-from frontends.data.features import TableOptions, labels_have_header, table_dataset, table_labels
-from frontends.data.images import image_dataset, image_examples
+from frontends.data.features import TableOptions, labels_have_header, table_examples, table_labels
+from frontends.data.images import image_examples
 from frontends.data.source import MIB, Source, encoding_named, file_and_member, read_source
 from frontends.data.typed import as_text
 from frontends.data.workbooks import is_workbook
@@ -45,41 +46,31 @@ _UNREAD = {
 
 
 def read_dataset(path: str, shape: Shape, options: TableOptions | None = None) -> Dataset:
-    """Examples of the given shape from a table, a .npy file, `FILE.npz[:NAME]` or a folder of images."""
-    options = options or TableOptions()
-    if os.path.isdir(path):
-        _refuse_table_flags(options, path)
-        return image_dataset(Path(path), shape)
-    file, member = file_and_member(path)
-    source = _read(file, member, options.encoding)
-    if not _is_array(source, member):
-        return table_dataset(source, prod(shape), options)
-    dataset = array_dataset(source, shape, member)
-    _refuse_table_flags(options, path)
-    return dataset
-
-
-def _opened(file: str) -> IO[bytes]:
-    return Path(file).open("rb")
+    """The examples of `open_examples`, all in memory."""
+    found = open_examples(path, shape, options)
+    rows, as_bytes = found.whole() if found.table is None else found.table, found.form.dtype == np.uint8
+    return Dataset(rows, found.source, found.sha256(), found.notes, found.names, found.categories, as_bytes)
 
 
 def open_examples(path: str, shape: Shape, options: TableOptions | None = None) -> Examples:
-    """The same for reading in batches. Only a table, a gzipped file or a pipe is held in memory."""
-    options = options or TableOptions()
+    """Examples of the given shape from a table, a .npy file, `FILE.npz[:NAME]` or a folder of images.
+
+    They are read in batches. Only a table, a gzipped file or a pipe is held in memory.
+    """
+    options, (file, member) = options or TableOptions(), file_and_member(path)
     if os.path.isdir(path):
-        _refuse_table_flags(options, path)
-        return image_examples(Path(path), shape)
-    file, member = file_and_member(path)
-    opener: Opener
-    if (sha256 := _digest_of_array_file(file, member)) is not None:
-        opener = partial(_opened, file)
+        examples = image_examples(Path(path), shape)
+    elif _is_array_file(file, member):
+        examples = array_examples(file, partial(_opened, file), cache(partial(_digest, file)), shape, member)
+    elif _is_array(source := _read(file, member, options.encoding), member):
+        examples = array_examples(
+            file, partial(io.BytesIO, source.content), lambda: source.sha256, shape, member
+        )
     else:
-        source = _read(file, member, options.encoding)
-        if not _is_array(source, member):
-            return _table_examples(source, shape, options)
-        opener, sha256 = partial(io.BytesIO, source.content), source.sha256
-    examples = array_examples(file, opener, sha256, shape, member)
-    _refuse_table_flags(options, path)
+        return table_examples(source, prod(shape), options)
+    encoding_named(options.encoding)  # which may be meant for another file, such as the labels or the jobs
+    if flags := replace(options, encoding=None).given():
+        raise InputError(f"{flags[0]} applies to tables, and {path} is not one; leave the flag out")
     return examples
 
 
@@ -106,31 +97,23 @@ def read_labels(path: str, count: int, encoding: str | None = None) -> tuple[NDA
     return table_labels(source, TableOptions(header=labels_have_header(source, count))), source.sha256
 
 
-def _table_examples(source: Source, shape: Shape, options: TableOptions) -> Examples:
-    dataset = table_dataset(source, prod(shape), options)
-    return replace(
-        memory_examples(dataset.rows, source.name, (prod(shape),)),
-        notes=dataset.notes,
-        sha256=lambda: source.sha256,
-        labels=partial(table_labels, source, options) if options.label else None,
-        names=dataset.names,
-        categories=dataset.categories,
-        is_table=True,
-        part=dataset.part,
-    )
+def _opened(file: str) -> IO[bytes]:
+    return Path(file).open("rb")
 
 
-def _digest_of_array_file(file: str, member: str | None) -> str | None:
-    """None unless it is a plain file of arrays. Whatever is wrong with another is for `read_source` to say."""
-    with suppress(OSError):
-        if os.path.isfile(file):
-            with Path(file).open("rb") as stored:
-                start = stored.read(_HEAD)
-                is_npz = start.startswith(_ZIP) and _OPEN_DOCUMENT not in start and not is_workbook(stored)
-                if is_npz or (start.startswith(_NPY) and member is None):
-                    stored.seek(0)
-                    return hashlib.file_digest(stored, "sha256").hexdigest()
-    return None
+def _digest(file: str) -> str:
+    with Path(file).open("rb") as stored:
+        return hashlib.file_digest(stored, "sha256").hexdigest()
+
+
+def _is_array_file(file: str, member: str | None) -> bool:
+    """Whether it is a plain file of arrays. Whatever is wrong with another is for `read_source` to say."""
+    if os.path.isfile(file):
+        with suppress(OSError), _opened(file) as stored:
+            start = stored.read(_HEAD)
+            is_npz = start.startswith(_ZIP) and _OPEN_DOCUMENT not in start and not is_workbook(stored)
+            return is_npz or (start.startswith(_NPY) and member is None)
+    return False
 
 
 def _is_array(source: Source, member: str | None) -> bool:
@@ -146,10 +129,3 @@ def _is_array(source: Source, member: str | None) -> bool:
         if content.startswith(marks):
             raise InputError(f"{file} is {kind}")
     return content.startswith((_NPY, *_ZIP))
-
-
-def _refuse_table_flags(options: TableOptions, path: str) -> None:
-    """The encoding is let through, since it may be meant for another file, such as the labels or the jobs."""
-    encoding_named(options.encoding)
-    if flags := replace(options, encoding=None).given():
-        raise InputError(f"{flags[0]} applies to tables, and {path} is not one; leave the flag out")

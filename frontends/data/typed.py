@@ -16,20 +16,20 @@ from frontends.errors import InputError
 
 def as_text(source: Source, sheet: str | None, limit: int) -> Source:
     """Any other file stays as it is. `limit` is for the characters of the CSV."""
-    texts, name, part, records = TextCells(), source.name, "", None
-    if is_json(name) and sheet is None:
-        records = read_document(source)
+    texts, name, part = TextCells(), source.name, ""
+    records = read_document(source) if is_json(name) and sheet is None else None
     try:
-        if source.content.startswith(b"PK") and is_workbook(io.BytesIO(source.content)):
-            title, rows = sheet_rows(source, sheet, texts)
-            name, origin = name + f":{sheet}" * (sheet is not None), (part := f"sheet {quoted(title)}")
-        elif is_parquet(source.content) and sheet is None:
-            origin, rows = "Parquet", parquet_rows(source, texts)
-        elif records is not None:
-            origin, rows = "JSON", record_rows(records, texts)
-        else:
-            return source
-        content = _csv(rows, limit)
+        with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which play no part
+            if source.content.startswith(b"PK") and is_workbook(io.BytesIO(source.content)):
+                title, grid = sheet_rows(source, sheet, texts)
+                name, part = name + f":{sheet}" * (sheet is not None), f"sheet {quoted(title)}"
+                origin, content = part, _csv(grid, limit)
+            elif is_parquet(source.content) and sheet is None:
+                origin, content = "Parquet", _csv(parquet_rows(source, texts), limit)
+            elif records is not None:
+                origin, content = "JSON", _csv(record_rows(records, texts), limit)
+            else:
+                return source
     except InputError as error:
         raise InputError(f"{source.name}: {error}") from None
     except MemoryError:
@@ -41,21 +41,9 @@ def as_text(source: Source, sheet: str | None, limit: int) -> Source:
 
 
 def _csv(rows: Iterable[list[str]], limit: int) -> bytes:
-    """A sheet leaves out the empty cells at the end of a row, so they are put back."""
-    lines, size, buffer = [], 0, io.StringIO()
-    writer = csv.writer(buffer, quoting=csv.QUOTE_ALL, lineterminator="")
-    too_large = InputError(f"as text it is over the limit of {limit // MIB:,} MiB; use a smaller file")
-    with warnings.catch_warnings(action="ignore"):
-        for row in rows:
-            while row and not row[-1]:
-                row.pop()
-            buffer.seek(0)
-            buffer.truncate()
-            size += writer.writerow(row) + 1
-            if size > limit:
-                raise too_large
-            lines.append((buffer.getvalue(), len(row)))
-    width = max((cells for _, cells in lines), default=0)
-    if size + sum(width - cells for _, cells in lines if cells) > limit:
-        raise too_large
-    return "".join(f"{line}{',' * (width - cells) if cells else ''}\n" for line, cells in lines).encode()
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL, lineterminator="\n")
+    for row in rows:
+        writer.writerow(row)
+        if text.tell() > limit:
+            raise InputError(f"as text it is over the limit of {limit // MIB:,} MiB; use a smaller file")
+    return text.getvalue().encode()

@@ -152,7 +152,9 @@ def generate_tests(
         versions=dict(provenance.versions()),
         inputs=examples.form.stored(inputs),
         witnesses=examples.form.stored(campaign.witnesses),
-        _display=Display(inputs, seeds, space.image, space.shades, examples.names, examples.is_table),
+        _display=Display(
+            inputs, seeds, space.image, space.shades, examples.names, examples.table is not None
+        ),
         seconds=clock.elapsed,
     )
 

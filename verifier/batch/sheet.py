@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from frontends.data.dialect import MAX_LINE, Record
-from frontends.data.lookalikes import refuse_summary
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import EITHER, CellError, Notation, is_missing
 from frontends.data.reader import table_source
 from frontends.data.source import MIB, Source, file_and_member
+from frontends.data.summary_rows import refuse_summary
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
 from verifier.batch import cells, commands

@@ -120,7 +120,7 @@ def test_na_that_could_be_either_and_na_as_a_class():
     with pytest.raises(InputError, match="line 3, column 'x': 'NA' could be a code"):
         read("x,n\nUS,1\nNA,2\nDE,NA\n")
     read('"x","n"\n"a",1\nNA,2\n')
-    with pytest.raises(InputError, match="line 3, column 'x': 'NA' is a missing value"):
+    with pytest.raises(InputError, match="line 3, column 'x': the category is missing"):
         read_dataset("a.csv", (3,), TableOptions(categorical=["x"]))
     read("x,n\nUS,1\nNA,2\n")
     assert read_dataset("a.csv", (3,), TableOptions(categorical=["x"])).names == ("x=NA", "x=US", "n")

@@ -12,9 +12,9 @@ import xlsxwriter
 
 from frontends.data import dataset, parquet, workbooks
 from frontends.data.features import TableOptions
+from frontends.data.formulas import refuse_summaries
 from frontends.data.frames import column_names, read_frame
 from frontends.data.reader import open_examples, read_dataset, read_labels, table_source
-from frontends.data.sheet_markup import refuse_formulas
 from frontends.data.table import read_table
 from frontends.data.texts import TextOptions, read_texts
 from frontends.errors import InputError
@@ -152,7 +152,20 @@ def test_a_formula_over_the_cells_above_it_is_no_data(formula):
 
 def test_totals_as_libreoffice_writes_them():
     with pytest.raises(InputError, match="row of totals"):
-        refuse_formulas(b'<c r="A5" t="n"><f aca="false">SUBTOTAL(109,T[angle])</f><v>1</v></c>', b"")
+        refuse_summaries("A", {5: "SUBTOTAL(109,T[angle])"}, [1])
+
+
+def test_a_running_sum_that_excel_stores_once_is_data():
+    assert refuse_summaries("A", {4: "SUM(A$2:A3)", 5: "", 6: ""}, [1]) is None
+    with pytest.raises(InputError, match="A4 sums up"):
+        refuse_summaries("A", {4: "SUM(A$2:A3)"}, [1])
+
+
+def test_the_titles_to_choose_from_are_the_visible_ones():
+    book = workbook(Train=[["a"]], Secret=[["a"]])
+    book["Secret"].sheet_state = "hidden"
+    book.save("book.xlsx")
+    assert workbooks.sheet_titles("book.xlsx") == ["Sheet", "Train"]
 
 
 def test_names_in_tall_cells_are_one_row():
