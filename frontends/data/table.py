@@ -66,11 +66,17 @@ class Table:
 
 
 def read_table(
-    source: Source, *, header: bool | None = None, names: Sequence[str] = (), spaces: bool = True
+    source: Source,
+    *,
+    header: bool | None = None,
+    names: Sequence[str] = (),
+    spaces: bool = True,
+    dashes: bool = False,
 ) -> Table:
     """Find a table's form. `header` says whether its first row is names; `names` are used in any case.
 
-    `spaces` says whether they may divide cells, which in a table of sentences they never do.
+    `spaces` says whether they may divide cells, which in a table of sentences they never do. `dashes` says
+    whether the caller skips a row that has nothing else, which is otherwise taken for units.
     """
     found = dialect.detect(source, header, spaces=spaces)
     span, header = _span(found), source.has_names or header
@@ -90,9 +96,8 @@ def read_table(
     if (detected and not header) or (header and all(map(is_number, first.cells))):
         refuse_lost_row(title, len(span), source.name)
     if header and not source.has_names:
-        refuse_second_header(
-            first, [each for each in sample[place + 1 :] if len(each.cells) == len(span)], source.name
-        )
+        below = (each for each in sample[place + 1 :] if not dashes or "".join(each.cells).strip("-"))
+        refuse_second_header(first, [each for each in below if len(each.cells) == len(span)], source.name)
     if names and len(names) != len(span):
         raise InputError(
             f"--names gives {counted(len(names), 'name')} but {source.name} has "

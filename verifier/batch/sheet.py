@@ -45,7 +45,7 @@ def kind_of(path: str) -> str | None:
 
 
 def read_rows(path: str, encoding: str | None = None) -> list[Row]:
-    table = read_table(table_source(path, encoding, MAX_BYTES), header=True)
+    table = read_table(table_source(path, encoding, MAX_BYTES), header=True, dashes=True)
     names, every = _instances(table) if any(map(kind_of, table.names or ())) else _with_header(table)
     records = list(islice(filter(lambda record: _is_job(record, names), every), MAX_JOBS + 1))
     if not records:

@@ -93,7 +93,7 @@ def test_no_header_tells_a_title_from_the_name_of_one_column(read):
     assert read("Readings\n1,5\n3,4\n", 2, header=False).rows.tolist() == [[1, 5], [3, 4]]
 
 
-@pytest.mark.parametrize("delimiter", [";", "\t", " "])
+@pytest.mark.parametrize("delimiter", [";", "\t", "|"])
 def test_decimal_commas_beside_text_and_without_a_header(read, delimiter):
     text = "25,81;x;a;b\n-7,2;x;a;b\n".replace(";", delimiter)
     assert read(text, 1, columns=["0"]).rows.tolist() == [[25.81], [-7.2]]

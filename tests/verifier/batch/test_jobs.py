@@ -267,3 +267,7 @@ def test_the_encoding_is_that_of_the_jobs_file_and_a_default_for_its_data(plan):
     assert [row.name for row in planned] == ["один", "два", "три"]
     assert [re.findall(r"--encoding (\S+)", line) for line in lines(planned)] == [["cp1251"], ["koi8-r"], []]
     assert len(plan((head + rows[2]).encode("cp1251"), encoding="cp1251", **asked)) == 1
+
+
+def test_a_row_of_dashes_is_no_job(plan):
+    assert len(plan(f"{HEAD}\n,-,-,-\n{ROW}\n", uniform="0,1")) == 1
