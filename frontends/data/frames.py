@@ -52,6 +52,11 @@ class Column:
     def present(self) -> tuple[Any, ...]:
         return self.values[self.values[0] is None :]
 
+    def counts(self) -> dict[Value, int]:
+        """The rows of each value that is present."""
+        rows = zip(self.values, np.bincount(self.codes).tolist(), strict=False)
+        return {value: count for value, count in rows if value is not None and count}
+
     def decoded(self, codes: Codes) -> list[Value]:
         return list(map(self.values.__getitem__, codes.tolist()))
 

@@ -32,6 +32,7 @@ _TEXTS = (
     "comment",
     "content",
 )
+_MARKS = ("entities", "slots")
 _LABELS = ("label", "labels", "intent", "intents", "category", "class", "sentiment", "target")
 _SAMPLED, _LONGEST_LABEL = 200, 80
 _ENDING = re.compile(r"[,;|][\w-]+$")
@@ -62,6 +63,8 @@ class Texts:
     """The last two are the names of the columns."""
     title: Sequence[str] = ()
     """The lines above a table, which are skipped."""
+    left_out: Sequence[str] = ()
+    """The other columns."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,13 @@ def _of_table(source: Source, options: TextOptions) -> Texts:
     rows = [Text(str(row[0] or ""), [each for each in row[1:] if each is not None]) for row in frame.rows()]
     title = [" ".join(cells).strip() for _, cells in table.title]
     return Texts(
-        source.name, source.sha256, rows, names[text], None if label is None else names[label], title
+        source.name,
+        source.sha256,
+        rows,
+        names[text],
+        None if label is None else names[label],
+        title,
+        [name for place, name in enumerate(names) if place not in (text, label, *table.index_columns)],
     )
 
 
@@ -229,7 +238,15 @@ def _of_records(source: Source, records: list[Any], options: TextOptions) -> Tex
             rows.append(_text(record, names[text], None if label is None else names[label]))
     if not any(row.mentions for row in rows):
         rows = [row._replace(mentions=None) for row in rows]
-    return Texts(source.name, source.sha256, rows, names[text], None if label is None else names[label])
+    others = [name for place, name in enumerate(names) if place not in (text, label) and name not in _MARKS]
+    return Texts(
+        source.name,
+        source.sha256,
+        rows,
+        names[text],
+        None if label is None else names[label],
+        left_out=others,
+    )
 
 
 def _text(record: Mapping[str, Any], text: str, label: str | None) -> Text:

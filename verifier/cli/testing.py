@@ -166,7 +166,7 @@ def init(
 
     The draft guesses the type of subject, the label and the protected columns. Check those, and its [model].
     """
-    from verifier.suites.drafting import draft
+    from verifier.suites.drafting import LEFT_OUT, draft
 
     check_targets({"--out": out}, [data])
     if out is not None and os.path.lexists(out):
@@ -186,5 +186,8 @@ def init(
         show(*text.removesuffix("\n").split("\n"))
     else:
         write_whole(out, text)
+        for line in text.splitlines():
+            if line.startswith(LEFT_OUT):
+                tell(f"left out {line.removeprefix(LEFT_OUT)}")
         tell(f"wrote {out}; check its guesses and its [model], then run `verify test {out} --dry-run`")
     return Status.OK

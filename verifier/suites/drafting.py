@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,16 @@ from frontends.data.source import NESTED
 from frontends.errors import InputError
 from verifier.blackbox import files
 from verifier.blackbox.columns import positions
+from verifier.blackbox.labelled import refuse_amounts
 from verifier.blackbox.models.presets import PRESETS
 from verifier.language.rewriting import REWRITERS
 from verifier.report.wording.layout import printable
 from verifier.suites import guessing
 
 Lines = Iterator[str]
+
+LEFT_OUT = "# Left out: "
+"""It begins each comment on a column that the model will not get, though the user did not ask for that."""
 
 
 def draft(
@@ -87,6 +92,12 @@ def _of_texts(
         for name, value in {**given, "text": texts.text, "label": texts.label}.items()
         if value is not None
     ]
+    lines += [_key("categorical", codes)] if (codes := table["categorical"]) else []
+    if texts.label and not codes:
+        refuse_amounts(texts.label, Counter(label for row in texts.rows for label in row.labels))
+    lines += _left_out(
+        texts.left_out, "a model of texts gets one column; to send several, use --type tabular"
+    )
     lines.append('# test_data = "test.csv"  # texts that the model was not trained on')
     preset = 'preset = "hugging-face"' if kind == "text" else 'preset = "rasa"  # or watson-assistant'
     lines += _model(
@@ -127,11 +138,18 @@ def _tabular(
     protected = [column for column in inputs if guessing.is_protected(column)]
     groups = [column.name for column in protected if guessing.has_groups(column)]
     codes = chosen["categorical"]
+    if label and label.name not in codes:
+        refuse_amounts(label.name, label.counts())
     yield '# test_data = "test.csv"  # rows that the model was not trained on, for correctness'
     yield (
         _key("label", label.name)
         if label
         else '# label = "COLUMN"  # the true labels, which never reach the model'
+    )
+    guessed = [name for name in ignored if name not in (*chosen["ignore"], *lists)]
+    yield from _left_out(guessed, "every row has another value there, as for an identifier")
+    yield from _left_out(
+        [name for name in lists if name not in chosen["ignore"]], "a cell there holds several values"
     )
     yield from [_key("ignore", ignored)] * bool(ignored)
     yield (
@@ -170,12 +188,12 @@ def _timeseries(frame: Frame, time: Column | None, source: Mapping[str, str]) ->
         raise InputError(
             "a time series needs a column of times and one of numbers; give a table that has both"
         )
-    yield from (
-        _key("time", time.name),
-        _key("value", max(reversed(numbers), key=lambda column: len(column.present)).name),
-    )
-    if series := guessing.series_column(frame, time):
-        yield _key("series", series.name)
+    value = max(reversed(numbers), key=lambda column: len(column.present))
+    yield from (_key("time", time.name), _key("value", value.name))
+    if series := [each.name for each in guessing.series_columns(frame, time)]:
+        yield _key("series", series if len(series) > 1 else series[0])
+    others = [name for name in frame.names if name not in (time.name, value.name, *series)]
+    yield from _left_out(others, "to send a column with each point, list it under covariates")
     yield "horizon = 6"
     yield from _model(
         source,
@@ -219,6 +237,10 @@ def _section(name: str, applies: bool, *lines: str) -> Lines:
     yield from (
         line if applies or line.startswith("#") else f"# {line}" for line in (f"[properties.{name}]", *lines)
     )
+
+
+def _left_out(names: Sequence[str], reason: str) -> list[str]:
+    return [f"{LEFT_OUT}{printable(', '.join(map(repr, names)))}; {reason}"] * bool(names)
 
 
 def _relative(folder: str, path: str) -> str:

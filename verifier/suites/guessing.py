@@ -3,7 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import combinations
 from typing import Any
+
+import numpy as np
 
 from frontends.data.documents import is_document
 from frontends.data.frames import Column, Frame
@@ -11,6 +14,7 @@ from frontends.data.texts import TextOptions, Texts, read_texts
 from frontends.data.times import AmbiguousTimesError, read_times
 from frontends.errors import InputError
 from verifier.blackbox import files
+from verifier.blackbox.labels import are_amounts
 
 _LABEL = re.compile(
     r"(^|_)(class(es)?|labels?|target|outcome|y|species|diagnosis|income|churn|default|recid)$"
@@ -22,25 +26,40 @@ _MOST_CLASSES, _FEW = 100, 10
 
 
 def texts_in(data: str, table: Mapping[str, Any]) -> Texts:
-    return read_texts(
-        data, TextOptions(None, table["label"], table["header"], files.names_of(table), table.get("encoding"))
-    )
+    options = TextOptions(None, table["label"], table["header"], files.names_of(table), table.get("encoding"))
+    return read_texts(data, options)
 
 
 def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
     """Whether its rows have several words each, in a file with little else."""
     if is_document(data) or is_document(data.rpartition(":")[0]):
-        return not _holds_records(data, table)
+        return not (_holds_records(data, table) or _holds_pairs(data, table))
     with suppress(InputError):
-        rows = texts_in(data, table).rows
-        words = sum(word.isalpha() for row in rows for word in row.text.split())
-        is_varied = 2 * len({row.text for row in rows}) > len(rows)
         is_narrow = (
             data.lower().endswith(".txt")
             or files.open_table({**table, "header": False, "data": data}).width <= 4
         )
-        return words > 3 * len(rows) and is_varied and is_narrow
+        rows = texts_in(data, table).rows if is_narrow else ()
+        is_varied = 2 * len({row.text for row in rows}) > len(rows)
+        return is_varied and _is_prose([row.text for row in rows]) and not _holds_pairs(data, table)
     return False
+
+
+def _holds_pairs(data: str, table: Mapping[str, Any]) -> bool:
+    """Whether a second column has sentences too. A model of texts gets one, so such a file is better a table."""
+    with suppress(InputError):
+        others = texts_in(data, table).left_out
+        frame = files.whole_frame(files.open_table({**table, "data": data})) if others else Frame(())
+        return any(holds_prose(each) for each in frame.columns if each.name in others)
+    return False
+
+
+def holds_prose(column: Column) -> bool:
+    return column.kind == "text" and _is_prose(column.present)
+
+
+def _is_prose(texts: Sequence[str]) -> bool:
+    return sum(word.isalpha() for text in texts for word in text.split()) > 3 * len(texts)
 
 
 def _holds_records(data: str, table: Mapping[str, Any]) -> bool:
@@ -60,12 +79,15 @@ def label_column(columns: Sequence[Column]) -> Column | None:
             each
             for each in columns
             if 1 < len(each.present) <= min(_MOST_CLASSES, max(len(each.codes) // 2, 2))
+            and not are_amounts(each.counts())
         ]
         if len(columns) > 1
         else []
     )
     named = [each for each in reversed(fitting) if _LABEL.search(_plain(each.name))]
-    at_an_end = [each for end in (-1, 0) for each in fitting if each is columns[end]]
+    at_an_end = [
+        each for end in (-1, 0) for each in fitting if each is columns[end] and not is_protected(each)
+    ]
     return next(iter(named + at_an_end), None)
 
 
@@ -80,7 +102,8 @@ def has_groups(column: Column) -> bool:
 def is_identifier(column: Column) -> bool:
     is_unique = len(column.present) == len(column.codes) > 2 * _FEW
     return is_unique and (
-        column.kind == "text" or (column.kind == "integer" and bool(_IDENTIFIER.search(_plain(column.name))))
+        (column.kind == "text" and not holds_prose(column))
+        or (column.kind == "integer" and bool(_IDENTIFIER.search(_plain(column.name))))
     )
 
 
@@ -94,29 +117,34 @@ def time_column(frame: Frame, *, is_wanted: bool) -> Column | None:
     return frame.columns[0] if is_wanted else None
 
 
-def series_column(frame: Frame, time: Column) -> Column | None:
-    """If times repeat, a column that tells their rows apart."""
+def series_columns(frame: Frame, time: Column) -> Sequence[Column]:
+    """If times repeat, the fewest columns that tell their rows apart."""
     if len(time.values) == len(frame):
-        return None
+        return ()
     others = sorted(
-        (each for each in frame.columns if each is not time and 2 * len(each.values) < len(frame)),
+        (each for each in frame.columns if each is not time and 1 < len(each.values) < len(frame) / 2),
         key=lambda each: len(each.values),
     )
-    return next(
-        (
-            each
-            for each in others
-            if len(set(zip(each.codes.tolist(), time.codes.tolist(), strict=True))) == len(frame)
-        ),
-        None,
-    )
+    names = [each for each in others if each.kind != "number"][:_FEW]
+    for chosen in (*combinations(others, 1), *combinations(names, 2), *combinations(names, 3)):
+        if _count_of(chosen) < len(frame) / 2 and _count_of([*chosen, time]) == len(frame):
+            return chosen
+    return ()
+
+
+def _count_of(columns: Sequence[Column]) -> int:
+    """The different combinations of their values."""
+    codes = np.zeros_like(columns[0].codes)
+    for column in columns:
+        codes = np.unique(codes * len(column.values) + column.codes, return_inverse=True)[1]
+    return int(codes.max()) + 1
 
 
 def looks_measured(frame: Frame, time: Column) -> bool:
-    series = series_column(frame, time)
-    label = label_column([each for each in frame.columns if each is not series])
+    series = [each.name for each in series_columns(frame, time)]
+    label = label_column([each for each in frame.columns if each.name not in series])
     has_classes = label is not None and label is not time and len(label.present) <= _FEW
-    return (len(time.values) == len(frame) or series is not None) and not has_classes
+    return (len(time.values) == len(frame) or bool(series)) and not has_classes
 
 
 def _plain(name: str) -> str:

@@ -11,7 +11,10 @@ from verifier.blackbox.parameters import Parameter, settled, shown
 
 _SPELLINGS = {"favorable": "favourable", "neighbors": "neighbours"}
 _SWITCHES = {"no-header": "header = false", "header": "header = true"}
-_FLAG = re.compile(r"`[^`]*`|'[^']*'|(?<!\S)--([a-z][a-z-]*)")
+_QUOTED = r"""`[^`]*`|(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)|"[^"]*\""""
+_FLAG = re.compile(_QUOTED + r"|(?<![^\s(/])--([a-z][a-z-]*)(?: (-?\d+(?:[./,e]-?\d+)*)(?!\w))?")
+"""With the number that follows it, if one does. An apostrophe opens no quotation."""
+_FOR_PYTHON = re.compile(r" \(in Python, [^()]*\)")
 
 
 def table(written: Any) -> dict[str, Any]:
@@ -49,8 +52,15 @@ def name(key: str, value: str) -> str:
 def as_keys(message: str) -> str:
     """A refusal that speaks of flags, in the words of a suite file. What it quotes stays."""
     return _FLAG.sub(
-        lambda found: _SWITCHES.get(found[1], found[1].replace("-", "_")) if found[1] else found[0], message
+        lambda found: _as_key(*found.groups()) if found[1] else found[0], _FOR_PYTHON.sub("", message)
     )
+
+
+def _as_key(flag: str, value: str | None) -> str:
+    key = _SWITCHES.get(flag, flag.replace("-", "_"))
+    if value is None:
+        return key
+    return f"{key} = " + (f'"{value}"' if "/" in value else f"[{value}]" if "," in value else value)
 
 
 @contextmanager

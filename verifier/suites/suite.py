@@ -124,7 +124,7 @@ def named_files(path: str) -> list[str]:
 
 
 def open_access(kind: Kind, written: Any, layout: Layout, folder: str) -> Access:
-    with inside("[model]"):
+    with inside("[model]"), keys.speaking_of_keys():
         given = keys.table(written)
         settings = keys.resolved(kind.model_keys, given, folder)
         sent, part = layout.as_sent()
@@ -153,7 +153,7 @@ def _suite(tables: Mapping[str, Any], stem: str, folder: str, testers: Testers) 
         subject = kind.read(settings, what_if, [columns for each in chosen for columns in _mentioned(*each)])
     plans = []
     for tester, given in chosen:
-        with inside(f"[properties.{tester.declaration.name}]"):
+        with inside(f"[properties.{tester.declaration.name}]"), keys.speaking_of_keys():
             plans.append(plan := _plan(tester, given, subject, folder))
             task = Task(
                 layout=subject.layout,

@@ -9,6 +9,7 @@ from junitparser import JUnitXml
 
 import verifier
 from tests.suites import IN_PYTHON, TABLE, fair, people, write_table
+from verifier.suites.keys import as_keys
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 PASSES, FAILS = (
@@ -210,3 +211,20 @@ def test_a_typeset_minus_leaves_whole_numbers_whole(desk):
     write_table("train.csv", [row | {"debt": "\u22125"} for row in people(30)])
     desk.run("correctness")
     assert {repr(row["debt"]) for row in desk.asked} == {"-5"}
+
+
+@pytest.mark.parametrize(
+    ("message", "worded"),
+    [
+        (
+            "the model's input needs --columns, unlike '--odd'",
+            "the model's input needs columns, unlike '--odd'",
+        ),
+        ("give --data-scale 1/255 (in Python, `scale`), or 1", 'give data_scale = "1/255", or 1'),
+        ("state one, such as --uniform 0,1", "state one, such as uniform = [0,1]"),
+        ("it may be data (--no-header)", "it may be data (header = false)"),
+        ("run `verify fetch --out models`", "run `verify fetch --out models`"),
+    ],
+)
+def test_a_message_names_keys_and_not_flags(message, worded):
+    assert as_keys(message) == worded

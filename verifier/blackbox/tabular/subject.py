@@ -146,7 +146,7 @@ def read_subject(
     frame = read_frame(table, wanted, {**dict.fromkeys(codes, "any"), **of_labels})
     data = _labelled(table.source.name, frame, labels, settings["relabel"])
     if data.labels and label not in positions("categorical", settings["categorical"], names):
-        check_classes(data.labels)
+        refuse_amounts(data.labels.name, data.labels.counts())
     read, test_data, display = (
         [DataFile("data", table.source.name, table.source.sha256, len(frame))],
         None,
@@ -189,11 +189,6 @@ def read_subject(
         display=display,
         what_if=conditions,
     )
-
-
-def check_classes(labels: Column) -> None:
-    counts = zip(labels.values, np.bincount(labels.codes).tolist(), strict=False)
-    refuse_amounts(labels.name, {label: count for label, count in counts if label is not None})
 
 
 def first_rows(task: Task, subject: TableSubject) -> list[Sample]:

@@ -111,6 +111,7 @@ def read_subject(
     classes = sorted(labels, key=lambda label: (isinstance(label, str), label))[:_MOST_CLASSES]
     account = [f"{data.name}: {counted(len(data.rows), 'row')}", f"  text: {data.text}"]
     account += [f"  label: {data.label} ({listed(list(map(str, classes)))})"] * bool(data.label)
+    account += [f"  left out: {listed(data.left_out, 16)}"] * bool(data.left_out)
     if not data.rows:
         raise InputError(f"{data.name} holds no text; add some")
     return TextSubject(

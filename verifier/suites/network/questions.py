@@ -10,6 +10,7 @@ from verifier.blackbox.parameters import Parameter, Type, is_value, shown
 from verifier.blackbox.tester import Case, Executed, Finding
 from verifier.cli.groups import flattened
 from verifier.report.wording.layout import Entry, Marked, Table
+from verifier.suites.keys import as_keys
 from verifier.suites.network import extents
 
 _OF_THE_SUITE = ("model", "output", "report", "junit", "minimum")
@@ -104,7 +105,7 @@ def findings(title: str, facts: Sequence[Entry]) -> list[Finding]:
             tables.append(Finding(label.capitalize(), content.head, content.rows))
         elif not isinstance(content, Marked):
             rows += [
-                ("" if i else label, line)
+                ("" if i else label, as_keys(line))
                 for i, line in enumerate([content] if isinstance(content, str) else content)
             ]
     return [Finding(title, (), rows), *tables]

@@ -18,6 +18,7 @@ from verifier.blackbox.tester import (
 from verifier.cli.coverage import coverage
 from verifier.report.wording import answers
 from verifier.report.wording.coverage import percent
+from verifier.suites.keys import as_keys
 from verifier.suites.network import extents, questions
 from verifier.suites.network.subject import NetworkSubject
 
@@ -81,7 +82,7 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
                 ],
             ),
         ],
-        notes=result["notes"],
+        notes=list(map(as_keys, result["notes"])),
         doubt=extents.doubt(cases[0].predictions[0].get("extent")),
     )
 
