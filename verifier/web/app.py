@@ -63,7 +63,8 @@ def _static(name: str) -> Response:
 
 
 def _refusal(request: Request, error: Exception) -> Response:
-    status, message, headers = status_of(error), str(error), None
+    studio: Studio = request.app.state.studio
+    status, message, headers = status_of(error), studio.without_folders(str(error)), None
     if isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers
         message = "there is no such page" if status == 404 else error.detail

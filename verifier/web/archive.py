@@ -1,9 +1,11 @@
 """Stored collections, their cases and their downloads: all that the pages and the API read."""
 
+import json
+import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from frontends.errors import InputError
 from verifier import report
@@ -44,18 +46,42 @@ def with_examples(studio: Studio, found: Collection) -> Collection:
 
 
 def _shown(studio: Studio, found: Collection, part: Part) -> Part:
-    """A part of a collection, without the server's folders. A network's commands are given absolute paths."""
+    """A part of a collection, without the server's folders."""
+    return cast(Part, _hiding(studio, found)(part))
+
+
+def _hiding(studio: Studio, found: Collection) -> Callable[[Any], Any]:
+    """Cuts each absolute path of the collection's files down to the file's name, in any nest of values.
+
+    A network's commands are given absolute paths, and a suite of the command line may have some.
+    """
+    given = history.configuration(studio.database, found.collection)
+    files = [file.name for file in given.files]
+    for table in (given.settings, *(run.parameters for run in found.runs)):
+        texts = (each for each in table.values() if isinstance(each, str))
+        files += [each for each in texts if os.path.isfile(each) or each.startswith(given.folder + os.sep)]
+    if "onnx" in given.model:
+        files += [given.model["onnx"], os.path.abspath(os.path.join(given.folder, given.model["onnx"]))]
+    for run in found.runs if found.type == "network" else ():
+        ledger = Ledger(studio.database, run._id)
+        asked = (case.samples[0] for case in (*ledger.executed(), *ledger.pending()))
+        files += [word for question in asked for word in (*question["options"], *question["writes"])]
+    paths = sorted({each for each in files if os.path.isabs(each)}, key=len, reverse=True)
 
     def bare(value: Any) -> Any:
         if isinstance(value, Collection | Run):
             return replace(value, **bare(vars(value)))
         if isinstance(value, dict):
-            return {name: bare(each) for name, each in value.items()}
+            return {bare(name): bare(each) for name, each in value.items()}
         if isinstance(value, list | tuple):
             return type(value)(map(bare, value))
-        return studio.workspace.with_bare_names(value) if isinstance(value, str) else value
+        if not (isinstance(value, str) and "/" in value):
+            return value
+        for path in paths:
+            value = value.replace(path, Path(path).name)
+        return studio.workspace.with_bare_names(value)
 
-    return bare(part) if found.type == "network" else part
+    return bare
 
 
 def collections(studio: Studio, project: str, most: int) -> list[Collection]:
@@ -90,7 +116,7 @@ def cases(
     if not page:
         return Cases([], None, None)
     return Cases(
-        [_shown(studio, found, stored.example(layout, case)) for case in page],
+        _shown(studio, found, [stored.example(layout, case) for case in page]),
         page[0].number if (has_more if is_back else after) else None,
         page[-1].number if is_back or has_more else None,
     )
@@ -116,7 +142,14 @@ def certificate(studio: Studio, found: Collection) -> Path | None:
 def _certificate(studio: Studio, found: Collection) -> Iterable[str]:
     if (path := certificate(studio, found)) is None:
         raise NotFoundError("the collection has no certificate; ask for one among its parameters")
-    return [path.read_text()]
+    return [json.dumps(_shown(studio, found, json.loads(path.read_text())))]
+
+
+def _whole_cases(studio: Studio, found: Collection) -> Iterable[str]:
+    lines = exporting.whole_cases(studio.database, found, every=False)
+    if found.type != "network":
+        return lines  # whose samples are the user's data, and stay exact
+    return [json.dumps(_shown(studio, found, json.loads(line))) + "\n" for line in lines]
 
 
 def _suite(studio: Studio, found: Collection) -> Iterable[str]:
@@ -125,9 +158,7 @@ def _suite(studio: Studio, found: Collection) -> Iterable[str]:
 
     def table(values: Mapping[str, Any]) -> dict[str, Any]:
         kept = {name: value for name, value in values.items() if value is not None}
-        return {
-            n: Path(v).name if isinstance(v, str) and workspace.is_upload(v) else v for n, v in kept.items()
-        }
+        return {n: workspace.bare_name(v) if isinstance(v, str) else v for n, v in kept.items()}
 
     def gate(run: Run) -> dict[str, Any]:
         limits = Ledger(studio.database, run._id).limits
@@ -145,14 +176,14 @@ def _suite(studio: Studio, found: Collection) -> Iterable[str]:
         **({"what_if": given.what_if} if given.what_if else {}),
         "properties": {run.property: table(run.parameters) | gate(run) for run in found.runs},
     }
-    return [workspace.as_toml(document)]
+    return [workspace.as_toml(_shown(studio, found, document))]
 
 
 DOWNLOADS: Mapping[Download, Callable[[Studio, Collection], Iterable[str]]] = {
     "report.html": lambda studio, found: [report.page(with_examples(studio, found))],
     "junit.xml": lambda studio, found: [report.junit(with_examples(studio, found))],
     "failures.csv": lambda studio, found: exporting.training_rows(studio.database, found),
-    "failures.jsonl": lambda studio, found: exporting.whole_cases(studio.database, found, every=False),
+    "failures.jsonl": _whole_cases,
     "suite.toml": _suite,
     "certificate.json": _certificate,
 }

@@ -15,6 +15,8 @@ from frontends.errors import InputError
 from verifier.blackbox.parameters import Parameter
 
 Widget = Literal["text", "number", "lines", "select", "checks", "file", "switch"]
+SHOWN = "shown"
+"""The field that names each group of checkboxes, since a browser sends nothing of one that has no tick."""
 _YES_NO = (("true", "yes"), ("false", "no"))
 _HINTS = {
     "table": "One on each line, as name = value.",
@@ -55,16 +57,23 @@ class Form:
     def values(
         self, declared: Sequence[Parameter], given: Mapping[str, Any], prefix: str = ""
     ) -> dict[str, Any]:
-        """Those that are not left empty. A field that still shows its `given` value keeps it exactly."""
-        found: dict[str, Any] = {}
+        """The `given` ones, with what the user changed. One that the page did not show, or shows still, stays exact."""
+        found = dict(given)
         for each in declared:
-            widget = self._widget(each)
-            texts = _filled(self.texts(prefix + each.name))
-            if each.name in given and sorted(texts) == sorted(_filled(_shown(given[each.name], widget))):
-                found[each.name] = given[each.name]
-            elif texts:
-                found[each.name] = texts if widget == "checks" else _parsed(each, texts[0])
+            if not self._has(name := prefix + each.name):
+                continue
+            # The widget is the one that the page had, even if the columns cannot be read just now.
+            is_ticked = each.type == "columns" and name in self.texts(SHOWN)
+            widget: Widget = "checks" if is_ticked else "lines" if each.type == "table" else "text"
+            texts, shown = _filled(self.texts(name)), _filled(_shown(given.get(each.name), widget))
+            if texts and sorted(texts) != sorted(shown):
+                found[each.name] = texts if is_ticked else _parsed(each, texts[0])
+            elif shown and not texts:
+                del found[each.name]
         return found
+
+    def _has(self, name: str) -> bool:
+        return bool(self.texts(name)) or name in self.texts(SHOWN)
 
     def texts(self, name: str) -> list[str]:
         return [each for each in self.sent.getlist(name) if isinstance(each, str)] if self.sent else []
@@ -83,21 +92,26 @@ class Form:
 
     def _field(self, parameter: Parameter, value: Any, name: str) -> Field:
         widget = self._widget(parameter)
-        values = _shown(value, widget)
+        values = self.texts(name) if self._has(name) else _shown(value, widget)
+        kept = [each for each in (*_shown(value, widget), *values) if each]
         if widget == "file":
-            options = _files([*self.files, *values])
+            options = _files([*self.files, *kept])
         elif parameter.type == "boolean":
             options = list(_YES_NO)
         else:  # with a value that no longer fits, which must not vanish unseen
-            offered = [*map(written, parameter.choices or self.columns), *values]
-            options = [(each, each) for each in dict.fromkeys(offered)]
+            offered = dict.fromkeys([*map(written, parameter.choices or self.columns), *kept])
+            # Ticks are sent in the order of their boxes, so those that have one stand in the order that they had.
+            ticked = iter(dict.fromkeys(filter(None, values)))
+            options = [
+                (text, text) for text in (next(ticked) if each in values else each for each in offered)
+            ]
         hint = "" if widget == "checks" else _HINTS.get(parameter.type, "")
         return Field(
             name=name,
             label=parameter.name.replace("_", " "),
             help=f"{parameter.description} {hint}".strip(),
             widget=widget,
-            values=values if self.sent is None else self.texts(name),
+            values=values,
             options=options,
             default="" if parameter.default in (None, [], {}) else written(parameter.default),
             required=parameter.required,

@@ -2,6 +2,9 @@
 
 from frontends.errors import InputError
 
+FAILURES = (InputError, OSError)
+"""All that a request may expect to go wrong."""
+
 
 class UnknownUserError(InputError):
     status = 401

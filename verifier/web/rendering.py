@@ -11,6 +11,7 @@ from starlette.responses import HTMLResponse
 from verifier.report.frame import environment
 from verifier.report.pages.suite import TONES
 from verifier.report.wording import suites
+from verifier.web.workspace import bare_name
 
 TYPES = {
     "tabular": ("Table classifier", "Rows in, a label out. Correctness, fairness and robustness."),
@@ -48,6 +49,7 @@ def _environment() -> Environment:
     made.filters.update(
         exact=lambda text: Markup(escape(text)),  # a field's value must come back as it went
         sentence=_sentence,
+        bare_name=bare_name,
         json_of=partial(json.dumps, ensure_ascii=False),
         title_of=_title,
         number=lambda count: f"{count:,}",

@@ -1,13 +1,16 @@
 """Setting subjects up and starting their runs: all that the pages and the API change."""
 
+import os
+import re
 import secrets
-import shutil
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
+from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from frontends.spelling import check_keys
 from verifier.blackbox import gates
@@ -18,14 +21,16 @@ from verifier.store import history, projects
 from verifier.store.database import Database
 from verifier.suites import keys
 from verifier.suites.kinds import KINDS
+from verifier.suites.network.extents import READING, Extent
 from verifier.suites.testers import Testers
 from verifier.web import workspace
 from verifier.web.jobs import Jobs
+from verifier.web.memory import Memory
 from verifier.web.policy import Policy
-from verifier.web.refusals import ConflictError, ForbiddenError, NotFoundError
+from verifier.web.refusals import FAILURES, ConflictError, ForbiddenError, NotFoundError
 from verifier.web.workspace import Setup, Workspace
 
-_LOOKED_AT = ("data", "header", "names", "text", "label")
+_READING = ("data", "encoding", "header", "names")
 _FOR_A_TRIAL = {"tabular": "adversarial_robustness", "timeseries": "small_linear_change"}
 
 
@@ -33,7 +38,8 @@ class Studio:
     """`store` is an address of the database that holds in any working folder."""
 
     def __init__(self, database: Database, store: str, folder: Path, policy: Policy) -> None:
-        self.database, self.workspace, self.policy = database, Workspace(folder), policy
+        self.database, self.policy = database, policy
+        self.workspace = Workspace(folder, is_read_only=database.is_read_only)
         self.jobs, self._store, self._changing = Jobs(policy.environment()), store, threading.Lock()
         self._descriptions: dict[str, dict[str, Any]] = {}
 
@@ -72,40 +78,73 @@ class Studio:
                 raise ConflictError(f"the project has a subject named {name!r} already; choose another name")
             return self.workspace.add({"project": title, "subject": {"name": name, "type": type}})
 
-    def change(self, number: int, **tables: Mapping[str, Any]) -> Setup:
-        """Replaces whole tables of the suite. The subject's name and type stay."""
+    def change(self, number: int, memory: Memory | None = None, /, **tables: Mapping[str, Any]) -> Setup:
+        """Replaces whole tables of the suite. Without a `memory`, all that is in them counts as chosen."""
         with self._changing:
-            setup = self.workspace.setup(number)
-            if not is_plain(tables):
-                raise InputError(
-                    "a suite holds only text and finite numbers, in lists and tables up to 16 deep"
-                )
-            document = {**setup.document, **tables}
-            document["subject"] = {"name": setup.name, "type": setup.type} | _own(document["subject"])
-            self._check(setup, document, list(tables))
-            workspace.write(setup.folder / workspace.SUITE, document)
+            setup = self.proposed(self.workspace.setup(number), **tables)
+            memory = memory or Memory.read(setup.folder).overruled(tables)
+            workspace.write(setup.folder / workspace.SUITE, setup.document)
+            memory.write(setup.folder)
         return self.workspace.setup(number)
 
+    def proposed(self, setup: Setup, **tables: Mapping[str, Any]) -> Setup:
+        """As it would be with those tables, which are checked but not stored. The subject's name and type stay."""
+        if not is_plain(tables):
+            raise InputError("a suite holds only text and finite numbers, in lists and tables up to 16 deep")
+        document = {**setup.document, **tables}
+        document["subject"] = {"name": setup.name, "type": setup.type} | _own(document["subject"])
+        self._check(setup, document, list(tables))
+        return replace(setup, document=document)
+
     def upload(self, setup: Setup, name: str, content: IO[bytes]) -> str:
-        file = workspace.store_upload(setup, name, content)
-        if ".onnx" in file:
+        """A model that is refused is removed again. An earlier upload of the same bytes may be in use, and stays."""
+        earlier, file = setup.files, workspace.store_upload(setup, name, content)
+        if ".onnx" in file and file not in earlier:
             try:
                 self.jobs.ask(setup.folder, "model", file=file)
-            except (InputError, OSError):
-                shutil.rmtree((setup.folder / file).parent)
+            except FAILURES:
+                (setup.folder / file).unlink()
                 raise
         return file
 
     def described(self, setup: Setup) -> dict[str, Any]:
         """The data's `rows` and `columns`, and guesses for the `subject` and its `properties`."""
-        settings = {
-            name: setup.document["subject"][name] for name in _LOOKED_AT if name in setup.document["subject"]
-        }
-        if "data" not in settings or setup.type == "network":
+        subject = setup.document["subject"]
+        if "data" not in subject or setup.type == "network":
             raise ConflictError("the subject has no table or texts; upload its data first")
-        self._check(setup, setup.document, ["subject"])
-        if (key := repr((setup.id, settings))) not in self._descriptions:
-            self._descriptions[key] = self.jobs.ask(setup.folder, "data", type=setup.type, settings=settings)
+        return self._look(setup, subject, (*_READING, "text", "label"), "data", type=setup.type)
+
+    def columns(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Any]:
+        """The same for any keys of [subject], with guesses that no choice of a table's columns has swayed."""
+        if setup.type in ("text", "conversation"):
+            return self._look(setup, subject, (*_READING, "text", "label"), "data", type=setup.type)
+        type = "tabular" if setup.type == "network" else setup.type
+        return self._look(setup, subject, _READING, "data", type=type)
+
+    def extents(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Extent]:
+        """Of a network's `data` and `test_data`, once it has a model to give them their shape."""
+        if "onnx" not in (model := setup.document.get("model", {})):
+            return {}
+        self._check(setup, setup.document, ["model"])
+        network = {"file": model["onnx"], "output": model.get("output")}
+        return {
+            key: cast(
+                Extent, self._look(setup, {**subject, "data": subject[key]}, READING, "inputs", **network)
+            )
+            for key in ("data", "test_data")
+            if key in subject
+        }
+
+    def _look(
+        self, setup: Setup, subject: Mapping[str, Any], keys: Sequence[str], job: str, **arguments: Any
+    ) -> dict[str, Any]:
+        """A worker's answer about the data. It is kept until the file changes, which only one that is no upload can."""
+        settings = {key: subject[key] for key in keys if subject.get(key) is not None}
+        self._check_table(setup, KINDS[setup.type].keys, settings)
+        path = file_and_member(os.path.join(setup.folder, settings["data"]))[0]
+        changed = os.path.exists(path) and os.path.getmtime(path)
+        if (key := repr((setup.id, settings, job, arguments, changed))) not in self._descriptions:
+            self._descriptions[key] = self.jobs.ask(setup.folder, job, settings=settings, **arguments)
         return self._descriptions[key]
 
     def try_out(self, setup: Setup) -> dict[str, Any]:
@@ -145,6 +184,25 @@ class Studio:
         if setup is None or not (path := _snapshot(setup, collection.collection)).is_file():
             return None
         return setup, workspace.read(path)
+
+    def restore(self, collection: Collection) -> Setup:
+        """Gives its subject the data, model and properties that it ran with."""
+        if (origin := self.origin(collection)) is None:
+            raise ConflictError("it was begun on the command line, so its settings are in its suite file")
+        setup, document = origin
+        tables = {name: document.get(name, {}) for name in ("subject", "what_if", "model", "properties")}
+        memory = Memory.read(setup.folder).overruled(tables)
+        ticked = memory.unticked | setup.document.get("properties", {})
+        memory.unticked = {name: each for name, each in ticked.items() if name not in tables["properties"]}
+        return self.change(setup.id, memory, **tables)
+
+    def without_folders(self, message: str) -> str:
+        """A refusal as a user may see it, who has no need to know where the server keeps its files."""
+        store = self.database.name
+        message = self.workspace.with_bare_names(message)
+        return re.sub(
+            f"{re.escape(self._store)}|{re.escape(store)}", lambda _: os.path.basename(store), message
+        )
 
     def resume(self, collection: Collection) -> int:
         if collection.state == "running" or all(run.finished for run in collection.runs):

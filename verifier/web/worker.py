@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import threading
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +13,6 @@ from frontends.errors import InputError
 
 Answer = Callable[[Mapping[str, Any]], None]
 _GRACE = 20
-_EXAMPLES = 3
 
 
 def _run(answer: Answer, cancel: threading.Event, *, suite: str, store: str, resumed: int | None) -> None:
@@ -58,44 +56,21 @@ def _look_at_network(answer: Answer, _: threading.Event, *, file: str, output: l
 
 
 def _look_at_data(answer: Answer, _: threading.Event, *, type: str, settings: Mapping[str, Any]) -> None:
-    from verifier.blackbox import files
-    from verifier.suites.drafting import draft
+    from verifier.suites.keys import speaking_of_keys
+    from verifier.web.describing import description
 
-    table: dict[str, Any] = dict.fromkeys(("label", "ignore", "categorical", "names", "header")) | dict(
-        settings
-    )
-    suggested = tomllib.loads(draft(table["data"], "", kind=type, table=table, source={}))
-    if type in ("tabular", "timeseries"):
-        frame = files.whole_frame(files.open_table(table))
-        rows, found = len(frame), [(each.name, each.kind, each.cells()) for each in frame.columns]
-    else:
-        from frontends.data.texts import TextOptions, read_texts
+    with speaking_of_keys():
+        answer(description(type, settings))
 
-        texts = read_texts(
-            table["data"],
-            TextOptions(table.get("text"), table["label"], table["header"], files.names_of(table)),
-        )
-        labels = [next(iter(row.labels), None) for row in texts.rows]
-        rows, found = len(labels), [(texts.text, "text", [row.text for row in texts.rows])]
-        found += [(texts.label, "text", labels)] if texts.label else []
-    columns = [
-        {
-            "name": name,
-            "kind": kind,
-            "missing": cells.count(None),
-            "different": len(different := [each for each in dict.fromkeys(cells) if each is not None]),
-            "examples": [str(each)[:80] for each in different[:_EXAMPLES]],
-        }
-        for name, kind, cells in found
-    ]
-    answer(
-        {
-            "rows": rows,
-            "columns": columns,
-            "subject": suggested["subject"],
-            "properties": suggested.get("properties", {}),
-        }
-    )
+
+def _look_at_inputs(
+    answer: Answer, _: threading.Event, *, file: str, output: Any, settings: Mapping[str, Any]
+) -> None:
+    from verifier.suites.keys import speaking_of_keys
+    from verifier.suites.network.extents import extent_of
+
+    with speaking_of_keys():
+        answer(extent_of(file, output, settings))
 
 
 JOBS: Mapping[str, Callable[..., None]] = {
@@ -104,6 +79,7 @@ JOBS: Mapping[str, Callable[..., None]] = {
     "model": _look_at_model,
     "network": _look_at_network,
     "data": _look_at_data,
+    "inputs": _look_at_inputs,
 }
 
 

@@ -68,9 +68,10 @@ class Setup:
 
 
 class Workspace:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_read_only: bool = False) -> None:
         self.folder = folder.resolve()
-        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not is_read_only:
+            self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
 
     def setups(self) -> list[Setup]:
         folders = (path.parent.name for path in self.folder.glob(f"*/{SUITE}"))
@@ -88,7 +89,7 @@ class Workspace:
 
     def with_bare_names(self, text: str) -> str:
         """The text with each absolute path of a subject's file cut down to the file's name."""
-        return re.sub(rf"{re.escape(str(self.folder))}/\d+/({_UPLOADS})?", "", text)
+        return re.sub(rf"{re.escape(str(self.folder))}/(\d+/({_UPLOADS})?)?", "", text)
 
     def add(self, document: Mapping[str, Any]) -> Setup:
         for number in count(1):
@@ -142,5 +143,6 @@ def store_upload(setup: Setup, name: str, content: IO[bytes]) -> str:
     return f"files/{digest}/{safe}"
 
 
-def is_upload(path: str) -> bool:
-    return bool(re.fullmatch(f"{_UPLOADS}[^/]+", path))
+def bare_name(text: str) -> str:
+    """With each upload under the name that its user knows."""
+    return re.sub(_UPLOADS, "", text)

@@ -3,6 +3,8 @@
 import json
 import os
 import pickle
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +15,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import onnx
+import tomli_w
 
 import verifier
 from tests.suites import fair, labelling
@@ -124,7 +127,10 @@ def test_a_proof_shows_its_bounds_and_leaves_a_certificate(desk, site):
     )
     web.when(run := web.start(subject), lambda found: "p is" in found["runs"][0]["message"])
     web.api.post(f"{run}/cancel")
-    assert web.when(run)["state"] == "interrupted"
+    cancelled = web.when(run)
+    assert cancelled["state"] == "interrupted"
+    for shown in (cancelled["runs"][0]["message"], web.api.get(web.url + run).text):
+        assert re.search(r"p is at most \d.*at 99% confidence", shown)
     question |= {"eps": 1e-3, "certificate": "../../anywhere.json"}
     web.api.put(f"{subject}/properties", json={"probabilistic_robustness": question})
     run = web.start(subject)
@@ -236,26 +242,47 @@ def test_generated_requests_give_no_server_error(site, serve):
     assert json.loads(web.api.get("/openapi.json").text)["components"]["securitySchemes"]
 
 
-def test_the_uploads_of_a_network_go_by_their_names(site):
+def test_no_reply_names_a_folder_of_the_server(desk, site):
+    """Collection 1 is of the command line, which was given absolute paths."""
     np.save("rows.npy", np.random.default_rng(0).uniform(-1, 1, (20, 2)))
     question = {"eps": 0.01, "k": 0.1, "delta": 0.01, "method": "sampling", "certificate": "c.json"}
-    web = site()
-    subject = web.subject("network", "rows.npy", properties={"probabilistic_robustness": question})
-    web.api.put(
-        f"{subject}/model", json={"onnx": web.upload(subject, EXAMPLES / "pendulum.onnx").json()["file"]}
-    )
-    run = web.start(subject)
-    assert web.when(run)["status"] == "failed"
-    assert "from rows.npy" in web.api.get(web.url + run).text
-    for address in (
-        run,
-        f"{run}/probabilistic_robustness/cases",
-        f"/api{run}",
-        f"/api{run}/runs/probabilistic_robustness/cases",
-        f"/api{run}/downloads/report.html",
-        f"/api{run}/downloads/junit.xml",
-    ):
+    tables = {
+        "project": "bank",
+        "subject": {"type": "network", "data": os.path.abspath("rows.npy")},
+        "model": {"onnx": shutil.copy(EXAMPLES / "pendulum.onnx", os.getcwd())},
+        "properties": {"probabilistic_robustness": question},
+    }
+    Path("suite.toml").write_text(tomli_w.dumps(tables))
+    verifier.run_suite(os.path.abspath("suite.toml"))
+    web = site("--folder", "für uns")
+    subject = web.subject("network", "rows.npy", properties=tables["properties"])
+    web.api.put(f"{subject}/model", json={"onnx": web.upload(subject, "pendulum.onnx").json()["file"]})
+    runs = ["/collections/1", *(web.start(subject) for _ in range(2))]
+    assert [web.when(run)["status"] for run in runs] == ["failed"] * 3
+    assert "from rows.npy" in web.api.get(web.url + runs[1]).text
+    downloads = ("report.html", "junit.xml", "failures.jsonl", "suite.toml")
+    addresses = [f"/api{runs[1]}/downloads/certificate.json", "/api/projects/1/collections", "/projects/1"]
+    addresses += [f"{subject}/{step}" for step in ("data", "model", "properties?since=2")]
+    for run in runs[:2]:
+        addresses += [run, f"{run}/probabilistic_robustness/cases", f"/api{run}"]
+        addresses += [
+            f"/api{run}/runs/probabilistic_robustness/cases",
+            f"/comparison?before={run[-1]}&after=3",
+        ]
+        addresses += [f"/api{run}/downloads/{name}" for name in downloads]
+    for address in addresses:
         assert os.getcwd() not in web.api.get(web.url + address).raise_for_status().text, address
+    Path("c.json").write_text(web.api.get(web.url + addresses[0]).text)
+    assert desk.verify("check c.json pendulum.onnx").err == "x"
+    compared = web.api.get("/comparison", params={"before": 2, "after": 3}).json()
+    assert (compared["differences"], compared["runs"][0]["cases"]["still_failing"]) == ([], 1)
+
+
+def test_a_refused_model_takes_no_earlier_upload_along(site):
+    web = site()
+    subject = web.subject(keys=LABEL)
+    assert web.upload(subject, "train.csv", "model.onnx").status_code == 422
+    assert [Path(each).name for each in web.api.get(subject).json()["files"]] == ["train.csv"]
 
 
 def test_an_unknown_preset_is_refused_when_it_is_saved(site):

@@ -41,7 +41,7 @@ def add_project(studio: Work, form: Sent) -> Response:
     try:
         return go_to(f"/projects/{studio.add_project(name)}")
     except InputError as error:
-        return _home(studio, status_of(error), error=str(error), name=name)
+        return _home(studio, status_of(error), error=studio.without_folders(str(error)), name=name)
 
 
 @router.get("/projects/{number}")

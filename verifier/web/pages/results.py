@@ -81,6 +81,11 @@ def resume(studio: Work, number: int) -> Response:
     return go_to(f"/collections/{studio.resume(archive.collection(studio, number))}")
 
 
+@router.post("/collections/{number}/restore")
+def restore(studio: Work, number: int) -> Response:
+    return go_to(f"/subjects/{studio.restore(archive.collection(studio, number)).id}/properties")
+
+
 @router.get("/collections/{number}/{property}/cases")
 def cases(
     studio: Work,

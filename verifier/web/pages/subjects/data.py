@@ -1,7 +1,8 @@
-"""A subject's data, and the roles of its columns."""
+"""A subject's data, and the uses of its columns."""
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Response
 from starlette.datastructures import FormData
@@ -9,20 +10,22 @@ from starlette.datastructures import FormData
 from frontends.errors import InputError
 from verifier.blackbox.parameters import Parameter
 from verifier.suites.kinds import KINDS
+from verifier.suites.network import extents
+from verifier.web import readings, uses
 from verifier.web.api import Work
 from verifier.web.forms import Form
 from verifier.web.pages.common import Sent, go_to
-from verifier.web.pages.subjects.steps import columns_of, form_of, received, step_page
+from verifier.web.pages.subjects.steps import described_of, form_of, received, step_page
+from verifier.web.refusals import FAILURES
+from verifier.web.revising import Revision
 from verifier.web.studio import Studio
 from verifier.web.workspace import Setup
 
 router = APIRouter()
 
-
 _WHAT_IF = Parameter(
     "what_if", "table", "Conditions on the made-up rows, such as age = { min = 18, max = 30 }."
 )
-_BY_ROLE = ("label", "ignore", "categorical")
 
 
 def _data_keys(setup: Setup) -> list[Parameter]:
@@ -30,41 +33,52 @@ def _data_keys(setup: Setup) -> list[Parameter]:
     return [*(each for each in kind.keys if each.name != "resources"), *[_WHAT_IF] * kind.takes_what_if]
 
 
+def _given(setup: Setup) -> dict[str, Any]:
+    what_if = setup.document.get("what_if")
+    return {**setup.document["subject"], **({"what_if": what_if} if what_if else {})}
+
+
+def _use_field(column: str) -> str:
+    """By the column's name, so that a page which shows an earlier file cannot set the use of another column."""
+    return f"use.{quote(column, errors='replace')}"
+
+
 def _data_page(
     studio: Studio, setup: Setup, sent: FormData | None = None, error: Exception | None = None
 ) -> Response:
-    given, described = {**setup.document["subject"], "what_if": setup.document.get("what_if") or None}, None
-    if "data" in given and setup.type != "network":
-        try:
-            described = studio.described(setup)
-        except InputError as fault:
-            error = error or fault
+    given, described, found, form = _given(setup), None, {}, form_of(studio, setup, sent)
+    try:
+        if setup.type == "network":
+            found = studio.extents(setup, given)
+        elif "data" in given:
+            described = studio.columns(setup, given)
+    except FAILURES as fault:
+        error = error or fault
     roles = {}
     if described is not None and setup.type == "tabular":
+        in_force = uses.in_force(given, described)
         roles = {
-            each["name"]: (sent and sent.get(f"role.{place}")) or _role(each, given)
-            for place, each in enumerate(described["columns"])
+            each["name"]: {
+                "field": (field := _use_field(each["name"])),
+                "use": next(iter(form.texts(field)), in_force[each["name"]]),
+                "can_be_amount": uses.usual(each) == "amount",
+            }
+            for each in described["columns"]
         }
-    declared = [each for each in _data_keys(setup) if not (roles and each.name in _BY_ROLE)]
-    fields = form_of(studio, setup, sent).fields(declared, given)
-    return step_page(studio, setup, "data", error, fields=fields, described=described, roles=roles)
+    declared = [each for each in _data_keys(setup) if not (roles and each.name in uses.KEYS)]
+    return step_page(
+        studio, setup, "data", error, fields=form.fields(declared, given), described=described, roles=roles,
+        is_unsaved=sent is not None, refusal=uses.refusal,
+        extents={key: (extents.in_words(each), extents.doubt(each)) for key, each in found.items()},
+    )  # fmt: skip
 
 
-def _role(column: Mapping[str, Any], given: Mapping[str, Any]) -> str:
-    named = (
-        role
-        for role in _BY_ROLE
-        if column["name"] in (each if isinstance(each := given.get(role), list) else [each])
-    )
-    return next(named, "amount" if column["kind"] in ("integer", "number") else "categorical")
-
-
-def _of_roles(form: Form) -> dict[str, Any]:
-    roles = {name: next(iter(form.texts(f"role.{place}")), None) for place, name in enumerate(form.columns)}
-    found: dict[str, Any] = {role: [name for name in roles if roles[name] == role] for role in _BY_ROLE}
-    if len(found["label"]) > 1:
+def _picked(form: Form, in_force: Mapping[str, str]) -> dict[str, str]:
+    """The uses that the user changed."""
+    sent = {name: next(iter(form.texts(_use_field(name))), use) for name, use in in_force.items()}
+    if list(sent.values()).count("label") > 1:
         raise InputError("several columns are marked as the label; mark one")
-    return {role: names[0] if role == "label" else names for role, names in found.items() if names}
+    return {name: use for name, use in sent.items() if use != in_force[name] and use in uses.IN_WORDS}
 
 
 @router.get("/data")
@@ -74,46 +88,49 @@ def data(studio: Work, number: int) -> Response:
 
 @router.post("/data")
 def set_data(studio: Work, number: int, sent: Sent) -> Response:
-    """New data is shown again, so that its columns can be confirmed."""
     setup, sent, error = received(studio, number, sent)
-    form, before, columns = form_of(studio, setup, sent), setup.document["subject"], columns_of(studio, setup)
     try:
         if error:
             raise error
-        given = form.values(_data_keys(setup), {**before, "what_if": setup.document.get("what_if", {})})
-        what_if = given.pop("what_if", {})
-        if setup.type == "network":
-            studio.change(number, subject=given)
-            return go_to(f"/subjects/{number}/properties")
-        if "data" not in given:
-            raise InputError("no file is chosen; choose the data that the model was trained on")
-        if setup.type == "tabular" and columns:
-            given = {key: value for key, value in given.items() if key not in _BY_ROLE} | _of_roles(form)
-        setup = studio.change(number, subject=given, what_if=what_if)
-        if columns and all(given.get(key) == before.get(key) for key in ("data", "header", "names")):
-            return go_to(f"/subjects/{number}/model")
-        if not columns or columns != columns_of(studio, setup):
-            sent = FormData()
-            _guess(studio, setup)
-    except InputError as fault:
-        return _data_page(studio, studio.workspace.setup(number), sent or None, fault)
-    return go_to(f"/subjects/{number}/data")
+        step = (_set_inputs if setup.type == "network" else _set_table)(
+            studio, setup, form_of(studio, setup, sent)
+        )
+    except FAILURES as fault:
+        return _data_page(studio, setup, sent, fault)
+    return go_to(f"/subjects/{number}/{step}")
 
 
-def _guess(studio: Studio, setup: Setup) -> None:
-    """For data with other columns, all that names a column is guessed anew."""
-    keys, given = _data_keys(setup), setup.document["subject"]
-    kept = {
-        each.name: given[each.name]
-        for each in keys
-        if each.name in given and (each.name == "names" or each.type not in ("column", "columns"))
-    }
-    guessed = studio.described(studio.change(setup.id, subject=kept))
-    shared = {key: value for key, value in guessed["subject"].items() if key == "series"}
-    studio.change(
-        setup.id,
-        subject={each.name: guessed["subject"][each.name] for each in keys if each.name in guessed["subject"]}
-        | kept,
-        properties=setup.document.get("properties")
-        or {name: shared | each for name, each in guessed["properties"].items()},
-    )
+def _set_table(studio: Studio, setup: Setup, form: Form) -> str:
+    """The next step. New columns are shown again, so that they can be confirmed."""
+    before, old, revision = setup.document["subject"], described_of(studio, setup), Revision(studio, setup)
+    given = form.values(_data_keys(setup), _given(setup))
+    if "data" not in given:
+        raise InputError("no file is chosen; choose the data that the model was trained on")
+    picked = _picked(form, uses.in_force(before, old)) if old and setup.type == "tabular" else {}
+    what_if = given.pop("what_if", {})
+    revision.edit(given, what_if, picked, old)
+    if old is not None and readings.of(given) == readings.of(before):
+        revision.confirm(studio.columns(setup, revision.subject))
+        revision.save()
+        return "model"
+    is_same_file = given["data"] == before.get("data")
+    notices = [] if is_same_file else readings.carry_over(studio, setup, revision.subject, revision.memory)
+    revision.follow(old, is_same_file=is_same_file)
+    revision.memory.notices[:0] = notices
+    revision.save()
+    return "data"
+
+
+def _set_inputs(studio: Studio, setup: Setup, form: Form) -> str:
+    """The next step. A network's data is shown again if it needs a scale, or took settings over from another file."""
+    before, revision = setup.document["subject"], Revision(studio, setup)
+    revision.subject = given = form.values(_data_keys(setup), before)
+    notices = []
+    if "data" in given and "data" in before and given["data"] != before["data"]:
+        notices = readings.carry_over(studio, setup, given, revision.memory)
+        if "data_scale" in given and given["data_scale"] == before.get("data_scale"):
+            notices.append(readings.kept_for_another("data_scale", before))
+    lacks_scale = any(each["lacks_scale"] for each in studio.extents(setup, given).values())
+    revision.memory.notices = notices
+    revision.save()
+    return "data" if notices or lacks_scale else "properties"

@@ -14,8 +14,10 @@ from verifier.blackbox.parameters import Parameter
 from verifier.suites.kinds import KINDS
 from verifier.web.api import Work
 from verifier.web.forms import Form
+from verifier.web.memory import Memory
 from verifier.web.pages.common import Sent, go_to
-from verifier.web.pages.subjects.steps import received, step_page
+from verifier.web.pages.subjects.steps import earlier_of, received, step_page
+from verifier.web.refusals import FAILURES
 from verifier.web.studio import Studio
 from verifier.web.workspace import Setup
 
@@ -27,7 +29,8 @@ _OF_A_URL = ("url", "headers", "preset", "template", "named", "region")
 def _model_keys(studio: Studio, setup: Setup) -> list[Parameter]:
     kind = KINDS[setup.type]
     presets = [*(ASSISTANTS if setup.type == "conversation" else ()), *PRESETS]
-    choices = {"preset": presets, "python": list(studio.policy.functions)}
+    saved = [value for key, value in setup.document.get("model", {}).items() if key == "python"]
+    choices = {"preset": presets, "python": [*studio.policy.functions, *saved]}
     offered = (
         each for each in kind.model_keys if each.name not in kind.idle_keys and choices.get(each.name, True)
     )
@@ -39,45 +42,60 @@ def _model_page(
     setup: Setup,
     sent: FormData | None = None,
     error: Exception | None = None,
-    trial: Any = None,
+    **values: Any,
 ) -> Response:
     given = setup.document.get("model", {})
     fields = Form((), [each for each in setup.files if ".onnx" in each], sent).fields(
-        _model_keys(studio, setup), given
+        _model_keys(studio, setup), Memory.read(setup.folder).other_models | given
     )
     sources = [name for name in ("url", "onnx", "python") if name in fields]
     source = sent.get("source") if sent else next((name for name in sources if name in given), sources[0])
     layout = KINDS[setup.type].layout()
     return step_page(
-        studio, setup, "model", error, fields=fields, sources=sources, source=source, trial=trial,
+        studio, setup, "model", error, fields=fields, sources=sources, source=source,
         of_a_url=_OF_A_URL, placeholders=list(layout.placeholders()), policy=studio.policy,
+        **{"trial": None, "is_unsaved": False} | values,
     )  # fmt: skip
 
 
 @router.get("/model")
-def model(studio: Work, number: int) -> Response:
-    return _model_page(studio, studio.workspace.setup(number))
+def model(studio: Work, number: int, since: int | None = None) -> Response:
+    setup = studio.workspace.setup(number)
+    return _model_page(studio, setup, earlier=earlier_of(studio, setup, since))
 
 
 @router.post("/model")
 def set_model(studio: Work, number: int, sent: Sent) -> Response:
-    setup, sent, refusal = received(studio, number, sent)
-    if refusal:
-        return _model_page(studio, setup, sent, refusal)
-    source = sent.get("source", "onnx")
+    """Settings that fail their trial stay in the form, and replace no model that was saved before."""
+    (setup, sent, failure), given, trial = received(studio, number, sent), None, None
+    try:
+        if failure:
+            raise failure
+        given, memory = _entered(studio, setup, sent)
+        if "try" not in sent or not setup.document.get("model"):
+            setup = studio.change(number, memory, model=given)
+        if "try" not in sent:
+            return go_to(f"/subjects/{number}/{'data' if setup.type == 'network' else 'properties'}")
+        trial = studio.try_out(studio.proposed(setup, model=given))
+        if not trial.get("error"):
+            setup = studio.change(number, memory, model=given)
+    except FAILURES as error:
+        failure = error
+    is_unsaved = setup.document.get("model", given) != given
+    return _model_page(studio, setup, sent, failure, trial=trial, is_unsaved=is_unsaved)
+
+
+def _entered(studio: Studio, setup: Setup, sent: FormData) -> tuple[dict[str, Any], Memory]:
+    """The keys for the place where the model is said to be. The saved ones for other places are set aside."""
+    source, memory = sent.get("source", "onnx"), Memory.read(setup.folder)
     parts: Mapping[str, Sequence[str]] = {"url": _OF_A_URL, "onnx": ("onnx", "output"), "python": ("python",)}
     idle = {key for name, keys in parts.items() if name != source for key in keys}
-    try:
-        declared = [each for each in _model_keys(studio, setup) if each.name not in idle]
-        given = Form(sent=sent).values(declared, setup.document.get("model", {}))
-        if source not in given:
-            raise InputError("the model is missing; give its address, file or function")
-        setup = studio.change(number, model=given)
-    except InputError as error:
-        return _model_page(studio, studio.workspace.setup(number), sent, error)
-    if "try" not in sent:
-        return go_to(f"/subjects/{number}/{'data' if setup.type == 'network' else 'properties'}")
-    try:
-        return _model_page(studio, setup, trial=studio.try_out(setup))
-    except InputError as error:
-        return _model_page(studio, setup, error=error)
+    known = memory.other_models | setup.document.get("model", {})
+    memory.other_models = {key: value for key, value in known.items() if key in idle}
+    given = Form(sent=sent).values(
+        [each for each in _model_keys(studio, setup) if each.name not in idle],
+        {key: value for key, value in known.items() if key not in idle},
+    )
+    if source not in given:
+        raise InputError("the model is missing; give its address, file or function")
+    return given, memory

@@ -1,6 +1,7 @@
 """A subject's properties with their gates, and the start of a run."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +10,17 @@ from starlette.datastructures import FormData
 
 from frontends.errors import InputError, inside
 from verifier.blackbox.gates import SIDES, side_of
-from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.parameters import Parameter, is_plain
 from verifier.blackbox.tester import Declaration
+from verifier.suites.network import extents
 from verifier.web.api import Work
+from verifier.web.forms import Form
+from verifier.web.memory import Memory
 from verifier.web.pages.common import Sent, go_to, project_link
-from verifier.web.pages.subjects.steps import form_of, received, step_page
+from verifier.web.pages.subjects.steps import earlier_of, form_of, received, step_page
+from verifier.web.refusals import FAILURES
 from verifier.web.studio import Studio
-from verifier.web.workspace import Setup
+from verifier.web.workspace import Setup, bare_name
 
 router = APIRouter()
 
@@ -28,14 +33,15 @@ def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter
 
 
 def _properties_page(
-    studio: Studio, setup: Setup, sent: FormData | None = None, error: Exception | None = None
+    studio: Studio, setup: Setup, sent: FormData | None = None, error: Exception | None = None, **values: Any
 ) -> Response:
     form, chosen, cards = form_of(studio, setup, sent), setup.document.get("properties", {}), []
     form = replace(
         form, columns=[each for each in form.columns if each != setup.document["subject"].get("label")]
     )
+    known = Memory.read(setup.folder).unticked | chosen
     for each in studio.declarations(setup.type):
-        given = chosen.get(each.name, {})
+        given = known.get(each.name, {})
         limits = [side_of(given, side, each) for side in SIDES]
         sides = [
             form.fields(_gates(each, given), one, f"{each.name}.{side}.").values()
@@ -51,38 +57,69 @@ def _properties_page(
                 "usual": studio.usual_limits(each, given),
             }
         )
-    return step_page(studio, setup, "properties", error, cards=cards)
+    return step_page(studio, setup, "properties", error, cards=cards, inputs=_inputs(studio, setup), **values)
+
+
+def _inputs(studio: Studio, setup: Setup) -> list[str]:
+    """The files that a run would take, and for a network the range of their values."""
+    subject, found = setup.document["subject"], {}
+    with suppress(*FAILURES):  # which the page of the data shows
+        found = studio.extents(setup, subject) if setup.type == "network" else {}
+    return [
+        bare_name(subject[key]) + (f" ({extents.in_words(found[key])})" if key in found else "")
+        for key in ("data", "test_data")
+        if key in subject
+    ]
 
 
 @router.get("/properties")
-def properties(studio: Work, number: int) -> Response:
-    return _properties_page(studio, studio.workspace.setup(number))
+def properties(studio: Work, number: int, since: int | None = None) -> Response:
+    setup = studio.workspace.setup(number)
+    return _properties_page(studio, setup, earlier=earlier_of(studio, setup, since))
 
 
 @router.post("/properties")
 def set_properties(studio: Work, number: int, sent: Sent) -> Response:
     setup, sent, refusal = received(studio, number, sent)
-    if refusal:
-        return _properties_page(studio, setup, sent, refusal)
-    form, chosen = form_of(studio, setup, sent), {}
     try:
-        for each in studio.declarations(setup.type):
-            if each.name in form.texts("property"):
-                with inside(each.name):
-                    given = setup.document.get("properties", {}).get(each.name, {})
-                    sides = {
-                        side: form.values(_gates(each, given), {}, f"{each.name}.{side}.") for side in SIDES
-                    }
-                    chosen[each.name] = form.values(each.parameters, given, f"{each.name}.")
-                    chosen[each.name] |= {side: limits for side, limits in sides.items() if limits}
-        setup = studio.change(number, properties=chosen)
-    except InputError as error:
-        return _properties_page(studio, studio.workspace.setup(number), sent, error)
+        if refusal:
+            raise refusal
+        chosen, memory = _entered(studio, setup, form_of(studio, setup, sent))
+        setup = studio.change(number, memory, properties=chosen)
+    except FAILURES as error:
+        return _properties_page(studio, setup, sent, error)
     try:
         return go_to(
             f"/collections/{studio.launch(setup)}"
             if "run" in sent
             else project_link(studio, setup.project)[1]
         )
-    except InputError as error:
+    except FAILURES as error:
         return _properties_page(studio, setup, error=error)
+
+
+def _entered(studio: Studio, setup: Setup, form: Form) -> tuple[dict[str, Any], Memory]:
+    """The properties that are ticked. The others keep their settings in the memory, as do those not on offer now."""
+    memory = Memory.read(setup.folder).overruled(["properties"])
+    known, ticked = memory.unticked | setup.document.get("properties", {}), form.texts("property")
+    declared = {each.name: each for each in studio.declarations(setup.type)}
+    for name, each in declared.items():
+        # A mistake in a field that cannot be seen must not stand in the way.
+        with inside(name) if name in ticked else suppress(InputError):
+            table = _table(form, each, known.get(name, {}))
+            if name in ticked or (is_plain(table) and (table or name in known)):
+                known[name] = table
+    order = [*setup.document.get("properties", {}), *declared]
+    chosen = {name: known[name] for name in order if name in ticked and name in declared}
+    memory.unticked = {name: table for name, table in known.items() if name not in chosen}
+    return chosen, memory
+
+
+def _table(form: Form, declaration: Declaration, given: Mapping[str, Any]) -> dict[str, Any]:
+    table = form.values(declaration.parameters, given, f"{declaration.name}.")
+    for side in SIDES:
+        before = side_of(given, side, declaration)
+        limits = form.values(_gates(declaration, given), before, f"{declaration.name}.{side}.")
+        if limits != before:
+            table[side] = limits
+    return {key: value for key, value in table.items() if key not in SIDES or value != {}}

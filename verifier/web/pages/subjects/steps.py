@@ -1,19 +1,25 @@
 """What the three steps share."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from fastapi import Response
 from starlette.datastructures import FormData, UploadFile
 
+from frontends.data.messages import listed, quoted
 from frontends.data.workbooks import sheet_titles
-from frontends.errors import InputError
+from verifier.suites.kinds import KINDS
+from verifier.web import archive, changes, mentions
 from verifier.web.forms import Form
+from verifier.web.memory import Memory
+from verifier.web.mentions import Table
 from verifier.web.pages.common import project_link
-from verifier.web.refusals import status_of
+from verifier.web.refusals import FAILURES, status_of
 from verifier.web.rendering import html
 from verifier.web.studio import Studio
-from verifier.web.workspace import Setup
+from verifier.web.uses import Described
+from verifier.web.workspace import Setup, bare_name
 
 
 def step_page(studio: Studio, setup: Setup, step: str, error: Exception | None, **values: Any) -> Response:
@@ -30,33 +36,67 @@ def step_page(studio: Studio, setup: Setup, step: str, error: Exception | None, 
         step=step,
         done=done,
         project=project_link(studio, setup.project),
-        error=error and str(error),
-        **values,
+        error=error and bare_name(studio.without_folders(str(error))),
+        notices=[*(() if error else Memory.read(setup.folder).notices), *_lacking(studio, setup)],
+        model_name=changes.model_of(document),
+        largest_upload=studio.policy.largest_upload,
+        **{"earlier": None} | values,
     )
 
 
-def received(studio: Studio, number: int, sent: FormData) -> tuple[Setup, FormData, InputError | None]:
+def _lacking(studio: Studio, setup: Setup) -> Iterator[str]:
+    """Settings that name a column which the data lacks. They are not dropped, since a test without them is weaker."""
+    if (described := described_of(studio, setup)) is None:
+        return
+    document, declared = (
+        setup.document,
+        {each.name: each.parameters for each in studio.declarations(setup.type)},
+    )
+    tables = [
+        Table("the data", KINDS[setup.type].keys, document["subject"]),
+        *(Table(name, declared.get(name, ()), each) for name, each in document.get("properties", {}).items()),
+    ]
+    named = [(f"{key} of {each.title}", each.values[key]) for each in tables for key in each.naming]
+    for place, choices in [*named, ("what if", list(document.get("what_if", {})))]:
+        if gone := listed(list(map(quoted, mentions.missing(choices, described["names"])))):
+            title = place.replace("_", " ").capitalize()
+            yield f"{title} names {gone}, which the data lacks. Change that before you run."
+
+
+def earlier_of(studio: Studio, setup: Setup, number: int | None) -> tuple[int, list[str]] | None:
+    """The collection that the user means to run again, and how the subject has changed since, if it has."""
+    origin = None if number is None else studio.origin(archive.collection(studio, number))
+    if number is None or origin is None or origin[0].id != setup.id:
+        return None
+    differences = changes.since(origin[1], setup.document)
+    return (number, differences) if differences else None
+
+
+def received(studio: Studio, number: int, sent: FormData) -> tuple[Setup, FormData, Exception | None]:
     """Stores the uploads and puts their names in their fields, so that a mistake elsewhere does not lose them."""
     setup, stored, error = studio.workspace.setup(number), {}, None
     for name, file in sent.multi_items():
         if isinstance(file, UploadFile) and file.filename and name.endswith(".upload"):
             try:
                 stored[name.removesuffix(".upload")] = studio.upload(setup, file.filename, file.file)
-            except InputError as fault:
+            except FAILURES as fault:
                 error = fault
     others = [(name, value) for name, value in sent.multi_items() if name not in stored]
     return setup, FormData([*others, *stored.items()]), error
 
 
-def columns_of(studio: Studio, setup: Setup) -> list[str]:
-    with suppress(InputError):
-        return [each["name"] for each in studio.described(setup)["columns"]]
-    return []
+def described_of(studio: Studio, setup: Setup) -> Described | None:
+    """None if there is no table or texts, or they are refused."""
+    if "data" in setup.document["subject"] and setup.type != "network":
+        with suppress(*FAILURES):
+            return studio.columns(setup, setup.document["subject"])
+    return None
 
 
 def form_of(studio: Studio, setup: Setup, sent: FormData | None) -> Form:
-    """Of texts only two columns are known, so the others must be typed."""
-    columns = columns_of(studio, setup) if setup.type in ("tabular", "timeseries") else []
+    """Of texts not all columns may be known, so they are typed."""
+    described = described_of(studio, setup) if setup.type in ("tabular", "timeseries") else None
+    columns = described["names"] if described else []
     return Form(columns, [each for path in setup.files for each in _with_sheets(setup, path)], sent)
 
 

@@ -1,0 +1,71 @@
+"""A user of the pages."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.verifier.report.reading import HOSTILE
+
+
+class Visitor:
+    """Each page that it leaves must fit a phone, make no element of a user's text, and load nothing from outside."""
+
+    def __init__(self, browser, web):
+        self.tab, self.faults = browser.new_page(viewport={"width": 360, "height": 640}), []
+        self.tab.set_default_timeout(120_000)
+        self.tab.on(
+            "request", lambda each: each.url.startswith((web.url, "data:")) or self.faults.append(each.url)
+        )
+        self.tab.on("console", lambda each: "status of 4" in each.text or self.faults.append(each.text))
+        self.tab.goto(web.link)
+
+    def check(self):
+        assert self.tab.evaluate("document.documentElement.scrollWidth") == 360, self.tab.url
+        assert (self.tab.locator("main script, #x, main img:not([src^='data:'])").count(), self.faults) == (
+            0,
+            [],
+        )
+
+    def press(self, name, role="button"):
+        self.check()
+        with self.tab.expect_navigation():
+            self.tab.get_by_role(role, name=name).first.press("Enter")
+
+    def fill(self, values):
+        for name, value in values.items():
+            field = self.tab.locator(f"[name='{name}']")
+            field.evaluate("field => field.closest('details')?.setAttribute('open', '')")
+            if name.endswith(".upload"):
+                field.set_input_files(value)
+            else:
+                (field.select_option if field.evaluate("field => field.tagName") == "SELECT" else field.fill)(
+                    value
+                )
+
+    def begin(self, kind, name="model"):
+        self.tab.get_by_label("Name of a new project").fill(f"project {HOSTILE}"[:60])
+        self.press("Create project")
+        self.press("Add a subject", "link")
+        self.tab.get_by_label("Name").fill(name)
+        self.tab.get_by_role("radio", name=kind).check()
+        self.press("Continue")
+
+    def upload(self, file):
+        self.fill({"data.upload": file})
+        self.press("Upload")
+
+    def run(self, *names, **values):
+        for box in self.tab.locator("[name=property]").all():
+            box.set_checked(box.get_attribute("value") in names)
+        self.fill(values)
+        self.press(re.compile("^Run$"))
+        expect(self.tab.get_by_role("link", name="Report")).to_be_visible(timeout=180_000)
+
+    def failure(self):
+        self.press(re.compile(r"See \S+ failed"), "link")
+        self.check()
+        return self.tab.locator(".case").first
+
+    @property
+    def text(self):
+        return self.tab.locator("main").inner_text()

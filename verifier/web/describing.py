@@ -1,0 +1,107 @@
+"""What a data file holds, and what `verify init` would guess of it. A worker does this, since files can be large."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from frontends.data.frames import column_names, read_frame
+from frontends.data.reader import table_source
+from frontends.data.table import Table, read_table
+from frontends.data.texts import TextOptions, Texts, read_texts
+from frontends.errors import InputError
+from verifier.blackbox import files
+from verifier.suites.drafting import draft
+from verifier.suites.keys import as_keys
+
+_KEYS = ("label", "ignore", "categorical", "names", "header", "encoding", "text")
+_EXAMPLES = 3
+
+
+def description(type: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`names` are those of all the file's columns. Of texts, `columns` has only the two that are used."""
+    given = dict.fromkeys(_KEYS) | dict(settings)
+    return _of_table(type, given) if type in ("tabular", "timeseries") else _of_texts(type, given)
+
+
+def _of_table(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    frame = files.whole_frame(table := files.open_table(given))
+    faults = {
+        each.name: _fault(table, each.name)
+        for each in frame.columns
+        if each.kind == "text" and any(value[-1].isdigit() for value in each.present)
+    }
+    try:
+        guesses = _guesses(type, given)
+    except InputError as error:  # a stray cell may hide the only column of numbers
+        raise InputError(next(filter(None, faults.values()), str(error))) from None
+    columns = [_column(each.name, each.kind, each.cells(), faults.get(each.name)) for each in frame.columns]
+    return {"rows": len(frame), "names": frame.names, "columns": columns, **guesses}
+
+
+def _fault(table: Table, name: str) -> str | None:
+    """Why a run would refuse the column unless it is declared a category, such as a word among numbers."""
+    try:
+        read_frame(table, {name: column_names(table).index(name)}, {})
+    except InputError as error:
+        return as_keys(str(error))
+    return None
+
+
+def _of_texts(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    texts = _texts(given)
+    columns = [_column(texts.text, "text", [row.text for row in texts.rows])]
+    used = {"text": texts.text}
+    if texts.label:
+        columns.append(_column(texts.label, "text", [next(iter(row.labels), None) for row in texts.rows]))
+        used["label"] = texts.label
+    guesses: dict[str, Any] = {"subject": {}, "properties": {}}
+    with suppress(InputError):  # a draft cannot be told which key of a document has the text
+        guesses = _guesses(type, {**given, "label": texts.label if texts.label == given["label"] else None})
+    guesses["subject"] = {key: value for key, value in guesses["subject"].items() if key != "label"} | used
+    return {
+        "rows": len(texts.rows),
+        "names": _names(given, list(used.values())),
+        "columns": columns,
+        **guesses,
+    }
+
+
+def _texts(given: Mapping[str, Any]) -> Texts:
+    """A column that is named but missing is guessed instead, so that the file can be shown and the name corrected."""
+    refusals = []
+    for text, label in dict.fromkeys((a, b) for a in (given["text"], None) for b in (given["label"], None)):
+        try:
+            options = TextOptions(text, label, given["header"], files.names_of(given), given["encoding"])
+            return read_texts(given["data"], options)
+        except InputError as error:
+            refusals.append(error)
+    raise refusals[0]
+
+
+def _names(given: Mapping[str, Any], used: Sequence[str]) -> Sequence[str]:
+    """Of a table of texts. Of any other file, only those that are used are known."""
+    for header in (True, False):
+        with suppress(InputError):
+            source = table_source(given["data"], given["encoding"])
+            names = column_names(read_table(source, header=header, names=files.names_of(given), spaces=False))
+            if set(used) <= set(names):
+                return names
+    return used
+
+
+def _guesses(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    suite = tomllib.loads(draft(given["data"], "", kind=type, table=given, source={}))
+    return {"subject": suite["subject"], "properties": suite.get("properties", {})}
+
+
+def _column(name: str, kind: str, cells: Sequence[Any], fault: str | None = None) -> dict[str, Any]:
+    different = [each for each in dict.fromkeys(cells) if each is not None]
+    return {
+        "name": name,
+        "kind": kind,
+        "missing": cells.count(None),
+        "different": len(different),
+        "examples": [str(each)[:80] for each in different[:_EXAMPLES]],
+        "fault": fault,
+    }

@@ -1,0 +1,69 @@
+"""The places where a suite names columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from frontends.errors import InputError
+from verifier.blackbox.columns import positions
+from verifier.blackbox.gates import SIDES
+from verifier.blackbox.parameters import Parameter
+
+
+class Table(NamedTuple):
+    """[subject] or a property, with the declarations of its keys."""
+
+    title: str
+    declared: Sequence[Parameter]
+    values: dict[str, Any]
+
+    @property
+    def naming(self) -> list[str]:
+        """The keys that choose columns. `names` gives them names instead."""
+        keys = (each.name for each in self.declared if each.type in ("column", "columns"))
+        return [key for key in keys if key != "names" and self.values.get(key) is not None]
+
+
+def listed(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def resolved(choices: Any, names: Sequence[str]) -> list[Any]:
+    """By their exact names, also where an index or a loose spelling stood. What names no column stays as it is."""
+    return [each for choice in listed(choices) for each in _found(choice, names) or [choice]]
+
+
+def missing(choices: Any, names: Sequence[str]) -> Iterator[str]:
+    return (str(choice) for choice in listed(choices) if not _found(choice, names))
+
+
+def rename(table: Table, old: Sequence[str], renamed: Mapping[str, str]) -> None:
+    """Each column is written by its name among the `old`, or by the new one that `renamed` gives that."""
+    for key in table.naming:
+        names = [renamed.get(each, each) for each in resolved(table.values[key], old)]
+        is_one = len(names) == 1 and not isinstance(table.values[key], list)
+        table.values[key] = names[0] if is_one else names
+    for key, value in table.values.items():
+        if isinstance(value, dict) and key != "relabel":
+            table.values[key] = (_gates if key in SIDES else with_keys)(value, renamed)
+
+
+def with_keys(by_column: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, Any]:
+    return {renamed.get(name, name): value for name, value in by_column.items()}
+
+
+def _gates(limits: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, Any]:
+    """A gate may be about one column's part of a metric, such as `disparate_impact.sex`."""
+    found = {}
+    for name, limit in limits.items():
+        metric, dot, part = name.partition(".")
+        found[metric + dot + renamed.get(part, part)] = (
+            with_keys(limit, renamed) if isinstance(limit, dict) else limit
+        )
+    return found
+
+
+def _found(choice: Any, names: Sequence[str]) -> list[str]:
+    with suppress(InputError):
+        return [names[place] for place in positions("", choice, names)]
+    return []

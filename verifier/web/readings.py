@@ -1,0 +1,75 @@
+"""The keys that say how one file is read. They belong to that file, and pass to the next only where they fit it."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.web.forms import written
+from verifier.web.memory import Memory
+from verifier.web.studio import Studio
+from verifier.web.workspace import Setup, bare_name
+
+KEYS = ("encoding", "header", "names")
+
+
+def of(subject: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: subject[key] for key in ("data", *KEYS) if key in subject}
+
+
+def carry_over(studio: Studio, setup: Setup, subject: dict[str, Any], memory: Memory) -> list[str]:
+    """Changes those of the `subject`, which has another file than the stored one, and says what became of each.
+
+    What was entered together with the file is meant for it. A file that was the data before gets its own back.
+    """
+    before, file = of(setup.document["subject"]), subject["data"]
+    if "data" not in before:
+        return []
+    memory.readings[before["data"]] = {key: before[key] for key in KEYS if key in before}
+    own, notices = memory.readings.get(file), []
+    left = [key for key in KEYS if subject.get(key) == before.get(key)]
+    for key in left:
+        subject.pop(key, None)
+    for key in left:
+        if own is not None:
+            subject |= {key: own[key]} if key in own else {}
+        elif key in before and _fits(studio, setup, key, before, of(subject)):
+            subject[key] = before[key]
+        if key in subject and own is not None:
+            notices.append(f"{_setting(key, subject)} is as when this file was last used.")
+        elif key in subject:
+            notices.append(kept_for_another(key, before))
+        elif key in before:
+            notices.append(f"{_origin(key, before)}, and is not used for this file.")
+    return notices
+
+
+def kept_for_another(key: str, before: Mapping[str, Any]) -> str:
+    return f"{_origin(key, before)}, and is kept for this file."
+
+
+def _origin(key: str, subject: Mapping[str, Any]) -> str:
+    return f"{_setting(key, subject)} was set for {bare_name(subject['data'])}"
+
+
+def _setting(key: str, subject: Mapping[str, Any]) -> str:
+    return f"{key.replace('_', ' ').capitalize()} ({written(subject[key])})"
+
+
+def _fits(studio: Studio, setup: Setup, key: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """An encoding would garble a file that is UTF-8, and names would hide a header that has other ones."""
+
+    def names(reading: Mapping[str, Any]) -> list[str] | None:
+        with suppress(InputError):
+            return list(studio.columns(setup, reading)["names"])
+        return None
+
+    if key == "encoding":
+        try:
+            studio.columns(setup, new)
+        except InputError as error:
+            return "encoding" in str(error)
+        return False
+    # Both files are read with only the keys that come before this one.
+    is_alike = names(new) == names({name: old[name] for name in old if name not in KEYS[KEYS.index(key) :]})
+    return is_alike or (key == "header" and names(new) == names({**new, key: old[key]}))

@@ -1,0 +1,249 @@
+"""A change of a subject's data, and all that follows from it.
+
+What the user chose is kept, by the column's name. What was guessed is guessed anew from the present file. Every
+setting that comes out otherwise than before gets a notice.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+from frontends.data.messages import listed, quoted
+from frontends.errors import InputError
+from verifier.blackbox.columns import positions
+from verifier.suites.kinds import KINDS
+from verifier.web import mentions, uses
+from verifier.web.memory import Memory
+from verifier.web.mentions import Table
+from verifier.web.studio import Studio
+from verifier.web.uses import Described
+from verifier.web.workspace import Setup
+
+Notices = Iterator[str]
+
+
+class Revision:
+    """A copy of the subject's settings. Nothing is stored before `save`, so a refusal changes nothing."""
+
+    def __init__(self, studio: Studio, setup: Setup) -> None:
+        self._studio, self._setup, document = studio, setup, deepcopy(setup.document)
+        self.memory = Memory.read(setup.folder)
+        self.subject: dict[str, Any] = document["subject"]
+        self._what_if: dict[str, Any] = document.get("what_if", {})
+        self._properties: dict[str, dict[str, Any]] = document.get("properties", {})
+        self._keys = KINDS[setup.type].keys
+        self._single = [each.name for each in self._keys if each.type == "column"]
+        """The keys that name one column, such as `label`."""
+        self._declared = {each.name: each.parameters for each in studio.declarations(setup.type)}
+
+    def edit(
+        self,
+        subject: Mapping[str, Any],
+        what_if: Mapping[str, Any],
+        picked: Mapping[str, str],
+        old: Described | None,
+    ) -> None:
+        """What the user entered. `picked` has the uses that they changed, among the columns that were shown."""
+        before, self.subject, self._what_if = self.subject, dict(subject), dict(what_if)
+        if old is not None and picked:
+            uses.assign(self.subject, old, picked)
+            self.memory.uses |= {name: use for name, use in picked.items() if use != "label"}
+        for key in self._single:
+            if self.subject.get(key) != before.get(key):
+                self.memory.columns[key] = self.subject.get(key)
+                self.memory.guessed.pop(key, None)
+
+    def confirm(self, described: Described) -> None:
+        """The user has seen the columns, and goes on with them."""
+        for key in self._tables()[0].naming:
+            if self.subject[key] != self._setup.document["subject"].get(key):
+                positions(key, self.subject[key], described["names"])
+        in_force = uses.in_force(self.subject, described) if self._setup.type == "tabular" else {}
+        for each in described["columns"]:
+            is_input = each["name"] in mentions.resolved(
+                self.subject.get("columns", each["name"]), described["names"]
+            )
+            if each["fault"] and is_input and in_force.get(each["name"]) == "amount":
+                raise InputError(uses.refusal(each))
+        self.memory.columns |= {key: self.subject[key] for key in self._single if key in self.subject}
+        self.memory.guessed = {key: each for key, each in self.memory.guessed.items() if key == "properties"}
+        self.memory.notices = []
+
+    def follow(self, old: Described | None, *, is_same_file: bool) -> None:
+        """The data is another file, or is read in another way. `old` is None if there was none that could be read."""
+        if old is not None:
+            self._rename(old["names"], {})
+        self._remember(old)
+        new = self._studio.columns(self._setup, {**self.subject, **self._chosen_columns()})
+        notices: list[str] = []
+        if old is not None and is_same_file and len(old["names"]) == len(new["names"]):
+            pairs = zip(old["names"], new["names"], strict=True)
+            renamed = {was: now for was, now in pairs if was not in new["names"] and now not in old["names"]}
+            self._rename(old["names"], renamed)
+            old = _renamed(old, renamed)
+            if renamed:
+                changes = listed([f"{quoted(was)} is {quoted(now)}" for was, now in renamed.items()])
+                notices.append(f"The settings follow the columns to their new names: {changes}.")
+        was = uses.in_force(self.subject, old) if old is not None and self._setup.type == "tabular" else {}
+        notices += self._follow_keys(old, new)
+        if self._setup.type == "tabular":
+            notices += self._follow_uses(was, old, new)
+        notices += self._follow_properties(old, new)
+        self.memory.notices = notices
+
+    def save(self) -> Setup:
+        tables = {"subject": self.subject, "what_if": self._what_if, "properties": self._properties}
+        changed = {name: each for name, each in tables.items() if each != self._setup.document.get(name, {})}
+        return self._studio.change(self._setup.id, self.memory, **changed)
+
+    def _tables(self) -> list[Table]:
+        properties = [*self._properties.items(), *self.memory.unticked.items()]
+        return [
+            Table("", self._keys, self.subject),
+            *(Table(name, self._declared.get(name, ()), values) for name, values in properties),
+        ]
+
+    def _chosen_columns(self) -> dict[str, str | None]:
+        return {key: self.memory.columns.get(key) for key in self._single}
+
+    def _rename(self, names: Sequence[str], renamed: Mapping[str, str]) -> None:
+        memory, is_guess = self.memory, self._properties == self.memory.guessed.get("properties")
+        for table in [
+            *self._tables(),
+            *(Table("", self._keys, each) for each in (memory.columns, memory.guessed)),
+        ]:
+            mentions.rename(table, names, renamed)
+        self._what_if, memory.uses = (
+            mentions.with_keys(each, renamed) for each in (self._what_if, memory.uses)
+        )
+        if is_guess:
+            memory.guessed["properties"] = deepcopy(self._properties)
+
+    def _remember(self, old: Described | None) -> None:
+        """What differs from the guesses was chosen, though perhaps through the API or in the suite file."""
+        for key in self._single:
+            if self.subject.get(key) not in (None, self.memory.guessed.get(key)):
+                self.memory.columns[key] = self.subject[key]
+            elif key not in self.subject and old is not None and key in old["subject"]:
+                self.memory.columns.setdefault(key, None)
+        if self._setup.type != "tabular":
+            return
+        if old is None:
+            for use in ("categorical", "ignore"):
+                self.memory.uses |= dict.fromkeys(map(str, mentions.listed(self.subject.get(use))), use)
+            return
+        in_force, guessed = uses.in_force(self.subject, old), uses.guessed(old)
+        for each in old["columns"]:
+            name, use = each["name"], in_force[each["name"]]
+            # The last release listed every column of text as a category, which says nothing of the user's wish.
+            says_nothing = (
+                use == "label"
+                or (use == "categorical" == guessed[name])
+                or (use == "categorical" and each["fault"])
+            )
+            if not says_nothing and (use != guessed[name] or name in self.memory.uses):
+                self.memory.uses[name] = use
+
+    def _follow_keys(self, old: Described | None, new: Described) -> Notices:
+        """A guess does not step in for a chosen column that is missing, except where the reader makes it anyway."""
+        memory = self.memory
+        for key in self._single:
+            was, chosen = self.subject.pop(key, None), memory.columns.get(key)
+            is_missing = any(mentions.missing(chosen, new["names"]))
+            if key not in memory.columns or (is_missing and "text" in self._single):
+                now = memory.guessed[key] = self._guess(key, was, old, new)
+                said = "none is set" if now is None else f"{quoted(now)} is guessed"
+            else:
+                now = None if chosen is None or is_missing else mentions.resolved(chosen, new["names"])[0]
+                said = "none is set" if now is None else f"it is {quoted(now)}, as you chose"
+            if now is not None:
+                self.subject[key] = now
+            if is_missing:
+                yield f"This file has no {quoted(str(chosen))}, the {key} column, so {said}."
+            elif old is not None and was != now:
+                yield f"The {key} column was {'not set' if was is None else quoted(was)}, and now {said}."
+
+    def _guess(self, key: str, was: str | None, old: Described | None, new: Described) -> Any:
+        guess = new["subject"].get(key)
+        if (
+            old is not None
+            and was in new["names"]
+            and guess in (None, *old["names"])
+            and self._setup.type == "tabular"
+        ):
+            guess = was  # no new column is a likelier label, and their order must not decide
+        is_taken = guess in self.memory.columns.values() or self.memory.uses.get(guess) == "ignore"
+        return None if is_taken else guess
+
+    def _follow_uses(self, was: Mapping[str, str], old: Described | None, new: Described) -> Notices:
+        chosen, label = self.memory.uses, self.subject.get("label")
+        for key in ("categorical", "ignore"):
+            self.subject.pop(key, None)
+        wanted = {name: chosen.get(name, use) for name, use in uses.guessed(new).items()}
+        uses.assign(self.subject, new, wanted | ({} if label is None else {label: "label"}))
+        now = uses.in_force(self.subject, new)
+        kinds = {each["name"]: each["kind"] for each in old["columns"]} if old is not None else {}
+        for each in new["columns"]:
+            name, use = quoted(each["name"]), now[each["name"]]
+            if each["name"] not in was:
+                yield from [f"{name} is new, and is {uses.IN_WORDS[use]}."] * (
+                    old is not None and use != "label"
+                )
+            elif use != (before := was[each["name"]]) and "label" not in (use, before):
+                yield f"{name} was {uses.IN_WORDS[before]}, and is now {uses.IN_WORDS[use]}."
+            elif (
+                kinds[each["name"]] == "text" != each["kind"]
+                and each["name"] in chosen
+                and use in ("categorical", "ignore")
+            ):
+                yield f"{name} now holds no text, but is still {uses.IN_WORDS[use]}, as you chose."
+        if gone := [
+            name for name in dict.fromkeys(was or chosen) if name not in now and was.get(name) != "label"
+        ]:
+            yield f"This file has no {listed(list(map(quoted, gone)))}. What you chose is kept for a file that has."
+        inputs = [
+            [name for name, use in each.items() if use in ("amount", "categorical")] for each in (was, now)
+        ]
+        orders = [[name for name in own if name in other] for own, other in (inputs, inputs[::-1])]
+        if orders[0] != orders[1] and "columns" not in self.subject:
+            yield (
+                f"The model now gets its inputs in another order: {listed(inputs[1], 12)}. If it takes them by "
+                "position, upload them in the order that it expects."
+            )
+
+    def _follow_properties(self, old: Described | None, new: Described) -> Notices:
+        was, now = (each and each["subject"].get("series") for each in (old, new))
+        shared = {} if now is None else {"series": now}
+        if self._properties == self.memory.guessed.get("properties", {}) and not self.memory.unticked:
+            self._properties = {name: shared | each for name, each in deepcopy(new["properties"]).items()}
+            self.memory.guessed["properties"] = deepcopy(self._properties)
+            is_changed = old is not None and was != now
+        else:
+            guessing = [
+                table.values
+                for table in self._tables()[1:]
+                if any(each.name == "series" for each in table.declared)
+                and mentions.listed(table.values.get("series")) == mentions.listed(was)
+            ]
+            for values in guessing:
+                values.pop("series", None)
+                values |= shared
+            is_changed = bool(guessing) and was != now
+        if is_changed:
+            yield f"The rows were {_series(was)}, and are now {_series(now)}."
+
+
+def _series(columns: Any) -> str:
+    names = list(map(quoted, mentions.listed(columns)))
+    return f"several series, told apart by {listed(names)}" if names else "one series"
+
+
+def _renamed(described: Described, renamed: Mapping[str, str]) -> Described:
+    series = [renamed.get(each, each) for each in mentions.listed(described["subject"].get("series"))]
+    return {
+        "names": [renamed.get(name, name) for name in described["names"]],
+        "columns": [
+            each | {"name": renamed.get(each["name"], each["name"])} for each in described["columns"]
+        ],
+        "subject": {"series": series[0] if len(series) == 1 else series or None},
+    }
