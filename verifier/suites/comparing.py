@@ -104,8 +104,13 @@ def changed_settings(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
         for settings, run in ((before, old), (after, new)):
             ends = ((side, each.metric, getattr(each, side)) for each in run.gate for side in SIDES)
             settings |= {f"{side}.{metric}": end for side, metric, end in ends}
+    # A column alone is the same as a list of it.
     pairs = {name: (before.get(name), after.get(name)) for name in before | after}
-    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+    return {
+        name: pair
+        for name, pair in pairs.items()
+        if pair[0] not in (pair[1], [pair[1]]) and [pair[0]] != pair[1]
+    }
 
 
 def _change(before: float | None, after: float | None) -> dict[str, float | None]:

@@ -10,11 +10,12 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 from frontends.errors import InputError
 from verifier import report
 from verifier.blackbox.results import Collection, Run
+from verifier.checker.document import RefusedError, parsed, seal
 from verifier.store import history
 from verifier.store.ledger import Ledger
 from verifier.suites import comparing, exporting, stored
 from verifier.web import workspace
-from verifier.web.refusals import NotFoundError
+from verifier.web.refusals import ConflictError, NotFoundError
 from verifier.web.studio import Studio
 
 Chosen = Literal["failed", "errored", "undecided", "passed", "all"]
@@ -140,9 +141,14 @@ def certificate(studio: Studio, found: Collection) -> Path | None:
 
 
 def _certificate(studio: Studio, found: Collection) -> Iterable[str]:
+    """Its files go by their names too, for which it is sealed anew. A check knows them by their hashes."""
     if (path := certificate(studio, found)) is None:
         raise NotFoundError("the collection has no certificate; ask for one among its parameters")
-    return [json.dumps(_shown(studio, found, json.loads(path.read_text())))]
+    try:
+        shown = _shown(studio, found, parsed(path.read_text()))
+    except RefusedError as error:
+        raise ConflictError(f"the certificate is refused: {error}; run the property again") from None
+    return [json.dumps(shown | {"sha256": seal(shown)})]
 
 
 def _whole_cases(studio: Studio, found: Collection) -> Iterable[str]:

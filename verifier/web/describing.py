@@ -26,11 +26,8 @@ def description(type: str, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _of_table(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
     frame = files.whole_frame(table := files.open_table(given))
-    faults = {
-        each.name: _fault(table, each.name)
-        for each in frame.columns
-        if each.kind == "text" and any(value[-1].isdigit() for value in each.present)
-    }
+    texts = [each.name for each in frame.columns if each.kind == "text"]
+    faults = {name: _fault(table, [name]) for name in texts} if texts and _fault(table, texts) else {}
     try:
         guesses = _guesses(type, given)
     except InputError as error:  # a stray cell may hide the only column of numbers
@@ -39,10 +36,10 @@ def _of_table(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return {"rows": len(frame), "names": frame.names, "columns": columns, **guesses}
 
 
-def _fault(table: Table, name: str) -> str | None:
-    """Why a run would refuse the column unless it is declared a category, such as a word among numbers."""
+def _fault(table: Table, names: Sequence[str]) -> str | None:
+    """Why a run would refuse those columns as inputs, such as a word among numbers."""
     try:
-        read_frame(table, {name: column_names(table).index(name)}, {})
+        read_frame(table, {name: column_names(table).index(name) for name in names}, {})
     except InputError as error:
         return as_keys(str(error))
     return None

@@ -59,11 +59,9 @@ class Revision:
             if self.subject[key] != self._setup.document["subject"].get(key):
                 positions(key, self.subject[key], described["names"])
         in_force = uses.in_force(self.subject, described) if self._setup.type == "tabular" else {}
+        inputs = mentions.resolved(self.subject.get("columns"), described["names"]) or described["names"]
         for each in described["columns"]:
-            is_input = each["name"] in mentions.resolved(
-                self.subject.get("columns", each["name"]), described["names"]
-            )
-            if each["fault"] and is_input and in_force.get(each["name"]) == "amount":
+            if each["fault"] and each["name"] in inputs and in_force.get(each["name"]) == "amount":
                 raise InputError(uses.refusal(each))
         self.memory.columns |= {key: self.subject[key] for key in self._single if key in self.subject}
         self.memory.guessed = {key: each for key, each in self.memory.guessed.items() if key == "properties"}
@@ -107,15 +105,13 @@ class Revision:
         return {key: self.memory.columns.get(key) for key in self._single}
 
     def _rename(self, names: Sequence[str], renamed: Mapping[str, str]) -> None:
+        """Also turns each index into the name that it has among `names`, since places change with the file."""
         memory, is_guess = self.memory, self._properties == self.memory.guessed.get("properties")
-        for table in [
-            *self._tables(),
-            *(Table("", self._keys, each) for each in (memory.columns, memory.guessed)),
-        ]:
+        remembered = [Table("", self._keys, each) for each in (memory.columns, memory.guessed)]
+        for table in self._tables() + remembered:
             mentions.rename(table, names, renamed)
-        self._what_if, memory.uses = (
-            mentions.with_keys(each, renamed) for each in (self._what_if, memory.uses)
-        )
+        self._what_if = mentions.with_keys(self._what_if, renamed)
+        memory.uses = mentions.with_keys(memory.uses, renamed)
         if is_guess:
             memory.guessed["properties"] = deepcopy(self._properties)
 
@@ -128,21 +124,11 @@ class Revision:
                 self.memory.columns.setdefault(key, None)
         if self._setup.type != "tabular":
             return
-        if old is None:
-            for use in ("categorical", "ignore"):
-                self.memory.uses |= dict.fromkeys(map(str, mentions.listed(self.subject.get(use))), use)
+        if old is not None:
+            self.memory.uses |= uses.chosen_in(self.subject, old)
             return
-        in_force, guessed = uses.in_force(self.subject, old), uses.guessed(old)
-        for each in old["columns"]:
-            name, use = each["name"], in_force[each["name"]]
-            # The last release listed every column of text as a category, which says nothing of the user's wish.
-            says_nothing = (
-                use == "label"
-                or (use == "categorical" == guessed[name])
-                or (use == "categorical" and each["fault"])
-            )
-            if not says_nothing and (use != guessed[name] or name in self.memory.uses):
-                self.memory.uses[name] = use
+        for use in ("categorical", "ignore"):
+            self.memory.uses |= dict.fromkeys(map(str, mentions.listed(self.subject.get(use))), use)
 
     def _follow_keys(self, old: Described | None, new: Described) -> Notices:
         """A guess does not step in for a chosen column that is missing, except where the reader makes it anyway."""
@@ -165,12 +151,8 @@ class Revision:
 
     def _guess(self, key: str, was: str | None, old: Described | None, new: Described) -> Any:
         guess = new["subject"].get(key)
-        if (
-            old is not None
-            and was in new["names"]
-            and guess in (None, *old["names"])
-            and self._setup.type == "tabular"
-        ):
+        is_label = self._setup.type == "tabular"
+        if is_label and old is not None and was in new["names"] and guess in (None, *old["names"]):
             guess = was  # no new column is a likelier label, and their order must not decide
         is_taken = guess in self.memory.columns.values() or self.memory.uses.get(guess) == "ignore"
         return None if is_taken else guess
@@ -182,36 +164,15 @@ class Revision:
         wanted = {name: chosen.get(name, use) for name, use in uses.guessed(new).items()}
         uses.assign(self.subject, new, wanted | ({} if label is None else {label: "label"}))
         now = uses.in_force(self.subject, new)
-        kinds = {each["name"]: each["kind"] for each in old["columns"]} if old is not None else {}
-        for each in new["columns"]:
-            name, use = quoted(each["name"]), now[each["name"]]
-            if each["name"] not in was:
-                yield from [f"{name} is new, and is {uses.IN_WORDS[use]}."] * (
-                    old is not None and use != "label"
-                )
-            elif use != (before := was[each["name"]]) and "label" not in (use, before):
-                yield f"{name} was {uses.IN_WORDS[before]}, and is now {uses.IN_WORDS[use]}."
-            elif (
-                kinds[each["name"]] == "text" != each["kind"]
-                and each["name"] in chosen
-                and use in ("categorical", "ignore")
-            ):
-                yield f"{name} now holds no text, but is still {uses.IN_WORDS[use]}, as you chose."
-        if gone := [
-            name for name in dict.fromkeys(was or chosen) if name not in now and was.get(name) != "label"
-        ]:
-            yield f"This file has no {listed(list(map(quoted, gone)))}. What you chose is kept for a file that has."
-        inputs = [
-            [name for name, use in each.items() if use in ("amount", "categorical")] for each in (was, now)
-        ]
-        orders = [[name for name in own if name in other] for own, other in (inputs, inputs[::-1])]
-        if orders[0] != orders[1] and "columns" not in self.subject:
-            yield (
-                f"The model now gets its inputs in another order: {listed(inputs[1], 12)}. If it takes them by "
-                "position, upload them in the order that it expects."
-            )
+        if old is not None:
+            yield from uses.changes(was, now)
+            yield from uses.outlasting({name: now[name] for name in chosen if name in now}, old, new)
+            yield from () if "columns" in self.subject else uses.reordering(was, now)
+        elif gone := {name: use for name, use in chosen.items() if name not in now}:
+            yield from uses.changes(now | gone, now)
 
     def _follow_properties(self, old: Described | None, new: Described) -> Notices:
+        """All are guesses until they are saved. After that, only a `series` that is the old file's guess is one."""
         was, now = (each and each["subject"].get("series") for each in (old, new))
         shared = {} if now is None else {"series": now}
         if self._properties == self.memory.guessed.get("properties", {}) and not self.memory.unticked:

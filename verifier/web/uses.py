@@ -1,8 +1,9 @@
 """What each column of a table is used as: an amount, a category, the label, or nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from frontends.data.messages import listed, quoted
 from verifier.web import mentions
 
 Described = Mapping[str, Any]
@@ -11,6 +12,8 @@ Described = Mapping[str, Any]
 KEYS = ("categorical", "ignore", "label")
 """Each of these uses is the key of [subject] that asks for it. A later one overrides an earlier one."""
 IN_WORDS = {"amount": "an amount", "categorical": "a category", "label": "the label", "ignore": "left out"}
+
+_INPUTS = ("amount", "categorical")
 
 
 def usual(column: Mapping[str, Any]) -> str:
@@ -21,7 +24,12 @@ def usual(column: Mapping[str, Any]) -> str:
 def refusal(column: Mapping[str, Any]) -> str:
     """Of a column with a fault, with the remedies that the page offers in place of those of a suite file."""
     fault: str = column["fault"]
-    return f"{fault.rpartition('; ')[0] or fault}; upload a corrected file, or make it a category or leave it out"
+    cause, _, remedy = fault.rpartition("; ")
+    return (
+        f"{cause}; upload a corrected file, or make it a category or leave it out"
+        if "categorical" in remedy
+        else fault
+    )
 
 
 def in_force(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
@@ -47,3 +55,46 @@ def assign(subject: dict[str, Any], described: Described, chosen: Mapping[str, s
             subject.pop(key, None)
         elif names != before:
             subject[key] = names[-1] if key == "label" else names
+
+
+def chosen_in(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
+    """The uses that no guess explains, but for the label.
+
+    The last release listed every column of text as a category, so that alone says nothing of the user's wish.
+    """
+    guesses, found = guessed(described), in_force(subject, described)
+    texts = {each["name"] for each in described["columns"] if each["kind"] == "text"}
+    return {
+        name: use
+        for name, use in found.items()
+        if use not in ("label", guesses[name]) and not (use == "categorical" and name in texts)
+    }
+
+
+def changes(was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+    """In words. What became of the label is said elsewhere."""
+    for name, use in now.items():
+        if name not in was and use != "label":
+            yield f"{quoted(name)} is new, and is {IN_WORDS[use]}."
+        elif use != was.get(name) and "label" not in (use, was.get(name)):
+            yield f"{quoted(name)} was {IN_WORDS[was[name]]}, and is now {IN_WORDS[use]}."
+    if gone := [quoted(name) for name, use in was.items() if name not in now and use != "label"]:
+        yield f"This file has no {listed(gone)}. What you chose is kept for a file that has."
+
+
+def reordering(was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+    before, after = ([name for name, use in each.items() if use in _INPUTS] for each in (was, now))
+    if [name for name in before if name in after] != [name for name in after if name in before]:
+        yield (
+            f"The model now gets its inputs in another order: {listed(after, 12)}. If it takes them by "
+            "position, upload them in the order that it expects."
+        )
+
+
+def outlasting(chosen: Mapping[str, str], old: Described, new: Described) -> Iterator[str]:
+    """A choice that may have been made for a stray cell, which the new file no longer has."""
+    texts = {each["name"] for each in old["columns"] if each["kind"] == "text"}
+    for each in new["columns"]:
+        use = chosen.get(each["name"])
+        if use in ("categorical", "ignore") and each["name"] in texts and each["kind"] != "text":
+            yield f"{quoted(each['name'])} now holds no text, but is still {IN_WORDS[use]}, as you chose."

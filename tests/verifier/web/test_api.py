@@ -273,7 +273,7 @@ def test_no_reply_names_a_folder_of_the_server(desk, site):
     for address in addresses:
         assert os.getcwd() not in web.api.get(web.url + address).raise_for_status().text, address
     Path("c.json").write_text(web.api.get(web.url + addresses[0]).text)
-    assert desk.verify("check c.json pendulum.onnx").err == "x"
+    assert desk.verify("check c.json pendulum.onnx").out.startswith("confirmed: violated")
     compared = web.api.get("/comparison", params={"before": 2, "after": 3}).json()
     assert (compared["differences"], compared["runs"][0]["cases"]["still_failing"]) == ([], 1)
 

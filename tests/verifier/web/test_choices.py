@@ -144,8 +144,15 @@ def test_the_series_is_guessed_anew(owner):
         {"horizon": 3},
         True,
     )
-    user.give("shops.csv")
-    assert user.suite["properties"]["unordered_data"] == {"series": "shop", "horizon": 3}
+    user.give("items.csv", [{"item": item, **row} for item in "xy" for row in several])
+    user.open("properties")
+    for name in ("item", "shop"):
+        user.tab.locator(f"[name='unordered_data.series'][value={name}]").check()
+    user.fill({"unordered_data.gate_on": "value"})
+    user.press("Save")
+    user.give("more.csv", [{**row, "item": item} for item in "xyz" for row in several])
+    chosen = {"series": ["item", "shop"], "horizon": 3, "gate_on": "value"}
+    assert user.suite["properties"]["unordered_data"] == chosen
 
 
 def test_names_carry_the_settings_along_and_do_not_outlive_their_file(owner):
