@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 from frontends.errors import InputError
 from verifier import report
 from verifier.blackbox.results import Collection, Run
-from verifier.checker.document import RefusedError, parsed, seal
+from verifier.checker.document import parsed, seal
+from verifier.checker.outcomes import RefusedError
 from verifier.store import history
 from verifier.store.ledger import Ledger
 from verifier.suites import comparing, exporting, stored
@@ -148,7 +149,7 @@ def _certificate(studio: Studio, found: Collection) -> Iterable[str]:
         shown = _shown(studio, found, parsed(path.read_text()))
     except RefusedError as error:
         raise ConflictError(f"the certificate is refused: {error}; run the property again") from None
-    return [json.dumps(shown | {"sha256": seal(shown)})]
+    return [json.dumps({**shown, "sha256": seal(shown)})]
 
 
 def _whole_cases(studio: Studio, found: Collection) -> Iterable[str]:

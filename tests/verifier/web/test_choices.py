@@ -146,6 +146,7 @@ def test_the_series_is_guessed_anew(owner):
     )
     user.give("items.csv", [{"item": item, **row} for item in "xy" for row in several])
     user.open("properties")
+    user.tab.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
     for name in ("item", "shop"):
         user.tab.locator(f"[name='unordered_data.series'][value={name}]").check()
     user.fill({"unordered_data.gate_on": "value"})
