@@ -201,6 +201,17 @@ def test_a_refused_upload_changes_nothing_and_an_encoding_serves_one_file(owner)
     assert user.suite["properties"] == before["properties"]
 
 
+def test_a_first_file_can_be_given_its_encoding(owner):
+    Path("texts.csv").write_bytes("text,label\nun café,good\ndéjà vu,bad\n".encode("cp1252"))
+    user = owner("text")
+    user.give("texts.csv")
+    user.send(encoding="cp1252")
+    assert (user.keys, "un café" in user.text) == (
+        {"encoding": "cp1252", "text": "text", "label": "label"},
+        True,
+    )
+
+
 def test_too_large_an_upload_is_not_sent(owner):
     user = owner("tabular", "train.csv", "--max-upload", "1")
     Path("large.csv").write_bytes(b"1\n" * 600_000)

@@ -24,6 +24,7 @@ def visitor(browser, site):
 
 def test_a_table_and_a_comparison(visitor, serve):
     rows = [{f"c{HOSTILE}": HOSTILE, **row} for row in people(300)]
+    rows[0]["outcome"] = HOSTILE
     write_table("train.csv", rows)
     server = serve(labelling(lambda row: fair(row) if row["sex"] == "male" else HOSTILE))
     user = visitor()
