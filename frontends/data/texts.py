@@ -125,15 +125,9 @@ def _of_table(source: Source, options: TextOptions) -> Texts:
     )
     rows = [Text(str(row[0] or ""), [each for each in row[1:] if each is not None]) for row in frame.rows()]
     title = [" ".join(cells).strip() for _, cells in table.title]
-    return Texts(
-        source.name,
-        source.sha256,
-        rows,
-        names[text],
-        None if label is None else names[label],
-        title,
-        [name for place, name in enumerate(names) if place not in (text, label, *table.index_columns)],
-    )
+    others = [name for place, name in enumerate(names) if place not in (text, label, *table.index_columns)]
+    labelled = None if label is None else names[label]
+    return Texts(source.name, source.sha256, rows, names[text], labelled, title, others)
 
 
 def _has_header(source: Source, options: TextOptions) -> bool | None:
@@ -232,21 +226,14 @@ def _of_records(source: Source, records: list[Any], options: TextOptions) -> Tex
     text, label = _place("text", options.text, names, _TEXTS), _place("label", options.label, names, _LABELS)
     if text is None:
         raise InputError(f"none of the keys {listed(names)} is known to hold the text; name it, as text")
-    rows = []
+    rows, labelled = [], None if label is None else names[label]
     for number, record in enumerate(records):
         with inside(f"item {number}"):
-            rows.append(_text(record, names[text], None if label is None else names[label]))
+            rows.append(_text(record, names[text], labelled))
     if not any(row.mentions for row in rows):
         rows = [row._replace(mentions=None) for row in rows]
     others = [name for place, name in enumerate(names) if place not in (text, label) and name not in _MARKS]
-    return Texts(
-        source.name,
-        source.sha256,
-        rows,
-        names[text],
-        None if label is None else names[label],
-        left_out=others,
-    )
+    return Texts(source.name, source.sha256, rows, names[text], labelled, left_out=others)
 
 
 def _text(record: Mapping[str, Any], text: str, label: str | None) -> Text:
