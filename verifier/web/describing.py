@@ -1,6 +1,7 @@
 """What a data file holds, and what `verify init` would guess of it. A worker does this, since files can be large."""
 
 import tomllib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,6 +12,7 @@ from frontends.data.table import Table, read_table
 from frontends.data.texts import TextOptions, Texts, read_texts
 from frontends.errors import InputError
 from verifier.blackbox import files
+from verifier.blackbox.labels import are_amounts
 from verifier.suites.drafting import draft
 from verifier.suites.keys import as_keys
 
@@ -101,4 +103,5 @@ def _column(name: str, kind: str, cells: Sequence[Any], fault: str | None = None
         "different": len(different),
         "examples": [str(each)[:80] for each in different[:_EXAMPLES]],
         "fault": fault,
+        "are_amounts": are_amounts(Counter(each for each in cells if each is not None)),
     }

@@ -47,7 +47,12 @@ class Revision:
         before, self.subject, self._what_if = self.subject, dict(subject), dict(what_if)
         if old is not None and picked:
             uses.assign(self.subject, old, picked)
-            self.memory.uses |= {name: use for name, use in picked.items() if use != "label"}
+            chosen = {**self.memory.uses, **picked}
+            self.memory.uses = {
+                name: "categorical" if use == uses.CODES else use
+                for name, use in chosen.items()
+                if use != "label"
+            }
         for key in self._single:
             if self.subject.get(key) != before.get(key):
                 self.memory.columns[key] = self.subject.get(key)
@@ -58,11 +63,16 @@ class Revision:
         for key in self._tables()[0].naming:
             if self.subject[key] != self._setup.document["subject"].get(key):
                 positions(key, self.subject[key], described["names"])
-        in_force = uses.in_force(self.subject, described) if self._setup.type == "tabular" else {}
+        in_force = uses.shown(self.subject, described) if self._setup.type == "tabular" else {}
         inputs = mentions.resolved(self.subject.get("columns"), described["names"]) or described["names"]
         for each in described["columns"]:
             if each["fault"] and each["name"] in inputs and in_force.get(each["name"]) == "amount":
                 raise InputError(uses.refusal(each))
+            if each["are_amounts"] and in_force.get(each["name"]) == "label":
+                raise InputError(
+                    f"the label {quoted(each['name'])} holds amounts, and only classifiers can be tested; mark a "
+                    'column of classes, or if its numbers are codes, choose "label, of codes"'
+                )
         self.memory.columns |= {key: self.subject[key] for key in self._single if key in self.subject}
         self.memory.guessed = {key: each for key, each in self.memory.guessed.items() if key == "properties"}
         self.memory.notices = []
@@ -162,7 +172,9 @@ class Revision:
         for key in ("categorical", "ignore"):
             self.subject.pop(key, None)
         wanted = {name: chosen.get(name, use) for name, use in uses.guessed(new).items()}
-        uses.assign(self.subject, new, wanted | ({} if label is None else {label: "label"}))
+        if label is not None:
+            wanted[label] = uses.CODES if chosen.get(label) == "categorical" else "label"
+        uses.assign(self.subject, new, wanted)
         now = uses.in_force(self.subject, new)
         if old is not None:
             yield from uses.changes(was, now)

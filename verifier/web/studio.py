@@ -112,7 +112,9 @@ class Studio:
         subject = setup.document["subject"]
         if "data" not in subject or setup.type == "network":
             raise ConflictError("the subject has no table or texts; upload its data first")
-        return self._look(setup, subject, (*_READING, "text", "label"), "data", type=setup.type)
+        return self._look(
+            setup, subject, (*_READING, "text", "label", "categorical"), "data", type=setup.type
+        )
 
     def columns(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Any]:
         """The same for any keys of [subject], with guesses that no choice of a table's columns has swayed."""

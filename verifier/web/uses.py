@@ -12,6 +12,8 @@ Described = Mapping[str, Any]
 KEYS = ("categorical", "ignore", "label")
 """Each of these uses is the key of [subject] that asks for it. A later one overrides an earlier one."""
 IN_WORDS = {"amount": "an amount", "categorical": "a category", "label": "the label", "ignore": "left out"}
+CODES = "codes"
+"""The label, declared a category too. Without that, a run refuses labels that look like amounts."""
 
 _INPUTS = ("amount", "categorical")
 
@@ -38,6 +40,13 @@ def in_force(subject: Mapping[str, Any], described: Described) -> dict[str, str]
     return {each["name"]: named.get(each["name"], usual(each)) for each in described["columns"]}
 
 
+def shown(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
+    """As `in_force`, but a label that is declared a category has a use of its own."""
+    declared = mentions.resolved(subject.get("categorical"), described["names"])
+    found = in_force(subject, described)
+    return {name: CODES if use == "label" and name in declared else use for name, use in found.items()}
+
+
 def guessed(described: Described) -> dict[str, str]:
     """But for the label. A stray cell is no reason to make a category of a column, or to leave it out."""
     found = in_force({key: described["subject"].get(key) for key in ("categorical", "ignore")}, described)
@@ -50,7 +59,11 @@ def assign(subject: dict[str, Any], described: Described, chosen: Mapping[str, s
     for key in KEYS:
         before = mentions.resolved(subject.get(key), described["names"])
         names = [name for name in before if name not in chosen]
-        names += [name for name, otherwise in declared if chosen[name] == key != otherwise]
+        names += [
+            name
+            for name, otherwise in declared
+            if chosen[name] == key != otherwise or (chosen[name] == CODES and key != "ignore")
+        ]
         if not names:
             subject.pop(key, None)
         elif names != before:
@@ -62,10 +75,10 @@ def chosen_in(subject: Mapping[str, Any], described: Described) -> dict[str, str
 
     The last release listed every column of text as a category, so that alone says nothing of the user's wish.
     """
-    guesses, found = guessed(described), in_force(subject, described)
+    guesses, found = guessed(described), shown(subject, described)
     texts = {each["name"] for each in described["columns"] if each["kind"] == "text"}
     return {
-        name: use
+        name: "categorical" if use == CODES else use
         for name, use in found.items()
         if use not in ("label", guesses[name]) and not (use == "categorical" and name in texts)
     }

@@ -115,6 +115,17 @@ def test_a_stray_cell_can_be_declared_a_category_and_that_choice_is_kept_aloud(o
     assert (user.keys["categorical"], "still a category, as you chose" in user.said) == (["income"], True)
 
 
+def test_a_label_that_looks_like_amounts_can_be_declared_codes(owner):
+    user = owner(data="train.csv")
+    user.use(income="label")
+    user.send()
+    assert ("holds amounts" in user.said, user.keys) == (True, {})
+    user.use(income="label, of codes")
+    user.send()
+    user.give("other.csv", ROWS)
+    assert user.keys == {"label": "income", "categorical": ["income"]}
+
+
 def test_a_subject_of_the_last_release_keeps_its_choices_but_not_its_guesses(owner):
     """That release listed every column of text as a category, and kept nothing beside the suite."""
     write_table("train.csv", with_a_bad_cell(ROWS))
@@ -146,9 +157,8 @@ def test_the_series_is_guessed_anew(owner):
     )
     user.give("items.csv", [{"item": item, **row} for item in "xy" for row in several])
     user.open("properties")
-    user.tab.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
     for name in ("item", "shop"):
-        user.tab.locator(f"[name='unordered_data.series'][value={name}]").check()
+        assert user.tab.locator(f"[name='unordered_data.series'][value={name}]").is_checked()
     user.fill({"unordered_data.gate_on": "value"})
     user.press("Save")
     user.give("more.csv", [{**row, "item": item} for item in "xyz" for row in several])

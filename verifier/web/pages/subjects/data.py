@@ -56,12 +56,12 @@ def _data_page(
         error = error or fault
     roles = {}
     if described is not None and setup.type == "tabular":
-        in_force = uses.in_force(given, described)
+        in_force = uses.shown(given, described)
         roles = {
             each["name"]: {
                 "field": (field := _use_field(each["name"])),
                 "use": next(iter(form.texts(field)), in_force[each["name"]]),
-                "can_be_amount": uses.usual(each) == "amount",
+                "options": _options(each, in_force[each["name"]]),
             }
             for each in described["columns"]
         }
@@ -73,12 +73,23 @@ def _data_page(
     )  # fmt: skip
 
 
+def _options(column: Mapping[str, Any], use: str) -> dict[str, str]:
+    amount = {"amount": "amount"} if uses.usual(column) == "amount" else {}
+    may_need_codes = column["are_amounts"] or column["fault"] or use == uses.CODES
+    codes = {uses.CODES: "label, of codes"} if may_need_codes else {}
+    return {**amount, "categorical": "category", "label": "label", **codes, "ignore": "leave out"}
+
+
 def _picked(form: Form, in_force: Mapping[str, str]) -> dict[str, str]:
     """The uses that the user changed."""
     sent = {name: next(iter(form.texts(_use_field(name))), use) for name, use in in_force.items()}
-    if list(sent.values()).count("label") > 1:
+    if sum(use in ("label", uses.CODES) for use in sent.values()) > 1:
         raise InputError("several columns are marked as the label; mark one")
-    return {name: use for name, use in sent.items() if use != in_force[name] and use in uses.IN_WORDS}
+    return {
+        name: use
+        for name, use in sent.items()
+        if use != in_force[name] and use in (*uses.IN_WORDS, uses.CODES)
+    }
 
 
 @router.get("/data")
@@ -106,7 +117,7 @@ def _set_table(studio: Studio, setup: Setup, form: Form) -> str:
     given = form.values(_data_keys(setup), _given(setup))
     if "data" not in given:
         raise InputError("no file is chosen; choose the data that the model was trained on")
-    picked = _picked(form, uses.in_force(before, old)) if old and setup.type == "tabular" else {}
+    picked = _picked(form, uses.shown(before, old)) if old and setup.type == "tabular" else {}
     what_if = given.pop("what_if", {})
     revision.edit(given, what_if, picked, old)
     if old is not None and readings.of(given) == readings.of(before):
