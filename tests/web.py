@@ -12,8 +12,8 @@ import pytest
 
 
 class Site:
-    def __init__(self, *flags, **variables):
-        command = [sys.executable, "-m", "verifier", "serve", "--port", "0", *flags]
+    def __init__(self, *flags, wrapper=(), **variables):
+        command = [*wrapper, sys.executable, "-m", "verifier", "serve", "--port", "0", *flags]
         self.process = subprocess.Popen(
             command, stdout=subprocess.PIPE, text=True, env=os.environ | variables
         )

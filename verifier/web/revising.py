@@ -186,6 +186,7 @@ class Revision:
     def _follow_properties(self, old: Described | None, new: Described) -> Notices:
         """All are guesses until they are saved. After that, only a `series` that is the old file's guess is one."""
         was, now = (each and each["subject"].get("series") for each in (old, new))
+        now = was if _is_same(was, now) else now  # in the order that the model has been getting them
         shared = {} if now is None else {"series": now}
         if self._properties == self.memory.guessed.get("properties", {}) and not self.memory.unticked:
             self._properties = {name: shared | each for name, each in deepcopy(new["properties"]).items()}
@@ -196,14 +197,18 @@ class Revision:
                 table.values
                 for table in self._tables()[1:]
                 if any(each.name == "series" for each in table.declared)
-                and mentions.listed(table.values.get("series")) == mentions.listed(was)
+                and _is_same(table.values.get("series"), was)
             ]
-            for values in guessing:
+            for values in guessing if was != now else ():
                 values.pop("series", None)
                 values |= shared
             is_changed = bool(guessing) and was != now
         if is_changed:
             yield f"The rows were {_series(was)}, and are now {_series(now)}."
+
+
+def _is_same(columns: Any, others: Any) -> bool:
+    return set(mentions.listed(columns)) == set(mentions.listed(others))
 
 
 def _series(columns: Any) -> str:

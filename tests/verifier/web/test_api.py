@@ -19,6 +19,7 @@ import tomli_w
 
 import verifier
 from tests.suites import fair, labelling
+from tests.verifier.store.test_read_only import BOUND_BY_MODES
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 LABEL = {"label": "outcome"}
@@ -276,6 +277,16 @@ def test_no_reply_names_a_folder_of_the_server(desk, site):
     assert desk.verify("check c.json pendulum.onnx").out.startswith("confirmed: violated")
     compared = web.api.get("/comparison", params={"before": 2, "after": 3}).json()
     assert (compared["differences"], compared["runs"][0]["cases"]["still_failing"]) == ([], 1)
+
+
+def test_a_read_only_store_can_be_browsed(desk, site):
+    desk.run("correctness", "cases = 5")
+    Path(".verify").chmod(0o555)
+    web = site(wrapper=BOUND_BY_MODES)
+    assert web.api.get(f"{web.url}/collections/1").status_code == 200
+    refusal = web.api.post("/projects", json={"name": "new"}).json()["error"]
+    assert refusal.startswith("the store store.sqlite or its folder is read-only")
+    Path(".verify").chmod(0o755)
 
 
 def test_a_refused_model_takes_no_earlier_upload_along(site):
