@@ -70,8 +70,13 @@ def test_a_store_of_each_format_opens_whole(desk, dump):
     desk.store = "old.sqlite"
     for number, (shown, cases) in enumerate(json.loads(dump.with_suffix(".json").read_text()), 1):
         now = desk.verify(f"runs show {number} --json").json
+        for condition in (each for run in now["runs"] for each in run["gate"]):
+            assert condition.pop("cases_needed") is None  # a key that came later
         assert ({name: now[name] for name in shown}, desk.cases(number)) == (shown, cases)
-    assert desk.verify("runs replay 1 --python under_test:predict --json").json["status"] == "passed"
+    replayed = desk.verify("runs replay 1 --python under_test:predict --json").json["runs"]
+    assert {(run["finished"], run["cases"]["executed"] - run["cases"]["passed"]) for run in replayed} == {
+        (True, 0)
+    }
 
 
 def test_what_is_shown_later_is_what_was_returned(stored):
@@ -173,8 +178,10 @@ def test_a_new_metric_is_computed_without_the_model(stored):
 
 
 def test_several_processes_can_begin_a_store_at_once(stored):
-    Path("constant.py").write_text("def predict(rows):\n    return ['good'] * len(rows)\n")
-    stored.write("[properties.correctness]\nmin = 0.1", model='python = "constant:predict"')
+    Path("by_income.py").write_text(
+        "def predict(rows):\n    return [['bad', 'good'][row['income'] > 40] for row in rows]\n"
+    )
+    stored.write("[properties.correctness]\nmin = 0.1", model='python = "by_income:predict"')
     command = [sys.executable, "-m", "verifier", "test", "suite.toml", "--store", stored.store]
     with ThreadPoolExecutor(3) as pool:
         done = list(pool.map(lambda _: subprocess.run(command, capture_output=True, text=True), range(3)))
