@@ -146,6 +146,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, respond):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.respond, self.requests, self.closing = respond, [], threading.Event()
+        self.looked_up, self.look_up = [], lambda _: Reply("", 404)  # the same for GET
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def model(self, more=""):
@@ -171,8 +172,16 @@ class _Handler(BaseHTTPRequestHandler):
         if len(content) < length:
             self.close_connection = True
             return
-        self.server.requests.append(request := Request(self.path, dict(self.headers), json.loads(content)))
-        if (reply := self.server.respond(request)) is None:
+        body = content.decode() if self.headers["Content-Type"] == "text/csv" else json.loads(content)
+        self.server.requests.append(request := Request(self.path, dict(self.headers), body))
+        self._send(self.server.respond(request))
+
+    def do_GET(self):
+        self.server.looked_up.append(request := Request(self.path, dict(self.headers), None))
+        self._send(self.server.look_up(request))
+
+    def _send(self, reply):
+        if reply is None:
             self.close_connection = True
             return
         body, status, headers = reply if isinstance(reply, Reply) else Reply(reply)

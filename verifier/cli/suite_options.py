@@ -23,7 +23,7 @@ Resume = Annotated[
     flag(
         "--resume/--fresh",
         None,
-        "Go on with this suite's last collection, or not.  [default: if it was cut short]",
+        "Go on with this suite's last collection and its errored cases, or not.  [default: if it was cut short]",
     ),
 ]
 

@@ -104,6 +104,7 @@ def deliver(collection: Collection, lines: list[str], reports: Reports, context:
 
 @contextmanager
 def _live(cancel: threading.Event) -> Iterator[Callable[[Collection], None]]:
+    from verifier.blackbox.models.caller import WAITING
     from verifier.language.models import downloads
 
     start, doing = time.monotonic(), "reading the suite and its data"
@@ -111,9 +112,14 @@ def _live(cancel: threading.Event) -> Iterator[Callable[[Collection], None]]:
     def record(collection: Collection) -> None:
         nonlocal doing
         left = [run for run in collection.runs if not run.finished]
-        doing = downloads.progress() or "; ".join(
-            f"{run.property}: {run.cases.executed:,} of {counted(run.cases.generated, 'case')}"
-            for run in left
+        waiting = next((run.message for run in left if run.message.startswith(WAITING)), None)
+        doing = (
+            waiting
+            or downloads.progress()
+            or "; ".join(
+                f"{run.property}: {run.cases.executed:,} of {counted(run.cases.generated, 'case')}"
+                for run in left
+            )
         )
 
     with live_line(

@@ -15,6 +15,7 @@ from verifier.store.properties import added, found_or_added, property_id
 from verifier.store.tables import collections, configurations, runs
 
 _LATELY = 24 * 3600
+_HAS_WORK = (runs.c.stage != "done") | (runs.c.errored > 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,10 +73,10 @@ def begin(
 def resumable(database: Database, fingerprint: str, *, insist: bool, number: int | None = None) -> int | None:
     """The last collection with that fingerprint, or the one of that `number`, if it was cut short lately.
 
-    With `insist`, it may be old, or have ended because the model failed.
+    With `insist`, it may be old, have ended because the model failed, or have errored cases.
     """
     has_cases = sa.exists().where(runs.c.collection_id == collections.c.id, runs.c.generated > 0)
-    has_work = sa.exists().where(runs.c.collection_id == collections.c.id, runs.c.stage != "done")
+    has_work = sa.exists().where(runs.c.collection_id == collections.c.id, _HAS_WORK)
     query = sa.select(collections, has_work.label("has_work")).join(configurations)
     query = query.where(configurations.c.fingerprint == fingerprint, has_cases | ~collections.c.finished)
     query = query if number is None else query.where(collections.c.id == number)
@@ -87,19 +88,20 @@ def resumable(database: Database, fingerprint: str, *, insist: bool, number: int
 
 
 def take_over(database: Database, number: int) -> bool:
-    """False if another process was first."""
+    """False if another process was first. Errored cases lose their results, and so are sent again."""
     with database.writing(alone=True) as connection:
         row = connection.execute(sa.select(collections).filter_by(id=number)).one()
         if owners.is_at_work(row.owner, row.heartbeat):
             return False
         connection.execute(collections.update().filter_by(id=number).values(resumed=True, **_owned()))
-        connection.execute(
-            runs.update()
-            .filter_by(collection_id=number)
-            .where(runs.c.stage != "done")
-            .values(status=None, summary=None)
-        )
+        _reopen(connection, (runs.c.collection_id == number) & _HAS_WORK, ["errored"])
         return True
+
+
+def forget_results(database: Database, number: int) -> None:
+    """Its cases are kept, and will all be sent again."""
+    with database.writing() as connection:
+        _reopen(connection, (runs.c.collection_id == number) & (runs.c.generated > 0), tables.COUNTS[1:])
 
 
 def beat(database: Database, number: int, **changes: Any) -> None:
@@ -113,6 +115,20 @@ def beat(database: Database, number: int, **changes: Any) -> None:
 
 def release(database: Database, number: int, *, finished: bool) -> None:
     beat(database, number, owner=None, finished=finished)
+
+
+def _reopen(connection: sa.Connection, which: sa.ColumnElement[bool], outcomes: Sequence[str]) -> None:
+    """The runs lose their results of these outcomes, and all that was concluded from them."""
+    for run in connection.execute(sa.select(runs.c.id, runs.c.stage).where(which)).all():
+        results = tables.results
+        connection.execute(results.delete().filter_by(run_id=run.id).where(results.c.outcome.in_(outcomes)))
+        connection.execute(tables.measurements.delete().filter_by(run_id=run.id))
+        stage = "executing" if run.stage == "done" else run.stage
+        connection.execute(
+            runs.update()
+            .filter_by(id=run.id)
+            .values(stage=stage, status=None, summary=None, **dict.fromkeys(outcomes, 0))
+        )
 
 
 def _owned() -> dict[str, Any]:

@@ -159,10 +159,12 @@ class Ledger:
             )
 
     def report(self, message: str) -> None:
-        """How far the run is, until it has a status."""
+        """How far the run is, until it has a status. An empty message takes back the last."""
         with self._database.writing() as connection:
             connection.execute(
-                runs.update().filter_by(id=self.run, status=None).values(summary={"message": message})
+                runs.update()
+                .filter_by(id=self.run, status=None)
+                .values(summary={"message": message} if message else None)
             )
 
     def _paged(

@@ -37,11 +37,9 @@ class Execution:
         self._said = ""
 
     def report(self) -> None:
-        """Stores how far the model is with the latest sample. Another thread calls it."""
-        if self._latest is not None and (line := self._caller.model.doing(self._latest)) not in (
-            "",
-            self._said,
-        ):
+        """Stores what the model is waited for, or how far it is with the latest sample. Another thread calls it."""
+        doing = "" if self._latest is None else self._caller.model.doing(self._latest)
+        if (line := self._caller.waiting or doing) != self._said:
             self._ledger.report(line)
             self._said = line
 
@@ -72,7 +70,7 @@ class Execution:
 
     @property
     def _notes(self) -> list[str]:
-        return list(self._task.facts.get("notes", ()))
+        return [*self._task.facts.get("notes", ()), *self._caller.notes]
 
     def _give_up(self, status: Status, message: str, *, refused: bool = False) -> None:
         if self._ledger.stage == "generating":
@@ -137,6 +135,8 @@ class Execution:
         if self._tester.explain and (
             failures := list(self._ledger.executed(["failed"], most=MOST_EXPLAINED))
         ):
+            # In a resumed run, some have been explained before, so all begin again from their judgements.
+            failures = self._judged(failures, [each for case in failures for each in case.predictions])
             better = self._tester.explain(self._task, failures, self._caller.predict)
             self._ledger.explain({case.number: each for case, each in zip(failures, better, strict=True)})
 

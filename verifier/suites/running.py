@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from frontends.errors import InputError
 from verifier.blackbox.labels import key
@@ -61,8 +62,8 @@ def run_suite(
     Args:
         store: A file's name, or a URL of SQLite or PostgreSQL. By default VERIFY_STORE, or else
             .verify/store.sqlite under the working folder.
-        resume: Whether to go on with the last collection of the same suite, if it has work left. By default it
-            goes on if that was cut short in the last day, and the model still gives the answers that it gave.
+        resume: Whether to go on with the last collection of the same suite, if it has cases that wait or are errored.
+            By default it goes on if that was cut short in the last day, and the model still answers as it did.
         progress: Called a few times a second with the collection so far.
         cancel: Once it is set, the collection so far is returned, and its state is `interrupted`.
 
@@ -100,7 +101,7 @@ def run_collection(
     """`resumed` is the collection to go on with. `replay_of` is one, and for each plan the run whose cases it takes."""
     with opened(store, create=True) as database, Loop(stop) as loop, _RARE_GARBAGE_COLLECTION:
         caller = Caller(suite.access.model, suite.access.pacing, loop)
-        number = None if resume is False else _resumed(database, suite, caller, insist=bool(resume))
+        number = None if resume is False else _resumed(database, suite, caller, progress, insist=bool(resume))
         if resumed is not None:
             number = _taken_over(database, resumed, suite, caller)
         if number is None:
@@ -115,6 +116,9 @@ def run_collection(
             )
         try:
             is_finished = _work(database, number, suite, caller, stop, progress)
+            if caller.batch_check.came_late:
+                collections.forget_results(database, number)
+                is_finished = is_finished and _work(database, number, suite, caller, stop, progress)
         except BaseException:
             with suppress(StoreError):
                 collections.release(database, number, finished=False)
@@ -147,7 +151,8 @@ def _work(
                 if progress:
                     progress(history.collection(database, number))
         finally:
-            stop.set()
+            if not all(each.done() for each in futures):
+                stop.set()
     errors = [error for each in futures if (error := each.exception())]
     for error in errors:
         if not isinstance(error, CancelledError):
@@ -155,18 +160,22 @@ def _work(
     return not errors
 
 
-def _resumed(database: Database, suite: Suite, caller: Caller, *, insist: bool) -> int | None:
+def _resumed(
+    database: Database, suite: Suite, caller: Caller, progress: Listener | None, *, insist: bool
+) -> int | None:
     if not KINDS[suite.configuration.type].examples:
         return None  # the files of its questions are not in the fingerprint
     number = collections.resumable(database, suite.fingerprint, insist=insist)
-    if number is None or not (insist or _answers_alike(database, number, caller)):
+    if number is None or not (insist or _answers_alike(database, number, caller, progress)):
         return None
     return number if collections.take_over(database, number) else None
 
 
 def _taken_over(database: Database, number: int, suite: Suite, caller: Caller) -> int:
     if collections.resumable(database, suite.fingerprint, insist=True, number=number) is None:
-        raise InputError("it has no cases that wait, or its files have changed; start a new run")
+        raise InputError(
+            "it has no cases that wait or are errored, or its files have changed; start a new run"
+        )
     if not _answers_alike(database, number, caller):
         raise InputError("the model no longer gives the answers that it gave; start a new run")
     if not collections.take_over(database, number):
@@ -174,10 +183,11 @@ def _taken_over(database: Database, number: int, suite: Suite, caller: Caller) -
     return number
 
 
-def _answers_alike(database: Database, number: int, caller: Caller) -> bool:
+def _answers_alike(database: Database, number: int, caller: Caller, progress: Listener | None = None) -> bool:
     """Nothing shows whether the model at an address was replaced, but its answers."""
     # Run by run, since dialogs cannot share a batch with single texts.
-    for run in history.collection(database, number).runs:
+    collection = history.collection(database, number)
+    for run in collection.runs:
         answered = [
             pair
             for outcome in ("passed", "failed")
@@ -185,7 +195,15 @@ def _answers_alike(database: Database, number: int, caller: Caller) -> bool:
             for pair in list(zip(case.samples, case.predictions, strict=True))[:2]
         ]
         try:
-            now = caller.predict([sample for sample, _ in answered])
+            asked = caller.start([sample for sample, _ in answered])
+            while not wait([asked], _TICK).done:
+                caller.loop.check()
+                if progress and (line := caller.waiting):
+                    runs = tuple(
+                        each if each.finished else replace(each, message=line) for each in collection.runs
+                    )
+                    progress(replace(collection, runs=runs))
+            now = asked.result()
         except (OutsideError, CancelledError):
             return True  # the runs will end in the same way, with nothing added
         if any(_gist(old) != _gist(new) for (_, old), new in zip(answered, now, strict=True)):

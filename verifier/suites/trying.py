@@ -1,22 +1,28 @@
 """A dry run: one request, its reply, and how that was read. Nothing is stored."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from verifier.blackbox.models import faults
-from verifier.blackbox.models.caller import Loop
-from verifier.blackbox.tester import NotApplicableError
+from verifier.blackbox.models.batching import Outcome
+from verifier.blackbox.models.bodies import JSON, Written
+from verifier.blackbox.models.caller import Caller, Loop
+from verifier.blackbox.models.model import Model
+from verifier.blackbox.subject import Sample
+from verifier.blackbox.tester import NotApplicableError, OutsideError
 from verifier.report.wording.shell import command_line
 from verifier.suites.kinds import KINDS
 from verifier.suites.suite import Suite
 
 _LONGEST = 2000
+_HURRIED = {"concurrency": 1, "patience": 5, "retries": 3}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """It holds no secret. The texts are JSON, cut short if they are long."""
+    """It holds no secret. The texts are JSON or CSV, cut short if they are long."""
 
     data: tuple[str, ...]
     properties: tuple[str, ...]
@@ -47,24 +53,43 @@ def try_out(suite: Suite) -> Trial:
             **found, request=tuple(command_line(["verify", *model.request(case.samples)]) for case in cases)
         )
     with Loop(lambda: False) as loop:
-        loop.closers.append(model.close)
+        caller, warnings = Caller(model, {**suite.access.pacing, **_HURRIED}, loop), []
         try:
-            batch = examples(tasks[0], suite.subject)[
-                : 1 if model.takes_one else suite.access.pacing["batch_size"]
-            ]
-            found["request"] = (model.brief(request := model.request(batch), _LONGEST),)
-            found["reply"] = model.brief(reply := loop.run(_sent(model.send, request)), _LONGEST)
-            predictions = model.understood(reply, batch)
-        except (faults.RequestError, NotApplicableError) as error:
+            batch = examples(tasks[0], suite.subject)[: caller.batch_size]
+        except NotApplicableError as error:
             return Trial(**found, error=str(error))
-    faulty = next((each["error"] for each in predictions if "error" in each), None)
+        outcome, seen = loop.run(_tried(model, batch))
+        if len(batch) > 1 and not isinstance(
+            outcome, faults.BusyError | faults.FatalError | faults.HungError
+        ):
+            with suppress(OutsideError):  # what it gave for the batch is still worth showing
+                loop.run(caller.batch_check.review(batch, outcome))
+            if warnings := caller.notes:
+                outcome, seen = loop.run(_tried(model, batch[:1]))
+    if isinstance(outcome, faults.RequestError):
+        if isinstance(outcome, faults.BusyError) and not outcome.is_absent:
+            warnings.append("the model is busy or starting, which a run would wait out")
+        return Trial(**found | seen, warnings=tuple(warnings), error=str(outcome))
     return Trial(
-        **found,
-        predictions=tuple(predictions),
-        warnings=tuple(suite.layout.doubts(predictions)),
-        error=faulty,
+        **found | seen,
+        predictions=tuple(outcome),
+        warnings=(*warnings, *suite.layout.doubts(outcome)),
+        error=next((each["error"] for each in outcome if "error" in each), None),
     )
 
 
-async def _sent(send: Callable[[Any], Any], request: Any) -> Any:
-    return await send(request)
+async def _tried(model: Model, batch: Sequence[Sample]) -> tuple[Outcome, dict[str, Any]]:
+    """With the fields of a `Trial` that show the exchange, as far as it came."""
+    seen: dict[str, Any] = {}
+    try:
+        try:
+            await model.prepare(batch)
+        finally:
+            seen["request"] = (model.brief(request := model.request(batch), _LONGEST),)
+        if isinstance(request, Written):
+            usual, sent = (f"Content-Type: {each}" for each in (JSON, request.media_type))
+            seen["heading"] = tuple(sent if line == usual else line for line in model.heading)
+        seen["reply"] = model.brief(reply := await model.send(request), _LONGEST)
+        return model.understood(reply, batch), seen
+    except faults.RequestError as error:
+        return error, seen

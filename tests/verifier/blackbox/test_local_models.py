@@ -76,7 +76,8 @@ def test_a_function_that_raises_on_some_rows_loses_only_those(desk):
 def test_a_module_beside_the_suite_is_found_and_what_it_prints_is_no_result(desk):
     Path("sub").mkdir()
     Path("sub/beside.py").write_text(
-        "print('loading')\ndef predict(rows):\n    print('asked')\n    return ['good'] * len(rows)\n"
+        "print('loading')\ndef predict(rows):\n    print('asked')\n"
+        "    return ['good' if row['income'] > 42 else 'bad' for row in rows]\n"
     )
     desk.write(
         "[properties.correctness]\nmin = 0.1",

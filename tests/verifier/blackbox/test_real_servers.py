@@ -43,6 +43,9 @@ if sys.argv[1] == "mlflow":
 else:
     joblib.dump(named, "named/model.joblib")
     joblib.dump(matrix, "matrix/model.joblib")
+    joblib.dump(named, "declared/model.joblib")
+    expected["declared"] = expected["named"]
+    json.dump(expected, open("expected.json", "w"))
 """
 PROPERTIES = """
 [properties.correctness]
@@ -103,6 +106,7 @@ def check_named(desk, model, expected):
         ("failed", 0),
         ("failed", 0),
     ], runs
+    assert "one at a time" not in str([run.notes for run in runs])
     assert [
         case["predictions"][0]["label"] for case in desk.cases() if case["property"] == "correctness"
     ] == expected
@@ -128,12 +132,22 @@ def test_mlflow(desk):
 
 
 def test_mlserver(desk):
-    for name in ("named", "matrix"):
+    columns = {
+        "sex": "BYTES",
+        "age": "INT32",
+        "band": "BYTES",
+        "region": "BYTES",
+        "income": "FP64",
+        "debt": "FP32",
+    }
+    declared = [{"name": name, "datatype": kind, "shape": [-1]} for name, kind in columns.items()]
+    for name in ("named", "matrix", "declared"):
         Path(name).mkdir()
         settings = {
             "name": name,
             "implementation": "mlserver_sklearn.SKLearnModel",
             "parameters": {"uri": "model.joblib"},
+            "inputs": declared if name == "declared" else [],
         }
         Path(name, "model-settings.json").write_text(json.dumps(settings))
     environment, expected = trained("mlserver")
@@ -149,6 +163,9 @@ def test_mlserver(desk):
     models = f"http://127.0.0.1:{port}/v2/models"
     with running(["mlserver", "start", "."], environment, [f"{models}/{name}/ready" for name in expected]):
         check_named(desk, f'url = "{models}/named/infer"\npreset = "mlserver"', expected["named"])
+        model = f'url = "{models}/declared/infer"\npreset = "mlserver"'
+        check_named(desk, model, expected["declared"])
+        assert '"datatype": "INT32"' in desk.verify("test suite.toml --dry-run").out
         subject = TABLE + 'columns = ["age", "income"]\nrelabel = { good = 1, bad = 0 }'
         run = desk.run(
             "correctness",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from verifier.blackbox.models.dialogs import Utterance
 from verifier.blackbox.models.endpoint import Endpoint
+from verifier.blackbox.models.faults import BrokenError
 
 _RASA_PARSE, _RASA_TALK = "/model/parse", "/webhooks/rest/webhook"
 
@@ -24,7 +25,10 @@ def _to_rasa(said: Utterance) -> Any:
 async def _ask_rasa(endpoint: Endpoint, request: Any) -> Any:
     """One route tells the intent and has no effect. The other moves the conversation on, and tells only the reply."""
     root = re.sub(f"({_RASA_PARSE}|{_RASA_TALK})?/?$", "", endpoint.path)
-    return {route: await endpoint.post(body, root + route) for route, body in request.items()}
+    replies = {route: await endpoint.post(body, root + route) for route, body in request.items()}
+    if replies.get(_RASA_TALK) == []:
+        raise BrokenError("Rasa sent no message, as it does after an internal error; see its log")
+    return replies
 
 
 def _of_rasa(reply: Any) -> dict[str, Any]:

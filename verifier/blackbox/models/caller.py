@@ -6,22 +6,26 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import Any, Self, TypeVar
 
 from verifier.blackbox.models import dialogs, faults
+from verifier.blackbox.models.batching import BatchCheck
 from verifier.blackbox.models.model import Model
+from verifier.blackbox.models.waiting import RETRIES, Wait, pause
 from verifier.blackbox.subject import Prediction, Sample
 from verifier.blackbox.tester import OutsideError
 
 Value = TypeVar("Value")
 
-LONGEST_WAIT = 300.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 10.0
+WAITING = "waiting for the model"
+
 _SUSPICIOUS = 24
 """Failures in a row, after which single samples are sent to tell a dead model from bad rows."""
 _CANARIES = 12
+_SILENT_START = 10
+"""Timeouts for which a gateway may hold every request while the model starts."""
 
 
 class CancelledError(Exception):
@@ -79,7 +83,10 @@ class Caller:
         self.model, self.loop = model, loop
         self.batch_size: int = 1 if model.takes_one else settings["batch_size"]
         self.concurrency: int = settings["concurrency"]
-        self._retries, self._timeout = settings["retries"], settings["timeout"]
+        self._retries, self._timeout, self._patience = (
+            settings[name] for name in ("retries", "timeout", "patience")
+        )
+        self.batch_check = BatchCheck(self._watched, self.batch_size)
         self._gap = 1 / settings["rate"] if settings["rate"] else 0.0
         self._slots, self._pacing, self._checking = (
             asyncio.Semaphore(self.concurrency),
@@ -91,7 +98,19 @@ class Caller:
         self._good: list[Sample] = []
         self._suspects: list[Sample] = []
         self._outage: str | None = None
+        self._held_up: tuple[float, str] | None = None
         loop.closers.append(model.close)
+
+    @property
+    def notes(self) -> list[str]:
+        """For each run."""
+        return [note] if (note := self.batch_check.note) else []
+
+    @property
+    def waiting(self) -> str:
+        """Why nothing has been answered for a second or more, if the model is busy or starting."""
+        since, cause = self._held_up or (inf, "")
+        return f"{WAITING}, for up to {self._patience:g} s ({cause})" if time.monotonic() - since >= 1 else ""
 
     def predict(self, samples: Sequence[Sample]) -> list[Prediction]:
         """Raises OutsideError if the model cannot be used at all."""
@@ -112,18 +131,36 @@ class Caller:
         """Halving a failed batch both tries it again and closes in on a bad sample."""
         for attempt in range(self._retries + 1):
             try:
-                return await self._sent(batch)
+                if len(batch) == 1:
+                    return await self._watched(batch)
+                return await self.batch_check.checked(batch) or await self._parts([[each] for each in batch])
             except faults.MisshapenError as error:
                 return [{"error": str(error)} for _ in batch]
             except (faults.RefusedError, faults.BrokenError) as error:
                 failure = error
-            await self._check_health(batch, failure)
             if len(batch) > 1:
                 return await self._parts([batch[: len(batch) // 2], batch[len(batch) // 2 :]])
             if isinstance(failure, faults.RefusedError):
                 break
-            await asyncio.sleep(_pause(attempt, 0.25))
+            await asyncio.sleep(pause(attempt, 0.25))
         return [{"error": str(failure)}]
+
+    async def _watched(self, batch: Sequence[Sample]) -> list[Prediction]:
+        """A batch that failed because the model was still starting is sent again once it has started."""
+        successes = self._successes
+        try:
+            return await self._sent(batch)
+        except (faults.RefusedError, faults.BrokenError) as error:
+            is_starting = not successes and self._may_be_starting(error)
+            await self._check_health(batch, error)
+            if not is_starting:
+                raise
+        return await self._watched(batch) if self._successes else await self._sent(batch)
+
+    def _may_be_starting(self, failure: faults.RequestError) -> bool:
+        return (
+            isinstance(failure, faults.BrokenError) and failure.may_be_starting and self._retries >= RETRIES
+        )
 
     async def _sent(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
         ask = partial(self._answered, is_canary=is_canary)
@@ -141,7 +178,7 @@ class Caller:
             async with self._checking:
                 pass
         async with self._slots:
-            tries = 0
+            tries = Wait(self._retries, self._patience)
             while self._outage is None:
                 successes = self._successes
                 await self._paced()
@@ -150,21 +187,22 @@ class Caller:
                 except faults.FatalError as error:
                     self._outage = str(error)
                 except faults.BusyError as error:
-                    # A server that never was there is not worth the patience due to one that restarts.
-                    most = min(self._retries, 3) if error.is_absent and not self._successes else self._retries
-                    if (error.wait or 0) > LONGEST_WAIT:
-                        self._outage = f"the model asks to wait {error.wait:,.0f} s ({error})"
-                    elif tries >= most:
-                        self._outage = f"{error} (after {tries + 1} tries)"
-                    else:
-                        await asyncio.sleep(
-                            _pause(tries + 2, _LONGEST_PAUSE) if error.wait is None else error.wait
-                        )
-                        tries = tries + 1 if self._successes == successes else 0
+                    await self._sit_out(tries, error)
+                    tries = tries if self._successes == successes else Wait(self._retries, self._patience)
                 else:
-                    self._successes, self._failures = self._successes + 1, 0
+                    self._successes, self._failures, self._held_up = self._successes + 1, 0, None
                     return predictions
         raise OutsideError(self._outage)
+
+    async def _sit_out(self, tries: Wait, error: faults.BusyError) -> None:
+        self._hold_up(error)
+        try:
+            await asyncio.sleep(tries.next_pause(error, was_there=bool(self._successes)))
+        except faults.FatalError as enough:
+            self._outage = str(enough)
+
+    def _hold_up(self, cause: faults.RequestError) -> None:
+        self._held_up = (self._held_up[0] if self._held_up else time.monotonic()), str(cause)
 
     async def _paced(self) -> None:
         if self._gap:
@@ -180,7 +218,8 @@ class Caller:
         self._failures += 1
         self._suspects += [batch[0], batch[-1]]
         is_silent = isinstance(failure, faults.HungError) and now - self._failing_since > self._timeout
-        if (self._failures < _SUSPICIOUS and not is_silent) or self._checking.locked():
+        is_starting = not self._successes and self._may_be_starting(failure)
+        if (self._failures < _SUSPICIOUS and not is_silent and not is_starting) or self._checking.locked():
             return
         async with self._checking:
             successes = self._successes
@@ -188,20 +227,40 @@ class Caller:
             canaries = self._good + random.sample(
                 different, min(len(different), self.concurrency if is_silent else _CANARIES)
             )
-            for attempt in range(1 if isinstance(failure, faults.RefusedError) else self._retries + 1):
-                await asyncio.gather(*map(self._try, canaries))
-                if self._successes > successes:
-                    return
-                if time.monotonic() - now > 4 * self._timeout or (is_silent and not self._good):
-                    break
-                await asyncio.sleep(_pause(attempt, 1))
-            self._outage = self._outage or f"the model fails on every request: {failure}"
+            if is_starting and await self._starts(canaries, failure):
+                return
+            if not is_starting:
+                await self._await_recovery(canaries, failure, gives_up=is_silent and not self._good)
+            if self._successes == successes:
+                self._outage = self._outage or f"the model fails on every request: {failure}"
 
-    async def _try(self, sample: Sample) -> None:
-        with suppress(faults.RequestError):
+    async def _starts(self, canaries: Sequence[Sample], failure: faults.RequestError) -> bool:
+        """While a model loads, some gateways answer with 502 or 504, and some hold each request."""
+        is_held = isinstance(failure, faults.HungError)
+        end = time.monotonic() + min(self._patience, _SILENT_START * self._timeout if is_held else inf)
+        self._hold_up(failure)
+        attempt = 0
+        while time.monotonic() < end:
+            failures = await asyncio.gather(*map(self._try, canaries))
+            if self._successes or not all(each and self._may_be_starting(each) for each in failures):
+                self._held_up = None
+                return True
+            await asyncio.sleep(min(pause(attempt := attempt + 1, 10), end - time.monotonic()))
+        return False
+
+    async def _await_recovery(
+        self, canaries: Sequence[Sample], failure: faults.RequestError, *, gives_up: bool
+    ) -> None:
+        successes, start = self._successes, time.monotonic()
+        for attempt in range(1 if isinstance(failure, faults.RefusedError) else self._retries + 1):
+            await asyncio.gather(*map(self._try, canaries))
+            if self._successes > successes or gives_up or time.monotonic() - start > 4 * self._timeout:
+                return
+            await asyncio.sleep(pause(attempt, 1))
+
+    async def _try(self, sample: Sample) -> faults.RequestError | None:
+        try:
             await self._sent([sample], is_canary=True)
-
-
-def _pause(attempt: int, longest: float) -> float:
-    """It doubles each time, with jitter so that waiting requests do not all return at once."""
-    return min(_FIRST_PAUSE * 2.0**attempt, longest) * random.uniform(0.5, 1)
+        except faults.RequestError as error:
+            return error
+        return None

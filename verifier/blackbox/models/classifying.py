@@ -5,8 +5,11 @@ from typing import Any
 
 from frontends.errors import InputError
 from verifier.blackbox.labels import key
+from verifier.blackbox.models.bodies import Lines
+from verifier.blackbox.models.embedded import begins_as_json, unwrapped
 from verifier.blackbox.models.faults import MisshapenError
 from verifier.blackbox.models.paths import Path, one_each
+from verifier.blackbox.models.spellings import Spellings
 from verifier.blackbox.parameters import is_number, is_value, shown
 from verifier.blackbox.subject import Prediction, Sample
 
@@ -30,9 +33,13 @@ _SCORES = (
     "output_probability",
     "predict_proba",
     "scores",
+    "confidences",
     "score",
+    "prob",
 )
+_NAMES_OF_SCORES = ("labels", "label", "classes", "displayNames")
 FAULTS = ("error", "errors", "exception")
+_MESSAGES = {"detail", "message"}
 _LONGEST = 1000
 
 
@@ -47,6 +54,7 @@ class Labelling:
         self._given, self._known = settings["classes"] or [], {key(label) for label in known}
         if not all(map(is_value, self._given)) or len(set(map(key, self._given))) < len(self._given):
             raise InputError("classes must list different labels, in the order of the model's scores")
+        self._spellings = Spellings(known, self._given)
         self._classes = self._given or list(known)
         self._named = set(map(key, self._given))
         # With classes = [1, 2], reading 0 as the first and 1 as itself would make all labels one.
@@ -67,14 +75,14 @@ class Labelling:
         return list(map(self._of_label, self._label.one_each(reply, count), scores))
 
     def _scores_in(self, reply: Any, count: int) -> list[Any]:
-        values, width = self._scores.values(reply), len(self._classes)
+        values, width = list(map(unwrapped, self._scores.values(reply))), len(self._classes)
         if width > 1 and len(values) == width * count and all(map(is_number, values)):
             return [values[start : start + width] for start in range(0, len(values), width)]
         return one_each(values, count, "confidence_path")
 
     def _of_answer(self, answer: Any) -> Prediction:
         if type(answer) is str and answer in self._known and self._threshold is None and not self._given:
-            return {"label": answer}  # by far the commonest answer
+            return {"label": self._spellings.spelt(answer)}  # by far the commonest answer
         answer = _alone(answer)
         if is_ranking(answer):
             return self._of_scores(
@@ -91,16 +99,33 @@ class Labelling:
         )
         if label is not None and not isinstance(_alone(answer[label]), list):
             return self._of_label(answer[label], answer.get(scores))
+        if scores is not None and (named := _named_scores(answer, answer[scores])):
+            return self._of_scores(named)
+        words = [each for each in answer.values() if isinstance(each, str)]
+        if (
+            label is None
+            and len(words) == 1
+            and self._spellings.knows(words[0])
+            and not answer.keys() & _MESSAGES
+        ):
+            return self._of_label(words[0], answer.get(scores))  # under a name of the model's own
         if label is not None or scores is not None:
             return self._of_scores(answer[scores or label])
-        if len(answer) == 1 and not answer.keys() & {"detail", "message"}:
+        if len(answer) == 1 and not answer.keys() & _MESSAGES:
             return self._of_answer(*answer.values())
-        if {key(name) for name in answer} & {*self._known, *self._named}:
+        if any(map(self._spellings.knows, answer)):
             return self._of_scores(answer)
         return {"error": f"no label is found in {shown(answer)}; name it in label_path"}
 
     def _of_label(self, label: Any, scores: Any) -> Prediction:
         label, scores = _alone(label), _alone(scores)
+        if isinstance(label, str) and not self._spellings.knows(label):
+            if isinstance(inner := _alone(unwrapped(label)), dict) or is_ranking(inner):
+                found = self._of_answer(inner)
+                return found if scores is None or "error" in found else self._of_label(found["label"], scores)
+            if isinstance(inner, str) and begins_as_json(inner):
+                return {"error": f"{shown(label)} is broken JSON"}
+            label = inner
         if isinstance(label, list) or (self._threshold is not None and scores is None):
             return self._of_scores(label) if self._decision or self._given else _not_a_label(label)
         if not is_value(label) or label == "" or (isinstance(label, str) and len(label) > _LONGEST):
@@ -121,7 +146,7 @@ class Labelling:
                     "place in that list; leave classes out, and set relabel in [subject]"
                 }
             label = self._given[int(label)]
-        values = _values(scores)
+        label, values = self._spellings.spelt(label), _values(scores)
         return (
             {"label": label, "confidence": max(values)}
             if values and all(map(is_number, values))
@@ -146,9 +171,10 @@ class Labelling:
                 )
             }
         if self._threshold is not None:
-            return {"label": names[values[-1] > self._threshold], "confidence": values[-1]}
-        best = (min if self._decision == "argmin" else max)(values)
-        return {"label": names[values.index(best)], "confidence": best}
+            score, place = values[-1], int(values[-1] > self._threshold)
+        else:
+            place = values.index(score := (min if self._decision == "argmin" else max)(values))
+        return {"label": self._spellings.spelt(names[place]), "confidence": score}
 
 
 def is_ranking(answer: Any) -> bool:
@@ -158,6 +184,16 @@ def is_ranking(answer: Any) -> bool:
         and bool(answer)
         and all(isinstance(each, dict) and {"label", "score"} <= set(each) for each in answer)
     )
+
+
+def _named_scores(answer: Mapping[str, Any], scores: Any) -> dict[str, Any] | None:
+    """Scores that come beside a list of their labels are in its order, which is often that of the scores."""
+    for names in map(answer.get, _NAMES_OF_SCORES):
+        if not (isinstance(names, list) and isinstance(scores, list)):
+            continue
+        if len(names) == len(scores) > 1 and all(isinstance(each, str) for each in names):
+            return dict(zip(names, scores, strict=True))
+    return None
 
 
 def _values(scores: Any) -> list[Any]:
@@ -201,8 +237,10 @@ def _decision(text: str | None) -> tuple[str | None, float | None]:
 
 def listed_answers(reply: Any, count: int) -> Any:
     """Without a path or a preset, the reply is the list, or has it under the usual name."""
+    if isinstance(reply := unwrapped(reply), Lines):
+        return reply.answers(count)
     if isinstance(reply, dict):
         if "predictions" not in reply:
             raise MisshapenError("the reply is an object; say where its labels are with label_path")
-        return reply["predictions"]
+        return unwrapped(reply["predictions"])
     return reply

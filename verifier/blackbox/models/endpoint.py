@@ -1,28 +1,26 @@
-"""One JSON request to an address, and what its failure means."""
+"""One request to an address, and what its failure means."""
 
 import asyncio
+import csv
 import ipaddress
 import logging
 import re
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 
 from frontends.errors import InputError
 from verifier.blackbox import quick_json
-from verifier.blackbox.models import faults
+from verifier.blackbox.models import faults, throttling
+from verifier.blackbox.models.bodies import CSV, JSON, Written, read_csv
 from verifier.blackbox.models.secrets import HIDDEN, Secrets, withheld
+from verifier.blackbox.models.signing import Signer, aws_signer, region_of
 
 MAX_REPLY = 64 << 20
 
-Signer = Callable[[str, Mapping[str, str], bytes], Mapping[str, str]]
-"""Makes headers from the address, the other headers and the body."""
-
-_BUSY = (408, 425, 429, 503)
+_OF_A_GATEWAY = (502, 504)
 _REMEDIES = {
     401: "check the credentials in headers",
     403: "check the credentials in headers",
@@ -32,6 +30,7 @@ _REMEDIES = {
     410: "check the url",
     415: "check the Content-Type in headers",
 }
+_NUMBERS = re.compile(rb'[\d\s.,eE+"\[\]-]+')
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -50,11 +49,13 @@ class Endpoint:
                 "a secret that was written out in the suite is not in the store; give the suite file"
             )
         self.address: str = shown["url"]
-        sent = {"Content-Type": "application/json"} | shown["headers"]
+        has_type = "content-type" in map(str.lower, headers)
+        sent = ({} if has_type else {"Content-Type": JSON}) | shown["headers"]
         self.heading = [f"POST {self.address}", *(f"{name}: {value}" for name, value in sent.items())]
         self._url = _parsed(secrets.filled(url), self.address)
-        self._headers = httpx.Headers({"Content-Type": "application/json", "Accept": "application/json"})
-        self._headers.update({name: secrets.filled(value).strip() for name, value in headers.items()})
+        self._headers = httpx.Headers(
+            {name: secrets.filled(value).strip() for name, value in headers.items()}
+        )
         # A variable may hold a whole address or header, of which a reply repeats only the credential.
         filled = {name: secrets.filled(value) for name, value in headers.items()}
         withheld({"url": secrets.filled(url), "headers": filled}, secrets)
@@ -62,7 +63,12 @@ class Endpoint:
             secrets.keep_login(self._url.username, self._url.password)
         self._timeout, self._secrets = timeout, secrets
         self._client: httpx.AsyncClient | None = None
-        self.signer: Signer | None = None
+        self._signer: Signer | None = None
+
+    def sign_for(self, region: str | None) -> None:
+        """With None, only requests to SageMaker's own addresses are signed, and only if no header authorises them."""
+        if region := region or (None if "Authorization" in self._headers else region_of(self.host)):
+            self._signer = aws_signer(self.host, region, self._secrets)
 
     @property
     def host(self) -> str:
@@ -72,32 +78,45 @@ class Endpoint:
     def path(self) -> str:
         return self._url.path
 
+    @property
+    def takes_csv(self) -> bool:
+        """Whether the suite's headers say so."""
+        return _is_csv(self._headers)
+
     async def post(self, body: Any, path: str | None = None) -> Any:
         """`path` is another one on the same server."""
+        if isinstance(body, Written):
+            return await self._exchange("POST", path, body.text.encode(errors="replace"), body.media_type)
+        return await self._exchange("POST", path, quick_json.dumped(body), JSON)
+
+    async def get(self, path: str) -> Any:
+        """From the same server, so that no request goes to a host that the suite does not name."""
+        return await self._exchange("GET", path, b"", JSON)
+
+    async def _exchange(self, method: str, path: str | None, content: bytes, media_type: str) -> Any:
         url = self._url if path is None else self._url.copy_with(path=path)
-        content = quick_json.dumped(body)
-        headers = self._headers.copy()
-        headers.update(self.signer(str(url), headers, content) if self.signer else {})
+        headers = httpx.Headers({"Content-Type": media_type, "Accept": media_type})
+        headers.update(self._headers)
+        headers.update(self._signer(method, str(url), headers, content) if self._signer else {})
         try:
             async with asyncio.timeout(self._timeout):
-                async with self._opened().stream("POST", url, content=content, headers=headers) as response:
+                async with self._opened().stream(method, url, content=content, headers=headers) as response:
                     reply = await _whole(response)
         except TimeoutError:
-            raise faults.HungError(f"no answer in {self._timeout:g} s") from None
+            raise faults.HungError(f"no answer in {self._timeout:g} s", may_be_starting=True) from None
         except httpx.ConnectError as error:
             raise faults.BusyError(
                 f"cannot connect to {self.address}: {self.brief(_cause(error))}", is_absent=True
             ) from None
         except httpx.HTTPError as error:
             raise faults.BrokenError(f"the connection failed: {self.brief(_cause(error))}") from None
-        if not response.is_success:
-            raise self._fault(response, reply)
-        try:
-            return quick_json.loaded(reply)
-        except (ValueError, RecursionError):
-            raise faults.MisshapenError(
-                f"the reply is not JSON: {self.brief(reply) or 'it is empty'}"
-            ) from None
+        if response.is_success:
+            with suppress(ValueError, RecursionError, csv.Error):
+                parsed = _parsed_reply(reply, response.headers, expects_csv=media_type == CSV)
+                if throttling.is_throttled_answer(response.headers, parsed, content):
+                    raise faults.BusyError(self.brief(reply), throttling.wait_asked(response.headers))
+                return parsed
+        raise self._fault(response, reply, content)
 
     def brief(self, text: str | bytes) -> str:
         text = text.decode(errors="replace") if isinstance(text, bytes) else text
@@ -128,17 +147,21 @@ class Endpoint:
         record.msg, record.args = self._secrets.struck(record.getMessage()), ()
         return True
 
-    def _fault(self, response: httpx.Response, reply: bytes) -> faults.RequestError:
+    def _fault(self, response: httpx.Response, reply: bytes, request: bytes) -> faults.RequestError:
         status = response.status_code
         message = f"status {status}" + (f": {self.brief(reply)}" if reply.strip() else "")
-        if status in _BUSY:
-            return faults.BusyError(message, _wait(response.headers.get("Retry-After", "")))
+        if not 300 <= status < 400 and throttling.is_throttled(status, response.headers, reply, request):
+            return faults.BusyError(message, throttling.wait_asked(response.headers))
+        if response.is_success:  # a proxy's page, or a reply that was cut short
+            return faults.BrokenError(f"the reply is not JSON: {self.brief(reply) or 'it is empty'}")
         if status < 400:
             target = self.brief(response.headers.get("Location", "").partition("?")[0]) or "another address"
             return faults.FatalError(f"{self.address} redirects to {target}; put the final address in url")
         if status in _REMEDIES:
             return faults.FatalError(f"{self.address} answers with {message}; {_REMEDIES[status]}")
-        return faults.RefusedError(message) if status < 500 else faults.BrokenError(message)
+        if status < 500:
+            return faults.RefusedError(message)
+        return faults.BrokenError(message, may_be_starting=status in _OF_A_GATEWAY)
 
 
 async def _whole(response: httpx.Response) -> bytes:
@@ -148,6 +171,18 @@ async def _whole(response: httpx.Response) -> bytes:
         if len(reply) > MAX_REPLY:
             raise faults.RefusedError(f"the reply is over the limit of {MAX_REPLY >> 20} MiB")
     return bytes(reply)
+
+
+def _parsed_reply(reply: bytes, headers: httpx.Headers, *, expects_csv: bool) -> Any:
+    """Raises ValueError. Words that answer a request in CSV are taken for CSV only if their Content-Type says so."""
+    is_unnamed = expects_csv and "json" not in headers.get("Content-Type", "") and _NUMBERS.fullmatch(reply)
+    if (_is_csv(headers) or is_unnamed) and reply.lstrip()[:1] not in (b"", b"{"):
+        return read_csv(reply.decode())
+    return quick_json.loaded(reply)
+
+
+def _is_csv(headers: httpx.Headers) -> bool:
+    return str(headers.get("Content-Type", "")).lower().startswith(CSV)
 
 
 def _is_line(text: str) -> bool:
@@ -177,12 +212,3 @@ def _cause(error: BaseException) -> str:
     while (deeper := error.__cause__ or error.__context__) is not None and str(deeper):
         error = deeper
     return str(error) or type(error).__name__
-
-
-def _wait(retry_after: str) -> float | None:
-    """The header has seconds or a date."""
-    if re.fullmatch(r"\d{1,12}(\.\d+)?", retry_after):
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
-    return None

@@ -14,7 +14,14 @@ class BusyError(RequestError):
 
 
 class BrokenError(RequestError):
-    """It may be one of the samples, or bad luck."""
+    """It may be one of the samples, or bad luck.
+
+    `may_be_starting` if that is also what a gateway does while the model behind it loads.
+    """
+
+    def __init__(self, message: str, *, may_be_starting: bool = False) -> None:
+        super().__init__(message)
+        self.may_be_starting = may_be_starting
 
 
 class HungError(BrokenError):

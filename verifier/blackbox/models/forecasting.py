@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from verifier.blackbox.models.embedded import unwrapped
 from verifier.blackbox.models.faults import MisshapenError
 from verifier.blackbox.models.paths import Path, one_each
 from verifier.blackbox.parameters import is_number, shown
@@ -27,8 +28,11 @@ class Forecasting:
 
 
 def _within(value: Any) -> Any:
+    value = unwrapped(value)
     return (
-        next((value[name] for name in _NAMES if name in value), value) if isinstance(value, dict) else value
+        next((unwrapped(value[name]) for name in _NAMES if name in value), value)
+        if isinstance(value, dict)
+        else value
     )
 
 
@@ -36,6 +40,8 @@ def _forecast(answer: Any, horizon: int) -> Prediction:
     answer = _within(answer)
     while isinstance(answer, list) and len(answer) == 1 and isinstance(answer[0], list):
         answer = answer[0]
+    if isinstance(answer, list) and len(answer) == 1 and isinstance(inner := _within(answer[0]), list):
+        answer = inner
     steps = [_within(each) for each in answer] if isinstance(answer, list) else [answer]
     values = [each[0] if isinstance(each, list) and len(each) == 1 else each for each in steps]
     if not all(map(is_number, values)):

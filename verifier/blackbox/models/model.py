@@ -10,14 +10,16 @@ from typing import Any
 
 from frontends.errors import InputError
 from frontends.spelling import instead_of
-from verifier.blackbox.models import faults, onnx_files
+from verifier.blackbox.models import faults, onnx_files, waiting
+from verifier.blackbox.models.bodies import Written, as_csv
 from verifier.blackbox.models.callables import load_callable, plain
 from verifier.blackbox.models.classifying import Answers, Labelling, listed_answers
+from verifier.blackbox.models.embedded import unwrapped
 from verifier.blackbox.models.endpoint import Endpoint
 from verifier.blackbox.models.forecasting import Forecasting
 from verifier.blackbox.models.presets import PRESETS, preset_name
+from verifier.blackbox.models.protocol import Protocol
 from verifier.blackbox.models.secrets import Secrets
-from verifier.blackbox.models.signing import sagemaker_signer
 from verifier.blackbox.models.templates import Template
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import Layout, Prediction, Sample
@@ -28,7 +30,17 @@ PACING = (
     Parameter("concurrency", "integer", "The most requests under way at once.", 4, least=1, most=256),
     Parameter("rate", "number", "The most requests a second.", least=0.001),
     Parameter("timeout", "number", "Seconds to wait for a whole reply.", 30, least=0.001, most=86_400),
-    Parameter("retries", "integer", "How often a failed request is sent again.", 8, least=0, most=100),
+    Parameter(
+        "retries", "integer", "How often a failed request is sent again.", waiting.RETRIES, least=0, most=100
+    ),
+    Parameter(
+        "patience",
+        "number",
+        "Seconds to wait for a model that is busy or starting.",
+        waiting.PATIENCE,
+        least=0,
+        most=86_400,
+    ),
 )
 KEYS = (
     Parameter("url", "text", "The address that takes a POST. ${NAME} is read from the environment."),
@@ -44,7 +56,7 @@ KEYS = (
         "boolean",
         "Whether a preset sends named columns or one matrix. By default, named if there is text.",
     ),
-    Parameter("region", "text", "The AWS region to sign for, if SageMaker's address does not show it."),
+    Parameter("region", "text", "The AWS region to sign requests for. SageMaker's own addresses show it."),
     Parameter("label_path", "text", "A JSONPath to the labels in a reply."),
     Parameter("confidence_path", "text", "A JSONPath to the scores in a reply."),
     Parameter("forecast_path", "text", "A JSONPath to the forecast in a reply."),
@@ -59,7 +71,7 @@ KEYS = (
 Read = Callable[[Any, Sequence[Sample]], list[Prediction]]
 
 
-async def _nothing() -> None:
+async def _nothing(*_: object) -> None:
     pass
 
 
@@ -67,6 +79,8 @@ async def _nothing() -> None:
 class Model:
     request: Callable[[Sequence[Sample]], Any]
     send: Callable[[Any], Awaitable[Any]]
+    prepare: Callable[[Sequence[Sample]], Awaitable[None]] = _nothing
+    """Comes before `request`, whose form may depend on what the server says."""
     read: Read
     secrets: Secrets
     heading: Sequence[str]
@@ -80,15 +94,20 @@ class Model:
     """How far it is with a sample that takes long."""
 
     async def ask(self, batch: Sequence[Sample]) -> list[Prediction]:
+        await self.prepare(batch)
         return self.understood(await self.send(self.request(batch)), batch)
 
     def sending(self, part: Callable[[Sample], Sample]) -> "Model":
         """The same model, which is sent that part of each sample."""
-        return replace(self, request=lambda batch: self.request(list(map(part, batch))))
+        return replace(
+            self,
+            request=lambda batch: self.request(list(map(part, batch))),
+            prepare=lambda batch: self.prepare(list(map(part, batch[:1]))),
+        )
 
     def understood(self, reply: Any, batch: Sequence[Sample]) -> list[Prediction]:
         try:
-            predictions = self.read(reply, batch)
+            predictions = self.read(unwrapped(reply), batch)
         except InputError:
             raise
         except (faults.MisshapenError, LookupError, TypeError, ValueError, RecursionError) as error:
@@ -112,7 +131,10 @@ class Model:
         return predictions
 
     def brief(self, value: Any, most: int) -> str:
-        text = self.secrets.struck(json.dumps(value, default=repr, ensure_ascii=False))
+        text = (
+            value.text if isinstance(value, Written) else json.dumps(value, default=repr, ensure_ascii=False)
+        )
+        text = self.secrets.struck(text).replace("\n", "\\n")
         return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
@@ -156,31 +178,40 @@ def open_model(manner: Manner, settings: Mapping[str, Any], layout: Layout, fold
     return {"url": _served, "onnx": _onnx, "python": _python}[given[0]](manner, settings, layout, folder)
 
 
-def _served(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
-    secrets = Secrets()
+def open_endpoint(settings: Mapping[str, Any], secrets: Secrets) -> Endpoint:
     endpoint = Endpoint(settings["url"], settings["headers"], settings["timeout"], secrets)
+    endpoint.sign_for(settings["region"])
+    return endpoint
+
+
+def _served(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    endpoint = open_endpoint(settings, secrets := Secrets())
     name = settings["preset"] and preset_name(settings["preset"])
-    if name == "sagemaker":
-        endpoint.signer = sagemaker_signer(endpoint.host, settings["region"], secrets)
-    request: Callable[[Sequence[Sample]], Any]
-    takes_one, gets = False, []
+    if name == "open-inference" and endpoint.path.endswith(":predict"):
+        name = "kserve-v1"  # KServe speaks both, and the address shows which
+    preset, gets = PRESETS.get(name), []
     if settings["template"]:
-        request = template = Template(settings["template"], layout.placeholders(), secrets.filled)
+        template = Template(settings["template"], layout.placeholders(), secrets.filled)
         takes_one, gets = layout.takes_one(template.placeholders), layout.gives(template.placeholders)
-    elif name:
+        protocol = Protocol(
+            endpoint, lambda batch: as_csv(template(batch)) if endpoint.takes_csv else template(batch)
+        )
+    elif preset:
         has_text = "text" in layout.kinds.values()
         if has_text and settings["named"] is False and name == "open-inference":
             raise InputError(
                 "a column holds text, which one matrix of numbers cannot; leave out named = false"
             )
         named = has_text if settings["named"] is None else settings["named"]
-        request = partial(manner.body, name, layout, named)
+        protocol = preset.protocol(endpoint, partial(manner.body, name, layout, named), layout)
+        takes_one = preset.takes_one
     else:
         raise InputError(f"a url needs a template, or a preset ({', '.join(PRESETS)}); add one")
     return Model(
-        request=request,
-        send=endpoint.post,
-        read=manner.reader(settings, layout, PRESETS[name].answers if name else listed_answers, takes_one),
+        request=lambda batch: preset.written(protocol.request(batch)) if preset else protocol.request(batch),
+        send=protocol.send,
+        prepare=protocol.prepare,
+        read=manner.reader(settings, layout, preset.answers if preset else listed_answers, takes_one),
         secrets=secrets,
         heading=endpoint.heading,
         takes_one=takes_one,

@@ -4,6 +4,7 @@ from typing import Any
 
 from frontends.data.messages import counted
 from frontends.errors import InputError
+from verifier.blackbox.models.embedded import all_unwrapped, unwrapped
 from verifier.blackbox.models.faults import MisshapenError
 
 
@@ -21,8 +22,9 @@ class Path:
             ) from None
 
     def matches(self, reply: Any) -> list[Any]:
+        """A path that matches nothing may go on inside a string of JSON."""
         if isinstance(reply, dict | list):
-            return list(self._path.findall(reply))
+            return list(self._path.findall(reply) or self._path.findall(all_unwrapped(reply)))
         return [reply] * (str(self._path) == "$")  # the library would read a string as a document of its own
 
     def is_blank(self, reply: Any) -> bool:
@@ -30,7 +32,9 @@ class Path:
         import jsonpath
 
         found, (stem, index, _) = self.matches(reply), str(self._path).partition("[0]")
-        return found == [None] or (not found and bool(index) and jsonpath.findall(stem, reply) == [[]])
+        return found == [None] or (
+            not found and bool(index) and jsonpath.findall(stem, all_unwrapped(reply)) == [[]]
+        )
 
     def values(self, reply: Any) -> list[Any]:
         """All that matches, or the items if the path names one list."""
@@ -38,9 +42,11 @@ class Path:
         if not found:
             raise MisshapenError(f"{self._name} matches nothing in the reply")
         is_single = getattr(self._path, "singular_query", lambda: False)()
-        return found[0] if is_single and isinstance(found[0], list) else found
+        return items if is_single and isinstance(items := unwrapped(found[0]), list) else found
 
     def one_each(self, reply: Any, count: int) -> list[Any]:
+        if count == 1 and len(found := self.matches(reply)) == 1 and isinstance(found[0], str):
+            return found  # if it holds a list, all of that is about this sample
         return one_each(self.values(reply), count, self._name)
 
 

@@ -10,8 +10,8 @@ from verifier.blackbox.models import model, onnx_files
 from verifier.blackbox.models.assistants import ASSISTANTS
 from verifier.blackbox.models.classifying import Answers, Labelling, is_ranking, listed_answers
 from verifier.blackbox.models.dialogs import spoken
-from verifier.blackbox.models.endpoint import Endpoint
-from verifier.blackbox.models.presets import PRESETS, preset_name
+from verifier.blackbox.models.open_inference import guessed_for_texts
+from verifier.blackbox.models.presets import PRESETS, chat, preset_name
 from verifier.blackbox.models.secrets import Secrets
 from verifier.blackbox.models.understanding import PATHS, Understanding
 from verifier.blackbox.parameters import Parameter
@@ -27,23 +27,11 @@ OF_A_CONVERSATION = (
 )
 
 
-def _tensor(batch: Sequence[Sample], column: str) -> Any:
-    strings = {"content_type": "str"}
-    tensor = {
-        "name": column,
-        "shape": [len(batch)],
-        "datatype": "BYTES",
-        "data": list(batch),
-        "parameters": strings,
-    }
-    return {"parameters": strings, "inputs": [tensor]}
-
-
-_BODIES: Mapping[str, Callable[[Sequence[Sample], str], Any]] = {
+_BODIES: Mapping[str, Callable[[Sequence[Sample], TextLayout], Any]] = {
     "hugging-face": lambda batch, _: {"inputs": list(batch)},
-    "tf-serving": lambda batch, _: {"instances": list(batch)},
-    "sagemaker": lambda batch, _: {"instances": list(batch)},
-    "open-inference": _tensor,
+    **dict.fromkeys(("tf-serving", "kserve-v1", "sagemaker"), lambda batch, _: {"instances": list(batch)}),
+    "open-inference": lambda batch, layout: guessed_for_texts(batch, layout.text),
+    "openai": lambda batch, layout: chat(layout, batch[0]),
 }
 """The other presets send a table of one column."""
 
@@ -51,7 +39,7 @@ _BODIES: Mapping[str, Callable[[Sequence[Sample], str], Any]] = {
 def _by_preset(name: str, layout: Layout, _: object, batch: Sequence[Sample]) -> Any:
     assert isinstance(layout, TextLayout)
     if name in _BODIES:
-        return _BODIES[name](batch, layout.text)
+        return _BODIES[name](batch, layout)
     return PRESETS[name].body(Layout(kinds={layout.text: "text"}), [[each] for each in batch], True)
 
 
@@ -100,7 +88,7 @@ def _assistant(name: str, settings: Mapping[str, Any], layout: Layout) -> model.
     if not settings["url"] or any(settings[each] for each in ("template", "onnx", "python")):
         raise InputError(f"the preset {name} needs a url, and no template, onnx or python; correct it")
     secrets, assistant = Secrets(), ASSISTANTS[name]
-    endpoint = Endpoint(settings["url"], settings["headers"], settings["timeout"], secrets)
+    endpoint = model.open_endpoint(settings, secrets)
     return model.Model(
         request=lambda batch: assistant.request(batch[0]),
         send=partial(assistant.send, endpoint),

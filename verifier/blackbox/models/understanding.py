@@ -7,6 +7,7 @@ from typing import Any
 from verifier.blackbox.labels import key
 from verifier.blackbox.models.classifying import FAULTS, Answers, Labelling
 from verifier.blackbox.models.dialogs import Utterance
+from verifier.blackbox.models.embedded import unwrapped
 from verifier.blackbox.models.faults import MisshapenError
 from verifier.blackbox.models.paths import Path, one_each
 from verifier.blackbox.parameters import is_number, is_value, shown
@@ -40,6 +41,7 @@ class Understanding:
             if not self._has_paths:
                 raise
             answers = [None] * len(batch)
+        answers = [found if isinstance(found := unwrapped(each), dict) else each for each in answers]
         if not self._has_paths:
             intents = self._labelling(list(map(_intent, answers)), batch)
         elif len(batch) == 1 and self._label and isinstance(reply, dict) and self._label.is_blank(reply):
@@ -53,6 +55,7 @@ class Understanding:
         parts = dict(answer) if isinstance(answer, dict) else {}
         for name, path in self._paths.items():
             found = path.matches(reply)
+            found = list(map(unwrapped, found)) if name == "entities_path" else found
             parts[name.removesuffix("_path")] = (
                 next(iter(found), None) if name == "context_path" else _flat(found)
             )

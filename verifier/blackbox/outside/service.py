@@ -1,7 +1,7 @@
 """A tester behind HTTP. It is never told where the model is: it asks for predictions in its replies."""
 
+import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,6 +9,7 @@ from verifier.blackbox.models import faults
 from verifier.blackbox.models.caller import Loop
 from verifier.blackbox.models.endpoint import Endpoint
 from verifier.blackbox.models.secrets import Secrets
+from verifier.blackbox.models.waiting import PATIENCE, RETRIES, Wait, pause
 from verifier.blackbox.tester import OutsideError
 
 _TIMEOUT = 300
@@ -30,10 +31,7 @@ class Service:
         with Loop(self._is_cancelled) as loop:
             loop.closers.append(endpoint.close)
             try:
-                for _ in range(_TRIES - 1):
-                    with suppress(faults.BusyError, faults.BrokenError):
-                        return loop.run(endpoint.post(body))
-                return loop.run(endpoint.post(body))
+                return loop.run(_posted(endpoint, body))
             except faults.RequestError as error:
                 raise OutsideError(f"the tester at {endpoint.address} failed: {error}") from None
 
@@ -54,3 +52,16 @@ class Service:
 
     def measure(self, task: Any, cases: Sequence[Any]) -> Any:
         return self.ask("measure", {"task": task, "cases": cases})
+
+
+async def _posted(endpoint: Endpoint, body: Mapping[str, Any]) -> Any:
+    wait, failures = Wait(RETRIES, PATIENCE), 0
+    while True:
+        try:
+            return await endpoint.post(body)
+        except faults.BusyError as error:
+            await asyncio.sleep(wait.next_pause(error, was_there=False))
+        except faults.BrokenError:
+            if (failures := failures + 1) == _TRIES:
+                raise
+            await asyncio.sleep(pause(failures, 1))
