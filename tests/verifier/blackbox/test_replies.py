@@ -131,7 +131,7 @@ def sent(desk, serve, template):
         subject=SUBJECT,
         model=f"url = '{server.url}'\nconcurrency = 1\ntemplate = '{template}'",
     )
-    return [request.body for request in server.requests]
+    return [request.body for request in server.requests[: len(TEXTS)]]
 
 
 def test_a_text_inside_a_string_stays_text(desk, serve, monkeypatch):
