@@ -54,6 +54,11 @@ class Source:
         """The text, decoded as it is needed. Every kind of line ending becomes a newline."""
         marked = (name for mark, name in _MARKS.items() if self.content.startswith(mark))
         encoding = next(marked, self.encoding or UTF8)
+        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") and _is_plainly_utf8(self.content):
+            raise InputError(
+                f"{self.name} is in UTF-8, and --encoding would garble it as {encoding}; leave that out, "
+                "or save all the files in one encoding"
+            )
         text = io.TextIOWrapper(io.BytesIO(self.content), encoding, _AS_NUL)
         lines = with_checkpoints(iter(lambda: text.readline(longest + 1), ""))
         try:
@@ -75,6 +80,14 @@ class Source:
         return InputError(
             f"{self.name}, line {line} is not text in {encoding}; save the file as UTF-8{option}"
         )
+
+
+def _is_plainly_utf8(content: bytes) -> bool:
+    """One option covers several files, and a code page decodes any bytes without complaint."""
+    try:
+        return not content.decode().isascii()
+    except UnicodeDecodeError:
+        return False
 
 
 def read_source(path: str | os.PathLike[str], limit: int, encoding: str | None = None) -> Source:

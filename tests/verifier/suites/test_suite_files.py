@@ -228,3 +228,10 @@ def test_a_typeset_minus_leaves_whole_numbers_whole(desk):
 )
 def test_a_message_names_keys_and_not_flags(message, worded):
     assert as_keys(message) == worded
+
+
+def test_the_encoding_of_one_file_does_not_garble_another_in_utf_8(desk):
+    write_table("test.csv", [row | {"sex": "жен"} for row in people(100)])
+    Path("train.csv").write_text(Path("test.csv").read_text("utf-8"), "cp1251")
+    with pytest.raises(verifier.InputError, match=r"test\.csv is in UTF-8, and encoding would garble it"):
+        desk.run("correctness", subject=TABLE + 'test_data = "test.csv"\nencoding = "cp1251"')
