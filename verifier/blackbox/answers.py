@@ -5,7 +5,7 @@ A model that always says the same, or answers at random, treats all groups alike
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -21,10 +21,11 @@ from verifier.blackbox.tester import Executed, Predict, Task
 Answer = str | tuple[float, ...]
 """A label in its one spelling, or a forecast."""
 
-_ASKED_AGAIN = 48
+_FIRST_ASKED, _MOST_ASKED = 48, 400
+"""Samples that are sent again. More than the first few are needed only for a noisy model."""
 _MOST_KEPT = 1000
 """Different answers whose samples are kept. Nearly every forecast is a new one."""
-_PERMUTATIONS, _LEVEL = 2000, 0.005
+_PERMUTATIONS, _LEVEL = 10_000, 5e-4
 _MESSAGE = re.compile(
     r"error|exception|traceback|timed? ?out|unavailable|^(nan|null|undefined)$", re.IGNORECASE
 )
@@ -51,7 +52,7 @@ class Answers:
                     self._spellings[answer] = prediction["label"]
                 if answer in self._samples or len(self._samples) < _MOST_KEPT:
                     kept = self._samples[answer]
-                    kept += [sample] * (len(kept) < _ASKED_AGAIN)
+                    kept += [sample] * (len(kept) < _MOST_ASKED)
             yield case
 
     def refuse_amounts(self) -> None:
@@ -98,28 +99,22 @@ class Answers:
         return self._randomness(predict)
 
     def _randomness(self, predict: Predict) -> str | None:
-        """A permutation test: are two answers to one sample nearer to each other than answers to different ones?
-
-        Each answer is taken equally often, since a model that nearly always says the same repeats itself by chance.
-        """
+        """Answers are taken in turn, since a model that nearly always says the same repeats itself by chance."""
         rng, answers = self._task.rng(), list(self._samples)
         groups = (
             [(answers[place], sample) for sample in self._samples[answers[place]]]
             for place in rng.permutation(len(answers))
         )
-        chosen = list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), _ASKED_AGAIN))
-        chosen = [chosen[place] for place in rng.permutation(len(chosen))]
-        again = map(_answer, predict([sample for _, sample in chosen]))
-        pairs = [(old, new) for (old, _), new in zip(chosen, again, strict=True) if new is not None]
+        chosen = list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), _MOST_ASKED))
+        pairs: list[tuple[Answer, Answer]] = []
+        for part in filter(None, (chosen[:_FIRST_ASKED], chosen[_FIRST_ASKED:])):
+            olds, samples = zip(*(part[place] for place in rng.permutation(len(part))), strict=True)
+            news = map(_answer, predict(list(samples)))
+            pairs += [(old, new) for old, new in zip(olds, news, strict=True) if new is not None]
+            if pairs and _agree(pairs, rng):
+                return None
         if not pairs:
             return "the model gave no usable answer when some samples were sent again"
-        distances = np.array([[_distance(old, new) for _, new in pairs] for old, _ in pairs])
-        if distances.trace() <= 1e-4 * distances.mean():
-            return None
-        places = np.arange(len(pairs))
-        shuffled = distances[places, rng.permuted(np.tile(places, (_PERMUTATIONS, 1)), axis=1)].sum(axis=1)
-        if (shuffled <= distances.trace()).mean() < _LEVEL:
-            return None
         return (
             f"the model's answers do not seem to depend on its input: {counted(len(pairs), 'sample')} were "
             "sent again, and their answers agreed with the first ones no better than by chance"
@@ -135,6 +130,16 @@ def _answer(prediction: Prediction) -> Answer | None:
     if "label" in prediction:
         return key(prediction["label"])
     return tuple(prediction["forecast"]) if "forecast" in prediction else None
+
+
+def _agree(pairs: Sequence[tuple[Answer, Answer]], rng: np.random.Generator) -> bool:
+    """A permutation test: are two answers to one sample nearer to each other than answers to different ones?"""
+    distances = np.array([[_distance(old, new) for _, new in pairs] for old, _ in pairs])
+    if distances.trace() <= 1e-4 * distances.mean():
+        return True
+    places = np.arange(len(pairs))
+    shuffled = distances[places, rng.permuted(np.tile(places, (_PERMUTATIONS, 1)), axis=1)].sum(axis=1)
+    return bool((shuffled <= distances.trace()).mean() < _LEVEL)
 
 
 def _distance(one: Answer, other: Answer) -> float:

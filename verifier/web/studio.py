@@ -34,6 +34,11 @@ _READING = ("data", "encoding", "header", "names")
 _FOR_A_TRIAL = {"tabular": "adversarial_robustness", "timeseries": "small_linear_change"}
 
 
+def can_resume(collection: Collection) -> bool:
+    has_work = any(run.cases.errored or not run.finished for run in collection.runs)
+    return has_work and collection.state != "running"
+
+
 class Studio:
     """`store` is an address of the database that holds in any working folder."""
 
@@ -207,7 +212,7 @@ class Studio:
         )
 
     def resume(self, collection: Collection) -> int:
-        if collection.state == "running" or all(run.finished for run in collection.runs):
+        if not can_resume(collection):
             raise ConflictError("it has no work that waits; run the properties again instead")
         if (origin := self.origin(collection)) is None:
             raise ConflictError(

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from collections import Counter
 from datetime import date, timedelta
 from itertools import product
 from pathlib import Path
@@ -17,7 +18,6 @@ from tests.suites import IN_PYTHON, TABLE, fair, people, write_table
 
 BY_SEX = TABLE + 'protected = ["sex"]\n'
 UNLABELLED = BY_SEX.replace('label = "outcome"', 'ignore = ["outcome"]')
-NOISE = np.random.default_rng(0)
 LAX = {
     "correctness": "min = 0.2",
     "group_discrimination": "range = [0.6, 1.7]",
@@ -28,8 +28,21 @@ LAX = {
 
 
 def every_property(desk, answer, subject=BY_SEX, **tables):
-    properties = "".join(f"[properties.{name}]\n{keys}\n" for name, keys in LAX.items())
-    return desk.collect(properties, answer, subject=subject, **tables).runs
+    return [desk.run(name, keys, answer, subject=subject, **tables) for name, keys in LAX.items()]
+
+
+def dice():
+    """Each throw for a sample is a new one, and none depends on the order in which samples are sent."""
+    throws = Counter()
+
+    def throw(sample):
+        throws[text := str(sample)] += 1
+        return random.Random(f"{text} {throws[text]}").random()
+
+    return throw
+
+
+THROW = dice()
 
 
 class TestDependence:
@@ -43,13 +56,13 @@ class TestDependence:
 
     @pytest.mark.parametrize("share", [0.5, 0.95])
     def test_answers_at_random_pass_nothing(self, desk, share):
-        rng = random.Random(0)
-        for run in every_property(desk, lambda row: "good" if rng.random() < share else "bad"):
+        throw = dice()
+        for run in every_property(desk, lambda row: "good" if throw(row) < share else "bad"):
             assert (run.status, "no better than by chance" in run.message) == ("inconclusive", True)
 
     def test_a_model_that_is_only_a_little_noisy_passes(self, desk):
-        rng = random.Random(0)
-        assert all(every_property(desk, lambda row: fair(row) if rng.random() < 0.85 else "good"))
+        throw = dice()
+        assert all(every_property(desk, lambda row: fair(row) if throw(row) < 0.85 else "good"))
 
     def test_cases_that_rightly_get_one_answer_pass_and_so_does_their_replay(self, desk):
         subject = BY_SEX + "[what_if]\nincome = { min = 60 }\n"
@@ -86,7 +99,7 @@ class TestForecasts:
             lambda sample: [1, 2, 3, 4, 5, 6],
             lambda sample: [{"a": 90, "b": 110}[sample["series"]]] * 6,
             lambda sample: [1e-12 * sample["history"][0]["value"]] * 6,
-            lambda sample: NOISE.normal(0, 1, 6),
+            lambda sample: [THROW(sample) for _ in range(6)],
         ],
     )
     def test_a_forecaster_that_ignores_the_history_passes_nothing(self, desk, forecast):

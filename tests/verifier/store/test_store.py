@@ -193,13 +193,13 @@ def test_several_processes_can_begin_a_store_at_once(stored):
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGINT])
 def test_a_run_that_is_cut_short_is_consistent_and_resumes(stored, serve, end):
     answer, released = labelling(unfair), threading.Event()
-    server = serve(lambda request: (len(server.requests) <= 40 or released.wait(60)) and answer(request))
+    server = serve(lambda request: (len(server.requests) <= 50 or released.wait(60)) and answer(request))
     stored.write("[properties.correctness]\nmin = 0.99", model=server.model("batch_size = 20"))
     with subprocess.Popen(
         [sys.executable, "-m", "verifier", "test", "suite.toml", "--store", stored.store]
     ) as process:
         while (
-            len(server.requests) <= 40
+            len(server.requests) <= 50
             or stored.verify("runs show --json").json["runs"][0]["cases"]["executed"] < 700
         ):
             assert process.poll() is None
@@ -216,7 +216,10 @@ def test_a_run_that_is_cut_short_is_consistent_and_resumes(stored, serve, end):
     assert (done["collection"], done["resumed"], done["status"]) == (1, True, "failed")
     assert (
         sum(len(request.body["records"]) for request in server.requests)
-        <= 1500 - cut["runs"][0]["cases"]["executed"] + 25
+        <= 1500
+        - cut["runs"][0]["cases"]["executed"]
+        + 25
+        + 40  # with the spot check, and the check of batches
     )
     assert [case["predictions"][0]["label"] for case in stored.cases()] == list(map(unfair, people(1500)))
     assert_consistent(stored.store)

@@ -185,7 +185,7 @@ def test_test_data_may_be_saved_in_another_way(desk):
     assert (
         desk.run("correctness", "min = 1", fair, subject=TABLE + 'test_data = "test.csv"').status == "passed"
     )
-    assert desk.asked[-148:-48] == [
+    assert desk.asked[:100] == [
         {name: cell for name, cell in row.items() if name != "outcome"} for row in rows
     ]
 

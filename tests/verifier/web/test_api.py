@@ -111,6 +111,20 @@ def test_the_run_that_is_named_resumes_and_only_with_the_same_model(site, serve)
     assert web.api.put(f"{subject}/model", json=model | {"headers": {"X-Key": 1}}).status_code == 422
 
 
+def test_errored_cases_can_be_sent_again_from_the_page(site, serve):
+    server = serve(labelling(lambda row: None if row["age"] > 70 else fair(row)))
+    web = site()
+    subject = web.subject(keys=LABEL, model=model_at(server), properties={"correctness": {"min": 1}})
+    run = web.start(subject)
+    assert web.when(run)["status"] == "error"
+    page = str(web.api.base_url.join("/collections/1"))
+    assert ">Resume<" in web.api.get(page).text
+    server.respond = labelling(fair)
+    web.api.post(f"{run}/resume").raise_for_status()
+    assert web.when(run)["status"] == "passed"
+    assert ">Resume<" not in web.api.get(page).text
+
+
 def test_a_worker_that_dies_takes_nothing_along(site):
     Path("crash.py").write_text("import os\ndef predict(rows):\n    os._exit(9)\n")
     web = site("--allow-python", "crash:predict")

@@ -14,6 +14,7 @@ from verifier.web import archive
 from verifier.web.api import Position, Search, Work
 from verifier.web.pages.common import go_to, project_link
 from verifier.web.rendering import html
+from verifier.web.studio import can_resume
 
 router = APIRouter()
 
@@ -52,9 +53,7 @@ def collection(studio: Work, number: int) -> Response:
         project=project_link(studio, found.project),
         setup=origin and origin[0],
         can_cancel=studio.jobs.has(number),
-        can_resume=origin is not None
-        and found.state != "running"
-        and not all(run.finished for run in found.runs),
+        can_resume=origin is not None and can_resume(found),
         has_certificate=archive.certificate(studio, found) is not None,
         runs=[(run, _metrics(found, run), finding_blocks(run)) for run in found.runs],
     )
