@@ -1,7 +1,7 @@
 """NA in a column of text. R writes it for a missing value, but it is also Namibia and North America."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,6 +11,13 @@ from frontends.data.table import Table
 NA = "NA"
 
 _CODE = re.compile("[A-Z]{2,5}")
+_NEEDS_QUOTES = re.compile('[,;|"\t\n]')
+
+
+def are_codes(cells: Collection[str]) -> bool:
+    """Whether NA stands among codes like itself."""
+    others = [cell for cell in cells if cell not in ("", NA)]
+    return bool(others) and all(map(_CODE.fullmatch, others))
 
 
 class BareNA:
@@ -19,10 +26,11 @@ class BareNA:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def may_be_code(self, cells: Collection[str]) -> bool:
-        """Whether it stands among codes like itself that have no quotes either."""
-        others = [cell for cell in cells if cell not in ("", NA)]
-        return bool(others) and all(map(_CODE.fullmatch, others)) and f'"{others[0]}"' not in self._text
+    def are_quoted(self, cells: Iterable[str]) -> bool:
+        """Whether a column's other texts have quotes even where CSV needs none, as they do in R's files."""
+        plain = (cell for cell in cells if cell not in ("", NA) and not _NEEDS_QUOTES.search(cell))
+        cell = next(plain, None)
+        return self._text.startswith('"') if cell is None else f'"{cell}"' in self._text
 
     def rows(self, position: int) -> list[bool] | None:
         """Whether each row has it without quotes in this column. None if it never has quotes."""

@@ -58,8 +58,9 @@ def _are_slips(words: list[str], padded: list[str], counts: Mapping[str, int], *
         return True
     numbers = counts.keys() - words
     if padded:  # postal codes have one length, and only some begin with a zero
-        is_fixed = len(padded[0]) > 2 and len(set(map(len, numbers))) == 1
-        return not is_fixed and _are_few([*words, *padded], counts)
+        is_fixed = len(padded[0]) > 3 and len(set(map(len, numbers))) == 1
+        slips = words if is_fixed else [*words, *padded]
+        return bool(slips) and _are_few(slips, counts)
     if _are_few(words, counts):
         return True
     share = sum(map(counts.__getitem__, words)) / sum(counts.values())

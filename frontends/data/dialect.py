@@ -85,11 +85,9 @@ def _has_content(cells: list[str]) -> bool:
 def _split(line: str, delimiter: str | None) -> list[str]:
     if '"' in line:
         text = line.expandtabs().strip() if delimiter == " " else line.rstrip(" \n")
-        for escape in (None, "\\"):  # R's write.table puts a backslash before a quote in a text
+        for each in (text, text.replace('\\"', '""')):  # R's write.table puts a backslash before a quote
             with suppress(csv.Error):
-                reader = csv.reader(
-                    [text], delimiter=delimiter or "\0", escapechar=escape, skipinitialspace=True, strict=True
-                )
+                reader = csv.reader([each], delimiter=delimiter or "\0", skipinitialspace=True, strict=True)
                 return list(map(str.strip, next(reader)))
     if delimiter == " ":
         return line.split()
@@ -136,7 +134,7 @@ def _merit(dialect: Dialect) -> tuple[bool, bool, bool, float, int]:
     numbers = sum(is_number(cell) for row in later for cell in row) / len(later)
     # Spaces also split `a, b, c` evenly, but leave the true delimiter behind. And they never win a tie.
     is_space = dialect.delimiter == " "
-    is_torn = is_space and any(cell.endswith(tuple(DELIMITERS)) for cell in rows[-1])
+    is_torn = is_space and any(cell.endswith(tuple(DELIMITERS)) or '","' in cell for cell in rows[-1])
     every = len(rows) == len(dialect.sample)
     return most and not is_torn, every, numbers == dialect.width, numbers, 0 if is_space else len(rows)
 

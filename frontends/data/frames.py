@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.data.bare_na import NA, BareNA
+from frontends.data.bare_na import NA, BareNA, are_codes
 from frontends.data.cell_kinds import Hint, StrayError, shown_kind
 from frontends.data.cell_kinds import Kind as Kind
 from frontends.data.dataset import check_size
@@ -124,11 +124,12 @@ def read_frame(table: Table, wanted: Mapping[str, int], hints: Mapping[str, Hint
         numeric = [each for each in written if kinds[each.name] in ("integer", "number")]
         notation, bare = _notation(numeric, table), BareNA(table)
         is_from_r = any(NA in each.spellings for each in written if kinds[each.name] != "text")
+        gap = NA if is_from_r else "" if any("" in each.spellings for each in written) else None
         columns = []
         for each in written:
             kind = kinds[each.name]
             if kind == "text" and NA in each.spellings and not table.source.origin:
-                each.blank_bare_na(bare, wanted[each.name], is_from_r=is_from_r)
+                each.blank_bare_na(bare, wanted[each.name], gap, hints.get(each.name))
             if kind == "number" and hints.get(each.name) != "number" and each.is_whole(notation):
                 kind = "integer"
             columns.append(each.column(kind, notation))
@@ -165,18 +166,22 @@ class _Written:
     def is_whole(self, notation: Notation) -> bool:
         return all(is_whole(cell, notation.mark) or is_missing(cell) for cell in self.spellings)
 
-    def blank_bare_na(self, bare: BareNA, position: int, *, is_from_r: bool) -> None:
-        place = self.spellings.index(NA)
-        rows = bare.rows(position)
-        if rows is not None and any(rows) and sum(rows) < (self.places == place).sum():
-            self.places[rows] = len(self.spellings)
-            self.spellings.append("")
-        elif rows is None or any(rows):
-            if not bare.may_be_code(self.spellings):
-                self.spellings[place] = ""
-            elif is_from_r:
-                fault = "could be a code, or missing as it is among the numbers"
-                raise self.refusal(place, fault, "put the code in quotes, or empty the cell")
+    def blank_bare_na(self, bare: BareNA, position: int, gap: str | None, hint: Hint | None) -> None:
+        """`gap` is how the file spells a missing value elsewhere, if it has one."""
+        place, rows = self.spellings.index(NA), bare.rows(position)
+        if rows is not None and sum(rows) < (self.places == place).sum():
+            if any(rows):
+                self.places[rows] = len(self.spellings)
+                self.spellings.append("")
+        elif bare.are_quoted(self.spellings) or (gap == NA and not are_codes(self.spellings)):
+            self.spellings[place] = ""
+        elif gap == NA:
+            fault = "could be a code, or missing as it is among the numbers"
+            raise self.refusal(place, fault, "put the code in quotes, or empty the cell")
+        elif gap is None and hint in (None, "codes") and not are_codes(self.spellings):
+            remedy = "if it is missing, empty the cells; if it is text, put it in quotes"
+            remedy += ", or name the column in --categorical or --ignore" * (hint is None)
+            raise self.refusal(place, "could be text or a missing value", remedy)
 
     def column(self, kind: Kind, notation: Notation) -> Column:
         values = [self._value(place, kind, notation) for place in range(len(self.spellings))]

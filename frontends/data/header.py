@@ -1,5 +1,6 @@
 """Where a table's title ends, and whether its first row names the columns."""
 
+import re
 from collections.abc import Sequence
 
 from frontends.data.dialect import Record
@@ -9,6 +10,9 @@ from frontends.errors import InputError
 
 MAX_TITLE = 30
 """Rows above the table."""
+
+_NAMES_ROWS = re.compile("#|(id|index|row|name)$", re.IGNORECASE)
+"""A comment, or a first name that is plainly that of the rows' own names."""
 
 
 def first_row(sample: Sequence[Record], width: int) -> int:
@@ -99,18 +103,25 @@ def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> N
 def lacks_row_names(
     header: Record, body: Sequence[Record], delimiter: str | None, *, is_quoted: bool
 ) -> bool:
-    """Whether the header has one cell too few because, as in R's write.table, each row begins with its own name."""
-    firsts = [cells[0] for _, cells in body]
-    if len(header.cells) + 1 != len(body[0].cells) or len(set(firsts)) < len(firsts):
+    """Whether the header has one cell too few because, as in R's write.table, each row begins with its own name.
+
+    It could also be a title, or lack its last name, and then every column would get its neighbour's.
+    """
+    rows = [cells for _, cells in body]
+    if any(len(cells) != len(header.cells) + 1 for cells in rows) or header.line + 1 != body[0].line:
         return False
-    if is_quoted:
+    firsts = [cells[0] for cells in rows]
+    if len(set(firsts)) < len(firsts) or _is_text(rows[0], _numeric_columns(rows[1:])):
+        return False
+    are_counts = all(map(str.isdecimal, firsts))
+    if is_quoted and (are_counts or delimiter == " "):
         return True
-    are_names = all(header.cells) and not any(map(is_number, header.cells)) and header.cells[0][0] != "#"
-    counts = firsts == [str(row + 1) for row in range(len(firsts))]
-    are_words = delimiter == "\t" and len(header.cells) > 1 and not any(map(is_number, firsts))
-    return (
-        are_names and header.line + 1 == body[0].line and ((counts and delimiter in (" ", "\t")) or are_words)
-    )
+    if not all(header.cells) or any(map(is_number, header.cells)) or _NAMES_ROWS.match(header.cells[0]):
+        return False
+    if are_counts:
+        return delimiter in (" ", "\t") and firsts == sorted(firsts, key=int)
+    is_matrix = len(_numeric_columns(rows)) == len(header.cells) and not any(map(is_number, firsts))
+    return is_matrix and (is_quoted or (delimiter == "\t" and len(header.cells) > 1))
 
 
 def _numeric_columns(rows: Sequence[list[str]]) -> list[int]:

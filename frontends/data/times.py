@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from itertools import pairwise
 from typing import Any
 
@@ -50,7 +50,8 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
         moments = [_moment(column, text, is_iso=is_iso, day_first=order) for text in values]
     if _SHORT_DATE.match(values[0]) or str(moments[0].year) not in values[0]:
         moments = _in_one_century(moments)
-        if day_first is None or (order and not day_first):
+        are_month_ends = len(moments) > 2 and all((each + timedelta(1)).day == 1 for each in moments)
+        if (day_first is None or (order and not day_first)) and not are_month_ends:
             _refuse_year_first(column)
     places = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
     are_days = all(moment.time() == time() and moment.tzinfo is None for moment in moments)

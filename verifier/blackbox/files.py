@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from frontends.data.bare_na import NA
 from frontends.data.cell_kinds import Hint
-from frontends.data.frames import Frame, column_names, read_frame
+from frontends.data.frames import Column, Frame, column_names, read_frame
 from frontends.data.messages import listed, quoted
 from frontends.data.reader import table_source
 from frontends.data.selection import loosely
@@ -72,7 +73,16 @@ def read_alike(
     table, places = _matched(table_source(settings["test_data"], settings["encoding"]), like, frame.names)
     kinds: dict[str, Any] = {column.name: column.kind for column in frame.columns} | dict(free or {})
     other = read_frame(table, dict(zip(frame.names, places, strict=True)), kinds)
+    other = Frame(tuple(map(_with_gaps_alike, other.columns, frame.columns)))
     return other, DataFile("test_data", table.source.name, table.source.sha256, len(other))
+
+
+def _with_gaps_alike(column: Column, like: Column) -> Column:
+    """A short file may lack the signs which showed that NA is a missing value in the other."""
+    if NA not in column.values or NA in like.values or None not in like.values:
+        return column
+    cells = [None if value == NA else value for value in column.values]
+    return Column.of(column.name, column.kind, cells).take(column.codes)
 
 
 def _matched(source: Source, like: Table, wanted: Sequence[str]) -> tuple[Table, list[int]]:

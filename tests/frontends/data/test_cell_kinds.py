@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 
 from frontends.data.features import TableOptions
+from frontends.data.frames import Column
 from frontends.data.reader import read_dataset, read_labels
 from frontends.data.texts import TextOptions, read_texts
+from frontends.data.times import read_times
 from frontends.errors import InputError
 from tests.frontends.data.test_typed_tables import columns
 
@@ -107,13 +109,83 @@ def test_a_stray_cell_in_test_data_labels_and_series(desk):
         ('"x","n"\n"say ""NA""\nNA",1\nNA,2\n', ['say "NA"\nNA', None]),
         ('"x";"n"\n"Bonn";1,5\nNA;2\n', ["Bonn", None]),
         ('"x" "n"\n"1" "Bonn" 1\n"2" NA 2\n"3" "NA" 3\n', ["Bonn", None, "NA"]),
-        ("x,n\nmale,1\nNA,2\n", ["male", None]),
+        ("x,n\nmale,NA\nNA,2\n", ["male", None]),
+        ("x,n\nEurope,1\nNA,2\nAsia,\n", ["Europe", "NA", "Asia"]),
+        ("x,n\nEurope,1\nNA,2\n,3\n", ["Europe", "NA", None]),
         ('x,n\nUS,NA\n"NA",2\n', ["US", "NA"]),
         ("x,n\nUS,1\nNA,2\nDE,\n", ["US", "NA", "DE"]),
     ],
 )
 def test_a_bare_na_is_missing_unless_it_is_a_code(text, cells):
     assert read(text)["x"] == ("text", cells)
+
+
+@pytest.mark.parametrize("other", ["Europe", '"Europe, West"'])
+def test_na_is_refused_where_nothing_shows_what_it_means(other):
+    with pytest.raises(InputError, match="line 3, column 'x': 'NA' could be text or a missing value"):
+        read(f"x,n\n{other},1\nNA,2\n")
+
+
+def test_a_region_called_na_reaches_the_model_once_it_is_declared(desk):
+    Path("a.csv").write_text("x,n,y\nEurope,1,a\nNA,2,b\n")
+    desk.run("correctness", "", lambda row: "a", subject=SUBJECT + 'categorical = ["x"]')
+    assert {row["x"] for row in desk.asked} == {"Europe", "NA"}
+
+
+def test_na_is_missing_in_the_test_data_if_it_is_in_the_data(desk):
+    Path("a.csv").write_text("x,n,y\nmale,NA,a\nNA,2,b\n")
+    Path("b.csv").write_text("x,n,y\nmale,1,a\nNA,2,b\n")
+    desk.run("correctness", "", lambda row: "a", subject=SUBJECT + 'test_data = "b.csv"')
+    assert {row["x"] for row in desk.asked} == {"male", None}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"id","age","y"\n"a",20,"no","vip"\n"b",21,"yes"\n"c",22,"no"\n"d",23,"no"\n',
+        '"key","age","y"\n"a",20,"no","new"\n"b",21,"yes","old"\n"c",22,"no","old"\n',
+        "key\tage\ty\na\t20\tno\tnew\nb\t21\tyes\told\nc\t22\tno\told\n",
+        "id\tage\n1\t20\t5\n2\t21\t6\n3\t22\t7\n",
+    ],
+)
+def test_a_header_that_is_too_short_shifts_no_column(text):
+    with pytest.raises(InputError, match="line"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"Daily sales"\n"t","v"\n"a",1\n"b",2\n"c",3\n',
+        "Sales\nt\tv\na\t1\nb\t2\nc\t3\n",
+        "t v\n1 a 1\n3 b 2\n10 c 3\n",
+    ],
+)
+def test_a_title_is_told_from_a_header_above_row_names(text):
+    assert read(text)["v"] == ("integer", [1, 2, 3])
+
+
+def test_quoted_sentences_below_a_title_stay_whole():
+    rows = "".join(f'"this is number {n} of many","{"ab"[n % 2]}"\n' for n in range(20))
+    assert read(f'"Reviews of March"\n"text","label"\n{rows}')["text"][1][0] == "this is number 0 of many"
+
+
+def test_a_backslash_stays_in_a_text_of_r():
+    assert read('"x" "n"\n"1" "C:\\tmp \\"a\\"" 1\n"2" "b" 2\n')["x"][1] == ['C:\\tmp "a"', "b"]
+
+
+@pytest.mark.parametrize(("first", "strays"), [(100, ["090"]), (10_000, ["09000", "oops"])])
+def test_numbers_of_one_length_hide_no_stray_cell(first, strays):
+    cells = [*range(first, first + 50), *strays]
+    with pytest.raises(InputError, match=strays[-1]):
+        read("x,n\n" + "".join(f"{cell},1\n" for cell in cells))
+
+
+@pytest.mark.parametrize("spelling", ["%d-%b-%y", "%d/%m/%y"])
+def test_month_ends_with_short_years_are_not_ambiguous(spelling):
+    ends = pd.date_range("2011-01-31", periods=14, freq="ME")
+    _, times = read_times(Column.of("t", "text", list(ends.strftime(spelling))))
+    assert sorted(times) == list(ends.strftime("%Y-%m-%d"))
 
 
 def test_na_that_could_be_either_and_na_as_a_class():
