@@ -27,7 +27,9 @@ _MOST_KEPT = 1000
 """Different answers whose samples are kept. Nearly every forecast is a new one."""
 _PERMUTATIONS, _LEVEL = 10_000, 5e-4
 _MESSAGE = re.compile(
-    r"error|exception|traceback|timed? ?out|unavailable|^(nan|null|undefined)$", re.IGNORECASE
+    r"""error | exception | traceback | timed?\ ?out | unavailable | failed | failure | invalid\ \w
+    | could\ not | cannot | unable | ^(n/a|nan|null|undefined)$ | (\S+\ ){5}""",
+    re.IGNORECASE | re.VERBOSE,
 )
 """Where the data has no labels, only its words can show that an answer is none."""
 
@@ -96,7 +98,19 @@ class Answers:
             if len(self._samples) == 1:
                 what = shown(self._spellings[sole]) if isinstance(sole, str) else "the same forecast"
                 return f"the model's answers do not depend on its input: every sample got {what}"
-        return self._randomness(predict)
+        return self._deafness(predict) or self._randomness(predict)
+
+    def _deafness(self, predict: Predict) -> str | None:
+        """A forecaster that only reads the calendar gives many answers, and none of them can follow a changed value."""
+        answers = list(self._samples)
+        answers = answers[:: -(-len(answers) // _FIRST_ASKED)]
+        altered = [self._task.layout.with_other_values(self._samples[each][0]) for each in answers]
+        if None in altered:
+            return None
+        news = list(map(_answer, predict(altered)))
+        if None in news or news != answers:
+            return None
+        return "the model's answers do not depend on its input: no forecast changed when the history's values did"
 
     def _randomness(self, predict: Predict) -> str | None:
         """Answers are taken in turn, since a model that nearly always says the same repeats itself by chance."""

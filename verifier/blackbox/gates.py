@@ -133,7 +133,7 @@ def _too_few(condition: Condition, measured: Measured, task: Task) -> str:
     if estimate.cases is None:
         return f"{found}, but its bounds reach {reach}"
     remedy = (
-        f"the value is too near the gate for a million {unit}s to settle it"
+        f"at this value, a million {unit}s would not settle it"
         if condition.cases_needed is None
         else f"about {counted(condition.cases_needed, unit)} would settle it"
     )

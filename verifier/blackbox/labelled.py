@@ -9,6 +9,7 @@ from typing import Any
 from frontends.data.messages import listed, quoted
 from frontends.errors import InputError
 from verifier.blackbox.labels import are_amounts, key
+from verifier.blackbox.models.spellings import Spellings
 from verifier.blackbox.parameters import Parameter, is_value, shown
 from verifier.blackbox.subject import Layout
 
@@ -61,8 +62,9 @@ def contrasting(labels: Sequence[Any]) -> list[int]:
     return list(islice(in_turn, _CONTRASTS))
 
 
-def respelt(labels: Sequence[Any], relabel: Mapping[str, Any]) -> list[Any]:
+def respelt(labels: Sequence[Any], relabel: Mapping[str, Any], like: Spellings) -> list[Any]:
+    """`like` has the training data's labels, which its test data may write as "Yes" or "yes." in place of "yes"."""
     if not all(map(is_value, relabel.values())):
         raise InputError('relabel must map labels to labels, as in relabel = { ">50K." = ">50K" }')
     spellings = {key(old): new for old, new in relabel.items()}
-    return [spellings.get(key(label), label) for label in labels]
+    return [like.spelt(spellings.get(key(label), label)) for label in labels]

@@ -50,7 +50,11 @@ def scored(task: Task, confusion: Confusion, positive: str | None) -> Measured:
             metrics[metric.name] = _mean_over_labels(task, confusion, metric.name)
         else:
             metrics[metric.name] = _of_one_label(task, confusion, metric.name, positive)
-    if unused := [label for label in trues if label not in gots]:
+    if not trues.keys() & gots.keys():
+        notes.append(
+            f"The cases have {listed(list(trues))}. If the model only spells them otherwise, set relabel."
+        )
+    elif unused := [label for label in trues if label not in gots]:
         notes.append(
             f"The model never gives {listed(unused)}"
             + (", whose precision counts as 0." if positive is None else ".")

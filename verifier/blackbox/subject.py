@@ -55,6 +55,10 @@ class Layout:
         """Rows in the form of the training data, which teach a model to give that answer."""
         return []
 
+    def with_other_values(self, sample: Sample) -> Sample | None:
+        """The sample with another history but the same times. None for a type of subject that has no history."""
+        return None
+
     def known_labels(self) -> set[str]:
         """The answers that the data gives a meaning, each in its one spelling. None, if it has no labels."""
         return set()

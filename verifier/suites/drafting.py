@@ -146,6 +146,8 @@ def _tabular(
         if label
         else '# label = "COLUMN"  # the true labels, which never reach the model'
     )
+    if not label and (target := guessing.regression_target(kept)):
+        yield f"# {printable(repr(target.name))} holds amounts, and regressors cannot be tested yet"
     guessed = [name for name in ignored if name not in (*chosen["ignore"], *lists)]
     yield from _left_out(guessed, "every row has another value there, as for an identifier")
     yield from _left_out(

@@ -91,6 +91,12 @@ def label_column(columns: Sequence[Column]) -> Column | None:
     return next(iter(named + at_an_end), None)
 
 
+def regression_target(columns: Sequence[Column]) -> Column | None:
+    """One that is named like a label, but holds amounts."""
+    named = (each for each in reversed(columns) if _LABEL.search(_plain(each.name)))
+    return next((each for each in named if are_amounts(each.counts())), None)
+
+
 def is_protected(column: Column) -> bool:
     return bool(_PROTECTED.search(_plain(column.name))) and len(column.present) > 1
 

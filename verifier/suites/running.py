@@ -166,7 +166,11 @@ def _resumed(
     if not KINDS[suite.configuration.type].examples:
         return None  # the files of its questions are not in the fingerprint
     number = collections.resumable(database, suite.fingerprint, insist=insist)
-    if number is None or not (insist or _answers_alike(database, number, caller, progress)):
+    if number is None:
+        return None
+    # Whoever finds errored cases in a finished collection may well repair the model before they resume it.
+    is_trusted = insist and not all(run.finished for run in history.collection(database, number).runs)
+    if not (is_trusted or _answers_alike(database, number, caller, progress)):
         return None
     return number if collections.take_over(database, number) else None
 

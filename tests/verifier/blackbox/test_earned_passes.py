@@ -64,6 +64,14 @@ class TestDependence:
         throw = dice()
         assert all(every_property(desk, lambda row: fair(row) if throw(row) < 0.85 else "good"))
 
+    def test_so_does_a_noisy_one_of_a_rare_class(self, desk):
+        throw = dice()
+        assert desk.run(
+            "correctness",
+            "min = 0.2",
+            lambda row: "good" if (row["age"] > 75) != (throw(row) < 0.05) else "bad",
+        )
+
     def test_cases_that_rightly_get_one_answer_pass_and_so_does_their_replay(self, desk):
         subject = BY_SEX + "[what_if]\nincome = { min = 60 }\n"
         assert desk.run("individual_discrimination", "cases = 50", subject=subject).status == "passed"
@@ -97,6 +105,7 @@ class TestForecasts:
         [
             lambda sample: [0] * 6,
             lambda sample: [1, 2, 3, 4, 5, 6],
+            lambda sample: [int(point["time"][5:7]) / 10 for point in sample["future"]],
             lambda sample: [{"a": 90, "b": 110}[sample["series"]]] * 6,
             lambda sample: [1e-12 * sample["history"][0]["value"]] * 6,
             lambda sample: [THROW(sample) for _ in range(6)],
@@ -122,10 +131,13 @@ class TestLabels:
             assert run.status == "inconclusive"
             assert "the model says 'ERROR', but the data's labels are 'bad', 'good'" in run.message
 
-    def test_it_is_recognised_by_its_words_where_the_data_has_no_labels(self, desk):
+    @pytest.mark.parametrize(
+        "message", ["Internal error", "N/A", "Invalid input: 3", "We were not able to do that"]
+    )
+    def test_it_is_recognised_by_its_words_where_the_data_has_no_labels(self, desk, message):
         runs = [
             desk.run("individual_discrimination", "cases = 99", answer, subject=UNLABELLED)
-            for answer in (fair, lambda row: "Internal error" if row["age"] > 70 else fair(row))
+            for answer in (fair, lambda row: message if row["age"] > 70 else fair(row))
         ]
         assert [run.status for run in runs] == ["passed", "inconclusive"]
 
@@ -150,6 +162,19 @@ class TestLabels:
 
         write_table("test.csv", [row | {"outcome": answer(row)} for row in people(100, 1)])
         assert desk.run("correctness", "min = 1", answer, subject=TABLE + 'test_data = "test.csv"')
+
+    @pytest.mark.parametrize("spell", [str.title, "{}.".format])
+    def test_the_test_data_may_spell_the_labels_otherwise(self, desk, spell):
+        write_table("test.csv", [row | {"outcome": spell(row["outcome"])} for row in people(100, 1)])
+        assert desk.run("correctness", "min = 1", subject=TABLE + 'test_data = "test.csv"')
+        for name, each in (("a.csv", str), ("b.csv", spell)):
+            write_table(
+                name, [{"text": f"It is {n}", "label": each(("no", "yes")[n % 2])} for n in range(40)]
+            )
+        subject = '[subject]\ntype = "text"\ndata = "a.csv"\ntest_data = "b.csv"'
+        assert desk.run(
+            "correctness", "min = 1", lambda text: ("no", "yes")[int(text[-1]) % 2], subject=subject
+        )
 
     def test_a_failure_that_stands_without_them_is_one(self, desk):
         def answer(row):
@@ -243,12 +268,27 @@ class TestEnoughCases:
         accuracy = desk.run("correctness", "", lambda row: fair(row | {"debt": 50})).metrics["accuracy"]
         run = desk.run("correctness", f"min = {accuracy!r}")
         assert (run.status, run.gate[0].cases_needed) == ("inconclusive", None)
-        assert "too near the gate" in run.message
+        assert "would not settle it" in run.message
 
     def test_groups_need_rows(self, desk):
         write_table("train.csv", people(100))
         run = desk.run("group_discrimination", "range = [0.7, 1.43]", subject=BY_SEX)
         assert re.fullmatch(r"disparate_impact is \S+ on 100 rows, .* rows would settle it", run.message)
+
+    def test_synthetic_rows_are_no_more_data(self, desk):
+        write_table("train.csv", people(100))
+        run = desk.run("group_discrimination", "range = [0.7, 1.43]\ncases = 5000", subject=BY_SEX)
+        assert (run.status, " on 100 rows" in run.message) == ("inconclusive", True)
+
+    def test_two_empty_cells_are_no_group_but_a_small_group_is_named(self, desk):
+        for odd, status in ((None, "passed"), ("other", "inconclusive")):
+            rows = people(1500)
+            for row in (next(row for row in rows if fair(row) == label) for label in ("good", "bad")):
+                row["sex"] = odd
+            write_table("train.csv", rows)
+            run = desk.run("group_discrimination", "range = [0.6, 1.7]", subject=BY_SEX)
+            assert run.status == status
+        assert "The smallest group of sex, other, has 2 rows" in "".join(run.notes)
 
     def test_every_label_that_may_be_the_favourable_one_needs_them(self, desk):
         rows = [{"sex": "fm"[n % 2], "n": n, "outcome": "abc"[(n // 2 % 2) + (n < 8)]} for n in range(4000)]

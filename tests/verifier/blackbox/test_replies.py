@@ -6,6 +6,7 @@ import pytest
 
 import verifier
 from tests.suites import write_table
+from verifier.blackbox.models.bodies import read_csv
 
 TEXTS = {"a fine lamp": "very glad", 'a "poor" one\\ ${HOME} {{text}}\n"}]': "sad", "so fine": "very glad"}
 SUBJECT = '[subject]\ntype = "text"\ndata = "texts.csv"\n'
@@ -160,3 +161,21 @@ def test_a_variable_that_escapes_conceal_is_not_read(desk, serve, monkeypatch):
 def test_a_placeholder_that_cannot_be_filled_is_refused(desk, serve, template, cause):
     with pytest.raises(verifier.InputError, match=cause):
         sent(desk, serve, template)
+
+
+@pytest.mark.parametrize("echo", ["homeowner", "positive_class"])
+def test_a_word_beside_a_score_is_not_the_label(desk, serve, echo):
+    def say(label):
+        return json.dumps({echo: "sad", "probability": 0.1 + 0.8 * (label == "very glad")})
+
+    keys = 'label_path = "$.said"\ndecision = "threshold:0.5"'
+    assert [each["label"] for each in predictions(desk, serve, say, keys)] == list(TEXTS.values())
+    assert all("error" in each for each in predictions(desk, serve, say))
+
+
+def test_a_probability_that_is_printed_as_1_is_no_label():
+    assert read_csv("1,2.3e-09\n0.2,0.8\n1,0.8").answers(3) == [
+        [1, 2.3e-9],
+        [0.2, 0.8],
+        {"label": 1, "score": 0.8},
+    ]

@@ -174,7 +174,6 @@ def test_series_may_be_told_apart_by_several_columns(desk):
     with pytest.raises(verifier.InputError, match=r"""twice where shop is 'a'; .* \["shop", "COLUMN"\]"""):
         desk.run("small_linear_change", 'series = "shop"', sorting, subject=SERIES)
     assert desk.run("small_linear_change", 'series = ["shop", "item"]', sorting, subject=SERIES)
-    levels = {
-        (*sample["series"], point["value"] // 100) for sample in desk.asked for point in sample["history"]
-    }
+    sent = [case["samples"][0] for case in desk.cases()]
+    levels = {(*sample["series"], point["value"] // 100) for sample in sent for point in sample["history"]}
     assert levels == {("a", 0, 0), ("b", 0, 1), ("a", 1, 10), ("b", 1, 11)}

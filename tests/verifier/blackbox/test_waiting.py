@@ -49,12 +49,31 @@ def failing_at_first(serve, reply, times):
         Reply({"statusCode": 429, "message": "later"}),
         Reply(b"", 200, [("grpc-status", "8")]),
         Reply(b"<html>The service is waking up</html>"),
+        Reply(b"<html>Your Space is waking</html>"),
     ],
 )
 def test_throttling_is_waited_out_however_it_is_marked(desk, serve, brisk, reply):
     server = failing_at_first(serve, reply, 12)
     assert desk.run("correctness", model=server.model()).cases.passed == 40
-    assert [len(request.body["records"]) for request in server.requests[:13]] == [40] * 13
+    assert {len(request.body["records"]) for request in server.requests[:13]} <= {40, 1}  # none was halved
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply("interest rate exceeded the legal maximum", 422),
+        Reply("service unavailable in this region", 400),
+    ],
+)
+def test_a_refusal_of_one_row_in_the_words_of_throttling_is_that_rows_error(desk, serve, brisk, reply):
+    odd = people(40)[7]["income"]
+    server = serve(
+        lambda request: (
+            reply if odd in [row["income"] for row in request.body["records"]] else ANSWER(request)
+        )
+    )
+    run = desk.run("correctness", model=server.model("patience = 20"))
+    assert (run.finished, run.cases.passed, run.cases.errored) == (True, 39, 1)
 
 
 @pytest.mark.parametrize("status", [502, 504])
@@ -192,5 +211,13 @@ def test_resuming_sends_the_errored_cases_again(desk, serve, store, in_python):
     (run,) = done["runs"]
     assert (done["collection"], done["resumed"], done["state"]) == (1, True, "finished")
     assert (run["cases"]["passed"], run["cases"]["errored"], run["metrics"]["accuracy"]) == (40, 0, 1)
-    assert [row["age"] > 70 for row in server.requests[0].body["records"]] == [True] * old
+    assert [True] * old in ([row["age"] > 70 for row in each.body["records"]] for each in server.requests)
     assert desk.verify("test suite.toml --resume --json").json["collection"] == 2
+
+
+def test_a_repaired_model_does_not_inherit_the_answers_of_the_one_before(desk, serve):
+    server = serve(labelling(lambda row: None if row["age"] > 70 else fair(row)))
+    assert desk.run("correctness", "min = 1", model=server.model()).status == "error"
+    server.respond = labelling(lambda row: fair(row) if row["age"] > 70 else "bad")
+    done = desk.verify("test suite.toml --resume --json").json
+    assert (done["collection"], done["status"]) == (2, "failed")

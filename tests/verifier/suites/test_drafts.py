@@ -75,7 +75,11 @@ def test_amounts_are_never_the_label(desk):
     save(
         "a.csv", [{"sex": row["sex"], "age": row["age"], "target": row["debt"] or 0.5} for row in people(300)]
     )
-    assert "label" not in tomllib.loads(desk.verify("init a.csv").out)["subject"]
+    drafted = desk.verify("init a.csv").out
+    assert ("label" in tomllib.loads(drafted)["subject"], "'target' holds amounts" in drafted) == (
+        False,
+        True,
+    )
     done = desk.verify("init a.csv --label target")
     assert (done.status, "amounts and not classes" in done.err) == (2, True)
 

@@ -12,6 +12,9 @@ from verifier.blackbox.parameters import is_number, is_value, shown
 
 JSON, CSV = "application/json", "text/csv"
 
+_ROUNDED_AWAY = 1e-3
+"""In "1,2e-09" the 1 is a rounded probability, since no model gives a label that it scores so low."""
+
 
 class Written(NamedTuple):
     """A body that is sent as it is."""
@@ -72,7 +75,8 @@ def _answer(cells: list[Any]) -> Any:
     """A line has no names, so "1,0.83" must not be taken for the scores of two classes."""
     if len(cells) == 1:
         return cells[0]
-    if len(cells) == 2 and isinstance(cells[0], str | int) and isinstance(cells[1], float):
+    has_label = len(cells) == 2 and isinstance(cells[0], str | int) and isinstance(cells[1], float)
+    if has_label and not (cells[0] == 1 and cells[1] < _ROUNDED_AWAY):
         return {"label": cells[0], "score": cells[1]}
     if all(map(is_number, cells)) and isclose(sum(cells), 1, abs_tol=0.02):
         return cells

@@ -24,6 +24,8 @@ WAITING = "waiting for the model"
 _SUSPICIOUS = 24
 """Failures in a row, after which single samples are sent to tell a dead model from bad rows."""
 _CANARIES = 12
+_SINGLED_OUT = 5
+"""Times in a row that a request is called throttled while another is answered, before it counts as refused."""
 _SILENT_START = 10
 """Timeouts for which a gateway may hold every request while the model starts."""
 
@@ -178,7 +180,7 @@ class Caller:
             async with self._checking:
                 pass
         async with self._slots:
-            tries = Wait(self._retries, self._patience)
+            tries, singled_out = Wait(self._retries, self._patience), 0
             while self._outage is None:
                 successes = self._successes
                 await self._paced()
@@ -187,12 +189,31 @@ class Caller:
                 except faults.FatalError as error:
                     self._outage = str(error)
                 except faults.BusyError as error:
+                    singled_out = (
+                        singled_out + 1 if error.may_be_refusal and await self._takes_another(batch) else 0
+                    )
+                    if singled_out == _SINGLED_OUT:
+                        raise faults.RefusedError(str(error)) from None
+                    if singled_out:
+                        continue
                     await self._sit_out(tries, error)
                     tries = tries if self._successes == successes else Wait(self._retries, self._patience)
                 else:
                     self._successes, self._failures, self._held_up = self._successes + 1, 0, None
                     return predictions
         raise OutsideError(self._outage)
+
+    async def _takes_another(self, batch: Sequence[Sample]) -> bool:
+        """Whether the model answers one other sample right now. A dialog's turn is never sent out of order."""
+        others = [each for each in self._good if not dialogs.is_dialog(each) and [each] != batch]
+        if not (others := others or list(batch) * (len(batch) > 1)):
+            return False
+        await self._paced()
+        try:
+            await self.model.ask([random.choice(others)])
+        except faults.RequestError:
+            return False
+        return True
 
     async def _sit_out(self, tries: Wait, error: faults.BusyError) -> None:
         self._hold_up(error)

@@ -101,14 +101,11 @@ class Labelling:
             return self._of_label(answer[label], answer.get(scores))
         if scores is not None and (named := _named_scores(answer, answer[scores])):
             return self._of_scores(named)
-        words = [each for each in answer.values() if isinstance(each, str)]
-        if (
-            label is None
-            and len(words) == 1
-            and self._spellings.knows(words[0])
-            and not answer.keys() & _MESSAGES
-        ):
-            return self._of_label(words[0], answer.get(scores))  # under a name of the model's own
+        # Beside anything else, such as a probability, a word that looks like a label may be an echo of the input.
+        said = [each for name, each in answer.items() if name != "confidence"]
+        is_stated = len(said) == 1 and isinstance(said[0], str) and self._spellings.knows(said[0])
+        if is_stated and not self._decision and not answer.keys() & _MESSAGES:
+            return self._of_label(said[0], answer.get("confidence"))
         if label is not None or scores is not None:
             return self._of_scores(answer[scores or label])
         if len(answer) == 1 and not answer.keys() & _MESSAGES:

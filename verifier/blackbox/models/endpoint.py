@@ -151,7 +151,8 @@ class Endpoint:
         status = response.status_code
         message = f"status {status}" + (f": {self.brief(reply)}" if reply.strip() else "")
         if not 300 <= status < 400 and throttling.is_throttled(status, response.headers, reply, request):
-            return faults.BusyError(message, throttling.wait_asked(response.headers))
+            unsure = throttling.may_be_refusal(status, response.headers)
+            return faults.BusyError(message, throttling.wait_asked(response.headers), may_be_refusal=unsure)
         if response.is_success:  # a proxy's page, or a reply that was cut short
             return faults.BrokenError(f"the reply is not JSON: {self.brief(reply) or 'it is empty'}")
         if status < 400:

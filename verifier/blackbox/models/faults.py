@@ -6,11 +6,21 @@ class RequestError(Exception):
 
 
 class BusyError(RequestError):
-    """Nothing is wrong with the samples: send them again later."""
+    """Nothing is wrong with the samples: send them again later.
 
-    def __init__(self, message: str, wait: float | None = None, *, is_absent: bool = False) -> None:
+    `may_be_refusal` if the same reply could be about a sample after all.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        wait: float | None = None,
+        *,
+        is_absent: bool = False,
+        may_be_refusal: bool = False,
+    ) -> None:
         super().__init__(message)
-        self.wait, self.is_absent = wait, is_absent
+        self.wait, self.is_absent, self.may_be_refusal = wait, is_absent, may_be_refusal
 
 
 class BrokenError(RequestError):

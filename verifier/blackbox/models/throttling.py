@@ -20,7 +20,7 @@ _WORDS = re.compile(
     | (model|server|service|engine).?(is\ )?(currently\ |too\ )?(overloaded|busy) | "overloaded
     | (service|temporarily).?unavailable | "unavailable"
     | model(\ \S+)?.?(is\ )?not.?ready | (is|currently|still|model)\ loading | "loading"
-    | (warming|starting|waking)\ up
+    | (warming|starting|waking)\ up | is\ (waking|starting|sleeping)
     | "(code|status|(original)?status_?code)"\s*:\s*"?(429|503)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -41,6 +41,12 @@ def is_throttled(status: int, headers: Mapping[str, str], reply: bytes, request:
         return True
     has_code = headers.get("grpc-status") in _GRPC or (status not in (400, 422) and _GRPC_CODE.search(text))
     return bool(has_code or _has_words(text, request)) and not _TOO_LARGE.search(text)
+
+
+def may_be_refusal(status: int, headers: Mapping[str, str]) -> bool:
+    """Whether only words mark it as throttling. "Interest rate exceeded" has such words, but is about a sample."""
+    marks = ("retry-after", "grpc-status", *_IN_MILLISECONDS, *_ERROR_HEADERS)
+    return status in (400, 422) and not any(name in headers for name in marks)
 
 
 def is_throttled_answer(headers: Mapping[str, str], reply: Any, request: bytes) -> bool:

@@ -10,6 +10,7 @@ from frontends.errors import InputError
 from verifier.blackbox.intervals import Estimate, spanning
 from verifier.blackbox.labels import MISSING, key
 from verifier.blackbox.parameters import is_value, shown
+from verifier.blackbox.sufficiency import FEWEST
 from verifier.blackbox.tabular import gaps
 from verifier.blackbox.tester import Executed, Task
 
@@ -77,6 +78,11 @@ def compare(task: Task, case: Executed) -> Comparison:
         if "label" in each
     )
     counts = Counter((_group(case.reference, cell), key(each["label"])) for cell, each in answers)
+    missing = [pair for pair in counts if pair[0] == MISSING]
+    if sum(map(counts.__getitem__, missing)) < min(FEWEST, counts.total() / 100):
+        counts -= Counter(
+            {pair: counts[pair] for pair in missing}
+        )  # a few gaps in a column are no group of people
     comparisons = []
     for favourable in _favourable(task, (label for _, label in counts)):
         rates = dict.fromkeys(sorted(group for group, _ in counts), (0, 0))
@@ -96,14 +102,17 @@ def _comparison(
 ) -> Comparison:
     if len(rates) < 2:
         return Comparison(reference["column"], label, rates, (), Estimate(None), Estimate(None))
+    # Synthetic rows know no more of the groups than the rows that they were made from.
+    worth = min(task.facts.get("real_rows", inf) / sum(count for _, count in rates.values()), 1)
+    known = {group: (hits * worth, count * worth) for group, (hits, count) in rates.items()}
     if len(reference) > 1:
         pair = _OTHERS, _PRIVILEGED
-        impact = gaps.ratio(rates[_OTHERS], rates[_PRIVILEGED], task.confidence)
+        impact = gaps.ratio(known[_OTHERS], known[_PRIVILEGED], task.confidence)
     else:
         values = {group: hits / count for group, (hits, count) in rates.items()}
         pair = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
-        impact = gaps.least_ratio(list(rates.values()), task.confidence)
-    parity = gaps.largest_difference(list(rates.values()), task.confidence)
+        impact = gaps.least_ratio(list(known.values()), task.confidence)
+    parity = gaps.largest_difference(list(known.values()), task.confidence)
     return Comparison(reference["column"], label, rates, pair, impact, parity)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from frontends.data.messages import counted, listed, quoted
 from frontends.errors import InputError, inside
 from verifier.blackbox.intervals import Estimate
-from verifier.blackbox.labels import among, key
+from verifier.blackbox.labels import MISSING, among, key
 from verifier.blackbox.parameters import Parameter, is_range
 from verifier.blackbox.tabular.disparity import Comparison, badness, compare, values_of
 from verifier.blackbox.tabular.individual_discrimination import PROTECTED
@@ -35,6 +35,8 @@ from verifier.blackbox.tester import (
 
 _FEW = 10
 """Different numbers in a column, up to which each is a group."""
+_SMALL = 20
+"""A group is small if it has under one in so many rows."""
 _SYNTHETIC, _MOST_REAL = 10_000, 100_000
 
 
@@ -86,8 +88,9 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
     source = task.parameters["source"] or ("synthetic" if count or subject.what_if.conditions else "data")
     if source == "synthetic":
         rows = Population(task, subject, task.rng()).draw(count or _SYNTHETIC).rows()
+        task.facts["real_rows"] = real = len(subject.data.inputs)
         task.note(
-            f"The {counted(len(rows), 'row')} are synthetic, so the intervals leave out how little data there is."
+            f"The {counted(len(rows), 'row')} are synthetic, and count for at most the {real:,} real ones."
         )
     else:
         rows = real_rows(task, subject, source, count or _MOST_REAL).rows()
@@ -143,8 +146,22 @@ def _notes(task: Task, case: Executed, found: Comparison) -> list[str]:
     notes, name, impact = [], found.column, found.impact
     place = list(task.layout.kinds).index(name)
     if missing := sum(row[place] is None for row in case.samples):
-        where = "count among the others" if len(case.reference) > 1 else "are a group of their own"
-        notes.append(f"The {counted(missing, 'row')} in which {name} is missing {where}.")
+        where = "a group of their own" if MISSING in found.rates else "too few for a group, and left out"
+        where = "among the others" if len(case.reference) > 1 else where
+        notes.append(f"Rows in which {name} is missing ({missing:,}) are {where}.")
+    sizes = {group: count for group, (_, count) in found.rates.items()}
+    smallest = min(sizes, key=sizes.__getitem__, default="")
+    if (
+        sizes
+        and _SMALL * sizes[smallest] < sum(sizes.values())
+        and (impact.lower or 0) < task.parameters["range"][0]
+    ):
+        notes.append(
+            f"The smallest group of {name}, {smallest}, has {counted(sizes[smallest], 'row')}, "
+            "which widens the interval."
+            + " With privileged, the others count together."
+            * (len(case.reference) == 1)
+        )
     if impact.value is None or impact.value == inf:
         notes.append(found.in_words())
     elif badness(task, impact)[0] and any(

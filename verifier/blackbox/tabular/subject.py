@@ -17,6 +17,7 @@ from verifier.blackbox import files
 from verifier.blackbox.columns import position, positions
 from verifier.blackbox.labelled import RELABEL, LabelledLayout, contrasting, refuse_amounts, respelt
 from verifier.blackbox.labels import key
+from verifier.blackbox.models.spellings import Spellings
 from verifier.blackbox.parameters import Parameter, is_value
 from verifier.blackbox.subject import DataFile, Layout, Placeholders, Sample, Subject
 from verifier.blackbox.tabular.what_if import WhatIf, read_what_if
@@ -154,7 +155,7 @@ def read_subject(
     )
     if settings["test_data"]:
         other, file = files.read_alike(settings, table, frame, of_labels)
-        test_data, read = _labelled(file.name, other, labels, settings["relabel"]), [*read, file]
+        test_data, read = _labelled(file.name, other, labels, settings["relabel"], data.labels), [*read, file]
     if settings["display_data"]:
         display, file = _display(settings["display_data"], settings["encoding"], test_data or data)
         read.append(file)
@@ -209,16 +210,18 @@ def _inputs(table: Table, settings: Mapping[str, Any], label: int | None) -> lis
     return inputs
 
 
-def _labelled(name: str, frame: Frame, labels: Sequence[str], relabel: Mapping[str, Any]) -> Labelled:
+def _labelled(
+    name: str, frame: Frame, labels: Sequence[str], relabel: Mapping[str, Any], like: Column | None = None
+) -> Labelled:
     if not labels:
         return Labelled(name, frame, None)
     column = frame[labels[0]]
-    if relabel:
-        values = respelt(column.values, relabel)
-        if any(isinstance(value, str) for value in values):
-            values = [value if value is None else str(value) for value in values]
-        column = Column.of(column.name, column.kind, values).take(column.codes)
-    return Labelled(name, frame.only(frame.names[:-1]), column)
+    values = respelt(column.values, relabel, Spellings(like.present if like else (), ()))
+    if any(isinstance(value, str) for value in values):
+        values = [value if value is None else str(value) for value in values]
+    return Labelled(
+        name, frame.only(frame.names[:-1]), Column.of(column.name, column.kind, values).take(column.codes)
+    )
 
 
 def _display(path: str, encoding: str | None, tested: Labelled) -> tuple[Frame, DataFile]:

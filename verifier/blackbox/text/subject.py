@@ -11,6 +11,7 @@ from frontends.errors import InputError
 from verifier.blackbox import files
 from verifier.blackbox.labelled import RELABEL, LabelledLayout, contrasting, refuse_amounts, respelt
 from verifier.blackbox.labels import key
+from verifier.blackbox.models.spellings import Spellings
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import DataFile, Placeholders, Sample, Subject
 from verifier.blackbox.tester import Task
@@ -99,16 +100,16 @@ def read_subject(
         files.names_of(settings),
         settings["encoding"],
     )
-    read = {
-        role: _relabelled(read_texts(settings[role], options), settings["relabel"])
-        for role in ("data", "test_data")
-        if settings[role]
-    }
-    data = read["data"]
+    data = _relabelled(read_texts(settings["data"], options), settings["relabel"], ())
     if data.label and data.label not in (settings["categorical"] or ()):
         refuse_amounts(data.label, Counter(label for row in data.rows for label in row.labels))
     labels = {key(label): label for row in data.rows for label in row.labels}.values()
     classes = sorted(labels, key=lambda label: (isinstance(label, str), label))[:_MOST_CLASSES]
+    read = {"data": data}
+    if settings["test_data"]:
+        read["test_data"] = _relabelled(
+            read_texts(settings["test_data"], options), settings["relabel"], classes
+        )
     account = [f"{data.name}: {counted(len(data.rows), 'row')}", f"  text: {data.text}"]
     account += [f"  label: {data.label} ({listed(list(map(str, classes)))})"] * bool(data.label)
     account += [f"  left out: {listed(data.left_out, 16)}"] * bool(data.left_out)
@@ -128,8 +129,10 @@ def first_texts(task: Task, subject: TextSubject) -> list[Sample]:
     return [row.text for row in subject.data.rows[:2]]
 
 
-def _relabelled(texts: Texts, relabel: Mapping[str, Any]) -> Texts:
-    rows = (
-        [row._replace(labels=respelt(row.labels, relabel)) for row in texts.rows] if relabel else texts.rows
+def _relabelled(texts: Texts, relabel: Mapping[str, Any], classes: Sequence[Any]) -> Texts:
+    if not (relabel or classes):
+        return texts
+    like = Spellings(classes, ())
+    return replace(
+        texts, rows=[row._replace(labels=respelt(row.labels, relabel, like)) for row in texts.rows]
     )
-    return replace(texts, rows=rows)

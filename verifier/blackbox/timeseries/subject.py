@@ -69,6 +69,10 @@ class SeriesLayout(Layout):
             {"history", "samples", "column.time", f"column.{self.time}"} & set(placeholders)
         )
 
+    def with_other_values(self, sample: Sample) -> Sample:
+        """Halved, since some models refuse values of the other sign."""
+        return sample | {"history": [point | {"value": point["value"] / 2} for point in sample["history"]]}
+
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
         future = [point | {"value": value} for point, value in zip(sample["future"], answer, strict=True)]
         names = {"time": self.time, "value": self.value}

@@ -142,7 +142,7 @@ def _keys(task: Task) -> list[str]:
 def _twice(table: Timed, row: int, keys: Sequence[str], values: Sequence[Any]) -> str:
     found = f"{table.name} has the time {table.times[row]} twice"
     if not keys:
-        return f"{found}; delete one, or name the columns that tell series apart, as series"
+        return f'{found}; delete one, or name the columns that tell series apart, as in series = ["COLUMN"]'
     where = " and ".join(f"{name} is {shown(value)}" for name, value in zip(keys, values, strict=True))
     example = json.dumps([*keys, "COLUMN"], ensure_ascii=False)
     return f"{found} where {where}; delete one, or name more columns, as in series = {example}"
