@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from verifier.blackbox.results import SCHEMA, document
 from verifier.store import projects
 from verifier.suites.kinds import KINDS
-from verifier.web import archive
+from verifier.web import archive, launching
 from verifier.web.studio import Studio
 from verifier.web.workspace import Setup
 
@@ -89,7 +89,7 @@ def list_types(studio: Work) -> Reply:
         name: {
             "data": list(map(asdict, kind.keys)),
             "model": list(map(asdict, kind.model_keys)),
-            "properties": list(map(asdict, studio.declarations(name))),
+            "properties": list(map(asdict, studio.checks.declarations(name))),
         }
         for name, kind in KINDS.items()
     }
@@ -163,19 +163,19 @@ def set_properties(
 @router.get("/subjects/{subject}/columns")
 def get_columns(studio: Work, subject: int) -> Reply:
     """The data's `rows` and `columns`, and the guesses of `verify init` for its `subject` and `properties`."""
-    return Reply(studio.described(studio.workspace.setup(subject)))
+    return Reply(studio.previews.described(studio.workspace.setup(subject)))
 
 
 @router.post("/subjects/{subject}/trial")
 def try_model(studio: Work, subject: int) -> Reply:
     """Sends one request, as `verify test --dry-run --json` does. Of a network it gives only a `heading`."""
-    return Reply(studio.try_out(studio.workspace.setup(subject)))
+    return Reply(launching.try_out(studio, studio.workspace.setup(subject)))
 
 
 @router.post("/subjects/{subject}/collections", status_code=202)
 def start(studio: Work, subject: int) -> Started:
     """Starts a run of each property, and answers once the suite and its data have been read."""
-    return Started(collection=studio.launch(studio.workspace.setup(subject)))
+    return Started(collection=launching.launch(studio, studio.workspace.setup(subject)))
 
 
 @router.get("/collections/{collection}")
@@ -186,14 +186,14 @@ def get_collection(studio: Work, collection: int) -> Reply:
 
 @router.post("/collections/{collection}/cancel", status_code=202)
 def cancel(studio: Work, collection: int) -> Started:
-    studio.cancel(archive.collection(studio, collection))
+    launching.cancel(studio, archive.collection(studio, collection))
     return Started(collection=collection)
 
 
 @router.post("/collections/{collection}/resume", status_code=202)
 def resume(studio: Work, collection: int) -> Started:
     """A network's collection begins anew, under another number."""
-    return Started(collection=studio.resume(archive.collection(studio, collection)))
+    return Started(collection=launching.resume(studio, archive.collection(studio, collection)))
 
 
 @router.get("/collections/{collection}/runs/{property}/cases")

@@ -15,7 +15,7 @@ from verifier.checker.outcomes import RefusedError
 from verifier.store import history
 from verifier.store.ledger import Ledger
 from verifier.suites import comparing, exporting, stored
-from verifier.web import workspace
+from verifier.web import launching, workspace
 from verifier.web.refusals import ConflictError, NotFoundError
 from verifier.web.studio import Studio
 
@@ -130,7 +130,7 @@ def comparison(studio: Studio, before: int, after: int) -> dict[str, Any]:
 
 def certificate(studio: Studio, found: Collection) -> Path | None:
     """Only one that was written here, since the store could name any file."""
-    if found.type != "network" or (origin := studio.origin(found)) is None:
+    if found.type != "network" or (origin := launching.origin(studio, found)) is None:
         return None
     setup, document = origin
     files = (

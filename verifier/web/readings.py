@@ -61,12 +61,12 @@ def _fits(studio: Studio, setup: Setup, key: str, old: Mapping[str, Any], new: M
 
     def names(reading: Mapping[str, Any]) -> list[str] | None:
         with suppress(InputError):
-            return list(studio.columns(setup, reading)["names"])
+            return list(studio.previews.columns(setup, reading)["names"])
         return None
 
     if key == "encoding":
         try:
-            studio.columns(setup, new)
+            studio.previews.columns(setup, new)
         except InputError as error:
             return "encoding" in str(error)
         return False

@@ -34,7 +34,7 @@ class Revision:
         self._keys = KINDS[setup.type].keys
         self._single = [each.name for each in self._keys if each.type == "column"]
         """The keys that name one column, such as `label`."""
-        self._declared = {each.name: each.parameters for each in studio.declarations(setup.type)}
+        self._declared = {each.name: each.parameters for each in studio.checks.declarations(setup.type)}
 
     def edit(
         self,
@@ -82,7 +82,7 @@ class Revision:
         if old is not None:
             self._rename(old["names"], {})
         self._remember(old)
-        new = self._studio.columns(self._setup, {**self.subject, **self._chosen_columns()})
+        new = self._studio.previews.columns(self._setup, {**self.subject, **self._chosen_columns()})
         notices: list[str] = []
         if old is not None and is_same_file and len(old["names"]) == len(new["names"]):
             pairs = zip(old["names"], new["names"], strict=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from verifier.web import workspace
+from verifier.web import launching, workspace
 from verifier.web.demo import models
 from verifier.web.studio import Studio
 from verifier.web.workspace import Setup
@@ -35,8 +35,8 @@ def populate(studio: Studio) -> None:
         (_credit, "credit", "tabular"),
     ):
         setup = studio.add_setup(project, name, type)
-        studio.launch(studio.change(setup.id, **make(setup)))
-    studio.launch(studio.change(setup.id, model={"python": FUNCTIONS["fair_credit"]}))
+        launching.launch(studio, studio.change(setup.id, **make(setup)))
+    launching.launch(studio, studio.change(setup.id, model={"python": FUNCTIONS["fair_credit"]}))
 
 
 def _file(setup: Setup, name: str, content: bytes) -> str:

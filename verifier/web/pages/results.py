@@ -10,11 +10,10 @@ from verifier.report.pages import cases as case_views
 from verifier.report.pages.suite import finding_blocks, headline
 from verifier.report.wording import suites
 from verifier.suites.comparing import changed_settings
-from verifier.web import archive
+from verifier.web import archive, launching
 from verifier.web.api import Position, Search, Work
 from verifier.web.pages.common import go_to, project_link
 from verifier.web.rendering import html
-from verifier.web.studio import can_resume
 
 router = APIRouter()
 
@@ -45,7 +44,7 @@ def _metrics(found: Collection, run: Run) -> list[dict[str, Any]]:
 @router.get("/collections/{number}")
 def collection(studio: Work, number: int) -> Response:
     found = archive.collection(studio, number)
-    origin = studio.origin(found)
+    origin = launching.origin(studio, found)
     return html(
         "collection.html",
         collection=found,
@@ -53,7 +52,7 @@ def collection(studio: Work, number: int) -> Response:
         project=project_link(studio, found.project),
         setup=origin and origin[0],
         can_cancel=studio.jobs.has(number),
-        can_resume=origin is not None and can_resume(found),
+        can_resume=origin is not None and launching.can_resume(found),
         has_certificate=archive.certificate(studio, found) is not None,
         runs=[(run, _metrics(found, run), finding_blocks(run)) for run in found.runs],
     )
@@ -71,18 +70,18 @@ def progress(studio: Work, number: int) -> Response:
 @router.post("/collections/{number}/cancel")
 def cancel(studio: Work, number: int) -> Response:
     if (found := archive.collection(studio, number)).state == "running":
-        studio.cancel(found)
+        launching.cancel(studio, found)
     return go_to(f"/collections/{number}")
 
 
 @router.post("/collections/{number}/resume")
 def resume(studio: Work, number: int) -> Response:
-    return go_to(f"/collections/{studio.resume(archive.collection(studio, number))}")
+    return go_to(f"/collections/{launching.resume(studio, archive.collection(studio, number))}")
 
 
 @router.post("/collections/{number}/restore")
 def restore(studio: Work, number: int) -> Response:
-    return go_to(f"/subjects/{studio.restore(archive.collection(studio, number)).id}/properties")
+    return go_to(f"/subjects/{launching.restore(studio, archive.collection(studio, number)).id}/properties")
 
 
 @router.get("/collections/{number}/{property}/cases")

@@ -49,9 +49,9 @@ def _data_page(
     given, described, found, form = _given(setup), None, {}, form_of(studio, setup, sent)
     try:
         if setup.type == "network":
-            found = studio.extents(setup, given)
+            found = studio.previews.extents(setup, given)
         elif "data" in given:
-            described = studio.columns(setup, given)
+            described = studio.previews.columns(setup, given)
     except FAILURES as fault:
         error = error or fault
     roles = {}
@@ -121,7 +121,7 @@ def _set_table(studio: Studio, setup: Setup, form: Form) -> str:
     what_if = given.pop("what_if", {})
     revision.edit(given, what_if, picked, old)
     if old is not None and readings.of(given) == readings.of(before):
-        revision.confirm(studio.columns(setup, revision.subject))
+        revision.confirm(studio.previews.columns(setup, revision.subject))
         revision.save()
         return "model"
     is_same_file = given["data"] == before.get("data")
@@ -141,7 +141,7 @@ def _set_inputs(studio: Studio, setup: Setup, form: Form) -> str:
         notices = readings.carry_over(studio, setup, given, revision.memory)
         if "data_scale" in given and given["data_scale"] == before.get("data_scale"):
             notices.append(readings.kept_for_another("data_scale", before))
-    lacks_scale = any(each["lacks_scale"] for each in studio.extents(setup, given).values())
+    lacks_scale = any(each["lacks_scale"] for each in studio.previews.extents(setup, given).values())
     revision.memory.notices = notices
     revision.save()
     return "data" if notices or lacks_scale else "properties"

@@ -12,6 +12,7 @@ from verifier.blackbox.models.assistants import ASSISTANTS
 from verifier.blackbox.models.presets import PRESETS
 from verifier.blackbox.parameters import Parameter
 from verifier.suites.kinds import KINDS
+from verifier.web import launching
 from verifier.web.api import Work
 from verifier.web.forms import Form
 from verifier.web.memory import Memory
@@ -76,7 +77,7 @@ def set_model(studio: Work, number: int, sent: Sent) -> Response:
             setup = studio.change(number, memory, model=given)
         if "try" not in sent:
             return go_to(f"/subjects/{number}/{'data' if setup.type == 'network' else 'properties'}")
-        trial = studio.try_out(studio.proposed(setup, model=given))
+        trial = launching.try_out(studio, studio.proposed(setup, model=given))
         if not trial.get("error"):
             setup = studio.change(number, memory, model=given)
     except FAILURES as error:

@@ -13,6 +13,7 @@ from verifier.blackbox.gates import SIDES, side_of
 from verifier.blackbox.parameters import Parameter, is_plain
 from verifier.blackbox.tester import Declaration
 from verifier.suites.network import extents
+from verifier.web import launching
 from verifier.web.api import Work
 from verifier.web.forms import Form
 from verifier.web.memory import Memory
@@ -40,7 +41,7 @@ def _properties_page(
         form, columns=[each for each in form.columns if each != setup.document["subject"].get("label")]
     )
     known = Memory.read(setup.folder).unticked | chosen
-    for each in studio.declarations(setup.type):
+    for each in studio.checks.declarations(setup.type):
         given = known.get(each.name, {})
         limits = [side_of(given, side, each) for side in SIDES]
         sides = [
@@ -64,7 +65,7 @@ def _inputs(studio: Studio, setup: Setup) -> list[str]:
     """The files that a run would take, and for a network the range of their values."""
     subject, found = setup.document["subject"], {}
     with suppress(*FAILURES):  # which the page of the data shows
-        found = studio.extents(setup, subject) if setup.type == "network" else {}
+        found = studio.previews.extents(setup, subject) if setup.type == "network" else {}
     return [
         bare_name(subject[key]) + (f" ({extents.in_words(found[key])})" if key in found else "")
         for key in ("data", "test_data")
@@ -90,7 +91,7 @@ def set_properties(studio: Work, number: int, sent: Sent) -> Response:
         return _properties_page(studio, setup, sent, error)
     try:
         return go_to(
-            f"/collections/{studio.launch(setup)}"
+            f"/collections/{launching.launch(studio, setup)}"
             if "run" in sent
             else project_link(studio, setup.project)[1]
         )
@@ -102,7 +103,7 @@ def _entered(studio: Studio, setup: Setup, form: Form) -> tuple[dict[str, Any], 
     """The properties that are ticked. The others keep their settings in the memory, as do those not on offer now."""
     memory = Memory.read(setup.folder).overruled(["properties"])
     known, ticked = memory.unticked | setup.document.get("properties", {}), form.texts("property")
-    declared = {each.name: each for each in studio.declarations(setup.type)}
+    declared = {each.name: each for each in studio.checks.declarations(setup.type)}
     for name, each in declared.items():
         # A mistake in a field that cannot be seen must not stand in the way.
         with inside(name) if name in ticked else suppress(InputError):

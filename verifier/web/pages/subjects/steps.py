@@ -10,7 +10,7 @@ from starlette.datastructures import FormData, UploadFile
 from frontends.data.messages import listed, quoted
 from frontends.data.workbooks import sheet_titles
 from verifier.suites.kinds import KINDS
-from verifier.web import archive, changes, mentions
+from verifier.web import archive, changes, launching, mentions
 from verifier.web.forms import Form
 from verifier.web.memory import Memory
 from verifier.web.mentions import Table
@@ -50,7 +50,7 @@ def _lacking(studio: Studio, setup: Setup) -> Iterator[str]:
         return
     document, declared = (
         setup.document,
-        {each.name: each.parameters for each in studio.declarations(setup.type)},
+        {each.name: each.parameters for each in studio.checks.declarations(setup.type)},
     )
     tables = [
         Table("the data", KINDS[setup.type].keys, document["subject"]),
@@ -65,7 +65,7 @@ def _lacking(studio: Studio, setup: Setup) -> Iterator[str]:
 
 def earlier_of(studio: Studio, setup: Setup, number: int | None) -> tuple[int, list[str]] | None:
     """The collection that the user means to run again, and how the subject has changed since, if it has."""
-    origin = None if number is None else studio.origin(archive.collection(studio, number))
+    origin = None if number is None else launching.origin(studio, archive.collection(studio, number))
     if number is None or origin is None or origin[0].id != setup.id:
         return None
     differences = changes.since(origin[1], setup.document)
@@ -89,7 +89,7 @@ def described_of(studio: Studio, setup: Setup) -> Described | None:
     """None if there is no table or texts, or they are refused."""
     if "data" in setup.document["subject"] and setup.type != "network":
         with suppress(*FAILURES):
-            return studio.columns(setup, setup.document["subject"])
+            return studio.previews.columns(setup, setup.document["subject"])
     return None
 
 
