@@ -143,7 +143,8 @@ def _run(row: Any, measured: Sequence[Any], meanings: Mapping[str, str], is_runn
     if not (row.status or is_running):
         # What it last reported is all that a long case leaves behind, such as the bounds of a proof.
         reached = f". Its last report was: {row.summary['message']}" if row.summary else ""
-        summary = {"message": f"it was interrupted while {row.stage} cases{reached}"}
+        when = "before its cases were all made" if row.stage == "generating" else "before the end"
+        summary = {"message": f"it was stopped {when}{reached}"}
     return Run(
         property=row.name,
         status=row.status or "inconclusive",

@@ -8,6 +8,7 @@ from typing import Any
 
 from frontends.data.frames import column_names, read_frame
 from frontends.data.reader import table_source
+from frontends.data.source import NESTED
 from frontends.data.table import Table, read_table
 from frontends.data.texts import TextOptions, Texts, read_texts
 from frontends.errors import InputError
@@ -103,5 +104,6 @@ def _column(name: str, kind: str, cells: Sequence[Any], fault: str | None = None
         "different": len(different),
         "examples": [str(each)[:80] for each in different[:_EXAMPLES]],
         "fault": fault,
+        "are_lists": different == [NESTED],
         "are_amounts": are_amounts(Counter(each for each in cells if each is not None)),
     }

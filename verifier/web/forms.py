@@ -60,19 +60,19 @@ class Form:
         """The `given` ones, with what the user changed. One that the page did not show, or shows still, stays exact."""
         found = dict(given)
         for each in declared:
-            if not self._has(name := prefix + each.name):
+            if not self.has(name := prefix + each.name):
                 continue
             # The widget is the one that the page had, even if the columns cannot be read just now.
             is_ticked = each.type == "columns" and name in self.texts(SHOWN)
             widget: Widget = "checks" if is_ticked else "lines" if each.type == "table" else "text"
-            texts, shown = _filled(self.texts(name)), _filled(_shown(given.get(each.name), widget))
+            texts, shown = filled(self.texts(name)), filled(_shown(given.get(each.name), widget))
             if texts and sorted(texts) != sorted(shown):
                 found[each.name] = texts if is_ticked else _parsed(each, texts[0])
             elif shown and not texts:
                 del found[each.name]
         return found
 
-    def _has(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         return bool(self.texts(name)) or name in self.texts(SHOWN)
 
     def texts(self, name: str) -> list[str]:
@@ -92,7 +92,7 @@ class Form:
 
     def _field(self, parameter: Parameter, value: Any, name: str) -> Field:
         widget = self._widget(parameter)
-        values = self.texts(name) if self._has(name) else _shown(value, widget)
+        values = self.texts(name) if self.has(name) else _shown(value, widget)
         kept = [each for each in (*_shown(value, widget), *values) if each]
         if widget == "file":
             options = _files([*self.files, *kept])
@@ -128,7 +128,8 @@ def _shown(value: Any, widget: Widget) -> list[str]:
     return [written(value)]
 
 
-def _filled(texts: Sequence[str]) -> list[str]:
+def filled(texts: Sequence[str]) -> list[str]:
+    """Without what a browser may add or drop, such as a blank field or another line ending."""
     return [text.strip().replace("\r\n", "\n") for text in texts if text.strip()]
 
 

@@ -12,9 +12,10 @@ from frontends.data.messages import listed, quoted
 from frontends.errors import InputError
 from verifier.blackbox.columns import positions
 from verifier.suites.kinds import KINDS
-from verifier.web import mentions, uses
+from verifier.web import guesses, mentions, uses
 from verifier.web.memory import Memory
 from verifier.web.mentions import Table
+from verifier.web.previews import BESIDE_THE_DATA
 from verifier.web.studio import Studio
 from verifier.web.uses import Described
 from verifier.web.workspace import Setup
@@ -60,6 +61,8 @@ class Revision:
 
     def confirm(self, described: Described) -> None:
         """The user has seen the columns, and goes on with them."""
+        if unset := [each.name for each in self._keys if each.required and each.name not in self.subject]:
+            raise InputError(f"no {unset[0]} column is set; choose one")
         for key in self._tables()[0].naming:
             if self.subject[key] != self._setup.document["subject"].get(key):
                 positions(key, self.subject[key], described["names"])
@@ -67,12 +70,14 @@ class Revision:
         inputs = mentions.resolved(self.subject.get("columns"), described["names"]) or described["names"]
         for each in described["columns"]:
             if each["fault"] and each["name"] in inputs and in_force.get(each["name"]) == "amount":
-                raise InputError(uses.refusal(each))
+                raise InputError(each["fault"])
             if each["are_amounts"] and in_force.get(each["name"]) == "label":
                 raise InputError(
                     f"the label {quoted(each['name'])} holds amounts, and only classifiers can be tested; mark a "
                     'column of classes, or if its numbers are codes, choose "label, of codes"'
                 )
+        for key, fault in self._studio.previews.faults(self._setup, self.subject).items():
+            raise InputError(fault if key == "data" else unusable(key, fault))
         self.memory.columns |= {key: self.subject[key] for key in self._single if key in self.subject}
         self.memory.guessed = {key: each for key, each in self.memory.guessed.items() if key == "properties"}
         self.memory.notices = []
@@ -84,20 +89,40 @@ class Revision:
         self._remember(old)
         new = self._studio.previews.columns(self._setup, {**self.subject, **self._chosen_columns()})
         notices: list[str] = []
+        renamed: dict[str, str] = {}
         if old is not None and is_same_file and len(old["names"]) == len(new["names"]):
-            pairs = zip(old["names"], new["names"], strict=True)
+            pairs = list(zip(old["names"], new["names"], strict=True))
             renamed = {was: now for was, now in pairs if was not in new["names"] and now not in old["names"]}
+            if moved := [quoted(now) for was, now in pairs if was != now and now in old["names"]]:
+                notices.append(
+                    f"Names moved to other columns, and took their settings along: {listed(moved)}."
+                )
             self._rename(old["names"], renamed)
             old = _renamed(old, renamed)
             if renamed:
-                changes = listed([f"{quoted(was)} is {quoted(now)}" for was, now in renamed.items()])
-                notices.append(f"The settings follow the columns to their new names: {changes}.")
+                changes = listed([f"{quoted(was)} is now {quoted(now)}" for was, now in renamed.items()])
+                notices.append(f"Columns were renamed, and keep their settings: {changes}.")
         was = uses.in_force(self.subject, old) if old is not None and self._setup.type == "tabular" else {}
         notices += self._follow_keys(old, new)
         if self._setup.type == "tabular":
             notices += self._follow_uses(was, old, new)
-        notices += self._follow_properties(old, new)
+        notices += self._follow_properties(old, new, list(renamed.values()))
         self.memory.notices = notices
+
+    def check_other_files(self) -> None:
+        """Refuses a new file beside the data that a run would refuse, and an encoding that spoils one that stays.
+
+        One that merely does not match new data stays, with a notice, since it may well be the next to be replaced.
+        """
+        before = self._setup.document["subject"]
+        if not any(key in self.subject for key in BESIDE_THE_DATA):
+            return
+        is_recoded = self.subject.get("encoding") != before.get("encoding")
+        for key, fault in self._studio.previews.faults(self._setup, self.subject).items():
+            if key != "data" and (
+                self.subject[key] != before.get(key) or (is_recoded and "encoding" in fault)
+            ):
+                raise InputError(unusable(key, fault))
 
     def save(self) -> Setup:
         tables = {"subject": self.subject, "what_if": self._what_if, "properties": self._properties}
@@ -177,19 +202,24 @@ class Revision:
         uses.assign(self.subject, new, wanted)
         now = uses.in_force(self.subject, new)
         if old is not None:
-            yield from uses.changes(was, now)
+            yield from uses.changes(was, now, chosen)
             yield from uses.outlasting({name: now[name] for name in chosen if name in now}, old, new)
             yield from () if "columns" in self.subject else uses.reordering(was, now)
         elif gone := {name: use for name, use in chosen.items() if name not in now}:
-            yield from uses.changes(now | gone, now)
+            yield from uses.changes(now | gone, now, chosen)
 
-    def _follow_properties(self, old: Described | None, new: Described) -> Notices:
+    def _follow_properties(self, old: Described | None, new: Described, renamed: Sequence[str]) -> Notices:
         """All are guesses until they are saved. After that, only a `series` that is the old file's guess is one."""
         was, now = (each and each["subject"].get("series") for each in (old, new))
         now = was if _is_same(was, now) else now  # in the order that the model has been getting them
         shared = {} if now is None else {"series": now}
         if self._properties == self.memory.guessed.get("properties", {}) and not self.memory.unticked:
-            self._properties = {name: shared | each for name, each in deepcopy(new["properties"]).items()}
+            before, fresh = (
+                self._properties,
+                {name: shared | each for name, each in new["properties"].items()},
+            )
+            self._properties = guesses.keeping(renamed, before, deepcopy(fresh))
+            yield from guesses.changes(before, self._properties) if before or old is not None else ()
             self.memory.guessed["properties"] = deepcopy(self._properties)
             is_changed = old is not None and was != now
         else:
@@ -205,6 +235,10 @@ class Revision:
             is_changed = bool(guessing) and was != now
         if is_changed:
             yield f"The rows were {_series(was)}, and are now {_series(now)}."
+
+
+def unusable(key: str, fault: str) -> str:
+    return f"the {BESIDE_THE_DATA[key]} cannot be used: {fault}"
 
 
 def _is_same(columns: Any, others: Any) -> bool:

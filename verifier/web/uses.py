@@ -23,17 +23,6 @@ def usual(column: Mapping[str, Any]) -> str:
     return "amount" if column["kind"] in ("integer", "number") or column["fault"] else "categorical"
 
 
-def refusal(column: Mapping[str, Any]) -> str:
-    """Of a column with a fault, with the remedies that the page offers in place of those of a suite file."""
-    fault: str = column["fault"]
-    cause, _, remedy = fault.rpartition("; ")
-    return (
-        f"{cause}; upload a corrected file, or make it a category or leave it out"
-        if "categorical" in remedy
-        else fault
-    )
-
-
 def in_force(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
     """By the columns' names."""
     named = {name: key for key in KEYS for name in mentions.resolved(subject.get(key), described["names"])}
@@ -50,7 +39,9 @@ def shown(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
 def guessed(described: Described) -> dict[str, str]:
     """But for the label. A stray cell is no reason to make a category of a column, or to leave it out."""
     found = in_force({key: described["subject"].get(key) for key in ("categorical", "ignore")}, described)
-    return found | {each["name"]: "amount" for each in described["columns"] if each["fault"]}
+    return found | {
+        each["name"]: "amount" for each in described["columns"] if each["fault"] and not each["are_lists"]
+    }
 
 
 def assign(subject: dict[str, Any], described: Described, chosen: Mapping[str, str]) -> None:
@@ -84,15 +75,18 @@ def chosen_in(subject: Mapping[str, Any], described: Described) -> dict[str, str
     }
 
 
-def changes(was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
+def changes(was: Mapping[str, str], now: Mapping[str, str], chosen: Mapping[str, str]) -> Iterator[str]:
     """In words. What became of the label is said elsewhere."""
     for name, use in now.items():
         if name not in was and use != "label":
             yield f"{quoted(name)} is new, and is {IN_WORDS[use]}."
         elif use != was.get(name) and "label" not in (use, was.get(name)):
             yield f"{quoted(name)} was {IN_WORDS[was[name]]}, and is now {IN_WORDS[use]}."
-    if gone := [quoted(name) for name, use in was.items() if name not in now and use != "label"]:
-        yield f"This file has no {listed(gone)}. What you chose is kept for a file that has."
+    gone = {name: use for name, use in was.items() if name not in now and use != "label"}
+    for name in filter(chosen.__contains__, gone):
+        yield f"This file has no {quoted(name)}. In a later one that has it, it will be {IN_WORDS[gone[name]]} again."
+    if others := [quoted(name) for name in gone if name not in chosen]:
+        yield f"This file has no {listed(others)}, which the previous one had."
 
 
 def reordering(was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:

@@ -73,6 +73,18 @@ def _look_at_inputs(
         answer(extent_of(file, output, settings))
 
 
+def _find_faults(answer: Answer, _: threading.Event, *, type: str, settings: Mapping[str, Any]) -> None:
+    from verifier.web.faults import of_subject
+
+    answer(of_subject(type, settings))
+
+
+def _look_at_parameter(answer: Answer, _: threading.Event, *, key: str, file: str) -> None:
+    from verifier.web.faults import of_parameter
+
+    answer(of_parameter(key, file))
+
+
 JOBS: Mapping[str, Callable[..., None]] = {
     "run": _run,
     "try": _try,
@@ -80,6 +92,8 @@ JOBS: Mapping[str, Callable[..., None]] = {
     "network": _look_at_network,
     "data": _look_at_data,
     "inputs": _look_at_inputs,
+    "faults": _find_faults,
+    "parameter": _look_at_parameter,
 }
 
 

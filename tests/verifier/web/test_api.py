@@ -144,6 +144,7 @@ def test_a_proof_shows_its_bounds_and_leaves_a_certificate(desk, site):
     web.api.post(f"{run}/cancel")
     cancelled = web.when(run)
     assert cancelled["state"] == "interrupted"
+    assert cancelled["runs"][0]["message"].startswith("it was stopped before the end")
     for shown in (cancelled["runs"][0]["message"], web.api.get(web.url + run).text):
         assert re.search(r"p is at most \d.*at 99% confidence", shown)
     question |= {"eps": 1e-3, "certificate": "../../anywhere.json"}

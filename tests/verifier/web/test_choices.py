@@ -1,70 +1,13 @@
 """The pages keep what the user chose, guess the rest anew, and say what no longer applies."""
 
+import json
 import re
 from pathlib import Path
 
 import numpy as np
-import pytest
 
-from tests.suites import Reply, fair, labelling, people, write_table
-from tests.verifier.web.visiting import Visitor
-
-DIGITS = Path(__file__).parents[3] / "verifier/web/demo/digits.onnx"
-ROWS = people(300)
-CONFIRM = "Confirm and continue"
-
-
-class Owner(Visitor):
-    """Of one subject, whose stored suite the tests read through the API."""
-
-    def __init__(self, browser, web, subject):
-        super().__init__(browser, web)
-        self.web, self.subject = web, subject
-        self.open("data")
-
-    def open(self, step):
-        self.tab.goto(f"{self.web.url}{self.subject}/{step}")
-
-    def send(self, **fields):
-        self.fill(fields)
-        self.press(re.compile(f"^(Upload|Continue|{CONFIRM})$"))
-
-    def give(self, name, rows=None, **fields):
-        if rows:
-            write_table(name, rows)
-        self.open("data")
-        self.send(**{"data.upload": name}, **fields)
-
-    def use(self, **uses):
-        for column, use in uses.items():
-            self.tab.get_by_label(f"Use of {column}").select_option(use)
-
-    @property
-    def suite(self):
-        return self.web.api.get(self.subject).json()["suite"]
-
-    @property
-    def keys(self):
-        return {
-            key: value for key, value in self.suite["subject"].items() if key not in ("name", "type", "data")
-        }
-
-    @property
-    def said(self):
-        return "\n".join(self.tab.locator(".alert").all_inner_texts())
-
-
-@pytest.fixture
-def owner(browser, site):
-    def start(type="tabular", data=None, *flags, **tables):
-        web = site(*flags)
-        return Owner(browser, web, web.subject(type, data, **tables))
-
-    return start
-
-
-def model_at(server):
-    return {"url": server.url, "template": '{"records": {{records}}}', "label_path": "$.labels[*]"}
+from tests.suites import Reply, fair, labelling, write_table
+from tests.verifier.web.owning import DIGITS, ROWS, model_at
 
 
 def with_a_bad_cell(rows):
@@ -316,3 +259,45 @@ def test_raw_images_show_their_range_and_are_asked_for_a_scale(owner):
     assert "raw.npy (20 rows, with values from 0 to 255, which are multiplied by 1/255)" in user.text
     user.give("scaled.npy")
     assert "Data scale (1/255) was set for raw.npy" in user.said
+
+
+def test_guessed_properties_follow_a_new_name_and_change_aloud(owner):
+    user = owner()
+    user.give("a.csv", ROWS)
+    assert user.said == ""
+    user.send(names=", ".join({"age": "years", "sex": "s"}.get(name, name) for name in ROWS[0]))
+    protected = {name: each.get("protected") for name, each in user.suite["properties"].items()}
+    assert (protected["individual_discrimination"], protected["group_discrimination"]) == (
+        ["s", "years"],
+        ["s"],
+    )
+    user.give("fewer.csv", [{name: row[name] for name in row if name != "sex"} for row in ROWS])
+    assert "group_discrimination" not in user.suite["properties"]
+    assert "Group discrimination, which protected 's', is no longer ticked" in user.said
+    assert "Individual discrimination protected 's', 'years', and now protects 'age'" in user.said
+    assert "later one" not in user.said
+    user.give("b.csv", ROWS)
+    assert "Group discrimination is now ticked under Properties, and protects 'sex'" in user.said
+
+
+def test_a_stray_cell_in_a_series_is_not_confirmed(owner):
+    days = [{"day": f"2024-01-{day:02}", "load": 3.5 * day, "price": day % 3} for day in range(1, 29)]
+    write_table("bad.csv", [*days[:5], days[5] | {"load": "x"}, *days[6:]])
+    user = owner("timeseries", "bad.csv", keys={"time": "day", "value": "load"})
+    shown = user.said
+    user.send()
+    assert user.tab.url.endswith("/data")
+    for said in (shown, user.said):
+        assert re.search("line 7, column 'load'.*; correct it, and upload the file again.$", said)
+
+
+def test_a_column_of_lists_is_left_out(owner):
+    Path("rows.json").write_text(json.dumps([row | {"tags": [1, 2]} for row in ROWS]))
+    user = owner()
+    user.give("rows.json")
+    assert "lists or records" in user.text
+    user.send()
+    assert (user.keys["ignore"], user.tab.url.endswith("/model")) == (["tags"], True)
+    user.web.api.put(f"{user.subject}/data", json={"data": user.suite["subject"]["data"]})
+    user.open("data")
+    assert 'set its use to "leave out"' in user.said

@@ -15,8 +15,9 @@ from verifier.web import readings, uses
 from verifier.web.api import Work
 from verifier.web.forms import Form
 from verifier.web.pages.common import Sent, go_to
+from verifier.web.pages.subjects.stale import Stored, texts_of
 from verifier.web.pages.subjects.steps import described_of, form_of, received, step_page
-from verifier.web.refusals import FAILURES
+from verifier.web.refusals import FAILURES, ConflictError
 from verifier.web.revising import Revision
 from verifier.web.studio import Studio
 from verifier.web.workspace import Setup
@@ -43,6 +44,14 @@ def _use_field(column: str) -> str:
     return f"use.{quote(column, errors='replace')}"
 
 
+def _stored(studio: Studio, setup: Setup) -> Stored:
+    given, described = _given(setup), described_of(studio, setup)
+    in_force = uses.shown(given, described) if described and setup.type == "tabular" else {}
+    declared = [each for each in _data_keys(setup) if not (in_force and each.name in uses.KEYS)]
+    fields = form_of(studio, setup, None).fields(declared, given).values()
+    return texts_of(fields) | {_use_field(name): [use] for name, use in in_force.items()}
+
+
 def _data_page(
     studio: Studio, setup: Setup, sent: FormData | None = None, error: Exception | None = None
 ) -> Response:
@@ -67,13 +76,15 @@ def _data_page(
         }
     declared = [each for each in _data_keys(setup) if not (roles and each.name in uses.KEYS)]
     return step_page(
-        studio, setup, "data", error, fields=form.fields(declared, given), described=described, roles=roles,
-        is_unsaved=sent is not None, refusal=uses.refusal,
+        studio, setup, "data", error, _stored(studio, setup), fields=form.fields(declared, given),
+        described=described, roles=roles, is_unsaved=sent is not None and not isinstance(error, ConflictError),
         extents={key: (extents.in_words(each), extents.doubt(each)) for key, each in found.items()},
     )  # fmt: skip
 
 
 def _options(column: Mapping[str, Any], use: str) -> dict[str, str]:
+    if column["are_lists"] and use == "ignore":
+        return {"ignore": "leave out"}
     amount = {"amount": "amount"} if uses.usual(column) == "amount" else {}
     may_need_codes = column["are_amounts"] or column["fault"] or use == uses.CODES
     codes = {uses.CODES: "label, of codes"} if may_need_codes else {}
@@ -99,7 +110,7 @@ def data(studio: Work, number: int) -> Response:
 
 @router.post("/data")
 def set_data(studio: Work, number: int, sent: Sent) -> Response:
-    setup, sent, error = received(studio, number, sent)
+    setup, sent, error = received(studio, number, sent, _stored)
     try:
         if error:
             raise error
@@ -127,6 +138,7 @@ def _set_table(studio: Studio, setup: Setup, form: Form) -> str:
     is_same_file = given["data"] == before.get("data")
     notices = [] if is_same_file else readings.carry_over(studio, setup, revision.subject, revision.memory)
     revision.follow(old, is_same_file=is_same_file)
+    revision.check_other_files()
     revision.memory.notices[:0] = notices
     revision.save()
     return "data"

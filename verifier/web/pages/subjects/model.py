@@ -14,9 +14,10 @@ from verifier.blackbox.parameters import Parameter
 from verifier.suites.kinds import KINDS
 from verifier.web import launching
 from verifier.web.api import Work
-from verifier.web.forms import Form
+from verifier.web.forms import Field, Form
 from verifier.web.memory import Memory
 from verifier.web.pages.common import Sent, go_to
+from verifier.web.pages.subjects.stale import Stored, texts_of
 from verifier.web.pages.subjects.steps import earlier_of, received, step_page
 from verifier.web.refusals import FAILURES
 from verifier.web.studio import Studio
@@ -38,6 +39,22 @@ def _model_keys(studio: Studio, setup: Setup) -> list[Parameter]:
     return [replace(each, choices=choices.get(each.name, each.choices)) for each in offered]
 
 
+def _fields(studio: Studio, setup: Setup, sent: FormData | None) -> tuple[dict[str, Field], list[str], str]:
+    """With the places where a model can be, and the one that is chosen."""
+    given, form = (
+        setup.document.get("model", {}),
+        Form((), [each for each in setup.files if ".onnx" in each], sent),
+    )
+    fields = form.fields(_model_keys(studio, setup), Memory.read(setup.folder).other_models | given)
+    sources: list[str] = [name for name in ("url", "onnx", "python") if name in fields]
+    return fields, sources, [*form.texts("source"), *(name for name in sources if name in given), *sources][0]
+
+
+def _stored(studio: Studio, setup: Setup) -> Stored:
+    fields, _, source = _fields(studio, setup, None)
+    return texts_of(fields.values()) | {"source": [source]}
+
+
 def _model_page(
     studio: Studio,
     setup: Setup,
@@ -45,15 +62,10 @@ def _model_page(
     error: Exception | None = None,
     **values: Any,
 ) -> Response:
-    given = setup.document.get("model", {})
-    fields = Form((), [each for each in setup.files if ".onnx" in each], sent).fields(
-        _model_keys(studio, setup), Memory.read(setup.folder).other_models | given
-    )
-    sources = [name for name in ("url", "onnx", "python") if name in fields]
-    source = sent.get("source") if sent else next((name for name in sources if name in given), sources[0])
+    fields, sources, source = _fields(studio, setup, sent)
     layout = KINDS[setup.type].layout()
     return step_page(
-        studio, setup, "model", error, fields=fields, sources=sources, source=source,
+        studio, setup, "model", error, _stored(studio, setup), fields=fields, sources=sources, source=source,
         of_a_url=_OF_A_URL, placeholders=list(layout.placeholders()), policy=studio.policy,
         **{"trial": None, "is_unsaved": False} | values,
     )  # fmt: skip
@@ -68,11 +80,13 @@ def model(studio: Work, number: int, since: int | None = None) -> Response:
 @router.post("/model")
 def set_model(studio: Work, number: int, sent: Sent) -> Response:
     """Settings that fail their trial stay in the form, and replace no model that was saved before."""
-    (setup, sent, failure), given, trial = received(studio, number, sent), None, None
+    (setup, sent, failure), given, trial = received(studio, number, sent, _stored), None, None
     try:
         if failure:
             raise failure
         given, memory = _entered(studio, setup, sent)
+        if "onnx" in given and ".onnx" not in given["onnx"] and given["onnx"] in setup.files:
+            raise InputError(f"{given['onnx']} is no ONNX file; upload one that ends in .onnx")
         if "try" not in sent or not setup.document.get("model"):
             setup = studio.change(number, memory, model=given)
         if "try" not in sent:

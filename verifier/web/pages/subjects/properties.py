@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -10,6 +11,7 @@ from starlette.datastructures import FormData
 
 from frontends.errors import InputError, inside
 from verifier.blackbox.gates import SIDES, side_of
+from verifier.blackbox.models.model import SOURCES
 from verifier.blackbox.parameters import Parameter, is_plain
 from verifier.blackbox.tester import Declaration
 from verifier.suites.network import extents
@@ -18,6 +20,7 @@ from verifier.web.api import Work
 from verifier.web.forms import Form
 from verifier.web.memory import Memory
 from verifier.web.pages.common import Sent, go_to, project_link
+from verifier.web.pages.subjects.stale import Stored, texts_of
 from verifier.web.pages.subjects.steps import earlier_of, form_of, received, step_page
 from verifier.web.refusals import FAILURES
 from verifier.web.studio import Studio
@@ -33,9 +36,7 @@ def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter
     return [Parameter(name, "number", text) for name, text in (meanings | dict.fromkeys(parts, "")).items()]
 
 
-def _properties_page(
-    studio: Studio, setup: Setup, sent: FormData | None = None, error: Exception | None = None, **values: Any
-) -> Response:
+def _cards(studio: Studio, setup: Setup, sent: FormData | None) -> list[dict[str, Any]]:
     form, chosen, cards = form_of(studio, setup, sent), setup.document.get("properties", {}), []
     form = replace(
         form, columns=[each for each in form.columns if each != setup.document["subject"].get("label")]
@@ -58,7 +59,25 @@ def _properties_page(
                 "usual": studio.usual_limits(each, given),
             }
         )
-    return step_page(studio, setup, "properties", error, cards=cards, inputs=_inputs(studio, setup), **values)
+    return cards
+
+
+def _stored(studio: Studio, setup: Setup) -> Stored:
+    """The page also says which model and data a run takes, so it is out of date once they are others."""
+    cards, document = _cards(studio, setup, None), setup.document
+    fields = [each for card in cards for each in chain(card["fields"], *card["gates"])]
+    return texts_of(fields) | {
+        "property": [card["declaration"].name for card in cards if card["is_chosen"]],
+        "the model": [document.get("model", {}).get(key, "") for key in SOURCES],
+        "the data": [document["subject"].get(key, "") for key in ("data", "test_data")],
+    }
+
+
+def _properties_page(
+    studio: Studio, setup: Setup, sent: FormData | None = None, error: Exception | None = None, **values: Any
+) -> Response:
+    values |= {"cards": _cards(studio, setup, sent), "inputs": _inputs(studio, setup)}
+    return step_page(studio, setup, "properties", error, _stored(studio, setup), **values)
 
 
 def _inputs(studio: Studio, setup: Setup) -> list[str]:
@@ -81,11 +100,12 @@ def properties(studio: Work, number: int, since: int | None = None) -> Response:
 
 @router.post("/properties")
 def set_properties(studio: Work, number: int, sent: Sent) -> Response:
-    setup, sent, refusal = received(studio, number, sent)
+    setup, sent, refusal = received(studio, number, sent, _stored)
     try:
         if refusal:
             raise refusal
         chosen, memory = _entered(studio, setup, form_of(studio, setup, sent))
+        _check_files(studio, setup, chosen)
         setup = studio.change(number, memory, properties=chosen)
     except FAILURES as error:
         return _properties_page(studio, setup, sent, error)
@@ -114,6 +134,20 @@ def _entered(studio: Studio, setup: Setup, form: Form) -> tuple[dict[str, Any], 
     chosen = {name: known[name] for name in order if name in ticked and name in declared}
     memory.unticked = {name: table for name, table in known.items() if name not in chosen}
     return chosen, memory
+
+
+def _check_files(studio: Studio, setup: Setup, chosen: Mapping[str, Mapping[str, Any]]) -> None:
+    """A file that a run could not read must not replace one that it can."""
+    studio.proposed(setup, properties=chosen)  # no file is opened unless the policy allows it
+    before = setup.document.get("properties", {})
+    for declaration in studio.checks.declarations(setup.type):
+        table, was = (each.get(declaration.name, {}) for each in (chosen, before))
+        for key in (
+            each.name for each in declaration.parameters if each.type == "file" and not each.is_written
+        ):
+            if key in table and table[key] != was.get(key):
+                with inside(f"{key} of {declaration.name.replace('_', ' ')}"):
+                    studio.previews.check_parameter(setup, table, key)
 
 
 def _table(form: Form, declaration: Declaration, given: Mapping[str, Any]) -> dict[str, Any]:

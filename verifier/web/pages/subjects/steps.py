@@ -1,6 +1,6 @@
 """What the three steps share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,20 +10,33 @@ from starlette.datastructures import FormData, UploadFile
 from frontends.data.messages import listed, quoted
 from frontends.data.workbooks import sheet_titles
 from verifier.suites.kinds import KINDS
-from verifier.web import archive, changes, launching, mentions
+from verifier.web import archive, changes, launching, mentions, remedies
 from verifier.web.forms import Form
 from verifier.web.memory import Memory
 from verifier.web.mentions import Table
 from verifier.web.pages.common import project_link
-from verifier.web.refusals import FAILURES, status_of
+from verifier.web.pages.subjects import stale
+from verifier.web.previews import BESIDE_THE_DATA
+from verifier.web.refusals import FAILURES, ConflictError, status_of
 from verifier.web.rendering import html
 from verifier.web.studio import Studio
 from verifier.web.uses import Described
 from verifier.web.workspace import Setup, bare_name
 
 
-def step_page(studio: Studio, setup: Setup, step: str, error: Exception | None, **values: Any) -> Response:
+def step_page(
+    studio: Studio, setup: Setup, step: str, error: Exception | None, stored: stale.Stored, **values: Any
+) -> Response:
+    def in_words(fault: str) -> str:
+        return remedies.for_a_page(bare_name(studio.without_folders(fault)), setup.type)
+
     document = setup.document
+    is_news = error is None or isinstance(
+        error, ConflictError
+    )  # a page that was out of date has not shown them
+    notices = (
+        [*Memory.read(setup.folder).notices, *map(in_words, _unusable(studio, setup))] if is_news else []
+    )
     done = {
         "data": "data" in document["subject"],
         "model": bool(document.get("model")),
@@ -36,12 +49,24 @@ def step_page(studio: Studio, setup: Setup, step: str, error: Exception | None, 
         step=step,
         done=done,
         project=project_link(studio, setup.project),
-        error=error and bare_name(studio.without_folders(str(error))),
-        notices=[*(() if error else Memory.read(setup.folder).notices), *_lacking(studio, setup)],
+        error=error and in_words(str(error)),
+        in_words=in_words,
+        drawn_from=stale.hidden_field(stored),
+        notices=[*notices, *_lacking(studio, setup)],
         model_name=changes.model_of(document),
         largest_upload=studio.policy.largest_upload,
         **{"earlier": None} | values,
     )
+
+
+def _unusable(studio: Studio, setup: Setup) -> Iterator[str]:
+    """The files beside the data that no longer go with it."""
+    subject = setup.document["subject"]
+    if setup.type != "network" and "data" in subject and any(key in subject for key in BESIDE_THE_DATA):
+        with suppress(*FAILURES):
+            for key, fault in studio.previews.faults(setup, subject).items():
+                if key != "data":
+                    yield f"The {BESIDE_THE_DATA[key]} cannot be used with this data: {fault}"
 
 
 def _lacking(studio: Studio, setup: Setup) -> Iterator[str]:
@@ -72,8 +97,13 @@ def earlier_of(studio: Studio, setup: Setup, number: int | None) -> tuple[int, l
     return (number, differences) if differences else None
 
 
-def received(studio: Studio, number: int, sent: FormData) -> tuple[Setup, FormData, Exception | None]:
-    """Stores the uploads and puts their names in their fields, so that a mistake elsewhere does not lose them."""
+def received(
+    studio: Studio, number: int, sent: FormData, stored_of: Callable[[Studio, Setup], stale.Stored]
+) -> tuple[Setup, FormData, Exception | None]:
+    """Stores the uploads and puts their names in their fields, so that a mistake elsewhere does not lose them.
+
+    `stored_of` gives the step's fields as they are stored now, which tells whether the form is out of date.
+    """
     setup, stored, error = studio.workspace.setup(number), {}, None
     for name, file in sent.multi_items():
         if isinstance(file, UploadFile) and file.filename and name.endswith(".upload"):
@@ -82,7 +112,8 @@ def received(studio: Studio, number: int, sent: FormData) -> tuple[Setup, FormDa
             except FAILURES as fault:
                 error = fault
     others = [(name, value) for name, value in sent.multi_items() if name not in stored]
-    return setup, FormData([*others, *stored.items()]), error
+    sent, conflict = stale.brought_up_to_date(FormData([*others, *stored.items()]), stored_of(studio, setup))
+    return setup, sent, conflict or error
 
 
 def described_of(studio: Studio, setup: Setup) -> Described | None:

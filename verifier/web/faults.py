@@ -1,0 +1,71 @@
+"""Why a run would refuse a subject's files. A worker finds out with the run's own readers."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from frontends.data.source import read_source
+from frontends.data.texts import TextOptions, read_texts
+from frontends.errors import InputError
+from frontends.vnnlib.reader import read_vnnlib
+from verifier.blackbox import files
+from verifier.blackbox.conversation.scripts import read_scripts
+from verifier.coverage import stored
+from verifier.distributions.toml_file import read_distribution
+from verifier.suites import keys
+from verifier.suites.kinds import KINDS
+
+_READERS: Mapping[str, Callable[[str], object]] = {
+    "dialogs": read_scripts,
+    "region": read_vnnlib,
+    "dist": read_distribution,
+    "merge": lambda path: stored.Stored(path, read_source(path, stored.MAX_BYTES).content),
+}
+
+
+def of_subject(type: str, given: Mapping[str, Any]) -> dict[str, str]:
+    """By the key of each file that has one. The files are added one at a time, to tell whose fault it is."""
+    others = {key: given[key] for key in ("test_data", "display_data") if key in given}
+    settings = {key: value for key, value in given.items() if key not in others}
+    found = _fault("data", partial(_read, type, settings))
+    for key, path in others.items():
+        settings[key] = path
+        # A run stops at the first fault, so a file that comes after one is only opened.
+        found |= _fault(key, partial(_open, type, key, settings) if found else partial(_read, type, settings))
+    return found
+
+
+def of_parameter(key: str, file: str) -> dict[str, str]:
+    """Of a property's file that can be read without the model."""
+    return _fault(key, partial(_READERS[key], file)) if key in _READERS else {}
+
+
+def _read(type: str, given: Mapping[str, Any]) -> None:
+    KINDS[type].read(keys.resolved(KINDS[type].keys, given, ""), {}, [])
+
+
+def _open(type: str, key: str, given: Mapping[str, Any]) -> None:
+    """Whatever its cells hold. Test data must still have the columns of the data."""
+    settings = dict.fromkeys(("encoding", "header", "names", "ignore", "columns")) | dict(given)
+    if type not in ("tabular", "timeseries"):
+        options = TextOptions(None, None, settings["header"], files.names_of(settings), settings["encoding"])
+        read_texts(given[key], options)
+    elif key == "test_data":
+        frame = files.whole_frame(table := files.open_table(settings))
+        inputs, ignored = (files.places_of([settings[each]], frame.names) for each in ("columns", "ignore"))
+        used = [
+            frame.names[place]
+            for place in inputs or range(table.width)
+            if place not in (*ignored, *table.index_columns)
+        ]
+        files.read_alike(settings, table, frame.only(used), dict.fromkeys(used, "any"))
+    else:
+        files.open_table(settings | {"data": settings[key], "header": True, "names": None})
+
+
+def _fault(key: str, read: Callable[[], object]) -> dict[str, str]:
+    try:
+        read()
+    except InputError as error:
+        return {key: keys.as_keys(str(error))}
+    return {}
