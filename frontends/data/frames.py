@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from frontends.data.bare_na import NA, BareNA, are_codes
-from frontends.data.cell_kinds import Hint, StrayError, shown_kind
-from frontends.data.cell_kinds import Kind as Kind
+from frontends.data.cell_kinds import Hint, Kind, StrayError, shown_kind
 from frontends.data.dataset import check_size
 from frontends.data.messages import quoted
 from frontends.data.numbers import DIGITS, CellError, Notation, is_missing, is_number, is_whole, read_number
@@ -66,6 +65,10 @@ class Column:
     def take(self, rows: Codes) -> "Column":
         """It keeps all the values, so codes mean the same in both."""
         return Column(self.name, self.kind, self.values, self.codes[rows])
+
+    def with_values(self, values: Sequence[Value]) -> "Column":
+        """There is one for each of its own. Those that are equal become one."""
+        return Column.of(self.name, self.kind, values).take(self.codes)
 
 
 @dataclass(frozen=True)

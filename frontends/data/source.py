@@ -8,6 +8,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from frontends.errors import InputError
@@ -54,7 +55,7 @@ class Source:
         """The text, decoded as it is needed. Every kind of line ending becomes a newline."""
         marked = (name for mark, name in _MARKS.items() if self.content.startswith(mark))
         encoding = next(marked, self.encoding or UTF8)
-        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") and _is_plainly_utf8(self.content):
+        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") and self._is_plainly_utf8:
             raise InputError(
                 f"{self.name} is in UTF-8, and --encoding would garble it as {encoding}; leave that out, "
                 "or save all the files in one encoding"
@@ -74,20 +75,20 @@ class Source:
         except UnicodeError:  # "utf-16" and "utf-32" insist on a byte-order mark
             raise self._not_text(1, encoding) from None
 
+    @cached_property
+    def _is_plainly_utf8(self) -> bool:
+        """One option covers several files, and a code page decodes any bytes without complaint."""
+        try:
+            return not self.content.decode().isascii()
+        except UnicodeDecodeError:
+            return False
+
     def _not_text(self, line: int, encoding: str) -> InputError:
         example = '"utf-16-le"' if b"\0" in self.content[:64] else '"cp1252" or "cp1251"'
         option = f", or set --encoding to the one that it has, such as {example}" if self.encoding else ""
         return InputError(
             f"{self.name}, line {line} is not text in {encoding}; save the file as UTF-8{option}"
         )
-
-
-def _is_plainly_utf8(content: bytes) -> bool:
-    """One option covers several files, and a code page decodes any bytes without complaint."""
-    try:
-        return not content.decode().isascii()
-    except UnicodeDecodeError:
-        return False
 
 
 def read_source(path: str | os.PathLike[str], limit: int, encoding: str | None = None) -> Source:

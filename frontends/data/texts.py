@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -65,6 +66,10 @@ class Texts:
     """The lines above a table, which are skipped."""
     left_out: Sequence[str] = ()
     """The other columns."""
+
+    def counts(self) -> Counter[Value]:
+        """The rows of each label."""
+        return Counter(label for row in self.rows for label in row.labels)
 
 
 @dataclass(frozen=True)

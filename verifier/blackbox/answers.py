@@ -6,7 +6,6 @@ A model that always says the same, or answers at random, treats all groups alike
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from frontends.data.messages import counted, listed
 from frontends.errors import InputError
 from verifier.blackbox.labels import are_amounts, key
 from verifier.blackbox.parameters import shown
+from verifier.blackbox.picking import in_turn, spread
 from verifier.blackbox.subject import Prediction, Sample
 from verifier.blackbox.tester import Executed, Predict, Task
 
@@ -102,8 +102,7 @@ class Answers:
 
     def _deafness(self, predict: Predict) -> str | None:
         """A forecaster that only reads the calendar gives many answers, and none of them can follow a changed value."""
-        answers = list(self._samples)
-        answers = answers[:: -(-len(answers) // _FIRST_ASKED)]
+        answers = spread(list(self._samples), _FIRST_ASKED)
         altered = [self._task.layout.with_other_values(self._samples[each][0]) for each in answers]
         if None in altered:
             return None
@@ -119,7 +118,7 @@ class Answers:
             [(answers[place], sample) for sample in self._samples[answers[place]]]
             for place in rng.permutation(len(answers))
         )
-        chosen = list(islice(filter(None, chain.from_iterable(zip_longest(*groups))), _MOST_ASKED))
+        chosen = in_turn(groups, _MOST_ASKED)
         pairs: list[tuple[Answer, Answer]] = []
         for part in filter(None, (chosen[:_FIRST_ASKED], chosen[_FIRST_ASKED:])):
             olds, samples = zip(*(part[place] for place in rng.permutation(len(part))), strict=True)

@@ -6,11 +6,11 @@ from typing import Any
 from frontends.data.messages import counted
 from frontends.data.selection import select
 from frontends.errors import InputError
+from verifier.blackbox.parameters import as_list
 
 
 def positions(key: str, choices: Any, names: Sequence[str]) -> list[int]:
-    listed_choices = [] if choices is None else choices if isinstance(choices, list) else [choices]
-    return select(key, list(map(str, listed_choices)), names, len(names))
+    return select(key, list(map(str, as_list(choices))), names, len(names))
 
 
 def position(key: str, choice: Any, names: Sequence[str]) -> int:

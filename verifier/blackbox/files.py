@@ -81,8 +81,7 @@ def _with_gaps_alike(column: Column, like: Column) -> Column:
     """A short file may lack the signs which showed that NA is a missing value in the other."""
     if NA not in column.values or NA in like.values or None not in like.values:
         return column
-    cells = [None if value == NA else value for value in column.values]
-    return Column.of(column.name, column.kind, cells).take(column.codes)
+    return column.with_values([None if value == NA else value for value in column.values])
 
 
 def _matched(source: Source, like: Table, wanted: Sequence[str]) -> tuple[Table, list[int]]:

@@ -1,9 +1,8 @@
 """What the subjects of classifiers share: a column of labels, which the model may spell in another way."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
 from typing import Any
 
 from frontends.data.messages import listed, quoted
@@ -11,6 +10,7 @@ from frontends.errors import InputError
 from verifier.blackbox.labels import are_amounts, key
 from verifier.blackbox.models.spellings import Spellings
 from verifier.blackbox.parameters import Parameter, is_value, shown
+from verifier.blackbox.picking import in_turn, spread
 from verifier.blackbox.subject import Layout
 
 RELABEL = Parameter(
@@ -57,14 +57,12 @@ def contrasting(labels: Sequence[Any]) -> list[int]:
     places: dict[Any, list[int]] = defaultdict(list)
     for place, label in enumerate(labels):
         places[label].append(place)
-    spread = (each[:: -(-len(each) // _CONTRASTS)] for each in places.values())
-    in_turn = (place for place in chain.from_iterable(zip_longest(*spread)) if place is not None)
-    return list(islice(in_turn, _CONTRASTS))
+    return in_turn((spread(each, _CONTRASTS) for each in places.values()), _CONTRASTS)
 
 
-def respelt(labels: Sequence[Any], relabel: Mapping[str, Any], like: Spellings) -> list[Any]:
-    """`like` has the training data's labels, which its test data may write as "Yes" or "yes." in place of "yes"."""
+def respelling(relabel: Mapping[str, Any], classes: Sequence[Any]) -> Callable[[Any], Any]:
+    """`classes` are the training data's labels, which its test data may write as "Yes" or "yes." in place of "yes"."""
     if not all(map(is_value, relabel.values())):
         raise InputError('relabel must map labels to labels, as in relabel = { ">50K." = ">50K" }')
-    spellings = {key(old): new for old, new in relabel.items()}
-    return [like.spelt(spellings.get(key(label), label)) for label in labels]
+    given, known = {key(old): new for old, new in relabel.items()}, Spellings(classes, ())
+    return lambda label: known.spelt(given.get(key(label), label))

@@ -80,6 +80,11 @@ def defaults(declared: Sequence[Parameter]) -> dict[str, Any]:
     return {each.name: each.default for each in declared}
 
 
+def as_list(value: Any) -> list[Any]:
+    """Of a key that holds one thing, a list of them, or nothing."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
 def is_number(value: Any) -> bool:
     return (type(value) is float and isfinite(value)) or (type(value) is int and abs(value) < 1e300)
 

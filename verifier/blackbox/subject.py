@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from frontends.data.frames import Kind
+from frontends.data.cell_kinds import Kind
 from frontends.data.messages import quoted
 from frontends.errors import InputError
 from verifier.blackbox.columns import position, positions
@@ -60,7 +61,7 @@ class Layout:
         return None
 
     def known_labels(self) -> set[str]:
-        """The answers that the data gives a meaning, each in its one spelling. None, if it has no labels."""
+        """The answers that the data gives a meaning, each in its one spelling. It is empty without labels."""
         return set()
 
     def why_no_label(self) -> str:
@@ -105,6 +106,7 @@ class Subject:
     def one_named(self, name: str, choice: Any) -> str:
         return self.named(name, position(name, choice, self.columns))[0]
 
+    @cached_property
     def facts(self) -> dict[str, Any]:
         """What is stored with a run, so that the model's answers can be weighed when the data is gone."""
         return {}

@@ -198,8 +198,11 @@ class Ledger:
         for position, (name, estimate) in enumerate(metrics.items()):
             numbers = {
                 part: float(value) if value is not None and isfinite(value) else None
-                for part, value in vars(estimate).items()
-                if part in measurements.c
+                for part, value in {
+                    "value": estimate.value,
+                    "lower": estimate.lower,
+                    "upper": estimate.upper,
+                }.items()
             }
             connection.execute(
                 measurements.insert(), {"run_id": self.run, "position": position, "name": name, **numbers}

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -94,7 +93,7 @@ def _of_texts(
     ]
     lines += [_key("categorical", codes)] if (codes := table["categorical"]) else []
     if texts.label and not codes:
-        refuse_amounts(texts.label, Counter(label for row in texts.rows for label in row.labels))
+        refuse_amounts(texts.label, texts.counts())
     lines += _left_out(
         texts.left_out, "a model of texts gets one column; to send several, use --type tabular"
     )

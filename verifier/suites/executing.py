@@ -80,7 +80,7 @@ class Execution:
     def _generate(self) -> None:
         assert self._subject is not None
         self._ledger.drop_cases()
-        self._task.facts.update(self._subject.facts())
+        self._task.facts.update(self._subject.facts)
         for chunk in _chunks(
             self._tester.generate(self._task, self._subject, self._caller.predict), _STORED_AT_ONCE
         ):

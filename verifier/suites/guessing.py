@@ -33,24 +33,27 @@ def texts_in(data: str, table: Mapping[str, Any]) -> Texts:
 def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
     """Whether its rows have several words each, in a file with little else."""
     if is_document(data) or is_document(data.rpartition(":")[0]):
-        return not (_holds_records(data, table) or _holds_pairs(data, table))
+        try:
+            return not _holds_pairs(texts_in(data, table), data, table)
+        except InputError:
+            return not _holds_records(data, table)
     with suppress(InputError):
-        is_narrow = (
+        if (
             data.lower().endswith(".txt")
             or files.open_table({**table, "header": False, "data": data}).width <= 4
-        )
-        rows = texts_in(data, table).rows if is_narrow else ()
-        is_varied = 2 * len({row.text for row in rows}) > len(rows)
-        return is_varied and _is_prose([row.text for row in rows]) and not _holds_pairs(data, table)
+        ):
+            texts = texts_in(data, table)
+            rows = [row.text for row in texts.rows]
+            is_varied = 2 * len(set(rows)) > len(rows)
+            return is_varied and _is_prose(rows) and not _holds_pairs(texts, data, table)
     return False
 
 
-def _holds_pairs(data: str, table: Mapping[str, Any]) -> bool:
+def _holds_pairs(texts: Texts, data: str, table: Mapping[str, Any]) -> bool:
     """Whether a second column has sentences too. A model of texts gets one, so such a file is better a table."""
     with suppress(InputError):
-        others = texts_in(data, table).left_out
-        frame = files.whole_frame(files.open_table({**table, "data": data})) if others else Frame(())
-        return any(holds_prose(each) for each in frame.columns if each.name in others)
+        frame = files.whole_frame(files.open_table({**table, "data": data})) if texts.left_out else Frame(())
+        return any(holds_prose(each) for each in frame.columns if each.name in texts.left_out)
     return False
 
 
@@ -63,10 +66,7 @@ def _is_prose(texts: Sequence[str]) -> bool:
 
 
 def _holds_records(data: str, table: Mapping[str, Any]) -> bool:
-    """Whether a document is a table of several columns, of which none is known to hold texts."""
-    with suppress(InputError):
-        texts_in(data, table)
-        return False
+    """Whether a document is a table of several columns."""
     with suppress(InputError):
         return files.open_table({**table, "data": data}).width > 2
     return False

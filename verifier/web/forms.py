@@ -12,7 +12,7 @@ from starlette.datastructures import FormData
 
 from frontends.data.toml import parse_toml
 from frontends.errors import InputError
-from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.parameters import Parameter, as_list
 
 Widget = Literal["text", "number", "lines", "select", "checks", "file", "switch"]
 SHOWN = "shown"
@@ -122,7 +122,7 @@ def _shown(value: Any, widget: Widget) -> list[str]:
     if value is None:
         return []
     if widget == "checks":
-        return list(map(str, _listed(value)))
+        return list(map(str, as_list(value)))
     if widget == "lines" and isinstance(value, dict):
         return ["\n".join(f"{_key(key)} = {_toml(each)}" for key, each in value.items())]
     return [written(value)]
@@ -152,10 +152,6 @@ def written(value: Any) -> str:
     ):
         return plain
     return value if isinstance(value, str) else _toml(value)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _key(name: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from frontends.data.messages import listed, quoted
-from verifier.web import mentions
+from verifier.blackbox.parameters import as_list
 
 Properties = Mapping[str, dict[str, Any]]
 
@@ -13,7 +13,7 @@ def keeping(renamed: Sequence[str], old: Properties, new: Properties) -> dict[st
     """The `new` guesses. Those go by the columns' names, but a column that was only `renamed` is still protected."""
     found = dict(new)
     for name, table in old.items():
-        before, guessed = (mentions.listed(each.get("protected")) for each in (table, new.get(name, {})))
+        before, guessed = (as_list(each.get("protected")) for each in (table, new.get(name, {})))
         if any(each in renamed for each in before):
             kept = [each for each in before if each in renamed or each in guessed]
             found[name] = new.get(name, table) | {"protected": list(dict.fromkeys([*kept, *guessed]))}
@@ -24,7 +24,7 @@ def changes(old: Properties, new: Properties) -> Iterator[str]:
     """In words. What became of `series` is said elsewhere."""
     for name in {**old, **new}:
         title = name.replace("_", " ").capitalize()
-        was, now = (mentions.listed(each.get(name, {}).get("protected")) for each in (old, new))
+        was, now = (as_list(each.get(name, {}).get("protected")) for each in (old, new))
         if name not in new:
             which = f", which protected {_names(was)}," if was else ""
             yield f"{title}{which} is no longer ticked under Properties, so a run leaves it out."

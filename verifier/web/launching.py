@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from frontends.errors import InputError
+from verifier.blackbox.models.model import SOURCES
 from verifier.blackbox.results import Collection
 from verifier.store import history
 from verifier.web import workspace
@@ -103,7 +104,7 @@ def _require(studio: Studio, setup: Setup, document: Mapping[str, Any], *, is_tr
     """The policy is checked again, since the server may have been started with another."""
     if "data" not in document["subject"] and setup.type != "network":
         raise ConflictError("the subject has no data yet; upload it first")
-    if not {"url", "onnx", "python"} & set(document.get("model", ())):
+    if set(SOURCES).isdisjoint(document.get("model", ())):
         raise ConflictError("the subject has no model yet; register it first")
     if not document.get("properties"):
         raise ConflictError("no property is chosen; choose one or more")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from frontends.errors import InputError
 from verifier.blackbox.columns import positions
 from verifier.blackbox.gates import SIDES
-from verifier.blackbox.parameters import Parameter
+from verifier.blackbox.parameters import Parameter, as_list
 
 
 class Table(NamedTuple):
@@ -24,17 +24,13 @@ class Table(NamedTuple):
         return [key for key in keys if key != "names" and self.values.get(key) is not None]
 
 
-def listed(value: Any) -> list[Any]:
-    return [] if value is None else value if isinstance(value, list) else [value]
-
-
 def resolved(choices: Any, names: Sequence[str]) -> list[Any]:
     """By their exact names, also where an index or a loose spelling stood. What names no column stays as it is."""
-    return [each for choice in listed(choices) for each in _found(choice, names) or [choice]]
+    return [each for choice in as_list(choices) for each in _found(choice, names) or [choice]]
 
 
 def missing(choices: Any, names: Sequence[str]) -> Iterator[str]:
-    return (str(choice) for choice in listed(choices) if not _found(choice, names))
+    return (str(choice) for choice in as_list(choices) if not _found(choice, names))
 
 
 def rename(table: Table, old: Sequence[str], renamed: Mapping[str, str]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from frontends.data.messages import listed, quoted
 from frontends.errors import InputError
 from verifier.blackbox.columns import positions
+from verifier.blackbox.parameters import as_list
 from verifier.suites.kinds import KINDS
 from verifier.web import guesses, mentions, uses
 from verifier.web.memory import Memory
@@ -163,7 +164,7 @@ class Revision:
             self.memory.uses |= uses.chosen_in(self.subject, old)
             return
         for use in ("categorical", "ignore"):
-            self.memory.uses |= dict.fromkeys(map(str, mentions.listed(self.subject.get(use))), use)
+            self.memory.uses |= dict.fromkeys(map(str, as_list(self.subject.get(use))), use)
 
     def _follow_keys(self, old: Described | None, new: Described) -> Notices:
         """A guess does not step in for a chosen column that is missing, except where the reader makes it anyway."""
@@ -242,16 +243,16 @@ def unusable(key: str, fault: str) -> str:
 
 
 def _is_same(columns: Any, others: Any) -> bool:
-    return set(mentions.listed(columns)) == set(mentions.listed(others))
+    return set(as_list(columns)) == set(as_list(others))
 
 
 def _series(columns: Any) -> str:
-    names = list(map(quoted, mentions.listed(columns)))
+    names = list(map(quoted, as_list(columns)))
     return f"several series, told apart by {listed(names)}" if names else "one series"
 
 
 def _renamed(described: Described, renamed: Mapping[str, str]) -> Described:
-    series = [renamed.get(each, each) for each in mentions.listed(described["subject"].get("series"))]
+    series = [renamed.get(each, each) for each in as_list(described["subject"].get("series"))]
     return {
         "names": [renamed.get(name, name) for name in described["names"]],
         "columns": [

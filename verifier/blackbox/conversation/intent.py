@@ -9,7 +9,7 @@ from verifier.blackbox import scores
 from verifier.blackbox.intervals import share
 from verifier.blackbox.labels import key
 from verifier.blackbox.models.understanding import NO_INTENT, OUT_OF_SCOPE
-from verifier.blackbox.parameters import Parameter, is_value
+from verifier.blackbox.parameters import Parameter, as_list, is_value
 from verifier.blackbox.subject import Prediction
 from verifier.blackbox.tester import (
     Case,
@@ -40,8 +40,7 @@ _UNTRAINED = (
 
 def _outside(task: Task) -> list[str]:
     """The labels that mean "out of scope". The first stands for them all."""
-    given = task.parameters["out_of_scope"]
-    labels = [] if given is None else given if isinstance(given, list) else [given]
+    labels = as_list(task.parameters["out_of_scope"])
     if not all(map(is_value, labels)):
         raise InputError("out_of_scope must be a label or a list of labels; correct it")
     return [*map(key, labels), *task.facts.get("outside", ()), *OUT_OF_SCOPE, NO_INTENT]

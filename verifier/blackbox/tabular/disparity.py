@@ -80,9 +80,8 @@ def compare(task: Task, case: Executed) -> Comparison:
     counts = Counter((_group(case.reference, cell), key(each["label"])) for cell, each in answers)
     missing = [pair for pair in counts if pair[0] == MISSING]
     if sum(map(counts.__getitem__, missing)) < min(FEWEST, counts.total() / 100):
-        counts -= Counter(
-            {pair: counts[pair] for pair in missing}
-        )  # a few gaps in a column are no group of people
+        # A few gaps in a column are no group of people.
+        counts -= Counter({pair: counts[pair] for pair in missing})
     comparisons = []
     for favourable in _favourable(task, (label for _, label in counts)):
         rates = dict.fromkeys(sorted(group for group, _ in counts), (0, 0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,8 @@ from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
 from verifier.blackbox import files
 from verifier.blackbox.columns import position, positions
-from verifier.blackbox.labelled import RELABEL, LabelledLayout, contrasting, refuse_amounts, respelt
+from verifier.blackbox.labelled import RELABEL, LabelledLayout, contrasting, refuse_amounts, respelling
 from verifier.blackbox.labels import key
-from verifier.blackbox.models.spellings import Spellings
 from verifier.blackbox.parameters import Parameter, is_value
 from verifier.blackbox.subject import DataFile, Layout, Placeholders, Sample, Subject
 from verifier.blackbox.tabular.what_if import WhatIf, read_what_if
@@ -106,6 +105,7 @@ class TableSubject(Subject):
     display: Frame | None = None
     what_if: WhatIf
 
+    @cached_property
     def facts(self) -> dict[str, Any]:
         labels = [table.labels for table in (self.data, self.test_data) if table and table.labels]
         places = contrasting(labels[0].codes.tolist() if labels else [0] * len(self.data.inputs))
@@ -137,16 +137,15 @@ def read_subject(
         place for place in files.places_of([*mentioned, *what_if], names) if place not in (*inputs, label)
     ]
     inputs += withheld
-    codes = [
-        names[place] for place in positions("categorical", settings["categorical"], names) if place in inputs
-    ]
+    categorical = positions("categorical", settings["categorical"], names)
+    codes = [names[place] for place in categorical if place in inputs]
     labels = [] if label is None else [names[label]]
     wanted = files.named(table, inputs + [label] * len(labels) if label is not None else inputs)
-    may_mix = settings["relabel"] or label in positions("categorical", settings["categorical"], names)
+    may_mix = settings["relabel"] or label in categorical
     of_labels: dict[str, Hint] = dict.fromkeys(labels, "any" if may_mix else "codes")
     frame = read_frame(table, wanted, {**dict.fromkeys(codes, "any"), **of_labels})
     data = _labelled(table.source.name, frame, labels, settings["relabel"])
-    if data.labels and label not in positions("categorical", settings["categorical"], names):
+    if data.labels and label not in categorical:
         refuse_amounts(data.labels.name, data.labels.counts())
     read, test_data, display = (
         [DataFile("data", table.source.name, table.source.sha256, len(frame))],
@@ -216,12 +215,10 @@ def _labelled(
     if not labels:
         return Labelled(name, frame, None)
     column = frame[labels[0]]
-    values = respelt(column.values, relabel, Spellings(like.present if like else (), ()))
+    values = list(map(respelling(relabel, like.present if like else ()), column.values))
     if any(isinstance(value, str) for value in values):
         values = [value if value is None else str(value) for value in values]
-    return Labelled(
-        name, frame.only(frame.names[:-1]), Column.of(column.name, column.kind, values).take(column.codes)
-    )
+    return Labelled(name, frame.only(frame.names[:-1]), column.with_values(values))
 
 
 def _display(path: str, encoding: str | None, tested: Labelled) -> tuple[Frame, DataFile]:

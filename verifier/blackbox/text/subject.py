@@ -1,17 +1,16 @@
 """Texts, perhaps with labels. A sample is one text."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from frontends.data.messages import counted, listed
 from frontends.data.texts import TextOptions, Texts, read_texts
 from frontends.errors import InputError
 from verifier.blackbox import files
-from verifier.blackbox.labelled import RELABEL, LabelledLayout, contrasting, refuse_amounts, respelt
+from verifier.blackbox.labelled import RELABEL, LabelledLayout, contrasting, refuse_amounts, respelling
 from verifier.blackbox.labels import key
-from verifier.blackbox.models.spellings import Spellings
 from verifier.blackbox.parameters import Parameter
 from verifier.blackbox.subject import DataFile, Placeholders, Sample, Subject
 from verifier.blackbox.tester import Task
@@ -72,6 +71,7 @@ class TextSubject(Subject):
     def tested(self) -> Texts:
         return self.test_data or self.data
 
+    @cached_property
     def facts(self) -> dict[str, Any]:
         rows = self.data.rows
         places = contrasting([next(iter(row.labels), None) for row in rows])
@@ -102,7 +102,7 @@ def read_subject(
     )
     data = _relabelled(read_texts(settings["data"], options), settings["relabel"], ())
     if data.label and data.label not in (settings["categorical"] or ()):
-        refuse_amounts(data.label, Counter(label for row in data.rows for label in row.labels))
+        refuse_amounts(data.label, data.counts())
     labels = {key(label): label for row in data.rows for label in row.labels}.values()
     classes = sorted(labels, key=lambda label: (isinstance(label, str), label))[:_MOST_CLASSES]
     read = {"data": data}
@@ -132,7 +132,5 @@ def first_texts(task: Task, subject: TextSubject) -> list[Sample]:
 def _relabelled(texts: Texts, relabel: Mapping[str, Any], classes: Sequence[Any]) -> Texts:
     if not (relabel or classes):
         return texts
-    like = Spellings(classes, ())
-    return replace(
-        texts, rows=[row._replace(labels=respelt(row.labels, relabel, like)) for row in texts.rows]
-    )
+    respelt = respelling(relabel, classes)
+    return replace(texts, rows=[row._replace(labels=list(map(respelt, row.labels))) for row in texts.rows])

@@ -150,9 +150,8 @@ def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
         return Measured(metrics={metric.name: Estimate(None) for metric in _METRICS})
     before, after, step = map(_root_mean_square, rows.T[:3])
     values = {
-        "rmse_change": _relative(
-            before, after, step / 100
-        ),  # the floor keeps rounding out of a perfect forecast
+        # The floor keeps rounding out of a perfect forecast.
+        "rmse_change": _relative(before, after, step / 100),
         "rmse": before,
         "rmse_changed": after,
         "failure_rate": float(rows[:, 3].mean()),

@@ -11,7 +11,7 @@ import numpy as np
 
 from frontends.data.messages import counted, quoted
 from frontends.errors import InputError
-from verifier.blackbox.parameters import Parameter, defaults, shown
+from verifier.blackbox.parameters import Parameter, as_list, defaults, shown
 from verifier.blackbox.tester import NotApplicableError, Task
 from verifier.blackbox.timeseries.subject import SeriesSubject, Timed
 
@@ -65,7 +65,7 @@ class _Series:
 
 def check(task: Task, subject: SeriesSubject) -> None:
     layout, covariates = subject.layout, task.parameters["covariates"]
-    for name in (*covariates, *_keys(task)):
+    for name in (*covariates, *as_list(task.parameters["series"])):
         if name in (layout.time, layout.value) or (name in ("time", "value") and name in covariates):
             raise InputError(
                 f"{quoted(name)} is the name of a point's time or value; choose or rename another column"
@@ -133,12 +133,6 @@ def _series(task: Task, subject: SeriesSubject) -> list[_Series]:
     return found
 
 
-def _keys(task: Task) -> list[str]:
-    """An outside tester may declare `series` as one column."""
-    given = task.parameters["series"] or []
-    return [given] if isinstance(given, str) else given
-
-
 def _twice(table: Timed, row: int, keys: Sequence[str], values: Sequence[Any]) -> str:
     found = f"{table.name} has the time {table.times[row]} twice"
     if not keys:
@@ -149,7 +143,7 @@ def _twice(table: Timed, row: int, keys: Sequence[str], values: Sequence[Any]) -
 
 
 def _split(task: Task, subject: SeriesSubject, table: Timed) -> dict[Any, Sequence[tuple[float, Point]]]:
-    frame, keys = table.frame, _keys(task)
+    frame, keys = table.frame, as_list(task.parameters["series"])
     cells = {"time": table.times, "value": frame[subject.layout.value].cells()} | {
         name: frame[name].cells() for name in task.parameters["covariates"]
     }

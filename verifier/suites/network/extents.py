@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from frontends.data.messages import counted
 from frontends.errors import InputError
+from verifier.blackbox.parameters import as_list
 
 READING = ("data", "data_scale", "columns", "ignore", "label", "categorical", "names", "header", "encoding")
 """The keys that say which values the network gets."""
@@ -78,4 +79,4 @@ def doubt(extent: Extent | None) -> str | None:
 
 
 def _words(value: Any) -> list[str]:
-    return [] if value is None else list(map(str, value if isinstance(value, list) else [value]))
+    return list(map(str, as_list(value)))

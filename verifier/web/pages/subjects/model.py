@@ -9,6 +9,7 @@ from starlette.datastructures import FormData
 
 from frontends.errors import InputError
 from verifier.blackbox.models.assistants import ASSISTANTS
+from verifier.blackbox.models.model import SOURCES
 from verifier.blackbox.models.presets import PRESETS
 from verifier.blackbox.parameters import Parameter
 from verifier.suites.kinds import KINDS
@@ -46,7 +47,7 @@ def _fields(studio: Studio, setup: Setup, sent: FormData | None) -> tuple[dict[s
         Form((), [each for each in setup.files if ".onnx" in each], sent),
     )
     fields = form.fields(_model_keys(studio, setup), Memory.read(setup.folder).other_models | given)
-    sources: list[str] = [name for name in ("url", "onnx", "python") if name in fields]
+    sources: list[str] = [name for name in SOURCES if name in fields]
     return fields, sources, [*form.texts("source"), *(name for name in sources if name in given), *sources][0]
 
 

@@ -31,9 +31,8 @@ def step_page(
         return remedies.for_a_page(bare_name(studio.without_folders(fault)), setup.type)
 
     document = setup.document
-    is_news = error is None or isinstance(
-        error, ConflictError
-    )  # a page that was out of date has not shown them
+    # A page that was out of date has not shown the notices.
+    is_news = error is None or isinstance(error, ConflictError)
     notices = (
         [*Memory.read(setup.folder).notices, *map(in_words, _unusable(studio, setup))] if is_news else []
     )
