@@ -9,7 +9,7 @@ from typing import Any, Self
 from frontends.errors import InputError
 from verifier.whole_files import write_whole
 
-FILE = "choices.json"
+FILE, SCHEMA = "choices.json", 1
 
 
 @dataclass
@@ -34,13 +34,18 @@ class Memory:
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / FILE
+        if not path.is_file():
+            return cls()
         try:
-            return cls(**json.loads(path.read_text("utf-8"))) if path.is_file() else cls()
-        except (ValueError, TypeError):
+            stored = {**json.loads(path.read_text("utf-8"))}
+            if stored.pop("schema") == SCHEMA:
+                return cls(**stored)
+        except (KeyError, ValueError, TypeError):
             raise InputError(f"{FILE} of subject {folder.name} is damaged; delete it on the server") from None
+        raise InputError(f"{FILE} of subject {folder.name} is from a later probverify; upgrade")
 
     def write(self, folder: Path) -> None:
-        write_whole(folder / FILE, json.dumps(asdict(self), indent=1))
+        write_whole(folder / FILE, json.dumps({"schema": SCHEMA, **asdict(self)}, indent=1))
 
     def overruled(self, tables: Collection[str]) -> Self:
         """After those tables were stated outright, nothing in them is a guess, and no earlier choice comes back."""
