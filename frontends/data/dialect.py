@@ -1,15 +1,12 @@
-"""How a table's lines divide into cells.
-
-The csv module splits them. Its Sniffer is not asked for the delimiter, since titles and decimal commas mislead it.
-"""
+"""How a table's lines divide into cells. CleverCSV scores the delimiters, and the csv module splits the lines."""
 
 import csv
-from collections import Counter
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
+from itertools import accumulate, islice
+from typing import Literal, NamedTuple, get_args
 
 from frontends.data.numbers import is_number
 from frontends.data.source import MIB, Source
@@ -18,10 +15,18 @@ from frontends.errors import InputError
 MAX_LINE = 4 * MIB
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-"""From the least to the most likely to occur inside a cell, which is the order that settles a tie."""
+"""From the least to the most likely to occur inside a cell."""
+
+Quoting = Literal["doubled", "escaped", "none"]
+"""How a quote is written inside a quoted cell: twice as in CSV, or after a backslash as by R. Or none is quoted."""
+
+_BY_LINE = (None, "\t", " ")
+"""These files seldom follow a rule for quotes, so a cell ends with its line, and a stray quote swallows no rows."""
 
 _SAMPLE_LINES = 200
-_TITLE_ALLOWANCE = 4  # irregular lines that do not count against a delimiter in a short file
+_SCORED = 1 << 14  # characters
+_DECLARED = re.compile(r'"?sep=([\t;|,])')  # Excel's first line
+_QUOTED = re.compile(r'"[^"]*"')
 
 
 class Record(NamedTuple):
@@ -33,65 +38,118 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Dialect:
-    """`delimiter` is None for a single column. `width` is the usual number of cells in the `sample`."""
+    """`delimiter` is None for a single column."""
 
     delimiter: str | None
-    width: int
-    sample: list[Record]
+    quoting: Quoting = "doubled"
+
+    def records(self, lines: Iterable[str], name: str) -> Iterator[Record]:
+        """The rows that have content."""
+        reader = csv.reader(
+            map(self._trimmed, lines),
+            delimiter=self.delimiter or "\0",
+            quoting=csv.QUOTE_NONE if self.quoting == "none" else csv.QUOTE_MINIMAL,
+            skipinitialspace=True,
+            strict=True,
+        )
+        line = 1
+        try:
+            for row in reader:
+                if _has_content(cells := list(map(str.strip, row))):
+                    yield Record(line, cells)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(
+                f"{name}, line {line}: stray quotes or an overlong cell ({error}); correct the line"
+            ) from error
+
+    def _trimmed(self, line: str) -> str:
+        line = line.expandtabs().strip() if self.delimiter == " " else line.rstrip(" \n")
+        return (line.replace('\\"', '""') if self.quoting == "escaped" else line) + "\n"
 
 
-def detect(source: Source, header: bool | None, *, spaces: bool = True) -> Dialect:
-    """The delimiter that gives most of the first rows one width; of several, the one that yields numbers."""
+def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple[Dialect, list[Record]]:
+    """The table's dialect, and its first rows. `spaces` says whether they may divide cells that have no quotes."""
     lines = _first_lines(source)
-    whole = Dialect(None, 1, list(records(lines, None, source.name)))
-    if not whole.sample:
-        raise InputError(f"{source.name} has only blank lines; check that it was written in full")
-    if source.origin:
-        sample = _sample(lines, ",")
-        return Dialect(",", len(sample[0].cells), sample) if sample else whole
-    spaces = spaces or '" "' in lines[0]
-    trials = (_try(delimiter, lines) for delimiter in DELIMITERS if spaces or delimiter != " ")
-    best = max((trial for trial in trials if trial), key=_merit, default=whole)
-    return whole if best.delimiter == "," and header is not False and _is_one_column(whole.sample) else best
-
-
-def records(lines: Iterable[str], delimiter: str | None, name: str) -> Iterator[Record]:
-    """The rows that have content."""
-    if delimiter in (None, "\t", " "):
-        # These files seldom follow a rule for quotes, so a stray one must not swallow the lines after it.
-        rows = ((number, _split(line, delimiter)) for number, line in enumerate(lines, start=1))
-        yield from (Record(number, cells) for number, cells in rows if _has_content(cells))
-        return
-    trimmed = (line.rstrip(" \n") + "\n" for line in lines)
-    reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
+    filled = [line for line in lines if line.strip()]
+    delimiter = "," if source.origin or not filled else _delimiter(filled, source.name, header, spaces)
+    dialect = Dialect(delimiter, _quoting(source, delimiter) if delimiter in _BY_LINE else "doubled")
+    sample: list[Record] = []
     try:
-        for row in reader:
-            if _has_content(cells := list(map(str.strip, row))):
-                yield Record(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
+        sample.extend(dialect.records(lines, source.name))
+    except InputError:  # a quote may be open only because the sample ends, and reading all the rows will tell
+        if not sample:
+            raise
+    if not sample:
+        raise InputError(f"{source.name} has only blank lines; check that it was written in full")
+    return dialect, sample
+
+
+def _delimiter(lines: list[str], name: str, header: bool | None, spaces: bool) -> str | None:
+    if declared := _DECLARED.match(lines[0]):
+        return declared[1]
+    first, *rest = (line.strip() for line in lines)
+    if header is not False and rest and "," not in first and all(map(is_number, rest)):
+        return None  # below a single name, commas are decimal ones
+    lines = [re.sub(" +", " ", line.strip(" \n")) for line in lines]
+    unquoted = _QUOTED.sub('""', "\n".join(lines).replace('\\"', "")).split("\n")
+    spread = {each: sum(each in line for line in unquoted) for each in DELIMITERS}
+    if not (spaces or '" "' in first) or any(map(_is_torn, unquoted[len(unquoted) // 2 :])):
+        spread[" "] = 0
+    # Consistency favours more cells, which commas give in `Doe, Jane;Rome`. So a mark must also be in more lines than
+    # each rarer one: in fewer it is no candidate, and in as many it is ambiguous.
+    most = dict(zip(spread, accumulate(spread.values(), max), strict=True))
+    best = _most_consistent(lines, [each for each in DELIMITERS if spread[each] == most[each] > 0])
+    if "" in best:
+        return None
+    chosen = max(best, key=list(DELIMITERS).index)
+    rival = next(each for each in DELIMITERS if each in best or spread[each] == spread[chosen])
+    if rival != chosen:
         raise InputError(
-            f"{name}, line {line}: stray quotes or an overlong cell ({error}); correct the line"
-        ) from error
+            f"{name} could be divided at {DELIMITERS[rival]} or at {DELIMITERS[chosen]}; put quotes around its "
+            "texts, or name the delimiter in a first line such as sep=;"
+        )
+    return chosen
+
+
+def _most_consistent(lines: list[str], delimiters: list[str]) -> set[str]:
+    """By the measure of van den Burg, Nazábal and Sutton (2019). The empty delimiter leaves a single column."""
+    from clevercsv.consistency import ConsistencyDetector
+    from clevercsv.dialect import SimpleDialect
+
+    text = ("\n".join(lines) + "\n")[:_SCORED]
+    dialects = [
+        SimpleDialect(delimiter, quote, escape)
+        for delimiter in ("", *delimiters)
+        for quote, escape in (('"', ""), ('"', "\\"), ("", ""))
+        if escape + quote in text
+    ]
+    scores = ConsistencyDetector().compute_consistency_scores(text.rpartition("\n")[0] or text, dialects)
+    return {each.delimiter or "" for each in ConsistencyDetector.get_best_dialects(scores)}
+
+
+def _is_torn(line: str) -> bool:
+    """Whether splitting at spaces would leave another delimiter in a cell, other than a decimal comma."""
+    return any(not is_number(word) and not DELIMITERS.keys().isdisjoint(word) for word in line.split(" "))
+
+
+def _quoting(source: Source, delimiter: str | None) -> Quoting:
+    """The first convention that every line keeps to."""
+    if b'"' in source.content:
+        quoting: Quoting
+        for quoting in get_args(Quoting):
+            with suppress(InputError):
+                for line in source.lines(MAX_LINE):
+                    if '"' in line:
+                        list(Dialect(delimiter, quoting).records([line], source.name))
+                return quoting
+    return "none"
 
 
 def _has_content(cells: list[str]) -> bool:
     """Whether the row is neither blank nor a rule, such as `|---|---|` under a header."""
     first = next(filter(None, cells), "")
     return any(cell.strip("-:+") for cell in cells) if "---" in first else bool(first)
-
-
-def _split(line: str, delimiter: str | None) -> list[str]:
-    if '"' in line:
-        text = line.expandtabs().strip() if delimiter == " " else line.rstrip(" \n")
-        for each in (text, text.replace('\\"', '""')):  # R's write.table puts a backslash before a quote
-            with suppress(csv.Error):
-                reader = csv.reader([each], delimiter=delimiter or "\0", skipinitialspace=True, strict=True)
-                return list(map(str.strip, next(reader)))
-    if delimiter == " ":
-        return line.split()
-    return list(map(str.strip, line.split(delimiter) if delimiter else [line]))
 
 
 def _first_lines(source: Source) -> list[str]:
@@ -105,41 +163,3 @@ def _first_lines(source: Source) -> list[str]:
         if filled == _SAMPLE_LINES or (filled >= 10 and size > MIB // 8):
             break
     return lines
-
-
-def _sample(lines: list[str], delimiter: str) -> list[Record]:
-    sample: list[Record] = []
-    with suppress(InputError):  # a quote that is open where the sample ends, or a wrong delimiter
-        sample.extend(records(lines, delimiter, ""))
-    return sample
-
-
-def _try(delimiter: str, lines: list[str]) -> Dialect | None:
-    sample = _sample(lines, delimiter)
-    # Later rows outvote a title, and rows with numbers outvote prose.
-    with_numbers = [record for record in sample if any(map(is_number, record.cells))]
-    voters = with_numbers if 2 * len(with_numbers) >= len(sample) else sample
-    widths, overall = (Counter(len(cells) for _, cells in reversed(group)) for group in (voters, sample))
-    width = max(widths, key=lambda width: (widths[width], overall[width], width > 1), default=1)
-    if width == 1 or (delimiter == " " and 2 * widths[width] <= len(voters)):
-        return None
-    return Dialect(delimiter, width, sample)
-
-
-def _merit(dialect: Dialect) -> tuple[bool, bool, bool, float, int]:
-    """Whether most rows have one width, whether all do, whether they are all numbers, how many, and their count."""
-    rows = [record.cells for record in dialect.sample if len(record.cells) == dialect.width]
-    later = rows[len(rows) // 2 :]
-    most = 2 * len(rows) > len(dialect.sample) - _TITLE_ALLOWANCE
-    numbers = sum(is_number(cell) for row in later for cell in row) / len(later)
-    # Spaces also split `a, b, c` evenly, but leave the true delimiter behind. And they never win a tie.
-    is_space = dialect.delimiter == " "
-    is_torn = is_space and any(cell.endswith(tuple(DELIMITERS)) or '","' in cell for cell in rows[-1])
-    every = len(rows) == len(dialect.sample)
-    return most and not is_torn, every, numbers == dialect.width, numbers, 0 if is_space else len(rows)
-
-
-def _is_one_column(lines: list[Record]) -> bool:
-    """Whether the commas are decimal ones under a single name."""
-    first, *rest = (record.cells[0] for record in lines)
-    return "," not in first and all(map(is_number, rest))

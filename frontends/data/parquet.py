@@ -3,13 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
+from importlib.util import find_spec
 from itertools import compress, islice
 from typing import Any
 
-import numpy as np
-
 from frontends.data.dataset import check_size
-from frontends.data.messages import quoted
 from frontends.data.numbers import TextCells
 from frontends.data.source import MIB, NESTED, Source
 from frontends.errors import InputError
@@ -20,8 +18,7 @@ MAX_UNPACKED = 1024 * MIB
 _BATCH = 256  # rows. Few, since a long text that is stored once is unpacked for each.
 _NO_FRACTION = re.compile(r"\.0+(?=$|[Z+-])")
 _UNNAMED = "__index_level_"
-_WEEK = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
-_UNITS: dict[str, Any] = {"Y": "Y", "A": "Y", "M": "M", "D": "D", "h": "h", "H": "h", "min": "m", "T": "m"}
+_RENAMED = {"A": "Y", "H": "h", "T": "min", "S": "s"}  # frequencies, as pandas wrote them before 2.2
 
 
 def is_parquet(content: bytes) -> bool:
@@ -75,18 +72,14 @@ def _frequency(field: Any) -> str | None:
     return getattr(field.type, "freq", None)
 
 
-def _period(number: int, frequency: str) -> str:
-    """As pandas writes it to CSV. It stores the number of periods since the one that began 1970."""
-    unit, _, end = frequency.partition("-")
-    if unit == "Q":
-        return f"{1970 + number // 4}Q{number % 4 + 1}"
-    if unit == "W":
-        last = np.datetime64("1969-12-28") + 7 * number + _WEEK.index(end)
-        return f"{last - 6}/{last}"
-    if unit not in _UNITS:
-        raise InputError(f"it holds periods of {quoted(frequency)}; convert them with to_timestamp()")
-    text = str(np.datetime64(number, _UNITS[unit])).replace("T", " ")
-    return f"{text}:00" if _UNITS[unit] == "h" else text
+def _periods(numbers: list[int | None], frequency: str) -> list[str]:
+    """As pandas writes them to CSV."""
+    if not find_spec("pandas"):
+        raise InputError("its periods need pandas; run `pip install 'probverify[parquet]'`")
+    from pandas import Period
+
+    unit = re.sub("[A-Z]+", lambda name: _RENAMED.get(name[0], name[0]), frequency)
+    return ["" if each is None else str(Period(ordinal=each, freq=unit)) for each in numbers]
 
 
 def _holds_days(file: Any, field: Any) -> bool:
@@ -101,8 +94,7 @@ def _texts(column: Any, field: Any, *, is_days: bool) -> list[str]:
     """A float has its shortest spelling, and a duration its unit, so that it never passes for a plain number."""
     kind = str(column.type)
     if frequency := _frequency(field):
-        numbers = getattr(column, "storage", column).to_pylist()
-        return ["" if each is None else _period(each, frequency) for each in numbers]
+        return _periods(getattr(column, "storage", column).to_pylist(), frequency)
     if getattr(column, "storage", column).type.num_fields:
         return [NESTED] * len(column)
     if kind in ("float", "halffloat", "double"):

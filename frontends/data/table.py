@@ -1,12 +1,12 @@
 """The one reader of tables. It yields text: what the cells mean is up to each command."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 
-from frontends.data import dialect
-from frontends.data.dialect import Record
+from frontends.data.dialect import MAX_LINE, Dialect, Record, detect
 from frontends.data.header import first_row, is_header, lacks_row_names, refuse_lost_row, refuse_second_header
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import Notation, is_missing, is_number
@@ -21,7 +21,7 @@ class Table:
     """Rows of equal width. They are parsed afresh on each pass, so that a large table takes little memory."""
 
     source: Source
-    delimiter: str | None
+    dialect: Dialect
     names: tuple[str, ...] | None
     title: tuple[Record, ...]
     """The rows above the table, which are skipped."""
@@ -29,6 +29,10 @@ class Table:
     _first_line: int
     _span: range
     """The table's cells in a record. Outside lie margins and trailing delimiters."""
+
+    @property
+    def delimiter(self) -> str | None:
+        return self.dialect.delimiter
 
     @property
     def width(self) -> int:
@@ -44,8 +48,7 @@ class Table:
         """With `comments`, a line of another width is skipped if it begins with #."""
         skipped = ("#", "```") if comments else "```"  # the latter ends a pasted block
         start, stop = self._span.start, self._span.stop
-        lines = self.source.lines(dialect.MAX_LINE)
-        for line, cells in dialect.records(lines, self.delimiter, self.source.name):
+        for line, cells in self.dialect.records(self.source.lines(MAX_LINE), self.source.name):
             if line < self._first_line:
                 continue
             if len(cells) >= stop and not any(cells[:start]) and not any(cells[stop:]):
@@ -78,12 +81,12 @@ def read_table(
     `spaces` says whether they may divide cells, which in a table of sentences they never do. `dashes` says
     whether the caller skips a row that has nothing else, which is otherwise taken for units.
     """
-    found = dialect.detect(source, header, spaces=spaces)
-    span, header = _span(found), source.has_names or header
-    sample = [_trimmed(record, span) for record in found.sample]
+    dialect, sample = detect(source, header, spaces=spaces)
+    span, header = _span(sample), source.has_names or header
+    sample = [_trimmed(record, span) for record in sample]
     if header is not False and len(sample) > 1:
-        is_quoted = all(line.startswith('"') for line in islice(source.lines(dialect.MAX_LINE), 2))
-        if lacks_row_names(sample[0], sample[1:], found.delimiter, is_quoted=is_quoted):
+        is_quoted = all(line.startswith('"') for line in islice(source.lines(MAX_LINE), 2))
+        if lacks_row_names(sample[0], sample[1:], dialect.delimiter, is_quoted=is_quoted):
             sample[0], header = Record(sample[0].line, ["", *sample[0].cells]), True
     place = 0 if source.has_names else first_row(sample, len(span))
     title, first = sample[:place], sample[place]
@@ -107,7 +110,7 @@ def read_table(
     written = [first.cells[0].removeprefix("# "), *first.cells[1:]] if header else []
     return Table(
         source,
-        found.delimiter,
+        dialect,
         tuple(names or written) or None,
         tuple(title),
         first.line if header else None,
@@ -123,9 +126,18 @@ def _ragged(name: str, record: Record, width: int) -> InputError:
     )
 
 
-def _span(found: dialect.Dialect) -> range:
+def _usual_width(sample: list[Record]) -> int:
+    """Later rows outvote a title, and rows with numbers outvote prose."""
+    with_numbers = [record for record in sample if any(map(is_number, record.cells))]
+    voters = with_numbers if 2 * len(with_numbers) >= len(sample) else sample
+    widths, overall = (Counter(len(cells) for _, cells in reversed(group)) for group in (voters, sample))
+    return max(widths, key=lambda width: (widths[width], overall[width], width > 1))
+
+
+def _span(sample: list[Record]) -> range:
     """From the first to the last column that has anything in it, but for a title in the margin."""
-    rows = [cells for _, cells in found.sample if len(cells) == found.width]
+    width = _usual_width(sample)
+    rows = [cells for _, cells in sample if len(cells) == width]
     body = list(dropwhile(lambda cells: cells[0] and not any(cells[1:]) and not is_number(cells[0]), rows))
     rows = body if len(body) > len(rows) - len(body) else rows
     used = [position for position, column in enumerate(zip(*rows, strict=True)) if any(column)]

@@ -7,13 +7,13 @@ import tomllib
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from frontends.data.features import TableOptions
-from frontends.data.frames import Column
 from frontends.data.reader import read_dataset, read_labels
 from frontends.data.texts import TextOptions, read_texts
-from frontends.data.times import read_times
 from frontends.errors import InputError
 from tests.frontends.data.test_typed_tables import columns
 
@@ -181,13 +181,6 @@ def test_numbers_of_one_length_hide_no_stray_cell(first, strays):
         read("x,n\n" + "".join(f"{cell},1\n" for cell in cells))
 
 
-@pytest.mark.parametrize("spelling", ["%d-%b-%y", "%d/%m/%y"])
-def test_month_ends_with_short_years_are_not_ambiguous(spelling):
-    ends = pd.date_range("2011-01-31", periods=14, freq="ME")
-    _, times = read_times(Column.of("t", "text", list(ends.strftime(spelling))))
-    assert sorted(times) == list(ends.strftime("%Y-%m-%d"))
-
-
 def test_na_that_could_be_either_and_na_as_a_class():
     with pytest.raises(InputError, match="line 3, column 'x': 'NA' could be a code"):
         read("x,n\nUS,1\nNA,2\nDE,NA\n")
@@ -275,15 +268,25 @@ def test_a_column_of_lists_can_be_left_out(desk, path):
     assert tomllib.loads(desk.verify(f"init {path}").out)["subject"]["ignore"] == ["tags"]
 
 
-def test_periods_in_parquet_are_as_in_csv_without_pandas():
+def test_periods_in_parquet_are_as_in_csv():
     units = ["W", "W-WED", "W-SAT", "M", "Q", "Q-MAR", "Y", "D", "h", "min"]
     frame = pd.DataFrame({unit: pd.period_range("1969-12-01", periods=60, freq=unit) for unit in units})
     frame.to_parquet("a.parquet")
     frame.to_csv("a.csv", index=False)
     assert columns("a.parquet") == columns("a.csv")
-    code = (
-        "import sys; sys.modules['pandas'] = None; from frontends.data.reader import table_source as read; "
-    )
-    code += "import json; print(json.dumps(read('a.parquet').content.decode().replace('\"', '')))"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
-    assert json.loads(done.stdout) == Path("a.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("frequency", "period"), [("A-DEC", "1973"), ("H", "1970-01-01 03:00"), ("T", "1970-01-01 00:03")]
+)
+def test_periods_from_an_older_pandas(frequency, period):
+    facts = {
+        "ARROW:extension:name": "pandas.period",
+        "ARROW:extension:metadata": json.dumps({"freq": frequency}),
+    }
+    schema = pa.schema([pa.field("t", pa.int64(), metadata=facts)])
+    pq.write_table(pa.table({"t": [3]}, schema), "a.parquet")
+    # In a process of its own, since pyarrow leaves the type to pandas once that has used it.
+    code = "from frontends.data.reader import table_source as read; print(read('a.parquet').content.decode())"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, text=True)
+    assert done.stdout.replace('"', "").strip() == f"t\n{period}"

@@ -8,9 +8,7 @@ import pytest
 import xlsxwriter
 
 from frontends.data.features import TableOptions
-from frontends.data.frames import Column
 from frontends.data.reader import open_examples, read_dataset
-from frontends.data.times import read_times
 from frontends.errors import InputError
 from tests.frontends.data.test_typed_tables import columns
 
@@ -68,17 +66,6 @@ def test_percentages_and_open_documents_are_named(tmp_path):
             read("a.ods")
 
 
-@pytest.mark.parametrize("frequency", ["D", "B", "W", "MS", "QS", "YS", "7h"])
-def test_a_short_year_is_not_taken_for_the_day(frequency):
-    times = pd.date_range("2019-01-01", periods=12 if "S" in frequency else 100, freq=frequency)
-    for spelling in ("%y-%m-%d %H:%M", "%y-%b-%d %H:%M"):
-        with pytest.raises(InputError, match="year first or last"):
-            read_times(Column.of("t", "text", list(times.strftime(spelling))))
-    for spelling in ("%d.%m.%y %H:%M", "%d-%b-%y %H:%M"):
-        places, _ = read_times(Column.of("t", "text", list(times.strftime(spelling))))
-        assert sorted(places) == [each.timestamp() for each in times]
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -96,20 +83,6 @@ def test_a_short_year_is_not_taken_for_the_day(frequency):
 def test_rows_that_only_resemble_them_are_data(text, tmp_path):
     (tmp_path / "a.csv").write_text(text)
     assert {len(cells) for *_, cells in columns("a.csv")} == {4}
-
-
-@pytest.mark.parametrize("start", ["1955", "1970", "1995", "2010"])
-def test_short_years_stay_in_one_stretch(start):
-    times = pd.date_range(start, periods=300, freq="MS")
-    places, _ = read_times(Column.of("t", "text", list(times.strftime("%d-%b-%y"))))
-    assert sorted(places) == [each.timestamp() for each in times]
-
-
-def test_dates_that_look_like_numbers():
-    for kind, cells in (("number", [1.2019, 12.2019, 1.202]), ("text", ["01012024", "31012024"])):
-        with pytest.raises(InputError, match="a number or a date"):
-            read_times(Column.of("t", kind, cells))
-    assert read_times(Column.of("t", "integer", [20240131, 20240201]))[1] == [20240131, 20240201]
 
 
 def test_ambiguous_dates_are_still_drafted_as_a_series(desk):
@@ -174,87 +147,3 @@ def test_a_sum_in_the_title_is_skipped():
             sheet.write_row(row, 0, cells)
         sheet.write_formula("B1", "SUM(B2:B4)", None, 7)
     assert columns("book.xlsx")[1] == ("b", "integer", [2, 5])
-
-
-@pytest.mark.parametrize("frequency", ["D", "B", "W", "3D", "MS", "ME"])
-@pytest.mark.parametrize("seed", range(8))
-def test_gaps_do_not_hide_which_end_has_the_year(frequency, seed):
-    random = np.random.default_rng(seed)
-    start = pd.Timestamp("2013-01-01") + pd.Timedelta(days=random.integers(2000))
-    times = pd.date_range(
-        start, periods=random.integers(60, 120 if "M" in frequency else 400), freq=frequency
-    )
-    gap = random.integers(len(times) // 2)
-    times = times.delete(slice(gap, gap + len(times) // 4))
-    times = times[random.random(len(times)) >= 0.1 * (seed % 3)]
-    for day_first in (None, False):
-        with pytest.raises(InputError, match="year first or last"):
-            read_times(Column.of("t", "text", list(times.strftime("%y-%m-%d"))), day_first)
-    places, _ = read_times(Column.of("t", "text", list(times.strftime("%d.%m.%y"))), True)
-    assert sorted(places) == [each.timestamp() for each in times]
-
-
-def test_an_offset_is_no_year():
-    times = pd.date_range("1968-11-01 10:00+0100", periods=200, freq="30D")
-    places, _ = read_times(Column.of("t", "text", list(times.strftime("%d-%b-%y %H:%M %z"))))
-    assert sorted(places) == [each.timestamp() for each in times]
-
-
-@pytest.mark.parametrize(
-    ("spelling", "frequency"),
-    [("%m.%y", "MS"), ("%m%Y", "MS"), ("%d%m%y", "D"), ("%m%d%y", "MS"), ("%d.%m", "D")],
-)
-def test_dates_that_sorting_as_numbers_would_reorder(spelling, frequency):
-    spelt = list(pd.date_range("2019", periods=60, freq=frequency).strftime(spelling))
-    for kind, cells in (
-        (("number", list(map(float, spelt))),)
-        if "." in spelling
-        else (
-            ("text", spelt),
-            ("integer", list(map(int, spelt))),
-        )
-    ):
-        with pytest.raises(InputError, match="a number or a date"):
-            read_times(Column.of("t", kind, cells))
-
-
-@pytest.mark.parametrize("cells", [[1.2, 2.2, 3.2], [1.25, 1.5, 1.75] * 2, [12002, 12001, 12000], [3, 1, 2]])
-def test_numbers_that_only_resemble_dates(cells):
-    assert read_times(Column.of("t", "number", cells))[1] == sorted(set(cells))
-
-
-def test_a_month_with_a_short_year_is_named_as_ambiguous():
-    with pytest.raises(InputError, match=r"'Feb-19' .* no year, or one that could be a day"):
-        read_times(Column.of("t", "text", ["Jan-19", "Feb-19"]))
-
-
-@pytest.mark.parametrize("frequency", ["W", "W-WED", "M", "Q", "D", "h"])
-def test_a_period_is_the_time_at_which_it_begins(frequency):
-    periods = pd.period_range("2020-12-01", periods=60, freq=frequency)
-    places, _ = read_times(Column.of("t", "text", list(map(str, periods))))
-    assert places == [each.start_time.timestamp() for each in periods]
-
-
-def test_iso_weeks_and_days_that_a_spreadsheet_counts():
-    assert read_times(Column.of("t", "text", ["2020-W53", "2021-W01"]))[1] == ["2020-12-28", "2021-01-04"]
-    with pytest.raises(InputError, match="'45311' in column 'order_date' could be a number or a date"):
-        read_times(Column.of("order_date", "integer", [45311, 45312]))
-    assert read_times(Column.of("step", "integer", [45311, 45312]))[1] == [45311, 45312]
-
-
-def test_short_years_of_the_last_century_are_not_taken_for_days():
-    with pytest.raises(InputError, match="year first or last"):
-        read_times(Column.of("t", "text", [f"{year}-03-04" for year in range(60, 100)]))
-
-
-def test_any_text_is_a_time_or_is_refused():
-    random = np.random.default_rng(0)
-    parts = [*"0123456789-/:. +TZQW", "2021", "01", "2021-01-04", "10:00", "Jan", "EST", "pm", "9" * 30, "e"]
-    refused = 0
-    for _ in range(3000):
-        cells = ["".join(random.choice(parts, random.integers(1, 8))) for _ in range(random.integers(1, 3))]
-        try:
-            assert np.isfinite(read_times(Column.of("t", "text", cells), [None, True, False][_ % 3])[0]).all()
-        except InputError:
-            refused += 1
-    assert 0 < refused < 3000

@@ -245,8 +245,7 @@ def test_periods_and_durations_never_pass_for_numbers():
     pd.DataFrame({"wait": HOURS - HOURS[0]}).astype("timedelta64[s]").to_parquet("a.parquet")
     assert columns("a.parquet") == [("wait", "text", ["0 s", "3600 s", "7200 s"])]
     pd.DataFrame({"tick": HOURS.to_period("ms")}).to_parquet("a.parquet")
-    with pytest.raises(InputError, match="holds periods of 'ms'"):
-        columns("a.parquet")
+    assert columns("a.parquet") == [("tick", "text", [f"{hour}.000" for hour in HOURS])]
 
 
 def test_a_sheet_that_claims_too_few_rows_is_read_whole():
