@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, islice
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from frontends.data.numbers import is_number
 from frontends.data.source import MIB, Source
@@ -136,8 +136,8 @@ def _is_torn(line: str) -> bool:
 def _quoting(source: Source, delimiter: str | None) -> Quoting:
     """The first convention that every line keeps to."""
     if b'"' in source.content:
-        quoting: Quoting
-        for quoting in get_args(Quoting):
+        conventions: tuple[Quoting, ...] = ("doubled", "escaped")
+        for quoting in conventions:
             with suppress(InputError):
                 for line in source.lines(MAX_LINE):
                     if '"' in line:
