@@ -46,16 +46,19 @@ class Answers:
     def noting(self, cases: Iterable[Executed]) -> Iterator[Executed]:
         """The same cases, so that they are read from the store only once."""
         for case in cases:
-            for sample, prediction in zip(case.samples, case.predictions, strict=False):
-                if (answer := _answer(prediction)) is None:
-                    continue
-                if isinstance(answer, str):
-                    self._labels[answer] += 1
-                    self._spellings[answer] = prediction["label"]
-                if answer in self._samples or len(self._samples) < _MOST_KEPT:
-                    kept = self._samples[answer]
-                    kept += [sample] * (len(kept) < _MOST_ASKED)
+            self.note(case.samples, case.predictions)
             yield case
+
+    def note(self, samples: Sequence[Sample], predictions: Sequence[Prediction]) -> None:
+        for sample, prediction in zip(samples, predictions, strict=False):
+            if (answer := _answer(prediction)) is None:
+                continue
+            if isinstance(answer, str):
+                self._labels[answer] += 1
+                self._spellings[answer] = prediction["label"]
+            if answer in self._samples or len(self._samples) < _MOST_KEPT:
+                kept = self._samples[answer]
+                kept += [sample] * (len(kept) < _MOST_ASKED)
 
     def refuse_amounts(self) -> None:
         """Cases repeat nearly the same sample, so how often a number comes back says nothing."""

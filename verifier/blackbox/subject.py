@@ -9,8 +9,6 @@ from frontends.data.cell_kinds import Kind
 from frontends.data.messages import quoted
 from frontends.errors import InputError
 from verifier.blackbox.columns import position, positions
-from verifier.blackbox.labels import key
-from verifier.blackbox.parameters import shown
 
 Sample = Any
 """One input of the model, in plain JSON values."""
@@ -67,13 +65,6 @@ class Layout:
     def why_no_label(self) -> str:
         """What to say of any other answer, with the remedy."""
         return "which reads like a failure; if it is a label, list it as classes in [model]"
-
-    def doubts(self, predictions: Sequence[Prediction]) -> list[str]:
-        """Signs that a reply was read in the wrong way."""
-        known = self.known_labels()
-        labels = (each["label"] for each in predictions if known and "label" in each)
-        strangers = [label for label in labels if key(label) not in known]
-        return [f"the model says {shown(label)}, {self.why_no_label()}" for label in strangers[:1]]
 
 
 @dataclass(frozen=True)

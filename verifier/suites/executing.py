@@ -32,7 +32,7 @@ class Execution:
     def __init__(self, suite: Suite, tester: Tester, ledger: Ledger, caller: Caller) -> None:
         self._subject, self._tester, self._ledger, self._caller = suite.subject, tester, ledger, caller
         self._task = replace(suite.task(ledger.parameters, ledger.facts), limits=ledger.limits)
-        self._classes = suite.configuration.model.get("classes") or ()
+        self._classes = suite.classes
         self._latest: Sample = None
         self._said = ""
 

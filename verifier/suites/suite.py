@@ -78,6 +78,11 @@ class Suite:
         )
 
     @property
+    def classes(self) -> Sequence[Any]:
+        """The labels that the model may give, beside those of the data."""
+        return self.configuration.model.get("classes") or ()
+
+    @property
     def fingerprint(self) -> str:
         """It leaves out the pace of requests, which a user may well change after a run has failed."""
         given = asdict(self.configuration)

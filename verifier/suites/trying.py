@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from verifier.blackbox.answers import Answers
 from verifier.blackbox.models import faults
 from verifier.blackbox.models.batching import Outcome
 from verifier.blackbox.models.bodies import JSON, Written
@@ -70,10 +71,12 @@ def try_out(suite: Suite) -> Trial:
         if isinstance(outcome, faults.BusyError) and not outcome.is_absent:
             warnings.append("the model is busy or starting, which a run would wait out")
         return Trial(**found | seen, warnings=tuple(warnings), error=str(outcome))
+    answers = Answers(suite.task({}, suite.subject.facts), suite.classes)
+    answers.note(batch, outcome)
     return Trial(
         **found | seen,
         predictions=tuple(outcome),
-        warnings=(*warnings, *suite.layout.doubts(outcome)),
+        warnings=(*warnings, *filter(None, [answers.strangeness()])),
         error=next((each["error"] for each in outcome if "error" in each), None),
     )
 

@@ -14,7 +14,7 @@ from scipy.stats import beta
 from sklearn.datasets import load_diabetes
 
 import verifier
-from tests.suites import IN_PYTHON, TABLE, fair, people, write_table
+from tests.suites import IN_PYTHON, TABLE, fair, labelling, people, write_table
 
 BY_SEX = TABLE + 'protected = ["sex"]\n'
 UNLABELLED = BY_SEX.replace('label = "outcome"', 'ignore = ["outcome"]')
@@ -155,6 +155,23 @@ class TestLabels:
         assert all(
             every_property(desk, abstaining, model=IN_PYTHON + '\nclasses = ["bad", "good", "review"]')
         )
+
+    @pytest.mark.parametrize(
+        ("label", "keys", "subject", "warns"),
+        [
+            ("review", "", TABLE, True),
+            ("review", 'classes = ["bad", "good", "review"]', TABLE, False),
+            ("Internal error", "", UNLABELLED, True),
+            ("review", "", UNLABELLED, False),
+        ],
+    )
+    def test_a_dry_run_judges_a_label_as_a_run_does(self, desk, serve, label, keys, subject, warns):
+        model = serve(labelling(lambda row: label)).model(keys)
+        desk.write(
+            '[properties.individual_discrimination]\nprotected = ["sex"]', subject=subject, model=model
+        )
+        done = desk.verify("test suite.toml --dry-run")
+        assert (done.status, f"the model says '{label}'" in " ".join(done.out.split())) == (0, warns)
 
     def test_a_label_of_the_test_data_alone_is_one(self, desk):
         def answer(row):
