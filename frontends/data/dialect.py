@@ -1,11 +1,15 @@
-"""How a table's lines divide into cells. CleverCSV scores the delimiters, and the csv module splits the lines."""
+"""How a table's lines divide into cells. The csv module splits them, with the delimiter that gives a rectangle.
+
+Its Sniffer is not asked, since titles and decimal commas mislead it, and it never says that a file is ambiguous.
+"""
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from frontends.data.numbers import is_number
@@ -15,18 +19,15 @@ from frontends.errors import InputError
 MAX_LINE = 4 * MIB
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-"""From the least to the most likely to occur inside a cell."""
+"""From the least to the most likely to occur inside a cell, which is the order that settles a tie."""
 
 Quoting = Literal["doubled", "escaped", "none"]
 """How a quote is written inside a quoted cell: twice as in CSV, or after a backslash as by R. Or none is quoted."""
 
-_BY_LINE = (None, "\t", " ")
-"""These files seldom follow a rule for quotes, so a cell ends with its line, and a stray quote swallows no rows."""
-
 _SAMPLE_LINES = 200
-_SCORED = 1 << 14  # characters
-_DECLARED = re.compile(r'"?sep=([\t;|,])')  # Excel's first line
-_QUOTED = re.compile(r'"[^"]*"')
+_TITLE_ALLOWANCE = 4  # irregular lines that do not count against a delimiter in a short file
+_DECLARED = re.compile(r'"?sep=([\t;|,]|\\t)')  # Excel's first line
+_ALL_QUOTED = re.compile(r'("[^"]*"\s*)+')
 
 
 class Record(NamedTuple):
@@ -45,6 +46,9 @@ class Dialect:
 
     def records(self, lines: Iterable[str], name: str) -> Iterator[Record]:
         """The rows that have content."""
+        csv.field_size_limit(
+            max(csv.field_size_limit(), MAX_LINE)
+        )  # the module has one limit for all readers
         reader = csv.reader(
             map(self._trimmed, lines),
             delimiter=self.delimiter or "\0",
@@ -64,86 +68,111 @@ class Dialect:
             ) from error
 
     def _trimmed(self, line: str) -> str:
-        line = line.expandtabs().strip() if self.delimiter == " " else line.rstrip(" \n")
+        line = line.expandtabs().replace("\xa0", " ").strip() if self.delimiter == " " else line.rstrip(" \n")
         return (line.replace('\\"', '""') if self.quoting == "escaped" else line) + "\n"
+
+
+class _Fit(NamedTuple):
+    """How near a delimiter comes to dividing the sample into a rectangle."""
+
+    regular: tuple[bool, bool, bool]
+    """Whether one width is that of most rows; of all in the later half, which lies below any title; and of all."""
+    texts: list[str]
+    """The cells of the last regular row that are no numbers."""
+
+    @property
+    def cuts_badly(self) -> bool:
+        """Whether it leaves half of a quoted text, or numbers joined, as commas leave `5;2` of `1,5;2,5`."""
+        pieces = (text.split(each) for text in self.texts for each in DELIMITERS if each in text)
+        are_joined = any(all(map(is_number, filter(None, each))) for each in pieces)
+        return are_joined or any(text.count('"') % 2 for text in self.texts)
 
 
 def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple[Dialect, list[Record]]:
     """The table's dialect, and its first rows. `spaces` says whether they may divide cells that have no quotes."""
     lines = _first_lines(source)
-    filled = [line for line in lines if line.strip()]
-    delimiter = "," if source.origin or not filled else _delimiter(filled, source.name, header, spaces)
-    dialect = Dialect(delimiter, _quoting(source, delimiter) if delimiter in _BY_LINE else "doubled")
-    sample: list[Record] = []
-    try:
-        sample.extend(dialect.records(lines, source.name))
-    except InputError:  # a quote may be open only because the sample ends, and reading all the rows will tell
-        if not sample:
-            raise
-    if not sample:
+    delimiter = "," if source.origin else _delimiter(lines, source.name, header, spaces)
+    dialect = Dialect(delimiter, _quoting(source, delimiter))
+    if not (sample := _sample(lines, dialect)[0] or list(dialect.records(lines, source.name))):
         raise InputError(f"{source.name} has only blank lines; check that it was written in full")
     return dialect, sample
 
 
+def usual_width(sample: list[Record]) -> int:
+    """Later rows outvote a title, and rows with numbers outvote prose."""
+    with_numbers = [record for record in sample if any(map(is_number, record.cells))]
+    voters = with_numbers if 2 * len(with_numbers) >= len(sample) else sample
+    widths, overall = (Counter(len(cells) for _, cells in reversed(group)) for group in (voters, sample))
+    return max(widths, key=lambda width: (widths[width], overall[width], width > 1), default=1)
+
+
 def _delimiter(lines: list[str], name: str, header: bool | None, spaces: bool) -> str | None:
-    if declared := _DECLARED.match(lines[0]):
-        return declared[1]
-    first, *rest = (line.strip() for line in lines)
-    if header is not False and rest and "," not in first and all(map(is_number, rest)):
+    first, *rest = [line.strip(" \n") for line in lines if line.strip()] or [""]
+    if declared := _DECLARED.match(first):
+        return declared[1].replace("\\t", "\t")
+    if header is not False and "," not in first and rest and all(map(is_number, rest)):
         return None  # below a single name, commas are decimal ones
-    lines = [re.sub(" +", " ", line.strip(" \n")) for line in lines]
-    unquoted = _QUOTED.sub('""', "\n".join(lines).replace('\\"', "")).split("\n")
-    spread = {each: sum(each in line for line in unquoted) for each in DELIMITERS}
-    if not (spaces or '" "' in first) or any(map(_is_torn, unquoted[len(unquoted) // 2 :])):
-        spread[" "] = 0
-    # Consistency favours more cells, which commas give in `Doe, Jane;Rome`. So a mark must also be in more lines than
-    # each rarer one: in fewer it is no candidate, and in as many it is ambiguous.
-    most = dict(zip(spread, accumulate(spread.values(), max), strict=True))
-    best = _most_consistent(lines, [each for each in DELIMITERS if spread[each] == most[each] > 0])
-    if "" in best:
-        return None
-    chosen = max(best, key=list(DELIMITERS).index)
-    rival = next(each for each in DELIMITERS if each in best or spread[each] == spread[chosen])
-    if rival != chosen:
-        raise InputError(
-            f"{name} could be divided at {DELIMITERS[rival]} or at {DELIMITERS[chosen]}; put quotes around its "
-            "texts, or name the delimiter in a first line such as sep=;"
-        )
+    marks = (each for each in DELIMITERS if each != " " or spaces or '" "' in first)
+    fits = {each: fit for each in marks if (fit := _fit(lines, each))}
+    best = [each for each in fits if fits[each].regular == max(fit.regular for fit in fits.values())]
+    chosen = min(best, key=lambda each: fits[each].cuts_badly, default=None)
+    if chosen is None or not fits[chosen].regular[1]:
+        return chosen  # reading the rows will name the irregular one
+    for rival in best:
+        # A space, or a mark before one as in `Doe, Jane`, is ordinary inside a text.
+        remains = any(rival in text.replace(f"{rival} ", "") for text in fits[chosen].texts)
+        if remains and rival not in (chosen, " "):
+            choices = " or ".join(f"sep={repr(each)[1:-1]}" for each in (chosen, rival) if each != " ")
+            raise InputError(
+                f"{name} could be divided at {DELIMITERS[chosen]} or at {DELIMITERS[rival]}; begin the file "
+                f"with the line {choices}"
+            )
     return chosen
 
 
-def _most_consistent(lines: list[str], delimiters: list[str]) -> set[str]:
-    """By the measure of van den Burg, Nazábal and Sutton (2019). The empty delimiter leaves a single column."""
-    from clevercsv.consistency import ConsistencyDetector
-    from clevercsv.dialect import SimpleDialect
+def _fit(lines: list[str], delimiter: str) -> _Fit | None:
+    """None if it leaves a single column."""
+    samples = [_sample(lines, Dialect(delimiter, each)) for each in _conventions(delimiter)]
+    sample, is_whole = max(samples, key=lambda each: len(each[0]))
+    width = usual_width(sample)
+    rows = [cells for _, cells in sample if len(cells) == width]
+    if width == 1 or (delimiter == " " and 2 * len(rows) <= len(sample)):
+        return None
+    # White space also splits `a, b, c` evenly, but leaves the true delimiter behind.
+    firsts = (cells[0] for cells in rows[len(rows) // 2 :])
+    is_torn = delimiter.isspace() and all(cell.endswith(tuple(DELIMITERS)) for cell in firsts)
+    most = 2 * len(rows) > len(sample) - _TITLE_ALLOWANCE and not is_torn
+    later = is_whole and all(len(cells) == width for _, cells in sample[len(sample) // 2 :])
+    return _Fit((most, later, len(rows) == len(sample)), [cell for cell in rows[-1] if not is_number(cell)])
 
-    text = ("\n".join(lines) + "\n")[:_SCORED]
-    dialects = [
-        SimpleDialect(delimiter, quote, escape)
-        for delimiter in ("", *delimiters)
-        for quote, escape in (('"', ""), ('"', "\\"), ("", ""))
-        if escape + quote in text
-    ]
-    scores = ConsistencyDetector().compute_consistency_scores(text.rpartition("\n")[0] or text, dialects)
-    return {each.delimiter or "" for each in ConsistencyDetector.get_best_dialects(scores)}
+
+def _sample(lines: list[str], dialect: Dialect) -> tuple[list[Record], bool]:
+    """The rows before any stray quote, and whether that is all lines. A quote may be open where the sample ends."""
+    sample, unread = list[Record](), iter(lines)
+    with suppress(InputError):
+        sample.extend(dialect.records(unread, ""))
+    return sample, next(unread, None) is None
 
 
-def _is_torn(line: str) -> bool:
-    """Whether splitting at spaces would leave another delimiter in a cell, other than a decimal comma."""
-    return any(not is_number(word) and not DELIMITERS.keys().isdisjoint(word) for word in line.split(" "))
+def _conventions(delimiter: str | None) -> tuple[Quoting, ...]:
+    """Files with tabs, spaces or a single column often follow no rule for quotes. In CSV, a stray one is an error."""
+    return ("doubled", "escaped", "none") if delimiter in (None, "\t", " ") else ("doubled",)
 
 
 def _quoting(source: Source, delimiter: str | None) -> Quoting:
-    """The first convention that every line keeps to."""
-    if b'"' in source.content:
-        conventions: tuple[Quoting, ...] = ("doubled", "escaped")
-        for quoting in conventions:
-            with suppress(InputError):
-                for line in source.lines(MAX_LINE):
-                    if '"' in line:
-                        list(Dialect(delimiter, quoting).records([line], source.name))
+    """The first convention that the whole file keeps to.
+
+    A cell that holds both a line break and the delimiter shows two stray quotes, with the rows between them.
+    """
+    *strict, last = _conventions(delimiter)
+    for quoting in strict if b'"' in source.content else ():
+        with suppress(InputError):
+            records = Dialect(delimiter, quoting).records(source.lines(MAX_LINE), source.name)
+            broken = [cell for _, cells in records for cell in cells if "\n" in cell]
+            if not (delimiter and any(delimiter in cell for cell in broken)):
                 return quoting
-    return "none"
+    # Quoted names show that quotes are no text, so reading the rows will name the line with the stray one.
+    return "doubled" if _ALL_QUOTED.fullmatch(next(source.lines(MAX_LINE))) else last
 
 
 def _has_content(cells: list[str]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, time
 from typing import Any
 
@@ -14,12 +14,16 @@ from frontends.data.frames import Column
 from frontends.data.messages import quoted
 from frontends.errors import InputError
 
-_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d.*)?)?", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d[\d:.,]*(Z|[+-][\d:]+)?)?)?", re.ASCII)
 _ISO_WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?", re.ASCII)
 _SPAN = re.compile(r"^(\d{4}-\d\d-\d\d)(/| - | to )\d{4}-\d\d-\d\d$", re.ASCII)
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})", re.ASCII | re.IGNORECASE)
-_OPEN_ORDER = re.compile(r"(\d\d?)([./-])(\d\d?|[A-Za-z]{3})\2(\d\d)", re.ASCII)
-_DOTTED = re.compile(r"\d+\.", re.ASCII)
+_CLOCK = re.compile(r"\d\d?:\d\d[\d:.]*", re.ASCII)
+_NUMBER = re.compile(r"\d+", re.ASCII)
+_DOTTED = re.compile(r"\d\. ?\d\d?\.", re.ASCII)
+_OFFSET = re.compile(
+    r"(GMT|UTC)(?=[+-])"
+)  # dateutil would take GMT+1 to lie west of Greenwich, as POSIX does
 _NO_YEAR = datetime(4, 1, 1)  # a leap year that no file has
 _PACKED = re.compile(r"([0-3]?\d[0-3]\d|([1-9]|1[0-2])\.)(19|20)\d\d", re.ASCII)
 _PERHAPS_PACKED = re.compile(
@@ -73,11 +77,11 @@ def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
         )
     if day_first is not None and (asked := "day" if day_first else "month") in readings:
         return readings[asked]
-    if "day" in readings and (readings.get("month") == readings["day"] or _DOTTED.match(column.present[0])):
-        readings.pop("month", None)  # nobody writes a day of March as 03.04.2024
-    orders = list(readings)
-    if len(orders) > 1:
-        orders = _series_order(readings, list(dict.fromkeys(column.codes.tolist())))
+    rows = list(dict.fromkeys(column.codes.tolist()))
+    is_dotted = _DOTTED.search(column.present[0]) and _series_orders(readings, rows) != ["month"]
+    if "day" in readings and (is_dotted or readings.get("month") == readings["day"]):
+        readings.pop("month", None)  # hardly anyone writes a day of March as 03.04.2024
+    orders = _series_orders(readings, rows) if len(readings) > 1 else list(readings)
     if orders in (["day"], ["month"]):
         return readings[orders[0]]
     if "year" in readings:
@@ -89,26 +93,32 @@ def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
 
 def _readings(column: Column) -> dict[str, list[datetime]]:
     """By each order that fits. dateutil swaps the parts of a date that does not, which shows in its first number."""
-    found = list(map(_OPEN_ORDER.match, column.present))
-    readings = {}
-    for order in _ORDERS if any(found) else ["month"]:
-        with suppress(InputError) if order == "year" else nullcontext():
-            moments = [_moment(column, text, order) for text in column.present]
-            if all(_fits(order, date, each) for date, each in zip(found, moments, strict=True) if date):
-                readings[order] = moments
-    return readings
+    starts = list(map(_start, column.present))
+    numbers = (_NUMBER.findall(_CLOCK.sub("", start)) for start in starts)
+    short = {row: int(each[0]) for row, each in enumerate(numbers) if len(each) > 1 and len(each[0]) < 3}
+
+    def read(order: str) -> list[datetime]:
+        texts = enumerate(column.present)  # with the day first, dateutil would put 2024/03/04 in April
+        return [_moment(column, text, order if row in short else "month") for row, text in texts]
+
+    readings = {order: read(order) for order in (("month", "day") if short else ("month",))}
+    if any(str(readings["month"][row].year) not in starts[row] for row in short):
+        with suppress(InputError):
+            readings["year"] = read("year")
+    return {
+        order: moments
+        for order, moments in readings.items()
+        if all(getattr(moments[row], order) % 100 == first for row, first in short.items())
+    }
 
 
-def _fits(order: str, date: re.Match[str], moment: datetime) -> bool:
-    is_year_last = date.string[date.end() : date.end() + 1].isdecimal()
-    if order == "year":
-        return not is_year_last and (moment.year % 100, moment.day) == (int(date[1]), int(date[4]))
-    return int(getattr(moment, order)) == int(date[1]) and (order == "day" or date[3].isdecimal())
-
-
-def _series_order(readings: dict[str, list[datetime]], rows: list[int]) -> list[str]:
-    """The orders in which the rows could be a series. None, if one of them gives an irregular series."""
-    steps = {order: np.diff(_places([moments[row] for row in rows])) for order, moments in readings.items()}
+def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list[str]:
+    """The orders in which the dates could be a series. None, if one of them gives an irregular series."""
+    # The days of one year, with day and year swapped, are the months of 31 years. Only the rows' order tells which.
+    arrange = list if "year" in readings else sorted
+    steps = {
+        order: np.diff(arrange(_places([each[row] for row in rows]))) for order, each in readings.items()
+    }
     plausible = [order for order in readings if _is_plausible(steps[order])]
     return plausible if all(_is_regular(steps[order]) for order in plausible) else []
 
@@ -134,15 +144,18 @@ def _places(moments: list[datetime]) -> list[float]:
     return [each.replace(tzinfo=each.tzinfo or UTC).timestamp() for each in moments]
 
 
-def _moment(column: Column, text: str, order: str) -> datetime:
+def _start(text: str) -> str:
     """A period, such as the week 2021-01-04/2021-01-10 or the quarter 2021Q1, is the day on which it begins."""
-    start = _SPAN.sub(r"\1", text)
     if found := _QUARTER.fullmatch(text):
-        start = f"{found[1] or found[4]}-{3 * int(found[2] or found[3]) - 2:02}"
+        return f"{found[1] or found[4]}-{3 * int(found[2] or found[3]) - 2:02}"
+    return _OFFSET.sub(" ", _SPAN.sub(r"\1", text))
+
+
+def _moment(column: Column, text: str, order: str) -> datetime:
+    start = _start(text)
+    is_iso = _ISO.fullmatch(start) or _ISO_WEEK.fullmatch(start)
     try:
-        is_iso = _ISO.fullmatch(start) or _ISO_WEEK.fullmatch(start)
-        calendar = _ORDERS[order if _OPEN_ORDER.match(text) else "month"]  # else 2024/03/04 could be in April
-        moment = parser.isoparse(start) if is_iso else parser.parse(start, calendar, default=_NO_YEAR)
+        moment = parser.isoparse(start) if is_iso else parser.parse(start, _ORDERS[order], default=_NO_YEAR)
         moment.utcoffset()  # raises for an offset of more than a day
         if is_iso or moment.year != _NO_YEAR.year:
             return moment

@@ -28,6 +28,10 @@ def days(cells, day_first=None):
         (["03/04/2024", "2024/04/05"], True, ["2024-04-03", "2024-04-05"]),
         (["01/01/2023", "01/01/2024"], None, ["2023-01-01", "2024-01-01"]),
         (["31/12/99", "01/01/00"], None, ["1999-12-31", "2000-01-01"]),
+        (["Jan-60", "Feb-60"], None, ["1960-01-01", "1960-02-01"]),
+        (["2024-01-01 9:00 AM", "2024-01-01 10:00 PM"], None, ["2024-01-01T09:00:00", "2024-01-01T22:00:00"]),
+        (["2024-01-01 10:00:00 UTC"], None, ["2024-01-01T10:00:00+00:00"]),
+        (["Mon Jan 01 2024 10:00:00 GMT+0100"], None, ["2024-01-01T10:00:00+01:00"]),
         (["01-Apr-31", "01-Apr-32"], None, ["2031-04-01", "2032-04-01"]),
     ],
 )
@@ -62,9 +66,31 @@ def test_a_regular_series_shows_its_order(frequency, spelling):
         assert list(pd.to_datetime(days(rows.strftime(f"{spelling} %H:%M")))) == list(rows)
 
 
+@pytest.mark.parametrize("day_first", [None, True])
+@pytest.mark.parametrize("spelling", ["%d. %m. %Y", "%a %d/%m/%Y", "%H:%M %d/%m/%Y", "%d %m %Y", "%d %b %y"])
+def test_one_order_holds_for_all_rows_in_any_spelling(spelling, day_first):
+    times = pd.date_range("2024", periods=40)
+    assert days(times.strftime(spelling), day_first) == list(times.strftime("%Y-%m-%d"))
+
+
+@pytest.mark.parametrize("spelling", ["%m/%d/%Y", "%d/%m/%Y", "%m.%d.%Y"])
+def test_months_of_several_series_in_one_file(spelling):
+    times = pd.date_range("2018", periods=24, freq="MS").append(pd.date_range("2017", periods=36, freq="MS"))
+    assert days(times.strftime(spelling)) == list(times.strftime("%Y-%m-%d"))
+
+
 def test_a_series_in_any_spelling_and_order_is_right_or_refused():
     random, read = np.random.default_rng(0), 0
-    spellings = ["%y-%m-%d", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d/%m/%Y", "%m/%d/%Y", "%d-%b-%y"]
+    spellings = [
+        "%y-%m-%d",
+        "%d/%m/%y",
+        "%m/%d/%y",
+        "%d.%m.%y",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d %b %y",
+        "%d. %m. %Y",
+    ]
     for _ in range(600):
         start = pd.Timestamp("1985") + pd.Timedelta(days=random.integers(14000))
         frequency = random.choice(["D", "B", "W", "3D", "MS", "ME", "QS", "7h", "h"])
