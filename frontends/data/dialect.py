@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from frontends.data.numbers import is_number
+from frontends.data.numbers import is_missing, is_number
 from frontends.data.source import MIB, Source
 from frontends.errors import InputError
 
@@ -25,9 +25,8 @@ Quoting = Literal["doubled", "escaped", "none"]
 """How a quote is written inside a quoted cell: twice as in CSV, or after a backslash as by R. Or none is quoted."""
 
 _SAMPLE_LINES = 200
-_TITLE_ALLOWANCE = 4  # irregular lines that do not count against a delimiter in a short file
+_ODD_ROWS = 4  # titles, footers and mistakes, which must not make another delimiter win
 _DECLARED = re.compile(r'"?sep=([\t;|,]|\\t)')  # Excel's first line
-_ALL_QUOTED = re.compile(r'("[^"]*"\s*)+')
 
 
 class Record(NamedTuple):
@@ -76,7 +75,7 @@ class _Fit(NamedTuple):
     """How near a delimiter comes to dividing the sample into a rectangle."""
 
     regular: tuple[bool, bool, bool]
-    """Whether one width is that of most rows; of all in the later half, which lies below any title; and of all."""
+    """Whether most rows have one width, nearly all in the later half, which lies below any title, and all rows."""
     texts: list[str]
     """The cells of the last regular row that are no numbers."""
 
@@ -92,7 +91,7 @@ def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple
     """The table's dialect, and its first rows. `spaces` says whether they may divide cells that have no quotes."""
     lines = _first_lines(source)
     delimiter = "," if source.origin else _delimiter(lines, source.name, header, spaces)
-    dialect = Dialect(delimiter, _quoting(source, delimiter))
+    dialect = Dialect(delimiter, _quoting(source, delimiter, lines))
     if not (sample := _sample(lines, dialect)[0] or list(dialect.records(lines, source.name))):
         raise InputError(f"{source.name} has only blank lines; check that it was written in full")
     return dialect, sample
@@ -110,7 +109,8 @@ def _delimiter(lines: list[str], name: str, header: bool | None, spaces: bool) -
     first, *rest = [line.strip(" \n") for line in lines if line.strip()] or [""]
     if declared := _DECLARED.match(first):
         return declared[1].replace("\\t", "\t")
-    if header is not False and "," not in first and rest and all(map(is_number, rest)):
+    are_numbers = rest and all(is_number(line) or is_missing(line.strip('"')) for line in rest)
+    if header is not False and "," not in first and are_numbers:
         return None  # below a single name, commas are decimal ones
     marks = (each for each in DELIMITERS if each != " " or spaces or '" "' in first)
     fits = {each: fit for each in marks if (fit := _fit(lines, each))}
@@ -139,11 +139,17 @@ def _fit(lines: list[str], delimiter: str) -> _Fit | None:
     if width == 1 or (delimiter == " " and 2 * len(rows) <= len(sample)):
         return None
     # White space also splits `a, b, c` evenly, but leaves the true delimiter behind.
-    firsts = (cells[0] for cells in rows[len(rows) // 2 :])
-    is_torn = delimiter.isspace() and all(cell.endswith(tuple(DELIMITERS)) for cell in firsts)
-    most = 2 * len(rows) > len(sample) - _TITLE_ALLOWANCE and not is_torn
-    later = is_whole and all(len(cells) == width for _, cells in sample[len(sample) // 2 :])
-    return _Fit((most, later, len(rows) == len(sample)), [cell for cell in rows[-1] if not is_number(cell)])
+    filled = (list(filter(None, cells)) for cells in rows[(len(rows) - 1) // 2 :])
+    marks = (
+        "," if delimiter == "\t" else tuple(DELIMITERS)
+    )  # before a tab, a semicolon may end a line of code
+    is_torn = delimiter.isspace() and all(
+        len(cells) == 1 or any(cell.endswith(marks) for cell in cells[:-1]) for cells in filled
+    )
+    most = 2 * len(rows) > len(sample) - _ODD_ROWS and not is_torn
+    nearly_all = sum(len(cells) != width for _, cells in sample[len(sample) // 2 :]) <= _ODD_ROWS
+    texts = [cell for cell in rows[-1] if not is_number(cell)]
+    return _Fit((most, nearly_all, is_whole and len(rows) == len(sample)), texts)
 
 
 def _sample(lines: list[str], dialect: Dialect) -> tuple[list[Record], bool]:
@@ -159,20 +165,37 @@ def _conventions(delimiter: str | None) -> tuple[Quoting, ...]:
     return ("doubled", "escaped", "none") if delimiter in (None, "\t", " ") else ("doubled",)
 
 
-def _quoting(source: Source, delimiter: str | None) -> Quoting:
-    """The first convention that the whole file keeps to.
-
-    A cell that holds both a line break and the delimiter shows two stray quotes, with the rows between them.
-    """
+def _quoting(source: Source, delimiter: str | None, lines: list[str]) -> Quoting:
+    """The first convention that the whole file keeps to. `lines` are its first."""
     *strict, last = _conventions(delimiter)
-    for quoting in strict if b'"' in source.content else ():
-        with suppress(InputError):
+    if not strict or b'"' not in source.content:
+        return last
+    is_quoted = _shows_quoting(lines, delimiter)
+    for quoting in strict:
+        try:
             records = Dialect(delimiter, quoting).records(source.lines(MAX_LINE), source.name)
-            broken = [cell for _, cells in records for cell in cells if "\n" in cell]
-            if not (delimiter and any(delimiter in cell for cell in broken)):
-                return quoting
-    # Quoted names show that quotes are no text, so reading the rows will name the line with the stray one.
-    return "doubled" if _ALL_QUOTED.fullmatch(next(source.lines(MAX_LINE))) else last
+            broken = [(line, cell) for line, cells in records for cell in cells if "\n" in cell]
+        except InputError:
+            continue
+        # A cell of several lines may be the rows between two stray quotes, which delimiters in it would show.
+        if is_quoted or not any((delimiter or "") in cell for _, cell in broken):
+            return quoting
+        if delimiter is None:
+            raise InputError(
+                f"{source.name}, line {broken[0][0]}: a quote could be a stray one, or begin a text of several "
+                "lines; delete it, or if it begins such a text, begin the file with the line sep=,"
+            )
+    if is_quoted:  # reading the rows will name the line of the stray quote
+        return "escaped" if any('\\"' in line for line in lines) else "doubled"
+    return last
+
+
+def _shows_quoting(lines: list[str], delimiter: str | None) -> bool:
+    """Whether most lines have a cell in quotes, or one such cell has a doubled or escaped quote in it."""
+    edge = delimiter or "\n"
+    quoted = re.compile(rf'(?:^|{edge})"((?:[^"\\]|""|\\.)*+)"(?={edge}|$)')
+    cells = [quoted.findall(line) for line in lines if line.strip()]
+    return 2 * sum(map(bool, cells)) > len(cells) or any('"' in cell for row in cells for cell in row)
 
 
 def _has_content(cells: list[str]) -> bool:

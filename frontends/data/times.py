@@ -18,12 +18,13 @@ _ISO = re.compile(r"\d{4}-\d\d(-\d\d([T ]\d\d:\d\d[\d:.,]*(Z|[+-][\d:]+)?)?)?", 
 _ISO_WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?", re.ASCII)
 _SPAN = re.compile(r"^(\d{4}-\d\d-\d\d)(/| - | to )\d{4}-\d\d-\d\d$", re.ASCII)
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})", re.ASCII | re.IGNORECASE)
-_CLOCK = re.compile(r"\d\d?:\d\d[\d:.]*", re.ASCII)
+_CLOCK = re.compile(r"\d\d?(:\d\d[\d:.]*| ?[ap]m\b)", re.ASCII | re.IGNORECASE)
 _NUMBER = re.compile(r"\d+", re.ASCII)
 _DOTTED = re.compile(r"\d\. ?\d\d?\.", re.ASCII)
+_JOINED = re.compile(r"^(\d\d)(\d\d)(\d\d)(?= \d\d?:)", re.ASCII)
 _OFFSET = re.compile(
-    r"(GMT|UTC)(?=[+-])"
-)  # dateutil would take GMT+1 to lie west of Greenwich, as POSIX does
+    r"(GMT|UTC|(?<=:\d\d )[A-Z]{3,4})(?=[+-])"
+)  # dateutil, like POSIX, puts GMT+1 in the west
 _NO_YEAR = datetime(4, 1, 1)  # a leap year that no file has
 _PACKED = re.compile(r"([0-3]?\d[0-3]\d|([1-9]|1[0-2])\.)(19|20)\d\d", re.ASCII)
 _PERHAPS_PACKED = re.compile(
@@ -45,6 +46,7 @@ class _Calendar(parser.parserinfo):
 
 _ORDERS = {"month": _Calendar(), "day": _Calendar(dayfirst=True), "year": _Calendar(yearfirst=True)}
 """By the part of a date that comes first."""
+_SETTINGS = {"day": "day_first = true", "month": "day_first = false"}
 
 
 def read_times(column: Column, day_first: bool | None = None) -> tuple[list[float], list[Any]]:
@@ -84,11 +86,11 @@ def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
     orders = _series_orders(readings, rows) if len(readings) > 1 else list(readings)
     if orders in (["day"], ["month"]):
         return readings[orders[0]]
+    settings = " or ".join(_SETTINGS[order] for order in _SETTINGS if order in readings)
     if "year" in readings:
-        remedy = "write years with four digits, or if it is last, set day_first"
+        remedy = "write years with four digits" + f", or if it is last, add {settings}" * bool(settings)
         raise _ambiguous(column, column.present[0], "have the year first or last", remedy)
-    remedy = "add day_first = true or day_first = false"
-    raise _ambiguous(column, column.present[0], "have the day or the month first", remedy)
+    raise _ambiguous(column, column.present[0], "have the day or the month first", f"add {settings}")
 
 
 def _readings(column: Column) -> dict[str, list[datetime]]:
@@ -148,7 +150,7 @@ def _start(text: str) -> str:
     """A period, such as the week 2021-01-04/2021-01-10 or the quarter 2021Q1, is the day on which it begins."""
     if found := _QUARTER.fullmatch(text):
         return f"{found[1] or found[4]}-{3 * int(found[2] or found[3]) - 2:02}"
-    return _OFFSET.sub(" ", _SPAN.sub(r"\1", text))
+    return _OFFSET.sub(" ", _JOINED.sub(r"\1/\2/\3", _SPAN.sub(r"\1", text)))
 
 
 def _moment(column: Column, text: str, order: str) -> datetime:

@@ -81,8 +81,9 @@ class Answers:
         strangers = {label: count for label, count in self._labels.most_common() if self._is_strange(label)}
         if not strangers:
             return None
+        total = self._labels.total()
         return (
-            f"in {sum(strangers.values()):,} of {counted(self._labels.total(), 'answer')} the model says "
+            f"in {sum(strangers.values()):,} of {total:,} answers " * (total > 1) + "the model says "
             f"{listed([shown(self._spellings[label]) for label in strangers], 4)}, "
             f"{self._task.layout.why_no_label()}"
         )

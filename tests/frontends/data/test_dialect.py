@@ -34,6 +34,12 @@ def cells(text):
         ("code,n\n" + '"f() {\n\tx;\n\ty;\n}",1\n' * 60, ["f() {\n\tx;\n\ty;\n}", "1"]),
         ('text\tn\n"a ""b"" c"\t1\n', ['a "b" c', "1"]),
         ('"text" "n"\n"a \\"b\\" c" 1\n', ['a "b" c', "1"]),
+        ("query\tn\nSELECT 1;\t0\nSELECT 2;\t1\n", ["SELECT 2;", "1"]),
+        ("text\tn\nhello,\t1\n", ["hello,", "1"]),
+        ("a,b\t\nc,d\t\ne,f\t\n", ["e", "f"]),
+        ('price\n1,5\n""\n2,5\nNA\n3,5\n', ["3,5"]),
+        ('n\ttext\n1\t"a ""b"""\n2\t"Steps:\n\tfirst"\n', ["2", "Steps:\n\tfirst"]),
+        ('text\n"a ""b"""\nc\nd\n"one\ntwo"\n', ["one\ntwo"]),
         ('text\tn\n"so" he said\t1\n"no"\t2\n', ['"no"', "2"]),
     ],
     ids=lambda value: repr(value)[:30],
@@ -67,9 +73,35 @@ def test_two_stray_quotes_lose_no_rows(delimiter):
     assert cells("\n".join(map(delimiter.join, rows))) == rows
 
 
-def test_a_stray_quote_below_quoted_names_is_refused():
-    with pytest.raises(InputError, match="line 3: stray quotes"):
-        cells('"text"\t"label"\n"good"\t"pos"\n"a 12" pizza"\t"pos"\n')
+@pytest.mark.parametrize(
+    ("names", "row", "odd", "says"),
+    [
+        ("a;b;k", "1,5;2,5;0", "1,5;2,5;0;check", "4 cells"),
+        ("k;a", "0;14,17", "Source: the office, 2024", "1 cell"),
+        ("a\tb\tk", "1,5\t2,5\t0", "1,5\t2,5", "2 cells"),
+        ("text\tlabel", "well, yes\t1", "well, no", "1 cell"),
+        ("time,value", "2024-01-01 10:00,1.5", "2024-01-01 10:59", "1 cell"),
+        ("text\tlabel", '"a \\"b\\""\t1', '"a 12" pizza"\t1', "stray quotes"),
+        ("text\tlabel", '"good"\t"pos"', '"a 12" pizza"\t"pos"', "stray quotes"),
+    ],
+)
+def test_one_odd_row_is_named_and_changes_no_other(names, row, odd, says):
+    with pytest.raises(InputError, match=f"line 62: {says}"):
+        cells("\n".join([names, *[row] * 60, odd]))
+
+
+@pytest.mark.parametrize("text", ['text , n\n"good film" , 1\n', 'text,n\n"say \\"hi\\" now",1\n'])
+def test_a_stray_quote_between_commas_is_not_left_to_spaces(text):
+    with pytest.raises(InputError, match="line 2: stray quotes"):
+        cells(text)
+
+
+def test_one_column_with_quotes_on_two_lines_is_ambiguous():
+    text = 'text\n"I loved it\nGood\nOnly 15"\nBad\n'
+    with pytest.raises(InputError, match="line 2: a quote could be a stray one"):
+        cells(text)
+    assert cells(f"sep=,\n{text}") == [["text"], ["I loved it\nGood\nOnly 15"], ["Bad"]]
+    assert len(cells(text.replace('"', "", 1))) == 5
 
 
 def test_the_remedy_for_tabs_works_as_it_is_printed():

@@ -32,6 +32,7 @@ def days(cells, day_first=None):
         (["2024-01-01 9:00 AM", "2024-01-01 10:00 PM"], None, ["2024-01-01T09:00:00", "2024-01-01T22:00:00"]),
         (["2024-01-01 10:00:00 UTC"], None, ["2024-01-01T10:00:00+00:00"]),
         (["Mon Jan 01 2024 10:00:00 GMT+0100"], None, ["2024-01-01T10:00:00+01:00"]),
+        (["2024-01-01 10:00 CET+1"], None, ["2024-01-01T10:00:00+01:00"]),
         (["01-Apr-31", "01-Apr-32"], None, ["2031-04-01", "2032-04-01"]),
     ],
 )
@@ -43,6 +44,8 @@ def test_the_order_of_day_and_month(cells, day_first, expected):
     ("cells", "says"),
     [
         (["03/04/2024", "03/05/2024", "03/06/2024"], "day or the month first"),
+        (["03/01/11", "03/02/11"], "if it is last, add day_first = true or day_first = false$"),
+        (["01-Mar-24", "02-Mar-24"], "if it is last, add day_first = true$"),
         (["13/04/2024", "04/13/2024"], "day first and with the month first"),
         (["29/04/24", "30/04/24", "31/04/24"], "'31/04/24' .* is not a time"),
         (["30/01/24", "31/01/24", "32/01/24"], "year first or last"),
@@ -67,7 +70,10 @@ def test_a_regular_series_shows_its_order(frequency, spelling):
 
 
 @pytest.mark.parametrize("day_first", [None, True])
-@pytest.mark.parametrize("spelling", ["%d. %m. %Y", "%a %d/%m/%Y", "%H:%M %d/%m/%Y", "%d %m %Y", "%d %b %y"])
+@pytest.mark.parametrize(
+    "spelling",
+    ["%d. %m. %Y", "%a %d/%m/%Y", "%H:%M %d/%m/%Y", "%d %m %Y", "%d %b %y", "%d%m%y %H:%M", "%I %p %d/%m/%Y"],
+)
 def test_one_order_holds_for_all_rows_in_any_spelling(spelling, day_first):
     times = pd.date_range("2024", periods=40)
     assert days(times.strftime(spelling), day_first) == list(times.strftime("%Y-%m-%d"))
