@@ -20,6 +20,10 @@ EXTRAS = {
 
 
 def require(extra: str) -> None:
-    reason, modules = EXTRAS[extra]
+    require_modules(extra, *EXTRAS[extra])
+
+
+def require_modules(extra: str, reason: str, modules: list[str]) -> None:
+    """For a part of an extra that only some inputs need."""
     if not all(map(find_spec, modules)):
         raise InputError(f"{reason}; run `pip install 'probverify[{extra}]'`")

@@ -45,9 +45,8 @@ class Dialect:
 
     def records(self, lines: Iterable[str], name: str) -> Iterator[Record]:
         """The rows that have content."""
-        csv.field_size_limit(
-            max(csv.field_size_limit(), MAX_LINE)
-        )  # the module has one limit for all readers
+        # The module has one limit for all its readers, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         reader = csv.reader(
             map(self._trimmed, lines),
             delimiter=self.delimiter or "\0",
@@ -71,11 +70,19 @@ class Dialect:
         return (line.replace('\\"', '""') if self.quoting == "escaped" else line) + "\n"
 
 
+class _Regularity(NamedTuple):
+    """Which rows of the sample have one width. In a comparison, the first field weighs most."""
+
+    most: bool
+    later_half: bool
+    """But for a few odd rows. It lies below any title."""
+    every: bool
+
+
 class _Fit(NamedTuple):
     """How near a delimiter comes to dividing the sample into a rectangle."""
 
-    regular: tuple[bool, bool, bool]
-    """Whether most rows have one width, nearly all in the later half, which lies below any title, and all rows."""
+    regularity: _Regularity
     texts: list[str]
     """The cells of the last regular row that are no numbers."""
 
@@ -92,7 +99,9 @@ def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple
     lines = _first_lines(source)
     delimiter = "," if source.origin else _delimiter(lines, source.name, header, spaces)
     dialect = Dialect(delimiter, _quoting(source, delimiter, lines))
-    if not (sample := _sample(lines, dialect)[0] or list(dialect.records(lines, source.name))):
+    sample, _ = _sample(lines, dialect)
+    if not sample:
+        list(dialect.records(lines, source.name))  # raises if a stray quote is the cause
         raise InputError(f"{source.name} has only blank lines; check that it was written in full")
     return dialect, sample
 
@@ -114,9 +123,15 @@ def _delimiter(lines: list[str], name: str, header: bool | None, spaces: bool) -
         return None  # below a single name, commas are decimal ones
     marks = (each for each in DELIMITERS if each != " " or spaces or '" "' in first)
     fits = {each: fit for each in marks if (fit := _fit(lines, each))}
-    best = [each for each in fits if fits[each].regular == max(fit.regular for fit in fits.values())]
-    chosen = min(best, key=lambda each: fits[each].cuts_badly, default=None)
-    if chosen is None or not fits[chosen].regular[1]:
+    return _best(fits, name) if fits else None
+
+
+def _best(fits: dict[str, _Fit], name: str) -> str:
+    """The most regular delimiter. It is refused if one as regular would divide the rows in another way."""
+    regularity = max(fit.regularity for fit in fits.values())
+    best = [each for each in fits if fits[each].regularity == regularity]
+    chosen = min(best, key=lambda each: fits[each].cuts_badly)
+    if not regularity.later_half:
         return chosen  # reading the rows will name the irregular one
     for rival in best:
         # A space, or a mark before one as in `Doe, Jane`, is ordinary inside a text.
@@ -132,24 +147,29 @@ def _delimiter(lines: list[str], name: str, header: bool | None, spaces: bool) -
 
 def _fit(lines: list[str], delimiter: str) -> _Fit | None:
     """None if it leaves a single column."""
-    samples = [_sample(lines, Dialect(delimiter, each)) for each in _conventions(delimiter)]
+    conventions = _conventions(delimiter) if any('"' in line for line in lines) else ("doubled",)
+    samples = [_sample(lines, Dialect(delimiter, each)) for each in conventions]
     sample, is_whole = max(samples, key=lambda each: len(each[0]))
     width = usual_width(sample)
     rows = [cells for _, cells in sample if len(cells) == width]
     if width == 1 or (delimiter == " " and 2 * len(rows) <= len(sample)):
         return None
-    # White space also splits `a, b, c` evenly, but leaves the true delimiter behind.
+    regularity = _Regularity(
+        most=2 * len(rows) > len(sample) - _ODD_ROWS and not _is_padding(delimiter, rows),
+        later_half=sum(len(cells) != width for _, cells in sample[len(sample) // 2 :]) <= _ODD_ROWS,
+        every=is_whole and len(rows) == len(sample),
+    )
+    return _Fit(regularity, [cell for cell in rows[-1] if not is_number(cell)])
+
+
+def _is_padding(delimiter: str, rows: list[list[str]]) -> bool:
+    """Whether it is white space that only ends the lines, or follows the true delimiter as in `a, b, c`."""
+    # Before a tab, a semicolon may end a line of code.
+    marks = "," if delimiter == "\t" else tuple(DELIMITERS)
     filled = (list(filter(None, cells)) for cells in rows[(len(rows) - 1) // 2 :])
-    marks = (
-        "," if delimiter == "\t" else tuple(DELIMITERS)
-    )  # before a tab, a semicolon may end a line of code
-    is_torn = delimiter.isspace() and all(
+    return delimiter.isspace() and all(
         len(cells) == 1 or any(cell.endswith(marks) for cell in cells[:-1]) for cells in filled
     )
-    most = 2 * len(rows) > len(sample) - _ODD_ROWS and not is_torn
-    nearly_all = sum(len(cells) != width for _, cells in sample[len(sample) // 2 :]) <= _ODD_ROWS
-    texts = [cell for cell in rows[-1] if not is_number(cell)]
-    return _Fit((most, nearly_all, is_whole and len(rows) == len(sample)), texts)
 
 
 def _sample(lines: list[str], dialect: Dialect) -> tuple[list[Record], bool]:

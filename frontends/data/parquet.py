@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from importlib.util import find_spec
 from itertools import compress, islice
 from typing import Any
 
@@ -11,7 +10,7 @@ from frontends.data.dataset import check_size
 from frontends.data.numbers import TextCells
 from frontends.data.source import MIB, NESTED, Source
 from frontends.errors import InputError
-from frontends.extras import require
+from frontends.extras import require, require_modules
 
 MAX_UNPACKED = 1024 * MIB
 
@@ -74,8 +73,7 @@ def _frequency(field: Any) -> str | None:
 
 def _periods(numbers: list[int | None], frequency: str) -> list[str]:
     """As pandas writes them to CSV."""
-    if not find_spec("pandas"):
-        raise InputError("its periods need pandas; run `pip install 'probverify[parquet]'`")
+    require_modules("parquet", "its periods need pandas", ["pandas"])
     from pandas import Period
 
     unit = re.sub("[A-Z]+", lambda name: _RENAMED.get(name[0], name[0]), frequency)

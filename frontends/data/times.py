@@ -22,9 +22,8 @@ _CLOCK = re.compile(r"\d\d?(:\d\d[\d:.]*| ?[ap]m\b)", re.ASCII | re.IGNORECASE)
 _NUMBER = re.compile(r"\d+", re.ASCII)
 _DOTTED = re.compile(r"\d\. ?\d\d?\.", re.ASCII)
 _JOINED = re.compile(r"^(\d\d)(\d\d)(\d\d)(?= \d\d?:)", re.ASCII)
-_OFFSET = re.compile(
-    r"(GMT|UTC|(?<=:\d\d )[A-Z]{3,4})(?=[+-])"
-)  # dateutil, like POSIX, puts GMT+1 in the west
+# dateutil, like POSIX, would put GMT+1 west of Greenwich.
+_OFFSET = re.compile(r"(GMT|UTC|(?<=:\d\d )[A-Z]{3,4})(?=[+-])")
 _NO_YEAR = datetime(4, 1, 1)  # a leap year that no file has
 _PACKED = re.compile(r"([0-3]?\d[0-3]\d|([1-9]|1[0-2])\.)(19|20)\d\d", re.ASCII)
 _PERHAPS_PACKED = re.compile(
@@ -88,7 +87,8 @@ def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
         return readings[orders[0]]
     settings = " or ".join(_SETTINGS[order] for order in _SETTINGS if order in readings)
     if "year" in readings:
-        remedy = "write years with four digits" + f", or if it is last, add {settings}" * bool(settings)
+        alternative = f", or if it is last, add {settings}" if settings else ""
+        remedy = f"write years with four digits{alternative}"
         raise _ambiguous(column, column.present[0], "have the year first or last", remedy)
     raise _ambiguous(column, column.present[0], "have the day or the month first", f"add {settings}")
 
@@ -100,8 +100,9 @@ def _readings(column: Column) -> dict[str, list[datetime]]:
     short = {row: int(each[0]) for row, each in enumerate(numbers) if len(each) > 1 and len(each[0]) < 3}
 
     def read(order: str) -> list[datetime]:
-        texts = enumerate(column.present)  # with the day first, dateutil would put 2024/03/04 in April
-        return [_moment(column, text, order if row in short else "month") for row, text in texts]
+        # With the day first, dateutil would put 2024/03/04 in April.
+        orders = (order if row in short else "month" for row in range(len(starts)))
+        return [_moment(column, *each) for each in zip(column.present, starts, orders, strict=True)]
 
     readings = {order: read(order) for order in (("month", "day") if short else ("month",))}
     if any(str(readings["month"][row].year) not in starts[row] for row in short):
@@ -115,7 +116,7 @@ def _readings(column: Column) -> dict[str, list[datetime]]:
 
 
 def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list[str]:
-    """The orders in which the dates could be a series. None, if one of them gives an irregular series."""
+    """The orders in which the dates could be a series. It is empty if one of them gives an irregular series."""
     # The days of one year, with day and year swapped, are the months of 31 years. Only the rows' order tells which.
     arrange = list if "year" in readings else sorted
     steps = {
@@ -153,8 +154,8 @@ def _start(text: str) -> str:
     return _OFFSET.sub(" ", _JOINED.sub(r"\1/\2/\3", _SPAN.sub(r"\1", text)))
 
 
-def _moment(column: Column, text: str, order: str) -> datetime:
-    start = _start(text)
+def _moment(column: Column, text: str, start: str, order: str) -> datetime:
+    """`start` is what dateutil reads, and `text` what the user wrote."""
     is_iso = _ISO.fullmatch(start) or _ISO_WEEK.fullmatch(start)
     try:
         moment = parser.isoparse(start) if is_iso else parser.parse(start, _ORDERS[order], default=_NO_YEAR)

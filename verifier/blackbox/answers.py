@@ -82,8 +82,9 @@ class Answers:
         if not strangers:
             return None
         total = self._labels.total()
+        share = f"in {sum(strangers.values()):,} of {total:,} answers " if total > 1 else ""
         return (
-            f"in {sum(strangers.values()):,} of {total:,} answers " * (total > 1) + "the model says "
+            f"{share}the model says "
             f"{listed([shown(self._spellings[label]) for label in strangers], 4)}, "
             f"{self._task.layout.why_no_label()}"
         )
