@@ -1,6 +1,6 @@
-"""How a table's lines divide into cells. The csv module splits them, with the delimiter that gives a rectangle.
+"""How a table's lines divide into cells. The csv module finds the delimiter and splits the lines.
 
-Its Sniffer is not asked, since titles and decimal commas mislead it, and it never says that a file is ambiguous.
+Its Sniffer counts the marks in each line, so it is shown the lines without their quoted texts.
 """
 
 import csv
@@ -25,8 +25,9 @@ Quoting = Literal["doubled", "escaped", "none"]
 """How a quote is written inside a quoted cell: twice as in CSV, or after a backslash as by R. Or none is quoted."""
 
 _SAMPLE_LINES = 200
-_ODD_ROWS = 4  # titles, footers and mistakes, which must not make another delimiter win
 _DECLARED = re.compile(r'"?sep=([\t;|,]|\\t)')  # Excel's first line
+_CELL_ENDS = r"(?![^\t;|, \n])"
+_QUOTED_CELL = re.compile(rf'(?<![^\t;|, \n])"((?:[^"]|"")*+"{_CELL_ENDS}|(?:[^"\\]|\\.)*+"{_CELL_ENDS})')
 
 
 class Record(NamedTuple):
@@ -70,38 +71,18 @@ class Dialect:
         return (line.replace('\\"', '""') if self.quoting == "escaped" else line) + "\n"
 
 
-class _Regularity(NamedTuple):
-    """Which rows of the sample have one width. In a comparison, the first field weighs most."""
-
-    most: bool
-    later_half: bool
-    """But for a few odd rows. It lies below any title."""
-    every: bool
-
-
-class _Fit(NamedTuple):
-    """How near a delimiter comes to dividing the sample into a rectangle."""
-
-    regularity: _Regularity
-    texts: list[str]
-    """The cells of the last regular row that are no numbers."""
-
-    @property
-    def cuts_badly(self) -> bool:
-        """Whether it leaves half of a quoted text, or numbers joined, as commas leave `5;2` of `1,5;2,5`."""
-        pieces = (text.split(each) for text in self.texts for each in DELIMITERS if each in text)
-        are_joined = any(all(map(is_number, filter(None, each))) for each in pieces)
-        return are_joined or any(text.count('"') % 2 for text in self.texts)
-
-
 def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple[Dialect, list[Record]]:
     """The table's dialect, and its first rows. `spaces` says whether they may divide cells that have no quotes."""
     lines = _first_lines(source)
     delimiter = "," if source.origin else _delimiter(lines, source.name, header, spaces)
     dialect = Dialect(delimiter, _quoting(source, delimiter, lines))
-    sample, _ = _sample(lines, dialect)
+    sample: list[Record] = []
+    try:
+        sample.extend(dialect.records(lines, source.name))
+    except InputError:  # a quote may be open only because the sample ends, and reading all the rows will tell
+        if not sample:
+            raise
     if not sample:
-        list(dialect.records(lines, source.name))  # raises if a stray quote is the cause
         raise InputError(f"{source.name} has only blank lines; check that it was written in full")
     return dialect, sample
 
@@ -121,63 +102,63 @@ def _delimiter(lines: list[str], name: str, header: bool | None, spaces: bool) -
     are_numbers = rest and all(is_number(line) or is_missing(line.strip('"')) for line in rest)
     if header is not False and "," not in first and are_numbers:
         return None  # below a single name, commas are decimal ones
-    marks = (each for each in DELIMITERS if each != " " or spaces or '" "' in first)
-    fits = {each: fit for each in marks if (fit := _fit(lines, each))}
-    return _best(fits, name) if fits else None
-
-
-def _best(fits: dict[str, _Fit], name: str) -> str:
-    """The most regular delimiter. It is refused if one as regular would divide the rows in another way."""
-    regularity = max(fit.regularity for fit in fits.values())
-    best = [each for each in fits if fits[each].regularity == regularity]
-    chosen = min(best, key=lambda each: fits[each].cuts_badly)
-    if not regularity.later_half:
-        return chosen  # reading the rows will name the irregular one
-    for rival in best:
+    marks = [each for each in DELIMITERS if each != " " or spaces or '" "' in first]
+    rows = _outlines(lines)
+    if not (even := [each for each in marks if _is_even(rows, each)]):
+        return _uneven(rows, marks)
+    # A mark that the header lacks is inside a column. Below a title, none fits the first rows.
+    head = [*rows[:3], rows[len(rows) // 2]]
+    chosen, *rivals = [each for each in even if len({row.count(each) for row in head}) == 1] or even
+    texts = [cell for cell in rows[-1].split(chosen) if not is_number(cell)]
+    if " " in rivals and chosen in "\t," and any(map(_is_row_of_numbers, texts)):
+        return " "  # as in `0,5 0,1`, or where a tab aligns one column
+    for rival in rivals:
         # A space, or a mark before one as in `Doe, Jane`, is ordinary inside a text.
-        remains = any(rival in text.replace(f"{rival} ", "") for text in fits[chosen].texts)
-        if remains and rival not in (chosen, " "):
-            choices = " or ".join(f"sep={repr(each)[1:-1]}" for each in (chosen, rival) if each != " ")
+        if rival != " " and any(rival in text.replace(f"{rival} ", "") for text in texts):
             raise InputError(
                 f"{name} could be divided at {DELIMITERS[chosen]} or at {DELIMITERS[rival]}; begin the file "
-                f"with the line {choices}"
+                f"with the line sep={repr(chosen)[1:-1]} or sep={rival}"
             )
     return chosen
 
 
-def _fit(lines: list[str], delimiter: str) -> _Fit | None:
-    """None if it leaves a single column."""
-    conventions = _conventions(delimiter) if any('"' in line for line in lines) else ("doubled",)
-    samples = [_sample(lines, Dialect(delimiter, each)) for each in conventions]
-    sample, is_whole = max(samples, key=lambda each: len(each[0]))
-    width = usual_width(sample)
-    rows = [cells for _, cells in sample if len(cells) == width]
-    if width == 1 or (delimiter == " " and 2 * len(rows) <= len(sample)):
-        return None
-    regularity = _Regularity(
-        most=2 * len(rows) > len(sample) - _ODD_ROWS and not _is_padding(delimiter, rows),
-        later_half=sum(len(cells) != width for _, cells in sample[len(sample) // 2 :]) <= _ODD_ROWS,
-        every=is_whole and len(rows) == len(sample),
-    )
-    return _Fit(regularity, [cell for cell in rows[-1] if not is_number(cell)])
+def _outlines(lines: list[str]) -> list[str]:
+    """The rows with a zero for each quoted text, and without the white space that only pads their cells."""
+    text = re.sub("[\"']", "", _QUOTED_CELL.sub("0", "".join(lines)))
+    rows = [re.sub(" +", " ", row).strip(" ") for row in text.split("\n") if _has_content([row.strip()])]
+    if all("," in row and "\t" not in row.strip("\t").replace(",\t", ",") for row in rows):
+        return [row.replace("\t", "") for row in rows]
+    return rows
 
 
-def _is_padding(delimiter: str, rows: list[list[str]]) -> bool:
-    """Whether it is white space that only ends the lines, or follows the true delimiter as in `a, b, c`."""
-    # Before a tab, a semicolon may end a line of code.
-    marks = "," if delimiter == "\t" else tuple(DELIMITERS)
-    filled = (list(filter(None, cells)) for cells in rows[(len(rows) - 1) // 2 :])
-    return delimiter.isspace() and all(
-        len(cells) == 1 or any(cell.endswith(marks) for cell in cells[:-1]) for cells in filled
-    )
+def _is_even(rows: list[str], mark: str) -> bool:
+    """Whether nearly all rows have it equally often."""
+    text = "\n".join(rows)
+    with suppress(csv.Error):
+        return mark in text and bool(csv.Sniffer().sniff(text, mark))
+    return False
 
 
-def _sample(lines: list[str], dialect: Dialect) -> tuple[list[Record], bool]:
-    """The rows before any stray quote, and whether that is all lines. A quote may be open where the sample ends."""
-    sample, unread = list[Record](), iter(lines)
-    with suppress(InputError):
-        sample.extend(dialect.records(unread, ""))
-    return sample, next(unread, None) is None
+def _uneven(rows: list[str], marks: list[str]) -> str | None:
+    """The mark that nearly all later rows have. A title makes a short file uneven, and so does a faulty row."""
+    later = rows[len(rows) // 2 :]
+    is_spaced = " " in marks and any(" " in row and _is_row_of_numbers(row) for row in rows)
+    if is_spaced and all(map(_is_row_of_numbers, later)):
+        return " "  # perhaps mixed with tabs
+    words = " ".join(later).split(" ")
+    for mark in marks:
+        has_it = sum(mark in row for row in later)
+        if not has_it or has_it < 0.9 * len(later) - 1 or 2 * sum(mark in row for row in rows) < len(rows):
+            continue
+        # Sentences have spaces too, but neither equally many nor many numbers.
+        if mark != " " or _is_even(later, mark) or 2 * sum(map(is_number, words)) >= len(words):
+            return mark
+    return None
+
+
+def _is_row_of_numbers(text: str) -> bool:
+    words = text.split()
+    return len(words) > 1 and all(is_number(word) and not word.endswith(",") for word in words)
 
 
 def _conventions(delimiter: str | None) -> tuple[Quoting, ...]:
@@ -225,13 +206,15 @@ def _has_content(cells: list[str]) -> bool:
 
 
 def _first_lines(source: Source) -> list[str]:
-    """Enough lines to tell a title from the rows: fewer if they are long."""
+    """Enough lines to tell a title from the rows: fewer if they are long, and more to close a quoted text."""
     lines: list[str] = []
-    filled = size = 0
+    filled = size = quotes = 0
     for line in islice(source.lines(MAX_LINE), 1000 * _SAMPLE_LINES):
         lines.append(line)
         filled += not line.isspace()
         size += len(line)
-        if filled == _SAMPLE_LINES or (filled >= 10 and size > MIB // 8):
+        quotes += line.count('"')
+        is_enough = filled >= _SAMPLE_LINES or (filled >= 10 and size > MIB // 8)
+        if is_enough and (quotes % 2 == 0 or size > MIB // 2):
             break
     return lines

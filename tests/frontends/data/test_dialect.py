@@ -61,6 +61,11 @@ def test_a_mark_in_few_lines_leaves_one_column(lines):
     assert cells("\n".join(lines)) == [[line.strip('"')] for line in lines]
 
 
+def test_a_title_with_a_stray_quote_does_not_make_one_column():
+    with pytest.raises(InputError, match="line 1: stray quotes"):
+        cells('"Best" sales data\na,b\n' + "1,2\n" * 30)
+
+
 def test_long_lines_and_cells():
     rows = [[f"{row}.{column:030}" for column in range(784)] for row in range(12)]
     assert cells("# test images\n" + "\n".join(map(",".join, rows))) == rows
@@ -80,6 +85,9 @@ def test_two_stray_quotes_lose_no_rows(delimiter):
         ("k;a", "0;14,17", "Source: the office, 2024", "1 cell"),
         ("a\tb\tk", "1,5\t2,5\t0", "1,5\t2,5", "2 cells"),
         ("text\tlabel", "well, yes\t1", "well, no", "1 cell"),
+        ("1,5;2,5", "1,5;2,5", "1,5;2,5;check", "3 cells"),
+        ("full name,age", "Jane Doe,30", "Jane Doe,30,check", "3 cells"),
+        ("date time,value", "2024-01-01 10:00,1.5", "2024-01-01 10:59", "1 cell"),
         ("time,value", "2024-01-01 10:00,1.5", "2024-01-01 10:59", "1 cell"),
         ("text\tlabel", '"a \\"b\\""\t1', '"a 12" pizza"\t1', "stray quotes"),
         ("text\tlabel", '"good"\t"pos"', '"a 12" pizza"\t"pos"', "stray quotes"),
