@@ -25,6 +25,7 @@ Quoting = Literal["doubled", "escaped", "none"]
 """How a quote is written inside a quoted cell: twice as in CSV, or after a backslash as by R. Or none is quoted."""
 
 _SAMPLE_LINES = 200
+_COMMENT = "# "
 _DECLARED = re.compile(r'"?sep=([\t;|,]|\\t)')  # Excel's first line
 _CELL_ENDS = r"(?![^\t;|, \n])"
 _QUOTED_CELL = re.compile(rf'(?<![^\t;|, \n])"((?:[^"]|"")*+"{_CELL_ENDS}|(?:[^"\\]|\\.)*+"{_CELL_ENDS})')
@@ -88,7 +89,8 @@ def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple
 
 
 def usual_width(sample: list[Record]) -> int:
-    """Later rows outvote a title, and rows with numbers outvote prose."""
+    """Later rows outvote a title, and rows with numbers outvote prose. Comments have no vote."""
+    sample = [record for record in sample if not record.cells[0].startswith(_COMMENT)] or sample
     with_numbers = [record for record in sample if any(map(is_number, record.cells))]
     voters = with_numbers if 2 * len(with_numbers) >= len(sample) else sample
     widths, overall = (Counter(len(cells) for _, cells in reversed(group)) for group in (voters, sample))
@@ -106,12 +108,13 @@ def _delimiter(lines: list[str], name: str, header: bool | None, spaces: bool) -
     rows = _outlines(lines)
     if not (even := [each for each in marks if _is_even(rows, each)]):
         return _uneven(rows, marks)
-    # A mark that the header lacks is inside a column. Below a title, none fits the first rows.
-    head = [*rows[:3], rows[len(rows) // 2]]
-    chosen, *rivals = [each for each in even if len({row.count(each) for row in head}) == 1] or even
+    chosen, *rivals = _fitting_header(rows, marks, even)
     texts = [cell for cell in rows[-1].split(chosen) if not is_number(cell)]
     if " " in rivals and chosen in "\t," and any(map(_is_row_of_numbers, texts)):
-        return " "  # as in `0,5 0,1`, or where a tab aligns one column
+        # As in `0,5 0,1`, or where a tab aligns one column of numbers.
+        words = (word for word in rows[-1].split() if chosen == "\t" or "," in word)
+        if all(map(is_number, words)):
+            return " "
     for rival in rivals:
         # A space, or a mark before one as in `Doe, Jane`, is ordinary inside a text.
         if rival != " " and any(rival in text.replace(f"{rival} ", "") for text in texts):
@@ -122,10 +125,25 @@ def _delimiter(lines: list[str], name: str, header: bool | None, spaces: bool) -
     return chosen
 
 
+def _fitting_header(rows: list[str], marks: list[str], even: list[str]) -> list[str]:
+    """The candidates, best first. A mark that the header lacks is inside a column, however even it is."""
+    head = [*rows[:3], rows[len(rows) // 2]]
+    fitting = [each for each in even if len({row.count(each) for row in head}) == 1]
+    # A title may have the rows' spaces by chance, and says nothing against a tab, semicolon or bar.
+    if fitting and (fitting != [" "] or even[0] in ", "):
+        return fitting
+    everywhere = [each for each in marks if each != " " and all(each in row for row in rows[1:])]
+    return everywhere + [each for each in even if each == " "] if everywhere else fitting or even
+
+
 def _outlines(lines: list[str]) -> list[str]:
-    """The rows with a zero for each quoted text, and without the white space that only pads their cells."""
-    text = re.sub("[\"']", "", _QUOTED_CELL.sub("0", "".join(lines)))
+    """The rows, with a zero for each quoted text. Comments, a title above a blank line and padding are left out."""
+    text = re.sub("[\"']", "", _QUOTED_CELL.sub("0", "".join(lines))).strip("\n")
+    title, _, below = text.partition("\n\n")
+    if below.count("\n") > title.count("\n") and "\n\n" not in below.strip("\n"):
+        text = below
     rows = [re.sub(" +", " ", row).strip(" ") for row in text.split("\n") if _has_content([row.strip()])]
+    rows = [row for row in rows if not row.startswith(_COMMENT)] or rows
     if all("," in row and "\t" not in row.strip("\t").replace(",\t", ",") for row in rows):
         return [row.replace("\t", "") for row in rows]
     return rows
@@ -146,7 +164,8 @@ def _uneven(rows: list[str], marks: list[str]) -> str | None:
     if is_spaced and all(map(_is_row_of_numbers, later)):
         return " "  # perhaps mixed with tabs
     words = " ".join(later).split(" ")
-    for mark in marks:
+    # The first row may be a title, whose commas must not count.
+    for mark in sorted(marks, key=lambda mark: (mark == " ", sum(mark not in row for row in rows[1:]))):
         has_it = sum(mark in row for row in later)
         if not has_it or has_it < 0.9 * len(later) - 1 or 2 * sum(mark in row for row in rows) < len(rows):
             continue
@@ -192,11 +211,12 @@ def _quoting(source: Source, delimiter: str | None, lines: list[str]) -> Quoting
 
 
 def _shows_quoting(lines: list[str], delimiter: str | None) -> bool:
-    """Whether most lines have a cell in quotes, or one such cell has a doubled or escaped quote in it."""
+    """Whether most lines have a cell in quotes, the first has several, or one has a doubled or escaped quote in it."""
     edge = delimiter or "\n"
     quoted = re.compile(rf'(?:^|{edge})"((?:[^"\\]|""|\\.)*+)"(?={edge}|$)')
     cells = [quoted.findall(line) for line in lines if line.strip()]
-    return 2 * sum(map(bool, cells)) > len(cells) or any('"' in cell for row in cells for cell in row)
+    are_common = 2 * sum(map(bool, cells)) > len(cells) or any(len(row) > 1 for row in cells[:1])
+    return are_common or any('"' in cell for row in cells for cell in row)
 
 
 def _has_content(cells: list[str]) -> bool:

@@ -61,6 +61,31 @@ def test_a_mark_in_few_lines_leaves_one_column(lines):
     assert cells("\n".join(lines)) == [[line.strip('"')] for line in lines]
 
 
+@pytest.mark.parametrize("count", [3, 100])
+@pytest.mark.parametrize(
+    ("above", "delimiter", "names", "row"),
+    [
+        ("Sensor log\n\n", "\t", ["time", "temp C"], ["2024-01-01 10:00", "14.17"]),
+        ("Sensor log\n\n", ",", ["time", "temp C"], ["2024-01-01 10:00", "14.17"]),
+        ("Sales, 2024\n\n", ";", ["day", "price, EUR"], ["x1", "32,93"]),
+        ("# exported\n", ",", ["id", "y", "tags"], ["1", "0", "a;b"]),
+        ("Films\n", ",", ["id", "y", "genres"], ["1", "0", "Drama|War"]),
+        ("# note\n" * 5, ",", ["x", "y"], ["1", "2"]),
+        ("", ",", ["id", "postal code", "age", "income"], ["0", "114 10", "20", "20.58"]),
+        ("", "\t", ["name", "phone number"], ["Jo", "555 1200"]),
+    ],
+)
+def test_titles_and_marks_inside_a_column_do_not_change_the_delimiter(above, delimiter, names, row, count):
+    rows = [names, *[row] * count]
+    assert cells(above + "\n".join(map(delimiter.join, rows))) == rows
+
+
+def test_uneven_rows_are_not_divided_at_their_decimal_commas():
+    assert cells("id;value\n" + "1;0,5\n1;0,5\n1;0,5;\n" * 30) == [["id", "value"], *[["1", "0,5"]] * 90]
+    with pytest.raises(InputError, match="3 cells"):
+        cells("id;value\n" + "1;0,5\n1;0,5\n1;0,5;new\n" * 30)
+
+
 def test_a_title_with_a_stray_quote_does_not_make_one_column():
     with pytest.raises(InputError, match="line 1: stray quotes"):
         cells('"Best" sales data\na,b\n' + "1,2\n" * 30)
@@ -90,6 +115,7 @@ def test_two_stray_quotes_lose_no_rows(delimiter):
         ("date time,value", "2024-01-01 10:00,1.5", "2024-01-01 10:59", "1 cell"),
         ("time,value", "2024-01-01 10:00,1.5", "2024-01-01 10:59", "1 cell"),
         ("text\tlabel", '"a \\"b\\""\t1', '"a 12" pizza"\t1', "stray quotes"),
+        ('"text"\t"label"', "good\tpos", '"a 12" pizza\tpos', "stray quotes"),
         ("text\tlabel", '"good"\t"pos"', '"a 12" pizza"\t"pos"', "stray quotes"),
     ],
 )
