@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from frontends.data.arrays import memory_examples
 from frontends.data.cell_kinds import Hint
 from frontends.data.dataset import Examples, check_size
-from frontends.data.dialect import DELIMITERS, Record
+from frontends.data.delimiter import DELIMITERS
+from frontends.data.dialect import Record
 from frontends.data.frames import Column, read_frame
 from frontends.data.messages import counted, listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number, read_number

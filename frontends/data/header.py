@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from frontends.data.delimiter import COMMENT
 from frontends.data.dialect import Record
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import is_infinite, is_missing, is_number, is_percentage
@@ -30,9 +31,10 @@ def first_row(sample: Sequence[Record], width: int) -> int:
         candidates.append(place)
         if not _words(cells, numeric):
             break
-    # A title can have the table's width by chance. Then the names are in the row after a blank line.
+    # A title can have the table's width by chance. Then the names are in the row after a blank line or a comment.
     for place in reversed(candidates[1:]):
-        if _is_text(sample[place].cells, numeric) and sample[place].line > sample[place - 1].line + 1:
+        (line, cells), above = sample[place], sample[place - 1]
+        if _is_text(cells, numeric) and (line > above.line + 1 or above.cells[0].startswith(COMMENT)):
             return place
     return candidates[0] if candidates else 0
 

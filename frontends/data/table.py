@@ -1,11 +1,13 @@
 """The one reader of tables. It yields text: what the cells mean is up to each command."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 
-from frontends.data.dialect import MAX_LINE, Dialect, Record, detect, usual_width
+from frontends.data.delimiter import COMMENT
+from frontends.data.dialect import MAX_LINE, Dialect, Record, detect
 from frontends.data.header import first_row, is_header, lacks_row_names, refuse_lost_row, refuse_second_header
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import Notation, is_missing, is_number
@@ -106,7 +108,7 @@ def read_table(
             f"{counted(len(span), 'column')}; name them all, in order"
         )
     # NumPy writes its header as a comment.
-    written = [first.cells[0].removeprefix("# "), *first.cells[1:]] if header else []
+    written = [first.cells[0].removeprefix(COMMENT), *first.cells[1:]] if header else []
     return Table(
         source,
         dialect,
@@ -127,12 +129,21 @@ def _ragged(name: str, record: Record, width: int) -> InputError:
 
 def _span(sample: list[Record]) -> range:
     """From the first to the last column that has anything in it, but for a title in the margin."""
-    width = usual_width(sample)
+    width = _usual_width(sample)
     rows = [cells for _, cells in sample if len(cells) == width]
     body = list(dropwhile(lambda cells: cells[0] and not any(cells[1:]) and not is_number(cells[0]), rows))
     rows = body if len(body) > len(rows) - len(body) else rows
     used = [position for position, column in enumerate(zip(*rows, strict=True)) if any(column)]
     return range(used[0], used[-1] + 1)
+
+
+def _usual_width(sample: list[Record]) -> int:
+    """Later rows outvote a title, and rows with numbers outvote prose. Comments have no vote."""
+    sample = [record for record in sample if not record.cells[0].startswith(COMMENT)] or sample
+    with_numbers = [record for record in sample if any(map(is_number, record.cells))]
+    voters = with_numbers if 2 * len(with_numbers) >= len(sample) else sample
+    widths, overall = (Counter(len(cells) for _, cells in reversed(group)) for group in (voters, sample))
+    return max(widths, key=lambda width: (widths[width], overall[width], width > 1), default=1)
 
 
 def _trimmed(record: Record, span: range) -> Record:

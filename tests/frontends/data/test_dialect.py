@@ -53,6 +53,9 @@ def test_marks_inside_cells_do_not_divide_them(text, last):
     [
         ["true label", "cat", "dog", "cat"],
         ["Unit price", "1.5", "NA", "2"],
+        ["Unit price", "1 200,5", "3 400,25"],
+        ["breed", "golden retriever", "border collie", "golden retriever"],
+        ["time", "2024-01-11 10:00", "2024-01-11 11:00"],
         ["text", "The film was good", '"Slow, but I liked it"', "Great cast; poor script", "Dull"],
         ["Hello, how are you today", "The film was very good", "Not for me", "Dull"],
     ],
@@ -73,6 +76,11 @@ def test_a_mark_in_few_lines_leaves_one_column(lines):
         ("# note\n" * 5, ",", ["x", "y"], ["1", "2"]),
         ("", ",", ["id", "postal code", "age", "income"], ["0", "114 10", "20", "20.58"]),
         ("", "\t", ["name", "phone number"], ["Jo", "555 1200"]),
+        ("", " ", ["tags", "y"], ["a;b", "1"]),
+        ("", " ", ["x", "y"], ["148", "466"]),
+        ("Sales, 2024\n", "\t", ["unit price", "day"], ["9.5", "Jan 14, 2024"]),
+        ("Sensor log\n", ",", ["time", "temp C"], ["2024-01-01 10:00", "14.17"]),
+        ("# from the shop, in euros\n# final\n", ",", ["day", "price"], ["Monday", "9.5"]),
     ],
 )
 def test_titles_and_marks_inside_a_column_do_not_change_the_delimiter(above, delimiter, names, row, count):
@@ -84,6 +92,12 @@ def test_uneven_rows_are_not_divided_at_their_decimal_commas():
     assert cells("id;value\n" + "1;0,5\n1;0,5\n1;0,5;\n" * 30) == [["id", "value"], *[["1", "0,5"]] * 90]
     with pytest.raises(InputError, match="3 cells"):
         cells("id;value\n" + "1;0,5\n1;0,5\n1;0,5;new\n" * 30)
+
+
+def test_a_short_uneven_table_is_not_divided_at_a_mark_inside_a_column():
+    assert cells("n,tags\n90,x|y,\n26,z|w,\n") == [["n", "tags"], ["90", "x|y"], ["26", "z|w"]]
+    with pytest.raises(InputError, match="line 4: 3 cells"):
+        cells("n,tags\n90,x|y\n26,z|w\n31,x|y,new\n")
 
 
 def test_a_title_with_a_stray_quote_does_not_make_one_column():
