@@ -17,23 +17,23 @@ DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 COMMENT = "# "
 
 _DECLARED = re.compile(r'"?sep=([\t;|,]|\\t)')  # Excel's first line
+_TWO_WORDS = re.compile(r"\w+ \w+")
 _CELL_ENDS = r"(?![^\t;|, \n])"
 _QUOTED_CELL = re.compile(rf'(?<![^\t;|, \n])"((?:[^"]|"")*+"{_CELL_ENDS}|(?:[^"\\]|\\.)*+"{_CELL_ENDS})')
 
 
 def find_delimiter(lines: list[str], name: str, header: bool | None, *, spaces: bool) -> str | None:
-    """From a table's first lines. None for a single column."""
+    """The delimiter that a table's first lines show, or None if it has a single column."""
     first, *rest = [line.strip(" \n") for line in lines if line.strip()] or [""]
     if declared := _DECLARED.match(first):
         return declared[1].replace("\\t", "\t")
-    are_numbers = rest and all(is_number(line) or is_missing(line.strip('"')) for line in rest)
-    is_one_name = "," not in first and not all(" " in line and "," not in line for line in (first, *rest))
-    if header is not False and is_one_name and are_numbers:
-        return None  # below a single name, commas are decimal ones
+    if header is not False and _are_amounts(first, rest):
+        return None
     rows = _outlines(lines)
     allowed = (mark for mark in DELIMITERS if mark != " " or spaces or '" "' in first)
-    marks = _in_header(rows, [mark for mark in allowed if _divides(rows, mark)])
-    return _rarest(rows, marks, name) if marks else None
+    common = [mark for mark in allowed if _is_common(rows, mark)]
+    marks = [mark for mark in common if not any(_is_inside_cells(rows, mark, other) for other in common)]
+    return _choose(rows, marks, name) if marks else None
 
 
 def has_content(cells: list[str]) -> bool:
@@ -42,8 +42,18 @@ def has_content(cells: list[str]) -> bool:
     return any(cell.strip("-:+") for cell in cells) if "---" in first else bool(first)
 
 
+def _are_amounts(name: str, lines: list[str]) -> bool:
+    """Whether it is one named column of numbers such as `1 200,5`. Lines like `x y` and `148 466` are two columns."""
+    if "," in name or all(_TWO_WORDS.fullmatch(line) for line in (name, *lines)):
+        return False
+    return bool(lines) and all(is_number(line) or is_missing(line.strip('"')) for line in lines)
+
+
 def _outlines(lines: list[str]) -> list[str]:
-    """The rows, with a zero for each quoted text. Comments, a title above a blank line and padding are left out."""
+    """The rows, without the marks that cannot be delimiters.
+
+    Each quoted text becomes a zero. Comments, a title above a blank line and tabs that only pad are left out.
+    """
     text = re.sub("[\"']", "", _QUOTED_CELL.sub("0", "".join(lines))).strip("\n")
     title, _, below = text.partition("\n\n")
     if below.count("\n") > title.count("\n") and "\n\n" not in below.strip("\n"):
@@ -63,41 +73,38 @@ def _body(rows: list[str]) -> list[str]:
     return rows[len(rows) // 2 :]
 
 
-def _divides(rows: list[str], mark: str) -> bool:
-    """Whether most rows have the mark, and nearly all of the body. A faulty row is refused later, with its line."""
+def _is_common(rows: list[str], mark: str) -> bool:
+    """Whether the mark is in half of all rows, and in nearly every row of the body."""
     body = _body(rows)
     has_it = sum(mark in row for row in body)
     if not has_it or has_it < 0.9 * len(body) - 1 or 2 * sum(mark in row for row in rows) < len(rows):
         return False
+    if mark != " ":
+        return True
+    if " " not in rows[0] and rows[1] in rows[2:] and not _is_row_of_numbers(rows[1]):
+        return False  # labels such as `class 1`, below their name
     # Sentences have spaces too, but neither equally many nor many numbers.
     words = " ".join(body).split(" ")
-    return mark != " " or _is_even(body, mark) or 2 * sum(map(is_number, words)) >= len(words)
+    return _is_even(body, mark) or 2 * sum(map(is_number, words)) >= len(words)
 
 
-def _in_header(rows: list[str], marks: list[str]) -> list[str]:
-    """Those of the marks that reach up to the header. The others are inside a column."""
-    tops = {mark: _top(rows, mark) for mark in marks}
-    if tops.get(" ") and not _has_number(rows[-1], " "):
-        del tops[" "]  # a column of full names below `name` is likelier than words below a title
-    # A mark also reaches higher if a title has it. Then the delimiter is the one that puts names above numbers.
-    return [
-        mark
-        for mark, top in tops.items()
-        if top == min(tops.values()) or (_has_number(rows[-1], mark) and not _has_number(rows[top], *marks))
-    ]
+def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
+    """Whether the line above the first with `mark` is a header that `other` divides, as in `id,tags` above `1,a;b`.
+
+    That line is a title instead if `mark` puts names above numbers, or if only its spaces fit the rows.
+    """
+    body = _body(rows)
+    top = next(place for place, row in enumerate(rows) if mark in row)
+    if mark == other or top == 0 or (other == " " and not _have_numbers(body, other)):
+        return False
+    if _have_numbers(body, mark) and not _have_numbers([rows[top]], mark + other):
+        return False
+    counts = {each.count(other) for row in body for each in (row, row.removesuffix(other))}
+    return all(other in row and row.count(other) in counts for row in rows[top - 1 : top + 1])
 
 
-def _top(rows: list[str], mark: str) -> int:
-    """Where the first three rows running have the mark. Any title has spaces, so their number must fit too."""
-    middle = len(rows) // 2
-    fits = [
-        row.count(mark) == rows[middle].count(mark) if mark == " " else mark in row for row in rows[:middle]
-    ]
-    return next((place for place in range(middle) if all(fits[place : place + 3])), middle)
-
-
-def _rarest(rows: list[str], marks: list[str], name: str) -> str:
-    """The first of the marks, unless another would divide the rows as well."""
+def _choose(rows: list[str], marks: list[str], name: str) -> str:
+    """The mark that is least likely inside a cell. The file is refused if a second divides it equally well."""
     chosen, *rivals = marks
     texts = [cell for cell in rows[-1].split(chosen) if not is_number(cell)]
     if " " in rivals and chosen in "\t," and any(map(_is_row_of_numbers, texts)):
@@ -108,6 +115,8 @@ def _rarest(rows: list[str], marks: list[str], name: str) -> str:
     # A space, or a mark before one as in `Doe, Jane`, is ordinary inside a text.
     for rival in (mark for mark in rivals if mark != " " and _is_even(_body(rows), mark)):
         if any(rival in text.replace(f"{rival} ", "") for text in texts):
+            if not _is_even(_body(rows), chosen):
+                return rival
             raise InputError(
                 f"{name} could be divided at {DELIMITERS[chosen]} or at {DELIMITERS[rival]}; begin the file "
                 f"with the line sep={repr(chosen)[1:-1]} or sep={rival}"
@@ -122,8 +131,10 @@ def _is_even(rows: list[str], mark: str) -> bool:
     return False
 
 
-def _has_number(row: str, *marks: str) -> bool:
-    return any(is_number(cell.strip()) for cell in re.split(f"[{''.join(marks)}]", row))
+def _have_numbers(rows: list[str], marks: str) -> bool:
+    """Whether most rows have a number in some cell, when they are divided at each of the marks."""
+    divided = (map(str.strip, re.split(f"[{marks}]", row)) for row in rows)
+    return 2 * sum(any(map(is_number, cells)) for cells in divided) > len(rows)
 
 
 def _is_row_of_numbers(text: str) -> bool:

@@ -55,7 +55,9 @@ def test_marks_inside_cells_do_not_divide_them(text, last):
         ["Unit price", "1.5", "NA", "2"],
         ["Unit price", "1 200,5", "3 400,25"],
         ["breed", "golden retriever", "border collie", "golden retriever"],
-        ["time", "2024-01-11 10:00", "2024-01-11 11:00"],
+        ["label", "class 1", "class 2", "class 1"],
+        ["Total sales", "1 200 000", "3 400 000"],
+        ['"Total sales"', "1 200", "3 400"],
         ["text", "The film was good", '"Slow, but I liked it"', "Great cast; poor script", "Dull"],
         ["Hello, how are you today", "The film was very good", "Not for me", "Dull"],
     ],
@@ -76,6 +78,9 @@ def test_a_mark_in_few_lines_leaves_one_column(lines):
         ("# note\n" * 5, ",", ["x", "y"], ["1", "2"]),
         ("", ",", ["id", "postal code", "age", "income"], ["0", "114 10", "20", "20.58"]),
         ("", "\t", ["name", "phone number"], ["Jo", "555 1200"]),
+        ("Staff list\n", ",", ["full name", "city"], ["Jane Doe", "Paris"]),
+        ("Staff list\n", "\t", ["full name", "city"], ["Jane Doe", "Paris"]),
+        ("Mushrooms\n", " ", ["cap", "odor"], ["x", "p"]),
         ("", " ", ["tags", "y"], ["a;b", "1"]),
         ("", " ", ["x", "y"], ["148", "466"]),
         ("Sales, 2024\n", "\t", ["unit price", "day"], ["9.5", "Jan 14, 2024"]),
@@ -98,6 +103,28 @@ def test_a_short_uneven_table_is_not_divided_at_a_mark_inside_a_column():
     assert cells("n,tags\n90,x|y,\n26,z|w,\n") == [["n", "tags"], ["90", "x|y"], ["26", "z|w"]]
     with pytest.raises(InputError, match="line 4: 3 cells"):
         cells("n,tags\n90,x|y\n26,z|w\n31,x|y,new\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("Readings, raw\n0,5;1,5\n2,5;3,5\n4,5;5,5\n", ["4,5", "5,5"]),
+        ("Sensor log\n" + "2024-01-01 10:00,7.36\n" * 9, ["2024-01-01 10:00", "7.36"]),
+        ("#my run of today\n1.5 2.5\n3.5 4.5\n5.5 6.5\n#end\n", ["5.5", "6.5"]),
+        ("Results\n1.5 2.5\n3.5 4.5\nnan nan\n", ["nan", "nan"]),
+        ("1,A|B\n2,A|B|C\n3,C|D\n", ["3", "C|D"]),
+        ("hi; there,1\nyo; you,0\nok then,1\n", ["ok then", "1"]),
+    ],
+)
+def test_rows_without_a_header(text, last):
+    table = read_table(source_of("a.csv", text.encode(), MIB), header=False)
+    assert list(table.rows())[-1].cells == last
+
+
+@pytest.mark.parametrize(("row", "odd"), [("red big", "blue"), ("good, but slow\tpos", "no label, sorry")])
+def test_a_short_row_near_the_top_is_named(row, odd):
+    with pytest.raises(InputError, match="line 3: 1 cell"):
+        cells("\n".join([row, row, odd, *[row] * 10]))
 
 
 def test_a_title_with_a_stray_quote_does_not_make_one_column():
