@@ -18,8 +18,8 @@ COMMENT = "# "
 
 _DECLARED = re.compile(r'"?sep=([\t;|,]|\\t)')  # Excel's first line
 _TWO_WORDS = re.compile(r"\w+ \w+")
-_CELL_ENDS = r"(?![^\t;|, \n])"
-_QUOTED_CELL = re.compile(rf'(?<![^\t;|, \n])"((?:[^"]|"")*+"{_CELL_ENDS}|(?:[^"\\]|\\.)*+"{_CELL_ENDS})')
+_INSIDE_CELL = rf"[^{''.join(DELIMITERS)}\n]"
+_QUOTED_CELL = re.compile(rf'(?<!{_INSIDE_CELL})"(?:(?:[^"]|"")*+|(?:[^"\\]|\\.)*+)"(?!{_INSIDE_CELL})')
 
 
 def find_delimiter(lines: list[str], name: str, header: bool | None, *, spaces: bool) -> str | None:
@@ -106,6 +106,7 @@ def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
 def _choose(rows: list[str], marks: list[str], name: str) -> str:
     """The mark that is least likely inside a cell. The file is refused if a second divides it equally well."""
     chosen, *rivals = marks
+    body = _body(rows)
     texts = [cell for cell in rows[-1].split(chosen) if not is_number(cell)]
     if " " in rivals and chosen in "\t," and any(map(_is_row_of_numbers, texts)):
         # As in `0,5 0,1`, or where a tab aligns one column of numbers.
@@ -113,9 +114,9 @@ def _choose(rows: list[str], marks: list[str], name: str) -> str:
         if all(map(is_number, words)):
             return " "
     # A space, or a mark before one as in `Doe, Jane`, is ordinary inside a text.
-    for rival in (mark for mark in rivals if mark != " " and _is_even(_body(rows), mark)):
+    for rival in (mark for mark in rivals if mark != " " and _is_even(body, mark)):
         if any(rival in text.replace(f"{rival} ", "") for text in texts):
-            if not _is_even(_body(rows), chosen):
+            if not _is_even(body, chosen):
                 return rival
             raise InputError(
                 f"{name} could be divided at {DELIMITERS[chosen]} or at {DELIMITERS[rival]}; begin the file "

@@ -12,9 +12,9 @@ from frontends.data.table import read_table
 from frontends.errors import InputError
 
 
-def cells(text):
-    table = read_table(source_of("a.csv", text.encode(), MIB), header=True)
-    return [list(table.names), *(row for _, row in table.rows())]
+def cells(text, header=True):
+    table = read_table(source_of("a.csv", text.encode(), MIB), header=header)
+    return [list(table.names or ()), *(row for _, row in table.rows())]
 
 
 @pytest.mark.parametrize(
@@ -117,8 +117,7 @@ def test_a_short_uneven_table_is_not_divided_at_a_mark_inside_a_column():
     ],
 )
 def test_rows_without_a_header(text, last):
-    table = read_table(source_of("a.csv", text.encode(), MIB), header=False)
-    assert list(table.rows())[-1].cells == last
+    assert cells(text, header=False)[-1] == last
 
 
 @pytest.mark.parametrize(("row", "odd"), [("red big", "blue"), ("good, but slow\tpos", "no label, sorry")])
