@@ -18,8 +18,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import verifier
 from benchmarks.questions import SHARED
-from verifier.store.database import opened
-from verifier.suites.exporting import whole_cases
+from verifier.testing.store.database import opened
+from verifier.testing.suites.exporting import whole_cases
 
 PROTECTED: dict[str, str | None] = {
     "german_categorical": "gender",

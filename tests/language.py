@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from verifier.language import rewriting
-from verifier.language.models import resources
-from verifier.language.translating import PROMPT, ModelTranslator
+from verifier.testing.language import rewriting
+from verifier.testing.language.models import resources
+from verifier.testing.language.translating import PROMPT, ModelTranslator
 
 FOLDER = Path(__file__).parents[1] / ".language"
 AWKWARD = [

@@ -17,8 +17,8 @@ from fastapi import FastAPI
 import verifier
 from verifier.cli import main
 from verifier.cli.app import app
-from verifier.suites import suite
-from verifier.suites.kinds import KINDS
+from verifier.testing.suites import suite
+from verifier.testing.suites.kinds import KINDS
 from verifier.web.api import router
 
 PINNED = Path(__file__).with_name("surface.txt")
@@ -62,7 +62,9 @@ def python_names():
     for name in verifier.__all__:
         thing = getattr(verifier, name)
         yield f"python {name}"
-        is_law = thing.__module__.startswith("verifier.distributions")  # whose members are for the search
+        is_law = thing.__module__.startswith(
+            "verifier.probability.distributions"
+        )  # whose members are for the search
         if inspect.isclass(thing) and not is_law:
             fields = (
                 [each.name for each in dataclasses.fields(thing)] if dataclasses.is_dataclass(thing) else []

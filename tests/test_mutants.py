@@ -21,10 +21,10 @@ from frontends.errors import InputError
 from tests.suites import people, write_table
 from verifier.batch.jobs import make_jobs
 from verifier.batch.sheet import read_rows
-from verifier.blackbox.conversation.scripts import read_scripts
-from verifier.distributions.toml_file import read_distribution
-from verifier.suites.suite import read_suite
-from verifier.suites.testers import Testers as Known
+from verifier.probability.distributions.toml_file import read_distribution
+from verifier.testing.blackbox.conversation.scripts import read_scripts
+from verifier.testing.suites.suite import read_suite
+from verifier.testing.suites.testers import Testers as Known
 
 ROOT = Path(__file__).parents[1]
 ROUNDS = int(os.environ.get("MUTANTS", 150))

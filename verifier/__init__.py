@@ -22,10 +22,9 @@ if TYPE_CHECKING:
     from verifier.api.spec import verify_spec
     from verifier.batch.results import BatchResult, JobResult
     from verifier.batch.running import verify_batch
-    from verifier.blackbox.results import Collection, Run
     from verifier.coverage.results import Coverage
-    from verifier.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
     from verifier.generation.results import Generation
+    from verifier.probability.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
     from verifier.report import render
     from verifier.results import (
         Check,
@@ -38,8 +37,9 @@ if TYPE_CHECKING:
         Result,
         Work,
     )
-    from verifier.suites.running import run_suite
     from verifier.summary import Summary
+    from verifier.testing.blackbox.results import Collection, Run
+    from verifier.testing.suites.running import run_suite
 
 __all__ = [
     "BatchResult",
@@ -94,8 +94,8 @@ _HOMES = {
     "verifier.api.spec": ("verify_spec",),
     "verifier.batch.results": ("BatchResult", "JobResult"),
     "verifier.batch.running": ("verify_batch",),
-    "verifier.blackbox.results": ("Collection", "Run"),
-    "verifier.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
+    "verifier.testing.blackbox.results": ("Collection", "Run"),
+    "verifier.probability.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
     "verifier.coverage.results": ("Coverage",),
     "verifier.generation.results": ("Generation",),
     "verifier.report": ("render",),
@@ -110,7 +110,7 @@ _HOMES = {
         "Result",
         "Work",
     ),
-    "verifier.suites.running": ("run_suite",),
+    "verifier.testing.suites.running": ("run_suite",),
     "verifier.summary": ("Summary",),
 }
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from verifier.robustness.confidence import Tally
+from verifier.probability.confidence import Tally
 
 CONFIDENCE = 0.99
 

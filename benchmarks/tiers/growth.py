@@ -21,7 +21,7 @@ from frontends.data.texts import TextOptions, read_texts
 from frontends.vnnlib.reader import read_vnnlib
 from verifier.batch.jobs import make_jobs
 from verifier.batch.sheet import read_rows
-from verifier.distributions.toml_file import read_distribution
+from verifier.probability.distributions.toml_file import read_distribution
 
 _MODEL = ROOT / "examples" / "pendulum.onnx"
 _MOST = 13  # ten, and room for noise

@@ -13,11 +13,11 @@ from benchmarks.questions import ROOT, SHARED
 from benchmarks.solving import Record
 from benchmarks.tables import Target
 from frontends.data.texts import Text, TextOptions, read_texts
-from verifier.blackbox.text.variants import TRANSLATION
-from verifier.language import rewriting
-from verifier.language.meaning import words_of
-from verifier.language.models import resources
-from verifier.language.translating import PROMPT, ModelTranslator
+from verifier.testing.blackbox.text.variants import TRANSLATION
+from verifier.testing.language import rewriting
+from verifier.testing.language.meaning import words_of
+from verifier.testing.language.models import resources
+from verifier.testing.language.translating import PROMPT, ModelTranslator
 
 HELD_OUT = (
     "sentiment/imdb_labelled.txt",

@@ -24,8 +24,8 @@ from benchmarks.solving import Record
 from benchmarks.tables import Target
 from benchmarks.tiers.rewriters import sentences
 from frontends.data.texts import TextOptions, read_texts
-from verifier.store.database import opened
-from verifier.suites import exporting, replaying
+from verifier.testing.store.database import opened
+from verifier.testing.suites import exporting, replaying
 
 _REWRITES = ("typo", "noise", "adjective", "tense", "voice")
 _SETS = {

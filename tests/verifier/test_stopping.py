@@ -8,8 +8,8 @@ import pytest
 import verifier
 from domains.interval import Interval
 from tests.models import chain, ramp, random_model
-from verifier.distributions import bell
-from verifier.robustness.regions import _merged
+from verifier.probability.distributions import bell
+from verifier.search.regions import _merged
 
 
 def cancelling_sampler(calls):

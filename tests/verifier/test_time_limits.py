@@ -24,12 +24,12 @@ from verifier.api.asking import Nearness
 from verifier.certificates.evidence import Gatherer
 from verifier.checker.marginals import Marginal
 from verifier.cli import main
-from verifier.robustness.clock import Clock, charging
-from verifier.robustness.gradients import Softened
-from verifier.robustness.intervals import enclose
-from verifier.robustness.lipschitz.judge import RatioJudge
-from verifier.robustness.lipschitz.question import Lipschitz
-from verifier.robustness.lipschitz.witness import RatioWitnesses
+from verifier.engine.clock import Clock, charging
+from verifier.engine.gradients import Softened
+from verifier.engine.ibp import enclose
+from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.violation_check import RatioCheck
+from verifier.search.slopes.witness import RatioWitnesses
 
 SIDE, BOX = 64, verifier.Uniform(0, 1)
 
@@ -125,7 +125,7 @@ def test_a_steep_direction_among_many_inputs_takes_a_few_passes(convolutional):
     size = convolutional.input_size
     law = BOX._pair_law(Nearness(BOX, size, 0.01, "inf", None, ()).closeness)
     question = Lipschitz(convolutional, law, 0.0, 0.3, np.ones(32))
-    witnesses = RatioWitnesses(question, RatioJudge(question))
+    witnesses = RatioWitnesses(question, RatioCheck(question))
     with stopping_after(3000):  # finite differences take a pass for each input
         witnesses.probe(np.random.default_rng(0).random((1, size)), np.full((1, size), 0.5), np.array([0]))
     assert witnesses.proves

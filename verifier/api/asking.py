@@ -10,15 +10,15 @@ from frontends.extras import require
 from frontends.network import Network
 from frontends.stopping import polling
 from verifier.api import arguments, effort, slips
-from verifier.distributions import Uniform, as_distribution
-from verifier.distributions.law import Closeness, Distribution
+from verifier.engine.clock import Clock, StoppedError
+from verifier.engine.workers import SINGLE_THREADED_BLAS
+from verifier.probability.distributions import Uniform, as_distribution
+from verifier.probability.distributions.law import Closeness, Distribution
 from verifier.results import Arithmetic
-from verifier.robustness.arithmetic import decide
-from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.question import Question
-from verifier.robustness.search import Outcome, before_search
-from verifier.robustness.settings import Method, Settings
-from verifier.robustness.workers import SINGLE_THREADED_BLAS
+from verifier.search.arithmetic import decide
+from verifier.search.loop import Outcome, before_search
+from verifier.search.question import Question
+from verifier.search.settings import Method, Settings
 
 _MOST_COUNTEREXAMPLES = 1_000_000
 _MOST_NUMBERS = 1 << 26

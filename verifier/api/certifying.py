@@ -14,12 +14,12 @@ from frontends.errors import InputError
 from frontends.network import Network
 from verifier.checker import outcomes
 from verifier.checker.outcomes import Poll
-from verifier.distributions.law import Distribution
+from verifier.engine.clock import Clock, StoppedError
+from verifier.engine.workers import SINGLE_THREADED_BLAS
+from verifier.probability.distributions.law import Distribution
 from verifier.results import Progress, Result, function_of
-from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.search import Outcome
-from verifier.robustness.settings import Settings
-from verifier.robustness.workers import SINGLE_THREADED_BLAS
+from verifier.search.loop import Outcome
+from verifier.search.settings import Settings
 
 Answer = TypeVar("Answer", bound=Result)
 
@@ -67,7 +67,7 @@ class Certifier:
         if settings.progress is not None:
             settings.progress(Progress(result.probability, result.work, stage="making the certificate"))
         claims = [
-            writing.Claim(*o.standing, o.counterexample, o.rational_pair, o.work, function_of(o.arithmetic))
+            writing.Claim(*o.reached, o.counterexample, o.rational_pair, o.work, function_of(o.arithmetic))
             for o in found
         ]
         preparing = poll_of(Clock.with_left(timeout, self._cancel, left))

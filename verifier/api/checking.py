@@ -21,8 +21,8 @@ from verifier.api.models import for_decision
 from verifier.checker import document
 from verifier.checker.audit import Audit, audit, refusing_nonsense
 from verifier.checker.outcomes import RefusedError
+from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.results import Arithmetic, Check, CheckedClaim
-from verifier.robustness.workers import SINGLE_THREADED_BLAS
 
 
 class Opened(NamedTuple):

@@ -20,9 +20,9 @@ from verifier.coverage.passes import Passes
 from verifier.coverage.results import Condition, Coverage
 from verifier.coverage.space import Extent, Space
 from verifier.coverage.tally import Tally
+from verifier.engine.clock import Clock
+from verifier.engine.workers import workers as working
 from verifier.results import Progress, Scale
-from verifier.robustness.clock import Clock
-from verifier.robustness.workers import workers as working
 
 Saved = str | os.PathLike[str] | bytes
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from verifier.api import arguments
+from verifier.engine.clock import Clock
 from verifier.results import NOTHING_KNOWN, Progress, Work
-from verifier.robustness.clock import Clock
 
 
 def seed_of(seed: Any) -> int:

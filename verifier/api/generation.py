@@ -24,6 +24,8 @@ from verifier.coverage import streaming
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.results import Source
 from verifier.coverage.space import Units
+from verifier.engine.clock import Clock, StoppedError
+from verifier.engine.workers import workers as working
 from verifier.generation import summing
 from verifier.generation.aims import AIMS
 from verifier.generation.campaign import Campaign, Plan
@@ -31,8 +33,6 @@ from verifier.generation.constraints import CONSTRAINTS
 from verifier.generation.panel import Panel, as_it_runs
 from verifier.generation.results import Display, Generation
 from verifier.results import Progress, Scale
-from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.workers import workers as working
 
 
 def generate_tests(

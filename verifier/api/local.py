@@ -25,9 +25,10 @@ from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.examples import scale_of, shape_of
 from verifier.api.models import as_classifier
-from verifier.distributions import Data, with_source
-from verifier.distributions.columns import Columns
-from verifier.distributions.law import Closeness, Distribution
+from verifier.engine.clock import Clock
+from verifier.probability.distributions import Data, with_source
+from verifier.probability.distributions.columns import Columns
+from verifier.probability.distributions.law import Closeness, Distribution
 from verifier.results import (
     ENCLOSED,
     NOTHING_KNOWN,
@@ -41,14 +42,13 @@ from verifier.results import (
     Work,
     function_of,
 )
-from verifier.robustness.clock import Clock
-from verifier.robustness.reach.decision import Decision
-from verifier.robustness.reach.questions import Labels
-from verifier.robustness.reach.radius import bracket
-from verifier.robustness.reach.reading import UNKNOWN
-from verifier.robustness.search import Outcome, before_search
-from verifier.robustness.settings import Method, Settings
-from verifier.robustness.standing import Standing, of_all
+from verifier.search.loop import Outcome, before_search
+from verifier.search.settings import Method, Settings
+from verifier.search.targets.decision import Decision
+from verifier.search.targets.questions import Labels
+from verifier.search.targets.radius import bracket
+from verifier.search.targets.reading import UNKNOWN
+from verifier.search.verdict import CurrentVerdict, of_all
 
 
 def verify_local(
@@ -203,7 +203,7 @@ class _Asker:
         result = RowResult(
             number,
             None if label == UNKNOWN else label,
-            *outcome.standing,
+            *outcome.reached,
             counterexample=outcome.counterexample,
             safe_radius=safe,
             unsafe_radius=None if unsafe == inf else unsafe,
@@ -218,8 +218,8 @@ class _Asker:
         return Labels(self._network, law, self._eps, self._decision, exhaustive=self._eps == 0)
 
     def _found(self, outcome: Outcome) -> tuple[bool, float]:
-        if (pair := outcome.counterexample) is None or outcome.standing.verdict != "violated":
-            return outcome.standing.verdict == "holds", inf
+        if (pair := outcome.counterexample) is None or outcome.reached.verdict != "violated":
+            return outcome.reached.verdict == "holds", inf
         step = (np.array(pair.x_prime) - pair.x) / self._closeness.units
         return False, float(length_above(step, self._closeness.norm))
 
@@ -241,20 +241,20 @@ def _together(
     outcomes: list[Outcome], rows: list[RowResult], count: int, settings: Settings, clock: Clock
 ) -> Outcome:
     """`count` includes the rows that were not reached."""
-    missing = [Standing("unknown", None, NOTHING_KNOWN)] * (count > len(rows))
-    standings = [outcome.standing for outcome in outcomes] + missing
+    missing = [CurrentVerdict("unknown", None, NOTHING_KNOWN)] * (count > len(rows))
+    verdicts = [outcome.reached for outcome in outcomes] + missing
     order: tuple[Stop, ...] = ("interrupted", "timeout", "exhausted", "settled")
     stops = {outcome.stopped for outcome in outcomes} | ({"interrupted"} if missing else set())
-    pairs = [outcome.counterexample for outcome in outcomes if outcome.standing.verdict == "violated"]
-    undecided = [outcome for outcome in outcomes if outcome.standing.verdict == "unknown"]
-    decided = [outcome for outcome in outcomes if outcome.standing.verdict != "unknown"]
+    pairs = [outcome.counterexample for outcome in outcomes if outcome.reached.verdict == "violated"]
+    undecided = [outcome for outcome in outcomes if outcome.reached.verdict == "unknown"]
+    decided = [outcome for outcome in outcomes if outcome.reached.verdict != "unknown"]
     notes = [note for outcome in (*undecided[:1], *decided) for note in outcome.notes]
     replays = [outcome.replay for outcome in outcomes if outcome.replay is not None]
     # One violated row settles the whole. Otherwise all rows count, and it is about the file if any of them is.
-    grounds = [outcome for outcome in outcomes if outcome.standing.verdict == "violated"][:1] or outcomes
+    grounds = [outcome for outcome in outcomes if outcome.reached.verdict == "violated"][:1] or outcomes
     arithmetic = max((outcome.arithmetic for outcome in grounds), key=lambda name: name != ENCLOSED)
     return Outcome(
-        standing=of_all(standings),
+        reached=of_all(verdicts),
         stopped=next(stop for stop in order if stop in stops),
         notes=tuple(dict.fromkeys(notes))[:8],
         arithmetic=arithmetic,

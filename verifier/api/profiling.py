@@ -15,14 +15,14 @@ from frontends.network import Network
 from frontends.stopping import polling
 from verifier.api import arguments, asking, effort, provenance, records
 from verifier.api.models import as_network
-from verifier.distributions.law import Closeness, Distribution
+from verifier.engine.clock import Clock, StoppedError
+from verifier.engine.workers import SINGLE_THREADED_BLAS
+from verifier.probability.distributions.law import Closeness, Distribution
 from verifier.results import ASSUMED, Arithmetic, Curve, Profile, Progress, function_of
-from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.lipschitz import profiling
-from verifier.robustness.lipschitz.question import Lipschitz
-from verifier.robustness.notes import unprepared
-from verifier.robustness.settings import Settings
-from verifier.robustness.workers import SINGLE_THREADED_BLAS
+from verifier.search.notes import unprepared
+from verifier.search.settings import Settings
+from verifier.search.slopes import profiling
+from verifier.search.slopes.question import Lipschitz
 
 EPS = (1e-2, 1e-4, 1e-6)
 

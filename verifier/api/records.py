@@ -9,10 +9,10 @@ import numpy as np
 from domains.rounding import Array
 from frontends.network import Network
 from verifier.api.provenance import of_model, versions
-from verifier.distributions.law import Closeness, Distribution
+from verifier.probability.distributions.law import Closeness, Distribution
 from verifier.results import Result, function_of
-from verifier.robustness.search import Outcome
-from verifier.robustness.settings import Settings
+from verifier.search.loop import Outcome
+from verifier.search.settings import Settings
 
 NOISE = (
     "This is about random noise around the rows, and not about the worst case: an adversary may find a change that "
@@ -27,7 +27,7 @@ def result(
     settings: Settings,
     notes: Iterable[str] = (),
 ) -> Result:
-    verdict, evidence, probability = outcome.standing
+    verdict, evidence, probability = outcome.reached
     on_noise = question["eps"] > 0 and "delta" in question and question["distribution"]["kind"] == "data"
     return Result(
         verdict=verdict,

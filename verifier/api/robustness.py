@@ -13,10 +13,10 @@ from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_classifier, as_network
 from verifier.results import ASSUMED, Arithmetic, Progress, Result
-from verifier.robustness.lipschitz.question import Lipschitz
-from verifier.robustness.question import Question
-from verifier.robustness.reach.questions import Labels
-from verifier.robustness.settings import Method
+from verifier.search.question import Question
+from verifier.search.settings import Method
+from verifier.search.slopes.question import Lipschitz
+from verifier.search.targets.questions import Labels
 
 
 def verify(

@@ -11,14 +11,14 @@ from domains.interval import Interval
 from domains.rounding import Array
 from frontends.data.messages import listed
 from frontends.errors import InputError
-from verifier.distributions.columns import Columns
-from verifier.distributions.law import Closeness, Distribution, PairLaw
-from verifier.distributions.parameters import blocks, require_width
-from verifier.distributions.points import PointLaw
-from verifier.robustness.clock import Clock
-from verifier.robustness.reach import region
-from verifier.robustness.reach.clauses import Clause
-from verifier.robustness.reach.target import Target
+from verifier.engine.clock import Clock
+from verifier.probability.distributions.columns import Columns
+from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
+from verifier.probability.distributions.parameters import blocks, require_width
+from verifier.probability.distributions.points import PointLaw
+from verifier.search.targets import region
+from verifier.search.targets.clauses import Clause
+from verifier.search.targets.target import Target
 
 _DISPARITY = 100
 """The ratio of two columns' ranges from which one delta cannot suit both."""

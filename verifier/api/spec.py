@@ -10,13 +10,13 @@ from frontends.errors import InputError
 from verifier.api import asking, effort, records, slips
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
-from verifier.distributions import as_distribution
+from verifier.probability.distributions import as_distribution
 from verifier.results import Arithmetic, Progress, Result
-from verifier.robustness.question import Question
-from verifier.robustness.reach import region
-from verifier.robustness.reach.clauses import of_specification
-from verifier.robustness.reach.questions import Unsafe
-from verifier.robustness.settings import Method
+from verifier.search.question import Question
+from verifier.search.settings import Method
+from verifier.search.targets import region
+from verifier.search.targets.clauses import of_specification
+from verifier.search.targets.questions import Unsafe
 
 _UNIFORM = {"kind": "region", "description": "uniform on the input region of the specification"}
 

@@ -36,7 +36,7 @@ _PRELOADED = (
     "verifier.api.local",
     "verifier.api.spec",
     "verifier.api.profiling",
-    "domains.kernel",
+    "verifier.engine.kernels.bounds",
 )
 
 

@@ -9,9 +9,9 @@ from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.running import reading
 from verifier.cli.status import Status
 from verifier.cli.streams import show
+from verifier.engine.clock import Clock, charging
 from verifier.report.wording.checks import describe_check
 from verifier.results import NOTHING_KNOWN, Progress, Work
-from verifier.robustness.clock import Clock, charging
 
 if TYPE_CHECKING:
     from verifier.results import Check

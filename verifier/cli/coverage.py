@@ -18,8 +18,8 @@ from verifier.cli.groups import DataFile, Neurons, Outputs, Reports, command_wor
 from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.status import Status
 from verifier.cli.streams import show
+from verifier.engine.clock import charging
 from verifier.report.wording.coverage import describe_coverage
-from verifier.robustness.clock import charging
 
 if TYPE_CHECKING:
     from frontends.data.dataset import Examples

@@ -27,7 +27,7 @@ def fetch(names: Names = None, *, out: Folder = None) -> Status:
 
     `verify test` does so on first use, unless a suite names a folder of them, as for a machine with no network.
     """
-    from verifier.language.models import downloads, resources
+    from verifier.testing.language.models import downloads, resources
 
     require("text")
     where = resources.Resources.of(out)

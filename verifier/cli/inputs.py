@@ -12,16 +12,16 @@ from frontends.data.selection import select
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import input_box, read_vnnlib
-from verifier import distributions
 from verifier.api.examples import shape_of
 from verifier.cli import values
 from verifier.cli.examples import check_order, table_options
 from verifier.cli.groups import DataFile, Laws
-from verifier.distributions import Distribution
-from verifier.distributions.columns import Columns
-from verifier.distributions.toml_file import read_sourced_distribution
+from verifier.engine.workers import SINGLE_THREADED_BLAS
+from verifier.probability import distributions
+from verifier.probability.distributions import Distribution
+from verifier.probability.distributions.columns import Columns
+from verifier.probability.distributions.toml_file import read_sourced_distribution
 from verifier.results import Scale
-from verifier.robustness.workers import SINGLE_THREADED_BLAS
 
 
 @dataclass(frozen=True)

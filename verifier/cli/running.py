@@ -19,8 +19,8 @@ from verifier.cli.groups import DataFile, Effort, Laws, Outputs, Reports, comman
 from verifier.cli.live import cancel_on_interrupt, live_bounds
 from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
+from verifier.engine.clock import Clock, charging
 from verifier.report.extras import Extras, input_shape
-from verifier.robustness.clock import Clock, charging
 from verifier.whole_files import write_whole
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ from typer import Context
 
 from frontends.data.messages import counted
 from frontends.errors import InputError
-from verifier.blackbox.results import SCHEMA, document
 from verifier.cli import options, suite_options
 from verifier.cli.files import check_targets
 from verifier.cli.groups import ModelSource, Reports
@@ -21,6 +20,7 @@ from verifier.report.wording import suites
 from verifier.report.wording.comparisons import describe_comparison
 from verifier.report.wording.layout import columns, entries
 from verifier.report.wording.samples import sample_facts
+from verifier.testing.blackbox.results import SCHEMA, document
 from verifier.whole_files import write_whole
 
 HELP = "List, show, export, compare, replay and measure stored runs."
@@ -35,8 +35,8 @@ def list_runs(
     json: options.Json = False,
 ) -> Status:
     """List the stored collections. A collection is one execution of a suite, with a run for each property."""
-    from verifier.store import history
-    from verifier.store.database import NoStoreError, opened
+    from verifier.testing.store import history
+    from verifier.testing.store.database import NoStoreError, opened
 
     found = []
     try:
@@ -71,8 +71,8 @@ def show_runs(
     reports: Reports,
 ) -> Status:
     """Show a collection's runs, and the cases that did not pass."""
-    from verifier.store.database import opened
-    from verifier.suites import stored
+    from verifier.testing.store.database import opened
+    from verifier.testing.suites import stored
 
     check_reports(reports, store)
     with opened(store) as database:
@@ -112,8 +112,8 @@ def export(
 
     The CSV has the data's columns, and each sample of a failure with the label that it should have got.
     """
-    from verifier.store.database import opened
-    from verifier.suites import exporting, stored
+    from verifier.testing.store.database import opened
+    from verifier.testing.suites import exporting, stored
 
     is_whole = json or (out or "").lower().endswith((".jsonl", ".ndjson"))
     if out is not None and not out.lower().endswith((".jsonl", ".ndjson") if is_whole else ".csv"):
@@ -146,8 +146,8 @@ def compare(
     json: options.Json = False,
 ) -> Status:
     """Compare two collections: statuses, metrics, and the cases that they share."""
-    from verifier.store.database import opened
-    from verifier.suites import comparing
+    from verifier.testing.store.database import opened
+    from verifier.testing.suites import comparing
 
     with opened(store) as database:
         compared = comparing.comparison(database, *comparing.pair(database, numbers or ()))
@@ -170,7 +170,7 @@ def replay(
 
     The model is by default the one that was tested, as it is now. The exit status is that of `verify test`.
     """
-    from verifier.suites import replaying
+    from verifier.testing.suites import replaying
 
     number = None
     if collection is not None and re.fullmatch(r"[0-9]{1,99}", collection):
@@ -198,7 +198,7 @@ def measure(
 
     Without --metric, each tester adds the metrics that it has come to declare since the run.
     """
-    from verifier.suites import measuring
+    from verifier.testing.suites import measuring
 
     with redirect_stdout(sys.stderr):
         number, added = measuring.measure(

@@ -60,7 +60,7 @@ def serve(
     require("web")
     import uvicorn
 
-    from verifier.store import database
+    from verifier.testing.store import database
     from verifier.web.app import application
     from verifier.web.demo import subjects
     from verifier.web.policy import Policy

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from frontends.errors import InputError
 from frontends.spelling import instead_of
-from verifier.blackbox.results import SCHEMA
 from verifier.cli import options, suite_options
 from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
 from verifier.report.wording.layout import Entry, Table, columns, entries
+from verifier.testing.blackbox.results import SCHEMA
 
 if TYPE_CHECKING:
-    from verifier.suites.testers import Offer
+    from verifier.testing.suites.testers import Offer
 
 HELP = "List the properties that can be tested, and register a tester's service."
 
@@ -22,7 +22,7 @@ def list_testers(
     name: suite_options.AnyTester = None, *, store: suite_options.Store = None, json: options.Json = False
 ) -> Status:
     """List the properties that a suite can have, or describe one."""
-    from verifier.suites.testers import Testers
+    from verifier.testing.suites.testers import Testers
 
     every = list(Testers(store).offers())
     if not (offers := [each for each in every if name is None or each.name == name.replace("-", "_")]):
@@ -77,7 +77,7 @@ def add(
 
     When a suite has its property, the service is sent the suite's data and the model's predictions.
     """
-    from verifier.suites.testers import Testers
+    from verifier.testing.suites.testers import Testers
 
     pairs = [each.partition(":") for each in header or ()]
     if not all(colon for _, colon, _ in pairs):
@@ -91,7 +91,7 @@ def add(
 
 def remove(name: suite_options.TesterName, *, store: suite_options.Store = None) -> Status:
     """Forget a registered service. Its stored runs stay."""
-    from verifier.suites.testers import Testers
+    from verifier.testing.suites.testers import Testers
 
     Testers(store).unregister(name)
     return Status.OK

@@ -17,7 +17,6 @@ import verifier
 from frontends.data.messages import counted
 from frontends.errors import InputError
 from verifier import report
-from verifier.blackbox.results import SCHEMA, Collection
 from verifier.cli import options, suite_options
 from verifier.cli.files import check_targets, delivering
 from verifier.cli.groups import ModelSource, Reports, command_words
@@ -26,10 +25,11 @@ from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
 from verifier.report.wording.layout import Entry, entries
 from verifier.report.wording.suites import describe_collection
+from verifier.testing.blackbox.results import SCHEMA, Collection
 from verifier.whole_files import write_whole
 
 if TYPE_CHECKING:
-    from verifier.suites.trying import Trial
+    from verifier.testing.suites.trying import Trial
 
 _STATUSES = {
     "error": Status.FAILURE,
@@ -71,8 +71,8 @@ def check_reports(reports: Reports, store: str | None, suite: str | None = None)
 
 
 def files_in_use(store: str | None, suite: str | None = None) -> list[str]:
-    from verifier.store.database import file_of
-    from verifier.suites.suite import named_files
+    from verifier.testing.store.database import file_of
+    from verifier.testing.suites.suite import named_files
 
     return [*filter(None, [file_of(store), suite]), *(named_files(suite) if suite else ())]
 
@@ -90,7 +90,7 @@ def run_and_deliver(run: Callable[..., Collection], json: bool, reports: Reports
 
 
 def deliver(collection: Collection, lines: list[str], reports: Reports, context: Context) -> None:
-    from verifier.blackbox.models.secrets import withheld
+    from verifier.testing.blackbox.models.secrets import withheld
 
     words = [withheld({"url": word})["url"] for word in command_words(context)]
     with delivering(
@@ -104,8 +104,8 @@ def deliver(collection: Collection, lines: list[str], reports: Reports, context:
 
 @contextmanager
 def _live(cancel: threading.Event) -> Iterator[Callable[[Collection], None]]:
-    from verifier.blackbox.models.caller import WAITING
-    from verifier.language.models import downloads
+    from verifier.testing.blackbox.models.caller import WAITING
+    from verifier.testing.language.models import downloads
 
     start, doing = time.monotonic(), "reading the suite and its data"
 
@@ -131,9 +131,9 @@ def _live(cancel: threading.Event) -> Iterator[Callable[[Collection], None]]:
 
 
 def _dry_run(suite: str, store: str | None, json: bool) -> Status:
-    from verifier.suites.suite import read_suite
-    from verifier.suites.testers import Testers
-    from verifier.suites.trying import try_out
+    from verifier.testing.suites.suite import read_suite
+    from verifier.testing.suites.testers import Testers
+    from verifier.testing.suites.trying import try_out
 
     with redirect_stdout(sys.stderr):
         trial = try_out(read_suite(suite, Testers(store)))
@@ -172,7 +172,7 @@ def init(
 
     The draft guesses the type of subject, the label and the protected columns. Check those, and its [model].
     """
-    from verifier.suites.drafting import LEFT_OUT, draft
+    from verifier.testing.suites.drafting import LEFT_OUT, draft
 
     check_targets({"--out": out}, [data])
     if out is not None and os.path.lexists(out):

@@ -11,12 +11,12 @@ import numpy as np
 from frontends.errors import InputError
 from frontends.network import Network
 from verifier.cluster.connection import one_line
-from verifier.distributions.sampler import Sampler
-from verifier.robustness.clock import StoppedError
-from verifier.robustness.question import Question
-from verifier.robustness.replica import RESIDENTS, Snapshot, replica_of
-from verifier.robustness.settings import Settings
-from verifier.robustness.state import State
+from verifier.engine.clock import StoppedError
+from verifier.probability.distributions.sampler import Sampler
+from verifier.search.question import Question
+from verifier.search.replica import RESIDENTS, Snapshot, replica_of
+from verifier.search.settings import Settings
+from verifier.search.state import State
 
 _TRIAL_ROWS = 2048
 

@@ -18,11 +18,11 @@ from typing import TypeVar
 from frontends.data.messages import counted
 from verifier.cluster.dispatch import TRIES, Dispatch, Parcel
 from verifier.cluster.packing import packed_question, packed_work
-from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.question import Question
-from verifier.robustness.search import Outcome, Supervisor, before_search, search
-from verifier.robustness.settings import Settings
-from verifier.robustness.state import State
+from verifier.engine.clock import Clock, StoppedError
+from verifier.search.loop import Outcome, Supervisor, before_search, search
+from verifier.search.question import Question
+from verifier.search.settings import Settings
+from verifier.search.state import State
 
 Item = TypeVar("Item")
 Found = TypeVar("Found")

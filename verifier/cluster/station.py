@@ -5,7 +5,7 @@ from typing import Any
 
 from verifier.cluster.edition import edition
 from verifier.cluster.packing import unpacked_question, unpacked_work
-from verifier.robustness.workers import SINGLE_THREADED_BLAS
+from verifier.engine.workers import SINGLE_THREADED_BLAS
 
 
 class Held:

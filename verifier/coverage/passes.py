@@ -14,9 +14,9 @@ from verifier.coverage.space import Extent, Space, Units
 from verifier.coverage.stored import Stored
 from verifier.coverage.subset import Subset
 from verifier.coverage.tally import Tally
+from verifier.engine.clock import StoppedError
+from verifier.engine.workers import Workers
 from verifier.results import Scale
-from verifier.robustness.clock import StoppedError
-from verifier.robustness.workers import Workers
 
 
 class Passes:

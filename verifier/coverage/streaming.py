@@ -11,7 +11,7 @@ from verifier.coverage.criteria import Reference
 from verifier.coverage.neurons import Neurons, Reading
 from verifier.coverage.results import Growth
 from verifier.coverage.tally import Tally
-from verifier.robustness.workers import Workers
+from verifier.engine.workers import Workers
 
 _BATCHES_AT_ONCE = 16
 _CHUNK_VALUES, _CHUNK_ROWS = 1 << 20, 4096

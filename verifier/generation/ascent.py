@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 
 from frontends.ir import Array
+from verifier.engine.workers import Workers
 from verifier.generation.aims import Aim
 from verifier.generation.constraints import Walk
 from verifier.generation.guide import Guide, Slope
 from verifier.generation.panel import Judged, Panel
-from verifier.robustness.workers import Workers
 
 _MOMENTUM = 0.6
 _FIRST_URGE, _RISE, _FALL = 0.1, 1.6, 1.3

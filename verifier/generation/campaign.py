@@ -11,12 +11,12 @@ from verifier.coverage import scores
 from verifier.coverage.reachability.ledger import Ledger
 from verifier.coverage.reachability.search import Search
 from verifier.coverage.tables import Tables
+from verifier.engine.workers import Workers
 from verifier.generation.aims import AIMS, Wanted
 from verifier.generation.ascent import ascend
 from verifier.generation.constraints import CONSTRAINTS, Noise
 from verifier.generation.guide import Guide
 from verifier.generation.panel import Judged, Panel
-from verifier.robustness.workers import Workers
 
 _BATCH, _BATCHES = 16, 32  # the most seeds in one, and the fewest of them
 _SAMPLE = 128

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from frontends.ir import Affine, Array, Convolution, Graph, Hinge, Linear, Maximum, Node
-from verifier.robustness.gradients import RULES, Pull, swept
+from verifier.engine.gradients import RULES, Pull, swept
 
 
 def in_columns(graph: Graph) -> Callable[[Array], tuple[list[Array], list[Pull]]]:

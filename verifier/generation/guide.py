@@ -10,8 +10,8 @@ from frontends.layers import Traced
 from verifier.coverage.gauges import Gauge, gauges_of
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.reachability import structure
+from verifier.engine.gradients import swept_back
 from verifier.generation.columns import in_columns
-from verifier.robustness.gradients import swept_back
 
 _LEAST_SPREAD = 0.05  # of the layer's mean spread
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from frontends.ir import Array
 from frontends.network import Network
-from verifier.robustness.reach.decision import Decision
+from verifier.search.targets.decision import Decision
 
 _MARGIN = 0.1  # in the scores' spread: how far past the boundary a find is pushed
 _ROUNDINGS = 32
@@ -65,7 +65,7 @@ class Labels(Oracle):
 
     def finds(self, outputs: Sequence[Array], seeds: Array) -> Array:
         labels = np.array([self.answers(each) for each in outputs])
-        clear = np.array([self._decision.lead(each) for each in outputs]) > self._slack(outputs)
+        clear = np.array([self._decision.margin(each) for each in outputs]) > self._slack(outputs)
         if self.expected is not None:
             return np.asarray((clear & (labels != self.expected[seeds])).any(axis=0))
         return np.asarray(

@@ -8,9 +8,9 @@ import numpy as np
 from frontends.ir import Array
 from frontends.network import Network
 from verifier.coverage.neurons import Neurons
+from verifier.engine.workers import Workers
 from verifier.generation.constraints import Freedom
 from verifier.generation.oracles import Oracle
-from verifier.robustness.workers import Workers
 
 
 class Judged(NamedTuple):

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Literal
 
 from frontends.errors import InputError
 from verifier.batch.results import BatchResult
-from verifier.blackbox.results import Collection
 from verifier.coverage.results import Coverage
 from verifier.generation.results import Generation
 from verifier.report.extras import Extras
 from verifier.results import Profile, Result
+from verifier.testing.blackbox.results import Collection
 
 if TYPE_CHECKING:
     from frontends.network import Network

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from frontends.data.messages import counted
 from verifier.batch.results import BatchResult, JobResult
-from verifier.blackbox.results import Collection, Run
 from verifier.coverage.results import Coverage
 from verifier.report.junit_xml import Case, Suite
 from verifier.report.stored import restored
@@ -20,6 +19,7 @@ from verifier.report.wording.rows import row_cells
 from verifier.report.wording.shell import command_line
 from verifier.report.wording.verdicts import ground_in_words, setting_facts
 from verifier.results import LocalResult, Profile, Result
+from verifier.testing.blackbox.results import Collection, Run
 
 _PROBLEMS: dict[str, Literal["failure"] | None] = {
     "holds": None,

@@ -11,9 +11,9 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
-from verifier.blackbox.results import SCHEMA, document
-from verifier.store import projects
-from verifier.suites.kinds import KINDS
+from verifier.testing.blackbox.results import SCHEMA, document
+from verifier.testing.store import projects
+from verifier.testing.suites.kinds import KINDS
 from verifier.web import archive, launching
 from verifier.web.studio import Studio
 from verifier.web.workspace import Setup

@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from frontends.errors import InputError
 from verifier import report
-from verifier.blackbox.results import Collection, Run
 from verifier.checker.document import parsed, seal
 from verifier.checker.outcomes import RefusedError
-from verifier.store import history
-from verifier.store.ledger import Ledger
-from verifier.suites import comparing, exporting, stored
+from verifier.testing.blackbox.results import Collection, Run
+from verifier.testing.store import history
+from verifier.testing.store.ledger import Ledger
+from verifier.testing.suites import comparing, exporting, stored
 from verifier.web import launching, workspace
 from verifier.web.refusals import ConflictError, NotFoundError
 from verifier.web.studio import Studio

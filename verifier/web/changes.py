@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from frontends.data.messages import listed
-from verifier.blackbox.models.model import SOURCES
+from verifier.testing.blackbox.models.model import SOURCES
 from verifier.web.workspace import bare_name
 
 Document = Mapping[str, Any]

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from frontends.spelling import check_keys
-from verifier.blackbox import gates
-from verifier.blackbox.parameters import Parameter
-from verifier.blackbox.tester import Declaration
-from verifier.suites.kinds import KINDS
-from verifier.suites.testers import Testers
+from verifier.testing.blackbox import gates
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.tester import Declaration
+from verifier.testing.suites.kinds import KINDS
+from verifier.testing.suites.testers import Testers
 from verifier.web.policy import Policy
 from verifier.web.workspace import Setup
 

@@ -12,10 +12,10 @@ from frontends.data.source import NESTED
 from frontends.data.table import Table, read_table
 from frontends.data.texts import TextOptions, Texts, read_texts
 from frontends.errors import InputError
-from verifier.blackbox import files
-from verifier.blackbox.labels import are_amounts
-from verifier.suites.drafting import draft
-from verifier.suites.keys import as_keys
+from verifier.testing.blackbox import files
+from verifier.testing.blackbox.labels import are_amounts
+from verifier.testing.suites.drafting import draft
+from verifier.testing.suites.keys import as_keys
 
 _KEYS = ("label", "ignore", "categorical", "names", "header", "encoding", "text")
 _EXAMPLES = 3

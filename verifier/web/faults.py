@@ -8,12 +8,12 @@ from frontends.data.source import read_source
 from frontends.data.texts import TextOptions, read_texts
 from frontends.errors import InputError
 from frontends.vnnlib.reader import read_vnnlib
-from verifier.blackbox import files
-from verifier.blackbox.conversation.scripts import read_scripts
 from verifier.coverage import stored
-from verifier.distributions.toml_file import read_distribution
-from verifier.suites import keys
-from verifier.suites.kinds import KINDS
+from verifier.probability.distributions.toml_file import read_distribution
+from verifier.testing.blackbox import files
+from verifier.testing.blackbox.conversation.scripts import read_scripts
+from verifier.testing.suites import keys
+from verifier.testing.suites.kinds import KINDS
 
 _READERS: Mapping[str, Callable[[str], object]] = {
     "dialogs": read_scripts,

@@ -12,7 +12,7 @@ from starlette.datastructures import FormData
 
 from frontends.data.toml import parse_toml
 from frontends.errors import InputError
-from verifier.blackbox.parameters import Parameter, as_list
+from verifier.testing.blackbox.parameters import Parameter, as_list
 
 Widget = Literal["text", "number", "lines", "select", "checks", "file", "switch"]
 SHOWN = "shown"

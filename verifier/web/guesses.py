@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from frontends.data.messages import listed, quoted
-from verifier.blackbox.parameters import as_list
+from verifier.testing.blackbox.parameters import as_list
 
 Properties = Mapping[str, dict[str, Any]]
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from frontends.errors import InputError
-from verifier.blackbox.models.model import SOURCES
-from verifier.blackbox.results import Collection
-from verifier.store import history
+from verifier.testing.blackbox.models.model import SOURCES
+from verifier.testing.blackbox.results import Collection
+from verifier.testing.store import history
 from verifier.web import workspace
 from verifier.web.memory import Memory
 from verifier.web.refusals import ConflictError, ForbiddenError

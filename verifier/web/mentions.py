@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from frontends.errors import InputError
-from verifier.blackbox.columns import positions
-from verifier.blackbox.gates import SIDES
-from verifier.blackbox.parameters import Parameter, as_list
+from verifier.testing.blackbox.columns import positions
+from verifier.testing.blackbox.gates import SIDES
+from verifier.testing.blackbox.parameters import Parameter, as_list
 
 
 class Table(NamedTuple):

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from frontends.errors import InputError
-from verifier.blackbox.models.endpoint import host_of, is_loopback
-from verifier.blackbox.models.secrets import Secrets, variables_in, withheld
-from verifier.blackbox.parameters import Parameter, shown
+from verifier.testing.blackbox.models.endpoint import host_of, is_loopback
+from verifier.testing.blackbox.models.secrets import Secrets, variables_in, withheld
+from verifier.testing.blackbox.parameters import Parameter, shown
 from verifier.web.refusals import ForbiddenError
 
 _RUN_AS_CODE = ("python", "translator", "back_translator")

@@ -6,8 +6,8 @@ from typing import Any, cast
 
 from frontends.data.source import file_and_member
 from frontends.errors import InputError
-from verifier.suites.kinds import KINDS
-from verifier.suites.network.extents import READING, Extent
+from verifier.testing.suites.kinds import KINDS
+from verifier.testing.suites.network.extents import READING, Extent
 from verifier.web.checks import Checks
 from verifier.web.jobs import Jobs
 from verifier.web.refusals import ConflictError

@@ -10,9 +10,9 @@ from typing import Any
 
 from frontends.data.messages import listed, quoted
 from frontends.errors import InputError
-from verifier.blackbox.columns import positions
-from verifier.blackbox.parameters import as_list
-from verifier.suites.kinds import KINDS
+from verifier.testing.blackbox.columns import positions
+from verifier.testing.blackbox.parameters import as_list
+from verifier.testing.suites.kinds import KINDS
 from verifier.web import guesses, mentions, uses
 from verifier.web.memory import Memory
 from verifier.web.mentions import Table

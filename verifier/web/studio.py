@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from frontends.errors import InputError
-from verifier.blackbox.parameters import is_plain
-from verifier.blackbox.tester import Declaration, Limit, Task
-from verifier.store import projects
-from verifier.store.database import Database
-from verifier.suites import keys
-from verifier.suites.kinds import KINDS
-from verifier.suites.testers import Testers
+from verifier.testing.blackbox.parameters import is_plain
+from verifier.testing.blackbox.tester import Declaration, Limit, Task
+from verifier.testing.store import projects
+from verifier.testing.store.database import Database
+from verifier.testing.suites import keys
+from verifier.testing.suites.kinds import KINDS
+from verifier.testing.suites.testers import Testers
 from verifier.web import workspace
 from verifier.web.checks import Checks, own_keys
 from verifier.web.jobs import Jobs

@@ -16,9 +16,9 @@ _GRACE = 20
 
 
 def _run(answer: Answer, cancel: threading.Event, *, suite: str, store: str, resumed: int | None) -> None:
-    from verifier.suites.running import Stop, run_collection
-    from verifier.suites.suite import read_suite
-    from verifier.suites.testers import Testers
+    from verifier.testing.suites.running import Stop, run_collection
+    from verifier.testing.suites.suite import read_suite
+    from verifier.testing.suites.testers import Testers
 
     def report(collection: Any) -> None:
         answer({"collection": collection.collection})
@@ -30,9 +30,9 @@ def _run(answer: Answer, cancel: threading.Event, *, suite: str, store: str, res
 
 
 def _try(answer: Answer, _: threading.Event, *, suite: str, store: str) -> None:
-    from verifier.suites.suite import read_suite
-    from verifier.suites.testers import Testers
-    from verifier.suites.trying import try_out
+    from verifier.testing.suites.suite import read_suite
+    from verifier.testing.suites.testers import Testers
+    from verifier.testing.suites.trying import try_out
 
     answer(asdict(try_out(read_suite(suite, Testers(store)))))
 
@@ -56,7 +56,7 @@ def _look_at_network(answer: Answer, _: threading.Event, *, file: str, output: l
 
 
 def _look_at_data(answer: Answer, _: threading.Event, *, type: str, settings: Mapping[str, Any]) -> None:
-    from verifier.suites.keys import speaking_of_keys
+    from verifier.testing.suites.keys import speaking_of_keys
     from verifier.web.describing import description
 
     with speaking_of_keys():
@@ -66,8 +66,8 @@ def _look_at_data(answer: Answer, _: threading.Event, *, type: str, settings: Ma
 def _look_at_inputs(
     answer: Answer, _: threading.Event, *, file: str, output: Any, settings: Mapping[str, Any]
 ) -> None:
-    from verifier.suites.keys import speaking_of_keys
-    from verifier.suites.network.extents import extent_of
+    from verifier.testing.suites.keys import speaking_of_keys
+    from verifier.testing.suites.network.extents import extent_of
 
     with speaking_of_keys():
         answer(extent_of(file, output, settings))

@@ -14,7 +14,7 @@ import tomli_w
 
 from frontends.data.nesting import check_depth
 from frontends.errors import InputError
-from verifier.blackbox.parameters import shown
+from verifier.testing.blackbox.parameters import shown
 from verifier.web.refusals import NotFoundError
 from verifier.whole_files import replacing, write_whole
 

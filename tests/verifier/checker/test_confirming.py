@@ -10,7 +10,7 @@ from scipy import stats
 
 import verifier
 from tests.models import chain, ramp, random_model, spike
-from tests.verifier.robustness.reach.conftest import spec  # noqa: F401
+from tests.verifier.search.targets.conftest import spec  # noqa: F401
 from verifier import Data, Independent, Mixture, Normal, Sampler, Uniform
 
 STORED = Path(__file__).with_name("stored")

@@ -6,7 +6,14 @@ from scipy import stats
 
 import verifier
 from tests.models import chain
-from tests.verifier.distributions.subjects import LEVEL, NORMS, SUBJECTS, agreement, brute_force, closeness
+from tests.verifier.probability.distributions.subjects import (
+    LEVEL,
+    NORMS,
+    SUBJECTS,
+    agreement,
+    brute_force,
+    closeness,
+)
 from verifier.checker.document import parsed
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.pieces import Pieces

@@ -14,7 +14,7 @@ from tests.models import chain
 from verifier.cli.live import _doing, cancel_on_interrupt
 from verifier.report.wording import figures
 from verifier.results import Probability, Progress, Work
-from verifier.robustness.notes import _rounded_up
+from verifier.search.notes import _rounded_up
 
 ASK = "ramp.onnx --eps 0.1 --k 3 --delta 0.1 --json"
 

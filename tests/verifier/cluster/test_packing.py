@@ -5,10 +5,10 @@ import pytest
 
 import verifier
 from tests.models import random_model
-from tests.verifier.distributions.subjects import SUBJECTS, setting
-from verifier.robustness.reach.decision import Decision
-from verifier.robustness.reach.questions import Labels
-from verifier.robustness.settings import Settings
+from tests.verifier.probability.distributions.subjects import SUBJECTS, setting
+from verifier.search.settings import Settings
+from verifier.search.targets.decision import Decision
+from verifier.search.targets.questions import Labels
 
 pytest.importorskip("distributed")
 

@@ -18,8 +18,8 @@ from verifier.coverage.reachability import search
 from verifier.coverage.reachability.ledger import Ledger
 from verifier.coverage.space import Space
 from verifier.coverage.tables import Tables
-from verifier.robustness.clock import Clock
-from verifier.robustness.workers import workers
+from verifier.engine.clock import Clock
+from verifier.engine.workers import workers
 
 METHODS = ("by_cells", "by_cases", "by_solver")
 DEFINITIONS = [

@@ -28,7 +28,7 @@ def answers(tmp_path_factory):
     )
     network = verifier.load(folder / f"{file_name}.onnx")
     box = verifier.Uniform(-1, 1)
-    named = verifier.distributions.with_source(
+    named = verifier.probability.distributions.with_source(
         box, path=HOSTILE, sha256="0" * 64, names=[f"a{HOSTILE}", f"b{HOSTILE}"]
     )
     pairs = {"delta": 0.1, "inputs": named, "workers": 1}

@@ -19,7 +19,7 @@ import tomli_w
 
 import verifier
 from tests.suites import fair, labelling
-from tests.verifier.store.test_read_only import BOUND_BY_MODES
+from tests.verifier.testing.store.test_read_only import BOUND_BY_MODES
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 LABEL = {"label": "outcome"}

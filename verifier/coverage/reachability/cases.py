@@ -8,9 +8,9 @@ import numpy as np
 from domains.interval import Interval
 from frontends.ir import Array
 from verifier.coverage.reachability.goals import Goals, easiest
-from verifier.robustness.reach.relaxation import Relaxation
-from verifier.robustness.reach.subproblems import Improved, Subproblems, halves, improved, solved
-from verifier.robustness.workers import Workers
+from verifier.engine.crown.relaxation import Relaxation
+from verifier.engine.crown.subproblems import Improved, Subproblems, halves, improved, solved
+from verifier.engine.workers import Workers
 
 _ROUNDS = 12
 _TASK_SECONDS = 0.05

@@ -10,11 +10,11 @@ from domains.rounding import down
 from frontends.ir import Array, Graph
 from verifier.coverage.reachability.conditions import Conditions
 from verifier.coverage.reachability.goals import Goals, easiest
-from verifier.robustness.lowering import fits_kernel, lowered
-from verifier.robustness.workers import Workers
+from verifier.engine.kernels.lowering import fits_kernel, lowered
+from verifier.engine.workers import Workers
 
 if TYPE_CHECKING:
-    from domains.kernel.values import ValueKernel
+    from verifier.engine.kernels.values import ValueKernel
 
 _MOST_INPUTS = 12
 _MOST_PIECES = 1 << 21
@@ -59,7 +59,7 @@ def by_cells(conditions: Conditions, box: Interval, goals: Goals, workers: Worke
 
 
 def _kernel(graph: Graph) -> "ValueKernel":
-    from domains.kernel.values import ValueKernel
+    from verifier.engine.kernels.values import ValueKernel
 
     kernel = ValueKernel(lowered(graph), graph.input_size)
     kernel(*np.zeros((2, 0, graph.input_size)))  # compiles, or loads from the cache

@@ -11,8 +11,8 @@ import numpy as np
 
 from domains.interval import Interval
 from frontends.ir import Affine, Array, Gather, Graph, Step
+from frontends.ir.rectify import with_relus
 from verifier.coverage.gauges import Gauge
-from verifier.robustness.rectify import with_relus
 
 
 class Conditions:

@@ -14,9 +14,9 @@ from verifier.coverage.reachability.search import Search
 from verifier.coverage.results import Reachability
 from verifier.coverage.space import Space
 from verifier.coverage.tables import Tables
+from verifier.engine.clock import Clock, StoppedError
+from verifier.engine.workers import workers
 from verifier.results import Stop
-from verifier.robustness.clock import Clock, StoppedError
-from verifier.robustness.workers import workers
 
 
 class Proved(NamedTuple):

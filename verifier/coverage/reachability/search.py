@@ -18,9 +18,9 @@ from verifier.coverage.reachability.conditions import Conditions
 from verifier.coverage.reachability.goals import Goals
 from verifier.coverage.reachability.ledger import Ledger
 from verifier.coverage.reachability.solver import by_solver
-from verifier.robustness.intervals import VALUES
-from verifier.robustness.reach.relaxation import Relaxation
-from verifier.robustness.workers import Workers
+from verifier.engine.crown.relaxation import Relaxation
+from verifier.engine.ibp import VALUES
+from verifier.engine.workers import Workers
 
 _FIRST_EFFORT, _GROWTH, _AMPLE_EFFORT = 0.05, 3.0, 30.0
 _MOST_GOALS = 1 << 15  # cells of one table, in one round

@@ -13,9 +13,9 @@ from domains.polyhedron import Polyhedron
 from frontends.ir import Array, Hinge
 from verifier.coverage.reachability.conditions import Conditions
 from verifier.coverage.reachability.goals import Goals
-from verifier.robustness.rational import Folded, RationalGraph
-from verifier.robustness.reach.relaxation import Relaxation
-from verifier.robustness.smt import Encoding, Term
+from verifier.engine.crown.relaxation import Relaxation
+from verifier.engine.exact.rational import Folded, RationalGraph
+from verifier.engine.exact.smt import Encoding, Term
 
 _MOST_CASES, _MOST_SCORES = 64, 256
 _MARGINS = (1e-2, 1e-4, 1e-6)  # of each score's range: the room that a point needs to survive rounding

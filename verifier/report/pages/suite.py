@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from frontends.data.messages import counted
-from verifier.blackbox.results import Collection, Run
 from verifier.report.blocks import Block, Facts, Folded, Item, Listing, Page, Section, Text, Tone, Totals
 from verifier.report.pages.cases import case_blocks
 from verifier.report.pages.common import again
 from verifier.report.wording import suites
 from verifier.report.wording.layout import Entry
+from verifier.testing.blackbox.results import Collection, Run
 
 TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "inconclusive": "open", "error": "broken"}
 _MEANING = "A test that passes found no fault in its cases. It is no proof about other inputs."

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from frontends.data.messages import counted
-from verifier.blackbox.results import WORST_FIRST, Collection, Run
 from verifier.report.wording import answers, figures
 from verifier.report.wording.layout import Entry, Table, columns, entries
+from verifier.testing.blackbox.results import WORST_FIRST, Collection, Run
 
 _WIDEST = 300
 

@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 from starlette.datastructures import FormData
 from starlette.responses import RedirectResponse
 
-from verifier.store import projects
+from verifier.testing.store import projects
 from verifier.web.studio import Studio
 
 _MOST_FIELDS = 20_000

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from frontends.errors import InputError
-from verifier.store import projects
+from verifier.testing.store import projects
 from verifier.web import archive
 from verifier.web.api import Work
 from verifier.web.pages.common import Sent, go_to

@@ -5,11 +5,11 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 
-from verifier.blackbox.results import Collection, Run
 from verifier.report.pages import cases as case_views
 from verifier.report.pages.suite import finding_blocks, headline
 from verifier.report.wording import suites
-from verifier.suites.comparing import changed_settings
+from verifier.testing.blackbox.results import Collection, Run
+from verifier.testing.suites.comparing import changed_settings
 from verifier.web import archive, launching
 from verifier.web.api import Position, Search, Work
 from verifier.web.pages.common import go_to, project_link

@@ -8,9 +8,9 @@ from fastapi import APIRouter, Response
 from starlette.datastructures import FormData
 
 from frontends.errors import InputError
-from verifier.blackbox.parameters import Parameter
-from verifier.suites.kinds import KINDS
-from verifier.suites.network import extents
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.suites.kinds import KINDS
+from verifier.testing.suites.network import extents
 from verifier.web import readings, uses
 from verifier.web.api import Work
 from verifier.web.forms import Form

@@ -8,11 +8,11 @@ from fastapi import APIRouter, Response
 from starlette.datastructures import FormData
 
 from frontends.errors import InputError
-from verifier.blackbox.models.assistants import ASSISTANTS
-from verifier.blackbox.models.model import SOURCES
-from verifier.blackbox.models.presets import PRESETS
-from verifier.blackbox.parameters import Parameter
-from verifier.suites.kinds import KINDS
+from verifier.testing.blackbox.models.assistants import ASSISTANTS
+from verifier.testing.blackbox.models.model import SOURCES
+from verifier.testing.blackbox.models.presets import PRESETS
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.suites.kinds import KINDS
 from verifier.web import launching
 from verifier.web.api import Work
 from verifier.web.forms import Field, Form

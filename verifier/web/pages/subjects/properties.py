@@ -10,11 +10,11 @@ from fastapi import APIRouter, Response
 from starlette.datastructures import FormData
 
 from frontends.errors import InputError, inside
-from verifier.blackbox.gates import SIDES, side_of
-from verifier.blackbox.models.model import SOURCES
-from verifier.blackbox.parameters import Parameter, is_plain
-from verifier.blackbox.tester import Declaration
-from verifier.suites.network import extents
+from verifier.testing.blackbox.gates import SIDES, side_of
+from verifier.testing.blackbox.models.model import SOURCES
+from verifier.testing.blackbox.parameters import Parameter, is_plain
+from verifier.testing.blackbox.tester import Declaration
+from verifier.testing.suites.network import extents
 from verifier.web import launching
 from verifier.web.api import Work
 from verifier.web.forms import Form

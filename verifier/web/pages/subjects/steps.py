@@ -9,7 +9,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from frontends.data.messages import listed, quoted
 from frontends.data.workbooks import sheet_titles
-from verifier.suites.kinds import KINDS
+from verifier.testing.suites.kinds import KINDS
 from verifier.web import archive, changes, launching, mentions, remedies
 from verifier.web.forms import Form
 from verifier.web.memory import Memory

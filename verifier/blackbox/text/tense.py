@@ -1,5 +1,0 @@
-"""Another tense must not change a label."""
-
-from verifier.blackbox.text import flips
-
-TESTER = flips.of_rewriter("tense", "Another tense leaves the label as it is.")

@@ -1,5 +1,0 @@
-"""A slip of the fingers must not change a label."""
-
-from verifier.blackbox.text import flips, variants
-
-TESTER = flips.of_rewriter("typo", "A slip of the fingers leaves the label as it is.", variants.LEVEL)

@@ -1,0 +1,1 @@
+"""Linear bounds by back-substitution: CROWN, with optimised slopes (alpha) and split multipliers (beta)."""

@@ -1,0 +1,95 @@
+"""Evaluates a graph in float64 in NumPy or compiled, with a bound on rounding that was worked out in advance."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from math import isfinite
+from typing import get_args
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.ir import Affine, Dense, Graph, Node
+from verifier.engine.kernels.assembly import (
+    LARGE_MATRIX,
+    assembled,
+    assembled_steps,
+    is_mostly_large_matrices,
+)
+from verifier.engine.rounding_errors import error_on
+
+_CACHED = 1 << 15  # numbers in one value: a few such fit in a core's cache
+_FEWEST_ROWS = 256  # with fewer, a product of matrices waits on its weights
+_MOST_NUMBERS = 1 << 19
+
+
+class Evaluator:
+    """Its results depend on the rows alone, so threads can share it."""
+
+    def __init__(self, graph: Graph, support: Interval) -> None:
+        self._graph = graph
+        self._magnitude = np.where(np.isfinite(support.magnitude), support.magnitude, 0.0)
+        self.best_rows = (
+            min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width) if is_mostly_large_matrices(graph) else None
+        )
+        """The rows to give it at a time, if that matters: with fewer it waits on weights, with more on memory."""
+        self._rows = max(_CACHED // graph.width, self.best_rows or 16)
+        self._error = lru_cache(maxsize=None)(self._error_within)
+        self._compiled: Callable[[Array], Array] | None = None
+        self._largest_beyond: Callable[[Array, Array], float] = _largest_beyond
+        self.row_seconds = 5e-8 + 6e-11 * graph.operations + 2e-9 * graph.entries
+
+    def compile(self) -> None:
+        """From now on run compiled code, as far as the graph allows."""
+        from verifier.engine.kernels.batches import largest_beyond
+
+        largest_beyond(np.zeros((0, len(self._magnitude))), self._magnitude)  # compiles
+        self._largest_beyond = lambda rows, limits: largest_beyond(np.ascontiguousarray(rows), limits)
+        if assembled_steps(self._graph):
+            self._compiled = assembled(self._graph)
+            self.row_seconds = 5e-11 * self._graph.operations + 3e-10 * self._graph.entries
+
+    def __call__(self, rows: Array) -> Array:
+        if self._compiled is not None:
+            return self._compiled(rows)
+        blocks = np.array_split(rows, -(-len(rows) // self._rows))
+        with np.errstate(all="ignore"):
+            return np.concatenate([self._graph.interpret(block, _RULES) for block in blocks])
+
+    def error(self, *batches: Array) -> Array:
+        """How far each output may be from the truth, for any of these finite rows."""
+        sizes = [self._largest_beyond(rows, self._magnitude) for rows in batches]
+        if not all(map(isfinite, sizes)):
+            raise RuntimeError("a pair that is not finite cannot be judged")
+        beyond = max(sizes)
+        power_of_16 = np.ldexp(1.0, 4 * (np.frexp(beyond)[1] // 4 + 1))
+        return self._error(float(power_of_16) if beyond else 0.0)
+
+    def _error_within(self, size: float) -> Array:
+        """For inputs that are no larger than a bounded side of the support allows, or than `size`."""
+        reach = np.maximum(self._magnitude, size)
+        return error_on(self._graph, Interval(-reach, reach))
+
+
+def _largest_beyond(rows: Array, limits: Array) -> float:
+    """A size that holds the entries that are over the limits of their columns, or 0 if there are none."""
+    largest = float(np.maximum(rows.max(), -rows.min()))
+    return 0.0 if largest <= limits.min() or (np.abs(rows) <= limits).all() else largest
+
+
+def _affine(node: Affine, *sources: Array) -> Array:
+    """A large matrix skips the entries that are 0 in every row, as those of many ReLUs are."""
+    operator, source = node.operators[0], sources[0]
+    large = isinstance(operator, Dense) and operator.blocks == 1 and operator.weights.size > LARGE_MATRIX
+    if large and len(sources) == 1 and len(source) >= _FEWEST_ROWS / 2 and not source[0].all():
+        live = np.flatnonzero(source.any(axis=0))
+        if len(live) < 0.75 * source.shape[1]:
+            total: Array = source.take(live, axis=1) @ operator.weights.take(live, axis=1).T
+            total += node.bias
+            return total
+    return node(*sources)
+
+
+_RULES: dict[type, Callable[..., Array]] = {kind: kind.__call__ for kind in get_args(Node)} | {
+    Affine: _affine
+}

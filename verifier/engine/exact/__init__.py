@@ -1,0 +1,1 @@
+"""Analyses in rational arithmetic, which decide the ties that rounding leaves open."""

@@ -1,0 +1,205 @@
+"""Folds a network on a box, a layer at a time: each neuron becomes a form in the inputs and the undecided ReLUs.
+
+Rounding is paid for a priori. Beside each neuron's computed form go a bound on its error in value, and one on its
+error in difference. Each rounded sum adds to them `slack` times the sum of its terms' magnitudes, which holds for
+any order of summation and with fused multiply-adds: the only liberties that the compiler is given.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.rounding import TINY, Array, gamma
+from verifier.engine.kernels.compiler import HUGE, compiled
+from verifier.engine.kernels.layers import Layer
+
+VECTOR = 8  # rows are padded to a multiple of this
+
+
+class Packed(NamedTuple):
+    """Layers as compiled code reads them. Each layer's rows are its weights, and then its bias."""
+
+    weights: Array
+    sizes: Array
+    layout: Array  # (layer, 4): its first row, its first source, and how many sources and neurons it has
+    slack: float
+
+    @classmethod
+    def of(cls, layers: list[Layer], inputs: int) -> "Packed":
+        width = -(-max(len(layer.bias) for layer in layers) // VECTOR) * VECTOR
+
+        def stacked(parts: list[Array]) -> Array:
+            return np.vstack([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in parts])
+
+        starts = np.cumsum([0, *(len(layer.weights) + 1 for layer in layers[:-1])])
+        shapes = [(layer.first, len(layer.weights), len(layer.bias)) for layer in layers]
+        neurons = inputs + sum(len(layer.bias) for layer in layers[:-1])
+        return cls(
+            stacked([np.vstack([layer.weights, layer.bias]) for layer in layers]),
+            stacked([np.vstack([layer.sizes, layer.bias_sizes]) for layer in layers]),
+            np.column_stack([starts, shapes]).astype(np.int64),
+            max(layer.slack for layer in layers) + gamma(4 * neurons + 16),
+        )
+
+    def scratch(self, inputs: int, most_undecided: int) -> "State":
+        relus, width = int(self.layout[:-1, 3].sum()), self.weights.shape[1]
+        neurons, symbols = inputs + relus, 1 + inputs + min(relus, most_undecided)
+        return State(
+            forms=np.empty((neurons, symbols)),
+            errors=np.empty((neurons, 2)),
+            symbol_of=np.empty(neurons, dtype=np.int64),
+            terms=np.empty(neurons, dtype=np.int64),
+            symbols=np.empty((symbols, 9)),
+            arguments=np.empty((symbols, symbols)),
+            steps=np.empty((symbols, symbols)),
+            sums=np.empty((symbols, width)),
+            ranges=np.empty((8, width)),
+            open_=np.empty(width, dtype=np.int64),
+            active=np.empty(neurons + 3, dtype=np.int64),
+            sides=np.empty((symbols + 2, 2 * width)),
+            pulls=np.empty((symbols, inputs)),
+        )
+
+
+class State(NamedTuple):
+    """Scratch space for one box. Symbol 0 is the constant 1, then come the inputs, then the undecided ReLUs."""
+
+    forms: Array  # (neuron, symbol): the form of each active neuron
+    errors: Array  # (neuron, 2): its errors in value and difference, with the slack for its next use
+    symbol_of: Array  # the neuron's own symbol, or OFF, or ON
+    terms: Array  # how many symbols its form has
+    symbols: Array  # (symbol, column): see the column names below
+    arguments: Array  # (symbol, symbol): the form of an undecided ReLU's argument
+    steps: Array  # (symbol, symbol): the zonotope of each symbol's difference
+    sums: Array  # (symbol, neuron of this layer): the layer's forms
+    ranges: Array  # (row, neuron of this layer): see the row names below
+    open_: Array  # this layer's neurons whose sign is still open
+    active: Array  # this layer's active sources
+    sides: Array  # (symbol, 2 * open neuron): each open form and its negation, during back-substitution
+    pulls: Array  # (symbol, input): each input's share in the range of an undecided ReLU's argument
+
+
+OFF, ON = -1, 0
+# Columns of `symbols`: its range, the size of it and of its difference, and for a ReLU its linear bounds.
+MIDDLE, SPREAD, SIZE, STEP_SIZE, UPPER_SLOPE, LOWER_SLOPE, LOW, ERROR, STEP_ERROR = range(9)
+# Rows of `ranges`.
+LOWER, UPPER, VALUE_SIZE, DIFFERENCE_SIZE, VALUE_ERROR, DIFFERENCE_ERROR, CENTRE, REACH = range(8)
+
+
+@compiled
+def name_inputs(centre: Array, reach: Array, scales: Array, slack: float, state: State) -> int:
+    """Make the inputs symbols. Returns the number of symbols, or -1 to give up."""
+    symbols = state.symbols
+    symbols[0, MIDDLE], symbols[0, SPREAD], symbols[0, SIZE], symbols[0, STEP_SIZE] = 1.0, 0.0, 1.0, 0.0
+    for i in range(len(centre)):
+        size = abs(centre[i]) + reach[i]
+        if not (size < HUGE and scales[i] < HUGE):
+            return -1
+        name_symbol(i, 1 + i, centre[i], reach[i], size, scales[i], slack, state)
+    return 1 + len(centre)
+
+
+@compiled
+def name_symbol(
+    neuron: int,
+    symbol: int,
+    middle: float,
+    spread: float,
+    size: float,
+    step: float,
+    slack: float,
+    state: State,
+) -> None:
+    """Give a neuron a symbol of its own, which stands for its true value and so has no error."""
+    symbols = state.symbols
+    symbols[symbol, MIDDLE], symbols[symbol, SPREAD] = middle, spread
+    symbols[symbol, SIZE], symbols[symbol, STEP_SIZE] = size, step
+    state.symbol_of[neuron] = symbol
+    state.errors[neuron, 0], state.errors[neuron, 1] = slack * size + TINY, slack * step + TINY
+
+
+@compiled
+def fold_layer(
+    weights: Array,
+    sizes: Array,
+    start: int,
+    first: int,
+    sources: int,
+    count: int,
+    slack: float,
+    state: State,
+) -> int:
+    """Fill `sums` with a layer's forms and `ranges` with their errors, skipping the sources that are off."""
+    sums, ranges, forms, active = state.sums, state.ranges, state.forms, state.active
+    width, bias = sums.shape[1], start + sources
+    for symbol in range(1, count):
+        for i in range(width):
+            sums[symbol, i] = 0.0
+    for i in range(width):
+        sums[0, i] = weights[bias, i]
+        ranges[VALUE_ERROR, i], ranges[DIFFERENCE_ERROR, i] = slack * sizes[bias, i] + TINY, TINY
+    live = 0
+    for neuron in range(first, first + sources):
+        symbol, row = state.symbol_of[neuron], start + neuron - first
+        if symbol == OFF:
+            continue
+        in_value, in_difference = state.errors[neuron, 0], state.errors[neuron, 1]
+        for i in range(width):
+            ranges[VALUE_ERROR, i] += sizes[row, i] * in_value
+            ranges[DIFFERENCE_ERROR, i] += sizes[row, i] * in_difference
+        if symbol == ON:
+            active[live] = neuron
+            live += 1
+            for later in range(state.terms[neuron], count):
+                forms[neuron, later] = 0.0
+        else:
+            for i in range(width):
+                sums[symbol, i] = weights[row, i]
+    # Four sources at a time: one pass over `sums` for four multiply-adds.
+    for group in range(0, live, 4):
+        a, b = active[group], active[min(group + 1, live - 1)]
+        c, d = active[min(group + 2, live - 1)], active[min(group + 3, live - 1)]
+        shift = start - first
+        for symbol in range(state.terms[d]):
+            fa, fb = forms[a, symbol], forms[b, symbol] if b != a else 0.0
+            fc, fd = forms[c, symbol] if c != b else 0.0, forms[d, symbol] if d != c else 0.0
+            for i in range(width):
+                pair = fa * weights[shift + a, i] + fb * weights[shift + b, i]
+                sums[symbol, i] += pair + fc * weights[shift + c, i] + fd * weights[shift + d, i]
+    return int(width * (count * (live + 8) + 2 * sources))
+
+
+@compiled
+def bound_forms(width: int, count: int, slack: float, state: State) -> bool:
+    """Bound each form by the ranges of its symbols. False if any number is too large to trust."""
+    sums, ranges, symbols = state.sums, state.ranges, state.symbols
+    for i in range(sums.shape[1]):
+        ranges[CENTRE, i] = ranges[REACH, i] = ranges[VALUE_SIZE, i] = ranges[DIFFERENCE_SIZE, i] = 0.0
+    for symbol in range(count):
+        middle, spread = symbols[symbol, MIDDLE], symbols[symbol, SPREAD]
+        size, step = symbols[symbol, SIZE], symbols[symbol, STEP_SIZE]
+        for i in range(sums.shape[1]):
+            coefficient = sums[symbol, i]
+            ranges[CENTRE, i] += coefficient * middle
+            ranges[REACH, i] += abs(coefficient) * spread
+            ranges[VALUE_SIZE, i] += abs(coefficient) * size
+            ranges[DIFFERENCE_SIZE, i] += abs(coefficient) * step
+    total = 0.0
+    for i in range(width):
+        ranges[VALUE_ERROR, i] *= 1 + slack
+        ranges[DIFFERENCE_ERROR, i] *= 1 + slack
+        reach = ranges[REACH, i] + (1 + slack) * ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]
+        ranges[LOWER, i], ranges[UPPER, i] = ranges[CENTRE, i] - reach, ranges[CENTRE, i] + reach
+        total += reach + ranges[VALUE_SIZE, i] + ranges[DIFFERENCE_SIZE, i] + ranges[DIFFERENCE_ERROR, i]
+    return bool(total < HUGE)
+
+
+@compiled
+def keep_on(i: int, neuron: int, count: int, slack: float, state: State) -> None:
+    """Record that neuron i of this layer is on, and so equals its form."""
+    ranges = state.ranges
+    state.symbol_of[neuron], state.terms[neuron] = ON, count
+    state.errors[neuron, 0] = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]
+    state.errors[neuron, 1] = ranges[DIFFERENCE_ERROR, i] + slack * ranges[DIFFERENCE_SIZE, i]
+    for symbol in range(count):
+        state.forms[neuron, symbol] = state.sums[symbol, i]

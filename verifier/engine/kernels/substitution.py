@@ -1,0 +1,98 @@
+"""Back-substitution: bounds a form by putting, last to first, a linear bound in place of each undecided ReLU."""
+
+from domains.rounding import TINY
+from verifier.engine.kernels.compiler import HUGE, compiled
+from verifier.engine.kernels.folding import (
+    ERROR,
+    LOW,
+    LOWER,
+    LOWER_SLOPE,
+    MIDDLE,
+    SPREAD,
+    UPPER,
+    UPPER_SLOPE,
+    VALUE_ERROR,
+    VALUE_SIZE,
+    VECTOR,
+    State,
+)
+
+
+@compiled
+def relax(i: int, fresh: int, count: int, slack: float, state: State) -> None:
+    """Record the argument and the linear bounds of this layer's neuron i, which is to be the symbol `fresh`."""
+    sums, ranges, symbols = state.sums, state.ranges, state.symbols
+    low, high = ranges[LOWER, i], ranges[UPPER, i]
+    in_value = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]
+    for symbol in range(fresh):
+        state.arguments[fresh, symbol] = sums[symbol, i] if symbol < count else 0.0
+    # Any slope at or above high / (high - low) bounds the ReLU from above.
+    symbols[fresh, UPPER_SLOPE] = (1 + slack) * high / (high - low) + TINY
+    symbols[fresh, LOWER_SLOPE] = 1.0 if high > -low else 0.0
+    symbols[fresh, LOW], symbols[fresh, ERROR] = low, in_value - slack * low
+
+
+@compiled
+def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> int:
+    """Narrow the ranges that hold 0 by back-substitution, and blame the inputs for those that still do.
+
+    Each of those gets a row of `pulls`, that of its future symbol, with each input's share of its range.
+    """
+    ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
+    pulls, opened = state.pulls, 0
+    for i in range(width):
+        if ranges[LOWER, i] < 0 < ranges[UPPER, i]:
+            open_[opened] = i
+            opened += 1
+    work, extra, fresh = substitute(opened, count, inputs, slack, state), count, count
+    for o in range(opened):
+        i, above, below = open_[o], sides[extra, 2 * o], sides[extra, 2 * o + 1]
+        if -HUGE < above < ranges[UPPER, i]:
+            ranges[UPPER, i] = above
+        if -HUGE < below < -ranges[LOWER, i]:
+            ranges[LOWER, i] = -below
+        if ranges[LOWER, i] < 0 < ranges[UPPER, i] and fresh < len(pulls):
+            total = TINY
+            for s in range(1, 1 + inputs):
+                total += (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, SPREAD]
+            for s in range(1, 1 + inputs):
+                pulls[fresh, s - 1] = (
+                    (abs(sides[s, 2 * o]) + abs(sides[s, 2 * o + 1])) * symbols[s, SPREAD] / total
+                )
+            fresh += 1
+    return work
+
+
+@compiled
+def substitute(opened: int, count: int, inputs: int, slack: float, state: State) -> int:
+    """Bound each open form and its negation from above, by replacing each ReLU with a linear bound.
+
+    The lanes of `sides` then hold forms in the inputs, and row `count` their greatest values on the box.
+    """
+    ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
+    lanes, extra, factor = 2 * opened, count, count + 1  # two spare rows of `sides`
+    for o in range(opened):
+        i = open_[o]
+        for symbol in range(count):
+            sides[symbol, 2 * o], sides[symbol, 2 * o + 1] = state.sums[symbol, i], -state.sums[symbol, i]
+        error = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]
+        sides[extra, 2 * o] = sides[extra, 2 * o + 1] = error
+    for symbol in range(count - 1, inputs, -1):
+        upper, lower = symbols[symbol, UPPER_SLOPE], symbols[symbol, LOWER_SLOPE]
+        depth, error = -symbols[symbol, LOW], symbols[symbol, ERROR]
+        for lane in range(lanes):
+            rising, falling = max(sides[symbol, lane], 0.0) * upper, min(sides[symbol, lane], 0.0) * lower
+            sides[factor, lane] = rising + falling
+            sides[extra, lane] += rising * depth + (rising - falling) * error
+        for earlier in range(symbol):
+            coefficient = state.arguments[symbol, earlier]
+            if coefficient != 0:
+                for lane in range(lanes):
+                    sides[earlier, lane] += sides[factor, lane] * coefficient
+    for lane in range(lanes):
+        sides[extra, lane] = (1 + slack) * sides[extra, lane] + TINY
+    for symbol in range(1 + inputs):
+        middle, spread = symbols[symbol, MIDDLE], symbols[symbol, SPREAD]
+        for lane in range(lanes):
+            sides[extra, lane] += sides[symbol, lane] * middle + abs(sides[symbol, lane]) * spread
+    return (lanes + VECTOR) * (count - inputs) * (count + inputs) // 2

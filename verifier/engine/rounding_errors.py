@@ -1,0 +1,102 @@
+"""Bounds the rounding error of evaluating a graph in float64: for one batch, or in advance for a whole box."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import TINY, Array, down, gamma, padded, up
+from frontends.ir import Affine, Graph, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir.smooth import ALLOWANCE
+from verifier.engine.ibp import VALUES, slope_range
+
+
+class Computed(NamedTuple):
+    """The true values lie within `error`, a single row, of `values`. Overflow makes the error infinite or NaN."""
+
+    values: Array
+    error: Array
+
+    @property
+    def size(self) -> Array:
+        largest: Array = np.maximum(self.values.max(axis=0), -self.values.min(axis=0))
+        return largest[None]
+
+
+def with_error(graph: Graph, batch: Array) -> Computed:
+    def rule(node: Node, *sources: Computed) -> Computed:
+        values = node(*(source.values for source in sources))
+        return Computed(values, _ERRORS[type(node)](node, Computed(values, sources[0].error), *sources))
+
+    starts = (Computed(batch[some], np.zeros((1, graph.input_size))) for some in graph.blocks(len(batch)))
+    with np.errstate(all="ignore"):
+        values, errors = zip(
+            *(graph.interpret(start, dict.fromkeys(_ERRORS, rule)) for start in starts), strict=True
+        )
+    return Computed(np.concatenate(values), np.max(errors, axis=0))
+
+
+def error_on(graph: Graph, box: Interval) -> Array:
+    """An error for every batch in the box. In place of values go the two ends of the range of the computed ones."""
+
+    def rule(node: Node, *sources: Computed) -> Computed:
+        exact = VALUES[type(node)](
+            node, *(Interval(source.values[:1], source.values[1:]) for source in sources)
+        )
+        ends = np.vstack([exact.lower, exact.upper])
+        error = _ERRORS[type(node)](node, Computed(2 * ends, sources[0].error), *sources)
+        return Computed(np.vstack([down(exact.lower - error), up(exact.upper + error)]), error)
+
+    start = Computed(np.array([box.lower, box.upper]), np.zeros((1, graph.input_size)))
+    with np.errstate(all="ignore"):
+        return graph.interpret(start, dict.fromkeys(_ERRORS, rule)).error
+
+
+def _affine(node: Affine, _: Computed, *sources: Computed) -> Array:
+    # Summed at full size before the slack is applied, so that this overflows whenever a partial sum can.
+    slack = gamma(node.fan_in)
+    size = np.abs(node.bias)[None]
+    for operator, source in zip(node.operators, sources, strict=True):
+        size += operator.absolute(source.size + source.error / slack)
+    return padded(size, node.fan_in + 4) * slack + TINY
+
+
+def _scale(node: Scale, _: Computed, source: Computed) -> Array:
+    size = source.size
+    return padded((source.error + gamma(5) * size) * np.abs(node.factor) + TINY * (size + source.error), 8)
+
+
+def _hinge(node: Hinge, _: Computed, source: Computed) -> Array:
+    if node.is_relu:  # exact, and where it is off in every row it passes no error on
+        return np.where(source.values.max(axis=0) < -source.error, 0.0, source.error)
+    steepest = np.maximum(np.abs(node.below), np.abs(node.above))
+    return padded(steepest * (source.error + gamma(1) * source.size), 2)
+
+
+def _smooth(node: Smooth, result: Computed, source: Computed) -> Array:
+    return padded(_steepest(node.function) * source.error + ALLOWANCE * (1 + result.size), 2)
+
+
+def _softmax(node: Softmax, result: Computed, source: Computed) -> Array:
+    """The logarithm of a softmax moves by at most twice its largest input change, and the softmax by less."""
+    inherited = 2 * np.repeat(source.error.reshape(-1, node.width).max(axis=1), node.width)
+    return padded(inherited + (ALLOWANCE + gamma(2 * node.width)) * (1 + result.size), 2)
+
+
+@cache
+def _steepest(function: str) -> float:
+    everywhere = Interval(np.array(-np.inf), np.array(np.inf))
+    return float(slope_range(Smooth(function, 1), everywhere).magnitude)
+
+
+_ERRORS: dict[type, Callable[..., Array]] = {
+    Affine: _affine,
+    Scale: _scale,
+    Hinge: _hinge,
+    Maximum: lambda node, _, source: node(source.error),
+    Smooth: _smooth,
+    Softmax: _softmax,
+}
+"""Each gets the node, its result for the size of the values, and its sources."""

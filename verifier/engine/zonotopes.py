@@ -1,0 +1,146 @@
+"""The forward interpreter: the product network in (value, difference) form, over zonotopes.
+
+`value` holds what a node takes anywhere in a box. `difference` holds its derivative, in the direction of the
+step, anywhere in the box. The difference between the two copies is the average of that derivative along their
+segment, and a zonotope is convex, so it holds that too.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from domains.zonotope import Zonotope
+from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Scale, Smooth, Softmax
+from frontends.stopping import checkpoint
+from verifier.engine.ibp import VALUES, probabilities, slope_range
+
+
+class Twin(NamedTuple):
+    """A node's value on a batch of boxes, and the difference between its two copies."""
+
+    value: Zonotope
+    difference: Zonotope
+
+
+Observer = Callable[[object, Zonotope, Array], None]
+"""Sees each case or curved node, its argument, and which of that argument's entries leave it nonlinear."""
+
+
+def forward(
+    graph: Graph,
+    start: Twin,
+    observe: Observer = lambda *_: None,
+    narrow: Callable[[Twin], Twin] = lambda t: t,
+) -> Twin:
+    """The output's value and difference, from the input's.
+
+    `narrow` may add what else is known about the argument of each case or curved node, in the order of the steps.
+    """
+
+    def observed(rule: Callable[..., tuple[Twin, Array]]) -> Callable[..., Twin]:
+        def apply(node: object, source: Twin) -> Twin:
+            source = narrow(source)
+            result, nonlinear = rule(node, source)
+            observe(node, source.value, nonlinear)
+            return result
+
+        return apply
+
+    rules = {kind: observed(rule) for kind, rule in _NONLINEAR.items()}
+    rules[Affine], rules[Scale] = _affine, _scale
+    with np.errstate(all="ignore"):
+        return graph.interpret(start, rules)
+
+
+def _affine(node: Affine, *sources: Twin) -> Twin:
+    def total(terms: tuple[Zonotope, ...]) -> Zonotope:
+        return reduce(Zonotope.__add__, map(Zonotope.image, terms, node.operators))
+
+    values, differences = zip(*sources, strict=True)
+    return Twin(total(values).shifted(node.bias), total(differences))
+
+
+def _scale(node: Scale, source: Twin) -> Twin:
+    factor = slope_range(node, source.value.box)
+    return Twin(source.value.scaled(factor), source.difference.scaled(factor))
+
+
+def _activation(node: Hinge | Smooth, source: Twin) -> tuple[Twin, Array]:
+    box = source.value.bounds
+    slopes, image = slope_range(node, box), VALUES[type(node)](node, box)
+    bounded = np.isfinite(box.lower) & np.isfinite(box.upper)
+    places = [np.where(bounded, end, 0.0) for end in (box.lower, box.upper)]
+    if isinstance(node, Hinge):
+        # Any slope is sound, as f(t) - slope t is extreme at an end or at the knot. The chord's is best.
+        chord = np.nan_to_num((node(places[1]) - node(places[0])) / (places[1] - places[0]))
+        slope = np.clip(chord, slopes.lower, slopes.upper)
+        places.append(np.clip(node.knot, *places))
+    else:
+        # With the slope nearest to 0 in the range, f(t) - slope t is monotone, or else the slope is 0.
+        slope = np.clip(0.0, slopes.lower, slopes.upper)
+    checkpoint()
+    slope = np.where(bounded, slope, 0.0)
+    points = map(Interval.point, places)
+    gaps = (VALUES[type(node)](node, point) - point * Interval.point(slope) for point in points)
+    offset = image.where(slope == 0, reduce(Interval.join, gaps))
+    checkpoint()
+    value = source.value.linearised(slope, offset).meet(image)
+    return Twin(value, source.difference.scaled(slopes)), slopes.lower < slopes.upper
+
+
+def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
+    """The value is the favourite's plus its rivals' lead; the difference is that of one entry that can win."""
+    value, difference = source
+    entries = value.bounds[:, node.groups]
+    rows = np.arange(len(entries))[:, None]
+    favourite = node.groups[np.arange(node.size), entries.lower.argmax(axis=2)]
+    best_value, best_step = value.take(favourite), difference.take(favourite)
+    zero = np.zeros(favourite.shape)
+    lead, stray, reach = zero, Interval.point(zero), best_step.bounds
+    contested = np.zeros(value.centre.shape, dtype=bool)
+    for column in node.groups.T:
+        checkpoint()
+        rival = np.broadcast_to(column, favourite.shape)
+        margin = (value.take(rival) + -best_value).bounds.upper
+        # A rival that can at most tie changes neither the maximum nor, therefore, its difference.
+        can_win = (margin > 0) & (rival != favourite)
+        step = difference.take(rival)
+        lead = np.where(can_win, np.maximum(lead, margin), lead)
+        stray = stray.join((step + -best_step).bounds).where(can_win, stray)
+        reach = reach.join(step.bounds).where(can_win, reach)
+        contested[rows, rival] |= can_win
+    one = np.ones(favourite.shape)
+    largest = best_value.linearised(one, Interval(zero, lead)).meet(value.bounds.rearranged(node))
+    return Twin(largest, best_step.linearised(one, stray).meet(reach)), contested
+
+
+def _softmax(node: Softmax, source: Twin) -> tuple[Twin, Array]:
+    """With y the softmax, log y changes by t[i] - sum of y[j] t[j], and y by y[i] times that."""
+    box, step = source.value.bounds, source.difference
+    shares = probabilities(node.width, box)
+    entries = np.arange(node.size)
+    total, spread = Gather.of(entries.reshape(-1, node.width)), Gather.of(entries // node.width)
+    change = step + -step.scaled(shares).image(total).image(spread)
+    # The same, as (1 - y[i]) times t[i] less an average of the other t: better where y is not pinned down.
+    groups = step.bounds.rearranged(lambda end: end.reshape(len(end), -1, node.width))
+    anywhere = Interval(groups.lower.min(axis=2), groups.upper.max(axis=2))[:, entries // node.width]
+    rest = Interval.point(np.ones(1)) - shares
+    if node.log:
+        change = change.meet((step.bounds - anywhere) * rest)
+    else:
+        variance = (shares * rest).meet(Interval(np.zeros(1), np.full(1, 0.25)))
+        change = change.scaled(shares).meet((step.bounds - anywhere) * variance)
+    value = source.value.linearised(np.zeros(shares.lower.shape), VALUES[Softmax](node, box))
+    return Twin(value, change), np.ones(shares.lower.shape, dtype=bool)
+
+
+_NONLINEAR: dict[type, Callable[..., tuple[Twin, Array]]] = {
+    Hinge: _activation,
+    Smooth: _activation,
+    Maximum: _maximum,
+    Softmax: _softmax,
+}

@@ -1,0 +1,92 @@
+"""Bounds on p for all k at once, from one sample of ratios.
+
+For a level q, let t be the largest number that ratios reach with probability q or more. Any k with p(k) >= q is
+below t, so at least as many ratios exceed k as reach t. One test of the count at t thus serves every k, and the same
+goes for p(k) <= q. Each level gets a share of alpha, and bounds are rounded outward to levels. The tests are those
+of `confidence`, so the band is valid whenever sampling stops.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+import numpy as np
+
+from domains.interval import Interval
+from verifier.probability.confidence import Tally
+from verifier.results import NOTHING_KNOWN, Point, Probability
+
+_DIGITS = np.arange(100, 1000)
+GRID = np.concatenate([[0.0], *(_DIGITS / 10.0**-e if e < 0 else _DIGITS * 10.0**e for e in range(-22, 19))])
+"""0, and the numbers of three digits from 1e-20 to 1e21."""
+
+_LEVELS = GRID[(GRID >= 1e-13) & (GRID <= 1)]
+_POINTS_A_DECADE = 6
+
+
+def rounded_up(k: float) -> float:
+    return float(GRID[np.searchsorted(GRID, k)]) if k <= GRID[-1] else k
+
+
+class Band:
+    """Half of alpha goes to the `asked` levels, where the band matters most."""
+
+    def __init__(self, alpha: float, asked: Sequence[float]) -> None:
+        self._alpha, self._asked = alpha, [eps for eps in asked if eps > 0]
+        self._counts = np.zeros((2, len(GRID) + 1), dtype=np.int64)
+        self.draws = 0
+        self.largest = 0.0
+        """Some ratio is at least this."""
+        self.ceiling = 0.0
+        """No ratio is more than this."""
+
+    def add(self, ratios: Interval) -> None:
+        for tally, side in zip(self._counts, (ratios.lower, ratios.upper), strict=True):
+            tally += np.bincount(np.searchsorted(GRID, side), minlength=len(tally))
+        self.draws += len(ratios)
+        self.largest = max(self.largest, float(ratios.lower[np.isfinite(ratios.lower)].max(initial=0)))
+        self.ceiling = max(self.ceiling, float(ratios.upper.max(initial=0)))
+
+    @property
+    def lost(self) -> int:
+        """The ratios that may lie past every k of the grid."""
+        return int(self._counts[1, -1])
+
+    def at(self, place: int) -> Probability:
+        """For the k at this place of the grid."""
+        if not self.draws:
+            return NOTHING_KNOWN
+        hits, possible = self._counts[:, place + 1 :].sum(axis=1).tolist()
+
+        def bounds(alpha: float) -> tuple[float, float]:
+            tally = Tally(alpha)
+            tally.add(1.0, self.draws, hits, possible)
+            return tally.lower(), min(tally.upper(), 1.0)
+
+        lower, upper = bounds(self._alpha / 2 / len(_LEVELS))
+        lower, upper = _LEVELS[lower >= _LEVELS].max(initial=0.0), _LEVELS[upper <= _LEVELS].min()
+        if self._asked:
+            least, most = bounds(self._alpha / 2 / len(self._asked))
+            lower = max([lower, *(np.nextafter(eps, 1) for eps in self._asked if least > eps)])
+            upper = min([upper, *(eps for eps in self._asked if most <= eps)])
+        return Probability(float(lower), hits / self.draws, float(upper))
+
+    def holding(self, eps: float) -> float | None:
+        """The smallest k of the grid at which p is at most eps."""
+        place = bisect_left(range(len(GRID)), True, key=lambda place: self.at(place).upper <= eps)
+        return float(GRID[place]) if place < len(GRID) else None
+
+    def violated(self, eps: float) -> float | None:
+        """The largest k of the grid at which p is above eps."""
+        place = bisect_left(range(len(GRID)), True, key=lambda place: self.at(place).lower <= eps)
+        return float(GRID[place - 1]) if place else None
+
+    def points(self) -> tuple[Point, ...]:
+        """About evenly spaced in the logarithm of p, and then where the sample ends."""
+        if not self.draws:
+            return ()
+        above = self.draws - self._counts[1].cumsum()[:-1]
+        tail = np.geomspace(self.draws / 2, 0.5, 2 + int(_POINTS_A_DECADE * np.log10(self.draws)))
+        wanted = np.concatenate([self.draws * np.array([1, 0.999, 0.99, 0.9, 0.8, 0.7, 0.6]) - 0.5, tail])
+        places = np.searchsorted(-above, -wanted).clip(max=len(GRID) - 1)
+        ends = [max(places[0] - 1, 0), min(int(np.flatnonzero(self._counts[0])[-1]), len(GRID) - 1)]
+        return tuple(Point(float(GRID[place]), self.at(place)) for place in np.union1d(places, ends).tolist())

@@ -1,0 +1,65 @@
+"""The half-space of least mass around a polyhedron."""
+
+import numpy as np
+
+from domains.norms import length
+from domains.rounding import TINY, Array, down, gamma, padded
+from verifier.probability.distributions.tails import HalfSpace, Tails
+
+_HUGE = 1e150  # a row that has overflowed, or nearly, is left out, which only adds points
+
+
+def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -> HalfSpace | None:
+    """Holds each pair whose segment meets {y: normals (y - centre) >= offsets, |y - centre| <= radius}.
+
+    Any combination of the rows with weights of 0 or more holds the polyhedron, so nothing rests on the weights
+    being the best. None if the polyhedron is not rare.
+    """
+    white = tails.whitened(normals)
+    usable = (np.abs(white) < _HUGE).all(axis=1) & (np.abs(offsets) < _HUGE)
+    normals, offsets = normals[usable], offsets[usable]
+    if not (offsets > 0).any():
+        return None
+    weights = _farthest(white[usable], offsets)
+    error = gamma(len(weights)) * padded(
+        weights @ (np.abs(normals) @ radius + np.abs(offsets)), len(radius) + len(weights)
+    )
+    return tails.met_by_segments(
+        weights @ normals, float(down(weights @ offsets - error - TINY * (1 + radius.sum())))
+    )
+
+
+def _farthest(normals: Array, offsets: Array) -> Array:
+    """The weights whose half-space is farthest from 0: the multipliers of the polyhedron's nearest point.
+
+    Least squares with weights of 0 or more finds them (Lawson and Hanson's least-distance programming). If the
+    polyhedron is empty, they combine the rows into 0 >= 1.
+    """
+    rows = np.column_stack([normals, offsets])
+    sizes = length(rows, "2") + TINY
+    weights: Array = _nonnegative_fit((rows / sizes[:, None]).T) / sizes
+    # Scaled so that a row that stands alone keeps its normal to the last bit.
+    return weights / (weights.max() or 1.0)
+
+
+def _nonnegative_fit(columns: Array) -> Array:
+    """Weights of 0 or more that bring columns of length 1 nearest to the last unit vector, by active sets."""
+    target = np.eye(1, len(columns), len(columns) - 1)[0]
+    weights = np.zeros(columns.shape[1])
+    for _ in range(2 * len(weights)):
+        gains = np.where(weights > 0, 0.0, (target - columns @ weights) @ columns)
+        if gains.max() < 1e-12:
+            break
+        free = weights > 0
+        free[gains.argmax()] = True
+        while free.any():
+            fit = np.zeros(len(weights))
+            fit[free] = np.linalg.lstsq(columns[:, free], target)[0]
+            if (fit >= 0).all():
+                weights = fit
+                break
+            # Go toward the fit until a weight reaches 0, and hold that one there.
+            shares = np.divide(weights, weights - fit, out=np.full(len(fit), np.inf), where=fit < 0)
+            weights = np.maximum(weights + shares.min() * (fit - weights), 0)
+            weights[shares.argmin()], free[shares.argmin()] = 0, False
+    return weights

@@ -1,0 +1,120 @@
+"""What pair laws share: which inputs move and how far, the boxes of their ends, and products of masses."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.norms import Norm
+from domains.rounding import Array, gamma, up
+from frontends.errors import InputError
+from verifier.probability.distributions.law import Cells, Closeness, PairLaw, Pairs
+
+SMALLEST_MASS = 1e-300
+"""Covers underflow in a mass."""
+
+_RESOLUTION = 2.0**-36
+_LONGEST_REACH = 1e50
+_CACHED = 2**14
+
+
+class BoxedLaw(PairLaw):
+    """A law on a box. As it stands it has one part, and its pairs fill the box."""
+
+    def __init__(self, closeness: Closeness, support: Interval, size: Array, *, still: Array | None = None):
+        """`size` is the magnitude of typical inputs. Those that are `still` vary, but never within a pair."""
+        self.closeness, self.support = closeness, support
+        self.divisible = support.lower < support.upper
+        self.moving = self.divisible & ~closeness.fixed & (True if still is None else ~still)
+        if not self.moving.any():
+            raise InputError(
+                "no input can differ within a close pair, as each is fixed, constant, or discrete with gaps "
+                "over delta; free an input or raise delta"
+            )
+        with np.errstate(over="ignore"):
+            self.reach: Array = np.where(self.moving, closeness.delta * closeness.units, 0.0)
+        self.norm: Norm = closeness.norm if self.moving.sum() > 1 else "inf"  # on a line all norms agree
+        if self.reach.max() > _LONGEST_REACH:
+            raise InputError(f"delta times a unit is over {_LONGEST_REACH:g}; use a smaller delta")
+        blurred = np.flatnonzero(self.moving & (self.reach < np.maximum(_RESOLUTION * size, 1e-100)))
+        if blurred.size:
+            first = blurred[0]
+            raise InputError(
+                f"delta lets input {first} move by {self.reach[first]:g}, too little for float64 to resolve "
+                f"at its size of {size[first]:g}; raise delta or that input's unit, or fix the input"
+            )
+        self._size = size
+
+    def require_spread(self, spread: Array) -> None:
+        """Refuses a law so narrow that all its pairs would collapse, whatever delta is."""
+        if (spread < _RESOLUTION * self._size)[self.moving].all():
+            raise InputError("the inputs vary too little for float64 to resolve at their size; widen them")
+
+    def ends(self, cells: Cells) -> tuple[Interval, Interval]:
+        x, x_prime = (self.grown(cells.box, share) for share in (self.anchor, 1 - self.anchor))
+        return x.meet(self.support), x_prime.meet(self.support)
+
+    def admits(self, x: Array, x_prime: Array) -> Array:
+        # The close pairs of a box are a convex set, so each is a limit of interior ones.
+        inside = self.support.contains(x) & self.support.contains(x_prime) & np.isfinite(x + x_prime)
+        admitted: Array = (inside & (self.moving | (x == x_prime))).all(axis=-1)
+        return admitted
+
+    def clipped(self, cells: Cells) -> tuple[Interval, Array]:
+        """The cells within the support, and whether each has volume there. Any with none becomes the root."""
+        # Stored by column, a few inputs broadcast over many rows several times faster.
+        box = cells.box.rearranged(np.asfortranarray).meet(self.support)
+        solid = (box.lower < box.upper) | (~self.divisible & (box.lower == box.upper))
+        if solid.all():
+            return box, np.ones(len(box), bool)
+        possible: Array = solid.all(axis=1)
+        return box.where(possible[:, None], self.support), possible
+
+    def in_blocks(self, count: int, draw: Callable[[slice], Pairs]) -> Pairs:
+        """Draws a few rows at a time, so that the working arrays stay in the processor's cache."""
+        shape = count, self.closeness.size
+        pairs, step = (
+            Pairs(np.empty(shape), np.empty(shape), np.empty(count, bool)),
+            max(_CACHED // shape[1], 64),
+        )
+        for start in range(0, count, step):
+            block = slice(start, min(start + step, count))
+            part = draw(block)
+            pairs.x[block], pairs.x_prime[block], pairs.accepted[block] = part.x, part.x_prime, part.accepted
+        return pairs
+
+    def grown(self, box: Interval, share: float = 1.0) -> Interval:
+        """Holds every point within `share` (0, 1/2 or 1) of delta from the box."""
+        margin = up(self.reach) * share
+        wider = Interval.outward(box.lower - margin, box.upper + margin)
+        return wider.where(self.moving & (share > 0), box)
+
+    def pairs_about(self, middle: Array, step: Array, accepted: Array | None = None) -> Pairs:
+        """The pairs with these midpoints and steps. Clipping undoes only rounding."""
+        half = step / 2
+        x, x_prime = middle - half, middle + half
+        for end in (x, x_prime):
+            np.minimum(np.maximum(end, self.support.lower, out=end), self.support.upper, out=end)
+        return Pairs(x, x_prime, np.ones(len(x), bool) if accepted is None else accepted)
+
+    def scaled(self, unit_steps: Array) -> Array:
+        """Steps of all inputs, from those of the moving inputs in the unit ball."""
+        if self.moving.all():
+            return unit_steps * self.reach
+        steps = np.zeros((len(unit_steps), self.closeness.size))
+        steps[:, self.moving] = unit_steps * self.reach[self.moving]
+        return steps
+
+
+def product(shares: Interval, possible: Array) -> Interval:
+    """Encloses the product along each row of numbers in [0, 1]. It is exactly 0 where not `possible`."""
+    slack = gamma(shares.lower.shape[-1])
+    # No factor exceeds 1, so what underflow loses is never magnified.
+    lower = shares.lower.clip(0, 1).prod(axis=-1) * (1 - slack) - SMALLEST_MASS
+    upper = shares.upper.clip(0, 1).prod(axis=-1) * (1 + slack) + SMALLEST_MASS
+    return Interval(np.where(possible, lower.clip(min=0), 0.0), np.where(possible, upper.clip(max=1), 0.0))
+
+
+def within(values: Array, slack: Array | float) -> Interval:
+    """Non-negative values that are right to a relative `slack`."""
+    return Interval(values * (1 - slack), values * (1 + slack))

@@ -1,0 +1,156 @@
+"""Inputs around the rows of a data set."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.errors import InputError
+from verifier.probability.distributions.columns import Columns
+from verifier.probability.distributions.data_law import DataLaw
+from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
+from verifier.probability.distributions.parameters import (
+    LARGEST,
+    Bounds,
+    as_units,
+    blocks,
+    digest,
+    limits,
+    recorded_bounds,
+    require_width,
+    widened_box,
+    worded_bounds,
+)
+from verifier.probability.distributions.points import RowPoints
+from verifier.probability.distributions.source import is_name
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Data(Distribution):
+    """x is one of the `rows`, and x' is uniform on the ball around it, cut to `bounds` = (low, high).
+
+    The rows are copied once, in their own type. A read-only array is not copied at all. `scale`
+    multiplies them first, and stating it, even as 1, confirms that raw pixels are meant. A data frame's columns name
+    the inputs, and those that hold only 0 and 1 are flags, which stay fixed.
+    """
+
+    rows: Array
+    _limits: Interval = field(repr=False)
+    _hull: Interval = field(repr=False)
+    _shape: tuple[int, ...] = field(repr=False)
+    """Of one row, as it was given."""
+    _scaled: Columns | None = field(repr=False)
+
+    def __init__(
+        self, rows: ArrayLike, *, bounds: Bounds | None = None, scale: float | Fraction | None = None
+    ) -> None:
+        table, hull = checked_rows(rows)
+        vars(self).update(rows=table, _shape=np.shape(rows)[1:], _names=_names_of(rows), _scaled=None)
+        if scale is not None:
+            table, hull = checked_rows(_times(table, scale))
+            vars(self).update(_scaled=self._columns().scaled_to(table))
+        box = limits(bounds)
+        allowed = box if box.lower.ndim else widened_box(box, table.shape[1], "bounds")
+        if len(allowed) != table.shape[1]:
+            raise InputError(
+                f"the bounds describe {len(allowed)} inputs but a row has {table.shape[1]}; give one for each"
+            )
+        outside = np.flatnonzero((hull.lower < allowed.lower) | (hull.upper > allowed.upper))
+        if outside.size:
+            axis = outside[0]
+            raise InputError(
+                f"input {axis} of the data runs from {hull.lower[axis]} to {hull.upper[axis]}, outside its "
+                f"bounds [{allowed.lower[axis]}, {allowed.upper[axis]}]; scale the data or widen the bounds"
+            )
+        if table.flags.writeable:
+            table = table.copy()
+            table.flags.writeable = False
+        vars(self).update(rows=table, _limits=box, _hull=hull)
+
+    def _pair_law(self, closeness: Closeness) -> PairLaw:
+        require_width(self.rows.shape[1], closeness.size, "each row of the data")
+        return DataLaw(closeness, self.rows, self._hull, widened_box(self._limits, closeness.size, "bounds"))
+
+    def _point_law(self, size: int) -> PairLaw:
+        require_width(self.rows.shape[1], size, "each row of the data")
+        return RowPoints(self.rows, self._hull)
+
+    def _each_row(self) -> Iterator[Distribution]:
+        return (Data(row[None], bounds=(self._limits.lower, self._limits.upper)) for row in self.rows)
+
+    def _columns(self) -> Columns:
+        as_bytes = self.rows.dtype == np.uint8
+        return self._scaled or Columns.of(self.rows, self._names, self._shape, as_bytes=as_bytes)
+
+    def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
+        require_width(self.rows.shape[1], size, "each row of the data")
+        extent = self._hull.upper - self._hull.lower
+        if kind == "range":
+            return as_units(extent, kind)
+        mean = self.rows.mean(axis=0, dtype=np.float64)
+        squares = sum(np.square(self.rows[block] - mean).sum(axis=0) for block in blocks(*self.rows.shape))
+        return as_units(np.where(extent > 0, np.sqrt(squares / len(self.rows)), 0.0), kind)
+
+    @cached_property
+    def _sha256(self) -> str:
+        return digest(self.rows)
+
+    def _record(self) -> dict[str, Any]:
+        count = len(self.rows)
+        where = "around this row" if count == 1 else f"around these {count} rows"
+        return {
+            "kind": "data",
+            "description": where + worded_bounds(self._limits),
+            "rows": count,
+            "sha256": self._sha256,
+            "bounds": recorded_bounds(self._limits),
+        }
+
+
+def _names_of(rows: Any) -> tuple[str, ...] | None:
+    """Those of a data frame's columns, if they are distinct words."""
+    names = tuple(getattr(rows, "columns", ()))
+    return names if names and all(map(is_name, names)) and len(set(names)) == len(names) else None
+
+
+def _times(table: Array, scale: Any) -> Array:
+    """A Fraction divides, since dividing by 255 is not multiplying by a rounded 1/255."""
+    if isinstance(scale, bool) or not isinstance(scale, Real) or not 0 < abs(float(scale)) <= LARGEST:
+        raise InputError(f"the scale is {scale!r}; it must be a factor such as 1/255")
+    if scale == 1:
+        return table
+    top, bottom = scale.as_integer_ratio() if isinstance(scale, Fraction) else (scale, 1)
+    scaled: Array = table.astype(np.float64) * float(top) / float(bottom)
+    scaled.flags.writeable = False
+    return scaled
+
+
+def checked_rows(rows: Any) -> tuple[Array, Interval]:
+    """Flat rows of finite numbers, uncopied where possible, and the least box that holds them."""
+    try:
+        table = np.asarray(rows)
+        if table.dtype.kind not in "biufO":
+            raise TypeError
+        if table.dtype.kind == "O" or table.dtype.itemsize > 8:
+            table = table.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("the data is not a table of numbers; give numeric rows of equal length") from None
+    if table.ndim == 0 or table.size == 0:
+        raise InputError("the data has no rows; give an array with one input vector a row")
+    table = table.reshape(len(table), -1)
+    hull = Interval(table.min(axis=0).astype(np.float64), table.max(axis=0).astype(np.float64))
+    wrong = np.flatnonzero(~(hull.magnitude <= LARGEST))
+    if wrong.size:
+        column = table[:, wrong[0]].astype(np.float64)
+        row = np.argmin(np.abs(column) <= LARGEST)
+        raise InputError(
+            f"row {row} of the data has {column[row]} for input {wrong[0]}; fill or drop that row"
+        )
+    return table, hull

@@ -1,0 +1,220 @@
+"""Pairs around data: x is a row, and x' is uniform on its ball, cut to the bounds."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.norms import length
+from domains.rounding import UNIT, Array
+from verifier.probability.distributions.ball import log_volume, uniform_in_ball
+from verifier.probability.distributions.boxed import BoxedLaw, product
+from verifier.probability.distributions.cut_ball import draw_in_cut_ball, tilts_for
+from verifier.probability.distributions.law import Cells, Closeness, Draw, Pairs
+from verifier.probability.distributions.parameters import blocks
+
+if TYPE_CHECKING:
+    from verifier.probability.distributions.latent import Latent
+
+_MOST_KEPT = 1 << 21
+
+
+class DataLaw(BoxedLaw):
+    """Each row is a part, and its cells are boxes of x'.
+
+    A ball of the 1-norm or 2-norm has no known volume once the bounds cut it. If they cut any, cells are not
+    divisible.
+    """
+
+    anchor = 1.0
+
+    def __init__(self, closeness: Closeness, rows: Array, hull: Interval, bounds: Interval) -> None:
+        super().__init__(closeness, bounds, hull.magnitude)
+        self.require_spread(bounds.upper - bounds.lower)
+        self._rows, self._bounds, self.parts = rows, bounds, len(rows)
+        around = self.grown(hull)
+        self.support = around.meet(bounds)
+        self._cut = (
+            self.norm != "inf" and not (bounds.contains(around.lower) & bounds.contains(around.upper)).all()
+        )
+        self.divisible = self.moving & (not self._cut)
+        self.draw_cost = 300e-9 if self._cut else 30e-9
+        # Filled on demand. A tilt depends on its row alone, so threads that race write the same value.
+        self._tilts = np.full(len(rows), np.nan)
+
+    def pinned(self, part: Array) -> Array:
+        rows: Array = self._rows[part].astype(np.float64, copy=False)
+        return rows
+
+    def latent(self) -> "Latent":
+        from verifier.probability.distributions.latent import DataLatent  # SciPy is slow to import
+
+        return DataLatent(self, self._bounds, cut=self._cut)
+
+    def roots(self) -> Cells:
+        part = np.arange(self.parts)
+        return Cells(self._around(self.pinned(part)), part)
+
+    def ends(self, cells: Cells) -> tuple[Interval, Interval]:
+        x = self.pinned(cells.part)
+        return Interval.point(x), cells.box.meet(self._around(x))
+
+    def mass(self, cells: Cells) -> Interval:
+        x = self.pinned(cells.part)
+        possible = self._possible(x, cells.box)
+        rows = np.full((len(x), 1), 1 / self.parts)
+        if self._cut:
+            return product(Interval.point(rows), possible)
+        shares = self._shares(*self._sides(x, cells.box))
+        return product(shares.rearranged(lambda share: np.hstack([share, rows])), possible)
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        x_prime, accepted = np.empty(cells.box.lower.shape), np.empty(len(cells), bool)
+        x = self.pinned(cells.part)
+        for block in blocks(*x.shape):
+            box = cells.box[block].meet(self._bounds)
+            if self.norm == "inf":
+                box = box.meet(self._cube(x[block]))
+                x_prime[block] = np.minimum(_uniform_in(box, rng), box.upper)
+                accepted[block] = np.where(self.moving, box.lower < box.upper, box.lower <= box.upper).all(
+                    axis=1
+                )
+            else:
+                steps, fits = self._steps_in(x[block], box, cells.part[block], rng)
+                x_prime[block] = (x[block] + self.scaled(steps)).clip(box.lower, box.upper)
+                accepted[block] = fits & self._possible(x[block], box)
+        return Pairs(x, x_prime, accepted, cells.part)
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        part = rng.integers(self.parts, size=count)
+        x = self.pinned(part)
+        x_prime = np.empty_like(x)
+        for block in blocks(*x.shape):
+            if self.norm == "inf":
+                lower, width = self._room(part[block]) if self._rooms is None else self._rooms[:, part[block]]
+                width *= rng.random(width.shape)
+                np.add(lower, width, out=x_prime[block])
+            else:
+                steps = self.scaled(self._steps(x[block], part[block], rng))
+                x_prime[block] = (x[block] + steps).clip(self._bounds.lower, self._bounds.upper)
+        return Pairs(x, x_prime, np.ones(count, bool), part)
+
+    def compiled(self) -> Draw:
+        if self.norm != "inf":
+            return self.draw_anywhere
+        from verifier.engine.kernels.batches import draw_in_boxes, streams
+
+        def draw(count: int, rng: np.random.Generator) -> Pairs:
+            part, x_prime = rng.integers(self.parts, size=count), np.empty((count, self.closeness.size))
+            rooms, chosen = (
+                (self._room(part), np.arange(count)) if self._rooms is None else (self._rooms, part)
+            )
+            corners, sides = np.ascontiguousarray(rooms)
+            draw_in_boxes(streams(rng), corners, sides, chosen, x_prime)
+            return Pairs(self.pinned(part), x_prime, np.ones(count, bool), part)
+
+        draw(0, np.random.default_rng(0))  # compiles
+        return draw
+
+    def _cube(self, x: Array) -> Interval:
+        return Interval(x - self.reach, x + self.reach)
+
+    def _room(self, part: Array) -> Array:
+        """The corner and the sides of each row's cube, cut to the bounds. No point of it rounds past them."""
+        box = self._cube(self.pinned(part)).meet(self._bounds)
+        return np.array([box.lower, (box.upper - box.lower) * (1 - 4 * UNIT)])
+
+    @cached_property
+    def _rooms(self) -> Array | None:
+        return self._room(np.arange(self.parts)) if self._rows.size <= _MOST_KEPT else None
+
+    def admits(self, x: Array, x_prime: Array) -> Array:
+        order, prints = self._index
+        found = np.searchsorted(prints, _fingerprints(x)).clip(max=self.parts - 1)
+        admitted: Array = (self.pinned(order[found]) == x).all(axis=1) & super().admits(x, x_prime)
+        return admitted
+
+    @cached_property
+    def _index(self) -> tuple[Array, Array]:
+        prints = np.concatenate([_fingerprints(self._rows[block]) for block in blocks(*self._rows.shape)])
+        order = np.argsort(prints)
+        return order, prints[order]
+
+    def _around(self, x: Array) -> Interval:
+        return self.grown(Interval.point(x)).meet(self._bounds)
+
+    def _possible(self, x: Array, box: Interval) -> Array:
+        """False only for boxes that certainly hold none of the ball's volume."""
+        box = box.meet(self._around(x))
+        meets = np.where(self.moving, box.lower < box.upper, box.lower <= box.upper).all(axis=1)
+        nearest = self._in_reaches(x, box).least_magnitude
+        possible: Array = meets & (length(nearest, self.norm) <= 1 + 8 * UNIT * (self.closeness.size + 4))
+        return possible
+
+    def _in_reaches(self, x: Array, box: Interval) -> Interval:
+        """The box as steps from x, in units of the reach. Each end is right to three roundings."""
+        axes = slice(None) if self.moving.all() else self.moving
+        with np.errstate(over="ignore"):
+            return box.rearranged(lambda end: (end - x)[:, axes] / self.reach[axes])
+
+    def _sides(self, x: Array, box: Interval) -> tuple[Interval, Interval]:
+        """The steps that the bounds allow within the unit cube, and those of them in the box."""
+        room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
+        return room, self._in_reaches(x, box).rearranged(lambda end: end.clip(room.lower, room.upper))
+
+    def _shares(self, room: Interval, sides: Interval) -> Interval:
+        """Factors of the box's volume as a share of the ball's, which is capped at 1."""
+        share = (sides.upper - sides.lower) / (room.upper - room.lower)
+        # The room holds 0, so no end is larger than its width: the error is a few roundings of 1.
+        shares = Interval((share - 16 * UNIT).clip(0, 1), (share + 16 * UNIT).clip(0, 1))
+        if self.norm == "inf":
+            return shares
+        size = share.shape[1]
+        slack = 1e-12 * size * (1 + math.log(size))  # far above the error of lgamma and of the sum of logs
+        lower, upper = self._log_ratio(shares.lower) - slack, self._log_ratio(shares.upper) + slack
+        return Interval(lower, upper).rearranged(lambda log: np.exp(log.clip(max=0))[:, None])
+
+    def _log_ratio(self, shares: Array) -> Array:
+        """The log of a box's volume over the ball's, from its shares of the cube's sides."""
+        with np.errstate(divide="ignore"):
+            ratio: Array = np.log(2 * shares.clip(min=0)).sum(axis=1) - log_volume(shares.shape[1], self.norm)
+        return ratio
+
+    def _steps(self, x: Array, part: Array, rng: np.random.Generator) -> Array:
+        """A unit step from each row, anywhere in its ball of the 1-norm or 2-norm."""
+        if not self._cut:
+            return uniform_in_ball(len(x), int(self.moving.sum()), self.norm, rng)
+        room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
+        rows, first = np.unique(part, return_index=True)
+        new = first[np.isnan(self._tilts[rows])]
+        self._tilts[part[new]] = tilts_for(-room.lower[new], room.upper[new], self.norm)
+        return draw_in_cut_ball(-room.lower, room.upper, self._tilts[part], self.norm, rng)
+
+    def _steps_in(
+        self, x: Array, box: Interval, part: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Draws from the smaller of the box and the ball, and accepts what lies in both."""
+        if self._cut:
+            return self._steps(x, part, rng), np.ones(len(x), bool)
+        sides = self._sides(x, box)[1]
+        steps = _uniform_in(sides, rng)
+        large = self._log_ratio((sides.upper - sides.lower) / 2) > 0
+        steps[large] = self._steps(x[large], part[large], rng)
+        return steps, sides.contains(steps).all(axis=1) & (length(steps, self.norm) <= 1)
+
+
+def _uniform_in(box: Interval, rng: np.random.Generator) -> Array:
+    points: Array = rng.random(box.lower.shape)
+    points *= box.upper - box.lower
+    points += box.lower
+    return points
+
+
+def _fingerprints(rows: Array) -> Array:
+    """A 64-bit hash of each row. Adding 0 turns -0 into 0; the shift mixes exponents into low bits."""
+    bits = (rows.astype(np.float64) + 0.0).view(np.uint64)
+    odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
+    prints: Array = ((bits ^ (bits >> 32)) * odd).sum(axis=1)
+    return prints

@@ -1,0 +1,133 @@
+"""Independent inputs, each with a law from scipy.stats."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.errors import InputError
+from verifier.probability.distributions.independent_law import IndependentLaw
+from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
+from verifier.probability.distributions.marginals import Marginal, marginal
+from verifier.probability.distributions.normal import Normal
+from verifier.probability.distributions.parameters import (
+    Bounds,
+    as_units,
+    limits,
+    numbers,
+    recorded_bounds,
+    require_width,
+    widened_box,
+    worded_bounds,
+)
+from verifier.probability.distributions.points import MarginalPoints
+from verifier.probability.distributions.scipy_laws import ScipyLaw, is_scipy, scipy_laws
+from verifier.probability.distributions.source import checked_names, named
+from verifier.probability.distributions.uniform import Uniform
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Independent(Distribution):
+    """Independent inputs, with one scipy.stats law for all or a list of one for each. A number is a constant.
+
+    With `bounds` = (low, high), each input follows its law given that it lies within them.
+    """
+
+    laws: Any
+    _limits: Interval = field(repr=False)
+    _laws: tuple[ScipyLaw | float, ...] = field(repr=False)
+    _marginals: tuple[Marginal, ...] = field(repr=False)
+    _width: int | None = field(repr=False)
+    """None where one law serves any number of inputs."""
+
+    def __init__(
+        self, laws: Any, *, bounds: Bounds | None = None, names: Sequence[str] | None = None
+    ) -> None:
+        listed = isinstance(laws, Iterable) and not isinstance(laws, str) and not is_scipy(laws)
+        given = tuple(laws.ravel() if isinstance(laws, np.ndarray) else laws) if listed else laws
+        read = _read_each(given) if listed else scipy_laws(given)
+        box, labels = limits(bounds), checked_names(names)
+        counted = {
+            "laws": len(read) if isinstance(read, list) else None,
+            "bounds": len(box) if box.lower.ndim else None,
+            "names": None if labels is None else len(labels),
+        }
+        counts = {name: count for name, count in counted.items() if count is not None}
+        if len(set(counts.values())) > 1:
+            found = " and ".join(f"{count} {name}" for name, count in counts.items())
+            raise InputError(f"there are {found}; give one of each for each input")
+        width = max(counts.values(), default=None)
+        each = read if isinstance(read, list) else [read] * (width or 1)
+        ends = widened_box(box, len(each), "the bounds")
+        marginals = tuple(map(cache(marginal), each, ends.lower.tolist(), ends.upper.tolist()))
+        vars(self).update(
+            laws=given, _limits=box, _laws=tuple(each), _marginals=marginals, _width=width, _names=labels
+        )
+
+    def _simplest(self) -> Distribution:
+        """The same law as a Uniform or a Normal where it is one, as those have exact masses."""
+        low, high = np.array([(m.low, m.high) for m in self._marginals]).T
+        varying = [law for law, varies in zip(self._laws, low < high, strict=True) if varies]
+        laws = [law for law in varying if isinstance(law, ScipyLaw)]
+        families, shape = {law.name for law in laws}, () if self._width is None else (-1,)
+        if families <= {"uniform"}:
+            return named(Uniform(low.reshape(shape), high.reshape(shape)), self._names)
+        if families == {"norm"} and (np.isinf(low) & np.isinf(high))[low < high].all():
+            mean, std = low.copy(), np.zeros(len(low))
+            mean[low < high] = [law.parameters.get("loc", 0.0) for law in laws]
+            std[low < high] = [law.parameters.get("scale", 1.0) for law in laws]
+            return named(Normal(mean.reshape(shape), std.reshape(shape)), self._names)
+        return self
+
+    def _for(self, size: int) -> tuple[Marginal, ...]:
+        if self._width is None:
+            return self._marginals * size
+        require_width(self._width, size, "the distribution")
+        return self._marginals
+
+    def _pair_law(self, closeness: Closeness) -> PairLaw:
+        marginals, simplest = self._for(closeness.size), self._simplest()
+        return IndependentLaw(closeness, marginals) if simplest is self else simplest._pair_law(closeness)
+
+    def _point_law(self, size: int) -> PairLaw:
+        marginals, simplest = self._for(size), self._simplest()
+        return MarginalPoints(marginals) if simplest is self else simplest._point_law(size)
+
+    def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
+        spreads = {m: m.std() if kind == "std" else m.high - m.low for m in set(self._marginals)}
+        return as_units(np.array([spreads[m] for m in self._for(size)]), kind)
+
+    def _record(self) -> dict[str, Any]:
+        words = [f"{law:g}" if isinstance(law, float) else str(law) for law in self._laws]
+        if len(set(words)) == 1:
+            description = f"independent inputs, each {words[0]}"
+        else:
+            description = f"independent inputs {', '.join(words[:4])}"
+            description += f" and {len(words) - 4} more" if len(words) > 4 else ""
+        return {
+            "kind": "independent",
+            "description": description + worded_bounds(self._limits),
+            "laws": [{"constant": law} if isinstance(law, float) else law.record() for law in self._laws],
+            "bounds": recorded_bounds(self._limits),
+            **({} if self._names is None else {"names": list(self._names)}),
+        }
+
+
+def _read_each(laws: tuple[Any, ...]) -> list[ScipyLaw | float]:
+    """An object that recurs is read once, so that its inputs can share their tables."""
+    if not laws:
+        raise InputError("the list of laws is empty; give one law, or one for each input")
+    read = {key: _read(law) for key, law in {id(law): law for law in laws}.items()}
+    return [one for law in laws for one in read[id(law)]]
+
+
+def _read(law: Any) -> Sequence[ScipyLaw | float]:
+    if isinstance(law, Real):
+        return [float(numbers(law, "a constant input"))]
+    read = scipy_laws(law)
+    return read if isinstance(read, list) else [read]

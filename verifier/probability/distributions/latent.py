@@ -1,0 +1,230 @@
+"""Laws of close pairs as weighted images of standard normal numbers, in which a proposal is easy to shift."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from domains.interval import Interval
+from domains.norms import Norm
+from domains.rounding import Array
+from verifier.probability.distributions import bell
+from verifier.probability.distributions.ball import cost, log_volume
+from verifier.probability.distributions.boxed import BoxedLaw
+from verifier.probability.distributions.cut_ball import tilted_quantiles, tilts_for
+from verifier.probability.distributions.gaussian_steps import diagonal, factor_of, lightest_envelope, times
+
+_MOST_TRIES = 16
+
+
+class Image(NamedTuple):
+    x: Array
+    x_prime: Array
+    log_weight: Array
+    pull: Callable[[Array, Array], Array]
+    """From gradients with respect to x and x', roughly the one with respect to the latent numbers."""
+    accepted: Array | bool = True
+
+
+class Latent(ABC):
+    """For z standard normal, a part drawn evenly, and any set A of pairs,
+
+        E[exp(log_weight) recount, where the pair is accepted and lies in A] <= P(A).
+
+    The two are equal where the law's normalising constant is known. Elsewhere the weight is over an upper bound
+    on it, which suits a lower bound on P. z lists the midpoint's numbers, the step's, and one for its length.
+    """
+
+    def __init__(self, law: BoxedLaw, midpoints: int) -> None:
+        self._law, self._moving = law, int(law.moving.sum())
+        self.size = midpoints + self._moving + 1
+        self.middle, self.step = slice(0, midpoints), slice(midpoints, self.size - 1)
+
+    @abstractmethod
+    def __call__(self, z: Array, part: Array) -> Image:
+        """The pair for each row of z."""
+
+    def locate(self, midpoint: Array) -> Array:
+        """About the numbers that give this midpoint."""
+        return np.zeros(0)
+
+    def recount(self, part: Array, rng: np.random.Generator) -> Array:
+        """A factor for each weight, which is independent of z."""
+        return np.ones(len(part))
+
+    def _in_ball(self, z: Array) -> tuple[Array, Array]:
+        """Steps that are uniform in the unit ball, and about each entry's derivative in its own number."""
+        norm, own = self._law.norm, z[:, self.step]
+        if norm == "inf":
+            return _evenly(own)
+        if norm == "2":
+            free, slope = own / math.sqrt(2), np.full(own.shape, 1 / math.sqrt(2))
+        else:
+            tail = special.log_ndtr(-np.abs(own))
+            free, slope = -np.sign(own) * (tail + math.log(2)), np.exp(bell.LOG_PEAK - own * own / 2 - tail)
+        radius = ((cost(free, norm) + _exponential(z)) ** (1 / int(norm)))[:, None]
+        return free / radius, slope / radius
+
+    def _pulled(self, of_middle: Array, of_step: Array, slope: Array) -> Array:
+        law = self._law
+        return np.hstack([of_middle, (of_step * law.reach)[:, law.moving] * slope, np.zeros((len(slope), 1))])
+
+
+class NormalLatent(Latent):
+    def __init__(self, law: BoxedLaw, mean: Array, cov: Array, step_cov: Array) -> None:
+        """`cov` is that of the axes that vary, and `step_cov` that of a step in units of the reach."""
+        super().__init__(law, len(cov))
+        self._mean, self._factor, self._step_factor = mean, factor_of(cov / 2), factor_of(step_cov)
+        # An envelope's mass is at least the ball's.
+        self._log_peak = (
+            log_volume(self._moving, law.norm)
+            + self._moving * bell.LOG_PEAK
+            - np.log(diagonal(self._step_factor)).sum()
+            - lightest_envelope(np.zeros(self._moving), step_cov, law.norm).log_mass
+        )
+
+    def __call__(self, z: Array, part: Array) -> Image:
+        law, (steps, slope) = self._law, self._in_ball(z)
+        middle = np.tile(self._mean, (len(z), 1))
+        middle[:, law.divisible] += times(self._factor, z[:, self.middle])
+        pairs = law.pairs_about(middle, law.scaled(steps))
+
+        def pull(first: Array, second: Array) -> Array:
+            return self._pulled(
+                times(self._factor.T, (first + second)[:, law.divisible]), (second - first) / 2, slope
+            )
+
+        return Image(
+            pairs.x, pairs.x_prime, self._log_peak - cost(_solved(self._step_factor, steps), "2") / 2, pull
+        )
+
+    def locate(self, midpoint: Array) -> Array:
+        return _solved(self._factor, (midpoint - self._mean)[None, self._law.divisible]).ravel()
+
+
+class UniformLatent(Latent):
+    """Beside a step t that is uniform in the ball, the true one has the density prod(1 - fill |t|) / Z.
+
+    The powers of the |t| are independent or Dirichlet, so negatively associated, and each factor falls with its
+    own. So Z is at most the product of the factors' means.
+    """
+
+    def __init__(self, law: BoxedLaw) -> None:
+        super().__init__(law, int(law.divisible.sum()))
+        self._half = (law.support.upper - law.support.lower) / 2
+        self._centre = law.support.lower + self._half
+        fill = law.reach[law.moving] / (2 * self._half[law.moving])
+        self._shrink = 1 / np.maximum(fill, 1) if law.norm == "inf" else 1.0  # no step is longer than the box
+        self._fill = fill * self._shrink
+        self._log_normaliser = np.log1p(-np.minimum(self._fill, 1) * _mean_size(self._moving, law.norm)).sum()
+
+    def __call__(self, z: Array, part: Array) -> Image:
+        law, (unit_steps, slope), (shares, rate) = self._law, self._in_ball(z), _evenly(z[:, self.middle])
+        steps = law.scaled(unit_steps * self._shrink)
+        room = (self._half - np.abs(steps) / 2)[:, law.divisible]
+        middle = np.tile(self._centre, (len(z), 1))
+        middle[:, law.divisible] += room * shares
+        pairs = law.pairs_about(middle, steps)
+        with np.errstate(divide="ignore"):
+            log_weight = np.log1p(-np.minimum(self._fill * np.abs(unit_steps), 1)).sum(axis=1)
+
+        def pull(first: Array, second: Array) -> Array:
+            return self._pulled(
+                (first + second)[:, law.divisible] * room * rate, (second - first) / 2, slope * self._shrink
+            )
+
+        return Image(pairs.x, pairs.x_prime, log_weight - self._log_normaliser, pull)
+
+    def locate(self, midpoint: Array) -> Array:
+        axes = self._law.divisible
+        z: Array = math.sqrt(2) * special.erfinv(
+            ((midpoint - self._centre)[axes] / self._half[axes]).clip(-0.999, 0.999)
+        )
+        return z
+
+
+class DataLatent(Latent):
+    """A ball that the bounds cut is one round of `draw_in_cut_ball`, whose accepted steps are uniform on it."""
+
+    def __init__(self, law: BoxedLaw, bounds: Interval, *, cut: bool) -> None:
+        super().__init__(law, 0)
+        self._bounds, self._cut = bounds, cut
+        self._tilt = cache(lambda row: tilts_for(*self._room(np.array([row]))[1:], law.norm)[0])
+
+    def __call__(self, z: Array, part: Array) -> Image:
+        x, below, above = self._room(part)
+        accepted = np.ones(len(z), dtype=bool)
+        if self._cut:
+            steps, slope, accepted = self._in_cut_ball(
+                z, below, above, np.array([self._tilt(row) for row in part.tolist()])
+            )
+        else:
+            steps, slope = self._in_ball(z)
+            if self._law.norm == "inf":
+                steps, slope = (above - below + (above + below) * steps) / 2, (above + below) * slope / 2
+        x_prime = (x + self._law.scaled(steps)).clip(self._bounds.lower, self._bounds.upper)
+
+        def pull(_: Array, second: Array) -> Array:
+            return self._pulled(second[:, :0], second, slope)
+
+        return Image(x, x_prime, np.zeros(len(z)), pull, accepted)
+
+    def recount(self, part: Array, rng: np.random.Generator) -> Array:
+        """The rounds until one is accepted. Their mean is 1 over that chance, and stopping early only lowers it."""
+        tries, waiting = np.ones(len(part)), np.arange(len(part) if self._cut else 0)
+        for _ in range(_MOST_TRIES):
+            if len(waiting):
+                image = self(rng.standard_normal((len(waiting), self.size)), part[waiting])
+                waiting = waiting[np.logical_not(image.accepted)]
+                tries[waiting] += 1
+        return tries
+
+    def _room(self, part: Array) -> tuple[Array, Array, Array]:
+        """The rows, and how far their moving inputs can go down and up, in units of the reach."""
+        law, x = self._law, self._law.pinned(part)
+        assert x is not None
+        with np.errstate(over="ignore"):
+            below, above = (
+                (gap[:, law.moving] / law.reach[law.moving]).clip(0, 1)
+                for gap in (x - self._bounds.lower, self._bounds.upper - x)
+            )
+        return x, below, above
+
+    def _in_cut_ball(self, z: Array, below: Array, above: Array, tilts: Array) -> tuple[Array, Array, Array]:
+        norm, own = self._law.norm, z[:, self.step]
+        quantile = tilted_quantiles(below, above, tilts, norm)
+        with np.errstate(invalid="ignore"):
+            free = quantile(slice(None), special.ndtr(own))
+            slope = 16 * (quantile(slice(None), special.ndtr(own + 1 / 16)) - free)
+            used = cost(free, norm)
+            steps = free / (np.minimum(used + _exponential(z) / tilts, 1) ** (1 / int(norm)))[:, None]
+        accepted = ((-below <= steps) & (steps <= above)).all(axis=1) & (used <= 1)
+        return np.nan_to_num(steps, posinf=0, neginf=0), np.nan_to_num(slope, posinf=0, neginf=0), accepted
+
+
+def _evenly(z: Array) -> tuple[Array, Array]:
+    """Numbers that are uniform on [-1, 1], and their derivatives."""
+    return special.erf(z / math.sqrt(2)), 2 * np.exp(bell.LOG_PEAK - z * z / 2)
+
+
+def _exponential(z: Array) -> Array:
+    draws: Array = -special.log_ndtr(z[:, -1])
+    return draws
+
+
+def _mean_size(size: int, norm: Norm) -> float:
+    """Of one entry of a point that is uniform in the unit ball. Its power has a beta law."""
+    if norm == "inf":
+        return 0.5
+    share = 1 / int(norm)
+    return math.exp(
+        special.betaln(2 * share, 1 + (size - 1) * share) - special.betaln(share, 1 + (size - 1) * share)
+    )
+
+
+def _solved(factor: Array, rows: Array) -> Array:
+    return rows / factor if factor.ndim == 1 else np.linalg.solve(factor, rows.T).T

@@ -1,0 +1,189 @@
+"""What the search needs to know about a distribution: the law of its close pairs, cell by cell."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.norms import Norm
+from domains.rounding import Array
+
+if TYPE_CHECKING:
+    from verifier.probability.distributions.columns import Columns
+    from verifier.probability.distributions.latent import Latent
+    from verifier.probability.distributions.tails import Tails
+
+
+@dataclass(frozen=True, eq=False)
+class Closeness:
+    """x and x' are close when they agree on the `fixed` inputs and |(x' - x) / units| <= delta."""
+
+    delta: float
+    norm: Norm
+    units: Array
+    fixed: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.units)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Sets of pairs. Cell i holds the pairs of part `part[i]` of the law whose anchor lies in `box[i]`."""
+
+    box: Interval
+    part: Array
+
+    def __len__(self) -> int:
+        return len(self.part)
+
+    def __getitem__(self, index: Any) -> "Cells":
+        return Cells(self.box[index], self.part[index])
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Rows of x and x'. Rows that are not `accepted` count as drawn, and their contents mean nothing."""
+
+    x: Array
+    x_prime: Array
+    accepted: Array
+    part: Array | None = None
+    """The part of each pair, where that fixes its x."""
+
+
+Draw = Callable[[int, np.random.Generator], Pairs]
+
+
+class PairLaw(ABC):
+    """The law P of (x, x'), drawn independently, given that they are close.
+
+    For any cell C inside a root and any set A of pairs, with Z one constant of the law,
+
+        mass(C) Pr(draw(C) is accepted and lies in A) = Z P(A and C).
+
+    So `mass` belongs to an envelope of P, which `draw` thins by rejection. A law that can be drawn from
+    directly accepts everything, and has Z = 1. All methods may be called from several threads at once.
+    """
+
+    closeness: Closeness
+
+    support: Interval
+    """A box, perhaps unbounded, that holds x and x'."""
+
+    moving: Array
+    """The inputs in which x and x' can differ: neither fixed nor constant."""
+
+    stretch: float = 1.0
+    """No step is longer than this times delta. Above 1 where values that tie up to rounding count as close."""
+
+    anchor: float = 0.5
+    """Cells are boxes of x + anchor (x' - x). Their faces have no mass on any axis that is `divisible`."""
+
+    divisible: Array
+    """The axes along which a cell may be cut."""
+
+    normalised: bool = True
+    """Whether Z = 1. If not, the search bounds Z from the acceptance rate of `draw_anywhere`."""
+
+    certain: bool = True
+    """Whether `mass` is a true enclosure, on which a proof may rest."""
+
+    tight: bool = False
+    """Whether `mass` is P itself, and no mere envelope."""
+
+    even: bool = False
+    """Whether, besides, the anchor is uniform on each cell."""
+
+    parts: int = 1
+    """The number of roots."""
+
+    total: float = 1.0
+    """The mass that `draw_anywhere` stands for, in the formula above with C the set of all pairs."""
+
+    draw_cost: float = 20e-9
+    """About how many seconds one draw takes for each input. A constant, so that schedules repeat."""
+
+    def roots(self) -> Cells:
+        """One cell for each part. Together they hold every pair. A law of several parts overrides this."""
+        return Cells(self.support.rearranged(lambda end: np.array([end])), np.zeros(1, np.intp))
+
+    @abstractmethod
+    def mass(self, cells: Cells) -> Interval:
+        """An enclosure of each cell's mass. The upper end is 0 only where P is exactly 0."""
+
+    @abstractmethod
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        """One pair from each cell, independently."""
+
+    @abstractmethod
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        """Independent pairs from the whole law."""
+
+    def sharpened(self, least: float, most: float) -> tuple[float, float]:
+        """Bounds on the chance of an event, moved in to values that it can have."""
+        return least, most
+
+    def compiled(self) -> Draw:
+        """What `draw_anywhere` does, in compiled code if the law has any. That may load the compiler."""
+        return self.draw_anywhere
+
+    @abstractmethod
+    def ends(self, cells: Cells) -> tuple[Interval, Interval]:
+        """For each cell, a box that holds x and a box that holds x', rounded outward."""
+
+    @abstractmethod
+    def admits(self, x: Array, x_prime: Array) -> Array:
+        """For each close pair (a row), True only if all its neighbourhoods certainly have positive mass."""
+
+    @property
+    def around_rows(self) -> bool:
+        """Whether each part has one x only."""
+        return self.pinned(np.zeros(1, dtype=int)) is not None
+
+    def pinned(self, part: Array) -> Array | None:
+        """Where each part has one x only, those rows. None for a law under which x varies."""
+        return None
+
+    def tails(self) -> "Tails | None":
+        """The law on half-spaces of midpoints, if their masses are known."""
+        return None
+
+    def latent(self) -> "Latent | None":
+        """The law as an image of standard normal numbers, if it has such a form."""
+        return None
+
+
+class Distribution(ABC):
+    """Where a network's inputs come from."""
+
+    _names: tuple[str, ...] | None = None
+    """The inputs' names, where the distribution's source gave them."""
+
+    @abstractmethod
+    def _pair_law(self, closeness: Closeness) -> PairLaw:
+        """The law of close pairs. Raises InputError if it does not fit `closeness.size` inputs."""
+
+    @abstractmethod
+    def _point_law(self, size: int) -> PairLaw:
+        """The law of one input x, as that of the pair (x, x). Raises InputError as `_pair_law` does."""
+
+    def _each_row(self) -> "Iterator[Distribution] | None":
+        """Around data, the distribution around each row alone."""
+        return None
+
+    def _columns(self) -> "Columns | None":
+        """Of the rows that it lies around, or was fitted to."""
+        return None
+
+    @abstractmethod
+    def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
+        """Each input's range or standard deviation, for use as its unit. 1 for an input that is constant."""
+
+    @abstractmethod
+    def _record(self) -> dict[str, Any]:
+        """The distribution as strict JSON: its `kind`, a `description` in plain words, and its parameters."""

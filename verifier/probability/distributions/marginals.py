@@ -1,0 +1,236 @@
+"""The law of one input within its bounds, sorted into bins."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.errors import InputError
+from verifier.probability.distributions.peaks import Steps, ceiling, with_peaks
+from verifier.probability.distributions.quiet import quietly
+from verifier.probability.distributions.scipy_laws import ScipyLaw
+
+_MOST_ATOMS = 2**18
+_EVEN_BINS = 192
+_TAIL_BINS = 80
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """Intervals on the scale of probability: the levels from `start` to `start + mass`.
+
+    A level is the chance of lying below a point or, where `upper`, minus the chance of lying above it. That
+    keeps the digits of both tails.
+    """
+
+    start: Array
+    mass: Array
+    upper: Array
+
+    def __getitem__(self, index: Any) -> "Spans":
+        return Spans(self.start[index], self.mass[index], self.upper[index])
+
+
+class Marginal(ABC):
+    low: float
+    high: float
+    bins: Interval
+    """In order. Together they hold all the mass."""
+
+    @abstractmethod
+    def spans(self, lower: Array, upper: Array) -> Spans:
+        """Of closed intervals."""
+
+    @abstractmethod
+    def point(self, spans: Spans, share: Array) -> Array:
+        """The point with that share of each span's mass below it."""
+
+    @abstractmethod
+    def sketch(self) -> tuple[Array, Array]:
+        """Points and weights that roughly stand for the law."""
+
+    @abstractmethod
+    def holds(self, x: Array) -> Array:
+        """Whether there is mass at the point, or on each side of it within the bounds."""
+
+    @abstractmethod
+    def std(self) -> float: ...
+
+
+def marginal(law: ScipyLaw | float, low: float, high: float) -> Marginal:
+    """The law cut to its bounds. A number, or bounds of width 0, is a constant."""
+    if isinstance(law, float):
+        if not low <= law <= high:
+            raise _no_mass(f"the constant {law:g}", low, high)
+        return Atoms(np.array([law]), np.ones(1), law, law)
+    with quietly():
+        if law.discrete:
+            return _atoms(law, low, high)
+        if low == high and law.low <= low <= law.high:
+            return marginal(low, low, high)
+        return Density(law, low, high)
+
+
+def _no_mass(law: object, low: float, high: float) -> InputError:
+    return InputError(f"{law} has no mass within the bounds [{low:g}, {high:g}]; widen them")
+
+
+def _weighted_std(points: Array, weights: Array) -> float:
+    return float(np.sqrt(np.average((points - np.average(points, weights=weights)) ** 2, weights=weights)))
+
+
+class Atoms(Marginal):
+    """A discrete law, with a bin for each value."""
+
+    def __init__(self, values: Array, chances: Array, low: float, high: float) -> None:
+        self.low, self.high, self.bins = low, high, Interval.point(values)
+        self._values, self._chances = values, chances / chances.sum()
+        self._levels = np.concatenate([[0.0], self._chances.cumsum()])
+        self.gap = float(np.diff(values).min(initial=np.inf if low == high or len(values) > 1 else 1.0))
+
+    def spans(self, lower: Array, upper: Array) -> Spans:
+        start = self._levels[np.searchsorted(self._values, lower, "left")]
+        end = self._levels[np.searchsorted(self._values, upper, "right")]
+        return Spans(start, end - start, np.zeros(start.shape, bool))
+
+    def point(self, spans: Spans, share: Array) -> Array:
+        values: Array = self._values[
+            np.searchsorted(self._levels[1:-1], spans.start + share * spans.mass, "right")
+        ]
+        return values
+
+    def sketch(self) -> tuple[Array, Array]:
+        heavy = np.flatnonzero(self._chances > 1e-9)
+        heavy = heavy[:: 1 + len(heavy) // 1000]
+        return self._values[heavy], self._chances[heavy] / self._chances[heavy].sum()
+
+    def holds(self, x: Array) -> Array:
+        return np.isin(x, self._values[self._chances > 0])
+
+    def std(self) -> float:
+        return _weighted_std(self._values, self._chances)
+
+
+def _atoms(law: ScipyLaw, low: float, high: float) -> Atoms:
+    if law.listed is not None:
+        places, ends = np.asarray(law.listed, np.float64), None
+    else:
+        # The margin keeps the offset's rounding from losing an atom that sits on a bound.
+        first = max(law.low, np.ceil(low - law.offset - 1e-9))
+        last = min(law.high, np.floor(high - law.offset + 1e-9))
+        places, ends = _lattice(law, first, last), (first + law.offset, last + law.offset)
+    values, chances = places + law.offset, np.asarray(law.density(places), np.float64)
+    kept = (chances > 0) & (ends is not None or (low <= values) & (values <= high))
+    if not kept.any():
+        raise _no_mass(law, low, high)
+    return Atoms(values[kept], chances[kept], *(ends or (values[kept][0], values[kept][-1])))
+
+
+def _lattice(law: ScipyLaw, first: float, last: float) -> Array:
+    """The integers from `first` to `last`, less tails too light for float64 to draw."""
+    if first > last:
+        return np.empty(0)
+    centre, radius = float(np.clip(np.round(law.ppf(0.5)), first, last)), 64
+    while radius <= _MOST_ATOMS and np.isfinite(centre):
+        places: Array = np.arange(max(first, centre - radius), min(last, centre + radius) + 1)
+        chances = law.density(places)
+        light = 1e-30 * chances.max()
+        below = places[0] == first or (chances[0] <= light and law.cdf(places[0]) < 1e-12)
+        if below and (places[-1] == last or (chances[-1] <= light and law.sf(places[-1]) < 1e-12)):
+            return places
+        radius *= 4
+    raise InputError(f"{law} spreads over too many values; give it bounds, or use a continuous law")
+
+
+class Density(Marginal):
+    """A continuous law. Bins have equal mass, and halve towards the ends and the median, where poles lie.
+
+    A peak that is narrower than its bin gets bins of its own.
+    """
+
+    def __init__(self, law: ScipyLaw, low: float, high: float) -> None:
+        self.law, self.low, self.high = law, max(low, law.low), min(high, law.high)
+        self._median, self._total = float(law.ppf(0.5)), 1.0
+        self._total = float(self.spans(np.array([self.low]), np.array([self.high])).mass[0])
+        if not (self.low < self.high and self._total > 1e-280):
+            raise _no_mass(law, low, high)
+        corners = np.unique([self.low, np.clip(self._median, self.low, self.high), self.high])
+        halves = self.spans(corners[:-1], corners[1:])
+        fine = 0.5 ** np.arange(1, _TAIL_BINS) / _EVEN_BINS
+        shares = np.concatenate([fine, np.arange(1, _EVEN_BINS) / _EVEN_BINS])
+        start, mass, upper = (part[:, None] for part in (halves.start, halves.mass, halves.upper))
+        levels = np.hstack([start + mass * shares, start + mass - mass * fine])
+        inner = self._quantile(levels, np.broadcast_to(upper, levels.shape))
+        edges = np.unique(np.concatenate([corners, inner[np.isfinite(inner)]]))
+        self.bins = Interval(edges[:-1], edges[1:])
+        self._spans = self.spans(edges[:-1], edges[1:])
+        if not abs(self._spans.mass.sum() - 1) < 1e-6:
+            raise InputError(f"scipy.stats gives inconsistent probabilities for {law}; wrap it in a Sampler")
+        edges, self.ceilings = with_peaks(
+            Steps(edges, self._ceilings()),
+            np.array(law.knots),
+            self.density,
+            lambda lower, upper: self.spans(lower, upper).mass,
+            str(law),
+        )
+        self.bins, self._spans = Interval(edges[:-1], edges[1:]), self.spans(edges[:-1], edges[1:])
+
+    def spans(self, lower: Array, upper: Array) -> Spans:
+        lower, upper = lower.clip(self.low, self.high), upper.clip(self.low, self.high)
+        side = lower >= self._median
+        start = self._level(lower, side)
+        return Spans(start, (self._level(upper, side) - start).clip(min=0), side)
+
+    def point(self, spans: Spans, share: Array) -> Array:
+        return self._quantile(spans.start + share * spans.mass, np.broadcast_to(spans.upper, share.shape))
+
+    def density(self, x: Array) -> Array:
+        inside = (self.low <= x) & (x <= self.high) & np.isfinite(x)
+        heights = np.zeros(x.shape)
+        with np.errstate(all="ignore"):
+            heights[inside] = self.law.density(x[inside]) / self._total
+        return heights
+
+    def sketch(self) -> tuple[Array, Array]:
+        whole = self.spans(np.array([self.low]), np.array([self.high]))
+        return self.point(whole, (np.arange(64) + 0.5) / 64), np.full(64, 1 / 64)
+
+    def holds(self, x: Array) -> Array:
+        sides = (np.nextafter(x, end) for end in (self.low, self.high))
+        held: Array = np.logical_and.reduce([self.density(place) > 0 for place in (x, *sides)])
+        return held
+
+    def std(self) -> float:
+        with quietly():
+            whole = float(self.law.std())
+            uncut = (self.low, self.high) == (self.law.low, self.law.high)
+            if uncut or (np.isinf(self.high - self.low) and not np.isfinite(whole)):
+                return whole
+            nodes, weights = np.polynomial.legendre.leggauss(4)
+            points = self.point(self._spans, np.tile((nodes[:, None] + 1) / 2, len(self.bins)))
+        usable = np.isfinite(points) & (self._spans.mass > 1e-20)
+        return _weighted_std(points[usable], (weights[:, None] * self._spans.mass)[usable])
+
+    def _level(self, x: Array, upper: Array) -> Array:
+        levels = np.empty(x.shape)
+        with np.errstate(all="ignore"):
+            levels[~upper], levels[upper] = self.law.cdf(x[~upper]), -self.law.sf(x[upper])
+        return levels / self._total
+
+    def _quantile(self, levels: Array, upper: Array) -> Array:
+        x, chances = np.empty(levels.shape), np.abs(levels * self._total).clip(max=1)
+        with np.errstate(all="ignore"):
+            x[~upper], x[upper] = self.law.ppf(chances[~upper]), self.law.isf(chances[upper])
+        return x.clip(self.low, self.high)
+
+    def _ceilings(self) -> Array:
+        """An estimate from above of the density on each bin. Draws check it."""
+        inner = self.point(self._spans, np.full(len(self.bins), 0.5)).clip(self.bins.lower, self.bins.upper)
+        heights = self.density(np.array([self.bins.lower, inner, self.bins.upper]))
+        # In a bin a few floats wide the mean density is mostly rounding.
+        width = np.maximum(self.bins.upper - self.bins.lower, 1e-9 * self.bins.least_magnitude)
+        mean = (self._spans.mass - 1e-14 * np.abs(self._spans.start)) / width
+        return ceiling(np.vstack([heights, np.maximum(heights.max(axis=0), mean)]))

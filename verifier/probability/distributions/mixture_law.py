@@ -1,0 +1,116 @@
+"""Close pairs of a mixture of normal laws: a mixture over pairs of components."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.norms import DUAL, Norm, length
+from domains.rounding import Array
+from frontends.stopping import checkpoint
+from verifier.probability.distributions.gaussian_boxes import gaussian_boxes
+from verifier.probability.distributions.gaussian_steps import TOO_ENTANGLED, lightest_envelope, times
+from verifier.probability.distributions.law import Cells, Closeness, Pairs
+from verifier.probability.distributions.normal_law import GaussianLaw, restricted, unit_step_law
+from verifier.probability.distributions.rejection import acceptance
+
+
+class _Couple:
+    """x from Normal(a, A) and x' from Normal(b, B).
+
+    The step is Normal(b - a, A + B). With the gain G = (B - A) (A + B)^-1 / 2, the midpoint given the step is
+    Normal((a + b) / 2 + G (d - (b - a)), A (A + B)^-1 B).
+    """
+
+    def __init__(self, means: Array, first: Array, second: Array, reach: Array, norm: Norm) -> None:
+        if first.ndim != second.ndim:
+            first, second = (np.diag(cov) if cov.ndim == 1 else cov for cov in (first, second))
+        apart, both = means[1] - means[0], first + second
+        if both.ndim == 1:
+            self.gain, spread = (second - first) / both / 2, first / both * second
+            sway = np.abs(self.gain) * reach
+        else:
+            scales = np.outer(*[np.sqrt(np.diag(both))] * 2)
+            inverse = np.linalg.inv(both / scales) / scales
+            self.gain, spread = (second - first) @ inverse / 2, first @ inverse @ second
+            spread, sway = (spread + spread.T) / 2, length(self.gain * reach, DUAL[norm])
+        self.middles = gaussian_boxes(means.mean(axis=0) - times(self.gain, apart), spread, sway)
+        centre, cov, log_held = unit_step_law(apart, both, reach)
+        self.steps = lightest_envelope(centre, cov, norm)
+        self.log_mass = log_held + self.steps.log_mass
+
+
+_Placer = Callable[[_Couple, Array, Array], tuple[Array, Array | bool]]
+
+
+class MixtureLaw(GaussianLaw):
+    """A couple's chance of being close has no closed form, so it is weighted by its envelope, and thinned."""
+
+    normalised = False
+    certain = False
+
+    def __init__(
+        self, closeness: Closeness, weights: Array, means: Array, stds: Array, covs: Sequence[Array]
+    ) -> None:
+        farthest = means[np.abs(means).argmax(axis=0), np.arange(closeness.size)]
+        super().__init__(closeness, farthest, stds.max(axis=0))
+        axes = self.divisible
+        means, covs = means[:, axes], [restricted(cov, axes) for cov in covs]
+        couples, logs = [], []
+        for a, b in combinations_with_replacement(range(len(weights)), 2):
+            checkpoint()
+            couples.append(_Couple(means[[a, b]], covs[a], covs[b], self.reach[axes], self.norm))
+            # The couple (b, a) is (a, b) with its ends swapped.
+            logs.append(couples[-1].log_mass + np.log(weights[[a, b]]).sum() + math.log(1 + (a != b)))
+        log_shares = np.array(logs) - np.logaddexp.reduce(logs)
+        kept = np.flatnonzero(log_shares > -750)  # the others underflow, which each mass allows for
+        self._couples, self._log_shares = [couples[i] for i in kept], log_shares[kept]
+        self.draw_cost = 300e-9
+        acceptance(self._accepted_ends, closeness.size, TOO_ENTANGLED)
+
+    def mass(self, cells: Cells) -> Interval:
+        box, possible = self.varying(cells)
+        slack = max(couple.middles.slack for couple in self._couples)
+        return self.enclosed(np.exp(self._log_masses(box)).sum(axis=0), box, possible, slack)
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        box, possible = self.varying(cells)
+        logs = self._log_masses(box)
+        chosen = (logs + rng.gumbel(size=logs.shape)).argmax(axis=0)
+        pairs = self._draw(
+            chosen, lambda couple, rows, offset: couple.middles.draw(box[rows], offset, rng), rng
+        )
+        return Pairs(pairs.x, pairs.x_prime, pairs.accepted & possible)
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        def place(couple: _Couple, rows: Array, offset: Array) -> tuple[Array, bool]:
+            return couple.middles.draw_anywhere(len(rows), rng) + offset, True
+
+        return self._draw(rng.choice(len(self._couples), count, p=np.exp(self._log_shares)), place, rng)
+
+    def _accepted_ends(self, count: int, rng: np.random.Generator) -> Array:
+        pairs = self.draw_anywhere(count, rng)
+        ends: Array = pairs.x[pairs.accepted]
+        return ends
+
+    def _log_masses(self, box: Interval) -> Array:
+        logs = np.array([couple.middles.log_mass(box) for couple in self._couples])
+        weighted: Array = logs + self._log_shares[:, None]
+        return weighted
+
+    def _draw(self, chosen: Array, place: _Placer, rng: np.random.Generator) -> Pairs:
+        count = len(chosen)
+        middle, step = np.zeros((count, self.divisible.sum())), np.zeros((count, self.closeness.size))
+        accepted = np.zeros(count, bool)
+        for index in np.unique(chosen):
+            couple, rows = self._couples[index], np.flatnonzero(chosen == index)
+            unit_steps, close = couple.steps.propose(len(rows), rng)
+            rows = rows[close]
+            step[rows] = self.scaled(unit_steps[close])
+            middle[rows], accepted[rows] = place(
+                couple, rows, times(couple.gain, step[rows][:, self.divisible])
+            )
+        step *= rng.choice([-1.0, 1.0], (count, 1))
+        return self.pairs_about(self.completed(middle), step, accepted)

@@ -1,0 +1,101 @@
+"""Close pairs of a normal law: the midpoint is Normal(mean, S / 2), and independent of the step."""
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.probability.distributions.boxed import BoxedLaw, product, within
+from verifier.probability.distributions.gaussian_boxes import gaussian_boxes, is_cut
+from verifier.probability.distributions.gaussian_steps import centred_steps, diagonal
+from verifier.probability.distributions.latent import Latent, NormalLatent
+from verifier.probability.distributions.law import Cells, Closeness, Pairs
+from verifier.probability.distributions.normal_tails import NormalTails
+
+
+def restricted(cov: Array, axes: Array) -> Array:
+    """The covariance of some axes: a vector of variances if they are independent."""
+    if cov.ndim == 1:
+        return cov[axes]
+    block: Array = cov[np.ix_(axes, axes)]
+    return np.diag(block) if np.count_nonzero(block) == len(block) else block
+
+
+def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, float]:
+    """A normal step, given that it is 0 where `reach` is, and divided by `reach` elsewhere.
+
+    Returns its mean, its covariance, and the log density of the condition up to a constant.
+    """
+    free = reach > 0
+    white: Array
+    if cov.ndim == 1:
+        pivots, white = np.sqrt(cov[~free]), mean[~free] / np.sqrt(cov[~free])
+        centre, spread = mean[free], cov[free] / reach[free] ** 2
+    else:
+        # With the held axes first, the rest of the Cholesky factor belongs to the conditional law.
+        order, held = np.argsort(free, kind="stable"), int((~free).sum())
+        factor: Array = np.linalg.cholesky(cov[np.ix_(order, order)])
+        pivots = np.diag(factor)[:held]
+        white = np.linalg.solve(factor[:held, :held] / pivots[:, None], mean[~free] / pivots)
+        rest = factor[held:, held:] / reach[free, None]
+        centre, spread = mean[free] - factor[held:, :held] @ white, rest @ rest.T
+    spread = restricted(spread, np.arange(len(spread)))
+    return centre / reach[free], spread, float(-np.log(pivots).sum() - white @ white / 2)
+
+
+class GaussianLaw(BoxedLaw):
+    """A law on all of space, but for the inputs that are constant. Those are the ones not `divisible`."""
+
+    def __init__(self, closeness: Closeness, mean: Array, std: Array) -> None:
+        support = Interval(np.where(std > 0, -np.inf, mean), np.where(std > 0, np.inf, mean))
+        super().__init__(closeness, support, np.abs(mean) + 4 * std)
+        self.require_spread(std)
+
+    def varying(self, cells: Cells) -> tuple[Interval, Array]:
+        """The cells on the axes that vary, and whether each has any mass."""
+        box, possible = self.clipped(cells)
+        return box[:, self.divisible], possible
+
+    def enclosed(self, masses: Array, box: Interval, possible: Array, slack: float) -> Interval:
+        return product(within(masses, slack * is_cut(box).sum(axis=1))[:, None], possible)
+
+    def completed(self, middle: Array) -> Array:
+        """Midpoints with the constants put back."""
+        if self.divisible.all():
+            return middle
+        whole = np.tile(self.support.lower, (len(middle), 1))
+        whole[:, self.divisible] = middle
+        return whole
+
+
+class NormalLaw(GaussianLaw):
+    def __init__(self, closeness: Closeness, mean: Array, cov: Array) -> None:
+        super().__init__(closeness, mean, np.sqrt(diagonal(cov)))
+        self._moments = mean, cov
+        mean, cov = mean[self.divisible], restricted(cov, self.divisible)
+        zero = np.zeros(len(mean))
+        self._middles = gaussian_boxes(mean, cov / 2, zero)
+        self._step_cov = unit_step_law(zero, 2 * cov, self.reach[self.divisible])[1]
+        self._steps, rate = centred_steps(self._step_cov, self.norm)
+        self.certain = cov.ndim == 1
+        self.draw_cost = (60e-9 if self.certain else 200e-9) / rate
+
+    def mass(self, cells: Cells) -> Interval:
+        box, possible = self.varying(cells)
+        return self.enclosed(np.exp(self._middles.log_mass(box)), box, possible, self._middles.slack)
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        box, possible = self.varying(cells)
+        middle, accepted = self._middles.draw(box, 0.0, rng)
+        step = self.scaled(self._steps(len(cells), rng))
+        return self.pairs_about(self.completed(middle), step, possible & accepted)
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        middle = self._middles.draw_anywhere(count, rng)
+        return self.pairs_about(self.completed(middle), self.scaled(self._steps(count, rng)))
+
+    def tails(self) -> NormalTails:
+        return NormalTails(self, *self._moments)
+
+    def latent(self) -> Latent:
+        mean, cov = self._moments
+        return NormalLatent(self, mean, restricted(cov, self.divisible), self._step_cov)

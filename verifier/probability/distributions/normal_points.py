@@ -1,0 +1,62 @@
+"""Single inputs from a normal law, or from a mixture of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.probability.distributions.boxed import product, within
+from verifier.probability.distributions.gaussian_boxes import gaussian_boxes, is_cut
+from verifier.probability.distributions.gaussian_steps import diagonal
+from verifier.probability.distributions.law import Cells, Pairs
+from verifier.probability.distributions.normal_law import restricted
+from verifier.probability.distributions.points import PointLaw, alone
+
+
+class NormalPoints(PointLaw):
+    """The covariance is a matrix, or a vector of variances."""
+
+    def __init__(self, mean: Array, cov: Array) -> None:
+        varies = diagonal(cov) > 0
+        super().__init__(Interval(np.where(varies, -np.inf, mean), np.where(varies, np.inf, mean)))
+        spread = restricted(cov, np.flatnonzero(varies))
+        self._mean, self.divisible = mean, varies
+        self._boxes = gaussian_boxes(mean[varies], spread, np.zeros(varies.sum()))
+        self.tight = self.certain = spread.ndim == 1
+
+    def mass(self, cells: Cells) -> Interval:
+        box = cells.box[:, self.divisible]
+        masses = within(np.exp(self._boxes.log_mass(box)), self._boxes.slack * is_cut(box).sum(axis=1))
+        return product(masses[:, None], self.solid(cells.box))
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        return self._placed(*self._boxes.draw(cells.box[:, self.divisible], 0.0, rng))
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        return self._placed(self._boxes.draw_anywhere(count, rng), np.ones(count, bool))
+
+    def _placed(self, varying: Array, accepted: Array) -> Pairs:
+        x = np.tile(self._mean, (len(varying), 1))
+        x[:, self.divisible] = varying
+        return alone(x, accepted)
+
+
+class MixturePoints(PointLaw):
+    """Of normal laws with the same support."""
+
+    def __init__(self, weights: Array, components: Sequence[NormalPoints]) -> None:
+        super().__init__(components[0].support, self._mixed)
+        self._weights, self._components = weights / weights.sum(), components
+
+    @property
+    def continuous(self) -> Array:
+        return self._components[0].continuous
+
+    def reaches(self, boxes: Interval) -> Array:
+        return np.asarray(np.any([law.reaches(boxes) for law in self._components], axis=0))
+
+    def _mixed(self, count: int, rng: np.random.Generator) -> Array:
+        counts = rng.multinomial(count, self._weights)
+        rows = [law.draw_anywhere(n, rng).x for law, n in zip(self._components, counts, strict=True)]
+        return rng.permutation(np.concatenate(rows))

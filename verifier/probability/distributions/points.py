@@ -1,0 +1,150 @@
+"""Laws of single inputs. The search knows only pairs, so each is the law of the pair (x, x)."""
+
+from collections.abc import Callable, Sequence
+from math import ceil, floor
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import UNIT, Array
+from verifier.probability.distributions.boxed import SMALLEST_MASS, product, within
+from verifier.probability.distributions.law import Cells, Closeness, PairLaw, Pairs
+from verifier.probability.distributions.marginals import Density, Marginal
+
+
+class PointLaw(PairLaw):
+    """As it stands, it has one cell that cannot be cut, and draws from a function."""
+
+    def __init__(
+        self, support: Interval, draw: Callable[[int, np.random.Generator], Array] | None = None
+    ) -> None:
+        self.support, self._points = support, draw
+        self.moving = self.divisible = np.zeros(len(support), bool)
+        self.closeness = Closeness(0.0, "inf", np.ones(len(support)), ~self.moving)
+
+    def mass(self, cells: Cells) -> Interval:
+        return Interval.point(np.ones(len(cells)))
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        return self.draw_anywhere(len(cells), rng)
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        if self._points is None:
+            return self.draw(self.roots()[rng.integers(self.parts, size=count)], rng)
+        return alone(self._points(count, rng))
+
+    def ends(self, cells: Cells) -> tuple[Interval, Interval]:
+        return cells.box, cells.box
+
+    def admits(self, x: Array, x_prime: Array) -> Array:
+        return np.asarray(self.support.contains(x).all(axis=1))
+
+    @property
+    def continuous(self) -> Array:
+        """The inputs on which no single value has any mass, as far as that is known."""
+        return self.divisible
+
+    def atoms(self) -> Array | None:
+        """The rows that hold all the mass, if it is a law of rows."""
+        return None
+
+    def reaches(self, boxes: Interval) -> Array:
+        """For boxes within the support, False where one has no mass, or none that float64 can hold."""
+        reached = self.solid(boxes)
+        if reached.any():
+            cells = Cells(boxes[reached], np.zeros(reached.sum(), np.intp))
+            reached[reached] = self.mass(cells).upper > 2 * SMALLEST_MASS
+        return np.asarray(reached)
+
+    def solid(self, box: Interval) -> Array:
+        """Whether each box has any volume."""
+        return np.asarray(
+            np.where(self.divisible, box.lower < box.upper, box.lower <= box.upper).all(axis=-1)
+        )
+
+
+def alone(x: Array, accepted: Array | None = None) -> Pairs:
+    return Pairs(x, x, np.ones(len(x), bool) if accepted is None else accepted)
+
+
+class Opaque(PointLaw):
+    """Nothing is certain about where a program puts its mass."""
+
+    def admits(self, x: Array, x_prime: Array) -> Array:
+        return np.zeros(len(x), bool)
+
+
+class Anywhere(PointLaw):
+    """For a question that measures nothing: uniform where the box is bounded, and heavy-tailed elsewhere."""
+
+    def __init__(self, box: Interval) -> None:
+        super().__init__(box, self._scattered)
+
+    def _scattered(self, count: int, rng: np.random.Generator) -> Array:
+        low, high = self.support.lower, self.support.upper
+        share, far = rng.random((count, len(low))), rng.standard_t(3, (count, len(low)))
+        with np.errstate(all="ignore"):
+            inside = np.where(np.isfinite(high), low * (1 - share) + high * share, low + np.abs(far))
+            beyond = np.where(np.isfinite(high), high - np.abs(far), far)
+        points: Array = np.where(np.isfinite(low), inside, beyond).clip(low, high)
+        return points
+
+
+class RowPoints(PointLaw):
+    """Each row of some data is a part, and as likely as any other."""
+
+    tight = True
+
+    def __init__(self, rows: Array, hull: Interval) -> None:
+        super().__init__(
+            hull, lambda count, rng: rows[rng.integers(len(rows), size=count)].astype(np.float64)
+        )
+        self._rows, self.parts = rows, len(rows)
+
+    def roots(self) -> Cells:
+        return Cells(Interval.point(self._rows.astype(np.float64)), np.arange(self.parts))
+
+    def mass(self, cells: Cells) -> Interval:
+        return within(np.full(len(cells), 1 / self.parts), 4 * UNIT)
+
+    def atoms(self) -> Array:
+        return self._rows
+
+    def sharpened(self, least: float, most: float) -> tuple[float, float]:
+        """A count of rows, divided as the user's own eps was: 3 of 10 is 0.3."""
+        return ceil(least * self.parts) / self.parts, floor(most * self.parts) / self.parts
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        return alone(self._rows[cells.part].astype(np.float64))
+
+    def admits(self, x: Array, x_prime: Array) -> Array:
+        return np.array([(self._rows == point).all(axis=1).any() for point in x], dtype=bool)
+
+
+class MarginalPoints(PointLaw):
+    """Independent inputs. Their masses are those that scipy.stats computes, on which no proof rests."""
+
+    certain, draw_cost = False, 300e-9
+
+    def __init__(self, marginals: Sequence[Marginal]) -> None:
+        super().__init__(
+            Interval(np.array([m.low for m in marginals]), np.array([m.high for m in marginals]))
+        )
+        self._marginals, self.divisible = marginals, np.array([isinstance(m, Density) for m in marginals])
+
+    def mass(self, cells: Cells) -> Interval:
+        sides = (m.spans(cells.box.lower[:, i], cells.box.upper[:, i]) for i, m in enumerate(self._marginals))
+        return product(within(np.column_stack([side.mass for side in sides]), 1e-9), self.solid(cells.box))
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        lower, upper = cells.box.lower, cells.box.upper
+        columns = [
+            m.point(m.spans(lower[:, i], upper[:, i]), rng.random(len(cells)))
+            for i, m in enumerate(self._marginals)
+        ]
+        x = np.column_stack(columns).clip(lower, upper)
+        return alone(x, np.isfinite(x).all(axis=1))
+
+    def admits(self, x: Array, x_prime: Array) -> Array:
+        admitted: Array = np.logical_and.reduce([m.holds(x[:, i]) for i, m in enumerate(self._marginals)])
+        return admitted

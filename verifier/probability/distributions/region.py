@@ -1,0 +1,105 @@
+"""Single inputs, uniform on a union of boxes that inequalities may cut."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import UNIT, Array, gamma
+from frontends.errors import InputError
+from frontends.stopping import checkpoint
+from verifier.probability.distributions.boxed import product, within
+from verifier.probability.distributions.law import Cells, Pairs
+from verifier.probability.distributions.parameters import LARGEST, blocks
+from verifier.probability.distributions.points import PointLaw, alone
+from verifier.probability.distributions.rejection import acceptance
+
+Cuts = tuple[Array, Array]
+"""(A, b), which keeps the x with A x <= b."""
+
+_REMEDY = "give a distribution, or leave out eps"
+
+
+class RegionPoints(PointLaw):
+    """Each box is a part. Where boxes overlap or are cut, some draws are rejected, and Z is not known."""
+
+    def __init__(self, boxes: Interval, cuts: Sequence[Cuts | None] = ()) -> None:
+        super().__init__(Interval(boxes.lower.min(axis=0), boxes.upper.max(axis=0)))
+        if not (boxes.magnitude <= LARGEST).all():
+            raise InputError(
+                f"the input region is unbounded, so no law on it is uniform; bound it, {_REMEDY}"
+            )
+        wide = boxes.lower < boxes.upper
+        if (wide != wide[0]).any():
+            raise InputError(
+                f"the input boxes differ in which inputs are constant, so no law is uniform; {_REMEDY}"
+            )
+        self._boxes, self.parts, self.divisible = boxes, len(boxes), wide[0]
+        self._cuts = {part: cut for part, cut in enumerate(cuts) if cut is not None}
+        self._is_cut = np.isin(np.arange(self.parts), list(self._cuts))
+        self._widths = (boxes.upper - boxes.lower)[:, self.divisible]
+        # In logs, since a volume in many inputs underflows. Each ratio is right to a few roundings.
+        logs = np.log(self._widths / self._widths[0])
+        volumes = np.exp(logs.sum(axis=1) - logs.sum(axis=1).max())
+        self._shares = volumes / volumes.sum()
+        self._slack = gamma(len(self.support) + self.parts) * (4 + 4 * np.abs(logs).sum(axis=1).max())
+        self._earlier = dict(self._overlaps())
+        self.normalised = self.tight = self.even = not (self._cuts or self._earlier)
+        if not self.normalised:
+            refusal = f"the constraints on the inputs leave too little of their box ({{found}}); {_REMEDY}"
+            acceptance(self._accepted, len(self.support), refusal)
+
+    def roots(self) -> Cells:
+        return Cells(self._boxes, np.arange(self.parts))
+
+    def mass(self, cells: Cells) -> Interval:
+        sides = (cells.box.upper - cells.box.lower)[:, self.divisible] / self._widths[cells.part]
+        shares = within(self._shares[cells.part, None], self._slack)
+        sides_ = within(sides, 4 * UNIT)
+        both = Interval(np.hstack([sides_.lower, shares.lower]), np.hstack([sides_.upper, shares.upper]))
+        return product(both, self.solid(cells.box))
+
+    def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
+        lower, upper = cells.box.lower, cells.box.upper
+        x = np.minimum(lower + (upper - lower) * rng.random(lower.shape), upper)
+        accepted = np.ones(len(x), bool)
+        for part in np.intersect1d(cells.part, [*self._cuts, *self._earlier]).tolist():
+            checkpoint()
+            places = np.flatnonzero(cells.part == part)
+            # A point that two parts hold belongs to the first.
+            accepted[places] = self._held(np.array([part]), x[places])
+            if part in self._earlier:
+                accepted[places] &= ~self._held(self._earlier[part], x[places])
+        return alone(x, accepted)
+
+    def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
+        return self.draw(self.roots()[rng.choice(self.parts, count, p=self._shares)], rng)
+
+    def _accepted(self, count: int, rng: np.random.Generator) -> Array:
+        pairs = self.draw_anywhere(count, rng)
+        rows: Array = pairs.x[pairs.accepted]
+        return rows
+
+    def _held(self, parts: Array, x: Array) -> Array:
+        """Whether any of the parts holds each point."""
+        held = np.zeros(len(x), bool)
+        for block in blocks(len(parts), x.size):
+            some = parts[block]
+            inside = np.array(self._boxes[some, None].contains(x).all(axis=2))
+            for place in np.flatnonzero(self._is_cut[some] & inside.any(axis=1)):
+                matrix, bounds = self._cuts[some[place]]
+                inside[place] &= (x @ matrix.T <= bounds).all(axis=1)
+            held |= inside.any(axis=0)
+            if held.all():
+                break
+        return held
+
+    def _overlaps(self) -> list[tuple[int, Array]]:
+        """The parts that share some volume with earlier ones, and those."""
+        found = []
+        for block in blocks(self.parts, self._boxes.lower.size):
+            checkpoint()
+            for part, row in enumerate(self.solid(self._boxes[block, None].meet(self._boxes)), block.start):
+                if row[:part].any():
+                    found.append((part, np.flatnonzero(row[:part])))
+        return found

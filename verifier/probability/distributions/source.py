@@ -1,0 +1,91 @@
+"""Where a distribution came from: its file, and the names of its inputs."""
+
+import copy
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from domains.rounding import Array
+from frontends.errors import InputError
+from verifier.probability.distributions.columns import Columns
+from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
+from verifier.results import Scale
+
+
+def is_name(label: Any) -> bool:
+    return isinstance(label, str) and bool(label.strip())
+
+
+def checked_names(names: Any) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    labels = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else ()
+    if not labels:
+        raise InputError("the names are not a list of words; give a name in quotes for each input")
+    for place, label in enumerate(labels, 1):
+        if not is_name(label):
+            raise InputError(f"name number {place} is {label!r}; give a word in quotes for each input")
+    name, count = Counter(labels).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} inputs are named {name!r}; give each its own name")
+    return labels
+
+
+def named(distribution: Distribution, names: tuple[str, ...] | None) -> Distribution:
+    """A copy whose inputs have these names."""
+    twin = copy.copy(distribution)
+    vars(twin)["_names"] = names
+    return twin
+
+
+def with_source(
+    distribution: Distribution,
+    *,
+    path: str | os.PathLike[str],
+    sha256: str,
+    names: Sequence[str] | None = None,
+    fitted: bool = False,
+    scale: Scale | None = None,
+    columns: Columns | None = None,
+) -> Distribution:
+    """The same distribution, whose record names the file that it was read from or `fitted` to."""
+    labels = distribution._names if names is None else tuple(names)
+    return _Sourced(distribution, os.fspath(path), sha256, fitted, scale, columns, labels)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sourced(Distribution):
+    inner: Distribution
+    path: str
+    sha256: str
+    fitted: bool
+    scale: Scale | None
+    columns: Columns | None
+    _names: tuple[str, ...] | None
+
+    def _pair_law(self, closeness: Closeness) -> PairLaw:
+        return self.inner._pair_law(closeness)
+
+    def _point_law(self, size: int) -> PairLaw:
+        return self.inner._point_law(size)
+
+    def _each_row(self) -> Iterator[Distribution] | None:
+        return self.inner._each_row()
+
+    def _columns(self) -> Columns | None:
+        return self.columns or self.inner._columns()
+
+    def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
+        return self.inner._spread(kind, size)
+
+    def _record(self) -> dict[str, Any]:
+        record = self.inner._record()
+        scale = self.scale and asdict(self.scale)
+        return {
+            **record,
+            "description": f"{record['description']}, {'fitted to' if self.fitted else 'from'} {self.path}",
+            "source": {"name": self.path, "sha256": self.sha256, "fitted": self.fitted, "scale": scale},
+            **({} if self._names is None else {"names": list(self._names)}),
+        }

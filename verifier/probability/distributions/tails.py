@@ -1,0 +1,129 @@
+"""The law of close pairs on half-spaces of midpoints: a bound on each one's mass, and draws to match it."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.norms import DUAL, length_above
+from domains.rounding import TINY, Array, gamma, padded, up
+from verifier.probability.distributions.boxed import SMALLEST_MASS, BoxedLaw
+from verifier.probability.distributions.law import Pairs
+from verifier.probability.distributions.rejection import coin
+
+
+class HalfSpace(NamedTuple):
+    """The pairs whose midpoint m has normal . (m - centre) >= offset. Several are a table in each field."""
+
+    normal: Array
+    offset: Array
+    tilt: Array
+    """What the law needs in order to draw there."""
+    least_mass: Array
+    mass: Array
+    """With `least_mass`, it encloses the mass of an envelope, as `PairLaw.mass` does for a cell."""
+
+
+class Tails(ABC):
+    """For a law with Z = 1 whose midpoints have Pr(a . (m - centre) > t deviation(a)) <= exp(-t^2 / 2)."""
+
+    def __init__(self, law: BoxedLaw, centre: Array, drift: Array) -> None:
+        """The true centre is within `drift` of this one."""
+        self._law, self.centre, self._drift = law, centre, drift
+
+    @abstractmethod
+    def deviation(self, normals: Array) -> Array:
+        """An upper bound, for each vector along the last axis."""
+
+    @abstractmethod
+    def whitened(self, normals: Array) -> Array:
+        """Rows whose lengths are about the deviations, by a linear map."""
+
+    def sway(self, normals: Array) -> Array:
+        """How far a . (y - centre) can be from its value at the midpoint, for y between x and x'."""
+        along = length_above(normals * up(self._law.reach), DUAL[self._law.norm]) / 2
+        return padded(along + np.abs(normals) @ self._drift, len(self.centre) + 2)
+
+    def met_by_segments(self, normal: Array, offset: float) -> HalfSpace | None:
+        """Holds each pair with some y between its ends at normal . (y - centre) >= offset. None unless it is rare."""
+        relaxed = math.nextafter(offset - float(self.sway(normal)), -math.inf)
+        deviation = float(self.deviation(normal))
+        if not (0 < relaxed < math.inf and deviation < math.inf):
+            return None
+        # A smaller offset only adds pairs, and this one leaves no mass that a float can hold.
+        return self._half_space(normal, min(relaxed, 40 * deviation), deviation)
+
+    def draw(self, spaces: HalfSpace, rng: np.random.Generator) -> Pairs:
+        """One pair for each half-space H, such that its mass times Pr(accepted and in A) is P(A and H)."""
+        free = self._law.draw_anywhere(len(spaces.mass), rng)
+        steps = free.x_prime - free.x
+        shifts, accepted = self._shifts(spaces, free.x + steps / 2 - self.centre, steps, rng)
+        return self._law.pairs_about(self.centre + shifts, steps, accepted)
+
+    @abstractmethod
+    def _half_space(self, normal: Array, offset: float, deviation: float) -> HalfSpace: ...
+
+    @abstractmethod
+    def _shifts(
+        self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """m - centre for these steps, and whether each is accepted. `free` is the same from the whole law."""
+
+
+class UniformTails(Tails):
+    """Chernoff's bound, drawn from by exponential tilting.
+
+    Given the step d, m - centre is uniform within half[i] - |d[i]| / 2 on each axis. With v = tilt normal, the
+    envelope is that law times exp(v . (m - centre) - tilt offset), which is at least 1 on the half-space. Its
+    mass is largest at d = 0, where it is exp(-tilt offset) times the product of sinh(v half) / (v half).
+    """
+
+    _TILTS = 2.0 ** np.arange(0, 24, 0.25)
+
+    def __init__(self, law: BoxedLaw) -> None:
+        box = law.support
+        self._half = (box.upper - box.lower) / 2
+        centre = np.where(law.divisible, box.lower / 2 + box.upper / 2, box.lower)
+        super().__init__(law, centre, np.where(law.divisible, gamma(1) * box.magnitude, 0.0))
+
+    def deviation(self, normals: Array) -> Array:
+        # sinh(v) / v <= exp(v^2 / 6), term by term.
+        return padded(length_above(self.whitened(normals), "2"), 4)
+
+    def whitened(self, normals: Array) -> Array:
+        scaled: Array = normals * self._half / math.sqrt(3)
+        return scaled
+
+    def _half_space(self, normal: Array, offset: float, deviation: float) -> HalfSpace:
+        """Every tilt gives a bound. The best is no less than it would be for a normal law."""
+        tilts = offset / deviation / deviation * self._TILTS
+        rates = tilts[:, None] * np.abs(normal) * self._half
+        logs = _log_growth(rates).sum(axis=1) - tilts * offset
+        errors = gamma(len(normal) + 64) * ((1 + rates).sum(axis=1) + tilts * offset)
+        best = np.argmin(logs + errors)
+        with np.errstate(under="ignore"):
+            least, most = np.exp([logs[best] - errors[best], logs[best] + errors[best]])
+        return HalfSpace(normal, np.array(offset), tilts[best], least, most + SMALLEST_MASS)
+
+    def _shifts(
+        self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        pull, room = (
+            spaces.tilt[:, None] * np.abs(spaces.normal),
+            (self._half - np.abs(steps) / 2).clip(min=0),
+        )
+        rates = pull * room + TINY
+        shifts = np.copysign(room, spaces.normal) * (
+            1 + np.log1p(rng.random(room.shape) * np.expm1(-2 * rates)) / rates
+        )
+        excess = (spaces.normal * shifts).sum(axis=1) - spaces.offset
+        shortfall = (_log_growth(rates) - _log_growth(pull * self._half)).sum(axis=1)
+        return shifts, (excess >= 0) & coin(shortfall - spaces.tilt * excess, rng)
+
+
+def _log_growth(rates: Array) -> Array:
+    """log(sinh(v) / v) for v >= 0, to within a few roundings of 1 + v."""
+    rates = rates + TINY
+    logs: Array = rates + np.log(-np.expm1(-2 * rates) / (2 * rates))
+    return logs

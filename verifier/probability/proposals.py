@@ -1,0 +1,100 @@
+"""Normal laws in the latent space, and mixtures of them, with their exact densities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from domains.rounding import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some of the latent numbers: deviation `along` on the line of the mean, and `across` in the other directions."""
+
+    place: slice
+    mean: Array
+    along: float = 1.0
+    across: float = 1.0
+
+    @property
+    def axis(self) -> Array:
+        """A unit vector."""
+        size = np.linalg.norm(self.mean)
+        axis: Array = self.mean / size if size > 1e-9 else np.eye(1, len(self.mean))[0]
+        return axis
+
+    def moved(self, standard: Array) -> Array:
+        axis = self.axis
+        z: Array = (
+            self.mean + self.across * standard + (self.along - self.across) * np.outer(standard @ axis, axis)
+        )
+        return z
+
+    def log_density(self, z: Array) -> Array:
+        """Without the factors of 2 pi."""
+        axis, away = self.axis, z - self.mean
+        on = away @ axis
+        squares = (on / self.along) ** 2 + np.square(away - np.outer(on, axis)).sum(axis=1) / self.across**2
+        logs: Array = -squares / 2 - np.log(self.along) - (len(axis) - 1) * np.log(self.across)
+        return logs
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """Independent blocks that together hold all the latent numbers, in one part of the law."""
+
+    part: int
+    blocks: tuple[Block, ...]
+
+    @classmethod
+    def at(cls, part: int, mean: Array, places: Sequence[slice]) -> Self:
+        return cls(part, tuple(Block(place, mean[place]) for place in places if len(mean[place])))
+
+    @property
+    def size(self) -> int:
+        return sum(len(block.mean) for block in self.blocks)
+
+    def mirrored(self, place: slice) -> Self:
+        """With one block's numbers negated."""
+        return replace(
+            self, blocks=tuple(replace(b, mean=-b.mean) if b.place == place else b for b in self.blocks)
+        )
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        z = rng.standard_normal((count, self.size))
+        for block in self.blocks:
+            z[:, block.place] = block.moved(z[:, block.place])
+        return z
+
+    def log_gain(self, z: Array) -> Array:
+        """The log of its density over the standard normal one."""
+        logs: Array = np.square(z).sum(axis=1) / 2 + sum(
+            block.log_density(z[:, block.place]) for block in self.blocks
+        )
+        return logs
+
+
+class Proposal:
+    """A mixture of bumps, for a law whose `parts` are equally likely."""
+
+    def __init__(self, components: Sequence[Component], shares: Array, parts: int) -> None:
+        self._components, self._shares, self._parts = tuple(components), shares / shares.sum(), parts
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Independent rows of latent numbers, and their parts."""
+        chosen = rng.choice(len(self._components), count, p=self._shares)
+        z = np.empty((count, self._components[0].size))
+        for index in np.unique(chosen):
+            z[chosen == index] = self._components[index].draw(int((chosen == index).sum()), rng)
+        return z, np.array([component.part for component in self._components])[chosen]
+
+    def log_weight(self, z: Array, part: Array) -> Array:
+        """The log of the standard law's density over the mixture's. Every bump of a row's part counts."""
+        gains = np.full(len(z), -np.inf)
+        for component, share in zip(self._components, self._shares, strict=True):
+            rows = part == component.part
+            gains[rows] = np.logaddexp(gains[rows], np.log(share) + component.log_gain(z[rows]))
+        logs: Array = -np.log(self._parts) - gains
+        return logs

@@ -1,0 +1,233 @@
+"""Which function a verdict is about: the real one that the weights define, or the file as it runs.
+
+With `auto`, a property holds if it does for the real function and a replay on the file does not refute it. Where the
+real function cannot be enclosed, the file alone is sampled. With `real`, only rigorous enclosures count.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from frontends.stopping import overtime
+from verifier.engine.clock import Clock, StoppedError
+from verifier.results import NOTHING_KNOWN, Counterexample, Probability, Stop
+from verifier.search.loop import Outcome, Supervisor, before_search, judging, search
+from verifier.search.partition import Draws
+from verifier.search.question import Question
+from verifier.search.replay import Replayer
+from verifier.search.settings import Settings
+from verifier.search.state import State
+from verifier.search.verdict import CurrentVerdict
+from verifier.search.violation_check import CheckResults
+
+Search = Callable[[Question, Settings, Clock, Supervisor], Outcome]
+
+_FILE_ALPHA = 1 / 16  # the share of alpha for each of at most two searches on the file, beside the real one
+_FEWEST_DOUBTS = 16
+_OVERTIME = 0.5
+_HOPE = 1 / 4  # the share of the time limit that bounds get, where neither function can be sampled in time
+
+TOO_DEEP = "Bounds on the rounding of float64 are too wide to judge the real function on these inputs"
+_NO_SEARCH = "Leave out `--arithmetic real` to sample the file as it runs."
+
+
+def decide(question: Question, settings: Settings, clock: Clock, run: Search = search) -> Outcome:
+    """`run` makes one search, here or on a cluster."""
+    network = question.network
+    if why := unenclosed(question, None):
+        return _without_enclosures(question, settings, clock, run, why)
+    replayer = Replayer(question, settings, clock)
+    replays = settings.arithmetic == "auto" and network._runtime.is_exact_copy
+    try:
+        replayer.start() if replays else replayer.check_reading()
+        rounding_first = replays and not replayer.misreading and replayer.blames_rounding
+    except StoppedError as stop:
+        return before_search(stop.reason, settings, clock, "the replay on the file")
+    if why := unenclosed(question, replayer):
+        return _without_enclosures(question, settings, clock, run, why)
+    if replays:
+        return _Replayed(question, settings, clock, run, replayer).outcome(rounding_first)
+    outcome = run(question, settings, clock, Supervisor())
+    cannot = "onnxruntime has no kernels for the file's own types, so there is no replay."
+    return outcome if settings.arithmetic == "real" else _noted(outcome, cannot)
+
+
+def unenclosed(question: Question, replayer: Replayer | None) -> str | None:
+    """Why the IR cannot stand for the model, as far as is known."""
+    if unsupported := question.network._unsupported:
+        return f"The model is outside the IR ({'; '.join(unsupported)})"
+    if replayer is not None and replayer.misreading:
+        return f"On these inputs onnxruntime computes another function than the IR ({replayer.misreading})"
+    return None
+
+
+def _without_enclosures(
+    question: Question, settings: Settings, clock: Clock, run: Search, why: str
+) -> Outcome:
+    if settings.arithmetic == "real":
+        outcome = before_search("exhausted", settings, clock)
+        return replace(outcome, notes=(f"{why}, so nothing can be said of the real function. {_NO_SEARCH}",))
+    return _noted(run(replace(question, on_file=True), settings, clock, Supervisor()), _sampled(why))
+
+
+def _sampled(why: str) -> str:
+    return f"{why}, so the file is sampled as it runs, and no bound applies."
+
+
+def _noted(outcome: Outcome, note: str) -> Outcome:
+    return replace(outcome, notes=(note, *outcome.notes))
+
+
+class _Replayed(Supervisor):
+    """One question under `auto`. It supervises the search on the real function."""
+
+    def __init__(
+        self, question: Question, settings: Settings, clock: Clock, run: Search, replayer: Replayer
+    ) -> None:
+        self._question, self._settings, self._clock, self._run = question, settings, clock, run
+        self._replayer = replayer
+        self._state: State | None = None
+        self._file: Outcome | None = None
+        self._is_lost = False
+        """Whether the search ended because the real function cannot be enclosed."""
+
+    def outcome(self, rounding_first: bool) -> Outcome:
+        """With `rounding_first`, the file is likely to be refuted, and that would spare the search."""
+        replayer = self._replayer
+        if rounding_first and self._on_file().reached.verdict != "holds":
+            return self._of_file(self._on_file())
+        real = self._run(self._question, self._with_alpha(1 - 2 * _FILE_ALPHA), self._clock, self)
+        if self._is_lost:
+            return _noted(self._on_file(), _sampled(TOO_DEEP))
+        holds, is_worst_case = real.reached.verdict == "holds", self._question.eps == 0
+        if self._state is not None and (holds or (is_worst_case and real.reached.verdict == "unknown")):
+            try:
+                replayer.complete(self._state)
+            except StoppedError as stop:
+                if holds and not replayer.must_measure:
+                    return self._unreplayed(real, stop.reason)
+            else:
+                with suppress(StoppedError):
+                    replayer.finish(self._state)
+            if why := unenclosed(self._question, replayer):
+                return _noted(self._on_file(), _sampled(why))
+            if replayer.must_measure and self._on_file().reached.verdict != "holds":
+                return self._of_file(self._on_file(), real)
+            if (cells := replayer.violating_cells) is not None and self._file is None:
+                found = self._search_file(cells)
+                if found.reached.verdict != "holds":
+                    # The cells hold all of the real function's violations, but maybe not all of the file's.
+                    lower = found.reached.probability.lower
+                    bounded = found.reached._replace(probability=Probability(lower, None, 1.0))
+                    return self._of_file(replace(found, reached=bounded, history=()), real)
+        summary = replayer.summary
+        if self._file is not None:
+            work = self._file.work
+            summary = replace(
+                summary, draws=summary.draws + work.samples, violations=summary.violations + work.violations
+            )
+        return replace(real, replay=summary, work=replace(real.work, seconds=self._clock.elapsed))
+
+    def _unreplayed(self, real: Outcome, stopped: Stop) -> Outcome:
+        note = (
+            "The property holds for the real function, but the replay on the file was cut short. Allow more time, "
+            "or ask about the real function alone with `--arithmetic real`."
+        )
+        unsettled = CurrentVerdict("unknown", None, NOTHING_KNOWN)
+        work = replace(real.work, seconds=self._clock.elapsed)
+        return replace(real, reached=unsettled, stopped=stopped, notes=(note,), work=work, history=())
+
+    def start(self, state: State) -> None:
+        self._state = state
+        if self._question.eps == 0 and self._settings.method == "auto":
+            state.witnesses.offer(*self._replayer.violating_pairs, drawn=True)
+
+    def ends(self, state: State) -> bool:
+        if self._question.eps == 0:
+            # A candidate that the real function's enclosures leave in doubt may well violate in the file.
+            if state.witnesses.has_doubts:
+                self._replayer.try_near_misses(state)
+            return self._replayer.must_measure and state.witnesses.has_doubts
+        self._is_lost = not self._settings.needs_proof and self._cannot_enclose(state)
+        return self._is_lost
+
+    def _cannot_enclose(self, state: State) -> bool:
+        """Whether doubtful pairs keep the sample from ever settling eps, and bounds are no better hope."""
+        sampler, eps = state.sampler, self._question.eps
+        if sampler.doubtful < _FEWEST_DOUBTS:
+            return False
+        certain, possible = sampler.rates
+        if not (
+            2 * sampler.doubtful > sampler.samples
+            or (certain <= eps < possible and possible - certain > eps / 4)
+        ):
+            return False
+        needed = 5 / eps * self._question.network._runtime.batch_row_seconds
+        return needed < self._clock.timeout or state.spent + sampler.spent > _HOPE * self._clock.timeout
+
+    def _on_file(self) -> Outcome:
+        if self._file is None:
+            self._file = self._search_file(None)
+        return self._file
+
+    def _search_file(self, cells: Draws | None) -> Outcome:
+        # A sample cannot settle a question that demands a proof, but it can keep that from holding.
+        settings = replace(self._with_alpha(_FILE_ALPHA), method="auto", needs_proof=False)
+        seed = int(np.random.default_rng([settings.seed, 10, cells is None]).integers(2**63))
+        supervisor = _FromReplay(self._replayer, cells)
+        return self._run(self._replayer.question, replace(settings, seed=seed), self._clock, supervisor)
+
+    def _with_alpha(self, share: float) -> Settings:
+        confidence = 1 - (1 - self._settings.confidence) * share
+        return replace(self._settings, confidence=min(confidence, float(np.nextafter(1, 0))))
+
+    def _of_file(self, found: Outcome, real: Outcome | None = None) -> Outcome:
+        """The outcome of a search on the file that did not end in `holds`, with its cause."""
+        holds = real is not None and real.reached.verdict == "holds"
+        lead = "The property holds for the real function, but the file" if holds else "The file"
+        checked = None if holds else self._real_rulings(found.counterexample)
+        if checked is not None and checked.doubtful[0]:
+            note = _sampled(TOO_DEEP)
+        elif found.reached.verdict != "violated":
+            note = (
+                f"{lead} may violate on some {self._question.noun}s as it runs, and how often is not settled."
+            )
+        elif checked is not None and checked.violates[0]:
+            note = "The replay on the file settled this first. The real function violates at the counterexample too."
+        else:
+            note = (
+                f"{lead} violates it as it runs. The cause is rounding or overflow in {found.arithmetic}. "
+                "`--arithmetic real` asks about the real function alone."
+            )
+        if found.reached.evidence == "statistical" and self._settings.needs_proof:
+            unproved = CurrentVerdict("unknown", None, found.reached.probability)
+            found = replace(found, reached=unproved, stopped="exhausted")
+            found = _noted(
+                found,
+                "That is statistical evidence, and a proof was required. Drop that demand to accept it.",
+            )
+        return _noted(found, note)
+
+    def _real_rulings(self, pair: Counterexample | None) -> CheckResults | None:
+        """On a counterexample of the file. None if its outputs are not even finite."""
+        if pair is None or not np.isfinite([*pair.y, *(pair.y_prime or ())]).all():
+            return None
+        with suppress(StoppedError), overtime(_OVERTIME):
+            return judging(self._question)[0](
+                np.array([pair.x]), np.array([pair.x_prime or pair.x]), quick=True
+            )
+        return CheckResults(np.zeros(1, bool), np.ones(1, bool), np.zeros(1), 0.0)
+
+
+class _FromReplay(Supervisor):
+    """Starts a search on the file from what the replay saw. It draws afresh, so its bounds owe nothing to that."""
+
+    def __init__(self, replayer: Replayer, cells: Draws | None) -> None:
+        self._replayer, self._cells = replayer, cells
+
+    def start(self, state: State) -> None:
+        state.witnesses.offer(*self._replayer.violating_pairs, drawn=True)
+        if self._cells is not None:
+            state.partition.strata = self._cells

@@ -1,0 +1,78 @@
+"""Looks for a pair on which the file violates, by random search. It needs no gradient, so it sees rounding too."""
+
+import numpy as np
+
+from domains.norms import length
+from domains.rounding import Array
+from verifier.search.question import Question
+from verifier.search.violation_check import ViolationCheck
+from verifier.search.witness import Witnesses
+
+_KEPT = 4
+_ROUND_SECONDS = 2e-3
+
+
+class FileAttack:
+    """An activity. It moves the best pairs so far along lines through fresh ones, by steps of every size.
+
+    A step beyond the region is cut at its edge, so faces and corners, where extremes tend to lie, come up often.
+    """
+
+    def __init__(self, question: Question, check: ViolationCheck, witnesses: Witnesses, seed: int) -> None:
+        self._question, self._check, self._witnesses = question, check, witnesses
+        self._rng = np.random.default_rng([seed, 8])
+        self._crowd = int(np.clip(_ROUND_SECONDS / check.pair_seconds, 4, 128))
+        self._best, self._excess = np.zeros((2, 0, len(question.units))), np.zeros(0)
+        self.tried = 0
+
+    @property
+    def best(self) -> tuple[Array, Array]:
+        """The pairs that come nearest to violating, or violate most, the best first."""
+        return self._best[0, ::-1], self._best[1, ::-1]
+
+    def share(self) -> float:
+        return 0.0 if self._witnesses.proves else 0.25
+
+    def step(self) -> float:
+        law, rng = self._question.law, self._rng
+        fresh = law.draw_anywhere(self._crowd, rng)
+        x, x_prime = fresh.x[fresh.accepted], fresh.x_prime[fresh.accepted]
+        if len(self._excess) and len(x):
+            start, end = self._best[:, rng.integers(len(self._excess), size=len(x))]
+            shares = rng.choice([-1.0, 1.0], (len(x), 1)) * 2.0 ** rng.triangular(-16, 2, 4, (len(x), 1))
+            with np.errstate(all="ignore"):
+                steps = end - start + shares * (x_prime - x - end + start)
+                x = (
+                    start
+                    if law.around_rows
+                    else (start + shares * (x - start)).clip(law.support.lower, law.support.upper)
+                )
+                x_prime = (x + self._shortened(steps)).clip(law.support.lower, law.support.upper)
+        return 3e-4 + self._crowd * law.draw_cost * len(law.moving) + self.consider(x, x_prime)
+
+    def consider(self, x: Array, x_prime: Array) -> float:
+        """Try pairs of which nothing is assumed, and go on from the best. Returns the nominal cost."""
+        question = self._question
+        finite = np.isfinite(question.network._runtime.rounded(np.maximum(abs(x), abs(x_prime)))).all(axis=1)
+        x, x_prime = question.as_inputs(x[finite], x_prime[finite])
+        if not len(x) or not (admitted := question.law.admits(x, x_prime)).any():
+            return 0.0
+        x, x_prime = x[admitted], x_prime[admitted]
+        checked, self.tried = self._check(x, x_prime), self.tried + len(x)
+        hits = np.flatnonzero(checked.violates)[:_KEPT]
+        seconds = checked.seconds + self._witnesses.offer(x[hits], x_prime[hits])
+        seconds += self._witnesses.bisect(np.concatenate([self._best[0], x]))
+        excess = np.concatenate([self._excess, np.nan_to_num(checked.excess, nan=-np.inf)])
+        # Among equals the newest stay, so that the search drifts across a plateau.
+        kept = np.argsort(excess, kind="stable")[-_KEPT:]
+        self._best, self._excess = np.concatenate([self._best, [x, x_prime]], axis=1)[:, kept], excess[kept]
+        return seconds
+
+    def _shortened(self, steps: Array) -> Array:
+        """Cut to a little less than delta, so that rounding leaves the pair close."""
+        question, longest = self._question, self._question.delta * (1 - 2.0**-30)
+        if question.norm == "inf":
+            return steps.clip(-longest * question.step_scales, longest * question.step_scales)
+        steps = np.where(question.law.moving, steps, 0.0)
+        shares: Array = np.fmin(longest / length(steps / question.units, question.norm), 1)
+        return steps * shares[:, None]

@@ -1,0 +1,109 @@
+"""Rules on pairs by what the file gives when onnxruntime runs it, one example at a time."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.distinct import distinct_rows
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.search.question import Question
+from verifier.search.violation_check import CheckResults, ViolationCheck
+
+_FEWEST_FOR_BATCHES = 96
+_CONFIRMED = 32  # one pair in so many of a batch is run alone as well
+_MARGIN = 4  # times the largest difference between the two runs
+
+
+class Ruled(NamedTuple):
+    """For each pair, from bounds on its outputs."""
+
+    violates: Array
+    doubtful: Array
+    excess: Array
+    """About how much it violates by. Negative for a pair that does not."""
+
+
+class FileCheck(ViolationCheck):
+    """NaN or infinity in an output is a violation. No ruling is in doubt, since the run itself is what counts.
+
+    Where the graph's structure keeps rows apart, `quick` screens pairs in batches. A batch may round otherwise than
+    a single example, so some of its pairs are run alone too, and so is each that the screen does not clear by
+    several times the largest difference that those show. Every violation thus comes from a run alone.
+    """
+
+    def __init__(self, question: Question) -> None:
+        self._question, self._runtime = question, question.network._runtime
+        self._ends = 2 if question.law.moving.any() else 1
+        self.pair_seconds = self._ends * self._runtime.row_seconds
+        self.quick_seconds = self._ends * self._runtime.batch_row_seconds + self.pair_seconds / _CONFIRMED
+        """For a pair, if the model takes batches."""
+
+    @abstractmethod
+    def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Ruled:
+        """For finite outputs. Where the bounds are single points, nothing is left in doubt."""
+
+    def __call__(
+        self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False
+    ) -> CheckResults:
+        return self.with_outputs(x, x_prime, quick=quick)[0] if len(x) else CheckResults.of_none()
+
+    def with_outputs(self, x: Array, x_prime: Array, *, quick: bool) -> tuple[CheckResults, Array]:
+        if not (np.isfinite(x).all() and np.isfinite(x_prime).all()):
+            raise RuntimeError("a pair that is not finite cannot be judged")
+        if quick and len(x) >= _FEWEST_FOR_BATCHES and self._runtime.takes_batches:
+            return self._screened(x, x_prime)
+        outputs = self.outputs(x, x_prime)
+        found, seconds = self._within(x, x_prime, outputs, np.zeros(1)), len(x) * self.pair_seconds
+        return CheckResults(found.violates, np.zeros(len(x), bool), found.excess, seconds), outputs
+
+    def outputs(self, x: Array, x_prime: Array, *, together: bool = False) -> Array:
+        """(end, pair, output). Around data the same row comes many times, and is run once."""
+        if self._ends == 1 or x is x_prime:
+            return np.array([self._runtime.run(x, together=together)] * 2)
+        if self._question.law.around_rows:
+            first, places = distinct_rows(x)
+            y = self._runtime.run(x[first], together=together)[places]
+        else:
+            y = self._runtime.run(x, together=together)
+        return np.array([y, self._runtime.run(x_prime, together=together)])
+
+    def screening(self, x: Array, x_prime: Array) -> tuple[Array, Array, float]:
+        """Outputs from batches, how far each may be from that of a run alone, and the nominal cost."""
+        outputs, some = self.outputs(x, x_prime, together=True), slice(None, None, _CONFIRMED)
+        alone = self.outputs(x[some], x_prime[some])
+        with np.errstate(all="ignore"):
+            same = (alone == outputs[:, some]) | (np.isnan(alone) & np.isnan(outputs[:, some]))
+            gaps = np.where(same, 0, np.nan_to_num(np.abs(alone - outputs[:, some]), nan=np.inf))
+            return outputs, _MARGIN * gaps.max(axis=(0, 1)), len(x) * self.quick_seconds
+
+    def is_near(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> bool:
+        """Whether changing the outputs by several times `gap` could change the ruling on any of these pairs."""
+        return bool(self._within(x, x_prime, outputs, _MARGIN * gap).doubtful.any())
+
+    def _screened(self, x: Array, x_prime: Array) -> tuple[CheckResults, Array]:
+        outputs, gap, seconds = self.screening(x, x_prime)
+        found = self._within(x, x_prime, outputs, gap)
+        checked = CheckResults(found.violates, np.zeros(len(x), bool), found.excess, seconds)
+        if len(again := np.flatnonzero(found.violates | found.doubtful)):
+            alone = self(x[again], x_prime[again])
+            checked.violates[again], checked.excess[again] = alone.violates, alone.excess
+            checked.seconds += alone.seconds
+        return checked, outputs
+
+    def _within(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Ruled:
+        broken = np.asarray(~np.isfinite(outputs).all(axis=(0, 2)))
+        with np.errstate(all="ignore"):
+            ends = (Interval(y - gap, y + gap) for y in np.where(broken[:, None], 0.0, outputs))
+            found = self.rule(x, x_prime, *ends)
+        counted = broken & self._counts(x)
+        return Ruled(
+            np.where(broken, counted, found.violates),
+            found.doubtful | ~np.isfinite(gap).all(),
+            np.where(broken, np.where(counted, np.inf, -np.inf), found.excess),
+        )
+
+    def _counts(self, x: Array) -> Array:
+        """The inputs that the property says anything about."""
+        return np.ones(len(x), bool)

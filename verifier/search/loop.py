@@ -1,0 +1,203 @@
+"""The anytime loop: it steps a method until the bounds settle eps, the method ends, or the clock stops it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from domains.rounding import Array
+from frontends.stopping import overtime
+from verifier.engine.clock import Clock, StoppedError
+from verifier.engine.workers import Crew, workers
+from verifier.results import (
+    ENCLOSED,
+    NOTHING_KNOWN,
+    Counterexample,
+    Counterexamples,
+    Failures,
+    Moment,
+    Progress,
+    Region,
+    Replay,
+    Stop,
+    Work,
+)
+from verifier.search.failures import counterexample_arrays, diagnosis, sample_more
+from verifier.search.file_attack import FileAttack
+from verifier.search.history import History
+from verifier.search.notes import notes, unprepared
+from verifier.search.question import Question
+from verifier.search.regions import regions
+from verifier.search.settings import Settings
+from verifier.search.slopes import state as slopes
+from verifier.search.slopes.methods import METHODS as FOR_SLOPES
+from verifier.search.slopes.question import Lipschitz
+from verifier.search.state import Means, State
+from verifier.search.targets import state as values
+from verifier.search.targets.methods import METHODS as FOR_VALUES
+from verifier.search.targets.questions import Reach
+from verifier.search.verdict import CurrentVerdict, current_verdict
+from verifier.search.violation_check import ViolationCheck
+from verifier.search.witness import Witnesses
+
+_REPLAYING_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    reached: CurrentVerdict
+    stopped: Stop
+    notes: tuple[str, ...]
+    arithmetic: str
+    work: Work
+    regions: tuple[Region, ...] | None
+    counterexample: Counterexample | None = None
+    failures: Failures | None = None
+    counterexamples: Counterexamples | None = None
+    rational_pair: tuple[Array, Array] | None = None
+    """The counterexample itself, where that is shown rounded."""
+    history: tuple[Moment, ...] = ()
+    replay: Replay | None = None
+
+
+class Supervisor:
+    """Lets the caller of a search give it a start, and end it early. As it stands, it does neither."""
+
+    def start(self, state: State) -> None:
+        """Before the first step."""
+
+    def ends(self, state: State) -> bool:
+        """After each step that has not settled the question."""
+        return False
+
+
+def search(
+    question: Question,
+    settings: Settings,
+    clock: Clock,
+    supervisor: Supervisor,
+    crew_for: Callable[[State], Crew] | None = None,
+) -> Outcome:
+    with provided(settings, clock) as means:
+        try:
+            state, steps = started(question, means)
+        except StoppedError as stop:
+            return before_search(stop.reason, settings, clock, "the search")
+        means.workers.crew = None if crew_for is None else crew_for(state)
+        if (report := settings.progress) is not None:
+            clock.on_tick = lambda: report(
+                Progress(current_verdict(state).probability, state.work, clock.is_paused)
+            )
+        history = History()
+        stopped = _run(state, steps, history, supervisor)
+        reached = current_verdict(state)
+        history.add(clock.elapsed, reached.probability)
+        accepted = (
+            reached if _settles(reached, settings) else CurrentVerdict("unknown", None, reached.probability)
+        )
+        if accepted.verdict != "unknown" and stopped != "interrupted":
+            stopped = "settled"
+        clock.may_pause = False
+        with overtime():
+            remarks, runtime = tuple(notes(state, reached, stopped)), question.network._runtime
+        counterexample = None if accepted.verdict == "holds" else _counterexample(state)
+        work = state.work  # what the verdict rests on
+        if violated := accepted.verdict == "violated":
+            sample_more(state)
+        return Outcome(
+            reached=accepted,
+            stopped=stopped,
+            notes=remarks,
+            arithmetic=ENCLOSED if question.graph is not None else runtime.precision,
+            counterexample=counterexample,
+            failures=diagnosis(state, counterexample) if violated and settings.diagnose else None,
+            counterexamples=counterexample_arrays(state, counterexample)
+            if settings.counterexamples
+            else None,
+            work=work,
+            rational_pair=state.witnesses.rational_pair,
+            history=tuple(history.moments),
+            regions=regions(state) if settings.regions else None,
+        )
+
+
+def before_search(stopped: Stop, settings: Settings, clock: Clock, what: str = "the distribution") -> Outcome:
+    """What is known if the clock stops while something is still being set up."""
+    everything = Region((), (), (), exact=False)
+    return Outcome(
+        reached=CurrentVerdict("unknown", None, NOTHING_KNOWN),
+        stopped=stopped,
+        notes=(unprepared(stopped, what),),
+        arithmetic=ENCLOSED,
+        work=Work(seconds=clock.elapsed),
+        regions=(everything,) if settings.regions else None,
+    )
+
+
+@contextmanager
+def provided(settings: Settings, clock: Clock) -> Iterator[Means]:
+    with ExitStack() as resources:
+        yield Means(settings, resources.enter_context(workers(settings.workers, clock)), clock, resources)
+
+
+def started(question: Question, means: Means) -> tuple[State, Iterator[None]]:
+    """The state for this kind of violating set, and the steps of its method."""
+    if isinstance(question, Lipschitz):
+        of_pairs = slopes.SlopeState(question, means)
+        return of_pairs, FOR_SLOPES[means.settings.method](of_pairs)
+    assert isinstance(question, Reach)
+    of_points = values.ReachState(question, means)
+    return of_points, FOR_VALUES[means.settings.method](of_points)
+
+
+def judging(question: Question) -> tuple[ViolationCheck, Witnesses]:
+    """What rules on the pairs of a question, and what keeps its counterexample."""
+    if isinstance(question, Lipschitz):
+        return slopes.judging(question)
+    assert isinstance(question, Reach)
+    return values.judging(question)
+
+
+def _counterexample(state: State) -> Counterexample | None:
+    """Users rerun it on their file, so one that onnxruntime shows too is worth a short attack."""
+    x, x_prime = state.violations.sample()[:2]
+    found = state.witnesses.counterexample((x[:0], x[:0]))
+    if found is None or found.replays or state.witnesses.is_rounded:
+        return found
+    with suppress(StoppedError):
+        state.clock.check()
+        if (drawn := state.witnesses.counterexample((x, x_prime))) and drawn.replays:
+            return drawn
+        on_file = replace(state.question, on_file=True)
+        check, witnesses = judging(on_file)
+        attack = FileAttack(on_file, check, witnesses, state.settings.seed)
+        spent = attack.consider(*(end[None] for end in state.witnesses.pair))
+        while spent < _REPLAYING_SECONDS:
+            state.clock.check()
+            spent += attack.step()
+        return state.witnesses.counterexample(attack.best)
+    return found
+
+
+def _run(state: State, steps: Iterator[None], history: History, supervisor: Supervisor) -> Stop:
+    try:
+        with overtime():  # what it brings is known already, and counts even if no time is left
+            supervisor.start(state)
+        if state.witnesses.proves and _settles(current_verdict(state), state.settings):
+            return "settled"
+        for _ in steps:
+            reached = current_verdict(state)
+            history.add(state.clock.elapsed, reached.probability)
+            if _settles(reached, state.settings):
+                return "settled"
+            if reached.verdict == "violated" and state.question.eps > 0:
+                break  # a proof was asked for, and a method that samples can prove no more than p > 0 from below
+            if supervisor.ends(state):
+                break
+            state.clock.check()
+    except StoppedError as stop:
+        return stop.reason
+    return "exhausted"
+
+
+def _settles(reached: CurrentVerdict, settings: Settings) -> bool:
+    return reached.evidence == "proof" or (reached.evidence is not None and not settings.needs_proof)

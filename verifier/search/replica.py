@@ -1,0 +1,61 @@
+"""A copy of a search's state on another machine. It does work for the search, and keeps no accounts."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.engine.clock import Clock
+from verifier.engine.evaluation import Evaluator
+from verifier.engine.workers import Workers
+from verifier.search.loop import started
+from verifier.search.question import Question
+from verifier.search.settings import Settings
+from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.sweep import Sweep
+from verifier.search.state import Means, State
+
+RESIDENTS: dict[str, Callable[[State], object]] = {
+    "state": lambda state: state,
+    "law": lambda state: state.question.law,
+    "sampler": lambda state: state.sampler,
+    "sweep": lambda state: state.sampler.sweep,
+    "bounder": lambda state: None if state.question.graph is None else state.bounder,
+}
+"""What a replica has of its own, so that work refers to it by name. A state may lack some."""
+
+
+class Snapshot(NamedTuple):
+    """All that spread work reads and the search changes. Work is sound without it, but might take another path."""
+
+    is_compiled: bool
+    at_rows: Array | None
+    confines: Interval | None
+
+    @classmethod
+    def of(cls, state: State) -> "Snapshot":
+        return cls(state.sampler.is_compiled, state.sampler.at_rows, state.partition.confines)
+
+    def apply_to(self, replica: State) -> None:
+        if self.is_compiled:
+            replica.sampler.compile()
+        replica.sampler.at_rows, replica.partition.confines = self.at_rows, self.confines
+
+
+def replica_of(question: Question, settings: Settings) -> State:
+    """It loads the kernels now, so that no step of the search waits for the compiler."""
+    clock = Clock(float("inf"))
+    # Spread work starts neither threads nor an exact analysis, so there is nothing to close.
+    state, _ = started(question, Means(settings, Workers(ThreadPoolExecutor(1), clock), clock, ExitStack()))
+    if question.graph is None:
+        return state
+    Evaluator(question.graph, question.law.support).compile()
+    question.law.compiled()
+    if settings.method == "auto":
+        state.bounder.prepare()
+        if isinstance(question, Lipschitz) and Sweep.applies_to(question):
+            state.sampler.sweep = Sweep(question, state.workers)
+            state.sampler.sweep.prepare()
+    return state

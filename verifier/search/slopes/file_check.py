@@ -1,0 +1,53 @@
+"""Decides whether pairs are too steep in the file as it runs."""
+
+from functools import cached_property
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.norms import length
+from domains.rounding import Array
+from verifier.search.file_check import FileCheck, Ruled
+from verifier.search.slopes.question import Lipschitz
+
+ALLOWANCE = 1e-3
+"""Times k delta. Every float model breaks the inequality by an ulp on a short enough step, and this excuses that."""
+_STEPS, _ROOM = 64, 4
+
+
+class FileRatioCheck(FileCheck):
+    """Distances are between the inputs as they are rounded to their type."""
+
+    _question: Lipschitz
+
+    @cached_property
+    def _allowance(self) -> float:
+        """Where the inputs span much less than delta, their own steps take its place, or it would excuse anything."""
+        question = self._question
+        pairs = question.law.draw_anywhere(_STEPS, np.random.default_rng(0))
+        steps = length((pairs.x_prime - pairs.x)[pairs.accepted] / question.units, question.norm)
+        return ALLOWANCE * min(question.delta, _ROOM * float(steps.max(initial=0)) or np.inf)
+
+    def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Ruled:
+        jumps, allowed = self._jumps(y, y_prime), self._question.k * self._steps(x, x_prime)
+        violates = jumps.lower > allowed
+        return Ruled(violates, ~violates & ~(jumps.upper <= allowed), jumps.lower - allowed)
+
+    def ratios(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Interval:
+        """For each pair, bounds on the least k at which it does not violate. Outputs may be off by `gap`."""
+        jumps = self._jumps(*(Interval(y - gap, y + gap) for y in outputs))
+        broken, steps = ~np.isfinite(outputs).all(axis=(0, 2)), self._steps(x, x_prime)
+        lower, upper = np.where(broken, np.inf, [jumps.lower / steps, jumps.upper / steps])
+        return Interval(np.nan_to_num(lower, posinf=np.inf), np.nan_to_num(upper, nan=np.inf, posinf=np.inf))
+
+    def _jumps(self, y: Interval, y_prime: Interval) -> Interval:
+        change = Interval(y_prime.lower - y.upper, y_prime.upper - y.lower)
+        units, norm = self._question.output_units, self._question.norm
+        return Interval(length(change.least_magnitude / units, norm), length(change.magnitude / units, norm))
+
+    def _steps(self, x: Array, x_prime: Array) -> Array:
+        """With the allowance. An input that overflows its type is taken unrounded."""
+        question = self._question
+        steps = self._runtime.rounded(x_prime) - self._runtime.rounded(x)
+        steps = np.where(np.isfinite(steps), steps, x_prime - x)
+        return np.asarray(length(steps / question.units, question.norm) + self._allowance)

@@ -1,0 +1,112 @@
+"""The product network, which runs two copies side by side, and the polyhedra that state the question on it."""
+
+from dataclasses import dataclass
+from itertools import product as cartesian
+
+import numpy as np
+from gmpy2 import isqrt, mpq
+
+from domains.exact import identity, rational
+from domains.interval import Interval
+from domains.norms import Norm
+from domains.polyhedron import Polyhedron, Row
+from domains.powerset import Powerset
+from domains.rounding import Array
+from verifier.engine.exact.rational import Folded
+from verifier.search.slopes.question import Lipschitz
+
+_MOST_SIGNS = 6  # the 1-norm of n entries takes 2^n linear forms; of more entries, it is relaxed
+
+
+def product(first: Folded, second: Folded) -> Folded:
+    """Inputs (x, x') and outputs y' - y. The copies' cases alternate, so that layers stay together."""
+    inputs, copies = first.inputs, (first, second)
+    order = sorted((case, copy) for copy in (0, 1) for case in range(len(copies[copy].cases)))
+    place = {key: 1 + 2 * inputs + number for number, key in enumerate(order)}
+
+    def lifted(form: Array, copy: int) -> Array:
+        own = range(len(form) - 1 - inputs)
+        wide = np.zeros(1 + 2 * inputs + len(order), dtype=object)
+        wide[[0, *range(1 + copy * inputs, 1 + (copy + 1) * inputs), *(place[j, copy] for j in own)]] = form
+        return wide
+
+    cases = tuple(lifted(copies[copy].cases[case], copy)[: place[case, copy]] for case, copy in order)
+    ranges = [(copies[copy].ranges.lower[case], copies[copy].ranges.upper[case]) for case, copy in order]
+    jumps = [
+        lifted(after, 1) - lifted(before, 0)
+        for before, after in zip(first.outputs, second.outputs, strict=True)
+    ]
+    return Folded(2 * inputs, cases, Interval(*np.reshape(ranges, (-1, 2)).T), np.array(jumps))
+
+
+@dataclass(frozen=True, eq=False)
+class PairSpace:
+    """Rational forms in (1, x, x')."""
+
+    question: Lipschitz
+    x: Array
+    x_prime: Array
+
+    @classmethod
+    def of(cls, question: Lipschitz) -> "PairSpace":
+        inputs = len(question.units)
+        variables = identity(1 + 2 * inputs)
+        return cls(question, variables[1 : 1 + inputs], variables[1 + inputs :])
+
+    @property
+    def anchor(self) -> Array:
+        forms: Array = self.x + mpq(self.question.law.anchor) * (self.x_prime - self.x)
+        return forms
+
+    @property
+    def step(self) -> Array:
+        """(x' - x) / units, on the inputs that move."""
+        forms: Array = ((self.x_prime - self.x) / rational(self.question.units)[:, None])[
+            self.question.law.moving
+        ]
+        return forms
+
+    def pairs(self, ends: tuple[Interval, Interval], anchors: Interval | None = None) -> Polyhedron:
+        """The close pairs with x and x' in the two boxes. A ball that is no small polyhedron is relaxed."""
+        still = (self.x_prime - self.x)[~self.question.law.moving]
+        reach = _faces(self.step, self.question.norm)[0]
+        one = np.eye(1, self.x.shape[1], dtype=int)[0].astype(object)
+        close = [*(mpq(self.question.longest) * one - reach), *still, *-still]
+        space = Polyhedron.of(len(one) - 1, map(Row.of, close))
+        for forms, box in ((self.x, ends[0]), (self.x_prime, ends[1]), (self.anchor, anchors)):
+            if box is not None:
+                space = space.meet(Polyhedron.between(forms, box))
+        return space
+
+    def violations(self, network: Folded, *, mirrored: bool = True) -> Powerset[Polyhedron]:
+        """Where the product network's output exceeds k times the step: one polyhedron for each face of the norm.
+
+        The rows are strict, as every closed piece would hold the diagonal. Without `mirrored`, only one of each
+        two pieces that swapping x and x' exchanges is listed.
+        """
+        norm, width = self.question.norm, network.outputs.shape[1]
+        jumps, exact_jump = _faces(network.outputs, norm)
+        steps, exact_step = _faces(self.step, norm)
+        steps = np.hstack([steps, np.zeros((len(steps), width - steps.shape[1]), dtype=object)])
+        # |y| <= m |y|_inf in the 1-norm, and sqrt(m) |y|_inf in the 2-norm; and |d| >= |d|_inf in both.
+        outputs = len(network.outputs)
+        stretch = 1 if exact_jump else outputs if norm == "1" else mpq(isqrt(outputs << 20) + 1, 1 << 10)
+        pieces = (
+            Polyhedron.of(
+                width - 1,
+                (Row.of(stretch * jump - mpq(self.question.k) * step, strict=True) for step in steps),
+            )
+            for jump in jumps[: None if mirrored else len(jumps) // 2]
+        )
+        return Powerset(tuple(pieces), exact_jump and exact_step)
+
+
+def _faces(forms: Array, norm: Norm) -> tuple[Array, bool]:
+    """Forms whose largest is the norm of `forms` if the flag is set, and else their max norm.
+
+    The second half of them is the negation of the first.
+    """
+    if norm == "1" and len(forms) <= _MOST_SIGNS:
+        signs = np.array([(1, *rest) for rest in cartesian((1, -1), repeat=len(forms) - 1)], dtype=object)
+        return np.vstack([signs @ forms, -signs @ forms]), True
+    return np.vstack([forms, -forms]), norm == "inf" or len(forms) == 1

@@ -1,0 +1,219 @@
+"""Gradient ascent toward steep places, on a softened network that hardens as the climb goes on."""
+
+from collections.abc import Callable, Generator, Iterator
+from itertools import count
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from domains.norms import DUAL, length
+from domains.rounding import TINY, Array
+from verifier.engine.gradients import Softened, aligned
+from verifier.probability.distributions.law import Pairs
+from verifier.search.slopes.question import Lipschitz
+
+Found = TypeVar("Found")
+Resumable = Generator[float, None, Found]
+"""A computation in pieces, which yields the nominal cost of each."""
+
+_SCHEDULES = ((24, 3e-2), (64, 1e-4), (128, 1e-8))  # moves, and the last temperature
+_SCATTERS = 8
+_MOVE_SECONDS = 2e-3
+
+
+class Slopes(NamedTuple):
+    """For each of some points. Around data rows, `slope` is the ratio of the pair of row `part` and the point."""
+
+    slope: Array
+    """In units and in floating point: a guide, and no bound."""
+    point: Array
+    gradient: Array
+    """Of the combination of outputs that is steepest there, per unit of each moving input."""
+    part: Array
+
+    def take(self, places: Array) -> "Slopes":
+        return Slopes(*(field[places] for field in self))
+
+    def steepest(self, most: int) -> "Slopes":
+        return self.take(np.argsort(-self.slope, kind="stable")[:most])
+
+    def keep_steeper(self, other: "Slopes") -> None:
+        better = other.slope > self.slope * (1 + 1e-9)  # on a plateau, the first point is the likeliest
+        for mine, theirs in zip(self, other, strict=True):
+            mine[better] = theirs[better]
+
+
+class Steepest(NamedTuple):
+    slope: float
+    point: Array
+
+
+def steepest_slope(
+    question: Lipschitz, seconds: float = 1.0, seed: int = 0, poll: Callable[[], None] = lambda: None
+) -> Steepest:
+    """The steepest slope that about this much nominal work finds in the support, and where.
+
+    Around data rows it is the slope at a row, or the ratio of a row and a point of its ball.
+    k and eps play no part.
+    """
+    rng = np.random.default_rng([seed, 2])
+    ascent = GradientAscent(question, rng)
+    best = Steepest(-np.inf, np.zeros(0))
+
+    def search() -> Resumable[None]:
+        nonlocal best
+        for turn in count():
+            seen = ascent.look(question.law.draw_anywhere(ascent.crowd, rng))
+            yield ascent.look_seconds
+            found = yield from ascent.climb(seen, turn)
+            if len(found.slope) and found.slope[0] > best.slope:
+                best = Steepest(float(found.slope[0]), found.point[0])
+            if spent >= seconds:
+                return
+
+    spent = 0.0
+    for cost in search():
+        spent += cost
+        poll()
+    return best
+
+
+class GradientAscent:
+    """For a question whose network is in the IR."""
+
+    def __init__(self, question: Lipschitz, rng: np.random.Generator) -> None:
+        assert question.graph is not None, "only a graph in the IR has gradients"
+        self._question, self._rng, law = question, rng, question.law
+        self.pinned = law.around_rows
+        pairs = law.draw_anywhere(64, rng)
+        with np.errstate(all="ignore"):
+            spread = pairs.x_prime - pairs.x if self.pinned else pairs.x
+            scales = spread[pairs.accepted].std(axis=0) if pairs.accepted.sum() > 1 else question.units
+            self._scales = np.where(law.moving | law.divisible, np.nan_to_num(scales), 0.0)
+            self.network = Softened(question.graph, self._scales)
+
+    @property
+    def crowd(self) -> int:
+        """How many pairs a climb chooses its starts from."""
+        return self.network.rows_within(4 * _MOVE_SECONDS, min(16, self.network.block), 1024)
+
+    @property
+    def look_seconds(self) -> float:
+        return 3 * self.network.seconds(self.crowd)
+
+    def climb(self, seen: Slopes, turn: int) -> Resumable[Slopes]:
+        """The steepest few points met on the way, the steepest first. Turns take the schedules in order."""
+        # The steepest starts, and as many others, since a plateau's edge may be steeper still.
+        half = self.network.rows_within(_MOVE_SECONDS / 6, 2, 32)
+        best = seen.take(
+            np.union1d(np.argsort(-seen.slope, kind="stable")[:half], np.arange(len(seen.slope))[:half])
+        )
+        if not len(best.slope):
+            return best
+        moves, coldest = _SCHEDULES[0 if self.pinned else turn % len(_SCHEDULES)]
+        hottest = np.exp(self._rng.uniform(np.log(0.1), np.log(4), (len(best.slope), 1)))
+        path = (self._around_rows if self.pinned else self._anywhere)(
+            best, np.geomspace(hottest, coldest, moves)
+        )
+        for _ in range(moves):
+            with np.errstate(all="ignore"):
+                best.keep_steeper(next(path))
+            yield 2e-4 + self.network.seconds(2 * len(best.slope)) + self.network.seconds(len(best.slope))
+        best = best.steepest(4)
+        for _ in range(0 if self.pinned else _SCATTERS):
+            with np.errstate(all="ignore"):
+                best = self._scattered(best)
+            yield self.look_seconds / 4
+        return best
+
+    def look(self, pairs: Pairs) -> Slopes:
+        """The slopes where these pairs lie. Around data rows, at random rows instead."""
+        law = self._question.law
+        part = self._rng.integers(law.parts, size=pairs.accepted.sum())
+        points = law.pinned(part)
+        if points is None:
+            points = (pairs.x / 2 + pairs.x_prime / 2)[pairs.accepted]
+        if not len(points):
+            return Slopes(np.zeros(0), points, points, part)
+        with np.errstate(all="ignore"):
+            # One round of the power method picks the outputs, from the pairs' own steps.
+            steps = (pairs.x_prime - pairs.x)[pairs.accepted]
+            return self.slopes(points, self._secants(points, steps / 64, 0.0)[0], part)
+
+    def slopes(self, points: Array, weights: Array, part: Array) -> Slopes:
+        """Of weights . outputs. The weights have dual norm 1, so the network is at least as steep."""
+        gradient = np.nan_to_num(
+            self.network(points).gradient(weights) * self._question.step_scales, posinf=0, neginf=0
+        )
+        return Slopes(length(gradient, DUAL[self._question.norm]), points, gradient, part)
+
+    def _secants(self, points: Array, steps: Array, temperature: Array | float) -> tuple[Array, Array, Array]:
+        """The weights of the outputs that move most along each step, and their gradients at its two ends."""
+        outputs, gradient = self.network(np.vstack([points - steps, points + steps]), temperature)
+        before, after = np.split(outputs, 2)
+        jump = np.nan_to_num(after - before)
+        jump = np.where(jump.any(axis=1, keepdims=True), jump, self._rng.standard_normal(jump.shape))
+        weights = aligned(jump, DUAL[self._question.norm])
+        first, second = np.split(np.nan_to_num(gradient(np.vstack([weights, weights]))), 2)
+        return weights, first, second
+
+    def _scattered(self, best: Slopes) -> Slopes:
+        """The steepest near each point, at many distances. Slivers too thin to climb to border on steep regions."""
+        question, support, each = self._question, self._question.law.support, max(1, self.crowd // 16)
+        near = best.take(np.arange(len(best.slope)).repeat(each))
+        distances = 10 ** self._rng.uniform(-3, 0, (len(near.slope), 1)) / np.sqrt(len(self._scales))
+        points = near.point + distances * self._scales * self._rng.standard_normal(near.point.shape)
+        points = points.clip(support.lower, support.upper)
+        steps = aligned(near.gradient, question.norm) * question.step_scales * question.delta / 1024
+        found = self.slopes(points, self._secants(points, steps, 0.0)[0], near.part)
+        best.keep_steeper(
+            found.take(found.slope.reshape(-1, each).argmax(axis=1) + each * np.arange(len(best.slope)))
+        )
+        return best.steepest(len(best.slope))
+
+    def _anywhere(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
+        """Ascends the slope of a short secant: its gradient is the difference of those at its ends."""
+        question, scales, support = self._question, self._scales, self._question.law.support
+        points, heading = start.point.copy(), np.zeros(start.point.shape)
+        gradient = np.where(
+            start.gradient.any(axis=1, keepdims=True), start.gradient, self._rng.standard_normal(points.shape)
+        )
+        stride = temperatures[0].clip(max=1)
+        for temperature in temperatures:
+            steps = aligned(gradient * question.law.moving, question.norm) * question.step_scales
+            steps *= (
+                temperature / 64 / (length(steps / np.where(scales > 0, scales, np.inf), "2")[:, None] + TINY)
+            )
+            weights, first, second = self._secants(points, steps, np.vstack([temperature, temperature]))
+            gradient, rise = (first + second) * question.step_scales, (second - first) * scales
+            rise[np.where(rise > 0, points >= support.upper, points <= support.lower)] = 0
+            rise = aligned(rise, "2")
+            # The stride grows while the way is straight, and shrinks where it turns back.
+            straight = (rise * heading).sum(axis=1, keepdims=True) >= 0
+            stride = (stride * np.where(straight, 1.25, 0.6)).clip(temperature / 16, np.sqrt(len(scales)) / 2)
+            heading = (heading + rise) / 2
+            points = np.clip(points + np.nan_to_num(stride * heading * scales), support.lower, support.upper)
+            yield self.slopes(points, weights, start.part)
+
+    def _around_rows(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
+        """Frank and Wolfe's method: x' moves toward the point of a ball that its gradient favours."""
+        question, support, rows = self._question, self._question.law.support, start.point.copy()
+        radius = question.delta * (1 - 2.0**-16) * self._rng.choice([1, 1, 0.5, 0.1], (len(rows), 1))
+        signs = self._rng.choice([-1, 1], (len(rows), 1))
+        points, gradient, at_rows = rows, signs * start.gradient, self.network(rows).outputs
+        for move, temperature in enumerate(temperatures):
+            gradient = np.where(
+                gradient.any(axis=1, keepdims=True), gradient, self._rng.standard_normal(rows.shape)
+            )
+            blocked = (
+                np.where(gradient > 0, rows >= support.upper, rows <= support.lower) | ~question.law.moving
+            )
+            goal = (
+                rows + radius * aligned(np.where(blocked, 0, gradient), question.norm) * question.step_scales
+            )
+            points = np.clip(points + (goal - points) * 2 / (2 + move % 8), support.lower, support.upper)
+            soft = self._secants((rows + points) / 2, (points - rows) / 2, np.vstack([temperature] * 2))[2]
+            gradient = soft * question.step_scales
+            jump, step = self.network(points).outputs - at_rows, (points - rows) / question.units
+            ratio = length(jump, question.norm) / length(step, question.norm)
+            yield Slopes(np.nan_to_num(ratio, posinf=0), points, gradient, start.part)

@@ -1,0 +1,116 @@
+"""Encloses the steep pieces of the network in half-spaces, which reach oblique regions that boxes cannot.
+
+The segment of a violating pair has a point at which the slope is over k. That point lies in a piece that is not
+safe, so the pair lies in that piece's half-space.
+"""
+
+import heapq
+from dataclasses import dataclass
+
+from verifier.probability.distributions.tails import HalfSpace, Tails
+from verifier.search.slopes.rare.allowance import FEW_INPUTS, Allowance
+from verifier.search.slopes.rare.pieces import MOST_PIECES, Piece, Pieces, Steep
+from verifier.search.slopes.rare.strata import HalfSpaceStrata
+from verifier.search.slopes.state import SlopeState
+from verifier.search.state import SLICE_SECONDS
+from verifier.search.strategies import LEADING, Sampling
+
+_NEGLECTED = 2.0**-10  # of eps
+_SHARE = 0.015
+_GRANT_SECONDS = 0.4
+_FEW_ENTRIES = 64
+
+
+@dataclass(eq=False)
+class _Branch:
+    steep: Steep
+    mass: float
+    """The least of its own half-space and its ancestors'."""
+    children: "list[_Branch] | None" = None
+
+
+class Tree:
+    """Cuts the heaviest piece that may be steep, at one neuron after another."""
+
+    def __init__(self, pieces: Pieces) -> None:
+        self._pieces = pieces
+        self._branches = [_Branch(Steep(None, ((),)), 1.0)]
+        self._open = [(-1.0, 0)]
+        self.floor = 0.0
+        """The mass of the heaviest piece that cannot be cut. No cover will be lighter."""
+
+    @property
+    def next_pieces(self) -> tuple[Piece, ...]:
+        """What `grow` will assess. Empty once it has finished."""
+        halves = self._branches[-self._open[0][1]].steep.halves if self._open else ()
+        return halves if self._pieces.assessed + len(halves) <= MOST_PIECES else ()
+
+    def grow(self) -> bool:
+        """Make one cut. Returns whether it paid: whether at most one half is anywhere near as heavy as the whole."""
+        found = self._pieces(self.next_pieces)
+        parent = self._branches[-heapq.heappop(self._open)[1]]
+        parent.children = [_Branch(steep, min(parent.mass, _mass(steep))) for steep in found]
+        for child in parent.children:
+            if child.steep.halves:
+                # Of equals the newest is next, which comes soonest to a piece that ends all hope.
+                heapq.heappush(self._open, (-child.mass, -len(self._branches)))
+            else:
+                self.floor = max(self.floor, child.mass)
+            self._branches.append(child)
+        return len(parent.steep.halves) == 2 and sum(c.mass > parent.mass / 64 for c in parent.children) < 2
+
+    def cover(self) -> list[HalfSpace] | None:
+        """Half-spaces around all steep pieces, or None. A piece's own serves where its children's weigh more."""
+        weights: dict[_Branch, float] = {}
+        for branch in reversed(self._branches):
+            below = float("inf") if branch.children is None else sum(weights[c] for c in branch.children)
+            weights[branch] = min(_mass(branch.steep), below)
+        if weights[self._branches[0]] == float("inf"):
+            return None
+        spaces, waiting = [], self._branches[:1]
+        while waiting:
+            branch = waiting.pop()
+            if branch.children is not None and weights[branch] < _mass(branch.steep):
+                waiting += branch.children
+            else:
+                assert branch.steep.space is not None
+                spaces.append(branch.steep.space)
+        # Of those with one normal, the one with the least offset holds the others.
+        spaces.sort(key=lambda space: -float(space.offset))
+        return list({(space.normal + 0.0).tobytes(): space for space in spaces}.values())
+
+
+def _mass(steep: Steep) -> float:
+    return float("inf") if steep.space is None else float(steep.space.mass)
+
+
+class Enclosing:
+    """Offers the partition the tree's half-spaces. Only the cuts that do not pay count against its allowance."""
+
+    def __init__(self, state: SlopeState, sampling: Sampling, tails: Tails) -> None:
+        question = state.question
+        assert question.graph is not None
+        self._state, self._tails, self._neglected = state, tails, _NEGLECTED * question.eps
+        self._pieces = Pieces(question, tails, self._neglected)
+        self._tree = Tree(self._pieces)
+        small = question.graph.entries <= _FEW_ENTRIES
+        many_inputs = question.law.moving.sum() > FEW_INPUTS
+        self._handicap = 1.1 if many_inputs else 8.0  # with few inputs, draws from cells are much the cheaper
+        self._allowance = Allowance(state, sampling, _SHARE, _GRANT_SECONDS if small or many_inputs else 0.0)
+
+    def share(self) -> float:
+        pieces, hopeless = self._tree.next_pieces, 2 * self._tree.floor > self._state.partition.mass
+        ready = pieces and self._pieces.fits_memory and not hopeless
+        return LEADING if ready and self._allowance.covers(self._pieces.seconds(len(pieces))) else 0.0
+
+    def step(self) -> float:
+        seconds = 0.0
+        while not seconds or (seconds < SLICE_SECONDS and self.share()):
+            cost = self._pieces.seconds(len(self._tree.next_pieces))
+            if not self._tree.grow():
+                self._allowance.charge(cost)
+            seconds += cost
+        if (spaces := self._tree.cover()) is not None:
+            strata = HalfSpaceStrata(self._tails, spaces) if spaces else None
+            self._state.partition.offer(strata, self._neglected, self._handicap)
+        return seconds

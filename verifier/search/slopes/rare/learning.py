@@ -1,0 +1,192 @@
+"""Fits a bump to the violating pairs by the cross-entropy method. Nothing that it draws counts as evidence.
+
+The mean of n best draws errs by 1 / sqrt(n) in every direction, which ruins the weights once there are more
+than n directions. So the mean moves freely only along the gradients of the ratio, and elsewhere when the draws
+show more than noise.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from domains.norms import DUAL, length
+from domains.rounding import TINY, Array
+from verifier.engine.gradients import Softened, aligned
+from verifier.probability.proposals import Block, Component
+from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.rare.climbing import Resumable
+
+if TYPE_CHECKING:
+    from verifier.probability.distributions.latent import Image, Latent
+
+_ELITE = 0.15
+_MOST_ROUNDS, _ROUNDS_ON_TARGET = 24, 3
+_MOST_DIRECTIONS = 12
+_MOST_STARTS = 32
+_ROUND_SECONDS = 0.05
+
+
+class Learned(NamedTuple):
+    component: Component
+    mass: float
+    """A guess at the mass of the violating pairs that it reaches."""
+
+
+class Learner:
+    def __init__(
+        self, question: Lipschitz, latent: "Latent", network: Softened, rng: np.random.Generator
+    ) -> None:
+        self._question, self._latent, self._network, self._rng = question, latent, network, rng
+        self._places = latent.middle, latent.step, slice(latent.size - 1, latent.size)
+        self._count = min(
+            network.rows_within(_ROUND_SECONDS / 2, 96, 1000), max(96, (1 << 18) // latent.size)
+        )
+        self._draw_seconds = self._count * latent.size * (1.5e-7 + question.law.draw_cost / 2)
+
+    def nearest(self, temperature: float) -> Resumable[list[Component]]:
+        """Starts toward where the ratio would pass k if it were linear: for each part, the nearest such place."""
+        parts = self._question.law.parts
+        order = np.resize(
+            self._rng.permutation(parts), int(np.clip(2 * parts, self._count, 16 * self._count))
+        )
+        found: dict[int, tuple[float, Array]] = {}
+        for part in np.array_split(order, len(order) // self._count):
+            z = self._rng.standard_normal((len(part), self._latent.size))
+            with np.errstate(all="ignore"):
+                ratios, gradients = self._gradients(self._latent(z, part), temperature)
+                distances = (self._question.k - ratios + (gradients * z).sum(axis=1)) / length(gradients, "2")
+                means = aligned(gradients, "2") * np.nan_to_num(distances).clip(1.5, 3)[:, None]
+            for row, distance, mean in zip(
+                part.tolist(), np.nan_to_num(distances, nan=np.inf), means, strict=True
+            ):
+                if row not in found or distance < found[row][0]:
+                    found[row] = distance, mean.copy()
+            yield self._network.seconds(2 * len(part)) + self._draw_seconds
+        rows = sorted(found, key=lambda row: found[row][0])[:_MOST_STARTS]
+        starts = [Component.at(row, found[row][1], self._places) for row in rows]
+        if self._latent.middle.stop:
+            return starts
+        # Around a data row, a step and its opposite are two places to learn.
+        return [component for start in starts for component in (start, start.mirrored(self._latent.step))]
+
+    def at(self, midpoint: Array, gradient: Array) -> Component:
+        """A start around a steep point, with steps that lean along its gradient."""
+        mean = np.zeros(self._latent.size)
+        mean[self._latent.middle] = self._latent.locate(midpoint)
+        mean[self._latent.step] = 1.5 * aligned(gradient[None, self._question.law.moving], "2")[0]
+        return Component.at(0, mean, self._places)
+
+    def learn(self, component: Component, temperature: float, least: float) -> Resumable[Learned | None]:
+        """Gives up where the mass will be under `least`.
+
+        The best draws are the violating ones once there are enough, and until then the steepest when softened.
+        Whether the law accepts a draw has little to do with that, and is ignored.
+        """
+        question, elite, part = (
+            self._question,
+            int(_ELITE * self._count),
+            np.full(self._count, component.part),
+        )
+        masses: list[float] = []
+        for turn in range(_MOST_ROUNDS):
+            z = component.draw(self._count, self._rng)
+            with np.errstate(all="ignore"):
+                image = self._latent(z, part)
+                logs = image.log_weight - component.log_gain(z) - np.log(question.law.parts * self._count)
+                ratios, possible = self._ratios(image, 0.0), np.isfinite(logs)
+                hits = (ratios > question.k) & possible
+                settled = hits.sum() >= max(10, elite // 8)
+                softened = self._ratios(image, temperature) if temperature and not settled else ratios
+                ranked = np.argsort(-np.where(hits, np.inf, np.where(possible, softened, -1)), kind="stable")
+                best = ranked[: hits.sum() if settled else min(elite, possible.sum())]
+                if len(best) < 4:
+                    break
+                guides = best[: 2 * elite]
+                gradients = self._gradients(self._latent(z[guides], part[guides]), temperature)[1]
+            yield 1e-3 + self._network.seconds((3 if temperature else 2) * self._count) + self._draw_seconds
+            mass = float(np.exp(np.logaddexp.reduce(logs[best])))
+            # On a plateau the step's direction has no say yet, and a rarer one would only lose mass.
+            flat = not settled and 16 * np.median(ratios[best]) < question.k and self._latent.middle.stop > 0
+            blocks = (
+                Block(block.place, 0 * block.mean)
+                if flat and block.place != self._latent.middle
+                else _fitted(block, z[best], _tempered(logs[best]), gradients, settled)
+                for block in component.blocks
+            )
+            component = replace(component, blocks=tuple(blocks))
+            if settled:
+                # While the mass still leaps, the bump is on its way to the likeliest violations.
+                masses = [mass] if masses and mass > 8 * max(masses) else [*masses, mass]
+                if len(masses) == _ROUNDS_ON_TARGET:
+                    break
+            elif turn >= 2 and not least <= mass <= 2.0**-turn:  # too rare, or getting nowhere
+                break
+        return Learned(component, float(np.mean(masses))) if masses else None
+
+    def _ratios(self, image: "Image", temperature: float) -> Array:
+        before, after = (self._network(end, temperature).outputs for end in image[:2])
+        return np.nan_to_num(length(after - before, self._question.norm) / self._lengths(image), posinf=0)
+
+    def _gradients(self, image: "Image", temperature: float) -> tuple[Array, Array]:
+        """The ratios, and their gradients in the latent space."""
+        question, lengths = self._question, self._lengths(image)[:, None]
+        before, after = (self._network(end, temperature) for end in image[:2])
+        jump = after.outputs - before.outputs
+        weights = aligned(jump, DUAL[question.norm]) / lengths
+        ratios = (weights * jump).sum(axis=1)
+        # In the max norm the length hardly varies, and its gradient is a spike on a random input.
+        outward = aligned((image.x_prime - image.x) / question.units, DUAL[question.norm]) / question.units
+        longer = (question.norm != "inf") * ratios[:, None] / lengths * outward
+        gradients = image.pull(longer - before.gradient(weights), after.gradient(weights) - longer)
+        return ratios, np.nan_to_num(gradients, posinf=0, neginf=0)
+
+    def _lengths(self, image: "Image") -> Array:
+        return length((image.x_prime - image.x) / self._question.units, self._question.norm)
+
+
+def _tempered(logs: Array) -> Array:
+    """Weights that sum to 1, flattened until they are worth a third as many even ones."""
+    for power in 0.7 ** np.arange(40):
+        weights: Array = np.exp(power * (logs - logs.max()))
+        weights /= weights.sum()
+        if 3 / (weights @ weights) >= len(logs):
+            break
+    return weights
+
+
+def _fitted(block: Block, z: Array, weights: Array, gradients: Array, settled: bool) -> Block:
+    z, noise = z[:, block.place], weights @ weights
+    directions, complete = _directions(gradients[:, block.place])
+    mean = weights @ z
+    if complete:  # the ratio ignores the other directions, so the law of the violating pairs does too
+        mean = directions.T @ (directions @ mean)
+    else:
+        basis = np.linalg.qr(np.vstack([directions, block.axis]).T)[0]
+        kept = basis @ (mean @ basis)
+        rest = mean - kept
+        # James and Stein's shrinkage, with three deviations of the noise to spare.
+        expected = noise * block.across**2 * (len(mean) + 3 * np.sqrt(2 * len(mean)))
+        mean = kept + rest * max(0.0, 1 - expected / (rest @ rest + TINY))
+    block = replace(block, mean=mean)
+    away = z - weights @ z
+    on = weights @ (away @ block.axis) ** 2 / (1 - noise + TINY)
+    off = (weights @ np.square(away).sum(axis=1) / (1 - noise + TINY) - on) / max(len(mean) - 1, 1)
+    # Too narrow a bump leaves pairs out, so each deviation gets room for its own error, and more.
+    across = np.sqrt(max(off, 0)) * (1 + 2 * np.sqrt(noise / len(mean)) + 1 / len(mean))
+    along = 3 * np.sqrt(on) if settled else 2 * block.along
+    return replace(
+        block,
+        along=float(np.clip(along, 1e-9, 1)),
+        across=float(np.clip(across, 1e-9, 1)) if len(mean) > 1 else 1.0,
+    )
+
+
+def _directions(gradients: Array) -> tuple[Array, bool]:
+    """Orthonormal rows along which the gradients mostly lie, and whether they plainly lie along no others."""
+    _, sizes, rows = np.linalg.svd(aligned(gradients, "2"), full_matrices=False)
+    rank = int((sizes > 1e-6 * sizes[0] + TINY).sum())
+    if 0 < rank <= len(gradients) // 2 and rank < gradients.shape[1]:
+        return rows[:rank], True
+    strong = int((sizes > sizes[0] / 3 + TINY).sum())
+    return rows[: min(strong, _MOST_DIRECTIONS, 1 + len(gradients) // 8)], False

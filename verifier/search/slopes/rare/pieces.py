@@ -1,0 +1,173 @@
+"""Pieces of the input space that limits on some neurons cut out, and the forward interpreter's view of each.
+
+All of it holds on the *bulk* only: where each linear form that is looked at stays within so many deviations of
+its centre. That bounds a neuron by the 2-norm of its weights, where a box would give the 1-norm, and it bounds
+an unbounded support. The pairs that leave the bulk have a mass of at most `neglected`.
+"""
+
+from dataclasses import replace
+from math import log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import TINY, Array, down, gamma, padded
+from domains.zonotope import Zonotope
+from frontends.ir import Affine, Graph, Scale
+from frontends.ir.duplicates import without_twins
+from verifier.engine.zonotopes import Twin, forward
+from verifier.probability.corners import around_corner
+from verifier.probability.distributions.tails import HalfSpace, Tails
+from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.rare.branching_score import most_to_blame
+
+MOST_PIECES = 4096
+
+_MOST_NOISE = 256  # symbols, beside the inputs'
+_MOST_ELEMENTS = 1 << 23  # in the generators of one zonotope: 64 MB
+
+
+class Limit(NamedTuple):
+    """sign (argument - level) >= 0, for one entry of the argument of the activation that is step `step`."""
+
+    step: int
+    entry: int
+    level: float
+    sign: int
+
+
+Piece = tuple[Limit, ...]
+
+
+class Steep(NamedTuple):
+    """A piece on which the slope may be over k."""
+
+    space: HalfSpace | None
+    """Holds the pairs whose segment meets it."""
+    halves: tuple[Piece, ...]
+    """Two pieces that cover it, or none if it has no neuron left to cut at."""
+
+
+class _Forms(NamedTuple):
+    """Each entry of an argument is `normals . (y - centre)` plus a number in `rest`."""
+
+    normals: Array
+    rest: Interval
+
+
+class Pieces:
+    """Assesses up to MOST_PIECES pieces."""
+
+    def __init__(self, question: Lipschitz, tails: Tails, neglected: float) -> None:
+        graph = question.graph if question.rectified is None else without_twins(question.rectified)
+        assert graph is not None
+        self._question, self._tails, self._inputs = question, tails, graph.input_size
+        self._stem, self._graph = _cut_at_first_bend(graph)
+        entries = self._graph.entries + self._graph.input_size
+        self._cap = self._inputs + min(entries, _MOST_NOISE)
+        # One share for each side of each form, and one for a piece that is too light to keep.
+        self._share = neglected / 2 / (2 * self._inputs + MOST_PIECES * (2 * entries * len(graph.steps) + 1))
+        self._deviations = sqrt(-2 * log(self._share))
+        self._start: Twin | None = None
+        self._radius = np.zeros(0)
+        self.assessed = 0
+        self.fits_memory = self._cap * graph.width <= _MOST_ELEMENTS
+
+    def seconds(self, pieces: int) -> float:
+        """The nominal cost of the next assessment."""
+
+        def cost(graph: Graph, rows: int) -> float:
+            entries = graph.input_size + graph.entries
+            return 1e-3 * len(graph.steps) + rows * self._cap * (2e-10 * graph.operations + 2e-8 * entries)
+
+        return 5e-4 * pieces + cost(self._graph, pieces) + (cost(self._stem, 1) if self._start is None else 0)
+
+    def __call__(self, pieces: tuple[Piece, ...]) -> list[Steep]:
+        """Those that are not empty, safe, or light enough to neglect."""
+        self.assessed += len(pieces)
+        if self.assessed > MOST_PIECES:
+            raise RuntimeError("more pieces than the neglected mass allows for")
+        bends = (i for i, step in enumerate(self._graph.steps) if not isinstance(step.node, Affine | Scale))
+        forms: dict[int, _Forms] = {}
+        arguments: dict[int, Twin] = {}
+
+        def narrow(source: Twin) -> Twin:
+            step = next(bends)
+            forms[step] = self._forms(source.value)
+            box = self._bulk(forms[step].normals) + forms[step].rest
+            for row, piece in enumerate(pieces):
+                for limit in (limit for limit in piece if limit.step == step):
+                    end, tighter = (box.lower, max) if limit.sign > 0 else (box.upper, min)
+                    end[row, limit.entry] = tighter(end[row, limit.entry], limit.level)
+            arguments[step] = Twin(source.value.meet(box), source.difference)
+            return arguments[step]
+
+        with np.errstate(all="ignore"):
+            slope = forward(self._graph, self._started(len(pieces)), narrow=narrow).difference
+            gone = slope.longest(self._question.norm) <= self._question.k
+            for value, _ in arguments.values():
+                gone |= (value.bounds.lower > value.bounds.upper).any(axis=1)
+            cuts = most_to_blame(self._graph, arguments, len(pieces))
+            found = [
+                Steep(self._enclosed(pieces[row], forms, row), _halves(pieces[row], cuts[row]))
+                for row in np.flatnonzero(~gone).tolist()
+            ]
+        return [steep for steep in found if steep.space is None or not steep.space.mass <= self._share]
+
+    def _started(self, batch: int) -> Twin:
+        """The first bend's argument, which is the same for all pieces."""
+        if self._start is None:
+            question, centre = self._question, self._tails.centre
+            box = (self._bulk(np.eye(self._inputs)) + Interval.point(centre)).meet(question.law.support)
+            self._radius = (box - Interval.point(centre)).magnitude
+            value = Zonotope.of_ball(self._radius, "inf", 1, self._cap).shifted(centre).meet(box)
+            step = Zonotope.of_ball(question.step_scales, question.norm, 1, self._cap)
+            self._start = forward(self._stem, Twin(value, step))
+        return Twin(*(_repeated(zonotope, batch) for zonotope in self._start))
+
+    def _bulk(self, normals: Array) -> Interval:
+        """The range of normals . (y - centre), for y between the ends of a pair in the bulk."""
+        reach = padded(self._deviations * self._tails.deviation(normals) + self._tails.sway(normals), 4)
+        return Interval.outward(-reach, reach)
+
+    def _forms(self, value: Zonotope) -> _Forms:
+        """The first symbols are (y - centre) / radius. Dividing by the radius rounds each coefficient once."""
+        coefficients, noise = value.split()
+        normals = np.divide(
+            coefficients, self._radius, out=np.zeros(coefficients.shape), where=self._radius > 0
+        )
+        rounding = gamma(1) * np.abs(coefficients).sum(axis=2) + TINY * self._radius.sum()
+        return _Forms(normals, Interval.around(value.centre, padded(noise + rounding, self._inputs)))
+
+    def _enclosed(self, piece: Piece, forms: dict[int, _Forms], row: int) -> HalfSpace | None:
+        normals, offsets = np.zeros((len(piece), self._inputs)), np.zeros(len(piece))
+        for i, (step, entry, level, sign) in enumerate(piece):
+            rest = forms[step].rest[row, entry]
+            normals[i] = sign * forms[step].normals[row, entry]
+            offsets[i] = down(level - rest.upper if sign > 0 else rest.lower - level)
+        return around_corner(self._tails, normals, offsets, self._radius)
+
+
+def _halves(piece: Piece, cut: tuple[int, int, float] | None) -> tuple[Piece, ...]:
+    return () if cut is None else tuple((*piece, Limit(*cut, sign)) for sign in (1, -1))
+
+
+def _cut_at_first_bend(graph: Graph) -> tuple[Graph, Graph]:
+    """The longest affine beginning that the rest reads only the last value of, and that rest."""
+    steps = graph.steps
+    affine = next(
+        (i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale)), len(steps)
+    )
+    cut = max(i for i in range(affine + 1) if all(min(step.sources) >= i for step in steps[i:]))
+    stem = Graph(graph.input_size, steps[:cut])
+    rest = (replace(step, sources=tuple(source - cut for source in step.sources)) for step in steps[cut:])
+    return stem, Graph(stem.output_size, tuple(rest))
+
+
+def _repeated(one: Zonotope, batch: int) -> Zonotope:
+    def repeat(array: Array) -> Array:
+        return np.repeat(array, batch, axis=0)
+
+    box = one.bounds.rearranged(repeat)
+    return Zonotope(repeat(one.centre), repeat(one.generators), repeat(one.radius), box, replace(one.symbols))

@@ -1,0 +1,20 @@
+"""Which of this package's activities a question gets."""
+
+from verifier.search.slopes.rare.enclosing import Enclosing
+from verifier.search.slopes.rare.probing import Probing
+from verifier.search.slopes.rare.refuting import Refuting
+from verifier.search.slopes.state import SlopeState
+from verifier.search.state import Strategy
+from verifier.search.strategies import Sampling
+
+_LEAST_EPS = 1e-250  # below it, a small part of eps is no longer a float
+
+
+def for_rare_events(state: SlopeState, sampling: Sampling, seed: int, *, needs_proof: bool) -> list[Strategy]:
+    """For a network in the IR."""
+    question = state.question
+    if question.eps == 0:
+        return [Probing(state, seed)]
+    tails = question.law.tails() if question.eps > _LEAST_EPS else None
+    enclosing: list[Strategy] = [] if tails is None else [Enclosing(state, sampling, tails)]
+    return enclosing if needs_proof else [*enclosing, Refuting(state, sampling, seed)]

@@ -1,0 +1,42 @@
+"""Fresh draws from a frozen proposal, weighted so that their mean is at most p."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from domains.rounding import Array
+from verifier.probability.proposals import Proposal
+from verifier.search.violation_check import ViolationCheck
+from verifier.search.violations import Sample, Violations
+
+if TYPE_CHECKING:
+    from verifier.probability.distributions.latent import Latent
+
+
+def draw_seconds(latent: "Latent") -> float:
+    """The nominal cost of drawing, mapping and weighing one pair."""
+    return 3e-7 * latent.size
+
+
+def weighed_draws(
+    check: ViolationCheck,
+    latent: "Latent",
+    proposal: Proposal,
+    draws: int,
+    rng: np.random.Generator,
+    found: Violations | None = None,
+) -> tuple[Array, float]:
+    """The log of each draw's weight, and the nominal cost. Only a certain violation has a weight over 0."""
+    z, part = proposal.draw(draws, rng)
+    with np.errstate(all="ignore"):
+        image = latent(z, part)
+        finite = np.isfinite(image.x).all(axis=1) & np.isfinite(image.x_prime).all(axis=1)
+        usable = np.flatnonzero(image.accepted & np.isfinite(image.log_weight) & finite)
+        checked = check(image.x[usable], image.x_prime[usable])
+        hits = usable[checked.violates]
+        logs = np.full(draws, -np.inf)
+        logs[hits] = image.log_weight[hits] + proposal.log_weight(z[hits], part[hits])
+        logs[hits] += np.log(latent.recount(part[hits], rng))
+    if found is not None and len(hits):
+        found.add(Sample(image.x, image.x_prime, part, logs).take(hits))
+    return logs, 2e-3 + checked.seconds + draws * draw_seconds(latent)

@@ -1,0 +1,54 @@
+"""Asks z3 for a steep pair, or for the linear regions."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import z3
+
+from domains.exact import identity
+from domains.polyhedron import Polyhedron, Row
+from domains.rounding import Array
+from verifier.engine.exact.smt import Encoding
+from verifier.search.slopes.product import PairSpace
+
+
+class PairEncoding(Encoding):
+    def violating_pair(self, space: PairSpace, *, symmetric: bool) -> Array | None:
+        """For a product network: a violating (x, x'), or None as a proof that there is none.
+
+        If x and x' may be swapped, one output's jump may be taken to be positive.
+        """
+        norm, steps = space.question.norm, [self._affine(form) for form in space.step]
+        jumps = [self._affine(form) for form in self._network.outputs]
+        delta, k = self._number(space.question.longest), self._number(space.question.k)
+        if norm == "2":
+            step, jump = (z3.Sum([entry * entry for entry in entries]) for entries in (steps, jumps))
+            self._solver.add(step <= delta * delta, jump > k * k * step)
+            return self._point() if self._satisfiable() else None
+        # Any upper bound on the step's length will do in its place, and needs no case split.
+        sizes = [z3.Real(f"size{i if norm == '1' else ''}", self._context) for i in range(len(steps))]
+        step = z3.Sum(sizes) if norm == "1" else sizes[0]
+        self._solver.add(step <= delta, *(z3.And(s >= d, s >= -d) for s, d in zip(sizes, steps, strict=True)))
+        rest = [z3.If(jump >= 0, jump, -jump) for jump in jumps[1:]] if norm == "1" else []
+        signs = (1,) if symmetric else (1, -1)
+        for face in (
+            z3.Sum([sign * jump, *rest]) for jump in jumps[: len(jumps) - len(rest)] for sign in signs
+        ):
+            if self._satisfiable(face > k * step):
+                return self._point()
+        return None
+
+    def linear_regions(self) -> Iterator[tuple[Polyhedron, Array]]:
+        """As `linear_regions.linear_regions`, with z3 finding one sign pattern after another."""
+        while self._satisfiable():
+            model, signs, rows = self._solver.model(), [], []
+            forms = identity(1 + self._network.inputs)
+            for case, argument in zip(self._network.cases, self._arguments, strict=True):
+                on, form = z3.is_true(model.eval(argument > 0, model_completion=True)), case @ forms
+                forms = np.vstack([forms, form * int(on)])
+                signs.append(argument > 0 if on else argument <= 0)
+                rows += [Row.of(form if on else -form, strict=True)] if form[1:].any() else []
+            if self._satisfiable(*map(self._row, rows)):  # the pattern has an interior
+                region = self._inputs.meet(Polyhedron(self._inputs.dimension, tuple(rows)))
+                yield region, (self._network.outputs @ forms)[:, 1:]
+            self._solver.add(z3.Not(z3.And(*signs, self._context)))

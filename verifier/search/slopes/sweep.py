@@ -1,0 +1,197 @@
+"""Draws a great many pairs at once, sorted into small boxes, where the compiled screen rules out most cheaply.
+
+Sorting changes nothing about the law: a box's draws are shared between its halves by a binomial count. But only
+a whole round is an independent sample, so it counts for the bounds when it ends. The denser a round, the smaller
+its boxes, and the less each pair costs.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from domains.rounding import Array
+from frontends.ir.rectify import relu_count
+from verifier.engine.kernels.layers import Layer
+from verifier.engine.kernels.lowering import fits_kernel, lowered
+from verifier.engine.workers import Workers
+from verifier.probability.distributions.law import Pairs
+from verifier.probability.distributions.uniform import CubeLaw
+from verifier.search.partition import Strata
+from verifier.search.slopes.question import Lipschitz
+
+if TYPE_CHECKING:
+    from verifier.engine.kernels.screen import Screen
+
+_MOST_DRAWS = 1 << 34
+_LAST_ROUND = 6  # one that is likely to settle eps may cost this many times all earlier sampling
+_MOST_INPUTS = 16
+_IN_TASK, _IN_BATCH = 1 << 18, 1400
+_BOX_IN_PAIRS = 256  # folding the network on a box costs about as much as this many pairs
+
+
+class Boxes(NamedTuple):
+    """Boxes of midpoints, each with a number of draws."""
+
+    lower: Array
+    upper: Array
+    counts: Array
+
+    def take(self, index: Array | slice) -> "Boxes":
+        return Boxes(*(part[index] for part in self))
+
+
+class Sweep:
+    """For a uniform law in the max norm, whose envelope on a cell is flat in both the midpoint and the step."""
+
+    def __init__(self, question: Lipschitz, workers: Workers) -> None:
+        assert isinstance(question.law, CubeLaw)
+        self._question, self._law, self._workers = question, question.law, workers
+        self._weighed: tuple[Strata, Array] | None = None
+        self._measured = False
+        self._misjudged = 1.0  # what the last round cost, over the model's guess
+        assert question.rectified is not None
+        self._relus = relu_count(question.rectified)
+        self._box_seconds = 2e-6 + 1e-9 * question.rectified.operations
+
+    @staticmethod
+    def applies_to(question: Lipschitz) -> bool:
+        graph = question.rectified
+        flat = isinstance(question.law, CubeLaw) and question.norm == "inf"
+        return flat and graph is not None and graph.input_size <= _MOST_INPUTS and fits_kernel(graph)
+
+    def prepare(self) -> None:
+        """Compile the screen, or load it from the cache."""
+        _ = self._screen
+
+    def masses(self, strata: Strata) -> Array:
+        """Of the cells' envelopes. Where delta is not small beside the box, they far exceed the cells' own."""
+        if self._weighed is None or self._weighed[0] is not strata:
+            self._weighed = strata, self._law.flat_mass(strata.boxes)
+        return self._weighed[1]
+
+    def seconds(self, strata: Strata, exposure: float) -> float:
+        """A guess at the cost of a round. A pair's work grows with the ReLUs that change sign in its box."""
+        support, axes = self._law.support, self._law.divisible
+        whole = (self._crossings * (support.upper - support.lower))[axes]
+        share = _IN_BATCH / 2 / max(exposure, 1)
+        across = min(whole.sum(), len(whole) * np.exp((np.log(whole).sum() + np.log(share)) / len(whole)))
+        undecided = min(across + self._crossings @ self._law.half_step, self._relus)
+        pair = 4e-9 * len(whole) + 3e-10 * (undecided + len(whole)) ** 1.7
+        masses = self.masses(strata)
+        return float(
+            self._misjudged * (0.015 + pair * exposure * masses.sum() + self._box_seconds * len(masses))
+        )
+
+    def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
+        """Its exposure, or 0 if plain draws at this cost are better. Rounds about double the work `spent` so far."""
+        mass = float(self.masses(strata).sum())
+        # The screen may clear nothing, as on a very deep network, and the first round must be bearable even so.
+        draws = _MOST_DRAWS if self._measured else min(_MOST_DRAWS, 32 * spent / pair_seconds)
+        exposure = min(1.001 * wanted, draws / mass)
+        if self.seconds(strata, exposure) > (_LAST_ROUND if exposure >= wanted else 1) * spent:
+            while exposure * mass > 1e3 and self.seconds(strata, exposure) > spent:
+                exposure /= 1.25
+        most = min(exposure * strata.mass * pair_seconds / 2, _LAST_ROUND * spent)
+        return exposure if self.seconds(strata, exposure) < most else 0.0
+
+    def record(self, strata: Strata, exposure: float, seconds: float) -> None:
+        """Learn from what a round has cost."""
+        self._misjudged *= seconds / self.seconds(strata, exposure)
+        self._measured = True
+
+    def tasks(self, strata: Strata, draws: int, rng: np.random.Generator) -> Iterator[Boxes]:
+        """Shares out a round of draws."""
+        _, cells, masses = self._screen, strata.boxes, self.masses(strata)
+        boxes = Boxes(cells.lower, cells.upper, rng.multinomial(draws, masses / masses.sum()))
+        most = int(np.clip(draws // 16, _IN_BATCH, _IN_TASK))
+        boxes = self._halved(boxes, most, rng)
+        task = np.cumsum(boxes.counts + _BOX_IN_PAIRS) // most
+        return map(boxes.take, np.split(np.arange(len(task)), np.flatnonzero(np.diff(task)) + 1))
+
+    def suspects(self, task: Boxes, rng: np.random.Generator) -> tuple[Pairs, float]:
+        """Those of a task's draws that may violate, and the nominal cost. It runs on any thread."""
+        from verifier.engine.kernels.lanes import LANES
+        from verifier.engine.kernels.screen import GRID
+
+        lower, upper, counts = self._halved(task, _IN_BATCH, rng)
+        centres, halves, inputs = lower / 2 + upper / 2, upper / 2 - lower / 2, lower.shape[1]
+        blocks = -(-counts // LANES)
+        words = rng.bit_generator.random_raw(int(blocks.sum()) * inputs * LANES // 2)
+        integers = np.asarray(words).view(np.int16).reshape(-1, inputs, 2, LANES)
+        suspect, folding, evaluating = self._screen(centres, halves, blocks, integers)
+
+        block, lane = np.divmod(np.flatnonzero(suspect), LANES)
+        starts = np.cumsum(blocks) - blocks
+        box = np.searchsorted(starts, block, side="right") - 1
+        drawn = (block - starts[box]) * LANES + lane < counts[box]  # the other lanes only fill a block
+        block, lane, box = block[drawn], lane[drawn], box[drawn]
+        shares = (integers[block, :, :, lane] + rng.random((len(box), inputs, 2))) / GRID
+        middle, half = centres[box] + shares[..., 0] * halves[box], shares[..., 1] * self._law.half_step
+        # From the gaps to the support, since the rounded midpoint loses the room on a side a few floats wide.
+        support, along = self._law.support, (1 + shares[..., 0]) / 2 * (upper - lower)[box]
+        room = np.minimum(lower[box] - support.lower + along, support.upper - lower[box] - along)
+        inside = (np.abs(half) <= room).all(axis=1)
+        seconds = (
+            5e-4 + 1.5e-10 * folding + 2e-11 * evaluating + 2e-9 * inputs * (counts.sum() + 20 * len(box))
+        )
+        return self._law.pairs_about(middle, 2 * half, inside), float(seconds)
+
+    def _halved(self, boxes: Boxes, most: int, rng: np.random.Generator) -> Boxes:
+        """The same draws in boxes with from 1 to `most` each."""
+        done = []
+        while len(boxes.counts):
+            done.append(boxes.take((boxes.counts > 0) & (boxes.counts <= most)))
+            lower, upper, counts = boxes.take(boxes.counts > most)
+            self._workers.check()
+            sides, middles = upper - lower, lower / 2 + upper / 2
+            can_cut = (lower < middles) & (middles < upper)
+            at = np.arange(len(counts)), np.where(can_cut, self._crossings * sides, -1).argmax(axis=1)
+            above, below = lower.copy(), upper.copy()
+            # A box that cannot be cut is copied.
+            above[at], below[at] = (np.where(can_cut[at], middles[at], end[at]) for end in (lower, upper))
+            share = np.divide(
+                below[at] - lower[at], sides[at], out=np.full(len(counts), 0.5), where=can_cut[at]
+            )
+            first = rng.binomial(counts, share)
+            boxes = Boxes(
+                np.vstack([lower, above]), np.vstack([below, upper]), np.append(first, counts - first)
+            )
+        return Boxes(*map(np.concatenate, zip(*done, strict=True)))
+
+    @cached_property
+    def _layers(self) -> list[Layer]:
+        assert self._question.rectified is not None
+        return lowered(self._question.rectified)
+
+    @cached_property
+    def _crossings(self) -> Array:
+        """About how many ReLUs change sign along a unit of length on each input."""
+        support, rng = self._law.support, np.random.default_rng(0)
+        steps = np.vstack([0 * support.lower, np.diag(support.upper - support.lower) / 16])
+        values = rng.uniform(support.lower, support.upper, (128, 1, len(support))) + steps
+        with np.errstate(all="ignore"):
+            for layer in self._layers[:-1]:
+                sums = (
+                    values[..., layer.first : layer.first + len(layer.weights)] @ layer.weights + layer.bias
+                )
+                values = np.concatenate([values, np.maximum(sums, 0)], axis=2)
+            on = values[..., len(support) :] > 0
+            changes = 1 + (on[:, 1:] != on[:, :1]).sum(axis=(0, 2))
+            return np.where(self._law.divisible, changes / len(on) / steps.max(axis=0), 0.0)
+
+    @cached_property
+    def _screen(self) -> "Screen":
+        def build() -> "Screen":
+            from verifier.engine.kernels.lanes import LANES
+            from verifier.engine.kernels.screen import Screen
+
+            question, reach = self._question, self._law.half_step
+            with np.errstate(over="ignore"):
+                screen = Screen(self._layers, reach, question.k * (2 * reach / question.units))
+            none = np.zeros((0, len(reach)))
+            screen(none, none, np.zeros(0, int), np.zeros((0, len(reach), 2, LANES), np.int16))  # compiles
+            return screen
+
+        return self._workers.compiled(build)

@@ -1,0 +1,158 @@
+"""Turns steep places into counterexamples, and replays them."""
+
+import numpy as np
+
+from domains.exact import nearest, rational
+from domains.interval import Interval
+from domains.norms import DUAL, Norm, gain_above, length
+from domains.rounding import Array
+from verifier.engine.gradients import Softened, aligned
+from verifier.results import Counterexample
+from verifier.search.slopes.question import Lipschitz
+from verifier.search.witness import Witnesses
+
+_TRIED = 4  # of the points probed at once, the most that are followed up
+_STEPS = 2.0 ** -np.arange(0, 40, 2.0)  # the shares of delta to try along a steep direction
+_LONG = 5  # so many go first, as the others may take exact arithmetic to judge
+_JACOBIAN_SECONDS = 0.5  # the most for the finite differences at one point, which take a pass for each input
+_POWER_ROUNDS = 3
+
+
+class RatioWitnesses(Witnesses):
+    _question: Lipschitz
+
+    def offer_exact(self, pair: Array, part: int) -> float:
+        """Consider a rational point (x, x') from a solver. Such a point tends to lie on the edge of the law."""
+        x, x_prime = np.split(nearest(pair), 2)
+        inward = 2.0 ** -np.arange(4, 52, 6.0)[:, None]
+        with np.errstate(all="ignore"):
+            middle = self._inside(x + (x_prime - x) / 2, self._question.delta * self._question.units * inward)
+            return self._offer_around(middle, (1 - 2 * inward) * (x_prime - x), np.repeat(part, len(inward)))
+
+    def probe(self, points: Array, reach: Array, part: Array) -> float:
+        """Try steps along the steepest direction at each point, as measured within `reach` of it on each input."""
+        question, moving = self._question, np.flatnonzero(self._question.law.moving)
+        each = (len(moving) + 1) * self._check.pair_seconds / 2
+        with np.errstate(all="ignore"):
+            nudge = np.minimum(reach, question.delta * question.units) / 64
+            if each <= _JACOBIAN_SECONDS:
+                jacobians, seconds = self._jacobians(points, nudge, moving), len(points) * each
+            else:
+                jacobians, seconds = self._steepest_rows(points, nudge)
+            jacobians = np.nan_to_num(jacobians, posinf=0, neginf=0)
+            gains = gain_above(jacobians, np.zeros(jacobians.shape[:2]), question.norm)
+        steep = [i for i in np.argsort(-gains, kind="stable")[:_TRIED] if gains[i] > question.k]
+        return 1e-3 + seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
+
+    def follow(self, point: Array, jacobian: Array, part: int) -> float:
+        """Try steps of many lengths in the direction that a Jacobian, in units, stretches the most."""
+        direction = _steepest_direction(jacobian, self._question.norm)
+        seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
+        return (
+            seconds
+            if self.proves
+            else seconds + self._step_from(point, _STEPS[_LONG:, None] * direction, part)
+        )
+
+    def _step_from(self, point: Array, unit_steps: Array, part: int) -> float:
+        question = self._question
+        steps = np.zeros((len(unit_steps), len(question.units)))
+        steps[:, question.law.moving] = unit_steps
+        with np.errstate(all="ignore"):
+            steps *= (1 - 2.0**-16) * question.delta * question.units
+            if question.law.pinned(np.array([part])) is not None:
+                steps = np.vstack([steps, -steps])
+            middle = self._inside(np.broadcast_to(point, steps.shape), np.abs(steps) / 1024)
+            return self._offer_around(middle, steps, np.repeat(part, len(steps)))
+
+    def _described(self, pair: Array) -> Counterexample:
+        question, runtime = self._question, self._question.network._runtime
+        outputs, run = question.outputs(pair), runtime.run(pair)[:, : question.network.output_size]
+        replayed = self._ratio(runtime.rounded(pair), run)
+        x, x_prime, y, y_prime = (tuple(row.tolist()) for row in (*pair, *outputs))
+        return Counterexample(
+            x=x,
+            y=y,
+            x_prime=x_prime,
+            y_prime=y_prime,
+            ratio=replayed if question.graph is None else self._real_ratio(pair, outputs),
+            ratio_runtime=replayed if np.isfinite(replayed) else None,
+            confirmed=question.graph is not None,
+            replays=bool(replayed > question.k or not np.isfinite(run).all()),
+        )
+
+    def note_slope(self, point: Array, gradient: Array, part: int) -> None:
+        """Keep the longest step in the direction of a gradient, in units, as a candidate."""
+        question, step = self._question, np.zeros((1, len(point)))
+        with np.errstate(all="ignore"):
+            step[0, question.law.moving] = _steepest_direction(np.nan_to_num(gradient)[None], question.norm)
+            step *= (1 - 2.0**-16) * question.delta * question.units
+            self.note(*(end[0] for end in self._around(point[None], step, np.array([part]))))
+
+    def _offer_around(self, middle: Array, steps: Array, part: Array) -> float:
+        return self.offer(*self._around(middle, steps, part))
+
+    def _around(self, middle: Array, steps: Array, part: Array) -> tuple[Array, Array]:
+        rows = self._question.law.pinned(part)
+        if rows is None:
+            return self._inside(middle - steps / 2, 0), self._inside(middle + steps / 2, 0)
+        return rows, np.where(steps == 0, rows, self._inside(rows + steps, 0))
+
+    def _inside(self, points: Array, margin: Array | float) -> Array:
+        """The nearest points that keep off the edge of the support: by the margin if there is room for it."""
+        support = self._question.law.support
+        margin = np.minimum(margin, (support.upper / 4 - support.lower / 4))
+        inner = Interval(
+            np.nextafter(support.lower + margin, support.upper),
+            np.nextafter(support.upper - margin, support.lower),
+        )
+        return np.clip(points, inner.lower, inner.upper)
+
+    def _jacobians(self, points: Array, nudge: Array, moving: Array) -> Array:
+        """(point, output, moving input), in units, by finite differences: a guide, and no more."""
+        base, columns = self._question.evaluate(points), []
+        for axes in np.array_split(moving, -(-len(moving) // 64)):
+            moved = np.repeat(points[:, None], len(axes), axis=1)
+            moved[:, np.arange(len(axes)), axes] += nudge[:, axes]
+            outputs = self._question.evaluate(moved.reshape(-1, points.shape[1])).reshape(
+                *moved.shape[:2], -1
+            )
+            columns.append(
+                (outputs - base[:, None]) * (self._question.units[axes] / nudge[:, axes])[:, :, None]
+            )
+        return np.concatenate(columns, axis=1).swapaxes(1, 2)
+
+    def _steepest_rows(self, points: Array, nudge: Array) -> tuple[Array, float]:
+        """As `_jacobians` for one steep combination of the outputs, by the power method, with the nominal cost."""
+        question = self._question
+        assert question.graph is not None, "only a graph in the IR has boxes to probe"
+        network = Softened(question.graph, question.units)
+        outputs, gradient = network(points)
+        rows = np.ones(points.shape) * question.law.moving
+        for _ in range(_POWER_ROUNDS):
+            jump = question.evaluate(points + aligned(rows, question.norm) * nudge) - outputs
+            rows = gradient(aligned(jump, DUAL[question.norm])) * question.step_scales
+        return rows[:, None, question.law.moving], (2 + _POWER_ROUNDS) * network.seconds(len(points))
+
+    def _real_ratio(self, pair: Array, outputs: Array) -> float:
+        """In exact arithmetic where that is quick, since y' - y may be lost in the rounding of y."""
+        exact = self._question.rational
+        if exact is None or exact.graph.operations > 100_000:
+            return self._ratio(pair, outputs)
+        jump = nearest(np.subtract(*exact(rational(pair))))
+        return self._ratio(pair, np.array([np.zeros(len(jump)), jump * self._question.output_units]))
+
+    def _ratio(self, pair: Array, outputs: Array) -> float:
+        question = self._question
+        jump = length((outputs[1] - outputs[0]) / question.output_units, question.norm)
+        return float(jump / length((pair[1] - pair[0]) / question.units, question.norm))
+
+
+def _steepest_direction(jacobian: Array, norm: Norm) -> Array:
+    """A unit vector that the matrix stretches the most."""
+    scaled = jacobian / (np.abs(jacobian).max() or 1)
+    if norm == "2":
+        return np.asarray(np.linalg.svd(scaled, full_matrices=False)[2][0])
+    if norm == "inf":
+        return np.asarray(np.sign(scaled[np.abs(scaled).sum(axis=1).argmax()]))
+    return np.asarray(np.eye(1, scaled.shape[1], np.abs(scaled).sum(axis=0).argmax())[0])

@@ -1,0 +1,142 @@
+"""What the search's activities share, and what it amounts to at any moment."""
+
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.polyhedron import Polyhedron
+from domains.powerset import Powerset
+from verifier.engine.clock import Clock
+from verifier.engine.input_splits import Splitter
+from verifier.engine.workers import Workers
+from verifier.probability.betting import Bets
+from verifier.results import Work
+from verifier.search.bounder import Bounder, Finding
+from verifier.search.partition import Partition
+from verifier.search.question import Question
+from verifier.search.sampler import Sampler
+from verifier.search.settings import Settings
+from verifier.search.violation_check import ViolationCheck
+from verifier.search.violations import Violations
+from verifier.search.witness import Candidate, Witnesses
+
+SLICE_SECONDS = 0.2
+"""The nominal work in one step of an activity."""
+
+
+class Strategy(Protocol):
+    """One way to make progress. Work is counted in nominal seconds: operations times a constant."""
+
+    def share(self) -> float:
+        """Its claim on the next stretch of work, beside the other activities'. 0 if it has nothing to do."""
+
+    def step(self) -> float:
+        """Do a little, and return the cost. Whenever this raises, the state's bounds are still valid."""
+
+
+class Exact(Protocol):
+    """Decides a box in rational arithmetic."""
+
+    polyhedra: int
+    solver_calls: int
+    solver_found: bool
+    """Whether z3 has found a violation, in rational numbers."""
+
+    @property
+    def spent(self) -> float:
+        """Nominal seconds so far."""
+
+    def folding_seconds(self, undecided: int) -> float: ...
+
+    def settle(self, box: Interval, part: int, seconds: float) -> Finding:
+        """Whether the box is safe, as `Bounder` means it."""
+
+
+class Means(NamedTuple):
+    settings: Settings
+    workers: Workers
+    clock: Clock
+    resources: ExitStack
+
+
+class State(ABC):
+    """A subclass supplies what depends on the violating set."""
+
+    def __init__(self, question: Question, check: ViolationCheck, witnesses: Witnesses, means: Means) -> None:
+        self.question, self.check, self.witnesses = question, check, witnesses
+        self.settings, self.workers, self.clock, self._resources = means
+        self.partition = Partition(question.law)
+        alpha, seed = 1 - self.settings.confidence, self.settings.seed
+        self.violations, self.weighed_violations = (
+            Violations(len(question.units), self.settings.counterexamples, seed) for _ in range(2)
+        )
+        """Some of those that were sampled, and of those that a learned proposal drew."""
+        # Under `auto` the file stands in for a real function that is slow to enclose.
+        quick = self.settings.arithmetic == "auto"
+        self.sampler = Sampler(
+            question, check, witnesses, self.violations, self.workers, alpha=alpha, seed=seed, quick=quick
+        )
+        self.bets = Bets(self.sampler.spare_alpha)
+        self._bounder: Bounder | None = None
+        self._exact: Exact | None = None
+        self.cover_abandoned = False
+        self.cleared: set[int] = set()
+        """The parts whose roots some other activity than the cover has shown to be safe."""
+
+    @property
+    @abstractmethod
+    def exact(self) -> Exact | None: ...
+
+    def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
+        """Polyhedra that hold every violating pair, if they can be had for this much work."""
+        return None
+
+    @property
+    def cover_failed(self) -> bool:
+        """Whether there is no more hope of showing that nothing violates."""
+        return self.cover_abandoned or self.witnesses.found
+
+    @property
+    def bounder(self) -> Bounder:
+        assert self._bounder is not None, "only a graph in the IR has bounds"
+        return self._bounder
+
+    @cached_property
+    def splitter(self) -> Splitter:
+        law = self.question.law
+        if np.isfinite(law.support.magnitude).all():
+            return Splitter.around(np.array([law.support.lower, law.support.upper]))
+        pairs = law.draw_anywhere(512, np.random.default_rng([self.settings.seed, 1]))
+        return Splitter.around(
+            pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
+        )
+
+    def stride(self, spent: float) -> float:
+        """How many slices make the next step of an activity that has had these nominal seconds."""
+        return self.workers.stride(spent / SLICE_SECONDS)
+
+    def follow(self, candidates: list[Candidate]) -> float:
+        """Look for a counterexample at the first of some leads, unless there is one. Returns the nominal cost."""
+        wanted = candidates[:1] if not self.witnesses.proves else []
+        return sum(self.witnesses.follow(each.point, each.jacobian, each.place) for each in wanted)
+
+    @property
+    def spent(self) -> float:
+        """Nominal seconds so far on bounds and exact analyses."""
+        return sum(part.spent for part in (self._bounder, self._exact) if part is not None)
+
+    @property
+    def work(self) -> Work:
+        return Work(
+            seconds=self.clock.elapsed,
+            samples=self.sampler.samples + self.bets.draws,
+            violations=self.sampler.violations + self.bets.hits,
+            doubtful=self.sampler.doubtful,
+            cells=self._bounder.boxes if self._bounder else 0,
+            polyhedra=self._exact.polyhedra if self._exact else 0,
+            solver_calls=self._exact.solver_calls if self._exact else 0,
+        )

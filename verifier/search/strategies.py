@@ -1,0 +1,199 @@
+"""The ways in which the search spends its work, how much each is worth at the moment, and whose turn it is."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.engine.input_splits import NO_AXIS, box_of
+from verifier.probability.distributions.points import RowPoints
+from verifier.search.bounder import Assess, Pace
+from verifier.search.file_attack import FileAttack
+from verifier.search.partition import cells_of
+from verifier.search.state import SLICE_SECONDS, State, Strategy
+from verifier.search.witness import Candidate
+
+LEADING = 16.0
+"""The share of an activity that saves more than it costs. Sampling's own is 1."""
+BACKGROUND = 0.04
+"""The share of one that does not pay now, but may later."""
+
+SAMPLING_ALONE = 0.6
+"""The nominal seconds of sampling that cost about as much as loading the compiler."""
+
+_FEW_INPUTS = 16  # with more, halving each once takes more boxes than a search can bound
+_ROWS_AT_ONCE = 256
+_STAKE, _FIRST_STAKE = 0.015, 0.25  # early steps double, so the last one may spend as much again
+
+
+class Sampling:
+    """Importance sampling in the cells that are left."""
+
+    def __init__(self, state: State, *, can_settle: bool) -> None:
+        self._state, self._can_settle = state, can_settle
+        self._few_inputs = state.question.dimension <= _FEW_INPUTS
+
+    @property
+    def remaining(self) -> float:
+        """A guess at the work that sampling alone would still take."""
+        state = self._state
+        return state.sampler.seconds_to_settle(state.partition.strata) if self._can_settle else np.inf
+
+    def leaves_room(self, spent: float, advance: float = 0.0) -> bool:
+        """Whether a kind of bound that has cost this much for no gain is worth more: the first cuts never gain.
+
+        It may stake a small share of what sampling still needs, or a large share up to `advance`.
+        """
+        if not (self._can_settle and self._few_inputs):
+            return not self._can_settle
+        remaining = self.remaining
+        return spent < max(_STAKE * remaining, min(_FIRST_STAKE * remaining, advance))
+
+    def background(self, cost: float) -> float:
+        """The share of a bound that has no room left, and must spend this much to gain. A late gain saves little."""
+        return BACKGROUND if cost < BACKGROUND * self.remaining else BACKGROUND / 8
+
+    def share(self) -> float:
+        return 1.0 if self._can_settle else 0.25
+
+    def step(self) -> float:
+        state = self._state
+        longest = max(5, state.stride(state.sampler.spent)) * SLICE_SECONDS
+        seconds = min(self.remaining, np.clip(state.sampler.spent / 4, SLICE_SECONDS, longest))
+        return state.sampler.sample(state.partition.strata, seconds)
+
+
+class Shrinking:
+    """An activity that lowers the mass of the cells, and leads while that saves more sampling than it costs."""
+
+    def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
+        """`hopeful` is its share until it gains, where there is room for it."""
+        self._state, self._sampling, self._hopeful = state, sampling, hopeful
+        self._spent = self._gain = self._cost = self._advance = 0.0
+        self._finished = not state.partition.fits_memory
+
+    def share(self) -> float:
+        if self._finished:
+            return 0.0
+        if self._state.question.eps == 0 and not self._state.cover_failed:
+            return self._hopeful / 8
+        if self._gain > 1e-6 and self._gain * self._sampling.remaining > self._cost:
+            return LEADING
+        if self._sampling.leaves_room(self._spent, self._advance):
+            return self._hopeful
+        return self._sampling.background(self._cost)
+
+    def step(self) -> float:
+        state = self._state
+        mass, spent = state.partition.doubt, state.spent
+        cost = 1e-3 + self._shrink() + state.spent - spent + 1e-7 * len(state.partition.records)
+        self._gain = self._gain / 2 + 1 - state.partition.doubt / mass
+        self._cost = self._cost / 2 + cost
+        self._spent += cost
+        return cost
+
+    def _shrink(self) -> float:
+        """Returns any cost that the state does not count."""
+        raise NotImplementedError
+
+
+class Splitting(Shrinking):
+    """Halves the heaviest cells, and drops those whose hulls the bounder shows to be safe."""
+
+    _ADVANCE = 0.3  # a few hundred boxes, after which most networks show whether cells will go
+
+    def __init__(self, state: State, sampling: Sampling) -> None:
+        super().__init__(state, sampling)
+        self._pace, self._cost = Pace(state.bounder.box_seconds), state.bounder.box_seconds
+        question, support = state.question, state.question.law.support
+        # No hull gets narrower than a step, so with long steps the bounds stay about what they are on the support.
+        short = 16 * question.longest * question.step_scales <= support.upper - support.lower
+        if short[question.law.moving].any() or not question.law.moving.any():
+            self._advance = self._ADVANCE
+
+    def _shrink(self) -> float:
+        state, partition = self._state, self._state.partition
+        refinable = partition.refinable
+        # Each step copies all the records, so it must refine a fair share of them.
+        seconds = state.stride(self._spent) * SLICE_SECONDS
+        affordable = max(seconds / self._pace.box_seconds, len(refinable) / 32)
+        places = partition.heaviest(int(np.clip(refinable.sum() // 2 + 8, 1, max(affordable, 1))), refinable)
+        refined = state.bounder.map(partial(_refined, state), partition.records[places], self._pace)
+        unsafe, candidates = zip(*refined, strict=True)
+        partition.replace(places, np.concatenate(unsafe))
+        self._finished = not partition.refinable.any()
+        return state.follow([each for some in candidates for each in some])
+
+
+def _refined(state: State, parents: Array, assess: Assess) -> tuple[Array, list[Candidate]]:
+    """What is left of some cells. It runs on any thread or machine."""
+    question = state.question
+    records = state.splitter.children(parents)
+    cells, hulls = box_of(records), question.hull(cells_of(records))
+    found = assess(hulls, records["part"])
+    with np.errstate(all="ignore"):
+        own = np.nan_to_num((cells.upper - cells.lower) / (hulls.upper - hulls.lower), nan=1.0)
+    # A cut helps only with the part of the hull's width that is the cell's own, and not delta's.
+    axes = state.splitter.axes(cells, found.blame * own, question.law.divisible & (own > 1 / 16))
+    records["axis"] = np.where(found.undecided > 0, axes, NO_AXIS)
+    records["undecided"], records["assessed"], records["tried"] = found.undecided, True, 0
+    state.partition.apportion(records, found.share)
+    left = state.partition.clipped(records[~found.safe], question.anchors_near(found.suspect[~found.safe]))
+    return state.partition.weighed(left), found.candidates_in(records["part"])
+
+
+def interleave(debts: dict[Strategy, float]) -> Iterator[None]:
+    """A step puts an activity in debt by its cost. All pay off at the rate of their shares, and the first free goes.
+
+    One that starts in debt by the likely cost of its first step cannot hold up the others for that long.
+    """
+    while True:
+        shares = {strategy: strategy.share() for strategy in debts}
+        waits = {strategy: debts[strategy] / share for strategy, share in shares.items() if share > 0}
+        if not waits:
+            return
+        turn = min(waits, key=waits.__getitem__)
+        debts = {
+            strategy: max(0.0, debt - waits[turn] * shares[strategy]) for strategy, debt in debts.items()
+        }
+        debts[turn] = turn.step()
+        yield
+
+
+def sample_alone(state: State) -> Iterator[None]:
+    """Plain Monte Carlo, once no other step has narrowed the cells."""
+    strategy = Sampling(state, can_settle=True)
+    while True:
+        strategy.step()
+        yield
+        if state.settings.needs_proof and state.question.eps > 0:
+            return
+
+
+def sample_file(state: State) -> Iterator[None]:
+    """All that can be done on the file as it runs: sampling and, where one violation refutes, an attack."""
+    if isinstance(state.question.law, RowPoints) and state.partition.fits_memory:
+        yield from _run_rows(state)
+    if state.question.eps > 0:
+        yield from sample_alone(state)
+        return
+    attack = FileAttack(state.question, state.check, state.witnesses, state.settings.seed)
+    for _ in interleave({Sampling(state, can_settle=True): 0.0, attack: 0.0}):
+        yield
+        if state.settings.needs_proof and state.sampler.spent > SAMPLING_ALONE:
+            return  # no proof can come, so there is no point in using up the time
+
+
+def _run_rows(state: State) -> Iterator[None]:
+    """Where the inputs are the rows of some data, running each gives p exactly."""
+    partition = state.partition
+    rows = partition.records["lower"]
+    blocks = np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))
+    violates = np.concatenate(list(state.workers.map(lambda x: state.check(x, x).violates, blocks)))
+    records = partition.records[violates]
+    state.witnesses.offer(records["lower"][:_ROWS_AT_ONCE], records["lower"][:_ROWS_AT_ONCE], drawn=True)
+    partition.apportion(records, Interval.point(np.ones(len(records))))
+    partition.replace(np.arange(len(rows)), partition.weighed(records))
+    yield

@@ -1,0 +1,109 @@
+"""Looks for a point that reaches a target: random starts, then projected gradient descent on a clause's worst row."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.engine.gradients import Softened, aligned
+from verifier.search.targets.questions import Goal
+from verifier.search.targets.state import ReachState
+
+_SCHEDULES = ((16, 0.0), (48, 0.3), (48, 0.0), (128, 0.05))  # moves, and the first temperature
+_MOVE_SECONDS = 1e-3
+
+
+def attack(state: ReachState) -> Iterator[float]:
+    """Yields the nominal cost as it goes. Each turn visits every open root."""
+    rng = np.random.default_rng([state.settings.seed, 2])
+    for turn in count():
+        tried = False
+        for box, part, goal in state.open_roots():
+            tried = True
+            yield from _Descent(state, _bounded(state, box, turn), goal, rng).run(part, turn)
+        if not tried:
+            return
+
+
+def _bounded(state: ReachState, box: Interval, turn: int) -> Interval:
+    """An unbounded side is cut where the law's bulk ends, and in some turns far beyond."""
+    if np.isfinite(box.magnitude).all():
+        return box
+    centre = state.splitter.centre.clip(box.lower, box.upper)
+    reach = state.splitter.reach * 4.0 ** (turn // 2 % 24 * (turn % 2))
+    near = Interval(centre - reach, centre + reach)
+    return Interval(
+        *(np.where(np.isfinite(a), a, b) for a, b in ((box.lower, near.lower), (box.upper, near.upper)))
+    )
+
+
+class _Descent:
+    def __init__(self, state: ReachState, box: Interval, goal: Goal, rng: np.random.Generator) -> None:
+        assert state.question.graph is not None
+        self._state, self._box, self._goal, self._rng = state, box, goal, rng
+        self._centre, self._reach = box.centred()
+        with np.errstate(all="ignore"):
+            self._network = Softened(goal.target.after(state.question.graph), self._reach / 2)
+
+    def run(self, part: int, turn: int) -> Iterator[float]:
+        network, target = self._network, self._goal.target
+        moves, hottest = _SCHEDULES[turn % len(_SCHEDULES)]
+        with np.errstate(all="ignore"):
+            points, clauses, seconds = self._starts(turn)
+        yield seconds
+        best, least, heading = points[0], np.inf, np.zeros(points.shape)
+        strides = self._rng.uniform(0.1, 0.6, (len(points), 1))
+        for move in range(moves + 1):
+            temperature = hottest * max(0.0, 1 - 1.5 * move / moves) ** 2
+            with np.errstate(all="ignore"):
+                scores, gradient = network(points, temperature)
+                excess = target.excess(scores, clauses)
+                worst = excess.max(axis=1)
+                if not temperature and worst.min() < least:
+                    best, least = points[worst.argmin()], worst.min()
+                    self._state.witnesses.note_point(best, part)
+                sides = target.sides[clauses, excess.argmax(axis=1)]
+                weights = np.zeros(scores.shape)
+                weights[np.arange(len(sides)), sides % target.size] = np.where(sides < target.size, 1, -1)
+                slopes = np.nan_to_num(gradient(weights) * self._reach, posinf=0, neginf=0)
+                heading = (heading + aligned(slopes, "2")) / 2
+                points = self._moved(points, heading, strides * 0.02 ** (move / moves))
+            yield 1e-4 + network.seconds(len(points))
+        if least < 1e-9:
+            yield self._state.try_point(best, part)
+
+    def _starts(self, turn: int) -> tuple[Array, Array, float]:
+        """The points of a crowd that come nearest to each clause. Some lie on faces, where extremes tend to be."""
+        network, goal, rng = self._network, self._goal, self._rng
+        runners, crowd = (
+            network.rows_within(_MOVE_SECONDS, min(8, network.block), 64),
+            network.rows_within(8 * _MOVE_SECONDS, min(16, network.block), 2048),
+        )
+        stretch = rng.choice([1.0, 1.3, 3.0], (crowd, 1))
+        local = (stretch * rng.uniform(-1, 1, (crowd, len(self._reach)))).clip(-1, 1)
+        points = self._inside(self._centre + local * self._reach * (np.arange(crowd) > 0)[:, None])
+        scores = network(points).outputs
+        some = goal.clauses if len(goal.clauses) <= 256 else rng.choice(goal.clauses, 256, replace=False)
+        excess = np.array([goal.target.excess(scores, np.full(crowd, clause)).max(axis=1) for clause in some])
+        ranked = np.argsort(excess.min(axis=1), kind="stable") if turn < 2 else rng.permutation(len(some))
+        chosen, order = np.resize(ranked, runners), np.argsort(excess, axis=1, kind="stable")
+        starts = order[chosen, np.arange(runners) // len(some) % crowd]
+        return points[starts], some[chosen], network.seconds(crowd) + 2e-8 * excess.size
+
+    def _moved(self, points: Array, heading: Array, strides: Array) -> Array:
+        ball = self._goal.ball
+        if ball is None or ball.norm == "inf":
+            return self._inside(points - 2 * strides * np.sign(heading) * self._reach)
+        free = np.where(
+            np.where(heading > 0, points <= self._box.lower, points >= self._box.upper), 0, heading
+        )
+        if ball.norm == "1":  # the few steepest inputs
+            free = free * (np.abs(free) / np.abs(free).max(axis=1, keepdims=True)) ** 8
+        steps = np.nan_to_num(free / np.linalg.norm(free, int(ball.norm), axis=1, keepdims=True))
+        return self._inside(points - 2 * strides * steps * ball.reach)
+
+    def _inside(self, points: Array) -> Array:
+        points, ball = points.clip(self._box.lower, self._box.upper), self._goal.ball
+        return points if ball is None or ball.norm == "inf" else ball.pulled_in(points)

@@ -1,0 +1,222 @@
+"""Assesses boxes against targets, from linear bounds on the scores."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from domains.half_spaces import HalfSpaces, blend, remainder, share_above
+from domains.interval import Interval
+from domains.rounding import UNIT, Array, down, gamma, padded, up
+from frontends.ir import Graph
+from verifier.engine.kernels.layers import Floors
+from verifier.engine.kernels.lowering import lowered
+from verifier.probability.distributions.parameters import blocks
+from verifier.probability.distributions.points import RowPoints
+from verifier.search.bounder import Assessment, Bounder
+from verifier.search.targets.questions import Reach, Unsafe
+from verifier.search.targets.target import Target
+from verifier.search.witness import Candidate
+
+if TYPE_CHECKING:
+    from verifier.engine.kernels.values import ValueKernel
+
+_KEPT_KERNELS = 32
+_SLOPE_BLAME = 0.05
+
+
+class ValueBounder(Bounder):
+    _question: Reach
+
+    def _load(self) -> None:
+        _ = self._kernel_of
+
+    @cached_property
+    def _kernel_of(self) -> Callable[[Target], "ValueKernel"]:
+        graph = self._question.rectified
+        assert graph is not None
+
+        def load() -> Callable[[Target], "ValueKernel"]:
+            from verifier.engine.kernels.values import ValueKernel
+
+            ValueKernel(lowered(Graph(1, ())), 1)(*np.zeros((2, 0, 1)))  # compiles, or loads from the cache
+            return lru_cache(_KEPT_KERNELS)(
+                lambda target: ValueKernel(lowered(target.after(graph)), graph.input_size)
+            )
+
+        return self._workers.compiled(load)
+
+    def _assess(self, boxes: Interval, parts: Array) -> tuple[Assessment, float]:
+        question, count = self._question, len(boxes)
+        if isinstance(question, Unsafe) and _are_members(question, boxes):
+            return _of_rows(question, boxes)
+        measures = isinstance(question, Unsafe) and not question.exhaustive and question.law.tight
+        found = Assessment(
+            safe=np.zeros(count, bool),
+            undecided=np.zeros(count, int),
+            blame=np.zeros(boxes.lower.shape),
+            suspect=boxes.rearranged(np.copy),
+            candidates=[],
+            urgency=np.full(count, -np.inf),
+            share=Interval(np.zeros(count), np.ones(count)) if measures else None,
+        )
+        seconds, points = 1e-3, np.zeros(boxes.lower.shape)
+        with np.errstate(all="ignore"):
+            for target, places in _in_blocks(question.targets(boxes, parts), boxes.lower.shape[1]):
+                for chosen, compiled in self._batches(boxes[places]):
+                    some = boxes[places[chosen]]
+                    floors, cost = (self._by_kernel if compiled else self._by_numpy)(target, some)
+                    seconds += cost + self._fill(found, points, places[chosen], target, some, floors)
+        found.safe[question.out_of_reach(boxes, parts)] = True
+        assert found.urgency is not None
+        found.urgency[found.safe] = -np.inf
+        if count and found.urgency[best := int(found.urgency.argmax())] > -1e-9:
+            found.candidates.append(Candidate(best, points[best], np.zeros(0)))
+        return found, seconds
+
+    def _by_kernel(self, target: Target, boxes: Interval) -> tuple[Floors, float]:
+        floors, operations = self._kernel_of(target)(*boxes.centred())
+        return floors, 2e-10 * operations
+
+    def _by_numpy(self, target: Target, boxes: Interval) -> tuple[Floors, float]:
+        (scores, _), undecided, blame, seconds = self._forward(target.after(self._graph), boxes, self._cap, 0)
+        inputs = self._graph.input_size
+        named = inputs if inputs <= self._cap else 0  # the first symbols, which are e
+        slopes = np.zeros((len(boxes), target.size, inputs))
+        slopes[:, :, :named] = scores.generators[:, :named].swapaxes(1, 2)
+        noise = padded(
+            np.abs(scores.generators[:, named:]).sum(axis=1) + scores.radius, scores.generators.shape[1] + 1
+        )
+        gaps = np.nan_to_num(
+            noise[:, :, None] * (blame / blame.sum(axis=1, keepdims=True))[:, None], posinf=0
+        )
+        floors = Floors(
+            constant=down(np.hstack([scores.centre - noise, -scores.centre - noise])),
+            slopes=np.concatenate([slopes, -slopes], axis=1),
+            least=np.hstack([scores.bounds.lower, -scores.bounds.upper]),
+            undecided=undecided,
+            blame=np.concatenate([gaps, gaps], axis=1),
+        )
+        return floors, seconds
+
+    def _fill(
+        self, found: Assessment, points: Array, places: Array, target: Target, boxes: Interval, floors: Floors
+    ) -> float:
+        """Write the findings for some boxes at their places, with a likely point of each. Returns the nominal cost."""
+        owner, clauses = target.meeting(boxes, target.boxes)
+        seconds: float = 1e-3 + 1e-7 * target.sides.shape[1] * boxes.lower.shape[1] * len(owner)
+        scores = Interval(floors.least[:, : target.size], -floors.least[:, target.size :])
+        must, may = target.compare(scores, clauses, owner)
+        owner, clauses, must = owner[may], clauses[may], must[may]
+        at = owner[:, None], target.sides[clauses]
+        rows = HalfSpaces.of(down(floors.constant[at] - target.bounds.upper[clauses]), floors.slopes[at])
+        blended = blend(rows)
+        local, open_ = remainder(rows.extended(blended))
+        centres, reaches = boxes[owner].centred()
+        own = target.boxes[target.group[clauses]]
+        left = _placed(local, centres, reaches).meet(boxes[owner]).meet(own)
+        open_ &= (left.lower <= left.upper).all(axis=1)
+
+        found.safe[places] = True
+        if not open_.any():
+            return seconds
+        owner, clauses, must, left, rows = (
+            owner[open_],
+            clauses[open_],
+            must[open_],
+            left[open_],
+            rows.take(open_),
+        )
+        starts = np.flatnonzero(np.diff(owner, prepend=-1))
+        kept = places[owner[starts]]
+        found.safe[kept], found.undecided[kept] = False, 1 + floors.undecided[owner[starts]]
+        suspect = Interval(np.minimum.reduceat(left.lower, starts), np.maximum.reduceat(left.upper, starts))
+        found.suspect.lower[kept], found.suspect.upper[kept] = suspect.lower, suspect.upper
+
+        # The row that is nearest to being refuted says where to cut.
+        nearest = owner, target.sides[clauses, rows.least.argmax(axis=1)]
+        blame = floors.blame[nearest] + _SLOPE_BLAME * np.abs(floors.slopes[nearest])
+        shrunk = (suspect.upper - suspect.lower) / (boxes.upper - boxes.lower)[owner[starts]]
+        found.blame[kept] = np.nan_to_num(np.add.reduceat(blame, starts) * shrunk, posinf=0)
+
+        # Try the corner at which each box's most hopeful clause is nearest to holding.
+        blended = blended.take(open_)
+        best = np.lexsort((blended.least, owner))[starts]
+        slopes, corners = blended.slopes[best], left[best]
+        corner = np.where(slopes > 0, corners.lower, np.where(slopes < 0, corners.upper, np.nan))
+        likely = np.where(
+            np.isfinite(corner), corner, corners.centred()[0].clip(corners.lower, corners.upper)
+        )
+        outputs = self._question.reader.evaluator(likely)
+        assert found.urgency is not None
+        found.urgency[kept] = -target.excess(target.scores(likely, outputs), clauses[best]).max(axis=1)
+        points[kept] = likely
+        seconds += len(kept) * self._question.reader.point_seconds
+
+        if found.share is not None:
+            share = self._shares(target, boxes[owner], floors, owner, clauses, rows, must)
+            found.share.lower[kept] = np.maximum.reduceat(share.lower, starts)
+            found.share.upper[kept] = padded(np.add.reduceat(share.upper, starts), len(target.group)).clip(
+                max=1
+            )
+            found.undecided[kept[found.share.lower[kept] == 1]] = 0
+            seconds += 5e-7 * rows.constant.size
+        return seconds
+
+    def _shares(
+        self,
+        target: Target,
+        boxes: Interval,
+        floors: Floors,
+        owner: Array,
+        clauses: Array,
+        rows: HalfSpaces,
+        must: Array,
+    ) -> Interval:
+        """For a box and a clause each, bounds on the share of the box's mass that is in the clause."""
+        law, group = self._question.law, target.group[clauses]
+        own = target.boxes[group].where(law.divisible, target.members[group])  # a face has no mass
+        within = (own.contains(boxes.lower) & own.contains(boxes.upper)).all(axis=1)
+        if not law.even:
+            return Interval(1.0 * (within & must), np.ones(len(owner)))
+        at = owner[:, None], (target.sides[clauses] + target.size) % (2 * target.size)
+        failing = HalfSpaces.of(down(floors.constant[at] + target.bounds.lower[clauses]), floors.slopes[at])
+        # The cube of e is a little larger than the box.
+        ratios = np.where(law.divisible, 2 * boxes.centred()[1] / (boxes.upper - boxes.lower), 1.0)
+        excess = np.nan_to_num(ratios.prod(axis=1), nan=1e300) * (
+            1 + gamma(4 * ratios.shape[1] + rows.constant.shape[1])
+        )
+        most, failed = share_above(rows).min(axis=1) * excess, share_above(failing).sum(axis=1) * excess
+        least = np.where(must | (failed == 0), 1.0, down(1 - failed).clip(min=0))
+        return Interval(least * within, up(most).clip(max=1))
+
+
+def _in_blocks(targets: Iterable[tuple[Target, Array]], inputs: int) -> Iterator[tuple[Target, Array]]:
+    """Each box takes a slope for every row and input."""
+    for target, places in targets:
+        yield from ((target, places[block]) for block in blocks(len(places), target.most_rows * inputs))
+
+
+def _are_members(question: Unsafe, boxes: Interval) -> bool:
+    """Whether the boxes are single points, under a law that gives only floats."""
+    return isinstance(question.law, RowPoints) and bool((boxes.lower == boxes.upper).all())
+
+
+def _of_rows(question: Unsafe, points: Interval) -> tuple[Assessment, float]:
+    """Boxes that are single rows of data need no bounds, and may be ties."""
+    values, _, seconds = question.reader(points.lower, question.target.holds)
+    unsafe = values == 1
+    candidates = [
+        Candidate(int(place), points.lower[place], np.zeros(0)) for place in np.flatnonzero(unsafe)[:1]
+    ]
+    none, share = np.zeros(points.lower.shape), Interval(1.0 * unsafe, np.ones(len(points)))
+    return Assessment(values == 0, np.zeros(len(points), int), none, points, candidates, share=share), seconds
+
+
+def _placed(local: Interval, centres: Array, reaches: Array) -> Interval:
+    """Boxes of e as boxes of x, rounded outward."""
+    margin = 4 * UNIT * (np.abs(centres) + reaches)
+    return Interval.outward(
+        centres + reaches * local.lower - margin, centres + reaches * local.upper + margin
+    )

@@ -1,0 +1,117 @@
+"""How outputs become a label."""
+
+import re
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Literal
+
+import numpy as np
+from gmpy2 import mpq
+
+from domains.exact import float_above, float_below
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.errors import InputError
+from frontends.ir import Graph
+from verifier.search.targets import monotone
+from verifier.search.targets.clauses import Clause, Row
+from verifier.search.targets.reading import UNKNOWN
+
+_NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})([eE][+-]?\d{1,2})?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Ties go to the lowest label. So with a threshold, the label is 1 only above it."""
+
+    kind: Literal["argmax", "argmin", "threshold", "own"]
+    """With "own", the single output is a label already, as a file gives it."""
+    outputs: int
+    least: Fraction = Fraction(0)
+    most: Fraction = Fraction(0)
+    """Bounds on the threshold. They differ only if it is irrational."""
+
+    @classmethod
+    def parse(cls, text: object, outputs: int) -> "Decision":
+        kind, colon, number = text.partition(":") if isinstance(text, str) else ("", "", "")
+        if kind == "threshold" and _NUMBER.fullmatch(number := number.strip()):
+            if outputs > 1:
+                raise InputError(
+                    f"a threshold decides on one output, and the model has {outputs:,}; choose one with "
+                    "--output NAME:INDEX, or decide by argmax or argmin"
+                )
+            return cls("threshold", 1, Fraction(number), Fraction(number))
+        if kind not in ("argmax", "argmin") or colon:
+            raise InputError(
+                f"decision is {text!r}; it must be 'argmax', 'argmin' or a threshold such as 'threshold:0.5'"
+            )
+        if outputs == 1:
+            raise InputError(
+                f"the model has a single output, so {kind} always gives one label; state the decision as a "
+                "threshold, such as --decision threshold:0.5"
+            )
+        return cls("argmax" if kind == "argmax" else "argmin", outputs)
+
+    def moved_back(self, graph: Graph) -> tuple[Graph, "Decision"]:
+        """The same labels from the values before a last node that keeps order."""
+        if not monotone.keeps_order(graph):
+            return graph, self
+        if self.kind != "threshold":
+            return monotone.before_last(graph), self
+        if monotone.beyond_range(graph, self.most):
+            raise InputError(
+                f"the model ends in a sigmoid or tanh, which never reaches {float(self.most):g}, so that threshold "
+                "always gives one label; state one on the model's own output, such as threshold:0.5"
+            )
+        if (ends := monotone.inverse(graph, self.most)) is None:
+            return graph, self
+        return monotone.before_last(graph), replace(self, least=ends[0], most=ends[1])
+
+    def others(self, label: int) -> list[Clause]:
+        """The outputs that get any other label."""
+        one = Fraction(1)
+        if self.kind == "threshold":
+            above, below = (
+                Row({0: -one}, -self.most, -self.least, True),
+                Row({0: one}, self.least, self.most, False),
+            )
+            rows = [below if label else above]
+        else:
+            sign, zero = one if self.kind == "argmax" else -one, Fraction(0)
+            rivals = (rival for rival in range(self.outputs) if rival != label)
+            rows = [Row({label: sign, rival: -sign}, zero, zero, rival > label) for rival in rivals]
+        everywhere: dict[tuple[int, int], tuple[Fraction, bool]] = {}
+        return [Clause(everywhere, (row,)) for row in rows]
+
+    def labels(self, outputs: Interval, *, ties: bool = True) -> Array:
+        """For rows of floats or rationals. UNKNOWN where the intervals allow two, or a tie that is not wanted."""
+        if self.kind == "threshold":
+            exact = outputs.lower.dtype == object
+            least, most = mpq(self.least), mpq(self.most)
+            least, most = (least, most) if exact else (float_below(least), float_above(most))
+            below = (outputs.upper[:, 0] <= least) if ties else (outputs.upper[:, 0] < least)
+            return np.where(outputs.lower[:, 0] > most, 1, np.where(below, 0, UNKNOWN))
+        scores = outputs if self.kind == "argmax" else -outputs
+        best, places = scores.lower.argmax(axis=1)[:, None], np.arange(self.outputs)
+        least = np.take_along_axis(scores.lower, best, axis=1)
+        beaten = (
+            (scores.upper < least) | (places == best) | (ties & (places > best) & (scores.upper <= least))
+        )
+        return np.where(beaten.all(axis=1), best[:, 0], UNKNOWN)
+
+    def guess(self, outputs: Array) -> Array:
+        """The labels of outputs that are taken to be exact."""
+        if self.kind == "threshold":
+            return np.where(outputs[:, 0] > float(self.most), 1, 0)
+        labels: Array = outputs.argmax(axis=1) if self.kind == "argmax" else outputs.argmin(axis=1)
+        return labels
+
+    def margin(self, outputs: Array) -> Array:
+        """About how far each row of outputs is from getting another label."""
+        if self.kind == "own":
+            return np.zeros(len(outputs))
+        if self.kind == "threshold":
+            gap: Array = np.abs(outputs[:, 0] - float(self.most))
+            return gap
+        second, first = np.partition(outputs if self.kind == "argmax" else -outputs, -2, axis=1)[:, -2:].T
+        return np.asarray(first - second)

@@ -1,0 +1,52 @@
+"""Decides a box in rational arithmetic, which settles the ties that rounding leaves open."""
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.linear_programs import OverBudgetError
+from domains.polyhedron import Polyhedron
+from verifier.engine.clock import Clock
+from verifier.engine.exact.rational import undecided_in
+from verifier.search.bounder import Bounder, Finding
+from verifier.search.targets.questions import Reach
+from verifier.search.targets.witnesses import PointWitnesses
+
+
+class ExactReach:
+    """For a question whose graph is rational."""
+
+    def __init__(self, question: Reach, bounder: Bounder, witnesses: PointWitnesses, clock: Clock) -> None:
+        assert question.rational is not None
+        self._question, self._graph = question, question.rational
+        self._bounder, self._witnesses, self._clock = bounder, witnesses, clock
+        self.polyhedra = self.solver_calls = 0
+        self.solver_found = False
+        self.spent = 0.0
+
+    def folding_seconds(self, undecided: int) -> float:
+        return self._graph.folding_seconds(undecided)
+
+    def settle(self, box: Interval, part: int, seconds: float, most_cases: float = np.inf) -> Finding:
+        if self.folding_seconds(0) >= seconds or (goal := self._question.goal(part)) is None:
+            return Finding.UNKNOWN
+        arguments = self._bounder.arguments(self._graph.graph, box)
+        undecided = undecided_in(arguments)
+        self.spent += 2e-3 * len(self._graph.graph.steps)
+        if undecided > most_cases or (folding := self.folding_seconds(undecided)) >= seconds:
+            return Finding.UNKNOWN
+        from verifier.search.targets.smt import TargetEncoding
+
+        network = self._graph.folded(box, arguments, self._clock.check)
+        encoding = TargetEncoding(network, Polyhedron.of_box(box), self._clock.check, seconds - folding)
+        self.solver_calls += 1
+        try:
+            point = encoding.reaching_point(self._question, goal)
+        except OverBudgetError:
+            return Finding.UNKNOWN
+        finally:
+            self.spent += 0.02 + folding + encoding.spent
+        if point is None:
+            return Finding.SAFE
+        self.solver_found = True
+        self.spent += self._witnesses.follow_exact(point, part)
+        return Finding.UNSAFE

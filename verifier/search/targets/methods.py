@@ -1,0 +1,145 @@
+"""The methods for targets. Each is a generator that yields whenever the standing may have changed."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import numpy as np
+
+from frontends.errors import InputError
+from verifier.search.bounder import Finding
+from verifier.search.cover import Cover
+from verifier.search.settings import Method
+from verifier.search.state import Strategy
+from verifier.search.strategies import (
+    BACKGROUND,
+    LEADING,
+    SAMPLING_ALONE,
+    Sampling,
+    Splitting,
+    interleave,
+    sample_alone,
+    sample_file,
+)
+from verifier.search.targets.attack import attack
+from verifier.search.targets.branching import branch
+from verifier.search.targets.questions import Unsafe
+from verifier.search.targets.state import ReachState
+
+_FEW_INPUTS, _SOME_INPUTS = 8, 24
+_STEP_SECONDS = 0.03
+_STAKE = 0.25  # of what sampling would take
+
+
+def auto(state: ReachState) -> Iterator[None]:
+    """A pilot sample and a short attack, then every activity in turn, each by its share."""
+    question, needs_proof = state.question, state.settings.needs_proof
+    if question.graph is None:
+        yield from sample_file(state)
+        return
+    sampling = Sampling(state, can_settle=question.eps > 0 and not needs_proof)
+    # Cells bound an unsafe set from both sides. For labels, only a sample can tell that no proof will come.
+    samples = not (question.exhaustive or (needs_proof and isinstance(question, Unsafe)))
+    if samples:
+        sampling.step()
+        yield
+        while sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
+            sampling.step()
+            yield
+    # Cutting inputs pays while they are few, and splitting neurons does not care.
+    cuts = 1.0 if question.dimension <= _FEW_INPUTS else 0.5 if question.dimension <= _SOME_INPUTS else 1 / 64
+    first = _Attempt(state, sampling, attack(state), 1 / 12, early=0.5 if cuts < 1 else 0.0)
+    debts: dict[Strategy, float] = {
+        first: 0.0,
+        _Attempt(state, sampling, branch(state), max(1 - cuts, 1 / 32)): 0.01,
+        _Cover(state, sampling, cuts): 0.02 + cuts * state.bounder.box_seconds + (cuts < 1) * 0.2,
+        _Attempt(state, sampling, _solve(state), 1 / 32): 0.02,
+    }
+    if samples or (not question.exhaustive and question.law.normalised and question.law.certain):
+        debts[Splitting(state, sampling)] = state.bounder.box_seconds
+    if samples:
+        debts[sampling] = 0.03
+    if not question.roots(by_rows=False).part.size:
+        state.partition.clear()
+        yield
+    yield from interleave(debts)
+
+
+def smt(state: ReachState) -> Iterator[None]:
+    """z3 alone. It decides whether anything violates, and cannot measure how much."""
+    if state.exact is None:
+        raise InputError(
+            "method smt needs a piecewise-linear network with rational constants; use the default method"
+        )
+    if not state.question.roots(by_rows=False).part.size:
+        state.partition.clear()
+    for box, part, _ in state.open_roots():
+        if state.exact.settle(box, part, np.inf) is Finding.SAFE:
+            state.clear_root(part)
+        yield
+
+
+def paper(state: ReachState) -> Iterator[None]:
+    raise InputError("method paper is for the property lipschitz; use auto, sampling or smt")
+
+
+class _Attempt:
+    """Work toward showing that nothing violates, or that something does. It ends with the first counterexample."""
+
+    def __init__(
+        self, state: ReachState, sampling: Sampling, work: Iterator[float], weight: float, early: float = 0.0
+    ) -> None:
+        """`weight` is its part of a leading share. It has a whole one for its first `early` seconds."""
+        self._state, self._sampling, self._weight, self._early = state, sampling, weight, early
+        self._work: Iterator[float] | None = work
+        self._spent = 0.0
+
+    def share(self) -> float:
+        if self._work is None or self._state.cover_failed:
+            return 0.0
+        weight = 1.0 if self._spent < self._early else self._weight
+        worthwhile = self._spent < _STAKE * weight * self._sampling.remaining
+        return weight * (LEADING if worthwhile else BACKGROUND)
+
+    def step(self) -> float:
+        seconds = 0.0
+        while self._work is not None and seconds < _STEP_SECONDS and not self._state.cover_failed:
+            if (cost := next(self._work, None)) is None or self._state.partition.is_empty:
+                self._work = None
+            seconds += cost or 1e-4
+        self._spent += seconds
+        return seconds
+
+
+class _Cover(Cover):
+    def __init__(self, state: ReachState, sampling: Sampling, weight: float) -> None:
+        super().__init__(state, sampling)
+        self._weight = weight
+
+    def share(self) -> float:
+        return self._weight * super().share()
+
+
+def _solve(state: ReachState) -> Iterator[float]:
+    """z3 on whole roots, with a budget and a number of cases that keep growing. Alone, this would be complete."""
+    if (exact := state.exact) is None:
+        return
+    for turn in count():
+        seconds, tried = 0.25 * 4.0**turn, False
+        yield seconds / 4 * (turn > 0)  # paid in advance, so that a long attempt comes only after long work
+        for box, part, _ in state.open_roots():
+            before, tried = exact.spent, True
+            finding = exact.settle(box, part, seconds, 16 + 8 * turn)
+            if finding is Finding.SAFE:
+                state.clear_root(part)
+            state.cover_abandoned |= finding is Finding.UNSAFE
+            yield 1e-3 + exact.spent - before
+        if not tried or turn == 100:
+            return
+
+
+METHODS: dict[Method, Callable[[ReachState], Iterator[None]]] = {
+    "auto": auto,
+    "paper": paper,
+    "sampling": sample_alone,
+    "smt": smt,
+}

@@ -1,0 +1,80 @@
+"""Moves a question back through a final Softmax, sigmoid or tanh, which keep order.
+
+Before them the network is often piecewise linear, and its values are not lost in saturation.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import gmpy2
+
+from frontends.ir import Graph, Smooth, Softmax
+from verifier.search.targets.clauses import Clause, Row
+
+_BITS = 256
+
+
+def keeps_order(graph: Graph) -> bool:
+    """Whether the last node leaves every comparison of two outputs as it is."""
+    node = graph.steps[-1].node if graph.steps else None
+    if isinstance(node, Softmax):
+        return node.width == node.size
+    return isinstance(node, Smooth) and node.function in ("sigmoid", "tanh")
+
+
+def before_last(graph: Graph) -> Graph:
+    return graph.up_to(graph.steps[-1].sources[0])
+
+
+def beyond_range(graph: Graph, value: Fraction) -> int:
+    """1 if the last node stays below this value whatever its argument, -1 if above, and else 0."""
+    node = graph.steps[-1].node
+    if not isinstance(node, Smooth):
+        return 0
+    return (value >= 1) - (value <= (0 if node.function == "sigmoid" else -1))
+
+
+def inverse(graph: Graph, value: Fraction) -> tuple[Fraction, Fraction] | None:
+    """Bounds on the argument at which the last node gives this value, if it acts on each entry alone."""
+    node = graph.steps[-1].node
+    if not isinstance(node, Smooth) or beyond_range(graph, value):
+        return None
+    share, factor = (value, 1) if node.function == "sigmoid" else ((1 + value) / 2, Fraction(1, 2))
+    if 2 * share == 1:
+        return Fraction(0), Fraction(0)
+    odds = share / (1 - share)
+    with gmpy2.context(precision=_BITS):
+        logarithm = gmpy2.log(gmpy2.mpfr(gmpy2.mpq(odds)))
+    near = Fraction(*map(int, logarithm.as_integer_ratio()))
+    error = (1 + abs(near)) / 2 ** (_BITS - 4)
+    return factor * (near - error), factor * (near + error)
+
+
+def moved_back(graph: Graph, clauses: Sequence[Clause]) -> tuple[Graph, Sequence[Clause]]:
+    """The same set in terms of the values before the last node, if every row allows that."""
+    if not keeps_order(graph):
+        return graph, clauses
+    moved = []
+    for box, rows in clauses:
+        earlier = tuple(filter(None, (_row_before(graph, row) for row in rows)))
+        if len(earlier) < len(rows):
+            return graph, clauses
+        moved.append(Clause(box, earlier))
+    return before_last(graph), moved
+
+
+def _row_before(graph: Graph, row: Row) -> Row | None:
+    on_outputs = [value for place, value in row.coefficients.items() if place < graph.output_size]
+    if not on_outputs:
+        return row
+    if len(on_outputs) < len(row.coefficients):
+        return None
+    if len(on_outputs) == 2 and sum(on_outputs) == 0 and row.most == 0:
+        return row
+    if len(on_outputs) == 1 and (side := beyond_range(graph, row.most / on_outputs[0])):
+        truth = Fraction(1 if side * on_outputs[0] > 0 else -1)
+        return Row({}, truth, truth, strict=False)
+    if len(on_outputs) > 1 or (ends := inverse(graph, row.most / on_outputs[0])) is None:
+        return None
+    least, most = sorted(on_outputs[0] * end for end in ends)
+    return Row(row.coefficients, least, most, row.strict)

@@ -1,0 +1,41 @@
+"""Searches for the largest radius within which a row keeps its label."""
+
+from collections.abc import Callable
+from math import inf
+
+from frontends.errors import InputError
+from verifier.engine.clock import Clock, StoppedError
+
+_NEAR = 1.01
+_MOST_PROBES, _STRIDE = 32, 4.0
+
+Probe = Callable[[float, Clock], tuple[bool, float]]
+"""For a radius: whether it is proved safe, and the distance of a counterexample, or infinity."""
+
+
+def bracket(
+    probe: Probe, delta: float, first: tuple[bool, float], whole: float, clock: Clock
+) -> tuple[float, float]:
+    """A radius that is proved safe, and the distance of a counterexample: within 1% of each other, given time.
+
+    `first` is what the probe gave at delta. A ball of radius `whole` holds every input that is allowed.
+    """
+    safe, unsafe = delta * first[0], first[1]
+    ceiling = inf if first[0] else min(delta, unsafe)  # no radius from here on is worth a try
+    for _ in range(_MOST_PROBES):
+        if ceiling <= _NEAR * safe or safe >= whole:
+            break
+        radius = (
+            min(_STRIDE * safe, whole) if ceiling == inf else (safe * ceiling) ** 0.5 or ceiling / _STRIDE
+        )
+        try:
+            clock.check()
+            holds, distance = probe(
+                radius := float(f"{radius:.4g}") if radius < whole else radius,
+                clock.part(clock.remaining / 3),
+            )
+        except (StoppedError, InputError):  # the latter, for a radius too small or too large for float64
+            break
+        safe, unsafe = radius if holds else safe, min(unsafe, distance)
+        ceiling = ceiling if holds else min(radius, unsafe)
+    return safe, unsafe

@@ -1,0 +1,91 @@
+"""Reads something discrete off the outputs, such as a label: fast for most points, and with care for the doubtful."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.distinct import distinct_rows
+from domains.exact import rational
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.ir import Graph
+from verifier.engine.evaluation import Evaluator
+from verifier.engine.exact.rational import OPERATION_SECONDS
+from verifier.engine.ibp import enclose
+from verifier.engine.rounding_errors import with_error
+from verifier.search.question import Question
+from verifier.search.violation_check import EXACT_SECONDS, LARGE_GRAPH, PROBED
+
+UNKNOWN = np.iinfo(np.int64).min
+"""No label. A file's own labels may be negative."""
+
+Rule = Callable[[Array, Interval], Array]
+"""From points and bounds on their outputs, both floats or both rationals, to whole numbers or UNKNOWN."""
+
+
+class Readings(NamedTuple):
+    values: Array
+    outputs: Array
+    """Near the true ones."""
+    seconds: float
+
+
+class _Way(NamedTuple):
+    read: Callable[[Array], Array]
+    seconds: float
+    """For each point."""
+    most: int | None = None
+
+
+class Reader:
+    """For the real function. Threads can share it."""
+
+    def __init__(self, question: Question) -> None:
+        assert question.graph is not None
+        self._question, self._graph = question, question.graph
+        self.evaluator = Evaluator(question.graph, question.law.support)
+
+    @property
+    def point_seconds(self) -> float:
+        return 1.5e-7 + self.evaluator.row_seconds
+
+    def __call__(
+        self, points: Array, rule: Rule, outputs: Array | None = None, *, quick: bool = False
+    ) -> Readings:
+        """`outputs` and `quick` are as for a Judge."""
+        seconds = len(points) * self.point_seconds
+        with np.errstate(all="ignore"):
+            outputs = self.evaluator(points) if outputs is None else outputs
+            values = rule(points, Interval.around(outputs, self.evaluator.error(points)))
+            ways = self._ways(self._graph, rule, points, values, quick)
+            while len(open_ := np.flatnonzero(values == UNKNOWN)) and (way := next(ways, None)):
+                # Around data, the same point comes many times.
+                first, places = distinct_rows(points[open_])
+                distinct = points[open_[first]]
+                found = np.full(len(distinct), UNKNOWN)
+                if count := len(distinct[: way.most]):
+                    found[:count] = way.read(distinct[:count])
+                values[open_] = found[places.ravel()]
+                seconds += count * way.seconds
+        return Readings(values, outputs, seconds)
+
+    def exactly(self, points: Array, rule: Rule) -> Array:
+        """For floats or rationals, if the question's graph is rational."""
+        assert self._question.rational is not None
+        exact = rational(points)
+        return rule(exact, Interval.point(self._question.rational(exact)))
+
+    def _ways(self, graph: Graph, rule: Rule, points: Array, values: Array, quick: bool) -> Iterator[_Way]:
+        def by_own_error(some: Array) -> Array:
+            return rule(some, Interval.around(*with_error(graph, some)))
+
+        each, open_ = self.point_seconds, values == UNKNOWN
+        # On a deep network every error bound is vast, which a few points are enough to show.
+        large = quick and graph.operations > LARGE_GRAPH and open_.mean() > 0.5
+        if not large or (by_own_error(points[open_][:PROBED]) != UNKNOWN).any():
+            yield _Way(by_own_error, 2 * each)
+            yield _Way(lambda some: rule(some, enclose(graph, Interval.point(some))), 10 * each)
+            if self._question.rational is not None:
+                seconds = OPERATION_SECONDS * self._question.rational.graph.operations
+                yield _Way(lambda some: self.exactly(some, rule), seconds, most=int(EXACT_SECONDS / seconds))

@@ -1,0 +1,76 @@
+"""The state of a search for inputs that reach a target."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.probability.distributions.law import Cells
+from verifier.results import Work
+from verifier.search.state import Means, State
+from verifier.search.targets.bounder import ValueBounder
+from verifier.search.targets.exact import ExactReach
+from verifier.search.targets.file_checks import FileLabelCheck, FileUnsafeCheck
+from verifier.search.targets.questions import Goal, Labels, Reach, Unsafe
+from verifier.search.targets.violation_checks import LabelCheck, UnsafeCheck
+from verifier.search.targets.witnesses import LabelWitnesses, PointWitnesses, UnsafeWitnesses
+from verifier.search.violation_check import ViolationCheck
+
+
+class ReachState(State):
+    question: Reach
+    witnesses: PointWitnesses
+    _exact: ExactReach | None
+
+    def __init__(self, question: Reach, means: Means) -> None:
+        super().__init__(question, *judging(question), means)
+        if question.graph is not None:
+            self._bounder = ValueBounder(question, question.graph, self.workers, self.clock)
+        self.cases = 0
+        """The subproblems that branching has bounded."""
+
+    @property
+    def exact(self) -> ExactReach | None:
+        if self._exact is None and self.question.rational is not None:
+            self._exact = ExactReach(self.question, self.bounder, self.witnesses, self.clock)
+        return self._exact
+
+    @property
+    def cover_failed(self) -> bool:
+        found = self.witnesses.proves if self.question.exhaustive else self.witnesses.found
+        return self.cover_abandoned or self.witnesses.is_dead_end or found
+
+    @property
+    def work(self) -> Work:
+        work = super().work
+        return replace(work, cells=work.cells + self.cases)
+
+    def open_roots(self) -> Iterator[tuple[Interval, int, Goal]]:
+        for place, part in enumerate(self._roots.part.tolist()):
+            if part not in self.cleared and (goal := self.question.goal(part)) is not None:
+                yield self._roots.box[place], part, goal
+
+    def clear_root(self, part: int) -> None:
+        self.cleared.add(part)
+        if len(self.cleared) == len(self._roots):
+            self.partition.clear()
+
+    def try_point(self, point: Array, part: int) -> float:
+        """Returns the nominal cost."""
+        return self.witnesses.follow(point, np.zeros(0), part)
+
+    @cached_property
+    def _roots(self) -> Cells:
+        return self.question.roots(by_rows=self.partition.fits_memory)
+
+
+def judging(question: Reach) -> tuple[ViolationCheck, PointWitnesses]:
+    if isinstance(question, Labels):
+        by_labels = FileLabelCheck(question) if question.graph is None else LabelCheck(question)
+        return by_labels, LabelWitnesses(question, by_labels)
+    assert isinstance(question, Unsafe)
+    by_target = FileUnsafeCheck(question) if question.graph is None else UnsafeCheck(question)
+    return by_target, UnsafeWitnesses(question, by_target)

@@ -1,0 +1,252 @@
+"""Clauses as arrays, in which each row compares one *score*, a linear form in the outputs and inputs, with a bound."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import cached_property
+from math import gcd, inf, isfinite, lcm, nextafter
+
+import numpy as np
+from gmpy2 import mpq
+
+from domains.exact import float_above, float_below, rational
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.errors import InputError
+from frontends.ir import INPUT, Affine, Dense, Graph, Step
+from frontends.stopping import with_checkpoints
+from frontends.vnnlib import Box
+from verifier.engine.ibp import VALUES
+from verifier.probability.distributions.parameters import blocks
+from verifier.search.targets.clauses import Clause, Row
+from verifier.search.targets.reading import UNKNOWN
+
+_MOST_BITS = 900
+_MOST_NUMBERS = 1 << 25
+_TRUE = Row({}, Fraction(2**200), Fraction(2**200), False)  # fills up the shorter clauses
+
+_Direction = tuple[tuple[int, int], ...]
+
+
+class Target:
+    """A *side* is a score or its negation: side j is score j, and side m + j is minus that.
+
+    Arrays of rows are (clause, row). A *group* is the clauses that share a box.
+    """
+
+    def __init__(
+        self, clauses: Sequence[Clause], inputs: int, outputs: int, *, generous: bool = False
+    ) -> None:
+        """If `generous`, a float that is less than a rounding outside a box counts as inside it."""
+        self._inputs, self._outputs = inputs, outputs
+        self.exact_boxes = list({id(clause.box): clause.box for clause in clauses}.values())
+        width = max(1, *(len(clause.rows) for clause in clauses))
+        _check_size(len(self.exact_boxes) * inputs + len(clauses) * width)
+        groups = {id(box): number for number, box in enumerate(self.exact_boxes)}
+        self.group = np.array([groups[id(clause.box)] for clause in clauses])
+        ends = np.array([_float_ends(box, inputs, generous) for box in self.exact_boxes])
+        self.boxes = Interval(-ends[:, 0, 0], ends[:, 0, 1])
+        """For each group, a box that holds the closure of its own."""
+        self.members = Interval(-ends[:, 1, 0], ends[:, 1, 1])
+        """The floats that count as inside it."""
+        self.between_floats = self.members.lower > self.members.upper
+        """The sides that hold no float. There, the nearest is made a member."""
+        for group, axis in zip(*np.nonzero(self.between_floats), strict=True):
+            self.members.lower[group, axis] = self.members.upper[group, axis] = float(
+                self.middle(group, axis)
+            )
+
+        directions: dict[_Direction, int] = {}
+        table = []
+        for row in (
+            row for clause in clauses for row in (*clause.rows, *[_TRUE] * (width - len(clause.rows)))
+        ):
+            direction, factor = _direction(row.coefficients)
+            bounds = (mpq(abs(factor) * bound) for bound in (row.least, row.most))
+            table.append((directions.setdefault(direction, len(directions)), factor < 0, row.strict, *bounds))
+        _check_size(len(directions) * (inputs + outputs))
+        score, negated, strict, least, most = np.array(table, dtype=object).T.reshape(5, len(clauses), width)
+        self.sides = score.astype(int) + len(directions) * negated.astype(int)
+        self.strict = strict.astype(bool)
+        self.used = np.arange(width) < np.array([[len(clause.rows)] for clause in clauses])
+        self.exact_bounds = Interval(least, most)
+        self.bounds = Interval(
+            *(np.vectorize(f, [float])(v) for f, v in ((float_below, least), (float_above, most)))
+        )
+        self._node, self._reads_inputs = _scores(list(directions), inputs, outputs)
+
+    @property
+    def size(self) -> int:
+        """The number of scores."""
+        return self._node.size
+
+    @cached_property
+    def most_rows(self) -> int:
+        """Of the clauses of one group together."""
+        return int(np.bincount(self.group).max() * self.sides.shape[1])
+
+    def middle(self, group: int, axis: int) -> Fraction:
+        """Of a side that has both its ends."""
+        box = self.exact_boxes[group]
+        return (box[axis, 1][0] - box[axis, -1][0]) / 2
+
+    def with_members(self, group: int) -> Box:
+        """The least box that holds both a group's own and the floats that count as inside it."""
+        ends = {1: self.members.upper[group], -1: -self.members.lower[group]}
+        return {
+            (axis, sign): max(end, (Fraction(member), True)) if isfinite(member := ends[sign][axis]) else end
+            for (axis, sign), end in self.exact_boxes[group].items()
+        }
+
+    def after(self, graph: Graph) -> Graph:
+        """From the inputs to the scores."""
+        sources = tuple(INPUT if reads else len(graph.steps) for reads in self._reads_inputs)
+        return Graph(graph.input_size, (*graph.steps, Step(self._node, sources)))
+
+    def scores(self, points: Array, outputs: Array) -> Array:
+        """In floats or in rationals."""
+        node = self._exact_node if points.dtype == object else self._node
+        return node(*(points if reads else outputs for reads in self._reads_inputs))
+
+    def output_weights(self, sides: Array) -> Array:
+        """About what each of some sides multiplies the outputs by."""
+        weights = self._node.operators[0].weights
+        signed: Array = np.vstack([weights, -weights])[sides]
+        return signed
+
+    def meeting(self, boxes: Interval, own: Interval) -> tuple[Array, Array]:
+        """Pairs of a box and a clause whose box among `own` it meets, as two arrays of places, sorted by the first."""
+        found = [(np.zeros(0, int), np.zeros(0, int))]
+        for block in blocks(len(boxes), max(own.lower.size, len(self.group))):
+            near = ((boxes.lower[block, None] <= own.upper) & (boxes.upper[block, None] >= own.lower)).all(
+                axis=2
+            )
+            places, clauses = np.nonzero(np.asarray(near)[:, self.group])
+            found.append((places + block.start, clauses))
+        places, clauses = map(np.concatenate, zip(*found, strict=True))
+        return places, clauses
+
+    def excess(self, scores: Array, clauses: Array, places: Array | None = None) -> Array:
+        """About how far each row of each clause is from holding, at the scores in its place or else beside it."""
+        places = np.arange(len(clauses)) if places is None else places
+        sides = np.hstack([scores, -scores])[places[:, None], self.sides[clauses]]
+        with np.errstate(all="ignore"):
+            over: Array = np.nan_to_num(sides - self.bounds.upper[clauses], nan=np.inf)
+        return over
+
+    def depth(self, points: Array, outputs: Array) -> Array:
+        """About how far inside the set the outputs are. Negative outside it."""
+        places, clauses = self.meeting(Interval.point(points), self.members)
+        depths = np.full(len(points), -np.inf)
+        np.maximum.at(depths, places, -self.excess(self.scores(points, outputs), clauses, places).max(axis=1))
+        return depths
+
+    def holds(self, points: Array, outputs: Interval) -> Array:
+        """A Rule: 1 in the set, and 0 outside it. Boxes are judged by their members, as floats."""
+        exact = points.dtype == object
+        places, clauses = self.meeting(Interval.point(points.astype(np.float64)), self.members)
+        scores = (
+            Interval.point(self.scores(points, outputs.lower))
+            if exact
+            else self.enclosed(Interval.point(points), outputs)
+        )
+        certain, possible = self.compare(scores, clauses, places)
+        verdicts = np.zeros(len(points), int)
+        verdicts[places[possible]] = UNKNOWN
+        verdicts[places[certain]] = 1
+        return verdicts
+
+    def admits(self, points: Array) -> Array:
+        """Which points meet all that some clause asks of the inputs alone."""
+        places, clauses = self.meeting(Interval.point(points), self.members)
+        sides = np.arange(2 * self.size)
+        of_inputs = ~np.asarray(self.output_weights(sides).any(axis=1))[self.sides[clauses]]
+        excess = self.excess(self.scores(points, np.zeros((len(points), self._outputs))), clauses, places)
+        return np.isin(np.arange(len(points)), places[~(of_inputs & (excess > 0)).any(axis=1)])
+
+    def enclosed(self, boxes: Interval, outputs: Interval) -> Interval:
+        """Bounds on the scores."""
+        return VALUES[Affine](self._node, *(boxes if reads else outputs for reads in self._reads_inputs))
+
+    def compare(self, scores: Interval, clauses: Array, places: Array) -> tuple[Array, Array]:
+        """Whether the rows of each clause must all hold, and whether they may, within the bounds in its place."""
+        bounds = (self.exact_bounds if scores.lower.dtype == object else self.bounds)[clauses]
+        lower, upper = (
+            np.hstack([first, -second])[places[:, None], self.sides[clauses]]
+            for first, second in ((scores.lower, scores.upper), (scores.upper, scores.lower))
+        )
+        strict = self.strict[clauses]
+        must = np.where(strict, upper < bounds.lower, upper <= bounds.lower)
+        may = np.where(strict, lower < bounds.upper, lower <= bounds.upper)
+        return np.asarray(must.all(axis=1)), np.asarray(may.all(axis=1))
+
+    def clauses_at(self, point: Array) -> Array:
+        """The clauses whose boxes hold a rational point, exactly."""
+
+        def holds(box: Box) -> bool:
+            return all(
+                sign * point[axis] <= mpq(bound) if closed else sign * point[axis] < mpq(bound)
+                for (axis, sign), (bound, closed) in box.items()
+            )
+
+        return np.flatnonzero(np.array([holds(box) for box in self.exact_boxes])[self.group])
+
+    @cached_property
+    def _exact_node(self) -> Affine:
+        return Affine(tuple(op.map(rational) for op in self._node.operators), rational(self._node.bias))
+
+
+def _check_size(numbers: int) -> None:
+    if numbers > _MOST_NUMBERS:
+        raise InputError(f"the property takes more than the limit of {_MOST_NUMBERS:,} numbers; split it up")
+
+
+def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
+    """(closure or members, side, axis): minus the lower ends, and the upper ends."""
+    ends = np.full((2, 2, inputs), inf)
+    for (axis, sign), (bound, closed) in with_checkpoints(box.items()):
+        below, above = float_below(mpq(bound)), float_above(mpq(bound))
+        flat = (axis, -sign) in box and box[axis, -sign][0] == -bound
+        member = above if generous and closed and not flat else below
+        ends[:, int(sign > 0), axis] = (
+            above,
+            nextafter(below, -inf) if below == above and not closed else member,
+        )
+    return ends
+
+
+def _direction(coefficients: Mapping[int, Fraction]) -> tuple[_Direction, Fraction]:
+    """A form in lowest terms with a positive first entry, and the factor that turns the given one into its score."""
+    if not coefficients:
+        return (), Fraction(1)
+    entries = sorted(coefficients.items())
+    factor = Fraction(lcm(*(v.denominator for _, v in entries)), gcd(*(v.numerator for _, v in entries)))
+    factor = factor if entries[0][1] > 0 else -factor
+    direction = tuple((place, int(value * factor)) for place, value in entries)
+    return direction, factor / _unit(direction)
+
+
+def _unit(direction: _Direction) -> int:
+    """The power of two that brings the largest entry of a score to between 1 and 2."""
+    bits = max((value.bit_length() for _, value in direction), default=1)
+    if bits > _MOST_BITS:
+        raise InputError(f"the coefficients of an inequality need over {_MOST_BITS} bits; use fewer digits")
+    return 1 << bits - 1
+
+
+def _scores(directions: list[_Direction], inputs: int, outputs: int) -> tuple[Affine, tuple[bool, ...]]:
+    """A node that is exact, as each long coefficient is a sum of floats, and which of its terms read the inputs."""
+    layers = [np.zeros((len(directions), outputs + inputs))]
+    for score, direction in enumerate(directions):
+        unit = _unit(direction)
+        for place, rest in direction:
+            layer = 0
+            while rest:
+                layers += [np.zeros(layers[0].shape)] * (layer == len(layers))
+                layers[layer][score, place] = float(rest) / unit
+                rest, layer = rest - int(float(rest)), layer + 1
+    terms = [(layer[:, :outputs], False) for layer in layers] + [
+        (layer[:, outputs:], True) for layer in layers
+    ]
+    terms = terms[:1] + [term for term in terms[1:] if term[0].any()]
+    operators = tuple(Dense(np.ascontiguousarray(weights)) for weights, _ in terms)
+    return Affine(operators, np.zeros(len(directions))), tuple(reads for _, reads in terms)

@@ -1,0 +1,155 @@
+"""Keeps the best counterexample offered so far."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.rounding import Array
+from frontends.stopping import MOMENT, StoppedError, overtime
+from verifier.results import Counterexample
+from verifier.search.question import Question
+from verifier.search.violation_check import ViolationCheck
+
+_KEPT_NEAR_MISSES, _TRIED = 16, 8
+
+
+class Merit(NamedTuple):
+    proves: bool
+    excess: float
+
+
+class Candidate(NamedTuple):
+    """A point at which a violation seems likely."""
+
+    place: int
+    """That of its box, or else its part of the law."""
+    point: Array
+    jacobian: Array
+    """There, on the moving inputs and in units. Empty where the slope does not matter."""
+
+
+class Witnesses(ABC):
+    """The best violating pair is close, possible under the law, and violates by the most."""
+
+    def __init__(self, question: Question, check: ViolationCheck) -> None:
+        self._question, self._check = question, check
+        self._best: tuple[Array, Array] | None = None
+        self._merit = Merit(False, -np.inf)
+        self.rational_pair: tuple[Array, Array] | None = None
+        """The pair that violates, if the best one is only the floats nearest to it."""
+        self._near_misses: deque[tuple[Array, Array]] = deque(maxlen=_KEPT_NEAR_MISSES)
+        self.noted = 0
+        """How many candidates there have been: pairs near to violating, which a replay on the file should try."""
+        self.has_doubts = False
+        """Whether rounding has left an offered pair in doubt."""
+
+    @property
+    def is_rounded(self) -> bool:
+        return self.rational_pair is not None
+
+    @property
+    def found(self) -> bool:
+        return self._best is not None
+
+    @property
+    def proves(self) -> bool:
+        """Whether the pair refutes eps = 0."""
+        return self._merit.proves
+
+    @property
+    def pair(self) -> tuple[Array, Array]:
+        assert self._best is not None
+        return self._best
+
+    def offer(self, x: Array, x_prime: Array, *, drawn: bool = False) -> float:
+        """Consider pairs, of which nothing is assumed unless the law has drawn them. Returns the nominal cost."""
+        # Without a pair, the violations that a stopped sample has counted give no verdict.
+        with overtime(MOMENT):
+            merits, seconds = self._merits(x, x_prime, drawn)
+        for i in sorted(merits, key=merits.__getitem__, reverse=True):
+            if (self._best is None or merits[i] > self._merit) and self._question.is_close(x[i], x_prime[i]):
+                self._best, self._merit = (x[i].copy(), x_prime[i].copy()), merits[i]
+                self.rational_pair = None
+        if not merits and len(x):
+            self.note(x[0], x_prime[0])
+        return seconds
+
+    def note(self, x: Array, x_prime: Array) -> None:
+        self._near_misses.append((x.copy(), x_prime.copy()))
+        self.noted += 1
+
+    def near_misses(self, after: int) -> tuple[Array, Array] | None:
+        """The latest of those that came after the first so many."""
+        if not (count := min(self.noted - after, len(self._near_misses))):
+            return None
+        x, x_prime = map(np.array, zip(*list(self._near_misses)[-count:], strict=True))
+        return x, x_prime
+
+    def bisect(self, points: Array) -> float:
+        """Look for a counterexample between points that may be far apart. Returns the nominal cost."""
+        return 0.0
+
+    @abstractmethod
+    def follow(self, point: Array, jacobian: Array, part: int) -> float:
+        """Look for a counterexample at a lead. Returns the nominal cost."""
+
+    def counterexample(self, others: tuple[Array, Array]) -> Counterexample | None:
+        """The best pair, unless onnxruntime shows no violation there and does at one of the `others`.
+
+        It is in the types of the model's inputs if it still violates there.
+        """
+        if self._best is None:
+            return None
+        with np.errstate(all="ignore"):
+            with overtime():  # a verdict needs its counterexample, even if no time is left
+                found = [self._described(np.array(self._best))]
+            with suppress(StoppedError), overtime(MOMENT):
+                for pair in () if self.is_rounded else self._forms(others):
+                    found.append(self._described(pair))
+                    if found[-1].replays:
+                        return found[-1]
+            return found[0] if found[0].replays else found[:2][-1]
+
+    def _forms(self, others: tuple[Array, Array]) -> Iterator[Array]:
+        """Pairs that violate as surely as the best, each in the inputs' types as far as it can be."""
+        question, rounded = self._question, self._question.network._runtime.rounded
+        for x, x_prime in (self.pair, *zip(others[0][:_TRIED], others[1][:_TRIED], strict=True)):
+            nearest, inward = (
+                rounded(np.array([x, x_prime])),
+                np.concatenate(question.as_inputs(x[None], x_prime[None])),
+            )
+            for pair in (nearest, np.array([x, nearest[1]]), inward):
+                if not np.isfinite(pair).all() or not question.is_close(*pair):
+                    continue
+                merits = self._merits(pair[:1], pair[1:], drawn=False)[0]
+                if merits and merits[0].proves >= self._merit.proves:
+                    yield pair
+
+    @abstractmethod
+    def _described(self, pair: Array) -> Counterexample: ...
+
+    def _refutes(self, x: Array, x_prime: Array) -> Array:
+        """Which of these pairs, all certain violations that the law admits, refute eps = 0."""
+        return np.ones(len(x), dtype=bool)
+
+    def _merits(self, x: Array, x_prime: Array, drawn: bool) -> tuple[dict[int, Merit], float]:
+        """Of the pairs that violate, by their places, and the nominal cost."""
+        places = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(x_prime).all(axis=1))
+        if not len(places):
+            return {}, 0.0
+        x, x_prime = x[places], x_prime[places]
+        admitted, checked = self._question.law.admits(x, x_prime), self._check(x, x_prime)
+        self.has_doubts |= bool(checked.doubtful.any())
+        proves = checked.violates & admitted
+        # In the file, all the inputs that round alike violate alike, and they have some mass.
+        if proves.any() and self._question.graph is not None:
+            proves[proves] = self._refutes(x[proves], x_prime[proves])
+        merits = {
+            int(places[i]): Merit(bool(proves[i]), np.nan_to_num(checked.excess[i]))
+            for i in np.flatnonzero(checked.violates & (admitted | drawn))
+        }
+        return merits, 1e-3 + checked.seconds

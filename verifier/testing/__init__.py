@@ -1,0 +1,1 @@
+"""The black-box half, which tests a model from its answers alone."""

@@ -1,0 +1,166 @@
+"""What a model answered in one run, and whether a pass could mean anything with such answers.
+
+A model that always says the same, or answers at random, treats all groups alike. One that says "ERROR" never flips.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontends.data.messages import counted, listed
+from frontends.errors import InputError
+from verifier.testing.blackbox.labels import are_amounts, key
+from verifier.testing.blackbox.parameters import shown
+from verifier.testing.blackbox.picking import in_turn, spread
+from verifier.testing.blackbox.subject import Prediction, Sample
+from verifier.testing.blackbox.tester import Executed, Predict, Task
+
+Answer = str | tuple[float, ...]
+"""A label in its one spelling, or a forecast."""
+
+_FIRST_ASKED, _MOST_ASKED = 48, 400
+"""Samples that are sent again. More than the first few are needed only for a noisy model."""
+_MOST_KEPT = 1000
+"""Different answers whose samples are kept. Nearly every forecast is a new one."""
+_PERMUTATIONS, _LEVEL = 10_000, 5e-4
+_MESSAGE = re.compile(
+    r"""error | exception | traceback | timed?\ ?out | unavailable | failed | failure | invalid\ \w
+    | could\ not | cannot | unable | ^(n/a|nan|null|undefined)$ | (\S+\ ){5}""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""Where the data has no labels, only its words can show that an answer is none."""
+
+
+class Answers:
+    def __init__(self, task: Task, declared: Iterable[Any]) -> None:
+        """`declared` are the labels that the suite says the model may give, beside those of the data."""
+        self._task, self._has_labels = task, bool(task.layout.known_labels())
+        self._known = {*task.layout.known_labels(), *task.facts.get("labels", ()), *map(key, declared)}
+        self._labels: Counter[str] = Counter()
+        self._spellings: dict[str, Any] = {}
+        self._samples: dict[Answer, list[Sample]] = defaultdict(list)
+
+    def noting(self, cases: Iterable[Executed]) -> Iterator[Executed]:
+        """The same cases, so that they are read from the store only once."""
+        for case in cases:
+            self.note(case.samples, case.predictions)
+            yield case
+
+    def note(self, samples: Sequence[Sample], predictions: Sequence[Prediction]) -> None:
+        for sample, prediction in zip(samples, predictions, strict=False):
+            if (answer := _answer(prediction)) is None:
+                continue
+            if isinstance(answer, str):
+                self._labels[answer] += 1
+                self._spellings[answer] = prediction["label"]
+            if answer in self._samples or len(self._samples) < _MOST_KEPT:
+                kept = self._samples[answer]
+                kept += [sample] * (len(kept) < _MOST_ASKED)
+
+    def refuse_amounts(self) -> None:
+        """Cases repeat nearly the same sample, so how often a number comes back says nothing."""
+        unknown = {label: 1 for label in self._labels if label not in self._known}
+        if are_amounts(unknown):
+            raise InputError(
+                f"the model answers with {len(unknown):,} different numbers, such as {next(iter(unknown))}, "
+                "which are amounts and not classes. Regressors cannot be tested yet; turn each answer into a "
+                "class, or if they are classes, list them as classes in [model]"
+            )
+
+    def usable(self, cases: Iterable[Executed]) -> Iterator[Executed]:
+        """The cases as they would be if each answer that is no label were an error."""
+        for case in cases:
+            own = [{"error": ""} if self._is_strange(_answer(each)) else each for each in case.predictions]
+            yield case if own == list(case.predictions) else case._replace(predictions=own, outcome="errored")
+
+    def strangeness(self) -> str | None:
+        """Which answers are no labels, and what to do about that."""
+        strangers = {label: count for label, count in self._labels.most_common() if self._is_strange(label)}
+        if not strangers:
+            return None
+        total = self._labels.total()
+        share = f"in {sum(strangers.values()):,} of {total:,} answers " if total > 1 else ""
+        return (
+            f"{share}the model says "
+            f"{listed([shown(self._spellings[label]) for label in strangers], 4)}, "
+            f"{self._task.layout.why_no_label()}"
+        )
+
+    def independence(self, predict: Predict) -> str | None:
+        """Why the answers seem not to depend on the samples. It asks the model about a few."""
+        if not self._samples:
+            return None
+        if len(self._samples) == 1:
+            # The cases may rightly get one answer, if a what-if condition or a rare class makes them so alike.
+            (sole,) = self._samples
+            contrasts = self._task.facts.get("contrasts", [])
+            for sample, prediction in zip(contrasts, predict(contrasts), strict=True):
+                if (answer := _answer(prediction)) is not None and not self._is_strange(answer):
+                    self._samples[answer].append(sample)
+            if len(self._samples) == 1:
+                what = shown(self._spellings[sole]) if isinstance(sole, str) else "the same forecast"
+                return f"the model's answers do not depend on its input: every sample got {what}"
+        return self._deafness(predict) or self._randomness(predict)
+
+    def _deafness(self, predict: Predict) -> str | None:
+        """A forecaster that only reads the calendar gives many answers, and none of them can follow a changed value."""
+        answers = spread(list(self._samples), _FIRST_ASKED)
+        altered = [self._task.layout.with_other_values(self._samples[each][0]) for each in answers]
+        if None in altered:
+            return None
+        news = list(map(_answer, predict(altered)))
+        if None in news or news != answers:
+            return None
+        return "the model's answers do not depend on its input: no forecast changed when the history's values did"
+
+    def _randomness(self, predict: Predict) -> str | None:
+        """Answers are taken in turn, since a model that nearly always says the same repeats itself by chance."""
+        rng, answers = self._task.rng(), list(self._samples)
+        groups = (
+            [(answers[place], sample) for sample in self._samples[answers[place]]]
+            for place in rng.permutation(len(answers))
+        )
+        chosen = in_turn(groups, _MOST_ASKED)
+        pairs: list[tuple[Answer, Answer]] = []
+        for part in filter(None, (chosen[:_FIRST_ASKED], chosen[_FIRST_ASKED:])):
+            olds, samples = zip(*(part[place] for place in rng.permutation(len(part))), strict=True)
+            news = map(_answer, predict(list(samples)))
+            pairs += [(old, new) for old, new in zip(olds, news, strict=True) if new is not None]
+            if pairs and _agree(pairs, rng):
+                return None
+        if not pairs:
+            return "the model gave no usable answer when some samples were sent again"
+        return (
+            f"the model's answers do not seem to depend on its input: {counted(len(pairs), 'sample')} were "
+            "sent again, and their answers agreed with the first ones no better than by chance"
+        )
+
+    def _is_strange(self, answer: Answer | None) -> bool:
+        if not isinstance(answer, str) or answer in self._known:
+            return False
+        return self._has_labels or bool(_MESSAGE.search(answer))
+
+
+def _answer(prediction: Prediction) -> Answer | None:
+    if "label" in prediction:
+        return key(prediction["label"])
+    return tuple(prediction["forecast"]) if "forecast" in prediction else None
+
+
+def _agree(pairs: Sequence[tuple[Answer, Answer]], rng: np.random.Generator) -> bool:
+    """A permutation test: are two answers to one sample nearer to each other than answers to different ones?"""
+    distances = np.array([[_distance(old, new) for _, new in pairs] for old, _ in pairs])
+    if distances.trace() <= 1e-4 * distances.mean():
+        return True
+    places = np.arange(len(pairs))
+    shuffled = distances[places, rng.permuted(np.tile(places, (_PERMUTATIONS, 1)), axis=1)].sum(axis=1)
+    return bool((shuffled <= distances.trace()).mean() < _LEVEL)
+
+
+def _distance(one: Answer, other: Answer) -> float:
+    if isinstance(one, str) or isinstance(other, str):
+        return float(one != other)
+    return max((abs(a / 2 - b / 2) for a, b in zip(one, other, strict=False)), default=0)

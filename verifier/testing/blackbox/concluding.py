@@ -1,0 +1,48 @@
+"""From the results of a run to its status."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from verifier.testing.blackbox import gates
+from verifier.testing.blackbox.answers import Answers
+from verifier.testing.blackbox.results import Condition, Counts, Status
+from verifier.testing.blackbox.tester import Executed, Measured, Predict, Task, Tester
+
+
+class Conclusion(NamedTuple):
+    status: Status
+    message: str
+    gate: Sequence[Condition]
+    measured: Measured
+
+
+def conclusion(
+    tester: Tester,
+    task: Task,
+    counts: Counts,
+    cases: Callable[[], Iterable[Executed]],
+    predict: Predict,
+    classes: Iterable[Any],
+) -> Conclusion:
+    """`classes` are the labels that the suite says the model may give. Before a pass, a few samples are sent again."""
+    answers = Answers(task, classes)
+    measured = tester.measure(task, answers.noting(cases()) if tester.judges_answers else cases())
+    answers.refuse_amounts()
+    limits = gates.in_force(tester.declaration, tester.limits(task), task.limits)
+    gate, strangeness = gates.conditions(limits, measured.metrics, task), answers.strangeness()
+    if strangeness and _broken(gate):
+        # True against Yes is no mistake of the model, so a failure must stand without the answers that are no labels.
+        usable = tester.measure(task, answers.usable(cases())).metrics
+        if not _broken(gates.conditions(limits, usable, task)):
+            gate = [replace(each, passed=None) if each.passed is False else each for each in gate]
+    if not counts.errored and not _broken(gate):
+        measured = replace(measured, doubt=strangeness or measured.doubt or answers.independence(predict))
+    status, message = gates.status_of(gate, counts, measured, task)
+    if strangeness and status != "inconclusive":
+        message += f"; {strangeness}"
+    return Conclusion(status, message, gate, measured)
+
+
+def _broken(gate: Sequence[Condition]) -> bool:
+    return any(each.passed is False for each in gate)

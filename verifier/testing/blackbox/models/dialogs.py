@@ -1,0 +1,64 @@
+"""Conversations. A sample with `turns` is sent one turn at a time, each after the answer to the one before."""
+
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Self
+
+from verifier.testing.blackbox.models.secrets import Secrets
+from verifier.testing.blackbox.subject import Prediction, Sample
+
+
+class Utterance(str):
+    """What a user says. `context` is what the model gave back with its last answer in this conversation."""
+
+    conversation_id: str
+    context: Any
+    is_turn: bool
+
+    def __new__(cls, text: str, conversation_id: str | None = None, context: Any = None) -> Self:
+        """Without an id it begins a conversation of its own, and is no turn of a dialog."""
+        self = super().__new__(cls, text)
+        self.conversation_id, self.is_turn = conversation_id or _new_id(), conversation_id is not None
+        self.context = {} if context is None else context
+        return self
+
+
+def spoken(sample: Sample) -> Utterance:
+    return sample if isinstance(sample, Utterance) else Utterance(sample)
+
+
+def is_dialog(sample: Sample) -> bool:
+    return isinstance(sample, dict) and "turns" in sample
+
+
+async def converse(
+    dialog: Sample, ask: Callable[[Sequence[Sample]], Awaitable[list[Prediction]]], secrets: Secrets
+) -> Prediction:
+    """Each attempt is a new conversation, since a turn that got no answer may still have had its effect."""
+    name, context, answers = _new_id(), None, []
+    for number, text in enumerate(dialog["turns"], 1):
+        (answer,) = await ask([Utterance(text, name, context)])
+        if "error" in answer:
+            return {"error": f"turn {number}: {answer['error']}"}
+        context = answer.pop("context", context)
+        watched = secrets.struck_from(_watched(context, dialog.get("watch", ())))
+        answers.append(answer | ({} if context is None else {"context": watched}))
+    return {"turns": answers}
+
+
+def _watched(context: Any, names: Sequence[str]) -> dict[str, Any]:
+    """The shallowest value under each name. The rest, which may hold anything, is not kept."""
+    found: dict[str, Any] = {}
+    level = [context]
+    while level:
+        tables = [each for each in level if isinstance(each, dict)]
+        found = {name: each[name] for each in tables for name in names if name in each} | found
+        items = [item for each in level if isinstance(each, list) for item in each]
+        level = [*(value for each in tables for value in each.values()), *items]
+    return {
+        name: value if isinstance(value, str | int | None) else str(value) for name, value in found.items()
+    }
+
+
+def _new_id() -> str:
+    return uuid.uuid4().hex

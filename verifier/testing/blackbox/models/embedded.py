@@ -1,0 +1,35 @@
+"""JSON inside a string, as language models write it and as some servers wrap it."""
+
+import re
+from typing import Any
+
+from verifier.testing.blackbox import quick_json
+
+_FENCE = re.compile(r"```(?:json\w*)?(.*?)```", re.DOTALL | re.IGNORECASE)
+_BEGUN = re.compile(r'\s*(```(json\w*)?\s*)?(\[\s*)?\{\s*"', re.IGNORECASE)
+
+
+def unwrapped(value: Any) -> Any:
+    """The object or list that a string is, or holds in its one code fence. Anything else is left as it is."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    if not text.startswith(("{", "[")) and len(fenced := _FENCE.findall(text)) == 1:
+        text = fenced[0].strip()
+    try:
+        return quick_json.loaded(text) if text.startswith(("{", "[")) else value
+    except (ValueError, RecursionError):
+        return value
+
+
+def all_unwrapped(value: Any) -> Any:
+    """At every depth."""
+    value = unwrapped(value)
+    if isinstance(value, dict):
+        return {name: all_unwrapped(each) for name, each in value.items()}
+    return list(map(all_unwrapped, value)) if isinstance(value, list) else value
+
+
+def begins_as_json(text: str) -> bool:
+    """A model that ran out of tokens leaves such a text, which is no label."""
+    return bool(_BEGUN.match(text))

@@ -1,0 +1,65 @@
+"""Which cells of a row go into each input of a model whose inputs are tensors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from frontends.data.messages import counted, listed
+from frontends.errors import InputError
+from verifier.testing.blackbox.subject import Layout, Sample
+
+Cells = Callable[[Sequence[Sample]], list[Any]]
+"""Those of a batch, row after row."""
+
+
+class Inlet(NamedTuple):
+    name: str
+    size: int | None
+    """The values of one sample, if the model says."""
+    takes_text: bool
+
+
+def are_columns(inlets: Sequence[Inlet], layout: Layout) -> bool:
+    names = set(map(_bare, layout.kinds))
+    return all(_bare(inlet.name) in names and inlet.size == 1 for inlet in inlets)
+
+
+def cells_for(inlets: Sequence[Inlet], layout: Layout) -> list[Cells]:
+    """One input for each column, by name, or else one matrix, in which categories are one-hot if its width says so."""
+    names = list(layout.kinds)
+    if are_columns(inlets, layout):
+        places = {_bare(name): place for place, name in enumerate(names)}
+        return [
+            _column(names.index(each.name) if each.name in names else places[_bare(each.name)])
+            for each in inlets
+        ]
+    if len(inlets) != 1:
+        inputs = listed([inlet.name for inlet in inlets])
+        raise InputError(
+            f"the model's inputs ({inputs}) are not named like the columns ({listed(names)}); rename them with names"
+        )
+    (inlet,) = inlets
+    if inlet.size in (None, len(names)) and (inlet.takes_text or "text" not in layout.kinds.values()):
+        return [lambda batch: [cell for row in batch for cell in row]]
+    categories: Mapping[str, Sequence[Any]] = getattr(layout, "categories", {})
+    spread = [(place, value) for place, name in enumerate(names) for value in categories.get(name, [...])]
+    if inlet.size not in (None, len(spread)) or any(
+        layout.kinds[name] == "text" for name in set(names) - set(categories)
+    ):
+        raise InputError(
+            f"the data gives {counted(len(names), 'column')} ({listed(names)}), or {len(spread):,} inputs with one-hot "
+            f"categories, but the model has {inlet.size}; correct label, ignore, columns or categorical"
+        )
+    return [
+        lambda batch: [
+            row[place] if value is ... else row[place] == value for row in batch for place, value in spread
+        ]
+    ]
+
+
+def _column(place: int) -> Cells:
+    return lambda batch: [row[place] for row in batch]
+
+
+def _bare(name: str) -> str:
+    """Exporters replace what is not a letter or a digit."""
+    return "".join(filter(str.isalnum, name.casefold()))

@@ -1,0 +1,272 @@
+"""From the [model] of a suite to something that answers a batch."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from frontends.errors import InputError
+from frontends.spelling import instead_of
+from verifier.testing.blackbox.models import faults, onnx_files, waiting
+from verifier.testing.blackbox.models.bodies import Written, as_csv
+from verifier.testing.blackbox.models.callables import load_callable, plain
+from verifier.testing.blackbox.models.classifying import Answers, Labelling, listed_answers
+from verifier.testing.blackbox.models.embedded import unwrapped
+from verifier.testing.blackbox.models.endpoint import Endpoint
+from verifier.testing.blackbox.models.forecasting import Forecasting
+from verifier.testing.blackbox.models.presets import PRESETS, preset_name
+from verifier.testing.blackbox.models.protocol import Protocol
+from verifier.testing.blackbox.models.secrets import Secrets
+from verifier.testing.blackbox.models.templates import Template
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.subject import Layout, Prediction, Sample
+
+SOURCES = ("url", "onnx", "python")
+PACING = (
+    Parameter("batch_size", "integer", "The most samples in one request.", 500, least=1, most=100_000),
+    Parameter("concurrency", "integer", "The most requests under way at once.", 4, least=1, most=256),
+    Parameter("rate", "number", "The most requests a second.", least=0.001),
+    Parameter("timeout", "number", "Seconds to wait for a whole reply.", 30, least=0.001, most=86_400),
+    Parameter(
+        "retries", "integer", "How often a failed request is sent again.", waiting.RETRIES, least=0, most=100
+    ),
+    Parameter(
+        "patience",
+        "number",
+        "Seconds to wait for a model that is busy or starting.",
+        waiting.PATIENCE,
+        least=0,
+        most=86_400,
+    ),
+)
+KEYS = (
+    Parameter("url", "text", "The address that takes a POST. ${NAME} is read from the environment."),
+    Parameter("onnx", "file", "An ONNX file."),
+    Parameter(
+        "python", "text", "module:function, which takes a list of samples and returns an answer for each."
+    ),
+    Parameter("headers", "table", "Headers of each request. ${NAME} is read from the environment.", {}),
+    Parameter("preset", "text", f"The server's protocol: {', '.join(PRESETS)}."),
+    Parameter("template", "text", "The body of a request, as JSON with placeholders."),
+    Parameter(
+        "named",
+        "boolean",
+        "Whether a preset sends named columns or one matrix. By default, named if there is text.",
+    ),
+    Parameter("region", "text", "The AWS region to sign requests for. SageMaker's own addresses show it."),
+    Parameter("label_path", "text", "A JSONPath to the labels in a reply."),
+    Parameter("confidence_path", "text", "A JSONPath to the scores in a reply."),
+    Parameter("forecast_path", "text", "A JSONPath to the forecast in a reply."),
+    Parameter(
+        "classes", "list", "The labels, in the order of the scores. By default those of the data, sorted."
+    ),
+    Parameter("decision", "text", "How scores become a label: argmax, argmin or threshold:T."),
+    Parameter("output", "text", "The output of an ONNX file to read, if there are several."),
+    *PACING,
+)
+
+Read = Callable[[Any, Sequence[Sample]], list[Prediction]]
+
+
+async def _nothing(*_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    request: Callable[[Sequence[Sample]], Any]
+    send: Callable[[Any], Awaitable[Any]]
+    prepare: Callable[[Sequence[Sample]], Awaitable[None]] = _nothing
+    """Comes before `request`, whose form may depend on what the server says."""
+    read: Read
+    secrets: Secrets
+    heading: Sequence[str]
+    """Where a request goes, in lines that can be shown."""
+    takes_one: bool = False
+    gets: Sequence[str] = ("times",)
+    mark: str = ""
+    """It changes with the model's file, if there is one."""
+    close: Callable[[], Awaitable[None]] = _nothing
+    doing: Callable[[Sample], str] = lambda _: ""
+    """How far it is with a sample that takes long."""
+
+    async def ask(self, batch: Sequence[Sample]) -> list[Prediction]:
+        await self.prepare(batch)
+        return self.understood(await self.send(self.request(batch)), batch)
+
+    def sending(self, part: Callable[[Sample], Sample]) -> "Model":
+        """The same model, which is sent that part of each sample."""
+        return replace(
+            self,
+            request=lambda batch: self.request(list(map(part, batch))),
+            prepare=lambda batch: self.prepare(list(map(part, batch[:1]))),
+        )
+
+    def understood(self, reply: Any, batch: Sequence[Sample]) -> list[Prediction]:
+        try:
+            predictions = self.read(unwrapped(reply), batch)
+        except InputError:
+            raise
+        except (faults.MisshapenError, LookupError, TypeError, ValueError, RecursionError) as error:
+            cause = (
+                str(error)
+                if isinstance(error, faults.MisshapenError)
+                else "the reply is not of the expected form"
+            )
+            raise faults.MisshapenError(
+                self.secrets.struck(f"{cause}; the reply begins {self.brief(reply, 160)}")
+            ) from None
+        for prediction in predictions:
+            if "error" in prediction:
+                prediction["error"] = self.secrets.struck(prediction["error"])
+            elif isinstance(label := prediction.get("label"), str) and len(label) >= 8:
+                prediction["label"] = self.secrets.struck(label, 8)  # a shorter match is a coincidence
+            if "reply" in prediction:
+                prediction["reply"] = self.secrets.struck(prediction["reply"])
+            if "entities" in prediction:
+                prediction["entities"] = list(map(self.secrets.struck_from, prediction["entities"]))
+        return predictions
+
+    def brief(self, value: Any, most: int) -> str:
+        text = (
+            value.text if isinstance(value, Written) else json.dumps(value, default=repr, ensure_ascii=False)
+        )
+        text = self.secrets.struck(text).replace("\n", "\\n")
+        return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manner:
+    """How one type of subject is sent to a model, and how the answers are read."""
+
+    idle: Sequence[str]
+    """The keys that mean nothing for it."""
+    reader: Callable[[Mapping[str, Any], Any, Answers, bool], Read]
+    """From the settings, the layout, a preset's way to the answers, and whether a request has one sample."""
+    feed: Callable[[Any, Any], onnx_files.Feed]
+    body: Callable[[str, Layout, bool, Sequence[Sample]], Any] = lambda name, layout, named, batch: PRESETS[
+        name
+    ].body(layout, batch, named)
+
+
+OF_TABLES = Manner(
+    idle=("forecast_path",),
+    reader=lambda settings, layout, answers, _: Labelling(settings, layout.classes, answers),
+    feed=onnx_files.table_feed,
+)
+OF_SERIES = Manner(
+    idle=("label_path", "confidence_path", "classes", "decision", "preset"),
+    reader=lambda settings, _, __, takes_one: Forecasting(settings, takes_one=takes_one),
+    feed=lambda box, _: onnx_files.series_feed(box),
+)
+
+
+def open_model(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    """`settings` has a value for each of `KEYS`. Nothing is sent yet."""
+    given = [name for name in SOURCES if settings[name]]
+    if len(given) != 1:
+        raise InputError(f"it has {' and '.join(given) or 'no model'}; give one of url, onnx and python")
+    idle = list(manner.idle)
+    idle += ["headers", "preset", "template", "named", "region"] * (given != ["url"]) + ["output"] * (
+        given != ["onnx"]
+    )
+    if unused := [name for name in idle if settings[name] not in (None, {})]:
+        raise InputError(f"{unused[0]} has no effect with {given[0]} and this type of subject; leave it out")
+    return {"url": _served, "onnx": _onnx, "python": _python}[given[0]](manner, settings, layout, folder)
+
+
+def open_endpoint(settings: Mapping[str, Any], secrets: Secrets) -> Endpoint:
+    endpoint = Endpoint(settings["url"], settings["headers"], settings["timeout"], secrets)
+    endpoint.sign_for(settings["region"])
+    return endpoint
+
+
+def _served(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    endpoint = open_endpoint(settings, secrets := Secrets())
+    name = settings["preset"] and preset_name(settings["preset"])
+    if name == "open-inference" and endpoint.path.endswith(":predict"):
+        name = "kserve-v1"  # KServe speaks both, and the address shows which
+    preset, gets = PRESETS.get(name), []
+    if settings["template"]:
+        template = Template(settings["template"], layout.placeholders(), secrets.filled)
+        takes_one, gets = layout.takes_one(template.placeholders), layout.gives(template.placeholders)
+        protocol = Protocol(
+            endpoint, lambda batch: as_csv(template(batch)) if endpoint.takes_csv else template(batch)
+        )
+    elif preset:
+        has_text = "text" in layout.kinds.values()
+        if has_text and settings["named"] is False and name == "open-inference":
+            raise InputError(
+                "a column holds text, which one matrix of numbers cannot; leave out named = false"
+            )
+        named = has_text if settings["named"] is None else settings["named"]
+        protocol = preset.protocol(endpoint, partial(manner.body, name, layout, named), layout)
+        takes_one = preset.takes_one
+    else:
+        raise InputError(f"a url needs a template, or a preset ({', '.join(PRESETS)}); add one")
+    return Model(
+        request=lambda batch: preset.written(protocol.request(batch)) if preset else protocol.request(batch),
+        send=protocol.send,
+        prepare=protocol.prepare,
+        read=manner.reader(settings, layout, preset.answers if preset else listed_answers, takes_one),
+        secrets=secrets,
+        heading=endpoint.heading,
+        takes_one=takes_one,
+        gets=gets,
+        close=endpoint.close,
+    )
+
+
+def _python(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    function, mark = load_callable(settings["python"], folder)
+    return Model(
+        request=lambda batch: list(map(layout.record, batch)),
+        send=_in_turn(lambda records: plain(function(records))),
+        read=manner.reader(settings, layout, listed_answers, False),
+        secrets=Secrets(),
+        heading=[f"call {settings['python']}"],
+        mark=mark,
+    )
+
+
+def _onnx(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
+    from frontends.onnx.black_box import BlackBox
+
+    box, chosen = BlackBox(settings["onnx"]), settings["output"]
+    if chosen and chosen not in box.outputs:
+        raise InputError(f"the model has no output {chosen!r}; {instead_of(chosen, box.outputs, 'outputs')}")
+    feed = manner.feed(box, layout)
+
+    def run(batch: Sequence[Sample]) -> Any:
+        outputs = box.run(feed(batch))
+        if chosen or len(outputs) == 1:
+            return outputs[chosen or box.outputs[0]]
+        return [dict(zip(outputs, answer, strict=True)) for answer in zip(*outputs.values(), strict=True)]
+
+    return Model(
+        request=list,
+        send=_in_turn(lambda batch: plain(run(batch))),
+        read=manner.reader(settings, layout, listed_answers, False),
+        secrets=Secrets(),
+        heading=[f"run {settings['onnx']}"],
+        gets=(),
+        mark=box.sha256,
+    )
+
+
+def _in_turn(function: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
+    """All calls are made on one thread, so the function need not be safe on several."""
+    thread = ThreadPoolExecutor(1, "model")
+
+    def guarded(request: Any) -> Any:
+        try:
+            return function(request)
+        except (Exception, SystemExit) as error:
+            raise faults.RefusedError(
+                f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            ) from None
+
+    return lambda request: asyncio.wrap_future(thread.submit(guarded, request))

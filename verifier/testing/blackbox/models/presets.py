@@ -1,0 +1,120 @@
+"""The requests and replies of well-known model servers. A new one is a row of `PRESETS`."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from frontends.errors import InputError
+from frontends.spelling import instead_of
+from verifier.testing.blackbox.models import open_inference
+from verifier.testing.blackbox.models.bodies import with_nan
+from verifier.testing.blackbox.models.classifying import Answers, listed_answers
+from verifier.testing.blackbox.models.endpoint import Endpoint
+from verifier.testing.blackbox.models.protocol import Body, Protocol
+from verifier.testing.blackbox.models.sagemaker import SageMaker
+from verifier.testing.blackbox.subject import Layout, Sample
+from verifier.testing.blackbox.tabular.subject import TableLayout
+
+
+class Preset(NamedTuple):
+    body: Callable[[Layout, Sequence[Sample], bool], Any]
+    """The last argument says whether to name the columns, where the protocol leaves a choice."""
+    answers: Answers = listed_answers
+    protocol: Callable[[Endpoint, Body, Layout], Protocol] = lambda endpoint, body, _: Protocol(
+        endpoint, body
+    )
+    """Unless there is a template."""
+    written: Callable[[Any], Any] = lambda body: body
+    """What becomes of a body, a template's too."""
+    takes_one: bool = False
+
+
+def _mlflow(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
+    return {"dataframe_split": {"columns": list(layout.kinds), "data": batch}}
+
+
+def _instances(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
+    return {"instances": list(map(layout.record, batch)) if named else batch}
+
+
+def _tf_serving(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
+    """A tensor of strings has no NaN, and one of numbers takes no booleans."""
+
+    def typed(cell: Any, kind: str) -> Any:
+        if cell is None:
+            return "" if kind == "text" else None
+        return int(cell) if kind == "boolean" and not named else cell
+
+    return _instances(layout, [list(map(typed, row, layout.kinds.values())) for row in batch], named)
+
+
+def _sagemaker(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
+    return {"instances": [{"features": row} for row in batch]}
+
+
+def _to_sagemaker(endpoint: Endpoint, body: Body, layout: Layout) -> Protocol:
+    """Texts go to BlazingText and the like, which take JSON."""
+    return (SageMaker if isinstance(layout, TableLayout) else Protocol)(endpoint, body)
+
+
+def _watson_ml(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
+    return {"input_data": [{"fields": list(layout.kinds), "values": batch}]}
+
+
+def _fields_and_values(reply: Any, count: int) -> list[dict[str, Any]]:
+    (table,) = reply["predictions"]
+    return [dict(zip(table["fields"], row, strict=True)) for row in table["values"]]
+
+
+def _hugging_face(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
+    """Its clients declare every cell a string."""
+    columns = zip(layout.kinds, zip(*batch, strict=True), strict=True)
+    return {
+        "inputs": {
+            "data": {name: [cell if cell is None else str(cell) for cell in data] for name, data in columns}
+        }
+    }
+
+
+def chat(layout: Layout, content: str) -> Any:
+    """The least that makes a classifier of a chat model. A suite with a prompt of its own has a template."""
+    labels = ", ".join(map(str, getattr(layout, "classes", ())))
+    task = f"Classify the user's message. Answer with one of these labels and nothing else: {labels}"
+    messages = [{"role": "system", "content": task}] * bool(labels) + [{"role": "user", "content": content}]
+    return {"messages": messages, "temperature": 0}
+
+
+def _openai(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
+    return chat(layout, json.dumps(layout.record(batch[0]), ensure_ascii=False))
+
+
+def _first_choice(reply: Any, count: int) -> list[Any]:
+    content = reply["choices"][0]["message"]["content"]
+    return [content] if count == 1 else listed_answers(content, count)
+
+
+PRESETS = {
+    "open-inference": Preset(open_inference.guessed, open_inference.answers, open_inference.OpenInference),
+    "mlflow": Preset(_mlflow),
+    "tf-serving": Preset(_tf_serving, written=with_nan),
+    "kserve-v1": Preset(_instances),
+    "sagemaker": Preset(_sagemaker, protocol=_to_sagemaker),
+    "watson-ml": Preset(_watson_ml, _fields_and_values),
+    "hugging-face": Preset(_hugging_face),
+    "openai": Preset(_openai, _first_choice, takes_one=True),
+}
+
+_SYNONYMS = {
+    **dict.fromkeys(("kserve", "mlserver", "triton", "oip", "v2"), "open-inference"),
+    "tensorflowserving": "tf-serving",
+    "vertex": "kserve-v1",
+    "watson": "watson-ml",
+    **{name.replace("-", ""): name for name in PRESETS},
+}
+
+
+def preset_name(text: str, others: Iterable[str] = ()) -> str:
+    """Its key in `PRESETS`. A refusal also suggests the `others`."""
+    if name := _SYNONYMS.get("".join(filter(str.isalnum, text.lower()))):
+        return name
+    raise InputError(f"the preset {text!r} is unknown; {instead_of(text, [*others, *PRESETS], 'presets')}")

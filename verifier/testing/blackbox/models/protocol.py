@@ -1,0 +1,25 @@
+"""How batches reach a server."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from verifier.testing.blackbox.models.endpoint import Endpoint
+from verifier.testing.blackbox.subject import Sample
+
+Body = Callable[[Sequence[Sample]], Any]
+
+
+class Protocol:
+    """A subclass asks the server in `prepare` which form its requests must have."""
+
+    def __init__(self, endpoint: Endpoint, body: Body) -> None:
+        self.endpoint, self.body = endpoint, body
+
+    async def prepare(self, batch: Sequence[Sample]) -> None:
+        """Comes before each request."""
+
+    def request(self, batch: Sequence[Sample]) -> Any:
+        return self.body(batch)
+
+    async def send(self, request: Any) -> Any:
+        return await self.endpoint.post(request)

@@ -1,0 +1,101 @@
+"""From the [model] of a suite to something that answers texts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.testing.blackbox.models import model, onnx_files
+from verifier.testing.blackbox.models.assistants import ASSISTANTS
+from verifier.testing.blackbox.models.classifying import Answers, Labelling, is_ranking, listed_answers
+from verifier.testing.blackbox.models.dialogs import spoken
+from verifier.testing.blackbox.models.open_inference import guessed_for_texts
+from verifier.testing.blackbox.models.presets import PRESETS, chat, preset_name
+from verifier.testing.blackbox.models.secrets import Secrets
+from verifier.testing.blackbox.models.understanding import PATHS, Understanding
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.subject import Layout, Sample
+from verifier.testing.blackbox.text.subject import TextLayout
+
+IDLE = ("forecast_path", "named")
+OF_A_CONVERSATION = (
+    *model.KEYS,
+    Parameter("entities_path", "text", "A JSONPath to the entities in a reply."),
+    Parameter("reply_path", "text", "A JSONPath to what the model says."),
+    Parameter("context_path", "text", "A JSONPath to the state that the next turn gets as {{context}}."),
+)
+
+
+_BODIES: Mapping[str, Callable[[Sequence[Sample], TextLayout], Any]] = {
+    "hugging-face": lambda batch, _: {"inputs": list(batch)},
+    **dict.fromkeys(("tf-serving", "kserve-v1", "sagemaker"), lambda batch, _: {"instances": list(batch)}),
+    "open-inference": lambda batch, layout: guessed_for_texts(batch, layout.text),
+    "openai": lambda batch, layout: chat(layout, batch[0]),
+}
+"""The other presets send a table of one column."""
+
+
+def _by_preset(name: str, layout: Layout, _: object, batch: Sequence[Sample]) -> Any:
+    assert isinstance(layout, TextLayout)
+    if name in _BODIES:
+        return _BODIES[name](batch, layout)
+    return PRESETS[name].body(Layout(kinds={layout.text: "text"}), [[each] for each in batch], True)
+
+
+def _or_whole(answers: Answers, reply: Any, count: int) -> Any:
+    """A server that takes one text need not put its answer in a list."""
+    if count == 1 and is_ranking(reply):
+        return [reply]
+    is_whole = count == 1 and answers is listed_answers and not isinstance(reply, list)
+    return (
+        [reply]
+        if is_whole and not (isinstance(reply, dict) and "predictions" in reply)
+        else answers(reply, count)
+    )
+
+
+def _reader(kind: Callable[..., model.Read]) -> Callable[..., model.Read]:
+    return lambda settings, layout, answers, _: kind(settings, layout.classes, partial(_or_whole, answers))
+
+
+_TEXT = model.Manner(idle=IDLE, reader=_reader(Labelling), body=_by_preset, feed=onnx_files.text_feed)
+_CONVERSATION = replace(_TEXT, reader=_reader(Understanding))
+
+open_classifier = partial(model.open_model, _TEXT)
+
+
+def conversation_preset(text: str) -> str:
+    """Its key in `ASSISTANTS` or in `PRESETS`."""
+    name = text.lower().replace("_", "-").replace(" ", "-")
+    if name == "watson":
+        return "watson-assistant"
+    return name if name in ASSISTANTS else preset_name(text, ASSISTANTS)
+
+
+def open_conversation(settings: Mapping[str, Any], layout: Layout, folder: str) -> model.Model:
+    if settings["preset"] and (name := conversation_preset(settings["preset"])) in ASSISTANTS:
+        opened = _assistant(name, settings, layout)
+    else:
+        opened = model.open_model(_CONVERSATION, settings, layout, folder)
+    takes_one = opened.takes_one or any(settings[each] for each in PATHS)
+    gets = [*opened.gets, *["conversations"] * bool(settings["python"])]
+    return replace(opened.sending(spoken), takes_one=takes_one, gets=gets)
+
+
+def _assistant(name: str, settings: Mapping[str, Any], layout: Layout) -> model.Model:
+    assert isinstance(layout, TextLayout)
+    if not settings["url"] or any(settings[each] for each in ("template", "onnx", "python")):
+        raise InputError(f"the preset {name} needs a url, and no template, onnx or python; correct it")
+    secrets, assistant = Secrets(), ASSISTANTS[name]
+    endpoint = model.open_endpoint(settings, secrets)
+    return model.Model(
+        request=lambda batch: assistant.request(batch[0]),
+        send=partial(assistant.send, endpoint),
+        read=Understanding(settings, layout.classes, lambda reply, _: [assistant.answer(reply)]),
+        secrets=secrets,
+        heading=endpoint.heading,
+        takes_one=True,
+        gets=["conversations"],
+        close=endpoint.close,
+    )

@@ -1,0 +1,45 @@
+"""How long to pause before a request is sent again, and when to give up."""
+
+import random
+import time
+
+from verifier.testing.blackbox.models.faults import BusyError, FatalError
+
+RETRIES = 8
+PATIENCE = 600
+"""Seconds. A large model that was scaled to zero takes minutes to load."""
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 10.0
+_FOR_THE_ABSENT = 3
+
+
+class Wait:
+    """The tries of one request, for as long as a server is busy and answers no other."""
+
+    def __init__(self, retries: int, patience: float) -> None:
+        self._retries, self._patience = retries, patience
+        self._start, self._tries, self._absences = time.monotonic(), 0, 0
+
+    def next_pause(self, error: BusyError, *, was_there: bool) -> float:
+        """Raises FatalError once there has been enough.
+
+        A server that never was there is not worth the patience due to one that restarts. Nor is one for which the
+        user has lowered `retries`.
+        """
+        waited = time.monotonic() - self._start
+        self._tries, self._absences = self._tries + 1, (self._absences + 1) * error.is_absent
+        was_there = was_there or self._tries > self._absences
+        if self._absences > (self._retries if was_there else _FOR_THE_ABSENT) or (
+            self._retries < min(self._tries, RETRIES)
+        ):
+            raise FatalError(f"{error} (after {self._tries} tries)")
+        if waited >= self._patience:
+            raise FatalError(f"{error} (after {waited:,.0f} s; patience sets how long to wait)")
+        if (error.wait or 0) > self._patience:
+            raise FatalError(f"the model asks to wait {error.wait:,.0f} s, which is over patience ({error})")
+        return max(error.wait or 0, min(pause(self._tries + 1, _LONGEST_PAUSE), self._patience - waited))
+
+
+def pause(attempt: int, longest: float) -> float:
+    """It doubles each time, with jitter so that waiting requests do not all return at once."""
+    return min(_FIRST_PAUSE * 2.0 ** min(attempt, 20), longest) * random.uniform(0.5, 1)

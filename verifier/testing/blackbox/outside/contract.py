@@ -1,0 +1,145 @@
+"""Makes a Tester of an outside one, whose every answer is checked."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from verifier.testing.blackbox.gates import GATE_ON
+from verifier.testing.blackbox.intervals import Estimate, share
+from verifier.testing.blackbox.models.callables import plain
+from verifier.testing.blackbox.models.caller import CancelledError
+from verifier.testing.blackbox.outside.declarations import FAILURE_RATE, read_declaration
+from verifier.testing.blackbox.parameters import is_number, is_plain, shown
+from verifier.testing.blackbox.subject import Layout, Subject
+from verifier.testing.blackbox.tester import (
+    MOST_CASES,
+    Case,
+    Declaration,
+    Executed,
+    Judgement,
+    Measured,
+    OutsideError,
+    Predict,
+    Task,
+    Tester,
+)
+
+
+def tester_of(outsider: Any) -> Tester:
+    """`outsider` has `declaration`, `generate` and `judge`, and `measure` if it declares metrics."""
+    declaration, limits = read_declaration(plain(getattr(outsider, "declaration", None)))
+    adapter = _Adapter(outsider, declaration)
+    return Tester(
+        declaration=declaration,
+        generate=adapter.generate,
+        judge=adapter.judge,
+        measure=adapter.measure,
+        limits=lambda _: limits,
+    )
+
+
+def case_record(layout: Layout, case: Executed) -> dict[str, Any]:
+    return case._asdict() | {"samples": list(map(layout.record, case.samples))}
+
+
+@dataclass(frozen=True)
+class _Adapter:
+    outsider: Any
+    declaration: Declaration
+
+    def generate(self, task: Task, subject: Subject, predict: Predict) -> Iterator[Case]:
+        def predict_records(records: Iterable[Any]) -> Any:
+            return predict([task.layout.sample(plain(each)) for each in records])
+
+        with self._blamed("generate"):
+            for count, written in enumerate(
+                self.outsider.generate(_record(task), subject.described(), predict_records)
+            ):
+                case = plain(written)
+                if not (isinstance(case, dict) and isinstance(case.get("samples"), list) and case["samples"]):
+                    raise ValueError(f"a case must be an object with a list of samples, unlike {shown(case)}")
+                if not (isinstance(reference := case.get("reference", {}), dict) and is_plain(reference)):
+                    raise ValueError("a reference must be an object of text and finite numbers")
+                if count == MOST_CASES:
+                    raise ValueError(f"it makes over {MOST_CASES:,} cases")
+                yield Case(list(map(task.layout.sample, case["samples"])), reference)
+
+    def judge(self, task: Task, cases: Sequence[Executed]) -> list[Judgement]:
+        with self._blamed("judge"):
+            records = [case_record(task.layout, case) for case in cases]
+            asked = _copy(
+                [
+                    {name: each[name] for name in ("number", "samples", "reference", "predictions")}
+                    for each in records
+                ]
+            )
+            answers = plain(self.outsider.judge(_record(task), asked))
+            if not isinstance(answers, list) or len(answers) != len(cases):
+                raise ValueError(
+                    f"it must give a list with one judgement for each of the {len(cases):,} cases"
+                )
+            return list(map(_judgement, answers, cases))
+
+    def measure(self, task: Task, cases: Iterable[Executed]) -> Measured:
+        own, outcomes, records = [each.name for each in self.declaration.metrics[1:]], [], []
+        for case in cases:
+            outcomes.append(case.outcome)
+            records += [case_record(task.layout, case)] if own and case.outcome != "errored" else []
+        failed = outcomes.count("failed")
+        metrics = {FAILURE_RATE.name: share(failed, failed + outcomes.count("passed"), task.confidence)}
+        with self._blamed("measure"):
+            values = plain(self.outsider.measure(_record(task), records)) if records else dict.fromkeys(own)
+            if not (
+                isinstance(values, dict)
+                and all(name in values and (values[name] is None or is_number(values[name])) for name in own)
+            ):
+                raise ValueError(
+                    f"it must give an object with a finite number or null for each of {', '.join(own)}"
+                )
+        return Measured(metrics=metrics | {name: Estimate(values[name], cases=len(records)) for name in own})
+
+    @contextmanager
+    def _blamed(self, step: str) -> Iterator[None]:
+        try:
+            yield
+        except (OutsideError, CancelledError):
+            raise
+        except (Exception, SystemExit) as error:
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
+            raise OutsideError(f"the tester failed in {step}: {cause}") from None
+
+
+def _record(task: Task) -> Any:
+    return _copy(
+        {
+            "parameters": {name: value for name, value in task.parameters.items() if name != GATE_ON.name},
+            "columns": task.layout.kinds,
+            "seed": task.seed,
+            "confidence": task.confidence,
+        }
+    )
+
+
+def _copy(value: Any) -> Any:
+    """So that a tester cannot change what is stored."""
+    return json.loads(json.dumps(value))
+
+
+def _judgement(answer: Any, case: Executed) -> Judgement:
+    if not isinstance(answer, dict) or answer.get("outcome") not in ("passed", "failed", "undecided"):
+        raise ValueError(
+            f'a judgement must be an object with the outcome "passed", "failed" or "undecided", unlike {shown(answer)}'
+        )
+    text, lessons = answer.get("explanation"), answer.get("lessons", [])
+    is_lesson = (
+        isinstance(each, list) and len(each) == 2 and each[0] in range(len(case.samples)) for each in lessons
+    )
+    if not (
+        isinstance(text, str | None) and isinstance(lessons, list) and is_plain(lessons) and all(is_lesson)
+    ):
+        raise ValueError(
+            "an explanation must be text, and lessons must be pairs of a sample's index and its right answer"
+        )
+    return Judgement(answer["outcome"], {"text": text or "", "lessons": lessons} if text or lessons else None)

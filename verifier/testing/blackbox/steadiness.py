@@ -1,0 +1,27 @@
+"""Telling a flip that a change caused from one that chance did."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from verifier.testing.blackbox.labels import key
+from verifier.testing.blackbox.tester import Executed, Predict, Task
+
+_UNSTEADY = " Asked again, the model gave the first sample another label, so it may answer at random."
+
+
+def doubted(
+    cases: Sequence[Executed], explanations: Sequence[Mapping[str, Any]], predict: Predict
+) -> list[Mapping[str, Any]]:
+    """A model that answers at random fails too, but for another reason."""
+    again = predict([case.samples[0] for case in cases])
+    return [
+        {**each, "text": each["text"] + _UNSTEADY}
+        if "label" in new and key(new["label"]) != key(case.predictions[0]["label"])
+        else each
+        for case, each, new in zip(cases, explanations, again, strict=True)
+    ]
+
+
+def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Mapping[str, Any]]:
+    """For a tester that has nothing else to add to the explanations of its judge."""
+    return doubted(cases, [case.explanation or {} for case in cases], predict)

@@ -1,0 +1,259 @@
+"""A small change of a row's numbers must not change its label."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import ceil, floor, log10
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frontends.data.frames import Column
+from frontends.data.messages import counted, listed, quoted
+from frontends.errors import InputError
+from verifier.testing.blackbox import steadiness
+from verifier.testing.blackbox.labels import key
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.subject import Sample
+from verifier.testing.blackbox.tabular import flips, links, surrogate
+from verifier.testing.blackbox.tabular.population import Donors, Population, check_source
+from verifier.testing.blackbox.tabular.subject import TableSubject
+from verifier.testing.blackbox.tester import (
+    Case,
+    Declaration,
+    Executed,
+    NotApplicableError,
+    Predict,
+    Task,
+    Tester,
+    each,
+)
+
+_ADVICE = (
+    "Every classifier flips near its boundary, so set a max for flip_rate_reweighted that suits the use. To lower it, "
+    "regularise the model, or retrain it with the exported rows."
+)
+_FINE = 10
+"""Steps in the range of a column of whole numbers, below which one step is no small change."""
+_GROUPS, _HALVINGS = 16, 6
+_CHUNK = 4096
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class _Mover:
+    """A column's largest step, the decimals of its new values, and for each value the range that it may not leave."""
+
+    place: int
+    step: float
+    decimals: int
+    values: Floats
+    low: Floats
+    high: Floats
+
+    def moved(self, column: Column, shares: Floats) -> list[list[Any]]:
+        """For each row of `shares`, from -1 to 1, the column's new cells. Missing ones stay so."""
+        old = column.numbers[column.codes]
+        nearest = np.minimum(np.searchsorted(self.values, old), len(self.values) - 1)
+        steps = (
+            np.sign(shares)
+            * np.maximum(np.floor(np.abs(shares) * self.step * 10.0**self.decimals + 1e-6), 1)
+            / 10.0**self.decimals
+        )
+        new = np.clip(
+            np.round(old + steps, self.decimals),
+            np.minimum(self.low[nearest], old),
+            np.maximum(self.high[nearest], old),
+        )
+        kind, cells = int if column.kind == "integer" else float, column.cells()
+        return [
+            [cell if cell is None else kind(value) for cell, value in zip(cells, row, strict=True)]
+            for row in new.tolist()
+        ]
+
+
+def _movers(task: Task, subject: TableSubject, donors: Donors) -> list[_Mover]:
+    data, chosen = subject.data.inputs, task.parameters["perturb"]
+    amounts = [
+        data[name]
+        for name in chosen or subject.layout.as_sent()[0].kinds
+        if subject.layout.is_amount(name) and len(data[name].present) > 1
+    ]
+    coarse = [
+        column.name
+        for column in amounts
+        if _is_whole(column) and column.present[-1] - column.present[0] < _FINE
+    ]
+    if coarse and not chosen and len(coarse) < len(amounts):
+        task.note(
+            f"Not changed, as one step is over a tenth of the range: {listed(coarse)}. Name columns "
+            "in perturb to choose."
+        )
+        amounts = [column for column in amounts if column.name not in coarse]
+    movers = [_mover(task, subject, donors, column) for column in amounts]
+    widened = [
+        data.names[each.place]
+        for each, column in zip(movers, amounts, strict=True)
+        if _reach(task, column) < each.step
+    ]
+    if widened:
+        task.note(f"The radius is less than one whole step, so these move by 1: {listed(widened)}.")
+    return [mover for mover in movers if (mover.low < mover.high).any()]
+
+
+def _reach(task: Task, column: Column) -> float:
+    return float(task.parameters["radius"] * (column.present[-1] - column.present[0]))
+
+
+def _is_whole(column: Column) -> bool:
+    return not any(value % 1 for value in column.present)
+
+
+def _mover(task: Task, subject: TableSubject, donors: Donors, original: Column) -> _Mover:
+    place, reach = donors.frame.names.index(original.name), _reach(task, original)
+    column = donors.frame.columns[place]
+    known = ~np.isnan(column.numbers)
+    values = column.numbers[known]
+    # A value stays where its linked columns stay the same, since anything else would be an impossible row.
+    groups = donors.determined if donors.declared is None else donors.declared
+    partners = links.partners(place, groups, len(donors.frame.names))
+    rows = np.unique(column.codes, return_index=True)[1][known]
+    breaks = np.zeros(len(values) - 1, bool)
+    for other in partners:
+        breaks |= np.diff(donors.frame.columns[other].codes[rows]) != 0
+    stretch, ends = np.cumsum([0, *breaks]), np.flatnonzero(breaks)
+    low, high = values[np.r_[0, ends + 1]][stretch], values[np.r_[ends, -1]][stretch]
+    if condition := subject.what_if.conditions.get(column.name):
+        is_pinned = condition.values or condition.shares
+        low, high = (
+            (values, values)
+            if is_pinned
+            else (np.maximum(low, condition.low), np.minimum(high, condition.high))
+        )
+    if _is_whole(original):
+        return _Mover(place, max(floor(reach + 1e-9), 1), 0, values, np.ceil(low), np.floor(high))
+    written = next((digits for digits in range(12) if (np.round(values, digits) == values).all()), 12)
+    return _Mover(place, reach, min(max(ceil(-log10(reach)) + 3, written), 300), values, low, high)
+
+
+def check(task: Task, subject: TableSubject) -> None:
+    check_source(task, subject)
+    for name in task.parameters["perturb"] or ():
+        if not subject.layout.is_amount(name) or name in subject.layout.withheld:
+            raise InputError(
+                f"perturb names {quoted(name)}, which is no amount that the model gets; name only those"
+            )
+
+
+def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Case]:
+    rng, count = task.rng(), task.parameters["neighbours"]
+    population = Population(task, subject, rng)
+    if not (movers := _movers(task, subject, population.donors)):
+        raise NotApplicableError("no column of numbers is free to change")
+    task.facts["decimals"] = [[mover.place, mover.decimals] for mover in movers]
+    seeds, unmoved = surrogate.seeds_for(task, subject, population, predict), 0
+    for start in range(0, len(seeds.rows), _CHUNK):
+        frame = seeds.rows.take(np.arange(start, min(start + _CHUNK, len(seeds.rows))))
+        cells = [[column.cells()] * count for column in frame.columns]
+        for mover in movers:
+            cells[mover.place] = mover.moved(frame.columns[mover.place], _shares(count, len(frame), rng))
+        neighbours = [list(map(list, zip(*columns, strict=True))) for columns in zip(*cells, strict=True)]
+        for row, reference, *near in zip(
+            frame.rows(), seeds.references[start : start + _CHUNK], *neighbours, strict=True
+        ):
+            family = [row]
+            for neighbour in near:
+                family += [neighbour] * (neighbour not in family)
+            if len(family) > 1:
+                yield Case(family, reference)
+            else:
+                unmoved += 1
+    if unmoved:
+        task.note(f"{counted(unmoved, 'row')} had no number that could change, and made no case.")
+
+
+def _shares(count: int, rows: int, rng: np.random.Generator) -> Floats:
+    """Opposite pairs: by turns a corner of the box around the row, and a point inside it."""
+    pairs = rng.uniform(-1, 1, ((count + 1) // 2, rows))
+    pairs[::2] = np.where(pairs[::2] < 0, -1, 1)
+    return np.stack([pairs, -pairs], axis=1).reshape(-1, rows)[:count]
+
+
+def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Mapping[str, Any]]:
+    """Puts columns back while the label stays flipped, and then shortens what is left of the change."""
+    decimals = dict(task.facts["decimals"])
+    flipped = [int((case.explanation or {})["sample"]) for case in cases]
+    best = [
+        (case.samples[place], case.predictions[place]) for case, place in zip(cases, flipped, strict=True)
+    ]
+
+    def improve(trials: Sequence[Sample]) -> list[bool]:
+        asked = [i for i, trial in enumerate(trials) if trial not in (cases[i].samples[0], best[i][0])]
+        for i, answer in zip(asked, predict([trials[i] for i in asked]), strict=True):
+            if "label" in answer and key(answer["label"]) != key(cases[i].predictions[0]["label"]):
+                best[i] = trials[i], answer
+        return [trial == sample for trial, (sample, _) in zip(trials, best, strict=True)]
+
+    for group in map(set, np.array_split(list(decimals), min(len(decimals), _GROUPS))):
+        improve(
+            [
+                [(case.samples[0] if place in group else sample)[place] for place in range(len(sample))]
+                for case, (sample, _) in zip(cases, best, strict=True)
+            ]
+        )
+    ends, enough = [sample for sample, _ in best], np.ones(len(cases))
+    for halving in range(1, _HALVINGS + 1):
+        shares = enough - 0.5**halving
+        trials = [
+            _between(case.samples[0], end, share, decimals)
+            for case, end, share in zip(cases, ends, shares.tolist(), strict=True)
+        ]
+        enough = np.where(improve(trials), shares, enough)
+    smallest = [
+        {**(case.explanation or {}), **flips.explained(task.layout, case, *found)}
+        for case, found in zip(cases, best, strict=True)
+    ]
+    return steadiness.doubted(cases, smallest, predict)
+
+
+def _between(row: Sample, end: Sample, share: float, decimals: Mapping[int, int]) -> Sample:
+    return [
+        old if old == new else type(new)(round(old + share * (new - old), decimals[place]))
+        for place, (old, new) in enumerate(zip(row, end, strict=True))
+    ]
+
+
+TESTER = Tester(
+    declaration=Declaration(
+        name="adversarial_robustness",
+        subject="tabular",
+        description="A small change of a row's numbers leaves its label as it is.",
+        parameters=(
+            *surrogate.PARAMETERS,
+            Parameter(
+                "radius",
+                "number",
+                "The largest change of a column, as a share of its range.",
+                0.01,
+                least=1e-9,
+                most=1,
+            ),
+            Parameter(
+                "perturb", "columns", "The columns to change. By default, all amounts but the coarsest."
+            ),
+            Parameter("neighbours", "integer", "How many changes to try on a row.", 4, least=1, most=1000),
+        ),
+        metrics=flips.METRICS,
+        samples=("row", "neighbour"),
+        reference=surrogate.REFERENCE,
+        advice=_ADVICE,
+    ),
+    check=check,
+    generate=generate,
+    judge=each(flips.judge),
+    explain=explain,
+    measure=partial(flips.measure, advice=_ADVICE),
+    limits=flips.limits,
+)

@@ -1,0 +1,52 @@
+"""Rules for where failures gather."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frontends.data.frames import Frame
+from verifier.testing.blackbox.subject import Sample
+from verifier.testing.blackbox.tabular.subject import TableLayout
+from verifier.testing.blackbox.tabular.trees import Features, Tree, in_words
+from verifier.testing.blackbox.tester import Finding
+
+MOST_ROWS = 20_000
+
+_RULES = 3
+
+
+def clusters(layout: TableLayout, rows: Sequence[Sample], failed: NDArray[np.bool_]) -> list[Finding]:
+    """The leaves of a small tree that hold a tenth of the failures, at a rate well above the others'."""
+    failed = failed[: len(rows)]
+    if not 3 <= failed.sum() < len(failed):
+        return []
+    frame = Frame.of(layout.kinds, rows)
+    tree = Tree(
+        Features(frame, layout.is_amount), frame, failed, leaves=8, least=max(3, int(failed.sum()) // 20)
+    )
+    paths = tree.paths_of(frame)
+    counts, failures = np.bincount(paths), np.bincount(paths[failed], minlength=len(tree.boxes))
+    rest = (failed.sum() - failures) / np.maximum(len(failed) - counts, 1)
+    telling = (failures >= max(3, failed.sum() / 10)) & (
+        failures / counts >= np.minimum(2 * rest, (1 + rest) / 2)
+    )
+    best = [
+        path
+        for path in np.argsort(-failures * failures / counts, kind="stable")
+        if telling[path] and tree.boxes[path]
+    ][:_RULES]
+    table = [
+        [
+            in_words(tree.boxes[path], frame, layout.is_amount),
+            int(counts[path]),
+            int(failures[path]),
+            float(failures[path] / counts[path]),
+        ]
+        for path in best
+    ]
+    return [Finding("Where failures cluster", ["rule", "cases", "failed", "rate"], table)] if table else []
+
+
+def advised(general: str, findings: Sequence[Finding]) -> str:
+    return f"{general} Start with the rows where {findings[0].rows[0][0]}." if findings else general

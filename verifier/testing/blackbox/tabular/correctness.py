@@ -1,0 +1,135 @@
+"""Rows with known labels must get them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from frontends.data.messages import counted
+from frontends.errors import InputError
+from verifier.testing.blackbox import scores
+from verifier.testing.blackbox.labels import among, key
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.subject import Sample
+from verifier.testing.blackbox.tabular import clusters
+from verifier.testing.blackbox.tabular.subject import TableLayout, TableSubject
+from verifier.testing.blackbox.tester import (
+    MOST_CASES,
+    Case,
+    Declaration,
+    Executed,
+    Judgement,
+    Measured,
+    NotApplicableError,
+    Predict,
+    Task,
+    Tester,
+    each,
+    judged,
+)
+
+_ADVICE = (
+    "Check the true labels of the failures. Where they are right, add rows like them to the training data."
+)
+
+
+def check(task: Task, subject: TableSubject) -> None:
+    if subject.layout.label is None:
+        raise InputError("it needs the true labels; name their column in [subject], as label")
+    if task.parameters["positive"] is not None:
+        tested = (subject.test_data or subject.data).labels
+        among(
+            task.parameters["positive"],
+            [*subject.layout.classes, *(tested.present if tested else ())],
+            "the labels",
+        )
+
+
+def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Case]:
+    table = subject.test_data or subject.data
+    assert table.labels is not None
+    labels = table.labels.cells()
+    chosen = np.flatnonzero([label is not None for label in labels])
+    if len(chosen) < len(labels):
+        task.note(
+            f"{counted(len(labels) - len(chosen), 'row')} of {table.name} had no label, and made no case."
+        )
+    if not len(chosen):
+        raise NotApplicableError("no row has a label")
+    if len(chosen) > (most := task.parameters["cases"] or len(chosen)):
+        task.note(f"The cases are {most:,} random rows of {len(chosen):,}.")
+        chosen = np.sort(task.rng().permutation(chosen)[:most])
+    if subject.test_data is None:
+        task.note(
+            "There is no test_data, so these are the training rows, on which a model usually does better than in use."
+        )
+    if subject.what_if.conditions:
+        task.note("What-if conditions play no part, since made-up rows have no true labels.")
+    trained = set(map(tuple, subject.data.inputs.rows()))
+    for place, row in zip(chosen.tolist(), table.inputs.take(chosen).rows(), strict=True):
+        reference: dict[str, Any] = {"label": labels[place], "row": place, "seen": tuple(row) in trained}
+        if subject.display is not None:
+            reference["display"] = {
+                column.name: column.values[column.codes[place]] for column in subject.display.columns
+            }
+        yield Case([row], reference)
+
+
+def judge(task: Task, case: Executed) -> Judgement:
+    true, got = case.reference["label"], case.predictions[0]["label"]
+    if key(true) == key(got):
+        return Judgement("passed")
+    return Judgement(
+        "failed", {"text": f"Row {case.reference['row']} is {true}, but got {got}.", "lessons": [[0, true]]}
+    )
+
+
+def measure(task: Task, cases: Iterable[Executed]) -> Measured:
+    assert isinstance(task.layout, TableLayout)
+    confusion: Counter[tuple[str, str]] = Counter()
+    rows: list[Sample] = []
+    failed, seen = [], 0
+    for case in judged(cases):
+        confusion[key(case.reference["label"]), key(case.predictions[0]["label"])] += 1
+        rows += [case.samples[0]] * (len(rows) < clusters.MOST_ROWS)
+        failed.append(case.outcome == "failed")
+        seen += case.reference["seen"]
+    positive = task.parameters["positive"]
+    measured = scores.scored(task, confusion, None if positive is None else key(positive))
+    found = clusters.clusters(task.layout, rows, np.array(failed, bool))
+    return replace(
+        scores.with_overlap(measured, seen, "row"),
+        findings=[*found, *measured.findings],
+        advice=clusters.advised(_ADVICE, found),
+    )
+
+
+TESTER = Tester(
+    declaration=Declaration(
+        name="correctness",
+        subject="tabular",
+        description="The rows of the test data get their true labels. Without a gate it only reports.",
+        parameters=(
+            Parameter("cases", "integer", "The most rows to test. By default all.", least=1, most=MOST_CASES),
+            scores.POSITIVE,
+        ),
+        metrics=(
+            *scores.METRICS,
+            scores.OVERLAP,
+        ),
+        samples=("row",),
+        reference={
+            "label": "The true label.",
+            "row": "The row's index in its file, from 0.",
+            "seen": "Whether it is also in the training data.",
+            "display": "The same row of display_data.",
+        },
+        advice=_ADVICE,
+    ),
+    check=check,
+    generate=generate,
+    judge=each(judge),
+    measure=measure,
+)

@@ -1,0 +1,82 @@
+"""Columns that belong together, such as an age and its band."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontends.data.frames import Frame
+from frontends.errors import InputError
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.subject import Subject
+
+LINKED = Parameter(
+    "linked",
+    "any",
+    'Groups of columns that move together, such as [["age", "age_band"]]. By default, a column and '
+    "those that it determines.",
+)
+
+_SCREENED = 1000
+_EVIDENCE = 25
+"""Rows that would break a dependence if it were chance."""
+
+
+def declared(written: Any, subject: Subject) -> list[list[int]]:
+    """From a list of groups, one group, or a table from a column to its partners."""
+    if isinstance(written, dict):
+        written = [
+            [name, *(others if isinstance(others, list) else [others])] for name, others in written.items()
+        ]
+    if isinstance(written, list) and written and not any(isinstance(each, list) for each in written):
+        written = [written]
+    if not isinstance(written, list) or not all(
+        isinstance(group, list) and len(group) > 1 for group in written
+    ):
+        raise InputError(
+            'linked must list groups of two or more columns, as in linked = [["age", "age_band"]]'
+        )
+    return [
+        [list(subject.layout.kinds).index(name) for name in subject.named("linked", group)]
+        for group in written
+    ]
+
+
+def determined(frame: Frame) -> list[tuple[int, int]]:
+    """The pairs (a, b) for which each value of column a goes with one value of column b, beyond chance."""
+    codes = np.column_stack([column.codes for column in frame.columns])
+    few = codes[:: max(len(codes) // _SCREENED, 1)]
+    agreement = np.array([((np.bincount(column) / len(column)) ** 2).sum() for column in codes.T])
+    pairs = []
+    for a, column in enumerate(codes.T):
+        counts = np.bincount(column)
+        # Two columns that are rarely filled, in the same few rows, prove nothing: the commonest value counts
+        # for little.
+        repeats = min(len(column) - np.count_nonzero(counts), 4 * (len(column) - counts.max()))
+        likely = (few[_firsts(few[:, a])] == few).all(axis=0) & (repeats * (1 - agreement) >= _EVIDENCE)
+        others = [b for b in np.flatnonzero(likely).tolist() if b != a]
+        firsts = _firsts(column) if others else column
+        pairs += [(a, b) for b in others if (codes[firsts, b] == codes[:, b]).all()]
+    return pairs
+
+
+def _firsts(column: np.ndarray) -> np.ndarray:
+    """For each row, the first with the same value."""
+    _, first, inverse = np.unique(column, return_index=True, return_inverse=True)
+    return np.asarray(first[inverse])
+
+
+def joined(groups: Iterable[Sequence[int]], count: int) -> list[list[int]]:
+    """The columns in disjoint blocks, so that each group lies in one."""
+    block_of = list(range(count))
+    for group in groups:
+        merged = {block_of[column] for column in group}
+        block_of = [min(merged) if block in merged else block for block in block_of]
+    return [
+        [column for column in range(count) if block_of[column] == block] for block in sorted(set(block_of))
+    ]
+
+
+def partners(place: int, groups: Iterable[Sequence[int]], count: int) -> list[int]:
+    """The other columns of its block."""
+    return [other for block in joined(groups, count) if place in block for other in block if other != place]

@@ -1,0 +1,125 @@
+"""A decision tree that imitates the model.
+
+Cases are spread equally over its paths, so a rare decision gets as many as a common one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frontends.data.frames import Frame
+from frontends.data.messages import counted
+from verifier.testing.blackbox.labels import key
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.subject import Prediction
+from verifier.testing.blackbox.tabular.links import LINKED
+from verifier.testing.blackbox.tabular.population import SOURCE, Population, real_rows
+from verifier.testing.blackbox.tabular.subject import TableSubject
+from verifier.testing.blackbox.tabular.trees import Tree, in_words
+from verifier.testing.blackbox.tester import MOST_CASES, OutsideError, Predict, Task
+
+PARAMETERS = (
+    Parameter("cases", "integer", "How many to make.", 1000, least=1, most=MOST_CASES),
+    SOURCE,
+    LINKED,
+    Parameter(
+        "paths",
+        "integer",
+        "The most paths of the surrogate tree. Each gets five cases at least.",
+        100,
+        least=2,
+        most=2000,
+    ),
+    Parameter(
+        "probes",
+        "integer",
+        "Rows to fit that tree on. By default four a case, from 1,000 to 10,000.",
+        least=10,
+        most=200_000,
+    ),
+)
+REFERENCE = {
+    "path": "The path of the surrogate tree.",
+    "weight": "The share of the population that the case stands for.",
+}
+
+Suspect = Callable[[Frame, Sequence[Prediction]], NDArray[np.bool_]]
+"""Which probes look like failures, given their predictions."""
+
+
+@dataclass(frozen=True)
+class Seeds:
+    rows: Frame
+    references: list[dict[str, float]]
+
+
+def fit_surrogate(
+    task: Task,
+    population: Population,
+    predict: Predict,
+    is_amount: Callable[[str], bool],
+    suspect: Suspect | None = None,
+) -> Tree:
+    """Suspects are a class of their own, and a heavy one, so that even a small corner of them becomes a path."""
+    cases = task.parameters["cases"]
+    probes = population.draw(task.parameters["probes"] or int(np.clip(4 * cases, 1000, 10_000)))
+    predictions = predict(probes.rows())
+    answered = np.flatnonzero(["error" not in each for each in predictions])
+    if len(answered) < 5:
+        raise OutsideError(
+            f"the model's answers cannot be used: {next(each['error'] for each in predictions if 'error' in each)}"
+        )
+    if len(answered) < len(probes):
+        task.note(
+            f"The model gave no label for {counted(len(probes) - len(answered), 'row')} of the "
+            f"{len(probes):,} that fit the surrogate."
+        )
+    probes, predictions = probes.take(answered), [predictions[each] for each in answered]
+    names, labels = np.unique([key(each["label"]) for each in predictions], return_inverse=True)
+    suspects = suspect(probes, predictions) if suspect else np.zeros(len(probes), bool)
+    fitted, held = np.split(np.arange(len(probes)), [len(probes) * 4 // 5])
+    tree = Tree(
+        population.synthesis.features,
+        probes.take(fitted),
+        (labels + len(names) * suspects)[fitted],
+        leaves=min(task.parameters["paths"], cases // 5),
+        least=max(2, len(fitted) // 1000),
+        weights=np.where(suspects, max(len(probes) / (4 * max(suspects.sum(), 1)), 1), 1)[fitted],
+    )
+    paths = tree.paths_of(probes)
+    votes = np.zeros((len(tree.boxes), len(names)))
+    np.add.at(votes, (paths[fitted], labels[fitted]), 1)
+    task.facts["fidelity"] = [int((votes.argmax(axis=1)[paths[held]] == labels[held]).sum()), len(held)]
+    task.facts["paths"] = [in_words(box, population.donors.frame, is_amount) for box in tree.boxes]
+    if len(names) == 1:
+        task.note(
+            f"The model gave every probe the label {names[0]}. Check that it gets the columns that it expects."
+        )
+    return tree
+
+
+def seeds_for(
+    task: Task,
+    subject: TableSubject,
+    population: Population,
+    predict: Predict,
+    suspect: Suspect | None = None,
+) -> Seeds:
+    tree = fit_surrogate(task, population, predict, subject.layout.is_amount, suspect)
+    source, count = task.parameters["source"], task.parameters["cases"]
+    if source == "synthetic":
+        # An equal spread leaves the paths that hold most rows too few cases for a narrow reweighted interval.
+        is_gated = any(limit.metric == "flip_rate_reweighted" for limit in task.limits)
+        rows, paths, weights = population.spread(tree.boxes, count, by_mass=0.5 * is_gated)
+    else:
+        rows = real_rows(task, subject, source, count)
+        paths, weights = tree.paths_of(rows), np.full(len(rows), 1 / len(rows))
+    return Seeds(
+        rows,
+        [
+            {"path": path, "weight": weight}
+            for path, weight in zip(paths.tolist(), weights.tolist(), strict=True)
+        ],
+    )

@@ -1,0 +1,116 @@
+"""New rows that follow the data's joint distribution, inside any box.
+
+Random trees cut the data into leaves of a few similar rows. A new row picks a leaf, and takes each block of columns
+from some row of it. So blocks are independent within a leaf, and the chance of a box, and a draw from it, are exact.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from frontends.data.frames import Codes, Frame
+from verifier.testing.blackbox.tabular import links
+from verifier.testing.blackbox.tabular.trees import Box, Features
+
+_LEAF = 5
+_FITTED, _PLACES = 20_000, 160_000
+"""The most rows that a tree is grown on, and about the most in all trees together."""
+_WIDEST = 48
+_TIGHT = 0.95
+"""A rank correlation above which two columns come from one row."""
+_ANYWHERE = 1e-9
+"""The weight of one leaf that holds all rows, so that values which never occur together can still be asked for."""
+
+
+class Synthesis:
+    def __init__(
+        self,
+        donors: Frame,
+        is_amount: Callable[[str], bool],
+        linked: Sequence[Sequence[int]],
+        rng: np.random.Generator,
+    ) -> None:
+        self.donors, self.features = donors, Features(donors, is_amount)
+        points = _spread_evenly(self.features)
+        self._blocks = links.joined([*linked, *_correlated(self.features, points)], len(donors.columns))
+        partitions = [*_partitions(points, rng), np.zeros(len(donors), np.intp)]
+        self._members = np.concatenate([np.argsort(leaves, kind="stable") for leaves in partitions])
+        self._sizes = np.concatenate([np.unique(leaves, return_counts=True)[1] for leaves in partitions])
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._weights = self._sizes / (len(self._members) - len(donors))
+        self._weights[-1] = _ANYWHERE
+
+    def mass(self, box: Box) -> float:
+        return float(self._within(box)[0].sum())
+
+    def draw(self, box: Box, count: int, rng: np.random.Generator) -> Codes:
+        """Codes, with a row for each column. The box must have mass."""
+        weights, fitting = self._within(box)
+        leaves = rng.choice(len(weights), count, p=weights / weights.sum())
+        codes = np.empty((len(self.donors.columns), count), np.intp)
+        for number, block in enumerate(self._blocks):
+            if number in fitting:
+                fits, counts = fitting[number]
+                places = np.flatnonzero(fits)[
+                    (np.cumsum(counts) - counts)[leaves] + rng.integers(counts[leaves])
+                ]
+            else:
+                places = self._starts[leaves] + rng.integers(self._sizes[leaves])
+            for column in block:
+                codes[column] = self.donors.columns[column].codes[self._members[places]]
+        return codes
+
+    def _within(self, box: Box) -> tuple[NDArray[np.float64], dict[int, tuple[NDArray[np.bool_], Codes]]]:
+        """Each leaf's mass in the box.
+
+        For each block that the box limits, the members that fit, and their number by leaf.
+        """
+        weights, fitting = self._weights, {}
+        for number, block in enumerate(self._blocks):
+            if limited := [
+                box[column][self.donors.columns[column].codes] for column in block if column in box
+            ]:
+                fits = np.logical_and.reduce(limited)[self._members]
+                counts = np.add.reduceat(fits, self._starts, dtype=np.intp)
+                weights, fitting[number] = weights * counts / self._sizes, (fits, counts)
+        return weights, fitting
+
+
+def _spread_evenly(features: Features) -> NDArray[np.float32]:
+    """Amounts as their ranks from 0 to 1, so that no unit or outlier outweighs the others."""
+    points = features.of(features.frame)
+    for feature, (place, code) in enumerate(features.meanings):
+        column = features.frame.columns[place]
+        if code is None and len(column.values) > 2:
+            counts = np.bincount(column.codes)
+            points[:, feature] = 1.5 * ((np.cumsum(counts) - counts / 2) / len(points))[column.codes]
+    return points
+
+
+def _correlated(features: Features, points: NDArray[np.float32]) -> list[list[int]]:
+    amounts = [
+        feature
+        for feature, (_, code) in enumerate(features.meanings)
+        if code is None and np.ptp(points[:, feature])
+    ]
+    if len(amounts) < 2 or len(points) < 4 * _LEAF:
+        return []
+    pairs = np.argwhere(np.triu(np.abs(np.corrcoef(points[:, amounts].T)) > _TIGHT, 1))
+    return [[features.meanings[amounts[each]][0] for each in pair] for pair in pairs]
+
+
+def _partitions(points: NDArray[np.float32], rng: np.random.Generator) -> list[Codes]:
+    """Each tree learns to predict the rows from themselves, so it cuts first where columns depend on each other."""
+    from sklearn.tree import ExtraTreeRegressor
+
+    width = points.shape[1]
+    partitions = []
+    for _ in range(np.clip(_PLACES // len(points), 1, 16)):
+        rows = points[rng.permutation(len(points))[:_FITTED]]
+        targets = rows if width <= _WIDEST else rows @ rng.standard_normal((width, _WIDEST), np.float32)
+        tree = ExtraTreeRegressor(
+            min_samples_leaf=_LEAF, max_features=min(width, _WIDEST), random_state=int(rng.integers(2**31))
+        )
+        partitions.append(tree.fit(rows, targets).apply(points))
+    return partitions

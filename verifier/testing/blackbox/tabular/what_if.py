@@ -1,0 +1,181 @@
+"""A user's changes to the distribution of the data: fixed values, ranges and shifted shares."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from math import ceil, floor, inf, prod
+from typing import Any
+
+import numpy as np
+
+from frontends.data.frames import Column, Frame, Value
+from frontends.errors import InputError, inside
+from frontends.spelling import check_keys
+from verifier.testing.blackbox.labels import among, key
+from verifier.testing.blackbox.parameters import is_number, is_range, is_value, shown
+
+MOST_CELLS = 64
+"""Combinations of values with shifted shares."""
+
+_FEW = 10
+"""Rows, below which the data says too little about a range to draw values from."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Either a range, or `values`. `shares` of values may add up to less than 1, and the others then share the rest."""
+
+    low: float = -inf
+    high: float = inf
+    values: tuple[Value, ...] = ()
+    shares: Mapping[Value, float] = field(default_factory=dict)
+
+    def allows(self, column: Column) -> np.ndarray:
+        """For each of its values."""
+        if self.values:
+            return np.array([value in self.values for value in column.values])
+        if self.shares:
+            return np.ones(len(column.values), bool)
+        return (column.numbers >= self.low) & (column.numbers <= self.high)
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    conditions: Mapping[str, Condition]
+    written: Mapping[str, Any]
+
+    def donors(self, frame: Frame, rng: np.random.Generator) -> tuple[Frame, list[str]]:
+        """The data, with values that it lacks put into the rows that are nearest to them. Also, notes on those."""
+        columns, notes = [], []
+        for column in frame.columns:
+            condition = self.conditions.get(column.name)
+            changed = condition and _extended(column, condition, rng)
+            columns.append(changed or column)
+            if changed:
+                notes.append(
+                    f"The data has few or no rows with the what-if values of {column.name}, so the "
+                    "other columns follow "
+                    "the rows that come nearest."
+                )
+        return Frame(tuple(columns)), notes
+
+
+def read_what_if(written: Mapping[str, Any], frame: Frame, is_amount: Callable[[str], bool]) -> WhatIf:
+    conditions = {}
+    for name, value in written.items():
+        column = frame[name]
+        with inside(column.name):
+            conditions[column.name] = _condition(value, column, is_amount(column.name))
+    if prod(len(each.shares) + (not each.values) for each in conditions.values() if each.shares) > MOST_CELLS:
+        raise InputError(f"the shares make more than {MOST_CELLS} combinations; shift fewer")
+    return WhatIf(conditions, written)
+
+
+def _condition(written: Any, column: Column, is_amount: bool) -> Condition:
+    if not isinstance(written, dict):
+        if is_amount and is_range(written) and len(column.present) > _FEW:
+            written = dict(zip(("min", "max"), written, strict=True))
+        else:
+            written = {"values": written}
+    check_keys(written, [], ["value", "values", "min", "max", "shares"])
+    if not written or (len(written) > 1 and set(written) != {"min", "max"}):
+        raise InputError("give a value, values, min and max, or shares, and only one of those")
+    if "shares" in written:
+        return _shares(written["shares"], column, is_amount)
+    if "value" in written or "values" in written:
+        (given,) = written.values()
+        values = tuple(
+            _value(each, column, is_amount) for each in (given if isinstance(given, list) else [given])
+        )
+        if not values:
+            raise InputError("the list of values is empty; give one at least")
+        return Condition(values=values)
+    if column.kind not in ("integer", "number") or not all(map(is_number, written.values())):
+        raise InputError(
+            "min and max need finite numbers, and a column of numbers; for categories, give values"
+        )
+    condition = Condition(written.get("min", -inf), written.get("max", inf))
+    if column.kind == "integer":
+        condition = Condition(float(np.ceil(condition.low)), float(np.floor(condition.high)))
+    if condition.low > condition.high:
+        raise InputError("no value lies between min and max; correct them")
+    if not is_amount and not condition.allows(column).any():
+        raise InputError("none of its codes lies between min and max; correct them")
+    return condition
+
+
+def _shares(written: Any, column: Column, is_amount: bool) -> Condition:
+    if (
+        not isinstance(written, dict)
+        or not written
+        or not all(is_number(share) and share >= 0 for share in written.values())
+    ):
+        raise InputError("shares must give numbers from 0 to 1, as in shares = { female = 0.8, male = 0.2 }")
+    shares = {among(name, column.values, "its values"): share for name, share in written.items()}
+    total = sum(shares.values())
+    is_whole = abs(total - 1) <= 0.011  # thirds get written as 0.33
+    if not is_whole and (total > 1 or len(shares) == len(column.values)):
+        raise InputError(f"the shares add up to {total:g}; make that 1")
+    condition = Condition(
+        shares={value: share / (total if is_whole else 1) for value, share in shares.items()}
+    )
+    return (
+        replace(condition, values=tuple(value for value in shares if shares[value]))
+        if is_whole
+        else condition
+    )
+
+
+def _value(value: Any, column: Column, is_amount: bool) -> Value:
+    """A category must be in the data, since another is far more likely a slip than meant."""
+    if not is_value(value):
+        return _refuse(value, "a single finite value")
+    if not is_amount or key(value) == key(None):
+        found: Value = among(value, column.values, "its values")
+        return found
+    if not is_number(value) or (column.kind == "integer" and value % 1):
+        return _refuse(value, "a whole number" if column.kind == "integer" else "a number")
+    return int(value) if column.kind == "integer" else float(value)
+
+
+def _refuse(value: Any, wanted: str) -> Value:
+    raise InputError(f"{shown(value)} is not {wanted}; correct it")
+
+
+def _extended(column: Column, condition: Condition, rng: np.random.Generator) -> Column | None:
+    """None if the column already has what the condition asks for."""
+    if condition.values or condition.shares:
+        wanted: list[Any] = [value for value in condition.values if value not in column.values]
+        if not wanted:
+            return None
+        low, high = min(wanted), max(wanted)
+    else:
+        inside_it = condition.allows(column)[column.codes].sum()
+        if inside_it >= min(_FEW, len(column.codes)) or (inside_it and len(column.present) <= _FEW):
+            return None
+        wanted, room = [], (column.present[-1] - column.present[0]) / 10
+        low = condition.low if condition.low > -inf else min(column.present[0], condition.high - room)
+        high = condition.high if condition.high < inf else max(column.present[-1], condition.low + room)
+    numbers = column.numbers[column.codes]
+    distance = np.where(
+        np.isin(numbers, [each for each in condition.values if each is not None]),
+        inf,
+        np.maximum(low - numbers, numbers - high),
+    )
+    order = np.lexsort((rng.random(len(numbers)), np.nan_to_num(distance, nan=inf)))
+    rows = order[: max(len(numbers) // 20, 2 * _FEW, len(wanted))]
+    if wanted:
+        drawn = [wanted[i % len(wanted)] for i in range(len(rows))]
+    elif column.kind == "integer":
+        drawn = [
+            min(max(round(each), ceil(low)), floor(high))
+            for each in rng.uniform(low - 0.5, high + 0.5, len(rows)).tolist()
+        ]
+    else:
+        drawn = [
+            min(max(float(f"{each:.6g}"), float(low)), float(high))
+            for each in rng.uniform(low, high, len(rows))
+        ]
+    cells = column.cells()
+    for row, value in zip(rows.tolist(), drawn, strict=True):
+        cells[row] = value
+    return Column.of(column.name, column.kind, cells)

@@ -1,0 +1,112 @@
+"""Texts with known labels must get them."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from frontends.data.messages import counted
+from frontends.data.texts import Text
+from frontends.errors import InputError
+from verifier.testing.blackbox import scores
+from verifier.testing.blackbox.labels import among, key
+from verifier.testing.blackbox.parameters import shown
+from verifier.testing.blackbox.tester import (
+    Case,
+    Declaration,
+    Executed,
+    Judgement,
+    Measured,
+    NotApplicableError,
+    Predict,
+    Task,
+    Tester,
+    each,
+    judged,
+)
+from verifier.testing.blackbox.text import variants
+from verifier.testing.blackbox.text.subject import TextLayout, TextSubject
+
+REFERENCE = {
+    "labels": "The true labels, any of which is right.",
+    "seen": "Whether the text is in the training data too.",
+}
+ADVICE = (
+    "Check the true labels of the failures. Where they are right, add texts like them to the training data."
+)
+
+
+def check(task: Task, subject: TextSubject) -> None:
+    if subject.tested.label is None:
+        raise InputError("it needs the true labels; name their column in [subject], as label")
+    if task.parameters.get("positive") is not None:
+        known = [*subject.layout.classes, *(label for row in subject.tested.rows for label in row.labels)]
+        among(task.parameters["positive"], known, "the labels")
+
+
+def labelled(task: Task, subject: TextSubject) -> list[tuple[Text, dict[str, Any]]]:
+    """The texts to test, each with its reference."""
+    texts = subject.tested
+    if not (rows := [row for row in texts.rows if row.labels]):
+        raise NotApplicableError("no text has a label")
+    if lacking := len(texts.rows) - len(rows):
+        task.note(f"{counted(lacking, 'text')} of {texts.name} had no label, and made no case.")
+    if subject.test_data is None:
+        task.note(
+            "There is no test_data, so these are the training texts, on which a model usually does better than in use."
+        )
+    trained = {row.text for row in subject.data.rows}
+    return [
+        (row, {"labels": list(row.labels), "seen": row.text in trained})
+        for row in variants.chosen(task, texts, rows)
+    ]
+
+
+def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Case]:
+    return (Case([row.text], reference) for row, reference in labelled(task, subject))
+
+
+def true_and_got(task: Task, case: Executed) -> tuple[Any, Any]:
+    """If the model gave one of the true labels, both are that one."""
+    assert isinstance(task.layout, TextLayout)
+    labels, got = case.reference["labels"], case.predictions[0]["label"]
+    return next(((label, label) for label in labels if task.layout.agree(label, got)), (labels[0], got))
+
+
+def judge(task: Task, case: Executed) -> Judgement:
+    true, got = true_and_got(task, case)
+    if key(true) == key(got):
+        return Judgement("passed")
+    return Judgement(
+        "failed", {"text": f"{shown(case.samples[0], 120)} is {true}, but got {got}.", "lessons": [[0, true]]}
+    )
+
+
+def measure(task: Task, cases: Iterable[Executed]) -> Measured:
+    confusion: Counter[tuple[str, str]] = Counter()
+    seen = 0
+    for case in judged(cases):
+        true, got = true_and_got(task, case)
+        confusion[key(true), key(got)] += 1
+        seen += case.reference["seen"]
+    positive = task.parameters.get("positive")
+    return scores.with_overlap(
+        scores.scored(task, confusion, None if positive is None else key(positive)), seen, "text"
+    )
+
+
+TESTER = Tester(
+    declaration=Declaration(
+        name="correctness",
+        subject="text",
+        description="The texts of the test data get their true labels. Without a gate it only reports.",
+        parameters=(variants.cases(None), scores.POSITIVE),
+        metrics=(*scores.METRICS, scores.OVERLAP),
+        samples=("text",),
+        reference=REFERENCE,
+        advice=ADVICE,
+    ),
+    check=check,
+    generate=generate,
+    judge=each(judge),
+    measure=measure,
+)

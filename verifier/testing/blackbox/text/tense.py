@@ -1,0 +1,5 @@
+"""Another tense must not change a label."""
+
+from verifier.testing.blackbox.text import flips
+
+TESTER = flips.of_rewriter("tense", "Another tense leaves the label as it is.")

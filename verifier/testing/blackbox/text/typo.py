@@ -1,0 +1,5 @@
+"""A slip of the fingers must not change a label."""
+
+from verifier.testing.blackbox.text import flips, variants
+
+TESTER = flips.of_rewriter("typo", "A slip of the fingers leaves the label as it is.", variants.LEVEL)

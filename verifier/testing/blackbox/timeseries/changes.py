@@ -1,0 +1,170 @@
+"""Cases of a window and a changed copy, judged by how the error of the forecast changes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from frontends.data.messages import counted
+from verifier.testing.blackbox.intervals import Estimate
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.subject import Sample
+from verifier.testing.blackbox.tester import (
+    Case,
+    Declaration,
+    Executed,
+    Judgement,
+    Limit,
+    Measured,
+    Metric,
+    Predict,
+    Task,
+    Tester,
+    each,
+    judged,
+)
+from verifier.testing.blackbox.timeseries import windows
+from verifier.testing.blackbox.timeseries.subject import SeriesSubject
+from verifier.testing.blackbox.timeseries.windows import Window
+
+ALPHA = Parameter("alpha", "number", "The largest acceptable change of RMSE, as a share of it.", 0.1, least=0)
+
+_METRICS = (
+    Metric("rmse_change", "The relative change of the RMSE over all windows.", "failure_rate"),
+    Metric("rmse", "Of the forecasts from the original windows."),
+    Metric("rmse_changed", "Of those from the changed windows."),
+    Metric("failure_rate", "The share of the windows that fail by themselves.", "rmse_change"),
+)
+
+_STILL = 1e-3
+"""Forecasts count as the same if they differ by less than this share of a series' usual step."""
+
+Change = Callable[[Window, np.random.Generator], tuple[Sample, float]]
+"""The changed sample, and what was added to its values, and so to the truth."""
+
+
+def shifted(window: Window, shift: float) -> tuple[Sample, float]:
+    return window.sample | {
+        "history": [point | {"value": point["value"] + shift} for point in window.sample["history"]]
+    }, shift
+
+
+def of_change(
+    name: str,
+    description: str,
+    advice: str,
+    threshold: Parameter,
+    change: Change,
+    limit: Callable[[float], Limit],
+    needs: Sequence[str] = (),
+) -> Tester:
+    """`limit` makes the gate on `rmse_change` from the threshold.
+
+    If it has a maximum, no single window may break it either.
+    """
+
+    def limits(task: Task) -> list[Limit]:
+        gate = limit(task.parameters[threshold.name])
+        return [gate, *[Limit("failure_rate", max=0)] * (gate.max is not None)]
+
+    return Tester(
+        declaration=Declaration(
+            name=name,
+            subject="timeseries",
+            description=description,
+            parameters=(threshold, *windows.PARAMETERS),
+            metrics=_METRICS,
+            samples=("window", "changed window"),
+            reference={
+                "truth": "The values that follow the window.",
+                "shift": "What was added to each value.",
+                "step": "The mean absolute first difference of the series.",
+            },
+            advice=advice,
+        ),
+        check=windows.check,
+        generate=partial(_generate, change),
+        judge=each(lambda task, case: _judge(case, limits(task)[0])),
+        measure=_measure,
+        limits=limits,
+        needs=needs,
+    )
+
+
+def _generate(change: Change, task: Task, subject: SeriesSubject, predict: Predict) -> Iterator[Case]:
+    rng, unchanged = task.rng(), 0
+    for window in windows.windows(task, subject):
+        changed, shift = change(window, rng)
+        if changed == window.sample:
+            unchanged += 1
+        else:
+            yield Case([window.sample, changed], {"truth": window.truth, "shift": shift, "step": window.step})
+    if unchanged:
+        task.note(f"{counted(unchanged, 'window')} stayed the same under the change, and made no case.")
+
+
+def _errors(case: Executed) -> tuple[float, float]:
+    """The RMSE before and after."""
+    truth = np.array(case.reference["truth"])
+    before, after = (np.array(each["forecast"], float) for each in case.predictions)
+    return _root_mean_square(before - truth), _root_mean_square(after - (truth + case.reference["shift"]))
+
+
+def _root_mean_square(values: Any) -> float:
+    return float(np.hypot.reduce(np.abs(values) / np.sqrt(len(values))))
+
+
+def _relative(before: float, after: float, least: float) -> float:
+    return (after - before) / max(before, least) if max(before, least) else 0.0 if after == before else np.inf
+
+
+def _judge(case: Executed, limit: Limit) -> Judgement:
+    """One window's error can be near 0 by luck, so it counts as at least that of repeating the last value once."""
+    before, after = _errors(case)
+    change = _relative(before, after, case.reference["step"])
+    if limit.allows(change):
+        return Judgement("passed")
+    sample, shift = case.samples[0], case.reference["shift"]
+    what = f"Adding {shift:.4g} to" if shift else "Shuffling"
+    where = f" of series {sample['series']}" if "series" in sample else ""
+    text = (
+        f"{what} the window{where} that ends at {sample['history'][-1]['time']} takes the RMSE from "
+        f"{before:.4g} to {after:.4g}."
+    )
+    return Judgement(
+        "failed", {"text": text, "lessons": [[1, [value + shift for value in case.reference["truth"]]]]}
+    )
+
+
+def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
+    firsts: dict[str, Any] = {}
+    table, varies = [], False
+    for case in judged(cases):
+        table.append((*_errors(case), case.reference["step"], case.outcome == "failed"))
+        forecasts = np.array([each["forecast"] for each in case.predictions], float)
+        first = firsts.setdefault(str(case.samples[0].get("series")), forecasts[0])
+        varies |= not np.allclose(forecasts, first, rtol=0, atol=_STILL * case.reference["step"])
+    rows = np.array(table)
+    if not len(rows):
+        return Measured(metrics={metric.name: Estimate(None) for metric in _METRICS})
+    before, after, step = map(_root_mean_square, rows.T[:3])
+    values = {
+        # The floor keeps rounding out of a perfect forecast.
+        "rmse_change": _relative(before, after, step / 100),
+        "rmse": before,
+        "rmse_changed": after,
+        "failure_rate": float(rows[:, 3].mean()),
+    }
+    sizes = task.facts["windows"]
+    return Measured(
+        # Windows overlap, so there are no intervals.
+        metrics={name: Estimate(value, cases=len(rows)) for name, value in values.items()},
+        doubt=None
+        if varies
+        else "the model's answers do not depend on its input: every window of a series got the same forecast",
+        unit="window",
+        notes=[
+            f"Windows of {sizes['window']:,} points, {sizes['stride']:,} apart, with a horizon of {sizes['horizon']:,}."
+        ],
+    )

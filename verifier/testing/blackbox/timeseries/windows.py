@@ -1,0 +1,157 @@
+"""Rolling windows: a history, and the true values that follow it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from frontends.data.messages import counted, quoted
+from frontends.errors import InputError
+from verifier.testing.blackbox.parameters import Parameter, as_list, defaults, shown
+from verifier.testing.blackbox.tester import NotApplicableError, Task
+from verifier.testing.blackbox.timeseries.subject import SeriesSubject, Timed
+
+PARAMETERS = (
+    Parameter("horizon", "integer", "The steps to forecast.", 6, least=1, most=100_000),
+    Parameter(
+        "window",
+        "integer",
+        "The points of a history. By default 64, or half of a shorter series.",
+        least=1,
+        most=100_000,
+    ),
+    Parameter(
+        "stride",
+        "integer",
+        "The steps from one window to the next. By default, as gives at most about 200.",
+        least=1,
+    ),
+    Parameter("series", "columns", "The column, or columns, that tell several series apart."),
+    Parameter(
+        "covariates",
+        "columns",
+        "More columns for each point. They are known for the future too, and never changed.",
+        [],
+    ),
+)
+
+_WINDOW, _WINDOWS = 64, 200
+
+Point = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Window:
+    """`step` is the mean absolute first difference of its series in the training data, and `span` the range there."""
+
+    sample: dict[str, Any]
+    truth: list[float]
+    step: float
+    span: float
+
+
+@dataclass(frozen=True)
+class _Series:
+    key: tuple[Any, ...]
+    points: list[Point]
+    first: int
+    """The first point that may be forecast."""
+    training: list[float | None]
+
+
+def check(task: Task, subject: SeriesSubject) -> None:
+    layout, covariates = subject.layout, task.parameters["covariates"]
+    for name in (*covariates, *as_list(task.parameters["series"])):
+        if name in (layout.time, layout.value) or (name in ("time", "value") and name in covariates):
+            raise InputError(
+                f"{quoted(name)} is the name of a point's time or value; choose or rename another column"
+            )
+    _series(task, subject)
+
+
+def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
+    every, horizon = _series(task, subject), task.parameters["horizon"]
+    length = task.parameters["window"] or int(
+        np.clip(np.median([len(each.points) for each in every]) // 2, 1, _WINDOW)
+    )
+    starts = [range(max(each.first, length), len(each.points) - horizon + 1) for each in every]
+    if not any(starts):
+        raise NotApplicableError(
+            f"no series is long enough for a window of {length:,} and a horizon of {horizon:,}"
+        )
+    if short := sum(not each for each in starts):
+        task.note(f"{short:,} of the {len(every):,} series are too short for a window, and made no case.")
+    stride = task.parameters["stride"] or -(-sum(map(len, starts)) // _WINDOWS)
+    task.facts["windows"] = {"window": length, "horizon": horizon, "stride": stride}
+    holed = 0
+    for series, places in zip(every, starts, strict=True):
+        known = [value for value in series.training if value is not None] or [0.0]
+        steps = [abs(b - a) for a, b in pairwise(series.training) if a is not None and b is not None]
+        for start in places[::stride]:
+            history, future = series.points[start - length : start], series.points[start : start + horizon]
+            if any(point["value"] is None for point in (*history, *future)):
+                holed += 1
+                continue
+            sample = {
+                "history": history,
+                "horizon": horizon,
+                "future": [{k: v for k, v in point.items() if k != "value"} for point in future],
+            }
+            if series.key:
+                sample["series"] = list(series.key) if len(series.key) > 1 else series.key[0]
+            yield Window(
+                sample,
+                [point["value"] for point in future],
+                sum(steps) / max(len(steps), 1),
+                max(known) - min(known),
+            )
+    if holed:
+        task.note(f"{counted(holed, 'window')} had a missing value, and made no case.")
+
+
+def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
+    """The task may be of a tester that lacks the parameters of windows."""
+    usual = defaults(PARAMETERS)
+    for window in windows(replace(task, parameters={**usual, **task.parameters}), subject):
+        return [window.sample]
+    raise NotApplicableError("every window has a missing value")
+
+
+def _series(task: Task, subject: SeriesSubject) -> list[_Series]:
+    """With test data, forecasts are of its points, and a history reaches back into the training data."""
+    training = _split(task, subject, subject.data)
+    tested = training if subject.test_data is None else _split(task, subject, subject.test_data)
+    found = []
+    for name, points in tested.items():
+        before = [point for place, point in training.get(name, ()) if place < points[0][0]]
+        values = [point["value"] for _, point in training.get(name, points)]
+        found.append(_Series(name, before + [point for _, point in points], len(before), values))
+    return found
+
+
+def _twice(table: Timed, row: int, keys: Sequence[str], values: Sequence[Any]) -> str:
+    found = f"{table.name} has the time {table.times[row]} twice"
+    if not keys:
+        return f'{found}; delete one, or name the columns that tell series apart, as in series = ["COLUMN"]'
+    where = " and ".join(f"{name} is {shown(value)}" for name, value in zip(keys, values, strict=True))
+    example = json.dumps([*keys, "COLUMN"], ensure_ascii=False)
+    return f"{found} where {where}; delete one, or name more columns, as in series = {example}"
+
+
+def _split(task: Task, subject: SeriesSubject, table: Timed) -> dict[Any, Sequence[tuple[float, Point]]]:
+    frame, keys = table.frame, as_list(task.parameters["series"])
+    cells = {"time": table.times, "value": frame[subject.layout.value].cells()} | {
+        name: frame[name].cells() for name in task.parameters["covariates"]
+    }
+    names = list(map(tuple, frame.only(keys).rows())) if keys else [()] * len(frame)
+    series: dict[Any, list[tuple[float, Point]]] = defaultdict(list)
+    for row in sorted(range(len(frame)), key=table.places.__getitem__):
+        points = series[names[row]]
+        if points and points[-1][0] == table.places[row]:
+            raise InputError(_twice(table, row, keys, names[row]))
+        points.append((table.places[row], {name: each[row] for name, each in cells.items()}))
+    return dict(series)

@@ -1,0 +1,72 @@
+"""What the rewriters of English share: parse, propose, guard the meaning, and ask the language model."""
+
+from collections.abc import Callable, Sequence
+
+from spacy.tokens import Doc
+
+from verifier.testing.language import meaning
+from verifier.testing.language.models.toolkit import Toolkit, toolkit
+from verifier.testing.language.rewriting import Rewritten, Settings, Source, outcome
+
+LONGEST = 1000
+"""Characters. A longer text is skipped."""
+
+Proposals = Sequence[Sequence[str]] | None
+"""None if the text lacks the construction. Of each group of alternatives, the likeliest is kept."""
+
+
+def by_rule(
+    propose: Callable[[Doc, Toolkit], Proposals],
+    most_loss: float,
+    sources: Sequence[Source],
+    settings: Settings,
+) -> list[Rewritten]:
+    tools = toolkit(settings.where)
+    proposals = [
+        None if not is_english(text) else [] if len(text) > LONGEST else propose(tools.parse(text), tools)
+        for text, _ in sources
+    ]
+    return checked(sources, proposals, most_loss, settings)
+
+
+def checked(
+    sources: Sequence[Source], proposals: Sequence[Proposals], most_loss: float, settings: Settings
+) -> list[Rewritten]:
+    """`most_loss` is how much less likely than its text, in nats, a rewrite may be."""
+    tools = toolkit(settings.where)
+    guarded = [
+        [
+            [each for each in group if _is_faithful(source, each, tools)]
+            for group in (groups or ())[: settings.variants]
+        ]
+        for source, groups in zip(sources, proposals, strict=True)
+    ]
+    pairs = [
+        (s.text, each)
+        for s, groups in zip(sources, guarded, strict=True)
+        for group in groups
+        for each in group
+    ]
+    losses = dict(zip(pairs, tools.losses(pairs), strict=True))
+    results = []
+    for source, proposed, groups in zip(sources, proposals, guarded, strict=True):
+        best = [min((losses[source.text, each], each) for each in group) for group in groups if group]
+        fluent = [each for loss, each in best if loss <= most_loss]
+        unmade = Rewritten("ineligible" if proposed is None else "skipped")
+        results.append(outcome(source, fluent, settings.variants) if proposed else unmade)
+    return results
+
+
+def is_english(text: str) -> bool:
+    """As far as its letters show."""
+    letters = [character for character in text[:LONGEST] if character.isalpha()]
+    return len(letters) > 1 and sum(map(str.isascii, letters)) > 0.9 * len(letters) and _is_unicode(text)
+
+
+def _is_unicode(text: str) -> bool:
+    """JSON can hold half of a surrogate pair, which the parser cannot."""
+    return text.encode(errors="ignore").decode() == text
+
+
+def _is_faithful(source: Source, rewrite: str, tools: Toolkit) -> bool:
+    return source.is_kept_in(rewrite) and not meaning.lost(tools.parse(source.text), rewrite, tools.valences)

@@ -1,0 +1,162 @@
+"""Agreement, verb forms and contractions, on the parser's tokens."""
+
+from typing import Literal
+
+from lemminflect import getAllLemmas, getInflection
+from spacy.tokens import Span, Token
+
+from verifier.testing.language.splices import Splice, cased
+
+Person = Literal["I", "it", "they"]
+"""The pronoun that a subject agrees like."""
+
+SUBJECTS = ("nsubj", "nsubjpass", "expl", "csubj", "csubjpass")
+AUXILIARIES = ("aux", "auxpass")
+FINITE = ("VBZ", "VBP", "VBD", "MD")
+NOT = ("n't", "n\u2019t", "nt")
+
+_PLURAL = {"we", "us", "you", "they", "them", "these", "those", "both", "many", "few", "several", "people"}
+_BE = {"I": ("am", "was"), "it": ("is", "was"), "they": ("are", "were")}
+_PARTICIPLES = {
+    "be": "been",
+    "get": "got",
+    "bear": "borne",
+    "prove": "proved",
+    "show": "shown",
+    "wake": "woken",
+}
+
+
+def child(token: Token, *relations: str) -> Token | None:
+    return next((each for each in token.children if each.dep_ in relations), None)
+
+
+def children(token: Token, *relations: str) -> list[Token]:
+    return [each for each in token.children if each.dep_ in relations]
+
+
+def phrase(token: Token) -> Span:
+    return token.doc[token.left_edge.i : token.right_edge.i + 1]
+
+
+def verb_of(finite: Token) -> Token:
+    """The verb that heads the clause of a finite verb."""
+    return finite.head if finite.dep_ in AUXILIARIES else finite
+
+
+def subject_of(verb: Token) -> Token | None:
+    """A joined verb shares that of the one before."""
+    own = child(verb, *SUBJECTS)
+    return subject_of(verb.head) if own is None and verb.dep_ == "conj" else own
+
+
+def person_of(noun: Token) -> Person:
+    if noun.lower_ in ("who", "which", "that") and noun.head.dep_ == "relcl":
+        return person_of(noun.head.head)
+    if noun.dep_ == "expl" and (thing := child(noun.head, "attr")) is not None:
+        return person_of(thing)
+    if noun.lower_ in ("all", "some", "most", "lot", "lots", "any", "none", "half") and (
+        of := child(noun, "prep")
+    ):
+        return person_of(whole) if (whole := child(of, "pobj")) is not None else "it"
+    is_joined = child(noun, "conj") is not None and any(each.lower_ in ("and", "&") for each in noun.children)
+    if is_joined or noun.tag_ in ("NNS", "NNPS") or noun.lower_ in _PLURAL:
+        return "they"
+    return "I" if noun.lower_ in ("i", "me") else "it"
+
+
+def lemma_of(verb: Token) -> str:
+    """The parser takes every 's for "is", and leaves some contractions as they are."""
+    word = verb.lower_.lstrip("'\u2019")
+    if word == "s":
+        is_perfect = (verb.dep_ == "aux" and verb.head.tag_ == "VBN") or verb.nbor(
+            int(verb.i + 1 < len(verb.doc))
+        ).lower_ == "been"
+        return "have" if is_perfect else "be"
+    if word == "d" and verb.head.tag_ in ("VBN", "VBD") and len(children(verb.head, *AUXILIARIES)) == 1:
+        return "have"
+    short = {"m": "be", "re": "be", "ve": "have", "ll": "will", "wo": "will", "ca": "can", "d": "would"}
+    return short.get(word) or verb.lemma_.lower()
+
+
+def is_verb(token: Token) -> bool:
+    """Whether a dictionary agrees with the parser, which takes misspelt words for verbs."""
+    known = getAllLemmas(token.lower_)
+    return token.pos_ == "AUX" or lemma_of(token) in (
+        *known.get("VERB", ()),
+        *known.get("AUX", ()),
+        "be",
+        "have",
+    )
+
+
+def finite(lemma: str, person: Person, *, past: bool) -> str:
+    if lemma == "be":
+        return _BE[person][past]
+    if lemma in ("can", "will"):
+        return {"can": "could", "will": "would"}[lemma] if past else lemma
+    return str(getInflection(lemma, "VBD" if past else "VBZ")[0]) if past or person == "it" else lemma
+
+
+def participle(lemma: str) -> str:
+    return _PARTICIPLES.get(lemma) or str(getInflection(lemma, "VBN")[0])
+
+
+def negated(auxiliary: str) -> str:
+    return {"am": "am not", "will": "won't", "can": "can't"}.get(auxiliary, f"{auxiliary}n't")
+
+
+def replaced(token: Token, new: str) -> Splice:
+    """A contraction before the word is spelt out, and one after it is made to fit."""
+    end, doc = token.idx + len(token), token.doc
+    if not token.whitespace_ and token.i + 1 < len(doc) and doc[token.i + 1].lower_ in NOT:
+        first, _, rest = new.partition(" ")
+        new, end = f"{negated(first)} {rest}".strip(), end + len(doc[token.i + 1])
+    is_attached = token.i > 0 and not doc[token.i - 1].whitespace_ and doc[token.i - 1].text[-1].isalnum()
+    return Splice(token.idx, end, f" {new}" if is_attached else cased(new, token.text))
+
+
+def after(token: Token, words: str) -> Splice:
+    end = token.idx + len(token)
+    return Splice(end, end, f" {words}")
+
+
+def is_inverted(finite_verb: Token) -> bool:
+    subject = child(verb_of(finite_verb), *SUBJECTS)
+    return subject is not None and subject.i > finite_verb.i
+
+
+def following(auxiliary: str, lemma: str) -> str:
+    """The form that a verb takes after an auxiliary of an active clause."""
+    if auxiliary == "be":
+        return str(getInflection(lemma, "VBG")[0])
+    return participle(lemma) if auxiliary == "have" else lemma
+
+
+def substituted(old: Token, word: str) -> list[Splice]:
+    """With "a" or "an" to fit."""
+    splices = [Splice(old.idx, old.idx + len(old), cased(word, old.text))]
+    if old.i and (article := old.nbor(-1)).lower_ in ("a", "an"):
+        has_vowel = word.startswith((*"aeiou", "honest")) and not word.startswith(
+            ("use", "usu", "uniq", "eu")
+        )
+        splices.append(
+            Splice(article.idx, article.idx + len(article), cased("an" if has_vowel else "a", article.text))
+        )
+    return splices
+
+
+def inflected_like(word: Token, model: Token) -> str | None:
+    if word.tag_ == model.tag_:
+        return word.lower_
+    forms = getInflection(lemma_of(word), model.tag_, inflect_oov=False) if word.pos_ == "VERB" else ()
+    return str(forms[0]) if forms else None
+
+
+def is_quoted(token: Token) -> bool:
+    """In quotation marks, or between capitals as in a title, its words are not the writer's own."""
+    beside = [token.doc[place] for place in (token.i - 1, token.i + 1) if 0 <= place < len(token.doc)]
+    is_title = len(beside) == 2 and all(
+        each.is_title and not each.is_sent_start and each.text != "I" for each in beside
+    )
+    return is_title or sum(map(token.doc.text[: token.idx].count, '"\u201c\u201d')) % 2 == 1

@@ -1,0 +1,120 @@
+"""Finds the clauses that name both who acts and what is acted on."""
+
+from typing import NamedTuple
+
+from spacy.tokens import Span, Token
+
+from verifier.testing.language import grammar
+from verifier.testing.language.grammar import child, children, lemma_of, phrase
+
+_NO_PASSIVE = {
+    "be", "have", "get", "lack", "cost", "fit", "suit", "resemble", "mean", "become", "weigh", "last",
+    "equal", "seem", "let", "suck", "want", "contain", "own", "possess", "deserve", "miss",
+}  # fmt: skip
+OBJECTIVE = {"i": "me", "we": "us", "he": "him", "she": "her", "they": "them"}
+NOMINATIVE = {"me": "I", "us": "we", "him": "he", "her": "she", "them": "they"}
+CAUSATIVE = ("help", "let", "make", "watch", "hear")
+FOR_A_PURPOSE = (
+    "use",
+    "make",
+    "charge",
+    "pay",
+    "take",
+    "choose",
+    "recommend",
+    "blame",
+    "thank",
+    "contact",
+    "call",
+    "ask",
+)
+"""After these, "for", "of" and "about" belong to the verb."""
+MODALS = ("can", "will", "would", "could", "should", "must", "may", "might", "shall")
+
+
+class Clause(NamedTuple):
+    verb: Token
+    subject: Span
+    other: Span
+    """The object, or the agent of a passive."""
+    chain: list[Token]
+    """The auxiliaries and adverbs, in order."""
+    span: Span
+    """From the first to the last of all those."""
+
+    @property
+    def auxiliaries(self) -> list[Token]:
+        return [each for each in self.chain if each.dep_ in grammar.AUXILIARIES]
+
+    @property
+    def is_fronted(self) -> bool:
+        """As in "which cards do you take" and "the fee that I paid"."""
+        return self.other.start < self.subject.start
+
+    @property
+    def is_passive(self) -> bool:
+        return self.subject.root.dep_ == "nsubjpass"
+
+
+def roles_of(verb: Token) -> tuple[Token, Token] | None:
+    """Of a finite clause. With two objects, the first is the one that a passive is about."""
+    first = next(iter(children(verb, *grammar.AUXILIARIES)), verb)
+    is_bare = first == verb and verb.dep_ == "ccomp" and lemma_of(verb.head) in CAUSATIVE
+    if verb.pos_ != "VERB" or lemma_of(verb) in _NO_PASSIVE or first.tag_ not in grammar.FINITE or is_bare:
+        return None
+    subject, other = child(verb, "nsubj"), child(verb, "dobj")
+    if other is not None and (given := child(verb, "dative")) is not None and verb.i < given.i < other.i:
+        other = given
+    if (by := child(verb, "agent")) is not None:
+        subject, other = child(verb, "nsubjpass"), child(by, "pobj")
+    return None if subject is None or other is None or other.pos_ in ("ADJ", "ADV") else (subject, other)
+
+
+def clause_of(verb: Token, subject: Token, other: Token) -> Clause | None:
+    """None unless the parts stand side by side in the usual order, with nothing between them."""
+    moved = phrase(other)
+    # The parser often hangs on the verb what belongs to the object, as in "find the code for my card".
+    for each in children(verb, "prep") if other.dep_ == "dobj" and other.pos_ == "NOUN" else ():
+        if (
+            each.i == moved.end > verb.i
+            and each.lower_ in ("for", "of", "about")
+            and _is_thing(child(each, "pobj"))
+            and lemma_of(verb) not in FOR_A_PURPOSE
+        ):
+            moved = verb.doc[moved.start : each.right_edge.i + 1]
+    start = min(each.left_edge.i for each in (subject, other, *children(verb, *grammar.AUXILIARIES)))
+    chain = [each for each in children(verb, "aux", "auxpass", "neg", "advmod") if start <= each.i < verb.i]
+    kept = [each for thing in children(verb, "dobj") if other.dep_ == "dative" for each in thing.subtree]
+    parts = {verb, *chain, *subject.subtree, *moved, *kept, *children(verb, "prt", "agent")}
+    end = max(each.i for each in parts) + 1
+    if verb.i < subject.i or len(parts) != end - start or min(each.i for each in parts) != start:
+        return None
+    if subject.i < other.i < verb.i or any(each.left_edge != each.right_edge for each in chain):
+        return None
+    return Clause(verb, phrase(subject), moved, chain, verb.doc[start:end])
+
+
+def _is_thing(noun: Token | None) -> bool:
+    return noun is not None and noun.pos_ != "PRON" and noun.ent_type_ not in ("DATE", "TIME", "MONEY")
+
+
+def trailing_of(clause: Clause) -> Span:
+    """A second object, and short phrases such as "back" or "to a friend", which read better before the agent."""
+    start = clause.other.end if clause.other.root.dep_ == "dative" else clause.span.end
+    end = clause.span.end
+    phrases = [each for each in children(clause.verb, "advmod", "prep") if each.i >= end]
+    for each in () if clause.is_passive else phrases:
+        part = phrase(each)
+        is_plain = len(part) <= 6 and not any(
+            e.is_punct or e.is_space or e.pos_ in ("VERB", "AUX") for e in part
+        )
+        if (
+            part.start == end
+            and is_plain
+            and each.lower_ not in ("by", "too", "though", "yet", "please", "since")
+        ):
+            end = part.end
+        elif each.dep_ == "prep" and phrases[0].dep_ == "prep":
+            end = clause.span.end
+            break
+    return clause.verb.doc[start:end]

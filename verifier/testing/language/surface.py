@@ -1,0 +1,43 @@
+"""What typos and noise share: a few small changes at random places, on any script."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from verifier.testing.language.rewriting import Rewritten, Settings, Source, outcome
+from verifier.testing.language.splices import Splice, spliced
+
+_CODE = re.compile(r"[\d@#/_\\]")
+_TRIES = 4
+
+
+def free(source: Source, splices: Sequence[Splice]) -> list[Splice]:
+    """Those that leave alone what must be kept, and numbers, addresses and the like."""
+    text, held = source.text, bytearray(len(source.text) + 1)
+    spans = [found.span() for part in source.keep for found in re.finditer(re.escape(part), text)]
+    for found in re.finditer(r"[!-~]+", text):
+        spans += [(found.start(), found.start() + len(found[0].rstrip(".,!?;")))] * bool(
+            _CODE.search(found[0])
+        )
+    for start, end in spans:
+        held[start:end] = b"\1" * (end - start)
+    return [each for each in splices if not any(held[each.start : each.end])]
+
+
+def varied(
+    source: Source, places: Sequence[Splice], change: Callable[[Splice], Splice | None], settings: Settings
+) -> Rewritten:
+    """Each variant has `level` changes that do not touch, or as many as there is room for."""
+    if not places:
+        return Rewritten("ineligible")
+    texts = []
+    for _ in range(_TRIES * settings.variants):
+        chosen: list[Splice] = []
+        for number in settings.rng.permutation(len(places))[: _TRIES * settings.level]:
+            place = places[number]
+            is_apart = all(place.end < other.start or other.end < place.start for other in chosen)
+            if is_apart and len(chosen) < settings.level and (splice := change(place)) is not None:
+                chosen.append(splice)
+        texts.append(spliced(source.text, chosen))
+        if len(outcome(source, texts, settings.variants).texts) == settings.variants:
+            break
+    return outcome(source, texts, settings.variants)

@@ -1,0 +1,202 @@
+"""Finding and opening a store, and transactions on it."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from frontends.errors import InputError
+from frontends.extras import require
+from verifier.testing.store import upgrading
+
+VARIABLE = "VERIFY_STORE"
+DEFAULT = Path(".verify", "store.sqlite")
+
+_PATIENCE = 60
+_FORMS = "give a file's name, sqlite:///FILE or postgresql://USER@HOST/DATABASE"
+
+
+class StoreError(OSError):
+    """The database failed. The message is one line, and holds no password."""
+
+
+class NoStoreError(InputError):
+    """Nothing was ever stored there."""
+
+
+class Database:
+    """Any thread may use it."""
+
+    def __init__(self, url: sa.URL) -> None:
+        self._is_file, self._password = (
+            url.get_backend_name() == "sqlite",
+            url.password or url.query.get("password"),
+        )
+        self.name = (
+            str(url.database)
+            if self._is_file
+            else url.set(drivername="postgresql", query={}).render_as_string()
+        )
+        self._writing = threading.Lock()
+        options = (
+            {"timeout": _PATIENCE}
+            if self._is_file
+            else {"connect_timeout": url.query.get("connect_timeout", 10), "client_encoding": "utf8"}
+        )
+        if not self._is_file:
+            require("postgres")
+        self.is_read_only = self._is_file and _is_read_only(file := Path(self.name).resolve())
+        # Another user may write meanwhile, so each transaction on a read-only file opens it anew.
+        pool: dict[str, Any] = (
+            {"creator": partial(_read_only_connection, file), "poolclass": sa.NullPool}
+            if self.is_read_only
+            else {"connect_args": options, "max_overflow": -1, "pool_pre_ping": not self._is_file}
+        )
+        self._engine = sa.create_engine(url, hide_parameters=True, **pool)
+        if self._is_file:
+            sa.event.listen(self._engine, "connect", _set_up_sqlite)
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        """All its statements see the store at one moment."""
+        with self._translated(), self._engine.connect() as connection:
+            if self._is_file:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def writing(self, *, alone: bool = False) -> Iterator[sa.Connection]:
+        """All of it is stored, or none. With `alone`, no other process is in such a transaction meanwhile."""
+        if self.is_read_only:
+            raise InputError(
+                f"the store {self.name} or its folder is read-only, so nothing can be added to it; copy it to "
+                "a place that you can write to, or name another with --store"
+            )
+        with self._writing, self._translated(), self._engine.begin() as connection:
+            if self._is_file:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            elif alone:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(0x7665_7269_6679)))
+            yield connection
+
+    def prepare(self, *, create: bool) -> None:
+        with self.reading() as connection:
+            found = upgrading.revision(connection, self.name)
+        if found is None and not create:
+            raise NoStoreError(f"{self.name} holds no runs; run `verify test SUITE.toml` first")
+        if found is None and self._is_file and not self.is_read_only:
+            self._let_readers_in()
+        if not upgrading.is_current(found):
+            with self.writing(alone=True) as connection:
+                upgrading.upgrade(connection, self.name)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _let_readers_in(self) -> None:
+        """With a write-ahead log, readers and the writer never wait for each other. The switch itself does not wait."""
+        for _ in range(100):
+            with suppress(sqlite3.OperationalError), closing(self._engine.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA journal_mode = WAL")
+                return
+            time.sleep(0.02)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            cause = " ".join(str(error.orig).split())[:300]
+            if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+                raise InputError(f"{self.name} is not a store; {_FORMS}") from None
+            cause = cause.replace(str(self._password), "***") if self._password else cause
+            raise StoreError(f"the store {self.name} failed: {cause}") from None
+
+
+@contextmanager
+def opened(address: str | os.PathLike[str] | None, *, create: bool = False) -> Iterator[Database]:
+    """Without an address, that of the environment, or else the file under the working folder."""
+    url = _url(address)
+    if url.get_backend_name() == "sqlite":
+        _find(Path(str(url.database)), create)
+    with closing(Database(url)) as database:
+        database.prepare(create=create)
+        yield database
+
+
+def file_of(address: str | None) -> str | None:
+    url = _url(address)
+    return url.database if url.get_backend_name() == "sqlite" else None
+
+
+def _url(given: str | os.PathLike[str] | None) -> sa.URL:
+    address = os.fspath(given or os.environ.get(VARIABLE) or DEFAULT)
+    if "://" not in address:
+        if "password=" in address or "\0" in address:
+            raise InputError(f"the store's address cannot be read; {_FORMS}")
+        return sa.URL.create("sqlite", database=os.path.expanduser(address))
+    try:
+        url = sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        raise InputError(f"the store's address cannot be read; {_FORMS}") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        if "@" in (url.host or ""):
+            raise InputError("the store's password has an @; write it as %40")
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:") or url.host:
+        raise InputError(f"a store cannot be kept at that {url.get_backend_name()} address; {_FORMS}")
+    return sa.URL.create("sqlite", database=url.database)
+
+
+def _find(path: Path, create: bool) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"the store {path} is not a file; {_FORMS}")
+    if not path.exists() and not create:
+        raise NoStoreError(
+            f"there is no store at {path}; run `verify test SUITE.toml` first, or name one with --store"
+        )
+    try:
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path == DEFAULT:
+                path.with_name(".gitignore").write_text("*\n")  # cases hold rows of the data
+    except OSError as error:
+        raise InputError(
+            f"cannot make the store {path}: {error.strerror}; name another with --store"
+        ) from None
+
+
+def _is_read_only(file: Path) -> bool:
+    """A writer needs the folder too, for the write-ahead log."""
+    return not all(os.access(each, os.W_OK) for each in (file, file.parent) if each.exists())
+
+
+def _read_only_connection(file: Path) -> sqlite3.Connection:
+    """SQLite would make a write-ahead log and its index even to read, and here it must make no file.
+
+    Without a log the file holds everything, and is read as immutable. A log holds the latest transactions, so it is
+    never passed over. If its index was not copied with it, exclusive mode builds one in memory.
+    """
+    has_log, has_index = (Path(f"{file}-{ending}").exists() for ending in ("wal", "shm"))
+    how = "" if has_log and has_index else "&vfs=unix-none" if has_log else "&immutable=1"
+    connection = sqlite3.connect(
+        f"{file.as_uri()}?mode=ro{how}", _PATIENCE, uri=True, check_same_thread=False
+    )
+    if has_log and not has_index:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return connection
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.isolation_level = None  # transactions are begun explicitly
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = NORMAL")

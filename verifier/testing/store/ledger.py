@@ -1,0 +1,209 @@
+"""The cases and results of one run. After any transaction here, the store is consistent and the run can go on."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from math import isfinite
+from typing import Any
+
+import sqlalchemy as sa
+
+from verifier.testing.blackbox.intervals import Estimate
+from verifier.testing.blackbox.results import Counts, Status
+from verifier.testing.blackbox.tester import Case, Executed, Limit
+from verifier.testing.store.database import Database
+from verifier.testing.store.tables import COUNTS, cases, measurements, results, runs
+
+_PAGE = 1000
+_WHOLE = sa.select(
+    results.c.number, *cases.c["samples", "reference"], *results.c["predictions", "outcome", "explanation"]
+).select_from(results.join(cases))
+
+
+def counts_of(row: Any) -> Counts:
+    return Counts(row.generated, row.passed + row.failed + row.errored, row.passed, row.failed, row.errored)
+
+
+class Ledger:
+    def __init__(self, database: Database, run: int) -> None:
+        self._database, self.run, self._since = database, run, time.monotonic()
+        row = self._row()
+        self.stage: str = row.stage
+        self.facts: dict[str, Any] = row.facts
+        self.parameters: dict[str, Any] = row.parameters
+        self.limits = [Limit(**each) for each in row.limits]
+        self._generated: int = row.generated
+
+    @property
+    def counts(self) -> Counts:
+        return counts_of(self._row())
+
+    def drop_cases(self) -> None:
+        """Those of a generation that was cut short."""
+        with self._database.writing() as connection:
+            connection.execute(cases.delete().filter_by(run_id=self.run))
+            self._update(connection, generated=0)
+        self._generated = 0
+
+    def add_cases(self, new: Sequence[Case]) -> None:
+        numbered = enumerate(new, self._generated + 1)
+        rows = [
+            {"run_id": self.run, "number": number, "samples": case.samples, "reference": case.reference}
+            for number, case in numbered
+        ]
+        with self._database.writing() as connection:
+            connection.execute(cases.insert(), rows)
+            self._update(connection, generated=self._generated + len(rows))
+        self._generated += len(rows)
+
+    def close_cases(self, facts: Mapping[str, Any]) -> None:
+        with self._database.writing() as connection:
+            self._update(connection, stage="executing", facts=facts)
+        self.stage = "executing"
+
+    def add_results(self, done: Sequence[Executed]) -> None:
+        rows = [
+            {
+                "run_id": self.run,
+                "number": each.number,
+                "outcome": each.outcome,
+                "predictions": each.predictions,
+                "explanation": each.explanation,
+            }
+            for each in done
+        ]
+        tally = Counter(str(each.outcome) for each in done)
+        with self._database.writing() as connection:
+            connection.execute(results.insert(), rows)
+            self._update(connection, **{name: runs.c[name] + tally[name] for name in COUNTS[1:]})
+
+    def explain(self, explanations: Mapping[int, Mapping[str, Any]]) -> None:
+        with self._database.writing() as connection:
+            for number, explanation in explanations.items():
+                connection.execute(
+                    results.update().filter_by(run_id=self.run, number=number).values(explanation=explanation)
+                )
+
+    def end(
+        self,
+        status: Status,
+        summary: Mapping[str, Any],
+        metrics: Mapping[str, Estimate],
+        *,
+        is_done: bool = True,
+    ) -> None:
+        with self._database.writing() as connection:
+            self._set_metrics(connection, metrics)
+            self._update(connection, status=status, summary=summary, **{"stage": "done"} if is_done else {})
+
+    def add_metrics(self, metrics: Mapping[str, Estimate]) -> None:
+        with self._database.writing(alone=True) as connection:
+            rows = connection.execute(
+                sa.select(measurements).filter_by(run_id=self.run).order_by(measurements.c.position)
+            )
+            self._set_metrics(
+                connection,
+                {row.name: Estimate(row.value, row.lower, row.upper) for row in rows} | dict(metrics),
+            )
+
+    def pending(self) -> Iterator[Executed]:
+        """The cases without a result, which have no predictions yet."""
+        answered = sa.exists().where(results.c.run_id == self.run, results.c.number == cases.c.number)
+        query = sa.select(cases.c.number, cases.c.samples, cases.c.reference).where(
+            cases.c.run_id == self.run, ~answered
+        )
+        return (
+            Executed(number, samples, reference, ())
+            for number, samples, reference in self._paged(query, cases.c.number)
+        )
+
+    def executed(
+        self, outcomes: Sequence[str] = (), *, skip: int = 0, most: int | None = None
+    ) -> Iterator[Executed]:
+        """In order. By default, of every outcome."""
+        chosen = [results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)]
+        after = 0
+        if skip:
+            with self._database.reading() as connection:
+                last = connection.scalar(
+                    sa.select(results.c.number)
+                    .where(*chosen)
+                    .order_by(results.c.number)
+                    .offset(skip - 1)
+                    .limit(1)
+                )
+            after = self._generated if last is None else last
+        return map(Executed._make, self._paged(_WHOLE.where(*chosen), results.c.number, after, most))
+
+    def page(
+        self, outcomes: Sequence[str], text: str, *, before: int | None, after: int, most: int
+    ) -> list[Executed]:
+        """The first cases after a number, or the last before one, whose samples or explanation hold the text."""
+        number = results.c.number
+        query = _WHOLE.where(
+            results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)
+        )
+        if text:
+            stored = json.dumps(text)[1:-1]
+            columns = (sa.type_coerce(each, sa.Text) for each in (results.c.explanation, cases.c.samples))
+            query = query.where(sa.or_(*(each.icontains(stored, autoescape=True) for each in columns)))
+        query = (
+            query.where(number > after).order_by(number)
+            if before is None
+            else query.where(number < before).order_by(number.desc())
+        )
+        with self._database.reading() as connection:
+            return sorted(
+                map(Executed._make, connection.execute(query.limit(most))), key=lambda case: case.number
+            )
+
+    def report(self, message: str) -> None:
+        """How far the run is, until it has a status. An empty message takes back the last."""
+        with self._database.writing() as connection:
+            connection.execute(
+                runs.update()
+                .filter_by(id=self.run, status=None)
+                .values(summary={"message": message} if message else None)
+            )
+
+    def _paged(
+        self, query: sa.Select[Any], number: sa.Column[int], after: int = 0, most: int | None = None
+    ) -> Iterator[Any]:
+        """Each page is a transaction of its own, so that a slow reader holds nothing up."""
+        left = float("inf") if most is None else most
+        while left > 0:
+            size = int(min(left, _PAGE))
+            with self._database.reading() as connection:
+                rows = connection.execute(query.where(number > after).order_by(number).limit(size)).all()
+            yield from rows
+            if len(rows) < size:
+                return
+            after, left = rows[-1].number, left - size
+
+    def _row(self) -> Any:
+        with self._database.reading() as connection:
+            return connection.execute(sa.select(runs).filter_by(id=self.run)).one()
+
+    def _update(self, connection: sa.Connection, **values: Any) -> None:
+        before, self._since = self._since, time.monotonic()
+        connection.execute(
+            runs.update()
+            .filter_by(id=self.run)
+            .values(seconds=runs.c.seconds + (self._since - before), **values)
+        )
+
+    def _set_metrics(self, connection: sa.Connection, metrics: Mapping[str, Estimate]) -> None:
+        connection.execute(measurements.delete().filter_by(run_id=self.run))
+        for position, (name, estimate) in enumerate(metrics.items()):
+            numbers = {
+                part: float(value) if value is not None and isfinite(value) else None
+                for part, value in {
+                    "value": estimate.value,
+                    "lower": estimate.lower,
+                    "upper": estimate.upper,
+                }.items()
+            }
+            connection.execute(
+                measurements.insert(), {"run_id": self.run, "position": position, "name": name, **numbers}
+            )

@@ -1,0 +1,18 @@
+"""Projects, which may exist before their first run."""
+
+from verifier.testing.store import properties, tables
+from verifier.testing.store.database import Database
+
+
+def names(database: Database) -> dict[int, str]:
+    """By number, oldest first."""
+    with database.reading() as connection:
+        return {
+            row.id: row.name
+            for row in connection.execute(tables.projects.select().order_by(tables.projects.c.id))
+        }
+
+
+def found_or_added(database: Database, name: str) -> int:
+    with database.writing(alone=True) as connection:
+        return properties.found_or_added(connection, tables.projects, name=name)

@@ -1,0 +1,121 @@
+"""Two collections side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.testing.blackbox.gates import SIDES
+from verifier.testing.blackbox.results import SCHEMA, Collection, Run
+from verifier.testing.store import history
+from verifier.testing.store.database import Database
+from verifier.testing.store.ledger import Ledger
+from verifier.testing.suites import matching, stored
+from verifier.testing.suites.kinds import KINDS
+from verifier.testing.suites.network import questions
+
+_SETTING = ("project", "subject", "type", "model", "what_if", "seed", "confidence")
+
+
+def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collection]:
+    """One collection, by default the last, goes with the one that it replays, or else with its subject's one before."""
+    if len(numbers) > 2:
+        raise InputError(f"{len(numbers)} collections were given; compare two at a time")
+    after = stored.chosen(database, numbers[-1] if numbers else None)
+    alike = history.numbers(database, project=after.project, subject=after.subject)
+    earlier = (
+        numbers[0]
+        if len(numbers) == 2
+        else after.replay_of or max((each for each in alike if each < after.collection), default=None)
+    )
+    if earlier is None:
+        raise InputError(
+            f"collection {after.collection} is the first of its subject; name another to compare it with"
+        )
+    return stored.chosen(database, earlier), after
+
+
+def comparison(database: Database, before: Collection, after: Collection) -> dict[str, Any]:
+    old, new = ({run.property: run for run in each.runs} for each in (before, after))
+    shared = [name for name in old if name in new]
+    moves = {
+        name: matching.transitions(
+            list(matching.marks(database, before, old[name])),
+            list(matching.marks(database, after, new[name])),
+        )
+        for name in shared
+    }
+    was, now = (_tested(database, each, shared) for each in (before, after))
+    return {
+        "schema": SCHEMA,
+        "before": before.collection,
+        "after": after.collection,
+        "differences": [
+            name for name in was if was[name] != now[name] and None not in (was[name], now[name])
+        ],
+        "runs": [_runs(name, old.get(name), new.get(name), moves.get(name, {})) for name in old | new],
+    }
+
+
+def _tested(database: Database, collection: Collection, properties: Sequence[str]) -> dict[str, Any]:
+    """All but the properties' settings, with None for what is not known. Files count by content, and not by name."""
+    given = history.configuration(database, collection.collection)
+    hashes: list[Any] = [file["sha256"] for file in collection.data]
+    if collection.type == "network":  # whose commands read the files themselves
+        runs = (run for name in properties for run in collection.runs if run.property == name)
+        results = [questions.result_of(Ledger(database, run._id).executed()) for run in runs]
+        hashes = [each and questions.data_hashes(each) for each in results]
+    keys = KINDS[collection.type].keys if collection.type in KINDS else ()
+    files = {each.name for each in keys if each.type == "file"}
+    return {name: getattr(collection, name) for name in _SETTING} | {
+        "model": (given.mark, {name: each for name, each in collection.model.items() if name != "onnx"}),
+        "data": None if None in hashes else hashes,
+        "data_settings": {name: each for name, each in given.settings.items() if name not in files},
+    }
+
+
+def _runs(
+    name: str, old: Run | None, new: Run | None, moves: Mapping[tuple[str, str], int]
+) -> dict[str, Any]:
+    """`cases` is about those with the same samples in both."""
+    metrics = [{} if run is None else dict(run.metrics) for run in (old, new)]
+    return {
+        "property": name,
+        "status": {
+            "before": None if old is None else old.status,
+            "after": None if new is None else new.status,
+        },
+        "metrics": {
+            each: _change(metrics[0].get(each), metrics[1].get(each)) for each in metrics[0] | metrics[1]
+        },
+        "parameters": list(changed_settings(old, new)) if old is not None and new is not None else [],
+        "cases": {
+            "shared": sum(moves.values()),
+            "fixed": moves.get(("failed", "passed"), 0),
+            "broken": moves.get(("passed", "failed"), 0),
+            "still_failing": moves.get(("failed", "failed"), 0),
+        },
+    }
+
+
+def changed_settings(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
+    """The parameters and gates that differ, with both values. Where a certificate is written changes nothing."""
+    before, after = ({**run.parameters, "certificate": None} for run in (old, new))
+    if old.gate and new.gate:
+        for settings, run in ((before, old), (after, new)):
+            ends = ((side, each.metric, getattr(each, side)) for each in run.gate for side in SIDES)
+            settings |= {f"{side}.{metric}": end for side, metric, end in ends}
+    # A column alone is the same as a list of it.
+    pairs = {name: (before.get(name), after.get(name)) for name in before | after}
+    return {
+        name: pair
+        for name, pair in pairs.items()
+        if pair[0] not in (pair[1], [pair[1]]) and [pair[0]] != pair[1]
+    }
+
+
+def _change(before: float | None, after: float | None) -> dict[str, float | None]:
+    return {
+        "before": before,
+        "after": after,
+        "change": None if before is None or after is None else after - before,
+    }

@@ -1,0 +1,171 @@
+"""One run: its cases are stored, then sent and judged in order, and at last summed up from the store."""
+
+import traceback
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
+
+from frontends.data.messages import listed
+from frontends.errors import InputError
+from verifier.testing.blackbox.concluding import conclusion
+from verifier.testing.blackbox.models.caller import Caller, CancelledError
+from verifier.testing.blackbox.results import Status
+from verifier.testing.blackbox.subject import Prediction, Sample
+from verifier.testing.blackbox.tester import Case, Executed, NotApplicableError, OutsideError, Tester
+from verifier.testing.store.database import StoreError
+from verifier.testing.store.ledger import Ledger
+from verifier.testing.suites.keys import as_keys
+from verifier.testing.suites.suite import Suite
+
+MOST_EXPLAINED = 200
+
+_STORED_AT_ONCE = 20_000
+_LEAST_CHUNK = 20
+"""Both in samples."""
+
+Item = TypeVar("Item", Case, Executed)
+
+
+class Execution:
+    def __init__(self, suite: Suite, tester: Tester, ledger: Ledger, caller: Caller) -> None:
+        self._subject, self._tester, self._ledger, self._caller = suite.subject, tester, ledger, caller
+        self._task = replace(suite.task(ledger.parameters, ledger.facts), limits=ledger.limits)
+        self._classes = suite.classes
+        self._latest: Sample = None
+        self._said = ""
+
+    def report(self) -> None:
+        """Stores what the model is waited for, or how far it is with the latest sample. Another thread calls it."""
+        doing = "" if self._latest is None else self._caller.model.doing(self._latest)
+        if (line := self._caller.waiting or doing) != self._said:
+            self._ledger.report(line)
+            self._said = line
+
+    def run(self) -> None:
+        """Whatever goes wrong with the tester or the model ends this run alone, with the cause in the store."""
+        try:
+            if lacking := [each for each in self._tester.needs if each not in self._caller.model.gets]:
+                raise NotApplicableError(f"it does not apply, since the model is given no {listed(lacking)}")
+            if self._ledger.stage == "generating":
+                self._generate()
+            self._execute()
+            self._explain()
+            self._conclude()
+        except (CancelledError, StoreError, MemoryError):
+            raise
+        except NotApplicableError as error:
+            self._give_up("inconclusive", str(error))
+        except InputError as error:
+            self._give_up("error", as_keys(str(error)), refused=True)
+        except OutsideError as error:
+            self._ledger.end("error", {"message": str(error), "notes": self._notes}, {}, is_done=False)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            cause = f"{type(error).__name__}: {error}, in {place.name} on line {place.lineno}"
+            self._give_up(
+                "error", f"internal failure ({self._caller.model.secrets.struck(cause)}); please report this"
+            )
+
+    @property
+    def _notes(self) -> list[str]:
+        return [*self._task.facts.get("notes", ()), *self._caller.notes]
+
+    def _give_up(self, status: Status, message: str, *, refused: bool = False) -> None:
+        if self._ledger.stage == "generating":
+            self._ledger.drop_cases()
+        self._ledger.end(status, {"message": message, "notes": self._notes, "refused": refused}, {})
+
+    def _generate(self) -> None:
+        assert self._subject is not None
+        self._ledger.drop_cases()
+        self._task.facts.update(self._subject.facts)
+        for chunk in _chunks(
+            self._tester.generate(self._task, self._subject, self._caller.predict), _STORED_AT_ONCE
+        ):
+            self._caller.loop.check()
+            self._ledger.add_cases(chunk)
+        self._ledger.close_cases(self._task.facts)
+
+    def _execute(self) -> None:
+        """Enough chunks are under way to keep every request busy while one waits to be tried again."""
+        caller = self._caller
+        under_way: deque[tuple[list[Executed], Future[list[Prediction]]]] = deque()
+        before: list[Sample] = []
+        try:
+            for chunk in _chunks(self._ledger.pending(), max(caller.batch_size, _LEAST_CHUNK)):
+                samples = [sample for case in chunk for sample in case.samples]
+                # Large cases that look at the same samples in different ways share the answers.
+                under_way.append(
+                    (chunk, under_way[-1][1] if under_way and samples == before else caller.start(samples))
+                )
+                before, self._latest = samples, samples[0]
+                while len(under_way) > 4 * caller.concurrency:
+                    self._record_one(under_way)
+            while under_way:
+                self._record_one(under_way)
+        finally:
+            for _, answers in under_way:
+                answers.cancel()
+
+    def _record_one(self, under_way: deque[tuple[list[Executed], Future[list[Prediction]]]]) -> None:
+        self._caller.loop.wait_for_any([answers for _, answers in under_way])
+        place = next(place for place, (_, answers) in enumerate(under_way) if answers.done())
+        chunk, answers = under_way[place]
+        del under_way[place]
+        self._ledger.add_results(self._judged(chunk, answers.result()))
+
+    def _judged(self, chunk: Sequence[Executed], predictions: Sequence[Prediction]) -> list[Executed]:
+        sound, errored, start = [], [], 0
+        for case in chunk:
+            own = predictions[start : start + len(case.samples)]
+            start += len(own)
+            if faults := [each["error"] for each in own if "error" in each]:
+                errored.append(Executed(*case[:3], own, "errored", {"text": faults[0]}))
+            else:
+                sound.append(Executed(*case[:3], own))
+        judgements = self._tester.judge(self._task, sound) if sound else []
+        return [
+            *errored,
+            *(Executed(*case[:4], *judgement) for case, judgement in zip(sound, judgements, strict=True)),
+        ]
+
+    def _explain(self) -> None:
+        if self._tester.explain and (
+            failures := list(self._ledger.executed(["failed"], most=MOST_EXPLAINED))
+        ):
+            # In a resumed run, some have been explained before, so all begin again from their judgements.
+            failures = self._judged(failures, [each for case in failures for each in case.predictions])
+            better = self._tester.explain(self._task, failures, self._caller.predict)
+            self._ledger.explain({case.number: each for case, each in zip(failures, better, strict=True)})
+
+    def _conclude(self) -> None:
+        tester, task, counts = self._tester, self._task, self._ledger.counts
+        if not counts.generated:
+            raise NotApplicableError("there was no case to test")
+        status, message, gate, measured = conclusion(
+            tester, task, counts, self._ledger.executed, self._caller.predict, self._classes
+        )
+        summary: dict[str, Any] = {
+            "message": message,
+            "gate": list(map(asdict, gate)),
+            "advice": (measured.advice or tester.declaration.advice or None) if status == "failed" else None,
+            "findings": list(map(asdict, measured.findings)),
+            "notes": [*self._notes, *measured.notes],
+        }
+        self._ledger.end(status, summary, measured.metrics)
+
+
+def _chunks(cases: Iterable[Item], most: int) -> Iterator[list[Item]]:
+    """Each has at most so many samples, or is one case."""
+    chunk: list[Item] = []
+    size = 0
+    for case in cases:
+        if chunk and size + len(case.samples) > most:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(case)
+        size += len(case.samples)
+    if chunk:
+        yield chunk

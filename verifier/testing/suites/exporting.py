@@ -1,0 +1,50 @@
+"""Stored cases as rows to retrain on, or whole."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from verifier.report.spreadsheets import inert
+from verifier.testing.blackbox.outside.contract import case_record
+from verifier.testing.blackbox.results import SCHEMA, Collection
+from verifier.testing.store.database import Database
+from verifier.testing.store.ledger import Ledger
+from verifier.testing.suites import stored
+
+
+def whole_cases(database: Database, collection: Collection, *, every: bool) -> Iterator[str]:
+    """A line of JSON for each failed case, or for every case."""
+    layout = stored.layout_of(database, collection)
+    for run in collection.runs:
+        heading = {"schema": SCHEMA, "collection": collection.collection, "property": run.property}
+        for case in Ledger(database, run._id).executed(() if every else ["failed"]):
+            yield json.dumps(heading | case_record(layout, case)) + "\n"
+
+
+def training_rows(database: Database, collection: Collection) -> Iterator[str]:
+    """The lines of a CSV file: each sample of a failure with the answer that it should have got, once."""
+    names: list[str] = []
+    for row in _lessons(database, collection):
+        if not names:
+            yield _line(names := list(row))
+        yield _line([row.get(name) for name in names])
+
+
+def _lessons(database: Database, collection: Collection) -> Iterator[dict[str, Any]]:
+    """Where a lesson takes several rows, a number tells them from those of the next."""
+    layout, seen = stored.layout_of(database, collection), set()
+    for run in collection.runs:
+        for case in Ledger(database, run._id).executed(["failed"]):
+            for place, answer in (case.explanation or {}).get("lessons", ()):
+                rows = layout.lesson(case.samples[place], answer)
+                if (text := json.dumps(rows)) not in seen:
+                    seen.add(text)
+                    yield from rows if len(rows) == 1 else ({"example": len(seen), **row} for row in rows)
+
+
+def _line(cells: list[Any]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow(str(cell).lower() if isinstance(cell, bool) else inert(cell) for cell in cells)
+    return text.getvalue().removesuffix("\r\n") + "\n"

@@ -1,0 +1,157 @@
+"""What the columns of a data file may be, by their names and values."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from frontends.data.documents import is_document
+from frontends.data.frames import Column, Frame
+from frontends.data.texts import TextOptions, Texts, read_texts
+from frontends.data.times import AmbiguousTimesError, read_times
+from frontends.errors import InputError
+from verifier.testing.blackbox import files
+from verifier.testing.blackbox.labels import are_amounts
+
+_LABEL = re.compile(
+    r"(^|_)(class(es)?|labels?|target|outcome|y|species|diagnosis|income|churn|default|recid)$"
+)
+_PROTECTED = re.compile(r"(^|_)(sex|gender|race|ethnic\w*|age|religion|nationality|disabled|disability)(_|$)")
+_IDENTIFIER = re.compile(r"(^|_)(id|uuid|index|key|no|number)$")
+_TIME = re.compile(r"(^|_)(date|time|timestamp|datetime|ds|year|month|week|day|period|step|t)$")
+_MOST_CLASSES, _FEW = 100, 10
+
+
+def texts_in(data: str, table: Mapping[str, Any]) -> Texts:
+    options = TextOptions(None, table["label"], table["header"], files.names_of(table), table.get("encoding"))
+    return read_texts(data, options)
+
+
+def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
+    """Whether its rows have several words each, in a file with little else."""
+    if is_document(data) or is_document(data.rpartition(":")[0]):
+        try:
+            return not _holds_pairs(texts_in(data, table), data, table)
+        except InputError:
+            return not _holds_records(data, table)
+    with suppress(InputError):
+        if (
+            data.lower().endswith(".txt")
+            or files.open_table({**table, "header": False, "data": data}).width <= 4
+        ):
+            texts = texts_in(data, table)
+            rows = [row.text for row in texts.rows]
+            is_varied = 2 * len(set(rows)) > len(rows)
+            return is_varied and _is_prose(rows) and not _holds_pairs(texts, data, table)
+    return False
+
+
+def _holds_pairs(texts: Texts, data: str, table: Mapping[str, Any]) -> bool:
+    """Whether a second column has sentences too. A model of texts gets one, so such a file is better a table."""
+    with suppress(InputError):
+        frame = files.whole_frame(files.open_table({**table, "data": data})) if texts.left_out else Frame(())
+        return any(holds_prose(each) for each in frame.columns if each.name in texts.left_out)
+    return False
+
+
+def holds_prose(column: Column) -> bool:
+    return column.kind == "text" and _is_prose(column.present)
+
+
+def _is_prose(texts: Sequence[str]) -> bool:
+    return sum(word.isalpha() for text in texts for word in text.split()) > 3 * len(texts)
+
+
+def _holds_records(data: str, table: Mapping[str, Any]) -> bool:
+    """Whether a document is a table of several columns."""
+    with suppress(InputError):
+        return files.open_table({**table, "data": data}).width > 2
+    return False
+
+
+def label_column(columns: Sequence[Column]) -> Column | None:
+    """By its name, or else the last column, or else the first, if it has few values."""
+    fitting = (
+        [
+            each
+            for each in columns
+            if 1 < len(each.present) <= min(_MOST_CLASSES, max(len(each.codes) // 2, 2))
+            and not are_amounts(each.counts())
+        ]
+        if len(columns) > 1
+        else []
+    )
+    named = [each for each in reversed(fitting) if _LABEL.search(_plain(each.name))]
+    at_an_end = [
+        each for end in (-1, 0) for each in fitting if each is columns[end] and not is_protected(each)
+    ]
+    return next(iter(named + at_an_end), None)
+
+
+def regression_target(columns: Sequence[Column]) -> Column | None:
+    """One that is named like a label, but holds amounts."""
+    named = (each for each in reversed(columns) if _LABEL.search(_plain(each.name)))
+    return next((each for each in named if are_amounts(each.counts())), None)
+
+
+def is_protected(column: Column) -> bool:
+    return bool(_PROTECTED.search(_plain(column.name))) and len(column.present) > 1
+
+
+def has_groups(column: Column) -> bool:
+    return len(column.present) <= _FEW or column.kind == "text"
+
+
+def is_identifier(column: Column) -> bool:
+    is_unique = len(column.present) == len(column.codes) > 2 * _FEW
+    return is_unique and (
+        (column.kind == "text" and not holds_prose(column))
+        or (column.kind == "integer" and bool(_IDENTIFIER.search(_plain(column.name))))
+    )
+
+
+def time_column(frame: Frame, *, is_wanted: bool) -> Column | None:
+    for column in frame.columns:
+        if column.kind == "text" or _TIME.search(_plain(column.name)):
+            with suppress(InputError):
+                with suppress(AmbiguousTimesError):  # which running the suite will say
+                    read_times(column, None)
+                return column
+    return frame.columns[0] if is_wanted else None
+
+
+def series_columns(frame: Frame, time: Column) -> Sequence[Column]:
+    """If times repeat, the fewest columns that tell their rows apart."""
+    if len(time.values) == len(frame):
+        return ()
+    others = sorted(
+        (each for each in frame.columns if each is not time and 1 < len(each.values) < len(frame) / 2),
+        key=lambda each: len(each.values),
+    )
+    names = [each for each in others if each.kind != "number"][:_FEW]
+    for chosen in (*combinations(others, 1), *combinations(names, 2), *combinations(names, 3)):
+        if _count_of(chosen) < len(frame) / 2 and _count_of([*chosen, time]) == len(frame):
+            return chosen
+    return ()
+
+
+def _count_of(columns: Sequence[Column]) -> int:
+    """The different combinations of their values."""
+    codes = np.zeros_like(columns[0].codes)
+    for column in columns:
+        codes = np.unique(codes * len(column.values) + column.codes, return_inverse=True)[1]
+    return int(codes.max()) + 1
+
+
+def looks_measured(frame: Frame, time: Column) -> bool:
+    series = [each.name for each in series_columns(frame, time)]
+    label = label_column([each for each in frame.columns if each.name not in series])
+    has_classes = label is not None and label is not time and len(label.present) <= _FEW
+    return (len(time.values) == len(frame) or bool(series)) and not has_classes
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")

@@ -1,0 +1,71 @@
+"""The tables of a suite file: their keys as people spell them, and the paths in them."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.testing.blackbox.parameters import Parameter, settled, shown
+
+_SPELLINGS = {"favorable": "favourable", "neighbors": "neighbours"}
+_SWITCHES = {"no-header": "header = false", "header": "header = true"}
+_QUOTED = r"""`[^`]*`|(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)|"[^"]*\""""
+_FLAG = re.compile(_QUOTED + r"|(?<![^\s(/])--([a-z][a-z-]*)(?: (-?\d+(?:[./,e]-?\d+)*)(?!\w))?")
+"""With the number that follows it, if one does. An apostrophe opens no quotation."""
+_FOR_PYTHON = re.compile(r" \(in Python, [^()]*\)")
+
+
+def table(written: Any) -> dict[str, Any]:
+    """With underscores for dashes, as in the commands' options."""
+    if not isinstance(written, dict):
+        raise InputError(f"it is {shown(written)}; it must be a table of keys, under a heading in brackets")
+    keys = {_SPELLINGS.get(name, name.replace("-", "_")): value for name, value in written.items()}
+    if len(keys) < len(written):
+        raise InputError("a key is given twice, in two spellings; keep one")
+    return keys
+
+
+def resolved(declared: Sequence[Parameter], given: Mapping[str, Any], folder: str) -> dict[str, Any]:
+    """A value for each parameter, with paths that start from `folder`."""
+    values = settled(declared, given)
+    return values | {
+        each.name: _path(values[each.name], folder)
+        for each in declared
+        if each.type == "file" and values[each.name]
+    }
+
+
+def _path(written: str, folder: str) -> str:
+    """A suite that was written on Windows may have backslashes."""
+    paths = [os.path.join(folder, os.path.expanduser(each)) for each in (written, written.replace("\\", "/"))]
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+def name(key: str, value: str) -> str:
+    if not value.isprintable() or len(value) > 200:
+        raise InputError(f"{key} is {shown(value)}; it must be one line of at most 200 characters")
+    return value
+
+
+def as_keys(message: str) -> str:
+    """A refusal that speaks of flags, in the words of a suite file. What it quotes stays."""
+    return _FLAG.sub(
+        lambda found: _as_key(*found.groups()) if found[1] else found[0], _FOR_PYTHON.sub("", message)
+    )
+
+
+def _as_key(flag: str, value: str | None) -> str:
+    key = _SWITCHES.get(flag, flag.replace("-", "_"))
+    if value is None:
+        return key
+    return f"{key} = " + (f'"{value}"' if "/" in value else f"[{value}]" if "," in value else value)
+
+
+@contextmanager
+def speaking_of_keys() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(as_keys(str(error))) from None

@@ -1,0 +1,117 @@
+"""The types of subject. A new one is a row here, and a new built-in property is a word in a row."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from verifier.testing.blackbox.conversation import subject as conversation
+from verifier.testing.blackbox.models import model, presets, text_models
+from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.subject import Layout, Sample, Subject
+from verifier.testing.blackbox.tabular import subject as tabular
+from verifier.testing.blackbox.tester import Task, Tester
+from verifier.testing.blackbox.text import subject as text
+from verifier.testing.blackbox.timeseries import subject as timeseries
+from verifier.testing.blackbox.timeseries import windows
+from verifier.testing.language.rewriting import REWRITERS
+from verifier.testing.suites.network import asking
+from verifier.testing.suites.network import subject as network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    package: str
+    properties: Sequence[str]
+    """Each is a module of the package, with a TESTER, or a property of `base`."""
+    base: "Kind | None" = None
+    keys: Sequence[Parameter]
+    read: Callable[[Mapping[str, Any], Mapping[str, Any], Sequence[Any]], Subject]
+    """From its keys, the what-if conditions, and the columns that properties mention."""
+    layout: type[Layout]
+    examples: Callable[[Task, Any], list[Sample]] | None
+    """What a dry run sends. None if the cases are too costly to try, and are only shown."""
+    takes_what_if: bool = False
+    idle_keys: Sequence[str] = ()
+    """Those of `model_keys` that mean nothing for it."""
+    model_keys: Sequence[Parameter] = model.KEYS
+    open_model: Callable[[Mapping[str, Any], Layout, str], model.Model]
+    preset_name: Callable[[str], str] = presets.preset_name
+    """Raises InputError for one that its models cannot have."""
+    replayed: Callable[[Sample], Sample] = lambda sample: sample
+    """The sample as a replay sends it."""
+
+    def tester(self, name: str) -> Tester:
+        if self.base is not None and name in self.base.properties:
+            lent = self.base.tester(name)
+            return replace(
+                lent, declaration=replace(lent.declaration, subject=self.package.rpartition(".")[2])
+            )
+        found: Tester = import_module(f"{self.package}.{name}").TESTER
+        return found
+
+
+_TEXT = Kind(
+    package="verifier.testing.blackbox.text",
+    properties=("correctness", *REWRITERS),
+    keys=text.KEYS,
+    read=text.read_subject,
+    layout=text.TextLayout,
+    examples=text.first_texts,
+    open_model=text_models.open_classifier,
+    idle_keys=text_models.IDLE,
+)
+KINDS = {
+    "tabular": Kind(
+        package="verifier.testing.blackbox.tabular",
+        properties=(
+            "correctness",
+            "group_discrimination",
+            "individual_discrimination",
+            "adversarial_robustness",
+        ),
+        keys=tabular.KEYS,
+        read=tabular.read_subject,
+        layout=tabular.TableLayout,
+        examples=tabular.first_rows,
+        takes_what_if=True,
+        open_model=partial(model.open_model, model.OF_TABLES),
+        idle_keys=model.OF_TABLES.idle,
+    ),
+    "text": _TEXT,
+    "conversation": Kind(
+        package="verifier.testing.blackbox.conversation",
+        properties=("intent", "entity", "dialog_flow", *_TEXT.properties),
+        base=_TEXT,
+        keys=text.KEYS,
+        read=conversation.read_subject,
+        layout=conversation.ConversationLayout,
+        examples=text.first_texts,
+        model_keys=text_models.OF_A_CONVERSATION,
+        open_model=text_models.open_conversation,
+        preset_name=text_models.conversation_preset,
+        idle_keys=text_models.IDLE,
+    ),
+    "timeseries": Kind(
+        package="verifier.testing.blackbox.timeseries",
+        properties=("small_linear_change", "unordered_data", "large_linear_change"),
+        keys=timeseries.KEYS,
+        read=timeseries.read_subject,
+        layout=timeseries.SeriesLayout,
+        examples=windows.first_window,
+        open_model=partial(model.open_model, model.OF_SERIES),
+        idle_keys=model.OF_SERIES.idle,
+    ),
+    "network": Kind(
+        package="verifier.testing.suites.network",
+        properties=("probabilistic_robustness", "triplet_coverage"),
+        keys=network.KEYS,
+        read=network.read_subject,
+        layout=Layout,
+        examples=None,
+        model_keys=asking.KEYS,
+        open_model=asking.open_model,
+        replayed=asking.without_writes,
+    ),
+}

@@ -1,0 +1,64 @@
+"""Which cases of two runs are the same: those with the same samples, wherever they stand in their runs."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from verifier.testing.blackbox.results import Collection, Run
+from verifier.testing.store.database import Database
+from verifier.testing.store.ledger import Ledger
+from verifier.testing.suites import stored
+from verifier.testing.suites.network import questions
+
+
+class Mark(NamedTuple):
+    """Hashes stand for the samples and the reference, so that a million cases fit in memory."""
+
+    samples: bytes
+    reference: bytes
+    outcome: str
+
+
+def marks(database: Database, collection: Collection, run: Run) -> Iterator[Mark]:
+    """A row is taken by its columns' names, so their order in the file does not matter."""
+    layout = stored.layout_of(database, collection)
+    for case in Ledger(database, run._id).executed():
+        samples = (
+            questions.asked(case) if collection.type == "network" else list(map(layout.record, case.samples))
+        )
+        reference = {name: value for name, value in case.reference.items() if name != "row"}
+        yield Mark(_digest(samples), _digest(reference), case.outcome)
+
+
+def transitions(old: Sequence[Mark], new: Sequence[Mark]) -> Counter[tuple[str, str]]:
+    """Of the cases that two runs share, how many went from each outcome to each.
+
+    Each case has one partner at most. Where several have the same samples, as equal rows with different labels do,
+    those that are also judged by the same reference are paired first.
+    """
+    moves: Counter[tuple[str, str]] = Counter()
+    keys: Sequence[Callable[[Mark], object]] = (lambda each: each[:2], lambda each: each.samples)
+    for key in keys:
+        waiting: dict[object, list[Mark]] = defaultdict(list)
+        for each in reversed(old):
+            waiting[key(each)].append(each)
+        unpaired = []
+        for each in new:
+            if partners := waiting.get(key(each)):
+                moves[partners.pop().outcome, each.outcome] += 1
+            else:
+                unpaired.append(each)
+        old, new = [each for partners in waiting.values() for each in reversed(partners)], unpaired
+    return moves
+
+
+def _digest(value: Any) -> bytes:
+    """3 and 3.0 are alike, since one other row can change a column from whole numbers to fractions."""
+    alike = json.loads(json.dumps(value), parse_float=_whole_if_possible)
+    return hashlib.blake2b(json.dumps(alike, sort_keys=True).encode(), digest_size=16).digest()
+
+
+def _whole_if_possible(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number

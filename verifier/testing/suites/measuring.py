@@ -1,0 +1,91 @@
+"""New metrics from stored results. The model is not asked, and no status changes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from frontends.errors import InputError, inside
+from verifier.testing.blackbox.intervals import Estimate
+from verifier.testing.blackbox.models.callables import load_callable, plain
+from verifier.testing.blackbox.outside.contract import case_record
+from verifier.testing.blackbox.parameters import defaults, is_number, shown
+from verifier.testing.blackbox.results import Collection, Run
+from verifier.testing.blackbox.subject import Layout
+from verifier.testing.blackbox.tester import Task, judged
+from verifier.testing.store.database import opened
+from verifier.testing.store.ledger import Ledger
+from verifier.testing.suites import keys, stored
+from verifier.testing.suites.testers import Address, Testers
+
+
+def measure(
+    number: int | None, *, store: Address, metrics: Sequence[str], properties: Sequence[str] = ()
+) -> tuple[int, dict[str, dict[str, float | None]]]:
+    """The collection's number, and what was added to each run.
+
+    Each of `metrics` names a function. Without any, the testers add what they have come to declare since.
+    """
+    with opened(store) as database:
+        collection = stored.chosen(database, number, properties)
+        layout, found = stored.layout_of(database, collection), []
+        for run in collection.runs:
+            if run.finished and run.cases.executed:
+                with inside(run.property):
+                    ledger = Ledger(database, run._id)
+                    new = (
+                        _of_functions(metrics, run, ledger, layout)
+                        if metrics
+                        else _of_tester(collection, run, ledger, layout, Testers(store))
+                    )
+                found.append((run, ledger, new))
+        if not found:
+            raise InputError(
+                f"collection {collection.collection} has no finished run with results; choose another"
+            )
+        for _, ledger, new in found:
+            ledger.add_metrics(new)
+    return collection.collection, {
+        run.property: {name: each.value for name, each in new.items()} for run, _, new in found
+    }
+
+
+def _of_tester(
+    collection: Collection, run: Run, ledger: Ledger, layout: Layout, testers: Testers
+) -> dict[str, Estimate]:
+    tester = testers.find(run.property, collection.type)
+    parameters = defaults(tester.declaration.parameters) | ledger.parameters
+    task = Task(
+        layout=layout,
+        parameters=parameters,
+        confidence=collection.confidence,
+        seed=collection.seed,
+        facts=ledger.facts,
+    )
+    return {
+        name: each
+        for name, each in tester.measure(task, ledger.executed()).metrics.items()
+        if name not in run.metrics
+    }
+
+
+def _of_functions(names: Sequence[str], run: Run, ledger: Ledger, layout: Layout) -> dict[str, Estimate]:
+    found: dict[str, Estimate] = {}
+    for name in names:
+        function, _ = load_callable(name, "")
+        cases = [case_record(layout, case) for case in judged(ledger.executed())]
+        try:
+            value = plain(function(cases))
+        except (Exception, SystemExit) as error:
+            raise InputError(
+                f"{name} failed with {type(error).__name__}: {error}; correct it, or choose runs with --property"
+            ) from None
+        found |= _estimates(name, value if isinstance(value, dict) else {name.rpartition(":")[2]: value}, run)
+    return found
+
+
+def _estimates(function: str, values: Mapping[str, Any], run: Run) -> dict[str, Estimate]:
+    for name, value in values.items():
+        if keys.name("a metric's name", name).partition(".")[0] in run._meanings:
+            raise InputError(f"{name} is one of the tester's own metrics; choose another name")
+        if not (value is None or is_number(value) or value != value):
+            raise InputError(f"{function} gave {shown(value)}; return a number, or a dict of numbers")
+    return {name: Estimate(value if is_number(value) else None) for name, value in values.items()}

@@ -1,0 +1,108 @@
+"""The measurement of `verify coverage`."""
+
+from collections.abc import Iterable
+
+from verifier.cli.coverage import coverage
+from verifier.report.wording import answers
+from verifier.report.wording.coverage import percent
+from verifier.testing.blackbox.intervals import Estimate
+from verifier.testing.blackbox.tester import (
+    Case,
+    Declaration,
+    Executed,
+    Finding,
+    Judgement,
+    Measured,
+    Metric,
+    Task,
+    Tester,
+    each,
+)
+from verifier.testing.suites.keys import as_keys
+from verifier.testing.suites.network import extents, questions
+from verifier.testing.suites.network.subject import NetworkSubject
+
+_COMMAND = questions.Command("coverage", coverage)
+_METRICS = (
+    Metric("coverage", "The mean share of a triplet's pairs that were seen in all four on/off combinations."),
+    Metric("triplets", "The number of triplets."),
+    Metric("covered", "Those whose three pairs are all complete."),
+    Metric("neuron_coverage", "The share of the neurons that were ever on."),
+    Metric("reachable_coverage", "With prove: coverage, counting unreachable combinations as seen."),
+    Metric("kmnc", "With reference: the share of the sections of the neurons' ranges that were hit."),
+    Metric("nbc", "With reference: the share of the ends of those ranges that were passed."),
+    Metric("snac", "With reference: the share of their upper ends that were passed."),
+    Metric("tknc", "The share of the neurons that were ever among the leading ones of their layer."),
+    Metric("tknp", "The number of different patterns of leading neurons."),
+)
+
+
+def _case(task: Task, subject: NetworkSubject) -> Case:
+    needs_bounds = task.parameters["prove"] and not task.parameters["region"]
+    inherited = subject.options if needs_bounds else {**subject.options, "bounds": None}
+    return _COMMAND.case({"seed": task.seed}, inherited, {"data": subject.test_data}, task.parameters)
+
+
+def measure(task: Task, cases: Iterable[Executed]) -> Measured:
+    cases = list(cases)
+    if (result := questions.result_of(cases)) is None:
+        return Measured(metrics={"coverage": Estimate(None)})
+    values = {
+        **result,
+        **result["deepgauge"],
+        "reachable_coverage": result["reachable"] and result["reachable"]["coverage"],
+    }
+    layers = [
+        (
+            each["name"],
+            each["neurons"],
+            each["triplets"],
+            "" if each["coverage"] is None else percent(each["coverage"]),
+        )
+        for each in result["layers"]
+    ]
+    hashes = [
+        *answers.model_hashes(result["model"], result["model"]["name"]),
+        *((each["name"], each["sha256"]) for each in result["data"]),
+    ]
+    return Measured(
+        metrics={
+            metric.name: Estimate(values[metric.name])
+            for metric in _METRICS
+            if values.get(metric.name) is not None
+        },
+        findings=[
+            Finding("By layer", ("layer", "neurons", "triplets", "coverage"), layers),
+            *questions.findings(
+                "What was measured",
+                [
+                    ("inputs", f"{result['rows']:,}"),
+                    *questions.data_facts(cases[0]),
+                    *answers.hash_facts(hashes),
+                ],
+            ),
+        ],
+        notes=list(map(as_keys, result["notes"])),
+        doubt=extents.doubt(cases[0].predictions[0].get("extent")),
+    )
+
+
+def _judge(_: Task, case: Executed) -> Judgement:
+    return Judgement("undecided" if case.predictions[0]["result"]["stopped"] == "interrupted" else "passed")
+
+
+TESTER = Tester(
+    declaration=Declaration(
+        name="triplet_coverage",
+        subject="network",
+        description="The inputs exercise enough of the network. Without a gate it only reports.",
+        parameters=_COMMAND.parameters,
+        metrics=_METRICS,
+        samples=("question",),
+        advice="Add inputs of other kinds, or make some with `verify generate`.",
+    ),
+    check=_case,
+    generate=lambda task, subject, _: [_case(task, subject)],
+    judge=each(_judge),
+    measure=measure,
+)

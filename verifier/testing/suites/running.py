@@ -1,0 +1,225 @@
+"""Running a suite as a collection, with a thread for each property."""
+
+import gc
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from frontends.errors import InputError
+from verifier.global_setting import GlobalSetting
+from verifier.testing.blackbox.labels import key
+from verifier.testing.blackbox.models.caller import Caller, CancelledError, Loop
+from verifier.testing.blackbox.results import Collection
+from verifier.testing.blackbox.subject import Prediction
+from verifier.testing.blackbox.tester import OutsideError
+from verifier.testing.store import collections, history, owners
+from verifier.testing.store.collections import Choice
+from verifier.testing.store.database import Database, StoreError, opened
+from verifier.testing.store.ledger import Ledger
+from verifier.testing.suites.executing import Execution
+from verifier.testing.suites.kinds import KINDS
+from verifier.testing.suites.stored import with_examples
+from verifier.testing.suites.suite import Suite, read_suite
+from verifier.testing.suites.testers import Testers
+
+Listener = Callable[[Collection], object]
+
+_TICK = 0.25
+_SPOT_CHECKS = 25
+"""Samples of each run."""
+
+
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """Cases are millions of short-lived lists with no cycles, and Python would search them for some every 700."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 100_000), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+_RARE_GARBAGE_COLLECTION = GlobalSetting(_rare_garbage_collection)
+
+
+def run_suite(
+    suite: str | os.PathLike[str],
+    *,
+    store: str | os.PathLike[str] | None = None,
+    resume: bool | None = None,
+    progress: Listener | None = None,
+    cancel: threading.Event | None = None,
+) -> Collection:
+    """Test each property of a suite file, and store the cases and their results.
+
+    A model that fails does not raise: its runs have the status `error`.
+
+    Args:
+        store: A file's name, or a URL of SQLite or PostgreSQL. By default VERIFY_STORE, or else
+            .verify/store.sqlite under the working folder.
+        resume: Whether to go on with the last collection of the same suite, if it has cases that wait or are errored.
+            By default it goes on if that was cut short in the last day, and the model still answers as it did.
+        progress: Called a few times a second with the collection so far.
+        cancel: Once it is set, the collection so far is returned, and its state is `interrupted`.
+
+    Raises:
+        InputError: If the suite, a file that it names or the store's address cannot be used.
+        OSError: If the store fails.
+    """
+    stop = Stop(cancel)
+    return run_collection(
+        read_suite(suite, Testers(store, stop)), store, stop, resume=resume, progress=progress
+    )
+
+
+class Stop(threading.Event):
+    """Whether to stop: the user may ask for it, and so may a failure of the whole."""
+
+    def __init__(self, cancel: threading.Event | None) -> None:
+        super().__init__()
+        self._cancel = cancel or threading.Event()
+
+    def __call__(self) -> bool:
+        return self.is_set() or self._cancel.is_set()
+
+
+def run_collection(
+    suite: Suite,
+    store: str | os.PathLike[str] | None,
+    stop: Stop,
+    *,
+    resume: bool | None = False,
+    resumed: int | None = None,
+    progress: Listener | None = None,
+    replay_of: tuple[int, Sequence[int]] | None = None,
+) -> Collection:
+    """`resumed` is the collection to go on with. `replay_of` is one, and for each plan the run whose cases it takes."""
+    with opened(store, create=True) as database, Loop(stop) as loop, _RARE_GARBAGE_COLLECTION:
+        caller = Caller(suite.access.model, suite.access.pacing, loop)
+        number = None if resume is False else _resumed(database, suite, caller, progress, insist=bool(resume))
+        if resumed is not None:
+            number = _taken_over(database, resumed, suite, caller)
+        if number is None:
+            original = replay_of[0] if replay_of else None
+            sources: Sequence[int | None] = replay_of[1] if replay_of else [None] * len(suite.plans)
+            choices = [
+                Choice(plan.tester.declaration, plan.parameters, plan.limits, run)
+                for plan, run in zip(suite.plans, sources, strict=True)
+            ]
+            number = collections.begin(
+                database, suite.configuration, choices, "" if replay_of else suite.fingerprint, original
+            )
+        try:
+            is_finished = _work(database, number, suite, caller, stop, progress)
+            if caller.batch_check.came_late:
+                collections.forget_results(database, number)
+                is_finished = is_finished and _work(database, number, suite, caller, stop, progress)
+        except BaseException:
+            with suppress(StoreError):
+                collections.release(database, number, finished=False)
+            raise
+        collections.release(database, number, finished=is_finished)
+        return with_examples(database, history.collection(database, number))
+
+
+def _work(
+    database: Database, number: int, suite: Suite, caller: Caller, stop: Stop, progress: Listener | None
+) -> bool:
+    """False if it was cancelled."""
+    runs = zip(suite.plans, history.collection(database, number).runs, strict=True)
+    left = [
+        Execution(suite, plan.tester, Ledger(database, run._id), caller)
+        for plan, run in runs
+        if not run.finished
+    ]
+    with ThreadPoolExecutor(len(suite.plans), "tester") as pool:
+        futures, beaten = [pool.submit(each.run) for each in left], time.monotonic()
+        try:
+            while (state := wait(futures, _TICK, FIRST_EXCEPTION)).not_done and not any(
+                each.exception() for each in state.done
+            ):
+                if time.monotonic() - beaten > owners.HEARTBEAT:
+                    collections.beat(database, number)
+                    beaten = time.monotonic()
+                for each in left:
+                    each.report()
+                if progress:
+                    progress(history.collection(database, number))
+        finally:
+            if not all(each.done() for each in futures):
+                stop.set()
+    errors = [error for each in futures if (error := each.exception())]
+    for error in errors:
+        if not isinstance(error, CancelledError):
+            raise error
+    return not errors
+
+
+def _resumed(
+    database: Database, suite: Suite, caller: Caller, progress: Listener | None, *, insist: bool
+) -> int | None:
+    if not KINDS[suite.configuration.type].examples:
+        return None  # the files of its questions are not in the fingerprint
+    number = collections.resumable(database, suite.fingerprint, insist=insist)
+    if number is None:
+        return None
+    # Whoever finds errored cases in a finished collection may well repair the model before they resume it.
+    is_trusted = insist and not all(run.finished for run in history.collection(database, number).runs)
+    if not (is_trusted or _answers_alike(database, number, caller, progress)):
+        return None
+    return number if collections.take_over(database, number) else None
+
+
+def _taken_over(database: Database, number: int, suite: Suite, caller: Caller) -> int:
+    if collections.resumable(database, suite.fingerprint, insist=True, number=number) is None:
+        raise InputError(
+            "it has no cases that wait or are errored, or its files have changed; start a new run"
+        )
+    if not _answers_alike(database, number, caller):
+        raise InputError("the model no longer gives the answers that it gave; start a new run")
+    if not collections.take_over(database, number):
+        raise InputError("it is running already")
+    return number
+
+
+def _answers_alike(database: Database, number: int, caller: Caller, progress: Listener | None = None) -> bool:
+    """Nothing shows whether the model at an address was replaced, but its answers."""
+    # Run by run, since dialogs cannot share a batch with single texts.
+    collection = history.collection(database, number)
+    for run in collection.runs:
+        answered = [
+            pair
+            for outcome in ("passed", "failed")
+            for case in Ledger(database, run._id).executed([outcome], most=_SPOT_CHECKS // 2)
+            for pair in list(zip(case.samples, case.predictions, strict=True))[:2]
+        ]
+        try:
+            asked = caller.start([sample for sample, _ in answered])
+            while not wait([asked], _TICK).done:
+                caller.loop.check()
+                if progress and (line := caller.waiting):
+                    runs = tuple(
+                        each if each.finished else replace(each, message=line) for each in collection.runs
+                    )
+                    progress(replace(collection, runs=runs))
+            now = asked.result()
+        except (OutsideError, CancelledError):
+            return True  # the runs will end in the same way, with nothing added
+        if any(_gist(old) != _gist(new) for (_, old), new in zip(answered, now, strict=True)):
+            return False
+    return True
+
+
+def _gist(prediction: Prediction) -> object:
+    """Scores may differ in their last digits with the size of a batch, and an assistant may vary its replies."""
+    return (
+        key(prediction.get("label")),
+        [f"{value:.4g}" for value in prediction.get("forecast", ())],
+        prediction.get("entities"),
+        list(map(_gist, prediction.get("turns", ()))),
+    )

@@ -1,0 +1,86 @@
+"""Stored collections and their cases, in the form that people and programs get."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from frontends.errors import InputError
+from frontends.spelling import instead_of
+from verifier.testing.blackbox.results import Collection, Run
+from verifier.testing.blackbox.subject import Layout
+from verifier.testing.blackbox.tester import Executed
+from verifier.testing.store import history
+from verifier.testing.store.database import Database
+from verifier.testing.store.ledger import Ledger
+from verifier.testing.suites.kinds import KINDS
+
+EXAMPLES = 5
+
+_NOT_PASSED = ("failed", "errored", "undecided")
+_MOST_SAMPLES = 10
+
+
+def chosen(database: Database, number: int | None, properties: Sequence[str] = ()) -> Collection:
+    """By default the last collection, with all its runs."""
+    if number is None and not (last := history.numbers(database, most=1)):
+        raise InputError(f"{database.name} holds no runs; run `verify test SUITE.toml` first")
+    collection = history.collection(database, last[0] if number is None else number)
+    known, wanted = [run.property for run in collection.runs], [name.replace("-", "_") for name in properties]
+    for name in wanted:
+        if name not in known:
+            raise InputError(
+                f"collection {collection.collection} has no run of {name!r}; {instead_of(name, known, 'properties')}"
+            )
+    return replace(
+        collection, runs=tuple(run for run in collection.runs if not wanted or run.property in wanted)
+    )
+
+
+def layout_of(database: Database, collection: Collection) -> Layout:
+    if collection.type not in KINDS:
+        raise InputError(
+            f"collection {collection.collection} is of a {collection.type} subject, which needs a "
+            "newer probverify; upgrade it"
+        )
+    return KINDS[collection.type].layout(**history.configuration(database, collection.collection).layout)
+
+
+def data_files(database: Database, collection: Collection) -> list[str]:
+    given = history.configuration(database, collection.collection)
+    return [
+        path
+        for file in given.files
+        for path in (file.name, os.path.join(given.folder, given.settings[file.role]))
+    ]
+
+
+def with_examples(
+    database: Database, collection: Collection, most: int = EXAMPLES, skip: int = 0
+) -> Collection:
+    layout = layout_of(database, collection)
+
+    def examples(run: Run) -> tuple[dict[str, Any], ...]:
+        return tuple(
+            example(layout, case)
+            for case in Ledger(database, run._id).executed(_NOT_PASSED, skip=skip, most=most)
+        )
+
+    return replace(collection, runs=tuple(replace(run, examples=examples(run)) for run in collection.runs))
+
+
+def example(layout: Layout, case: Executed) -> dict[str, Any]:
+    """Of many samples it has the first few, and the one that the explanation is about or that got an error."""
+    explanation = dict(case.explanation or {})
+    faulty = next((place for place, each in enumerate(case.predictions) if "error" in each), 0)
+    places = sorted({*range(min(len(case.samples), _MOST_SAMPLES)), explanation.pop("sample", faulty)})
+    explanation.pop("lessons", None)
+    return {
+        "number": case.number,
+        "outcome": case.outcome,
+        "explanation": explanation,
+        "samples": [layout.record(case.samples[place]) for place in places],
+        "predictions": [case.predictions[place] for place in places],
+        "all_samples": len(case.samples),
+        "reference": case.reference,
+    }
