@@ -46,7 +46,8 @@ class Ball:
     def lowest(self, forms: Array, box: Interval) -> tuple[Array, Array]:
         """A lower bound on each linear form over the part of the ball in the box, and a point that is about as low.
 
-        For any u, the least of (g - u) . x on the box plus the least of u . x on the ball is such a bound.
+        For any u, the least of (g - u) . x on the box plus the least of u . x on the ball is such a bound. The
+        ball and the box may have a row for each form.
         """
         slopes = forms * self.reach
         room = np.abs(self._in_units(np.where(forms > 0, box.lower, box.upper) - self.centre))
@@ -56,9 +57,9 @@ class Ball:
         u = self._in_units(np.copysign(prices, forms))
         rest = forms - u
         on_box = (rest * np.where(rest > 0, box.lower, box.upper)).sum(axis=1)
-        on_ball = u @ self.centre - length_above(u * self.reach, DUAL[self.norm])
-        size = (np.abs(forms) + 2 * np.abs(u)) @ (np.maximum(box.magnitude, np.abs(self.centre)) + self.reach)
-        bound = on_box + on_ball - gamma(len(self.reach) + 8) * size - TINY
+        on_ball = np.vecdot(u, self.centre) - length_above(u * self.reach, DUAL[self.norm])
+        size = np.vecdot(np.abs(forms) + 2 * np.abs(u), np.maximum(box.magnitude, np.abs(self.centre)) + self.reach)
+        bound = on_box + on_ball - gamma(forms.shape[1] + 8) * size - TINY
         return bound, self.centre - np.sign(forms) * steps * self.reach
 
     def _in_units(self, lengths: Array) -> Array:

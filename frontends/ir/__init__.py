@@ -1,8 +1,10 @@
-"""The conditional-affine IR: a graph of affine maps and cases over flat vectors."""
+"""The conditional-affine IR: a graph of affine maps and cases over tensors."""
 
-from frontends.ir.graph import INPUT, Builder, Graph, Step
-from frontends.ir.linear import Array, Convolution, Dense, Diagonal, Gather, Linear, sliding_windows
+from frontends.ir.arrays import Array, Shape
+from frontends.ir.graph import INPUT, Builder, Graph, Rules, Step
+from frontends.ir.linear import Convolution, Dense, Diagonal, Gather, Linear
 from frontends.ir.nodes import Affine, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir.windows import Axis
 
 __all__ = [
     "INPUT",
@@ -22,5 +24,7 @@ __all__ = [
     "Smooth",
     "Softmax",
     "Step",
-    "sliding_windows",
+    "Axis",
+    "Rules",
+    "Shape",
 ]

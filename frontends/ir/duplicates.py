@@ -1,17 +1,17 @@
 """Rewrites a rectified graph, exactly, so that ReLUs of the same hyperplane become one.
 
-Bounds treat relu(t) and relu(-t) as strangers: both may be on, and their difference is not seen to be t. Writing
-relu(-t) as relu(t) - t leaves one case.
+A relaxation treats relu(t) and relu(-t) as independent, so it allows both to be on and misses that their difference
+is t. Writing relu(-t) as relu(t) - t leaves one ReLU.
 """
 
 import numpy as np
 
-from frontends.ir import INPUT, Affine, Builder, Dense, Gather, Graph, Hinge, Scale, Step
-from frontends.ir.linear import Array
+from frontends.ir import INPUT, Affine, Array, Builder, Dense, Gather, Graph, Hinge, Scale, Step
 
 
 def without_twins(graph: Graph) -> Graph:
-    builder = Builder(graph.input_size)
+    builder = Builder(graph.input_shape)
+    keep = builder.copying(graph)
 
     def relu(node: Hinge, source: int) -> int:
         match builder.steps[source - 1] if source != INPUT else None:
@@ -22,9 +22,9 @@ def without_twins(graph: Graph) -> Graph:
                     cases = builder.add(Hinge.relu(len(kept)), arguments)
                     less = Gather(-opposite[:, None].astype(float), twin[:, None])
                     return builder.add(Affine((Gather.of(twin), less), np.zeros(node.size)), cases, arguments)
-        return builder.add(node, source)
+        return keep(node, source)
 
-    return builder.graph(graph.interpret(INPUT, {Affine: builder.add, Scale: builder.add, Hinge: relu}))
+    return builder.graph(graph.forward(INPUT, {Affine: keep, Scale: keep, Hinge: relu}))
 
 
 def _twins(rows: Array) -> tuple[Array, Array, Array]:

@@ -1,20 +1,29 @@
-"""A network as a graph of nodes, and the one traversal that every interpreter uses."""
+"""A network as a graph of nodes, with the forward and the backward traversal that every analysis uses."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from math import prod
+from typing import Any, TypeVar, get_args
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from frontends.ir.linear import Array
+from frontends.ir.arrays import Array, Shape
 from frontends.ir.nodes import Affine, Maximum, Node, Smooth, Softmax
 from frontends.stopping import checkpoint
 
 Value = TypeVar("Value")
 
+Rules = Mapping[type, Callable[..., Value]]
+"""What an analysis does at each type of node. A traversal that meets any other type raises TypeError."""
+
 INPUT = 0
 """The number of the graph's input. Step i defines value i + 1."""
+
+EVALUATION: Rules[Array] = {kind: kind.__call__ for kind in get_args(Node)}
 
 _BLOCK_NUMBERS = 1 << 21  # in one value of a batch: 16 MB
 
@@ -25,24 +34,48 @@ class Step:
 
     node: Node
     sources: tuple[int, ...]
+    shape: Shape
     name: str = ""
+
+    def __post_init__(self) -> None:
+        if prod(self.shape) != self.node.size:
+            raise ValueError(f"{self.node.size} entries do not make a tensor of shape {self.shape}")
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A function of one flat vector. The last value is its output."""
+    """A function of one tensor. The last value is its output.
 
-    input_size: int
-    steps: tuple[Step, ...]
+    A batch of tensors is stored with one in each row, flattened in row-major order. No node is in two steps, so an
+    analysis may keep what it knows of a step under its node.
+    """
+
+    input_shape: Shape
+    steps: tuple[Step, ...] = ()
+    dtype: DTypeLike = np.float64
+    """The number type of its constants, in which it evaluates."""
+
+    def __post_init__(self) -> None:
+        if len({step.node for step in self.steps}) < len(self.steps):
+            raise ValueError("a node is in two steps")
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        """The shape of each value, by its number."""
+        return self.input_shape, *(step.shape for step in self.steps)
+
+    @cached_property
+    def input_size(self) -> int:
+        return prod(self.input_shape)
 
     @property
     def output_size(self) -> int:
-        return self.steps[-1].node.size if self.steps else self.input_size
+        return prod(self.shapes[-1])
 
     @cached_property
     def width(self) -> int:
         """The size of the largest value."""
-        return max([self.input_size, *(step.node.size for step in self.steps)])
+        return max(map(prod, self.shapes))
 
     @cached_property
     def entries(self) -> int:
@@ -65,55 +98,105 @@ class Graph:
 
     def up_to(self, value: int) -> "Graph":
         """The graph whose output is this value, without the steps that it does not need."""
-        builder = Builder(self.input_size)
-        builder.steps = list(self.steps)
-        return builder.graph(value)
+        return Builder(self.input_shape, self.steps).graph(value)
 
-    def then(self, node: Node) -> "Graph":
-        """The composition of this graph with one more node."""
-        return Graph(self.input_size, (*self.steps, Step(node, (len(self.steps),))))
+    def after(self, value: int) -> "Graph":
+        """The later steps as a function of this value. They must read nothing before it."""
+        later = self.steps[value:]
+        steps = tuple(replace(step, sources=tuple(s - value for s in step.sources)) for step in later)
+        return Graph(self.shapes[value], steps, self.dtype)
 
-    def interpret(self, start: Value, rules: Mapping[type, Callable[..., Value]]) -> Value:
-        """Run the graph on any kind of value. The rule for a node's type gets the node, then its sources."""
-        return self._walk(start, lambda node, *sources: rules[type(node)](node, *sources))
+    def then(self, node: Node, *sources: int) -> "Graph":
+        """This graph with one more step, which reads these values, or else the output."""
+        builder = Builder(self.input_shape, self.steps)
+        builder.add(node, *(sources or [len(self.steps)]))
+        return replace(self, steps=tuple(builder.steps))
+
+    def converted(self, dtype: DTypeLike, convert: Callable[[Array], Array]) -> "Graph":
+        """The same graph in another number type, given the function that converts its constants."""
+        steps = tuple(replace(step, node=step.node.map(convert)) for step in self.steps)
+        return Graph(self.input_shape, steps, dtype)
 
     def __call__(self, batch: Array) -> Array:
-        """Evaluate a (rows, input_size) array in float64. Overflow gives infinities or NaN, in silence."""
-        rows = np.asarray(batch, dtype=np.float64)
+        """Evaluate a (rows, input_size) array. Overflow gives infinities or NaN, in silence."""
+        rows = np.asarray(batch, dtype=self.dtype)
         with np.errstate(all="ignore"):
-            parts = [self._walk(rows[some], lambda node, *xs: node(*xs)) for some in self.blocks(len(rows))]
+            parts = [self.forward(rows[some], EVALUATION) for some in self.blocks(len(rows))]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _walk(self, start: Value, apply: Callable[..., Value]) -> Value:
-        values: list[Any] = [start]
-        for number, step in enumerate(self.steps):
-            checkpoint()
-            values.append(apply(step.node, *(values[source] for source in step.sources)))
+    def values(self, start: Value, rules: Rules[Value]) -> Iterator[Value]:
+        """The forward traversal, on any kind of value. It yields the input and then the value of each step.
+
+        A rule gets the node, and then the values of its sources.
+        """
+        live = {INPUT: start}
+        yield start
+        for number, step in enumerate(self.steps, 1):
+            live[number] = _rule(rules, step.node)(step.node, *(live[source] for source in step.sources))
             for source in step.sources:
-                if self._last_use[source] == number:
-                    values[source] = None
-        output: Value = values[-1]
+                if self._last_reader[source] == number:
+                    live.pop(source, None)
+            yield live[number]
+
+    def forward(self, start: Value, rules: Rules[Value]) -> Value:
+        """The last of `values`."""
+        for value in self.values(start, rules):
+            output = value
         return output
 
+    def backward(
+        self,
+        seeds: Mapping[int, Value],
+        rules: Rules[Sequence[Value]],
+        known: Sequence[Any],
+        add: Callable[[Value, Value], Value] = operator.add,
+    ) -> Iterator[tuple[int, Value]]:
+        """The backward traversal: it carries cotangents, such as gradients, from some values toward the input.
+
+        A rule gets the node, the cotangent of its value, and what a forward pass has left in `known` for each of
+        its sources. It returns a cotangent for each source. This yields each value's number and the sum of its
+        cotangents, from the last to the input.
+        """
+        pending = dict(seeds)
+        for number in range(max(seeds), INPUT, -1):
+            if number in pending:
+                step, total = self.steps[number - 1], pending.pop(number)
+                yield number, total
+                parts = _rule(rules, step.node)(step.node, total, *(known[source] for source in step.sources))
+                for source, part in zip(step.sources, parts, strict=True):
+                    pending[source] = add(pending[source], part) if source in pending else part
+        yield INPUT, pending[INPUT]
+
     @cached_property
-    def _last_use(self) -> dict[int, int]:
-        return {source: number for number, step in enumerate(self.steps) for source in step.sources}
+    def _last_reader(self) -> dict[int, int]:
+        return {source: number for number, step in enumerate(self.steps, 1) for source in step.sources}
 
 
 class Builder:
     """Grows a graph a step at a time."""
 
-    def __init__(self, input_size: int) -> None:
-        self.input_size = input_size
-        self.steps: list[Step] = []
+    def __init__(self, input_shape: Shape, steps: Sequence[Step] = ()) -> None:
+        self.input_shape, self.steps = input_shape, list(steps)
+        self._nodes = {step.node for step in steps}
 
-    def add(self, node: Node, *sources: int, name: str = "") -> int:
-        """Append a step, and return the number of its value."""
-        self.steps.append(Step(node, sources, name))
+    def add(self, node: Node, *sources: int, shape: Sequence[int] | None = None, name: str = "") -> int:
+        """Append a step, and return the number of its value. By default it has the shape that the node implies."""
+        node = copy(node) if node in self._nodes else node
+        self._nodes.add(node)
+        implied = node.shape(*map(self.shape, sources)) if shape is None else tuple(shape)
+        self.steps.append(Step(node, sources, implied, name))
         return len(self.steps)
 
+    def copying(self, graph: Graph) -> Callable[..., int]:
+        """A rule for a rewriting pass over `graph`, which adds a node with the shape that it has there."""
+        shapes = {step.node: step.shape for step in graph.steps}
+        return lambda node, *sources: self.add(node, *sources, shape=shapes[node])
+
+    def shape(self, value: int) -> Shape:
+        return self.input_shape if value == INPUT else self.steps[value - 1].shape
+
     def size(self, value: int) -> int:
-        return self.input_size if value == INPUT else self.steps[value - 1].node.size
+        return prod(self.shape(value))
 
     def graph(self, output: int) -> Graph:
         """The graph that computes `output`, without the steps that it does not need."""
@@ -125,9 +208,15 @@ class Builder:
         renumbered = {INPUT: INPUT} | {old: new for new, old in enumerate(kept, start=1)}
         steps = (self.steps[value - 1] for value in kept)
         return Graph(
-            self.input_size,
-            tuple(Step(s.node, tuple(renumbered[v] for v in s.sources), s.name) for s in steps),
+            self.input_shape, tuple(replace(s, sources=tuple(renumbered[v] for v in s.sources)) for s in steps)
         )
+
+
+def _rule(rules: Rules[Value], node: Node) -> Callable[..., Value]:
+    checkpoint()
+    if type(node) not in rules:
+        raise TypeError(f"this analysis has no rule for a node of type {type(node).__name__}")
+    return rules[type(node)]
 
 
 def _reads(node: Node) -> int:

@@ -1,22 +1,27 @@
-"""Linear operators on flat vectors. Their weights are stored constants, never rounded products of them."""
+"""Linear operators on batches of flattened tensors.
+
+Their weights are the model's stored constants, never rounded products of them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.stopping import checkpoint
+from frontends.ir.arrays import Array, Shape, by_rows, columns, like, namespace, scattered
+from frontends.ir.windows import Axis, folded, unfolded
 
-Array = NDArray[Any]
-"""float64, or objects where the arithmetic is exact."""
+LARGE_MATRIX = 1 << 14
+"""Past this many weights, a product is limited by reading them unless it has many rows."""
 
 _SCRATCH = 1 << 18  # elements in a temporary array: about the size of a core's cache
 _PRODUCTS, _EXACT_PRODUCTS = 1 << 31, 1 << 18  # multiply-adds between checkpoints: a fraction of a second
+_MANY_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +48,10 @@ class Linear(ABC):
     def transposed(self, batch: Array, inputs: int) -> Array:
         """Map a (rows, size) array of floats back to (rows, inputs), by the transpose."""
 
+    def shape(self, source: Shape) -> Shape:
+        """The shape of the result, as far as the operator implies one."""
+        return (self.size,)
+
     def map(self, change: Callable[[Array], Array]) -> Self:
         """The same wiring with other weights, such as their absolute values."""
         return replace(self, weights=change(self.weights))
@@ -64,8 +73,11 @@ class Diagonal(Linear):
     def fan_in(self) -> int:
         return 1
 
+    def shape(self, source: Shape) -> Shape:
+        return source
+
     def __call__(self, batch: Array) -> Array:
-        product: Array = batch * self.weights
+        product: Array = batch * like(self.weights, batch)
         return product
 
     def transposed(self, batch: Array, inputs: int) -> Array:
@@ -87,10 +99,18 @@ class Dense(Linear):
         return int(self.weights.shape[1])
 
     def __call__(self, batch: Array) -> Array:
-        return _product(batch.reshape(-1, self.fan_in), self.weights.T).reshape(len(batch), self.size)
+        return self._in_blocks(batch, self.weights.T)
 
     def transposed(self, batch: Array, inputs: int) -> Array:
-        return _product(batch.reshape(-1, len(self.weights)), self.weights).reshape(len(batch), inputs)
+        return self._in_blocks(batch, self.weights)
+
+    def _in_blocks(self, batch: Array, matrix: Array) -> Array:
+        if self.blocks == 1:
+            return _product(batch, matrix)
+        xp, rows = namespace(batch), batch.shape[0]
+        product = _product(xp.reshape(batch, (rows * self.blocks, len(matrix))), matrix)
+        joined: Array = xp.reshape(product, (rows, self.blocks * matrix.shape[1]))
+        return joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,125 +134,123 @@ class Gather(Linear):
         return int(self.indices.shape[1])
 
     def __call__(self, batch: Array) -> Array:
-        def apply(rows: Array) -> Array:
-            total: Array = (np.take(rows, self.indices.T, axis=1) * self.weights.T).sum(axis=1)
-            return total
+        xp, weights = namespace(batch), like(self.weights.T[:, :, None], batch)
 
-        return _in_slices(apply, batch, self.indices.size)
+        def apply(rows: Array) -> Array:
+            picked = xp.reshape(columns(rows, self._places).T, (self.fan_in, self.size, rows.shape[0]))
+            terms = picked * weights
+            total: Array = terms[0, ...] if self.fan_in == 1 else xp.sum(terms, axis=0)
+            return total.T
+
+        return by_rows(apply, batch, _SCRATCH // self.indices.size)
 
     def transposed(self, batch: Array, inputs: int) -> Array:
         def apply(rows: Array) -> Array:
-            return scattered(rows[:, :, None] * self.weights, self.indices, inputs)
+            return scattered(rows[:, :, None] * like(self.weights, rows), self.indices, inputs)
 
-        return _in_slices(apply, batch, self.indices.size)
+        if inputs not in self._transposes:
+            self._transposes[inputs] = self._transpose(inputs)
+        transpose = self._transposes[inputs]
+        return by_rows(apply, batch, _SCRATCH // self.indices.size) if transpose is None else transpose(batch)
+
+    def _transpose(self, inputs: int) -> "Gather | None":
+        """The transpose as a Gather, which is quicker than a scatter, unless a few inputs have most of the readers."""
+        outputs, terms = np.nonzero(self.weights)
+        order = np.argsort(self.indices[outputs, terms], kind="stable")
+        outputs, terms = outputs[order], terms[order]
+        read = self.indices[outputs, terms]
+        ranks = np.arange(len(read)) - np.searchsorted(read, read)
+        shape = inputs, 1 + int(ranks.max(initial=0))
+        if prod(shape) > 4 * len(read):
+            return None
+        weights, indices = np.zeros(shape, self.weights.dtype), np.zeros(shape, np.intp)
+        weights[read, ranks], indices[read, ranks] = self.weights[outputs, terms], outputs
+        return Gather(weights, indices)
+
+    @cached_property
+    def _transposes(self) -> dict[int, "Gather | None"]:
+        return {}
+
+    @cached_property
+    def _places(self) -> Array:
+        return self.indices.T.ravel()
 
 
 @dataclass(frozen=True, eq=False)
 class Convolution(Linear):
-    """Cross-correlation of one (channels, *extent) tensor with (filters, channels / groups, *window) weights.
+    """Cross-correlation of a (channels, *extent) tensor with (filters, channels / groups, *window) weights.
 
-    `windows` is a (window entries, output positions) table of places in one flattened channel, as
-    `sliding_windows` makes it; -1 is zero padding.
+    It computes with the rows last, so that all of them share one matrix product for each group.
     """
 
-    windows: NDArray[np.intp]
+    axes: tuple[Axis, ...]
     groups: int = 1
 
     @property
+    def channels(self) -> int:
+        return int(self.weights.shape[1]) * self.groups
+
+    @cached_property
     def size(self) -> int:
-        return len(self.weights) * int(self.windows.shape[1])
+        return len(self.weights) * prod(axis.positions for axis in self.axes)
 
     @property
     def fan_in(self) -> int:
         return prod(self.weights.shape[1:])
 
+    def shape(self, source: Shape) -> Shape:
+        return 1, len(self.weights), *(axis.positions for axis in self.axes)
+
     def __call__(self, batch: Array) -> Array:
-        channels = self.weights.shape[1] * self.groups
-        filters = self.weights.reshape(self.groups, -1, self.fan_in)
+        xp, filters = namespace(batch), like(self.weights.reshape(self.groups, -1, self.fan_in), batch)
+        positions, is_exact = self.size // len(self.weights), self.weights.dtype == object
 
         def apply(rows: Array) -> Array:
-            padded = np.zeros((len(rows), channels, rows.shape[1] // channels + 1), dtype=rows.dtype)
-            padded[:, :, :-1] = rows.reshape(len(rows), channels, rows.shape[1] // channels)
-            patches = np.take(padded, self.windows, axis=2, mode="wrap")
-            patches = patches.reshape(len(rows), self.groups, self.fan_in, patches.shape[3])
-            product: Array = _exact_product(filters, patches) if rows.dtype == object else filters @ patches
-            return product.reshape(len(rows), self.size)
+            count, places = rows.shape[0], rows.shape[1] // self.channels
+            windows = unfolded(xp.reshape(rows.T, (self.channels, places, count)), self.axes)
+            windows = xp.reshape(windows, (self.groups, self.fan_in, positions * count))
+            product = _exact_product(filters, windows) if is_exact else filters @ windows
+            result: Array = xp.reshape(product, (self.size, count)).T
+            return result
 
-        return _in_slices(apply, batch, channels * self.windows.size)
+        return by_rows(apply, batch, self._rows_at_once)
 
     def transposed(self, batch: Array, inputs: int) -> Array:
-        channels = self.weights.shape[1] * self.groups
-        filters = self.weights.reshape(self.groups, -1, self.fan_in).swapaxes(1, 2)
+        xp, filters = namespace(batch), like(self.weights.reshape(self.groups, -1, self.fan_in).mT, batch)
+        positions, entries = self.size // len(self.weights), prod(self.weights.shape[2:])
 
         def apply(rows: Array) -> Array:
-            patches = filters @ rows.reshape(len(rows), self.groups, -1, self.windows.shape[1])
-            padded = scattered(
-                patches.reshape(-1, *self.windows.shape), self.windows + 1, inputs // channels + 1
-            )
-            return padded[:, 1:].reshape(len(rows), inputs)
+            count = rows.shape[0]
+            windows = filters @ xp.reshape(rows.T, (self.groups, filters.shape[2], positions * count))
+            planes = folded(xp.reshape(windows, (self.channels, entries, positions, count)), self.axes)
+            result: Array = xp.reshape(planes, (inputs, count)).T
+            return result
 
-        return _in_slices(apply, batch, channels * self.windows.size)
+        return by_rows(apply, batch, self._rows_at_once)
 
-
-def scattered(values: Array, places: NDArray[np.intp], size: int) -> Array:
-    """For each row of values, `size` sums: every value is added at its place, to which `places` broadcasts."""
-    starts = size * np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
-    return np.bincount((starts + places).ravel(), values.ravel(), len(values) * size).reshape(-1, size)
-
-
-def sliding_windows(
-    extent: tuple[int, ...],
-    window: tuple[int, ...],
-    positions: tuple[int, ...],
-    *,
-    strides: tuple[int, ...],
-    dilations: tuple[int, ...],
-    before: tuple[int, ...],
-) -> NDArray[np.intp]:
-    """For each entry of a window at each output position, its place in the flattened extent, or -1.
-
-    On each axis, entry j at position p reads place p * stride + j * dilation - before.
-    """
-    rank = len(extent)
-    grid = np.indices((*window, *positions), sparse=True)
-    place = np.zeros((*window, *positions), dtype=np.intp)
-    inside = np.ones(place.shape, dtype=bool)
-    for axis in range(rank):
-        along = grid[rank + axis] * strides[axis] + grid[axis] * dilations[axis] - before[axis]
-        inside &= (along >= 0) & (along < extent[axis])
-        place = place * extent[axis] + along
-    return np.where(inside, place, -1).reshape(prod(window), prod(positions))
-
-
-def _in_slices(apply: Callable[[Array], Array], batch: Array, scratch_per_row: int) -> Array:
-    return _by_rows(apply, batch, _SCRATCH // scratch_per_row)
+    @property
+    def _rows_at_once(self) -> int:
+        """As many as keep the unfolded windows in the cache, or no larger than weights that do not fit in it."""
+        return max(_SCRATCH, self.weights.size) // (self.groups * self.fan_in * self.size // len(self.weights))
 
 
 def _product(rows: Array, matrix: Array) -> Array:
     if matrix.dtype == object:
-        return _by_rows(
-            lambda some: _exact_product(some, matrix), rows, _EXACT_PRODUCTS // max(matrix.size, 1)
-        )
-    return _by_rows(lambda some: some @ matrix, rows, _PRODUCTS // max(matrix.size, 1))
+        return by_rows(lambda some: _exact_product(some, matrix), rows, _EXACT_PRODUCTS // max(matrix.size, 1))
+    xp, factor = namespace(rows), like(matrix, rows)
+    # Behind ReLUs that are off, many columns are 0 in every row. A large product is quicker without them.
+    if matrix.size > LARGE_MATRIX and rows.shape[0] >= _MANY_ROWS and not xp.all(rows[0, :]):
+        (live,) = xp.nonzero(xp.any(rows, axis=0))
+        if 4 * live.shape[0] < 3 * len(matrix):
+            rows, factor = xp.take(rows, live, axis=1), xp.take(factor.T, live, axis=1).T
+    return by_rows(lambda some: some @ factor, rows, _PRODUCTS // max(matrix.size, 1))
 
 
 def _exact_product(left: Array, right: Array) -> Array:
     """`left @ right`, a few columns at a time, since even one row of rationals may take seconds."""
-    columns = np.moveaxis(right, -1, 0)
 
     def apply(some: Array) -> Array:
         return np.moveaxis(left @ np.moveaxis(some, 0, -1), -1, 0)
 
-    return np.moveaxis(_by_rows(apply, columns, _EXACT_PRODUCTS // max(left.size, 1)), 0, -1)
-
-
-def _by_rows(apply: Callable[[Array], Array], batch: Array, most: int) -> Array:
-    """At most so many rows at a time, or else one."""
-    step = max(1, most)
-    if len(batch) <= step:
-        return apply(batch)
-    parts = []
-    for start in range(0, len(batch), step):
-        checkpoint()
-        parts.append(apply(batch[start : start + step]))
-    return np.concatenate(parts)
+    product = by_rows(apply, np.moveaxis(right, -1, 0), _EXACT_PRODUCTS // max(left.size, 1))
+    return np.moveaxis(product, 0, -1)

@@ -1,22 +1,35 @@
-"""The nodes of the conditional-affine (CAT) IR. Each maps flat vectors to one flat vector of `size` entries.
+"""The nodes of the conditional-affine (CAT) IR. Each maps some tensors to one tensor of `size` entries.
 
 `Affine` and `Scale` are the affine maps, `Hinge` and `Maximum` the cases. `Smooth` and `Softmax` lie outside
 CAT: they have sound bounds, but no exact rational form. Every constant is a finite float64 and means exactly
-that number. Calling a node evaluates a batch of rows in float64.
+that number. Calling a node evaluates a batch of rows, in the number type of its constants.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from frontends.ir.linear import Array, Linear
+from frontends.ir.arrays import Array, Shape, columns, like
+from frontends.ir.linear import Gather, Linear
 from frontends.ir.smooth import FUNCTIONS
 
 
+class _Node:
+    def shape(self, *sources: Shape) -> Shape:
+        """The shape of the result, as far as the node implies one."""
+        return sources[0]
+
+    def map(self, convert: Callable[[Array], Array]) -> Self:
+        """The same node with its constants in another number type."""
+        return self
+
+
 @dataclass(frozen=True, eq=False)
-class Affine:
+class Affine(_Node):
     """y = the sum of operators[i](source i), plus the bias."""
 
     operators: tuple[Linear, ...]
@@ -31,16 +44,22 @@ class Affine:
         """The most terms in one output, the bias included."""
         return 1 + sum(operator.fan_in for operator in self.operators)
 
+    def shape(self, *sources: Shape) -> Shape:
+        return max((op.shape(source) for op, source in zip(self.operators, sources, strict=True)), key=len)
+
+    def map(self, convert: Callable[[Array], Array]) -> Self:
+        return type(self)(tuple(operator.map(convert) for operator in self.operators), convert(self.bias))
+
     def __call__(self, *sources: Array) -> Array:
         total = self.operators[0](sources[0])
         for operator, source in zip(self.operators[1:], sources[1:], strict=True):
             total += operator(source)
-        total += self.bias
+        total += like(self.bias, total)
         return total
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class Scale(_Node):
     """y = x numerator / (denominator sqrt(variance + epsilon)): a factor that no float holds."""
 
     numerator: Array
@@ -55,17 +74,21 @@ class Scale:
     @cached_property
     def factor(self) -> Array:
         """The factor after at most four roundings."""
-        root = 1.0 if self.variance is None else np.sqrt(self.variance + self.epsilon)
+        root = 1 if self.variance is None else np.sqrt(self.variance + self.epsilon)
         factor: Array = self.numerator / (self.denominator * root)
         return factor
 
+    def map(self, convert: Callable[[Array], Array]) -> Self:
+        variance = None if self.variance is None else convert(self.variance)
+        return type(self)(convert(self.numerator), convert(self.denominator), variance, self.epsilon)
+
     def __call__(self, source: Array) -> Array:
-        product: Array = source * self.factor
+        product: Array = source * like(self.factor, source)
         return product
 
 
 @dataclass(frozen=True, eq=False)
-class Hinge:
+class Hinge(_Node):
     """y = knot + slope (x - knot), with the slope `below` where x < knot and `above` elsewhere.
 
     Relu is (0, 0, 1), Abs (0, -1, 1), max(x, c) is (c, 0, 1) and min(x, c) is (c, 1, 0). Wherever the knot is
@@ -93,17 +116,24 @@ class Hinge:
     def is_relu(self) -> bool:
         return not self.knot.any() and not self.below.any() and bool((self.above == 1).all())
 
+    def map(self, convert: Callable[[Array], Array]) -> Self:
+        return self if self.is_relu else type(self)(*map(convert, (self.knot, self.below, self.above)))
+
+    def slope(self, source: Array) -> Array:
+        """The derivative, which at the knot is that from the right."""
+        return source >= 0 if self.is_relu else np.where(source < self.knot, self.below, self.above)
+
     def __call__(self, source: Array) -> Array:
         if self.is_relu:
             rectified: Array = np.maximum(source, 0)
             return rectified
-        slope = np.where(source < self.knot, self.below, self.above)
+        slope = self.slope(source)
         value: Array = slope * source + self.knot * (1 - slope)
         return value
 
 
 @dataclass(frozen=True, eq=False)
-class Maximum:
+class Maximum(_Node):
     """y[i] = the largest of x[groups[i]]. A group that is shorter than the rest repeats an entry."""
 
     groups: NDArray[np.intp]
@@ -112,26 +142,38 @@ class Maximum:
     def size(self) -> int:
         return len(self.groups)
 
+    @cached_property
+    def members(self) -> Gather:
+        """Picks the first entry of every group, then the second, and so on. It keeps any float type."""
+        return Gather(np.ones((self.groups.size, 1), np.float32), self.groups.T.reshape(-1, 1))
+
+    def shape(self, *sources: Shape) -> Shape:
+        return (self.size,)
+
     def __call__(self, source: Array) -> Array:
-        largest = np.take(source, self.groups[:, 0], axis=1)
+        source = np.asfortranarray(source)
+        largest = columns(source, self.groups[:, 0])
         for column in self.groups.T[1:]:
-            np.maximum(largest, np.take(source, column, axis=1), out=largest)
+            np.maximum(largest, columns(source, column), out=largest)
         return largest
 
 
 @dataclass(frozen=True, eq=False)
-class Smooth:
+class Smooth(_Node):
     """One of `smooth.FUNCTIONS`, entry by entry."""
 
     function: str
     size: int
+
+    def slope(self, source: Array) -> Array:
+        return FUNCTIONS[self.function].slope(source)
 
     def __call__(self, source: Array) -> Array:
         return FUNCTIONS[self.function].value(source)
 
 
 @dataclass(frozen=True, eq=False)
-class Softmax:
+class Softmax(_Node):
     """Softmax, or its logarithm, over each consecutive stretch of `width` entries."""
 
     size: int

@@ -26,11 +26,8 @@ def rectified(graph: Graph) -> Graph | None:
 
 
 def with_relus(graph: Graph) -> Graph:
-    """The same function with ReLU as its only case. Curved nodes stay.
-
-    Each ReLU node is an object of its own, so that bounds can be looked up by node.
-    """
-    builder = Builder(graph.input_size)
+    """The same function with ReLU as its only case. Curved nodes stay."""
+    builder, shapes = Builder(graph.input_shape), {step.node: step.shape for step in graph.steps}
 
     def relu(source: int) -> int:
         return builder.add(Hinge.relu(builder.size(source)), source)
@@ -51,14 +48,14 @@ def with_relus(graph: Graph) -> Graph:
     def maximum(node: Maximum, source: int) -> int:
         """max(a, b) = a + relu(b - a), one column of the groups at a time."""
         zero, one = np.zeros(node.size), np.ones(node.size)
-        best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source)
+        best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source, shape=shapes[node])
         for column in node.groups.T[1:]:
             lead = relu(builder.add(Affine((Gather.of(column), Diagonal(-one)), zero), source, best))
             best = combination(zero, (one, best), (one, lead))
         return best
 
-    kept: dict[type, Any] = dict.fromkeys((Affine, Scale, Smooth, Softmax), builder.add)
-    return builder.graph(graph.interpret(INPUT, kept | {Hinge: hinge, Maximum: maximum}))
+    kept: dict[type, Any] = dict.fromkeys((Affine, Scale, Smooth, Softmax), builder.copying(graph))
+    return builder.graph(graph.forward(INPUT, kept | {Hinge: hinge, Maximum: maximum}))
 
 
 def relu_count(graph: Graph) -> int:

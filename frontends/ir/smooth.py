@@ -6,7 +6,7 @@ from math import pi, sqrt
 
 import numpy as np
 
-from frontends.ir.linear import Array
+from frontends.ir.arrays import Array
 
 ALLOWANCE = 2.0**-44
 """Each `value` and `slope` below is within ALLOWANCE (1 + |result|) of the truth: about 500 roundings."""

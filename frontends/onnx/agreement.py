@@ -78,7 +78,7 @@ def _fault(
             return f"{node.op_type} '{name}' is read with shape {list(result.shape)}, but runs with another"
         graph = part.builder.graph(result.flat.value)
         start = _Bounded(operands, np.zeros(operands.shape))
-        ours, error = graph.interpret(start, dict.fromkeys(get_args(Node), _bounded))
+        ours, error = graph.forward(start, dict.fromkeys(get_args(Node), _bounded))
         comparable = np.isfinite(theirs) & np.isfinite(operands).all(axis=1, keepdims=True)
         wrong = comparable & (np.abs(ours - theirs) > error)
         if wrong.any():

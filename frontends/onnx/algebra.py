@@ -112,7 +112,7 @@ def _add_variables(a: Variable, b: Variable) -> Variable:
     if a.is_permutation and b.is_permutation and np.array_equal(a.places, b.places):
         same = Diagonal(np.ones(a.size))
         node = Affine((same, same), np.zeros(a.size))
-        return Variable.of(a.builder, node, [a.value, b.value], a.shape).view(a.places)
+        return Variable.of(a.builder, node, [a.value, b.value], a.builder.shape(a.value)).view(a.places)
     node = Affine((a.selection(), b.selection()), np.zeros(a.size))
     return Variable.of(a.builder, node, [a.value, b.value], a.shape)
 

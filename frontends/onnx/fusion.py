@@ -25,7 +25,7 @@ from frontends.onnx.exact import exact_product, exact_sum
 def fuse(graph: Graph, kept: Collection[str] = ()) -> Graph:
     """The same real function. An affine step that has one reader moves into it, unless its name is `kept`."""
     readers = Counter(source for step in graph.steps for source in step.sources)
-    builder = Builder(graph.input_size)
+    builder = Builder(graph.input_shape)
     for step in graph.steps:
         for position in reversed(range(len(step.sources))):
             source = step.sources[position]
@@ -51,7 +51,7 @@ def _absorb(step: Step, position: int, builder: Builder) -> Step | None:
         return None
     operators = (*outer.operators[:position], *merged, *outer.operators[position + 1 :])
     sources = (*step.sources[:position], *earlier.sources, *step.sources[position + 1 :])
-    return Step(Affine(operators, bias), sources, step.name or earlier.name)
+    return Step(Affine(operators, bias), sources, step.shape, step.name or earlier.name)
 
 
 def _exact_image(operator: Linear, vector: Array) -> Array | None:

@@ -98,7 +98,7 @@ def _read(
             label = decisions.without_rule(model, label, runner.dtypes[label.name])
             ports = (Port(label.name, runner.shapes[label.name], runner.dtypes[label.name]),)
             unsupported = (f"the output '{label.name}' (no argmax, argmin or threshold is known to give it)",)
-    steps = Graph(translation.builder.input_size, tuple(translation.builder.steps))
+    steps = Graph(translation.builder.input_shape, tuple(translation.builder.steps))
     runtime = OnnxRuntime(runner, single, inputs, selection, label, (steps.operations, steps.entries))
 
     graph = None

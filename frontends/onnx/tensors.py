@@ -31,7 +31,7 @@ class Variable:
         check_size(shape)
         if node.size == 0:
             raise UnsupportedError("an empty tensor")
-        return cls(builder, builder.add(node, *sources), np.arange(node.size).reshape(shape))
+        return cls(builder, builder.add(node, *sources, shape=shape), np.arange(node.size).reshape(shape))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -90,7 +90,7 @@ class Variable:
         arranged = [np.empty(x.size) for _ in weights]
         for target, weight in zip(arranged, weights, strict=True):
             target[x.places] = weight
-        return x.then(make(*arranged), shape).view(x.places)
+        return x.then(make(*arranged), shape if x.is_flat else x.builder.shape(x.value)).view(x.places)
 
 
 Tensor = Variable | Array

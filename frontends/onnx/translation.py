@@ -25,7 +25,7 @@ class Translation:
 
     def __init__(self, model: ModelProto, inputs: Sequence[Port], known: Mapping[str, Tensor] = {}) -> None:
         """`known` has constants that the model reads and does not store."""
-        self.builder = Builder(sum(port.size for port in inputs))
+        self.builder = Builder(inputs[0].shape if len(inputs) == 1 else (sum(port.size for port in inputs),))
         self.tensors: dict[str, Tensor] = {**known, **graphs.initializers(model.graph)}
         self._model, self._inputs, self._opsets = model, inputs, graphs.opsets(model)
         self._obstacles: list[str] = []

@@ -134,7 +134,7 @@ def test_a_builder_drops_unneeded_steps(residual):
 
 def test_interpretation_follows_the_sources(residual):
     rules = {Hinge: lambda _, x: f"relu({x})", Affine: lambda _, *terms: " + ".join(terms)}
-    assert residual.interpret("x", rules) == "relu(x) + x + x"
+    assert residual.forward("x", rules) == "relu(x) + x + x"
 
 
 def test_composition(residual):

@@ -85,7 +85,7 @@ class Boxes:
             Smooth: self._smooth,
             Softmax: self._softmax,
         }
-        return graph.interpret(self._sized(start, np.zeros_like(self._sizes[:, :, 1:])), rules)
+        return graph.forward(self._sized(start, np.zeros_like(self._sizes[:, :, 1:])), rules)
 
     def range(self, forms: Forms) -> tuple[Array, Array, Array]:
         """Lower bounds, upper bounds, and how much each input adds to the gap between them."""

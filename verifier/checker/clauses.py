@@ -43,7 +43,7 @@ class Clauses:
                 self._weights[variable.side][place, variable.position] = value / unit
             self._bounds[:, place] = float_below(each.bound / unit), float_above(each.bound / unit)
         node = Affine((Dense(self._weights["Y"]), Dense(self._weights["X"])), np.zeros(count))
-        self.graph = Graph(inputs, (*graph.steps, Step(node, (len(graph.steps), INPUT))))
+        self.graph = graph.then(node, len(graph.steps), INPUT)
         self.boxes = [_outer(clause.box, inputs) for clause in clauses]
         """Each holds a clause's box, and the floats that count as in it."""
         self._members = [_members(clause.box, inputs) for clause in clauses]

@@ -55,12 +55,12 @@ def rational_graph(graph: Graph) -> Graph | None:
                 node = Hinge(rational(knot), rational(below), rational(above))
             case _:
                 return None
-        steps.append(Step(node, step.sources))
-    return Graph(graph.input_size, tuple(steps))
+        steps.append(Step(node, step.sources, step.shape))
+    return Graph(graph.input_shape, tuple(steps))
 
 
 def evaluate(graph: Graph, points: Array) -> Array:
-    return graph.interpret(rational(points), {Affine: Affine.__call__, Hinge: Hinge.__call__})
+    return graph.forward(rational(points), {Affine: Affine.__call__, Hinge: Hinge.__call__})
 
 
 def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
@@ -95,7 +95,7 @@ def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
 
     inputs = rational(np.eye(1 + graph.input_size)[:, 1:])
     with suppress(_OutOfSignsError):
-        return Case(rows, graph.interpret(inputs, {Affine: affine, Hinge: hinge}))
+        return Case(rows, graph.forward(inputs, {Affine: affine, Hinge: hinge}))
     return Case(rows, None)
 
 

@@ -23,7 +23,7 @@ SMALLEST_FACTOR = 1e-150
 
 def without_maxima(graph: Graph) -> Graph:
     """max(a, b) = a + relu(b - a)."""
-    builder = Builder(graph.input_size)
+    builder = Builder(graph.input_shape)
 
     def maximum(node: Maximum, source: int) -> int:
         zero, one = np.zeros(node.size), Diagonal(np.ones(node.size))
@@ -34,13 +34,11 @@ def without_maxima(graph: Graph) -> Graph:
         return best
 
     kept = dict.fromkeys((Affine, Scale, Hinge, Smooth, Softmax), builder.add)
-    return builder.graph(graph.interpret(INPUT, {**kept, Maximum: maximum}))
+    return builder.graph(graph.forward(INPUT, {**kept, Maximum: maximum}))
 
 
 def without_last(graph: Graph) -> Graph:
-    builder = Builder(graph.input_size)
-    builder.steps = list(graph.steps)
-    return builder.graph(graph.steps[-1].sources[0])
+    return graph.up_to(graph.steps[-1].sources[0])
 
 
 def as_affine(node: Scale) -> Affine:

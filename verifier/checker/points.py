@@ -29,7 +29,7 @@ class Near(NamedTuple):
 
 
 def evaluate(graph: Graph, points: Near) -> Near:
-    return graph.interpret(points, _RULES)
+    return graph.forward(points, _RULES)
 
 
 def slope_range(node: Smooth, lower: Array, upper: Array) -> Near:

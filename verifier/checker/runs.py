@@ -23,7 +23,7 @@ ALLOWANCE = 1e-3
 def blank(network: Network) -> Graph:
     """A graph with the model's numbers of inputs and outputs, and nothing else of it."""
     node = Affine((Gather.of(np.full(network.output_size, -1)),), np.zeros(network.output_size))
-    return Graph(network.input_size, (Step(node, (INPUT,)),))
+    return Graph((network.input_size,)).then(node)
 
 
 class InFile(Property):

@@ -1,15 +1,15 @@
-"""Evaluates a graph in float64 in NumPy or compiled, with a bound on rounding that was worked out in advance."""
+"""Evaluates many rows in float64, by the graph itself or by a compiled program, under an a-priori error bound."""
 
 from collections.abc import Callable
 from functools import lru_cache
 from math import isfinite
-from typing import get_args
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from frontends.ir import Affine, Dense, Graph, Node
+from frontends.ir import Graph
+from verifier.engine.costs import priced
 from verifier.engine.kernels.assembly import (
     LARGE_MATRIX,
     assembled,
@@ -19,7 +19,7 @@ from verifier.engine.kernels.assembly import (
 from verifier.engine.rounding_errors import error_on
 
 _CACHED = 1 << 15  # numbers in one value: a few such fit in a core's cache
-_FEWEST_ROWS = 256  # with fewer, a product of matrices waits on its weights
+_FEWEST_ROWS = 256  # with fewer, reading the weights takes longer than multiplying by them
 _MOST_NUMBERS = 1 << 19
 
 
@@ -32,12 +32,12 @@ class Evaluator:
         self.best_rows = (
             min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width) if is_mostly_large_matrices(graph) else None
         )
-        """The rows to give it at a time, if that matters: with fewer it waits on weights, with more on memory."""
+        """For a graph of large matrices, the batch size at which it is quickest."""
         self._rows = max(_CACHED // graph.width, self.best_rows or 16)
         self._error = lru_cache(maxsize=None)(self._error_within)
         self._compiled: Callable[[Array], Array] | None = None
         self._largest_beyond: Callable[[Array, Array], float] = _largest_beyond
-        self.row_seconds = 5e-8 + 6e-11 * graph.operations + 2e-9 * graph.entries
+        self.row_seconds = priced(multiply_adds=graph.operations, entries=50 + 2 * graph.entries)
 
     def compile(self) -> None:
         """From now on run compiled code, as far as the graph allows."""
@@ -47,14 +47,13 @@ class Evaluator:
         self._largest_beyond = lambda rows, limits: largest_beyond(np.ascontiguousarray(rows), limits)
         if assembled_steps(self._graph):
             self._compiled = assembled(self._graph)
-            self.row_seconds = 5e-11 * self._graph.operations + 3e-10 * self._graph.entries
+            self.row_seconds = priced(program_multiply_adds=self._graph.operations, program_entries=self._graph.entries)
 
     def __call__(self, rows: Array) -> Array:
         if self._compiled is not None:
             return self._compiled(rows)
         blocks = np.array_split(rows, -(-len(rows) // self._rows))
-        with np.errstate(all="ignore"):
-            return np.concatenate([self._graph.interpret(block, _RULES) for block in blocks])
+        return np.concatenate([self._graph(block) for block in blocks])
 
     def error(self, *batches: Array) -> Array:
         """How far each output may be from the truth, for any of these finite rows."""
@@ -75,21 +74,3 @@ def _largest_beyond(rows: Array, limits: Array) -> float:
     """A size that holds the entries that are over the limits of their columns, or 0 if there are none."""
     largest = float(np.maximum(rows.max(), -rows.min()))
     return 0.0 if largest <= limits.min() or (np.abs(rows) <= limits).all() else largest
-
-
-def _affine(node: Affine, *sources: Array) -> Array:
-    """A large matrix skips the entries that are 0 in every row, as those of many ReLUs are."""
-    operator, source = node.operators[0], sources[0]
-    large = isinstance(operator, Dense) and operator.blocks == 1 and operator.weights.size > LARGE_MATRIX
-    if large and len(sources) == 1 and len(source) >= _FEWEST_ROWS / 2 and not source[0].all():
-        live = np.flatnonzero(source.any(axis=0))
-        if len(live) < 0.75 * source.shape[1]:
-            total: Array = source.take(live, axis=1) @ operator.weights.take(live, axis=1).T
-            total += node.bias
-            return total
-    return node(*sources)
-
-
-_RULES: dict[type, Callable[..., Array]] = {kind: kind.__call__ for kind in get_args(Node)} | {
-    Affine: _affine
-}

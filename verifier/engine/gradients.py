@@ -1,21 +1,50 @@
-"""Reverse-mode derivatives of a graph, whose kinks may be rounded off. They guide a search, and prove nothing."""
+"""Reverse-mode gradients of a graph, whose activations may be smoothed. They guide a search, and prove nothing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from domains.norms import Norm, length
 from domains.rounding import TINY, Array
-from frontends.ir import Affine, Graph, Hinge, Maximum, Scale, Smooth, Softmax
-from frontends.ir.linear import scattered
-from frontends.ir.smooth import FUNCTIONS
-from frontends.stopping import checkpoint
-
-Pull = Callable[[Array], Sequence[Array]]
-"""From the gradient with respect to a node's value, those with respect to its sources."""
+from frontends.ir import INPUT, Affine, Gather, Graph, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir.graph import EVALUATION
+from verifier.engine.costs import priced
 
 _MOST_ENTRIES = 1 << 24  # in the values that one forward pass keeps for the backward pass: 128 MB
+
+
+class ForwardPass:
+    """Every value of a graph at some points, in the graph's number type, kept for vector-Jacobian products."""
+
+    def __init__(self, graph: Graph, points: Array, widths: Callable[[Node], Array] | None = None) -> None:
+        """`widths` smooths each activation, over so much of its argument."""
+        self._graph, self._widths = graph, widths
+        self._slopes: dict[Node, Array] = {}
+        smoothed = {} if widths is None else dict.fromkeys((Hinge, Smooth), self._smoothed)
+        self.values = list(graph.values(np.asarray(points, graph.dtype), {**EVALUATION, **smoothed}))
+
+    def gradient(self, weights: Mapping[int, Array]) -> Array:
+        """At each point, the gradient of a weighted sum of the entries of some values, which are given by number."""
+        rules = {**_PRODUCTS, **dict.fromkeys((Hinge, Smooth), self._through_activation)}
+        return next(total for value, total in self._graph.backward(weights, rules, self.values) if value == INPUT)
+
+    def _through_activation(self, node: Hinge | Smooth, gradient: Array, source: Array) -> list[Array]:
+        return [gradient * (self._slopes[node] if node in self._slopes else node.slope(source))]
+
+    def _smoothed(self, node: Hinge | Smooth, source: Array) -> Array:
+        assert self._widths is not None
+        width = self._widths(node)
+        if isinstance(node, Smooth):  # magnified about its point at 0, which keeps its range of slopes
+            zoom = np.hypot(1, width)
+            self._slopes[node] = node.slope(source / zoom)
+            return np.asarray(zoom * node(source / zoom) + (1 - zoom) * node(np.zeros(1)))
+        # |t| becomes sqrt(t^2 + width^2), whose tails fall too slowly to underflow.
+        past = source - node.knot
+        root = np.sqrt(past * past + width * width)
+        lift = (node.above - node.below) / 2 * width * width / (root + np.abs(past))
+        self._slopes[node] = node.slope(source) - lift / np.where(past < 0, -root, root)
+        return np.asarray(node(source) + lift)
 
 
 class Linearised(NamedTuple):
@@ -24,24 +53,26 @@ class Linearised(NamedTuple):
     """Takes a row u for each point, and gives the gradient of u . outputs there."""
 
 
-class Softened:
-    """A graph whose activations bend over a width of `temperature` times the spread of their argument.
+class Smoothed:
+    """A graph whose activations bend over a width of `temperature` times the deviation of their argument.
 
-    A ReLU that is off hides all that lies behind it. A softened one has a slope everywhere, which points to
-    where it turns on. At temperature 0 this is the graph itself.
+    A ReLU that is off has no gradient. A smoothed one has a slope everywhere, which points to where it turns on.
+    At temperature 0 this is the graph itself.
     """
 
     def __init__(self, graph: Graph, scales: Array) -> None:
-        """`scales` says how far each input typically strays."""
-        self._graph, self._spreads = graph, _spreads(graph, scales)
+        """`scales` is the typical deviation of each input."""
+        variances = list(graph.values(scales[None] ** 2, _VARIANCES))
+        self._graph = graph
+        self._deviations = {step.node: np.sqrt(variances[step.sources[0]]) for step in graph.steps}
         entries = graph.input_size + graph.entries
-        self._row_seconds = 2e-10 * graph.operations + 1.5e-8 * entries
+        self._row_seconds = priced(multiply_adds=3 * graph.operations, entries=15 * entries)
         self.block = max(1, _MOST_ENTRIES // entries)
         """The most points that go through the graph together."""
 
     def seconds(self, rows: int) -> float:
         """The nominal cost of outputs and gradients at so many points."""
-        return 3e-5 * (2 + len(self._graph.steps)) + rows * self._row_seconds
+        return priced(calls=3 * (2 + len(self._graph.steps))) + rows * self._row_seconds
 
     def rows_within(self, seconds: float, least: int, most: int) -> int:
         return int(np.clip(seconds / self._row_seconds, least, most))
@@ -62,42 +93,11 @@ class Softened:
         )
 
     def _together(self, points: Array, temperature: Array | float) -> Linearised:
-        graph, soft = self._graph, np.any(temperature)
-        values, pulls = swept(
-            graph, points, lambda at: temperature * self._spreads[at] + TINY if soft else None
-        )
-        return Linearised(
-            values[-1], lambda weights: swept_back(graph, pulls, {len(graph.steps): weights})[0]
-        )
+        def widths(node: Node) -> Array:
+            return np.asarray(temperature * self._deviations[node] + TINY)
 
-
-def swept(
-    graph: Graph,
-    points: Array,
-    width: Callable[[int], Array | None] = lambda _: None,
-    rules: Mapping[type, Callable[..., tuple[Array, Pull]]] | None = None,
-) -> tuple[list[Array], list[Pull]]:
-    """Every value, and each step's pull. `width` says over how much of a value an activation of it bends."""
-    values, pulls = [points], []
-    for step in graph.steps:
-        checkpoint()
-        sources = (values[source] for source in step.sources)
-        value, pull = (rules or RULES)[type(step.node)](step.node, width(step.sources[0]), *sources)
-        values.append(value)
-        pulls.append(pull)
-    return values, pulls
-
-
-def swept_back(graph: Graph, pulls: Sequence[Pull], weights: Mapping[int, Array]) -> dict[int, Array]:
-    """The gradient of a weighted sum of some values, with respect to each value that it depends on, by number."""
-    gradients = dict(weights)
-    for number in range(len(graph.steps), 0, -1):
-        if number in gradients:
-            checkpoint()
-            parts = pulls[number - 1](gradients[number])
-            for source, part in zip(graph.steps[number - 1].sources, parts, strict=True):
-                gradients[source] = gradients[source] + part if source in gradients else part
-    return gradients
+        found = ForwardPass(self._graph, points, widths if np.any(temperature) else None)
+        return Linearised(found.values[-1], lambda weights: found.gradient({len(self._graph.steps): weights}))
 
 
 def aligned(vectors: Array, norm: Norm) -> Array:
@@ -111,73 +111,38 @@ def aligned(vectors: Array, norm: Norm) -> Array:
     return signs
 
 
-def _spreads(graph: Graph, scales: Array) -> list[Array]:
-    """Each value's deviation if its terms were independent. Unlike a sample's, it is not 0 on a plateau."""
-    variances = [scales**2]
-    for step in graph.steps:
-        checkpoint()
-        node, sources = step.node, [variances[source] for source in step.sources]
-        if isinstance(node, Affine):
-            terms = zip(node.operators, sources, strict=True)
-            variances.append(np.sum([op.map(np.square)(source[None])[0] for op, source in terms], axis=0))
-        elif isinstance(node, Maximum):
-            variances.append(node(sources[0][None])[0])
-        elif isinstance(node, Hinge):
-            variances.append(sources[0] * (node.below**2 + node.above**2) / 2)
-        else:
-            variances.append(sources[0] * (node.factor**2 if isinstance(node, Scale) else 0.5))
-    return [np.sqrt(variance) for variance in variances]
+def _through_affine(node: Affine, gradient: Array, *sources: Array) -> list[Array]:
+    return [op.transposed(gradient, source.shape[1]) for op, source in zip(node.operators, sources, strict=True)]
 
 
-def _affine(node: Affine, _: Array | None, *sources: Array) -> tuple[Array, Pull]:
-    sized = [(op, source.shape[1]) for op, source in zip(node.operators, sources, strict=True)]
-    return node(*sources), lambda gradient: [op.transposed(gradient, size) for op, size in sized]
+def _through_maximum(node: Maximum, gradient: Array, source: Array) -> list[Array]:
+    """Entries that tie share the gradient."""
+    entries = node.members(source).T.reshape(-1, node.size, len(source))
+    wins = entries == entries.max(axis=0)
+    shares = wins * (gradient.T / np.maximum(wins.sum(axis=0, dtype=gradient.dtype), 1))
+    return [node.members.transposed(shares.reshape(-1, len(source)).T, source.shape[1])]
 
 
-def _scale(node: Scale, _: Array | None, source: Array) -> tuple[Array, Pull]:
-    return node(source), lambda gradient: [node(gradient)]
+def _through_softmax(node: Softmax, gradient: Array, source: Array) -> list[Array]:
+    shares = (np.exp(node(source)) if node.log else node(source)).reshape(-1, node.width)
+    of_logs = gradient.reshape(shares.shape) * (1 if node.log else shares)
+    return [(of_logs - shares * of_logs.sum(axis=1, keepdims=True)).reshape(source.shape)]
 
 
-def _hinge(node: Hinge, width: Array | None, source: Array) -> tuple[Array, Pull]:
-    """|t| becomes sqrt(t^2 + width^2), whose tails fall too slowly to underflow."""
-    value, slope = node(source), np.where(source < node.knot, node.below, node.above)
-    if width is not None:
-        past = source - node.knot
-        root = np.sqrt(past * past + width * width)
-        lift = (node.above - node.below) / 2 * width * width / (root + np.abs(past))
-        value, slope = value + lift, slope - lift / np.where(past < 0, -root, root)
-    return value, lambda gradient: [gradient * slope]
-
-
-def _smooth(node: Smooth, width: Array | None, source: Array) -> tuple[Array, Pull]:
-    """The curve is magnified about its point at 0, which keeps its range of slopes."""
-    function, zoom = FUNCTIONS[node.function], 1.0 if width is None else np.hypot(1, width)
-    value = zoom * function.value(source / zoom) + (1 - zoom) * function.value(np.zeros(1))
-    return value, lambda gradient: [gradient * function.slope(source / zoom)]
-
-
-def _maximum(node: Maximum, _: Array | None, source: Array) -> tuple[Array, Pull]:
-    winners = node.groups[np.arange(node.size), np.take(source, node.groups, axis=1).argmax(axis=2)]
-    value = np.take_along_axis(source, winners, axis=1)
-    return value, lambda gradient: [scattered(gradient, winners, source.shape[1])]
-
-
-def _softmax(node: Softmax, _: Array | None, source: Array) -> tuple[Array, Pull]:
-    value = node(source)
-    shares = (np.exp(value) if node.log else value).reshape(-1, node.width)
-
-    def pull(gradient: Array) -> list[Array]:
-        of_logs = gradient.reshape(shares.shape) * (1 if node.log else shares)
-        return [(of_logs - shares * of_logs.sum(axis=1, keepdims=True)).reshape(source.shape)]
-
-    return value, pull
-
-
-RULES: dict[type, Callable[..., tuple[Array, Pull]]] = {
-    Affine: _affine,
-    Scale: _scale,
-    Hinge: _hinge,
-    Smooth: _smooth,
-    Maximum: _maximum,
-    Softmax: _softmax,
+_PRODUCTS: dict[type, Callable[..., list[Array]]] = {
+    Affine: _through_affine,
+    Scale: lambda node, gradient, _: [node(gradient)],
+    Maximum: _through_maximum,
+    Softmax: _through_softmax,
 }
+"""Vector-Jacobian products."""
+
+_VARIANCES: dict[type, Callable[..., Array]] = {
+    Affine: lambda node, *sources: sum(op.map(np.square)(v) for op, v in zip(node.operators, sources, strict=True)),
+    Scale: lambda node, variance: variance * node.factor**2,
+    Hinge: lambda node, variance: variance * (node.below**2 + node.above**2) / 2,
+    Maximum: Maximum.__call__,
+    Smooth: lambda _, variance: variance / 2,
+    Softmax: lambda _, variance: variance / 2,
+}
+"""A rough variance for each value, as if its terms were independent. Unlike a sample's, it is not 0 on a plateau."""

@@ -1,34 +1,26 @@
-"""The interval domain's rules: for each node, the range of its values and of its slopes on a batch of boxes."""
+"""Interval bound propagation (IBP): the range of each node's value on a batch of boxes."""
 
-from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma
-from frontends.ir import Affine, Graph, Hinge, Maximum, Scale, Smooth, Softmax
+from frontends.ir import Affine, Graph, Hinge, Maximum, Rules, Scale, Smooth, Softmax
 from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
+from verifier.engine.elementwise import image
 
 
 def enclose(graph: Graph, boxes: Interval) -> Interval:
     """The range of the outputs on each box."""
-    parts = [graph.interpret(boxes[some], VALUES) for some in graph.blocks(len(boxes))]
+    parts = [graph.forward(boxes[some], VALUES) for some in graph.blocks(len(boxes))]
     return Interval(
         np.concatenate([part.lower for part in parts]), np.concatenate([part.upper for part in parts])
     )
 
 
-def slope_range(node: Scale | Hinge | Smooth, box: Interval) -> Interval:
-    """For each entry, the range of (f(b) - f(a)) / (b - a) over a and b in the box."""
-    if isinstance(node, Scale):
-        return Interval.around(node.factor, gamma(4) * np.abs(node.factor) + TINY)
-    if isinstance(node, Smooth):
-        function = FUNCTIONS[node.function]
-        return box.through(function.slope, function.slope_turns, ALLOWANCE)
-    first = np.where(box.lower < node.knot, node.below, node.above)
-    last = np.where(box.upper > node.knot, node.above, first)
-    return Interval(np.minimum(first, last), np.maximum(first, last))
+def factor_range(node: Scale) -> Interval:
+    return Interval.around(node.factor, gamma(4) * np.abs(node.factor) + TINY)
 
 
 def probabilities(width: int, box: Interval) -> Interval:
@@ -42,22 +34,6 @@ _UNIT = Interval(np.array(0.0), np.array(1.0))
 def _affine(node: Affine, *boxes: Interval) -> Interval:
     images = (box.image(operator) for operator, box in zip(node.operators, boxes, strict=True))
     return reduce(Interval.__add__, images, Interval.point(node.bias))
-
-
-def _hinge(node: Hinge, box: Interval) -> Interval:
-    def piece(slope: Array, part: Interval) -> Interval:
-        intercept = node.knot * (1 - slope)
-        line = part * Interval.point(slope)
-        return line.where(intercept == 0, Interval.point(intercept))  # an intercept comes only with slope 0
-
-    below = piece(node.below, box.rearranged(lambda end: np.minimum(end, node.knot)))
-    above = piece(node.above, box.rearranged(lambda end: np.maximum(end, node.knot)))
-    return below.where(box.upper <= node.knot, above.where(box.lower >= node.knot, below.join(above)))
-
-
-def _smooth(node: Smooth, box: Interval) -> Interval:
-    function = FUNCTIONS[node.function]
-    return box.through(function.value, function.turns, ALLOWANCE)
 
 
 def _softmax(node: Softmax, box: Interval) -> Interval:
@@ -80,11 +56,11 @@ def _log_odds(width: int, box: Interval) -> Interval:
     return box - box.through(others, (), gamma(16 * width))
 
 
-VALUES: dict[type, Callable[..., Interval]] = {
+VALUES: Rules[Interval] = {
     Affine: _affine,
-    Scale: lambda node, box: box * slope_range(node, box),
-    Hinge: _hinge,
+    Scale: lambda node, box: box * factor_range(node),
+    Hinge: image,
     Maximum: lambda node, box: box.rearranged(node),
-    Smooth: _smooth,
+    Smooth: image,
     Softmax: _softmax,
 }

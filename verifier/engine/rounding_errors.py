@@ -10,7 +10,8 @@ from domains.interval import Interval
 from domains.rounding import TINY, Array, down, gamma, padded, up
 from frontends.ir import Affine, Graph, Hinge, Maximum, Node, Scale, Smooth, Softmax
 from frontends.ir.smooth import ALLOWANCE
-from verifier.engine.ibp import VALUES, slope_range
+from verifier.engine.elementwise import slope_range
+from verifier.engine.ibp import VALUES
 
 
 class Computed(NamedTuple):
@@ -33,13 +34,13 @@ def with_error(graph: Graph, batch: Array) -> Computed:
     starts = (Computed(batch[some], np.zeros((1, graph.input_size))) for some in graph.blocks(len(batch)))
     with np.errstate(all="ignore"):
         values, errors = zip(
-            *(graph.interpret(start, dict.fromkeys(_ERRORS, rule)) for start in starts), strict=True
+            *(graph.forward(start, dict.fromkeys(_ERRORS, rule)) for start in starts), strict=True
         )
     return Computed(np.concatenate(values), np.max(errors, axis=0))
 
 
 def error_on(graph: Graph, box: Interval) -> Array:
-    """An error for every batch in the box. In place of values go the two ends of the range of the computed ones."""
+    """An error bound for every batch in the box. The ends of the range of the computed values stand in for them."""
 
     def rule(node: Node, *sources: Computed) -> Computed:
         exact = VALUES[type(node)](
@@ -51,7 +52,7 @@ def error_on(graph: Graph, box: Interval) -> Array:
 
     start = Computed(np.array([box.lower, box.upper]), np.zeros((1, graph.input_size)))
     with np.errstate(all="ignore"):
-        return graph.interpret(start, dict.fromkeys(_ERRORS, rule)).error
+        return graph.forward(start, dict.fromkeys(_ERRORS, rule)).error
 
 
 def _affine(node: Affine, _: Computed, *sources: Computed) -> Array:

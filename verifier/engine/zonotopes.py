@@ -1,4 +1,4 @@
-"""The forward interpreter: the product network in (value, difference) form, over zonotopes.
+"""Propagates two zonotopes through a graph, which bounds the product network without running two copies.
 
 `value` holds what a node takes anywhere in a box. `difference` holds its derivative, in the direction of the
 step, anywhere in the box. The difference between the two copies is the average of that derivative along their
@@ -14,9 +14,10 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from domains.zonotope import Zonotope
-from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Scale, Smooth, Softmax
+from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Node, Scale, Smooth, Softmax
 from frontends.stopping import checkpoint
-from verifier.engine.ibp import VALUES, probabilities, slope_range
+from verifier.engine.elementwise import image, parallel_lines, slope_range
+from verifier.engine.ibp import VALUES, factor_range, probabilities
 
 
 class Twin(NamedTuple):
@@ -26,24 +27,24 @@ class Twin(NamedTuple):
     difference: Zonotope
 
 
-Observer = Callable[[object, Zonotope, Array], None]
-"""Sees each case or curved node, its argument, and which of that argument's entries leave it nonlinear."""
+Observer = Callable[[Node, Zonotope, Array], None]
+"""Sees each nonlinear node, its argument, and the entries of that argument on whose range it is not linear."""
 
 
-def forward(
+def propagate(
     graph: Graph,
     start: Twin,
     observe: Observer = lambda *_: None,
-    narrow: Callable[[Twin], Twin] = lambda t: t,
+    narrow: Callable[[Node, Twin], Twin] = lambda _, argument: argument,
 ) -> Twin:
     """The output's value and difference, from the input's.
 
-    `narrow` may add what else is known about the argument of each case or curved node, in the order of the steps.
+    `narrow` may add what else is known about the argument of each nonlinear node.
     """
 
     def observed(rule: Callable[..., tuple[Twin, Array]]) -> Callable[..., Twin]:
-        def apply(node: object, source: Twin) -> Twin:
-            source = narrow(source)
+        def apply(node: Node, source: Twin) -> Twin:
+            source = narrow(node, source)
             result, nonlinear = rule(node, source)
             observe(node, source.value, nonlinear)
             return result
@@ -53,7 +54,7 @@ def forward(
     rules = {kind: observed(rule) for kind, rule in _NONLINEAR.items()}
     rules[Affine], rules[Scale] = _affine, _scale
     with np.errstate(all="ignore"):
-        return graph.interpret(start, rules)
+        return graph.forward(start, rules)
 
 
 def _affine(node: Affine, *sources: Twin) -> Twin:
@@ -65,35 +66,24 @@ def _affine(node: Affine, *sources: Twin) -> Twin:
 
 
 def _scale(node: Scale, source: Twin) -> Twin:
-    factor = slope_range(node, source.value.box)
+    factor = factor_range(node)
     return Twin(source.value.scaled(factor), source.difference.scaled(factor))
 
 
 def _activation(node: Hinge | Smooth, source: Twin) -> tuple[Twin, Array]:
     box = source.value.bounds
-    slopes, image = slope_range(node, box), VALUES[type(node)](node, box)
-    bounded = np.isfinite(box.lower) & np.isfinite(box.upper)
-    places = [np.where(bounded, end, 0.0) for end in (box.lower, box.upper)]
-    if isinstance(node, Hinge):
-        # Any slope is sound, as f(t) - slope t is extreme at an end or at the knot. The chord's is best.
-        chord = np.nan_to_num((node(places[1]) - node(places[0])) / (places[1] - places[0]))
-        slope = np.clip(chord, slopes.lower, slopes.upper)
-        places.append(np.clip(node.knot, *places))
-    else:
-        # With the slope nearest to 0 in the range, f(t) - slope t is monotone, or else the slope is 0.
-        slope = np.clip(0.0, slopes.lower, slopes.upper)
+    slopes, lines = slope_range(node, box), parallel_lines(node, box)
     checkpoint()
-    slope = np.where(bounded, slope, 0.0)
-    points = map(Interval.point, places)
-    gaps = (VALUES[type(node)](node, point) - point * Interval.point(slope) for point in points)
-    offset = image.where(slope == 0, reduce(Interval.join, gaps))
-    checkpoint()
-    value = source.value.linearised(slope, offset).meet(image)
+    value = source.value.linearised(*lines).meet(image(node, box))
     return Twin(value, source.difference.scaled(slopes)), slopes.lower < slopes.upper
 
 
 def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
-    """The value is the favourite's plus its rivals' lead; the difference is that of one entry that can win."""
+    """The favourite of a group is the entry with the highest lower bound.
+
+    The maximum is the favourite plus the most by which a rival exceeds it, and its difference is that of some
+    entry that can win.
+    """
     value, difference = source
     entries = value.bounds[:, node.groups]
     rows = np.arange(len(entries))[:, None]

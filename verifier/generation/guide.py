@@ -10,8 +10,7 @@ from frontends.layers import Traced
 from verifier.coverage.gauges import Gauge, gauges_of
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.reachability import structure
-from verifier.engine.gradients import swept_back
-from verifier.generation.columns import in_columns
+from verifier.engine.gradients import ForwardPass
 
 _LEAST_SPREAD = 0.05  # of the layer's mean spread
 
@@ -32,8 +31,8 @@ class Guide:
 
         Spreads are those on the `sample` of inputs.
         """
-        graph = self._graph = traced.graph
-        self._swept = in_columns(graph)
+        with np.errstate(over="ignore"):
+            graph = self._graph = traced.graph.converted(np.float32, lambda weights: weights.astype(np.float32))
         self._gauges, self._spans = gauges_of(neurons, traced), neurons.wiring.spans
         self.ties = structure.ties(self._gauges, neurons.wiring)
         """Combinations that steps come ever nearer to, and never reach."""
@@ -48,7 +47,8 @@ class Guide:
 
     def __call__(self, points: Array) -> Slope:
         with np.errstate(all="ignore"):
-            values, pulls = self._swept(points)
+            forward = ForwardPass(self._graph, points)
+            values = forward.values
             parts, backs = zip(*(_margins(gauge, values[gauge.value]) for gauge in self._gauges), strict=True)
 
         def gradient(of_margins: Array, of_scores: Array) -> Array:
@@ -58,13 +58,13 @@ class Guide:
                 for gauge, span, back in zip(self._gauges, self._spans, backs, strict=True):
                     if of_margins[:, span].any():
                         weights[gauge.value] = weights.get(gauge.value, 0) + back(of_margins[:, span])
-                return _finite(swept_back(self._graph, pulls, weights)[0])
+                return _finite(forward.gradient(weights))
 
         return Slope(_finite(np.hstack(parts)) / self._spreads, _finite(values[self._scores]), gradient)
 
 
 def _margins(gauge: Gauge, value: Array) -> tuple[Array, Callable[[Array], Array]]:
-    """With the pull from weights on them to weights on the value. Inside, a column is an input."""
+    """The margins of a layer's neurons, and their vector-Jacobian product. Inside, each column is one point."""
     entries = value.T if gauge.owners is None else value.T[gauge.places.ravel()]
     means = entries.reshape(*gauge.places.shape, len(value)).mean(axis=1)
     share, columns = gauge.thresholds.astype(np.float32)[:, None], np.arange(len(value))

@@ -1,16 +1,15 @@
 """Convolutions, kept as operators: their weights are never spread into a matrix."""
 
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 
-from frontends.ir import Array, Convolution
+from frontends.ir import Array, Axis, Convolution
 from frontends.onnx.algebra import shift
-from frontends.onnx.limits import UnsupportedError, check_size
+from frontends.onnx.limits import UnsupportedError
 from frontends.onnx.operators.table import operator, require
-from frontends.onnx.operators.windows import Axis, Numbers, share_padding, spatial_axes, window_table
-from frontends.onnx.tensors import ZERO, Tensor, Variable, finite, move
+from frontends.onnx.operators.windows import Numbers, checked, share_padding, spatial_axes
+from frontends.onnx.tensors import Tensor, Variable, finite, move
 
 
 @operator("Conv")
@@ -28,7 +27,7 @@ def conv(
 ) -> Variable:
     filters = _filters(weights, kernel_shape)
     axes = spatial_axes(x.shape[2:], filters.shape[2:], strides, dilations, pads, auto_pad)
-    return _convolve(x, filters, bias, window_table(axes), axes, group)
+    return _convolve(x, filters, bias, axes, group)
 
 
 @operator("ConvTranspose")
@@ -63,14 +62,12 @@ def conv_transpose(
         elif auto_pad.startswith("SAME"):
             before, after = share_padding(max(full - axis.extent * axis.stride, 0), auto_pad)
         margin = axis.reach - 1
-        axes.append(Axis(stretched, axis.window, 1, axis.dilation, margin - before, margin - after + extra))
+        before, after = margin - before, margin - after + extra
+        axes.append(Axis(axis.extent, axis.window, 1, axis.dilation, before, after, spacing=axis.stride))
 
-    check_size([axis.extent for axis in axes])
-    places = np.full([axis.extent for axis in axes], ZERO)
-    places[tuple(slice(None, None, axis.stride) for axis in given)] = np.arange(prod(extent)).reshape(extent)
-    table = np.append(places, ZERO)[window_table(axes)[::-1]]
     by_group = filters.reshape(group, len(filters) // group, -1, *window).swapaxes(1, 2)
-    return _convolve(x, by_group.reshape(-1, len(filters) // group, *window), bias, table, axes, group)
+    mirrored = np.flip(by_group.reshape(-1, len(filters) // group, *window), tuple(range(2, filters.ndim)))
+    return _convolve(x, mirrored, bias, axes, group)
 
 
 def _filters(weights: Tensor, kernel_shape: Numbers) -> Array:
@@ -81,12 +78,12 @@ def _filters(weights: Tensor, kernel_shape: Numbers) -> Array:
 
 
 def _convolve(
-    x: Variable, filters: Array, bias: Tensor | None, table: Array, axes: Sequence[Axis], groups: int
+    x: Variable, filters: Array, bias: Tensor | None, axes: Sequence[Axis], groups: int
 ) -> Variable:
     images, channels = x.shape[:2]
     if channels != filters.shape[1] * groups:
         raise UnsupportedError("its shapes do not fit")
     # Several images in one example are so many more groups of channels.
-    convolution = Convolution(np.concatenate([filters] * images), table, groups * images)
+    convolution = Convolution(np.concatenate([filters] * images), checked(axes), groups * images)
     result = x.flat.through(convolution, (images, len(filters), *(axis.positions for axis in axes)))
     return result if bias is None else shift(result, move(bias, lambda b: b.reshape(-1, *[1] * len(axes))))

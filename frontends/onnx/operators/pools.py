@@ -7,11 +7,12 @@ from math import prod
 
 import numpy as np
 
-from frontends.ir import Array
+from frontends.ir import Array, Axis
+from frontends.ir.windows import window_places
 from frontends.onnx.algebra import divide, max_last, sum_last
 from frontends.onnx.limits import UnsupportedError, check_table
 from frontends.onnx.operators.table import operator
-from frontends.onnx.operators.windows import Axis, Numbers, spatial_axes, window_table
+from frontends.onnx.operators.windows import Numbers, checked, spatial_axes
 from frontends.onnx.tensors import ZERO, Variable
 
 
@@ -28,7 +29,7 @@ def max_pool(
     strides: Numbers = None,
 ) -> Variable:
     axes = spatial_axes(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil=bool(ceil_mode))
-    table = window_table(axes)
+    table = window_places(checked(axes))
     inside = table.max(axis=0)
     if np.any(inside < 0):
         raise UnsupportedError("a window that holds only padding")
@@ -49,7 +50,7 @@ def average_pool(
     strides: Numbers = None,
 ) -> Variable:
     axes = spatial_axes(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, ceil=bool(ceil_mode))
-    total = sum_last(_windows(x, window_table(axes), axes))
+    total = sum_last(_windows(x, window_places(checked(axes)), axes))
     counts = [_counts(axis, with_padding=bool(count_include_pad)) for axis in axes]
     return divide(total, reduce(np.multiply.outer, counts))
 
@@ -57,7 +58,7 @@ def average_pool(
 def _counts(axis: Axis, *, with_padding: bool) -> Array:
     """How many entries each window averages. What overhangs the padding in ceil_mode never counts."""
     padded = replace(axis, extent=axis.before + axis.extent + axis.after, before=0, after=0)
-    counts: Array = (window_table([padded if with_padding else axis]) >= 0).sum(axis=0)
+    counts: Array = (window_places([padded if with_padding else axis]) >= 0).sum(axis=0)
     return counts[: axis.positions]
 
 

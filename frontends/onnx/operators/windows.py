@@ -1,41 +1,13 @@
 """Where the windows of a convolution or a pool lie."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import prod
 
-from frontends.ir import Array, sliding_windows
+from frontends.ir import Axis
 from frontends.onnx.limits import UnsupportedError, check_table
 from frontends.onnx.operators.table import require
 
 Numbers = Sequence[int] | None
-
-
-@dataclass(frozen=True)
-class Axis:
-    """One spatial axis: its extent, the window on it, and the padding at each end."""
-
-    extent: int
-    window: int
-    stride: int
-    dilation: int
-    before: int
-    after: int
-    ceil: bool = False
-
-    @property
-    def reach(self) -> int:
-        """The extent that one window spans."""
-        return (self.window - 1) * self.dilation + 1
-
-    @property
-    def positions(self) -> int:
-        room = self.before + self.extent + self.after - self.reach
-        if not self.ceil:
-            return room // self.stride + 1
-        last = -(-room // self.stride)
-        # Rounding up never adds a window that would start beyond the input.
-        return last + 1 if last * self.stride < self.before + self.extent else last
 
 
 def spatial_axes(
@@ -70,16 +42,9 @@ def share_padding(total: int, auto_pad: str) -> tuple[int, int]:
     return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
 
 
-def window_table(axes: Sequence[Axis]) -> Array:
-    """The (window entries, positions) table of places in one channel; -1 is padding."""
+def checked(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    """Refuse windows that do not fit, or that would take too much memory once unfolded."""
     if any(axis.positions < 1 for axis in axes):
         raise UnsupportedError("a window larger than its input")
     check_table(prod(axis.window * axis.positions for axis in axes))
-    return sliding_windows(
-        tuple(axis.extent for axis in axes),
-        tuple(axis.window for axis in axes),
-        tuple(axis.positions for axis in axes),
-        strides=tuple(axis.stride for axis in axes),
-        dilations=tuple(axis.dilation for axis in axes),
-        before=tuple(axis.before for axis in axes),
-    )
+    return tuple(axes)

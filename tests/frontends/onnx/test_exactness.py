@@ -21,7 +21,7 @@ def evaluate_exactly(network, rows):
     def scale(node, source):
         return source * rational(node.numerator) / rational(node.denominator)
 
-    return network._graph.interpret(rational(rows), {Affine: affine, Scale: scale})
+    return network._graph.forward(rational(rows), {Affine: affine, Scale: scale})
 
 
 @pytest.mark.parametrize(

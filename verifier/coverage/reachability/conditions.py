@@ -28,8 +28,7 @@ class Conditions:
             Gather.of(np.pad(gauge.places, ((span.start, self.size - span.stop), (0, 0)), constant_values=-1))
             for gauge, span in zip(gauges, self.spans, strict=True)
         )
-        scores = Step(Affine(tuple(sums), np.zeros(self.size)), tuple(gauge.value for gauge in gauges))
-        scored = Graph(graph.input_size, (*graph.steps, scores))
+        scored = graph.then(Affine(tuple(sums), np.zeros(self.size)), *(gauge.value for gauge in gauges))
         self.graph = with_relus(scored.up_to(len(scored.steps)))
         """From the inputs to the scores."""
 

@@ -170,7 +170,7 @@ class Search:
             return ranges[-1]
 
         with np.errstate(all="ignore"):
-            self._graph.interpret(ranges[0], dict.fromkeys(get_args(Node), enclose))
+            self._graph.forward(ranges[0], dict.fromkeys(get_args(Node), enclose))
         return {gauge: ranges[gauge.value][0, gauge.places] for gauge in self._gauges}
 
 

@@ -1,7 +1,8 @@
 """A rectified graph in exact arithmetic: evaluated at points, or folded on a box."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import gmpy2
 import numpy as np
@@ -11,9 +12,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import Affine, Graph, Hinge, Scale
 from frontends.stopping import checkpoint
-
-OPERATION_SECONDS = 3e-7
-"""About what one rational multiply-add costs."""
+from verifier.engine.costs import priced
 
 _CONVERTED_AT_ONCE = 1 << 16
 _MOST_RATIONALS = 1 << 24  # in one table of forms: about 2 GB
@@ -37,40 +36,42 @@ class Folded:
 @dataclass(frozen=True, eq=False)
 class RationalGraph:
     graph: Graph
-    _factors: Mapping[Scale, Array]
-    _affine: dict[Affine, Affine] = field(default_factory=dict)  # converted on first use
+    """Rectified, and with no square root left. Its ReLU nodes are those of the graph that it was made from."""
 
     @classmethod
     def of(cls, graph: Graph) -> "RationalGraph | None":
         """None if a factor is irrational, as BatchNormalization's square roots mostly are."""
-        factors = {}
-        for node in (step.node for step in graph.steps if isinstance(step.node, Scale)):
-            roots = np.ones(node.size, dtype=object)
-            for i, variance in enumerate(() if node.variance is None else node.variance.tolist()):
-                square = gmpy2.mpq(variance) + gmpy2.mpq(node.epsilon)
-                if not (gmpy2.is_square(square.numerator) and gmpy2.is_square(square.denominator)):
-                    return None
-                roots[i] = gmpy2.mpq(gmpy2.isqrt(square.numerator), gmpy2.isqrt(square.denominator))
-            factors[node] = rational(node.numerator) / (rational(node.denominator) * roots)
-        return cls(graph, factors)
+        steps = []
+        for step in graph.steps:
+            if isinstance(node := step.node, Scale) and node.variance is not None:
+                roots = []
+                for variance in node.variance.tolist():
+                    square = gmpy2.mpq(variance) + gmpy2.mpq(node.epsilon)
+                    if not (gmpy2.is_square(square.numerator) and gmpy2.is_square(square.denominator)):
+                        return None
+                    roots.append(gmpy2.mpq(gmpy2.isqrt(square.numerator), gmpy2.isqrt(square.denominator)))
+                step = replace(step, node=Scale(node.numerator, rational(node.denominator) * np.array(roots)))
+            steps.append(step)
+        return cls(replace(graph, steps=tuple(steps)))
 
     def __call__(self, inputs: Array) -> Array:
         """The exact outputs for rows of rationals."""
-        rules: dict[type, Callable[..., Array]] = {
-            Affine: lambda node, *sources: self._exact(node)(*sources),
-            Scale: self._scale,
-            Hinge: Hinge.__call__,
-        }
-        return self.graph.interpret(inputs, rules)
+        return self._exact(inputs)
+
+    @cached_property
+    def _exact(self) -> Graph:
+        return self.graph.converted(object, _converted)
+
+    @property
+    def row_seconds(self) -> float:
+        return priced(rational_multiply_adds=self.graph.operations)
 
     def folding_seconds(self, undecided: int) -> float:
         """Infinite if the forms would not fit in memory."""
         graph = self.graph
         if (1 + graph.input_size + undecided) * graph.width > _MOST_RATIONALS:
             return np.inf
-        return 2e-3 * len(graph.steps) + OPERATION_SECONDS * graph.operations * (
-            1 + graph.input_size + undecided / 2
-        )
+        return priced(calls=200 * len(graph.steps)) + self.row_seconds * (1 + graph.input_size + undecided / 2)
 
     def folded(self, box: Interval, arguments: Mapping[object, Interval], poll: Callable[[], None]) -> Folded:
         """The network on a box, given bounds on the argument of each ReLU node there."""
@@ -84,9 +85,8 @@ class RationalGraph:
             return np.vstack([table, missing])
 
         def affine(node: Affine, *sources: Array) -> Array:
-            exact = self._exact(node)
-            table = full(exact.bias[None])
-            for operator, source in zip(exact.operators, sources, strict=True):
+            table = full(node.bias[None])
+            for operator, source in zip(node.operators, sources, strict=True):
                 for row in np.flatnonzero(source.any(axis=1)):
                     poll()
                     table[row] += operator(source[None, row])[0]
@@ -110,24 +110,8 @@ class RationalGraph:
 
         constant = box.lower == box.upper
         start = rational(np.vstack([np.where(constant, box.lower, 0.0), np.diag(~constant)]))
-        rules: dict[type, Callable[..., Array]] = {
-            Affine: affine,
-            Scale: self._scale,
-            Hinge: relu,
-        }
-        outputs = full(self.graph.interpret(start, rules)).T
+        outputs = full(self._exact.forward(start, {Affine: affine, Scale: Scale.__call__, Hinge: relu})).T
         return Folded(inputs, tuple(cases), Interval(*np.reshape(ranges, (-1, 2)).T), outputs)
-
-    def _scale(self, node: Scale, source: Array) -> Array:
-        scaled: Array = source * self._factors[node]
-        return scaled
-
-    def _exact(self, node: Affine) -> Affine:
-        if node not in self._affine:
-            self._affine[node] = Affine(
-                tuple(op.map(_converted) for op in node.operators), rational(node.bias)
-            )
-        return self._affine[node]
 
 
 def _converted(weights: Array) -> Array:

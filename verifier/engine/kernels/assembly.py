@@ -21,6 +21,8 @@ from frontends.ir import (
     Scale,
     Step,
 )
+from frontends.ir.linear import LARGE_MATRIX
+from frontends.ir.windows import window_places
 
 if TYPE_CHECKING:
     from verifier.engine.kernels.program import Program
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 _MOST_ENTRIES = 1 << 18  # a thread's memory is 128 bytes for each
 _MOST_PLACES = 1 << 23
 _MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
-LARGE_MATRIX = 1 << 14  # past this many weights, a product waits on them unless it has many rows
 
 
 def assembled_steps(graph: Graph) -> int:
@@ -75,7 +76,7 @@ def assembled(graph: Graph) -> Callable[[Array], Array]:
             slots.append(program.fresh(step.node.size))
             _emit(program, step.node, slots[-1], sources, 0.0 if value in floored else -np.inf)
     program.finish(slots[-1])
-    rest = Graph(len(slots[-1]), tuple(Step(step.node, (i,)) for i, step in enumerate(graph.steps[count:])))
+    rest = graph.after(count)
     program(np.zeros((0, graph.input_size)))  # compiles, or loads from the cache
     return lambda rows: rest(program(rows))
 
@@ -115,10 +116,11 @@ def _sum(
                 entries.reshape(operator.blocks, -1), source.reshape(operator.blocks, -1), operator.weights
             )
         case Convolution():
-            groups, positions = operator.groups, operator.windows.shape[1]
+            groups, windows = operator.groups, window_places(operator.axes)
+            positions = windows.shape[1]
             # A window's place -1 reads the added column, which is slot 0.
-            channels = np.pad(source.reshape(groups * operator.weights.shape[1], -1), ((0, 0), (0, 1)))
-            patches = channels[:, operator.windows].reshape(groups, operator.fan_in, positions)
+            channels = np.pad(source.reshape(operator.channels, -1), ((0, 0), (0, 1)))
+            patches = channels[:, windows].reshape(groups, operator.fan_in, positions)
             weights = operator.weights.reshape(groups, -1, operator.fan_in)
             for group, own in enumerate(entries.reshape(groups, -1, positions)):
                 filters(own.T, patches[group].T, weights[group])

@@ -51,7 +51,7 @@ def _rows(graph: Graph) -> int:
         neurons, rows = neurons + node.size, rows + len(stretch)
         return range(neurons - node.size, neurons)
 
-    last = graph.interpret(range(neurons), {Affine: joined, Scale: joined, Hinge: relu})
+    last = graph.forward(range(neurons), {Affine: joined, Scale: joined, Hinge: relu})
     return rows + len(last)
 
 
@@ -75,7 +75,7 @@ def lowered(graph: Graph) -> list[Layer]:
         return fresh(node.size)
 
     with np.errstate(all="ignore"):
-        emit(graph.interpret(fresh(graph.input_size), {Affine: _affine, Scale: _scale, Hinge: relu}))
+        emit(graph.forward(fresh(graph.input_size), {Affine: _affine, Scale: _scale, Hinge: relu}))
     return layers
 
 

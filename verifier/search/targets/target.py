@@ -100,7 +100,7 @@ class Target:
     def after(self, graph: Graph) -> Graph:
         """From the inputs to the scores."""
         sources = tuple(INPUT if reads else len(graph.steps) for reads in self._reads_inputs)
-        return Graph(graph.input_size, (*graph.steps, Step(self._node, sources)))
+        return graph.then(self._node, *sources)
 
     def scores(self, points: Array, outputs: Array) -> Array:
         """In floats or in rationals."""
@@ -192,7 +192,7 @@ class Target:
 
     @cached_property
     def _exact_node(self) -> Affine:
-        return Affine(tuple(op.map(rational) for op in self._node.operators), rational(self._node.bias))
+        return self._node.map(rational)
 
 
 def _check_size(numbers: int) -> None:

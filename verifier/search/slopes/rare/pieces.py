@@ -160,9 +160,7 @@ def _cut_at_first_bend(graph: Graph) -> tuple[Graph, Graph]:
         (i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale)), len(steps)
     )
     cut = max(i for i in range(affine + 1) if all(min(step.sources) >= i for step in steps[i:]))
-    stem = Graph(graph.input_size, steps[:cut])
-    rest = (replace(step, sources=tuple(source - cut for source in step.sources)) for step in steps[cut:])
-    return stem, Graph(stem.output_size, tuple(rest))
+    return Graph(graph.input_shape, steps[:cut]), graph.after(cut)
 
 
 def _repeated(one: Zonotope, batch: int) -> Zonotope:

@@ -1,0 +1,105 @@
+"""The geometry of sliding windows, and the rearrangements known as im2col and col2im."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from frontends.ir.arrays import Array, namespace
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One spatial axis. Entry j of the window at position p reads place p stride + j dilation - before.
+
+    `before` and `after` count the zeros that pad the input, and are negative where it is cropped.
+    """
+
+    extent: int
+    window: int
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+    ceil: bool = False
+    """Whether a last window that overhangs the padding is kept."""
+    spacing: int = 1
+    """The places from one input to the next. A transposed convolution has zeros between them."""
+
+    @property
+    def reach(self) -> int:
+        """The number of places that one window spans."""
+        return (self.window - 1) * self.dilation + 1
+
+    @cached_property
+    def positions(self) -> int:
+        end = self.before + (self.extent - 1) * self.spacing + 1
+        room = end + self.after - self.reach
+        if not self.ceil:
+            return room // self.stride + 1
+        last = -(-room // self.stride)
+        # Rounding up never adds a window that would start beyond the input.
+        return last + 1 if last * self.stride < end else last
+
+    @cached_property
+    def taps(self) -> list[tuple[int, slice, slice]]:
+        """Each entry of the window that reads some inputs: its number, the positions at which it does, and those."""
+        found = []
+        for entry in range(self.window):
+            places = np.arange(self.positions) * self.stride + entry * self.dilation - self.before
+            inputs, between = np.divmod(places, self.spacing)
+            if len(reading := np.flatnonzero((between == 0) & (inputs >= 0) & (inputs < self.extent))):
+                found.append((entry, _as_slice(reading), _as_slice(inputs[reading])))
+        return found
+
+
+def unfolded(planes: Array, axes: Sequence[Axis]) -> Array:
+    """im2col: from (channels, places, rows) to (channels, window entries, positions, rows)."""
+    xp, (channels, _, rows) = namespace(planes), planes.shape
+    for axis, ahead, behind in reversed(_stages(axes)):
+        source = xp.reshape(planes, (channels, ahead, axis.extent, behind * rows))
+        shape = channels, axis.window, ahead, axis.positions, behind * rows
+        planes = xp.zeros(shape, dtype=source.dtype, device=source.device)
+        for entry, positions, inputs in axis.taps:
+            planes[:, entry, :, positions, :] = source[:, :, inputs, :]
+    entries, positions_in_all = prod(a.window for a in axes), prod(a.positions for a in axes)
+    windows: Array = xp.reshape(planes, (channels, entries, positions_in_all, rows))
+    return windows
+
+
+def folded(windows: Array, axes: Sequence[Axis]) -> Array:
+    """col2im, the transpose of `unfolded`: each entry of each window is added at the place that it reads."""
+    xp, channels, rows = namespace(windows), windows.shape[0], windows.shape[-1]
+    for axis, ahead, behind in _stages(axes):
+        source = xp.reshape(windows, (channels, axis.window, ahead, axis.positions, behind * rows))
+        shape = channels, ahead, axis.extent, behind * rows
+        windows = xp.zeros(shape, dtype=source.dtype, device=source.device)
+        for entry, positions, inputs in axis.taps:
+            windows[:, :, inputs, :] += source[:, entry, :, positions, :]
+    planes: Array = xp.reshape(windows, (channels, prod(axis.extent for axis in axes), rows))
+    return planes
+
+
+def window_places(axes: Sequence[Axis]) -> Array:
+    """The place in one flattened channel that each (window entry, position) reads, or -1 for padding."""
+    places = np.arange(1, 1 + prod(axis.extent for axis in axes))
+    return unfolded(places[None, :, None], axes)[0, :, :, 0] - 1
+
+
+def _stages(axes: Sequence[Axis]) -> list[tuple[Axis, int, int]]:
+    """Each axis, with the number of entries ahead of it and behind it once the later axes are unfolded."""
+    return [
+        (
+            axis,
+            prod(later.window for later in axes[i + 1 :]) * prod(earlier.extent for earlier in axes[:i]),
+            prod(later.positions for later in axes[i + 1 :]),
+        )
+        for i, axis in enumerate(axes)
+    ]
+
+
+def _as_slice(evenly_spaced: Array) -> slice:
+    first, last = int(evenly_spaced[0]), int(evenly_spaced[-1])
+    return slice(first, last + 1, (last - first) // max(len(evenly_spaced) - 1, 1) or 1)

@@ -1,0 +1,101 @@
+"""Branch and bound, given a brancher, a bounder, and a frontier that says which subproblems go next.
+
+A batch of subproblems is a structured array. Its field `bounded` is false for one that the bounder has yet to see,
+and the other fields are for the brancher and the bounder: a box of inputs, say, or the signs of some ReLUs.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from domains.rounding import Array
+
+Found = TypeVar("Found")
+
+Branch = Callable[[Array], Array]
+"""Gives children that together cover the subproblems."""
+
+Bound = Callable[[Array], tuple[Array, Found]]
+"""Gives the subproblems that stay open, and whatever else it has found, such as candidate counterexamples."""
+
+
+class Frontier(Protocol):
+    """The open subproblems."""
+
+    def select(self, count: int) -> Array:
+        """Up to so many of those that go next. They stay in the frontier."""
+
+    def replace(self, children: Array) -> None:
+        """Put these in the place of the last selection."""
+
+
+def _all_at_once(work: Bound[Found], parents: Array) -> Iterable[tuple[Array, Found]]:
+    return [work(parents)]
+
+
+@dataclass(frozen=True)
+class BranchAndBound(Generic[Found]):
+    frontier: Frontier
+    branch: Branch
+    bound: Bound[Found]
+    spread: Callable[[Bound[Found], Array], Iterable[tuple[Array, Found]]] = _all_at_once
+    """Applies some work to parts of a batch, perhaps on other threads or machines."""
+
+    def step(self, count: int) -> list[Found]:
+        """Branch on so many subproblems, and bound the children. If this raises, the frontier is as it was."""
+        parents = self.frontier.select(count)
+        results = list(self.spread(partial(_expanded, self.branch, self.bound), parents))
+        self.frontier.replace(np.concatenate([still_open for still_open, _ in results]))
+        return [found for _, found in results]
+
+
+def _expanded(branch: Branch, bound: Bound[Found], parents: Array) -> tuple[Array, Found]:
+    fresh = ~parents["bounded"]
+    children = np.concatenate([parents[fresh], branch(parents[~fresh])]) if fresh.any() else branch(parents)
+    children["bounded"] = True
+    return bound(children)
+
+
+class BestFirst:
+    """The subproblems of the highest priority go first, and of equals the oldest."""
+
+    def __init__(self, roots: Array, priority: Callable[[Array], Array] = lambda open_: np.zeros(len(open_))) -> None:
+        self.open, self._priority = roots, priority
+        self._selected = np.zeros(0, int)
+
+    def select(self, count: int) -> Array:
+        self._selected = np.argsort(-self._priority(self.open), kind="stable")[:count]
+        return np.asarray(self.open[self._selected])
+
+    def replace(self, children: Array) -> None:
+        self.open = np.concatenate([np.delete(self.open, self._selected), children])
+
+
+class DepthFirst:
+    """The newest subproblems go first, which keeps few in memory. Among those, the highest priority does."""
+
+    def __init__(self, roots: Array, priority: Callable[[Array], Array]) -> None:
+        self._stack, self._priority = [roots] if len(roots) else [], priority
+
+    def __bool__(self) -> bool:
+        return bool(self._stack)
+
+    @property
+    def bytes(self) -> int:
+        return sum(batch.nbytes for batch in self._stack)
+
+    def select(self, count: int) -> Array:
+        taken = []
+        while count and self._stack:
+            top = self._stack.pop()
+            self._stack += [top[:-count]] if len(top) > count else []
+            taken.append(top[-count:])
+            count -= len(taken[-1])
+        self._stack.append(taken[0] if len(taken) == 1 else np.concatenate(taken))
+        return self._stack[-1]
+
+    def replace(self, children: Array) -> None:
+        self._stack[-1:] = [children[np.argsort(self._priority(children), kind="stable")]] if len(children) else []

@@ -1,0 +1,249 @@
+"""CROWN (Zhang and others, 2018): linear bounds by back-substitution, for many sets of inputs and objectives at once.
+
+The ranges and the relaxations are worked out in NumPy. Back-substitution, where the time goes, runs in any library
+that follows the array API.
+
+Rounding is paid for a priori. Each step of a back-substitution errs by at most `slack` times the sum of the
+magnitudes of its terms, so that much is taken from the bound.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import TINY, Array, gamma
+from frontends.ir import INPUT, Affine, Diagonal, Gather, Graph, Hinge, Maximum, Node, Scale, Shape, Smooth, Softmax
+from frontends.ir.arrays import like, namespace, to_numpy
+from verifier.engine.costs import priced
+from verifier.engine.crown.forms import Forms
+from verifier.engine.crown.inputs import Boxes, InputSets
+from verifier.engine.crown.relaxation import Relaxation, Splits, may_be_unstable
+from verifier.engine.elementwise import Line
+from verifier.engine.ibp import VALUES
+
+MEMORY = 1 << 28
+"""The bytes that one thread's back-substitution may take, unless a single pair of forms takes more."""
+
+_COPIES = 16  # of the widest forms, that one step holds at once
+_TASK_SECONDS, _TASKS_A_TURN = 0.02, 8
+_FEW_INPUTS = 64  # up to which each input's influence is tracked, for branching on inputs
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
+
+class LinearBounds(NamedTuple):
+    """On its set of inputs x, each objective is at least `constant` + `forms` . x, and so at least `least`."""
+
+    least: Array
+    constant: Array
+    forms: Forms
+    point: Array
+    """An input at which that linear bound is lowest."""
+    trace: "Trace"
+
+
+@dataclass
+class Trace:
+    """What one back-substitution did."""
+
+    seconds: float = 0.0
+    """The nominal cost of one form."""
+    width: int = 0
+    """The most coefficients that one form had."""
+    weights: dict[Node, Array] = field(default_factory=dict)
+    """Under splits: the coefficients of each node's relaxed entries, when the substitution reached them."""
+    lines: dict[Node, Line] = field(default_factory=dict)
+    """Under splits: the lines that stood for those entries."""
+
+
+class Crown:
+    """For a graph whose only piecewise node is the ReLU. Threads can share it once it is built."""
+
+    def __init__(self, graph: Graph, inputs: InputSets, *, xp: Any = np, memory: int = MEMORY) -> None:
+        """`xp` is the array library."""
+        self.graph, self.inputs, self._memory = graph, inputs, memory
+        self._example: Array = xp.zeros(0)
+        operators = [op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators]
+        longest_sum = max([graph.width, *(op.indices.size for op in operators if isinstance(op, Gather))])
+        self._slack = gamma(longest_sum + 4 * (len(graph.steps) + len(operators)) + 64)
+        self.form_seconds = priced(multiply_adds=graph.operations, entries=6 * (graph.input_size + graph.entries))
+        """The nominal cost of one dense form, from the outputs to the inputs."""
+        self.ranges: list[Interval] = []
+        """(box, entry), for each value by its number."""
+        self.relaxations: dict[Node, Relaxation] = {}
+        self.unstable: dict[Node, slice] = {}
+        """The places of each ReLU node's relaxed entries among all the unstable ReLUs."""
+        self.is_rough = False
+        """Whether a `build` with more time might give narrower ranges."""
+        self.influence = np.zeros(inputs.boxes.lower.shape)
+        """(box, input): how much the input's width does to keep neurons nonlinear. 0 with many inputs."""
+        self._sizes: list[Array] = []
+
+    def build(self, seconds: float = np.inf, each: Map = map, *, outputs: bool = False) -> Iterator[float]:
+        """Bound each value in turn, and yield the nominal cost on the way.
+
+        IBP comes first. Back-substitution then tightens the arguments of the ReLUs that may be unstable, those of
+        curved nodes and, if asked, the outputs, for at most `seconds` a value. `each` maps a function over tasks.
+        A second build starts from the ranges of the first.
+        """
+        graph, earlier = self.graph, self.ranges
+        self.ranges, self._sizes, self.relaxations, self.unstable, self.is_rough = [], [], {}, {}, False
+        nonlinear = [step for step in graph.steps if not isinstance(step.node, Affine | Scale)]
+        of_relus = {step.sources[0] for step in nonlinear if isinstance(step.node, Hinge)}
+        of_curves = {step.sources[0] for step in nonlinear if not isinstance(step.node, Hinge)}
+        of_curves |= {len(graph.steps)} if outputs else set()
+        # Each range is narrowed in place, before the traversal goes on from it.
+        for value, known in enumerate(graph.values(self.inputs.boxes, VALUES)):
+            if earlier and value != INPUT:
+                _narrow(known, ..., earlier[value])
+            self.ranges.append(known)
+            with np.errstate(all="ignore"):
+                self._sizes.append(self._relaxed(value))
+            if value in of_curves:
+                yield from self._tighten(value, known.lower < known.upper, seconds, each)
+            elif value in of_relus:
+                yield from self._tighten(value, may_be_unstable(known, self._slack), seconds, each)
+            yield priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
+
+    @property
+    def unstable_count(self) -> int:
+        return max((places.stop for places in self.unstable.values()), default=0)
+
+    @property
+    def forms_at_once(self) -> int:
+        """How many dense forms fit in the memory."""
+        return max(1, self._memory // (8 * _COPIES * self.graph.width))
+
+    def moved(self, array: Array) -> Array:
+        """A NumPy array in this analysis's array library."""
+        return like(array, self._example)
+
+    def of_unstable(self, pick: Callable[[Relaxation], Array]) -> Array:
+        """(box, unstable ReLU), from some numbers of each ReLU node's relaxation."""
+        none = np.zeros((len(self.inputs.boxes), 0))
+        return np.hstack([none, *(pick(self.relaxations[node]) for node in self.unstable)])
+
+    def lower_bounds(self, objectives: Array, boxes: Array, splits: Splits | None = None) -> LinearBounds:
+        """For linear combinations of the outputs, each on the box of this number."""
+        with np.errstate(all="ignore"):
+            return self._substituted(Forms(self.moved(objectives), boxes), len(self.graph.steps), splits)
+
+    def relaxed_run(self, points: Array, boxes: Array, lines: dict[Node, Line]) -> tuple[Array, Array]:
+        """Run the graph with these lines for its relaxed entries: the unstable ReLUs' arguments, and the outputs."""
+        arguments = [points[:, :0]]
+
+        def relaxed(node: Node, argument: Array) -> Array:
+            relaxation = self.relaxations[node]
+            arguments.extend([relaxation.relaxed_part(argument)] if relaxation.is_relu else [])
+            return relaxation.evaluated(Forms(argument, boxes), lines[node])
+
+        rules = {Affine: Affine.__call__, Scale: Scale.__call__} | dict.fromkeys(_RELAXED, relaxed)
+        with np.errstate(all="ignore"):
+            outputs = self.graph.forward(points, rules)
+        return namespace(points).concat(arguments, axis=1), outputs
+
+    def _relaxed(self, value: int) -> Array:
+        """Relax the value's node if it is nonlinear. Returns the size of the terms that make up each entry."""
+        if value == INPUT:
+            return self.inputs.boxes.magnitude
+        step = self.graph.steps[value - 1]
+        node, sources = step.node, [self.ranges[source] for source in step.sources]
+        if isinstance(node, Affine):
+            terms = (op.absolute(each.magnitude) for op, each in zip(node.operators, sources, strict=True))
+            return np.asarray(np.abs(node.bias) + sum(terms))
+        if isinstance(node, Scale):
+            return np.asarray(np.abs(node.factor) * sources[0].magnitude)
+        if isinstance(node, Maximum) or (isinstance(node, Hinge) and not node.is_relu):
+            raise TypeError("CROWN needs a graph that `with_relus` has rewritten")
+        self.relaxations[node] = relaxation = Relaxation(node, sources[0], self.ranges[value], self._slack)
+        if relaxation.is_relu:
+            self.unstable[node] = slice(self.unstable_count, self.unstable_count + len(relaxation.relaxed))
+        return relaxation.sizes
+
+    def _tighten(self, value: int, wanted: Array, seconds: float, each: Map) -> Iterator[float]:
+        """Narrow the wanted entries of a value's range by back-substitution, as far as the time allows."""
+        if value == INPUT or not wanted.any() or self._intervals_are_exact(value):
+            return
+        known, shape, (boxes, neurons) = self.ranges[value], self.graph.shapes[value], np.nonzero(wanted)
+
+        def bound(task: slice) -> LinearBounds:
+            signs = np.repeat([1.0, -1.0], len(neurons[task]))
+            forms = Forms.of_neurons(shape, np.tile(neurons[task], 2), signs, np.tile(boxes[task], 2), self._example)
+            with np.errstate(all="ignore"):
+                return self._substituted(forms, value, None)
+
+        trace = Trace(self.form_seconds, self.graph.width)
+        if 2 * len(neurons) * trace.seconds > _TASK_SECONDS:  # it may be far cheaper than a dense form
+            trace = bound(slice(1)).trace
+        affordable = int(min(len(neurons), seconds / (2 * trace.seconds)))
+        self.is_rough |= affordable < len(neurons)
+        size = max(1, int(min(_TASK_SECONDS / trace.seconds, self._memory / (8 * _COPIES * trace.width)) / 2))
+        tasks = [slice(start, min(start + size, affordable)) for start in range(0, affordable, size)]
+        for turn in (tasks[start : start + _TASKS_A_TURN] for start in range(0, len(tasks), _TASKS_A_TURN)):
+            cost = 0.0
+            for task, found in zip(turn, each(bound, turn), strict=True):
+                least, negated = to_numpy(found.least).reshape(2, -1)
+                _narrow(known, (boxes[task], neurons[task]), Interval(least, -negated))
+                self._note_influence(found.forms)
+                cost += priced(calls=5 * value) + 2 * len(least) * found.trace.seconds
+            yield cost
+
+    def _intervals_are_exact(self, value: int) -> bool:
+        """Whether it is one affine map of a box of many inputs, which are at most scaled and shifted."""
+        nodes = [step.node for step in self.graph.steps[:value]]
+        layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
+        is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS
+        return is_large_box and not self.relaxations and layers <= 1
+
+    def _note_influence(self, forms: Forms) -> None:
+        if self.graph.input_size <= _FEW_INPUTS:
+            boxes = self.inputs.boxes[forms.boxes]
+            with np.errstate(all="ignore"):
+                spans = np.abs(to_numpy(forms.dense().coefficients)) * (boxes.upper - boxes.lower)
+                np.add.at(self.influence, forms.boxes, np.nan_to_num(spans / spans.sum(axis=1, keepdims=True)))
+
+    def _substituted(self, start: Forms, value: int, splits: Splits | None) -> LinearBounds:
+        """Back-substitution, from forms in a value."""
+        xp, trace, constants, sizes = namespace(start.coefficients), Trace(), [], []
+
+        def affine(node: Affine, forms: Forms, *sources: Shape) -> list[Forms]:
+            constants.extend([forms.dot(node.bias[None])] if node.bias.any() else [])
+            trace.seconds += priced(multiply_adds=forms.coefficients.shape[1] * node.fan_in)
+            return [forms.through(op, source) for op, source in zip(node.operators, sources, strict=True)]
+
+        def relaxed(node: Node, forms: Forms, _: Shape) -> list[Forms]:
+            relaxation = self.relaxations[node]
+            if splits is None:
+                forms, constant = relaxation.substituted(forms)
+            else:
+                own = Splits(*(part[:, self.unstable[node]] for part in splits)) if relaxation.is_relu else None
+                forms, constant, trace.weights[node], trace.lines[node] = relaxation.substituted_with(forms, own)
+                if own is not None:
+                    sizes.append(Forms(own.beta, forms.boxes).dot(relaxation.sizes[:, relaxation.relaxed]))
+            constants.append(constant)
+            return [forms]
+
+        def scale(node: Scale, forms: Forms, source: Shape) -> list[Forms]:
+            return [forms.through(Diagonal(node.factor), source)]
+
+        rules = {Affine: affine, Scale: scale} | dict.fromkeys(_RELAXED, relaxed)
+        for number, forms in self.graph.backward({value: start}, rules, self.graph.shapes):
+            sizes.append(forms.dot(self._sizes[number], absolute=True))
+            trace.width = max(trace.width, forms.coefficients.shape[1])
+            trace.seconds += priced(entries=(6 if forms.patches is None else 12) * forms.coefficients.shape[1])
+        least, point = self.inputs.minimise(forms)
+        underflow = TINY * (1 + sum(each.sum(axis=1) for each in self._sizes[: value + 1]))[start.boxes]
+        constant = sum(constants, -self._slack * sum(sizes) - like(underflow, least))
+        least = constant + least - self._slack * xp.abs(least)
+        return LinearBounds(xp.where(xp.isfinite(least), least, -np.inf), constant, forms, point, trace)
+
+
+_RELAXED = (Hinge, Smooth, Softmax)
+
+
+def _narrow(ranges: Interval, at: Any, bounds: Interval) -> None:
+    ranges.lower[at] = np.maximum(ranges.lower[at], bounds.lower)
+    ranges.upper[at] = np.minimum(ranges.upper[at], bounds.upper)

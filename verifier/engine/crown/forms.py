@@ -1,0 +1,190 @@
+"""A batch of linear forms in one value of a graph, kept dense or as patches.
+
+Behind convolutions and pools, a form that starts from one neuron is zero outside that neuron's receptive field. A
+*patch* holds only that window of the value, across all its channels, as auto_LiRPA's patches mode does.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
+from math import prod
+
+import numpy as np
+
+from frontends.ir import Array, Axis, Convolution, Diagonal, Gather, Linear, Shape
+from frontends.ir.arrays import like, namespace, scattered
+
+_PATCH_COST = 2  # an entry of a patch costs about so many dense entries, since what multiplies it must be gathered
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """Where the patch of each form lies in a value of shape (channels, *extent).
+
+    On each axis its first place is the form's anchor times `stride`, plus `shift`. It may overhang the value, and
+    is zero there.
+    """
+
+    channels: int
+    extent: Shape
+    size: Shape
+    anchors: Array
+    """(axis, form)."""
+    stride: Array
+    shift: Array
+
+    @cached_property
+    def corners(self) -> Array:
+        return np.asarray(self.anchors * self.stride[:, None] + self.shift[:, None])
+
+    @cached_property
+    def places(self) -> Array:
+        """(entry of the patch, form): its place in the flattened value, or the nearest one if it overhangs."""
+        places = np.arange(self.channels).reshape(-1, *[1] * (len(self.size) + 1))
+        for along, extent in zip(self._coordinates, self.extent, strict=True):
+            places = places * extent + along.clip(0, extent - 1)
+        return places.reshape(-1, self.anchors.shape[1])
+
+    @property
+    def inside(self) -> Array:
+        """(*size, form): whether an entry lies within the value."""
+        sides = ((along >= 0) & (along < n) for along, n in zip(self._coordinates, self.extent, strict=True))
+        return np.asarray(reduce(np.logical_and, sides))
+
+    @property
+    def is_worthwhile(self) -> bool:
+        return _PATCH_COST * prod(self.size) <= prod(self.extent)
+
+    def before(self, channels: int, extent: Shape, stride: Array, first: Array, reach: Array) -> "Patches":
+        """The patches in a source, of which position p reads `reach` places from p `stride` + `first` on."""
+        size = tuple(((np.array(self.size) - 1) * stride + reach).tolist())
+        return Patches(channels, extent, size, self.anchors, self.stride * stride, self.shift * stride + first)
+
+    @cached_property
+    def _coordinates(self) -> list[Array]:
+        grid = np.indices(self.size, sparse=True)
+        return [along[..., None] + corner for along, corner in zip(grid, self.corners, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Forms:
+    coefficients: Array
+    """(form, entry of the value or of the patch), in any array library."""
+    boxes: Array
+    """The number of the box that each form is bounded on."""
+    patches: Patches | None = None
+
+    @classmethod
+    def of_neurons(cls, shape: Shape, neurons: Array, signs: Array, boxes: Array, example: Array) -> "Forms":
+        """Each form is one entry of a value, times a sign. They are in the array library of the example."""
+        channels, extent = _as_image(shape)
+        channel, *anchors = np.unravel_index(neurons, (channels, *extent))
+        coefficients, ones = np.zeros((channels, len(neurons))), np.ones(len(extent), int)
+        coefficients[channel, np.arange(len(neurons))] = signs
+        patches = Patches(channels, extent, tuple(ones.tolist()), np.array(anchors), ones, 0 * ones)
+        return cls(like(coefficients.T, example), boxes, patches if prod(extent) > 1 else None)
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        magnitudes: Array = namespace(self.coefficients).abs(self.coefficients)
+        return magnitudes
+
+    def aligned(self, table: Array) -> Array:
+        """From numbers for each (box, entry of the value), those that belong to each coefficient."""
+        xp, moved = namespace(self.coefficients), like(table, self.coefficients)
+        if self.patches is None:
+            return moved if len(table) == 1 else xp.take(moved, like(self.boxes, moved), axis=0)
+        places = self.patches.places + self.boxes * table.shape[1] if len(table) > 1 else self.patches.places
+        picked = xp.take(xp.reshape(moved, (-1,)), like(places.ravel(), moved))
+        aligned: Array = xp.reshape(picked, places.shape).T
+        return aligned
+
+    def dot(self, table: Array, *, absolute: bool = False) -> Array:
+        """Each form, or its absolute value, at its box's row of the table."""
+        coefficients, aligned = self.magnitudes if absolute else self.coefficients, self.aligned(table)
+        if aligned.shape[0] == 1:
+            return coefficients @ aligned[0, :]
+        total: Array = namespace(aligned).sum(coefficients * aligned, axis=1)
+        return total
+
+    def dense(self) -> "Forms":
+        if (patches := self.patches) is None:
+            return self
+        size = patches.channels * prod(patches.extent)
+        return Forms(scattered(self.coefficients, patches.places.T, size), self.boxes)
+
+    def through(self, operator: Linear, source: Shape) -> "Forms":
+        """The same forms in the operator's source, which has this shape."""
+        if isinstance(operator, Diagonal):
+            return replace(self, coefficients=self.coefficients * self.aligned(operator.weights[None]))
+        found = None
+        if self.patches is not None and isinstance(operator, Convolution):
+            found = self._through_convolution(self.patches, operator)
+        elif self.patches is not None and isinstance(operator, Gather):
+            found = self._through_gather(self.patches, operator, source)
+        if found is None:
+            return Forms(operator.transposed(self.dense().coefficients, prod(source)), self.boxes)
+        return found if found.patches is not None and found.patches.is_worthwhile else found.dense()
+
+    def __add__(self, other: "Forms") -> "Forms":
+        first, second = self.patches, other.patches
+        if not (first and second and first.extent == second.extent and (first.stride == second.stride).all()):
+            return Forms(self.dense().coefficients + other.dense().coefficients, self.boxes)
+        shift = np.minimum(first.shift, second.shift)
+        size = tuple((np.maximum(first.shift + first.size, second.shift + second.size) - shift).tolist())
+        xp, count = namespace(self.coefficients), len(self.boxes)
+        total = xp.zeros((first.channels, *size, count), dtype=xp.float64, device=self.coefficients.device)
+        for part, own in ((self, first), (other, second)):
+            within = (slice(a, a + n) for a, n in zip((own.shift - shift).tolist(), own.size, strict=True))
+            total[:, *within, :] += xp.reshape(part.coefficients.T, (own.channels, *own.size, count))
+        return Forms(xp.reshape(total, (-1, count)).T, self.boxes, replace(first, size=size, shift=shift))
+
+    def _through_convolution(self, patches: Patches, operator: Convolution) -> "Forms | None":
+        """Each patch is the output of the same convolution, without padding, on a larger patch."""
+        axes = operator.axes
+        if patches.extent != tuple(a.positions for a in axes) or any(a.spacing > 1 for a in axes):
+            return None
+        geometry = np.array([(a.stride, -a.before, a.reach) for a in axes]).T
+        larger = patches.before(operator.channels, tuple(a.extent for a in axes), *geometry)
+        unpadded = replace(operator, axes=tuple(map(_unpadded, axes, larger.size)))
+        coefficients = unpadded.transposed(self.coefficients, larger.channels * prod(larger.size))
+        if not (inside := larger.inside).all():
+            xp, count = namespace(coefficients), len(self.boxes)
+            planes = xp.reshape(coefficients.T, (larger.channels, *larger.size, count))
+            coefficients = xp.reshape(xp.where(like(inside, planes), planes, 0.0), (-1, count)).T
+        return Forms(coefficients, self.boxes, larger)
+
+    def _through_gather(self, patches: Patches, operator: Gather, source: Shape) -> "Forms | None":
+        """For one that reads near each position, as a pool, a padding or a concatenation of channels does."""
+        channels, extent = _as_image(source)
+        if len(extent) != len(patches.extent):
+            return None
+        larger = patches.before(channels, extent, *_locality(operator, patches.extent, extent))
+        if not larger.is_worthwhile:
+            return None
+        places, *coordinates = np.unravel_index(operator.indices[patches.places.T], (channels, *extent))
+        for along, corner, size in zip(coordinates, larger.corners, larger.size, strict=True):
+            # Only terms that are zero fall outside the patch.
+            places = places * size + (along - corner[:, None, None]).clip(0, size - 1)
+        terms = self.coefficients[:, :, None] * like(operator.weights[patches.places.T], self.coefficients)
+        return Forms(scattered(terms, places, channels * prod(larger.size)), self.boxes, larger)
+
+
+def _as_image(shape: Shape) -> tuple[int, Shape]:
+    """The channels and the spatial extent, which ONNX puts after the second axis."""
+    return prod(shape[:2]), shape[2:]
+
+
+@lru_cache(maxsize=256)
+def _unpadded(axis: Axis, extent: int) -> Axis:
+    return Axis(extent, axis.window, axis.stride, axis.dilation)
+
+
+@lru_cache(maxsize=32)
+def _locality(operator: Gather, result: Shape, source: Shape) -> tuple[Array, Array, Array]:
+    """The stride, first place and reach, on each axis, of windows that hold all that the operator reads."""
+    entries, terms = np.nonzero(operator.weights)
+    at = np.array(np.unravel_index(entries % prod(result), result))
+    read = np.array(np.unravel_index(operator.indices[entries, terms] % prod(source), source))
+    stride = np.maximum(np.round(np.divide(source, result)), 1).astype(int)
+    offsets = read - stride[:, None] * at if len(entries) else np.zeros((len(source), 1), int)
+    return stride, offsets.min(axis=1), np.ptp(offsets, axis=1) + 1

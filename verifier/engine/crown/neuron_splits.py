@@ -1,0 +1,222 @@
+"""The bounder and the brancher for branch and bound on neurons: alpha,beta-CROWN (Wang and others, 2021).
+
+A subproblem is one clause, with the signs of some unstable ReLUs fixed. The clause cannot hold where some convex
+combination of its rows, the *mix*, is broken. Gradient ascent chooses the mix, alpha and beta to show that.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.rounding import TINY, Array, gamma
+from frontends.ir.arrays import namespace, to_numpy
+from verifier.engine.costs import priced
+from verifier.engine.crown.bounds import Crown, LinearBounds
+from verifier.engine.crown.relaxation import Splits
+
+ROUNDS = 12
+"""Of gradient ascent, for a subproblem that starts from its parent's parameters."""
+
+_ALPHA_STRIDE, _BETA_STRIDE, _MIX_STRIDE = 0.25, 0.15, 0.1
+_MOMENTUM = 0.6
+_LOWER_GAP = 0.25  # in a branching score, what the gap under a ReLU counts for beside the gap above it
+
+
+class Clauses:
+    """Conjunctions of rows, each of which says that one *side* is at most a limit.
+
+    Side j is output j of a graph, and side `size` + j is its negation. The arrays are (clause, row).
+    """
+
+    def __init__(self, size: int, sides: Array, used: Array, limits: Array) -> None:
+        """`used` is false for the rows that only fill up a short clause."""
+        self.size, self.sides, self.used, self.limits = size, sides, used, limits
+
+    def excess(self, outputs: Array, clauses: Array, places: Array | None = None) -> Array:
+        """About how far each row of each clause is from holding, at the outputs in its place or else beside it."""
+        places = np.arange(len(clauses)) if places is None else places
+        sides = np.hstack([outputs, -outputs])[places[:, None], self.sides[clauses]]
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(sides - self.limits[clauses], nan=np.inf)
+
+
+class Findings(NamedTuple):
+    points: Array
+    """For each subproblem that stays open, the input at which its relaxation comes nearest to its clause."""
+    clauses: Array
+    leaves: Array
+    """The open subproblems in which every ReLU is fixed. They need `solve`."""
+    seconds: float
+
+
+class NeuronSplits:
+    """For a built CROWN analysis of one set of inputs. Threads can share it."""
+
+    def __init__(self, crown: Crown, clauses: Clauses, first_rounds: int = ROUNDS) -> None:
+        self._crown, self._clauses, self._first_rounds = crown, clauses, first_rounds
+        self._gaps = crown.of_unstable(lambda relaxation: relaxation.above.offset)[0]
+        self._pass_seconds = crown.form_seconds + priced(entries=25 * crown.unstable_count)
+        self.seconds = 2 * ROUNDS * self._pass_seconds
+        """The most that one subproblem costs."""
+        self.leaf_seconds = priced(linear_programs=1) + (crown.graph.input_size + 3) * (
+            crown.form_seconds + priced(linear_program_entries=crown.unstable_count)
+        )
+        relus, rows = (crown.unstable_count,), clauses.sides.shape[1:]
+        parameters = [("alpha", float, relus), ("beta", float, relus), ("mix", float, rows), ("signs", np.int8, relus)]
+        notes = [("clause", int), ("least", float), ("neuron", int), ("weight", float), ("bounded", bool)]
+        self.dtype = np.dtype([*parameters, *notes], align=True)
+        """`least` bounds the mix from below. `neuron` is the one to split next, and `weight` its coefficient."""
+
+    def roots(self, clauses: Array) -> Array:
+        roots, used = np.zeros(len(clauses), self.dtype), self._clauses.used[clauses]
+        roots["alpha"] = self._crown.of_unstable(lambda relaxation: relaxation.below.slope)
+        roots["mix"], roots["clause"] = used / np.maximum(used.sum(axis=1, keepdims=True), 1), clauses
+        return roots
+
+    def branch(self, parents: Array) -> Array:
+        """Each with its chosen ReLU on, and with it off."""
+        children, signs = np.repeat(parents, 2), np.tile([1, -1], len(parents))
+        at = np.arange(len(children)), children["neuron"]
+        # With these multipliers, a child starts from a bound that is no worse than its parent's.
+        alpha = children["alpha"][at]
+        children["beta"][at] = children["weight"].clip(min=0) * np.where(signs > 0, 1 - alpha, alpha)
+        children["signs"][at] = signs
+        return children
+
+    def bound(self, problems: Array) -> tuple[Array, Findings]:
+        rounds = ROUNDS if problems["signs"].any() else self._first_rounds
+        with np.errstate(all="ignore"):
+            open_, points, weights, passes = self._optimised(problems, rounds)
+            # The branching score of BaBSR: how much each ReLU's relaxation takes from the bound.
+            scores = np.nan_to_num(np.where(weights < 0, -weights, _LOWER_GAP * weights) * self._gaps)
+        is_leaf = np.asarray((open_["signs"] != 0).all(axis=1))
+        if scores.size:
+            open_["neuron"] = np.where(open_["signs"] == 0, scores, -1).argmax(axis=1)
+            open_["weight"] = weights[np.arange(len(open_)), open_["neuron"]]
+        seconds = passes * self._pass_seconds + priced(calls=10 * rounds * len(self._crown.graph.steps))
+        return open_[~is_leaf], Findings(points, open_["clause"], open_[is_leaf], seconds)
+
+    def solve(self, leaf: Array) -> tuple[bool, Array | None]:
+        """For a batch of one leaf: whether it is shown to be empty, and else a point that is likely to be in it.
+
+        A linear program finds the point that breaks its rows and signs the least. Only its multipliers are used,
+        and only through the bound that they give.
+        """
+        from scipy.optimize import linprog
+
+        crown, clause, signs = self._crown, leaf["clause"], 1.0 * leaf["signs"]
+        splits, used = Splits(*map(crown.moved, (signs, leaf["alpha"], leaf["beta"]))), self._clauses.used[clause[0]]
+        with np.errstate(all="ignore"):
+            centre, reach = crown.inputs.boxes[0].centred()
+            points = np.vstack([centre, centre + np.diag(reach)])
+            lines = self._bounded(clause, splits, leaf["mix"])[1].trace.lines
+            arguments, outputs = map(to_numpy, crown.relaxed_run(crown.moved(points), _first(points), lines))
+            excess = self._clauses.excess(outputs, clause.repeat(len(points)))[:, used]
+            broken = np.hstack([-signs * arguments, excess])
+            slopes = (broken[1:] - broken[0]).T
+            units = np.abs(slopes).sum(axis=1) + np.abs(broken[0]) + TINY
+            if not (len(units) and np.isfinite(units).all()):
+                return False, centre
+            solution = linprog(
+                np.append(np.zeros(len(centre)), 1.0),
+                A_ub=np.column_stack([slopes / units[:, None], -np.ones(len(units))]),
+                b_ub=-broken[0] / units,
+                bounds=[(-1, 1)] * len(centre) + [(None, None)],
+            )
+            if solution.status != 0:
+                return False, None
+            multipliers, mix = (-solution.ineqlin.marginals).clip(min=0) / units, np.zeros(leaf["mix"].shape)
+            beta, mix[0, used] = np.split(multipliers, [signs.shape[1]])
+            least = self._bounded(clause, splits._replace(beta=crown.moved(beta[None])), mix)[0]
+        return bool(least[0] > 0), centre + reach * solution.x[:-1]
+
+    def _bounded(self, clauses: Array, splits: Splits, mix: Array) -> tuple[Array, LinearBounds]:
+        """A lower bound on each mix of the rows' excesses."""
+        size, sides, limits = self._clauses.size, self._clauses.sides[clauses], self._clauses.limits[clauses]
+        signed = np.zeros((len(clauses), 2 * size))
+        np.add.at(signed, (np.arange(len(clauses))[:, None], sides), mix)
+        found = self._crown.lower_bounds(signed[:, :size] - signed[:, size:], _first(clauses), splits)
+        terms = (mix * (np.abs(limits) + self._crown.ranges[-1].magnitude[0, sides % size])).sum(axis=1)
+        least = to_numpy(found.least) - (mix * limits).sum(axis=1) - gamma(sides.shape[1] + 4) * terms - TINY
+        return np.where(np.isnan(least), -np.inf, least), found
+
+    def _optimised(self, problems: Array, rounds: int) -> tuple[Array, Array, Array, int]:
+        """The open subproblems with their best parameters, their lowest points, the unstable ReLUs' coefficients
+        there, and the number of passes through the graph."""
+        crown, places, passes = self._crown, np.arange(len(problems)), 0
+        signs, alpha, beta = (crown.moved(np.array(problems[name], float)) for name in Splits._fields)
+        xp, mix = namespace(signs), problems["mix"]
+        ascents = [_Ascent(each) for each in (alpha, beta, mix)]
+        for turn in range(rounds):
+            clauses = problems["clause"][places]
+            least, found = self._bounded(clauses, Splits(signs, alpha, beta), mix)
+            weights = xp.concat([signs[:, :0], *(found.trace.weights[node] for node in crown.unstable)], axis=1)
+            passes, now = passes + 2 * len(places), [least[:, None], alpha, beta, mix, found.point, weights]
+            if turn == 0:
+                best = now
+            else:
+                better = least[:, None] > best[0]
+                best = [_where(better, new, old) for new, old in zip(now, best, strict=True)]
+            left = np.flatnonzero(~(least > 0))
+            places, best = places[left], [_take(each, left) for each in best]
+            if turn == rounds - 1 or not len(left):
+                break
+            # The bound is linear in each parameter, with these factors.
+            arguments, outputs = crown.relaxed_run(found.point, _first(clauses), found.trace.lines)
+            used = self._clauses.used[clauses]
+            excess = np.where(used, self._clauses.excess(to_numpy(outputs), clauses), 0.0)
+            gradients = (
+                xp.where(signs == 0, xp.maximum(weights, 0.0) * arguments, 0.0),
+                -signs * arguments,
+                (excess - (mix * excess).sum(axis=1, keepdims=True)) * used,
+            )
+            moves = [
+                ascent.move(_take(gradient, left), left) * 0.1 ** (turn / rounds)
+                for ascent, gradient in zip(ascents, gradients, strict=True)
+            ]
+            signs, alpha, beta, mix, scale = (_take(a, left) for a in (signs, alpha, beta, mix, xp.abs(weights)))
+            scale = scale + xp.sum(scale, axis=1, keepdims=True) / max(crown.unstable_count, 1)
+            alpha = xp.clip(alpha + _ALPHA_STRIDE * moves[0], 0.0, 1.0)
+            beta = xp.maximum(beta + _BETA_STRIDE * _finite(scale * moves[1]), 0.0)
+            mix = (mix + _MIX_STRIDE * moves[2]).clip(min=0)
+            mix = mix / (mix.sum(axis=1, keepdims=True) + TINY)
+        open_ = problems[places]
+        least, open_["alpha"], open_["beta"], open_["mix"], points, weights = map(to_numpy, best)
+        open_["least"] = least[:, 0]
+        return open_, points, weights, passes
+
+
+class _Ascent:
+    """Momentum over the mean size of recent gradients, as in Adam, so that all steps are about equally long."""
+
+    def __init__(self, parameters: Array) -> None:
+        self._heading = self._size = namespace(parameters).zeros_like(parameters)
+        self._turns = 0
+
+    def move(self, gradient: Array, kept: Array) -> Array:
+        """For the `kept` rows of the last move."""
+        heading, size, self._turns = _take(self._heading, kept), _take(self._size, kept), self._turns + 1
+        self._heading = heading + (1 - _MOMENTUM) * (gradient - heading)
+        self._size = size + (abs(gradient) - size) / min(self._turns, 8)
+        return _finite(self._heading / (self._size + TINY))
+
+
+def _first(rows: Array) -> Array:
+    """The box of each row: there is only one."""
+    return np.zeros(len(rows), int)
+
+
+def _take(array: Array, rows: Array) -> Array:
+    xp = namespace(array)
+    return array if len(rows) == array.shape[0] else xp.take(array, xp.asarray(rows, device=array.device), axis=0)
+
+
+def _where(condition: Array, new: Array, old: Array) -> Array:
+    xp = namespace(new)
+    return new if condition.all() else xp.where(xp.asarray(condition, device=new.device), new, old)
+
+
+def _finite(array: Array) -> Array:
+    xp = namespace(array)
+    finite: Array = xp.where(xp.isfinite(array), array, 0.0)
+    return finite

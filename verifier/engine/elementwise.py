@@ -1,0 +1,123 @@
+"""What every abstract domain needs of an activation on a range: its image, its slopes and its linear relaxation.
+
+A Hinge states these through its two pieces, and a smooth function through its row of `frontends.ir.smooth`.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import TINY, Array, gamma, up
+from frontends.ir import Hinge, Smooth
+from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
+
+_PIECES = 8  # of a curve's range. Its distance from a line is bounded on each.
+
+
+class Line(NamedTuple):
+    """`slope` t + `offset`, for each entry."""
+
+    slope: Array
+    offset: Array
+
+
+def image(node: Hinge | Smooth, box: Interval) -> Interval:
+    if isinstance(node, Smooth):
+        function = FUNCTIONS[node.function]
+        return box.through(function.value, function.turns, ALLOWANCE)
+    if node.is_relu:
+        return box.rearranged(node)
+
+    def piece(slope: Array, part: Interval) -> Interval:
+        intercept = node.knot * (1 - slope)
+        line = part * Interval.point(slope)
+        return line.where(intercept == 0, Interval.point(intercept))  # an intercept comes only with slope 0
+
+    below = piece(node.below, box.rearranged(lambda end: np.minimum(end, node.knot)))
+    above = piece(node.above, box.rearranged(lambda end: np.maximum(end, node.knot)))
+    return below.where(box.upper <= node.knot, above.where(box.lower >= node.knot, below.join(above)))
+
+
+def slope_range(node: Hinge | Smooth, box: Interval) -> Interval:
+    """For each entry, the range of (f(b) - f(a)) / (b - a) over a and b in the box."""
+    if isinstance(node, Smooth):
+        function = FUNCTIONS[node.function]
+        return box.through(function.slope, function.slope_turns, ALLOWANCE)
+    first = np.where(box.lower < node.knot, node.below, node.above)
+    last = np.where(box.upper > node.knot, node.above, first)
+    return Interval(np.minimum(first, last), np.maximum(first, last))
+
+
+def parallel_lines(node: Hinge | Smooth, box: Interval) -> tuple[Array, Interval]:
+    """A slope s and the range of f(t) - s t on the box, as a zonotope needs them.
+
+    The slope is the chord's, which leaves a convex or concave function the narrowest range. It is 0 where the box
+    is unbounded.
+    """
+    bounded = np.isfinite(box.lower) & np.isfinite(box.upper)
+    finite, slopes = box.rearranged(lambda end: np.where(bounded, end, 0.0)), slope_range(node, box)
+    slope = np.where(bounded, np.clip(_chord(node, finite), slopes.lower, slopes.upper), 0.0)
+    return slope, image(node, box).where(slope == 0, _gaps(node, finite, slope))
+
+
+def relu_lines(box: Interval) -> tuple[Line, Line]:
+    """A line below and one above a ReLU whose argument takes both signs: CROWN's triangle relaxation.
+
+    Any slope from 0 to 1 gives a line below. This takes whichever of the two leaves the smaller area.
+    """
+    low, high = box.lower, box.upper
+    # Through (low, 0), any slope of at least high / (high - low) stays above the ReLU.
+    slope = np.where(np.isfinite(high - low), high / (high - low) * (1 + gamma(2)) + TINY, 1.0)
+    return Line(1.0 * (high > -low), np.zeros(low.shape)), Line(slope, up(slope * -low))
+
+
+def curve_lines(node: Smooth, box: Interval) -> tuple[Line, Line]:
+    """A line below each curve and one above it: of a few slopes, those that come nearest to it in the middle."""
+    knots, whole = _knots(box), image(node, box)
+    candidates = [np.zeros(box.lower.shape), _chord(node, box), *node.slope(knots)]
+    slopes = np.nan_to_num(np.array(candidates), posinf=0, neginf=0)
+    gaps = _gaps(node, box, slopes)
+    gaps.lower[0], gaps.upper[0] = whole.lower, whole.upper
+
+    def nearest(offsets: Array, side: int) -> Line:
+        heights = side * (np.nan_to_num(slopes * knots[_PIECES // 2]) + offsets)
+        best = np.where(np.isnan(heights), np.inf, heights).argmin(axis=0)[None]
+        return Line(*(np.take_along_axis(each, best, axis=0)[0] for each in (slopes, offsets)))
+
+    return nearest(gaps.lower, -1), nearest(gaps.upper, 1)
+
+
+def _chord(node: Hinge | Smooth, box: Interval) -> Array:
+    return np.nan_to_num((node(box.upper) - node(box.lower)) / (box.upper - box.lower))
+
+
+def _knots(box: Interval) -> Array:
+    """Evenly spaced, along a new first axis. The first and the last are the ends themselves."""
+    shares = np.linspace(0, 1, _PIECES + 1).reshape(-1, *[1] * box.lower.ndim)
+    knots: Array = (box.lower + shares * (box.upper - box.lower)).clip(box.lower, box.upper)
+    knots[0], knots[-1] = box.lower, box.upper
+    return knots
+
+
+def _gaps(node: Hinge | Smooth, box: Interval, slopes: Array) -> Interval:
+    """The range of g(t) = f(t) - slope t on a bounded box. The slopes may have more leading axes."""
+    if isinstance(node, Hinge):  # g is linear between the ends and the knot
+        places = map(Interval.point, (box.lower, box.upper, np.clip(node.knot, box.lower, box.upper)))
+        return reduce(Interval.join, (image(node, t) - t * Interval.point(slopes) for t in places))
+    knots = _knots(box)
+    heights, derivatives = node(knots), slope_range(node, Interval(knots[:-1], knots[1:]))
+    lowest, highest = np.full(slopes.shape, np.inf), np.full(slopes.shape, -np.inf)
+    for i in range(_PIECES):
+        first, last = heights[i] - slopes * knots[i], heights[i + 1] - slopes * knots[i + 1]
+        # By the mean value theorem, g falls by at most `fall` and rises by at most `rise` along the piece.
+        width = knots[i + 1] - knots[i]
+        fall = np.maximum(slopes - derivatives.lower[i], 0) * width
+        rise = np.maximum(derivatives.upper[i] - slopes, 0) * width
+        lowest = np.minimum(lowest, np.maximum(first - fall, last - rise))
+        highest = np.maximum(highest, np.minimum(first + rise, last + fall))
+    tallest, steepest = np.abs(heights).max(axis=0), derivatives.magnitude.max(axis=0)
+    size = tallest + (3 * np.abs(slopes) + 2 * steepest) * box.magnitude
+    error = ALLOWANCE * (1 + tallest) + gamma(8) * size
+    return Interval.outward(lowest - error, highest + error)
