@@ -58,7 +58,9 @@ class Ball:
         rest = forms - u
         on_box = (rest * np.where(rest > 0, box.lower, box.upper)).sum(axis=1)
         on_ball = np.vecdot(u, self.centre) - length_above(u * self.reach, DUAL[self.norm])
-        size = np.vecdot(np.abs(forms) + 2 * np.abs(u), np.maximum(box.magnitude, np.abs(self.centre)) + self.reach)
+        size = np.vecdot(
+            np.abs(forms) + 2 * np.abs(u), np.maximum(box.magnitude, np.abs(self.centre)) + self.reach
+        )
         bound = on_box + on_ball - gamma(forms.shape[1] + 8) * size - TINY
         return bound, self.centre - np.sign(forms) * steps * self.reach
 

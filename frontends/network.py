@@ -38,9 +38,10 @@ class Runtime(Protocol):
     is_exact_copy: bool
     """False if onnxruntime has no kernel for the file's types, so that a float32 copy runs in its place."""
     is_quantized: bool
-    row_seconds: float
-    """The nominal cost of one example alone."""
-    batch_row_seconds: float
+    work_alone: dict[str, int]
+    """The operations of one example that is run alone, counted by kind."""
+    work_in_batch: dict[str, int]
+    """Those that one more example adds to a batch."""
 
     @property
     def takes_batches(self) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 from frontends.ir import (
     INPUT,
     Affine,
+    Axis,
     Builder,
     Convolution,
     Dense,
@@ -22,7 +23,6 @@ from frontends.ir import (
     Scale,
     Smooth,
     Softmax,
-    sliding_windows,
 )
 
 mp = mpmath.mp.clone()
@@ -90,7 +90,7 @@ def _node(node, *sources):
 
 def random_graph(rng, kinds, *, inputs=3, width=4, outputs=2):
     """A dense layer before each of the kinds, and one after the last. Some have large biases that cancel."""
-    builder = Builder(inputs)
+    builder = Builder((inputs,))
 
     def dense(source, size):
         weights = rng.normal(size=(size, builder.size(source))) * 10.0 ** rng.choice([0, 0, 0, -3, 1])
@@ -108,7 +108,6 @@ def random_graph(rng, kinds, *, inputs=3, width=4, outputs=2):
             bent = builder.add(Hinge.relu(width), source)
             operators = (Gather.of(rng.permutation(width)), Diagonal(rng.normal(size=width)))
             return builder.add(Affine(operators, np.zeros(width)), bent, source)
-        windows = sliding_windows((width,), (2,), (width,), strides=(1,), dilations=(1,), before=(1,))
         nodes = {
             "relu": Hinge.relu(width),
             "hinge": Hinge(
@@ -119,7 +118,9 @@ def random_graph(rng, kinds, *, inputs=3, width=4, outputs=2):
             "maximum": Maximum(rng.integers(width, size=(3, 3))),
             "quotient": Scale(rng.normal(size=width), rng.uniform(0.3, 3, width)),
             "root": Scale(rng.normal(size=width), np.ones(width), rng.uniform(0.1, 2, width), 1e-5),
-            "convolution": Affine((Convolution(rng.normal(size=(1, 1, 2)), windows),), np.zeros(width)),
+            "convolution": Affine(
+                (Convolution(rng.normal(size=(1, 1, 2)), (Axis(width, 2, before=1),)),), np.zeros(width)
+            ),
             "softmax": Softmax(width, int(rng.choice([width, width // 2]))),
             "log_softmax": Softmax(width, width, log=True),
         }
@@ -129,6 +130,40 @@ def random_graph(rng, kinds, *, inputs=3, width=4, outputs=2):
     for kind in kinds:
         value = layer(kind, dense(value, width))
     return builder.graph(dense(value, outputs))
+
+
+def random_image_graph(rng, side=12):
+    """Three convolutions of any geometry, with ReLUs, a residual connection and a pool, and then a dense layer."""
+    builder = Builder((1, 2, side, side + 1))
+
+    def convolution(source, filters, *, same=False):
+        _, channels, *extent = builder.shape(source)
+        groups, window, options = (
+            rng.choice([1, 2]),
+            rng.integers(1, 4, 2),
+            rng.integers([1, 1, 0, 0], 3, (2, 4)),
+        )
+        if same:
+            options = [(1, 1, size // 2, (size - 1) // 2) for size in window]
+        axes = tuple(
+            Axis(*map(int, (n, size, *each))) for n, size, each in zip(extent, window, options, strict=True)
+        )
+        operator = Convolution(rng.normal(size=(filters, channels // groups, *window)) / 2, axes, int(groups))
+        return builder.add(Affine((operator,), rng.normal(size=operator.size) / 4), source)
+
+    def relu(source):
+        return builder.add(Hinge.relu(builder.size(source)), source)
+
+    first = relu(convolution(INPUT, 2))
+    second, one = relu(convolution(first, 2, same=True)), Diagonal(np.ones(builder.size(first)))
+    total = builder.add(Affine((one, one), np.zeros(one.size)), first, second)
+    _, channels, rows, columns = builder.shape(total)
+    cells = np.arange(one.size).reshape(channels, rows, columns)[:, :, : columns // 2 * 2].reshape(-1, 2)
+    pool = Maximum(cells) if rng.random() < 0.5 else Affine((Gather.of(cells),), np.zeros(len(cells)))
+    last = relu(convolution(builder.add(pool, total, shape=(1, channels, rows, columns // 2)), 2, same=True))
+    return builder.graph(
+        builder.add(Affine((Dense(rng.normal(size=(2, builder.size(last)))),), np.zeros(2)), last)
+    )
 
 
 def points_in(rng, box, count):

@@ -208,7 +208,8 @@ class Builder:
         renumbered = {INPUT: INPUT} | {old: new for new, old in enumerate(kept, start=1)}
         steps = (self.steps[value - 1] for value in kept)
         return Graph(
-            self.input_shape, tuple(replace(s, sources=tuple(renumbered[v] for v in s.sources)) for s in steps)
+            self.input_shape,
+            tuple(replace(s, sources=tuple(renumbered[v] for v in s.sources)) for s in steps),
         )
 
 

@@ -231,12 +231,16 @@ class Convolution(Linear):
     @property
     def _rows_at_once(self) -> int:
         """As many as keep the unfolded windows in the cache, or no larger than weights that do not fit in it."""
-        return max(_SCRATCH, self.weights.size) // (self.groups * self.fan_in * self.size // len(self.weights))
+        return max(_SCRATCH, self.weights.size) // (
+            self.groups * self.fan_in * self.size // len(self.weights)
+        )
 
 
 def _product(rows: Array, matrix: Array) -> Array:
     if matrix.dtype == object:
-        return by_rows(lambda some: _exact_product(some, matrix), rows, _EXACT_PRODUCTS // max(matrix.size, 1))
+        return by_rows(
+            lambda some: _exact_product(some, matrix), rows, _EXACT_PRODUCTS // max(matrix.size, 1)
+        )
     xp, factor = namespace(rows), like(matrix, rows)
     # Behind ReLUs that are off, many columns are 0 in every row. A large product is quicker without them.
     if matrix.size > LARGE_MATRIX and rows.shape[0] >= _MANY_ROWS and not xp.all(rows[0, :]):

@@ -19,7 +19,6 @@ from frontends.onnx.selection import Selection
 from frontends.onnx.sessions import RuntimeFailureError
 
 # Nominal seconds: for a call from Python, for each node in it, for a multiply-add, and for an entry of a tensor.
-_CALL, _NODE, _OPERATION, _ENTRY = 4e-6, 2.5e-7, 3e-11, 4e-10
 
 
 class OnnxRuntime:
@@ -43,8 +42,12 @@ class OnnxRuntime:
         self.precision = coarsest(model, [*runner.dtypes.values(), *runner.types])
         self.is_quantized = any("Quantize" in node.op_type or "QLinear" in node.op_type for node in nodes)
         weights = sum(prod(tensor.dims) for _, tensor in graphs.all_tensors(model))
-        self.batch_row_seconds = 1e-7 + _OPERATION * max(work[0], weights) + _ENTRY * work[1]
-        self.row_seconds = self.batch_row_seconds + _CALL + _NODE * len(nodes)
+        self.work_in_batch = {
+            "runtime_rows": 1,
+            "runtime_multiply_adds": max(work[0], weights),
+            "runtime_entries": work[1],
+        }
+        self.work_alone = self.work_in_batch | {"runtime_calls": 1, "runtime_nodes": len(nodes)}
 
     @property
     def takes_batches(self) -> bool:

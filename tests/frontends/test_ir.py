@@ -3,6 +3,7 @@
 from fractions import Fraction
 from itertools import product
 
+import array_api_strict
 import numpy as np
 import pytest
 from scipy.signal import correlate
@@ -11,6 +12,7 @@ from scipy.special import log_softmax, softmax
 from frontends.ir import (
     INPUT,
     Affine,
+    Axis,
     Builder,
     Convolution,
     Dense,
@@ -22,8 +24,9 @@ from frontends.ir import (
     Scale,
     Smooth,
     Softmax,
-    sliding_windows,
 )
+from frontends.ir.graph import EVALUATION
+from frontends.ir.windows import window_places
 
 
 def numbers(*shape):
@@ -31,12 +34,11 @@ def numbers(*shape):
     return np.random.default_rng(shape).integers(-9, 10, shape).astype(np.float64)
 
 
-WINDOWS = sliding_windows((6,), (3,), (6,), strides=(1,), dilations=(1,), before=(1,))
 OPERATORS = [
     Diagonal(numbers(12)),
     Dense(numbers(5, 4), blocks=3),
     Gather(numbers(3, 2), np.array([[0, 11], [4, 4], [7, 2]])),
-    Convolution(numbers(4, 1, 3), WINDOWS, groups=2),
+    Convolution(numbers(4, 1, 3), (Axis(6, 3, before=1, after=1),), groups=2),
 ]
 
 
@@ -47,6 +49,16 @@ class TestEveryLinearOperator:
         assert matrix.shape == (12, operator.size)
         assert np.count_nonzero(matrix, axis=0).max() <= operator.fan_in
         assert np.array_equal(operator(rows), rows @ matrix)
+
+    def test_it_has_its_transpose(self, operator):
+        assert np.array_equal(operator.transposed(np.eye(operator.size), 12), operator(np.eye(12)).T)
+
+    def test_another_array_library_gets_the_same(self, operator):
+        rows, back, moved = numbers(7, 12), numbers(7, operator.size), array_api_strict.asarray
+        assert np.array_equal(np.from_dlpack(operator(moved(rows))), operator(rows))
+        assert np.array_equal(
+            np.from_dlpack(operator.transposed(moved(back), 12)), operator.transposed(back, 12)
+        )
 
     def test_its_absolute_value_bounds_it(self, operator):
         assert np.all(operator.absolute(np.eye(12)) >= np.abs(operator(np.eye(12))))
@@ -71,14 +83,14 @@ def test_gather_reads_minus_one_as_zero():
 
 def test_convolution_is_a_cross_correlation():
     image, filters = numbers(2, 5, 6), numbers(3, 2, 3, 2)
-    windows = sliding_windows((5, 6), (3, 2), (3, 5), strides=(2, 1), dilations=(1, 1), before=(1, 0))
+    windows = Axis(5, 3, stride=2, before=1, after=1), Axis(6, 2)
     padded = np.pad(image, ((0, 0), (1, 1), (0, 0)))
     expected = [correlate(padded, kernel, "valid", "direct")[0, ::2] for kernel in filters]
     assert np.array_equal(Convolution(filters, windows)(image.reshape(1, -1))[0], np.ravel(expected))
 
 
 def test_sliding_windows_with_dilation_and_padding():
-    table = sliding_windows((5,), (2,), (3,), strides=(2,), dilations=(3,), before=(1,))
+    table = window_places([Axis(5, 2, stride=2, dilation=3, before=1, after=2)])
     assert table.T.tolist() == [[-1, 2], [1, 4], [3, -1]]
 
 
@@ -120,7 +132,7 @@ def test_softmax_over_stretches(log, scale):
 @pytest.fixture
 def residual():
     """relu(x) + 2 x + x, built with a step that the output does not need."""
-    builder, one = Builder(2), Diagonal(np.ones(2))
+    builder, one = Builder((2,)), Diagonal(np.ones(2))
     builder.add(Smooth("tanh", 2), INPUT, name="unused")
     rectified = builder.add(Hinge.relu(2), INPUT, name="relu")
     total = Affine((one, Diagonal(np.full(2, 2.0)), one), np.zeros(2))
@@ -137,6 +149,30 @@ def test_interpretation_follows_the_sources(residual):
     assert residual.forward("x", rules) == "relu(x) + x + x"
 
 
+def test_a_node_without_a_rule_is_an_error_in_both_traversals(residual):
+    with pytest.raises(TypeError, match="no rule for a node of type Hinge"):
+        residual.forward(np.ones((1, 2)), {Affine: EVALUATION[Affine]})
+    with pytest.raises(TypeError, match="no rule for a node of type Hinge"):
+        list(residual.backward({2: 1}, {Affine: lambda _, total, *sources: [total] * 3}, residual.shapes))
+
+
+def test_the_backward_traversal_sums_over_all_readers(residual):
+    rules = {
+        Affine: lambda _, total, *sources: [total, 2 * total, total],
+        Hinge: lambda _, total, __: [10 * total],
+    }
+    assert list(residual.backward({2: 1}, rules, residual.shapes)) == [(2, 1), (1, 1), (INPUT, 13)]
+
+
+def test_a_convolution_gives_its_value_a_shape():
+    builder = Builder((1, 2, 5, 6))
+    operator = Convolution(numbers(3, 2, 3, 2), (Axis(5, 3, stride=2, before=1, after=1), Axis(6, 2)))
+    value = builder.add(Hinge.relu(45), builder.add(Affine((operator,), np.zeros(45)), INPUT))
+    assert builder.graph(value).shapes == ((1, 2, 5, 6), (1, 3, 3, 5), (1, 3, 3, 5))
+    with pytest.raises(ValueError, match="45 entries do not make"):
+        builder.add(Hinge.relu(45), value, shape=(4, 11))
+
+
 def test_composition(residual):
     longer = residual.then(Maximum(np.array([[0, 1]])))
     assert (longer.output_size, longer.width, longer.operations) == (1, 2, residual.operations + 2)
@@ -144,7 +180,7 @@ def test_composition(residual):
 
 
 def test_a_graph_without_steps_is_the_identity():
-    assert (Graph(2, ()).output_size, Graph(2, ())(np.array([[1, 2]])).tolist()) == (2, [[1, 2]])
+    assert (Graph((2,)).output_size, Graph((2,))(np.array([[1, 2]])).tolist()) == (2, [[1, 2]])
 
 
 def test_overflow_is_silent(residual):

@@ -63,7 +63,7 @@ def test_a_child_inherits_no_held_lock_and_gets_its_blas_threads_back(tmp_path):
     script = """
         from frontends.stopping import polling
         from verifier.api.asking import Nearness
-        from verifier.search.slopes.question import Lipschitz
+        from verifier.properties.lipschitz import Lipschitz
 
         sampler = verifier.Sampler(lambda count, rng: stay() or rng.random((count, 1)))
         fork_during(lambda: ask(inputs=sampler), lambda: (blas(), ask(inputs=sampler)))

@@ -15,8 +15,7 @@ import verifier
 from domains.distinct import distinct_rows
 from domains.exact import rational
 from domains.interval import Interval
-from frontends.ir import Convolution, Dense
-from frontends.ir.linear import sliding_windows
+from frontends.ir import Axis, Convolution, Dense
 from frontends.stopping import StoppedError, in_pieces, overtime, polling
 from tests.models import chain, ramp, random_model
 from verifier.api import asking
@@ -25,9 +24,9 @@ from verifier.certificates.evidence import Gatherer
 from verifier.checker.marginals import Marginal
 from verifier.cli import main
 from verifier.engine.clock import Clock, charging
-from verifier.engine.gradients import Softened
+from verifier.engine.gradients import Smoothed
 from verifier.engine.ibp import enclose
-from verifier.search.slopes.question import Lipschitz
+from verifier.properties.lipschitz import Lipschitz
 from verifier.search.slopes.violation_check import RatioCheck
 from verifier.search.slopes.witness import RatioWitnesses
 
@@ -69,7 +68,7 @@ def convolutional():
     [
         lambda graph, rows: graph(rows),
         lambda graph, rows: enclose(graph, Interval.point(rows)),
-        lambda graph, rows: Softened(graph, rows[0]),
+        lambda graph, rows: Smoothed(graph, rows[0]),
     ],
 )
 def test_a_traversal_stops_between_its_steps(traverse, convolutional):
@@ -79,7 +78,7 @@ def test_a_traversal_stops_between_its_steps(traverse, convolutional):
 
 def test_a_backward_pass_stops_too(convolutional):
     rows = np.ones((1, convolutional.input_size))
-    outputs, gradient = Softened(convolutional._graph, rows[0])(rows)
+    outputs, gradient = Smoothed(convolutional._graph, rows[0])(rows)
     with stopping_after(2), pytest.raises(StoppedError):
         gradient(outputs)
 
@@ -87,7 +86,7 @@ def test_a_backward_pass_stops_too(convolutional):
 @pytest.mark.parametrize("kind", ["dense", "convolution"])
 def test_one_row_in_rationals_is_cut_into_steps_that_change_nothing(kind):
     rng = np.random.default_rng(0)
-    windows = sliding_windows((16, 16), (3, 3), (16, 16), strides=(1, 1), dilations=(1, 1), before=(1, 1))
+    windows = (Axis(16, 3, before=1, after=1),) * 2
     operator = Dense(rng.integers(-9, 9, (130, 2048)) * 1.0)
     if kind == "convolution":
         operator = Convolution(rng.integers(-9, 9, (16, 8, 3, 3)) * 1.0, windows)
@@ -99,7 +98,7 @@ def test_one_row_in_rationals_is_cut_into_steps_that_change_nothing(kind):
 
 def test_gradients_at_many_points_take_no_more_memory_than_at_some(convolutional):
     rng = np.random.default_rng(0)
-    network = Softened(convolutional._graph, np.ones(convolutional.input_size))
+    network = Smoothed(convolutional._graph, np.ones(convolutional.input_size))
     network.block = 2
     points, weights, heat = (
         rng.random((8, convolutional.input_size)),

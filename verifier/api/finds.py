@@ -15,7 +15,7 @@ from frontends.network import Network
 from verifier.api import arguments
 from verifier.generation.classes import class_numbers, quantities
 from verifier.generation.oracles import Labels, Oracle, Values
-from verifier.search.targets.decision import Decision
+from verifier.properties.labels.decision import Decision
 
 
 class Finds:

@@ -29,6 +29,8 @@ from verifier.engine.clock import Clock
 from verifier.probability.distributions import Data, with_source
 from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.law import Closeness, Distribution
+from verifier.properties.labels.decision import Decision
+from verifier.properties.labels.question import Labels
 from verifier.results import (
     ENCLOSED,
     NOTHING_KNOWN,
@@ -44,8 +46,6 @@ from verifier.results import (
 )
 from verifier.search.loop import Outcome, before_search
 from verifier.search.settings import Method, Settings
-from verifier.search.targets.decision import Decision
-from verifier.search.targets.questions import Labels
 from verifier.search.targets.radius import bracket
 from verifier.search.targets.reading import UNKNOWN
 from verifier.search.verdict import CurrentVerdict, of_all

@@ -9,7 +9,7 @@ from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
 from verifier.api import arguments, asking, records, slips
-from verifier.search.targets.decision import Decision
+from verifier.properties.labels.decision import Decision
 
 _FIELDS = {
     "lipschitz": ("k", "delta", "norm", "input_units", "output_units", "fixed"),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 from frontends.network import Head, Network
 from frontends.onnx import read_network
 from verifier.api import arguments
-from verifier.search.targets.decision import Decision
+from verifier.properties.labels.decision import Decision
 from verifier.summary import Summary, summarise
 
 

@@ -18,11 +18,11 @@ from verifier.api.models import as_network
 from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.probability.distributions.law import Closeness, Distribution
+from verifier.properties.lipschitz import Lipschitz
 from verifier.results import ASSUMED, Arithmetic, Curve, Profile, Progress, function_of
 from verifier.search.notes import unprepared
 from verifier.search.settings import Settings
 from verifier.search.slopes import profiling
-from verifier.search.slopes.question import Lipschitz
 
 EPS = (1e-2, 1e-4, 1e-6)
 

@@ -12,11 +12,11 @@ from frontends.errors import InputError
 from verifier.api import arguments, asking, effort, records
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_classifier, as_network
+from verifier.properties.labels.question import Labels
+from verifier.properties.lipschitz import Lipschitz
 from verifier.results import ASSUMED, Arithmetic, Progress, Result
 from verifier.search.question import Question
 from verifier.search.settings import Method
-from verifier.search.slopes.question import Lipschitz
-from verifier.search.targets.questions import Labels
 
 
 def verify(

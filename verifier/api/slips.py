@@ -16,7 +16,7 @@ from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
 from verifier.probability.distributions.parameters import blocks, require_width
 from verifier.probability.distributions.points import PointLaw
-from verifier.search.targets import region
+from verifier.properties.specification import region
 from verifier.search.targets.clauses import Clause
 from verifier.search.targets.target import Target
 

@@ -11,12 +11,12 @@ from verifier.api import asking, effort, records, slips
 from verifier.api.certifying import Certifier
 from verifier.api.models import as_network
 from verifier.probability.distributions import as_distribution
+from verifier.properties.specification import region
+from verifier.properties.specification.question import Unsafe
 from verifier.results import Arithmetic, Progress, Result
 from verifier.search.question import Question
 from verifier.search.settings import Method
-from verifier.search.targets import region
 from verifier.search.targets.clauses import of_specification
-from verifier.search.targets.questions import Unsafe
 
 _UNIFORM = {"kind": "region", "description": "uniform on the input region of the specification"}
 

@@ -16,6 +16,7 @@ from verifier.checker.pieces import OPEN
 from verifier.checker.question import Question
 from verifier.checker.runs import InFile
 from verifier.checker.safety import Map
+from verifier.costs import priced
 from verifier.results import Probability
 
 _FEW_INPUTS = 16  # with more, halving each once takes more pieces than can be bounded
@@ -44,8 +45,8 @@ def for_violation(question: Question, counterexample: dict[str, Any], poll: Poll
             check_counterexample(question, counterexample)
     except StoppedError:
         pass  # the counterexample is whole, and only this preview of the check is not
-    except UndecidedError as undecided:
-        return str(undecided)
+    except UndecidedError as unstable:
+        return str(unstable)
     except RefusedError as refusal:
         return f"The checker will find that {refusal}."
     return None
@@ -101,9 +102,13 @@ class Gatherer:
         eps, graph = self._question.eps, self._prop.graph
         p = min(self._p.upper / 2 if self._p.estimate is None else self._p.estimate, mass)
         divergence = eps - p + (p * log(p / eps) if p else 0)
-        pair_seconds = 1e-7 * graph.input_size + 3e-10 * graph.operations + 1.5e-8 * graph.entries
+        pair_seconds = priced(
+            random_numbers=5 * graph.input_size,
+            multiply_adds=5 * graph.operations,
+            entries=15 * graph.entries,
+        )
         if isinstance(self._prop, InFile):
-            pair_seconds += 2 * self._prop.network._runtime.row_seconds
+            pair_seconds += 2 * priced(**self._prop.network._runtime.work_alone)
         return _NEEDED / max(divergence, eps / 1000) * mass * pair_seconds
 
     def _shortfall(self, mass: float, poll: Poll) -> str | None:
@@ -117,8 +122,8 @@ class Gatherer:
                 self._law.draw(np.zeros(1, int), 1, np.random.default_rng(0), poll)
         except StoppedError:
             pass
-        except UndecidedError as undecided:
-            return str(undecided)
+        except UndecidedError as unstable:
+            return str(unstable)
         if (seconds := self._sampling_seconds(mass)) > 2 * _LONG_SECONDS:
             return f"Its fresh samples would take about {float(f'{seconds:.1g}'):,.0f} seconds of one core."
         return None

@@ -1,9 +1,10 @@
-"""Grows a partition, heaviest pieces first."""
+"""Grows a certificate's partition by branch and bound on inputs, with the checker's own bounds."""
 
 from typing import Any
 
 import numpy as np
 
+from domains.interval import Interval
 from frontends.ir import Array
 from verifier.certificates.farkas import cases_for
 from verifier.checker.outcomes import Poll
@@ -11,8 +12,11 @@ from verifier.checker.pieces import BOUNDED, MOST_COORDINATES, OPEN, SOLVED, Pie
 from verifier.checker.properties import Property
 from verifier.checker.safety import Map, batches, can_bound, split_axes
 from verifier.checker.sampling import Strata
+from verifier.costs import priced
+from verifier.engine.branch_and_bound import BestFirst, BranchAndBound
+from verifier.engine.input_splits import box_records
 
-_MOST_CASES = 16  # undecided neurons
+_MOST_UNSTABLE = 16  # undecided neurons
 _MOST_SOLVED_INPUTS = 64
 _SOLVING_ADVANCE, _SOLVING_SHARE = 3.0, 0.1
 
@@ -22,45 +26,46 @@ class Tree:
 
     def __init__(self, prop: Property, each: Map, poll: Poll, *, hulls: bool) -> None:
         self._prop, self._each, self._poll, self._hulls = prop, each, poll, hulls
-        self.open = Pieces.roots(prop.law)
-        self._roots = self.open.size
-        self._codes, self._children = np.full((2, self._roots), OPEN)
+        roots = Pieces.roots(prop.law)
+        self._roots = roots.size
+        self._codes, self._children = np.full((2, roots.size), OPEN)
         self._cases: dict[int, dict[str, Any]] = {}
-        self._notes = np.zeros(self._roots, _NOTES)
-        self._notes["node"], self._notes["weight"] = np.arange(self._roots), 1.0
-        self._notes["axis"] = self._notes["undecided"] = -1
+        notes = dict.fromkeys(("node", "parent", "tried"), int)
+        records = box_records(Interval(roots.lower, roots.upper), roots.root, weight=float, **notes)
+        records["node"], records["weight"] = np.arange(roots.size), 1.0
+        records["axis"] = records["unstable"] = records["parent"] = -1
+        self._frontier = BestFirst(records, lambda open_: np.where(open_["axis"] >= 0, open_["weight"], -1))
+        self._search = BranchAndBound(self._frontier, self._halves, self._still_open)
         self.spent = self._solving = 0.0
         """Nominal seconds: counted work, so that the same question gives the same tree."""
-        graph = prop.graph
-        self._box_seconds = 5e-6 + (graph.input_size + 16) * (
-            2e-10 * graph.operations + 1.5e-8 * graph.entries
+        graph, symbols = prop.graph, prop.graph.input_size + 16
+        self._box_seconds = priced(
+            boxes=2.5, bound_multiply_adds=symbols * graph.operations, entries=15 * symbols * graph.entries
         )
-        self._case_seconds = 4e-3 + 2e-6 * (graph.input_size + 1) * graph.operations
+        self._case_seconds = priced(
+            calls=400, rational_multiply_adds=7 * (graph.input_size + 1) * graph.operations
+        )
+
+    @property
+    def open(self) -> Pieces:
+        return _pieces(self._frontier.open)
 
     @property
     def strata(self) -> Strata:
         return Strata(self._prop.law, self.open)
 
     def start(self) -> None:
-        """Assess the roots."""
+        """Bound the roots."""
         if can_bound(self._prop.graph):
-            self._assess(np.zeros(self.open.size, bool), self.open, self._notes)
+            self._search.step(self._roots)
             self._solve_some()
 
     def grow(self) -> bool:
         """Halve some pieces. False if none can be."""
-        able = np.flatnonzero(self._notes["axis"] >= 0)
-        if not len(able) or (len(self._codes) + 2 * len(able)) * self.open.lower.shape[1] > MOST_COORDINATES:
+        able = int((self._frontier.open["axis"] >= 0).sum())
+        if not able or (len(self._codes) + 2 * able) * self._prop.graph.input_size > MOST_COORDINATES:
             return False
-        count = int(np.clip(len(able) // 4 + 8, 1, max(1, 0.5 / self._box_seconds)))
-        chosen = able[np.argsort(-self._notes["weight"][able], kind="stable")[:count]]
-        parents, first = self._notes[chosen], len(self._codes)
-        notes = parents.repeat(2)
-        notes["node"], notes["weight"] = first + np.arange(len(notes)), notes["weight"] / 2
-        kept = np.ones(self.open.size, bool)
-        kept[chosen] = False
-        self._assess(kept, self.open.take(chosen).halves(parents["axis"]), notes)
-        self._codes[parents["node"]], self._children[parents["node"]] = parents["axis"], notes["node"][::2]
+        self._search.step(int(min(able // 4 + 8, able, max(1, 0.5 / self._box_seconds))))
         self._solve_some()
         return True
 
@@ -74,45 +79,57 @@ class Tree:
             self._cases[node] for node in order[self._codes[order] == SOLVED].tolist()
         ]
 
-    def _assess(self, kept: Array, fresh: Pieces, notes: Array) -> None:
-        """Nothing changes until the bounds are in, so the clock may stop this."""
-        law, boxes = self._prop.law, self._assessed(fresh)
+    def _halves(self, parents: Array) -> Array:
+        children = parents.repeat(2)
+        children["lower"], children["upper"], _ = _pieces(parents).halves(parents["axis"])
+        children["parent"], children["node"] = children["node"], len(self._codes) + np.arange(len(children))
+        children["weight"] /= 2
+        return children
+
+    def _still_open(self, notes: Array) -> tuple[Array, None]:
+        """Adds some pieces to the tree. Nothing changes until their bounds are in, so the clock may stop this."""
+        law, fresh = self._prop.law, _pieces(notes)
+        boxes = self._hull(fresh)
 
         def bound(some: Pieces) -> Any:
             self._poll()
             return self._prop.bound(*some)
 
         found = self._each(bound, batches(boxes, self._prop.graph))
-        safe, undecided, blame = map(np.concatenate, zip(*found, strict=True))
+        safe, unstable, influence = map(np.concatenate, zip(*found, strict=True))
         # A cut helps only with the part of a hull's width that is the piece's own.
         own = np.nan_to_num((fresh.upper - fresh.lower) / (boxes.upper - boxes.lower), nan=1.0)
-        blame = np.where(blame.any(axis=1, keepdims=True), blame, 1.0) * np.where(own > 1 / 16, own, 1e-300)
-        axes = split_axes(fresh, blame)
+        influence = np.where(influence.any(axis=1, keepdims=True), influence, 1.0) * np.where(
+            own > 1 / 16, own, 1e-300
+        )
+        axes = split_axes(fresh, influence)
         # Where the model is linear, so that its slope is known, no cut lowers the bound on that.
         useful = (own[np.arange(fresh.size), axes] > 1 / 16) & (
-            (undecided > 0) | ~self._prop.ignores_thin_sets
+            (unstable > 0) | ~self._prop.ignores_thin_sets
         )
-        notes["axis"], notes["undecided"] = np.where(useful, axes, -1), undecided
-        if self._hulls:
-            notes["weight"] = law.masses(fresh.lower, fresh.upper)
         added = np.full(int(notes["node"][-1]) + 1 - len(self._codes), OPEN)
         self._codes, self._children = np.append(self._codes, added), np.append(self._children, added)
+        first = notes[notes["parent"] >= 0][::2]  # each still has the axis on which its parent was cut
+        self._codes[first["parent"]], self._children[first["parent"]] = first["axis"], first["node"]
         self._codes[notes["node"][safe]] = BOUNDED
-        self.open = Pieces.joined([self.open.take(kept), fresh.take(~safe)])
-        self._notes = np.concatenate([self._notes[kept], notes[~safe]])
-        self.spent += 5e-3 + fresh.size * self._box_seconds
+        notes["axis"], notes["unstable"] = np.where(useful, axes, -1), unstable
+        if self._hulls:
+            notes["weight"] = law.masses(fresh.lower, fresh.upper)
+        self.spent += priced(calls=500) + fresh.size * self._box_seconds
+        return notes[~safe], None
 
-    def _assessed(self, pieces: Pieces) -> Pieces:
+    def _hull(self, pieces: Pieces) -> Pieces:
         return pieces.hulls(self._prop.law) if self._hulls else pieces
 
     def _solve_some(self) -> None:
         """Splitting never ends along a tie, or where neurons share a hyperplane. Those pieces go to the solver.
 
-        One that fails is tried again only in parts that have fewer undecided neurons.
+        One that fails is tried again only in parts that have fewer unstable neurons: `tried` is one more than the
+        number that it had then, or 0.
         """
-        notes = self._notes
-        easy = (notes["undecided"] <= _MOST_CASES) & (
-            (notes["tried"] == 0) | (notes["undecided"] < notes["tried"] - 1)
+        notes = self._frontier.open
+        easy = (notes["unstable"] <= _MOST_UNSTABLE) & (
+            (notes["tried"] == 0) | (notes["unstable"] < notes["tried"] - 1)
         )
         if not easy.any() or self.open.lower.shape[1] > _MOST_SOLVED_INPUTS or self._prop.rational is None:
             return
@@ -125,12 +142,12 @@ class Tree:
                 # Without hulls, a piece that cannot be cut is the end of the tree unless it is solved.
                 needed = notes["axis"][place] < 0 and not self._hulls
                 limit = np.inf if needed else _SOLVING_ADVANCE + _SOLVING_SHARE * self.spent
-                if self._solving + self._case_seconds * (1 + notes["undecided"][place]) ** 2 > limit:
+                if self._solving + self._case_seconds * (1 + notes["unstable"][place]) ** 2 > limit:
                     break
-                notes["tried"][place] = notes["undecided"][place] + 1
+                notes["tried"][place] = notes["unstable"][place] + 1
                 solved[place] = self._solve(place, limit)
         finally:
-            self.open, self._notes = self.open.take(~solved), notes[~solved]
+            self._frontier.open = notes[~solved]
 
     def _solve(self, place: int, limit: float) -> bool:
         def may_go_on() -> bool:
@@ -138,12 +155,12 @@ class Tree:
             self._solving += self._case_seconds
             return self._solving < limit
 
-        lower, upper, root = self._assessed(self.open.take(slice(place, place + 1)))
+        lower, upper, root = self._hull(self.open.take(slice(place, place + 1)))
         if (cases := cases_for(self._prop, (lower[0], upper[0]), int(root[0]), may_go_on)) is not None:
-            node = int(self._notes["node"][place])
+            node = int(self._frontier.open["node"][place])
             self._codes[node], self._cases[node] = SOLVED, cases
         return cases is not None
 
 
-_NOTES = np.dtype([("node", int), ("weight", float), ("axis", int), ("undecided", int), ("tried", int)])
-"""For each open piece. `tried` is one more than the undecided neurons with which the solver last had it, or 0."""
+def _pieces(records: Array) -> Pieces:
+    return Pieces(records["lower"], records["upper"], records["part"])

@@ -80,8 +80,8 @@ def written(
                 _support(reader, number, claim, stated, result, each, next(limits))
                 for number, (claim, stated) in enumerate(zip(claims, document["claims"], strict=True))
             ]
-        except UndecidedError as undecided:
-            shortfalls = [str(undecided)]
+        except UndecidedError as unstable:
+            shortfalls = [str(unstable)]
     distinct = list(dict.fromkeys(filter(None, shortfalls)))
     document["unchecked"] = distinct
     document["sha256"] = seal(document)

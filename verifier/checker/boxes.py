@@ -71,8 +71,8 @@ class Boxes:
         self._sizes[:, VALUE, 0], self._sizes[:, VALUE, 1:] = 1, self._radius
         self._sizes[:, CHANGE, 1:] = 0 if scales is None else scales
         self._layers: list[Layer] = []
-        self.undecided = np.zeros(len(lower), int)
-        self.blame = np.zeros(lower.shape)
+        self.unstable = np.zeros(len(lower), int)
+        self.influence = np.zeros(lower.shape)
         """How much each input adds to the ranges of the undecided neurons. It only guides splitting."""
 
     def run(self, graph: Graph) -> Forms:
@@ -235,8 +235,8 @@ class Boxes:
 
     def _count(self, bent: Array, spans: Array) -> None:
         checkpoint()
-        self.undecided += bent.sum(axis=1)
-        self.blame += np.nansum(spans / spans.sum(axis=1, keepdims=True) * bent[:, None], axis=2)
+        self.unstable += bent.sum(axis=1)
+        self.influence += np.nansum(spans / spans.sum(axis=1, keepdims=True) * bent[:, None], axis=2)
 
 
 def centres(lower: Array, upper: Array) -> Array:

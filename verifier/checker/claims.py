@@ -62,8 +62,8 @@ def check_claim(reader: Reader, number: int, claim: Record, means: Means) -> Fin
             raise UndecidedError(
                 "The claim is about the file as it runs, and the real function was asked about."
             )
-    except UndecidedError as undecided:
-        finding.outcome, finding.evidence, finding.reason = "inconclusive", None, str(undecided)
+    except UndecidedError as unstable:
+        finding.outcome, finding.evidence, finding.reason = "inconclusive", None, str(unstable)
     return finding
 
 

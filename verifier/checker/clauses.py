@@ -9,7 +9,7 @@ from gmpy2 import mpq
 from numpy.random import Generator
 
 from frontends import vnnlib
-from frontends.ir import INPUT, Affine, Array, Dense, Graph, Step
+from frontends.ir import INPUT, Affine, Array, Dense, Graph
 from frontends.stopping import with_checkpoints
 from frontends.vnnlib import Clause, Inequality
 from verifier.checker.exact import Box, Row

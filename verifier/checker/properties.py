@@ -21,8 +21,8 @@ class Bounded(NamedTuple):
     """For each box. All but `safe` only guide splitting."""
 
     safe: Array
-    undecided: Array
-    blame: Array
+    unstable: Array
+    influence: Array
 
 
 class Property(ABC):
@@ -79,7 +79,7 @@ class Lipschitz(Property):
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
         boxes = Boxes(lower, upper, self.law.scales, self._norm)
         gain = norms.gain_above(*boxes.changes(boxes.run(self.graph)), self._norm)
-        return Bounded(gain <= self._k, boxes.undecided, boxes.blame)
+        return Bounded(gain <= self._k, boxes.unstable, boxes.influence)
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
         jacobian = outputs[1:] * rational(self.law.scales)[:, None]
@@ -141,5 +141,5 @@ def out_of_reach(clauses: Clauses, lower: Array, upper: Array) -> Bounded:
     low, high = np.min([box[0] for box in clauses.boxes], 0), np.max([box[1] for box in clauses.boxes], 0)
     boxes = Boxes(lower.clip(low, high), upper.clip(low, high))
     least, _, spans = boxes.range(boxes.run(clauses.graph))
-    blame = boxes.blame + np.nansum(spans / spans.sum(axis=(1, 2), keepdims=True), axis=2)
-    return Bounded(clauses.out_of_reach(lower, upper, least), boxes.undecided, blame)
+    influence = boxes.influence + np.nansum(spans / spans.sum(axis=(1, 2), keepdims=True), axis=2)
+    return Bounded(clauses.out_of_reach(lower, upper, least), boxes.unstable, influence)

@@ -12,6 +12,7 @@ from verifier.checker.outcomes import Poll, StoppedError, UndecidedError
 from verifier.checker.question import Question
 from verifier.checker.rounding import length, rational
 from verifier.checker.runs import InFile, LabelsInFile, UnsafeInFile
+from verifier.costs import priced
 
 _MOST_DRAWS, _SECONDS = 4096, 4.0
 _NEEDED_DRAWS, _WORST_CASE_DRAWS = 1000, 256
@@ -36,7 +37,7 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
     assert prop.network._graph is not None
     graph, runtime = prop.network._graph, prop.network._runtime
     needed = min(1 / eps, _NEEDED_DRAWS) if eps else _WORST_CASE_DRAWS
-    wanted = int(np.clip(_SECONDS / 2 / runtime.row_seconds, needed, _MOST_DRAWS))
+    wanted = int(np.clip(_SECONDS / 2 / priced(**runtime.work_alone), needed, _MOST_DRAWS))
     size, draws, violates, fault = min(wanted, 1 + _CHUNK_NUMBERS // graph.input_size), 0, False, None
     for start in range(0, wanted, size):
         poll()

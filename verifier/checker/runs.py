@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from frontends.ir import INPUT, Affine, Array, Gather, Graph, Step
+from frontends.ir import Affine, Array, Gather, Graph
 from frontends.network import Network
 from verifier.checker.clauses import Clauses
 from verifier.checker.exact import Box, Row

@@ -39,13 +39,13 @@ def batches(pieces: Pieces, graph: Graph) -> list[Pieces]:
     return [pieces.take(slice(start, start + size)) for start in range(0, pieces.size, size)]
 
 
-def split_axes(pieces: Pieces, blame: Array) -> Array:
+def split_axes(pieces: Pieces, influence: Array) -> Array:
     """An unbounded side, or else the one most to blame, or else the longest. -1 if none can be cut."""
     widths = pieces.upper - pieces.lower
-    guided = np.isfinite(widths).all(axis=1) & (blame > 0).any(axis=1)
+    guided = np.isfinite(widths).all(axis=1) & (influence > 0).any(axis=1)
     # Of several unbounded sides, the one that reaches nearest to 0 has been cut least.
     nearness = np.where(np.isinf(widths), 1 + 1 / (1 + np.abs(pieces.cuts())), widths / (1 + widths))
-    scores = np.where(pieces.can_cut(), np.where(guided[:, None], blame, nearness), -1)
+    scores = np.where(pieces.can_cut(), np.where(guided[:, None], influence, nearness), -1)
     return np.where(scores.max(axis=1) > 0, scores.argmax(axis=1), -1)
 
 
@@ -58,7 +58,7 @@ def check_bounded(prop: Property, pieces: Pieces, each: Map, poll: Poll) -> None
         poll()
         found = prop.bound(*some)
         if (left := some.take(~found.safe)).size:
-            axes = split_axes(left, found.blame[~found.safe])
+            axes = split_axes(left, found.influence[~found.safe])
             if depth == _DEEPEST or (axes < 0).any():
                 raise RefusedError(f"a piece that it calls safe cannot be shown to be: {_named(left)}")
             for part in batches(left.halves(axes), prop.graph):

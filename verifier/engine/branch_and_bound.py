@@ -44,30 +44,39 @@ class BranchAndBound(Generic[Found]):
     spread: Callable[[Bound[Found], Array], Iterable[tuple[Array, Found]]] = _all_at_once
     """Applies some work to parts of a batch, perhaps on other threads or machines."""
 
-    def step(self, count: int) -> list[Found]:
-        """Branch on so many subproblems, and bound the children. If this raises, the frontier is as it was."""
+    def step(self, count: int) -> tuple[Array, list[Found]]:
+        """Branch on so many subproblems and bound their children. Returns those that stay open, and the findings.
+
+        If this raises, the frontier is as it was.
+        """
         parents = self.frontier.select(count)
         results = list(self.spread(partial(_expanded, self.branch, self.bound), parents))
-        self.frontier.replace(np.concatenate([still_open for still_open, _ in results]))
-        return [found for _, found in results]
+        children = np.concatenate([still_open for still_open, _ in results])
+        self.frontier.replace(children)
+        return children, [found for _, found in results]
 
 
 def _expanded(branch: Branch, bound: Bound[Found], parents: Array) -> tuple[Array, Found]:
     fresh = ~parents["bounded"]
-    children = np.concatenate([parents[fresh], branch(parents[~fresh])]) if fresh.any() else branch(parents)
+    if fresh.any():
+        children = np.concatenate([parents[fresh], *([] if fresh.all() else [branch(parents[~fresh])])])
+    else:
+        children = branch(parents)
     children["bounded"] = True
     return bound(children)
 
 
 class BestFirst:
-    """The subproblems of the highest priority go first, and of equals the oldest."""
+    """The subproblems of the highest priority go first, and of equals the newest."""
 
-    def __init__(self, roots: Array, priority: Callable[[Array], Array] = lambda open_: np.zeros(len(open_))) -> None:
+    def __init__(
+        self, roots: Array, priority: Callable[[Array], Array] = lambda open_: np.zeros(len(open_))
+    ) -> None:
         self.open, self._priority = roots, priority
         self._selected = np.zeros(0, int)
 
     def select(self, count: int) -> Array:
-        self._selected = np.argsort(-self._priority(self.open), kind="stable")[:count]
+        self._selected = np.sort(np.argsort(self._priority(self.open), kind="stable")[::-1][:count])
         return np.asarray(self.open[self._selected])
 
     def replace(self, children: Array) -> None:
@@ -98,4 +107,6 @@ class DepthFirst:
         return self._stack[-1]
 
     def replace(self, children: Array) -> None:
-        self._stack[-1:] = [children[np.argsort(self._priority(children), kind="stable")]] if len(children) else []
+        self._stack[-1:] = (
+            [children[np.argsort(self._priority(children), kind="stable")]] if len(children) else []
+        )

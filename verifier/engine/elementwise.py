@@ -90,7 +90,7 @@ def curve_lines(node: Smooth, box: Interval) -> tuple[Line, Line]:
 
 
 def _chord(node: Hinge | Smooth, box: Interval) -> Array:
-    return np.nan_to_num((node(box.upper) - node(box.lower)) / (box.upper - box.lower))
+    return np.asarray(np.nan_to_num((node(box.upper) - node(box.lower)) / (box.upper - box.lower)))
 
 
 def _knots(box: Interval) -> Array:

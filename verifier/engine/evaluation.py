@@ -9,9 +9,8 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import Graph
-from verifier.engine.costs import priced
+from verifier.costs import priced
 from verifier.engine.kernels.assembly import (
-    LARGE_MATRIX,
     assembled,
     assembled_steps,
     is_mostly_large_matrices,
@@ -47,7 +46,9 @@ class Evaluator:
         self._largest_beyond = lambda rows, limits: largest_beyond(np.ascontiguousarray(rows), limits)
         if assembled_steps(self._graph):
             self._compiled = assembled(self._graph)
-            self.row_seconds = priced(program_multiply_adds=self._graph.operations, program_entries=self._graph.entries)
+            self.row_seconds = priced(
+                program_multiply_adds=self._graph.operations, program_entries=self._graph.entries
+            )
 
     def __call__(self, rows: Array) -> Array:
         if self._compiled is not None:

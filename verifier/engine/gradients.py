@@ -1,15 +1,15 @@
 """Reverse-mode gradients of a graph, whose activations may be smoothed. They guide a search, and prove nothing."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from domains.norms import Norm, length
 from domains.rounding import TINY, Array
-from frontends.ir import INPUT, Affine, Gather, Graph, Hinge, Maximum, Node, Scale, Smooth, Softmax
+from frontends.ir import INPUT, Affine, Graph, Hinge, Maximum, Node, Rules, Scale, Smooth, Softmax
 from frontends.ir.graph import EVALUATION
-from verifier.engine.costs import priced
+from verifier.costs import priced
 
 _MOST_ENTRIES = 1 << 24  # in the values that one forward pass keeps for the backward pass: 128 MB
 
@@ -27,7 +27,9 @@ class ForwardPass:
     def gradient(self, weights: Mapping[int, Array]) -> Array:
         """At each point, the gradient of a weighted sum of the entries of some values, which are given by number."""
         rules = {**_PRODUCTS, **dict.fromkeys((Hinge, Smooth), self._through_activation)}
-        return next(total for value, total in self._graph.backward(weights, rules, self.values) if value == INPUT)
+        return next(
+            total for value, total in self._graph.backward(weights, rules, self.values) if value == INPUT
+        )
 
     def _through_activation(self, node: Hinge | Smooth, gradient: Array, source: Array) -> list[Array]:
         return [gradient * (self._slopes[node] if node in self._slopes else node.slope(source))]
@@ -112,7 +114,9 @@ def aligned(vectors: Array, norm: Norm) -> Array:
 
 
 def _through_affine(node: Affine, gradient: Array, *sources: Array) -> list[Array]:
-    return [op.transposed(gradient, source.shape[1]) for op, source in zip(node.operators, sources, strict=True)]
+    return [
+        op.transposed(gradient, source.shape[1]) for op, source in zip(node.operators, sources, strict=True)
+    ]
 
 
 def _through_maximum(node: Maximum, gradient: Array, source: Array) -> list[Array]:
@@ -137,8 +141,10 @@ _PRODUCTS: dict[type, Callable[..., list[Array]]] = {
 }
 """Vector-Jacobian products."""
 
-_VARIANCES: dict[type, Callable[..., Array]] = {
-    Affine: lambda node, *sources: sum(op.map(np.square)(v) for op, v in zip(node.operators, sources, strict=True)),
+_VARIANCES: Rules[Any] = {
+    Affine: lambda node, *sources: sum(
+        op.map(np.square)(v) for op, v in zip(node.operators, sources, strict=True)
+    ),
     Scale: lambda node, variance: variance * node.factor**2,
     Hinge: lambda node, variance: variance * (node.below**2 + node.above**2) / 2,
     Maximum: Maximum.__call__,

@@ -1,4 +1,4 @@
-"""Where to cut a box in two."""
+"""The brancher for branch and bound on inputs: it chooses where to cut a box in two."""
 
 from dataclasses import dataclass
 
@@ -28,26 +28,17 @@ class Splitter:
             spread = np.nan_to_num(_BULK * points.std(axis=0), posinf=0)
         return cls(np.median(points, axis=0), np.where(spread > 0, spread, 1.0))
 
-    def axes(self, boxes: Interval, blame: Array, allowed: Array) -> Array:
-        """For each box, the allowed axis that is most to blame, or NO_AXIS."""
+    def axes(self, boxes: Interval, influence: Array, allowed: Array) -> Array:
+        """For each box, the allowed axis of the most influence, or else the widest. NO_AXIS if no cut would help."""
         with np.errstate(all="ignore"):
             cuts = self._cuts(boxes)
             allowed = allowed & (boxes.lower < cuts) & (cuts < boxes.upper)
             ends = boxes.rearranged(lambda end: np.arctan((end - self.centre) / self.reach))
         widths = ends.upper - ends.lower
-        blamed = np.isfinite(boxes.magnitude).all(axis=1) & (blame > 0).any(axis=1)
-        scores = np.where(allowed, np.where(np.expand_dims(blamed, 1), blame, widths), -1)
-        useful = np.where(blamed, scores.max(axis=1) > 0, allowed.any(axis=1))
+        has_influence = np.isfinite(boxes.magnitude).all(axis=1) & (influence > 0).any(axis=1)
+        scores = np.where(allowed, np.where(np.expand_dims(has_influence, 1), influence, widths), -1)
+        useful = np.where(has_influence, scores.max(axis=1) > 0, allowed.any(axis=1))
         return np.where(useful, scores.argmax(axis=1), NO_AXIS)
-
-    def children(self, records: Array) -> Array:
-        """The records that are yet to be assessed, and the halves of the others."""
-        fresh = ~records["assessed"]
-        return (
-            np.concatenate([records[fresh], self.halves(records[~fresh])])
-            if fresh.any()
-            else self.halves(records)
-        )
 
     def halves(self, records: Array) -> Array:
         """Two records in a row for each one, cut on its `axis`. Their closed boxes cover its box."""
@@ -67,9 +58,9 @@ class Splitter:
 
 
 def box_records(boxes: Interval, part: Array, **fields: type | tuple[type, int]) -> Array:
-    """A structured array of boxes that are not yet assessed, with zeros in some more fields."""
+    """A structured array of boxes that are not yet bounded, with zeros in some more fields."""
     side = (float, boxes.lower.shape[1:])
-    common = {"lower": side, "upper": side, "part": int, "assessed": bool, "axis": int, "undecided": int}
+    common = {"lower": side, "upper": side, "part": int, "bounded": bool, "axis": int, "unstable": int}
     records = np.zeros(len(boxes), dtype=list((common | fields).items()))
     records["lower"], records["upper"], records["part"] = boxes.lower, boxes.upper, part
     return records

@@ -8,8 +8,8 @@ import numpy as np
 
 from frontends.ir import Array
 from verifier.coverage import scores
-from verifier.coverage.reachability.ledger import Ledger
 from verifier.coverage.reachability.search import Search
+from verifier.coverage.reachability.statuses import Statuses
 from verifier.coverage.tables import Tables
 from verifier.engine.workers import Workers
 from verifier.generation.aims import AIMS, Wanted
@@ -113,22 +113,24 @@ class Campaign:
             lost = (ruled_out if guide is None else ruled_out | guide.ties) - seen
             yield Wanted(~(seen | lost), lost, self._batches)
 
-    def _search(self, seen: list[Tables], seconds: float, workers: Workers) -> list[Ledger]:
-        ledgers = []
+    def _search(self, seen: list[Tables], seconds: float, workers: Workers) -> list[Statuses]:
+        statusess = []
         for number, (model, traced) in enumerate(zip(self._panel.models, self._traces, strict=True)):
-            ledgers.append(ledger := Ledger(model, seen[number] | self.ruled_out[number], self._panel.space))
-            ledger.try_at_random(self._plan.seed)
-            if traced is not None and not ledger.misreading(traced, self._plan.seed):
-                Search(model, traced, ledger, workers, self._plan.seed).run(seconds / len(self._traces))
-            self.ruled_out[number] |= ledger.ruled_out
-        return ledgers
+            statusess.append(
+                statuses := Statuses(model, seen[number] | self.ruled_out[number], self._panel.space)
+            )
+            statuses.try_at_random(self._plan.seed)
+            if traced is not None and not statuses.misreading(traced, self._plan.seed):
+                Search(model, traced, statuses, workers, self._plan.seed).run(seconds / len(self._traces))
+            self.ruled_out[number] |= statuses.ruled_out
+        return statusess
 
     def _solve(self, workers: Workers) -> None:
-        ledgers = self._search(self._tables, _SOLVING_SECONDS, workers)
+        statusess = self._search(self._tables, _SOLVING_SECONDS, workers)
         if issubclass(self._walk, Noise):
-            witnesses = np.vstack([ledger.witnesses(ledger.witnessed) for ledger in ledgers])
+            witnesses = np.vstack([statuses.witnesses(statuses.witnessed) for statuses in statusess])
             self._adopt(witnesses[:_MOST_SWAPS], workers)
-        left = (ledger.witnesses(~tables) for ledger, tables in zip(ledgers, self._tables, strict=True))
+        left = (statuses.witnesses(~tables) for statuses, tables in zip(statusess, self._tables, strict=True))
         self.witnesses = np.vstack(list(left))
 
     def _adopt(self, witnesses: Array, workers: Workers) -> None:

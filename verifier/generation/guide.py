@@ -32,7 +32,9 @@ class Guide:
         Spreads are those on the `sample` of inputs.
         """
         with np.errstate(over="ignore"):
-            graph = self._graph = traced.graph.converted(np.float32, lambda weights: weights.astype(np.float32))
+            graph = self._graph = traced.graph.converted(
+                np.float32, lambda weights: weights.astype(np.float32)
+            )
         self._gauges, self._spans = gauges_of(neurons, traced), neurons.wiring.spans
         self.ties = structure.ties(self._gauges, neurons.wiring)
         """Combinations that steps come ever nearer to, and never reach."""

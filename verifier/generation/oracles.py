@@ -7,7 +7,7 @@ import numpy as np
 
 from frontends.ir import Array
 from frontends.network import Network
-from verifier.search.targets.decision import Decision
+from verifier.properties.labels.decision import Decision
 
 _MARGIN = 0.1  # in the scores' spread: how far past the boundary a find is pushed
 _ROUNDINGS = 32

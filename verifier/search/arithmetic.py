@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from frontends.stopping import overtime
+from verifier.costs import priced
 from verifier.engine.clock import Clock, StoppedError
 from verifier.results import NOTHING_KNOWN, Counterexample, Probability, Stop
-from verifier.search.loop import Outcome, Supervisor, before_search, judging, search
+from verifier.search.loop import Outcome, Supervisor, before_search, search
 from verifier.search.partition import Draws
 from verifier.search.question import Question
 from verifier.search.replay import Replayer
@@ -164,7 +165,7 @@ class _Replayed(Supervisor):
             or (certain <= eps < possible and possible - certain > eps / 4)
         ):
             return False
-        needed = 5 / eps * self._question.network._runtime.batch_row_seconds
+        needed = 5 / eps * priced(**self._question.network._runtime.work_in_batch)
         return needed < self._clock.timeout or state.spent + sampler.spent > _HOPE * self._clock.timeout
 
     def _on_file(self) -> Outcome:
@@ -215,7 +216,7 @@ class _Replayed(Supervisor):
         if pair is None or not np.isfinite([*pair.y, *(pair.y_prime or ())]).all():
             return None
         with suppress(StoppedError), overtime(_OVERTIME):
-            return judging(self._question)[0](
+            return self._question.checks()[0](
                 np.array([pair.x]), np.array([pair.x_prime or pair.x]), quick=True
             )
         return CheckResults(np.zeros(1, bool), np.ones(1, bool), np.zeros(1), 0.0)

@@ -1,23 +1,12 @@
 """Inputs that a few thousand draws are likely to miss, and at which a file is likely to break."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 
 from domains.rounding import Array
-from frontends.vnnlib.points import points_in
 from verifier.probability.distributions.parameters import blocks
-from verifier.probability.distributions.points import Anywhere
-from verifier.probability.distributions.region import RegionPoints
 from verifier.search.question import Question
-from verifier.search.targets import region
-from verifier.search.targets.clauses import Clause, Row
-from verifier.search.targets.questions import Unsafe
-
-_REGIONS = 16
-_SLACK = Fraction(1, 2**30)
 
 
 def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
@@ -42,35 +31,3 @@ def at_rows(question: Question, most: float, rng: np.random.Generator) -> Iterat
         assert rows is not None
         steps = np.where(pairs.accepted[:, None], pairs.x_prime - pairs.x, 0)
         yield rows, (rows + steps).clip(law.support.lower, law.support.upper)
-
-
-def in_region(question: Question, count: int, rng: np.random.Generator) -> Array:
-    """Points of a specification's region, unless the law's own draws fill it."""
-    law, size = question.law, len(question.units)
-    found = [np.zeros((0, size))]
-    if isinstance(question, Unsafe):
-        boxes, cuts = region.parts_of(question.clauses, size, question.network.output_size)
-        if not isinstance(law, RegionPoints | Anywhere) or any(cuts):
-            boxes = boxes.meet(law.support)
-            parts = rng.permutation(np.flatnonzero((boxes.lower <= boxes.upper).all(axis=1)))[:_REGIONS]
-            found += [
-                points_in(boxes.lower[i], boxes.upper[i], cuts[i], 1 + count // len(parts), rng)
-                for i in parts
-            ]
-    return np.concatenate(found)
-
-
-def loosened(question: Question, points: Array) -> Question:
-    """Points that are within rounding of a specification's region count as in it. It may hold no float at all."""
-    assert isinstance(question, Unsafe)
-    outputs, slack = question.network.output_size, _SLACK * Fraction(max(np.abs(points).max(), 1.0))
-
-    def wider(row: Row) -> Row:
-        if min(row.coefficients) < outputs:
-            return row
-        most = row.most + slack * sum(map(abs, row.coefficients.values()))
-        return row._replace(least=most, most=most)
-
-    return replace(
-        question, clauses=[Clause(each.box, tuple(map(wider, each.rows))) for each in question.clauses]
-    )

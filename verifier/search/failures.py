@@ -9,7 +9,7 @@ from domains.distinct import distinct_rows
 from domains.rounding import Array
 from frontends.network import Network
 from frontends.stopping import MOMENT, StoppedError, checkpoint, overtime
-from verifier.engine.gradients import Softened
+from verifier.engine.gradients import Smoothed
 from verifier.results import Counterexample, Counterexamples, Failures, LabelChange, Share
 from verifier.search.hotspots import FEWEST, hotspots
 from verifier.search.question import Question
@@ -133,13 +133,13 @@ def _drivers(question: Question, sample: Sample, ordinary: Array) -> tuple[Array
     An input's is its step times the slope. A single input has no step, so its spread stands in.
     """
     x, x_prime = sample[:2]
-    weights = question.culprits(x, x_prime)
+    weights = question.violation_weights(x, x_prime)
     if question.law.moving.any():
         steps, moved = x_prime - x, question.evaluate(x_prime) - question.evaluate(x)
     else:
         steps, moved = np.broadcast_to(ordinary.std(axis=0) if len(ordinary) else 1.0, x.shape), np.ones(1)
     if question.graph is not None:
-        network = Softened(question.graph, np.zeros(x.shape[1]))
+        network = Smoothed(question.graph, np.zeros(x.shape[1]))
         pulls = sum(network(x + share * (x_prime - x)).gradient(weights) for share in (0.25, 0.75)) * steps
     elif x.shape[1] <= _MOST_NUDGED:
         nudged = (x[:, None] + steps[:, None] * np.eye(x.shape[1])).reshape(-1, x.shape[1])

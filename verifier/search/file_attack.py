@@ -4,6 +4,7 @@ import numpy as np
 
 from domains.norms import length
 from domains.rounding import Array
+from verifier.costs import priced
 from verifier.search.question import Question
 from verifier.search.violation_check import ViolationCheck
 from verifier.search.witness import Witnesses
@@ -48,7 +49,9 @@ class FileAttack:
                     else (start + shares * (x - start)).clip(law.support.lower, law.support.upper)
                 )
                 x_prime = (x + self._shortened(steps)).clip(law.support.lower, law.support.upper)
-        return 3e-4 + self._crowd * law.draw_cost * len(law.moving) + self.consider(x, x_prime)
+        return priced(calls=30, random_numbers=self._crowd * law.draw_cost * len(law.moving)) + self.consider(
+            x, x_prime
+        )
 
     def consider(self, x: Array, x_prime: Array) -> float:
         """Try pairs of which nothing is assumed, and go on from the best. Returns the nominal cost."""

@@ -8,6 +8,7 @@ import numpy as np
 from domains.distinct import distinct_rows
 from domains.interval import Interval
 from domains.rounding import Array
+from verifier.costs import priced
 from verifier.search.question import Question
 from verifier.search.violation_check import CheckResults, ViolationCheck
 
@@ -16,7 +17,7 @@ _CONFIRMED = 32  # one pair in so many of a batch is run alone as well
 _MARGIN = 4  # times the largest difference between the two runs
 
 
-class Ruled(NamedTuple):
+class Comparison(NamedTuple):
     """For each pair, from bounds on its outputs."""
 
     violates: Array
@@ -36,12 +37,14 @@ class FileCheck(ViolationCheck):
     def __init__(self, question: Question) -> None:
         self._question, self._runtime = question, question.network._runtime
         self._ends = 2 if question.law.moving.any() else 1
-        self.pair_seconds = self._ends * self._runtime.row_seconds
-        self.quick_seconds = self._ends * self._runtime.batch_row_seconds + self.pair_seconds / _CONFIRMED
+        self.pair_seconds = self._ends * priced(**self._runtime.work_alone)
+        self.quick_seconds = (
+            self._ends * priced(**self._runtime.work_in_batch) + self.pair_seconds / _CONFIRMED
+        )
         """For a pair, if the model takes batches."""
 
     @abstractmethod
-    def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Ruled:
+    def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Comparison:
         """For finite outputs. Where the bounds are single points, nothing is left in doubt."""
 
     def __call__(
@@ -92,13 +95,13 @@ class FileCheck(ViolationCheck):
             checked.seconds += alone.seconds
         return checked, outputs
 
-    def _within(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Ruled:
+    def _within(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Comparison:
         broken = np.asarray(~np.isfinite(outputs).all(axis=(0, 2)))
         with np.errstate(all="ignore"):
             ends = (Interval(y - gap, y + gap) for y in np.where(broken[:, None], 0.0, outputs))
             found = self.rule(x, x_prime, *ends)
         counted = broken & self._counts(x)
-        return Ruled(
+        return Comparison(
             np.where(broken, counted, found.violates),
             found.doubtful | ~np.isfinite(gap).all(),
             np.where(broken, np.where(counted, np.inf, -np.inf), found.excess),

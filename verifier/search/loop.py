@@ -28,16 +28,8 @@ from verifier.search.notes import notes, unprepared
 from verifier.search.question import Question
 from verifier.search.regions import regions
 from verifier.search.settings import Settings
-from verifier.search.slopes import state as slopes
-from verifier.search.slopes.methods import METHODS as FOR_SLOPES
-from verifier.search.slopes.question import Lipschitz
 from verifier.search.state import Means, State
-from verifier.search.targets import state as values
-from verifier.search.targets.methods import METHODS as FOR_VALUES
-from verifier.search.targets.questions import Reach
 from verifier.search.verdict import CurrentVerdict, current_verdict
-from verifier.search.violation_check import ViolationCheck
-from verifier.search.witness import Witnesses
 
 _REPLAYING_SECONDS = 0.1
 
@@ -79,7 +71,7 @@ def search(
 ) -> Outcome:
     with provided(settings, clock) as means:
         try:
-            state, steps = started(question, means)
+            state, steps = question.start(means)
         except StoppedError as stop:
             return before_search(stop.reason, settings, clock, "the search")
         means.workers.crew = None if crew_for is None else crew_for(state)
@@ -139,24 +131,6 @@ def provided(settings: Settings, clock: Clock) -> Iterator[Means]:
         yield Means(settings, resources.enter_context(workers(settings.workers, clock)), clock, resources)
 
 
-def started(question: Question, means: Means) -> tuple[State, Iterator[None]]:
-    """The state for this kind of violating set, and the steps of its method."""
-    if isinstance(question, Lipschitz):
-        of_pairs = slopes.SlopeState(question, means)
-        return of_pairs, FOR_SLOPES[means.settings.method](of_pairs)
-    assert isinstance(question, Reach)
-    of_points = values.ReachState(question, means)
-    return of_points, FOR_VALUES[means.settings.method](of_points)
-
-
-def judging(question: Question) -> tuple[ViolationCheck, Witnesses]:
-    """What rules on the pairs of a question, and what keeps its counterexample."""
-    if isinstance(question, Lipschitz):
-        return slopes.judging(question)
-    assert isinstance(question, Reach)
-    return values.judging(question)
-
-
 def _counterexample(state: State) -> Counterexample | None:
     """Users rerun it on their file, so one that onnxruntime shows too is worth a short attack."""
     x, x_prime = state.violations.sample()[:2]
@@ -168,7 +142,7 @@ def _counterexample(state: State) -> Counterexample | None:
         if (drawn := state.witnesses.counterexample((x, x_prime))) and drawn.replays:
             return drawn
         on_file = replace(state.question, on_file=True)
-        check, witnesses = judging(on_file)
+        check, witnesses = on_file.checks()
         attack = FileAttack(on_file, check, witnesses, state.settings.seed)
         spent = attack.consider(*(end[None] for end in state.witnesses.pair))
         while spent < _REPLAYING_SECONDS:

@@ -51,7 +51,7 @@ def _exhaustive_remedy(state: State, stopped: Stop) -> str:
         return "Sampling cannot show that nothing violates; with an eps it can bound the chance."
     if state.settings.method == "sampling":
         return "Sampling cannot show that nothing violates. Use the default method."
-    if state.cover_failed:
+    if state.proof_failed:
         return "The answer hangs on a point that is irrational, or that the distribution cannot give."
     if stopped == "exhausted":
         return f"More time would not help. Try {question.easier}, or bound the chance with an eps."

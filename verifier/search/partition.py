@@ -149,7 +149,7 @@ class Partition:
         """The cells that are not yet assessed, or that could be split within the limit on memory."""
         records = self.records
         room = records["lower"].size < MOST_COORDINATES
-        eligible: Array = ~records["assessed"] | ((records["axis"] != NO_AXIS) & room)
+        eligible: Array = ~records["bounded"] | ((records["axis"] != NO_AXIS) & room)
         return eligible
 
     def apportion(self, records: Array, share: Interval | None) -> None:
@@ -181,6 +181,20 @@ class Partition:
         # Otherwise the whole law is as good, and quicker to draw from.
         if 0 < total < min(0.9 * self._law.total, self._rival):
             self.strata = Strata(self._law, total, records)
+
+
+class HeaviestFirst:
+    """A partition as the frontier of branch and bound. The cells with the most mass in doubt go first."""
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition, self._selected = partition, np.zeros(0, int)
+
+    def select(self, count: int) -> Array:
+        self._selected = self._partition.heaviest(count, self._partition.refinable)
+        return np.asarray(self._partition.records[self._selected])
+
+    def replace(self, children: Array) -> None:
+        self._partition.replace(self._selected, children)
 
 
 _LEAST = 5e-324

@@ -1,10 +1,11 @@
 """The question that every analysis works on: how likely is a violating set, under a law of pairs?"""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from math import inf, nextafter
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,6 +18,11 @@ from frontends.ir.rectify import rectified
 from frontends.network import Network
 from verifier.engine.exact.rational import RationalGraph
 from verifier.probability.distributions.law import Cells, PairLaw
+
+if TYPE_CHECKING:
+    from verifier.search.state import Means, State
+    from verifier.search.violation_check import ViolationCheck
+    from verifier.search.witness import Witnesses
 
 WHOLE = -1
 """In place of a part of the law, for a box that stands for all of them."""
@@ -49,6 +55,14 @@ class Question(ABC):
     def graph(self) -> Graph | None:
         """The function that the analyses work on. None for the file as it runs."""
 
+    @abstractmethod
+    def checks(self) -> tuple["ViolationCheck", "Witnesses"]:
+        """What decides whether given pairs violate, and what keeps the best counterexample."""
+
+    @abstractmethod
+    def start(self, means: "Means") -> tuple["State", Iterator[None]]:
+        """A new search for this kind of condition: its state, and the steps of the chosen method."""
+
     @property
     def whole_graph(self) -> Graph | None:
         """The IR up to the network's own outputs, unless the question is about the file."""
@@ -74,16 +88,24 @@ class Question(ABC):
         return rounded(x, between), rounded(x_prime, between)
 
     @abstractmethod
-    def culprits(self, x: Array, x_prime: Array) -> Array:
+    def violation_weights(self, x: Array, x_prime: Array) -> Array:
         """For each violating pair, weights on the graph's outputs whose sum is what makes it violate."""
 
     def evaluate(self, inputs: Array) -> Array:
-        """The outputs that `culprits` weighs, in floating point."""
+        """The outputs that `violation_weights` weighs, in floating point."""
         return (self.graph or self.outputs)(inputs)
 
     def labels(self, x: Array, x_prime: Array) -> Array | None:
         """(pair, 2), if the property is about labels."""
         return None
+
+    def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
+        """Some inputs that the property is about, and that the law's draws are likely to miss."""
+        return np.zeros((0, len(self.units)))
+
+    def loosened(self, points: Array) -> "Question":
+        """The same question, except that `undrawn_inputs` count even if rounding has put them just outside."""
+        return self
 
     @property
     def norm(self) -> Norm:

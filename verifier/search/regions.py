@@ -15,7 +15,7 @@ from verifier.engine.input_splits import box_of
 from verifier.results import Region
 from verifier.search.question import Question
 from verifier.search.state import State
-from verifier.search.strategies import Sampling, Splitting
+from verifier.search.strategies import CellBranching, Sampling
 
 _SECONDS = 5.0
 _MOST_BOXES = 2048
@@ -34,7 +34,7 @@ def regions(state: State) -> tuple[Region, ...]:
         state.clock.check()
         if (pieces := state.violating_polyhedra(_SECONDS)) is not None:
             return tuple(_piece(piece, pieces.exact) for piece in pieces)
-        splitting, limit = Splitting(state, Sampling(state, can_settle=False)), state.spent + _SECONDS
+        splitting, limit = CellBranching(state, Sampling(state, can_settle=False)), state.spent + _SECONDS
         while splitting.share() and state.spent < limit:
             if len(partition.records) >= most:
                 break

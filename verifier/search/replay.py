@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from domains.rounding import Array
+from verifier.costs import priced
 from verifier.engine.clock import Clock
 from verifier.engine.workers import workers
 from verifier.probability.distributions.points import RowPoints
@@ -18,7 +19,6 @@ from verifier.results import Replay
 from verifier.search import extremes
 from verifier.search.file_attack import FileAttack
 from verifier.search.file_check import FileCheck
-from verifier.search.loop import judging
 from verifier.search.partition import Draws, Strata
 from verifier.search.question import Question
 from verifier.search.sampler import DRAWS_ALONE
@@ -63,10 +63,10 @@ class Replayer:
     def __init__(self, question: Question, settings: Settings, clock: Clock) -> None:
         self._real, self._settings, self._clock = question, settings, clock
         self.question = replace(question, on_file=True)
-        check, self._witnesses = judging(self.question)
+        check, self._witnesses = self.question.checks()
         assert isinstance(check, FileCheck)
         self._check, self._attack = check, FileAttack(self.question, check, self._witnesses, settings.seed)
-        self._draw_seconds = question.law.draw_cost * len(question.units)
+        self._draw_seconds = priced(random_numbers=question.law.draw_cost * len(question.units))
         self._is_near = False
         """Whether the file's rounding, as measured against the IR, is large enough to make some draw violate."""
         runtime = question.network._runtime
@@ -101,7 +101,7 @@ class Replayer:
         """Whether the draws so far violate more often than eps, mostly where the real function does not."""
         if self._violations <= self._real.eps * self._draws:
             return False
-        real = judging(self._real)[0](*self.violating_pairs, quick=True).violates
+        real = self._real.checks()[0](*self.violating_pairs, quick=True).violates
         return bool(real.mean() < 0.5 if self._real.eps else not real.any())
 
     def check_reading(self) -> None:
@@ -137,8 +137,8 @@ class Replayer:
         if question.eps * self._draws < 1:
             for x, x_prime in extremes.at_rows(question, 1 / max(question.eps, 1e-300), rng):
                 self._try(self._check, x, x_prime, overflow_only=overflow_only)
-        if len(inside := extremes.in_region(question, count, rng)):
-            check = judging(extremes.loosened(question, inside))[0]
+        if len(inside := question.undrawn_inputs(count, rng)):
+            check = question.loosened(inside).checks()[0]
             self._try(check, inside, inside, overflow_only=overflow_only)
 
     def finish(self, state: State) -> None:
@@ -252,5 +252,7 @@ class Replayer:
         """How many draws of a chunk the IR is evaluated on. On a large model it is far slower than onnxruntime."""
         graph = self.question.network._graph
         assert graph is not None
-        affordable = max(_FIRST_SECONDS / 8 / (1e-10 * graph.operations + 3e-9 * graph.entries + 1e-9), 1)
+        affordable = max(
+            _FIRST_SECONDS / 8 / priced(multiply_adds=2 * graph.operations, entries=3 * graph.entries + 1), 1
+        )
         return int(max(min(affordable, 2 * DRAWS_ALONE) - number * size, 0))

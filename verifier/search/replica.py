@@ -10,11 +10,8 @@ from domains.rounding import Array
 from verifier.engine.clock import Clock
 from verifier.engine.evaluation import Evaluator
 from verifier.engine.workers import Workers
-from verifier.search.loop import started
 from verifier.search.question import Question
 from verifier.search.settings import Settings
-from verifier.search.slopes.question import Lipschitz
-from verifier.search.slopes.sweep import Sweep
 from verifier.search.state import Means, State
 
 RESIDENTS: dict[str, Callable[[State], object]] = {
@@ -48,14 +45,11 @@ def replica_of(question: Question, settings: Settings) -> State:
     """It loads the kernels now, so that no step of the search waits for the compiler."""
     clock = Clock(float("inf"))
     # Spread work starts neither threads nor an exact analysis, so there is nothing to close.
-    state, _ = started(question, Means(settings, Workers(ThreadPoolExecutor(1), clock), clock, ExitStack()))
+    state, _ = question.start(Means(settings, Workers(ThreadPoolExecutor(1), clock), clock, ExitStack()))
     if question.graph is None:
         return state
     Evaluator(question.graph, question.law.support).compile()
     question.law.compiled()
     if settings.method == "auto":
-        state.bounder.prepare()
-        if isinstance(question, Lipschitz) and Sweep.applies_to(question):
-            state.sampler.sweep = Sweep(question, state.workers)
-            state.sampler.sweep.prepare()
+        state.prepare()
     return state

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from domains.rounding import Array
+from verifier.costs import priced
 from verifier.engine.input_splits import MOST_COORDINATES
 from verifier.engine.workers import Workers
 from verifier.probability.confidence import Tally
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from verifier.search.slopes.sweep import Boxes, Sweep
 
 _CHUNK_SECONDS = 0.015
-COMPILED_DRAW_SECONDS = 3e-9  # for each input
 DRAWS_ALONE = 2048
 """A file's first draws run one at a time, which is what counts, whatever its batches would give."""
 _NORMALISER_ALPHA = 0.1  # the share of alpha that goes to Z, where the law does not know it
@@ -65,7 +65,7 @@ class Sampler:
         """What the bounds leave of alpha, for a lower bound from elsewhere."""
         self._tally = Tally(alpha if law.normalised else alpha * (1 - _NORMALISER_ALPHA), self.spare_alpha)
         self._normaliser = None if law.normalised else Tally(alpha * _NORMALISER_ALPHA)
-        self._draw_seconds = law.draw_cost * len(law.moving)
+        self._draw_seconds = priced(random_numbers=law.draw_cost * len(law.moving))
         self._pair_seconds = check.pair_seconds + self._draw_seconds
         width = len(law.moving) if question.graph is None else question.graph.width
         self._fewest = min(16, 1 + (1 << 20) // width)
@@ -195,7 +195,7 @@ class Sampler:
         for part in (slice(start, start + size) for start in range(0, len(x), size)):
             self._workers.check()
             chunks.append(
-                self._judged(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0, self._quick)
+                self._checked(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0, self._quick)
             )
         return chunks
 
@@ -210,11 +210,11 @@ class Sampler:
         rng, law = self._stream(stream), self._question.law
         quick = self._quick and (self._question.graph is not None or stream * size >= DRAWS_ALONE)
         if _is_whole(strata) and self._draw_anywhere != law.draw_anywhere:
-            seconds = size * COMPILED_DRAW_SECONDS * len(law.moving)
-            return self._judged(self._draw_anywhere(size, rng), np.ones(size, dtype=bool), seconds, quick)
-        return self._judged(*strata.draw(size, rng), size * self._draw_seconds, quick)
+            seconds = priced(program_random_numbers=size * len(law.moving))
+            return self._checked(self._draw_anywhere(size, rng), np.ones(size, dtype=bool), seconds, quick)
+        return self._checked(*strata.draw(size, rng), size * self._draw_seconds, quick)
 
-    def _judged(self, pairs: Pairs, trusted: Array, seconds: float, quick: bool) -> _Chunk:
+    def _checked(self, pairs: Pairs, trusted: Array, seconds: float, quick: bool) -> _Chunk:
         kept = slice(None) if pairs.accepted.all() else pairs.accepted
         x, x_prime, trusted = pairs.x[kept], pairs.x_prime[kept], trusted[kept]
         part = None if pairs.part is None else pairs.part[kept]
@@ -229,7 +229,7 @@ class Sampler:
             doubtful=int(checked.doubtful.sum()),
             worst=(x[worst], x_prime[worst]) if len(hits) else None,
             some=Sample.of(x, x_prime, part).take(hits[: self._violations.capacity]) if len(hits) else None,
-            seconds=5e-4 + checked.seconds + seconds,
+            seconds=priced(calls=50) + checked.seconds + seconds,
         )
 
     def _counted(self, chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:

@@ -1,8 +1,9 @@
 """What the search's activities share, and what it amounts to at any moment."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,19 +11,20 @@ import numpy as np
 from domains.interval import Interval
 from domains.polyhedron import Polyhedron
 from domains.powerset import Powerset
+from domains.rounding import Array
+from verifier.engine.branch_and_bound import Frontier
 from verifier.engine.clock import Clock
 from verifier.engine.input_splits import Splitter
 from verifier.engine.workers import Workers
 from verifier.probability.betting import Bets
 from verifier.results import Work
-from verifier.search.bounder import Bounder, Finding
+from verifier.search.bounder import Bounder, Finding, InputSearch, Summary
 from verifier.search.partition import Partition
 from verifier.search.question import Question
 from verifier.search.sampler import Sampler
 from verifier.search.settings import Settings
-from verifier.search.violation_check import ViolationCheck
 from verifier.search.violations import Violations
-from verifier.search.witness import Candidate, Witnesses
+from verifier.search.witness import Candidate
 
 SLICE_SECONDS = 0.2
 """The nominal work in one step of an activity."""
@@ -50,7 +52,7 @@ class Exact(Protocol):
     def spent(self) -> float:
         """Nominal seconds so far."""
 
-    def folding_seconds(self, undecided: int) -> float: ...
+    def folding_seconds(self, unstable: int) -> float: ...
 
     def settle(self, box: Interval, part: int, seconds: float) -> Finding:
         """Whether the box is safe, as `Bounder` means it."""
@@ -66,7 +68,8 @@ class Means(NamedTuple):
 class State(ABC):
     """A subclass supplies what depends on the violating set."""
 
-    def __init__(self, question: Question, check: ViolationCheck, witnesses: Witnesses, means: Means) -> None:
+    def __init__(self, question: Question, means: Means) -> None:
+        check, witnesses = question.checks()
         self.question, self.check, self.witnesses = question, check, witnesses
         self.settings, self.workers, self.clock, self._resources = means
         self.partition = Partition(question.law)
@@ -83,7 +86,7 @@ class State(ABC):
         self.bets = Bets(self.sampler.spare_alpha)
         self._bounder: Bounder | None = None
         self._exact: Exact | None = None
-        self.cover_abandoned = False
+        self.proof_abandoned = False
         self.cleared: set[int] = set()
         """The parts whose roots some other activity than the cover has shown to be safe."""
 
@@ -91,14 +94,18 @@ class State(ABC):
     @abstractmethod
     def exact(self) -> Exact | None: ...
 
+    def prepare(self) -> None:
+        """Load the kernels that the default method uses on this question."""
+        self.bounder.prepare()
+
     def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
         """Polyhedra that hold every violating pair, if they can be had for this much work."""
         return None
 
     @property
-    def cover_failed(self) -> bool:
+    def proof_failed(self) -> bool:
         """Whether there is no more hope of showing that nothing violates."""
-        return self.cover_abandoned or self.witnesses.found
+        return self.proof_abandoned or self.witnesses.found
 
     @property
     def bounder(self) -> Bounder:
@@ -114,6 +121,12 @@ class State(ABC):
         return Splitter.around(
             pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
         )
+
+    def input_search(
+        self, frontier: Frontier, bound: Callable[["State", Array], tuple[Array, Summary]]
+    ) -> InputSearch:
+        """Branch and bound on the boxes of a frontier. `bound` may run on another machine's copy of this state."""
+        return InputSearch(self.bounder, frontier, partial(_halves, self), partial(bound, self))
 
     def stride(self, spent: float) -> float:
         """How many slices make the next step of an activity that has had these nominal seconds."""
@@ -140,3 +153,7 @@ class State(ABC):
             polyhedra=self._exact.polyhedra if self._exact else 0,
             solver_calls=self._exact.solver_calls if self._exact else 0,
         )
+
+
+def _halves(state: State, records: Array) -> Array:
+    return state.splitter.halves(records)

@@ -1,19 +1,18 @@
 """The ways in which the search spends its work, how much each is worth at the moment, and whose turn it is."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
+from verifier.costs import priced
 from verifier.engine.input_splits import NO_AXIS, box_of
 from verifier.probability.distributions.points import RowPoints
-from verifier.search.bounder import Assess, Pace
+from verifier.search.bounder import Summary
 from verifier.search.file_attack import FileAttack
-from verifier.search.partition import cells_of
+from verifier.search.partition import HeaviestFirst, cells_of
 from verifier.search.state import SLICE_SECONDS, State, Strategy
-from verifier.search.witness import Candidate
 
 LEADING = 16.0
 """The share of an activity that saves more than it costs. Sampling's own is 1."""
@@ -77,7 +76,7 @@ class Shrinking:
     def share(self) -> float:
         if self._finished:
             return 0.0
-        if self._state.question.eps == 0 and not self._state.cover_failed:
+        if self._state.question.eps == 0 and not self._state.proof_failed:
             return self._hopeful / 8
         if self._gain > 1e-6 and self._gain * self._sampling.remaining > self._cost:
             return LEADING
@@ -88,7 +87,7 @@ class Shrinking:
     def step(self) -> float:
         state = self._state
         mass, spent = state.partition.doubt, state.spent
-        cost = 1e-3 + self._shrink() + state.spent - spent + 1e-7 * len(state.partition.records)
+        cost = self._shrink() + state.spent - spent + priced(calls=100, records=len(state.partition.records))
         self._gain = self._gain / 2 + 1 - state.partition.doubt / mass
         self._cost = self._cost / 2 + cost
         self._spent += cost
@@ -99,14 +98,15 @@ class Shrinking:
         raise NotImplementedError
 
 
-class Splitting(Shrinking):
+class CellBranching(Shrinking):
     """Halves the heaviest cells, and drops those whose hulls the bounder shows to be safe."""
 
     _ADVANCE = 0.3  # a few hundred boxes, after which most networks show whether cells will go
 
     def __init__(self, state: State, sampling: Sampling) -> None:
         super().__init__(state, sampling)
-        self._pace, self._cost = Pace(state.bounder.box_seconds), state.bounder.box_seconds
+        self._search = state.input_search(HeaviestFirst(state.partition), _refined)
+        self._cost = state.bounder.box_seconds
         question, support = state.question, state.question.law.support
         # No hull gets narrower than a step, so with long steps the bounds stay about what they are on the support.
         short = 16 * question.longest * question.step_scales <= support.upper - support.lower
@@ -118,47 +118,46 @@ class Splitting(Shrinking):
         refinable = partition.refinable
         # Each step copies all the records, so it must refine a fair share of them.
         seconds = state.stride(self._spent) * SLICE_SECONDS
-        affordable = max(seconds / self._pace.box_seconds, len(refinable) / 32)
-        places = partition.heaviest(int(np.clip(refinable.sum() // 2 + 8, 1, max(affordable, 1))), refinable)
-        refined = state.bounder.map(partial(_refined, state), partition.records[places], self._pace)
-        unsafe, candidates = zip(*refined, strict=True)
-        partition.replace(places, np.concatenate(unsafe))
+        affordable = max(seconds / self._search.box_seconds, len(refinable) / 32)
+        if not refinable.any():  # another strategy has removed them
+            self._finished = True
+            return 0.0
+        _, candidates = self._search.step(int(np.clip(refinable.sum() // 2 + 8, 1, max(affordable, 1))))
         self._finished = not partition.refinable.any()
-        return state.follow([each for some in candidates for each in some])
+        return state.follow(candidates)
 
 
-def _refined(state: State, parents: Array, assess: Assess) -> tuple[Array, list[Candidate]]:
-    """What is left of some cells. It runs on any thread or machine."""
+def _refined(state: State, records: Array) -> tuple[Array, Summary]:
+    """What is left of some cells once their safe parts are cut away, with its mass."""
     question = state.question
-    records = state.splitter.children(parents)
     cells, hulls = box_of(records), question.hull(cells_of(records))
-    found = assess(hulls, records["part"])
+    found = state.bounder(hulls, records["part"])
     with np.errstate(all="ignore"):
         own = np.nan_to_num((cells.upper - cells.lower) / (hulls.upper - hulls.lower), nan=1.0)
     # A cut helps only with the part of the hull's width that is the cell's own, and not delta's.
-    axes = state.splitter.axes(cells, found.blame * own, question.law.divisible & (own > 1 / 16))
-    records["axis"] = np.where(found.undecided > 0, axes, NO_AXIS)
-    records["undecided"], records["assessed"], records["tried"] = found.undecided, True, 0
+    axes = state.splitter.axes(cells, found.influence * own, question.law.divisible & (own > 1 / 16))
+    records["axis"] = np.where(found.unstable > 0, axes, NO_AXIS)
+    records["unstable"], records["tried"] = found.unstable, 0
     state.partition.apportion(records, found.share)
     left = state.partition.clipped(records[~found.safe], question.anchors_near(found.suspect[~found.safe]))
-    return state.partition.weighed(left), found.candidates_in(records["part"])
+    return state.partition.weighed(left), found.summary(records["part"])
 
 
-def interleave(debts: dict[Strategy, float]) -> Iterator[None]:
+def schedule(delays: dict[Strategy, float]) -> Iterator[None]:
     """A step puts an activity in debt by its cost. All pay off at the rate of their shares, and the first free goes.
 
     One that starts in debt by the likely cost of its first step cannot hold up the others for that long.
     """
     while True:
-        shares = {strategy: strategy.share() for strategy in debts}
-        waits = {strategy: debts[strategy] / share for strategy, share in shares.items() if share > 0}
+        shares = {strategy: strategy.share() for strategy in delays}
+        waits = {strategy: delays[strategy] / share for strategy, share in shares.items() if share > 0}
         if not waits:
             return
         turn = min(waits, key=waits.__getitem__)
-        debts = {
-            strategy: max(0.0, debt - waits[turn] * shares[strategy]) for strategy, debt in debts.items()
+        delays = {
+            strategy: max(0.0, debt - waits[turn] * shares[strategy]) for strategy, debt in delays.items()
         }
-        debts[turn] = turn.step()
+        delays[turn] = turn.step()
         yield
 
 
@@ -180,7 +179,7 @@ def sample_file(state: State) -> Iterator[None]:
         yield from sample_alone(state)
         return
     attack = FileAttack(state.question, state.check, state.witnesses, state.settings.seed)
-    for _ in interleave({Sampling(state, can_settle=True): 0.0, attack: 0.0}):
+    for _ in schedule({Sampling(state, can_settle=True): 0.0, attack: 0.0}):
         yield
         if state.settings.needs_proof and state.sampler.spent > SAMPLING_ALONE:
             return  # no proof can come, so there is no point in using up the time

@@ -10,6 +10,7 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.stopping import MOMENT, StoppedError, overtime
+from verifier.costs import priced
 from verifier.results import Counterexample
 from verifier.search.question import Question
 from verifier.search.violation_check import ViolationCheck
@@ -152,4 +153,4 @@ class Witnesses(ABC):
             int(places[i]): Merit(bool(proves[i]), np.nan_to_num(checked.excess[i]))
             for i in np.flatnonzero(checked.violates & (admitted | drawn))
         }
-        return merits, 1e-3 + checked.seconds
+        return merits, priced(calls=100) + checked.seconds

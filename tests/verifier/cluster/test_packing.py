@@ -6,9 +6,9 @@ import pytest
 import verifier
 from tests.models import random_model
 from tests.verifier.probability.distributions.subjects import SUBJECTS, setting
+from verifier.properties.labels.decision import Decision
+from verifier.properties.labels.question import Labels
 from verifier.search.settings import Settings
-from verifier.search.targets.decision import Decision
-from verifier.search.targets.questions import Labels
 
 pytest.importorskip("distributed")
 

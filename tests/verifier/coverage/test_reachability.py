@@ -15,7 +15,7 @@ from verifier import InputError, measure_coverage
 from verifier.api.examples import bounds_of, units_of
 from verifier.coverage.neurons import Definition, Neurons
 from verifier.coverage.reachability import search
-from verifier.coverage.reachability.ledger import Ledger
+from verifier.coverage.reachability.statuses import Statuses
 from verifier.coverage.space import Space
 from verifier.coverage.tables import Tables
 from verifier.engine.clock import Clock
@@ -35,18 +35,18 @@ def ledger_after(model, definition, seconds, monkeypatch=None, only=None):
     neurons = Neurons(verifier.load(model), definition)
     size = neurons.network.input_size
     space = Space.of(None, units_of((1, 1), None, size), None, bounds_of((-1, 1), None, size), None)
-    ledger = Ledger(neurons, Tables.empty(neurons.wiring), space)
+    statuses = Statuses(neurons, Tables.empty(neurons.wiring), space)
     if only:
-        monkeypatch.setattr(ledger, "try_points", lambda points: None)
+        monkeypatch.setattr(statuses, "try_points", lambda points: None)
         for name in set(METHODS) - {only}:
             monkeypatch.setattr(search, name, lambda *_: None)
     with workers(1, Clock(inf)) as pool:
-        search.Search(neurons, neurons.layering.trace(), ledger, pool, 0).run(seconds)
-    return neurons, ledger
+        search.Search(neurons, neurons.layering.trace(), statuses, pool, 0).run(seconds)
+    return neurons, statuses
 
 
 def is_linear(definition):
-    """Otherwise a neuron's level moves with its layer's greatest value, which `by_cases` bounds only once."""
+    """Otherwise a neuron's level moves with its layer's greatest value, which `branch_on_neurons` bounds only once."""
     return not (definition.scaled and definition.threshold)
 
 
@@ -59,14 +59,14 @@ def sampled(rng, size, count=20_000):
 def test_each_method_is_sound_and_proves_something(monkeypatch, method, seed, definition):
     rng = np.random.default_rng(seed)
     model, layers = plain.random_network(rng, [2, 5, 4, 3])
-    neurons, ledger = ledger_after(model, definition, 1.5, monkeypatch, method)
+    neurons, statuses = ledger_after(model, definition, 1.5, monkeypatch, method)
     values = plain.values_of(layers, sampled(rng, 2))
     states = np.hstack(
         plain.states_of([each[:4000] for each in values], definition.scaled, definition.threshold)
     )
-    assert not Tables.of(neurons.wiring, states) & ledger.ruled_out
+    assert not Tables.of(neurons.wiring, states) & statuses.ruled_out
     by_intervals = ledger_after(model, definition, 0.2, monkeypatch, "none")[1]
-    assert len(ledger.ruled_out) >= len(by_intervals.ruled_out) + (
+    assert len(statuses.ruled_out) >= len(by_intervals.ruled_out) + (
         method != "by_cases" or is_linear(definition)
     )
 
@@ -76,11 +76,11 @@ def test_each_method_is_sound_and_proves_something(monkeypatch, method, seed, de
 def test_other_activations_and_a_softmax_are_sound(monkeypatch, activation, definition):
     rng = np.random.default_rng(5)
     layers = [*plain.random_layers(rng, [3, 5, 4, 3], activation), "Softmax"]
-    neurons, ledger = ledger_after(chain(*layers), definition, 0.7, monkeypatch, "by_cases")
+    neurons, statuses = ledger_after(chain(*layers), definition, 0.7, monkeypatch, "by_cases")
     values = plain.values_of(layers, sampled(rng, 3, 4000))
     states = np.hstack(plain.states_of(values, definition.scaled, definition.threshold))
-    assert not Tables.of(neurons.wiring, states) & ledger.ruled_out
-    assert ledger.ruled_out or not is_linear(definition)
+    assert not Tables.of(neurons.wiring, states) & statuses.ruled_out
+    assert statuses.ruled_out or not is_linear(definition)
 
 
 @pytest.mark.parametrize("definition", [*DEFINITIONS[:3], Definition(per_position=True)])
@@ -89,10 +89,10 @@ def test_channels_and_pools_are_sound(monkeypatch, definition, method):
     body = "c = Conv(x, k, b)  r = Relu(c)  p = MaxPool<kernel_shape=[2], strides=[2]>(r)  "
     body += "f = Flatten(p)  y = Gemm(f, w)"
     model = build(body, "float[N,1,4] x", k=weights(3, 1, 2), b=[0.2, -0.5, -9], w=weights(3, 2))
-    neurons, ledger = ledger_after(model, definition, 0.7, monkeypatch, method)
+    neurons, statuses = ledger_after(model, definition, 0.7, monkeypatch, method)
     states = neurons.states(neurons.read(sampled(np.random.default_rng(0), 4)))
-    assert not Tables.of(neurons.wiring, states) & ledger.ruled_out
-    assert ledger.ruled_out.singles.any()
+    assert not Tables.of(neurons.wiring, states) & statuses.ruled_out
+    assert statuses.ruled_out.singles.any()
 
 
 def test_a_small_network_is_settled_and_its_witnesses_complete_it():
@@ -183,9 +183,9 @@ def test_on_acas_xu_nothing_that_is_ruled_out_is_ever_shown(shared):
     box = bounds_of(([0.6, -0.5, -0.5, 0.45, -0.5], [0.68, 0.5, 0.5, 0.5, -0.45]), None, 5)
     centre, reach = box.centred()
     seen = Tables.of(neurons.wiring, neurons.states(neurons.read(centre + reach * sampled(rng, 5, 30))))
-    ledger = Ledger(neurons, seen, Space.of(None, units_of((1, 1), None, 5), None, box, None))
+    statuses = Statuses(neurons, seen, Space.of(None, units_of((1, 1), None, 5), None, box, None))
     with workers(1, Clock(inf)) as pool:
-        search.Search(neurons, neurons.layering.trace(), ledger, pool, 0).run(3)
+        search.Search(neurons, neurons.layering.trace(), statuses, pool, 0).run(3)
     states = neurons.states(neurons.read(centre + reach * sampled(rng, 5, 200_000)))
-    assert not Tables.of(neurons.wiring, states) & ledger.ruled_out
-    assert len(ledger.ruled_out) > len(~seen) / 3
+    assert not Tables.of(neurons.wiring, states) & statuses.ruled_out
+    assert len(statuses.ruled_out) > len(~seen) / 3

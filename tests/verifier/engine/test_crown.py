@@ -1,60 +1,130 @@
-"""Back-substitution in NumPy, against exact arithmetic."""
+"""CROWN's tightness, patches, batches and limits. `test_soundness` checks it against exact arithmetic."""
 
+import tracemalloc
+from dataclasses import replace
+
+import array_api_strict
 import numpy as np
 import pytest
 
-from domains.ball import Ball
+import verifier
 from domains.interval import Interval
-from frontends.ir import Builder, Hinge
+from frontends.ir import Graph
 from frontends.ir.rectify import with_relus
-from tests.reference import ALL_KINDS, evaluate, points_in, precise, random_graph
-from verifier.engine.clock import Clock
-from verifier.engine.crown.relaxation import Choices, Relaxation
-from verifier.engine.workers import workers
+from tests.models import random_model
+from tests.reference import points_in, random_graph, random_image_graph
+from verifier.engine.branch_and_bound import BranchAndBound, DepthFirst
+from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.forms import Forms
+from verifier.engine.crown.inputs import Boxes
+from verifier.engine.crown.neuron_splits import Clauses, NeuronSplits
+from verifier.engine.ibp import enclose
 
 
-def built(graph, box, ball=None):
-    relaxation = Relaxation(graph, box, ball)
-    with workers(1, Clock(np.inf)) as pool:
-        assert sum(relaxation.build(pool)) > 0
-    return relaxation
+def built(graph, boxes, seconds=np.inf, **options):
+    crown = Crown(graph, Boxes(boxes), **options)
+    crown.cost = sum(crown.build(seconds, outputs=True))
+    return crown
 
 
-def true_signs(relaxation, x):
-    """Of the cases at a point."""
-    graph, builder = relaxation.graph, Builder(relaxation.graph.input_size)
-    builder.steps, signs = list(graph.steps), []
-    for number, step in enumerate(graph.steps, 1):
-        if isinstance(step.node, Hinge):
-            arguments = evaluate(builder.graph(step.sources[0]), x)[relaxation._lines[number].open_]
-            signs += [1 if argument > 0 else -1 for argument in arguments]
-    return np.array(signs, dtype=np.int8)
-
-
-@pytest.mark.parametrize("seed", range(80))
-def test_every_choice_gives_a_bound_where_its_signs_are_right(seed):
+def images(seed, count=2, side=12):
     rng = np.random.default_rng(seed)
-    graph = with_relus(random_graph(rng, rng.choice(ALL_KINDS, 3)))
-    centre, reach = rng.normal(size=3), 10.0 ** rng.uniform(-10 if seed % 4 == 0 else -1.5, 0.5, 3)
-    box, ball = (
-        Interval(centre - reach, centre + reach),
-        [None, Ball(centre, reach, "2"), Ball(centre, reach, "1")][seed % 3],
-    )
-    relaxation, points = built(graph, box, ball), points_in(rng, box, 6)
-    for x in points if ball is None else ball.pulled_in(points):
-        objectives, shape = rng.normal(size=(6, graph.output_size)), (6, len(relaxation.heights))
-        signs = true_signs(relaxation, x) * (rng.random(shape) < np.linspace(0, 1, 6)[:, None])
-        choices = Choices(
-            signs, rng.random(shape), rng.exponential(size=shape) * rng.integers(2, size=(6, 1))
-        )
-        for bounds in (relaxation.descend(objectives, choices).bound, relaxation.descend(objectives).bound):
-            assert np.isfinite(bounds).all()
-            assert (precise(bounds) <= precise(objectives) @ evaluate(graph, x)).all()
+    graph = with_relus(random_image_graph(rng, side))
+    return rng, graph, Interval.around(rng.normal(size=(count, graph.input_size)), 0.05)
+
+
+def flattened(graph):
+    """The same function without shapes, on which no form can be a patch."""
+    return Graph((graph.input_size,), tuple(replace(step, shape=(step.node.size,)) for step in graph.steps))
+
+
+def assert_same_ranges(first, second):
+    for one, other in zip(first, second, strict=True):
+        np.testing.assert_allclose([one.lower, one.upper], [other.lower, other.upper], atol=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_on_a_small_box_a_curved_network_is_bounded_to_second_order(seed):
     rng = np.random.default_rng(seed)
-    graph, centre = with_relus(random_graph(rng, ["sigmoid", "tanh"])), rng.normal(size=3)
-    found = built(graph, Interval(centre - 1e-4, centre + 1e-4)).descend(np.eye(graph.output_size))
-    np.testing.assert_allclose(found.bound, np.diagonal(graph(found.point)), atol=2e-6)
+    graph, centre = with_relus(random_graph(rng, ["sigmoid", "tanh"])), rng.normal(size=(1, 3))
+    found = built(graph, Interval.around(centre, 1e-4)).lower_bounds(np.eye(2), np.zeros(2, int))
+    np.testing.assert_allclose(found.least, np.diagonal(graph(found.point)), atol=2e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_patches_give_the_bounds_of_dense_forms(seed):
+    rng, graph, boxes = images(seed)
+    crown = built(graph, boxes)
+    assert_same_ranges(crown.ranges, built(flattened(graph), boxes).ranges)
+    for box in range(len(boxes)):
+        assert crown.ranges[-1][box].contains(graph(points_in(rng, boxes[box], 50))).all()
+    intervals = enclose(graph, boxes)
+    assert (crown.ranges[-1].upper - crown.ranges[-1].lower < intervals.upper - intervals.lower).all()
+
+
+def test_patches_cost_a_fraction_of_dense_forms():
+    _, graph, boxes = images(0, 1, side=32)
+    assert built(graph, boxes).cost < built(flattened(graph), boxes).cost / 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_another_array_library_gives_the_same_bounds_on_images(seed):
+    _, graph, boxes = images(seed)
+    assert_same_ranges(built(graph, boxes, xp=array_api_strict).ranges, built(graph, boxes).ranges)
+
+
+def test_a_batch_gives_each_box_its_own_bounds():
+    _, graph, boxes = images(1, 3)
+    together = built(graph, boxes).ranges
+    for box in range(3):
+        assert_same_ranges([each[[box]] for each in together], built(graph, boxes[[box]]).ranges)
+
+
+def test_only_relus_that_may_be_unstable_are_bounded(monkeypatch):
+    (_, graph, boxes), asked, of_neurons = images(2, 1), [], Forms.of_neurons
+    monkeypatch.setattr(Forms, "of_neurons", lambda *args: asked.append(len(args[1])) or of_neurons(*args))
+    list(Crown(graph, Boxes(Interval.around(boxes.lower, 1e-9))).build())
+    assert not asked
+    list(Crown(graph, Boxes(boxes)).build())
+    assert asked
+
+
+def test_the_memory_cap_is_kept_and_changes_no_bound():
+    _, graph, boxes = images(3, 1, side=24)
+    found, peaks = [], []
+    for memory in (1 << 20, 1 << 28):
+        tracemalloc.start()
+        found.append(built(flattened(graph), boxes, memory=memory).ranges)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert_same_ranges(*found)
+    assert peaks[0] < 3 << 20 < peaks[1]
+
+
+def test_a_build_without_time_is_rough_and_a_second_one_completes_it():
+    _, graph, boxes = images(4)
+    crown = built(graph, boxes, seconds=0)
+    assert crown.is_rough
+    list(crown.build(outputs=True))
+    assert not crown.is_rough
+    assert_same_ranges(crown.ranges[-1:], built(graph, boxes).ranges[-1:])
+
+
+@pytest.mark.parametrize("xp", [np, array_api_strict], ids=["numpy", "array api"])
+@pytest.mark.parametrize(("margin", "is_refuted"), [(0.05, True), (-0.05, False)])
+def test_branching_on_neurons_is_complete(xp, margin, is_refuted):
+    """The clause says that the output is at most its least value on a fine grid, less the margin."""
+    graph = verifier.load(random_model(np.random.default_rng(2), [2, 6, 6, 1]))._graph
+    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 400)] * 2), axis=2).reshape(-1, 2)
+    limit = graph(grid).min() - margin
+    crown = built(graph, Interval(np.zeros((1, 2)), np.ones((1, 2))), xp=xp)
+    assert crown.ranges[-1].lower[0, 0] < limit
+    splits = NeuronSplits(
+        crown, Clauses(1, np.zeros((1, 1), int), np.ones((1, 1), bool), np.full((1, 1), limit))
+    )
+    frontier, reached = DepthFirst(splits.roots(np.zeros(1, int)), lambda each: -each["least"]), []
+    while frontier:
+        (found,) = BranchAndBound(frontier, splits.branch, splits.bound).step(16)[1]
+        reached += [point for empty, point in map(splits.solve, found.leaves[:, None]) if not empty]
+    assert is_refuted == (not reached)
+    assert all(graph(point[None])[0, 0] <= limit + 1e-6 for point in reached)

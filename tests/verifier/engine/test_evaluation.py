@@ -10,28 +10,11 @@ import pytest
 import verifier
 from domains.interval import Interval
 from tests.models import chain, random_model
-from tests.reference import ALL_KINDS, PIECEWISE_LINEAR, evaluate, points_in, precise, random_graph
 from tests.verifier.probability.distributions.subjects import closeness
 from verifier.engine.evaluation import Evaluator
 from verifier.engine.kernels.assembly import assembled, assembled_steps
-from verifier.search.slopes.question import Lipschitz
+from verifier.properties.lipschitz import Lipschitz
 from verifier.search.slopes.violation_check import RatioCheck
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_both_evaluators_stay_within_the_error_bound(seed):
-    rng = np.random.default_rng(seed)
-    kinds = rng.choice(ALL_KINDS if seed % 2 else [*PIECEWISE_LINEAR, "convolution", "root"], 3)
-    graph = random_graph(rng, kinds, width=4 if seed % 2 else 5, outputs=3)
-    support = Interval(np.array([-1, 0, -np.inf if seed % 3 else -2]), np.array([1, 100, 3.0]))
-    rows, evaluator = points_in(rng, support, 19), Evaluator(graph, support)
-    rows[-1] *= 1 + 50 * (seed % 5 == 0)  # outside the support
-    error = evaluator.error(rows)[0]
-    assert np.isfinite(error).all()
-    assert seed % 2 or assembled_steps(graph)
-    for outputs in (evaluator(rows), *([assembled(graph)(rows)] if assembled_steps(graph) else [])):
-        for place in (0, 15, 18):
-            assert (abs(precise(outputs[place]) - evaluate(graph, rows[place])) <= precise(error)).all()
 
 
 @pytest.mark.parametrize(

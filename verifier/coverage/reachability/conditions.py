@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from domains.interval import Interval
-from frontends.ir import Affine, Array, Gather, Graph, Step
+from frontends.ir import Affine, Array, Gather, Graph
 from frontends.ir.rectify import with_relus
 from verifier.coverage.gauges import Gauge
 

@@ -9,8 +9,8 @@ from frontends.ir import Array
 from frontends.stopping import MOMENT, overtime, polling
 from verifier.coverage import scores
 from verifier.coverage.neurons import Neurons
-from verifier.coverage.reachability.ledger import Ledger
 from verifier.coverage.reachability.search import Search
+from verifier.coverage.reachability.statuses import Statuses
 from verifier.coverage.results import Reachability
 from verifier.coverage.space import Space
 from verifier.coverage.tables import Tables
@@ -37,38 +37,38 @@ def prove_on(
     seed: int,
     stage: Callable[[str], None],
 ) -> Proved:
-    ledger, obstacle = Ledger(neurons, seen, space), None
+    statuses, obstacle = Statuses(neurons, seen, space), None
     stopped: Stop = "exhausted"
 
     def report() -> None:
-        stage(f"{len(ledger.ruled_out):,} combinations ruled out, {len(ledger.open):,} undecided")
+        stage(f"{len(statuses.ruled_out):,} combinations ruled out, {len(statuses.open):,} undecided")
 
     try:
         with workers(count, clock) as pool:
-            ledger.try_at_random(seed)
+            statuses.try_at_random(seed)
             if (traced := neurons.layering.trace()) is None:
                 why = listed(neurons.network._unsupported) or "the way its layers are used"
                 obstacle = f"the model is outside the IR, because of {why}"
-            elif misreading := ledger.misreading(traced, seed):
+            elif misreading := statuses.misreading(traced, seed):
                 obstacle = f"on this range onnxruntime computes another function than the IR ({misreading})"
             else:
-                Search(neurons, traced, ledger, pool, seed).run(report=report)
+                Search(neurons, traced, statuses, pool, seed).run(report=report)
     except StoppedError as stop:
         stopped = stop.reason
-    settled = seen | ledger.ruled_out
+    settled = seen | statuses.ruled_out
     figures = Reachability(
         coverage=scores.coverage(settled),
         covered=sum(scores.covered(settled, link) for link in neurons.wiring.links),
         low=tuple(space.box.lower.tolist()),
         high=tuple(space.box.upper.tolist()),
-        stopped=stopped if len(ledger.open) or stopped == "interrupted" else "settled",
-        ruled_out=len(ledger.ruled_out),
-        witnessed=len(ledger.witnessed),
-        ties=len(ledger.ties),
-        undecided=len(ledger.open),
+        stopped=stopped if len(statuses.open) or stopped == "interrupted" else "settled",
+        ruled_out=len(statuses.ruled_out),
+        witnessed=len(statuses.witnessed),
+        ties=len(statuses.ties),
+        undecided=len(statuses.open),
     )
     notes = () if obstacle is None else (f"Nothing can be ruled out: {obstacle}.",)
-    witnesses = ledger.points
+    witnesses = statuses.points
     with suppress(StoppedError), polling(clock.check), overtime(MOMENT):  # fewer, if there is time to choose
-        witnesses = ledger.witnesses(ledger.witnessed)
+        witnesses = statuses.witnesses(statuses.witnessed)
     return Proved(figures, settled, witnesses, notes)

@@ -11,48 +11,48 @@ from domains.interval import Interval
 from domains.linear_programs import OverBudgetError
 from domains.polyhedron import Polyhedron
 from frontends.ir import Array, Hinge
+from verifier.costs import priced
 from verifier.coverage.reachability.conditions import Conditions
 from verifier.coverage.reachability.goals import Goals
-from verifier.engine.crown.relaxation import Relaxation
+from verifier.engine.crown.bounds import Crown
 from verifier.engine.exact.rational import Folded, RationalGraph
 from verifier.engine.exact.smt import Encoding, Term
 
-_MOST_CASES, _MOST_SCORES = 64, 256
+_MOST_UNSTABLE, _MOST_SCORES = 64, 256
 _MARGINS = (1e-2, 1e-4, 1e-6)  # of each score's range: the room that a point needs to survive rounding
-_CALL_SECONDS, _TERM_SECONDS = 2e-3, 5e-5
 
 
 def by_solver(
-    conditions: Conditions, relaxation: Relaxation, limits: Array, goals: Goals, poll: Callable[[], None]
+    conditions: Conditions, crown: Crown, limits: Array, goals: Goals, poll: Callable[[], None]
 ) -> None:
-    graph, box = conditions.graph, relaxation.box
+    graph, box = conditions.graph, crown.inputs.boxes[0]
     if (
         not graph.is_piecewise_linear
-        or len(relaxation.heights) > _MOST_CASES
+        or crown.unstable_count > _MOST_UNSTABLE
         or conditions.size > _MOST_SCORES
     ):
         return
     exact = RationalGraph.of(graph)
-    if exact is None or (folding := exact.folding_seconds(len(relaxation.heights))) > goals.seconds_left / 2:
+    if exact is None or (folding := exact.folding_seconds(crown.unstable_count)) > goals.seconds_left / 2:
         return
     hinges = (step for step in graph.steps if isinstance(step.node, Hinge))
-    network = exact.folded(box, {step.node: relaxation.range_of(step.sources[0]) for step in hinges}, poll)
+    network = exact.folded(box, {step.node: crown.ranges[step.sources[0]][0] for step in hinges}, poll)
     goals.spent += folding
     encoding = _StateEncoding(network, box, poll, goals.seconds_left)
-    encoding.define(conditions, limits, relaxation.output_sizes)
+    encoding.define(conditions, limits, crown.ranges[-1].magnitude[0])
     try:
         for goal in np.flatnonzero(goals.open).tolist():
-            if goals.open[goal] and encoding.spent + _TERM_SECONDS * encoding.terms < goals.seconds_left:
+            if goals.open[goal] and encoding.spent + priced(solver_terms=encoding.terms) < goals.seconds_left:
                 _settle(encoding, goals, goal)
     except OverBudgetError:
         pass
     finally:
-        goals.spent += encoding.spent + _TERM_SECONDS * encoding.terms
+        goals.spent += encoding.spent + priced(solver_terms=encoding.terms)
 
 
 def _settle(encoding: "_StateEncoding", goals: Goals, goal: int) -> None:
     for margin in (0.0, *_MARGINS):
-        goals.spent += _CALL_SECONDS
+        goals.spent += priced(solver_calls=1)
         if (point := encoding.point(goals.sides[goal], margin)) is not None:
             goals.try_points(point[None])
         elif not margin:

@@ -15,9 +15,24 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import TINY, Array, gamma
-from frontends.ir import INPUT, Affine, Diagonal, Gather, Graph, Hinge, Maximum, Node, Scale, Shape, Smooth, Softmax
+from frontends.ir import (
+    INPUT,
+    Affine,
+    Diagonal,
+    Gather,
+    Graph,
+    Hinge,
+    Maximum,
+    Node,
+    Rules,
+    Scale,
+    Shape,
+    Smooth,
+    Softmax,
+)
 from frontends.ir.arrays import like, namespace, to_numpy
-from verifier.engine.costs import priced
+from frontends.ir.graph import EVALUATION
+from verifier.costs import priced
 from verifier.engine.crown.forms import Forms
 from verifier.engine.crown.inputs import Boxes, InputSets
 from verifier.engine.crown.relaxation import Relaxation, Splits, may_be_unstable
@@ -66,10 +81,14 @@ class Crown:
         """`xp` is the array library."""
         self.graph, self.inputs, self._memory = graph, inputs, memory
         self._example: Array = xp.zeros(0)
-        operators = [op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators]
+        operators = [
+            op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators
+        ]
         longest_sum = max([graph.width, *(op.indices.size for op in operators if isinstance(op, Gather))])
         self._slack = gamma(longest_sum + 4 * (len(graph.steps) + len(operators)) + 64)
-        self.form_seconds = priced(multiply_adds=graph.operations, entries=6 * (graph.input_size + graph.entries))
+        self.form_seconds = priced(
+            multiply_adds=graph.operations, entries=6 * (graph.input_size + graph.entries)
+        )
         """The nominal cost of one dense form, from the outputs to the inputs."""
         self.ranges: list[Interval] = []
         """(box, entry), for each value by its number."""
@@ -81,6 +100,7 @@ class Crown:
         self.influence = np.zeros(inputs.boxes.lower.shape)
         """(box, input): how much the input's width does to keep neurons nonlinear. 0 with many inputs."""
         self._sizes: list[Array] = []
+        self._all_sizes: dict[int, Array] = {}  # for each box, the sum of the sizes up to a value
 
     def build(self, seconds: float = np.inf, each: Map = map, *, outputs: bool = False) -> Iterator[float]:
         """Bound each value in turn, and yield the nominal cost on the way.
@@ -102,6 +122,7 @@ class Crown:
             self.ranges.append(known)
             with np.errstate(all="ignore"):
                 self._sizes.append(self._relaxed(value))
+                self._all_sizes[value] = self._all_sizes.get(value - 1, 0) + self._sizes[value].sum(axis=1)
             if value in of_curves:
                 yield from self._tighten(value, known.lower < known.upper, seconds, each)
             elif value in of_relus:
@@ -140,7 +161,7 @@ class Crown:
             arguments.extend([relaxation.relaxed_part(argument)] if relaxation.is_relu else [])
             return relaxation.evaluated(Forms(argument, boxes), lines[node])
 
-        rules = {Affine: Affine.__call__, Scale: Scale.__call__} | dict.fromkeys(_RELAXED, relaxed)
+        rules = {**EVALUATION, **dict.fromkeys(_RELAXED, relaxed)}
         with np.errstate(all="ignore"):
             outputs = self.graph.forward(points, rules)
         return namespace(points).concat(arguments, axis=1), outputs
@@ -171,7 +192,9 @@ class Crown:
 
         def bound(task: slice) -> LinearBounds:
             signs = np.repeat([1.0, -1.0], len(neurons[task]))
-            forms = Forms.of_neurons(shape, np.tile(neurons[task], 2), signs, np.tile(boxes[task], 2), self._example)
+            forms = Forms.of_neurons(
+                shape, np.tile(neurons[task], 2), signs, np.tile(boxes[task], 2), self._example
+            )
             with np.errstate(all="ignore"):
                 return self._substituted(forms, value, None)
 
@@ -203,7 +226,9 @@ class Crown:
             boxes = self.inputs.boxes[forms.boxes]
             with np.errstate(all="ignore"):
                 spans = np.abs(to_numpy(forms.dense().coefficients)) * (boxes.upper - boxes.lower)
-                np.add.at(self.influence, forms.boxes, np.nan_to_num(spans / spans.sum(axis=1, keepdims=True)))
+                np.add.at(
+                    self.influence, forms.boxes, np.nan_to_num(spans / spans.sum(axis=1, keepdims=True))
+                )
 
     def _substituted(self, start: Forms, value: int, splits: Splits | None) -> LinearBounds:
         """Back-substitution, from forms in a value."""
@@ -219,8 +244,12 @@ class Crown:
             if splits is None:
                 forms, constant = relaxation.substituted(forms)
             else:
-                own = Splits(*(part[:, self.unstable[node]] for part in splits)) if relaxation.is_relu else None
-                forms, constant, trace.weights[node], trace.lines[node] = relaxation.substituted_with(forms, own)
+                own = (
+                    Splits(*(part[:, self.unstable[node]] for part in splits)) if relaxation.is_relu else None
+                )
+                forms, constant, trace.weights[node], trace.lines[node] = relaxation.substituted_with(
+                    forms, own
+                )
                 if own is not None:
                     sizes.append(Forms(own.beta, forms.boxes).dot(relaxation.sizes[:, relaxation.relaxed]))
             constants.append(constant)
@@ -229,13 +258,15 @@ class Crown:
         def scale(node: Scale, forms: Forms, source: Shape) -> list[Forms]:
             return [forms.through(Diagonal(node.factor), source)]
 
-        rules = {Affine: affine, Scale: scale} | dict.fromkeys(_RELAXED, relaxed)
+        rules: Rules[list[Forms]] = {Affine: affine, Scale: scale, **dict.fromkeys(_RELAXED, relaxed)}
         for number, forms in self.graph.backward({value: start}, rules, self.graph.shapes):
             sizes.append(forms.dot(self._sizes[number], absolute=True))
             trace.width = max(trace.width, forms.coefficients.shape[1])
-            trace.seconds += priced(entries=(6 if forms.patches is None else 12) * forms.coefficients.shape[1])
+            trace.seconds += priced(
+                entries=(6 if forms.patches is None else 12) * forms.coefficients.shape[1]
+            )
         least, point = self.inputs.minimise(forms)
-        underflow = TINY * (1 + sum(each.sum(axis=1) for each in self._sizes[: value + 1]))[start.boxes]
+        underflow = TINY * (1 + self._all_sizes[value][start.boxes])
         constant = sum(constants, -self._slack * sum(sizes) - like(underflow, least))
         least = constant + least - self._slack * xp.abs(least)
         return LinearBounds(xp.where(xp.isfinite(least), least, -np.inf), constant, forms, point, trace)

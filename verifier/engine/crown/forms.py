@@ -13,7 +13,9 @@ import numpy as np
 from frontends.ir import Array, Axis, Convolution, Diagonal, Gather, Linear, Shape
 from frontends.ir.arrays import like, namespace, scattered
 
-_PATCH_COST = 2  # an entry of a patch costs about so many dense entries, since what multiplies it must be gathered
+_PATCH_COST = (
+    2  # an entry of a patch costs about so many dense entries, since what multiplies it must be gathered
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,9 @@ class Patches:
     def before(self, channels: int, extent: Shape, stride: Array, first: Array, reach: Array) -> "Patches":
         """The patches in a source, of which position p reads `reach` places from p `stride` + `first` on."""
         size = tuple(((np.array(self.size) - 1) * stride + reach).tolist())
-        return Patches(channels, extent, size, self.anchors, self.stride * stride, self.shift * stride + first)
+        return Patches(
+            channels, extent, size, self.anchors, self.stride * stride, self.shift * stride + first
+        )
 
     @cached_property
     def _coordinates(self) -> list[Array]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from domains.rounding import TINY, Array, gamma
 from frontends.ir.arrays import namespace, to_numpy
-from verifier.engine.costs import priced
+from verifier.costs import priced
 from verifier.engine.crown.bounds import Crown, LinearBounds
 from verifier.engine.crown.relaxation import Splits
 
@@ -37,7 +37,7 @@ class Clauses:
         places = np.arange(len(clauses)) if places is None else places
         sides = np.hstack([outputs, -outputs])[places[:, None], self.sides[clauses]]
         with np.errstate(all="ignore"):
-            return np.nan_to_num(sides - self.limits[clauses], nan=np.inf)
+            return np.asarray(np.nan_to_num(sides - self.limits[clauses], nan=np.inf))
 
 
 class Findings(NamedTuple):
@@ -46,6 +46,8 @@ class Findings(NamedTuple):
     clauses: Array
     leaves: Array
     """The open subproblems in which every ReLU is fixed. They need `solve`."""
+    bounded: int
+    """How many subproblems there were."""
     seconds: float
 
 
@@ -62,10 +64,18 @@ class NeuronSplits:
             crown.form_seconds + priced(linear_program_entries=crown.unstable_count)
         )
         relus, rows = (crown.unstable_count,), clauses.sides.shape[1:]
-        parameters = [("alpha", float, relus), ("beta", float, relus), ("mix", float, rows), ("signs", np.int8, relus)]
+        parameters = [
+            ("alpha", float, relus),
+            ("beta", float, relus),
+            ("mix", float, rows),
+            ("signs", np.int8, relus),
+        ]
         notes = [("clause", int), ("least", float), ("neuron", int), ("weight", float), ("bounded", bool)]
         self.dtype = np.dtype([*parameters, *notes], align=True)
         """`least` bounds the mix from below. `neuron` is the one to split next, and `weight` its coefficient."""
+
+    def batch_seconds(self, count: int) -> float:
+        return count * self.seconds + priced(calls=10 * ROUNDS * len(self._crown.graph.steps))
 
     def roots(self, clauses: Array) -> Array:
         roots, used = np.zeros(len(clauses), self.dtype), self._clauses.used[clauses]
@@ -94,7 +104,7 @@ class NeuronSplits:
             open_["neuron"] = np.where(open_["signs"] == 0, scores, -1).argmax(axis=1)
             open_["weight"] = weights[np.arange(len(open_)), open_["neuron"]]
         seconds = passes * self._pass_seconds + priced(calls=10 * rounds * len(self._crown.graph.steps))
-        return open_[~is_leaf], Findings(points, open_["clause"], open_[is_leaf], seconds)
+        return open_[~is_leaf], Findings(points, open_["clause"], open_[is_leaf], len(problems), seconds)
 
     def solve(self, leaf: Array) -> tuple[bool, Array | None]:
         """For a batch of one leaf: whether it is shown to be empty, and else a point that is likely to be in it.
@@ -105,7 +115,10 @@ class NeuronSplits:
         from scipy.optimize import linprog
 
         crown, clause, signs = self._crown, leaf["clause"], 1.0 * leaf["signs"]
-        splits, used = Splits(*map(crown.moved, (signs, leaf["alpha"], leaf["beta"]))), self._clauses.used[clause[0]]
+        splits, used = (
+            Splits(*map(crown.moved, (signs, leaf["alpha"], leaf["beta"]))),
+            self._clauses.used[clause[0]],
+        )
         with np.errstate(all="ignore"):
             centre, reach = crown.inputs.boxes[0].centred()
             points = np.vstack([centre, centre + np.diag(reach)])
@@ -150,7 +163,9 @@ class NeuronSplits:
         for turn in range(rounds):
             clauses = problems["clause"][places]
             least, found = self._bounded(clauses, Splits(signs, alpha, beta), mix)
-            weights = xp.concat([signs[:, :0], *(found.trace.weights[node] for node in crown.unstable)], axis=1)
+            weights = xp.concat(
+                [signs[:, :0], *(found.trace.weights[node] for node in crown.unstable)], axis=1
+            )
             passes, now = passes + 2 * len(places), [least[:, None], alpha, beta, mix, found.point, weights]
             if turn == 0:
                 best = now
@@ -174,7 +189,9 @@ class NeuronSplits:
                 ascent.move(_take(gradient, left), left) * 0.1 ** (turn / rounds)
                 for ascent, gradient in zip(ascents, gradients, strict=True)
             ]
-            signs, alpha, beta, mix, scale = (_take(a, left) for a in (signs, alpha, beta, mix, xp.abs(weights)))
+            signs, alpha, beta, mix, scale = (
+                _take(a, left) for a in (signs, alpha, beta, mix, xp.abs(weights))
+            )
             scale = scale + xp.sum(scale, axis=1, keepdims=True) / max(crown.unstable_count, 1)
             alpha = xp.clip(alpha + _ALPHA_STRIDE * moves[0], 0.0, 1.0)
             beta = xp.maximum(beta + _BETA_STRIDE * _finite(scale * moves[1]), 0.0)
@@ -208,7 +225,11 @@ def _first(rows: Array) -> Array:
 
 def _take(array: Array, rows: Array) -> Array:
     xp = namespace(array)
-    return array if len(rows) == array.shape[0] else xp.take(array, xp.asarray(rows, device=array.device), axis=0)
+    return (
+        array
+        if len(rows) == array.shape[0]
+        else xp.take(array, xp.asarray(rows, device=array.device), axis=0)
+    )
 
 
 def _where(condition: Array, new: Array, old: Array) -> Array:

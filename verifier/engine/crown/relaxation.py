@@ -37,10 +37,14 @@ class Relaxation:
 
     def __init__(self, node: Node, argument: Interval, image: Interval, slack: float) -> None:
         """The node is a ReLU or is curved. Its ranges are (box, entry)."""
-        zero, self.is_relu = np.zeros(image.lower.shape), isinstance(node, Hinge)
+        zero: Array = np.zeros(image.lower.shape)
+        self.is_relu = isinstance(node, Hinge)
         self._stable, nonlinear, crossing = zero, np.ones(zero.shape, bool), zero
         if isinstance(node, Hinge):
-            self._stable, nonlinear = 1.0 * (argument.upper > -argument.lower), may_be_unstable(argument, slack)
+            self._stable, nonlinear = (
+                1.0 * (argument.upper > -argument.lower),
+                may_be_unstable(argument, slack),
+            )
             crossing = np.where(nonlinear, 0.0, np.minimum(argument.upper, -argument.lower).clip(min=0))
             below, above = (
                 Line(np.where(nonlinear, line.slope, self._stable), np.where(nonlinear, line.offset, 0.0))
@@ -82,7 +86,10 @@ class Relaxation:
         It also gives the coefficient of each relaxed entry, and the line that stood for it.
         """
         xp, weights = namespace(forms.coefficients), self.relaxed_part(forms.coefficients)
-        rising, below, above = weights >= 0, *(Line(*map(forms.aligned, each)) for each in (self.below, self.above))
+        rising, below, above = (
+            weights >= 0,
+            *(Line(*map(forms.aligned, each)) for each in (self.below, self.above)),
+        )
         if splits is None:
             line = Line(*(xp.where(rising, a, b) for a, b in zip(below, above, strict=True)))
             through = weights * line.slope
@@ -97,7 +104,9 @@ class Relaxation:
 
     def evaluated(self, argument: Forms, line: Line) -> Array:
         """The node's value, with a line in place of each relaxed entry. `argument` holds a row of values each."""
-        return self._with_stable(argument, self.relaxed_part(argument.coefficients) * line.slope + line.offset)
+        return self._with_stable(
+            argument, self.relaxed_part(argument.coefficients) * line.slope + line.offset
+        )
 
     def relaxed_part(self, rows: Array) -> Array:
         part: Array = namespace(rows).take(rows, like(self.relaxed, rows), axis=1)

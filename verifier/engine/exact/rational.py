@@ -12,7 +12,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import Affine, Graph, Hinge, Scale
 from frontends.stopping import checkpoint
-from verifier.engine.costs import priced
+from verifier.costs import priced
 
 _CONVERTED_AT_ONCE = 1 << 16
 _MOST_RATIONALS = 1 << 24  # in one table of forms: about 2 GB
@@ -66,12 +66,12 @@ class RationalGraph:
     def row_seconds(self) -> float:
         return priced(rational_multiply_adds=self.graph.operations)
 
-    def folding_seconds(self, undecided: int) -> float:
+    def folding_seconds(self, unstable: int) -> float:
         """Infinite if the forms would not fit in memory."""
         graph = self.graph
-        if (1 + graph.input_size + undecided) * graph.width > _MOST_RATIONALS:
+        if (1 + graph.input_size + unstable) * graph.width > _MOST_RATIONALS:
             return np.inf
-        return priced(calls=200 * len(graph.steps)) + self.row_seconds * (1 + graph.input_size + undecided / 2)
+        return priced(calls=200 * len(graph.steps)) + self.row_seconds * (1 + graph.input_size + unstable / 2)
 
     def folded(self, box: Interval, arguments: Mapping[object, Interval], poll: Callable[[], None]) -> Folded:
         """The network on a box, given bounds on the argument of each ReLU node there."""
@@ -122,7 +122,7 @@ def _converted(weights: Array) -> Array:
     return np.concatenate(parts).reshape(weights.shape)
 
 
-def undecided_in(arguments: Mapping[object, Interval]) -> int:
+def unstable_in(arguments: Mapping[object, Interval]) -> int:
     """How many ReLUs may take both signs, given the bounds that `folded` takes."""
     return sum(int(((bounds.lower < 0) & (bounds.upper > 0)).sum()) for bounds in arguments.values())
 

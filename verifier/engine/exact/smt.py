@@ -12,12 +12,13 @@ from domains.exact import Rational
 from domains.linear_programs import OverBudgetError
 from domains.polyhedron import Polyhedron, Row
 from domains.rounding import Array
+from verifier.costs import priced
 from verifier.engine.exact.rational import Folded
 
 Term = Any
 
 # z3 counts its steps, so a limit on them repeats where a time limit would not. Long numbers make a step slower.
-_STEPS_A_SECOND, _BITS_TO_HALVE = 200_000, 48
+_BITS_TO_HALVE = 48  # z3 takes twice as long for a step on numbers of this length
 
 
 class Encoding:
@@ -39,7 +40,7 @@ class Encoding:
         self._solver.add(*map(self._row, inputs.rows))
         forms = (*network.cases, *network.outputs)
         bits = max(mpq(entry).numerator.bit_length() for form in forms for entry in form)
-        self._pace = _STEPS_A_SECOND / (1 + bits / _BITS_TO_HALVE)
+        self._pace = 1 / priced(solver_steps=1 + bits / _BITS_TO_HALVE)
         self.spent = 0.0
 
     def _satisfiable(self, *assumed: Term) -> bool:

@@ -28,7 +28,7 @@ from verifier.engine.kernels.layers import Differences, Layer
 from verifier.engine.kernels.substitution import relax, tighten
 from verifier.engine.kernels.vertices import Folds
 
-MOST_UNDECIDED = 1024
+MOST_UNSTABLE = 1024
 
 
 class Kernel:
@@ -53,8 +53,8 @@ class Kernel:
             np.zeros((boxes, inputs)),
         )
         rows = few + outputs if few else 0
-        folds = Folds(found.undecided, np.empty((boxes, rows, 1 + inputs + few)), np.empty((boxes, rows, 2)))
-        state = self._packed.scratch(inputs, MOST_UNDECIDED)
+        folds = Folds(found.unstable, np.empty((boxes, rows, 1 + inputs + few)), np.empty((boxes, rows, 2)))
+        state = self._packed.scratch(inputs, MOST_UNSTABLE)
         arrays = (np.array(centres, order="C"), np.array(reaches, order="C"), self._scales)
         net = (*self._packed, self._norm)
         return found, folds, int(_bound_boxes(*net, *arrays, state, *found, folds.forms, folds.errors))
@@ -73,8 +73,8 @@ def _bound_boxes(
     state: State,
     matrix: Array,
     radius: Array,
-    undecided: Array,
-    blame: Array,
+    unstable: Array,
+    influence: Array,
     folds: Array,
     fold_errors: Array,
 ) -> int:
@@ -94,13 +94,13 @@ def _bound_boxes(
                 known, count = count, _rectify(width, count, neurons, inputs, slack, norm, state)
                 for symbol in range(known, count if count > 0 else len(state.pulls)):
                     for i in range(inputs):
-                        blame[box, i] += state.pulls[symbol, i]
+                        influence[box, i] += state.pulls[symbol, i]
                 neurons += width
             else:
                 _outputs(count, inputs, slack, state, matrix[box], radius[box])
                 if 1 + inputs < count <= folds.shape[2]:
                     _fold(width, count, inputs, slack, state, folds[box], fold_errors[box])
-        undecided[box] = count - 1 - inputs if count > 0 else MOST_UNDECIDED + 1
+        unstable[box] = count - 1 - inputs if count > 0 else MOST_UNSTABLE + 1
         work += max(count, 0) ** 3 // 4
     return work
 

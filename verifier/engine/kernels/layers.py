@@ -41,12 +41,12 @@ class Differences(NamedTuple):
 
     matrix: Array
     radius: Array
-    undecided: Array
-    blame: Array
+    unstable: Array
+    influence: Array
     """For each box and input, how much the input's width does to keep ReLUs undecided."""
 
 
-class Floors(NamedTuple):
+class OutputBounds(NamedTuple):
     """On box b, the outputs and then their negations are at least `constant[b] + slopes[b] @ e`, and `least[b]`.
 
     Here e = (x - centre) / reach. A constant that is not finite means that nothing is known.
@@ -55,8 +55,8 @@ class Floors(NamedTuple):
     constant: Array
     slopes: Array
     least: Array
-    undecided: Array
-    blame: Array
+    unstable: Array
+    influence: Array
     """For each floor and input, how much the input's width does to keep the floor below the truth."""
 
 
@@ -65,25 +65,27 @@ def differences(layers: list[Layer], centre: Array, reach: Array, scales: Array,
     inputs, folded = len(centre), _Folded(layers, centre, reach)
     steps = np.zeros((folded.width, folded.width))  # the difference of each symbol, over (unused, e, noise)
     steps[1 : 1 + inputs, 1 : 1 + inputs] = np.diag(scales)
-    for symbol, case in enumerate(folded.undecided, 1 + inputs):
+    for symbol, case in enumerate(folded.unstable, 1 + inputs):
         step = case.argument @ steps
         steps[symbol] = step / 2
         largest = length(step[1 : 1 + inputs], DUAL[norm]) + np.abs(step[1 + inputs :]).sum()
         steps[symbol, symbol] = largest / 2
     output = folded.outputs @ steps
     noise = np.abs(output[:, 1 + inputs :]).sum(axis=1)
-    blame = sum((case.pull for case in folded.undecided), np.zeros(inputs))
-    return Differences(output[:, 1 : 1 + inputs], noise, np.array(len(folded.undecided)), blame)
+    influence = sum((case.pull for case in folded.unstable), np.zeros(inputs))
+    return Differences(output[:, 1 : 1 + inputs], noise, np.array(len(folded.unstable)), influence)
 
 
-def floors(layers: list[Layer], centre: Array, reach: Array) -> Floors:
+def floors(layers: list[Layer], centre: Array, reach: Array) -> OutputBounds:
     """The same for the kernel that bounds values."""
     inputs, folded = len(centre), _Folded(layers, centre, reach)
     sides = np.vstack([folded.outputs, -folded.outputs])
-    ceilings, blame = map(np.array, zip(*(folded.in_inputs(-side) for side in sides), strict=True))
+    ceilings, influence = map(np.array, zip(*(folded.in_inputs(-side) for side in sides), strict=True))
     least = [-folded.highest(-side, ceiling) for side, ceiling in zip(sides, ceilings, strict=True)]
     slopes = -ceilings[:, 1 : 1 + inputs] * reach
-    return Floors(-ceilings @ folded.middle, slopes, np.array(least), np.array(len(folded.undecided)), blame)
+    return OutputBounds(
+        -ceilings @ folded.middle, slopes, np.array(least), np.array(len(folded.unstable)), influence
+    )
 
 
 class _Case(NamedTuple):
@@ -102,7 +104,7 @@ class _Folded:
         self._forms = list(np.eye(self.width)[1 : 1 + inputs])
         self.middle, self._spread = np.zeros((2, self.width))
         self.middle[: 1 + inputs], self._spread[1 : 1 + inputs] = (1, *centre), reach
-        self.undecided: list[_Case] = []
+        self.unstable: list[_Case] = []
         for layer in layers[:-1]:
             ranges = [
                 (form, self.in_inputs(-form)[0], self.in_inputs(form)[0]) for form in self._affine(layer)
@@ -112,26 +114,24 @@ class _Folded:
                 if high <= 0 or low >= 0:
                     self._forms.append(form * (high > 0))
                     continue
-                symbol = 1 + inputs + len(self.undecided)
+                symbol = 1 + inputs + len(self.unstable)
                 pull = (np.abs(below) + np.abs(above))[1 : 1 + inputs] * reach
-                self.undecided.append(_Case(form, low, high, pull / (pull.sum() or 1)))
+                self.unstable.append(_Case(form, low, high, pull / (pull.sum() or 1)))
                 self._forms.append(np.eye(self.width)[symbol])
                 self.middle[symbol] = self._spread[symbol] = high / 2
         self.outputs = self._affine(layers[-1])
 
     def in_inputs(self, form: Array) -> tuple[Array, Array]:
         """A form over the inputs alone that is nowhere smaller, and each input's blame for the gap."""
-        form, blame = form.copy(), np.zeros(self._inputs)
-        for symbol, (argument, low, high, pull) in reversed(
-            list(enumerate(self.undecided, 1 + self._inputs))
-        ):
+        form, influence = form.copy(), np.zeros(self._inputs)
+        for symbol, (argument, low, high, pull) in reversed(list(enumerate(self.unstable, 1 + self._inputs))):
             weight, form[symbol] = form[symbol], 0
-            blame += abs(weight) * high * -low / (high - low) * pull
+            influence += abs(weight) * high * -low / (high - low) * pull
             if weight > 0:  # relu(s) <= (s - low) high / (high - low)
                 form += weight * high / (high - low) * (argument - low * np.eye(self.width)[0])
             elif high > -low:  # relu(s) >= s, or else relu(s) >= 0
                 form += weight * argument
-        return form, blame
+        return form, influence
 
     def highest(self, *candidates: Array) -> float:
         return min(float(form @ self.middle + np.abs(form) @ self._spread) for form in candidates)

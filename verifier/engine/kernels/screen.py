@@ -47,7 +47,7 @@ from verifier.engine.kernels.layers import Layer
 
 GRID = 2.0**15
 
-_MOST_UNDECIDED = 256
+_MOST_UNSTABLE = 256
 _AT_ONCE = 4 if WIDE_REGISTERS else 2  # neurons, whose sums must all stay in registers
 _UNIT = 2.0**-24  # of float32
 _LARGE, _SMALL = (
@@ -74,7 +74,7 @@ class Screen:
         Returns, by (block, lane), the pairs that may violate; then the multiply-adds in float64 and in float32.
         """
         inputs, width = len(self._reach), self._packed.weights.shape[1]
-        state = self._packed.scratch(inputs, _MOST_UNDECIDED)
+        state = self._packed.scratch(inputs, _MOST_UNSTABLE)
         rows = (len(state.symbols) + width + 3) | 1  # an odd stride spreads the blocks over the cache
         points = _Points(
             values=aligned(2 * int(blocks.max(initial=0)) * rows * LANES, np.float32),

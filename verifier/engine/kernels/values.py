@@ -3,7 +3,7 @@
 import numpy as np
 
 from domains.rounding import TINY, Array, down, gamma
-from verifier.engine.kernels.bounds import MOST_UNDECIDED
+from verifier.engine.kernels.bounds import MOST_UNSTABLE
 from verifier.engine.kernels.compiler import HUGE, compiled
 from verifier.engine.kernels.folding import (
     LOW,
@@ -20,7 +20,7 @@ from verifier.engine.kernels.folding import (
     name_inputs,
     name_symbol,
 )
-from verifier.engine.kernels.layers import Floors, Layer
+from verifier.engine.kernels.layers import Layer, OutputBounds
 from verifier.engine.kernels.substitution import relax, substitute, tighten
 
 
@@ -31,19 +31,19 @@ class ValueKernel:
         self._outputs = len(layers[-1].bias)
         self._packed = Packed.of(layers, inputs)
 
-    def __call__(self, centres: Array, reaches: Array) -> tuple[Floors, int]:
+    def __call__(self, centres: Array, reaches: Array) -> tuple[OutputBounds, int]:
         """The floors on each box `centre +- reach`, and about how many multiply-adds they took."""
         (boxes, inputs), sides = centres.shape, 2 * self._outputs
         lowest, least = np.full((2, boxes, sides), -np.inf)
-        slopes, blame = np.zeros((2, boxes, sides, inputs))
-        undecided = np.zeros(boxes, dtype=np.int64)
-        state = self._packed.scratch(inputs, MOST_UNDECIDED)
+        slopes, influence = np.zeros((2, boxes, sides, inputs))
+        unstable = np.zeros(boxes, dtype=np.int64)
+        state = self._packed.scratch(inputs, MOST_UNSTABLE)
         arrays = np.array(centres, order="C"), np.array(reaches, order="C")
-        work = _bound_values(*self._packed, *arrays, state, lowest, slopes, least, undecided, blame)
+        work = _bound_values(*self._packed, *arrays, state, lowest, slopes, least, unstable, influence)
         # The kernel bounds each form at its lowest corner, and each slope has been rounded once.
         with np.errstate(all="ignore"):
             constant = down(lowest + (np.abs(slopes).sum(axis=2) * (1 - gamma(inputs + 4)) - TINY))
-        return Floors(constant, slopes, np.maximum(least, lowest), undecided, blame), int(work)
+        return OutputBounds(constant, slopes, np.maximum(least, lowest), unstable, influence), int(work)
 
 
 @compiled
@@ -58,8 +58,8 @@ def _bound_values(
     lowest: Array,
     slopes: Array,
     least: Array,
-    undecided: Array,
-    blame: Array,
+    unstable: Array,
+    influence: Array,
 ) -> int:
     inputs, work = centres.shape[1], 0
     still = np.zeros(inputs)
@@ -80,8 +80,8 @@ def _bound_values(
                 for i in range(width):
                     state.open_[i] = i
                 work += substitute(width, count, inputs, slack, state)
-                _outputs(width, count, state, lowest[box], slopes[box], least[box], blame[box])
-        undecided[box] = count - 1 - inputs if count > 0 else MOST_UNDECIDED + 1
+                _outputs(width, count, state, lowest[box], slopes[box], least[box], influence[box])
+        unstable[box] = count - 1 - inputs if count > 0 else MOST_UNSTABLE + 1
     return work
 
 
@@ -106,7 +106,7 @@ def _rectify(width: int, count: int, neurons: int, slack: float, state: State) -
 
 @compiled
 def _outputs(
-    width: int, count: int, state: State, lowest: Array, slopes: Array, least: Array, blame: Array
+    width: int, count: int, state: State, lowest: Array, slopes: Array, least: Array, influence: Array
 ) -> None:
     """A floor of an output is the negation of the ceiling that back-substitution found for its negation."""
     sides, symbols, inputs = state.sides, state.symbols, slopes.shape[1]
@@ -122,4 +122,4 @@ def _outputs(
         for symbol in range(1 + inputs, count):
             gap = abs(sides[symbol, lane]) * symbols[symbol, UPPER_SLOPE] * -symbols[symbol, LOW]
             for axis in range(inputs):
-                blame[side, axis] += gap * state.pulls[symbol, axis]
+                influence[side, axis] += gap * state.pulls[symbol, axis]

@@ -59,7 +59,7 @@ class Steep(NamedTuple):
     """The Jacobian there, times the scales."""
 
 
-def listable_cases(inputs: int, outputs: int) -> int:
+def most_listable(inputs: int, outputs: int) -> int:
     """With up to this many cases a box has some hundreds of regions, which cost less than splitting it would."""
     return min(MOST_CASES, 70 // inputs) if inputs <= MOST_INPUTS and outputs <= _MOST_OUTPUTS else 0
 

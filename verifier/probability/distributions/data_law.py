@@ -40,7 +40,7 @@ class DataLaw(BoxedLaw):
             self.norm != "inf" and not (bounds.contains(around.lower) & bounds.contains(around.upper)).all()
         )
         self.divisible = self.moving & (not self._cut)
-        self.draw_cost = 300e-9 if self._cut else 30e-9
+        self.draw_cost = 15 if self._cut else 1.5
         # Filled on demand. A tilt depends on its row alone, so threads that race write the same value.
         self._tilts = np.full(len(rows), np.nan)
 

@@ -56,7 +56,7 @@ class IndependentLaw(BoxedLaw):
         if self._whole_pairs is None:
             acceptance(self._accepted_rows, width, TOO_RARE)
         slow = sum(isinstance(m, Density) and m.law.slow for m in marginals) / closeness.size
-        self.draw_cost = (1e-6 + 20e-6 * slow) / (self._whole_pairs.rate if self._whole_pairs else 1.0)
+        self.draw_cost = (50 + 1000 * slow) / (self._whole_pairs.rate if self._whole_pairs else 1.0)
 
     def mass(self, cells: Cells) -> Interval:
         box, possible = self.clipped(cells)

@@ -105,8 +105,8 @@ class PairLaw(ABC):
     total: float = 1.0
     """The mass that `draw_anywhere` stands for, in the formula above with C the set of all pairs."""
 
-    draw_cost: float = 20e-9
-    """About how many seconds one draw takes for each input. A constant, so that schedules repeat."""
+    draw_cost: float = 1
+    """The work of one draw for each input, counted in uniform random numbers."""
 
     def roots(self) -> Cells:
         """One cell for each part. Together they hold every pair. A law of several parts overrides this."""

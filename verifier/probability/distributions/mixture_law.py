@@ -67,7 +67,7 @@ class MixtureLaw(GaussianLaw):
         log_shares = np.array(logs) - np.logaddexp.reduce(logs)
         kept = np.flatnonzero(log_shares > -750)  # the others underflow, which each mass allows for
         self._couples, self._log_shares = [couples[i] for i in kept], log_shares[kept]
-        self.draw_cost = 300e-9
+        self.draw_cost = 15
         acceptance(self._accepted_ends, closeness.size, TOO_ENTANGLED)
 
     def mass(self, cells: Cells) -> Interval:

@@ -77,7 +77,7 @@ class NormalLaw(GaussianLaw):
         self._step_cov = unit_step_law(zero, 2 * cov, self.reach[self.divisible])[1]
         self._steps, rate = centred_steps(self._step_cov, self.norm)
         self.certain = cov.ndim == 1
-        self.draw_cost = (60e-9 if self.certain else 200e-9) / rate
+        self.draw_cost = (3 if self.certain else 10) / rate
 
     def mass(self, cells: Cells) -> Interval:
         box, possible = self.varying(cells)

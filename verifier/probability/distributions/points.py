@@ -124,7 +124,7 @@ class RowPoints(PointLaw):
 class MarginalPoints(PointLaw):
     """Independent inputs. Their masses are those that scipy.stats computes, on which no proof rests."""
 
-    certain, draw_cost = False, 300e-9
+    certain, draw_cost = False, 15
 
     def __init__(self, marginals: Sequence[Marginal]) -> None:
         super().__init__(

@@ -129,7 +129,7 @@ class _SamplerLaw(BoxedLaw):
         self.reach = self.reach * self.stretch
         self._pairs = Rejection(self._close, 2 * size, _TOO_RARE)
         acceptance(self._close_and_different, 2 * size, _NEVER_DIFFER)
-        self.draw_cost = 100e-9 / self._pairs.rate
+        self.draw_cost = 5 / self._pairs.rate
 
     def mass(self, cells: Cells) -> Interval:
         return Interval.point(np.ones(len(cells)))

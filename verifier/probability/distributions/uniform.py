@@ -203,7 +203,7 @@ class BallLaw(_UniformLaw):
     def __init__(self, closeness: Closeness, box: Interval) -> None:
         super().__init__(closeness, box)
         self._steps = ShapedSteps(RAMP, self._width[self.moving] / self.reach[self.moving], self.norm)
-        self.draw_cost = 100e-9 / self._steps.rate
+        self.draw_cost = 5 / self._steps.rate
 
     def mass(self, cells: Cells) -> Interval:
         box, possible = self.clipped(cells)

@@ -1,5 +1,6 @@
-"""Bounds the network's slope on boxes."""
+"""Bounds the network's slope on boxes, by a zonotope of its directional derivatives."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,9 +9,15 @@ import numpy as np
 from domains.interval import Interval
 from domains.norms import gain_above
 from domains.rounding import Array
+from domains.zonotope import Zonotope
+from frontends.ir import Graph, Node
+from verifier.costs import priced
+from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.inputs import Boxes
 from verifier.engine.kernels.lowering import lowered
-from verifier.search.bounder import Assessment, Bounder
-from verifier.search.slopes.question import Lipschitz
+from verifier.engine.zonotopes import Twin, propagate
+from verifier.search.bounder import BOX_SECONDS, Bounder, BoxBounds
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.witness import Candidate
 
 if TYPE_CHECKING:
@@ -20,25 +27,25 @@ _MOST_LISTING = 10_000_000  # multiply-adds, for the linear regions of one box
 
 
 class _Slopes(NamedTuple):
-    """As in Assessment."""
+    """The fields of BoxBounds that one method gives for a batch."""
 
     slope: Array
-    undecided: Array
-    blame: Array
+    unstable: Array
+    influence: Array
     steep: Interval
     candidates: list[Candidate]
     seconds: float
 
 
 class SlopeBounder(Bounder):
-    _question: Lipschitz
+    _question: SlopeQuestion
 
     def quickly(self, box: Interval, seconds: float) -> float:
         """A bound on one box for about this much work, and without loading the compiler."""
-        if self._numpy_seconds(0) > seconds:
+        if self._zonotope_seconds(0) > seconds:
             return np.inf
         self.boxes += 1
-        return float(self._by_numpy(box[None], self._affordable_symbols(seconds)).slope[0])
+        return float(self._by_zonotopes(self._graph, box[None], self._affordable_symbols(seconds)).slope[0])
 
     def _load(self) -> None:
         _ = self._kernel
@@ -54,34 +61,34 @@ class SlopeBounder(Bounder):
             self._by_kernel(kernel, question.law.support[None][:0])  # compiles, or loads from the cache
             return kernel
 
-        return self._workers.compiled(build)
+        return self.workers.compiled(build)
 
-    def _assess(self, boxes: Interval, parts: Array) -> tuple[Assessment, float]:
-        slope, blame, steep = np.empty(len(boxes)), np.empty(boxes.lower.shape), boxes.rearranged(np.copy)
-        undecided, candidates, seconds = np.empty(len(boxes), dtype=int), [], 0.0
+    def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
+        slope, influence, steep = np.empty(len(boxes)), np.empty(boxes.lower.shape), boxes.rearranged(np.copy)
+        unstable, candidates, seconds = np.empty(len(boxes), dtype=int), [], 0.0
         for chosen, compiled in self._batches(boxes):
             some = boxes[chosen]
-            found = self._by_kernel(self._kernel, some) if compiled else self._by_numpy(some, self._cap)
-            slope[chosen], undecided[chosen], blame[chosen] = found[:3]
+            found = self._by_kernel(self._kernel, some) if compiled else self._by_numpy(some)
+            slope[chosen], unstable[chosen], influence[chosen] = found[:3]
             steep.lower[chosen], steep.upper[chosen] = found.steep.lower, found.steep.upper
             candidates += [each._replace(place=int(chosen[each.place])) for each in found.candidates]
             seconds += found.seconds
-        return Assessment(slope <= self._question.k, undecided, blame, steep, candidates, slope), seconds
+        return BoxBounds(slope <= self._question.k, unstable, influence, steep, candidates, seconds, slope)
 
     def _by_kernel(self, kernel: "Kernel", boxes: Interval) -> _Slopes:
         """Where the zonotope is not enough and few neurons are undecided, list the linear regions."""
-        from verifier.engine.kernels.vertices import Folds, listable_cases, steep_regions
+        from verifier.engine.kernels.vertices import Folds, most_listable, steep_regions
 
         question, (centres, reaches) = self._question, boxes.centred()
-        few = listable_cases(self._graph.input_size, self._graph.output_size)
+        few = most_listable(self._graph.input_size, self._graph.output_size)
         found, folds, operations = kernel(centres, reaches, few)
         bound, steep = gain_above(found.matrix, found.radius, question.norm), boxes.rearranged(np.copy)
-        seconds, candidates = 2e-4 + 2e-6 * len(boxes) + 2e-10 * operations, []
+        seconds, candidates = priced(calls=20, boxes=len(boxes), bound_multiply_adds=operations), []
         if few:
-            chosen = np.flatnonzero((bound > question.k) & (found.undecided > 0) & (found.undecided <= few))
+            chosen = np.flatnonzero((bound > question.k) & (found.unstable > 0) & (found.unstable <= few))
             arguments = (centres[chosen], reaches[chosen], question.step_scales, question.norm, question.k)
             listed, operations = steep_regions(Folds(*(a[chosen] for a in folds)), *arguments, _MOST_LISTING)
-            seconds += 3e-10 * operations
+            seconds += priced(vertex_multiply_adds=operations)
             bound[chosen] = np.minimum(bound[chosen], listed.bound)
             known = np.flatnonzero((listed.bound > question.k) & np.isfinite(listed.bound))
             steep.lower[chosen[known]], steep.upper[chosen[known]] = listed.lower[known], listed.upper[known]
@@ -89,10 +96,47 @@ class SlopeBounder(Bounder):
                 Candidate(int(chosen[i]), listed.point[i], listed.jacobian[i][:, question.law.moving])
                 for i in known[np.argsort(-listed.bound[known], kind="stable")[:1]]
             ]
-        return _Slopes(bound, found.undecided, found.blame, steep, candidates, seconds)
+        return _Slopes(bound, found.unstable, found.influence, steep, candidates, seconds)
 
-    def _by_numpy(self, boxes: Interval, cap: int) -> _Slopes:
-        (_, difference), undecided, blame, seconds = self._forward(self._graph, boxes, cap, cap)
+    def _by_numpy(self, boxes: Interval) -> _Slopes:
+        """A zonotope that has had to drop symbols overstates the ranges. Then CROWN's give open boxes a second try."""
+        found = self._by_zonotopes(self._graph, boxes, self._cap)
+        again = (
+            (found.slope > self._question.k) & (found.unstable > 0) & np.isfinite(boxes.magnitude).all(axis=1)
+        )
+        if self._cap >= self._useful_symbols or not again.any():
+            return found
+        second = self.with_crown(boxes[again])
+        found.slope[again] = np.minimum(found.slope[again], second.slope)
+        return found._replace(seconds=found.seconds + second.seconds)
+
+    def with_crown(self, boxes: Interval) -> _Slopes:
+        """Zonotopes in which the argument of each activation is narrowed to its range by CROWN. For any graph."""
+        graph = self._with_relus
+        crown = Crown(graph, Boxes(boxes))
+        seconds = sum(crown.build(len(boxes) * BOX_SECONDS / (1 + len(graph.steps))))
+        ranges = {step.node: crown.ranges[step.sources[0]] for step in graph.steps}
+        found = self._by_zonotopes(graph, boxes, self._cap, ranges)
+        return found._replace(seconds=seconds + found.seconds)
+
+    def _by_zonotopes(
+        self, graph: Graph, boxes: Interval, cap: int, ranges: Mapping[Node, Interval] | None = None
+    ) -> _Slopes:
+        inputs = graph.input_size
+        unstable, influence = np.zeros(len(boxes), dtype=int), np.zeros((len(boxes), inputs))
+
+        def observe(_: Node, argument: Zonotope, nonlinear: Array) -> None:
+            self._clock.check()
+            unstable[:] += nonlinear.sum(axis=1)
+            if inputs <= cap:
+                spans = np.abs(argument.generators[:, :inputs]) * nonlinear[:, None]
+                influence[:] += np.nan_to_num(spans / spans.sum(axis=1, keepdims=True)).sum(axis=2)
+
+        def narrow(node: Node, argument: Twin) -> Twin:
+            return argument if ranges is None else argument._replace(value=argument.value.meet(ranges[node]))
+
+        difference = propagate(graph, self._start(boxes, cap, cap), observe, narrow).difference
         with np.errstate(all="ignore"):
             slope = difference.longest(self._question.norm)
-        return _Slopes(slope, undecided, blame, boxes, [], seconds)
+        seconds = priced(calls=100 * len(graph.steps)) + len(boxes) * self._zonotope_seconds(cap)
+        return _Slopes(slope, unstable, influence, boxes, [], seconds)

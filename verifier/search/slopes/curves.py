@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from verifier.costs import priced
 from verifier.engine.workers import Workers
 from verifier.probability.band import Band
 from verifier.probability.distributions.law import Draw
-from verifier.search.sampler import COMPILED_DRAW_SECONDS, DRAWS_ALONE
+from verifier.search.sampler import DRAWS_ALONE
 from verifier.search.slopes.file_check import FileRatioCheck
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.ratios import Ratios, file_ratios, real_ratios, vague
 from verifier.search.slopes.violation_check import RatioCheck
 
@@ -27,7 +28,7 @@ class Curves:
     """A band that is None is not measured. Both are valid whenever sampling stops."""
 
     def __init__(
-        self, question: Lipschitz, levels: Sequence[float], alpha: float, *, real: bool, file: bool
+        self, question: SlopeQuestion, levels: Sequence[float], alpha: float, *, real: bool, file: bool
     ) -> None:
         self._question, self._levels = question, levels
         self.real = Band(alpha, levels) if real else None
@@ -36,7 +37,7 @@ class Curves:
         self._file_check = FileRatioCheck(replace(question, on_file=True))
         self._spent, self._chunks, self._is_compiled = 0.0, 0, False
         self._draw: Draw = question.law.draw_anywhere
-        self._draw_seconds = question.law.draw_cost * len(question.units)
+        self._draw_seconds = priced(random_numbers=question.law.draw_cost * len(question.units))
         self.pair_seconds = self._draw_seconds + file * self._file_check.pair_seconds
         """The nominal cost of an accepted pair, of late."""
         self.pair_seconds += self._real_check.pair_seconds if self._real_check else 0
@@ -68,8 +69,8 @@ class Curves:
             count = min(2 + self._chunks, 16)
             work, before = partial(self._chunk, seed, size, draws >= DRAWS_ALONE), self._spent
             for real, file in workers.map(work, range(self._chunks, self._chunks + count)):
-                judging = sum(each.seconds for each in (real, file) if each)
-                self._spent += 1e-3 + size * self._draw_seconds + judging
+                checking = sum(each.seconds for each in (real, file) if each)
+                self._spent += priced(calls=100) + size * self._draw_seconds + checking
                 self._add(real, file)
             self._chunks += count
             self.pair_seconds = (self._spent - before) / max(self.band.draws - draws, 1)
@@ -89,7 +90,7 @@ class Curves:
         if self._real_check is not None:
             workers.compiled(self._real_check.compile)
         if (draw := workers.compiled(law.compiled)) != law.draw_anywhere:
-            self._draw, self._draw_seconds = draw, COMPILED_DRAW_SECONDS * len(law.moving)
+            self._draw, self._draw_seconds = draw, priced(program_random_numbers=len(law.moving))
 
     def _chunk(
         self, seed: int, size: int, in_batches: bool, number: int

@@ -13,11 +13,11 @@ from domains.rounding import Array
 from verifier.engine.clock import Clock
 from verifier.engine.exact.linear_regions import interior, linear_regions
 from verifier.engine.exact.preimage import preimage
-from verifier.engine.exact.rational import Folded, undecided_in
+from verifier.engine.exact.rational import Folded, unstable_in
 from verifier.search.bounder import Finding
 from verifier.search.slopes.bounder import SlopeBounder
 from verifier.search.slopes.product import PairSpace, product
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.witness import RatioWitnesses
 
 MOST_INPUTS = 256
@@ -31,7 +31,7 @@ class ExactAnalysis:
     """For a question whose graph is rational, with at most MOST_INPUTS inputs."""
 
     def __init__(
-        self, question: Lipschitz, slopes: SlopeBounder, witnesses: RatioWitnesses, clock: Clock
+        self, question: SlopeQuestion, slopes: SlopeBounder, witnesses: RatioWitnesses, clock: Clock
     ) -> None:
         assert question.rational is not None
         self._question, self._graph = question, question.rational
@@ -43,7 +43,7 @@ class ExactAnalysis:
         self.solver_found = False
 
     @staticmethod
-    def applies_to(question: Lipschitz) -> bool:
+    def applies_to(question: SlopeQuestion) -> bool:
         return len(question.units) <= MOST_INPUTS and question.rational is not None
 
     @property
@@ -54,8 +54,8 @@ class ExactAnalysis:
     def close(self) -> None:
         self._solver.close()
 
-    def folding_seconds(self, undecided: int) -> float:
-        return self._graph.folding_seconds(undecided)
+    def folding_seconds(self, unstable: int) -> float:
+        return self._graph.folding_seconds(unstable)
 
     def settle(self, box: Interval, part: int, seconds: float) -> Finding:
         finding = self.by_regions(box, part, seconds)
@@ -72,11 +72,11 @@ class ExactAnalysis:
             first, second = law.ends(roots[part : part + 1])
             yield (first[0], second[0]), part
 
-    def everywhere(self, seconds: float, most_cases: int) -> Powerset[Polyhedron] | None:
+    def everywhere(self, seconds: float, most_unstable: int) -> Powerset[Polyhedron] | None:
         """Polyhedra that hold every violating pair, as in the paper's Algorithm 1, or None if that is over budget."""
         found, limit = Powerset[Polyhedron](()), self.spent + seconds
         for ends, part in self.supports():
-            pieces = self.violations(ends, None, part, limit - self.spent, most_cases)
+            pieces = self.violations(ends, None, part, limit - self.spent, most_unstable)
             if pieces is None:
                 return None
             found = found.join(pieces)
@@ -91,13 +91,13 @@ class ExactAnalysis:
             return Finding.UNKNOWN
 
     def violations(
-        self, ends: Ends, anchors: Interval | None, part: int, seconds: float, most_cases: int
+        self, ends: Ends, anchors: Interval | None, part: int, seconds: float, most_unstable: int
     ) -> Powerset[Polyhedron] | None:
         """Polyhedra in (x, x') that hold the violating pairs of a cell, or None if that is over budget."""
         symmetric = self._symmetric(ends, anchors)
         try:
             with self._solver.budget(seconds):
-                network = self._product(ends, most_cases)
+                network = self._product(ends, most_unstable)
                 target = self.space.violations(network, mirrored=not symmetric)
                 pieces = preimage(
                     network, target, self.space.pairs(ends, anchors), self._solver, cap=_MOST_PIECES
@@ -165,16 +165,16 @@ class ExactAnalysis:
         """Whether swapping x and x' leaves the set of pairs as it is."""
         return _same(*ends) and (anchors is None or self._question.law.anchor == 0.5)
 
-    def _product(self, ends: Ends, most_cases: int | None) -> Folded:
-        return product(self._folded(ends[0], most_cases), self._folded(ends[1], most_cases))
+    def _product(self, ends: Ends, most_unstable: int | None) -> Folded:
+        return product(self._folded(ends[0], most_unstable), self._folded(ends[1], most_unstable))
 
-    def _folded(self, box: Interval, most_cases: int | None = None) -> Folded:
+    def _folded(self, box: Interval, most_unstable: int | None = None) -> Folded:
         self._solver.charge(2e-3 * len(self._graph.graph.steps))
         arguments = self._slopes.arguments(self._graph.graph, box)
-        undecided = undecided_in(arguments)
-        if most_cases is not None and undecided > most_cases:
+        unstable = unstable_in(arguments)
+        if most_unstable is not None and unstable > most_unstable:
             raise OverBudgetError
-        self._solver.charge(self.folding_seconds(undecided))
+        self._solver.charge(self.folding_seconds(unstable))
         return self._graph.folded(box, arguments, self._clock.check)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from domains.interval import Interval
 from domains.norms import length
 from domains.rounding import Array
-from verifier.search.file_check import FileCheck, Ruled
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.file_check import Comparison, FileCheck
+from verifier.search.slopes.question import SlopeQuestion
 
 ALLOWANCE = 1e-3
 """Times k delta. Every float model breaks the inequality by an ulp on a short enough step, and this excuses that."""
@@ -18,7 +18,7 @@ _STEPS, _ROOM = 64, 4
 class FileRatioCheck(FileCheck):
     """Distances are between the inputs as they are rounded to their type."""
 
-    _question: Lipschitz
+    _question: SlopeQuestion
 
     @cached_property
     def _allowance(self) -> float:
@@ -28,10 +28,10 @@ class FileRatioCheck(FileCheck):
         steps = length((pairs.x_prime - pairs.x)[pairs.accepted] / question.units, question.norm)
         return ALLOWANCE * min(question.delta, _ROOM * float(steps.max(initial=0)) or np.inf)
 
-    def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Ruled:
+    def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Comparison:
         jumps, allowed = self._jumps(y, y_prime), self._question.k * self._steps(x, x_prime)
         violates = jumps.lower > allowed
-        return Ruled(violates, ~violates & ~(jumps.upper <= allowed), jumps.lower - allowed)
+        return Comparison(violates, ~violates & ~(jumps.upper <= allowed), jumps.lower - allowed)
 
     def ratios(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Interval:
         """For each pair, bounds on the least k at which it does not violate. Outputs may be off by `gap`."""

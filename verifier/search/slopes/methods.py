@@ -1,30 +1,35 @@
 """The methods for steep pairs. Each is a generator that yields whenever the standing may have changed."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
+from domains.rounding import Array
 from frontends.errors import InputError
-from verifier.engine.input_splits import NO_AXIS, box_of
+from verifier.engine.branch_and_bound import BranchAndBound
+from verifier.engine.input_splits import box_of
 from verifier.search.bounder import Finding
+from verifier.search.partition import HeaviestFirst
 from verifier.search.settings import Method
 from verifier.search.slopes.exact import MOST_INPUTS
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.rare.strategies import for_rare_events
 from verifier.search.slopes.state import SlopeState
-from verifier.search.slopes.strategies import Backward, SlopeCover, confine_to_violations
+from verifier.search.slopes.strategies import Backward, SlopeBranching, confine_to_violations
 from verifier.search.slopes.sweep import Sweep
-from verifier.search.state import Strategy
+from verifier.search.state import Means, Strategy
 from verifier.search.strategies import (
     SAMPLING_ALONE,
+    CellBranching,
     Sampling,
-    Splitting,
-    interleave,
     sample_alone,
     sample_file,
+    schedule,
 )
 
 _QUICK_SECONDS = 0.15
-_PAPER_SECONDS, _PAPER_CASES, _PAPER_CELLS = 20.0, 24, 4096
+_PAPER_SECONDS, _PAPER_UNSTABLE, _PAPER_CELLS = 20.0, 24, 4096
 
 
 def auto(state: SlopeState) -> Iterator[None]:
@@ -49,14 +54,14 @@ def auto(state: SlopeState) -> Iterator[None]:
     if Sweep.applies_to(question):
         state.sampler.sweep = Sweep(question, state.workers)
     box = state.slopes.box_seconds
-    debts: dict[Strategy, float] = {
+    delays: dict[Strategy, float] = {
         **dict.fromkeys(rare, 0.0),
-        SlopeCover(state, sampling): box,
-        Splitting(state, sampling): box,
+        SlopeBranching(state, sampling): box,
+        CellBranching(state, sampling): box,
         Backward(state, sampling): 0.05 + box,
         sampling: 0.03,
     }
-    yield from interleave(debts)
+    yield from schedule(delays)
 
 
 def paper(state: SlopeState) -> Iterator[None]:
@@ -67,22 +72,30 @@ def paper(state: SlopeState) -> Iterator[None]:
     partition = state.partition
     if partition.fits_memory:
         budget = _PAPER_SECONDS if state.question.eps > 0 else np.inf  # sampling cannot show that p is 0
-        pieces = None if state.exact is None else state.exact.everywhere(budget, _PAPER_CASES)
+        pieces = None if state.exact is None else state.exact.everywhere(budget, _PAPER_UNSTABLE)
         yield
         confine_to_violations(state, pieces, _PAPER_SECONDS)
         yield
-        while pieces is not None and len(partition.records) < _PAPER_CELLS:
-            records, mass = partition.records.copy(), partition.mass
-            boxes = box_of(records)
-            records["axis"] = state.splitter.axes(
-                boxes, np.zeros(boxes.lower.shape), state.question.law.divisible
-            )
-            places = np.flatnonzero(records["axis"] != NO_AXIS)
-            partition.replace(places, partition.weighed(state.splitter.halves(records[places])))
+        cells = BranchAndBound(HeaviestFirst(partition), state.splitter.halves, partial(_weighed, state))
+        while (
+            pieces is not None
+            and len(records := partition.records) < _PAPER_CELLS
+            and partition.refinable.any()
+        ):
+            mass, halves = partition.mass, records["bounded"].all()
+            cells.step(len(records))
             yield
-            if not len(places) or (len(records) > 256 and partition.mass > 0.95 * mass):
+            if halves and len(records) > 256 and partition.mass > 0.95 * mass:
                 break
     yield from sample_alone(state)
+
+
+def _weighed(state: SlopeState, records: Array) -> tuple[Array, None]:
+    """The cells that meet the polyhedra, with their masses. Each is to be cut on its widest side."""
+    records = state.partition.weighed(records)
+    boxes = box_of(records)
+    records["axis"] = state.splitter.axes(boxes, np.zeros(boxes.lower.shape), state.question.law.divisible)
+    return records, None
 
 
 def smt(state: SlopeState) -> Iterator[None]:
@@ -98,9 +111,14 @@ def smt(state: SlopeState) -> Iterator[None]:
     yield
 
 
-METHODS: dict[Method, Callable[[SlopeState], Iterator[None]]] = {
+_METHODS: dict[Method, Callable[[SlopeState], Iterator[None]]] = {
     "auto": auto,
     "paper": paper,
     "sampling": sample_alone,
     "smt": smt,
 }
+
+
+def start(question: SlopeQuestion, means: Means) -> tuple[SlopeState, Iterator[None]]:
+    state = SlopeState(question, means)
+    return state, _METHODS[means.settings.method](state)

@@ -13,7 +13,7 @@ from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
 from domains.rounding import Array
 from verifier.engine.exact.rational import Folded
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 
 _MOST_SIGNS = 6  # the 1-norm of n entries takes 2^n linear forms; of more entries, it is relaxed
 
@@ -43,12 +43,12 @@ def product(first: Folded, second: Folded) -> Folded:
 class PairSpace:
     """Rational forms in (1, x, x')."""
 
-    question: Lipschitz
+    question: SlopeQuestion
     x: Array
     x_prime: Array
 
     @classmethod
-    def of(cls, question: Lipschitz) -> "PairSpace":
+    def of(cls, question: SlopeQuestion) -> "PairSpace":
         inputs = len(question.units)
         variables = identity(1 + 2 * inputs)
         return cls(question, variables[1 : 1 + inputs], variables[1 + inputs :])

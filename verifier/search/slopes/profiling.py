@@ -27,7 +27,7 @@ from verifier.search.replay import Replayer
 from verifier.search.settings import Settings
 from verifier.search.slopes.constant import Constant
 from verifier.search.slopes.curves import DRAWS_TIMES_EPS, Curves
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.state import Means
 
 # Shares of the time limit. A k that took no more than these to find leaves `verify` ample time to confirm it.
@@ -56,7 +56,7 @@ class Findings(NamedTuple):
         return cls((), unknown, 0.0, None, stopped, ENCLOSED, Work(seconds=clock.elapsed), (note,))
 
 
-def profile(question: Lipschitz, levels: Sequence[float], settings: Settings, clock: Clock) -> Findings:
+def profile(question: SlopeQuestion, levels: Sequence[float], settings: Settings, clock: Clock) -> Findings:
     """The question's own k and eps play no part. A third of alpha is for each band, and a third for the searches."""
     replayer = None if question.network._unsupported else Replayer(question, settings, clock)
     if replayer is not None:
@@ -76,7 +76,12 @@ def profile(question: Lipschitz, levels: Sequence[float], settings: Settings, cl
 
 class _Profiler:
     def __init__(
-        self, question: Lipschitz, levels: Sequence[float], settings: Settings, clock: Clock, why: str | None
+        self,
+        question: SlopeQuestion,
+        levels: Sequence[float],
+        settings: Settings,
+        clock: Clock,
+        why: str | None,
     ) -> None:
         """`why` says why the real function cannot be enclosed, if that is known already."""
         self._question, self._levels, self._settings, self._clock = question, levels, settings, clock

@@ -9,7 +9,7 @@ from domains.norms import length_above, length_below, length_bounds
 from domains.rounding import Array, down, gamma, up
 from verifier.engine.rounding_errors import with_error
 from verifier.search.slopes.file_check import FileRatioCheck
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.violation_check import RatioCheck
 
 # Shares of the largest ratio in a batch, within which a ratio is known well enough.
@@ -21,7 +21,7 @@ class Ratios(NamedTuple):
     seconds: float
 
 
-def real_ratios(question: Lipschitz, check: RatioCheck, x: Array, x_prime: Array) -> Ratios:
+def real_ratios(question: SlopeQuestion, check: RatioCheck, x: Array, x_prime: Array) -> Ratios:
     """With a bound on rounding that is known in advance, and for the pairs that this leaves vague, with their own."""
     assert question.graph is not None
     lower, upper, open_ = np.zeros(len(x)), np.zeros(len(x)), np.flatnonzero((x != x_prime).any(axis=1))
@@ -61,7 +61,7 @@ def vague(ratios: Interval, share: float) -> Array:
         return np.flatnonzero(~(ratios.upper - ratios.lower <= share * largest + 1e-9))
 
 
-def _bounds(question: Lipschitz, x: Array, x_prime: Array, outputs: Array, error: Array) -> Interval:
+def _bounds(question: SlopeQuestion, x: Array, x_prime: Array, outputs: Array, error: Array) -> Interval:
     jump = np.abs(outputs[len(x) :] - outputs[: len(x)])
     error = error + gamma(2) * jump
     shortest, longest = length_bounds((x_prime - x) / question.units, question.norm)

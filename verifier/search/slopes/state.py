@@ -6,23 +6,22 @@ from domains.polyhedron import Polyhedron
 from domains.powerset import Powerset
 from verifier.search.slopes.bounder import SlopeBounder
 from verifier.search.slopes.exact import ExactAnalysis
-from verifier.search.slopes.file_check import FileRatioCheck
-from verifier.search.slopes.question import Lipschitz
-from verifier.search.slopes.violation_check import RatioCheck
+from verifier.search.slopes.question import SlopeQuestion
+from verifier.search.slopes.sweep import Sweep
 from verifier.search.slopes.witness import RatioWitnesses
 from verifier.search.state import Means, State
 
-_MOST_CASES = 12
+_MOST_UNSTABLE = 12
 
 
 class SlopeState(State):
-    question: Lipschitz
+    question: SlopeQuestion
     witnesses: RatioWitnesses
     _bounder: SlopeBounder | None
     _exact: ExactAnalysis | None
 
-    def __init__(self, question: Lipschitz, means: Means) -> None:
-        super().__init__(question, *judging(question), means)
+    def __init__(self, question: SlopeQuestion, means: Means) -> None:
+        super().__init__(question, means)
         if question.graph is not None:
             self._bounder = SlopeBounder(question, question.graph, self.workers, self.clock)
 
@@ -38,10 +37,11 @@ class SlopeState(State):
             self._exact = self._resources.enter_context(closing(analysis))
         return self._exact
 
+    def prepare(self) -> None:
+        super().prepare()
+        if Sweep.applies_to(self.question):
+            self.sampler.sweep = Sweep(self.question, self.workers)
+            self.sampler.sweep.prepare()
+
     def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
-        return None if self.exact is None else self.exact.everywhere(seconds, _MOST_CASES)
-
-
-def judging(question: Lipschitz) -> tuple[RatioCheck | FileRatioCheck, RatioWitnesses]:
-    check = FileRatioCheck(question) if question.graph is None else RatioCheck(question)
-    return check, RatioWitnesses(question, check)
+        return None if self.exact is None else self.exact.everywhere(seconds, _MOST_UNSTABLE)

@@ -8,7 +8,7 @@ from domains.rounding import Array
 from frontends.ir.rectify import relu_count
 from verifier.engine.input_splits import box_of
 from verifier.search.bounder import Finding
-from verifier.search.cover import Cover
+from verifier.search.input_branching import InputBranching
 from verifier.search.partition import cells_of
 from verifier.search.slopes.exact import ExactAnalysis
 from verifier.search.slopes.state import SlopeState
@@ -57,7 +57,7 @@ class Backward(Shrinking):
     def _eligible(self) -> Array:
         records = self._state.partition.records
         due = 4 * records["tried"] <= self._budget
-        eligible: Array = records["assessed"] & due & (records["undecided"] <= self._FEW)
+        eligible: Array = records["bounded"] & due & (records["unstable"] <= self._FEW)
         return eligible
 
     def _shrink(self) -> float:
@@ -83,8 +83,8 @@ class Backward(Shrinking):
         first, second = question.law.ends(cell)
         ends, anchors = (first[0], second[0]), cell.box[0]
         pieces = exact.violations(ends, anchors, part, budget, 6)
-        undecided = pieces is None or (len(pieces) and not pieces.exact)
-        if undecided and exact.by_solver(ends, anchors, part, budget) is Finding.SAFE:
+        unstable = pieces is None or (len(pieces) and not pieces.exact)
+        if unstable and exact.by_solver(ends, anchors, part, budget) is Finding.SAFE:
             return record[:0]
         boxes = None if pieces is None else exact.anchor_boxes(pieces, budget)
         if boxes is None:
@@ -93,12 +93,12 @@ class Backward(Shrinking):
         return self._state.partition.narrowed(record, boxes)
 
 
-class SlopeCover(Cover):
+class SlopeBranching(InputBranching):
     _state: SlopeState
 
     def step(self) -> float:
         cost = super().step()
-        self._state.cover_abandoned |= self._gave_up  # nothing else can bound the slope everywhere
+        self._state.proof_abandoned |= self._gave_up  # nothing else can bound the slope everywhere
         return cost
 
     def _probe(self, records: Array, seconds: float) -> float:
@@ -106,7 +106,7 @@ class SlopeCover(Cover):
         state, boxes = self._state, box_of(records)
         bounded = np.flatnonzero(np.isfinite(boxes.magnitude).all(axis=1))
         affordable = max(1, int(2 * seconds / (state.check.pair_seconds * len(state.question.units))))
-        chosen = bounded[np.argsort(records["undecided"][bounded], kind="stable")[:affordable]]
+        chosen = bounded[np.argsort(records["unstable"][bounded], kind="stable")[:affordable]]
         return (
             state.witnesses.probe(*boxes[chosen].centred(), records["part"][chosen]) if len(chosen) else 0.0
         )

@@ -13,13 +13,14 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.ir.rectify import relu_count
+from verifier.costs import priced
 from verifier.engine.kernels.layers import Layer
 from verifier.engine.kernels.lowering import fits_kernel, lowered
 from verifier.engine.workers import Workers
 from verifier.probability.distributions.law import Pairs
 from verifier.probability.distributions.uniform import CubeLaw
 from verifier.search.partition import Strata
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 
 if TYPE_CHECKING:
     from verifier.engine.kernels.screen import Screen
@@ -45,7 +46,7 @@ class Boxes(NamedTuple):
 class Sweep:
     """For a uniform law in the max norm, whose envelope on a cell is flat in both the midpoint and the step."""
 
-    def __init__(self, question: Lipschitz, workers: Workers) -> None:
+    def __init__(self, question: SlopeQuestion, workers: Workers) -> None:
         assert isinstance(question.law, CubeLaw)
         self._question, self._law, self._workers = question, question.law, workers
         self._weighed: tuple[Strata, Array] | None = None
@@ -53,10 +54,10 @@ class Sweep:
         self._misjudged = 1.0  # what the last round cost, over the model's guess
         assert question.rectified is not None
         self._relus = relu_count(question.rectified)
-        self._box_seconds = 2e-6 + 1e-9 * question.rectified.operations
+        self._box_seconds = priced(boxes=1, entries=question.rectified.operations)
 
     @staticmethod
-    def applies_to(question: Lipschitz) -> bool:
+    def applies_to(question: SlopeQuestion) -> bool:
         graph = question.rectified
         flat = isinstance(question.law, CubeLaw) and question.norm == "inf"
         return flat and graph is not None and graph.input_size <= _MOST_INPUTS and fits_kernel(graph)
@@ -77,11 +78,12 @@ class Sweep:
         whole = (self._crossings * (support.upper - support.lower))[axes]
         share = _IN_BATCH / 2 / max(exposure, 1)
         across = min(whole.sum(), len(whole) * np.exp((np.log(whole).sum() + np.log(share)) / len(whole)))
-        undecided = min(across + self._crossings @ self._law.half_step, self._relus)
-        pair = 4e-9 * len(whole) + 3e-10 * (undecided + len(whole)) ** 1.7
+        unstable = min(across + self._crossings @ self._law.half_step, self._relus)
+        pair = priced(entries=4 * len(whole), screen_terms=(unstable + len(whole)) ** 1.7)
         masses = self.masses(strata)
         return float(
-            self._misjudged * (0.015 + pair * exposure * masses.sum() + self._box_seconds * len(masses))
+            self._misjudged
+            * (priced(calls=1500) + pair * exposure * masses.sum() + self._box_seconds * len(masses))
         )
 
     def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
@@ -133,8 +135,11 @@ class Sweep:
         support, along = self._law.support, (1 + shares[..., 0]) / 2 * (upper - lower)[box]
         room = np.minimum(lower[box] - support.lower + along, support.upper - lower[box] - along)
         inside = (np.abs(half) <= room).all(axis=1)
-        seconds = (
-            5e-4 + 1.5e-10 * folding + 2e-11 * evaluating + 2e-9 * inputs * (counts.sum() + 20 * len(box))
+        seconds = priced(
+            calls=50,
+            screen_folds=folding,
+            screen_multiply_adds=evaluating,
+            entries=2 * inputs * (counts.sum() + 20 * len(box)),
         )
         return self._law.pairs_about(middle, 2 * half, inside), float(seconds)
 

@@ -10,24 +10,24 @@ from domains.norms import around_length, length, length_above, length_below
 from domains.rounding import Array, down, gamma, up
 from domains.zonotope import Zonotope
 from frontends.ir import Graph
+from verifier.costs import priced
 from verifier.engine.evaluation import Evaluator
-from verifier.engine.exact.rational import OPERATION_SECONDS
 from verifier.engine.ibp import enclose
 from verifier.engine.rounding_errors import with_error
-from verifier.engine.zonotopes import Twin, forward
-from verifier.search.slopes.question import Lipschitz
+from verifier.engine.zonotopes import Twin, propagate
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.violation_check import EXACT_SECONDS, LARGE_GRAPH, PROBED, CheckResults, ViolationCheck
 
 
 class RatioCheck(ViolationCheck):
-    def __init__(self, question: Lipschitz) -> None:
+    def __init__(self, question: SlopeQuestion) -> None:
         self._question = question
         self._units = question.units if (question.units != 1).any() else np.zeros(0)
         self._lengths: Callable[[Array, Array], Array] = self._numpy_lengths
         assert question.graph is not None
         self._graph, self.evaluator = question.graph, Evaluator(question.graph, question.law.support)
         self.pair_seconds = 2 * self.evaluator.row_seconds
-        self._entry_seconds = 5e-9
+        self._passes = 5  # over each step's entries, to measure its length
 
     def compile(self) -> None:
         from verifier.engine.kernels.batches import longest_entries
@@ -41,7 +41,7 @@ class RatioCheck(ViolationCheck):
         if self._question.norm == "inf":
             units = np.array(self._units, dtype=np.float64)
             lengths(*np.zeros((2, 0, 1)))  # compiles
-            self._lengths, self._entry_seconds = lengths, 1e-9
+            self._lengths, self._passes = lengths, 1
 
     def __call__(
         self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False
@@ -57,7 +57,8 @@ class RatioCheck(ViolationCheck):
         error = self.evaluator.error(x_prime, *([x] if y is None else []))
         checked = self._first_look(x, x_prime, outputs, 2 * error)
         checked.seconds = len(x) * (
-            1e-7 + self._entry_seconds * x.shape[1] + (2 if y is None else 1) * self.evaluator.row_seconds
+            priced(entries=100 + self._passes * x.shape[1])
+            + (2 if y is None else 1) * self.evaluator.row_seconds
         )
         if not checked.doubtful.any():
             return checked
@@ -83,7 +84,7 @@ class RatioCheck(ViolationCheck):
         reconsider(self._by_own_error, 2 * self.pair_seconds)
         reconsider(self._by_intervals, 10 * self.pair_seconds)
         if checked.doubtful.any() and self._question.rational is not None:
-            seconds = 2 * OPERATION_SECONDS * self._question.rational.graph.operations
+            seconds = 2 * self._question.rational.row_seconds
             reconsider(self._exactly, seconds, int(EXACT_SECONDS / seconds))
         reconsider(self._by_derivative, 40 * self.pair_seconds)
         return checked
@@ -140,4 +141,4 @@ class RatioCheck(ViolationCheck):
         """Carry the step itself through the network, where subtracting two large outputs would lose it."""
         before, after = Interval.point(x), Interval.point(x_prime)
         start = Twin(Zonotope.of_box(before.join(after), 0), Zonotope.of_box(after - before, 0))
-        return self._within(x, x_prime, forward(graph, start).difference.bounds)
+        return self._within(x, x_prime, propagate(graph, start).difference.bounds)

@@ -6,9 +6,10 @@ from domains.exact import nearest, rational
 from domains.interval import Interval
 from domains.norms import DUAL, Norm, gain_above, length
 from domains.rounding import Array
-from verifier.engine.gradients import Softened, aligned
+from verifier.costs import priced
+from verifier.engine.gradients import Smoothed, aligned
 from verifier.results import Counterexample
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.witness import Witnesses
 
 _TRIED = 4  # of the points probed at once, the most that are followed up
@@ -19,7 +20,7 @@ _POWER_ROUNDS = 3
 
 
 class RatioWitnesses(Witnesses):
-    _question: Lipschitz
+    _question: SlopeQuestion
 
     def offer_exact(self, pair: Array, part: int) -> float:
         """Consider a rational point (x, x') from a solver. Such a point tends to lie on the edge of the law."""
@@ -42,7 +43,7 @@ class RatioWitnesses(Witnesses):
             jacobians = np.nan_to_num(jacobians, posinf=0, neginf=0)
             gains = gain_above(jacobians, np.zeros(jacobians.shape[:2]), question.norm)
         steep = [i for i in np.argsort(-gains, kind="stable")[:_TRIED] if gains[i] > question.k]
-        return 1e-3 + seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
+        return priced(calls=100) + seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
         """Try steps of many lengths in the direction that a Jacobian, in units, stretches the most."""
@@ -126,7 +127,7 @@ class RatioWitnesses(Witnesses):
         """As `_jacobians` for one steep combination of the outputs, by the power method, with the nominal cost."""
         question = self._question
         assert question.graph is not None, "only a graph in the IR has boxes to probe"
-        network = Softened(question.graph, question.units)
+        network = Smoothed(question.graph, question.units)
         outputs, gradient = network(points)
         rows = np.ones(points.shape) * question.law.moving
         for _ in range(_POWER_ROUNDS):

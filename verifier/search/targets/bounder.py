@@ -10,12 +10,16 @@ from domains.half_spaces import HalfSpaces, blend, remainder, share_above
 from domains.interval import Interval
 from domains.rounding import UNIT, Array, down, gamma, padded, up
 from frontends.ir import Graph
-from verifier.engine.kernels.layers import Floors
+from verifier.costs import priced
+from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.inputs import Boxes
+from verifier.engine.crown.output_bounds import output_bounds
+from verifier.engine.kernels.layers import OutputBounds
 from verifier.engine.kernels.lowering import lowered
 from verifier.probability.distributions.parameters import blocks
 from verifier.probability.distributions.points import RowPoints
-from verifier.search.bounder import Assessment, Bounder
-from verifier.search.targets.questions import Reach, Unsafe
+from verifier.search.bounder import BOX_SECONDS, Bounder, BoxBounds
+from verifier.search.targets.question import Reach
 from verifier.search.targets.target import Target
 from verifier.search.witness import Candidate
 
@@ -23,7 +27,7 @@ if TYPE_CHECKING:
     from verifier.engine.kernels.values import ValueKernel
 
 _KEPT_KERNELS = 32
-_SLOPE_BLAME = 0.05
+_SLOPE_WEIGHT = 0.05
 
 
 class ValueBounder(Bounder):
@@ -40,72 +44,78 @@ class ValueBounder(Bounder):
         def load() -> Callable[[Target], "ValueKernel"]:
             from verifier.engine.kernels.values import ValueKernel
 
-            ValueKernel(lowered(Graph(1, ())), 1)(*np.zeros((2, 0, 1)))  # compiles, or loads from the cache
+            ValueKernel(lowered(Graph((1,))), 1)(*np.zeros((2, 0, 1)))  # compiles, or loads from the cache
             return lru_cache(_KEPT_KERNELS)(
                 lambda target: ValueKernel(lowered(target.after(graph)), graph.input_size)
             )
 
-        return self._workers.compiled(load)
+        return self.workers.compiled(load)
 
-    def _assess(self, boxes: Interval, parts: Array) -> tuple[Assessment, float]:
+    def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
         question, count = self._question, len(boxes)
-        if isinstance(question, Unsafe) and _are_members(question, boxes):
-            return _of_rows(question, boxes)
-        measures = isinstance(question, Unsafe) and not question.exhaustive and question.law.tight
-        found = Assessment(
+        if isinstance(question.law, RowPoints) and (boxes.lower == boxes.upper).all():
+            return self._of_rows(boxes, parts)
+        measures = question.reaching_violates and not question.exhaustive and question.law.tight
+        found = BoxBounds(
             safe=np.zeros(count, bool),
-            undecided=np.zeros(count, int),
-            blame=np.zeros(boxes.lower.shape),
+            unstable=np.zeros(count, int),
+            influence=np.zeros(boxes.lower.shape),
             suspect=boxes.rearranged(np.copy),
             candidates=[],
+            seconds=0.0,
             urgency=np.full(count, -np.inf),
             share=Interval(np.zeros(count), np.ones(count)) if measures else None,
         )
-        seconds, points = 1e-3, np.zeros(boxes.lower.shape)
+        seconds, points = priced(calls=100), np.zeros(boxes.lower.shape)
         with np.errstate(all="ignore"):
             for target, places in _in_blocks(question.targets(boxes, parts), boxes.lower.shape[1]):
                 for chosen, compiled in self._batches(boxes[places]):
                     some = boxes[places[chosen]]
-                    floors, cost = (self._by_kernel if compiled else self._by_numpy)(target, some)
+                    floors, cost = (self._by_kernel if compiled else self._by_crown)(target, some)
                     seconds += cost + self._fill(found, points, places[chosen], target, some, floors)
         found.safe[question.out_of_reach(boxes, parts)] = True
         assert found.urgency is not None
         found.urgency[found.safe] = -np.inf
         if count and found.urgency[best := int(found.urgency.argmax())] > -1e-9:
             found.candidates.append(Candidate(best, points[best], np.zeros(0)))
-        return found, seconds
+        return found._replace(seconds=seconds)
 
-    def _by_kernel(self, target: Target, boxes: Interval) -> tuple[Floors, float]:
+    def _of_rows(self, points: Interval, parts: Array) -> BoxBounds:
+        """Boxes that are single rows of data need no bounds, and may be ties."""
+        ((target, _),) = self._question.targets(points, parts)
+        values, _, seconds = self._question.reader(points.lower, target.holds)
+        candidates = [
+            Candidate(int(place), points.lower[place], np.zeros(0))
+            for place in np.flatnonzero(values == 1)[:1]
+        ]
+        none, share = np.zeros(points.lower.shape), Interval(1.0 * (values == 1), np.ones(len(points)))
+        return BoxBounds(
+            values == 0, np.zeros(len(points), int), none, points, candidates, seconds, share=share
+        )
+
+    def _by_kernel(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
         floors, operations = self._kernel_of(target)(*boxes.centred())
-        return floors, 2e-10 * operations
+        return floors, priced(bound_multiply_adds=operations)
 
-    def _by_numpy(self, target: Target, boxes: Interval) -> tuple[Floors, float]:
-        (scores, _), undecided, blame, seconds = self._forward(target.after(self._graph), boxes, self._cap, 0)
-        inputs = self._graph.input_size
-        named = inputs if inputs <= self._cap else 0  # the first symbols, which are e
-        slopes = np.zeros((len(boxes), target.size, inputs))
-        slopes[:, :, :named] = scores.generators[:, :named].swapaxes(1, 2)
-        noise = padded(
-            np.abs(scores.generators[:, named:]).sum(axis=1) + scores.radius, scores.generators.shape[1] + 1
-        )
-        gaps = np.nan_to_num(
-            noise[:, :, None] * (blame / blame.sum(axis=1, keepdims=True))[:, None], posinf=0
-        )
-        floors = Floors(
-            constant=down(np.hstack([scores.centre - noise, -scores.centre - noise])),
-            slopes=np.concatenate([slopes, -slopes], axis=1),
-            least=np.hstack([scores.bounds.lower, -scores.bounds.upper]),
-            undecided=undecided,
-            blame=np.concatenate([gaps, gaps], axis=1),
-        )
-        return floors, seconds
+    def _by_crown(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
+        crown = Crown(target.after(self._with_relus), Boxes(boxes))
+        seconds = sum(crown.build(len(boxes) * BOX_SECONDS / len(crown.graph.steps)))
+        return output_bounds(crown), seconds + 2 * len(boxes) * target.size * crown.form_seconds
 
     def _fill(
-        self, found: Assessment, points: Array, places: Array, target: Target, boxes: Interval, floors: Floors
+        self,
+        found: BoxBounds,
+        points: Array,
+        places: Array,
+        target: Target,
+        boxes: Interval,
+        floors: OutputBounds,
     ) -> float:
         """Write the findings for some boxes at their places, with a likely point of each. Returns the nominal cost."""
         owner, clauses = target.meeting(boxes, target.boxes)
-        seconds: float = 1e-3 + 1e-7 * target.sides.shape[1] * boxes.lower.shape[1] * len(owner)
+        seconds = priced(
+            calls=100, half_space_entries=target.sides.shape[1] * boxes.lower.shape[1] * len(owner)
+        )
         scores = Interval(floors.least[:, : target.size], -floors.least[:, target.size :])
         must, may = target.compare(scores, clauses, owner)
         owner, clauses, must = owner[may], clauses[may], must[may]
@@ -130,15 +140,15 @@ class ValueBounder(Bounder):
         )
         starts = np.flatnonzero(np.diff(owner, prepend=-1))
         kept = places[owner[starts]]
-        found.safe[kept], found.undecided[kept] = False, 1 + floors.undecided[owner[starts]]
+        found.safe[kept], found.unstable[kept] = False, 1 + floors.unstable[owner[starts]]
         suspect = Interval(np.minimum.reduceat(left.lower, starts), np.maximum.reduceat(left.upper, starts))
         found.suspect.lower[kept], found.suspect.upper[kept] = suspect.lower, suspect.upper
 
         # The row that is nearest to being refuted says where to cut.
         nearest = owner, target.sides[clauses, rows.least.argmax(axis=1)]
-        blame = floors.blame[nearest] + _SLOPE_BLAME * np.abs(floors.slopes[nearest])
+        influence = floors.influence[nearest] + _SLOPE_WEIGHT * np.abs(floors.slopes[nearest])
         shrunk = (suspect.upper - suspect.lower) / (boxes.upper - boxes.lower)[owner[starts]]
-        found.blame[kept] = np.nan_to_num(np.add.reduceat(blame, starts) * shrunk, posinf=0)
+        found.influence[kept] = np.nan_to_num(np.add.reduceat(influence, starts) * shrunk, posinf=0)
 
         # Try the corner at which each box's most hopeful clause is nearest to holding.
         blended = blended.take(open_)
@@ -160,15 +170,15 @@ class ValueBounder(Bounder):
             found.share.upper[kept] = padded(np.add.reduceat(share.upper, starts), len(target.group)).clip(
                 max=1
             )
-            found.undecided[kept[found.share.lower[kept] == 1]] = 0
-            seconds += 5e-7 * rows.constant.size
+            found.unstable[kept[found.share.lower[kept] == 1]] = 0
+            seconds += priced(volumes=rows.constant.size)
         return seconds
 
     def _shares(
         self,
         target: Target,
         boxes: Interval,
-        floors: Floors,
+        floors: OutputBounds,
         owner: Array,
         clauses: Array,
         rows: HalfSpaces,
@@ -196,22 +206,6 @@ def _in_blocks(targets: Iterable[tuple[Target, Array]], inputs: int) -> Iterator
     """Each box takes a slope for every row and input."""
     for target, places in targets:
         yield from ((target, places[block]) for block in blocks(len(places), target.most_rows * inputs))
-
-
-def _are_members(question: Unsafe, boxes: Interval) -> bool:
-    """Whether the boxes are single points, under a law that gives only floats."""
-    return isinstance(question.law, RowPoints) and bool((boxes.lower == boxes.upper).all())
-
-
-def _of_rows(question: Unsafe, points: Interval) -> tuple[Assessment, float]:
-    """Boxes that are single rows of data need no bounds, and may be ties."""
-    values, _, seconds = question.reader(points.lower, question.target.holds)
-    unsafe = values == 1
-    candidates = [
-        Candidate(int(place), points.lower[place], np.zeros(0)) for place in np.flatnonzero(unsafe)[:1]
-    ]
-    none, share = np.zeros(points.lower.shape), Interval(1.0 * unsafe, np.ones(len(points)))
-    return Assessment(values == 0, np.zeros(len(points), int), none, points, candidates, share=share), seconds
 
 
 def _placed(local: Interval, centres: Array, reaches: Array) -> Interval:

@@ -5,10 +5,11 @@ import numpy as np
 from domains.interval import Interval
 from domains.linear_programs import OverBudgetError
 from domains.polyhedron import Polyhedron
+from verifier.costs import priced
 from verifier.engine.clock import Clock
-from verifier.engine.exact.rational import undecided_in
+from verifier.engine.exact.rational import unstable_in
 from verifier.search.bounder import Bounder, Finding
-from verifier.search.targets.questions import Reach
+from verifier.search.targets.question import Reach
 from verifier.search.targets.witnesses import PointWitnesses
 
 
@@ -23,16 +24,16 @@ class ExactReach:
         self.solver_found = False
         self.spent = 0.0
 
-    def folding_seconds(self, undecided: int) -> float:
-        return self._graph.folding_seconds(undecided)
+    def folding_seconds(self, unstable: int) -> float:
+        return self._graph.folding_seconds(unstable)
 
-    def settle(self, box: Interval, part: int, seconds: float, most_cases: float = np.inf) -> Finding:
+    def settle(self, box: Interval, part: int, seconds: float, most_unstable: float = np.inf) -> Finding:
         if self.folding_seconds(0) >= seconds or (goal := self._question.goal(part)) is None:
             return Finding.UNKNOWN
         arguments = self._bounder.arguments(self._graph.graph, box)
-        undecided = undecided_in(arguments)
-        self.spent += 2e-3 * len(self._graph.graph.steps)
-        if undecided > most_cases or (folding := self.folding_seconds(undecided)) >= seconds:
+        unstable = unstable_in(arguments)
+        self.spent += priced(calls=200 * len(self._graph.graph.steps))
+        if unstable > most_unstable or (folding := self.folding_seconds(unstable)) >= seconds:
             return Finding.UNKNOWN
         from verifier.search.targets.smt import TargetEncoding
 
@@ -44,7 +45,7 @@ class ExactReach:
         except OverBudgetError:
             return Finding.UNKNOWN
         finally:
-            self.spent += 0.02 + folding + encoding.spent
+            self.spent += priced(solver_starts=1) + folding + encoding.spent
         if point is None:
             return Finding.SAFE
         self.solver_found = True

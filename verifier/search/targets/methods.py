@@ -6,23 +6,24 @@ from itertools import count
 import numpy as np
 
 from frontends.errors import InputError
+from verifier.costs import priced
 from verifier.search.bounder import Finding
-from verifier.search.cover import Cover
+from verifier.search.input_branching import InputBranching
 from verifier.search.settings import Method
-from verifier.search.state import Strategy
+from verifier.search.state import Means, Strategy
 from verifier.search.strategies import (
     BACKGROUND,
     LEADING,
     SAMPLING_ALONE,
+    CellBranching,
     Sampling,
-    Splitting,
-    interleave,
     sample_alone,
     sample_file,
+    schedule,
 )
-from verifier.search.targets.attack import attack
-from verifier.search.targets.branching import branch
-from verifier.search.targets.questions import Unsafe
+from verifier.search.targets.neuron_branching import branch_on_neurons
+from verifier.search.targets.pgd import attack
+from verifier.search.targets.question import Reach
 from verifier.search.targets.state import ReachState
 
 _FEW_INPUTS, _SOME_INPUTS = 8, 24
@@ -38,7 +39,7 @@ def auto(state: ReachState) -> Iterator[None]:
         return
     sampling = Sampling(state, can_settle=question.eps > 0 and not needs_proof)
     # Cells bound an unsafe set from both sides. For labels, only a sample can tell that no proof will come.
-    samples = not (question.exhaustive or (needs_proof and isinstance(question, Unsafe)))
+    samples = not (question.exhaustive or (needs_proof and question.reaching_violates))
     if samples:
         sampling.step()
         yield
@@ -48,20 +49,20 @@ def auto(state: ReachState) -> Iterator[None]:
     # Cutting inputs pays while they are few, and splitting neurons does not care.
     cuts = 1.0 if question.dimension <= _FEW_INPUTS else 0.5 if question.dimension <= _SOME_INPUTS else 1 / 64
     first = _Attempt(state, sampling, attack(state), 1 / 12, early=0.5 if cuts < 1 else 0.0)
-    debts: dict[Strategy, float] = {
+    delays: dict[Strategy, float] = {
         first: 0.0,
-        _Attempt(state, sampling, branch(state), max(1 - cuts, 1 / 32)): 0.01,
-        _Cover(state, sampling, cuts): 0.02 + cuts * state.bounder.box_seconds + (cuts < 1) * 0.2,
+        _Attempt(state, sampling, branch_on_neurons(state), max(1 - cuts, 1 / 32)): 0.01,
+        _WeightedBranching(state, sampling, cuts): 0.02 + cuts * state.bounder.box_seconds + (cuts < 1) * 0.2,
         _Attempt(state, sampling, _solve(state), 1 / 32): 0.02,
     }
     if samples or (not question.exhaustive and question.law.normalised and question.law.certain):
-        debts[Splitting(state, sampling)] = state.bounder.box_seconds
+        delays[CellBranching(state, sampling)] = state.bounder.box_seconds
     if samples:
-        debts[sampling] = 0.03
+        delays[sampling] = 0.03
     if not question.roots(by_rows=False).part.size:
         state.partition.clear()
         yield
-    yield from interleave(debts)
+    yield from schedule(delays)
 
 
 def smt(state: ReachState) -> Iterator[None]:
@@ -94,7 +95,7 @@ class _Attempt:
         self._spent = 0.0
 
     def share(self) -> float:
-        if self._work is None or self._state.cover_failed:
+        if self._work is None or self._state.proof_failed:
             return 0.0
         weight = 1.0 if self._spent < self._early else self._weight
         worthwhile = self._spent < _STAKE * weight * self._sampling.remaining
@@ -102,15 +103,15 @@ class _Attempt:
 
     def step(self) -> float:
         seconds = 0.0
-        while self._work is not None and seconds < _STEP_SECONDS and not self._state.cover_failed:
+        while self._work is not None and seconds < _STEP_SECONDS and not self._state.proof_failed:
             if (cost := next(self._work, None)) is None or self._state.partition.is_empty:
                 self._work = None
-            seconds += cost or 1e-4
+            seconds += cost or priced(calls=10)
         self._spent += seconds
         return seconds
 
 
-class _Cover(Cover):
+class _WeightedBranching(InputBranching):
     def __init__(self, state: ReachState, sampling: Sampling, weight: float) -> None:
         super().__init__(state, sampling)
         self._weight = weight
@@ -131,15 +132,20 @@ def _solve(state: ReachState) -> Iterator[float]:
             finding = exact.settle(box, part, seconds, 16 + 8 * turn)
             if finding is Finding.SAFE:
                 state.clear_root(part)
-            state.cover_abandoned |= finding is Finding.UNSAFE
-            yield 1e-3 + exact.spent - before
+            state.proof_abandoned |= finding is Finding.UNSAFE
+            yield priced(calls=100) + exact.spent - before
         if not tried or turn == 100:
             return
 
 
-METHODS: dict[Method, Callable[[ReachState], Iterator[None]]] = {
+_METHODS: dict[Method, Callable[[ReachState], Iterator[None]]] = {
     "auto": auto,
     "paper": paper,
     "sampling": sample_alone,
     "smt": smt,
 }
+
+
+def start(question: Reach, means: Means) -> tuple[ReachState, Iterator[None]]:
+    state = ReachState(question, means)
+    return state, _METHODS[means.settings.method](state)

@@ -10,8 +10,8 @@ from domains.exact import rational
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.ir import Graph
+from verifier.costs import priced
 from verifier.engine.evaluation import Evaluator
-from verifier.engine.exact.rational import OPERATION_SECONDS
 from verifier.engine.ibp import enclose
 from verifier.engine.rounding_errors import with_error
 from verifier.search.question import Question
@@ -48,7 +48,7 @@ class Reader:
 
     @property
     def point_seconds(self) -> float:
-        return 1.5e-7 + self.evaluator.row_seconds
+        return priced(entries=150) + self.evaluator.row_seconds
 
     def __call__(
         self, points: Array, rule: Rule, outputs: Array | None = None, *, quick: bool = False
@@ -87,5 +87,5 @@ class Reader:
             yield _Way(by_own_error, 2 * each)
             yield _Way(lambda some: rule(some, enclose(graph, Interval.point(some))), 10 * each)
             if self._question.rational is not None:
-                seconds = OPERATION_SECONDS * self._question.rational.graph.operations
+                seconds = self._question.rational.row_seconds
                 yield _Way(lambda some: self.exactly(some, rule), seconds, most=int(EXACT_SECONDS / seconds))

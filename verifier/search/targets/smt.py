@@ -7,7 +7,7 @@ from domains.exact import identity, rational
 from domains.rounding import Array
 from verifier.engine.exact.smt import Encoding, Term
 from verifier.search.question import Question
-from verifier.search.targets.questions import Goal
+from verifier.search.targets.question import Goal
 
 
 class TargetEncoding(Encoding):

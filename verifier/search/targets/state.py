@@ -13,11 +13,8 @@ from verifier.results import Work
 from verifier.search.state import Means, State
 from verifier.search.targets.bounder import ValueBounder
 from verifier.search.targets.exact import ExactReach
-from verifier.search.targets.file_checks import FileLabelCheck, FileUnsafeCheck
-from verifier.search.targets.questions import Goal, Labels, Reach, Unsafe
-from verifier.search.targets.violation_checks import LabelCheck, UnsafeCheck
-from verifier.search.targets.witnesses import LabelWitnesses, PointWitnesses, UnsafeWitnesses
-from verifier.search.violation_check import ViolationCheck
+from verifier.search.targets.question import Goal, Reach
+from verifier.search.targets.witnesses import PointWitnesses
 
 
 class ReachState(State):
@@ -26,11 +23,11 @@ class ReachState(State):
     _exact: ExactReach | None
 
     def __init__(self, question: Reach, means: Means) -> None:
-        super().__init__(question, *judging(question), means)
+        super().__init__(question, means)
         if question.graph is not None:
             self._bounder = ValueBounder(question, question.graph, self.workers, self.clock)
-        self.cases = 0
-        """The subproblems that branching has bounded."""
+        self.subproblems = 0
+        """How many branch and bound on neurons has bounded."""
 
     @property
     def exact(self) -> ExactReach | None:
@@ -39,14 +36,14 @@ class ReachState(State):
         return self._exact
 
     @property
-    def cover_failed(self) -> bool:
+    def proof_failed(self) -> bool:
         found = self.witnesses.proves if self.question.exhaustive else self.witnesses.found
-        return self.cover_abandoned or self.witnesses.is_dead_end or found
+        return self.proof_abandoned or self.witnesses.is_dead_end or found
 
     @property
     def work(self) -> Work:
         work = super().work
-        return replace(work, cells=work.cells + self.cases)
+        return replace(work, cells=work.cells + self.subproblems)
 
     def open_roots(self) -> Iterator[tuple[Interval, int, Goal]]:
         for place, part in enumerate(self._roots.part.tolist()):
@@ -65,12 +62,3 @@ class ReachState(State):
     @cached_property
     def _roots(self) -> Cells:
         return self.question.roots(by_rows=self.partition.fits_memory)
-
-
-def judging(question: Reach) -> tuple[ViolationCheck, PointWitnesses]:
-    if isinstance(question, Labels):
-        by_labels = FileLabelCheck(question) if question.graph is None else LabelCheck(question)
-        return by_labels, LabelWitnesses(question, by_labels)
-    assert isinstance(question, Unsafe)
-    by_target = FileUnsafeCheck(question) if question.graph is None else UnsafeCheck(question)
-    return by_target, UnsafeWitnesses(question, by_target)

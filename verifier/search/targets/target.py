@@ -12,9 +12,10 @@ from domains.exact import float_above, float_below, rational
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
-from frontends.ir import INPUT, Affine, Dense, Graph, Step
+from frontends.ir import INPUT, Affine, Dense, Graph
 from frontends.stopping import with_checkpoints
 from frontends.vnnlib import Box
+from verifier.engine.crown.neuron_splits import Clauses
 from verifier.engine.ibp import VALUES
 from verifier.probability.distributions.parameters import blocks
 from verifier.search.targets.clauses import Clause, Row
@@ -27,7 +28,7 @@ _TRUE = Row({}, Fraction(2**200), Fraction(2**200), False)  # fills up the short
 _Direction = tuple[tuple[int, int], ...]
 
 
-class Target:
+class Target(Clauses):
     """A *side* is a score or its negation: side j is score j, and side m + j is minus that.
 
     Arrays of rows are (clause, row). A *group* is the clauses that share a box.
@@ -65,19 +66,15 @@ class Target:
             table.append((directions.setdefault(direction, len(directions)), factor < 0, row.strict, *bounds))
         _check_size(len(directions) * (inputs + outputs))
         score, negated, strict, least, most = np.array(table, dtype=object).T.reshape(5, len(clauses), width)
-        self.sides = score.astype(int) + len(directions) * negated.astype(int)
+        sides = score.astype(int) + len(directions) * negated.astype(int)
         self.strict = strict.astype(bool)
-        self.used = np.arange(width) < np.array([[len(clause.rows)] for clause in clauses])
+        used = np.arange(width) < np.array([[len(clause.rows)] for clause in clauses])
         self.exact_bounds = Interval(least, most)
         self.bounds = Interval(
             *(np.vectorize(f, [float])(v) for f, v in ((float_below, least), (float_above, most)))
         )
         self._node, self._reads_inputs = _scores(list(directions), inputs, outputs)
-
-    @property
-    def size(self) -> int:
-        """The number of scores."""
-        return self._node.size
+        super().__init__(len(directions), sides, used, self.bounds.upper)
 
     @cached_property
     def most_rows(self) -> int:
@@ -124,14 +121,6 @@ class Target:
             found.append((places + block.start, clauses))
         places, clauses = map(np.concatenate, zip(*found, strict=True))
         return places, clauses
-
-    def excess(self, scores: Array, clauses: Array, places: Array | None = None) -> Array:
-        """About how far each row of each clause is from holding, at the scores in its place or else beside it."""
-        places = np.arange(len(clauses)) if places is None else places
-        sides = np.hstack([scores, -scores])[places[:, None], self.sides[clauses]]
-        with np.errstate(all="ignore"):
-            over: Array = np.nan_to_num(sides - self.bounds.upper[clauses], nan=np.inf)
-        return over
 
     def depth(self, points: Array, outputs: Array) -> Array:
         """About how far inside the set the outputs are. Negative outside it."""

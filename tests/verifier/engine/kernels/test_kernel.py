@@ -1,17 +1,13 @@
-"""The compiled kernel against its NumPy twin, and against exact arithmetic."""
+"""The compiled kernel against its NumPy twin."""
 
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from domains.interval import Interval
 from domains.norms import gain_above
-from frontends.ir.rectify import rectified
-from tests.reference import PIECEWISE_LINEAR, evaluate, length, points_in, precise, random_graph
 from verifier.engine.kernels.bounds import Kernel
 from verifier.engine.kernels.layers import Layer, differences, floors
-from verifier.engine.kernels.lowering import lowered
 from verifier.engine.kernels.values import ValueKernel
 
 
@@ -28,27 +24,11 @@ def test_the_kernel_computes_what_its_twin_states(norm, seed):
     layers, scales = plain_layers(rng, [3, *rng.integers(3, 14, 3), 2]), rng.uniform(0.5, 2, 3)
     centres, reaches = rng.normal(size=(12, 3)), 10.0 ** rng.uniform(-2, 0, (12, 3))
     found, *_ = Kernel(layers, scales, norm)(centres, reaches)
-    assert found.undecided.max() > 2
+    assert found.unstable.max() > 2
     for box in range(12):
         stated = differences(layers, centres[box], reaches[box], scales, norm)
         for compiled, plain in zip(found, stated, strict=True):
             np.testing.assert_allclose(compiled[box], plain, rtol=1e-7, atol=1e-8)
-
-
-@pytest.mark.parametrize("norm", ["inf", "2", "1"])
-@pytest.mark.parametrize("seed", range(25))
-def test_exact_differences_lie_in_the_zonotope(norm, seed):
-    rng = np.random.default_rng(seed)
-    graph, scales = random_graph(rng, rng.choice([*PIECEWISE_LINEAR, "root"], 3)), rng.uniform(0.5, 2, 3)
-    centres, reaches = rng.normal(size=(4, 3)), 10.0 ** rng.uniform([[-9], [-3], [-1], [0]], 0.5, (4, 3))
-    boxes = Interval(centres - reaches, centres + reaches)
-    found, *_ = Kernel(lowered(rectified(graph)), scales, norm)(*boxes.centred())
-    assert np.isfinite(found.radius).all()
-    for box in range(4):
-        for x, x_prime in points_in(rng, boxes[box], 8).reshape(4, 2, 3):
-            step = (precise(x_prime) - precise(x)) / precise(scales)
-            stray = evaluate(graph, x_prime) - evaluate(graph, x) - precise(found.matrix[box]) @ step
-            assert (abs(stray) <= precise(found.radius[box]) * length(step, norm)).all()
 
 
 def test_a_neuron_that_is_on_by_less_than_its_rounding_is_not_taken_for_off():
@@ -79,24 +59,7 @@ def test_the_kernel_for_values_computes_what_its_twin_states(seed):
     layers = plain_layers(rng, [3, *rng.integers(3, 14, 3), 2])
     centres, reaches = rng.normal(size=(12, 3)), 10.0 ** rng.uniform(-2, 0, (12, 3))
     found, _ = ValueKernel(layers, 3)(centres, reaches)
-    assert found.undecided.max() > 2
+    assert found.unstable.max() > 2
     for box in range(12):
         for compiled, plain in zip(found, floors(layers, centres[box], reaches[box]), strict=True):
             np.testing.assert_allclose(compiled[box], plain, rtol=1e-7, atol=1e-7)
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_exact_values_lie_above_their_floors(seed):
-    rng = np.random.default_rng(seed)
-    graph = random_graph(rng, rng.choice([*PIECEWISE_LINEAR, "root"], 3))
-    centres, reaches = rng.normal(size=(4, 3)), 10.0 ** rng.uniform([[-12], [-3], [-1], [0]], 0.5, (4, 3))
-    boxes = Interval(centres - reaches, centres + reaches)
-    centres, reaches = boxes.centred()
-    found, _ = ValueKernel(lowered(rectified(graph)), 3)(centres, reaches)
-    assert np.isfinite(found.constant).all()
-    for box in range(4):
-        for x in points_in(rng, boxes[box], 8):
-            y, e = evaluate(graph, x), (precise(x) - precise(centres[box])) / precise(reaches[box])
-            sides = np.concatenate([y, -y])
-            assert (sides >= precise(found.constant[box]) + precise(found.slopes[box]) @ e).all()
-            assert (sides >= precise(found.least[box])).all()

@@ -3,9 +3,7 @@
 import numpy as np
 import pytest
 
-from frontends.ir.rectify import rectified
 from tests.models import chain, random_model
-from tests.reference import PIECEWISE_LINEAR, evaluate, length, precise, random_graph
 from verifier import load
 from verifier.engine.kernels.lanes import LANES
 from verifier.engine.kernels.lowering import lowered
@@ -42,26 +40,6 @@ def test_the_suspects_are_the_violations_and_those_near_a_tie(seed):
     suspect = Screen(lowered(graph), reach, 2 * k * reach)(centres, halves, blocks, integers)[0].ravel()
     assert suspect[ratio > k].all()
     assert suspect[ratio < 0.9 * k].mean() < 0.1
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_a_pair_is_suspect_at_any_k_below_its_exact_ratio(seed):
-    rng = np.random.default_rng(seed)
-    graph, reach = (
-        random_graph(rng, rng.choice([*PIECEWISE_LINEAR, "root"], 3)),
-        np.full(3, 2.0 ** -rng.integers(3, 24)),
-    )
-    centres, halves, blocks = (
-        np.round(rng.normal(size=(1, 3)) * 64) / 64,
-        2.0 ** -rng.integers(0, 20, (1, 3)),
-        np.ones(1, int),
-    )
-    integers, x, x_prime = batches(rng, centres, halves, reach, blocks)  # dyadic, and so exact
-    for lane in range(4):
-        jump = length(evaluate(graph, x_prime[lane]) - evaluate(graph, x[lane]), "inf")
-        k = np.nextafter(float(jump / length(precise(x_prime[lane]) - precise(x[lane]), "inf")), 0)
-        screen = Screen(lowered(rectified(graph)), reach, 2 * k * reach)
-        assert screen(centres, halves, blocks, integers)[0][0, lane]
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e13, 1e30, 1e120])

@@ -15,9 +15,9 @@ from verifier.engine.input_splits import box_records
 from verifier.engine.kernels.lowering import fits_kernel
 from verifier.engine.workers import workers
 from verifier.probability.distributions.law import Cells, Closeness
+from verifier.properties.lipschitz import Lipschitz
 from verifier.search import sampler, strategies
 from verifier.search.partition import Strata
-from verifier.search.slopes.question import Lipschitz
 from verifier.search.slopes.sweep import Sweep
 
 

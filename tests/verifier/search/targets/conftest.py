@@ -1,4 +1,4 @@
-"""Ways to make one activity do all the work, and to write specifications."""
+"""Ways to make one strategy do all the work, and to write specifications."""
 
 from itertools import count
 
@@ -7,14 +7,14 @@ import pytest
 from verifier.search.targets import methods
 
 
-@pytest.fixture(params=["auto", "cover", "branch", "smt"])
+@pytest.fixture(params=["auto", "inputs", "neurons", "smt"])
 def method(request, monkeypatch):
-    """The value for the argument `method`, with the activities that would hide this one switched off."""
-    if request.param in ("cover", "branch"):
-        for name in ("attack", "_solve", *(["branch"] if request.param == "cover" else [])):
+    """The value for the argument `method`, with the strategies that would hide this one switched off."""
+    if request.param in ("inputs", "neurons"):
+        for name in ("attack", "_solve", *(["branch_on_neurons"] if request.param == "inputs" else [])):
             monkeypatch.setattr(methods, name, lambda _: iter(()))
-    if request.param == "branch":
-        monkeypatch.setattr(methods._Cover, "share", lambda _: 0.0)
+    if request.param == "neurons":
+        monkeypatch.setattr(methods._WeightedBranching, "share", lambda _: 0.0)
     return "smt" if request.param == "smt" else "auto"
 
 

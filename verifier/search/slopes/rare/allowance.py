@@ -25,7 +25,7 @@ class Allowance:
     def covers(self, seconds: float) -> bool:
         state, remaining = self._state, self._sampling.remaining
         law = state.question.law
-        boxes_fail = state.cover_failed and law.moving.sum() > 2 * FEW_INPUTS and law.parts == 1
+        boxes_fail = state.proof_failed and law.moving.sum() > 2 * FEW_INPUTS and law.parts == 1
         share = _LAST_RESORT if boxes_fail and remaining > _OUT_OF_REACH else self._share
         earned = share * (state.spent + state.sampler.spent)
         return self._spent + seconds <= max(earned, min(self.grant, self._share * remaining))

@@ -1,21 +1,20 @@
 """Which neuron to cut a piece at. Any choice is sound."""
 
 from collections.abc import Mapping
+from math import prod
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Scale, Smooth
-from frontends.ir.smooth import FUNCTIONS
-from verifier.engine.gradients import Pull, swept_back
-from verifier.engine.ibp import slope_range
+from frontends.ir import Affine, Gather, Graph, Hinge, Maximum, Rules, Scale, Smooth, Softmax
+from verifier.engine.elementwise import slope_range
 from verifier.engine.zonotopes import Twin
 
 _CURVED = 32.0  # beyond it every smooth activation is all but straight
 
 
-def most_to_blame(
+def best_splits(
     graph: Graph, arguments: Mapping[int, Twin], batch: int
 ) -> list[tuple[int, int, float] | None]:
     """For each piece, the step, entry and level of the activation whose open slope can move the outputs most.
@@ -30,44 +29,54 @@ def most_to_blame(
         if not isinstance(node, Hinge | Smooth) or number + 1 not in gains:
             continue
         slopes = slope_range(node, box)
-        blame = np.nan_to_num((slopes.upper - slopes.lower) * difference.bounds.magnitude * gains[number + 1])
+        score = np.nan_to_num((slopes.upper - slopes.lower) * difference.bounds.magnitude * gains[number + 1])
         # Of equals the earliest is best, since a cut there is a true hyperplane.
-        for row in np.flatnonzero(blame.max(axis=1) > 1.01 * worst):
-            entry = int(blame[row].argmax())
+        for row in np.flatnonzero(score.max(axis=1) > 1.01 * worst):
+            entry = int(score[row].argmax())
             level = float(node.knot[entry]) if isinstance(node, Hinge) else _halfway(node, box[row, entry])
             if box.lower[row, entry] < level < box.upper[row, entry]:
-                worst[row], cuts[row] = blame[row, entry], (number, entry, level)
+                worst[row], cuts[row] = score[row, entry], (number, entry, level)
     return cuts
 
 
 def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int, Array]:
     """About the most that each value can move the outputs, by the sizes of the weights and slopes.
 
-    A second sweep keeps the weights' signs and gives each open slope a random size. It finds the values whose
-    terms cancel, which move nothing.
+    A second backward pass keeps the weights' signs and gives each unstable slope a random size. It finds the values
+    whose terms cancel, which move nothing.
     """
-    sizes, rng = [graph.input_size, *(step.node.size for step in graph.steps)], np.random.default_rng(0)
-
-    def pull(number: int, signed: bool) -> Pull:
-        node, inputs = graph.steps[number].node, [sizes[source] for source in graph.steps[number].sources]
-        if isinstance(node, Affine):
-            operators = [op if signed else op.absolute for op in node.operators]
-            return lambda gain: [op.transposed(gain, n) for op, n in zip(operators, inputs, strict=True)]
-        factor = rng.uniform(0.5, 1, inputs[0]) if signed else np.ones(inputs[0])
-        if isinstance(node, Maximum):
-            return lambda gain: [Gather.of(node.groups).transposed(gain, inputs[0]) * factor]
-        if isinstance(node, Scale):
-            factor = node.factor
-        elif isinstance(node, Hinge | Smooth):
-            slopes = slope_range(node, arguments[number].value.bounds)
-            factor = np.where(slopes.lower == slopes.upper, slopes.lower, slopes.magnitude * factor)
-        return lambda gain: [gain * (factor if signed else np.abs(factor))]
-
+    sizes, rng = list(map(prod, graph.shapes)), np.random.default_rng(0)
+    ranges = {graph.steps[number].node: argument.value.bounds for number, argument in arguments.items()}
     outputs = rng.uniform(0.9, 1, (batch, sizes[-1]))
-    most, net = (
-        swept_back(graph, [pull(n, signed) for n in range(len(graph.steps))], {len(graph.steps): outputs})
-        for signed in (False, True)
-    )
+
+    def backward(signed: bool) -> dict[int, Array]:
+        def jitter(size: int) -> Array:
+            return rng.uniform(0.5, 1, size) if signed else np.ones(size)
+
+        def scaled(gain: Array, factor: Array) -> list[Array]:
+            return [gain * (factor if signed else np.abs(factor))]
+
+        def affine(node: Affine, gain: Array, *inputs: int) -> list[Array]:
+            operators = (op if signed else op.absolute for op in node.operators)
+            return [op.transposed(gain, size) for op, size in zip(operators, inputs, strict=True)]
+
+        def activation(node: Hinge | Smooth, gain: Array, size: int) -> list[Array]:
+            slopes = slope_range(node, ranges[node])
+            return scaled(
+                gain, np.where(slopes.lower == slopes.upper, slopes.lower, slopes.magnitude * jitter(size))
+            )
+
+        rules: Rules[list[Array]] = {
+            Affine: affine,
+            Scale: lambda node, gain, _: scaled(gain, node.factor),
+            Hinge: activation,
+            Smooth: activation,
+            Maximum: lambda node, gain, size: [Gather.of(node.groups).transposed(gain, size) * jitter(size)],
+            Softmax: lambda _, gain, size: [gain * jitter(size)],
+        }
+        return dict(graph.backward({len(graph.steps): outputs}, rules, sizes))
+
+    most, net = backward(signed=False), backward(signed=True)
     return {number: gain * (np.abs(net[number]) > 1e-12 * gain) for number, gain in most.items()}
 
 
@@ -75,5 +84,5 @@ def _halfway(node: Smooth, side: Interval) -> float:
     """Where the slope is about halfway through its range."""
     first, last = np.clip([side.lower, side.upper], -_CURVED, _CURVED)
     places = np.linspace(first, last, 65)
-    slopes = FUNCTIONS[node.function].slope(places)
+    slopes = node.slope(places)
     return float(places[1 + np.abs(slopes[1:-1] - (slopes.min() + slopes.max()) / 2).argmin()])

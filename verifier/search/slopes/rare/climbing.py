@@ -8,9 +8,10 @@ import numpy as np
 
 from domains.norms import DUAL, length
 from domains.rounding import TINY, Array
-from verifier.engine.gradients import Softened, aligned
+from verifier.costs import priced
+from verifier.engine.gradients import Smoothed, aligned
 from verifier.probability.distributions.law import Pairs
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 
 Found = TypeVar("Found")
 Resumable = Generator[float, None, Found]
@@ -49,7 +50,7 @@ class Steepest(NamedTuple):
 
 
 def steepest_slope(
-    question: Lipschitz, seconds: float = 1.0, seed: int = 0, poll: Callable[[], None] = lambda: None
+    question: SlopeQuestion, seconds: float = 1.0, seed: int = 0, poll: Callable[[], None] = lambda: None
 ) -> Steepest:
     """The steepest slope that about this much nominal work finds in the support, and where.
 
@@ -81,7 +82,7 @@ def steepest_slope(
 class GradientAscent:
     """For a question whose network is in the IR."""
 
-    def __init__(self, question: Lipschitz, rng: np.random.Generator) -> None:
+    def __init__(self, question: SlopeQuestion, rng: np.random.Generator) -> None:
         assert question.graph is not None, "only a graph in the IR has gradients"
         self._question, self._rng, law = question, rng, question.law
         self.pinned = law.around_rows
@@ -90,7 +91,7 @@ class GradientAscent:
             spread = pairs.x_prime - pairs.x if self.pinned else pairs.x
             scales = spread[pairs.accepted].std(axis=0) if pairs.accepted.sum() > 1 else question.units
             self._scales = np.where(law.moving | law.divisible, np.nan_to_num(scales), 0.0)
-            self.network = Softened(question.graph, self._scales)
+            self.network = Smoothed(question.graph, self._scales)
 
     @property
     def crowd(self) -> int:
@@ -118,7 +119,11 @@ class GradientAscent:
         for _ in range(moves):
             with np.errstate(all="ignore"):
                 best.keep_steeper(next(path))
-            yield 2e-4 + self.network.seconds(2 * len(best.slope)) + self.network.seconds(len(best.slope))
+            yield (
+                priced(calls=20)
+                + self.network.seconds(2 * len(best.slope))
+                + self.network.seconds(len(best.slope))
+            )
         best = best.steepest(4)
         for _ in range(0 if self.pinned else _SCATTERS):
             with np.errstate(all="ignore"):

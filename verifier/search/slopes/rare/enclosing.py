@@ -4,12 +4,15 @@ The segment of a violating pair has a point at which the slope is over k. That p
 safe, so the pair lies in that piece's half-space.
 """
 
-import heapq
 from dataclasses import dataclass
 
+import numpy as np
+
+from domains.rounding import Array
+from verifier.engine.branch_and_bound import BestFirst, BranchAndBound
 from verifier.probability.distributions.tails import HalfSpace, Tails
 from verifier.search.slopes.rare.allowance import FEW_INPUTS, Allowance
-from verifier.search.slopes.rare.pieces import MOST_PIECES, Piece, Pieces, Steep
+from verifier.search.slopes.rare.pieces import MOST_PIECES, Pieces, Steep
 from verifier.search.slopes.rare.strata import HalfSpaceStrata
 from verifier.search.slopes.state import SlopeState
 from verifier.search.state import SLICE_SECONDS
@@ -19,6 +22,7 @@ _NEGLECTED = 2.0**-10  # of eps
 _SHARE = 0.015
 _GRANT_SECONDS = 0.4
 _FEW_ENTRIES = 64
+_RECORD = np.dtype([("branch", int), ("mass", float), ("bounded", bool), ("piece", object)])
 
 
 @dataclass(eq=False)
@@ -30,34 +34,48 @@ class _Branch:
 
 
 class Tree:
-    """Cuts the heaviest piece that may be steep, at one neuron after another."""
+    """Branch and bound on neurons, in which the heaviest piece that may be steep goes first."""
 
     def __init__(self, pieces: Pieces) -> None:
         self._pieces = pieces
         self._branches = [_Branch(Steep(None, ((),)), 1.0)]
-        self._open = [(-1.0, 0)]
+        self._frontier = BestFirst(np.array([(0, 1.0, True, None)], _RECORD), lambda records: records["mass"])
+        self._search = BranchAndBound(self._frontier, self._halves, self._bounded)
         self.floor = 0.0
         """The mass of the heaviest piece that cannot be cut. No cover will be lighter."""
 
     @property
-    def next_pieces(self) -> tuple[Piece, ...]:
-        """What `grow` will assess. Empty once it has finished."""
-        halves = self._branches[-self._open[0][1]].steep.halves if self._open else ()
-        return halves if self._pieces.assessed + len(halves) <= MOST_PIECES else ()
+    def next_pieces(self) -> int:
+        """How many pieces `grow` will bound. 0 once it has finished."""
+        count = len(self._halves(self._frontier.select(1))) if len(self._frontier.open) else 0
+        return count if self._pieces.bounded + count <= MOST_PIECES else 0
 
     def grow(self) -> bool:
         """Make one cut. Returns whether it paid: whether at most one half is anywhere near as heavy as the whole."""
-        found = self._pieces(self.next_pieces)
-        parent = self._branches[-heapq.heappop(self._open)[1]]
+        (parent,) = self._search.step(1)[1]
+        heavy = sum(child.mass > parent.mass / 64 for child in parent.children or ())
+        return len(parent.steep.halves) == 2 and heavy < 2
+
+    def _halves(self, parents: Array) -> Array:
+        """For one parent. Until they are bounded, its halves carry its number."""
+        children = parents.repeat(len(halves := self._branches[parents["branch"][0]].steep.halves))
+        children["piece"] = np.fromiter(halves, object)
+        return children
+
+    def _bounded(self, halves: Array) -> tuple[Array, _Branch]:
+        found, parent, still_open = (
+            self._pieces(tuple(halves["piece"])),
+            self._branches[halves["branch"][0]],
+            [],
+        )
         parent.children = [_Branch(steep, min(parent.mass, _mass(steep))) for steep in found]
         for child in parent.children:
             if child.steep.halves:
-                # Of equals the newest is next, which comes soonest to a piece that ends all hope.
-                heapq.heappush(self._open, (-child.mass, -len(self._branches)))
+                still_open.append((len(self._branches), child.mass, True, None))
             else:
                 self.floor = max(self.floor, child.mass)
             self._branches.append(child)
-        return len(parent.steep.halves) == 2 and sum(c.mass > parent.mass / 64 for c in parent.children) < 2
+        return np.array(still_open, _RECORD), parent
 
     def cover(self) -> list[HalfSpace] | None:
         """Half-spaces around all steep pieces, or None. A piece's own serves where its children's weigh more."""
@@ -101,12 +119,12 @@ class Enclosing:
     def share(self) -> float:
         pieces, hopeless = self._tree.next_pieces, 2 * self._tree.floor > self._state.partition.mass
         ready = pieces and self._pieces.fits_memory and not hopeless
-        return LEADING if ready and self._allowance.covers(self._pieces.seconds(len(pieces))) else 0.0
+        return LEADING if ready and self._allowance.covers(self._pieces.seconds(pieces)) else 0.0
 
     def step(self) -> float:
         seconds = 0.0
         while not seconds or (seconds < SLICE_SECONDS and self.share()):
-            cost = self._pieces.seconds(len(self._tree.next_pieces))
+            cost = self._pieces.seconds(self._tree.next_pieces)
             if not self._tree.grow():
                 self._allowance.charge(cost)
             seconds += cost

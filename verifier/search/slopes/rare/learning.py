@@ -12,9 +12,10 @@ import numpy as np
 
 from domains.norms import DUAL, length
 from domains.rounding import TINY, Array
-from verifier.engine.gradients import Softened, aligned
+from verifier.costs import priced
+from verifier.engine.gradients import Smoothed, aligned
 from verifier.probability.proposals import Block, Component
-from verifier.search.slopes.question import Lipschitz
+from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.rare.climbing import Resumable
 
 if TYPE_CHECKING:
@@ -35,14 +36,16 @@ class Learned(NamedTuple):
 
 class Learner:
     def __init__(
-        self, question: Lipschitz, latent: "Latent", network: Softened, rng: np.random.Generator
+        self, question: SlopeQuestion, latent: "Latent", network: Smoothed, rng: np.random.Generator
     ) -> None:
         self._question, self._latent, self._network, self._rng = question, latent, network, rng
         self._places = latent.middle, latent.step, slice(latent.size - 1, latent.size)
         self._count = min(
             network.rows_within(_ROUND_SECONDS / 2, 96, 1000), max(96, (1 << 18) // latent.size)
         )
-        self._draw_seconds = self._count * latent.size * (1.5e-7 + question.law.draw_cost / 2)
+        self._draw_seconds = priced(
+            random_numbers=self._count * latent.size * (15 + question.law.draw_cost) / 2
+        )
 
     def nearest(self, temperature: float) -> Resumable[list[Component]]:
         """Starts toward where the ratio would pass k if it were linear: for each part, the nearest such place."""
@@ -104,7 +107,11 @@ class Learner:
                     break
                 guides = best[: 2 * elite]
                 gradients = self._gradients(self._latent(z[guides], part[guides]), temperature)[1]
-            yield 1e-3 + self._network.seconds((3 if temperature else 2) * self._count) + self._draw_seconds
+            yield (
+                priced(calls=100)
+                + self._network.seconds((3 if temperature else 2) * self._count)
+                + self._draw_seconds
+            )
             mass = float(np.exp(np.logaddexp.reduce(logs[best])))
             # On a plateau the step's direction has no say yet, and a rarer one would only lose mass.
             flat = not settled and 16 * np.median(ratios[best]) < question.k and self._latent.middle.stop > 0

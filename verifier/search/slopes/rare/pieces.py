@@ -14,13 +14,14 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import TINY, Array, down, gamma, padded
 from domains.zonotope import Zonotope
-from frontends.ir import Affine, Graph, Scale
+from frontends.ir import Affine, Graph, Node, Scale
 from frontends.ir.duplicates import without_twins
-from verifier.engine.zonotopes import Twin, forward
+from verifier.costs import priced
+from verifier.engine.zonotopes import Twin, propagate
 from verifier.probability.corners import around_corner
 from verifier.probability.distributions.tails import HalfSpace, Tails
-from verifier.search.slopes.question import Lipschitz
-from verifier.search.slopes.rare.branching_score import most_to_blame
+from verifier.search.slopes.question import SlopeQuestion
+from verifier.search.slopes.rare.branching_score import best_splits
 
 MOST_PIECES = 4096
 
@@ -59,7 +60,7 @@ class _Forms(NamedTuple):
 class Pieces:
     """Assesses up to MOST_PIECES pieces."""
 
-    def __init__(self, question: Lipschitz, tails: Tails, neglected: float) -> None:
+    def __init__(self, question: SlopeQuestion, tails: Tails, neglected: float) -> None:
         graph = question.graph if question.rectified is None else without_twins(question.rectified)
         assert graph is not None
         self._question, self._tails, self._inputs = question, tails, graph.input_size
@@ -71,7 +72,7 @@ class Pieces:
         self._deviations = sqrt(-2 * log(self._share))
         self._start: Twin | None = None
         self._radius = np.zeros(0)
-        self.assessed = 0
+        self.bounded = 0
         self.fits_memory = self._cap * graph.width <= _MOST_ELEMENTS
 
     def seconds(self, pieces: int) -> float:
@@ -79,21 +80,27 @@ class Pieces:
 
         def cost(graph: Graph, rows: int) -> float:
             entries = graph.input_size + graph.entries
-            return 1e-3 * len(graph.steps) + rows * self._cap * (2e-10 * graph.operations + 2e-8 * entries)
+            return priced(calls=100 * len(graph.steps)) + rows * self._cap * priced(
+                bound_multiply_adds=graph.operations, generator_entries=entries
+            )
 
-        return 5e-4 * pieces + cost(self._graph, pieces) + (cost(self._stem, 1) if self._start is None else 0)
+        return (
+            priced(calls=50 * pieces)
+            + cost(self._graph, pieces)
+            + (cost(self._stem, 1) if self._start is None else 0)
+        )
 
     def __call__(self, pieces: tuple[Piece, ...]) -> list[Steep]:
         """Those that are not empty, safe, or light enough to neglect."""
-        self.assessed += len(pieces)
-        if self.assessed > MOST_PIECES:
+        self.bounded += len(pieces)
+        if self.bounded > MOST_PIECES:
             raise RuntimeError("more pieces than the neglected mass allows for")
-        bends = (i for i, step in enumerate(self._graph.steps) if not isinstance(step.node, Affine | Scale))
+        numbers = {step.node: number for number, step in enumerate(self._graph.steps)}
         forms: dict[int, _Forms] = {}
         arguments: dict[int, Twin] = {}
 
-        def narrow(source: Twin) -> Twin:
-            step = next(bends)
+        def narrow(node: Node, source: Twin) -> Twin:
+            step = numbers[node]
             forms[step] = self._forms(source.value)
             box = self._bulk(forms[step].normals) + forms[step].rest
             for row, piece in enumerate(pieces):
@@ -104,11 +111,11 @@ class Pieces:
             return arguments[step]
 
         with np.errstate(all="ignore"):
-            slope = forward(self._graph, self._started(len(pieces)), narrow=narrow).difference
+            slope = propagate(self._graph, self._started(len(pieces)), narrow=narrow).difference
             gone = slope.longest(self._question.norm) <= self._question.k
             for value, _ in arguments.values():
                 gone |= (value.bounds.lower > value.bounds.upper).any(axis=1)
-            cuts = most_to_blame(self._graph, arguments, len(pieces))
+            cuts = best_splits(self._graph, arguments, len(pieces))
             found = [
                 Steep(self._enclosed(pieces[row], forms, row), _halves(pieces[row], cuts[row]))
                 for row in np.flatnonzero(~gone).tolist()
@@ -123,7 +130,7 @@ class Pieces:
             self._radius = (box - Interval.point(centre)).magnitude
             value = Zonotope.of_ball(self._radius, "inf", 1, self._cap).shifted(centre).meet(box)
             step = Zonotope.of_ball(question.step_scales, question.norm, 1, self._cap)
-            self._start = forward(self._stem, Twin(value, step))
+            self._start = propagate(self._stem, Twin(value, step))
         return Twin(*(_repeated(zonotope, batch) for zonotope in self._start))
 
     def _bulk(self, normals: Array) -> Interval:

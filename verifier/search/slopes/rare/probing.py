@@ -25,7 +25,7 @@ class Probing:
     def share(self) -> float:
         # Boxes say little about many inputs, so there a cover is at first the lesser hope.
         early = self._many_inputs and self._spent < _EARLY_SECONDS
-        return 4.0 if early or self._state.cover_failed else 0.5
+        return 4.0 if early or self._state.proof_failed else 0.5
 
     def step(self) -> float:
         limit = _FIRST_STEP_SECONDS if self._many_inputs and not self._spent else _STEP_SECONDS

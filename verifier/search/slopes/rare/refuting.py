@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from verifier.costs import priced
 from verifier.probability.proposals import Component, Proposal
 from verifier.search.slopes.rare.allowance import FEW_INPUTS, Allowance
 from verifier.search.slopes.rare.climbing import GradientAscent, Resumable, Slopes
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 _SHARE = 0.03
 _FIRST_GRANT = 0.1  # nominal seconds, to find one violating pair
-_IMPORT_SECONDS = 0.2
 _WITHIN_REACH = 30.0
 _MOST_COMPONENTS = 64
 _MOST_FAILURES = 3
@@ -66,7 +66,7 @@ class Refuting:
             yield from self._steep_points(ascent, next(turns))
         attempt_seconds = max(1.0, ascent.network.seconds(4000))
         self._allowance.grant += _MOST_FAILURES * attempt_seconds if self._many_inputs else 0.0
-        yield _IMPORT_SECONDS  # the allowance pays for SciPy before it is loaded
+        yield priced(imports=1)  # the allowance pays for SciPy before it is loaded
         if (latent := state.question.law.latent()) is None:
             return
         learner = Learner(state.question, latent, ascent.network, self._rng)

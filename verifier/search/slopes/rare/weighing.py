@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from domains.rounding import Array
+from verifier.costs import priced
 from verifier.probability.proposals import Proposal
 from verifier.search.violation_check import ViolationCheck
 from verifier.search.violations import Sample, Violations
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 def draw_seconds(latent: "Latent") -> float:
     """The nominal cost of drawing, mapping and weighing one pair."""
-    return 3e-7 * latent.size
+    return priced(random_numbers=15 * latent.size)
 
 
 def weighed_draws(
@@ -39,4 +40,4 @@ def weighed_draws(
         logs[hits] += np.log(latent.recount(part[hits], rng))
     if found is not None and len(hits):
         found.add(Sample(image.x, image.x_prime, part, logs).take(hits))
-    return logs, 2e-3 + checked.seconds + draws * draw_seconds(latent)
+    return logs, priced(calls=200) + checked.seconds + draws * draw_seconds(latent)

@@ -5,7 +5,7 @@ import numpy as np
 import verifier
 from tests.models import chain
 from verifier.probability.distributions.law import Closeness
-from verifier.search.slopes.question import Lipschitz
+from verifier.properties.lipschitz import Lipschitz
 
 NORMS = ("inf", "2", "1")
 

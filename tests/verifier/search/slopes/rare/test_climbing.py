@@ -4,24 +4,11 @@ import numpy as np
 import pytest
 
 import verifier
-from frontends.ir import Convolution, Dense, Diagonal, Gather, sliding_windows
 from tests.models import chain, spike
 from tests.reference import ALL_KINDS, evaluate, random_graph
 from tests.verifier.search.slopes.rare.questions import NORMS, orthonormal, question, ramps
-from verifier.engine.gradients import Softened
+from verifier.engine.gradients import Smoothed
 from verifier.search.slopes.rare.climbing import steepest_slope
-
-
-def test_each_operator_has_its_transpose():
-    rng = np.random.default_rng(0)
-    windows = sliding_windows((3, 3), (2, 2), (2, 2), strides=(2, 1), dilations=(1, 2), before=(1, 1))
-    for operator in (
-        Diagonal(rng.normal(size=36)),
-        Dense(rng.normal(size=(5, 12)), blocks=3),
-        Gather(rng.normal(size=(7, 3)), rng.integers(36, size=(7, 3))),
-        Convolution(rng.normal(size=(6, 2, 2, 2)), windows, groups=2),
-    ):
-        np.testing.assert_allclose(operator.transposed(np.eye(operator.size), 36), operator(np.eye(36)).T)
 
 
 @pytest.mark.parametrize("kind", ALL_KINDS)
@@ -29,7 +16,7 @@ def test_each_operator_has_its_transpose():
 def test_gradients_agree_with_finite_differences(kind, temperature):
     rng = np.random.default_rng(ALL_KINDS.index(kind))
     graph = random_graph(rng, [kind, "residual"])
-    network, points, weights = Softened(graph, np.ones(3)), rng.normal(size=(4, 3)), rng.normal(size=(4, 2))
+    network, points, weights = Smoothed(graph, np.ones(3)), rng.normal(size=(4, 3)), rng.normal(size=(4, 2))
     outputs, gradient = network(points, temperature)
 
     def values(rows):

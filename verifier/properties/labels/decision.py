@@ -13,7 +13,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
 from frontends.ir import Graph
-from verifier.search.targets import monotone
+from verifier.properties import monotone
 from verifier.search.targets.clauses import Clause, Row
 from verifier.search.targets.reading import UNKNOWN
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
-from verifier.engine.gradients import Softened, aligned
-from verifier.search.targets.questions import Goal
+from verifier.costs import priced
+from verifier.engine.gradients import Smoothed, aligned
+from verifier.search.targets.question import Goal
 from verifier.search.targets.state import ReachState
 
 _SCHEDULES = ((16, 0.0), (48, 0.3), (48, 0.0), (128, 0.05))  # moves, and the first temperature
@@ -45,7 +46,7 @@ class _Descent:
         self._state, self._box, self._goal, self._rng = state, box, goal, rng
         self._centre, self._reach = box.centred()
         with np.errstate(all="ignore"):
-            self._network = Softened(goal.target.after(state.question.graph), self._reach / 2)
+            self._network = Smoothed(goal.target.after(state.question.graph), self._reach / 2)
 
     def run(self, part: int, turn: int) -> Iterator[float]:
         network, target = self._network, self._goal.target
@@ -70,7 +71,7 @@ class _Descent:
                 slopes = np.nan_to_num(gradient(weights) * self._reach, posinf=0, neginf=0)
                 heading = (heading + aligned(slopes, "2")) / 2
                 points = self._moved(points, heading, strides * 0.02 ** (move / moves))
-            yield 1e-4 + network.seconds(len(points))
+            yield priced(calls=10) + network.seconds(len(points))
         if least < 1e-9:
             yield self._state.try_point(best, part)
 
@@ -90,7 +91,7 @@ class _Descent:
         ranked = np.argsort(excess.min(axis=1), kind="stable") if turn < 2 else rng.permutation(len(some))
         chosen, order = np.resize(ranked, runners), np.argsort(excess, axis=1, kind="stable")
         starts = order[chosen, np.arange(runners) // len(some) % crowd]
-        return points[starts], some[chosen], network.seconds(crowd) + 2e-8 * excess.size
+        return points[starts], some[chosen], network.seconds(crowd) + priced(entries=20 * excess.size)
 
     def _moved(self, points: Array, heading: Array, strides: Array) -> Array:
         ball = self._goal.ball

@@ -4,6 +4,7 @@ import numpy as np
 
 from frontends.ir import Array
 from frontends.layers import Traced
+from verifier.costs import priced
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.space import Space
 from verifier.coverage.subset import cover
@@ -12,7 +13,7 @@ from verifier.coverage.tables import Tables
 _TRIAL_POINTS, _COMPARED_POINTS = 1024, 64
 
 
-class Ledger:
+class Statuses:
     """Each missing combination is in one of `open`, `ruled_out`, `witnessed` and `ties`."""
 
     def __init__(self, neurons: Neurons, seen: Tables, space: Space) -> None:
@@ -56,7 +57,11 @@ class Ledger:
         reading = self._neurons.read(space.units.to_model(points))
         points, states = points[reading.finite], self._neurons.states(reading)[reading.finite]
         entries = sum(channels.size for channels in self._neurons.channels)
-        self.spent += 1e-3 + 2e-8 * wiring.cells + len(points) * (1e-8 * entries + 5e-11 * wiring.cells)
+        self.spent += priced(
+            calls=100,
+            entries=20 * wiring.cells + 10 * len(points) * entries,
+            multiply_adds=len(points) * wiring.cells,
+        )
         if new := Tables.of(wiring, states) & (self.open | self.ruled_out | self.ties):
             kept = cover(states, new)
             self.points, self._states = (

@@ -9,9 +9,15 @@ PRICES = {
     "calls": 1e-5,  # an array operation on small arrays, with the Python around it
     "entries": 1e-9,  # one pass over one entry of an array
     "multiply_adds": 6e-11,  # in a matrix product
+    "generator_entries": 2e-8,  # all the passes that one node makes over one coefficient of a zonotope
+    "half_space_entries": 1e-7,  # clipping a box by a half-space, for one coefficient
+    "volumes": 5e-7,  # bounding the share of a box that a half-space cuts off
+    "records": 1e-7,  # copying the record of one cell
+    "random_numbers": 2e-8,  # a uniform one. Each law counts its draws in these.
     # Compiled kernels
     "program_multiply_adds": 5e-11,  # evaluating a network in float64
     "program_entries": 3e-10,
+    "program_random_numbers": 3e-9,
     "screen_multiply_adds": 2e-11,  # evaluating it in float32, sixteen pairs side by side
     "screen_folds": 1.5e-10,  # a multiply-add in folding away the stable ReLUs of a box, for that
     "screen_terms": 3e-10,
@@ -20,6 +26,7 @@ PRICES = {
     "boxes": 2e-6,  # handing one box to a kernel
     # Exact arithmetic
     "rational_multiply_adds": 3e-7,
+    "exact_program_entries": 8e-7,  # of an exact linear program, weighted by the length of its numbers
     "linear_programs": 3e-3,  # setting one up for HiGHS
     "linear_program_entries": 3e-7,
     "solver_starts": 0.02,  # a new context of z3
@@ -27,10 +34,11 @@ PRICES = {
     "solver_terms": 5e-5,
     "solver_steps": 5e-6,  # of z3's own counter, on short numbers
     # onnxruntime
-    "runtime_calls": 0.0,
-    "runtime_nodes": 0.0,
-    "runtime_multiply_adds": 0.0,
-    "runtime_entries": 0.0,
+    "runtime_calls": 4e-6,
+    "runtime_nodes": 2.5e-7,
+    "runtime_rows": 1e-7,
+    "runtime_multiply_adds": 3e-11,
+    "runtime_entries": 4e-10,
     # Python
     "imports": 0.2,  # of SciPy
 }

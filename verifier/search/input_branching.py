@@ -1,30 +1,30 @@
-"""Tries to prove that nothing violates, by covering the question's roots with closed boxes that are each safe.
+"""Branch and bound on inputs, to prove that nothing violates: it covers each root with boxes that are all safe.
 
-For slopes, the segment of a pair stays in the support's box, and each stretch of it lies in one box of the cover.
-So the boxes need no widening and delta plays no part. Only a whole cover proves anything.
+For a bound on the slope, the segment of a pair stays in the support's box, and each stretch of it lies in one box of
+the cover. So the boxes need no widening and delta plays no part. Only a whole cover proves anything.
 """
 
-from collections.abc import Iterator
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import Array
+from verifier.costs import priced
+from verifier.engine.branch_and_bound import DepthFirst
 from verifier.engine.input_splits import MOST_COORDINATES, NO_AXIS, box_of, box_records
-from verifier.search.bounder import Assess, Finding, Pace
+from verifier.search.bounder import Finding, InputSearch, Summary
 from verifier.search.state import SLICE_SECONDS, State
 from verifier.search.strategies import LEADING, Sampling
-from verifier.search.witness import Candidate
 
 _FEW = 10  # undecided neurons, at which a block is as easy as it needs to be
-_MOST_UNDECIDED = 64
+_MOST_UNSTABLE = 64
 _DEEPEST = 48
 _NEW = -1  # in place of a block, for a box that is to start one
 
 
-class Cover:
+class InputBranching:
     """Splits depth first, which keeps few boxes in memory.
 
     Splitting never ends along a tie, or where two neurons share a hyperplane. So each box remembers its *block*:
@@ -34,47 +34,45 @@ class Cover:
 
     def __init__(self, state: State, sampling: Sampling) -> None:
         self._state, self._sampling = state, sampling
-        self._spent, self._pace = 0.0, Pace(state.bounder.box_seconds)
-        self._stack: list[Array] | None = None
+        self._spent = 0.0
         self._blocks = 0
         self._settled: dict[int, Finding] = {}
         self._budget = 1.0
         self._gave_up = False
 
     def share(self) -> float:
-        if self._state.cover_failed or self._gave_up:
+        if self._state.proof_failed or self._gave_up:
             return 0.0
         if self._state.question.eps == 0:
             return LEADING
         return 2.0 if self._sampling.leaves_room(self._spent) else self._sampling.background(self._spent) / 2
 
     def step(self) -> float:
-        state = self._state
-        before = state.spent
-        if self._stack is None:
-            self._stack = [self._roots()]
-        count = int(np.clip(SLICE_SECONDS / self._pace.box_seconds, 1, 4096))
+        state, frontier = self._state, self._frontier
+        before, probing = state.spent, 0.0
+        count = int(np.clip(SLICE_SECONDS / self._search.box_seconds, 1, 4096))
         room = MOST_COORDINATES // 8 // len(state.question.units)  # the stack keeps as many at each depth
         count = max(count, min(int(count * state.stride(self._spent)), room))
-        records = self._current(np.concatenate(list(self._pop(count))))
-        probing = 0.0
-        if stubborn := self._stubborn(records, count):
-            self._settle(records[stubborn[0]])
-            self._stack.append(records)
-        elif len(records):
-            found = state.bounder.map(partial(_still_open, state), records, self._pace)
-            unsafe, candidates = zip(*found, strict=True)
-            records = np.concatenate(unsafe)
-            records = records[np.argsort(records["urgency"], kind="stable")]
-            self._start_blocks(records, records["block"] == _NEW)
-            self._stack += [records] if len(records) else []
-            probing = state.follow([each for some in candidates for each in some])
-            probing += self._probe(records, (state.spent - before) / 64)
-        if not self._stack:
+        if frontier:
+            frontier.replace(records := self._current(frontier.select(count)))
+            if stubborn := self._stubborn(records, count):
+                self._settle(records[stubborn[0]])
+            elif len(records):
+                children, candidates = self._search.step(len(records))
+                probing = state.follow(candidates) + self._probe(children, (state.spent - before) / 64)
+        if not frontier:
             state.partition.clear()
-        cost = 1e-3 + state.spent - before + probing
+        cost = priced(calls=100) + state.spent - before + probing
         self._spent += cost
         return cost
+
+    @cached_property
+    def _frontier(self) -> DepthFirst:
+        return DepthFirst(self._roots(), lambda records: records["urgency"])
+
+    @cached_property
+    def _search(self) -> InputSearch:
+        return self._state.input_search(self._frontier, _still_open)
 
     def _roots(self) -> Array:
         roots = self._state.question.roots(by_rows=self._state.partition.fits_memory)
@@ -83,18 +81,10 @@ class Cover:
             "block": int,
             "block_lower": side,
             "block_upper": side,
-            "block_undecided": int,
+            "block_unstable": int,
             "depth": int,
         }
         return box_records(roots.box, roots.part, urgency=float, **block)
-
-    def _pop(self, count: int) -> Iterator[Array]:
-        while count and self._stack:
-            top = self._stack.pop()
-            if len(top) > count:
-                self._stack.append(top[:-count])
-            yield top[-count:]
-            count -= len(top[-count:])
 
     def _current(self, records: Array) -> Array:
         """Without the boxes that are proved safe. Those of a block that was too hard start their own."""
@@ -102,13 +92,13 @@ class Cover:
         safe, hard = (
             [b for b, f in findings.items() if f is wanted] for wanted in (Finding.SAFE, Finding.UNKNOWN)
         )
-        self._start_blocks(records, np.isin(records["block"], hard))
+        self._start_blocks(records, np.isin(records["block"], [_NEW, *hard]))
         return records[
             ~np.isin(records["block"], safe) & ~np.isin(records["part"], list(self._state.cleared))
         ]
 
     def _start_blocks(self, records: Array, chosen: Array) -> None:
-        for name in ("lower", "upper", "undecided"):
+        for name in ("lower", "upper", "unstable"):
             records[f"block_{name}"][chosen] = records[name][chosen]
         records["block"][chosen] = self._blocks + 1 + np.arange(chosen.sum())
         records["depth"][chosen] = 0
@@ -119,10 +109,10 @@ class Cover:
         due = records["axis"] == NO_AXIS
         if (exact := self._state.exact) is not None:
             _, block, members = np.unique(records["block"], return_inverse=True, return_counts=True)
-            price = min(exact.folding_seconds(_FEW) / self._pace.box_seconds, max(count / 2, 16))
+            price = min(exact.folding_seconds(_FEW) / self._search.box_seconds, max(count / 2, 16))
             costly = (members[block] >= price) | (records["depth"] >= _DEEPEST)
-            due |= costly & (records["block_undecided"] <= _MOST_UNDECIDED)
-        places: list[int] = np.flatnonzero(due & records["assessed"]).tolist()
+            due |= costly & (records["block_unstable"] <= _MOST_UNSTABLE)
+        places: list[int] = np.flatnonzero(due & records["bounded"]).tolist()
         return places
 
     def _settle(self, record: Array) -> None:
@@ -134,7 +124,7 @@ class Cover:
             self._budget *= 1.5
         self._settled[int(record["block"])] = finding
         hopeless = exact is None or self._budget > 100
-        self._state.cover_abandoned |= finding is Finding.UNSAFE
+        self._state.proof_abandoned |= finding is Finding.UNSAFE
         self._gave_up = finding is Finding.UNKNOWN and hopeless
 
     def _probe(self, records: Array, seconds: float) -> float:
@@ -142,17 +132,16 @@ class Cover:
         return 0.0
 
 
-def _still_open(state: State, parents: Array, assess: Assess) -> tuple[Array, list[Candidate]]:
-    """The next boxes that are not shown to be safe. It runs on any thread or machine."""
-    records = state.splitter.children(parents)
-    found = assess(box_of(records), records["part"])
+def _still_open(state: State, records: Array) -> tuple[Array, Summary]:
+    """The boxes that are not shown to be safe, each cut down to its suspect part."""
+    found = state.bounder(box_of(records), records["part"])
     narrow = box_of(records).meet(found.suspect)
     records["lower"], records["upper"] = narrow.lower, narrow.upper
-    axes = state.splitter.axes(narrow, found.blame, np.array(True))
-    easier = (records["block_undecided"] > _FEW) & (found.undecided < records["block_undecided"])
-    records["block"][easier | ~records["assessed"]] = _NEW
-    records["axis"] = np.where(found.undecided > 0, axes, NO_AXIS)
-    records["undecided"], records["assessed"] = found.undecided, True
+    axes = state.splitter.axes(narrow, found.influence, np.array(True))
+    easier = (records["block_unstable"] > _FEW) & (found.unstable < records["block_unstable"])
+    records["block"][easier | (records["block"] == 0)] = _NEW
+    records["axis"] = np.where(found.unstable > 0, axes, NO_AXIS)
+    records["unstable"] = found.unstable
     records["depth"] += 1
     records["urgency"] = 0 if found.urgency is None else found.urgency
-    return records[~found.safe], found.candidates_in(records["part"])
+    return records[~found.safe], found.summary(records["part"])

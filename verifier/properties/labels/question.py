@@ -1,10 +1,9 @@
-"""The questions that come down to whether a box of inputs reaches a target."""
+"""The question whether close inputs get different labels."""
 
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,114 +11,20 @@ from domains.ball import Ball
 from domains.interval import Interval
 from domains.rounding import Array, up
 from frontends.ir import Graph
+from verifier.costs import priced
 from verifier.probability.distributions.law import Cells
-from verifier.search.question import WHOLE, Question
-from verifier.search.targets.clauses import Clause
-from verifier.search.targets.decision import Decision
-from verifier.search.targets.monotone import moved_back
-from verifier.search.targets.reading import UNKNOWN, Reader, Readings
+from verifier.properties.labels.checks import FileLabelCheck, LabelCheck
+from verifier.properties.labels.decision import Decision
+from verifier.properties.labels.witnesses import LabelWitnesses
+from verifier.search.question import WHOLE
+from verifier.search.targets.methods import start
+from verifier.search.targets.question import Goal, Reach
+from verifier.search.targets.reading import UNKNOWN, Readings
 from verifier.search.targets.target import Target
+from verifier.search.violation_check import ViolationCheck
 
 _KEPT_TARGETS = 32
 _TIE = 2.0**-9  # scores within this share of each other may round to another order, even in float16
-
-
-class Goal(NamedTuple):
-    """What a root must not reach."""
-
-    target: Target
-    clauses: Array
-    ball: Ball | None = None
-    """If only the inputs in it count."""
-
-
-@dataclass(frozen=True, eq=False)
-class Reach(Question):
-    @cached_property
-    def reader(self) -> Reader:
-        return Reader(self)
-
-    @abstractmethod
-    def goal(self, part: int) -> Goal | None:
-        """For the root of this part. None if rounding hides what it is."""
-
-    @abstractmethod
-    def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        """Targets, each with the places of boxes that are safe if they miss it. Some boxes may get none."""
-
-    def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
-        """The boxes that are safe whatever the network does."""
-        return np.zeros(len(boxes), bool)
-
-
-@dataclass(frozen=True, eq=False)
-class Unsafe(Reach):
-    """An input violates if it and its outputs lie in the target. The law is one of single inputs."""
-
-    clauses: Sequence[Clause]
-
-    noun: ClassVar[str] = "input"
-    easier: ClassVar[str] = "a smaller region"
-    clear_of_ties: ClassVar[str] = (
-        "Moving the bounds on the outputs a little would take those inputs clear of rounding."
-    )
-
-    @cached_property
-    def graph(self) -> Graph | None:
-        return self._moved_back[0]
-
-    @cached_property
-    def stated(self) -> Target:
-        """On the outputs of the network."""
-        return self._target(self.clauses)
-
-    @cached_property
-    def target(self) -> Target:
-        """On the outputs of `graph`."""
-        clauses = self._moved_back[1]
-        return self.stated if clauses is self.clauses else self._target(clauses)
-
-    @property
-    def dimension(self) -> int:
-        boxes = self.target.members.meet(self.law.support)
-        return int((boxes.lower < boxes.upper).sum(axis=1).max())
-
-    def roots(self, *, by_rows: bool) -> Cells:
-        boxes = self.target.boxes if self.exhaustive else self.target.boxes.meet(self.law.support)
-        groups = np.flatnonzero((boxes.lower <= boxes.upper).all(axis=1))
-        return Cells(boxes[groups], groups)
-
-    def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Each stays in the first box that holds it."""
-        members = self.stated.members
-        first = np.array([members.contains(point).all(axis=1).argmax() for point in x], int)
-        box = members[first].meet(self.law.support)
-        points = self.network._runtime.rounded(x, (box.lower, box.upper))
-        return points, points
-
-    def goal(self, part: int) -> Goal:
-        return Goal(self.target, np.flatnonzero(self.target.group == part))
-
-    def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        yield self.target, np.arange(len(boxes))
-
-    def culprits(self, x: Array, x_prime: Array) -> Array:
-        """The row that is nearest to failing, of the clause that holds best."""
-        target, outputs = self.target, self.evaluate(x)
-        places, clauses = target.meeting(Interval.point(x), target.members)
-        excess = target.excess(target.scores(x, outputs), clauses, places)
-        order, sides = np.argsort(-excess.max(axis=1), kind="stable"), np.zeros(len(x), int)
-        sides[places[order]] = target.sides[clauses, excess.argmax(axis=1)][order]
-        return target.output_weights(sides)
-
-    @cached_property
-    def _moved_back(self) -> tuple[Graph | None, Sequence[Clause]]:
-        graph = self.whole_graph
-        return (None, self.clauses) if graph is None else moved_back(graph, self.clauses)
-
-    def _target(self, clauses: Sequence[Clause]) -> Target:
-        network = self.network
-        return Target(clauses, network.input_size, network.output_size, generous=not self.exhaustive)
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +37,12 @@ class Labels(Reach):
     clear_of_ties: ClassVar[str] = (
         "The outputs of those pairs are tied, or too nearly so for any arithmetic at hand."
     )
+
+    start = start
+
+    def checks(self) -> tuple[ViolationCheck, LabelWitnesses]:
+        check = FileLabelCheck(self) if self.graph is None else LabelCheck(self)
+        return check, LabelWitnesses(self, check)
 
     def __getstate__(self) -> dict[str, Any]:
         """All boxes of a cover must keep the same label, so no copy may choose a reference of its own."""
@@ -158,7 +69,7 @@ class Labels(Reach):
         labels = np.where(
             np.isfinite(run).all(axis=1), self.file_labels(Interval.point(np.nan_to_num(run))), UNKNOWN
         )
-        return Readings(labels, run[:, : self.stated.outputs], len(points) * runtime.row_seconds)
+        return Readings(labels, run[:, : self.stated.outputs], len(points) * priced(**runtime.work_alone))
 
     def file_labels(self, run: Interval) -> Array:
         """From bounds on what a run of the file gives, which ends in its own label if it has one."""
@@ -224,7 +135,7 @@ class Labels(Reach):
             return np.zeros((0, 2), int)
         return np.column_stack([self.read(end, quick=True).values for end in (x, x_prime)])
 
-    def culprits(self, x: Array, x_prime: Array) -> Array:
+    def violation_weights(self, x: Array, x_prime: Array) -> Array:
         """The output of the new label, less that of the old."""
         first, second = self.labels(x, x_prime).T
         if self.decision.outputs == 1:

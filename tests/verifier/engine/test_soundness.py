@@ -1,0 +1,343 @@
+"""Every domain, number type and back end holds the truth, with no slack, on random graphs of every kind of node.
+
+A row of TABLE analyses a graph on some boxes, and returns a function that asserts its claims about two points of one
+box. The truth comes from the reference evaluator, in 400-bit floats.
+"""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import cache, partial
+from typing import NamedTuple
+
+import array_api_strict
+import numpy as np
+import pytest
+
+from domains.ball import Ball
+from domains.exact import identity, rational
+from domains.interval import Interval
+from domains.linear_programs import PPLSolver, SimplexSolver
+from domains.polyhedron import Polyhedron, Row
+from domains.powerset import Powerset
+from domains.zonotope import Zonotope
+from frontends.ir import Hinge
+from frontends.ir.arrays import to_numpy
+from frontends.ir.rectify import rectified, with_relus
+from tests.reference import (
+    ALL_KINDS,
+    PIECEWISE_LINEAR,
+    assert_encloses,
+    evaluate,
+    length,
+    mp,
+    points_in,
+    precise,
+    random_graph,
+)
+from verifier.checker import boxes as checker_boxes
+from verifier.checker import points as checker_points
+from verifier.checker.graphs import without_maxima
+from verifier.checker.properties import near
+from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.inputs import BallsInBoxes, Boxes
+from verifier.engine.crown.output_bounds import output_bounds
+from verifier.engine.crown.relaxation import Splits
+from verifier.engine.evaluation import Evaluator
+from verifier.engine.exact.preimage import preimage
+from verifier.engine.exact.rational import RationalGraph
+from verifier.engine.ibp import VALUES, enclose
+from verifier.engine.kernels.assembly import assembled_steps
+from verifier.engine.kernels.bounds import Kernel
+from verifier.engine.kernels.lanes import LANES
+from verifier.engine.kernels.lowering import lowered
+from verifier.engine.kernels.screen import GRID, Screen
+from verifier.engine.kernels.values import ValueKernel
+from verifier.engine.rounding_errors import with_error
+from verifier.engine.zonotopes import Twin, propagate
+
+RATIONAL = (*PIECEWISE_LINEAR, "convolution")
+LAYERED = (*PIECEWISE_LINEAR, "root")
+
+
+def step_of(x, x_prime, scales):
+    return (precise(x_prime) - precise(x)) / precise(scales)
+
+
+def steps(rng):
+    return rng.uniform(0.5, 2, 3), str(rng.choice(["inf", "2", "1"]))
+
+
+def as_precise(rationals):
+    return np.array([mp.mpf(int(each.numerator)) / int(each.denominator) for each in rationals])
+
+
+def evaluation(graph, boxes, rng, truth, *, compiled=False):
+    evaluator = Evaluator(graph, boxes[1])  # the points of the other boxes lie outside this support
+    if compiled:
+        assert assembled_steps(graph)
+        evaluator.compile()
+
+    def claim(box, x, x_prime):
+        rows = np.array([x, x_prime])
+        assert np.isfinite(error := evaluator.error(rows)[0]).all()
+        assert (abs(precise(evaluator(rows)[1]) - truth(x_prime)) <= precise(error)).all()
+
+    return claim
+
+
+def running_error(graph, boxes, rng, truth):
+    def claim(box, x, x_prime):
+        outputs, error = with_error(graph, np.array([x, x_prime]))
+        assert error.max() < 1e-2
+        assert (abs(precise(outputs[0]) - truth(x)) <= precise(error[0])).all()
+
+    return claim
+
+
+def rationals(graph, boxes, rng, truth):
+    exact = RationalGraph.of(rectified(graph))
+
+    def claim(box, x, x_prime):
+        assert max(abs(as_precise(exact(rational(x[None]))[0]) - truth(x))) < 1e-90
+
+    return claim
+
+
+def screen(graph, boxes, rng, truth):
+    """A pair is suspect at any k below its exact ratio. The screen makes its own pairs, from dyadic numbers."""
+    layers = lowered(rectified(graph))
+
+    def claim(box, x, x_prime):
+        centre, half = np.round(x * 64)[None] / 64, 2.0 ** -rng.integers(0, 20, (1, 3))
+        reach, integers = np.full(3, 2.0 ** -rng.integers(3, 24)), rng.integers(-GRID, GRID, (1, 3, 2, LANES))
+        a, b = (integers[0, :, :, 0] + rng.integers(2, size=(3, 2))).T / GRID
+        x, x_prime = (centre[0] + a * half[0] + sign * b * reach for sign in (-1, 1))
+        k = np.nextafter(
+            float(length(truth(x_prime) - truth(x), "inf") / length(step_of(x, x_prime, 1), "inf")), 0
+        )
+        if k:
+            suspect = Screen(layers, reach, 2 * k * reach)(
+                centre, half, np.ones(1, int), integers.astype(np.int16)
+            )
+            assert suspect[0][0, 0]
+
+    return claim
+
+
+def intervals(graph, boxes, rng, truth):
+    found = enclose(graph, boxes)
+    return lambda box, x, x_prime: assert_encloses(found[box], truth(x))
+
+
+def zonotopes(graph, boxes, rng, truth, *, cap):
+    scales, norm = steps(rng)
+    twin = propagate(
+        graph, Twin(Zonotope.of_box(boxes, cap), Zonotope.of_ball(scales, norm, len(boxes), cap))
+    )
+    matrix, radius = twin.difference.split()
+
+    def claim(box, x, x_prime):
+        assert_encloses(twin.value.bounds[box], truth(x))
+        if size := length(step := step_of(x, x_prime, scales), norm):
+            change = (truth(x_prime) - truth(x)) / size
+            assert_encloses(twin.difference.bounds[box], change)
+            linear = precise(twin.difference.centre[box]) + (
+                precise(matrix[box]) @ step / size if matrix.size else 0
+            )
+            assert not (abs(change - linear) > precise(radius[box])).any()
+
+    return claim
+
+
+def compiled_zonotopes(graph, boxes, rng, truth):
+    scales, norm = steps(rng)
+    found, *_ = Kernel(lowered(rectified(graph)), scales, norm)(*boxes.centred())
+    assert np.isfinite(found.radius).all()
+
+    def claim(box, x, x_prime):
+        stray = truth(x_prime) - truth(x) - precise(found.matrix[box]) @ (step := step_of(x, x_prime, scales))
+        assert (abs(stray) <= precise(found.radius[box]) * length(step, norm)).all()
+
+    return claim
+
+
+def above_linear_bounds(found, boxes, truth):
+    bounded = np.isfinite(boxes.magnitude).all(axis=1)
+    assert np.isfinite(found.constant[bounded]).all()
+
+    def claim(box, x, x_prime):
+        sides = np.concatenate([truth(x), -truth(x)])
+        assert (sides >= precise(found.least[box])).all()
+        if bounded[box]:
+            centre, reach = boxes[box].centred()
+            assert (
+                sides >= precise(found.constant[box]) + precise(found.slopes[box]) @ step_of(centre, x, reach)
+            ).all()
+
+    return claim
+
+
+def built(graph, inputs, **options):
+    crown = Crown(with_relus(graph), inputs, **options)
+    assert sum(crown.build()) > 0
+    return crown
+
+
+def crown(graph, boxes, rng, truth, **options):
+    return above_linear_bounds(output_bounds(built(graph, Boxes(boxes), **options)), boxes, truth)
+
+
+def compiled_crown(graph, boxes, rng, truth):
+    return above_linear_bounds(ValueKernel(lowered(rectified(graph)), 3)(*boxes.centred())[0], boxes, truth)
+
+
+def alpha_beta_crown(graph, boxes, rng, truth, *, norm=None, xp=np):
+    """Any alpha and beta give a bound at the points whose signs agree with the splits."""
+
+    @cache
+    def analysis(box):
+        ball = None if norm is None else Ball(*boxes[box].centred(), norm)
+        return ball, built(
+            graph, Boxes(boxes[[box]]) if ball is None else BallsInBoxes(ball, boxes[[box]]), xp=xp
+        )
+
+    def claim(box, x, x_prime):
+        ball, found = analysis(box)
+        x = x if ball is None else ball.pulled_in(x[None])[0]
+        relus = [step for step in found.graph.steps if isinstance(step.node, Hinge)]
+        arguments = (
+            evaluate(found.graph.up_to(s.sources[0]), x)[found.relaxations[s.node].relaxed] for s in relus
+        )
+        signs = np.array([1.0 if each > 0 else -1.0 for some in arguments for each in some])
+        objectives, shape = rng.normal(size=(6, graph.output_size)), (6, found.unstable_count)
+        signs = signs * (rng.random(shape) < np.linspace(0, 1, 6)[:, None])
+        splits = Splits(
+            *map(xp.asarray, (signs, rng.random(shape), rng.exponential(size=shape) * rng.integers(2)))
+        )
+        for choice in (splits, None):
+            least = to_numpy(found.lower_bounds(objectives, np.zeros(6, int), choice).least)
+            assert np.isfinite(least).all()
+            assert (precise(least) <= precise(objectives) @ truth(x)).all()
+
+    return claim
+
+
+def polyhedra(graph, boxes, rng, truth, *, solver, cap):
+    """The preimage of the outputs above a level holds exactly the inputs that get there, or if capped, more."""
+    exact = RationalGraph.of(rectified(graph))
+
+    def claim(box, x, x_prime):
+        ranges = list(exact.graph.values(boxes[[box]], VALUES))
+        network = exact.folded(
+            boxes[box], {s.node: ranges[s.sources[0]][0] for s in exact.graph.steps}, lambda: None
+        )
+        if len(network.cases) <= 5:
+            heights = exact(rational(np.array([x, x_prime])))[:, 0]
+            form = network.outputs[0] - max(heights) * identity(network.outputs.shape[1])[0]
+            target = Powerset((Polyhedron.of(len(form) - 1, [Row.of(form)]),))
+            with closing(solver()) as solving:
+                found = preimage(network, target, Polyhedron.of_box(boxes[box]), solving, cap=cap)
+            for point, height in zip((x, x_prime), heights, strict=True):
+                held = any(piece.contains(rational(point)) for piece in found)
+                assert held == (height == max(heights)) or (held and not found.exact)
+
+    return claim
+
+
+def checker_evaluation(graph, boxes, rng, truth):
+    def claim(box, x, x_prime):
+        found = checker_points.evaluate(without_maxima(graph), near(x[None]))
+        assert_encloses(Interval(found.lower[0], found.upper[0]), truth(x))
+
+    return claim
+
+
+def checker_bounds(graph, boxes, rng, truth):
+    scales, norm = steps(rng)
+    with np.errstate(all="ignore"):
+        analysis = checker_boxes.Boxes(boxes.lower, boxes.upper, scales, norm)
+        forms = analysis.run(without_maxima(graph))
+        (lower, upper, _), (matrix, radius) = analysis.range(forms), analysis.changes(forms)
+
+    def claim(box, x, x_prime):
+        assert_encloses(Interval(lower[box], upper[box]), truth(x))
+        stray = truth(x_prime) - truth(x) - (step := step_of(x, x_prime, scales)) @ precise(matrix[box])
+        assert (abs(stray) <= precise(radius[box]) * length(step, norm)).all()
+
+    return claim
+
+
+class Analysis(NamedTuple):
+    domain: str
+    numbers: str
+    back_end: str
+    run: Callable
+    kinds: tuple = ALL_KINDS
+    """The kinds of layer that it takes."""
+    unbounded: bool = False
+    """Whether it takes boxes with infinite sides."""
+
+
+STRICT = {"xp": array_api_strict}
+TABLE = [
+    Analysis("points", "float64", "numpy", evaluation, unbounded=True),
+    Analysis("points", "float64", "numba", partial(evaluation, compiled=True), (*RATIONAL, "root"), True),
+    Analysis("points", "float64 with running errors", "numpy", running_error),
+    Analysis("points", "float64 with running errors", "checker", checker_evaluation),
+    Analysis("points", "rational", "gmpy2", rationals, RATIONAL),
+    Analysis("pairs", "float32", "numba", screen, LAYERED),
+    Analysis("intervals", "float64", "numpy", intervals, unbounded=True),
+    Analysis("zonotopes", "float64", "numpy", partial(zonotopes, cap=100), unbounded=True),
+    Analysis("zonotopes of 5 symbols", "float64", "numpy", partial(zonotopes, cap=5), unbounded=True),
+    Analysis("zonotopes of no symbol", "float64", "numpy", partial(zonotopes, cap=0), unbounded=True),
+    Analysis("zonotopes", "float64", "numba", compiled_zonotopes, LAYERED),
+    Analysis("crown", "float64", "numpy", crown, unbounded=True),
+    Analysis("crown in little memory", "float64", "numpy", partial(crown, memory=1)),
+    Analysis("crown", "float64", "array api", partial(crown, **STRICT)),
+    Analysis("crown", "float64", "numba", compiled_crown, LAYERED),
+    Analysis("crown", "float64", "checker", checker_bounds),
+    Analysis("alpha,beta-crown", "float64", "numpy", alpha_beta_crown),
+    Analysis("alpha,beta-crown", "float64", "array api", partial(alpha_beta_crown, **STRICT)),
+    Analysis("alpha,beta-crown on 2-balls", "float64", "numpy", partial(alpha_beta_crown, norm="2")),
+    Analysis(
+        "alpha,beta-crown on 1-balls", "float64", "array api", partial(alpha_beta_crown, norm="1", **STRICT)
+    ),
+    Analysis(
+        "powersets of polyhedra",
+        "rational",
+        "simplex",
+        partial(polyhedra, solver=SimplexSolver, cap=64),
+        RATIONAL,
+    ),
+    Analysis("polyhedra", "rational", "simplex", partial(polyhedra, solver=SimplexSolver, cap=1), RATIONAL),
+    Analysis(
+        "powersets of polyhedra", "rational", "ppl", partial(polyhedra, solver=PPLSolver, cap=64), RATIONAL
+    ),
+]
+
+
+def cases():
+    """The quick tests take each row with one graph of two layers for each kind."""
+    for row in TABLE:
+        for seed in range(6):
+            marks = [pytest.mark.slow] * (seed != 1) + [pytest.mark.ppl] * (row.back_end == "ppl")
+            yield pytest.param(row, seed, marks=marks, id="-".join([*row[:3], str(seed)]))
+
+
+@pytest.mark.parametrize(("row", "seed"), list(cases()))
+def test_an_analysis_holds_the_truth(row, seed):
+    for kind in row.kinds:
+        rng = np.random.default_rng([seed, ALL_KINDS.index(kind)])
+        graph = random_graph(rng, rng.permutation([kind, *rng.choice(row.kinds, seed % 3)]))
+        centres, reaches = (
+            rng.normal(size=(5, 3)),
+            np.array([[1e-12], [1e-3], [0.3], [3], [1]]) * rng.random((5, 3)),
+        )
+        lower, upper = centres - reaches, centres + reaches
+        lower[-1, 0], upper[-1, 1] = -np.inf, np.inf
+        boxes = Interval(lower, upper)[: 4 + row.unbounded]
+        truths = cache(lambda point, graph=graph: evaluate(graph, np.array(point)))
+        claim = row.run(graph, boxes, rng, lambda point, truths=truths: truths(tuple(point)))
+        for box in range(len(boxes)):
+            for x, x_prime in points_in(rng, boxes[box], 2 if seed == 1 else 6).reshape(-1, 2, 3):
+                claim(box, x, x_prime)

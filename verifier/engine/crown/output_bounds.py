@@ -1,0 +1,43 @@
+"""CROWN's linear bounds on all the outputs, in the form that the compiled kernel gives them."""
+
+import numpy as np
+
+from domains.rounding import TINY, Array, down, gamma
+from frontends.ir.arrays import to_numpy
+from verifier.engine.crown.bounds import Crown
+from verifier.engine.kernels.layers import OutputBounds
+
+
+def output_bounds(crown: Crown) -> OutputBounds:
+    """For a built analysis."""
+    boxes, size, outputs = crown.inputs.boxes, crown.graph.output_size, crown.ranges[-1]
+    count, inputs = len(boxes), crown.graph.input_size
+    least, constant = np.empty((2, count * 2 * size))
+    slopes: Array = np.empty((len(least), inputs))
+    for start in range(0, len(least), crown.forms_at_once):
+        block = slice(start, start + crown.forms_at_once)
+        box, side = np.divmod(np.arange(len(least))[block], 2 * size)
+        objectives = (side[:, None] % size == np.arange(size)) * np.where(side < size, 1.0, -1.0)[:, None]
+        found = crown.lower_bounds(objectives, box)
+        least[block], constant[block], slopes[block] = map(to_numpy, (*found[:2], found.forms.coefficients))
+    least, constant, slopes = (
+        least.reshape(count, -1),
+        constant.reshape(count, -1),
+        slopes.reshape(count, -1, inputs),
+    )
+    with np.errstate(all="ignore"):
+        centre, reach = (each[:, None] for each in boxes.centred())
+        # With x = centre + reach e, each product and sum below is rounded once.
+        error = gamma(inputs + 4) * (np.abs(slopes) * (np.abs(centre) + reach)).sum(axis=2) + inputs * TINY
+        constant = down(constant + down((slopes * centre).sum(axis=2) - error))
+        known = np.isfinite(constant)
+        constant, slopes = (
+            np.where(known, constant, -np.inf),
+            np.where(known[:, :, None], slopes * reach, 0.0),
+        )
+        gaps = -(constant + np.roll(constant, size, axis=1)).clip(max=0)
+        shares = crown.influence / crown.influence.sum(axis=1, keepdims=True)
+        influence = np.nan_to_num(gaps[:, :, None] * shares[:, None], posinf=0)
+    unstable = sum((each.nonlinear_count for each in crown.relaxations.values()), np.zeros(count, int))
+    least = np.maximum(least, np.hstack([outputs.lower, -outputs.upper]))
+    return OutputBounds(constant, slopes, least, unstable, influence)

@@ -1,0 +1,1 @@
+"""Label robustness: close inputs get the same label."""

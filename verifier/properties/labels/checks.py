@@ -1,0 +1,54 @@
+"""Decides whether pairs get different labels, in the real function and in the file as it runs."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from verifier.search.file_check import Comparison, FileCheck
+from verifier.search.targets.reading import UNKNOWN
+from verifier.search.violation_check import CheckResults, ViolationCheck
+
+if TYPE_CHECKING:
+    from verifier.properties.labels.question import Labels
+
+
+class LabelCheck(ViolationCheck):
+    def __init__(self, question: "Labels") -> None:
+        self._question, self.evaluator = question, question.reader.evaluator
+        self.pair_seconds = 2 * question.reader.point_seconds
+
+    def __call__(
+        self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False
+    ) -> CheckResults:
+        if not len(x):
+            return CheckResults.of_none()
+        first, second = self._question.read(x, y, quick=quick), self._question.read(x_prime, quick=quick)
+        known = (first.values != UNKNOWN) & (second.values != UNKNOWN)
+        violates, excess = known & (first.values != second.values), np.zeros(len(x))
+        with np.errstate(all="ignore"):
+            excess[violates] = np.minimum(
+                *(self._question.decision.margin(r.outputs[violates]) for r in (first, second))
+            )
+        seconds = first.seconds * (y is None) + second.seconds
+        return CheckResults(violates, ~known, excess, seconds)
+
+
+class FileLabelCheck(FileCheck):
+    _question: "Labels"
+
+    def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Comparison:
+        question = self._question
+        first, second = question.file_labels(y), question.file_labels(y_prime)
+        doubtful = (first == UNKNOWN) | (second == UNKNOWN)
+        violates = ~doubtful & (first != second)
+        if (
+            question.stated.kind != "own" and (y.lower != y.upper).any()
+        ):  # scores that may tip may tip the label
+            for end in (y, y_prime):
+                doubtful |= question.stated.labels(end[:, : question.stated.outputs]) == UNKNOWN
+        margins = [question.stated.margin(end.lower[:, : question.stated.outputs]) for end in (y, y_prime)]
+        # A data row cannot move, so only its partner's lead says how near the pair is to violating.
+        nearness = margins[1] if question.law.around_rows else np.minimum(*margins)
+        return Comparison(violates, doubtful, np.where(violates, np.minimum(*margins), -nearness))

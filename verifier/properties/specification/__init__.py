@@ -1,0 +1,1 @@
+"""Safety specifications, as VNN-LIB states them: no input of a region has its outputs in an unsafe set."""

@@ -1,0 +1,133 @@
+"""The question whether an input and its outputs lie in an unsafe set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from domains.interval import Interval
+from domains.rounding import Array
+from frontends.ir import Graph
+from frontends.vnnlib.points import points_in
+from verifier.probability.distributions.law import Cells
+from verifier.probability.distributions.points import Anywhere
+from verifier.probability.distributions.region import RegionPoints
+from verifier.properties.monotone import moved_back
+from verifier.properties.specification import region
+from verifier.properties.specification.checks import FileUnsafeCheck, UnsafeCheck
+from verifier.properties.specification.witnesses import UnsafeWitnesses
+from verifier.search.targets.clauses import Clause, Row
+from verifier.search.targets.methods import start
+from verifier.search.targets.question import Goal, Reach
+from verifier.search.targets.target import Target
+from verifier.search.violation_check import ViolationCheck
+
+_REGIONS = 16
+_SLACK = Fraction(1, 2**30)
+
+
+@dataclass(frozen=True, eq=False)
+class Unsafe(Reach):
+    """An input violates if it and its outputs lie in the target. The law is one of single inputs."""
+
+    clauses: Sequence[Clause]
+
+    noun: ClassVar[str] = "input"
+    easier: ClassVar[str] = "a smaller region"
+    clear_of_ties: ClassVar[str] = (
+        "Moving the bounds on the outputs a little would take those inputs clear of rounding."
+    )
+
+    reaching_violates = True
+    start = start
+
+    def checks(self) -> tuple[ViolationCheck, UnsafeWitnesses]:
+        check = FileUnsafeCheck(self) if self.graph is None else UnsafeCheck(self)
+        return check, UnsafeWitnesses(self, check)
+
+    @cached_property
+    def graph(self) -> Graph | None:
+        return self._moved_back[0]
+
+    @cached_property
+    def stated(self) -> Target:
+        """On the outputs of the network."""
+        return self._target(self.clauses)
+
+    @cached_property
+    def target(self) -> Target:
+        """On the outputs of `graph`."""
+        clauses = self._moved_back[1]
+        return self.stated if clauses is self.clauses else self._target(clauses)
+
+    @property
+    def dimension(self) -> int:
+        boxes = self.target.members.meet(self.law.support)
+        return int((boxes.lower < boxes.upper).sum(axis=1).max())
+
+    def roots(self, *, by_rows: bool) -> Cells:
+        boxes = self.target.boxes if self.exhaustive else self.target.boxes.meet(self.law.support)
+        groups = np.flatnonzero((boxes.lower <= boxes.upper).all(axis=1))
+        return Cells(boxes[groups], groups)
+
+    def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+        """Each stays in the first box that holds it."""
+        members = self.stated.members
+        first = np.array([members.contains(point).all(axis=1).argmax() for point in x], int)
+        box = members[first].meet(self.law.support)
+        points = self.network._runtime.rounded(x, (box.lower, box.upper))
+        return points, points
+
+    def goal(self, part: int) -> Goal:
+        return Goal(self.target, np.flatnonzero(self.target.group == part))
+
+    def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
+        yield self.target, np.arange(len(boxes))
+
+    def violation_weights(self, x: Array, x_prime: Array) -> Array:
+        """The row that is nearest to failing, of the clause that holds best."""
+        target, outputs = self.target, self.evaluate(x)
+        places, clauses = target.meeting(Interval.point(x), target.members)
+        excess = target.excess(target.scores(x, outputs), clauses, places)
+        order, sides = np.argsort(-excess.max(axis=1), kind="stable"), np.zeros(len(x), int)
+        sides[places[order]] = target.sides[clauses, excess.argmax(axis=1)][order]
+        return target.output_weights(sides)
+
+    def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
+        """Points of the region, unless the law's own draws fill it."""
+        law, size = self.law, len(self.units)
+        boxes, cuts = region.parts_of(self.clauses, size, self.network.output_size)
+        found = [np.zeros((0, size))]
+        if not isinstance(law, RegionPoints | Anywhere) or any(cuts):
+            boxes = boxes.meet(law.support)
+            parts = rng.permutation(np.flatnonzero((boxes.lower <= boxes.upper).all(axis=1)))[:_REGIONS]
+            found += [
+                points_in(boxes.lower[i], boxes.upper[i], cuts[i], 1 + count // len(parts), rng)
+                for i in parts
+            ]
+        return np.concatenate(found)
+
+    def loosened(self, points: Array) -> "Unsafe":
+        outputs, slack = self.network.output_size, _SLACK * Fraction(max(np.abs(points).max(), 1.0))
+
+        def wider(row: Row) -> Row:
+            if min(row.coefficients) < outputs:
+                return row
+            most = row.most + slack * sum(map(abs, row.coefficients.values()))
+            return row._replace(least=most, most=most)
+
+        return replace(
+            self, clauses=[Clause(each.box, tuple(map(wider, each.rows))) for each in self.clauses]
+        )
+
+    @cached_property
+    def _moved_back(self) -> tuple[Graph | None, Sequence[Clause]]:
+        graph = self.whole_graph
+        return (None, self.clauses) if graph is None else moved_back(graph, self.clauses)
+
+    def _target(self, clauses: Sequence[Clause]) -> Target:
+        network = self.network
+        return Target(clauses, network.input_size, network.output_size, generous=not self.exhaustive)

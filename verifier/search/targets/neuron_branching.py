@@ -1,0 +1,96 @@
+"""Proves roots safe by branch and bound on the signs of ReLUs, whose cost does not grow with the number of inputs."""
+
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from domains.rounding import Array
+from frontends.ir.rectify import with_relus
+from verifier.costs import priced
+from verifier.engine.branch_and_bound import Bound, BranchAndBound, DepthFirst
+from verifier.engine.crown.bounds import Crown
+from verifier.engine.crown.inputs import BallsInBoxes, Boxes
+from verifier.engine.crown.neuron_splits import Findings, NeuronSplits
+from verifier.search.state import SLICE_SECONDS
+from verifier.search.targets.question import Goal
+from verifier.search.targets.state import ReachState
+
+_FIRST_ROUNDS = 40  # of gradient ascent on a root, which has no parent's parameters to start from
+_TASK_SECONDS, _TASKS = 0.06, 2
+_FIRST_BUILD_SECONDS = 0.3  # for each layer: most roots are proved with rough ranges
+_MOST_BYTES = 1 << 29
+
+
+def branch_on_neurons(state: ReachState) -> Iterator[float]:
+    """Tries each open root in turn, and yields the nominal cost as it goes."""
+    assert state.question.graph is not None
+    graph = with_relus(state.question.graph)
+    for box, part, goal in state.open_roots():
+        inputs = Boxes(box[None]) if goal.ball is None else BallsInBoxes(goal.ball, box[None])
+        crown = Crown(goal.target.after(graph), inputs)
+        for seconds in (_FIRST_BUILD_SECONDS, np.inf) if np.isfinite(box.magnitude).all() else ():
+            yield from crown.build(seconds, state.workers.map)
+            if (yield from _Root(state, crown, part, goal).proved()):
+                state.clear_root(part)
+            if part in state.cleared or not crown.is_rough:
+                break
+        yield priced(calls=100)
+
+
+class _Root:
+    def __init__(self, state: ReachState, crown: Crown, part: int, goal: Goal) -> None:
+        self._state, self._crown, self._part, self._goal = state, crown, part, goal
+        self._splits = NeuronSplits(crown, goal.target, _FIRST_ROUNDS)
+        self._task_size = min(int(np.clip(_TASK_SECONDS / self._splits.seconds, 4, 128)), crown.forms_at_once)
+        self._task_seconds = self._splits.batch_seconds(self._task_size)
+        self._spent = 0.0
+
+    def proved(self) -> Generator[float, None, bool]:
+        """Whether no clause can hold. They are taken in blocks, since each keeps numbers for every unstable ReLU."""
+        clauses, size = self._goal.clauses, 1 + _MOST_BYTES // 8 // self._splits.dtype.itemsize
+        for start in range(0, len(clauses), size):
+            if not (yield from self._refuted(clauses[start : start + size])):
+                return False
+        return True
+
+    def _refuted(self, clauses: Array) -> Generator[float, None, bool]:
+        """Depth first, with the lowest bounds first."""
+        state, splits, stuck = self._state, self._splits, False
+        frontier = DepthFirst(splits.roots(clauses), lambda problems: -problems["least"])
+        search = BranchAndBound(frontier, splits.branch, splits.bound, self._spread)
+        while frontier and self._part not in state.cleared:
+            # Long steps fill the stack, and must not be the reason to give up.
+            more = (state.stride(self._spent) - 1) * SLICE_SECONDS if frontier.bytes < _MOST_BYTES / 8 else 0
+            tasks = _TASKS + int(more / self._task_seconds)
+            children, found = search.step(max(1, tasks * self._task_size // 2))
+            points, reached, leaves = (np.concatenate([each[field] for each in found]) for field in range(3))
+            state.subproblems += sum(each.bounded for each in found)
+            self._spent += (seconds := sum(each.seconds for each in found))
+            yield seconds + self._try(points, reached)
+            if self._crown.is_rough and len(children) + len(leaves):
+                return False
+            for leaf in leaves[:, None]:
+                empty, point = splits.solve(leaf)
+                stuck |= not empty
+                yield splits.leaf_seconds + (
+                    0 if empty or point is None else self._try(point[None], leaf["clause"])
+                )
+            if frontier.bytes > _MOST_BYTES:
+                return False
+        return not stuck
+
+    def _spread(self, work: Bound[Findings], parents: Array) -> Iterator[tuple[Array, Findings]]:
+        count = min(len(parents), -(-(len(parents) + parents["bounded"].sum()) // self._task_size))
+        return self._state.workers.spread(
+            "cases", work, np.array_split(parents, count), count * self._task_seconds
+        )
+
+    def _try(self, points: Array, clauses: Array) -> float:
+        """See whether the network itself reaches the clauses where its relaxation does. Returns the nominal cost."""
+        if not len(points):
+            return 0.0
+        box = self._crown.inputs.boxes
+        points = np.nan_to_num(points).clip(box.lower, box.upper)
+        excess = self._goal.target.excess(self._crown.graph(points), clauses).max(axis=1)
+        best, seconds = int(excess.argmin()), len(points) * self._crown.form_seconds
+        return seconds + (self._state.try_point(points[best], self._part) if excess[best] < 1e-9 else 0.0)
