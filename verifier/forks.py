@@ -118,4 +118,5 @@ def _cached_properties() -> Iterator[cached_property[Any]]:
     return (value for kind in classes for value in vars(kind).values() if isinstance(value, cached_property))
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_in_child)
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(before=_before_fork, after_in_parent=_release, after_in_child=_in_child)

@@ -1,8 +1,8 @@
 """Keeps compiled kernels on disk, so that each is compiled once however many processes need it."""
 
-import fcntl
 import os
 import stat
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -56,13 +56,16 @@ def _await_turn(folder: str | None) -> None:
         COMPILING.set()
         _compilations[0].callback(COMPILING.clear)
         if folder is not None:
-            with suppress(OSError):  # without the lock, two processes merely do the same work
+            # Windows has no fcntl. Without the lock, two processes merely do the same work.
+            with suppress(OSError, ImportError):
                 _compilations[0].enter_context(_locked(Path(folder, "compiling.lock")))
 
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
     """A record lock, which a forked process does not inherit, and which ends with its process."""
+    import fcntl
+
     with path.open("a") as file:
         end = time.monotonic() + _LONGEST_WAIT
         while time.monotonic() < end:
@@ -94,6 +97,8 @@ def private_folder(parent: str) -> str:
     What is in it will be run, so one of that name counts only if it is the user's own and closed to others. Anyone
     may take a name first, so there are numbered ones to fall back on. Raises OSError if there can be none.
     """
+    if sys.platform == "win32":
+        raise PermissionError("on Windows, a folder's owner and mode do not tell who can write it")
     for number in range(_MOST_NAMES):
         path = Path(parent).resolve() / f"probverify-kernels-{os.geteuid()}-{number}"
         with suppress(FileExistsError):
