@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 MARABOU := .venv-marabou
+PPL := .venv-ppl
 UV := .venv-uv/bin/uv
+WITH_PPL := PYTHONPATH=$(CURDIR)/$(PPL)
+PYTEST = -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 export UV_NATIVE_TLS = 1
 
-.PHONY: example setup servers language test test-lowest installs lock lint bench bench-quick clean
+.PHONY: example setup servers language ppl test test-slow test-ppl test-lowest installs lock lint bench bench-quick clean
 
 example: setup  ## Set everything up and verify the example network
 	$(BIN)/verify examples/pendulum.onnx --uniform -1,1 --k 3 --delta 0.01 --eps 1e-9
@@ -13,10 +16,19 @@ example: setup  ## Set everything up and verify the example network
 setup: $(VENV)/.installed
 
 # pip compiles no bytecode for an editable install. Where Python may not write any, each process would compile again.
+# pplpy is kept out, so that the tests show what works without it.
 $(VENV)/.installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	$(BIN)/python -m pip uninstall --quiet --quiet --yes pplpy cysignals
 	$(BIN)/python -m compileall -q domains frontends verifier
+	touch $@
+
+ppl: $(PPL)/.installed  ## The extra ppl, in a folder that only test-ppl and the benchmark put on Python's path
+
+$(PPL)/.installed: $(VENV)/.installed
+	rm -rf $(PPL)
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --no-deps --target $(PPL) pplpy cysignals
 	touch $@
 
 servers: .venv-mlflow/.installed .venv-mlserver/.installed  ## The model servers that some tests talk to
@@ -36,23 +48,29 @@ language: .language/.fetched  ## The parser and the models that the tests of rew
 	touch $@
 
 # Every core has a worker already, so further threads would only spin.
-test test-lowest: export OPENBLAS_NUM_THREADS = 1
-test test-lowest: export OMP_NUM_THREADS = 1
+test test-slow test-ppl test-lowest: export OPENBLAS_NUM_THREADS = 1
+test test-slow test-ppl test-lowest: export OMP_NUM_THREADS = 1
 
-test: setup
-	$(BIN)/python -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
+test: setup  ## The tests that are not slow, except those with the marker EXCEPT
+	$(BIN)/python $(PYTEST) -m "not slow$(EXCEPT:%= and not %)"
 
-test-lowest: | $(UV)  ## The tests, with the lowest version that pyproject.toml allows of each dependency
+test-slow: setup  ## The slow ones, likewise
+	$(BIN)/python $(PYTEST) -m "slow$(EXCEPT:%= and not %)"
+
+test-ppl: ppl  ## Those that need pplpy, slow or not
+	$(WITH_PPL) $(BIN)/python $(PYTEST) -m ppl
+
+test-lowest: | $(UV)  ## All the tests, with the lowest version that pyproject.toml allows of each dependency
 	$(PYTHON) -m venv --clear .venv-lowest
 	$(UV) pip install --quiet --python .venv-lowest --compile-bytecode --resolution lowest-direct \
-		--requirements pyproject.toml --extra dev --editable .
-	.venv-lowest/bin/python -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
+		--requirements pyproject.toml --extra dev --extra ppl --editable .
+	.venv-lowest/bin/python $(PYTEST)
 
 installs: | $(UV)  ## Install from a wheel and from a git URL, on the oldest and the newest Python
 	UV=$(CURDIR)/$(UV) .ci/installs
 
 lock: | $(UV)  ## Bring requirements.lock in line with pyproject.toml. LOCK_FLAGS=--upgrade takes the newest versions.
-	$(UV) pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate \
+	$(UV) pip compile --quiet --universal --python-version 3.11 --extra dev --extra ppl --no-annotate \
 		--custom-compile-command 'make lock' --output-file requirements.lock $(LOCK_FLAGS) pyproject.toml
 
 $(UV):
@@ -67,13 +85,13 @@ lint: setup
 
 bench bench-quick: export VERIFY_RESOURCES = $(CURDIR)/.language
 
-bench: setup language $(MARABOU)/.installed  ## Measure TIERS, or all of them, and rewrite docs/performance.md
-	$(BIN)/python -m benchmarks $(TIERS) $(BENCH_FLAGS)
+bench: ppl language $(MARABOU)/.installed  ## Measure TIERS, or all of them, and rewrite docs/performance.md
+	$(WITH_PPL) $(BIN)/python -m benchmarks $(TIERS) $(BENCH_FLAGS)
 	$(BIN)/python -m benchmarks.report
 
-bench-quick: setup language $(MARABOU)/.installed  ## A little of TIERS, or of all, into build/. Only a wrong verdict fails it.
+bench-quick: ppl language $(MARABOU)/.installed  ## A little of TIERS, or of all, into build/. Only a wrong verdict fails it.
 	rm -rf build/bench-quick
-	$(BIN)/python -m benchmarks $(TIERS) --quick
+	$(WITH_PPL) $(BIN)/python -m benchmarks $(TIERS) --quick
 	$(BIN)/python -m benchmarks.report --results build/bench-quick --into build/bench-quick
 
 # Marabou has builds for few platforms. Without it, its columns read "not installed".

@@ -1,10 +1,14 @@
-"""Linear programs over integer rows: exact through PPL, with a floating-point screen for the large ones."""
+"""Exact linear programs over integer rows, with a floating-point screen for the large ones.
+
+There are two solvers: PPL, which is optional because of its licence, and a simplex method that needs nothing.
+"""
 
 import os
 import pickle
 import select
 import subprocess
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import inf
@@ -12,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from gmpy2 import mpq
+from gmpy2 import mpq, mpz
 
 from domains.exact import Rational, rational
 from domains.rounding import Array
@@ -34,7 +38,7 @@ class Optimum(NamedTuple):
     point: Array
 
 
-class Solver:
+class Solver(ABC):
     """Solves programs, and counts the work in nominal seconds. Not for several threads at once.
 
     `poll` is called before and during each solve, and may raise to abandon it.
@@ -44,7 +48,6 @@ class Solver:
         self.spent = 0.0
         self._limit = inf
         self._poll = poll
-        self._worker: subprocess.Popen[bytes] | None = None
 
     @contextmanager
     def budget(self, seconds: float) -> Iterator[None]:
@@ -59,10 +62,10 @@ class Solver:
         """The exact optimum over the points at which every row is >= 0, or None if there is none."""
         bits = sum(entry.bit_length() for row in rows for entry in row)
         self.charge(3e-4 + 8e-7 * len(rows) * (len(objective) * bits) ** 0.5)  # a fit to measured times
-        answer = self._ask((list(rows), objective))
+        answer = self._optimal_point(rows, objective)
         if isinstance(answer, str):
             return None if answer == "empty" else Optimum(inf, np.empty(0))
-        point = np.array([mpq(numerator, answer[1]) for numerator in answer[0]], dtype=object)
+        point = np.array(answer, dtype=object)
         return Optimum(objective[0] + sum(point * objective[1:]), point)
 
     def deepest(self, rows: Sequence[Integers], strict: Sequence[bool], dimension: int) -> Array | None:
@@ -85,18 +88,86 @@ class Solver:
         best = self.maximise([*lifted, cap], margin)
         return None if best is None or best.value <= 0 else best.point[:-1]
 
-    def close(self) -> None:
-        if self._worker is not None:
-            worker, self._worker = self._worker, None
-            with suppress(BrokenPipeError), worker:
-                worker.kill()
-
     def charge(self, seconds: float) -> None:
         """Count work that is about to be done."""
         self._poll()
         if self.spent + seconds > self._limit or seconds == inf:
             raise OverBudgetError
         self.spent += seconds
+
+    def close(self) -> None:  # noqa: B027
+        """End the solver's process, if it has one."""
+
+    @abstractmethod
+    def _optimal_point(self, rows: Sequence[Integers], objective: Integers) -> list[Rational] | str:
+        """A point at which the objective is largest, or else "empty" or "unbounded"."""
+
+
+class SimplexSolver(Solver):
+    """The two-phase simplex method in this process, on a table of integers over one denominator.
+
+    Each row of the table gives a quantity as an affine form of the nonbasic variables, which are 0 at the current
+    point. From the top, these are: the basic variables, which must stay >= 0; the program's own variables; and the
+    objectives of the two phases. The first phase minimises a shortfall that is added to every constraint.
+    """
+
+    def _optimal_point(self, rows: Sequence[Integers], objective: Integers) -> list[Rational] | str:
+        size, count = len(objective) - 1, len(rows)
+        units = np.eye(size + 2, dtype=int).tolist()
+        forms = [*((*row, 1) for row in rows), *units[1:-1], [-u for u in units[-1]], (*objective, 0)]
+        table, denominator = np.array([list(map(mpz, form)) for form in forms], dtype=object), mpz(1)
+        # Variables are numbered: 1 to `size` are the program's own, then come the shortfall and the slacks.
+        nonbasic, basic = np.arange(size + 2), size + 2 + np.arange(count)
+
+        def pivot(row: int, column: int) -> None:
+            """The division is exact, since each entry is a minor of the first table (Bareiss, 1968)."""
+            nonlocal denominator
+            self._poll()
+            sign = 1 if table[row, column] > 0 else -1
+            across, down = table[row].copy(), sign * table[:, column]
+            changed = (down != 0) | (down[row] != denominator)
+            table[changed] = (table[changed] * down[row] - np.outer(down[changed], across)) // denominator
+            table[row], table[:, column] = -sign * across, down
+            table[row, column], denominator = sign * denominator, down[row]
+            basic[row], nonbasic[column] = nonbasic[column], basic[row]
+
+        if count and min(table[:count, 0]) < 0:
+            pivot(int(table[:count, 0].argmin()), size + 1)
+        for phase in (-2, -1):
+            stalled = False
+            while True:
+                # The program's own variables have no sign, so one that gains by falling is negated.
+                table[:, (nonbasic > 0) & (nonbasic <= size) & (table[phase] < 0)] *= -1
+                gains = np.flatnonzero((nonbasic > 0) & (table[phase] > 0) & (table[-2] >= 0))
+                if not len(gains):
+                    break
+                # After a step of length 0, Bland's rule picks the lowest numbers, which cannot cycle.
+                column = min(gains, key=lambda c: nonbasic[c] if stalled else -table[phase, c])
+                blocking = np.flatnonzero((basic > size) & (table[:count, column] < 0))
+                if not len(blocking):
+                    return "unbounded"
+                row = min(blocking, key=lambda r: (mpq(table[r, 0], -table[r, column]), basic[r]))
+                stalled = table[row, 0] == 0
+                pivot(row, column)
+            if table[-2, 0] < 0:
+                return "empty"
+        return [mpq(value, denominator) for value in table[count:-2, 0]]
+
+
+class PPLSolver(Solver):
+    """Solves with the Parma Polyhedra Library, in a process of its own. It needs the extra `ppl`."""
+
+    _worker: subprocess.Popen[bytes] | None = None
+
+    def close(self) -> None:
+        if self._worker is not None:
+            worker, self._worker = self._worker, None
+            with suppress(BrokenPipeError), worker:
+                worker.kill()
+
+    def _optimal_point(self, rows: Sequence[Integers], objective: Integers) -> list[Rational] | str:
+        answer = self._ask((list(rows), objective))
+        return answer if isinstance(answer, str) else [mpq(numerator, answer[1]) for numerator in answer[0]]
 
     def _ask(self, request: object) -> Any:
         if self._worker is None:

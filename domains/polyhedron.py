@@ -1,4 +1,4 @@
-"""Convex polyhedra, not necessarily closed, kept as exact integer rows. PPL decides what rows alone cannot."""
+"""Convex polyhedra, not necessarily closed, kept as exact integer rows. Linear programs decide emptiness and bounds."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Solves exact linear programs with PPL, as a process of its own. `linear_programs.Solver` starts it.
+"""Solves exact linear programs with PPL, as a process of its own. `linear_programs.PPLSolver` starts it.
 
 Importing pplpy replaces the SIGINT handler, can change the rounding mode and fails off the main thread, and its
 calls cannot be interrupted. None of that matters here. Only this file imports it.

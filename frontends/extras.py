@@ -9,6 +9,7 @@ EXTRAS = {
     "images": ("reading images needs Pillow", ["PIL"]),
     "parquet": ("reading Parquet needs PyArrow", ["pyarrow"]),
     "postgres": ("PostgreSQL needs a driver", ["psycopg"]),
+    "ppl": ("method paper needs pplpy, which is under the GPL", ["ppl", "cysignals"]),
     "sagemaker": ("requests to SageMaker must be signed", ["botocore"]),
     "text": (
         "rewriting English needs a parser and language models",
@@ -17,6 +18,10 @@ EXTRAS = {
     "web": ("the web interface is not installed", ["fastapi", "uvicorn", "python_multipart", "tomli_w"]),
 }
 """Why each is needed, and the modules that it brings."""
+
+
+def installed(extra: str) -> bool:
+    return all(map(find_spec, EXTRAS[extra][1]))
 
 
 def require(extra: str) -> None:

@@ -1,10 +1,12 @@
 """Fixtures for all tests."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
+from frontends.extras import installed
 from tests.browsers import browser  # noqa: F401
 from tests.cluster import cluster, empty_cluster, lasting_cluster  # noqa: F401
 from tests.language import language  # noqa: F401
@@ -20,6 +22,26 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the folder ../shared, which holds third-party networks and data")
     return SHARED
+
+
+@pytest.fixture
+def without_ppl(monkeypatch):
+    """Hides pplpy from this process, if it is installed."""
+    monkeypatch.setitem(sys.modules, "ppl", None)
+
+
+@pytest.fixture(params=["without ppl", pytest.param("with ppl", marks=pytest.mark.ppl)])
+def either_install(request):
+    """Runs a test without pplpy and with it, since the exact analyses differ."""
+    if request.param == "without ppl":
+        request.getfixturevalue("without_ppl")
+
+
+def pytest_collection_modifyitems(items):
+    if not installed("ppl"):
+        for item in items:
+            if item.get_closest_marker("ppl"):
+                item.add_marker(pytest.mark.skip(reason="needs pplpy; `make test-ppl` runs it"))
 
 
 def pytest_sessionfinish(session):

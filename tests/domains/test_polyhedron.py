@@ -6,14 +6,14 @@ import z3
 from gmpy2 import mpq
 
 from domains.interval import Interval
-from domains.linear_programs import OverBudgetError, Solver
+from domains.linear_programs import OverBudgetError, PPLSolver, SimplexSolver
 from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
 
 
-@pytest.fixture(scope="module")
-def solver():
-    with closing(Solver()) as running:
+@pytest.fixture(scope="module", params=[SimplexSolver, pytest.param(PPLSolver, marks=pytest.mark.ppl)])
+def solver(request):
+    with closing(request.param()) as running:
         yield running
 
 
@@ -74,6 +74,34 @@ def test_bounds_are_rounded_outward_and_may_be_infinite(solver):
     assert (bounds.upper[0], bounds.lower[1]) == (np.inf, -np.inf)
 
 
+@pytest.mark.ppl
+@pytest.mark.parametrize(("dimension", "rows"), [(1, 2), (2, 4), (5, 9), (9, 18)])
+def test_the_two_solvers_find_the_same_maxima(dimension, rows):
+    rng, maxima = np.random.default_rng(dimension), []
+    with closing(PPLSolver()) as ppl:
+        for _ in range(150):
+            objective, *forms = map(tuple, rng.integers(-3, 4, (1 + rows, 1 + dimension)).tolist())
+            found = (solver.maximise(forms, objective) for solver in (ppl, SimplexSolver()))
+            by_ppl, by_simplex = (best and best.value for best in found)
+            assert by_ppl == by_simplex
+            maxima.append(by_ppl)
+    assert {None, np.inf} < set(maxima)
+
+
+def test_a_program_on_which_the_textbook_simplex_cycles(solver):
+    """Beale's, scaled to integers."""
+    signs = [tuple(row) for row in np.eye(5, dtype=int)[1:].tolist()]
+    rows = [(0, -1, 32, 4, -36), (0, -1, 24, 1, -6), (1, 0, 0, -1, 0), *signs]
+    assert solver.maximise(rows, (0, 3, -80, 2, -24)).value == 5
+
+
+def test_a_long_solve_ends_when_the_poll_raises():
+    rng, polls = np.random.default_rng(0), iter(range(3))
+    objective, *forms = ((2**60, *row) for row in rng.integers(-(2**60), 2**60, (400, 64)).tolist())
+    with pytest.raises(StopIteration):
+        SimplexSolver(lambda: next(polls)).maximise(forms, objective)
+
+
 @pytest.mark.parametrize("cap", [1, 2, 5, 9])
 def test_a_capped_powerset_loses_no_point(cap):
     rng = np.random.default_rng(cap)
@@ -99,8 +127,9 @@ def test_a_budget_stops_the_solver_and_leaves_it_usable(solver):
     assert not polyhedron.is_empty(solver)
 
 
+@pytest.mark.ppl
 def test_a_solver_that_dies_raises_and_never_says_empty():
-    with closing(Solver()) as doomed:
+    with closing(PPLSolver()) as doomed:
         polyhedron = Polyhedron.of(1, [Row.of([0, 1])])
         polyhedron.is_empty(doomed)
         doomed._worker.kill()

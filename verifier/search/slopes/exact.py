@@ -1,4 +1,7 @@
-"""The exact analyses of one box or cell, each under a budget: linear regions, the backward step and z3."""
+"""The exact analyses of one box or cell, each under a budget: linear regions, the backward step and z3.
+
+Without the extra `ppl`, the backward step gives up at once, as if over budget, and z3 takes its cells.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,10 +9,11 @@ import numpy as np
 
 from domains.exact import gain_exceeds, nearest, rational
 from domains.interval import Interval
-from domains.linear_programs import OverBudgetError, Solver
+from domains.linear_programs import OverBudgetError, PPLSolver, SimplexSolver
 from domains.polyhedron import Polyhedron, Row
 from domains.powerset import Powerset
 from domains.rounding import Array
+from frontends.extras import installed
 from verifier.engine.clock import Clock
 from verifier.engine.exact.linear_regions import interior, linear_regions
 from verifier.engine.exact.preimage import preimage
@@ -36,7 +40,8 @@ class ExactAnalysis:
         assert question.rational is not None
         self._question, self._graph = question, question.rational
         self._slopes, self._witnesses, self._clock = slopes, witnesses, clock
-        self._solver = Solver(clock.check)
+        self._has_ppl = installed("ppl")
+        self._solver = (PPLSolver if self._has_ppl else SimplexSolver)(clock.check)
         self.space = PairSpace.of(question)
         self.polyhedra = 0
         self.solver_calls = 0
@@ -94,6 +99,8 @@ class ExactAnalysis:
         self, ends: Ends, anchors: Interval | None, part: int, seconds: float, most_cases: int
     ) -> Powerset[Polyhedron] | None:
         """Polyhedra in (x, x') that hold the violating pairs of a cell, or None if that is over budget."""
+        if not self._has_ppl:
+            return None
         symmetric = self._symmetric(ends, anchors)
         try:
             with self._solver.budget(seconds):

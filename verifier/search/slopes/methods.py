@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from frontends.errors import InputError
+from frontends.extras import require
 from verifier.engine.input_splits import NO_AXIS, box_of
 from verifier.search.bounder import Finding
 from verifier.search.settings import Method
@@ -64,6 +65,7 @@ def paper(state: SlopeState) -> Iterator[None]:
 
     Pairs come from their true conditional law, in disjoint cells that cover the polyhedra, so none counts twice.
     """
+    require("ppl")
     partition = state.partition
     if partition.fits_memory:
         budget = _PAPER_SECONDS if state.question.eps > 0 else np.inf  # sampling cannot show that p is 0

@@ -1,7 +1,6 @@
 """The inputs that a specification is about."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from fractions import Fraction
 from math import isfinite
 
@@ -11,7 +10,7 @@ from gmpy2 import mpq
 from domains import polyhedron
 from domains.exact import identity
 from domains.interval import Interval
-from domains.linear_programs import Solver
+from domains.linear_programs import SimplexSolver, Solver
 from frontends.errors import InputError
 from frontends.stopping import with_checkpoints
 from frontends.vnnlib import Box
@@ -29,14 +28,13 @@ _MOST_INPUTS = 64  # for which linear programs find the box around a polytope
 def boxed(clauses: Sequence[Clause], inputs: int, outputs: int, name: str, clock: Clock) -> list[Clause]:
     """The same set, in which each side that only inequalities on the inputs bound has its end in the box."""
     found: dict[object, Box | None] = {}
-    kept = []
-    with closing(Solver(clock.check)) as solver:
-        for clause in clauses:
-            rows = _on_inputs(clause, outputs)
-            if (key := _key(clause.box, rows)) not in found:
-                found[key] = _around(clause.box, rows, inputs, outputs, solver)
-            if (box := found[key]) is not None:
-                kept.append(Clause(box, clause.rows))
+    kept, solver = [], SimplexSolver(clock.check)
+    for clause in clauses:
+        rows = _on_inputs(clause, outputs)
+        if (key := _key(clause.box, rows)) not in found:
+            found[key] = _around(clause.box, rows, inputs, outputs, solver)
+        if (box := found[key]) is not None:
+            kept.append(Clause(box, clause.rows))
     if not kept:
         raise InputError(f"no input meets the constraints of {name}; correct the file")
     return kept

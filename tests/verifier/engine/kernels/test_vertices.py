@@ -5,7 +5,7 @@ import pytest
 
 from domains.exact import nearest
 from domains.interval import Interval
-from domains.linear_programs import Solver
+from domains.linear_programs import SimplexSolver
 from frontends.ir.rectify import rectified
 from tests.models import chain, random_model
 from tests.reference import PIECEWISE_LINEAR, evaluate, length, points_in, precise, random_graph
@@ -31,13 +31,6 @@ def unit_box(inputs):
     return Interval(np.zeros(inputs), np.ones(inputs))
 
 
-@pytest.fixture(scope="module")
-def solver():
-    solver = Solver()
-    yield solver
-    solver.close()
-
-
 class Unbounded(dict):
     """Leaves every ReLU open, so that the exact listing relies on no bound."""
 
@@ -47,8 +40,8 @@ class Unbounded(dict):
 
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])
 @pytest.mark.parametrize("seed", range(6))
-def test_the_bound_and_the_steep_box_are_those_of_the_exact_regions(norm, seed, solver):
-    rng = np.random.default_rng(seed)
+def test_the_bound_and_the_steep_box_are_those_of_the_exact_regions(norm, seed):
+    rng, solver = np.random.default_rng(seed), SimplexSolver()
     inputs = 1 + seed % 3
     graph, box = rectified(load(random_model(rng, [inputs, 4, 3, 2]))._graph), unit_box(inputs)
     regions = list(

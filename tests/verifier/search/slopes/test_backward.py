@@ -39,6 +39,7 @@ def regions_and_pairs(seed, widths, norm, activation="Relu"):
     return result.regions, pairs
 
 
+@pytest.mark.ppl
 @pytest.mark.parametrize(("seed", "norm"), [(0, "inf"), (1, "inf"), (2, "1"), (3, "1")])
 def test_in_a_polyhedral_norm_the_regions_are_exactly_the_violating_pairs(seed, norm):
     regions, pairs = regions_and_pairs(seed, [2, 3, 2], norm)
@@ -47,6 +48,23 @@ def test_in_a_polyhedral_norm_the_regions_are_exactly_the_violating_pairs(seed, 
         assert any(holds_pair(region, x, x_prime) for region in regions) == violates
 
 
+@pytest.mark.usefixtures("without_ppl")
+def test_without_ppl_the_regions_are_cells_that_enclose_the_violating_pairs(monkeypatch):
+    monkeypatch.setattr("verifier.search.regions._MOST_COORDINATES", 100)
+    regions, pairs = regions_and_pairs(0, [2, 3, 2], "inf")
+    assert len(regions) > 1
+    assert not any(region.exact for region in regions)
+    for x, x_prime, violates in pairs:
+        assert not violates or any(holds_pair(region, x, x_prime) for region in regions)
+
+
+@pytest.mark.usefixtures("without_ppl")
+def test_without_ppl_the_papers_method_is_refused():
+    with pytest.raises(verifier.InputError, match=r"method paper .*probverify\[ppl\]"):
+        verifier.verify(spike([0.5], 0.1, 2), eps=0.1, k=2, delta=0.1, method="paper")
+
+
+@pytest.mark.usefixtures("either_install")
 @pytest.mark.parametrize(
     ("widths", "norm", "activation"),
     [([2, 3, 2], "2", "Relu"), ([2, 40, 1], "inf", "Relu"), ([2, 3, 1], "inf", "Tanh")],
@@ -60,6 +78,7 @@ def test_other_regions_enclose_the_violating_pairs_and_say_so(widths, norm, acti
         assert not violates or any(holds_pair(region, x, x_prime) for region in regions)
 
 
+@pytest.mark.ppl
 def test_past_the_cap_on_pieces_the_regions_only_grow(monkeypatch):
     monkeypatch.setattr(exact, "_MOST_PIECES", 3)
     regions, pairs = regions_and_pairs(0, [2, 3, 2], "inf")
@@ -83,6 +102,7 @@ def needle_behind_a_seam(inputs):
     return chain(hidden, "Relu", ([[50, -150, 50]], [0]))
 
 
+@pytest.mark.ppl
 @pytest.mark.parametrize("inputs", [3, 5])
 def test_some_questions_are_decided_only_thanks_to_the_backward_step(inputs, monkeypatch):
     def ask(**options):
@@ -98,6 +118,7 @@ def test_some_questions_are_decided_only_thanks_to_the_backward_step(inputs, mon
     assert ask(timeout=2).verdict == "unknown"
 
 
+@pytest.mark.usefixtures("either_install")
 def test_the_default_path_gives_z3_what_polyhedra_cannot_settle():
     """In the 2-norm, around rows: the ball touches the steep side in one point, and every polyhedron crosses it."""
     model = chain(([[3, 4]], [-5]), "Relu", ([[9.0]], [0.0]))
