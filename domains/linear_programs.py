@@ -148,7 +148,7 @@ class SimplexSolver(Solver):
                     return "unbounded"
                 row = min(blocking, key=lambda r: (mpq(table[r, 0], -table[r, column]), basic[r]))
                 stalled = table[row, 0] == 0
-                pivot(row, column)
+                pivot(int(row), int(column))
             if table[-2, 0] < 0:
                 return "empty"
         return [mpq(value, denominator) for value in table[count:-2, 0]]
