@@ -42,11 +42,13 @@ class Solver(ABC):
     """Solves programs, and counts the work in nominal seconds. Not for several threads at once.
 
     `poll` is called before and during each solve, and may raise to abandon it. `priced` turns counts of
-    operations into nominal seconds.
+    operations into nominal seconds, and by default prices each at one.
     """
 
     def __init__(
-        self, poll: Callable[[], None] = lambda: None, priced: Callable[..., float] = lambda **_: 0
+        self,
+        poll: Callable[[], None] = lambda: None,
+        priced: Callable[..., float] = lambda **counts: sum(counts.values()),
     ) -> None:
         self._priced = priced
         self.spent = 0.0

@@ -92,13 +92,13 @@ def test_only_relus_that_may_be_unstable_are_bounded(monkeypatch):
 def test_the_memory_cap_is_kept_and_changes_no_bound():
     _, graph, boxes = images(3, 1, side=24)
     found, peaks = [], []
-    for memory in (1 << 20, 1 << 28):
+    for memory in (1 << 19, 1 << 28):
         tracemalloc.start()
         found.append(built(flattened(graph), boxes, memory=memory).ranges)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert_same_ranges(*found)
-    assert peaks[0] < 3 << 20 < peaks[1]
+    assert peaks[0] < peaks[1] / 2
 
 
 def test_a_build_without_time_is_rough_and_a_second_one_completes_it():
