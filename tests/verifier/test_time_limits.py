@@ -141,8 +141,11 @@ def test_no_function_fails_or_errs_wherever_it_is_stopped(asks):
     rows, common = np.random.default_rng(0).random((3, 2)), {"delta": 0.2, "workers": 1}
     steep = {"eps": 0.01, "k": 1e-3, "inputs": BOX, "counterexamples": 3, "certificate": True}
     found = verifier.verify(network, **common, **steep, cancel=Countdown(asks))
-    assert found.verdict != "holds"
-    assert (found.verdict == "violated") <= (found.counterexample is not None)
+    assert (
+        found.verdict == "violated"
+        if found.counterexample and found.probability.lower > 0.01
+        else ((found.verdict, found.stopped) == ("unknown", "interrupted"))
+    )
     assert verifier.check(found.certificate, network, cancel=Countdown(asks)).outcome != "refuted"
     verifier.verify_local(network, rows, **common, largest_radius=True, cancel=Countdown(asks))
     assert (

@@ -2,12 +2,15 @@
 
 from functools import cache
 
+import numpy as np
 import pytest
 from scipy import stats
 
 import verifier
 from tests.models import chain
 from tests.verifier.checker.forging import forged
+from tests.verifier.probability.distributions.subjects import closeness
+from verifier.properties.lipschitz import Lipschitz
 
 MODEL = chain(([[5.0, 0.0]], [0.0]))
 FLAG, COUNT = (stats.bernoulli(0.5), stats.expon()), (stats.poisson(2, loc=0.25), stats.expon())
@@ -58,9 +61,10 @@ def test_a_pair_at_the_edge_of_those_with_mass_is_confirmed(pair):
 
 
 @pytest.mark.parametrize("norm", ["1", "2"])
-def test_the_search_takes_no_such_pair_for_a_proof(norm):
-    inputs = verifier.Independent(FLAG)
-    assert (
-        verifier.verify(MODEL, eps=0, k=1, delta=1, norm=norm, inputs=inputs, timeout=0.5).verdict
-        != "violated"
-    )
+@pytest.mark.parametrize(("delta", "proves"), [(1, False), (1.5, True)])
+def test_the_search_takes_no_such_pair_for_a_proof(norm, delta, proves):
+    """Flipping the flag uses up a delta of 1, so that the other input cannot move."""
+    law = verifier.Independent(FLAG)._pair_law(closeness(2, delta, norm))
+    witnesses = Lipschitz(verifier.load(MODEL), law, 0.0, 1.0, np.ones(1)).checks()[1]
+    witnesses.offer(np.array([[0.0, 1.0]]), np.array([[1.0, 1.0]]))
+    assert witnesses.proves == proves

@@ -48,7 +48,7 @@ def test_on_a_small_box_a_curved_network_is_bounded_to_second_order(seed):
     rng = np.random.default_rng(seed)
     graph, centre = with_relus(random_graph(rng, ["sigmoid", "tanh"])), rng.normal(size=(1, 3))
     found = built(graph, Interval.around(centre, 1e-4)).lower_bounds(np.eye(2), np.zeros(2, int))
-    np.testing.assert_allclose(found.least, np.diagonal(graph(found.point)), atol=2e-6)
+    np.testing.assert_allclose(found.least, np.diagonal(graph(found.point())), atol=2e-6)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -287,7 +287,7 @@ def test_a_region_that_the_distribution_seldom_meets_is_replayed(spec):
 
 def test_a_slow_model_gets_all_the_draws_that_its_verdict_needs():
     network = verifier.load(line("y = Relu(x)"))
-    network._runtime.row_seconds = network._runtime.batch_row_seconds = 1.0
+    network._runtime.work_alone = network._runtime.work_in_batch = {"runtime_calls": 250_000}  # a second
     asked = {"eps": 1e-3, "k": 2, "delta": 0.1, "inputs": UNIT, "workers": 1}
     assert verifier.verify(network, **asked).replay.draws >= 1000
     cancel, run, rows = threading.Event(), network._runtime.run, itertools.count()
@@ -426,13 +426,13 @@ def question_about(model, far, rng, spec):
 
 
 @pytest.mark.parametrize("batch", range(int(os.environ.get("BATCHES", 1)) * 2))
-def test_nothing_holds_that_the_file_violates_ten_times_more_often_than_eps(spec, batch):
+def test_what_the_file_violates_ten_times_more_often_than_eps_is_violated(spec, batch):
     rng, verdicts = np.random.default_rng([16, batch]), Counter()
     while verdicts.total() < 15:
         with np.errstate(all="ignore"):
             ask, rate = question_about(*ill_conditioned(rng), rng, spec)
         if rate >= 0.01:
-            result = ask(eps=float(rng.choice([1e-3, rate / 10])), timeout=5, seed=batch)
-            assert result.verdict != "holds", (rate, result.to_json())
+            result = ask(eps=float(rng.choice([1e-3, rate / 10])), timeout=60, seed=batch)
+            assert result.verdict == "violated", (rate, result.to_json())
             verdicts[result.verdict, result.function] += 1
     assert verdicts["violated", "file"] >= 8, verdicts

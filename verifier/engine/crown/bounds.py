@@ -55,8 +55,8 @@ class LinearBounds(NamedTuple):
     least: Array
     constant: Array
     forms: Forms
-    point: Array
-    """An input at which that linear bound is lowest."""
+    point: Callable[[], Array]
+    """Gives an input at which that linear bound is lowest."""
     trace: "Trace"
 
 

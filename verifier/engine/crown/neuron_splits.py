@@ -166,7 +166,8 @@ class NeuronSplits:
             weights = xp.concat(
                 [signs[:, :0], *(found.trace.weights[node] for node in crown.unstable)], axis=1
             )
-            passes, now = passes + 2 * len(places), [least[:, None], alpha, beta, mix, found.point, weights]
+            passes, point = passes + 2 * len(places), found.point()
+            now = [least[:, None], alpha, beta, mix, point, weights]
             if turn == 0:
                 best = now
             else:
@@ -177,7 +178,7 @@ class NeuronSplits:
             if turn == rounds - 1 or not len(left):
                 break
             # The bound is linear in each parameter, with these factors.
-            arguments, outputs = crown.relaxed_run(found.point, _first(clauses), found.trace.lines)
+            arguments, outputs = crown.relaxed_run(point, _first(clauses), found.trace.lines)
             used = self._clauses.used[clauses]
             excess = np.where(used, self._clauses.excess(to_numpy(outputs), clauses), 0.0)
             gradients = (

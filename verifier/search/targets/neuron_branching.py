@@ -12,6 +12,7 @@ from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import BallsInBoxes, Boxes
 from verifier.engine.crown.neuron_splits import Findings, NeuronSplits
 from verifier.search.state import SLICE_SECONDS
+from verifier.search.targets.pgd import deepened
 from verifier.search.targets.question import Goal
 from verifier.search.targets.state import ReachState
 
@@ -19,6 +20,7 @@ _FIRST_ROUNDS = 40  # of gradient ascent on a root, which has no parent's parame
 _TASK_SECONDS, _TASKS = 0.06, 2
 _FIRST_BUILD_SECONDS = 0.3  # for each layer: most roots are proved with rough ranges
 _MOST_BYTES = 1 << 29
+_NARROW = 1e-4  # of the scores: a point that meets a clause by less may miss it in the file's own arithmetic
 
 
 def branch_on_neurons(state: ReachState) -> Iterator[float]:
@@ -91,6 +93,11 @@ class _Root:
             return 0.0
         box = self._crown.inputs.boxes
         points = np.nan_to_num(points).clip(box.lower, box.upper)
-        excess = self._goal.target.excess(self._crown.graph(points), clauses).max(axis=1)
+        excess = self._goal.target.excess(scores := self._crown.graph(points), clauses).max(axis=1)
         best, seconds = int(excess.argmin()), len(points) * self._crown.form_seconds
-        return seconds + (self._state.try_point(points[best], self._part) if excess[best] < 1e-9 else 0.0)
+        if not excess[best] < 1e-9:
+            return seconds
+        if excess[best] > -_NARROW * (1 + np.abs(scores[best]).max()):
+            point, cost = deepened(self._crown.graph, self._goal, box[0], points[best], clauses[best])
+            seconds += cost + self._state.try_point(point, self._part)
+        return seconds + self._state.try_point(points[best], self._part)

@@ -5,15 +5,19 @@ from itertools import count
 
 import numpy as np
 
+from domains.ball import Ball
 from domains.interval import Interval
 from domains.rounding import Array
+from frontends.ir import Graph
 from verifier.costs import priced
 from verifier.engine.gradients import Smoothed, aligned
 from verifier.search.targets.question import Goal
 from verifier.search.targets.state import ReachState
+from verifier.search.targets.target import Target
 
 _SCHEDULES = ((16, 0.0), (48, 0.3), (48, 0.0), (128, 0.05))  # moves, and the first temperature
 _MOVE_SECONDS = 1e-3
+_DEEPENING_ROUNDS = 4
 
 
 def attack(state: ReachState) -> Iterator[float]:
@@ -26,6 +30,43 @@ def attack(state: ReachState) -> Iterator[float]:
             yield from _Descent(state, _bounded(state, box, turn), goal, rng).run(part, turn)
         if not tried:
             return
+
+
+def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int) -> tuple[Array, float]:
+    """A point nearby that meets the clause with more room, so that it survives rounding. With the nominal cost.
+
+    Each round tries steps of many lengths. A step follows the sum of the gradients that far ahead and behind, in
+    which those of a kink at the point itself cancel.
+    """
+    network, target = Smoothed(scores, np.zeros(len(point))), goal.target
+    lengths = np.append(0, 4.0 ** -np.arange(1, 14))[:, None] * (box.upper - box.lower)
+
+    def slopes(points: Array) -> Array:
+        outputs, gradient = network(points)
+        return np.nan_to_num(gradient(_worst_rows(target, outputs, np.full(len(points), clause))))
+
+    for _ in range(_DEEPENING_ROUNDS):
+        with np.errstate(all="ignore"):
+            probes = lengths * np.sign(slopes(point[None]))
+            steps = lengths * np.sign(slopes(point + probes) + slopes(point - probes))
+            tried = _inside(point - steps, box, goal.ball)
+            point = tried[target.excess(scores(tried), np.full(len(tried), clause)).max(axis=1).argmin()]
+    return point, _DEEPENING_ROUNDS * network.seconds(3 * len(lengths))
+
+
+def _worst_rows(target: Target, scores: Array, clauses: Array) -> Array:
+    """For each point, the weights on the scores that give the row of its clause that is furthest from holding."""
+    sides, weights = (
+        target.sides[clauses, target.excess(scores, clauses).argmax(axis=1)],
+        np.zeros(scores.shape),
+    )
+    weights[np.arange(len(sides)), sides % target.size] = np.where(sides < target.size, 1, -1)
+    return weights
+
+
+def _inside(points: Array, box: Interval, ball: Ball | None) -> Array:
+    points = points.clip(box.lower, box.upper)
+    return points if ball is None or ball.norm == "inf" else ball.pulled_in(points)
 
 
 def _bounded(state: ReachState, box: Interval, turn: int) -> Interval:
@@ -60,14 +101,11 @@ class _Descent:
             temperature = hottest * max(0.0, 1 - 1.5 * move / moves) ** 2
             with np.errstate(all="ignore"):
                 scores, gradient = network(points, temperature)
-                excess = target.excess(scores, clauses)
-                worst = excess.max(axis=1)
+                worst = target.excess(scores, clauses).max(axis=1)
                 if not temperature and worst.min() < least:
                     best, least = points[worst.argmin()], worst.min()
                     self._state.witnesses.note_point(best, part)
-                sides = target.sides[clauses, excess.argmax(axis=1)]
-                weights = np.zeros(scores.shape)
-                weights[np.arange(len(sides)), sides % target.size] = np.where(sides < target.size, 1, -1)
+                weights = _worst_rows(target, scores, clauses)
                 slopes = np.nan_to_num(gradient(weights) * self._reach, posinf=0, neginf=0)
                 heading = (heading + aligned(slopes, "2")) / 2
                 points = self._moved(points, heading, strides * 0.02 ** (move / moves))
@@ -106,5 +144,4 @@ class _Descent:
         return self._inside(points - 2 * strides * steps * ball.reach)
 
     def _inside(self, points: Array) -> Array:
-        points, ball = points.clip(self._box.lower, self._box.upper), self._goal.ball
-        return points if ball is None or ball.norm == "inf" else ball.pulled_in(points)
+        return _inside(points, self._box, self._goal.ball)

@@ -125,7 +125,7 @@ def test_no_round_is_planned_where_most_draws_would_miss_the_box():
 
 @pytest.mark.parametrize(("depth", "fits"), [(1, True), (55, False)])
 def test_a_long_residual_path_is_kept_from_the_dense_kernels(depth, fits):
-    builder = Builder(10)
+    builder = Builder((10,))
 
     def bent(source, size):
         linear = Dense(np.ones((size, builder.size(source))))

@@ -58,7 +58,7 @@ def test_a_tie_is_a_counterexample(question, eps, evidence):
 def test_what_the_exact_analyses_keep_includes_the_ties(law, method):
     question = {"eps": 0.1, "k": 1, "delta": 0.1, "inputs": law([0.3, 0.4])}
     result = verifier.verify(STEEP, **question, method=method, regions=True)
-    assert result.verdict != "holds"
+    assert result.verdict == ("unknown" if method == "smt" else "violated")
     assert any(holds_pair(region, (0.3, 0.4)) for region in result.regions)
 
 

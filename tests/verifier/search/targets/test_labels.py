@@ -8,7 +8,10 @@ import z3
 
 import verifier
 from tests.models import chain
+from tests.verifier.probability.distributions.subjects import closeness
 from tests.verifier.search.targets.oracle import coarse_model, is_possible, number, outputs_of
+from verifier.properties.labels.decision import Decision
+from verifier.properties.labels.question import Labels
 
 EDGE = chain(([[0.0], [1.0]], [0.0, -0.5]))  # label 1 above 0.5
 SLANT = chain(([[0.0, 0.0], [3.0, 4.0]], [0.0, -5.0]))
@@ -87,8 +90,8 @@ def test_a_row_that_is_not_reached_is_not_certified():
 )
 def test_global_robustness_is_one_label_on_the_whole_region(method, low, high, verdict, request):
     result = verifier.verify_global(EDGE, delta=1e-3, inputs=verifier.Uniform(low, high), method=method)
-    tie = 0.5 in (low, high) and "branch" in request.node.name  # only exact arithmetic settles those
-    assert (result.verdict, result.evidence) == (verdict, "proof") or (tie and result.verdict == "unknown")
+    tie = high == 0.5 and "neurons" in request.node.name  # only exact arithmetic settles those
+    assert (result.verdict, result.evidence) == (("unknown", None) if tie else (verdict, "proof"))
     if pair := result.counterexample:
         assert abs(pair.x[0] - pair.x_prime[0]) <= 1e-3
         assert low <= min(pair.x + pair.x_prime) <= 0.5 < max(pair.x + pair.x_prime) <= high
@@ -153,8 +156,11 @@ def test_cells_prove_a_tiny_chance_and_refute_one_that_is_smaller_still():
 
 
 def test_at_eps_0_a_tie_of_no_mass_is_no_violation():
-    options = {"eps": 0, "delta": 0.1, "property": "label", "timeout": 1}
-    assert verifier.verify(EDGE, inputs=verifier.Uniform(0.5, 1), **options).verdict != "violated"
+    law, network = verifier.Uniform(0.5, 1)._pair_law(closeness(1, 0.1)), verifier.load(EDGE)
+    witnesses = Labels(network, law, 0.0, Decision("argmax", network.output_size)).checks()[1]
+    witnesses.offer(np.array([[0.5]]), np.array([[0.55]]))
+    assert (witnesses.found, witnesses.proves) == (True, False)
+    options = {"eps": 0, "delta": 0.1, "property": "label"}
     assert verifier.verify(EDGE, inputs=verifier.Uniform(0.4999, 1), **options).evidence == "proof"
 
 

@@ -161,9 +161,9 @@ def test_a_bound_that_is_past_every_float(spec, eps):
     assert verifier.verify_spec(RELU, spec(1, 1, "(<= Y_0 1e400)"), eps=eps).verdict == "violated"
 
 
-def test_overflow_never_holds(spec):
+def test_overflow_is_a_violation(spec):
     model = chain(*[([[1e300]], [0.0]), "Relu"] * 3, ([[1.0]], [0.0]), dtype=np.float64)
-    assert verifier.verify_spec(model, spec(1, 1, "(>= Y_0 1e800)"), timeout=3).verdict != "holds"
+    assert verifier.verify_spec(model, spec(1, 1, "(>= Y_0 1e800)"), timeout=30).verdict == "violated"
 
 
 def test_a_model_outside_the_ir_is_never_proved_to_hold(spec):
@@ -250,8 +250,12 @@ def test_the_bounds_are_calibrated_while_cells_shrink(spec, monkeypatch):
 )
 def test_the_solver_takes_the_same_floats_for_inside_as_the_law(spec, bound, inputs, options):
     path = spec(2, 2, bound, "(> Y_0 0.1)")  # the float nearest to 0.1 is above it
-    result = verifier.verify_spec(IDENTITY, path, eps=0.5, inputs=inputs, timeout=1, **options)
-    assert result.verdict != "holds"
+    endless = inputs is None and "require" in options  # bounds on a box cannot settle a tie on all of it
+    result = verifier.verify_spec(
+        IDENTITY, path, eps=0.5, inputs=inputs, timeout=2 if endless else 60, **options
+    )
+    assert result.verdict == ("unknown" if endless or "method" in options else "violated")
+    assert result.counterexample.x[0] == 0.1
     assert result.probability.upper == 1
 
 
