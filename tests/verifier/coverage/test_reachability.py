@@ -21,7 +21,7 @@ from verifier.coverage.tables import Tables
 from verifier.engine.clock import Clock
 from verifier.engine.workers import workers
 
-METHODS = ("by_cells", "by_cases", "by_solver")
+METHODS = ("branch_on_inputs", "branch_on_neurons", "by_solver")
 DEFINITIONS = [
     Definition(),
     Definition(threshold=0.3),
@@ -30,7 +30,7 @@ DEFINITIONS = [
 ]
 
 
-def ledger_after(model, definition, seconds, monkeypatch=None, only=None):
+def statuses_after(model, definition, seconds, monkeypatch=None, only=None):
     """With no input seen and, given a method, no witness believed: so every goal is put to the proof."""
     neurons = Neurons(verifier.load(model), definition)
     size = neurons.network.input_size
@@ -59,15 +59,15 @@ def sampled(rng, size, count=20_000):
 def test_each_method_is_sound_and_proves_something(monkeypatch, method, seed, definition):
     rng = np.random.default_rng(seed)
     model, layers = plain.random_network(rng, [2, 5, 4, 3])
-    neurons, statuses = ledger_after(model, definition, 1.5, monkeypatch, method)
+    neurons, statuses = statuses_after(model, definition, 1.5, monkeypatch, method)
     values = plain.values_of(layers, sampled(rng, 2))
     states = np.hstack(
         plain.states_of([each[:4000] for each in values], definition.scaled, definition.threshold)
     )
     assert not Tables.of(neurons.wiring, states) & statuses.ruled_out
-    by_intervals = ledger_after(model, definition, 0.2, monkeypatch, "none")[1]
+    by_intervals = statuses_after(model, definition, 0.2, monkeypatch, "none")[1]
     assert len(statuses.ruled_out) >= len(by_intervals.ruled_out) + (
-        method != "by_cases" or is_linear(definition)
+        method != "branch_on_neurons" or is_linear(definition)
     )
 
 
@@ -76,7 +76,7 @@ def test_each_method_is_sound_and_proves_something(monkeypatch, method, seed, de
 def test_other_activations_and_a_softmax_are_sound(monkeypatch, activation, definition):
     rng = np.random.default_rng(5)
     layers = [*plain.random_layers(rng, [3, 5, 4, 3], activation), "Softmax"]
-    neurons, statuses = ledger_after(chain(*layers), definition, 0.7, monkeypatch, "by_cases")
+    neurons, statuses = statuses_after(chain(*layers), definition, 0.7, monkeypatch, "branch_on_neurons")
     values = plain.values_of(layers, sampled(rng, 3, 4000))
     states = np.hstack(plain.states_of(values, definition.scaled, definition.threshold))
     assert not Tables.of(neurons.wiring, states) & statuses.ruled_out
@@ -89,7 +89,7 @@ def test_channels_and_pools_are_sound(monkeypatch, definition, method):
     body = "c = Conv(x, k, b)  r = Relu(c)  p = MaxPool<kernel_shape=[2], strides=[2]>(r)  "
     body += "f = Flatten(p)  y = Gemm(f, w)"
     model = build(body, "float[N,1,4] x", k=weights(3, 1, 2), b=[0.2, -0.5, -9], w=weights(3, 2))
-    neurons, statuses = ledger_after(model, definition, 0.7, monkeypatch, method)
+    neurons, statuses = statuses_after(model, definition, 0.7, monkeypatch, method)
     states = neurons.states(neurons.read(sampled(np.random.default_rng(0), 4)))
     assert not Tables.of(neurons.wiring, states) & statuses.ruled_out
     assert statuses.ruled_out.singles.any()
