@@ -85,11 +85,11 @@ lint: setup
 
 bench bench-quick: export VERIFY_RESOURCES = $(CURDIR)/.language
 
-bench: ppl language $(MARABOU)/.installed  ## Measure TIERS, or all of them, and rewrite docs/performance.md
+bench: ppl language $(MARABOU)/.installed  ## Measure TIERS, or the main ones, and rewrite docs/performance.md
 	$(WITH_PPL) $(BIN)/python -m benchmarks $(TIERS) $(BENCH_FLAGS)
 	$(BIN)/python -m benchmarks.report
 
-bench-quick: ppl language $(MARABOU)/.installed  ## A little of TIERS, or of all, into build/. Only a wrong verdict fails it.
+bench-quick: ppl language $(MARABOU)/.installed  ## A little of the same, into build/. Only a wrong verdict fails it.
 	rm -rf build/bench-quick
 	$(WITH_PPL) $(BIN)/python -m benchmarks $(TIERS) --quick
 	$(BIN)/python -m benchmarks.report --results build/bench-quick --into build/bench-quick

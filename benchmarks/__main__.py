@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import questions, report, results, solving
 from benchmarks.options import Options
-from benchmarks.tiers import BY_NETWORK, TIERS
+from benchmarks.tiers import MAIN, TIERS
 
 _QUICK_FOLDER = questions.ROOT / "build" / "bench-quick"
 
@@ -15,7 +15,12 @@ _QUICK_FOLDER = questions.ROOT / "build" / "bench-quick"
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("tiers", nargs="*", metavar="TIER", help=f"any of {', '.join(TIERS)}; by default all")
+    add(
+        "tiers",
+        nargs="*",
+        metavar="TIER",
+        help=f"all, or any of {', '.join(TIERS)}; by default the main ones",
+    )
     add("--quick", action="store_true", help="a few cases of each tier, for a second each")
     add("--results", type=Path, metavar="DIR", help="by default benchmarks/results, or build/bench-quick")
     add("--cap", type=float, metavar="SECONDS", help="the verifier's time limit, in place of each tier's own")
@@ -26,17 +31,9 @@ def main() -> int:
         help="its limit, as a multiple of our time",
     )
     add("--marabou-floor", type=float, default=Options.marabou_floor, help="its least limit, in seconds")
-    acas = questions.ACAS
-    add(
-        "--networks",
-        nargs="+",
-        choices=acas,
-        default=acas,
-        metavar="A_B",
-        help=f"for {', '.join(BY_NETWORK)}; saved results of the other networks stay, if of the same commit",
-    )
+    add("--networks", nargs="+", choices=questions.ACAS, metavar="A_B", help="the ACAS Xu networks to run")
     given = parser.parse_args()
-    if unknown := set(given.tiers) - set(TIERS):
+    if unknown := set(given.tiers) - {"all", *TIERS}:
         parser.error(f"no tier is called {', '.join(sorted(unknown))}; choose from {', '.join(TIERS)}")
     if not (questions.SHARED / "cases").is_dir():
         parser.error("the questions and networks are read from the folder ../shared, which is missing")
@@ -46,21 +43,18 @@ def main() -> int:
     # For the imports and kernels that load on first use. A run that has to load one is made again.
     for question in (questions.group("billion")["1_1"], replace(questions.wide("1_1"), eps=1e-7)):
         solving.run(question, 2 if options.quick else 60)
-    chosen, wrong = given.tiers or list(TIERS), []
+    chosen, wrong = list(TIERS) if "all" in given.tiers else given.tiers or list(MAIN), []
     for name in chosen:
-        start = time.monotonic()
-        rows = results.of_other_networks(folder, name, options) if name in BY_NETWORK else []
-        networks = {*options.networks, *map(results.network_of, rows)} if name in BY_NETWORK else acas
-        recorded = replace(options, networks=sorted(networks))
+        start, rows = time.monotonic(), []
         for row in TIERS[name].measure(options):
             rows.append(row)
             print(
                 f"{name}:", "; ".join(f"{k}: {v}" for k, v in TIERS[name].line(row).items() if v), flush=True
             )
-            results.save(folder, name, rows, recorded, time.monotonic() - start)
+            results.save(folder, name, rows, options, time.monotonic() - start)
         wrong += [f"{name} {row['name']}" for row in rows if results.is_wrong(row)]
     if measured := {name: result for name, result in results.load(folder).items() if name in chosen}:
-        print(f"\n{report.targets(measured)}")
+        print(f"\n{report.summaries(measured)}")
     if wrong:
         print(f"\nWRONG verdicts: {', '.join(wrong)}")
     return bool(wrong)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-CHANGED = ", with changes"
 
 
 def hardware() -> dict[str, Any]:
@@ -29,13 +28,13 @@ def versions() -> dict[str, str]:
 
 
 def commit() -> str:
-    """With CHANGED after it if any code differs from it."""
+    """Marked if any code differs from it."""
 
     def git(*words: str) -> str:
         return subprocess.check_output(["git", *words], cwd=Path(__file__).parents[1], text=True).strip()
 
     try:
-        return git("rev-parse", "--short", "HEAD") + CHANGED * bool(
+        return git("rev-parse", "--short", "HEAD") + ", with changes" * bool(
             git("status", "--porcelain", "--", "*.py")
         )
     except (OSError, subprocess.CalledProcessError):

@@ -16,7 +16,8 @@ class Options:
     quick: bool = False
     cap: float | None = None
     """Replaces every time limit of the verifier."""
-    networks: Sequence[str] = ACAS
+    networks: Sequence[str] | None = None
+    """Replaces each tier's own choice of ACAS Xu networks."""
     marabou_factor: float = 3.0
     marabou_floor: float = 3.0
 
@@ -29,6 +30,9 @@ class Options:
     def some(self, items: Sequence[Item], few: int = 1) -> Sequence[Item]:
         """All of them, or in quick mode the first few."""
         return items[:few] if self.quick else items
+
+    def acas(self, usual: Sequence[str] = ACAS) -> Sequence[str]:
+        return self.networks or usual
 
     @property
     def effort(self) -> float:

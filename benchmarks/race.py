@@ -5,7 +5,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from benchmarks import results, solving, tables
+from benchmarks import solving, tables
 from benchmarks.baselines import monte_carlo
 from benchmarks.options import Options
 from benchmarks.questions import ACAS, Question
@@ -49,11 +49,22 @@ def line(row: Record) -> dict[str, str]:
     }
 
 
+def summary(rows: Sequence[Record]) -> str:
+    ours, theirs = ([row[side]["seconds"] for row in rows] for side in ("ours", "monte_carlo"))
+    mark = EXTRAPOLATED * any(row["monte_carlo"]["extrapolated"] for row in rows)
+    extremes = (min(rows, key=speed_up), max(rows, key=speed_up))
+    factors = " to ".join(dict.fromkeys(_qualified(speed_up(row), [row]) for row in extremes))
+    return (
+        f"{tables.decided(rows)}; runs take {tables.span(ours, tables.duration)}; "
+        f"Monte Carlo takes {tables.span(theirs, tables.duration)}{mark}, or {factors} times as long"
+    )
+
+
 def speed_targets(rows: Sequence[Record], mean: float, least: float | None = None) -> list[Target]:
     known = all(our_seconds(row) for row in rows)
     average = geometric_mean(map(speed_up, rows))
     claim = f"at least {mean:,} times faster than Monte Carlo, by geometric mean"
-    networks = len(set(map(results.network_of, rows)))
+    networks = len({row["name"].partition("/")[0] for row in rows})
     scope = f", on {networks} of the {len(ACAS)} networks" * (networks < len(ACAS))
     found = [Target(claim, _qualified(average, rows) + scope, known and average >= mean, bool(scope))]
     if least is not None:

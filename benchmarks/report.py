@@ -1,34 +1,36 @@
-"""Rewrites the marked sections of docs/performance.md, and its plots, from the saved results."""
+"""Rewrites the marked sections of docs/performance.md from the saved results, or prints the rows of some tiers."""
 
 import argparse
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from benchmarks import results, tables
-from benchmarks.questions import ACAS, ROOT
+from benchmarks.questions import ROOT
 from benchmarks.solving import Record
 from benchmarks.tiers import TIERS
 
 PAGE = ROOT / "docs" / "performance.md"
 
-_SECTION = re.compile(r"(<!-- begin (\S+) -->\n).*?(<!-- end \2 -->)", re.DOTALL)
+_SECTION = re.compile(r"(<!-- begin ([a-z ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _STATUS = {True: "met", False: "**missed**", None: "not measured"}
 
 
-def targets(measured: Mapping[str, Record]) -> str:
-    rows = [
-        {"Tier": name, "Target": target.claim, "Measured": target.measured, "Result": _result(target)}
-        for name, tier in TIERS.items()
-        if name in measured
-        for target in tier.targets(measured[name]["rows"])
-    ]
-    wrong = sum(results.is_wrong(row) for result in measured.values() for row in result["rows"])
-    rows.append(
-        {"Tier": "all", "Target": "no wrong verdict", "Measured": str(wrong), "Result": _STATUS[not wrong]}
-    )
-    return tables.markdown(rows)
+def summaries(measured: Mapping[str, Record]) -> str:
+    titles = ("Tier", "Target", "Measured", "Result")
+    rows = [(name, *cells) for name, result in measured.items() for cells in _summary(name, result["rows"])]
+    return tables.markdown([dict(zip(titles, row, strict=True)) for row in rows]) if rows else "Not measured."
+
+
+def _summary(name: str, rows: list[Record]) -> Iterator[tuple[str, str, str]]:
+    tier = TIERS[name]
+    if tier.summary is not None:
+        yield "", tier.summary(rows), ""
+    for target in tier.targets(rows):
+        yield target.claim, target.measured, _result(target)
+    if wrong := sum(map(results.is_wrong, rows)):
+        yield "no wrong verdict", str(wrong), _STATUS[False]
 
 
 def _result(target: tables.Target) -> str:
@@ -36,42 +38,44 @@ def _result(target: tables.Target) -> str:
 
 
 def provenance(measured: Mapping[str, Record]) -> str:
-    """One row for the tiers that share their hardware, versions and options."""
+    """One row for the tiers that share a commit and hardware."""
     groups = defaultdict(list)
-    for name in (name for name in TIERS if name in measured):
-        result = measured[name]
+    for name, result in measured.items():
         options = result["options"]
-        hardware = "{processor}, {cores} cores, {memory_gb} GB, {system}".format_map(result["hardware"])
-        versions = ", ".join(f"{package} {version}" for package, version in result["versions"].items())
+        hardware = "{processor}, {cores} cores, {memory_gb} GB".format_map(result["hardware"])
         flags = " --quick" * options["quick"] + (f" --cap {options['cap']:g}" if options["cap"] else "")
-        if tuple(options["networks"]) != ACAS:
-            flags += f" --networks {' '.join(options['networks'])}"
-        groups[result["date"], result["commit"], hardware, versions].append(name + flags)
-    titles = ("Date", "Commit", "Hardware", "Versions")
+        groups[result["date"], result["commit"], hardware].append(name + flags)
+    titles = ("Date", "Commit", "Hardware")
     return tables.markdown(
         [{"Tiers": ", ".join(names), **dict(zip(titles, key, strict=True))} for key, names in groups.items()]
     )
 
 
-def filled(page: str, sections: Mapping[str, str]) -> str:
-    """The page with these between its markers. Any other marked section becomes empty."""
-    return _SECTION.sub(lambda m: m[1] + (f"\n{sections[m[2]]}\n\n" if m[2] in sections else "") + m[3], page)
+def filled(page: str, measured: Mapping[str, Record]) -> str:
+    """Each marker names the tiers whose summaries follow it, or else is `machine`."""
+
+    def section(names: list[str]) -> str:
+        if names == ["machine"]:
+            return provenance(measured)
+        return summaries({name: measured[name] for name in names if name in measured})
+
+    return _SECTION.sub(lambda found: f"{found[1]}\n{section(found[2].split())}\n\n{found[3]}", page)
 
 
 def main() -> None:
-    from benchmarks.plots import draw_all  # only this command needs matplotlib
-
     parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
+    parser.add_argument("tiers", nargs="*", metavar="TIER", help="print their rows, and write nothing")
     parser.add_argument("--results", type=Path, default=results.FOLDER, metavar="DIR")
     parser.add_argument("--into", type=Path, default=PAGE.parent, metavar="DIR", help="in place of docs")
     given = parser.parse_args()
     measured = results.load(given.results)
-    if not measured:
-        parser.error(f"{given.results} holds no results; run python -m benchmarks first")
-    rows = {name: result["rows"] for name, result in measured.items()}
-    sections = {name: tables.markdown(TIERS[name].table(rows[name])) for name in rows}
-    sections |= {"targets": targets(measured), "machine": provenance(measured), **draw_all(rows, given.into)}
-    (given.into / PAGE.name).write_text(filled(PAGE.read_text(), sections))
+    if (missing := set(given.tiers) - set(measured)) or not measured:
+        names = ", ".join(sorted(missing)) or "any tier"
+        parser.error(f"{given.results} holds no results of {names}; run python -m benchmarks first")
+    for name in given.tiers:
+        print(tables.markdown(list(map(TIERS[name].line, measured[name]["rows"]))), end="\n\n")
+    if not given.tiers:
+        (given.into / PAGE.name).write_text(filled(PAGE.read_text(), measured))
 
 
 if __name__ == "__main__":

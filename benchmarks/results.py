@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import machine
 from benchmarks.options import Options
-from benchmarks.questions import ACAS, ROOT
+from benchmarks.questions import ROOT
 from benchmarks.solving import Record
 
 SCHEMA = 1
@@ -29,22 +29,6 @@ def save(folder: Path, tier: str, rows: Sequence[Record], options: Options, seco
     lines = ",\n".join(json.dumps(row, allow_nan=False) for row in rows)  # one a line, for readable diffs
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{tier}.json").write_text(f'{json.dumps(head)[:-1]}, "rows": [\n{lines}\n]}}\n')
-
-
-def of_other_networks(folder: Path, tier: str, options: Options) -> list[Record]:
-    """The saved records that a run on some networks adds to: those of the same code, hardware and limits."""
-    saved = load(folder).get(tier)
-    if saved is None or (saved["commit"], saved["hardware"]) != (machine.commit(), machine.hardware()):
-        return []
-    if saved["commit"].endswith(machine.CHANGED):
-        return []
-    if (saved["options"]["quick"], saved["options"]["cap"]) != (options.quick, options.cap):
-        return []
-    return [row for row in saved["rows"] if network_of(row) in set(ACAS) - set(options.networks)]
-
-
-def network_of(row: Record) -> str:
-    return str(row["name"]).partition("/")[0]
 
 
 def load(folder: Path) -> dict[str, Record]:

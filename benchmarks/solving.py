@@ -12,7 +12,6 @@ from benchmarks.questions import Box, Question
 Record = dict[str, Any]
 
 _REPEAT_BELOW = 0.5  # seconds
-_TRACE_POINTS, _LAST_POINTS = 40, 8
 
 
 def distribution(question: Question) -> Any:
@@ -87,14 +86,11 @@ def _traced(question: Question, limit: float, options: dict[str, Any]) -> Record
     trace = [[one.work.seconds, one.probability.lower, one.probability.upper] for one in reports]
     trace = [now for before, now in pairwise([[], *trace]) if now[1:] != before[1:] or now is trace[-1]]
     cut_off = result.stopped == "timeout" and not result.work.violations
-    places = {round(len(trace) ** (n / _TRACE_POINTS)) - 1 for n in range(_TRACE_POINTS + 1)}
-    places |= set(range(len(trace))[-_LAST_POINTS:])  # the long rounds, which take most of the time
     pair = result.counterexample
     return {
         **brief(result),
         "projected": projected_seconds(trace, question.eps) if cut_off else None,
         "seconds_a_sample": _seconds_a_sample(reports),
-        "trace": [[float(f"{value:.4g}") for value in trace[place]] for place in sorted(places)],
         "pair": [pair.x, pair.x_prime] if pair and len(pair.x) <= 8 else None,
         "wrong": result.verdict != "unknown" and question.expect not in (None, result.verdict),
     }

@@ -1,6 +1,6 @@
 """Figures as words, and tables as Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from benchmarks.solving import Record
@@ -35,6 +35,16 @@ def duration(seconds: float, extrapolated: bool = False) -> str:
     units = ((2 * 86400, 86400, "days"), (7200, 3600, "h"), (120, 60, "min"), (1, 1, "s"), (0, 1e-3, "ms"))
     size, unit = next((size, unit) for least, size, unit in units if seconds >= least)
     return f"{number(seconds / size)} {unit}{EXTRAPOLATED * extrapolated}"
+
+
+def span(values: Iterable[float], written: Callable[[float], str] = number) -> str:
+    """From the least to the largest, or one figure if both read the same."""
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(map(written, (ordered[0], ordered[-1]))))
+
+
+def decided(rows: Sequence[Record], run: str = "ours") -> str:
+    return f"{sum(row[run]['verdict'] != 'unknown' for row in rows)} of {len(rows)} decided"
 
 
 def verdict(run: Record) -> str:

@@ -20,7 +20,7 @@ _LAWS = {"--uniform", "--normal", "--region"}
 def measure(options: Options) -> Iterator[Record]:
     cases = [
         *questions.cases("core"),
-        *(case for case in questions.cases("billion") if case["name"][-3:] in options.networks),
+        *(case for case in questions.cases("billion") if case["name"][-3:] in options.acas()),
     ]
     return map(_certified, options.some(cases))
 
@@ -64,6 +64,13 @@ def line(row: Record) -> dict[str, str]:
         "Outcome": ", ".join(filter(None, (f"{row['outcome']}: {row['verdict']}", row["evidence"]))),
         "Check": tables.duration(row["checking"]),
     }
+
+
+def summary(rows: Sequence[Record]) -> str:
+    making, checking = (
+        tables.span((row[key] for row in rows), tables.duration) for key in ("making", "checking")
+    )
+    return f"{tables.span(row['bytes'] / 1000 for row in rows)} kB; made in {making}, checked in {checking}"
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:

@@ -99,6 +99,12 @@ def digits_line(row: Record) -> dict[str, str]:
     }
 
 
+def digits_summary(rows: Sequence[Record]) -> str:
+    return "; ".join(
+        "{Model}: {Coverage} of {Triplets} triplets".format_map(digits_line(row)) for row in rows
+    )
+
+
 def digits_targets(rows: Sequence[Record]) -> list[Target]:
     right = sum(
         (row["triplets"], row["covered"], round(row["coverage"], 4)) == _KNOWN[row["name"]] for row in rows
@@ -190,3 +196,9 @@ def reachable_line(row: Record) -> dict[str, str]:
         **{title: f"{row[key]:,}" for title, key in counts.items()},
         "Time": tables.duration(row["seconds"]),
     }
+
+
+def reachable_summary(rows: Sequence[Record]) -> str:
+    seen, of_rest = (tables.span((row[key] for row in rows), "{:.0%}".format) for key in ("seen", "coverage"))
+    undecided = tables.span((row["undecided"] for row in rows), "{:,}".format)
+    return f"coverage of {seen}, and {of_rest} of what is not ruled out; {undecided} undecided"

@@ -71,10 +71,7 @@ def _disagree(images: Array) -> Array:
 
 
 def _brief(made: Record) -> Record:
-    curve = [[round(point["change"], 4), round(point["adversarial_ratio"], 4)] for point in made["curve"]]
-    return {key: made[key] for key in ("finds", "adversarial_ratio", "coverage", "coverages")} | {
-        "curve": curve
-    }
+    return {key: made[key] for key in ("finds", "adversarial_ratio", "coverage", "coverages")}
 
 
 def line(row: Record) -> dict[str, str]:
@@ -92,6 +89,16 @@ def line(row: Record) -> dict[str, str]:
         "Faintest find": str(row["faintest"]),
         "Time": tables.duration(row["seconds"]),
     }
+
+
+def summary(rows: Sequence[Record]) -> str:
+    full = [row for row in rows if row["guidance"] == "all"]
+    finds = ", ".join(
+        f"{row['name']} {row['confirmed'] / row['seeds']:.0%} ({row['random']['adversarial_ratio']:.0%})"
+        for row in full
+    )
+    noise = ", ".join(f"`{row['guidance']}` {row['coverage']:.1%}" for row in rows if row["name"] == "noise")
+    return f"finds (and of random changes): {finds}; coverage with noise, by guidance: {noise}"
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:

@@ -1,6 +1,6 @@
 """The default method beside `--method paper` and `--method smt`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from benchmarks import questions, solving, tables
@@ -28,3 +28,7 @@ def line(row: Record) -> dict[str, str]:
         for key, title in _COLUMNS.items()
     }
     return {"Query": row["name"], "eps": tables.number(row["eps"]), **cells}
+
+
+def summary(rows: Sequence[Record]) -> str:
+    return "; ".join(f"{title}: {tables.decided(rows, key)}" for key, title in _COLUMNS.items())

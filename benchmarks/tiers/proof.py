@@ -1,6 +1,6 @@
 """The smallest k that is proved at eps = 0 in a minute, as a multiple of the steepest slope found."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,7 @@ LADDER = (1.001, 1.01, 1.1, 1.5, 2.0, 4.0, 10.0)
 
 
 def measure(options: Options) -> Iterator[Record]:
-    for network in options.some(options.networks):
+    for network in options.some(options.acas()):
         question = replace(questions.group("billion")[network], eps=0.0, expect=None)
         stored = slope = questions.stored("steepest")[network]["property_1"]["slope"]
         ladder, refuted = list(options.some(LADDER, 2)), 0
@@ -55,3 +55,9 @@ def line(row: Record) -> dict[str, str]:
         "Verdict": tables.verdict(row["ours"]),
         "Time": tables.solving_time(row["ours"]),
     }
+
+
+def summary(rows: Sequence[Record]) -> str:
+    multiples = tables.span((row["multiple"] for row in rows), "{:g}".format)
+    times = tables.span((row["ours"]["seconds"] for row in rows), tables.duration)
+    return f"{tables.decided(rows)} in {times}, at {multiples} times the steepest slope"

@@ -11,14 +11,16 @@ from benchmarks.race import line, race
 from benchmarks.solving import Record
 from benchmarks.tables import Target
 
+_WIDE = ("1_1", "3_5", "5_9")  # the first, the middle and the last, since each takes minutes
+
 
 def billion(options: Options) -> Iterator[Record]:
-    for network in options.some(options.networks, 2):
+    for network in options.some(options.acas(), 2):
         yield race(questions.group("billion")[network], 60, options)
 
 
 def tight(options: Options) -> Iterator[Record]:
-    for network in options.some(options.networks):
+    for network in options.some(options.acas()):
         for side in ("holds", "violated"):
             yield race(questions.tight(network, side), 15, options)
 
@@ -28,7 +30,7 @@ def tight_line(row: Record) -> dict[str, str]:
 
 
 def wide(options: Options) -> Iterator[Record]:
-    for network in options.some(options.networks):
+    for network in options.some(options.acas(_WIDE)):
         yield race(questions.wide(network), 1500, options)
 
 

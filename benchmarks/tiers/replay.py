@@ -12,7 +12,7 @@ _RUNS = 5
 
 
 def measure(options: Options) -> Iterator[Record]:
-    for network in options.some(options.networks, 2):
+    for network in options.some(options.acas(), 2):
         question, limit = questions.group("billion")[network], options.limit(60)
         ours = solving.solve(question, limit)  # which also loads the kernels
         runs = [

@@ -128,6 +128,11 @@ def line(row: Record) -> dict[str, str]:
     }
 
 
+def summary(rows: Sequence[Record]) -> str:
+    cells = "{Rewriter} {Yield} ({Accepted, model-labelled})"
+    return f"yield (and accepted, model-labelled): {', '.join(cells.format_map(line(row)) for row in rows)}"
+
+
 def targets(rows: Sequence[Record]) -> list[Target]:
     if not (full := [row for row in rows if len(row["outputs"]) == _JUDGED]):
         return []

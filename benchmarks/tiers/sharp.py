@@ -43,8 +43,7 @@ def targets(rows: Sequence[Record]) -> list[Target]:
             continue
         leaders = [leader for leader in map(_leader, members) if leader != "neither"]
         theirs = sum(row["marabou"]["verdict"] != "unknown" for row in members)
-        limits = [tables.duration(pick(row["marabou"]["limit"] for row in members)) for pick in (min, max)]
-        within = " to ".join(dict.fromkeys(limits))
+        within = tables.span((row["marabou"]["limit"] for row in members), tables.duration)
         measured = (
             f"{leaders.count('probverify')} of {len(leaders)}; Marabou decides {theirs} within {within}"
         )

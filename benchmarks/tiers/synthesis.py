@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.model_selection import cross_val_score
 from benchmarks.classifiers import MODELS, PROTECTED, Bench, Split
 from benchmarks.options import Options
 from benchmarks.solving import Record
+from benchmarks.tables import span
 
 _MOST_ROWS, _CASES = 2000, 4000
 
@@ -93,3 +94,11 @@ def line(row: Record) -> dict[str, str]:
         "Robustness": rates("adversarial_robustness"),
         "Discrimination": rates("individual_discrimination"),
     }
+
+
+def summary(rows: Sequence[Record]) -> str:
+    aucs = (
+        f"`{name}` {span((row['auc'][name] for row in rows), '{:.2f}'.format)}" for name in rows[0]["auc"]
+    )
+    changes = [moved / tested - 1 for row in rows for tested, _, moved in row["rates"].values() if tested]
+    return f"AUC of {', '.join(aucs)}; a what-if moves flip rates by {span(changes, '{:+.0%}'.format)}"

@@ -1,13 +1,11 @@
 """VNN-COMP's ACAS Xu instances against Marabou, and the unsafe share of one of them without sampling."""
 
-import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
 import verifier
-from benchmarks import solving, tables
+from benchmarks import questions, solving, tables
 from benchmarks.baselines import marabou_files
 from benchmarks.options import Options
 from benchmarks.questions import SHARED
@@ -19,12 +17,10 @@ _SHARE = 0.01435  # about the true one, which no bounds will settle
 
 
 def measure(options: Options) -> Iterator[Record]:
-    cases = [
-        case for case in map(json.loads, (SHARED / "cases/cases.jsonl").open()) if case["group"] == "vnncomp"
-    ]
-    verifier.verify_spec(*_files(cases[0]))  # loads the kernel
+    cases = list(questions.cases("vnncomp"))
+    verifier.verify_spec(*files(cases[0]))  # loads the kernel
     for case in options.some(cases, 2):
-        model, specification = _files(case)
+        model, specification = files(case)
         ours = solving.brief(
             verifier.verify_spec(verifier.load(model), specification, timeout=options.limit(_LIMIT))
         )
@@ -38,31 +34,13 @@ def measure(options: Options) -> Iterator[Record]:
         }
 
 
-def _files(case: Record) -> tuple[Path, Path]:
-    model, specification = (Path(word.format(data=SHARED / "data")) for word in case["args"][1:3])
+def files(case: Record) -> tuple[Path, Path]:
+    model, specification = map(Path, case["args"][1:3])
     return model, specification
 
 
 def line(row: Record) -> dict[str, str]:
     return {"Instance": row["name"], "Verdict": row["ours"]["verdict"]} | tables.against_marabou(row)
-
-
-def by_property(rows: Sequence[Record]) -> list[dict[str, str]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row["name"].rpartition("_")[2]].append(row)
-    return [
-        {
-            "Property": name,
-            "Instances": str(len(group)),
-            "Decided": str(_decided(group, "ours")),
-            "Median": _median(group, "ours"),
-            "Longest": tables.duration(max(row["ours"]["seconds"] for row in group)),
-            "Marabou decides": str(_decided(group, "marabou")),
-            "Its median": _median(group, "marabou"),
-        }
-        for name, group in (groups | {"all": list(rows)}).items()
-    ]
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from benchmarks import machine, race, report, results, solving
+from benchmarks import race, report, results, solving
 from benchmarks.options import Options
 from benchmarks.tiers import TIERS
 
@@ -32,24 +32,23 @@ def test_a_time_is_projected_from_the_second_half_of_a_run():
 
 def test_a_wrong_verdict_reaches_the_table_of_targets(tmp_path):
     results.save(tmp_path, "tight", [row(), row(wrong=True)], Options(), 1.0)
-    assert "| no wrong verdict | 1 | **missed** |" in report.targets(results.load(tmp_path))
+    assert "| no wrong verdict | 1 | **missed** |" in report.summaries(results.load(tmp_path))
 
 
-def test_a_run_on_some_networks_keeps_only_comparable_records_of_the_others(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "commit", lambda: "abc")
-    rows = [row() | {"name": name} for name in ("1_1/holds", "1_5/holds")]
-    results.save(tmp_path, "tight", rows, Options(), 1.0)
-    assert results.of_other_networks(tmp_path, "tight", Options(networks=["1_5"])) == rows[:1]
-    assert results.of_other_networks(tmp_path, "tight", Options(networks=["1_5"], cap=3)) == []
-    assert results.of_other_networks(tmp_path, "tight", Options()) == []
-    monkeypatch.setattr(machine, "commit", lambda: "abc" + machine.CHANGED)
-    results.save(tmp_path, "tight", rows, Options(), 1.0)
-    assert results.of_other_networks(tmp_path, "tight", Options(networks=["1_5"])) == []
-
-
-def test_the_page_has_a_section_for_each_tier_and_keeps_its_prose():
+def test_the_page_summarises_each_tier_once_and_is_up_to_date():
     page = report.PAGE.read_text()
-    assert set(TIERS) <= set(re.findall(r"<!-- begin (\S+) -->", page))
-    rewritten = report.filled(page, {"wide": "a table"})
-    assert "<!-- begin wide -->\n\na table\n\n<!-- end wide -->" in rewritten
-    assert report.filled(rewritten, {}) == report.filled(page, {})
+    assert sorted(" ".join(re.findall("<!-- begin (.+) -->", page)).split()) == sorted([*TIERS, "machine"])
+    assert report.filled(page, results.load(results.FOLDER)) == page
+
+
+def test_only_the_marked_sections_are_rewritten(tmp_path):
+    results.save(tmp_path, "wide", [row()], Options(), 1.0)
+    page = "before\n<!-- begin tight wide -->\nstale\n<!-- end -->\nafter"
+    lines = report.filled(page, results.load(tmp_path)).splitlines()
+    assert (lines[0], lines[-1], "stale" in lines) == ("before", "after", False)
+    assert "1 of 1 decided; runs take 2 s; Monte Carlo takes 100 s†, or 50† times as long" in lines[5]
+
+
+def test_every_saved_row_can_be_printed():
+    for name, result in results.load(results.FOLDER).items():
+        assert len({tuple(TIERS[name].line(each)) for each in result["rows"]}) == 1, name
