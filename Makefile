@@ -8,7 +8,7 @@ WITH_PPL := PYTHONPATH=$(CURDIR)/$(PPL)
 PYTEST = -m pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 export UV_NATIVE_TLS = 1
 
-.PHONY: example setup servers language ppl test test-slow test-ppl test-lowest installs lock lint bench bench-quick clean
+.PHONY: example setup servers language ppl test test-slow test-ppl test-lowest installs lock lint bench bench-quick against clean
 
 example: setup  ## Set everything up and verify the example network
 	$(BIN)/verify examples/pendulum.onnx --uniform -1,1 --k 3 --delta 0.01 --eps 1e-9
@@ -93,6 +93,9 @@ bench-quick: ppl language $(MARABOU)/.installed  ## A little of the same, into b
 	rm -rf build/bench-quick
 	$(WITH_PPL) $(BIN)/python -m benchmarks $(TIERS) --quick
 	$(BIN)/python -m benchmarks.report --results build/bench-quick --into build/bench-quick
+
+against: ppl  ## Time the working tree against COMMIT
+	$(WITH_PPL) $(BIN)/python -m benchmarks.against $(or $(COMMIT),HEAD) $(TIERS) $(BENCH_FLAGS)
 
 # Marabou has builds for few platforms. Without it, its columns read "not installed".
 $(MARABOU)/.installed:
