@@ -2,6 +2,7 @@
 
 import os
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -37,11 +38,12 @@ def either_install(request):
         request.getfixturevalue("without_ppl")
 
 
-def pytest_collection_modifyitems(items):
-    if not installed("ppl"):
-        for item in items:
-            if item.get_closest_marker("ppl"):
-                item.add_marker(pytest.mark.skip(reason="needs pplpy; `make test-ppl` runs it"))
+def pytest_itemcollected(item):
+    if item.get_closest_marker("ppl") and not installed("ppl"):
+        item.add_marker(pytest.mark.skip(reason="needs pplpy; `make test-ppl` runs it"))
+    quick = item.get_closest_marker("slow_except")
+    if quick and not any(fnmatchcase(item.callspec.id, pattern) for pattern in quick.args):
+        item.add_marker(pytest.mark.slow)
 
 
 def pytest_sessionfinish(session):

@@ -18,6 +18,7 @@ def test_the_page_shows_the_gate_itself():
 
 
 @pytest.mark.parametrize(("k", "status"), [(3, 0), (2.5, 1)])
+@pytest.mark.slow_except("2.5-1")
 def test_the_pytest_gate_passes_only_a_robust_model(tmp_path, k, status):
     shutil.copy(ROOT / "examples/pendulum.onnx", tmp_path)
     (tmp_path / "test_gate.py").write_text(GATE.replace('"k": 3', f'"k": {k}'))
@@ -28,6 +29,7 @@ def test_the_pytest_gate_passes_only_a_robust_model(tmp_path, k, status):
     assert ("1 failed" if status else "1 passed") in done.stdout
 
 
+@pytest.mark.slow
 def test_the_commands_of_the_workflow_pass_and_write_its_evidence(tmp_path):
     shutil.copy(ROOT / "examples/pendulum.onnx", tmp_path / "model.onnx")
     question, commands = re.search("QUESTION: (.*)", PAGE)[1], re.findall("- run: verify (.*)", PAGE)

@@ -102,6 +102,7 @@ PAST_A_LIMIT = {
 
 
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
+@pytest.mark.slow_except("large.onnx", "wide.csv", "deep.vnnlib", "deep.toml", "deep-texts.json")
 def test_a_file_past_a_limit_is_refused(name):
     content, command = PAST_A_LIMIT[name]
     with open(name, "wb") as file:
@@ -124,6 +125,7 @@ def test_a_file_past_a_limit_is_refused(name):
         ("coverage pendulum.onnx --data states.csv --report", "out.html"),
     ],
 )
+@pytest.mark.slow_except("coverage *")
 def test_a_full_disk_leaves_the_earlier_file(line, name):
     main(f"{line} {name}".split())  # compiles the kernels, which needs disk too
     Path(name).write_text("earlier")
@@ -142,6 +144,7 @@ def test_a_full_disk_leaves_the_earlier_generated_tests():
     assert {path: path.read_bytes() for path in Path("made").iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_store_whole_and_no_run_that_looks_finished():
     Path("suite.toml").write_text(TEXTS.format("text", "many.txt", "typo", "cases = 3000"))
     Path("many.txt").write_text("".join(f"Please send {each} to my landlord\n" for each in range(3000)))

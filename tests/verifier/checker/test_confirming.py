@@ -43,6 +43,7 @@ def summary(found):
         (Data(np.array([[0.1], [0.2], [0.3], [0.95]])), 0.25),
     ],
 )
+@pytest.mark.slow_except("inputs0-*", "inputs4-*")
 def test_both_verdicts_are_confirmed_under_each_law(inputs, p):
     for eps, verdict in ((1.3 * p, "holds"), (p / 1.3, "violated")):
         found = checked(verifier.verify, ramp(0.9), eps=eps, k=1, delta=1e-4, inputs=inputs)
@@ -51,6 +52,7 @@ def test_both_verdicts_are_confirmed_under_each_law(inputs, p):
 
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])
 @pytest.mark.parametrize("activation", ["Relu", "Tanh"])
+@pytest.mark.slow_except("Relu-inf", "Tanh-2")
 def test_the_lipschitz_constant_is_certified_from_both_sides(activation, norm):
     model = random_model(np.random.default_rng(0), [2, 5, 4, 2], activation)
     asked = {"delta": 0.01, "inputs": UNIT, "norm": norm, "input_units": [1, 2], "output_units": [3, 1]}

@@ -260,6 +260,7 @@ def mutate(document, rng):
 
 
 @pytest.mark.parametrize("name", SUBJECTS)
+@pytest.mark.slow_except("witness")
 def test_whatever_is_confirmed_after_a_random_forgery_is_true(name):
     """Most edits are refused. Some give another true claim, with which the search must then agree."""
     rng, model, refused = np.random.default_rng(1), verifier.load(SUBJECTS[name][0]), 0
@@ -283,6 +284,7 @@ def test_whatever_is_confirmed_after_a_random_forgery_is_true(name):
     assert refused > 30
 
 
+@pytest.mark.slow
 def test_no_partition_proves_a_k_below_the_steepest_slope():
     rng = np.random.default_rng(2)
     for _ in range(4):

@@ -56,6 +56,7 @@ def sampled(rng, size, count=20_000):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("seed", "definition"), list(enumerate(DEFINITIONS)))
+@pytest.mark.slow_except("2-*")
 def test_each_method_is_sound_and_proves_something(monkeypatch, method, seed, definition):
     rng = np.random.default_rng(seed)
     model, layers = plain.random_network(rng, [2, 5, 4, 3])
@@ -73,6 +74,7 @@ def test_each_method_is_sound_and_proves_something(monkeypatch, method, seed, de
 
 @pytest.mark.parametrize("activation", ["Tanh", "LeakyRelu"])
 @pytest.mark.parametrize("definition", DEFINITIONS[:3])
+@pytest.mark.slow_except("definition0-*")
 def test_other_activations_and_a_softmax_are_sound(monkeypatch, activation, definition):
     rng = np.random.default_rng(5)
     layers = [*plain.random_layers(rng, [3, 5, 4, 3], activation), "Softmax"]
@@ -85,6 +87,7 @@ def test_other_activations_and_a_softmax_are_sound(monkeypatch, activation, defi
 
 @pytest.mark.parametrize("definition", [*DEFINITIONS[:3], Definition(per_position=True)])
 @pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.slow_except("*-definition0")
 def test_channels_and_pools_are_sound(monkeypatch, definition, method):
     body = "c = Conv(x, k, b)  r = Relu(c)  p = MaxPool<kernel_shape=[2], strides=[2]>(r)  "
     body += "f = Flatten(p)  y = Gemm(f, w)"
@@ -177,6 +180,7 @@ def test_nothing_is_ruled_out_by_an_ir_that_misreads_the_range(monkeypatch):
     assert "another function than the IR (Neg" in result.notes[-1]
 
 
+@pytest.mark.slow
 def test_on_acas_xu_nothing_that_is_ruled_out_is_ever_shown(shared):
     network = verifier.load(shared / "data/nets/acasxu/ACASXU_run2a_1_1_batch_2000.onnx")
     neurons, rng = Neurons(network, Definition()), np.random.default_rng(0)

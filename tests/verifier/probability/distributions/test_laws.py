@@ -47,6 +47,7 @@ def cell_around(law, x, x_prime, rng, size):
     return Cells(root.box.meet(Interval(centre - sides[0], centre + sides[1])), root.part)
 
 
+@pytest.mark.slow_except("*-inf-free", "*-1-fixed", "*-2-free")
 def test_pairs_agree_with_brute_force(case):
     subject, law, rng = case
     ours = accepted(law.draw_anywhere(2 * COUNT, rng))
@@ -72,6 +73,7 @@ def test_a_point_plus_uniform_noise_is_told_apart(name):
     assert agreement((x, x_prime), brute_force(subject, close, COUNT, rng), close) < LEVEL
 
 
+@pytest.mark.slow_except("*-inf-free", "*-2-fixed")
 def test_mass_times_draw_is_the_whole_law_on_the_cell(case):
     _, law, rng = case
     x, x_prime = accepted(law.draw_anywhere(3 * COUNT, rng))
