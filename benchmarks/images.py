@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import onnx
+from onnx import helper, numpy_helper
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.baselines.monte_carlo import twice_the_largest_ratio
@@ -28,6 +32,42 @@ def around_rows(network: str) -> Question:
         network, shared_model(NETWORKS[network]), rows, 0.0, (rows.high - rows.low) / 100, 1e-4
     )
     return replace(question, k=twice_the_largest_ratio(question))
+
+
+def resnet_18() -> onnx.ModelProto:
+    """The layers of ResNet-18 for 224 by 224 pixels, with random weights of He's variance in place of trained ones."""
+    rng = np.random.default_rng(0)
+    nodes: list[onnx.NodeProto] = []
+    constants: list[onnx.TensorProto] = []
+
+    def node(kind: str, *inputs: str, **attributes: Any) -> str:
+        nodes.append(helper.make_node(kind, inputs, [f"t{len(nodes)}"], **attributes))
+        return f"t{len(nodes) - 1}"
+
+    def weights(*shape: int) -> str:
+        values = rng.normal(0, np.sqrt(2 / np.prod(shape[1:])), shape).astype(np.float32)
+        constants.append(numpy_helper.from_array(values, f"w{len(constants)}"))
+        return f"w{len(constants) - 1}"
+
+    def convolution(source: str, before: int, after: int, side: int, stride: int) -> str:
+        return node(
+            "Conv", source, weights(after, before, side, side), strides=[stride] * 2, pads=[side // 2] * 4
+        )
+
+    stem = node("Relu", convolution("x", 3, 64, 7, 2))
+    x = node("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for before, after in pairwise((64, 64, 64, 128, 128, 256, 256, 512, 512)):
+        path = convolution(
+            node("Relu", convolution(x, before, after, 3, after // before)), after, after, 3, 1
+        )
+        x = node("Relu", node("Add", path, x if before == after else convolution(x, before, after, 1, 2)))
+    y = node("Gemm", node("Flatten", node("GlobalAveragePool", x)), weights(1000, 512), transB=1)
+    ports = (("x", [1, 3, 224, 224]), (y, [1, 1000]))
+    first, last = (
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)] for name, shape in ports
+    )
+    graph = helper.make_graph(nodes, "resnet_18", first, last, constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
 def digits() -> Rows:

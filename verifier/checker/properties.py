@@ -112,7 +112,7 @@ class Lipschitz(Property):
 class Unsafe(Property):
     """An input violates if it and its outputs are in the set. For measuring, inputs are floats."""
 
-    def __init__(self, graph: Graph, law: Law, clauses: Clauses, *, measured: bool) -> None:
+    def __init__(self, graph: Graph, law: Law, clauses: Clauses, measured: bool) -> None:
         super().__init__(graph, law)
         self._set, self._exact_box = clauses, not measured
 

@@ -1,9 +1,10 @@
 """From the question that a certificate states to a property and a law. Descriptions in it are never read."""
 
 import re
+from collections.abc import Callable
 from fractions import Fraction
 from math import inf, prod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -40,19 +41,21 @@ class Reader:
         self._graph = blank(network) if network._graph is None else without_maxima(network._graph)
         self.runs_as_shipped = network._runtime.is_exact_copy
         stated = self._stated = document["question"]
-        kind, law = stated["property"], stated["distribution"]
-        self._eps = _number(stated["eps"], 0, 0 if kind == "global" else 1)
-        self._exhaustive = kind in ("global", "local", "spec") and self._eps == 0
-        self._clauses = self._specification() if kind == "spec" else None
+        if stated["property"] not in _KINDS:
+            raise ValueError(f"{stated['property']!r} is no property")
+        kind = self._kind = _KINDS[stated["property"]]
+        self._eps = _number(stated["eps"], 0, 0 if kind.scope == "region" else 1)
+        self._exhaustive = kind.scope != "pairs" and self._eps == 0
+        self._clauses = None if kind.clauses is None else kind.clauses(self)
         self._closeness = self._measures()
-        self.law = self._law(law)
-        self.count = stated["rows"] if kind == "local" else 1
-        """Of the questions: `local` asks one about each row."""
-        if kind == "local" and not (self.law.rows is not None and 1 <= self.count <= len(self.law.rows)):
+        self.law = self._law(stated["distribution"])
+        self.count = stated["rows"] if kind.scope == "rows" else 1
+        """How many questions the certificate answers."""
+        if kind.scope == "rows" and not (self.law.rows is not None and 1 <= self.count <= len(self.law.rows)):
             raise ValueError("the rows of a local question are not among its data")
-        if kind == "global" and self.law.rows is not None:
+        if kind.scope == "region" and self.law.rows is not None:
             raise ValueError("a global question is not about rows")
-        if kind != "spec" and not self.law.moving.any():
+        if kind.scope != "inputs" and not self.law.moving.any():
             raise ValueError("no input can differ within a pair")
 
     def question(self, number: int) -> Question:
@@ -60,37 +63,17 @@ class Reader:
         if self._network._graph is None:
             reasons = "; ".join(self._network._unsupported)
             raise UndecidedError(f"The model is outside the IR ({reasons}), so nothing can be derived again.")
-        stated, graph, law = self._stated, self._graph, self._law_of(number)
-        found: Property
-        match stated["property"]:
-            case "lipschitz":
-                found = Lipschitz(graph, law, *self._slope())
-            case "label" | "global" | "local":
-                found = Labels(graph, law, self._decision(stated["decision"]))
-            case "spec" if self._clauses is not None:
-                found = Unsafe(graph, law, self._clauses, measured=not self._exhaustive)
-            case other:
-                raise ValueError(f"{other!r} is no property")
+        found = self._kind.real(self._graph, self._law_of(number), *self._kind.parameters(self))
         return Question(found, self._eps, self._exhaustive)
 
     def on_file(self, number: int) -> Question:
         """About the file as it runs."""
-        stated, network, law = self._stated, self._network, self._law_of(number)
-        found: Property
-        match stated["property"]:
-            case "lipschitz":
-                found = LipschitzInFile(network, law, *self._slope())
-            case "label" | "global" | "local":
-                found = LabelsInFile(network, law, self._decision(stated["decision"]))
-            case "spec" if self._clauses is not None:
-                found = UnsafeInFile(network, law, self._clauses)
-            case other:
-                raise ValueError(f"{other!r} is no property")
+        found = self._kind.in_file(self._network, self._law_of(number), *self._kind.parameters(self))
         return Question(found, self._eps, self._exhaustive)
 
     def _law_of(self, number: int) -> Law:
         stated, law = self._stated, self.law
-        if stated["property"] != "local":
+        if self._kind.scope != "rows":
             return law
         assert law.rows is not None
         return Around(law.rows[[number]], *self._bounds(stated["distribution"]), self._closeness, law.words)
@@ -116,7 +99,8 @@ class Reader:
         )
         return Closeness(_number(stated["delta"], 1e-100, 1e100), stated["norm"], units, fixed)
 
-    def _decision(self, text: str) -> str | Fraction:
+    def _decision(self) -> str | Fraction:
+        text: str = self._stated["decision"]
         if (own := self._network._decision) is not None and text != (own.rule or "own"):
             raise ValueError(f"{text!r} is not the decision that gives the model's output '{own.output}'")
         if own is not None and own.rule is None:
@@ -236,6 +220,30 @@ class Reader:
         if list(values.shape) != shape:
             raise ValueError("an attachment does not have its stated shape")
         return values
+
+
+class _Kind(NamedTuple):
+    """How to read one property from a certificate."""
+
+    scope: Literal["pairs", "region", "rows", "inputs"]
+    """It is about likely pairs, all the pairs of a region, the pairs around each data row in turn, or single inputs."""
+    real: Callable[..., Property]
+    in_file: Callable[..., Property]
+    parameters: Callable[[Reader], tuple[Any, ...]]
+    """The arguments of `real` and `in_file`, after the model and the law."""
+    clauses: Callable[[Reader], Clauses] | None = None
+    """The unsafe set, for a property of single inputs."""
+
+
+_LABELS = Labels, LabelsInFile, lambda reader: (reader._decision(),)
+_UNSAFE = Unsafe, UnsafeInFile, lambda reader: (reader._clauses, not reader._exhaustive)
+_KINDS = {
+    "lipschitz": _Kind("pairs", Lipschitz, LipschitzInFile, Reader._slope),
+    "label": _Kind("pairs", *_LABELS),
+    "global": _Kind("region", *_LABELS),
+    "local": _Kind("rows", *_LABELS),
+    "spec": _Kind("inputs", *_UNSAFE, Reader._specification),
+}
 
 
 def _number(value: Any, least: float, most: float) -> float:

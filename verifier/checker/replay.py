@@ -6,19 +6,18 @@ import numpy as np
 from numpy.random import Generator
 
 from frontends.ir import Array
-from frontends.vnnlib.points import points_in
 from verifier.checker.laws import Law
 from verifier.checker.outcomes import Poll, StoppedError, UndecidedError
 from verifier.checker.question import Question
 from verifier.checker.rounding import length, rational
-from verifier.checker.runs import InFile, LabelsInFile, UnsafeInFile
+from verifier.checker.runs import InFile
 from verifier.costs import priced
 
 _MOST_DRAWS, _SECONDS = 4096, 4.0
 _NEEDED_DRAWS, _WORST_CASE_DRAWS = 1000, 256
 _CHUNK_NUMBERS = 1 << 20
 _COMPARED_OPERATIONS, _GUIDING_OPERATIONS = 2e9, 1e6
-_EXTREMES, _REGIONS, _ROUNDS = 96, 16, 64
+_EXTREMES, _ROUNDS = 96, 64
 
 
 class Replayed(NamedTuple):
@@ -45,8 +44,13 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
         y, y_prime = _outputs(prop, x, x_prime)
         hits = prop.breaks(x, x_prime, y, y_prime)
         draws, violates = draws + len(x), violates or bool(hits.any())
-        if eps == 0 and isinstance(prop, LabelsInFile) and prop.law.rows is None:
-            violates = violates or _meet(prop, x_prime, prop.labels(y_prime))
+        if (
+            eps == 0
+            and not violates
+            and prop.law.rows is None
+            and (pair := prop.pair_between(x_prime, y_prime))
+        ):
+            violates = _admits(prop.law, *pair) and prop.violates(*pair)
         if start == 0:
             some = np.argsort(~hits, kind="stable")[: 1 + int(_COMPARED_OPERATIONS / graph.operations)]
             rows = runtime.rounded(x_prime[some])
@@ -56,7 +60,7 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
         best = np.nan_to_num(prop.excess(x, x_prime, y, y_prime), nan=-np.inf).argmax()
         violates = _climb(prop, x[best], x_prime[best], min(1 + wanted // _ROUNDS, size), rng)
     is_suspect = False
-    if isinstance(prop, UnsafeInFile) and prop.law.rows is None and len(x := _in_regions(prop, rng)):
+    if prop.law.rows is None and len(x := prop.undrawn_inputs(_EXTREMES, rng)):
         y = prop.run(x)
         violates |= bool(prop.breaks(x, x, y, y).any())
         is_suspect = bool((prop.excess(x, x, y, y) > 0).any())
@@ -78,19 +82,6 @@ def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
     y = prop.run(points)
     broken = ~np.isfinite(y).all(axis=1) & prop.breaks(points, points, y, y)
     return any(_is_possible(prop, point, point) for point in points[broken][:_EXTREMES])
-
-
-def _in_regions(prop: UnsafeInFile, rng: Generator) -> Array:
-    regions, law = prop.clauses.regions(), prop.law
-    found = [np.zeros((0, len(law.moving)))]
-    for number in rng.permutation(len(regions))[:_REGIONS]:
-        low, high, matrix, bounds = regions[number]
-        low, high = np.maximum(low, law.lower.min(axis=0)), np.minimum(high, law.upper.max(axis=0))
-        if (low <= high).all():
-            found.append(
-                points_in(low, high, (matrix, bounds), _EXTREMES // min(len(regions), _REGIONS), rng)
-            )
-    return np.concatenate(found)
 
 
 def _climb(prop: InFile, start: Array, end: Array, crowd: int, rng: Generator) -> bool:
@@ -170,14 +161,3 @@ def _scattered(law: Law, count: int, rng: Generator, stretch: Array | float) -> 
     x = x if law.rows is None else law.rows[picked]
     steps = stretch * rng.uniform(-1, 1, x.shape) * law.scales * law.closeness.delta
     return x, (x + _shortened(law, steps)).clip(low, high)
-
-
-def _meet(prop: LabelsInFile, points: Array, labels: Array) -> bool:
-    """Whether halving a segment between two labels ends in a close pair that the law can give."""
-    start, end = points[0], np.where(prop.law.moving, points[np.argmax(labels != labels[0])], points[0])
-    for _ in range(400):
-        if prop.law.is_close(rational(start), rational(end)):
-            break
-        middle = (start + end) / 2
-        start, end = (middle, end) if prop.labels(prop.run(middle[None]))[0] == labels[0] else (start, middle)
-    return _admits(prop.law, start, end) and prop.violates(start, end)

@@ -6,18 +6,21 @@ from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+from numpy.random import Generator
 
 from frontends.ir import Affine, Array, Gather, Graph
 from frontends.network import Network
+from frontends.vnnlib.points import points_in
 from verifier.checker.clauses import Clauses
 from verifier.checker.exact import Box, Row
 from verifier.checker.laws import Law
 from verifier.checker.outcomes import UndecidedError
 from verifier.checker.properties import Bounded, Property
-from verifier.checker.rounding import float_below, length
+from verifier.checker.rounding import float_below, length, rational
 
 ALLOWANCE = 1e-3
 """Times k delta: by so much a pair must be too steep, since any float model is by an ulp on a short enough step."""
+_REGIONS = 16
 
 
 def blank(network: Network) -> Graph:
@@ -40,6 +43,14 @@ class InFile(Property):
     @abstractmethod
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         """About how much each pair with finite outputs violates by. It only guides a search."""
+
+    def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array] | None:
+        """A close pair between points that lie far apart, if their outputs suggest that one violates."""
+        return None
+
+    def undrawn_inputs(self, count: int, rng: Generator) -> Array:
+        """Some inputs that the property is about, and that the law's draws are likely to miss."""
+        return np.zeros((0, len(self.law.moving)))
 
     def run(self, points: Array) -> Array:
         """Around data the same row comes many times, and is run once."""
@@ -107,6 +118,19 @@ class LabelsInFile(InFile):
         ranked = np.sort(-scores if self._decision == "argmin" else scores, axis=1)
         return np.asarray(ranked[:, -2:][:, 0] - ranked[:, -1])
 
+    def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array]:
+        """Bisects a segment between two labels."""
+        labels = self.labels(outputs)
+        start, end = points[0], np.where(self.law.moving, points[np.argmax(labels != labels[0])], points[0])
+        for _ in range(400):
+            if self.law.is_close(rational(start), rational(end)):
+                break
+            middle = (start + end) / 2
+            start, end = (
+                (middle, end) if self.labels(self.run(middle[None]))[0] == labels[0] else (start, middle)
+            )
+        return start, end
+
     def labels(self, run: Array) -> Array:
         if self.network._decision is not None:
             return run[:, -1]
@@ -116,7 +140,8 @@ class LabelsInFile(InFile):
 
 
 class UnsafeInFile(InFile):
-    def __init__(self, network: Network, law: Law, clauses: Clauses) -> None:
+    def __init__(self, network: Network, law: Law, clauses: Clauses, measured: bool) -> None:
+        """`measured` makes no difference to a run."""
         super().__init__(network, law)
         self.clauses = clauses
 
@@ -127,6 +152,17 @@ class UnsafeInFile(InFile):
 
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
         return self.clauses.depth(x, y)
+
+    def undrawn_inputs(self, count: int, rng: Generator) -> Array:
+        regions, law, found = self.clauses.regions(), self.law, [super().undrawn_inputs(count, rng)]
+        for number in rng.permutation(len(regions))[:_REGIONS]:
+            low, high, matrix, bounds = regions[number]
+            low, high = np.maximum(low, law.lower.min(axis=0)), np.minimum(high, law.upper.max(axis=0))
+            if (low <= high).all():
+                found.append(
+                    points_in(low, high, (matrix, bounds), count // min(len(regions), _REGIONS), rng)
+                )
+        return np.concatenate(found)
 
 
 def _broken(y: Array, y_prime: Array) -> Array:

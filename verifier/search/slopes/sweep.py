@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from domains.rounding import Array
+from frontends.ir import Hinge
+from frontends.ir.graph import EVALUATION
 from frontends.ir.rectify import relu_count
 from verifier.costs import priced
-from verifier.engine.kernels.layers import Layer
 from verifier.engine.kernels.lowering import fits_kernel, lowered
 from verifier.engine.workers import Workers
 from verifier.probability.distributions.law import Pairs
@@ -53,7 +54,7 @@ class Sweep:
         self._measured = False
         self._misjudged = 1.0  # what the last round cost, over the model's guess
         assert question.rectified is not None
-        self._relus = relu_count(question.rectified)
+        self._graph, self._relus = question.rectified, relu_count(question.rectified)
         self._box_seconds = priced(boxes=1, entries=question.rectified.operations)
 
     @staticmethod
@@ -166,23 +167,15 @@ class Sweep:
         return Boxes(*map(np.concatenate, zip(*done, strict=True)))
 
     @cached_property
-    def _layers(self) -> list[Layer]:
-        assert self._question.rectified is not None
-        return lowered(self._question.rectified)
-
-    @cached_property
     def _crossings(self) -> Array:
         """About how many ReLUs change sign along a unit of length on each input."""
         support, rng = self._law.support, np.random.default_rng(0)
         steps = np.vstack([0 * support.lower, np.diag(support.upper - support.lower) / 16])
-        values = rng.uniform(support.lower, support.upper, (128, 1, len(support))) + steps
+        points = rng.uniform(support.lower, support.upper, (128, 1, len(support))) + steps
         with np.errstate(all="ignore"):
-            for layer in self._layers[:-1]:
-                sums = (
-                    values[..., layer.first : layer.first + len(layer.weights)] @ layer.weights + layer.bias
-                )
-                values = np.concatenate([values, np.maximum(sums, 0)], axis=2)
-            on = values[..., len(support) :] > 0
+            values = list(self._graph.values(points.reshape(-1, len(support)), EVALUATION))
+            relus = (values[i] for i, step in enumerate(self._graph.steps, 1) if isinstance(step.node, Hinge))
+            on = np.hstack([values[0][:, :0], *relus]).reshape(*points.shape[:2], self._relus) > 0
             changes = 1 + (on[:, 1:] != on[:, :1]).sum(axis=(0, 2))
             return np.where(self._law.divisible, changes / len(on) / steps.max(axis=0), 0.0)
 
@@ -194,7 +187,7 @@ class Sweep:
 
             question, reach = self._question, self._law.half_step
             with np.errstate(over="ignore"):
-                screen = Screen(self._layers, reach, question.k * (2 * reach / question.units))
+                screen = Screen(lowered(self._graph), reach, question.k * (2 * reach / question.units))
             none = np.zeros((0, len(reach)))
             screen(none, none, np.zeros(0, int), np.zeros((0, len(reach), 2, LANES), np.int16))  # compiles
             return screen
