@@ -9,7 +9,7 @@ EXTRAS = {
     "images": ("reading images needs Pillow", ["PIL"]),
     "parquet": ("reading Parquet needs PyArrow", ["pyarrow"]),
     "postgres": ("PostgreSQL needs a driver", ["psycopg"]),
-    "ppl": ("method paper needs pplpy, which is under the GPL", ["ppl", "cysignals"]),
+    "ppl": ("the Parma Polyhedra Library solves exact linear programs", ["ppl", "cysignals"]),
     "sagemaker": ("requests to SageMaker must be signed", ["botocore"]),
     "text": (
         "rewriting English needs a parser and language models",

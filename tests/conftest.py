@@ -25,17 +25,11 @@ def shared():
     return SHARED
 
 
-@pytest.fixture
-def without_ppl(monkeypatch):
-    """Hides pplpy from this process, if it is installed."""
-    monkeypatch.setitem(sys.modules, "ppl", None)
-
-
 @pytest.fixture(params=["without ppl", pytest.param("with ppl", marks=pytest.mark.ppl)])
-def either_install(request):
-    """Runs a test without pplpy and with it, since the exact analyses differ."""
+def either_install(request, monkeypatch):
+    """Runs a test without pplpy and with it, since the solver of exact linear programs differs."""
     if request.param == "without ppl":
-        request.getfixturevalue("without_ppl")
+        monkeypatch.setitem(sys.modules, "ppl", None)
 
 
 def pytest_itemcollected(item):

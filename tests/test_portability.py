@@ -29,6 +29,7 @@ raise SystemExit(main())
     [
         ("--help", 0, "--eps"),
         ("pendulum.onnx --uniform -1,1 --k 3 --delta 0.01 --eps 0", 0, "holds: proved"),
+        ("pendulum.onnx --uniform -1,1 --k 0.1 --delta 0.01 --eps 0.1 --method paper", 1, "violated"),
         ("coverage pendulum.onnx --data states.csv", 0, "triplet"),
     ],
 )

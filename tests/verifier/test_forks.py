@@ -101,6 +101,7 @@ def test_a_child_inherits_no_held_lock_and_gets_its_blas_threads_back(tmp_path):
     ],
     ids=["import", "compilation"],
 )
+@pytest.mark.slow
 def test_a_fork_waits_for_work_that_it_must_not_see_half_done(script, tmp_path):
     (tmp_path / "slow.py").write_text(
         "import __main__, time\n__main__.inside.set()\ntime.sleep(0.3)\ndone = 1"
@@ -108,6 +109,7 @@ def test_a_fork_waits_for_work_that_it_must_not_see_half_done(script, tmp_path):
     assert printed(script, tmp_path) == ["1"]
 
 
+@pytest.mark.slow
 def test_a_search_that_ends_during_a_fit_leaves_blas_as_it_was(tmp_path):
     script = f"""
         from frontends.stopping import polling

@@ -36,6 +36,7 @@ def test_one_hard_cell_does_not_hold_up_the_search(shared):
 
 
 @pytest.mark.parametrize("name", ["lenet1", "lenet4", "lenet5"])
+@pytest.mark.slow
 def test_a_lenet_around_its_data_gets_a_verdict_in_under_a_gigabyte(shared, name):
     folder = shared / "data/mnist"
     script = (

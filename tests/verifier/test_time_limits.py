@@ -130,6 +130,7 @@ def test_a_steep_direction_among_many_inputs_takes_a_few_passes(convolutional):
     assert witnesses.proves
 
 
+@pytest.mark.slow
 def test_a_search_on_a_large_network_ends_near_its_limit(convolutional):
     result = verifier.verify(convolutional, eps=0, k=20, delta=0.01, inputs=BOX, timeout=2)
     assert (result.stopped, result.work.seconds < 12) == ("timeout", True)
@@ -209,6 +210,7 @@ def test_time_outside_the_limit_is_not_taken_from_the_certificate(monkeypatch):
     assert verifier.check(found.certificate, ramp(0.5)).outcome == "confirmed"
 
 
+@pytest.mark.slow
 def test_the_time_that_a_file_takes_to_come_counts(tmp_path, capsys):
     model = chain(([[1.0]], [0.0]), "Sin", ([[1.0]], [0.0]))
     (tmp_path / "wave.onnx").write_bytes(model.SerializeToString())

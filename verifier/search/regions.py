@@ -23,7 +23,7 @@ _MOST_COORDINATES = 8192  # each takes up to eight rows
 
 
 def regions(state: State) -> tuple[Region, ...]:
-    """The backward interpreter's polyhedra, given PPL and a small network, and else the cells that are left."""
+    """The backward interpreter's polyhedra, given a small network, and else the cells that are left."""
     question, partition = state.question, state.partition
     if partition.is_empty:
         return ()

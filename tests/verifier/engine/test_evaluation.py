@@ -91,6 +91,7 @@ def test_a_program_is_exact_on_whole_numbers_whatever_is_left_over(filters):
         np.testing.assert_array_equal(program(rows), graph(rows))
 
 
+@pytest.mark.slow
 def test_the_same_holds_on_a_processor_with_narrow_registers():
     test = f"{__file__}::{test_a_program_is_exact_on_whole_numbers_whatever_is_left_over.__name__}"
     plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}

@@ -9,7 +9,7 @@ from tests.models import chain, ramp
 JUST_BELOW_2 = float(np.nextafter(2, 0))
 
 
-@pytest.mark.parametrize("method", ["auto", pytest.param("paper", marks=pytest.mark.ppl), "smt"])
+@pytest.mark.parametrize("method", ["auto", "paper", "smt"])
 @pytest.mark.parametrize(("k", "verdict"), [(2, "holds"), (JUST_BELOW_2, "violated")])
 def test_a_tie_is_no_violation_and_one_rounding_more_is(method, k, verdict):
     result = verifier.verify(ramp(0.5), eps=0, k=k, delta=0.1, method=method)
@@ -47,8 +47,9 @@ def test_a_tiny_range_before_a_huge_weight_is_not_lost_to_a_tolerance():
     assert result.counterexample.ratio > 1e5
 
 
-@pytest.mark.parametrize("method", ["auto", pytest.param("paper", marks=pytest.mark.ppl), "sampling"])
+@pytest.mark.parametrize("method", ["auto", "paper", "sampling"])
 @pytest.mark.parametrize("activation", ["Relu", "Softplus"])
+@pytest.mark.slow
 def test_overflow_is_a_violation_in_the_file_and_never_holds_for_the_real_function(method, activation):
     huge = ([[1e200]], [0.0])
     model = chain(huge, activation, huge, activation, huge, dtype=np.float64)

@@ -189,6 +189,7 @@ def deep_network():
     return verifier.load(chain(*[part for layer in layers for part in layer][:-1]))
 
 
+@pytest.mark.slow
 def test_a_network_too_deep_to_enclose_is_sampled_as_it_runs():
     network, rng = deep_network(), np.random.default_rng(1)
     x, step = rng.random((20_000, 4)), rng.uniform(-1e-2, 1e-2, (20_000, 4))
@@ -226,6 +227,7 @@ def test_the_real_function_of_a_model_outside_the_ir_is_unknown_at_once():
 
 
 @pytest.mark.parametrize("question", ["lipschitz", "spec", "worst case"])
+@pytest.mark.slow
 def test_no_advice_promises_a_proof_by_sampling(spec, question):
     model, unsafe = line("y = Sin(x)"), spec(1, 1, 0, 1, "(>= Y_0 2)")
     if question == "lipschitz":
@@ -252,12 +254,14 @@ def refuted_in_search_and_check(ask, model):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_overflow_at_an_edge_is_found_though_the_draws_miss_it(seed):
     model = overflowing(1, 1 - 1e-4)
     ask = partial(verifier.verify, model, eps=1e-9, k=1000, delta=0.01, inputs=UNIT, seed=seed)
     refuted_in_search_and_check(ask, model)
 
 
+@pytest.mark.slow
 def test_one_row_with_a_sentinel_value_is_found():
     model, rows = overflowing(2, 100), np.random.default_rng(0).random((20_000, 2))
     rows[1234] = 999
@@ -272,6 +276,7 @@ def test_one_row_with_a_sentinel_value_is_found():
     [(20, "(= {} 1)"), (4, "(<= 0.75 {} 0.750001)"), (20, "(<= 0.5 {} 1)")],
     ids=["no volume", "thin", "small"],
 )
+@pytest.mark.slow
 def test_a_region_that_draws_from_its_box_miss_is_replayed(spec, size, cut):
     model, total = overflowing(size, 0.01), f"(+ {' '.join(f'X_{i}' for i in range(size))})"
     unsafe = spec(size, 1, 0, 1, cut.format(total), "(>= Y_0 2)")
@@ -304,6 +309,7 @@ def test_a_slow_model_gets_all_the_draws_that_its_verdict_needs():
 
 
 @pytest.mark.parametrize("inputs", [verifier.Uniform(0, 1e-4), verifier.Normal(0, 1e-5)])
+@pytest.mark.slow
 def test_a_delta_far_above_the_inputs_spread_excuses_nothing(inputs):
     model = line("s = Sin(x) y = Mul(s, five)", five=5.0)
     result = verifier.verify(model, eps=1e-3, k=1, delta=1, inputs=inputs, certificate=True)
@@ -426,6 +432,7 @@ def question_about(model, far, rng, spec):
 
 
 @pytest.mark.parametrize("batch", range(int(os.environ.get("BATCHES", 1)) * 2))
+@pytest.mark.slow
 def test_what_the_file_violates_ten_times_more_often_than_eps_is_violated(spec, batch):
     rng, verdicts = np.random.default_rng([16, batch]), Counter()
     while verdicts.total() < 15:

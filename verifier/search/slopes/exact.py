@@ -1,7 +1,4 @@
-"""The exact analyses of one box or cell, each under a budget: linear regions, the backward step and z3.
-
-Without the extra `ppl`, the backward step gives up at once, as if over budget, and z3 takes its cells.
-"""
+"""The exact analyses of one box or cell, each under a budget: linear regions, the backward step and z3."""
 
 from collections.abc import Iterable, Iterator
 
@@ -41,8 +38,7 @@ class ExactAnalysis:
         assert question.rational is not None
         self._question, self._graph = question, question.rational
         self._slopes, self._witnesses, self._clock = slopes, witnesses, clock
-        self._has_ppl = installed("ppl")
-        self._solver = (PPLSolver if self._has_ppl else SimplexSolver)(clock.check, priced)
+        self._solver = (PPLSolver if installed("ppl") else SimplexSolver)(clock.check, priced)
         self.space = PairSpace.of(question)
         self.polyhedra = 0
         self.solver_calls = 0
@@ -100,8 +96,6 @@ class ExactAnalysis:
         self, ends: Ends, anchors: Interval | None, part: int, seconds: float, most_unstable: int
     ) -> Powerset[Polyhedron] | None:
         """Polyhedra in (x, x') that hold the violating pairs of a cell, or None if that is over budget."""
-        if not self._has_ppl:
-            return None
         symmetric = self._symmetric(ends, anchors)
         try:
             with self._solver.budget(seconds):

@@ -7,7 +7,6 @@ import numpy as np
 
 from domains.rounding import Array
 from frontends.errors import InputError
-from frontends.extras import require
 from verifier.engine.branch_and_bound import BranchAndBound
 from verifier.engine.input_splits import box_of
 from verifier.search.bounder import Finding
@@ -70,7 +69,6 @@ def paper(state: SlopeState) -> Iterator[None]:
 
     Pairs come from their true conditional law, in disjoint cells that cover the polyhedra, so none counts twice.
     """
-    require("ppl")
     partition = state.partition
     if partition.fits_memory:
         budget = _PAPER_SECONDS if state.question.eps > 0 else np.inf  # sampling cannot show that p is 0

@@ -25,6 +25,7 @@ print(outer(1.0), sum(outer.stats.cache_misses.values()))
 
 
 @pytest.mark.parametrize("mode", [0o1777, 0o777], ids=["sticky", "open"])
+@pytest.mark.slow
 def test_processes_of_a_read_only_installation_compile_once_between_them(mode, tmp_path):
     if mode == 0o777 and sys.platform != "linux":
         pytest.skip("only Linux can name a folder by its descriptor")

@@ -17,7 +17,6 @@ def test_an_overflow_at_one_point_spares_the_others():
     np.testing.assert_allclose(heights.ravel()[1:], stats.beta(0.7, 2).pdf(points.ravel()[1:]))
 
 
-@pytest.mark.ppl
 @pytest.mark.parametrize("a", [0.5, 0.7])
 def test_a_violation_at_a_pole_is_found_in_silence(a):
     model = chain(([[-1.0]], [1e-9]), "Relu", ([[5.0]], [0.0]))

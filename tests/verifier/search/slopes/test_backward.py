@@ -39,29 +39,14 @@ def regions_and_pairs(seed, widths, norm, activation="Relu"):
     return result.regions, pairs
 
 
-@pytest.mark.ppl
+@pytest.mark.usefixtures("either_install")
 @pytest.mark.parametrize(("seed", "norm"), [(0, "inf"), (1, "inf"), (2, "1"), (3, "1")])
+@pytest.mark.slow_except("*0-inf*")
 def test_in_a_polyhedral_norm_the_regions_are_exactly_the_violating_pairs(seed, norm):
     regions, pairs = regions_and_pairs(seed, [2, 3, 2], norm)
     assert all(region.exact for region in regions)
     for x, x_prime, violates in pairs:
         assert any(holds_pair(region, x, x_prime) for region in regions) == violates
-
-
-@pytest.mark.usefixtures("without_ppl")
-def test_without_ppl_the_regions_are_cells_that_enclose_the_violating_pairs(monkeypatch):
-    monkeypatch.setattr("verifier.search.regions._MOST_COORDINATES", 100)
-    regions, pairs = regions_and_pairs(0, [2, 3, 2], "inf")
-    assert len(regions) > 1
-    assert not any(region.exact for region in regions)
-    for x, x_prime, violates in pairs:
-        assert not violates or any(holds_pair(region, x, x_prime) for region in regions)
-
-
-@pytest.mark.usefixtures("without_ppl")
-def test_without_ppl_the_papers_method_is_refused():
-    with pytest.raises(verifier.InputError, match=r"method paper .*probverify\[ppl\]"):
-        verifier.verify(spike([0.5], 0.1, 2), eps=0.1, k=2, delta=0.1, method="paper")
 
 
 @pytest.mark.usefixtures("either_install")
@@ -70,6 +55,7 @@ def test_without_ppl_the_papers_method_is_refused():
     [([2, 3, 2], "2", "Relu"), ([2, 40, 1], "inf", "Relu"), ([2, 3, 1], "inf", "Tanh")],
     ids=["relaxed ball", "too many cases", "curved"],
 )
+@pytest.mark.slow
 def test_other_regions_enclose_the_violating_pairs_and_say_so(widths, norm, activation, monkeypatch):
     monkeypatch.setattr("verifier.search.regions._MOST_COORDINATES", 100)
     regions, pairs = regions_and_pairs(4, widths, norm, activation)
@@ -78,7 +64,7 @@ def test_other_regions_enclose_the_violating_pairs_and_say_so(widths, norm, acti
         assert not violates or any(holds_pair(region, x, x_prime) for region in regions)
 
 
-@pytest.mark.ppl
+@pytest.mark.usefixtures("either_install")
 def test_past_the_cap_on_pieces_the_regions_only_grow(monkeypatch):
     monkeypatch.setattr(exact, "_MOST_PIECES", 3)
     regions, pairs = regions_and_pairs(0, [2, 3, 2], "inf")
@@ -102,8 +88,9 @@ def needle_behind_a_seam(inputs):
     return chain(hidden, "Relu", ([[50, -150, 50]], [0]))
 
 
-@pytest.mark.ppl
+@pytest.mark.usefixtures("either_install")
 @pytest.mark.parametrize("inputs", [3, 5])
+@pytest.mark.slow
 def test_some_questions_are_decided_only_thanks_to_the_backward_step(inputs, monkeypatch):
     def ask(**options):
         question = {"eps": 3e-4, "k": 1, "delta": 0.01, "require": "proof"}
@@ -119,6 +106,7 @@ def test_some_questions_are_decided_only_thanks_to_the_backward_step(inputs, mon
 
 
 @pytest.mark.usefixtures("either_install")
+@pytest.mark.slow
 def test_the_default_path_gives_z3_what_polyhedra_cannot_settle():
     """In the 2-norm, around rows: the ball touches the steep side in one point, and every polyhedron crosses it."""
     model = chain(([[3, 4]], [-5]), "Relu", ([[9.0]], [0.0]))

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import verifier
-from frontends.extras import installed
 from tests.models import random_model
 from tests.reference import evaluate, length, precise
 
@@ -37,11 +36,12 @@ def assert_violates(network, pair, question):
 def applies(method, network, question):
     """Polyhedra hold the 2-norm only in one dimension, and a relaxation of it cannot settle eps = 0."""
     polyhedral = question["norm"] != "2" or network.input_size == network.output_size == 1
-    return method != "paper" or (polyhedral and installed("ppl"))
+    return method != "paper" or polyhedral
 
 
 @pytest.mark.usefixtures("either_install")
 @pytest.mark.parametrize("batch", range(int(os.environ.get("BATCHES", 1))))
+@pytest.mark.slow
 def test_each_method_decides_95_percent_and_no_two_proofs_conflict(batch):
     asked, decided, answers = Counter(), Counter(), Counter()
     for seed in range(40 * batch, 40 * batch + 40):
@@ -63,8 +63,9 @@ def test_each_method_decides_95_percent_and_no_two_proofs_conflict(batch):
     assert all(decided[method] >= 0.95 * count for method, count in asked.items())
 
 
-@pytest.mark.parametrize("method", ["auto", pytest.param("paper", marks=pytest.mark.ppl)])
+@pytest.mark.parametrize("method", ["auto", "paper"])
 @pytest.mark.parametrize("seed", [1, 2, 5, 6, 9, 10])
+@pytest.mark.slow
 def test_the_methods_that_measure_p_agree_with_plain_sampling(seed, method):
     network, question = random_question(seed)
     question |= {"k": 0.7 * question["k"], "confidence": 1 - 1e-6}

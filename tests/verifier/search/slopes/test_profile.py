@@ -48,6 +48,7 @@ def test_a_known_curve():
 
 
 @pytest.mark.parametrize("norm", ["inf", "2", "1"])
+@pytest.mark.slow
 def test_every_k_is_confirmed_with_another_seed_and_the_slope_is_bracketed(norm):
     network = verifier.load(random_model(np.random.default_rng(2), [3, 12, 8, 2]))
     (curve,) = verifier.profile(network, delta=0.01, eps=[0.1, 1e-3, 1e-9], norm=norm, timeout=10).curves
@@ -69,6 +70,7 @@ def test_a_search_finds_the_k_for_an_eps_beyond_sampling():
     assert curve.thresholds[0].k < 100
 
 
+@pytest.mark.slow
 def test_models_and_deltas_are_compared_on_the_same_pairs():
     found = verifier.profile([ramp(0.5, 2.0), ramp(0.5, 4.0)], delta=[0.01, 0.1], eps=0.01, timeout=4)
     assert [(curve.delta, round(curve.thresholds[0].k)) for curve in found.curves] == [
@@ -95,6 +97,7 @@ def test_an_interrupted_profile_claims_nothing():
     assert (curve.stopped, curve.points, {each.k for each in curve.thresholds}) == ("interrupted", (), {None})
 
 
+@pytest.mark.slow
 def test_the_time_limit_that_a_note_names_is_enough():
     model, asked = chain(([[1.0]], [0.0]), "Sin"), {"delta": 1e-2, "eps": 1e-5}
     (curve,) = verifier.profile(model, **asked, timeout=0.4).curves
@@ -105,6 +108,7 @@ def test_the_time_limit_that_a_note_names_is_enough():
     )
 
 
+@pytest.mark.slow
 def test_a_k_that_only_a_loose_bound_gives_is_said_to_be_loose():
     network = random_model(np.random.default_rng(0), [24, 48, 48, 1])
     (curve,) = verifier.profile(network, delta=0.01, eps=[1e-2, 1e-12], timeout=4).curves

@@ -95,6 +95,7 @@ def test_a_round_is_shared_out_although_no_box_can_be_cut():
     assert sum(task.counts.sum() for task in tasks) == 50_000
 
 
+@pytest.mark.slow
 def test_the_bounds_from_rounds_are_calibrated(monkeypatch):
     """A pair violates when its midpoint is past the knee, where the law thins out toward the edge."""
     model, delta, rounds = chain(([[1.0]], [-0.9999]), "Relu", ([[2.0]], [0.0]), dtype=np.float64), 1e-4, []

@@ -54,7 +54,7 @@ def test_a_tie_is_a_counterexample(question, eps, evidence):
 
 
 @pytest.mark.parametrize("law", [listed, drawn])
-@pytest.mark.parametrize("method", ["auto", pytest.param("paper", marks=pytest.mark.ppl), "smt"])
+@pytest.mark.parametrize("method", ["auto", "paper", "smt"])
 def test_what_the_exact_analyses_keep_includes_the_ties(law, method):
     question = {"eps": 0.1, "k": 1, "delta": 0.1, "inputs": law([0.3, 0.4])}
     result = verifier.verify(STEEP, **question, method=method, regions=True)

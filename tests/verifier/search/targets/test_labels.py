@@ -27,7 +27,7 @@ def can_change(model, row, delta, norm, label):
 
 
 @pytest.mark.parametrize(("norm", "delta"), [("inf", 0.09375), ("1", 0.1875)])
-def test_each_activity_alone_agrees_with_a_direct_encoding(method, norm, delta):
+def test_each_strategy_alone_agrees_with_a_direct_encoding(method, norm, delta):
     rng = np.random.default_rng(5)
     model, rows = coarse_model(rng, [3, 5, 4, 3]), rng.integers(32, size=(10, 3)) / 32
     result = verifier.verify_local(model, rows, delta=delta, norm=norm, method=method, workers=1)
@@ -51,6 +51,7 @@ def test_the_ball_is_closed_and_a_tie_goes_to_the_lowest_label(row, delta, verdi
 
 @pytest.mark.parametrize(("norm", "radius"), [("inf", 5 / 7), ("2", 1.0), ("1", 5 / 4)])
 @pytest.mark.parametrize("delta", [0.01, 30])
+@pytest.mark.slow_except("0.01-2*")
 def test_the_largest_radius_is_the_distance_to_the_boundary(norm, radius, delta):
     (row,) = verifier.verify_local(SLANT, [[0, 0]], delta=delta, norm=norm, largest_radius=True).rows
     assert radius / 1.011 <= row.safe_radius <= radius <= row.unsafe_radius <= 1.011 * radius
@@ -170,6 +171,7 @@ def test_a_label_that_only_a_fixed_input_changes_is_kept():
     assert verifier.verify(model, eps=1e-4, delta=0.1, property="label", fixed=[1]).verdict == "violated"
 
 
+@pytest.mark.slow
 def test_around_data_a_cell_must_keep_the_label_of_its_row(monkeypatch):
     monkeypatch.setattr("verifier.search.targets.methods.SAMPLING_ALONE", 0.0)
     rows = verifier.Data([[0.1], [0.45], [0.9], [0.55]])

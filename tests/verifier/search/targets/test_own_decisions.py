@@ -124,6 +124,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize(("body", "outputs", "rule", "near", "clear"), MODELS.values(), ids=MODELS)
+@pytest.mark.slow_except("h*", "i*")
 def test_the_rule_that_reproduces_the_label_is_found_or_the_label_is_sampled(
     body, outputs, rule, near, clear
 ):

@@ -40,7 +40,8 @@ def random_assertions(rng, network):
     )
 
 
-def test_each_activity_alone_agrees_with_a_direct_encoding(method, spec):
+@pytest.mark.slow
+def test_each_strategy_alone_agrees_with_a_direct_encoding(method, spec):
     verdicts = []
     for seed in range(14):
         rng = np.random.default_rng(seed)
@@ -91,6 +92,7 @@ def test_a_counterexample_on_a_plane_is_said_to_be_rounded_and_is_not_exported(s
 
 
 @pytest.mark.parametrize("inputs", [3, 30])
+@pytest.mark.slow
 def test_a_needle_that_sampling_never_meets_is_found_and_one_a_little_lower_is_not(spec, inputs):
     model = spike(np.linspace(0.2, 0.8, inputs), 1e-4, 1e4)
     found = verifier.verify_spec(model, spec(inputs, 1, "(>= Y_0 0.9)"))
@@ -196,6 +198,7 @@ CHANCES = {
 
 @pytest.mark.parametrize("require", [None, "proof"])
 @pytest.mark.parametrize(("assertions", "inputs", "p"), CHANCES.values(), ids=CHANCES)
+@pytest.mark.slow_except("a normal*", "boxes*")
 def test_known_chances_are_settled_from_both_sides(spec, assertions, inputs, p, require):
     provable = (
         "X_1 X_0" not in assertions[0] and "0.75) (>= X_0" not in assertions[0] and not hasattr(inputs, "rvs")
@@ -216,6 +219,7 @@ def test_known_chances_are_settled_from_both_sides(spec, assertions, inputs, p, 
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_proved_bounds_close_in_on_what_a_plain_sample_finds(spec, seed):
     rng = np.random.default_rng(seed)
     network = verifier.load(random_model(rng, [3, 8, 8, 2]))
@@ -272,6 +276,7 @@ def test_a_proof_that_cannot_come_is_not_waited_for(spec):
     assert "more time" not in " ".join(result.notes).lower()
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_square_of_the_classes(spec):
     classes = 1000
     model = chain((np.zeros((classes, 2)), -np.arange(classes)))
@@ -285,6 +290,7 @@ def test_memory_does_not_grow_with_the_square_of_the_classes(spec):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_many_boxes_that_overlap_are_drawn_evenly(spec):
     boxes = " ".join(f"(<= {i / 1000} X_0 {i / 1000 + 0.5:.3f})" for i in range(501))
     path = spec(1, 1, f"(or {boxes})", "(>= Y_0 0.25)")

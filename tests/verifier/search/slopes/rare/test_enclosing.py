@@ -63,6 +63,7 @@ def test_draws_from_overlapping_half_spaces_follow_the_law(kind, norm):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.slow_except("inf-*")
 def test_the_strata_hold_every_violating_pair(kind, norm):
     activation = ("Relu", "LeakyRelu", "Softplus")[(KINDS.index(kind) + NORMS.index(norm)) % 3]
     rng = np.random.default_rng([KINDS.index(kind), NORMS.index(norm), len(activation)])

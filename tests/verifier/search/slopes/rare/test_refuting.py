@@ -131,6 +131,7 @@ def test_a_lent_share_of_alpha_comes_out_of_the_lower_bound_alone():
     assert lending.lower() == pytest.approx(smaller.lower())
 
 
+@pytest.mark.slow
 def test_a_rare_direction_around_data_rows_is_refuted_alike_on_any_number_of_threads():
     """In the max norm one entry of the step is the longest, and given that the others are uniform."""
     size, k = 200, 48.0
