@@ -1,1 +1,1 @@
-"""What comes in: the conditional-affine IR, the ONNX reader, VNN-LIB and data files. Not public."""
+"""The readers of ONNX, VNN-LIB and data files, and the intermediate representation (IR) of networks. Not public."""

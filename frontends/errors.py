@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 @contextmanager
 def inside(place: str) -> Iterator[None]:
-    """Says where a refusal arose."""
+    """Prefix the message of any InputError raised in the block with `place`, such as a file's name."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""A model as its authors think of it: layers of neurons, some of which feed others."""
+"""Describes a model as layers of neurons and the connections between them, for coverage and test generation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from frontends.ir import Array, Graph
 
 
 class Channels(NamedTuple):
-    """A flat tensor as (outer, width, inner). The middle axis counts neurons, and the others their positions."""
+    """A layer's tensor seen as (outer, width, inner). The middle axis indexes neurons, the others their positions."""
 
     outer: int
     width: int
@@ -26,22 +26,22 @@ class Channels(NamedTuple):
 @dataclass(frozen=True)
 class Layer:
     name: str
-    """Of the tensor that holds its values."""
+    """The name of the ONNX tensor that holds the layer's values."""
     kind: str
     channels: Channels
     before: tuple[int, ...]
-    """The earlier layers that feed it, with no other in between."""
+    """The numbers of the layers that feed this one directly."""
 
 
 class Tap(NamedTuple):
-    """Where the IR has a layer: a value, and the place in it of each entry of the layer's tensor."""
+    """Locates a layer in the IR: the number of a value, and the index in it of each entry of the layer's tensor."""
 
     value: int
     places: Array
 
 
 class Traced(NamedTuple):
-    """The network's IR, in which no layer has been merged into the next."""
+    """The network's IR with no layer fused into the next, and the location of each layer in it."""
 
     graph: Graph
     taps: tuple[Tap, ...]
@@ -51,6 +51,6 @@ class Traced(NamedTuple):
 class Layering:
     layers: tuple[Layer, ...]
     run: Callable[[Array], tuple[list[Array], Array]]
-    """By onnxruntime, on any thread: each layer as (rows, entries) in its own type, and the network's outputs."""
+    """Runs onnxruntime, from any thread. Returns each layer's (rows, entries) values, and the network's outputs."""
     trace: Callable[[], Traced | None]
-    """None for a model outside the IR."""
+    """Returns the IR with the layers located in it, or None if the IR cannot express the model or one of them."""

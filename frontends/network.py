@@ -31,7 +31,7 @@ class Port:
 
 
 class Runtime(Protocol):
-    """The file as it runs: in its own types, in a default session of onnxruntime. Threads can share it."""
+    """Runs the user's file in a default onnxruntime session, in its own float types. Threads can share it."""
 
     precision: str
     """The NumPy name of the coarsest float type that the graph computes in."""
@@ -41,24 +41,24 @@ class Runtime(Protocol):
     work_alone: dict[str, int]
     """The operations of one example that is run alone, counted by kind."""
     work_in_batch: dict[str, int]
-    """Those that one more example adds to a batch."""
+    """The operations that one more example adds to a batch, counted by kind."""
 
     @property
     def takes_batches(self) -> bool:
         """Whether the graph's structure shows that the rows of a batch cannot mix."""
 
     def run(self, rows: Array, *, together: bool = False) -> Array:
-        """From (rows, inputs) to (rows, outputs), in float64, one example at a time.
+        """Map (rows, inputs) to (rows, outputs) in float64, running one example at a time.
 
-        If the network has its own decision, a last column holds the label. `together` runs batches where the
-        model takes them, which is quicker, and may round otherwise.
+        If the network was read for its own decision, a last column holds the label. `together` runs batches if the
+        model allows it, which is faster but may round differently.
         """
 
     def rounded(self, rows: Array, within: tuple[Array, Array] | None = None) -> Array:
-        """As the inputs' types hold them. A value that would leave its range goes the other way, or else stays."""
+        """Round rows to the model's input types, staying `within` a box. A value is kept if no such float exists."""
 
     def misreading(self, rows: Array, read: Array, run: Array) -> str | None:
-        """Where the IR computes another function than onnxruntime, given the outputs of both on rounded rows."""
+        """Describe a node where the IR (outputs `read`) and onnxruntime (`run`) differ on the rows, or return None."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,12 @@ class OwnDecision:
 
     output: str
     rule: str | None
-    """The decision on the network's outputs that reproduces it. None if only a run of the file gives the label."""
+    """The rule, such as "argmax", that gives the label from the outputs. None if only running the file gives it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
-    """A model as a function of one flat vector: its inputs in order, to its chosen outputs in order."""
+    """A model as a function from one flat vector, its concatenated inputs, to its concatenated chosen outputs."""
 
     name: str
     inputs: tuple[Port, ...]
@@ -80,14 +80,14 @@ class Network:
     head: Head
     sha256: str
     _graph: Graph | None
-    """None when `_unsupported` is not empty."""
+    """The IR, or None if the model has `_unsupported` operators."""
     _runtime: Runtime
     _layering: Callable[[], Layering] | None = None
-    """Finds the layers anew. None in a copy that was sent to a worker."""
+    """Computes the model's layers on each call. None in a copy that was sent to a worker."""
     _decision: OwnDecision | None = None
-    """If the network was read for the file's own decision."""
+    """The file's label output, if the network was read with `for_decision`."""
     _for_decision: "Callable[[], Network] | None" = None
-    """Reads it so, if it was not, and the file has a decision."""
+    """Reads the file again with `for_decision`. None if that was already done, or the file has no label output."""
     _unsupported: tuple[str, ...] = ()
     """The operators that keep the model out of the IR, each with the reason if its name is not enough."""
     _external_sha256: Mapping[str, str] = field(default_factory=dict)

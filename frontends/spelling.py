@@ -1,4 +1,4 @@
-"""What a misspelt key or name may have meant."""
+"""Suggests corrections for misspelt keys and names."""
 
 import difflib
 from collections.abc import Collection, Iterable, Sequence
@@ -7,7 +7,7 @@ from frontends.errors import InputError
 
 
 def nearest(word: str, choices: Collection[str]) -> str | None:
-    """The choice that is most like the word, whatever their case, if one is like it at all."""
+    """Return the choice that is most like the word, ignoring case, or None if none is close."""
     lowered = {each.lower(): each for each in choices}
     return next(
         (lowered[each] for each in difflib.get_close_matches(word.strip().lower(), lowered, n=1)), None
@@ -15,7 +15,7 @@ def nearest(word: str, choices: Collection[str]) -> str | None:
 
 
 def instead_of(word: str, choices: Collection[str], plural: str) -> str:
-    """The remedy for a word that is none of the choices."""
+    """Return the hint for an unknown word in an error message: the nearest choice, or else the list of choices."""
     near = nearest(word, choices)
     return f"did you mean {near!r}?" if near else f"the {plural} here are {', '.join(choices) or 'none'}"
 

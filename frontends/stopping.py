@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeVar
 Item = TypeVar("Item")
 
 MOMENT = 0.4
-"""The overtime for one part of a result, such as its diagnosis. All the parts together stay under two seconds."""
+"""The extra seconds allowed after a stop for one part of a result, such as its diagnosis. All parts total under 2 s."""
 
 _PIECE_SECONDS = 0.1
 
@@ -27,16 +27,16 @@ class StoppedError(Exception):
 
 
 POLL: ContextVar[Callable[[], None]] = ContextVar("poll", default=lambda: None)
-"""Each thread has its own."""
+"""The function that `checkpoint` calls, which raises to stop the work. Each thread has its own."""
 
 
 def checkpoint() -> None:
-    """Raises whatever the thread's poll raises."""
+    """Call the thread's poll function, which raises if the work must stop."""
     POLL.get()()
 
 
 def with_checkpoints(items: Iterable[Item]) -> Iterator[Item]:
-    """For a loop with many short turns. One with few turns is never stopped."""
+    """Yield the items, with a checkpoint after every 1,024 of them. This suits loops with many short iterations."""
     for number, item in enumerate(items, 1):
         if not number % 1024:
             checkpoint()
@@ -54,7 +54,7 @@ def polling(poll: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def overtime(seconds: float = inf) -> Iterator[None]:
-    """For work that is worth finishing: it goes on for so long after it first meets a stop, or else to its end."""
+    """Let the block go on for `seconds` after the first request to stop, or by default until it ends."""
     poll, end = POLL.get(), inf
 
     def lenient() -> None:
@@ -71,9 +71,9 @@ def overtime(seconds: float = inf) -> Iterator[None]:
 
 
 def in_pieces(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """The same function of each entry of an array, with checkpoints.
+    """Wrap an elementwise function of unknown speed so that it is applied in chunks, with checkpoints between.
 
-    It is for a library's function whose speed is not known. The pieces follow the clock, which changes no value.
+    The size of the chunks adapts to the measured time, which does not affect the results.
     """
     import numpy as np
 

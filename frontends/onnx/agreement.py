@@ -1,8 +1,8 @@
-"""Whether the IR computes what onnxruntime computes, or reads some operator otherwise.
+"""Checks that the IR computes what onnxruntime computes, so that a misread operator cannot lead to a proof.
 
-Outputs that are close need no more. Others may differ by rounding alone, and a bound on the rounding of a whole
-network is so wide that it would excuse any fault. So each node is then compared by itself, on the operands that
-onnxruntime gave it, against a bound on the rounding of that one node.
+If the outputs are close, the check passes. If not, the cause may still be rounding, but a bound on the rounding error
+of a whole network is so wide that it would excuse any fault. So each node is then compared by itself, on the operands
+that onnxruntime gave it, against a bound on the rounding error of that one node.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,21 +18,21 @@ from frontends.onnx.precision import converted
 from frontends.onnx.tensors import Variable
 from frontends.onnx.translation import Translation
 
-_ROUNDING, _UNDERFLOW = 2.0**-23, 2.0**-120  # of float32, with room to spare
-_APPROXIMATION = 2.0**-17  # onnxruntime's curves are this near, as a share of 1 and their argument
-_OF_SIZE, _OF_SPREAD = 2.0**-17, 2.0**-12  # outputs are close within these shares
+_ROUNDING, _UNDERFLOW = 2.0**-23, 2.0**-120  # float32's relative and underflow errors, with room to spare
+_APPROXIMATION = 2.0**-17  # onnxruntime's smooth functions are taken to err by at most this times 1 + |x|
+_OF_SIZE, _OF_SPREAD = 2.0**-17, 2.0**-12  # tolerances, relative to the outputs' magnitude and range
 _MOST_ROWS = 3
 
 
 class _Bounded(NamedTuple):
-    """Float32 arithmetic gives something within `error` of `values`, in any order of summation."""
+    """Reference values, and a bound on how far float32 arithmetic can be from them in any order of summation."""
 
     values: Array
     error: Array
 
 
 def misreading(model: ModelProto, inputs: Sequence[Port], rows: Array, read: Array, run: Array) -> str | None:
-    """Names a node on which the two differ. `read` has the IR's outputs on the rows, and `run` onnxruntime's."""
+    """Describe a node on which the IR (outputs `read`) and onnxruntime (outputs `run`) differ, or return None."""
     finite = np.flatnonzero(np.isfinite(read).all(axis=1) & np.isfinite(run).all(axis=1))
     rows, read, run = rows[finite], read[finite], run[finite]
     if not len(rows):
@@ -90,7 +90,7 @@ def _fault(
 def _bounded(node: Node, *sources: _Bounded) -> _Bounded:
     values, (argument, inherited) = node(*(source.values for source in sources)), sources[0]
     if isinstance(node, Affine):
-        # A sum of n terms is off by at most about n roundings of the sum of their sizes.
+        # The error of a sum of n terms is at most about n unit roundoffs times the sum of their magnitudes.
         share = (node.fan_in + 4) * _ROUNDING
         terms = zip(node.operators, sources, strict=True)
         error = share * np.abs(node.bias) + sum(
@@ -102,7 +102,7 @@ def _bounded(node: Node, *sources: _Bounded) -> _Bounded:
         error = np.abs(node.factor) * inherited
     elif isinstance(node, Hinge):
         error = np.maximum(np.abs(node.below), np.abs(node.above)) * inherited
-    else:  # no curve is steeper than 2
+    else:  # no smooth function has a slope above 2
         error = 2 * inherited + _APPROXIMATION * (1 + np.abs(argument))
         if isinstance(node, Softmax):
             error = error.max(axis=1, keepdims=True) + node.width * _ROUNDING

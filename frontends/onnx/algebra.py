@@ -1,4 +1,4 @@
-"""The exact operations on variables from which the operators are put together."""
+"""The building blocks of the ONNX operators: operations that add nodes to the IR without rounding a constant."""
 
 from collections.abc import Sequence
 from math import prod
@@ -13,7 +13,7 @@ from frontends.onnx.tensors import ZERO, Tensor, Variable, finite, spread
 
 
 def shift(x: Variable, offset: ArrayLike | Variable) -> Variable:
-    """x + offset, with broadcasting."""
+    """Return x + offset, with broadcasting."""
     if isinstance(offset, Variable):
         return _add_variables(x, offset)
     if not np.any(offset):
@@ -35,7 +35,7 @@ def divide(x: Variable, divisor: ArrayLike) -> Variable:
 
 
 def hinge(x: Variable, below: ArrayLike, above: ArrayLike = 1) -> Variable:
-    """x times `below` where it is negative, and times `above` elsewhere."""
+    """Return `below` * x where x is negative, and `above` * x elsewhere."""
     return x.entrywise(Hinge, 0, below, above)
 
 
@@ -58,25 +58,23 @@ def smooth(x: Variable, function: str) -> Variable:
 
 
 def sum_last(x: Variable) -> Variable:
-    """The sum along the last axis."""
     return x.through(Gather.of(_rows(x)), x.shape[:-1])
 
 
 def max_last(x: Variable) -> Variable:
-    """The maximum along the last axis."""
     x = x.flat if np.any(x.places == ZERO) else x
     return x.then(Maximum(_rows(x)), x.shape[:-1])
 
 
 def matrix_product(a: Tensor, b: Tensor) -> Variable:
-    """a @ b as NumPy defines it, where one side is constant."""
+    """Return a @ b as NumPy defines it. Exactly one of the two factors must be constant."""
     if isinstance(a, Variable):
         if isinstance(b, Variable):
             raise UnsupportedError("both factors depend on the input")
         return _times_matrix(a, finite(b))
     if not isinstance(b, Variable):
         raise UnsupportedError("both factors are constant")
-    # a b = (b' a')'
+    # A B = (B^T A^T)^T, which puts the constant on the right.
     product = _times_matrix(b.view(transposed(b.places)), transposed(finite(a)))
     return product.view(transposed(product.places)) if min(a.ndim, b.ndim) > 1 else product
 

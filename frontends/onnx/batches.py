@@ -1,4 +1,4 @@
-"""The batch axis: opening a fixed one, and telling whether it counts examples."""
+"""Finds out whether the first axis of a model is a batch axis, and makes a fixed batch size variable."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,14 +20,14 @@ _TRIAL_BATCH = 3
 
 
 def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, tuple[Port, ...]] | None:
-    """The model of a single example, if its structure shows that a fixed first axis above 1 counts examples."""
+    """Return a model with a fixed batch size above 1 as a model of one example, or None if that may change it."""
     extent = leading_extent(model.graph) or 0
     if extent < 2 or any(len(port.shape) < 2 for port in inputs):
         return None
     shapes = graphs.float_shapes(model, {port.name: port.shape for port in inputs})
     used = {name for node in model.graph.node for name in node.input} | {v.name for v in model.graph.output}
     for name in graphs.dependents(model.graph) & used:
-        # Where the axis moves or merges with another, it is as likely to be part of one example.
+        # If the first axis moves or merges with another, it may well be part of one example and no batch axis.
         if shapes.get(name, ())[:1] != (extent,):
             return None
         check_size(shapes[name], f"the tensor '{name}'")
@@ -37,7 +37,7 @@ def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, 
 
 
 def batch_runner(model: ModelProto, inputs: Sequence[Port], *, as_written: bool = False) -> Runner | None:
-    """For a model of one example, a runner of batches, if the structure shows that their rows cannot mix."""
+    """Return a runner that takes batches, or None unless the graph's structure shows that examples cannot mix."""
     extent = leading_extent(model.graph)
     if extent not in (None, 1):
         return None
@@ -48,7 +48,7 @@ def batch_runner(model: ModelProto, inputs: Sequence[Port], *, as_written: bool 
 
 
 def every_tensor(model: ModelProto, inputs: Sequence[Port], rows: Array) -> dict[str, Array]:
-    """From one run on all the rows, with each node as it is written."""
+    """Run the model once on all the rows, with node fusion off, and return every tensor by name."""
     return graphs.initializers(model.graph) | _exposed(model, inputs, len(rows)).whole(rows)
 
 
@@ -60,7 +60,7 @@ def _exposed(model: ModelProto, inputs: Sequence[Port], count: int) -> Runner:
 
 
 def _is_batch_of(single: ModelProto, batched: ModelProto, inputs: Sequence[Port], count: int) -> bool:
-    """The two differ only in their batch axis, and in the shapes that their Reshapes are given."""
+    """Whether `batched`, a copy of `single` with a variable batch size, keeps `count` examples independent."""
     rows = probes(sum(port.size for port in inputs), 1)
     try:
         runner, stored = _exposed(batched, inputs, count), graphs.initializers(batched.graph)
@@ -73,7 +73,7 @@ def _is_batch_of(single: ModelProto, batched: ModelProto, inputs: Sequence[Port]
 
 
 def _with_open_batch(model: ModelProto, extent: int) -> ModelProto:
-    """A copy whose first axis is open, also where a Reshape spells out its extent. It may be wrong."""
+    """Copy the model with a variable first axis, also in Reshape targets. The caller must check that this is valid."""
     copy = graphs.copied(model)
     for value in copy.graph.input:
         value.type.tensor_type.shape.dim[0].dim_param = "batch"

@@ -1,4 +1,4 @@
-"""An ONNX file as a black box: any operators, and inputs and outputs of any type."""
+"""Runs an ONNX file as a black box, so it may have any operators, and inputs and outputs of any type."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Inlet:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    """Of one example, with -1 for an open axis."""
+    """The shape of one example, with -1 for an axis of variable size."""
     has_batch_axis: bool
 
     @property
@@ -42,7 +42,7 @@ class BlackBox:
                 raise InputError(f"onnxruntime cannot open it: {error}") from None
 
     def run(self, inputs: Sequence[NDArray[Any]]) -> dict[str, list[Any]]:
-        """Each array has a row for each example. Each output has a plain value, a flat list or a dict for each.
+        """Return each output as a list with one value, flat list or dict for each example (row of the inputs).
 
         Examples run one at a time, since a graph may mix the rows of a batch, as dynamic quantization does.
         """

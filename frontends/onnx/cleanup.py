@@ -1,4 +1,4 @@
-"""Making a private copy of a model plain: no local functions, sorted, and with only what its outputs need."""
+"""Validates a model and simplifies it: inlines local functions, sorts the nodes and drops the unused ones."""
 
 from collections.abc import Callable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -71,7 +71,7 @@ def inline_functions(model: ModelProto) -> ModelProto:
 
 
 def prune(model: ModelProto, outputs: Sequence[str]) -> None:
-    """Make these tensors the outputs. Inputs that have an initializer become the constants that they are."""
+    """Make these tensors the outputs, in place, and drop what they do not need. Initialised inputs become constants."""
     graph = model.graph
     stored = {tensor.name for tensor in graph.initializer} | {s.values.name for s in graph.sparse_initializer}
     nodes = _needed_nodes(graph, outputs, stored | {value.name for value in graph.input})
@@ -87,11 +87,14 @@ def prune(model: ModelProto, outputs: Sequence[str]) -> None:
     graph.ClearField("output")
     for name in dict.fromkeys(outputs):
         graph.output.add().name = name
-    model.ir_version = max(model.ir_version, 4)  # the first in which an initializer need not be an input
+    model.ir_version = max(model.ir_version, 4)  # the first version in which an initializer need not be an input
 
 
 def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None:
-    """Go by the graph, since two trial runs can agree by chance. `constants` has the values that it folds."""
+    """Refuse a graph that draws random numbers. `constants` has the values of its constant-folded tensors.
+
+    The check reads the graph, because two trial runs could agree by chance.
+    """
     nodes = list(graphs.all_nodes(model.graph.node))
     if drawn := sorted({node.op_type for node in nodes} & _RANDOM):
         raise InputError(
@@ -104,14 +107,14 @@ def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None
     computed |= {value.name for graph in inner for value in graph.input}
 
     def is_zero(name: str) -> bool:
-        """Branches may each give the name a value of their own."""
+        """Whether a tensor is a constant zero, in every subgraph that defines this name."""
         if isinstance(value := constants.get(name), np.ndarray):
             return not value.any()
         values = [numpy_helper.to_array(tensor) for each, tensor in stored if each == name]
         return bool(values) and name not in computed and not any(value.any() for value in values)
 
     for node in nodes:
-        # Those of other domains, such as BiasDropout, also end in the ratio and the mode.
+        # Dropouts of other domains, such as BiasDropout, also have the ratio and the mode as their last inputs.
         at = 3 if node.op_type.endswith("BiasDropout") else 1
         ratio, mode = [*node.input[at : at + 2], "", ""][:2]
         if node.op_type.endswith("Dropout") and mode and not is_zero(mode) and not is_zero(ratio):
@@ -122,7 +125,7 @@ def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None
 
 
 def check_weights(model: ModelProto) -> None:
-    """Refuse NaN anywhere, and infinite weights. An infinite bound or attention mask has a meaning."""
+    """Refuse NaN in any stored tensor, and infinite weights. Infinite Clip bounds and attention masks are allowed."""
     nodes = list(graphs.all_nodes(model.graph.node))
     masked = {node.input[0] for node in nodes if node.op_type == "Softmax" and node.input}
     weighted = [node for node in nodes if node.op_type in _WEIGHTED]
@@ -150,7 +153,7 @@ def _values(name: str, tensor: TensorProto) -> Any:
 
 
 def _needed_nodes(graph: GraphProto, outputs: Sequence[str], given: set[str]) -> list[NodeProto]:
-    """The nodes that the outputs need, each after those that it reads."""
+    """Return the nodes that the outputs depend on, in topological order."""
     nodes = list(graph.node)
     maker = {name: number for number, node in enumerate(nodes) for name in node.output if name}
     if len(maker) != sum(bool(name) for node in nodes for name in node.output) or given & maker.keys():

@@ -1,7 +1,7 @@
-"""The output in which a file gives its own label or action, and the rule that makes it.
+"""Finds the output that holds a model's own label or action, and the rule (such as argmax) that computes it.
 
-A rule is read from the graph's structure. Trial inputs could not show one, since two rules can agree on any sample
-and still differ beside a boundary.
+The rule is read from the graph's structure. Trial inputs could not establish it, since two rules can agree on any
+sample and still differ near a decision boundary.
 """
 
 import re
@@ -23,7 +23,7 @@ _KEEPS_ORDER = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
 _LOOK_UPS = {"Gather", "ai.onnx.ml.ArrayFeatureExtractor"}
 _COMPARISONS = {"Greater": "Less", "GreaterOrEqual": "LessOrEqual"}
 _COMPARISONS |= {second: first for first, second in _COMPARISONS.items()}
-"""Each with the one that says the same of swapped operands."""
+"""Maps each comparison to its mirror image: a > b is b < a."""
 _DISCRETE = {
     "ArgMax",
     "ArgMin",
@@ -44,15 +44,15 @@ _MOST_DIGITS = 100
 class LabelOutput:
     name: str
     scores: str | None = None
-    """The tensor on which `rule` reproduces the label."""
+    """The name of the tensor from which `rule` computes the label."""
     rule: str | None = None
     classes: tuple[Any, ...] | None = None
-    """The output's values, in the order of the rule's labels. None where those are the labels themselves."""
+    """The value that the output takes for each class number. None if it holds the class numbers themselves."""
     watched: tuple[str, ...] = ()
-    """Float outputs. An example on which one is not finite has no label."""
+    """The float outputs that must be finite for an example to count as having a label."""
 
     def numbers(self, tensors: Mapping[str, Array]) -> Array:
-        """Each example's label, as a float. NaN for none."""
+        """Return each example's label encoded as a float, or NaN if it has no label."""
         values = tensors[self.name][:, 0]
         places = {value: place for place, value in reversed(list(enumerate(self.classes or ())))}
         distinct, kinds = np.unique(values, return_inverse=True)
@@ -64,7 +64,7 @@ class LabelOutput:
 
 
 def _number(value: float | str, *, spelt: bool) -> float:
-    """A small whole number stands for itself, if `spelt` also as text. Any other label gets a large one by its hash."""
+    """Encode a label: a small integer as itself (with `spelt`, also one written as text), any other by its hash."""
     if spelt and isinstance(value, str) and re.fullmatch("0|-?[1-9][0-9]{0,14}", value):
         return int(value)
     if not isinstance(value, str) and not isfinite(value):
@@ -75,10 +75,10 @@ def _number(value: float | str, *, spelt: bool) -> float:
 
 
 def label_outputs(graph: GraphProto) -> list[str]:
-    """The outputs that depend on the input and take only separate values, whatever their type.
+    """Return the names of the outputs that depend on the input and take discrete values, whatever their type.
 
-    Scores can be stepwise too, as when they are quantized. So an output that is only computed from a label counts
-    if there is no plainer one.
+    Quantized scores are piecewise constant too. So an output that is merely computed from a discrete value counts only
+    if no output holds such a value directly.
     """
     makers, varying, found = graphs.producers(graph), graphs.dependents(graph), []
     for value in graph.output:
@@ -91,7 +91,7 @@ def label_outputs(graph: GraphProto) -> list[str]:
 
 
 def _stepwise(graph: GraphProto, varying: set[str]) -> set[str]:
-    """The tensors that see the input only through a choice, or through rounding with no layer after it."""
+    """Return the tensors that depend on the input only through an argmax or the like, or rounding after all layers."""
     chosen: set[str] = set()
     rounded: set[str] = set()
     for node in graph.node:
@@ -108,7 +108,7 @@ def _stepwise(graph: GraphProto, varying: set[str]) -> set[str]:
 
 
 def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
-    """Of these label outputs the first, if all are spellings of one decision."""
+    """Describe the first of these label outputs. Refuse them unless all encode the same decision."""
     found = [_traced(model, name) for name in names]
     if len(found) > 1 and (found[0].rule is None or len({(each.scores, each.rule) for each in found}) > 1):
         raise InputError(
@@ -118,20 +118,20 @@ def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
 
 
 def without_rule(model: ModelProto, label: LabelOutput, dtype: str) -> LabelOutput:
-    """Texts are numbered in the order in which the graph first has them."""
+    """Return the label with no rule. Text labels are numbered in the order in which they first occur in the graph."""
     classes = None
     if dtype == "object":
         attributes = (a for node in graphs.all_nodes(model.graph.node) for a in node.attribute)
         texts = [text for attribute in attributes for text in attribute.strings]
         texts += [text for _, tensor in graphs.all_tensors(model) for text in tensor.string_data]
         texts += [a.s for node in model.graph.node for a in node.attribute if a.name == "default_string"]
-        texts += [b"_Unused"] * bool(texts)  # what an encoder gives by default
+        texts += [b"_Unused"] * bool(texts)  # LabelEncoder's default for an unknown key
         classes = tuple(dict.fromkeys(text.decode(errors="replace") for text in texts))
     return replace(label, scores=None, rule=None, classes=classes)
 
 
 def keeps_ranking(graph: GraphProto, first: str, second: str) -> bool:
-    """Whether two tensors differ only by nodes that leave the largest entry the largest, and the least the least."""
+    """Whether two tensors come from one source through nodes that preserve the argmax and the argmin."""
     makers = graphs.producers(graph)
 
     def root(name: str) -> str:
@@ -146,16 +146,16 @@ def keeps_ranking(graph: GraphProto, first: str, second: str) -> bool:
 
 def _keeps_ranking(node: NodeProto) -> bool:
     operator, attributes = graphs.operator_name(node), graphs.attributes(node)
-    if operator == "ai.onnx.ml.Normalizer":  # which divides by a positive number, if that is a norm
+    if operator == "ai.onnx.ml.Normalizer":  # the L1 and L2 norms are positive divisors, but MAX need not be
         return attributes.get("norm") in ("L1", "L2")
     is_cast = operator == "Cast" and attributes["to"] in graphs.FLOATS
-    # A Softmax of scores that have one label an example spans them all, unless it runs along the batch.
+    # With one label an example, a Softmax spans all of the example's scores, unless it runs along the batch axis.
     is_softmax = operator in ("Softmax", "LogSoftmax") and attributes.get("axis", -1) in (-1, 1)
     return is_cast or is_softmax or operator in (*_KEEPS_ORDER, "Sigmoid", "Tanh")
 
 
 def _is_collection(value: ValueInfoProto) -> bool:
-    """Such as a ZipMap gives."""
+    """Whether a value is a sequence or a map, such as the output of a ZipMap, and not a tensor."""
     return value.type.WhichOneof("value") not in (None, "tensor_type")
 
 
@@ -165,7 +165,7 @@ def _is_discrete(node: NodeProto) -> bool:
 
 
 def _way_back(name: str, makers: Mapping[str, NodeProto]) -> list[NodeProto]:
-    """The nodes that only pass a label on or rename it, back to and including the one that makes it."""
+    """Trace a label back through the nodes that only copy or rename it. The last node returned computes it."""
     way: list[NodeProto] = []
     while name in makers and len(way) <= len(makers):
         way.append(node := makers[name])
@@ -217,7 +217,7 @@ def _traced(model: ModelProto, name: str) -> LabelOutput:
 def _rule(
     node: NodeProto, used: Sequence[str], stored: Mapping[str, Array]
 ) -> tuple[str | None, str | None, list[Any] | None]:
-    """The scores, the rule and the classes of the node that makes a label. `used` has the output that holds it."""
+    """Return (scores, rule, classes) for the node that computes a label, which is among the tensors `used`."""
     operator, attributes = graphs.operator_name(node), graphs.attributes(node)
     if operator in ("ArgMax", "ArgMin") and not attributes.get("select_last_index"):
         return node.input[0], operator.lower(), None
@@ -239,7 +239,7 @@ def _rule(
 
 
 def _threshold(bound: Array | None, *, reached: bool) -> str | None:
-    """A number that exactly those floats exceed that exceed the bound, or with `reached`, that reach it."""
+    """Return a decimal t such that a float is > t exactly if it is > bound (with `reached`, >= bound), or None."""
     if bound is None or bound.size != 1 or bound.dtype.kind != "f" or not np.isfinite(bound).all():
         return None
     if not reached:

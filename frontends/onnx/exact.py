@@ -1,23 +1,23 @@
-"""Float64 arithmetic that either makes no rounding error or declines."""
+"""Float64 arithmetic that returns the exact result, or None if the result would have to be rounded."""
 
 import numpy as np
 
 from frontends.ir import Array
 
 _SPLITTER = 2.0**27 + 1
-_SAFE = 2.0**400  # between 1 / _SAFE and _SAFE, no partial product below overflows or underflows
+_SAFE = 2.0**400  # for magnitudes from 1 / _SAFE to _SAFE, Dekker's product cannot overflow or underflow
 
 
 def exact_sum(a: Array, b: Array) -> Array | None:
-    """a + b, if every entry of it is a float64."""
+    """Return a + b, or None if any entry would be rounded."""
     with np.errstate(all="ignore"):
         total: Array = a + b
-        # Taking the larger term from a rounded sum is exact, and gives the smaller if none was lost.
+        # Subtracting the larger term from a rounded sum is exact, so it gives the smaller only if nothing was lost.
         return total if np.all((total - a == b) & (total - b == a)) else None
 
 
 def exact_product(a: Array, b: Array) -> Array | None:
-    """a b, if every entry of it is a float64. Dekker's product gives the rounding error itself."""
+    """Return a * b, or None if any entry may be rounded. The rounding error comes from Dekker's product (1971)."""
     if not (_moderate(a) and _moderate(b)):
         return None
     product: Array = a * b
@@ -27,7 +27,7 @@ def exact_product(a: Array, b: Array) -> Array | None:
 
 
 def exact_quotient(a: Array, b: Array) -> Array | None:
-    """a / b, if every entry of it is a float64."""
+    """Return a / b, or None if any entry may be rounded."""
     with np.errstate(all="ignore"):
         quotient: Array = a / b
     product = exact_product(quotient, b)

@@ -1,4 +1,4 @@
-"""From a path, bytes or a ModelProto to a private copy of the model, with all of its weights in memory."""
+"""Loads a private copy of a model, with all of its weights in memory, from a path, bytes or a ModelProto."""
 
 import gzip
 import hashlib
@@ -17,7 +17,7 @@ from frontends.onnx.graphs import all_tensors
 Source = str | os.PathLike[str] | bytes | ModelProto
 
 MAX_BYTES = 2**31 - 1
-"""The most that one protobuf message holds, and so the most for a model with its external weights."""
+"""The size limit of a protobuf message, and so of a model together with its external weights."""
 
 _TOO_LARGE = "the model is over the limit of 2 GB; verify a smaller one"
 _PICKLE = "this is a Python pickle, not ONNX; export the model with torch.onnx.export or skl2onnx"
@@ -38,12 +38,12 @@ _OTHER_FORMATS = {
 class ModelFile:
     model: ModelProto
     sha256: str
-    """Of the file as it is stored, compressed or not."""
+    """The hash of the file as it is stored, before any decompression."""
     external_sha256: dict[str, str]
 
 
 def name_of(source: Source) -> str:
-    """What messages and results call the model."""
+    """Return the name by which messages and results refer to the model."""
     if isinstance(source, str | os.PathLike):
         return Path(source).name or os.fspath(source) or "''"
     return "model"
@@ -120,7 +120,7 @@ def _parse(content: bytes) -> ModelProto:
 
 
 def _has_valid_names(model: ModelProto) -> bool:
-    """Protobuf hands over a name that is not UTF-8 as bytes."""
+    """Whether all names in the graph are valid UTF-8. Protobuf returns any other name as bytes."""
     graph = model.graph
     names = [value.name for value in (*graph.input, *graph.output)] + [t.name for t in graph.initializer]
     names += [axis.dim_param for value in graph.input for axis in value.type.tensor_type.shape.dim]

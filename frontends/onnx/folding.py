@@ -1,4 +1,4 @@
-"""Arithmetic on constants alone, such as the computation of a shape."""
+"""Constant folding: evaluates the operators whose inputs are all constant, as in the computation of a shape."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -13,11 +13,11 @@ from frontends.onnx.operators import Operator
 
 
 class Rounded(np.ndarray[Any, Any]):
-    """A computed constant that is only near its real value. It may decide a shape, but is never a weight."""
+    """A folded constant that may have a rounding error. It may determine a shape, but may never be a weight."""
 
 
 def _rounding(function: Callable[..., Array], exact: Callable[..., Array | None]) -> Callable[..., Array]:
-    """Integers are left to `function`. Floats get the exact result if float64 holds it."""
+    """Wrap `function` so that a float result is the `exact` one if float64 holds it, and else is marked `Rounded`."""
 
     def fold(*operands: Array) -> Array:
         check_size(np.broadcast_shapes(*(operand.shape for operand in operands)))
@@ -153,4 +153,4 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 }
 
 FOLDS = {name: Operator(function, since=1, takes_constants=True) for name, function in _FUNCTIONS.items()}
-"""What an operator computes when all of its inputs are constant."""
+"""The implementation of each operator for the case that all of its inputs are constant."""

@@ -1,4 +1,4 @@
-"""Merging neighbouring affine steps, where that rounds nothing. Every analysis gains from a shorter graph."""
+"""Shortens a graph by composing adjacent affine steps, wherever that needs no rounding of a weight."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -23,7 +23,7 @@ from frontends.onnx.exact import exact_product, exact_sum
 
 
 def fuse(graph: Graph, kept: Collection[str] = ()) -> Graph:
-    """The same real function. An affine step that has one reader moves into it, unless its name is `kept`."""
+    """Return an equivalent graph, with affine steps merged into their only reader unless their names are `kept`."""
     readers = Counter(source for step in graph.steps for source in step.sources)
     builder = Builder(graph.input_shape)
     for step in graph.steps:
@@ -65,6 +65,7 @@ def _exact_image(operator: Linear, vector: Array) -> Array | None:
 
 
 def _compose(second: Linear, first: Linear, inputs: int) -> Linear | None:
+    """Return the operator that applies `first` and then `second`, or None if there is no exact, compact one."""
     match second, first:
         case Diagonal(factors), _:
             return _scale_outputs(first, factors)
@@ -91,7 +92,7 @@ def _is_shuffle(factors: Array, picks: Array, inputs: int) -> bool:
 def _scale_outputs(operator: Linear, factors: Array) -> Linear | None:
     if np.all(factors == 1):
         return operator
-    # Outputs that share weights must share their factor: the blocks of a matrix, the positions of a filter.
+    # Outputs that share weights (the blocks of a matrix, the positions of a filter) must have the same factor.
     rows = len(operator.weights)
     table = factors.reshape(rows, -1).T if isinstance(operator, Convolution) else factors.reshape(-1, rows)
     if np.any(table != table[0]):

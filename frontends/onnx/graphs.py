@@ -1,4 +1,4 @@
-"""Small questions about an ONNX graph."""
+"""Helpers that query, traverse and copy ONNX graphs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -61,7 +61,7 @@ def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    """These nodes, and those in their branches and loop bodies."""
+    """Yield these nodes and, recursively, the nodes of their branches and loop bodies."""
     for node in nodes:
         yield node
         for graph in subgraphs(node):
@@ -73,7 +73,7 @@ def all_graphs(graph: GraphProto) -> list[GraphProto]:
 
 
 def all_tensors(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
-    """Every stored tensor, with the name by which the graph knows it."""
+    """Yield every stored tensor, with the name by which the graph refers to it."""
     for graph in all_graphs(model.graph):
         yield from ((tensor.name, tensor) for tensor in graph.initializer)
         yield from ((sparse.values.name, sparse.values) for sparse in graph.sparse_initializer)
@@ -82,7 +82,7 @@ def all_tensors(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
 
 
 def reads(node: NodeProto) -> list[str]:
-    """The names that a node uses, itself or in its branches and loop bodies."""
+    """Return the names of the tensors that a node reads, including those read in its branches and loop bodies."""
     names = [name for inner in all_nodes([node]) for name in inner.input]
     names += [
         value.name for inner in all_nodes([node]) for graph in subgraphs(inner) for value in graph.output
@@ -95,7 +95,7 @@ def producers(graph: GraphProto) -> dict[str, NodeProto]:
 
 
 def dependents(graph: GraphProto, source: str | None = None) -> set[str]:
-    """The tensors that depend on the values of one tensor, or else of the inputs, and not just on their shapes."""
+    """Return the tensors that depend on the values (not just the shape) of `source`, or by default of the inputs."""
     readers = defaultdict(list)
     for node in graph.node:
         for name in reads(node) if node.op_type not in ("Shape", "Size") else ():
@@ -121,13 +121,13 @@ def _dense(sparse: SparseTensorProto) -> Array:
 
 
 def initializers(graph: GraphProto) -> dict[str, Array]:
-    """By name, with the sparse ones made dense."""
+    """Return the graph's initializers by name, as dense arrays."""
     arrays: dict[str, Array] = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     return arrays | {sparse.values.name: _dense(sparse) for sparse in graph.sparse_initializer}
 
 
 def exposing(model: ModelProto, tensors: Iterable[str]) -> ModelProto:
-    """A copy that has these tensors for outputs too, after its own."""
+    """Return a copy of the model with these tensors appended to its outputs."""
     copy = copied(model)
     own = {value.name for value in copy.graph.output}
     for name in dict.fromkeys(tensors):
@@ -137,7 +137,7 @@ def exposing(model: ModelProto, tensors: Iterable[str]) -> ModelProto:
 
 
 def float_shapes(model: ModelProto, inputs: dict[str, tuple[int, ...]]) -> dict[str, tuple[int, ...]]:
-    """The shape of each float tensor that ONNX's inference can tell, given these shapes of the inputs."""
+    """Return the shapes of the float tensors that ONNX's shape inference can derive from these input shapes."""
     fixed = copied(model)
     for value in fixed.graph.input:
         for dimension, extent in zip(value.type.tensor_type.shape.dim, inputs[value.name], strict=True):

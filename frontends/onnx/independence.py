@@ -1,9 +1,9 @@
-"""Whether a graph's structure keeps the rows of a batch apart.
+"""Decides from a graph's structure whether the examples of a batch are computed independently of one another.
 
-The graph is run on one example and on a batch, only to learn the shapes of its tensors and the values of those that
-do not depend on the input. Each other tensor must grow along exactly one axis, its *batch axis*, and each node must
-be of a kind that does not work along that axis. No value that depends on the input plays any part, so no Clip or
-ReLU can hide a mixing. An operator that is not listed here counts as mixing.
+The graph is run on one example and on a batch, only to learn the shapes of its tensors and the values of its constants.
+Every other tensor must grow along exactly one axis, its batch axis, and no node may operate along that axis. No value
+that depends on the input is looked at, so a Clip or ReLU cannot hide that examples are mixed. An operator that is not
+listed here is assumed to mix them.
 """
 
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ _SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "Resize": 3}
 
 
 class _Layout(NamedTuple):
-    """Along `axis`, each example has stretches of `stretch` entries, as when a Reshape has merged batch and heads."""
+    """A tensor's batch axis. Each example has runs of `stretch` entries on it, as when batch and heads are merged."""
 
     axis: int
     stretch: int
@@ -61,7 +61,7 @@ class _Layout(NamedTuple):
 def keeps_rows_apart(
     graph: GraphProto, one: Mapping[str, Array], many: Mapping[str, Array], count: int
 ) -> bool:
-    """`one` and `many` have every tensor of a sorted graph, from runs on one example and on `count` of them."""
+    """Whether no node mixes examples. `one` and `many` hold every tensor from runs on 1 and on `count` examples."""
     varying, layouts = graphs.dependents(graph), {value.name: _Layout(0, 1) for value in graph.input}
     for node in graph.node:
         if varying.isdisjoint(node.output):
@@ -103,7 +103,7 @@ def _batch_axis(one: tuple[int, ...], many: tuple[int, ...], count: int) -> int 
 
 
 def _span(layout: _Layout, tensor: Array) -> int:
-    """How many entries in a row belong to one example, once the tensor is flattened."""
+    """Return how many consecutive entries of the flattened tensor belong to one example."""
     return layout.stretch * prod(tensor.shape[layout.axis + 1 :])
 
 
@@ -118,7 +118,7 @@ def _layout(node: NodeProto, before: _Layout, source: Array, result: Array, axis
 def _spares_batch_axis(
     node: NodeProto, sources: list[str], layouts: Mapping[str, _Layout], many: Mapping[str, Array]
 ) -> bool:
-    """Whether the node does not work along the batch axis in any way that keeps the axis's extent."""
+    """Whether the node does not mix examples, given that the caller checks the extent of the batch axis."""
     operator, attributes = graphs.operator_name(node), graphs.attributes(node)
     axis, rank = layouts[sources[0]].axis, many[sources[0]].ndim
     # Broadcasting aligns the last axes, and must pair each example with itself.
@@ -137,7 +137,7 @@ def _spares_batch_axis(
     if sources != node.input[:1]:
         return False
     if operator in _BATCH_FIRST:
-        # In training, BatchNormalization averages over the batch. MaxPool's indices count through it.
+        # In training, BatchNormalization averages over the batch. MaxPool's indices include the offset in the batch.
         single = operator not in ("BatchNormalization", "MaxPool") or not any(node.output[1:])
         is_flat_example = rank == 1 and operator.startswith(("ai.onnx.ml", "MatMul", "QLinear"))
         return axis == 0 and single and not is_flat_example and not attributes.get("training_mode")
@@ -149,7 +149,7 @@ def _spares_batch_axis(
             return bool(axis != attributes.get("axis", 0) % rank)
         case "ai.onnx.ml.ArrayFeatureExtractor":
             return axis != rank - 1
-        case "Slice":  # backward, it can keep the extent and reverse the examples
+        case "Slice":  # with a negative step it can reverse the examples and keep their number
             if len(constants) < 4 or not constants[3].size:
                 return True
             axes = constants[2] if constants[2].size else np.arange(constants[3].size)

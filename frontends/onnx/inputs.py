@@ -1,4 +1,4 @@
-"""The inputs of a model, and the shape of one example."""
+"""Reads and validates the types and shapes of a model's inputs."""
 
 from onnx import GraphProto, ValueInfoProto
 
@@ -9,7 +9,7 @@ from frontends.onnx.limits import check_size
 
 
 def read_inputs(graph: GraphProto) -> tuple[Port, ...]:
-    """Each input, with an open first axis taken as the batch axis."""
+    """Return a port for each input. A first axis of variable size is taken to be the batch axis."""
     if not graph.input:
         raise InputError("the model has no inputs; export it with the data as an input, not as a constant")
     ports = tuple(_port(value) for value in graph.input)
@@ -18,7 +18,7 @@ def read_inputs(graph: GraphProto) -> tuple[Port, ...]:
 
 
 def leading_extent(graph: GraphProto) -> int | None:
-    """The extent that the first axes of all inputs share: None if open, and 0 if they share none."""
+    """Return the size of the first axis that all inputs share: None if it is variable, and 0 if they share none."""
     shapes = [value.type.tensor_type.shape.dim for value in graph.input]
     extents = {(shape[0].dim_value or None) if shape else 0 for shape in shapes}
     return extents.pop() if len(extents) == 1 else 0

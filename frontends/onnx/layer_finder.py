@@ -1,4 +1,4 @@
-"""Finds the layers of a sorted ONNX graph.
+"""Groups the nodes of a topologically sorted ONNX graph into layers, for neuron coverage.
 
 A layer starts at weights, a pool or a Softmax, and runs through biases, normalisations, residual sums and reshapes
 to the end of its activation. Weights whose results are only added up belong to one layer.
@@ -20,7 +20,7 @@ _ENTRYWISE = kinds.ACTIVATIONS | kinds.ADJUSTMENTS | kinds.COPIES
 
 
 class _Hop(NamedTuple):
-    """Nodes that lead from one tensor to another of its size, and whose other results nothing else reads."""
+    """A group of nodes that maps one tensor to another of its size, and whose inner results no other node reads."""
 
     nodes: list[NodeProto]
 
@@ -41,7 +41,7 @@ class _Hop(NamedTuple):
 
 
 def find_layers(graph: GraphProto, shapes: Mapping[str, Shape]) -> tuple[Layer, ...]:
-    """`shapes` has every tensor that depends on the input, for one example."""
+    """Return the graph's layers in order. `shapes` gives one example's shape for each input-dependent tensor."""
     return _Finder(graph, shapes).layers()
 
 
@@ -55,7 +55,7 @@ class _Finder:
                 self._readers[name].add(number)
         self._channels: dict[str, Channels] = {}
         self._kinds: dict[str, str] = {}
-        """By the tensor at which a layer ends."""
+        """The kind of each layer, such as "Conv + Relu", keyed by the tensor at which the layer ends."""
         self._taken: set[str] = set()
 
     def layers(self) -> tuple[Layer, ...]:
@@ -98,6 +98,7 @@ class _Finder:
             tensor = hop.end
 
     def _hop(self, start: str, *, joins: bool) -> _Hop | None:
+        """Return the smallest hop from `start`, or None. With `joins`, it may be a residual sum with another tensor."""
         inside, waiting = {start}, set(self._readers.get(start, ()))
         nodes: list[NodeProto] = []
         while waiting:
@@ -121,7 +122,7 @@ class _Finder:
 
 
 def _length(hops: list[_Hop], *, activated: bool, adjusted: bool) -> int:
-    """How many of the hops belong to the layer. With no activation, its adjustments do if it is `adjusted`."""
+    """Count the hops that belong to the layer: up to its activation's end, or without one, if `adjusted`, its bias."""
     first = 0 if activated else next((place for place, hop in enumerate(hops) if hop.activation), None)
     if first is None:
         changing = [place for place, hop in enumerate(hops, 1) if not kinds.COPIES.issuperset(hop.operators)]

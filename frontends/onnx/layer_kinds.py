@@ -1,4 +1,4 @@
-"""What each operator does for a layer, and on which axis it leaves the neurons."""
+"""Classifies ONNX operators by their role in a layer, and tracks which axis of a tensor indexes the neurons."""
 
 from collections.abc import Mapping
 from math import prod
@@ -18,7 +18,7 @@ def _names(text: str) -> frozenset[str]:
 CONVOLUTIONS = _names("Conv ConvTranspose ConvInteger DeformConv QLinearConv FusedConv")
 PRODUCTS = _names("Gemm MatMul MatMulInteger QLinearMatMul QGemm FusedGemm FusedMatMul MatMulNBits Einsum")
 WHOLE = _names("Softmax LogSoftmax LSTM GRU RNN LinearClassifier LinearRegressor")
-"""Layers by themselves."""
+"""The operators that form a whole layer by themselves."""
 POOLS = _names("MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool")
 REDUCTIONS = _names("ReduceMean ReduceMax")
 
@@ -34,18 +34,18 @@ ADJUSTMENTS = SUMS | _names(
 RESHAPES = _names("Reshape Flatten Squeeze Unsqueeze")
 COPIES = RESHAPES | _names("Transpose Identity Dropout Cast CastLike QuantizeLinear")
 PARTS = _names("Pow Sqrt Reciprocal Exp Log ReduceMean Greater GreaterOrEqual Less LessOrEqual Where")
-"""What else exporters spell an activation or a normalisation with."""
+"""Further operators that exporters use when they write an activation or a normalisation out as several nodes."""
 
 
 def is_weighted(node: NodeProto, shapes: Mapping[str, Shape]) -> bool:
-    """`shapes` has the tensors that depend on the input. A product of two such, as in attention, has no weights."""
+    """Whether a node is a convolution or a product with constant weights. `shapes` has the non-constant tensors."""
     second = node.input[3:4] if node.op_type in ("QLinearMatMul", "QGemm") else node.input[1:2]
     factors = sum(name in shapes for name in (*node.input[:1], *second))
     return node.op_type in CONVOLUTIONS or (node.op_type in PRODUCTS and factors == 1 and bool(second))
 
 
 def is_pool(node: NodeProto, shapes: Mapping[str, Shape], known: Mapping[str, Channels]) -> bool:
-    """A global pool is often exported as a reduction that leaves one value a channel."""
+    """Whether a node is a pool. That includes a reduction to one value a channel, as global pools are exported."""
     if node.op_type not in REDUCTIONS or (channels := known.get(node.input[0])) is None:
         return node.op_type in POOLS
     before, after = shapes[node.input[0]], shapes[node.output[0]]
@@ -57,7 +57,7 @@ def is_pool(node: NodeProto, shapes: Mapping[str, Shape], known: Mapping[str, Ch
 def channels_of(
     node: NodeProto, name: str, shapes: Mapping[str, Shape], known: Mapping[str, Channels]
 ) -> Channels | None:
-    """Of the node's output `name`, from those of the earlier tensors. None if they are lost."""
+    """Return the channel layout of the node's output `name`, given the `known` ones, or None if it is unclear."""
     shape = shapes[name]
     if node.op_type in CONVOLUTIONS | POOLS:
         return _around(shape, 1)
@@ -81,7 +81,7 @@ def channels_of(
 
 
 def _around(shape: Shape, axis: int) -> Channels:
-    """Where there is only one long axis, each entry is a neuron, whichever way the vector lies."""
+    """Return the layout with its neurons along `axis`. In a row or column vector, every entry is a neuron."""
     if axis >= len(shape) or len(shape) < 2 or (axis != 1 and max(shape) == prod(shape)):
         return Channels(1, prod(shape), 1)
     axis %= len(shape)

@@ -1,4 +1,4 @@
-"""The two ways in which a model can be too much: outside the IR, or too large to hold."""
+"""The size limits on tensors, and the error for an operator that the IR cannot express."""
 
 from collections.abc import Sequence
 from math import prod
@@ -9,15 +9,15 @@ MAX_ENTRIES = 1 << 24
 """The most entries that an input or a computed tensor may have, for one example."""
 
 MAX_TABLE = 1 << 26
-"""The most entries in the table of places that one convolution, pool or product reads."""
+"""The most entries that a pool, a stacked matrix product or one channel of a convolution unfolds into."""
 
 
 class UnsupportedError(Exception):
-    """The IR cannot express this use of an operator. The message completes "Operator (...)"."""
+    """The IR cannot express this use of an operator. The message is the reason, shown as "Operator (reason)"."""
 
 
 def check_size(shape: Sequence[int], what: str = "a tensor") -> None:
-    """Refuse a tensor before any memory is set aside for it."""
+    """Refuse a tensor of more than `MAX_ENTRIES` entries. Call this before allocating it."""
     if prod(int(extent) for extent in shape) > MAX_ENTRIES:
         raise InputError(
             f"{what} of shape {[int(extent) for extent in shape]} is over the limit of {MAX_ENTRIES:,} "

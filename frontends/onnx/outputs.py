@@ -1,4 +1,4 @@
-"""Which tensors are measured: the choice among outputs, the head, and the chosen entries."""
+"""Resolves --output and --head: which tensors and entries are the network's outputs, with or without Softmax."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _KEEPS_VALUES = {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze",
 
 @dataclass(frozen=True)
 class Choice:
-    """A chosen output. `tensor` holds its numbers, and differs from `name` behind a ZipMap or a head."""
+    """A chosen output. `tensor` holds its values. It differs from `name` after a ZipMap or a change of head."""
 
     name: str
     tensor: str
@@ -35,7 +35,7 @@ class Choice:
         return any(a.start < b.stop and b.start < a.stop for a in self.ranges for b in other.ranges)
 
     def port(self, shape: tuple[int, ...], dtype: str) -> Port:
-        """The port, given what a run gave."""
+        """Return the output's port, given its shape and type in a trial run. Refuse an output that cannot be used."""
         size = prod(shape)
         if dtype not in graphs.FLOATS.values():
             raise InputError(
@@ -78,9 +78,9 @@ def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> li
 def outputs_for_label(
     graph: GraphProto, label: LabelOutput, requests: Sequence[str], head: Head
 ) -> list[Choice]:
-    """The scores on which the label's rule reproduces it, or none if it has no rule.
+    """Return the scores from which the label's rule computes it, or an empty list if it has no rule.
 
-    They are the outputs that would be chosen anyway, if those rank the classes alike.
+    The outputs that would be chosen anyway are preferred, if they have the same argmax and argmin as those scores.
     """
     if (scores := label.scores) is None or label.rule is None:
         if requests:
@@ -109,13 +109,13 @@ def outputs_for_label(
 
 
 def watched_outputs(graph: GraphProto, label: LabelOutput) -> tuple[str, ...]:
-    """The float outputs whose NaN or infinity leaves an example with no label: those of its scores, or else all."""
+    """Return the float outputs that must be finite for a valid label: those computed from its scores, or else all."""
     later = graphs.dependents(graph, label.scores if label.rule else None)
     return tuple(name for name in float_outputs(graph) if name in later)
 
 
 def float_outputs(graph: GraphProto) -> list[str]:
-    """The tensors that hold the numbers of the outputs that are no labels."""
+    """Return the names of the tensors that hold the model's float outputs, leaving out labels."""
     makers, labels = graphs.producers(graph), label_outputs(graph)
     names = (
         value.name for value in graph.output if _holds_floats(value, makers) and value.name not in labels
@@ -124,7 +124,7 @@ def float_outputs(graph: GraphProto) -> list[str]:
 
 
 def _parse(request: str, graph: GraphProto, makers: dict[str, NodeProto]) -> Choice:
-    """A whole request that is a tensor's name is that tensor, since names may end in ':0'."""
+    """Parse NAME[:INDICES]. If the whole request is a tensor's name, that wins, since names may end in ':0'."""
     outputs = [value.name for value in graph.output]
     known = [*outputs, *makers]
     if request in known:
@@ -143,7 +143,7 @@ def _parse(request: str, graph: GraphProto, makers: dict[str, NodeProto]) -> Cho
 
 
 def _only_output(graph: GraphProto, makers: dict[str, NodeProto]) -> Choice:
-    """A label that is stored as a float is passed over too, if there is another float output."""
+    """Return the model's only float output. A label stored as a float is ignored if there is another."""
     floats = list(dict.fromkeys(value.name for value in graph.output if _holds_floats(value, makers)))
     labels = label_outputs(graph)
     names = [name for name in floats if name not in labels] or floats
@@ -171,13 +171,13 @@ def _behind_zip_map(name: str, makers: dict[str, NodeProto]) -> str:
 
 
 def _ending(name: str, makers: dict[str, NodeProto]) -> list[NodeProto]:
-    """The nodes from a tensor back to the Softmax or LogSoftmax whose values it holds, if there is one."""
+    """Return the nodes from a tensor back to the Softmax or LogSoftmax whose values it holds, or an empty list."""
     chain = _chain(name, makers, _KEEPS_VALUES)
     return chain if chain and graphs.operator_name(chain[-1]) in ("Softmax", "LogSoftmax") else []
 
 
 def _chain(name: str, makers: dict[str, NodeProto], passing: set[str]) -> list[NodeProto]:
-    """The nodes back along first inputs, up to and including the first that is not one of `passing`."""
+    """Follow first inputs back from a tensor. Return the nodes up to and including the first not in `passing`."""
     chain: list[NodeProto] = []
     while name in makers and makers[name].input and len(chain) < len(makers):
         chain.append(makers[name])
@@ -199,7 +199,7 @@ def _with_head(graph: GraphProto, choice: Choice, ending: list[NodeProto], head:
 
 
 def _repeat(graph: GraphProto, ending: list[NodeProto], operator: str) -> str:
-    """Copy the ending with another operator at its start. Other readers of the original keep theirs."""
+    """Append a copy of `ending` with `operator` in place of its Softmax, and return the name of the copy's output."""
     taken = set(graphs.producers(graph))
     source: str = ending[-1].input[0]
     for original in reversed(ending):

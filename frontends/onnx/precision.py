@@ -1,4 +1,4 @@
-"""The float type that a model computes in, and the same model in another."""
+"""Finds the float type that a model computes in, and converts a model to another float type."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ _SCALED = ("Resize", "Upsample")
 
 
 def coarsest(model: ModelProto, output_types: Iterable[str]) -> str:
-    """The coarsest float type among the inputs, the outputs and the casts."""
+    """Return the least precise float type among the inputs, the outputs and the casts."""
     codes = [value.type.tensor_type.elem_type for value in model.graph.input]
     for node in graphs.all_nodes(model.graph.node):
         codes += [a.i for a in node.attribute if node.op_type == "Cast" and a.name == "to"]
@@ -24,7 +24,7 @@ def coarsest(model: ModelProto, output_types: Iterable[str]) -> str:
 
 
 def converted(model: ModelProto, precision: str) -> ModelProto:
-    """A copy in which every float is of one type. Whether onnxruntime can run it is another matter."""
+    """Return a copy of the model in which every float has this type. onnxruntime may not be able to run it."""
     copy, code = graphs.copied(model), _CODES[precision]
     nodes = list(graphs.all_nodes(copy.graph.node))
     for node in nodes:
@@ -43,7 +43,7 @@ def converted(model: ModelProto, precision: str) -> ModelProto:
 
 
 def _convert_attributes(node: NodeProto, code: int) -> None:
-    """Retype what names a float type, and turn floats that imply float32 into tensors."""
+    """Set the attributes that name a float type to `code`, and turn implicitly float32 constants into tensors."""
     if node.op_type == "ConstantOfShape" and not node.attribute:
         node.attribute.append(_tensor_attribute([0.0]))
     for attribute in node.attribute:

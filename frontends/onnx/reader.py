@@ -1,4 +1,4 @@
-"""The steps from a file to a `Network`."""
+"""Reads an ONNX file into a `Network`: validates it, chooses the outputs, translates it and checks the IR."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -130,9 +130,9 @@ def _read(
 def _as_shipped(
     whole: ModelProto, pruned: ModelProto, inputs: Sequence[Port], fetched: Sequence[str], fixed_batch: int
 ) -> Runner:
-    """The whole graph, since what onnxruntime fuses depends on every reader of a tensor.
+    """Open the whole graph in onnxruntime, or if that fails, only the part that the fetched tensors need.
 
-    Where that cannot run on these inputs alone, only the part that the fetched tensors need.
+    The whole graph is preferred because which nodes onnxruntime fuses depends on all the readers of a tensor.
     """
     with suppress(RuntimeFailureError):
         return Runner(graphs.exposing(whole, fetched), inputs, fetched, fixed_batch=fixed_batch)
@@ -149,7 +149,7 @@ def _check_label(label: LabelOutput, runner: Runner, scores: Sequence[Port]) -> 
 
 
 def _checked(translation: Translation, selection: Selection, runner: Runner, runtime: OnnxRuntime) -> Graph:
-    """The IR, unless a few trial inputs already show a misreading. Each question checks again, on its own draws."""
+    """Return the IR, after comparing it with onnxruntime on a few inputs. Each query repeats this on its samples."""
     for choice in selection.choices:
         ours, theirs = translation.tensors[choice.tensor].shape, runner.shapes[choice.tensor]
         if ours != theirs:

@@ -1,4 +1,4 @@
-"""Evaluating rows of flat inputs through onnxruntime."""
+"""Evaluates a model in onnxruntime on a (rows, inputs) array that has one flattened example in each row."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -15,14 +15,14 @@ from frontends.onnx.precision import converted
 from frontends.onnx.sessions import RuntimeFailureError, Session
 from frontends.stopping import checkpoint
 
-_BATCH_ENTRIES = 1 << 15  # inputs in one call: enough to hide its cost, few enough to bound its memory
+_BATCH_ENTRIES = 1 << 15  # input entries in one call: enough to amortise its overhead, with little memory
 
 Tensors = dict[str, Array]
 """Outputs by name, each as (rows, entries) in its own type."""
 
 
 def probes(size: int, count: int = 8) -> Array:
-    """Seeded inputs of several kinds and scales. Each is a float16, so no model rounds it."""
+    """Return fixed pseudo-random trial inputs of several scales. All are float16 values, so no model rounds them."""
     generator = np.random.default_rng(0)
     rows = generator.standard_normal((count, size))
     rows[::2] = generator.random(rows[::2].shape)
@@ -32,7 +32,7 @@ def probes(size: int, count: int = 8) -> Array:
 
 
 class Runner:
-    """A model as a function of rows. Making one runs it once, and raises RuntimeFailureError if it cannot."""
+    """Runs a model on rows of inputs. The constructor makes a trial run, and raises RuntimeFailureError if it fails."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Runner:
         fixed_batch: int = 1,
         as_written: bool = False,
     ) -> None:
-        """`outputs` are those to fetch, by default all. A `fixed_batch` is filled with copies of one example."""
+        """Fetch the tensors `outputs`, by default all. A `fixed_batch` is filled with copies of one example."""
         self._session, self._inputs = Session(model, as_written=as_written), inputs
         self._outputs = list(dict.fromkeys(outputs or (value.name for value in model.graph.output)))
         self._fixed_batch = fixed_batch
@@ -56,7 +56,7 @@ class Runner:
         self._sizes = [result.size // fixed_batch for result in results.values()]
 
     def alone(self, rows: Array) -> Tensors:
-        """One example at a time."""
+        """Run each row in a call of its own, and return the outputs by name."""
         shaped = [
             part.reshape(len(rows), *port.shape).repeat(self._fixed_batch, axis=1)
             if self._fixed_batch > 1
@@ -77,7 +77,7 @@ class Runner:
         return found
 
     def together(self, rows: Array) -> Tensors:
-        """In batches, for a model whose rows are known to stay apart, along the first axis of each output."""
+        """Run the rows in batches. The model must be known to keep examples independent along its first axis."""
         step, parts = max(1, _BATCH_ENTRIES // self.size), []
         for start in range(0, len(rows), step):
             checkpoint()
@@ -90,7 +90,7 @@ class Runner:
         return {name: np.concatenate([part[name] for part in parts]) for name in self._outputs}
 
     def whole(self, rows: Array) -> dict[str, Array]:
-        """The outputs of one run on all the rows, in their own shapes. What is no tensor becomes None."""
+        """Run all the rows in one call, and return the outputs in their own shapes. A non-tensor output is None."""
         feeds = {
             port.name: part.reshape(port.shape if len(rows) == 1 else (len(rows), *port.shape[1:]))
             for port, part in zip(self._inputs, self._typed(rows), strict=True)
@@ -113,7 +113,7 @@ def open_runner(
     fixed_batch: int = 1,
     as_written: bool = False,
 ) -> Runner:
-    """The model as it is. Where onnxruntime has no kernel for its type, as for a float64 Conv, in float32."""
+    """Return a runner, of a float32 copy if onnxruntime lacks a kernel for the model's type, as for float64 Conv."""
     try:
         return Runner(model, inputs, outputs, fixed_batch=fixed_batch, as_written=as_written)
     except RuntimeFailureError as error:

@@ -1,4 +1,4 @@
-"""The file as it runs."""
+"""Runs the user's ONNX file in onnxruntime, in its own float types, for sampling and for replaying examples."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,11 +18,10 @@ from frontends.onnx.runner import Runner
 from frontends.onnx.selection import Selection
 from frontends.onnx.sessions import RuntimeFailureError
 
-# Nominal seconds: for a call from Python, for each node in it, for a multiply-add, and for an entry of a tensor.
 
 
 class OnnxRuntime:
-    """A `Runtime`. `runner` has the file's own graph, and `model` what the outputs need of it, for one example."""
+    """Implements `Runtime`. `runner` runs the file's own graph, and `model` is its pruned form for one example."""
 
     def __init__(
         self,
@@ -51,7 +50,7 @@ class OnnxRuntime:
 
     @property
     def takes_batches(self) -> bool:
-        if not self._batches:  # threads that race here find the same
+        if not self._batches:  # a race here is harmless, since all threads compute the same
             self._batches.append(batch_runner(self._model, self._inputs))
         return self._batches[0] is not None
 

@@ -1,4 +1,4 @@
-"""The chosen entries of the chosen outputs, as the end of the IR and as the end of a run."""
+"""Extracts the chosen entries of the chosen outputs, in the same way from the IR and from onnxruntime."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from frontends.onnx.translation import Translation
 
 @dataclass(frozen=True)
 class Selection:
-    """An added Softmax spans all entries of its output, and comes before the choice of entries."""
+    """The outputs and entries that the user chose. An added Softmax is applied to a whole output, before indexing."""
 
     model_name: str
     choices: Sequence[Choice]
     ports: tuple[Port, ...]
 
     def graph(self, translation: Translation, kept: Collection[str] = ()) -> Graph:
-        """The steps whose names are `kept` stay steps of their own."""
+        """Return the IR graph that computes the chosen entries. Steps whose names are `kept` are not fused away."""
         builder, parts = translation.builder, []
         for choice, port in zip(self.choices, self.ports, strict=True):
             x = lift(builder, translation.tensors[choice.tensor])
@@ -33,7 +33,7 @@ class Selection:
         return fuse(builder.graph(lift(builder, assemble(parts, np.concatenate)).flat.value), kept)
 
     def chosen(self, tensors: Tensors) -> Array:
-        """As (rows, entries), in float64."""
+        """Return the chosen entries of onnxruntime's outputs, as a (rows, entries) array of float64."""
         parts = []
         for choice, port in zip(self.choices, self.ports, strict=True):
             part = tensors[choice.tensor].astype(np.float64)

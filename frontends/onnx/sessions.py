@@ -1,4 +1,4 @@
-"""Opening a model in onnxruntime: quiet, on one thread, and otherwise as a default session does."""
+"""Opens a model in onnxruntime, on one thread and without logging, but otherwise with the default settings."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from onnx import ModelProto, NodeProto, defs
 
 from frontends.onnx import graphs
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this once, when it is imported
 
 import onnxruntime
 
@@ -21,10 +21,10 @@ class RuntimeFailureError(Exception):
 
 
 class Session:
-    """Callers bring their own threads: `run` is safe on any number of them at once."""
+    """A single-threaded onnxruntime session. Any number of threads may call `run` at once."""
 
     def __init__(self, model: ModelProto, *, as_written: bool = False) -> None:
-        """A default session fuses nodes, which changes what a quantized graph computes. `as_written` fuses none."""
+        """`as_written` turns off node fusion, which is on by default and changes what a quantized graph computes."""
         self._as_written = as_written
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -48,7 +48,7 @@ class Session:
 
     @property
     def model(self) -> ModelProto:
-        """Parsed anew, so that a session holds no further copy of the weights."""
+        """The model, parsed on each access so that the session need not hold another copy of the weights."""
         model: ModelProto = ModelProto.FromString(self._serialized)
         return model
 
@@ -68,7 +68,7 @@ def _reopened(serialized: bytes, as_written: bool) -> Session:
 
 
 def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:
-    """The model under the newest version that onnxruntime names, if that changes the meaning of no node."""
+    """Return the model marked with the older version that onnxruntime's error names, or None if that changes a node."""
     older = graphs.copied(model)
     if found := re.search(r"max supported IR version: (\d+)", complaint):
         older.ir_version = int(found[1])
@@ -108,6 +108,6 @@ def _reason(error: Exception) -> str:
         return f"it knows opsets up to {found[1]}"
     text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
     text = re.sub(r"^This is an invalid model\. (?:In Node, .* , Error )?", "", text)
-    # Its messages quote the place in its source, and the signature of the function there.
+    # Remove the source location and the C++ signature that onnxruntime puts into its messages.
     text = re.sub(r"\S+\.(?:cc|h):\d+ (?:[^()]*\([^()]*(?:\([^()]*\)[^()]*)*\)(?: const)?|\w+) ", "", text)
     return text[:300].rstrip(". ")

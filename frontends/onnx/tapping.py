@@ -1,4 +1,4 @@
-"""Gets at the values of a model's layers: through onnxruntime, and in the IR."""
+"""Gives access to the values of a model's hidden layers, both in onnxruntime and in the IR."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -23,7 +23,7 @@ from frontends.onnx.translation import Translation
 
 
 def read_layering(model: ModelProto, inputs: Sequence[Port], selection: Selection, in_ir: bool) -> Layering:
-    """For a pruned model of one example, which is left as it is."""
+    """Find the layers of a pruned model of one example, and the means to evaluate them. The model is not changed."""
     if any(choice.add_softmax for choice in selection.choices):
         model = graphs.copied(model)
         selection = _with_softmax_nodes(model, selection)
@@ -36,7 +36,7 @@ def read_layering(model: ModelProto, inputs: Sequence[Port], selection: Selectio
 
 
 def _with_softmax_nodes(model: ModelProto, selection: Selection) -> Selection:
-    """Put a Softmax that the head adds into the graph, where it is a layer."""
+    """Add the Softmax that --head asks for to the ONNX graph itself, so that it is found as a layer."""
     choices, made = list(selection.choices), set()
     for number, (choice, port) in enumerate(zip(choices, selection.ports, strict=True)):
         if choice.add_softmax:
@@ -56,7 +56,7 @@ def _with_softmax_nodes(model: ModelProto, selection: Selection) -> Selection:
 
 
 def _shapes(model: ModelProto, inputs: Sequence[Port]) -> dict[str, tuple[int, ...]]:
-    """From a run, since ONNX's own inference stops at the first operator that it does not know."""
+    """Return the shapes of the input-dependent tensors, from a run: shape inference stops at unknown operators."""
     varying = graphs.dependents(model.graph)
     used = {name for node in model.graph.node for name in graphs.reads(node)}
     inner = [name for node in model.graph.node for name in node.output if name in varying and name in used]

@@ -1,4 +1,4 @@
-"""The values of a translation. A constant is a NumPy array; a `Variable` depends on the model's input."""
+"""The tensors of a model during translation. A constant is a NumPy array; a `Variable` depends on the input."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,14 +11,14 @@ from frontends.ir import INPUT, Affine, Array, Builder, Diagonal, Gather, Linear
 from frontends.onnx.limits import UnsupportedError, check_size
 
 ZERO = -1
-"""The place of an entry that is always 0."""
+"""In `Variable.places`, marks an entry that is always 0, such as padding."""
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A view of one value of the IR: `places` has the tensor's shape and says where each entry lies.
+    """A tensor that depends on the input, as a view of one IR value: `places` has each entry's index in that value.
 
-    Reshaping, transposing, slicing and padding only rearrange `places`, so they cost no node.
+    Reshaping, transposing, slicing and padding only rearrange `places`, so they add no node to the IR.
     """
 
     builder: Builder
@@ -27,7 +27,7 @@ class Variable:
 
     @classmethod
     def of(cls, builder: Builder, node: Node, sources: Sequence[int], shape: Sequence[int]) -> "Variable":
-        """The result of a new step, in row-major order."""
+        """Add a step to the IR, and return a view of its result in row-major order."""
         check_size(shape)
         if node.size == 0:
             raise UnsupportedError("an empty tensor")
@@ -59,11 +59,11 @@ class Variable:
 
     @cached_property
     def flat(self) -> "Variable":
-        """The same tensor as a value of its own, in row-major order."""
+        """The same tensor as a whole IR value in row-major order. This adds a copying step if one is needed."""
         return self if self.is_flat else self.through(self.selection(), self.shape)
 
     def selection(self) -> Linear:
-        """The operator that takes the value to this tensor's entries, in row-major order."""
+        """Return the linear operator that maps the underlying value to this tensor's entries, in row-major order."""
         if self.size == 0:
             raise UnsupportedError("an empty tensor")
         return Diagonal(np.ones(self.size)) if self.is_flat else Gather.of(self.places.ravel())
@@ -72,16 +72,16 @@ class Variable:
         return replace(self, places=np.asarray(places))
 
     def then(self, node: Node, shape: Sequence[int]) -> "Variable":
-        """A node applied to the whole underlying value."""
+        """Apply a node to the whole underlying value, ignoring `places`."""
         return Variable.of(self.builder, node, [self.value], shape)
 
     def through(self, operator: Linear, shape: Sequence[int]) -> "Variable":
-        """A linear operator applied to the whole underlying value."""
+        """Apply a linear operator to the whole underlying value, ignoring `places`."""
         check_size(shape)
         return self.then(Affine((operator,), np.zeros(operator.size)), shape)
 
     def entrywise(self, make: Callable[..., Node], *parameters: ArrayLike) -> "Variable":
-        """Apply the node `make(*parameters)`, each parameter being broadcast to one number an entry."""
+        """Apply the elementwise node `make(*parameters)`, with each parameter broadcast to the tensor's shape."""
         weights = [finite(parameter) for parameter in parameters]
         shape = np.broadcast_shapes(self.shape, *(weight.shape for weight in weights))
         x = self if shape == self.shape else self.view(spread(self.places, shape))
@@ -103,13 +103,13 @@ def constant(tensor: Tensor, role: str) -> Array:
 
 
 def integers(tensor: Tensor | Sequence[int], role: str) -> list[int]:
-    """A list of whole numbers, given as an attribute or as a constant input."""
+    """Return the integers of an attribute or of a constant input. `role` names it in the error message."""
     entries = tensor if isinstance(tensor, Sequence) else constant(tensor, role).ravel()
     return [int(entry) for entry in entries]
 
 
 def finite(weights: ArrayLike | Variable) -> Array:
-    """Constant weights as float64, which holds every narrower float exactly."""
+    """Return constant weights as float64, which holds every narrower float exactly. Refuse any that are not finite."""
     if isinstance(weights, Variable):
         raise UnsupportedError("its weights depend on the input")
     widened = np.asarray(weights, dtype=np.float64)
@@ -131,7 +131,7 @@ def spread(array: Array, shape: Sequence[int]) -> Array:
 
 
 def lift(builder: Builder, tensor: Tensor) -> Variable:
-    """A constant as a value of the IR."""
+    """Return the tensor as a `Variable`. A constant becomes the bias of an affine step with zero weights."""
     if isinstance(tensor, Variable):
         return tensor
     nothing = Variable(builder, INPUT, np.full(tensor.shape, ZERO)).selection()
@@ -139,7 +139,7 @@ def lift(builder: Builder, tensor: Tensor) -> Variable:
 
 
 def assemble(parts: Sequence[Tensor], arrange: Callable[[list[Array]], Array]) -> Tensor:
-    """A tensor each of whose entries is copied from one of the parts, as `arrange` does it for arrays."""
+    """Combine constants and variables by `arrange`, a function such as np.concatenate that only copies entries."""
     variables = [part for part in parts if isinstance(part, Variable)]
     if not variables:
         return np.asarray(arrange([constant(part, "input") for part in parts]))
@@ -155,7 +155,7 @@ def assemble(parts: Sequence[Tensor], arrange: Callable[[list[Array]], Array]) -
 
 
 def placeholder(operator: str, size: int) -> Node:
-    """A step for what the IR cannot express. A graph that still needs one in the end is outside the IR."""
+    """Return a stand-in node for an operator that the IR lacks. A model whose outputs depend on one is unsupported."""
     return Smooth(operator, size)
 
 

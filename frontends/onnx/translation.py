@@ -1,4 +1,4 @@
-"""The walk that turns a sorted ONNX graph into the IR, or finds every reason why it cannot."""
+"""Translates a topologically sorted ONNX graph to the IR, or collects all the operators that prevent it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ from frontends.stopping import checkpoint
 
 
 class Translation:
-    """Every tensor of a model as a constant or a variable. One that has neither form is absent."""
+    """Translates a model node by node. `tensors` maps each translated tensor's name to its constant or `Variable`."""
 
     def __init__(self, model: ModelProto, inputs: Sequence[Port], known: Mapping[str, Tensor] = {}) -> None:
         """`known` has constants that the model reads and does not store."""
@@ -45,7 +45,7 @@ class Translation:
 
     @cached_property
     def obstacles(self) -> tuple[str, ...]:
-        """The operators that keep the model's outputs out of the IR, each once."""
+        """The unsupported operators that the model's outputs depend on, each listed once."""
         outputs = [self.tensors.get(value.name) for value in self._model.graph.output]
         parts = [self.builder.graph(x.value) for x in outputs if isinstance(x, Variable)]
         unfinished = [name for graph in parts for name in _placeholders(graph) if name]
@@ -83,7 +83,7 @@ class Translation:
         if operator is None:
             raise UnsupportedError
         if any(source and source not in self.tensors for source in node.input):
-            return self._stand_ins(node)  # whatever kept that input out has been named
+            return self._stand_ins(node)  # the cause of the missing input is already recorded
 
         rounded = [source for source in node.input if isinstance(self.tensors.get(source), Rounded)]
         if rounded and (varies or not operator.takes_constants):
@@ -104,7 +104,7 @@ class Translation:
         return self._stand_ins(node)
 
     def _stand_ins(self, node: NodeProto) -> list[Tensor | None]:
-        """Variables of the right shapes, with which the walk goes on to find the other obstacles."""
+        """Return placeholders for a node's outputs, so that translation can go on to find other unsupported nodes."""
         results: list[Tensor | None] = [None] * len(node.output)
         sources = [x.value for x in map(self.tensors.get, node.input) if isinstance(x, Variable)]
         for number, name in enumerate(node.output):
@@ -120,7 +120,7 @@ class Translation:
 
 
 def _settled(result: Tensor | None, *, rounded: bool) -> Tensor | None:
-    """A float computed from a rounded constant is rounded too. A whole number is what the model uses."""
+    """Mark a float constant as `Rounded` if one of its operands was. Integer results are taken as they are."""
     if result is None or isinstance(result, Variable):
         return result
     array = np.asarray(result)

@@ -1,4 +1,4 @@
-"""VNN-LIB 1, the property format of VNN-COMP, with its numbers kept exact."""
+"""Reads VNN-LIB 1, the property format of VNN-COMP. Numbers are kept as exact rationals."""
 
 from frontends.vnnlib.box import Box, input_box
 from frontends.vnnlib.clauses import Clause, clauses

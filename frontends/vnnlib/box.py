@@ -1,4 +1,4 @@
-"""The box of inputs that a specification is about."""
+"""Extracts the input box from a VNN-LIB specification."""
 
 import sys
 from fractions import Fraction
@@ -11,18 +11,18 @@ from frontends.stopping import with_checkpoints
 from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification
 
 MAX_BOXES = 64
-"""Alternatives that are looked at in the hope that they are all one box."""
+"""The most disjuncts that are expanded to see whether they all have the same input box."""
 
 _LARGEST = Fraction(sys.float_info.max)
 
 Box = dict[tuple[int, int], tuple[Fraction, bool]]
-"""(i, sign): (b, closed) says that sign * X_i is below b, or equal to it if closed. Smaller is tighter."""
+"""Maps (i, sign) to (b, closed), for sign * X_i < b, or <= b if closed. The smaller pair is the tighter bound."""
 
 
 def input_box(specification: Specification, size: int) -> tuple[list[float], list[float]]:
-    """The lower and upper ends of the one box, for a model of `size` inputs. Outputs play no part.
+    """Return the lower and upper bounds of the specification's single input box, for a model with `size` inputs.
 
-    Ends are rounded outward. Equal ends become the nearest float, so that the input stays a constant.
+    Constraints on outputs are ignored. Bounds are rounded outward, except that a fixed input becomes the nearest float.
     """
     name = specification.name
     check_size(name, "input", specification.input_size, size)
@@ -45,7 +45,7 @@ def check_size(name: str, side: str, declared: int, size: int) -> None:
 
 
 def _boxes(formula: Formula, name: str) -> list[Box]:
-    """Distinct boxes, whose union is what the formula allows if its conditions on outputs are met."""
+    """Return distinct boxes whose union is the formula's input region, taking all output constraints as true."""
     match formula:
         case Inequality():
             return half_space(formula, name)
@@ -60,6 +60,7 @@ def _boxes(formula: Formula, name: str) -> list[Box]:
 
 
 def half_space(inequality: Inequality, name: str) -> list[Box]:
+    """Return the box that an inequality puts on the inputs, in a list that is empty if the inequality is false."""
     if not inequality.coefficients:
         return [{}] if (inequality.bound > 0 if inequality.strict else inequality.bound >= 0) else []
     if any(variable.side == "Y" for variable in inequality.coefficients):

@@ -1,4 +1,4 @@
-"""A specification as a union of clauses, each a box of inputs and some inequalities."""
+"""Converts a specification to disjunctive normal form, in which each clause is a box and some inequalities."""
 
 from itertools import product
 from math import prod
@@ -11,18 +11,18 @@ from frontends.vnnlib.formula import And, Formula, Inequality, Or, Specification
 
 MAX_CLAUSES = 100_000
 MAX_ENTRIES = 5_000_000
-"""Bounds and inequalities in all the clauses together. Clauses that share a box count it once."""
+"""The most bounds and inequalities in all the clauses together. A box that clauses share counts once."""
 
 
 class Clause(NamedTuple):
-    """Clauses with equal boxes hold the same object. No inequality is a mere bound on one input."""
+    """A conjunction: `box` has the bounds on single inputs, and `inequalities` the rest. Equal boxes are shared."""
 
     box: Box
     inequalities: tuple[Inequality, ...]
 
 
 def clauses(specification: Specification, inputs: int, outputs: int) -> list[Clause]:
-    """For a model of these sizes. Those whose boxes are empty are left out, and one at least remains."""
+    """Return the clauses whose boxes are not empty. Refuse a file that has none, or that does not fit these sizes."""
     name = specification.name
     check_size(name, "input", specification.input_size, inputs)
     check_size(name, "output", specification.output_size, outputs)

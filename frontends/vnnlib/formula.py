@@ -49,4 +49,4 @@ class Specification:
     output_size: int
     formula: And
     stored: bytes = field(repr=False, compare=False)
-    """The file itself."""
+    """The bytes of the file as it is stored."""

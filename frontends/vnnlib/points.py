@@ -1,4 +1,4 @@
-"""Points of a specification's input region, which random draws miss if the region is thin or unlikely."""
+"""Generates points inside a specification's input region, which sampling misses if it is thin or improbable."""
 
 import numpy as np
 
@@ -6,13 +6,13 @@ from frontends.ir import Array
 from frontends.stopping import checkpoint
 
 _VERTICES = 12
-_WINDOW = 1e3  # how far an open side is followed
+_WINDOW = 1e3  # the farthest that an unbounded side of the region is explored
 
 
 def points_in(
     low: Array, high: Array, cuts: tuple[Array, Array] | None, count: int, rng: np.random.Generator
 ) -> Array:
-    """Vertices of the x in a box with A x <= b, and mixtures of them. Each is in the region up to rounding."""
+    """Return vertices of {low <= x <= high, A x <= b}, up to rounding, and `count` mixtures. `cuts` is (A, b)."""
     start = np.where(np.isfinite(low), low, np.minimum(high, 0) - _WINDOW ** rng.random())
     end = np.where(np.isfinite(high), high, np.maximum(low, 0) + _WINDOW ** rng.random())
     if cuts is None or not len(cuts[1]):
@@ -28,7 +28,7 @@ def points_in(
 
 
 def _vertices(sides: Array, cuts: tuple[Array, Array], rng: np.random.Generator | None) -> Array:
-    """Those that are extreme in random directions, or without `rng` any one."""
+    """Return vertices that minimise random linear objectives, or without `rng` any one feasible point."""
     from scipy.optimize import linprog
 
     found = []

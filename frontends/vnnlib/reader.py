@@ -1,4 +1,4 @@
-"""From the forms of a file to its specification."""
+"""Parses the S-expressions of a VNN-LIB file into a `Specification`."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from frontends.vnnlib.syntax import Form, LineError, forms
 
 MAX_BYTES = 64 * MIB
 MAX_BITS = 8192
-"""Of a numerator or denominator, so that a short file cannot ask for endless arithmetic."""
+"""The most bits in a numerator or denominator, so that a short file cannot demand unbounded arithmetic."""
 
 _NUMBER = re.compile(r"[+-]?(\d{1,1100}(\.\d{0,1100})?|\.\d{1,1100})([eE][+-]?\d{1,3})?", re.ASCII)
 _VARIABLE = re.compile(r"([XY])_(0|[1-9]\d{0,8})", re.ASCII)
@@ -30,7 +30,7 @@ def read_vnnlib(path: str | os.PathLike[str]) -> Specification:
 
 
 def open_vnnlib(path: str | os.PathLike[str]) -> Source:
-    """The file, for a caller that must be able to name it even if parsing it is stopped."""
+    """Read the file without parsing it, so that the caller has its name and hash even if parsing times out."""
     return read_source(path, MAX_BYTES)
 
 

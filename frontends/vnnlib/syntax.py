@@ -1,4 +1,4 @@
-"""S-expressions."""
+"""A parser for S-expressions that keeps line numbers for error messages."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -35,7 +35,7 @@ class Form:
 
 
 def forms(lines: Iterable[str]) -> Iterator[Form]:
-    """The outermost forms, one at a time."""
+    """Yield the top-level S-expressions of these lines, one at a time."""
     unclosed: list[Form] = []
     for number, line in enumerate(lines, start=1):
         for match in _TOKEN.finditer(line.partition(";")[0]):

@@ -1,4 +1,4 @@
-"""The criteria of DeepGauge (Ma et al., 2018), for comparison. A new one is a function and a row of `CRITERIA`."""
+"""The coverage criteria of DeepGauge (Ma et al., 2018). To add one, write a function and a row of `CRITERIA`."""
 
 from collections.abc import Callable
 from hashlib import blake2b
@@ -11,7 +11,7 @@ from verifier.coverage.neurons import Neurons
 
 
 class Reference(NamedTuple):
-    """Each neuron on the training data, whose hash this has."""
+    """Each neuron's range and mean activation on the reference (training) data, which `sha256` identifies."""
 
     sha256: str
     least: Array
@@ -22,7 +22,7 @@ class Reference(NamedTuple):
 class Criterion(NamedTuple):
     title: str
     marks: Callable[[Array, Neurons, Reference], Array]
-    """From the neurons' values on some inputs: a boolean for each thing to cover, or hashes of things to count."""
+    """Maps (inputs, neurons) values to a boolean for each coverage target, or to hashes of the patterns to count."""
     needs_reference: bool
 
 
@@ -64,7 +64,7 @@ def _top_patterns(values: Array, neurons: Neurons, _: Reference) -> Array:
 
 
 def _leaders(values: Array, neurons: Neurons) -> Array:
-    """For each input, the k largest neurons of every layer. Of equal ones, the first wins."""
+    """Return, for each input, the indices of the k largest neurons of every layer. Ties go to the first."""
     left, rows, leaders = values.copy(), np.arange(len(values)), []
     for span in neurons.wiring.spans:
         for _ in range(min(neurons.definition.top_k, span.stop - span.start)):

@@ -1,4 +1,4 @@
-"""When a neuron is on, in terms of the IR: for proofs, and for gradients."""
+"""Expresses the on/off state of neurons in terms of the IR, for reachability proofs and for gradients."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,15 +13,15 @@ from verifier.coverage.neurons import Neurons
 
 @dataclass(frozen=True, eq=False)
 class Gauge:
-    """A neuron is on exactly if the mean of its entries is above its *level*.
+    """Says when each neuron of one layer is on: exactly if the mean of its entries is above its *level*.
 
-    That is its threshold t, or if `scaled`, (1 - t) least + t most of the layer's values. The entries are taken
-    from before the activation where that gives the same states, since there they neither saturate nor lie flat.
+    The level is the neuron's threshold t, or if `scaled`, (1 - t) min + t max of the layer's values. The entries are
+    pre-activations wherever those give the same states, because their gradients do not vanish.
     """
 
     value: int
     places: Array
-    """Of the entries in that value, as (neuron, position)."""
+    """The index in the IR value `value` of each entry, as (neuron, position)."""
     rectified: bool
     """Whether the layer's values are the ReLUs of the entries, and not the entries themselves."""
     scaled: bool
@@ -33,7 +33,7 @@ class Gauge:
 
     @cached_property
     def owners(self) -> Array | None:
-        """The reverse of the flat `places`. None if they are in order."""
+        """The inverse of the permutation `places`, flattened, or None if that is the identity."""
         order = np.argsort(self.places, axis=None)
         return None if np.array_equal(order, np.arange(len(order))) else order
 
@@ -56,7 +56,7 @@ def _gauge(graph: Graph, tap: Tap, channels: Channels, scaled: bool, thresholds:
 
 
 def _keeps_order(node: Node) -> bool:
-    """Whether one entry of the result is above another exactly if it is so in the argument."""
+    """Whether the node preserves the order of its entries: y[i] > y[j] exactly if x[i] > x[j]."""
     if isinstance(node, Hinge):
         alike = all((each == each[0]).all() for each in (node.knot, node.below, node.above))
         return alike and node.below[0] > 0 and node.above[0] > 0

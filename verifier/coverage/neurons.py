@@ -1,4 +1,4 @@
-"""What a neuron is, and when it is on."""
+"""Defines what counts as a neuron and when it is on, and reads the neurons' values through onnxruntime."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -14,32 +14,32 @@ from frontends.stopping import checkpoint
 from verifier.coverage.wiring import Wiring
 
 MOST_CELLS = 1 << 29
-"""Of the tables of pairs, which take a byte each."""
+"""The most cells in all the tables of neuron pairs together. A cell takes one byte."""
 
 _BATCH_ENTRIES, _BATCH_ROWS = 1 << 20, 1024
 
 
 @dataclass(frozen=True)
 class Definition:
-    """The defaults are the paper's."""
+    """The options that define a neuron and its state. The defaults follow the paper on triplet coverage."""
 
     scaled: bool = True
     """Whether each input's values of a layer are first scaled to [0, 1]."""
     per_position: bool = False
     """Whether a neuron is one entry of a channel, and not the channel's mean."""
     threshold: float | Literal["mean"] = 0.0
-    """With "mean", each neuron has its own: its mean on the reference data."""
+    """A neuron is on above this value. With "mean", each neuron uses its own mean on the reference data."""
     sections: int = 1000
     top_k: int = 2
 
 
 class Reading(NamedTuple):
-    """Of some inputs, by onnxruntime. The first two are (inputs, neurons)."""
+    """The result of running some inputs through onnxruntime. `levels` and `values` are (inputs, neurons)."""
 
     levels: Array
-    """What the thresholds are compared with."""
+    """The activations that are compared with the thresholds, scaled if the definition says so."""
     values: Array
-    """Never scaled."""
+    """The unscaled activations, which DeepGauge's criteria use."""
     outputs: Array
 
     @property
@@ -67,7 +67,7 @@ class Neurons:
         self.batch_rows = min(1 + _BATCH_ENTRIES // entries, _BATCH_ROWS)
 
     def read(self, rows: Array) -> Reading:
-        """The levels of a row are NaN in a layer that overflows. Threads can share this."""
+        """Run the rows and read all neurons. A layer that overflows has NaN levels. Threads can share this method."""
         levels, values = np.empty((2, len(rows), self.wiring.neurons))
         outputs = np.empty((len(rows), self.network.output_size))
         for start in range(0, len(rows), self.batch_rows):
@@ -108,7 +108,7 @@ class Neurons:
 
 
 def _levels(tensor: Array, channels: Channels, scaled: bool) -> tuple[Array, Array]:
-    """The least value is taken off before the mean, so that a channel that stays at it is exactly 0."""
+    """Return the levels and raw values of a layer's neurons. A channel wholly at the minimum scales to exactly 0."""
     tensor = tensor.astype(
         np.float64 if channels.positions == 1 else np.result_type(tensor, np.float32), copy=False
     )

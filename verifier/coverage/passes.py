@@ -1,4 +1,4 @@
-"""The passes of one measurement over its reference and its data."""
+"""Measures coverage in two passes: one over the reference data, and one over the test data."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
@@ -20,7 +20,7 @@ from verifier.results import Scale
 
 
 class Passes:
-    """An interrupted one leaves the tally of the rows before it."""
+    """Accumulates the `tally` of one measurement. If interrupted, it keeps the tally of the rows read so far."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Passes:
     def start(
         self, saved: Sequence[Stored], training: Examples | None, examples: Examples | None, most: int | None
     ) -> None:
-        """Settle the reference, and take in the saved states."""
+        """Compute the reference statistics or take them from the saved states, and merge those states in."""
         definition = self._neurons.definition
         for each in saved:
             if differing := [
@@ -76,7 +76,7 @@ class Passes:
     def add(
         self, examples: Examples, most: int | None, wants_subset: bool, within: Space | None
     ) -> tuple[int, ...] | None:
-        """Refuses a row that is not `within` the range."""
+        """Tally the examples, which must lie `within` the range. Return the rows of a covering subset, if wanted."""
         subset = Subset(self._neurons.wiring, self.tally.tables) if wants_subset else None
         tallier = streaming.Tallier(self.tally, None if subset is None else subset.add)
         try:

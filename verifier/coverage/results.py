@@ -1,4 +1,4 @@
-"""What a measurement of coverage returns."""
+"""The result types of `measure_coverage`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,19 +9,19 @@ from verifier.results import Scale, Stop, as_json
 
 @dataclass(frozen=True)
 class Source:
-    """The first `rows` of some data."""
+    """A data set of which the first `rows` rows were measured."""
 
     name: str
     sha256: str
     rows: int
     scale: Scale | None
     part: str | None
-    """Which array, sheet or columns, if the file can hold more."""
+    """The array, sheet or columns that were read, if the file can hold several."""
 
 
 @dataclass(frozen=True)
 class Growth:
-    """The coverage after the first so many rows of the data, on top of any merged states."""
+    """The coverage after the first `rows` rows of the data, including any merged states."""
 
     rows: int
     coverage: float
@@ -29,13 +29,13 @@ class Growth:
 
 @dataclass(frozen=True, kw_only=True)
 class LayerCoverage:
-    """A triplet counts for the layer of its third neuron. The other two are in one of the layers `before`."""
+    """The coverage of the triplets that have one neuron in this layer, and two in one of the layers `before` it."""
 
     name: str
     kind: str
     neurons: int
     positions: int
-    """The entries that each neuron is the mean of."""
+    """The number of tensor entries that are averaged into one neuron, such as the pixels of a channel."""
     before: tuple[int, ...]
     triplets: int
     covered: int
@@ -48,20 +48,20 @@ class LayerCoverage:
 
 @dataclass(frozen=True, kw_only=True)
 class Reachability:
-    """What is known of the missing combinations on a range of inputs. The last four counts add up to them."""
+    """What the search found out about the missing combinations. The last four counts add up to their number."""
 
     coverage: float
-    """With a pair taken as complete once each of its combinations is seen or ruled out."""
+    """The triplet coverage if a pair counts as complete once each of its combinations is seen or ruled out."""
     covered: int
     low: tuple[float, ...]
     high: tuple[float, ...]
     stopped: Stop
     ruled_out: int
-    """Proved unreachable, for the real-valued network."""
+    """The number of combinations that were proved unreachable for the real-valued network."""
     witnessed: int
-    """Shown by one of the witnesses, in onnxruntime."""
+    """The number of combinations that a witness input shows in onnxruntime."""
     ties: int
-    """Not ruled out even by the exact solver, but too narrow for an input of the model's type to be found."""
+    """The number of combinations that are reachable in exact arithmetic, but by no floating-point input found."""
     undecided: int
 
 
@@ -80,12 +80,12 @@ class Coverage:
 
     triplets: int
     covered: int
-    """The triplets whose three pairs are all complete."""
+    """The number of triplets in which each of the three pairs has shown all four on/off combinations."""
     coverage: float
-    """The mean, over triplets, of the share of their pairs that are complete."""
+    """The mean, over all triplets, of the share of their pairs that have shown all four on/off combinations."""
     neuron_coverage: float
     deepgauge: Mapping[str, float | None]
-    """None for a criterion that needs reference data, if there was none."""
+    """The score of each DeepGauge criterion, or None if it needs reference data and there was none."""
     combinations: int
     seen: int
     reachable: Reachability | None
@@ -110,7 +110,7 @@ class Coverage:
     witnesses: Any = field(default=None, repr=False, compare=False)
     """With `reachable`, an array of inputs that show missing combinations, in the form of the data."""
     _maps: Mapping[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
-    """For a page: by table, how many combinations each pair lacks."""
+    """For the HTML report: the number of combinations that each pair of neurons lacks, keyed by their layers."""
 
     def __bool__(self) -> bool:
         """True only if it `passed`, and was not interrupted."""

@@ -1,4 +1,4 @@
-"""The scores of a set of combinations. A pair is *complete* if the set has all four of its combinations."""
+"""Computes coverage scores from tables. A pair of neurons is *complete* if it has all four on/off combinations."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from verifier.coverage.wiring import Pair
 
 
 def coverage(tables: Tables, links: Sequence[Pair] | None = None) -> float:
-    """The mean, over the triplets of these links or of all, of the share of their three pairs that are complete."""
+    """Return the mean share of a triplet's three pairs that are complete, over these links or by default all."""
     wiring, thirds = tables.wiring, 0
     links = wiring.links if links is None else links
     for first, second in links:
@@ -19,7 +19,7 @@ def coverage(tables: Tables, links: Sequence[Pair] | None = None) -> float:
 
 
 def covered(tables: Tables, link: Pair) -> int:
-    """The triplets (i, j, q) whose pairs are all complete: the sum of within[i, j] across[i, q] across[j, q]."""
+    """Count the triplets (i, j, q) with all pairs complete, as the sum of within[i, j] across[i, q] across[j, q]."""
     within = tables.masks[link[0], link[0]]
     across = (tables.masks[link] == COMPLETE).astype(np.float32)
     total = 0
@@ -30,5 +30,5 @@ def covered(tables: Tables, link: Pair) -> int:
 
 
 def neuron_coverage(tables: Tables, neurons: slice = slice(None)) -> float:
-    """The share of the neurons that have been on."""
+    """Return the share of the neurons that were on for at least one input."""
     return float(tables.singles.reshape(2, -1)[1, neurons].mean())

@@ -1,4 +1,4 @@
-"""The inputs that may be made up: within a range, and such that the data's own type can store them."""
+"""The set of inputs that may be generated: those within a range that the data's own type can store."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -13,11 +13,11 @@ from frontends.errors import InputError
 from frontends.ir import Array
 
 SHADES = 255
-"""The steps from black to white in a PNG file."""
+"""The number of steps from black to white in an 8-bit image."""
 
 
 class Units(NamedTuple):
-    """The model gets each value of the data times `multiplier`, over `divisor`."""
+    """Converts between the data's units and the model's: model value = data value * `multiplier` / `divisor`."""
 
     multiplier: Array
     divisor: Array
@@ -32,7 +32,7 @@ class Units(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """Of each input, over some data."""
+    """Each input's minimum and maximum over some data, and whether all of its values were whole numbers."""
 
     least: Array
     most: Array
@@ -49,15 +49,15 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """All is in the data's units, but for `box`."""
+    """An input range with the grid of values that the data can store. All but `box` is in the data's units."""
 
     units: Units
     box: Interval
-    """The range, as the model gets it."""
+    """The range in the model's units. `ends` is the same range in the data's units."""
     ends: Interval
     dtype: np.dtype[np.generic]
     step: Array
-    """Where it is not 0, an input is `origin` plus a whole number of steps."""
+    """Each input's grid spacing: its values are `origin` plus a multiple of this. 0 means that it has no grid."""
     origin: float = 0.0
     categories: tuple[tuple[int, ...], ...] = ()
     image: ImageLayout | None = None
@@ -71,7 +71,7 @@ class Space:
         bounds: Interval | None,
         image: ImageLayout | None,
     ) -> "Space":
-        """Without `bounds`, an image's range is from black to white, and any other input's is that of the data."""
+        """Build the space. The default range is black to white for images, and otherwise the data's own extent."""
         if bounds is None:
             assert extent is not None
             own = shade_range(extent[:2]) if image else extent[:2]
@@ -89,11 +89,11 @@ class Space:
 
     @property
     def shades(self) -> tuple[float, float]:
-        """Black and white."""
+        """The pixel values of black and of white."""
         return float(self.ends.lower.min()), float(self.ends.upper.max())
 
     def like(self, seeds: Array, extent: Extent) -> "Space":
-        """With the grid that the data lies on, though its type is a float: 8-bit shades, or whole numbers."""
+        """Return the space restricted to the grid that float data lies on, if any: 8-bit shades or whole numbers."""
         black, white = self.shades
         if self.dtype.kind != "f":
             return self
@@ -123,7 +123,7 @@ class Space:
         return rows.astype(self.dtype).astype(np.float64) if self.dtype.kind == "f" else rows
 
     def inward(self, ends: Interval) -> Interval:
-        """The least and the most within these ends that `rounded` gives."""
+        """Shrink an interval to the nearest values that the data can store."""
         lower, upper, slack = self.rounded(ends.lower), self.rounded(ends.upper), 1e-9 * self.step
         return Interval(
             np.where(lower < ends.lower - slack, self._next(lower, 1), lower),
@@ -131,7 +131,7 @@ class Space:
         )
 
     def snapped(self, rows: Array, room: Interval) -> Array:
-        """Clipped to a room whose ends are storable, rounded, and with one category in each column."""
+        """Clip rows to `room`, whose bounds must be storable, round them, and make each one-hot group valid."""
         rows = self.rounded(rows.clip(room.lower, room.upper)).clip(room.lower, room.upper)
         for group in map(list, self.categories):
             rows[:, group] = np.eye(len(group))[rows[:, group].argmax(axis=1)]
@@ -147,5 +147,5 @@ class Space:
 
 
 def _sorted(first: Array, second: Array) -> Interval:
-    """A negative scale swaps the ends."""
+    """Return the interval between two ends in either order, since a negative scale swaps them."""
     return Interval(np.minimum(first, second), np.maximum(first, second))

@@ -1,4 +1,4 @@
-"""A tally as a file: a .npz archive with a JSON header. docs/coverage.md describes the format."""
+"""Saves and loads coverage states, as .npz archives with a JSON header. docs/coverage.md describes the format."""
 
 import io
 import json
@@ -115,7 +115,7 @@ class Stored:
             tally.add_source(_source(each))
 
     def _array(self, name: str, like: Array, most: int | None = None) -> Array:
-        """Of the type of `like`, and of its shape, or else flat with at `most` so many entries."""
+        """Read an array with the type and shape of `like`. With `most`, it may be any flat array up to that length."""
         with self._archive.open(f"{name}.npy") as file:
             npy.read_magic(file)
             shape, by_columns, dtype = npy.read_array_header_1_0(file)

@@ -1,4 +1,4 @@
-"""A few inputs that show the same combinations as many: greedy set cover, the rarest combinations first."""
+"""Test-suite reduction: picks few inputs that show the same combinations as all, by greedy set cover."""
 
 from contextlib import suppress
 
@@ -14,10 +14,10 @@ _MOST_STATES = 1 << 24
 
 
 class Subset:
-    """Takes inputs in batches, and thins them whenever it holds too many."""
+    """Collects inputs in batches, and reduces them by set cover whenever it holds too many."""
 
     def __init__(self, wiring: Wiring, known: Tables) -> None:
-        """What is `known` already needs no input."""
+        """The `known` combinations are already covered, so no input is kept for their sake."""
         self._wanted = ~known
         self._states, self._rows = np.zeros((0, wiring.neurons), bool), np.zeros(0, int)
         self._count, self._most = 0, _MOST_STATES // wiring.neurons
@@ -34,7 +34,7 @@ class Subset:
             self._most = max(self._most, 2 * len(self._rows))
 
     def rows(self) -> Array:
-        """In rising order."""
+        """Return the row numbers of the chosen inputs, in ascending order."""
         while self._thin():
             pass
         return self._rows
@@ -47,7 +47,7 @@ class Subset:
 
 
 def cover(states: Array, wanted: Tables) -> Array:
-    """The places of inputs that show all of the wanted combinations that any of them does."""
+    """Return the indices of a few rows of `states` that show every wanted combination that any row shows."""
     wanted, chosen = wanted & Tables.of(wanted.wiring, states), [np.zeros(0, int)]
     shown = np.ascontiguousarray(literals_of(states).T)
     while wanted:
@@ -58,7 +58,7 @@ def cover(states: Array, wanted: Tables) -> Array:
 
 
 def _rarest(states: Array, wanted: Tables) -> Array:
-    """Ties are broken at random, since neighbours in a table tend to need the same input."""
+    """Return the wanted combinations that the fewest inputs show. Random tie-breaking spreads them over the tables."""
     most, generator = max(256, _MOST_INCIDENCES // len(states)), np.random.default_rng(0)
     found, rarity = np.zeros((0, 2), int), np.zeros(0)
     for table, (rows, columns), of_bit in counts_of(wanted.wiring, states):
@@ -78,7 +78,7 @@ def _rarest(states: Array, wanted: Tables) -> Array:
 
 
 def _greedy(shows: Array) -> Array:
-    """From (combination, input). A combination counts for more the fewer inputs show it."""
+    """Return inputs that cover a boolean (combination, input) matrix, chosen greedily with rare rows weighted up."""
     counts = shows.sum(axis=1)
     chosen = np.unique(shows[counts == 1].argmax(axis=1)).tolist()
     left = ~shows[:, chosen].any(axis=1)

@@ -1,4 +1,4 @@
-"""From tables to the figures of a result."""
+"""Computes the figures and notes of a `Coverage` result from the tables of combinations."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,7 +20,7 @@ _MAP_SIDE = 256
 
 
 def figures_of(tally: Tally) -> dict[str, Any]:
-    """Some fields of a `Coverage`."""
+    """Return the fields of a `Coverage` that follow from the tally."""
     tables, wiring = tally.tables, tally.tables.wiring
     layers = tuple(_layer(tally.neurons, tables, number) for number in range(len(wiring.widths)))
     return {
@@ -41,7 +41,7 @@ def figures_of(tally: Tally) -> dict[str, Any]:
 
 
 def with_proof(figures: dict[str, Any], settled: Tables) -> dict[str, Any]:
-    """`settled` has what is seen or ruled out."""
+    """Return the figures with each layer's reachable coverage. `settled` has the combinations seen or ruled out."""
     layers = []
     for number, layer in enumerate(figures["layers"]):
         links = [link for link in settled.wiring.links if link[1] == number]
@@ -87,7 +87,7 @@ def _layer(neurons: Neurons, tables: Tables, number: int) -> LayerCoverage:
 
 
 def _maps(missing: Tables) -> Mapping[Pair, Array]:
-    """A table within a layer is mirrored, and one that is too large to draw is thinned."""
+    """Count each pair's missing combinations, for heat maps. Triangular tables are mirrored, large ones subsampled."""
     maps = {}
     for (a, b), mask in missing.masks.items():
         rows, columns = (-(-side // _MAP_SIDE) for side in mask.shape)

@@ -1,4 +1,4 @@
-"""Sets of on/off combinations of pairs of neurons. They give every count of triplets, which are never listed."""
+"""Sets of on/off combinations of neuron pairs, from which triplets can be counted without enumerating them."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -9,10 +9,10 @@ from frontends.ir import Array
 from verifier.coverage.wiring import Pair, Wiring
 
 COMPLETE = 0b1111
-"""Bit 2 a + b of a cell stands for its first neuron in state a and its second in state b, where 1 is on."""
+"""A cell with all four combinations. Bit 2 a + b means the first neuron in state a and the second in b (1 is on)."""
 
 _BLOCK_CELLS = 1 << 18
-_MOST_ROWS = 1 << 24  # up to which float32 counts exactly
+_MOST_ROWS = 1 << 24  # float32 counts exactly up to this number
 
 
 class Counts(NamedTuple):
@@ -24,12 +24,15 @@ class Counts(NamedTuple):
 
 
 class Tables:
-    """A table within a layer uses only the cells above its diagonal. A *combination* is two literals."""
+    """A set of combinations, as a table of bit masks for each layer (above the diagonal) and each link of layers.
+
+    A *literal* is one neuron in one state, numbered as in `Wiring`, and a *combination* is a pair of literals.
+    """
 
     def __init__(self, wiring: Wiring, masks: dict[Pair, Array], singles: Array) -> None:
         self.wiring, self.masks = wiring, masks
         self.singles = singles
-        """The set's literals, each of which counts as a combination with itself."""
+        """A boolean for each literal. A single literal is written as the combination of it with itself."""
 
     @classmethod
     def empty(cls, wiring: Wiring) -> "Tables":
@@ -45,7 +48,7 @@ class Tables:
         return tables
 
     def add(self, states: Array) -> None:
-        """Add what some inputs show. `states` is (inputs, neurons), and true for on."""
+        """Add the combinations that some inputs show. `states` is (inputs, neurons), and true for on."""
         self.singles |= literals_of(states).any(axis=0)
         for start in range(0, len(states), _MOST_ROWS):
             for table, block, of_bit in counts_of(self.wiring, states[start : start + _MOST_ROWS]):
@@ -69,14 +72,14 @@ class Tables:
         return Tables(self.wiring, masks, ~self.singles)
 
     def __len__(self) -> int:
-        """The combinations of two different neurons."""
+        """Count the combinations of two different neurons."""
         return sum(int(np.bitwise_count(mask).sum(dtype=np.int64)) for mask in self.masks.values())
 
     def __bool__(self) -> bool:
         return bool(self.singles.any() or any(mask.any() for mask in self.masks.values()))
 
     def combinations(self, table: Pair, most: int) -> Array:
-        """Some of a table's, as (combination, literal), from cells that are spread evenly over it."""
+        """Return the combinations in up to `most` evenly spaced cells of a table, as rows of two literals."""
         mask = self.masks[table]
         cells = np.flatnonzero(mask)
         cells = cells[:: max(1, -(-len(cells) // most))]
@@ -90,7 +93,7 @@ class Tables:
         return found
 
     def insert(self, combinations: Array) -> None:
-        """A literal by itself brings in every combination that has it."""
+        """Add combinations to the set. A single literal adds every combination that contains it."""
         alone = np.zeros(len(self.singles), bool)
         alone[combinations[combinations[:, 0] == combinations[:, 1], 0]] = True
         self.singles |= alone
@@ -103,7 +106,7 @@ class Tables:
             np.bitwise_or.at(self.masks[table], cells, bits)
 
     def _located(self, combinations: Array) -> Iterator[tuple[Pair, Array, tuple[Array, Array], Array]]:
-        """For each table: which of the combinations lie in it, their cells and their bits."""
+        """Yield each table with the indices of the combinations that lie in it, their cells and their bits."""
         states, neurons = np.divmod(combinations, self.wiring.neurons)
         starts = np.array([span.start for span in self.wiring.spans])
         layers = np.searchsorted(starts, neurons, side="right") - 1
@@ -132,9 +135,9 @@ def combinations_at(wiring: Wiring, table: Pair, rows: Array, columns: Array, bi
 
 
 def counts_of(wiring: Wiring, states: Array) -> Iterator[Counts]:
-    """One matrix product counts the rows with both neurons on, and the other three counts follow from it.
+    """Yield, block by block, how many rows show each combination. Within a layer, blocks start on the diagonal.
 
-    A block of a table within a layer starts on the diagonal.
+    One matrix product counts the rows with both neurons on, and the other three counts follow from it.
     """
     on = states.astype(np.float32)
     totals = on.sum(axis=0)

@@ -1,4 +1,4 @@
-"""All that coverage keeps of the inputs so far. Its size does not grow with them, but for their top-k patterns."""
+"""The running state of a coverage measurement. Only its set of top-k patterns grows with the number of inputs."""
 
 from dataclasses import dataclass, field
 
@@ -18,7 +18,7 @@ class Tally:
     reference: Reference | None
     tables: Tables
     marks: dict[str, Array]
-    """By criterion."""
+    """What each DeepGauge criterion has covered so far, keyed by its name."""
     sources: list[Source] = field(default_factory=list)
 
     @classmethod
@@ -40,7 +40,7 @@ class Tally:
         self.marks = {name: criteria.joined(mine, marks[name]) for name, mine in self.marks.items()}
 
     def add_source(self, source: Source) -> None:
-        """The first rows of the same data count once, however often they are added."""
+        """Record a data set. If it was added before, keep only the record with the most rows."""
         key = source.sha256, source.part, source.scale
         same = [each for each in self.sources if (each.sha256, each.part, each.scale) == key]
         if all(each.rows < source.rows for each in same):

@@ -6,16 +6,16 @@ from itertools import accumulate, pairwise
 from math import comb
 
 Pair = tuple[int, int]
-"""Two layers, by number."""
+"""The numbers of two layers."""
 
 
 @dataclass(frozen=True)
 class Wiring:
-    """Neurons are numbered through all layers. A *literal* is a neuron in a state: n is off, and `neurons` + n on."""
+    """The layers' widths and links. With N neurons in all, *literal* n is neuron n off, and N + n is neuron n on."""
 
     widths: tuple[int, ...]
     links: tuple[Pair, ...]
-    """A layer of two neurons or more, and one that it feeds."""
+    """The pairs (a, b) such that layer a has at least two neurons and feeds layer b."""
 
     @property
     def neurons(self) -> int:
@@ -36,7 +36,7 @@ class Wiring:
 
     @cached_property
     def cells(self) -> int:
-        """Of all the tables together."""
+        """The number of cells in all the tables of pairs together."""
         return sum(self.widths[first] * self.widths[second] for first, second in self.memberships)
 
     @cached_property

@@ -1,1 +1,1 @@
-"""New inputs near given ones, which raise triplet coverage and make models go wrong."""
+"""Coverage-guided test generation: perturbs seed inputs to raise triplet coverage and to make models fail."""

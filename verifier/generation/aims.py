@@ -1,4 +1,4 @@
-"""The coverage term of the objective. A new one is an `Aim` and a row of `AIMS`."""
+"""The coverage terms of the objective. To add one, subclass `Aim` and add a row to `AIMS`."""
 
 from itertools import product
 from typing import NamedTuple
@@ -8,41 +8,41 @@ import numpy as np
 from frontends.ir import Array
 from verifier.coverage.tables import Tables, literals_of
 
-_WIDTH = 0.25  # of the step from off to on, in a neuron's spread
-_PATIENCE, _LEAST_HOPE = 0.8, 1e-4  # what each batch leaves of the pull to a state that none has shown
-_SPOILT = 0.02  # of its worth, for a pair that can no longer be complete
+_WIDTH = 0.25  # the width of the smoothed step from off to on, in standard deviations of the neuron
+_PATIENCE, _LEAST_HOPE = 0.8, 1e-4  # the decay a batch of the weight of an unseen state, and its minimum
+_SPOILT = 0.02  # the factor on the weight of a pair that can no longer become complete
 _DRAWS = 4096
 
 
 class Wanted(NamedTuple):
-    """What the inputs so far have not shown."""
+    """The combinations that no input has shown yet. `missing` has those that gradient ascent should aim at."""
 
     missing: Tables
     lost: Tables
-    """The others, which no steps will lead to."""
+    """The combinations that are proved unreachable or need an exact tie, so that gradient ascent cannot reach them."""
     batches: int
-    """That have been aimed at them."""
+    """The number of batches of seeds that have been processed so far."""
 
 
 class Aim:
-    """For one model and one batch of seeds. This one has no coverage term, and leaves the oracle's alone."""
+    """The coverage term for one model and one batch of seeds. This base class is the zero term: no guidance."""
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         self.is_idle = True
 
     def weights(self, margins: Array) -> Array:
-        """The gradient of the term with respect to the margins."""
+        """Return the term's gradient with respect to the neurons' margins, their distances from changing state."""
         return np.zeros(margins.shape)
 
     def gains(self, states: Array) -> Array:
-        """How much of the term each input really has."""
+        """Return the unsmoothed value of the term for each input, from its neurons' on/off states."""
         return np.zeros(len(states))
 
 
 class AllMissing(Aim):
-    """A smoothed count of the missing combinations that an input shows, each weighted by its part in the score.
+    """A smoothed count of the missing combinations that an input shows, weighted by their share of the score.
 
-    What is out of reach stays missing, and would in the end take all of the pull. So its weight is cut.
+    Unreachable states stay missing and would come to dominate the gradient, so the weight of an unseen state decays.
     """
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
@@ -65,7 +65,7 @@ class AllMissing(Aim):
         self.is_idle = not self._tables
 
     def weights(self, margins: Array) -> Array:
-        """The step's tails fall slowly, so that a neuron which is far from its other state is still drawn to it."""
+        """Differentiate a smooth step with heavy tails, so that a neuron far from switching still has a gradient."""
         root = np.hypot(margins, _WIDTH).astype(np.float32)
         on = (1 + margins.astype(np.float32) / root) / 2
         chances, pulls = (
@@ -87,7 +87,7 @@ class AllMissing(Aim):
 
 
 class OneTriplet(Aim):
-    """The paper's: each seed gets a random triplet that lacks a combination, and its three neurons are pushed there."""
+    """The paper's guidance: push the three neurons of a random triplet for each seed toward a missing combination."""
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         super().__init__(wanted, seeds, generator)

@@ -1,4 +1,4 @@
-"""The joint optimisation: momentum sign steps on a coverage term plus the oracle's, a batch of seeds at a time."""
+"""Gradient ascent on the coverage term plus the oracle's term, by signed steps with momentum (as in MI-FGSM)."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -18,7 +18,7 @@ _SWEEP_ROWS = 128
 
 
 class Best:
-    """For each seed of a batch, the best valid input so far: a find, then the most coverage, then the least change."""
+    """Keeps each seed's best valid input: a failure ranks first, then more coverage, then a smaller change."""
 
     def __init__(self, panel: Panel, aims: Sequence[Aim], numbers: Array, workers: Workers) -> None:
         self._panel, self._aims, self._numbers, self._workers = panel, aims, numbers, workers
@@ -31,7 +31,7 @@ class Best:
         return np.asarray(self._merits[:, 0] > 0)
 
     def offer(self, inputs: Array, places: Array) -> Judged:
-        """`places` says which seed of the batch each input is for."""
+        """Evaluate candidates and keep the better ones. `places` has the index in the batch of each one's seed."""
         judged = self._panel.judge(inputs, self._numbers[places], self._workers, quick=True)
         gains = sum(aim.gains(states) for aim, states in zip(self._aims, judged.states, strict=True))
         merits = np.column_stack([judged.finds, gains, -self._panel.changes(inputs, self._numbers[places])])
@@ -51,10 +51,10 @@ def ascend(
     generator: np.random.Generator,
     workers: Workers,
 ) -> Array:
-    """One input for each of the seeds with these numbers, which the walk is for."""
+    """Run gradient ascent from the seeds with these `numbers`, and return the best input found for each."""
     best, space, places = Best(panel, aims, numbers, workers), panel.space, np.arange(len(numbers))
     inputs, heading = space.snapped(walk.start(), walk.room), np.zeros(walk.seeds.shape)
-    # How much the oracle's term counts beside coverage. It rises while a seed is no find, and falls once it is.
+    # The weight of the oracle's term against coverage. It rises until the input causes a failure, and then falls.
     urge = np.full((len(numbers), 1), _FIRST_URGE)
     for step in range(steps):
         judged = best.offer(inputs, places)
@@ -89,7 +89,7 @@ def _gradient(
     urge: Array,
     workers: Workers,
 ) -> Array:
-    """With respect to the inputs in the data's units."""
+    """Return the gradient of the objective with respect to the inputs, in the data's units."""
     units, guided = panel.space.units, [model for model, guide in enumerate(guides) if guide is not None]
     points = units.to_model(inputs)
 

@@ -1,4 +1,4 @@
-"""From seeds to one new input for each: prove what is out of reach, ascend in batches, and solve for what is left."""
+"""Runs test generation: rules out unreachable combinations, ascends from each seed, and solves for the rest."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -18,9 +18,9 @@ from verifier.generation.constraints import CONSTRAINTS, Noise
 from verifier.generation.guide import Guide
 from verifier.generation.panel import Judged, Panel
 
-_BATCH, _BATCHES = 16, 32  # the most seeds in one, and the fewest of them
+_BATCH, _BATCHES = 16, 32  # the largest batch of seeds, and the number of batches to aim for with few seeds
 _SAMPLE = 128
-_PROVING_SECONDS, _SOLVING_SECONDS = 1.0, 2.0  # nominal, for all models together
+_PROVING_SECONDS, _SOLVING_SECONDS = 1.0, 2.0  # budgets in nominal seconds, for all models together
 _MOST_SWAPS, _NEAREST = 64, 4
 
 
@@ -33,7 +33,7 @@ class Plan:
 
 
 class Campaign:
-    """Its fields are valid at all times, so that it may be stopped anywhere."""
+    """One run of test generation. Its fields are consistent at all times, so it can be stopped at any point."""
 
     def __init__(self, panel: Panel, plan: Plan, stage: Callable[[str], None]) -> None:
         self._panel, self._plan, self._stage = panel, plan, stage
@@ -43,7 +43,7 @@ class Campaign:
         self.inputs, self.solved = panel.seeds.copy(), np.zeros(len(panel.seeds), bool)
         self._batches = 0
         self.done = 0
-        """The first so many seeds have their inputs."""
+        """The number of seeds that have been processed, from the first on."""
         self.ruled_out = [Tables.empty(model.wiring) for model in panel.models]
         self.witnesses = np.zeros((0, panel.seeds.shape[1]))
         """Inputs anywhere in the range, which show combinations that no seed led to."""
@@ -52,11 +52,11 @@ class Campaign:
         everyone = np.arange(len(panel.seeds))
         self.baselines = panel.judge(panel.seeds, everyone), panel.judge(self.random, everyone)
         self.judged = deepcopy(self.baselines[0])
-        """Of `inputs`. It is kept up to date, so that a stopped campaign has no model left to run."""
+        """The evaluation of `inputs`. It is kept up to date, so that no model has to be run after a stop."""
 
     @property
     def unguided(self) -> list[str]:
-        """The models that give no gradients."""
+        """The names of the models that give no gradients, because the IR cannot express them."""
         return [
             m.network.name
             for m, traced in zip(self._panel.models, self._traces, strict=True)
@@ -86,11 +86,11 @@ class Campaign:
         if plan.guidance == "all":
             self._stage("solving for missing combinations")
             self._solve(workers)
-        # All together, as they will be stored.
+        # Evaluate the final inputs once more, as they will be stored.
         self.judged = panel.judge(self.inputs, np.arange(count), workers)
 
     def _keep(self, rows: Array, inputs: Array, judged: Judged, places: Array) -> None:
-        """The inputs for some rows, with the judgements at these places."""
+        """Store new inputs in these rows, with their results, which are at `places` in `judged`."""
         self.inputs[rows] = inputs
         mine, new = ((*each.states, *each.outputs, each.valid, each.finds) for each in (self.judged, judged))
         for kept, values in zip(mine, new, strict=True):
@@ -134,7 +134,7 @@ class Campaign:
         self.witnesses = np.vstack(list(left))
 
     def _adopt(self, witnesses: Array, workers: Workers) -> None:
-        """A witness that lies in a seed's room takes that seed's row, if coverage gains and no find is lost."""
+        """Replace a seed's input by a witness within its allowed change, if coverage rises and no failure is lost."""
         panel, now = self._panel, self.judged
         room = panel.freedom.room(panel.seeds)
         for witness in witnesses:
@@ -142,7 +142,7 @@ class Campaign:
             tried = panel.judge(np.tile(witness, (len(rows), 1)), rows, workers) if len(rows) else None
             if tried is None:
                 continue
-            # The last rows came when the least was missing, so they tend to hold the least of their own.
+            # Later rows were made when less was missing, so replacing them tends to lose the least coverage.
             for place in np.flatnonzero(tried.valid & (tried.finds >= now.finds[rows]))[::-1][:_NEAREST]:
                 states = [each.copy() for each in now.states]
                 for mine, new in zip(states, tried.states, strict=True):

@@ -1,4 +1,4 @@
-"""From the labels that come with data to the answers that a model should give."""
+"""Converts the labels of a data set to the answers that a model is expected to give."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from frontends.ir import Array
 def class_numbers(
     labels: Array, count: int, classes: Sequence[object] | None
 ) -> tuple[Array, list[str] | None]:
-    """For (rows, columns) of labels and a model with `count` classes. With their names, if they are not numbers."""
+    """Return each row's class number, from 0 to `count` - 1, and the class names if the labels are not numbers."""
     if labels.shape[1] > 1:
         hot = quantities(labels, count)
         if not ((hot.sum(axis=1) == 1) & np.isin(hot, (0, 1)).all(axis=1)).all():
@@ -39,7 +39,7 @@ def class_numbers(
 
 
 def quantities(labels: Array, count: int) -> Array:
-    """For a model with `count` outputs."""
+    """Parse labels as the numeric targets of a model with `count` outputs."""
     if labels.shape[1] != count:
         raise InputError(
             f"the labels have {counted(labels.shape[1], 'column')} and the model has {counted(count, 'output')}; "
@@ -64,7 +64,7 @@ def _text(label: object) -> str:
 
 
 def _spelling(label: object) -> str:
-    """1, 1.0, "1" and true are one label."""
+    """Return a canonical text for a label, so that 1, 1.0, "1" and true are the same label."""
     text = _text(label)
     value = read_number(text, ".")
     value = read_number(text, ",") if value is None else value

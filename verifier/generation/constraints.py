@@ -1,4 +1,4 @@
-"""How a seed may be changed. A new way is a `Walk` and a row of `CONSTRAINTS`."""
+"""The ways in which a seed may be perturbed. To add one, subclass `Walk` and add a row to `CONSTRAINTS`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from frontends.ir import Array
 from verifier.coverage.space import Space
 
 LEAST_CONTRAST = 0.2
-"""The share of its seed's picture that an image must keep, in order not to count as blank."""
+"""The share of its seed's contrast that an image must keep, in order not to count as blank."""
 
 _FIRST_STRIDE, _LAST_STRIDE = 0.5, 0.08
 _LINE_STRIDE = 0.06
@@ -22,7 +22,7 @@ _LEVELS = 128
 
 @dataclass(frozen=True, eq=False)
 class Freedom:
-    """What any constraint must keep to, in the data's units."""
+    """The limits that every perturbation must respect, in the data's units."""
 
     space: Space
     reach: Array
@@ -35,12 +35,13 @@ class Freedom:
         return self.space.image
 
     def room(self, seeds: Array) -> Interval:
+        """Return the box of storable values that each seed may move in. It always contains the seed."""
         ends = self.space.inward(Interval(seeds - self.reach, seeds + self.reach).meet(self.space.ends))
         ends = ends.join(Interval.point(seeds))
         return ends.where(self.reach > 0, Interval.point(seeds))
 
     def is_blank(self, rows: Array, seeds: Array) -> Array:
-        """The share kept is the slope of the row's pixels against the seed's, each channel about its own mean."""
+        """Flag the images that are uniform, or whose regression slope on their seed is below `LEAST_CONTRAST`."""
         if self.space.image is None:
             return np.zeros(len(rows), bool)
         new, old = (self.off_mean(each) for each in (rows, seeds))
@@ -60,7 +61,7 @@ class Freedom:
 
 
 class Walk(ABC):
-    """A batch of seeds on their way. Whatever it gives is then clipped to their room and rounded."""
+    """The perturbation of a batch of seeds, step by step. The caller clips each result to `room` and rounds it."""
 
     def __init__(self, seeds: Array, freedom: Freedom, generator: np.random.Generator) -> None:
         self.seeds, self.room = seeds, freedom.room(seeds)
@@ -68,22 +69,22 @@ class Walk(ABC):
 
     @abstractmethod
     def at_random(self) -> Array:
-        """The baseline: the same kind and size of change, with no guidance."""
+        """Return the seeds with a random perturbation of the same kind and size, as a baseline."""
 
     def start(self) -> Array:
         return self.seeds
 
     @abstractmethod
     def advance(self, heading: Array, progress: float) -> Array:
-        """The next inputs, given the way in which the objective rises, and the share of the steps that are done."""
+        """Return the next inputs, given the direction of ascent and the fraction of the steps that are done."""
 
     def sweep(self) -> Iterator[Array]:
-        """Changes to try in turn, the smallest first, for seeds that the steps gave no find."""
+        """Yield further candidates, the smallest change first, for seeds on which gradient ascent found no failure."""
         return iter(())
 
 
 class Noise(Walk):
-    """Each input moves on its own."""
+    """Perturbs each input independently within its bounds, as projected gradient descent (PGD) does."""
 
     def at_random(self) -> Array:
         return np.where(self._generator.random(self.seeds.shape) < 0.5, self.room.lower, self.room.upper)
@@ -105,7 +106,7 @@ class Ranges(Noise):
 
 
 class Line(Walk):
-    """The seed plus a direction, times one number from -1 to 1."""
+    """A perturbation with one parameter: the seed plus t times a fixed direction, for t from -1 to 1."""
 
     @abstractmethod
     def _direction(self) -> Array: ...
@@ -148,7 +149,7 @@ class Contrast(Line):
 
 
 class Occlusion(Walk):
-    """One rectangle is painted black or white, as far as the room allows."""
+    """Paints one rectangle black or white, or as near to that as the limit on the change allows."""
 
     def at_random(self) -> Array:
         self.start()
@@ -160,7 +161,7 @@ class Occlusion(Walk):
         return self.seeds
 
     def advance(self, heading: Array, progress: float) -> Array:
-        """To the place and shade with the largest gain to first order, away from those that were tried."""
+        """Move the rectangle to the place and shade with the best first-order gain, avoiding those already tried."""
         places, (height, width) = self._freedom.image.places, self._freedom.patch
         paints = np.stack([self.room.lower, self.room.upper], axis=1)
         sums = ((paints - self.seeds[:, None]) * heading[:, None])[:, :, places].sum(axis=4)
@@ -184,7 +185,7 @@ class Constraint(NamedTuple):
     walk: type[Walk]
     for_images: bool
     default_share: float
-    """Of its range, by which an input may change if no limit is given."""
+    """The share of its range by which an input may change, if the user gives no limit."""
 
 
 CONSTRAINTS = {

@@ -1,4 +1,4 @@
-"""Gradients from the IR, of how far each neuron is from changing state and of the model's scores."""
+"""Differentiates, through the IR, the model's scores and each neuron's margin: its distance from changing state."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,24 +12,24 @@ from verifier.coverage.neurons import Neurons
 from verifier.coverage.reachability import structure
 from verifier.engine.gradients import ForwardPass
 
-_LEAST_SPREAD = 0.05  # of the layer's mean spread
+_LEAST_SPREAD = 0.05  # the least standard deviation of a neuron, as a share of the mean in its layer
 
 
 class Slope(NamedTuple):
-    """At some points."""
+    """The margins and scores at a batch of points, with their vector-Jacobian product."""
 
     margins: Array
-    """For each neuron, in units of its spread. Above 0 where it is on."""
+    """Each neuron's distance from its threshold, in standard deviations. It is positive where the neuron is on."""
     scores: Array
     gradient: Callable[[Array, Array], Array]
-    """Of the sum of the margins and the scores, given weights for both."""
+    """Maps weights on the margins and on the scores to the gradient of their weighted sum."""
 
 
 class Guide:
     def __init__(self, neurons: Neurons, traced: Traced, before_last: bool, sample: Array) -> None:
-        """The scores are the outputs, or with `before_last` the argument of the last node.
+        """The scores are the outputs, or with `before_last` the input of the last node, such as the logits.
 
-        Spreads are those on the `sample` of inputs.
+        Margins are normalised by their standard deviations on `sample`.
         """
         with np.errstate(over="ignore"):
             graph = self._graph = traced.graph.converted(
@@ -37,7 +37,7 @@ class Guide:
             )
         self._gauges, self._spans = gauges_of(neurons, traced), neurons.wiring.spans
         self.ties = structure.ties(self._gauges, neurons.wiring)
-        """Combinations that steps come ever nearer to, and never reach."""
+        """The combinations that need two neurons to be exactly equal, which gradient steps approach but never reach."""
         self._scores = graph.steps[-1].sources[0] if before_last else len(graph.steps)
         self._spreads = np.ones(neurons.wiring.neurons, np.float32)
         parts = np.array_split(sample, -(-len(sample) // neurons.batch_rows))
@@ -66,11 +66,11 @@ class Guide:
 
 
 def _margins(gauge: Gauge, value: Array) -> tuple[Array, Callable[[Array], Array]]:
-    """The margins of a layer's neurons, and their vector-Jacobian product. Inside, each column is one point."""
+    """Return a layer's margins and their vector-Jacobian product. Internally, each column is one point."""
     entries = value.T if gauge.owners is None else value.T[gauge.places.ravel()]
     means = entries.reshape(*gauge.places.shape, len(value)).mean(axis=1)
     share, columns = gauge.thresholds.astype(np.float32)[:, None], np.arange(len(value))
-    # Each term of a level is a factor, and the entry that it multiplies: one for each neuron, or one for all.
+    # A scaled threshold is (1 - t) min + t max. Each term is a factor and the index of the entry it multiplies.
     terms = [(1 - share, _least(entries, gauge))] if gauge.scaled else []
     terms += [(share, entries.argmax(axis=0)[None])] if gauge.scaled and share.any() else []
     terms = [(factor * (entries[at, columns] > 0) if gauge.rectified else factor, at) for factor, at in terms]
@@ -86,7 +86,7 @@ def _margins(gauge: Gauge, value: Array) -> tuple[Array, Callable[[Array], Array
 
 
 def _least(entries: Array, gauge: Gauge) -> Array:
-    """The least entry's own margin is to the next, or it could never leave 0."""
+    """Return the index of each neuron's reference minimum. The least neuron gets the next, or its margin would be 0."""
     first: Array = entries.argmin(axis=0)[None]
     if gauge.positions > 1:
         return first

@@ -1,4 +1,4 @@
-"""What makes an input a find, and the term of the objective that leads there."""
+"""Test oracles: they decide whether an input is a failure (a *find*), and give the loss that leads to one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ from frontends.ir import Array
 from frontends.network import Network
 from verifier.properties.labels.decision import Decision
 
-_MARGIN = 0.1  # in the scores' spread: how far past the boundary a find is pushed
+_MARGIN = 0.1  # how far past the decision boundary an input is pushed, in standard deviations of the scores
 _ROUNDINGS = 32
 
 
 class Oracle(ABC):
-    """With `expected` answers, one for each seed, a find is a wrong answer. Without, it is a disagreement."""
+    """Decides what a failure is: an answer other than the seed's `expected` one, or else models that disagree."""
 
     def __init__(self, networks: Sequence[Network], expected: Array | None) -> None:
         self.expected = expected
@@ -22,13 +22,13 @@ class Oracle(ABC):
 
     @abstractmethod
     def answers(self, outputs: Array) -> Array:
-        """Of one model."""
+        """Return one model's answer for each row of its outputs."""
 
     @abstractmethod
     def finds(self, outputs: Sequence[Array], seeds: Array) -> Array:
-        """From each model's outputs, for inputs that came from the seeds of these numbers.
+        """Flag the rows that are failures, given each model's outputs and the number of each row's seed.
 
-        None is so narrow that another batch size, which rounds otherwise, could undo it.
+        A failure does not count if it is so narrow that different rounding, as with another batch size, could undo it.
         """
 
     def before_last(self, model: int) -> bool:
@@ -39,13 +39,13 @@ class Oracle(ABC):
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """The term's gradient with respect to each model's scores, which are None for one without gradients.
+        """Return the gradient of the oracle's term with respect to each model's scores (None if not in the IR).
 
-        It is 0 in a row that is a find with room to spare.
+        It is 0 in a row that is already a failure by a clear margin.
         """
 
     def _slack(self, outputs: Sequence[Array]) -> Array:
-        """(model, row)."""
+        """Return the allowance for rounding error in the outputs, as (model, row)."""
         return np.array(
             [each * np.abs(y).max(axis=1) for each, y in zip(self._roundings, outputs, strict=True)]
         )
@@ -78,7 +78,7 @@ class Labels(Oracle):
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """The model that is nearest to losing the label is pushed to, and the one that is farthest is held to it."""
+        """Push the least confident model away from the label. To get a disagreement, hold the most confident to it."""
         labels = np.array([self.answers(each) for each in outputs])
         votes = (labels[:, None] == labels).sum(axis=1)
         label = (
@@ -99,7 +99,7 @@ class Labels(Oracle):
         return weights
 
     def _lead(self, scores: Array | None, label: Array, model: int) -> tuple[Array, Array]:
-        """Of the label over its best rival, with its gradient."""
+        """Return the margin of the label's score over the best other class, and the gradient of that margin."""
         assert scores is not None
         if self._decision.kind == "threshold":
             signs = 2.0 * label[:, None] - 1
@@ -111,7 +111,7 @@ class Labels(Oracle):
 
 
 class Values(Oracle):
-    """For outputs that are quantities. Two answers differ if some output does by more than the tolerance."""
+    """The oracle for regression: two answers differ if some output differs by more than the tolerance."""
 
     def __init__(self, networks: Sequence[Network], expected: Array | None, tolerance: float) -> None:
         super().__init__(networks, expected)
@@ -127,7 +127,7 @@ class Values(Oracle):
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """The widest gap is widened, from both ends if both are models."""
+        """Widen the largest difference in any output. If it is between two models, push them both."""
         gaps, rows = self._gaps(outputs, seeds), np.arange(len(seeds))
         entry = np.abs(gaps).max(axis=0).argmax(axis=1)
         widest = gaps[:, rows, entry]
@@ -141,7 +141,7 @@ class Values(Oracle):
         return list(weights / np.mean(spreads))
 
     def _gaps(self, outputs: Sequence[Array], seeds: Array) -> Array:
-        """(model, row, output), from the expected answer or else from the lowest."""
+        """Return each output's difference from the expected value, or else the lowest, as (model, row, output)."""
         stacked = np.array(outputs)
         with np.errstate(all="ignore"):
             gaps = stacked - (stacked.min(axis=0) if self.expected is None else self.expected[seeds])

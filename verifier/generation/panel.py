@@ -1,4 +1,4 @@
-"""The models under test, with the oracle that judges them. Every judgement here comes from onnxruntime."""
+"""Evaluates candidate inputs on the models under test, always through onnxruntime, and applies the oracle."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from verifier.generation.oracles import Oracle
 
 
 class Judged(NamedTuple):
-    """Of some inputs. The lists are by model."""
+    """The evaluation of some inputs. `states` and `outputs` have one array for each model."""
 
     states: list[Array]
     outputs: list[Array]
@@ -31,10 +31,11 @@ class Panel:
     def judge(
         self, inputs: Array, seeds: Array, workers: Workers | None = None, *, quick: bool = False
     ) -> Judged:
-        """For stored values, in the data's units, that came from the seeds of these numbers.
+        """Run inputs, in the data's units, on all models. `seeds` has the number of each one's seed.
 
-        Reading the layers keeps onnxruntime from fusing nodes, so the outputs come from a second run, of the file as it
-        is. A `quick` judgement skips that run, unless the model is quantized and fusing changes its function.
+        Reading hidden layers keeps onnxruntime from fusing nodes, so the outputs come from a second run of the
+        unchanged file. `quick` skips that run, unless the model is quantized, in which case fusion changes its
+        function.
         """
         points = self.space.units.to_model(inputs)
         readings = list(
@@ -55,7 +56,7 @@ class Panel:
         return Judged(states, outputs, valid, finds)
 
     def changes(self, inputs: Array, seeds: Array) -> Array:
-        """The most that any input has changed, as a share of its range."""
+        """Return each row's largest change from its seed in any one input, as a share of that input's range."""
         widths = self.space.ends.upper - self.space.ends.lower
         return np.asarray(
             (np.abs(inputs - self.seeds[seeds]) / np.where(widths > 0, widths, np.inf)).max(axis=1)

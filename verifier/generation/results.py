@@ -1,4 +1,4 @@
-"""What a generation of tests returns."""
+"""The result types of `generate_tests`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from frontends.data.pixels import ImageLayout
 
 Answer = int | tuple[float | None, ...]
-"""A label, or with a tolerance the outputs."""
+"""A model's answer: a class label, or if a tolerance is given, its output values."""
 
 
 @dataclass(frozen=True)
@@ -24,21 +24,21 @@ class Share:
 
 @dataclass(frozen=True, kw_only=True)
 class Yield:
-    """What one input for each seed achieves."""
+    """The failures found and the triplet coverage reached by a set of inputs that has one input for each seed."""
 
     finds: int
     adversarial_ratio: float
     coverage: float
-    """The mean over the models."""
+    """The mean triplet coverage of the models. `coverages` has that of each."""
     coverages: tuple[float, ...]
     invalid: int
-    """The inputs that are blank, or on which a model overflows. None of them is a find."""
+    """The number of inputs that are blank images or make a model overflow. None of them counts as a find."""
     curve: tuple[Share, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratedRow:
-    """The input that came from the seed of this `row`. Answers are by model."""
+    """The result for the seed in this `row` of the data. `answers` and `seed_answers` have one entry a model."""
 
     row: int
     find: bool
@@ -46,14 +46,14 @@ class GeneratedRow:
     seed_answers: tuple[Answer, ...]
     expected: Answer | None
     change: float
-    """The largest in any input, as the model gets it."""
+    """The largest change from the seed in any one input, in the model's units."""
     solved: bool
     """Whether it came from the search for witnesses, and not from gradient steps."""
 
 
 @dataclass(frozen=True, eq=False)
 class Display:
-    """What pages and files need. The rows are flat, and all is in the data's units."""
+    """The data that the gallery and the output files need. Rows are flat, and values are in the data's units."""
 
     rows: Any
     seeds: Any
@@ -69,9 +69,9 @@ class Generation(Yield):
 
     seeds: int
     baselines: Mapping[str, Yield]
-    """Of the "seeds" as they are, and of one "random" change of each."""
+    """The same figures for the unchanged "seeds", and for one "random" change of each."""
     ruled_out: tuple[int, ...]
-    """By model, the combinations that were proved unreachable on the range, and so not aimed at."""
+    """For each model, the number of combinations that were proved unreachable on the range, and so not aimed at."""
     witnessed: int
     rows: tuple[GeneratedRow, ...]
     settings: Mapping[str, Any]
@@ -83,9 +83,9 @@ class Generation(Yield):
     seconds: float
     versions: Mapping[str, str]
     inputs: Any = field(repr=False, compare=False)
-    """An array in the type, shape and units of the data."""
+    """The generated inputs, as an array with the type, shape and units of the data."""
     witnesses: Any = field(repr=False, compare=False)
-    """In the same form, `witnessed` inputs from anywhere in the range, which show what the others miss."""
+    """An array of `witnessed` more inputs, from anywhere in the range, that show combinations which `inputs` miss."""
     _display: Display = field(repr=False, compare=False)
 
     def __bool__(self) -> bool:

@@ -1,4 +1,4 @@
-"""From the inputs of a campaign to the figures of its result."""
+"""Computes the figures and notes of a `Generation` result from the generated inputs."""
 
 from math import isfinite
 from statistics import fmean
@@ -18,7 +18,7 @@ _CURVE_POINTS = 64
 
 
 def figures_of(panel: Panel, campaign: Campaign) -> dict[str, Any]:
-    """Some fields of a `Generation`."""
+    """Return the fields of a `Generation` that follow from the campaign's inputs."""
     numbers, oracle = np.arange(len(panel.seeds)), panel.oracle
     sets = campaign.inputs, panel.seeds, campaign.random
     judged = campaign.judged, *campaign.baselines

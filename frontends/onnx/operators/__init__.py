@@ -1,4 +1,4 @@
-"""One small function an ONNX operator. Importing a module here enters its operators in the table."""
+"""Translates ONNX operators to the IR, with one function for each. Importing a module registers its operators."""
 
 from frontends.onnx.operators import (  # noqa: F401
     activations,

@@ -1,4 +1,4 @@
-"""Activations. A float attribute is a float32, and so is its default."""
+"""Activation functions. ONNX stores float attributes as float32, so the defaults here are float32 values too."""
 
 from math import inf, prod
 
@@ -74,7 +74,7 @@ def elu(x: Variable, *, alpha: float = 1.0) -> Variable:
 
 @operator("Selu")
 def selu(x: Variable, *, alpha: float = 1.6732631921768188, gamma: float = 1.0507010221481323) -> Variable:
-    return hinge(smooth(x, "elu"), alpha * gamma, gamma)  # a product of two float32 is a float64
+    return hinge(smooth(x, "elu"), alpha * gamma, gamma)  # float64 holds this product of float32s exactly
 
 
 @operator("Celu")
@@ -97,7 +97,7 @@ def swish(x: Variable, *, alpha: float = 1.0) -> Variable:
 
 @operator("Erf")
 def erf(x: Variable) -> Variable:
-    """Only as a part of Gelu, which `gates` recognises at the product that completes it."""
+    """Add a placeholder, since the IR has Erf only within Gelu. `gates` replaces it at the final multiplication."""
     return x.entrywise(lambda: placeholder("Erf", x.size))
 
 
@@ -127,6 +127,6 @@ def _along(x: Variable, axis: int, *, log: bool) -> Variable:
 
 
 def _from(x: Variable, axis: int, *, log: bool) -> Variable:
-    """Over `axis` and all later axes together."""
+    """Apply one Softmax over `axis` and all later axes together."""
     width = prod(x.shape[normalize_axis_index(axis, x.ndim) :])
     return x.flat.then(Softmax(x.size, width, log), x.shape)

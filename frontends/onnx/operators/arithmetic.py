@@ -1,4 +1,4 @@
-"""Entry-by-entry arithmetic with broadcasting. At least one operand is a variable: `folding` has the rest."""
+"""Elementwise arithmetic with broadcasting. At least one operand depends on the input; else see `folding`."""
 
 from collections.abc import Sequence
 from functools import reduce

@@ -1,4 +1,4 @@
-"""The operators of ai.onnx.ml in which scikit-learn's scalers and linear models arrive."""
+"""The operators of the domain ai.onnx.ml to which scikit-learn's scalers and linear models are exported."""
 
 from collections.abc import Sequence
 
@@ -60,7 +60,7 @@ def linear_classifier(
 
 @operator("ai.onnx.ml.Normalizer")
 def normalizer(x: Variable, *, norm: str = "MAX") -> Variable:
-    """Only where it changes nothing, as after a logistic regression."""
+    """Accept an L1 normalisation only where it is the identity, as on the probabilities of a logistic regression."""
     require("norm", norm, "L1")
     if not (x.is_flat and x.ndim <= 2 and _sums_to_one(x)):
         raise UnsupportedError("its input is not known to sum to 1")

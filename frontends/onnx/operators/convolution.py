@@ -1,4 +1,4 @@
-"""Convolutions, kept as operators: their weights are never spread into a matrix."""
+"""Conv and ConvTranspose. Both become a `Convolution` of the IR, and are never expanded to a matrix."""
 
 from collections.abc import Sequence
 
@@ -45,7 +45,7 @@ def conv_transpose(
     pads: Numbers = None,
     strides: Numbers = None,
 ) -> Variable:
-    """A convolution with the mirrored window, over the input with stride - 1 zeros between its entries."""
+    """Express it as a convolution with the flipped kernel, over the input with stride - 1 zeros between entries."""
     require("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     filters = _filters(weights, kernel_shape)
     extent, window = x.shape[2:], filters.shape[2:]
@@ -83,7 +83,7 @@ def _convolve(
     images, channels = x.shape[:2]
     if channels != filters.shape[1] * groups:
         raise UnsupportedError("its shapes do not fit")
-    # Several images in one example are so many more groups of channels.
+    # If one example holds several images, each is treated as further groups of channels.
     convolution = Convolution(np.concatenate([filters] * images), checked(axes), groups * images)
     result = x.flat.through(convolution, (images, len(filters), *(axis.positions for axis in axes)))
     return result if bias is None else shift(result, move(bias, lambda b: b.reshape(-1, *[1] * len(axes))))

@@ -1,4 +1,4 @@
-"""Operators that leave the real value of a tensor as it is."""
+"""Operators that are the identity in real arithmetic."""
 
 import numpy as np
 from onnx import helper
@@ -31,7 +31,7 @@ def dropout(
 
 @operator("Cast", takes_constants=True)
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    """A cast to a float keeps the real value. The last two attributes concern only the 8-bit floats."""
+    """Treat a cast to a float type as the identity. `saturate` and `round_mode` concern only 8-bit floats."""
     if isinstance(x, Variable):
         if to in FLOATS:
             return x

@@ -1,4 +1,4 @@
-"""SiLU and Gelu written out as a product of a tensor and its gate, the way exporters write them."""
+"""Recognises SiLU and Gelu where an exporter has written them out as x * sigmoid(a x) or x * (1 + erf(a x))."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,7 +13,7 @@ from frontends.onnx.tensors import ZERO, Variable
 
 @dataclass(frozen=True)
 class _Line:
-    """The tensor gain root + offset."""
+    """A tensor expressed as `gain` * `root` + `offset`."""
 
     root: Variable
     gain: Fraction
@@ -21,7 +21,7 @@ class _Line:
 
 
 def gated_product(a: Variable, b: Variable) -> Variable:
-    """a b, where one of them is a sigmoid or a normal distribution function of a multiple of the other."""
+    """Return a * b, provided that one factor is a sigmoid or a normal CDF of a multiple of the other."""
     for x, gate in ((a, b), (b, a)):
         if (product := _gated(_trace(x), _trace(gate))) is not None:
             return product
@@ -52,7 +52,7 @@ def _gated(x: _Line, gate: _Line) -> Variable | None:
 
 
 def _trace(x: Variable) -> _Line:
-    """Look back through copies, and through the affine steps that treat all entries alike."""
+    """Express x as an affine function of an earlier tensor, looking through copies and scalar gains and offsets."""
     gain, offset = Fraction(1), Fraction(0)
     while x.value != INPUT and not np.any(x.places == ZERO):
         step, places = x.builder.steps[x.value - 1], x.places
@@ -70,7 +70,7 @@ def _trace(x: Variable) -> _Line:
 
 
 def _floats(ratio: Fraction) -> tuple[float, float] | None:
-    """Two floats with exactly this quotient."""
+    """Return two floats whose quotient is exactly `ratio`, or None."""
     if ratio == float(ratio):
         return float(ratio), 1.0
     top, bottom = float(ratio.numerator), float(ratio.denominator)

@@ -39,7 +39,7 @@ def slice_by_inputs(
         [1] * starts.size if steps is None else integers(steps, "step"),
         strict=True,
     ):
-        # A start before the first entry is the first entry, also going backward, where Python gives nothing.
+        # ONNX clamps a start before the first entry to that entry, even for a negative step. Python does not.
         cuts[axis] = slice(max(start, -x.shape[axis]), end, step)
     return move(x, lambda entries: entries[tuple(cuts)])
 

@@ -50,8 +50,8 @@ def batch_normalization(
     variance: Tensor,
     *,
     epsilon: float = 9.999999747378752e-06,
-    momentum: float = 0.9,  # moves the statistics in training only
-    spatial: int = 1,  # 0 gives each entry its own statistics, which the parameters' shapes show
+    momentum: float = 0.9,  # matters only in training
+    spatial: int = 1,  # 0 means statistics for each entry, which follows from the parameters' shapes anyway
     training_mode: int = 0,
     output_count: int,
 ) -> Variable:

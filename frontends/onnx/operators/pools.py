@@ -33,7 +33,7 @@ def max_pool(
     inside = table.max(axis=0)
     if np.any(inside < 0):
         raise UnsupportedError("a window that holds only padding")
-    # Padding never wins a maximum, so an entry of the same window takes its place.
+    # Padding must not affect a maximum, so it is replaced by a real entry of the same window.
     return max_last(_windows(x, np.where(table < 0, inside, table), axes))
 
 
@@ -56,14 +56,14 @@ def average_pool(
 
 
 def _counts(axis: Axis, *, with_padding: bool) -> Array:
-    """How many entries each window averages. What overhangs the padding in ceil_mode never counts."""
+    """Return the divisor of each window. Entries beyond the padding, which ceil_mode allows, never count."""
     padded = replace(axis, extent=axis.before + axis.extent + axis.after, before=0, after=0)
     counts: Array = (window_places([padded if with_padding else axis]) >= 0).sum(axis=0)
     return counts[: axis.positions]
 
 
 def _windows(x: Variable, table: Array, axes: Sequence[Axis]) -> Variable:
-    """The (images, channels, *positions, window entries) view."""
+    """Return a view of x with the shape (images, channels, *positions, window entries)."""
     planes = x.places.reshape(prod(x.shape[:2]), -1)
     check_table(len(planes) * table.size)
     padded = np.pad(planes, ((0, 0), (0, 1)), constant_values=ZERO)

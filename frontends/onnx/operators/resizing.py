@@ -9,7 +9,7 @@ from frontends.onnx.limits import UnsupportedError, check_size
 from frontends.onnx.operators.table import operator, require
 from frontends.onnx.tensors import Tensor, constant, integers, move
 
-# From the places of an output axis, the scale and the old extent to places on the input axis.
+# Each maps (output coordinates, scale, input extent) to coordinates on the input axis.
 _COORDINATES: dict[str, Callable[[Array, np.float32, int], Array]] = {
     "asymmetric": lambda new, scale, _: new / scale,
     "half_pixel": lambda new, scale, _: (new + 0.5) / scale - 0.5,
@@ -54,7 +54,7 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:
-    """`roi`, `cubic_coeff_a`, `exclude_outside` and `extrapolation_value` belong to modes refused here."""
+    """Resize by nearest neighbour. The parameters that go unused matter only in modes that are refused here."""
     require("mode", mode, "nearest")
     require("antialias", antialias, 0)
     require("keep_aspect_ratio_policy", keep_aspect_ratio_policy, "stretch")

@@ -1,9 +1,9 @@
-"""The table of operators.
+"""The registry of the ONNX operators that can be translated to the IR.
 
-An operator is a function. Its positional parameters are the node's inputs, with None for one left out. Its
-keyword-only parameters are the attributes, in lower case, and `output_count` if it asks for that. It returns
-a tensor, or a list with None for any output that it cannot give. A node with an attribute that the function
-does not name is outside the IR.
+Each operator is a function. Its positional parameters are the node's inputs, with None for an omitted one. Its
+keyword-only parameters are the attributes, in lower case, and optionally `output_count`. It returns a tensor, or a list
+of them with None for an output that it cannot express. A node with an attribute that the function does not name is
+unsupported.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ class Operator:
     function: Callable[..., Any]
     since: int
     takes_constants: bool
-    """Whether the function copes when every input is constant. If not, the first is made a variable."""
+    """Whether the function accepts inputs that are all constant. If not, the first is converted to a `Variable`."""
 
     def __call__(
         self, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any], outputs: int
@@ -40,11 +40,11 @@ class Operator:
 
 
 OPERATORS: dict[str, list[Operator]] = {}
-"""The forms of each operator, by its name; outside the default domain, by "domain.name"."""
+"""The versions of each operator, keyed by its name, or outside the default domain by "domain.name"."""
 
 
 def operator(*names: str, since: int = 1, takes_constants: bool = False) -> Callable[[Function], Function]:
-    """Enter a function as the meaning of these operators, from opset `since` until their next form."""
+    """Register the decorated function as the translation of these operators, from opset `since` on."""
 
     def enter(function: Function) -> Function:
         for name in names:

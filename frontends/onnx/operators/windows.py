@@ -1,4 +1,4 @@
-"""Where the windows of a convolution or a pool lie."""
+"""Turns the strides, dilations and padding of a convolution or a pool into the IR's description of each axis."""
 
 from collections.abc import Sequence
 from math import prod
@@ -37,7 +37,7 @@ def spatial_axes(
 
 
 def share_padding(total: int, auto_pad: str) -> tuple[int, int]:
-    """The padding before and after. SAME_UPPER puts an odd one at the end."""
+    """Split the total padding into (before, after). If it is odd, SAME_UPPER puts the extra entry at the end."""
     half = total // 2
     return (half, total - half) if auto_pad == "SAME_UPPER" else (total - half, half)
 

@@ -1,1 +1,1 @@
-"""Which missing combinations no input of a range can show, and inputs that show the others."""
+"""Proves that missing on/off combinations of neurons are unreachable in an input box, or finds inputs for them."""

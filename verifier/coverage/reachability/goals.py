@@ -1,4 +1,4 @@
-"""What the methods of the search work on and report to."""
+"""The goals that the reachability methods share: combinations of neuron states, each to be reached or ruled out."""
 
 from collections.abc import Callable
 
@@ -8,10 +8,10 @@ from frontends.ir import Array
 
 
 class Goals:
-    """Goal g is an input at which all of `sides[g]` are within their limits."""
+    """The status of each goal. Goal g asks for an input at which the linear forms `sides[g]` meet their limits."""
 
     def __init__(self, sides: Array, reach: Callable[[Array], Array]) -> None:
-        """`reach` tries some points, and says which goals are known to be reached."""
+        """`reach` runs some inputs, and returns a boolean for each goal that says whether it has been reached."""
         self.sides, self._reach = sides, reach
         self.open = np.ones(len(sides), bool)
         self.unreachable, self.ties = np.zeros((2, len(sides)), bool)
@@ -19,7 +19,7 @@ class Goals:
 
     @property
     def seconds_left(self) -> float:
-        """Nominal ones."""
+        """The remaining budget, in nominal seconds, which are estimated from counts of operations."""
         return self._allowed - self.spent
 
     def allow(self, seconds: float) -> None:
@@ -34,7 +34,7 @@ class Goals:
 
 
 def easiest(goals: Array, room: float) -> Array:
-    """Given the goal of each open piece, which pieces to keep: all those of the goals that have the fewest."""
+    """Given each subproblem's goal, return a mask that keeps at most `room`, from the goals that have the fewest."""
     counts = np.bincount(goals)
     order = np.argsort(counts, kind="stable")
     kept = np.zeros(len(counts), bool)

@@ -1,6 +1,6 @@
-"""Rules goals out by branch and bound on inputs. It suits networks with few inputs.
+"""Proves combinations of neuron states unreachable by branch and bound on inputs, for networks with few inputs.
 
-A subproblem is a cell of the range with one goal. The subproblems of a cell share its bounds.
+A subproblem is a cell (a sub-box of the inputs) with one goal. The subproblems of a cell share its linear bounds.
 """
 
 from typing import TYPE_CHECKING
@@ -25,11 +25,11 @@ _MOST_INPUTS = 12
 _MOST_SUBPROBLEMS = 1 << 21
 _TASK_CELLS, _TASK_SUBPROBLEMS = 256, 1 << 14
 _MOST_POINTS = 1024
-_SLOPE_WEIGHT = 0.05  # in a branching score, of an input's own slope beside its influence on the relaxations
+_SLOPE_WEIGHT = 0.05  # the weight of an input's slope in its branching score, beside its influence on relaxations
 
 
 def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, workers: Workers) -> None:
-    """Each step halves all the cells of the goals that are still affordable."""
+    """Bisect the cells of all open goals in each step, and drop the goals that have too many cells for the budget."""
     graph = conditions.graph
     if (
         not graph.is_piecewise_linear
@@ -53,7 +53,7 @@ def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, worker
 
 
 class _Cells:
-    """The brancher and the bounder. They take all the open subproblems at once, sorted by cell."""
+    """The brancher and bounder for input splitting. Both take all open subproblems at once, sorted by cell."""
 
     def __init__(
         self, kernel: "ValueKernel", conditions: Conditions, box: Interval, sides: Array, workers: Workers
@@ -61,10 +61,10 @@ class _Cells:
         self._kernel, self._conditions, self._sides, self._workers = kernel, conditions, sides, workers
         self._boxes = box[None]
         self.bounded = 0
-        """The subproblems of the last step."""
+        """The number of subproblems that the last step bounded."""
 
     def roots(self, goals: Array) -> Array:
-        """`hope` is the share of the cell's depth at which the goal may be met, and `point` a place to try."""
+        """Return a subproblem for each goal. `point` is a candidate input, and `hope` ranks the candidates."""
         side = (float, self._boxes.lower.shape[1:])
         fields = {"cell": int, "goal": int, "hope": float, "point": side, "influence": side, "bounded": bool}
         roots = np.zeros(len(goals), list(fields.items()))
@@ -72,7 +72,7 @@ class _Cells:
         return roots
 
     def branch(self, parents: Array) -> Array:
-        """Halves each cell on the input that has the most influence over all its goals."""
+        """Bisect each cell along the input with the highest branching score, summed over the cell's goals."""
         used, cell = np.unique(parents["cell"], return_inverse=True)
         boxes, scores = self._boxes[used], np.zeros((len(used), self._boxes.lower.shape[1]))
         np.add.at(scores, cell, parents["influence"])
@@ -86,7 +86,7 @@ class _Cells:
         return children
 
     def bound(self, problems: Array) -> tuple[Array, float]:
-        """Those that stay open, and the nominal cost."""
+        """Return the subproblems that the bounds do not rule out, and the cost in nominal seconds."""
         self.bounded, places = len(problems), np.arange(len(problems))
         cuts = np.diff(problems["cell"] // _TASK_CELLS) | np.diff(places // _TASK_SUBPROBLEMS)
         tasks = np.split(problems, np.flatnonzero(cuts) + 1)
@@ -106,7 +106,7 @@ class _Cells:
             blended = blend(rows)
             part, open_ = remainder(rows.extended(blended))
             problems["hope"] = np.nan_to_num(-blended.least / np.abs(blended.slopes).sum(axis=1))
-            # Half-way from the middle of what is left to its best corner.
+            # The candidate is half-way from the centre of the cell's feasible part to its most promising corner.
             local = (part.lower + part.upper) / 2 - np.sign(blended.slopes) * (part.upper - part.lower) / 4
             problems["point"] = centres[at[0][:, 0]] + reaches[at[0][:, 0]] * local
             scores = np.nan_to_num(

@@ -1,4 +1,4 @@
-"""Rules goals out by branch and bound on the signs of ReLUs. It suits any number of inputs."""
+"""Proves combinations of neuron states unreachable by branch and bound on ReLUs, for any number of inputs."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _MOST_NUMBERS = 1 << 23  # subproblems times unstable ReLUs
 
 
 def branch_on_neurons(crown: Crown, limits: Array, goals: Goals, workers: Workers) -> None:
-    """`limits` has one for each side. Each step splits all the subproblems of the goals that are still affordable."""
+    """Split a ReLU in every open subproblem in each step, and drop the goals that have too many for the budget."""
     clauses = Clauses(len(limits) // 2, goals.sides, np.ones(goals.sides.shape, bool), limits[goals.sides])
     splits, stuck = NeuronSplits(crown, clauses), np.zeros(len(goals.open), bool)
     most = _MOST_NUMBERS // (crown.unstable_count + crown.graph.input_size + len(limits))
@@ -41,7 +41,7 @@ def branch_on_neurons(crown: Crown, limits: Array, goals: Goals, workers: Worker
 
 
 def _unsolved(splits: NeuronSplits, leaves: Array, goals: Goals) -> Array:
-    """Where every ReLU is fixed, a linear program decides. Returns the goals of the leaves not shown to be empty."""
+    """Solve the linear program of each leaf, where no ReLU is unstable. Return the goals of those not proved empty."""
     empty, points = np.zeros(len(leaves), bool), []
     for leaf in np.flatnonzero(goals.open[leaves["clause"]]):
         if goals.seconds_left <= 0:

@@ -1,4 +1,4 @@
-"""A search on a range of inputs, from start to figures."""
+"""Runs the reachability search for `verify coverage --prove`, and summarises its result."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,9 +22,9 @@ from verifier.results import Stop
 class Proved(NamedTuple):
     figures: Reachability
     settled: Tables
-    """What is seen or ruled out."""
+    """The combinations that were seen or proved unreachable."""
     witnesses: Array
-    """In the data's units."""
+    """Inputs, in the data's units, that show the missing combinations that were found to be reachable."""
     notes: tuple[str, ...]
 
 
@@ -69,6 +69,6 @@ def prove_on(
     )
     notes = () if obstacle is None else (f"Nothing can be ruled out: {obstacle}.",)
     witnesses = statuses.points
-    with suppress(StoppedError), polling(clock.check), overtime(MOMENT):  # fewer, if there is time to choose
+    with suppress(StoppedError), polling(clock.check), overtime(MOMENT):  # thin them out if there is time
         witnesses = statuses.witnesses(statuses.witnessed)
     return Proved(figures, settled, witnesses, notes)

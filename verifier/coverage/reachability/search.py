@@ -1,4 +1,4 @@
-"""Goes over the layers in rounds of growing effort, with each method in turn."""
+"""Schedules the reachability search: it applies each method to each layer, in rounds with a growing budget."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -28,7 +28,7 @@ _MOST_GOALS = 1 << 15  # cells of one table, in one round
 
 
 class Search:
-    """What it finds is in the statuses at all times, so that the clock may stop it anywhere."""
+    """The search over all layers. It records results in `statuses` as it goes, so it can be stopped at any time."""
 
     def __init__(
         self, neurons: Neurons, traced: Traced, statuses: Statuses, workers: Workers, seed: int
@@ -37,16 +37,16 @@ class Search:
         self._gauges, self._box = gauges_of(neurons, traced), statuses.box
         self._generator = np.random.default_rng(seed)
         self._floored: dict[Gauge, bool] = {}
-        """Once it is known, whether some ReLU of the layer gives 0 on every input."""
+        """For each layer where it has been decided, whether at every input at least one of its ReLUs is inactive."""
         self._spent = 0.0
 
     @property
     def spent(self) -> float:
-        """Nominal seconds."""
+        """The work done so far in nominal seconds, which are estimated from counts of operations."""
         return self._spent + self._statuses.spent
 
     def run(self, seconds: float = np.inf, report: Callable[[], None] = lambda: None) -> None:
-        """Until nothing is open, more effort would not help, or these nominal seconds are spent."""
+        """Search until all is decided, a larger budget would not help, or these nominal seconds are spent."""
         statuses, end, effort = self._statuses, self.spent + seconds, _FIRST_EFFORT
         statuses.rule_out(structure.impossible(self._graph, self._gauges, self._neurons.wiring))
         while statuses.open:
@@ -66,14 +66,14 @@ class Search:
             effort *= _GROWTH
 
     def _at_stake(self, layer: int) -> int:
-        """The part in the score of the pairs that end in this layer and are open."""
+        """Return the weight in the coverage score of the undecided pairs whose second neuron is in this layer."""
         masks, memberships = self._statuses.open.masks, self._neurons.wiring.memberships
         return sum(
             count * int(np.count_nonzero(masks[t])) for t, count in memberships.items() if t[1] == layer
         )
 
     def _work_on(self, layer: int, effort: float) -> None:
-        """First on its neurons alone, since a state that is ruled out takes many combinations with it."""
+        """Decide a layer's single neurons, then its pairs, since one unreachable state rules out many pairs."""
         wiring = self._neurons.wiring
         tables = [table for table in wiring.memberships if table[1] == layer]
         layers = sorted({layer, *(first for first, _ in tables)})
@@ -93,7 +93,7 @@ class Search:
                 self._pursue(*problem, combinations, side_of[combinations], effort)
 
     def _problem(self, layers: list[int], effort: float) -> tuple[Conditions, Crown, Array] | None:
-        """With the limits on the whole range. None if that alone would take too long."""
+        """Return the layers' conditions, CROWN bounds and limits on the whole box, or None if over the budget."""
         if priced(multiply_adds=16 * self._graph.operations, entries=50 * self._graph.entries) > effort:
             return None
         gauges = [self._gauges[layer] for layer in layers]
@@ -106,12 +106,12 @@ class Search:
         self._find_floors(conditions, crown, effort / 4)
         with np.errstate(all="ignore"):
             limits = conditions.limits(least[None])[0]
-        # No side passes its own upper bound, so that is a limit too. One that cannot be met is marked as such.
+        # A side never exceeds its upper bound, so that is a limit too. A limit that cannot be met becomes -inf.
         limits = np.where(least > limits, -np.inf, np.minimum(limits, -np.roll(least, conditions.size)))
         return conditions, crown, limits
 
     def _find_floors(self, conditions: Conditions, crown: Crown, effort: float) -> None:
-        """Scaling turns the least neuron off. That matters only if all the ReLUs of a layer can be active at once."""
+        """Try to prove that each scaled layer always has an inactive ReLU. Then its minimum is 0, and on means > 0."""
         for gauge, span in zip(conditions.gauges, conditions.spans, strict=True):
             if gauge.rectified and gauge.scaled and gauge not in self._floored:
                 goals = Goals(conditions.size + np.r_[span][None], partial(_all_active, conditions, span))

@@ -1,4 +1,4 @@
-"""Puts goals to z3, in exact arithmetic. It settles ties, and finds inputs where no gradient leads."""
+"""Decides combinations of neuron states with z3, in exact arithmetic, where bounds and gradients cannot."""
 
 from collections.abc import Callable
 from functools import cache, reduce
@@ -19,7 +19,7 @@ from verifier.engine.exact.rational import Folded, RationalGraph
 from verifier.engine.exact.smt import Encoding, Term
 
 _MOST_UNSTABLE, _MOST_SCORES = 64, 256
-_MARGINS = (1e-2, 1e-4, 1e-6)  # of each score's range: the room that a point needs to survive rounding
+_MARGINS = (1e-2, 1e-4, 1e-6)  # slack, relative to a score's magnitude, so that a solution survives rounding
 
 
 def by_solver(
@@ -78,12 +78,12 @@ class _StateEncoding(Encoding):
         self.terms += int(np.count_nonzero(self._network.outputs))
 
     def is_exact(self, sides: Array) -> bool:
-        """The level of scaled channels depends on entries that are no scores. Their limits stand in for it."""
+        """Whether these states are encoded exactly. Those of scaled channels are relaxed to a limit on their sum."""
         gauges = (self._layers[side % len(self._layers)][0] for side in sides)
         return all(gauge.positions == 1 or not gauge.scaled for gauge in gauges)
 
     def point(self, sides: Array, margin: float) -> Array | None:
-        """With no margin, None proves that there is no such input."""
+        """Return an input that shows these states with this margin, or None. At margin 0, None proves there is none."""
         if not self._satisfiable(
             z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
         ):
@@ -105,7 +105,7 @@ class _StateEncoding(Encoding):
         return z3.And(*(score + room <= level for level in levels), self._context)
 
     def _levels(self, neuron: int) -> list[Term]:
-        """It is on exactly if its score is above one of these. If scaled, each takes another neuron for the least."""
+        """Return terms such that the neuron is on exactly if its score exceeds one: one for each possible minimum."""
         gauge, span = self._layers[neuron]
         share = self._number(float(gauge.thresholds[neuron - span.start]))
         if not gauge.scaled:

@@ -1,4 +1,4 @@
-"""What has become of each missing combination."""
+"""Tracks whether each missing combination is undecided, proved unreachable, shown by a witness, or a tie."""
 
 import numpy as np
 
@@ -22,26 +22,26 @@ class Statuses:
         self.open = ~seen
         self.ruled_out, self.witnessed, self.ties = (Tables.empty(neurons.wiring) for _ in range(3))
         self.points = np.zeros((0, len(self.box)))
-        """Inputs, in the data's units, that show all that is witnessed."""
+        """Inputs, in the data's units, that together show all the witnessed combinations."""
         self._states = np.zeros((0, neurons.wiring.neurons), bool)
         self.spent = 0.0
-        """Nominal seconds."""
+        """The cost of the trial runs so far, in nominal seconds."""
 
     def witnesses(self, wanted: Tables) -> Array:
-        """Few inputs, in the data's units, that show the wanted combinations, of those that are witnessed."""
+        """Return a small set of inputs, in the data's units, that show the `wanted` combinations found so far."""
         return np.asarray(self.points[cover(self._states, wanted & self.witnessed)])
 
     def try_at_random(self, seed: int) -> None:
         self.try_points(self._scattered(_TRIAL_POINTS, seed))
 
     def misreading(self, traced: Traced, seed: int) -> str | None:
-        """Where the IR, on which every proof rests, is not what onnxruntime computes in the box."""
+        """Compare the IR, on which proofs rest, with onnxruntime in the box. Describe a mismatch, or return None."""
         runtime = self._neurons.network._runtime
         points = runtime.rounded(self._scattered(_COMPARED_POINTS, seed))
         return runtime.misreading(points, traced.graph(points), runtime.run(points))
 
     def _scattered(self, most: int, seed: int) -> Array:
-        """Inside the box, on its faces and at its corners."""
+        """Return random points from the box's interior, its faces and its corners."""
         count = min(most, 2 * self._neurons.batch_rows)
         centre, reach = self.box.centred()
         stretch = np.resize([1.0, 1.0, 2.0, 1e9], (count, 1))
@@ -49,7 +49,7 @@ class Statuses:
         return np.asarray(centre + reach * shares.clip(-1, 1))
 
     def try_points(self, points: Array) -> None:
-        """What onnxruntime shows is reachable, even if only rounding makes it so."""
+        """Run the points in onnxruntime and mark all that they show as witnessed, even if only rounding causes it."""
         if (self._room.lower > self._room.upper).any():  # the data's type has no value in the range
             return
         space, wiring = self._space, self._neurons.wiring
@@ -78,7 +78,7 @@ class Statuses:
         self.ruled_out, self.open, self.ties = self.ruled_out | proved, self.open - proved, self.ties - proved
 
     def set_aside(self, combinations: Array) -> None:
-        """As ties. Where that is one state of a neuron, its combinations may yet be ruled out."""
+        """Mark combinations as ties. If one is a single neuron's state, the pairs with that state stay undecided."""
         alone = combinations[:, 0] == combinations[:, 1]
         tied = self._listed(combinations[~alone])
         tied.singles[combinations[alone, 0]] = True

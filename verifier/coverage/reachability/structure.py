@@ -1,4 +1,4 @@
-"""What follows from the kinds of the layers and how they are joined, whatever the weights. Bounds never settle it."""
+"""Finds combinations that the architecture rules out whatever the weights, which numerical bounds cannot prove."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _OFF_OFF, _OFF_ON, _ON_OFF = 0, 1, 2
 
 
 def impossible(graph: Graph, gauges: Sequence[Gauge], wiring: Wiring) -> Array:
-    """Each is of a neuron and its counterpart in the next layer."""
+    """Return the impossible combinations of a neuron and its counterpart in the next layer, such as its max pool."""
     found = [np.zeros((0, 2), int)]
     for link in wiring.links:
         first, second = (gauges[layer] for layer in link)
@@ -26,7 +26,7 @@ def impossible(graph: Graph, gauges: Sequence[Gauge], wiring: Wiring) -> Array:
 
 
 def ties(gauges: Sequence[Gauge], wiring: Wiring) -> Tables:
-    """Where scaling turns only the least neuron off, two can be off together only if they are exactly equal."""
+    """Return the off/off combinations that need two neurons to be equal, as scaling turns only the minimum off."""
     found = Tables.empty(wiring)
     for (a, b), mask in found.masks.items():
         gauge = gauges[a]
@@ -38,7 +38,7 @@ def ties(gauges: Sequence[Gauge], wiring: Wiring) -> Tables:
 
 
 def _are_alike(first: Gauge, second: Gauge) -> bool:
-    """As logits and their Softmax are."""
+    """Whether two layers' states are read from the same entries, as those of logits and their Softmax are."""
     same_entries = first.value == second.value and np.array_equal(first.places, second.places)
     return same_entries and first.rectified == second.rectified
 
