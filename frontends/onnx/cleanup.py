@@ -87,7 +87,9 @@ def prune(model: ModelProto, outputs: Sequence[str]) -> None:
     graph.ClearField("output")
     for name in dict.fromkeys(outputs):
         graph.output.add().name = name
-    model.ir_version = max(model.ir_version, 4)  # the first version in which an initializer need not be an input
+    model.ir_version = max(
+        model.ir_version, 4
+    )  # the first version in which an initializer need not be an input
 
 
 def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None:

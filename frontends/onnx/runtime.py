@@ -19,7 +19,6 @@ from frontends.onnx.selection import Selection
 from frontends.onnx.sessions import RuntimeFailureError
 
 
-
 class OnnxRuntime:
     """Implements `Runtime`. `runner` runs the file's own graph, and `model` is its pruned form for one example."""
 

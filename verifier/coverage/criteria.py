@@ -53,24 +53,24 @@ def _strong(values: Array, _: Neurons, reference: Reference) -> Array:
 
 def _top_neurons(values: Array, neurons: Neurons, _: Reference) -> Array:
     marks = np.zeros(values.shape[1], bool)
-    marks[_leaders(values, neurons)] = True
+    marks[_top_k(values, neurons)] = True
     return marks
 
 
 def _top_patterns(values: Array, neurons: Neurons, _: Reference) -> Array:
-    patterns = np.sort(_leaders(values, neurons), axis=1).astype("<u4")
+    patterns = np.sort(_top_k(values, neurons), axis=1).astype("<u4")
     hashes = b"".join(blake2b(pattern.tobytes(), digest_size=8).digest() for pattern in patterns)
     return np.unique(np.frombuffer(hashes, "<u8"))
 
 
-def _leaders(values: Array, neurons: Neurons) -> Array:
+def _top_k(values: Array, neurons: Neurons) -> Array:
     """Return, for each input, the indices of the k largest neurons of every layer. Ties go to the first."""
-    left, rows, leaders = values.copy(), np.arange(len(values)), []
+    left, rows, largest = values.copy(), np.arange(len(values)), []
     for span in neurons.wiring.spans:
         for _ in range(min(neurons.definition.top_k, span.stop - span.start)):
-            leaders.append(span.start + left[:, span].argmax(axis=1))
-            left[rows, leaders[-1]] = -np.inf
-    return np.column_stack(leaders)
+            largest.append(span.start + left[:, span].argmax(axis=1))
+            left[rows, largest[-1]] = -np.inf
+    return np.column_stack(largest)
 
 
 CRITERIA = {

@@ -9,8 +9,8 @@ from frontends.ir import Array
 from verifier.coverage.tables import Tables, literals_of
 
 _WIDTH = 0.25  # the width of the smoothed step from off to on, in standard deviations of the neuron
-_PATIENCE, _LEAST_HOPE = 0.8, 1e-4  # the decay a batch of the weight of an unseen state, and its minimum
-_SPOILT = 0.02  # the factor on the weight of a pair that can no longer become complete
+_DECAY, _LEAST_DISCOUNT = 0.8, 1e-4  # the decay a batch of the weight of an unseen state, and its minimum
+_INCOMPLETABLE = 0.02  # the factor on the weight of a pair that can no longer become complete
 _DRAWS = 4096
 
 
@@ -48,7 +48,7 @@ class AllMissing(Aim):
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         super().__init__(wanted, seeds, generator)
         missing, wiring, self._tables = wanted.missing, wanted.missing.wiring, []
-        self._hopes = np.where(missing.singles, max(_PATIENCE**wanted.batches, _LEAST_HOPE), 1).astype(
+        self._discounts = np.where(missing.singles, max(_DECAY**wanted.batches, _LEAST_DISCOUNT), 1).astype(
             np.float32
         )
         literals = np.arange(2 * wiring.neurons).reshape(2, -1)
@@ -57,7 +57,7 @@ class AllMissing(Aim):
             worth = (
                 wiring.memberships[a, b] / wiring.triplets / np.maximum(np.bitwise_count(mask), 1)
             ).astype(np.float32)
-            worth[wanted.lost.masks[a, b] > 0] *= _SPOILT
+            worth[wanted.lost.masks[a, b] > 0] *= _INCOMPLETABLE
             table = np.block([[worth * (mask >> (2 * s + t) & 1) for t in (0, 1)] for s in (0, 1)])
             rows, columns = table.any(axis=1), table.any(axis=0)
             first, second = (literals[:, wiring.spans[layer]].ravel() for layer in (a, b))
@@ -69,13 +69,13 @@ class AllMissing(Aim):
         root = np.hypot(margins, _WIDTH).astype(np.float32)
         on = (1 + margins.astype(np.float32) / root) / 2
         chances, pulls = (
-            np.hstack([1 - on, on]) * self._hopes,
+            np.hstack([1 - on, on]) * self._discounts,
             np.zeros((len(on), 2 * on.shape[1]), np.float32),
         )
         for first, second, table in self._tables:
             pulls[:, first] += chances[:, second] @ table.T
             pulls[:, second] += chances[:, first] @ table
-        off_pull, on_pull = np.hsplit(pulls * self._hopes, 2)
+        off_pull, on_pull = np.hsplit(pulls * self._discounts, 2)
         return np.asarray((on_pull - off_pull) * (_WIDTH / root) ** 3)
 
     def gains(self, states: Array) -> Array:

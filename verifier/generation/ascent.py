@@ -9,11 +9,11 @@ from frontends.ir import Array
 from verifier.engine.workers import Workers
 from verifier.generation.aims import Aim
 from verifier.generation.constraints import Walk
-from verifier.generation.guide import Guide, Slope
+from verifier.generation.gradients import Gradients, Linearisation
 from verifier.generation.panel import Judged, Panel
 
 _MOMENTUM = 0.6
-_FIRST_URGE, _RISE, _FALL = 0.1, 1.6, 1.3
+_FIRST_BALANCE, _RISE, _FALL = 0.1, 1.6, 1.3
 _SWEEP_ROWS = 128
 
 
@@ -43,7 +43,7 @@ class Best:
 
 def ascend(
     panel: Panel,
-    guides: Sequence[Guide | None],
+    gradients: Sequence[Gradients | None],
     aims: Sequence[Aim],
     walk: Walk,
     numbers: Array,
@@ -53,20 +53,20 @@ def ascend(
 ) -> Array:
     """Run gradient ascent from the seeds with these `numbers`, and return the best input found for each."""
     best, space, places = Best(panel, aims, numbers, workers), panel.space, np.arange(len(numbers))
-    inputs, heading = space.snapped(walk.start(), walk.room), np.zeros(walk.seeds.shape)
+    inputs, ascent = space.snapped(walk.start(), walk.room), np.zeros(walk.seeds.shape)
     # The weight of the oracle's term against coverage. It rises until the input causes a failure, and then falls.
-    urge = np.full((len(numbers), 1), _FIRST_URGE)
+    balance = np.full((len(numbers), 1), _FIRST_BALANCE)
     for step in range(steps):
         judged = best.offer(inputs, places)
         if best.found.all() and all(aim.is_idle for aim in aims):
             return best.inputs
-        urge = np.where(judged.finds[:, None], urge / _FALL, urge * _RISE).clip(1e-3, 1e3)
-        gradient = _gradient(panel, guides, aims, inputs, judged, numbers, urge, workers)
+        balance = np.where(judged.finds[:, None], balance / _FALL, balance * _RISE).clip(1e-3, 1e3)
+        gradient = _gradient(panel, gradients, aims, inputs, judged, numbers, balance, workers)
         gradient = np.where(
             gradient.any(axis=1, keepdims=True), gradient, generator.normal(size=gradient.shape)
         )
-        heading = _MOMENTUM * heading + gradient / np.abs(gradient).mean(axis=1, keepdims=True)
-        inputs = space.snapped(walk.advance(heading, step / steps), walk.room)
+        ascent = _MOMENTUM * ascent + gradient / np.abs(gradient).mean(axis=1, keepdims=True)
+        inputs = space.snapped(walk.advance(ascent, step / steps), walk.room)
     best.offer(inputs, places)
     sweep = walk.sweep()
     while len(left := np.flatnonzero(~best.found)) and (
@@ -81,33 +81,33 @@ def ascend(
 
 def _gradient(
     panel: Panel,
-    guides: Sequence[Guide | None],
+    gradients: Sequence[Gradients | None],
     aims: Sequence[Aim],
     inputs: Array,
     judged: Judged,
     numbers: Array,
-    urge: Array,
+    balance: Array,
     workers: Workers,
 ) -> Array:
     """Return the gradient of the objective with respect to the inputs, in the data's units."""
-    units, guided = panel.space.units, [model for model, guide in enumerate(guides) if guide is not None]
+    units, guided = panel.space.units, [model for model, each in enumerate(gradients) if each is not None]
     points = units.to_model(inputs)
 
-    def forward(model: int) -> tuple[Slope, Array]:
-        guide = guides[model]
-        assert guide is not None
-        slope = guide(points)
+    def forward(model: int) -> tuple[Linearisation, Array]:
+        of_model = gradients[model]
+        assert of_model is not None
+        slope = of_model(points)
         return slope, aims[model].weights(slope.margins)
 
     passes = dict(zip(guided, workers.map(forward, guided), strict=True))
-    scores = [passes[model][0].scores if model in passes else None for model in range(len(guides))]
-    spreads = [1.0 if guide is None else guide.score_spread for guide in guides]
+    scores = [passes[model][0].scores if model in passes else None for model in range(len(gradients))]
+    spreads = [1.0 if each is None else each.score_spread for each in gradients]
     of_scores = panel.oracle.weights(scores, spreads, judged.outputs, numbers)
     size = sum(np.abs(weights).sum(axis=1, keepdims=True) for _, weights in passes.values()) + 1e-30
 
     def backward(model: int) -> Array:
         slope, of_margins = passes[model]
-        return slope.gradient(of_margins / size, urge * of_scores[model])
+        return slope.gradient(of_margins / size, balance * of_scores[model])
 
     return np.asarray(
         sum(workers.map(backward, guided), np.zeros(points.shape)) * units.multiplier / units.divisor

@@ -15,7 +15,7 @@ from verifier.engine.workers import Workers
 from verifier.generation.aims import AIMS, Wanted
 from verifier.generation.ascent import ascend
 from verifier.generation.constraints import CONSTRAINTS, Noise
-from verifier.generation.guide import Guide
+from verifier.generation.gradients import Gradients
 from verifier.generation.panel import Judged, Panel
 
 _BATCH, _BATCHES = 16, 32  # the largest batch of seeds, and the number of batches to aim for with few seeds
@@ -68,8 +68,8 @@ class Campaign:
         sample = panel.space.units.to_model(
             np.vstack([e[:: 1 + count // _SAMPLE] for e in (panel.seeds, self.random)])
         )
-        guides = [
-            traced and Guide(model, traced, panel.oracle.before_last(number), sample)
+        gradients = [
+            traced and Gradients(model, traced, panel.oracle.before_last(number), sample)
             for number, (model, traced) in enumerate(zip(panel.models, self._traces, strict=True))
         ]
         if plan.guidance == "all":
@@ -82,7 +82,7 @@ class Campaign:
         size = min(-(-count // _BATCHES), _BATCH, *(8 * model.batch_rows for model in panel.models))
         for start in range(0, count, size):
             self._stage(f"seed {start + 1:,} of {count:,}")
-            self._batch(np.arange(start, min(start + size, count)), guides, workers)
+            self._batch(np.arange(start, min(start + size, count)), gradients, workers)
         if plan.guidance == "all":
             self._stage("solving for missing combinations")
             self._solve(workers)
@@ -96,11 +96,11 @@ class Campaign:
         for kept, values in zip(mine, new, strict=True):
             kept[rows] = values[places]
 
-    def _batch(self, numbers: Array, guides: list[Guide | None], workers: Workers) -> None:
+    def _batch(self, numbers: Array, gradients: list[Gradients | None], workers: Workers) -> None:
         panel, generator = self._panel, np.random.default_rng([self._plan.seed, 1, int(numbers[0])])
-        aims = [AIMS[self._plan.guidance](each, len(numbers), generator) for each in self._wanted(guides)]
+        aims = [AIMS[self._plan.guidance](each, len(numbers), generator) for each in self._wanted(gradients)]
         walk = self._walk(panel.seeds[numbers], panel.freedom, generator)
-        inputs = ascend(panel, guides, aims, walk, numbers, self._plan.steps, generator, workers)
+        inputs = ascend(panel, gradients, aims, walk, numbers, self._plan.steps, generator, workers)
         judged = panel.judge(inputs, numbers, workers)
         for tables, states in zip(self._tables, judged.states, strict=True):
             tables.add(states)
@@ -108,29 +108,29 @@ class Campaign:
         self.done = int(numbers[-1]) + 1
         self._batches += 1
 
-    def _wanted(self, guides: list[Guide | None]) -> Iterator[Wanted]:
-        for seen, ruled_out, guide in zip(self._tables, self.ruled_out, guides, strict=True):
-            lost = (ruled_out if guide is None else ruled_out | guide.ties) - seen
+    def _wanted(self, gradients: list[Gradients | None]) -> Iterator[Wanted]:
+        for seen, ruled_out, each in zip(self._tables, self.ruled_out, gradients, strict=True):
+            lost = (ruled_out if each is None else ruled_out | each.ties) - seen
             yield Wanted(~(seen | lost), lost, self._batches)
 
     def _search(self, seen: list[Tables], seconds: float, workers: Workers) -> list[Statuses]:
-        statusess = []
+        by_model = []
         for number, (model, traced) in enumerate(zip(self._panel.models, self._traces, strict=True)):
-            statusess.append(
+            by_model.append(
                 statuses := Statuses(model, seen[number] | self.ruled_out[number], self._panel.space)
             )
             statuses.try_at_random(self._plan.seed)
             if traced is not None and not statuses.misreading(traced, self._plan.seed):
                 Search(model, traced, statuses, workers, self._plan.seed).run(seconds / len(self._traces))
             self.ruled_out[number] |= statuses.ruled_out
-        return statusess
+        return by_model
 
     def _solve(self, workers: Workers) -> None:
-        statusess = self._search(self._tables, _SOLVING_SECONDS, workers)
+        by_model = self._search(self._tables, _SOLVING_SECONDS, workers)
         if issubclass(self._walk, Noise):
-            witnesses = np.vstack([statuses.witnesses(statuses.witnessed) for statuses in statusess])
+            witnesses = np.vstack([statuses.witnesses(statuses.witnessed) for statuses in by_model])
             self._adopt(witnesses[:_MOST_SWAPS], workers)
-        left = (statuses.witnesses(~tables) for statuses, tables in zip(statusess, self._tables, strict=True))
+        left = (statuses.witnesses(~tables) for statuses, tables in zip(by_model, self._tables, strict=True))
         self.witnesses = np.vstack(list(left))
 
     def _adopt(self, witnesses: Array, workers: Workers) -> None:

@@ -75,7 +75,7 @@ class Walk(ABC):
         return self.seeds
 
     @abstractmethod
-    def advance(self, heading: Array, progress: float) -> Array:
+    def advance(self, ascent: Array, progress: float) -> Array:
         """Return the next inputs, given the direction of ascent and the fraction of the steps that are done."""
 
     def sweep(self) -> Iterator[Array]:
@@ -93,9 +93,9 @@ class Noise(Walk):
         self._inputs = np.asarray(self.seeds + 0.1 * (self.at_random() - self.seeds))
         return self._inputs
 
-    def advance(self, heading: Array, progress: float) -> Array:
+    def advance(self, ascent: Array, progress: float) -> Array:
         stride = _FIRST_STRIDE * (_LAST_STRIDE / _FIRST_STRIDE) ** progress
-        moved = self._inputs + stride * np.sign(heading) * (self.room.upper - self.room.lower) / 2
+        moved = self._inputs + stride * np.sign(ascent) * (self.room.upper - self.room.lower) / 2
         self._inputs = moved.clip(self.room.lower, self.room.upper)
         return np.asarray(self._inputs)
 
@@ -118,9 +118,9 @@ class Line(Walk):
         self._amount = _LINE_STRIDE * self._generator.choice([-1, 1], (len(self.seeds), 1))
         return self._at(self._amount)
 
-    def advance(self, heading: Array, progress: float) -> Array:
+    def advance(self, ascent: Array, progress: float) -> Array:
         free = self.room.contains(self._at(self._amount))
-        slope = (heading * free * self._direction()).sum(axis=1, keepdims=True)
+        slope = (ascent * free * self._direction()).sum(axis=1, keepdims=True)
         self._amount = (self._amount + _LINE_STRIDE * (1 - progress / 2) * np.sign(slope)).clip(-1, 1)
         return self._at(self._amount)
 
@@ -160,11 +160,11 @@ class Occlusion(Walk):
         self._tried = np.zeros((len(self.seeds), 2, image.height - height + 1, image.width - width + 1))
         return self.seeds
 
-    def advance(self, heading: Array, progress: float) -> Array:
+    def advance(self, ascent: Array, progress: float) -> Array:
         """Move the rectangle to the place and shade with the best first-order gain, avoiding those already tried."""
         places, (height, width) = self._freedom.image.places, self._freedom.patch
         paints = np.stack([self.room.lower, self.room.upper], axis=1)
-        sums = ((paints - self.seeds[:, None]) * heading[:, None])[:, :, places].sum(axis=4)
+        sums = ((paints - self.seeds[:, None]) * ascent[:, None])[:, :, places].sum(axis=4)
         sums = np.pad(sums, ((0, 0), (0, 0), (1, 0), (1, 0))).cumsum(axis=2).cumsum(axis=3)
         sums = sums[:, :, height:] - sums[:, :, :-height]
         gains = sums[..., width:] - sums[..., :-width]

@@ -8,7 +8,7 @@ from tests.frontends.onnx.models import weights
 from verifier.coverage.neurons import Definition, Neurons
 from verifier.coverage.tables import Tables
 from verifier.generation import aims
-from verifier.generation.guide import Guide
+from verifier.generation.gradients import Gradients
 
 DEFINITIONS = [
     Definition(),
@@ -21,8 +21,8 @@ DEFINITIONS = [
 @pytest.mark.parametrize("definition", DEFINITIONS)
 def test_margins_have_the_signs_of_the_states_and_their_own_gradient(image_models, definition):
     neurons, points = Neurons(verifier.load(image_models[0]), definition), weights(20, 64).astype(np.float64)
-    guide = Guide(neurons, neurons.layering.trace(), True, points)
-    slope = guide(points)
+    gradients = Gradients(neurons, neurons.layering.trace(), True, points)
+    slope = gradients(points)
     assert np.array_equal(slope.margins > 0, neurons.states(neurons.read(points)))
     of_margins, of_scores, step = (
         weights(*slope.margins.shape),
@@ -31,7 +31,7 @@ def test_margins_have_the_signs_of_the_states_and_their_own_gradient(image_model
     )
     ends = [
         (each.margins * of_margins).sum(1) + (each.scores * of_scores).sum(1)
-        for each in map(guide, (points - step, points + step))
+        for each in map(gradients, (points - step, points + step))
     ]
     predicted = 2 * (slope.gradient(of_margins, of_scores) * step).sum(axis=1)
     assert np.median(np.abs((ends[1] - ends[0]) / predicted - 1)) < 0.02  # some steps cross a kink
@@ -58,7 +58,7 @@ def test_a_state_that_batch_after_batch_fails_to_show_loses_its_pull(missing):
 def test_ties_are_two_least_logits_and_no_input_shows_one(image_models):
     neurons = Neurons(verifier.load(image_models[0]), Definition())
     points = weights(500, 64)
-    ties = Guide(neurons, neurons.layering.trace(), False, points).ties
+    ties = Gradients(neurons, neurons.layering.trace(), False, points).ties
     classes = neurons.wiring.widths[-1]
     assert len(ties) == classes * (classes - 1) * 3 // 2
     assert not ties & Tables.of(neurons.wiring, neurons.states(neurons.read(points)))

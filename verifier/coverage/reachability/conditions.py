@@ -12,23 +12,23 @@ import numpy as np
 from domains.interval import Interval
 from frontends.ir import Affine, Array, Gather, Graph
 from frontends.ir.rectify import with_relus
-from verifier.coverage.gauges import Gauge
+from verifier.coverage.state_rules import StateRule
 
 
 class Conditions:
-    def __init__(self, graph: Graph, gauges: Sequence[Gauge], entries: Sequence[Interval]) -> None:
+    def __init__(self, graph: Graph, rules: Sequence[StateRule], entries: Sequence[Interval]) -> None:
         """`entries` has bounds on each layer's entries over the whole input box, as (neuron, position)."""
-        self.gauges, self._entries = gauges, entries
-        ends = accumulate((len(gauge.places) for gauge in gauges), initial=0)
+        self.rules, self._entries = rules, entries
+        ends = accumulate((len(rule.places) for rule in rules), initial=0)
         self.spans = [slice(*pair) for pair in pairwise(ends)]
         self.size = self.spans[-1].stop
-        self.floored: set[Gauge] = set()
+        self.has_inactive: set[StateRule] = set()
         """The layers in which at least one ReLU is proved inactive at every input, so that their minimum is 0."""
         sums = (
-            Gather.of(np.pad(gauge.places, ((span.start, self.size - span.stop), (0, 0)), constant_values=-1))
-            for gauge, span in zip(gauges, self.spans, strict=True)
+            Gather.of(np.pad(rule.places, ((span.start, self.size - span.stop), (0, 0)), constant_values=-1))
+            for rule, span in zip(rules, self.spans, strict=True)
         )
-        scored = graph.then(Affine(tuple(sums), np.zeros(self.size)), *(gauge.value for gauge in gauges))
+        scored = graph.then(Affine(tuple(sums), np.zeros(self.size)), *(rule.value for rule in rules))
         self.graph = with_relus(scored.up_to(len(scored.steps)))
         """The graph that maps the network's inputs to the scores."""
 
@@ -36,25 +36,25 @@ class Conditions:
         """Map lower bounds on the sides, as (box, side), to their limits. A bound above its limit rules a state out."""
         scores = Interval(least[:, : self.size], -least[:, self.size :])
         off, on = np.empty((2, *scores.lower.shape))
-        for gauge, entries, span in zip(self.gauges, self._entries, self.spans, strict=True):
-            each = scores[:, span, None] if gauge.positions == 1 else entries[None]
-            level = self._level(gauge, each)
-            total = level * Interval.point(np.array(float(gauge.positions)))
+        for rule, entries, span in zip(self.rules, self._entries, self.spans, strict=True):
+            each = scores[:, span, None] if rule.positions == 1 else entries[None]
+            level = self._level(rule, each)
+            total = level * Interval.point(np.array(float(rule.positions)))
             off[:, span] = total.upper
             on[:, span] = np.where(each.upper.max(axis=2) <= level.lower, -np.inf, -total.lower)
         return np.hstack([off, on])
 
-    def _level(self, gauge: Gauge, entries: Interval) -> Interval:
+    def _level(self, rule: StateRule, entries: Interval) -> Interval:
         """Bound the level above which each neuron is on, given bounds on the entries as (box, neuron, position)."""
-        share = Interval.point(gauge.thresholds[None])
-        if not gauge.scaled:
+        share = Interval.point(rule.thresholds[None])
+        if not rule.scaled:
             return share
-        values = entries.rearranged(lambda end: np.maximum(end, 0)) if gauge.rectified else entries
+        values = entries.rearranged(lambda end: np.maximum(end, 0)) if rule.rectified else entries
         least = values.rearranged(lambda end: end.min(axis=(1, 2))[:, None])
         most = values.rearranged(lambda end: end.max(axis=(1, 2))[:, None])
         # A neuron that is on lies above the layer's minimum, so some other neuron attains that minimum.
-        lower = _least_of_others(values.lower[:, :, 0]) if gauge.positions == 1 else least.lower
-        least = Interval(lower, np.zeros(least.upper.shape) if gauge in self.floored else least.upper)
+        lower = _least_of_others(values.lower[:, :, 0]) if rule.positions == 1 else least.lower
+        least = Interval(lower, np.zeros(least.upper.shape) if rule in self.has_inactive else least.upper)
         return least.where(share.lower == 0, least * (Interval.point(np.ones(1)) - share) + most * share)
 
 

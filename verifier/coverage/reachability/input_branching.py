@@ -25,7 +25,9 @@ _MOST_INPUTS = 12
 _MOST_SUBPROBLEMS = 1 << 21
 _TASK_CELLS, _TASK_SUBPROBLEMS = 256, 1 << 14
 _MOST_POINTS = 1024
-_SLOPE_WEIGHT = 0.05  # the weight of an input's slope in its branching score, beside its influence on relaxations
+_SLOPE_WEIGHT = (
+    0.05  # the weight of an input's slope in its branching score, beside its influence on relaxations
+)
 
 
 def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, workers: Workers) -> None:

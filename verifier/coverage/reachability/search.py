@@ -9,7 +9,6 @@ from domains.interval import Interval
 from frontends.ir import Array
 from frontends.layers import Traced
 from verifier.costs import priced
-from verifier.coverage.gauges import Gauge, gauges_of
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.reachability import structure
 from verifier.coverage.reachability.conditions import Conditions
@@ -18,6 +17,7 @@ from verifier.coverage.reachability.input_branching import branch_on_inputs
 from verifier.coverage.reachability.neuron_branching import branch_on_neurons
 from verifier.coverage.reachability.solver import by_solver
 from verifier.coverage.reachability.statuses import Statuses
+from verifier.coverage.state_rules import StateRule, state_rules
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import Boxes
 from verifier.engine.ibp import VALUES
@@ -34,9 +34,9 @@ class Search:
         self, neurons: Neurons, traced: Traced, statuses: Statuses, workers: Workers, seed: int
     ) -> None:
         self._neurons, self._graph, self._statuses, self._workers = neurons, traced.graph, statuses, workers
-        self._gauges, self._box = gauges_of(neurons, traced), statuses.box
+        self._rules, self._box = state_rules(neurons, traced), statuses.box
         self._generator = np.random.default_rng(seed)
-        self._floored: dict[Gauge, bool] = {}
+        self._has_inactive: dict[StateRule, bool] = {}
         """For each layer where it has been decided, whether at every input at least one of its ReLUs is inactive."""
         self._spent = 0.0
 
@@ -48,10 +48,10 @@ class Search:
     def run(self, seconds: float = np.inf, report: Callable[[], None] = lambda: None) -> None:
         """Search until all is decided, a larger budget would not help, or these nominal seconds are spent."""
         statuses, end, effort = self._statuses, self.spent + seconds, _FIRST_EFFORT
-        statuses.rule_out(structure.impossible(self._graph, self._gauges, self._neurons.wiring))
+        statuses.rule_out(structure.impossible(self._graph, self._rules, self._neurons.wiring))
         while statuses.open:
             before, open_before = self.spent, len(statuses.open)
-            for layer in sorted(range(len(self._gauges)), key=self._at_stake, reverse=True):
+            for layer in sorted(range(len(self._rules)), key=self._open_weight, reverse=True):
                 if self.spent >= end:
                     return
                 self._workers.check()
@@ -65,7 +65,7 @@ class Search:
                 return
             effort *= _GROWTH
 
-    def _at_stake(self, layer: int) -> int:
+    def _open_weight(self, layer: int) -> int:
         """Return the weight in the coverage score of the undecided pairs whose second neuron is in this layer."""
         masks, memberships = self._statuses.open.masks, self._neurons.wiring.memberships
         return sum(
@@ -96,30 +96,30 @@ class Search:
         """Return the layers' conditions, CROWN bounds and limits on the whole box, or None if over the budget."""
         if priced(multiply_adds=16 * self._graph.operations, entries=50 * self._graph.entries) > effort:
             return None
-        gauges = [self._gauges[layer] for layer in layers]
-        conditions = Conditions(self._graph, gauges, [self._entries[gauge] for gauge in gauges])
+        rules = [self._rules[layer] for layer in layers]
+        conditions = Conditions(self._graph, rules, [self._entries[rule] for rule in rules])
         crown = Crown(conditions.graph, Boxes(self._box[None]))
         for seconds in crown.build(effort, self._workers.map, outputs=True):
             self._spent += seconds
             self._workers.check()
         least = np.concatenate([crown.ranges[-1].lower[0], -crown.ranges[-1].upper[0]])
-        self._find_floors(conditions, crown, effort / 4)
+        self._prove_some_inactive(conditions, crown, effort / 4)
         with np.errstate(all="ignore"):
             limits = conditions.limits(least[None])[0]
         # A side never exceeds its upper bound, so that is a limit too. A limit that cannot be met becomes -inf.
         limits = np.where(least > limits, -np.inf, np.minimum(limits, -np.roll(least, conditions.size)))
         return conditions, crown, limits
 
-    def _find_floors(self, conditions: Conditions, crown: Crown, effort: float) -> None:
+    def _prove_some_inactive(self, conditions: Conditions, crown: Crown, effort: float) -> None:
         """Try to prove that each scaled layer always has an inactive ReLU. Then its minimum is 0, and on means > 0."""
-        for gauge, span in zip(conditions.gauges, conditions.spans, strict=True):
-            if gauge.rectified and gauge.scaled and gauge not in self._floored:
+        for rule, span in zip(conditions.rules, conditions.spans, strict=True):
+            if rule.rectified and rule.scaled and rule not in self._has_inactive:
                 goals = Goals(conditions.size + np.r_[span][None], partial(_all_active, conditions, span))
                 goals.allow(effort)
                 branch_on_neurons(crown, np.zeros(2 * conditions.size), goals, self._workers)
                 self._spent += goals.spent
-                self._floored |= {} if goals.open[0] else {gauge: bool(goals.unreachable[0])}
-        conditions.floored = {gauge for gauge, floored in self._floored.items() if floored}
+                self._has_inactive |= {} if goals.open[0] else {rule: bool(goals.unreachable[0])}
+        conditions.has_inactive = {rule for rule, has_inactive in self._has_inactive.items() if has_inactive}
 
     def _pursue(
         self,
@@ -153,10 +153,10 @@ class Search:
             self._statuses.set_aside(combinations[goals.ties])
 
     @cached_property
-    def _entries(self) -> dict[Gauge, Interval]:
+    def _entries(self) -> dict[StateRule, Interval]:
         with np.errstate(all="ignore"):
             ranges = list(self._graph.values(self._box[None], VALUES))
-        return {gauge: ranges[gauge.value][0, gauge.places] for gauge in self._gauges}
+        return {rule: ranges[rule.value][0, rule.places] for rule in self._rules}
 
 
 def _all_active(conditions: Conditions, span: slice, points: Array) -> Array:

@@ -73,14 +73,14 @@ class _StateEncoding(Encoding):
     def define(self, conditions: Conditions, limits: Array, sizes: Array) -> None:
         self._scores = [self._affine(form) for form in self._network.outputs]
         self._limits, self._sizes = limits, np.nan_to_num(sizes, posinf=1)
-        layers = zip(conditions.gauges, conditions.spans, strict=True)
-        self._layers = [(gauge, span) for gauge, span in layers for _ in gauge.places]
+        layers = zip(conditions.rules, conditions.spans, strict=True)
+        self._layers = [(rule, span) for rule, span in layers for _ in rule.places]
         self.terms += int(np.count_nonzero(self._network.outputs))
 
     def is_exact(self, sides: Array) -> bool:
         """Whether these states are encoded exactly. Those of scaled channels are relaxed to a limit on their sum."""
-        gauges = (self._layers[side % len(self._layers)][0] for side in sides)
-        return all(gauge.positions == 1 or not gauge.scaled for gauge in gauges)
+        rules = (self._layers[side % len(self._layers)][0] for side in sides)
+        return all(rule.positions == 1 or not rule.scaled for rule in rules)
 
     def point(self, sides: Array, margin: float) -> Array | None:
         """Return an input that shows these states with this margin, or None. At margin 0, None proves there is none."""
@@ -106,13 +106,13 @@ class _StateEncoding(Encoding):
 
     def _levels(self, neuron: int) -> list[Term]:
         """Return terms such that the neuron is on exactly if its score exceeds one: one for each possible minimum."""
-        gauge, span = self._layers[neuron]
-        share = self._number(float(gauge.thresholds[neuron - span.start]))
-        if not gauge.scaled:
-            return [share * gauge.positions]
-        values = [z3.If(score > 0, score, 0) if gauge.rectified else score for score in self._scores[span]]
+        rule, span = self._layers[neuron]
+        share = self._number(float(rule.thresholds[neuron - span.start]))
+        if not rule.scaled:
+            return [share * rule.positions]
+        values = [z3.If(score > 0, score, 0) if rule.rectified else score for score in self._scores[span]]
         others = values[: neuron - span.start] + values[neuron - span.start + 1 :]
-        if not gauge.thresholds[neuron - span.start]:
+        if not rule.thresholds[neuron - span.start]:
             return others
         most = reduce(lambda first, second: z3.If(first > second, first, second), values)
         return [(1 - share) * least + share * most for least in others]

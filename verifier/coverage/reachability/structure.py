@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from frontends.ir import Array, Graph, Hinge, Maximum
-from verifier.coverage.gauges import Gauge
+from verifier.coverage.state_rules import StateRule
 from verifier.coverage.tables import Tables, combinations_at
 from verifier.coverage.wiring import Wiring
 
 _OFF_OFF, _OFF_ON, _ON_OFF = 0, 1, 2
 
 
-def impossible(graph: Graph, gauges: Sequence[Gauge], wiring: Wiring) -> Array:
+def impossible(graph: Graph, rules: Sequence[StateRule], wiring: Wiring) -> Array:
     """Return the impossible combinations of a neuron and its counterpart in the next layer, such as its max pool."""
     found = [np.zeros((0, 2), int)]
     for link in wiring.links:
-        first, second = (gauges[layer] for layer in link)
+        first, second = (rules[layer] for layer in link)
         if len(first.places) == len(second.places) and not (
             first.thresholds.any() or second.thresholds.any()
         ):
@@ -25,25 +25,25 @@ def impossible(graph: Graph, gauges: Sequence[Gauge], wiring: Wiring) -> Array:
     return np.vstack(found)
 
 
-def ties(gauges: Sequence[Gauge], wiring: Wiring) -> Tables:
+def ties(rules: Sequence[StateRule], wiring: Wiring) -> Tables:
     """Return the off/off combinations that need two neurons to be equal, as scaling turns only the minimum off."""
     found = Tables.empty(wiring)
     for (a, b), mask in found.masks.items():
-        gauge = gauges[a]
-        only_least = gauge.scaled and gauge.positions == 1 and not (gauge.rectified or gauge.thresholds.any())
-        if only_least and _are_alike(gauge, gauges[b]) and not gauges[b].thresholds.any():
+        rule = rules[a]
+        only_least = rule.scaled and rule.positions == 1 and not (rule.rectified or rule.thresholds.any())
+        if only_least and _are_alike(rule, rules[b]) and not rules[b].thresholds.any():
             others = ~(np.tri if a == b else np.eye)(len(mask), dtype=bool)
             mask[others] = 1 << _OFF_OFF
     return found
 
 
-def _are_alike(first: Gauge, second: Gauge) -> bool:
+def _are_alike(first: StateRule, second: StateRule) -> bool:
     """Whether two layers' states are read from the same entries, as those of logits and their Softmax are."""
     same_entries = first.value == second.value and np.array_equal(first.places, second.places)
     return same_entries and first.rectified == second.rectified
 
 
-def _bits(graph: Graph, first: Gauge, second: Gauge) -> tuple[int, ...]:
+def _bits(graph: Graph, first: StateRule, second: StateRule) -> tuple[int, ...]:
     if _are_alike(first, second):
         return _OFF_ON, _ON_OFF
     before, pool = graph.steps[first.value - 1].node, graph.steps[second.value - 1]

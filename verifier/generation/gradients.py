@@ -7,15 +7,15 @@ import numpy as np
 
 from frontends.ir import Array
 from frontends.layers import Traced
-from verifier.coverage.gauges import Gauge, gauges_of
 from verifier.coverage.neurons import Neurons
 from verifier.coverage.reachability import structure
+from verifier.coverage.state_rules import StateRule, state_rules
 from verifier.engine.gradients import ForwardPass
 
 _LEAST_SPREAD = 0.05  # the least standard deviation of a neuron, as a share of the mean in its layer
 
 
-class Slope(NamedTuple):
+class Linearisation(NamedTuple):
     """The margins and scores at a batch of points, with their vector-Jacobian product."""
 
     margins: Array
@@ -25,7 +25,7 @@ class Slope(NamedTuple):
     """Maps weights on the margins and on the scores to the gradient of their weighted sum."""
 
 
-class Guide:
+class Gradients:
     def __init__(self, neurons: Neurons, traced: Traced, before_last: bool, sample: Array) -> None:
         """The scores are the outputs, or with `before_last` the input of the last node, such as the logits.
 
@@ -35,8 +35,8 @@ class Guide:
             graph = self._graph = traced.graph.converted(
                 np.float32, lambda weights: weights.astype(np.float32)
             )
-        self._gauges, self._spans = gauges_of(neurons, traced), neurons.wiring.spans
-        self.ties = structure.ties(self._gauges, neurons.wiring)
+        self._rules, self._spans = state_rules(neurons, traced), neurons.wiring.spans
+        self.ties = structure.ties(self._rules, neurons.wiring)
         """The combinations that need two neurons to be exactly equal, which gradient steps approach but never reach."""
         self._scores = graph.steps[-1].sources[0] if before_last else len(graph.steps)
         self._spreads = np.ones(neurons.wiring.neurons, np.float32)
@@ -47,48 +47,50 @@ class Guide:
             self._spreads[span] = np.maximum(spreads[span], _LEAST_SPREAD * spreads[span].mean() or 1)
         self.score_spread = float(_spread(scores).mean()) or 1.0
 
-    def __call__(self, points: Array) -> Slope:
+    def __call__(self, points: Array) -> Linearisation:
         with np.errstate(all="ignore"):
             forward = ForwardPass(self._graph, points)
             values = forward.values
-            parts, backs = zip(*(_margins(gauge, values[gauge.value]) for gauge in self._gauges), strict=True)
+            parts, backs = zip(*(_margins(rule, values[rule.value]) for rule in self._rules), strict=True)
 
         def gradient(of_margins: Array, of_scores: Array) -> Array:
             weights = {self._scores: of_scores.astype(np.float32)}
             with np.errstate(all="ignore"):
                 of_margins = (of_margins / self._spreads).astype(np.float32)
-                for gauge, span, back in zip(self._gauges, self._spans, backs, strict=True):
+                for rule, span, back in zip(self._rules, self._spans, backs, strict=True):
                     if of_margins[:, span].any():
-                        weights[gauge.value] = weights.get(gauge.value, 0) + back(of_margins[:, span])
+                        weights[rule.value] = weights.get(rule.value, 0) + back(of_margins[:, span])
                 return _finite(forward.gradient(weights))
 
-        return Slope(_finite(np.hstack(parts)) / self._spreads, _finite(values[self._scores]), gradient)
+        return Linearisation(
+            _finite(np.hstack(parts)) / self._spreads, _finite(values[self._scores]), gradient
+        )
 
 
-def _margins(gauge: Gauge, value: Array) -> tuple[Array, Callable[[Array], Array]]:
+def _margins(rule: StateRule, value: Array) -> tuple[Array, Callable[[Array], Array]]:
     """Return a layer's margins and their vector-Jacobian product. Internally, each column is one point."""
-    entries = value.T if gauge.owners is None else value.T[gauge.places.ravel()]
-    means = entries.reshape(*gauge.places.shape, len(value)).mean(axis=1)
-    share, columns = gauge.thresholds.astype(np.float32)[:, None], np.arange(len(value))
+    entries = value.T if rule.owners is None else value.T[rule.places.ravel()]
+    means = entries.reshape(*rule.places.shape, len(value)).mean(axis=1)
+    share, columns = rule.thresholds.astype(np.float32)[:, None], np.arange(len(value))
     # A scaled threshold is (1 - t) min + t max. Each term is a factor and the index of the entry it multiplies.
-    terms = [(1 - share, _least(entries, gauge))] if gauge.scaled else []
-    terms += [(share, entries.argmax(axis=0)[None])] if gauge.scaled and share.any() else []
-    terms = [(factor * (entries[at, columns] > 0) if gauge.rectified else factor, at) for factor, at in terms]
-    level = sum(factor * entries[at, columns] for factor, at in terms) if gauge.scaled else share
+    terms = [(1 - share, _least(entries, rule))] if rule.scaled else []
+    terms += [(share, entries.argmax(axis=0)[None])] if rule.scaled and share.any() else []
+    terms = [(factor * (entries[at, columns] > 0) if rule.rectified else factor, at) for factor, at in terms]
+    level = sum(factor * entries[at, columns] for factor, at in terms) if rule.scaled else share
 
     def back(weights: Array) -> Array:
-        pulled = np.repeat(weights.T / gauge.positions, gauge.positions, axis=0)
+        pulled = np.repeat(weights.T / rule.positions, rule.positions, axis=0)
         for factor, at in terms:
             np.subtract.at(pulled, (np.broadcast_to(at, means.shape), columns), factor * weights.T)
-        return np.asarray(pulled if gauge.owners is None else pulled[gauge.owners]).T
+        return np.asarray(pulled if rule.owners is None else pulled[rule.owners]).T
 
     return (means - level).T, back
 
 
-def _least(entries: Array, gauge: Gauge) -> Array:
+def _least(entries: Array, rule: StateRule) -> Array:
     """Return the index of each neuron's reference minimum. The least neuron gets the next, or its margin would be 0."""
     first: Array = entries.argmin(axis=0)[None]
-    if gauge.positions > 1:
+    if rule.positions > 1:
         return first
     own = np.arange(len(entries))[:, None] == first
     return np.where(own, np.where(own, np.inf, entries).argmin(axis=0), first)

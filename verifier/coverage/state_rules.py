@@ -12,7 +12,7 @@ from verifier.coverage.neurons import Neurons
 
 
 @dataclass(frozen=True, eq=False)
-class Gauge:
+class StateRule:
     """Says when each neuron of one layer is on: exactly if the mean of its entries is above its *level*.
 
     The level is the neuron's threshold t, or if `scaled`, (1 - t) min + t max of the layer's values. The entries are
@@ -38,21 +38,21 @@ class Gauge:
         return None if np.array_equal(order, np.arange(len(order))) else order
 
 
-def gauges_of(neurons: Neurons, traced: Traced) -> list[Gauge]:
+def state_rules(neurons: Neurons, traced: Traced) -> list[StateRule]:
     layers = zip(traced.taps, neurons.channels, neurons.wiring.spans, strict=True)
     scaled = neurons.definition.scaled
-    return [_gauge(traced.graph, tap, channels, scaled, neurons.thresholds[s]) for tap, channels, s in layers]
+    return [_rule(traced.graph, tap, channels, scaled, neurons.thresholds[s]) for tap, channels, s in layers]
 
 
-def _gauge(graph: Graph, tap: Tap, channels: Channels, scaled: bool, thresholds: Array) -> Gauge:
+def _rule(graph: Graph, tap: Tap, channels: Channels, scaled: bool, thresholds: Array) -> StateRule:
     places = tap.places.reshape(channels).swapaxes(0, 1).reshape(channels.width, -1)
     step = graph.steps[tap.value - 1]
     if channels.positions == 1:
         if isinstance(step.node, Hinge) and step.node.is_relu and (thresholds >= 0).all():
-            return Gauge(step.sources[0], places, True, scaled, thresholds)
+            return StateRule(step.sources[0], places, True, scaled, thresholds)
         if scaled and not thresholds.any() and _keeps_order(step.node):
-            return Gauge(step.sources[0], places, False, scaled, thresholds)
-    return Gauge(tap.value, places, False, scaled, thresholds)
+            return StateRule(step.sources[0], places, False, scaled, thresholds)
+    return StateRule(tap.value, places, False, scaled, thresholds)
 
 
 def _keeps_order(node: Node) -> bool:
