@@ -9,9 +9,8 @@ from frontends.errors import InputError
 def nearest(word: str, choices: Collection[str]) -> str | None:
     """Return the choice that is most like the word, ignoring case, or None if none is close."""
     lowered = {each.lower(): each for each in choices}
-    return next(
-        (lowered[each] for each in difflib.get_close_matches(word.strip().lower(), lowered, n=1)), None
-    )
+    matches = difflib.get_close_matches(word.strip().lower(), lowered, n=1)
+    return lowered[matches[0]] if matches else None
 
 
 def instead_of(word: str, choices: Collection[str], plural: str) -> str:

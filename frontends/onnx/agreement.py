@@ -61,9 +61,8 @@ def _fault(
         return None
     alone = ModelProto(opset_import=model.opset_import)
     alone.graph.node.append(node)
-    alone.graph.input.extend(
-        helper.make_tensor_value_info(n, TensorProto.FLOAT, runs[0][n].shape) for n in sources
-    )
+    for name in sources:
+        alone.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, runs[0][name].shape))
     alone.graph.output.extend(ValueInfoProto(name=name) for name in results)
     ports = [Port(name, runs[0][name].shape, "float32") for name in sources]
     constants = {name: whole.tensors[name] for name in node.input if name and name not in sources}

@@ -9,29 +9,12 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, checker, defs, 
 
 from frontends.errors import InputError
 from frontends.onnx import graphs
+from frontends.onnx.graphs import operator_set
 
 OLDEST_OPSET = 7
 
-_RANDOM = {
-    "Bernoulli",
-    "Multinomial",
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-}
-_WEIGHTED = {
-    "Add",
-    "BatchNormalization",
-    "Conv",
-    "ConvTranspose",
-    "Div",
-    "Gemm",
-    "MatMul",
-    "Mul",
-    "PRelu",
-    "Sub",
-}
+_RANDOM = operator_set("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
+_WEIGHTED = operator_set("Add BatchNormalization Conv ConvTranspose Div Gemm MatMul Mul PRelu Sub")
 _DAMAGED = "the model is damaged, so export it again"
 
 
@@ -132,9 +115,8 @@ def check_weights(model: ModelProto) -> None:
     masked = {node.input[0] for node in nodes if node.op_type == "Softmax" and node.input}
     weighted = [node for node in nodes if node.op_type in _WEIGHTED]
     weights = {name for node in weighted for name in node.input}
-    masks = {
-        name for node in weighted if node.op_type == "Add" and masked & {*node.output} for name in node.input
-    }
+    sums = (node for node in weighted if node.op_type == "Add")
+    masks = {name for node in sums if masked & {*node.output} for name in node.input}
     for name, tensor in graphs.all_tensors(model):
         values = _values(name, tensor)
         if tensor.data_type not in graphs.FLOATS or np.isfinite(values).all():
@@ -167,9 +149,8 @@ def _needed_nodes(graph: GraphProto, outputs: Sequence[str], given: set[str]) ->
         if name not in maker and name not in given:
             raise InputError(f"nothing computes the tensor '{name}'; {_DAMAGED}")
         if name in maker and (number := maker[name]) not in sources:
-            outer = [
-                read for read in graphs.reads(nodes[number]) if read in maker or read in nodes[number].input
-            ]
+            node = nodes[number]
+            outer = [read for read in graphs.reads(node) if read in maker or read in node.input]
             sources[number] = [maker[read] for read in outer if read in maker]
             pending += outer
     if all(source < number for number in sources for source in sources[number]):

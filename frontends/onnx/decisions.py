@@ -13,7 +13,7 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, numpy_helper
 
 from frontends.errors import InputError
 from frontends.ir import Array
@@ -24,17 +24,7 @@ _LOOK_UPS = {"Gather", "ai.onnx.ml.ArrayFeatureExtractor"}
 _COMPARISONS = {"Greater": "Less", "GreaterOrEqual": "LessOrEqual"}
 _COMPARISONS |= {second: first for first, second in _COMPARISONS.items()}
 """Maps each comparison to its mirror image: a > b is b < a."""
-_DISCRETE = {
-    "ArgMax",
-    "ArgMin",
-    "Ceil",
-    "Equal",
-    "Floor",
-    "Round",
-    "Sign",
-    "ai.onnx.ml.Binarizer",
-    *_COMPARISONS,
-}
+_DISCRETE = {"ArgMax", "ArgMin", "Ceil", "Equal", "Floor", "Round", "Sign", "ai.onnx.ml.Binarizer"}
 _CHOICES = {"ArgMax", "ArgMin", "Hardmax"}
 _LAYERS = {"Conv", "ConvInteger", "ConvTranspose", "Einsum", "Gemm", "MatMul", "MatMulInteger"}
 _MOST_DIGITS = 100
@@ -161,7 +151,8 @@ def _is_collection(value: ValueInfoProto) -> bool:
 
 def _is_discrete(node: NodeProto) -> bool:
     is_cast = node.op_type == "Cast" and graphs.attributes(node).get("to") not in graphs.FLOATS
-    return is_cast or graphs.operator_name(node) in _DISCRETE or node.op_type.endswith("Classifier")
+    operator = graphs.operator_name(node)
+    return is_cast or operator in _DISCRETE or operator in _COMPARISONS or operator.endswith("Classifier")
 
 
 def _way_back(name: str, makers: Mapping[str, NodeProto]) -> list[NodeProto]:
@@ -187,9 +178,7 @@ def _is_stored(name: str, makers: Mapping[str, NodeProto]) -> bool:
 def _traced(model: ModelProto, name: str) -> LabelOutput:
     *way, maker = _way_back(name, graphs.producers(model.graph))
     read = {source for node in (*way, maker) for source in node.input}
-    stored = {
-        each: numpy_helper.to_array(tensor) for each, tensor in graphs.all_tensors(model) if each in read
-    }
+    stored = {key: numpy_helper.to_array(tensor) for key, tensor in graphs.all_tensors(model) if key in read}
     scores, rule, classes = _rule(maker, way[-1].input if way else [name], stored)
     for node in reversed(way):
         operator, attributes = graphs.operator_name(node), graphs.attributes(node)
@@ -201,10 +190,9 @@ def _traced(model: ModelProto, name: str) -> LabelOutput:
             classes = table.tolist()
         elif operator == "Cast":
             # A cast to a narrow type or to text might merge or respell labels.
-            wide = graphs.type_name(attributes["to"]) in ("int32", "int64", "float32", "float64")
-            is_binary = (
-                classes is not None and set(classes) <= {0, 1} and attributes["to"] != TensorProto.STRING
-            )
+            target = graphs.type_name(attributes["to"])
+            wide = target in ("int32", "int64", "float32", "float64")
+            is_binary = classes is not None and set(classes) <= {0, 1} and target != "string"
             whole = classes is None or all(isinstance(each, int) and abs(each) < 2**24 for each in classes)
             rule = rule if is_binary or (wide and whole) else None
         elif operator not in _KEEPS_ORDER:

@@ -68,11 +68,8 @@ def _constant(
     value_int: int | None = None,
     value_ints: Sequence[int] | None = None,
 ) -> Array:
-    for given, dtype in (
-        *((tensor, None) for tensor in (value, sparse_value)),
-        *((floats, np.float32) for floats in (value_float, value_floats)),
-        *((whole, np.int64) for whole in (value_int, value_ints)),
-    ):
+    options = value, sparse_value, value_float, value_floats, value_int, value_ints
+    for given, dtype in zip(options, (None, None, np.float32, np.float32, np.int64, np.int64), strict=True):
         if given is not None:
             return np.asarray(given, dtype=dtype)
     raise UnsupportedError("no value")

@@ -28,11 +28,14 @@ FLOATS: dict[int, str] = {
 """The float types that a model may compute in, from the coarsest, with their NumPy names."""
 
 
+def operator_set(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
 def type_name(element_type: int) -> str:
-    known = element_type in TensorProto.DataType.values()
-    return FLOATS.get(element_type) or (
-        TensorProto.DataType.Name(element_type).lower() if known else "unknown"
-    )
+    if element_type not in TensorProto.DataType.values():
+        return "unknown"
+    return FLOATS.get(element_type) or TensorProto.DataType.Name(element_type).lower()
 
 
 def domain_of(name: str) -> str:
@@ -83,10 +86,9 @@ def all_tensors(model: ModelProto) -> Iterator[tuple[str, TensorProto]]:
 
 def reads(node: NodeProto) -> list[str]:
     """Return the names of the tensors that a node reads, including those read in its branches and loop bodies."""
-    names = [name for inner in all_nodes([node]) for name in inner.input]
-    names += [
-        value.name for inner in all_nodes([node]) for graph in subgraphs(inner) for value in graph.output
-    ]
+    nodes = list(all_nodes([node]))
+    names = [name for inner in nodes for name in inner.input]
+    names += [value.name for inner in nodes for graph in subgraphs(inner) for value in graph.output]
     return [name for name in names if name]
 
 

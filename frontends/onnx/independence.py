@@ -19,34 +19,28 @@ from frontends.onnx import graphs
 _RESHAPES = {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}
 
 # If one of these worked along the batch axis, that axis would vanish or change its extent.
-_SHOWN_BY_SHAPES = set(
+_SHOWN_BY_SHAPES = graphs.operator_set(
     """Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh Cast CastLike Ceil Celu Clip Concat Cos Cosh Div
     Dropout Elu Equal Erf Exp Expand Floor Gelu Gemm Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN
     LeakyRelu Less LessOrEqual Log MatMul Max Mean Min Mish Mod Mul Neg Not Or Pow PRelu Reciprocal ReduceL1 ReduceL2
     ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Round Selu
     Shrink Sigmoid Sign Sin Sinh Softplus Softsign Split Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Tile Transpose
-    Where Xor ai.onnx.ml.Binarizer ai.onnx.ml.LabelEncoder""".split()  # noqa: SIM905
+    Where Xor ai.onnx.ml.Binarizer ai.onnx.ml.LabelEncoder"""
 )
 
 # These take a batch along the first axis of their first input, and parameters in the others.
-_BATCH_FIRST = set(
+_BATCH_FIRST = graphs.operator_set(
     """AveragePool BatchNormalization Conv ConvInteger ConvTranspose DepthToSpace DequantizeLinear GlobalAveragePool
     GlobalLpPool GlobalMaxPool GroupNormalization InstanceNormalization LpPool LRN MatMulInteger MaxPool QLinearConv
     QLinearMatMul QuantizeLinear SpaceToDepth ai.onnx.ml.Imputer ai.onnx.ml.LinearClassifier ai.onnx.ml.LinearRegressor
     ai.onnx.ml.Normalizer ai.onnx.ml.OneHotEncoder ai.onnx.ml.Scaler ai.onnx.ml.SVMClassifier ai.onnx.ml.SVMRegressor
-    ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier ai.onnx.ml.TreeEnsembleRegressor""".split()  # noqa: SIM905
+    ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier ai.onnx.ml.TreeEnsembleRegressor"""
 )
 
 # These work along their `axis`, and some of them along all that follow it.
-_FROM_AN_AXIS = {
-    "Hardmax",
-    "LayerNormalization",
-    "LogSoftmax",
-    "LpNormalization",
-    "RMSNormalization",
-    "Softmax",
-    "TopK",
-}
+_FROM_AN_AXIS = graphs.operator_set(
+    "Hardmax LayerNormalization LogSoftmax LpNormalization RMSNormalization Softmax TopK"
+)
 
 _SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "Resize": 3}
 
@@ -75,11 +69,9 @@ def keeps_rows_apart(
         if not (sources and all(fixed) and _spares_batch_axis(node, sources, layouts, many)):
             return False
         for name in filter(None, node.output):
-            axis = _batch_axis(one[name].shape, many[name].shape, count)
-            layout = (
-                None if axis is None else _layout(node, layouts[sources[0]], one[sources[0]], one[name], axis)
-            )
-            if layout is None:
+            if (axis := _batch_axis(one[name].shape, many[name].shape, count)) is None:
+                return False
+            if (layout := _layout(node, layouts[sources[0]], one[sources[0]], one[name], axis)) is None:
                 return False
             layouts[name] = layout
     # Each output must hold the examples one after the other.

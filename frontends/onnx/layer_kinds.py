@@ -6,34 +6,31 @@ from math import prod
 from onnx import NodeProto
 
 from frontends.layers import Channels
-from frontends.onnx import graphs
+from frontends.onnx.graphs import attributes, operator_set
 
 Shape = tuple[int, ...]
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-CONVOLUTIONS = _names("Conv ConvTranspose ConvInteger DeformConv QLinearConv FusedConv")
-PRODUCTS = _names("Gemm MatMul MatMulInteger QLinearMatMul QGemm FusedGemm FusedMatMul MatMulNBits Einsum")
-WHOLE = _names("Softmax LogSoftmax LSTM GRU RNN LinearClassifier LinearRegressor")
+CONVOLUTIONS = operator_set("Conv ConvTranspose ConvInteger DeformConv QLinearConv FusedConv")
+PRODUCTS = operator_set(
+    "Gemm MatMul MatMulInteger QLinearMatMul QGemm FusedGemm FusedMatMul MatMulNBits Einsum"
+)
+WHOLE = operator_set("Softmax LogSoftmax LSTM GRU RNN LinearClassifier LinearRegressor")
 """The operators that form a whole layer by themselves."""
-POOLS = _names("MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool")
-REDUCTIONS = _names("ReduceMean ReduceMax")
+POOLS = operator_set("MaxPool AveragePool LpPool GlobalMaxPool GlobalAveragePool GlobalLpPool")
+REDUCTIONS = operator_set("ReduceMean ReduceMax")
 
-ACTIVATIONS = _names(
+ACTIVATIONS = operator_set(
     "Relu LeakyRelu PRelu ThresholdedRelu Clip Max Min Abs Sign Elu Selu Celu Softplus Softsign Sigmoid Tanh "
     "HardSigmoid HardSwish Swish Mish Gelu FastGelu QuickGelu BiasGelu Erf Sin Cos"
 )
-SUMS = _names("Add Sub Sum")
-ADJUSTMENTS = SUMS | _names(
+SUMS = operator_set("Add Sub Sum")
+ADJUSTMENTS = SUMS | operator_set(
     "Mul Div Neg BatchNormalization InstanceNormalization LayerNormalization GroupNormalization "
     "RMSNormalization DequantizeLinear"
 )
-RESHAPES = _names("Reshape Flatten Squeeze Unsqueeze")
-COPIES = RESHAPES | _names("Transpose Identity Dropout Cast CastLike QuantizeLinear")
-PARTS = _names("Pow Sqrt Reciprocal Exp Log ReduceMean Greater GreaterOrEqual Less LessOrEqual Where")
+RESHAPES = operator_set("Reshape Flatten Squeeze Unsqueeze")
+COPIES = RESHAPES | operator_set("Transpose Identity Dropout Cast CastLike QuantizeLinear")
+PARTS = operator_set("Pow Sqrt Reciprocal Exp Log ReduceMean Greater GreaterOrEqual Less LessOrEqual Where")
 """Further operators that exporters use when they write an activation or a normalisation out as several nodes."""
 
 
@@ -76,7 +73,7 @@ def channels_of(
     if axis is None or len(shape) != len(before):
         return None
     if node.op_type == "Transpose":
-        axis = list(graphs.attributes(node).get("perm", reversed(range(len(shape))))).index(axis)
+        axis = list(attributes(node).get("perm", reversed(range(len(shape))))).index(axis)
     return _around(shape, axis)
 
 

@@ -117,9 +117,7 @@ def watched_outputs(graph: GraphProto, label: LabelOutput) -> tuple[str, ...]:
 def float_outputs(graph: GraphProto) -> list[str]:
     """Return the names of the tensors that hold the model's float outputs, leaving out labels."""
     makers, labels = graphs.producers(graph), label_outputs(graph)
-    names = (
-        value.name for value in graph.output if _holds_floats(value, makers) and value.name not in labels
-    )
+    names = (v.name for v in graph.output if _holds_floats(v, makers) and v.name not in labels)
     return list(dict.fromkeys(_behind_zip_map(name, makers) for name in names))
 
 

@@ -50,9 +50,8 @@ def _named(
     source: Source | ModelFile, name: str, requests: Sequence[str], head: Head, decides: bool
 ) -> Network:
     try:
-        return _read(
-            source if isinstance(source, ModelFile) else read_file(source), name, requests, head, decides
-        )
+        file = source if isinstance(source, ModelFile) else read_file(source)
+        return _read(file, name, requests, head, decides)
     except InputError as error:
         message = " ".join(str(error).removeprefix(f"{name}: ").split())
         raise InputError(f"{name}: {message}") from error
@@ -88,9 +87,7 @@ def _read(
     runner = _as_shipped(whole, model, inputs, fetched, declared[0].size // inputs[0].size)
     if label and any(runner.dtypes[choice.tensor] not in graphs.FLOATS.values() for choice in choices):
         return _read(file, name, requests, head, decides, by_rule=False)  # the scores are quantized
-    ports = tuple(
-        choice.port(runner.shapes[choice.tensor], runner.dtypes[choice.tensor]) for choice in choices
-    )
+    ports = tuple(each.port(runner.shapes[each.tensor], runner.dtypes[each.tensor]) for each in choices)
     selection, unsupported = Selection(name, choices, ports), translation.obstacles
     if label is not None:
         _check_label(label, runner, ports)

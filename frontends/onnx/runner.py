@@ -1,6 +1,7 @@
 """Evaluates a model in onnxruntime on a (rows, inputs) array that has one flattened example in each row."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
@@ -57,13 +58,11 @@ class Runner:
 
     def alone(self, rows: Array) -> Tensors:
         """Run each row in a call of its own, and return the outputs by name."""
-        shaped = [
-            part.reshape(len(rows), *port.shape).repeat(self._fixed_batch, axis=1)
-            if self._fixed_batch > 1
-            else part.reshape(len(rows), *port.shape)
-            for port, part in zip(self._inputs, self._typed(rows), strict=True)
-        ]
-        named, results = [(port.name, part) for port, part in zip(self._inputs, shaped, strict=True)], []
+        named, results = [], []
+        for port, part in zip(self._inputs, self._typed(rows), strict=True):
+            shaped = part.reshape(len(rows), *port.shape)
+            copies = shaped.repeat(self._fixed_batch, axis=1) if self._fixed_batch > 1 else shaped
+            named.append((port.name, copies))
         for number in range(len(rows)):
             checkpoint()
             results.append(self._session.run({n: part[number, ...] for n, part in named}, self._outputs))
@@ -118,11 +117,9 @@ def open_runner(
         return Runner(model, inputs, outputs, fixed_batch=fixed_batch, as_written=as_written)
     except RuntimeFailureError as error:
         if "Could not find an implementation" in str(error):
-            try:
+            with suppress(RuntimeFailureError):
                 narrow = converted(model, "float32")
                 return Runner(narrow, inputs, outputs, fixed_batch=fixed_batch, as_written=as_written)
-            except RuntimeFailureError:
-                pass
         raise InputError(
             f"onnxruntime cannot run the model ({error}); "
             "export it again with standard operators and an older opset, or upgrade onnxruntime"

@@ -35,22 +35,13 @@ class Session:
             try:
                 self._serialized = model.SerializeToString()
                 self._session = onnxruntime.InferenceSession(
-                    self._serialized,
-                    options,
-                    providers=["CPUExecutionProvider"],
-                    enable_fallback=False,
+                    self._serialized, options, providers=["CPUExecutionProvider"], enable_fallback=False
                 )
                 return
             except Exception as error:  # its exceptions share no narrower base
                 if (older := _relabelled(model, str(error))) is None:
                     raise RuntimeFailureError(_reason(error)) from error
                 model = older
-
-    @property
-    def model(self) -> ModelProto:
-        """The model, parsed on each access so that the session need not hold another copy of the weights."""
-        model: ModelProto = ModelProto.FromString(self._serialized)
-        return model
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopened, (self._serialized, self._as_written)
@@ -76,9 +67,7 @@ def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:
     if found := re.search(r"support for domain (\S*) is till opset (\d+)", complaint):
         domain, newest = graphs.domain_of(found[1]), int(found[2])
         current = graphs.opsets(model).get(domain, 0)
-        nodes = [
-            node for node in graphs.all_nodes(model.graph.node) if graphs.domain_of(node.domain) == domain
-        ]
+        nodes = [n for n in graphs.all_nodes(model.graph.node) if graphs.domain_of(n.domain) == domain]
         if newest < current and all(_same_meaning(node, newest, current) for node in nodes):
             for entry in older.opset_import:
                 entry.version = newest if graphs.domain_of(entry.domain) == domain else entry.version
@@ -96,9 +85,7 @@ def _same_meaning(node: NodeProto, old: int, new: int) -> bool:
     return (
         [port.name for port in before.inputs] == [port.name for port in now.inputs]
         and all(attribute.name in before.attributes for attribute in node.attribute)
-        and all(
-            defaults.get(name) == attribute.default_value for name, attribute in before.attributes.items()
-        )
+        and all(defaults.get(name) == each.default_value for name, each in before.attributes.items())
     )
 
 

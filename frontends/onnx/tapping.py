@@ -42,9 +42,8 @@ def _with_softmax_nodes(model: ModelProto, selection: Selection) -> Selection:
         if choice.add_softmax:
             size, flat, shares = (f"{choice.name} ({part})" for part in ("size", "flat", "softmax"))
             if shares not in made:
-                model.graph.initializer.append(
-                    numpy_helper.from_array(np.array([-1, prod(port.shape)]), size)
-                )
+                shape = np.array([-1, prod(port.shape)])
+                model.graph.initializer.append(numpy_helper.from_array(shape, size))
                 model.graph.node.append(helper.make_node("Reshape", [choice.tensor, size], [flat]))
                 model.graph.node.append(helper.make_node("Softmax", [flat], [shares], axis=1))
             made.add(shares)

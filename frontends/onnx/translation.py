@@ -67,22 +67,20 @@ class Translation:
                 continue
             self.tensors[name] = result
             if isinstance(result, Variable) and result.value >= first_new:
-                self.builder.steps[result.value - 1] = replace(
-                    self.builder.steps[result.value - 1], name=name
-                )
+                steps = self.builder.steps
+                steps[result.value - 1] = replace(steps[result.value - 1], name=name)
 
     def _apply(self, node: NodeProto) -> list[Tensor | None]:
         name = graphs.operator_name(node)
         operator = find(name, self._opsets.get(graphs.domain_of(node.domain), 1))
         inputs = [self.tensors.get(source) for source in node.input]
-        varies = any(isinstance(x, Variable) for x in inputs) or not self._varying.isdisjoint(
-            source for source in node.input if source not in self.tensors
-        )
+        missing = [source for source in node.input if source and source not in self.tensors]
+        varies = any(isinstance(x, Variable) for x in inputs) or not self._varying.isdisjoint(missing)
         if not varies:
             operator = FOLDS.get(name, operator)
         if operator is None:
             raise UnsupportedError
-        if any(source and source not in self.tensors for source in node.input):
+        if missing:
             return self._stand_ins(node)  # the cause of the missing input is already recorded
 
         rounded = [source for source in node.input if isinstance(self.tensors.get(source), Rounded)]
@@ -123,10 +121,8 @@ def _settled(result: Tensor | None, *, rounded: bool) -> Tensor | None:
     """Mark a float constant as `Rounded` if one of its operands was. Integer results are taken as they are."""
     if result is None or isinstance(result, Variable):
         return result
-    array = np.asarray(result)
-    return (
-        array.view(Rounded) if array.dtype.kind == "f" and (rounded or isinstance(result, Rounded)) else array
-    )
+    array, inexact = np.asarray(result), rounded or isinstance(result, Rounded)
+    return array.view(Rounded) if inexact and array.dtype.kind == "f" else array
 
 
 def _placeholders(graph: Graph) -> list[str]:

@@ -60,9 +60,8 @@ class Neurons:
         links = ((a, b) for b, layer in enumerate(self.layers) for a in layer.before if widths[a] > 1)
         self.wiring = Wiring(widths, tuple(links))
         self._check_size()
-        self.thresholds = np.full(
-            sum(widths), 0.0 if definition.threshold == "mean" else definition.threshold
-        )
+        threshold = 0.0 if definition.threshold == "mean" else definition.threshold
+        self.thresholds = np.full(sum(widths), threshold)
         entries = network.input_size + sum(channels.size for channels in self.channels)
         self.batch_rows = min(1 + _BATCH_ENTRIES // entries, _BATCH_ROWS)
 
@@ -99,9 +98,8 @@ class Neurons:
                 f"{counted(len(self.layers), 'layer')} of weights, pooling or Softmax; give a deeper network"
             )
         if self.wiring.cells > MOST_CELLS:
-            remedy = (
-                "leave out --per-position" if self.definition.per_position else "cut it short with --output"
-            )
+            per_position = self.definition.per_position
+            remedy = "leave out --per-position" if per_position else "cut it short with --output"
             raise InputError(
                 f"{name} has {self.wiring.cells:,} pairs of neurons, over the limit of {MOST_CELLS:,}; {remedy}"
             )
@@ -109,9 +107,8 @@ class Neurons:
 
 def _levels(tensor: Array, channels: Channels, scaled: bool) -> tuple[Array, Array]:
     """Return the levels and raw values of a layer's neurons. A channel wholly at the minimum scales to exactly 0."""
-    tensor = tensor.astype(
-        np.float64 if channels.positions == 1 else np.result_type(tensor, np.float32), copy=False
-    )
+    dtype = np.float64 if channels.positions == 1 else np.result_type(tensor, np.float32)
+    tensor = tensor.astype(dtype, copy=False)
     least, most = tensor.min(axis=1, keepdims=True), tensor.max(axis=1, keepdims=True)
     spread = most.astype(np.float64) - least
     values = _means(tensor, channels)

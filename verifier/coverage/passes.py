@@ -43,13 +43,12 @@ class Passes:
         """Compute the reference statistics or take them from the saved states, and merge those states in."""
         definition = self._neurons.definition
         for each in saved:
-            if differing := [
-                name for name, value in asdict(definition).items() if each.definition.get(name) != value
-            ]:
-                raise InputError(
-                    f"{each.name} was saved with {differing[0]} = {each.definition.get(differing[0])}, not "
-                    f"{getattr(definition, differing[0])}; merge only states of one definition"
-                )
+            for name, value in asdict(definition).items():
+                if each.definition.get(name) != value:
+                    raise InputError(
+                        f"{each.name} was saved with {name} = {each.definition.get(name)}, not {value}; "
+                        "merge only states of one definition"
+                    )
         reference = saved[0].tally(self._neurons).reference if saved else None
         try:
             if training is not None:
@@ -85,9 +84,8 @@ class Passes:
         except StoppedError:
             self.interrupted = True
         self.growth = tallier.finish()
-        self.tally.add_source(
-            Source(examples.source, examples.sha256(), tallier.rows, self._scale, examples.part or None)
-        )
+        source = Source(examples.source, examples.sha256(), tallier.rows, self._scale, examples.part or None)
+        self.tally.add_source(source)
         if subset is None or self.interrupted:
             return None
         self._stage("choosing a subset")

@@ -81,9 +81,8 @@ class Space:
             ends = _sorted(*map(units.to_data, (bounds.lower, bounds.upper)))
         dtype: np.dtype[Any] = np.dtype(np.float64) if examples is None else examples.form.dtype
         limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype if dtype.kind != "b" else np.uint8)
-        ends = ends.rearranged(
-            lambda end: end.clip(float(limits.min), 1 if dtype.kind == "b" else float(limits.max))
-        )
+        largest = 1 if dtype.kind == "b" else float(limits.max)
+        ends = ends.rearranged(lambda end: end.clip(float(limits.min), largest))
         step = np.full(len(ends), float(dtype.kind != "f"))
         return cls(units, bounds, ends, dtype, step, 0.0, examples.categories if examples else (), image)
 

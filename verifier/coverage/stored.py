@@ -40,11 +40,8 @@ def dumped(tally: Tally) -> bytes:
         "data": [asdict(source) for source in tally.sources],
     }
     buffer = io.BytesIO()
-    arrays: dict[str, Any] = {
-        "header": np.frombuffer(json.dumps(header).encode(), np.uint8),
-        **_arrays(tally),
-    }
-    np.savez_compressed(buffer, **arrays)
+    arrays: dict[str, Any] = _arrays(tally)
+    np.savez_compressed(buffer, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
     return buffer.getvalue()
 
 
@@ -68,9 +65,8 @@ class Stored:
             self._archive = zipfile.ZipFile(io.BytesIO(content))
             if "header.npy" not in self._archive.namelist():
                 raise self._foreign()
-            self._header = json.loads(
-                self._array("header", np.zeros(0, np.uint8), _MOST_HEADER_BYTES).tobytes()
-            )
+            header = self._array("header", np.zeros(0, np.uint8), _MOST_HEADER_BYTES)
+            self._header = json.loads(header.tobytes())
             if self._header["format"] != FORMAT:
                 raise self._foreign()
             if (schema := self._header["schema"]) != SCHEMA:
@@ -123,11 +119,8 @@ class Stored:
             if not fits or by_columns or dtype.newbyteorder("=") != like.dtype:
                 raise ValueError(f"its array {name} has the wrong shape or type")
             # Reading up to the end makes the archive compare its checksum.
-            return (
-                np.frombuffer(file.read(prod(shape) * dtype.itemsize + 1), dtype)
-                .reshape(shape)
-                .astype(like.dtype)
-            )
+            content = file.read(prod(shape) * dtype.itemsize + 1)
+            return np.frombuffer(content, dtype).reshape(shape).astype(like.dtype)
 
     def _foreign(self) -> InputError:
         return InputError(f"{self.name} is not a coverage state; give a file that --save wrote")

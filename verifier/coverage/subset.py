@@ -27,9 +27,7 @@ class Subset:
         self._rows = np.concatenate([self._rows, self._count + np.arange(len(states))])
         self._count += len(states)
         if len(self._rows) > self._most:
-            with suppress(
-                StoppedError
-            ):  # the caller must not lose these inputs, and will meet the stop again
+            with suppress(StoppedError):  # keep these inputs; the caller's next checkpoint raises again
                 self._thin()
             self._most = max(self._most, 2 * len(self._rows))
 
@@ -67,10 +65,8 @@ def _rarest(states: Array, wanted: Tables) -> Array:
             rare = counts < rarity.max() if len(rarity) == most else True
             at = np.nonzero((wanted.masks[table][rows, columns] & 1 << bit > 0) & rare)
             more = combinations_at(wanted.wiring, table, rows.start + at[0], columns.start + at[1], bit)
-            found, rarity = (
-                np.vstack([found, more]),
-                np.append(rarity, counts[at] + generator.random(len(more))),
-            )
+            found = np.vstack([found, more])
+            rarity = np.append(rarity, counts[at] + generator.random(len(more)))
             if len(found) > most:
                 kept = np.argpartition(rarity, most)[:most]
                 found, rarity = found[kept], rarity[kept]

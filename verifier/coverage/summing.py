@@ -57,9 +57,8 @@ def notes_on(neurons: Neurons, layers: tuple[LayerCoverage, ...]) -> list[str]:
             f"Every channel of {counted(len(always_on), 'layer')} was on for every input, as is usual at threshold 0, "
             "so no pair there is complete. --threshold mean or --per-position tells their states apart."
         )
-    if lone := [
-        layer.name for layer in layers if layer.neurons == layer.positions == 1 and definition.scaled
-    ]:
+    lone = [layer.name for layer in layers if layer.neurons == layer.positions == 1]
+    if lone and definition.scaled:
         notes.append(
             f"A single neuron is constant when scaled, and so never on ({listed(lone)}). See --unscaled."
         )

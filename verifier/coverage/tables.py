@@ -36,9 +36,8 @@ class Tables:
 
     @classmethod
     def empty(cls, wiring: Wiring) -> "Tables":
-        masks = {
-            (a, b): np.zeros((wiring.widths[a], wiring.widths[b]), np.uint8) for a, b in wiring.memberships
-        }
+        widths = wiring.widths
+        masks = {(a, b): np.zeros((widths[a], widths[b]), np.uint8) for a, b in wiring.memberships}
         return cls(wiring, masks, np.zeros(2 * wiring.neurons, bool))
 
     @classmethod
@@ -147,9 +146,8 @@ def counts_of(wiring: Wiring, states: Array) -> Iterator[Counts]:
             both = on[:, wiring.spans[a]][:, rows].T @ on[:, wiring.spans[b]][:, columns]
             first, second = totals[wiring.spans[a]][rows, None], totals[wiring.spans[b]][columns]
             only_second = second - both
-            yield Counts(
-                (a, b), (rows, columns), (len(on) - first - only_second, only_second, first - both, both)
-            )
+            neither = len(on) - first - only_second
+            yield Counts((a, b), (rows, columns), (neither, only_second, first - both, both))
 
 
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:

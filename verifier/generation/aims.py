@@ -48,15 +48,13 @@ class AllMissing(Aim):
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         super().__init__(wanted, seeds, generator)
         missing, wiring, self._tables = wanted.missing, wanted.missing.wiring, []
-        self._discounts = np.where(missing.singles, max(_DECAY**wanted.batches, _LEAST_DISCOUNT), 1).astype(
-            np.float32
-        )
+        discount = max(_DECAY**wanted.batches, _LEAST_DISCOUNT)
+        self._discounts = np.where(missing.singles, discount, 1).astype(np.float32)
         literals = np.arange(2 * wiring.neurons).reshape(2, -1)
         for (a, b), mask in missing.masks.items():
             # A pair counts only when it is complete, so its last combination is worth the most.
-            worth = (
-                wiring.memberships[a, b] / wiring.triplets / np.maximum(np.bitwise_count(mask), 1)
-            ).astype(np.float32)
+            share = wiring.memberships[a, b] / wiring.triplets
+            worth = (share / np.maximum(np.bitwise_count(mask), 1)).astype(np.float32)
             worth[wanted.lost.masks[a, b] > 0] *= _INCOMPLETABLE
             table = np.block([[worth * (mask >> (2 * s + t) & 1) for t in (0, 1)] for s in (0, 1)])
             rows, columns = table.any(axis=1), table.any(axis=0)
@@ -68,10 +66,8 @@ class AllMissing(Aim):
         """Differentiate a smooth step with heavy tails, so that a neuron far from switching still has a gradient."""
         root = np.hypot(margins, _WIDTH).astype(np.float32)
         on = (1 + margins.astype(np.float32) / root) / 2
-        chances, pulls = (
-            np.hstack([1 - on, on]) * self._discounts,
-            np.zeros((len(on), 2 * on.shape[1]), np.float32),
-        )
+        chances = np.hstack([1 - on, on]) * self._discounts
+        pulls = np.zeros(chances.shape, np.float32)
         for first, second, table in self._tables:
             pulls[:, first] += chances[:, second] @ table.T
             pulls[:, second] += chances[:, first] @ table
@@ -80,9 +76,7 @@ class AllMissing(Aim):
 
     def gains(self, states: Array) -> Array:
         shown = literals_of(states).astype(np.float32)
-        each = (
-            (shown[:, first] @ table * shown[:, second]).sum(axis=1) for first, second, table in self._tables
-        )
+        each = ((shown[:, a] @ table * shown[:, b]).sum(axis=1) for a, b, table in self._tables)
         return sum(each, np.zeros(len(states)))
 
 
@@ -94,23 +88,16 @@ class OneTriplet(Aim):
         missing, wiring = wanted.missing, wanted.missing.wiring
         shares = np.array([wiring.triplets_of(link) / wiring.triplets for link in wiring.links])
         links = np.array(wiring.links)[generator.choice(len(shares), _DRAWS, p=shares)]
-        starts, widths = (
-            np.array([span.start for span in wiring.spans])[links],
-            np.array(wiring.widths)[links],
-        )
+        starts = np.array([span.start for span in wiring.spans])[links]
+        widths = np.array(wiring.widths)[links]
         first = generator.integers(widths[:, 0])
-        two = (
-            np.sort([first, (first + generator.integers(1, widths[:, 0])) % widths[:, 0]], axis=0)
-            + starts[:, 0]
-        )
+        second = (first + generator.integers(1, widths[:, 0])) % widths[:, 0]
+        two = np.sort([first, second], axis=0) + starts[:, 0]
         triplets = np.column_stack([*two, starts[:, 1] + generator.integers(widths[:, 1])])
         states = np.array(list(product((0, 1), repeat=3)))
         literals = triplets[:, None] + wiring.neurons * states
-        lacking = (
-            missing.holds(literals[:, :, [[0, 1], [0, 2], [1, 2]]].reshape(-1, 2))
-            .reshape(_DRAWS, 8, 3)
-            .sum(axis=2)
-        )
+        pairs = literals[:, :, [[0, 1], [0, 2], [1, 2]]].reshape(-1, 2)
+        lacking = missing.holds(pairs).reshape(_DRAWS, 8, 3).sum(axis=2)
         chosen = np.flatnonzero(lacking.any(axis=1))[:seeds]
         best = (lacking[chosen] + generator.random((len(chosen), 8))).argmax(axis=1)
         self._signs = np.zeros((seeds, wiring.neurons))

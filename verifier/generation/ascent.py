@@ -62,9 +62,8 @@ def ascend(
             return best.inputs
         balance = np.where(judged.finds[:, None], balance / _FALL, balance * _RISE).clip(1e-3, 1e3)
         gradient = _gradient(panel, gradients, aims, inputs, judged, numbers, balance, workers)
-        gradient = np.where(
-            gradient.any(axis=1, keepdims=True), gradient, generator.normal(size=gradient.shape)
-        )
+        noise = generator.normal(size=gradient.shape)
+        gradient = np.where(gradient.any(axis=1, keepdims=True), gradient, noise)
         ascent = _MOMENTUM * ascent + gradient / np.abs(gradient).mean(axis=1, keepdims=True)
         inputs = space.snapped(walk.advance(ascent, step / steps), walk.room)
     best.offer(inputs, places)
@@ -72,10 +71,8 @@ def ascend(
     while len(left := np.flatnonzero(~best.found)) and (
         tries := list(islice(sweep, 1 + _SWEEP_ROWS // len(left)))
     ):
-        best.offer(
-            np.vstack([space.snapped(each[left], walk.room[left]) for each in tries]),
-            np.tile(left, len(tries)),
-        )
+        candidates = np.vstack([space.snapped(each[left], walk.room[left]) for each in tries])
+        best.offer(candidates, np.tile(left, len(tries)))
     return best.inputs
 
 
@@ -109,6 +106,5 @@ def _gradient(
         slope, of_margins = passes[model]
         return slope.gradient(of_margins / size, balance * of_scores[model])
 
-    return np.asarray(
-        sum(workers.map(backward, guided), np.zeros(points.shape)) * units.multiplier / units.divisor
-    )
+    total = sum(workers.map(backward, guided), np.zeros(points.shape))
+    return np.asarray(total * units.multiplier / units.divisor)

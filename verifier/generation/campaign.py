@@ -57,17 +57,13 @@ class Campaign:
     @property
     def unguided(self) -> list[str]:
         """The names of the models that give no gradients, because the IR cannot express them."""
-        return [
-            m.network.name
-            for m, traced in zip(self._panel.models, self._traces, strict=True)
-            if traced is None
-        ]
+        models = zip(self._panel.models, self._traces, strict=True)
+        return [model.network.name for model, traced in models if traced is None]
 
     def run(self, workers: Workers) -> None:
         panel, plan, count = self._panel, self._plan, len(self._panel.seeds)
-        sample = panel.space.units.to_model(
-            np.vstack([e[:: 1 + count // _SAMPLE] for e in (panel.seeds, self.random)])
-        )
+        rows = np.vstack([each[:: 1 + count // _SAMPLE] for each in (panel.seeds, self.random)])
+        sample = panel.space.units.to_model(rows)
         gradients = [
             traced and Gradients(model, traced, panel.oracle.before_last(number), sample)
             for number, (model, traced) in enumerate(zip(panel.models, self._traces, strict=True))
@@ -116,9 +112,8 @@ class Campaign:
     def _search(self, seen: list[Tables], seconds: float, workers: Workers) -> list[Statuses]:
         by_model = []
         for number, (model, traced) in enumerate(zip(self._panel.models, self._traces, strict=True)):
-            by_model.append(
-                statuses := Statuses(model, seen[number] | self.ruled_out[number], self._panel.space)
-            )
+            statuses = Statuses(model, seen[number] | self.ruled_out[number], self._panel.space)
+            by_model.append(statuses)
             statuses.try_at_random(self._plan.seed)
             if traced is not None and not statuses.misreading(traced, self._plan.seed):
                 Search(model, traced, statuses, workers, self._plan.seed).run(seconds / len(self._traces))
@@ -139,17 +134,15 @@ class Campaign:
         room = panel.freedom.room(panel.seeds)
         for witness in witnesses:
             rows = np.flatnonzero(room.contains(witness).all(axis=1) & ~self.solved)
-            tried = panel.judge(np.tile(witness, (len(rows), 1)), rows, workers) if len(rows) else None
-            if tried is None:
+            if not len(rows):
                 continue
+            tried = panel.judge(np.tile(witness, (len(rows), 1)), rows, workers)
             # Later rows were made when less was missing, so replacing them tends to lose the least coverage.
             for place in np.flatnonzero(tried.valid & (tried.finds >= now.finds[rows]))[::-1][:_NEAREST]:
                 states = [each.copy() for each in now.states]
                 for mine, new in zip(states, tried.states, strict=True):
                     mine[rows[place]] = new[place]
-                tables = [
-                    Tables.of(model.wiring, each) for model, each in zip(panel.models, states, strict=True)
-                ]
+                tables = [Tables.of(m.wiring, each) for m, each in zip(panel.models, states, strict=True)]
                 if _worth(tables) > _worth(self._tables):
                     self._tables, self.solved[rows[place]] = tables, True
                     self._keep(rows[place], witness, tried, place)

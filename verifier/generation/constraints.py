@@ -55,9 +55,8 @@ class Freedom:
             if image.channels_first
             else (len(rows), -1, image.channels)
         )
-        return np.asarray(pixels - pixels.mean(axis=2 if image.channels_first else 1, keepdims=True)).reshape(
-            rows.shape
-        )
+        means = pixels.mean(axis=2 if image.channels_first else 1, keepdims=True)
+        return np.asarray(pixels - means).reshape(rows.shape)
 
 
 class Walk(ABC):
@@ -125,9 +124,8 @@ class Line(Walk):
         return self._at(self._amount)
 
     def sweep(self) -> Iterator[Array]:
-        return (
-            self._at(np.array(sign * level / _LEVELS)) for level in range(1, _LEVELS + 1) for sign in (1, -1)
-        )
+        amounts = (sign * level / _LEVELS for level in range(1, _LEVELS + 1) for sign in (1, -1))
+        return (self._at(np.array(amount)) for amount in amounts)
 
     def _at(self, amount: Array) -> Array:
         return np.asarray(self.seeds + amount * self._direction())

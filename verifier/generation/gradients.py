@@ -32,9 +32,7 @@ class Gradients:
         Margins are normalised by their standard deviations on `sample`.
         """
         with np.errstate(over="ignore"):
-            graph = self._graph = traced.graph.converted(
-                np.float32, lambda weights: weights.astype(np.float32)
-            )
+            graph = self._graph = traced.graph.converted(np.float32, lambda each: each.astype(np.float32))
         self._rules, self._spans = state_rules(neurons, traced), neurons.wiring.spans
         self.ties = structure.ties(self._rules, neurons.wiring)
         """The combinations that need two neurons to be exactly equal, which gradient steps approach but never reach."""

@@ -68,9 +68,8 @@ class Labels(Oracle):
         clear = np.array([self._decision.margin(each) for each in outputs]) > self._slack(outputs)
         if self.expected is not None:
             return np.asarray((clear & (labels != self.expected[seeds])).any(axis=0))
-        return np.asarray(
-            np.where(clear, labels, -1).max(axis=0) > np.where(clear, labels, np.inf).min(axis=0)
-        )
+        highest = np.where(clear, labels, -1).max(axis=0)
+        return np.asarray(highest > np.where(clear, labels, np.inf).min(axis=0))
 
     def before_last(self, model: int) -> bool:
         return self._before_last[model]
@@ -81,11 +80,8 @@ class Labels(Oracle):
         """Push the least confident model away from the label. To get a disagreement, hold the most confident to it."""
         labels = np.array([self.answers(each) for each in outputs])
         votes = (labels[:, None] == labels).sum(axis=1)
-        label = (
-            labels[votes.argmax(axis=0), np.arange(len(seeds))]
-            if self.expected is None
-            else self.expected[seeds]
-        )
+        majority = labels[votes.argmax(axis=0), np.arange(len(seeds))]
+        label = majority if self.expected is None else self.expected[seeds]
         guided = [model for model, each in enumerate(scores) if each is not None]
         weights = [np.zeros(each.shape) for each in outputs]
         if not guided:
@@ -132,9 +128,8 @@ class Values(Oracle):
         entry = np.abs(gaps).max(axis=0).argmax(axis=1)
         widest = gaps[:, rows, entry]
         model, weights = np.abs(widest).argmax(axis=0), np.zeros(gaps.shape)
-        push = np.where(widest[model, rows] < 0, -1.0, 1.0) * (
-            np.abs(widest).max(axis=0) < 1.1 * self._tolerance
-        )
+        narrow = np.abs(widest).max(axis=0) < 1.1 * self._tolerance
+        push = np.where(widest[model, rows] < 0, -1.0, 1.0) * narrow
         weights[model, rows, entry] = push
         if self.expected is None:
             weights[widest.argmin(axis=0), rows, entry] -= push

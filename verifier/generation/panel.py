@@ -38,9 +38,8 @@ class Panel:
         function.
         """
         points = self.space.units.to_model(inputs)
-        readings = list(
-            (map if workers is None else workers.map)(lambda each: each.read(points), self.models)
-        )
+        mapped = map if workers is None else workers.map
+        readings = list(mapped(lambda model: model.read(points), self.models))
         outputs = [
             as_it_runs(model.network, points)
             if not quick or model.network._runtime.is_quantized
@@ -58,9 +57,8 @@ class Panel:
     def changes(self, inputs: Array, seeds: Array) -> Array:
         """Return each row's largest change from its seed in any one input, as a share of that input's range."""
         widths = self.space.ends.upper - self.space.ends.lower
-        return np.asarray(
-            (np.abs(inputs - self.seeds[seeds]) / np.where(widths > 0, widths, np.inf)).max(axis=1)
-        )
+        shares = np.abs(inputs - self.seeds[seeds]) / np.where(widths > 0, widths, np.inf)
+        return np.asarray(shares.max(axis=1))
 
 
 def as_it_runs(network: Network, points: Array) -> Array:

@@ -54,12 +54,9 @@ def notes_on(panel: Panel, campaign: Campaign) -> list[str]:
         notes.append(
             f"No gradients come from {listed(campaign.unguided)}, outside the IR, so finds there are by chance."
         )
-    free = ends.upper > ends.lower
-    if (
-        panel.oracle.expected is not None
-        and panel.space.image is None
-        and (panel.freedom.reach >= ends.upper - ends.lower)[free].any()
-    ):
+    widths = ends.upper - ends.lower
+    unlimited = (panel.freedom.reach >= widths)[widths > 0].any()
+    if unlimited and panel.oracle.expected is not None and panel.space.image is None:
         notes.append(
             "Inputs may move across their whole range, so a changed answer need not be wrong. See --max-change."
         )
@@ -73,21 +70,16 @@ def _yield(panel: Panel, inputs: Array, judged: Judged) -> Yield:
     )
     changes = np.sort(panel.changes(inputs, np.arange(len(inputs)))[judged.finds])
     sizes = np.unique(changes[:: -(1 + len(changes) // _CURVE_POINTS)])
-    counts = np.searchsorted(changes, sizes, side="right")
+    ratios = np.searchsorted(changes, sizes, side="right") / len(inputs)
     return Yield(
         finds=len(changes),
         adversarial_ratio=len(changes) / len(inputs),
         coverage=fmean(coverages),
         coverages=coverages,
         invalid=int((~judged.valid).sum()),
-        curve=tuple(
-            Share(size, count / len(inputs))
-            for size, count in zip(sizes.tolist(), counts.tolist(), strict=True)
-        ),
+        curve=tuple(map(Share, sizes.tolist(), ratios.tolist())),
     )
 
 
 def _plain(answer: Array) -> Answer:
-    return (
-        tuple(value if isfinite(value) else None for value in answer.tolist()) if answer.ndim else int(answer)
-    )
+    return tuple(x if isfinite(x) else None for x in answer.tolist()) if answer.ndim else int(answer)

@@ -88,7 +88,6 @@ def _are_opposite(x: Variable, value: int) -> bool:
         case Affine((Dense(weights, blocks=1),), bias):
             return np.array_equal(weights[0], -weights[1]) and bool(bias[0] == -bias[1])
         case Affine((Diagonal(weights),), bias):
-            return bool(weights[0] == weights[1] and bias[0] == -bias[1]) and _are_opposite(
-                x, step.sources[0]
-            )
+            symmetric = bool(weights[0] == weights[1] and bias[0] == -bias[1])
+            return symmetric and _are_opposite(x, step.sources[0])
     return False

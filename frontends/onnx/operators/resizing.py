@@ -73,10 +73,8 @@ def resize(
     shape = [int(extent) for extent in new]
     check_size(shape)
     locate, settle = _COORDINATES[coordinate_transformation_mode], _ROUNDINGS[nearest_mode]
-    picks = [
-        np.clip(settle(locate(np.arange(size, dtype=np.float32), factor, extent)), 0, extent - 1).astype(
-            np.intp
-        )
-        for size, factor, extent in zip(shape, factors, x.shape, strict=True)
-    ]
+    picks = []
+    for size, factor, extent in zip(shape, factors, x.shape, strict=True):
+        nearest = settle(locate(np.arange(size, dtype=np.float32), factor, extent))
+        picks.append(np.clip(nearest, 0, extent - 1).astype(np.intp))
     return move(x, lambda entries: entries[np.ix_(*picks)])

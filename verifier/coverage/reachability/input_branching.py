@@ -32,12 +32,8 @@ _SLOPE_WEIGHT = (
 
 def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, workers: Workers) -> None:
     """Bisect the cells of all open goals in each step, and drop the goals that have too many cells for the budget."""
-    graph = conditions.graph
-    if (
-        not graph.is_piecewise_linear
-        or (box.lower < box.upper).sum() > _MOST_INPUTS
-        or not fits_kernel(graph)
-    ):
+    graph, free_inputs = conditions.graph, (box.lower < box.upper).sum()
+    if not graph.is_piecewise_linear or free_inputs > _MOST_INPUTS or not fits_kernel(graph):
         return
     cells = _Cells(workers.compiled(lambda: _kernel(graph)), conditions, box, goals.sides, workers)
     frontier = BestFirst(cells.roots(np.flatnonzero(goals.open)))
@@ -111,9 +107,8 @@ class _Cells:
             # The candidate is half-way from the centre of the cell's feasible part to its most promising corner.
             local = (part.lower + part.upper) / 2 - np.sign(blended.slopes) * (part.upper - part.lower) / 4
             problems["point"] = centres[at[0][:, 0]] + reaches[at[0][:, 0]] * local
-            scores = np.nan_to_num(
-                (bounds.influence[at] + _SLOPE_WEIGHT * np.abs(rows.slopes)).sum(axis=1), posinf=0
-            )
+            influence = bounds.influence[at] + _SLOPE_WEIGHT * np.abs(rows.slopes)
+            scores = np.nan_to_num(influence.sum(axis=1), posinf=0)
             problems["influence"] = np.nan_to_num(scores / scores.sum(axis=1, keepdims=True))
         counts = {"entries": 20 * bounds.slopes.size, "half_space_entries": 5 * scores.size}
         return problems[open_], priced(calls=100, bound_multiply_adds=operations, **counts)

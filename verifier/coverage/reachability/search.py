@@ -57,20 +57,15 @@ class Search:
                 self._workers.check()
                 self._work_on(layer, min(effort, end - self.spent))
                 report()
-            if (
-                effort >= _AMPLE_EFFORT
-                and len(statuses.open) == open_before
-                and self.spent - before < effort / 16
-            ):
+            stalled = len(statuses.open) == open_before and self.spent - before < effort / 16
+            if stalled and effort >= _AMPLE_EFFORT:
                 return
             effort *= _GROWTH
 
     def _open_weight(self, layer: int) -> int:
         """Return the weight in the coverage score of the undecided pairs whose second neuron is in this layer."""
         masks, memberships = self._statuses.open.masks, self._neurons.wiring.memberships
-        return sum(
-            count * int(np.count_nonzero(masks[t])) for t, count in memberships.items() if t[1] == layer
-        )
+        return sum(n * int(np.count_nonzero(masks[t])) for t, n in memberships.items() if t[1] == layer)
 
     def _work_on(self, layer: int, effort: float) -> None:
         """Decide a layer's single neurons, then its pairs, since one unreachable state rules out many pairs."""
@@ -84,11 +79,10 @@ class Search:
         singles = np.concatenate([own, wiring.neurons + own])[:, None].repeat(2, axis=1)
         problem = None
         for part in ([None], tables):
-            listed = (
-                singles if t is None else self._statuses.open.combinations(t, _MOST_GOALS) for t in part
-            )
+            pending = self._statuses.open
+            listed = (singles if t is None else pending.combinations(t, _MOST_GOALS) for t in part)
             combinations = self._generator.permutation(np.vstack([singles[:0], *listed]))
-            combinations = combinations[self._statuses.open.holds(combinations)]
+            combinations = combinations[pending.holds(combinations)]
             if len(combinations) and (problem := problem or self._problem(layers, effort)):
                 self._pursue(*problem, combinations, side_of[combinations], effort)
 

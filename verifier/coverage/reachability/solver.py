@@ -26,11 +26,8 @@ def by_solver(
     conditions: Conditions, crown: Crown, limits: Array, goals: Goals, poll: Callable[[], None]
 ) -> None:
     graph, box = conditions.graph, crown.inputs.boxes[0]
-    if (
-        not graph.is_piecewise_linear
-        or crown.unstable_count > _MOST_UNSTABLE
-        or conditions.size > _MOST_SCORES
-    ):
+    too_large = crown.unstable_count > _MOST_UNSTABLE or conditions.size > _MOST_SCORES
+    if too_large or not graph.is_piecewise_linear:
         return
     exact = RationalGraph.of(graph)
     if exact is None or (folding := exact.folding_seconds(crown.unstable_count)) > goals.seconds_left / 2:
@@ -84,11 +81,8 @@ class _StateEncoding(Encoding):
 
     def point(self, sides: Array, margin: float) -> Array | None:
         """Return an input that shows these states with this margin, or None. At margin 0, None proves there is none."""
-        if not self._satisfiable(
-            z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
-        ):
-            return None
-        return self._point().astype(np.float64)
+        goal = z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
+        return self._point().astype(np.float64) if self._satisfiable(goal) else None
 
     def _term(self, side: int) -> Term:
         on, neuron = divmod(side, len(self._scores))

@@ -64,14 +64,10 @@ class Statuses:
         )
         if new := Tables.of(wiring, states) & (self.open | self.ruled_out | self.ties):
             kept = cover(states, new)
-            self.points, self._states = (
-                np.vstack([self.points, points[kept]]),
-                np.vstack([self._states, states[kept]]),
-            )
+            self.points = np.vstack([self.points, points[kept]])
+            self._states = np.vstack([self._states, states[kept]])
             self.witnessed |= new
-            self.open, self.ruled_out, self.ties = (
-                each - new for each in (self.open, self.ruled_out, self.ties)
-            )
+            self.open, self.ruled_out, self.ties = self.open - new, self.ruled_out - new, self.ties - new
 
     def rule_out(self, combinations: Array) -> None:
         proved = self._listed(combinations) & (self.open | self.ties)

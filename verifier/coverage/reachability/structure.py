@@ -17,9 +17,8 @@ def impossible(graph: Graph, rules: Sequence[StateRule], wiring: Wiring) -> Arra
     found = [np.zeros((0, 2), int)]
     for link in wiring.links:
         first, second = (rules[layer] for layer in link)
-        if len(first.places) == len(second.places) and not (
-            first.thresholds.any() or second.thresholds.any()
-        ):
+        at_zero = not (first.thresholds.any() or second.thresholds.any())
+        if at_zero and len(first.places) == len(second.places):
             each = np.arange(len(first.places))
             found += [combinations_at(wiring, link, each, each, bit) for bit in _bits(graph, first, second)]
     return np.vstack(found)
