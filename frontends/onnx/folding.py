@@ -1,4 +1,4 @@
-"""Arithmetic on constants alone, such as the computation of a shape."""
+"""Constant folding: evaluates the operators whose inputs are all constant, as in the computation of a shape."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -13,11 +13,11 @@ from frontends.onnx.operators import Operator
 
 
 class Rounded(np.ndarray[Any, Any]):
-    """A computed constant that is only near its real value. It may decide a shape, but is never a weight."""
+    """A folded constant that may have a rounding error. It may determine a shape, but may never be a weight."""
 
 
 def _rounding(function: Callable[..., Array], exact: Callable[..., Array | None]) -> Callable[..., Array]:
-    """Integers are left to `function`. Floats get the exact result if float64 holds it."""
+    """Wrap `function` so that a float result is the `exact` one if float64 holds it, and else is marked `Rounded`."""
 
     def fold(*operands: Array) -> Array:
         check_size(np.broadcast_shapes(*(operand.shape for operand in operands)))
@@ -68,11 +68,8 @@ def _constant(
     value_int: int | None = None,
     value_ints: Sequence[int] | None = None,
 ) -> Array:
-    for given, dtype in (
-        *((tensor, None) for tensor in (value, sparse_value)),
-        *((floats, np.float32) for floats in (value_float, value_floats)),
-        *((whole, np.int64) for whole in (value_int, value_ints)),
-    ):
+    options = value, sparse_value, value_float, value_floats, value_int, value_ints
+    for given, dtype in zip(options, (None, None, np.float32, np.float32, np.int64, np.int64), strict=True):
         if given is not None:
             return np.asarray(given, dtype=dtype)
     raise UnsupportedError("no value")
@@ -153,4 +150,4 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
 }
 
 FOLDS = {name: Operator(function, since=1, takes_constants=True) for name, function in _FUNCTIONS.items()}
-"""What an operator computes when all of its inputs are constant."""
+"""The implementation of each operator for the case that all of its inputs are constant."""

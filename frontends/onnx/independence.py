@@ -1,9 +1,9 @@
-"""Whether a graph's structure keeps the rows of a batch apart.
+"""Decides from a graph's structure whether the examples of a batch are computed independently of one another.
 
-The graph is run on one example and on a batch, only to learn the shapes of its tensors and the values of those that
-do not depend on the input. Each other tensor must grow along exactly one axis, its *batch axis*, and each node must
-be of a kind that does not work along that axis. No value that depends on the input plays any part, so no Clip or
-ReLU can hide a mixing. An operator that is not listed here counts as mixing.
+The graph is run on one example and on a batch, only to learn the shapes of its tensors and the values of its constants.
+Every other tensor must grow along exactly one axis, its batch axis, and no node may operate along that axis. No value
+that depends on the input is looked at, so a Clip or ReLU cannot hide that examples are mixed. An operator that is not
+listed here is assumed to mix them.
 """
 
 from collections.abc import Mapping
@@ -19,40 +19,34 @@ from frontends.onnx import graphs
 _RESHAPES = {"Flatten", "Reshape", "Squeeze", "Unsqueeze"}
 
 # If one of these worked along the batch axis, that axis would vanish or change its extent.
-_SHOWN_BY_SHAPES = set(
+_SHOWN_BY_SHAPES = graphs.operator_set(
     """Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh Cast CastLike Ceil Celu Clip Concat Cos Cosh Div
     Dropout Elu Equal Erf Exp Expand Floor Gelu Gemm Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN
     LeakyRelu Less LessOrEqual Log MatMul Max Mean Min Mish Mod Mul Neg Not Or Pow PRelu Reciprocal ReduceL1 ReduceL2
     ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Round Selu
     Shrink Sigmoid Sign Sin Sinh Softplus Softsign Split Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Tile Transpose
-    Where Xor ai.onnx.ml.Binarizer ai.onnx.ml.LabelEncoder""".split()  # noqa: SIM905
+    Where Xor ai.onnx.ml.Binarizer ai.onnx.ml.LabelEncoder"""
 )
 
 # These take a batch along the first axis of their first input, and parameters in the others.
-_BATCH_FIRST = set(
+_BATCH_FIRST = graphs.operator_set(
     """AveragePool BatchNormalization Conv ConvInteger ConvTranspose DepthToSpace DequantizeLinear GlobalAveragePool
     GlobalLpPool GlobalMaxPool GroupNormalization InstanceNormalization LpPool LRN MatMulInteger MaxPool QLinearConv
     QLinearMatMul QuantizeLinear SpaceToDepth ai.onnx.ml.Imputer ai.onnx.ml.LinearClassifier ai.onnx.ml.LinearRegressor
     ai.onnx.ml.Normalizer ai.onnx.ml.OneHotEncoder ai.onnx.ml.Scaler ai.onnx.ml.SVMClassifier ai.onnx.ml.SVMRegressor
-    ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier ai.onnx.ml.TreeEnsembleRegressor""".split()  # noqa: SIM905
+    ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier ai.onnx.ml.TreeEnsembleRegressor"""
 )
 
 # These work along their `axis`, and some of them along all that follow it.
-_FROM_AN_AXIS = {
-    "Hardmax",
-    "LayerNormalization",
-    "LogSoftmax",
-    "LpNormalization",
-    "RMSNormalization",
-    "Softmax",
-    "TopK",
-}
+_FROM_AN_AXIS = graphs.operator_set(
+    "Hardmax LayerNormalization LogSoftmax LpNormalization RMSNormalization Softmax TopK"
+)
 
 _SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "Resize": 3}
 
 
 class _Layout(NamedTuple):
-    """Along `axis`, each example has stretches of `stretch` entries, as when a Reshape has merged batch and heads."""
+    """A tensor's batch axis. Each example has runs of `stretch` entries on it, as when batch and heads are merged."""
 
     axis: int
     stretch: int
@@ -61,7 +55,7 @@ class _Layout(NamedTuple):
 def keeps_rows_apart(
     graph: GraphProto, one: Mapping[str, Array], many: Mapping[str, Array], count: int
 ) -> bool:
-    """`one` and `many` have every tensor of a sorted graph, from runs on one example and on `count` of them."""
+    """Whether no node mixes examples. `one` and `many` hold every tensor from runs on 1 and on `count` examples."""
     varying, layouts = graphs.dependents(graph), {value.name: _Layout(0, 1) for value in graph.input}
     for node in graph.node:
         if varying.isdisjoint(node.output):
@@ -75,11 +69,9 @@ def keeps_rows_apart(
         if not (sources and all(fixed) and _spares_batch_axis(node, sources, layouts, many)):
             return False
         for name in filter(None, node.output):
-            axis = _batch_axis(one[name].shape, many[name].shape, count)
-            layout = (
-                None if axis is None else _layout(node, layouts[sources[0]], one[sources[0]], one[name], axis)
-            )
-            if layout is None:
+            if (axis := _batch_axis(one[name].shape, many[name].shape, count)) is None:
+                return False
+            if (layout := _layout(node, layouts[sources[0]], one[sources[0]], one[name], axis)) is None:
                 return False
             layouts[name] = layout
     # Each output must hold the examples one after the other.
@@ -103,7 +95,7 @@ def _batch_axis(one: tuple[int, ...], many: tuple[int, ...], count: int) -> int 
 
 
 def _span(layout: _Layout, tensor: Array) -> int:
-    """How many entries in a row belong to one example, once the tensor is flattened."""
+    """Return how many consecutive entries of the flattened tensor belong to one example."""
     return layout.stretch * prod(tensor.shape[layout.axis + 1 :])
 
 
@@ -118,7 +110,7 @@ def _layout(node: NodeProto, before: _Layout, source: Array, result: Array, axis
 def _spares_batch_axis(
     node: NodeProto, sources: list[str], layouts: Mapping[str, _Layout], many: Mapping[str, Array]
 ) -> bool:
-    """Whether the node does not work along the batch axis in any way that keeps the axis's extent."""
+    """Whether the node does not mix examples, given that the caller checks the extent of the batch axis."""
     operator, attributes = graphs.operator_name(node), graphs.attributes(node)
     axis, rank = layouts[sources[0]].axis, many[sources[0]].ndim
     # Broadcasting aligns the last axes, and must pair each example with itself.
@@ -137,7 +129,7 @@ def _spares_batch_axis(
     if sources != node.input[:1]:
         return False
     if operator in _BATCH_FIRST:
-        # In training, BatchNormalization averages over the batch. MaxPool's indices count through it.
+        # In training, BatchNormalization averages over the batch. MaxPool's indices include the offset in the batch.
         single = operator not in ("BatchNormalization", "MaxPool") or not any(node.output[1:])
         is_flat_example = rank == 1 and operator.startswith(("ai.onnx.ml", "MatMul", "QLinear"))
         return axis == 0 and single and not is_flat_example and not attributes.get("training_mode")
@@ -149,7 +141,7 @@ def _spares_batch_axis(
             return bool(axis != attributes.get("axis", 0) % rank)
         case "ai.onnx.ml.ArrayFeatureExtractor":
             return axis != rank - 1
-        case "Slice":  # backward, it can keep the extent and reverse the examples
+        case "Slice":  # with a negative step it can reverse the examples and keep their number
             if len(constants) < 4 or not constants[3].size:
                 return True
             axes = constants[2] if constants[2].size else np.arange(constants[3].size)

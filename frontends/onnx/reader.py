@@ -1,4 +1,4 @@
-"""The steps from a file to a `Network`."""
+"""Reads an ONNX file into a `Network`: validates it, chooses the outputs, translates it and checks the IR."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -50,9 +50,8 @@ def _named(
     source: Source | ModelFile, name: str, requests: Sequence[str], head: Head, decides: bool
 ) -> Network:
     try:
-        return _read(
-            source if isinstance(source, ModelFile) else read_file(source), name, requests, head, decides
-        )
+        file = source if isinstance(source, ModelFile) else read_file(source)
+        return _read(file, name, requests, head, decides)
     except InputError as error:
         message = " ".join(str(error).removeprefix(f"{name}: ").split())
         raise InputError(f"{name}: {message}") from error
@@ -88,9 +87,7 @@ def _read(
     runner = _as_shipped(whole, model, inputs, fetched, declared[0].size // inputs[0].size)
     if label and any(runner.dtypes[choice.tensor] not in graphs.FLOATS.values() for choice in choices):
         return _read(file, name, requests, head, decides, by_rule=False)  # the scores are quantized
-    ports = tuple(
-        choice.port(runner.shapes[choice.tensor], runner.dtypes[choice.tensor]) for choice in choices
-    )
+    ports = tuple(each.port(runner.shapes[each.tensor], runner.dtypes[each.tensor]) for each in choices)
     selection, unsupported = Selection(name, choices, ports), translation.obstacles
     if label is not None:
         _check_label(label, runner, ports)
@@ -130,9 +127,9 @@ def _read(
 def _as_shipped(
     whole: ModelProto, pruned: ModelProto, inputs: Sequence[Port], fetched: Sequence[str], fixed_batch: int
 ) -> Runner:
-    """The whole graph, since what onnxruntime fuses depends on every reader of a tensor.
+    """Open the whole graph in onnxruntime, or if that fails, only the part that the fetched tensors need.
 
-    Where that cannot run on these inputs alone, only the part that the fetched tensors need.
+    The whole graph is preferred because which nodes onnxruntime fuses depends on all the readers of a tensor.
     """
     with suppress(RuntimeFailureError):
         return Runner(graphs.exposing(whole, fetched), inputs, fetched, fixed_batch=fixed_batch)
@@ -149,7 +146,7 @@ def _check_label(label: LabelOutput, runner: Runner, scores: Sequence[Port]) -> 
 
 
 def _checked(translation: Translation, selection: Selection, runner: Runner, runtime: OnnxRuntime) -> Graph:
-    """The IR, unless a few trial inputs already show a misreading. Each question checks again, on its own draws."""
+    """Return the IR, after comparing it with onnxruntime on a few inputs. Each query repeats this on its samples."""
     for choice in selection.choices:
         ours, theirs = translation.tensors[choice.tensor].shape, runner.shapes[choice.tensor]
         if ours != theirs:

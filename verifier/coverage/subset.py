@@ -1,4 +1,4 @@
-"""A few inputs that show the same combinations as many: greedy set cover, the rarest combinations first."""
+"""Test-suite reduction: picks few inputs that show the same combinations as all, by greedy set cover."""
 
 from contextlib import suppress
 
@@ -14,10 +14,10 @@ _MOST_STATES = 1 << 24
 
 
 class Subset:
-    """Takes inputs in batches, and thins them whenever it holds too many."""
+    """Collects inputs in batches, and reduces them by set cover whenever it holds too many."""
 
     def __init__(self, wiring: Wiring, known: Tables) -> None:
-        """What is `known` already needs no input."""
+        """The `known` combinations are already covered, so no input is kept for their sake."""
         self._wanted = ~known
         self._states, self._rows = np.zeros((0, wiring.neurons), bool), np.zeros(0, int)
         self._count, self._most = 0, _MOST_STATES // wiring.neurons
@@ -27,14 +27,12 @@ class Subset:
         self._rows = np.concatenate([self._rows, self._count + np.arange(len(states))])
         self._count += len(states)
         if len(self._rows) > self._most:
-            with suppress(
-                StoppedError
-            ):  # the caller must not lose these inputs, and will meet the stop again
+            with suppress(StoppedError):  # keep these inputs; the caller's next checkpoint raises again
                 self._thin()
             self._most = max(self._most, 2 * len(self._rows))
 
     def rows(self) -> Array:
-        """In rising order."""
+        """Return the row numbers of the chosen inputs, in ascending order."""
         while self._thin():
             pass
         return self._rows
@@ -47,7 +45,7 @@ class Subset:
 
 
 def cover(states: Array, wanted: Tables) -> Array:
-    """The places of inputs that show all of the wanted combinations that any of them does."""
+    """Return the indices of a few rows of `states` that show every wanted combination that any row shows."""
     wanted, chosen = wanted & Tables.of(wanted.wiring, states), [np.zeros(0, int)]
     shown = np.ascontiguousarray(literals_of(states).T)
     while wanted:
@@ -58,7 +56,7 @@ def cover(states: Array, wanted: Tables) -> Array:
 
 
 def _rarest(states: Array, wanted: Tables) -> Array:
-    """Ties are broken at random, since neighbours in a table tend to need the same input."""
+    """Return the wanted combinations that the fewest inputs show. Random tie-breaking spreads them over the tables."""
     most, generator = max(256, _MOST_INCIDENCES // len(states)), np.random.default_rng(0)
     found, rarity = np.zeros((0, 2), int), np.zeros(0)
     for table, (rows, columns), of_bit in counts_of(wanted.wiring, states):
@@ -67,10 +65,8 @@ def _rarest(states: Array, wanted: Tables) -> Array:
             rare = counts < rarity.max() if len(rarity) == most else True
             at = np.nonzero((wanted.masks[table][rows, columns] & 1 << bit > 0) & rare)
             more = combinations_at(wanted.wiring, table, rows.start + at[0], columns.start + at[1], bit)
-            found, rarity = (
-                np.vstack([found, more]),
-                np.append(rarity, counts[at] + generator.random(len(more))),
-            )
+            found = np.vstack([found, more])
+            rarity = np.append(rarity, counts[at] + generator.random(len(more)))
             if len(found) > most:
                 kept = np.argpartition(rarity, most)[:most]
                 found, rarity = found[kept], rarity[kept]
@@ -78,7 +74,7 @@ def _rarest(states: Array, wanted: Tables) -> Array:
 
 
 def _greedy(shows: Array) -> Array:
-    """From (combination, input). A combination counts for more the fewer inputs show it."""
+    """Return inputs that cover a boolean (combination, input) matrix, chosen greedily with rare rows weighted up."""
     counts = shows.sum(axis=1)
     chosen = np.unique(shows[counts == 1].argmax(axis=1)).tolist()
     left = ~shows[:, chosen].any(axis=1)

@@ -1,4 +1,4 @@
-"""From seeds to one new input for each: prove what is out of reach, ascend in batches, and solve for what is left."""
+"""Runs test generation: rules out unreachable combinations, ascends from each seed, and solves for the rest."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -15,12 +15,12 @@ from verifier.engine.workers import Workers
 from verifier.generation.aims import AIMS, Wanted
 from verifier.generation.ascent import ascend
 from verifier.generation.constraints import CONSTRAINTS, Noise
-from verifier.generation.guide import Guide
+from verifier.generation.gradients import Gradients
 from verifier.generation.panel import Judged, Panel
 
-_BATCH, _BATCHES = 16, 32  # the most seeds in one, and the fewest of them
+_BATCH, _BATCHES = 16, 32  # the largest batch of seeds, and the number of batches to aim for with few seeds
 _SAMPLE = 128
-_PROVING_SECONDS, _SOLVING_SECONDS = 1.0, 2.0  # nominal, for all models together
+_PROVING_SECONDS, _SOLVING_SECONDS = 1.0, 2.0  # budgets in nominal seconds, for all models together
 _MOST_SWAPS, _NEAREST = 64, 4
 
 
@@ -33,7 +33,7 @@ class Plan:
 
 
 class Campaign:
-    """Its fields are valid at all times, so that it may be stopped anywhere."""
+    """One run of test generation. Its fields are consistent at all times, so it can be stopped at any point."""
 
     def __init__(self, panel: Panel, plan: Plan, stage: Callable[[str], None]) -> None:
         self._panel, self._plan, self._stage = panel, plan, stage
@@ -43,7 +43,7 @@ class Campaign:
         self.inputs, self.solved = panel.seeds.copy(), np.zeros(len(panel.seeds), bool)
         self._batches = 0
         self.done = 0
-        """The first so many seeds have their inputs."""
+        """The number of seeds that have been processed, from the first on."""
         self.ruled_out = [Tables.empty(model.wiring) for model in panel.models]
         self.witnesses = np.zeros((0, panel.seeds.shape[1]))
         """Inputs anywhere in the range, which show combinations that no seed led to."""
@@ -52,24 +52,20 @@ class Campaign:
         everyone = np.arange(len(panel.seeds))
         self.baselines = panel.judge(panel.seeds, everyone), panel.judge(self.random, everyone)
         self.judged = deepcopy(self.baselines[0])
-        """Of `inputs`. It is kept up to date, so that a stopped campaign has no model left to run."""
+        """The evaluation of `inputs`. It is kept up to date, so that no model has to be run after a stop."""
 
     @property
     def unguided(self) -> list[str]:
-        """The models that give no gradients."""
-        return [
-            m.network.name
-            for m, traced in zip(self._panel.models, self._traces, strict=True)
-            if traced is None
-        ]
+        """The names of the models that give no gradients, because the IR cannot express them."""
+        models = zip(self._panel.models, self._traces, strict=True)
+        return [model.network.name for model, traced in models if traced is None]
 
     def run(self, workers: Workers) -> None:
         panel, plan, count = self._panel, self._plan, len(self._panel.seeds)
-        sample = panel.space.units.to_model(
-            np.vstack([e[:: 1 + count // _SAMPLE] for e in (panel.seeds, self.random)])
-        )
-        guides = [
-            traced and Guide(model, traced, panel.oracle.before_last(number), sample)
+        rows = np.vstack([each[:: 1 + count // _SAMPLE] for each in (panel.seeds, self.random)])
+        sample = panel.space.units.to_model(rows)
+        gradients = [
+            traced and Gradients(model, traced, panel.oracle.before_last(number), sample)
             for number, (model, traced) in enumerate(zip(panel.models, self._traces, strict=True))
         ]
         if plan.guidance == "all":
@@ -82,25 +78,25 @@ class Campaign:
         size = min(-(-count // _BATCHES), _BATCH, *(8 * model.batch_rows for model in panel.models))
         for start in range(0, count, size):
             self._stage(f"seed {start + 1:,} of {count:,}")
-            self._batch(np.arange(start, min(start + size, count)), guides, workers)
+            self._batch(np.arange(start, min(start + size, count)), gradients, workers)
         if plan.guidance == "all":
             self._stage("solving for missing combinations")
             self._solve(workers)
-        # All together, as they will be stored.
+        # Evaluate the final inputs once more, as they will be stored.
         self.judged = panel.judge(self.inputs, np.arange(count), workers)
 
     def _keep(self, rows: Array, inputs: Array, judged: Judged, places: Array) -> None:
-        """The inputs for some rows, with the judgements at these places."""
+        """Store new inputs in these rows, with their results, which are at `places` in `judged`."""
         self.inputs[rows] = inputs
         mine, new = ((*each.states, *each.outputs, each.valid, each.finds) for each in (self.judged, judged))
         for kept, values in zip(mine, new, strict=True):
             kept[rows] = values[places]
 
-    def _batch(self, numbers: Array, guides: list[Guide | None], workers: Workers) -> None:
+    def _batch(self, numbers: Array, gradients: list[Gradients | None], workers: Workers) -> None:
         panel, generator = self._panel, np.random.default_rng([self._plan.seed, 1, int(numbers[0])])
-        aims = [AIMS[self._plan.guidance](each, len(numbers), generator) for each in self._wanted(guides)]
+        aims = [AIMS[self._plan.guidance](each, len(numbers), generator) for each in self._wanted(gradients)]
         walk = self._walk(panel.seeds[numbers], panel.freedom, generator)
-        inputs = ascend(panel, guides, aims, walk, numbers, self._plan.steps, generator, workers)
+        inputs = ascend(panel, gradients, aims, walk, numbers, self._plan.steps, generator, workers)
         judged = panel.judge(inputs, numbers, workers)
         for tables, states in zip(self._tables, judged.states, strict=True):
             tables.add(states)
@@ -108,48 +104,45 @@ class Campaign:
         self.done = int(numbers[-1]) + 1
         self._batches += 1
 
-    def _wanted(self, guides: list[Guide | None]) -> Iterator[Wanted]:
-        for seen, ruled_out, guide in zip(self._tables, self.ruled_out, guides, strict=True):
-            lost = (ruled_out if guide is None else ruled_out | guide.ties) - seen
+    def _wanted(self, gradients: list[Gradients | None]) -> Iterator[Wanted]:
+        for seen, ruled_out, each in zip(self._tables, self.ruled_out, gradients, strict=True):
+            lost = (ruled_out if each is None else ruled_out | each.ties) - seen
             yield Wanted(~(seen | lost), lost, self._batches)
 
     def _search(self, seen: list[Tables], seconds: float, workers: Workers) -> list[Statuses]:
-        statusess = []
+        by_model = []
         for number, (model, traced) in enumerate(zip(self._panel.models, self._traces, strict=True)):
-            statusess.append(
-                statuses := Statuses(model, seen[number] | self.ruled_out[number], self._panel.space)
-            )
+            statuses = Statuses(model, seen[number] | self.ruled_out[number], self._panel.space)
+            by_model.append(statuses)
             statuses.try_at_random(self._plan.seed)
             if traced is not None and not statuses.misreading(traced, self._plan.seed):
                 Search(model, traced, statuses, workers, self._plan.seed).run(seconds / len(self._traces))
             self.ruled_out[number] |= statuses.ruled_out
-        return statusess
+        return by_model
 
     def _solve(self, workers: Workers) -> None:
-        statusess = self._search(self._tables, _SOLVING_SECONDS, workers)
+        by_model = self._search(self._tables, _SOLVING_SECONDS, workers)
         if issubclass(self._walk, Noise):
-            witnesses = np.vstack([statuses.witnesses(statuses.witnessed) for statuses in statusess])
+            witnesses = np.vstack([statuses.witnesses(statuses.witnessed) for statuses in by_model])
             self._adopt(witnesses[:_MOST_SWAPS], workers)
-        left = (statuses.witnesses(~tables) for statuses, tables in zip(statusess, self._tables, strict=True))
+        left = (statuses.witnesses(~tables) for statuses, tables in zip(by_model, self._tables, strict=True))
         self.witnesses = np.vstack(list(left))
 
     def _adopt(self, witnesses: Array, workers: Workers) -> None:
-        """A witness that lies in a seed's room takes that seed's row, if coverage gains and no find is lost."""
+        """Replace a seed's input by a witness within its allowed change, if coverage rises and no failure is lost."""
         panel, now = self._panel, self.judged
         room = panel.freedom.room(panel.seeds)
         for witness in witnesses:
             rows = np.flatnonzero(room.contains(witness).all(axis=1) & ~self.solved)
-            tried = panel.judge(np.tile(witness, (len(rows), 1)), rows, workers) if len(rows) else None
-            if tried is None:
+            if not len(rows):
                 continue
-            # The last rows came when the least was missing, so they tend to hold the least of their own.
+            tried = panel.judge(np.tile(witness, (len(rows), 1)), rows, workers)
+            # Later rows were made when less was missing, so replacing them tends to lose the least coverage.
             for place in np.flatnonzero(tried.valid & (tried.finds >= now.finds[rows]))[::-1][:_NEAREST]:
                 states = [each.copy() for each in now.states]
                 for mine, new in zip(states, tried.states, strict=True):
                     mine[rows[place]] = new[place]
-                tables = [
-                    Tables.of(model.wiring, each) for model, each in zip(panel.models, states, strict=True)
-                ]
+                tables = [Tables.of(m.wiring, each) for m, each in zip(panel.models, states, strict=True)]
                 if _worth(tables) > _worth(self._tables):
                     self._tables, self.solved[rows[place]] = tables, True
                     self._keep(rows[place], witness, tried, place)

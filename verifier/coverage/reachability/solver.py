@@ -1,4 +1,4 @@
-"""Puts goals to z3, in exact arithmetic. It settles ties, and finds inputs where no gradient leads."""
+"""Decides combinations of neuron states with z3, in exact arithmetic, where bounds and gradients cannot."""
 
 from collections.abc import Callable
 from functools import cache, reduce
@@ -19,18 +19,15 @@ from verifier.engine.exact.rational import Folded, RationalGraph
 from verifier.engine.exact.smt import Encoding, Term
 
 _MOST_UNSTABLE, _MOST_SCORES = 64, 256
-_MARGINS = (1e-2, 1e-4, 1e-6)  # of each score's range: the room that a point needs to survive rounding
+_MARGINS = (1e-2, 1e-4, 1e-6)  # slack, relative to a score's magnitude, so that a solution survives rounding
 
 
 def by_solver(
     conditions: Conditions, crown: Crown, limits: Array, goals: Goals, poll: Callable[[], None]
 ) -> None:
     graph, box = conditions.graph, crown.inputs.boxes[0]
-    if (
-        not graph.is_piecewise_linear
-        or crown.unstable_count > _MOST_UNSTABLE
-        or conditions.size > _MOST_SCORES
-    ):
+    too_large = crown.unstable_count > _MOST_UNSTABLE or conditions.size > _MOST_SCORES
+    if too_large or not graph.is_piecewise_linear:
         return
     exact = RationalGraph.of(graph)
     if exact is None or (folding := exact.folding_seconds(crown.unstable_count)) > goals.seconds_left / 2:
@@ -73,22 +70,19 @@ class _StateEncoding(Encoding):
     def define(self, conditions: Conditions, limits: Array, sizes: Array) -> None:
         self._scores = [self._affine(form) for form in self._network.outputs]
         self._limits, self._sizes = limits, np.nan_to_num(sizes, posinf=1)
-        layers = zip(conditions.gauges, conditions.spans, strict=True)
-        self._layers = [(gauge, span) for gauge, span in layers for _ in gauge.places]
+        layers = zip(conditions.rules, conditions.spans, strict=True)
+        self._layers = [(rule, span) for rule, span in layers for _ in rule.places]
         self.terms += int(np.count_nonzero(self._network.outputs))
 
     def is_exact(self, sides: Array) -> bool:
-        """The level of scaled channels depends on entries that are no scores. Their limits stand in for it."""
-        gauges = (self._layers[side % len(self._layers)][0] for side in sides)
-        return all(gauge.positions == 1 or not gauge.scaled for gauge in gauges)
+        """Whether these states are encoded exactly. Those of scaled channels are relaxed to a limit on their sum."""
+        rules = (self._layers[side % len(self._layers)][0] for side in sides)
+        return all(rule.positions == 1 or not rule.scaled for rule in rules)
 
     def point(self, sides: Array, margin: float) -> Array | None:
-        """With no margin, None proves that there is no such input."""
-        if not self._satisfiable(
-            z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
-        ):
-            return None
-        return self._point().astype(np.float64)
+        """Return an input that shows these states with this margin, or None. At margin 0, None proves there is none."""
+        goal = z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
+        return self._point().astype(np.float64) if self._satisfiable(goal) else None
 
     def _term(self, side: int) -> Term:
         on, neuron = divmod(side, len(self._scores))
@@ -105,14 +99,14 @@ class _StateEncoding(Encoding):
         return z3.And(*(score + room <= level for level in levels), self._context)
 
     def _levels(self, neuron: int) -> list[Term]:
-        """It is on exactly if its score is above one of these. If scaled, each takes another neuron for the least."""
-        gauge, span = self._layers[neuron]
-        share = self._number(float(gauge.thresholds[neuron - span.start]))
-        if not gauge.scaled:
-            return [share * gauge.positions]
-        values = [z3.If(score > 0, score, 0) if gauge.rectified else score for score in self._scores[span]]
+        """Return terms such that the neuron is on exactly if its score exceeds one: one for each possible minimum."""
+        rule, span = self._layers[neuron]
+        share = self._number(float(rule.thresholds[neuron - span.start]))
+        if not rule.scaled:
+            return [share * rule.positions]
+        values = [z3.If(score > 0, score, 0) if rule.rectified else score for score in self._scores[span]]
         others = values[: neuron - span.start] + values[neuron - span.start + 1 :]
-        if not gauge.thresholds[neuron - span.start]:
+        if not rule.thresholds[neuron - span.start]:
             return others
         most = reduce(lambda first, second: z3.If(first > second, first, second), values)
         return [(1 - share) * least + share * most for least in others]

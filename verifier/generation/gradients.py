@@ -1,0 +1,102 @@
+"""Differentiates, through the IR, the model's scores and each neuron's margin: its distance from changing state."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from frontends.ir import Array
+from frontends.layers import Traced
+from verifier.coverage.neurons import Neurons
+from verifier.coverage.reachability import structure
+from verifier.coverage.state_rules import StateRule, state_rules
+from verifier.engine.gradients import ForwardPass
+
+_LEAST_SPREAD = 0.05  # the least standard deviation of a neuron, as a share of the mean in its layer
+
+
+class Linearisation(NamedTuple):
+    """The margins and scores at a batch of points, with their vector-Jacobian product."""
+
+    margins: Array
+    """Each neuron's distance from its threshold, in standard deviations. It is positive where the neuron is on."""
+    scores: Array
+    gradient: Callable[[Array, Array], Array]
+    """Maps weights on the margins and on the scores to the gradient of their weighted sum."""
+
+
+class Gradients:
+    def __init__(self, neurons: Neurons, traced: Traced, before_last: bool, sample: Array) -> None:
+        """The scores are the outputs, or with `before_last` the input of the last node, such as the logits.
+
+        Margins are normalised by their standard deviations on `sample`.
+        """
+        with np.errstate(over="ignore"):
+            graph = self._graph = traced.graph.converted(np.float32, lambda each: each.astype(np.float32))
+        self._rules, self._spans = state_rules(neurons, traced), neurons.wiring.spans
+        self.ties = structure.ties(self._rules, neurons.wiring)
+        """The combinations that need two neurons to be exactly equal, which gradient steps approach but never reach."""
+        self._scores = graph.steps[-1].sources[0] if before_last else len(graph.steps)
+        self._spreads = np.ones(neurons.wiring.neurons, np.float32)
+        parts = np.array_split(sample, -(-len(sample) // neurons.batch_rows))
+        margins, scores = map(np.concatenate, zip(*(self(part)[:2] for part in parts), strict=True))
+        spreads = _spread(margins)
+        for span in self._spans:
+            self._spreads[span] = np.maximum(spreads[span], _LEAST_SPREAD * spreads[span].mean() or 1)
+        self.score_spread = float(_spread(scores).mean()) or 1.0
+
+    def __call__(self, points: Array) -> Linearisation:
+        with np.errstate(all="ignore"):
+            forward = ForwardPass(self._graph, points)
+            values = forward.values
+            parts, backs = zip(*(_margins(rule, values[rule.value]) for rule in self._rules), strict=True)
+
+        def gradient(of_margins: Array, of_scores: Array) -> Array:
+            weights = {self._scores: of_scores.astype(np.float32)}
+            with np.errstate(all="ignore"):
+                of_margins = (of_margins / self._spreads).astype(np.float32)
+                for rule, span, back in zip(self._rules, self._spans, backs, strict=True):
+                    if of_margins[:, span].any():
+                        weights[rule.value] = weights.get(rule.value, 0) + back(of_margins[:, span])
+                return _finite(forward.gradient(weights))
+
+        return Linearisation(
+            _finite(np.hstack(parts)) / self._spreads, _finite(values[self._scores]), gradient
+        )
+
+
+def _margins(rule: StateRule, value: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """Return a layer's margins and their vector-Jacobian product. Internally, each column is one point."""
+    entries = value.T if rule.owners is None else value.T[rule.places.ravel()]
+    means = entries.reshape(*rule.places.shape, len(value)).mean(axis=1)
+    share, columns = rule.thresholds.astype(np.float32)[:, None], np.arange(len(value))
+    # A scaled threshold is (1 - t) min + t max. Each term is a factor and the index of the entry it multiplies.
+    terms = [(1 - share, _least(entries, rule))] if rule.scaled else []
+    terms += [(share, entries.argmax(axis=0)[None])] if rule.scaled and share.any() else []
+    terms = [(factor * (entries[at, columns] > 0) if rule.rectified else factor, at) for factor, at in terms]
+    level = sum(factor * entries[at, columns] for factor, at in terms) if rule.scaled else share
+
+    def back(weights: Array) -> Array:
+        pulled = np.repeat(weights.T / rule.positions, rule.positions, axis=0)
+        for factor, at in terms:
+            np.subtract.at(pulled, (np.broadcast_to(at, means.shape), columns), factor * weights.T)
+        return np.asarray(pulled if rule.owners is None else pulled[rule.owners]).T
+
+    return (means - level).T, back
+
+
+def _least(entries: Array, rule: StateRule) -> Array:
+    """Return the index of each neuron's reference minimum. The least neuron gets the next, or its margin would be 0."""
+    first: Array = entries.argmin(axis=0)[None]
+    if rule.positions > 1:
+        return first
+    own = np.arange(len(entries))[:, None] == first
+    return np.where(own, np.where(own, np.inf, entries).argmin(axis=0), first)
+
+
+def _spread(values: Array) -> Array:
+    return _finite(values.astype(np.float64).std(axis=0))
+
+
+def _finite(values: Array) -> Array:
+    return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=0, neginf=0)
