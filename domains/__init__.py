@@ -1,1 +1,1 @@
-"""Sets of numbers: intervals, zonotopes, polyhedra and their powerset. Knows no network. Not public."""
+"""Abstract domains: intervals, zonotopes, polyhedra and their powerset. They know no network, and are not public."""

@@ -1,4 +1,4 @@
-"""A ball of any norm, stretched along the axes, and what it has in common with boxes."""
+"""A ball in any norm, scaled along the axes: projection onto it, and linear bounds on its intersection with a box."""
 
 from dataclasses import dataclass
 
@@ -13,20 +13,20 @@ _ROUNDS = 4
 
 @dataclass(frozen=True, eq=False)
 class Ball:
-    """The x with |(x - centre) / reach| <= 1. Where the reach is 0, x equals the centre."""
+    """The points x with |(x - centre) / reach| <= 1. On an axis whose `reach` is 0, x equals the centre."""
 
     centre: Array
     reach: Array
     norm: Norm
 
     def misses(self, boxes: Interval) -> Array:
-        """True only if the box holds no point of the ball. There may be a centre for each box."""
+        """Returns True for each box that certainly holds no point of the ball. Each box may have its own centre."""
         gaps = np.maximum(boxes.lower - self.centre, self.centre - boxes.upper).clip(min=0)
         apart: Array = length_below(self._in_units(gaps), self.norm) > 1 + gamma(4)
         return apart
 
     def pulled_in(self, points: Array) -> Array:
-        """Each point moved straight toward the centre until it is just inside. In the max norm, axis by axis."""
+        """Moves each point straight toward the centre until it is in the ball. The max norm clips each axis."""
         steps = self._in_units(points - self.centre)
         # Rounding the sum may lengthen each step by half a unit in the centre's last place.
         radius = (
@@ -44,10 +44,10 @@ class Ball:
         return moved
 
     def lowest(self, forms: Array, box: Interval) -> tuple[Array, Array]:
-        """A lower bound on each linear form over the part of the ball in the box, and a point that is about as low.
+        """Returns a lower bound on each linear form g over the ball's intersection with the box, and a near minimiser.
 
-        For any u, the least of (g - u) . x on the box plus the least of u . x on the ball is such a bound. The
-        ball and the box may have a row for each form.
+        By Lagrangian duality, for any u the minimum of (g - u) . x on the box plus that of u . x on the ball is such a
+        bound. The ball and the box may have a row for each form.
         """
         slopes = forms * self.reach
         room = np.abs(self._in_units(np.where(forms > 0, box.lower, box.upper) - self.centre))
@@ -70,7 +70,7 @@ class Ball:
 
     @staticmethod
     def _spent_evenly(slopes: Array, room: Array) -> tuple[Array, Array]:
-        """In the 2-norm, each step is its slope over one price, as far as the box allows."""
+        """Maximises slopes . steps on the 2-norm ball with steps <= room, roughly. Returns the steps and the dual u."""
         price = length(slopes, "2")[:, None] + TINY
         for _ in range(_ROUNDS):
             full = slopes > price * room
@@ -81,7 +81,7 @@ class Ball:
 
     @staticmethod
     def _spent_greedily(slopes: Array, room: Array) -> tuple[Array, Array]:
-        """In the 1-norm, the steepest axes go first, and the last that moves sets the price."""
+        """Maximises slopes . steps on the 1-norm ball with steps <= room, greedily. Returns the steps and dual u."""
         order = np.argsort(-slopes, axis=1, kind="stable")
         wanted = np.take_along_axis(room, order, axis=1)
         steps = np.empty(room.shape)

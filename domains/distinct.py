@@ -1,4 +1,4 @@
-"""Finds the equal rows of an array. NumPy's own way makes a field of each column, which takes seconds for an image."""
+"""Finds the equal rows of an array, faster than `np.unique(axis=0)`, which takes seconds on rows as long as images."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from domains.rounding import Array
 
 
 def distinct_rows(rows: Array) -> tuple[Array, Array]:
-    """The place of the first of each set of equal rows of floats, and for each row the number of its set."""
+    """Groups equal rows of floats. Returns the index of each group's first row, and the group number of each row."""
     plain = np.ascontiguousarray(rows + 0.0)  # gives -0.0 the bytes of 0.0
     as_bytes = plain.view(np.dtype((np.void, plain.itemsize * plain.shape[1]))).ravel()
     _, first, numbers = np.unique(as_bytes, return_index=True, return_inverse=True)

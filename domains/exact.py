@@ -10,13 +10,13 @@ from domains.norms import Norm
 from domains.rounding import Array
 
 Rational = Any
-"""gmpy2's `mpq`, or an int."""
+"""An exact rational number: gmpy2's `mpq`, or an int."""
 
 _LARGEST = mpq(np.finfo(np.float64).max)
 
 
 def rational(values: Array | float) -> Array:
-    """The same finite numbers as exact rationals. An array of those stays as it is."""
+    """Converts finite floats to exact rationals. An array that already holds rationals is returned as it is."""
     if isinstance(values, np.ndarray) and values.dtype == object:
         return values
     exact: Array = np.frompyfunc(mpq, 1, 1)(np.asarray(values, dtype=np.float64))
@@ -29,7 +29,7 @@ def identity(size: int) -> Array:
 
 
 def nearest(values: Array) -> Array:
-    """Finite floats near the rationals."""
+    """Rounds rationals to floats, clipping those that would overflow to the largest finite float."""
     return np.clip(values, -_LARGEST, _LARGEST).astype(np.float64)
 
 
@@ -58,7 +58,7 @@ def longer(left: Array, right: Array, norm: Norm) -> Array:
 
 
 def gain_exceeds(matrix: Array, limit: Rational, norm: Norm) -> bool:
-    """Whether |A d| > limit |d| for some d."""
+    """Decides exactly whether the rational matrix A has |A d| > limit |d| for some vector d."""
     if norm != "2":
         return bool((np.abs(matrix).sum(axis=1 if norm == "inf" else 0) > limit).any())
     short = matrix if len(matrix) <= matrix.shape[1] else matrix.T

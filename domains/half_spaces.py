@@ -1,4 +1,4 @@
-"""Half-spaces on the cube [-1, 1]^n, in batches: what they leave of it, and how much. Sound under rounding."""
+"""Batches of half-spaces intersected with the cube [-1, 1]^n: bounding boxes and volumes, sound under rounding."""
 
 from itertools import product
 from math import factorial
@@ -9,19 +9,19 @@ import numpy as np
 from domains.interval import Interval
 from domains.rounding import TINY, UNIT, Array, gamma
 
-_MOST_BLENDED = 16  # axes; the search along a line takes their square
+_MOST_BLENDED = 16  # with more axes, `blend` skips its line search, whose cost is quadratic in them
 _MEASURED, _THINNEST = 4, 2.0**-8
 
 
 class HalfSpaces(NamedTuple):
-    """The e with `constant + slopes . e <= 0`. All numbers are finite."""
+    """A batch of half-spaces, each the points e with `constant + slopes . e <= 0`. All numbers are finite."""
 
     constant: Array
     slopes: Array
 
     @classmethod
     def of(cls, constant: Array, slopes: Array) -> "HalfSpaces":
-        """One with a number that is too large to trust becomes the whole cube."""
+        """Builds half-spaces, replacing any whose numbers are huge or NaN by one that holds the whole cube."""
         with np.errstate(all="ignore"):
             known = np.abs(constant) + np.abs(slopes).sum(axis=-1) < 1e200
         if known.all():
@@ -32,27 +32,27 @@ class HalfSpaces(NamedTuple):
         return HalfSpaces(self.constant[index], self.slopes[index])
 
     def extended(self, extra: "HalfSpaces") -> "HalfSpaces":
-        """Each row of half-spaces, with one more at its end."""
+        """Appends one half-space of `extra` to each row of half-spaces."""
         both = zip(self, extra, strict=True)
         return HalfSpaces(*(np.concatenate([many, one[:, None]], axis=1) for many, one in both))
 
     @property
     def least(self) -> Array:
-        """About the least value on the cube."""
+        """The minimum of `constant + slopes . e` on the cube, ignoring rounding."""
         lowest: Array = self.constant - np.abs(self.slopes).sum(axis=-1)
         return lowest
 
     @property
     def error(self) -> Array:
-        """Of any sum of the terms."""
+        """A bound on the rounding error of evaluating `constant + slopes . e` anywhere on the cube."""
         size: Array = np.abs(self.constant) + np.abs(self.slopes).sum(axis=-1)
         return gamma(self.slopes.shape[-1] + 4) * size + TINY
 
 
 def blend(spaces: HalfSpaces) -> HalfSpaces:
-    """For each row of half-spaces, one that holds their intersection and leaves as little of the cube as may be.
+    """Combines each row of half-spaces into one that holds their intersection and cuts off much of the cube.
 
-    Any sum with weights of 0 or more will do. Each round adds the one that the lowest corner so far breaks most.
+    Any non-negative combination is sound. Each round mixes in the half-space most violated at the minimising corner.
     """
     batch, count, axes = spaces.slopes.shape
     rows = np.arange(batch)
@@ -61,7 +61,7 @@ def blend(spaces: HalfSpaces) -> HalfSpaces:
         at_corner = spaces.constant - np.einsum("bri,bi->br", spaces.slopes, np.sign(best.slopes))
         other = spaces.take((rows, at_corner.argmax(axis=1)))
         change = other.slopes - best.slopes
-        with np.errstate(all="ignore"):  # the least value bends only where a slope changes sign
+        with np.errstate(all="ignore"):  # the minimum on the cube has kinks only where a slope changes sign
             turns = np.nan_to_num(-best.slopes / change).clip(0, 1)
         turns = np.column_stack([np.zeros(batch), turns])
         spreads = np.abs(best.slopes[:, None] + turns[:, :, None] * change[:, None]).sum(axis=2)
@@ -83,7 +83,7 @@ def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
     for _ in range(2):
         spare = room - np.einsum("bri,bi->br", rising, lower) - np.einsum("bri,bi->br", falling, upper)
         possible &= (spare >= 0).all(axis=1)
-        # From its best end, an axis may move only as far as uses up what is spare.
+        # A coordinate can leave the end that minimises the form by at most the slack divided by its slope.
         spare = spare.clip(min=TINY)[:, :, None]
         ahead, back = (np.abs(part / spare).max(axis=1) for part in (rising, falling))
         with np.errstate(all="ignore"):
@@ -98,8 +98,8 @@ def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
 def share_above(spaces: HalfSpaces) -> Array:
     """An upper bound on the share of the cube that each half-space holds.
 
-    That is the chance that a sum of uniform numbers is at most t, which inclusion and exclusion give exactly. Small
-    terms would make those cancel, so they are taken at their worst.
+    That is the chance that a sum of uniform variables is at most t, which inclusion-exclusion gives exactly. Small
+    terms would make the formula cancel, so they are fixed at the value that gives the largest share.
     """
     sizes = -np.sort(-np.abs(spaces.slopes), axis=-1)
     total = sizes.sum(axis=-1)

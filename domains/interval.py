@@ -36,7 +36,7 @@ class Interval:
 
     @classmethod
     def outward(cls, lower: Array, upper: Array) -> "Interval":
-        """Ends that each came from one rounded operation. An end that is NaN says nothing."""
+        """Widens ends that each came from one rounded operation by one float. An end that is NaN becomes infinite."""
         return cls(
             np.where(np.isnan(lower), -np.inf, down(lower)), np.where(np.isnan(upper), np.inf, up(upper))
         )
@@ -132,7 +132,7 @@ class Interval:
     ) -> "Interval":
         """The image under a function that is monotone between its `turns`.
 
-        The function as computed must be within `allowance` (1 + |result|) of the true one.
+        The function as computed must be within `allowance` times (1 + |result|) of the true one.
         """
         with np.errstate(all="ignore"):
             places = [self.lower, self.upper, *(np.clip(turn, self.lower, self.upper) for turn in turns)]
@@ -141,7 +141,7 @@ class Interval:
             return Interval.outward(least - allowance * (1 + abs(least)), most + allowance * (1 + abs(most)))
 
     def where(self, condition: Array, other: "Interval") -> "Interval":
-        """This where the condition holds, the other elsewhere."""
+        """Selects this interval's entries where the condition holds, and those of `other` elsewhere."""
         return other._except(condition, condition, self)
 
     def _except(self, at_lower: Array, at_upper: Array, other: "Interval") -> "Interval":

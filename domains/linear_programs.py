@@ -1,4 +1,4 @@
-"""Exact linear programs over integer rows, with a floating-point screen for the large ones.
+"""Exact linear programs with integer coefficients. Large feasibility problems are tried in floating point first.
 
 There are two solvers: PPL, which is optional because of its licence, and a simplex method that needs nothing.
 """
@@ -34,12 +34,12 @@ class OverBudgetError(Exception):
 
 class Optimum(NamedTuple):
     value: Rational
-    """`math.inf` for an unbounded program, which has no point."""
+    """The maximum, or `math.inf` for an unbounded program, whose `point` is then empty."""
     point: Array
 
 
 class Solver(ABC):
-    """Solves programs, and counts the work in nominal seconds. Not for several threads at once.
+    """Solves exact linear programs, and counts its work in nominal seconds. It is not thread-safe.
 
     `poll` is called before and during each solve, and may raise to abandon it. `priced` turns counts of
     operations into nominal seconds, and by default prices each at one.
@@ -57,7 +57,7 @@ class Solver(ABC):
 
     @contextmanager
     def budget(self, seconds: float) -> Iterator[None]:
-        """Raise OverBudgetError instead of doing more than this much work."""
+        """Within this context, the solver raises OverBudgetError instead of doing more than this much work."""
         self._limit = self.spent + seconds
         try:
             yield
@@ -65,7 +65,7 @@ class Solver(ABC):
             self._limit = inf
 
     def maximise(self, rows: Sequence[Integers], objective: Integers) -> Optimum | None:
-        """The exact optimum over the points at which every row is >= 0, or None if there is none."""
+        """Returns the exact maximum over the points at which every row is >= 0, or None if there is no such point."""
         bits = sum(entry.bit_length() for row in rows for entry in row)
         self.charge(self._priced(calls=30, exact_program_entries=len(rows) * (len(objective) * bits) ** 0.5))
         answer = self._optimal_point(rows, objective)
@@ -75,9 +75,9 @@ class Solver(ABC):
         return Optimum(objective[0] + sum(point * objective[1:]), point)
 
     def deepest(self, rows: Sequence[Integers], strict: Sequence[bool], dimension: int) -> Array | None:
-        """A point at which the `strict` rows are > 0, by a wide margin, and the others >= 0.
+        """Returns a point at which the `strict` rows are > 0, by a wide margin, and the others are >= 0.
 
-        None is exact evidence that there is no such point. A point from the screen is only approximate.
+        None proves that there is no such point. A point that the floating-point solver found is only approximate.
         """
         depths = [sum(map(abs, row[1:])) if open_ else 0 for row, open_ in zip(rows, strict, strict=True)]
         lifted = [(*row, -depth) for row, depth in zip(rows, depths, strict=True)]
@@ -95,18 +95,18 @@ class Solver(ABC):
         return None if best is None or best.value <= 0 else best.point[:-1]
 
     def charge(self, seconds: float) -> None:
-        """Count work that is about to be done."""
+        """Counts work that is about to be done, or raises OverBudgetError if the budget does not cover it."""
         self._poll()
         if self.spent + seconds > self._limit or seconds == inf:
             raise OverBudgetError
         self.spent += seconds
 
     def close(self) -> None:  # noqa: B027
-        """End the solver's process, if it has one."""
+        """Ends the solver's process, if it has one."""
 
     @abstractmethod
     def _optimal_point(self, rows: Sequence[Integers], objective: Integers) -> list[Rational] | str:
-        """A point at which the objective is largest, or else "empty" or "unbounded"."""
+        """Returns a point that maximises the objective, or else "empty" or "unbounded"."""
 
 
 class SimplexSolver(Solver):
@@ -126,7 +126,7 @@ class SimplexSolver(Solver):
         nonbasic, basic = np.arange(size + 2), size + 2 + np.arange(count)
 
         def pivot(row: int, column: int) -> None:
-            """The division is exact, since each entry is a minor of the first table (Bareiss, 1968)."""
+            """Pivots in integers. Division is exact, as each entry is a minor of the first table (Bareiss, 1968)."""
             nonlocal denominator
             self._poll()
             sign = 1 if table[row, column] > 0 else -1
@@ -142,7 +142,7 @@ class SimplexSolver(Solver):
         for phase in (-2, -1):
             stalled = False
             while True:
-                # The program's own variables have no sign, so one that gains by falling is negated.
+                # The program's own variables are free in sign, so negate any whose decrease improves the objective.
                 table[:, (nonbasic > 0) & (nonbasic <= size) & (table[phase] < 0)] *= -1
                 gains = np.flatnonzero((nonbasic > 0) & (table[phase] > 0) & (table[-2] >= 0))
                 if not len(gains):
@@ -183,7 +183,7 @@ class PPLSolver(Solver):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                start_new_session=True,  # Ctrl-C at the terminal is for us to act on
+                start_new_session=True,  # keeps the terminal's Ctrl-C from reaching the worker
             )
         requests, answers, errors = self._worker.stdin, self._worker.stdout, self._worker.stderr
         assert requests is not None and answers is not None and errors is not None  # noqa: PT018
@@ -203,7 +203,7 @@ class PPLSolver(Solver):
 
 
 def _screen(rows: list[Integers]) -> tuple[Array | None, Array]:
-    """Maximise the last variable in floating point: the point if that is clearly positive, and the binding rows."""
+    """Maximises the last variable in floats. Returns the point if that is clearly positive, and which rows bind."""
     from scipy.optimize import linprog
 
     scales = (max(map(abs, row)) or 1 for row in rows)

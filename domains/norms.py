@@ -38,12 +38,12 @@ def length_below(vectors: Array, norm: Norm) -> Array:
 
 
 def length_bounds(vectors: Array, norm: Norm) -> tuple[Array, Array]:
-    """Both bounds, from one pass over the vectors."""
+    """Returns a lower and an upper bound on the norm of each vector."""
     return around_length(length(vectors, norm), vectors.shape[-1])
 
 
 def around_length(computed: Array, entries: int) -> tuple[Array, Array]:
-    """Both bounds, from what `length` gives for vectors with so many entries."""
+    """Returns a lower and an upper bound on the true norms, given what `length` computed from this many entries."""
     finite, terms = np.minimum(computed, np.finfo(np.float64).max), entries + 4
     return np.maximum(finite * (1 - gamma(terms)) - TINY, 0.0), padded(computed, terms)
 
@@ -68,10 +68,10 @@ def _column_sum_above(matrices: Array) -> Array:
 
 
 def _spectral_above(matrices: Array) -> Array:
-    """With V close to the eigenvectors of the Gram matrix, |A| <= |V'A| / (least singular value of V).
+    """Returns an upper bound on the spectral norm of each matrix A.
 
-    Both factors have nearly diagonal Gram matrices, which Gershgorin's discs bound closely. Nothing rests on
-    the accuracy of V.
+    For any invertible V, |A| <= |V'A| / (least singular value of V). With V near the eigenvectors of A A', both V'A
+    and V have nearly diagonal Gram matrices, which Gershgorin's discs bound closely. Soundness needs no accuracy of V.
     """
     if matrices.shape[-2] > matrices.shape[-1]:
         matrices = np.swapaxes(matrices, -1, -2)

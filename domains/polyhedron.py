@@ -15,7 +15,7 @@ from domains.rounding import Array
 
 
 class Row(NamedTuple):
-    """`form[0] + form[1:] . v >= 0`, or `> 0` if strict. In lowest terms, so that equal rows compare equal."""
+    """The constraint `form[0] + form[1:] . v >= 0`, or `> 0` if strict, in lowest terms so that equal ones match."""
 
     form: Integers
     strict: bool
@@ -47,7 +47,7 @@ class Polyhedron:
 
     @classmethod
     def of(cls, dimension: int, rows: Iterable[Row]) -> "Polyhedron":
-        """Without repeated rows, and rows that always hold."""
+        """Builds a polyhedron, dropping repeated rows and rows that always hold."""
         origin = (0,) * dimension
         return cls(
             dimension, tuple(r for r in dict.fromkeys(rows) if not (r.is_constant and r.holds_at(origin)))
@@ -55,7 +55,7 @@ class Polyhedron:
 
     @classmethod
     def between(cls, forms: Array, box: Interval, *, strict: bool = False) -> "Polyhedron":
-        """Where each of the rational `forms` lies between the ends of its side of the box."""
+        """Returns the points at which the i-th rational affine form lies in the i-th interval of the box."""
         rows = [
             Row.of([sign * (form[0] - mpq(end)), *(sign * form[1:])], strict=strict)
             for sign, ends in ((1, box.lower), (-1, box.upper))
@@ -66,14 +66,13 @@ class Polyhedron:
 
     @classmethod
     def of_box(cls, box: Interval) -> "Polyhedron":
-        """The closed box."""
         return cls.between(identity(1 + len(box))[1:], box)
 
     def contains(self, point: Sequence[Rational] | Array) -> bool:
         return all(row.holds_at(point) for row in self.rows)
 
     def meet(self, other: "Polyhedron") -> "Polyhedron":
-        """The intersection. The one with fewer variables leaves the last ones free."""
+        """Returns the intersection. If one polyhedron has fewer variables, it leaves the last ones unconstrained."""
         dimension = max(self.dimension, other.dimension)
         rows = (
             Row(row.form + (0,) * (dimension - side.dimension), row.strict)
@@ -92,7 +91,7 @@ class Polyhedron:
         return any(row.form[-1] for row in self.rows)
 
     def preimage(self, value: Iterable[Rational]) -> "Polyhedron":
-        """The points v of one variable fewer for which (v, value(v)) lies here, for an affine form `value`."""
+        """Substitutes the affine form `value` for the last variable: returns the v with (v, value(v)) inside."""
         form, denominator = _integers(value)
 
         def substituted(row: Row) -> Row:
@@ -106,18 +105,18 @@ class Polyhedron:
         return Polyhedron.of(self.dimension - 1, map(substituted, self.rows))
 
     def inner_point(self, solver: Solver) -> Array | None:
-        """A point deep inside the strict rows, perhaps approximate. None proves the polyhedron empty."""
+        """Returns a point well inside the strict rows, perhaps approximate. None proves the polyhedron empty."""
         origin = (0,) * self.dimension
         if any(row.is_constant and not row.holds_at(origin) for row in self.rows):
             return None
         return solver.deepest([r.form for r in self.rows], [r.strict for r in self.rows], self.dimension)
 
     def is_empty(self, solver: Solver) -> bool:
-        """True only on exact evidence."""
+        """Returns True only if an exact linear program shows that the polyhedron is empty."""
         return self.inner_point(solver) is None
 
     def bounds(self, forms: Array, solver: Solver) -> Interval:
-        """The range of each rational form on the closure, rounded outward. Lower > upper if that is empty."""
+        """Returns each rational form's range on the closure, rounded outward, with lower > upper if that is empty."""
 
         def highest(form: Array) -> float:
             objective, denominator = _integers(form)

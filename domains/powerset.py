@@ -1,4 +1,4 @@
-"""Finite unions over any base domain."""
+"""The powerset domain: finite unions of the sets of any base domain."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from typing import Generic, Protocol, Self, TypeVar
 
 class Lattice(Protocol):
     def meet(self, other: Self) -> Self:
-        """A set that holds the intersection."""
+        """Returns a set that contains the intersection."""
 
     def join(self, other: Self) -> Self:
-        """A set that holds the union."""
+        """Returns a set that contains the union."""
 
 
 Piece = TypeVar("Piece", bound=Lattice)
@@ -18,7 +18,7 @@ Piece = TypeVar("Piece", bound=Lattice)
 
 @dataclass(frozen=True)
 class Powerset(Generic[Piece]):
-    """The union of `pieces`. It stays `exact` until some are merged, or unless it began as a relaxation."""
+    """The union of `pieces`. If not `exact`, it over-approximates: it began as a relaxation, or pieces were merged."""
 
     pieces: tuple[Piece, ...]
     exact: bool = True
@@ -34,15 +34,13 @@ class Powerset(Generic[Piece]):
         return Powerset(tuple(new for piece in self.pieces for new in transform(piece)), self.exact)
 
     def meet(self, other: "Powerset[Piece]") -> "Powerset[Piece]":
-        """The intersection."""
         return Powerset(tuple(a.meet(b) for a in self for b in other), self.exact and other.exact)
 
     def join(self, other: "Powerset[Piece]") -> "Powerset[Piece]":
-        """The union."""
         return Powerset(self.pieces + other.pieces, self.exact and other.exact)
 
     def capped(self, most: int) -> "Powerset[Piece]":
-        """A superset of at most `most` pieces. Neighbours are merged, since they came from the same splits."""
+        """Returns a superset with at most `most` pieces. It joins neighbours, which came from the same splits."""
         pieces = self.pieces
         while (excess := min(len(pieces) - most, len(pieces) // 2)) > 0:
             merged = (pieces[i].join(pieces[i + 1]) for i in range(0, 2 * excess, 2))

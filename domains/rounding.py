@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 UNIT = 2.0**-53
-"""One rounding to nearest changes a normal float64 by at most this share."""
+"""The unit roundoff: rounding to nearest changes a normal float64 by at most this share of its value."""
 
 TINY = 2.0**-500
-"""Covers underflow in any sum of products. Its square is still normal, which keeps subnormals, and their
-slow arithmetic, out of the bounds."""
+"""An absolute error that covers underflow in any sum of products. Its square is normal, as subnormals are slow."""
 
 
 def up(value: Array | float) -> Array:

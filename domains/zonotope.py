@@ -1,4 +1,4 @@
-"""Zonotopes in batches, each met with a box, and sound under rounding.
+"""Batches of zonotopes, each intersected with a box, and sound under rounding.
 
 A zonotope is `centre + sum of generators[s] e[s] +- radius`, where the noise symbols e are shared by all
 zonotopes of one `Symbols`. The first symbols may range over the unit ball of a norm, as the direction of a step
@@ -20,7 +20,7 @@ _NEGLIGIBLE = 2.0**-30  # noise under this share of an entry's size is not worth
 
 @dataclass
 class Symbols:
-    """Hands out noise symbols up to a cap. Past it, noise is boxed: cheaper, looser, and still sound."""
+    """Hands out noise symbols up to a cap. Past it, new noise goes into a zonotope's `radius`, which is looser."""
 
     cap: int
     norm: Norm = "inf"
@@ -35,7 +35,7 @@ class Symbols:
 
 @dataclass(frozen=True, eq=False)
 class Zonotope:
-    """`centre`, `radius` and `box` are (batch, size); `generators` is (batch, symbols so far, size)."""
+    """A batch of zonotopes. `centre`, `radius` and `box` are (batch, size); `generators` is (batch, symbols, size)."""
 
     centre: Array
     generators: Array
@@ -45,7 +45,7 @@ class Zonotope:
 
     @classmethod
     def of_box(cls, box: Interval, cap: int) -> "Zonotope":
-        """Each box of a batch, with a symbol for each axis if the cap has room for all."""
+        """Converts a batch of boxes to zonotopes, with a noise symbol for each axis if `cap` has room for all."""
         centre, radius = box.centred()
         batch, size = centre.shape
         if size > cap:
@@ -56,7 +56,7 @@ class Zonotope:
 
     @classmethod
     def of_ball(cls, scales: Array, norm: Norm, batch: int, cap: int) -> "Zonotope":
-        """`batch` copies of the unit ball, stretched by `scales` on each axis."""
+        """Returns `batch` copies of the norm's unit ball, stretched by `scales` on each axis."""
         reach = np.broadcast_to(scales, (batch, len(scales)))
         boxed = cls.of_box(Interval(-reach, reach), 0)
         if len(scales) > cap:
@@ -67,19 +67,18 @@ class Zonotope:
 
     @cached_property
     def bounds(self) -> Interval:
-        """The range of each entry."""
         on_ball, rest = self.split()
         spread = length_above(on_ball, DUAL[self.symbols.norm]) + rest
         return Interval.around(self.centre, padded(spread, 2)).meet(self.box)
 
     def split(self) -> tuple[Array, Array]:
-        """(A, r) with each entry in `centre + A e +- r`, for e the symbols in the ball."""
+        """Returns (A, r) such that the zonotope lies in `centre + A e +- r`, for e the symbols of the ball."""
         in_ball = self.symbols.in_ball
         rest = np.abs(self.generators[:, in_ball:]).sum(axis=1) + self.radius
         return self.generators[:, :in_ball].swapaxes(1, 2), padded(rest, self.generators.shape[1] + 1)
 
     def longest(self, norm: Norm) -> Array:
-        """A bound on the length of any vector of each zonotope, whose ball is of the same norm."""
+        """Bounds the norm of the vectors in each zonotope, which must be centred at 0 and have a ball of that norm."""
         boxed = self.bounds.magnitude
         by_box = gain_above(np.zeros((*boxed.shape, 0)), boxed, norm)
         least: Array = np.minimum(gain_above(*self.split(), norm), by_box)
@@ -89,14 +88,13 @@ class Zonotope:
         return replace(self, box=self.box.meet(box))
 
     def take(self, entries: Array) -> "Zonotope":
-        """Some entries, given as a row of indices for each zonotope of the batch."""
+        """Selects entries of each zonotope of the batch, given a row of indices for each."""
         rows = np.arange(len(entries))[:, None]
         generators = np.take_along_axis(self.generators, entries[:, None, :], axis=2)
         box = self.bounds[rows, entries]
         return Zonotope(self.centre[rows, entries], generators, self.radius[rows, entries], box, self.symbols)
 
     def image(self, operator: Operator) -> "Zonotope":
-        """The image under a linear map."""
         batch, count, size = self.generators.shape
         centre = operator(self.centre)
         generators = operator(self.generators.reshape(batch * count, size))
@@ -126,13 +124,13 @@ class Zonotope:
         return Zonotope(centre, self.generators, radius, self.box + Interval.point(offset), self.symbols)
 
     def scaled(self, factor: Interval) -> "Zonotope":
-        """Each entry times some number in its `factor`."""
+        """Encloses the product of each entry with any number in its interval of `factor`."""
         middle, spread = factor.centred()
         noise = Interval(-spread, spread) * self.bounds
         return self.linearised(middle, noise).meet(self.bounds * factor)
 
     def linearised(self, slope: Array, offset: Interval) -> "Zonotope":
-        """`slope` times each entry, plus some number in `offset`. The widest offsets get fresh symbols."""
+        """Encloses `slope` times each entry plus any number in `offset`. The widest offsets get fresh noise symbols."""
         middle, noise = offset.centred()
         centre = slope * self.centre + middle
         size = np.abs(slope) * self._size + np.abs(middle)

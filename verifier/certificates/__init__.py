@@ -1,1 +1,1 @@
-"""Makes certificates. It keeps only the pieces that the checker's own bounds settle, so none is wasted on it."""
+"""Makes certificates. Their partitions are built with the checker's own bounds, so that it can confirm each piece."""

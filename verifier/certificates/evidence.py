@@ -1,4 +1,4 @@
-"""Gathers the evidence for one claim, and says if the checker will find it wanting."""
+"""Gathers the evidence for one claim of a certificate, and predicts whether the checker will confirm it."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,17 +21,17 @@ from verifier.results import Probability
 
 _FEW_INPUTS = 16  # with more, halving each once takes more pieces than can be bounded
 _QUICK_SECONDS, _LONG_SECONDS = 1.0, 300.0
-_NEEDED = 7.0  # about the logarithm that the checker's test must reach
+_NEEDED = 7.0  # roughly the log of the martingale value at which the checker's sequential test decides
 
 Limit = Callable[[float], Poll]
-"""Gives a poll that stops after this share of the time that is left."""
+"""Takes a share of the remaining time, and returns a poll that raises StoppedError once that share is spent."""
 
 
 class Evidence(NamedTuple):
     nodes: Array
     cases: list[dict[str, Any]]
     shortfall: str | None
-    """A sentence, if `check` is unlikely to confirm the claim."""
+    """The reason, as a sentence, if `verify check` is unlikely to confirm the claim."""
 
 
 def none_for(question: Question, shortfall: str | None = None) -> Evidence:
@@ -39,12 +39,12 @@ def none_for(question: Question, shortfall: str | None = None) -> Evidence:
 
 
 def for_violation(question: Question, counterexample: dict[str, Any], poll: Poll) -> str | None:
-    """What the checker will say against a counterexample."""
+    """Checks a counterexample as the checker will. Returns its objection as a sentence, or None."""
     try:
         with polling(poll):
             check_counterexample(question, counterexample)
     except StoppedError:
-        pass  # the counterexample is whole, and only this preview of the check is not
+        pass  # the counterexample is complete; only this trial of the check was cut short
     except UndecidedError as unstable:
         return str(unstable)
     except RefusedError as refusal:
@@ -58,9 +58,9 @@ class Gatherer:
         self._p, self._wants_proof, self._needs_proof = p, wants_proof, needs_proof
 
     def gather(self, each: Map, limit: Limit) -> Evidence:
-        """A cover where the search found that nothing violates. Failing that, cells that leave little to sample."""
+        """Tries to prove all pieces safe if the search proved p = 0, and else splits until little is left to sample."""
         eps, law = self._question.eps, self._law
-        if isinstance(self._prop, InFile):  # which no bound applies to
+        if isinstance(self._prop, InFile):  # no bound applies to the file as it runs
             return none_for(self._question, self._shortfall(1.0, limit(1)))
         tree = None
         if self._p.upper == 0:
@@ -84,7 +84,7 @@ class Gatherer:
         return Evidence(*tree.listed(), self._shortfall(mass, limit(1)))
 
     def _is_enough(self, tree: Tree, mass: float) -> bool:
-        """Whether more pieces would cost more to check than the draws that they save. A cover has no mass as yet."""
+        """Whether to stop splitting: the open `mass` is within eps, or sampling it is cheaper than more pieces."""
         if mass <= self._question.eps:
             return True
         if self._question.eps == 0 or self._needs_proof:
@@ -98,7 +98,7 @@ class Gatherer:
         )
 
     def _sampling_seconds(self, mass: float) -> float:
-        """A guess, from the search's estimate of p."""
+        """Estimates how long the checker will sample open pieces of this mass, from the search's estimate of p."""
         eps, graph = self._question.eps, self._prop.graph
         p = min(self._p.upper / 2 if self._p.estimate is None else self._p.estimate, mass)
         divergence = eps - p + (p * log(p / eps) if p else 0)

@@ -1,4 +1,4 @@
-"""Finds the case splits and the multipliers that show a piece to be safe."""
+"""Proves a piece safe exactly: splits on its unstable ReLUs, and finds Farkas multipliers for each case with z3."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from verifier.checker.properties import Property
 
 
 def cases_for(prop: Property, box: Box, root: int, may_go_on: Callable[[], bool]) -> dict[str, Any] | None:
-    """As `check_solved` reads them. None if the piece is not safe, or `may_go_on` refuses another case."""
+    """Returns the proof that `check_solved` reads, or None if the box is not proved safe or `may_go_on` says stop."""
     graph, context = prop.rational, z3.Context()
     found: dict[str, Any] = {}
     assert graph is not None
@@ -35,7 +35,7 @@ def cases_for(prop: Property, box: Box, root: int, may_go_on: Callable[[], bool]
 
 
 def _multipliers(rows: list[Row], box: Box, context: z3.Context) -> list[str] | None:
-    """Motzkin's alternative: the rows and the box's faces sum to a constant that is negative, or 0 but strictly."""
+    """Returns multipliers that prove the rows infeasible on the box (Motzkin's transposition theorem), or None."""
     if not rows:
         return None
     unit = np.eye(len(rows[0].form), dtype=int).astype(object)

@@ -16,13 +16,17 @@ from verifier.costs import priced
 from verifier.engine.branch_and_bound import BestFirst, BranchAndBound
 from verifier.engine.input_splits import box_records
 
-_MOST_UNSTABLE = 16  # undecided neurons
+_MOST_UNSTABLE = 16  # a piece with more unstable ReLUs is not given to the exact solver
 _MOST_SOLVED_INPUTS = 64
 _SOLVING_ADVANCE, _SOLVING_SHARE = 3.0, 0.1
 
 
 class Tree:
-    """With `hulls`, a piece must answer for whole pairs. Without, the tree is of no use until no piece is open."""
+    """A partition of the inputs, refined until its pieces are safe. Those not yet shown to be safe are `open`.
+
+    With `hulls`, each piece is widened by delta / 2 before it is bounded, so that a safe piece excludes its pairs even
+    while others are open. Without, the tree proves nothing until no piece is open.
+    """
 
     def __init__(self, prop: Property, each: Map, poll: Poll, *, hulls: bool) -> None:
         self._prop, self._each, self._poll, self._hulls = prop, each, poll, hulls
@@ -37,7 +41,7 @@ class Tree:
         self._frontier = BestFirst(records, lambda open_: np.where(open_["axis"] >= 0, open_["weight"], -1))
         self._search = BranchAndBound(self._frontier, self._halves, self._still_open)
         self.spent = self._solving = 0.0
-        """Nominal seconds: counted work, so that the same question gives the same tree."""
+        """The work so far in nominal seconds, which are counted so that the same question gives the same tree."""
         graph, symbols = prop.graph, prop.graph.input_size + 16
         self._box_seconds = priced(
             boxes=2.5, bound_multiply_adds=symbols * graph.operations, entries=15 * symbols * graph.entries
@@ -55,13 +59,13 @@ class Tree:
         return Strata(self._prop.law, self.open)
 
     def start(self) -> None:
-        """Bound the roots."""
+        """Bounds the root boxes, before any split."""
         if can_bound(self._prop.graph):
             self._search.step(self._roots)
             self._solve_some()
 
     def grow(self) -> bool:
-        """Halve some pieces. False if none can be."""
+        """Halves and bounds the heaviest open pieces. Returns False if none can be cut, or the tree is too large."""
         able = int((self._frontier.open["axis"] >= 0).sum())
         if not able or (len(self._codes) + 2 * able) * self._prop.graph.input_size > MOST_COORDINATES:
             return False
@@ -70,7 +74,7 @@ class Tree:
         return True
 
     def listed(self) -> tuple[Array, list[dict[str, Any]]]:
-        """The nodes level by level, and the cases of the solved pieces in that order."""
+        """Returns the tree's nodes level by level, and the exact proofs of the solved pieces in that order."""
         levels = [np.arange(self._roots)]
         while len(parents := levels[-1][self._codes[levels[-1]] >= 0]):
             levels.append((self._children[parents, None] + [0, 1]).ravel())
@@ -87,7 +91,7 @@ class Tree:
         return children
 
     def _still_open(self, notes: Array) -> tuple[Array, None]:
-        """Adds some pieces to the tree. Nothing changes until their bounds are in, so the clock may stop this."""
+        """Bounds new pieces, adds them to the tree, and returns those not proved safe. A stop leaves the tree valid."""
         law, fresh = self._prop.law, _pieces(notes)
         boxes = self._hull(fresh)
 
@@ -97,13 +101,13 @@ class Tree:
 
         found = self._each(bound, batches(boxes, self._prop.graph))
         safe, unstable, influence = map(np.concatenate, zip(*found, strict=True))
-        # A cut helps only with the part of a hull's width that is the piece's own.
+        # A cut shrinks only the piece's own share of the widened box, and not the margin of delta / 2.
         own = np.nan_to_num((fresh.upper - fresh.lower) / (boxes.upper - boxes.lower), nan=1.0)
         influence = np.where(influence.any(axis=1, keepdims=True), influence, 1.0) * np.where(
             own > 1 / 16, own, 1e-300
         )
         axes = split_axes(fresh, influence)
-        # Where the model is linear, so that its slope is known, no cut lowers the bound on that.
+        # Where the model is linear its slope is already exact, so no cut can lower a Lipschitz bound.
         useful = (own[np.arange(fresh.size), axes] > 1 / 16) & (
             (unstable > 0) | ~self._prop.ignores_thin_sets
         )
@@ -122,10 +126,10 @@ class Tree:
         return pieces.hulls(self._prop.law) if self._hulls else pieces
 
     def _solve_some(self) -> None:
-        """Splitting never ends along a tie, or where neurons share a hyperplane. Those pieces go to the solver.
+        """Gives the exact solver pieces with few unstable ReLUs: halving never ends at a tie or a shared hyperplane.
 
-        One that fails is tried again only in parts that have fewer unstable neurons: `tried` is one more than the
-        number that it had then, or 0.
+        If it fails on a piece, it tries only those descendants that have fewer unstable ReLUs. `tried` records one more
+        than their number at the last attempt, or 0 if there was none.
         """
         notes = self._frontier.open
         easy = (notes["unstable"] <= _MOST_UNSTABLE) & (
@@ -139,7 +143,7 @@ class Tree:
         solved = np.zeros(len(notes), bool)
         try:
             for place in places.tolist():
-                # Without hulls, a piece that cannot be cut is the end of the tree unless it is solved.
+                # Without hulls, one open piece spoils the proof, so one that cannot be cut gets unlimited work.
                 needed = notes["axis"][place] < 0 and not self._hulls
                 limit = np.inf if needed else _SOLVING_ADVANCE + _SOLVING_SHARE * self.spent
                 if self._solving + self._case_seconds * (1 + notes["unstable"][place]) ** 2 > limit:

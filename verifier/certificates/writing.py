@@ -1,4 +1,4 @@
-"""From a result to the text of its certificate."""
+"""Turns a result into the JSON text of its certificate."""
 
 import base64
 import hashlib
@@ -24,7 +24,7 @@ from verifier.results import Counterexample, Evidence, Function, Probability, Re
 
 
 class Claim(NamedTuple):
-    """What a search found."""
+    """What the search found for one question, which the certificate is to support."""
 
     verdict: Verdict
     evidence: Evidence | None
@@ -41,7 +41,7 @@ class Written(NamedTuple):
 
 
 def attachments(arrays: Iterable[Array], files: Iterable[bytes]) -> dict[str, str]:
-    """What a question may name by its hash, ready to be written."""
+    """Packs arrays and files for a certificate, keyed by the SHA-256 with which its question refers to them."""
     contents = (*(np.ascontiguousarray(array, "<f8").tobytes() for array in arrays), *files)
     return {hashlib.sha256(content).hexdigest(): _packed(content) for content in contents}
 
@@ -55,9 +55,10 @@ def written(
     preparing: Poll,
     limits: Iterator[evidence.Limit],
 ) -> Written:
-    """`preparing` stops the reading of the question, and `limits` gives the time for each claim.
+    """Returns the certificate's text, and the reasons why the checker may not confirm it.
 
-    Of what is `attached`, only what the question names is kept.
+    `preparing` can stop the reading of the question, and `limits` gives the time for each claim. Of the `attached`
+    contents, only those that the question refers to are kept.
     """
     named = json.dumps(result.question)
     document = {
@@ -85,7 +86,7 @@ def written(
     distinct = list(dict.fromkeys(filter(None, shortfalls)))
     document["unchecked"] = distinct
     document["sha256"] = seal(document)
-    # A field to a line, so that the question can be read at the top.
+    # Each field gets its own line, so that a person can read the question at the top of the file.
     lines = (f"{json.dumps(name)}: {json.dumps(value, allow_nan=False)}" for name, value in document.items())
     return Written("{" + ",\n ".join(lines) + "}\n", distinct)
 
@@ -117,7 +118,7 @@ def _support(
     each: Map,
     limit: evidence.Limit,
 ) -> str | None:
-    """Add the evidence to a claim. Returns its shortfall."""
+    """Adds evidence to the `stated` claim. Returns the reason why the checker may not confirm it, or None."""
     if claim.verdict == "unknown":
         return "The search did not decide, so there is no claim to check."
     question = reader.on_file(number) if claim.function == "file" else reader.question(number)

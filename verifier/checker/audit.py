@@ -1,4 +1,4 @@
-"""Checks a whole certificate."""
+"""Checks a whole certificate: that it is about the given model, and then each of its claims."""
 
 import binascii
 import zlib
@@ -26,15 +26,15 @@ _WORST_FIRST = ("violated", "unknown", "holds")
 class Audit(NamedTuple):
     outcome: Outcome
     findings: list[Finding]
-    """One for each claim."""
+    """What the check found for each claim, in order."""
     distribution: str | None
-    """In words, from its parameters. None if the check did not get that far."""
+    """The input distribution in words, derived from its parameters. None if the check did not get that far."""
 
 
 def audit(
     document: Record, network: Network, alphas: tuple[float, float], seed: int, workers: int, poll: Poll
 ) -> Audit:
-    """The alphas are those of `Means`, for all claims together. Raises RefusedError."""
+    """Checks each claim, or raises RefusedError. The claims share `alphas`: `Means.alpha` and `Means.file_alpha`."""
     with refusing_nonsense(), polling(poll), threads(workers) as each:
         check_model(document["model"], network)
         verdicts = [claim["verdict"] for claim in document["claims"]]
@@ -49,14 +49,16 @@ def audit(
         if len(verdicts) != reader.count:
             raise RefusedError(f"it has {len(verdicts):,} claims for {reader.count:,} questions")
         findings = [Finding() for _ in verdicts]
-        for number in sorted(range(reader.count), key=lambda n: verdicts[n] != "violated"):  # those are quick
+        for number in sorted(
+            range(reader.count), key=lambda n: verdicts[n] != "violated"
+        ):  # violations are quick
             means = Means(alphas[0] / reader.count, alphas[1] / reader.count, [seed, number], each, poll)
             try:
                 poll()
                 findings[number] = check_claim(reader, number, document["claims"][number], means)
             except UndecidedError as unstable:
                 findings[number].reason = str(unstable)
-    # One violated row settles the whole, but it holds only if every row does.
+    # One violated claim makes the whole violated, but the whole holds only if every claim does.
     shown = [v if f.outcome == "confirmed" else "unknown" for f, v in zip(findings, verdicts, strict=True)]
     confirmed = min(shown, key=_WORST_FIRST.index) == document["verdict"] != "unknown"
     refuted = any(finding.outcome == "refuted" for finding in findings)
@@ -67,7 +69,7 @@ def audit(
 
 @contextmanager
 def refusing_nonsense() -> Iterator[None]:
-    """A field that is missing, or of the wrong kind or size, makes whatever reads it fail."""
+    """Turns the exceptions that a missing or malformed field of a certificate causes into RefusedError."""
     try:
         yield
     except RefusedError:
@@ -81,7 +83,7 @@ def refusing_nonsense() -> Iterator[None]:
 
 @contextmanager
 def threads(count: int) -> Iterator[Map]:
-    """Overflow and NaN are expected, here and on the threads. They make comparisons false, and so prove nothing."""
+    """Yields a `map` on `count` threads. NumPy's warnings are off, since NaN fails comparisons and proves nothing."""
     pool = ThreadPoolExecutor(count)
 
     def polled(poll: Poll, work: Callable[[Any], Any], item: Any) -> Any:

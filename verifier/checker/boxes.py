@@ -1,8 +1,8 @@
-"""Bounds the model's values, and its slope, on many boxes at once.
+"""The checker's own linear bounds on the model's values and slopes, by back-substitution on a batch of boxes.
 
 Each value is an affine form in *symbols*: the number 1, the inputs less the box's centre, and the output of each neuron
 that is not linear on the box. Such a neuron lies between two lines in its argument, which is a form in earlier symbols.
-So putting the lines in for the symbols, last to first, turns any form into a bound that is linear in the inputs.
+Substituting those lines for the symbols, last to first, turns any form into a bound that is linear in the inputs.
 
 The same forms hold for the *changes* between two points of the box, over the length of their step. A neuron's change is
 its argument's times some slope that it has there, so it lies between two lines too.
@@ -31,9 +31,9 @@ _PRODUCTS = 1 << 31  # multiply-adds between checkpoints
 class Forms(NamedTuple):
     coefficients: Array
     errors: Array
-    """(box, VALUE or CHANGE, neuron): how far the truth may be from the form."""
+    """Bounds on how far the true value may be from the form, with shape (box, VALUE or CHANGE, neuron)."""
     sizes: Array
-    """The same shape: bounds on the sum of the sizes of a form's terms, to which rounding is proportional."""
+    """Bounds on the summed magnitudes of a form's terms, to which rounding is proportional. Shaped like `errors`."""
 
     def take(self, neurons: Array) -> "Forms":
         return Forms(
@@ -51,16 +51,16 @@ class Lines(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """For its symbols z, from `first` on, w z is at most w `middle` + |w| `spread`: forms in the earlier symbols."""
+    """Relaxes the symbols z from index `first` on: w z <= w `middle` + |w| `spread`, both forms in earlier symbols."""
 
     first: int
     middle: tuple[Array, Array]
-    """For values, and for changes."""
+    """The form for values, and the form for changes."""
     spread: tuple[Array, Array]
 
 
 class Boxes:
-    """Steps are at most 1 long, in `norm`, after dividing by `scales`. Without scales, changes are not bounded."""
+    """Bounds a graph on a batch of boxes. Given `scales`, it also bounds changes over steps with |d / scales| <= 1."""
 
     def __init__(self, lower: Array, upper: Array, scales: Array | None = None, norm: str = "inf") -> None:
         self._centre = centres(lower, upper)
@@ -73,7 +73,7 @@ class Boxes:
         self._layers: list[Layer] = []
         self.unstable = np.zeros(len(lower), int)
         self.influence = np.zeros(lower.shape)
-        """How much each input adds to the ranges of the undecided neurons. It only guides splitting."""
+        """How much each input adds to the ranges of the unstable ReLUs and smooth neurons. It only guides splitting."""
 
     def run(self, graph: Graph) -> Forms:
         identity = np.broadcast_to(np.eye(graph.input_size), (*self._centre.shape, graph.input_size))
@@ -88,7 +88,7 @@ class Boxes:
         return graph.forward(self._sized(start, np.zeros_like(self._sizes[:, :, 1:])), rules)
 
     def range(self, forms: Forms) -> tuple[Array, Array, Array]:
-        """Lower bounds, upper bounds, and how much each input adds to the gap between them."""
+        """Returns lower and upper bounds on the forms, and how much each input adds to the gap between them."""
         checkpoint()
         both = np.concatenate([-forms.coefficients, forms.coefficients], axis=2)
         linear = self._substituted(both, VALUE)
@@ -99,7 +99,7 @@ class Boxes:
         return -most[:, :half], most[:, half:], spans[:, :, :half] + spans[:, :, half:]
 
     def changes(self, forms: Forms) -> tuple[Array, Array]:
-        """A and r such that each change is within r of the step times A, for a step of length 1 at most."""
+        """Returns (A, r) such that each form changes by d A +- r over any scaled step d of length at most 1."""
         assert self._scales is not None
         linear = forms.coefficients.copy()
         linear[:, 0] = 0
@@ -107,14 +107,14 @@ class Boxes:
         return linear[:, 1:] * self._scales[:, None], linear[:, 0] + self._slack(forms, CHANGE)
 
     def _steepness(self, forms: Forms) -> Array:
-        """A bound on the size of each change."""
+        """Bounds how much each form can change over a scaled step of length at most 1."""
         if self._scales is None:
             return np.zeros_like(forms.errors[:, CHANGE])
         matrix, rest = self.changes(forms)
         return above(length(matrix, _DUAL[self._norm], axis=1) + rest, len(self._scales))
 
     def _substituted(self, linear: Array, kind: int) -> Array:
-        """Upper bounds over 1 and the inputs alone, but for the slack. It works in place."""
+        """Back-substitutes in place, giving upper bounds affine in the inputs. The caller must add `_slack`."""
         for layer in reversed(self._layers):
             first, middle, spread = layer.first, layer.middle[kind], layer.spread[kind]
             if first < linear.shape[1]:
@@ -127,7 +127,7 @@ class Boxes:
         return linear
 
     def _slack(self, forms: Forms, kind: int) -> Array:
-        """The errors so far, and all the rounding on the way from a form to a bound."""
+        """Bounds the forms' own errors plus all the rounding that back-substitution adds."""
         return above(forms.errors[:, kind] + gamma(8 * self._sizes.shape[2]) * forms.sizes[:, kind])
 
     def _sized(self, coefficients: Array, errors: Array) -> Forms:
@@ -151,7 +151,7 @@ class Boxes:
         self._count(bent, spans)
         left = np.where(lower < node.knot, node.below, node.above)
         right = np.where(upper > node.knot, node.above, node.below)
-        # Any two slopes would do, since the intercepts are taken from the ends and the knot.
+        # Any two slopes are sound, since the intercepts are computed at both ends and at the knot.
         corners = np.array([lower, node.knot.clip(lower, upper), upper])
         heights = node(corners)
         chord = np.where(bent, np.nan_to_num((heights[2] - heights[0]) / (upper - lower)), left)
@@ -179,7 +179,7 @@ class Boxes:
         )
 
     def _smooth(self, node: Smooth, source: Forms) -> Forms:
-        """By the mean value theorem, around the middle of each range."""
+        """Encloses each neuron between two parallel lines, by the mean value theorem about the middle of its range."""
         lower, upper, spans = self.range(source)
         self._count(np.ones(lower.shape, bool), spans)
         slopes, middle = points.slope_range(node, lower, upper), lower / 2 + upper / 2
@@ -192,7 +192,7 @@ class Boxes:
         return self._with_symbols(*nothing, source, chosen, lines, slopes)
 
     def _softmax(self, node: Softmax, source: Forms) -> Forms:
-        """A constant with errors. A row of the Jacobian has sizes that sum to 2 p (1 - p), and 2 at most for logs."""
+        """Encloses softmax as a constant with an error. A Jacobian row has 1-norm 2 p (1 - p), or <= 2 for its log."""
         lower, upper, spans = self.range(source)
         self._count(np.ones(lower.shape, bool), spans)
         middle = lower / 2 + upper / 2
@@ -206,13 +206,13 @@ class Boxes:
     def _with_symbols(
         self, coefficients: Array, errors: Array, source: Forms, chosen: Array, lines: Lines, slopes: Near
     ) -> Forms:
-        """The forms, plus a new symbol for each chosen neuron."""
+        """Returns the forms with a new symbol for each `chosen` neuron, and keeps its `lines` for back-substitution."""
         checkpoint()
         arguments, known = source.take(chosen), self._sizes.shape[2]
         low_slope, low, high_slope, high, slope, spread = (
             np.take_along_axis(part, chosen, axis=1) for part in (*lines, *slopes)
         )
-        # The lines are in the true argument, which is off its form by the error.
+        # The lines hold for the true argument, which differs from its form by up to the error.
         steepest = np.stack([np.maximum(np.abs(low_slope), np.abs(high_slope)), np.abs(slope)], axis=1)
         off = steepest * arguments.errors
         off[:, VALUE] += gamma(0) * (np.abs(low) + np.abs(high))
@@ -240,7 +240,7 @@ class Boxes:
 
 
 def centres(lower: Array, upper: Array) -> Array:
-    """On an unbounded side, the point nearest to 0."""
+    """Returns a finite point of each box: its centre, or on an unbounded side the point nearest to 0."""
     inside: Array = np.nan_to_num(lower / 2 + upper / 2, posinf=0, neginf=0).clip(lower, upper)
     return inside
 

@@ -1,4 +1,4 @@
-"""Checks one claim: that p is at most eps, or that it is more. Every outcome is decided here."""
+"""Checks one claim of a certificate: that the probability p of a violation is at most eps, or that it is more."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -19,9 +19,9 @@ Outcome = Literal["confirmed", "refuted", "inconclusive"]
 
 class Means(NamedTuple):
     alpha: float
-    """The chance allowed for each side of the test to err. At 0, only a proof will do."""
+    """The error probability allowed to each side of the sequential test. At 0, only a proof confirms a claim."""
     file_alpha: float
-    """The same for a test of the file beside a claim about the real function. At 0, only the latter counts."""
+    """The error probability for testing the ONNX file as it runs. At 0, only the real function is checked."""
     seed: list[int]
     each: Map
     poll: Poll
@@ -29,7 +29,7 @@ class Means(NamedTuple):
 
 @dataclass
 class Finding:
-    """It is filled in as the check goes."""
+    """The outcome of checking one claim, with counts of the pieces and draws behind it. The check fills it in."""
 
     outcome: Outcome = "inconclusive"
     evidence: Literal["proof", "statistical"] | None = None
@@ -39,7 +39,7 @@ class Finding:
     solved: int = 0
     open: int = 0
     mass: float | None = None
-    """Of the open pieces, once the others are shown to be safe."""
+    """An upper bound on the probability of the open pieces, set once all other pieces are shown to be safe."""
     tally: Tally = field(default_factory=Tally)
     replayed: int = 0
 
@@ -79,7 +79,7 @@ def _check(question: Question, claim: Record, holds: bool, means: Means, finding
 
 
 def _replay(reader: Reader, number: int, holds: bool, means: Means, finding: Finding) -> bool:
-    """Whether the file was seen to violate, if that counts. Either way, the IR must be what onnxruntime computes."""
+    """Runs the ONNX file on fresh draws, and returns whether it needs a full test. Raises if it is not the IR."""
     found = replay(question := reader.on_file(number), [*means.seed, 0, 1], means.poll)
     if found.misreading:
         raise UndecidedError(f"onnxruntime computes another function than the IR: {found.misreading}.")
@@ -89,13 +89,13 @@ def _replay(reader: Reader, number: int, holds: bool, means: Means, finding: Fin
         raise UndecidedError(
             "The file violates as it runs, on inputs that are within rounding of the region."
         )
-    # Every row of data that is taken as it is can be run, which a few draws would not do.
+    # If the inputs are just the rows of data, the full test runs every row, which a few draws could miss.
     is_finite = reader.law.rows is not None and not reader.law.moving.any()
     return counts and (found.violates or found.is_suspect or is_finite)
 
 
 def _test_file(question: Question, means: Means, finding: Finding) -> None:
-    """The file has been seen to violate. Fresh draws tell whether it does so more often than eps."""
+    """Tests whether the file as it runs violates more often than eps, and if so marks the finding as refuted."""
     law, test = question.property.law, Finding(open=1, evidence="proof")
     if question.eps > 0:
         fresh = means._replace(alpha=means.file_alpha, seed=[*means.seed, 0, 2])
@@ -116,7 +116,7 @@ def _test_file(question: Question, means: Means, finding: Finding) -> None:
 
 
 def check_counterexample(question: Question, record: Record) -> None:
-    """At eps = 0 it is the whole proof, so the law must give it some mass."""
+    """Raises unless the counterexample can be drawn, is close and violates. At eps = 0 that is the whole proof."""
     prop, law = question.property, question.property.law
     x, x_prime = (np.array(list(map(fraction, record[end])), object) for end in ("x", "x_prime"))
     if not (len(x) == len(x_prime) == len(law.moving) and max(map(abs, (*x, *x_prime))) < 1e308):
@@ -137,7 +137,7 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
     if claim["partition"] is None:
         raise UndecidedError("The certificate's maker was stopped before it had gathered any evidence.")
     pieces, kinds = decoded(np.frombuffer(unpacked(claim["partition"]), "<i4"), law, means.poll)
-    # With a piece open, a pair may leave a safe piece for that one. Then a piece must answer for whole pairs.
+    # If any piece is open, a pair may reach into it from a safe one. So safe pieces are widened to hold both ends.
     hulls = pieces.hulls(law) if law.has_cells and (kinds == OPEN).any() else pieces
     solved = hulls.take(kinds == SOLVED)
     if solved.size != len(claim["cases"]):
@@ -156,7 +156,7 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
 
 
 def _compare(question: Question, strata: Strata, means: Means, finding: Finding) -> bool:
-    """Whether p is at most eps."""
+    """Decides whether p <= eps: by proof if the open pieces' mass allows, and otherwise by sampling them."""
     if not finding.open or strata.mass <= question.eps > 0:
         finding.evidence = "proof"
         return True

@@ -22,7 +22,7 @@ _MOST_NUMBERS = 1 << 26
 
 
 class Clauses:
-    """Each inequality says that a *score* is at most a bound. `graph` goes from the inputs to the scores."""
+    """A union of clauses, each inequality written as *score* <= bound. `graph` computes the scores from the inputs."""
 
     def __init__(self, clauses: Sequence[Clause], graph: Graph) -> None:
         self.clauses, inputs = clauses, graph.input_size
@@ -45,18 +45,18 @@ class Clauses:
         node = Affine((Dense(self._weights["Y"]), Dense(self._weights["X"])), np.zeros(count))
         self.graph = graph.then(node, len(graph.steps), INPUT)
         self.boxes = [_outer(clause.box, inputs) for clause in clauses]
-        """Each holds a clause's box, and the floats that count as in it."""
+        """Each clause's box of inputs, rounded outward to floats."""
         self._members = [_members(clause.box, inputs) for clause in clauses]
 
     def out_of_reach(self, lower: Array, upper: Array, least_scores: Array) -> Array:
-        """Whether each box misses every clause: its box, or one of its inequalities."""
+        """Whether each box misses every clause, by lying outside its box or failing one of its inequalities."""
         fails, safe = least_scores > self._bounds[1], np.ones(len(lower), bool)
         for (low, high), scores in zip(self.boxes, self._scores, strict=True):
             safe &= ((upper < low) | (lower > high)).any(axis=1) | fails[:, scores].any(axis=1)
         return safe
 
     def judge(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
-        """From bounds on their scores, the points that must be in the set, and those that may be."""
+        """Given bounds on their scores, returns which points are certainly in the set, and which may be."""
         must, may = np.zeros((2, len(points)), bool)
         for (low, high), scores in zip(self._members, self._scores, strict=True):
             inside = ((points >= low) & (points <= high)).all(axis=1)
@@ -65,7 +65,7 @@ class Clauses:
         return must, may
 
     def contains(self, points: Array, outputs: Array) -> Array:
-        """Which points are in the set, given their outputs exactly. Both are floats."""
+        """Decides exactly which points are in the set. The points and their outputs are floats, taken as exact."""
         terms = [(values, self._weights[side].T) for side, values in (("X", points), ("Y", outputs))]
         scores = sum(values @ weights for values, weights in terms)
         error = gamma(points.shape[1] + outputs.shape[1]) * sum(abs(v) @ abs(w) for v, w in terms) + TINY
@@ -75,7 +75,7 @@ class Clauses:
         return must
 
     def depth(self, points: Array, outputs: Array) -> Array:
-        """About how far the outputs are inside the set, for points that are within rounding of a clause's region.
+        """Estimates how deep in the set each point's outputs lie. Points not within rounding of a region get -inf.
 
         An output that is not finite is infinitely deep.
         """
@@ -90,7 +90,7 @@ class Clauses:
         return depths
 
     def allows(self, points: Array) -> Array:
-        """Which points meet all that some clause asks of the inputs alone."""
+        """Returns which points satisfy all of some clause's constraints on the inputs alone."""
         regions = self.regions()
         inside = [
             ((points >= low) & (points <= high)).all(1) & (points @ a.T <= b).all(1)
@@ -99,7 +99,7 @@ class Clauses:
         return np.asarray(np.any(inside, axis=0))
 
     def rows(self, number: int, outputs: Array, *, exact_box: bool) -> list[Row]:
-        """A clause as rows on the inputs, where each output is a form. Its box is the exact one, or the outer."""
+        """Returns a clause as constraints on the inputs, given affine `outputs`. Its box is exact or rounded out."""
         clause, inputs = self.clauses[number], rational(np.eye(len(outputs)))
         forms = {"Y": outputs, "X": inputs[:, 1:]}
         rows = [
@@ -118,7 +118,7 @@ class Clauses:
         return rows
 
     def holds_at(self, point: Array, outputs: Array, *, exact_box: bool) -> bool:
-        """For a rational point and its exact outputs. Without `exact_box`, the point is a float."""
+        """Decides exactly whether a rational point is in the set. Without `exact_box`, boxes are rounded to floats."""
         values = {"X": point, "Y": outputs}
 
         def meets(each: Inequality) -> bool:
@@ -132,7 +132,7 @@ class Clauses:
         )
 
     def around(self, point: Array, *, exact_box: bool) -> list[int]:
-        """The clauses whose boxes hold a rational point."""
+        """Returns the indices of the clauses whose boxes contain a rational point."""
         if not exact_box:
             near = point.astype(float)
             return [
@@ -151,7 +151,7 @@ class Clauses:
         return any((most_scores < self._bounds[0])[self._scores[n]].all() for n in numbers)
 
     def regions(self) -> list[tuple[Array, Array, Array, Array]]:
-        """Without repeats, the inputs that each clause allows: the ends of a box, and A and b for A x <= b."""
+        """Returns the distinct input regions of the clauses, each as (low, high, A, b): a box cut by A x <= b."""
         found = {}
         for clause, scores in zip(self.clauses, self._scores, strict=True):
             cuts = [score for score in scores if not self._weights["Y"][score].any()]
@@ -162,7 +162,7 @@ class Clauses:
 
 
 class OnRegions(Law):
-    """Single inputs, uniform on a union of boxes that inequalities may cut."""
+    """The uniform distribution of single inputs on a union of boxes, which inequalities may cut."""
 
     def __init__(
         self, regions: list[tuple[Array, Array, Array, Array]], closeness: Closeness, words: str
@@ -206,7 +206,7 @@ def _outer(box: vnnlib.Box, inputs: int) -> Box:
 
 
 def _members(box: vnnlib.Box, inputs: int) -> Box:
-    """A closed end takes in the float nearest to it, which is what a table or a constant input would hold."""
+    """Returns the floats that count as in a box. A closed end includes its nearest float, as a table would hold it."""
     ends = np.full((2, inputs), inf)
     for (axis, sign), (end, closed) in with_checkpoints(box.items()):
         near = nearest(end)

@@ -11,15 +11,15 @@ from frontends.network import Network
 from verifier.checker.outcomes import RefusedError
 
 FORMAT, SCHEMA = "probverify certificate", 2
-"""Version 1 lacks the `function` of a claim, which was always the real one."""
+"""The format's name and version. Version 1 has no `function` in a claim, which was always about the real function."""
 MOST_BYTES = 1 << 29
-"""Of the file, and of each thing that is packed in it."""
+"""The size limit of a certificate's file, and of each packed part once it is decompressed."""
 
 Record = Mapping[str, Any]
 
 
 def seal(document: Record) -> str:
-    """It shows damage and careless edits. It is no signature: anyone can make one, and nothing rests on it."""
+    """Returns the document's hash, which reveals damage. Anyone can compute it, so the check does not rest on it."""
     rest = {name: value for name, value in document.items() if name != "sha256"}
     return hashlib.sha256(json.dumps(rest, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
@@ -78,7 +78,7 @@ def check_model(stated: Record, network: Network) -> None:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Programs disagree on which of two equal keys counts, so an auditor might read another question than we do."""
+    """Refuses a repeated JSON key. Parsers disagree on which one counts, so an auditor might read another question."""
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("a key occurs twice")
     return found

@@ -1,6 +1,6 @@
-"""A piecewise-linear model in rational numbers: at points, and as an affine map on each of its linear regions.
+"""Evaluates a piecewise-linear model in exact rationals: at points, and as an affine map on each linear region.
 
-A *form* is a constant and a coefficient for each input.
+A *form* is an affine function of the inputs, stored as its constant and then a coefficient for each input.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -28,11 +28,11 @@ class Row(NamedTuple):
 
 
 class Case(NamedTuple):
-    """The inputs of a box at which the first few undecided neurons have given signs."""
+    """The part of a box on which the first few unstable ReLUs have given signs, as linear constraints."""
 
     rows: list[Row]
     outputs: Array | None
-    """A form in each column. None if more neurons are undecided."""
+    """The outputs there, as an affine form in each column. None if some unstable ReLU has no sign yet."""
 
 
 class _OutOfSignsError(Exception):
@@ -40,7 +40,7 @@ class _OutOfSignsError(Exception):
 
 
 def rational_graph(graph: Graph) -> Graph | None:
-    """None if the graph is curved, has square roots, or is too large for such slow arithmetic."""
+    """Converts a graph to rationals. Returns None if it has smooth nodes or square roots, or is too large."""
     if graph.operations > _MOST_OPERATIONS:
         return None
     steps = []
@@ -64,9 +64,9 @@ def evaluate(graph: Graph, points: Array) -> Array:
 
 
 def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
-    """Neurons are met in the graph's order. Each that takes both signs on the box uses up one of `signs`.
+    """Returns the part of the box on which the unstable ReLUs, in the graph's order, have the given `signs`.
 
-    "+" is above the knot, and "-" is the rest. If `open_`, that leaves out the knot too.
+    "+" means strictly above the knot. "-" means at or below it, or strictly below if `open_`.
     """
     rows: list[Row] = []
 
@@ -108,7 +108,7 @@ def largest(form: Array, box: Box) -> Any:
 
 
 def shows_empty(multipliers: Sequence[Any], rows: Sequence[Row], box: Box) -> bool:
-    """Farkas: where all the rows hold, a sum of them with non-negative multipliers holds too."""
+    """Checks a Farkas certificate: the rows' non-negative combination must be violated everywhere on the box."""
     if not rows or len(multipliers) != len(rows) or min(multipliers) < 0:
         return False
     most = largest(np.array(multipliers, object) @ np.array([row.form for row in rows]), box)
@@ -117,7 +117,7 @@ def shows_empty(multipliers: Sequence[Any], rows: Sequence[Row], box: Box) -> bo
 
 
 def leaves(is_leaf: Callable[[str], bool]) -> Iterator[str]:
-    """The signs at the leaves of a full binary tree, so that their cases cover the box. It may have no end."""
+    """Yields the leaves of a binary tree of "+" and "-", whose cases cover the box. `is_leaf` must end each branch."""
     stack = [""]
     while stack:
         if is_leaf(signs := stack.pop()):

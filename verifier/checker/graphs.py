@@ -22,7 +22,7 @@ SMALLEST_FACTOR = 1e-150
 
 
 def without_maxima(graph: Graph) -> Graph:
-    """max(a, b) = a + relu(b - a)."""
+    """Rewrites every Maximum node with ReLUs, by max(a, b) = a + relu(b - a)."""
     builder = Builder(graph.input_shape)
 
     def maximum(node: Maximum, source: int) -> int:
@@ -42,7 +42,7 @@ def without_last(graph: Graph) -> Graph:
 
 
 def as_affine(node: Scale) -> Affine:
-    """Its weights are off by four roundings at most, for which `gamma` has room."""
+    """Converts a Scale node to an Affine one. Each weight is rounded at most four times, which `gamma` allows for."""
     parts: Array = np.abs([node.factor, node.denominator])[:, node.numerator != 0]
     if not ((parts >= SMALLEST_FACTOR) & (parts <= 1 / SMALLEST_FACTOR)).all():
         raise UndecidedError(

@@ -22,7 +22,7 @@ UNKNOWN = -1
 
 
 class Labels(Property):
-    """Ties go to the lowest label. A safe box has one label: around data, that of its row."""
+    """A pair violates if its labels differ (ties go to the lowest). A safe box has one label, for data its row's."""
 
     def __init__(self, graph: Graph, law: Law, decision: str | Fraction) -> None:
         """`decision` is "argmax", "argmin" or a threshold."""
@@ -32,7 +32,7 @@ class Labels(Property):
         squashes = isinstance(last, Smooth) and last.function in ("sigmoid", "tanh")
         if squashes and isinstance(last, Smooth) and isinstance(decision, Fraction):
             self._threshold = _before(last.function, decision)
-        if squashes or (isinstance(last, Softmax) and last.width == last.size > 1):  # these keep order
+        if squashes or (isinstance(last, Softmax) and last.width == last.size > 1):  # these preserve order
             graph = without_last(graph)
         super().__init__(graph, law)
         self._others = cache(self._other_than)
@@ -69,12 +69,12 @@ class Labels(Property):
         return None if UNKNOWN in (first, second) else bool(first != second)
 
     def stays_violated(self, x: Array, x_prime: Array) -> bool:
-        """A data row has mass of its own, so it alone may be a tie."""
+        """Whether neither input is at a tie between labels. A data row may be, since it has positive mass itself."""
         ends = [x_prime] if self.law.rows is not None else [x, x_prime]
         return UNKNOWN not in self._exactly(np.array(ends), ties=False)
 
     def _wanted(self, lower: Array, upper: Array, roots: Array) -> Array:
-        """The label that each box must have. Away from data any label will do: boxes that touch cannot differ."""
+        """Returns the label that each box must have: its data row's, or else its centre's, as touching boxes agree."""
         if self.law.rows is None:
             outputs = self.graph(centres(lower, upper))
             return self._labels(outputs, outputs, ties=True)
@@ -95,7 +95,7 @@ class Labels(Property):
         return self._labels(outputs, outputs, ties=ties)
 
     def _labels(self, lower: Array, upper: Array, *, ties: bool) -> Array:
-        """From bounds on the outputs, in floats or rationals. Without `ties`, a tie is UNKNOWN."""
+        """Returns the labels that bounds on the outputs determine, else UNKNOWN. Without `ties`, a tie is UNKNOWN."""
         if self._threshold is not None:
             low, high = self._threshold
             least, most = (low, high) if lower.dtype == object else (float_below(low), float_above(high))
@@ -108,7 +108,7 @@ class Labels(Property):
         return np.where(beaten.all(axis=1), best[:, 0], UNKNOWN)
 
     def _other_than(self, label: int) -> Clauses:
-        """Holds the outputs that get any other label."""
+        """Returns the set of outputs that get any label other than this one."""
         if self._threshold is not None:
             (low, high), y, one = self._threshold, Variable("Y", 0), Fraction(1)
             rows = [Inequality({y: one}, high, False, 0) if label else Inequality({y: -one}, -low, True, 0)]

@@ -1,4 +1,4 @@
-"""Where inputs come from: the support, the masses of cells, and fresh draws.
+"""The checker's own input distributions ("laws"): their supports, the masses of cells, and fresh draws.
 
 The two inputs of a pair are drawn independently, given that they are close. A law of single inputs gives pairs (x, x).
 """
@@ -18,7 +18,7 @@ from verifier.checker.rounding import above, length, rational, sum_above
 
 @dataclass(frozen=True)
 class Closeness:
-    """For single inputs, all are fixed and delta is 0."""
+    """Close pairs agree on `fixed` inputs and have |(x' - x) / units| <= delta. For single inputs, delta is 0."""
 
     delta: float
     norm: str
@@ -27,14 +27,14 @@ class Closeness:
 
 
 class Law:
-    """As it stands, any law within the roots: boxes that hold both inputs of each pair. It cannot draw."""
+    """A distribution of pairs, each of which lies in one *root* box. This base class knows only the roots."""
 
     has_cells = False
     """Whether `masses` and `draw_in` work. A *cell* holds the pairs whose midpoint lies in a box."""
     rows: Array | None = None
-    """If each root is one row of data, those."""
+    """The rows of data, if each root is the neighbourhood of one row."""
     stretch = 1.0
-    """Times delta, the longest step that counts as close."""
+    """A step counts as close if it is no longer than this factor times delta."""
 
     def __init__(self, lower: Array, upper: Array, closeness: Closeness, words: str) -> None:
         self.lower, self.upper = np.atleast_2d(lower, upper)
@@ -44,21 +44,21 @@ class Law:
         self.scales = np.where(self.moving, closeness.units, 0.0)
         reach = closeness.delta * self.scales
         self.reach = np.where(self.moving & (closeness.units != 1), np.nextafter(reach, np.inf), reach)
-        """No step is longer on any input."""
+        """For each input, an upper bound on how far it can differ within a close pair."""
 
     def mass_of_roots(self, roots: Array) -> float:
-        """That of the pairs which `draw` gives for these roots."""
+        """Returns the probability of the pairs that `draw` gives for these roots."""
         return float(len(roots) > 0)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
         raise UndecidedError(f"The checker has no fresh samples of inputs that are {self.words}.")
 
     def masses(self, lower: Array, upper: Array) -> Array:
-        """Upper bounds, for cells."""
+        """Returns an upper bound on the probability of each cell, given as a box of midpoints."""
         raise NotImplementedError
 
     def draw_in(self, lower: Array, upper: Array, rng: Generator, poll: Poll) -> tuple[Array, Array, Array]:
-        """A pair in each cell, with a weight that is at most the cell's bound.
+        """Draws a pair in each cell, and returns x, x' and a weight that is at most the cell's bound from `masses`.
 
         For any set of pairs, the mean weight of a draw that falls in it is the mass of that set within the cell.
         """
@@ -69,16 +69,16 @@ class Law:
         raise UndecidedError(f"The checker cannot tell which inputs are {self.words}.")
 
     def is_blurred(self, x: Array, x_prime: Array) -> Array:
-        """The draws that floats are too coarse for, which say nothing about the real numbers that they stand for.
+        """Returns which drawn pairs are too finely spaced for float64, and so say nothing about real-valued inputs.
 
-        A continuous input then lies within a few floats of its partner or, if it does not move, of another draw.
+        In those, a continuous input is within a few floats of its partner or, if it is fixed, of another draw.
         """
         others = np.where(self.moving, x_prime, np.roll(x, 1, axis=0))
         blurred: Array = ((np.abs(others - x) <= 2.0**-46 * np.abs(x)) & self.continuous).any(axis=1)
         return blurred
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
-        """Exactly."""
+        """Decides exactly whether two rational inputs are close."""
         step, norm = (x_prime - x) / rational(self.closeness.units), self.closeness.norm
         longest = np.array([mpq(self.closeness.delta) * mpq(self.stretch)])
         return not any(step[~self.moving]) and bool(norms.size(step, norm) <= norms.size(longest, norm))
@@ -88,7 +88,7 @@ class Law:
         return all(low <= value <= high for low, value, high in ends)
 
     def _in_ball(self, count: int, rng: Generator) -> Array:
-        """Steps that are uniform on the ball."""
+        """Draws steps x' - x uniformly from the ball of radius delta."""
         shape, norm = (count, int(self.moving.sum())), self.closeness.norm
         if norm == "inf":
             inside = rng.uniform(-1, 1, shape)
@@ -106,7 +106,7 @@ class Law:
 
 
 def collected(count: int, poll: Poll, *sources: Callable[[], Array]) -> Array:
-    """Rejection sampling. Each source gives any number of independent draws from the same law."""
+    """Calls the sources until there are `count` draws. Each returns any number of independent draws from one law."""
     found: list[Array] = []
     while sum(map(len, found)) < count:
         poll()
@@ -115,7 +115,7 @@ def collected(count: int, poll: Poll, *sources: Callable[[], Array]) -> Array:
 
 
 class Around(Law):
-    """x is one of the rows, and x' is uniform on its ball, cut to the bounds."""
+    """Pairs around data: x is one of the rows, and x' is uniform on the part of its ball within the bounds."""
 
     rows: Array
 
@@ -126,7 +126,7 @@ class Around(Law):
         self.upper = np.minimum(sum_above(rows, self.reach), high)
 
     def mass_of_roots(self, roots: Array) -> float:
-        """Rounded to the nearest, as eps is: 3 rows of 10 are at most 0.3."""
+        """Returns the share of the rows, rounded to nearest as eps is, so that 3 rows of 10 do not exceed 0.3."""
         return len(roots) / len(self.rows)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
@@ -148,7 +148,7 @@ class Around(Law):
 
 
 class Separable(Law):
-    """One root, in which the step has a product for its density on the ball. Given the step, so has the midpoint."""
+    """A law on one box whose step density factorises over the inputs, as does the midpoint's given the step."""
 
     has_cells = True
 
@@ -179,20 +179,20 @@ class Separable(Law):
         return self._holds(x) and self._holds(x_prime)
 
     def _in_cube(self, count: int, rng: Generator) -> Array:
-        """Steps as they are in the max norm."""
+        """Draws steps x' - x from the law that they would have if closeness were in the max norm."""
         raise NotImplementedError
 
     def _step_density(self, steps: Array) -> Array:
-        """Over that of the step 0."""
+        """Returns the density of each step, relative to that of the zero step."""
         raise NotImplementedError
 
     def _midpoints(self, lower: Array, upper: Array, steps: Array, rng: Generator) -> tuple[Array, Array]:
-        """One in each box, and the chance of that box, both given the step."""
+        """Given each step, draws a midpoint in its box. Also returns the conditional probability of that box."""
         raise NotImplementedError
 
 
 class Uniform(Separable):
-    """On a side of width w, a step d leaves the midpoint a stretch of w - |d|, on which it is uniform."""
+    """Inputs uniform on a box. On a side of width w, given the step d, the midpoint is uniform on a length w - |d|."""
 
     def masses(self, lower: Array, upper: Array) -> Array:
         width = self.upper - self.lower
@@ -200,7 +200,7 @@ class Uniform(Separable):
         return above(np.fmin((upper - lower) / least, 1).prod(axis=1), 4 * lower.shape[1])
 
     def _in_cube(self, count: int, rng: Generator) -> Array:
-        """By inversion: |d| / w has the distribution function t (2 - t), up to a factor."""
+        """Draws max-norm steps by inversion: t = |d| / w has a distribution function proportional to t (2 - t)."""
         width = (self.upper - self.lower)[0]
         most = np.where(self.moving, np.minimum(self.reach / width, 1), 0)
         share = rng.uniform(-1, 1, (count, len(width))) * most * (2 - most)

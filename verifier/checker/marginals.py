@@ -20,17 +20,17 @@ from verifier.checker.rounding import length, rational
 
 _BINS = 4096
 _WIDEST_TIE = 1 + 2.0**-16
-"""Times delta. Up to here, the rounding of values that are not whole may let a step count as close."""
+"""Rounding of discrete values that are not integers may let a step of up to this times delta count as close."""
 
 
 def is_known(record: Mapping[str, Any]) -> bool:
-    """Whether a record says all about its law."""
+    """Whether the record fully describes its law: it is a constant, or names a scipy.stats family."""
     family = getattr(stats, record.get("law", ""), None)
     return "constant" in record or isinstance(family, stats.rv_continuous | stats.rv_discrete)
 
 
 class Marginal:
-    """A law, given that it lies within bounds. Draws of a discrete one are whole numbers, without its `loc`."""
+    """The law of one input, truncated to bounds. A discrete one draws integers, to which the caller adds `offset`."""
 
     def __init__(self, record: Mapping[str, Any], low: float, high: float) -> None:
         if "constant" in record:
@@ -52,7 +52,7 @@ class Marginal:
         return self._within(np.array(self.low), np.array(self.high), shares)
 
     def pairs(self, reach: float, count: int, rng: Generator, poll: Poll) -> Array:
-        """x has its own density times the mass within reach of it, which on each bin of quantiles has a ceiling."""
+        """Draws pairs within `reach`. x has its density times the mass within reach, by rejection on quantile bins."""
         if not (self.discrete or reach):
             raise UndecidedError(
                 "The checker cannot draw pairs in which a continuous scipy.stats input is fixed."
@@ -80,7 +80,7 @@ class Marginal:
         return np.concatenate([[self.low], self.single(np.arange(1, _BINS) / _BINS), [self.high]])
 
     def _window(self, low: Array, high: Array) -> tuple[Array, Array]:
-        """The mass below a closed stretch, and in it. An upper tail is measured from above, as a negative mass."""
+        """Returns the mass below a closed interval (less 1 in the upper tail, for accuracy), and the mass in it."""
         low, high = low.clip(min=self.low) - self.discrete, high.clip(max=self.high)
         upper_tail = self._cdf(low) > 0.5
         start, end = (np.where(upper_tail, -self._sf(at), self._cdf(at)) for at in (low, high))
@@ -95,7 +95,7 @@ class Marginal:
 
 
 class Independent(Law):
-    """In the max norm, the inputs of a pair stay independent. The other balls lie within that one."""
+    """Independent inputs. Pairs are drawn input by input in the max norm, then rejected if outside the true ball."""
 
     stretch = 1 + 2.0**-44  # for the rounding of delta, the units and the norm
 
@@ -129,7 +129,7 @@ class Independent(Law):
         return pairs[:, 0], pairs[:, 1]
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
-        """Only discrete values can tie, so a continuous step gets nothing from `stretch`."""
+        """Decides exactly whether two inputs are close. Only discrete steps get the allowance of `stretch`."""
         steps = self._steps(x, x_prime)
         return super().is_close(x, x + np.where(self._discrete, steps, steps * mpq(self.stretch)))
 
@@ -139,12 +139,12 @@ class Independent(Law):
         return possible and self._leaves_room(self._steps(x, x_prime))
 
     def _steps(self, x: Array, x_prime: Array) -> Array:
-        """A discrete step is a whole number, whatever adding the offset did to its ends."""
+        """Returns x' - x, with each discrete step rounded to the integer that it was before the offset was added."""
         each = zip(x_prime - x, self._discrete, strict=True)
         return np.array([round(step) if whole else step for step, whole in each], object)
 
     def _leaves_room(self, steps: Array) -> bool:
-        """If the jumps use up delta, the continuous inputs must be equal in x and x', which has no mass."""
+        """Whether the discrete steps leave some of delta to the continuous inputs. If not, the pair has no mass."""
         closeness = self.closeness
         if closeness.norm == "inf" or not (self.moving & self.continuous).any():
             return True

@@ -1,4 +1,4 @@
-"""Normal laws, and mixtures of them."""
+"""The checker's own normal distributions, and mixtures of them."""
 
 from itertools import product
 
@@ -12,7 +12,7 @@ from verifier.checker.outcomes import Poll
 from verifier.checker.rounding import above
 
 _TAIL_ERROR = 1e-11
-"""The relative error allowed for `ndtr` and its argument. Forty deviations out, each is about 1e-13."""
+"""The relative error allowed for `ndtr` and its argument. At 40 standard deviations, each is about 1e-13."""
 
 
 def _support(mean: Array, varies: Array) -> tuple[Array, Array]:
@@ -20,7 +20,7 @@ def _support(mean: Array, varies: Array) -> tuple[Array, Array]:
 
 
 class Normal(Separable):
-    """Independent inputs. A pair's midpoint has half their variance, and its step, independently, twice."""
+    """Independent normal inputs. A pair's midpoint has half their variance, and its step, independently, twice."""
 
     def __init__(self, mean: Array, std: Array, closeness: Closeness, words: str) -> None:
         super().__init__(*_support(mean, std > 0), closeness, words)
@@ -55,7 +55,7 @@ class Normal(Separable):
 
 
 class Mixture(Law):
-    """Correlated components. For two of them, a and b, the step is normal with the sum of their covariances."""
+    """A mixture of correlated normals. Between components a and b, the step's covariance is the sum of theirs."""
 
     def __init__(self, weights: Array, means: Array, covs: Array, closeness: Closeness, words: str) -> None:
         self._varies = np.diagonal(covs[0]) > 0
@@ -83,7 +83,7 @@ class Mixture(Law):
         return self._holds(x) and self._holds(x_prime)
 
     def _by_steps(self, count: int, rng: Generator, poll: Poll) -> Array:
-        """Pick a and b by the peak of their step's density, keep a uniform step by its share of that, then place x."""
+        """Draws close pairs: picks two components, accepts a uniform step by its normal density, then draws x."""
         both = list(product(range(len(self._weights)), repeat=2))
         spreads = np.array([np.linalg.slogdet(self._covs[a] + self._covs[b])[1] for a, b in both])
         peaks = np.log(np.outer(self._weights, self._weights)).ravel() - spreads / 2
@@ -93,7 +93,7 @@ class Mixture(Law):
             steps, total = self._in_ball(some, rng)[:, self._varies], self._covs[a] + self._covs[b]
             off = steps - (self._means[b] - self._means[a])
             steps = steps[rng.random(some) < np.exp(-(off * np.linalg.solve(total, off.T).T).sum(axis=1) / 2)]
-            # Correcting a free pair by regression on its step gives the law of a pair with the wanted step.
+            # Shifting an unconditioned pair by its regression on the step conditions it on the wanted step.
             x, free = self._from(a, len(steps), rng), self._from(b, len(steps), rng)
             x += (free - x - steps) @ np.linalg.solve(total, self._covs[a])
             found.append(np.stack([self._whole(x), self._whole(x + steps)], axis=1))

@@ -1,4 +1,4 @@
-"""How far a matrix can stretch a step. A matrix has a row for each input, and a column for each output."""
+"""The checker's bounds on induced matrix norms. A matrix has a row for each input, and a column for each output."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def gain_above(matrices: Array, rests: Array, norm: str) -> Array:
 
 
 def _spectral(matrices: Array) -> Array:
-    """For a symmetric G, |G G| = |G|^2, and Frobenius's norm is no less than |G|."""
+    """Estimates the spectral norm from above by squaring the Gram matrix G: |G G| = |G|^2, and |G| <= |G|_Frobenius."""
     wide = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.swapaxes(1, 2)
     gram, bound = wide @ wide.swapaxes(1, 2), np.ones(len(matrices))
     for turn in range(1, _SQUARINGS):
@@ -31,7 +31,7 @@ def _spectral(matrices: Array) -> Array:
 
 
 def gain_is_at_most(matrix: Array, k: Any, norm: str) -> bool:
-    """Exactly, for rationals."""
+    """Decides exactly whether the induced norm of a rational matrix is at most k."""
     if norm != "2":
         return bool(np.abs(matrix).sum(axis=0 if norm == "inf" else 1).max() <= k)
     # k^2 - A A' must be positive semidefinite, which elimination shows by its pivots.

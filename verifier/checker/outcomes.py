@@ -18,4 +18,4 @@ class StoppedError(UndecidedError):
 
 
 Poll = Callable[[], None]
-"""Raises StoppedError when it is time to stop."""
+"""A function that long computations call often. It raises StoppedError when it is time to stop."""

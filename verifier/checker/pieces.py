@@ -1,4 +1,4 @@
-"""The partition: a binary tree on each root, whose leaves are the pieces.
+"""A certificate's partition: a binary tree of halvings on each root box, whose leaves are called pieces.
 
 The nodes are listed level by level, each as the axis on which it is halved, or as the kind of piece that it is. So a
 list that is used up exactly gives closed boxes that cover the roots, and overlap only in their faces.
@@ -40,7 +40,7 @@ class Pieces(NamedTuple):
         return Pieces(*(field[places] for field in self))
 
     def cuts(self) -> Array:
-        """The middle of each side. An unbounded one is cut at 0, and then ever further out."""
+        """Returns where each side is halved. An unbounded side is cut at 0, and then ever further out."""
         ends = self.lower + np.maximum(np.abs(self.lower), 1), self.upper - np.maximum(np.abs(self.upper), 1)
         finite = np.isfinite(self.lower), np.isfinite(self.upper)
         return np.select([finite[0] & finite[1], *finite], [self.lower / 2 + self.upper / 2, *ends], 0.0)
@@ -50,20 +50,20 @@ class Pieces(NamedTuple):
         return can
 
     def halves(self, axes: Array) -> "Pieces":
-        """Two in a row for each."""
+        """Halves each piece on its axis. The two halves of a piece are consecutive in the result."""
         places, both = np.arange(self.size), self.take(np.arange(self.size).repeat(2))
         both.upper[2 * places, axes] = both.lower[2 * places + 1, axes] = self.cuts()[places, axes]
         return both
 
     def hulls(self, law: Law) -> "Pieces":
-        """Boxes that hold the whole of each pair whose midpoint is in a piece."""
+        """Widens the pieces by delta / 2, so that each holds both inputs of every pair whose midpoint lies in it."""
         half = np.where(law.moving, np.nextafter(law.reach / 2, np.inf), 0)
         lower, upper = -sum_above(-self.lower, half), sum_above(self.upper, half)
         return Pieces(np.maximum(lower, law.lower), np.minimum(upper, law.upper), self.root)
 
 
 def decoded(nodes: Array, law: Law, poll: Poll) -> tuple[Pieces, Array]:
-    """The pieces, and the kind of each."""
+    """Rebuilds the pieces, and the kind of each, from a tree's nodes. Refuses a tree with a gap or an overlap."""
     level, found, kinds, used = Pieces.roots(law), [], [], 0
     if (len(nodes) - level.size) * len(law.moving) > MOST_COORDINATES:
         raise RefusedError(f"its partition has more than the limit of {MOST_COORDINATES:,} coordinates")

@@ -33,7 +33,7 @@ def evaluate(graph: Graph, points: Near) -> Near:
 
 
 def slope_range(node: Smooth, lower: Array, upper: Array) -> Near:
-    """The derivative takes its extremes at the ends and at its turning points."""
+    """Encloses the activation's derivative on each interval, from its values at the ends and its turning points."""
     function = FUNCTIONS[node.function]
     turns = (np.clip(turn, lower, upper) for turn in function.slope_turns)
     slopes = function.slope(np.array([lower, upper, *turns]))
@@ -42,19 +42,19 @@ def slope_range(node: Smooth, lower: Array, upper: Array) -> Near:
 
 
 def softmax(node: Softmax, source: Near) -> Near:
-    """If no argument moves by more than e, no logarithm of a share moves by more than 2 e."""
+    """Evaluates softmax with an error bound: if no argument moves by over e, no log-probability moves by over 2 e."""
     moved = group_maxima(node, 2 * source.error + ALLOWANCE * (node.width + np.abs(source.value)))
     value = node(source.value)
     return Near(value, above(moved if node.log else np.minimum((value + TINY) * np.expm1(moved), 1)))
 
 
 def group_maxima(node: Softmax, values: Array) -> Array:
-    """For each entry, the largest of its group."""
+    """Replaces each entry by the largest in its softmax group."""
     return np.repeat(values.reshape(-1, node.width).max(axis=1), node.width).reshape(values.shape)
 
 
 def _affine(node: Affine, *sources: Near) -> Near:
-    """The error is a share of a sum that is no less than any of the value's, so it overflows if one of those does."""
+    """Evaluates an affine node with a bound on its error, which overflows whenever a partial sum of the value does."""
     share, sizes = gamma(node.fan_in), np.abs(node.bias)
     for operator, source in zip(node.operators, sources, strict=True):
         sizes = sizes + operator.absolute(source.error / share + np.abs(source.value))
@@ -62,7 +62,7 @@ def _affine(node: Affine, *sources: Near) -> Near:
 
 
 def _hinge(node: Hinge, source: Near) -> Near:
-    """Only the slopes of the sides that the argument may be on pass its error on."""
+    """Evaluates a ReLU-like node. The error is scaled by the steepest slope on a side that the argument may be on."""
     if node.is_relu:
         return Near(node(source.value), source.error * (source.value >= -source.error))
     below = np.abs(node.below) * ~(source.value - source.error > node.knot)

@@ -1,4 +1,4 @@
-"""What it means to violate, for a box, for a linear region, for sampled pairs and for a counterexample."""
+"""The checker's own properties: how to show a box or a linear region safe, and how to tell if a pair violates."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -18,7 +18,7 @@ from verifier.checker.rounding import TINY, above, gamma, length, rational
 
 
 class Bounded(NamedTuple):
-    """For each box. All but `safe` only guide splitting."""
+    """For each box: whether it is proved safe and, to guide splitting, its unstable ReLUs and the inputs' influence."""
 
     safe: Array
     unstable: Array
@@ -26,10 +26,10 @@ class Bounded(NamedTuple):
 
 
 class Property(ABC):
-    """No pair violates that lies in a *safe* box. If safe boxes cover a root, none violates in that either."""
+    """A condition on pairs. No pair in a *safe* box violates it, nor any pair in a root that safe boxes cover."""
 
     ignores_thin_sets = False
-    """Whether a box is safe as soon as its linear regions are, without their faces."""
+    """Whether a box is safe once the interiors of its linear regions are, so that their faces need no check."""
 
     def __init__(self, graph: Graph, law: Law) -> None:
         self.graph, self.law = graph, law
@@ -43,15 +43,15 @@ class Property(ABC):
 
     @abstractmethod
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
-        """A linear region with these forms is safe if it meets none of these polyhedra."""
+        """Returns polyhedra that a linear region with these affine `outputs` must not meet, if it is to be safe."""
 
     @abstractmethod
     def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """The pairs of floats that must violate, and those that may."""
+        """Returns which pairs of floats certainly violate, and which may, given the rounding error."""
 
     @abstractmethod
     def violates(self, x: Array, x_prime: Array) -> bool | None:
-        """For one rational pair: exactly if the model allows, and else with bounds on rounding. None if in doubt."""
+        """Whether one rational pair violates: exactly if possible, else with bounds on rounding. None if in doubt."""
 
     def stays_violated(self, x: Array, x_prime: Array) -> bool:
         """Whether all the pairs near enough to this violating one violate too."""
@@ -59,7 +59,7 @@ class Property(ABC):
 
 
 def near(values: Array) -> Near:
-    """Rows of floats as they are, and of rationals to within their rounding."""
+    """Converts floats or rationals to floats with a bound on the error of that conversion."""
     floats = values.astype(float)
     return Near(
         floats, gamma(0) * np.abs(floats) + TINY if values.dtype == object else np.zeros(values.shape)
@@ -67,9 +67,11 @@ def near(values: Array) -> Near:
 
 
 class Lipschitz(Property):
-    """The segment of a pair runs through pieces, and the changes along its stretches add up."""
+    """|f(x') - f(x)| <= k |x' - x|. A box is safe if the slope on it is at most k: changes add up along a segment."""
 
-    ignores_thin_sets = True  # the model is continuous, and other points come as near as one likes
+    ignores_thin_sets = (
+        True  # by continuity, a slope bound on the regions' interiors holds on their faces too
+    )
 
     def __init__(self, graph: Graph, law: Law, k: float, output_units: Array) -> None:
         scaled = graph.then(Scale(np.ones(graph.output_size), output_units))
@@ -110,7 +112,7 @@ class Lipschitz(Property):
 
 
 class Unsafe(Property):
-    """An input violates if it and its outputs are in the set. For measuring, inputs are floats."""
+    """A VNN-LIB property, violated by an input that satisfies a clause. If `measured`, inputs are taken as floats."""
 
     def __init__(self, graph: Graph, law: Law, clauses: Clauses, measured: bool) -> None:
         super().__init__(graph, law)
@@ -137,7 +139,7 @@ class Unsafe(Property):
 
 
 def out_of_reach(clauses: Clauses, lower: Array, upper: Array) -> Bounded:
-    """Only the part of a box within the hull of the clauses' boxes needs a bound."""
+    """Bounds each box to show that it misses all the clauses. Only its part within their boxes' hull is bounded."""
     low, high = np.min([box[0] for box in clauses.boxes], 0), np.max([box[1] for box in clauses.boxes], 0)
     boxes = Boxes(lower.clip(low, high), upper.clip(low, high))
     least, _, spans = boxes.range(boxes.run(clauses.graph))

@@ -1,4 +1,4 @@
-"""From the question that a certificate states to a property and a law. Descriptions in it are never read."""
+"""Builds the property and the law from the question in a certificate, using its numbers and never its descriptions."""
 
 import re
 from collections.abc import Callable
@@ -34,7 +34,7 @@ class Question(NamedTuple):
 
 
 class Reader:
-    """Raises ValueError, KeyError and their like for a question that makes no sense."""
+    """Reads a certificate's question. A malformed one raises ValueError, KeyError or a similar built-in error."""
 
     def __init__(self, document: Record, network: Network) -> None:
         self._document, self._network, self._size = document, network, network.input_size
@@ -59,7 +59,7 @@ class Reader:
             raise ValueError("no input can differ within a pair")
 
     def question(self, number: int) -> Question:
-        """About the real function."""
+        """Returns the question of this claim, about the real function that the weights define."""
         if self._network._graph is None:
             reasons = "; ".join(self._network._unsupported)
             raise UndecidedError(f"The model is outside the IR ({reasons}), so nothing can be derived again.")
@@ -67,7 +67,7 @@ class Reader:
         return Question(found, self._eps, self._exhaustive)
 
     def on_file(self, number: int) -> Question:
-        """About the file as it runs."""
+        """Returns the question of this claim, about the ONNX file as onnxruntime runs it."""
         found = self._kind.in_file(self._network, self._law_of(number), *self._kind.parameters(self))
         return Question(found, self._eps, self._exhaustive)
 
@@ -203,7 +203,7 @@ class Reader:
         return np.broadcast_to(self._array(record, open_end).ravel(), self._size)
 
     def _array(self, record: Any, open_end: float | None = None) -> Array:
-        """A long one is an attachment. An open end is null in a list."""
+        """Reads an array that is stated inline or, if long, as an attachment. A null entry stands for `open_end`."""
         if isinstance(record, dict) and prod(map(int, record["shape"])) > max(
             self._size**2, _MOST_COMPONENTS
         ):
@@ -226,13 +226,13 @@ class _Kind(NamedTuple):
     """How to read one property from a certificate."""
 
     scope: Literal["pairs", "region", "rows", "inputs"]
-    """It is about likely pairs, all the pairs of a region, the pairs around each data row in turn, or single inputs."""
+    """What the property ranges over: random pairs, all pairs of a region, each data row's pairs, or single inputs."""
     real: Callable[..., Property]
     in_file: Callable[..., Property]
     parameters: Callable[[Reader], tuple[Any, ...]]
-    """The arguments of `real` and `in_file`, after the model and the law."""
+    """Reads the arguments that `real` and `in_file` take after the model and the law."""
     clauses: Callable[[Reader], Clauses] | None = None
-    """The unsafe set, for a property of single inputs."""
+    """Reads the unsafe set, for a property of single inputs."""
 
 
 _LABELS = Labels, LabelsInFile, lambda reader: (reader._decision(),)

@@ -1,4 +1,4 @@
-"""Runs the file on fresh draws, beside a claim about the real function."""
+"""Tests a claim about the real function against the ONNX file, by running it in onnxruntime on fresh draws."""
 
 from typing import NamedTuple
 
@@ -26,11 +26,11 @@ class Replayed(NamedTuple):
     is_suspect: bool
     """Whether the file violates within rounding of a specification's region, which may hold no float."""
     misreading: str | None
-    """Where the IR, on which the checker's bounds rest, is not what onnxruntime computes."""
+    """A description of the difference, if onnxruntime does not compute the IR on which the checker's bounds rest."""
 
 
 def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
-    """For a question about the file of a model in the IR. For a worst case, half of the pairs lie on faces."""
+    """Looks for violations in the file, and compares it with the IR. At eps = 0, up to half the pairs favour faces."""
     prop, rng, eps = question.property, np.random.default_rng(seed), question.eps
     assert isinstance(prop, InFile)
     assert prop.network._graph is not None
@@ -73,7 +73,7 @@ def _outputs(prop: InFile, x: Array, x_prime: Array) -> tuple[Array, Array]:
 
 
 def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
-    """Whether an output is not finite at a row of the data, or else on faces and corners."""
+    """Whether the file violates with a non-finite output, at rows of the data or else on faces and corners."""
     law = prop.law
     if law.rows is None:
         points = _scattered(law, _EXTREMES, rng, np.resize([2.0, 4.0, 1e9], (_EXTREMES, 1)))[0]
@@ -85,7 +85,7 @@ def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
 
 
 def _climb(prop: InFile, start: Array, end: Array, crowd: int, rng: Generator) -> bool:
-    """A random search for a violation. It moves the best pair along lines through fresh ones, within its root."""
+    """Whether hill climbing finds a violation. It moves the best pair so far along lines through random ones."""
     law, graph = prop.law, prop.network._graph
     assert graph is not None
     root = np.argmax(((law.lower <= end) & (end <= law.upper)).all(axis=1))
@@ -103,7 +103,7 @@ def _climb(prop: InFile, start: Array, end: Array, crowd: int, rng: Generator) -
             for i in np.flatnonzero(prop.breaks(x, x_prime, y, y_prime))[:4]
         ):
             return True
-        # Rounding makes plateaus, across which the real function shows the way.
+        # Rounding makes the file's output flat in places, so the real function is added to guide the search.
         real = (graph(x), graph(x_prime)) if graph.operations < _GUIDING_OPERATIONS else (y, y_prime)
         excess = prop.excess(x, x_prime, y, y_prime) + prop.excess(x, x_prime, *real)
         excess = np.nan_to_num(excess, nan=-np.inf)
@@ -113,19 +113,19 @@ def _climb(prop: InFile, start: Array, end: Array, crowd: int, rng: Generator) -
 
 
 def _is_possible(prop: InFile, x: Array, x_prime: Array) -> bool:
-    """A specification's worst case has no law: its own boxes say which inputs count."""
+    """Whether the law can give this pair. A specification at eps = 0 has no law, so there any input counts."""
     return (type(prop.law) is Law and not prop.law.closeness.delta) or _admits(prop.law, x, x_prime)
 
 
 def _shortened(law: Law, steps: Array) -> Array:
-    """Cut to a little less than delta."""
+    """Shrinks any step that needs it to a length slightly below delta."""
     reach = law.scales * law.closeness.delta * (1 - 2.0**-20)
     unit = np.divide(steps, reach, out=np.zeros(steps.shape), where=reach > 0).clip(-1, 1)
     return np.asarray(unit / np.maximum(length(unit, law.closeness.norm), 1)[:, None] * reach)
 
 
 def _drawn(law: Law, count: int, rng: Generator, poll: Poll, *, on_faces: bool) -> tuple[Array, Array]:
-    """From the law itself if the checker can draw from it, and else from anywhere in its roots."""
+    """Draws pairs from the law if the checker can, and otherwise from anywhere in its root boxes."""
     try:
         x, x_prime = law.draw(np.arange(len(law.lower)), count, rng, poll)
     except StoppedError:
@@ -135,7 +135,7 @@ def _drawn(law: Law, count: int, rng: Generator, poll: Poll, *, on_faces: bool) 
     if not on_faces:
         return x, x_prime
     far, far_prime = _scattered(law, count // 2, rng, 1 + 4 * rng.random((count // 2, 1)))
-    # A box of a law may have gaps, as between the values of a flag, so only pairs that it can give count.
+    # The support may have gaps, as between the values of a flag, so keep only pairs that the law can give.
     kept = [
         i
         for i in range(min(len(far), 1 + _CHUNK_NUMBERS // 16 // x.shape[1]))
@@ -152,7 +152,7 @@ def _admits(law: Law, x: Array, x_prime: Array) -> bool:
 
 
 def _scattered(law: Law, count: int, rng: Generator, stretch: Array | float) -> tuple[Array, Array]:
-    """Uniform on each root, stretched about its centre and cut at its faces. An open side is taken to be near."""
+    """Draws pairs on the roots, enlarged by `stretch` and clipped so as to hit faces. Unbounded sides are cut short."""
     picked = rng.integers(len(law.lower), size=count)
     low, high = law.lower[picked], law.upper[picked]
     start = np.where(np.isfinite(low), low, np.minimum(high, 2) - 4)

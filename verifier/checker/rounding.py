@@ -10,7 +10,7 @@ from gmpy2 import mpq
 from frontends.ir import Array
 
 TINY = 2.0**-500
-"""More than underflow can take from any sum of products, or from a square."""
+"""An absolute error that exceeds what underflow can take from any sum of products, or from a square."""
 
 _LARGEST = Fraction(float_info.max)
 
@@ -29,7 +29,7 @@ def above(total: Array, terms: int = 0) -> Array:
 
 
 def sum_above(first: Array, second: Array) -> Array:
-    """The least float that is no less than the sum. `lost` is the sum's exact error, by Knuth's two-sum."""
+    """Adds floats, rounding upward. Knuth's two-sum gives the exact error of the rounded sum."""
     total = first + second
     part = total - first
     lost = (first - (total - part)) + (second - part)
@@ -55,6 +55,6 @@ def rational(values: Array) -> Array:
 
 
 def length(vectors: Array, norm: str, axis: int = -1) -> Array:
-    """To within gamma of the number of entries, and TINY."""
+    """Returns each vector's norm, to within a relative error of gamma(entries) and an absolute one of TINY."""
     lengths: Array = np.linalg.norm(vectors, float(norm), axis)
     return lengths

@@ -1,4 +1,4 @@
-"""What it means to violate in the file as it runs: in onnxruntime, in its own types, one example at a time."""
+"""The properties as they apply to the ONNX file itself: run in onnxruntime, in its own types, one example at a time."""
 
 from abc import abstractmethod
 from contextlib import suppress
@@ -19,18 +19,18 @@ from verifier.checker.properties import Bounded, Property
 from verifier.checker.rounding import float_below, length, rational
 
 ALLOWANCE = 1e-3
-"""Times k delta: by so much a pair must be too steep, since any float model is by an ulp on a short enough step."""
+"""A pair violates only by more than this times k delta, since any float model does by an ulp on a short step."""
 _REGIONS = 16
 
 
 def blank(network: Network) -> Graph:
-    """A graph with the model's numbers of inputs and outputs, and nothing else of it."""
+    """Returns a placeholder graph that has only the model's numbers of inputs and outputs."""
     node = Affine((Gather.of(np.full(network.output_size, -1)),), np.zeros(network.output_size))
     return Graph((network.input_size,)).then(node)
 
 
 class InFile(Property):
-    """NaN or infinity in an output violates. No box is ever shown to be safe."""
+    """A property of the file as it runs. NaN or infinity in an output violates it, and no box can be proved safe."""
 
     def __init__(self, network: Network, law: Law) -> None:
         super().__init__(blank(network), law)
@@ -38,11 +38,11 @@ class InFile(Property):
 
     @abstractmethod
     def breaks(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        """The pairs that violate, given what `run` makes of them."""
+        """Returns which pairs violate, given the outputs y and y' that `run` gave for them."""
 
     @abstractmethod
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        """About how much each pair with finite outputs violates by. It only guides a search."""
+        """Estimates by how much each pair with finite outputs violates. It only guides the search for a violation."""
 
     def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array] | None:
         """A close pair between points that lie far apart, if their outputs suggest that one violates."""
@@ -53,7 +53,7 @@ class InFile(Property):
         return np.zeros((0, len(self.law.moving)))
 
     def run(self, points: Array) -> Array:
-        """Around data the same row comes many times, and is run once."""
+        """Runs the file on each point. A batch that repeats one point, as is common around data, is run once."""
         if (points == points[:1]).all():
             return self.network._runtime.run(points[:1]).repeat(len(points), axis=0)
         return self.network._runtime.run(points)
@@ -74,7 +74,7 @@ class InFile(Property):
 
 
 class LipschitzInFile(InFile):
-    """Distances are between the inputs as they are rounded to their type, unless they overflow it."""
+    """The Lipschitz property of the file. Steps are between inputs rounded to their type, unless that overflows."""
 
     def __init__(self, network: Network, law: Law, k: float, output_units: Array) -> None:
         super().__init__(network, law)
@@ -92,7 +92,7 @@ class LipschitzInFile(InFile):
 
     @cached_property
     def _allowance(self) -> float:
-        """Where the inputs span much less than delta, their own steps take its place."""
+        """The length added to each step to excuse rounding: a share of delta, or of typical steps if far shorter."""
         closeness, longest = self.law.closeness, 0.0
         with suppress(UndecidedError):
             x, x_prime = self.law.draw(
@@ -111,7 +111,7 @@ class LabelsInFile(InFile):
         return np.asarray(_broken(y, y_prime) | (self.labels(y) != self.labels(y_prime)))
 
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        """Minus the lead of the label of x'."""
+        """Returns minus the margin by which the label of x' wins."""
         scores = y_prime[:, : self.network.output_size]
         if isinstance(self._decision, Fraction):
             return np.asarray(-np.abs(scores[:, 0] - float(self._decision)))
@@ -119,7 +119,7 @@ class LabelsInFile(InFile):
         return np.asarray(ranked[:, -2:][:, 0] - ranked[:, -1])
 
     def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array]:
-        """Bisects a segment between two labels."""
+        """Bisects a segment between two points with different labels, until its ends are close."""
         labels = self.labels(outputs)
         start, end = points[0], np.where(self.law.moving, points[np.argmax(labels != labels[0])], points[0])
         for _ in range(400):
@@ -141,7 +141,7 @@ class LabelsInFile(InFile):
 
 class UnsafeInFile(InFile):
     def __init__(self, network: Network, law: Law, clauses: Clauses, measured: bool) -> None:
-        """`measured` makes no difference to a run."""
+        """Takes `measured` only to match the arguments of `Unsafe`, and ignores it."""
         super().__init__(network, law)
         self.clauses = clauses
 

@@ -1,4 +1,4 @@
-"""Derives again that pieces are safe."""
+"""Proves again that the pieces of a certificate are safe, by linear bounds or by exact case analysis."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ _BATCH_NUMBERS, _MOST_NUMBERS = 1 << 17, 1 << 26
 _DEEPEST = 4
 
 Map = Callable[[Callable[[Any], Any], list[Any]], Iterator[Any]]
-"""As `map`, on any threads."""
+"""A function that works like the built-in `map`, and may use several threads."""
 
 
 def fraction(text: str) -> Any:
@@ -29,7 +29,7 @@ def fraction(text: str) -> Any:
 
 
 def can_bound(graph: Graph) -> bool:
-    """Within a few GB, if every neuron should be undecided."""
+    """Whether the checker's linear bounds fit in a few GB of memory, even if every ReLU is unstable."""
     neurons = sum(step.node.size for step in graph.steps if isinstance(step.node, Hinge | Smooth))
     return (graph.input_size + neurons) * graph.width <= _MOST_NUMBERS
 
@@ -40,7 +40,7 @@ def batches(pieces: Pieces, graph: Graph) -> list[Pieces]:
 
 
 def split_axes(pieces: Pieces, influence: Array) -> Array:
-    """An unbounded side, or else the one most to blame, or else the longest. -1 if none can be cut."""
+    """Picks each piece's axis to halve: an unbounded one, else the most influential, else the longest. -1 if none."""
     widths = pieces.upper - pieces.lower
     guided = np.isfinite(widths).all(axis=1) & (influence > 0).any(axis=1)
     # Of several unbounded sides, the one that reaches nearest to 0 has been cut least.
@@ -50,7 +50,7 @@ def split_axes(pieces: Pieces, influence: Array) -> Array:
 
 
 def check_bounded(prop: Property, pieces: Pieces, each: Map, poll: Poll) -> None:
-    """A piece whose bound falls short, as it may by another processor's rounding, is halved a few times."""
+    """Refuses unless linear bounds prove each piece safe. It halves one that fails, as rounding varies by processor."""
     if pieces.size and not can_bound(prop.graph):
         raise UndecidedError("The model is too large for the checker's bounds.")
 
@@ -68,7 +68,7 @@ def check_bounded(prop: Property, pieces: Pieces, each: Map, poll: Poll) -> None
 
 
 def check_solved(prop: Property, piece: Pieces, cases: Record, poll: Poll) -> None:
-    """`cases` has, for some signs of the neurons, the multipliers that show each of its polyhedra to be empty.
+    """Checks the exact proof that a piece is safe. `cases` maps signs of its unstable ReLUs to Farkas multipliers.
 
     A case is either `empty` itself, or `linear`, and then each of the property's obligations is empty within it.
     """

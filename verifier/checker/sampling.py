@@ -1,4 +1,4 @@
-"""A sequential test on fresh draws from the open pieces.
+"""A sequential test of p against eps, on fresh draws from the pieces that are not proved safe.
 
 If those have mass q, a draw hits with chance p / q. Let r = eps / q. For a tilt t,
 
@@ -24,15 +24,15 @@ from verifier.checker.rounding import above, rational
 from verifier.checker.safety import Map
 
 _TILTS = 2.0 ** np.arange(5, -11, -1)
-# The first tilt suits a run without hits.
+# The largest tilt gets half the weight, since it is the best test when no draw violates.
 _WEIGHTS = np.append(0.5, np.full(len(_TILTS) - 1, 0.5 / (len(_TILTS) - 1)))
 _MARGIN = 1e-6  # for rounding, in the logarithms and in the draws
 _CHUNK_NUMBERS, _MOST_CHUNKS = 1 << 15, 256
-_EXACT_OPERATIONS = 200_000  # for the doubtful pairs of a chunk
+_EXACT_OPERATIONS = 200_000  # the budget for deciding a chunk's doubtful pairs in rationals
 
 
 class Strata:
-    """The open pieces: as cells if the law has their masses, and else as the whole roots that they belong to."""
+    """Samples the open pieces: as cells if the law knows their masses, and else as the whole roots that hold them."""
 
     def __init__(self, law: Law, open_: Pieces) -> None:
         self._law, self._cells, self._roots = law, open_, np.unique(open_.root)
@@ -46,7 +46,7 @@ class Strata:
             self._masses, self.mass = None, 1.0
 
     def draw(self, size: int, rng: np.random.Generator, poll: Poll) -> tuple[Array, Array]:
-        """What is kept of this many draws. A cell's mass is only bounded, so some are dropped to make up for that."""
+        """Makes `size` draws and returns those kept. Rejection corrects for cell masses being only upper bounds."""
         if self._masses is None:
             return self._law.draw(self._roots, size, rng, poll)
         picked = np.searchsorted(self._cumulative[:-1], rng.random(size) * self._cumulative[-1], "right")
@@ -62,7 +62,7 @@ class Tally:
     draws: int = 0
     hits: int = 0
     doubtful: int = 0
-    """Pairs that rounding hides. They count against whichever side is being shown."""
+    """Pairs that rounding leaves in doubt. They count as hits when showing p < eps, and as misses for p > eps."""
 
     def shows_below(self, rate: float, alpha: float) -> bool:
         return self._rejects(-_TILTS, self.hits + self.doubtful, rate * (1 - _MARGIN), alpha)
@@ -76,7 +76,7 @@ class Tally:
 
 
 def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Poll) -> Iterator[Tally]:
-    """Without end. Chunks are counted in the order of their numbers, and not of their finishing."""
+    """Yields running totals for ever. Chunks count in a fixed order, so the threads' timing cannot bias the test."""
     size, total = max(16, _CHUNK_NUMBERS // prop.graph.width), Tally()
 
     def chunk(number: int) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Bounds on p for all k at once, from one sample of ratios.
+"""A confidence band on the violation probability p(k) for all k at once, from one sample of Lipschitz ratios.
 
 For a level q, let t be the largest number that ratios reach with probability q or more. Any k with p(k) >= q is
 below t, so at least as many ratios exceed k as reach t. One test of the count at t thus serves every k, and the same
@@ -17,7 +17,7 @@ from verifier.results import NOTHING_KNOWN, Point, Probability
 
 _DIGITS = np.arange(100, 1000)
 GRID = np.concatenate([[0.0], *(_DIGITS / 10.0**-e if e < 0 else _DIGITS * 10.0**e for e in range(-22, 19))])
-"""0, and the numbers of three digits from 1e-20 to 1e21."""
+"""The values of k that the band covers: 0, and all numbers of three significant digits from 1e-20 to 1e21."""
 
 _LEVELS = GRID[(GRID >= 1e-13) & (GRID <= 1)]
 _POINTS_A_DECADE = 6
@@ -28,16 +28,16 @@ def rounded_up(k: float) -> float:
 
 
 class Band:
-    """Half of alpha goes to the `asked` levels, where the band matters most."""
+    """Counts ratios on a grid of k, and bounds p(k). Half of alpha goes to the `asked` values of eps."""
 
     def __init__(self, alpha: float, asked: Sequence[float]) -> None:
         self._alpha, self._asked = alpha, [eps for eps in asked if eps > 0]
         self._counts = np.zeros((2, len(GRID) + 1), dtype=np.int64)
         self.draws = 0
         self.largest = 0.0
-        """Some ratio is at least this."""
+        """The largest sampled ratio is at least this."""
         self.ceiling = 0.0
-        """No ratio is more than this."""
+        """No sampled ratio is more than this."""
 
     def add(self, ratios: Interval) -> None:
         for tally, side in zip(self._counts, (ratios.lower, ratios.upper), strict=True):
@@ -48,11 +48,11 @@ class Band:
 
     @property
     def lost(self) -> int:
-        """The ratios that may lie past every k of the grid."""
+        """The number of sampled ratios that may exceed every k of the grid."""
         return int(self._counts[1, -1])
 
     def at(self, place: int) -> Probability:
-        """For the k at this place of the grid."""
+        """Returns the bounds on p, and its estimate, at k = GRID[place]."""
         if not self.draws:
             return NOTHING_KNOWN
         hits, possible = self._counts[:, place + 1 :].sum(axis=1).tolist()
@@ -71,17 +71,17 @@ class Band:
         return Probability(float(lower), hits / self.draws, float(upper))
 
     def holding(self, eps: float) -> float | None:
-        """The smallest k of the grid at which p is at most eps."""
+        """Returns the smallest k of the grid at which the band shows p <= eps, or None."""
         place = bisect_left(range(len(GRID)), True, key=lambda place: self.at(place).upper <= eps)
         return float(GRID[place]) if place < len(GRID) else None
 
     def violated(self, eps: float) -> float | None:
-        """The largest k of the grid at which p is above eps."""
+        """Returns the largest k of the grid at which the band shows p > eps, or None."""
         place = bisect_left(range(len(GRID)), True, key=lambda place: self.at(place).lower <= eps)
         return float(GRID[place - 1]) if place else None
 
     def points(self) -> tuple[Point, ...]:
-        """About evenly spaced in the logarithm of p, and then where the sample ends."""
+        """Returns points of the curve p(k) to report, about evenly spaced in log p, with both ends of the sample."""
         if not self.draws:
             return ()
         above = self.draws - self._counts[1].cumsum()[:-1]

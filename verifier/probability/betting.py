@@ -1,11 +1,11 @@
-"""A lower bound on p from weighted draws, each of which is at least 0 and has a mean of at most p.
+"""An anytime-valid lower bound on p by betting, from importance weights that are >= 0 and have a mean of at most p.
 
 If p <= q, then for any stake s in [0, 1) the product over the draws w of
 
     1 - s + s w / q
 
 is a supermartingale that starts at 1, and so is its average over some stakes. By Ville's inequality it ever
-reaches 1 / alpha with probability at most alpha. So every q at which it has is below p, at all times at once.
+reaches 1 / alpha with probability at most alpha. So every q at which it has done so is below p, at all times at once.
 Lowering a weight keeps all that true.
 """
 
@@ -24,7 +24,7 @@ _LEAST = 1e-290
 
 
 class Bets:
-    """One round of bets for each proposal, so that a poor one loses nothing for the next.
+    """A lower confidence bound on p. Each proposal gets a fresh round of bets, so a poor one does not harm the next.
 
     Round n may fail with probability alpha / (n (n + 1)), and those sum to alpha.
     """
@@ -38,12 +38,12 @@ class Bets:
         self.draws = self.hits = 0
 
     def next_round(self) -> None:
-        """Call before the first draw from a proposal, and never on account of draws that are still to count."""
+        """Starts a round. Call it before drawing from a new proposal, never because of draws still to be added."""
         self._rounds += 1
         self._weights = Counter()
 
     def add(self, log_weights: Array) -> None:
-        """Independent draws, with minus infinity for each that missed. Weights are truncated at 1."""
+        """Adds the log weights of independent draws, with -inf for each that missed. Weights are truncated at 1."""
         hit = log_weights > log(_LEAST)
         grains = np.floor(np.minimum(log_weights, 0) * _GRAIN)
         self._weights.update(np.exp(np.where(hit, grains / _GRAIN, -np.inf)).tolist())
@@ -60,7 +60,7 @@ class Bets:
 
     @property
     def mean(self) -> float:
-        """Of this round's weights."""
+        """The mean of this round's weights, which estimates p."""
         weights, counts = self._table()
         return float(counts @ weights / counts.sum())
 

@@ -27,17 +27,17 @@ _LEAST = 1e-300
 
 
 class Tally:
-    """Draws and hits so far. Each of the two bounds fails with probability at most `alpha / 2`.
+    """A confidence sequence for p from the draws so far. Each of its two bounds fails with chance <= `alpha / 2`.
 
-    The lower one leaves `lent` of that to another lower bound.
+    The lower bound gives up `lent` of its share, so that the caller can spend that on another lower bound.
     """
 
     def __init__(self, alpha: float, lent: float = 0.0) -> None:
         self.draws = 0
         self.hits = 0
-        """Draws that certainly hit. They alone count for the lower bound."""
+        """The number of draws that certainly hit. Only these count for the lower bound."""
         self.possible = 0
-        """Those, and the draws that may have hit. They count for the upper bound."""
+        """The number of draws that hit or may have hit. These count for the upper bound."""
         self._draws_at: Counter[float] = Counter()
         self._bounds: tuple[float, float] | None = None
         self._threshold, self._lower_threshold = log(2 / alpha), -log(alpha / 2 - lent)
@@ -55,7 +55,7 @@ class Tally:
         return sum(draws / mass for mass, draws in self._draws_at.items())
 
     def bounds(self) -> tuple[float, float]:
-        """`lower` and `upper`. The search looks after every step, and most steps draw nothing."""
+        """Returns `lower` and `upper`, cached because the search asks after every step and most steps draw nothing."""
         if self._bounds is None:
             self._bounds = self.lower(), self.upper()
         return self._bounds
@@ -67,14 +67,14 @@ class Tally:
         return boundary(rejects, _LEAST, max(self._draws_at)) * (1 - _MARGIN)
 
     def upper(self) -> float:
-        """Infinite until the draws say more than that p <= q."""
+        """Returns the upper bound on p, or infinity while the draws say no more than p <= q, the sampled mass."""
         rejects = self._test(-_TILTS, _MOSTLY_LARGEST, self.possible, self._threshold)
         if not self.draws or not rejects(max(self._draws_at)):
             return float("inf")
         return boundary(rejects, max(self._draws_at), _LEAST) * (1 + _MARGIN)
 
     def exposure_to_settle(self, eps: float) -> float:
-        """A guess at the exposure that will put eps outside the bounds, for planning only."""
+        """Estimates how many plain Monte Carlo draws will put eps outside the bounds. It is for planning only."""
         if eps == 0:
             return float("inf")
         rate = self.possible / max(self.exposure, 1)
@@ -97,7 +97,7 @@ class Tally:
 
 
 def boundary(rejects: Callable[[float], bool], rejected: float, kept: float) -> float:
-    """The rejected value nearest to `kept`. Rejection is monotone in p, so bisection finds it."""
+    """Bisects between a `rejected` and a `kept` value of p, and returns the rejected one nearest to the boundary."""
     for _ in range(32):
         middle = rejected**0.5 * kept**0.5
         rejected, kept = (middle, kept) if rejects(middle) else (rejected, middle)

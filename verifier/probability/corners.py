@@ -1,4 +1,4 @@
-"""The half-space of least mass around a polyhedron."""
+"""Encloses a polyhedron of inputs in the half-space of least probability, whose mass is easy to bound."""
 
 import numpy as np
 
@@ -10,10 +10,10 @@ _HUGE = 1e150  # a row that has overflowed, or nearly, is left out, which only a
 
 
 def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -> HalfSpace | None:
-    """Holds each pair whose segment meets {y: normals (y - centre) >= offsets, |y - centre| <= radius}.
+    """Returns a half-space of midpoints that holds each pair whose segment meets a polyhedron, or None if not rare.
 
-    Any combination of the rows with weights of 0 or more holds the polyhedron, so nothing rests on the weights
-    being the best. None if the polyhedron is not rare.
+    The polyhedron is {y: normals (y - centre) >= offsets, |y - centre| <= radius}. Any non-negative combination of
+    its rows contains it, so soundness does not depend on finding the best weights.
     """
     white = tails.whitened(normals)
     usable = (np.abs(white) < _HUGE).all(axis=1) & (np.abs(offsets) < _HUGE)
@@ -30,7 +30,7 @@ def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -
 
 
 def _farthest(normals: Array, offsets: Array) -> Array:
-    """The weights whose half-space is farthest from 0: the multipliers of the polyhedron's nearest point.
+    """Returns the row weights whose half-space is farthest from 0: the multipliers of the polyhedron's nearest point.
 
     Least squares with weights of 0 or more finds them (Lawson and Hanson's least-distance programming). If the
     polyhedron is empty, they combine the rows into 0 >= 1.
@@ -43,7 +43,7 @@ def _farthest(normals: Array, offsets: Array) -> Array:
 
 
 def _nonnegative_fit(columns: Array) -> Array:
-    """Weights of 0 or more that bring columns of length 1 nearest to the last unit vector, by active sets."""
+    """Solves non-negative least squares by active sets, fitting the last unit vector with columns of length 1."""
     target = np.eye(1, len(columns), len(columns) - 1)[0]
     weights = np.zeros(columns.shape[1])
     for _ in range(2 * len(weights)):

@@ -1,4 +1,4 @@
-"""Normal laws in the latent space, and mixtures of them, with their exact densities."""
+"""Proposals for importance sampling: Gaussian mixtures over the latent numbers of a law, with exact densities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from domains.rounding import Array
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Some of the latent numbers: deviation `along` on the line of the mean, and `across` in the other directions."""
+    """A Gaussian on a slice of the latent numbers, with deviation `along` in its mean's direction, else `across`."""
 
     place: slice
     mean: Array
@@ -20,7 +20,7 @@ class Block:
 
     @property
     def axis(self) -> Array:
-        """A unit vector."""
+        """The unit vector in the direction of the mean, or the first coordinate axis if the mean is about 0."""
         size = np.linalg.norm(self.mean)
         axis: Array = self.mean / size if size > 1e-9 else np.eye(1, len(self.mean))[0]
         return axis
@@ -33,7 +33,7 @@ class Block:
         return z
 
     def log_density(self, z: Array) -> Array:
-        """Without the factors of 2 pi."""
+        """Returns the log density at each row of z, leaving out the factors of 2 pi."""
         axis, away = self.axis, z - self.mean
         on = away @ axis
         squares = (on / self.along) ** 2 + np.square(away - np.outer(on, axis)).sum(axis=1) / self.across**2
@@ -43,7 +43,7 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """Independent blocks that together hold all the latent numbers, in one part of the law."""
+    """One Gaussian component of a proposal: independent blocks that cover all latent numbers, in one part of a law."""
 
     part: int
     blocks: tuple[Block, ...]
@@ -57,7 +57,7 @@ class Component:
         return sum(len(block.mean) for block in self.blocks)
 
     def mirrored(self, place: slice) -> Self:
-        """With one block's numbers negated."""
+        """Returns the component with the mean of one block negated."""
         return replace(
             self, blocks=tuple(replace(b, mean=-b.mean) if b.place == place else b for b in self.blocks)
         )
@@ -69,7 +69,7 @@ class Component:
         return z
 
     def log_gain(self, z: Array) -> Array:
-        """The log of its density over the standard normal one."""
+        """Returns the log of the ratio of this component's density to the standard normal one."""
         logs: Array = np.square(z).sum(axis=1) / 2 + sum(
             block.log_density(z[:, block.place]) for block in self.blocks
         )
@@ -77,13 +77,13 @@ class Component:
 
 
 class Proposal:
-    """A mixture of bumps, for a law whose `parts` are equally likely."""
+    """A mixture of Gaussian components, as a proposal for a law whose `parts` are equally likely."""
 
     def __init__(self, components: Sequence[Component], shares: Array, parts: int) -> None:
         self._components, self._shares, self._parts = tuple(components), shares / shares.sum(), parts
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Independent rows of latent numbers, and their parts."""
+        """Draws independent rows of latent numbers, and returns them with the part of each."""
         chosen = rng.choice(len(self._components), count, p=self._shares)
         z = np.empty((count, self._components[0].size))
         for index in np.unique(chosen):
@@ -91,7 +91,7 @@ class Proposal:
         return z, np.array([component.part for component in self._components])[chosen]
 
     def log_weight(self, z: Array, part: Array) -> Array:
-        """The log of the standard law's density over the mixture's. Every bump of a row's part counts."""
+        """Returns log importance weights: the standard normal density over that of all components in the row's part."""
         gains = np.full(len(z), -np.inf)
         for component, share in zip(self._components, self._shares, strict=True):
             rows = part == component.part

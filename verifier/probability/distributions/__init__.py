@@ -1,4 +1,4 @@
-"""Where a network's inputs come from, and the law of their close pairs."""
+"""The distributions of a network's inputs, and the probability law of close pairs under each."""
 
 from verifier.probability.distributions.convert import as_distribution
 from verifier.probability.distributions.data import Data

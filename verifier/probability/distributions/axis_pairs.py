@@ -1,4 +1,4 @@
-"""Pairs of values of one input, with density proportional to f(a) f(b) k(b - a).
+"""Draws close pairs (a, b) of one input with density f, so that they have density proportional to f(a) f(b) k(b - a).
 
 The kernel k is 0 past the input's reach. Within it, k is 1 in the max norm, and otherwise the tilt of
 `ball.py`. The value a is drawn first, from f times a weight that is constant on each bin and bounds the mass
@@ -28,7 +28,7 @@ class AxisPairs:
         self._marginal, self._reach, self._bins = marginal, reach, marginal.bins
         self._kernel, self._scale = kernel(norm, tilt)
         self._spans = marginal.spans(self._bins.lower, self._bins.upper)
-        # A staircase over the kernel is a sum of boxes, each of which has a window of known mass.
+        # A staircase above the kernel is a sum of indicator functions, each of a window whose mass is known.
         inner = _RINGS[_RINGS * self._scale < 1] if norm != "inf" and reach else np.empty(0)
         self._radii = reach * np.append(inner * self._scale, 1.0)
         self._log_stairs = self._kernel.log_height(np.append(0.0, inner))
@@ -57,12 +57,12 @@ class AxisPairs:
         )
 
     def mass(self, sides: Interval) -> Interval:
-        """The envelope's mass on intervals of a. The slack is an estimate of SciPy's error."""
+        """Encloses the envelope's mass on intervals of a. The width of the enclosure only estimates SciPy's error."""
         start, end, size, _ = self._stretch(sides)
         return Interval((end - start - 1e-13 * size).clip(min=0), end - start + 1e-13 * size)
 
     def draw(self, sides: Interval, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        """a within each interval, b, and whether the pair is accepted."""
+        """Proposes a pair with a in each interval. Returns a, b and whether each pair is accepted."""
         start, end, _, from_above = self._stretch(sides)
         first = self._first(start + (end - start) * rng.random(len(start)), from_above)
         return self._completed(first[0].clip(sides.lower, sides.upper), first[1], rng)
@@ -77,7 +77,7 @@ class AxisPairs:
         return np.maximum.reduceat(np.append(marginal.ceilings, 0.0), np.stack([first, past], 1).ravel())[::2]
 
     def _stretch(self, sides: Interval) -> tuple[Array, Array, Array, Array]:
-        """The levels of both ends, the size of the terms behind them, and which way they are counted."""
+        """Returns the envelope's cumulative mass at both ends, a scale for its error, and which tail it counts from."""
         ends = np.array([sides.lower, sides.upper])
         bins = np.searchsorted(self._bins.lower[1:], ends, "right")
         from_above = (self._levels[0, bins[0]] > 0.5).astype(np.intp)
@@ -88,7 +88,7 @@ class AxisPairs:
         return start, np.maximum(start, end), size, from_above
 
     def _first(self, level: Array, from_above: Array) -> tuple[Array, Array]:
-        """The value at each level of the envelope, and its bin."""
+        """Inverts the envelope's cumulative mass: returns the value of a at each level, and its bin."""
         bins = np.empty(len(level), np.intp)
         for side, levels in enumerate(self._levels):
             bins[from_above == side] = np.searchsorted(levels[1:-1], level[from_above == side], "right")
@@ -112,7 +112,7 @@ class AxisPairs:
         return first, np.where(accepted, second, first), accepted
 
     def _log_kernel(self, distance: Array) -> Array:
-        """At distances in units of the reach."""
+        """Returns the log of the kernel at distances that are given in units of the reach."""
         return np.where(
             distance <= 1, self._kernel.log_height(np.minimum(distance, 1) / self._scale), -np.inf
         )
@@ -151,7 +151,7 @@ class AxisPairs:
 
 
 def distance_profile(marginal: Marginal, reach: float, distances: Array) -> Array:
-    """Roughly, the chance that |b - a| / reach lies between each of `distances` and the one before."""
+    """Estimates the chance that |b - a| / reach lies between each of `distances` and the one before it."""
     checkpoint()
     points, weights = marginal.sketch()
     near = (

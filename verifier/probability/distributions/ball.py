@@ -1,4 +1,4 @@
-"""Exact draws from a density g cut to the unit ball, in any dimension.
+"""Draws exactly from a density g truncated to the unit ball, in any dimension, by exponential tilting and rejection.
 
 With p the norm's power, call S(y) = sum |y_i|^p the cost, so that the ball is S <= 1. Propose y from
 g(y) exp(-tilt S(y)), with the tilt that makes the mean cost 1, and let R^p = S(y) + Exp(1) / tilt.
@@ -28,7 +28,7 @@ TOO_RARE = "close pairs are too rare to draw from this distribution ({found}); t
 
 @dataclass(frozen=True)
 class Shape:
-    """A curve on v >= 0 that falls from 1, and is negligible past `extent`."""
+    """An unnormalised density on v >= 0 that falls from 1 at v = 0, and is negligible past `extent`."""
 
     area: float
     extent: float
@@ -49,14 +49,14 @@ DECAY = Shape(1.0, 20.0, np.negative, lambda rng, n: rng.standard_exponential(n)
 
 
 def kernel(norm: Norm, tilt: float) -> tuple[Shape, float]:
-    """The factor that tilting puts on each coordinate, as a shape and its scale."""
+    """Returns the factor exp(-tilt |y_i|^p) that tilting puts on each coordinate, as a shape and its scale."""
     if norm == "inf":
         return FLAT, 1.0
     return (DECAY, 1 / tilt) if norm == "1" else (BELL, math.sqrt(0.5 / tilt))
 
 
 def cost(steps: Array, norm: Norm) -> Array:
-    """S for each row, in the 1-norm or the 2-norm."""
+    """Returns the sum of |y_i|^p over each row y, for p = 1 or 2. The unit ball is where that is at most 1."""
     total: Array = np.abs(steps).sum(axis=-1) if norm == "1" else np.einsum("...i,...i", steps, steps)
     return total
 
@@ -67,7 +67,7 @@ def signed(magnitudes: Array, rng: np.random.Generator) -> Array:
 
 
 def stretched(steps: Array, tilt: Array | float, norm: Norm, rng: np.random.Generator) -> Array:
-    """y / min(R, 1) for each row y."""
+    """Returns y / min(R, 1) for each row y, where R^p = cost(y) + Exp(1) / tilt is drawn at random."""
     radius = np.minimum(cost(steps, norm) + rng.standard_exponential(len(steps)) / tilt, 1.0)
     result: Array = steps / (radius ** (1 / int(norm)))[:, None]
     return result
@@ -110,13 +110,13 @@ def uniform_in_ball(count: int, size: int, norm: Norm, rng: np.random.Generator)
 
 
 def log_volume(size: int, norm: Norm) -> float:
-    """Of the unit ball."""
+    """Returns the log of the volume of the unit ball in `size` dimensions."""
     exponent = 0.0 if norm == "inf" else 1 / int(norm)
     return size * (math.log(2) + math.lgamma(1 + exponent)) - math.lgamma(1 + size * exponent)
 
 
 class ShapedSteps:
-    """Steps in the unit ball with density proportional to the product of shape(|t_i| / scales[i])."""
+    """Draws steps t in the unit ball, with density proportional to the product of shape(|t_i| / scales[i])."""
 
     def __init__(self, shape: Shape, scales: Array, norm: Norm) -> None:
         self._shape, self._scales, self._norm = shape, scales, norm
@@ -154,7 +154,7 @@ class ShapedSteps:
 def _overlap(
     narrow: Shape, scales: Array, wide: Shape, wide_scales: Array, count: int, rng: np.random.Generator
 ) -> Array:
-    """Draws from the product of two shapes: from the narrower, thinned by the wider."""
+    """Draws from the product of two shapes, by proposing from the narrower and rejecting by the wider."""
     ratios = np.tile(scales / wide_scales, count)
 
     def attempt(slots: Array | slice) -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""The standard normal law on intervals, accurate in far tails and on slivers."""
+"""Masses and draws of the standard normal law on intervals, accurate in far tails and on very narrow intervals."""
 
 import math
 
@@ -22,7 +22,7 @@ _FAR = 1e100
 
 
 def _folded(lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-    """Mirrors intervals that lean left. Upper tails then never round to 1 on both ends."""
+    """Mirrors the intervals centred below 0, and says which, so that upper tails never round to 1 at both ends."""
     flip = lower < -upper
     near, far = np.where(flip, -upper, lower), np.where(flip, -lower, upper)
     return near.clip(-_FAR, _FAR), far.clip(-_FAR, _FAR), flip
@@ -51,7 +51,7 @@ def largest_log_mass(lower: Array, upper: Array, width: Array, slide: Array) -> 
 
 
 def draw_between(lower: Array, upper: Array, rng: np.random.Generator) -> Array:
-    """One draw from each interval: a plain one where it fits, and otherwise by inverting the log tail."""
+    """Draws a standard normal truncated to each interval: a plain draw if it fits, else by inverting the log tail."""
     values: Array = rng.standard_normal(lower.shape)
     missed = (values < lower) | (values > upper)
     near, far, flip = _folded(lower[missed], upper[missed])
@@ -72,7 +72,7 @@ def log_damped(centre: Array, rate: Array) -> Array:
 
 
 def draw_excess(start: Array, rng: np.random.Generator) -> Array:
-    """Z - start given Z > start. Far out it is drawn directly, as the subtraction would lose it."""
+    """Draws Z - start for a standard normal Z given Z > start. Far in the tail it avoids the lossy subtraction."""
     excess: Array = np.empty(start.shape)
     far = start > 1.5
     rates, near = start[far], start[~far]

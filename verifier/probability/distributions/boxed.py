@@ -1,4 +1,4 @@
-"""What pair laws share: which inputs move and how far, the boxes of their ends, and products of masses."""
+"""The base class for laws of close pairs whose support is a box, and helpers that multiply masses soundly."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from frontends.errors import InputError
 from verifier.probability.distributions.law import Cells, Closeness, PairLaw, Pairs
 
 SMALLEST_MASS = 1e-300
-"""Covers underflow in a mass."""
+"""The absolute error that is added to a mass to cover underflow."""
 
 _RESOLUTION = 2.0**-36
 _LONGEST_REACH = 1e50
@@ -19,10 +19,10 @@ _CACHED = 2**14
 
 
 class BoxedLaw(PairLaw):
-    """A law on a box. As it stands it has one part, and its pairs fill the box."""
+    """A law of close pairs on a box. Unless a subclass says otherwise, it has one root cell, which is the whole box."""
 
     def __init__(self, closeness: Closeness, support: Interval, size: Array, *, still: Array | None = None):
-        """`size` is the magnitude of typical inputs. Those that are `still` vary, but never within a pair."""
+        """`size` is the magnitude of typical inputs. Inputs marked `still` vary between pairs, but never within one."""
         self.closeness, self.support = closeness, support
         self.divisible = support.lower < support.upper
         self.moving = self.divisible & ~closeness.fixed & (True if still is None else ~still)
@@ -46,7 +46,7 @@ class BoxedLaw(PairLaw):
         self._size = size
 
     def require_spread(self, spread: Array) -> None:
-        """Refuses a law so narrow that all its pairs would collapse, whatever delta is."""
+        """Refuses a law so narrow that float64 cannot tell the two inputs of a pair apart, whatever delta is."""
         if (spread < _RESOLUTION * self._size)[self.moving].all():
             raise InputError("the inputs vary too little for float64 to resolve at their size; widen them")
 
@@ -61,7 +61,7 @@ class BoxedLaw(PairLaw):
         return admitted
 
     def clipped(self, cells: Cells) -> tuple[Interval, Array]:
-        """The cells within the support, and whether each has volume there. Any with none becomes the root."""
+        """Clips the cells to the support, and says which have volume. Those with none are replaced by the support."""
         # Stored by column, a few inputs broadcast over many rows several times faster.
         box = cells.box.rearranged(np.asfortranarray).meet(self.support)
         solid = (box.lower < box.upper) | (~self.divisible & (box.lower == box.upper))
@@ -84,13 +84,13 @@ class BoxedLaw(PairLaw):
         return pairs
 
     def grown(self, box: Interval, share: float = 1.0) -> Interval:
-        """Holds every point within `share` (0, 1/2 or 1) of delta from the box."""
+        """Widens the box to hold every point within `share` (0, 1/2 or 1) times delta of it."""
         margin = up(self.reach) * share
         wider = Interval.outward(box.lower - margin, box.upper + margin)
         return wider.where(self.moving & (share > 0), box)
 
     def pairs_about(self, middle: Array, step: Array, accepted: Array | None = None) -> Pairs:
-        """The pairs with these midpoints and steps. Clipping undoes only rounding."""
+        """Returns the pairs with these midpoints and steps, clipped to the support in case rounding left it."""
         half = step / 2
         x, x_prime = middle - half, middle + half
         for end in (x, x_prime):
@@ -98,7 +98,7 @@ class BoxedLaw(PairLaw):
         return Pairs(x, x_prime, np.ones(len(x), bool) if accepted is None else accepted)
 
     def scaled(self, unit_steps: Array) -> Array:
-        """Steps of all inputs, from those of the moving inputs in the unit ball."""
+        """Converts steps of the moving inputs in the unit ball to steps of all inputs, in their own units."""
         if self.moving.all():
             return unit_steps * self.reach
         steps = np.zeros((len(unit_steps), self.closeness.size))
@@ -116,5 +116,5 @@ def product(shares: Interval, possible: Array) -> Interval:
 
 
 def within(values: Array, slack: Array | float) -> Interval:
-    """Non-negative values that are right to a relative `slack`."""
+    """Encloses non-negative values whose relative error is at most `slack`."""
     return Interval(values * (1 - slack), values * (1 + slack))

@@ -1,6 +1,6 @@
 """Uniform draws from the unit ball of the 1-norm or 2-norm, cut to a box around 0 that differs by row.
 
-This is the method of `ball.py`, with g the box's indicator. Rooms lie in [0, 1].
+This is the tilting method of `ball.py`, with g the indicator of the box [-below, above], whose extents lie in [0, 1].
 """
 
 import math
@@ -15,7 +15,7 @@ from verifier.probability.distributions.rejection import retry
 
 
 def _area(v: Array, norm: Norm) -> Array:
-    """The share of exp(-s^p), s >= 0, that lies below v."""
+    """Returns the share of the integral of exp(-s^p) over s >= 0 that lies below v, for the p-norm."""
     from scipy.special import erf  # slow to import
 
     result: Array = -np.expm1(-v) if norm == "1" else erf(v)
@@ -31,7 +31,7 @@ def _signed_inverse(area: Array, norm: Norm) -> Array:
 
 
 def tilts_for(below: Array, above: Array, norm: Norm) -> Array:
-    """A good tilt for each row."""
+    """Returns, for each box [-below, above], a tilt at which `draw_in_cut_ball` rejects few proposals."""
     power = int(norm)
 
     def mean_cost(rows: Array, tilts: Array) -> Array:
@@ -48,7 +48,7 @@ def tilts_for(below: Array, above: Array, norm: Norm) -> Array:
 def tilted_quantiles(
     below: Array, above: Array, tilts: Array, norm: Norm
 ) -> Callable[[Array | slice, Array], Array]:
-    """For some of the rows, the proposal's entries at these shares of their distribution functions."""
+    """Returns the tilted proposal's quantile function, which takes an index of rows and a probability per entry."""
     rate = (tilts ** (1 / int(norm)))[:, None]
     start = -_area(below * rate, norm)
     span = _area(above * rate, norm) - start

@@ -22,7 +22,7 @@ _MOST_KEPT = 1 << 21
 
 
 class DataLaw(BoxedLaw):
-    """Each row is a part, and its cells are boxes of x'.
+    """The law of pairs around data. Each row is a part with its own root cell, and cells are boxes of x'.
 
     A ball of the 1-norm or 2-norm has no known volume once the bounds cut it. If they cut any, cells are not
     divisible.
@@ -122,7 +122,7 @@ class DataLaw(BoxedLaw):
         return Interval(x - self.reach, x + self.reach)
 
     def _room(self, part: Array) -> Array:
-        """The corner and the sides of each row's cube, cut to the bounds. No point of it rounds past them."""
+        """Returns the lower corner and side lengths of each row's cube within the bounds, shrunk to absorb rounding."""
         box = self._cube(self.pinned(part)).meet(self._bounds)
         return np.array([box.lower, (box.upper - box.lower) * (1 - 4 * UNIT)])
 
@@ -146,7 +146,7 @@ class DataLaw(BoxedLaw):
         return self.grown(Interval.point(x)).meet(self._bounds)
 
     def _possible(self, x: Array, box: Interval) -> Array:
-        """False only for boxes that certainly hold none of the ball's volume."""
+        """Returns False only for boxes that certainly hold none of the volume of the ball around x."""
         box = box.meet(self._around(x))
         meets = np.where(self.moving, box.lower < box.upper, box.lower <= box.upper).all(axis=1)
         nearest = self._in_reaches(x, box).least_magnitude
@@ -154,20 +154,20 @@ class DataLaw(BoxedLaw):
         return possible
 
     def _in_reaches(self, x: Array, box: Interval) -> Interval:
-        """The box as steps from x, in units of the reach. Each end is right to three roundings."""
+        """Expresses the box as steps from x, in units of the reach. Each end is accurate to three roundings."""
         axes = slice(None) if self.moving.all() else self.moving
         with np.errstate(over="ignore"):
             return box.rearranged(lambda end: (end - x)[:, axes] / self.reach[axes])
 
     def _sides(self, x: Array, box: Interval) -> tuple[Interval, Interval]:
-        """The steps that the bounds allow within the unit cube, and those of them in the box."""
+        """Returns two boxes of steps in the unit cube: those that the bounds allow, and those also ending in `box`."""
         room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
         return room, self._in_reaches(x, box).rearranged(lambda end: end.clip(room.lower, room.upper))
 
     def _shares(self, room: Interval, sides: Interval) -> Interval:
-        """Factors of the box's volume as a share of the ball's, which is capped at 1."""
+        """Encloses factors whose product is the box's volume as a share of the ball's, capped at 1."""
         share = (sides.upper - sides.lower) / (room.upper - room.lower)
-        # The room holds 0, so no end is larger than its width: the error is a few roundings of 1.
+        # The room contains 0, so no end exceeds its width, and each share errs by a few roundings of 1.
         shares = Interval((share - 16 * UNIT).clip(0, 1), (share + 16 * UNIT).clip(0, 1))
         if self.norm == "inf":
             return shares
@@ -183,7 +183,7 @@ class DataLaw(BoxedLaw):
         return ratio
 
     def _steps(self, x: Array, part: Array, rng: np.random.Generator) -> Array:
-        """A unit step from each row, anywhere in its ball of the 1-norm or 2-norm."""
+        """Draws a step from each row, uniform on the part of its unit 1-norm or 2-norm ball within the bounds."""
         if not self._cut:
             return uniform_in_ball(len(x), int(self.moving.sum()), self.norm, rng)
         room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))

@@ -18,7 +18,7 @@ from verifier.probability.distributions.parameters import blocks
 
 _NORMAL_RIDGE = 1e-6
 _MIXTURE_RIDGE = 1e-4
-"""Shares of each column's variance that are added to keep a covariance from being singular."""
+"""The shares of each column's variance that are added to keep a fitted covariance from being singular."""
 
 _MOST_COMPONENTS = 8
 _WIDEST_CORRELATED = 64
@@ -28,7 +28,7 @@ _MOST_ROWS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class _Fit:
-    """A mixture for standardised columns. Each covariance is a matrix, or a vector of variances."""
+    """A fitted mixture of normals for standardised columns. Each covariance is a matrix, or a vector of variances."""
 
     weights: Array
     means: Array
@@ -37,7 +37,7 @@ class _Fit:
 
 
 def fit(rows: ArrayLike, kind: Literal["normal", "mixture"], seed: int = 0) -> Normal | Mixture:
-    """The likeliest normal law, or the mixture with the best BIC. Constant columns stay constants."""
+    """Fits a normal law by maximum likelihood, or the mixture with the best BIC. Constant columns stay constant."""
     if kind not in ("normal", "mixture"):
         raise InputError(f"cannot fit {kind!r}; choose normal or mixture")
     table, hull = checked_rows(rows)
@@ -74,7 +74,7 @@ def fit(rows: ArrayLike, kind: Literal["normal", "mixture"], seed: int = 0) -> N
 
 
 def _candidates(rows: Array, rng: np.random.Generator) -> Iterator[_Fit]:
-    """Fits with more and more components, until two in a row bring no gain."""
+    """Yields mixtures with more and more components, until two sizes in a row do not improve the BIC."""
     for correlated in (False, True) if 1 < rows.shape[1] <= _WIDEST_CORRELATED else (False,):
         best, best_count = math.inf, 0
         for count in range(1, _MOST_COMPONENTS + 1):
@@ -89,7 +89,7 @@ def _candidates(rows: Array, rng: np.random.Generator) -> Iterator[_Fit]:
 
 
 def _first_shares(rows: Array, count: int, rng: np.random.Generator) -> Array:
-    """Each row belongs to the nearest of some seeds, which are drawn far from each other (k-means++)."""
+    """Initialises EM by k-means++: assigns each row to the nearest of `count` seeds drawn far from each other."""
     distances = [np.square(rows - rng.choice(rows)).sum(axis=1)]
     for _ in range(count - 1):
         nearest = np.min(distances, axis=0) + 1e-12
@@ -99,7 +99,7 @@ def _first_shares(rows: Array, count: int, rng: np.random.Generator) -> Array:
 
 
 def _expectation_maximisation(rows: Array, shares: Array, correlated: bool) -> _Fit | None:
-    """None if a component is left with too few rows to estimate its covariance."""
+    """Fits a mixture by EM from the responsibilities `shares`. Returns None if a component gets too few rows."""
     (count, width), likelihood = rows.shape, -math.inf
     for _ in range(100):
         checkpoint()

@@ -1,4 +1,4 @@
-"""A normal law on boxes: an envelope of each box's mass, and draws thinned to match it.
+"""A normal law restricted to boxes: an upper bound (envelope) on each box's mass, and rejection sampling under it.
 
 The mean may be moved by an offset that is known only at the time of the draw, and is at most `sway`.
 Covariances are matrices, or vectors of variances where the coordinates are independent.
@@ -19,16 +19,16 @@ _MOST_AXES = 32
 
 class GaussianBoxes(Protocol):
     slack: float
-    """The relative error of a mass, for each axis that is cut."""
+    """The relative error of a computed mass, for each axis on which the box has a finite end."""
 
     def log_mass(self, box: Interval) -> Array:
-        """The log of each row's envelope."""
+        """Returns the log of the envelope, an upper bound on the mass, of each box."""
 
     def draw(self, box: Interval, offset: Array | float, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A point for each row, and whether it is accepted."""
+        """Proposes a point in each box, with the mean moved by `offset`, and says whether each is accepted."""
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Array:
-        """Points of the whole law, with no offset."""
+        """Draws points from the unrestricted normal law, with no offset."""
 
 
 def gaussian_boxes(mean: Array, cov: Array, sway: Array) -> GaussianBoxes:
@@ -47,7 +47,7 @@ def _standardised(box: Interval, mean: Array, std: Array) -> tuple[Array, Array,
 
 
 class IndependentBoxes:
-    """With no sway the envelope is the mass itself, and every draw is accepted."""
+    """Independent normal axes on boxes. If the mean cannot move, masses are exact and no draw is rejected."""
 
     slack = bell.MASS_ERROR
 
@@ -79,7 +79,7 @@ class IndependentBoxes:
 
 
 class CorrelatedBoxes:
-    """Draws one axis at a time given those before, the most confining first.
+    """A correlated normal law on boxes. It draws one axis at a time given those before, the most confining first.
 
     Each axis contributes the largest mass that its side can have, over all places of the earlier axes within
     the box. That tends to the true mass as the box shrinks.
@@ -118,7 +118,7 @@ class CorrelatedBoxes:
         return list(blocks(len(box), max(len(self._std), min(len(self._std), _MOST_AXES) ** 2)))
 
     def _plan(self, box: Interval) -> tuple[Array, Array, Array]:
-        """Each row's axes in order, the matrix that whitens them, and the log of its envelope."""
+        """Returns each box's order of the axes, the matrix that whitens them in that order, and its log envelope."""
         sides, cut = _standardised(box, self._mean, self._std), is_cut(box)
         # Uncut axes come last and contribute 1, so a row's envelope does not depend on the other rows.
         rank = np.ones(cut.shape)
@@ -148,7 +148,7 @@ class CorrelatedBoxes:
             start, end = own * lower[:, i] + shift, own * upper[:, i] + shift
             chosen[:, i] = (bell.draw_between(start, end, rng) - shift) / own
             log_weight += bell.log_mass(start, end, own * width[:, i])
-        # The other axes given these: a free draw, plus the regression on how far it misses the chosen values.
+        # Draw the other axes given these: shift an unconditioned draw by its regression on the chosen values.
         free = self._standard(len(box), rng)
         miss = np.einsum("rij,rj->ri", whiten, chosen - np.take_along_axis(free, order, axis=1))
         pull, confined = np.zeros(free.shape), np.zeros(free.shape, bool)

@@ -1,4 +1,4 @@
-"""A normal law cut to the unit ball: envelopes of known mass, of which the lightest accepts most.
+"""Draws from a normal law truncated to the unit ball, by rejection from whichever envelope has the least mass.
 
 Covariances are matrices, or vectors of variances where the coordinates are independent.
 """
@@ -30,16 +30,16 @@ _BLOCK = 32
 
 
 class Envelope(Protocol):
-    """exp(log_mass) times the density of accepted steps is the normal density on the ball."""
+    """A rejection sampler: exp(log_mass) times the density of its accepted steps is the normal density on the ball."""
 
     log_mass: float
 
     def propose(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Steps, and whether each is accepted."""
+        """Returns `count` proposed steps, and whether each is accepted."""
 
 
 def envelopes(mean: Array, cov: Array, norm: Norm) -> list[Envelope]:
-    """Those that apply, the cheapest to draw from first."""
+    """Returns the envelopes that apply to this normal law and norm, the cheapest to draw from first."""
     factor = factor_of(cov)
     found: list[Envelope] = [_Flat(mean, factor, norm)]
     if norm == "2":
@@ -98,7 +98,7 @@ def _inverse(factor: Array) -> Array:
 
 
 def _principal(factor: Array) -> tuple[Array, Array]:
-    """Principal axes and deviations. The factor has half the covariance's condition number, in digits."""
+    """Returns principal axes and deviations, from the Cholesky factor since it is better conditioned than cov."""
     if factor.ndim == 1:
         return np.ones(len(factor)), factor
     axes, scales, _ = np.linalg.svd(factor)
@@ -106,7 +106,7 @@ def _principal(factor: Array) -> tuple[Array, Array]:
 
 
 def _widest_first(cov: Array) -> Array:
-    """Pivots of the Cholesky factor. The ball confines wide coordinates most, so they should come first."""
+    """Returns the order of a pivoted Cholesky factorisation: wide coordinates, which the ball cuts most, first."""
     left, rows = np.diag(cov).copy(), np.zeros(cov.shape)
     order = np.empty(len(cov), np.intp)
     for i in range(len(cov)):
@@ -119,7 +119,7 @@ def _widest_first(cov: Array) -> Array:
 
 
 def _best_tilt(log_mass: Callable[[float], float]) -> float:
-    """Ternary search, as the log mass is convex in the tilt. Every tilt gives exact draws."""
+    """Minimises the envelope's log mass, which is convex in the tilt, by ternary search. Any tilt gives exact draws."""
     low, high = math.log(LEAST_TILT), math.log(1e9)
     while high - low > 1e-3:
         left, right = (2 * low + high) / 3, (low + 2 * high) / 3
@@ -128,7 +128,7 @@ def _best_tilt(log_mass: Callable[[float], float]) -> float:
 
 
 class _Flat:
-    """Uniform on the ball, for a ball that is small beside the law.
+    """An envelope that proposes uniformly on the ball, which suits a ball that is small beside the law's spread.
 
     With W the whitening matrix and b = W'W mean, the log density is its value at 0 plus b.t - |W t|^2 / 2,
     and b.t is at most the dual norm of b.
@@ -148,7 +148,7 @@ class _Flat:
 
 
 class _Ellipsoid:
-    """For a ball within |R t| <= 1 in the 2-norm, where R is the `metric`.
+    """A normal envelope, for a ball that lies within the ellipsoid |R t|_2 <= 1, where R is the `metric`.
 
     There exp(tilt (1 - |R t|^2)) >= 1, and a normal density times that is normal again.
     """
@@ -177,10 +177,10 @@ class _Ellipsoid:
 
 
 class _Sequential:
-    """Each coordinate given those before, cut to [-1, 1] or, in the 1-norm, damped by exp(-tilt |t|).
+    """An envelope that draws each coordinate given those before, cut to [-1, 1] or (1-norm) damped by exp(-tilt |t|).
 
-    What that keeps of a conditional law falls as its centre leaves 0. So the envelope takes the centre
-    nearest 0 that a step within the ball can give.
+    The mass that this keeps of a conditional law falls as its mean leaves 0. So the envelope uses the conditional
+    mean nearest to 0 that a step within the ball can give.
     """
 
     def __init__(self, mean: Array, cov: Array, norm: Norm) -> None:

@@ -43,7 +43,7 @@ class Independent(Distribution):
     _laws: tuple[ScipyLaw | float, ...] = field(repr=False)
     _marginals: tuple[Marginal, ...] = field(repr=False)
     _width: int | None = field(repr=False)
-    """None where one law serves any number of inputs."""
+    """The number of inputs, or None if one law serves any number of them."""
 
     def __init__(
         self, laws: Any, *, bounds: Bounds | None = None, names: Sequence[str] | None = None
@@ -70,7 +70,7 @@ class Independent(Distribution):
         )
 
     def _simplest(self) -> Distribution:
-        """The same law as a Uniform or a Normal where it is one, as those have exact masses."""
+        """Returns an equal Uniform or Normal if there is one, since those have exact masses, and else this object."""
         low, high = np.array([(m.low, m.high) for m in self._marginals]).T
         varying = [law for law, varies in zip(self._laws, low < high, strict=True) if varies]
         laws = [law for law in varying if isinstance(law, ScipyLaw)]
@@ -119,7 +119,7 @@ class Independent(Distribution):
 
 
 def _read_each(laws: tuple[Any, ...]) -> list[ScipyLaw | float]:
-    """An object that recurs is read once, so that its inputs can share their tables."""
+    """Converts a list of scipy.stats laws. An object that recurs is read once, so that its inputs share tables."""
     if not laws:
         raise InputError("the list of laws is empty; give one law, or one for each input")
     read = {key: _read(law) for key, law in {id(law): law for law in laws}.items()}

@@ -1,4 +1,4 @@
-"""Close pairs of independent inputs with any laws: a pair of values for each input, then the ball."""
+"""Close pairs of independent inputs with any laws, drawn input by input and then rejected if outside the ball."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,10 +22,10 @@ _LEAST_ACCEPTANCE = 0.1
 
 
 class IndependentLaw(BoxedLaw):
-    """Cells are boxes of x'.
+    """The law of close pairs of independent inputs. Its cells are boxes of x'.
 
-    A divisible axis shows its rejections to the caller, and those multiply. So only a few continuous axes are
-    divisible, and the others repeat their own draws until one is accepted.
+    Rejections on the axes along which cells can be cut reach the caller, and their rates multiply. So only a few
+    continuous axes can be cut, and each of the others repeats its own draws until one is accepted.
     """
 
     anchor = 1.0
@@ -82,11 +82,11 @@ class IndependentLaw(BoxedLaw):
         for axis, marginal in enumerate(self._marginals):
             admitted &= marginal.holds(x[:, axis]) & marginal.holds(x_prime[:, axis])
         jumping = self.moving & self._discrete
-        if self.stretch > 1:  # the caller allows every input the longest reach that any has
+        if self.stretch > 1:  # the caller stretches delta for all inputs alike, so check each one's own reach
             steps = (x_prime - x)[:, self.moving] / self.reach[self.moving]
             admitted &= length(steps, self.norm) <= 1 - ties.LEAST_SLACK / 4
         if self.norm != "inf" and (self.moving & ~self._discrete).any():
-            # Jumps that use up all of delta leave the continuous inputs no room, and so no mass.
+            # Discrete steps that use up all of delta leave the continuous inputs no room, and so no mass.
             admitted &= cost((x_prime - x)[:, jumping] / self.reach[jumping], self.norm) < 1 - 1e-9
         return admitted
 
@@ -104,7 +104,7 @@ class IndependentLaw(BoxedLaw):
         return float(balanced_tilts(mean_cost, 1, 2 * count / power)[0])
 
     def _share_out(self, tables: list[tuple[AxisPairs, Array]]) -> None:
-        """Decides which axes are divisible, taking those that reject least."""
+        """Chooses the axes along which cells may be cut, preferring those that reject the fewest draws."""
         self._open: dict[int, AxisPairs] = {}
         self._closed: list[tuple[Rejection, Array]] = []
         if (~self._discrete).sum() <= _MOST_DIVISIBLE:

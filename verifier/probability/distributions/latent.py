@@ -1,4 +1,4 @@
-"""Laws of close pairs as weighted images of standard normal numbers, in which a proposal is easy to shift."""
+"""Laws of close pairs as weighted functions of standard normal ("latent") numbers z, for importance sampling."""
 
 import math
 from abc import ABC, abstractmethod
@@ -26,12 +26,12 @@ class Image(NamedTuple):
     x_prime: Array
     log_weight: Array
     pull: Callable[[Array, Array], Array]
-    """From gradients with respect to x and x', roughly the one with respect to the latent numbers."""
+    """The approximate vector-Jacobian product: it maps gradients with respect to x and x' to one with respect to z."""
     accepted: Array | bool = True
 
 
 class Latent(ABC):
-    """For z standard normal, a part drawn evenly, and any set A of pairs,
+    """Maps latent numbers to weighted pairs. For z standard normal, a uniformly drawn part, and any set A of pairs,
 
         E[exp(log_weight) recount, where the pair is accepted and lies in A] <= P(A).
 
@@ -46,18 +46,18 @@ class Latent(ABC):
 
     @abstractmethod
     def __call__(self, z: Array, part: Array) -> Image:
-        """The pair for each row of z."""
+        """Returns the pair, with its weight, for each row of z."""
 
     def locate(self, midpoint: Array) -> Array:
-        """About the numbers that give this midpoint."""
+        """Returns approximately the latent numbers that map to this midpoint."""
         return np.zeros(0)
 
     def recount(self, part: Array, rng: np.random.Generator) -> Array:
-        """A factor for each weight, which is independent of z."""
+        """Returns a random factor for each weight, independent of z, which makes up for rejected pairs."""
         return np.ones(len(part))
 
     def _in_ball(self, z: Array) -> tuple[Array, Array]:
-        """Steps that are uniform in the unit ball, and about each entry's derivative in its own number."""
+        """Maps z to steps uniform in the unit ball. Also returns each entry's rough derivative in its own number."""
         norm, own = self._law.norm, z[:, self.step]
         if norm == "inf":
             return _evenly(own)
@@ -76,7 +76,7 @@ class Latent(ABC):
 
 class NormalLatent(Latent):
     def __init__(self, law: BoxedLaw, mean: Array, cov: Array, step_cov: Array) -> None:
-        """`cov` is that of the axes that vary, and `step_cov` that of a step in units of the reach."""
+        """`cov` is the covariance of the inputs that vary, and `step_cov` that of a step in units of the reach."""
         super().__init__(law, len(cov))
         self._mean, self._factor, self._step_factor = mean, factor_of(cov / 2), factor_of(step_cov)
         # An envelope's mass is at least the ball's.
@@ -107,7 +107,7 @@ class NormalLatent(Latent):
 
 
 class UniformLatent(Latent):
-    """Beside a step t that is uniform in the ball, the true one has the density prod(1 - fill |t|) / Z.
+    """Uniform inputs. A step t, uniform in the ball, has weight prod(1 - fill |t|) / Z, with fill = reach / width.
 
     The powers of the |t| are independent or Dirichlet, so negatively associated, and each factor falls with its
     own. So Z is at most the product of the factors' means.
@@ -148,7 +148,7 @@ class UniformLatent(Latent):
 
 
 class DataLatent(Latent):
-    """A ball that the bounds cut is one round of `draw_in_cut_ball`, whose accepted steps are uniform on it."""
+    """Pairs around data rows. Where the bounds cut a ball, z drives one rejection round of `draw_in_cut_ball`."""
 
     def __init__(self, law: BoxedLaw, bounds: Interval, *, cut: bool) -> None:
         super().__init__(law, 0)
@@ -174,7 +174,7 @@ class DataLatent(Latent):
         return Image(x, x_prime, np.zeros(len(z)), pull, accepted)
 
     def recount(self, part: Array, rng: np.random.Generator) -> Array:
-        """The rounds until one is accepted. Their mean is 1 over that chance, and stopping early only lowers it."""
+        """Counts fresh rounds until one is accepted. The mean is 1 / acceptance rate, or less as it is capped."""
         tries, waiting = np.ones(len(part)), np.arange(len(part) if self._cut else 0)
         for _ in range(_MOST_TRIES):
             if len(waiting):
@@ -207,7 +207,7 @@ class DataLatent(Latent):
 
 
 def _evenly(z: Array) -> tuple[Array, Array]:
-    """Numbers that are uniform on [-1, 1], and their derivatives."""
+    """Maps standard normal numbers to uniform ones on [-1, 1], and returns the derivatives too."""
     return special.erf(z / math.sqrt(2)), 2 * np.exp(bell.LOG_PEAK - z * z / 2)
 
 
@@ -217,7 +217,7 @@ def _exponential(z: Array) -> Array:
 
 
 def _mean_size(size: int, norm: Norm) -> float:
-    """Of one entry of a point that is uniform in the unit ball. Its power has a beta law."""
+    """Returns E|t_i| for t uniform in the unit ball, from the beta law of |t_i|^p."""
     if norm == "inf":
         return 0.5
     share = 1 / int(norm)

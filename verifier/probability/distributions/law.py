@@ -47,13 +47,13 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Rows of x and x'. Rows that are not `accepted` count as drawn, and their contents mean nothing."""
+    """Drawn pairs, one to a row. Rows that are not `accepted` count as drawn, but their contents mean nothing."""
 
     x: Array
     x_prime: Array
     accepted: Array
     part: Array | None = None
-    """The part of each pair, where that fixes its x."""
+    """For a law around data, the index of the row that each x is."""
 
 
 Draw = Callable[[int, np.random.Generator], Pairs]
@@ -79,7 +79,7 @@ class PairLaw(ABC):
     """The inputs in which x and x' can differ: neither fixed nor constant."""
 
     stretch: float = 1.0
-    """No step is longer than this times delta. Above 1 where values that tie up to rounding count as close."""
+    """No step is longer than this times delta. It exceeds 1 if values delta apart up to rounding count as close."""
 
     anchor: float = 0.5
     """Cells are boxes of x + anchor (x' - x). Their faces have no mass on any axis that is `divisible`."""
@@ -88,48 +88,48 @@ class PairLaw(ABC):
     """The axes along which a cell may be cut."""
 
     normalised: bool = True
-    """Whether Z = 1. If not, the search bounds Z from the acceptance rate of `draw_anywhere`."""
+    """Whether the masses need no normalising constant (Z = 1). If not, the search bounds Z by the acceptance rate."""
 
     certain: bool = True
     """Whether `mass` is a true enclosure, on which a proof may rest."""
 
     tight: bool = False
-    """Whether `mass` is P itself, and no mere envelope."""
+    """Whether `mass` encloses a cell's probability itself, and not just an upper bound on it."""
 
     even: bool = False
-    """Whether, besides, the anchor is uniform on each cell."""
+    """Whether `mass` is the probability itself and, in addition, the anchor point is uniform on each cell."""
 
     parts: int = 1
-    """The number of roots."""
+    """The number of parts of the law, such as rows of data. Each part has one root cell."""
 
     total: float = 1.0
-    """The mass that `draw_anywhere` stands for, in the formula above with C the set of all pairs."""
+    """The mass of the envelope from which `draw_anywhere` draws, as `mass` is for `draw`."""
 
     draw_cost: float = 1
     """The work of one draw for each input, counted in uniform random numbers."""
 
     def roots(self) -> Cells:
-        """One cell for each part. Together they hold every pair. A law of several parts overrides this."""
+        """Returns one cell for each part, which together hold every pair. A law of several parts overrides this."""
         return Cells(self.support.rearranged(lambda end: np.array([end])), np.zeros(1, np.intp))
 
     @abstractmethod
     def mass(self, cells: Cells) -> Interval:
-        """An enclosure of each cell's mass. The upper end is 0 only where P is exactly 0."""
+        """Encloses the mass of each cell's envelope. The upper end is 0 only if the cell's probability is exactly 0."""
 
     @abstractmethod
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
-        """One pair from each cell, independently."""
+        """Draws one pair from each cell, independently. Some may be marked as rejected."""
 
     @abstractmethod
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
-        """Independent pairs from the whole law."""
+        """Draws independent pairs from the whole law. Some may be marked as rejected."""
 
     def sharpened(self, least: float, most: float) -> tuple[float, float]:
-        """Bounds on the chance of an event, moved in to values that it can have."""
+        """Tightens bounds on the probability of an event to the nearest values that it can have under this law."""
         return least, most
 
     def compiled(self) -> Draw:
-        """What `draw_anywhere` does, in compiled code if the law has any. That may load the compiler."""
+        """Returns an equivalent of `draw_anywhere`, in compiled code if the law has any. That may load the compiler."""
         return self.draw_anywhere
 
     @abstractmethod
@@ -142,24 +142,24 @@ class PairLaw(ABC):
 
     @property
     def around_rows(self) -> bool:
-        """Whether each part has one x only."""
+        """Whether the law is around data, so that each part has a single x."""
         return self.pinned(np.zeros(1, dtype=int)) is not None
 
     def pinned(self, part: Array) -> Array | None:
-        """Where each part has one x only, those rows. None for a law under which x varies."""
+        """For a law around data, returns the row that is x in each of these parts. Returns None for any other law."""
         return None
 
     def tails(self) -> "Tails | None":
-        """The law on half-spaces of midpoints, if their masses are known."""
+        """Returns the law's bounds and sampler for half-spaces of midpoints, or None if it has none."""
         return None
 
     def latent(self) -> "Latent | None":
-        """The law as an image of standard normal numbers, if it has such a form."""
+        """Returns the law as a function of standard normal numbers, or None if it has no such form."""
         return None
 
 
 class Distribution(ABC):
-    """Where a network's inputs come from."""
+    """The probability distribution of a network's inputs."""
 
     _names: tuple[str, ...] | None = None
     """The inputs' names, where the distribution's source gave them."""
@@ -170,14 +170,14 @@ class Distribution(ABC):
 
     @abstractmethod
     def _point_law(self, size: int) -> PairLaw:
-        """The law of one input x, as that of the pair (x, x). Raises InputError as `_pair_law` does."""
+        """The law of one input x, as that of the pair (x, x). Raises InputError if it does not fit `size` inputs."""
 
     def _each_row(self) -> "Iterator[Distribution] | None":
-        """Around data, the distribution around each row alone."""
+        """For a distribution around data, yields the distribution around each row alone. Otherwise returns None."""
         return None
 
     def _columns(self) -> "Columns | None":
-        """Of the rows that it lies around, or was fitted to."""
+        """Returns the columns of the data that the distribution lies around or was fitted to, if there are any."""
         return None
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The law of one input within its bounds, sorted into bins."""
+"""The law of one input, truncated to its bounds and divided into bins for rejection sampling."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -38,19 +38,19 @@ class Marginal(ABC):
     low: float
     high: float
     bins: Interval
-    """In order. Together they hold all the mass."""
+    """The bins in increasing order. Together they hold all the mass."""
 
     @abstractmethod
     def spans(self, lower: Array, upper: Array) -> Spans:
-        """Of closed intervals."""
+        """Returns the cumulative probability at which each closed interval starts, and its mass."""
 
     @abstractmethod
     def point(self, spans: Spans, share: Array) -> Array:
-        """The point with that share of each span's mass below it."""
+        """Returns the quantile within each span: the point with that share of the span's mass below it."""
 
     @abstractmethod
     def sketch(self) -> tuple[Array, Array]:
-        """Points and weights that roughly stand for the law."""
+        """Returns a few points and weights that approximate the law."""
 
     @abstractmethod
     def holds(self, x: Array) -> Array:
@@ -61,7 +61,7 @@ class Marginal(ABC):
 
 
 def marginal(law: ScipyLaw | float, low: float, high: float) -> Marginal:
-    """The law cut to its bounds. A number, or bounds of width 0, is a constant."""
+    """Truncates a law to its bounds. A number, or bounds of width 0, gives a constant."""
     if isinstance(law, float):
         if not low <= law <= high:
             raise _no_mass(f"the constant {law:g}", low, high)
@@ -130,7 +130,7 @@ def _atoms(law: ScipyLaw, low: float, high: float) -> Atoms:
 
 
 def _lattice(law: ScipyLaw, first: float, last: float) -> Array:
-    """The integers from `first` to `last`, less tails too light for float64 to draw."""
+    """Returns the integers from `first` to `last`, leaving out tails that are too light for float64 to draw."""
     if first > last:
         return np.empty(0)
     centre, radius = float(np.clip(np.round(law.ppf(0.5)), first, last)), 64
@@ -227,7 +227,7 @@ class Density(Marginal):
         return x.clip(self.low, self.high)
 
     def _ceilings(self) -> Array:
-        """An estimate from above of the density on each bin. Draws check it."""
+        """Estimates an upper bound on the density in each bin. Sampling raises an error if it finds a higher one."""
         inner = self.point(self._spans, np.full(len(self.bins), 0.5)).clip(self.bins.lower, self.bins.upper)
         heights = self.density(np.array([self.bins.lower, inner, self.bins.upper]))
         # In a bin a few floats wide the mean density is mostly rounding.

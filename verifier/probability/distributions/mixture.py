@@ -16,7 +16,7 @@ from verifier.probability.distributions.parameters import as_units, numbers, rec
 
 @dataclass(frozen=True, eq=False, init=False)
 class Mixture(Distribution):
-    """One of the normal `components`, chosen in proportion to the `weights`."""
+    """A mixture of normal laws: an input comes from one of the `components`, chosen in proportion to the `weights`."""
 
     weights: Array
     components: tuple[Normal, ...]

@@ -18,7 +18,7 @@ from verifier.probability.distributions.rejection import acceptance
 
 
 class _Couple:
-    """x from Normal(a, A) and x' from Normal(b, B).
+    """Close pairs from one pair of components, with x from Normal(a, A) and x' from Normal(b, B).
 
     The step is Normal(b - a, A + B). With the gain G = (B - A) (A + B)^-1 / 2, the midpoint given the step is
     Normal((a + b) / 2 + G (d - (b - a)), A (A + B)^-1 B).
@@ -46,7 +46,7 @@ _Placer = Callable[[_Couple, Array, Array], tuple[Array, Array | bool]]
 
 
 class MixtureLaw(GaussianLaw):
-    """A couple's chance of being close has no closed form, so it is weighted by its envelope, and thinned."""
+    """Close pairs of a mixture. Two components' chance of being close has no closed form, so rejection supplies it."""
 
     normalised = False
     certain = False
@@ -65,7 +65,7 @@ class MixtureLaw(GaussianLaw):
             # The couple (b, a) is (a, b) with its ends swapped.
             logs.append(couples[-1].log_mass + np.log(weights[[a, b]]).sum() + math.log(1 + (a != b)))
         log_shares = np.array(logs) - np.logaddexp.reduce(logs)
-        kept = np.flatnonzero(log_shares > -750)  # the others underflow, which each mass allows for
+        kept = np.flatnonzero(log_shares > -750)  # the others underflow, which `SMALLEST_MASS` covers
         self._couples, self._log_shares = [couples[i] for i in kept], log_shares[kept]
         self.draw_cost = 15
         acceptance(self._accepted_ends, closeness.size, TOO_ENTANGLED)

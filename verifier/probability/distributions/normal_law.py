@@ -13,7 +13,7 @@ from verifier.probability.distributions.normal_tails import NormalTails
 
 
 def restricted(cov: Array, axes: Array) -> Array:
-    """The covariance of some axes: a vector of variances if they are independent."""
+    """Returns the covariance of some of the axes, as a vector of variances if they are independent."""
     if cov.ndim == 1:
         return cov[axes]
     block: Array = cov[np.ix_(axes, axes)]
@@ -21,7 +21,7 @@ def restricted(cov: Array, axes: Array) -> Array:
 
 
 def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, float]:
-    """A normal step, given that it is 0 where `reach` is, and divided by `reach` elsewhere.
+    """Conditions a normal step on being 0 wherever `reach` is 0, and divides its other entries by `reach`.
 
     Returns its mean, its covariance, and the log density of the condition up to a constant.
     """
@@ -43,7 +43,7 @@ def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, 
 
 
 class GaussianLaw(BoxedLaw):
-    """A law on all of space, but for the inputs that are constant. Those are the ones not `divisible`."""
+    """The base of normal laws and their mixtures. The support is unbounded, except in inputs that are constant."""
 
     def __init__(self, closeness: Closeness, mean: Array, std: Array) -> None:
         support = Interval(np.where(std > 0, -np.inf, mean), np.where(std > 0, np.inf, mean))
@@ -51,7 +51,7 @@ class GaussianLaw(BoxedLaw):
         self.require_spread(std)
 
     def varying(self, cells: Cells) -> tuple[Interval, Array]:
-        """The cells on the axes that vary, and whether each has any mass."""
+        """Returns the cells' boxes without the constant inputs, and whether each has any mass."""
         box, possible = self.clipped(cells)
         return box[:, self.divisible], possible
 
@@ -59,7 +59,7 @@ class GaussianLaw(BoxedLaw):
         return product(within(masses, slack * is_cut(box).sum(axis=1))[:, None], possible)
 
     def completed(self, middle: Array) -> Array:
-        """Midpoints with the constants put back."""
+        """Inserts the constant inputs into midpoints that have only the varying ones."""
         if self.divisible.all():
             return middle
         whole = np.tile(self.support.lower, (len(middle), 1))

@@ -15,7 +15,7 @@ from verifier.probability.distributions.points import PointLaw, alone
 
 
 class NormalPoints(PointLaw):
-    """The covariance is a matrix, or a vector of variances."""
+    """Single inputs from a normal law, whose covariance is a matrix or a vector of variances."""
 
     def __init__(self, mean: Array, cov: Array) -> None:
         varies = diagonal(cov) > 0
@@ -43,7 +43,7 @@ class NormalPoints(PointLaw):
 
 
 class MixturePoints(PointLaw):
-    """Of normal laws with the same support."""
+    """Single inputs from a mixture of normal laws that all have the same support."""
 
     def __init__(self, weights: Array, components: Sequence[NormalPoints]) -> None:
         super().__init__(components[0].support, self._mixed)

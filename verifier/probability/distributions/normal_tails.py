@@ -1,4 +1,4 @@
-"""A normal law on half-spaces of midpoints."""
+"""Masses and draws of close normal pairs whose midpoint lies in a half-space."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from verifier.probability.distributions.tails import HalfSpace, Tails
 
 
 class NormalTails(Tails):
-    """The mass has a closed form, and every draw is accepted."""
+    """Half-spaces under a normal law, where the mass has a closed form and every draw is accepted."""
 
     def __init__(self, law: BoxedLaw, mean: Array, cov: Array) -> None:
         super().__init__(law, mean, np.zeros(len(mean)))
@@ -34,7 +34,7 @@ class NormalTails(Tails):
         return variance
 
     def _half_space(self, normal: Array, offset: float, deviation: float) -> HalfSpace:
-        """`tilt` is the offset in deviations. The true deviation is no larger, so this half-space is no smaller."""
+        """Stores the offset in deviations as `tilt`. As `deviation` is an upper bound, the half-space can only grow."""
         level = np.array(offset / deviation * (1 - 4 * UNIT))
         mass = np.exp(bell.log_mass(level, np.array(np.inf), np.array(np.inf)))
         ends = mass * (1 - bell.MASS_ERROR), mass * (1 + bell.MASS_ERROR) + SMALLEST_MASS
@@ -43,7 +43,7 @@ class NormalTails(Tails):
     def _shifts(
         self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """A free draw, moved along its regression on normal . m until that has its value from the tail."""
+        """Draws normal . m from the tail, and moves each unconditioned midpoint m to that value by regression."""
         variance = self._variance(spaces.normal)
         wanted = (spaces.tilt + bell.draw_excess(spaces.tilt, rng)) * np.sqrt(variance)
         missing = (wanted - (spaces.normal * free).sum(axis=1)) / variance

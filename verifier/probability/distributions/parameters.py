@@ -1,4 +1,4 @@
-"""Checks on the numbers that define a distribution, and their form in a result."""
+"""Validates the parameters of a distribution, and formats them for a result's JSON."""
 
 import hashlib
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ _BLOCK = 2**18
 
 
 def numbers(value: Any, name: str, *, infinite: bool = False) -> Array:
-    """A read-only float64 copy."""
+    """Returns the value as a read-only float64 array. Raises InputError if it is empty, not numeric or out of range."""
     try:
         given = np.asarray(value)
         if given.dtype.kind not in "biufO" or value is None:
@@ -39,13 +39,13 @@ def numbers(value: Any, name: str, *, infinite: bool = False) -> Array:
 
 
 def per_input(value: Any, name: str, *, infinite: bool = False) -> Array:
-    """One number for all inputs (no axis), or one for each (flat)."""
+    """Validates a parameter that is one number for all inputs (kept 0-dimensional), or one for each (flattened)."""
     array = numbers(value, name, infinite=infinite)
     return array.reshape(-1) if array.ndim else array
 
 
 def matched(first: Array, second: Array, names: str) -> tuple[Array, Array]:
-    """Two results of `per_input` in one shape."""
+    """Broadcasts two parameters to one shape. Raises InputError if their lengths differ."""
     if first.ndim and second.ndim and first.size != second.size:
         raise InputError(f"{names} have {first.size} and {second.size} values; give both one for each input")
     shape = first.shape or second.shape
@@ -53,7 +53,7 @@ def matched(first: Array, second: Array, names: str) -> tuple[Array, Array]:
 
 
 def ordered(low: Any, high: Any, name: str, *, infinite: bool = False) -> Interval:
-    """The box from `low` to `high`."""
+    """Returns the box from `low` to `high`. Raises InputError if a side is empty."""
     lower, upper = matched(
         per_input(low, f"the low end of {name}", infinite=infinite),
         per_input(high, f"the high end of {name}", infinite=infinite),
@@ -85,7 +85,7 @@ def require_width(width: int, size: int, name: str) -> None:
 
 
 def widened(values: Array, size: int, name: str) -> Array:
-    """A result of `per_input` as one number for each of `size` inputs."""
+    """Broadcasts a parameter to one number for each of `size` inputs. Raises InputError if its length is wrong."""
     if values.ndim:
         require_width(values.size, size, name)
     return np.broadcast_to(values, (size,))
@@ -96,7 +96,7 @@ def widened_box(box: Interval, size: int, name: str) -> Interval:
 
 
 def as_units(spread: Array, kind: str) -> Array:
-    """Ranges or standard deviations, with 1 for each constant."""
+    """Turns ranges or standard deviations into units, with 1 for each constant input. Refuses any that is infinite."""
     unbounded = np.flatnonzero(~np.isfinite(spread))
     if unbounded.size:
         instead = "use std in place of range, " if kind == "range" else ""
@@ -122,7 +122,7 @@ def digest(rows: Array) -> str:
 
 
 def recorded(values: Array) -> Any:
-    """Strict JSON: null for an infinite end, and a hash in place of a very long list."""
+    """Converts an array to strict JSON, with null for an infinite entry and a hash in place of a very long list."""
     if values.size > _LONGEST_LIST:
         return {"shape": list(values.shape), "sha256": digest(values)}
     cells = values.astype(object)
@@ -141,7 +141,7 @@ def common(values: Array) -> float | None:
 
 
 def worded_bounds(box: Interval) -> str:
-    """The end of a description, which is empty where there are no bounds."""
+    """Returns the words on the bounds that end a distribution's description, or "" if there are no bounds."""
     if recorded_bounds(box) is None:
         return ""
     low, high = common(box.lower), common(box.upper)

@@ -15,11 +15,11 @@ from frontends.stopping import checkpoint
 
 _NODES = (1 + np.array([-1, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1]))[:, None] / 2
 _WEIGHTS = np.array([9, 49, 64, 49, 9]) / 180
-"""Gauss-Lobatto quadrature on [0, 1]."""
+"""The weights of five-point Gauss-Lobatto quadrature on [0, 1]."""
 _MIDDLE = 2
 
 _NEGLIGIBLE = 1e-12
-"""A peak of mass m holds about m + m^2 / delta of the close pairs, for delta as a share of the law's width."""
+"""Peaks lighter than this are ignored. One of mass m holds about m + m^2 / delta of the close pairs (at width 1)."""
 _NOISE = 1e-8
 """Where SciPy integrates numerically, its functions disagree by up to this nearly everywhere."""
 _MOST_FAINT = 128
@@ -27,7 +27,7 @@ _MOST_FAINT = 128
 _MOST_CELLS = 2**21
 _MOST_ROUNDS = 200
 _FINEST = 2.0**-46
-"""A cell this narrow beside its place is a few dozen floats wide."""
+"""A cell whose width is this share of its coordinates is only a few dozen floats wide, and is not bisected."""
 _STEEP = 4.0
 """Densities that differ by this factor are kept in separate bins, or most draws would be rejected."""
 
@@ -40,7 +40,7 @@ class Steps(NamedTuple):
 
 
 def ceiling(heights: Array) -> Array:
-    """An estimate from above of a density on each cell, from rows of its values there."""
+    """Estimates an upper bound on a density in each cell, from a column of its values there."""
     highest = heights.max(axis=0)
     ceilings = 1.001 * highest + (highest - heights.min(axis=0)) / 2
     return np.where(np.isnan(ceilings), np.inf, ceilings)
@@ -53,7 +53,7 @@ def with_peaks(
     mass: Callable[[Array, Array], Array],
     name: str,
 ) -> Steps:
-    """Ceilings on the density, from a first estimate. `knots` are places where it is known to jump."""
+    """Refines bins and their density bounds to resolve narrow peaks. `knots` are where the density is known to jump."""
     with np.errstate(all="ignore"):
         inside = knots[(bins.edges[0] < knots) & (knots < bins.edges[-1])]
         cells = _resolved(np.union1d(bins.edges, inside), density, mass, name)
@@ -71,7 +71,7 @@ def with_peaks(
 def _resolved(
     edges: Array, density: Callable[[Array], Array], mass: Callable[[Array, Array], Array], name: str
 ) -> Steps:
-    """Cells on each of which the density's values account for the mass, with their ceilings."""
+    """Bisects cells until quadrature of the density matches their mass. Returns them with bounds on the density."""
     lower, upper, end = edges[:-1], edges[1:], edges[-1]
     starts: list[Array] = []
     ceilings: list[Array] = []
@@ -83,7 +83,7 @@ def _resolved(
                 "smooth it, or wrap the law in a Sampler"
             )
         width, masses = upper - lower, mass(lower, upper)
-        # A density may jump at an edge, and each cell answers for its own side of that.
+        # A density may jump at an edge, so each cell evaluates it just inside its own edges.
         nodes = (lower + width * _NODES).clip(np.nextafter(lower, upper), np.nextafter(upper, lower))
         heights = density(nodes)
         gap = np.nan_to_num(np.abs(masses - _WEIGHTS @ heights * width), nan=np.inf, posinf=np.inf)
@@ -92,7 +92,7 @@ def _resolved(
         can_split &= len(starts) < _MOST_ROUNDS
         faint = np.sort(gap[can_split & (gap <= _NOISE)])[:-_MOST_FAINT]
         split = can_split & (gap > faint.max(initial=_NEGLIGIBLE))
-        # What is too narrow for any node to meet still shows in the mean.
+        # A peak that is too narrow for any quadrature node to hit still raises the mean density.
         mean = np.where(gap > _NOISE, masses / width, heights[0])
         starts.append(lower[~split])
         ceilings.append(ceiling(np.vstack([heights, mean]))[~split])
@@ -103,7 +103,7 @@ def _resolved(
 
 
 def _graded(bins: Steps, mass: Callable[[Array, Array], Array]) -> Steps:
-    """Bins shrink towards a much higher neighbour, since every bin within delta of a peak gets its ceiling."""
+    """Subdivides bins towards a much higher neighbour, since each bin within delta of a peak gets the peak's bound."""
     lower, upper, heights = bins.edges[:-1], bins.edges[1:], bins.heights
     usable = (mass(lower, upper) > _NEGLIGIBLE) & np.isfinite(upper - lower)
     shares = _STEEP ** -np.arange(1.0, 21)[:, None]

@@ -13,7 +13,7 @@ from verifier.probability.distributions.marginals import Density, Marginal
 
 
 class PointLaw(PairLaw):
-    """As it stands, it has one cell that cannot be cut, and draws from a function."""
+    """The law of one input x, as the pair (x, x). This base class has one uncuttable cell, and samples with `draw`."""
 
     def __init__(
         self, support: Interval, draw: Callable[[int, np.random.Generator], Array] | None = None
@@ -45,7 +45,7 @@ class PointLaw(PairLaw):
         return self.divisible
 
     def atoms(self) -> Array | None:
-        """The rows that hold all the mass, if it is a law of rows."""
+        """Returns the rows that hold all the mass if the law is over rows of data, and else None."""
         return None
 
     def reaches(self, boxes: Interval) -> Array:
@@ -68,14 +68,14 @@ def alone(x: Array, accepted: Array | None = None) -> Pairs:
 
 
 class Opaque(PointLaw):
-    """Nothing is certain about where a program puts its mass."""
+    """Single inputs from a user's sampler. Its support is unknown, so no point is admitted as certainly possible."""
 
     def admits(self, x: Array, x_prime: Array) -> Array:
         return np.zeros(len(x), bool)
 
 
 class Anywhere(PointLaw):
-    """For a question that measures nothing: uniform where the box is bounded, and heavy-tailed elsewhere."""
+    """A sampler for worst-case questions, which need no measure: uniform on bounded sides, heavy-tailed on others."""
 
     def __init__(self, box: Interval) -> None:
         super().__init__(box, self._scattered)
@@ -91,7 +91,7 @@ class Anywhere(PointLaw):
 
 
 class RowPoints(PointLaw):
-    """Each row of some data is a part, and as likely as any other."""
+    """The uniform law on the rows of a data set. Each row is a part."""
 
     tight = True
 
@@ -111,7 +111,7 @@ class RowPoints(PointLaw):
         return self._rows
 
     def sharpened(self, least: float, most: float) -> tuple[float, float]:
-        """A count of rows, divided as the user's own eps was: 3 of 10 is 0.3."""
+        """Tightens the bounds to whole numbers of rows, rounded to nearest as eps is, so that 3 of 10 equals 0.3."""
         return ceil(least * self.parts) / self.parts, floor(most * self.parts) / self.parts
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
@@ -122,7 +122,7 @@ class RowPoints(PointLaw):
 
 
 class MarginalPoints(PointLaw):
-    """Independent inputs. Their masses are those that scipy.stats computes, on which no proof rests."""
+    """Single inputs with independent scipy.stats laws. SciPy's masses are not rigorous, so no proof rests on them."""
 
     certain, draw_cost = False, 15
 

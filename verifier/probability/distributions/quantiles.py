@@ -1,4 +1,4 @@
-"""Quantiles for the laws of which SciPy finds each by a scalar search, a thousand times more slowly."""
+"""Vectorised quantiles, for laws whose quantiles SciPy finds one at a time, a thousand times more slowly."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ def inverses(cdf: Curve, sf: Curve, low: float, high: float) -> tuple[Curve, Cur
 
 
 def _past_tail(tail: Curve, start: float, direction: float) -> float:
-    """A point beyond which the tail is negligible, or is only SciPy's rounding."""
+    """Returns a point beyond which the tail's mass is negligible, or is only SciPy's rounding error."""
     step, last = direction, 1.0
     while abs(step) < 1e100:
         left = float(tail(np.array(start + step)))
@@ -32,7 +32,7 @@ def _past_tail(tail: Curve, start: float, direction: float) -> float:
 
 
 def _bisect(rising: Curve, targets: Array, left: float, right: float) -> Array:
-    """Halves the count of floats between the ends, so that 64 rounds reach neighbours at any scale."""
+    """Inverts an increasing function by bisecting on bit patterns, so 64 rounds reach adjacent floats at any scale."""
     shape = np.shape(targets)
     below, above = (np.full(shape, _flipped(np.array(end).view(np.int64))) for end in (left, right))
     for _ in range(64 if np.size(targets) else 0):
@@ -44,5 +44,5 @@ def _bisect(rising: Curve, targets: Array, left: float, right: float) -> Array:
 
 
 def _flipped(bits: Array) -> Array:
-    """Between a float's bits and an integer that is ordered as the floats are, in either direction."""
+    """Maps a float's bits to an integer that is ordered as the floats are. The map is its own inverse."""
     return np.asarray(bits ^ ((bits >> 63) & (2**63 - 1)))

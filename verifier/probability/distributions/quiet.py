@@ -21,7 +21,7 @@ def quietly() -> Iterator[None]:
 
 
 def guarded(curve: Callable[[Any], Array]) -> Callable[[Any], Array]:
-    """The same function of each entry, in silence, and with NaN where it raises an overflow."""
+    """Wraps an elementwise SciPy function so that it gives no warnings, and returns NaN where it would overflow."""
 
     def by_halves(points: Array) -> Array:
         try:

@@ -15,13 +15,13 @@ from verifier.probability.distributions.points import PointLaw, alone
 from verifier.probability.distributions.rejection import acceptance
 
 Cuts = tuple[Array, Array]
-"""(A, b), which keeps the x with A x <= b."""
+"""Linear constraints (A, b) on the inputs, which keep the x with A x <= b."""
 
 _REMEDY = "give a distribution, or leave out eps"
 
 
 class RegionPoints(PointLaw):
-    """Each box is a part. Where boxes overlap or are cut, some draws are rejected, and Z is not known."""
+    """Uniform inputs on a union of boxes. Overlaps and cuts are handled by rejection, so the total mass is unknown."""
 
     def __init__(self, boxes: Interval, cuts: Sequence[Cuts | None] = ()) -> None:
         super().__init__(Interval(boxes.lower.min(axis=0), boxes.upper.max(axis=0)))
@@ -95,7 +95,7 @@ class RegionPoints(PointLaw):
         return held
 
     def _overlaps(self) -> list[tuple[int, Array]]:
-        """The parts that share some volume with earlier ones, and those."""
+        """Lists each box that shares volume with earlier boxes, with the indices of those earlier boxes."""
         found = []
         for block in blocks(self.parts, self._boxes.lower.size):
             checkpoint()

@@ -1,4 +1,4 @@
-"""Rejection loops. Each is exact, and ends with a reason where it would otherwise run for hours."""
+"""Rejection sampling loops. Each is exact, and raises InputError where it would otherwise run for hours."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from frontends.errors import InputError
 from frontends.stopping import checkpoint
 
 Attempt = Callable[[int, np.random.Generator], Array]
-"""Makes so many independent proposals, and returns the rows that it accepts."""
+"""A function that makes a given number of independent proposals, and returns the rows that it accepts."""
 
 _MOST_ROUNDS = 20_000
 _BATCH_NUMBERS = 2**19
@@ -40,7 +40,7 @@ def retry(count: int, attempt: Callable[[Array | slice], tuple[Array, Array]]) -
 
 
 def acceptance(attempt: Attempt, width: int, refusal: str) -> float:
-    """Roughly the share of proposals accepted, from a pilot that depends on nobody's seed."""
+    """Estimates the acceptance rate from a pilot run with a fixed seed. Raises InputError(refusal) if it is too low."""
     rng = np.random.default_rng(0)
     tried = hits = 0
     while hits < _PILOT_HITS and tried < max(_PILOT_NUMBERS // width, 4096):
@@ -54,7 +54,7 @@ def acceptance(attempt: Attempt, width: int, refusal: str) -> float:
 
 
 class Rejection:
-    """Independent rows from one law. The `refusal` may mention what was {found}."""
+    """Draws independent rows by rejection. If too few are accepted it raises `refusal`, with {found} filled in."""
 
     def __init__(self, attempt: Attempt, width: int, refusal: str) -> None:
         self._attempt, self._width, self._refusal = attempt, width, refusal

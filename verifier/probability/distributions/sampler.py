@@ -1,4 +1,4 @@
-"""Inputs from a program that can only be run."""
+"""Inputs from a user's sampling function, of which neither the density nor the support is known."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -62,7 +62,7 @@ class Sampler(Distribution):
         vars(self).update(draw=draw, _limits=limits(bounds), _lock=Lock())
 
     def _rows(self, count: int, size: int, rng: np.random.Generator) -> Array:
-        """Those of `count` checked rows that lie within the bounds."""
+        """Draws `count` rows from the user's function, validates them, and returns those within the bounds."""
         with self._lock:
             try:
                 drawn = self.draw(count, rng)
@@ -80,7 +80,7 @@ class Sampler(Distribution):
         return rows if inside.all() else rows[inside.all(axis=1)]
 
     def _pilot(self, size: int) -> Array:
-        """Some rows that depend on nobody's seed."""
+        """Draws a pilot sample with fixed seeds, and refuses a sampler that returns the same rows on every call."""
         source = Rejection(lambda count, rng: self._rows(count, size, rng), size, _OUT_OF_BOUNDS)
         first, second = (source.draw(_PILOT_ROWS // 2, np.random.default_rng(seed)) for seed in (1, 2))
         if np.array_equal(first, second):
@@ -94,7 +94,7 @@ class Sampler(Distribution):
 
     def _point_law(self, size: int) -> PairLaw:
         self._pilot(size)
-        # A batch may be sorted, and only some of it is used.
+        # The sampler may sort a batch, and only part of one may be used, so shuffle it.
         source = Rejection(
             lambda count, rng: rng.permutation(self._rows(count, size, rng)), size, _OUT_OF_BOUNDS
         )
@@ -118,7 +118,7 @@ class Sampler(Distribution):
 
 
 class _SamplerLaw(BoxedLaw):
-    """Independent pairs, of which the close ones are kept."""
+    """Close pairs from a user's sampler, found by drawing independent pairs and keeping the close ones."""
 
     def __init__(self, closeness: Closeness, sampler: Sampler) -> None:
         size = closeness.size
@@ -142,7 +142,7 @@ class _SamplerLaw(BoxedLaw):
         return Pairs(x.copy(), x_prime.copy(), np.ones(count, bool))
 
     def admits(self, x: Array, x_prime: Array) -> Array:
-        """Nothing is certain about where a program puts its mass."""
+        """Admits no pair, since the support of a user's sampler is unknown."""
         return np.zeros(len(x), bool)
 
     def _close(self, count: int, rng: np.random.Generator) -> Array:

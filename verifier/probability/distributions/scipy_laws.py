@@ -1,4 +1,4 @@
-"""One face for the two families of scipy.stats objects: classic frozen laws, and random variables."""
+"""One interface to both kinds of scipy.stats object: classic frozen distributions, and the newer random variables."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ Curve = Callable[[Any], Array]
 class ScipyLaw:
     """The law of one input. A discrete one lives on `offset` plus the integers, or plus its `listed` values.
 
-    The curves and the ends of a discrete law leave out the offset, whose rounding would hide its atoms.
+    The functions and ends of a discrete law leave out the offset, since rounding the sum could miss its values.
     """
 
     name: str
@@ -37,7 +37,7 @@ class ScipyLaw:
     offset: float = 0.0
     listed: Array | None = None
     slow: bool = False
-    """Whether quantiles take a search."""
+    """Whether quantiles are found by bisection, for lack of a formula."""
     knots: tuple[float, ...] = ()
     """The edges of a histogram, where its density jumps."""
 
@@ -53,7 +53,7 @@ class ScipyLaw:
 
 
 def is_scipy(candidate: Any) -> bool:
-    """Whether it comes from scipy.stats, told without importing that."""
+    """Whether an object's class comes from scipy.stats. It avoids importing SciPy, which is slow."""
     return any(kind.__module__.startswith("scipy.stats") for kind in type(candidate).__mro__)
 
 
@@ -64,7 +64,7 @@ def parameter_names(family: Any) -> tuple[list[str], list[str]]:
 
 
 def scipy_laws(candidate: Any) -> ScipyLaw | list[ScipyLaw]:
-    """The law that an object stands for: a list if its parameters are arrays."""
+    """Converts a scipy.stats object to a ScipyLaw, or to a list of them if its parameters are arrays."""
     if is_scipy(candidate):
         if hasattr(candidate, "icdf"):
             return _from_variable(candidate)

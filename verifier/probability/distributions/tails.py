@@ -14,44 +14,44 @@ from verifier.probability.distributions.rejection import coin
 
 
 class HalfSpace(NamedTuple):
-    """The pairs whose midpoint m has normal . (m - centre) >= offset. Several are a table in each field."""
+    """The pairs whose midpoint m has normal . (m - centre) >= offset. In a batch, each field has a row for each."""
 
     normal: Array
     offset: Array
     tilt: Array
-    """What the law needs in order to draw there."""
+    """The parameter of the law's sampler for this half-space, such as its exponential tilt."""
     least_mass: Array
     mass: Array
-    """With `least_mass`, it encloses the mass of an envelope, as `PairLaw.mass` does for a cell."""
+    """An upper bound on the mass of the half-space's sampling envelope. `least_mass` is the lower bound."""
 
 
 class Tails(ABC):
-    """For a law with Z = 1 whose midpoints have Pr(a . (m - centre) > t deviation(a)) <= exp(-t^2 / 2)."""
+    """Tail bounds for a law with Z = 1 and midpoints m with Pr(a . (m - centre) > t deviation(a)) <= exp(-t^2 / 2)."""
 
     def __init__(self, law: BoxedLaw, centre: Array, drift: Array) -> None:
-        """The true centre is within `drift` of this one."""
+        """The law's true centre must be within `drift` of `centre`, on each axis."""
         self._law, self.centre, self._drift = law, centre, drift
 
     @abstractmethod
     def deviation(self, normals: Array) -> Array:
-        """An upper bound, for each vector along the last axis."""
+        """Bounds the sub-Gaussian scale of a . m from above, for each vector a along the last axis."""
 
     @abstractmethod
     def whitened(self, normals: Array) -> Array:
-        """Rows whose lengths are about the deviations, by a linear map."""
+        """Maps each vector linearly to one whose 2-norm is approximately its `deviation`."""
 
     def sway(self, normals: Array) -> Array:
-        """How far a . (y - centre) can be from its value at the midpoint, for y between x and x'."""
+        """Bounds how far a . (y - centre) can be from its value at a pair's midpoint, for y between x and x'."""
         along = length_above(normals * up(self._law.reach), DUAL[self._law.norm]) / 2
         return padded(along + np.abs(normals) @ self._drift, len(self.centre) + 2)
 
     def met_by_segments(self, normal: Array, offset: float) -> HalfSpace | None:
-        """Holds each pair with some y between its ends at normal . (y - centre) >= offset. None unless it is rare."""
+        """Encloses the pairs whose segment meets normal . (y - centre) >= offset. Returns None unless they are rare."""
         relaxed = math.nextafter(offset - float(self.sway(normal)), -math.inf)
         deviation = float(self.deviation(normal))
         if not (0 < relaxed < math.inf and deviation < math.inf):
             return None
-        # A smaller offset only adds pairs, and this one leaves no mass that a float can hold.
+        # A smaller offset only adds pairs, and at 40 deviations the mass already underflows.
         return self._half_space(normal, min(relaxed, 40 * deviation), deviation)
 
     def draw(self, spaces: HalfSpace, rng: np.random.Generator) -> Pairs:
@@ -68,11 +68,11 @@ class Tails(ABC):
     def _shifts(
         self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """m - centre for these steps, and whether each is accepted. `free` is the same from the whole law."""
+        """Given the steps, draws m - centre in each half-space and says which are accepted. `free` is unconditioned."""
 
 
 class UniformTails(Tails):
-    """Chernoff's bound, drawn from by exponential tilting.
+    """Half-spaces under uniform inputs: Chernoff's bound on their mass, and draws by exponential tilting.
 
     Given the step d, m - centre is uniform within half[i] - |d[i]| / 2 on each axis. With v = tilt normal, the
     envelope is that law times exp(v . (m - centre) - tilt offset), which is at least 1 on the half-space. Its
@@ -96,7 +96,7 @@ class UniformTails(Tails):
         return scaled
 
     def _half_space(self, normal: Array, offset: float, deviation: float) -> HalfSpace:
-        """Every tilt gives a bound. The best is no less than it would be for a normal law."""
+        """Takes the best Chernoff bound on a grid of tilts, starting from the tilt that is best for a normal law."""
         tilts = offset / deviation / deviation * self._TILTS
         rates = tilts[:, None] * np.abs(normal) * self._half
         logs = _log_growth(rates).sum(axis=1) - tilts * offset

@@ -5,7 +5,7 @@ import numpy as np
 from domains.rounding import Array
 
 LEAST_SLACK = 2.0**-44
-"""The share of delta that covers the rounding of delta, the units and a norm."""
+"""The share of delta that is always allowed, to cover the rounding of delta, the units and a norm."""
 MOST_SLACK = 2.0**-16
 """No rounding of the values excuses a step that is longer than delta by more than this share."""
 
@@ -21,5 +21,5 @@ def rounding(values: Array) -> Array:
 
 
 def stretch(values: Array, reach: float) -> float:
-    """The factor on an input's reach that takes in the ties among its values."""
+    """Returns the factor that lengthens an input's reach to include values that are that far apart up to rounding."""
     return 1 + min(LEAST_SLACK + 2 * float(rounding(values).max()) / max(reach, 1e-300), MOST_SLACK)

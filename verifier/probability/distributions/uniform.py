@@ -73,17 +73,17 @@ class _UniformLaw(BoxedLaw):
         return UniformLatent(self)
 
     def _placed(self, step: Array, rng: np.random.Generator) -> Pairs:
-        """Given its step, a midpoint is uniform on what is left of the box."""
+        """Returns pairs with these steps. Given its step, a midpoint is uniform on what is left of the box."""
         shift = (self._width - np.abs(step)) * (rng.random(step.T.shape).T - 0.5)
         return self.pairs_about(self.support.lower + self._width / 2 + shift, step)
 
     def _gaps(self, box: Interval) -> tuple[Array, Array, Array]:
-        """The room below each side, its length, and the room above. Each is right to one rounding."""
+        """Returns the support's length below, within and above each side of the box, each accurate to one rounding."""
         return box.lower - self.support.lower, box.upper - box.lower, self.support.upper - box.upper
 
 
 class CubeLaw(_UniformLaw):
-    """The max norm, where inputs stay independent.
+    """Close pairs of uniform inputs in the max norm, where the inputs stay independent.
 
     On one axis, (m, d) is uniform where |d| / 2 <= min(reach / 2, m - low, high - m). So m has a trapezoid
     for its density, with that minimum as its height.
@@ -94,7 +94,7 @@ class CubeLaw(_UniformLaw):
         self.half_step = np.minimum(self.reach, self._width) / 2
 
     def flat_mass(self, boxes: Interval) -> Array:
-        """The mass, to within rounding, of envelopes in which each height is `half_step`. Boxes are in the support."""
+        """Bounds the mass of boxes in the support, up to rounding, by taking the midpoint's density at its peak."""
         axes, width = self.divisible, self._width[self.divisible]
         shares = (boxes.upper - boxes.lower)[:, axes] / (width - self.half_step[axes])
         masses: Array = shares.prod(axis=1) + SMALLEST_MASS
@@ -132,7 +132,7 @@ class CubeLaw(_UniformLaw):
 
     def _draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
         box, possible = self.clipped(cells)
-        # Places are counted from the cell's own end, so that a side a few floats wide keeps its room.
+        # Positions are measured from the cell's own end, so that a side a few floats wide loses no precision.
         below, length, above = self._gaps(box)
         tallest = np.minimum(self.half_step, np.minimum(below, above) + length)
         along = length * rng.random(length.T.shape).T
@@ -152,7 +152,7 @@ class CubeLaw(_UniformLaw):
         return self.pairs_about(box.lower + along, 2 * half, possible)
 
     def _draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
-        """x plus a uniform step. Where that leaves the box, the input is drawn again by inversion."""
+        """Draws x' as x plus a uniform step. Where that leaves the box, the input is drawn again by inversion."""
         low, high = self.support.lower, self.support.upper
         shape = (count, self.closeness.size)
         x, x_prime = (rng.random(shape) if shape[1] > 32 else rng.random(shape[::-1]).T for _ in range(2))
@@ -164,7 +164,7 @@ class CubeLaw(_UniformLaw):
         outside = (x_prime < low) | (x_prime > high)
         at = np.unravel_index(np.flatnonzero(outside), shape)
         width, longest, chance = self._width[at[1]], 2 * self.half_step[at[1]], rng.uniform(-1, 1, len(at[1]))
-        # The distribution function of |d|, whose density is proportional to width - |d|.
+        # Invert the distribution function of |d|, whose density is proportional to width - |d|.
         fill = longest / width
         step = chance * (longest * (2 - fill)) / (1 + np.sqrt(1 - np.abs(chance) * (fill * (2 - fill))))
         middle = low[at[1]] + width / 2 + (width - np.abs(step)) * (rng.random(len(step)) - 0.5)
@@ -194,7 +194,7 @@ def _mean_height(below: Array, length: Array, above: Array, top: Array) -> Array
 
 
 class BallLaw(_UniformLaw):
-    """The 1-norm and the 2-norm.
+    """Close pairs of uniform inputs in the 1-norm or the 2-norm.
 
     The step has density proportional to the product of width - |d| on the ball. Given it, the midpoint is
     uniform on what is left of the box. A cell's envelope is the largest share that it can have of that.
