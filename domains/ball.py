@@ -51,10 +51,10 @@ class Ball:
         """
         slopes = forms * self.reach
         room = np.abs(self._in_units(np.where(forms > 0, box.lower, box.upper) - self.centre))
-        steps, prices = (self._spent_evenly if self.norm == "2" else self._spent_greedily)(
+        steps, duals = (self._water_filling if self.norm == "2" else self._greedy_filling)(
             np.abs(slopes), room
         )
-        u = self._in_units(np.copysign(prices, forms))
+        u = self._in_units(np.copysign(duals, forms))
         rest = forms - u
         on_box = (rest * np.where(rest > 0, box.lower, box.upper)).sum(axis=1)
         on_ball = np.vecdot(u, self.centre) - length_above(u * self.reach, DUAL[self.norm])
@@ -69,22 +69,22 @@ class Ball:
         return scaled
 
     @staticmethod
-    def _spent_evenly(slopes: Array, room: Array) -> tuple[Array, Array]:
+    def _water_filling(slopes: Array, room: Array) -> tuple[Array, Array]:
         """Maximises slopes . steps on the 2-norm ball with steps <= room, roughly. Returns the steps and the dual u."""
-        price = length(slopes, "2")[:, None] + TINY
+        multiplier = length(slopes, "2")[:, None] + TINY
         for _ in range(_ROUNDS):
-            full = slopes > price * room
+            full = slopes > multiplier * room
             left = 1 - np.square(np.where(full, room, 0)).sum(axis=1, keepdims=True)
-            price = length(np.where(full, 0, slopes), "2")[:, None] / np.sqrt(left.clip(min=TINY)) + TINY
-        steps = np.minimum(slopes / price, room)
-        return steps, price * steps
+            multiplier = length(np.where(full, 0, slopes), "2")[:, None] / np.sqrt(left.clip(min=TINY)) + TINY
+        steps = np.minimum(slopes / multiplier, room)
+        return steps, multiplier * steps
 
     @staticmethod
-    def _spent_greedily(slopes: Array, room: Array) -> tuple[Array, Array]:
+    def _greedy_filling(slopes: Array, room: Array) -> tuple[Array, Array]:
         """Maximises slopes . steps on the 1-norm ball with steps <= room, greedily. Returns the steps and dual u."""
         order = np.argsort(-slopes, axis=1, kind="stable")
         wanted = np.take_along_axis(room, order, axis=1)
         steps = np.empty(room.shape)
         np.put_along_axis(steps, order, (1 - (wanted.cumsum(axis=1) - wanted)).clip(0, wanted), axis=1)
-        price = np.where(steps < room, slopes, 0).max(axis=1, keepdims=True)
-        return steps, np.minimum(slopes, price)
+        multiplier = np.where(steps < room, slopes, 0).max(axis=1, keepdims=True)
+        return steps, np.minimum(slopes, multiplier)

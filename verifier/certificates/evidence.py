@@ -45,8 +45,8 @@ def for_violation(question: Question, counterexample: dict[str, Any], poll: Poll
             check_counterexample(question, counterexample)
     except StoppedError:
         pass  # the counterexample is complete; only this trial of the check was cut short
-    except UndecidedError as unstable:
-        return str(unstable)
+    except UndecidedError as reason:
+        return str(reason)
     except RefusedError as refusal:
         return f"The checker will find that {refusal}."
     return None
@@ -122,8 +122,8 @@ class Gatherer:
                 self._law.draw(np.zeros(1, int), 1, np.random.default_rng(0), poll)
         except StoppedError:
             pass
-        except UndecidedError as unstable:
-            return str(unstable)
+        except UndecidedError as reason:
+            return str(reason)
         if (seconds := self._sampling_seconds(mass)) > 2 * _LONG_SECONDS:
             return f"Its fresh samples would take about {float(f'{seconds:.1g}'):,.0f} seconds of one core."
         return None

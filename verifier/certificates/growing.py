@@ -34,8 +34,8 @@ class Tree:
         self._roots = roots.size
         self._codes, self._children = np.full((2, roots.size), OPEN)
         self._cases: dict[int, dict[str, Any]] = {}
-        notes = dict.fromkeys(("node", "parent", "tried"), int)
-        records = box_records(Interval(roots.lower, roots.upper), roots.root, weight=float, **notes)
+        fields = dict.fromkeys(("node", "parent", "tried"), int)
+        records = box_records(Interval(roots.lower, roots.upper), roots.root, weight=float, **fields)
         records["node"], records["weight"] = np.arange(roots.size), 1.0
         records["axis"] = records["unstable"] = records["parent"] = -1
         self._frontier = BestFirst(records, lambda open_: np.where(open_["axis"] >= 0, open_["weight"], -1))
@@ -90,9 +90,9 @@ class Tree:
         children["weight"] /= 2
         return children
 
-    def _still_open(self, notes: Array) -> tuple[Array, None]:
+    def _still_open(self, records: Array) -> tuple[Array, None]:
         """Bounds new pieces, adds them to the tree, and returns those not proved safe. A stop leaves the tree valid."""
-        law, fresh = self._prop.law, _pieces(notes)
+        law, fresh = self._prop.law, _pieces(records)
         boxes = self._hull(fresh)
 
         def bound(some: Pieces) -> Any:
@@ -111,16 +111,16 @@ class Tree:
         useful = (own[np.arange(fresh.size), axes] > 1 / 16) & (
             (unstable > 0) | ~self._prop.ignores_thin_sets
         )
-        added = np.full(int(notes["node"][-1]) + 1 - len(self._codes), OPEN)
+        added = np.full(int(records["node"][-1]) + 1 - len(self._codes), OPEN)
         self._codes, self._children = np.append(self._codes, added), np.append(self._children, added)
-        first = notes[notes["parent"] >= 0][::2]  # each still has the axis on which its parent was cut
+        first = records[records["parent"] >= 0][::2]  # each still has the axis on which its parent was cut
         self._codes[first["parent"]], self._children[first["parent"]] = first["axis"], first["node"]
-        self._codes[notes["node"][safe]] = BOUNDED
-        notes["axis"], notes["unstable"] = np.where(useful, axes, -1), unstable
+        self._codes[records["node"][safe]] = BOUNDED
+        records["axis"], records["unstable"] = np.where(useful, axes, -1), unstable
         if self._hulls:
-            notes["weight"] = law.masses(fresh.lower, fresh.upper)
+            records["weight"] = law.masses(fresh.lower, fresh.upper)
         self.spent += priced(calls=500) + fresh.size * self._box_seconds
-        return notes[~safe], None
+        return records[~safe], None
 
     def _hull(self, pieces: Pieces) -> Pieces:
         return pieces.hulls(self._prop.law) if self._hulls else pieces
@@ -131,27 +131,27 @@ class Tree:
         If it fails on a piece, it tries only those descendants that have fewer unstable ReLUs. `tried` records one more
         than their number at the last attempt, or 0 if there was none.
         """
-        notes = self._frontier.open
-        easy = (notes["unstable"] <= _MOST_UNSTABLE) & (
-            (notes["tried"] == 0) | (notes["unstable"] < notes["tried"] - 1)
+        records = self._frontier.open
+        easy = (records["unstable"] <= _MOST_UNSTABLE) & (
+            (records["tried"] == 0) | (records["unstable"] < records["tried"] - 1)
         )
         if not easy.any() or self.open.lower.shape[1] > _MOST_SOLVED_INPUTS or self._prop.rational is None:
             return
         places = np.flatnonzero(easy)
-        stuck = notes["axis"][places] < 0
-        places = places[np.lexsort((-notes["weight"][places], ~stuck))]
-        solved = np.zeros(len(notes), bool)
+        stuck = records["axis"][places] < 0
+        places = places[np.lexsort((-records["weight"][places], ~stuck))]
+        solved = np.zeros(len(records), bool)
         try:
             for place in places.tolist():
                 # Without hulls, one open piece spoils the proof, so one that cannot be cut gets unlimited work.
-                needed = notes["axis"][place] < 0 and not self._hulls
+                needed = records["axis"][place] < 0 and not self._hulls
                 limit = np.inf if needed else _SOLVING_ADVANCE + _SOLVING_SHARE * self.spent
-                if self._solving + self._case_seconds * (1 + notes["unstable"][place]) ** 2 > limit:
+                if self._solving + self._case_seconds * (1 + records["unstable"][place]) ** 2 > limit:
                     break
-                notes["tried"][place] = notes["unstable"][place] + 1
+                records["tried"][place] = records["unstable"][place] + 1
                 solved[place] = self._solve(place, limit)
         finally:
-            self._frontier.open = notes[~solved]
+            self._frontier.open = records[~solved]
 
     def _solve(self, place: int, limit: float) -> bool:
         def may_go_on() -> bool:

@@ -81,8 +81,8 @@ def written(
                 _support(reader, number, claim, stated, result, each, next(limits))
                 for number, (claim, stated) in enumerate(zip(claims, document["claims"], strict=True))
             ]
-        except UndecidedError as unstable:
-            shortfalls = [str(unstable)]
+        except UndecidedError as reason:
+            shortfalls = [str(reason)]
     distinct = list(dict.fromkeys(filter(None, shortfalls)))
     document["unchecked"] = distinct
     document["sha256"] = seal(document)

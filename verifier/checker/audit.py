@@ -44,8 +44,8 @@ def audit(
             raise RefusedError("its verdict does not follow from its claims")
         try:
             reader = Reader(document, network)
-        except UndecidedError as unstable:
-            return Audit("inconclusive", [Finding(reason=str(unstable)) for _ in verdicts], None)
+        except UndecidedError as reason:
+            return Audit("inconclusive", [Finding(reason=str(reason)) for _ in verdicts], None)
         if len(verdicts) != reader.count:
             raise RefusedError(f"it has {len(verdicts):,} claims for {reader.count:,} questions")
         findings = [Finding() for _ in verdicts]
@@ -56,8 +56,8 @@ def audit(
             try:
                 poll()
                 findings[number] = check_claim(reader, number, document["claims"][number], means)
-            except UndecidedError as unstable:
-                findings[number].reason = str(unstable)
+            except UndecidedError as reason:
+                findings[number].reason = str(reason)
     # One violated claim makes the whole violated, but the whole holds only if every claim does.
     shown = [v if f.outcome == "confirmed" else "unknown" for f, v in zip(findings, verdicts, strict=True)]
     confirmed = min(shown, key=_WORST_FIRST.index) == document["verdict"] != "unknown"

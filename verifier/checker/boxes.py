@@ -42,7 +42,7 @@ class Forms(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """low_slope t + low <= the neuron <= high_slope t + high, for its argument t. Each is (box, neuron)."""
+    """Each neuron's relaxation: low_slope t + low <= its output <= high_slope t + high, for its argument t."""
 
     low_slope: Array
     low: Array
@@ -106,7 +106,7 @@ class Boxes:
         linear = self._substituted(linear, CHANGE)
         return linear[:, 1:] * self._scales[:, None], linear[:, 0] + self._slack(forms, CHANGE)
 
-    def _steepness(self, forms: Forms) -> Array:
+    def _change_bound(self, forms: Forms) -> Array:
         """Bounds how much each form can change over a scaled step of length at most 1."""
         if self._scales is None:
             return np.zeros_like(forms.errors[:, CHANGE])
@@ -147,14 +147,14 @@ class Boxes:
 
     def _hinge(self, node: Hinge, source: Forms) -> Forms:
         lower, upper, spans = self.range(source)
-        bent = (lower < node.knot) & (upper > node.knot) & (node.below != node.above)
-        self._count(bent, spans)
+        unstable = (lower < node.knot) & (upper > node.knot) & (node.below != node.above)
+        self._count(unstable, spans)
         left = np.where(lower < node.knot, node.below, node.above)
         right = np.where(upper > node.knot, node.above, node.below)
         # Any two slopes are sound, since the intercepts are computed at both ends and at the knot.
         corners = np.array([lower, node.knot.clip(lower, upper), upper])
         heights = node(corners)
-        chord = np.where(bent, np.nan_to_num((heights[2] - heights[0]) / (upper - lower)), left)
+        chord = np.where(unstable, np.nan_to_num((heights[2] - heights[0]) / (upper - lower)), left)
         side = np.where(upper - node.knot > node.knot - lower, right, left)
         low_slope, high_slope = np.where(right >= left, (side, chord), (chord, side))
         margin = (
@@ -166,8 +166,8 @@ class Boxes:
             (left + right) / 2, np.abs(right - left) / 2 + gamma(0) * (np.abs(left) + np.abs(right))
         )
         # Every box gets as many new symbols as the worst one needs. It does no harm to give one to a linear neuron.
-        chosen = np.argsort(~bent, axis=1, kind="stable")[:, : bent.sum(axis=1).max()]
-        kept, factor = np.ones(bent.shape), left[:, None]
+        chosen = np.argsort(~unstable, axis=1, kind="stable")[:, : unstable.sum(axis=1).max()]
+        kept, factor = np.ones(unstable.shape), left[:, None]
         np.put_along_axis(kept, chosen, 0, axis=1)
         coefficients = source.coefficients * (factor * kept[:, None])
         coefficients[:, 0] += kept * (intercept := node.knot * (1 - left))
@@ -198,7 +198,7 @@ class Boxes:
         middle = lower / 2 + upper / 2
         shares = points.softmax(node, Near(middle, above(np.maximum(upper - middle, middle - lower))))
         gain = 2 if node.log else np.fmin(2 * shares.upper * (1 - shares.lower.clip(min=0)), 0.5)
-        change = above(gain * points.group_maxima(node, self._steepness(source)))
+        change = above(gain * points.group_maxima(node, self._change_bound(source)))
         error = np.where(np.isfinite(shares.value), shares.error, np.inf)
         constant = _widened(np.nan_to_num(shares.value)[:, None], self._sizes.shape[2])
         return self._sized(constant, np.stack([error, change], axis=1))
@@ -216,7 +216,7 @@ class Boxes:
         steepest = np.stack([np.maximum(np.abs(low_slope), np.abs(high_slope)), np.abs(slope)], axis=1)
         off = steepest * arguments.errors
         off[:, VALUE] += gamma(0) * (np.abs(low) + np.abs(high))
-        off[:, CHANGE] += spread * self._steepness(arguments)
+        off[:, CHANGE] += spread * self._change_bound(arguments)
         off = above(off)
         forms = _widened(arguments.coefficients, known)
         under, over, changed = (forms * factor[:, None] for factor in (low_slope, high_slope, slope))
@@ -233,10 +233,10 @@ class Boxes:
         np.put_along_axis(coefficients[:, known:], chosen[:, :, None], 1, axis=2)
         return self._sized(coefficients, errors)
 
-    def _count(self, bent: Array, spans: Array) -> None:
+    def _count(self, unstable: Array, spans: Array) -> None:
         checkpoint()
-        self.unstable += bent.sum(axis=1)
-        self.influence += np.nansum(spans / spans.sum(axis=1, keepdims=True) * bent[:, None], axis=2)
+        self.unstable += unstable.sum(axis=1)
+        self.influence += np.nansum(spans / spans.sum(axis=1, keepdims=True) * unstable[:, None], axis=2)
 
 
 def centres(lower: Array, upper: Array) -> Array:

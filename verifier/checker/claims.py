@@ -62,8 +62,8 @@ def check_claim(reader: Reader, number: int, claim: Record, means: Means) -> Fin
             raise UndecidedError(
                 "The claim is about the file as it runs, and the real function was asked about."
             )
-    except UndecidedError as unstable:
-        finding.outcome, finding.evidence, finding.reason = "inconclusive", None, str(unstable)
+    except UndecidedError as reason:
+        finding.outcome, finding.evidence, finding.reason = "inconclusive", None, str(reason)
     return finding
 
 
@@ -163,7 +163,7 @@ def _compare(question: Question, strata: Strata, means: Means, finding: Finding)
     prop = question.property
     if isinstance(prop, InFile) and (rows := prop.law.rows) is not None and not prop.law.moving.any():
         finding.evidence = "proof"  # the inputs are the rows themselves, so running each gives p
-        return int(prop.judge(rows, rows)[0].sum()) / len(rows) <= question.eps
+        return int(prop.classify(rows, rows)[0].sum()) / len(rows) <= question.eps
     if question.eps == 0:
         raise UndecidedError("Some pieces are not shown to be safe, and sampling cannot show that p is 0.")
     if not means.alpha:

@@ -55,7 +55,7 @@ class Clauses:
             safe &= ((upper < low) | (lower > high)).any(axis=1) | fails[:, scores].any(axis=1)
         return safe
 
-    def judge(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
+    def classify(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
         """Given bounds on their scores, returns which points are certainly in the set, and which may be."""
         must, may = np.zeros((2, len(points)), bool)
         for (low, high), scores in zip(self._members, self._scores, strict=True):
@@ -69,7 +69,7 @@ class Clauses:
         terms = [(values, self._weights[side].T) for side, values in (("X", points), ("Y", outputs))]
         scores = sum(values @ weights for values, weights in terms)
         error = gamma(points.shape[1] + outputs.shape[1]) * sum(abs(v) @ abs(w) for v, w in terms) + TINY
-        must, may = self.judge(points, np.subtract(scores, error), np.add(scores, error))
+        must, may = self.classify(points, np.subtract(scores, error), np.add(scores, error))
         for place in np.flatnonzero(may & ~must):
             must[place] = self.holds_at(rational(points[place]), rational(outputs[place]), exact_box=False)
         return must

@@ -21,7 +21,7 @@ Box = tuple[Array, Array]
 
 
 class Row(NamedTuple):
-    """The inputs at which the form is at least 0, or above 0 if `strict`."""
+    """A linear constraint on the inputs: the affine `form` is at least 0, or above 0 if `strict`."""
 
     form: Array
     strict: bool

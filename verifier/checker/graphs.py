@@ -29,8 +29,8 @@ def without_maxima(graph: Graph) -> Graph:
         zero, one = np.zeros(node.size), Diagonal(np.ones(node.size))
         best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source)
         for column in node.groups.T[1:]:
-            lead = builder.add(Affine((Gather.of(column), one.map(np.negative)), zero), source, best)
-            best = builder.add(Affine((one, one), zero), best, builder.add(Hinge.relu(node.size), lead))
+            excess = builder.add(Affine((Gather.of(column), one.map(np.negative)), zero), source, best)
+            best = builder.add(Affine((one, one), zero), best, builder.add(Hinge.relu(node.size), excess))
         return best
 
     kept = dict.fromkeys((Affine, Scale, Hinge, Smooth, Softmax), builder.add)

@@ -59,7 +59,7 @@ class Labels(Property):
         others = self._others(label)
         return [others.rows(number, outputs, exact_box=True) for number in range(len(others.clauses))]
 
-    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+    def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         first, second = self._enclosed(x), self._enclosed(x_prime)
         known = (first != UNKNOWN) & (second != UNKNOWN)
         return known & (first != second), ~known | (first != second)

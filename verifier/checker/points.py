@@ -12,7 +12,7 @@ from verifier.checker.rounding import TINY, above, gamma
 
 
 class Near(NamedTuple):
-    """The true values are within `error` of `value`."""
+    """Computed values with bounds on their error: the true ones are within `error` of `value`."""
 
     value: Array
     error: Array

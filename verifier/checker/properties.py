@@ -46,7 +46,7 @@ class Property(ABC):
         """Returns polyhedra that a linear region with these affine `outputs` must not meet, if it is to be safe."""
 
     @abstractmethod
-    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+    def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         """Returns which pairs of floats certainly violate, and which may, given the rounding error."""
 
     @abstractmethod
@@ -87,7 +87,7 @@ class Lipschitz(Property):
         jacobian = outputs[1:] * rational(self.law.scales)[:, None]
         return [] if norms.gain_is_at_most(jacobian, mpq(self._k), self._norm) else [[]]
 
-    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+    def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         start, end = near(x), near(x_prime)
         least_step, most_step = self._distance(start, end, self.law.closeness.units)
         least, most = self._distance(
@@ -98,7 +98,7 @@ class Lipschitz(Property):
 
     def violates(self, x: Array, x_prime: Array) -> bool | None:
         if self.rational is None:
-            must, may = self.judge(x[None], x_prime[None])
+            must, may = self.classify(x[None], x_prime[None])
             return bool(must[0]) if must[0] == may[0] else None
         y, y_prime = exact.evaluate(self.rational, np.array([x, x_prime]))
         allowed = (x_prime - x) / rational(self.law.closeness.units) * mpq(self._k)
@@ -127,9 +127,9 @@ class Unsafe(Property):
         )
         return [self._set.rows(number, outputs, exact_box=self._exact_box) for number in met]
 
-    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+    def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         scores = points.evaluate(self._set.graph, near(x))
-        return self._set.judge(x, scores.lower, scores.upper)
+        return self._set.classify(x, scores.lower, scores.upper)
 
     def violates(self, x: Array, x_prime: Array) -> bool | None:
         if self.rational is not None:

@@ -84,15 +84,15 @@ def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
     return any(_is_possible(prop, point, point) for point in points[broken][:_EXTREMES])
 
 
-def _climb(prop: InFile, start: Array, end: Array, crowd: int, rng: Generator) -> bool:
+def _climb(prop: InFile, start: Array, end: Array, population: int, rng: Generator) -> bool:
     """Whether hill climbing finds a violation. It moves the best pair so far along lines through random ones."""
     law, graph = prop.law, prop.network._graph
     assert graph is not None
     root = np.argmax(((law.lower <= end) & (end <= law.upper)).all(axis=1))
     low, high, record = law.lower[root], law.upper[root], -np.inf
     for _ in range(_ROUNDS):
-        x, x_prime = _scattered(law, crowd, rng, 1.0)
-        shares = rng.choice([-1.0, 1.0], (crowd, 1)) * 2.0 ** rng.uniform(-6, 3, (crowd, 1))
+        x, x_prime = _scattered(law, population, rng, 1.0)
+        shares = rng.choice([-1.0, 1.0], (population, 1)) * 2.0 ** rng.uniform(-6, 3, (population, 1))
         steps = _shortened(law, end - start + shares * (x_prime - x - end + start))
         x = (start + shares * (x - start) * (law.rows is None)).clip(low, high)
         x = x if law.rows is not None else prop.network._runtime.rounded(x, (low, high))

@@ -45,7 +45,7 @@ class InFile(Property):
         """Estimates by how much each pair with finite outputs violates. It only guides the search for a violation."""
 
     def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array] | None:
-        """A close pair between points that lie far apart, if their outputs suggest that one violates."""
+        """Returns a close pair between two distant points whose outputs suggest a violation there, or None."""
         return None
 
     def undrawn_inputs(self, count: int, rng: Generator) -> Array:
@@ -58,13 +58,13 @@ class InFile(Property):
             return self.network._runtime.run(points[:1]).repeat(len(points), axis=0)
         return self.network._runtime.run(points)
 
-    def judge(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
+    def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         y = self.run(x)
         found = self.breaks(x, x_prime, y, self.run(x_prime) if self.law.moving.any() else y)
         return found, found.copy()
 
     def violates(self, x: Array, x_prime: Array) -> bool:
-        return bool(self.judge(x.astype(float)[None], x_prime.astype(float)[None])[0][0])
+        return bool(self.classify(x.astype(float)[None], x_prime.astype(float)[None])[0][0])
 
     def bound(self, lower: Array, upper: Array, roots: Array) -> Bounded:
         return Bounded(np.zeros(len(lower), bool), np.zeros(len(lower), int), np.zeros(lower.shape))

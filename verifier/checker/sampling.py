@@ -84,7 +84,7 @@ def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Po
         x, x_prime = strata.draw(size, np.random.default_rng([*seed, number]), poll)
         if not len(x):
             return 0, 0
-        must, may = prop.judge(x, x_prime)
+        must, may = prop.classify(x, x_prime)
         affordable = _EXACT_OPERATIONS // (20 + prop.graph.operations) if prop.rational else 0
         for place in np.flatnonzero(may & ~must)[:affordable]:
             if (found := prop.violates(rational(x[place]), rational(x_prime[place]))) is not None:

@@ -51,7 +51,7 @@ class Tally:
 
     @property
     def exposure(self) -> float:
-        """The number of plain Monte Carlo draws that these are worth."""
+        """The number of plain Monte Carlo draws that the draws so far are worth: each counts 1 / q."""
         return sum(draws / mass for mass, draws in self._draws_at.items())
 
     def bounds(self) -> tuple[float, float]:

@@ -216,7 +216,7 @@ class _Sequential:
         return steps, accepted & (spare >= 0) & coin(-self._tilt * spare, rng)
 
     def _in_turn(self, regression: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The chance of acceptance is a product over coordinates, so a step can be rejected a block at a time."""
+        """Draws correlated steps coordinate by coordinate. Acceptance factorises, so it rejects block by block."""
         size = len(self._centres)
         alive, steps = np.arange(count), np.zeros((count, size), order="F")
         for start in range(0, size, _BLOCK):

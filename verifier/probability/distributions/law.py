@@ -33,7 +33,7 @@ class Closeness:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Sets of pairs. Cell i holds the pairs of part `part[i]` of the law whose anchor lies in `box[i]`."""
+    """Sets of pairs: cell i holds those from part `part[i]` of the law whose anchor (see `PairLaw`) is in `box[i]`."""
 
     box: Interval
     part: Array

@@ -55,7 +55,7 @@ class Tails(ABC):
         return self._half_space(normal, min(relaxed, 40 * deviation), deviation)
 
     def draw(self, spaces: HalfSpace, rng: np.random.Generator) -> Pairs:
-        """One pair for each half-space H, such that its mass times Pr(accepted and in A) is P(A and H)."""
+        """Draws a pair in each half-space H, such that H's mass times Pr(accepted and in A) is P(A and H)."""
         free = self._law.draw_anywhere(len(spaces.mass), rng)
         steps = free.x_prime - free.x
         shifts, accepted = self._shifts(spaces, free.x + steps / 2 - self.centre, steps, rng)

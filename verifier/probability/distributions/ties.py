@@ -11,7 +11,7 @@ MOST_SLACK = 2.0**-16
 
 
 def rounding(values: Array) -> Array:
-    """How far each value may lie from the one that was meant: a few roundings of the type that it came in."""
+    """Bounds how far rounding may have moved each value: a few ulps of float32 if that holds it, else of float64."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32) == values
     # A whole number, or a fraction as short as 2.5, did not come from rounding.
