@@ -22,26 +22,19 @@ class Ball:
     def misses(self, boxes: Interval) -> Array:
         """Returns True for each box that certainly holds no point of the ball. Each box may have its own centre."""
         gaps = np.maximum(boxes.lower - self.centre, self.centre - boxes.upper).clip(min=0)
-        apart: Array = length_below(self._in_units(gaps), self.norm) > 1 + gamma(4)
-        return apart
+        return length_below(self._in_units(gaps), self.norm) > 1 + gamma(4)
 
     def pulled_in(self, points: Array) -> Array:
         """Moves each point straight toward the centre until it is in the ball. The max norm clips each axis."""
         steps = self._in_units(points - self.centre)
         # Rounding the sum may lengthen each step by half a unit in the centre's last place.
-        radius = (
-            1
-            - gamma(len(self.reach) + 8)
-            - length(self._in_units(np.spacing(np.abs(self.centre))), self.norm)
-        )
+        spacing = length(self._in_units(np.spacing(np.abs(self.centre))), self.norm)
+        radius = 1 - gamma(len(self.reach) + 8) - spacing
         if self.norm == "inf":
             inside = steps.clip(-radius, radius)
         else:
             inside = steps * np.minimum(1, radius / (length(steps, self.norm) + TINY))[:, None]
-        moved: Array = np.where(
-            (inside == steps) & (self.reach > 0), points, self.centre + inside * self.reach
-        )
-        return moved
+        return np.where((inside == steps) & (self.reach > 0), points, self.centre + inside * self.reach)
 
     def lowest(self, forms: Array, box: Interval) -> tuple[Array, Array]:
         """Returns a lower bound on each linear form g over the ball's intersection with the box, and a near minimiser.
@@ -51,22 +44,19 @@ class Ball:
         """
         slopes = forms * self.reach
         room = np.abs(self._in_units(np.where(forms > 0, box.lower, box.upper) - self.centre))
-        steps, duals = (self._water_filling if self.norm == "2" else self._greedy_filling)(
-            np.abs(slopes), room
-        )
+        fill = self._water_filling if self.norm == "2" else self._greedy_filling
+        steps, duals = fill(np.abs(slopes), room)
         u = self._in_units(np.copysign(duals, forms))
         rest = forms - u
         on_box = (rest * np.where(rest > 0, box.lower, box.upper)).sum(axis=1)
         on_ball = np.vecdot(u, self.centre) - length_above(u * self.reach, DUAL[self.norm])
-        size = np.vecdot(
-            np.abs(forms) + 2 * np.abs(u), np.maximum(box.magnitude, np.abs(self.centre)) + self.reach
-        )
+        extent = np.maximum(box.magnitude, np.abs(self.centre)) + self.reach
+        size = np.vecdot(np.abs(forms) + 2 * np.abs(u), extent)
         bound = on_box + on_ball - gamma(forms.shape[1] + 8) * size - TINY
         return bound, self.centre - np.sign(forms) * steps * self.reach
 
     def _in_units(self, lengths: Array) -> Array:
-        scaled: Array = lengths / np.where(self.reach > 0, self.reach, np.inf)
-        return scaled
+        return lengths / np.where(self.reach > 0, self.reach, np.inf)
 
     @staticmethod
     def _water_filling(slopes: Array, room: Array) -> tuple[Array, Array]:

@@ -75,11 +75,8 @@ def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
     """For each row of half-spaces, a box around their intersection with the cube, and whether that may hold a point."""
     batch, _, axes = spaces.slopes.shape
     lower, upper, possible = -np.ones((batch, axes)), np.ones((batch, axes)), np.ones(batch, bool)
-    rising, falling, room = (
-        spaces.slopes.clip(min=0),
-        spaces.slopes.clip(max=0),
-        spaces.error - spaces.constant,
-    )
+    rising, falling = spaces.slopes.clip(min=0), spaces.slopes.clip(max=0)
+    room = spaces.error - spaces.constant
     for _ in range(2):
         spare = room - np.einsum("bri,bi->br", rising, lower) - np.einsum("bri,bi->br", falling, upper)
         possible &= (spare >= 0).all(axis=1)

@@ -37,9 +37,8 @@ class Interval:
     @classmethod
     def outward(cls, lower: Array, upper: Array) -> "Interval":
         """Widens ends that each came from one rounded operation by one float. An end that is NaN becomes infinite."""
-        return cls(
-            np.where(np.isnan(lower), -np.inf, down(lower)), np.where(np.isnan(upper), np.inf, up(upper))
-        )
+        lower = np.where(np.isnan(lower), -np.inf, down(lower))
+        return cls(lower, np.where(np.isnan(upper), np.inf, up(upper)))
 
     @classmethod
     def around(cls, centre: Array, radius: Array | float) -> "Interval":
@@ -59,13 +58,11 @@ class Interval:
 
     @property
     def magnitude(self) -> Array:
-        largest: Array = np.maximum(np.abs(self.lower), np.abs(self.upper))
-        return largest
+        return np.maximum(np.abs(self.lower), np.abs(self.upper))
 
     @property
     def least_magnitude(self) -> Array:
-        least: Array = np.maximum(np.maximum(self.lower, -self.upper), 0.0)
-        return least
+        return np.maximum(np.maximum(self.lower, -self.upper), 0.0)
 
     def centred(self) -> tuple[Array, Array]:
         """A finite centre, and a radius that reaches both ends from it."""
@@ -76,8 +73,7 @@ class Interval:
         return centre, np.where(reach == 0, 0.0, up(reach))
 
     def contains(self, values: Array) -> Array:
-        inside: Array = (self.lower <= values) & (values <= self.upper)
-        return inside
+        return (self.lower <= values) & (values <= self.upper)
 
     def meet(self, other: "Interval") -> "Interval":
         """The intersection. Where it is empty, lower > upper."""
@@ -145,6 +141,5 @@ class Interval:
         return other._except(condition, condition, self)
 
     def _except(self, at_lower: Array, at_upper: Array, other: "Interval") -> "Interval":
-        return Interval(
-            np.where(at_lower, other.lower, self.lower), np.where(at_upper, other.upper, self.upper)
-        )
+        lower = np.where(at_lower, other.lower, self.lower)
+        return Interval(lower, np.where(at_upper, other.upper, self.upper))

@@ -49,9 +49,8 @@ class Polyhedron:
     def of(cls, dimension: int, rows: Iterable[Row]) -> "Polyhedron":
         """Builds a polyhedron, dropping repeated rows and rows that always hold."""
         origin = (0,) * dimension
-        return cls(
-            dimension, tuple(r for r in dict.fromkeys(rows) if not (r.is_constant and r.holds_at(origin)))
-        )
+        kept = (row for row in dict.fromkeys(rows) if not (row.is_constant and row.holds_at(origin)))
+        return cls(dimension, tuple(kept))
 
     @classmethod
     def between(cls, forms: Array, box: Interval, *, strict: bool = False) -> "Polyhedron":
@@ -98,9 +97,8 @@ class Polyhedron:
             *kept, last = row.form
             if not last:
                 return Row(row.form[:-1], row.strict)
-            return Row._reduced(
-                [denominator * a + last * b for a, b in zip(kept, form, strict=True)], row.strict
-            )
+            combined = [denominator * a + last * b for a, b in zip(kept, form, strict=True)]
+            return Row._reduced(combined, row.strict)
 
         return Polyhedron.of(self.dimension - 1, map(substituted, self.rows))
 

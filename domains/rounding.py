@@ -16,14 +16,12 @@ TINY = 2.0**-500
 
 def up(value: Array | float) -> Array:
     """An upper bound on the exact result of the one operation that gave `value`."""
-    result: Array = np.nextafter(value, np.inf)
-    return result
+    return np.nextafter(value, np.inf)
 
 
 def down(value: Array | float) -> Array:
     """A lower bound on the exact result of the one operation that gave `value`."""
-    result: Array = np.nextafter(value, -np.inf)
-    return result
+    return np.nextafter(value, -np.inf)
 
 
 def gamma(terms: int) -> float:

@@ -81,8 +81,7 @@ class Zonotope:
         """Bounds the norm of the vectors in each zonotope, which must be centred at 0 and have a ball of that norm."""
         boxed = self.bounds.magnitude
         by_box = gain_above(np.zeros((*boxed.shape, 0)), boxed, norm)
-        least: Array = np.minimum(gain_above(*self.split(), norm), by_box)
-        return least
+        return np.minimum(gain_above(*self.split(), norm), by_box)
 
     def meet(self, box: Interval) -> "Zonotope":
         return replace(self, box=self.box.meet(box))
@@ -151,10 +150,8 @@ class Zonotope:
             return self
         batch, count, size = self.generators.shape
         movable = np.where(wanted, self.radius, 0.0)
-        rows, entries = (
-            np.arange(batch)[:, None],
-            np.argsort(-movable, axis=1, kind="stable")[:, : len(fresh)],
-        )
+        rows = np.arange(batch)[:, None]
+        entries = np.argsort(-movable, axis=1, kind="stable")[:, : len(fresh)]
         generators = np.zeros((batch, fresh.stop, size))
         generators[:, :count] = self.generators
         generators[rows, np.array(fresh), entries] = movable[rows, entries]

@@ -92,10 +92,8 @@ class Gatherer:
         if (self._law.lower < self._law.upper).any(axis=0).sum() > _FEW_INPUTS:
             return True
         sampling = self._sampling_seconds(min(mass, 1.0))
-        return (
-            sampling < max(tree.spent, _QUICK_SECONDS)
-            and tree.spent >= 5 * _QUICK_SECONDS * self._wants_proof
-        )
+        least_effort = 5 * _QUICK_SECONDS if self._wants_proof else 0
+        return sampling < max(tree.spent, _QUICK_SECONDS) and tree.spent >= least_effort
 
     def _sampling_seconds(self, mass: float) -> float:
         """Estimates how long the checker will sample open pieces of this mass, from the search's estimate of p."""

@@ -25,10 +25,9 @@ def cases_for(prop: Property, box: Box, root: int, may_go_on: Callable[[], bool]
         if (proof := _multipliers(rows, box, context)) is not None:
             found[signs] = {"empty": proof}
         elif outputs is not None:
-            proofs = [
-                _multipliers(rows + more, box, context) for more in prop.obligations(outputs, box, root)
-            ]
-            found.update({} if None in proofs else {signs: {"linear": proofs}})
+            obligations = prop.obligations(outputs, box, root)
+            if None not in (proofs := [_multipliers(rows + more, box, context) for more in obligations]):
+                found[signs] = {"linear": proofs}
         return proof is not None or outputs is not None
 
     return found if all(signs in found for signs in exact.leaves(is_leaf)) else None
@@ -54,9 +53,8 @@ def _multipliers(rows: list[Row], box: Box, context: z3.Context) -> list[str] | 
     strict = z3.Sum([zero, *(m for m, row in zip(factors, every, strict=True) if row.strict)])
     solver = z3.SolverFor("QF_LRA", ctx=context)
     solver.set(ctrl_c=False, rlimit=2_000_000)
-    solver.add(
-        *(m >= 0 for m in factors), *(slope == 0 for slope in slopes), constant <= 0, strict - constant == 1
-    )
+    solver.add(*(m >= 0 for m in factors), *(slope == 0 for slope in slopes))
+    solver.add(constant <= 0, strict - constant == 1)
     if solver.check() != z3.sat:
         return None
     model = solver.model()

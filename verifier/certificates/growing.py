@@ -79,9 +79,8 @@ class Tree:
         while len(parents := levels[-1][self._codes[levels[-1]] >= 0]):
             levels.append((self._children[parents, None] + [0, 1]).ravel())
         order = np.concatenate(levels)
-        return self._codes[order], [
-            self._cases[node] for node in order[self._codes[order] == SOLVED].tolist()
-        ]
+        codes = self._codes[order]
+        return codes, [self._cases[node] for node in order[codes == SOLVED].tolist()]
 
     def _halves(self, parents: Array) -> Array:
         children = parents.repeat(2)
@@ -103,14 +102,11 @@ class Tree:
         safe, unstable, influence = map(np.concatenate, zip(*found, strict=True))
         # A cut shrinks only the piece's own share of the widened box, and not the margin of delta / 2.
         own = np.nan_to_num((fresh.upper - fresh.lower) / (boxes.upper - boxes.lower), nan=1.0)
-        influence = np.where(influence.any(axis=1, keepdims=True), influence, 1.0) * np.where(
-            own > 1 / 16, own, 1e-300
-        )
-        axes = split_axes(fresh, influence)
+        influence = np.where(influence.any(axis=1, keepdims=True), influence, 1.0)
+        axes = split_axes(fresh, influence * np.where(own > 1 / 16, own, 1e-300))
         # Where the model is linear its slope is already exact, so no cut can lower a Lipschitz bound.
-        useful = (own[np.arange(fresh.size), axes] > 1 / 16) & (
-            (unstable > 0) | ~self._prop.ignores_thin_sets
-        )
+        improvable = (unstable > 0) | ~self._prop.ignores_thin_sets
+        useful = (own[np.arange(fresh.size), axes] > 1 / 16) & improvable
         added = np.full(int(records["node"][-1]) + 1 - len(self._codes), OPEN)
         self._codes, self._children = np.append(self._codes, added), np.append(self._children, added)
         first = records[records["parent"] >= 0][::2]  # each still has the axis on which its parent was cut
@@ -132,9 +128,8 @@ class Tree:
         than their number at the last attempt, or 0 if there was none.
         """
         records = self._frontier.open
-        easy = (records["unstable"] <= _MOST_UNSTABLE) & (
-            (records["tried"] == 0) | (records["unstable"] < records["tried"] - 1)
-        )
+        unstable, tried = records["unstable"], records["tried"]
+        easy = (unstable <= _MOST_UNSTABLE) & ((tried == 0) | (unstable < tried - 1))
         if not easy.any() or self.open.lower.shape[1] > _MOST_SOLVED_INPUTS or self._prop.rational is None:
             return
         places = np.flatnonzero(easy)

@@ -122,13 +122,11 @@ def _support(
     if claim.verdict == "unknown":
         return "The search did not decide, so there is no claim to check."
     question = reader.on_file(number) if claim.function == "file" else reader.question(number)
-    against = (
-        evidence.for_violation(question, stated["counterexample"], limit(1))
-        if claim.verdict == "violated"
-        else None
-    )
-    if claim.verdict == "violated" and question.eps == 0:
-        return against
+    against = None
+    if claim.verdict == "violated":
+        against = evidence.for_violation(question, stated["counterexample"], limit(1))
+        if question.eps == 0:
+            return against
     found = evidence.none_for(question, against)
     if against is None:
         provable = claim.verdict == "holds"

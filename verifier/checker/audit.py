@@ -61,10 +61,9 @@ def audit(
     # One violated claim makes the whole violated, but the whole holds only if every claim does.
     shown = [v if f.outcome == "confirmed" else "unknown" for f, v in zip(findings, verdicts, strict=True)]
     confirmed = min(shown, key=_WORST_FIRST.index) == document["verdict"] != "unknown"
-    refuted = any(finding.outcome == "refuted" for finding in findings)
-    return Audit(
-        "refuted" if refuted else "confirmed" if confirmed else "inconclusive", findings, reader.law.words
-    )
+    if any(finding.outcome == "refuted" for finding in findings):
+        return Audit("refuted", findings, reader.law.words)
+    return Audit("confirmed" if confirmed else "inconclusive", findings, reader.law.words)
 
 
 @contextmanager

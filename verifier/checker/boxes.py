@@ -36,13 +36,12 @@ class Forms(NamedTuple):
     """Bounds on the summed magnitudes of a form's terms, to which rounding is proportional. Shaped like `errors`."""
 
     def take(self, neurons: Array) -> "Forms":
-        return Forms(
-            *(part.swapaxes(1, 2)[np.arange(len(part))[:, None], neurons].swapaxes(1, 2) for part in self)
-        )
+        boxes = np.arange(len(self.errors))[:, None]
+        return Forms(*(part.swapaxes(1, 2)[boxes, neurons].swapaxes(1, 2) for part in self))
 
 
 class Lines(NamedTuple):
-    """Each neuron's relaxation: low_slope t + low <= its output <= high_slope t + high, for its argument t."""
+    """Linear bounds low_slope t + low <= neuron(t) <= high_slope t + high. Each field has shape (box, neuron)."""
 
     low_slope: Array
     low: Array
@@ -174,9 +173,8 @@ class Boxes:
         errors = np.abs(factor) * (source.errors + gamma(0) * source.sizes)
         errors[:, VALUE] += gamma(0) * np.abs(intercept)
         errors = above(np.where(kept[:, None], errors, 0))
-        return self._with_symbols(
-            coefficients, errors, source, chosen, Lines(low_slope, low, high_slope, high), slopes
-        )
+        lines = Lines(low_slope, low, high_slope, high)
+        return self._with_symbols(coefficients, errors, source, chosen, lines, slopes)
 
     def _smooth(self, node: Smooth, source: Forms) -> Forms:
         """Encloses each neuron between two parallel lines, by the mean value theorem about the middle of its range."""
@@ -223,9 +221,8 @@ class Boxes:
         under[:, 0] += low - off[:, VALUE]
         over[:, 0] += high + off[:, VALUE]
         changed[:, 0] = 0
-        self._layers.append(
-            Layer(known, ((over + under) / 2, changed), ((over - under) / 2, off[:, [CHANGE]]))
-        )
+        layer = Layer(known, ((over + under) / 2, changed), ((over - under) / 2, off[:, [CHANGE]]))
+        self._layers.append(layer)
         sizes = steepest * arguments.sizes + off
         sizes[:, VALUE] += np.abs(low) + np.abs(high)
         self._sizes = np.concatenate([self._sizes, above(sizes)], axis=2)
@@ -241,8 +238,7 @@ class Boxes:
 
 def centres(lower: Array, upper: Array) -> Array:
     """Returns a finite point of each box: its centre, or on an unbounded side the point nearest to 0."""
-    inside: Array = np.nan_to_num(lower / 2 + upper / 2, posinf=0, neginf=0).clip(lower, upper)
-    return inside
+    return np.nan_to_num(lower / 2 + upper / 2, posinf=0, neginf=0).clip(lower, upper)
 
 
 def _applied(operator: Callable[[Array], Array], rows: Array) -> Array:

@@ -148,10 +148,8 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
         check_solved(prop, solved.take(slice(number, number + 1)), cases, means.poll)
     check_bounded(prop, hulls.take(kinds == BOUNDED), means.each, means.poll)
     strata = Strata(law, pieces.take(kinds == OPEN))
-    finding.bounded, finding.solved, finding.open = (
-        int((kinds == kind).sum()) for kind in (BOUNDED, SOLVED, OPEN)
-    )
-    finding.mass = strata.mass
+    finding.bounded, finding.solved = int((kinds == BOUNDED).sum()), solved.size
+    finding.open, finding.mass = int((kinds == OPEN).sum()), strata.mass
     return strata
 
 
@@ -170,11 +168,8 @@ def _compare(question: Question, strata: Strata, means: Means, finding: Finding)
         raise UndecidedError("A proof is required, and the pieces do not give one.")
     rate = question.eps / strata.mass
     for finding.tally in tallies(question.property, strata, means.seed, means.each, means.poll):
-        below, above = (
-            finding.tally.shows_below(rate, means.alpha),
-            finding.tally.shows_above(rate, means.alpha),
-        )
-        if below or above:
+        below = finding.tally.shows_below(rate, means.alpha)
+        if below or finding.tally.shows_above(rate, means.alpha):
             break
         if finding.tally.doubtful > max(1000, finding.tally.draws / 2):
             raise UndecidedError("Most fresh pairs are lost in rounding or overflow, so they decide nothing.")

@@ -1,8 +1,9 @@
 """Sets of inputs and outputs: unions of clauses, each a box of inputs and some linear inequalities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from math import inf, nextafter
+from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
@@ -19,6 +20,7 @@ from verifier.checker.outcomes import Poll, UndecidedError
 from verifier.checker.rounding import TINY, float_above, float_below, gamma, nearest, rational
 
 _MOST_NUMBERS = 1 << 26
+Region = tuple[Array, Array, Array, Array]
 
 
 class Clauses:
@@ -58,8 +60,7 @@ class Clauses:
     def classify(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
         """Given bounds on their scores, returns which points are certainly in the set, and which may be."""
         must, may = np.zeros((2, len(points)), bool)
-        for (low, high), scores in zip(self._members, self._scores, strict=True):
-            inside = ((points >= low) & (points <= high)).all(axis=1)
+        for inside, scores in zip(self._in_boxes(points), self._scores, strict=True):
             must |= inside & (most < self._bounds[0])[:, scores].all(axis=1)
             may |= inside & ~(least > self._bounds[1])[:, scores].any(axis=1)
         return must, may
@@ -84,32 +85,20 @@ class Clauses:
         slack = 2.0**-30 * (1 + abs(points) @ abs(self._weights["X"].T))
         room = np.where(of_inputs, np.where(room >= -slack, inf, -inf), np.where(finite, room, inf))
         depths = np.full(len(points), -inf)
-        for (low, high), scores in zip(self._members, self._scores, strict=True):
-            inside = ((points >= low) & (points <= high)).all(axis=1)
+        for inside, scores in zip(self._in_boxes(points), self._scores, strict=True):
             depths = np.fmax(depths, np.where(inside, room[:, scores].min(axis=1, initial=inf), -inf))
         return depths
 
     def allows(self, points: Array) -> Array:
         """Returns which points satisfy all of some clause's constraints on the inputs alone."""
-        regions = self.regions()
-        inside = [
-            ((points >= low) & (points <= high)).all(1) & (points @ a.T <= b).all(1)
-            for low, high, a, b in regions
-        ]
-        return np.asarray(np.any(inside, axis=0))
+        return np.asarray(np.any([_in_region(points, *region) for region in self.regions()], axis=0))
 
     def rows(self, number: int, outputs: Array, *, exact_box: bool) -> list[Row]:
         """Returns a clause as constraints on the inputs, given affine `outputs`. Its box is exact or rounded out."""
         clause, inputs = self.clauses[number], rational(np.eye(len(outputs)))
-        forms = {"Y": outputs, "X": inputs[:, 1:]}
+        forms = {"Y": outputs.T, "X": inputs[1:]}
         rows = [
-            Row(
-                inputs[0] * mpq(each.bound)
-                - sum(
-                    forms[side][:, place] * mpq(value) for (side, place), value in each.coefficients.items()
-                ),
-                each.strict,
-            )
+            Row(inputs[0] * mpq(each.bound) - _left_side(each, forms), each.strict)
             for each in clause.inequalities
         ]
         for (axis, sign), (end, closed) in clause.box.items():
@@ -119,25 +108,18 @@ class Clauses:
 
     def holds_at(self, point: Array, outputs: Array, *, exact_box: bool) -> bool:
         """Decides exactly whether a rational point is in the set. Without `exact_box`, boxes are rounded to floats."""
-        values = {"X": point, "Y": outputs}
 
         def meets(each: Inequality) -> bool:
-            total = sum(
-                values[side][place] * mpq(value) for (side, place), value in each.coefficients.items()
-            )
+            total = _left_side(each, {"X": point, "Y": outputs})
             return bool(total < each.bound if each.strict else total <= each.bound)
 
-        return any(
-            all(map(meets, self.clauses[n].inequalities)) for n in self.around(point, exact_box=exact_box)
-        )
+        candidates = self.around(point, exact_box=exact_box)
+        return any(all(map(meets, self.clauses[n].inequalities)) for n in candidates)
 
     def around(self, point: Array, *, exact_box: bool) -> list[int]:
         """Returns the indices of the clauses whose boxes contain a rational point."""
         if not exact_box:
-            near = point.astype(float)
-            return [
-                n for n, (low, high) in enumerate(self._members) if ((low <= near) & (near <= high)).all()
-            ]
+            return [n for n, inside in enumerate(self._in_boxes(point.astype(float))) if inside]
         return [
             number
             for number, clause in enumerate(self.clauses)
@@ -150,7 +132,7 @@ class Clauses:
     def must_hold(self, numbers: Sequence[int], most_scores: Array) -> bool:
         return any((most_scores < self._bounds[0])[self._scores[n]].all() for n in numbers)
 
-    def regions(self) -> list[tuple[Array, Array, Array, Array]]:
+    def regions(self) -> list[Region]:
         """Returns the distinct input regions of the clauses, each as (low, high, A, b): a box cut by A x <= b."""
         found = {}
         for clause, scores in zip(self.clauses, self._scores, strict=True):
@@ -160,16 +142,16 @@ class Clauses:
             found[id(clause.box), *cuts] = (*box, self._weights["X"][cuts], self._bounds[1, cuts])
         return list(found.values())
 
+    def _in_boxes(self, points: Array) -> Iterator[Any]:
+        return (((points >= low) & (points <= high)).all(axis=-1) for low, high in self._members)
+
 
 class OnRegions(Law):
     """The uniform distribution of single inputs on a union of boxes, which inequalities may cut."""
 
-    def __init__(
-        self, regions: list[tuple[Array, Array, Array, Array]], closeness: Closeness, words: str
-    ) -> None:
-        super().__init__(
-            np.array([r[0] for r in regions]), np.array([r[1] for r in regions]), closeness, words
-        )
+    def __init__(self, regions: list[Region], closeness: Closeness, words: str) -> None:
+        lower, upper = (np.array([region[end] for region in regions]) for end in (0, 1))
+        super().__init__(lower, upper, closeness, words)
         self._regions = regions
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
@@ -183,19 +165,25 @@ class OnRegions(Law):
 
         def some() -> Array:
             picked = rng.choice(len(chances), count, p=chances / chances.sum())
-            x = np.minimum(
-                self.lower[picked] + widths[picked] * rng.random(widths[picked].shape), self.upper[picked]
-            )
+            offsets = widths[picked] * rng.random(widths[picked].shape)
+            x = np.minimum(self.lower[picked] + offsets, self.upper[picked])
             first = np.full(count, -1)  # a point that two regions hold belongs to the first
-            for number, (low, high, matrix, bounds) in enumerate(self._regions):
-                inside = ((x >= low) & (x <= high)).all(axis=1) & (x @ matrix.T <= bounds).all(axis=1)
-                first[inside & (first < 0)] = number
+            for number, region in enumerate(self._regions):
+                first[_in_region(x, *region) & (first < 0)] = number
             return np.compress(first == picked, x, axis=0)
 
         return (x := collected(count, poll, some)), x
 
     def admits(self, x: Array, x_prime: Array) -> bool:
         return any(self._holds(x, root) for root in range(len(self.lower)))
+
+
+def _in_region(points: Array, low: Array, high: Array, matrix: Array, bounds: Array) -> Any:
+    return ((points >= low) & (points <= high)).all(axis=1) & (points @ matrix.T <= bounds).all(axis=1)
+
+
+def _left_side(each: Inequality, values: dict[str, Array]) -> Any:
+    return sum(values[side][place] * mpq(value) for (side, place), value in each.coefficients.items())
 
 
 def _outer(box: vnnlib.Box, inputs: int) -> Box:

@@ -71,9 +71,8 @@ def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
     rows: list[Row] = []
 
     def affine(node: Affine, *sources: Array) -> Array:
-        total: Array = np.sum(
-            [op(source) for op, source in zip(node.operators, sources, strict=True)], axis=0
-        )
+        terms = [operator(source) for operator, source in zip(node.operators, sources, strict=True)]
+        total: Array = np.sum(terms, axis=0)
         total[0] += node.bias
         return total
 
@@ -102,9 +101,8 @@ def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
 def largest(form: Array, box: Box) -> Any:
     """The form's maximum on the box, or infinity."""
     terms = [(a, high if a > 0 else low) for a, low, high in zip(form[1:], *box, strict=True) if a]
-    return (
-        inf if any(abs(end) == inf for _, end in terms) else form[0] + sum(a * mpq(end) for a, end in terms)
-    )
+    unbounded = any(abs(end) == inf for _, end in terms)
+    return inf if unbounded else form[0] + sum(a * mpq(end) for a, end in terms)
 
 
 def shows_empty(multipliers: Sequence[Any], rows: Sequence[Row], box: Box) -> bool:

@@ -42,9 +42,8 @@ class Labels(Property):
         labels = self._wanted(lower, upper, roots)
         for label in np.unique(labels[labels != UNKNOWN]).tolist():
             some = labels == label
-            for whole, part in zip(
-                found, out_of_reach(self._others(label), lower[some], upper[some]), strict=True
-            ):
+            bounded = out_of_reach(self._others(label), lower[some], upper[some])
+            for whole, part in zip(found, bounded, strict=True):
                 whole[some] = part
         if self.law.rows is not None:  # a box may lie in a corner of its root, outside the ball
             rows, closeness = self.law.rows[roots], self.law.closeness

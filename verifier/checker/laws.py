@@ -100,9 +100,8 @@ class Law:
         return steps * self.reach
 
     def _fits_ball(self, steps: Array) -> Array:
-        return (
-            length(steps / self.closeness.units, self.closeness.norm) <= self.closeness.delta * self.stretch
-        )
+        closeness = self.closeness
+        return length(steps / closeness.units, closeness.norm) <= closeness.delta * self.stretch
 
 
 def collected(count: int, poll: Poll, *sources: Callable[[], Array]) -> Array:
@@ -208,9 +207,8 @@ class Uniform(Separable):
         return steps
 
     def _step_density(self, steps: Array) -> Array:
-        density: Array = (
-            (1 - np.abs(steps) / (self.upper - self.lower))[:, self.moving].clip(min=0).prod(axis=1)
-        )
+        factors = (1 - np.abs(steps) / (self.upper - self.lower))[:, self.moving]
+        density: Array = factors.clip(min=0).prod(axis=1)
         return density
 
     def _midpoints(self, lower: Array, upper: Array, steps: Array, rng: Generator) -> tuple[Array, Array]:

@@ -34,9 +34,8 @@ class Normal(Separable):
     def _tails(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
         """The distribution function at both ends, after mirroring the upper tail, where it would round to 1."""
         sign = np.where(lower > self._mean, -1.0, 1.0)
-        first, last = np.sort(
-            [ndtr(sign * (end - self._mean) / self._spread) for end in (lower, upper)], axis=0
-        )
+        ends = [ndtr(sign * (end - self._mean) / self._spread) for end in (lower, upper)]
+        first, last = np.sort(ends, axis=0)
         return np.where(self._std > 0, first, 0.0), np.where(self._std > 0, last, 1.0), sign
 
     def _in_cube(self, count: int, rng: Generator) -> Array:

@@ -46,8 +46,7 @@ class Pieces(NamedTuple):
         return np.select([finite[0] & finite[1], *finite], [self.lower / 2 + self.upper / 2, *ends], 0.0)
 
     def can_cut(self) -> Array:
-        can: Array = (self.lower < (cuts := self.cuts())) & (cuts < self.upper)
-        return can
+        return (self.lower < (cuts := self.cuts())) & (cuts < self.upper)
 
     def halves(self, axes: Array) -> "Pieces":
         """Halves each piece on its axis. The two halves of a piece are consecutive in the result."""

@@ -61,9 +61,8 @@ class Property(ABC):
 def near(values: Array) -> Near:
     """Converts floats or rationals to floats with a bound on the error of that conversion."""
     floats = values.astype(float)
-    return Near(
-        floats, gamma(0) * np.abs(floats) + TINY if values.dtype == object else np.zeros(values.shape)
-    )
+    error = gamma(0) * np.abs(floats) + TINY if values.dtype == object else np.zeros(values.shape)
+    return Near(floats, error)
 
 
 class Lipschitz(Property):
@@ -90,9 +89,8 @@ class Lipschitz(Property):
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         start, end = near(x), near(x_prime)
         least_step, most_step = self._distance(start, end, self.law.closeness.units)
-        least, most = self._distance(
-            points.evaluate(self.graph, start), points.evaluate(self.graph, end), 1.0
-        )
+        y, y_prime = points.evaluate(self.graph, start), points.evaluate(self.graph, end)
+        least, most = self._distance(y, y_prime, 1.0)
         still = (x == x_prime).all(axis=1)
         return least > above(self._k * most_step), ~(above(most) <= self._k * least_step) & ~still
 
@@ -122,10 +120,8 @@ class Unsafe(Property):
         return out_of_reach(self._set, lower, upper)
 
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
-        met = (
-            n for n, (low, high) in enumerate(self._set.boxes) if ((low <= box[1]) & (box[0] <= high)).all()
-        )
-        return [self._set.rows(number, outputs, exact_box=self._exact_box) for number in met]
+        meets = [((low <= box[1]) & (box[0] <= high)).all() for low, high in self._set.boxes]
+        return [self._set.rows(n, outputs, exact_box=self._exact_box) for n, met in enumerate(meets) if met]
 
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
         scores = points.evaluate(self._set.graph, near(x))

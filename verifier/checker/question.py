@@ -93,10 +93,8 @@ class Reader:
             return Closeness(0.0, "inf", np.ones(self._size), np.ones(self._size, bool))
         if stated["norm"] not in ("inf", "2", "1") or not set(stated["fixed"]) <= set(range(self._size)):
             raise ValueError("the norm or a fixed input is unknown")
-        units, fixed = (
-            self._units(stated["input_units"], self._size),
-            np.isin(range(self._size), stated["fixed"]),
-        )
+        units = self._units(stated["input_units"], self._size)
+        fixed = np.isin(range(self._size), stated["fixed"])
         return Closeness(_number(stated["delta"], 1e-100, 1e100), stated["norm"], units, fixed)
 
     def _decision(self) -> str | Fraction:
@@ -146,11 +144,8 @@ class Reader:
                 words = f"independent, with the laws {record['laws'][:_MOST_SHOWN]}{self._within(record)}"
                 return marginals.Independent(laws, closeness, words)
             case "independent" | "sampler":
-                return Law(
-                    *self._bounds(record),
-                    closeness,
-                    f"drawn by code that the certificate does not hold{self._within(record)}",
-                )
+                words = f"drawn by code that the certificate does not hold{self._within(record)}"
+                return Law(*self._bounds(record), closeness, words)
         raise ValueError(f"{record['kind']!r} is no distribution")
 
     def _mixture(self, record: Record) -> Mixture:
@@ -162,23 +157,14 @@ class Reader:
             [self._array(p["cov"]) if "cov" in p else np.diag(self._vector(p["std"]) ** 2) for p in parts]
         )
         constant = np.diagonal(covs[0]) <= 0
-        _require(
-            covs == covs.reshape(len(weights), self._size, self._size).swapaxes(1, 2),
-            "a cov is not symmetric",
-        )
-        _require(
-            (means == means[0])[:, constant] & ~covs[:, constant].any(axis=2),
-            "components differ in a constant",
-        )
+        transposed = covs.reshape(len(weights), self._size, self._size).swapaxes(1, 2)
+        _require(covs == transposed, "a cov is not symmetric")
+        agree = (means == means[0])[:, constant] & ~covs[:, constant].any(axis=2)
+        _require(agree, "components differ in a constant")
         _require((weights >= 0) & (weights.sum() > 0), "a weight is negative")
         words = f"a mixture of {len(parts)} normal laws" if len(parts) > 1 else "normal and correlated"
-        return Mixture(
-            weights,
-            means,
-            covs,
-            self._closeness,
-            f"{words}, with mean {_shown(weights @ means / weights.sum())}",
-        )
+        words += f", with mean {_shown(weights @ means / weights.sum())}"
+        return Mixture(weights, means, covs, self._closeness, words)
 
     def _bounds(self, record: Record) -> tuple[Array, Array]:
         low, high = record["bounds"] or (None, None)
@@ -187,28 +173,23 @@ class Reader:
         return ends
 
     def _within(self, record: Record) -> str:
-        return (
-            ", cut to the bounds {} and {}".format(*map(_shown, self._bounds(record)))
-            if record["bounds"]
-            else ""
-        )
+        if not record["bounds"]:
+            return ""
+        return ", cut to the bounds {} and {}".format(*map(_shown, self._bounds(record)))
 
     def _units(self, record: Any, size: int) -> Array:
-        units = (
-            np.ones(size) if record is None else np.array([_number(unit, 1e-100, 1e100) for unit in record])
-        )
-        return units.reshape(size)
+        if record is None:
+            return np.ones(size)
+        return np.array([_number(unit, 1e-100, 1e100) for unit in record]).reshape(size)
 
     def _vector(self, record: Any, open_end: float | None = None) -> Array:
         return np.broadcast_to(self._array(record, open_end).ravel(), self._size)
 
     def _array(self, record: Any, open_end: float | None = None) -> Array:
         """Reads an array that is stated inline or, if long, as an attachment. A null entry stands for `open_end`."""
-        if isinstance(record, dict) and prod(map(int, record["shape"])) > max(
-            self._size**2, _MOST_COMPONENTS
-        ):
-            raise ValueError("a parameter has too many numbers for this model")
         attached = isinstance(record, dict)
+        if attached and prod(map(int, record["shape"])) > max(self._size**2, _MOST_COMPONENTS):
+            raise ValueError("a parameter has too many numbers for this model")
         values = self._attached(record["sha256"], record["shape"]) if attached else np.array(record, float)
         if open_end is not None:
             values = np.where(np.isnan(values), open_end, values)

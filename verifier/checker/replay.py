@@ -44,12 +44,8 @@ def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
         y, y_prime = _outputs(prop, x, x_prime)
         hits = prop.breaks(x, x_prime, y, y_prime)
         draws, violates = draws + len(x), violates or bool(hits.any())
-        if (
-            eps == 0
-            and not violates
-            and prop.law.rows is None
-            and (pair := prop.pair_between(x_prime, y_prime))
-        ):
+        may_bisect = eps == 0 and not violates and prop.law.rows is None
+        if may_bisect and (pair := prop.pair_between(x_prime, y_prime)):
             violates = _admits(prop.law, *pair) and prop.violates(*pair)
         if start == 0:
             some = np.argsort(~hits, kind="stable")[: 1 + int(_COMPARED_OPERATIONS / graph.operations)]
@@ -98,10 +94,8 @@ def _climb(prop: InFile, start: Array, end: Array, population: int, rng: Generat
         x = x if law.rows is not None else prop.network._runtime.rounded(x, (low, high))
         x_prime = (x + steps).clip(low, high)
         y, y_prime = _outputs(prop, x, x_prime)
-        if any(
-            _is_possible(prop, x[i], x_prime[i])
-            for i in np.flatnonzero(prop.breaks(x, x_prime, y, y_prime))[:4]
-        ):
+        hits = np.flatnonzero(prop.breaks(x, x_prime, y, y_prime))
+        if any(_is_possible(prop, x[i], x_prime[i]) for i in hits[:4]):
             return True
         # Rounding makes the file's output flat in places, so the real function is added to guide the search.
         real = (graph(x), graph(x_prime)) if graph.operations < _GUIDING_OPERATIONS else (y, y_prime)
@@ -136,11 +130,8 @@ def _drawn(law: Law, count: int, rng: Generator, poll: Poll, *, on_faces: bool) 
         return x, x_prime
     far, far_prime = _scattered(law, count // 2, rng, 1 + 4 * rng.random((count // 2, 1)))
     # The support may have gaps, as between the values of a flag, so keep only pairs that the law can give.
-    kept = [
-        i
-        for i in range(min(len(far), 1 + _CHUNK_NUMBERS // 16 // x.shape[1]))
-        if _admits(law, far[i], far_prime[i])
-    ]
+    affordable = min(len(far), 1 + _CHUNK_NUMBERS // 16 // x.shape[1])
+    kept = [i for i in range(affordable) if _admits(law, far[i], far_prime[i])]
     return np.vstack([x[len(kept) :], far[kept]]), np.vstack([x_prime[len(kept) :], far_prime[kept]])
 
 

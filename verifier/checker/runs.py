@@ -95,9 +95,8 @@ class LipschitzInFile(InFile):
         """The length added to each step to excuse rounding: a share of delta, or of typical steps if far shorter."""
         closeness, longest = self.law.closeness, 0.0
         with suppress(UndecidedError):
-            x, x_prime = self.law.draw(
-                np.arange(len(self.law.lower)), 64, np.random.default_rng(0), lambda: None
-            )
+            roots = np.arange(len(self.law.lower))
+            x, x_prime = self.law.draw(roots, 64, np.random.default_rng(0), lambda: None)
             longest = float(length((x_prime - x) / closeness.units, closeness.norm).max())
         return ALLOWANCE * min(closeness.delta, 4 * longest or np.inf)
 
@@ -126,9 +125,8 @@ class LabelsInFile(InFile):
             if self.law.is_close(rational(start), rational(end)):
                 break
             middle = (start + end) / 2
-            start, end = (
-                (middle, end) if self.labels(self.run(middle[None]))[0] == labels[0] else (start, middle)
-            )
+            same = self.labels(self.run(middle[None]))[0] == labels[0]
+            start, end = (middle, end) if same else (start, middle)
         return start, end
 
     def labels(self, run: Array) -> Array:
@@ -159,9 +157,8 @@ class UnsafeInFile(InFile):
             low, high, matrix, bounds = regions[number]
             low, high = np.maximum(low, law.lower.min(axis=0)), np.minimum(high, law.upper.max(axis=0))
             if (low <= high).all():
-                found.append(
-                    points_in(low, high, (matrix, bounds), count // min(len(regions), _REGIONS), rng)
-                )
+                share = count // min(len(regions), _REGIONS)
+                found.append(points_in(low, high, (matrix, bounds), share, rng))
         return np.concatenate(found)
 
 

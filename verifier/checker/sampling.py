@@ -50,9 +50,8 @@ class Strata:
         if self._masses is None:
             return self._law.draw(self._roots, size, rng, poll)
         picked = np.searchsorted(self._cumulative[:-1], rng.random(size) * self._cumulative[-1], "right")
-        x, x_prime, weights = self._law.draw_in(
-            self._cells.lower[picked], self._cells.upper[picked], rng, poll
-        )
+        cells = self._cells.take(picked)
+        x, x_prime, weights = self._law.draw_in(cells.lower, cells.upper, rng, poll)
         kept = rng.random(size) * self._masses[picked] < weights
         return x[kept], x_prime[kept]
 

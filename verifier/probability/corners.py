@@ -24,9 +24,8 @@ def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -
     error = gamma(len(weights)) * padded(
         weights @ (np.abs(normals) @ radius + np.abs(offsets)), len(radius) + len(weights)
     )
-    return tails.met_by_segments(
-        weights @ normals, float(down(weights @ offsets - error - TINY * (1 + radius.sum())))
-    )
+    offset = float(down(weights @ offsets - error - TINY * (1 + radius.sum())))
+    return tails.met_by_segments(weights @ normals, offset)
 
 
 def _farthest(normals: Array, offsets: Array) -> Array:

@@ -27,9 +27,8 @@ class Block:
 
     def moved(self, standard: Array) -> Array:
         axis = self.axis
-        z: Array = (
-            self.mean + self.across * standard + (self.along - self.across) * np.outer(standard @ axis, axis)
-        )
+        stretch = (self.along - self.across) * np.outer(standard @ axis, axis)
+        z: Array = self.mean + self.across * standard + stretch
         return z
 
     def log_density(self, z: Array) -> Array:
@@ -58,9 +57,8 @@ class Component:
 
     def mirrored(self, place: slice) -> Self:
         """Returns the component with the mean of one block negated."""
-        return replace(
-            self, blocks=tuple(replace(b, mean=-b.mean) if b.place == place else b for b in self.blocks)
-        )
+        blocks = (replace(b, mean=-b.mean) if b.place == place else b for b in self.blocks)
+        return replace(self, blocks=tuple(blocks))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         z = rng.standard_normal((count, self.size))
@@ -70,9 +68,8 @@ class Component:
 
     def log_gain(self, z: Array) -> Array:
         """Returns the log of the ratio of this component's density to the standard normal one."""
-        logs: Array = np.square(z).sum(axis=1) / 2 + sum(
-            block.log_density(z[:, block.place]) for block in self.blocks
-        )
+        density = sum(block.log_density(z[:, block.place]) for block in self.blocks)
+        logs: Array = np.square(z).sum(axis=1) / 2 + density
         return logs
 
 

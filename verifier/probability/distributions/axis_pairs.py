@@ -44,17 +44,15 @@ class AxisPairs:
                     f"an input with the law {marginal.law} cannot be fixed, as its density has a pole; "
                     "bound it away from the pole, or give it a small unit instead"
                 )
-            by_steps = self._ceilings * (
-                2 * reach * min(self._kernel.area * self._scale, 1.0) if reach else 1.0
-            )
+            kernel_mass = 2 * reach * min(self._kernel.area * self._scale, 1.0) if reach else 1.0
+            by_steps = self._ceilings * kernel_mass
             self._stepping = (by_steps < weights) | (not reach)
             weights = np.where(self._stepping, by_steps, weights)
         self._weights = weights / (weights @ self._spans.mass)
         masses = self._weights * self._spans.mass
         # The envelope's levels at the bins' edges, counted from below and from above.
-        self._levels = np.array(
-            [np.append(0.0, masses.cumsum()), -np.append(masses[::-1].cumsum()[::-1], 0.0)]
-        )
+        from_below, from_above = masses.cumsum(), masses[::-1].cumsum()[::-1]
+        self._levels = np.array([np.append(0.0, from_below), -np.append(from_above, 0.0)])
 
     def mass(self, sides: Interval) -> Interval:
         """Encloses the envelope's mass on intervals of a. The width of the enclosure only estimates SciPy's error."""
@@ -113,9 +111,8 @@ class AxisPairs:
 
     def _log_kernel(self, distance: Array) -> Array:
         """Returns the log of the kernel at distances that are given in units of the reach."""
-        return np.where(
-            distance <= 1, self._kernel.log_height(np.minimum(distance, 1) / self._scale), -np.inf
-        )
+        within_reach = self._kernel.log_height(np.minimum(distance, 1) / self._scale)
+        return np.where(distance <= 1, within_reach, -np.inf)
 
     def _step(
         self, marginal: Density, first: Array, bins: Array, rng: np.random.Generator
@@ -154,9 +151,5 @@ def distance_profile(marginal: Marginal, reach: float, distances: Array) -> Arra
     """Estimates the chance that |b - a| / reach lies between each of `distances` and the one before it."""
     checkpoint()
     points, weights = marginal.sketch()
-    near = (
-        weights
-        @ marginal.spans(points[:, None] - reach * distances, points[:, None] + reach * distances).mass
-    )
-    profile: Array = np.diff(near, prepend=0.0).clip(min=1e-300)
-    return profile
+    windows = marginal.spans(points[:, None] - reach * distances, points[:, None] + reach * distances)
+    return np.diff(weights @ windows.mass, prepend=0.0).clip(min=1e-300)

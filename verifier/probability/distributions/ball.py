@@ -62,15 +62,13 @@ def cost(steps: Array, norm: Norm) -> Array:
 
 
 def signed(magnitudes: Array, rng: np.random.Generator) -> Array:
-    result: Array = np.copysign(magnitudes, rng.integers(-1, 1, magnitudes.shape, dtype=np.int8))
-    return result
+    return np.copysign(magnitudes, rng.integers(-1, 1, magnitudes.shape, dtype=np.int8))
 
 
 def stretched(steps: Array, tilt: Array | float, norm: Norm, rng: np.random.Generator) -> Array:
     """Returns y / min(R, 1) for each row y, where R^p = cost(y) + Exp(1) / tilt is drawn at random."""
     radius = np.minimum(cost(steps, norm) + rng.standard_exponential(len(steps)) / tilt, 1.0)
-    result: Array = steps / (radius ** (1 / int(norm)))[:, None]
-    return result
+    return steps / (radius ** (1 / int(norm)))[:, None]
 
 
 def balanced_tilts(mean_cost: Callable[[Array, Array], Array], count: int, most: float) -> Array:
@@ -103,10 +101,8 @@ def uniform_in_ball(count: int, size: int, norm: Norm, rng: np.random.Generator)
         return rng.uniform(-1, 1, (count, size))
     shape, scale = kernel(norm, 1.0)
     steps = signed(scale * shape.draw(rng, count * size).reshape(count, size), rng)
-    result: Array = (
-        steps / ((cost(steps, norm) + rng.standard_exponential(count)) ** (1 / int(norm)))[:, None]
-    )
-    return result
+    radius = (cost(steps, norm) + rng.standard_exponential(count)) ** (1 / int(norm))
+    return steps / radius[:, None]
 
 
 def log_volume(size: int, norm: Norm) -> float:
@@ -127,9 +123,8 @@ class ShapedSteps:
     def _mean_cost(self, _: Array, tilts: Array) -> Array:
         other, scale = kernel(self._norm, tilts[0])
         nodes, weights = np.polynomial.legendre.leggauss(32)
-        places = (
-            np.minimum(self._shape.extent * self._scales, other.extent * scale) * (nodes[:, None] + 1) / 2
-        )
+        extents = np.minimum(self._shape.extent * self._scales, other.extent * scale)
+        places = extents * (nodes[:, None] + 1) / 2
         heights = np.exp(self._shape.log_height(places / self._scales) + other.log_height(places / scale))
         return np.array([(weights @ (heights * places ** int(self._norm)) / (weights @ heights)).sum()])
 

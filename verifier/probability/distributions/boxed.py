@@ -73,10 +73,8 @@ class BoxedLaw(PairLaw):
     def in_blocks(self, count: int, draw: Callable[[slice], Pairs]) -> Pairs:
         """Draws a few rows at a time, so that the working arrays stay in the processor's cache."""
         shape = count, self.closeness.size
-        pairs, step = (
-            Pairs(np.empty(shape), np.empty(shape), np.empty(count, bool)),
-            max(_CACHED // shape[1], 64),
-        )
+        pairs = Pairs(np.empty(shape), np.empty(shape), np.empty(count, bool))
+        step = max(_CACHED // shape[1], 64)
         for start in range(0, count, step):
             block = slice(start, min(start + step, count))
             part = draw(block)
@@ -113,6 +111,11 @@ def product(shares: Interval, possible: Array) -> Interval:
     lower = shares.lower.clip(0, 1).prod(axis=-1) * (1 - slack) - SMALLEST_MASS
     upper = shares.upper.clip(0, 1).prod(axis=-1) * (1 + slack) + SMALLEST_MASS
     return Interval(np.where(possible, lower.clip(min=0), 0.0), np.where(possible, upper.clip(max=1), 0.0))
+
+
+def has_volume(boxes: Interval, axes: Array) -> Array:
+    """Whether each box has positive width on the given axes, and is not empty on the others."""
+    return np.asarray(np.where(axes, boxes.lower < boxes.upper, boxes.lower <= boxes.upper).all(axis=-1))
 
 
 def within(values: Array, slack: Array | float) -> Interval:

@@ -18,8 +18,7 @@ def _area(v: Array, norm: Norm) -> Array:
     """Returns the share of the integral of exp(-s^p) over s >= 0 that lies below v, for the p-norm."""
     from scipy.special import erf  # slow to import
 
-    result: Array = -np.expm1(-v) if norm == "1" else erf(v)
-    return result
+    return -np.expm1(-v) if norm == "1" else erf(v)
 
 
 def _signed_inverse(area: Array, norm: Norm) -> Array:

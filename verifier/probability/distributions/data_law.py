@@ -10,7 +10,7 @@ from domains.interval import Interval
 from domains.norms import length
 from domains.rounding import UNIT, Array
 from verifier.probability.distributions.ball import log_volume, uniform_in_ball
-from verifier.probability.distributions.boxed import BoxedLaw, product
+from verifier.probability.distributions.boxed import BoxedLaw, has_volume, product
 from verifier.probability.distributions.cut_ball import draw_in_cut_ball, tilts_for
 from verifier.probability.distributions.law import Cells, Closeness, Draw, Pairs
 from verifier.probability.distributions.parameters import blocks
@@ -36,17 +36,15 @@ class DataLaw(BoxedLaw):
         self._rows, self._bounds, self.parts = rows, bounds, len(rows)
         around = self.grown(hull)
         self.support = around.meet(bounds)
-        self._cut = (
-            self.norm != "inf" and not (bounds.contains(around.lower) & bounds.contains(around.upper)).all()
-        )
+        inside = bounds.contains(around.lower) & bounds.contains(around.upper)
+        self._cut = self.norm != "inf" and not inside.all()
         self.divisible = self.moving & (not self._cut)
         self.draw_cost = 15 if self._cut else 1.5
         # Filled on demand. A tilt depends on its row alone, so threads that race write the same value.
         self._tilts = np.full(len(rows), np.nan)
 
     def pinned(self, part: Array) -> Array:
-        rows: Array = self._rows[part].astype(np.float64, copy=False)
-        return rows
+        return self._rows[part].astype(np.float64, copy=False)
 
     def latent(self) -> "Latent":
         from verifier.probability.distributions.latent import DataLatent  # SciPy is slow to import
@@ -78,9 +76,7 @@ class DataLaw(BoxedLaw):
             if self.norm == "inf":
                 box = box.meet(self._cube(x[block]))
                 x_prime[block] = np.minimum(_uniform_in(box, rng), box.upper)
-                accepted[block] = np.where(self.moving, box.lower < box.upper, box.lower <= box.upper).all(
-                    axis=1
-                )
+                accepted[block] = has_volume(box, self.moving)
             else:
                 steps, fits = self._steps_in(x[block], box, cells.part[block], rng)
                 x_prime[block] = (x[block] + self.scaled(steps)).clip(box.lower, box.upper)
@@ -148,10 +144,9 @@ class DataLaw(BoxedLaw):
     def _possible(self, x: Array, box: Interval) -> Array:
         """Returns False only for boxes that certainly hold none of the volume of the ball around x."""
         box = box.meet(self._around(x))
-        meets = np.where(self.moving, box.lower < box.upper, box.lower <= box.upper).all(axis=1)
+        meets = has_volume(box, self.moving)
         nearest = self._in_reaches(x, box).least_magnitude
-        possible: Array = meets & (length(nearest, self.norm) <= 1 + 8 * UNIT * (self.closeness.size + 4))
-        return possible
+        return meets & (length(nearest, self.norm) <= 1 + 8 * UNIT * (self.closeness.size + 4))
 
     def _in_reaches(self, x: Array, box: Interval) -> Interval:
         """Expresses the box as steps from x, in units of the reach. Each end is accurate to three roundings."""

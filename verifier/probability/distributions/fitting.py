@@ -94,8 +94,7 @@ def _first_shares(rows: Array, count: int, rng: np.random.Generator) -> Array:
     for _ in range(count - 1):
         nearest = np.min(distances, axis=0) + 1e-12
         distances.append(np.square(rows - rng.choice(rows, p=nearest / nearest.sum())).sum(axis=1))
-    shares: Array = np.eye(count)[:, np.argmin(distances, axis=0)]
-    return shares
+    return np.eye(count)[:, np.argmin(distances, axis=0)]
 
 
 def _expectation_maximisation(rows: Array, shares: Array, correlated: bool) -> _Fit | None:

@@ -36,8 +36,7 @@ def gaussian_boxes(mean: Array, cov: Array, sway: Array) -> GaussianBoxes:
 
 
 def is_cut(box: Interval) -> Array:
-    cut: Array = (box.lower > -np.inf) | (box.upper < np.inf)
-    return cut
+    return (box.lower > -np.inf) | (box.upper < np.inf)
 
 
 def _standardised(box: Interval, mean: Array, std: Array) -> tuple[Array, Array, Array]:
@@ -111,8 +110,7 @@ class CorrelatedBoxes:
         return points
 
     def _standard(self, count: int, rng: np.random.Generator) -> Array:
-        points: Array = rng.standard_normal((count, len(self._std))) @ self._factor.T
-        return points
+        return rng.standard_normal((count, len(self._std))) @ self._factor.T
 
     def _blocks(self, box: Interval) -> list[slice]:
         return list(blocks(len(box), max(len(self._std), min(len(self._std), _MOST_AXES) ** 2)))

@@ -93,8 +93,7 @@ def _inverse(factor: Array) -> Array:
     if factor.ndim == 1:
         return 1 / factor
     scales = length(factor, "2")
-    result: Array = np.tril(np.linalg.inv(factor / scales[:, None])) / scales
-    return result
+    return np.tril(np.linalg.inv(factor / scales[:, None])) / scales
 
 
 def _principal(factor: Array) -> tuple[Array, Array]:
@@ -156,10 +155,8 @@ class _Ellipsoid:
     def __init__(self, mean: Array, factor: Array, metric: Array, norm: Norm) -> None:
         axes, scales = _principal(times(metric, factor.T).T)
         centre = times(axes.T, times(metric, mean))
-        self._norm, self._back = (
-            norm,
-            (axes.T / metric).T if metric.ndim == 1 else np.linalg.solve(metric, axes),
-        )
+        self._norm = norm
+        self._back = (axes.T / metric).T if metric.ndim == 1 else np.linalg.solve(metric, axes)
 
         def log_mass(tilt: float) -> float:
             growth = 2 * tilt * scales**2
@@ -239,8 +236,7 @@ class _Sequential:
         if self._norm == "inf":
             return bell.log_mass((-1 - centres) / scales, (1 - centres) / scales, 2 / scales)
         sides = (bell.log_damped(sign * centres / scales, tilt * scales) for sign in (1, -1))
-        result: Array = np.logaddexp(*sides)
-        return result
+        return np.logaddexp(*sides)
 
     def _draw(self, centres: Array, scales: Array, rng: np.random.Generator) -> Array:
         if self._norm == "inf":

@@ -14,7 +14,7 @@ from verifier.probability.distributions.axis_pairs import AxisPairs, distance_pr
 from verifier.probability.distributions.ball import TOO_RARE, balanced_tilts, cost
 from verifier.probability.distributions.boxed import BoxedLaw, product
 from verifier.probability.distributions.law import Cells, Closeness, Pairs
-from verifier.probability.distributions.marginals import Atoms, Density, Marginal
+from verifier.probability.distributions.marginals import Atoms, Density, Marginal, support_of
 from verifier.probability.distributions.rejection import Rejection, acceptance, coin
 
 _MOST_DIVISIBLE = 32
@@ -31,15 +31,13 @@ class IndependentLaw(BoxedLaw):
     anchor = 1.0
 
     def __init__(self, closeness: Closeness, marginals: Sequence[Marginal]) -> None:
-        support = Interval(np.array([m.low for m in marginals]), np.array([m.high for m in marginals]))
         gaps = np.array([m.gap if isinstance(m, Atoms) else 0.0 for m in marginals])
         sketches = {m: m.sketch()[0] for m in set(marginals)}
         sizes = np.where(gaps > 0, 0.0, [np.median(np.abs(sketches[m])) for m in marginals])
         reaches, tied = (closeness.delta * closeness.units).tolist(), cache(_stretch)
         stretches = np.array([tied(*axis) for axis in zip(marginals, reaches, strict=True)])
-        super().__init__(
-            closeness, support, sizes, still=gaps / closeness.units > closeness.delta * stretches
-        )
+        still = gaps / closeness.units > closeness.delta * stretches
+        super().__init__(closeness, support_of(marginals), sizes, still=still)
         self._marginals, self._discrete = marginals, gaps > 0
         self.reach = self.reach * stretches
         if (self.moving & self._discrete).any():

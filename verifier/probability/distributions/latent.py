@@ -94,13 +94,11 @@ class NormalLatent(Latent):
         pairs = law.pairs_about(middle, law.scaled(steps))
 
         def pull(first: Array, second: Array) -> Array:
-            return self._pulled(
-                times(self._factor.T, (first + second)[:, law.divisible]), (second - first) / 2, slope
-            )
+            of_middle = times(self._factor.T, (first + second)[:, law.divisible])
+            return self._pulled(of_middle, (second - first) / 2, slope)
 
-        return Image(
-            pairs.x, pairs.x_prime, self._log_peak - cost(_solved(self._step_factor, steps), "2") / 2, pull
-        )
+        log_weight = self._log_peak - cost(_solved(self._step_factor, steps), "2") / 2
+        return Image(pairs.x, pairs.x_prime, log_weight, pull)
 
     def locate(self, midpoint: Array) -> Array:
         return _solved(self._factor, (midpoint - self._mean)[None, self._law.divisible]).ravel()
@@ -133,17 +131,15 @@ class UniformLatent(Latent):
             log_weight = np.log1p(-np.minimum(self._fill * np.abs(unit_steps), 1)).sum(axis=1)
 
         def pull(first: Array, second: Array) -> Array:
-            return self._pulled(
-                (first + second)[:, law.divisible] * room * rate, (second - first) / 2, slope * self._shrink
-            )
+            of_middle = (first + second)[:, law.divisible] * room * rate
+            return self._pulled(of_middle, (second - first) / 2, slope * self._shrink)
 
         return Image(pairs.x, pairs.x_prime, log_weight - self._log_normaliser, pull)
 
     def locate(self, midpoint: Array) -> Array:
         axes = self._law.divisible
-        z: Array = math.sqrt(2) * special.erfinv(
-            ((midpoint - self._centre)[axes] / self._half[axes]).clip(-0.999, 0.999)
-        )
+        shares = (midpoint - self._centre)[axes] / self._half[axes]
+        z: Array = math.sqrt(2) * special.erfinv(shares.clip(-0.999, 0.999))
         return z
 
 
@@ -159,9 +155,8 @@ class DataLatent(Latent):
         x, below, above = self._room(part)
         accepted = np.ones(len(z), dtype=bool)
         if self._cut:
-            steps, slope, accepted = self._in_cut_ball(
-                z, below, above, np.array([self._tilt(row) for row in part.tolist()])
-            )
+            tilts = np.array([self._tilt(row) for row in part.tolist()])
+            steps, slope, accepted = self._in_cut_ball(z, below, above, tilts)
         else:
             steps, slope = self._in_ball(z)
             if self._law.norm == "inf":
@@ -221,9 +216,8 @@ def _mean_size(size: int, norm: Norm) -> float:
     if norm == "inf":
         return 0.5
     share = 1 / int(norm)
-    return math.exp(
-        special.betaln(2 * share, 1 + (size - 1) * share) - special.betaln(share, 1 + (size - 1) * share)
-    )
+    rest = 1 + (size - 1) * share
+    return math.exp(special.betaln(2 * share, rest) - special.betaln(share, rest))
 
 
 def _solved(factor: Array, rows: Array) -> Array:

@@ -124,6 +124,10 @@ class PairLaw(ABC):
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         """Draws independent pairs from the whole law. Some may be marked as rejected."""
 
+    def _accepted_inputs(self, count: int, rng: np.random.Generator) -> Array:
+        pairs = self.draw_anywhere(count, rng)
+        return pairs.x.compress(pairs.accepted, axis=0)
+
     def sharpened(self, least: float, most: float) -> tuple[float, float]:
         """Tightens bounds on the probability of an event to the nearest values that it can have under this law."""
         return least, most

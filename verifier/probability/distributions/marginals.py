@@ -1,6 +1,7 @@
 """The law of one input, truncated to its bounds and divided into bins for rejection sampling."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,6 +75,10 @@ def marginal(law: ScipyLaw | float, low: float, high: float) -> Marginal:
         return Density(law, low, high)
 
 
+def support_of(marginals: Sequence[Marginal]) -> Interval:
+    return Interval(np.array([m.low for m in marginals]), np.array([m.high for m in marginals]))
+
+
 def _no_mass(law: object, low: float, high: float) -> InputError:
     return InputError(f"{law} has no mass within the bounds [{low:g}, {high:g}]; widen them")
 
@@ -97,10 +102,8 @@ class Atoms(Marginal):
         return Spans(start, end - start, np.zeros(start.shape, bool))
 
     def point(self, spans: Spans, share: Array) -> Array:
-        values: Array = self._values[
-            np.searchsorted(self._levels[1:-1], spans.start + share * spans.mass, "right")
-        ]
-        return values
+        places = np.searchsorted(self._levels[1:-1], spans.start + share * spans.mass, "right")
+        return np.asarray(self._values[places])
 
     def sketch(self) -> tuple[Array, Array]:
         heavy = np.flatnonzero(self._chances > 1e-9)

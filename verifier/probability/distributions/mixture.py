@@ -63,9 +63,8 @@ class Mixture(Distribution):
     def _point_law(self, size: int) -> PairLaw:
         from verifier.probability.distributions.normal_points import MixturePoints, NormalPoints
 
-        return MixturePoints(
-            self._table(size)[0], [NormalPoints(*part._moments(size)) for part in self._present()]
-        )
+        weights = self._table(size)[0]
+        return MixturePoints(weights, [NormalPoints(*part._moments(size)) for part in self._present()])
 
     def _spread(self, kind: Literal["range", "std"], size: int) -> Array:
         weights, means, stds = self._table(size)

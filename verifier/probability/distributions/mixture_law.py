@@ -68,7 +68,7 @@ class MixtureLaw(GaussianLaw):
         kept = np.flatnonzero(log_shares > -750)  # the others underflow, which `SMALLEST_MASS` covers
         self._couples, self._log_shares = [couples[i] for i in kept], log_shares[kept]
         self.draw_cost = 15
-        acceptance(self._accepted_ends, closeness.size, TOO_ENTANGLED)
+        acceptance(self._accepted_inputs, closeness.size, TOO_ENTANGLED)
 
     def mass(self, cells: Cells) -> Interval:
         box, possible = self.varying(cells)
@@ -90,11 +90,6 @@ class MixtureLaw(GaussianLaw):
 
         return self._draw(rng.choice(len(self._couples), count, p=np.exp(self._log_shares)), place, rng)
 
-    def _accepted_ends(self, count: int, rng: np.random.Generator) -> Array:
-        pairs = self.draw_anywhere(count, rng)
-        ends: Array = pairs.x[pairs.accepted]
-        return ends
-
     def _log_masses(self, box: Interval) -> Array:
         logs = np.array([couple.middles.log_mass(box) for couple in self._couples])
         weighted: Array = logs + self._log_shares[:, None]
@@ -109,8 +104,7 @@ class MixtureLaw(GaussianLaw):
             unit_steps, close = couple.steps.propose(len(rows), rng)
             rows = rows[close]
             step[rows] = self.scaled(unit_steps[close])
-            middle[rows], accepted[rows] = place(
-                couple, rows, times(couple.gain, step[rows][:, self.divisible])
-            )
+            offset = times(couple.gain, step[rows][:, self.divisible])
+            middle[rows], accepted[rows] = place(couple, rows, offset)
         step *= rng.choice([-1.0, 1.0], (count, 1))
         return self.pairs_about(self.completed(middle), step, accepted)

@@ -7,9 +7,9 @@ import numpy as np
 
 from domains.interval import Interval
 from domains.rounding import UNIT, Array
-from verifier.probability.distributions.boxed import SMALLEST_MASS, product, within
+from verifier.probability.distributions.boxed import SMALLEST_MASS, has_volume, product, within
 from verifier.probability.distributions.law import Cells, Closeness, PairLaw, Pairs
-from verifier.probability.distributions.marginals import Density, Marginal
+from verifier.probability.distributions.marginals import Density, Marginal, support_of
 
 
 class PointLaw(PairLaw):
@@ -57,10 +57,7 @@ class PointLaw(PairLaw):
         return np.asarray(reached)
 
     def solid(self, box: Interval) -> Array:
-        """Whether each box has any volume."""
-        return np.asarray(
-            np.where(self.divisible, box.lower < box.upper, box.lower <= box.upper).all(axis=-1)
-        )
+        return has_volume(box, self.divisible)
 
 
 def alone(x: Array, accepted: Array | None = None) -> Pairs:
@@ -86,8 +83,7 @@ class Anywhere(PointLaw):
         with np.errstate(all="ignore"):
             inside = np.where(np.isfinite(high), low * (1 - share) + high * share, low + np.abs(far))
             beyond = np.where(np.isfinite(high), high - np.abs(far), far)
-        points: Array = np.where(np.isfinite(low), inside, beyond).clip(low, high)
-        return points
+        return np.where(np.isfinite(low), inside, beyond).clip(low, high)
 
 
 class RowPoints(PointLaw):
@@ -127,9 +123,7 @@ class MarginalPoints(PointLaw):
     certain, draw_cost = False, 15
 
     def __init__(self, marginals: Sequence[Marginal]) -> None:
-        super().__init__(
-            Interval(np.array([m.low for m in marginals]), np.array([m.high for m in marginals]))
-        )
+        super().__init__(support_of(marginals))
         self._marginals, self.divisible = marginals, np.array([isinstance(m, Density) for m in marginals])
 
     def mass(self, cells: Cells) -> Interval:

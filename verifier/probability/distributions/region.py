@@ -47,7 +47,7 @@ class RegionPoints(PointLaw):
         self.normalised = self.tight = self.even = not (self._cuts or self._earlier)
         if not self.normalised:
             refusal = f"the constraints on the inputs leave too little of their box ({{found}}); {_REMEDY}"
-            acceptance(self._accepted, len(self.support), refusal)
+            acceptance(self._accepted_inputs, len(self.support), refusal)
 
     def roots(self) -> Cells:
         return Cells(self._boxes, np.arange(self.parts))
@@ -74,11 +74,6 @@ class RegionPoints(PointLaw):
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         return self.draw(self.roots()[rng.choice(self.parts, count, p=self._shares)], rng)
-
-    def _accepted(self, count: int, rng: np.random.Generator) -> Array:
-        pairs = self.draw_anywhere(count, rng)
-        rows: Array = pairs.x[pairs.accepted]
-        return rows
 
     def _held(self, parts: Array, x: Array) -> Array:
         """Whether any of the parts holds each point."""

@@ -19,8 +19,7 @@ _PILOT_HITS = 16
 
 def coin(log_chance: Array, rng: np.random.Generator) -> Array:
     """True with probability exp(log_chance), entry by entry."""
-    heads: Array = -rng.standard_exponential(log_chance.shape) <= log_chance
-    return heads
+    return -rng.standard_exponential(log_chance.shape) <= log_chance
 
 
 def retry(count: int, attempt: Callable[[Array | slice], tuple[Array, Array]]) -> Array:

@@ -160,8 +160,7 @@ class _SamplerLaw(BoxedLaw):
         least = (np.abs(steps) - sum(map(ties.rounding, np.hsplit(pairs, 2)))).clip(min=0)
         close = length(least / closeness.units, closeness.norm) <= closeness.delta * (1 + ties.LEAST_SLACK)
         close &= length(steps / closeness.units, closeness.norm) <= longest
-        kept: Array = pairs[close & ~steps[:, closeness.fixed].any(axis=1)]
-        return kept
+        return pairs[close & ~steps[:, closeness.fixed].any(axis=1)]
 
     def _close_and_different(self, count: int, rng: np.random.Generator) -> Array:
         x, x_prime = np.hsplit(self._close(count, rng), 2)

@@ -42,10 +42,8 @@ class ScipyLaw:
     """The edges of a histogram, where its density jumps."""
 
     def record(self) -> dict[str, Any]:
-        return {
-            "law": self.name,
-            **{key: recorded(np.array(value)) for key, value in self.parameters.items()},
-        }
+        parameters = {key: recorded(np.array(value)) for key, value in self.parameters.items()}
+        return {"law": self.name, **parameters}
 
     def __str__(self) -> str:
         given = ", ".join(f"{key}={value:g}" for key, value in self.parameters.items())

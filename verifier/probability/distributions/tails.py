@@ -109,14 +109,11 @@ class UniformTails(Tails):
     def _shifts(
         self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        pull, room = (
-            spaces.tilt[:, None] * np.abs(spaces.normal),
-            (self._half - np.abs(steps) / 2).clip(min=0),
-        )
+        pull = spaces.tilt[:, None] * np.abs(spaces.normal)
+        room = (self._half - np.abs(steps) / 2).clip(min=0)
         rates = pull * room + TINY
-        shifts = np.copysign(room, spaces.normal) * (
-            1 + np.log1p(rng.random(room.shape) * np.expm1(-2 * rates)) / rates
-        )
+        shares = 1 + np.log1p(rng.random(room.shape) * np.expm1(-2 * rates)) / rates
+        shifts = np.copysign(room, spaces.normal) * shares
         excess = (spaces.normal * shifts).sum(axis=1) - spaces.offset
         shortfall = (_log_growth(rates) - _log_growth(pull * self._half)).sum(axis=1)
         return shifts, (excess >= 0) & coin(shortfall - spaces.tilt * excess, rng)
@@ -125,5 +122,4 @@ class UniformTails(Tails):
 def _log_growth(rates: Array) -> Array:
     """log(sinh(v) / v) for v >= 0, to within a few roundings of 1 + v."""
     rates = rates + TINY
-    logs: Array = rates + np.log(-np.expm1(-2 * rates) / (2 * rates))
-    return logs
+    return rates + np.log(-np.expm1(-2 * rates) / (2 * rates))

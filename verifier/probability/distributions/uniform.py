@@ -144,9 +144,8 @@ class CubeLaw(_UniformLaw):
             at = rows[slots], axes[slots]
             m = length[at] * rng.random(len(at[0]))
             h = tallest[at] * rng.uniform(-1, 1, len(m))
-            return np.stack([m, h], axis=1), np.abs(h) <= np.minimum(
-                below[at] + m, above[at] + (length[at] - m)
-            )
+            height = np.minimum(below[at] + m, above[at] + (length[at] - m))
+            return np.stack([m, h], axis=1), np.abs(h) <= height
 
         along[rows, axes], half[rows, axes] = retry(len(rows), attempt).T
         return self.pairs_about(box.lower + along, 2 * half, possible)
