@@ -36,10 +36,9 @@ class Interval:
 
     @classmethod
     def outward(cls, lower: Array, upper: Array) -> "Interval":
-        """Ends that each came from one rounded operation. An end that is NaN says nothing."""
-        return cls(
-            np.where(np.isnan(lower), -np.inf, down(lower)), np.where(np.isnan(upper), np.inf, up(upper))
-        )
+        """Widens ends that each came from one rounded operation by one float. An end that is NaN becomes infinite."""
+        lower = np.where(np.isnan(lower), -np.inf, down(lower))
+        return cls(lower, np.where(np.isnan(upper), np.inf, up(upper)))
 
     @classmethod
     def around(cls, centre: Array, radius: Array | float) -> "Interval":
@@ -59,13 +58,11 @@ class Interval:
 
     @property
     def magnitude(self) -> Array:
-        largest: Array = np.maximum(np.abs(self.lower), np.abs(self.upper))
-        return largest
+        return np.maximum(np.abs(self.lower), np.abs(self.upper))
 
     @property
     def least_magnitude(self) -> Array:
-        least: Array = np.maximum(np.maximum(self.lower, -self.upper), 0.0)
-        return least
+        return np.maximum(np.maximum(self.lower, -self.upper), 0.0)
 
     def centred(self) -> tuple[Array, Array]:
         """A finite centre, and a radius that reaches both ends from it."""
@@ -76,8 +73,7 @@ class Interval:
         return centre, np.where(reach == 0, 0.0, up(reach))
 
     def contains(self, values: Array) -> Array:
-        inside: Array = (self.lower <= values) & (values <= self.upper)
-        return inside
+        return (self.lower <= values) & (values <= self.upper)
 
     def meet(self, other: "Interval") -> "Interval":
         """The intersection. Where it is empty, lower > upper."""
@@ -132,7 +128,7 @@ class Interval:
     ) -> "Interval":
         """The image under a function that is monotone between its `turns`.
 
-        The function as computed must be within `allowance` (1 + |result|) of the true one.
+        The function as computed must be within `allowance` times (1 + |result|) of the true one.
         """
         with np.errstate(all="ignore"):
             places = [self.lower, self.upper, *(np.clip(turn, self.lower, self.upper) for turn in turns)]
@@ -141,10 +137,9 @@ class Interval:
             return Interval.outward(least - allowance * (1 + abs(least)), most + allowance * (1 + abs(most)))
 
     def where(self, condition: Array, other: "Interval") -> "Interval":
-        """This where the condition holds, the other elsewhere."""
+        """Selects this interval's entries where the condition holds, and those of `other` elsewhere."""
         return other._except(condition, condition, self)
 
     def _except(self, at_lower: Array, at_upper: Array, other: "Interval") -> "Interval":
-        return Interval(
-            np.where(at_lower, other.lower, self.lower), np.where(at_upper, other.upper, self.upper)
-        )
+        lower = np.where(at_lower, other.lower, self.lower)
+        return Interval(lower, np.where(at_upper, other.upper, self.upper))

@@ -1,4 +1,4 @@
-"""Finds the case splits and the multipliers that show a piece to be safe."""
+"""Proves a piece safe exactly: splits on its unstable ReLUs, and finds Farkas multipliers for each case with z3."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from verifier.checker.properties import Property
 
 
 def cases_for(prop: Property, box: Box, root: int, may_go_on: Callable[[], bool]) -> dict[str, Any] | None:
-    """As `check_solved` reads them. None if the piece is not safe, or `may_go_on` refuses another case."""
+    """Returns the proof that `check_solved` reads, or None if the box is not proved safe or `may_go_on` says stop."""
     graph, context = prop.rational, z3.Context()
     found: dict[str, Any] = {}
     assert graph is not None
@@ -25,17 +25,16 @@ def cases_for(prop: Property, box: Box, root: int, may_go_on: Callable[[], bool]
         if (proof := _multipliers(rows, box, context)) is not None:
             found[signs] = {"empty": proof}
         elif outputs is not None:
-            proofs = [
-                _multipliers(rows + more, box, context) for more in prop.obligations(outputs, box, root)
-            ]
-            found.update({} if None in proofs else {signs: {"linear": proofs}})
+            obligations = prop.obligations(outputs, box, root)
+            if None not in (proofs := [_multipliers(rows + more, box, context) for more in obligations]):
+                found[signs] = {"linear": proofs}
         return proof is not None or outputs is not None
 
     return found if all(signs in found for signs in exact.leaves(is_leaf)) else None
 
 
 def _multipliers(rows: list[Row], box: Box, context: z3.Context) -> list[str] | None:
-    """Motzkin's alternative: the rows and the box's faces sum to a constant that is negative, or 0 but strictly."""
+    """Returns multipliers that prove the rows infeasible on the box (Motzkin's transposition theorem), or None."""
     if not rows:
         return None
     unit = np.eye(len(rows[0].form), dtype=int).astype(object)
@@ -54,9 +53,8 @@ def _multipliers(rows: list[Row], box: Box, context: z3.Context) -> list[str] | 
     strict = z3.Sum([zero, *(m for m, row in zip(factors, every, strict=True) if row.strict)])
     solver = z3.SolverFor("QF_LRA", ctx=context)
     solver.set(ctrl_c=False, rlimit=2_000_000)
-    solver.add(
-        *(m >= 0 for m in factors), *(slope == 0 for slope in slopes), constant <= 0, strict - constant == 1
-    )
+    solver.add(*(m >= 0 for m in factors), *(slope == 0 for slope in slopes))
+    solver.add(constant <= 0, strict - constant == 1)
     if solver.check() != z3.sat:
         return None
     model = solver.model()

@@ -1,8 +1,9 @@
 """Sets of inputs and outputs: unions of clauses, each a box of inputs and some linear inequalities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from math import inf, nextafter
+from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
@@ -19,10 +20,11 @@ from verifier.checker.outcomes import Poll, UndecidedError
 from verifier.checker.rounding import TINY, float_above, float_below, gamma, nearest, rational
 
 _MOST_NUMBERS = 1 << 26
+Region = tuple[Array, Array, Array, Array]
 
 
 class Clauses:
-    """Each inequality says that a *score* is at most a bound. `graph` goes from the inputs to the scores."""
+    """A union of clauses, each inequality written as *score* <= bound. `graph` computes the scores from the inputs."""
 
     def __init__(self, clauses: Sequence[Clause], graph: Graph) -> None:
         self.clauses, inputs = clauses, graph.input_size
@@ -45,37 +47,36 @@ class Clauses:
         node = Affine((Dense(self._weights["Y"]), Dense(self._weights["X"])), np.zeros(count))
         self.graph = graph.then(node, len(graph.steps), INPUT)
         self.boxes = [_outer(clause.box, inputs) for clause in clauses]
-        """Each holds a clause's box, and the floats that count as in it."""
+        """Each clause's box of inputs, rounded outward to floats."""
         self._members = [_members(clause.box, inputs) for clause in clauses]
 
     def out_of_reach(self, lower: Array, upper: Array, least_scores: Array) -> Array:
-        """Whether each box misses every clause: its box, or one of its inequalities."""
+        """Whether each box misses every clause, by lying outside its box or failing one of its inequalities."""
         fails, safe = least_scores > self._bounds[1], np.ones(len(lower), bool)
         for (low, high), scores in zip(self.boxes, self._scores, strict=True):
             safe &= ((upper < low) | (lower > high)).any(axis=1) | fails[:, scores].any(axis=1)
         return safe
 
-    def judge(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
-        """From bounds on their scores, the points that must be in the set, and those that may be."""
+    def classify(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
+        """Given bounds on their scores, returns which points are certainly in the set, and which may be."""
         must, may = np.zeros((2, len(points)), bool)
-        for (low, high), scores in zip(self._members, self._scores, strict=True):
-            inside = ((points >= low) & (points <= high)).all(axis=1)
+        for inside, scores in zip(self._in_boxes(points), self._scores, strict=True):
             must |= inside & (most < self._bounds[0])[:, scores].all(axis=1)
             may |= inside & ~(least > self._bounds[1])[:, scores].any(axis=1)
         return must, may
 
     def contains(self, points: Array, outputs: Array) -> Array:
-        """Which points are in the set, given their outputs exactly. Both are floats."""
+        """Decides exactly which points are in the set. The points and their outputs are floats, taken as exact."""
         terms = [(values, self._weights[side].T) for side, values in (("X", points), ("Y", outputs))]
         scores = sum(values @ weights for values, weights in terms)
         error = gamma(points.shape[1] + outputs.shape[1]) * sum(abs(v) @ abs(w) for v, w in terms) + TINY
-        must, may = self.judge(points, np.subtract(scores, error), np.add(scores, error))
+        must, may = self.classify(points, np.subtract(scores, error), np.add(scores, error))
         for place in np.flatnonzero(may & ~must):
             must[place] = self.holds_at(rational(points[place]), rational(outputs[place]), exact_box=False)
         return must
 
     def depth(self, points: Array, outputs: Array) -> Array:
-        """About how far the outputs are inside the set, for points that are within rounding of a clause's region.
+        """Estimates how deep in the set each point's outputs lie. Points not within rounding of a region get -inf.
 
         An output that is not finite is infinitely deep.
         """
@@ -84,32 +85,20 @@ class Clauses:
         slack = 2.0**-30 * (1 + abs(points) @ abs(self._weights["X"].T))
         room = np.where(of_inputs, np.where(room >= -slack, inf, -inf), np.where(finite, room, inf))
         depths = np.full(len(points), -inf)
-        for (low, high), scores in zip(self._members, self._scores, strict=True):
-            inside = ((points >= low) & (points <= high)).all(axis=1)
+        for inside, scores in zip(self._in_boxes(points), self._scores, strict=True):
             depths = np.fmax(depths, np.where(inside, room[:, scores].min(axis=1, initial=inf), -inf))
         return depths
 
     def allows(self, points: Array) -> Array:
-        """Which points meet all that some clause asks of the inputs alone."""
-        regions = self.regions()
-        inside = [
-            ((points >= low) & (points <= high)).all(1) & (points @ a.T <= b).all(1)
-            for low, high, a, b in regions
-        ]
-        return np.asarray(np.any(inside, axis=0))
+        """Returns which points satisfy all of some clause's constraints on the inputs alone."""
+        return np.asarray(np.any([_in_region(points, *region) for region in self.regions()], axis=0))
 
     def rows(self, number: int, outputs: Array, *, exact_box: bool) -> list[Row]:
-        """A clause as rows on the inputs, where each output is a form. Its box is the exact one, or the outer."""
+        """Returns a clause as constraints on the inputs, given affine `outputs`. Its box is exact or rounded out."""
         clause, inputs = self.clauses[number], rational(np.eye(len(outputs)))
-        forms = {"Y": outputs, "X": inputs[:, 1:]}
+        forms = {"Y": outputs.T, "X": inputs[1:]}
         rows = [
-            Row(
-                inputs[0] * mpq(each.bound)
-                - sum(
-                    forms[side][:, place] * mpq(value) for (side, place), value in each.coefficients.items()
-                ),
-                each.strict,
-            )
+            Row(inputs[0] * mpq(each.bound) - _left_side(each, forms), each.strict)
             for each in clause.inequalities
         ]
         for (axis, sign), (end, closed) in clause.box.items():
@@ -118,26 +107,19 @@ class Clauses:
         return rows
 
     def holds_at(self, point: Array, outputs: Array, *, exact_box: bool) -> bool:
-        """For a rational point and its exact outputs. Without `exact_box`, the point is a float."""
-        values = {"X": point, "Y": outputs}
+        """Decides exactly whether a rational point is in the set. Without `exact_box`, boxes are rounded to floats."""
 
         def meets(each: Inequality) -> bool:
-            total = sum(
-                values[side][place] * mpq(value) for (side, place), value in each.coefficients.items()
-            )
+            total = _left_side(each, {"X": point, "Y": outputs})
             return bool(total < each.bound if each.strict else total <= each.bound)
 
-        return any(
-            all(map(meets, self.clauses[n].inequalities)) for n in self.around(point, exact_box=exact_box)
-        )
+        candidates = self.around(point, exact_box=exact_box)
+        return any(all(map(meets, self.clauses[n].inequalities)) for n in candidates)
 
     def around(self, point: Array, *, exact_box: bool) -> list[int]:
-        """The clauses whose boxes hold a rational point."""
+        """Returns the indices of the clauses whose boxes contain a rational point."""
         if not exact_box:
-            near = point.astype(float)
-            return [
-                n for n, (low, high) in enumerate(self._members) if ((low <= near) & (near <= high)).all()
-            ]
+            return [n for n, inside in enumerate(self._in_boxes(point.astype(float))) if inside]
         return [
             number
             for number, clause in enumerate(self.clauses)
@@ -150,8 +132,8 @@ class Clauses:
     def must_hold(self, numbers: Sequence[int], most_scores: Array) -> bool:
         return any((most_scores < self._bounds[0])[self._scores[n]].all() for n in numbers)
 
-    def regions(self) -> list[tuple[Array, Array, Array, Array]]:
-        """Without repeats, the inputs that each clause allows: the ends of a box, and A and b for A x <= b."""
+    def regions(self) -> list[Region]:
+        """Returns the distinct input regions of the clauses, each as (low, high, A, b): a box cut by A x <= b."""
         found = {}
         for clause, scores in zip(self.clauses, self._scores, strict=True):
             cuts = [score for score in scores if not self._weights["Y"][score].any()]
@@ -160,16 +142,16 @@ class Clauses:
             found[id(clause.box), *cuts] = (*box, self._weights["X"][cuts], self._bounds[1, cuts])
         return list(found.values())
 
+    def _in_boxes(self, points: Array) -> Iterator[Any]:
+        return (((points >= low) & (points <= high)).all(axis=-1) for low, high in self._members)
+
 
 class OnRegions(Law):
-    """Single inputs, uniform on a union of boxes that inequalities may cut."""
+    """The uniform distribution of single inputs on a union of boxes, which inequalities may cut."""
 
-    def __init__(
-        self, regions: list[tuple[Array, Array, Array, Array]], closeness: Closeness, words: str
-    ) -> None:
-        super().__init__(
-            np.array([r[0] for r in regions]), np.array([r[1] for r in regions]), closeness, words
-        )
+    def __init__(self, regions: list[Region], closeness: Closeness, words: str) -> None:
+        lower, upper = (np.array([region[end] for region in regions]) for end in (0, 1))
+        super().__init__(lower, upper, closeness, words)
         self._regions = regions
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
@@ -183,19 +165,25 @@ class OnRegions(Law):
 
         def some() -> Array:
             picked = rng.choice(len(chances), count, p=chances / chances.sum())
-            x = np.minimum(
-                self.lower[picked] + widths[picked] * rng.random(widths[picked].shape), self.upper[picked]
-            )
+            offsets = widths[picked] * rng.random(widths[picked].shape)
+            x = np.minimum(self.lower[picked] + offsets, self.upper[picked])
             first = np.full(count, -1)  # a point that two regions hold belongs to the first
-            for number, (low, high, matrix, bounds) in enumerate(self._regions):
-                inside = ((x >= low) & (x <= high)).all(axis=1) & (x @ matrix.T <= bounds).all(axis=1)
-                first[inside & (first < 0)] = number
+            for number, region in enumerate(self._regions):
+                first[_in_region(x, *region) & (first < 0)] = number
             return np.compress(first == picked, x, axis=0)
 
         return (x := collected(count, poll, some)), x
 
     def admits(self, x: Array, x_prime: Array) -> bool:
         return any(self._holds(x, root) for root in range(len(self.lower)))
+
+
+def _in_region(points: Array, low: Array, high: Array, matrix: Array, bounds: Array) -> Any:
+    return ((points >= low) & (points <= high)).all(axis=1) & (points @ matrix.T <= bounds).all(axis=1)
+
+
+def _left_side(each: Inequality, values: dict[str, Array]) -> Any:
+    return sum(values[side][place] * mpq(value) for (side, place), value in each.coefficients.items())
 
 
 def _outer(box: vnnlib.Box, inputs: int) -> Box:
@@ -206,7 +194,7 @@ def _outer(box: vnnlib.Box, inputs: int) -> Box:
 
 
 def _members(box: vnnlib.Box, inputs: int) -> Box:
-    """A closed end takes in the float nearest to it, which is what a table or a constant input would hold."""
+    """Returns the floats that count as in a box. A closed end includes its nearest float, as a table would hold it."""
     ends = np.full((2, inputs), inf)
     for (axis, sign), (end, closed) in with_checkpoints(box.items()):
         near = nearest(end)

@@ -22,15 +22,15 @@ SMALLEST_FACTOR = 1e-150
 
 
 def without_maxima(graph: Graph) -> Graph:
-    """max(a, b) = a + relu(b - a)."""
+    """Rewrites every Maximum node with ReLUs, by max(a, b) = a + relu(b - a)."""
     builder = Builder(graph.input_shape)
 
     def maximum(node: Maximum, source: int) -> int:
         zero, one = np.zeros(node.size), Diagonal(np.ones(node.size))
         best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source)
         for column in node.groups.T[1:]:
-            lead = builder.add(Affine((Gather.of(column), one.map(np.negative)), zero), source, best)
-            best = builder.add(Affine((one, one), zero), best, builder.add(Hinge.relu(node.size), lead))
+            excess = builder.add(Affine((Gather.of(column), one.map(np.negative)), zero), source, best)
+            best = builder.add(Affine((one, one), zero), best, builder.add(Hinge.relu(node.size), excess))
         return best
 
     kept = dict.fromkeys((Affine, Scale, Hinge, Smooth, Softmax), builder.add)
@@ -42,7 +42,7 @@ def without_last(graph: Graph) -> Graph:
 
 
 def as_affine(node: Scale) -> Affine:
-    """Its weights are off by four roundings at most, for which `gamma` has room."""
+    """Converts a Scale node to an Affine one. Each weight is rounded at most four times, which `gamma` allows for."""
     parts: Array = np.abs([node.factor, node.denominator])[:, node.numerator != 0]
     if not ((parts >= SMALLEST_FACTOR) & (parts <= 1 / SMALLEST_FACTOR)).all():
         raise UndecidedError(

@@ -1,4 +1,4 @@
-"""Close pairs of independent inputs with any laws: a pair of values for each input, then the ball."""
+"""Close pairs of independent inputs with any laws, drawn input by input and then rejected if outside the ball."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from verifier.probability.distributions.axis_pairs import AxisPairs, distance_pr
 from verifier.probability.distributions.ball import TOO_RARE, balanced_tilts, cost
 from verifier.probability.distributions.boxed import BoxedLaw, product
 from verifier.probability.distributions.law import Cells, Closeness, Pairs
-from verifier.probability.distributions.marginals import Atoms, Density, Marginal
+from verifier.probability.distributions.marginals import Atoms, Density, Marginal, support_of
 from verifier.probability.distributions.rejection import Rejection, acceptance, coin
 
 _MOST_DIVISIBLE = 32
@@ -22,24 +22,22 @@ _LEAST_ACCEPTANCE = 0.1
 
 
 class IndependentLaw(BoxedLaw):
-    """Cells are boxes of x'.
+    """The law of close pairs of independent inputs. Its cells are boxes of x'.
 
-    A divisible axis shows its rejections to the caller, and those multiply. So only a few continuous axes are
-    divisible, and the others repeat their own draws until one is accepted.
+    Rejections on the axes along which cells can be cut reach the caller, and their rates multiply. So only a few
+    continuous axes can be cut, and each of the others repeats its own draws until one is accepted.
     """
 
     anchor = 1.0
 
     def __init__(self, closeness: Closeness, marginals: Sequence[Marginal]) -> None:
-        support = Interval(np.array([m.low for m in marginals]), np.array([m.high for m in marginals]))
         gaps = np.array([m.gap if isinstance(m, Atoms) else 0.0 for m in marginals])
         sketches = {m: m.sketch()[0] for m in set(marginals)}
         sizes = np.where(gaps > 0, 0.0, [np.median(np.abs(sketches[m])) for m in marginals])
         reaches, tied = (closeness.delta * closeness.units).tolist(), cache(_stretch)
         stretches = np.array([tied(*axis) for axis in zip(marginals, reaches, strict=True)])
-        super().__init__(
-            closeness, support, sizes, still=gaps / closeness.units > closeness.delta * stretches
-        )
+        still = gaps / closeness.units > closeness.delta * stretches
+        super().__init__(closeness, support_of(marginals), sizes, still=still)
         self._marginals, self._discrete = marginals, gaps > 0
         self.reach = self.reach * stretches
         if (self.moving & self._discrete).any():
@@ -82,11 +80,11 @@ class IndependentLaw(BoxedLaw):
         for axis, marginal in enumerate(self._marginals):
             admitted &= marginal.holds(x[:, axis]) & marginal.holds(x_prime[:, axis])
         jumping = self.moving & self._discrete
-        if self.stretch > 1:  # the caller allows every input the longest reach that any has
+        if self.stretch > 1:  # the caller stretches delta for all inputs alike, so check each one's own reach
             steps = (x_prime - x)[:, self.moving] / self.reach[self.moving]
             admitted &= length(steps, self.norm) <= 1 - ties.LEAST_SLACK / 4
         if self.norm != "inf" and (self.moving & ~self._discrete).any():
-            # Jumps that use up all of delta leave the continuous inputs no room, and so no mass.
+            # Discrete steps that use up all of delta leave the continuous inputs no room, and so no mass.
             admitted &= cost((x_prime - x)[:, jumping] / self.reach[jumping], self.norm) < 1 - 1e-9
         return admitted
 
@@ -104,7 +102,7 @@ class IndependentLaw(BoxedLaw):
         return float(balanced_tilts(mean_cost, 1, 2 * count / power)[0])
 
     def _share_out(self, tables: list[tuple[AxisPairs, Array]]) -> None:
-        """Decides which axes are divisible, taking those that reject least."""
+        """Chooses the axes along which cells may be cut, preferring those that reject the fewest draws."""
         self._open: dict[int, AxisPairs] = {}
         self._closed: list[tuple[Rejection, Array]] = []
         if (~self._discrete).sum() <= _MOST_DIVISIBLE:

@@ -15,13 +15,13 @@ from verifier.probability.distributions.points import PointLaw, alone
 from verifier.probability.distributions.rejection import acceptance
 
 Cuts = tuple[Array, Array]
-"""(A, b), which keeps the x with A x <= b."""
+"""Linear constraints (A, b) on the inputs, which keep the x with A x <= b."""
 
 _REMEDY = "give a distribution, or leave out eps"
 
 
 class RegionPoints(PointLaw):
-    """Each box is a part. Where boxes overlap or are cut, some draws are rejected, and Z is not known."""
+    """Uniform inputs on a union of boxes. Overlaps and cuts are handled by rejection, so the total mass is unknown."""
 
     def __init__(self, boxes: Interval, cuts: Sequence[Cuts | None] = ()) -> None:
         super().__init__(Interval(boxes.lower.min(axis=0), boxes.upper.max(axis=0)))
@@ -47,7 +47,7 @@ class RegionPoints(PointLaw):
         self.normalised = self.tight = self.even = not (self._cuts or self._earlier)
         if not self.normalised:
             refusal = f"the constraints on the inputs leave too little of their box ({{found}}); {_REMEDY}"
-            acceptance(self._accepted, len(self.support), refusal)
+            acceptance(self._accepted_inputs, len(self.support), refusal)
 
     def roots(self) -> Cells:
         return Cells(self._boxes, np.arange(self.parts))
@@ -75,11 +75,6 @@ class RegionPoints(PointLaw):
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
         return self.draw(self.roots()[rng.choice(self.parts, count, p=self._shares)], rng)
 
-    def _accepted(self, count: int, rng: np.random.Generator) -> Array:
-        pairs = self.draw_anywhere(count, rng)
-        rows: Array = pairs.x[pairs.accepted]
-        return rows
-
     def _held(self, parts: Array, x: Array) -> Array:
         """Whether any of the parts holds each point."""
         held = np.zeros(len(x), bool)
@@ -95,7 +90,7 @@ class RegionPoints(PointLaw):
         return held
 
     def _overlaps(self) -> list[tuple[int, Array]]:
-        """The parts that share some volume with earlier ones, and those."""
+        """Lists each box that shares volume with earlier boxes, with the indices of those earlier boxes."""
         found = []
         for block in blocks(self.parts, self._boxes.lower.size):
             checkpoint()
