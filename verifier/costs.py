@@ -13,13 +13,13 @@ PRICES = {
     "half_space_entries": 1e-7,  # clipping a box by a half-space, for one coefficient
     "volumes": 5e-7,  # bounding the share of a box that a half-space cuts off
     "records": 1e-7,  # copying the record of one cell
-    "random_numbers": 2e-8,  # a uniform one. Each law counts its draws in these.
+    "random_numbers": 2e-8,  # a uniform one. Each distribution states the cost of a draw in these.
     # Compiled kernels
     "program_multiply_adds": 5e-11,  # evaluating a network in float64
     "program_entries": 3e-10,
     "program_random_numbers": 3e-9,
     "screen_multiply_adds": 2e-11,  # evaluating it in float32, sixteen pairs side by side
-    "screen_folds": 1.5e-10,  # a multiply-add in folding away the stable ReLUs of a box, for that
+    "screen_folds": 1.5e-10,  # a multiply-add in folding away the stable ReLUs of a box, before that evaluation
     "screen_terms": 3e-10,
     "bound_multiply_adds": 2e-10,  # in a zonotope or a back-substitution
     "vertex_multiply_adds": 3e-10,  # in listing linear regions
@@ -45,5 +45,5 @@ PRICES = {
 
 
 def priced(**counts: float) -> float:
-    """The nominal seconds for so many operations of each kind."""
+    """Return the cost of these counts of operations in nominal seconds: about their time on one core."""
     return sum(PRICES[kind] * count for kind, count in counts.items())

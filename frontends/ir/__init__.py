@@ -1,4 +1,4 @@
-"""The conditional-affine IR: a graph of affine maps and cases over tensors."""
+"""The intermediate representation (IR) of a network: a graph of affine maps and activations over tensors."""
 
 from frontends.ir.arrays import Array, Shape
 from frontends.ir.graph import INPUT, Builder, Graph, Rules, Step

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from frontends.stopping import checkpoint
 
 Array = NDArray[Any]
-"""Of floats, or of objects where the arithmetic is exact."""
+"""An array of floats, or of rationals (with dtype object) where the arithmetic is exact."""
 
 Shape = tuple[int, ...]
 
@@ -22,7 +22,7 @@ def namespace(array: Array) -> Any:
 
 
 def like(constant: Array, array: Array) -> Array:
-    """A NumPy constant in the library and on the device of another array."""
+    """Move a NumPy constant to the array library and the device of `array`."""
     moved: Array = namespace(array).asarray(constant, device=array.device)
     return moved
 
@@ -32,16 +32,13 @@ def to_numpy(array: Array) -> Array:
 
 
 def columns(batch: Array, places: Array) -> Array:
-    """`batch[:, places]`, for a vector of places.
-
-    The result is stored column by column, as a convolution's is, so that each pick copies one run of memory.
-    """
+    """Return `batch[:, places]`, stored column by column so that each index copies one contiguous run of memory."""
     picked: Array = namespace(batch).take(batch.T, like(places, batch), axis=0).T
     return picked
 
 
 def scattered(values: Array, places: Array, size: int) -> Array:
-    """For each row of values, `size` sums: every value is added at its place, to which `places` broadcasts."""
+    """Scatter-add each row of `values` into a row of `size` zeros, at the indices `places` (which broadcast)."""
     terms = to_numpy(values)
     starts = size * np.arange(len(terms)).reshape(-1, *[1] * (terms.ndim - 1))
     sums = np.bincount((starts + places).ravel(), terms.ravel(), len(terms) * size)
@@ -49,7 +46,7 @@ def scattered(values: Array, places: Array, size: int) -> Array:
 
 
 def by_rows(apply: Callable[[Array], Array], batch: Array, most: int) -> Array:
-    """Apply a function to at most so many rows at a time, or else to one, with a checkpoint before each part."""
+    """Apply a function to blocks of at most `most` rows (and at least one), checking for a stop between them."""
     step, rows = max(1, most), batch.shape[0]
     if rows <= step:
         return apply(batch)

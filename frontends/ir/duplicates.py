@@ -1,7 +1,7 @@
-"""Rewrites a rectified graph, exactly, so that ReLUs of the same hyperplane become one.
+"""Rewrites a ReLU-only graph, exactly, so that ReLUs with equal or opposite arguments become one.
 
-A relaxation treats relu(t) and relu(-t) as independent, so it allows both to be on and misses that their difference
-is t. Writing relu(-t) as relu(t) - t leaves one ReLU.
+A relaxation treats relu(t) and relu(-t) as independent, so it allows both to be on and misses that their difference is
+t. Writing relu(-t) as relu(t) - t leaves one ReLU.
 """
 
 import numpy as np
@@ -28,7 +28,7 @@ def without_twins(graph: Graph) -> Graph:
 
 
 def _twins(rows: Array) -> tuple[Array, Array, Array]:
-    """One row of each kind; and for each row, which of those it equals, and whether with the opposite sign."""
+    """Group rows that are equal up to sign. Return each group's first row, each row's group, and if it is negated."""
     signs = np.where(rows[np.arange(len(rows)), (rows != 0).argmax(axis=1)] < 0, -1.0, 1.0)
     kinds: dict[bytes, int] = {}
     twin = np.array([kinds.setdefault(row.tobytes(), len(kinds)) for row in rows * signs[:, None] + 0.0])

@@ -18,10 +18,10 @@ from frontends.stopping import checkpoint
 Value = TypeVar("Value")
 
 Rules = Mapping[type, Callable[..., Value]]
-"""What an analysis does at each type of node. A traversal that meets any other type raises TypeError."""
+"""Maps each type of node to what an analysis does there. A traversal raises TypeError at any other type."""
 
 INPUT = 0
-"""The number of the graph's input. Step i defines value i + 1."""
+"""The values of a graph are numbered: its input is value 0, and step i defines value i + 1."""
 
 EVALUATION: Rules[Array] = {kind: kind.__call__ for kind in get_args(Node)}
 
@@ -44,16 +44,16 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A function of one tensor. The last value is its output.
+    """A network with one input tensor, as a sequence of steps. The last step gives its output.
 
-    A batch of tensors is stored with one in each row, flattened in row-major order. No node is in two steps, so an
-    analysis may keep what it knows of a step under its node.
+    A batch holds one tensor in each row, flattened in row-major order. No node occurs in two steps, so an analysis may
+    use a step's node as a dictionary key.
     """
 
     input_shape: Shape
     steps: tuple[Step, ...] = ()
     dtype: DTypeLike = np.float64
-    """The number type of its constants, in which it evaluates."""
+    """The number type of the graph's constants, in which it is evaluated."""
 
     def __post_init__(self) -> None:
         if len({step.node for step in self.steps}) < len(self.steps):
@@ -61,7 +61,7 @@ class Graph:
 
     @cached_property
     def shapes(self) -> tuple[Shape, ...]:
-        """The shape of each value, by its number."""
+        """The shape of the input, followed by that of each step's result."""
         return self.input_shape, *(step.shape for step in self.steps)
 
     @cached_property
@@ -74,12 +74,12 @@ class Graph:
 
     @cached_property
     def width(self) -> int:
-        """The size of the largest value."""
+        """The number of entries in the largest tensor, the input included."""
         return max(map(prod, self.shapes))
 
     @cached_property
     def entries(self) -> int:
-        """The sizes of all the steps' values together."""
+        """The total number of entries in the results of all steps."""
         return sum(step.node.size for step in self.steps)
 
     @cached_property
@@ -92,42 +92,42 @@ class Graph:
         return not any(isinstance(step.node, Smooth | Softmax) for step in self.steps)
 
     def blocks(self, rows: int) -> list[slice]:
-        """Cuts a batch so that no step takes long or needs much memory. There is always one block."""
+        """Split a batch into one or more slices, each small enough to evaluate quickly and in little memory."""
         size = max(1, _BLOCK_NUMBERS // self.width)
         return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
 
     def up_to(self, value: int) -> "Graph":
-        """The graph whose output is this value, without the steps that it does not need."""
+        """Return the graph whose output is value number `value`, without the steps that it does not need."""
         return Builder(self.input_shape, self.steps).graph(value)
 
     def after(self, value: int) -> "Graph":
-        """The later steps as a function of this value. They must read nothing before it."""
+        """Return the steps after value number `value` as a graph with that input. None may read an earlier one."""
         later = self.steps[value:]
         steps = tuple(replace(step, sources=tuple(s - value for s in step.sources)) for step in later)
         return Graph(self.shapes[value], steps, self.dtype)
 
     def then(self, node: Node, *sources: int) -> "Graph":
-        """This graph with one more step, which reads these values, or else the output."""
+        """Return this graph with one more step, which reads the values `sources` (by default, the output)."""
         builder = Builder(self.input_shape, self.steps)
         builder.add(node, *(sources or [len(self.steps)]))
         return replace(self, steps=tuple(builder.steps))
 
     def converted(self, dtype: DTypeLike, convert: Callable[[Array], Array]) -> "Graph":
-        """The same graph in another number type, given the function that converts its constants."""
+        """Return the same graph in another number type, with `convert` applied to its constants."""
         steps = tuple(replace(step, node=step.node.map(convert)) for step in self.steps)
         return Graph(self.input_shape, steps, dtype)
 
     def __call__(self, batch: Array) -> Array:
-        """Evaluate a (rows, input_size) array. Overflow gives infinities or NaN, in silence."""
+        """Evaluate a (rows, input_size) array. Overflow gives infinities or NaN, without a warning."""
         rows = np.asarray(batch, dtype=self.dtype)
         with np.errstate(all="ignore"):
             parts = [self.forward(rows[some], EVALUATION) for some in self.blocks(len(rows))]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def values(self, start: Value, rules: Rules[Value]) -> Iterator[Value]:
-        """The forward traversal, on any kind of value. It yields the input and then the value of each step.
+        """Traverse the graph forward in any abstract domain, yielding the input and then each step's value.
 
-        A rule gets the node, and then the values of its sources.
+        Each rule is called with the node and the values of its sources.
         """
         live = {INPUT: start}
         yield start
@@ -139,7 +139,7 @@ class Graph:
             yield live[number]
 
     def forward(self, start: Value, rules: Rules[Value]) -> Value:
-        """The last of `values`."""
+        """Traverse the graph forward from the input `start`, and return the value of the output."""
         for value in self.values(start, rules):
             output = value
         return output
@@ -151,11 +151,10 @@ class Graph:
         known: Sequence[Any],
         add: Callable[[Value, Value], Value] = operator.add,
     ) -> Iterator[tuple[int, Value]]:
-        """The backward traversal: it carries cotangents, such as gradients, from some values toward the input.
+        """Traverse the graph backward, carrying cotangents (gradients, say) from `seeds` to the input.
 
-        A rule gets the node, the cotangent of its value, and what a forward pass has left in `known` for each of
-        its sources. It returns a cotangent for each source. This yields each value's number and the sum of its
-        cotangents, from the last to the input.
+        Each rule is called with the node, the cotangent of its result, and the entry of `known` for each source. It
+        returns one cotangent for each source. This yields (value number, sum of its cotangents), from last to first.
         """
         pending = dict(seeds)
         for number in range(max(seeds), INPUT, -1):
@@ -173,14 +172,12 @@ class Graph:
 
 
 class Builder:
-    """Grows a graph a step at a time."""
-
     def __init__(self, input_shape: Shape, steps: Sequence[Step] = ()) -> None:
         self.input_shape, self.steps = input_shape, list(steps)
         self._nodes = {step.node for step in steps}
 
     def add(self, node: Node, *sources: int, shape: Sequence[int] | None = None, name: str = "") -> int:
-        """Append a step, and return the number of its value. By default it has the shape that the node implies."""
+        """Append a step and return the number of its result, whose shape defaults to what the node implies."""
         node = copy(node) if node in self._nodes else node
         self._nodes.add(node)
         implied = node.shape(*map(self.shape, sources)) if shape is None else tuple(shape)
@@ -188,7 +185,7 @@ class Builder:
         return len(self.steps)
 
     def copying(self, graph: Graph) -> Callable[..., int]:
-        """A rule for a rewriting pass over `graph`, which adds a node with the shape that it has there."""
+        """Return a rule for a rewriting pass over `graph` that copies a node, with its shape, to this builder."""
         shapes = {step.node: step.shape for step in graph.steps}
         return lambda node, *sources: self.add(node, *sources, shape=shapes[node])
 
@@ -199,7 +196,7 @@ class Builder:
         return prod(self.shape(value))
 
     def graph(self, output: int) -> Graph:
-        """The graph that computes `output`, without the steps that it does not need."""
+        """Return the graph that computes value number `output`, without the steps that it does not need."""
         needed = {output}
         for value in range(output, INPUT, -1):
             if value in needed:

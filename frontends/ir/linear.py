@@ -1,7 +1,4 @@
-"""Linear operators on batches of flattened tensors.
-
-Their weights are the model's stored constants, never rounded products of them.
-"""
+"""Linear operators on batches of flattened tensors. Their weights are the model's own, never rounded products."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,7 +14,7 @@ from frontends.ir.arrays import Array, Shape, by_rows, columns, like, namespace,
 from frontends.ir.windows import Axis, folded, unfolded
 
 LARGE_MATRIX = 1 << 14
-"""Past this many weights, a product is limited by reading them unless it has many rows."""
+"""With more weights than this, memory bandwidth limits a matrix product unless the batch has many rows."""
 
 _SCRATCH = 1 << 18  # elements in a temporary array: about the size of a core's cache
 _PRODUCTS, _EXACT_PRODUCTS = 1 << 31, 1 << 18  # multiply-adds between checkpoints: a fraction of a second
@@ -38,7 +35,7 @@ class Linear(ABC):
     @property
     @abstractmethod
     def fan_in(self) -> int:
-        """The most products in one output."""
+        """The largest number of products summed in one output."""
 
     @abstractmethod
     def __call__(self, batch: Array) -> Array:
@@ -49,11 +46,11 @@ class Linear(ABC):
         """Map a (rows, size) array of floats back to (rows, inputs), by the transpose."""
 
     def shape(self, source: Shape) -> Shape:
-        """The shape of the result, as far as the operator implies one."""
+        """Return the shape of the result for an input of shape `source`. It is flat by default."""
         return (self.size,)
 
     def map(self, change: Callable[[Array], Array]) -> Self:
-        """The same wiring with other weights, such as their absolute values."""
+        """Return the same operator with `change`, such as `np.abs`, applied to its weights."""
         return replace(self, weights=change(self.weights))
 
     @cached_property
@@ -63,7 +60,7 @@ class Linear(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Diagonal(Linear):
-    """y[i] = weights[i] x[i]."""
+    """Elementwise scaling: y[i] = weights[i] x[i]."""
 
     @property
     def size(self) -> int:
@@ -86,7 +83,7 @@ class Diagonal(Linear):
 
 @dataclass(frozen=True, eq=False)
 class Dense(Linear):
-    """An (outputs, inputs) matrix, applied to each of `blocks` consecutive stretches of the vector."""
+    """An (outputs, inputs) matrix, applied to each of `blocks` equal consecutive slices of the input vector."""
 
     blocks: int = 1
 
@@ -121,7 +118,7 @@ class Gather(Linear):
 
     @classmethod
     def of(cls, indices: NDArray[np.intp]) -> Self:
-        """Pick one entry for each output, or sum one row of entries. The index -1 stands for a zero."""
+        """Build the map that picks x[indices[i]], or sums it if that is a row. The index -1 stands for zero."""
         table = indices.reshape(len(indices), -1)
         return cls((table >= 0).astype(np.float64), np.maximum(table, 0))
 
@@ -154,7 +151,7 @@ class Gather(Linear):
         return by_rows(apply, batch, _SCRATCH // self.indices.size) if transpose is None else transpose(batch)
 
     def _transpose(self, inputs: int) -> "Gather | None":
-        """The transpose as a Gather, which is quicker than a scatter, unless a few inputs have most of the readers."""
+        """Return the transpose as a Gather, which beats a scatter, or None if its table is mostly padding."""
         outputs, terms = np.nonzero(self.weights)
         order = np.argsort(self.indices[outputs, terms], kind="stable")
         outputs, terms = outputs[order], terms[order]
@@ -180,7 +177,7 @@ class Gather(Linear):
 class Convolution(Linear):
     """Cross-correlation of a (channels, *extent) tensor with (filters, channels / groups, *window) weights.
 
-    It computes with the rows last, so that all of them share one matrix product for each group.
+    The batch axis is moved last, so that the whole batch shares one matrix product for each group.
     """
 
     axes: tuple[Axis, ...]
@@ -230,7 +227,7 @@ class Convolution(Linear):
 
     @property
     def _rows_at_once(self) -> int:
-        """As many as keep the unfolded windows in the cache, or no larger than weights that do not fit in it."""
+        """The number of rows whose im2col windows fit in the cache, or in the weights' size if that is more."""
         return max(_SCRATCH, self.weights.size) // (
             self.groups * self.fan_in * self.size // len(self.weights)
         )
@@ -251,7 +248,7 @@ def _product(rows: Array, matrix: Array) -> Array:
 
 
 def _exact_product(left: Array, right: Array) -> Array:
-    """`left @ right`, a few columns at a time, since even one row of rationals may take seconds."""
+    """Compute `left @ right` a few columns at a time, since even one row of rationals may take seconds."""
 
     def apply(some: Array) -> Array:
         return np.moveaxis(left @ np.moveaxis(some, 0, -1), -1, 0)

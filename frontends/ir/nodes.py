@@ -1,8 +1,8 @@
-"""The nodes of the conditional-affine (CAT) IR. Each maps some tensors to one tensor of `size` entries.
+"""The nodes of the IR. Each maps some tensors to one tensor of `size` entries.
 
-`Affine` and `Scale` are the affine maps, `Hinge` and `Maximum` the cases. `Smooth` and `Softmax` lie outside
-CAT: they have sound bounds, but no exact rational form. Every constant is a finite float64 and means exactly
-that number. Calling a node evaluates a batch of rows, in the number type of its constants.
+`Affine` and `Scale` are affine, and `Hinge` and `Maximum` piecewise linear. `Smooth` and `Softmax` have sound bounds,
+but no exact rational form. Every constant is a finite float64 and means exactly that number. Calling a node evaluates a
+batch of rows, in the number type of its constants.
 """
 
 from collections.abc import Callable
@@ -20,11 +20,11 @@ from frontends.ir.smooth import FUNCTIONS
 
 class _Node:
     def shape(self, *sources: Shape) -> Shape:
-        """The shape of the result, as far as the node implies one."""
+        """Return the shape of the result, given the shapes of the sources."""
         return sources[0]
 
     def map(self, convert: Callable[[Array], Array]) -> Self:
-        """The same node with its constants in another number type."""
+        """Return the same node with `convert` applied to its constants, to change their number type."""
         return self
 
 
@@ -41,7 +41,7 @@ class Affine(_Node):
 
     @property
     def fan_in(self) -> int:
-        """The most terms in one output, the bias included."""
+        """The largest number of terms summed in one output, the bias included."""
         return 1 + sum(operator.fan_in for operator in self.operators)
 
     def shape(self, *sources: Shape) -> Shape:
@@ -60,7 +60,7 @@ class Affine(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Scale(_Node):
-    """y = x numerator / (denominator sqrt(variance + epsilon)): a factor that no float holds."""
+    """y = x numerator / (denominator sqrt(variance + epsilon)). The parts stay apart, as the factor is no float."""
 
     numerator: Array
     denominator: Array
@@ -73,7 +73,7 @@ class Scale(_Node):
 
     @cached_property
     def factor(self) -> Array:
-        """The factor after at most four roundings."""
+        """The factor in floating point, which is at most four roundings away from the exact one."""
         root = 1 if self.variance is None else np.sqrt(self.variance + self.epsilon)
         factor: Array = self.numerator / (self.denominator * root)
         return factor
@@ -120,7 +120,7 @@ class Hinge(_Node):
         return self if self.is_relu else type(self)(*map(convert, (self.knot, self.below, self.above)))
 
     def slope(self, source: Array) -> Array:
-        """The derivative, which at the knot is that from the right."""
+        """Return the derivative. At the knot it is the derivative from the right."""
         return source >= 0 if self.is_relu else np.where(source < self.knot, self.below, self.above)
 
     def __call__(self, source: Array) -> Array:
@@ -144,7 +144,7 @@ class Maximum(_Node):
 
     @cached_property
     def members(self) -> Gather:
-        """Picks the first entry of every group, then the second, and so on. It keeps any float type."""
+        """A map that picks the first entry of every group, then the second, and so on, in its input's type."""
         return Gather(np.ones((self.groups.size, 1), np.float32), self.groups.T.reshape(-1, 1))
 
     def shape(self, *sources: Shape) -> Shape:
@@ -160,7 +160,7 @@ class Maximum(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Smooth(_Node):
-    """One of `smooth.FUNCTIONS`, entry by entry."""
+    """An elementwise smooth activation. `function` is its name in `smooth.FUNCTIONS`."""
 
     function: str
     size: int
@@ -174,7 +174,7 @@ class Smooth(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Softmax(_Node):
-    """Softmax, or its logarithm, over each consecutive stretch of `width` entries."""
+    """Softmax, or its logarithm, over each consecutive group of `width` entries."""
 
     size: int
     width: int

@@ -1,4 +1,4 @@
-"""Rewrites a piecewise-linear graph, exactly, so that its only case is the ReLU."""
+"""Rewrites a graph, exactly, so that ReLU is its only piecewise-linear node. The result is called *rectified*."""
 
 from typing import Any
 
@@ -21,12 +21,12 @@ from frontends.ir import (
 
 
 def rectified(graph: Graph) -> Graph | None:
-    """The same function from Affine, Scale and ReLU nodes alone, or None if the graph has a curved node."""
+    """Return the same function built from Affine, Scale and ReLU nodes, or None if it is not piecewise linear."""
     return with_relus(graph) if graph.is_piecewise_linear else None
 
 
 def with_relus(graph: Graph) -> Graph:
-    """The same function with ReLU as its only case. Curved nodes stay."""
+    """Return the same function with every Hinge and Maximum expressed by ReLUs. Smooth and Softmax nodes stay."""
     builder, shapes = Builder(graph.input_shape), {step.node: step.shape for step in graph.steps}
 
     def relu(source: int) -> int:
@@ -46,7 +46,7 @@ def with_relus(graph: Graph) -> Graph:
         return combination(node.knot * (1 - near), (near, source), (node.above, bend), (-node.below, bend))
 
     def maximum(node: Maximum, source: int) -> int:
-        """max(a, b) = a + relu(b - a), one column of the groups at a time."""
+        """Apply max(a, b) = a + relu(b - a) to one column of the groups at a time."""
         zero, one = np.zeros(node.size), np.ones(node.size)
         best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source, shape=shapes[node])
         for column in node.groups.T[1:]:
@@ -59,5 +59,4 @@ def with_relus(graph: Graph) -> Graph:
 
 
 def relu_count(graph: Graph) -> int:
-    """The number of ReLUs in a rectified graph."""
     return sum(step.node.size for step in graph.steps if isinstance(step.node, Hinge))

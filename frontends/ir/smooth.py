@@ -9,7 +9,7 @@ import numpy as np
 from frontends.ir.arrays import Array
 
 ALLOWANCE = 2.0**-44
-"""Each `value` and `slope` below is within ALLOWANCE (1 + |result|) of the truth: about 500 roundings."""
+"""Each smooth activation and derivative is computed to within ALLOWANCE (1 + |result|): about 500 roundings."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def _normal_cdf(t: Array) -> Array:
 def _gated(
     gate: Callable[[Array], Array], gate_slope: Callable[[Array], Array], turn: float, slope_turn: float
 ) -> SmoothFunction:
-    """t gate(t), for a gate that is 0 or 1 to within underflow beyond +-1000."""
+    """Build the activation t gate(t), for a gate that is 0 or 1 to within underflow beyond +-1000."""
 
     def value(t: Array) -> Array:
         product: Array = np.maximum(t, -1e3) * gate(np.clip(t, -1e3, 1e3))

@@ -12,7 +12,7 @@ from frontends.ir.arrays import Array, namespace
 
 @dataclass(frozen=True)
 class Axis:
-    """One spatial axis. Entry j of the window at position p reads place p stride + j dilation - before.
+    """One spatial axis. Entry j of the window at position p reads index p * stride + j * dilation - before.
 
     `before` and `after` count the zeros that pad the input, and are negative where it is cropped.
     """
@@ -26,11 +26,11 @@ class Axis:
     ceil: bool = False
     """Whether a last window that overhangs the padding is kept."""
     spacing: int = 1
-    """The places from one input to the next. A transposed convolution has zeros between them."""
+    """The distance between neighbouring inputs. A transposed convolution fills the gaps with zeros."""
 
     @property
     def reach(self) -> int:
-        """The number of places that one window spans."""
+        """The length of the input that one window spans, dilation included."""
         return (self.window - 1) * self.dilation + 1
 
     @cached_property
@@ -45,7 +45,7 @@ class Axis:
 
     @cached_property
     def taps(self) -> list[tuple[int, slice, slice]]:
-        """Each entry of the window that reads some inputs: its number, the positions at which it does, and those."""
+        """List (window entry, output positions, inputs read there) for each entry that reads any real input."""
         found = []
         for entry in range(self.window):
             places = np.arange(self.positions) * self.stride + entry * self.dilation - self.before
@@ -83,13 +83,13 @@ def folded(windows: Array, axes: Sequence[Axis]) -> Array:
 
 
 def window_places(axes: Sequence[Axis]) -> Array:
-    """The place in one flattened channel that each (window entry, position) reads, or -1 for padding."""
+    """Return the index in a flattened channel that each (window entry, position) reads, or -1 for padding."""
     places = np.arange(1, 1 + prod(axis.extent for axis in axes))
     return unfolded(places[None, :, None], axes)[0, :, :, 0] - 1
 
 
 def _stages(axes: Sequence[Axis]) -> list[tuple[Axis, int, int]]:
-    """Each axis, with the number of entries ahead of it and behind it once the later axes are unfolded."""
+    """List each axis with the number of array entries before and after it, once the later axes are unfolded."""
     return [
         (
             axis,

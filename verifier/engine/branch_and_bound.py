@@ -16,20 +16,20 @@ from domains.rounding import Array
 Found = TypeVar("Found")
 
 Branch = Callable[[Array], Array]
-"""Gives children that together cover the subproblems."""
+"""Splits a batch of subproblems into children that together cover them."""
 
 Bound = Callable[[Array], tuple[Array, Found]]
-"""Gives the subproblems that stay open, and whatever else it has found, such as candidate counterexamples."""
+"""Bounds a batch of subproblems. Returns those still open, and other findings, such as candidate counterexamples."""
 
 
 class Frontier(Protocol):
-    """The open subproblems."""
+    """The subproblems that branch and bound has yet to settle, and the order in which it takes them."""
 
     def select(self, count: int) -> Array:
-        """Up to so many of those that go next. They stay in the frontier."""
+        """Return up to `count` subproblems to work on next. They stay in the frontier."""
 
     def replace(self, children: Array) -> None:
-        """Put these in the place of the last selection."""
+        """Replace the subproblems that `select` last returned with `children`."""
 
 
 def _all_at_once(work: Bound[Found], parents: Array) -> Iterable[tuple[Array, Found]]:
@@ -45,9 +45,9 @@ class BranchAndBound(Generic[Found]):
     """Applies some work to parts of a batch, perhaps on other threads or machines."""
 
     def step(self, count: int) -> tuple[Array, list[Found]]:
-        """Branch on so many subproblems and bound their children. Returns those that stay open, and the findings.
+        """Branch on `count` subproblems and bound the children. Return the open ones and the other findings.
 
-        If this raises, the frontier is as it was.
+        If this raises, the frontier is unchanged.
         """
         parents = self.frontier.select(count)
         results = list(self.spread(partial(_expanded, self.branch, self.bound), parents))
@@ -67,7 +67,7 @@ def _expanded(branch: Branch, bound: Bound[Found], parents: Array) -> tuple[Arra
 
 
 class BestFirst:
-    """The subproblems of the highest priority go first, and of equals the newest."""
+    """A frontier that takes the subproblems of highest priority first, and among equals the newest."""
 
     def __init__(
         self, roots: Array, priority: Callable[[Array], Array] = lambda open_: np.zeros(len(open_))
@@ -84,7 +84,7 @@ class BestFirst:
 
 
 class DepthFirst:
-    """The newest subproblems go first, which keeps few in memory. Among those, the highest priority does."""
+    """A frontier that takes the newest batch first, to keep few subproblems in memory, and in it the top priority."""
 
     def __init__(self, roots: Array, priority: Callable[[Array], Array]) -> None:
         self._stack, self._priority = [roots] if len(roots) else [], priority

@@ -10,14 +10,14 @@ from frontends.stopping import StoppedError
 
 __all__ = ["Clock", "StoppedError", "charging"]
 
-_LEAST_SECONDS = 1.0  # that a charge leaves, since a small question needs no more
+_LEAST_SECONDS = 1.0  # left after charging for earlier work, since a small question needs no more
 
 _CHARGE: ContextVar[float] = ContextVar("charge", default=0.0)
 
 
 @contextmanager
 def charging(seconds: float) -> Iterator[None]:
-    """Each time limit that starts inside has lost so much to earlier work, such as reading the model."""
+    """Deduct `seconds` of earlier work, such as reading the model, from each `Clock.charged` made in this context."""
     token = _CHARGE.set(seconds)
     try:
         yield
@@ -26,11 +26,11 @@ def charging(seconds: float) -> Iterator[None]:
 
 
 class Clock:
-    """Only says when to stop. What to do next never depends on it, so that a seed fixes the result."""
+    """Tells the search when to stop. What to do next never depends on it, so that a seed fixes the result."""
 
     def __init__(self, timeout: float, cancel: threading.Event | None = None) -> None:
         self.on_tick: Callable[[], None] = lambda: None
-        """Called a few times a second, on the thread that made the clock."""
+        """A callback that runs a few times a second, on the thread that made the clock."""
         self._started = self._ticked = time.monotonic()
         self.timeout, self._deadline = timeout, self._started + timeout
         self._whole: Clock | None = None
@@ -38,16 +38,16 @@ class Clock:
         self._owner = threading.get_ident()
         self.is_paused = False
         self.may_pause = True
-        """False once there is a verdict, which nothing should hold up past the limit."""
+        """Set to False once there is a verdict, so that nothing can delay it past the time limit."""
 
     @classmethod
     def charged(cls, timeout: float, cancel: threading.Event | None, seconds: float = 0.0) -> "Clock":
-        """For a limit of the user's, of which these seconds are spent, and any that `charging` says."""
+        """Start a clock for the user's `timeout`, less `seconds` and whatever `charging` has deducted."""
         return cls.with_left(timeout, cancel, timeout - seconds - _CHARGE.get())
 
     @classmethod
     def with_left(cls, timeout: float, cancel: threading.Event | None, left: float) -> "Clock":
-        """For the next stage under a limit of the user's."""
+        """Start a clock for a later stage of a run, with `left` seconds of the user's `timeout` remaining."""
         clock = cls(timeout, cancel)
         clock._deadline = clock._started + max(left, min(timeout, _LEAST_SECONDS))
         return clock
@@ -61,7 +61,7 @@ class Clock:
         return max(self._deadline - time.monotonic(), 0.0)
 
     def part(self, seconds: float) -> "Clock":
-        """For one of several searches. It stops when this one does, and pauses with it."""
+        """Return a clock for a sub-search of `seconds`. It stops when this one does, and pauses this one too."""
         part = Clock(seconds, self._cancel)
         part._whole = self
         return part
@@ -81,7 +81,7 @@ class Clock:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Time that does not count toward the limit."""
+        """Keep the time spent in this context from counting toward the limit, if `may_pause` allows."""
         if not self.may_pause:
             yield
             return

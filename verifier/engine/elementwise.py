@@ -1,6 +1,6 @@
 """What every abstract domain needs of an activation on a range: its image, its slopes and its linear relaxation.
 
-A Hinge states these through its two pieces, and a smooth function through its row of `frontends.ir.smooth`.
+For a Hinge they follow from its two pieces, and for a smooth function from `frontends.ir.smooth.FUNCTIONS`.
 """
 
 from functools import reduce
@@ -13,11 +13,11 @@ from domains.rounding import TINY, Array, gamma, up
 from frontends.ir import Hinge, Smooth
 from frontends.ir.smooth import ALLOWANCE, FUNCTIONS
 
-_PIECES = 8  # of a curve's range. Its distance from a line is bounded on each.
+_PIECES = 8  # a curve's distance from a line is bounded on this many equal parts of its range
 
 
 class Line(NamedTuple):
-    """`slope` t + `offset`, for each entry."""
+    """The line `slope` * t + `offset`, one for each neuron."""
 
     slope: Array
     offset: Array
@@ -41,7 +41,7 @@ def image(node: Hinge | Smooth, box: Interval) -> Interval:
 
 
 def slope_range(node: Hinge | Smooth, box: Interval) -> Interval:
-    """For each entry, the range of (f(b) - f(a)) / (b - a) over a and b in the box."""
+    """Bound the secant slope (f(b) - f(a)) / (b - a) of each neuron, over all a and b in the box."""
     if isinstance(node, Smooth):
         function = FUNCTIONS[node.function]
         return box.through(function.slope, function.slope_turns, ALLOWANCE)
@@ -51,10 +51,10 @@ def slope_range(node: Hinge | Smooth, box: Interval) -> Interval:
 
 
 def parallel_lines(node: Hinge | Smooth, box: Interval) -> tuple[Array, Interval]:
-    """A slope s and the range of f(t) - s t on the box, as a zonotope needs them.
+    """Return a slope s and the range of f(t) - s t on the box, as a zonotope needs them.
 
-    The slope is the chord's, which leaves a convex or concave function the narrowest range. It is 0 where the box
-    is unbounded.
+    The slope is the chord's, which leaves a convex or concave function the narrowest range. It is 0 where the box is
+    unbounded.
     """
     bounded = np.isfinite(box.lower) & np.isfinite(box.upper)
     finite, slopes = box.rearranged(lambda end: np.where(bounded, end, 0.0)), slope_range(node, box)
@@ -63,9 +63,9 @@ def parallel_lines(node: Hinge | Smooth, box: Interval) -> tuple[Array, Interval
 
 
 def relu_lines(box: Interval) -> tuple[Line, Line]:
-    """A line below and one above a ReLU whose argument takes both signs: CROWN's triangle relaxation.
+    """Return a lower and an upper line for an unstable ReLU, as in CROWN.
 
-    Any slope from 0 to 1 gives a line below. This takes whichever of the two leaves the smaller area.
+    Any slope from 0 to 1 gives a lower line. This takes 0 or 1, whichever leaves the smaller area.
     """
     low, high = box.lower, box.upper
     # Through (low, 0), any slope of at least high / (high - low) stays above the ReLU.
@@ -74,7 +74,7 @@ def relu_lines(box: Interval) -> tuple[Line, Line]:
 
 
 def curve_lines(node: Smooth, box: Interval) -> tuple[Line, Line]:
-    """A line below each curve and one above it: of a few slopes, those that come nearest to it in the middle."""
+    """Return a lower and an upper line for a smooth activation: of a few slopes, the tightest at the midpoint."""
     knots, whole = _knots(box), image(node, box)
     candidates = [np.zeros(box.lower.shape), _chord(node, box), *node.slope(knots)]
     slopes = np.nan_to_num(np.array(candidates), posinf=0, neginf=0)
@@ -94,7 +94,7 @@ def _chord(node: Hinge | Smooth, box: Interval) -> Array:
 
 
 def _knots(box: Interval) -> Array:
-    """Evenly spaced, along a new first axis. The first and the last are the ends themselves."""
+    """Return evenly spaced points of each interval, along a new first axis. Both ends are included exactly."""
     shares = np.linspace(0, 1, _PIECES + 1).reshape(-1, *[1] * box.lower.ndim)
     knots: Array = (box.lower + shares * (box.upper - box.lower)).clip(box.lower, box.upper)
     knots[0], knots[-1] = box.lower, box.upper
@@ -102,7 +102,7 @@ def _knots(box: Interval) -> Array:
 
 
 def _gaps(node: Hinge | Smooth, box: Interval, slopes: Array) -> Interval:
-    """The range of g(t) = f(t) - slope t on a bounded box. The slopes may have more leading axes."""
+    """Bound g(t) = f(t) - slope * t on a bounded box. `slopes` may have extra leading axes."""
     if isinstance(node, Hinge):  # g is linear between the ends and the knot
         places = map(Interval.point, (box.lower, box.upper, np.clip(node.knot, box.lower, box.upper)))
         return reduce(Interval.join, (image(node, t) - t * Interval.point(slopes) for t in places))

@@ -23,7 +23,7 @@ _MOST_NUMBERS = 1 << 19
 
 
 class Evaluator:
-    """Its results depend on the rows alone, so threads can share it."""
+    """Evaluates a graph in float64 and bounds the error. Results depend only on the rows, so threads can share it."""
 
     def __init__(self, graph: Graph, support: Interval) -> None:
         self._graph = graph
@@ -31,7 +31,7 @@ class Evaluator:
         self.best_rows = (
             min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width) if is_mostly_large_matrices(graph) else None
         )
-        """For a graph of large matrices, the batch size at which it is quickest."""
+        """The fastest batch size for a graph of large matrices, and None for any other graph."""
         self._rows = max(_CACHED // graph.width, self.best_rows or 16)
         self._error = lru_cache(maxsize=None)(self._error_within)
         self._compiled: Callable[[Array], Array] | None = None
@@ -57,7 +57,7 @@ class Evaluator:
         return np.concatenate([self._graph(block) for block in blocks])
 
     def error(self, *batches: Array) -> Array:
-        """How far each output may be from the truth, for any of these finite rows."""
+        """Bound the rounding error of each output, over all the rows of these batches, which must be finite."""
         sizes = [self._largest_beyond(rows, self._magnitude) for rows in batches]
         if not all(map(isfinite, sizes)):
             raise RuntimeError("a pair that is not finite cannot be judged")
@@ -66,12 +66,12 @@ class Evaluator:
         return self._error(float(power_of_16) if beyond else 0.0)
 
     def _error_within(self, size: float) -> Array:
-        """For inputs that are no larger than a bounded side of the support allows, or than `size`."""
+        """Bound the rounding error for inputs up to `size`, or the support's finite bound if that is larger."""
         reach = np.maximum(self._magnitude, size)
         return error_on(self._graph, Interval(-reach, reach))
 
 
 def _largest_beyond(rows: Array, limits: Array) -> float:
-    """A size that holds the entries that are over the limits of their columns, or 0 if there are none."""
+    """Return a bound on the magnitudes that exceed their column's limit, or 0 if none does."""
     largest = float(np.maximum(rows.max(), -rows.min()))
     return 0.0 if largest <= limits.min() or (np.abs(rows) <= limits).all() else largest

@@ -15,17 +15,17 @@ _MOST_ENTRIES = 1 << 24  # in the values that one forward pass keeps for the bac
 
 
 class ForwardPass:
-    """Every value of a graph at some points, in the graph's number type, kept for vector-Jacobian products."""
+    """Evaluates a graph at some points and keeps every intermediate value, for vector-Jacobian products."""
 
     def __init__(self, graph: Graph, points: Array, widths: Callable[[Node], Array] | None = None) -> None:
-        """`widths` smooths each activation, over so much of its argument."""
+        """If `widths` is given, each activation node is smoothed over `widths(node)` of its argument."""
         self._graph, self._widths = graph, widths
         self._slopes: dict[Node, Array] = {}
         smoothed = {} if widths is None else dict.fromkeys((Hinge, Smooth), self._smoothed)
         self.values = list(graph.values(np.asarray(points, graph.dtype), {**EVALUATION, **smoothed}))
 
     def gradient(self, weights: Mapping[int, Array]) -> Array:
-        """At each point, the gradient of a weighted sum of the entries of some values, which are given by number."""
+        """Return the gradient, at each point, of the sum over n of `weights[n]` . (the graph's value n)."""
         rules = {**_PRODUCTS, **dict.fromkeys((Hinge, Smooth), self._through_activation)}
         return next(
             total for value, total in self._graph.backward(weights, rules, self.values) if value == INPUT
@@ -52,35 +52,35 @@ class ForwardPass:
 class Linearised(NamedTuple):
     outputs: Array
     gradient: Callable[[Array], Array]
-    """Takes a row u for each point, and gives the gradient of u . outputs there."""
+    """The vector-Jacobian product: given a row u for each point, it returns the gradient of u . outputs there."""
 
 
 class Smoothed:
-    """A graph whose activations bend over a width of `temperature` times the deviation of their argument.
+    """A graph whose activations are smoothed over `temperature` standard deviations of their argument.
 
-    A ReLU that is off has no gradient. A smoothed one has a slope everywhere, which points to where it turns on.
-    At temperature 0 this is the graph itself.
+    A ReLU that is off has no gradient. A smoothed one has a slope everywhere, which points to where it turns on. At
+    temperature 0 this is the graph itself.
     """
 
     def __init__(self, graph: Graph, scales: Array) -> None:
-        """`scales` is the typical deviation of each input."""
+        """`scales` is the typical standard deviation of each input."""
         variances = list(graph.values(scales[None] ** 2, _VARIANCES))
         self._graph = graph
         self._deviations = {step.node: np.sqrt(variances[step.sources[0]]) for step in graph.steps}
         entries = graph.input_size + graph.entries
         self._row_seconds = priced(multiply_adds=3 * graph.operations, entries=15 * entries)
         self.block = max(1, _MOST_ENTRIES // entries)
-        """The most points that go through the graph together."""
+        """The largest number of points in one forward pass."""
 
     def seconds(self, rows: int) -> float:
-        """The nominal cost of outputs and gradients at so many points."""
+        """Return the nominal cost of computing outputs and gradients at `rows` points."""
         return priced(calls=3 * (2 + len(self._graph.steps))) + rows * self._row_seconds
 
     def rows_within(self, seconds: float, least: int, most: int) -> int:
         return int(np.clip(seconds / self._row_seconds, least, most))
 
     def __call__(self, points: Array, temperature: Array | float = 0.0) -> Linearised:
-        """The temperature is one number, or a column with one for each point."""
+        """Return the outputs and their vector-Jacobian product. `temperature` is a number or a column of them."""
         if len(points) <= self.block:
             return self._together(points, temperature)
         blocks = [slice(start, start + self.block) for start in range(0, len(points), self.block)]
@@ -103,7 +103,7 @@ class Smoothed:
 
 
 def aligned(vectors: Array, norm: Norm) -> Array:
-    """For each row g, a vector v of length 1 that maximises g . v. That maximum is the dual norm of g."""
+    """For each row g, return a vector v of norm 1 that maximises g . v. That maximum is the dual norm of g."""
     if norm == "2":
         unit: Array = vectors / (length(vectors, "2")[:, None] + TINY)
         return unit
@@ -120,7 +120,7 @@ def _through_affine(node: Affine, gradient: Array, *sources: Array) -> list[Arra
 
 
 def _through_maximum(node: Maximum, gradient: Array, source: Array) -> list[Array]:
-    """Entries that tie share the gradient."""
+    """Pass the gradient to the largest entry of each group. Entries that tie share it equally."""
     entries = node.members(source).T.reshape(-1, node.size, len(source))
     wins = entries == entries.max(axis=0)
     shares = wins * (gradient.T / np.maximum(wins.sum(axis=0, dtype=gradient.dtype), 1))
@@ -139,7 +139,7 @@ _PRODUCTS: dict[type, Callable[..., list[Array]]] = {
     Maximum: _through_maximum,
     Softmax: _through_softmax,
 }
-"""Vector-Jacobian products."""
+"""The vector-Jacobian product of each type of node, other than the elementwise activations."""
 
 _VARIANCES: Rules[Any] = {
     Affine: lambda node, *sources: sum(
@@ -151,4 +151,4 @@ _VARIANCES: Rules[Any] = {
     Smooth: lambda _, variance: variance / 2,
     Softmax: lambda _, variance: variance / 2,
 }
-"""A rough variance for each value, as if its terms were independent. Unlike a sample's, it is not 0 on a plateau."""
+"""Rules that estimate each value's variance as if its terms were independent. A sample would give 0 on a plateau."""

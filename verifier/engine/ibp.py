@@ -12,7 +12,7 @@ from verifier.engine.elementwise import image
 
 
 def enclose(graph: Graph, boxes: Interval) -> Interval:
-    """The range of the outputs on each box."""
+    """Bound the outputs on each box by interval bound propagation."""
     parts = [graph.forward(boxes[some], VALUES) for some in graph.blocks(len(boxes))]
     return Interval(
         np.concatenate([part.lower for part in parts]), np.concatenate([part.upper for part in parts])
@@ -24,7 +24,7 @@ def factor_range(node: Scale) -> Interval:
 
 
 def probabilities(width: int, box: Interval) -> Interval:
-    """The range of the softmax over each stretch of `width` entries."""
+    """Bound the softmax over each consecutive group of `width` entries."""
     return _log_odds(width, box).through(FUNCTIONS["sigmoid"].value, (), ALLOWANCE).meet(_UNIT)
 
 
@@ -43,7 +43,7 @@ def _softmax(node: Softmax, box: Interval) -> Interval:
 
 
 def _log_odds(width: int, box: Interval) -> Interval:
-    """The range of x[i] - log(sum of exp(x[j]) over the other j), whose sigmoid is the softmax."""
+    """Bound x[i] - log(sum of exp(x[j]) over the other j in its group), whose sigmoid is the softmax."""
 
     def others(values: Array) -> Array:
         groups = np.pad(values.reshape(-1, width), ((0, 0), (1, 1)), constant_values=-np.inf)

@@ -10,14 +10,14 @@ from domains.rounding import Array
 NO_AXIS = -1
 
 MOST_COORDINATES = 1 << 22
-"""The most boxes times inputs that an analysis keeps, which bounds its memory."""
+"""A cap on (number of boxes) x (number of inputs) that an analysis keeps, which bounds its memory."""
 
 _BULK = 7  # standard deviations: beyond that a normal law has a mass of about 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
-    """`centre` and `reach` say where the law's bulk lies, which is all there is to go by on an unbounded axis."""
+    """Bisects boxes. On unbounded axes it goes by `centre` +- `reach`, where nearly all the input mass lies."""
 
     centre: Array
     reach: Array
@@ -29,7 +29,7 @@ class Splitter:
         return cls(np.median(points, axis=0), np.where(spread > 0, spread, 1.0))
 
     def axes(self, boxes: Interval, influence: Array, allowed: Array) -> Array:
-        """For each box, the allowed axis of the most influence, or else the widest. NO_AXIS if no cut would help."""
+        """Choose for each box the allowed axis of most influence, or else the widest. NO_AXIS if no cut helps."""
         with np.errstate(all="ignore"):
             cuts = self._cuts(boxes)
             allowed = allowed & (boxes.lower < cuts) & (cuts < boxes.upper)
@@ -41,7 +41,7 @@ class Splitter:
         return np.where(useful, scores.argmax(axis=1), NO_AXIS)
 
     def halves(self, records: Array) -> Array:
-        """Two records in a row for each one, cut on its `axis`. Their closed boxes cover its box."""
+        """Cut each box in two along its `axis` field, and return both closed halves, one after the other."""
         rows, axes = np.arange(len(records)), records["axis"]
         with np.errstate(all="ignore"):
             cuts = self._cuts(box_of(records))[rows, axes]
@@ -50,7 +50,7 @@ class Splitter:
         return children
 
     def _cuts(self, boxes: Interval) -> Array:
-        """The middle of a bounded side. An unbounded one is cut where the bulk ends, then ever further out."""
+        """Return where to cut each side: in the middle, or if unbounded at `reach` and then ever further out."""
         above = self.centre + np.maximum(self.reach, 2 * (boxes.lower - self.centre))
         below = self.centre - np.maximum(self.reach, 2 * (self.centre - boxes.upper))
         middle = boxes.lower / 2 + boxes.upper / 2
@@ -58,7 +58,7 @@ class Splitter:
 
 
 def box_records(boxes: Interval, part: Array, **fields: type | tuple[type, int]) -> Array:
-    """A structured array of boxes that are not yet bounded, with zeros in some more fields."""
+    """Return subproblem records for these boxes, not yet bounded. `fields` adds more fields, filled with zeros."""
     side = (float, boxes.lower.shape[1:])
     common = {"lower": side, "upper": side, "part": int, "bounded": bool, "axis": int, "unstable": int}
     records = np.zeros(len(boxes), dtype=list((common | fields).items()))

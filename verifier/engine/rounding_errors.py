@@ -15,7 +15,7 @@ from verifier.engine.ibp import VALUES
 
 
 class Computed(NamedTuple):
-    """The true values lie within `error`, a single row, of `values`. Overflow makes the error infinite or NaN."""
+    """Computed values, and one row that bounds their rounding error. Overflow makes the error infinite or NaN."""
 
     values: Array
     error: Array
@@ -40,7 +40,7 @@ def with_error(graph: Graph, batch: Array) -> Computed:
 
 
 def error_on(graph: Graph, box: Interval) -> Array:
-    """An error bound for every batch in the box. The ends of the range of the computed values stand in for them."""
+    """Bound the rounding error of each output for all inputs in the box, using IBP for the sizes of the values."""
 
     def rule(node: Node, *sources: Computed) -> Computed:
         exact = VALUES[type(node)](
@@ -81,7 +81,7 @@ def _smooth(node: Smooth, result: Computed, source: Computed) -> Array:
 
 
 def _softmax(node: Softmax, result: Computed, source: Computed) -> Array:
-    """The logarithm of a softmax moves by at most twice its largest input change, and the softmax by less."""
+    """Bound the error: log-softmax moves by at most twice the largest change in its input, and softmax by less."""
     inherited = 2 * np.repeat(source.error.reshape(-1, node.width).max(axis=1), node.width)
     return padded(inherited + (ALLOWANCE + gamma(2 * node.width)) * (1 + result.size), 2)
 
@@ -100,4 +100,4 @@ _ERRORS: dict[type, Callable[..., Array]] = {
     Smooth: _smooth,
     Softmax: _softmax,
 }
-"""Each gets the node, its result for the size of the values, and its sources."""
+"""The error bound for each type of node, from the node, its result (for the sizes alone) and its sources."""

@@ -17,7 +17,7 @@ Item = TypeVar("Item")
 Found = TypeVar("Found")
 
 SINGLE_THREADED_BLAS = GlobalSetting(lambda: threadpool_limits(1, user_api="blas"))
-"""BLAS's own threads would compete with ours."""
+"""Limits BLAS to one thread, since its own threads would compete with the workers."""
 
 
 _LONGEST_STRIDE = 256.0
@@ -25,23 +25,23 @@ _SHORT_LIMIT = 2.0  # seconds, of which loading the compiler takes about one
 
 
 class Crew(Protocol):
-    """Other machines, each with a replica of the search's state."""
+    """A cluster of other machines, each with a replica of the search's state."""
 
     def map(
         self, kind: str, work: Callable[[Item], Found], items: Sequence[Item], seconds: float
     ) -> Iterator[Found]:
-        """One outcome for each item, in their order, whatever becomes of the machines."""
+        """Yield `work(item)` for each item in order, even if some machines fail."""
 
 
 class Workers:
-    """Threads suffice: NumPy, onnxruntime and the kernel all release the interpreter's lock."""
+    """A pool of threads. They suffice, since NumPy, onnxruntime and the kernels all release the GIL."""
 
     def __init__(self, pool: ThreadPoolExecutor, clock: Clock) -> None:
         self._pool, self._clock = pool, clock
         self.crew: Crew | None = None
 
     def map(self, work: Callable[[Item], Found], items: Iterable[Item]) -> Iterator[Found]:
-        """The outcomes in the order of the items. Raises StoppedError when the clock does."""
+        """Yield `work(item)` for each item in order. Raises StoppedError at the time limit or on an interrupt."""
         futures = [self._pool.submit(work, item) for item in items]
         try:
             yield from map(self._outcome, futures)
@@ -52,25 +52,25 @@ class Workers:
     def spread(
         self, kind: str, work: Callable[[Item], Found], items: Sequence[Item], seconds: float
     ) -> Iterator[Found]:
-        """As `map`, for work of about this nominal cost that a crew may do.
+        """Yield `work(item)` for each item in order, on the cluster if there is one. `seconds` is the nominal cost.
 
-        It may run twice, so it changes nothing. Of what changes in the state, it reads only the `Snapshot`.
+        `work` may run twice, so it must have no side effects. Of the changing state it may read only the `Snapshot`.
         """
         return self.map(work, items) if self.crew is None else self.crew.map(kind, work, items, seconds)
 
     def stride(self, slices: float) -> float:
-        """How many slices of work make the next step of an activity that has done so many.
+        """Return how many time slices a strategy's next step should take, given how many it has had.
 
-        A crew needs long steps. They grow with the work and not with the crew, so that a seed fixes the result.
+        A cluster needs long steps. They grow with the work done and not with its size, so a seed fixes the result.
         """
         return 1.0 if self.crew is None else min(max(slices / 4, 1.0), _LONGEST_STRIDE)
 
     def check(self) -> None:
-        """Raise StoppedError if the clock does. Long work calls it now and then."""
+        """Raise StoppedError if the time is up or the user has asked to stop. Long work calls it now and then."""
         self._clock.check()
 
     def compiled(self, work: Callable[[], Found]) -> Found:
-        """Wait for work that may compile. A stop leaves it to itself.
+        """Run `work`, which may compile kernels, on its own thread and return its result. A stop leaves it running.
 
         Compiling happens once for an installation, and is not counted toward the time limit. Loading what is compiled
         is counted, unless it could take most of the limit.
@@ -101,7 +101,7 @@ class Workers:
 
 @contextmanager
 def workers(count: int, clock: Clock) -> Iterator[Workers]:
-    """Checkpoints answer to the clock, on the workers' threads and on this one."""
+    """Open a pool of `count` threads. On them and on this thread, `checkpoint()` raises once the clock stops."""
     with (
         SINGLE_THREADED_BLAS,
         polling(clock.check),

@@ -1,8 +1,8 @@
-"""Propagates two zonotopes through a graph, which bounds the product network without running two copies.
+"""Propagates two zonotopes through a graph, which bounds f(x') - f(x) without bounding the two runs apart.
 
-`value` holds what a node takes anywhere in a box. `difference` holds its derivative, in the direction of the
-step, anywhere in the box. The difference between the two copies is the average of that derivative along their
-segment, and a zonotope is convex, so it holds that too.
+`value` holds what a node takes anywhere in a box. `difference` holds its derivative, in the direction of the step,
+anywhere in the box. The difference between the two copies is the average of that derivative along their segment, and a
+zonotope is convex, so it holds that too.
 """
 
 from collections.abc import Callable
@@ -21,14 +21,14 @@ from verifier.engine.ibp import VALUES, factor_range, probabilities
 
 
 class Twin(NamedTuple):
-    """A node's value on a batch of boxes, and the difference between its two copies."""
+    """Zonotopes for a node's value on a batch of boxes, and for its difference between two points of a box."""
 
     value: Zonotope
     difference: Zonotope
 
 
 Observer = Callable[[Node, Zonotope, Array], None]
-"""Sees each nonlinear node, its argument, and the entries of that argument on whose range it is not linear."""
+"""A callback that gets each nonlinear node, its argument, and a mask of the entries where it is not linear."""
 
 
 def propagate(
@@ -37,9 +37,9 @@ def propagate(
     observe: Observer = lambda *_: None,
     narrow: Callable[[Node, Twin], Twin] = lambda _, argument: argument,
 ) -> Twin:
-    """The output's value and difference, from the input's.
+    """Propagate the zonotopes of value and difference from the input to the output.
 
-    `narrow` may add what else is known about the argument of each nonlinear node.
+    `narrow` may tighten the argument of each nonlinear node with bounds known from elsewhere.
     """
 
     def observed(rule: Callable[..., tuple[Twin, Array]]) -> Callable[..., Twin]:
@@ -79,10 +79,10 @@ def _activation(node: Hinge | Smooth, source: Twin) -> tuple[Twin, Array]:
 
 
 def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
-    """The favourite of a group is the entry with the highest lower bound.
+    """Bound each group's maximum by its *favourite*, the entry with the highest lower bound.
 
-    The maximum is the favourite plus the most by which a rival exceeds it, and its difference is that of some
-    entry that can win.
+    The maximum is the favourite plus the most by which a rival exceeds it, and its difference is that of some entry
+    that can win.
     """
     value, difference = source
     entries = value.bounds[:, node.groups]
@@ -109,7 +109,7 @@ def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
 
 
 def _softmax(node: Softmax, source: Twin) -> tuple[Twin, Array]:
-    """With y the softmax, log y changes by t[i] - sum of y[j] t[j], and y by y[i] times that."""
+    """If the argument of a softmax y changes by t, log y[i] changes by t[i] - y . t, and y[i] by y[i] times that."""
     box, step = source.value.bounds, source.difference
     shares = probabilities(node.width, box)
     entries = np.arange(node.size)

@@ -15,7 +15,7 @@ _BITS = 256
 
 
 def keeps_order(graph: Graph) -> bool:
-    """Whether the last node leaves every comparison of two outputs as it is."""
+    """Whether the last node leaves every comparison of two outputs as it is, as Softmax, sigmoid and tanh do."""
     node = graph.steps[-1].node if graph.steps else None
     if isinstance(node, Softmax):
         return node.width == node.size
@@ -27,7 +27,7 @@ def before_last(graph: Graph) -> Graph:
 
 
 def beyond_range(graph: Graph, value: Fraction) -> int:
-    """1 if the last node stays below this value whatever its argument, -1 if above, and else 0."""
+    """Return 1 if a final sigmoid or tanh always stays below `value`, -1 if always above, and otherwise 0."""
     node = graph.steps[-1].node
     if not isinstance(node, Smooth):
         return 0
@@ -35,7 +35,7 @@ def beyond_range(graph: Graph, value: Fraction) -> int:
 
 
 def inverse(graph: Graph, value: Fraction) -> tuple[Fraction, Fraction] | None:
-    """Bounds on the argument at which the last node gives this value, if it acts on each entry alone."""
+    """Bound the argument at which a final sigmoid or tanh gives `value`. None if there is no such argument."""
     node = graph.steps[-1].node
     if not isinstance(node, Smooth) or beyond_range(graph, value):
         return None
@@ -51,7 +51,7 @@ def inverse(graph: Graph, value: Fraction) -> tuple[Fraction, Fraction] | None:
 
 
 def moved_back(graph: Graph, clauses: Sequence[Clause]) -> tuple[Graph, Sequence[Clause]]:
-    """The same set in terms of the values before the last node, if every row allows that."""
+    """Drop a final order-preserving node and restate the clauses before it. If that fails, return both unchanged."""
     if not keeps_order(graph):
         return graph, clauses
     moved = []

@@ -1,1 +1,1 @@
-"""The search. It takes a law and a violating set: `lipschitz` and `reach` each give it one kind of set."""
+"""The anytime search that bounds the probability of a violation. `slopes` and `targets` handle the two kinds."""

@@ -1,7 +1,7 @@
 """Which function a verdict is about: the real one that the weights define, or the file as it runs.
 
 With `auto`, a property holds if it does for the real function and a replay on the file does not refute it. Where the
-real function cannot be enclosed, the file alone is sampled. With `real`, only rigorous enclosures count.
+real function cannot be bounded, the file alone is sampled. With `real`, only rigorous bounds on it count.
 """
 
 from collections.abc import Callable
@@ -35,7 +35,7 @@ _NO_SEARCH = "Leave out `--arithmetic real` to sample the file as it runs."
 
 
 def decide(question: Question, settings: Settings, clock: Clock, run: Search = search) -> Outcome:
-    """`run` makes one search, here or on a cluster."""
+    """Answer the question in the arithmetic that `settings` names. `run` makes one search, locally or on a cluster."""
     network = question.network
     if why := unenclosed(question, None):
         return _without_enclosures(question, settings, clock, run, why)
@@ -56,7 +56,7 @@ def decide(question: Question, settings: Settings, clock: Clock, run: Search = s
 
 
 def unenclosed(question: Question, replayer: Replayer | None) -> str | None:
-    """Why the IR cannot stand for the model, as far as is known."""
+    """Return the reason why the IR cannot stand for the model, or None if no reason is known."""
     if unsupported := question.network._unsupported:
         return f"The model is outside the IR ({'; '.join(unsupported)})"
     if replayer is not None and replayer.misreading:
@@ -82,7 +82,7 @@ def _noted(outcome: Outcome, note: str) -> Outcome:
 
 
 class _Replayed(Supervisor):
-    """One question under `auto`. It supervises the search on the real function."""
+    """Answers a question under `--arithmetic auto`: searches the real function, then replays on the ONNX file."""
 
     def __init__(
         self, question: Question, settings: Settings, clock: Clock, run: Search, replayer: Replayer
@@ -92,10 +92,10 @@ class _Replayed(Supervisor):
         self._state: State | None = None
         self._file: Outcome | None = None
         self._is_lost = False
-        """Whether the search ended because the real function cannot be enclosed."""
+        """Whether the search ended because the bounds on rounding are too wide to judge the real function."""
 
     def outcome(self, rounding_first: bool) -> Outcome:
-        """With `rounding_first`, the file is likely to be refuted, and that would spare the search."""
+        """Run the search and the replay. With `rounding_first`, first try to refute the file, to spare both."""
         replayer = self._replayer
         if rounding_first and self._on_file().reached.verdict != "holds":
             return self._of_file(self._on_file())
@@ -147,7 +147,7 @@ class _Replayed(Supervisor):
 
     def ends(self, state: State) -> bool:
         if self._question.eps == 0:
-            # A candidate that the real function's enclosures leave in doubt may well violate in the file.
+            # A candidate that rounding leaves in doubt for the real function may well violate in the file.
             if state.witnesses.has_doubts:
                 self._replayer.try_near_misses(state)
             return self._replayer.must_measure and state.witnesses.has_doubts
@@ -155,7 +155,7 @@ class _Replayed(Supervisor):
         return self._is_lost
 
     def _cannot_enclose(self, state: State) -> bool:
-        """Whether doubtful pairs keep the sample from ever settling eps, and bounds are no better hope."""
+        """Whether pairs lost in rounding keep sampling from ever settling eps, and bounds are no better hope."""
         sampler, eps = state.sampler, self._question.eps
         if sampler.doubtful < _FEWEST_DOUBTS:
             return False
@@ -185,21 +185,19 @@ class _Replayed(Supervisor):
         return replace(self._settings, confidence=min(confidence, float(np.nextafter(1, 0))))
 
     def _of_file(self, found: Outcome, real: Outcome | None = None) -> Outcome:
-        """The outcome of a search on the file that did not end in `holds`, with its cause."""
+        """Add a note on the cause to the outcome of a search on the file that did not end in `holds`."""
         holds = real is not None and real.reached.verdict == "holds"
-        lead = "The property holds for the real function, but the file" if holds else "The file"
-        checked = None if holds else self._real_rulings(found.counterexample)
+        subject = "The property holds for the real function, but the file" if holds else "The file"
+        checked = None if holds else self._checked_in_reals(found.counterexample)
         if checked is not None and checked.doubtful[0]:
             note = _sampled(TOO_DEEP)
         elif found.reached.verdict != "violated":
-            note = (
-                f"{lead} may violate on some {self._question.noun}s as it runs, and how often is not settled."
-            )
+            note = f"{subject} may violate on some {self._question.noun}s as it runs, and how often is not settled."
         elif checked is not None and checked.violates[0]:
             note = "The replay on the file settled this first. The real function violates at the counterexample too."
         else:
             note = (
-                f"{lead} violates it as it runs. The cause is rounding or overflow in {found.arithmetic}. "
+                f"{subject} violates it as it runs. The cause is rounding or overflow in {found.arithmetic}. "
                 "`--arithmetic real` asks about the real function alone."
             )
         if found.reached.evidence == "statistical" and self._settings.needs_proof:
@@ -211,8 +209,8 @@ class _Replayed(Supervisor):
             )
         return _noted(found, note)
 
-    def _real_rulings(self, pair: Counterexample | None) -> CheckResults | None:
-        """On a counterexample of the file. None if its outputs are not even finite."""
+    def _checked_in_reals(self, pair: Counterexample | None) -> CheckResults | None:
+        """Check a counterexample of the file against the real function. None if its outputs are not finite."""
         if pair is None or not np.isfinite([*pair.y, *(pair.y_prime or ())]).all():
             return None
         with suppress(StoppedError), overtime(_OVERTIME):
@@ -223,7 +221,7 @@ class _Replayed(Supervisor):
 
 
 class _FromReplay(Supervisor):
-    """Starts a search on the file from what the replay saw. It draws afresh, so its bounds owe nothing to that."""
+    """Seeds a search on the file with the replay's findings. The search draws afresh, so its bounds are unbiased."""
 
     def __init__(self, replayer: Replayer, cells: Draws | None) -> None:
         self._replayer, self._cells = replayer, cells

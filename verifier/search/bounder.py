@@ -23,7 +23,7 @@ from verifier.search.question import Question
 from verifier.search.witness import Candidate
 
 BOX_SECONDS = 2.0
-"""The most nominal work on one box, in NumPy."""
+"""The most nominal seconds that the NumPy bounder spends on one box."""
 
 _MOST_ELEMENTS = 1 << 22  # in the generators of one zonotope: 32 MB
 _SHORTEST_TASK, _LONGEST_TASK = 0.004, 0.05  # nominal seconds
@@ -42,29 +42,29 @@ class BoxBounds(NamedTuple):
 
     safe: Array
     unstable: Array
-    """How many neurons are not linear on the box. It is 0 only if cutting the box cannot help."""
+    """The number of neurons that are not linear on the box. It is 0 only if splitting the box cannot help."""
     influence: Array
     """The branching score of each input: how much its width does to loosen the bounds."""
     suspect: Interval
-    """The segment of any violating pair in the box meets this part of it."""
+    """A sub-box that the segment from x to x' of every violating pair in the box must meet."""
     candidates: list[Candidate]
     seconds: float
     """The nominal cost of the whole batch."""
     slope: Array | None = None
-    """No two points of the box that differ only in moving inputs have a larger ratio."""
+    """A Lipschitz bound on the box, for pairs that differ only in the inputs that may be perturbed."""
     urgency: Array | None = None
-    """Larger where a violation seems likelier."""
+    """A priority for each box, which is larger where a violation seems likelier."""
     share: Interval | None = None
-    """The part of the box's mass that violates."""
+    """Bounds on the fraction of the box's probability mass that violates."""
 
     def summary(self, parts: Array) -> "Summary":
-        """`parts` gives the part of the law that each box belongs to."""
+        """Summarise the batch, tagging each candidate with its box's part of the distribution, from `parts`."""
         candidates = [each._replace(place=int(parts[each.place])) for each in self.candidates]
         return Summary(candidates, len(parts), self.seconds)
 
 
 class Summary(NamedTuple):
-    """What a worker reports about a batch, beside the boxes that stay open."""
+    """What a worker reports about a batch of boxes, apart from the boxes that stay open."""
 
     candidates: list[Candidate]
     boxes: int
@@ -76,13 +76,13 @@ class Bounder(ABC):
         self._question, self._graph, self.workers, self._clock = question, graph, workers, clock
         self.boxes = 0
         self.spent = 0.0
-        """Nominal seconds so far."""
+        """The work done so far, in nominal seconds."""
         rectified = question.rectified
         self._compiles = rectified is not None and fits_kernel(rectified)
         self._useful_symbols = graph.input_size + (relu_count(rectified) if rectified else 2 * graph.entries)
         self._cap = self._affordable_symbols(BOX_SECONDS)
         self.box_seconds = self._zonotope_seconds(self._cap)
-        """A first guess at what one box costs."""
+        """A first estimate of the cost of bounding one box, in nominal seconds."""
         if self._compiles:  # as if every ReLU were unstable
             symbols, relus = self._useful_symbols, self._useful_symbols - graph.input_size
             self.box_seconds = priced(
@@ -91,15 +91,15 @@ class Bounder(ABC):
 
     @abstractmethod
     def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
-        """Bound some boxes, given the part of the law that each belongs to. It runs on any thread or machine."""
+        """Bound some boxes. `parts` is the part of the distribution that each lies in. Runs on any machine."""
 
     def prepare(self) -> None:
-        """Load the kernel, if one applies."""
+        """Compile or load the kernel, if the graph is small and dense enough for it."""
         if self._compiles:
             self._load()
 
     def arguments(self, graph: Graph, box: Interval) -> Mapping[object, Interval]:
-        """The range, on one box, of the argument of each nonlinear node of an equivalent graph."""
+        """Bound the argument of each nonlinear node on one box. `graph` is equivalent to the question's own."""
         ranges: dict[object, Interval] = {}
         start = self._start(box[None], self._cap, 0)
         propagate(graph, start, lambda node, argument, _: ranges.update({node: argument.bounds[0]}))
@@ -114,7 +114,7 @@ class Bounder(ABC):
         return self._question.rectified or with_relus(self._graph)
 
     def _batches(self, boxes: Interval) -> list[tuple[Array, bool]]:
-        """The places of the boxes, in groups, and for each group whether the kernel takes it."""
+        """Group the boxes' indices into batches, each with a flag that says if the compiled kernel takes it."""
         compiled = np.asarray(np.isfinite(boxes.magnitude).all(axis=1) & self._compiles)
         size = max(1, _MOST_ELEMENTS // 8 // (self._graph.width * (self._cap + 8)))
         rest = np.flatnonzero(~compiled)
@@ -130,7 +130,7 @@ class Bounder(ABC):
         return min(self._useful_symbols, by_time, _MOST_ELEMENTS // self._graph.width)
 
     def _zonotope_seconds(self, symbols: int) -> float:
-        """For one box. Its centre and its interval bounds cost about as much as 20 symbols."""
+        """Return the nominal cost of one box. Its centre and interval bounds cost about as much as 20 symbols."""
         graph = self._graph
         return (symbols + 20) * priced(
             multiply_adds=2 * graph.operations, generator_entries=graph.entries + 1
@@ -138,15 +138,15 @@ class Bounder(ABC):
 
 
 class InputSearch:
-    """Branch and bound on inputs, on all cores, with an account of its cost."""
+    """Runs branch and bound on inputs on all cores, and keeps account of its cost."""
 
     def __init__(self, bounder: Bounder, frontier: Frontier, branch: Branch, bound: Bound[Summary]) -> None:
         self._bounder, self._loop = bounder, BranchAndBound(frontier, branch, bound, self._spread)
         self.box_seconds = bounder.box_seconds
-        """What one box has cost of late. It differs from search to search, with the size of the boxes."""
+        """The recent nominal cost of one box. It differs from search to search, with the size of the boxes."""
 
     def step(self, count: int) -> tuple[Array, list[Candidate]]:
-        """Halve so many boxes. Returns the halves that stay open, and the points that are worth a try."""
+        """Bisect and bound `count` boxes. Return the halves that stay open, and candidate counterexamples."""
         bounder = self._bounder
         bounder.prepare()
         children, summaries = self._loop.step(count)

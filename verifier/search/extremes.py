@@ -10,7 +10,7 @@ from verifier.search.question import Question
 
 
 def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
-    """Where overflow starts: draws moved from their mean to faces and corners, or on an open side twice as far."""
+    """Return inputs likely to overflow: draws pushed out to the support's faces, or twice as far if it has none."""
     law = question.law
     pairs = law.draw_anywhere(count, rng)
     if not len(x := pairs.x_prime[pairs.accepted]) or law.around_rows:
@@ -21,7 +21,7 @@ def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
 
 
 def at_rows(question: Question, most: float, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-    """Around data, a pair at each row, or at so many of them. One sentinel value can be enough to violate."""
+    """Yield a pair at each of up to `most` data rows, since one row with a sentinel value can be enough to violate."""
     law = question.law
     if not law.around_rows or law.parts == 1:
         return

@@ -21,11 +21,11 @@ _ENOUGH = 200
 _SECONDS, _SECONDS_IF_ASKED = 0.15, 5.0
 _ORDINARY, _EXAMINED = 4096, 128
 _MOST_LISTED, _LEAST_SHARE = 5, 0.03
-_MOST_NUDGED = 64  # inputs, outside the IR
+_MOST_NUDGED = 64  # inputs, for finite differences on a model that is outside the IR
 
 
 def sample_more(state: State) -> None:
-    """Sample a little more, where that is likely to bring enough violations."""
+    """Sample a little more after the verdict, if that is likely to give enough violations to report or diagnose."""
     sampler, asked = state.sampler, state.settings.counterexamples
     wanted = min(max(asked, _ENOUGH * state.settings.diagnose), state.violations.capacity)
     seconds = _SECONDS_IF_ASKED if asked else _SECONDS
@@ -39,7 +39,7 @@ def sample_more(state: State) -> None:
 
 
 def diagnosis(state: State, best: Counterexample | None) -> Failures | None:
-    """None if the network is so large that the time limit or Ctrl-C leaves no room for it."""
+    """Describe where the property fails, or return None if the time limit or Ctrl-C cuts that short."""
     with suppress(StoppedError), overtime(MOMENT):
         return _diagnosis(state, best)
     return None
@@ -77,7 +77,7 @@ def _diagnosis(state: State, best: Counterexample | None) -> Failures:
 
 
 def counterexample_arrays(state: State, best: Counterexample | None) -> Counterexamples:
-    """The best one, then others that were drawn, as far as time allows. Each violates as it is stored, in float64."""
+    """Return the best counterexample, then sampled ones as time allows. Each violates as stored, in float64."""
     question, none = state.question, np.zeros((0, len(state.question.units)))
     first = none, none
     if best is not None and not state.witnesses.is_rounded:
@@ -108,13 +108,13 @@ def _arrays_of(question: Question, x: Array, x_prime: Array) -> dict[str, Array]
 
 
 def _shaped(network: Network, rows: Array) -> Array:
-    """As a batch for the model, if it has one input."""
+    """Reshape flat rows into a batch of the model's input shape, if it has a single input."""
     shape = network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
     return rows.reshape(len(rows), *(shape[1:] if len(shape) > 1 and shape[0] == 1 else shape))
 
 
 def _fair_sample(state: State, rng: np.random.Generator) -> tuple[Sample, int]:
-    """Violations as the law has them, and how many independent ones they are worth. With none, the counterexample."""
+    """Return an unweighted sample of violations and its effective size. With none, the counterexample and 0."""
     sample = state.violations.sample()
     if len(sample.x) < FEWEST and len(state.weighed_violations) > len(sample.x):
         sample = state.weighed_violations.sample()
@@ -128,9 +128,9 @@ def _fair_sample(state: State, rng: np.random.Generator) -> tuple[Sample, int]:
 
 
 def _drivers(question: Question, sample: Sample, ordinary: Array) -> tuple[Array, Array]:
-    """Each output's and each input's part in the violations, summed over them.
+    """Attribute the violations to the outputs and to the inputs. Return each one's share, summed over the sample.
 
-    An input's is its step times the slope. A single input has no step, so its spread stands in.
+    An input's share is its step times the gradient. Without pairs there is no step, so its deviation stands in.
     """
     x, x_prime = sample[:2]
     weights = question.violation_weights(x, x_prime)
@@ -154,7 +154,7 @@ def _drivers(question: Question, sample: Sample, ordinary: Array) -> tuple[Array
 
 
 def _largest(amounts: Array) -> tuple[Share, ...]:
-    """Without those that are small beside the first."""
+    """Return the few largest amounts as shares of the total, leaving out any that are tiny beside the first."""
     shares = amounts / (amounts.sum() or 1)
     places = np.argsort(-shares, kind="stable")[:_MOST_LISTED]
     return tuple(

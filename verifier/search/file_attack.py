@@ -14,9 +14,9 @@ _ROUND_SECONDS = 2e-3
 
 
 class FileAttack:
-    """An activity. It moves the best pairs so far along lines through fresh ones, by steps of every size.
+    """A random-search strategy. It moves the best pairs so far along lines through fresh draws, by any step size.
 
-    A step beyond the region is cut at its edge, so faces and corners, where extremes tend to lie, come up often.
+    A step beyond the region is clipped to it, so faces and corners, where extremes tend to lie, come up often.
     """
 
     def __init__(self, question: Question, check: ViolationCheck, witnesses: Witnesses, seed: int) -> None:
@@ -54,7 +54,7 @@ class FileAttack:
         )
 
     def consider(self, x: Array, x_prime: Array) -> float:
-        """Try pairs of which nothing is assumed, and go on from the best. Returns the nominal cost."""
+        """Check arbitrary pairs, and keep the best as starts for later steps. Return the nominal cost."""
         question = self._question
         finite = np.isfinite(question.network._runtime.rounded(np.maximum(abs(x), abs(x_prime)))).all(axis=1)
         x, x_prime = question.as_inputs(x[finite], x_prime[finite])
@@ -72,7 +72,7 @@ class FileAttack:
         return seconds
 
     def _shortened(self, steps: Array) -> Array:
-        """Cut to a little less than delta, so that rounding leaves the pair close."""
+        """Shorten steps to a little less than delta, so that each pair is still close after rounding."""
         question, longest = self._question, self._question.delta * (1 - 2.0**-30)
         if question.norm == "inf":
             return steps.clip(-longest * question.step_scales, longest * question.step_scales)

@@ -1,4 +1,4 @@
-"""Rules on pairs by what the file gives when onnxruntime runs it, one example at a time."""
+"""Checks pairs for violations by running the model file in onnxruntime, one example at a time."""
 
 from abc import abstractmethod
 from typing import NamedTuple
@@ -13,25 +13,25 @@ from verifier.search.question import Question
 from verifier.search.violation_check import CheckResults, ViolationCheck
 
 _FEWEST_FOR_BATCHES = 96
-_CONFIRMED = 32  # one pair in so many of a batch is run alone as well
-_MARGIN = 4  # times the largest difference between the two runs
+_CONFIRMED = 32  # one pair in this many of a batch is also run alone
+_MARGIN = 4  # a safety factor on the largest difference between a batched run and a run alone
 
 
 class Comparison(NamedTuple):
-    """For each pair, from bounds on its outputs."""
+    """Whether each pair certainly violates, or is in doubt, given bounds on its outputs."""
 
     violates: Array
     doubtful: Array
     excess: Array
-    """About how much it violates by. Negative for a pair that does not."""
+    """An estimate of the amount by which each pair violates. It is negative for a pair that does not."""
 
 
 class FileCheck(ViolationCheck):
-    """NaN or infinity in an output is a violation. No ruling is in doubt, since the run itself is what counts.
+    """Checks pairs with onnxruntime. NaN or infinity in an output is a violation, and no pair is left in doubt.
 
-    Where the graph's structure keeps rows apart, `quick` screens pairs in batches. A batch may round otherwise than
-    a single example, so some of its pairs are run alone too, and so is each that the screen does not clear by
-    several times the largest difference that those show. Every violation thus comes from a run alone.
+    Where the graph's structure keeps rows apart, `quick` screens pairs in batches. A batch may round differently from a
+    single example, so some of its pairs are run alone too, and so is each that the screen does not clear by several
+    times the largest difference that those show. Every violation thus comes from a run alone.
     """
 
     def __init__(self, question: Question) -> None:
@@ -41,11 +41,11 @@ class FileCheck(ViolationCheck):
         self.quick_seconds = (
             self._ends * priced(**self._runtime.work_in_batch) + self.pair_seconds / _CONFIRMED
         )
-        """For a pair, if the model takes batches."""
+        """The nominal cost of checking one pair, if the model takes batches."""
 
     @abstractmethod
     def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Comparison:
-        """For finite outputs. Where the bounds are single points, nothing is left in doubt."""
+        """Apply the property to bounds on finite outputs. Where the bounds are points, nothing is in doubt."""
 
     def __call__(
         self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False
@@ -62,7 +62,7 @@ class FileCheck(ViolationCheck):
         return CheckResults(found.violates, np.zeros(len(x), bool), found.excess, seconds), outputs
 
     def outputs(self, x: Array, x_prime: Array, *, together: bool = False) -> Array:
-        """(end, pair, output). Around data the same row comes many times, and is run once."""
+        """Run both ends of each pair, and return an array (end, pair, output). A repeated data row runs once."""
         if self._ends == 1 or x is x_prime:
             return np.array([self._runtime.run(x, together=together)] * 2)
         if self._question.law.around_rows:
@@ -73,7 +73,7 @@ class FileCheck(ViolationCheck):
         return np.array([y, self._runtime.run(x_prime, together=together)])
 
     def screening(self, x: Array, x_prime: Array) -> tuple[Array, Array, float]:
-        """Outputs from batches, how far each may be from that of a run alone, and the nominal cost."""
+        """Run pairs in batches. Return the outputs, their likely distance from runs alone, and the cost."""
         outputs, some = self.outputs(x, x_prime, together=True), slice(None, None, _CONFIRMED)
         alone = self.outputs(x[some], x_prime[some])
         with np.errstate(all="ignore"):
@@ -82,7 +82,7 @@ class FileCheck(ViolationCheck):
             return outputs, _MARGIN * gaps.max(axis=(0, 1)), len(x) * self.quick_seconds
 
     def is_near(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> bool:
-        """Whether changing the outputs by several times `gap` could change the ruling on any of these pairs."""
+        """Whether changing the outputs by several times `gap` could change the result for any of these pairs."""
         return bool(self._within(x, x_prime, outputs, _MARGIN * gap).doubtful.any())
 
     def _screened(self, x: Array, x_prime: Array) -> tuple[CheckResults, Array]:
@@ -108,5 +108,5 @@ class FileCheck(ViolationCheck):
         )
 
     def _counts(self, x: Array) -> Array:
-        """The inputs that the property says anything about."""
+        """Mark the inputs that the property says anything about."""
         return np.ones(len(x), bool)

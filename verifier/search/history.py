@@ -6,7 +6,7 @@ _MOST = 256
 
 
 class History:
-    """Keeps the last moment, and earlier ones at a spacing that doubles whenever there are too many."""
+    """Records the bounds on p over time: the latest, and earlier ones thinned out whenever there are too many."""
 
     def __init__(self) -> None:
         self.moments: list[Moment] = []

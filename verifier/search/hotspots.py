@@ -1,4 +1,4 @@
-"""Finds a few boxes, each on a few inputs, that hold much of one sample and little of another."""
+"""Finds a few boxes, each on a few inputs, that hold many of the violations and few of the ordinary inputs."""
 
 import numpy as np
 
@@ -6,14 +6,14 @@ from domains.rounding import Array
 from verifier.results import Hotspot, Range
 
 FEWEST = 30
-"""Violations, with fewer than which no box is looked for."""
+"""The smallest number of violations for which hotspots are looked for."""
 
 _MOST_BOXES, _MOST_RANGES, _MOST_CANDIDATES = 3, 4, 32
 _LEAST_GAIN, _LEAST_SHARE, _LEAST_EXCESS = 0.2, 0.1, 1.3
 
 
 def hotspots(violating: Array, ordinary: Array) -> tuple[Hotspot, ...]:
-    """Boxes are fitted to half of each sample and measured on the other half, so chance finds none in many inputs."""
+    """Find boxes rich in violations. Each is fitted on half of the points and tested on the rest, against chance."""
     if min(len(violating), len(ordinary)) < FEWEST:
         return ()
     (fit, test), (background, control) = ((sample[::2], sample[1::2]) for sample in (violating, ordinary))
@@ -33,7 +33,7 @@ def hotspots(violating: Array, ordinary: Array) -> tuple[Hotspot, ...]:
 
 
 def _candidates(fit: Array, background: Array) -> Array:
-    """The inputs on which the two samples differ most in their quartiles."""
+    """Return the inputs on which the quartiles of the two samples differ most."""
     if fit.shape[1] <= _MOST_CANDIDATES:
         return np.arange(fit.shape[1])
     ours, theirs = (np.quantile(sample[:256], [0.25, 0.5, 0.75], axis=0) for sample in (fit, background))
@@ -43,7 +43,7 @@ def _candidates(fit: Array, background: Array) -> Array:
 
 
 def _box(fit: Array, background: Array, candidates: Array) -> list[Range]:
-    """Greedily, the range that keeps the largest share of `fit` less that of `background`, while one stands out."""
+    """Build a box greedily, adding the range that keeps most of `fit` and least of `background` while it helps."""
     ranges: list[Range] = []
     while len(ranges) < _MOST_RANGES and len(background) >= FEWEST / 3 and len(candidates):
         options = [_best_range(fit[:, axis], background[:, axis], axis) for axis in candidates.tolist()]

@@ -1,7 +1,7 @@
-"""Branch and bound on inputs, to prove that nothing violates: it covers each root with boxes that are all safe.
+"""Branch and bound on inputs, to prove that nothing violates: it splits each root box until every piece is safe.
 
-For a bound on the slope, the segment of a pair stays in the support's box, and each stretch of it lies in one box of
-the cover. So the boxes need no widening and delta plays no part. Only a whole cover proves anything.
+For a Lipschitz bound, the segment of a pair stays in the support's box, and each stretch of it lies in one piece. So
+the boxes need no widening and delta plays no part. Nothing is proved until every piece is safe.
 """
 
 from functools import cached_property
@@ -18,18 +18,18 @@ from verifier.search.bounder import Finding, InputSearch, Summary
 from verifier.search.state import SLICE_SECONDS, State
 from verifier.search.strategies import LEADING, Sampling
 
-_FEW = 10  # undecided neurons, at which a block is as easy as it needs to be
+_FEW = 10  # unstable ReLUs, at which a block is easy enough for an exact analysis
 _MOST_UNSTABLE = 64
 _DEEPEST = 48
 _NEW = -1  # in place of a block, for a box that is to start one
 
 
 class InputBranching:
-    """Splits depth first, which keeps few boxes in memory.
+    """The strategy of branch and bound on inputs. It splits depth first, which keeps few boxes in memory.
 
-    Splitting never ends along a tie, or where two neurons share a hyperplane. So each box remembers its *block*:
-    an ancestor with few undecided neurons. Once splitting inside a block has cost about what an exact analysis
-    would, the whole block gets one.
+    Splitting never ends along a tie, or where two neurons share a hyperplane. So each box remembers its *block*: an
+    ancestor with few unstable ReLUs. Once splitting inside a block has cost about what an exact analysis would, the
+    whole block gets one.
     """
 
     def __init__(self, state: State, sampling: Sampling) -> None:
@@ -55,8 +55,8 @@ class InputBranching:
         count = max(count, min(int(count * state.stride(self._spent)), room))
         if frontier:
             frontier.replace(records := self._current(frontier.select(count)))
-            if stubborn := self._stubborn(records, count):
-                self._settle(records[stubborn[0]])
+            if due := self._due_for_exact(records, count):
+                self._settle(records[due[0]])
             elif len(records):
                 children, candidates = self._search.step(len(records))
                 probing = state.follow(candidates) + self._probe(children, (state.spent - before) / 64)
@@ -87,7 +87,7 @@ class InputBranching:
         return box_records(roots.box, roots.part, urgency=float, **block)
 
     def _current(self, records: Array) -> Array:
-        """Without the boxes that are proved safe. Those of a block that was too hard start their own."""
+        """Drop the boxes already proved safe. Those whose ancestor was too hard to solve start new blocks."""
         findings = {block: self._settled.get(block) for block in np.unique(records["block"]).tolist()}
         safe, hard = (
             [b for b, f in findings.items() if f is wanted] for wanted in (Finding.SAFE, Finding.UNKNOWN)
@@ -104,8 +104,8 @@ class InputBranching:
         records["depth"][chosen] = 0
         self._blocks += int(chosen.sum())
 
-    def _stubborn(self, records: Array, count: int) -> list[int]:
-        """The places of boxes that cannot be split, or whose blocks are due for an exact analysis."""
+    def _due_for_exact(self, records: Array, count: int) -> list[int]:
+        """List the boxes that cannot be split, or whose ancestor block is due for an exact analysis."""
         due = records["axis"] == NO_AXIS
         if (exact := self._state.exact) is not None:
             _, block, members = np.unique(records["block"], return_inverse=True, return_counts=True)
@@ -128,12 +128,12 @@ class InputBranching:
         self._gave_up = finding is Finding.UNKNOWN and hopeless
 
     def _probe(self, records: Array, seconds: float) -> float:
-        """Spend about this much on a look for a violation in boxes that are still open. Returns the cost."""
+        """Spend about `seconds` looking for a violation in boxes that are still open, and return the cost."""
         return 0.0
 
 
 def _still_open(state: State, records: Array) -> tuple[Array, Summary]:
-    """The boxes that are not shown to be safe, each cut down to its suspect part."""
+    """Bound some boxes. Return those not proved safe, each shrunk to the part that may violate, and a summary."""
     found = state.bounder(box_of(records), records["part"])
     narrow = box_of(records).meet(found.suspect)
     records["lower"], records["upper"] = narrow.lower, narrow.upper

@@ -46,19 +46,19 @@ class Outcome:
     failures: Failures | None = None
     counterexamples: Counterexamples | None = None
     rational_pair: tuple[Array, Array] | None = None
-    """The counterexample itself, where that is shown rounded."""
+    """The exact counterexample, if float64 cannot hold it and `counterexample` shows it rounded."""
     history: tuple[Moment, ...] = ()
     replay: Replay | None = None
 
 
 class Supervisor:
-    """Lets the caller of a search give it a start, and end it early. As it stands, it does neither."""
+    """Hooks that let the caller of a search seed it and end it early. This base class does neither."""
 
     def start(self, state: State) -> None:
-        """Before the first step."""
+        """Called before the first step of the search."""
 
     def ends(self, state: State) -> bool:
-        """After each step that has not settled the question."""
+        """Return True to end the search. Called after each step that has not settled the question."""
         return False
 
 
@@ -92,7 +92,7 @@ def search(
         with overtime():
             remarks, runtime = tuple(notes(state, reached, stopped)), question.network._runtime
         counterexample = None if accepted.verdict == "holds" else _counterexample(state)
-        work = state.work  # what the verdict rests on
+        work = state.work  # taken before any more sampling, so it is what the verdict rests on
         if violated := accepted.verdict == "violated":
             sample_more(state)
         return Outcome(
@@ -113,7 +113,7 @@ def search(
 
 
 def before_search(stopped: Stop, settings: Settings, clock: Clock, what: str = "the distribution") -> Outcome:
-    """What is known if the clock stops while something is still being set up."""
+    """Return the `unknown` outcome of a run that was stopped while `what` was still being set up."""
     everything = Region((), (), (), exact=False)
     return Outcome(
         reached=CurrentVerdict("unknown", None, NOTHING_KNOWN),
@@ -132,7 +132,7 @@ def provided(settings: Settings, clock: Clock) -> Iterator[Means]:
 
 
 def _counterexample(state: State) -> Counterexample | None:
-    """Users rerun it on their file, so one that onnxruntime shows too is worth a short attack."""
+    """Return the best counterexample. Users rerun it, so a short attack seeks one that onnxruntime confirms."""
     x, x_prime = state.violations.sample()[:2]
     found = state.witnesses.counterexample((x[:0], x[:0]))
     if found is None or found.replays or state.witnesses.is_rounded:

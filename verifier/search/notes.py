@@ -16,7 +16,7 @@ _ENDINGS: dict[Stop, str] = {
 
 
 def notes(state: State, reached: CurrentVerdict, stopped: Stop) -> Iterator[str]:
-    """`reached` is the standing before any demand for a proof."""
+    """Yield the notes for a result. `reached` is the verdict before any demand for a proof is applied."""
     sampler, noun, needs_proof = state.sampler, state.question.noun, state.settings.needs_proof
     if sampler.doubtful and reached.evidence != "proof":
         yield (
@@ -105,7 +105,7 @@ def _remedy(state: State, reached: CurrentVerdict, stopped: Stop) -> str:
 
 
 def _remedy_for_proof(state: State, stopped: Stop) -> str:
-    """No amount of sampling gives one."""
+    """Return advice on an open question for which a proof is required, which no amount of sampling gives."""
     question, drop = state.question, "drop the demand for a proof"
     if question.graph is None or state.settings.method == "sampling":
         return f"Sampling proves nothing to hold, so more time would not help; {drop}."
@@ -120,7 +120,7 @@ def _remedy_for_proof(state: State, stopped: Stop) -> str:
 
 
 def _rounded_up(value: float) -> str:
-    """As the command rounds an upper bound, so that the two agree."""
+    """Format an upper bound to three digits, rounded up as the command line does, so that the two agree."""
     rounded = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(float(value)))
     return repr(float(rounded)).removesuffix(".0")
 

@@ -1,4 +1,4 @@
-"""The cells in which violating pairs may still lie, and their mass."""
+"""The cells (disjoint boxes) in which violating pairs may still lie, and their probability mass."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,29 +13,29 @@ from verifier.probability.distributions.law import Cells, PairLaw, Pairs
 
 
 class Draws(Protocol):
-    """A way to draw pairs so that one is an accepted violation with probability Z p / mass."""
+    """A sampler whose draws are accepted violations with probability Z p / `mass`. Z is the law's normaliser."""
 
     @property
     def mass(self) -> float: ...
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
-        """Pairs, and which of them may count toward a lower bound."""
+        """Draw `count` pairs. Return them, and a mask of those that may count toward a lower bound on p."""
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """Draws from cells."""
+    """Draws pairs from a set of cells, picking each cell in proportion to its mass."""
 
     law: PairLaw
     mass: float
     records: Array | None = None
-    """None for the whole law."""
+    """The cells to draw from, or None to draw from the whole distribution."""
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
-        """Pairs, and which of them may count toward a lower bound.
+        """Draw `count` pairs. Return them, and a mask of those that may count toward a lower bound on p.
 
-        Cells are picked by the upper ends of their masses, which overstates p a little. Keeping each pair with
-        the ratio of the two ends understates it instead.
+        Cells are picked by the upper ends of their masses, which overstates p a little. Keeping each pair with the
+        ratio of the two ends understates it instead.
         """
         if self.records is None:
             return self.law.draw_anywhere(count, rng), np.ones(count, dtype=bool)
@@ -46,7 +46,7 @@ class Strata:
 
     @property
     def boxes(self) -> Interval:
-        """The cells, for a law of one part."""
+        """The cells as boxes. The distribution must have a single part."""
         return self.law.support[None] if self.records is None else box_of(self.records)
 
     @cached_property
@@ -62,14 +62,14 @@ class Partition:
         self._law = law
         self._records: Array | None = None
         self.confines: Interval | None = None
-        """The boxes that `confine` was given."""
+        """Boxes known to contain the anchor of every violating pair, once `confine` has been called."""
         self.mass = law.total
-        """An upper bound on Z p."""
+        """An upper bound on the mass of violating pairs: Z p, where Z is the distribution's normaliser."""
         self.certain = 0.0
-        """A lower bound on Z p."""
+        """A lower bound on the mass of violating pairs."""
         self.strata: Draws = Strata(law, law.total)
         self.neglected = 0.0
-        """The most mass of violating pairs that any strata so far have left out."""
+        """The largest mass of violating pairs that any strata used so far may have left out."""
         self._rival = np.inf
 
     @property
@@ -78,7 +78,7 @@ class Partition:
 
     @property
     def doubt(self) -> float:
-        """How far apart the two bounds are. It is never 0."""
+        """The gap between the upper and the lower bound on the violating mass. It is never 0."""
         return max(self.mass - self.certain, _LEAST)
 
     @property
@@ -95,18 +95,18 @@ class Partition:
         return self._records
 
     def clear(self) -> None:
-        """No pair violates."""
+        """Remove every cell, once it is proved that no pair violates."""
         self._set(box_records(self._law.support[None][:0], np.zeros(0), **_FIELDS))
 
     def confine(self, boxes: Interval) -> None:
-        """From now on, use that the anchor of every violating pair lies in one of these boxes."""
+        """Shrink the cells, now and later, given that the anchor of every violating pair lies in these boxes."""
         self.confines = boxes
         self._set(self.weighed(self.records.copy()))
 
     def offer(self, strata: Draws | None, neglected: float, handicap: float = 1.0) -> None:
-        """Other strata, of a law with Z = 1, that hold all violating pairs but for a fixed mass. None if empty.
+        """Offer other strata (None if empty) that hold all violating pairs but for a mass of `neglected`.
 
-        They are drawn from while they are lighter than the cells by the handicap.
+        They are sampled while their mass times `handicap` is below that of the cells. The law must be normalised.
         """
         self.mass = min(self.mass, float(up(neglected + (strata.mass if strata else 0))))
         cells = self.strata.mass if isinstance(self.strata, Strata) else self._rival
@@ -114,7 +114,7 @@ class Partition:
             self.strata, self._rival, self.neglected = strata, handicap * strata.mass, neglected
 
     def heaviest(self, count: int, eligible: Array) -> Array:
-        """The places of the eligible cells with the most mass in doubt."""
+        """Return the indices of the `count` eligible cells whose violating mass is least certain."""
         places = np.flatnonzero(eligible)
         if count >= len(places):
             return places
@@ -122,11 +122,11 @@ class Partition:
         return np.sort(places[np.argpartition(-doubts, count)[:count]])
 
     def replace(self, places: Array, weighed: Array) -> None:
-        """Put records from `weighed` in place of some cells, whose violating pairs they hold."""
+        """Replace the cells at `places` with `weighed`: cells with masses that hold all their violating pairs."""
         self._set(np.concatenate([np.delete(self.records, places), weighed]))
 
     def narrowed(self, records: Array, boxes: Interval) -> Array:
-        """Each cell cut down to the smallest box around its share of the boxes, or dropped if it has none."""
+        """Shrink each cell to the bounding box of its overlap with `boxes`, and drop those that meet none."""
         cells = box_of(records)
         hull = Interval(np.full(cells.lower.shape, np.inf), np.full(cells.lower.shape, -np.inf))
         touched = np.zeros(len(records), dtype=bool)
@@ -137,7 +137,7 @@ class Partition:
         return self.clipped(records[touched], hull[touched])
 
     def clipped(self, records: Array, boxes: Interval) -> Array:
-        """Each cell cut down to a box of its own, along the axes that allow it."""
+        """Intersect each cell with its own row of `boxes`, on the axes along which cells may be cut."""
         cells, narrow = box_of(records), records.copy()
         boxes = cells.meet(boxes).where(self._law.divisible, cells)
         narrow["lower"], narrow["upper"] = boxes.lower, boxes.upper
@@ -146,14 +146,14 @@ class Partition:
 
     @property
     def refinable(self) -> Array:
-        """The cells that are not yet assessed, or that could be split within the limit on memory."""
+        """A mask of the cells that are not yet bounded, or that can be split within the limit on memory."""
         records = self.records
         room = records["lower"].size < MOST_COORDINATES
         eligible: Array = ~records["bounded"] | ((records["axis"] != NO_AXIS) & room)
         return eligible
 
     def apportion(self, records: Array, share: Interval | None) -> None:
-        """Note the share of each cell's mass that violates, if anything is known of it. It runs on any thread."""
+        """Record bounds on each cell's violating mass, from the fraction `share` if it is known. Thread-safe."""
         if share is None:
             records["least"], records["most"] = 0.0, np.inf
         else:
@@ -162,7 +162,7 @@ class Partition:
             records["most"] = up(mass.upper * share.upper)
 
     def weighed(self, records: Array) -> Array:
-        """The records with their masses, less those that have none. It runs on any thread."""
+        """Fill in the probability mass of each cell, and drop the cells that have none. Thread-safe."""
         if self.confines is not None:
             records = self.narrowed(records, self.confines)
         if len(records):
@@ -199,7 +199,7 @@ class HeaviestFirst:
 
 _LEAST = 5e-324
 _FIELDS = dict.fromkeys(("mass", "least_mass", "most", "least", "tried"), float)
-"""The two ends of a cell's mass, those of its violating mass, and the budget of the last exact analysis of it."""
+"""A cell's fields: upper and lower bounds on its mass and its violating mass, and its last exact analysis's budget."""
 
 
 def cells_of(records: Array) -> Cells:

@@ -1,4 +1,4 @@
-"""The question that every analysis works on: how likely is a violating set, under a law of pairs?"""
+"""The question that every analysis works on: how likely is a violation, under a distribution (*law*) of pairs?"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -25,59 +25,59 @@ if TYPE_CHECKING:
     from verifier.search.witness import Witnesses
 
 WHOLE = -1
-"""In place of a part of the law, for a box that stands for all of them."""
+"""The part number of a box that stands for all parts of the distribution, and not for one of them."""
 
 
 @dataclass(frozen=True, eq=False)
 class Question(ABC):
-    """Is the chance that a pair violates at most eps? A subclass says which pairs do."""
+    """Asks whether the probability that a pair violates is at most eps. A subclass says which pairs violate."""
 
     network: Network
     law: PairLaw
     eps: float
     exhaustive: bool = field(default=False, kw_only=True)
-    """Whether no pair at all may violate. That is more than eps = 0, which overlooks sets of no mass."""
+    """Whether no pair at all may violate. That is stronger than eps = 0, which overlooks sets of no mass."""
     on_file: bool = field(default=False, kw_only=True)
-    """Whether it is about the file as it runs, which can only be sampled, and not about the real function."""
+    """Whether the question is about the file as onnxruntime runs it, and not about the real-valued function."""
 
     noun: ClassVar[str] = "pair"
     easier: ClassVar[str]
-    """The change to the question that would make it easier to prove."""
+    """A phrase for messages that says what would make the question easier to prove, such as "a larger k"."""
     clear_of_ties: ClassVar[str]
-    """The advice for when most rulings are in doubt."""
+    """The advice to give when rounding leaves most sampled pairs in doubt."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy on another machine works out the rest for itself."""
+        """Pickle only the fields. A copy on another machine recomputes the cached properties."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     @abstractmethod
     def graph(self) -> Graph | None:
-        """The function that the analyses work on. None for the file as it runs."""
+        """The function that the analyses work on, or None if the question is about the file as it runs."""
 
     @abstractmethod
     def checks(self) -> tuple["ViolationCheck", "Witnesses"]:
-        """What decides whether given pairs violate, and what keeps the best counterexample."""
+        """Create the check that decides whether pairs violate, and the keeper of the best counterexample."""
 
     @abstractmethod
     def start(self, means: "Means") -> tuple["State", Iterator[None]]:
-        """A new search for this kind of condition: its state, and the steps of the chosen method."""
+        """Begin a search. Return its state, and an iterator that runs the chosen method step by step."""
 
     @property
     def whole_graph(self) -> Graph | None:
-        """The IR up to the network's own outputs, unless the question is about the file."""
+        """The IR of the network as it was read, or None if the question is about the file as it runs."""
         return None if self.on_file else self.network._graph
 
     def outputs(self, inputs: Array) -> Array:
-        """The network's own outputs, in floating point, of the function that the question is about."""
+        """Evaluate the network's own outputs: by the IR, or by onnxruntime if the question is about the file."""
         return (self.whole_graph or self.network._runtime.run)(inputs)[:, : self.network.output_size]
 
     def misreading(self, inputs: Array, read: Array, run: Array) -> str | None:
-        """Where the IR is not what onnxruntime computes, given the outputs of both on inputs of the model's types."""
+        """Describe how the IR's outputs `read` disagree with onnxruntime's `run`, or return None if they agree."""
         return self.network._runtime.misreading(inputs, read, run)
 
     def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Pairs in the types of the model's inputs, where those hold one that is as close and as much inside."""
+        """Round pairs to the model's input types, where that keeps them as close and inside the support."""
         rounded, support, same = self.network._runtime.rounded, self.law.support, x == x_prime
         between = (
             np.where(same, support.lower, np.minimum(x, x_prime)),
@@ -89,22 +89,22 @@ class Question(ABC):
 
     @abstractmethod
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
-        """For each violating pair, weights on the graph's outputs whose sum is what makes it violate."""
+        """For each violating pair, return output weights whose weighted sum is the quantity that violates."""
 
     def evaluate(self, inputs: Array) -> Array:
-        """The outputs that `violation_weights` weighs, in floating point."""
+        """Evaluate, in floating point, the outputs that `violation_weights` refers to."""
         return (self.graph or self.outputs)(inputs)
 
     def labels(self, x: Array, x_prime: Array) -> Array | None:
-        """(pair, 2), if the property is about labels."""
+        """Return the labels of both ends, with shape (pair, 2), or None if the property is not about labels."""
         return None
 
     def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
-        """Some inputs that the property is about, and that the law's draws are likely to miss."""
+        """Return some inputs that the property covers, but that draws from the distribution are likely to miss."""
         return np.zeros((0, len(self.units)))
 
     def loosened(self, points: Array) -> "Question":
-        """The same question, except that `undrawn_inputs` count even if rounding has put them just outside."""
+        """Return the question widened so that `points` count even if rounding has put them just outside it."""
         return self
 
     @property
@@ -121,46 +121,46 @@ class Question(ABC):
 
     @property
     def longest(self) -> float:
-        """A bound on the step of a close pair. A proof must cover steps up to this, and not just to delta."""
+        """An upper bound on the distance of a close pair. A proof must cover this, which may exceed delta."""
         return self.delta if self.law.stretch == 1 else nextafter(self.delta * self.law.stretch, inf)
 
     @property
     def step_scales(self) -> Array:
-        """How far a step of length 1 can go on each input."""
+        """The unit of distance on each input, or 0 for an input that may not be perturbed."""
         return np.where(self.law.moving, self.units, 0.0)
 
     @property
     def dimension(self) -> int:
-        """The number of inputs along which boxes must be cut."""
+        """The number of inputs along which branch and bound must split boxes."""
         return int(self.law.moving.sum())
 
     @cached_property
     def rectified(self) -> Graph | None:
-        """The graph with ReLU as its only case, if it is piecewise linear."""
+        """The graph rewritten with ReLU as its only nonlinear node, or None if it is not piecewise linear."""
         return None if self.graph is None else rectified(self.graph)
 
     @cached_property
     def rational(self) -> RationalGraph | None:
-        """The rectified graph in exact arithmetic, if all its constants are rational."""
+        """The ReLU-only graph in exact arithmetic, or None if there is none with rational constants."""
         return None if self.rectified is None else RationalGraph.of(self.rectified)
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
-        """For one pair of floats or rationals, in exact arithmetic."""
+        """Decide exactly whether one pair, of floats or rationals, is close and agrees on all fixed inputs."""
         step = (rational(x_prime) - rational(x)) / rational(self.units)
         still = not step[~self.law.moving].any()
         return bool(still and not longer(step, rational(np.array([self.longest])), self.norm))
 
     def hull(self, cells: Cells) -> Interval:
-        """For each cell, the box on which it is assessed. This one holds x, x' and the segment between them."""
+        """Return the box to bound for each cell. By default it holds x, x' and the segment between them."""
         return Interval.join(*self.law.ends(cells))
 
     def anchors_near(self, boxes: Interval) -> Interval:
-        """Holds the anchor of every pair whose segment meets the box."""
+        """Widen each box so that it holds the anchor of every close pair whose segment meets it."""
         margin = up(self.longest * self.step_scales) * max(self.law.anchor, 1 - self.law.anchor)
         return Interval.outward(boxes.lower - margin, boxes.upper + margin)
 
     def roots(self, *, by_rows: bool) -> Cells:
-        """Closed boxes such that no pair violates if all are safe. `by_rows` allows one for each data row."""
+        """Return the root boxes: if all are safe, no pair violates. `by_rows` allows one for each data row."""
         if by_rows and self.law.around_rows:
             cells = self.law.roots()
             return Cells(self.hull(cells), cells.part)

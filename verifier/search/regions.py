@@ -1,4 +1,4 @@
-"""The polyhedra that may violate, for the user."""
+"""Reports to the user the polyhedra in which violating pairs may lie."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,11 +19,11 @@ from verifier.search.strategies import CellBranching, Sampling
 
 _SECONDS = 5.0
 _MOST_BOXES = 2048
-_MOST_COORDINATES = 8192  # each takes up to eight rows
+_MOST_COORDINATES = 8192  # boxes times inputs; each takes up to eight inequalities
 
 
 def regions(state: State) -> tuple[Region, ...]:
-    """The backward interpreter's polyhedra, given PPL and a small network, and else the cells that are left."""
+    """Return regions that hold all violations: by backward analysis if PPL can afford it, or else the open cells."""
     question, partition = state.question, state.partition
     if partition.is_empty:
         return ()
@@ -34,17 +34,17 @@ def regions(state: State) -> tuple[Region, ...]:
         state.clock.check()
         if (pieces := state.violating_polyhedra(_SECONDS)) is not None:
             return tuple(_piece(piece, pieces.exact) for piece in pieces)
-        splitting, limit = CellBranching(state, Sampling(state, can_settle=False)), state.spent + _SECONDS
-        while splitting.share() and state.spent < limit:
+        branching, limit = CellBranching(state, Sampling(state, can_settle=False)), state.spent + _SECONDS
+        while branching.share() and state.spent < limit:
             if len(partition.records) >= most:
                 break
             state.clock.check()
-            splitting.step()
+            branching.step()
     return tuple(_cell(question, box) for box in _merged(box_of(partition.records), most))
 
 
 def _merged(boxes: Interval, most: int) -> Iterator[Interval]:
-    """At most so many boxes that together hold these: the hulls of groups, each halved across its longest side."""
+    """Cover `boxes` with at most `most` boxes: split them into groups as a k-d tree does, and yield each hull."""
     with np.errstate(invalid="ignore"):
         centres = np.nan_to_num(boxes.lower / 2 + boxes.upper / 2, posinf=0, neginf=0)
     if len(boxes) <= most:
@@ -74,7 +74,7 @@ def _piece(piece: Polyhedron, exact: bool) -> Region:
 
 
 def _cell(question: Question, anchors: Interval) -> Region:
-    """The pairs in the support that are close on each input, with their anchor in a box."""
+    """Return the region of pairs in the support that are close on each input and have their anchor in a box."""
     inputs, law = len(question.units), question.law
     t = mpq(law.anchor)
 

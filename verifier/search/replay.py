@@ -26,8 +26,8 @@ from verifier.search.settings import Settings
 from verifier.search.state import State
 from verifier.search.violation_check import ViolationCheck
 
-# A file that violates with chance 10 eps passes 2 / eps draws with chance exp(-20). The first draws are that many
-# for eps down to 1e-3, and no more than 5 / eps are ever of use.
+# A file that violates with chance 10 eps passes 2 / eps draws with chance exp(-20). The first draws are that many for
+# eps down to 1e-3, and no more than 5 / eps are ever of use.
 _DRAWS_TIMES_EPS, _MOST_DRAWS_TIMES_EPS = 2.0, 5.0
 _FEWEST_DRAWS, _FIRST_SECONDS = 16, 2.0  # nominal seconds, which limit the first draws on a large model
 _SOME_DRAWS = 256
@@ -53,12 +53,12 @@ class _Look(NamedTuple):
 
 
 def _has_rare_violations(state: State) -> bool:
-    """Beside a real violation some pairs are bound to tip over, and the search has already measured that set."""
+    """Whether eps > 0 and the search has found violations, near which rounding is sure to tip a few more pairs."""
     return bool(state.question.eps and state.witnesses.found)
 
 
 class Replayer:
-    """For a question about the real function of a network in the IR."""
+    """Runs the ONNX file on test inputs, to check that a verdict on the real-valued IR carries over to the file."""
 
     def __init__(self, question: Question, settings: Settings, clock: Clock) -> None:
         self._real, self._settings, self._clock = question, settings, clock
@@ -75,11 +75,11 @@ class Replayer:
         self._draws = self._violations = self._extremes = 0
         self._worst: list[Pairs] = []
         self.misreading: str | None = None
-        """Where the IR is not what onnxruntime computes."""
+        """A description of how the IR disagrees with onnxruntime, if it has been seen to."""
         self.must_measure = False
         """Whether p must be measured on the file, as when it has been seen to violate."""
         self.violating_cells: Draws | None = None
-        """The cells that the search left, if the file violates in them."""
+        """The cells that the search left open, if the file has been seen to violate in them."""
 
     @property
     def summary(self) -> Replay:
@@ -105,11 +105,11 @@ class Replayer:
         return bool(real.mean() < 0.5 if self._real.eps else not real.any())
 
     def check_reading(self) -> None:
-        """Only hold the IR against onnxruntime."""
+        """Compare the IR with onnxruntime on a few draws, without a full replay."""
         self._draw(self._law, self._affordable(_SOME_DRAWS))
 
     def start(self) -> None:
-        """The first draws. They come before the search, so that no time limit can cut them off."""
+        """Run the first draws. They come before the search, so that it cannot use up their time."""
         wanted = np.clip(_DRAWS_TIMES_EPS / max(self._real.eps, 1e-9), _SOME_DRAWS, DRAWS_ALONE)
         count = self._affordable(wanted)
         self.must_measure = self._draw(self._law, count, quick=count > 2 * _SOME_DRAWS)
@@ -122,7 +122,7 @@ class Replayer:
             self.must_measure |= self._witnesses.found
 
     def complete(self, state: State) -> None:
-        """All that a `holds` needs: the draws that a large model had no time for, and the inputs that draws miss."""
+        """Run what a `holds` still needs: draws that a large model skipped, and extreme inputs that draws miss."""
         question, rng = self.question, np.random.default_rng([self._settings.seed, 11])
         needed = min(1 / question.eps, _NEEDED_DRAWS) if question.eps else _SOME_DRAWS
         if self._draws < needed and not self.must_measure:
@@ -142,9 +142,9 @@ class Replayer:
             self._try(check, inside, inside, overflow_only=overflow_only)
 
     def finish(self, state: State) -> None:
-        """After `complete`, as much more as is affordable.
+        """After `complete`, go on testing the file for as long as is affordable.
 
-        That is the search's candidates, the cells that it left, more draws and, for a worst case, an attack. Where
+        This tries the search's candidates, the cells that it left, more draws and, at eps = 0, an attack. Where
         rounding is coarse, or comes near to making a draw violate, it looks longer, and attacks whatever eps is.
         """
         eps, strata = self._real.eps, state.partition.strata
@@ -172,7 +172,7 @@ class Replayer:
             self.must_measure = self._draw(self._law, count, quick=quick)
 
     def _try(self, check: ViolationCheck, x: Array, x_prime: Array, *, overflow_only: bool) -> None:
-        """For pairs that were not drawn. One that violates is reason enough to measure p on the file."""
+        """Check pairs that were chosen, not drawn. If one violates, p must be measured on the file."""
         if self.must_measure or not len(x):
             return
         checked = check(x, x_prime, quick=True)
@@ -200,7 +200,7 @@ class Replayer:
         self.must_measure |= self._witnesses.found
 
     def _draw(self, strata: Draws, count: float, *, quick: bool = False) -> bool:
-        """Whether any of about so many pairs violates. A law may reject some draws, which are made up for."""
+        """Run about `count` accepted draws on the file, and return whether any of them violates."""
         quick = quick and self.question.network._runtime.takes_batches
         largest = min(
             _CHUNK_SECONDS / self._pair_seconds(quick=quick), _CHUNK_NUMBERS / len(self.question.units)
@@ -234,7 +234,7 @@ class Replayer:
         checked, outputs = check.with_outputs(x, x_prime, quick=quick)
         hits = np.flatnonzero(checked.violates)
         worst, seconds = (x[hits[:_KEPT]], x_prime[hits[:_KEPT]]), checked.seconds + size * self._draw_seconds
-        # A misreading matters most where the file violates.
+        # A disagreement between the IR and onnxruntime matters most where the file violates.
         some = np.union1d(hits[:2], np.arange(min(len(x), self._compared(number, size))))
         if not len(some):
             return _Look(len(x), len(hits), seconds, worst)
@@ -249,7 +249,7 @@ class Replayer:
         return _Look(len(x), len(hits), seconds, worst, self.question.misreading(rows, read, run), is_near)
 
     def _compared(self, number: int, size: int) -> int:
-        """How many draws of a chunk the IR is evaluated on. On a large model it is far slower than onnxruntime."""
+        """Return how many draws of a chunk to evaluate in the IR too, which is far slower than onnxruntime."""
         graph = self.question.network._graph
         assert graph is not None
         affordable = max(

@@ -21,11 +21,11 @@ RESIDENTS: dict[str, Callable[[State], object]] = {
     "sweep": lambda state: state.sampler.sweep,
     "bounder": lambda state: None if state.question.graph is None else state.bounder,
 }
-"""What a replica has of its own, so that work refers to it by name. A state may lack some."""
+"""The objects that every replica builds for itself, so tasks refer to them by name. A state may lack some."""
 
 
 class Snapshot(NamedTuple):
-    """All that spread work reads and the search changes. Work is sound without it, but might take another path."""
+    """The changing state that remote tasks read. They are sound without it, but might take another path."""
 
     is_compiled: bool
     at_rows: Array | None
@@ -42,9 +42,9 @@ class Snapshot(NamedTuple):
 
 
 def replica_of(question: Question, settings: Settings) -> State:
-    """It loads the kernels now, so that no step of the search waits for the compiler."""
+    """Build a search's state on a worker machine. It loads the kernels now, so that no step waits for them."""
     clock = Clock(float("inf"))
-    # Spread work starts neither threads nor an exact analysis, so there is nothing to close.
+    # Remote tasks start neither threads nor an exact analysis, so there is nothing to close.
     state, _ = question.start(Means(settings, Workers(ThreadPoolExecutor(1), clock), clock, ExitStack()))
     if question.graph is None:
         return state

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 _CHUNK_SECONDS = 0.015
 DRAWS_ALONE = 2048
-"""A file's first draws run one at a time, which is what counts, whatever its batches would give."""
-_NORMALISER_ALPHA = 0.1  # the share of alpha that goes to Z, where the law does not know it
+"""The number of first draws that run on the file one at a time: that, and not a batch, defines its outputs."""
+_NORMALISER_ALPHA = 0.1  # the share of alpha for estimating the normaliser Z, where that is not known
 _WORTH_COMPILING = 1.5  # seconds of sampling in NumPy; a tenth as many once bounds have loaded the compiler
 
 
@@ -38,11 +38,11 @@ class _Chunk(NamedTuple):
     seconds: float
     worst: tuple[Array, Array] | None = None
     some: Sample | None = None
-    """Violating pairs, with no preference."""
+    """Some of the violating pairs, chosen without regard to how much they violate."""
 
 
 class Sampler:
-    """Each chunk of draws has a random stream of its own, so the number of threads changes nothing."""
+    """Bounds p by sampling. Each chunk has its own random stream, so the number of threads changes nothing."""
 
     def __init__(
         self,
@@ -56,13 +56,13 @@ class Sampler:
         seed: int,
         quick: bool,
     ) -> None:
-        """`quick` is as for a Judge."""
+        """`quick` is passed on to `check`, which may then skip its slowest methods and run a file in batches."""
         self._quick = quick
         self._question, self._check, self._witnesses, self._workers = question, check, witnesses, workers
         self._violations, self._seed, self._chunks = violations, seed, 0
         law = question.law
         self.spare_alpha = alpha / 64
-        """What the bounds leave of alpha, for a lower bound from elsewhere."""
+        """The part of the error probability alpha that is kept for the lower bound from learned proposals."""
         self._tally = Tally(alpha if law.normalised else alpha * (1 - _NORMALISER_ALPHA), self.spare_alpha)
         self._normaliser = None if law.normalised else Tally(alpha * _NORMALISER_ALPHA)
         self._draw_seconds = priced(random_numbers=law.draw_cost * len(law.moving))
@@ -73,21 +73,21 @@ class Sampler:
         self._draw_anywhere: Draw = law.draw_anywhere
         self.is_compiled = False
         self.sweep: Sweep | None = None
-        """A quicker way to draw and rule on many pairs at once, if the question has one."""
+        """A faster, compiled way to draw and check many pairs at once, if the question allows one."""
         self.at_rows: Array | None = None
-        """Around data, the outputs at every row, once that pays."""
+        """The outputs at every data row, cached once that is cheaper than evaluating each draw's row."""
         self.samples = self.violations = self.doubtful = 0
         self.spent = 0.0
 
     @property
     def rates(self) -> tuple[float, float]:
-        """Estimates of Z p: from the pairs that certainly violate, and from all that may."""
+        """Two estimates of the violating mass: from the pairs that certainly violate, and from all that may."""
         exposure = max(self._tally.exposure, 1e-300)
         return self._tally.hits / exposure, self._tally.possible / exposure
 
     @property
     def _size(self) -> int:
-        """The draws in a chunk: whole blocks of lanes, and few at first, when a few may be enough."""
+        """The number of draws in a chunk: whole SIMD blocks, and few at first, when a few may be enough."""
         most = 2048 if self.spent < 0.1 else 16384
         if self.spent >= 0.1 and self._best_rows is not None:
             return self._best_rows
@@ -96,7 +96,7 @@ class Sampler:
         )
 
     def sample(self, strata: Draws, seconds: float) -> float:
-        """Draw for about this much work, or one round of the sweep if that pays. Returns what it came to."""
+        """Sample for about `seconds` of nominal work, or one round of the sweep if that pays. Return the cost."""
         wanted, sweep = self._exposure_to_settle, self.sweep
         ahead = wanted * strata.mass * self._pair_seconds
         worth_compiling = _WORTH_COMPILING / (1 if sweep is None else 10)
@@ -124,7 +124,7 @@ class Sampler:
         return self.spent - before
 
     def bounds(self, mass: float) -> Probability:
-        """Valid at the stated confidence at all times at once, given that Z p is at most `mass`."""
+        """Return anytime-valid confidence bounds on p, given that the violating mass is at most `mass`."""
         least, most, likely = 1.0, 1.0, 1.0
         if (z := self._normaliser) is not None:
             least, most = z.lower(), min(z.upper(), self._question.law.total)
@@ -139,7 +139,7 @@ class Sampler:
         )
 
     def seconds_to_settle(self, strata: Draws) -> float:
-        """A guess at the nominal work that would settle eps with these strata."""
+        """Estimate the nominal seconds of sampling from these strata that would settle eps."""
         exposure = self._exposure_to_settle
         plain = exposure * strata.mass * self._pair_seconds
         if self.sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
@@ -159,7 +159,7 @@ class Sampler:
             self._draw_anywhere, self.is_compiled = self._workers.compiled(self._question.law.compiled), True
 
     def _evaluate_rows(self, strata: Draws, outputs: int) -> None:
-        """Around data, evaluate every row once and for all, when that is likely to cost less than it saves."""
+        """Cache the outputs at every data row, once that is likely to cost less than it saves."""
         law = self._question.law
         if self.at_rows is not None or not law.around_rows:
             return
@@ -186,7 +186,7 @@ class Sampler:
         sweep.record(strata, draws / mass, self.spent - before)
 
     def _screened(self, sweep: "Sweep", size: int, share: float, task: tuple["Boxes", int]) -> list[_Chunk]:
-        """`share` of all the round's draws lie in the support, on average."""
+        """Screen one task's draws, and check those left. `share` is the mean fraction that lies in the support."""
         suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
         x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
         # The screen does not say which of the draws that it clears lie in the support, so this is their mean.
@@ -233,7 +233,7 @@ class Sampler:
         )
 
     def _counted(self, chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:
-        """Adds each chunk to the work done, and offers the worst pairs as counterexamples however the run ends."""
+        """Yield the chunks while tallying them. However that ends, offer the worst pairs as counterexamples."""
         worst: list[tuple[Array, Array]] = []
         try:
             for chunk in chunks:
@@ -252,7 +252,7 @@ class Sampler:
                 )
 
     def _sample_normaliser(self, count: int, size: int) -> None:
-        """Keep Z known several times more closely than Z p. That needs no evaluation of the network."""
+        """Sample the normaliser Z, to know it several times more closely than Z p. No network is evaluated."""
         law, z = self._question.law, self._normaliser
         if z is None or z.hits > 10_000 + 20 * self._tally.possible:
             return

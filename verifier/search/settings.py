@@ -1,4 +1,4 @@
-"""How a question is to be searched."""
+"""The settings of a search."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Settings:
     progress: Callable[[Progress], None] | None = None
     regions: bool = False
     counterexamples: int = 0
-    """How many to gather for the caller."""
+    """The number of counterexamples to gather for the caller."""
     diagnose: bool = True
     """Whether a violated result says where it fails."""
     scheduler: str | None = None

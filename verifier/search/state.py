@@ -1,4 +1,4 @@
-"""What the search's activities share, and what it amounts to at any moment."""
+"""The state that the strategies of one search share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -27,21 +27,21 @@ from verifier.search.violations import Violations
 from verifier.search.witness import Candidate
 
 SLICE_SECONDS = 0.2
-"""The nominal work in one step of an activity."""
+"""The work in one step of a strategy, in nominal seconds."""
 
 
 class Strategy(Protocol):
-    """One way to make progress. Work is counted in nominal seconds: operations times a constant."""
+    """One way to make progress, which the scheduler runs in steps. Work is counted in nominal seconds."""
 
     def share(self) -> float:
-        """Its claim on the next stretch of work, beside the other activities'. 0 if it has nothing to do."""
+        """Return its weight in the scheduler, relative to the other strategies, or 0 if it has nothing to do."""
 
     def step(self) -> float:
-        """Do a little, and return the cost. Whenever this raises, the state's bounds are still valid."""
+        """Do a little work and return its cost. If this raises, the state's bounds are still valid."""
 
 
 class Exact(Protocol):
-    """Decides a box in rational arithmetic."""
+    """An analysis that decides in rational arithmetic whether a box is safe."""
 
     polyhedra: int
     solver_calls: int
@@ -50,12 +50,12 @@ class Exact(Protocol):
 
     @property
     def spent(self) -> float:
-        """Nominal seconds so far."""
+        """The work done so far, in nominal seconds."""
 
     def folding_seconds(self, unstable: int) -> float: ...
 
     def settle(self, box: Interval, part: int, seconds: float) -> Finding:
-        """Whether the box is safe, as `Bounder` means it."""
+        """Decide within `seconds` of nominal work whether the box is free of violations."""
 
 
 class Means(NamedTuple):
@@ -66,7 +66,7 @@ class Means(NamedTuple):
 
 
 class State(ABC):
-    """A subclass supplies what depends on the violating set."""
+    """The bounds, samples and counterexamples of one search. A subclass adds the analyses for its kind of question."""
 
     def __init__(self, question: Question, means: Means) -> None:
         check, witnesses = question.checks()
@@ -77,7 +77,7 @@ class State(ABC):
         self.violations, self.weighed_violations = (
             Violations(len(question.units), self.settings.counterexamples, seed) for _ in range(2)
         )
-        """Some of those that were sampled, and of those that a learned proposal drew."""
+        """Samples of the violating pairs: from the distribution itself, and from learned proposals."""
         # Under `auto` the file stands in for a real function that is slow to enclose.
         quick = self.settings.arithmetic == "auto"
         self.sampler = Sampler(
@@ -88,7 +88,7 @@ class State(ABC):
         self._exact: Exact | None = None
         self.proof_abandoned = False
         self.cleared: set[int] = set()
-        """The parts whose roots some other activity than the cover has shown to be safe."""
+        """The parts whose root boxes were proved safe by a strategy other than branch and bound on inputs."""
 
     @property
     @abstractmethod
@@ -99,7 +99,7 @@ class State(ABC):
         self.bounder.prepare()
 
     def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
-        """Polyhedra that hold every violating pair, if they can be had for this much work."""
+        """Return polyhedra that hold every violating pair, or None if `seconds` of work cannot find them."""
         return None
 
     @property
@@ -125,21 +125,21 @@ class State(ABC):
     def input_search(
         self, frontier: Frontier, bound: Callable[["State", Array], tuple[Array, Summary]]
     ) -> InputSearch:
-        """Branch and bound on the boxes of a frontier. `bound` may run on another machine's copy of this state."""
+        """Set up branch and bound on a frontier's boxes. `bound` may run on a remote copy of this state."""
         return InputSearch(self.bounder, frontier, partial(_halves, self), partial(bound, self))
 
     def stride(self, spent: float) -> float:
-        """How many slices make the next step of an activity that has had these nominal seconds."""
+        """Return the length, in time slices, of the next step of a strategy that has `spent` this much."""
         return self.workers.stride(spent / SLICE_SECONDS)
 
     def follow(self, candidates: list[Candidate]) -> float:
-        """Look for a counterexample at the first of some leads, unless there is one. Returns the nominal cost."""
+        """Look for a counterexample at the first candidate, unless one is known. Return the nominal cost."""
         wanted = candidates[:1] if not self.witnesses.proves else []
         return sum(self.witnesses.follow(each.point, each.jacobian, each.place) for each in wanted)
 
     @property
     def spent(self) -> float:
-        """Nominal seconds so far on bounds and exact analyses."""
+        """The nominal seconds spent so far on bounds and exact analyses, which excludes sampling."""
         return sum(part.spent for part in (self._bounder, self._exact) if part is not None)
 
     @property

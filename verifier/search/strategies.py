@@ -1,4 +1,4 @@
-"""The ways in which the search spends its work, how much each is worth at the moment, and whose turn it is."""
+"""The strategies common to all properties, and the scheduler that shares the work among them."""
 
 from collections.abc import Iterator
 
@@ -15,9 +15,9 @@ from verifier.search.partition import HeaviestFirst, cells_of
 from verifier.search.state import SLICE_SECONDS, State, Strategy
 
 LEADING = 16.0
-"""The share of an activity that saves more than it costs. Sampling's own is 1."""
+"""The scheduler's weight for a strategy that saves more than it costs. Sampling has a weight of 1."""
 BACKGROUND = 0.04
-"""The share of one that does not pay now, but may later."""
+"""The scheduler's weight for a strategy that does not pay now, but may later."""
 
 SAMPLING_ALONE = 0.6
 """The nominal seconds of sampling that cost about as much as loading the compiler."""
@@ -36,14 +36,14 @@ class Sampling:
 
     @property
     def remaining(self) -> float:
-        """A guess at the work that sampling alone would still take."""
+        """An estimate of the nominal seconds that sampling alone would still need to settle the question."""
         state = self._state
         return state.sampler.seconds_to_settle(state.partition.strata) if self._can_settle else np.inf
 
     def leaves_room(self, spent: float, advance: float = 0.0) -> bool:
-        """Whether a kind of bound that has cost this much for no gain is worth more: the first cuts never gain.
+        """Whether a bounding strategy that has `spent` this much for no gain may go on, as early splits rarely gain.
 
-        It may stake a small share of what sampling still needs, or a large share up to `advance`.
+        It may spend a small fraction of what sampling still needs, or a large fraction up to `advance` seconds.
         """
         if not (self._can_settle and self._few_inputs):
             return not self._can_settle
@@ -51,7 +51,7 @@ class Sampling:
         return spent < max(_STAKE * remaining, min(_FIRST_STAKE * remaining, advance))
 
     def background(self, cost: float) -> float:
-        """The share of a bound that has no room left, and must spend this much to gain. A late gain saves little."""
+        """Return the low weight of a strategy that is not paying off, lower still if its next `cost` is large."""
         return BACKGROUND if cost < BACKGROUND * self.remaining else BACKGROUND / 8
 
     def share(self) -> float:
@@ -65,10 +65,10 @@ class Sampling:
 
 
 class Shrinking:
-    """An activity that lowers the mass of the cells, and leads while that saves more sampling than it costs."""
+    """A strategy that lowers the mass of the cells. It has priority while that saves more sampling than it costs."""
 
     def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
-        """`hopeful` is its share until it gains, where there is room for it."""
+        """`hopeful` is its weight in the scheduler during the trial period, before it has gained anything."""
         self._state, self._sampling, self._hopeful = state, sampling, hopeful
         self._spent = self._gain = self._cost = self._advance = 0.0
         self._finished = not state.partition.fits_memory
@@ -94,14 +94,16 @@ class Shrinking:
         return cost
 
     def _shrink(self) -> float:
-        """Returns any cost that the state does not count."""
+        """Do one step, and return any nominal cost that `state.spent` does not already count."""
         raise NotImplementedError
 
 
 class CellBranching(Shrinking):
-    """Halves the heaviest cells, and drops those whose hulls the bounder shows to be safe."""
+    """A strategy that bisects the cells of most mass, and drops those that the bounder proves safe."""
 
-    _ADVANCE = 0.3  # a few hundred boxes, after which most networks show whether cells will go
+    _ADVANCE = (
+        0.3  # nominal seconds for a few hundred boxes, which mostly show whether any cells can be proved
+    )
 
     def __init__(self, state: State, sampling: Sampling) -> None:
         super().__init__(state, sampling)
@@ -128,7 +130,7 @@ class CellBranching(Shrinking):
 
 
 def _refined(state: State, records: Array) -> tuple[Array, Summary]:
-    """What is left of some cells once their safe parts are cut away, with its mass."""
+    """Bound some cells. Return what is left once their safe parts are cut away, with its mass, and a summary."""
     question = state.question
     cells, hulls = box_of(records), question.hull(cells_of(records))
     found = state.bounder(hulls, records["part"])
@@ -144,9 +146,10 @@ def _refined(state: State, records: Array) -> tuple[Array, Summary]:
 
 
 def schedule(delays: dict[Strategy, float]) -> Iterator[None]:
-    """A step puts an activity in debt by its cost. All pay off at the rate of their shares, and the first free goes.
+    """Run the strategies by weighted fair scheduling, yielding after each step, until none has work left.
 
-    One that starts in debt by the likely cost of its first step cannot hold up the others for that long.
+    A step delays its strategy by its cost. Delays run down at the rate of the shares, and the first to reach 0 goes
+    next. Starting with the likely cost of its first step as a delay, a slow strategy cannot hold up the rest.
     """
     while True:
         shares = {strategy: strategy.share() for strategy in delays}
@@ -155,14 +158,14 @@ def schedule(delays: dict[Strategy, float]) -> Iterator[None]:
             return
         turn = min(waits, key=waits.__getitem__)
         delays = {
-            strategy: max(0.0, debt - waits[turn] * shares[strategy]) for strategy, debt in delays.items()
+            strategy: max(0.0, delay - waits[turn] * shares[strategy]) for strategy, delay in delays.items()
         }
         delays[turn] = turn.step()
         yield
 
 
 def sample_alone(state: State) -> Iterator[None]:
-    """Plain Monte Carlo, once no other step has narrowed the cells."""
+    """Sample from the cells as they stand, which is plain Monte Carlo if nothing has narrowed them."""
     strategy = Sampling(state, can_settle=True)
     while True:
         strategy.step()
@@ -172,7 +175,7 @@ def sample_alone(state: State) -> Iterator[None]:
 
 
 def sample_file(state: State) -> Iterator[None]:
-    """All that can be done on the file as it runs: sampling and, where one violation refutes, an attack."""
+    """Search the file as onnxruntime runs it: by sampling and, at eps = 0, by a random-search attack too."""
     if isinstance(state.question.law, RowPoints) and state.partition.fits_memory:
         yield from _run_rows(state)
     if state.question.eps > 0:
@@ -186,7 +189,7 @@ def sample_file(state: State) -> Iterator[None]:
 
 
 def _run_rows(state: State) -> Iterator[None]:
-    """Where the inputs are the rows of some data, running each gives p exactly."""
+    """Run every data row, which gives p exactly when the inputs are just those rows."""
     partition = state.partition
     rows = partition.records["lower"]
     blocks = np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))

@@ -36,7 +36,7 @@ def current_verdict(state: State) -> CurrentVerdict:
 
 
 def of_all(verdicts: Sequence[CurrentVerdict]) -> CurrentVerdict:
-    """For several questions that must all hold, with bounds on the largest of their p."""
+    """Combine the verdicts of questions that must all hold. The probability is the largest of theirs."""
     ranked: tuple[Verdict, ...] = ("violated", "unknown", "holds")
     verdict = next(verdict for verdict in ranked if any(each.verdict == verdict for each in verdicts))
     grounds = {each.evidence for each in verdicts if each.verdict == verdict}
@@ -51,7 +51,7 @@ def of_all(verdicts: Sequence[CurrentVerdict]) -> CurrentVerdict:
 
 
 def _measured(state: State) -> Probability:
-    """The sampler's bounds, with the mass that its strata leave out, and the lower bound from learned proposals."""
+    """Return the statistical bounds on p: the sampler's, plus any neglected mass, raised by learned proposals."""
     partition, bets = state.partition, state.bets
     sampled = state.sampler.bounds(partition.mass)
     upper, estimate = sampled.upper, sampled.estimate
@@ -63,7 +63,7 @@ def _measured(state: State) -> Probability:
 
 
 def _within(measured: Probability, least: float, most: float) -> Probability:
-    """Proved bounds overrule measured ones, which may miss p by chance."""
+    """Clip statistical bounds, which may miss p by chance, to the proved bounds `least` and `most`."""
 
     def kept(value: float) -> float:
         return min(max(value, least), most)

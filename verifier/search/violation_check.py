@@ -1,4 +1,4 @@
-"""What rules on pairs, and what it says of them."""
+"""The interface for checking whether given pairs violate a property, and its results."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -9,23 +9,23 @@ from domains.rounding import Array
 from verifier.engine.evaluation import Evaluator
 
 EXACT_SECONDS = 1.0
-"""The most rational arithmetic for one batch."""
+"""The most nominal seconds of rational arithmetic to spend on one batch."""
 LARGE_GRAPH = 20_000
-"""The multiply-adds from which the careful rules are too slow for every pair of a sample."""
+"""With more multiply-adds than this in a graph, the careful checks are too slow for every pair of a sample."""
 PROBED = 4
-"""How many doubtful pairs are tried, on such a graph, to see whether any bound on rounding helps."""
+"""The number of doubtful pairs tried on a large graph, to see whether any tighter bound on rounding helps."""
 
 
 @dataclass
 class CheckResults:
-    """For each pair. One that is neither `violates` nor `doubtful` is safe."""
+    """The result of checking each pair of a batch. One that is neither `violates` nor `doubtful` is safe."""
 
     violates: Array
     doubtful: Array
     excess: Array
-    """About how much it violates by, such as |y' - y| - k |x' - x|."""
+    """An estimate of the amount by which each pair violates, such as |y' - y| - k |x' - x|."""
     seconds: float
-    """The nominal cost of ruling."""
+    """The nominal cost of checking the batch."""
 
     @classmethod
     def of_none(cls) -> "CheckResults":
@@ -37,19 +37,19 @@ class ViolationCheck(ABC):
     """Decides whether pairs violate, with no guess about rounding. It holds no state, so threads can share it."""
 
     evaluator: Evaluator
-    """Of the question's graph, if it has one."""
+    """The evaluator of the question's graph. It is absent if the question is about the file as it runs."""
 
     pair_seconds: float
 
     def compile(self) -> None:
-        """From now on run compiled code where there is any. For a graph in the IR."""
+        """From now on run compiled code where there is any. The network must be in the IR."""
         self.evaluator.compile()
 
     @abstractmethod
     def __call__(
         self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False
     ) -> CheckResults:
-        """Rule on the rows of x and x', which must be finite.
+        """Check each pair (x[i], x'[i]) for a violation. All entries must be finite.
 
         `y` is what `evaluator` gives for x, if that is known. `quick` is for long samples. It leaves pairs of a very
         deep network in doubt that slow methods might settle, and lets a file run in batches.

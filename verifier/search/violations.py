@@ -14,9 +14,9 @@ class Sample(NamedTuple):
     x: Array
     x_prime: Array
     part: Array
-    """Of the law. It means something only around data rows."""
+    """The part of the distribution that each pair came from. It matters only around data, where it is the row."""
     log_weight: Array
-    """0 for pairs that were drawn from the law itself."""
+    """The log importance weight, which is 0 for pairs that were drawn from the distribution itself."""
 
     @classmethod
     def of(cls, x: Array, x_prime: Array, part: Array | None) -> "Sample":
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 
 class Violations:
-    """Each pair gets a random key, and those with the least keys stay."""
+    """A reservoir sample of violating pairs: each gets a random key, and those with the smallest keys stay."""
 
     def __init__(self, inputs: int, wanted: int, seed: int) -> None:
         self.capacity = max(wanted, min(_FOR_DIAGNOSIS, 1 + MOST_COORDINATES // 4 // inputs))
@@ -45,7 +45,7 @@ class Violations:
             self.sample()
 
     def sample(self) -> Sample:
-        """In random order."""
+        """Return the pairs that are kept, in random order."""
         keys, *fields = map(np.concatenate, zip(*self._batches, strict=True))
         kept = np.argsort(keys, kind="stable")[: self.capacity]
         sample = Sample(*fields).take(kept)

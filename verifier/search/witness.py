@@ -27,24 +27,24 @@ class Candidate(NamedTuple):
     """A point at which a violation seems likely."""
 
     place: int
-    """That of its box, or else its part of the law."""
+    """The index of the candidate's box in its batch, or after `BoxBounds.summary` its part of the distribution."""
     point: Array
     jacobian: Array
-    """There, on the moving inputs and in units. Empty where the slope does not matter."""
+    """The Jacobian at the point, in units, on the inputs that move. Empty where the slope does not matter."""
 
 
 class Witnesses(ABC):
-    """The best violating pair is close, possible under the law, and violates by the most."""
+    """Keeps the best counterexample: a close pair, possible under the distribution, that violates by the most."""
 
     def __init__(self, question: Question, check: ViolationCheck) -> None:
         self._question, self._check = question, check
         self._best: tuple[Array, Array] | None = None
         self._merit = Merit(False, -np.inf)
         self.rational_pair: tuple[Array, Array] | None = None
-        """The pair that violates, if the best one is only the floats nearest to it."""
+        """The exact violating pair, if the best one kept is only its rounding to floats."""
         self._near_misses: deque[tuple[Array, Array]] = deque(maxlen=_KEPT_NEAR_MISSES)
         self.noted = 0
-        """How many candidates there have been: pairs near to violating, which a replay on the file should try."""
+        """The number of near misses so far: pairs close to violating, which a replay on the file should try."""
         self.has_doubts = False
         """Whether rounding has left an offered pair in doubt."""
 
@@ -58,7 +58,7 @@ class Witnesses(ABC):
 
     @property
     def proves(self) -> bool:
-        """Whether the pair refutes eps = 0."""
+        """Whether the best counterexample so far refutes eps = 0."""
         return self._merit.proves
 
     @property
@@ -67,7 +67,7 @@ class Witnesses(ABC):
         return self._best
 
     def offer(self, x: Array, x_prime: Array, *, drawn: bool = False) -> float:
-        """Consider pairs, of which nothing is assumed unless the law has drawn them. Returns the nominal cost."""
+        """Check pairs and keep the best violation. `drawn` says they came from the law. Return the cost."""
         # Without a pair, the violations that a stopped sample has counted give no verdict.
         with overtime(MOMENT):
             merits, seconds = self._merits(x, x_prime, drawn)
@@ -84,7 +84,7 @@ class Witnesses(ABC):
         self.noted += 1
 
     def near_misses(self, after: int) -> tuple[Array, Array] | None:
-        """The latest of those that came after the first so many."""
+        """Return the latest near misses, skipping the first `after` ever noted, or None if there are no more."""
         if not (count := min(self.noted - after, len(self._near_misses))):
             return None
         x, x_prime = map(np.array, zip(*list(self._near_misses)[-count:], strict=True))
@@ -96,12 +96,12 @@ class Witnesses(ABC):
 
     @abstractmethod
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Look for a counterexample at a lead. Returns the nominal cost."""
+        """Look for a counterexample at a candidate point, and return the nominal cost."""
 
     def counterexample(self, others: tuple[Array, Array]) -> Counterexample | None:
-        """The best pair, unless onnxruntime shows no violation there and does at one of the `others`.
+        """Return the best pair, unless onnxruntime shows no violation there and does at one of the `others`.
 
-        It is in the types of the model's inputs if it still violates there.
+        It is rounded to the model's input types if it still violates after that.
         """
         if self._best is None:
             return None
@@ -116,7 +116,7 @@ class Witnesses(ABC):
             return found[0] if found[0].replays else found[:2][-1]
 
     def _forms(self, others: tuple[Array, Array]) -> Iterator[Array]:
-        """Pairs that violate as surely as the best, each in the inputs' types as far as it can be."""
+        """Yield roundings, to the model's input types, of the best pair and of `others` that still violate."""
         question, rounded = self._question, self._question.network._runtime.rounded
         for x, x_prime in (self.pair, *zip(others[0][:_TRIED], others[1][:_TRIED], strict=True)):
             nearest, inward = (
@@ -134,11 +134,11 @@ class Witnesses(ABC):
     def _described(self, pair: Array) -> Counterexample: ...
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Which of these pairs, all certain violations that the law admits, refute eps = 0."""
+        """Mark which of these pairs, all certain violations that the distribution allows, refute eps = 0."""
         return np.ones(len(x), dtype=bool)
 
     def _merits(self, x: Array, x_prime: Array, drawn: bool) -> tuple[dict[int, Merit], float]:
-        """Of the pairs that violate, by their places, and the nominal cost."""
+        """Check pairs. Return the merit of each one that violates, by its index, and the nominal cost."""
         places = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(x_prime).all(axis=1))
         if not len(places):
             return {}, 0.0

@@ -40,45 +40,45 @@ from verifier.engine.elementwise import Line
 from verifier.engine.ibp import VALUES
 
 MEMORY = 1 << 28
-"""The bytes that one thread's back-substitution may take, unless a single pair of forms takes more."""
+"""The bytes that one thread's back-substitution may take, unless bounding a single neuron takes more."""
 
-_COPIES = 16  # of the widest forms, that one step holds at once
+_COPIES = 16  # how many arrays as large as the widest forms one step holds at once
 _TASK_SECONDS, _TASKS_A_TURN = 0.02, 8
-_FEW_INPUTS = 64  # up to which each input's influence is tracked, for branching on inputs
+_FEW_INPUTS = 64  # up to this many, each input's influence is tracked, for branching on inputs
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 
 class LinearBounds(NamedTuple):
-    """On its set of inputs x, each objective is at least `constant` + `forms` . x, and so at least `least`."""
+    """Linear lower bounds: objective(x) >= `constant` + `forms` . x >= `least` for each x in the input set."""
 
     least: Array
     constant: Array
     forms: Forms
     point: Callable[[], Array]
-    """Gives an input at which that linear bound is lowest."""
+    """Returns an input at which the linear lower bound is smallest."""
     trace: "Trace"
 
 
 @dataclass
 class Trace:
-    """What one back-substitution did."""
+    """A record of one back-substitution: its cost, and what optimising alpha and beta needs of it."""
 
     seconds: float = 0.0
-    """The nominal cost of one form."""
+    """The cost of back-substituting one linear form, in nominal seconds."""
     width: int = 0
-    """The most coefficients that one form had."""
+    """The largest number of coefficients that one linear form had on the way."""
     weights: dict[Node, Array] = field(default_factory=dict)
-    """Under splits: the coefficients of each node's relaxed entries, when the substitution reached them."""
+    """The coefficients of each node's relaxed neurons when they were reached. Kept only under ReLU splits."""
     lines: dict[Node, Line] = field(default_factory=dict)
-    """Under splits: the lines that stood for those entries."""
+    """The linear bound that replaced each relaxed neuron. Kept only under ReLU splits."""
 
 
 class Crown:
-    """For a graph whose only piecewise node is the ReLU. Threads can share it once it is built."""
+    """CROWN on a batch of input sets, for a graph that `with_relus` has rewritten. Thread-safe once built."""
 
     def __init__(self, graph: Graph, inputs: InputSets, *, xp: Any = np, memory: int = MEMORY) -> None:
-        """`xp` is the array library."""
+        """`xp` is the array library in which back-substitution runs."""
         self.graph, self.inputs, self._memory = graph, inputs, memory
         self._example: Array = xp.zeros(0)
         operators = [
@@ -89,25 +89,25 @@ class Crown:
         self.form_seconds = priced(
             multiply_adds=graph.operations, entries=6 * (graph.input_size + graph.entries)
         )
-        """The nominal cost of one dense form, from the outputs to the inputs."""
+        """The cost of back-substituting one dense linear form from the outputs, in nominal seconds."""
         self.ranges: list[Interval] = []
-        """(box, entry), for each value by its number."""
+        """The bounds on each value of the graph, in order. Each has shape (box, entry)."""
         self.relaxations: dict[Node, Relaxation] = {}
         self.unstable: dict[Node, slice] = {}
-        """The places of each ReLU node's relaxed entries among all the unstable ReLUs."""
+        """For each ReLU node, the slice that its neurons take in the list of all unstable ReLUs."""
         self.is_rough = False
         """Whether a `build` with more time might give narrower ranges."""
         self.influence = np.zeros(inputs.boxes.lower.shape)
-        """(box, input): how much the input's width does to keep neurons nonlinear. 0 with many inputs."""
+        """The (box, input) branching score: how much each input's width widens ranges. 0 with many inputs."""
         self._sizes: list[Array] = []
         self._all_sizes: dict[int, Array] = {}  # for each box, the sum of the sizes up to a value
 
     def build(self, seconds: float = np.inf, each: Map = map, *, outputs: bool = False) -> Iterator[float]:
-        """Bound each value in turn, and yield the nominal cost on the way.
+        """Compute the intermediate bounds layer by layer, yielding the nominal cost along the way.
 
         IBP comes first. Back-substitution then tightens the arguments of the ReLUs that may be unstable, those of
-        curved nodes and, if asked, the outputs, for at most `seconds` a value. `each` maps a function over tasks.
-        A second build starts from the ranges of the first.
+        smooth nodes and, if asked, the outputs, for at most `seconds` a layer. `each` maps a function over tasks. A
+        second build starts from the bounds of the first.
         """
         graph, earlier = self.graph, self.ranges
         self.ranges, self._sizes, self.relaxations, self.unstable, self.is_rough = [], [], {}, {}, False
@@ -135,25 +135,25 @@ class Crown:
 
     @property
     def forms_at_once(self) -> int:
-        """How many dense forms fit in the memory."""
+        """The number of dense linear forms that can be back-substituted together within the memory cap."""
         return max(1, self._memory // (8 * _COPIES * self.graph.width))
 
     def moved(self, array: Array) -> Array:
-        """A NumPy array in this analysis's array library."""
+        """Move a NumPy array to the array library that this analysis uses."""
         return like(array, self._example)
 
     def of_unstable(self, pick: Callable[[Relaxation], Array]) -> Array:
-        """(box, unstable ReLU), from some numbers of each ReLU node's relaxation."""
+        """Join the arrays that `pick` takes from each ReLU node's relaxation into one of (box, unstable ReLU)."""
         none = np.zeros((len(self.inputs.boxes), 0))
         return np.hstack([none, *(pick(self.relaxations[node]) for node in self.unstable)])
 
     def lower_bounds(self, objectives: Array, boxes: Array, splits: Splits | None = None) -> LinearBounds:
-        """For linear combinations of the outputs, each on the box of this number."""
+        """Bound each linear combination `objectives[i]` of the outputs from below, on box number `boxes[i]`."""
         with np.errstate(all="ignore"):
             return self._substituted(Forms(self.moved(objectives), boxes), len(self.graph.steps), splits)
 
     def relaxed_run(self, points: Array, boxes: Array, lines: dict[Node, Line]) -> tuple[Array, Array]:
-        """Run the graph with these lines for its relaxed entries: the unstable ReLUs' arguments, and the outputs."""
+        """Evaluate with `lines` in place of relaxed neurons. Return the unstable ReLUs' arguments and outputs."""
         arguments = [points[:, :0]]
 
         def relaxed(node: Node, argument: Array) -> Array:
@@ -167,7 +167,7 @@ class Crown:
         return namespace(points).concat(arguments, axis=1), outputs
 
     def _relaxed(self, value: int) -> Array:
-        """Relax the value's node if it is nonlinear. Returns the size of the terms that make up each entry."""
+        """Relax the node of this value if it is nonlinear. Return the magnitude of the terms in each entry."""
         if value == INPUT:
             return self.inputs.boxes.magnitude
         step = self.graph.steps[value - 1]
@@ -185,7 +185,7 @@ class Crown:
         return relaxation.sizes
 
     def _tighten(self, value: int, wanted: Array, seconds: float, each: Map) -> Iterator[float]:
-        """Narrow the wanted entries of a value's range by back-substitution, as far as the time allows."""
+        """Tighten the bounds on the `wanted` entries of a value by back-substitution, for up to `seconds`."""
         if value == INPUT or not wanted.any() or self._intervals_are_exact(value):
             return
         known, shape, (boxes, neurons) = self.ranges[value], self.graph.shapes[value], np.nonzero(wanted)
@@ -199,7 +199,7 @@ class Crown:
                 return self._substituted(forms, value, None)
 
         trace = Trace(self.form_seconds, self.graph.width)
-        if 2 * len(neurons) * trace.seconds > _TASK_SECONDS:  # it may be far cheaper than a dense form
+        if 2 * len(neurons) * trace.seconds > _TASK_SECONDS:  # patches may be far cheaper than dense forms
             trace = bound(slice(1)).trace
         affordable = int(min(len(neurons), seconds / (2 * trace.seconds)))
         self.is_rough |= affordable < len(neurons)
@@ -215,7 +215,7 @@ class Crown:
             yield cost
 
     def _intervals_are_exact(self, value: int) -> bool:
-        """Whether it is one affine map of a box of many inputs, which are at most scaled and shifted."""
+        """Whether CROWN cannot beat IBP here: the value is one linear layer on a rescaled box of many inputs."""
         nodes = [step.node for step in self.graph.steps[:value]]
         layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
         is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS
@@ -231,7 +231,7 @@ class Crown:
                 )
 
     def _substituted(self, start: Forms, value: int, splits: Splits | None) -> LinearBounds:
-        """Back-substitution, from forms in a value."""
+        """Back-substitute linear forms in value number `value` down to the inputs, and minimise them there."""
         xp, trace, constants, sizes = namespace(start.coefficients), Trace(), [], []
 
         def affine(node: Affine, forms: Forms, *sources: Shape) -> list[Forms]:

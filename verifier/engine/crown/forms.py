@@ -13,9 +13,7 @@ import numpy as np
 from frontends.ir import Array, Axis, Convolution, Diagonal, Gather, Linear, Shape
 from frontends.ir.arrays import like, namespace, scattered
 
-_PATCH_COST = (
-    2  # an entry of a patch costs about so many dense entries, since what multiplies it must be gathered
-)
+_PATCH_COST = 2  # the cost of a patch entry, in dense entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +28,7 @@ class Patches:
     extent: Shape
     size: Shape
     anchors: Array
-    """(axis, form)."""
+    """The position of the neuron that each form started from, with shape (axis, form)."""
     stride: Array
     shift: Array
 
@@ -40,7 +38,7 @@ class Patches:
 
     @cached_property
     def places(self) -> Array:
-        """(entry of the patch, form): its place in the flattened value, or the nearest one if it overhangs."""
+        """The index in the flattened value of each (patch entry, form). Entries that overhang get the nearest."""
         places = np.arange(self.channels).reshape(-1, *[1] * (len(self.size) + 1))
         for along, extent in zip(self._coordinates, self.extent, strict=True):
             places = places * extent + along.clip(0, extent - 1)
@@ -48,7 +46,7 @@ class Patches:
 
     @property
     def inside(self) -> Array:
-        """(*size, form): whether an entry lies within the value."""
+        """A mask of shape (*size, form) of the patch entries that do not overhang the value."""
         sides = ((along >= 0) & (along < n) for along, n in zip(self._coordinates, self.extent, strict=True))
         return np.asarray(reduce(np.logical_and, sides))
 
@@ -57,7 +55,7 @@ class Patches:
         return _PATCH_COST * prod(self.size) <= prod(self.extent)
 
     def before(self, channels: int, extent: Shape, stride: Array, first: Array, reach: Array) -> "Patches":
-        """The patches in a source, of which position p reads `reach` places from p `stride` + `first` on."""
+        """Return the patches one layer earlier, where position p reads `reach` places from p * stride + first."""
         size = tuple(((np.array(self.size) - 1) * stride + reach).tolist())
         return Patches(
             channels, extent, size, self.anchors, self.stride * stride, self.shift * stride + first
@@ -72,14 +70,14 @@ class Patches:
 @dataclass(frozen=True, eq=False)
 class Forms:
     coefficients: Array
-    """(form, entry of the value or of the patch), in any array library."""
+    """An array of shape (form, entry of the value or of the patch), in any array library."""
     boxes: Array
     """The number of the box that each form is bounded on."""
     patches: Patches | None = None
 
     @classmethod
     def of_neurons(cls, shape: Shape, neurons: Array, signs: Array, boxes: Array, example: Array) -> "Forms":
-        """Each form is one entry of a value, times a sign. They are in the array library of the example."""
+        """Build the forms `signs[i]` * (neuron `neurons[i]`), in the array library of `example`."""
         channels, extent = _as_image(shape)
         channel, *anchors = np.unravel_index(neurons, (channels, *extent))
         coefficients, ones = np.zeros((channels, len(neurons))), np.ones(len(extent), int)
@@ -93,7 +91,7 @@ class Forms:
         return magnitudes
 
     def aligned(self, table: Array) -> Array:
-        """From numbers for each (box, entry of the value), those that belong to each coefficient."""
+        """Pick from a (box, entry) table the number that goes with each coefficient of each form."""
         xp, moved = namespace(self.coefficients), like(table, self.coefficients)
         if self.patches is None:
             return moved if len(table) == 1 else xp.take(moved, like(self.boxes, moved), axis=0)
@@ -103,7 +101,7 @@ class Forms:
         return aligned
 
     def dot(self, table: Array, *, absolute: bool = False) -> Array:
-        """Each form, or its absolute value, at its box's row of the table."""
+        """Return the dot product of each form, or of its absolute value, with its box's row of `table`."""
         coefficients, aligned = self.magnitudes if absolute else self.coefficients, self.aligned(table)
         if aligned.shape[0] == 1:
             return coefficients @ aligned[0, :]
@@ -117,7 +115,7 @@ class Forms:
         return Forms(scattered(self.coefficients, patches.places.T, size), self.boxes)
 
     def through(self, operator: Linear, source: Shape) -> "Forms":
-        """The same forms in the operator's source, which has this shape."""
+        """Back-substitute the forms through a linear operator whose input has shape `source`."""
         if isinstance(operator, Diagonal):
             return replace(self, coefficients=self.coefficients * self.aligned(operator.weights[None]))
         found = None
@@ -143,7 +141,7 @@ class Forms:
         return Forms(xp.reshape(total, (-1, count)).T, self.boxes, replace(first, size=size, shift=shift))
 
     def _through_convolution(self, patches: Patches, operator: Convolution) -> "Forms | None":
-        """Each patch is the output of the same convolution, without padding, on a larger patch."""
+        """Apply the transposed convolution to each patch, giving a larger one. None if the geometry is unfit."""
         axes = operator.axes
         if patches.extent != tuple(a.positions for a in axes) or any(a.spacing > 1 for a in axes):
             return None
@@ -158,7 +156,7 @@ class Forms:
         return Forms(coefficients, self.boxes, larger)
 
     def _through_gather(self, patches: Patches, operator: Gather, source: Shape) -> "Forms | None":
-        """For one that reads near each position, as a pool, a padding or a concatenation of channels does."""
+        """Back-substitute patches through a local map, such as a pool or padding. None if patches do not pay."""
         channels, extent = _as_image(source)
         if len(extent) != len(patches.extent):
             return None
@@ -174,7 +172,7 @@ class Forms:
 
 
 def _as_image(shape: Shape) -> tuple[int, Shape]:
-    """The channels and the spatial extent, which ONNX puts after the second axis."""
+    """Split a shape into the number of channels and the spatial extent, which in ONNX starts at the third axis."""
     return prod(shape[:2]), shape[2:]
 
 
@@ -185,7 +183,7 @@ def _unpadded(axis: Axis, extent: int) -> Axis:
 
 @lru_cache(maxsize=32)
 def _locality(operator: Gather, result: Shape, source: Shape) -> tuple[Array, Array, Array]:
-    """The stride, first place and reach, on each axis, of windows that hold all that the operator reads."""
+    """Return the stride, offset and length, on each axis, of sliding windows that cover all that a Gather reads."""
     entries, terms = np.nonzero(operator.weights)
     at = np.array(np.unravel_index(entries % prod(result), result))
     read = np.array(np.unravel_index(operator.indices[entries, terms] % prod(source), source))

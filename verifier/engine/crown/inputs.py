@@ -1,4 +1,4 @@
-"""Sets of inputs, as CROWN sees them: each says how low a linear form can go on it."""
+"""The input sets that CROWN accepts. Each knows how to minimise a linear form over itself."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,17 +16,17 @@ from verifier.engine.crown.forms import Forms
 
 class Minimum(NamedTuple):
     least: Array
-    """A lower bound on each form over its set."""
+    """A lower bound on each linear form over its input set."""
     point: Callable[[], Array]
-    """Works out where each form is about that low, with an entry for each of its coefficients."""
+    """Computes a point where each form about attains its minimum, with one entry for each coefficient."""
 
 
 class InputSets(Protocol):
-    """A batch of sets."""
+    """A batch of input sets, over which linear forms can be minimised."""
 
     @property
     def boxes(self) -> Interval:
-        """(set, input): a box around each."""
+        """The bounding box of each set, with shape (set, input)."""
 
     def minimise(self, forms: Forms) -> Minimum: ...
 
@@ -46,14 +46,14 @@ class Boxes:
 
     @cached_property
     def _centred(self) -> tuple[Array, Array]:
-        """The reach is widened by as much as rounding can take from the two dot products and their difference."""
+        """The centre and radius of each box. The radius is widened to cover the rounding in `minimise`."""
         centre, reach = self.boxes.centred()
         return centre, reach + gamma(centre.shape[1] + 8) * (np.abs(centre) + reach)
 
 
 @dataclass(frozen=True, eq=False)
 class BallsInBoxes:
-    """The part of a ball that lies in each box. Its minimum is found in NumPy, whatever holds the forms."""
+    """The intersection of one ball with each box. Forms are minimised in NumPy, whatever library holds them."""
 
     ball: Ball
     boxes: Interval

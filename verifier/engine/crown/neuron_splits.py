@@ -1,7 +1,7 @@
 """The bounder and the brancher for branch and bound on neurons: alpha,beta-CROWN (Wang and others, 2021).
 
-A subproblem is one clause, with the signs of some unstable ReLUs fixed. The clause cannot hold where some convex
-combination of its rows, the *mix*, is broken. Gradient ascent chooses the mix, alpha and beta to show that.
+A subproblem is one clause (a conjunction of inequalities) with the signs of some unstable ReLUs fixed. It is infeasible
+if a convex combination of them, the *mix*, fails everywhere. Gradient ascent tunes mix, alpha and beta.
 """
 
 from typing import NamedTuple
@@ -15,25 +15,25 @@ from verifier.engine.crown.bounds import Crown, LinearBounds
 from verifier.engine.crown.relaxation import Splits
 
 ROUNDS = 12
-"""Of gradient ascent, for a subproblem that starts from its parent's parameters."""
+"""The steps of gradient ascent for a subproblem that starts from its parent's parameters."""
 
 _ALPHA_STRIDE, _BETA_STRIDE, _MIX_STRIDE = 0.25, 0.15, 0.1
 _MOMENTUM = 0.6
-_LOWER_GAP = 0.25  # in a branching score, what the gap under a ReLU counts for beside the gap above it
+_LOWER_GAP = 0.25  # the weight in a branching score of the gap below a ReLU, where the gap above it has 1
 
 
 class Clauses:
-    """Conjunctions of rows, each of which says that one *side* is at most a limit.
+    """Conjunctions of inequalities (*rows*), each of which says that one *side* is at most a limit.
 
-    Side j is output j of a graph, and side `size` + j is its negation. The arrays are (clause, row).
+    Side j is output j of a graph, and side `size` + j is its negation. The arrays have shape (clause, row).
     """
 
     def __init__(self, size: int, sides: Array, used: Array, limits: Array) -> None:
-        """`used` is false for the rows that only fill up a short clause."""
+        """`used` is false for the rows that only pad a short clause."""
         self.size, self.sides, self.used, self.limits = size, sides, used, limits
 
     def excess(self, outputs: Array, clauses: Array, places: Array | None = None) -> Array:
-        """About how far each row of each clause is from holding, at the outputs in its place or else beside it."""
+        """Estimate side - limit for each row of `clauses[i]`, at `outputs[places[i]]` or else `outputs[i]`."""
         places = np.arange(len(clauses)) if places is None else places
         sides = np.hstack([outputs, -outputs])[places[:, None], self.sides[clauses]]
         with np.errstate(all="ignore"):
@@ -42,24 +42,24 @@ class Clauses:
 
 class Findings(NamedTuple):
     points: Array
-    """For each subproblem that stays open, the input at which its relaxation comes nearest to its clause."""
+    """For each open subproblem, the input at which the relaxed network comes nearest to satisfying its clause."""
     clauses: Array
     leaves: Array
-    """The open subproblems in which every ReLU is fixed. They need `solve`."""
+    """The open subproblems in which every ReLU is fixed. They need a linear program: see `NeuronSplits.solve`."""
     bounded: int
-    """How many subproblems there were."""
+    """The number of subproblems that were bounded."""
     seconds: float
 
 
 class NeuronSplits:
-    """For a built CROWN analysis of one set of inputs. Threads can share it."""
+    """Bounds subproblems and splits their ReLUs, given a built CROWN analysis of one input set. Thread-safe."""
 
     def __init__(self, crown: Crown, clauses: Clauses, first_rounds: int = ROUNDS) -> None:
         self._crown, self._clauses, self._first_rounds = crown, clauses, first_rounds
         self._gaps = crown.of_unstable(lambda relaxation: relaxation.above.offset)[0]
         self._pass_seconds = crown.form_seconds + priced(entries=25 * crown.unstable_count)
         self.seconds = 2 * ROUNDS * self._pass_seconds
-        """The most that one subproblem costs."""
+        """An upper bound on the cost of bounding one subproblem, in nominal seconds."""
         self.leaf_seconds = priced(linear_programs=1) + (crown.graph.input_size + 3) * (
             crown.form_seconds + priced(linear_program_entries=crown.unstable_count)
         )
@@ -72,7 +72,7 @@ class NeuronSplits:
         ]
         notes = [("clause", int), ("least", float), ("neuron", int), ("weight", float), ("bounded", bool)]
         self.dtype = np.dtype([*parameters, *notes], align=True)
-        """`least` bounds the mix from below. `neuron` is the one to split next, and `weight` its coefficient."""
+        """A subproblem. `least` is its lower bound, `neuron` the next ReLU to split, `weight` its coefficient."""
 
     def batch_seconds(self, count: int) -> float:
         return count * self.seconds + priced(calls=10 * ROUNDS * len(self._crown.graph.steps))
@@ -84,7 +84,7 @@ class NeuronSplits:
         return roots
 
     def branch(self, parents: Array) -> Array:
-        """Each with its chosen ReLU on, and with it off."""
+        """Return two children for each subproblem: one with its chosen ReLU on, and one with it off."""
         children, signs = np.repeat(parents, 2), np.tile([1, -1], len(parents))
         at = np.arange(len(children)), children["neuron"]
         # With these multipliers, a child starts from a bound that is no worse than its parent's.
@@ -107,10 +107,10 @@ class NeuronSplits:
         return open_[~is_leaf], Findings(points, open_["clause"], open_[is_leaf], len(problems), seconds)
 
     def solve(self, leaf: Array) -> tuple[bool, Array | None]:
-        """For a batch of one leaf: whether it is shown to be empty, and else a point that is likely to be in it.
+        """Return whether a subproblem with every ReLU fixed is proved infeasible, and a point likely to be in it.
 
-        A linear program finds the point that breaks its rows and signs the least. Only its multipliers are used,
-        and only through the bound that they give.
+        A linear program finds the point that breaks its constraints the least. The proof uses only the program's dual
+        multipliers, by way of CROWN's sound bound, so the solver need not be trusted.
         """
         from scipy.optimize import linprog
 
@@ -144,7 +144,7 @@ class NeuronSplits:
         return bool(least[0] > 0), centre + reach * solution.x[:-1]
 
     def _bounded(self, clauses: Array, splits: Splits, mix: Array) -> tuple[Array, LinearBounds]:
-        """A lower bound on each mix of the rows' excesses."""
+        """Bound the `mix`-weighted sum of side - limit over each clause's rows from below. Above 0 refutes it."""
         size, sides, limits = self._clauses.size, self._clauses.sides[clauses], self._clauses.limits[clauses]
         signed = np.zeros((len(clauses), 2 * size))
         np.add.at(signed, (np.arange(len(clauses))[:, None], sides), mix)
@@ -154,8 +154,11 @@ class NeuronSplits:
         return np.where(np.isnan(least), -np.inf, least), found
 
     def _optimised(self, problems: Array, rounds: int) -> tuple[Array, Array, Array, int]:
-        """The open subproblems with their best parameters, their lowest points, the unstable ReLUs' coefficients
-        there, and the number of passes through the graph."""
+        """Run gradient ascent on alpha, beta and the mix of rows.
+
+        Returns the subproblems still open, with their best parameters; the minimisers of their bounds; the unstable
+        ReLUs' coefficients; and the number of passes through the graph.
+        """
         crown, places, passes = self._crown, np.arange(len(problems)), 0
         signs, alpha, beta = (crown.moved(np.array(problems[name], float)) for name in Splits._fields)
         xp, mix = namespace(signs), problems["mix"]
@@ -205,14 +208,14 @@ class NeuronSplits:
 
 
 class _Ascent:
-    """Momentum over the mean size of recent gradients, as in Adam, so that all steps are about equally long."""
+    """An Adam-like optimiser: momentum divided by the mean size of recent gradients, so steps have like lengths."""
 
     def __init__(self, parameters: Array) -> None:
         self._heading = self._size = namespace(parameters).zeros_like(parameters)
         self._turns = 0
 
     def move(self, gradient: Array, kept: Array) -> Array:
-        """For the `kept` rows of the last move."""
+        """Return the next step. `kept` lists the rows of the previous call that are still being optimised."""
         heading, size, self._turns = _take(self._heading, kept), _take(self._size, kept), self._turns + 1
         self._heading = heading + (1 - _MOMENTUM) * (gradient - heading)
         self._size = size + (abs(gradient) - size) / min(self._turns, 8)
@@ -220,7 +223,7 @@ class _Ascent:
 
 
 def _first(rows: Array) -> Array:
-    """The box of each row: there is only one."""
+    """Return box number 0 for each row, since the analysis has only one input set."""
     return np.zeros(len(rows), int)
 
 

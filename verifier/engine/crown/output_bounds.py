@@ -9,7 +9,7 @@ from verifier.engine.kernels.layers import OutputBounds
 
 
 def output_bounds(crown: Crown) -> OutputBounds:
-    """For a built analysis."""
+    """Return linear lower bounds on every output and its negation, from a CROWN analysis that has been built."""
     boxes, size, outputs = crown.inputs.boxes, crown.graph.output_size, crown.ranges[-1]
     count, inputs = len(boxes), crown.graph.input_size
     least, constant = np.empty((2, count * 2 * size))

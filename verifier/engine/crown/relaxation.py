@@ -16,27 +16,27 @@ _NEGLIGIBLE = 1e-100
 
 
 class Splits(NamedTuple):
-    """For each form and unstable ReLU, the parameters of alpha,beta-CROWN. Every choice gives a valid bound."""
+    """The parameters of alpha,beta-CROWN for each (form, unstable ReLU). Every choice gives a valid bound."""
 
     signs: Array
-    """1 where a split has fixed the ReLU on, -1 where it has fixed it off, and else 0."""
+    """1 where a split has fixed the ReLU on, -1 where it has fixed it off, and 0 where it is not split."""
     alpha: Array
-    """From 0 to 1: the slope of the line below a ReLU that is not split."""
+    """The slope, from 0 to 1, of the linear lower bound on a ReLU that is not split."""
     beta: Array
-    """0 or more: the Lagrange multiplier of a split's constraint."""
+    """The Lagrange multiplier, 0 or more, of the constraint that a split puts on a ReLU's argument."""
 
 
 def may_be_unstable(argument: Interval, slack: float) -> Array:
-    """Whether the range takes both signs. One that crosses 0 by no more than its own rounding counts as stable."""
+    """Mark the ReLUs whose argument takes both signs. Crossing 0 by no more than rounding counts as stable."""
     crossing = np.minimum(argument.upper, -argument.lower)
     return np.asarray(crossing > np.minimum(slack * argument.magnitude, 1e300) + _NEGLIGIBLE)
 
 
 class Relaxation:
-    """Each `relaxed` entry lies between two lines. Each other one is a stable ReLU: its argument, or 0."""
+    """A lower and an upper line for each `relaxed` neuron of a node. Its other neurons are stable ReLUs."""
 
     def __init__(self, node: Node, argument: Interval, image: Interval, slack: float) -> None:
-        """The node is a ReLU or is curved. Its ranges are (box, entry)."""
+        """`node` is a ReLU, Smooth or Softmax. `argument` and `image` bound its input and output on each box."""
         zero: Array = np.zeros(image.lower.shape)
         self.is_relu = isinstance(node, Hinge)
         self._stable, nonlinear, crossing = zero, np.ones(zero.shape, bool), zero
@@ -65,14 +65,16 @@ class Relaxation:
 
         steepest = np.maximum(self._slots > 0, np.maximum(np.abs(below.slope), np.abs(above.slope)))
         self.sizes: Array = steepest * argument.magnitude + np.abs(below.offset) + np.abs(above.offset)
-        """For each entry, a bound on the terms that stand for it, to which rounding errors are proportional."""
-        self.sizes += 2 * crossing / slack  # what a stable ReLU may differ by is paid for as rounding
+        """A bound on the terms that replace each neuron. Rounding errors are proportional to it."""
+        self.sizes += (
+            2 * crossing / slack
+        )  # a stable ReLU may cross 0 slightly, which is paid for as rounding
 
     def substituted(self, forms: Forms) -> tuple[Forms, Array]:
-        """Forms in the argument, and constants, that are nowhere above these forms in the node's value.
+        """Back-substitute through the node: return forms in its argument, and constants, that are lower bounds.
 
-        A positive coefficient takes the line below and a negative one the line above. Both are the middle line
-        times the coefficient, less half the gap times its magnitude.
+        A positive coefficient takes the line below and a negative one the line above. Both equal the middle line times
+        the coefficient, less half the gap times its magnitude.
         """
         middle, half_gap = self._middle, self._half_gap
         coefficients = forms.coefficients * forms.aligned(middle.slope)
@@ -81,9 +83,9 @@ class Relaxation:
         return replace(forms, coefficients=coefficients), constants
 
     def substituted_with(self, forms: Forms, splits: Splits | None) -> tuple[Forms, Array, Array, Line]:
-        """The same for dense forms, under splits of the relaxed ReLUs.
+        """Back-substitute dense forms through the node, under splits of its unstable ReLUs.
 
-        It also gives the coefficient of each relaxed entry, and the line that stood for it.
+        Returns the new forms, their constants, each relaxed neuron's coefficient, and the line that replaced it.
         """
         xp, weights = namespace(forms.coefficients), self.relaxed_part(forms.coefficients)
         rising, below, above = (
@@ -103,7 +105,7 @@ class Relaxation:
         return substituted, xp.sum(weights * line.offset, axis=1), weights, line
 
     def evaluated(self, argument: Forms, line: Line) -> Array:
-        """The node's value, with a line in place of each relaxed entry. `argument` holds a row of values each."""
+        """Evaluate the node on the rows of `argument.coefficients`, with `line` for each relaxed neuron."""
         return self._with_stable(
             argument, self.relaxed_part(argument.coefficients) * line.slope + line.offset
         )

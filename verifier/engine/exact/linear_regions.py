@@ -1,7 +1,7 @@
 """The linear regions of one copy of a network on a box, enumerated exactly.
 
-A network is continuous, so it is k-Lipschitz on a box exactly when it is so on each region that has an interior.
-That settles a box with 2^u sign patterns at most, where the product network has 4^u, and in any norm.
+A network is continuous, so it is k-Lipschitz on a box exactly when it is so on each region that has an interior. That
+settles a box with 2^u sign patterns at most, where two copies side by side have 4^u, and in any norm.
 """
 
 from collections.abc import Iterator
@@ -17,13 +17,13 @@ from verifier.engine.exact.rational import Folded
 
 
 def interior(box: Interval) -> Polyhedron:
-    """The open box. An input of width 0 is left free, since a folded network holds it as a constant."""
+    """Return the open box as a polyhedron. Inputs of width 0 are left free: a folded network has them as constants."""
     wide = box.lower < box.upper
     return Polyhedron.between(identity(1 + len(box))[1:][wide], box[wide], strict=True)
 
 
 def linear_regions(network: Folded, box: Interval, solver: Solver) -> Iterator[tuple[Polyhedron, Array]]:
-    """Open polyhedra whose closures cover the box, each with the network's Jacobian on it."""
+    """Yield open polyhedra whose closures cover the box, each with the network's Jacobian on it."""
     variables = identity(1 + network.inputs)
     stack = [(interior(box), variables)]
     while stack:

@@ -1,4 +1,4 @@
-"""The backward interpreter, over powersets of polyhedra."""
+"""Backward analysis over powersets of polyhedra: the inputs from which a network reaches a set."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -18,11 +18,10 @@ from verifier.engine.exact.rational import Folded
 def preimage(
     network: Folded, target: Powerset[Polyhedron], inputs: Polyhedron, solver: Solver, *, cap: int
 ) -> Powerset[Polyhedron]:
-    """The points of `inputs` at which the network's variables fall in `target`; past `cap` pieces, a superset.
+    """Return the points of `inputs` that the network maps into `target`, or past `cap` polyhedra a superset.
 
-    Affine steps are already substituted into the folded network's forms. Each case, last to first, splits
-    the pieces that depend on it. What the forward bounds say about the cases still to come helps to find the
-    pieces that are empty.
+    The folded network has only unstable ReLUs left. Each, last to first, splits the polyhedra that depend on it into an
+    on and an off part. The triangle relaxations of the earlier ReLUs help to show that a part is empty.
     """
     invariants = [inputs]
     for case, lower, upper in zip(network.cases, network.ranges.lower, network.ranges.upper, strict=True):
@@ -46,7 +45,7 @@ def preimage(
 
 
 def _triangle(case: Array, lower: float, upper: float) -> Polyhedron:
-    """The convex hull of z = relu(case), for a case between lower < 0 and upper > 0."""
+    """Return the triangle relaxation of z = relu(case), for an argument between lower < 0 and upper > 0."""
     argument = np.append(case, 0)
     one, z = identity(len(argument))[[0, -1]]
     forms = [z, z - argument]

@@ -1,4 +1,4 @@
-"""A rectified graph in exact arithmetic: evaluated at points, or folded on a box."""
+"""A ReLU-only graph in exact arithmetic: evaluated at points, or reduced on a box to its unstable ReLUs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -20,27 +20,27 @@ _MOST_RATIONALS = 1 << 24  # in one table of forms: about 2 GB
 
 @dataclass(frozen=True, eq=False)
 class Folded:
-    """A network in CAT form on one box, where only the undecided ReLUs are still cases.
+    """A network on one box, with its stable ReLUs multiplied out so that only the unstable ones remain.
 
-    The variables are the inputs, then one z for each case. Forms are rational, with the constant first.
-    z[j] = relu(cases[j]), a form in the variables before z[j], and `ranges[j]` holds that form on the box.
+    The variables are the inputs, then one z for each unstable ReLU. Affine forms are rational, with the constant first.
+    z[j] = relu(cases[j]), a form in the variables before z[j], and `ranges[j]` bounds that form on the box.
     """
 
     inputs: int
     cases: tuple[Array, ...]
     ranges: Interval
     outputs: Array
-    """One form in all the variables for each output."""
+    """Each output as an affine form in all the variables."""
 
 
 @dataclass(frozen=True, eq=False)
 class RationalGraph:
     graph: Graph
-    """Rectified, and with no square root left. Its ReLU nodes are those of the graph that it was made from."""
+    """A ReLU-only graph without square roots. It shares its ReLU nodes with the graph that it was made from."""
 
     @classmethod
     def of(cls, graph: Graph) -> "RationalGraph | None":
-        """None if a factor is irrational, as BatchNormalization's square roots mostly are."""
+        """Convert a graph, or return None if a factor is irrational, as BatchNormalization's mostly are."""
         steps = []
         for step in graph.steps:
             if isinstance(node := step.node, Scale) and node.variance is not None:
@@ -55,7 +55,7 @@ class RationalGraph:
         return cls(replace(graph, steps=tuple(steps)))
 
     def __call__(self, inputs: Array) -> Array:
-        """The exact outputs for rows of rationals."""
+        """Evaluate rows of rationals exactly."""
         return self._exact(inputs)
 
     @cached_property
@@ -67,14 +67,14 @@ class RationalGraph:
         return priced(rational_multiply_adds=self.graph.operations)
 
     def folding_seconds(self, unstable: int) -> float:
-        """Infinite if the forms would not fit in memory."""
+        """Return the nominal cost of `folded` with so many unstable ReLUs, or infinity if memory is too small."""
         graph = self.graph
         if (1 + graph.input_size + unstable) * graph.width > _MOST_RATIONALS:
             return np.inf
         return priced(calls=200 * len(graph.steps)) + self.row_seconds * (1 + graph.input_size + unstable / 2)
 
     def folded(self, box: Interval, arguments: Mapping[object, Interval], poll: Callable[[], None]) -> Folded:
-        """The network on a box, given bounds on the argument of each ReLU node there."""
+        """Reduce the network on a box to its unstable ReLUs, given bounds on each ReLU node's argument there."""
         inputs = len(box)
         cases: list[Array] = []
         ranges: list[tuple[float, float]] = []
@@ -98,7 +98,7 @@ class RationalGraph:
             for entry in np.flatnonzero((bounds.lower < 0) & (bounds.upper > 0)):
                 poll()
                 form = source[:, entry]
-                # Outward rounding leaves a ReLU open if it only touches 0. Exact arithmetic may close it.
+                # Outward rounding makes a ReLU that only touches 0 look unstable. Exact arithmetic may show it stable.
                 if _never_negative(-form, box):
                     table[:, entry] = 0
                 elif not _never_negative(form, box):
@@ -123,12 +123,12 @@ def _converted(weights: Array) -> Array:
 
 
 def unstable_in(arguments: Mapping[object, Interval]) -> int:
-    """How many ReLUs may take both signs, given the bounds that `folded` takes."""
+    """Count the unstable ReLUs, given bounds on the argument of each ReLU node."""
     return sum(int(((bounds.lower < 0) & (bounds.upper > 0)).sum()) for bounds in arguments.values())
 
 
 def _never_negative(form: Array, box: Interval) -> bool:
-    """Whether that follows from the inputs being in the box and each z being at least 0."""
+    """Whether form >= 0 follows from the inputs being in the box and each ReLU's output being at least 0."""
     if (form[1 + len(box) :] < 0).any():
         return False
     least: Rational = form[0]

@@ -1,4 +1,4 @@
-"""A network for z3, in exact arithmetic. Subclasses put their questions to it."""
+"""Encodes a network exactly for the SMT solver z3. Subclasses add the queries."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -22,9 +22,9 @@ _BITS_TO_HALVE = 48  # z3 takes twice as long for a step on numbers of this leng
 
 
 class Encoding:
-    """A folded network on a polyhedron of inputs, in a z3 context of its own.
+    """A z3 encoding of a network's unstable ReLUs on a polyhedron of inputs, in a context of its own.
 
-    Past `seconds` of counted work, or if z3 gives up, a question raises OverBudgetError. `poll` may raise too.
+    A query raises OverBudgetError after `seconds` of counted work, or if z3 gives up. `poll` may raise too.
     """
 
     def __init__(self, network: Folded, inputs: Polyhedron, poll: Callable[[], None], seconds: float) -> None:
@@ -44,7 +44,7 @@ class Encoding:
         self.spent = 0.0
 
     def _satisfiable(self, *assumed: Term) -> bool:
-        """Solves on another thread, so that this one stays free to notice the time limit and Ctrl-C."""
+        """Run z3 on another thread, so that this one stays free to notice the time limit and Ctrl-C."""
         steps = (self._seconds - self.spent) * self._pace
         self._solver.set(ctrl_c=False, rlimit=0 if steps >= 2**32 else max(1, int(steps)))
         with ThreadPoolExecutor(1) as pool:

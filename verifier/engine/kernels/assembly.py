@@ -33,7 +33,7 @@ _MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
 
 
 def assembled_steps(graph: Graph) -> int:
-    """How many of the first steps a program can run, leaving only a chain of others, such as a final Softmax."""
+    """Count the leading steps that can be compiled. 0 unless the rest is a chain of nonlinear nodes, like Softmax."""
     steps = graph.steps
     curved = (
         i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale | Hinge | Maximum)
@@ -59,13 +59,13 @@ def is_mostly_large_matrices(graph: Graph) -> bool:
 
 
 def assembled(graph: Graph) -> Callable[[Array], Array]:
-    """The graph as a compiled function, if it has `assembled_steps`."""
+    """Compile the graph into a function on batches. `assembled_steps(graph)` must not be 0."""
     from verifier.engine.kernels.program import Program
 
     count, program = assembled_steps(graph), Program(graph.input_size)
     steps, slots = graph.steps[:count], [np.arange(1, 1 + graph.input_size)]
     readers = Counter(source for step in graph.steps for source in step.sources)
-    # A ReLU that alone reads a sum becomes that sum's floor.
+    # A ReLU that is the only reader of a sum is fused into it, by clamping the sum at 0.
     floored = {step.sources[0] for step in steps if _is_relu(step) and readers[step.sources[0]] == 1}
     floored = {value for value in floored if value and isinstance(steps[value - 1].node, Affine)}
     for value, step in enumerate(steps, 1):
@@ -118,7 +118,7 @@ def _sum(
         case Convolution():
             groups, windows = operator.groups, window_places(operator.axes)
             positions = windows.shape[1]
-            # A window's place -1 reads the added column, which is slot 0.
+            # Padding has index -1, which reads the added column: slot 0, which always holds zero.
             channels = np.pad(source.reshape(operator.channels, -1), ((0, 0), (0, 1)))
             patches = channels[:, windows].reshape(groups, operator.fan_in, positions)
             weights = operator.weights.reshape(groups, -1, operator.fan_in)

@@ -1,4 +1,4 @@
-"""Loops over batches of pairs that NumPy would make in many passes: drawing them, and measuring their steps."""
+"""Compiled loops that draw pairs of inputs and measure their distances, which would take NumPy many passes."""
 
 import numpy as np
 
@@ -6,14 +6,14 @@ from domains.rounding import Array
 from verifier.engine.kernels.compiler import compiled
 
 STREAMS = 128
-"""The copies of NumPy's generator SFC64 that run side by side, so that the compiler can vectorise them."""
+"""The number of copies of NumPy's generator SFC64 that run side by side, so that the compiler can vectorise them."""
 
 _MAGNITUDE, _ONE = np.int64(2**63 - 1), np.uint64(0x3FF << 52)
-_BLOCK = 2048  # numbers, which stay in the first cache
+_BLOCK = 2048  # numbers at a time, few enough to stay in the L1 cache
 
 
 def streams(rng: np.random.Generator) -> Array:
-    """Fresh states for `uniforms`. A column holds the four words of one generator."""
+    """Return fresh generator states for `uniforms`. A column holds the four words of one SFC64 generator."""
     return rng.bit_generator.random_raw(4 * STREAMS).reshape(4, STREAMS)
 
 
@@ -38,7 +38,7 @@ def _room_for(rows: int, inputs: int) -> Array:
 
 @compiled
 def draw_in_boxes(state: Array, corners: Array, sides: Array, chosen: Array, points: Array) -> None:
-    """Point n is uniform on box `chosen[n]`."""
+    """Fill each `points[n]` with a uniform draw from box number `chosen[n]`."""
     inputs = points.shape[1]
     rows = 1 + _BLOCK // inputs
     shares = _room_for(rows, inputs)
@@ -59,9 +59,9 @@ def draw_in_boxes(state: Array, corners: Array, sides: Array, chosen: Array, poi
 def draw_close(
     state: Array, low: Array, high: Array, side: Array, reach: Array, x: Array, x_prime: Array
 ) -> None:
-    """Each coordinate of (x, x') is uniform on the band |x' - x| <= reach of the square from `low` to `high`.
+    """Draw pairs (x, x') uniformly from [low, high]^2 subject to |x' - x| <= reach, coordinate by coordinate.
 
-    x goes up to `low + side`. With a reach of at most the side, half or more of the tries stay in the square.
+    x is drawn up to `low + side`. If reach <= side, rejection sampling accepts at least half of the tries.
     """
     inputs = len(low)
     rows = 1 + _BLOCK // inputs
@@ -88,7 +88,7 @@ def draw_close(
 
 @compiled
 def longest_entries(x: Array, x_prime: Array, units: Array, lengths: Array) -> None:
-    """The largest entry of each |x' - x| / units. With no units, they are all 1. NaN counts as the largest."""
+    """Fill `lengths` with the max norm of each (x' - x) / units. Empty `units` means 1. NaN counts as largest."""
     for n in range(len(x)):
         first, second, largest = x[n], x_prime[n], np.int64(0)
         if len(units):
@@ -102,7 +102,7 @@ def longest_entries(x: Array, x_prime: Array, units: Array, lengths: Array) -> N
 
 @compiled
 def largest_beyond(rows: Array, limits: Array) -> float:
-    """The largest magnitude that is over the limit of its column, or 0. NaN counts as the largest."""
+    """Return the largest magnitude that exceeds its column's limit, or 0 if none does. NaN counts as largest."""
     largest = np.int64(0)
     for n in range(len(rows)):
         row = rows[n]
@@ -114,5 +114,5 @@ def largest_beyond(rows: Array, limits: Array) -> float:
 
 @compiled
 def _rank(value: float) -> np.int64:
-    """Magnitudes are in the order of their bits, and a maximum of integers can be vectorised."""
+    """Return the bits of |value| as an integer. That keeps the order, and a maximum of integers vectorises."""
     return np.float64(value).view(np.int64) & _MAGNITUDE

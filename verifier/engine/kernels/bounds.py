@@ -1,4 +1,4 @@
-"""The relational zonotope's hot path, compiled. `layers.differences` states what it computes."""
+"""Bounds f(x') - f(x) on boxes by a zonotope, in compiled code. `layers.differences` is the plain NumPy version."""
 
 import numpy as np
 
@@ -32,7 +32,7 @@ MOST_UNSTABLE = 1024
 
 
 class Kernel:
-    """Bounds the differences of fixed layers on many boxes. It holds no lock, so threads can share it."""
+    """Bounds f(x') - f(x) for x and x' in each of many boxes, for one network. Threads can share it."""
 
     def __init__(self, layers: list[Layer], scales: Array, norm: Norm) -> None:
         self._scales = np.array(scales, dtype=np.float64)
@@ -41,9 +41,9 @@ class Kernel:
         self._packed = Packed.of(layers, len(scales))
 
     def __call__(self, centres: Array, reaches: Array, few: int = 0) -> tuple[Differences, Folds, int]:
-        """The differences on each box `centre +- reach`, and about how many multiply-adds they took.
+        """Return bounds on f(x') - f(x) in each box `centre +- reach`, folded networks, and the multiply-adds used.
 
-        For a box with from 1 to `few` undecided ReLUs, the folds hold the network with only those left.
+        A box has a folded network, in which only its unstable ReLUs remain, if it has from 1 to `few` of them.
         """
         (boxes, inputs), outputs = centres.shape, self._outputs
         found = Differences(
@@ -107,7 +107,7 @@ def _bound_boxes(
 
 @compiled
 def _rectify(width: int, count: int, neurons: int, inputs: int, slack: float, norm: int, state: State) -> int:
-    """Apply the ReLUs. Returns the new number of symbols, or -1 if there is no room for them."""
+    """Apply a layer's ReLUs, giving each unstable one a symbol. Return the number of symbols, or -1 if too many."""
     ranges, symbols, steps = state.ranges, state.symbols, state.steps
     fresh = count
     for i in range(width):
@@ -155,7 +155,7 @@ def _difference(i: int, count: int, inputs: int, row: int, state: State) -> floa
 
 @compiled
 def _dual_length(step: Array, inputs: int, norm: int) -> tuple[float, float]:
-    """The largest value of the inputs' part of `step` on the unit ball, and on the box around it."""
+    """Maximise the linear form in `step[1 : 1 + inputs]` over the unit ball, and over the box around that ball."""
     total = largest = 0.0
     squares = TINY * TINY  # covers the squares that underflow
     for symbol in range(1, 1 + inputs):

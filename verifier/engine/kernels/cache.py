@@ -17,11 +17,11 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from verifier.engine.kernels.compiling import COMPILING
 
-_LONGEST_WAIT = 120.0  # for another process, which may have been suspended
-_MOST_NAMES = 16  # some file systems have no private folders, under any name
+_LONGEST_WAIT = 120.0  # seconds to wait for another process, which may have been suspended
+_MOST_NAMES = 16  # tries at a folder name: some file systems have no private folders at all
 
 _compilations: list[ExitStack] = []
-"""One for each kernel that Numba is at, from the outermost caller inward. The compiler's lock guards the list."""
+"""A stack with an entry for each kernel that Numba is now compiling, outermost first. Numba's lock guards it."""
 
 
 def keep(kernel: Any) -> None:
@@ -43,7 +43,7 @@ def keep(kernel: Any) -> None:
 
 class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba compiles if this gives None. By the time of our turn, another process may have done so."""
+        """Load a cached kernel. On a miss, wait for the lock and look again: another process may have built it."""
         if (found := super().load_overload(signature, context)) is not None:
             return found
         _await_turn(self.cache_path)
@@ -51,7 +51,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 
 def _await_turn(folder: str | None) -> None:
-    """The turn lasts until the outermost kernel is compiled and saved."""
+    """Take the cache folder's lock on compiling, and hold it until the outermost kernel is compiled and saved."""
     if not COMPILING.is_set():
         COMPILING.set()
         _compilations[0].callback(COMPILING.clear)
@@ -63,7 +63,7 @@ def _await_turn(folder: str | None) -> None:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """A record lock, which a forked process does not inherit, and which ends with its process."""
+    """Hold a POSIX record lock, which a forked child does not inherit and which ends with its process."""
     import fcntl
 
     with path.open("a") as file:
@@ -92,10 +92,10 @@ def _cache_for(function: Callable[..., Any]) -> _Cache | None:
 
 @cache
 def private_folder(parent: str) -> str:
-    """A folder in `parent` that only this user can write, and the same one for each of the user's processes.
+    """Return a folder in `parent` that only this user can write, the same one for each of the user's processes.
 
-    What is in it will be run, so one of that name counts only if it is the user's own and closed to others. Anyone
-    may take a name first, so there are numbered ones to fall back on. Raises OSError if there can be none.
+    Its contents will be run, so an existing folder counts only if it is the user's own and closed to others. Anyone may
+    take a name first, so there are numbered ones to fall back on. Raises OSError if there can be none.
     """
     if sys.platform == "win32":
         raise PermissionError("on Windows, a folder's owner and mode do not tell who can write it")
@@ -113,14 +113,14 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def _guards_entries(folder: Path) -> bool:
-    """Whether other users cannot put something else in the place of an entry of ours."""
+    """Whether this folder keeps other users from replacing an entry that belongs to us."""
     status = folder.stat()
     shared = status.st_mode & 0o022 and not status.st_mode & stat.S_ISVTX
     return status.st_uid in (0, os.geteuid()) and not shared
 
 
 def _pinned(path: Path) -> str:
-    """A name that stays with the folder whatever is renamed, as a container's scratch volume needs. Linux has one."""
+    """Return a path in Linux's /proc that stays with the folder even if others rename it, as in a container's /tmp."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     pinned = f"/proc/self/fd/{descriptor}"
     if not (_is_private(os.fstat(descriptor)) and os.path.isdir(pinned)):

@@ -1,8 +1,8 @@
-"""Folds a network on a box, a layer at a time: each neuron becomes a form in the inputs and the undecided ReLUs.
+"""Folds a network on a box, layer by layer: each neuron becomes an affine form in the inputs and the unstable ReLUs.
 
-Rounding is paid for a priori. Beside each neuron's computed form go a bound on its error in value, and one on its
-error in difference. Each rounded sum adds to them `slack` times the sum of its terms' magnitudes, which holds for
-any order of summation and with fused multiply-adds: the only liberties that the compiler is given.
+Rounding is paid for a priori. Each neuron's computed form carries a bound on its error in value, and one on its error
+in the difference between two points. Each rounded sum adds to them `slack` times the sum of its terms' magnitudes,
+which holds for any order of summation and with fused multiply-adds: the only liberties that the compiler is given.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,7 @@ VECTOR = 8  # rows are padded to a multiple of this
 
 
 class Packed(NamedTuple):
-    """Layers as compiled code reads them. Each layer's rows are its weights, and then its bias."""
+    """All layers stacked in padded arrays for compiled code. Each layer's rows are its weights, then its bias."""
 
     weights: Array
     sizes: Array
@@ -41,9 +41,9 @@ class Packed(NamedTuple):
             max(layer.slack for layer in layers) + gamma(4 * neurons + 16),
         )
 
-    def scratch(self, inputs: int, most_undecided: int) -> "State":
+    def scratch(self, inputs: int, most_unstable: int) -> "State":
         relus, width = int(self.layout[:-1, 3].sum()), self.weights.shape[1]
-        neurons, symbols = inputs + relus, 1 + inputs + min(relus, most_undecided)
+        neurons, symbols = inputs + relus, 1 + inputs + min(relus, most_unstable)
         return State(
             forms=np.empty((neurons, symbols)),
             errors=np.empty((neurons, 2)),
@@ -62,21 +62,21 @@ class Packed(NamedTuple):
 
 
 class State(NamedTuple):
-    """Scratch space for one box. Symbol 0 is the constant 1, then come the inputs, then the undecided ReLUs."""
+    """Scratch space for one box. Its *symbols* are the constant 1, then the inputs, then the unstable ReLUs."""
 
     forms: Array  # (neuron, symbol): the form of each active neuron
     errors: Array  # (neuron, 2): its errors in value and difference, with the slack for its next use
     symbol_of: Array  # the neuron's own symbol, or OFF, or ON
     terms: Array  # how many symbols its form has
     symbols: Array  # (symbol, column): see the column names below
-    arguments: Array  # (symbol, symbol): the form of an undecided ReLU's argument
+    arguments: Array  # (symbol, symbol): the form of an unstable ReLU's argument
     steps: Array  # (symbol, symbol): the zonotope of each symbol's difference
     sums: Array  # (symbol, neuron of this layer): the layer's forms
     ranges: Array  # (row, neuron of this layer): see the row names below
-    open_: Array  # this layer's neurons whose sign is still open
+    open_: Array  # this layer's neurons that may be unstable
     active: Array  # this layer's active sources
-    sides: Array  # (symbol, 2 * open neuron): each open form and its negation, during back-substitution
-    pulls: Array  # (symbol, input): each input's share in the range of an undecided ReLU's argument
+    sides: Array  # (symbol, 2 * neuron of `open_`): each form and its negation, during back-substitution
+    pulls: Array  # (symbol, input): each input's share in the range of an unstable ReLU's argument
 
 
 OFF, ON = -1, 0
@@ -88,7 +88,7 @@ LOWER, UPPER, VALUE_SIZE, DIFFERENCE_SIZE, VALUE_ERROR, DIFFERENCE_ERROR, CENTRE
 
 @compiled
 def name_inputs(centre: Array, reach: Array, scales: Array, slack: float, state: State) -> int:
-    """Make the inputs symbols. Returns the number of symbols, or -1 to give up."""
+    """Give each input a symbol. Return the number of symbols, or -1 if the box is too large to bound."""
     symbols = state.symbols
     symbols[0, MIDDLE], symbols[0, SPREAD], symbols[0, SIZE], symbols[0, STEP_SIZE] = 1.0, 0.0, 1.0, 0.0
     for i in range(len(centre)):
@@ -129,7 +129,7 @@ def fold_layer(
     slack: float,
     state: State,
 ) -> int:
-    """Fill `sums` with a layer's forms and `ranges` with their errors, skipping the sources that are off."""
+    """Fill `sums` with a layer's affine forms and `ranges` with their errors. Return the multiply-adds used."""
     sums, ranges, forms, active = state.sums, state.ranges, state.forms, state.active
     width, bias = sums.shape[1], start + sources
     for symbol in range(1, count):
@@ -171,7 +171,7 @@ def fold_layer(
 
 @compiled
 def bound_forms(width: int, count: int, slack: float, state: State) -> bool:
-    """Bound each form by the ranges of its symbols. False if any number is too large to trust."""
+    """Bound each affine form by the ranges of its symbols. Return False if any number is too large to trust."""
     sums, ranges, symbols = state.sums, state.ranges, state.symbols
     for i in range(sums.shape[1]):
         ranges[CENTRE, i] = ranges[REACH, i] = ranges[VALUE_SIZE, i] = ranges[DIFFERENCE_SIZE, i] = 0.0
@@ -196,7 +196,7 @@ def bound_forms(width: int, count: int, slack: float, state: State) -> bool:
 
 @compiled
 def keep_on(i: int, neuron: int, count: int, slack: float, state: State) -> None:
-    """Record that neuron i of this layer is on, and so equals its form."""
+    """Record that ReLU i of this layer is stably on, so that its output equals its affine form."""
     ranges = state.ranges
     state.symbol_of[neuron], state.terms[neuron] = ON, count
     state.errors[neuron, 0] = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]

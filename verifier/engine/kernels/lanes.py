@@ -1,7 +1,7 @@
-"""Vectors for compiled code, which LLVM maps onto the processor's own registers: float32 or float64 lanes.
+"""SIMD vectors of float32 or float64 for compiled code, which LLVM maps onto the processor's own registers.
 
-Numba vectorises only innermost loops, so its sums go through memory. These stay in registers. Places are
-unchecked, and count entries of a flat contiguous array.
+Numba vectorises only innermost loops, so its sums go through memory. These stay in registers. A `place` is an unchecked
+index into a flat contiguous array.
 """
 
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from domains.rounding import Array
 
 LANES, DOUBLE_LANES = 32, 16
 PART = 8
-"""The lanes in which `widen` keeps each extreme."""
+"""The number of lanes in which `widen` keeps a running minimum, and likewise a running maximum."""
 WIDE_REGISTERS = "+avx512f" in (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
@@ -28,7 +28,7 @@ Emit = Callable[..., Any]
 
 
 def aligned(size: int, kind: type[np.floating]) -> Array:
-    """An empty array that starts on a cache line."""
+    """Return an uninitialised array that starts on a cache line."""
     spare = np.empty(size + 16, dtype=kind)
     return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]
 
@@ -52,7 +52,7 @@ _SINGLES, _DOUBLES, _INTEGERS = (
 
 
 def _operation(*signatures: Any) -> Callable[[Emit], Emit]:
-    """Makes `emit(builder, *arguments)` callable from compiled code. It gets each array as a pointer."""
+    """Turn `emit(builder, *arguments)`, which writes LLVM IR, into a Numba intrinsic. Arrays arrive as pointers."""
 
     def define(emit: Emit) -> Emit:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -99,7 +99,7 @@ def _every(builder: Any, number: Any) -> Lanes:
 
 
 every = _operation(_SINGLE(types.float32))(_every)
-"""A number, rounded to float32, in every lane."""
+"""Broadcasts a number, rounded to float32, to every lane."""
 every_double = _operation(_DOUBLE(types.float64))(_every)
 
 
@@ -129,7 +129,7 @@ def multiply_add(builder: Any, first: Lanes, second: Lanes, third: Lanes) -> Lan
 
 @_operation(_SINGLE(_SINGLE, _SINGLE), _DOUBLE(_DOUBLE, _DOUBLE))
 def maximum(builder: Any, first: Lanes, second: Lanes) -> Lanes:
-    """Where either is NaN, the second."""
+    """Take the maximum in each lane. Where either is NaN, the result is `second`."""
     return _extreme(builder, ">", first, second)
 
 
@@ -152,7 +152,7 @@ def distance(builder: Any, first: Lanes, second: Lanes) -> Lanes:
 
 @_operation(types.void(_SINGLES, types.intp, _SINGLE))
 def widen(builder: Any, array: Any, place: Any, value: Lanes) -> None:
-    """Lower the PART entries at `place`, and raise the PART after them, until they enclose every lane."""
+    """Update PART running minima at `place`, and PART running maxima after them, with all the lanes of `value`."""
     parts = [_pick(builder, value, list(range(start, start + PART))) for start in range(0, LANES, PART)]
     for order, offset in (("<", 0), (">", PART)):
         address = _address(builder, array, builder.add(place, place.type(offset)), parts[0].type)

@@ -19,10 +19,10 @@ from domains.rounding import Array
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """`h[first : first + len(weights)] @ weights + bias`, where h lists the inputs, then each ReLU so far.
+    """The affine map `h[first : first + len(weights)] @ weights + bias`, where h is the inputs, then all ReLUs.
 
-    The true weights lie within `slack * sizes` of `weights`, and neither exceeds `sizes` in magnitude. The same
-    holds for the bias and `bias_sizes`.
+    The true weights lie within `slack * sizes` of `weights`, and neither exceeds `sizes` in magnitude. The same holds
+    for the bias and `bias_sizes`.
     """
 
     first: int
@@ -43,11 +43,11 @@ class Differences(NamedTuple):
     radius: Array
     unstable: Array
     influence: Array
-    """For each box and input, how much the input's width does to keep ReLUs undecided."""
+    """The (box, input) branching score: how much each input's width does to keep ReLUs unstable."""
 
 
 class OutputBounds(NamedTuple):
-    """On box b, the outputs and then their negations are at least `constant[b] + slopes[b] @ e`, and `least[b]`.
+    """Linear lower bounds: on box b, (outputs, -outputs) >= `constant[b] + slopes[b] @ e`, and >= `least[b]`.
 
     Here e = (x - centre) / reach. A constant that is not finite means that nothing is known.
     """
@@ -57,38 +57,38 @@ class OutputBounds(NamedTuple):
     least: Array
     unstable: Array
     influence: Array
-    """For each floor and input, how much the input's width does to keep the floor below the truth."""
+    """The (box, bound, input) branching score: how much each input's width does to loosen each lower bound."""
 
 
 def differences(layers: list[Layer], centre: Array, reach: Array, scales: Array, norm: Norm) -> Differences:
-    """What the kernel computes for one box, without its terms for rounding. A ReLU follows all but the last."""
+    """Compute what `bounds.Kernel` does for one box, ignoring rounding. A ReLU follows each layer but the last."""
     inputs, folded = len(centre), _Folded(layers, centre, reach)
     steps = np.zeros((folded.width, folded.width))  # the difference of each symbol, over (unused, e, noise)
     steps[1 : 1 + inputs, 1 : 1 + inputs] = np.diag(scales)
-    for symbol, case in enumerate(folded.unstable, 1 + inputs):
-        step = case.argument @ steps
+    for symbol, relu in enumerate(folded.unstable, 1 + inputs):
+        step = relu.argument @ steps
         steps[symbol] = step / 2
         largest = length(step[1 : 1 + inputs], DUAL[norm]) + np.abs(step[1 + inputs :]).sum()
         steps[symbol, symbol] = largest / 2
     output = folded.outputs @ steps
     noise = np.abs(output[:, 1 + inputs :]).sum(axis=1)
-    influence = sum((case.pull for case in folded.unstable), np.zeros(inputs))
+    influence = sum((relu.pull for relu in folded.unstable), np.zeros(inputs))
     return Differences(output[:, 1 : 1 + inputs], noise, np.array(len(folded.unstable)), influence)
 
 
-def floors(layers: list[Layer], centre: Array, reach: Array) -> OutputBounds:
-    """The same for the kernel that bounds values."""
+def lower_bounds(layers: list[Layer], centre: Array, reach: Array) -> OutputBounds:
+    """Compute the linear lower bounds that `values.ValueKernel` gives for one box, ignoring rounding."""
     inputs, folded = len(centre), _Folded(layers, centre, reach)
     sides = np.vstack([folded.outputs, -folded.outputs])
-    ceilings, influence = map(np.array, zip(*(folded.in_inputs(-side) for side in sides), strict=True))
-    least = [-folded.highest(-side, ceiling) for side, ceiling in zip(sides, ceilings, strict=True)]
-    slopes = -ceilings[:, 1 : 1 + inputs] * reach
+    uppers, influence = map(np.array, zip(*(folded.substituted(-side) for side in sides), strict=True))
+    least = [-folded.highest(-side, upper) for side, upper in zip(sides, uppers, strict=True)]
+    slopes = -uppers[:, 1 : 1 + inputs] * reach
     return OutputBounds(
-        -ceilings @ folded.middle, slopes, np.array(least), np.array(len(folded.unstable)), influence
+        -uppers @ folded.middle, slopes, np.array(least), np.array(len(folded.unstable)), influence
     )
 
 
-class _Case(NamedTuple):
+class _UnstableRelu(NamedTuple):
     argument: Array
     low: float
     high: float
@@ -96,7 +96,7 @@ class _Case(NamedTuple):
 
 
 class _Folded:
-    """A network on one box. Forms are over (1, the inputs, z)."""
+    """A network on one box, as affine forms over (1, the inputs, the outputs of the unstable ReLUs)."""
 
     def __init__(self, layers: list[Layer], centre: Array, reach: Array) -> None:
         self._inputs = inputs = len(centre)
@@ -104,10 +104,10 @@ class _Folded:
         self._forms = list(np.eye(self.width)[1 : 1 + inputs])
         self.middle, self._spread = np.zeros((2, self.width))
         self.middle[: 1 + inputs], self._spread[1 : 1 + inputs] = (1, *centre), reach
-        self.unstable: list[_Case] = []
+        self.unstable: list[_UnstableRelu] = []
         for layer in layers[:-1]:
             ranges = [
-                (form, self.in_inputs(-form)[0], self.in_inputs(form)[0]) for form in self._affine(layer)
+                (form, self.substituted(-form)[0], self.substituted(form)[0]) for form in self._affine(layer)
             ]
             for form, below, above in ranges:
                 low, high = -self.highest(-form, below), self.highest(form, above)
@@ -116,13 +116,13 @@ class _Folded:
                     continue
                 symbol = 1 + inputs + len(self.unstable)
                 pull = (np.abs(below) + np.abs(above))[1 : 1 + inputs] * reach
-                self.unstable.append(_Case(form, low, high, pull / (pull.sum() or 1)))
+                self.unstable.append(_UnstableRelu(form, low, high, pull / (pull.sum() or 1)))
                 self._forms.append(np.eye(self.width)[symbol])
                 self.middle[symbol] = self._spread[symbol] = high / 2
         self.outputs = self._affine(layers[-1])
 
-    def in_inputs(self, form: Array) -> tuple[Array, Array]:
-        """A form over the inputs alone that is nowhere smaller, and each input's blame for the gap."""
+    def substituted(self, form: Array) -> tuple[Array, Array]:
+        """Back-substitute a form. Return a linear upper bound in the inputs, and each input's branching score."""
         form, influence = form.copy(), np.zeros(self._inputs)
         for symbol, (argument, low, high, pull) in reversed(list(enumerate(self.unstable, 1 + self._inputs))):
             weight, form[symbol] = form[symbol], 0

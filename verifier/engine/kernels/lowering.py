@@ -1,4 +1,4 @@
-"""Turns a small rectified graph into the dense layers that the compiled kernel reads."""
+"""Turns a small ReLU-only graph into the dense layers that the compiled kernels read."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _MOST_WEIGHTS = 1 << 23
 
 
 class _Form(NamedTuple):
-    """A value as `h[first:] @ table[:-1] + table[-1]`, with `sizes` and `slack` as in `Layer`."""
+    """A value as `h[first:] @ table[:-1] + table[-1]`, where h, `sizes` and `slack` are as in `Layer`."""
 
     first: int
     table: Array
@@ -22,7 +22,7 @@ class _Form(NamedTuple):
     slack: float
 
     def over(self, first: int, stop: int) -> "_Form":
-        """The same form over a longer stretch of h."""
+        """Pad the form with zero coefficients so that it reads the neurons from `first` to `stop`."""
         after = stop - self.first - len(self.table) + 1
 
         def extended(table: Array) -> Array:
@@ -32,7 +32,7 @@ class _Form(NamedTuple):
 
 
 def fits_kernel(graph: Graph) -> bool:
-    """Whether dense layers are a fair form for this rectified graph. For a convolution they never are."""
+    """Whether a ReLU-only graph is small enough for the dense kernels. One with a convolution never is."""
     operators = (op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators)
     small = max(graph.input_size + relu_count(graph), graph.width) <= _MOST_NEURONS
     dense = not any(isinstance(operator, Convolution) for operator in operators)
@@ -40,7 +40,7 @@ def fits_kernel(graph: Graph) -> bool:
 
 
 def _rows(graph: Graph) -> int:
-    """Of all the layers together. Each reads one stretch of neurons, which along a residual path is all before it."""
+    """Count the weight rows of all lowered layers. Each reads one range of neurons, which a residual path widens."""
     neurons, rows = graph.input_size, 0
 
     def joined(_: object, *stretches: range) -> range:
@@ -56,7 +56,7 @@ def _rows(graph: Graph) -> int:
 
 
 def lowered(graph: Graph) -> list[Layer]:
-    """One layer for each ReLU node and one for the output. What lies between them is multiplied out."""
+    """Return one dense layer for each ReLU node and one for the output, multiplying out the linear steps between."""
     layers: list[Layer] = []
     neurons = 0
 

@@ -24,22 +24,22 @@ from verifier.engine.kernels.lanes import (
 
 _FILTERS, _ROWS, _LARGEST, _BEND = range(4)
 _TOGETHER = 8 if WIDE_REGISTERS else 2  # filters at a time: with more, their sums no longer fit in registers
-_TERMS = 128  # of a sum at a time, whose slots stay in the first cache
+_TERMS = 128  # terms of a sum at a time, few enough that their slots stay in the L1 cache
 _MOST_GROUPS = 8
-_WORTH_SKIPPING = 24  # filters, from which it pays to look for terms that are 0
+_WORTH_SKIPPING = 24  # from this many filters on, it pays to look for terms that are 0
 
 _Sums = tuple[Lanes, Lanes]
 
 
 class Program:
-    """Built by its methods, each of which writes the slots `targets` from the slots `sources`.
+    """A program under construction. Each method appends a step that writes the slots `targets` from `sources`.
 
-    A sum starts from `bias`, or if that is None from what its target holds, and is then raised to `floor`.
+    A sum starts from `bias`, or if that is None from what its target holds, and is then clamped below at `floor`.
     """
 
     def __init__(self, inputs: int) -> None:
         self.slots = 1 + inputs
-        """The inputs follow slot 0."""
+        """The number of memory slots in use. Slot 0 holds zero, and the inputs follow it."""
         self._steps: list[list[int]] = []
         self._places: list[Array] = [np.zeros(0, dtype=np.uint32)]
         self._numbers: list[Array] = [np.zeros(0)]
@@ -71,7 +71,7 @@ class Program:
         self._add(_LARGEST, targets[:, None], sources, -np.inf, np.zeros(0), None)
 
     def bend(self, targets: Array, sources: Array, knot: Array, below: Array, above: Array) -> None:
-        """slope * source + knot * (1 - slope), with the slope `below` or `above` the knot."""
+        """Append a Hinge: slope * source + knot * (1 - slope), with the slope `below` or `above` the knot."""
         table = np.column_stack([-knot, below, knot * (1 - below), above, knot * (1 - above)])
         self._add(_BEND, targets[:, None], sources[:, None], -np.inf, table, None)
 
@@ -87,7 +87,7 @@ class Program:
         self._groups = int(np.clip(len(numbers) // (2 * self.slots * DOUBLE_LANES), 1, _MOST_GROUPS))
 
     def __call__(self, rows: Array) -> Array:
-        """The outputs of a finished program. Threads can share it."""
+        """Run the program on a batch, once `finish` has been called. Threads can share it."""
         outputs = np.empty((len(rows), len(self._code[-1])))
         memories = aligned(self._groups * self.slots * DOUBLE_LANES, np.float64).reshape(self._groups, -1)
         _run(*self._code, np.require(rows, np.float64, ["C", "W"]), memories, outputs)
@@ -108,7 +108,7 @@ class Program:
 def _run(
     steps: Array, places: Array, numbers: Array, results: Array, rows: Array, memories: Array, outputs: Array
 ) -> None:
-    """`memories` has a row for each group of lanes. They all take a step while its weights are in the cache."""
+    """Run the steps. Each group of lanes has a row of `memories`, and all take a step while its weights are cached."""
     memories[:, :DOUBLE_LANES] = 0
     for first in range(0, len(rows), len(memories) * DOUBLE_LANES):
         groups = min(len(memories), -(-(len(rows) - first) // DOUBLE_LANES))
@@ -129,7 +129,7 @@ def _run(
 
 @compiled
 def _read(rows: Array, memory: Array) -> None:
-    """The last row fills any lanes that are left over. Slots are written a few at a time, to stay in the cache."""
+    """Copy one input row to each lane, repeating the last if short. It writes a few slots at a time, for the cache."""
     for start in range(0, rows.shape[1], _TERMS):
         for lane in range(DOUBLE_LANES):
             row = rows[min(lane, len(rows) - 1), start : start + _TERMS]
@@ -141,7 +141,7 @@ def _read(rows: Array, memory: Array) -> None:
 def _filters(
     places: Array, numbers: Array, count: int, terms: int, width: int, biased: int, memory: Array
 ) -> None:
-    """Each of a, b, c and d is the sums of two filters. Those past the last filter are never used."""
+    """Run a step of `Program.filters`. Each of a, b, c and d holds two filters' sums. Any spare ones go unused."""
     floor, live, alive = every_double(numbers[0]), np.arange(terms), terms
     for position in range(count):
         sources = position * (terms + width)
@@ -172,7 +172,7 @@ def _filters(
 
 @compiled
 def _list_live(sources: Array, memory: Array, live: Array) -> int:
-    """The terms that are not 0 in every lane, as those of many ReLUs are. Returns their number."""
+    """List in `live` the terms that are nonzero in some lane, and return their number. ReLUs make many all zero."""
     alive = 0
     for j in range(len(sources)):
         live[alive] = j
@@ -182,7 +182,7 @@ def _list_live(sources: Array, memory: Array, live: Array) -> int:
 
 @compiled
 def _begun(places: Array, target: int, numbers: Array, bias: int, offset: int, memory: Array) -> _Sums:
-    """From the bias, or if its place is 0 from what the targets hold."""
+    """Return the starting values of two sums: their biases, or if the index `bias` is 0, what their targets hold."""
     if bias:
         return every_double(numbers[bias + offset]), every_double(numbers[bias + offset + 1])
     return load(memory, places[target + offset]), load(memory, places[target + offset + 1])

@@ -1,12 +1,12 @@
-"""Rules out violations in the max norm for batches of pairs that lie close together, in float32.
+"""Rules out Lipschitz violations in the max norm for batches of pairs that lie close together, in float32.
 
-Few ReLUs change sign within such a batch. So the network is folded as on a box, but where the bounds leave a
-neuron open it is evaluated at the batch's own points. Its range then has no slack, most open neurons turn out to
-keep one sign, and a point costs only those evaluations. The folding is in float64, and each evaluation has an
-a-priori bound on its error.
+Few ReLUs change sign within such a batch. So the network is folded as on a box, but a neuron whose bounds allow both
+signs, an *open* one, is evaluated at the batch's own points. Its range then has no slack, most open neurons turn out
+stable, and a point costs only those evaluations. The folding is in float64, and each evaluation has an a-priori bound
+on its error.
 
-A pair comes as 16-bit integers a and b for each input. Its midpoint is `centre + (a + u) half / 2^15`, and half
-its step `(b + v) reach / 2^15`. A ruling holds for all u and v in [0, 1], so only suspects need the other bits.
+A pair comes as 16-bit integers a and b for each input. Its midpoint is `centre + (a + u) half / 2^15`, and half its
+step `(b + v) reach / 2^15`. A pair is cleared for all u and v in [0, 1], so only the rest need more bits.
 """
 
 from typing import NamedTuple
@@ -57,7 +57,7 @@ _LARGE, _SMALL = (
 
 
 class Screen:
-    """It holds no state between calls, so threads can share it.
+    """Filters out pairs that certainly meet the Lipschitz bound. Threads can share it.
 
     `reach` is half the longest step on each input, and `allowed` how far the outputs may move for that whole step.
     """
@@ -69,9 +69,9 @@ class Screen:
     def __call__(
         self, centres: Array, halves: Array, blocks: Array, integers: Array
     ) -> tuple[Array, int, int]:
-        """Batch i has `blocks[i]` blocks. `integers` is (block, input, a or b, lane), with a pair in each lane.
+        """Return a (block, lane) mask of the pairs that may violate, and the multiply-adds in float64 and float32.
 
-        Returns, by (block, lane), the pairs that may violate; then the multiply-adds in float64 and in float32.
+        Batch i has `blocks[i]` blocks. `integers` has shape (block, input, a or b, lane), with a pair in each lane.
         """
         inputs, width = len(self._reach), self._packed.weights.shape[1]
         state = self._packed.scratch(inputs, _MOST_UNSTABLE)
@@ -96,14 +96,14 @@ class Screen:
 
 
 class _Points(NamedTuple):
-    """Scratch space. Block j of a batch has its x in stretch 2 j of `values`, and its x' in the next."""
+    """Scratch space. `values` has equal segments: block j of a batch has x in segment 2 j, and x' in the next."""
 
     values: Array
-    places: Array  # where in a stretch each symbol's lanes are, and after them those of the open neurons
+    places: Array  # the offset in a segment of each symbol's lanes, and then of each open neuron's
     noise: Array  # (symbol, 2): how far its lanes are from the truth, and their size; an input's are less its centre
     coefficients: Array  # (open neuron, symbol)
     extremes: Array  # for each open neuron, as `widen` keeps them
-    errors: Array  # for each open neuron, that of its evaluation
+    errors: Array  # the error bound of each open neuron's evaluation
 
 
 @compiled
@@ -122,7 +122,7 @@ def _screen_batches(
     points: _Points,
     margins: Array,
 ) -> tuple[int, int]:
-    """A batch that is given up keeps its margins of 0."""
+    """Fill `margins`, where a positive entry clears a pair. A batch that cannot be bounded keeps margins of 0."""
     inputs, done, folding, evaluating = len(reach), 0, 0, 0
     for batch in range(len(centres)):
         centre, length = centres[batch], blocks[batch]
@@ -153,7 +153,7 @@ def _screen_batches(
 
 @compiled
 def _place(half: Array, reach: Array, bits: Array, blocks: int, points: _Points) -> None:
-    """Fill in the inputs, less the centre, for u = v = 1/2."""
+    """Decode the 16-bit pairs into offsets from the box's centre, taking the middle of each grid step."""
     values, places, inputs = points.values, points.places, len(reach)
     stretch = len(places) * LANES
     for i in range(len(places)):
@@ -180,7 +180,7 @@ def _place(half: Array, reach: Array, bits: Array, blocks: int, points: _Points)
 def _open(
     centre: Array, width: int, count: int, last: bool, slack: float, state: State, points: _Points
 ) -> int:
-    """List the neurons to evaluate, with their coefficients and errors. Returns their number, or -1 to give up."""
+    """List the neurons to evaluate, with coefficients and errors. Return their number, or -1 if numbers are huge."""
     if not bound_forms(width, count, slack, state):
         return -1
     sums, ranges, noise, opened = state.sums, state.ranges, points.noise, 0
@@ -207,7 +207,7 @@ def _open(
 
 @compiled
 def _evaluate(opened: int, count: int, stretches: int, floor: float, points: _Points) -> None:
-    """Store each open neuron's value at every point, raised to the floor, and keep its extremes."""
+    """Evaluate each listed neuron at every point, store it clamped at `floor`, and track its minimum and maximum."""
     values, places, _, coefficients, extremes, _ = points
     for o in range(opened + _AT_ONCE):
         for lane in range(PART):
@@ -240,7 +240,7 @@ def _evaluate(opened: int, count: int, stretches: int, floor: float, points: _Po
 def _rectify(
     width: int, opened: int, count: int, neurons: int, slack: float, state: State, points: _Points
 ) -> int:
-    """Apply the ReLUs. Returns the new number of symbols, or -1 if there is no room for them."""
+    """Apply a layer's ReLUs, giving each unstable one a symbol. Return the number of symbols, or -1 if too many."""
     places, extremes, fresh, o = points.places, points.extremes, count, -1
     for i in range(width):
         low, high = state.ranges[LOWER, i], state.ranges[UPPER, i]
@@ -269,7 +269,7 @@ def _rectify(
 def _compare(
     outputs: int, count: int, allowed: Array, bits: Array, blocks: int, points: _Points, margins: Array
 ) -> None:
-    """How far the outputs of each pair could move beyond where they do."""
+    """Fill `margins` with the change in output that each pair is allowed, less a bound on its actual change."""
     values, places, inputs = points.values, points.places, len(allowed)
     stretch = len(places) * LANES
     error = 2 * (1 + 16 * _UNIT) * points.errors[:outputs].max()

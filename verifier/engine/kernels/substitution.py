@@ -1,4 +1,4 @@
-"""Back-substitution: bounds a form by putting, last to first, a linear bound in place of each undecided ReLU."""
+"""Back-substitution, compiled: bounds an affine form by replacing each unstable ReLU, last to first, with a line."""
 
 from domains.rounding import TINY
 from verifier.engine.kernels.compiler import HUGE, compiled
@@ -20,7 +20,7 @@ from verifier.engine.kernels.folding import (
 
 @compiled
 def relax(i: int, fresh: int, count: int, slack: float, state: State) -> None:
-    """Record the argument and the linear bounds of this layer's neuron i, which is to be the symbol `fresh`."""
+    """Record the argument and the linear relaxation of this layer's unstable ReLU i, as the new symbol `fresh`."""
     sums, ranges, symbols = state.sums, state.ranges, state.symbols
     low, high = ranges[LOWER, i], ranges[UPPER, i]
     in_value = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]
@@ -34,9 +34,9 @@ def relax(i: int, fresh: int, count: int, slack: float, state: State) -> None:
 
 @compiled
 def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> int:
-    """Narrow the ranges that hold 0 by back-substitution, and blame the inputs for those that still do.
+    """Tighten the ranges that contain 0 by back-substitution, and return the multiply-adds used.
 
-    Each of those gets a row of `pulls`, that of its future symbol, with each input's share of its range.
+    For each ReLU that stays unstable, each input's share of its range goes in its future symbol's row of `pulls`.
     """
     ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
     pulls, opened = state.pulls, 0
@@ -65,9 +65,9 @@ def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> 
 
 @compiled
 def substitute(opened: int, count: int, inputs: int, slack: float, state: State) -> int:
-    """Bound each open form and its negation from above, by replacing each ReLU with a linear bound.
+    """Bound each form in `state.open_` and its negation from above by back-substitution. Return the work done.
 
-    The lanes of `sides` then hold forms in the inputs, and row `count` their greatest values on the box.
+    The columns of `sides` then hold forms in the inputs, and row `count` their greatest values on the box.
     """
     ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
     lanes, extra, factor = 2 * opened, count, count + 1  # two spare rows of `sides`

@@ -1,4 +1,4 @@
-"""Linear bounds on a network's outputs, compiled. `layers.floors` states what it computes."""
+"""Linear lower bounds on a network's outputs, compiled. `layers.lower_bounds` is the plain NumPy version."""
 
 import numpy as np
 
@@ -25,14 +25,14 @@ from verifier.engine.kernels.substitution import relax, substitute, tighten
 
 
 class ValueKernel:
-    """Bounds the outputs of fixed layers on many boxes. It holds no lock, so threads can share it."""
+    """Computes CROWN's bounds on the outputs of one network, on many boxes. Threads can share it."""
 
     def __init__(self, layers: list[Layer], inputs: int) -> None:
         self._outputs = len(layers[-1].bias)
         self._packed = Packed.of(layers, inputs)
 
     def __call__(self, centres: Array, reaches: Array) -> tuple[OutputBounds, int]:
-        """The floors on each box `centre +- reach`, and about how many multiply-adds they took."""
+        """Return linear lower bounds on each box `centre +- reach`, and about how many multiply-adds they took."""
         (boxes, inputs), sides = centres.shape, 2 * self._outputs
         lowest, least = np.full((2, boxes, sides), -np.inf)
         slopes, influence = np.zeros((2, boxes, sides, inputs))
@@ -87,7 +87,7 @@ def _bound_values(
 
 @compiled
 def _rectify(width: int, count: int, neurons: int, slack: float, state: State) -> int:
-    """Apply the ReLUs. Returns the new number of symbols, or -1 if there is no room for them."""
+    """Apply a layer's ReLUs, giving each unstable one a symbol. Return the number of symbols, or -1 if too many."""
     fresh = count
     for i in range(width):
         if state.ranges[UPPER, i] <= 0:
@@ -108,7 +108,7 @@ def _rectify(width: int, count: int, neurons: int, slack: float, state: State) -
 def _outputs(
     width: int, count: int, state: State, lowest: Array, slopes: Array, least: Array, influence: Array
 ) -> None:
-    """A floor of an output is the negation of the ceiling that back-substitution found for its negation."""
+    """Write out the linear lower bounds. Each negates the upper bound that back-substitution found for -output."""
     sides, symbols, inputs = state.sides, state.symbols, slopes.shape[1]
     for side in range(2 * width):
         i = side % width

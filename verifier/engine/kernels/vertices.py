@@ -27,17 +27,15 @@ _MOST_OUTPUTS = 64
 _MOST_VERTICES = 1024
 _MOST_FUZZ = 1e-4
 _SQUARINGS = 16
-_SLACK = gamma(
-    256
-)  # no sum here has more than MOST_INPUTS + MOST_CASES + 4 terms, or four times the size assumed
+_SLACK = gamma(256)  # for sums of up to MOST_INPUTS + MOST_CASES + 4 terms, four times the size assumed
 
 
 class Folds(NamedTuple):
-    """For each box, a network whose only ReLUs are its `cases`.
+    """For each box, the network reduced to its unstable ReLUs. `cases` is their number.
 
-    Row j of `forms` is the argument of ReLU j, over (1, the inputs, the ReLUs before it). The outputs follow the
-    last case. `errors[j]` bounds how far the form is from the truth, in value and in difference for a step of
-    length 1, with room for the rounding of one more sum of its terms.
+    Row j of `forms` is the argument of ReLU j, over (1, the inputs, the ReLUs before it). The outputs follow the last
+    ReLU. `errors[j]` bounds the form's error, in value and in difference for a step of length 1, with room for the
+    rounding of one more sum of its terms.
     """
 
     cases: Array
@@ -46,28 +44,28 @@ class Folds(NamedTuple):
 
 
 class Steep(NamedTuple):
-    """For each box."""
+    """What listing the linear regions has shown about the network's slope, with one row for each box."""
 
     bound: Array
-    """On the slope anywhere in it. Infinite if the regions could not all be listed, and then nothing is known."""
+    """An upper bound on the slope in the box. It is infinite if the regions could not all be listed."""
     lower: Array
     upper: Array
-    """A box around the regions that may be steeper than k."""
+    """With `lower`, a box around the linear regions that may be steeper than k."""
     point: Array
-    """A point in the steepest of those."""
+    """A point in the steepest linear region, if that may be steeper than k."""
     jacobian: Array
-    """The Jacobian there, times the scales."""
+    """The Jacobian at `point`, times the scales of the inputs."""
 
 
 def most_listable(inputs: int, outputs: int) -> int:
-    """With up to this many cases a box has some hundreds of regions, which cost less than splitting it would."""
+    """Return the most unstable ReLUs for which listing a box's regions (some hundreds) costs less than splitting."""
     return min(MOST_CASES, 70 // inputs) if inputs <= MOST_INPUTS and outputs <= _MOST_OUTPUTS else 0
 
 
 def steep_regions(
     folds: Folds, centres: Array, reaches: Array, scales: Array, norm: Norm, k: float, most_work: int
 ) -> tuple[Steep, int]:
-    """Also returns the work, in multiply-adds or their like. `most_work` is for each box."""
+    """Find each box's linear regions steeper than k, within `most_work` multiply-adds a box. Also return the work."""
     boxes, inputs = centres.shape
     outputs = folds.forms.shape[1] - (folds.forms.shape[2] - 1 - inputs)
     lower, upper, point = np.zeros((3, boxes, inputs))
@@ -94,13 +92,13 @@ def steep_regions(
 
 
 class _Scratch(NamedTuple):
-    """A *level* is the number of cases decided, and a *depth* the number of them that cut the polytope."""
+    """Scratch space. A *level* counts the ReLUs whose sign is fixed, and a *depth* those that cut the polytope."""
 
     points: Array  # (depth, axis, vertex)
     masks: Array  # (depth, vertex)
     fuzz: Array  # (depth, vertex)
     shapes: Array  # (depth, 2): the number of vertices, and their largest fuzz
-    values: Array  # (level, vertex): the case's argument at each vertex; the last row is spare
+    values: Array  # (level, vertex): the ReLU's argument at each vertex; the last row is spare
     outside: Array  # the vertices that a cut removes
     local: Array  # (row, lane): the part of each form that does not depend on the ReLUs
     forms: Array  # (row, lane): each form under the signs chosen so far
@@ -177,7 +175,7 @@ def _search(
     point: Array,
     jacobian: Array,
 ) -> tuple[float, int]:
-    """Depth first over the signs of the cases. Returns the bound on the slope, and the work."""
+    """Search depth first over the signs of the unstable ReLUs. Return a bound on the slope, and the work."""
     points, masks, fuzz, shapes, values, outside, local, forms, extremes, path, on, grams = scratch
     outputs, inputs = jacobian.shape
     level, work, bound = 0, 0, 0.0
@@ -292,7 +290,7 @@ def _cut(
     depth: int,
     size: float,
 ) -> bool:
-    """Keep the part of a polytope where the spare row of `values` is positive. False if that cannot be done."""
+    """Keep the part of a polytope where the last row of `values` is positive. False if too large or too inexact."""
     inputs, count, sides, child = points.shape[1], int(shapes[depth, 0]), len(values) - 1, depth + 1
     removed = made = 0
     for v in range(count):
@@ -333,7 +331,7 @@ def _cut(
 
 @compiled
 def _gain(forms: Array, first: int, outputs: int, inputs: int, norm: int, k: float, grams: Array) -> float:
-    """A bound on the induced norm of the outputs' Jacobian. Once that is below k, it need not be tight."""
+    """Bound the induced norm of the outputs' Jacobian. A bound that is below k need not be tight."""
     gradient = _COEFFICIENTS + inputs
     error = largest = everything = 0.0
     for row in range(first, first + outputs):
@@ -364,7 +362,7 @@ def _gain(forms: Array, first: int, outputs: int, inputs: int, norm: int, k: flo
 
 @compiled
 def _largest_eigenvalue(grams: Array, enough: float) -> float:
-    """A bound for the symmetric `grams[0]`, to within rounding, by squaring it until the bound is `enough`.
+    """Bound the top eigenvalue of the symmetric `grams[0]`, up to rounding, by squaring until that is `enough`.
 
     |G|^2 = |G G|, no norm is below the spectral one, and a rounded square errs by at most n gamma |G|^2.
     """

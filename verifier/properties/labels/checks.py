@@ -45,10 +45,10 @@ class FileLabelCheck(FileCheck):
         violates = ~doubtful & (first != second)
         if (
             question.stated.kind != "own" and (y.lower != y.upper).any()
-        ):  # scores that may tip may tip the label
+        ):  # if the scores are in doubt, so is the label
             for end in (y, y_prime):
                 doubtful |= question.stated.labels(end[:, : question.stated.outputs]) == UNKNOWN
         margins = [question.stated.margin(end.lower[:, : question.stated.outputs]) for end in (y, y_prime)]
-        # A data row cannot move, so only its partner's lead says how near the pair is to violating.
+        # A data row cannot move, so only its partner's margin says how near the pair is to violating.
         nearness = margins[1] if question.law.around_rows else np.minimum(*margins)
         return Comparison(violates, doubtful, np.where(violates, np.minimum(*margins), -nearness))

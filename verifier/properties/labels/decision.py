@@ -22,14 +22,14 @@ _NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})([eE][+-]?\d{1,
 
 @dataclass(frozen=True)
 class Decision:
-    """Ties go to the lowest label. So with a threshold, the label is 1 only above it."""
+    """The rule that turns outputs into a label. Ties go to the lowest label, so a threshold gives 1 only above it."""
 
     kind: Literal["argmax", "argmin", "threshold", "own"]
     """With "own", the single output is a label already, as a file gives it."""
     outputs: int
     least: Fraction = Fraction(0)
     most: Fraction = Fraction(0)
-    """Bounds on the threshold. They differ only if it is irrational."""
+    """`least` and `most` bound the threshold. They differ only if it is irrational."""
 
     @classmethod
     def parse(cls, text: object, outputs: int) -> "Decision":
@@ -53,7 +53,7 @@ class Decision:
         return cls("argmax" if kind == "argmax" else "argmin", outputs)
 
     def moved_back(self, graph: Graph) -> tuple[Graph, "Decision"]:
-        """The same labels from the values before a last node that keeps order."""
+        """Drop a final Softmax, sigmoid or tanh if possible. Return a graph and rule that give the same labels."""
         if not monotone.keeps_order(graph):
             return graph, self
         if self.kind != "threshold":
@@ -68,7 +68,7 @@ class Decision:
         return monotone.before_last(graph), replace(self, least=ends[0], most=ends[1])
 
     def others(self, label: int) -> list[Clause]:
-        """The outputs that get any other label."""
+        """Return clauses whose union is the set of outputs that get a label other than `label`."""
         one = Fraction(1)
         if self.kind == "threshold":
             above, below = (
@@ -84,7 +84,7 @@ class Decision:
         return [Clause(everywhere, (row,)) for row in rows]
 
     def labels(self, outputs: Interval, *, ties: bool = True) -> Array:
-        """For rows of floats or rationals. UNKNOWN where the intervals allow two, or a tie that is not wanted."""
+        """Label each row of bounds, float or rational. UNKNOWN if two labels fit, or at a tie if `ties` is off."""
         if self.kind == "threshold":
             exact = outputs.lower.dtype == object
             least, most = mpq(self.least), mpq(self.most)
@@ -100,14 +100,14 @@ class Decision:
         return np.where(beaten.all(axis=1), best[:, 0], UNKNOWN)
 
     def guess(self, outputs: Array) -> Array:
-        """The labels of outputs that are taken to be exact."""
+        """Label each row of outputs, ignoring any rounding error in them."""
         if self.kind == "threshold":
             return np.where(outputs[:, 0] > float(self.most), 1, 0)
         labels: Array = outputs.argmax(axis=1) if self.kind == "argmax" else outputs.argmin(axis=1)
         return labels
 
     def margin(self, outputs: Array) -> Array:
-        """About how far each row of outputs is from getting another label."""
+        """Estimate how far each row of outputs is from getting another label."""
         if self.kind == "own":
             return np.zeros(len(outputs))
         if self.kind == "threshold":

@@ -45,7 +45,7 @@ class Labels(Reach):
         return check, LabelWitnesses(self, check)
 
     def __getstate__(self) -> dict[str, Any]:
-        """All boxes of a cover must keep the same label, so no copy may choose a reference of its own."""
+        """Pickle the reference point too, since every machine must compare its boxes with the same label."""
         return super().__getstate__() | {"_reference": self._reference}
 
     @cached_property
@@ -54,7 +54,7 @@ class Labels(Reach):
 
     @property
     def decision(self) -> Decision:
-        """On the outputs of `graph`."""
+        """The decision rule on the outputs of `graph`, which may lack the model's final Softmax or sigmoid."""
         return self._moved_back[1]
 
     @property
@@ -72,7 +72,7 @@ class Labels(Reach):
         return Readings(labels, run[:, : self.stated.outputs], len(points) * priced(**runtime.work_alone))
 
     def file_labels(self, run: Interval) -> Array:
-        """From bounds on what a run of the file gives, which ends in its own label if it has one."""
+        """Return the labels, given bounds on onnxruntime's outputs. A model's own label is its last output."""
         if self.network._decision is None:
             return self.stated.labels(run)
         return np.where(run.lower[:, -1] == run.upper[:, -1], run.lower[:, -1].astype(np.int64), UNKNOWN)
@@ -81,7 +81,7 @@ class Labels(Reach):
         return self.read(points).values
 
     def misreading(self, inputs: Array, read: Array, run: Array) -> str | None:
-        """The rule that was read from the graph must also give the file's own label, but for ties."""
+        """Describe any mismatch between the IR and onnxruntime, including a label that differs beyond a tie."""
         if (own := self.network._decision) is not None:
             finite = run[np.isfinite(run).all(axis=1)]
             scores, labels = finite[:, :-1], finite[:, -1]
@@ -91,7 +91,7 @@ class Labels(Reach):
         return super().misreading(inputs, read, run)
 
     def origin(self, part: int) -> Array:
-        """The point whose label a root must keep: its data row, or else any one."""
+        """Return the point whose label a root box must keep: its data row, or else a fixed reference point."""
         rows = self.law.pinned(np.array([max(part, 0)]))
         point: Array = self._reference if rows is None else rows[0]
         return point
@@ -111,7 +111,7 @@ class Labels(Reach):
         return Goal(target, np.arange(len(target.group)), ball)
 
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        """A cell of a continuous law may keep any one label, so that of its centre is tried."""
+        """Group boxes by the label to prove: their data row's, the reference point's, or their centre's."""
         labels, own = np.empty(len(boxes), int), parts != WHOLE
         if not own.all():
             labels[~own] = self.certain_labels(self.origin(WHOLE)[None])[0]
@@ -136,7 +136,7 @@ class Labels(Reach):
         return np.column_stack([self.read(end, quick=True).values for end in (x, x_prime)])
 
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
-        """The output of the new label, less that of the old."""
+        """Return output weights that give the score of the label of x' less the score of the label of x."""
         first, second = self.labels(x, x_prime).T
         if self.decision.outputs == 1:
             return np.ones((len(x), 1))

@@ -18,7 +18,7 @@ from verifier.search.targets.witnesses import PointWitnesses
 if TYPE_CHECKING:
     from verifier.properties.labels.question import Labels
 
-_STOPS = 32  # along a segment, in one round of the search for where its label changes
+_STOPS = 32  # points tried along a segment, in one round of the search for where its label changes
 _MOST_ROUNDS = 160
 
 
@@ -26,7 +26,7 @@ class LabelWitnesses(PointWitnesses):
     _question: "Labels"
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """The point is thought to have another label than the origin of its root."""
+        """Seek a counterexample from a point thought to differ in label from its root's origin. Return the cost."""
         question, law = self._question, self._question.law
         origin = question.origin(part)
         if law.around_rows:
@@ -49,7 +49,7 @@ class LabelWitnesses(PointWitnesses):
         return priced(calls=200) + seconds
 
     def bisect(self, points: Array) -> float:
-        """In a region, any two points with different labels have a close pair between them."""
+        """Bisect from the reference point to one of `points` with another label. Return the nominal cost."""
         question = self._question
         if self.proves or question.law.around_rows:
             return 0.0
@@ -85,7 +85,7 @@ class LabelWitnesses(PointWitnesses):
         return seconds
 
     def _across(self, start: Array, end: Array) -> float:
-        """Narrow a segment whose ends have different labels until they are close, and offer them."""
+        """Shrink a segment whose ends differ in label until they are close, offer them, and return the cost."""
         question, seconds = self._question, 0.0
         for _ in range(_MOST_ROUNDS):
             with np.errstate(all="ignore"):
@@ -109,7 +109,7 @@ class LabelWitnesses(PointWitnesses):
         )
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Without a tie, all pairs nearby violate too. A data row has mass of its own, tie or not."""
+        """Mark the pairs that prove p > 0: those with no tie, as nearby pairs violate too. A data row may tie."""
         question = self._question
         refutes = np.ones(len(x), bool)
         for points in () if question.exhaustive else (x_prime,) if question.law.around_rows else (x, x_prime):

@@ -31,7 +31,7 @@ _SLACK = Fraction(1, 2**30)
 
 @dataclass(frozen=True, eq=False)
 class Unsafe(Reach):
-    """An input violates if it and its outputs lie in the target. The law is one of single inputs."""
+    """A safety property of single inputs: an input violates if it and its outputs satisfy one of the clauses."""
 
     clauses: Sequence[Clause]
 
@@ -54,12 +54,12 @@ class Unsafe(Reach):
 
     @cached_property
     def stated(self) -> Target:
-        """On the outputs of the network."""
+        """The unsafe set as the user stated it, on the network's own outputs."""
         return self._target(self.clauses)
 
     @cached_property
     def target(self) -> Target:
-        """On the outputs of `graph`."""
+        """The unsafe set on the outputs of `graph`, which may lack the model's final Softmax or sigmoid."""
         clauses = self._moved_back[1]
         return self.stated if clauses is self.clauses else self._target(clauses)
 
@@ -74,7 +74,7 @@ class Unsafe(Reach):
         return Cells(boxes[groups], groups)
 
     def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Each stays in the first box that holds it."""
+        """Round each input to the model's input type, keeping it inside the first box that contains it."""
         members = self.stated.members
         first = np.array([members.contains(point).all(axis=1).argmax() for point in x], int)
         box = members[first].meet(self.law.support)
@@ -88,7 +88,7 @@ class Unsafe(Reach):
         yield self.target, np.arange(len(boxes))
 
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
-        """The row that is nearest to failing, of the clause that holds best."""
+        """Return the output weights of the tightest inequality in the clause that each input satisfies best."""
         target, outputs = self.target, self.evaluate(x)
         places, clauses = target.meeting(Interval.point(x), target.members)
         excess = target.excess(target.scores(x, outputs), clauses, places)
@@ -97,7 +97,7 @@ class Unsafe(Reach):
         return target.output_weights(sides)
 
     def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
-        """Points of the region, unless the law's own draws fill it."""
+        """Draw about `count` points of the input region, or none if the distribution's own draws cover it."""
         law, size = self.law, len(self.units)
         boxes, cuts = region.parts_of(self.clauses, size, self.network.output_size)
         found = [np.zeros((0, size))]

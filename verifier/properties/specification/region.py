@@ -22,11 +22,11 @@ from verifier.search.targets.clauses import Clause, Row
 from verifier.search.targets.target import Target
 
 _FAR = Fraction(10**300)
-_MOST_INPUTS = 64  # for which linear programs find the box around a polytope
+_MOST_INPUTS = 64  # up to this many, linear programs find the box around a polytope
 
 
 def boxed(clauses: Sequence[Clause], inputs: int, outputs: int, name: str, clock: Clock) -> list[Clause]:
-    """The same set, in which each side that only inequalities on the inputs bound has its end in the box."""
+    """Give each clause's box the finite ends that its inequalities on the inputs imply, and drop empty clauses."""
     found: dict[object, Box | None] = {}
     kept, solver = [], SimplexSolver(clock.check)
     for clause in clauses:
@@ -41,12 +41,12 @@ def boxed(clauses: Sequence[Clause], inputs: int, outputs: int, name: str, clock
 
 
 def uniform_on(clauses: Sequence[Clause], inputs: int, outputs: int) -> PairLaw:
-    """On the inputs that some clause allows, whatever their outputs."""
+    """Return the uniform distribution on the inputs that some clause allows, whatever their outputs."""
     return RegionPoints(*parts_of(clauses, inputs, outputs))
 
 
 def parts_of(clauses: Sequence[Clause], inputs: int, outputs: int) -> tuple[Interval, list[Cuts | None]]:
-    """The distinct regions of the clauses, in floats: boxes, and the inequalities that cut each."""
+    """Return the distinct input regions of the clauses, in floats: boxes, and the inequalities that cut each."""
     parts = {_key(c.box, rows := _on_inputs(c, outputs)): Clause(c.box, rows) for c in clauses}
     # Rounded to the nearest, so that two boxes which share an end neither overlap nor leave a gap.
     ends = np.full((2, len(parts), inputs), np.inf)
@@ -81,7 +81,7 @@ def _cuts(rows: tuple[Row, ...], inputs: int, outputs: int) -> Cuts | None:
 
 
 def _around(box: Box, rows: tuple[Row, ...], inputs: int, outputs: int, solver: Solver) -> Box | None:
-    """None if the rows leave nothing of the box."""
+    """Fill in the box's missing ends from the inequalities `rows`, by linear programs. None if the set is empty."""
     if not rows or inputs > _MOST_INPUTS:
         return box
 

@@ -20,7 +20,7 @@ class UnsafeWitnesses(PointWitnesses):
     _question: "Unsafe"
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """The point is moved into each box that it is within rounding of."""
+        """Clip a point into each input box that it nearly lies in, and offer the results. Return the cost."""
         target, support = self._question.target, self._question.law.support
         if self.found and not self._question.exhaustive:
             return 0.0
@@ -38,10 +38,10 @@ class UnsafeWitnesses(PointWitnesses):
         return seconds
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """A side that holds no float has been judged at the nearest, so there the true point is judged too."""
+        """Mark the violations that refute eps = 0. If a box's side holds no float, its exact middle is checked."""
         target = self._question.target
         if not (self._question.exhaustive and target.between_floats.any()):
-            law = self._question.law  # if it is tight and cannot be cut, each of its points has mass
+            law = self._question.law  # with exact masses and no axis to cut, every point has mass
             return np.full(len(x), self._question.exhaustive or (law.tight and not law.divisible.any()))
 
         def refutes(point: Array) -> bool:

@@ -1,1 +1,1 @@
-"""Pairs whose outputs are over k times as far apart as their inputs: the product network and its interpreters."""
+"""The search for pairs whose outputs are over k times as far apart as their inputs: Lipschitz violations."""

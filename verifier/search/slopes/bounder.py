@@ -27,7 +27,7 @@ _MOST_LISTING = 10_000_000  # multiply-adds, for the linear regions of one box
 
 
 class _Slopes(NamedTuple):
-    """The fields of BoxBounds that one method gives for a batch."""
+    """The Lipschitz bounds that one method gives for a batch of boxes. The fields are those of `BoxBounds`."""
 
     slope: Array
     unstable: Array
@@ -41,7 +41,7 @@ class SlopeBounder(Bounder):
     _question: SlopeQuestion
 
     def quickly(self, box: Interval, seconds: float) -> float:
-        """A bound on one box for about this much work, and without loading the compiler."""
+        """Return a Lipschitz bound on one box for about `seconds` of work, without loading the compiler."""
         if self._zonotope_seconds(0) > seconds:
             return np.inf
         self.boxes += 1
@@ -76,7 +76,7 @@ class SlopeBounder(Bounder):
         return BoxBounds(slope <= self._question.k, unstable, influence, steep, candidates, seconds, slope)
 
     def _by_kernel(self, kernel: "Kernel", boxes: Interval) -> _Slopes:
-        """Where the zonotope is not enough and few neurons are undecided, list the linear regions."""
+        """Bound slopes by the compiled zonotope, then list linear regions in open boxes with few unstable ReLUs."""
         from verifier.engine.kernels.vertices import Folds, most_listable, steep_regions
 
         question, (centres, reaches) = self._question, boxes.centred()
@@ -99,7 +99,7 @@ class SlopeBounder(Bounder):
         return _Slopes(bound, found.unstable, found.influence, steep, candidates, seconds)
 
     def _by_numpy(self, boxes: Interval) -> _Slopes:
-        """A zonotope that has had to drop symbols overstates the ranges. Then CROWN's give open boxes a second try."""
+        """Bound slopes by zonotopes. If those had to drop symbols, retry the open boxes with CROWN's ranges."""
         found = self._by_zonotopes(self._graph, boxes, self._cap)
         again = (
             (found.slope > self._question.k) & (found.unstable > 0) & np.isfinite(boxes.magnitude).all(axis=1)
@@ -111,7 +111,7 @@ class SlopeBounder(Bounder):
         return found._replace(seconds=found.seconds + second.seconds)
 
     def with_crown(self, boxes: Interval) -> _Slopes:
-        """Zonotopes in which the argument of each activation is narrowed to its range by CROWN. For any graph."""
+        """Bound slopes by zonotopes, with each activation's argument tightened by CROWN. Works on any graph."""
         graph = self._with_relus
         crown = Crown(graph, Boxes(boxes))
         seconds = sum(crown.build(len(boxes) * BOX_SECONDS / (1 + len(graph.steps))))

@@ -1,4 +1,4 @@
-"""Closes in on the Lipschitz constant: from below by climbing, and from above by splitting the steepest box."""
+"""Brackets the Lipschitz constant: from below by gradient ascent, and from above by branch and bound on inputs."""
 
 from dataclasses import replace
 
@@ -16,19 +16,19 @@ from verifier.search.slopes.state import SlopeState
 from verifier.search.state import SLICE_SECONDS, Means, State
 from verifier.search.witness import Candidate
 
-_NEAR = 1.005  # the bound need not come nearer than this to the steepest slope
+_NEAR = 1.005  # stop once the upper bound is within this factor of the steepest slope found
 _FIRST_CHECK, _LEAST_FALL = 0.75, 1.1
 
 
 class Constant:
-    """Both ends are valid whenever a method raises. For a network in the IR."""
+    """Brackets the Lipschitz constant between `steepest` and `bound`, which stay valid if a method is interrupted."""
 
     def __init__(self, question: SlopeQuestion, means: Means, steepest: float) -> None:
         self._question, self._means = question, means
         self.steepest, self.bound, self.boxes = steepest, np.inf, 0
 
     def narrow(self, seconds: float) -> None:
-        """It ends early once twice the work has gained little."""
+        """Tighten both ends for up to `seconds`, or until doubling the work has hardly lowered the bound."""
         question = self._question
         climbed = steepest_slope(question, seconds / 16, self._means.settings.seed, self._means.clock.check)
         self.steepest = max(self.steepest, climbed.slope)
@@ -56,7 +56,7 @@ class Constant:
             self._follow(search.step(int(min(count, len(records) // 2 + 8)))[1])
 
     def _follow(self, candidates: list[Candidate]) -> None:
-        """A lead's region may be one that only rounding makes, so the slope is measured again at its point."""
+        """Raise `steepest` to the slope measured at each candidate, whose region may be a rounding artefact."""
         question, graph = self._question, self._question.graph
         if not candidates or graph is None or (question.law.around_rows and question.norm != "inf"):
             return

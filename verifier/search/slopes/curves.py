@@ -19,13 +19,13 @@ from verifier.search.slopes.violation_check import RatioCheck
 _FEWEST_DRAWS = 20_000
 _HITS_WANTED = 300
 DRAWS_TIMES_EPS = 10
-"""About what a band needs to show that some k holds at eps."""
+"""About this many draws, divided by eps, are needed to show by sampling that some k holds at eps."""
 _CHUNK_SECONDS = 0.015
 _TOO_VAGUE = 0.02  # a share of the largest ratio
 
 
 class Curves:
-    """A band that is None is not measured. Both are valid whenever sampling stops."""
+    """Confidence bands on p against k, for the `real` function and the `file`. They are valid at any stop."""
 
     def __init__(
         self, question: SlopeQuestion, levels: Sequence[float], alpha: float, *, real: bool, file: bool
@@ -39,20 +39,20 @@ class Curves:
         self._draw: Draw = question.law.draw_anywhere
         self._draw_seconds = priced(random_numbers=question.law.draw_cost * len(question.units))
         self.pair_seconds = self._draw_seconds + file * self._file_check.pair_seconds
-        """The nominal cost of an accepted pair, of late."""
+        """The recent nominal cost of one accepted pair."""
         self.pair_seconds += self._real_check.pair_seconds if self._real_check else 0
 
     @property
     def band(self) -> Band:
-        """That of the function which the curve is about."""
+        """The band to report: that of the real function if it is measured, and otherwise that of the file."""
         band = self.real or self.file
         assert band is not None
         return band
 
     def sample(self, workers: Workers, seed: int, budget: float, most: float) -> None:
-        """Until the smallest eps within reach has some hundreds of ratios beyond it, or the `budget` is spent.
+        """Sample until the smallest reachable eps has some hundreds of ratios beyond it, or `budget` is spent.
 
-        To give an eps any k at all, it may spend up to `most`. Both count what earlier calls have spent.
+        It may spend up to `most` if an eps would otherwise get no k. Both limits count what earlier calls spent.
         """
         while True:
             draws, left = self.band.draws, (most - self._spent) / self.pair_seconds

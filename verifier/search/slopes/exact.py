@@ -1,6 +1,6 @@
-"""The exact analyses of one box or cell, each under a budget: linear regions, the backward step and z3.
+"""The exact analyses of one box or cell, each under a budget: linear regions, backward analysis and z3.
 
-Without the extra `ppl`, the backward step gives up at once, as if over budget, and z3 takes its cells.
+Without the optional `ppl`, backward analysis gives up at once, as if over budget, and z3 takes its cells.
 """
 
 from collections.abc import Iterable, Iterator
@@ -33,7 +33,7 @@ Ends = tuple[Interval, Interval]
 
 
 class ExactAnalysis:
-    """For a question whose graph is rational, with at most MOST_INPUTS inputs."""
+    """Decides the Lipschitz property on boxes exactly. It needs a rational graph of at most MOST_INPUTS inputs."""
 
     def __init__(
         self, question: SlopeQuestion, slopes: SlopeBounder, witnesses: RatioWitnesses, clock: Clock
@@ -54,7 +54,6 @@ class ExactAnalysis:
 
     @property
     def spent(self) -> float:
-        """Nominal seconds so far."""
         return self._solver.spent
 
     def close(self) -> None:
@@ -68,7 +67,7 @@ class ExactAnalysis:
         return self.by_solver((box, box), None, part, seconds) if finding is Finding.UNKNOWN else finding
 
     def supports(self) -> Iterator[tuple[Ends, int]]:
-        """Pairs of boxes that together hold every (x, x'), each with its part: one for each data row, or else one."""
+        """Yield (box of x, box of x') and a part number, covering all pairs: once for each data row, or once."""
         law = self._question.law
         if not law.around_rows:
             yield (law.support, law.support), 0
@@ -79,7 +78,7 @@ class ExactAnalysis:
             yield (first[0], second[0]), part
 
     def everywhere(self, seconds: float, most_unstable: int) -> Powerset[Polyhedron] | None:
-        """Polyhedra that hold every violating pair, as in the paper's Algorithm 1, or None if that is over budget."""
+        """Return polyhedra that hold all violating pairs (Mangal and others, Algorithm 1). None if over budget."""
         found, limit = Powerset[Polyhedron](()), self.spent + seconds
         for ends, part in self.supports():
             pieces = self.violations(ends, None, part, limit - self.spent, most_unstable)
@@ -89,7 +88,7 @@ class ExactAnalysis:
         return found
 
     def by_regions(self, box: Interval, part: int, seconds: float) -> Finding:
-        """Whether the network is k-Lipschitz on a box."""
+        """Decide whether the network is k-Lipschitz on a box, by enumerating its linear regions."""
         try:
             with self._solver.budget(seconds):
                 return self._steepness(linear_regions(self._folded(box), box, self._solver), part)
@@ -99,7 +98,7 @@ class ExactAnalysis:
     def violations(
         self, ends: Ends, anchors: Interval | None, part: int, seconds: float, most_unstable: int
     ) -> Powerset[Polyhedron] | None:
-        """Polyhedra in (x, x') that hold the violating pairs of a cell, or None if that is over budget."""
+        """Return polyhedra in (x, x') that hold a cell's violating pairs. None if over budget or without PPL."""
         if not self._has_ppl:
             return None
         symmetric = self._symmetric(ends, anchors)
@@ -119,7 +118,7 @@ class ExactAnalysis:
         return pieces.flat_map(lambda piece: (piece, _swapped(piece))) if symmetric else pieces
 
     def anchor_boxes(self, pieces: Powerset[Polyhedron], seconds: float) -> Interval | None:
-        """A box around the anchors of each piece, or None if that is over budget."""
+        """Return a bounding box of the pairs' anchors in each polyhedron, or None if that is over budget."""
         try:
             with self._solver.budget(seconds):
                 boxes = [piece.bounds(self.space.anchor, self._solver) for piece in pieces]
@@ -131,7 +130,7 @@ class ExactAnalysis:
         )
 
     def by_solver(self, ends: Ends, anchors: Interval | None, part: int, seconds: float) -> Finding:
-        """Whether a cell holds a violating pair, according to z3."""
+        """Decide with z3 whether a cell holds a violating pair, and offer any that it finds."""
         from verifier.search.slopes.smt import PairEncoding
 
         # z3 is slow on squares. Where both copies range over one box, the linear regions decide without them.
@@ -191,7 +190,7 @@ def _same(first: Interval, second: Interval) -> bool:
 
 
 def _swapped(piece: Polyhedron) -> Polyhedron:
-    """The same pairs with x and x' exchanged."""
+    """Return the polyhedron with x and x' exchanged."""
     cut = 1 + piece.dimension // 2
     rows = (Row((row.form[0], *row.form[cut:], *row.form[1:cut]), row.strict) for row in piece.rows)
     return Polyhedron(piece.dimension, tuple(rows))

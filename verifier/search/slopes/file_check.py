@@ -11,18 +11,18 @@ from verifier.search.file_check import Comparison, FileCheck
 from verifier.search.slopes.question import SlopeQuestion
 
 ALLOWANCE = 1e-3
-"""Times k delta. Every float model breaks the inequality by an ulp on a short enough step, and this excuses that."""
+"""A pair must exceed the bound by this times k delta, as every float model breaks it by an ulp on a tiny step."""
 _STEPS, _ROOM = 64, 4
 
 
 class FileRatioCheck(FileCheck):
-    """Distances are between the inputs as they are rounded to their type."""
+    """Checks the Lipschitz bound with onnxruntime. Distances are between the inputs as rounded to their type."""
 
     _question: SlopeQuestion
 
     @cached_property
     def _allowance(self) -> float:
-        """Where the inputs span much less than delta, their own steps take its place, or it would excuse anything."""
+        """The slack added to each step: a fraction of delta, or of the sampled steps if they are far shorter."""
         question = self._question
         pairs = question.law.draw_anywhere(_STEPS, np.random.default_rng(0))
         steps = length((pairs.x_prime - pairs.x)[pairs.accepted] / question.units, question.norm)
@@ -34,7 +34,7 @@ class FileRatioCheck(FileCheck):
         return Comparison(violates, ~violates & ~(jumps.upper <= allowed), jumps.lower - allowed)
 
     def ratios(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Interval:
-        """For each pair, bounds on the least k at which it does not violate. Outputs may be off by `gap`."""
+        """Bound the least k at which each pair does not violate, given outputs that may be off by `gap`."""
         jumps = self._jumps(*(Interval(y - gap, y + gap) for y in outputs))
         broken, steps = ~np.isfinite(outputs).all(axis=(0, 2)), self._steps(x, x_prime)
         lower, upper = np.where(broken, np.inf, [jumps.lower / steps, jumps.upper / steps])
@@ -46,7 +46,7 @@ class FileRatioCheck(FileCheck):
         return Interval(length(change.least_magnitude / units, norm), length(change.magnitude / units, norm))
 
     def _steps(self, x: Array, x_prime: Array) -> Array:
-        """With the allowance. An input that overflows its type is taken unrounded."""
+        """Return each pair's distance after rounding, plus the allowance. Inputs that overflow stay unrounded."""
         question = self._question
         steps = self._runtime.rounded(x_prime) - self._runtime.rounded(x)
         steps = np.where(np.isfinite(steps), steps, x_prime - x)

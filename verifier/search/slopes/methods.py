@@ -1,4 +1,4 @@
-"""The methods for steep pairs. Each is a generator that yields whenever the standing may have changed."""
+"""The search methods for the Lipschitz property. Each is a generator that yields when the verdict may have changed."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -34,7 +34,7 @@ _PAPER_SECONDS, _PAPER_UNSTABLE, _PAPER_CELLS = 20.0, 24, 4096
 
 
 def auto(state: SlopeState) -> Iterator[None]:
-    """A pilot sample and one quick bound, then every activity in turn, each by its share."""
+    """Take a pilot sample and one quick bound, then let the scheduler run all the strategies."""
     question, settings = state.question, state.settings
     if question.graph is None:
         yield from sample_file(state)
@@ -66,7 +66,7 @@ def auto(state: SlopeState) -> Iterator[None]:
 
 
 def paper(state: SlopeState) -> Iterator[None]:
-    """Algorithm 1: polyhedra from the backward interpreter, then importance sampling where they lie.
+    """Run Algorithm 1 of Mangal, Nori and Orso: backward analysis, then importance sampling in its polyhedra.
 
     Pairs come from their true conditional law, in disjoint cells that cover the polyhedra, so none counts twice.
     """
@@ -93,7 +93,7 @@ def paper(state: SlopeState) -> Iterator[None]:
 
 
 def _weighed(state: SlopeState, records: Array) -> tuple[Array, None]:
-    """The cells that meet the polyhedra, with their masses. Each is to be cut on its widest side."""
+    """Return the cells that meet the violating polyhedra, with their masses, each set to split on its widest side."""
     records = state.partition.weighed(records)
     boxes = box_of(records)
     records["axis"] = state.splitter.axes(boxes, np.zeros(boxes.lower.shape), state.question.law.divisible)
@@ -101,7 +101,7 @@ def _weighed(state: SlopeState, records: Array) -> tuple[Array, None]:
 
 
 def smt(state: SlopeState) -> Iterator[None]:
-    """z3 alone. It decides whether any pair violates, and cannot measure how many do."""
+    """Run z3 alone. It decides whether any pair violates, but cannot measure how many do."""
     exact = state.exact
     if exact is None:
         raise InputError(

@@ -19,7 +19,7 @@ _MOST_SIGNS = 6  # the 1-norm of n entries takes 2^n linear forms; of more entri
 
 
 def product(first: Folded, second: Folded) -> Folded:
-    """Inputs (x, x') and outputs y' - y. The copies' cases alternate, so that layers stay together."""
+    """Join two copies into one network from (x, x') to y' - y. Their ReLUs alternate, so layers stay together."""
     inputs, copies = first.inputs, (first, second)
     order = sorted((case, copy) for copy in (0, 1) for case in range(len(copies[copy].cases)))
     place = {key: 1 + 2 * inputs + number for number, key in enumerate(order)}
@@ -41,7 +41,7 @@ def product(first: Folded, second: Folded) -> Folded:
 
 @dataclass(frozen=True, eq=False)
 class PairSpace:
-    """Rational forms in (1, x, x')."""
+    """The space of pairs (x, x'), in which the question is stated as rational affine forms over (1, x, x')."""
 
     question: SlopeQuestion
     x: Array
@@ -60,14 +60,14 @@ class PairSpace:
 
     @property
     def step(self) -> Array:
-        """(x' - x) / units, on the inputs that move."""
+        """The forms (x' - x) / units, for the inputs that may be perturbed."""
         forms: Array = ((self.x_prime - self.x) / rational(self.question.units)[:, None])[
             self.question.law.moving
         ]
         return forms
 
     def pairs(self, ends: tuple[Interval, Interval], anchors: Interval | None = None) -> Polyhedron:
-        """The close pairs with x and x' in the two boxes. A ball that is no small polyhedron is relaxed."""
+        """Return the polyhedron of close pairs with ends in these boxes. A ball with many faces is relaxed."""
         still = (self.x_prime - self.x)[~self.question.law.moving]
         reach = _faces(self.step, self.question.norm)[0]
         one = np.eye(1, self.x.shape[1], dtype=int)[0].astype(object)
@@ -79,9 +79,9 @@ class PairSpace:
         return space
 
     def violations(self, network: Folded, *, mirrored: bool = True) -> Powerset[Polyhedron]:
-        """Where the product network's output exceeds k times the step: one polyhedron for each face of the norm.
+        """Return the polyhedra where |y' - y| > k |x' - x| in the product network: one for each face of the norm.
 
-        The rows are strict, as every closed piece would hold the diagonal. Without `mirrored`, only one of each
+        The inequalities are strict, as every closed piece would hold the diagonal. Without `mirrored`, only one of each
         two pieces that swapping x and x' exchanges is listed.
         """
         norm, width = self.question.norm, network.outputs.shape[1]
@@ -102,9 +102,9 @@ class PairSpace:
 
 
 def _faces(forms: Array, norm: Norm) -> tuple[Array, bool]:
-    """Forms whose largest is the norm of `forms` if the flag is set, and else their max norm.
+    """Return linear forms whose maximum is the norm of `forms`, and True; or else their max norm, and False.
 
-    The second half of them is the negation of the first.
+    The second half of the forms is the negation of the first.
     """
     if norm == "1" and len(forms) <= _MOST_SIGNS:
         signs = np.array([(1, *rest) for rest in cartesian((1, -1), repeat=len(forms) - 1)], dtype=object)

@@ -1,4 +1,4 @@
-"""Which k holds at which eps: a sample for the curve, a bound on the slope, and searches for what those leave open."""
+"""Finds the least k that holds at each eps: by one sample, a Lipschitz bound, and searches where those fall short."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -32,7 +32,9 @@ from verifier.search.state import Means
 
 # Shares of the time limit. A k that took no more than these to find leaves `verify` ample time to confirm it.
 _SAMPLING, _BOUNDING, _PROBE = 1 / 8, 1 / 8, 1 / 8
-_MOST_SAMPLING = 3 / 4  # to give an eps any k at all
+_MOST_SAMPLING = (
+    3 / 4
+)  # the share of the time limit that sampling may take, if an eps would otherwise get no k
 _LONGEST = 3600.0  # stands in for no limit
 _LOOSE = 1.5
 _MOST_PROBES, _MOST_UNKNOWN, _NEAR = 6, 2, 1.05
@@ -48,7 +50,7 @@ class Findings(NamedTuple):
     work: Work
     notes: tuple[str, ...]
     replayed: int = 0
-    """For a curve of the real function, the pairs that were run on the file too."""
+    """The number of pairs that were also run on the file, if the curve is that of the real function."""
 
     @classmethod
     def of_nothing(cls, levels: Sequence[float], stopped: Stop, clock: Clock, note: str) -> "Findings":
@@ -57,7 +59,7 @@ class Findings(NamedTuple):
 
 
 def profile(question: SlopeQuestion, levels: Sequence[float], settings: Settings, clock: Clock) -> Findings:
-    """The question's own k and eps play no part. A third of alpha is for each band, and a third for the searches."""
+    """Find the least k for each eps in `levels`. The two bands and the searches each get a third of alpha."""
     replayer = None if question.network._unsupported else Replayer(question, settings, clock)
     if replayer is not None:
         replayer.check_reading()
@@ -83,7 +85,7 @@ class _Profiler:
         clock: Clock,
         why: str | None,
     ) -> None:
-        """`why` says why the real function cannot be enclosed, if that is known already."""
+        """`why` is the reason that the IR cannot stand for the model, if one is known already."""
         self._question, self._levels, self._settings, self._clock = question, levels, settings, clock
         self._seconds = clock.timeout if clock.timeout < inf else _LONGEST
         self._alpha, self._why = (1 - settings.confidence) / 3, why
@@ -172,7 +174,7 @@ class _Profiler:
         )
 
     def _candidates(self, eps: float) -> Iterator[tuple[float, Evidence]]:
-        """What holds at a smaller eps holds here."""
+        """Yield each k known to hold at this eps, with its evidence. What holds at a smaller eps holds here."""
         yield from ((k, evidence) for k, level, evidence in self._holding if level <= eps)
         if self._bound is not None:
             yield rounded_up(self._bound), "proof"
@@ -180,7 +182,7 @@ class _Profiler:
             yield sampled, "statistical"
 
     def _threshold(self, eps: float) -> Threshold:
-        """A k that the file was seen to exceed is raised to one at which the file's own sample settles eps."""
+        """Return the least k known to hold at eps, raised if the file was seen to exceed it, and a violated k."""
         holding, file = list(self._candidates(eps)), self._curves.file
         if file is not None:
             least = inf if (settled := file.holding(eps)) is None else settled
@@ -190,7 +192,7 @@ class _Profiler:
         return Threshold(eps, k, evidence, max((each for each in violated if each is not None), default=None))
 
     def _bisect(self, eps: float, alpha: float, left: int) -> None:
-        """A search that runs out of time counts as one that fails, and only a few may."""
+        """Bisect on k at this eps, one search a probe. A time-out counts as a failure, and only a few may."""
         assert self._constant is not None
         largest = self._curves.band.largest
         known, steepest = self._threshold(eps), max(self._constant.steepest, largest)
@@ -243,7 +245,7 @@ class _Profiler:
             )
 
     def _time_for(self, eps: float) -> str:
-        """The limit must allow the nominal work, by which the sample is planned, and this machine's pace too."""
+        """Say what time limit this eps needs, allowing for both the nominal work and this machine's pace."""
         pairs, curves = DRAWS_TIMES_EPS / eps, self._curves
         pace = (self._sampled_for or self._clock.elapsed) / max(curves.band.draws, 1)
         seconds = 1.25 * pairs * max(curves.pair_seconds / _MOST_SAMPLING, pace)

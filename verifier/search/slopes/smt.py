@@ -14,9 +14,9 @@ from verifier.search.slopes.product import PairSpace
 
 class PairEncoding(Encoding):
     def violating_pair(self, space: PairSpace, *, symmetric: bool) -> Array | None:
-        """For a product network: a violating (x, x'), or None as a proof that there is none.
+        """Return a violating (x, x') of the encoded product network, or None as a proof that there is none.
 
-        If x and x' may be swapped, one output's jump may be taken to be positive.
+        If x and x' may be swapped, one output's change may be taken to be positive.
         """
         norm, steps = space.question.norm, [self._affine(form) for form in space.step]
         jumps = [self._affine(form) for form in self._network.outputs]
@@ -39,7 +39,7 @@ class PairEncoding(Encoding):
         return None
 
     def linear_regions(self) -> Iterator[tuple[Polyhedron, Array]]:
-        """As `linear_regions.linear_regions`, with z3 finding one sign pattern after another."""
+        """Yield each linear region with its Jacobian, as z3 finds one pattern of ReLU signs after another."""
         while self._satisfiable():
             model, signs, rows = self._solver.model(), [], []
             forms = identity(1 + self._network.inputs)

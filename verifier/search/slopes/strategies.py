@@ -1,4 +1,4 @@
-"""The activities that only slopes have: the backward interpreter, and a cover that probes as it goes."""
+"""The strategies for the Lipschitz property alone: exact analysis of cells, and branch and bound that probes."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from verifier.search.strategies import Sampling, Shrinking
 
 
 def confine_to_violations(state: SlopeState, pieces: Powerset[Polyhedron] | None, seconds: float) -> bool:
-    """Keep the partition to the bounding boxes of polyhedra that hold every violating pair, if within budget."""
+    """Shrink the partition to the bounding boxes of the violating polyhedra. Return False if that cannot be done."""
     boxes = None if pieces is None or state.exact is None else state.exact.anchor_boxes(pieces, seconds)
     if boxes is not None:
         state.partition.confine(boxes)
@@ -24,10 +24,10 @@ def confine_to_violations(state: SlopeState, pieces: Powerset[Polyhedron] | None
 
 
 class Backward(Shrinking):
-    """Exact analysis: first of the whole support, then of the heaviest cells with few undecided neurons.
+    """A strategy of exact analysis: first of the whole support, then of the heaviest cells with few unstable ReLUs.
 
-    The budget is a part of all the work so far, so that one hard cell cannot hold up the search. What ran over it
-    gets another try when the budget has grown fourfold.
+    The budget is a part of all the work so far, so that one hard cell cannot hold up the search. What ran over it gets
+    another try when the budget has grown fourfold.
     """
 
     _state: SlopeState
@@ -75,7 +75,7 @@ class Backward(Shrinking):
         return 0.0
 
     def _analysed(self, exact: ExactAnalysis, record: Array, budget: float) -> Array:
-        """What is left of one cell."""
+        """Analyse one cell exactly, and return the part of it that may still hold violations."""
         question, cell, part = self._state.question, cells_of(record), int(record["part"][0])
         record["tried"] = budget
         if exact.by_regions(question.hull(cell)[0], part, budget) is Finding.SAFE:
@@ -83,8 +83,8 @@ class Backward(Shrinking):
         first, second = question.law.ends(cell)
         ends, anchors = (first[0], second[0]), cell.box[0]
         pieces = exact.violations(ends, anchors, part, budget, 6)
-        unstable = pieces is None or (len(pieces) and not pieces.exact)
-        if unstable and exact.by_solver(ends, anchors, part, budget) is Finding.SAFE:
+        inexact = pieces is None or (len(pieces) and not pieces.exact)
+        if inexact and exact.by_solver(ends, anchors, part, budget) is Finding.SAFE:
             return record[:0]
         boxes = None if pieces is None else exact.anchor_boxes(pieces, budget)
         if boxes is None:
@@ -102,7 +102,7 @@ class SlopeBranching(InputBranching):
         return cost
 
     def _probe(self, records: Array, seconds: float) -> float:
-        """Look for a violation at the centres of some boxes: one would end the attempt."""
+        """Look for a violation at the centres of some open boxes, which would end the proof. Return the cost."""
         state, boxes = self._state, box_of(records)
         bounded = np.flatnonzero(np.isfinite(boxes.magnitude).all(axis=1))
         affordable = max(1, int(2 * seconds / (state.check.pair_seconds * len(state.question.units))))

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from verifier.engine.kernels.screen import Screen
 
 _MOST_DRAWS = 1 << 34
-_LAST_ROUND = 6  # one that is likely to settle eps may cost this many times all earlier sampling
+_LAST_ROUND = 6  # a round that is likely to settle eps may cost this many times all earlier sampling
 _MOST_INPUTS = 16
 _IN_TASK, _IN_BATCH = 1 << 18, 1400
 _BOX_IN_PAIRS = 256  # folding the network on a box costs about as much as this many pairs
@@ -45,7 +45,7 @@ class Boxes(NamedTuple):
 
 
 class Sweep:
-    """For a uniform law in the max norm, whose envelope on a cell is flat in both the midpoint and the step."""
+    """Samples in large rounds through the compiled float32 screen. It needs a uniform law and the max norm."""
 
     def __init__(self, question: SlopeQuestion, workers: Workers) -> None:
         assert isinstance(question.law, CubeLaw)
@@ -68,13 +68,13 @@ class Sweep:
         _ = self._screen
 
     def masses(self, strata: Strata) -> Array:
-        """Of the cells' envelopes. Where delta is not small beside the box, they far exceed the cells' own."""
+        """Return the mass of each cell's sampling envelope, which far exceeds its own if delta is large."""
         if self._weighed is None or self._weighed[0] is not strata:
             self._weighed = strata, self._law.flat_mass(strata.boxes)
         return self._weighed[1]
 
     def seconds(self, strata: Strata, exposure: float) -> float:
-        """A guess at the cost of a round. A pair's work grows with the ReLUs that change sign in its box."""
+        """Estimate the cost of a round. A pair's work grows with the ReLUs that change sign in its box."""
         support, axes = self._law.support, self._law.divisible
         whole = (self._crossings * (support.upper - support.lower))[axes]
         share = _IN_BATCH / 2 / max(exposure, 1)
@@ -88,7 +88,7 @@ class Sweep:
         )
 
     def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
-        """Its exposure, or 0 if plain draws at this cost are better. Rounds about double the work `spent` so far."""
+        """Return the next round's draws per unit mass, or 0 if plain draws are cheaper. Rounds double `spent`."""
         mass = float(self.masses(strata).sum())
         # The screen may clear nothing, as on a very deep network, and the first round must be bearable even so.
         draws = _MOST_DRAWS if self._measured else min(_MOST_DRAWS, 32 * spent / pair_seconds)
@@ -100,12 +100,12 @@ class Sweep:
         return exposure if self.seconds(strata, exposure) < most else 0.0
 
     def record(self, strata: Strata, exposure: float, seconds: float) -> None:
-        """Learn from what a round has cost."""
+        """Correct the cost model by what a round has really cost."""
         self._misjudged *= seconds / self.seconds(strata, exposure)
         self._measured = True
 
     def tasks(self, strata: Strata, draws: int, rng: np.random.Generator) -> Iterator[Boxes]:
-        """Shares out a round of draws."""
+        """Distribute a round's draws at random over small boxes, and group those into tasks of similar size."""
         _, cells, masses = self._screen, strata.boxes, self.masses(strata)
         boxes = Boxes(cells.lower, cells.upper, rng.multinomial(draws, masses / masses.sum()))
         most = int(np.clip(draws // 16, _IN_BATCH, _IN_TASK))
@@ -114,7 +114,7 @@ class Sweep:
         return map(boxes.take, np.split(np.arange(len(task)), np.flatnonzero(np.diff(task)) + 1))
 
     def suspects(self, task: Boxes, rng: np.random.Generator) -> tuple[Pairs, float]:
-        """Those of a task's draws that may violate, and the nominal cost. It runs on any thread."""
+        """Draw a task's pairs, and return those that may violate, with the nominal cost. Thread-safe."""
         from verifier.engine.kernels.lanes import LANES
         from verifier.engine.kernels.screen import GRID
 
@@ -145,7 +145,7 @@ class Sweep:
         return self._law.pairs_about(middle, 2 * half, inside), float(seconds)
 
     def _halved(self, boxes: Boxes, most: int, rng: np.random.Generator) -> Boxes:
-        """The same draws in boxes with from 1 to `most` each."""
+        """Bisect boxes, sharing out their draws binomially, until each has from 1 to `most` draws."""
         done = []
         while len(boxes.counts):
             done.append(boxes.take((boxes.counts > 0) & (boxes.counts <= most)))
@@ -168,7 +168,7 @@ class Sweep:
 
     @cached_property
     def _crossings(self) -> Array:
-        """About how many ReLUs change sign along a unit of length on each input."""
+        """An estimate of how many ReLUs change sign per unit of length along each input."""
         support, rng = self._law.support, np.random.default_rng(0)
         steps = np.vstack([0 * support.lower, np.diag(support.upper - support.lower) / 16])
         points = rng.uniform(support.lower, support.upper, (128, 1, len(support))) + steps

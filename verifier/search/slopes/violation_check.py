@@ -98,7 +98,7 @@ class RatioCheck(ViolationCheck):
         return CheckResults(violates, doubtful, excess, len(x) * self.pair_seconds)
 
     def _steps(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Bounds on the length of each step. They allow for the two roundings here."""
+        """Return a lower and an upper bound on each pair's distance, allowing for rounding."""
         return around_length(self._lengths(x, x_prime), x.shape[1])
 
     def _numpy_lengths(self, x: Array, x_prime: Array) -> Array:
@@ -108,7 +108,7 @@ class RatioCheck(ViolationCheck):
         return length(step, self._question.norm)
 
     def _compare(self, steps: tuple[Array, Array], least: Array, most: Array) -> tuple[Array, Array]:
-        """(violates, doubtful), from bounds on the size of each entry of y' - y. NaN leaves a pair in doubt."""
+        """Return masks (violates, doubtful), given bounds on each entry of |y' - y|. NaN leaves a pair in doubt."""
         norm, k = self._question.norm, self._question.k
         violates = length_below(least, norm) > up(k * steps[1])
         safe = length_above(most, norm) <= down(k * steps[0])
@@ -138,7 +138,7 @@ class RatioCheck(ViolationCheck):
         return violates, np.zeros(len(x), dtype=bool)
 
     def _by_derivative(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Carry the step itself through the network, where subtracting two large outputs would lose it."""
+        """Check pairs by propagating x' - x itself, where subtracting two large outputs would lose it."""
         before, after = Interval.point(x), Interval.point(x_prime)
         start = Twin(Zonotope.of_box(before.join(after), 0), Zonotope.of_box(after - before, 0))
         return self._within(x, x_prime, propagate(graph, start).difference.bounds)

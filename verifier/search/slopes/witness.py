@@ -14,7 +14,7 @@ from verifier.search.witness import Witnesses
 
 _TRIED = 4  # of the points probed at once, the most that are followed up
 _STEPS = 2.0 ** -np.arange(0, 40, 2.0)  # the shares of delta to try along a steep direction
-_LONG = 5  # so many go first, as the others may take exact arithmetic to judge
+_LONG = 5  # this many steps go first, as the shorter ones may take exact arithmetic to check
 _JACOBIAN_SECONDS = 0.5  # the most for the finite differences at one point, which take a pass for each input
 _POWER_ROUNDS = 3
 
@@ -23,7 +23,7 @@ class RatioWitnesses(Witnesses):
     _question: SlopeQuestion
 
     def offer_exact(self, pair: Array, part: int) -> float:
-        """Consider a rational point (x, x') from a solver. Such a point tends to lie on the edge of the law."""
+        """Offer float pairs near a solver's rational (x, x'), moved inward off the boundary. Return the cost."""
         x, x_prime = np.split(nearest(pair), 2)
         inward = 2.0 ** -np.arange(4, 52, 6.0)[:, None]
         with np.errstate(all="ignore"):
@@ -31,7 +31,7 @@ class RatioWitnesses(Witnesses):
             return self._offer_around(middle, (1 - 2 * inward) * (x_prime - x), np.repeat(part, len(inward)))
 
     def probe(self, points: Array, reach: Array, part: Array) -> float:
-        """Try steps along the steepest direction at each point, as measured within `reach` of it on each input."""
+        """Estimate the Jacobian within `reach` of each point, and try the steepest directions. Return the cost."""
         question, moving = self._question, np.flatnonzero(self._question.law.moving)
         each = (len(moving) + 1) * self._check.pair_seconds / 2
         with np.errstate(all="ignore"):
@@ -46,7 +46,7 @@ class RatioWitnesses(Witnesses):
         return priced(calls=100) + seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Try steps of many lengths in the direction that a Jacobian, in units, stretches the most."""
+        """Try steps of many lengths in the direction that the Jacobian stretches most. Return the cost."""
         direction = _steepest_direction(jacobian, self._question.norm)
         seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
         return (
@@ -83,7 +83,7 @@ class RatioWitnesses(Witnesses):
         )
 
     def note_slope(self, point: Array, gradient: Array, part: int) -> None:
-        """Keep the longest step in the direction of a gradient, in units, as a candidate."""
+        """Record the longest step along a gradient as a near miss, for the replay on the file to try."""
         question, step = self._question, np.zeros((1, len(point)))
         with np.errstate(all="ignore"):
             step[0, question.law.moving] = _steepest_direction(np.nan_to_num(gradient)[None], question.norm)
@@ -100,7 +100,7 @@ class RatioWitnesses(Witnesses):
         return rows, np.where(steps == 0, rows, self._inside(rows + steps, 0))
 
     def _inside(self, points: Array, margin: Array | float) -> Array:
-        """The nearest points that keep off the edge of the support: by the margin if there is room for it."""
+        """Clip points to the inside of the support, keeping `margin` from its edge where there is room."""
         support = self._question.law.support
         margin = np.minimum(margin, (support.upper / 4 - support.lower / 4))
         inner = Interval(
@@ -110,7 +110,7 @@ class RatioWitnesses(Witnesses):
         return np.clip(points, inner.lower, inner.upper)
 
     def _jacobians(self, points: Array, nudge: Array, moving: Array) -> Array:
-        """(point, output, moving input), in units, by finite differences: a guide, and no more."""
+        """Estimate the Jacobians by finite differences, in units, with shape (point, output, moving input)."""
         base, columns = self._question.evaluate(points), []
         for axes in np.array_split(moving, -(-len(moving) // 64)):
             moved = np.repeat(points[:, None], len(axes), axis=1)
@@ -124,7 +124,7 @@ class RatioWitnesses(Witnesses):
         return np.concatenate(columns, axis=1).swapaxes(1, 2)
 
     def _steepest_rows(self, points: Array, nudge: Array) -> tuple[Array, float]:
-        """As `_jacobians` for one steep combination of the outputs, by the power method, with the nominal cost."""
+        """Return each point's steepest combination of Jacobian rows, by the power method, and the nominal cost."""
         question = self._question
         assert question.graph is not None, "only a graph in the IR has boxes to probe"
         network = Smoothed(question.graph, question.units)
@@ -136,7 +136,7 @@ class RatioWitnesses(Witnesses):
         return rows[:, None, question.law.moving], (2 + _POWER_ROUNDS) * network.seconds(len(points))
 
     def _real_ratio(self, pair: Array, outputs: Array) -> float:
-        """In exact arithmetic where that is quick, since y' - y may be lost in the rounding of y."""
+        """Return |y' - y| / |x' - x|, exactly where that is quick, since y' - y may be lost in rounding."""
         exact = self._question.rational
         if exact is None or exact.graph.operations > 100_000:
             return self._ratio(pair, outputs)
@@ -150,7 +150,7 @@ class RatioWitnesses(Witnesses):
 
 
 def _steepest_direction(jacobian: Array, norm: Norm) -> Array:
-    """A unit vector that the matrix stretches the most."""
+    """Return a unit vector that the matrix stretches the most."""
     scaled = jacobian / (np.abs(jacobian).max() or 1)
     if norm == "2":
         return np.asarray(np.linalg.svd(scaled, full_matrices=False)[2][0])

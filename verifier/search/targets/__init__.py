@@ -1,1 +1,1 @@
-"""Inputs whose outputs reach a set: an unsafe one of a specification, or that of another label."""
+"""The search for inputs whose outputs reach a target set: a specification's unsafe set, or another label."""

@@ -1,4 +1,4 @@
-"""Assesses boxes against targets, from linear bounds on the scores."""
+"""Decides which boxes cannot reach a target set, from linear lower bounds on the target's inequalities."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
@@ -71,8 +71,8 @@ class ValueBounder(Bounder):
             for target, places in _in_blocks(question.targets(boxes, parts), boxes.lower.shape[1]):
                 for chosen, compiled in self._batches(boxes[places]):
                     some = boxes[places[chosen]]
-                    floors, cost = (self._by_kernel if compiled else self._by_crown)(target, some)
-                    seconds += cost + self._fill(found, points, places[chosen], target, some, floors)
+                    linear, cost = (self._by_kernel if compiled else self._by_crown)(target, some)
+                    seconds += cost + self._fill(found, points, places[chosen], target, some, linear)
         found.safe[question.out_of_reach(boxes, parts)] = True
         assert found.urgency is not None
         found.urgency[found.safe] = -np.inf
@@ -81,7 +81,7 @@ class ValueBounder(Bounder):
         return found._replace(seconds=seconds)
 
     def _of_rows(self, points: Interval, parts: Array) -> BoxBounds:
-        """Boxes that are single rows of data need no bounds, and may be ties."""
+        """Check boxes that are single data rows by evaluating them. That needs no bounds, and can settle ties."""
         ((target, _),) = self._question.targets(points, parts)
         values, _, seconds = self._question.reader(points.lower, target.holds)
         candidates = [
@@ -94,8 +94,8 @@ class ValueBounder(Bounder):
         )
 
     def _by_kernel(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
-        floors, operations = self._kernel_of(target)(*boxes.centred())
-        return floors, priced(bound_multiply_adds=operations)
+        linear, operations = self._kernel_of(target)(*boxes.centred())
+        return linear, priced(bound_multiply_adds=operations)
 
     def _by_crown(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
         crown = Crown(target.after(self._with_relus), Boxes(boxes))
@@ -109,18 +109,18 @@ class ValueBounder(Bounder):
         places: Array,
         target: Target,
         boxes: Interval,
-        floors: OutputBounds,
+        linear: OutputBounds,
     ) -> float:
-        """Write the findings for some boxes at their places, with a likely point of each. Returns the nominal cost."""
+        """Fill `found` and `points` (likely counterexamples) at `places` from linear bounds. Return the cost."""
         owner, clauses = target.meeting(boxes, target.boxes)
         seconds = priced(
             calls=100, half_space_entries=target.sides.shape[1] * boxes.lower.shape[1] * len(owner)
         )
-        scores = Interval(floors.least[:, : target.size], -floors.least[:, target.size :])
+        scores = Interval(linear.least[:, : target.size], -linear.least[:, target.size :])
         must, may = target.compare(scores, clauses, owner)
         owner, clauses, must = owner[may], clauses[may], must[may]
         at = owner[:, None], target.sides[clauses]
-        rows = HalfSpaces.of(down(floors.constant[at] - target.bounds.upper[clauses]), floors.slopes[at])
+        rows = HalfSpaces.of(down(linear.constant[at] - target.bounds.upper[clauses]), linear.slopes[at])
         blended = blend(rows)
         local, open_ = remainder(rows.extended(blended))
         centres, reaches = boxes[owner].centred()
@@ -140,13 +140,13 @@ class ValueBounder(Bounder):
         )
         starts = np.flatnonzero(np.diff(owner, prepend=-1))
         kept = places[owner[starts]]
-        found.safe[kept], found.unstable[kept] = False, 1 + floors.unstable[owner[starts]]
+        found.safe[kept], found.unstable[kept] = False, 1 + linear.unstable[owner[starts]]
         suspect = Interval(np.minimum.reduceat(left.lower, starts), np.maximum.reduceat(left.upper, starts))
         found.suspect.lower[kept], found.suspect.upper[kept] = suspect.lower, suspect.upper
 
         # The row that is nearest to being refuted says where to cut.
         nearest = owner, target.sides[clauses, rows.least.argmax(axis=1)]
-        influence = floors.influence[nearest] + _SLOPE_WEIGHT * np.abs(floors.slopes[nearest])
+        influence = linear.influence[nearest] + _SLOPE_WEIGHT * np.abs(linear.slopes[nearest])
         shrunk = (suspect.upper - suspect.lower) / (boxes.upper - boxes.lower)[owner[starts]]
         found.influence[kept] = np.nan_to_num(np.add.reduceat(influence, starts) * shrunk, posinf=0)
 
@@ -165,7 +165,7 @@ class ValueBounder(Bounder):
         seconds += len(kept) * self._question.reader.point_seconds
 
         if found.share is not None:
-            share = self._shares(target, boxes[owner], floors, owner, clauses, rows, must)
+            share = self._shares(target, boxes[owner], linear, owner, clauses, rows, must)
             found.share.lower[kept] = np.maximum.reduceat(share.lower, starts)
             found.share.upper[kept] = padded(np.add.reduceat(share.upper, starts), len(target.group)).clip(
                 max=1
@@ -178,21 +178,21 @@ class ValueBounder(Bounder):
         self,
         target: Target,
         boxes: Interval,
-        floors: OutputBounds,
+        linear: OutputBounds,
         owner: Array,
         clauses: Array,
         rows: HalfSpaces,
         must: Array,
     ) -> Interval:
-        """For a box and a clause each, bounds on the share of the box's mass that is in the clause."""
+        """For each (box, clause) pair, bound the fraction of the box's mass that satisfies the clause."""
         law, group = self._question.law, target.group[clauses]
         own = target.boxes[group].where(law.divisible, target.members[group])  # a face has no mass
         within = (own.contains(boxes.lower) & own.contains(boxes.upper)).all(axis=1)
         if not law.even:
             return Interval(1.0 * (within & must), np.ones(len(owner)))
         at = owner[:, None], (target.sides[clauses] + target.size) % (2 * target.size)
-        failing = HalfSpaces.of(down(floors.constant[at] + target.bounds.lower[clauses]), floors.slopes[at])
-        # The cube of e is a little larger than the box.
+        failing = HalfSpaces.of(down(linear.constant[at] + target.bounds.lower[clauses]), linear.slopes[at])
+        # The box `centre +- reach` is a little larger than the true one, since its reach is rounded up.
         ratios = np.where(law.divisible, 2 * boxes.centred()[1] / (boxes.upper - boxes.lower), 1.0)
         excess = np.nan_to_num(ratios.prod(axis=1), nan=1e300) * (
             1 + gamma(4 * ratios.shape[1] + rows.constant.shape[1])
@@ -203,13 +203,13 @@ class ValueBounder(Bounder):
 
 
 def _in_blocks(targets: Iterable[tuple[Target, Array]], inputs: int) -> Iterator[tuple[Target, Array]]:
-    """Each box takes a slope for every row and input."""
+    """Split each target's boxes into blocks that fit in memory: a box takes a slope for every row and input."""
     for target, places in targets:
         yield from ((target, places[block]) for block in blocks(len(places), target.most_rows * inputs))
 
 
 def _placed(local: Interval, centres: Array, reaches: Array) -> Interval:
-    """Boxes of e as boxes of x, rounded outward."""
+    """Map boxes from local coordinates e to inputs x = centre + reach * e, rounding outward."""
     margin = 4 * UNIT * (np.abs(centres) + reaches)
     return Interval.outward(
         centres + reaches * local.lower - margin, centres + reaches * local.upper + margin

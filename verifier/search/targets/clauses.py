@@ -1,4 +1,4 @@
-"""Sets of inputs and outputs in exact numbers: unions of clauses, each a box of inputs and some rows."""
+"""Exact sets of inputs and outputs: unions of clauses, each a box of inputs and some inequalities (*rows*)."""
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
 
 class Clause(NamedTuple):
-    """Clauses with equal boxes should hold the same object."""
+    """A box of inputs and a conjunction of inequalities. Clauses with equal boxes should share the same object."""
 
     box: Box
     rows: tuple[Row, ...]

@@ -14,7 +14,7 @@ from verifier.search.targets.witnesses import PointWitnesses
 
 
 class ExactReach:
-    """For a question whose graph is rational."""
+    """Decides with z3 whether any input of a box reaches the target. The graph must have rational constants."""
 
     def __init__(self, question: Reach, bounder: Bounder, witnesses: PointWitnesses, clock: Clock) -> None:
         assert question.rational is not None

@@ -1,4 +1,4 @@
-"""The methods for targets. Each is a generator that yields whenever the standing may have changed."""
+"""The search methods for reaching a target set. Each is a generator that yields when the verdict may have changed."""
 
 from collections.abc import Callable, Iterator
 from itertools import count
@@ -28,11 +28,11 @@ from verifier.search.targets.state import ReachState
 
 _FEW_INPUTS, _SOME_INPUTS = 8, 24
 _STEP_SECONDS = 0.03
-_STAKE = 0.25  # of what sampling would take
+_STAKE = 0.25  # the fraction of sampling's remaining cost that an attempt may spend at full priority
 
 
 def auto(state: ReachState) -> Iterator[None]:
-    """A pilot sample and a short attack, then every activity in turn, each by its share."""
+    """Take a pilot sample, then let the scheduler run PGD, branch and bound, z3 and further sampling."""
     question, needs_proof = state.question, state.settings.needs_proof
     if question.graph is None:
         yield from sample_file(state)
@@ -46,7 +46,7 @@ def auto(state: ReachState) -> Iterator[None]:
         while sampling.remaining + state.sampler.spent < SAMPLING_ALONE:
             sampling.step()
             yield
-    # Cutting inputs pays while they are few, and splitting neurons does not care.
+    # Splitting inputs pays only while they are few, whereas splitting neurons works with any number.
     cuts = 1.0 if question.dimension <= _FEW_INPUTS else 0.5 if question.dimension <= _SOME_INPUTS else 1 / 64
     first = _Attempt(state, sampling, attack(state), 1 / 12, early=0.5 if cuts < 1 else 0.0)
     delays: dict[Strategy, float] = {
@@ -66,7 +66,7 @@ def auto(state: ReachState) -> Iterator[None]:
 
 
 def smt(state: ReachState) -> Iterator[None]:
-    """z3 alone. It decides whether anything violates, and cannot measure how much."""
+    """Run z3 alone. It decides whether anything violates, but cannot measure how much does."""
     if state.exact is None:
         raise InputError(
             "method smt needs a piecewise-linear network with rational constants; use the default method"
@@ -84,12 +84,12 @@ def paper(state: ReachState) -> Iterator[None]:
 
 
 class _Attempt:
-    """Work toward showing that nothing violates, or that something does. It ends with the first counterexample."""
+    """Wraps a proof or an attack, given as a generator of costs, as a strategy. A counterexample ends it."""
 
     def __init__(
         self, state: ReachState, sampling: Sampling, work: Iterator[float], weight: float, early: float = 0.0
     ) -> None:
-        """`weight` is its part of a leading share. It has a whole one for its first `early` seconds."""
+        """`weight` scales its share in the scheduler, but counts as 1 for the first `early` nominal seconds."""
         self._state, self._sampling, self._weight, self._early = state, sampling, weight, early
         self._work: Iterator[float] | None = work
         self._spent = 0.0
@@ -121,7 +121,7 @@ class _WeightedBranching(InputBranching):
 
 
 def _solve(state: ReachState) -> Iterator[float]:
-    """z3 on whole roots, with a budget and a number of cases that keep growing. Alone, this would be complete."""
+    """Run z3 on whole root boxes, allowing ever more time and unstable ReLUs. Alone, this would be complete."""
     if (exact := state.exact) is None:
         return
     for turn in count():

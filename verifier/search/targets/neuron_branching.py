@@ -16,15 +16,17 @@ from verifier.search.targets.pgd import deepened
 from verifier.search.targets.question import Goal
 from verifier.search.targets.state import ReachState
 
-_FIRST_ROUNDS = 40  # of gradient ascent on a root, which has no parent's parameters to start from
+_FIRST_ROUNDS = 40  # steps of gradient ascent on a root, which has no parent's parameters to start from
 _TASK_SECONDS, _TASKS = 0.06, 2
 _FIRST_BUILD_SECONDS = 0.3  # for each layer: most roots are proved with rough ranges
 _MOST_BYTES = 1 << 29
-_NARROW = 1e-4  # of the scores: a point that meets a clause by less may miss it in the file's own arithmetic
+_NARROW = (
+    1e-4  # relative to the scores: a point that meets a clause by less may miss it in the file's arithmetic
+)
 
 
 def branch_on_neurons(state: ReachState) -> Iterator[float]:
-    """Tries each open root in turn, and yields the nominal cost as it goes."""
+    """Run alpha,beta-CROWN on each root box that is not yet proved, yielding the nominal cost along the way."""
     assert state.question.graph is not None
     graph = with_relus(state.question.graph)
     for box, part, goal in state.open_roots():
@@ -48,7 +50,7 @@ class _Root:
         self._spent = 0.0
 
     def proved(self) -> Generator[float, None, bool]:
-        """Whether no clause can hold. They are taken in blocks, since each keeps numbers for every unstable ReLU."""
+        """Yield costs, and return whether every clause is refuted. Clauses go in blocks, to bound the memory."""
         clauses, size = self._goal.clauses, 1 + _MOST_BYTES // 8 // self._splits.dtype.itemsize
         for start in range(0, len(clauses), size):
             if not (yield from self._refuted(clauses[start : start + size])):
@@ -56,7 +58,7 @@ class _Root:
         return True
 
     def _refuted(self, clauses: Array) -> Generator[float, None, bool]:
-        """Depth first, with the lowest bounds first."""
+        """Try to refute the clauses by depth-first branch and bound, lowest bound first. Return True if done."""
         state, splits, stuck = self._state, self._splits, False
         frontier = DepthFirst(splits.roots(clauses), lambda problems: -problems["least"])
         search = BranchAndBound(frontier, splits.branch, splits.bound, self._spread)
@@ -88,7 +90,7 @@ class _Root:
         )
 
     def _try(self, points: Array, clauses: Array) -> float:
-        """See whether the network itself reaches the clauses where its relaxation does. Returns the nominal cost."""
+        """Check if the network itself satisfies the clauses at points where its relaxation does. Return the cost."""
         if not len(points):
             return 0.0
         box = self._crown.inputs.boxes

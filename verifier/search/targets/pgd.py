@@ -1,4 +1,4 @@
-"""Looks for a point that reaches a target: random starts, then projected gradient descent on a clause's worst row."""
+"""The PGD attack: random starts, then projected gradient descent on the inequality furthest from holding."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -21,7 +21,7 @@ _DEEPENING_ROUNDS = 4
 
 
 def attack(state: ReachState) -> Iterator[float]:
-    """Yields the nominal cost as it goes. Each turn visits every open root."""
+    """Run PGD on every root box that is not yet proved, round after round, yielding the nominal cost."""
     rng = np.random.default_rng([state.settings.seed, 2])
     for turn in count():
         tried = False
@@ -33,10 +33,10 @@ def attack(state: ReachState) -> Iterator[float]:
 
 
 def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int) -> tuple[Array, float]:
-    """A point nearby that meets the clause with more room, so that it survives rounding. With the nominal cost.
+    """Return a nearby point that meets the clause with more room, so that it survives rounding, and the cost.
 
-    Each round tries steps of many lengths. A step follows the sum of the gradients that far ahead and behind, in
-    which those of a kink at the point itself cancel.
+    Each round tries steps of many lengths. A step follows the sum of the gradients that far ahead and behind, in which
+    those of a kink at the point itself cancel.
     """
     network, target = Smoothed(scores, np.zeros(len(point))), goal.target
     lengths = np.append(0, 4.0 ** -np.arange(1, 14))[:, None] * (box.upper - box.lower)
@@ -55,7 +55,7 @@ def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int
 
 
 def _worst_rows(target: Target, scores: Array, clauses: Array) -> Array:
-    """For each point, the weights on the scores that give the row of its clause that is furthest from holding."""
+    """For each point, return weights on the scores that select its clause's inequality furthest from holding."""
     sides, weights = (
         target.sides[clauses, target.excess(scores, clauses).argmax(axis=1)],
         np.zeros(scores.shape),
@@ -70,7 +70,7 @@ def _inside(points: Array, box: Interval, ball: Ball | None) -> Array:
 
 
 def _bounded(state: ReachState, box: Interval, turn: int) -> Interval:
-    """An unbounded side is cut where the law's bulk ends, and in some turns far beyond."""
+    """Make the box finite: cut unbounded sides where nearly all the mass ends, and on odd turns far beyond."""
     if np.isfinite(box.magnitude).all():
         return box
     centre = state.splitter.centre.clip(box.lower, box.upper)
@@ -114,7 +114,7 @@ class _Descent:
             yield self._state.try_point(best, part)
 
     def _starts(self, turn: int) -> tuple[Array, Array, float]:
-        """The points of a crowd that come nearest to each clause. Some lie on faces, where extremes tend to be."""
+        """Return starts for PGD, their clauses and the cost. They are the best of random points, some on faces."""
         network, goal, rng = self._network, self._goal, self._rng
         runners, crowd = (
             network.rows_within(_MOVE_SECONDS, min(8, network.block), 64),

@@ -17,12 +17,12 @@ from verifier.search.targets.target import Target
 
 
 class Goal(NamedTuple):
-    """What a root must not reach."""
+    """The clauses of a target set that no input of one root box may satisfy."""
 
     target: Target
     clauses: Array
     ball: Ball | None = None
-    """If only the inputs in it count."""
+    """If given, only the inputs inside this ball count."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +38,12 @@ class Reach(Question):
 
     @abstractmethod
     def goal(self, part: int) -> Goal | None:
-        """For the root of this part. None if rounding hides what it is."""
+        """Return what this part's root box must not reach, or None if rounding hides it, as at a tied label."""
 
     @abstractmethod
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        """Targets, each with the places of boxes that are safe if they miss it. Some boxes may get none."""
+        """Yield targets, each with the indices of the boxes that are safe if they miss it. Some may get none."""
 
     def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
-        """The boxes that are safe whatever the network does."""
+        """Mark the boxes that are safe whatever the network does, such as those outside a row's ball."""
         return np.zeros(len(boxes), bool)

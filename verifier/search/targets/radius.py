@@ -10,13 +10,13 @@ _NEAR = 1.01
 _MOST_PROBES, _STRIDE = 32, 4.0
 
 Probe = Callable[[float, Clock], tuple[bool, float]]
-"""For a radius: whether it is proved safe, and the distance of a counterexample, or infinity."""
+"""Tests one radius under a clock. Returns whether it is proved safe, and a counterexample's distance or infinity."""
 
 
 def bracket(
     probe: Probe, delta: float, first: tuple[bool, float], whole: float, clock: Clock
 ) -> tuple[float, float]:
-    """A radius that is proved safe, and the distance of a counterexample: within 1% of each other, given time.
+    """Return a radius that is proved safe, and the distance of a counterexample: within 1% of each other, given time.
 
     `first` is what the probe gave at delta. A ball of radius `whole` holds every input that is allowed.
     """

@@ -18,28 +18,28 @@ from verifier.search.question import Question
 from verifier.search.violation_check import EXACT_SECONDS, LARGE_GRAPH, PROBED
 
 UNKNOWN = np.iinfo(np.int64).min
-"""No label. A file's own labels may be negative."""
+"""The value for a label that rounding leaves undecided. It is not -1, as a file's own labels may be negative."""
 
 Rule = Callable[[Array, Interval], Array]
-"""From points and bounds on their outputs, both floats or both rationals, to whole numbers or UNKNOWN."""
+"""Maps points and bounds on their outputs, both floats or both rationals, to an integer each or UNKNOWN."""
 
 
 class Readings(NamedTuple):
     values: Array
     outputs: Array
-    """Near the true ones."""
+    """The outputs as computed in floating point."""
     seconds: float
 
 
 class _Way(NamedTuple):
     read: Callable[[Array], Array]
     seconds: float
-    """For each point."""
+    """The nominal cost of reading one point this way."""
     most: int | None = None
 
 
 class Reader:
-    """For the real function. Threads can share it."""
+    """Applies a `Rule` to the real-valued network, with ever more exact arithmetic where needed. Thread-safe."""
 
     def __init__(self, question: Question) -> None:
         assert question.graph is not None
@@ -53,7 +53,7 @@ class Reader:
     def __call__(
         self, points: Array, rule: Rule, outputs: Array | None = None, *, quick: bool = False
     ) -> Readings:
-        """`outputs` and `quick` are as for a Judge."""
+        """Apply `rule` at each point, given its `outputs` if known. `quick` may give up early on deep networks."""
         seconds = len(points) * self.point_seconds
         with np.errstate(all="ignore"):
             outputs = self.evaluator(points) if outputs is None else outputs
@@ -71,7 +71,7 @@ class Reader:
         return Readings(values, outputs, seconds)
 
     def exactly(self, points: Array, rule: Rule) -> Array:
-        """For floats or rationals, if the question's graph is rational."""
+        """Apply `rule` in exact arithmetic to float or rational points. The graph must have rational constants."""
         assert self._question.rational is not None
         exact = rational(points)
         return rule(exact, Interval.point(self._question.rational(exact)))

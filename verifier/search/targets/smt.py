@@ -12,7 +12,7 @@ from verifier.search.targets.question import Goal
 
 class TargetEncoding(Encoding):
     def reaching_point(self, question: Question, goal: Goal) -> Array | None:
-        """A rational point, or None as a proof that there is none."""
+        """Return a rational input that reaches the goal, or None as a proof that there is none."""
         target, inputs = goal.target, self._variables[: self._network.inputs]
         if goal.ball is not None:
             self._solver.add(self._is_close(question, goal.ball.centre))

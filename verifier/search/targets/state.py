@@ -27,7 +27,7 @@ class ReachState(State):
         if question.graph is not None:
             self._bounder = ValueBounder(question, question.graph, self.workers, self.clock)
         self.subproblems = 0
-        """How many branch and bound on neurons has bounded."""
+        """The number of subproblems that branch and bound on neurons has bounded."""
 
     @property
     def exact(self) -> ExactReach | None:
@@ -56,7 +56,7 @@ class ReachState(State):
             self.partition.clear()
 
     def try_point(self, point: Array, part: int) -> float:
-        """Returns the nominal cost."""
+        """Look for a counterexample at a point that seems to reach the target, and return the nominal cost."""
         return self.witnesses.follow(point, np.zeros(0), part)
 
     @cached_property

@@ -23,15 +23,15 @@ from verifier.search.targets.reading import UNKNOWN
 
 _MOST_BITS = 900
 _MOST_NUMBERS = 1 << 25
-_TRUE = Row({}, Fraction(2**200), Fraction(2**200), False)  # fills up the shorter clauses
+_TRUE = Row({}, Fraction(2**200), Fraction(2**200), False)  # an inequality that pads the shorter clauses
 
 _Direction = tuple[tuple[int, int], ...]
 
 
 class Target(Clauses):
-    """A *side* is a score or its negation: side j is score j, and side m + j is minus that.
+    """A union of clauses as (clause, row) arrays, in which each row bounds one linear form, a *score*.
 
-    Arrays of rows are (clause, row). A *group* is the clauses that share a box.
+    Side j is score j, and side `size` + j is its negation. A *group* is the clauses that share a box of inputs.
     """
 
     def __init__(
@@ -46,11 +46,11 @@ class Target(Clauses):
         self.group = np.array([groups[id(clause.box)] for clause in clauses])
         ends = np.array([_float_ends(box, inputs, generous) for box in self.exact_boxes])
         self.boxes = Interval(-ends[:, 0, 0], ends[:, 0, 1])
-        """For each group, a box that holds the closure of its own."""
+        """For each group of clauses, its exact input box, closed and rounded outward to floats."""
         self.members = Interval(-ends[:, 1, 0], ends[:, 1, 1])
-        """The floats that count as inside it."""
+        """For each group of clauses, the box of floats that count as inside its exact input box."""
         self.between_floats = self.members.lower > self.members.upper
-        """The sides that hold no float. There, the nearest is made a member."""
+        """A mask of the box sides so thin that they hold no float. There the nearest float counts as inside."""
         for group, axis in zip(*np.nonzero(self.between_floats), strict=True):
             self.members.lower[group, axis] = self.members.upper[group, axis] = float(
                 self.middle(group, axis)
@@ -78,16 +78,16 @@ class Target(Clauses):
 
     @cached_property
     def most_rows(self) -> int:
-        """Of the clauses of one group together."""
+        """The largest number of inequalities in all the clauses that share one input box."""
         return int(np.bincount(self.group).max() * self.sides.shape[1])
 
     def middle(self, group: int, axis: int) -> Fraction:
-        """Of a side that has both its ends."""
+        """Return the exact midpoint of a group's box along an axis on which it is bounded."""
         box = self.exact_boxes[group]
         return (box[axis, 1][0] - box[axis, -1][0]) / 2
 
     def with_members(self, group: int) -> Box:
-        """The least box that holds both a group's own and the floats that count as inside it."""
+        """Return the smallest exact box that holds a group's input box and the floats that count as inside it."""
         ends = {1: self.members.upper[group], -1: -self.members.lower[group]}
         return {
             (axis, sign): max(end, (Fraction(member), True)) if isfinite(member := ends[sign][axis]) else end
@@ -95,23 +95,23 @@ class Target(Clauses):
         }
 
     def after(self, graph: Graph) -> Graph:
-        """From the inputs to the scores."""
+        """Append the target's linear forms to `graph`, giving a graph from the inputs to the scores."""
         sources = tuple(INPUT if reads else len(graph.steps) for reads in self._reads_inputs)
         return graph.then(self._node, *sources)
 
     def scores(self, points: Array, outputs: Array) -> Array:
-        """In floats or in rationals."""
+        """Evaluate the target's linear forms on inputs and their outputs, both floats or both rationals."""
         node = self._exact_node if points.dtype == object else self._node
         return node(*(points if reads else outputs for reads in self._reads_inputs))
 
     def output_weights(self, sides: Array) -> Array:
-        """About what each of some sides multiplies the outputs by."""
+        """Return the approximate coefficients on the outputs of each of these signed scores."""
         weights = self._node.operators[0].weights
         signed: Array = np.vstack([weights, -weights])[sides]
         return signed
 
     def meeting(self, boxes: Interval, own: Interval) -> tuple[Array, Array]:
-        """Pairs of a box and a clause whose box among `own` it meets, as two arrays of places, sorted by the first."""
+        """Return sorted index arrays (box, clause) for each of `boxes` that meets the clause's box in `own`."""
         found = [(np.zeros(0, int), np.zeros(0, int))]
         for block in blocks(len(boxes), max(own.lower.size, len(self.group))):
             near = ((boxes.lower[block, None] <= own.upper) & (boxes.upper[block, None] >= own.lower)).all(
@@ -123,14 +123,14 @@ class Target(Clauses):
         return places, clauses
 
     def depth(self, points: Array, outputs: Array) -> Array:
-        """About how far inside the set the outputs are. Negative outside it."""
+        """Estimate the margin by which each point and its outputs lie inside the set. It is negative outside."""
         places, clauses = self.meeting(Interval.point(points), self.members)
         depths = np.full(len(points), -np.inf)
         np.maximum.at(depths, places, -self.excess(self.scores(points, outputs), clauses, places).max(axis=1))
         return depths
 
     def holds(self, points: Array, outputs: Interval) -> Array:
-        """A Rule: 1 in the set, and 0 outside it. Boxes are judged by their members, as floats."""
+        """Return 1 for each point certainly in the set, 0 if certainly outside, and otherwise UNKNOWN."""
         exact = points.dtype == object
         places, clauses = self.meeting(Interval.point(points.astype(np.float64)), self.members)
         scores = (
@@ -145,7 +145,7 @@ class Target(Clauses):
         return verdicts
 
     def admits(self, points: Array) -> Array:
-        """Which points meet all that some clause asks of the inputs alone."""
+        """Mark the points that meet all the constraints that some clause puts on the inputs alone."""
         places, clauses = self.meeting(Interval.point(points), self.members)
         sides = np.arange(2 * self.size)
         of_inputs = ~np.asarray(self.output_weights(sides).any(axis=1))[self.sides[clauses]]
@@ -153,11 +153,11 @@ class Target(Clauses):
         return np.isin(np.arange(len(points)), places[~(of_inputs & (excess > 0)).any(axis=1)])
 
     def enclosed(self, boxes: Interval, outputs: Interval) -> Interval:
-        """Bounds on the scores."""
+        """Bound the target's linear forms, given bounds on the inputs and on the outputs."""
         return VALUES[Affine](self._node, *(boxes if reads else outputs for reads in self._reads_inputs))
 
     def compare(self, scores: Interval, clauses: Array, places: Array) -> tuple[Array, Array]:
-        """Whether the rows of each clause must all hold, and whether they may, within the bounds in its place."""
+        """Return whether `clauses[i]` must hold, and whether it may, given the bounds `scores[places[i]]`."""
         bounds = (self.exact_bounds if scores.lower.dtype == object else self.bounds)[clauses]
         lower, upper = (
             np.hstack([first, -second])[places[:, None], self.sides[clauses]]
@@ -169,7 +169,7 @@ class Target(Clauses):
         return np.asarray(must.all(axis=1)), np.asarray(may.all(axis=1))
 
     def clauses_at(self, point: Array) -> Array:
-        """The clauses whose boxes hold a rational point, exactly."""
+        """Return the clauses whose input boxes contain a rational point, decided exactly."""
 
         def holds(box: Box) -> bool:
             return all(
@@ -190,7 +190,7 @@ def _check_size(numbers: int) -> None:
 
 
 def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
-    """(closure or members, side, axis): minus the lower ends, and the upper ends."""
+    """Round a box to floats. The result has shape (outer box or floats inside, -lower or upper, axis)."""
     ends = np.full((2, 2, inputs), inf)
     for (axis, sign), (bound, closed) in with_checkpoints(box.items()):
         below, above = float_below(mpq(bound)), float_above(mpq(bound))
@@ -204,7 +204,7 @@ def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
 
 
 def _direction(coefficients: Mapping[int, Fraction]) -> tuple[_Direction, Fraction]:
-    """A form in lowest terms with a positive first entry, and the factor that turns the given one into its score."""
+    """Normalise a form to coprime integers, the first positive. Also return the factor from the form to its score."""
     if not coefficients:
         return (), Fraction(1)
     entries = sorted(coefficients.items())
@@ -215,7 +215,7 @@ def _direction(coefficients: Mapping[int, Fraction]) -> tuple[_Direction, Fracti
 
 
 def _unit(direction: _Direction) -> int:
-    """The power of two that brings the largest entry of a score to between 1 and 2."""
+    """Return the power of two that, as a divisor, brings the largest coefficient to between 1 and 2."""
     bits = max((value.bit_length() for _, value in direction), default=1)
     if bits > _MOST_BITS:
         raise InputError(f"the coefficients of an inequality need over {_MOST_BITS} bits; use fewer digits")
@@ -223,7 +223,7 @@ def _unit(direction: _Direction) -> int:
 
 
 def _scores(directions: list[_Direction], inputs: int, outputs: int) -> tuple[Affine, tuple[bool, ...]]:
-    """A node that is exact, as each long coefficient is a sum of floats, and which of its terms read the inputs."""
+    """Build an exact node for the scores, splitting long coefficients into floats. Also say which terms read inputs."""
     layers = [np.zeros((len(directions), outputs + inputs))]
     for score, direction in enumerate(directions):
         unit = _unit(direction)

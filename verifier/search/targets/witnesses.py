@@ -14,20 +14,20 @@ class PointWitnesses(Witnesses):
     _question: Reach
 
     is_dead_end = False
-    """Whether a target has been reached, at a point that makes no counterexample. Then no cover can succeed."""
+    """Whether the target was reached at a point that gives no counterexample. Then no proof by bounds can succeed."""
 
     @abstractmethod
     def follow_exact(self, point: Array, part: int) -> float:
-        """As `follow`, for a rational point from a solver."""
+        """Look for a counterexample at a rational point from a solver, and return the nominal cost."""
 
     def note_point(self, point: Array, part: int) -> None:
-        """Keep a point that comes near to the target of its root as a candidate."""
+        """Record a point that comes near its root's target as a near miss, for the replay on the file to try."""
         rows = (
             self._question.law.pinned(np.array([max(part, 0)])) if self._question.law.moving.any() else None
         )
         self.note(point if rows is None else rows[0], point)
 
     def _keep_exact(self, x: Array, x_prime: Array) -> None:
-        """Keep a rational pair that violates, and which no floats near it were found to."""
+        """Keep a rational violating pair as the counterexample, when no floats near it were found to violate."""
         self._best, self._merit = (nearest(x), nearest(x_prime)), Merit(True, 0.0)
         self.rational_pair = x, x_prime

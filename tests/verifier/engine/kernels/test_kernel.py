@@ -7,7 +7,7 @@ import pytest
 
 from domains.norms import gain_above
 from verifier.engine.kernels.bounds import Kernel
-from verifier.engine.kernels.layers import Layer, differences, floors
+from verifier.engine.kernels.layers import Layer, differences, lower_bounds
 from verifier.engine.kernels.values import ValueKernel
 
 
@@ -61,5 +61,5 @@ def test_the_kernel_for_values_computes_what_its_twin_states(seed):
     found, _ = ValueKernel(layers, 3)(centres, reaches)
     assert found.unstable.max() > 2
     for box in range(12):
-        for compiled, plain in zip(found, floors(layers, centres[box], reaches[box]), strict=True):
+        for compiled, plain in zip(found, lower_bounds(layers, centres[box], reaches[box]), strict=True):
             np.testing.assert_allclose(compiled[box], plain, rtol=1e-7, atol=1e-7)

@@ -1,22 +1,22 @@
-"""How much work an activity may spend on a long shot."""
+"""How much work a strategy may spend when it is unlikely to succeed."""
 
 from verifier.search.slopes.state import SlopeState
 from verifier.search.strategies import Sampling
 
 FEW_INPUTS = 6
-"""Up to this many moving inputs, boxes are the better tool."""
+"""With at most this many perturbed inputs, splitting boxes works better than the methods for rare events."""
 
 _LAST_RESORT = 0.5
 _OUT_OF_REACH = 600.0  # nominal seconds of sampling
 
 
 class Allowance:
-    """A small `share` of what the rest of the search has spent, or a large one where nothing else can finish."""
+    """A strategy's budget: a small `share` of the search's work so far, or a large one if nothing else can finish."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, share: float, grant: float) -> None:
         self._state, self._sampling, self._share = state, sampling, share
         self.grant = grant
-        """An advance, which counts up to the same share of what sampling still needs."""
+        """Nominal seconds given in advance, but capped at `share` of the sampling that is still needed."""
         self._spent = 0.0
 
     def charge(self, seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""Which neuron to cut a piece at. Any choice is sound."""
+"""The branching score that picks the neuron at which to split a piece of the input space. Any choice is sound."""
 
 from collections.abc import Mapping
 from math import prod
@@ -17,9 +17,9 @@ _CURVED = 32.0  # beyond it every smooth activation is all but straight
 def best_splits(
     graph: Graph, arguments: Mapping[int, Twin], batch: int
 ) -> list[tuple[int, int, float] | None]:
-    """For each piece, the step, entry and level of the activation whose open slope can move the outputs most.
+    """For each piece, return the (step, neuron, level) to split: where an uncertain slope moves the outputs most.
 
-    `arguments` has the argument of each step that is not affine. None where every activation is linear.
+    `arguments` has the argument of each nonlinear step. A piece on which every activation is linear gets None.
     """
     gains = _gains(graph, arguments, batch)
     cuts: list[tuple[int, int, float] | None] = [None] * batch
@@ -40,7 +40,7 @@ def best_splits(
 
 
 def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int, Array]:
-    """About the most that each value can move the outputs, by the sizes of the weights and slopes.
+    """Estimate how much each value can move the outputs, by a backward pass over absolute weights and slopes.
 
     A second backward pass keeps the weights' signs and gives each unstable slope a random size. It finds the values
     whose terms cancel, which move nothing.
@@ -81,7 +81,7 @@ def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int,
 
 
 def _halfway(node: Smooth, side: Interval) -> float:
-    """Where the slope is about halfway through its range."""
+    """Return the argument in `side` at which the activation's slope is about halfway through its range."""
     first, last = np.clip([side.lower, side.upper], -_CURVED, _CURVED)
     places = np.linspace(first, last, 65)
     slopes = node.slope(places)

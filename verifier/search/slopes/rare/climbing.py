@@ -1,4 +1,4 @@
-"""Gradient ascent toward steep places, on a softened network that hardens as the climb goes on."""
+"""Gradient ascent on the network's slope, with smoothed activations whose smoothing is annealed away."""
 
 from collections.abc import Callable, Generator, Iterator
 from itertools import count
@@ -15,7 +15,7 @@ from verifier.search.slopes.question import SlopeQuestion
 
 Found = TypeVar("Found")
 Resumable = Generator[float, None, Found]
-"""A computation in pieces, which yields the nominal cost of each."""
+"""A generator that does a computation in steps, yields the nominal cost of each, and returns its result."""
 
 _SCHEDULES = ((24, 3e-2), (64, 1e-4), (128, 1e-8))  # moves, and the last temperature
 _SCATTERS = 8
@@ -23,13 +23,13 @@ _MOVE_SECONDS = 2e-3
 
 
 class Slopes(NamedTuple):
-    """For each of some points. Around data rows, `slope` is the ratio of the pair of row `part` and the point."""
+    """The network's slope at some points. Around data, it may be the ratio between row `part` and the point."""
 
     slope: Array
-    """In units and in floating point: a guide, and no bound."""
+    """The slope in the user's units. It is a floating-point estimate, not a bound."""
     point: Array
     gradient: Array
-    """Of the combination of outputs that is steepest there, per unit of each moving input."""
+    """The gradient of the steepest combination of outputs, per unit of each input that may be perturbed."""
     part: Array
 
     def take(self, places: Array) -> "Slopes":
@@ -52,10 +52,9 @@ class Steepest(NamedTuple):
 def steepest_slope(
     question: SlopeQuestion, seconds: float = 1.0, seed: int = 0, poll: Callable[[], None] = lambda: None
 ) -> Steepest:
-    """The steepest slope that about this much nominal work finds in the support, and where.
+    """Return the steepest slope that gradient ascent finds in about `seconds` of nominal work, and its place.
 
-    Around data rows it is the slope at a row, or the ratio of a row and a point of its ball.
-    k and eps play no part.
+    Around data rows it is the slope at a row, or the ratio of a row and a point of its ball. k and eps play no part.
     """
     rng = np.random.default_rng([seed, 2])
     ascent = GradientAscent(question, rng)
@@ -80,7 +79,7 @@ def steepest_slope(
 
 
 class GradientAscent:
-    """For a question whose network is in the IR."""
+    """Searches for the points where the network is steepest. The network must be in the IR."""
 
     def __init__(self, question: SlopeQuestion, rng: np.random.Generator) -> None:
         assert question.graph is not None, "only a graph in the IR has gradients"
@@ -95,7 +94,7 @@ class GradientAscent:
 
     @property
     def crowd(self) -> int:
-        """How many pairs a climb chooses its starts from."""
+        """The number of pairs to draw, from which one ascent chooses its starting points."""
         return self.network.rows_within(4 * _MOVE_SECONDS, min(16, self.network.block), 1024)
 
     @property
@@ -103,7 +102,7 @@ class GradientAscent:
         return 3 * self.network.seconds(self.crowd)
 
     def climb(self, seen: Slopes, turn: int) -> Resumable[Slopes]:
-        """The steepest few points met on the way, the steepest first. Turns take the schedules in order."""
+        """Ascend from points of `seen`, and return the steepest few met. `turn` picks the annealing schedule."""
         # The steepest starts, and as many others, since a plateau's edge may be steeper still.
         half = self.network.rows_within(_MOVE_SECONDS / 6, 2, 32)
         best = seen.take(
@@ -132,7 +131,7 @@ class GradientAscent:
         return best
 
     def look(self, pairs: Pairs) -> Slopes:
-        """The slopes where these pairs lie. Around data rows, at random rows instead."""
+        """Estimate the slopes at these pairs' midpoints, or at random data rows if the pairs are around data."""
         law = self._question.law
         part = self._rng.integers(law.parts, size=pairs.accepted.sum())
         points = law.pinned(part)
@@ -146,14 +145,14 @@ class GradientAscent:
             return self.slopes(points, self._secants(points, steps / 64, 0.0)[0], part)
 
     def slopes(self, points: Array, weights: Array, part: Array) -> Slopes:
-        """Of weights . outputs. The weights have dual norm 1, so the network is at least as steep."""
+        """Return the slope of weights . outputs. The weights have dual norm 1, so the network is as steep."""
         gradient = np.nan_to_num(
             self.network(points).gradient(weights) * self._question.step_scales, posinf=0, neginf=0
         )
         return Slopes(length(gradient, DUAL[self._question.norm]), points, gradient, part)
 
     def _secants(self, points: Array, steps: Array, temperature: Array | float) -> tuple[Array, Array, Array]:
-        """The weights of the outputs that move most along each step, and their gradients at its two ends."""
+        """Return output weights that change most over points +- steps, and that sum's gradient at both ends."""
         outputs, gradient = self.network(np.vstack([points - steps, points + steps]), temperature)
         before, after = np.split(outputs, 2)
         jump = np.nan_to_num(after - before)
@@ -163,7 +162,7 @@ class GradientAscent:
         return weights, first, second
 
     def _scattered(self, best: Slopes) -> Slopes:
-        """The steepest near each point, at many distances. Slivers too thin to climb to border on steep regions."""
+        """Move each point to the steepest of some random neighbours, as ascent misses thin, steep regions."""
         question, support, each = self._question, self._question.law.support, max(1, self.crowd // 16)
         near = best.take(np.arange(len(best.slope)).repeat(each))
         distances = 10 ** self._rng.uniform(-3, 0, (len(near.slope), 1)) / np.sqrt(len(self._scales))
@@ -177,7 +176,7 @@ class GradientAscent:
         return best.steepest(len(best.slope))
 
     def _anywhere(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
-        """Ascends the slope of a short secant: its gradient is the difference of those at its ends."""
+        """Ascend the slope of a short secant, whose gradient is the difference of the gradients at its ends."""
         question, scales, support = self._question, self._scales, self._question.law.support
         points, heading = start.point.copy(), np.zeros(start.point.shape)
         gradient = np.where(
@@ -201,7 +200,7 @@ class GradientAscent:
             yield self.slopes(points, weights, start.part)
 
     def _around_rows(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
-        """Frank and Wolfe's method: x' moves toward the point of a ball that its gradient favours."""
+        """Run the Frank-Wolfe method around data rows: x' moves toward the best point of the ball."""
         question, support, rows = self._question, self._question.law.support, start.point.copy()
         radius = question.delta * (1 - 2.0**-16) * self._rng.choice([1, 1, 0.5, 0.1], (len(rows), 1))
         signs = self._rng.choice([-1, 1], (len(rows), 1))

@@ -29,12 +29,12 @@ _RECORD = np.dtype([("branch", int), ("mass", float), ("bounded", bool), ("piece
 class _Branch:
     steep: Steep
     mass: float
-    """The least of its own half-space and its ancestors'."""
+    """The least mass among the half-spaces that enclose this piece and its ancestors."""
     children: "list[_Branch] | None" = None
 
 
 class Tree:
-    """Branch and bound on neurons, in which the heaviest piece that may be steep goes first."""
+    """Branch and bound on neurons for the Lipschitz bound. It splits the unproved piece of most mass first."""
 
     def __init__(self, pieces: Pieces) -> None:
         self._pieces = pieces
@@ -42,22 +42,22 @@ class Tree:
         self._frontier = BestFirst(np.array([(0, 1.0, True, None)], _RECORD), lambda records: records["mass"])
         self._search = BranchAndBound(self._frontier, self._halves, self._bounded)
         self.floor = 0.0
-        """The mass of the heaviest piece that cannot be cut. No cover will be lighter."""
+        """The mass of the heaviest piece that cannot be split. No set of enclosing half-spaces will be lighter."""
 
     @property
     def next_pieces(self) -> int:
-        """How many pieces `grow` will bound. 0 once it has finished."""
+        """The number of pieces that the next `grow` will bound, or 0 if the search has finished."""
         count = len(self._halves(self._frontier.select(1))) if len(self._frontier.open) else 0
         return count if self._pieces.bounded + count <= MOST_PIECES else 0
 
     def grow(self) -> bool:
-        """Make one cut. Returns whether it paid: whether at most one half is anywhere near as heavy as the whole."""
+        """Split one piece. Return whether that paid off: whether at most one half keeps much of its mass."""
         (parent,) = self._search.step(1)[1]
         heavy = sum(child.mass > parent.mass / 64 for child in parent.children or ())
         return len(parent.steep.halves) == 2 and heavy < 2
 
     def _halves(self, parents: Array) -> Array:
-        """For one parent. Until they are bounded, its halves carry its number."""
+        """Return the halves of a single parent. Until they are bounded, they carry the parent's number."""
         children = parents.repeat(len(halves := self._branches[parents["branch"][0]].steep.halves))
         children["piece"] = np.fromiter(halves, object)
         return children
@@ -78,7 +78,7 @@ class Tree:
         return np.array(still_open, _RECORD), parent
 
     def cover(self) -> list[HalfSpace] | None:
-        """Half-spaces around all steep pieces, or None. A piece's own serves where its children's weigh more."""
+        """Return half-spaces around all unproved pieces, or None. A parent's replaces its children's if lighter."""
         weights: dict[_Branch, float] = {}
         for branch in reversed(self._branches):
             below = float("inf") if branch.children is None else sum(weights[c] for c in branch.children)
@@ -103,7 +103,7 @@ def _mass(steep: Steep) -> float:
 
 
 class Enclosing:
-    """Offers the partition the tree's half-spaces. Only the cuts that do not pay count against its allowance."""
+    """A strategy that confines sampling to half-spaces around steep pieces. Only useless splits cost it budget."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, tails: Tails) -> None:
         question = state.question

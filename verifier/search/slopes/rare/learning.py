@@ -1,8 +1,7 @@
-"""Fits a bump to the violating pairs by the cross-entropy method. Nothing that it draws counts as evidence.
+"""Fits a Gaussian component to the violating pairs by the cross-entropy method. Its draws never count as evidence.
 
-The mean of n best draws errs by 1 / sqrt(n) in every direction, which ruins the weights once there are more
-than n directions. So the mean moves freely only along the gradients of the ratio, and elsewhere when the draws
-show more than noise.
+The mean of n best draws errs by 1 / sqrt(n) in every direction, which ruins the weights once there are more than n
+directions. So the mean moves freely only along the ratio's gradients, and elsewhere when draws show more than noise.
 """
 
 from dataclasses import replace
@@ -31,7 +30,7 @@ _ROUND_SECONDS = 0.05
 class Learned(NamedTuple):
     component: Component
     mass: float
-    """A guess at the mass of the violating pairs that it reaches."""
+    """An estimate of the mass of the violating pairs that the component reaches."""
 
 
 class Learner:
@@ -48,7 +47,7 @@ class Learner:
         )
 
     def nearest(self, temperature: float) -> Resumable[list[Component]]:
-        """Starts toward where the ratio would pass k if it were linear: for each part, the nearest such place."""
+        """Return starting components, each aimed at the nearest place where the linearised ratio passes k."""
         parts = self._question.law.parts
         order = np.resize(
             self._rng.permutation(parts), int(np.clip(2 * parts, self._count, 16 * self._count))
@@ -74,17 +73,17 @@ class Learner:
         return [component for start in starts for component in (start, start.mirrored(self._latent.step))]
 
     def at(self, midpoint: Array, gradient: Array) -> Component:
-        """A start around a steep point, with steps that lean along its gradient."""
+        """Return a starting component centred on a steep point, with steps biased along its gradient."""
         mean = np.zeros(self._latent.size)
         mean[self._latent.middle] = self._latent.locate(midpoint)
         mean[self._latent.step] = 1.5 * aligned(gradient[None, self._question.law.moving], "2")[0]
         return Component.at(0, mean, self._places)
 
     def learn(self, component: Component, temperature: float, least: float) -> Resumable[Learned | None]:
-        """Gives up where the mass will be under `least`.
+        """Fit a component by the cross-entropy method. Return None if its violating mass looks to be under `least`.
 
-        The best draws are the violating ones once there are enough, and until then the steepest when softened.
-        Whether the law accepts a draw has little to do with that, and is ignored.
+        The elite are the violating draws once there are enough, and until then the steepest on the smoothed network.
+        Whether the distribution accepts a draw has little to do with that, and is ignored.
         """
         question, elite, part = (
             self._question,
@@ -100,8 +99,8 @@ class Learner:
                 ratios, possible = self._ratios(image, 0.0), np.isfinite(logs)
                 hits = (ratios > question.k) & possible
                 settled = hits.sum() >= max(10, elite // 8)
-                softened = self._ratios(image, temperature) if temperature and not settled else ratios
-                ranked = np.argsort(-np.where(hits, np.inf, np.where(possible, softened, -1)), kind="stable")
+                smoothed = self._ratios(image, temperature) if temperature and not settled else ratios
+                ranked = np.argsort(-np.where(hits, np.inf, np.where(possible, smoothed, -1)), kind="stable")
                 best = ranked[: hits.sum() if settled else min(elite, possible.sum())]
                 if len(best) < 4:
                     break
@@ -123,7 +122,7 @@ class Learner:
             )
             component = replace(component, blocks=tuple(blocks))
             if settled:
-                # While the mass still leaps, the bump is on its way to the likeliest violations.
+                # While the mass still leaps, the component is on its way to the likeliest violations.
                 masses = [mass] if masses and mass > 8 * max(masses) else [*masses, mass]
                 if len(masses) == _ROUNDS_ON_TARGET:
                     break
@@ -136,7 +135,7 @@ class Learner:
         return np.nan_to_num(length(after - before, self._question.norm) / self._lengths(image), posinf=0)
 
     def _gradients(self, image: "Image", temperature: float) -> tuple[Array, Array]:
-        """The ratios, and their gradients in the latent space."""
+        """Return each pair's ratio |y' - y| / |x' - x|, and its gradient in the latent space."""
         question, lengths = self._question, self._lengths(image)[:, None]
         before, after = (self._network(end, temperature) for end in image[:2])
         jump = after.outputs - before.outputs
@@ -153,7 +152,7 @@ class Learner:
 
 
 def _tempered(logs: Array) -> Array:
-    """Weights that sum to 1, flattened until they are worth a third as many even ones."""
+    """Normalise log weights, tempering them until the effective sample size is a third of their number."""
     for power in 0.7 ** np.arange(40):
         weights: Array = np.exp(power * (logs - logs.max()))
         weights /= weights.sum()
@@ -179,7 +178,7 @@ def _fitted(block: Block, z: Array, weights: Array, gradients: Array, settled: b
     away = z - weights @ z
     on = weights @ (away @ block.axis) ** 2 / (1 - noise + TINY)
     off = (weights @ np.square(away).sum(axis=1) / (1 - noise + TINY) - on) / max(len(mean) - 1, 1)
-    # Too narrow a bump leaves pairs out, so each deviation gets room for its own error, and more.
+    # Too narrow a component leaves pairs out, so each deviation gets room for its own error, and more.
     across = np.sqrt(max(off, 0)) * (1 + 2 * np.sqrt(noise / len(mean)) + 1 / len(mean))
     along = 3 * np.sqrt(on) if settled else 2 * block.along
     return replace(
@@ -190,7 +189,7 @@ def _fitted(block: Block, z: Array, weights: Array, gradients: Array, settled: b
 
 
 def _directions(gradients: Array) -> tuple[Array, bool]:
-    """Orthonormal rows along which the gradients mostly lie, and whether they plainly lie along no others."""
+    """Return the principal directions of the gradients, and whether the gradients plainly lie along no others."""
     _, sizes, rows = np.linalg.svd(aligned(gradients, "2"), full_matrices=False)
     rank = int((sizes > 1e-6 * sizes[0] + TINY).sum())
     if 0 < rank <= len(gradients) // 2 and rank < gradients.shape[1]:

@@ -1,8 +1,8 @@
-"""Pieces of the input space that limits on some neurons cut out, and the forward interpreter's view of each.
+"""Bounds the slope, by zonotope propagation, on *pieces*: the parts of input space that neuron splits cut out.
 
-All of it holds on the *bulk* only: where each linear form that is looked at stays within so many deviations of
-its centre. That bounds a neuron by the 2-norm of its weights, where a box would give the 1-norm, and it bounds
-an unbounded support. The pairs that leave the bulk have a mass of at most `neglected`.
+All of it holds on the *bulk* only: where each linear form that is looked at stays within so many deviations of its
+centre. That bounds a neuron by the 2-norm of its weights, where a box would give the 1-norm, and it bounds an unbounded
+support. The pairs that leave the bulk have a mass of at most `neglected`.
 """
 
 from dataclasses import replace
@@ -30,7 +30,7 @@ _MOST_ELEMENTS = 1 << 23  # in the generators of one zonotope: 64 MB
 
 
 class Limit(NamedTuple):
-    """sign (argument - level) >= 0, for one entry of the argument of the activation that is step `step`."""
+    """A split: sign * (argument - level) >= 0, for neuron `entry` of the activation that is step `step`."""
 
     step: int
     entry: int
@@ -42,23 +42,23 @@ Piece = tuple[Limit, ...]
 
 
 class Steep(NamedTuple):
-    """A piece on which the slope may be over k."""
+    """A piece of the input space on which the slope may be over k."""
 
     space: HalfSpace | None
-    """Holds the pairs whose segment meets it."""
+    """A half-space that holds every pair whose segment meets the piece, if one is known."""
     halves: tuple[Piece, ...]
-    """Two pieces that cover it, or none if it has no neuron left to cut at."""
+    """The two halves of the piece's next split, or nothing if it has no neuron left to split."""
 
 
 class _Forms(NamedTuple):
-    """Each entry of an argument is `normals . (y - centre)` plus a number in `rest`."""
+    """Bounds on a layer's neurons: at the input y, each is `normals . (y - centre)` plus a number in `rest`."""
 
     normals: Array
     rest: Interval
 
 
 class Pieces:
-    """Assesses up to MOST_PIECES pieces."""
+    """Bounds the slope on pieces of the input space, up to MOST_PIECES of them in all."""
 
     def __init__(self, question: SlopeQuestion, tails: Tails, neglected: float) -> None:
         graph = question.graph if question.rectified is None else without_twins(question.rectified)
@@ -76,7 +76,7 @@ class Pieces:
         self.fits_memory = self._cap * graph.width <= _MOST_ELEMENTS
 
     def seconds(self, pieces: int) -> float:
-        """The nominal cost of the next assessment."""
+        """Return the nominal cost of bounding this many pieces next."""
 
         def cost(graph: Graph, rows: int) -> float:
             entries = graph.input_size + graph.entries
@@ -91,7 +91,7 @@ class Pieces:
         )
 
     def __call__(self, pieces: tuple[Piece, ...]) -> list[Steep]:
-        """Those that are not empty, safe, or light enough to neglect."""
+        """Bound the pieces, and return those that are not shown empty, safe, or of negligible mass."""
         self.bounded += len(pieces)
         if self.bounded > MOST_PIECES:
             raise RuntimeError("more pieces than the neglected mass allows for")
@@ -123,7 +123,7 @@ class Pieces:
         return [steep for steep in found if steep.space is None or not steep.space.mass <= self._share]
 
     def _started(self, batch: int) -> Twin:
-        """The first bend's argument, which is the same for all pieces."""
+        """Return `batch` copies of the zonotopes after the first affine layers, which all pieces share."""
         if self._start is None:
             question, centre = self._question, self._tails.centre
             box = (self._bulk(np.eye(self._inputs)) + Interval.point(centre)).meet(question.law.support)
@@ -134,12 +134,12 @@ class Pieces:
         return Twin(*(_repeated(zonotope, batch) for zonotope in self._start))
 
     def _bulk(self, normals: Array) -> Interval:
-        """The range of normals . (y - centre), for y between the ends of a pair in the bulk."""
+        """Bound normals . (y - centre) for y on the segment of any pair, but for a negligible tail of pairs."""
         reach = padded(self._deviations * self._tails.deviation(normals) + self._tails.sway(normals), 4)
         return Interval.outward(-reach, reach)
 
     def _forms(self, value: Zonotope) -> _Forms:
-        """The first symbols are (y - centre) / radius. Dividing by the radius rounds each coefficient once."""
+        """Read affine forms off a zonotope whose first symbols are (y - centre) / radius, allowing for rounding."""
         coefficients, noise = value.split()
         normals = np.divide(
             coefficients, self._radius, out=np.zeros(coefficients.shape), where=self._radius > 0
@@ -161,7 +161,7 @@ def _halves(piece: Piece, cut: tuple[int, int, float] | None) -> tuple[Piece, ..
 
 
 def _cut_at_first_bend(graph: Graph) -> tuple[Graph, Graph]:
-    """The longest affine beginning that the rest reads only the last value of, and that rest."""
+    """Split the graph into the longest affine prefix whose last value alone is read later, and the rest."""
     steps = graph.steps
     affine = next(
         (i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale)), len(steps)

@@ -10,11 +10,11 @@ from verifier.search.slopes.state import SlopeState
 
 _STEP_SECONDS = 0.02
 _EARLY_SECONDS = 2.0
-_FIRST_STEP_SECONDS = 0.15  # with many inputs: a few climbs cost less than loading the compiler for a cover
+_FIRST_STEP_SECONDS = 0.15  # with many inputs: a few ascents cost less than loading the compiler
 
 
 class Probing:
-    """Climbs from the cells that are left, and tries the steepest direction wherever the slope is over k."""
+    """A strategy that seeks a counterexample by gradient ascent on the slope, starting in the cells still open."""
 
     def __init__(self, state: SlopeState, seed: int) -> None:
         self._state, self._rng = state, np.random.default_rng([seed, 2])
@@ -23,7 +23,7 @@ class Probing:
         self._spent = 0.0
 
     def share(self) -> float:
-        # Boxes say little about many inputs, so there a cover is at first the lesser hope.
+        # Boxes say little about many inputs, so there branch and bound is at first the lesser hope.
         early = self._many_inputs and self._spent < _EARLY_SECONDS
         return 4.0 if early or self._state.proof_failed else 0.5
 
@@ -47,7 +47,7 @@ class Probing:
 
 
 def offer(state: SlopeState, found: Slopes) -> float:
-    """Turns the points that are steeper than k into counterexamples. Returns the nominal cost."""
+    """Try to turn the points that are steeper than k into counterexamples. Return the nominal cost."""
     law, witnesses = state.question.law, state.witnesses
     for _, point, gradient, part in zip(*found.steepest(1), strict=True):
         witnesses.note_slope(point, gradient[law.moving], part)

@@ -27,11 +27,11 @@ _MOST_COMPONENTS = 64
 _MOST_FAILURES = 3
 
 _TEMPERATURES = (0.05, None, 1.0, None, 0.3)
-"""Of the network that guides each attempt in turn. None is an attempt from the top of a climb."""
+"""The smoothing of the network that guides each attempt in turn. None starts from a point found by ascent."""
 
 
 class Refuting:
-    """All its work counts against a small allowance, but for the draws that are on course to settle the question."""
+    """A strategy that shows p > eps by adaptive importance sampling. Its budget is small until it is on course."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, seed: int) -> None:
         self._state, self._sampling, self._rng = state, sampling, np.random.default_rng([seed, 3])
@@ -90,7 +90,7 @@ class Refuting:
     def _starts(
         self, learner: Learner, ascent: GradientAscent, turn: int
     ) -> Resumable[tuple[list[Component], float]]:
-        """Where to start learning, and at what temperature."""
+        """Return the Gaussian components to start learning from on this turn, and the smoothing temperature."""
         temperature = 0.2 * (turn % 3 == 2) if ascent.pinned else _TEMPERATURES[turn % len(_TEMPERATURES)]
         if temperature is not None:
             return (yield from learner.nearest(temperature)), temperature
@@ -109,9 +109,9 @@ class Refuting:
         return seen.take(seen.slope > state.question.k)
 
     def _bet(self, latent: "Latent", *, mirror: bool) -> Resumable[float]:
-        """Draws while that is on course, and returns a guess at the mass that the bumps reach.
+        """Sample the learned mixture while it is on course to show p > eps. Return an estimate of the mass reached.
 
-        Where x and x' can swap, each bump has a `mirror` image with the opposite steps.
+        Where x and x' can swap, each component has a `mirror` image with the opposite steps.
         """
         state, eps = self._state, self._state.question.eps
         if 8 * (hoped := sum(learned.mass for learned in self._found)) < eps:

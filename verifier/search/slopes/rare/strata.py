@@ -10,7 +10,7 @@ from verifier.probability.distributions.tails import HalfSpace, Tails
 
 
 class HalfSpaceStrata:
-    """A pair belongs to the heaviest half-space that holds it. Drawn from another, it is not accepted."""
+    """Samples a union of half-spaces. A pair is accepted only from the heaviest one that holds it, to count once."""
 
     def __init__(self, tails: Tails, spaces: Sequence[HalfSpace]) -> None:
         ordered = sorted(spaces, key=lambda space: -float(space.mass))

@@ -1,4 +1,4 @@
-"""Which of this package's activities a question gets."""
+"""Chooses the rare-event strategies for a question."""
 
 from verifier.search.slopes.rare.enclosing import Enclosing
 from verifier.search.slopes.rare.probing import Probing
@@ -7,11 +7,11 @@ from verifier.search.slopes.state import SlopeState
 from verifier.search.state import Strategy
 from verifier.search.strategies import Sampling
 
-_LEAST_EPS = 1e-250  # below it, a small part of eps is no longer a float
+_LEAST_EPS = 1e-250  # below it, a small fraction of eps underflows
 
 
 def for_rare_events(state: SlopeState, sampling: Sampling, seed: int, *, needs_proof: bool) -> list[Strategy]:
-    """For a network in the IR."""
+    """Return the rare-event strategies that suit the question, whose network must be in the IR."""
     question = state.question
     if question.eps == 0:
         return [Probing(state, seed)]

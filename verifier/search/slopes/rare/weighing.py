@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def draw_seconds(latent: "Latent") -> float:
-    """The nominal cost of drawing, mapping and weighing one pair."""
+    """Return the nominal cost of drawing one pair from a proposal and computing its importance weight."""
     return priced(random_numbers=15 * latent.size)
 
 
@@ -27,7 +27,7 @@ def weighed_draws(
     rng: np.random.Generator,
     found: Violations | None = None,
 ) -> tuple[Array, float]:
-    """The log of each draw's weight, and the nominal cost. Only a certain violation has a weight over 0."""
+    """Draw from the proposal. Return log importance weights (-inf unless certain to violate) and the cost."""
     z, part = proposal.draw(draws, rng)
     with np.errstate(all="ignore"):
         image = latent(z, part)
