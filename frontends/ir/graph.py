@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from frontends.ir.arrays import Array, Shape
+from frontends.ir.linear import Linear
 from frontends.ir.nodes import Affine, Maximum, Node, Smooth, Softmax
 from frontends.stopping import checkpoint
 
@@ -86,6 +87,10 @@ class Graph:
     def operations(self) -> int:
         """About how many multiply-adds and comparisons one evaluation takes."""
         return self.input_size + sum(step.node.size * _reads(step.node) for step in self.steps)
+
+    @property
+    def operators(self) -> list[Linear]:
+        return [op for step in self.steps if isinstance(step.node, Affine) for op in step.node.operators]
 
     @property
     def is_piecewise_linear(self) -> bool:
@@ -204,10 +209,8 @@ class Builder:
         kept = sorted(needed - {INPUT})
         renumbered = {INPUT: INPUT} | {old: new for new, old in enumerate(kept, start=1)}
         steps = (self.steps[value - 1] for value in kept)
-        return Graph(
-            self.input_shape,
-            tuple(replace(s, sources=tuple(renumbered[v] for v in s.sources)) for s in steps),
-        )
+        moved = (replace(step, sources=tuple(renumbered[v] for v in step.sources)) for step in steps)
+        return Graph(self.input_shape, tuple(moved))
 
 
 def _rule(rules: Rules[Value], node: Node) -> Callable[..., Value]:

@@ -228,23 +228,21 @@ class Convolution(Linear):
     @property
     def _rows_at_once(self) -> int:
         """The number of rows whose im2col windows fit in the cache, or in the weights' size if that is more."""
-        return max(_SCRATCH, self.weights.size) // (
-            self.groups * self.fan_in * self.size // len(self.weights)
-        )
+        per_row = self.groups * self.fan_in * self.size // len(self.weights)
+        return max(_SCRATCH, self.weights.size) // per_row
 
 
 def _product(rows: Array, matrix: Array) -> Array:
+    size = max(matrix.size, 1)
     if matrix.dtype == object:
-        return by_rows(
-            lambda some: _exact_product(some, matrix), rows, _EXACT_PRODUCTS // max(matrix.size, 1)
-        )
+        return by_rows(lambda some: _exact_product(some, matrix), rows, _EXACT_PRODUCTS // size)
     xp, factor = namespace(rows), like(matrix, rows)
     # Behind ReLUs that are off, many columns are 0 in every row. A large product is quicker without them.
     if matrix.size > LARGE_MATRIX and rows.shape[0] >= _MANY_ROWS and not xp.all(rows[0, :]):
         (live,) = xp.nonzero(xp.any(rows, axis=0))
         if 4 * live.shape[0] < 3 * len(matrix):
             rows, factor = xp.take(rows, live, axis=1), xp.take(factor.T, live, axis=1).T
-    return by_rows(lambda some: some @ factor, rows, _PRODUCTS // max(matrix.size, 1))
+    return by_rows(lambda some: some @ factor, rows, _PRODUCTS // size)
 
 
 def _exact_product(left: Array, right: Array) -> Array:

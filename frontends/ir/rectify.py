@@ -50,8 +50,8 @@ def with_relus(graph: Graph) -> Graph:
         zero, one = np.zeros(node.size), np.ones(node.size)
         best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source, shape=shapes[node])
         for column in node.groups.T[1:]:
-            lead = relu(builder.add(Affine((Gather.of(column), Diagonal(-one)), zero), source, best))
-            best = combination(zero, (one, best), (one, lead))
+            excess = relu(builder.add(Affine((Gather.of(column), Diagonal(-one)), zero), source, best))
+            best = combination(zero, (one, best), (one, excess))
         return best
 
     kept: dict[type, Any] = dict.fromkeys((Affine, Scale, Smooth, Softmax), builder.copying(graph))

@@ -90,14 +90,11 @@ def window_places(axes: Sequence[Axis]) -> Array:
 
 def _stages(axes: Sequence[Axis]) -> list[tuple[Axis, int, int]]:
     """List each axis with the number of array entries before and after it, once the later axes are unfolded."""
-    return [
-        (
-            axis,
-            prod(later.window for later in axes[i + 1 :]) * prod(earlier.extent for earlier in axes[:i]),
-            prod(later.positions for later in axes[i + 1 :]),
-        )
-        for i, axis in enumerate(axes)
-    ]
+    stages = []
+    for i, axis in enumerate(axes):
+        ahead = prod(later.window for later in axes[i + 1 :]) * prod(earlier.extent for earlier in axes[:i])
+        stages.append((axis, ahead, prod(later.positions for later in axes[i + 1 :])))
+    return stages
 
 
 def _as_slice(evenly_spaced: Array) -> slice:

@@ -107,6 +107,5 @@ class DepthFirst:
         return self._stack[-1]
 
     def replace(self, children: Array) -> None:
-        self._stack[-1:] = (
-            [children[np.argsort(self._priority(children), kind="stable")]] if len(children) else []
-        )
+        order = np.argsort(self._priority(children), kind="stable")
+        self._stack[-1:] = [children[order]] if len(children) else []

@@ -28,9 +28,8 @@ class Evaluator:
     def __init__(self, graph: Graph, support: Interval) -> None:
         self._graph = graph
         self._magnitude = np.where(np.isfinite(support.magnitude), support.magnitude, 0.0)
-        self.best_rows = (
-            min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width) if is_mostly_large_matrices(graph) else None
-        )
+        rows = min(_FEWEST_ROWS, 1 + _MOST_NUMBERS // graph.width)
+        self.best_rows = rows if is_mostly_large_matrices(graph) else None
         """The fastest batch size for a graph of large matrices, and None for any other graph."""
         self._rows = max(_CACHED // graph.width, self.best_rows or 16)
         self._error = lru_cache(maxsize=None)(self._error_within)
@@ -44,11 +43,9 @@ class Evaluator:
 
         largest_beyond(np.zeros((0, len(self._magnitude))), self._magnitude)  # compiles
         self._largest_beyond = lambda rows, limits: largest_beyond(np.ascontiguousarray(rows), limits)
-        if assembled_steps(self._graph):
-            self._compiled = assembled(self._graph)
-            self.row_seconds = priced(
-                program_multiply_adds=self._graph.operations, program_entries=self._graph.entries
-            )
+        if assembled_steps(graph := self._graph):
+            self._compiled = assembled(graph)
+            self.row_seconds = priced(program_multiply_adds=graph.operations, program_entries=graph.entries)
 
     def __call__(self, rows: Array) -> Array:
         if self._compiled is not None:

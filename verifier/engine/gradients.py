@@ -27,9 +27,8 @@ class ForwardPass:
     def gradient(self, weights: Mapping[int, Array]) -> Array:
         """Return the gradient, at each point, of the sum over n of `weights[n]` . (the graph's value n)."""
         rules = {**_PRODUCTS, **dict.fromkeys((Hinge, Smooth), self._through_activation)}
-        return next(
-            total for value, total in self._graph.backward(weights, rules, self.values) if value == INPUT
-        )
+        totals = self._graph.backward(weights, rules, self.values)
+        return next(total for value, total in totals if value == INPUT)
 
     def _through_activation(self, node: Hinge | Smooth, gradient: Array, source: Array) -> list[Array]:
         return [gradient * (self._slopes[node] if node in self._slopes else node.slope(source))]
@@ -114,9 +113,7 @@ def aligned(vectors: Array, norm: Norm) -> Array:
 
 
 def _through_affine(node: Affine, gradient: Array, *sources: Array) -> list[Array]:
-    return [
-        op.transposed(gradient, source.shape[1]) for op, source in zip(node.operators, sources, strict=True)
-    ]
+    return [op.transposed(gradient, each.shape[1]) for op, each in zip(node.operators, sources, strict=True)]
 
 
 def _through_maximum(node: Maximum, gradient: Array, source: Array) -> list[Array]:

@@ -14,9 +14,7 @@ from verifier.engine.elementwise import image
 def enclose(graph: Graph, boxes: Interval) -> Interval:
     """Bound the outputs on each box by interval bound propagation."""
     parts = [graph.forward(boxes[some], VALUES) for some in graph.blocks(len(boxes))]
-    return Interval(
-        np.concatenate([part.lower for part in parts]), np.concatenate([part.upper for part in parts])
-    )
+    return Interval(np.concatenate([p.lower for p in parts]), np.concatenate([p.upper for p in parts]))
 
 
 def factor_range(node: Scale) -> Interval:

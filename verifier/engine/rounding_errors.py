@@ -32,10 +32,9 @@ def with_error(graph: Graph, batch: Array) -> Computed:
         return Computed(values, _ERRORS[type(node)](node, Computed(values, sources[0].error), *sources))
 
     starts = (Computed(batch[some], np.zeros((1, graph.input_size))) for some in graph.blocks(len(batch)))
+    rules = dict.fromkeys(_ERRORS, rule)
     with np.errstate(all="ignore"):
-        values, errors = zip(
-            *(graph.forward(start, dict.fromkeys(_ERRORS, rule)) for start in starts), strict=True
-        )
+        values, errors = zip(*(graph.forward(start, rules) for start in starts), strict=True)
     return Computed(np.concatenate(values), np.max(errors, axis=0))
 
 
@@ -43,9 +42,7 @@ def error_on(graph: Graph, box: Interval) -> Array:
     """Bound the rounding error of each output for all inputs in the box, using IBP for the sizes of the values."""
 
     def rule(node: Node, *sources: Computed) -> Computed:
-        exact = VALUES[type(node)](
-            node, *(Interval(source.values[:1], source.values[1:]) for source in sources)
-        )
+        exact = VALUES[type(node)](node, *(Interval(each.values[:1], each.values[1:]) for each in sources))
         ends = np.vstack([exact.lower, exact.upper])
         error = _ERRORS[type(node)](node, Computed(2 * ends, sources[0].error), *sources)
         return Computed(np.vstack([down(exact.lower - error), up(exact.upper + error)]), error)

@@ -90,7 +90,7 @@ def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
     favourite = node.groups[np.arange(node.size), entries.lower.argmax(axis=2)]
     best_value, best_step = value.take(favourite), difference.take(favourite)
     zero = np.zeros(favourite.shape)
-    lead, stray, reach = zero, Interval.point(zero), best_step.bounds
+    excess, stray, reach = zero, Interval.point(zero), best_step.bounds
     contested = np.zeros(value.centre.shape, dtype=bool)
     for column in node.groups.T:
         checkpoint()
@@ -99,12 +99,12 @@ def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
         # A rival that can at most tie changes neither the maximum nor, therefore, its difference.
         can_win = (margin > 0) & (rival != favourite)
         step = difference.take(rival)
-        lead = np.where(can_win, np.maximum(lead, margin), lead)
+        excess = np.where(can_win, np.maximum(excess, margin), excess)
         stray = stray.join((step + -best_step).bounds).where(can_win, stray)
         reach = reach.join(step.bounds).where(can_win, reach)
         contested[rows, rival] |= can_win
     one = np.ones(favourite.shape)
-    largest = best_value.linearised(one, Interval(zero, lead)).meet(value.bounds.rearranged(node))
+    largest = best_value.linearised(one, Interval(zero, excess)).meet(value.bounds.rearranged(node))
     return Twin(largest, best_step.linearised(one, stray).meet(reach)), contested
 
 

@@ -160,10 +160,8 @@ class _Replayed(Supervisor):
         if sampler.doubtful < _FEWEST_DOUBTS:
             return False
         certain, possible = sampler.rates
-        if not (
-            2 * sampler.doubtful > sampler.samples
-            or (certain <= eps < possible and possible - certain > eps / 4)
-        ):
+        straddles = certain <= eps < possible and possible - certain > eps / 4
+        if not (straddles or 2 * sampler.doubtful > sampler.samples):
             return False
         needed = 5 / eps * priced(**self._question.network._runtime.work_in_batch)
         return needed < self._clock.timeout or state.spent + sampler.spent > _HOPE * self._clock.timeout
@@ -202,11 +200,8 @@ class _Replayed(Supervisor):
             )
         if found.reached.evidence == "statistical" and self._settings.needs_proof:
             unproved = CurrentVerdict("unknown", None, found.reached.probability)
-            found = replace(found, reached=unproved, stopped="exhausted")
-            found = _noted(
-                found,
-                "That is statistical evidence, and a proof was required. Drop that demand to accept it.",
-            )
+            refusal = "That is statistical evidence, and a proof was required. Drop that demand to accept it."
+            found = _noted(replace(found, reached=unproved, stopped="exhausted"), refusal)
         return _noted(found, note)
 
     def _checked_in_reals(self, pair: Counterexample | None) -> CheckResults | None:
@@ -214,9 +209,8 @@ class _Replayed(Supervisor):
         if pair is None or not np.isfinite([*pair.y, *(pair.y_prime or ())]).all():
             return None
         with suppress(StoppedError), overtime(_OVERTIME):
-            return self._question.checks()[0](
-                np.array([pair.x]), np.array([pair.x_prime or pair.x]), quick=True
-            )
+            check, _ = self._question.checks()
+            return check(np.array([pair.x]), np.array([pair.x_prime or pair.x]), quick=True)
         return CheckResults(np.zeros(1, bool), np.ones(1, bool), np.zeros(1), 0.0)
 
 

@@ -85,9 +85,8 @@ class Bounder(ABC):
         """A first estimate of the cost of bounding one box, in nominal seconds."""
         if self._compiles:  # as if every ReLU were unstable
             symbols, relus = self._useful_symbols, self._useful_symbols - graph.input_size
-            self.box_seconds = priced(
-                boxes=1, bound_multiply_adds=symbols * (relus * symbols + graph.operations) / 2
-            )
+            work = symbols * (relus * symbols + graph.operations) / 2
+            self.box_seconds = priced(boxes=1, bound_multiply_adds=work)
 
     @abstractmethod
     def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
@@ -131,10 +130,10 @@ class Bounder(ABC):
 
     def _zonotope_seconds(self, symbols: int) -> float:
         """Return the nominal cost of one box. Its centre and interval bounds cost about as much as 20 symbols."""
-        graph = self._graph
-        return (symbols + 20) * priced(
-            multiply_adds=2 * graph.operations, generator_entries=graph.entries + 1
+        per_symbol = priced(
+            multiply_adds=2 * self._graph.operations, generator_entries=self._graph.entries + 1
         )
+        return (symbols + 20) * per_symbol
 
 
 class InputSearch:

@@ -63,16 +63,15 @@ def _diagnosis(state: State, best: Counterexample | None) -> Failures:
         # If the counterexample is rounded, its floats have other labels.
         labels = np.array([[best.label, best.label_prime]])
     known = [] if labels is None else labels.tolist()
-    changes = Counter(tuple(pair) for pair in known if None not in pair and UNKNOWN not in pair).most_common(
-        _MOST_LISTED
-    )
+    changes = Counter(tuple(pair) for pair in known if None not in pair and UNKNOWN not in pair)
+    common = changes.most_common(_MOST_LISTED)
     return Failures(
         sampled=max(distinct, 1),
         hotspots=hotspots(sample.x / 2 + sample.x_prime / 2, ordinary) if distinct >= FEWEST else (),
         rows=_largest(np.bincount(sample.part)) if around_rows else (),
         outputs=_largest(outputs),
         inputs=_largest(inputs),
-        labels=tuple(LabelChange(first, second, count / len(sample.x)) for (first, second), count in changes),
+        labels=tuple(LabelChange(first, second, count / len(sample.x)) for (first, second), count in common),
     )
 
 
@@ -98,10 +97,8 @@ def counterexample_arrays(state: State, best: Counterexample | None) -> Countere
 def _arrays_of(question: Question, x: Array, x_prime: Array) -> dict[str, Array]:
     ends = {"": x, "_prime": x_prime} if question.law.moving.any() else {"": x}
     arrays = {f"x{mark}": _shaped(question.network, end) for mark, end in ends.items()}
-    for mark, end in ends.items():
-        arrays[f"y{mark}"] = (
-            question.outputs(end) if len(end) else np.zeros((0, question.network.output_size))
-        )
+    none = np.zeros((0, question.network.output_size))
+    arrays |= {f"y{mark}": question.outputs(end) if len(end) else none for mark, end in ends.items()}
     if (labels := question.labels(x, x_prime)) is not None:
         arrays["label"], arrays["label_prime"] = labels.T
     return arrays
@@ -157,8 +154,5 @@ def _largest(amounts: Array) -> tuple[Share, ...]:
     """Return the few largest amounts as shares of the total, leaving out any that are tiny beside the first."""
     shares = amounts / (amounts.sum() or 1)
     places = np.argsort(-shares, kind="stable")[:_MOST_LISTED]
-    return tuple(
-        Share(int(place), float(shares[place]))
-        for place in places
-        if shares[place] > _LEAST_SHARE * shares.max()
-    )
+    least = _LEAST_SHARE * shares.max(initial=0)
+    return tuple(Share(int(place), float(shares[place])) for place in places if shares[place] > least)

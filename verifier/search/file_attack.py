@@ -43,15 +43,11 @@ class FileAttack:
             shares = rng.choice([-1.0, 1.0], (len(x), 1)) * 2.0 ** rng.triangular(-16, 2, 4, (len(x), 1))
             with np.errstate(all="ignore"):
                 steps = end - start + shares * (x_prime - x - end + start)
-                x = (
-                    start
-                    if law.around_rows
-                    else (start + shares * (x - start)).clip(law.support.lower, law.support.upper)
-                )
+                moved = (start + shares * (x - start)).clip(law.support.lower, law.support.upper)
+                x = start if law.around_rows else moved
                 x_prime = (x + self._shortened(steps)).clip(law.support.lower, law.support.upper)
-        return priced(calls=30, random_numbers=self._crowd * law.draw_cost * len(law.moving)) + self.consider(
-            x, x_prime
-        )
+        seconds = priced(calls=30, random_numbers=self._crowd * law.draw_cost * len(law.moving))
+        return seconds + self.consider(x, x_prime)
 
     def consider(self, x: Array, x_prime: Array) -> float:
         """Check arbitrary pairs, and keep the best as starts for later steps. Return the nominal cost."""

@@ -38,9 +38,8 @@ class FileCheck(ViolationCheck):
         self._question, self._runtime = question, question.network._runtime
         self._ends = 2 if question.law.moving.any() else 1
         self.pair_seconds = self._ends * priced(**self._runtime.work_alone)
-        self.quick_seconds = (
-            self._ends * priced(**self._runtime.work_in_batch) + self.pair_seconds / _CONFIRMED
-        )
+        in_batch = self._ends * priced(**self._runtime.work_in_batch)
+        self.quick_seconds = in_batch + self.pair_seconds / _CONFIRMED
         """The nominal cost of checking one pair, if the model takes batches."""
 
     @abstractmethod

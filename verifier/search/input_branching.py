@@ -77,25 +77,17 @@ class InputBranching:
     def _roots(self) -> Array:
         roots = self._state.question.roots(by_rows=self._state.partition.fits_memory)
         side = (float, roots.box.lower.shape[1])
-        block: dict[str, Any] = {
-            "block": int,
-            "block_lower": side,
-            "block_upper": side,
-            "block_unstable": int,
-            "depth": int,
-        }
-        return box_records(roots.box, roots.part, urgency=float, **block)
+        block: dict[str, Any] = {"block": int, "block_lower": side, "block_upper": side}
+        return box_records(roots.box, roots.part, urgency=float, **block, block_unstable=int, depth=int)
 
     def _current(self, records: Array) -> Array:
         """Drop the boxes already proved safe. Those whose ancestor was too hard to solve start new blocks."""
         findings = {block: self._settled.get(block) for block in np.unique(records["block"]).tolist()}
-        safe, hard = (
-            [b for b, f in findings.items() if f is wanted] for wanted in (Finding.SAFE, Finding.UNKNOWN)
-        )
+        safe = [block for block, finding in findings.items() if finding is Finding.SAFE]
+        hard = [block for block, finding in findings.items() if finding is Finding.UNKNOWN]
         self._start_blocks(records, np.isin(records["block"], [_NEW, *hard]))
-        return records[
-            ~np.isin(records["block"], safe) & ~np.isin(records["part"], list(self._state.cleared))
-        ]
+        proved = np.isin(records["block"], safe) | np.isin(records["part"], list(self._state.cleared))
+        return records[~proved]
 
     def _start_blocks(self, records: Array, chosen: Array) -> None:
         for name in ("lower", "upper", "unstable"):

@@ -83,9 +83,8 @@ def search(
         stopped = _run(state, steps, history, supervisor)
         reached = current_verdict(state)
         history.add(clock.elapsed, reached.probability)
-        accepted = (
-            reached if _settles(reached, settings) else CurrentVerdict("unknown", None, reached.probability)
-        )
+        unknown = CurrentVerdict("unknown", None, reached.probability)
+        accepted = reached if _settles(reached, settings) else unknown
         if accepted.verdict != "unknown" and stopped != "interrupted":
             stopped = "settled"
         clock.may_pause = False

@@ -98,10 +98,9 @@ def _remedy(state: State, reached: CurrentVerdict, stopped: Stop) -> str:
     seconds = sampler.seconds_to_settle(state.partition.strata) * pace
     if not sampler.samples or not isfinite(seconds):
         return "Allow more time."
-    close = (
-        "p is close to eps: s" if sampler.violations and reached.probability.lower > question.eps / 2 else "S"
-    )
-    return f"{close}ampling would need about {duration(seconds)} more; {larger_eps}."
+    is_close = sampler.violations and reached.probability.lower > question.eps / 2
+    subject = "p is close to eps: sampling" if is_close else "Sampling"
+    return f"{subject} would need about {duration(seconds)} more; {larger_eps}."
 
 
 def _remedy_for_proof(state: State, stopped: Stop) -> str:

@@ -35,9 +35,7 @@ def regions(state: State) -> tuple[Region, ...]:
         if (pieces := state.violating_polyhedra(_SECONDS)) is not None:
             return tuple(_piece(piece, pieces.exact) for piece in pieces)
         branching, limit = CellBranching(state, Sampling(state, can_settle=False)), state.spent + _SECONDS
-        while branching.share() and state.spent < limit:
-            if len(partition.records) >= most:
-                break
+        while branching.share() and state.spent < limit and len(partition.records) < most:
             state.clock.check()
             branching.step()
     return tuple(_cell(question, box) for box in _merged(box_of(partition.records), most))
@@ -82,11 +80,8 @@ def _cell(question: Question, anchors: Interval) -> Region:
         for i in range(inputs):
             reach = mpq(question.longest) * mpq(float(question.step_scales[i]))
             yield from ((reach, {i: sign, inputs + i: -sign}) for sign in (1, -1))
-            for form, box in (
-                ({i: 1}, law.support),
-                ({inputs + i: 1}, law.support),
-                ({i: 1 - t, inputs + i: t}, anchors),
-            ):
+            ends = ({i: 1}, law.support), ({inputs + i: 1}, law.support)
+            for form, box in (*ends, ({i: 1 - t, inputs + i: t}, anchors)):
                 for sign, end in ((1, float(box.lower[i])), (-1, float(box.upper[i]))):
                     if isfinite(end):
                         yield -sign * mpq(end), {place: sign * c for place, c in form.items() if c}

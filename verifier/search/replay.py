@@ -91,10 +91,8 @@ class Replayer:
     def violating_pairs(self) -> Pairs:
         best = [tuple(end[None] for end in self._witnesses.pair)] if self._witnesses.found else []
         none = np.zeros((0, len(self.question.units)))
-        x, x_prime = (
-            np.concatenate(ends)[:_KEPT] for ends in zip(*best, *self._worst, (none, none), strict=True)
-        )
-        return x, x_prime
+        x, x_prime = map(np.concatenate, zip(*best, *self._worst, (none, none), strict=True))
+        return x[:_KEPT], x_prime[:_KEPT]
 
     @property
     def blames_rounding(self) -> bool:
@@ -157,11 +155,8 @@ class Replayer:
             self.try_near_misses(state)
             if eps == 0 or self._is_near or self._is_coarse:
                 self._run_attack(_ATTACK_SECONDS + seconds / 8)
-        if (
-            eps
-            and not (state.partition.is_empty or self.must_measure)
-            and eps < strata.mass < self._law.mass / 2
-        ):
+        is_open = not (state.partition.is_empty or self.must_measure)
+        if is_open and 0 < eps < strata.mass < self._law.mass / 2:
             count = self._affordable(_SOME_DRAWS) + seconds / 2 / self._pair_seconds(quick=False)
             if self._draw(strata, min(count, _MOST_DRAWS_TIMES_EPS * strata.mass / eps)):
                 self.violating_cells = strata
@@ -202,9 +197,8 @@ class Replayer:
     def _draw(self, strata: Draws, count: float, *, quick: bool = False) -> bool:
         """Run about `count` accepted draws on the file, and return whether any of them violates."""
         quick = quick and self.question.network._runtime.takes_batches
-        largest = min(
-            _CHUNK_SECONDS / self._pair_seconds(quick=quick), _CHUNK_NUMBERS / len(self.question.units)
-        )
+        by_time = _CHUNK_SECONDS / self._pair_seconds(quick=quick)
+        largest = min(by_time, _CHUNK_NUMBERS / len(self.question.units))
         size, before = int(np.clip(largest, 1, max(count, 1))), self._violations
         goal, most = self._draws + int(count), self._chunks + 64 * (1 + count // size)
         look = partial(self._look, strata, size, quick)
@@ -252,7 +246,6 @@ class Replayer:
         """Return how many draws of a chunk to evaluate in the IR too, which is far slower than onnxruntime."""
         graph = self.question.network._graph
         assert graph is not None
-        affordable = max(
-            _FIRST_SECONDS / 8 / priced(multiply_adds=2 * graph.operations, entries=3 * graph.entries + 1), 1
-        )
+        each = priced(multiply_adds=2 * graph.operations, entries=3 * graph.entries + 1)
+        affordable = max(_FIRST_SECONDS / 8 / each, 1)
         return int(max(min(affordable, 2 * DRAWS_ALONE) - number * size, 0))

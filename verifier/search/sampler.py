@@ -91,9 +91,8 @@ class Sampler:
         most = 2048 if self.spent < 0.1 else 16384
         if self.spent >= 0.1 and self._best_rows is not None:
             return self._best_rows
-        return self._fewest * int(
-            np.clip(_CHUNK_SECONDS / self._pair_seconds, self._fewest, most) // self._fewest
-        )
+        draws = np.clip(_CHUNK_SECONDS / self._pair_seconds, self._fewest, most)
+        return self._fewest * int(draws // self._fewest)
 
     def sample(self, strata: Draws, seconds: float) -> float:
         """Sample for about `seconds` of nominal work, or one round of the sweep if that pays. Return the cost."""
@@ -134,9 +133,8 @@ class Sampler:
         lower = min(lower / most, upper)
         if not (self._tally.draws and likely) or self._tally.possible > 2 * self._tally.hits + 10:
             return Probability(lower, None, upper)
-        return Probability(
-            lower, min(max(self._tally.hits / self._tally.exposure / likely, lower), upper), upper
-        )
+        estimate = self._tally.hits / self._tally.exposure / likely
+        return Probability(lower, min(max(estimate, lower), upper), upper)
 
     def seconds_to_settle(self, strata: Draws) -> float:
         """Estimate the nominal seconds of sampling from these strata that would settle eps."""
@@ -166,11 +164,10 @@ class Sampler:
         likely = min(self._tally.draws + self._exposure_to_settle * strata.mass, 8 * self._tally.draws)
         if law.parts <= likely / 2 and law.parts * outputs <= MOST_COORDINATES:
             blocks = np.array_split(np.arange(law.parts), -(-law.parts // self._size))
-            found = self._workers.map(
-                lambda part: self._check.evaluator(np.asarray(law.pinned(part))), blocks
-            )
+            evaluator = self._check.evaluator
+            found = self._workers.map(lambda part: evaluator(np.asarray(law.pinned(part))), blocks)
             self.at_rows = np.concatenate(list(found))
-            self.spent += law.parts * self._check.evaluator.row_seconds
+            self.spent += law.parts * evaluator.row_seconds
 
     def _sweep_round(self, sweep: "Sweep", strata: Strata, exposure: float) -> None:
         before, size, mass = self.spent, self._size, float(sweep.masses(strata).sum())
@@ -194,9 +191,8 @@ class Sampler:
         chunks = [_Chunk(cleared, 0, 0, 0, seconds)]
         for part in (slice(start, start + size) for start in range(0, len(x), size)):
             self._workers.check()
-            chunks.append(
-                self._checked(Pairs(x[part], x_prime[part], inside[part]), inside[part], 0.0, self._quick)
-            )
+            pairs = Pairs(x[part], x_prime[part], inside[part])
+            chunks.append(self._checked(pairs, inside[part], 0.0, self._quick))
         return chunks
 
     def _streams(self, count: int) -> range:
@@ -247,9 +243,8 @@ class Sampler:
                 yield chunk
         finally:
             if worst:
-                self.spent += self._witnesses.offer(
-                    *map(np.concatenate, zip(*worst, strict=True)), drawn=True
-                )
+                x, x_prime = map(np.concatenate, zip(*worst, strict=True))
+                self.spent += self._witnesses.offer(x, x_prime, drawn=True)
 
     def _sample_normaliser(self, count: int, size: int) -> None:
         """Sample the normaliser Z, to know it several times more closely than Z p. No network is evaluated."""

@@ -118,9 +118,8 @@ class State(ABC):
         if np.isfinite(law.support.magnitude).all():
             return Splitter.around(np.array([law.support.lower, law.support.upper]))
         pairs = law.draw_anywhere(512, np.random.default_rng([self.settings.seed, 1]))
-        return Splitter.around(
-            pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
-        )
+        points = pairs.x[pairs.accepted] if pairs.accepted.any() else np.zeros((1, len(law.moving)))
+        return Splitter.around(points)
 
     def input_search(
         self, frontier: Frontier, bound: Callable[["State", Array], tuple[Array, Summary]]

@@ -157,9 +157,7 @@ def schedule(delays: dict[Strategy, float]) -> Iterator[None]:
         if not waits:
             return
         turn = min(waits, key=waits.__getitem__)
-        delays = {
-            strategy: max(0.0, delay - waits[turn] * shares[strategy]) for strategy, delay in delays.items()
-        }
+        delays = {each: max(0.0, delay - waits[turn] * shares[each]) for each, delay in delays.items()}
         delays[turn] = turn.step()
         yield
 

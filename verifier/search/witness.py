@@ -119,10 +119,8 @@ class Witnesses(ABC):
         """Yield roundings, to the model's input types, of the best pair and of `others` that still violate."""
         question, rounded = self._question, self._question.network._runtime.rounded
         for x, x_prime in (self.pair, *zip(others[0][:_TRIED], others[1][:_TRIED], strict=True)):
-            nearest, inward = (
-                rounded(np.array([x, x_prime])),
-                np.concatenate(question.as_inputs(x[None], x_prime[None])),
-            )
+            nearest = rounded(np.array([x, x_prime]))
+            inward = np.concatenate(question.as_inputs(x[None], x_prime[None]))
             for pair in (nearest, np.array([x, nearest[1]]), inward):
                 if not np.isfinite(pair).all() or not question.is_close(*pair):
                     continue

@@ -81,14 +81,11 @@ class Crown:
         """`xp` is the array library in which back-substitution runs."""
         self.graph, self.inputs, self._memory = graph, inputs, memory
         self._example: Array = xp.zeros(0)
-        operators = [
-            op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators
-        ]
+        operators = graph.operators
         longest_sum = max([graph.width, *(op.indices.size for op in operators if isinstance(op, Gather))])
         self._slack = gamma(longest_sum + 4 * (len(graph.steps) + len(operators)) + 64)
-        self.form_seconds = priced(
-            multiply_adds=graph.operations, entries=6 * (graph.input_size + graph.entries)
-        )
+        entries = graph.input_size + graph.entries
+        self.form_seconds = priced(multiply_adds=graph.operations, entries=6 * entries)
         """The cost of back-substituting one dense linear form from the outputs, in nominal seconds."""
         self.ranges: list[Interval] = []
         """The bounds on each value of the graph, in order. Each has shape (box, entry)."""
@@ -191,10 +188,8 @@ class Crown:
         known, shape, (boxes, neurons) = self.ranges[value], self.graph.shapes[value], np.nonzero(wanted)
 
         def bound(task: slice) -> LinearBounds:
-            signs = np.repeat([1.0, -1.0], len(neurons[task]))
-            forms = Forms.of_neurons(
-                shape, np.tile(neurons[task], 2), signs, np.tile(boxes[task], 2), self._example
-            )
+            twice, signs = np.tile(neurons[task], 2), np.repeat([1.0, -1.0], len(neurons[task]))
+            forms = Forms.of_neurons(shape, twice, signs, np.tile(boxes[task], 2), self._example)
             with np.errstate(all="ignore"):
                 return self._substituted(forms, value, None)
 
@@ -226,9 +221,8 @@ class Crown:
             boxes = self.inputs.boxes[forms.boxes]
             with np.errstate(all="ignore"):
                 spans = np.abs(to_numpy(forms.dense().coefficients)) * (boxes.upper - boxes.lower)
-                np.add.at(
-                    self.influence, forms.boxes, np.nan_to_num(spans / spans.sum(axis=1, keepdims=True))
-                )
+                shares = np.nan_to_num(spans / spans.sum(axis=1, keepdims=True))
+                np.add.at(self.influence, forms.boxes, shares)
 
     def _substituted(self, start: Forms, value: int, splits: Splits | None) -> LinearBounds:
         """Back-substitute linear forms in value number `value` down to the inputs, and minimise them there."""
@@ -244,14 +238,12 @@ class Crown:
             if splits is None:
                 forms, constant = relaxation.substituted(forms)
             else:
-                own = (
-                    Splits(*(part[:, self.unstable[node]] for part in splits)) if relaxation.is_relu else None
-                )
-                forms, constant, trace.weights[node], trace.lines[node] = relaxation.substituted_with(
-                    forms, own
-                )
-                if own is not None:
+                own = None
+                if relaxation.is_relu:
+                    own = Splits(*(part[:, self.unstable[node]] for part in splits))
                     sizes.append(Forms(own.beta, forms.boxes).dot(relaxation.sizes[:, relaxation.relaxed]))
+                substituted = relaxation.substituted_with(forms, own)
+                forms, constant, trace.weights[node], trace.lines[node] = substituted
             constants.append(constant)
             return [forms]
 
@@ -261,10 +253,9 @@ class Crown:
         rules: Rules[list[Forms]] = {Affine: affine, Scale: scale, **dict.fromkeys(_RELAXED, relaxed)}
         for number, forms in self.graph.backward({value: start}, rules, self.graph.shapes):
             sizes.append(forms.dot(self._sizes[number], absolute=True))
-            trace.width = max(trace.width, forms.coefficients.shape[1])
-            trace.seconds += priced(
-                entries=(6 if forms.patches is None else 12) * forms.coefficients.shape[1]
-            )
+            width = forms.coefficients.shape[1]
+            trace.width = max(trace.width, width)
+            trace.seconds += priced(entries=(6 if forms.patches is None else 12) * width)
         least, point = self.inputs.minimise(forms)
         underflow = TINY * (1 + self._all_sizes[value][start.boxes])
         constant = sum(constants, -self._slack * sum(sizes) - like(underflow, least))

@@ -13,7 +13,7 @@ import numpy as np
 from frontends.ir import Array, Axis, Convolution, Diagonal, Gather, Linear, Shape
 from frontends.ir.arrays import like, namespace, scattered
 
-_PATCH_COST = 2  # the cost of a patch entry, in dense entries
+_PATCH_COST = 2  # the cost of a patch's entry, in dense entries: what multiplies it must first be gathered
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,8 @@ class Patches:
     def before(self, channels: int, extent: Shape, stride: Array, first: Array, reach: Array) -> "Patches":
         """Return the patches one layer earlier, where position p reads `reach` places from p * stride + first."""
         size = tuple(((np.array(self.size) - 1) * stride + reach).tolist())
-        return Patches(
-            channels, extent, size, self.anchors, self.stride * stride, self.shift * stride + first
-        )
+        shift = self.shift * stride + first
+        return Patches(channels, extent, size, self.anchors, self.stride * stride, shift)
 
     @cached_property
     def _coordinates(self) -> list[Array]:

@@ -64,7 +64,5 @@ class BallsInBoxes:
 
         ball = Ball(aligned(self.ball.centre), aligned(self.ball.reach), self.ball.norm)
         least, point = ball.lowest(to_numpy(forms.coefficients), self.boxes.rearranged(aligned))
-        on_box = to_numpy(Boxes(self.boxes).minimise(forms)[0])
-        return Minimum(
-            like(np.fmax(least, on_box), forms.coefficients), lambda: like(point, forms.coefficients)
-        )
+        least = np.fmax(least, to_numpy(Boxes(self.boxes).minimise(forms).least))
+        return Minimum(like(least, forms.coefficients), lambda: like(point, forms.coefficients))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from domains.rounding import TINY, Array, gamma
-from frontends.ir.arrays import namespace, to_numpy
+from frontends.ir.arrays import like, namespace, to_numpy
 from verifier.costs import priced
 from verifier.engine.crown.bounds import Crown, LinearBounds
 from verifier.engine.crown.relaxation import Splits
@@ -60,18 +60,12 @@ class NeuronSplits:
         self._pass_seconds = crown.form_seconds + priced(entries=25 * crown.unstable_count)
         self.seconds = 2 * ROUNDS * self._pass_seconds
         """An upper bound on the cost of bounding one subproblem, in nominal seconds."""
-        self.leaf_seconds = priced(linear_programs=1) + (crown.graph.input_size + 3) * (
-            crown.form_seconds + priced(linear_program_entries=crown.unstable_count)
-        )
+        per_input = crown.form_seconds + priced(linear_program_entries=crown.unstable_count)
+        self.leaf_seconds = priced(linear_programs=1) + (crown.graph.input_size + 3) * per_input
         relus, rows = (crown.unstable_count,), clauses.sides.shape[1:]
-        parameters = [
-            ("alpha", float, relus),
-            ("beta", float, relus),
-            ("mix", float, rows),
-            ("signs", np.int8, relus),
-        ]
+        parameters = [("alpha", float, relus), ("beta", float, relus), ("mix", float, rows)]
         notes = [("clause", int), ("least", float), ("neuron", int), ("weight", float), ("bounded", bool)]
-        self.dtype = np.dtype([*parameters, *notes], align=True)
+        self.dtype = np.dtype([*parameters, ("signs", np.int8, relus), *notes], align=True)
         """A subproblem. `least` is its lower bound, `neuron` the next ReLU to split, `weight` its coefficient."""
 
     def batch_seconds(self, count: int) -> float:
@@ -115,10 +109,8 @@ class NeuronSplits:
         from scipy.optimize import linprog
 
         crown, clause, signs = self._crown, leaf["clause"], 1.0 * leaf["signs"]
-        splits, used = (
-            Splits(*map(crown.moved, (signs, leaf["alpha"], leaf["beta"]))),
-            self._clauses.used[clause[0]],
-        )
+        splits = Splits(*map(crown.moved, (signs, leaf["alpha"], leaf["beta"])))
+        used = self._clauses.used[clause[0]]
         with np.errstate(all="ignore"):
             centre, reach = crown.inputs.boxes[0].centred()
             points = np.vstack([centre, centre + np.diag(reach)])
@@ -166,9 +158,8 @@ class NeuronSplits:
         for turn in range(rounds):
             clauses = problems["clause"][places]
             least, found = self._bounded(clauses, Splits(signs, alpha, beta), mix)
-            weights = xp.concat(
-                [signs[:, :0], *(found.trace.weights[node] for node in crown.unstable)], axis=1
-            )
+            by_node = [found.trace.weights[node] for node in crown.unstable]
+            weights = xp.concat([signs[:, :0], *by_node], axis=1)
             passes, point = passes + 2 * len(places), found.point()
             now = [least[:, None], alpha, beta, mix, point, weights]
             if turn == 0:
@@ -193,9 +184,8 @@ class NeuronSplits:
                 ascent.move(_take(gradient, left), left) * 0.1 ** (turn / rounds)
                 for ascent, gradient in zip(ascents, gradients, strict=True)
             ]
-            signs, alpha, beta, mix, scale = (
-                _take(a, left) for a in (signs, alpha, beta, mix, xp.abs(weights))
-            )
+            signs, alpha, beta, mix = (_take(each, left) for each in (signs, alpha, beta, mix))
+            scale = xp.abs(_take(weights, left))
             scale = scale + xp.sum(scale, axis=1, keepdims=True) / max(crown.unstable_count, 1)
             alpha = xp.clip(alpha + _ALPHA_STRIDE * moves[0], 0.0, 1.0)
             beta = xp.maximum(beta + _BETA_STRIDE * _finite(scale * moves[1]), 0.0)
@@ -228,17 +218,11 @@ def _first(rows: Array) -> Array:
 
 
 def _take(array: Array, rows: Array) -> Array:
-    xp = namespace(array)
-    return (
-        array
-        if len(rows) == array.shape[0]
-        else xp.take(array, xp.asarray(rows, device=array.device), axis=0)
-    )
+    return array if len(rows) == array.shape[0] else namespace(array).take(array, like(rows, array), axis=0)
 
 
 def _where(condition: Array, new: Array, old: Array) -> Array:
-    xp = namespace(new)
-    return new if condition.all() else xp.where(xp.asarray(condition, device=new.device), new, old)
+    return new if condition.all() else namespace(new).where(like(condition, new), new, old)
 
 
 def _finite(array: Array) -> Array:

@@ -20,21 +20,16 @@ def output_bounds(crown: Crown) -> OutputBounds:
         objectives = (side[:, None] % size == np.arange(size)) * np.where(side < size, 1.0, -1.0)[:, None]
         found = crown.lower_bounds(objectives, box)
         least[block], constant[block], slopes[block] = map(to_numpy, (*found[:2], found.forms.coefficients))
-    least, constant, slopes = (
-        least.reshape(count, -1),
-        constant.reshape(count, -1),
-        slopes.reshape(count, -1, inputs),
-    )
+    least, constant = least.reshape(count, -1), constant.reshape(count, -1)
+    slopes = slopes.reshape(count, -1, inputs)
     with np.errstate(all="ignore"):
         centre, reach = (each[:, None] for each in boxes.centred())
         # With x = centre + reach e, each product and sum below is rounded once.
         error = gamma(inputs + 4) * (np.abs(slopes) * (np.abs(centre) + reach)).sum(axis=2) + inputs * TINY
         constant = down(constant + down((slopes * centre).sum(axis=2) - error))
         known = np.isfinite(constant)
-        constant, slopes = (
-            np.where(known, constant, -np.inf),
-            np.where(known[:, :, None], slopes * reach, 0.0),
-        )
+        constant = np.where(known, constant, -np.inf)
+        slopes = np.where(known[:, :, None], slopes * reach, 0.0)
         gaps = -(constant + np.roll(constant, size, axis=1)).clip(max=0)
         shares = crown.influence / crown.influence.sum(axis=1, keepdims=True)
         influence = np.nan_to_num(gaps[:, :, None] * shares[:, None], posinf=0)

@@ -41,10 +41,8 @@ class Relaxation:
         self.is_relu = isinstance(node, Hinge)
         self._stable, nonlinear, crossing = zero, np.ones(zero.shape, bool), zero
         if isinstance(node, Hinge):
-            self._stable, nonlinear = (
-                1.0 * (argument.upper > -argument.lower),
-                may_be_unstable(argument, slack),
-            )
+            self._stable = 1.0 * (argument.upper > -argument.lower)
+            nonlinear = may_be_unstable(argument, slack)
             crossing = np.where(nonlinear, 0.0, np.minimum(argument.upper, -argument.lower).clip(min=0))
             below, above = (
                 Line(np.where(nonlinear, line.slope, self._stable), np.where(nonlinear, line.offset, 0.0))
@@ -88,10 +86,8 @@ class Relaxation:
         Returns the new forms, their constants, each relaxed neuron's coefficient, and the line that replaced it.
         """
         xp, weights = namespace(forms.coefficients), self.relaxed_part(forms.coefficients)
-        rising, below, above = (
-            weights >= 0,
-            *(Line(*map(forms.aligned, each)) for each in (self.below, self.above)),
-        )
+        rising = weights >= 0
+        below, above = (Line(*map(forms.aligned, each)) for each in (self.below, self.above))
         if splits is None:
             line = Line(*(xp.where(rising, a, b) for a, b in zip(below, above, strict=True)))
             through = weights * line.slope
@@ -106,9 +102,8 @@ class Relaxation:
 
     def evaluated(self, argument: Forms, line: Line) -> Array:
         """Evaluate the node on the rows of `argument.coefficients`, with `line` for each relaxed neuron."""
-        return self._with_stable(
-            argument, self.relaxed_part(argument.coefficients) * line.slope + line.offset
-        )
+        relaxed = self.relaxed_part(argument.coefficients) * line.slope + line.offset
+        return self._with_stable(argument, relaxed)
 
     def relaxed_part(self, rows: Array) -> Array:
         part: Array = namespace(rows).take(rows, like(self.relaxed, rows), axis=1)

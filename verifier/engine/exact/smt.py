@@ -31,9 +31,8 @@ class Encoding:
         self._network, self._inputs, self._poll, self._seconds = network, inputs, poll, seconds
         self._context = z3.Context()
         self._solver = z3.Solver(ctx=self._context)
-        self._variables = [
-            z3.Real(f"v{i}", self._context) for i in range(network.inputs + len(network.cases))
-        ]
+        count = network.inputs + len(network.cases)
+        self._variables = [z3.Real(f"v{i}", self._context) for i in range(count)]
         self._arguments = [self._affine(case) for case in network.cases]
         for z, argument in zip(self._variables[network.inputs :], self._arguments, strict=True):
             self._solver.add(z >= 0, z >= argument, z3.Or(z <= 0, z <= argument))

@@ -35,26 +35,21 @@ _MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
 def assembled_steps(graph: Graph) -> int:
     """Count the leading steps that can be compiled. 0 unless the rest is a chain of nonlinear nodes, like Softmax."""
     steps = graph.steps
-    curved = (
-        i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale | Hinge | Maximum)
-    )
-    count = next(curved, len(steps))
+    compilable = Affine | Scale | Hinge | Maximum
+    count = next((i for i, step in enumerate(steps) if not isinstance(step.node, compilable)), len(steps))
     operators = [op for step in steps[:count] if isinstance(step.node, Affine) for op in step.node.operators]
     places = sum(
         op.size * op.fan_in // len(op.weights) if _shares_weights(op) else op.weights.size for op in operators
     )
     weights = sum(op.weights.size for op in operators if _shares_weights(op))
     small = graph.input_size + graph.entries <= _MOST_ENTRIES and places <= _MOST_PLACES
-    chain = all(
-        step.sources == (i,) and not isinstance(step.node, Affine)
-        for i, step in enumerate(steps[count:], count)
-    )
+    later = enumerate(steps[count:], count)
+    chain = all(step.sources == (i,) and not isinstance(step.node, Affine) for i, step in later)
     return count if small and chain and weights <= _MOST_WEIGHTS else 0
 
 
 def is_mostly_large_matrices(graph: Graph) -> bool:
-    operators = (op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators)
-    large = (op for op in operators if isinstance(op, Dense) and op.weights.size > LARGE_MATRIX)
+    large = (op for op in graph.operators if isinstance(op, Dense) and op.weights.size > LARGE_MATRIX)
     return 2 * sum(op.size * op.fan_in for op in large) > graph.operations
 
 
@@ -112,9 +107,8 @@ def _sum(
     entries = np.arange(operator.size)
     match operator:
         case Dense():
-            filters(
-                entries.reshape(operator.blocks, -1), source.reshape(operator.blocks, -1), operator.weights
-            )
+            blocks = operator.blocks
+            filters(entries.reshape(blocks, -1), source.reshape(blocks, -1), operator.weights)
         case Convolution():
             groups, windows = operator.groups, window_places(operator.axes)
             positions = windows.shape[1]

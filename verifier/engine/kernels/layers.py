@@ -83,9 +83,8 @@ def lower_bounds(layers: list[Layer], centre: Array, reach: Array) -> OutputBoun
     uppers, influence = map(np.array, zip(*(folded.substituted(-side) for side in sides), strict=True))
     least = [-folded.highest(-side, upper) for side, upper in zip(sides, uppers, strict=True)]
     slopes = -uppers[:, 1 : 1 + inputs] * reach
-    return OutputBounds(
-        -uppers @ folded.middle, slopes, np.array(least), np.array(len(folded.unstable)), influence
-    )
+    unstable = np.array(len(folded.unstable))
+    return OutputBounds(-uppers @ folded.middle, slopes, np.array(least), unstable, influence)
 
 
 class _UnstableRelu(NamedTuple):

@@ -33,9 +33,8 @@ class _Form(NamedTuple):
 
 def fits_kernel(graph: Graph) -> bool:
     """Whether a ReLU-only graph is small enough for the dense kernels. One with a convolution never is."""
-    operators = (op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators)
     small = max(graph.input_size + relu_count(graph), graph.width) <= _MOST_NEURONS
-    dense = not any(isinstance(operator, Convolution) for operator in operators)
+    dense = not any(isinstance(operator, Convolution) for operator in graph.operators)
     return small and dense and _rows(graph) * graph.width <= _MOST_WEIGHTS
 
 
@@ -66,9 +65,8 @@ def lowered(graph: Graph) -> list[Layer]:
         return _Form(neurons - size, np.eye(size + 1, size), np.eye(size + 1, size), 0.0)
 
     def emit(form: _Form) -> None:
-        layers.append(
-            Layer(form.first, form.table[:-1], form.sizes[:-1], form.table[-1], form.sizes[-1], form.slack)
-        )
+        first, table, sizes, slack = form
+        layers.append(Layer(first, table[:-1], sizes[:-1], table[-1], sizes[-1], slack))
 
     def relu(node: Hinge, source: _Form) -> _Form:
         emit(source)

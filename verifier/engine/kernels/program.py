@@ -77,12 +77,8 @@ class Program:
 
     def finish(self, outputs: Array) -> None:
         places, numbers = np.concatenate(self._places), np.concatenate(self._numbers)
-        self._code = (
-            np.array(self._steps, dtype=np.int64).reshape(-1, 7),
-            places,
-            numbers,
-            np.array(outputs),
-        )
+        steps = np.array(self._steps, dtype=np.int64).reshape(-1, 7)
+        self._code = steps, places, numbers, np.array(outputs)
         self._places, self._numbers = [], []
         self._groups = int(np.clip(len(numbers) // (2 * self.slots * DOUBLE_LANES), 1, _MOST_GROUPS))
 

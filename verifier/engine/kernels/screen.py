@@ -50,10 +50,8 @@ GRID = 2.0**15
 _MOST_UNSTABLE = 256
 _AT_ONCE = 4 if WIDE_REGISTERS else 2  # neurons, whose sums must all stay in registers
 _UNIT = 2.0**-24  # of float32
-_LARGE, _SMALL = (
-    1e15,
-    1e-20,
-)  # within these, float32 neither overflows nor loses more than _SMALL to underflow
+# Within these, float32 neither overflows nor loses more than _SMALL to underflow.
+_LARGE, _SMALL = 1e15, 1e-20
 
 
 class Screen:
@@ -85,11 +83,7 @@ class Screen:
             errors=np.empty(width),
         )
         margins = np.zeros(len(integers) * LANES, dtype=np.float32)
-        batches = (
-            np.array(centres, order="C"),
-            np.array(halves, order="C"),
-            np.array(blocks, dtype=np.int64),
-        )
+        batches = np.array(centres, order="C"), np.array(halves, order="C"), np.array(blocks, dtype=np.int64)
         pairs = (integers.reshape(-1), self._reach, self._allowed)
         folding, evaluating = _screen_batches(*self._packed, *batches, *pairs, state, points, margins)
         return ~(margins > 0).reshape(-1, LANES), int(folding), int(evaluating)

@@ -27,7 +27,8 @@ _MOST_OUTPUTS = 64
 _MOST_VERTICES = 1024
 _MOST_FUZZ = 1e-4
 _SQUARINGS = 16
-_SLACK = gamma(256)  # for sums of up to MOST_INPUTS + MOST_CASES + 4 terms, four times the size assumed
+# No sum here has more than MOST_INPUTS + MOST_CASES + 4 terms, or four times the size assumed.
+_SLACK = gamma(256)
 
 
 class Folds(NamedTuple):

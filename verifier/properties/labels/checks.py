@@ -28,9 +28,8 @@ class LabelCheck(ViolationCheck):
         known = (first.values != UNKNOWN) & (second.values != UNKNOWN)
         violates, excess = known & (first.values != second.values), np.zeros(len(x))
         with np.errstate(all="ignore"):
-            excess[violates] = np.minimum(
-                *(self._question.decision.margin(r.outputs[violates]) for r in (first, second))
-            )
+            margins = (self._question.decision.margin(end.outputs[violates]) for end in (first, second))
+            excess[violates] = np.minimum(*margins)
         seconds = first.seconds * (y is None) + second.seconds
         return CheckResults(violates, ~known, excess, seconds)
 
@@ -43,9 +42,8 @@ class FileLabelCheck(FileCheck):
         first, second = question.file_labels(y), question.file_labels(y_prime)
         doubtful = (first == UNKNOWN) | (second == UNKNOWN)
         violates = ~doubtful & (first != second)
-        if (
-            question.stated.kind != "own" and (y.lower != y.upper).any()
-        ):  # if the scores are in doubt, so is the label
+        # Where rounding may change the order of the scores, it may change the file's own label too.
+        if question.stated.kind != "own" and (y.lower != y.upper).any():
             for end in (y, y_prime):
                 doubtful |= question.stated.labels(end[:, : question.stated.outputs]) == UNKNOWN
         margins = [question.stated.margin(end.lower[:, : question.stated.outputs]) for end in (y, y_prime)]

@@ -71,10 +71,8 @@ class Decision:
         """Return clauses whose union is the set of outputs that get a label other than `label`."""
         one = Fraction(1)
         if self.kind == "threshold":
-            above, below = (
-                Row({0: -one}, -self.most, -self.least, True),
-                Row({0: one}, self.least, self.most, False),
-            )
+            above = Row({0: -one}, -self.most, -self.least, True)
+            below = Row({0: one}, self.least, self.most, False)
             rows = [below if label else above]
         else:
             sign, zero = one if self.kind == "argmax" else -one, Fraction(0)
@@ -94,9 +92,8 @@ class Decision:
         scores = outputs if self.kind == "argmax" else -outputs
         best, places = scores.lower.argmax(axis=1)[:, None], np.arange(self.outputs)
         least = np.take_along_axis(scores.lower, best, axis=1)
-        beaten = (
-            (scores.upper < least) | (places == best) | (ties & (places > best) & (scores.upper <= least))
-        )
+        loses_tie = ties & (places > best) & (scores.upper <= least)
+        beaten = (scores.upper < least) | (places == best) | loses_tie
         return np.where(beaten.all(axis=1), best[:, 0], UNKNOWN)
 
     def guess(self, outputs: Array) -> Array:

@@ -66,9 +66,8 @@ class Labels(Reach):
             return self.reader(points, lambda _, bounds: self.decision.labels(bounds), outputs, quick=quick)
         runtime = self.network._runtime
         run = runtime.run(points)
-        labels = np.where(
-            np.isfinite(run).all(axis=1), self.file_labels(Interval.point(np.nan_to_num(run))), UNKNOWN
-        )
+        finite = np.isfinite(run).all(axis=1)
+        labels = np.where(finite, self.file_labels(Interval.point(np.nan_to_num(run))), UNKNOWN)
         return Readings(labels, run[:, : self.stated.outputs], len(points) * priced(**runtime.work_alone))
 
     def file_labels(self, run: Interval) -> Array:
@@ -126,9 +125,9 @@ class Labels(Reach):
 
     def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
         rows = None if self.norm == "inf" or WHOLE in parts else self.law.pinned(parts)
-        return (
-            np.zeros(len(boxes), bool) if rows is None else Ball(rows, self._reach, self.norm).misses(boxes)
-        )
+        if rows is None:
+            return super().out_of_reach(boxes, parts)
+        return Ball(rows, self._reach, self.norm).misses(boxes)
 
     def labels(self, x: Array, x_prime: Array) -> Array:
         if not len(x):

@@ -31,9 +31,8 @@ class LabelWitnesses(PointWitnesses):
         origin = question.origin(part)
         if law.around_rows:
             with np.errstate(all="ignore"):
-                near = Ball(origin, question.delta * question.step_scales, question.norm).pulled_in(
-                    point[None]
-                )
+                ball = Ball(origin, question.delta * question.step_scales, question.norm)
+                near = ball.pulled_in(point[None])
             return self.offer(origin[None], near.clip(law.support.lower, law.support.upper))
         ends = np.array([origin, point.clip(law.support.lower, law.support.upper)])
         labels = question.certain_labels(ends)
@@ -41,9 +40,8 @@ class LabelWitnesses(PointWitnesses):
             return priced(calls=100)
         # The two must agree on the inputs that cannot move, so each in turn lends them to the other.
         mixed = np.where(law.moving, ends[::-1], ends)
-        differs = np.flatnonzero(
-            ~np.isin(found := question.certain_labels(mixed), UNKNOWN) & (found != labels)
-        )
+        found = question.certain_labels(mixed)
+        differs = np.flatnonzero((found != UNKNOWN) & (found != labels))
         seconds = self._across(ends[differs[0]], mixed[differs[0]]) if len(differs) else 0.0
         self.is_dead_end |= not (self.found or question.exhaustive)
         return priced(calls=200) + seconds
@@ -64,9 +62,7 @@ class LabelWitnesses(PointWitnesses):
             return seconds
 
         def label(at: Array) -> int:
-            return int(
-                question.reader.exactly(at[None], lambda _, outputs: question.decision.labels(outputs))[0]
-            )
+            return int(question.reader.exactly(at[None], lambda _, ys: question.decision.labels(ys))[0])
 
         start = rational(question.origin(part))
         own = label(start)
@@ -93,9 +89,8 @@ class LabelWitnesses(PointWitnesses):
             if not steps > 1:
                 break
             shares = np.linspace(0, 1, 1 + int(np.clip(np.ceil(steps), 3, _STOPS)))[:, None]
-            points = (start * (1 - shares) + end * shares).clip(
-                np.minimum(start, end), np.maximum(start, end)
-            )
+            points = start * (1 - shares) + end * shares
+            points = points.clip(np.minimum(start, end), np.maximum(start, end))
             labels = question.certain_labels(points)
             points, labels = points[labels != UNKNOWN], labels[labels != UNKNOWN]
             if not len(changes := np.flatnonzero(np.diff(labels))):
@@ -104,9 +99,8 @@ class LabelWitnesses(PointWitnesses):
             seconds += priced(calls=50) + len(shares) * self._check.pair_seconds / 2
         # An end may be nearly a tie, so the pairs half a step to either side are offered too.
         shifts, support = np.array([[0.0], [0.5], [-0.5]]) * (end - start), question.law.support
-        return seconds + self.offer(
-            *((side + shifts).clip(support.lower, support.upper) for side in (start, end))
-        )
+        x, x_prime = ((side + shifts).clip(support.lower, support.upper) for side in (start, end))
+        return seconds + self.offer(x, x_prime)
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
         """Mark the pairs that prove p > 0: those with no tie, as nearby pairs violate too. A data row may tie."""

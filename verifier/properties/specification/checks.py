@@ -20,9 +20,8 @@ class UnsafeCheck(ViolationCheck):
     def __init__(self, question: "Unsafe") -> None:
         self._question, self.evaluator = question, question.reader.evaluator
         target = question.target
-        self._rows_seconds = priced(
-            entries=15 * target.sides.size / len(target.exact_boxes) + 3 * target.members.lower.size
-        )
+        entries = 15 * target.sides.size / len(target.exact_boxes) + 3 * target.members.lower.size
+        self._rows_seconds = priced(entries=entries)
         self.pair_seconds = question.reader.point_seconds + self._rows_seconds
 
     def __call__(

@@ -104,10 +104,8 @@ class Unsafe(Reach):
         if not isinstance(law, RegionPoints | Anywhere) or any(cuts):
             boxes = boxes.meet(law.support)
             parts = rng.permutation(np.flatnonzero((boxes.lower <= boxes.upper).all(axis=1)))[:_REGIONS]
-            found += [
-                points_in(boxes.lower[i], boxes.upper[i], cuts[i], 1 + count // len(parts), rng)
-                for i in parts
-            ]
+            for i in parts:
+                found.append(points_in(boxes.lower[i], boxes.upper[i], cuts[i], 1 + count // len(parts), rng))
         return np.concatenate(found)
 
     def loosened(self, points: Array) -> "Unsafe":
@@ -119,9 +117,7 @@ class Unsafe(Reach):
             most = row.most + slack * sum(map(abs, row.coefficients.values()))
             return row._replace(least=most, most=most)
 
-        return replace(
-            self, clauses=[Clause(each.box, tuple(map(wider, each.rows))) for each in self.clauses]
-        )
+        return replace(self, clauses=[Clause(box, tuple(map(wider, rows))) for box, rows in self.clauses])
 
     @cached_property
     def _moved_back(self) -> tuple[Graph | None, Sequence[Clause]]:

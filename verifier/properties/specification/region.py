@@ -86,14 +86,11 @@ def _around(box: Box, rows: tuple[Row, ...], inputs: int, outputs: int, solver: 
         return box
 
     def row(coefficients: dict[int, Fraction], bound: Fraction, strict: bool) -> polyhedron.Row:
-        return polyhedron.Row.of(
-            [mpq(bound), *(-mpq(coefficients.get(i, 0)) for i in range(inputs))], strict=strict
-        )
+        form = [mpq(bound), *(-mpq(coefficients.get(i, 0)) for i in range(inputs))]
+        return polyhedron.Row.of(form, strict=strict)
 
     sides = (row({axis: Fraction(sign)}, end, not closed) for (axis, sign), (end, closed) in box.items())
-    cuts = (
-        row({i - outputs: v for i, v in each.coefficients.items()}, each.most, each.strict) for each in rows
-    )
+    cuts = (row({i - outputs: v for i, v in r.coefficients.items()}, r.most, r.strict) for r in rows)
     region = polyhedron.Polyhedron.of(inputs, (*sides, *cuts))
     if region.is_empty(solver):
         return None

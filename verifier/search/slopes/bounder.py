@@ -101,9 +101,8 @@ class SlopeBounder(Bounder):
     def _by_numpy(self, boxes: Interval) -> _Slopes:
         """Bound slopes by zonotopes. If those had to drop symbols, retry the open boxes with CROWN's ranges."""
         found = self._by_zonotopes(self._graph, boxes, self._cap)
-        again = (
-            (found.slope > self._question.k) & (found.unstable > 0) & np.isfinite(boxes.magnitude).all(axis=1)
-        )
+        is_finite = np.isfinite(boxes.magnitude).all(axis=1)
+        again = (found.slope > self._question.k) & (found.unstable > 0) & is_finite
         if self._cap >= self._useful_symbols or not again.any():
             return found
         second = self.with_crown(boxes[again])

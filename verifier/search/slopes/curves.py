@@ -106,11 +106,8 @@ class Curves:
     def _add(self, real: Ratios | None, file: Ratios | None) -> None:
         if self.real and real:
             # Where float64 cannot enclose most ratios, the file stands in for the real function.
-            if (
-                self.file
-                and not self.real.draws
-                and 2 * len(vague(real.bounds, _TOO_VAGUE)) > len(real.bounds)
-            ):
+            is_first = self.file and not self.real.draws
+            if is_first and 2 * len(vague(real.bounds, _TOO_VAGUE)) > len(real.bounds):
                 self.real = self._real_check = None
             else:
                 self.real.add(real.bounds)

@@ -106,9 +106,8 @@ class ExactAnalysis:
             with self._solver.budget(seconds):
                 network = self._product(ends, most_unstable)
                 target = self.space.violations(network, mirrored=not symmetric)
-                pieces = preimage(
-                    network, target, self.space.pairs(ends, anchors), self._solver, cap=_MOST_PIECES
-                )
+                pairs = self.space.pairs(ends, anchors)
+                pieces = preimage(network, target, pairs, self._solver, cap=_MOST_PIECES)
         except OverBudgetError:
             return None
         for piece in pieces.pieces[:8]:
@@ -124,10 +123,8 @@ class ExactAnalysis:
                 boxes = [piece.bounds(self.space.anchor, self._solver) for piece in pieces]
         except OverBudgetError:
             return None
-        shape = (len(boxes), len(self._question.units))
-        return Interval(
-            np.reshape([b.lower for b in boxes], shape), np.reshape([b.upper for b in boxes], shape)
-        )
+        ends = np.reshape([(box.lower, box.upper) for box in boxes], (-1, 2, len(self._question.units)))
+        return Interval(ends[:, 0], ends[:, 1])
 
     def by_solver(self, ends: Ends, anchors: Interval | None, part: int, seconds: float) -> Finding:
         """Decide with z3 whether a cell holds a violating pair, and offer any that it finds."""

@@ -1,6 +1,6 @@
 """The search methods for the Lipschitz property. Each is a generator that yields when the verdict may have changed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,6 @@ from verifier.engine.branch_and_bound import BranchAndBound
 from verifier.engine.input_splits import box_of
 from verifier.search.bounder import Finding
 from verifier.search.partition import HeaviestFirst
-from verifier.search.settings import Method
 from verifier.search.slopes.exact import MOST_INPUTS
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.rare.strategies import for_rare_events
@@ -79,15 +78,11 @@ def paper(state: SlopeState) -> Iterator[None]:
         confine_to_violations(state, pieces, _PAPER_SECONDS)
         yield
         cells = BranchAndBound(HeaviestFirst(partition), state.splitter.halves, partial(_weighed, state))
-        while (
-            pieces is not None
-            and len(records := partition.records) < _PAPER_CELLS
-            and partition.refinable.any()
-        ):
-            mass, halves = partition.mass, records["bounded"].all()
-            cells.step(len(records))
+        while pieces is not None and len(partition.records) < _PAPER_CELLS and partition.refinable.any():
+            mass, count, halves = partition.mass, len(partition.records), partition.records["bounded"].all()
+            cells.step(count)
             yield
-            if halves and len(records) > 256 and partition.mass > 0.95 * mass:
+            if halves and count > 256 and partition.mass > 0.95 * mass:
                 break
     yield from sample_alone(state)
 
@@ -113,14 +108,7 @@ def smt(state: SlopeState) -> Iterator[None]:
     yield
 
 
-_METHODS: dict[Method, Callable[[SlopeState], Iterator[None]]] = {
-    "auto": auto,
-    "paper": paper,
-    "sampling": sample_alone,
-    "smt": smt,
-}
-
-
 def start(question: SlopeQuestion, means: Means) -> tuple[SlopeState, Iterator[None]]:
     state = SlopeState(question, means)
-    return state, _METHODS[means.settings.method](state)
+    methods = {"auto": auto, "paper": paper, "sampling": sample_alone, "smt": smt}
+    return state, methods[means.settings.method](state)

@@ -32,10 +32,7 @@ def product(first: Folded, second: Folded) -> Folded:
 
     cases = tuple(lifted(copies[copy].cases[case], copy)[: place[case, copy]] for case, copy in order)
     ranges = [(copies[copy].ranges.lower[case], copies[copy].ranges.upper[case]) for case, copy in order]
-    jumps = [
-        lifted(after, 1) - lifted(before, 0)
-        for before, after in zip(first.outputs, second.outputs, strict=True)
-    ]
+    jumps = [lifted(b, 1) - lifted(a, 0) for a, b in zip(first.outputs, second.outputs, strict=True)]
     return Folded(2 * inputs, cases, Interval(*np.reshape(ranges, (-1, 2)).T), np.array(jumps))
 
 
@@ -61,10 +58,8 @@ class PairSpace:
     @property
     def step(self) -> Array:
         """The forms (x' - x) / units, for the inputs that may be perturbed."""
-        forms: Array = ((self.x_prime - self.x) / rational(self.question.units)[:, None])[
-            self.question.law.moving
-        ]
-        return forms
+        forms: Array = (self.x_prime - self.x) / rational(self.question.units)[:, None]
+        return forms[self.question.law.moving]
 
     def pairs(self, ends: tuple[Interval, Interval], anchors: Interval | None = None) -> Polyhedron:
         """Return the polyhedron of close pairs with ends in these boxes. A ball with many faces is relaxed."""
@@ -91,11 +86,9 @@ class PairSpace:
         # |y| <= m |y|_inf in the 1-norm, and sqrt(m) |y|_inf in the 2-norm; and |d| >= |d|_inf in both.
         outputs = len(network.outputs)
         stretch = 1 if exact_jump else outputs if norm == "1" else mpq(isqrt(outputs << 20) + 1, 1 << 10)
+        k = mpq(self.question.k)
         pieces = (
-            Polyhedron.of(
-                width - 1,
-                (Row.of(stretch * jump - mpq(self.question.k) * step, strict=True) for step in steps),
-            )
+            Polyhedron.of(width - 1, (Row.of(stretch * jump - k * step, strict=True) for step in steps))
             for jump in jumps[: None if mirrored else len(jumps) // 2]
         )
         return Powerset(tuple(pieces), exact_jump and exact_step)

@@ -111,18 +111,16 @@ class _Profiler:
                 self._sample(means, _MOST_SAMPLING)
         if curves.real is None:
             return
-        open_ = [
-            eps for eps in sorted(self._levels, reverse=True) if eps > 0 and curves.real.holding(eps) is None
-        ]
+        levels = sorted(self._levels, reverse=True)
+        open_ = [eps for eps in levels if eps > 0 and curves.real.holding(eps) is None]
         for place, eps in enumerate(() if self._is_refuted else open_):
             self._stage = f"searching at eps {eps:g}"
             self._bisect(eps, self._alpha / len(open_) / _MOST_PROBES, len(open_) - place)
 
     def _sample(self, means: Means, most: float) -> None:
         self._stage, started = "sampling", self._clock.elapsed
-        self._curves.sample(
-            means.workers, self._settings.seed, _SAMPLING * self._seconds, most * self._seconds
-        )
+        budget = _SAMPLING * self._seconds
+        self._curves.sample(means.workers, self._settings.seed, budget, most * self._seconds)
         self._sampled_for += self._clock.elapsed - started
 
     def findings(self, stopped: Stop) -> Findings:
@@ -207,9 +205,8 @@ class _Profiler:
             seconds = min(_PROBE * self._seconds, self._clock.remaining / left / 2)
             settings = replace(self._settings, confidence=1 - alpha, progress=None, diagnose=False)
             seed = int(np.random.default_rng([settings.seed, 7, left, probe]).integers(2**63))
-            found = decide(
-                replace(self._question, k=k, eps=eps), replace(settings, seed=seed), self._clock.part(seconds)
-            )
+            question = replace(self._question, k=k, eps=eps)
+            found = decide(question, replace(settings, seed=seed), self._clock.part(seconds))
             self._searched += found.work
             verdict, evidence, _ = found.reached
             if found.arithmetic != ENCLOSED:  # it says nothing of the real function, which the curve is about
@@ -249,9 +246,6 @@ class _Profiler:
         pairs, curves = DRAWS_TIMES_EPS / eps, self._curves
         pace = (self._sampled_for or self._clock.elapsed) / max(curves.band.draws, 1)
         seconds = 1.25 * pairs * max(curves.pair_seconds / _MOST_SAMPLING, pace)
-        limit = (
-            f"`--timeout {float(f'{seconds + 1:.2g}'):.0f}`"
-            if seconds < _LONGEST
-            else f"about {duration(seconds)}"
-        )
+        option = f"`--timeout {float(f'{seconds + 1:.2g}'):.0f}`"
+        limit = option if seconds < _LONGEST else f"about {duration(seconds)}"
         return f"To find the smallest there takes {pairs:.2g} sampled pairs, and so {limit}."

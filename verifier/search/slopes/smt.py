@@ -31,12 +31,8 @@ class PairEncoding(Encoding):
         self._solver.add(step <= delta, *(z3.And(s >= d, s >= -d) for s, d in zip(sizes, steps, strict=True)))
         rest = [z3.If(jump >= 0, jump, -jump) for jump in jumps[1:]] if norm == "1" else []
         signs = (1,) if symmetric else (1, -1)
-        for face in (
-            z3.Sum([sign * jump, *rest]) for jump in jumps[: len(jumps) - len(rest)] for sign in signs
-        ):
-            if self._satisfiable(face > k * step):
-                return self._point()
-        return None
+        faces = (z3.Sum([sign * jump, *rest]) for jump in jumps[: len(jumps) - len(rest)] for sign in signs)
+        return self._point() if any(self._satisfiable(face > k * step) for face in faces) else None
 
     def linear_regions(self) -> Iterator[tuple[Polyhedron, Array]]:
         """Yield each linear region with its Jacobian, as z3 finds one pattern of ReLU signs after another."""

@@ -37,9 +37,8 @@ class Backward(Shrinking):
 
     def __init__(self, state: SlopeState, sampling: Sampling) -> None:
         graph = state.question.rectified
-        super().__init__(
-            state, sampling, 4.0 if graph is not None and relu_count(graph) <= self._FEW else 0.5
-        )
+        is_tiny = graph is not None and relu_count(graph) <= self._FEW
+        super().__init__(state, sampling, 4.0 if is_tiny else 0.5)
         self._whole_tried = 0.0
 
     def share(self) -> float:
@@ -107,6 +106,6 @@ class SlopeBranching(InputBranching):
         bounded = np.flatnonzero(np.isfinite(boxes.magnitude).all(axis=1))
         affordable = max(1, int(2 * seconds / (state.check.pair_seconds * len(state.question.units))))
         chosen = bounded[np.argsort(records["unstable"][bounded], kind="stable")[:affordable]]
-        return (
-            state.witnesses.probe(*boxes[chosen].centred(), records["part"][chosen]) if len(chosen) else 0.0
-        )
+        if not len(chosen):
+            return 0.0
+        return state.witnesses.probe(*boxes[chosen].centred(), records["part"][chosen])

@@ -82,10 +82,8 @@ class Sweep:
         unstable = min(across + self._crossings @ self._law.half_step, self._relus)
         pair = priced(entries=4 * len(whole), screen_terms=(unstable + len(whole)) ** 1.7)
         masses = self.masses(strata)
-        return float(
-            self._misjudged
-            * (priced(calls=1500) + pair * exposure * masses.sum() + self._box_seconds * len(masses))
-        )
+        seconds = priced(calls=1500) + pair * exposure * masses.sum() + self._box_seconds * len(masses)
+        return float(self._misjudged * seconds)
 
     def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
         """Return the next round's draws per unit mass, or 0 if plain draws are cheaper. Rounds double `spent`."""
@@ -157,13 +155,11 @@ class Sweep:
             above, below = lower.copy(), upper.copy()
             # A box that cannot be cut is copied.
             above[at], below[at] = (np.where(can_cut[at], middles[at], end[at]) for end in (lower, upper))
-            share = np.divide(
-                below[at] - lower[at], sides[at], out=np.full(len(counts), 0.5), where=can_cut[at]
-            )
+            share = np.full(len(counts), 0.5)
+            np.divide(below[at] - lower[at], sides[at], out=share, where=can_cut[at])
             first = rng.binomial(counts, share)
-            boxes = Boxes(
-                np.vstack([lower, above]), np.vstack([below, upper]), np.append(first, counts - first)
-            )
+            counts = np.append(first, counts - first)
+            boxes = Boxes(np.vstack([lower, above]), np.vstack([below, upper]), counts)
         return Boxes(*map(np.concatenate, zip(*done, strict=True)))
 
     @cached_property

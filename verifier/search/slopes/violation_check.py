@@ -56,10 +56,8 @@ class RatioCheck(ViolationCheck):
         # A known y is that of a row in the support, which the error covers already.
         error = self.evaluator.error(x_prime, *([x] if y is None else []))
         checked = self._first_look(x, x_prime, outputs, 2 * error)
-        checked.seconds = len(x) * (
-            priced(entries=100 + self._passes * x.shape[1])
-            + (2 if y is None else 1) * self.evaluator.row_seconds
-        )
+        evaluating = (2 if y is None else 1) * self.evaluator.row_seconds
+        checked.seconds = len(x) * (priced(entries=100 + self._passes * x.shape[1]) + evaluating)
         if not checked.doubtful.any():
             return checked
         checked.doubtful &= (x != x_prime).any(axis=1)
@@ -125,9 +123,8 @@ class RatioCheck(ViolationCheck):
         return checked.violates, checked.doubtful
 
     def _by_intervals(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        return self._within(
-            x, x_prime, enclose(graph, Interval.point(x_prime)) - enclose(graph, Interval.point(x))
-        )
+        jump = enclose(graph, Interval.point(x_prime)) - enclose(graph, Interval.point(x))
+        return self._within(x, x_prime, jump)
 
     def _exactly(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
         question = self._question

@@ -3,7 +3,6 @@
 import numpy as np
 
 from domains.exact import nearest, rational
-from domains.interval import Interval
 from domains.norms import DUAL, Norm, gain_above, length
 from domains.rounding import Array
 from verifier.costs import priced
@@ -49,11 +48,9 @@ class RatioWitnesses(Witnesses):
         """Try steps of many lengths in the direction that the Jacobian stretches most. Return the cost."""
         direction = _steepest_direction(jacobian, self._question.norm)
         seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
-        return (
-            seconds
-            if self.proves
-            else seconds + self._step_from(point, _STEPS[_LONG:, None] * direction, part)
-        )
+        if not self.proves:
+            seconds += self._step_from(point, _STEPS[_LONG:, None] * direction, part)
+        return seconds
 
     def _step_from(self, point: Array, unit_steps: Array, part: int) -> float:
         question = self._question
@@ -103,11 +100,8 @@ class RatioWitnesses(Witnesses):
         """Clip points to the inside of the support, keeping `margin` from its edge where there is room."""
         support = self._question.law.support
         margin = np.minimum(margin, (support.upper / 4 - support.lower / 4))
-        inner = Interval(
-            np.nextafter(support.lower + margin, support.upper),
-            np.nextafter(support.upper - margin, support.lower),
-        )
-        return np.clip(points, inner.lower, inner.upper)
+        lower = np.nextafter(support.lower + margin, support.upper)
+        return np.clip(points, lower, np.nextafter(support.upper - margin, support.lower))
 
     def _jacobians(self, points: Array, nudge: Array, moving: Array) -> Array:
         """Estimate the Jacobians by finite differences, in units, with shape (point, output, moving input)."""
@@ -115,12 +109,9 @@ class RatioWitnesses(Witnesses):
         for axes in np.array_split(moving, -(-len(moving) // 64)):
             moved = np.repeat(points[:, None], len(axes), axis=1)
             moved[:, np.arange(len(axes)), axes] += nudge[:, axes]
-            outputs = self._question.evaluate(moved.reshape(-1, points.shape[1])).reshape(
-                *moved.shape[:2], -1
-            )
-            columns.append(
-                (outputs - base[:, None]) * (self._question.units[axes] / nudge[:, axes])[:, :, None]
-            )
+            outputs = self._question.evaluate(moved.reshape(-1, points.shape[1]))
+            changes = outputs.reshape(*moved.shape[:2], -1) - base[:, None]
+            columns.append(changes * (self._question.units[axes] / nudge[:, axes])[:, :, None])
         return np.concatenate(columns, axis=1).swapaxes(1, 2)
 
     def _steepest_rows(self, points: Array, nudge: Array) -> tuple[Array, float]:

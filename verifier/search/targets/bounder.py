@@ -84,14 +84,11 @@ class ValueBounder(Bounder):
         """Check boxes that are single data rows by evaluating them. That needs no bounds, and can settle ties."""
         ((target, _),) = self._question.targets(points, parts)
         values, _, seconds = self._question.reader(points.lower, target.holds)
-        candidates = [
-            Candidate(int(place), points.lower[place], np.zeros(0))
-            for place in np.flatnonzero(values == 1)[:1]
-        ]
+        first = np.flatnonzero(values == 1)[:1].tolist()
+        candidates = [Candidate(place, points.lower[place], np.zeros(0)) for place in first]
         none, share = np.zeros(points.lower.shape), Interval(1.0 * (values == 1), np.ones(len(points)))
-        return BoxBounds(
-            values == 0, np.zeros(len(points), int), none, points, candidates, seconds, share=share
-        )
+        unstable = np.zeros(len(points), int)
+        return BoxBounds(values == 0, unstable, none, points, candidates, seconds, share=share)
 
     def _by_kernel(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
         linear, operations = self._kernel_of(target)(*boxes.centred())
@@ -113,9 +110,8 @@ class ValueBounder(Bounder):
     ) -> float:
         """Fill `found` and `points` (likely counterexamples) at `places` from linear bounds. Return the cost."""
         owner, clauses = target.meeting(boxes, target.boxes)
-        seconds = priced(
-            calls=100, half_space_entries=target.sides.shape[1] * boxes.lower.shape[1] * len(owner)
-        )
+        entries = target.sides.shape[1] * boxes.lower.shape[1] * len(owner)
+        seconds = priced(calls=100, half_space_entries=entries)
         scores = Interval(linear.least[:, : target.size], -linear.least[:, target.size :])
         must, may = target.compare(scores, clauses, owner)
         owner, clauses, must = owner[may], clauses[may], must[may]
@@ -131,13 +127,8 @@ class ValueBounder(Bounder):
         found.safe[places] = True
         if not open_.any():
             return seconds
-        owner, clauses, must, left, rows = (
-            owner[open_],
-            clauses[open_],
-            must[open_],
-            left[open_],
-            rows.take(open_),
-        )
+        owner, clauses, must = owner[open_], clauses[open_], must[open_]
+        left, rows = left[open_], rows.take(open_)
         starts = np.flatnonzero(np.diff(owner, prepend=-1))
         kept = places[owner[starts]]
         found.safe[kept], found.unstable[kept] = False, 1 + linear.unstable[owner[starts]]
@@ -155,9 +146,8 @@ class ValueBounder(Bounder):
         best = np.lexsort((blended.least, owner))[starts]
         slopes, corners = blended.slopes[best], left[best]
         corner = np.where(slopes > 0, corners.lower, np.where(slopes < 0, corners.upper, np.nan))
-        likely = np.where(
-            np.isfinite(corner), corner, corners.centred()[0].clip(corners.lower, corners.upper)
-        )
+        centre = corners.centred()[0].clip(corners.lower, corners.upper)
+        likely = np.where(np.isfinite(corner), corner, centre)
         outputs = self._question.reader.evaluator(likely)
         assert found.urgency is not None
         found.urgency[kept] = -target.excess(target.scores(likely, outputs), clauses[best]).max(axis=1)
@@ -167,9 +157,8 @@ class ValueBounder(Bounder):
         if found.share is not None:
             share = self._shares(target, boxes[owner], linear, owner, clauses, rows, must)
             found.share.lower[kept] = np.maximum.reduceat(share.lower, starts)
-            found.share.upper[kept] = padded(np.add.reduceat(share.upper, starts), len(target.group)).clip(
-                max=1
-            )
+            total = padded(np.add.reduceat(share.upper, starts), len(target.group))
+            found.share.upper[kept] = total.clip(max=1)
             found.unstable[kept[found.share.lower[kept] == 1]] = 0
             seconds += priced(volumes=rows.constant.size)
         return seconds

@@ -1,6 +1,6 @@
 """The search methods for reaching a target set. Each is a generator that yields when the verdict may have changed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
@@ -9,7 +9,6 @@ from frontends.errors import InputError
 from verifier.costs import priced
 from verifier.search.bounder import Finding
 from verifier.search.input_branching import InputBranching
-from verifier.search.settings import Method
 from verifier.search.state import Means, Strategy
 from verifier.search.strategies import (
     BACKGROUND,
@@ -138,14 +137,7 @@ def _solve(state: ReachState) -> Iterator[float]:
             return
 
 
-_METHODS: dict[Method, Callable[[ReachState], Iterator[None]]] = {
-    "auto": auto,
-    "paper": paper,
-    "sampling": sample_alone,
-    "smt": smt,
-}
-
-
 def start(question: Reach, means: Means) -> tuple[ReachState, Iterator[None]]:
     state = ReachState(question, means)
-    return state, _METHODS[means.settings.method](state)
+    methods = {"auto": auto, "paper": paper, "sampling": sample_alone, "smt": smt}
+    return state, methods[means.settings.method](state)

@@ -76,18 +76,16 @@ class _Root:
             for leaf in leaves[:, None]:
                 empty, point = splits.solve(leaf)
                 stuck |= not empty
-                yield splits.leaf_seconds + (
-                    0 if empty or point is None else self._try(point[None], leaf["clause"])
-                )
+                trying = 0 if empty or point is None else self._try(point[None], leaf["clause"])
+                yield splits.leaf_seconds + trying
             if frontier.bytes > _MOST_BYTES:
                 return False
         return not stuck
 
     def _spread(self, work: Bound[Findings], parents: Array) -> Iterator[tuple[Array, Findings]]:
         count = min(len(parents), -(-(len(parents) + parents["bounded"].sum()) // self._task_size))
-        return self._state.workers.spread(
-            "cases", work, np.array_split(parents, count), count * self._task_seconds
-        )
+        tasks = np.array_split(parents, count)
+        return self._state.workers.spread("cases", work, tasks, count * self._task_seconds)
 
     def _try(self, points: Array, clauses: Array) -> float:
         """Check if the network itself satisfies the clauses at points where its relaxation does. Return the cost."""

@@ -56,10 +56,8 @@ def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int
 
 def _worst_rows(target: Target, scores: Array, clauses: Array) -> Array:
     """For each point, return weights on the scores that select its clause's inequality furthest from holding."""
-    sides, weights = (
-        target.sides[clauses, target.excess(scores, clauses).argmax(axis=1)],
-        np.zeros(scores.shape),
-    )
+    sides = target.sides[clauses, target.excess(scores, clauses).argmax(axis=1)]
+    weights = np.zeros(scores.shape)
     weights[np.arange(len(sides)), sides % target.size] = np.where(sides < target.size, 1, -1)
     return weights
 
@@ -75,10 +73,8 @@ def _bounded(state: ReachState, box: Interval, turn: int) -> Interval:
         return box
     centre = state.splitter.centre.clip(box.lower, box.upper)
     reach = state.splitter.reach * 4.0 ** (turn // 2 % 24 * (turn % 2))
-    near = Interval(centre - reach, centre + reach)
-    return Interval(
-        *(np.where(np.isfinite(a), a, b) for a, b in ((box.lower, near.lower), (box.upper, near.upper)))
-    )
+    lower = np.where(np.isfinite(box.lower), box.lower, centre - reach)
+    return Interval(lower, np.where(np.isfinite(box.upper), box.upper, centre + reach))
 
 
 class _Descent:
@@ -116,10 +112,8 @@ class _Descent:
     def _starts(self, turn: int) -> tuple[Array, Array, float]:
         """Return starts for PGD, their clauses and the cost. They are the best of random points, some on faces."""
         network, goal, rng = self._network, self._goal, self._rng
-        runners, crowd = (
-            network.rows_within(_MOVE_SECONDS, min(8, network.block), 64),
-            network.rows_within(8 * _MOVE_SECONDS, min(16, network.block), 2048),
-        )
+        runners = network.rows_within(_MOVE_SECONDS, min(8, network.block), 64)
+        crowd = network.rows_within(8 * _MOVE_SECONDS, min(16, network.block), 2048)
         stretch = rng.choice([1.0, 1.3, 3.0], (crowd, 1))
         local = (stretch * rng.uniform(-1, 1, (crowd, len(self._reach)))).clip(-1, 1)
         points = self._inside(self._centre + local * self._reach * (np.arange(crowd) > 0)[:, None])
@@ -135,9 +129,8 @@ class _Descent:
         ball = self._goal.ball
         if ball is None or ball.norm == "inf":
             return self._inside(points - 2 * strides * np.sign(heading) * self._reach)
-        free = np.where(
-            np.where(heading > 0, points <= self._box.lower, points >= self._box.upper), 0, heading
-        )
+        blocked = np.where(heading > 0, points <= self._box.lower, points >= self._box.upper)
+        free = np.where(blocked, 0, heading)
         if ball.norm == "1":  # the few steepest inputs
             free = free * (np.abs(free) / np.abs(free).max(axis=1, keepdims=True)) ** 8
         steps = np.nan_to_num(free / np.linalg.norm(free, int(ball.norm), axis=1, keepdims=True))

@@ -25,15 +25,12 @@ def bracket(
     for _ in range(_MOST_PROBES):
         if ceiling <= _NEAR * safe or safe >= whole:
             break
-        radius = (
-            min(_STRIDE * safe, whole) if ceiling == inf else (safe * ceiling) ** 0.5 or ceiling / _STRIDE
-        )
+        between = (safe * ceiling) ** 0.5 or ceiling / _STRIDE
+        radius = min(_STRIDE * safe, whole) if ceiling == inf else between
+        radius = float(f"{radius:.4g}") if radius < whole else radius
         try:
             clock.check()
-            holds, distance = probe(
-                radius := float(f"{radius:.4g}") if radius < whole else radius,
-                clock.part(clock.remaining / 3),
-            )
+            holds, distance = probe(radius, clock.part(clock.remaining / 3))
         except (StoppedError, InputError):  # the latter, for a radius too small or too large for float64
             break
         safe, unsafe = radius if holds else safe, min(unsafe, distance)

@@ -52,9 +52,8 @@ class Target(Clauses):
         self.between_floats = self.members.lower > self.members.upper
         """A mask of the box sides so thin that they hold no float. There the nearest float counts as inside."""
         for group, axis in zip(*np.nonzero(self.between_floats), strict=True):
-            self.members.lower[group, axis] = self.members.upper[group, axis] = float(
-                self.middle(group, axis)
-            )
+            nearest = float(self.middle(group, axis))
+            self.members.lower[group, axis] = self.members.upper[group, axis] = nearest
 
         directions: dict[_Direction, int] = {}
         table = []
@@ -114,10 +113,8 @@ class Target(Clauses):
         """Return sorted index arrays (box, clause) for each of `boxes` that meets the clause's box in `own`."""
         found = [(np.zeros(0, int), np.zeros(0, int))]
         for block in blocks(len(boxes), max(own.lower.size, len(self.group))):
-            near = ((boxes.lower[block, None] <= own.upper) & (boxes.upper[block, None] >= own.lower)).all(
-                axis=2
-            )
-            places, clauses = np.nonzero(np.asarray(near)[:, self.group])
+            overlaps = (boxes.lower[block, None] <= own.upper) & (boxes.upper[block, None] >= own.lower)
+            places, clauses = np.nonzero(np.asarray(overlaps.all(axis=2))[:, self.group])
             found.append((places + block.start, clauses))
         places, clauses = map(np.concatenate, zip(*found, strict=True))
         return places, clauses
@@ -131,13 +128,11 @@ class Target(Clauses):
 
     def holds(self, points: Array, outputs: Interval) -> Array:
         """Return 1 for each point certainly in the set, 0 if certainly outside, and otherwise UNKNOWN."""
-        exact = points.dtype == object
         places, clauses = self.meeting(Interval.point(points.astype(np.float64)), self.members)
-        scores = (
-            Interval.point(self.scores(points, outputs.lower))
-            if exact
-            else self.enclosed(Interval.point(points), outputs)
-        )
+        if points.dtype == object:
+            scores = Interval.point(self.scores(points, outputs.lower))
+        else:
+            scores = self.enclosed(Interval.point(points), outputs)
         certain, possible = self.compare(scores, clauses, places)
         verdicts = np.zeros(len(points), int)
         verdicts[places[possible]] = UNKNOWN
@@ -196,10 +191,8 @@ def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
         below, above = float_below(mpq(bound)), float_above(mpq(bound))
         flat = (axis, -sign) in box and box[axis, -sign][0] == -bound
         member = above if generous and closed and not flat else below
-        ends[:, int(sign > 0), axis] = (
-            above,
-            nextafter(below, -inf) if below == above and not closed else member,
-        )
+        member = nextafter(below, -inf) if below == above and not closed else member
+        ends[:, int(sign > 0), axis] = above, member
     return ends
 
 
@@ -233,9 +226,8 @@ def _scores(directions: list[_Direction], inputs: int, outputs: int) -> tuple[Af
                 layers += [np.zeros(layers[0].shape)] * (layer == len(layers))
                 layers[layer][score, place] = float(rest) / unit
                 rest, layer = rest - int(float(rest)), layer + 1
-    terms = [(layer[:, :outputs], False) for layer in layers] + [
-        (layer[:, outputs:], True) for layer in layers
-    ]
+    terms = [(layer[:, :outputs], False) for layer in layers]
+    terms += [(layer[:, outputs:], True) for layer in layers]
     terms = terms[:1] + [term for term in terms[1:] if term[0].any()]
     operators = tuple(Dense(np.ascontiguousarray(weights)) for weights, _ in terms)
     return Affine(operators, np.zeros(len(directions))), tuple(reads for _, reads in terms)

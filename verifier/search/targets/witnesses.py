@@ -22,9 +22,8 @@ class PointWitnesses(Witnesses):
 
     def note_point(self, point: Array, part: int) -> None:
         """Record a point that comes near its root's target as a near miss, for the replay on the file to try."""
-        rows = (
-            self._question.law.pinned(np.array([max(part, 0)])) if self._question.law.moving.any() else None
-        )
+        law = self._question.law
+        rows = law.pinned(np.array([max(part, 0)])) if law.moving.any() else None
         self.note(point if rows is None else rows[0], point)
 
     def _keep_exact(self, x: Array, x_prime: Array) -> None:

@@ -62,9 +62,8 @@ def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int,
 
         def activation(node: Hinge | Smooth, gain: Array, size: int) -> list[Array]:
             slopes = slope_range(node, ranges[node])
-            return scaled(
-                gain, np.where(slopes.lower == slopes.upper, slopes.lower, slopes.magnitude * jitter(size))
-            )
+            unstable = slopes.magnitude * jitter(size)
+            return scaled(gain, np.where(slopes.lower == slopes.upper, slopes.lower, unstable))
 
         rules: Rules[list[Array]] = {
             Affine: affine,

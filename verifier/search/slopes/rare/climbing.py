@@ -105,24 +105,18 @@ class GradientAscent:
         """Ascend from points of `seen`, and return the steepest few met. `turn` picks the annealing schedule."""
         # The steepest starts, and as many others, since a plateau's edge may be steeper still.
         half = self.network.rows_within(_MOVE_SECONDS / 6, 2, 32)
-        best = seen.take(
-            np.union1d(np.argsort(-seen.slope, kind="stable")[:half], np.arange(len(seen.slope))[:half])
-        )
+        steepest = np.argsort(-seen.slope, kind="stable")[:half]
+        best = seen.take(np.union1d(steepest, np.arange(len(seen.slope))[:half]))
         if not len(best.slope):
             return best
         moves, coldest = _SCHEDULES[0 if self.pinned else turn % len(_SCHEDULES)]
         hottest = np.exp(self._rng.uniform(np.log(0.1), np.log(4), (len(best.slope), 1)))
-        path = (self._around_rows if self.pinned else self._anywhere)(
-            best, np.geomspace(hottest, coldest, moves)
-        )
+        ascend = self._around_rows if self.pinned else self._anywhere
+        path, size = ascend(best, np.geomspace(hottest, coldest, moves)), len(best.slope)
         for _ in range(moves):
             with np.errstate(all="ignore"):
                 best.keep_steeper(next(path))
-            yield (
-                priced(calls=20)
-                + self.network.seconds(2 * len(best.slope))
-                + self.network.seconds(len(best.slope))
-            )
+            yield priced(calls=20) + self.network.seconds(2 * size) + self.network.seconds(size)
         best = best.steepest(4)
         for _ in range(0 if self.pinned else _SCATTERS):
             with np.errstate(all="ignore"):
@@ -146,9 +140,8 @@ class GradientAscent:
 
     def slopes(self, points: Array, weights: Array, part: Array) -> Slopes:
         """Return the slope of weights . outputs. The weights have dual norm 1, so the network is as steep."""
-        gradient = np.nan_to_num(
-            self.network(points).gradient(weights) * self._question.step_scales, posinf=0, neginf=0
-        )
+        gradient = self.network(points).gradient(weights) * self._question.step_scales
+        gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
         return Slopes(length(gradient, DUAL[self._question.norm]), points, gradient, part)
 
     def _secants(self, points: Array, steps: Array, temperature: Array | float) -> tuple[Array, Array, Array]:
@@ -156,10 +149,12 @@ class GradientAscent:
         outputs, gradient = self.network(np.vstack([points - steps, points + steps]), temperature)
         before, after = np.split(outputs, 2)
         jump = np.nan_to_num(after - before)
-        jump = np.where(jump.any(axis=1, keepdims=True), jump, self._rng.standard_normal(jump.shape))
-        weights = aligned(jump, DUAL[self._question.norm])
+        weights = aligned(self._random_if_zero(jump), DUAL[self._question.norm])
         first, second = np.split(np.nan_to_num(gradient(np.vstack([weights, weights]))), 2)
         return weights, first, second
+
+    def _random_if_zero(self, rows: Array) -> Array:
+        return np.where(rows.any(axis=1, keepdims=True), rows, self._rng.standard_normal(rows.shape))
 
     def _scattered(self, best: Slopes) -> Slopes:
         """Move each point to the steepest of some random neighbours, as ascent misses thin, steep regions."""
@@ -170,24 +165,19 @@ class GradientAscent:
         points = points.clip(support.lower, support.upper)
         steps = aligned(near.gradient, question.norm) * question.step_scales * question.delta / 1024
         found = self.slopes(points, self._secants(points, steps, 0.0)[0], near.part)
-        best.keep_steeper(
-            found.take(found.slope.reshape(-1, each).argmax(axis=1) + each * np.arange(len(best.slope)))
-        )
+        steepest = found.slope.reshape(-1, each).argmax(axis=1) + each * np.arange(len(best.slope))
+        best.keep_steeper(found.take(steepest))
         return best.steepest(len(best.slope))
 
     def _anywhere(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
         """Ascend the slope of a short secant, whose gradient is the difference of the gradients at its ends."""
         question, scales, support = self._question, self._scales, self._question.law.support
         points, heading = start.point.copy(), np.zeros(start.point.shape)
-        gradient = np.where(
-            start.gradient.any(axis=1, keepdims=True), start.gradient, self._rng.standard_normal(points.shape)
-        )
-        stride = temperatures[0].clip(max=1)
+        gradient, stride = self._random_if_zero(start.gradient), temperatures[0].clip(max=1)
         for temperature in temperatures:
             steps = aligned(gradient * question.law.moving, question.norm) * question.step_scales
-            steps *= (
-                temperature / 64 / (length(steps / np.where(scales > 0, scales, np.inf), "2")[:, None] + TINY)
-            )
+            deviations = length(steps / np.where(scales > 0, scales, np.inf), "2")[:, None]
+            steps *= temperature / 64 / (deviations + TINY)
             weights, first, second = self._secants(points, steps, np.vstack([temperature, temperature]))
             gradient, rise = (first + second) * question.step_scales, (second - first) * scales
             rise[np.where(rise > 0, points >= support.upper, points <= support.lower)] = 0
@@ -206,15 +196,10 @@ class GradientAscent:
         signs = self._rng.choice([-1, 1], (len(rows), 1))
         points, gradient, at_rows = rows, signs * start.gradient, self.network(rows).outputs
         for move, temperature in enumerate(temperatures):
-            gradient = np.where(
-                gradient.any(axis=1, keepdims=True), gradient, self._rng.standard_normal(rows.shape)
-            )
-            blocked = (
-                np.where(gradient > 0, rows >= support.upper, rows <= support.lower) | ~question.law.moving
-            )
-            goal = (
-                rows + radius * aligned(np.where(blocked, 0, gradient), question.norm) * question.step_scales
-            )
+            gradient = self._random_if_zero(gradient)
+            blocked = np.where(gradient > 0, rows >= support.upper, rows <= support.lower)
+            direction = aligned(np.where(blocked | ~question.law.moving, 0, gradient), question.norm)
+            goal = rows + radius * direction * question.step_scales
             points = np.clip(points + (goal - points) * 2 / (2 + move % 8), support.lower, support.upper)
             soft = self._secants((rows + points) / 2, (points - rows) / 2, np.vstack([temperature] * 2))[2]
             gradient = soft * question.step_scales

@@ -63,11 +63,8 @@ class Tree:
         return children
 
     def _bounded(self, halves: Array) -> tuple[Array, _Branch]:
-        found, parent, still_open = (
-            self._pieces(tuple(halves["piece"])),
-            self._branches[halves["branch"][0]],
-            [],
-        )
+        found = self._pieces(tuple(halves["piece"]))
+        parent, still_open = self._branches[halves["branch"][0]], []
         parent.children = [_Branch(steep, min(parent.mass, _mass(steep))) for steep in found]
         for child in parent.children:
             if child.steep.halves:

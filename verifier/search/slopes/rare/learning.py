@@ -39,19 +39,15 @@ class Learner:
     ) -> None:
         self._question, self._latent, self._network, self._rng = question, latent, network, rng
         self._places = latent.middle, latent.step, slice(latent.size - 1, latent.size)
-        self._count = min(
-            network.rows_within(_ROUND_SECONDS / 2, 96, 1000), max(96, (1 << 18) // latent.size)
-        )
-        self._draw_seconds = priced(
-            random_numbers=self._count * latent.size * (15 + question.law.draw_cost) / 2
-        )
+        by_time = network.rows_within(_ROUND_SECONDS / 2, 96, 1000)
+        self._count = count = min(by_time, max(96, (1 << 18) // latent.size))
+        self._draw_seconds = priced(random_numbers=count * latent.size * (15 + question.law.draw_cost) / 2)
 
     def nearest(self, temperature: float) -> Resumable[list[Component]]:
         """Return starting components, each aimed at the nearest place where the linearised ratio passes k."""
         parts = self._question.law.parts
-        order = np.resize(
-            self._rng.permutation(parts), int(np.clip(2 * parts, self._count, 16 * self._count))
-        )
+        draws = int(np.clip(2 * parts, self._count, 16 * self._count))
+        order = np.resize(self._rng.permutation(parts), draws)
         found: dict[int, tuple[float, Array]] = {}
         for part in np.array_split(order, len(order) // self._count):
             z = self._rng.standard_normal((len(part), self._latent.size))
@@ -59,9 +55,8 @@ class Learner:
                 ratios, gradients = self._gradients(self._latent(z, part), temperature)
                 distances = (self._question.k - ratios + (gradients * z).sum(axis=1)) / length(gradients, "2")
                 means = aligned(gradients, "2") * np.nan_to_num(distances).clip(1.5, 3)[:, None]
-            for row, distance, mean in zip(
-                part.tolist(), np.nan_to_num(distances, nan=np.inf), means, strict=True
-            ):
+            distances = np.nan_to_num(distances, nan=np.inf)
+            for row, distance, mean in zip(part.tolist(), distances, means, strict=True):
                 if row not in found or distance < found[row][0]:
                     found[row] = distance, mean.copy()
             yield self._network.seconds(2 * len(part)) + self._draw_seconds
@@ -85,11 +80,8 @@ class Learner:
         The elite are the violating draws once there are enough, and until then the steepest on the smoothed network.
         Whether the distribution accepts a draw has little to do with that, and is ignored.
         """
-        question, elite, part = (
-            self._question,
-            int(_ELITE * self._count),
-            np.full(self._count, component.part),
-        )
+        question, elite = self._question, int(_ELITE * self._count)
+        part = np.full(self._count, component.part)
         masses: list[float] = []
         for turn in range(_MOST_ROUNDS):
             z = component.draw(self._count, self._rng)
@@ -106,11 +98,8 @@ class Learner:
                     break
                 guides = best[: 2 * elite]
                 gradients = self._gradients(self._latent(z[guides], part[guides]), temperature)[1]
-            yield (
-                priced(calls=100)
-                + self._network.seconds((3 if temperature else 2) * self._count)
-                + self._draw_seconds
-            )
+            rows = (3 if temperature else 2) * self._count
+            yield priced(calls=100) + self._network.seconds(rows) + self._draw_seconds
             mass = float(np.exp(np.logaddexp.reduce(logs[best])))
             # On a plateau the step's direction has no say yet, and a rarer one would only lose mass.
             flat = not settled and 16 * np.median(ratios[best]) < question.k and self._latent.middle.stop > 0
@@ -181,11 +170,8 @@ def _fitted(block: Block, z: Array, weights: Array, gradients: Array, settled: b
     # Too narrow a component leaves pairs out, so each deviation gets room for its own error, and more.
     across = np.sqrt(max(off, 0)) * (1 + 2 * np.sqrt(noise / len(mean)) + 1 / len(mean))
     along = 3 * np.sqrt(on) if settled else 2 * block.along
-    return replace(
-        block,
-        along=float(np.clip(along, 1e-9, 1)),
-        across=float(np.clip(across, 1e-9, 1)) if len(mean) > 1 else 1.0,
-    )
+    across = np.clip(across, 1e-9, 1) if len(mean) > 1 else 1.0
+    return replace(block, along=float(np.clip(along, 1e-9, 1)), across=float(across))
 
 
 def _directions(gradients: Array) -> tuple[Array, bool]:

@@ -80,15 +80,11 @@ class Pieces:
 
         def cost(graph: Graph, rows: int) -> float:
             entries = graph.input_size + graph.entries
-            return priced(calls=100 * len(graph.steps)) + rows * self._cap * priced(
-                bound_multiply_adds=graph.operations, generator_entries=entries
-            )
+            per_symbol = priced(bound_multiply_adds=graph.operations, generator_entries=entries)
+            return priced(calls=100 * len(graph.steps)) + rows * self._cap * per_symbol
 
-        return (
-            priced(calls=50 * pieces)
-            + cost(self._graph, pieces)
-            + (cost(self._stem, 1) if self._start is None else 0)
-        )
+        stem = cost(self._stem, 1) if self._start is None else 0
+        return priced(calls=50 * pieces) + cost(self._graph, pieces) + stem
 
     def __call__(self, pieces: tuple[Piece, ...]) -> list[Steep]:
         """Bound the pieces, and return those that are not shown empty, safe, or of negligible mass."""
@@ -141,9 +137,8 @@ class Pieces:
     def _forms(self, value: Zonotope) -> _Forms:
         """Read affine forms off a zonotope whose first symbols are (y - centre) / radius, allowing for rounding."""
         coefficients, noise = value.split()
-        normals = np.divide(
-            coefficients, self._radius, out=np.zeros(coefficients.shape), where=self._radius > 0
-        )
+        normals = np.zeros(coefficients.shape)
+        np.divide(coefficients, self._radius, out=normals, where=self._radius > 0)
         rounding = gamma(1) * np.abs(coefficients).sum(axis=2) + TINY * self._radius.sum()
         return _Forms(normals, Interval.around(value.centre, padded(noise + rounding, self._inputs)))
 
@@ -163,9 +158,8 @@ def _halves(piece: Piece, cut: tuple[int, int, float] | None) -> tuple[Piece, ..
 def _cut_at_first_bend(graph: Graph) -> tuple[Graph, Graph]:
     """Split the graph into the longest affine prefix whose last value alone is read later, and the rest."""
     steps = graph.steps
-    affine = next(
-        (i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale)), len(steps)
-    )
+    nonlinear = (i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale))
+    affine = next(nonlinear, len(steps))
     cut = max(i for i in range(affine + 1) if all(min(step.sources) >= i for step in steps[i:]))
     return Graph(graph.input_shape, steps[:cut]), graph.after(cut)
 

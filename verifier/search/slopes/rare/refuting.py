@@ -78,9 +78,8 @@ class Refuting:
                 least = max(state.question.eps / 1024, before / 64)
                 learned = yield from learner.learn(start, temperature, least)
                 if learned is not None and learned.mass >= least:
-                    self._found = sorted([*self._found, learned], key=lambda each: -each.mass)[
-                        :_MOST_COMPONENTS
-                    ]
+                    heaviest_first = sorted([*self._found, learned], key=lambda each: -each.mass)
+                    self._found = heaviest_first[:_MOST_COMPONENTS]
                     self._reached = max(before, (yield from self._bet(latent, mirror=not ascent.pinned)))
                 if 16 * (self._reached - before) >= state.question.eps >= before:  # a good way nearer to eps
                     self._allowance.grant += attempt_seconds
