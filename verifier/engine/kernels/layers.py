@@ -1,10 +1,10 @@
-"""The problems that the compiled kernels solve on a box, and their plain NumPy twins.
+"""The problems that the compiled kernels solve on a box, and plain NumPy versions of those kernels.
 
 On a box, most ReLUs keep one sign and are linear. Folding those away leaves each neuron as an affine form in
-the inputs and the outputs z of the few *undecided* ReLUs. That one form serves twice:
+the inputs and the outputs z of the few unstable ReLUs. That one form serves twice:
 
 - The neuron's range comes from substituting, last to first, a linear bound for each z.
-- The difference between two points of the box obeys the same form without its constant. An undecided ReLU
+- The difference between two points of the box obeys the same form without its constant. An unstable ReLU
   multiplies a difference t by some slope in [0, 1], which is t/2 plus a new noise symbol of size max|t|/2.
 """
 
