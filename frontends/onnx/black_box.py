@@ -53,8 +53,7 @@ class BlackBox:
                 for inlet, row in zip(self.inlets, example, strict=True)
             }
             for name, value in zip(self.outputs, self._session.run(feeds), strict=True):
-                is_array = isinstance(value, np.ndarray) and value.size
-                found[name] += [value.ravel().tolist()] if is_array else list(value)
+                found[name] += [value.ravel().tolist()] if isinstance(value, np.ndarray) else list(value)
         return found
 
 

@@ -144,6 +144,15 @@ def test_a_black_box_runs_each_example_alone(tmp_path):
     np.testing.assert_allclose(np.sum(found, axis=1), 1, rtol=1e-6)
 
 
+def test_an_empty_output_keeps_its_place_among_the_examples(tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17]> positive (float[1, 1] x) => (float[N] y) {
+        zero = Constant<value = float {0}>() above = Greater(x, zero)
+        flat = Constant<value = int64[1] {1}>() kept = Reshape(above, flat) y = Compress(x, kept)
+    }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    assert BlackBox(str(tmp_path / "model.onnx")).run([np.array([[1], [-1], [2]])])["y"] == [[1], [], [2]]
+
+
 @pytest.mark.parametrize("body", ["h = MatMul(x, w) y = Relu(h)", "h = MatMul(x, w) y = Sin(h)"])
 def test_a_network_pickles(body):
     network = read_network(build(body, w=W))

@@ -33,39 +33,34 @@ _MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
 
 
 def assembled_steps(graph: Graph) -> int:
-    """How many of the first steps a program can run, leaving only a chain of others, such as a final Softmax."""
+    """Count the leading steps that can be compiled. 0 unless the rest is a chain of nonlinear nodes, like Softmax."""
     steps = graph.steps
-    curved = (
-        i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale | Hinge | Maximum)
-    )
-    count = next(curved, len(steps))
+    compilable = Affine | Scale | Hinge | Maximum
+    count = next((i for i, step in enumerate(steps) if not isinstance(step.node, compilable)), len(steps))
     operators = [op for step in steps[:count] if isinstance(step.node, Affine) for op in step.node.operators]
     places = sum(
         op.size * op.fan_in // len(op.weights) if _shares_weights(op) else op.weights.size for op in operators
     )
     weights = sum(op.weights.size for op in operators if _shares_weights(op))
     small = graph.input_size + graph.entries <= _MOST_ENTRIES and places <= _MOST_PLACES
-    chain = all(
-        step.sources == (i,) and not isinstance(step.node, Affine)
-        for i, step in enumerate(steps[count:], count)
-    )
+    later = enumerate(steps[count:], count)
+    chain = all(step.sources == (i,) and not isinstance(step.node, Affine) for i, step in later)
     return count if small and chain and weights <= _MOST_WEIGHTS else 0
 
 
 def is_mostly_large_matrices(graph: Graph) -> bool:
-    operators = (op for step in graph.steps if isinstance(step.node, Affine) for op in step.node.operators)
-    large = (op for op in operators if isinstance(op, Dense) and op.weights.size > LARGE_MATRIX)
+    large = (op for op in graph.operators if isinstance(op, Dense) and op.weights.size > LARGE_MATRIX)
     return 2 * sum(op.size * op.fan_in for op in large) > graph.operations
 
 
 def assembled(graph: Graph) -> Callable[[Array], Array]:
-    """The graph as a compiled function, if it has `assembled_steps`."""
+    """Compile the graph into a function on batches. `assembled_steps(graph)` must not be 0."""
     from verifier.engine.kernels.program import Program
 
     count, program = assembled_steps(graph), Program(graph.input_size)
     steps, slots = graph.steps[:count], [np.arange(1, 1 + graph.input_size)]
     readers = Counter(source for step in graph.steps for source in step.sources)
-    # A ReLU that alone reads a sum becomes that sum's floor.
+    # A ReLU that is the only reader of a sum is fused into it, by clamping the sum at 0.
     floored = {step.sources[0] for step in steps if _is_relu(step) and readers[step.sources[0]] == 1}
     floored = {value for value in floored if value and isinstance(steps[value - 1].node, Affine)}
     for value, step in enumerate(steps, 1):
@@ -112,13 +107,12 @@ def _sum(
     entries = np.arange(operator.size)
     match operator:
         case Dense():
-            filters(
-                entries.reshape(operator.blocks, -1), source.reshape(operator.blocks, -1), operator.weights
-            )
+            blocks = operator.blocks
+            filters(entries.reshape(blocks, -1), source.reshape(blocks, -1), operator.weights)
         case Convolution():
             groups, windows = operator.groups, window_places(operator.axes)
             positions = windows.shape[1]
-            # A window's place -1 reads the added column, which is slot 0.
+            # Padding has index -1, which reads the added column: slot 0, which always holds zero.
             channels = np.pad(source.reshape(operator.channels, -1), ((0, 0), (0, 1)))
             patches = channels[:, windows].reshape(groups, operator.fan_in, positions)
             weights = operator.weights.reshape(groups, -1, operator.fan_in)

@@ -28,9 +28,8 @@ class LabelCheck(ViolationCheck):
         known = (first.values != UNKNOWN) & (second.values != UNKNOWN)
         violates, excess = known & (first.values != second.values), np.zeros(len(x))
         with np.errstate(all="ignore"):
-            excess[violates] = np.minimum(
-                *(self._question.decision.margin(r.outputs[violates]) for r in (first, second))
-            )
+            margins = (self._question.decision.margin(end.outputs[violates]) for end in (first, second))
+            excess[violates] = np.minimum(*margins)
         seconds = first.seconds * (y is None) + second.seconds
         return CheckResults(violates, ~known, excess, seconds)
 
@@ -43,12 +42,11 @@ class FileLabelCheck(FileCheck):
         first, second = question.file_labels(y), question.file_labels(y_prime)
         doubtful = (first == UNKNOWN) | (second == UNKNOWN)
         violates = ~doubtful & (first != second)
-        if (
-            question.stated.kind != "own" and (y.lower != y.upper).any()
-        ):  # scores that may tip may tip the label
+        # Where rounding may change the order of the scores, it may change the file's own label too.
+        if question.stated.kind != "own" and (y.lower != y.upper).any():
             for end in (y, y_prime):
                 doubtful |= question.stated.labels(end[:, : question.stated.outputs]) == UNKNOWN
         margins = [question.stated.margin(end.lower[:, : question.stated.outputs]) for end in (y, y_prime)]
-        # A data row cannot move, so only its partner's lead says how near the pair is to violating.
+        # A data row cannot move, so only its partner's margin says how near the pair is to violating.
         nearness = margins[1] if question.law.around_rows else np.minimum(*margins)
         return Comparison(violates, doubtful, np.where(violates, np.minimum(*margins), -nearness))

@@ -18,7 +18,7 @@ from verifier.search.targets.witnesses import PointWitnesses
 if TYPE_CHECKING:
     from verifier.properties.labels.question import Labels
 
-_STOPS = 32  # along a segment, in one round of the search for where its label changes
+_STOPS = 32  # points tried along a segment, in one round of the search for where its label changes
 _MOST_ROUNDS = 160
 
 
@@ -26,14 +26,13 @@ class LabelWitnesses(PointWitnesses):
     _question: "Labels"
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """The point is thought to have another label than the origin of its root."""
+        """Seek a counterexample from a point thought to differ in label from its root's origin. Return the cost."""
         question, law = self._question, self._question.law
         origin = question.origin(part)
         if law.around_rows:
             with np.errstate(all="ignore"):
-                near = Ball(origin, question.delta * question.step_scales, question.norm).pulled_in(
-                    point[None]
-                )
+                ball = Ball(origin, question.delta * question.step_scales, question.norm)
+                near = ball.pulled_in(point[None])
             return self.offer(origin[None], near.clip(law.support.lower, law.support.upper))
         ends = np.array([origin, point.clip(law.support.lower, law.support.upper)])
         labels = question.certain_labels(ends)
@@ -41,15 +40,14 @@ class LabelWitnesses(PointWitnesses):
             return priced(calls=100)
         # The two must agree on the inputs that cannot move, so each in turn lends them to the other.
         mixed = np.where(law.moving, ends[::-1], ends)
-        differs = np.flatnonzero(
-            ~np.isin(found := question.certain_labels(mixed), UNKNOWN) & (found != labels)
-        )
+        found = question.certain_labels(mixed)
+        differs = np.flatnonzero((found != UNKNOWN) & (found != labels))
         seconds = self._across(ends[differs[0]], mixed[differs[0]]) if len(differs) else 0.0
         self.is_dead_end |= not (self.found or question.exhaustive)
         return priced(calls=200) + seconds
 
     def bisect(self, points: Array) -> float:
-        """In a region, any two points with different labels have a close pair between them."""
+        """Bisect from the reference point to one of `points` with another label. Return the nominal cost."""
         question = self._question
         if self.proves or question.law.around_rows:
             return 0.0
@@ -64,9 +62,7 @@ class LabelWitnesses(PointWitnesses):
             return seconds
 
         def label(at: Array) -> int:
-            return int(
-                question.reader.exactly(at[None], lambda _, outputs: question.decision.labels(outputs))[0]
-            )
+            return int(question.reader.exactly(at[None], lambda _, ys: question.decision.labels(ys))[0])
 
         start = rational(question.origin(part))
         own = label(start)
@@ -85,7 +81,7 @@ class LabelWitnesses(PointWitnesses):
         return seconds
 
     def _across(self, start: Array, end: Array) -> float:
-        """Narrow a segment whose ends have different labels until they are close, and offer them."""
+        """Shrink a segment whose ends differ in label until they are close, offer them, and return the cost."""
         question, seconds = self._question, 0.0
         for _ in range(_MOST_ROUNDS):
             with np.errstate(all="ignore"):
@@ -93,9 +89,8 @@ class LabelWitnesses(PointWitnesses):
             if not steps > 1:
                 break
             shares = np.linspace(0, 1, 1 + int(np.clip(np.ceil(steps), 3, _STOPS)))[:, None]
-            points = (start * (1 - shares) + end * shares).clip(
-                np.minimum(start, end), np.maximum(start, end)
-            )
+            points = start * (1 - shares) + end * shares
+            points = points.clip(np.minimum(start, end), np.maximum(start, end))
             labels = question.certain_labels(points)
             points, labels = points[labels != UNKNOWN], labels[labels != UNKNOWN]
             if not len(changes := np.flatnonzero(np.diff(labels))):
@@ -104,12 +99,11 @@ class LabelWitnesses(PointWitnesses):
             seconds += priced(calls=50) + len(shares) * self._check.pair_seconds / 2
         # An end may be nearly a tie, so the pairs half a step to either side are offered too.
         shifts, support = np.array([[0.0], [0.5], [-0.5]]) * (end - start), question.law.support
-        return seconds + self.offer(
-            *((side + shifts).clip(support.lower, support.upper) for side in (start, end))
-        )
+        x, x_prime = ((side + shifts).clip(support.lower, support.upper) for side in (start, end))
+        return seconds + self.offer(x, x_prime)
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Without a tie, all pairs nearby violate too. A data row has mass of its own, tie or not."""
+        """Mark the pairs that prove p > 0: those with no tie, as nearby pairs violate too. A data row may tie."""
         question = self._question
         refutes = np.ones(len(x), bool)
         for points in () if question.exhaustive else (x_prime,) if question.law.around_rows else (x, x_prime):

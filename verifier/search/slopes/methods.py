@@ -1,6 +1,6 @@
-"""The methods for steep pairs. Each is a generator that yields whenever the standing may have changed."""
+"""The search methods for the Lipschitz property. Each is a generator that yields when the verdict may have changed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,6 @@ from verifier.engine.branch_and_bound import BranchAndBound
 from verifier.engine.input_splits import box_of
 from verifier.search.bounder import Finding
 from verifier.search.partition import HeaviestFirst
-from verifier.search.settings import Method
 from verifier.search.slopes.exact import MOST_INPUTS
 from verifier.search.slopes.question import SlopeQuestion
 from verifier.search.slopes.rare.strategies import for_rare_events
@@ -33,7 +32,7 @@ _PAPER_SECONDS, _PAPER_UNSTABLE, _PAPER_CELLS = 20.0, 24, 4096
 
 
 def auto(state: SlopeState) -> Iterator[None]:
-    """A pilot sample and one quick bound, then every activity in turn, each by its share."""
+    """Take a pilot sample and one quick bound, then let the scheduler run all the strategies."""
     question, settings = state.question, state.settings
     if question.graph is None:
         yield from sample_file(state)
@@ -65,7 +64,7 @@ def auto(state: SlopeState) -> Iterator[None]:
 
 
 def paper(state: SlopeState) -> Iterator[None]:
-    """Algorithm 1: polyhedra from the backward interpreter, then importance sampling where they lie.
+    """Run Algorithm 1 of Mangal, Nori and Orso: backward analysis, then importance sampling in its polyhedra.
 
     Pairs come from their true conditional law, in disjoint cells that cover the polyhedra, so none counts twice.
     """
@@ -77,21 +76,17 @@ def paper(state: SlopeState) -> Iterator[None]:
         confine_to_violations(state, pieces, _PAPER_SECONDS)
         yield
         cells = BranchAndBound(HeaviestFirst(partition), state.splitter.halves, partial(_weighed, state))
-        while (
-            pieces is not None
-            and len(records := partition.records) < _PAPER_CELLS
-            and partition.refinable.any()
-        ):
-            mass, halves = partition.mass, records["bounded"].all()
-            cells.step(len(records))
+        while pieces is not None and len(partition.records) < _PAPER_CELLS and partition.refinable.any():
+            mass, count, halves = partition.mass, len(partition.records), partition.records["bounded"].all()
+            cells.step(count)
             yield
-            if halves and len(records) > 256 and partition.mass > 0.95 * mass:
+            if halves and count > 256 and partition.mass > 0.95 * mass:
                 break
     yield from sample_alone(state)
 
 
 def _weighed(state: SlopeState, records: Array) -> tuple[Array, None]:
-    """The cells that meet the polyhedra, with their masses. Each is to be cut on its widest side."""
+    """Return the cells that meet the violating polyhedra, with their masses, each set to split on its widest side."""
     records = state.partition.weighed(records)
     boxes = box_of(records)
     records["axis"] = state.splitter.axes(boxes, np.zeros(boxes.lower.shape), state.question.law.divisible)
@@ -99,7 +94,7 @@ def _weighed(state: SlopeState, records: Array) -> tuple[Array, None]:
 
 
 def smt(state: SlopeState) -> Iterator[None]:
-    """z3 alone. It decides whether any pair violates, and cannot measure how many do."""
+    """Run z3 alone. It decides whether any pair violates, but cannot measure how many do."""
     exact = state.exact
     if exact is None:
         raise InputError(
@@ -111,14 +106,7 @@ def smt(state: SlopeState) -> Iterator[None]:
     yield
 
 
-_METHODS: dict[Method, Callable[[SlopeState], Iterator[None]]] = {
-    "auto": auto,
-    "paper": paper,
-    "sampling": sample_alone,
-    "smt": smt,
-}
-
-
 def start(question: SlopeQuestion, means: Means) -> tuple[SlopeState, Iterator[None]]:
     state = SlopeState(question, means)
-    return state, _METHODS[means.settings.method](state)
+    methods = {"auto": auto, "paper": paper, "sampling": sample_alone, "smt": smt}
+    return state, methods[means.settings.method](state)

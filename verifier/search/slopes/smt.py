@@ -14,9 +14,9 @@ from verifier.search.slopes.product import PairSpace
 
 class PairEncoding(Encoding):
     def violating_pair(self, space: PairSpace, *, symmetric: bool) -> Array | None:
-        """For a product network: a violating (x, x'), or None as a proof that there is none.
+        """Return a violating (x, x') of the encoded product network, or None as a proof that there is none.
 
-        If x and x' may be swapped, one output's jump may be taken to be positive.
+        If x and x' may be swapped, one output's change may be taken to be positive.
         """
         norm, steps = space.question.norm, [self._affine(form) for form in space.step]
         jumps = [self._affine(form) for form in self._network.outputs]
@@ -31,15 +31,11 @@ class PairEncoding(Encoding):
         self._solver.add(step <= delta, *(z3.And(s >= d, s >= -d) for s, d in zip(sizes, steps, strict=True)))
         rest = [z3.If(jump >= 0, jump, -jump) for jump in jumps[1:]] if norm == "1" else []
         signs = (1,) if symmetric else (1, -1)
-        for face in (
-            z3.Sum([sign * jump, *rest]) for jump in jumps[: len(jumps) - len(rest)] for sign in signs
-        ):
-            if self._satisfiable(face > k * step):
-                return self._point()
-        return None
+        faces = (z3.Sum([sign * jump, *rest]) for jump in jumps[: len(jumps) - len(rest)] for sign in signs)
+        return self._point() if any(self._satisfiable(face > k * step) for face in faces) else None
 
     def linear_regions(self) -> Iterator[tuple[Polyhedron, Array]]:
-        """As `linear_regions.linear_regions`, with z3 finding one sign pattern after another."""
+        """Yield each linear region with its Jacobian, as z3 finds one pattern of ReLU signs after another."""
         while self._satisfiable():
             model, signs, rows = self._solver.model(), [], []
             forms = identity(1 + self._network.inputs)

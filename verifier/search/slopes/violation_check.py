@@ -56,10 +56,8 @@ class RatioCheck(ViolationCheck):
         # A known y is that of a row in the support, which the error covers already.
         error = self.evaluator.error(x_prime, *([x] if y is None else []))
         checked = self._first_look(x, x_prime, outputs, 2 * error)
-        checked.seconds = len(x) * (
-            priced(entries=100 + self._passes * x.shape[1])
-            + (2 if y is None else 1) * self.evaluator.row_seconds
-        )
+        evaluating = (2 if y is None else 1) * self.evaluator.row_seconds
+        checked.seconds = len(x) * (priced(entries=100 + self._passes * x.shape[1]) + evaluating)
         if not checked.doubtful.any():
             return checked
         checked.doubtful &= (x != x_prime).any(axis=1)
@@ -98,7 +96,7 @@ class RatioCheck(ViolationCheck):
         return CheckResults(violates, doubtful, excess, len(x) * self.pair_seconds)
 
     def _steps(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Bounds on the length of each step. They allow for the two roundings here."""
+        """Return a lower and an upper bound on each pair's distance, allowing for rounding."""
         return around_length(self._lengths(x, x_prime), x.shape[1])
 
     def _numpy_lengths(self, x: Array, x_prime: Array) -> Array:
@@ -108,7 +106,7 @@ class RatioCheck(ViolationCheck):
         return length(step, self._question.norm)
 
     def _compare(self, steps: tuple[Array, Array], least: Array, most: Array) -> tuple[Array, Array]:
-        """(violates, doubtful), from bounds on the size of each entry of y' - y. NaN leaves a pair in doubt."""
+        """Return masks (violates, doubtful), given bounds on each entry of |y' - y|. NaN leaves a pair in doubt."""
         norm, k = self._question.norm, self._question.k
         violates = length_below(least, norm) > up(k * steps[1])
         safe = length_above(most, norm) <= down(k * steps[0])
@@ -125,9 +123,8 @@ class RatioCheck(ViolationCheck):
         return checked.violates, checked.doubtful
 
     def _by_intervals(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        return self._within(
-            x, x_prime, enclose(graph, Interval.point(x_prime)) - enclose(graph, Interval.point(x))
-        )
+        jump = enclose(graph, Interval.point(x_prime)) - enclose(graph, Interval.point(x))
+        return self._within(x, x_prime, jump)
 
     def _exactly(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
         question = self._question
@@ -138,7 +135,7 @@ class RatioCheck(ViolationCheck):
         return violates, np.zeros(len(x), dtype=bool)
 
     def _by_derivative(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Carry the step itself through the network, where subtracting two large outputs would lose it."""
+        """Check pairs by propagating x' - x itself, where subtracting two large outputs would lose it."""
         before, after = Interval.point(x), Interval.point(x_prime)
         start = Twin(Zonotope.of_box(before.join(after), 0), Zonotope.of_box(after - before, 0))
         return self._within(x, x_prime, propagate(graph, start).difference.bounds)

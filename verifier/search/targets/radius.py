@@ -10,13 +10,13 @@ _NEAR = 1.01
 _MOST_PROBES, _STRIDE = 32, 4.0
 
 Probe = Callable[[float, Clock], tuple[bool, float]]
-"""For a radius: whether it is proved safe, and the distance of a counterexample, or infinity."""
+"""Tests one radius under a clock. Returns whether it is proved safe, and a counterexample's distance or infinity."""
 
 
 def bracket(
     probe: Probe, delta: float, first: tuple[bool, float], whole: float, clock: Clock
 ) -> tuple[float, float]:
-    """A radius that is proved safe, and the distance of a counterexample: within 1% of each other, given time.
+    """Return a radius that is proved safe, and the distance of a counterexample: within 1% of each other, given time.
 
     `first` is what the probe gave at delta. A ball of radius `whole` holds every input that is allowed.
     """
@@ -25,15 +25,12 @@ def bracket(
     for _ in range(_MOST_PROBES):
         if ceiling <= _NEAR * safe or safe >= whole:
             break
-        radius = (
-            min(_STRIDE * safe, whole) if ceiling == inf else (safe * ceiling) ** 0.5 or ceiling / _STRIDE
-        )
+        between = (safe * ceiling) ** 0.5 or ceiling / _STRIDE
+        radius = min(_STRIDE * safe, whole) if ceiling == inf else between
+        radius = float(f"{radius:.4g}") if radius < whole else radius
         try:
             clock.check()
-            holds, distance = probe(
-                radius := float(f"{radius:.4g}") if radius < whole else radius,
-                clock.part(clock.remaining / 3),
-            )
+            holds, distance = probe(radius, clock.part(clock.remaining / 3))
         except (StoppedError, InputError):  # the latter, for a radius too small or too large for float64
             break
         safe, unsafe = radius if holds else safe, min(unsafe, distance)

@@ -1,4 +1,4 @@
-"""Gradient ascent toward steep places, on a softened network that hardens as the climb goes on."""
+"""Gradient ascent on the network's slope, with smoothed activations whose smoothing is annealed away."""
 
 from collections.abc import Callable, Generator, Iterator
 from itertools import count
@@ -15,7 +15,7 @@ from verifier.search.slopes.question import SlopeQuestion
 
 Found = TypeVar("Found")
 Resumable = Generator[float, None, Found]
-"""A computation in pieces, which yields the nominal cost of each."""
+"""A generator that does a computation in steps, yields the nominal cost of each, and returns its result."""
 
 _SCHEDULES = ((24, 3e-2), (64, 1e-4), (128, 1e-8))  # moves, and the last temperature
 _SCATTERS = 8
@@ -23,13 +23,13 @@ _MOVE_SECONDS = 2e-3
 
 
 class Slopes(NamedTuple):
-    """For each of some points. Around data rows, `slope` is the ratio of the pair of row `part` and the point."""
+    """The network's slope at some points. Around data, it may be the ratio between row `part` and the point."""
 
     slope: Array
-    """In units and in floating point: a guide, and no bound."""
+    """The slope in the user's units. It is a floating-point estimate, not a bound."""
     point: Array
     gradient: Array
-    """Of the combination of outputs that is steepest there, per unit of each moving input."""
+    """The gradient of the steepest combination of outputs, per unit of each input that may be perturbed."""
     part: Array
 
     def take(self, places: Array) -> "Slopes":
@@ -52,10 +52,9 @@ class Steepest(NamedTuple):
 def steepest_slope(
     question: SlopeQuestion, seconds: float = 1.0, seed: int = 0, poll: Callable[[], None] = lambda: None
 ) -> Steepest:
-    """The steepest slope that about this much nominal work finds in the support, and where.
+    """Return the steepest slope that gradient ascent finds in about `seconds` of nominal work, and its place.
 
-    Around data rows it is the slope at a row, or the ratio of a row and a point of its ball.
-    k and eps play no part.
+    Around data rows it is the slope at a row, or the ratio of a row and a point of its ball. k and eps play no part.
     """
     rng = np.random.default_rng([seed, 2])
     ascent = GradientAscent(question, rng)
@@ -80,7 +79,7 @@ def steepest_slope(
 
 
 class GradientAscent:
-    """For a question whose network is in the IR."""
+    """Searches for the points where the network is steepest. The network must be in the IR."""
 
     def __init__(self, question: SlopeQuestion, rng: np.random.Generator) -> None:
         assert question.graph is not None, "only a graph in the IR has gradients"
@@ -95,7 +94,7 @@ class GradientAscent:
 
     @property
     def crowd(self) -> int:
-        """How many pairs a climb chooses its starts from."""
+        """The number of pairs to draw, from which one ascent chooses its starting points."""
         return self.network.rows_within(4 * _MOVE_SECONDS, min(16, self.network.block), 1024)
 
     @property
@@ -103,27 +102,21 @@ class GradientAscent:
         return 3 * self.network.seconds(self.crowd)
 
     def climb(self, seen: Slopes, turn: int) -> Resumable[Slopes]:
-        """The steepest few points met on the way, the steepest first. Turns take the schedules in order."""
+        """Ascend from points of `seen`, and return the steepest few met. `turn` picks the annealing schedule."""
         # The steepest starts, and as many others, since a plateau's edge may be steeper still.
         half = self.network.rows_within(_MOVE_SECONDS / 6, 2, 32)
-        best = seen.take(
-            np.union1d(np.argsort(-seen.slope, kind="stable")[:half], np.arange(len(seen.slope))[:half])
-        )
+        steepest = np.argsort(-seen.slope, kind="stable")[:half]
+        best = seen.take(np.union1d(steepest, np.arange(len(seen.slope))[:half]))
         if not len(best.slope):
             return best
         moves, coldest = _SCHEDULES[0 if self.pinned else turn % len(_SCHEDULES)]
         hottest = np.exp(self._rng.uniform(np.log(0.1), np.log(4), (len(best.slope), 1)))
-        path = (self._around_rows if self.pinned else self._anywhere)(
-            best, np.geomspace(hottest, coldest, moves)
-        )
+        ascend = self._around_rows if self.pinned else self._anywhere
+        path, size = ascend(best, np.geomspace(hottest, coldest, moves)), len(best.slope)
         for _ in range(moves):
             with np.errstate(all="ignore"):
                 best.keep_steeper(next(path))
-            yield (
-                priced(calls=20)
-                + self.network.seconds(2 * len(best.slope))
-                + self.network.seconds(len(best.slope))
-            )
+            yield priced(calls=20) + self.network.seconds(2 * size) + self.network.seconds(size)
         best = best.steepest(4)
         for _ in range(0 if self.pinned else _SCATTERS):
             with np.errstate(all="ignore"):
@@ -132,7 +125,7 @@ class GradientAscent:
         return best
 
     def look(self, pairs: Pairs) -> Slopes:
-        """The slopes where these pairs lie. Around data rows, at random rows instead."""
+        """Estimate the slopes at these pairs' midpoints, or at random data rows if the pairs are around data."""
         law = self._question.law
         part = self._rng.integers(law.parts, size=pairs.accepted.sum())
         points = law.pinned(part)
@@ -146,24 +139,25 @@ class GradientAscent:
             return self.slopes(points, self._secants(points, steps / 64, 0.0)[0], part)
 
     def slopes(self, points: Array, weights: Array, part: Array) -> Slopes:
-        """Of weights . outputs. The weights have dual norm 1, so the network is at least as steep."""
-        gradient = np.nan_to_num(
-            self.network(points).gradient(weights) * self._question.step_scales, posinf=0, neginf=0
-        )
+        """Return the slope of weights . outputs. The weights have dual norm 1, so the network is as steep."""
+        gradient = self.network(points).gradient(weights) * self._question.step_scales
+        gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
         return Slopes(length(gradient, DUAL[self._question.norm]), points, gradient, part)
 
     def _secants(self, points: Array, steps: Array, temperature: Array | float) -> tuple[Array, Array, Array]:
-        """The weights of the outputs that move most along each step, and their gradients at its two ends."""
+        """Return output weights that change most over points +- steps, and that sum's gradient at both ends."""
         outputs, gradient = self.network(np.vstack([points - steps, points + steps]), temperature)
         before, after = np.split(outputs, 2)
         jump = np.nan_to_num(after - before)
-        jump = np.where(jump.any(axis=1, keepdims=True), jump, self._rng.standard_normal(jump.shape))
-        weights = aligned(jump, DUAL[self._question.norm])
+        weights = aligned(self._random_if_zero(jump), DUAL[self._question.norm])
         first, second = np.split(np.nan_to_num(gradient(np.vstack([weights, weights]))), 2)
         return weights, first, second
 
+    def _random_if_zero(self, rows: Array) -> Array:
+        return np.where(rows.any(axis=1, keepdims=True), rows, self._rng.standard_normal(rows.shape))
+
     def _scattered(self, best: Slopes) -> Slopes:
-        """The steepest near each point, at many distances. Slivers too thin to climb to border on steep regions."""
+        """Move each point to the steepest of some random neighbours, as ascent misses thin, steep regions."""
         question, support, each = self._question, self._question.law.support, max(1, self.crowd // 16)
         near = best.take(np.arange(len(best.slope)).repeat(each))
         distances = 10 ** self._rng.uniform(-3, 0, (len(near.slope), 1)) / np.sqrt(len(self._scales))
@@ -171,24 +165,19 @@ class GradientAscent:
         points = points.clip(support.lower, support.upper)
         steps = aligned(near.gradient, question.norm) * question.step_scales * question.delta / 1024
         found = self.slopes(points, self._secants(points, steps, 0.0)[0], near.part)
-        best.keep_steeper(
-            found.take(found.slope.reshape(-1, each).argmax(axis=1) + each * np.arange(len(best.slope)))
-        )
+        steepest = found.slope.reshape(-1, each).argmax(axis=1) + each * np.arange(len(best.slope))
+        best.keep_steeper(found.take(steepest))
         return best.steepest(len(best.slope))
 
     def _anywhere(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
-        """Ascends the slope of a short secant: its gradient is the difference of those at its ends."""
+        """Ascend the slope of a short secant, whose gradient is the difference of the gradients at its ends."""
         question, scales, support = self._question, self._scales, self._question.law.support
         points, heading = start.point.copy(), np.zeros(start.point.shape)
-        gradient = np.where(
-            start.gradient.any(axis=1, keepdims=True), start.gradient, self._rng.standard_normal(points.shape)
-        )
-        stride = temperatures[0].clip(max=1)
+        gradient, stride = self._random_if_zero(start.gradient), temperatures[0].clip(max=1)
         for temperature in temperatures:
             steps = aligned(gradient * question.law.moving, question.norm) * question.step_scales
-            steps *= (
-                temperature / 64 / (length(steps / np.where(scales > 0, scales, np.inf), "2")[:, None] + TINY)
-            )
+            deviations = length(steps / np.where(scales > 0, scales, np.inf), "2")[:, None]
+            steps *= temperature / 64 / (deviations + TINY)
             weights, first, second = self._secants(points, steps, np.vstack([temperature, temperature]))
             gradient, rise = (first + second) * question.step_scales, (second - first) * scales
             rise[np.where(rise > 0, points >= support.upper, points <= support.lower)] = 0
@@ -201,21 +190,16 @@ class GradientAscent:
             yield self.slopes(points, weights, start.part)
 
     def _around_rows(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
-        """Frank and Wolfe's method: x' moves toward the point of a ball that its gradient favours."""
+        """Run the Frank-Wolfe method around data rows: x' moves toward the best point of the ball."""
         question, support, rows = self._question, self._question.law.support, start.point.copy()
         radius = question.delta * (1 - 2.0**-16) * self._rng.choice([1, 1, 0.5, 0.1], (len(rows), 1))
         signs = self._rng.choice([-1, 1], (len(rows), 1))
         points, gradient, at_rows = rows, signs * start.gradient, self.network(rows).outputs
         for move, temperature in enumerate(temperatures):
-            gradient = np.where(
-                gradient.any(axis=1, keepdims=True), gradient, self._rng.standard_normal(rows.shape)
-            )
-            blocked = (
-                np.where(gradient > 0, rows >= support.upper, rows <= support.lower) | ~question.law.moving
-            )
-            goal = (
-                rows + radius * aligned(np.where(blocked, 0, gradient), question.norm) * question.step_scales
-            )
+            gradient = self._random_if_zero(gradient)
+            blocked = np.where(gradient > 0, rows >= support.upper, rows <= support.lower)
+            direction = aligned(np.where(blocked | ~question.law.moving, 0, gradient), question.norm)
+            goal = rows + radius * direction * question.step_scales
             points = np.clip(points + (goal - points) * 2 / (2 + move % 8), support.lower, support.upper)
             soft = self._secants((rows + points) / 2, (points - rows) / 2, np.vstack([temperature] * 2))[2]
             gradient = soft * question.step_scales
