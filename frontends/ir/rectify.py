@@ -13,10 +13,12 @@ from frontends.ir import (
     Gather,
     Graph,
     Hinge,
+    Linear,
     Maximum,
     Scale,
     Smooth,
     Softmax,
+    Step,
 )
 
 
@@ -56,6 +58,28 @@ def with_relus(graph: Graph) -> Graph:
 
     kept: dict[type, Any] = dict.fromkeys((Affine, Scale, Smooth, Softmax), builder.copying(graph))
     return builder.graph(graph.forward(INPUT, kept | {Hinge: hinge, Maximum: maximum}))
+
+
+def as_maximum(graph: Graph, value: int) -> tuple[int, Linear, int] | None:
+    """Recognise a value a + relu(L(x) - a), which is how `with_relus` writes max(a, L(x)). Returns a, L and x."""
+
+    def terms(number: int, weight: int) -> tuple[int, Linear, int] | None:
+        """For a value that is L(x) + weight y: x, L and y."""
+        match graph.steps[number - 1] if number != INPUT else None:
+            case Step(Affine((first, Diagonal(weights)), bias), (x, y)) if (
+                weights == weight
+            ).all() and not bias.any():
+                return x, first, y
+        return None
+
+    if (total := terms(value, 1)) is None or total[2] == INPUT:
+        return None
+    (a, identity, _), relu = total, graph.steps[total[2] - 1]
+    is_relu = isinstance(relu.node, Hinge) and relu.node.is_relu
+    if not (is_relu and isinstance(identity, Diagonal) and (identity.weights == 1).all()):
+        return None
+    gap = terms(relu.sources[0], -1)
+    return (a, gap[1], gap[0]) if gap is not None and gap[2] == a else None
 
 
 def relu_count(graph: Graph) -> int:

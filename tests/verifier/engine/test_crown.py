@@ -9,8 +9,10 @@ import pytest
 
 import verifier
 from domains.interval import Interval
-from frontends.ir import Graph
+from frontends.ir import Axis, Convolution, Gather, Graph, Maximum
+from frontends.ir.graph import EVALUATION
 from frontends.ir.rectify import with_relus
+from frontends.ir.windows import window_places
 from tests.models import random_model
 from tests.reference import points_in, random_graph, random_image_graph
 from verifier.engine.branch_and_bound import BranchAndBound, DepthFirst
@@ -60,6 +62,45 @@ def test_patches_give_the_bounds_of_dense_forms(seed):
         assert crown.ranges[-1][box].contains(graph(points_in(rng, boxes[box], 50))).all()
     intervals = enclose(graph, boxes)
     assert (crown.ranges[-1].upper - crown.ranges[-1].lower < intervals.upper - intervals.lower).all()
+
+
+def test_many_patches_at_once_pass_a_pool_rightly():
+    """Over 8,192 entries, which is the size of NumPy's buffers."""
+    rng, windows = np.random.default_rng(0), window_places([Axis(32, 2, stride=2)] * 2).T
+    pool, neurons = Gather.of(windows[:, 1]), rng.integers(256, size=1000)
+    forms = Forms.of_neurons((1, 1, 16, 16), neurons, np.ones(1000), np.zeros(1000, int), np.zeros(0))
+    convolution = Convolution(rng.normal(size=(1, 1, 5, 5)), (Axis(16, 5, before=2, after=2),) * 2)
+    forms = forms.through(convolution, (1, 1, 16, 16))
+    patches, dense = (each.through(pool, (1, 1, 32, 32)) for each in (forms, forms.dense()))
+    assert patches.patches is not None
+    np.testing.assert_array_equal(patches.dense().coefficients, dense.coefficients)
+
+
+@pytest.mark.slow_except("*lenet1*")
+@pytest.mark.parametrize(
+    "path",
+    [
+        "mnist/lenet1.onnx",
+        "mnist/lenet5.onnx",
+        "nets/cifar10_resnet/resnet_2b.onnx",
+        "nets/matlab/Small_ConvNet.onnx",
+    ],
+)
+def test_on_real_networks_patches_give_the_bounds_of_dense_forms(shared, path):
+    graph, rng = with_relus(verifier.load(shared / "data" / path)._graph), np.random.default_rng(0)
+    box = Interval.around(rng.random((1, graph.input_size)), 0.01)
+    ranges = built(graph, box).ranges
+    assert_same_ranges(ranges, built(flattened(graph), box).ranges)
+    for known, values in zip(ranges, graph.values(points_in(rng, box[0], 8), EVALUATION), strict=True):
+        assert known.contains(values).all()
+
+
+def test_a_maximum_keeps_its_exact_interval_when_it_is_written_with_relus():
+    graph = with_relus(Graph((4,)).then(Maximum(np.array([[0, 1, 2, 3]]))))
+    found = built(graph, Interval(np.array([[0.0, 1, -5, 2]]), np.array([[9.0, 3, 7, 4]])), seconds=0).ranges[
+        -1
+    ]
+    np.testing.assert_allclose([found.lower[0, 0], found.upper[0, 0]], [2, 9])
 
 
 def test_patches_cost_a_fraction_of_dense_forms():

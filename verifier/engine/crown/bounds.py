@@ -9,6 +9,7 @@ magnitudes of its terms, so that much is taken from the bound.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ from frontends.ir import (
 )
 from frontends.ir.arrays import like, namespace, to_numpy
 from frontends.ir.graph import EVALUATION
+from frontends.ir.rectify import as_maximum
 from verifier.costs import priced
 from verifier.engine.crown.forms import Forms
 from verifier.engine.crown.inputs import Boxes, InputSets
@@ -116,14 +118,23 @@ class Crown:
         for value, known in enumerate(graph.values(self.inputs.boxes, VALUES)):
             if earlier and value != INPUT:
                 _narrow(known, ..., earlier[value])
+            if pool := as_maximum(
+                graph, value
+            ):  # IBP is exact on a maximum, and loose on its form with a ReLU
+                first, second = self.ranges[pool[0]], self.ranges[pool[2]].image(pool[1])
+                _narrow(
+                    known,
+                    ...,
+                    Interval(np.maximum(first.lower, second.lower), np.maximum(first.upper, second.upper)),
+                )
             self.ranges.append(known)
             with np.errstate(all="ignore"):
                 self._sizes.append(self._relaxed(value))
                 self._all_sizes[value] = self._all_sizes.get(value - 1, 0) + self._sizes[value].sum(axis=1)
             if value in of_curves:
-                yield from self._tighten(value, known.lower < known.upper, seconds, each)
+                yield from self._tighten(value, lambda ends: ends.lower < ends.upper, seconds, each)
             elif value in of_relus:
-                yield from self._tighten(value, may_be_unstable(known, self._slack), seconds, each)
+                yield from self._tighten(value, partial(may_be_unstable, slack=self._slack), seconds, each)
             yield priced(calls=30) + 8 * len(known) * self.form_seconds / (1 + len(graph.steps))
 
     @property
@@ -181,33 +192,45 @@ class Crown:
             self.unstable[node] = slice(self.unstable_count, self.unstable_count + len(relaxation.relaxed))
         return relaxation.sizes
 
-    def _tighten(self, value: int, wanted: Array, seconds: float, each: Map) -> Iterator[float]:
-        """Tighten the bounds on the `wanted` entries of a value by back-substitution, for up to `seconds`."""
-        if value == INPUT or not wanted.any() or self._intervals_are_exact(value):
-            return
-        known, shape, (boxes, neurons) = self.ranges[value], self.graph.shapes[value], np.nonzero(wanted)
+    def _tighten(
+        self, value: int, wanted: Callable[[Interval], Array], seconds: float, each: Map
+    ) -> Iterator[float]:
+        """Tighten the bounds on the `wanted` entries of a value by back-substitution, for up to `seconds`.
 
-        def bound(task: slice) -> LinearBounds:
-            twice, signs = np.tile(neurons[task], 2), np.repeat([1.0, -1.0], len(neurons[task]))
-            forms = Forms.of_neurons(shape, twice, signs, np.tile(boxes[task], 2), self._example)
+        The end that is nearer to 0 goes first. If that shows a ReLU to be off, its other end no longer matters.
+        """
+        known, shape = self.ranges[value], self.graph.shapes[value]
+        boxes, neurons = np.nonzero(wanted(known))
+        if value == INPUT or not len(neurons) or self._intervals_are_exact(value):
+            return
+        signs = np.where(known.upper > -known.lower, 1.0, -1.0)[boxes, neurons]
+
+        def bound(task: Array) -> LinearBounds:
+            forms = Forms.of_neurons(shape, neurons[task], signs[task], boxes[task], self._example)
             with np.errstate(all="ignore"):
                 return self._substituted(forms, value, None)
 
         trace = Trace(self.form_seconds, self.graph.width)
-        if 2 * len(neurons) * trace.seconds > _TASK_SECONDS:  # patches may be far cheaper than dense forms
-            trace = bound(slice(1)).trace
-        affordable = int(min(len(neurons), seconds / (2 * trace.seconds)))
-        self.is_rough |= affordable < len(neurons)
-        size = max(1, int(min(_TASK_SECONDS / trace.seconds, self._memory / (8 * _COPIES * trace.width)) / 2))
-        tasks = [slice(start, min(start + size, affordable)) for start in range(0, affordable, size)]
-        for turn in (tasks[start : start + _TASKS_A_TURN] for start in range(0, len(tasks), _TASKS_A_TURN)):
-            cost = 0.0
-            for task, found in zip(turn, each(bound, turn), strict=True):
-                least, negated = to_numpy(found.least).reshape(2, -1)
-                _narrow(known, (boxes[task], neurons[task]), Interval(least, -negated))
-                self._note_influence(found.forms)
-                cost += priced(calls=5 * value) + 2 * len(least) * found.trace.seconds
-            yield cost
+        if len(neurons) * trace.seconds > _TASK_SECONDS / 2:  # patches may be far cheaper than dense forms
+            trace = bound(np.arange(1)).trace
+        chosen = np.arange(int(min(len(neurons), seconds / (2 * trace.seconds))))
+        self.is_rough |= len(chosen) < len(neurons)
+        size = max(1, int(min(_TASK_SECONDS / trace.seconds, self._memory / (8 * _COPIES * trace.width))))
+        for _ in range(2):
+            tasks = np.array_split(chosen, -(-len(chosen) // size)) if len(chosen) else []
+            for turn in (
+                tasks[start : start + _TASKS_A_TURN] for start in range(0, len(tasks), _TASKS_A_TURN)
+            ):
+                for task, found in zip(turn, each(bound, turn), strict=True):
+                    least, is_lower = to_numpy(found.least), signs[task] > 0
+                    bounds = Interval(np.where(is_lower, least, -np.inf), np.where(is_lower, np.inf, -least))
+                    _narrow(known, (boxes[task], neurons[task]), bounds)
+                    self._note_influence(found.forms)
+                yield priced(calls=5 * value * len(turn)) + sum(map(len, turn)) * found.trace.seconds
+            chosen, signs = (
+                chosen[(wanted(known) | (known.upper > 0))[boxes[chosen], neurons[chosen]]],
+                -signs,
+            )
 
     def _intervals_are_exact(self, value: int) -> bool:
         """Whether CROWN cannot beat IBP here: the value is one linear layer on a rescaled box of many inputs."""
@@ -252,7 +275,7 @@ class Crown:
 
         rules: Rules[list[Forms]] = {Affine: affine, Scale: scale, **dict.fromkeys(_RELAXED, relaxed)}
         for number, forms in self.graph.backward({value: start}, rules, self.graph.shapes):
-            sizes.append(forms.dot(self._sizes[number], absolute=True))
+            sizes.append(forms.weight_on(self._sizes[number]))
             width = forms.coefficients.shape[1]
             trace.width = max(trace.width, width)
             trace.seconds += priced(entries=(6 if forms.patches is None else 12) * width)

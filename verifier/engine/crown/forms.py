@@ -107,6 +107,14 @@ class Forms:
         total: Array = namespace(aligned).sum(coefficients * aligned, axis=1)
         return total
 
+    def weight_on(self, sizes: Array) -> Array:
+        """Bound `dot(sizes, absolute=True)` from above. Patches take the largest size, which spares them a gather."""
+        if self.patches is None:
+            return self.dot(sizes, absolute=True)
+        largest = like(sizes.max(axis=1)[self.boxes], self.coefficients)
+        total: Array = namespace(largest).sum(self.magnitudes, axis=1) * largest
+        return total
+
     def dense(self) -> "Forms":
         if (patches := self.patches) is None:
             return self
@@ -116,7 +124,9 @@ class Forms:
     def through(self, operator: Linear, source: Shape) -> "Forms":
         """Back-substitute the forms through a linear operator whose input has shape `source`."""
         if isinstance(operator, Diagonal):
-            return replace(self, coefficients=self.coefficients * self.aligned(operator.weights[None]))
+            weights = operator.weights
+            factor = float(weights[0]) if (weights == weights[0]).all() else self.aligned(weights[None])
+            return replace(self, coefficients=self.coefficients * factor)
         found = None
         if self.patches is not None and isinstance(operator, Convolution):
             found = self._through_convolution(self.patches, operator)
@@ -130,6 +140,8 @@ class Forms:
         first, second = self.patches, other.patches
         if not (first and second and first.extent == second.extent and (first.stride == second.stride).all()):
             return Forms(self.dense().coefficients + other.dense().coefficients, self.boxes)
+        if first.size == second.size and (first.shift == second.shift).all():
+            return replace(self, coefficients=self.coefficients + other.coefficients)
         shift = np.minimum(first.shift, second.shift)
         size = tuple((np.maximum(first.shift + first.size, second.shift + second.size) - shift).tolist())
         xp, count = namespace(self.coefficients), len(self.boxes)
@@ -162,12 +174,16 @@ class Forms:
         larger = patches.before(channels, extent, *_locality(operator, patches.extent, extent))
         if not larger.is_worthwhile:
             return None
-        places, *coordinates = np.unravel_index(operator.indices[patches.places.T], (channels, *extent))
-        for along, corner, size in zip(coordinates, larger.corners, larger.size, strict=True):
-            # Only terms that are zero fall outside the patch.
-            places = places * size + (along - corner[:, None, None]).clip(0, size - 1)
-        terms = self.coefficients[:, :, None] * like(operator.weights[patches.places.T], self.coefficients)
-        return Forms(scattered(terms, places, channels * prod(larger.size)), self.boxes, larger)
+        # The indices are flattened, since NumPy's unravel_index can be wrong on a long array whose last axis is 1.
+        read, *coordinates = np.unravel_index(operator.indices.ravel(), (channels, *extent))
+        corner, entries = np.zeros(len(self.boxes), int), patches.places.T
+        for along, first, size in zip(coordinates, larger.corners, larger.size, strict=True):
+            read, corner = read * size + along, corner * size + first
+        places = read.reshape(operator.indices.shape)[entries] - corner[:, None, None]
+        terms = self.coefficients[:, :, None] * like(operator.weights[entries], self.coefficients)
+        total = channels * prod(larger.size)
+        # Only terms that are zero fall outside the patch, so it does not matter where they are added.
+        return Forms(scattered(terms, places.clip(0, total - 1), total), self.boxes, larger)
 
 
 def _as_image(shape: Shape) -> tuple[int, Shape]:

@@ -77,7 +77,12 @@ class Relaxation:
         middle, half_gap = self._middle, self._half_gap
         coefficients = forms.coefficients * forms.aligned(middle.slope)
         coefficients -= forms.magnitudes * forms.aligned(half_gap.slope)
-        constants = forms.dot(middle.offset) - forms.dot(half_gap.offset, absolute=True)
+        if self.is_relu:  # the line below has no offset, so the middle's is half the gap's
+            constants = replace(forms, coefficients=forms.coefficients - forms.magnitudes).dot(
+                half_gap.offset
+            )
+        else:
+            constants = forms.dot(middle.offset) - forms.dot(half_gap.offset, absolute=True)
         return replace(forms, coefficients=coefficients), constants
 
     def substituted_with(self, forms: Forms, splits: Splits | None) -> tuple[Forms, Array, Array, Line]:
