@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from verifier.api.profiling import profile
     from verifier.api.robustness import verify, verify_global
     from verifier.api.spec import verify_spec
-    from verifier.batch.results import BatchResult, JobResult
     from verifier.batch.running import verify_batch
+    from verifier.batch_results import BatchResult, JobResult
     from verifier.coverage.results import Coverage
     from verifier.generation.results import Generation
     from verifier.probability.distributions import Data, Independent, Mixture, Normal, Sampler, Uniform
@@ -37,8 +37,8 @@ if TYPE_CHECKING:
         Result,
         Work,
     )
+    from verifier.suite_results import Collection, Run
     from verifier.summary import Summary
-    from verifier.testing.blackbox.results import Collection, Run
     from verifier.testing.suites.running import run_suite
 
 __all__ = [
@@ -92,9 +92,9 @@ _HOMES = {
     "verifier.api.profiling": ("profile",),
     "verifier.api.robustness": ("verify", "verify_global"),
     "verifier.api.spec": ("verify_spec",),
-    "verifier.batch.results": ("BatchResult", "JobResult"),
+    "verifier.batch_results": ("BatchResult", "JobResult"),
     "verifier.batch.running": ("verify_batch",),
-    "verifier.testing.blackbox.results": ("Collection", "Run"),
+    "verifier.suite_results": ("Collection", "Run"),
     "verifier.probability.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
     "verifier.coverage.results": ("Coverage",),
     "verifier.generation.results": ("Generation",),

@@ -15,11 +15,11 @@ from verifier.batch.commands import SETTINGS
 from verifier.batch.defaults import read_defaults
 from verifier.batch.here import run_here
 from verifier.batch.jobs import check_all_targets, make_jobs
-from verifier.batch.ledger import Ledger
 from verifier.batch.remote import run_remotely
-from verifier.batch.results import BatchResult
 from verifier.batch.sheet import Row, is_stored, read_rows
+from verifier.batch.statuses import JobStatuses
 from verifier.batch.tables import Table
+from verifier.batch_results import BatchResult
 from verifier.whole_files import write_whole
 
 Location = str | os.PathLike[str] | None
@@ -72,22 +72,22 @@ def verify_batch(
     table = Table(paths["out"], planned) if "out" in paths else None
     paths.setdefault("journal", _usual_journal(source))
 
-    ledger = Ledger(planned)
-    ledger.read_files(paths["journal"], cancel.is_set)
-    inputs = [member.path for task in ledger.tasks.values() for member in task.members]
+    statuses = JobStatuses(planned)
+    statuses.read_files(paths["journal"], cancel.is_set)
+    inputs = [member.path for task in statuses.tasks.values() for member in task.members]
     inputs += filter(None, [source, *(path for job in planned for path in job.reads.values())])
     check_all_targets({f"--{name}": path for name, path in paths.items()}, planned, inputs)
 
     def tell() -> None:
         if table is not None:
-            table.update(ledger.rows)
+            table.update(statuses.rows)
         if progress is not None:
-            progress(BatchResult(tuple(ledger.rows)))
+            progress(BatchResult(tuple(statuses.rows)))
 
     with journals.opened(paths["journal"]) as saved:
-        ledger.reuse(saved)
+        statuses.reuse(saved)
         tell()
-        if (tasks := list(ledger.tasks.values())) and not cancel.is_set():
+        if (tasks := list(statuses.tasks.values())) and not cancel.is_set():
             outcomes = (
                 run_here(tasks, cores, cancel)
                 if scheduler is None
@@ -95,9 +95,9 @@ def verify_batch(
             )
             with closing(outcomes):
                 for task, outcome in outcomes:
-                    ledger.finish(task, outcome, saved)
+                    statuses.finish(task, outcome, saved)
                     tell()
-        answer = BatchResult(tuple(ledger.rows))
+        answer = BatchResult(tuple(statuses.rows))
         with ExitStack() as files:  # each is written even if another fails
             if table is not None:
                 files.callback(table.write, answer.rows)

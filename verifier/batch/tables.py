@@ -11,7 +11,7 @@ from typing import Any
 
 from frontends.errors import InputError
 from verifier.batch.jobs import Job
-from verifier.batch.results import SCHEMA, JobResult, question_of
+from verifier.batch_results import SCHEMA, JobResult, question_of
 from verifier.report.spreadsheets import inert
 from verifier.whole_files import write_whole
 

@@ -6,7 +6,7 @@ from typing import Any
 import verifier
 from frontends.errors import InputError
 from verifier.batch.commands import SETTINGS
-from verifier.batch.results import BatchResult, JobStatus
+from verifier.batch_results import BatchResult, JobStatus
 from verifier.cli import options
 from verifier.cli.batch_wording import describe_batch, live_rows
 from verifier.cli.groups import Reports

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from frontends.data.messages import counted
-from verifier.batch.results import BatchResult, JobResult, question_of
+from verifier.batch_results import BatchResult, JobResult, question_of
 from verifier.cli.live import displaying
 from verifier.cli.streams import tell
 from verifier.report.wording import figures
 from verifier.report.wording.layout import columns
-from verifier.report.wording.verdicts import asks_chance, bounds_in_words
+from verifier.report.wording.properties import asks_chance
+from verifier.report.wording.verdicts import bounds_in_words
 from verifier.results import ASSUMED, Probability
 
 _SILENCE = 20.0

@@ -20,7 +20,7 @@ from verifier.report.wording import suites
 from verifier.report.wording.comparisons import describe_comparison
 from verifier.report.wording.layout import columns, entries
 from verifier.report.wording.samples import sample_facts
-from verifier.testing.blackbox.results import SCHEMA, document
+from verifier.suite_results import SCHEMA, document
 from verifier.whole_files import write_whole
 
 HELP = "List, show, export, compare, replay and measure stored runs."

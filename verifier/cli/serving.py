@@ -64,7 +64,7 @@ def serve(
     from verifier.web.app import application
     from verifier.web.demo import subjects
     from verifier.web.policy import Policy
-    from verifier.web.studio import Studio
+    from verifier.web.project_service import ProjectService
 
     token, store = (
         _token(),
@@ -80,19 +80,19 @@ def serve(
     file = database.file_of(store)
     with closing(_listening(port)) as listener, database.opened(store, create=True) as opened:
         address = os.path.abspath(file) if file else store or os.environ[database.VARIABLE]
-        studio = Studio(
+        service = ProjectService(
             opened, address, Path(folder or Path(file or database.DEFAULT).with_name("web")), policy
         )
         server = uvicorn.Server(
             uvicorn.Config(
-                application(studio, token),
+                application(service, token),
                 log_level="warning",
                 proxy_headers=False,
                 timeout_graceful_shutdown=3,
             )
         )
         if demo:
-            threading.Thread(target=subjects.populate, args=(studio,), daemon=True).start()
+            threading.Thread(target=subjects.populate, args=(service,), daemon=True).start()
         show(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
         flush()
         with suppress(KeyboardInterrupt):

@@ -10,7 +10,7 @@ from verifier.cli import options, suite_options
 from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
 from verifier.report.wording.layout import Entry, Table, columns, entries
-from verifier.testing.blackbox.results import SCHEMA
+from verifier.suite_results import SCHEMA
 
 if TYPE_CHECKING:
     from verifier.testing.suites.testers import Offer

@@ -25,7 +25,7 @@ from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
 from verifier.report.wording.layout import Entry, entries
 from verifier.report.wording.suites import describe_collection
-from verifier.testing.blackbox.results import SCHEMA, Collection
+from verifier.suite_results import SCHEMA, Collection
 from verifier.whole_files import write_whole
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from frontends.errors import InputError
-from verifier.batch.results import BatchResult
+from verifier.batch_results import BatchResult
 from verifier.coverage.results import Coverage
 from verifier.generation.results import Generation
 from verifier.report.extras import Extras
 from verifier.results import Profile, Result
-from verifier.testing.blackbox.results import Collection
+from verifier.suite_results import Collection
 
 if TYPE_CHECKING:
     from frontends.network import Network

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from frontends.data.messages import counted
-from verifier.batch.results import BatchResult, JobResult
+from verifier.batch_results import BatchResult, JobResult
 from verifier.coverage.results import Coverage
 from verifier.report.junit_xml import Case, Suite
 from verifier.report.stored import restored
@@ -15,11 +15,12 @@ from verifier.report.wording.claims import question_in_brief
 from verifier.report.wording.curves import curve_facts, profile_facts, threshold_in_words
 from verifier.report.wording.failures import counterexample_facts
 from verifier.report.wording.layout import Entry, entries
+from verifier.report.wording.properties import wording_of
 from verifier.report.wording.rows import row_cells
 from verifier.report.wording.shell import command_line
 from verifier.report.wording.verdicts import ground_in_words, setting_facts
 from verifier.results import LocalResult, Profile, Result
-from verifier.testing.blackbox.results import Collection, Run
+from verifier.suite_results import Collection, Run
 
 _PROBLEMS: dict[str, Literal["failure"] | None] = {
     "holds": None,
@@ -52,9 +53,8 @@ def suite_of(answer: Result | Profile | BatchResult | Coverage | Collection) -> 
     properties += [("seed", str(answer.seed)), *answer.versions.items()]
     if isinstance(answer, Profile):
         return Suite("verify profile", [*_of_curves(answer)], properties)
-    kind = answer.question["property"]
     cases = _of_rows(answer) if isinstance(answer, LocalResult) else [_of_verdict(answer)]
-    return Suite(f"verify {'robustness' if kind in ('lipschitz', 'label') else kind}", [*cases], properties)
+    return Suite(f"verify {wording_of(answer.question).command}", [*cases], properties)
 
 
 def _case(group: str, name: str, seconds: float, status: str, message: str, facts: Sequence[Entry]) -> Case:

@@ -11,20 +11,20 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
-from verifier.testing.blackbox.results import SCHEMA, document
+from verifier.suite_results import SCHEMA, document
 from verifier.testing.store import projects
 from verifier.testing.suites.kinds import KINDS
 from verifier.web import archive, launching
-from verifier.web.studio import Studio
+from verifier.web.project_service import ProjectService
 from verifier.web.workspace import Setup
 
 
-def _studio(request: Request) -> Studio:
-    studio: Studio = request.app.state.studio
-    return studio
+def _service(request: Request) -> ProjectService:
+    service: ProjectService = request.app.state.service
+    return service
 
 
-Work = Annotated[Studio, Depends(_studio)]
+Work = Annotated[ProjectService, Depends(_service)]
 Keys = Annotated[dict[str, Any], Body()]
 Position = Annotated[int | None, Query(ge=0, lt=2**31)]
 Search = Annotated[str, Query(max_length=200)]
@@ -83,13 +83,13 @@ def _subject(setup: Setup) -> Subject:
 
 
 @router.get("/types")
-def list_types(studio: Work) -> Reply:
+def list_types(service: Work) -> Reply:
     """For each type of subject, the declarations of its `data` and `model` keys and of its `properties`."""
     types = {
         name: {
             "data": list(map(asdict, kind.keys)),
             "model": list(map(asdict, kind.model_keys)),
-            "properties": list(map(asdict, studio.checks.declarations(name))),
+            "properties": list(map(asdict, service.checks.declarations(name))),
         }
         for name, kind in KINDS.items()
     }
@@ -97,108 +97,108 @@ def list_types(studio: Work) -> Reply:
 
 
 @router.get("/projects")
-def list_projects(studio: Work) -> list[Project]:
-    return [Project(id=number, name=name) for number, name in projects.names(studio.database).items()]
+def list_projects(service: Work) -> list[Project]:
+    return [Project(id=number, name=name) for number, name in projects.names(service.database).items()]
 
 
 @router.post("/projects", status_code=201)
-def add_project(studio: Work, new: NewProject) -> Project:
+def add_project(service: Work, new: NewProject) -> Project:
     """Gives the project of that name if there is one."""
-    number = studio.add_project(new.name)
-    return Project(id=number, name=studio.project(number))
+    number = service.add_project(new.name)
+    return Project(id=number, name=service.project(number))
 
 
 @router.get("/projects/{project}/subjects")
-def list_subjects(studio: Work, project: int) -> list[Subject]:
-    return list(map(_subject, studio.setups(studio.project(project))))
+def list_subjects(service: Work, project: int) -> list[Subject]:
+    return list(map(_subject, service.setups(service.project(project))))
 
 
 @router.post("/projects/{project}/subjects", status_code=201)
-def add_subject(studio: Work, project: int, new: NewSubject) -> Subject:
-    return _subject(studio.add_setup(project, new.name, new.type))
+def add_subject(service: Work, project: int, new: NewSubject) -> Subject:
+    return _subject(service.add_setup(project, new.name, new.type))
 
 
 @router.get("/projects/{project}/collections")
-def list_collections(studio: Work, project: int, last: Annotated[int, Query(ge=1, le=1000)] = 50) -> Reply:
+def list_collections(service: Work, project: int, last: Annotated[int, Query(ge=1, le=1000)] = 50) -> Reply:
     """As `verify runs list --json`, with the latest first."""
-    found = archive.collections(studio, studio.project(project), last)
+    found = archive.collections(service, service.project(project), last)
     return Reply({"schema": SCHEMA, "collections": list(map(document, found))})
 
 
 @router.get("/subjects/{subject}")
-def get_subject(studio: Work, subject: int) -> Subject:
-    return _subject(studio.workspace.setup(subject))
+def get_subject(service: Work, subject: int) -> Subject:
+    return _subject(service.workspace.setup(subject))
 
 
 @router.post("/subjects/{subject}/files", status_code=201)
-def upload(studio: Work, subject: int, file: UploadFile) -> Uploaded:
+def upload(service: Work, subject: int, file: UploadFile) -> Uploaded:
     """Gives the name by which the subject's keys refer to the file."""
-    return Uploaded(file=studio.upload(studio.workspace.setup(subject), file.filename or "", file.file))
+    return Uploaded(file=service.upload(service.workspace.setup(subject), file.filename or "", file.file))
 
 
 @router.put("/subjects/{subject}/data")
-def set_data(studio: Work, subject: int, keys: Keys) -> Subject:
+def set_data(service: Work, subject: int, keys: Keys) -> Subject:
     """Replaces the keys of `[subject]`, but for its name and type."""
-    return _subject(studio.change(subject, subject=keys))
+    return _subject(service.change(subject, subject=keys))
 
 
 @router.put("/subjects/{subject}/what-if")
-def set_what_if(studio: Work, subject: int, keys: Keys) -> Subject:
-    return _subject(studio.change(subject, what_if=keys))
+def set_what_if(service: Work, subject: int, keys: Keys) -> Subject:
+    return _subject(service.change(subject, what_if=keys))
 
 
 @router.put("/subjects/{subject}/model")
-def set_model(studio: Work, subject: int, keys: Keys) -> Subject:
-    return _subject(studio.change(subject, model=keys))
+def set_model(service: Work, subject: int, keys: Keys) -> Subject:
+    return _subject(service.change(subject, model=keys))
 
 
 @router.put("/subjects/{subject}/properties")
 def set_properties(
-    studio: Work, subject: int, properties: Annotated[dict[str, dict[str, Any]], Body()]
+    service: Work, subject: int, properties: Annotated[dict[str, dict[str, Any]], Body()]
 ) -> Subject:
     """By name, each with its parameters and perhaps `min` and `max`."""
-    return _subject(studio.change(subject, properties=properties))
+    return _subject(service.change(subject, properties=properties))
 
 
 @router.get("/subjects/{subject}/columns")
-def get_columns(studio: Work, subject: int) -> Reply:
+def get_columns(service: Work, subject: int) -> Reply:
     """The data's `rows` and `columns`, and the guesses of `verify init` for its `subject` and `properties`."""
-    return Reply(studio.previews.described(studio.workspace.setup(subject)))
+    return Reply(service.previews.described(service.workspace.setup(subject)))
 
 
 @router.post("/subjects/{subject}/trial")
-def try_model(studio: Work, subject: int) -> Reply:
+def try_model(service: Work, subject: int) -> Reply:
     """Sends one request, as `verify test --dry-run --json` does. Of a network it gives only a `heading`."""
-    return Reply(launching.try_out(studio, studio.workspace.setup(subject)))
+    return Reply(launching.try_out(service, service.workspace.setup(subject)))
 
 
 @router.post("/subjects/{subject}/collections", status_code=202)
-def start(studio: Work, subject: int) -> Started:
+def start(service: Work, subject: int) -> Started:
     """Starts a run of each property, and answers once the suite and its data have been read."""
-    return Started(collection=launching.launch(studio, studio.workspace.setup(subject)))
+    return Started(collection=launching.launch(service, service.workspace.setup(subject)))
 
 
 @router.get("/collections/{collection}")
-def get_collection(studio: Work, collection: int) -> Reply:
+def get_collection(service: Work, collection: int) -> Reply:
     """As `verify runs show --json`. While its `state` is `running`, a run's `message` says how far it is."""
-    return Reply(document(archive.with_examples(studio, archive.collection(studio, collection))))
+    return Reply(document(archive.with_examples(service, archive.collection(service, collection))))
 
 
 @router.post("/collections/{collection}/cancel", status_code=202)
-def cancel(studio: Work, collection: int) -> Started:
-    launching.cancel(studio, archive.collection(studio, collection))
+def cancel(service: Work, collection: int) -> Started:
+    launching.cancel(service, archive.collection(service, collection))
     return Started(collection=collection)
 
 
 @router.post("/collections/{collection}/resume", status_code=202)
-def resume(studio: Work, collection: int) -> Started:
+def resume(service: Work, collection: int) -> Started:
     """A network's collection begins anew, under another number."""
-    return Started(collection=launching.resume(studio, archive.collection(studio, collection)))
+    return Started(collection=launching.resume(service, archive.collection(service, collection)))
 
 
 @router.get("/collections/{collection}/runs/{property}/cases")
 def list_cases(
-    studio: Work,
+    service: Work,
     collection: int,
     property: str,
     outcome: archive.Chosen = "failed",
@@ -207,15 +207,15 @@ def list_cases(
     after: Position = None,
 ) -> Reply:
     """A page of `cases` whose samples or explanation hold the text. Pass its `before` or `after` to get the next."""
-    found = archive.collection(studio, collection)
+    found = archive.collection(service, collection)
     return Reply(
-        archive.cases(studio, found, archive.run_of(found, property), outcome, text, before, after)._asdict()
+        archive.cases(service, found, archive.run_of(found, property), outcome, text, before, after)._asdict()
     )
 
 
 @router.get("/collections/{collection}/downloads/{name}", response_class=StreamingResponse)
-def download(studio: Work, collection: int, name: archive.Download) -> StreamingResponse:
-    lines = iter(archive.DOWNLOADS[name](studio, archive.collection(studio, collection)))
+def download(service: Work, collection: int, name: archive.Download) -> StreamingResponse:
+    lines = iter(archive.DOWNLOADS[name](service, archive.collection(service, collection)))
 
     def parts() -> Iterator[bytes]:
         while part := "".join(islice(lines, 500)):
@@ -228,6 +228,6 @@ def download(studio: Work, collection: int, name: archive.Download) -> Streaming
 
 
 @router.get("/comparison")
-def compare(studio: Work, before: int, after: int) -> Reply:
+def compare(service: Work, before: int, after: int) -> Reply:
     """As `verify runs compare --json`."""
-    return Reply(archive.comparison(studio, before, after))
+    return Reply(archive.comparison(service, before, after))

@@ -13,9 +13,9 @@ from frontends.errors import InputError
 from verifier.web import api
 from verifier.web.guard import Guard
 from verifier.web.pages import projects, results, subjects
+from verifier.web.project_service import ProjectService
 from verifier.web.refusals import NotFoundError, status_of
 from verifier.web.rendering import html
-from verifier.web.studio import Studio
 
 _STATIC = {
     "blocks.css": ("verifier.report", "templates/page.css", "text/css"),
@@ -25,11 +25,11 @@ _STATIC = {
 }
 
 
-def application(studio: Studio, token: str) -> FastAPI:
+def application(service: ProjectService, token: str) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        studio.jobs.cancel()
+        service.jobs.cancel()
 
     # FastAPI's own pages for the description load their scripts from the internet.
     app = FastAPI(
@@ -41,7 +41,7 @@ def application(studio: Studio, token: str) -> FastAPI:
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.studio = studio
+    app.state.service = service
     app.include_router(api.router)
     for module in (projects, subjects, results):
         app.include_router(module.router, include_in_schema=False)
@@ -51,7 +51,7 @@ def application(studio: Studio, token: str) -> FastAPI:
     )
     for kind in (InputError, OSError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refusal)
-    app.add_middleware(Guard, token=token, largest_upload=studio.policy.largest_upload, refusal=_refusal)
+    app.add_middleware(Guard, token=token, largest_upload=service.policy.largest_upload, refusal=_refusal)
     return app
 
 
@@ -63,8 +63,8 @@ def _static(name: str) -> Response:
 
 
 def _refusal(request: Request, error: Exception) -> Response:
-    studio: Studio = request.app.state.studio
-    status, message, headers = status_of(error), studio.without_folders(str(error)), None
+    service: ProjectService = request.app.state.service
+    status, message, headers = status_of(error), service.without_folders(str(error)), None
     if isinstance(error, HTTPException):
         status, headers = error.status_code, error.headers
         message = "there is no such page" if status == 404 else error.detail

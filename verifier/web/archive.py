@@ -11,13 +11,13 @@ from frontends.errors import InputError
 from verifier import report
 from verifier.checker.document import parsed, seal
 from verifier.checker.outcomes import RefusedError
-from verifier.testing.blackbox.results import Collection, Run
+from verifier.suite_results import Collection, Run
 from verifier.testing.store import history
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites import comparing, exporting, stored
 from verifier.web import launching, workspace
+from verifier.web.project_service import ProjectService
 from verifier.web.refusals import ConflictError, NotFoundError
-from verifier.web.studio import Studio
 
 Chosen = Literal["failed", "errored", "undecided", "passed", "all"]
 Download = Literal[
@@ -35,29 +35,29 @@ class Cases(NamedTuple):
     after: int | None
 
 
-def collection(studio: Studio, number: int) -> Collection:
+def collection(service: ProjectService, number: int) -> Collection:
     try:
-        found = history.collection(studio.database, number)
+        found = history.collection(service.database, number)
     except InputError:
         raise NotFoundError("there is no such collection") from None
-    return _shown(studio, found, found)
+    return _shown(service, found, found)
 
 
-def with_examples(studio: Studio, found: Collection) -> Collection:
-    return _shown(studio, found, stored.with_examples(studio.database, found))
+def with_examples(service: ProjectService, found: Collection) -> Collection:
+    return _shown(service, found, stored.with_examples(service.database, found))
 
 
-def _shown(studio: Studio, found: Collection, part: Part) -> Part:
+def _shown(service: ProjectService, found: Collection, part: Part) -> Part:
     """A part of a collection, without the server's folders."""
-    return cast(Part, _hiding(studio, found)(part))
+    return cast(Part, _hiding(service, found)(part))
 
 
-def _hiding(studio: Studio, found: Collection) -> Callable[[Any], Any]:
+def _hiding(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
     """Cuts each absolute path of the collection's files down to the file's name, in any nest of values.
 
     A network's commands are given absolute paths, and a suite of the command line may have some.
     """
-    given = history.configuration(studio.database, found.collection)
+    given = history.configuration(service.database, found.collection)
     files = [file.name for file in given.files]
     for table in (given.settings, *(run.parameters for run in found.runs)):
         texts = (each for each in table.values() if isinstance(each, str))
@@ -65,8 +65,8 @@ def _hiding(studio: Studio, found: Collection) -> Callable[[Any], Any]:
     if "onnx" in given.model:
         files += [given.model["onnx"], os.path.abspath(os.path.join(given.folder, given.model["onnx"]))]
     for run in found.runs if found.type == "network" else ():
-        ledger = Ledger(studio.database, run._id)
-        asked = (case.samples[0] for case in (*ledger.executed(), *ledger.pending()))
+        records = RunRecords(service.database, run._id)
+        asked = (case.samples[0] for case in (*records.executed(), *records.pending()))
         files += [word for question in asked for word in (*question["options"], *question["writes"])]
     paths = sorted({each for each in files if os.path.isabs(each)}, key=len, reverse=True)
 
@@ -81,16 +81,16 @@ def _hiding(studio: Studio, found: Collection) -> Callable[[Any], Any]:
             return value
         for path in paths:
             value = value.replace(path, Path(path).name)
-        return studio.workspace.with_bare_names(value)
+        return service.workspace.with_bare_names(value)
 
     return bare
 
 
-def collections(studio: Studio, project: str, most: int) -> list[Collection]:
+def collections(service: ProjectService, project: str, most: int) -> list[Collection]:
     """The latest first."""
     return [
-        collection(studio, each)
-        for each in reversed(history.numbers(studio.database, project=project, most=most))
+        collection(service, each)
+        for each in reversed(history.numbers(service.database, project=project, most=most))
     ]
 
 
@@ -101,7 +101,7 @@ def run_of(found: Collection, name: str) -> Run:
 
 
 def cases(
-    studio: Studio,
+    service: ProjectService,
     found: Collection,
     run: Run,
     outcome: Chosen,
@@ -109,8 +109,8 @@ def cases(
     before: int | None,
     after: int | None,
 ) -> Cases:
-    layout, outcomes = stored.layout_of(studio.database, found), [] if outcome == "all" else [outcome]
-    page = Ledger(studio.database, run._id).page(
+    layout, outcomes = stored.layout_of(service.database, found), [] if outcome == "all" else [outcome]
+    page = RunRecords(service.database, run._id).page(
         outcomes, text, before=before, after=after or 0, most=PAGE + 1
     )
     has_more, is_back = len(page) > PAGE, before is not None
@@ -118,19 +118,19 @@ def cases(
     if not page:
         return Cases([], None, None)
     return Cases(
-        _shown(studio, found, [stored.example(layout, case) for case in page]),
+        _shown(service, found, [stored.example(layout, case) for case in page]),
         page[0].number if (has_more if is_back else after) else None,
         page[-1].number if is_back or has_more else None,
     )
 
 
-def comparison(studio: Studio, before: int, after: int) -> dict[str, Any]:
-    return comparing.comparison(studio.database, collection(studio, before), collection(studio, after))
+def comparison(service: ProjectService, before: int, after: int) -> dict[str, Any]:
+    return comparing.comparison(service.database, collection(service, before), collection(service, after))
 
 
-def certificate(studio: Studio, found: Collection) -> Path | None:
+def certificate(service: ProjectService, found: Collection) -> Path | None:
     """Only one that was written here, since the store could name any file."""
-    if found.type != "network" or (origin := launching.origin(studio, found)) is None:
+    if found.type != "network" or (origin := launching.origin(service, found)) is None:
         return None
     setup, document = origin
     files = (
@@ -141,34 +141,34 @@ def certificate(studio: Studio, found: Collection) -> Path | None:
     return next((path for path in files if path.is_file()), None)
 
 
-def _certificate(studio: Studio, found: Collection) -> Iterable[str]:
+def _certificate(service: ProjectService, found: Collection) -> Iterable[str]:
     """Its files go by their names too, for which it is sealed anew. A check knows them by their hashes."""
-    if (path := certificate(studio, found)) is None:
+    if (path := certificate(service, found)) is None:
         raise NotFoundError("the collection has no certificate; ask for one among its parameters")
     try:
-        shown = _shown(studio, found, parsed(path.read_text()))
+        shown = _shown(service, found, parsed(path.read_text()))
     except RefusedError as error:
         raise ConflictError(f"the certificate is refused: {error}; run the property again") from None
     return [json.dumps({**shown, "sha256": seal(shown)})]
 
 
-def _whole_cases(studio: Studio, found: Collection) -> Iterable[str]:
-    lines = exporting.whole_cases(studio.database, found, every=False)
+def _whole_cases(service: ProjectService, found: Collection) -> Iterable[str]:
+    lines = exporting.whole_cases(service.database, found, every=False)
     if found.type != "network":
         return lines  # whose samples are the user's data, and stay exact
-    return [json.dumps(_shown(studio, found, json.loads(line))) + "\n" for line in lines]
+    return [json.dumps(_shown(service, found, json.loads(line))) + "\n" for line in lines]
 
 
-def _suite(studio: Studio, found: Collection) -> Iterable[str]:
+def _suite(service: ProjectService, found: Collection) -> Iterable[str]:
     """From the store, so that a collection of the command line has one too. Uploads go by their bare names."""
-    given = history.configuration(studio.database, found.collection)
+    given = history.configuration(service.database, found.collection)
 
     def table(values: Mapping[str, Any]) -> dict[str, Any]:
         kept = {name: value for name, value in values.items() if value is not None}
         return {n: workspace.bare_name(v) if isinstance(v, str) else v for n, v in kept.items()}
 
     def gate(run: Run) -> dict[str, Any]:
-        limits = Ledger(studio.database, run._id).limits
+        limits = RunRecords(service.database, run._id).limits
         sides = {
             side: table({each.metric: getattr(each, side) for each in limits}) for side in ("min", "max")
         }
@@ -183,13 +183,13 @@ def _suite(studio: Studio, found: Collection) -> Iterable[str]:
         **({"what_if": given.what_if} if given.what_if else {}),
         "properties": {run.property: table(run.parameters) | gate(run) for run in found.runs},
     }
-    return [workspace.as_toml(_shown(studio, found, document))]
+    return [workspace.as_toml(_shown(service, found, document))]
 
 
-DOWNLOADS: Mapping[Download, Callable[[Studio, Collection], Iterable[str]]] = {
-    "report.html": lambda studio, found: [report.page(with_examples(studio, found))],
-    "junit.xml": lambda studio, found: [report.junit(with_examples(studio, found))],
-    "failures.csv": lambda studio, found: exporting.training_rows(studio.database, found),
+DOWNLOADS: Mapping[Download, Callable[[ProjectService, Collection], Iterable[str]]] = {
+    "report.html": lambda service, found: [report.page(with_examples(service, found))],
+    "junit.xml": lambda service, found: [report.junit(with_examples(service, found))],
+    "failures.csv": lambda service, found: exporting.training_rows(service.database, found),
     "failures.jsonl": _whole_cases,
     "suite.toml": _suite,
     "certificate.json": _certificate,

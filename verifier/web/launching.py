@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from frontends.errors import InputError
+from verifier.suite_results import Collection
 from verifier.testing.blackbox.models.model import SOURCES
-from verifier.testing.blackbox.results import Collection
 from verifier.testing.store import history
 from verifier.web import workspace
 from verifier.web.memory import Memory
+from verifier.web.project_service import ProjectService
 from verifier.web.refusals import ConflictError, ForbiddenError
-from verifier.web.studio import Studio
 from verifier.web.workspace import Setup
 
 _FOR_A_TRIAL = {"tabular": "adversarial_robustness", "timeseries": "small_linear_change"}
@@ -24,83 +24,88 @@ def can_resume(collection: Collection) -> bool:
     return has_work and collection.state != "running"
 
 
-def try_out(studio: Studio, setup: Setup) -> dict[str, Any]:
+def try_out(service: ProjectService, setup: Setup) -> dict[str, Any]:
     """One request, and how its reply was read. A network is only read."""
     properties = setup.document.get("properties") if setup.type == "timeseries" else None
     document = {**setup.document, "properties": properties or {_FOR_A_TRIAL.get(setup.type, "typo"): {}}}
-    _require(studio, setup, document, is_trial=True)
+    _require(service, setup, document, is_trial=True)
     if setup.type == "network":
         model = document["model"]
         output = model.get("output", [])
-        return studio.jobs.ask(
+        return service.jobs.ask(
             setup.folder,
             "network",
             file=model["onnx"],
             output=output if isinstance(output, list) else [output],
         )
     with _written(setup, document) as suite:
-        return studio.jobs.ask(setup.folder, "try", suite=suite.name, store=studio.store)
+        return service.jobs.ask(setup.folder, "try", suite=suite.name, store=service.store)
 
 
 def launch(
-    studio: Studio, setup: Setup, document: Mapping[str, Any] | None = None, resumed: int | None = None
+    service: ProjectService,
+    setup: Setup,
+    document: Mapping[str, Any] | None = None,
+    resumed: int | None = None,
 ) -> int:
     """The collection's number, once its suite has been read. `document` is the suite of one that is `resumed`."""
     document = dict(document or setup.document)
-    _require(studio, setup, document)
+    _require(service, setup, document)
     document["properties"] = {
         name: _with_certificate(setup, each) for name, each in document["properties"].items()
     }
     with _written(setup, document) as suite:
-        begun = studio.jobs.ask(setup.folder, "run", suite=suite.name, store=studio.store, resumed=resumed)
+        begun = service.jobs.ask(setup.folder, "run", suite=suite.name, store=service.store, resumed=resumed)
         workspace.write(_snapshot(setup, number := int(begun["collection"])), document)
     return number
 
 
-def origin(studio: Studio, collection: Collection) -> tuple[Setup, dict[str, Any]] | None:
+def origin(service: ProjectService, collection: Collection) -> tuple[Setup, dict[str, Any]] | None:
     """The subject and the suite of a collection that was begun here."""
-    setup = studio.workspace.setup_at(history.configuration(studio.database, collection.collection).folder)
+    setup = service.workspace.setup_at(history.configuration(service.database, collection.collection).folder)
     if setup is None or not (path := _snapshot(setup, collection.collection)).is_file():
         return None
     return setup, workspace.read(path)
 
 
-def restore(studio: Studio, collection: Collection) -> Setup:
+def restore(service: ProjectService, collection: Collection) -> Setup:
     """Gives its subject the data, model and properties that it ran with."""
-    if (begun := origin(studio, collection)) is None:
+    if (begun := origin(service, collection)) is None:
         raise ConflictError("it was begun on the command line, so its settings are in its suite file")
     setup, document = begun
     tables = {name: document.get(name, {}) for name in ("subject", "what_if", "model", "properties")}
     memory = Memory.read(setup.folder).overruled(tables)
     ticked = memory.unticked | setup.document.get("properties", {})
     memory.unticked = {name: each for name, each in ticked.items() if name not in tables["properties"]}
-    return studio.change(setup.id, memory, **tables)
+    return service.change(setup.id, memory, **tables)
 
 
-def resume(studio: Studio, collection: Collection) -> int:
+def resume(service: ProjectService, collection: Collection) -> int:
     if not can_resume(collection):
         raise ConflictError("it has no work that waits; run the properties again instead")
-    if (begun := origin(studio, collection)) is None:
+    if (begun := origin(service, collection)) is None:
         raise ConflictError(
             "it was begun on the command line; resume it there with `verify test SUITE --resume`"
         )
     try:
-        return launch(studio, *begun, None if collection.type == "network" else collection.collection)
+        return launch(service, *begun, None if collection.type == "network" else collection.collection)
     except ForbiddenError:
         raise
     except InputError as error:
         raise ConflictError(str(error)) from None
 
 
-def cancel(studio: Studio, collection: Collection) -> None:
-    if not studio.jobs.has(collection.collection):
+def cancel(service: ProjectService, collection: Collection) -> None:
+    if not service.jobs.has(collection.collection):
         raise ConflictError(
             "this server is not running it; if it was begun on the command line, press Ctrl-C there"
         )
-    studio.jobs.cancel(collection.collection)
+    service.jobs.cancel(collection.collection)
 
 
-def _require(studio: Studio, setup: Setup, document: Mapping[str, Any], *, is_trial: bool = False) -> None:
+def _require(
+    service: ProjectService, setup: Setup, document: Mapping[str, Any], *, is_trial: bool = False
+) -> None:
     """The policy is checked again, since the server may have been started with another."""
     if "data" not in document["subject"] and setup.type != "network":
         raise ConflictError("the subject has no data yet; upload it first")
@@ -108,7 +113,7 @@ def _require(studio: Studio, setup: Setup, document: Mapping[str, Any], *, is_tr
         raise ConflictError("the subject has no model yet; register it first")
     if not document.get("properties"):
         raise ConflictError("no property is chosen; choose one or more")
-    studio.checks.tables(
+    service.checks.tables(
         setup,
         document,
         ["subject", "model", *["properties"] * (not (is_trial and setup.type == "network"))],

@@ -8,7 +8,7 @@ from frontends.errors import InputError
 from verifier.web.forms import written
 from verifier.web.memory import Memory
 from verifier.web.previews import BESIDE_THE_DATA
-from verifier.web.studio import Studio
+from verifier.web.project_service import ProjectService
 from verifier.web.workspace import Setup, bare_name
 
 KEYS = ("encoding", "header", "names")
@@ -18,7 +18,7 @@ def of(subject: Mapping[str, Any]) -> dict[str, Any]:
     return {key: subject[key] for key in ("data", *KEYS) if key in subject}
 
 
-def carry_over(studio: Studio, setup: Setup, subject: dict[str, Any], memory: Memory) -> list[str]:
+def carry_over(service: ProjectService, setup: Setup, subject: dict[str, Any], memory: Memory) -> list[str]:
     """Changes those of the `subject`, which has another file than the stored one, and says what became of each.
 
     What was entered together with the file is meant for it. A file that was the data before gets its own back.
@@ -31,13 +31,13 @@ def carry_over(studio: Studio, setup: Setup, subject: dict[str, Any], memory: Me
     left = [key for key in KEYS if subject.get(key) == before.get(key)]
     for key in left:
         subject.pop(key, None)
-    if "encoding" in left and (other := _in_need_of_encoding(studio, setup, subject)):
-        notices.append(_keep_encoding_for(other, studio, setup, subject))
+    if "encoding" in left and (other := _in_need_of_encoding(service, setup, subject)):
+        notices.append(_keep_encoding_for(other, service, setup, subject))
         left.remove("encoding")
     for key in left:
         if own is not None:
             subject |= {key: own[key]} if key in own else {}
-        elif key in before and _fits(studio, setup, key, before, of(subject)):
+        elif key in before and _fits(service, setup, key, before, of(subject)):
             subject[key] = before[key]
         if key in subject and own is not None:
             notices.append(f"{_setting(key, subject)} is as when this file was last used.")
@@ -48,19 +48,19 @@ def carry_over(studio: Studio, setup: Setup, subject: dict[str, Any], memory: Me
     return notices
 
 
-def _in_need_of_encoding(studio: Studio, setup: Setup, subject: Mapping[str, Any]) -> str | None:
+def _in_need_of_encoding(service: ProjectService, setup: Setup, subject: Mapping[str, Any]) -> str | None:
     """The key of a file that stays beside the data, and that only the stored encoding makes readable."""
     before = setup.document["subject"]
     staying = [key for key in BESIDE_THE_DATA if key in before and subject.get(key) == before[key]]
-    needing = (key for key in staying if _is_misread(studio, setup, {"data": before[key]}))
+    needing = (key for key in staying if _is_misread(service, setup, {"data": before[key]}))
     return next(needing, None) if "encoding" in before else None
 
 
-def _keep_encoding_for(key: str, studio: Studio, setup: Setup, subject: dict[str, Any]) -> str:
+def _keep_encoding_for(key: str, service: ProjectService, setup: Setup, subject: dict[str, Any]) -> str:
     """One encoding covers all the files, so new data that it does not suit is refused."""
     subject["encoding"] = setup.document["subject"]["encoding"]
     other = f"the {BESIDE_THE_DATA[key]}, {bare_name(subject[key])},"
-    if _is_misread(studio, setup, {name: subject[name] for name in ("data", "encoding")}):
+    if _is_misread(service, setup, {name: subject[name] for name in ("data", "encoding")}):
         raise InputError(
             f"{other} is in {subject['encoding']}, and {bare_name(subject['data'])} is not, but one encoding "
             f'covers all the files; upload both in the same one, or set the {BESIDE_THE_DATA[key]} to "none"'
@@ -80,25 +80,27 @@ def _setting(key: str, subject: Mapping[str, Any]) -> str:
     return f"{key.replace('_', ' ').capitalize()} ({written(subject[key])})"
 
 
-def _is_misread(studio: Studio, setup: Setup, reading: Mapping[str, Any]) -> bool:
+def _is_misread(service: ProjectService, setup: Setup, reading: Mapping[str, Any]) -> bool:
     """Whether the file is refused for its encoding."""
     try:
-        studio.previews.columns(setup, reading)
+        service.previews.columns(setup, reading)
     except InputError as error:
         return "encoding" in str(error).rpartition("; ")[2]
     return False
 
 
-def _fits(studio: Studio, setup: Setup, key: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+def _fits(
+    service: ProjectService, setup: Setup, key: str, old: Mapping[str, Any], new: Mapping[str, Any]
+) -> bool:
     """An encoding would garble a file that is UTF-8, and names would hide a header that has other ones."""
 
     def names(reading: Mapping[str, Any]) -> list[str] | None:
         with suppress(InputError):
-            return list(studio.previews.columns(setup, reading)["names"])
+            return list(service.previews.columns(setup, reading)["names"])
         return None
 
     if key == "encoding":
-        return _is_misread(studio, setup, new)
+        return _is_misread(service, setup, new)
     # Both files are read with only the keys that come before this one.
     is_alike = names(new) == names({name: old[name] for name in old if name not in KEYS[KEYS.index(key) :]})
     return is_alike or (key == "header" and names(new) == names({**new, key: old[key]}))

@@ -17,7 +17,7 @@ from verifier.web import guesses, mentions, uses
 from verifier.web.memory import Memory
 from verifier.web.mentions import Table
 from verifier.web.previews import BESIDE_THE_DATA
-from verifier.web.studio import Studio
+from verifier.web.project_service import ProjectService
 from verifier.web.uses import Described
 from verifier.web.workspace import Setup
 
@@ -27,8 +27,8 @@ Notices = Iterator[str]
 class Revision:
     """A copy of the subject's settings. Nothing is stored before `save`, so a refusal changes nothing."""
 
-    def __init__(self, studio: Studio, setup: Setup) -> None:
-        self._studio, self._setup, document = studio, setup, deepcopy(setup.document)
+    def __init__(self, service: ProjectService, setup: Setup) -> None:
+        self._service, self._setup, document = service, setup, deepcopy(setup.document)
         self.memory = Memory.read(setup.folder)
         self.subject: dict[str, Any] = document["subject"]
         self._what_if: dict[str, Any] = document.get("what_if", {})
@@ -36,7 +36,7 @@ class Revision:
         self._keys = KINDS[setup.type].keys
         self._single = [each.name for each in self._keys if each.type == "column"]
         """The keys that name one column, such as `label`."""
-        self._declared = {each.name: each.parameters for each in studio.checks.declarations(setup.type)}
+        self._declared = {each.name: each.parameters for each in service.checks.declarations(setup.type)}
 
     def edit(
         self,
@@ -77,7 +77,7 @@ class Revision:
                     f"the label {quoted(each['name'])} holds amounts, and only classifiers can be tested; mark a "
                     'column of classes, or if its numbers are codes, choose "label, of codes"'
                 )
-        for key, fault in self._studio.previews.faults(self._setup, self.subject).items():
+        for key, fault in self._service.previews.faults(self._setup, self.subject).items():
             raise InputError(fault if key == "data" else unusable(key, fault))
         self.memory.columns |= {key: self.subject[key] for key in self._single if key in self.subject}
         self.memory.guessed = {key: each for key, each in self.memory.guessed.items() if key == "properties"}
@@ -88,7 +88,7 @@ class Revision:
         if old is not None:
             self._rename(old["names"], {})
         self._remember(old)
-        new = self._studio.previews.columns(self._setup, {**self.subject, **self._chosen_columns()})
+        new = self._service.previews.columns(self._setup, {**self.subject, **self._chosen_columns()})
         notices: list[str] = []
         renamed: dict[str, str] = {}
         if old is not None and is_same_file and len(old["names"]) == len(new["names"]):
@@ -119,7 +119,7 @@ class Revision:
         if not any(key in self.subject for key in BESIDE_THE_DATA):
             return
         is_recoded = self.subject.get("encoding") != before.get("encoding")
-        for key, fault in self._studio.previews.faults(self._setup, self.subject).items():
+        for key, fault in self._service.previews.faults(self._setup, self.subject).items():
             if key != "data" and (
                 self.subject[key] != before.get(key) or (is_recoded and "encoding" in fault)
             ):
@@ -128,7 +128,7 @@ class Revision:
     def save(self) -> Setup:
         tables = {"subject": self.subject, "what_if": self._what_if, "properties": self._properties}
         changed = {name: each for name, each in tables.items() if each != self._setup.document.get(name, {})}
-        return self._studio.change(self._setup.id, self.memory, **changed)
+        return self._service.change(self._setup.id, self.memory, **changed)
 
     def _tables(self) -> list[Table]:
         properties = [*self._properties.items(), *self.memory.unticked.items()]

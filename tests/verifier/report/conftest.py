@@ -9,7 +9,7 @@ import pytest
 import verifier
 from tests.models import chain
 from tests.verifier.report.reading import HOSTILE
-from verifier.batch.results import BatchResult, JobResult
+from verifier.batch_results import BatchResult, JobResult
 
 
 @pytest.fixture(scope="session")

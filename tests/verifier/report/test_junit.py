@@ -7,7 +7,7 @@ from junitparser import JUnitXml
 
 import verifier
 from tests.verifier.report.reading import KINDS, SHOWN
-from verifier.batch.results import BatchResult
+from verifier.batch_results import BatchResult
 
 PASS, VIOLATED, UNKNOWN = [], [("Failure", "violated")], [("Error", "unknown")]
 

@@ -6,7 +6,7 @@ import pytest
 import verifier
 from tests.models import chain
 from tests.verifier.report.reading import KINDS, SHOWN, Document
-from verifier.batch.results import BatchResult
+from verifier.batch_results import BatchResult
 from verifier.report import page
 from verifier.report.stored import restored
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from verifier.batch.results import BatchResult
+from verifier.batch_results import BatchResult
 from verifier.coverage.results import Coverage
 from verifier.generation.results import Generation
 from verifier.report.blocks import Page
@@ -15,7 +15,7 @@ from verifier.report.pages.profile import profile_page
 from verifier.report.pages.suite import suite_page
 from verifier.report.pages.verdict import verdict_page
 from verifier.results import LocalResult, Profile, Result
-from verifier.testing.blackbox.results import Collection
+from verifier.suite_results import Collection
 
 
 def page_of(

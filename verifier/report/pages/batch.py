@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from frontends.data.messages import counted
-from verifier.batch.results import BatchResult, JobResult
+from verifier.batch_results import BatchResult, JobResult
 from verifier.report.blocks import Block, Facts, Item, Listing, Page, Section, Text, Tone, Totals
 from verifier.report.pages.common import TONES, again
 from verifier.report.stored import restored

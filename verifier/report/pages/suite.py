@@ -8,7 +8,7 @@ from verifier.report.pages.cases import case_blocks
 from verifier.report.pages.common import again
 from verifier.report.wording import suites
 from verifier.report.wording.layout import Entry
-from verifier.testing.blackbox.results import Collection, Run
+from verifier.suite_results import Collection, Run
 
 TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "inconclusive": "open", "error": "broken"}
 _MEANING = "A test that passes found no fault in its cases. It is no proof about other inputs."

@@ -9,7 +9,8 @@ from verifier.report.pages.common import around_verdict
 from verifier.report.pages.examples import example_blocks, image_layout
 from verifier.report.pages.maps import where_blocks
 from verifier.report.wording.curves import effort_in_words
-from verifier.report.wording.verdicts import asks_chance, probability_in_words
+from verifier.report.wording.properties import asks_chance
+from verifier.report.wording.verdicts import probability_in_words
 from verifier.results import Result
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from verifier.report.wording.claims import question_in_brief
 from verifier.report.wording.curves import curve_facts, curve_name, profile_facts, threshold_in_words
 from verifier.report.wording.layout import Entry, told_apart
+from verifier.report.wording.properties import asks_chance
 from verifier.report.wording.rows import certified_facts, local_facts
 from verifier.report.wording.verdicts import (
-    asks_chance,
     assumption,
     ground_in_words,
     probability_in_words,

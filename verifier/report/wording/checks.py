@@ -56,7 +56,7 @@ def _headline(check: Check) -> str:
 def _work(check: Check) -> list[Entry]:
     facts: list[Entry] = []
     claims, confirmed = check.claims, Counter(c.verdict for c in check.claims if c.outcome == "confirmed")
-    if check.question["property"] == "local":
+    if "rows" in check.question:
         tally = f"{confirmed['holds']:,} hold and {confirmed['violated']:,} are violated"
         facts.append(("rows", f"of {len(claims):,}, it is confirmed that {tally}"))
     bounded, solved, open_ = (sum(c.pieces[kind] for c in claims) for kind in ("bounded", "solved", "open"))

@@ -8,38 +8,19 @@ from typing import Any
 from frontends.data.messages import counted
 from verifier.report.wording.figures import exact, percent
 from verifier.report.wording.layout import Entry
-from verifier.report.wording.verdicts import (
-    NORMS,
-    asks_chance,
-    decision_in_words,
-    event_in_words,
-    setting_facts,
-)
+from verifier.report.wording.properties import asks_chance, verdict_claim
+from verifier.report.wording.verdicts import NORMS, decision_in_words, setting_facts
 from verifier.results import Function, LocalResult, Result
 
 _UNSETTLED = {"timeout": "The time ran out", "interrupted": "The search was interrupted"}
 
 
 def claim(result: Result) -> str:
-    question = result.question
-    if isinstance(result, LocalResult):
-        return _of_rows(result)
-    event, eps = event_in_words(question), exact(question["eps"])
-    if asks_chance(question):
-        return {
-            "holds": f"The chance p that {event} is at most {eps}.",
-            "violated": f"The chance p that {event} is above {eps}, the most that was allowed.",
-            "unknown": f"It is not known whether the chance p that {event} is at most {eps}.",
-        }[result.verdict]
-    if question["property"] == "spec":
-        unsafe = event.removeprefix("an ")
-        opening = {"holds": "No", "violated": "Some", "unknown": "It is not known whether any"}
-        return f"{opening[result.verdict]} {unsafe}."
-    return {
-        "holds": f"It never happens that {event}.",
-        "violated": f"It can happen that {event}.",
-        "unknown": f"It is not known whether it can happen that {event}.",
-    }[result.verdict]
+    return (
+        _of_rows(result)
+        if isinstance(result, LocalResult)
+        else verdict_claim(result.question, result.verdict)
+    )
 
 
 def _of_rows(result: LocalResult) -> str:

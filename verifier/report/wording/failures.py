@@ -101,13 +101,13 @@ def _pair(
         _most_changed(*ends, question["input_units"]),
         _most_changed(*results, question["output_units"]),
     )
-    if question["property"] != "lipschitz" and len(outputs) < len(results[0]):
+    if "decision" in question and len(outputs) < len(results[0]):
         sign = -1 if question["decision"] == "argmin" else 1
         best = (sorted((-sign * value, i) for i, value in enumerate(y))[:2] for y in results)
         outputs = sorted({i for two in best for _, i in two})
     rows = [[input_name(question, i), *figures.apart(ends[0][i], ends[1][i])] for i in inputs]
     rows += [[f"output {i}", *figures.apart(results[0][i], results[1][i])] for i in outputs]
-    which = "differ most" if question["property"] == "lipschitz" else "matter most"
+    which = "matter most" if "decision" in question else "differ most"
     cut = _cut((len(inputs), len(outputs)), (len(ends[0]), len(results[0])), which)
     return Table(["", "x", "x'"], rows, note=cut)
 

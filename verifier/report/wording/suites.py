@@ -7,7 +7,7 @@ from typing import Any
 from frontends.data.messages import counted
 from verifier.report.wording import answers, figures
 from verifier.report.wording.layout import Entry, Table, columns, entries
-from verifier.testing.blackbox.results import WORST_FIRST, Collection, Run
+from verifier.suite_results import WORST_FIRST, Collection, Run
 
 _WIDEST = 300
 

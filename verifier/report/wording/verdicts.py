@@ -6,8 +6,8 @@ from typing import Any
 from frontends.data.messages import counted, listed
 from verifier.report.wording import figures
 from verifier.report.wording.failures import counterexample_facts, failure_facts, input_name
-from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry, entries
+from verifier.report.wording.properties import asks_chance, bare_question, wording_of
 from verifier.results import ASSUMED, Evidence, Probability, Profile, Result, Stop
 
 NORMS = {"inf": "max norm", "2": "2-norm", "1": "1-norm"}
@@ -26,11 +26,6 @@ _HEADS = {
 
 def describe(result: Result) -> list[str]:
     return [headline(result), *entries(verdict_facts(result))]
-
-
-def asks_chance(question: Mapping[str, Any]) -> bool:
-    """False for a question about the worst case."""
-    return question["property"] in ("lipschitz", "label") or bool(question["eps"])
 
 
 def verdict_facts(result: Result) -> list[Entry]:
@@ -53,8 +48,7 @@ def subject_in_words(result: Result) -> str:
         return "the real function that the weights define" + ", with no replay on the file" * (
             result.verdict == "holds"
         )
-    noun = "input" if result.question["property"] == "spec" else "pair"
-    draws = counted(replay.draws, noun)
+    draws = counted(replay.draws, wording_of(result.question).sample)
     return f"the real function; a replay of {draws} on the file, in {replay.precision}, does not refute it"
 
 
@@ -100,7 +94,7 @@ def ground_in_words(evidence: Evidence | None, confidence: float, stopped: Stop)
 
 def headline(result: Result) -> str:
     ground = ground_in_words(result.evidence, result.confidence, result.stopped)
-    noun = "input" if result.question["property"] == "spec" else "pair"
+    noun = wording_of(result.question).sample
     samples = f", {counted(result.work.samples, noun)} sampled" if result.work.samples else ""
     return f"{result.verdict}: {ground} ({result.work.seconds:.1f} s{samples}){assumption(result)}"
 
@@ -124,43 +118,21 @@ def probability_in_words(result: Result) -> str:
     return text
 
 
-def event_in_words(question: Mapping[str, Any]) -> str:
-    """What a violation is, for any property but `local`."""
-    if question["property"] == "spec":
-        return f"an input is unsafe, as {question['specification']['name']} defines it"
-    pair = f"two inputs within {exact(question['delta'])} of each other"
-    if question["property"] == "lipschitz":
-        return f"{pair} give outputs more than {exact(question['k'])} times as far apart"
-    return f"{pair} get different labels"
-
-
 def question_in_words(question: Mapping[str, Any]) -> str:
-    kind, eps = question["property"], exact(question["eps"])
-    if kind == "spec" and not question["eps"]:
-        return f"is no input unsafe, as {question['specification']['name']} defines it?"
-    if kind == "global":
-        asked = f"do two inputs within {exact(question['delta'])} of each other always get the same label?"
-    elif kind == "local":
-        nearly = f"but a share {eps} of the " * bool(question["eps"])
-        asked = f"does each row keep its label on all {nearly}inputs within {exact(question['delta'])} of it?"
-    else:
-        asked = f"is p at most {eps}? p is the chance that {event_in_words(question)}"
-    if kind == "spec":
-        return asked
-    decision = f"; decision {decision_in_words(question)}" if "decision" in question else ""
-    return f"{asked} ({NORMS[question['norm']]}{decision})"
+    terms = [NORMS[question["norm"]]] if "norm" in question else []
+    terms += [f"decision {decision_in_words(question)}"] if "decision" in question else []
+    return bare_question(question) + f" ({'; '.join(terms)})" * bool(terms)
 
 
 def setting_facts(question: Mapping[str, Any]) -> list[Entry]:
     facts: list[Entry] = []
     if law := question["distribution"]:
-        everywhere = "; every possible input counts, however unlikely" * (question["property"] == "global")
         first = (
             f"; the first {question['rows']:,}"
             if question.get("rows", law.get("rows")) != law.get("rows")
             else ""
         )
-        facts.append(("inputs", law["description"] + everywhere + first))
+        facts.append(("inputs", law["description"] + wording_of(question).scope + first))
     facts += [
         ("units", f"{side}s are divided by {listed([f'{unit:.6g}' for unit in units])}")
         for side in ("input", "output")

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from verifier.suite_results import Condition, Counts, Status
 from verifier.testing.blackbox import gates
 from verifier.testing.blackbox.answers import Answers
-from verifier.testing.blackbox.results import Condition, Counts, Status
 from verifier.testing.blackbox.tester import Executed, Measured, Predict, Task, Tester
 
 

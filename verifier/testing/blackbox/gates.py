@@ -9,10 +9,10 @@ from frontends.data.messages import counted, listed
 from frontends.errors import InputError
 from frontends.spelling import instead_of
 from verifier.report.wording.figures import above, against, below, exact, percent
+from verifier.suite_results import Condition, Counts, Status
 from verifier.testing.blackbox import sufficiency
 from verifier.testing.blackbox.intervals import Estimate
 from verifier.testing.blackbox.parameters import Parameter, is_number, shown
-from verifier.testing.blackbox.results import Condition, Counts, Status
 from verifier.testing.blackbox.tester import Declaration, Limit, Measured, Task, Tester
 
 SIDES = ("min", "max")

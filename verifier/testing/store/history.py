@@ -8,12 +8,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from frontends.errors import InputError
-from verifier.testing.blackbox.results import Collection, Condition, Run
+from verifier.suite_results import Collection, Condition, Run
 from verifier.testing.blackbox.subject import DataFile
 from verifier.testing.store import owners, tables
 from verifier.testing.store.collections import Configuration
 from verifier.testing.store.database import Database
-from verifier.testing.store.ledger import counts_of
+from verifier.testing.store.run_records import counts_of
 from verifier.testing.store.tables import (
     collections,
     configurations,

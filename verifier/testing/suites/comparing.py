@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from frontends.errors import InputError
+from verifier.suite_results import SCHEMA, Collection, Run
 from verifier.testing.blackbox.gates import SIDES
-from verifier.testing.blackbox.results import SCHEMA, Collection, Run
 from verifier.testing.store import history
 from verifier.testing.store.database import Database
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites import matching, stored
 from verifier.testing.suites.kinds import KINDS
 from verifier.testing.suites.network import questions
@@ -62,7 +62,7 @@ def _tested(database: Database, collection: Collection, properties: Sequence[str
     hashes: list[Any] = [file["sha256"] for file in collection.data]
     if collection.type == "network":  # whose commands read the files themselves
         runs = (run for name in properties for run in collection.runs if run.property == name)
-        results = [questions.result_of(Ledger(database, run._id).executed()) for run in runs]
+        results = [questions.result_of(RunRecords(database, run._id).executed()) for run in runs]
         hashes = [each and questions.data_hashes(each) for each in results]
     keys = KINDS[collection.type].keys if collection.type in KINDS else ()
     files = {each.name for each in keys if each.type == "file"}

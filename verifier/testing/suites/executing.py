@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from frontends.data.messages import listed
 from frontends.errors import InputError
+from verifier.suite_results import Status
 from verifier.testing.blackbox.concluding import conclusion
 from verifier.testing.blackbox.models.caller import Caller, CancelledError
-from verifier.testing.blackbox.results import Status
 from verifier.testing.blackbox.subject import Prediction, Sample
 from verifier.testing.blackbox.tester import Case, Executed, NotApplicableError, OutsideError, Tester
 from verifier.testing.store.database import StoreError
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites.keys import as_keys
 from verifier.testing.suites.suite import Suite
 
@@ -29,9 +29,9 @@ Item = TypeVar("Item", Case, Executed)
 
 
 class Execution:
-    def __init__(self, suite: Suite, tester: Tester, ledger: Ledger, caller: Caller) -> None:
-        self._subject, self._tester, self._ledger, self._caller = suite.subject, tester, ledger, caller
-        self._task = replace(suite.task(ledger.parameters, ledger.facts), limits=ledger.limits)
+    def __init__(self, suite: Suite, tester: Tester, records: RunRecords, caller: Caller) -> None:
+        self._subject, self._tester, self._records, self._caller = suite.subject, tester, records, caller
+        self._task = replace(suite.task(records.parameters, records.facts), limits=records.limits)
         self._classes = suite.classes
         self._latest: Sample = None
         self._said = ""
@@ -40,7 +40,7 @@ class Execution:
         """Stores what the model is waited for, or how far it is with the latest sample. Another thread calls it."""
         doing = "" if self._latest is None else self._caller.model.doing(self._latest)
         if (line := self._caller.waiting or doing) != self._said:
-            self._ledger.report(line)
+            self._records.report(line)
             self._said = line
 
     def run(self) -> None:
@@ -48,7 +48,7 @@ class Execution:
         try:
             if lacking := [each for each in self._tester.needs if each not in self._caller.model.gets]:
                 raise NotApplicableError(f"it does not apply, since the model is given no {listed(lacking)}")
-            if self._ledger.stage == "generating":
+            if self._records.stage == "generating":
                 self._generate()
             self._execute()
             self._explain()
@@ -60,7 +60,7 @@ class Execution:
         except InputError as error:
             self._give_up("error", as_keys(str(error)), refused=True)
         except OutsideError as error:
-            self._ledger.end("error", {"message": str(error), "notes": self._notes}, {}, is_done=False)
+            self._records.end("error", {"message": str(error), "notes": self._notes}, {}, is_done=False)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             cause = f"{type(error).__name__}: {error}, in {place.name} on line {place.lineno}"
@@ -73,20 +73,20 @@ class Execution:
         return [*self._task.facts.get("notes", ()), *self._caller.notes]
 
     def _give_up(self, status: Status, message: str, *, refused: bool = False) -> None:
-        if self._ledger.stage == "generating":
-            self._ledger.drop_cases()
-        self._ledger.end(status, {"message": message, "notes": self._notes, "refused": refused}, {})
+        if self._records.stage == "generating":
+            self._records.drop_cases()
+        self._records.end(status, {"message": message, "notes": self._notes, "refused": refused}, {})
 
     def _generate(self) -> None:
         assert self._subject is not None
-        self._ledger.drop_cases()
+        self._records.drop_cases()
         self._task.facts.update(self._subject.facts)
         for chunk in _chunks(
             self._tester.generate(self._task, self._subject, self._caller.predict), _STORED_AT_ONCE
         ):
             self._caller.loop.check()
-            self._ledger.add_cases(chunk)
-        self._ledger.close_cases(self._task.facts)
+            self._records.add_cases(chunk)
+        self._records.close_cases(self._task.facts)
 
     def _execute(self) -> None:
         """Enough chunks are under way to keep every request busy while one waits to be tried again."""
@@ -94,7 +94,7 @@ class Execution:
         under_way: deque[tuple[list[Executed], Future[list[Prediction]]]] = deque()
         before: list[Sample] = []
         try:
-            for chunk in _chunks(self._ledger.pending(), max(caller.batch_size, _LEAST_CHUNK)):
+            for chunk in _chunks(self._records.pending(), max(caller.batch_size, _LEAST_CHUNK)):
                 samples = [sample for case in chunk for sample in case.samples]
                 # Large cases that look at the same samples in different ways share the answers.
                 under_way.append(
@@ -114,7 +114,7 @@ class Execution:
         place = next(place for place, (_, answers) in enumerate(under_way) if answers.done())
         chunk, answers = under_way[place]
         del under_way[place]
-        self._ledger.add_results(self._judged(chunk, answers.result()))
+        self._records.add_results(self._judged(chunk, answers.result()))
 
     def _judged(self, chunk: Sequence[Executed], predictions: Sequence[Prediction]) -> list[Executed]:
         sound, errored, start = [], [], 0
@@ -133,19 +133,19 @@ class Execution:
 
     def _explain(self) -> None:
         if self._tester.explain and (
-            failures := list(self._ledger.executed(["failed"], most=MOST_EXPLAINED))
+            failures := list(self._records.executed(["failed"], most=MOST_EXPLAINED))
         ):
             # In a resumed run, some have been explained before, so all begin again from their judgements.
             failures = self._judged(failures, [each for case in failures for each in case.predictions])
             better = self._tester.explain(self._task, failures, self._caller.predict)
-            self._ledger.explain({case.number: each for case, each in zip(failures, better, strict=True)})
+            self._records.explain({case.number: each for case, each in zip(failures, better, strict=True)})
 
     def _conclude(self) -> None:
-        tester, task, counts = self._tester, self._task, self._ledger.counts
+        tester, task, counts = self._tester, self._task, self._records.counts
         if not counts.generated:
             raise NotApplicableError("there was no case to test")
         status, message, gate, measured = conclusion(
-            tester, task, counts, self._ledger.executed, self._caller.predict, self._classes
+            tester, task, counts, self._records.executed, self._caller.predict, self._classes
         )
         summary: dict[str, Any] = {
             "message": message,
@@ -154,7 +154,7 @@ class Execution:
             "findings": list(map(asdict, measured.findings)),
             "notes": [*self._notes, *measured.notes],
         }
-        self._ledger.end(status, summary, measured.metrics)
+        self._records.end(status, summary, measured.metrics)
 
 
 def _chunks(cases: Iterable[Item], most: int) -> Iterator[list[Item]]:

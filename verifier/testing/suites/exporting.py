@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from verifier.report.spreadsheets import inert
+from verifier.suite_results import SCHEMA, Collection
 from verifier.testing.blackbox.outside.contract import case_record
-from verifier.testing.blackbox.results import SCHEMA, Collection
 from verifier.testing.store.database import Database
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites import stored
 
 
@@ -19,7 +19,7 @@ def whole_cases(database: Database, collection: Collection, *, every: bool) -> I
     layout = stored.layout_of(database, collection)
     for run in collection.runs:
         heading = {"schema": SCHEMA, "collection": collection.collection, "property": run.property}
-        for case in Ledger(database, run._id).executed(() if every else ["failed"]):
+        for case in RunRecords(database, run._id).executed(() if every else ["failed"]):
             yield json.dumps(heading | case_record(layout, case)) + "\n"
 
 
@@ -36,7 +36,7 @@ def _lessons(database: Database, collection: Collection) -> Iterator[dict[str, A
     """Where a lesson takes several rows, a number tells them from those of the next."""
     layout, seen = stored.layout_of(database, collection), set()
     for run in collection.runs:
-        for case in Ledger(database, run._id).executed(["failed"]):
+        for case in RunRecords(database, run._id).executed(["failed"]):
             for place, answer in (case.explanation or {}).get("lessons", ()):
                 rows = layout.lesson(case.samples[place], answer)
                 if (text := json.dumps(rows)) not in seen:

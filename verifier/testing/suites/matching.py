@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from verifier.testing.blackbox.results import Collection, Run
+from verifier.suite_results import Collection, Run
 from verifier.testing.store.database import Database
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites import stored
 from verifier.testing.suites.network import questions
 
@@ -24,7 +24,7 @@ class Mark(NamedTuple):
 def marks(database: Database, collection: Collection, run: Run) -> Iterator[Mark]:
     """A row is taken by its columns' names, so their order in the file does not matter."""
     layout = stored.layout_of(database, collection)
-    for case in Ledger(database, run._id).executed():
+    for case in RunRecords(database, run._id).executed():
         samples = (
             questions.asked(case) if collection.type == "network" else list(map(layout.record, case.samples))
         )

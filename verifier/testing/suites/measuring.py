@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from frontends.errors import InputError, inside
+from verifier.suite_results import Collection, Run
 from verifier.testing.blackbox.intervals import Estimate
 from verifier.testing.blackbox.models.callables import load_callable, plain
 from verifier.testing.blackbox.outside.contract import case_record
 from verifier.testing.blackbox.parameters import defaults, is_number, shown
-from verifier.testing.blackbox.results import Collection, Run
 from verifier.testing.blackbox.subject import Layout
 from verifier.testing.blackbox.tester import Task, judged
 from verifier.testing.store.database import opened
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites import keys, stored
 from verifier.testing.suites.testers import Address, Testers
 
@@ -30,48 +30,48 @@ def measure(
         for run in collection.runs:
             if run.finished and run.cases.executed:
                 with inside(run.property):
-                    ledger = Ledger(database, run._id)
+                    records = RunRecords(database, run._id)
                     new = (
-                        _of_functions(metrics, run, ledger, layout)
+                        _of_functions(metrics, run, records, layout)
                         if metrics
-                        else _of_tester(collection, run, ledger, layout, Testers(store))
+                        else _of_tester(collection, run, records, layout, Testers(store))
                     )
-                found.append((run, ledger, new))
+                found.append((run, records, new))
         if not found:
             raise InputError(
                 f"collection {collection.collection} has no finished run with results; choose another"
             )
-        for _, ledger, new in found:
-            ledger.add_metrics(new)
+        for _, records, new in found:
+            records.add_metrics(new)
     return collection.collection, {
         run.property: {name: each.value for name, each in new.items()} for run, _, new in found
     }
 
 
 def _of_tester(
-    collection: Collection, run: Run, ledger: Ledger, layout: Layout, testers: Testers
+    collection: Collection, run: Run, records: RunRecords, layout: Layout, testers: Testers
 ) -> dict[str, Estimate]:
     tester = testers.find(run.property, collection.type)
-    parameters = defaults(tester.declaration.parameters) | ledger.parameters
+    parameters = defaults(tester.declaration.parameters) | records.parameters
     task = Task(
         layout=layout,
         parameters=parameters,
         confidence=collection.confidence,
         seed=collection.seed,
-        facts=ledger.facts,
+        facts=records.facts,
     )
     return {
         name: each
-        for name, each in tester.measure(task, ledger.executed()).metrics.items()
+        for name, each in tester.measure(task, records.executed()).metrics.items()
         if name not in run.metrics
     }
 
 
-def _of_functions(names: Sequence[str], run: Run, ledger: Ledger, layout: Layout) -> dict[str, Estimate]:
+def _of_functions(names: Sequence[str], run: Run, records: RunRecords, layout: Layout) -> dict[str, Estimate]:
     found: dict[str, Estimate] = {}
     for name in names:
         function, _ = load_callable(name, "")
-        cases = [case_record(layout, case) for case in judged(ledger.executed())]
+        cases = [case_record(layout, case) for case in judged(records.executed())]
         try:
             value = plain(function(cases))
         except (Exception, SystemExit) as error:

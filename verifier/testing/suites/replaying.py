@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import Any
 
 from frontends.errors import InputError, inside
+from verifier.suite_results import Collection
 from verifier.testing.blackbox.models.model import PACING
 from verifier.testing.blackbox.models.secrets import HIDDEN
 from verifier.testing.blackbox.parameters import defaults
-from verifier.testing.blackbox.results import Collection
 from verifier.testing.blackbox.subject import Layout
 from verifier.testing.store import history
 from verifier.testing.store.collections import Configuration
 from verifier.testing.store.database import opened
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites import keys, stored
 from verifier.testing.suites.kinds import KINDS
 from verifier.testing.suites.running import Listener, Stop, run_collection
@@ -44,16 +44,18 @@ def replay(
     with opened(store) as database:
         old = stored.chosen(database, number, properties)
         layout, given = stored.layout_of(database, old), history.configuration(database, old.collection)
-        ledgers = [Ledger(database, run._id) for run in old.runs]
+        all_records = [RunRecords(database, run._id) for run in old.runs]
     plans = []
-    for run, ledger in zip(old.runs, ledgers, strict=True):
+    for run, records in zip(old.runs, all_records, strict=True):
         with inside(f"{run.property} of collection {old.collection}"):
-            if ledger.stage == "generating":
+            if records.stage == "generating":
                 raise InputError(
                     "its cases were never all made; run its suite again, or choose others with --property"
                 )
             tester = testers.find(run.property, old.type)
-        plans.append(Plan(tester, defaults(tester.declaration.parameters) | ledger.parameters, ledger.limits))
+        plans.append(
+            Plan(tester, defaults(tester.declaration.parameters) | records.parameters, records.limits)
+        )
     access = _access(given, layout, suite, source)
     changed = replace(
         given, model=access.shown, folder=access.folder, mark=access.model.mark, versions=versions()

@@ -11,15 +11,15 @@ from dataclasses import replace
 
 from frontends.errors import InputError
 from verifier.global_setting import GlobalSetting
+from verifier.suite_results import Collection
 from verifier.testing.blackbox.labels import key
 from verifier.testing.blackbox.models.caller import Caller, CancelledError, Loop
-from verifier.testing.blackbox.results import Collection
 from verifier.testing.blackbox.subject import Prediction
 from verifier.testing.blackbox.tester import OutsideError
 from verifier.testing.store import collections, history, owners
 from verifier.testing.store.collections import Choice
 from verifier.testing.store.database import Database, StoreError, opened
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites.executing import Execution
 from verifier.testing.suites.kinds import KINDS
 from verifier.testing.suites.stored import with_examples
@@ -133,7 +133,7 @@ def _work(
     """False if it was cancelled."""
     runs = zip(suite.plans, history.collection(database, number).runs, strict=True)
     left = [
-        Execution(suite, plan.tester, Ledger(database, run._id), caller)
+        Execution(suite, plan.tester, RunRecords(database, run._id), caller)
         for plan, run in runs
         if not run.finished
     ]
@@ -195,7 +195,7 @@ def _answers_alike(database: Database, number: int, caller: Caller, progress: Li
         answered = [
             pair
             for outcome in ("passed", "failed")
-            for case in Ledger(database, run._id).executed([outcome], most=_SPOT_CHECKS // 2)
+            for case in RunRecords(database, run._id).executed([outcome], most=_SPOT_CHECKS // 2)
             for pair in list(zip(case.samples, case.predictions, strict=True))[:2]
         ]
         try:

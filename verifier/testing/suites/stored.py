@@ -7,12 +7,12 @@ from typing import Any
 
 from frontends.errors import InputError
 from frontends.spelling import instead_of
-from verifier.testing.blackbox.results import Collection, Run
+from verifier.suite_results import Collection, Run
 from verifier.testing.blackbox.subject import Layout
 from verifier.testing.blackbox.tester import Executed
 from verifier.testing.store import history
 from verifier.testing.store.database import Database
-from verifier.testing.store.ledger import Ledger
+from verifier.testing.store.run_records import RunRecords
 from verifier.testing.suites.kinds import KINDS
 
 EXAMPLES = 5
@@ -63,7 +63,7 @@ def with_examples(
     def examples(run: Run) -> tuple[dict[str, Any], ...]:
         return tuple(
             example(layout, case)
-            for case in Ledger(database, run._id).executed(_NOT_PASSED, skip=skip, most=most)
+            for case in RunRecords(database, run._id).executed(_NOT_PASSED, skip=skip, most=most)
         )
 
     return replace(collection, runs=tuple(replace(run, examples=examples(run)) for run in collection.runs))

@@ -13,7 +13,7 @@ import numpy as np
 
 from verifier.web import launching, workspace
 from verifier.web.demo import models
-from verifier.web.studio import Studio
+from verifier.web.project_service import ProjectService
 from verifier.web.workspace import Setup
 
 FUNCTIONS = {
@@ -22,11 +22,11 @@ FUNCTIONS = {
 }
 
 
-def populate(studio: Studio) -> None:
+def populate(service: ProjectService) -> None:
     """Starts a run of each subject, unless an earlier start did."""
-    if studio.workspace.setups():
+    if service.workspace.setups():
         return
-    project = studio.add_project("Examples")
+    project = service.add_project("Examples")
     for make, name, type in (
         (_digits, "digits", "network"),
         (_reviews, "reviews", "text"),
@@ -34,9 +34,9 @@ def populate(studio: Studio) -> None:
         (_demand, "demand", "timeseries"),
         (_credit, "credit", "tabular"),
     ):
-        setup = studio.add_setup(project, name, type)
-        launching.launch(studio, studio.change(setup.id, **make(setup)))
-    launching.launch(studio, studio.change(setup.id, model={"python": FUNCTIONS["fair_credit"]}))
+        setup = service.add_setup(project, name, type)
+        launching.launch(service, service.change(setup.id, **make(setup)))
+    launching.launch(service, service.change(setup.id, model={"python": FUNCTIONS["fair_credit"]}))
 
 
 def _file(setup: Setup, name: str, content: bytes) -> str:

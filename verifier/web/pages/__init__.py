@@ -1,1 +1,1 @@
-"""The pages. Each module has a `router`, and does its work through the `Studio`."""
+"""The pages. Each module has a `router`, and does its work through the `ProjectService`."""

@@ -8,7 +8,7 @@ from starlette.datastructures import FormData
 from starlette.responses import RedirectResponse
 
 from verifier.testing.store import projects
-from verifier.web.studio import Studio
+from verifier.web.project_service import ProjectService
 
 _MOST_FIELDS = 20_000
 
@@ -25,6 +25,6 @@ def go_to(address: str) -> RedirectResponse:
     return RedirectResponse(address, 303)
 
 
-def project_link(studio: Studio, name: str) -> tuple[str, str]:
-    number = next((number for number, each in projects.names(studio.database).items() if each == name), None)
+def project_link(service: ProjectService, name: str) -> tuple[str, str]:
+    number = next((number for number, each in projects.names(service.database).items() if each == name), None)
     return name, "/" if number is None else f"/projects/{number}"

@@ -16,51 +16,53 @@ router = APIRouter()
 _LISTED = 100
 
 
-def _home(studio: Work, status: int = 200, **values: Any) -> Response:
-    setups = studio.workspace.setups()
+def _home(service: Work, status: int = 200, **values: Any) -> Response:
+    setups = service.workspace.setups()
     rows = [
         (
             number,
             name,
             [each for each in setups if each.project == name],
-            archive.collections(studio, name, 1),
+            archive.collections(service, name, 1),
         )
-        for number, name in projects.names(studio.database).items()
+        for number, name in projects.names(service.database).items()
     ]
     return html("home.html", status, projects=rows, **{"name": ""} | values)
 
 
 @router.get("/")
-def home(studio: Work) -> Response:
-    return _home(studio)
+def home(service: Work) -> Response:
+    return _home(service)
 
 
 @router.post("/projects")
-def add_project(studio: Work, form: Sent) -> Response:
+def add_project(service: Work, form: Sent) -> Response:
     name = str(form.get("name", ""))
     try:
-        return go_to(f"/projects/{studio.add_project(name)}")
+        return go_to(f"/projects/{service.add_project(name)}")
     except InputError as error:
-        return _home(studio, status_of(error), error=studio.without_folders(str(error)), name=name)
+        return _home(service, status_of(error), error=service.without_folders(str(error)), name=name)
 
 
 @router.get("/projects/{number}")
-def project(studio: Work, number: int) -> Response:
-    name = studio.project(number)
-    collections = archive.collections(studio, name, _LISTED)
-    return html("project.html", number=number, name=name, setups=studio.setups(name), collections=collections)
+def project(service: Work, number: int) -> Response:
+    name = service.project(number)
+    collections = archive.collections(service, name, _LISTED)
+    return html(
+        "project.html", number=number, name=name, setups=service.setups(name), collections=collections
+    )
 
 
 @router.get("/projects/{number}/new")
-def new_subject(studio: Work, number: int) -> Response:
-    return html("new_subject.html", number=number, project=studio.project(number), name="", type="tabular")
+def new_subject(service: Work, number: int) -> Response:
+    return html("new_subject.html", number=number, project=service.project(number), name="", type="tabular")
 
 
 @router.post("/projects/{number}/new")
-def add_subject(studio: Work, number: int, form: Sent) -> Response:
-    title, name, type = studio.project(number), str(form.get("name", "")), str(form.get("type", ""))
+def add_subject(service: Work, number: int, form: Sent) -> Response:
+    title, name, type = service.project(number), str(form.get("name", "")), str(form.get("type", ""))
     try:
-        setup = studio.add_setup(number, name, type)
+        setup = service.add_setup(number, name, type)
     except InputError as error:
         return html(
             "new_subject.html",

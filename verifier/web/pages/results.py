@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from verifier.report.pages import cases as case_views
 from verifier.report.pages.suite import finding_blocks, headline
 from verifier.report.wording import suites
-from verifier.testing.blackbox.results import Collection, Run
+from verifier.suite_results import Collection, Run
 from verifier.testing.suites.comparing import changed_settings
 from verifier.web import archive, launching
 from verifier.web.api import Position, Search, Work
@@ -42,51 +42,51 @@ def _metrics(found: Collection, run: Run) -> list[dict[str, Any]]:
 
 
 @router.get("/collections/{number}")
-def collection(studio: Work, number: int) -> Response:
-    found = archive.collection(studio, number)
-    origin = launching.origin(studio, found)
+def collection(service: Work, number: int) -> Response:
+    found = archive.collection(service, number)
+    origin = launching.origin(service, found)
     return html(
         "collection.html",
         collection=found,
         headline=headline(found),
-        project=project_link(studio, found.project),
+        project=project_link(service, found.project),
         setup=origin and origin[0],
-        can_cancel=studio.jobs.has(number),
+        can_cancel=service.jobs.has(number),
         can_resume=origin is not None and launching.can_resume(found),
-        has_certificate=archive.certificate(studio, found) is not None,
+        has_certificate=archive.certificate(service, found) is not None,
         runs=[(run, _metrics(found, run), finding_blocks(run)) for run in found.runs],
     )
 
 
 @router.get("/collections/{number}/progress")
-def progress(studio: Work, number: int) -> Response:
+def progress(service: Work, number: int) -> Response:
     """The part of that page which changes."""
-    found = archive.collection(studio, number)
+    found = archive.collection(service, number)
     response = html("progress.html", collection=found)
     response.headers["X-State"] = found.state
     return response
 
 
 @router.post("/collections/{number}/cancel")
-def cancel(studio: Work, number: int) -> Response:
-    if (found := archive.collection(studio, number)).state == "running":
-        launching.cancel(studio, found)
+def cancel(service: Work, number: int) -> Response:
+    if (found := archive.collection(service, number)).state == "running":
+        launching.cancel(service, found)
     return go_to(f"/collections/{number}")
 
 
 @router.post("/collections/{number}/resume")
-def resume(studio: Work, number: int) -> Response:
-    return go_to(f"/collections/{launching.resume(studio, archive.collection(studio, number))}")
+def resume(service: Work, number: int) -> Response:
+    return go_to(f"/collections/{launching.resume(service, archive.collection(service, number))}")
 
 
 @router.post("/collections/{number}/restore")
-def restore(studio: Work, number: int) -> Response:
-    return go_to(f"/subjects/{launching.restore(studio, archive.collection(studio, number)).id}/properties")
+def restore(service: Work, number: int) -> Response:
+    return go_to(f"/subjects/{launching.restore(service, archive.collection(service, number)).id}/properties")
 
 
 @router.get("/collections/{number}/{property}/cases")
 def cases(
-    studio: Work,
+    service: Work,
     number: int,
     property: str,
     outcome: archive.Chosen = "failed",
@@ -94,15 +94,15 @@ def cases(
     before: Position = None,
     after: Position = None,
 ) -> Response:
-    found = archive.collection(studio, number)
+    found = archive.collection(service, number)
     run = archive.run_of(found, property)
-    page = archive.cases(studio, found, run, outcome, text, before, after)
+    page = archive.cases(service, found, run, outcome, text, before, after)
     ends = {"before": page.before, "after": page.after}
     return html(
         "cases.html",
         collection=found,
         run=run,
-        project=project_link(studio, found.project),
+        project=project_link(service, found.project),
         cases=[(each, case_views.case_blocks(each)) for each in page.cases],
         outcome=outcome,
         text=text,
@@ -114,13 +114,13 @@ def cases(
 
 
 @router.get("/comparison")
-def comparison(studio: Work, before: int, after: int) -> Response:
-    pair = [archive.collection(studio, each) for each in (before, after)]
+def comparison(service: Work, before: int, after: int) -> Response:
+    pair = [archive.collection(service, each) for each in (before, after)]
     old, new = ({run.property: run for run in each.runs} for each in pair)
     return html(
         "comparison.html",
-        compared=archive.comparison(studio, before, after),
+        compared=archive.comparison(service, before, after),
         pair=pair,
         settings={name: changed_settings(old[name], new[name]) for name in old if name in new},
-        project=project_link(studio, pair[1].project),
+        project=project_link(service, pair[1].project),
     )

@@ -17,9 +17,9 @@ from verifier.web.forms import Form
 from verifier.web.pages.common import Sent, go_to
 from verifier.web.pages.subjects.stale import Stored, texts_of
 from verifier.web.pages.subjects.steps import described_of, form_of, received, step_page
+from verifier.web.project_service import ProjectService
 from verifier.web.refusals import FAILURES, ConflictError
 from verifier.web.revising import Revision
-from verifier.web.studio import Studio
 from verifier.web.workspace import Setup
 
 router = APIRouter()
@@ -44,23 +44,23 @@ def _use_field(column: str) -> str:
     return f"use.{quote(column, errors='replace')}"
 
 
-def _stored(studio: Studio, setup: Setup) -> Stored:
-    given, described = _given(setup), described_of(studio, setup)
+def _stored(service: ProjectService, setup: Setup) -> Stored:
+    given, described = _given(setup), described_of(service, setup)
     in_force = uses.shown(given, described) if described and setup.type == "tabular" else {}
     declared = [each for each in _data_keys(setup) if not (in_force and each.name in uses.KEYS)]
-    fields = form_of(studio, setup, None).fields(declared, given).values()
+    fields = form_of(service, setup, None).fields(declared, given).values()
     return texts_of(fields) | {_use_field(name): [use] for name, use in in_force.items()}
 
 
 def _data_page(
-    studio: Studio, setup: Setup, sent: FormData | None = None, error: Exception | None = None
+    service: ProjectService, setup: Setup, sent: FormData | None = None, error: Exception | None = None
 ) -> Response:
-    given, described, found, form = _given(setup), None, {}, form_of(studio, setup, sent)
+    given, described, found, form = _given(setup), None, {}, form_of(service, setup, sent)
     try:
         if setup.type == "network":
-            found = studio.previews.extents(setup, given)
+            found = service.previews.extents(setup, given)
         elif "data" in given:
-            described = studio.previews.columns(setup, given)
+            described = service.previews.columns(setup, given)
     except FAILURES as fault:
         error = error or fault
     roles = {}
@@ -76,7 +76,7 @@ def _data_page(
         }
     declared = [each for each in _data_keys(setup) if not (roles and each.name in uses.KEYS)]
     return step_page(
-        studio, setup, "data", error, _stored(studio, setup), fields=form.fields(declared, given),
+        service, setup, "data", error, _stored(service, setup), fields=form.fields(declared, given),
         described=described, roles=roles, is_unsaved=sent is not None and not isinstance(error, ConflictError),
         extents={key: (extents.in_words(each), extents.doubt(each)) for key, each in found.items()},
     )  # fmt: skip
@@ -104,27 +104,27 @@ def _picked(form: Form, in_force: Mapping[str, str]) -> dict[str, str]:
 
 
 @router.get("/data")
-def data(studio: Work, number: int) -> Response:
-    return _data_page(studio, studio.workspace.setup(number))
+def data(service: Work, number: int) -> Response:
+    return _data_page(service, service.workspace.setup(number))
 
 
 @router.post("/data")
-def set_data(studio: Work, number: int, sent: Sent) -> Response:
-    setup, sent, error = received(studio, number, sent, _stored)
+def set_data(service: Work, number: int, sent: Sent) -> Response:
+    setup, sent, error = received(service, number, sent, _stored)
     try:
         if error:
             raise error
         step = (_set_inputs if setup.type == "network" else _set_table)(
-            studio, setup, form_of(studio, setup, sent)
+            service, setup, form_of(service, setup, sent)
         )
     except FAILURES as fault:
-        return _data_page(studio, setup, sent, fault)
+        return _data_page(service, setup, sent, fault)
     return go_to(f"/subjects/{number}/{step}")
 
 
-def _set_table(studio: Studio, setup: Setup, form: Form) -> str:
+def _set_table(service: ProjectService, setup: Setup, form: Form) -> str:
     """The next step. New columns are shown again, so that they can be confirmed."""
-    before, old, revision = setup.document["subject"], described_of(studio, setup), Revision(studio, setup)
+    before, old, revision = setup.document["subject"], described_of(service, setup), Revision(service, setup)
     given = form.values(_data_keys(setup), _given(setup))
     if "data" not in given:
         raise InputError("no file is chosen; choose the data that the model was trained on")
@@ -132,11 +132,11 @@ def _set_table(studio: Studio, setup: Setup, form: Form) -> str:
     what_if = given.pop("what_if", {})
     revision.edit(given, what_if, picked, old)
     if old is not None and readings.of(given) == readings.of(before):
-        revision.confirm(studio.previews.columns(setup, revision.subject))
+        revision.confirm(service.previews.columns(setup, revision.subject))
         revision.save()
         return "model"
     is_same_file = given["data"] == before.get("data")
-    notices = [] if is_same_file else readings.carry_over(studio, setup, revision.subject, revision.memory)
+    notices = [] if is_same_file else readings.carry_over(service, setup, revision.subject, revision.memory)
     revision.follow(old, is_same_file=is_same_file)
     revision.check_other_files()
     revision.memory.notices[:0] = notices
@@ -144,16 +144,16 @@ def _set_table(studio: Studio, setup: Setup, form: Form) -> str:
     return "data"
 
 
-def _set_inputs(studio: Studio, setup: Setup, form: Form) -> str:
+def _set_inputs(service: ProjectService, setup: Setup, form: Form) -> str:
     """The next step. A network's data is shown again if it needs a scale, or took settings over from another file."""
-    before, revision = setup.document["subject"], Revision(studio, setup)
+    before, revision = setup.document["subject"], Revision(service, setup)
     revision.subject = given = form.values(_data_keys(setup), before)
     notices = []
     if "data" in given and "data" in before and given["data"] != before["data"]:
-        notices = readings.carry_over(studio, setup, given, revision.memory)
+        notices = readings.carry_over(service, setup, given, revision.memory)
         if "data_scale" in given and given["data_scale"] == before.get("data_scale"):
             notices.append(readings.kept_for_another("data_scale", before))
-    lacks_scale = any(each["lacks_scale"] for each in studio.previews.extents(setup, given).values())
+    lacks_scale = any(each["lacks_scale"] for each in service.previews.extents(setup, given).values())
     revision.memory.notices = notices
     revision.save()
     return "data" if notices or lacks_scale else "properties"

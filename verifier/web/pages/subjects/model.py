@@ -20,8 +20,8 @@ from verifier.web.memory import Memory
 from verifier.web.pages.common import Sent, go_to
 from verifier.web.pages.subjects.stale import Stored, texts_of
 from verifier.web.pages.subjects.steps import earlier_of, received, step_page
+from verifier.web.project_service import ProjectService
 from verifier.web.refusals import FAILURES
-from verifier.web.studio import Studio
 from verifier.web.workspace import Setup
 
 router = APIRouter()
@@ -29,79 +29,81 @@ router = APIRouter()
 _OF_A_URL = ("url", "headers", "preset", "template", "named", "region")
 
 
-def _model_keys(studio: Studio, setup: Setup) -> list[Parameter]:
+def _model_keys(service: ProjectService, setup: Setup) -> list[Parameter]:
     kind = KINDS[setup.type]
     presets = [*(ASSISTANTS if setup.type == "conversation" else ()), *PRESETS]
     saved = [value for key, value in setup.document.get("model", {}).items() if key == "python"]
-    choices = {"preset": presets, "python": [*studio.policy.functions, *saved]}
+    choices = {"preset": presets, "python": [*service.policy.functions, *saved]}
     offered = (
         each for each in kind.model_keys if each.name not in kind.idle_keys and choices.get(each.name, True)
     )
     return [replace(each, choices=choices.get(each.name, each.choices)) for each in offered]
 
 
-def _fields(studio: Studio, setup: Setup, sent: FormData | None) -> tuple[dict[str, Field], list[str], str]:
+def _fields(
+    service: ProjectService, setup: Setup, sent: FormData | None
+) -> tuple[dict[str, Field], list[str], str]:
     """With the places where a model can be, and the one that is chosen."""
     given, form = (
         setup.document.get("model", {}),
         Form((), [each for each in setup.files if ".onnx" in each], sent),
     )
-    fields = form.fields(_model_keys(studio, setup), Memory.read(setup.folder).other_models | given)
+    fields = form.fields(_model_keys(service, setup), Memory.read(setup.folder).other_models | given)
     sources: list[str] = [name for name in SOURCES if name in fields]
     return fields, sources, [*form.texts("source"), *(name for name in sources if name in given), *sources][0]
 
 
-def _stored(studio: Studio, setup: Setup) -> Stored:
-    fields, _, source = _fields(studio, setup, None)
+def _stored(service: ProjectService, setup: Setup) -> Stored:
+    fields, _, source = _fields(service, setup, None)
     return texts_of(fields.values()) | {"source": [source]}
 
 
 def _model_page(
-    studio: Studio,
+    service: ProjectService,
     setup: Setup,
     sent: FormData | None = None,
     error: Exception | None = None,
     **values: Any,
 ) -> Response:
-    fields, sources, source = _fields(studio, setup, sent)
+    fields, sources, source = _fields(service, setup, sent)
     layout = KINDS[setup.type].layout()
     return step_page(
-        studio, setup, "model", error, _stored(studio, setup), fields=fields, sources=sources, source=source,
-        of_a_url=_OF_A_URL, placeholders=list(layout.placeholders()), policy=studio.policy,
+        service, setup, "model", error, _stored(service, setup), fields=fields, sources=sources, source=source,
+        of_a_url=_OF_A_URL, placeholders=list(layout.placeholders()), policy=service.policy,
         **{"trial": None, "is_unsaved": False} | values,
     )  # fmt: skip
 
 
 @router.get("/model")
-def model(studio: Work, number: int, since: int | None = None) -> Response:
-    setup = studio.workspace.setup(number)
-    return _model_page(studio, setup, earlier=earlier_of(studio, setup, since))
+def model(service: Work, number: int, since: int | None = None) -> Response:
+    setup = service.workspace.setup(number)
+    return _model_page(service, setup, earlier=earlier_of(service, setup, since))
 
 
 @router.post("/model")
-def set_model(studio: Work, number: int, sent: Sent) -> Response:
+def set_model(service: Work, number: int, sent: Sent) -> Response:
     """Settings that fail their trial stay in the form, and replace no model that was saved before."""
-    (setup, sent, failure), given, trial = received(studio, number, sent, _stored), None, None
+    (setup, sent, failure), given, trial = received(service, number, sent, _stored), None, None
     try:
         if failure:
             raise failure
-        given, memory = _entered(studio, setup, sent)
+        given, memory = _entered(service, setup, sent)
         if "onnx" in given and ".onnx" not in given["onnx"] and given["onnx"] in setup.files:
             raise InputError(f"{given['onnx']} is no ONNX file; upload one that ends in .onnx")
         if "try" not in sent or not setup.document.get("model"):
-            setup = studio.change(number, memory, model=given)
+            setup = service.change(number, memory, model=given)
         if "try" not in sent:
             return go_to(f"/subjects/{number}/{'data' if setup.type == 'network' else 'properties'}")
-        trial = launching.try_out(studio, studio.proposed(setup, model=given))
+        trial = launching.try_out(service, service.proposed(setup, model=given))
         if not trial.get("error"):
-            setup = studio.change(number, memory, model=given)
+            setup = service.change(number, memory, model=given)
     except FAILURES as error:
         failure = error
     is_unsaved = setup.document.get("model", given) != given
-    return _model_page(studio, setup, sent, failure, trial=trial, is_unsaved=is_unsaved)
+    return _model_page(service, setup, sent, failure, trial=trial, is_unsaved=is_unsaved)
 
 
-def _entered(studio: Studio, setup: Setup, sent: FormData) -> tuple[dict[str, Any], Memory]:
+def _entered(service: ProjectService, setup: Setup, sent: FormData) -> tuple[dict[str, Any], Memory]:
     """The keys for the place where the model is said to be. The saved ones for other places are set aside."""
     source, memory = sent.get("source", "onnx"), Memory.read(setup.folder)
     parts: Mapping[str, Sequence[str]] = {"url": _OF_A_URL, "onnx": ("onnx", "output"), "python": ("python",)}
@@ -109,7 +111,7 @@ def _entered(studio: Studio, setup: Setup, sent: FormData) -> tuple[dict[str, An
     known = memory.other_models | setup.document.get("model", {})
     memory.other_models = {key: value for key, value in known.items() if key in idle}
     given = Form(sent=sent).values(
-        [each for each in _model_keys(studio, setup) if each.name not in idle],
+        [each for each in _model_keys(service, setup) if each.name not in idle],
         {key: value for key, value in known.items() if key not in idle},
     )
     if source not in given:

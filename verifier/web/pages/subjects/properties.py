@@ -22,8 +22,8 @@ from verifier.web.memory import Memory
 from verifier.web.pages.common import Sent, go_to, project_link
 from verifier.web.pages.subjects.stale import Stored, texts_of
 from verifier.web.pages.subjects.steps import earlier_of, form_of, received, step_page
+from verifier.web.project_service import ProjectService
 from verifier.web.refusals import FAILURES
-from verifier.web.studio import Studio
 from verifier.web.workspace import Setup, bare_name
 
 router = APIRouter()
@@ -36,13 +36,13 @@ def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter
     return [Parameter(name, "number", text) for name, text in (meanings | dict.fromkeys(parts, "")).items()]
 
 
-def _cards(studio: Studio, setup: Setup, sent: FormData | None) -> list[dict[str, Any]]:
-    form, chosen, cards = form_of(studio, setup, sent), setup.document.get("properties", {}), []
+def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list[dict[str, Any]]:
+    form, chosen, cards = form_of(service, setup, sent), setup.document.get("properties", {}), []
     form = replace(
         form, columns=[each for each in form.columns if each != setup.document["subject"].get("label")]
     )
     known = Memory.read(setup.folder).unticked | chosen
-    for each in studio.checks.declarations(setup.type):
+    for each in service.checks.declarations(setup.type):
         given = known.get(each.name, {})
         limits = [side_of(given, side, each) for side in SIDES]
         sides = [
@@ -56,15 +56,15 @@ def _cards(studio: Studio, setup: Setup, sent: FormData | None) -> list[dict[str
                 "fields": list(form.fields(each.parameters, given, f"{each.name}.").values()),
                 "gates": list(zip(*sides, strict=True)),
                 "is_gated": any(limits),
-                "usual": studio.usual_limits(each, given),
+                "usual": service.usual_limits(each, given),
             }
         )
     return cards
 
 
-def _stored(studio: Studio, setup: Setup) -> Stored:
+def _stored(service: ProjectService, setup: Setup) -> Stored:
     """The page also says which model and data a run takes, so it is out of date once they are others."""
-    cards, document = _cards(studio, setup, None), setup.document
+    cards, document = _cards(service, setup, None), setup.document
     fields = [each for card in cards for each in chain(card["fields"], *card["gates"])]
     return texts_of(fields) | {
         "property": [card["declaration"].name for card in cards if card["is_chosen"]],
@@ -74,17 +74,21 @@ def _stored(studio: Studio, setup: Setup) -> Stored:
 
 
 def _properties_page(
-    studio: Studio, setup: Setup, sent: FormData | None = None, error: Exception | None = None, **values: Any
+    service: ProjectService,
+    setup: Setup,
+    sent: FormData | None = None,
+    error: Exception | None = None,
+    **values: Any,
 ) -> Response:
-    values |= {"cards": _cards(studio, setup, sent), "inputs": _inputs(studio, setup)}
-    return step_page(studio, setup, "properties", error, _stored(studio, setup), **values)
+    values |= {"cards": _cards(service, setup, sent), "inputs": _inputs(service, setup)}
+    return step_page(service, setup, "properties", error, _stored(service, setup), **values)
 
 
-def _inputs(studio: Studio, setup: Setup) -> list[str]:
+def _inputs(service: ProjectService, setup: Setup) -> list[str]:
     """The files that a run would take, and for a network the range of their values."""
     subject, found = setup.document["subject"], {}
     with suppress(*FAILURES):  # which the page of the data shows
-        found = studio.previews.extents(setup, subject) if setup.type == "network" else {}
+        found = service.previews.extents(setup, subject) if setup.type == "network" else {}
     return [
         bare_name(subject[key]) + (f" ({extents.in_words(found[key])})" if key in found else "")
         for key in ("data", "test_data")
@@ -93,37 +97,37 @@ def _inputs(studio: Studio, setup: Setup) -> list[str]:
 
 
 @router.get("/properties")
-def properties(studio: Work, number: int, since: int | None = None) -> Response:
-    setup = studio.workspace.setup(number)
-    return _properties_page(studio, setup, earlier=earlier_of(studio, setup, since))
+def properties(service: Work, number: int, since: int | None = None) -> Response:
+    setup = service.workspace.setup(number)
+    return _properties_page(service, setup, earlier=earlier_of(service, setup, since))
 
 
 @router.post("/properties")
-def set_properties(studio: Work, number: int, sent: Sent) -> Response:
-    setup, sent, refusal = received(studio, number, sent, _stored)
+def set_properties(service: Work, number: int, sent: Sent) -> Response:
+    setup, sent, refusal = received(service, number, sent, _stored)
     try:
         if refusal:
             raise refusal
-        chosen, memory = _entered(studio, setup, form_of(studio, setup, sent))
-        _check_files(studio, setup, chosen)
-        setup = studio.change(number, memory, properties=chosen)
+        chosen, memory = _entered(service, setup, form_of(service, setup, sent))
+        _check_files(service, setup, chosen)
+        setup = service.change(number, memory, properties=chosen)
     except FAILURES as error:
-        return _properties_page(studio, setup, sent, error)
+        return _properties_page(service, setup, sent, error)
     try:
         return go_to(
-            f"/collections/{launching.launch(studio, setup)}"
+            f"/collections/{launching.launch(service, setup)}"
             if "run" in sent
-            else project_link(studio, setup.project)[1]
+            else project_link(service, setup.project)[1]
         )
     except FAILURES as error:
-        return _properties_page(studio, setup, error=error)
+        return _properties_page(service, setup, error=error)
 
 
-def _entered(studio: Studio, setup: Setup, form: Form) -> tuple[dict[str, Any], Memory]:
+def _entered(service: ProjectService, setup: Setup, form: Form) -> tuple[dict[str, Any], Memory]:
     """The properties that are ticked. The others keep their settings in the memory, as do those not on offer now."""
     memory = Memory.read(setup.folder).overruled(["properties"])
     known, ticked = memory.unticked | setup.document.get("properties", {}), form.texts("property")
-    declared = {each.name: each for each in studio.checks.declarations(setup.type)}
+    declared = {each.name: each for each in service.checks.declarations(setup.type)}
     for name, each in declared.items():
         # A mistake in a field that cannot be seen must not stand in the way.
         with inside(name) if name in ticked else suppress(InputError):
@@ -136,18 +140,18 @@ def _entered(studio: Studio, setup: Setup, form: Form) -> tuple[dict[str, Any], 
     return chosen, memory
 
 
-def _check_files(studio: Studio, setup: Setup, chosen: Mapping[str, Mapping[str, Any]]) -> None:
+def _check_files(service: ProjectService, setup: Setup, chosen: Mapping[str, Mapping[str, Any]]) -> None:
     """A file that a run could not read must not replace one that it can."""
-    studio.proposed(setup, properties=chosen)  # no file is opened unless the policy allows it
+    service.proposed(setup, properties=chosen)  # no file is opened unless the policy allows it
     before = setup.document.get("properties", {})
-    for declaration in studio.checks.declarations(setup.type):
+    for declaration in service.checks.declarations(setup.type):
         table, was = (each.get(declaration.name, {}) for each in (chosen, before))
         for key in (
             each.name for each in declaration.parameters if each.type == "file" and not each.is_written
         ):
             if key in table and table[key] != was.get(key):
                 with inside(f"{key} of {declaration.name.replace('_', ' ')}"):
-                    studio.previews.check_parameter(setup, table, key)
+                    service.previews.check_parameter(setup, table, key)
 
 
 def _table(form: Form, declaration: Declaration, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,24 +17,29 @@ from verifier.web.mentions import Table
 from verifier.web.pages.common import project_link
 from verifier.web.pages.subjects import stale
 from verifier.web.previews import BESIDE_THE_DATA
+from verifier.web.project_service import ProjectService
 from verifier.web.refusals import FAILURES, ConflictError, status_of
 from verifier.web.rendering import html
-from verifier.web.studio import Studio
 from verifier.web.uses import Described
 from verifier.web.workspace import Setup, bare_name
 
 
 def step_page(
-    studio: Studio, setup: Setup, step: str, error: Exception | None, stored: stale.Stored, **values: Any
+    service: ProjectService,
+    setup: Setup,
+    step: str,
+    error: Exception | None,
+    stored: stale.Stored,
+    **values: Any,
 ) -> Response:
     def in_words(fault: str) -> str:
-        return remedies.for_a_page(bare_name(studio.without_folders(fault)), setup.type)
+        return remedies.for_a_page(bare_name(service.without_folders(fault)), setup.type)
 
     document = setup.document
     # A page that was out of date has not shown the notices.
     is_news = error is None or isinstance(error, ConflictError)
     notices = (
-        [*Memory.read(setup.folder).notices, *map(in_words, _unusable(studio, setup))] if is_news else []
+        [*Memory.read(setup.folder).notices, *map(in_words, _unusable(service, setup))] if is_news else []
     )
     done = {
         "data": "data" in document["subject"],
@@ -47,34 +52,34 @@ def step_page(
         setup=setup,
         step=step,
         done=done,
-        project=project_link(studio, setup.project),
+        project=project_link(service, setup.project),
         error=error and in_words(str(error)),
         in_words=in_words,
         drawn_from=stale.hidden_field(stored),
-        notices=[*notices, *_lacking(studio, setup)],
+        notices=[*notices, *_lacking(service, setup)],
         model_name=changes.model_of(document),
-        largest_upload=studio.policy.largest_upload,
+        largest_upload=service.policy.largest_upload,
         **{"earlier": None} | values,
     )
 
 
-def _unusable(studio: Studio, setup: Setup) -> Iterator[str]:
+def _unusable(service: ProjectService, setup: Setup) -> Iterator[str]:
     """The files beside the data that no longer go with it."""
     subject = setup.document["subject"]
     if setup.type != "network" and "data" in subject and any(key in subject for key in BESIDE_THE_DATA):
         with suppress(*FAILURES):
-            for key, fault in studio.previews.faults(setup, subject).items():
+            for key, fault in service.previews.faults(setup, subject).items():
                 if key != "data":
                     yield f"The {BESIDE_THE_DATA[key]} cannot be used with this data: {fault}"
 
 
-def _lacking(studio: Studio, setup: Setup) -> Iterator[str]:
+def _lacking(service: ProjectService, setup: Setup) -> Iterator[str]:
     """Settings that name a column which the data lacks. They are not dropped, since a test without them is weaker."""
-    if (described := described_of(studio, setup)) is None:
+    if (described := described_of(service, setup)) is None:
         return
     document, declared = (
         setup.document,
-        {each.name: each.parameters for each in studio.checks.declarations(setup.type)},
+        {each.name: each.parameters for each in service.checks.declarations(setup.type)},
     )
     tables = [
         Table("the data", KINDS[setup.type].keys, document["subject"]),
@@ -87,9 +92,9 @@ def _lacking(studio: Studio, setup: Setup) -> Iterator[str]:
             yield f"{title} names {gone}, which the data lacks. Change that before you run."
 
 
-def earlier_of(studio: Studio, setup: Setup, number: int | None) -> tuple[int, list[str]] | None:
+def earlier_of(service: ProjectService, setup: Setup, number: int | None) -> tuple[int, list[str]] | None:
     """The collection that the user means to run again, and how the subject has changed since, if it has."""
-    origin = None if number is None else launching.origin(studio, archive.collection(studio, number))
+    origin = None if number is None else launching.origin(service, archive.collection(service, number))
     if number is None or origin is None or origin[0].id != setup.id:
         return None
     differences = changes.since(origin[1], setup.document)
@@ -97,35 +102,38 @@ def earlier_of(studio: Studio, setup: Setup, number: int | None) -> tuple[int, l
 
 
 def received(
-    studio: Studio, number: int, sent: FormData, stored_of: Callable[[Studio, Setup], stale.Stored]
+    service: ProjectService,
+    number: int,
+    sent: FormData,
+    stored_of: Callable[[ProjectService, Setup], stale.Stored],
 ) -> tuple[Setup, FormData, Exception | None]:
     """Stores the uploads and puts their names in their fields, so that a mistake elsewhere does not lose them.
 
     `stored_of` gives the step's fields as they are stored now, which tells whether the form is out of date.
     """
-    setup, stored, error = studio.workspace.setup(number), {}, None
+    setup, stored, error = service.workspace.setup(number), {}, None
     for name, file in sent.multi_items():
         if isinstance(file, UploadFile) and file.filename and name.endswith(".upload"):
             try:
-                stored[name.removesuffix(".upload")] = studio.upload(setup, file.filename, file.file)
+                stored[name.removesuffix(".upload")] = service.upload(setup, file.filename, file.file)
             except FAILURES as fault:
                 error = fault
     others = [(name, value) for name, value in sent.multi_items() if name not in stored]
-    sent, conflict = stale.brought_up_to_date(FormData([*others, *stored.items()]), stored_of(studio, setup))
+    sent, conflict = stale.brought_up_to_date(FormData([*others, *stored.items()]), stored_of(service, setup))
     return setup, sent, conflict or error
 
 
-def described_of(studio: Studio, setup: Setup) -> Described | None:
+def described_of(service: ProjectService, setup: Setup) -> Described | None:
     """None if there is no table or texts, or they are refused."""
     if "data" in setup.document["subject"] and setup.type != "network":
         with suppress(*FAILURES):
-            return studio.previews.columns(setup, setup.document["subject"])
+            return service.previews.columns(setup, setup.document["subject"])
     return None
 
 
-def form_of(studio: Studio, setup: Setup, sent: FormData | None) -> Form:
+def form_of(service: ProjectService, setup: Setup, sent: FormData | None) -> Form:
     """Of texts not all columns may be known, so they are typed."""
-    described = described_of(studio, setup) if setup.type in ("tabular", "timeseries") else None
+    described = described_of(service, setup) if setup.type in ("tabular", "timeseries") else None
     columns = described["names"] if described else []
     return Form(columns, [each for path in setup.files for each in _with_sheets(setup, path)], sent)
 

@@ -10,12 +10,12 @@ from verifier.batch.contents import Contents, key_of, sha256_of
 from verifier.batch.jobs import Job
 from verifier.batch.journal import Entry, Journal
 from verifier.batch.orders import Outcome
-from verifier.batch.results import JobResult, JobStatus
 from verifier.batch.tasks import Task
+from verifier.batch_results import JobResult, JobStatus
 from verifier.cluster.edition import edition
 
 
-class Ledger:
+class JobStatuses:
     """Jobs that ask the same share one task."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:

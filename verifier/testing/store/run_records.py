@@ -9,8 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from verifier.suite_results import Counts, Status
 from verifier.testing.blackbox.intervals import Estimate
-from verifier.testing.blackbox.results import Counts, Status
 from verifier.testing.blackbox.tester import Case, Executed, Limit
 from verifier.testing.store.database import Database
 from verifier.testing.store.tables import COUNTS, cases, measurements, results, runs
@@ -25,7 +25,7 @@ def counts_of(row: Any) -> Counts:
     return Counts(row.generated, row.passed + row.failed + row.errored, row.passed, row.failed, row.errored)
 
 
-class Ledger:
+class RunRecords:
     def __init__(self, database: Database, run: int) -> None:
         self._database, self.run, self._since = database, run, time.monotonic()
         row = self._row()

@@ -11,7 +11,7 @@ from verifier.results import Stop
 SCHEMA = 1
 
 JobStatus = Literal["holds", "violated", "unknown", "refused", "error", "pending"]
-"""A verdict; or bad input, a crash or an exceeded limit, and a job that an interruption left undone."""
+"""Beside the verdicts: `refused` is bad input, `error` a crash or an exceeded limit, and `pending` not yet done."""
 
 STATUSES: tuple[JobStatus, ...] = get_args(JobStatus)
 

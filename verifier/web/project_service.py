@@ -27,8 +27,11 @@ from verifier.web.refusals import FAILURES, ConflictError, NotFoundError
 from verifier.web.workspace import Setup, Workspace
 
 
-class Studio:
-    """`store` is an address of the database that holds in any working folder."""
+class ProjectService:
+    """Holds the store, the uploads and the worker processes of a server.
+
+    `store` is the database's address, in a form that worker processes can use from any working folder.
+    """
 
     def __init__(self, database: Database, store: str, folder: Path, policy: Policy) -> None:
         self.database, self.policy = database, policy
@@ -38,7 +41,7 @@ class Studio:
         self.previews = Previews(self.jobs, self.checks)
 
     def usual_limits(self, declaration: Declaration, given: Mapping[str, Any]) -> Sequence[Limit]:
-        """The gates that hold unless they are replaced."""
+        """The limits on a property's metrics that apply if the suite sets none."""
         parameters = {each.name: given.get(each.name, each.default) for each in declaration.parameters}
         task = Task(
             layout=KINDS[declaration.subject].layout(), parameters=parameters, confidence=0.95, seed=0
@@ -68,7 +71,7 @@ class Studio:
             return self.workspace.add({"project": title, "subject": {"name": name, "type": type}})
 
     def change(self, number: int, memory: Memory | None = None, /, **tables: Mapping[str, Any]) -> Setup:
-        """Replaces whole tables of the suite. Without a `memory`, all that is in them counts as chosen."""
+        """Replaces whole tables of the suite. Without a `memory`, every value counts as the user's choice, not a guess."""
         with self._changing:
             setup = self.proposed(self.workspace.setup(number), **tables)
             memory = memory or Memory.read(setup.folder).overruled(tables)
@@ -77,7 +80,7 @@ class Studio:
         return self.workspace.setup(number)
 
     def proposed(self, setup: Setup, **tables: Mapping[str, Any]) -> Setup:
-        """As it would be with those tables, which are checked but not stored. The subject's name and type stay."""
+        """The setup as it would be with these tables, which are checked but not stored. Its name and type stay."""
         if not is_plain(tables):
             raise InputError("a suite holds only text and finite numbers, in lists and tables up to 16 deep")
         document = {**setup.document, **tables}

@@ -1,0 +1,92 @@
+"""How each property is put into words. No other part of the reports looks at a property's name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from verifier.report.wording.figures import exact
+from verifier.results import Verdict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wording:
+    """In a template, {NAME} stands for that entry of a result's `question`, and {event} for the event."""
+
+    command: str
+    """The command that asks about the property."""
+    event: str
+    """What a violation is. It completes "the chance that ..."."""
+    sample: str = "pair"
+    """The noun for one random draw."""
+    chance_question: str = "is p at most {eps}? p is the chance that {event}"
+    worst_case_question: str | None = None
+    """The question at eps = 0. None if even that is asked as a question about a chance."""
+    worst_case_claims: tuple[str, str, str] = (
+        "It never happens that {event}.",
+        "It can happen that {event}.",
+        "It is not known whether it can happen that {event}.",
+    )
+    """What the verdicts holds, violated and unknown say at eps = 0."""
+    scope: str = ""
+    """Follows the description of the distribution."""
+
+
+_PAIR = "two inputs within {delta} of each other"
+_UNSAFE = "input is unsafe, as {specification[name]} defines it"
+
+PROPERTIES = {
+    "lipschitz": Wording(
+        command="robustness", event=_PAIR + " give outputs more than {k} times as far apart"
+    ),
+    "label": Wording(command="robustness", event=_PAIR + " get different labels"),
+    "global": Wording(
+        command="global",
+        event=_PAIR + " get different labels",
+        worst_case_question=f"do {_PAIR} always get the same label?",
+        scope="; every possible input counts, however unlikely",
+    ),
+    "local": Wording(
+        command="local",
+        event="an input within {delta} of a row gets another label",
+        chance_question="does each row keep its label on all but a share {eps} of the inputs within {delta} of it?",
+        worst_case_question="does each row keep its label on all inputs within {delta} of it?",
+    ),
+    "spec": Wording(
+        command="spec",
+        event=f"an {_UNSAFE}",
+        sample="input",
+        worst_case_question="is no input unsafe, as {specification[name]} defines it?",
+        worst_case_claims=(f"No {_UNSAFE}.", f"Some {_UNSAFE}.", f"It is not known whether any {_UNSAFE}."),
+    ),
+}
+_CHANCE_CLAIMS = (
+    "The chance p that {event} is at most {eps}.",
+    "The chance p that {event} is above {eps}, the most that was allowed.",
+    "It is not known whether the chance p that {event} is at most {eps}.",
+)
+
+
+def wording_of(question: Mapping[str, Any]) -> Wording:
+    return PROPERTIES[question["property"]]
+
+
+def asks_chance(question: Mapping[str, Any]) -> bool:
+    """False for a question about the worst case."""
+    return bool(question["eps"]) or wording_of(question).worst_case_question is None
+
+
+def bare_question(question: Mapping[str, Any]) -> str:
+    """The question as a sentence, without its norm and decision rule."""
+    wording = wording_of(question)
+    worst_case = None if question["eps"] else wording.worst_case_question
+    return _filled(worst_case or wording.chance_question, question)
+
+
+def verdict_claim(question: Mapping[str, Any], verdict: Verdict) -> str:
+    claims = _CHANCE_CLAIMS if asks_chance(question) else wording_of(question).worst_case_claims
+    return _filled(claims[("holds", "violated", "unknown").index(verdict)], question)
+
+
+def _filled(template: str, question: Mapping[str, Any]) -> str:
+    shown = {name: exact(each) if isinstance(each, int | float) else each for name, each in question.items()}
+    return template.format_map(shown | {"event": wording_of(question).event.format_map(shown)})
