@@ -111,8 +111,7 @@ def test_a_fork_waits_for_work_that_it_must_not_see_half_done(script, tmp_path):
 def test_a_search_that_ends_during_a_fit_leaves_blas_as_it_was(tmp_path):
     script = f"""
         from frontends.stopping import polling
-        from verifier.cli.groups import DataFile, Laws
-        from verifier.cli.inputs import read_inputs
+        from verifier.api.inputs import read_inputs
 
         np.save(path := {str(tmp_path / "rows.npy")!r}, np.random.default_rng(0).random((200, 1)))
         search = threading.Thread(target=ask, kwargs=dict(inputs=lambda n, rng: stay() or rng.random((n, 1))))
@@ -124,7 +123,7 @@ def test_a_search_that_ends_during_a_fit_leaves_blas_as_it_was(tmp_path):
         threadpool_limits(3, user_api="blas")
         during = set()
         with polling(lambda: (leave.set(), search.join(), during.update(blas()))):
-            read_inputs(network, Laws(fit="mixture"), DataFile(data=[path]))
+            read_inputs(verifier.Data(path, fit="mixture"), network)
         print(during, blas())
     """
     assert printed(script, tmp_path) == ["{1} {3}"]

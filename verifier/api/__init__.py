@@ -1,1 +1,1 @@
-"""The public functions. Each command is a thin layer over one of them."""
+"""Typed requests in, results out. Python, the command line, batches and suites all ask their questions here."""

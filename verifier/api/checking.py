@@ -2,27 +2,28 @@
 
 import os
 import secrets
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any, Literal, NamedTuple
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
 
-from numpy.typing import ArrayLike
-
-from domains.norms import Norm
 from frontends.data.source import read_source, source_of
 from frontends.errors import InputError
-from frontends.network import Head, Network
+from frontends.network import Network
 from frontends.onnx import read_network
-from verifier.api import asking, effort, matching, provenance
+from verifier.api import asking, matching, provenance
 from verifier.api.certifying import poll_of
+from verifier.api.inputs import distribution_of
 from verifier.api.models import for_decision
+from verifier.api.requests.base import answers
+from verifier.api.requests.inspecting import CheckRequest
+from verifier.api.requests.sources import ModelFile
 from verifier.checker import document
 from verifier.checker.audit import Audit, audit, refusing_nonsense
 from verifier.checker.outcomes import RefusedError
+from verifier.engine.clock import Clock
 from verifier.engine.workers import SINGLE_THREADED_BLAS
-from verifier.results import Arithmetic, Check, CheckedClaim
+from verifier.results import Check, CheckedClaim
 
 
 class Opened(NamedTuple):
@@ -33,60 +34,26 @@ class Opened(NamedTuple):
     stated: document.Record
 
 
-def check(
-    certificate: Any,
-    network: Any,
-    *,
-    property: Literal["lipschitz", "label", "local", "global", "spec"] | None = None,
-    eps: float | None = None,
-    k: float | None = None,
-    delta: float | None = None,
-    inputs: Any = None,
-    decision: str | None = None,
-    norm: Norm | float | None = None,
-    input_units: ArrayLike | Literal["range", "std"] | None = None,
-    output_units: ArrayLike | None = None,
-    fixed: Sequence[int | str] | None = None,
-    rows: int | None = None,
-    specification: str | os.PathLike[str] | None = None,
-    arithmetic: Arithmetic = "auto",
-    confidence: float = 0.99,
-    require: Literal["proof"] | None = None,
-    timeout: float = 300.0,
-    seed: int | None = None,
-    workers: int | None = None,
-    cancel: threading.Event | None = None,
-) -> Check:
+@answers(CheckRequest)
+def check(request: CheckRequest) -> Check:
     """Check a certificate, without trusting the search that made it.
 
-    The arguments from `property` to `specification` say which question you expect. Each that is given must match the
-    certificate. If they are enough to ask a question, those left out must match too, with their usual defaults.
+    The arguments from `property` to `fixed` say which question you expect, and each that is given must match the
+    certificate. If they are enough to ask a question, those left out must match too, with their usual defaults. Give
+    a Network to insist on some outputs, or on a head.
 
-    Args:
-        certificate: A path, or the file's content: `Result.certificate` as it is, or as bytes.
-        network: Anything that `load` reads. Give a Network to insist on some outputs, or on a head.
-        arithmetic: With "auto", `holds` is confirmed only if a replay on the file does not refute it, however the
-            certificate was made. With "real", only the real function counts.
-        confidence: Of the checker's own test. The certificate's is used if it is higher.
-        require: With "proof", fresh samples confirm nothing.
-        seed: Of those samples. By default nobody can know it in advance.
-
-    Raises:
-        InputError: If the certificate is refused: damaged, about another model or question, or with false evidence.
+    With `arithmetic="auto"`, `holds` is confirmed only if a replay on the file does not refute it, however the
+    certificate was made. The certificate's confidence is used if it is higher than `confidence`. A certificate that
+    is damaged, is about another model or question, or has false evidence raises InputError.
     """
     settings = asking.settings_of(
-        arithmetic=arithmetic,
-        confidence=confidence,
-        require=require,
-        seed=secrets.randbits(53) if seed is None else seed,
-        workers=workers,
-        progress=None,
+        replace(request, seed=secrets.randbits(53)) if request.seed is None else request
     )
-    clock, read = effort.clock_of(timeout, cancel), opened(certificate)
-    given = {"property": property, "eps": eps, "k": k, "delta": delta, "inputs": inputs, "decision": decision}
-    given |= {"norm": norm, "input_units": input_units, "output_units": output_units, "fixed": fixed}
-    given |= {"rows": rows, "specification": specification}
-    network = network_for(read, network, given)
+    clock, read = Clock.charged(request.timeout, request.cancel), opened(request.certificate)
+    network = network_for(read, request)
+    given = vars(request) | {
+        "inputs": None if request.inputs is None else distribution_of(request.inputs, network)
+    }
     with _refusing(read.name):
         document.check_model(read.stated["model"], network)
         asked = read.stated["question"]
@@ -145,14 +112,12 @@ def opened(certificate: Any) -> Opened:
         return Opened(source.name, source.sha256, document.parsed(text))
 
 
-def network_for(
-    read: Opened,
-    model: Any,
-    given: Mapping[str, Any],
-    output: Sequence[str] | None = None,
-    head: Head | None = None,
-) -> Network:
-    """The model as the question that is `given` would read it, or if that is no whole one, as the certificate did."""
+def network_for(read: Opened, request: CheckRequest) -> Network:
+    """If the request states a whole question, the model as that would read it. Else, as the certificate did."""
+    given, model = vars(request), request.network
+    output, head = None, None
+    if isinstance(file := request.network, ModelFile):
+        model, output, head = file.model, list(file.output), file.head
     with _refusing(read.name):
         stated, asked, is_whole = read.stated["model"], read.stated["question"], matching.is_whole(given)
         own = [str(asked["decision_output"])] if asked.get("decision_output") else []
@@ -164,9 +129,8 @@ def network_for(
     try:
         return read_network(model, output=output or (), head=head or "as-is", for_decision=decides)
     except InputError:
-        plain = read_network(
-            model, for_decision=decides
-        )  # if that works, the likeliest cause is another model
+        # If the model can be read with its default outputs, it is probably not the certificate's model.
+        plain = read_network(model, for_decision=decides)
         with _refusing(read.name):
             document.check_model(stated, plain)
         raise

@@ -1,18 +1,20 @@
 """How much of a network some inputs exercise."""
 
 import os
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from math import inf
-from typing import Any, Literal
+from typing import Any
 
 from frontends.data.dataset import Examples
 from frontends.data.source import read_source
 from frontends.errors import InputError
-from verifier.api import arguments, effort, provenance
+from verifier.api import effort, provenance
 from verifier.api import examples as given
 from verifier.api.models import as_network
+from verifier.api.requests import checks
+from verifier.api.requests.base import answers
+from verifier.api.requests.neurons import CoverageRequest
 from verifier.coverage import stored, summing
 from verifier.coverage.criteria import CRITERIA
 from verifier.coverage.neurons import Neurons
@@ -22,73 +24,33 @@ from verifier.coverage.space import Extent, Space
 from verifier.coverage.tally import Tally
 from verifier.engine.clock import Clock
 from verifier.engine.workers import workers as working
-from verifier.results import Progress, Scale
-
-Saved = str | os.PathLike[str] | bytes
+from verifier.results import Scale
 
 
-def measure_coverage(
-    network: Any,
-    data: Any = None,
-    *,
-    data_scale: float = 1,
-    encoding: str | None = None,
-    rows: int | None = None,
-    scaled: bool | None = None,
-    per_position: bool | None = None,
-    threshold: float | Literal["mean"] | None = None,
-    reference: Any = None,
-    sections: int | None = None,
-    top_k: int | None = None,
-    merge: Saved | Sequence[Saved] = (),
-    state: bool = False,
-    subset: bool = False,
-    prove: bool = False,
-    bounds: tuple[Any, Any] | None = None,
-    min: float | Mapping[str, float] | None = None,
-    timeout: float = 60.0,
-    seed: int = 0,
-    workers: int | None = None,
-    progress: Callable[[Progress], None] | None = None,
-    cancel: threading.Event | None = None,
-) -> Coverage:
+@answers(CoverageRequest)
+def measure_coverage(request: CoverageRequest) -> Coverage:
     """Measure the triplet coverage of some inputs, and other criteria beside it.
 
-    Args:
-        network: A Network, or anything that `load` reads.
-        data: An array of inputs, an iterator of such arrays, or a path. It may be left out if `merge` is not.
-        data_scale: The model gets the data times this.
-        encoding: That of the tables that are given by their paths. The default is UTF-8.
-        rows: Take only the first so many.
-        scaled, per_position, threshold, sections, top_k: The definition. What is None is as in the merged states,
-            or else True, False, 0, 1000 and 2.
-        reference: Training data, for each neuron's range and for `threshold="mean"`.
-        merge: States to add to: paths, or `Coverage.state`.
-        state: Also return the state.
-        subset: Also choose few rows that show the same combinations.
-        prove: Also find out which missing combinations are unreachable within `bounds`.
-        timeout: The proof gets what the measurement leaves of these seconds.
-        bounds: (low, high) for the scaled inputs, which must lie within it. The default is the range of the data.
-        min: The least `coverage` that passes, or the least of several scores by name.
-
-    Raises:
-        InputError: If the model or an argument cannot be used.
+    `scaled`, `per_position`, `threshold`, `sections` and `top_k` define the criteria. Those that are None are as in
+    the merged states, or else True, False, 0, 1000 and 2. The proof gets what the measurement leaves of `timeout`.
     """
-    clock, seconds = effort.clock_of(inf, cancel), effort.clock_of(timeout, cancel).timeout
-    stage, seed, count = effort.Stages(progress, clock), effort.seed_of(seed), effort.workers_of(workers)
-    network, scale, most = as_network(network), given.scale_of(data_scale), arguments.row_count(rows)
-    saved = _opened(merge)
-    examples = None if data is None else given.examples_of(data, "the data", network, encoding)
-    training = None if reference is None else given.examples_of(reference, "the reference", network, encoding)
-    box = given.bounds_of(bounds, examples, network.input_size)
+    seed, cancel, subset, prove, most = (
+        request.seed,
+        request.cancel,
+        request.subset,
+        request.prove,
+        request.rows,
+    )
+    clock, count = Clock.charged(inf, cancel), effort.thread_count(request.workers)
+    stage, network = effort.Stages(request.progress, clock), as_network(request.network)
+    request, _ = given.with_examples(request, network)
+    examples, training, scale = request.data, request.reference, given.scale_of(request.data_scale)
+    saved, box = _opened(request.merge), given.bounds_of(request.bounds, examples, network.input_size)
     _check_needs(examples, bool(saved), subset=subset, prove=prove, has_bounds=box is not None)
     if examples is None and most is not None:
         raise InputError("--rows has no effect without --data; add that, or leave it out")
-    chosen = {"scaled": scaled, "per_position": per_position, "threshold": threshold}
-    definition = given.definition_of(
-        saved[0].definition if saved else {}, **chosen, sections=sections, top_k=top_k
-    )
-    least = _minimums(min, prove)
+    definition = given.definition_of(saved[0].definition if saved else {}, request)
+    least = _minimums(request.min, prove)
     neurons, units = Neurons(network, definition), given.units_of(scale, examples, network.input_size)
     image = given.image_of(examples, network)
     stated = None if box is None else Space.of(examples, units, None, box, image)
@@ -108,7 +70,7 @@ def measure_coverage(
                 extent = Extent.of(examples.batches(neurons.batch_rows))
                 space = Space.of(examples, units, extent, None, image)
             # The proof's figures will take as long to sum up as the data's did.
-            left = Clock.charged(seconds, cancel, clock.elapsed + summing_seconds).remaining
+            left = Clock.charged(request.timeout, cancel, clock.elapsed + summing_seconds).remaining
             found = prove_on(neurons, run.tally.tables, space, clock.part(left), count, seed, stage)
             figures = summing.with_proof(figures, found.settled)
     scores = {**figures, **figures["deepgauge"], "reachable": found and found.figures.coverage}
@@ -130,7 +92,7 @@ def measure_coverage(
         notes=(*run.notes, *summing.notes_on(neurons, figures["layers"]), *(found.notes if found else ())),
         seed=seed,
         versions=dict(provenance.versions()),
-        state=stored.dumped(run.tally) if state and run.has_definition else None,
+        state=stored.dumped(run.tally) if request.state and run.has_definition else None,
         witnesses=found and (found.witnesses if examples is None else examples.form.stored(found.witnesses)),
         seconds=clock.elapsed,
     )
@@ -167,16 +129,16 @@ def _minimums(minimum: Any, prove: bool) -> dict[str, float]:
     named = {} if minimum is None else minimum if isinstance(minimum, Mapping) else {"coverage": minimum}
     least = {}
     for name, value in named.items():
-        arguments.choice(
+        checks.choice(
             "a score with a minimum", name, ["coverage", "covered", "neuron_coverage", "reachable", *CRITERIA]
         )
         if name == "reachable" and not prove:
             raise InputError("the score 'reachable' is measured only with --prove; add that")
         what = f"the minimum of {name}"
         if name in ("covered", "tknp"):
-            least[name] = arguments.number(what, value, lambda v: 0 <= v < inf, "a count")
+            least[name] = checks.number(what, value, lambda v: 0 <= v < inf, "a count")
         else:
-            least[name] = arguments.number(
+            least[name] = checks.number(
                 what, value, lambda v: 0 <= v <= 1, "a share such as 0.8, from 0 to 1"
             )
     return least

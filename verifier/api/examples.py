@@ -1,4 +1,4 @@
-"""The arguments that coverage and generation share: the data, its units and range, and what a neuron is."""
+"""Opens rows of data for a model. Coverage and generation also share their units, range and definition of a neuron."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -6,41 +6,119 @@ from fractions import Fraction
 from hashlib import sha256
 from math import inf, isfinite
 from os import PathLike, fspath
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from domains.interval import Interval
 from frontends.data.arrays import memory_examples
 from frontends.data.dataset import Examples, Shape
-from frontends.data.features import TableOptions
+from frontends.data.features import TableOptions, table_examples
+from frontends.data.messages import counted
 from frontends.data.pixels import ImageLayout
 from frontends.data.reader import open_examples
+from frontends.data.source import Source
 from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.network import Network
-from verifier.api import arguments
+from frontends.vnnlib import input_box, read_vnnlib
+from verifier.api.requests import checks
+from verifier.api.requests.neurons import NeuronRequest
+from verifier.api.requests.sources import DataFile, DistributionOptions, ExampleOptions
 from verifier.coverage.neurons import Definition
 from verifier.coverage.space import Units
+from verifier.probability.distributions import Data
+from verifier.probability.distributions.source import column_names
 
 UNKNOWN_COUNT = -1
+
+Asked = TypeVar("Asked", bound=NeuronRequest)
 
 
 def shape_of(network: Network) -> Shape:
     return network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
 
 
-def examples_of(data: Any, name: str, network: Network, encoding: str | None) -> Examples:
-    """From an array, a path, a `Data`, or an iterator of arrays, which can be read only once."""
+def data_options(given: Any) -> DataFile | None:
+    """The options of a command, or the same for Data that is still to be read. None for anything else."""
+    if isinstance(given, Data) and (unread := given._unread) is not None:
+        scale = None if unread["data_scale"] is None else scale_of(unread["data_scale"])
+        return DistributionOptions(**{**unread, "data_scale": scale})
+    return given if isinstance(given, DataFile) else None
+
+
+def table_options(options: DataFile) -> TableOptions:
+    return TableOptions(**options.values_for(TableOptions))
+
+
+def open_data(data: Any, options: DataFile, network: Network, name: str = "the data") -> Examples:
+    """From a path, a data frame, an array, Data, or an iterator of arrays, which can be read only once."""
+    shape, table = shape_of(network), table_options(options)
     if isinstance(data, Examples):
         return data
     if isinstance(data, str | PathLike):
-        return open_examples(fspath(data), shape_of(network), TableOptions(encoding=encoding))
-    if isinstance(data, Iterator):
-        return _of_batches(data, name, shape_of(network))
-    return memory_examples(
-        getattr(data, "rows", data) if hasattr(data, "_each_row") else data, name, shape_of(network)
-    )
+        found = open_examples(fspath(data), shape, table)
+    elif isinstance(data, Source):
+        found = table_examples(data, network.input_size, table)
+    elif isinstance(data, Iterator):
+        found = _of_batches(data, name, shape)
+    else:
+        rows, names = (data.rows, data._names) if isinstance(data, Data) else (data, column_names(data))
+        found = memory_examples(rows, name, shape)
+        found = replace(found, names=names if len(names or ()) == network.input_size else None)
+    check_order(found.names, found.source, network)
+    return found
+
+
+def check_order(names: tuple[str, ...] | None, source: str, network: Network) -> None:
+    """A model with one named input for each column shows when the columns are in another order."""
+    ports, columns = [port.name for port in network.inputs], list(names or ())
+    if columns != ports and sorted(columns) == sorted(ports):
+        raise InputError(
+            f"the columns of {source} are the model's inputs in another order; use --columns {','.join(ports)}"
+        )
+
+
+def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, ...]]:
+    """The request with Examples for its `data` and `reference`, and lines that tell how they were understood.
+
+    A reference that is a plain path is read with the table options of the data.
+    """
+    given = vars(request)["data"]
+    options = data_options(given) or DataFile(data=given, encoding=request.encoding)
+    if options is given and options.data is None and request.reference is None:
+        options.refuse_without_data("bounds", "region")
+    own = data_options(request.reference) or replace(options, data=request.reference)
+    if any(getattr(each, "fit", None) for each in (options, own)):
+        raise InputError("`fit` gives a density, and here the rows themselves are needed; leave it out")
+    if own.data_scale not in (None, options.data_scale):
+        raise InputError("the reference is scaled like the data; give the scale there")
+    data = None if options.data is None else open_data(options.data, options, network)
+    reference = None if own.data is None else open_data(own.data, own, network, "the reference")
+    if data and reference and data.names and reference.names and data.names != reference.names:
+        raise InputError(
+            f"{reference.source} has other columns or categories than {data.source}; make them alike"
+        )
+    changes: dict[str, Any] = {
+        "data": data,
+        "reference": reference,
+        "encoding": options.encoding or request.encoding,
+    }
+    if options.data_scale is not None:
+        if request.data_scale != 1:
+            raise InputError("`data_scale` and the `scale` of Data each multiply the rows; keep one")
+        changes["data_scale"] = Fraction(options.data_scale[0]) / Fraction(options.data_scale[1])
+    if isinstance(options, ExampleOptions):
+        region = options.region
+        changes["bounds"] = (
+            options.bounds if region is None else input_box(read_vnnlib(region), network.input_size)
+        )
+    account = [
+        line
+        for each in filter(None, [data, reference])
+        for line in (f"{each.source}: {counted(each.count, 'row')}", *(f"  {note}" for note in each.notes))
+    ]
+    return replace(request, **changes), tuple(account)
 
 
 def _of_batches(batches: Iterator[Any], name: str, shape: Shape) -> Examples:
@@ -65,7 +143,7 @@ def _of_batches(batches: Iterator[Any], name: str, shape: Shape) -> Examples:
 
 def scale_of(value: Any) -> tuple[float, float]:
     """As the multiplier and the divisor of a `Scale`."""
-    scale = arguments.number("data_scale", value, lambda v: 0 < abs(v) < inf, "a factor such as 1/255")
+    scale = checks.number("data_scale", value, lambda v: 0 < abs(v) < inf, "a factor such as 1/255")
     if isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) < 2**53:
         return float(value.numerator), float(value.denominator)
     return scale, 1.0
@@ -101,23 +179,22 @@ def image_of(examples: Examples | None, network: Network) -> ImageLayout | None:
     return (stored or layout) if pixels and not examples.categories else None
 
 
-def definition_of(saved: Mapping[str, Any], **given: Any) -> Definition:
-    """An argument that is None is as in the `saved` definition, or else has its default."""
-    chosen = (
-        vars(Definition()) | dict(saved) | {name: value for name, value in given.items() if value is not None}
-    )
+def definition_of(saved: Mapping[str, Any], request: NeuronRequest) -> Definition:
+    """An option that is None is as in the `saved` definition, or else has its default."""
+    given = {name: value for name, value in vars(request).items() if value is not None}
+    chosen = vars(Definition()) | dict(saved) | given
     scaled, threshold = bool(chosen["scaled"]), chosen["threshold"]
     if not (isinstance(threshold, str) and threshold == "mean"):
         wanted = "'mean', or a number" + " from 0 to below 1, since the values are scaled to [0, 1]" * scaled
-        threshold = arguments.number(
+        threshold = checks.number(
             "threshold", threshold, lambda v: 0 <= v < 1 if scaled else isfinite(v), wanted
         )
     return Definition(
         scaled,
         bool(chosen["per_position"]),
         threshold,
-        arguments.whole_number("sections", chosen["sections"], 1, 10_000),
-        arguments.whole_number("top_k", chosen["top_k"], 1, 100),
+        checks.whole_number("sections", chosen["sections"], 1, 10_000),
+        checks.whole_number("top_k", chosen["top_k"], 1, 100),
     )
 
 

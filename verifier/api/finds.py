@@ -1,7 +1,6 @@
 """From the arguments of `generate_tests` to its oracle."""
 
 import os
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -12,26 +11,18 @@ from frontends.data.reader import read_labels
 from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.network import Network
-from verifier.api import arguments
+from verifier.api.requests.neurons import GenerationRequest
 from verifier.generation.classes import class_numbers, quantities
 from verifier.generation.oracles import Labels, Oracle, Values
 from verifier.search.targets.decision import Decision
 
 
 class Finds:
-    """The arguments that say what a find is."""
+    """Makes the oracle that tells which generated inputs expose a fault, and records its settings."""
 
-    def __init__(
-        self, kind: Any, labels: Any, classes: Any, decision: Any, tolerance: Any, encoding: str | None
-    ) -> None:
-        self._kind = arguments.choice("oracle", kind, (None, "models", "labels", "self"))
-        self._labels, self._classes, self._encoding = labels, classes, encoding
-        if tolerance is not None:
-            tolerance = arguments.number("tolerance", tolerance, lambda v: 0 < v < inf, "a positive number")
-            if decision is not None or classes is not None:
-                raise InputError(
-                    "--tolerance compares outputs as numbers; leave out --decision and --classes"
-                )
+    def __init__(self, request: GenerationRequest, decision: str | None) -> None:
+        self._kind, tolerance = request.oracle, request.tolerance
+        self._labels, self._classes, self._encoding = request.labels, request.classes, request.encoding
         self.record: dict[str, Any] = {
             "tolerance": tolerance,
             "decision": decision or (None if tolerance else "argmax"),

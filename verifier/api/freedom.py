@@ -11,8 +11,8 @@ from frontends.data.dataset import Examples
 from frontends.errors import InputError
 from frontends.ir import Array
 from frontends.network import Network
-from verifier.api import arguments
 from verifier.api import examples as given
+from verifier.api.requests import checks
 from verifier.coverage.space import Extent, Space, Units
 from verifier.generation.constraints import CONSTRAINTS, Freedom
 
@@ -80,6 +80,6 @@ def _patch(patch: Any, constraint: str, space: Space) -> tuple[int, int]:
         raise InputError(f"patch is {patch!r}; it must be a height and a width")
     names = ("the patch's height", "the patch's width")
     height, width = (
-        arguments.whole_number(n, v, 1, side) for n, v, side in zip(names, patch, sides, strict=True)
+        checks.whole_number(n, v, 1, side) for n, v, side in zip(names, patch, sides, strict=True)
     )
     return height, width

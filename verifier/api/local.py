@@ -1,49 +1,40 @@
 """The question about each row of some data."""
 
-import threading
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 from functools import reduce
 from itertools import islice
 from math import inf
 from operator import add
-from os import PathLike, fspath
-from typing import Any, Literal
+from os import PathLike
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from domains.norms import Norm, length_above
-from frontends.data.features import TableOptions
-from frontends.data.reader import read_dataset
+from domains.norms import length_above
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.stopping import MOMENT, StoppedError, overtime, polling
-from verifier.api import arguments, asking, effort, records
+from verifier.api import asking, records
 from verifier.api.certifying import Certifier
-from verifier.api.examples import scale_of, shape_of
+from verifier.api.inputs import distribution_of
 from verifier.api.models import as_classifier
+from verifier.api.requests.base import answers
+from verifier.api.requests.verdicts import LocalRequest
 from verifier.engine.clock import Clock
-from verifier.probability.distributions import Data, with_source
-from verifier.probability.distributions.columns import Columns
+from verifier.probability.distributions import Data
 from verifier.probability.distributions.law import Closeness, Distribution
 from verifier.results import (
     ENCLOSED,
     NOTHING_KNOWN,
-    Arithmetic,
     Counterexamples,
     LocalResult,
-    Progress,
     RowResult,
-    Scale,
     Stop,
     Work,
     function_of,
 )
 from verifier.search.loop import Outcome, before_search
-from verifier.search.settings import Method, Settings
+from verifier.search.settings import Settings
 from verifier.search.targets.decision import Decision
 from verifier.search.targets.questions import Labels
 from verifier.search.targets.radius import bracket
@@ -51,79 +42,31 @@ from verifier.search.targets.reading import UNKNOWN
 from verifier.search.verdict import CurrentVerdict, of_all
 
 
-def verify_local(
-    network: Any,
-    data: Any,
-    *,
-    delta: float,
-    eps: float = 0.0,
-    decision: str | None = None,
-    rows: int | None = None,
-    data_scale: float | Fraction | None = None,
-    encoding: str | None = None,
-    largest_radius: bool = False,
-    norm: Norm | float = "inf",
-    input_units: ArrayLike | Literal["range", "std"] | None = None,
-    fixed: Sequence[int | str] = (),
-    arithmetic: Arithmetic = "auto",
-    confidence: float = 0.99,
-    require: Literal["proof"] | None = None,
-    timeout: float = 60.0,
-    seed: int = 0,
-    workers: int | None = None,
-    method: Method = "auto",
-    counterexamples: int = 0,
-    certificate: bool = False,
-    progress: Callable[[Progress], None] | None = None,
-    cancel: threading.Event | None = None,
-) -> LocalResult:
+@answers(LocalRequest)
+def verify_local(request: LocalRequest) -> LocalResult:
     """Decide for each row whether every input within delta of it gets the label that the model gives the row.
 
-    Args:
-        data: Rows, the path of a file of them, or Data, whose bounds cut the balls.
-        eps: Above 0, a row holds if at most this share of its ball gets another label.
-        rows: Take only the first so many.
-        data_scale: Multiplies the rows, as the `scale` of Data does.
-        encoding: That of a table that is given by its path. The default is UTF-8.
-        largest_radius: Also search for the largest radius at which each row holds. For eps = 0 only.
-        timeout: The seconds for each row.
-
-    The other arguments are those of `verify`.
-
-    Raises:
-        InputError: If the model or an argument cannot be used.
+    With an eps, a row holds if at most that share of its ball gets another label. The time limit is for each row.
     """
-    eps, delta, norm = asking.eps_of(eps), asking.delta_of(delta), asking.norm_of(norm)
-    if largest_radius and eps > 0:
-        raise InputError(
-            "the largest radius needs eps = 0, since a wider ball may have a smaller violating share"
-        )
-    settings = asking.settings_of(
-        confidence=confidence,
-        require=require,
-        seed=seed,
-        workers=workers,
-        method=method,
-        arithmetic=arithmetic,
-        counterexamples=counterexamples,
-        progress=progress,
-    )
-    whole = effort.clock_of(timeout, cancel)
-    network, rule, ruled = as_classifier(network, decision)
-    distribution = _rows_of(data, network, data_scale, encoding)
+    eps, cancel, largest_radius = request.eps, request.cancel, request.largest_radius
+    settings, whole = asking.settings_of(request), Clock.charged(request.timeout, cancel)
+    network, rule, ruled = as_classifier(request.network, request.decision)
+    distribution = distribution_of(_rows_of(request), network)
     if (each_row := distribution._each_row()) is None:
         raise InputError(
             "local robustness is about rows of data, and this distribution has none; give Data(rows)"
         )
     record = records.of_setting(distribution, settings, whole.timeout)
     count: int = record["distribution"]["rows"]
-    count = min(count, arguments.row_count(rows) or count)
-    closeness = asking.Nearness(distribution, network.input_size, delta, norm, input_units, fixed).checked()
+    count = min(count, request.rows or count)
+    closeness = asking.Nearness(
+        distribution, network.input_size, request.delta, request.norm, request.input_units, request.fixed
+    ).checked()
     asker = _Asker(network, closeness, eps, rule)
-    certifier = Certifier(certificate, network, distribution, cancel)
+    certifier = Certifier(request.certificate, network, distribution, cancel)
     results, outcomes, left = [], [], 0.0
     for number, row in enumerate(islice(each_row, count)):
-        clock = effort.clock_of(timeout, cancel)
+        clock = Clock.charged(request.timeout, cancel)
         result, outcome = asker.about(row, number, _for_row(settings, number, count), clock, largest_radius)
         results.append(result)
         outcomes.append(outcome)
@@ -147,25 +90,13 @@ def verify_local(
     return certifier.added(answer, outcomes + unreached, settings, whole.timeout, left)
 
 
-def _rows_of(
-    data: Any, network: Network, scale: float | Fraction | None, encoding: str | None
-) -> Distribution:
-    if isinstance(data, Distribution):
-        if scale is not None:
+def _rows_of(request: LocalRequest) -> Distribution:
+    if isinstance(request.data, Distribution):
+        if request.data_scale is not None:
             raise InputError("data_scale is for plain rows or a file; give it to Data as `scale` instead")
-        return data
-    if not isinstance(data, str | PathLike):
-        return Data(data, scale=scale)
-    read = read_dataset(fspath(data), shape_of(network), TableOptions(encoding=encoding))
-    around, columns = Data(read.rows, scale=scale), Columns.of_dataset(read, shape_of(network))
-    return with_source(
-        around,
-        path=read.source,
-        sha256=read.sha256,
-        names=read.names,
-        scale=None if scale is None else Scale.of(*scale_of(scale)),
-        columns=columns if scale is None else columns.scaled_to(around.rows),
-    )
+        return request.data
+    encoding = request.encoding if isinstance(request.data, str | PathLike) else None
+    return Data(request.data, scale=request.data_scale, encoding=encoding)
 
 
 class _Asker:
@@ -225,7 +156,7 @@ class _Asker:
 
 
 def _for_row(settings: Settings, number: int, count: int) -> Settings:
-    """The rows share alpha, so that their bounds are all right at once."""
+    """The rows share the allowed chance of error (Bonferroni), so that all their bounds hold at once."""
     report, stage = settings.progress, f"row {number + 1:,} of {count:,}"
     return replace(
         settings,

@@ -1,14 +1,15 @@
 """Compares the question of a certificate with the one that its reader expects."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
-from verifier.api import arguments, asking, records, slips
+from verifier.api import asking, measures, records, slips
+from verifier.api.inputs import distribution_of
 from verifier.search.targets.decision import Decision
 
 _FIELDS = {
@@ -18,16 +19,7 @@ _FIELDS = {
     "local": ("decision", "delta", "norm", "input_units", "fixed", "rows"),
     "spec": (),
 }
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "property": lambda value: arguments.choice("property", value, _FIELDS),
-    "eps": asking.eps_of,
-    "k": asking.k_of,
-    "delta": asking.delta_of,
-    "norm": asking.norm_of,
-    "decision": str,
-    "rows": arguments.row_count,
-    "specification": lambda path: {"sha256": read_vnnlib(path).sha256},
-}
+_STATED = ("property", "eps", "k", "delta", "norm", "rows")
 _DEFAULTS: dict[str, Any] = {
     "norm": "inf",
     "input_units": None,
@@ -53,14 +45,18 @@ def is_whole(given: Mapping[str, Any]) -> bool:
 
 def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: Network) -> dict[str, Any]:
     """What the question must say. `given` has the arguments of `check`, each None if it was left out."""
-    expected = {name: read(given[name]) for name, read in _READERS.items() if given[name] is not None}
+    expected = {name: given[name] for name in _STATED if given[name] is not None}
+    if given["decision"] is not None:
+        expected["decision"] = str(given["decision"])
+    if given["specification"] is not None:
+        expected["specification"] = {"sha256": read_vnnlib(given["specification"]).sha256}
     expected |= _measures(given, network)
     if not is_whole(given):
         return expected
     own = network._decision
     defaults = _DEFAULTS | {
         "decision": "argmax" if own is None else own.rule or "own",
-        "fixed": slips.flags_of(asking.distribution_of(given["inputs"]), network.input_size),
+        "fixed": slips.flags_of(distribution_of(given["inputs"], network), network.input_size),
     }
     if question["property"] != "lipschitz" and given["property"] != "label":
         defaults["eps"] = 0.0
@@ -97,16 +93,16 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
     inputs, units, fixed = given["inputs"], given["input_units"], given["fixed"]
     if inputs is None and isinstance(units, str):
         raise InputError(f"the input units {units!r} come from the distribution; give that too")
-    distribution = asking.distribution_of(inputs)
+    distribution = distribution_of(inputs, network)
     nearness = asking.Nearness(
         distribution, network.input_size, 1.0, "inf", units, () if fixed is None else fixed
     )
-    output_units = arguments.units("output", given["output_units"], network.output_size)
+    output_units = measures.units("output", given["output_units"], network.output_size)
     found = records.of_measures(nearness.measured(), output_units)
-    measures = {
+    compared = {
         name: found[name] for name in ("input_units", "output_units", "fixed") if given[name] is not None
     }
-    return measures | ({} if inputs is None else {"distribution": _parameters(distribution._record())})
+    return compared | ({} if inputs is None else {"distribution": _parameters(distribution._record())})
 
 
 def _same(own: Any, wanted: Any, name: str) -> bool:

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple, get_args
 
 from frontends.network import Head, Network
 from frontends.onnx import read_network
-from verifier.api import arguments
+from verifier.api.requests import checks
+from verifier.api.requests.base import answers
+from verifier.api.requests.inspecting import InspectRequest
+from verifier.api.requests.sources import ModelFile
 from verifier.search.targets.decision import Decision
 from verifier.summary import Summary, summarise
 
@@ -16,12 +19,17 @@ def load(model: Any, *, output: str | Sequence[str] = (), head: Head = "as-is") 
     `output` chooses outputs, each as "NAME" or "NAME:INDICES". `head` drops ("logits") or adds ("softmax") a
     final Softmax. Raises InputError if the model cannot be used.
     """
-    return read_network(model, output=output, head=arguments.choice("head", head, get_args(Head)))
+    return read_network(model, output=output, head=checks.choice("head", head, get_args(Head)))
 
 
-def inspect(model: Any) -> Summary:
-    """What the verifier sees in a Network, or in anything that `load` reads."""
-    return summarise(as_network(model))
+@answers(InspectRequest)
+def inspect(request: InspectRequest) -> Summary:
+    """Show what the verifier sees in a model."""
+    return summarise(as_network(request.model))
+
+
+def read_model(file: ModelFile, *, for_decision: bool) -> Network:
+    return read_network(file.model, output=file.output, head=file.head or "as-is", for_decision=for_decision)
 
 
 def as_network(model: Any) -> Network:

@@ -31,11 +31,11 @@ _SCALE = "--data-scale {} (in Python, `scale` of Data or `data_scale` of verify_
 
 
 def flags_of(distribution: Distribution, size: int) -> list[int]:
-    """The inputs that stay fixed without being asked to."""
+    """The inputs that stay fixed without being asked to: the data's flags and one-hot columns."""
     if (columns := distribution._columns()) is None:
         return []
     require_width(len(columns.hull), size, "each row of the data")
-    return list(columns.flags)
+    return sorted([*columns.flags, *columns.one_hot])
 
 
 def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_stated: bool) -> None:
@@ -47,7 +47,7 @@ def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_s
         raise InputError(
             f"no input can differ within a pair, since a column of 0 and 1 is a flag and stays fixed ({names}), "
             "and no other is free; free another input, or if a flag is really a quantity, name it in --numeric "
-            "(in Python, give the rows as a plain array). To flip a flag, give it a bernoulli law in --dist"
+            "(in Python, `numeric` of Data). To flip a flag, give it a bernoulli law in --dist"
         )
     reach = closeness.delta * closeness.units[~closeness.fixed].max(initial=0)
     if columns.are_pixels and not columns.scale_is_stated and 0 < reach < 1:

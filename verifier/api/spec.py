@@ -1,19 +1,18 @@
 """The question that a VNN-LIB file asks."""
 
-import os
-import threading
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from frontends import vnnlib
 from frontends.errors import InputError
-from verifier.api import asking, effort, records, slips
+from verifier.api import asking, records, slips
 from verifier.api.certifying import Certifier
+from verifier.api.inputs import distribution_of
 from verifier.api.models import as_network
-from verifier.probability.distributions import as_distribution
-from verifier.results import Arithmetic, Progress, Result
+from verifier.api.requests.base import answers
+from verifier.api.requests.verdicts import SpecRequest
+from verifier.engine.clock import Clock
+from verifier.results import Result
 from verifier.search.question import Question
-from verifier.search.settings import Method
 from verifier.search.targets import region
 from verifier.search.targets.clauses import of_specification
 from verifier.search.targets.questions import Unsafe
@@ -21,61 +20,23 @@ from verifier.search.targets.questions import Unsafe
 _UNIFORM = {"kind": "region", "description": "uniform on the input region of the specification"}
 
 
-def verify_spec(
-    network: Any,
-    specification: str | os.PathLike[str],
-    *,
-    eps: float = 0.0,
-    inputs: Any = None,
-    arithmetic: Arithmetic = "auto",
-    confidence: float = 0.99,
-    require: Literal["proof"] | None = None,
-    timeout: float = 60.0,
-    seed: int = 0,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    method: Method = "auto",
-    counterexamples: int = 0,
-    certificate: bool = False,
-    progress: Callable[[Progress], None] | None = None,
-    cancel: threading.Event | None = None,
-) -> Result:
+@answers(SpecRequest)
+def verify_spec(request: SpecRequest) -> Result:
     """Decide whether the unsafe set of a VNN-LIB file is empty or, with an eps, at most that likely.
 
-    Args:
-        specification: The path of a VNN-LIB 1 file. An input is unsafe if it and its outputs meet every assertion.
-        inputs: With an eps, the distribution of the input. None is uniform on the file's input region. Under any
-            other, an input outside that region is safe, and Data means the rows themselves.
-        require: With "proof" nothing is sampled, and the bounds on p are proved even if they do not settle eps.
-
-    The other arguments are those of `verify`.
-
-    Raises:
-        InputError: If the model, the file or an argument cannot be used.
+    An input is unsafe if it and its outputs meet every assertion of the file. With an eps and no `inputs`, it is
+    uniform on the file's input region. Under any other distribution an input outside that region is safe, and Data
+    means the rows themselves. With `require="proof"` nothing is sampled, and the bounds on p are proved.
     """
-    eps = asking.eps_of(eps)
-    if eps == 0 and inputs is not None:
-        raise InputError("a distribution has no effect at eps = 0, where no input may be unsafe; give an eps")
-    if not isinstance(specification, str | os.PathLike):
-        raise InputError(
-            f"the specification is a {type(specification).__name__}; give the path of a VNN-LIB file"
-        )
-    settings = asking.settings_of(
-        confidence=confidence,
-        require=require,
-        seed=seed,
-        workers=workers,
-        scheduler=scheduler,
-        method=method,
-        arithmetic=arithmetic,
-        counterexamples=counterexamples,
-        progress=progress,
+    eps, settings, clock = (
+        request.eps,
+        asking.settings_of(request),
+        Clock.charged(request.timeout, request.cancel),
     )
-    clock = effort.clock_of(timeout, cancel)
-    network, read = as_network(network), vnnlib.open_vnnlib(specification)
-    distribution = None if inputs is None else as_distribution(inputs)
+    network, read = as_network(request.network), vnnlib.open_vnnlib(request.specification)
+    distribution = None if request.inputs is None else distribution_of(request.inputs, network)
     sizes = network.input_size, network.output_size
-    certifier = Certifier(certificate, network, distribution, cancel, read.stored)
+    certifier = Certifier(request.certificate, network, distribution, request.cancel, read.stored)
 
     def ask() -> Question:
         parsed = vnnlib.parse_vnnlib(read.name, read.stored)

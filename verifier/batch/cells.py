@@ -8,7 +8,7 @@ from frontends.data.messages import listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number
 from frontends.data.source import file_and_member
 from frontends.errors import InputError
-from verifier.batch.commands import Setting
+from verifier.api.requests.options import Option
 from verifier.report.wording.figures import exact
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "x", "1", "1.0"), "true")
@@ -16,29 +16,27 @@ _TRUTH |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), "false")
 _PAIRS = ("LO,HI", "MEAN,STD")
 
 
-def is_numeric(setting: Setting) -> bool:
-    return setting.holds(float, int)
+def is_numeric(option: Option) -> bool:
+    return option.kind in (float, int)
 
 
-def spelt(
-    setting: Setting, cell: str, notation: Notation, folder: str, *, decimal_commas: bool = False
-) -> str:
-    """`folder` is where relative paths start. With `decimal_commas`, nothing rules out that a comma is one."""
-    if setting.is_file:
-        return _path(cell, folder, exists=not setting.is_written)
-    if setting.holds(bool):
+def spelt(option: Option, cell: str, notation: Notation, folder: str, *, decimal_commas: bool = False) -> str:
+    """`folder` is where relative paths start. `decimal_commas` says that a comma may be a decimal mark."""
+    if option.file:
+        return _path(cell, folder, exists=not option.is_written)
+    if option.kind is bool:
         if cell.casefold() not in _TRUTH:
             raise InputError(f"{quoted(cell)} is neither yes nor no; write one of those")
         return _TRUTH[cell.casefold()]
-    if setting.choices:
-        return _choice(cell, setting.choices)
-    if is_numeric(setting):
+    if option.choices:
+        return _choice(cell, option.choices)
+    if is_numeric(option):
         return _number(cell, notation)
-    if setting.metavar in _PAIRS or setting.name.endswith("_units"):
-        return _numbers(cell, notation, decimal_commas, is_pair=setting.metavar in _PAIRS)
-    if decimal_commas and setting.name in ("data_scale", "decision", "memory"):
+    if option.metavar in _PAIRS or option.name.endswith("_units"):
+        return _numbers(cell, notation, decimal_commas, is_pair=option.metavar in _PAIRS)
+    if decimal_commas and option.name in ("data_scale", "decision", "memory"):
         return cell.replace(",", ".")
-    return re.sub(r"^(\d+)\.0$", r"\1", cell) if setting.name == "fixed" else cell  # as for a choice
+    return re.sub(r"^(\d+)\.0$", r"\1", cell) if option.name == "fixed" else cell  # pandas writes 2 as 2.0
 
 
 def _path(cell: str, folder: str, *, exists: bool) -> str:

@@ -57,12 +57,16 @@ class Contents:
 
 
 def key_of(job: Job, contents: dict[str, Content], edition: str, home: str) -> str:
-    """It survives a move of the inputs. Outputs count by their place from the folder `home`."""
-    settings = dict(job.settings)
+    """A hash of all that an answer depends on.
+
+    Files that are read count by content, and those that are written by their path from the folder `home`. So the
+    key stays the same when the whole batch is moved.
+    """
+    settings = job.settings
     for name, content in contents.items():
         settings[name] = content.digest, job.reads[name].removeprefix(content.path)
-    settings |= {name: os.path.relpath(path, home) for name, path in job.writes.items()}
-    return _digest([edition, job.command, settings])
+    settings |= {name: os.path.relpath(path, home) for name, path in job.command.writes.items()}
+    return _digest([edition, job.command.kind.command, settings])
 
 
 def sha256_of(path: str) -> str:

@@ -8,34 +8,34 @@ from typing import Any
 
 from frontends.data.numbers import Notation
 from frontends.errors import InputError, inside
-from verifier.batch import cells, commands
-from verifier.batch.commands import SETTINGS, TAKEN, Values
-from verifier.cli import values as flag_values
-from verifier.cli.groups import DataFile
+from verifier.api.requests import parsing
+from verifier.api.requests.options import Texts
+from verifier.api.requests.sources import DISTRIBUTIONS, DataFile
+from verifier.batch import cells, columns
+from verifier.batch.columns import COLUMNS, OF_EVERY_JOB, TAKEN
 
 AXES = ("model", "specification", "delta", "k", "eps")
 """Each of several values of these makes a job of its own. The last varies fastest."""
 
-DISTRIBUTIONS = ("uniform", "normal", "region", "dist", "data")
 WITH_DATA = ("fit", *(each.name for each in fields(DataFile)))
 
 
-def read_defaults(options: Mapping[str, Any]) -> Values:
-    defaults = Values()
+def read_defaults(options: Mapping[str, Any]) -> Texts:
+    defaults = Texts()
     for name, value in options.items():
-        if name not in SETTINGS:
-            nearest = commands.nearest_name(name)
+        if name not in COLUMNS:
+            nearest = columns.nearest_name(name)
             remedy = (
                 f"did you mean {nearest.replace('-', '_')!r}?" if nearest else "see `verify batch --help`"
             )
             raise InputError(f"there is no option {name!r}; {remedy}")
         if value is None or not (texts := _texts(name, value)):
             continue
-        if len(texts) > 1 and name not in AXES and not SETTINGS[name].holds(list):
+        if len(texts) > 1 and name not in AXES and not COLUMNS[name].repeats:
             raise InputError(f"{name} has several values; only {', '.join(AXES)} make a grid")
-        with inside(f"--{SETTINGS[name].title}"):
+        with inside(f"--{COLUMNS[name].title}"):
             defaults[name] = tuple(
-                dict.fromkeys(cells.spelt(SETTINGS[name], t, Notation(), "") for t in texts)
+                dict.fromkeys(cells.spelt(COLUMNS[name], t, Notation(), "") for t in texts)
             )
 
     return defaults
@@ -46,12 +46,12 @@ def _texts(name: str, value: Any) -> list[str]:
     if not all(isinstance(item, str | Real | os.PathLike) for item in items):
         raise InputError(f"{name} is a {type(value).__name__}; a batch takes text, numbers and paths")
     texts = [str(os.fspath(item) if isinstance(item, os.PathLike) else item) for item in items]
-    if texts and name in AXES and cells.is_numeric(SETTINGS[name]):
-        return list(map(repr, flag_values.numbers(f"--{name}", ",".join(texts), "one value, or A,B,...")))
+    if texts and name in AXES and cells.is_numeric(COLUMNS[name]):
+        return list(map(repr, parsing.number_lists(f"--{name}", texts)))
     return [",".join(texts)] if texts and all(isinstance(item, Real) for item in items) else texts
 
 
-def completed(own: Values, defaults: Values) -> tuple[str, Values]:
+def completed(own: Texts, defaults: Texts) -> tuple[str, Texts]:
     """A row's command, and the defaults that apply: those that it has not set, and that have an effect on it."""
     offered = {name: value for name, value in defaults.items() if name not in own}
     if own.keys() & DISTRIBUTIONS:
@@ -60,10 +60,8 @@ def completed(own: Values, defaults: Values) -> tuple[str, Values]:
     command = (own.get("command") or offered.get("command") or (_inferred(own, said),))[0]
     by_label = command == "label" or said.get("property") == ("label",)
     command = "robustness" if command == "label" else command
-    commands.refuse_foreign(command, own)
-    offered = {
-        name: value for name, value in offered.items() if name in (*TAKEN[command], "command", "memory")
-    }
+    columns.refuse_foreign(command, own)
+    offered = {name: value for name, value in offered.items() if name in (*TAKEN[command], *OF_EVERY_JOB)}
     if command == "robustness":
         offered = _without(offered, ("k", "output_units") if by_label else ("decision",))
     if command == "spec":
@@ -78,8 +76,11 @@ def completed(own: Values, defaults: Values) -> tuple[str, Values]:
     return command, offered
 
 
-def _inferred(own: Values, said: Values) -> str:
-    """What the row says counts before the defaults. One forgotten cell never makes it another question."""
+def _inferred(own: Texts, said: Texts) -> str:
+    """The command of a row that names none. Its own cells count before the defaults in `said`.
+
+    A row that lacks one cell is refused as incomplete, and is not taken for another question.
+    """
     for values in (own, _without(said, ("k",)) if "decision" in own else said):
         if "specification" in values:
             return "spec"
@@ -92,5 +93,5 @@ def _inferred(own: Values, said: Values) -> str:
     return "local" if "data" in said else "global"
 
 
-def _without(values: Values, names: tuple[str, ...]) -> Values:
+def _without(values: Texts, names: tuple[str, ...]) -> Texts:
     return {name: value for name, value in values.items() if name not in names}

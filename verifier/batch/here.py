@@ -6,8 +6,8 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 
-from verifier.batch.orders import Outcome
-from verifier.batch.processes import Processes, memory_share
+from verifier.api.processes.orders import Outcome
+from verifier.api.processes.pool import Processes, memory_share
 from verifier.batch.tasks import Task
 
 

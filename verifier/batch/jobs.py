@@ -1,4 +1,4 @@
-"""From rows and defaults to jobs, each of which is one command line."""
+"""From rows and defaults to jobs, each of which is one request."""
 
 import os
 import re
@@ -9,12 +9,14 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from frontends.data.messages import quoted
 from frontends.errors import InputError
-from verifier.batch import checks, commands
-from verifier.batch.commands import SETTINGS, Values
+from verifier.api.files import check_targets
+from verifier.api.requests.command import Command
+from verifier.api.requests.options import MissingOptionError, Texts
+from verifier.batch.columns import COLUMNS, COMMANDS, OF_EVERY_JOB
 from verifier.batch.defaults import AXES, completed
 from verifier.batch.sheet import MAX_JOBS, Row
-from verifier.cli.files import check_targets
 
 
 @dataclass(frozen=True)
@@ -23,31 +25,25 @@ class Job:
     name: str
     place: str
     """The file and line, for messages."""
-    command: str
-    values: Values
-    """What was said, with paths that start in the working folder."""
-    settings: Mapping[str, Any]
-    """The same as the command understands it, with its defaults."""
+    command: Command
+    """Its paths start in the working folder."""
     memory: int | None
 
     @property
-    def arguments(self) -> tuple[str, ...]:
-        return commands.words(self.command, self.values)
-
-    @property
     def reads(self) -> dict[str, str]:
-        return self._files(written=False)
+        return {name: paths[0] for name, paths in self.command.reads.items()}
 
     @property
-    def writes(self) -> dict[str, str]:
-        return self._files(written=True)
+    def settings(self) -> dict[str, Any]:
+        """The value of each option, given or not, so that two spellings of one question are equal."""
+        texts = self.command.texts
+        return {
+            name: option.parsed(texts[name]) if name in texts else option.default
+            for name, option in self.command.kind.options().items()
+        }
 
-    def _files(self, *, written: bool) -> dict[str, str]:
-        files = {name: value[0] for name, value in self.values.items() if SETTINGS[name].is_file}
-        return {name: path for name, path in files.items() if SETTINGS[name].is_written == written}
 
-
-def make_jobs(rows: Sequence[Row], defaults: Values) -> list[Job]:
+def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
     """Each row, for every point of the grid that the defaults give it. All are checked."""
     grids = []
     for row in rows:
@@ -79,8 +75,8 @@ def check_all_targets(own: Mapping[str, str], jobs: Sequence[Job], inputs: Itera
     """No file is written twice, and none that is read. `own` has the batch's files by flag."""
     targets = [("", flag, flag, path) for flag, path in own.items()]
     for job in jobs:
-        for name, path in job.writes.items():
-            title = SETTINGS[name].title
+        for name, path in job.command.writes.items():
+            title = COLUMNS[name].title
             targets.append((job.place, f"--{title}", f"the {title} of job {job.number}", path))
     read = {os.path.realpath(path) for path in inputs}
     writers: dict[str, str] = {}
@@ -106,49 +102,74 @@ def placed(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}" if place else str(error)) from None
 
 
-def _refuse_idle(defaults: Values, rows: Sequence[Row], taken: Container[str]) -> None:
-    """Or else a batch could pass without having asked what its command line says. A limit changes no question."""
+def _refuse_idle(defaults: Texts, rows: Sequence[Row], taken: Container[str]) -> None:
+    """Refuses a default that no job takes, since the batch could then pass without asking what the user meant.
+
+    A limit on time or memory may go unused, because it changes no question.
+    """
     for name, value in defaults.items():
         own = {row.values[name] for row in rows if name in row.values}
         if name in taken or value in own or name in ("timeout", "memory"):
             continue
         if name == "encoding" and rows[0].place:  # it was used to read the jobs file
             continue
-        given = f"--{SETTINGS[name].title}" if SETTINGS[name].flag else value[0]
+        given = f"--{COLUMNS[name].title}" if not COLUMNS[name].is_argument else value[0]
         if own:
             raise InputError(
-                f"{given} would not be used, since the rows have their own {SETTINGS[name].title}; leave it "
+                f"{given} would not be used, since the rows have their own {COLUMNS[name].title}; leave it "
                 "out, or empty that column"
             )
         raise InputError(f"no job has a use for {given}; leave it out")
 
 
-def _points(values: Values) -> Iterator[Values]:
+def _points(values: Texts) -> Iterator[Texts]:
     axes = [name for name in AXES if name in values]
     for point in product(*(values[name] for name in axes)):
         yield values | {name: (value,) for name, value in zip(axes, point, strict=True)}
 
 
-def _part(name: str, values: Values) -> str:
+def _part(name: str, values: Texts) -> str:
     if name not in values:
         return ""
-    if SETTINGS[name].is_file:
+    if COLUMNS[name].file:
         return re.sub(r"(\.onnx|\.vnnlib)?(\.gz)?$", "", os.path.basename(values[name][0]), count=1)
     return f"{name}={values[name][0]}"
 
 
-def _job(number: int, name: str, place: str, command: str, values: Values) -> Job:
+def _job(number: int, name: str, place: str, command: str, values: Texts) -> Job:
     if "model" not in values:
         raise InputError("no model is given; name it in a column 'model', or on the command line")
     if command == "spec" and "specification" not in values:
         raise InputError("no specification is given; name its file in a column, or on the command line")
     for_files = re.sub(r"[^\w.=+-]+", "-", name).strip("-.")
     for setting, (path, *_) in values.items():
-        if SETTINGS[setting].is_written:
+        if COLUMNS[setting].is_written:
             values[setting] = (path.replace("{number}", str(number)).replace("{name}", for_files),)
-        if SETTINGS[setting].is_file:
-            checks.check_path(values[setting][0])
-    settings = commands.parsed(commands.words(command, values))
-    checks.check_job(command, settings)
-    memory = checks.memory_of(values["memory"][0]) if "memory" in values else None
-    return Job(number, name, place, command, values, settings, memory)
+        if COLUMNS[setting].file:
+            _check_path(values[setting][0])
+    asked = Command(
+        COMMANDS[command], {name: texts for name, texts in values.items() if name not in OF_EVERY_JOB}
+    )
+    try:
+        _ = asked.request  # so that a fault is found before any job runs
+    except MissingOptionError as error:
+        raise InputError(
+            f"{error.name} is missing; give it in a column or as --{error.name}, or name another command"
+        ) from None
+    return Job(number, name, place, asked, _memory_of(values["memory"][0]) if "memory" in values else None)
+
+
+def _check_path(path: str) -> None:
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise InputError(f"this locale cannot spell the file name {quoted(path)}; set PYTHONUTF8=1") from None
+
+
+def _memory_of(text: str) -> int:
+    """Bytes. A number alone is refused, since tools differ on its unit."""
+    found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt])(i?)b?", text.casefold(), re.ASCII)
+    size = found and int(float(found[1]) * (1024 if found[3] else 1000) ** ("kmgt".index(found[2]) + 1))
+    if not size:
+        raise InputError(f"cannot read the memory limit {quoted(text)}; give a size such as 500MB or 4GiB")
+    return size

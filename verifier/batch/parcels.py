@@ -9,9 +9,9 @@ from typing import Any
 
 from frontends.data.source import MIB
 from frontends.errors import InputError
-from verifier.batch.commands import Values
+from verifier.api.processes.orders import Outcome
+from verifier.api.requests.options import Texts
 from verifier.batch.contents import Member
-from verifier.batch.orders import Outcome
 from verifier.batch.station import Parcel, Piece
 from verifier.batch.tasks import Task
 from verifier.whole_files import write_whole
@@ -20,8 +20,8 @@ _LOAD = 8 * MIB
 
 
 def packed(task: Task, batch: str) -> Parcel:
-    """A worker can make a relative path mean the same file, so that even a job's own files show the user's names."""
-    paths: Values = {name: (_relative(path),) for name, path in task.job.writes.items()}
+    """All paths are made relative. The worker lays the files out under those, so results show the user's names."""
+    paths: Texts = {name: (_relative(path),) for name, path in task.job.command.writes.items()}
     reads = {}
     for name, content in task.contents.items():
         path = _relative(content.path)
@@ -32,13 +32,13 @@ def packed(task: Task, batch: str) -> Parcel:
             start = os.path.dirname(path) if way.startswith("../") else path
             reads[path if way == "." else os.path.join(start, way.removeprefix("../"))] = member.sha256
     order = task.order(threads=1, memory=0, folder="", paths=paths)
-    return Parcel(batch, order, reads, [paths[name][0] for name in task.job.writes])
+    return Parcel(batch, order, reads, [paths[name][0] for name in task.job.command.writes])
 
 
 def unpacked(task: Task, outcome: Outcome, files: Mapping[str, bytes]) -> Outcome:
     """Writes the job's files, and puts the absolute paths back."""
     try:
-        for path in task.job.writes.values() if outcome.result is not None else ():
+        for path in task.job.command.writes.values() if outcome.result is not None else ():
             write_whole(path, files[_relative(path)])
     except OSError as error:
         return Outcome(message=str(error), seconds=outcome.seconds)

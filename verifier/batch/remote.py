@@ -15,8 +15,8 @@ from functools import partial
 from typing import Any
 
 from frontends.errors import InputError
+from verifier.api.processes.orders import Outcome
 from verifier.batch import parcels, station
-from verifier.batch.orders import Outcome
 from verifier.batch.station import Reply
 from verifier.batch.tasks import Task
 from verifier.cluster.connection import connected, run_within

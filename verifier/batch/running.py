@@ -9,9 +9,10 @@ from typing import Any
 from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from verifier import report as reports
-from verifier.api import asking, effort
+from verifier.api import effort
+from verifier.api.requests import checks
 from verifier.batch import journal as journals
-from verifier.batch.commands import SETTINGS
+from verifier.batch.columns import COLUMNS
 from verifier.batch.defaults import read_defaults
 from verifier.batch.here import run_here
 from verifier.batch.jobs import check_all_targets, make_jobs
@@ -60,12 +61,14 @@ def verify_batch(
     """
     given = {"jobs": jobs, "out": out, "report": report, "junit": junit, "journal": journal}
     paths = {name: _path(name, value) for name, value in given.items() if value is not None}
-    cores = asking.settings_of(seed=0, workers=workers, progress=progress, scheduler=scheduler).workers
-    effort.clock_of(1, cancel)
+    cores = effort.thread_count(None if workers is None else checks.workers("workers", workers))
+    checks.listener("progress", progress)
+    checks.address("scheduler", scheduler)
+    checks.event("cancel", cancel)
     cancel = cancel or threading.Event()
     values = read_defaults(defaults)
     command = ["batch", *([paths["jobs"]] if "jobs" in paths else ())]
-    command += (word for name, each in values.items() for word in SETTINGS[name].words(each))
+    command += (word for name, each in values.items() for word in COLUMNS[name].words(each))
     source = paths.pop("jobs", None)
     (encoding,) = values.get("encoding", (None,))
     planned = make_jobs([Row()] if source is None else read_rows(source, encoding), values)

@@ -14,8 +14,9 @@ from frontends.data.source import MIB, Source, file_and_member
 from frontends.data.summary_rows import refuse_summary
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError, inside
-from verifier.batch import cells, commands
-from verifier.batch.commands import SETTINGS, Values
+from verifier.api.requests.options import Texts
+from verifier.batch import cells, columns
+from verifier.batch.columns import COLUMNS
 
 MAX_BYTES = 16 * MIB
 MAX_JOBS = 10_000
@@ -35,13 +36,13 @@ class Row:
     place: str = ""
     """The file and line, for messages."""
     name: str = ""
-    values: Values = field(default_factory=dict)
+    values: Texts = field(default_factory=dict)
 
 
 def kind_of(path: str) -> str | None:
     """Whether the name is that of a model or of a specification."""
     found = re.search(r"\.(onnx|vnnlib)(\.gz)?$", path, re.IGNORECASE)
-    return found and commands.name_for(found[1])
+    return found and columns.name_for(found[1])
 
 
 def read_rows(path: str, encoding: str | None = None) -> list[Row]:
@@ -96,7 +97,7 @@ def _not_titles(table: Table) -> list[Record]:
         Record(line, row)
         for line, row in table.title
         if not row[0].startswith("#")
-        and (any(map(_FILE.search, row)) or sum(map(bool, map(commands.name_for, row))) > 1)
+        and (any(map(_FILE.search, row)) or sum(map(bool, map(columns.name_for, row))) > 1)
     ]
 
 
@@ -108,15 +109,15 @@ def _misfit(record: Record, table: Table) -> InputError:
 
 
 def _names(headings: Sequence[str], place: str) -> Names:
-    names = [_NOTES if _NOTES_HEADING.fullmatch(each) else commands.name_for(each) for each in headings]
+    names = [_NOTES if _NOTES_HEADING.fullmatch(each) else columns.name_for(each) for each in headings]
     for position, (heading, name) in enumerate(zip(headings, names, strict=True)):
-        if name in commands.OF_THE_BATCH:
+        if name in columns.OF_THE_BATCH:
             raise InputError(f"{place}: {quoted(heading)} is for the whole batch; give --{name} instead")
         if name is None and heading and (position, heading) != (0, "Unnamed: 0"):
-            nearest = commands.nearest_name(heading)
+            nearest = columns.nearest_name(heading)
             remedy = f"did you mean {nearest!r}?" if nearest else "call a column of free text 'notes'"
             raise InputError(f"{place}: there is no option {quoted(heading)}; {remedy}")
-        may_repeat = name in (None, _NOTES) or (name in SETTINGS and SETTINGS[name].holds(list))
+        may_repeat = name in (None, _NOTES) or (name in COLUMNS and COLUMNS[name].repeats)
         if name in names[:position] and not may_repeat:
             raise InputError(f"{place}: two columns give {quoted(heading)}; keep one")
     return names
@@ -136,7 +137,7 @@ def _is_blank(cell: str) -> bool:
 
 
 def _notation(table: Table, names: Names, records: list[Record]) -> Notation:
-    numeric = [i for i, name in enumerate(names) if name in SETTINGS and cells.is_numeric(SETTINGS[name])]
+    numeric = [i for i, name in enumerate(names) if name in COLUMNS and cells.is_numeric(COLUMNS[name])]
     rows = [(line, [row[i].rstrip("% \u00a0") for i in numeric]) for line, row in records]
     try:
         # A cell can hold several numbers, so even a workbook must keep to one mark.
@@ -155,7 +156,7 @@ def _swallows_a_row(cell: str, table: Table) -> bool:
 
 def _row(record: Record, names: Names, notation: Notation, table: Table, folder: str) -> Row:
     place = f"{table.source.name}, line {record.line}"
-    label, values = "", Values()
+    label, values = "", Texts()
     decimal_commas = notation.mark == "," or (table.delimiter != "," and not notation.witness)
     for position, (name, cell) in enumerate(zip(names, record.cells, strict=True)):
         if name in _FREE_TEXT and _swallows_a_row(cell, table):
@@ -166,8 +167,8 @@ def _row(record: Record, names: Names, notation: Notation, table: Table, folder:
             if cell and (position or not cell.isdigit()):
                 raise InputError(f"{place}: {quoted(cell)} is in a column with no name; name the column")
         elif name != _NOTES and not _is_blank(cell):
-            with inside(f"{place}, column {SETTINGS[name].title!r}"):
-                text = cells.spelt(SETTINGS[name], cell, notation, folder, decimal_commas=decimal_commas)
+            with inside(f"{place}, column {COLUMNS[name].title!r}"):
+                text = cells.spelt(COLUMNS[name], cell, notation, folder, decimal_commas=decimal_commas)
                 values[name] = (*values.get(name, ()), text)
 
     if any(map(kind_of, table.names or ())):

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from verifier.batch.orders import Order, Outcome
-from verifier.batch.processes import Processes, memory_share
+from verifier.api.processes.orders import Order, Outcome
+from verifier.api.processes.pool import Processes, memory_share
 
 _IDLE = 60.0
 """The seconds after which an unused station clears up. A batch that was killed cannot ask for that."""

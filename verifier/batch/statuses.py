@@ -6,21 +6,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from frontends.errors import InputError
+from verifier.api.processes.orders import Outcome
 from verifier.batch.contents import Contents, key_of, sha256_of
 from verifier.batch.jobs import Job
 from verifier.batch.journal import Entry, Journal
-from verifier.batch.orders import Outcome
 from verifier.batch.tasks import Task
 from verifier.batch_results import JobResult, JobStatus
 from verifier.cluster.edition import edition
 
 
 class JobStatuses:
-    """Jobs that ask the same share one task."""
+    """A row for each job, and the tasks that are still to run. Jobs that ask the same question share one task."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.rows = [
-            JobResult(job.number, job.name, job.arguments, "pending", None, "", 0.0, False) for job in jobs
+            JobResult(job.number, job.name, job.command.words, "pending", None, "", 0.0, False)
+            for job in jobs
         ]
         self.tasks: dict[str, Task] = {}
         """What is still to do, by key."""
@@ -61,7 +62,7 @@ class JobStatuses:
             except (InputError, OSError) as error:
                 outcome = Outcome(message=str(error), seconds=outcome.seconds)
             else:
-                arguments = list(task.job.arguments)
+                arguments = list(task.job.command.words)
                 journal.add(Entry(task.key, arguments, result, outcome.message, outcome.seconds, files))
         self._settle(task.key, outcome, reused=False)
 
@@ -81,4 +82,4 @@ class JobStatuses:
 
 
 def _written(job: Job) -> dict[str, str]:
-    return {name: sha256_of(path) for name, path in job.writes.items()}
+    return {name: sha256_of(path) for name, path in job.command.writes.items()}

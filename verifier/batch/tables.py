@@ -50,7 +50,7 @@ def _csv(jobs: Sequence[Job], rows: Sequence[JobResult]) -> str:
 
 
 def _record(job: Job, row: JobResult) -> dict[str, Any]:
-    result = row.result or {}
+    result, settings = row.result or {}, job.settings
     return {
         "number": row.number,
         "name": row.name,
@@ -63,7 +63,7 @@ def _record(job: Job, row: JobResult) -> dict[str, Any]:
         "reused": str(row.reused).lower(),
         "message": row.message,
         "command": question_of(row),
-        **{name: job.settings.get(name) for name in ("model", "specification", "eps", "k", "delta")},
+        **{name: settings.get(name) for name in ("model", "specification", "eps", "k", "delta")},
         "command_line": shlex.join(["verify", *row.arguments]),
         "schema": SCHEMA,
     }

@@ -1,13 +1,12 @@
 """A job that has to run, and the limits that it gets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from verifier.batch import commands
-from verifier.batch.commands import Values
+from verifier.api.processes.orders import Order
+from verifier.api.requests.options import Texts
 from verifier.batch.contents import Content, Member
 from verifier.batch.jobs import Job
-from verifier.batch.orders import Order
 
 _TO_START = 10.0
 """The seconds, beyond a tenth of the time limit, for starting and for writing the result."""
@@ -24,10 +23,9 @@ class Task:
     def members(self) -> list[Member]:
         return [member for content in self.contents.values() for member in content.members]
 
-    def order(self, *, threads: int, memory: int, folder: str, paths: Values | None = None) -> Order:
+    def order(self, *, threads: int, memory: int, folder: str, paths: Texts | None = None) -> Order:
         """`threads` and `memory` serve unless the job has its own. `paths` replace the job's."""
         job = self.job
-        values = {"workers": (str(threads),)} | job.values | (paths or {})
+        command = replace(job.command, texts={"workers": (str(threads),)} | job.command.texts | (paths or {}))
         stop = 1.1 * job.settings["timeout"] + _TO_START
-        arguments = (*commands.words(job.command, values), "--json")
-        return Order(arguments, folder, job.memory or memory, stop, 1.1 * stop + _TO_STOP)
+        return Order(command, folder, job.memory or memory, stop, 1.1 * stop + _TO_STOP)

@@ -8,34 +8,20 @@ import typer
 
 from frontends.errors import InputError
 from frontends.spelling import nearest
+from verifier.api.requests import REQUESTS
 from verifier.cli import runs, testers
+from verifier.cli.asking import command_for
 from verifier.cli.batch import batch
-from verifier.cli.checking import check
-from verifier.cli.coverage import coverage
 from verifier.cli.fetching import fetch
-from verifier.cli.generation import generate
 from verifier.cli.groups import flattened, refusal
-from verifier.cli.inspection import inspect
-from verifier.cli.local import local
-from verifier.cli.profiling import profile
-from verifier.cli.robustness import global_robustness, robustness
 from verifier.cli.serving import serve
-from verifier.cli.spec import spec
 from verifier.cli.status import Status
 from verifier.cli.streams import show
 from verifier.cli.testing import init, run_tests
 
 COMMANDS: dict[str, Callable[..., Status]] = {
-    "robustness": robustness,
-    "profile": profile,
-    "local": local,
-    "global": global_robustness,
-    "spec": spec,
-    "check": check,
+    **{name: command_for(kind) for name, kind in REQUESTS.items()},
     "batch": batch,
-    "inspect": inspect,
-    "coverage": coverage,
-    "generate": generate,
     "init": init,
     "test": run_tests,
     "fetch": fetch,

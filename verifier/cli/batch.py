@@ -1,11 +1,14 @@
 """`verify batch`."""
 
 import inspect
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
+
+from typer import Argument
 
 import verifier
 from frontends.errors import InputError
-from verifier.batch.commands import SETTINGS
+from verifier.batch.columns import COLUMNS
 from verifier.batch_results import BatchResult, JobStatus
 from verifier.cli import options
 from verifier.cli.batch_wording import describe_batch, live_rows
@@ -23,16 +26,34 @@ _STATUSES: dict[JobStatus, Status] = {
 }
 """The first that any row has is the batch's."""
 
+Files = Annotated[
+    list[str],
+    Argument(
+        metavar="JOBS.csv", help="A table of questions, or .onnx and .vnnlib files for a grid, or both."
+    ),
+]
+Out = Annotated[str | None, options.flag("--out", "FILE.csv|FILE.jsonl", "Write the rows as they finish.")]
+Journal = Annotated[
+    str | None,
+    options.flag("--journal", "FILE", "Keep the answers here, for a rerun.  [default: JOBS.journal]"),
+]
+JobsAtOnce = Annotated[
+    int | None, options.flag("--workers", "N", "Jobs to run at once.  [default: all cores]")
+]
+Scheduler = Annotated[
+    str | None, options.flag("--scheduler", "ADDRESS", "Run the jobs on the workers of this Dask scheduler.")
+]
+
 
 def batch(
-    files: options.BatchFiles,
+    files: Files,
     *,
-    out: options.Out = None,
+    out: Out = None,
     json: options.Json = False,
     reports: Reports,
-    journal: options.Journal = None,
-    workers: options.JobsAtOnce = None,
-    scheduler: options.Scheduler = None,
+    journal: Journal = None,
+    workers: JobsAtOnce = None,
+    scheduler: Scheduler = None,
     **defaults: Any,
 ) -> Status:
     """Answer many questions, here or on a cluster.
@@ -84,16 +105,15 @@ def _status(answer: BatchResult) -> Status:
 
 
 def _with_every_setting(signature: inspect.Signature) -> inspect.Signature:
-    """A flag in place of `**defaults` for each setting of a job."""
+    """A flag in place of `**defaults` for each column of a job."""
     own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
     taken = {*signature.parameters, *inspect.signature(Reports).parameters}
-    flags = {"command": options.JobCommand, "memory": options.Memory}
-    flags |= {name: each.declaration for name, each in SETTINGS.items() if each.flag and name not in taken}
-    flags |= {"eps": options.GridEps, "k": options.GridK, "delta": options.GridDelta}
-    added = (
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=declaration)
-        for name, declaration in flags.items()
-    )
+    added = []
+    for name, option in COLUMNS.items():
+        if name in ("eps", "k", "delta"):  # several values make a grid
+            option = replace(option, metavar=f"{option.metavar},...", repeats=True)
+        if name not in taken and not option.is_argument:
+            added.append(options.parameter(replace(option, default=None)))
     return signature.replace(parameters=[*own, *added])
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
@@ -14,73 +14,8 @@ from verifier.cli.status import Status
 from verifier.report.wording.figures import exact
 
 
-@dataclass(frozen=True)
 class Group:
-    def words(self) -> list[str]:
-        """The flags that would give this group again."""
-        words = []
-        for field in fields(self):
-            flag, value = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
-            if isinstance(value, bool):
-                words.append(flag if value else f"--no-{flag[2:]}")
-            elif value != field.default:
-                words += [
-                    word
-                    for each in (value if isinstance(value, list) else [value])
-                    for word in (flag, str(each))
-                ]
-        return words
-
-
-@dataclass(frozen=True)
-class Laws(Group):
-    uniform: options.Uniform = None
-    normal: options.Normal = None
-    region: options.Region = None
-    dist: options.Dist = None
-    fit: options.Fit = None
-
-
-@dataclass(frozen=True)
-class DataFile(Group):
-    data: options.Data = None
-    data_scale: options.DataScale = None
-    bounds: options.Bounds = None
-    columns: options.Columns = None
-    ignore: options.Ignore = None
-    label: options.Label = None
-    categorical: options.Categorical = None
-    numeric: options.Numeric = None
-    names: options.Names = None
-    header: options.Header = None
-    encoding: options.Encoding = None
-
-
-@dataclass(frozen=True)
-class Distance(Group):
-    norm: options.Norm = "inf"
-    input_units: options.InputUnits = None
-
-
-@dataclass(frozen=True)
-class Neurons(Group):
-    unscaled: options.Unscaled = False
-    per_position: options.PerPosition = False
-    threshold: options.Threshold = None
-    reference: options.Reference = None
-
-
-@dataclass(frozen=True)
-class Outputs(Group):
-    output: options.Output = None
-    head: options.Head = "as-is"
-
-
-@dataclass(frozen=True)
-class Effort(Group):
-    timeout: options.Timeout = 60
-    seed: options.Seed = 0
-    workers: options.Workers = None
+    """The base of a dataclass whose fields are flags."""
 
 
 @dataclass(frozen=True)
@@ -121,22 +56,6 @@ def command_words(context: Context) -> list[str]:
     return words
 
 
-def question_words(
-    laws: Laws,
-    data: DataFile,
-    distance: Distance,
-    output_units: str | None,
-    fixed: list[str] | None,
-    outputs: Outputs,
-    arithmetic: str,
-) -> list[str]:
-    """The flags that `robustness` and `profile` share, for a command that the user can run next."""
-    units = [] if output_units is None else ["--output-units", output_units]
-    held = [word for columns in fixed or () for word in ("--fixed", columns)]
-    numbers = [] if arithmetic == "auto" else ["--arithmetic", arithmetic]
-    return [*data.words(), *laws.words(), *distance.words(), *units, *held, *outputs.words(), *numbers]
-
-
 def flattened(command: Callable[..., Status]) -> Callable[..., Status]:
     """The command with the fields of each group in place of the group, as Typer needs it."""
     groups: dict[str, type[Group]] = {}
@@ -152,7 +71,7 @@ def flattened(command: Callable[..., Status]) -> Callable[..., Status]:
     @wraps(command)
     def run(**given: Any) -> Status:
         built = {
-            name: kind(*(given.pop(field.name) for field in fields(kind))) for name, kind in groups.items()
+            name: kind(*map(given.pop, inspect.signature(kind).parameters)) for name, kind in groups.items()
         }
         return command(**built, **given)
 

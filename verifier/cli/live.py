@@ -7,20 +7,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
-from frontends.data.messages import counted
 from frontends.errors import InputError
 from verifier.cli.status import Status
 from verifier.cli.streams import tell
-from verifier.report.wording.verdicts import bounds_in_words, polyhedra_in_words
+from verifier.report.wording.progress import progress_in_words
 from verifier.results import Progress
 
 _ECHO = 0.1
 """The seconds in which a second SIGINT is the same key press, passed on by a wrapper such as `timeout`."""
-
-mirror: str | None = None
-"""A file that takes the place of standard error for the line, in a job that another process watches."""
 
 
 @contextmanager
@@ -68,7 +63,8 @@ def live_bounds(
         latest = progress
 
     def line() -> str:
-        return f"{time.monotonic() - start:.0f} s: {_doing(latest, eps, cancel.is_set())}"
+        doing = "stopping; Ctrl-C again to end at once" if cancel.is_set() else progress_in_words(latest, eps)
+        return f"{time.monotonic() - start:.0f} s: {doing}"
 
     with live_line(line, preface):
         yield record
@@ -84,7 +80,7 @@ def live_line(line: Callable[[], str], preface: Sequence[str] = ()) -> Iterator[
             tell(*preface)
             preface = ()
             on_terminal = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-            (_mirror if mirror else _redraw if on_terminal else _log)(line, done)
+            (_redraw if on_terminal else _log)(line, done)
 
     with displaying(show):
         yield
@@ -102,31 +98,6 @@ def displaying(show: Callable[[threading.Event], None]) -> Iterator[None]:
     finally:
         done.set()
         display.join()
-
-
-def _doing(latest: Progress | None, eps: float, stopping: bool) -> str:
-    if stopping:
-        return "stopping; Ctrl-C again to end at once"
-    if latest is None:
-        return "starting"
-    if latest.compiling:
-        return "compiling, which is slow on the first run only and is outside the time limit"
-    work = latest.work
-    counts = {"sample": work.samples, "cell": work.cells}
-    effort = [counted(count, noun) for noun, count in counts.items() if count]
-    if work.polyhedra:
-        effort.append(polyhedra_in_words(work.polyhedra))
-    known = (latest.probability.lower, latest.probability.upper) != (0, 1)
-    bounds = [f"p is {bounds_in_words(latest.probability, eps)}"] * known
-    return "; ".join(filter(None, [latest.stage, *bounds, *effort])) or "searching"
-
-
-def _mirror(line: Callable[[], str], done: threading.Event) -> None:
-    while mirror and not done.is_set():
-        with suppress(OSError):
-            Path(f"{mirror}.new").write_text(line())
-            os.replace(f"{mirror}.new", mirror)
-        done.wait(0.3)
 
 
 def _log(line: Callable[[], str], done: threading.Event) -> None:

@@ -10,8 +10,8 @@ from typer import Context
 
 from frontends.data.messages import counted
 from frontends.errors import InputError
+from verifier.api.files import check_targets
 from verifier.cli import options, suite_options
-from verifier.cli.files import check_targets
 from verifier.cli.groups import ModelSource, Reports
 from verifier.cli.status import Status
 from verifier.cli.streams import pour, show, tell

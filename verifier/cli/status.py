@@ -1,10 +1,6 @@
 """Exit statuses."""
 
 from enum import IntEnum
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from verifier.results import Result
 
 
 class Status(IntEnum):
@@ -14,7 +10,3 @@ class Status(IntEnum):
     UNDECIDED = 3
     FAILURE = 4
     INTERRUPTED = 130
-
-
-def of_verdict(result: "Result") -> Status:
-    return {"holds": Status.OK, "violated": Status.VIOLATED, "unknown": Status.UNDECIDED}[result.verdict]

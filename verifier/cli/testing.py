@@ -17,8 +17,8 @@ import verifier
 from frontends.data.messages import counted
 from frontends.errors import InputError
 from verifier import report
+from verifier.api.files import check_targets, delivering
 from verifier.cli import options, suite_options
-from verifier.cli.files import check_targets, delivering
 from verifier.cli.groups import ModelSource, Reports, command_words
 from verifier.cli.live import cancel_on_interrupt, live_line
 from verifier.cli.status import Status

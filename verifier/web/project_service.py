@@ -71,7 +71,7 @@ class ProjectService:
             return self.workspace.add({"project": title, "subject": {"name": name, "type": type}})
 
     def change(self, number: int, memory: Memory | None = None, /, **tables: Mapping[str, Any]) -> Setup:
-        """Replaces whole tables of the suite. Without a `memory`, every value counts as the user's choice, not a guess."""
+        """Replaces whole tables of the suite. Without a `memory`, no value in them counts as a guess."""
         with self._changing:
             setup = self.proposed(self.workspace.setup(number), **tables)
             memory = memory or Memory.read(setup.folder).overruled(tables)

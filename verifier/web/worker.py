@@ -46,9 +46,9 @@ def _look_at_model(answer: Answer, _: threading.Event, *, file: str) -> None:
 
 
 def _look_at_network(answer: Answer, _: threading.Event, *, file: str, output: list[str]) -> None:
-    import verifier
+    from verifier.api.models import inspect, load
 
-    summary = verifier.inspect(verifier.load(file, output=list(map(str, output))))
+    summary = inspect(load(file, output=list(map(str, output))))
     ports = (("input", summary.inputs), ("output", summary.outputs))
     lines = [f"{side} {port.name}, of shape {list(port.shape)}" for side, each in ports for port in each]
     lines += [f"outside the IR, so it can only be sampled: {each}" for each in summary.unsupported]
@@ -67,10 +67,10 @@ def _look_at_inputs(
     answer: Answer, _: threading.Event, *, file: str, output: Any, settings: Mapping[str, Any]
 ) -> None:
     from verifier.testing.suites.keys import speaking_of_keys
-    from verifier.testing.suites.network.extents import extent_of
+    from verifier.testing.suites.network.extents import read_extent
 
     with speaking_of_keys():
-        answer(extent_of(file, output, settings))
+        answer(read_extent(file, output, settings))
 
 
 def _find_faults(answer: Answer, _: threading.Event, *, type: str, settings: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""From a jobs file and defaults to command lines."""
+"""From a jobs file and defaults to requests."""
 
 import gzip
 import os
@@ -7,14 +7,13 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import Annotated, get_origin
 
 import pytest
 
 import verifier
-from verifier.batch.commands import SETTINGS, TAKEN, Setting
+from verifier.api.requests import REQUESTS
+from verifier.batch.columns import COLUMNS, TAKEN
 from verifier.cli import main
-from verifier.cli import options as cli_options
 
 ASKED = "robustness double.onnx --eps 0.001 --k 2.5 --delta 0.01 --uniform -0.5,1"
 HEAD, ROW = "model,eps,k,delta", "double.onnx,0.01,3,0.1"
@@ -232,7 +231,7 @@ def test_every_option_of_a_question_is_an_option_of_the_batch(capsys):
 
 def test_the_declarations_show_which_options_are_files():
     """A file that was missed here would be neither hashed nor sent to a worker."""
-    files = {name: each.is_written for name, each in SETTINGS.items() if each.is_file}
+    files = {name: each.is_written for name, each in COLUMNS.items() if each.file}
     read = ("model", "specification", "region", "dist", "data")
     written = ("report", "junit", "counterexamples", "certificate", "regions", "result_file")
     assert files == dict.fromkeys(read, False) | dict.fromkeys(written, True)
@@ -240,18 +239,10 @@ def test_the_declarations_show_which_options_are_files():
 
 def test_every_option_whose_help_shows_a_file_declares_what_is_done_with_it():
     """The web server's guard would let a request name any path for an option that declares nothing."""
-    declared = [
-        Setting(name, each) for name, each in vars(cli_options).items() if get_origin(each) is Annotated
-    ]
-    paths = [each for each in declared if re.match("FILE|DIR|MODEL", each.metavar)]
+    declared = [option for kind in REQUESTS.values() for option in kind.options().values()]
+    paths = [each for each in declared if re.match("FILE|DIR|MODEL|CERTIFICATE", each.metavar)]
     assert len(paths) > 20
-    assert [each.name for each in paths if not each.is_file] == []
-
-
-def test_the_wording_of_its_help_does_not_decide_whether_an_option_writes():
-    keeps = Annotated[str, cli_options.flag("--log", "PATH", "Keep a log."), cli_options.File.WRITTEN]
-    reads = Annotated[str, cli_options.flag("--notes", "FILE", "Write-ups to read."), cli_options.File.READ]
-    assert [Setting("", each).is_written for each in (keeps, reads)] == [True, False]
+    assert [each.name for each in paths if each.file is None] == []
 
 
 def test_the_encoding_is_that_of_the_jobs_file_and_a_default_for_its_data(plan):

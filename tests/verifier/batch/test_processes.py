@@ -13,11 +13,13 @@ from pathlib import Path
 import pytest
 
 from tests.verifier.batch.watching import ENDLESS, running_job, wait_for_the_end_of
-from verifier.batch.orders import Order
-from verifier.batch.processes import Processes
+from verifier.api.processes.orders import Order
+from verifier.api.processes.pool import Processes
+from verifier.api.requests.command import Command
+from verifier.api.requests.verdicts import RobustnessRequest
 
-QUICK = ("double.onnx", "--eps", "0.1", "--k", "3", "--delta", "0.1", "--json")
-SLOW = ("wave.onnx", "--eps", "1e-15", "--k", "3", "--delta", "0.1", "--workers", "1", "--json")
+QUICK = {"model": "double.onnx", "eps": "0.1", "k": "3", "delta": "0.1"}
+SLOW = QUICK | {"model": "wave.onnx", "eps": "1e-15", "workers": "1"}
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +33,9 @@ def start(processes):
     """Starts an order, and gives the future of its outcome."""
     over = []
 
-    def started(arguments, stop_after=600, kill_after=600):
-        order = Order(arguments, os.getcwd(), 10**10, stop_after, kill_after)
+    def started(options, stop_after=600, kill_after=600):
+        command = Command(RobustnessRequest, {name: (text,) for name, text in options.items()})
+        order = Order(command, os.getcwd(), 10**10, stop_after, kill_after)
         return pool.submit(processes.run, order, lambda: bool(over))
 
     with ThreadPoolExecutor(1) as pool:
@@ -54,7 +57,7 @@ def test_a_job_that_overruns_is_asked_for_its_bounds(start):
 
 def test_a_job_that_hangs_is_ended(start):
     os.mkfifo("never.onnx")
-    outcome = start(("never.onnx", *QUICK[1:]), kill_after=0.3).result()
+    outcome = start(QUICK | {"model": "never.onnx"}, kill_after=0.3).result()
     assert (outcome.result, outcome.refused, "was ended" in outcome.message) == (None, False, True)
 
 

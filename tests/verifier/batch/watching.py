@@ -21,7 +21,9 @@ def running_job(pid):
     def found():
         try:
             watchers = [
-                p for p in psutil.Process(pid).children() if "verifier.batch.supervisor" in p.cmdline()
+                p
+                for p in psutil.Process(pid).children()
+                if "verifier.api.processes.supervisor" in p.cmdline()
             ]
             # While it loads its libraries, a supervisor may run other programs.
             jobs = [job for watcher in watchers for job in watcher.children() if job.num_threads() > 1]

@@ -11,8 +11,9 @@ import pytest
 
 import verifier
 from tests.models import chain
-from verifier.cli.live import _doing, cancel_on_interrupt
+from verifier.cli.live import cancel_on_interrupt
 from verifier.report.wording import figures
+from verifier.report.wording.progress import progress_in_words
 from verifier.results import Probability, Progress, Work
 from verifier.search.notes import _rounded_up
 
@@ -21,8 +22,10 @@ ASK = "ramp.onnx --eps 0.1 --k 3 --delta 0.1 --json"
 
 def test_the_live_line_counts_in_words_and_tells_of_compiling():
     bounds, work = Probability(0, None, 0.5), Work(samples=2, cells=1, polyhedra=1)
-    assert _doing(Progress(bounds, work), 0.1, False) == "p is at most 0.5; 2 samples; 1 cell; 1 polyhedron"
-    assert _doing(Progress(bounds, work, compiling=True), 0.1, False).startswith("compiling")
+    assert (
+        progress_in_words(Progress(bounds, work), 0.1) == "p is at most 0.5; 2 samples; 1 cell; 1 polyhedron"
+    )
+    assert progress_in_words(Progress(bounds, work, compiling=True), 0.1).startswith("compiling")
 
 
 @pytest.mark.parametrize("upper", [6.731e-6, 0.1, 0.12301, 1.0])

@@ -13,15 +13,12 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx
 import pytest
-import typer
 
 import verifier
 from tests.models import chain
 from tests.verifier.report.reading import Document
+from verifier.api.requests.verdicts import ProfileRequest, RobustnessRequest
 from verifier.cli import main
-from verifier.cli.groups import DataFile, Effort, Laws, Outputs, Reports
-from verifier.cli.running import Run
-from verifier.cli.status import of_verdict
 
 FILES = "--workers 1 --report r.html --junit r.xml"
 
@@ -100,47 +97,38 @@ def test_a_bad_path_is_refused(capsys, flags, cause):
     assert sorted(os.listdir()) == ["my net.onnx", "rows.csv"]
 
 
-def finish(before_search=lambda: None, before_curve=lambda: None, curve_delta=0.1):
-    """The status of a violated run, with something that happens along the way."""
-    app = typer.Typer()
+@pytest.fixture
+def finish(monkeypatch):
+    """Gives the status of a violated run, in which something happens just before the request `kind` is answered."""
 
-    @app.command()
-    def command(context: typer.Context):
-        reports = Reports("r.html", "r.xml")
-        run = Run(context, ["my net.onnx"], Outputs(), Laws(), DataFile(), Effort(workers=1), reports, {})
+    def run(kind, event):
+        answer = kind.answer
+        monkeypatch.setattr(kind, "answer", lambda request: event() or answer(request))
+        return main(shlex.split(f"'my net.onnx' --k 0.5 --eps 0.01 --delta 0.1 {FILES}"))
 
-        def after(event, function, **arguments):
-            event()
-            return function(run.network, **arguments)
-
-        ask = partial(after, before_search, verifier.verify, k=0.5, eps=0.01, delta=0.1)
-        return run.finish(
-            ask, 0.01, None, of_verdict, {}, partial(after, before_curve, verifier.profile, delta=curve_delta)
-        )
-
-    return app([], standalone_mode=False)
+    return run
 
 
-def test_ctrl_c_during_the_curve_keeps_the_page_and_the_status():
+def test_ctrl_c_during_the_curve_keeps_the_page_and_the_status(finish):
     seen = []
 
     def interrupt():
         seen.extend(written()[0].texts("h1"))
         signal.raise_signal(signal.SIGINT)
 
-    assert finish(before_curve=interrupt) == 1
+    assert finish(ProfileRequest, interrupt) == 1
     assert seen == written()[0].texts("h1") == ["The property is violated"]
     assert "its sample was stopped" in written()[0].text
 
 
-def test_ctrl_c_during_the_search_gives_reports_that_do_not_pass():
-    assert finish(before_search=partial(signal.raise_signal, signal.SIGINT)) == 130
+def test_ctrl_c_during_the_search_gives_reports_that_do_not_pass(finish):
+    assert finish(RobustnessRequest, partial(signal.raise_signal, signal.SIGINT)) == 130
     document, suites = written()
     assert (document.texts("h1"), suites.get("errors")) == (["Undecided"], "1")
 
 
-def test_a_curve_that_fails_keeps_the_page_and_the_status(capsys):
-    assert finish(curve_delta=-1) == 1
+def test_a_curve_that_fails_keeps_the_page_and_the_status(finish, capsys):
+    assert finish(ProfileRequest, lambda: verifier.profile("my net.onnx", delta=-1)) == 1
     assert "There is no curve: measuring it failed (delta" in written()[0].text
     assert "the report has no curve" in capsys.readouterr().err
 

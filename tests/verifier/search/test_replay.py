@@ -13,7 +13,7 @@ import pytest
 import verifier
 from tests.frontends.onnx.models import build, run_plainly, session_of, weights
 from tests.models import chain, random_model
-from verifier.cli.exports import competition_result
+from verifier.api.exports import competition_result
 from verifier.report.stored import restored
 from verifier.report.wording.answers import all_facts
 

@@ -35,6 +35,8 @@ class Columns:
     are_alike: bool
     """Whether they are many, and have no names to tell them apart."""
     scale_is_stated: bool = False
+    one_hot: tuple[int, ...] = ()
+    """The inputs that encode categorical columns. They are not among the flags."""
 
     @classmethod
     def of(cls, rows: Array, names: Sequence[str] | None, shape: Shape, *, as_bytes: bool) -> "Columns":
@@ -57,7 +59,9 @@ class Columns:
     @classmethod
     def of_dataset(cls, dataset: Dataset, shape: Shape) -> "Columns":
         found = cls.of(dataset.rows, dataset.names, shape, as_bytes=dataset.as_bytes)
-        return replace(found, flags=tuple(sorted(set(found.flags) - set(dataset.one_hot))))
+        return replace(
+            found, flags=tuple(sorted(set(found.flags) - set(dataset.one_hot))), one_hot=dataset.one_hot
+        )
 
     def scaled_to(self, rows: Array) -> "Columns":
         """The same columns after a scale that the user stated, even if that was 1."""

@@ -31,8 +31,8 @@ def as_distribution(given: Any) -> Distribution:
         else f"a value of type {type(given).__name__}"
     )
     raise InputError(
-        f"{what} does not describe the inputs; give Uniform(low, high), Normal(mean, std), Data(rows), "
-        "scipy.stats laws, or a function draw(count, rng)"
+        f"{what} does not describe the inputs; give Uniform(low, high), Normal(mean, std), Data(rows or path), "
+        "scipy.stats laws, a function draw(count, rng), or the path of a .toml or .vnnlib file"
     )
 
 

@@ -1,10 +1,11 @@
 """Inputs around the rows of a data set."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from numbers import Real
+from os import PathLike, fspath
 from typing import Any, Literal
 
 import numpy as np
@@ -29,16 +30,25 @@ from verifier.probability.distributions.parameters import (
     worded_bounds,
 )
 from verifier.probability.distributions.points import RowPoints
-from verifier.probability.distributions.source import is_name
+from verifier.probability.distributions.source import column_names, frame_as_table
+
+ColumnChoice = str | int | Sequence[str | int] | None
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Data(Distribution):
     """x is one of the `rows`, and x' is uniform on the ball around it, cut to `bounds` = (low, high).
 
-    The rows are copied once, in their own type. A read-only array is not copied at all. `scale`
-    multiplies them first, and stating it, even as 1, confirms that raw pixels are meant. A data frame's columns name
-    the inputs, and those that hold only 0 and 1 are flags, which stay fixed.
+    `rows` is an array, a data frame, or the path of a table, a .npy or .npz file or a folder of images. A file is read
+    each time that a question is asked, since the model's input shape says how to read it. Other rows are copied once,
+    unless they are a read-only array.
+
+    `scale` multiplies the rows first, and stating it, even as 1, confirms that raw pixels are meant. The columns of a
+    table or a data frame name the inputs, and those that hold only 0 and 1 are flags, which stay fixed.
+
+    The other arguments are the table options of the commands, and give columns by name or index: the `columns` that
+    are inputs, those to `ignore`, the `label`, `categorical` ones to make one-hot, and `numeric` ones that are no
+    flags. `names`, `header` and `encoding` describe a file. `fit` replaces the rows with a density fitted to them.
     """
 
     rows: Array
@@ -47,12 +57,35 @@ class Data(Distribution):
     _shape: tuple[int, ...] = field(repr=False)
     """Of one row, as it was given."""
     _scaled: Columns | None = field(repr=False)
+    _unread: Mapping[str, Any] | None = field(repr=False, default=None)
+    """The arguments, if reading the rows needs the model. Then `rows` is their source, and the rest is unset."""
 
     def __init__(
-        self, rows: ArrayLike, *, bounds: Bounds | None = None, scale: float | Fraction | None = None
+        self,
+        rows: ArrayLike | PathLike[str],
+        *,
+        bounds: Bounds | None = None,
+        scale: float | Fraction | None = None,
+        columns: ColumnChoice = None,
+        ignore: ColumnChoice = None,
+        label: ColumnChoice = None,
+        categorical: ColumnChoice = None,
+        numeric: ColumnChoice = None,
+        names: Sequence[str] | None = None,
+        header: bool | None = None,
+        encoding: str | None = None,
+        fit: Literal["normal", "mixture"] | None = None,
     ) -> None:
+        options = {"columns": columns, "ignore": ignore, "label": label, "categorical": categorical}
+        options |= {"numeric": numeric, "names": names, "header": header, "encoding": encoding}
+        given = {name: value for name, value in options.items() if value is not None}
+        if given or fit is not None or isinstance(rows, str | PathLike):
+            source = _snapshot(rows, list(given))
+            unread = {"data": source, "data_scale": scale, "bounds": bounds, "fit": fit, **given}
+            vars(self).update(rows=source, _unread=unread)
+            return
         table, hull = checked_rows(rows)
-        vars(self).update(rows=table, _shape=np.shape(rows)[1:], _names=_names_of(rows), _scaled=None)
+        vars(self).update(rows=table, _shape=np.shape(rows)[1:], _names=column_names(rows), _scaled=None)
         if scale is not None:
             table, hull = checked_rows(_times(table, scale))
             vars(self).update(_scaled=self._columns().scaled_to(table))
@@ -114,10 +147,15 @@ class Data(Distribution):
         }
 
 
-def _names_of(rows: Any) -> tuple[str, ...] | None:
-    """Those of a data frame's columns, if they are distinct words."""
-    names = tuple(getattr(rows, "columns", ()))
-    return names if names and all(map(is_name, names)) and len(set(names)) == len(names) else None
+def _snapshot(rows: Any, table_options: list[str]) -> Any:
+    """What is to be read later, in a form that the caller's later changes do not reach."""
+    if isinstance(rows, str | PathLike):
+        return fspath(rows)
+    if table_options and not hasattr(rows, "columns"):
+        raise InputError(
+            f"`{table_options[0]}` applies to tables; give a path or a data frame, or leave it out"
+        )
+    return frame_as_table(rows) if table_options or column_names(rows) else checked_rows(rows)[0].copy()
 
 
 def _times(table: Array, scale: Any) -> Array:

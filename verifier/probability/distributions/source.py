@@ -1,13 +1,19 @@
 """Where a distribution came from: its file, and the names of its inputs."""
 
 import copy
+import csv
+import hashlib
+import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from domains.rounding import Array
+from frontends.data.source import Source
 from frontends.errors import InputError
 from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
@@ -16,6 +22,34 @@ from verifier.results import Scale
 
 def is_name(label: Any) -> bool:
     return isinstance(label, str) and bool(label.strip())
+
+
+def column_names(rows: Any) -> tuple[str, ...] | None:
+    """Those of a data frame's columns, if they are distinct words."""
+    names = tuple(getattr(rows, "columns", ()))
+    return names if names and all(map(is_name, names)) and len(set(names)) == len(names) else None
+
+
+def frame_as_table(frame: Any) -> Source:
+    """A data frame as CSV, so that the table options mean for it what they mean for a file. No digit is lost."""
+    if len(set(labels := list(frame.columns))) < len(labels):
+        raise InputError("two columns of the data frame have the same name; give each its own")
+    columns = [[_cell(value) for value in np.asarray(frame[label], dtype=object)] for label in labels]
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL, lineterminator="\n")
+    writer.writerows([labels, *zip(*columns, strict=True)])
+    content, name = text.getvalue().encode(), "the data frame"
+    return Source(
+        name, hashlib.sha256(content).hexdigest(), content, content, origin="data frame", has_names=True
+    )
+
+
+def _cell(value: Any) -> Any:
+    """A missing value becomes an empty cell, whichever way the library marks it, and a truth value 0 or 1."""
+    if str(value) in ("nan", "<NA>", "NaT") and not isinstance(value, str):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return int(value)
+    return float(value) if isinstance(value, np.floating) else value
 
 
 def checked_names(names: Any) -> tuple[str, ...] | None:

@@ -51,7 +51,8 @@ def try_out(suite: Suite) -> Trial:
             for case in plan.tester.generate(task, suite.subject, lambda _: [])
         )
         return Trial(
-            **found, request=tuple(command_line(["verify", *model.request(case.samples)]) for case in cases)
+            **found,
+            request=tuple(command_line(["verify", *model.request(case.samples).words]) for case in cases),
         )
     with Loop(lambda: False) as loop:
         caller, warnings = Caller(model, {**suite.access.pacing, **_HURRIED}, loop), []

@@ -1,1 +1,1 @@
-"""An ONNX network as a subject. A sample is a question for a command, and its prediction is the command's result."""
+"""An ONNX network as a subject. A sample is a request of `verifier.api`, and its prediction is the result."""

@@ -1,4 +1,4 @@
-"""Answers questions by running their commands, each in a process of its own."""
+"""Answers the questions of a network's properties, each in a process of its own."""
 
 import asyncio
 import hashlib
@@ -10,18 +10,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from frontends.errors import InputError
+from verifier.api.processes.orders import Order, Outcome
+from verifier.api.requests.command import Command
 from verifier.report.wording.figures import percent
 from verifier.testing.blackbox.models.model import Model
 from verifier.testing.blackbox.models.secrets import Secrets
 from verifier.testing.blackbox.parameters import Parameter
 from verifier.testing.blackbox.subject import Layout, Prediction, Sample
-from verifier.testing.suites.network.extents import extent_of
-
-if TYPE_CHECKING:
-    from verifier.batch.orders import Outcome
+from verifier.testing.suites.network.extents import with_scale
+from verifier.testing.suites.network.questions import command_of
 
 KEYS = (
     Parameter("onnx", "file", "The network.", required=True),
@@ -39,8 +39,7 @@ def without_writes(question: Sample) -> Sample:
 
 
 def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
-    from verifier.batch.orders import Order
-    from verifier.batch.processes import Processes, memory_share
+    from verifier.api.processes.pool import Processes, memory_share
 
     path, processes = settings["onnx"], Processes()
     try:
@@ -49,51 +48,34 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
     scratch, said = tempfile.TemporaryDirectory(), defaultdict[str, str](str)
-    outputs = [word for output in settings["output"] for word in ("--output", str(output))]
+    model = {"model": (os.path.abspath(path),), "output": tuple(map(str, settings["output"]))}
 
-    def request(batch: Sequence[Sample]) -> list[str]:
+    def request(batch: Sequence[Sample]) -> Command:
         (question,) = batch
-        return [
-            question["command"],
-            os.path.abspath(path),
-            *outputs,
-            *question["options"],
-            *question["writes"],
-        ]
+        return command_of(question).with_texts(model)
 
-    async def run(words: Sequence[str], progress: str | None) -> "Outcome | None":
-        order = Order(
-            (*words, "--json"), os.getcwd(), memory_share(settings["concurrency"]), inf, inf, progress
+    async def send(command: Command) -> Outcome | None:
+        memory, progress = (
+            memory_share(settings["concurrency"]),
+            os.path.join(scratch.name, command.kind.command),
         )
+        order = Order(command, os.getcwd(), memory, inf, inf, progress, wants_extent=True)
         left = threading.Event()
         try:
             return await asyncio.to_thread(processes.run, order, left.is_set)
         finally:
             left.set()
 
-    async def send(words: Sequence[str]) -> "tuple[Outcome | None, Outcome | None]":
-        """A counterexample can be drawn only with the shape of the input."""
-        outcome = await run(words, os.path.join(scratch.name, words[0]))
-        has_example = outcome and outcome.result and outcome.result.get("counterexample")
-        return outcome, await run(["inspect", os.path.abspath(path), *outputs], None) if has_example else None
-
-    def read(reply: "tuple[Outcome, Outcome | None]", batch: Sequence[Sample]) -> list[Prediction]:
-        prediction, reading = _prediction(*reply), batch[0].get("reading")
-        if "result" in prediction and reading and not Path(reading["data"]).is_fifo():
-            prediction["extent"] = extent_of(path, settings["output"], reading)
-        return [prediction]
-
     def doing(question: Sample) -> str:
-        """Its last line is all that a cancelled proof leaves, so a line without bounds replaces none with them."""
-        command, options = question["command"], question["options"]
+        """The latest line of progress. A cancelled proof leaves only this, so known bounds stay until newer come."""
+        name = question["command"]
         with suppress(OSError):
-            line = Path(scratch.name, command).read_text()
-            if _BOUNDS in line and "--confidence" in options:
-                confidence = percent(float(options[options.index("--confidence") + 1]))
-                line += f"; bounds from samples hold at {confidence} confidence"
-            if _BOUNDS in line or _BOUNDS not in said[command]:
-                said[command] = line
-        return said[command]
+            line = Path(scratch.name, name).read_text()
+            if _BOUNDS in line and (confidence := command_of(question).texts.get("confidence")):
+                line += f"; bounds from samples hold at {percent(float(confidence[0]))} confidence"
+            if _BOUNDS in line or _BOUNDS not in said[name]:
+                said[name] = line
+        return said[name]
 
     def close() -> None:
         processes.close()
@@ -102,7 +84,7 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
     return Model(
         request=request,
         send=send,
-        read=read,
+        read=lambda outcome, batch: [_prediction(outcome, *batch)],
         secrets=Secrets(),
         heading=[f"ask about {path}"],
         takes_one=True,
@@ -112,9 +94,18 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
     )
 
 
-def _prediction(outcome: "Outcome", summary: "Outcome | None") -> dict[str, Any]:
+def _prediction(outcome: Outcome, question: Sample) -> Prediction:
     if outcome.refused:
         raise InputError(outcome.message)
-    inputs = summary.result["inputs"] if summary and summary.result else []
-    shape = {"shape": inputs[0]["shape"]} if len(inputs) == 1 else {}
-    return {"error": outcome.message} if outcome.result is None else {"result": outcome.result, **shape}
+    if outcome.result is None:
+        return {"error": outcome.message}
+    prediction: dict[str, Any] = {"result": outcome.result}
+    if outcome.input_shape is not None and outcome.result.get(
+        "counterexample"
+    ):  # which a page draws in that shape
+        prediction["shape"] = list(outcome.input_shape)
+    if outcome.extent is not None:
+        prediction["extent"] = with_scale(
+            outcome.extent, command_of(question).texts.get("data_scale", (None,))[0]
+        )
+    return prediction

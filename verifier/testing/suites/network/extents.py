@@ -1,22 +1,22 @@
-"""The range of a network's example inputs. It shows a forgotten scale, with which nearly any network passes."""
+"""What a suite says about the range of a network's example inputs."""
 
 from collections.abc import Mapping
-from math import inf, prod
 from typing import Any, TypedDict
 
 from frontends.data.messages import counted
 from frontends.errors import InputError
+from verifier.api import extents
+from verifier.api.requests.options import options_of
+from verifier.api.requests.sources import DataFile, ModelFile
 from verifier.testing.blackbox.parameters import as_list
+from verifier.testing.suites.network.keys import texts_of
 
 READING = ("data", "data_scale", "columns", "ignore", "label", "categorical", "names", "header", "encoding")
 """The keys that say which values the network gets."""
 
-_AT_ONCE = 1 << 20
-_GREY, _WHITE = 128, 255
-
 
 class Extent(TypedDict):
-    """Of the values in the file, before its `scale`."""
+    """Of the values in the file, before its `scale`. It is stored with a case's result."""
 
     rows: int
     low: float
@@ -26,39 +26,28 @@ class Extent(TypedDict):
     """Whether they look like raw pixels, and no scale is stated."""
 
 
-def extent_of(onnx: str, outputs: Any, reading: Mapping[str, Any]) -> Extent:
-    """The network is needed for the shape of one example."""
-    from frontends.data.features import TableOptions
-    from frontends.data.reader import open_examples
-    from frontends.onnx.reader import read_network
-    from verifier.api.examples import shape_of
-    from verifier.probability.distributions.columns import Columns
-    from verifier.testing.blackbox.files import names_of
-
-    try:
-        shape = shape_of(read_network(onnx, output=_words(outputs)))
-    except InputError:  # which of several outputs is meant may follow only from its label
-        shape = shape_of(read_network(onnx, output=_words(outputs), for_decision=True))
-    options = TableOptions(
-        columns=_words(reading.get("columns")),
-        ignore=_words(reading.get("ignore")),
-        label=_words(reading.get("label")),
-        categorical=_words(reading.get("categorical")),
-        names=names_of({"names": _words(reading.get("names"))}),
-        header=reading.get("header"),
-        encoding=reading.get("encoding"),
+def with_scale(found: extents.Extent, scale: str | None) -> Extent:
+    lacks_scale = found["are_raw_pixels"] and scale is None
+    return Extent(
+        rows=found["rows"], low=found["low"], high=found["high"], scale=scale, lacks_scale=lacks_scale
     )
-    examples = open_examples(reading["data"], shape, options)
-    low, high, are_pixels, are_image = inf, -inf, False, False
-    for number, rows in enumerate(examples.batches(1 + _AT_ONCE // prod(shape))):
-        low, high = min(low, float(rows.min())), max(high, float(rows.max()))
-        if not number:
-            first = Columns.of(rows, examples.names, shape, as_bytes=examples.form.dtype == "uint8")
-            are_pixels, are_image = first.are_pixels, first.are_image
-    # Resizing leaves shades that are not whole numbers.
-    is_raw = are_pixels or (are_image and low >= 0 and _GREY < high <= _WHITE)
-    scale = None if reading.get("data_scale") is None else str(reading["data_scale"])
-    return Extent(rows=examples.count, low=low, high=high, scale=scale, lacks_scale=is_raw and scale is None)
+
+
+def read_extent(onnx: str, outputs: Any, settings: Mapping[str, Any]) -> Extent:
+    """For a preview, before any question is asked. The network is needed for the shape of one example."""
+    from verifier.api import examples
+    from verifier.api.models import read_model
+
+    file = ModelFile(model=onnx, output=tuple(map(str, as_list(outputs))))
+    try:
+        network = read_model(file, for_decision=False)
+    except InputError:  # which of several outputs is meant may follow only from its label
+        network = read_model(file, for_decision=True)
+    texts = texts_of(options_of(DataFile), settings)
+    options = DataFile.from_texts(texts)
+    opened = examples.open_data(settings["data"], options, network)
+    found = extents.extent_of_examples(opened, examples.shape_of(network))
+    return with_scale(found, texts.get("data_scale", (None,))[0])
 
 
 def in_words(extent: Extent) -> str:
@@ -76,7 +65,3 @@ def doubt(extent: Extent | None) -> str | None:
         f"the data looks like raw pixels, from {extent['low']:g} to {extent['high']:g}; set data_scale to "
         '"1/255" if the network takes 0 to 1, or to 1 if it takes them as they are'
     )
-
-
-def _words(value: Any) -> list[str]:
-    return list(map(str, as_list(value)))

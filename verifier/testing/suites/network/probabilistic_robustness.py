@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from frontends.errors import InputError
-from verifier.cli.robustness import robustness
+from verifier.api.requests.sources import DISTRIBUTIONS
+from verifier.api.requests.verdicts import RobustnessRequest
 from verifier.report.stored import restored
 from verifier.report.wording import answers
 from verifier.results import Result
@@ -21,11 +22,9 @@ from verifier.testing.blackbox.tester import (
     Tester,
     each,
 )
-from verifier.testing.suites.network import extents, questions
+from verifier.testing.suites.network import extents, keys, questions
 from verifier.testing.suites.network.subject import NetworkSubject
 
-_COMMAND = questions.Command("robustness", robustness, required=("eps", "delta"))
-_LAWS = ("uniform", "normal", "region", "dist")
 _METRICS = (
     Metric("violated", "1 if the property is violated, and 0 if it holds."),
     Metric("probability", "The estimated chance of a violation, with its bounds for an interval."),
@@ -38,9 +37,11 @@ def _case(task: Task, subject: NetworkSubject) -> Case:
     """A distribution of the property's own replaces the subject's data."""
     if task.parameters["k"] is None and task.parameters["property"] != "label":
         raise InputError("'k' is missing; add it, or set property to label")
-    has_law = any(task.parameters[name] is not None for name in _LAWS)
+    has_law = any(task.parameters[name] is not None for name in DISTRIBUTIONS if name != "data")
     inherited = {} if has_law else {"data": subject.test_data, **subject.options}
-    return _COMMAND.case({"seed": task.seed, "confidence": task.confidence}, inherited, task.parameters)
+    return questions.case_of(
+        RobustnessRequest, {"seed": task.seed, "confidence": task.confidence}, inherited, task.parameters
+    )
 
 
 def _result(document: Mapping[str, Any]) -> Result:
@@ -85,7 +86,7 @@ TESTER = Tester(
         name="probabilistic_robustness",
         subject="network",
         description="Close inputs give close outputs, with probability at least 1 - eps.",
-        parameters=_COMMAND.parameters,
+        parameters=keys.parameters_of(RobustnessRequest),
         metrics=_METRICS,
         samples=("question",),
         advice=(

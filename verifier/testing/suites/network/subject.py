@@ -1,24 +1,31 @@
-"""The example inputs of a network, which the commands read for themselves."""
+"""The example inputs of a network, which each request reads for itself."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from verifier.api.requests.options import options_of
+from verifier.api.requests.sources import DataFile
 from verifier.testing.blackbox.files import ENCODING
-from verifier.testing.blackbox.parameters import Parameter
+from verifier.testing.blackbox.parameters import Parameter, Type
 from verifier.testing.blackbox.subject import Layout, Subject
 
+
+def _key(name: str, type: Type) -> Parameter:
+    return Parameter(name, type, options_of(DataFile)[name].help)
+
+
 KEYS = (
-    Parameter("data", "file", "Example inputs: a table, .npy, .npz[:NAME] or folder of images."),
+    _key("data", "file"),
     Parameter("test_data", "file", "Inputs to measure coverage on, in place of data."),
     Parameter("data_scale", "value", 'Multiply the data by this, such as "1/255".'),
-    Parameter("bounds", "any", "The range that inputs near the scaled data keep to."),
-    Parameter("columns", "columns", "The table's columns that are inputs, in order."),
-    Parameter("ignore", "columns", "Columns of the table to leave out."),
-    Parameter("label", "column", "The table's column of labels, which is left out."),
-    Parameter("categorical", "columns", "Columns to make one-hot."),
-    Parameter("names", "columns", "Names for all the table's columns."),
-    Parameter("header", "boolean", "Whether the table's first row is names. By default it is detected."),
+    _key("bounds", "any"),
+    _key("columns", "columns"),
+    _key("ignore", "columns"),
+    _key("label", "column"),
+    _key("categorical", "columns"),
+    _key("names", "columns"),
+    _key("header", "boolean"),
     ENCODING,
 )
 

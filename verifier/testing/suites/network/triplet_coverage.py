@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from verifier.cli.coverage import coverage
+from verifier.api.requests.neurons import CoverageRequest
 from verifier.report.wording import answers
 from verifier.report.wording.coverage import percent
 from verifier.testing.blackbox.intervals import Estimate
@@ -19,10 +19,9 @@ from verifier.testing.blackbox.tester import (
     each,
 )
 from verifier.testing.suites.keys import as_keys
-from verifier.testing.suites.network import extents, questions
+from verifier.testing.suites.network import extents, keys, questions
 from verifier.testing.suites.network.subject import NetworkSubject
 
-_COMMAND = questions.Command("coverage", coverage)
 _METRICS = (
     Metric("coverage", "The mean share of a triplet's pairs that were seen in all four on/off combinations."),
     Metric("triplets", "The number of triplets."),
@@ -40,7 +39,9 @@ _METRICS = (
 def _case(task: Task, subject: NetworkSubject) -> Case:
     needs_bounds = task.parameters["prove"] and not task.parameters["region"]
     inherited = subject.options if needs_bounds else {**subject.options, "bounds": None}
-    return _COMMAND.case({"seed": task.seed}, inherited, {"data": subject.test_data}, task.parameters)
+    return questions.case_of(
+        CoverageRequest, {"seed": task.seed}, inherited, {"data": subject.test_data}, task.parameters
+    )
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
@@ -96,7 +97,7 @@ TESTER = Tester(
         name="triplet_coverage",
         subject="network",
         description="The inputs exercise enough of the network. Without a gate it only reports.",
-        parameters=_COMMAND.parameters,
+        parameters=keys.parameters_of(CoverageRequest),
         metrics=_METRICS,
         samples=("question",),
         advice="Add inputs of other kinds, or make some with `verify generate`.",

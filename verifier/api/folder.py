@@ -14,7 +14,7 @@ import numpy as np
 
 from frontends.data.source import file_and_member
 from frontends.errors import InputError
-from verifier.cli.exports import npy_file
+from verifier.api.exports import npy_file
 from verifier.generation.results import Generation
 from verifier.report.pictures import png_file, shaded
 from verifier.report.spreadsheets import inert

@@ -6,18 +6,29 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
+from frontends.data.dataset import Examples
+from verifier.api.reading import Reading
+from verifier.report import junit
 from verifier.results import SCHEMA, Region, Result
 
-_MOST_COUNTEREXAMPLES = 1000
 
-
-def wanted(path: str | None) -> int:
-    return 0 if path is None else _MOST_COUNTEREXAMPLES
+def contents(reading: Reading) -> dict[str, Callable[[Any], str | bytes | None]]:
+    """For each option that names a file, the file's content as a function of the answer. None writes no file."""
+    return {
+        "junit": junit,
+        "counterexamples": _counterexamples_npz,
+        "certificate": lambda result: result.certificate or "",
+        "regions": lambda result: regions_json(result, reading.network.input_size),
+        "result_file": competition_result,
+        "save": lambda coverage: coverage.state or None,
+        "subset": lambda coverage: _chosen_rows(vars(reading.request)["data"], coverage.subset),
+        "witnesses": lambda coverage: npy_file(coverage.witnesses) if coverage.reachable else None,
+    }
 
 
 def npy_file(array: Any) -> bytes:
-    import numpy as np
-
     buffer = io.BytesIO()
     np.save(buffer, array)
     return buffer.getvalue()
@@ -25,17 +36,20 @@ def npy_file(array: Any) -> bytes:
 
 def _counterexamples_npz(result: Result) -> bytes:
     """With no counterexample the arrays are empty, so that none from an earlier run stays in the file."""
-    import numpy as np
-
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **(result.counterexamples or {}), schema=np.array(SCHEMA))
     return buffer.getvalue()
 
 
-OF_VERDICTS: dict[str, Callable[[Result], str | bytes]] = {
-    "--counterexamples": _counterexamples_npz,
-    "--certificate": lambda result: result.certificate or "",
-}
+def _chosen_rows(examples: Examples, rows: tuple[int, ...] | None) -> bytes | None:
+    if rows is None:
+        return None
+    parts, start = [], 0
+    for batch in examples.read(256):
+        parts.append(batch[np.isin(start + np.arange(len(batch)), rows)])
+        if (start := start + len(batch)) > max(rows, default=0):
+            break
+    return npy_file(examples.form.stored(np.concatenate(parts)))
 
 
 def competition_result(result: Result) -> str:

@@ -1,7 +1,7 @@
 """Runs orders, each in a process of its own. It is the same on this machine and on a cluster's worker."""
 
-import json
 import os
+import pickle
 import select
 import signal
 import subprocess
@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import psutil
 
-from verifier.batch.orders import Order, Outcome
+from verifier.api.processes.orders import Order, Outcome
 
 _LEAST_MEMORY = 2 * 10**9
 
@@ -61,12 +61,12 @@ class _Supervisor:
     def __init__(self) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "verifier.batch.supervisor"],
+            [sys.executable, "-P", "-m", "verifier.api.processes.supervisor"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))},
-            start_new_session=True,  # Ctrl-C at the terminal is for the batch to act on
+            start_new_session=True,  # Ctrl-C at the terminal is for the caller to act on
         )
         assert self._process.stdin is not None and self._process.stdout is not None  # noqa: PT018
         self._orders, self._answers = self._process.stdin, self._process.stdout
@@ -76,15 +76,16 @@ class _Supervisor:
 
     def run(self, order: Order, cancelled: Callable[[], bool]) -> Outcome | None:
         with suppress(BrokenPipeError):
-            self._orders.write(json.dumps(vars(order)).encode() + b"\n")
+            pickle.dump(order, self._orders)
             self._orders.flush()
         answered = select.poll()  # select itself fails in a process with over 1,024 files open
         answered.register(self._answers, select.POLLIN)
         while not answered.poll(50):
             if cancelled():
                 return None
-        if (line := self._answers.readline()).endswith(b"\n"):
-            return Outcome(**json.loads(line))
+        with suppress(EOFError, pickle.UnpicklingError):  # which mean that the supervisor has died
+            outcome: Outcome = pickle.load(self._answers)
+            return outcome
         self._end_group()
         self._errors.seek(0)
         reason = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]

@@ -1,15 +1,18 @@
-"""What passes between a batch and the processes that do its jobs."""
+"""What passes between a batch or a suite and the processes that do its jobs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from verifier.api.extents import Extent
+from verifier.api.requests.command import Command
+
 
 @dataclass(frozen=True)
 class Order:
-    """A command line to run, and its limits. Time spent compiling does not count."""
+    """A command to run, and its limits. Time spent compiling does not count."""
 
-    arguments: tuple[str, ...]
+    command: Command
     folder: str
     memory: int
     stop_after: float
@@ -17,6 +20,8 @@ class Order:
     kill_after: float
     progress: str | None = None
     """A file that is to hold the command's line of progress."""
+    wants_extent: bool = False
+    """Whether to find the range of the data, which may take another pass over it."""
 
 
 @dataclass(frozen=True)
@@ -28,3 +33,6 @@ class Outcome:
     seconds: float = 0.0
     refused: bool = False
     """Whether the input was at fault."""
+    input_shape: tuple[int, ...] | None = None
+    """Of the model's input, if it has just one."""
+    extent: Extent | None = None

@@ -1,49 +1,16 @@
-"""Checks the API's arguments, and names the cause and the remedy when one is wrong."""
+"""From the arguments about units and fixed inputs to one entry for each input or output of a model."""
 
-from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral, Real
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from domains.rounding import Array
+from frontends.data.selection import select
 from frontends.errors import InputError
 from frontends.spelling import instead_of
-
-Choice = TypeVar("Choice")
-
-
-def number(name: str, value: Any, allowed: Callable[[float], bool], wanted: str) -> float:
-    """`allowed` is written with comparisons that NaN fails."""
-    try:
-        if isinstance(value, Real) and not isinstance(value, bool) and allowed(float(value)):
-            return float(value)
-    except OverflowError:
-        pass
-    raise InputError(f"{name} is {value!r}; it must be {wanted}")
-
-
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} is {value!r}; it must be a whole number from {least} to {most:,}")
-    return int(value)
-
-
-def row_count(rows: Any) -> int | None:
-    return None if rows is None else whole_number("rows", rows, 1, 2**62)
-
-
-def choice(name: str, value: Any, choices: Iterable[Choice]) -> Choice:
-    options = list(choices)
-    if not isinstance(value, str | None) or value not in options:
-        raise InputError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, options))}")
-    return options[options.index(value)]
-
-
-def optional(name: str, value: Choice | None, allowed: Callable[[Any], bool], wanted: str) -> Choice | None:
-    if value is not None and (isinstance(value, type) or not allowed(value)):
-        raise InputError(f"{name} is {value!r}; it must be {wanted}, or None")
-    return value
+from verifier.api.requests import checks
+from verifier.api.requests.parsing import Selection
 
 
 def units(side: str, value: Any, size: int) -> Array:
@@ -68,9 +35,11 @@ def units(side: str, value: Any, size: int) -> Array:
 def fixed_mask(fixed: Any, names: Sequence[str] | None, size: int) -> Array:
     """Which inputs a list of indices and names picks."""
     mask = np.zeros(size, dtype=bool)
+    if isinstance(fixed, Selection):
+        fixed = select("--fixed", fixed, names, size)
     for entry in fixed if isinstance(fixed, Iterable) and not isinstance(fixed, str) else [fixed]:
         if not isinstance(entry, str):
-            mask[whole_number("a fixed input's index", entry, 0, size - 1)] = True
+            mask[checks.whole_number("a fixed input's index", entry, 0, size - 1)] = True
         elif names is None:
             raise InputError(
                 f"the inputs have no names, so {entry!r} cannot be fixed; give its index, from 0"

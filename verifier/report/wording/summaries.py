@@ -1,32 +1,12 @@
-"""`verify inspect`."""
+"""The result of `verify inspect` in plain words."""
 
-from typing import TYPE_CHECKING
-
-import verifier
-from verifier.cli import options
-from verifier.cli.groups import Outputs
-from verifier.cli.status import Status
-from verifier.cli.streams import show
+from frontends.network import Port
 from verifier.report.wording.layout import Entry, columns, entries
 from verifier.report.wording.verdicts import head_in_words
-
-if TYPE_CHECKING:
-    from frontends.network import Port
-    from verifier.summary import Summary
+from verifier.summary import Summary
 
 
-def inspect(
-    model: options.Model,
-    outputs: Outputs,
-    json: options.Json = False,
-) -> Status:
-    """Show what the verifier sees in a model."""
-    summary = verifier.inspect(verifier.load(model, output=outputs.output or (), head=outputs.head))
-    show(*([summary.to_json()] if json else _describe(summary)))
-    return Status.OK
-
-
-def _describe(summary: "Summary") -> list[str]:
+def describe_summary(summary: Summary) -> list[str]:
     operators = ", ".join(f"{count} {name}" for name, count in sorted(summary.operators.items()))
     facts: list[Entry] = [
         ("sha256", summary.sha256),
@@ -44,12 +24,12 @@ def _describe(summary: "Summary") -> list[str]:
     return [summary.name, *entries([*facts, *(("note", note) for note in summary.notes)])]
 
 
-def _port(port: "Port") -> str:
+def _port(port: Port) -> str:
     chosen = "" if port.indices is None else f", entries {', '.join(map(str, port.indices))}"
     return f"{port.name}: {port.dtype} {list(port.shape)}{chosen}"
 
 
-def _layers(summary: "Summary") -> list[str]:
+def _layers(summary: Summary) -> list[str]:
     rows = [["", "kind", "reads", "size", "neurons", "parameters", "name"]]
     for number, layer in enumerate(summary.layers, start=1):
         sources = ", ".join(str(source or "input") for source in layer.sources)

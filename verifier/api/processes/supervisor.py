@@ -1,88 +1,85 @@
 """A process that takes orders on its standard input, and forks a process for each and watches over it.
 
 It loads the libraries once, so a job starts in milliseconds, and it does no work itself, so nothing passes from one
-job to the next. Its input closes when the batch ends in any way. Then it ends its job, and itself.
+job to the next. Its input closes when its caller ends in any way. Then it ends its job, and itself.
 """
 
 import ctypes
 import gc
-import json
 import mmap
 import os
+import pickle
 import select
 import signal
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import IO, Any, NoReturn
 
 import psutil
 
-from verifier.batch.orders import Order, Outcome
-from verifier.cli import live, main
-from verifier.cli.status import Status
+from verifier.api.processes.orders import Order, Outcome
 
 _TICK = 0.02
 _TICKS_A_CENSUS = 50  # finding a process's children means reading all processes
 _LONGEST_COMPILATION = 900.0
 _PR_SET_PDEATHSIG = 1
-_PRELOADED = (
-    "verifier.cli.app",
-    "verifier.cli.inputs",
-    "verifier.api.robustness",
-    "verifier.api.local",
-    "verifier.api.spec",
-    "verifier.api.profiling",
-    "verifier.engine.kernels.bounds",
-)
+_PRELOADED = ("verifier.api.processes.job", "verifier.engine.kernels.bounds")
 
 
 def serve() -> None:
-    batch = os.getppid()
-    with open(os.dup(1), "w") as answers:
+    caller = os.getppid()
+    with open(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # a library that prints must not be taken for an answer
         if sys.platform == "linux":  # the system libraries of macOS do not survive a fork
             _preload()
-        for line in sys.stdin:
-            outcome = _Watch(Order(**json.loads(line)), batch).run(answers)
-            print(json.dumps(vars(outcome)), file=answers, flush=True)
+        while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+            pickle.dump(_Watch(pickle.load(sys.stdin.buffer), caller).run(answers), answers)
+            answers.flush()
 
 
 def _preload() -> None:
     from numba.core.registry import cpu_target
 
     from verifier.api.provenance import versions
-    from verifier.batch.commands import parsed
+    from verifier.api.requests import REQUESTS
+    from verifier.api.requests.shared import Search
 
     for module in _PRELOADED:
         import_module(module)
     versions()
-    parsed(["spec", "model", "specification"])  # the parser loads much on first use
+    for kind in REQUESTS.values():
+        if issubclass(kind, Search):
+            resolve_name(kind.function)
     cpu_target.target_context.refresh()  # most of the time of loading a first kernel
     gc.freeze()  # or else a job's first collection copies every page
 
 
 class _Watch:
-    def __init__(self, order: Order, batch: int) -> None:
-        self._order, self._batch = order, batch
+    def __init__(self, order: Order, caller: int) -> None:
+        self._order, self._caller = order, caller
         self._compiling = mmap.mmap(-1, 1)  # shared with the job
         self._asked_to_stop = False
         self._offence = ""
 
-    def run(self, answers: IO[str]) -> Outcome:
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+    def run(self, answers: IO[bytes]) -> Outcome:
+        with tempfile.TemporaryFile() as saved:
             started, supervisor = time.monotonic(), os.getpid()
             if not (pid := os.fork()):
                 os.close(answers.fileno())
-                _job(self._order, supervisor, out, err, self._compiling)
+                _job(self._order, supervisor, saved, self._compiling)
             status = self._wait(pid)
             seconds = round(time.monotonic() - started, 3)
-            out.seek(0)
-            err.seek(max(0, os.fstat(err.fileno()).st_size - 8192))
-            return self._outcome(status, out.read(), err.read().decode(errors="replace"), seconds)
+            saved.seek(0)
+            outcome = (
+                pickle.load(saved) if status == 0 and saved.peek(1) else Outcome(message=self._cause(status))
+            )
+            return replace(outcome, seconds=seconds)
 
     def _wait(self, pid: int) -> int:
         family = [psutil.Process(pid)]
@@ -91,7 +88,7 @@ class _Watch:
         try:
             while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
                 before = time.monotonic()
-                if select.select([sys.stdin], [], [], _TICK)[0] or os.getppid() != self._batch:
+                if select.select([sys.stdin], [], [], _TICK)[0] or os.getppid() != self._caller:
                     _kill(_with_children(family[0]))
                     os.waitpid(pid, 0)
                     sys.exit()
@@ -118,42 +115,34 @@ class _Watch:
         if self._offence:
             _kill(_with_children(family[0]))
 
-    def _outcome(self, status: int, out: bytes, err: str, seconds: float) -> Outcome:
-        late = self._asked_to_stop and status == Status.INTERRUPTED
-        if late or status in (Status.OK, Status.VIOLATED, Status.UNDECIDED):
-            with suppress(ValueError):
-                return Outcome(json.loads(out), "the job's time limit cut it short" * late, seconds)
-        lines = [line.removeprefix("verify: ") for line in err.splitlines() if line.strip()]
+    def _cause(self, status: int) -> str:
+        """Why a job's process ended without an outcome."""
         if self._offence:
-            message = self._offence
-        elif self._asked_to_stop and status in (Status.INTERRUPTED, -signal.SIGINT):
-            message = "its time ran out before the search began; raise --timeout"
-        elif status < 0:
-            message = f"its process was ended by signal {-status} ({signal.strsignal(-status)})"
-        elif len(lines) > 1 and lines[-1].startswith("internal failure"):
-            message = f"internal failure ({lines[-2].strip()}); run the job alone to see where"
-        else:
-            message = lines[-1] if lines else f"its process ended with status {status} and no result"
-        return Outcome(None, message, seconds, refused=status == Status.BAD_INPUT)
+            return self._offence
+        if status < 0:
+            return f"its process was ended by signal {-status} ({signal.strsignal(-status)})"
+        return f"its process ended with status {status} and no result"
 
 
-def _job(order: Order, supervisor: int, out: IO[bytes], err: IO[bytes], compiling: mmap.mmap) -> NoReturn:
-    status: int = Status.FAILURE
+def _job(order: Order, supervisor: int, saved: IO[bytes], compiling: mmap.mmap) -> NoReturn:
+    """The forked process. It ends with status 0 once its outcome is saved."""
+    status = 1
     try:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(out.fileno(), 1)
-        os.dup2(err.fileno(), 2)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1, 2):
+            os.dup2(nothing, stream)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            with suppress(OSError):  # if the machine runs out of memory, a job goes before the batch
+            with suppress(OSError):  # if the machine runs out of memory, a job goes before its caller
                 Path("/proc/self/oom_score_adj").write_text("1000")
         if os.getppid() == supervisor:
-            os.chdir(order.folder)
+            from verifier.api.processes.job import outcome_of
+
             _signal_compiling(compiling)
-            live.mirror = order.progress
-            sys.argv = ["verify", *order.arguments]
-            status = main(order.arguments)
+            pickle.dump(outcome_of(order), saved)
+            saved.flush()
+            status = 0
     finally:
         os._exit(status)
 

@@ -34,10 +34,15 @@ def _check_target(flag: str, path: str, inputs: Iterable[str]) -> None:
 
 
 @contextmanager
-def delivering(files: Iterable[tuple[str | None, Callable[[], str | bytes]]]) -> Iterator[None]:
-    """On leaving, write each file that has a path, even if the block or another file fails."""
+def delivering(files: Iterable[tuple[str | None, Callable[[], str | bytes | None]]]) -> Iterator[None]:
+    """On leaving, write each file that has a path and a content, even if the block or another file fails."""
     with ExitStack() as stack:
         for path, content in files:
             if path is not None:
-                stack.callback(lambda path, content: write_whole(path, content()), path, content)
+                stack.callback(_write, path, content)
         yield
+
+
+def _write(path: str, content: Callable[[], str | bytes | None]) -> None:
+    if (made := content()) is not None:
+        write_whole(path, made)

@@ -1,0 +1,130 @@
+"""From what a request says about a model's inputs to their distribution. Files of data are read here."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from frontends.data.dataset import Dataset
+from frontends.data.messages import counted, listed
+from frontends.data.reader import read_dataset
+from frontends.data.selection import select
+from frontends.errors import InputError
+from frontends.network import Network
+from frontends.vnnlib import input_box, read_vnnlib
+from verifier.api import examples
+from verifier.api.extents import Extent, extent_of_columns
+from verifier.api.requests.sources import DataFile, DistributionOptions
+from verifier.engine.workers import SINGLE_THREADED_BLAS
+from verifier.probability.distributions import (
+    Data,
+    Distribution,
+    Normal,
+    Uniform,
+    as_distribution,
+    fit,
+    with_source,
+)
+from verifier.probability.distributions.columns import Columns
+from verifier.probability.distributions.parameters import limits, widened_box
+from verifier.probability.distributions.toml_file import read_sourced_distribution
+from verifier.results import Scale
+
+_SUFFIXES = {".toml": "dist", ".vnnlib": "region"}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    distribution: Distribution
+    account: tuple[str, ...] = ()
+    """Lines that tell the user how their data was understood."""
+    extent: Extent | None = None
+
+
+def read_inputs(given: Any, network: Network) -> Inputs:
+    """`given` is the `inputs` of a request. None stands for the uniform law on [0, 1]."""
+    if isinstance(given, str | os.PathLike):
+        path = os.fspath(given)
+        if name := _SUFFIXES.get(os.path.splitext(path.lower().removesuffix(".gz"))[1]):
+            given = DistributionOptions.from_texts({name: [path]})
+    match examples.data_options(given) or given:
+        case None:
+            return Inputs(Uniform(0, 1))
+        case DistributionOptions(uniform=(low, high)):
+            return Inputs(Uniform(low, high))
+        case DistributionOptions(normal=(mean, std)):
+            return Inputs(Normal(mean, std))
+        case DistributionOptions(region=str(path)):
+            specification = read_vnnlib(path)
+            box = Uniform(*input_box(specification, network.input_size))
+            return Inputs(with_source(box, path=path, sha256=specification.sha256))
+        case DistributionOptions(dist=str(path)):
+            return Inputs(read_sourced_distribution(path))
+        case DataFile() as options:
+            return _around_rows(options, network)
+    return Inputs(as_distribution(given))
+
+
+def distribution_of(given: Any, network: Network) -> Distribution:
+    return read_inputs(given, network).distribution
+
+
+def _around_rows(options: DataFile, network: Network) -> Inputs:
+    """The distribution around the rows, or the one that is fitted to them."""
+    dataset, size = _dataset(options, network), network.input_size
+    fitted = options.fit if isinstance(options, DistributionOptions) else None
+    rows, columns = dataset.rows, Columns.of_dataset(dataset, examples.shape_of(network))
+    quantities = select("--numeric", options.numeric, dataset.names, size)
+    columns = replace(columns, flags=tuple(flag for flag in columns.flags if flag not in quantities))
+    flags = listed([name for i, name in enumerate(dataset.names or ()) if i in columns.flags])
+    if fitted and flags:
+        raise InputError(
+            f"--fit needs continuous inputs, and a column of 0 and 1 is a flag ({flags}); leave --fit out, give "
+            "each input its law with --dist, or if a flag is really a quantity, name it in --numeric"
+        )
+    numeric = np.ones(size, dtype=bool)
+    numeric[list(dataset.one_hot)] = False
+    if (scale := options.data_scale or (1.0, 1.0)) != (1, 1):
+        with np.errstate(over="ignore"):  # the distribution refuses what overflows
+            np.multiply(rows, scale[0], out=rows, where=numeric)
+            np.divide(rows, scale[1], out=rows, where=numeric)
+    rows.flags.writeable = False  # which spares the distribution a copy
+
+    distribution: Distribution
+    if fitted:
+        # On a busy machine the threads of BLAS wait for each other far longer than the work takes.
+        with SINGLE_THREADED_BLAS:
+            distribution = fit(rows, fitted)
+    elif options.bounds is not None and dataset.one_hot:
+        box = widened_box(limits(options.bounds), size, "bounds")
+        distribution = Data(rows, bounds=(np.where(numeric, box.lower, 0), np.where(numeric, box.upper, 1)))
+    else:
+        distribution = Data(rows, bounds=options.bounds)
+    distribution = with_source(
+        distribution,
+        path=dataset.source,
+        sha256=dataset.sha256,
+        names=dataset.names,
+        fitted=bool(fitted),
+        scale=Scale.of(*scale),
+        columns=columns if options.data_scale is None else columns.scaled_to(rows),
+    )
+    account = (
+        f"{dataset.source}: {counted(len(rows), 'row')}, with values from {rows.min():g} to {rows.max():g}",
+        *(f"  {note}" for note in dataset.notes),
+        *[f"  flags, equal within a pair: {flags}"] * bool(flags),
+    )
+    return Inputs(distribution, account, extent_of_columns(columns))
+
+
+def _dataset(options: DataFile, network: Network) -> Dataset:
+    if isinstance(options.data, str):
+        dataset = read_dataset(options.data, examples.shape_of(network), examples.table_options(options))
+        examples.check_order(dataset.names, dataset.source, network)
+        return dataset
+    found = examples.open_data(options.data, options, network)
+    as_bytes = found.form.dtype == np.uint8
+    return Dataset(
+        found.whole(), found.source, found.sha256(), found.notes, found.names, found.categories, as_bytes
+    )

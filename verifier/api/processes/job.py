@@ -1,0 +1,81 @@
+"""What the process of one job does. Whatever goes wrong becomes an Outcome."""
+
+import json
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from frontends.errors import InputError
+from frontends.stopping import StoppedError
+from verifier.api.processes.orders import Order, Outcome
+from verifier.api.running import Listener, Run
+from verifier.report.extras import input_shape
+from verifier.report.wording.progress import progress_in_words
+from verifier.results import Progress
+
+
+def outcome_of(order: Order) -> Outcome:
+    """The supervisor sends SIGINT when the time is up. Once the files are read, that ends the search early."""
+    try:
+        os.chdir(order.folder)
+        return _answered(order)
+    except InputError as error:
+        return Outcome(message=str(error), refused=True)
+    except (KeyboardInterrupt, StoppedError):
+        return Outcome(message="its time ran out before the search began; raise --timeout")
+    except MemoryError:
+        pass  # reported below, when the traceback no longer holds the memory
+    except OSError as error:
+        return Outcome(message=str(error))
+    except BaseException as error:
+        return Outcome(
+            message=f"internal failure ({type(error).__name__}: {error}); run the job alone to see where"
+        )
+    return Outcome(message="out of memory; try fewer --workers or less data")
+
+
+def _answered(order: Order) -> Outcome:
+    run, cancel = Run(order.command), threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: cancel.set())
+    with _reporting(order) as progress:
+        answer = run.answer(progress, cancel)
+        was_cut_short = cancel.is_set()
+        with run.delivering(answer):
+            result = json.loads(answer.to_json())
+        run.add_curve(answer, progress, cancel)
+    return Outcome(
+        result=result,
+        message="the job's time limit cut it short" * was_cut_short,
+        input_shape=input_shape(run.reading.network),
+        extent=run.reading.extent() if order.wants_extent else None,
+    )
+
+
+@contextmanager
+def _reporting(order: Order) -> Iterator[Listener]:
+    """A callback for progress. A thread keeps the latest in the file `order.progress`, if there is one."""
+    started, done, eps = time.monotonic(), threading.Event(), getattr(order.command.request, "eps", 0)
+    latest: Progress | None = None
+
+    def record(progress: Progress) -> None:
+        nonlocal latest
+        latest = progress
+
+    def write(path: str) -> None:
+        while not done.wait(0.3):
+            with suppress(OSError):
+                Path(f"{path}.new").write_text(
+                    f"{time.monotonic() - started:.0f} s: {progress_in_words(latest, eps)}"
+                )
+                os.replace(f"{path}.new", path)
+
+    if order.progress is not None:
+        threading.Thread(target=write, args=(order.progress,), daemon=True).start()
+    try:
+        yield record
+    finally:
+        done.set()

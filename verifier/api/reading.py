@@ -1,0 +1,62 @@
+"""Reads the models and the data that a request names, before its work begins."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from frontends.network import Network
+from verifier.api import examples
+from verifier.api.extents import Extent, extent_of_examples
+from verifier.api.inputs import read_inputs
+from verifier.api.models import read_model
+from verifier.api.requests.base import Request
+from verifier.api.requests.inspecting import CheckRequest
+from verifier.api.requests.neurons import NeuronRequest
+from verifier.api.requests.sources import DataFile, ModelFile, ModelFiles
+
+
+@dataclass(frozen=True)
+class Reading:
+    request: Request
+    """With a Network in place of each model's file, and a distribution or examples in place of their options."""
+    network: Network
+    """The first, if there are several."""
+    account: tuple[str, ...] = ()
+    """Lines that tell the user how their data was understood."""
+    extent: Callable[[], Extent | None] = lambda: None
+
+
+def read_files(request: Request) -> Reading:
+    """For a request that was made from texts."""
+    request, network = _with_models(request)
+    if isinstance(request, NeuronRequest):
+        opened, account = examples.with_examples(request, network)
+        if (data := vars(opened)["data"]) is None:
+            return Reading(opened, network, account)
+        return Reading(
+            opened, network, account, partial(extent_of_examples, data, examples.shape_of(network))
+        )
+    name = next((name for name, value in vars(request).items() if isinstance(value, DataFile)), None)
+    if name is None:
+        return Reading(request, network)
+    inputs = read_inputs(getattr(request, name), network)
+    changes: dict[str, Any] = {name: inputs.distribution}
+    return Reading(replace(request, **changes), network, inputs.account, lambda: inputs.extent)
+
+
+def _with_models(request: Request) -> tuple[Request, Network]:
+    if isinstance(request, CheckRequest):  # whose certificate may say how to read the model
+        from verifier.api import checking
+
+        certificate = checking.opened(request.certificate)
+        network = checking.network_for(certificate, request)
+        return replace(request, certificate=certificate, network=network), network
+    read = partial(read_model, for_decision=request.uses_own_decision())
+    changes: dict[str, Any] = {
+        name: read(value) if isinstance(value, ModelFile) else list(map(read, value.each()))
+        for name, value in vars(request).items()
+        if isinstance(value, ModelFile | ModelFiles)
+    }
+    first = next(iter(changes.values()))
+    return replace(request, **changes), first[0] if isinstance(first, list) else first

@@ -1,0 +1,98 @@
+"""What all requests have in common, and the step from a request class to its Python function."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import update_wrapper
+from math import inf
+from pkgutil import resolve_name
+from typing import Any, ClassVar, ParamSpec, TypeVar, get_args
+
+from verifier.api.requests.options import Option, Options, declarations, options_of
+
+Parameters = ParamSpec("Parameters")
+Asked = TypeVar("Asked", bound="Request")
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Request(Options):
+    """One question with all its options. The docstring of a subclass is the help of its command."""
+
+    command: ClassVar[str]
+    function: ClassVar[str]
+    """The function that answers it, as "module:name". It is imported late, so that the help comes at once."""
+    extra_files: ClassVar[tuple[Option, ...]] = ()
+    """Files that the command can make of any answer, and that so need no field."""
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        """Everything that the command takes, by name, in the order of its help."""
+        every = sorted([*cls.extra_files, *options_of(cls).values()], key=lambda option: option.section)
+        return {option.name: option for option in every}
+
+    def answer(self) -> Any:
+        return resolve_name(self.function)(**vars(self))
+
+    def check_files(self, writes: Mapping[str, str]) -> None:
+        """Refuses a file that cannot be made of this request's answer. `writes` has the paths by option."""
+
+    def uses_own_decision(self) -> bool:
+        """Whether a model that has a label output is to be read up to the scores that decide that label."""
+        return False
+
+    def searches(self) -> float:
+        """How many searches each get the whole time limit. They share the time that reading the files takes."""
+        return 1
+
+    def reading_seconds(self) -> float:
+        """How long reading the files may take."""
+        return inf
+
+
+def answers(
+    kind: Callable[Parameters, Asked],
+) -> Callable[[Callable[[Asked], Answer]], Callable[Parameters, Answer]]:
+    """Turns a function of one request into a public function whose parameters are the request's fields.
+
+    Type checkers take the signature from the dataclass. `help` and notebooks get it too, with a line for each option.
+    """
+
+    def decorate(function: Callable[[Asked], Answer]) -> Callable[Parameters, Answer]:
+        def public(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Answer:
+            return function(kind(*arguments, **keywords))
+
+        parameters = [each.replace(annotation=get_args(each.annotation)[0]) for each in _parameters(kind)]
+        result = function.__annotations__["return"]
+        update_wrapper(public, function)
+        vars(public)["__signature__"] = inspect.Signature(parameters, return_annotation=result)
+        public.__annotations__ = {each.name: each.annotation for each in parameters} | {"return": result}
+        public.__doc__ = f"{inspect.getdoc(function)}\n\n{_reference(kind)}"
+        return public
+
+    return decorate
+
+
+def _parameters(kind: Any) -> list[inspect.Parameter]:
+    """Those of the request's own class come before the ones that it shares with others."""
+    own = inspect.get_annotations(kind)
+    every = inspect.signature(kind).parameters.values()
+    return sorted(
+        every, key=lambda each: (each.kind, each.kind is each.KEYWORD_ONLY and each.name not in own)
+    )
+
+
+def _reference(kind: Any) -> str:
+    lines = ["Args:"]
+    for name in (each.name for each in _parameters(kind)):
+        declared = declarations(kind)[name]
+        text = declared.python_help
+        if isinstance(declared, Option) and not text:
+            # The help of a flag may call the value by its metavar, as in "at most D apart".
+            name += f" ({declared.metavar})" * (len(declared.metavar) == 1)
+            text = declared.help + f" Default: {declared.otherwise}." * bool(declared.otherwise)
+        lines += textwrap.wrap(f"{name}: {text}", 110, initial_indent=" " * 4, subsequent_indent=" " * 8)
+    return "\n".join(
+        [*lines, "", "Raises:", "    InputError: If a model, a file or an argument cannot be used."]
+    )

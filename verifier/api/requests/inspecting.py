@@ -1,0 +1,70 @@
+"""The requests that look at a file: a certificate, or a model."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated, Any, Literal
+
+from verifier.api.requests import shared
+from verifier.api.requests.base import Request
+from verifier.api.requests.options import File, Option, Section
+from verifier.api.requests.shared import Analysis, Statistics, Threads
+
+
+@dataclass(frozen=True)
+class CheckRequest(Threads, Statistics, Analysis):
+    """Check a certificate, without trusting the search that made it.
+
+    Every bound is derived again, and a statistical claim is tested on fresh samples. The file is replayed too. The
+    flags of a question say which one you expect, and each that is given must match the certificate. As a gate, give
+    them all.
+
+    Exit status: 0 only for a confirmed `holds`, 1 for a confirmed `violated`, 2 for a certificate that is refused or
+    refuted, 3 if the check is inconclusive.
+    """
+
+    command, function = "check", "verifier.api.checking:check"
+
+    certificate: Annotated[
+        Any,
+        Option(
+            "CERTIFICATE",
+            "A file that --certificate wrote.",
+            Section.ARGUMENTS,
+            file=File.READ,
+            python_help="A path, or the file's content: `Result.certificate` as it is, or as bytes.",
+        ),
+    ]
+    network: shared.OneModel
+    _: KW_ONLY
+    property: Annotated[
+        Literal["lipschitz", "label", "local", "global", "spec"] | None, Option("", "The kind of question.")
+    ] = None
+    eps: Annotated[float | None, shared.EPS] = None
+    k: shared.K = None
+    delta: Annotated[float | None, shared.DELTA] = None
+    decision: shared.Decision = None
+    specification: Annotated[
+        str | os.PathLike[str] | None,
+        Option("FILE.vnnlib", "The specification, for a certificate of `verify spec`.", file=File.READ),
+    ] = None
+    rows: shared.Rows = None
+    inputs: shared.Inputs = None
+    norm: Annotated[shared.Norm | None, shared.NORM] = None
+    input_units: shared.InputUnits = None
+    output_units: shared.OutputUnits = None
+    fixed: Annotated[Sequence[int | str] | None, shared.FIXED] = None
+    require: shared.Require = None
+    timeout: Annotated[float, shared.TIMEOUT] = 300.0
+    seed: Annotated[
+        int | None, replace(shared.SEED, help="Repeat an earlier check.", otherwise="a new one each time")
+    ] = None
+
+
+@dataclass(frozen=True)
+class InspectRequest(Request):
+    """Show what the verifier sees in a model."""
+
+    command, function = "inspect", "verifier.api.models:inspect"
+
+    model: shared.OneModel

@@ -1,0 +1,211 @@
+"""How an option is declared: as an annotation on a field of a dataclass.
+
+    rows: Annotated[int | None, Option("N", "Take only the first N rows.", check=checks.row_count)] = None
+
+The field gives the option its name, type and default. That one line is the keyword `rows` of a Python function, the
+flag `--rows`, a column of a batch and a key of a suite.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, MISSING, dataclass, fields, replace
+from enum import Enum, IntEnum, auto
+from functools import cache
+from typing import Any, Literal, Self, Union, get_args, get_origin
+
+from frontends.errors import InputError
+from verifier.api.requests import checks, parsing
+
+Texts = dict[str, tuple[str, ...]]
+"""What a user wrote, by the options' names. A switch has the text "true" or "false"."""
+
+_PARSERS: dict[type, Callable[[str, str], Any]] = {
+    bool: parsing.switch,
+    int: parsing.whole_number,
+    float: parsing.number,
+}
+
+
+class File(Enum):
+    """What is done with the file that an option names. Batches and the web server's guard rely on it."""
+
+    READ = auto()
+    WRITTEN = auto()
+
+
+class Section(IntEnum):
+    """The parts of a command's help, in order."""
+
+    ARGUMENTS = auto()
+    QUESTION = auto()
+    INPUTS = auto()
+    DISTANCE = auto()
+    MODEL = auto()
+    EVIDENCE = auto()
+    EFFORT = auto()
+    FILES = auto()
+
+
+class MissingOptionError(InputError):
+    """Each front end says in its own terms how to give the option `name`."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MissingOptionError, (self.name, str(self))
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option that can be written as text. In the section ARGUMENTS it is positional, and elsewhere a flag."""
+
+    metavar: str
+    help: str
+    section: Section = Section.QUESTION
+    _: KW_ONLY
+    parse: Callable[[str, Any], Any] | None = None
+    """From the flag and its text, or all its texts if it `repeats`, to the value. Numbers and switches need none."""
+    check: Callable[[str, Any], Any] | None = None
+    """From the name and any value to a valid one, or an InputError. A Literal needs none."""
+    file: File | None = None
+    repeats: bool = False
+    once: bool = False
+    """Whether a command line that gives it twice is refused. For other options, the last one counts."""
+    has_negative: bool = False
+    """Whether a switch has the form --no-NAME too."""
+    otherwise: str = ""
+    """What happens without it, for the help of an option whose default does not show that."""
+    python_help: str = ""
+    """Replaces `help` where Python takes the value in another form."""
+    # These follow from the field, unless they are given.
+    name: str = ""
+    choices: tuple[str, ...] = ()
+    kind: type = str
+    default: Any = None
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", "-")
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.title}"
+
+    @property
+    def is_argument(self) -> bool:
+        return self.section is Section.ARGUMENTS
+
+    @property
+    def is_required(self) -> bool:
+        return self.default is MISSING
+
+    @property
+    def is_written(self) -> bool:
+        return self.file is File.WRITTEN
+
+    def parsed(self, texts: Sequence[str]) -> Any:
+        if len(texts) > 1 and not self.repeats:
+            raise InputError(f"{self.flag} was given twice; keep one")
+        given, parse = tuple(texts) if self.repeats else texts[0], self.parse or _PARSERS.get(self.kind)
+        return given if parse is None else parse(self.flag, given)
+
+    def words(self, texts: Sequence[str]) -> list[str]:
+        """As a command line gives these texts."""
+        if self.is_argument:
+            return [f"./{text}" if text.startswith("-") else text for text in texts]
+        if self.kind is bool:
+            off = [f"--no-{self.title}"] * self.has_negative
+            return [word for text in texts for word in ([self.flag] if text == "true" else off)]
+        spelt = map(parsing.shortest, texts) if self.kind is float else texts
+        return [word for text in spelt for word in (self.flag, text)]
+
+
+@dataclass(frozen=True)
+class Keyword:
+    """An argument that only Python can give as it is, such as a function or a Network.
+
+    A command gives the options of `group` in its place, and the field then holds an instance of that class.
+    """
+
+    python_help: str
+    group: "type[Options] | None" = None
+    check: Callable[[str, Any], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    """A dataclass whose fields are each annotated with an Option or a Keyword. Making one checks its values."""
+
+    def __post_init__(self) -> None:
+        defaults = {field.name: field.default for field in fields(self)}
+        for name, declared in declarations(type(self)).items():
+            value = getattr(self, name)
+            if value is None and defaults[name] is None:
+                continue
+            if declared.check is not None:
+                object.__setattr__(self, name, declared.check(name, value))
+            elif isinstance(declared, Option) and declared.choices:
+                checks.choice(name, value, declared.choices)
+        self.check_together()
+
+    def check_together(self) -> None:
+        """Refuses values that are valid one by one, but not together."""
+
+    def values_for(self, other: type, **changes: Any) -> dict[str, Any]:
+        """Arguments for the dataclass `other`: the values of the fields that it shares with this, then `changes`."""
+        return {f.name: getattr(self, f.name) for f in fields(other) if hasattr(self, f.name)} | changes
+
+    @classmethod
+    def from_texts(cls, texts: Mapping[str, Sequence[str]]) -> Self:
+        for name, option in options_of(cls).items():
+            if option.is_required and name not in texts:
+                raise MissingOptionError(name, f"missing option '{option.flag}'")
+        values: dict[str, Any] = {}
+        for name, declared in declarations(cls).items():
+            if isinstance(declared, Option):
+                values |= {name: declared.parsed(texts[declared.name])} if declared.name in texts else {}
+            elif declared.group is not None and texts.keys() & options_of(declared.group):
+                values[name] = declared.group.from_texts(texts)
+        return cls(**values)
+
+
+@cache
+def declarations(owner: type) -> dict[str, Option | Keyword]:
+    """The annotation of each field. An Option is completed with its field's name, type and default."""
+    found = {}
+    for field in fields(owner):
+        annotation, declared = get_args(field.type)
+        if isinstance(declared, Option):
+            is_union = get_origin(annotation) in (Union, type(int | None))
+            first, *others = (
+                [t for t in get_args(annotation) if t is not type(None)] if is_union else [annotation]
+            )
+            is_plain = not others and declared.file is None
+            declared = replace(
+                declared,
+                name=declared.name or field.name,
+                choices=declared.choices
+                or (get_args(first) if is_plain and get_origin(first) is Literal else ()),
+                kind=first if is_plain and first in _PARSERS else str,
+                default=field.default,
+            )
+        found[field.name] = declared
+    return found
+
+
+@cache
+def options_of(owner: type) -> dict[str, Option]:
+    """The options that can be written as text, with those of the groups, in the order of the help."""
+    found: list[Option] = []
+    for field in fields(owner):
+        declared = declarations(owner)[field.name]
+        if isinstance(declared, Option):
+            found.append(declared)
+        elif declared.group is not None:
+            # If the field `data` is required, so is its group's option of the same name.
+            found += [
+                replace(option, default=MISSING) if (name, field.default) == (field.name, MISSING) else option
+                for name, option in options_of(declared.group).items()
+            ]
+    return {option.name: option for option in sorted(found, key=lambda option: option.section)}

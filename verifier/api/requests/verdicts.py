@@ -1,0 +1,230 @@
+"""The questions about a network that the search answers."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from fractions import Fraction
+from math import inf
+from typing import Annotated, Any, Literal
+
+from frontends.errors import InputError
+from verifier.api.requests import checks, parsing, shared
+from verifier.api.requests.options import File, Keyword, MissingOptionError, Option, Section
+from verifier.api.requests.shared import DELTA, EPS, Distance, Search, Statistics, Verification, written
+from verifier.api.requests.sources import DataFile, ModelFiles
+
+_CURVE_EPS = (1e-2, 1e-3, 1e-4)  # they set how far the sample for a report goes
+
+
+@dataclass(frozen=True)
+class RobustnessRequest(Verification, Statistics, Distance):
+    """Decide whether a network is probabilistically robust.
+
+    Draw two inputs that are within D of each other. The property holds if the chance p that their outputs
+    are more than K times as far apart is at most E. `verify profile` helps to choose K. With --property
+    label, p is the chance that they get different labels, and K is not needed.
+
+    Give at most one of --uniform, --normal, --region, --dist and --data. Without any, every input is taken
+    to be uniform on 0,1.
+    """
+
+    command, function = "robustness", "verifier.api.robustness:verify"
+
+    network: shared.OneModel
+    _: KW_ONLY
+    eps: Annotated[float, EPS]
+    k: shared.K = None
+    delta: Annotated[float, DELTA]
+    property: Annotated[
+        Literal["lipschitz", "label"],
+        Option("", "What a close pair must keep: outputs within K, or one label."),
+    ] = "lipschitz"
+    decision: shared.Decision = None
+    inputs: shared.Inputs = None
+    output_units: shared.OutputUnits = None
+    fixed: shared.Fixed = ()
+    require: shared.Require = None
+    scheduler: shared.Scheduler = None
+    regions: Annotated[
+        bool,
+        written(
+            "FILE",
+            "Write the polyhedra that may violate, as JSON.",
+            python_help="Also return polyhedra that hold every violating pair.",
+        ),
+    ] = False
+
+    def check_together(self) -> None:
+        if self.property == "label":
+            if self.output_units is not None:
+                raise InputError("output units have no effect on labels; leave them out")
+        elif self.decision is not None:
+            raise InputError(
+                "a decision has no effect unless the property is label; add that, or leave it out"
+            )
+        elif self.k is None:
+            raise MissingOptionError(
+                "k", "no k was given; `profile` finds the k that hold, and the property 'label' needs none"
+            )
+
+    def uses_own_decision(self) -> bool:
+        return self.property == "label" and self.decision is None
+
+    def curve(self) -> "ProfileRequest | None":
+        if self.property == "label":
+            return None
+        return ProfileRequest(self.network, **self.values_for(ProfileRequest, eps=_CURVE_EPS))
+
+
+@dataclass(frozen=True)
+class GlobalRequest(Verification, Distance):
+    """Decide whether all close inputs of a region share a label.
+
+    The region is all that the distribution can give, however unlikely: usually --uniform or --region. On a
+    box this means one label everywhere, and D only says how close the inputs of a counterexample are. For
+    the chance that labels differ, use `verify MODEL --property label`.
+    """
+
+    command, function = "global", "verifier.api.robustness:verify_global"
+
+    network: shared.OneModel
+    _: KW_ONLY
+    delta: Annotated[float, DELTA]
+    decision: shared.Decision = None
+    inputs: shared.Inputs = None
+    scheduler: shared.Scheduler = None
+
+    def uses_own_decision(self) -> bool:
+        return self.decision is None
+
+
+@dataclass(frozen=True)
+class LocalRequest(Verification, Statistics, Distance):
+    """Decide whether each row of --data keeps its label on its whole ball.
+
+    The label is the model's own at the row, and the ball holds the inputs within D of it, cut to --bounds.
+    With --eps, a row holds if at most that share of its ball gets another label. The time limit is for each
+    row.
+    """
+
+    command, function = "local", "verifier.api.local:verify_local"
+    has_map = False
+
+    network: shared.OneModel
+    data: Annotated[
+        Any, Keyword("Rows, the path of a file of them, or Data, whose bounds cut the balls.", DataFile)
+    ]
+    _: KW_ONLY
+    delta: Annotated[float, DELTA]
+    eps: Annotated[float, EPS] = 0.0
+    decision: shared.Decision = None
+    rows: shared.Rows = None
+    largest_radius: Annotated[
+        bool, Option("", "Also search for the largest radius at which each row holds.")
+    ] = False
+    data_scale: Annotated[
+        float | Fraction | None, Keyword("Multiplies the rows, as the `scale` of Data does.")
+    ] = None
+    encoding: shared.Encoding = None
+    fixed: shared.Fixed = ()
+    require: shared.Require = None
+
+    def check_together(self) -> None:
+        if self.largest_radius and self.eps > 0:
+            raise InputError(
+                "the largest radius needs eps = 0, since a wider ball may have a smaller violating share"
+            )
+
+    def uses_own_decision(self) -> bool:
+        return self.decision is None
+
+    def searches(self) -> float:
+        """One for each row. Until the data is read, there is no telling how many it has."""
+        count = inf if isinstance(self.data, DataFile) else self.data._record()["rows"]
+        return min(count, self.rows or inf)
+
+
+@dataclass(frozen=True)
+class SpecRequest(Verification, Statistics):
+    """Decide whether the unsafe set of a VNN-LIB file is empty, or unlikely.
+
+    An input is unsafe if it and its outputs meet every assertion of the file. With --eps the property holds
+    if the chance of that is at most E: for an input that is uniform on the file's region, or that follows a
+    distribution given here. With --require proof, that chance is bounded without sampling.
+    """
+
+    command, function = "spec", "verifier.api.spec:verify_spec"
+    extra_files = (
+        *Verification.extra_files,
+        written("FILE", "Write the verdict as VNN-COMP wants it.", name="result_file"),
+    )
+
+    network: shared.OneModel
+    specification: Annotated[
+        str | os.PathLike[str],
+        Option(
+            "FILE.vnnlib",
+            "A VNN-LIB 1 file, which says what is unsafe.",
+            Section.ARGUMENTS,
+            file=File.READ,
+            check=checks.vnnlib_path,
+        ),
+    ]
+    _: KW_ONLY
+    eps: Annotated[float, EPS] = 0.0
+    inputs: shared.Inputs = None
+    require: shared.Require = None
+    scheduler: shared.Scheduler = None
+
+    def check_together(self) -> None:
+        if isinstance(self.inputs, DataFile) and self.inputs.bounds is not None:
+            raise InputError(
+                "--bounds cuts the balls around rows, and here the rows are taken as they are; leave it out"
+            )
+        if self.eps == 0 and self.inputs is not None:
+            raise InputError(
+                "a distribution has no effect at eps = 0, where no input may be unsafe; give an eps"
+            )
+
+    def check_files(self, writes: Mapping[str, str]) -> None:
+        if "result_file" in writes and self.eps:
+            raise InputError(
+                "--result-file says whether any input is unsafe, and --eps allows some; keep one of them"
+            )
+
+
+def _several(option: Option, **changes: Any) -> Option:
+    """The same option, taking a list of values."""
+    assert option.check is not None
+    changes |= {"parse": parsing.number_lists, "check": checks.each(option.check), "repeats": True}
+    return replace(option, metavar=f"{option.metavar},...", **changes)
+
+
+@dataclass(frozen=True)
+class ProfileRequest(Search, Statistics, Distance):
+    """Find which k holds at which eps.
+
+    Shows the chance p that a close pair violates against k, the smallest k that holds at each E, a proved
+    bound on the slope, and the command to run next. Several models or values of D are compared. The time
+    limit is for each model and D, and a longer one buys a longer sample.
+    """
+
+    command, function = "profile", "verifier.api.profiling:profile"
+
+    networks: shared.Models
+    _: KW_ONLY
+    delta: Annotated[
+        float | Sequence[float],
+        _several(DELTA, python_help="How far apart close inputs may be. One, or several."),
+    ]
+    eps: Annotated[
+        float | Sequence[float],
+        _several(EPS, help="Find the smallest k for each.", otherwise="1e-2,1e-4,1e-6"),
+    ] = (1e-2, 1e-4, 1e-6)
+    inputs: shared.Inputs = None
+    output_units: shared.OutputUnits = None
+    fixed: shared.Fixed = ()
+
+    def searches(self) -> float:
+        models = self.networks.models if isinstance(self.networks, ModelFiles) else self.networks
+        return len(checks.several("networks", models)) * len(checks.several("delta", self.delta))

@@ -1,0 +1,130 @@
+"""Runs a command from its files to its files. The command line and the jobs of batches and suites share this."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from frontends.errors import InputError
+from frontends.stopping import StoppedError, overtime, polling
+from frontends.vnnlib import input_box, read_vnnlib
+from verifier.api import exports
+from verifier.api.files import check_targets, delivering
+from verifier.api.folder import check_folder, write_folder
+from verifier.api.reading import read_files
+from verifier.api.requests.command import Command
+from verifier.api.requests.options import Texts
+from verifier.api.requests.shared import Effort, Search, Verification
+from verifier.api.requests.verdicts import SpecRequest
+from verifier.engine.clock import Clock, charging
+from verifier.report import page as page_of
+from verifier.report.extras import Extras, input_shape
+from verifier.results import NOTHING_KNOWN, Progress, Work
+from verifier.whole_files import write_whole
+
+Listener = Callable[[Progress], None]
+
+_CURVE_SECONDS = 4.0
+_LATE = 0.25  # seconds past the time limit, from which there is no room for a curve
+_READING_OVERTIME = 1.0  # a search with no time still gives a result, but a model that is not read gives none
+
+
+class Run:
+    """Making one checks the files to be written, and reads the models and the data.
+
+    That raises StoppedError if it takes the whole time limit. `more_words` end the command that a page shows.
+    """
+
+    def __init__(self, command: Command, more_words: Sequence[str] = (), spent: float = 0.0) -> None:
+        self._clock = Clock(command.request.reading_seconds() - spent)
+        self._spent, self._writes = spent, command.writes
+        _check_writes(command)
+        with polling(self._clock.check), overtime(_READING_OVERTIME):
+            self.reading = read_files(command.request)
+        self.request, network = self.reading.request, self.reading.network
+        seed: Texts = {"seed": (str(self.request.seed),)} if isinstance(self.request, Effort) else {}
+        self._words = [*command.with_texts(seed).words, *more_words]
+        self._extras = Extras(shape=input_shape(network))
+        self._curve: Search | None = None
+        if "report" in self._writes and isinstance(self.request, Verification):
+            self._prepare_page(self.request)
+
+    def answer(self, progress: Listener, cancel: threading.Event) -> Any:
+        hooks: dict[str, Any] = {"progress": progress, "cancel": cancel}
+        request = replace(self.request, **{name: hooks[name] for name in hooks.keys() & vars(self.request)})
+        if not isinstance(request, Effort):
+            progress(Progress(NOTHING_KNOWN, Work(), stage="checking"))
+        with charging((self._spent + self._clock.elapsed) / request.searches()):
+            return request.answer()
+
+    @contextmanager
+    def delivering(self, answer: Any) -> Iterator[None]:
+        """On leaving, writes each file, even if the block or another file fails. A folder is written on entering."""
+        extras = replace(self._extras, no_profile="the run ended before it was measured" * bool(self._curve))
+        page = partial(page_of, command=self._words, extras=extras)
+        contents = exports.contents(self.reading) | {"report": page}
+        if "out" in self._writes:
+            write_folder(self._writes["out"], answer, page(answer))
+        with delivering(
+            (path, partial(contents[name], answer)) for name, path in self._writes.items() if name != "out"
+        ):
+            yield
+
+    def add_curve(self, answer: Any, progress: Listener, cancel: threading.Event) -> list[str]:
+        """Writes the page again with a curve of p against k, if it has one and there is time. Returns any warnings.
+
+        The verdict has been delivered by now, so a failure here must change neither it nor the exit status.
+        """
+        if self._curve is None or cancel.is_set() or self._clock.elapsed > self._clock.timeout + _LATE:
+            return []
+        seconds, warnings = min(self._curve.timeout, _CURVE_SECONDS), []
+        request = replace(
+            self._curve,
+            timeout=seconds,
+            progress=lambda now: progress(replace(now, stage="p against k, for the report")),
+            cancel=cancel,
+        )
+        try:
+            try:
+                with charging(max(seconds - self._clock.remaining, 0.0)):
+                    extras = replace(self._extras, profile=request.answer())
+            except Exception as error:
+                extras = replace(self._extras, no_profile=f"measuring it failed ({_cause(error)})")
+                warnings.append(f"the report has no curve of p against k: {_cause(error)}")
+            write_whole(self._writes["report"], page_of(answer, command=self._words, extras=extras))
+        except Exception as error:
+            warnings.append(f"the report stays without a curve of p against k: {_cause(error)}")
+        return warnings
+
+    def _prepare_page(self, request: Verification) -> None:
+        """Asks for what the page shows beyond the result: a curve, counterexamples to map, and the map's axes."""
+        from verifier.report.pages.maps import examples_wanted
+
+        self._curve, size = request.curve(), self.reading.network.input_size
+        if request.has_map and not request.counterexamples:
+            self.request = replace(request, counterexamples=examples_wanted(size, self._extras.shape))
+        # A pipe can be read only once, and the search needs it.
+        if (
+            isinstance(request, SpecRequest)
+            and request.inputs is None
+            and os.path.isfile(request.specification)
+        ):
+            with suppress(StoppedError, InputError), polling(self._clock.check):
+                self._extras = replace(self._extras, box=input_box(read_vnnlib(request.specification), size))
+
+
+def _check_writes(command: Command) -> None:
+    options, writes = command.kind.options(), command.writes
+    reads = [path for name, paths in command.reads.items() if name != "merge" for path in paths]
+    if (folder := writes.pop("out", None)) is not None:
+        check_folder(folder, reads)
+    check_targets({options[name].flag: path for name, path in writes.items()}, reads)
+    if merged := command.reads.get("merge"):  # which only --save may replace, to bring a state up to date
+        check_targets({options[name].flag: path for name, path in writes.items() if name != "save"}, merged)
+
+
+def _cause(error: Exception) -> str:
+    return str(error) or type(error).__name__

@@ -1,0 +1,74 @@
+"""What a job can say. The columns are the options of the requests, so a new option is a new column."""
+
+import re
+from collections.abc import Iterable
+
+from frontends.data.messages import quoted
+from frontends.errors import InputError
+from frontends.spelling import nearest
+from verifier.api.requests import REQUESTS
+from verifier.api.requests.options import Option
+from verifier.api.requests.shared import Verification
+
+COMMANDS = {name: kind for name, kind in REQUESTS.items() if issubclass(kind, Verification)}
+
+OF_THE_BATCH = ("json", "scheduler")
+"""Flags of the commands that no single job may have."""
+
+OF_EVERY_JOB = {
+    "command": Option(
+        "",
+        "The question to ask. Else it follows from the options.",
+        name="command",
+        choices=(*COMMANDS, "label"),
+    ),
+    "memory": Option(
+        "SIZE", "End a job that holds more, such as 4GB.", name="memory", otherwise="an equal share"
+    ),
+}
+"""The columns that are no options of a request."""
+
+TAKEN = {
+    command: {name: option for name, option in kind.options().items() if name not in OF_THE_BATCH}
+    for command, kind in COMMANDS.items()
+}
+"""The options of each command, in the order of its help."""
+
+COLUMNS = OF_EVERY_JOB | {name: option for taken in TAKEN.values() for name, option in taken.items()}
+
+_SYNONYMS = {
+    "onnx": "model",
+    "network": "model",
+    "vnnlib": "specification",
+    "spec": "specification",
+    "epsilon": "eps",
+}
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", name.casefold())
+
+
+_NAMES = {_bare(name): name for name in (*COLUMNS, "name", *OF_THE_BATCH)} | _SYNONYMS
+
+
+def name_for(text: str) -> str | None:
+    """The column that a heading means, in any letter case and with or without dashes."""
+    return _NAMES.get(_bare(text))
+
+
+def nearest_name(text: str) -> str | None:
+    """A near spelling, or else a word in a heading such as `Limit (timeout)`."""
+    within = filter(None, map(name_for, re.findall(r"[a-z]+", text.casefold())))
+    near = nearest(_bare(text), _NAMES)
+    meant = _NAMES[near] if near else next(within, None)
+    return meant and meant.replace("_", "-")
+
+
+def refuse_foreign(command: str, names: Iterable[str]) -> None:
+    for name in names:
+        if name not in TAKEN[command] and name not in OF_EVERY_JOB:
+            raise InputError(
+                f"`verify {command}` takes no {quoted(COLUMNS[name].title)}; leave it empty, or name "
+                "another command"
+            )

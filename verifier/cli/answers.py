@@ -1,0 +1,64 @@
+"""The text and the exit status of each type of answer."""
+
+from typing import Any
+
+from verifier.api.requests.command import Command
+from verifier.api.requests.verdicts import ProfileRequest
+from verifier.cli.status import Status
+from verifier.coverage.results import Coverage
+from verifier.generation.results import Generation
+from verifier.report.wording.checks import describe_check
+from verifier.report.wording.coverage import describe_coverage
+from verifier.report.wording.curves import describe_curves
+from verifier.report.wording.generation import describe_generation
+from verifier.report.wording.rows import describe_rows
+from verifier.report.wording.summaries import describe_summary
+from verifier.report.wording.verdicts import describe
+from verifier.results import Check, LocalResult, Profile, Result
+from verifier.summary import Summary
+
+_VERDICTS = {"holds": Status.OK, "violated": Status.VIOLATED, "unknown": Status.UNDECIDED}
+
+
+def described(answer: Any, command: Command) -> list[str]:
+    match answer:
+        case LocalResult():
+            return describe_rows(answer)
+        case Profile():
+            return describe_curves(answer, command.texts["models"], _flags_to_repeat(command))
+        case Check():
+            return describe_check(answer)
+        case Coverage():
+            return describe_coverage(answer)
+        case Generation():
+            return describe_generation(answer, command.writes["out"])
+        case Summary():
+            return describe_summary(answer)
+    return describe(answer)
+
+
+def status_of(answer: Any) -> Status:
+    match answer:
+        case Result() | Check(outcome="confirmed"):
+            return _VERDICTS[answer.verdict]
+        case Check(outcome="refuted"):
+            return Status.BAD_INPUT
+        case Check() | Profile() if not answer:
+            return Status.UNDECIDED
+        case Coverage(passed=False):
+            return Status.VIOLATED
+    return Status.OK
+
+
+def _flags_to_repeat(command: Command) -> list[str]:
+    """Those of a profile that the next command needs, in order to ask about the same distribution and distance."""
+    request, names = (
+        command.request,
+        command.texts.keys() - {"models", "delta", "eps", "workers", *command.writes},
+    )
+    assert isinstance(request, ProfileRequest)
+    if request.timeout <= ProfileRequest.timeout:
+        names.discard("timeout")
+    if "fit" not in names:  # the seed stays only where it chose the distribution
+        names.discard("seed")
+    return command.flags(names)

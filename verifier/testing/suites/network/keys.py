@@ -1,0 +1,51 @@
+"""A request's options as the keys of a suite, so that a new option is a new key and a new field of a form."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from frontends.errors import InputError
+from verifier.api.requests.base import Request
+from verifier.api.requests.options import Option, Texts
+from verifier.testing.blackbox.parameters import Parameter, Type, is_value, shown
+
+_OF_THE_SUITE = ("model", "output", "report", "junit", "min", "scheduler")
+"""Options that no property has, since the suite or its command says them in another way."""
+_TYPES: dict[type, Type] = {bool: "boolean", int: "integer", float: "number"}
+
+
+def keys_of(kind: type[Request]) -> dict[str, Option]:
+    return {name: option for name, option in kind.options().items() if name not in _OF_THE_SUITE}
+
+
+def parameters_of(kind: type[Request]) -> tuple[Parameter, ...]:
+    return tuple(
+        Parameter(
+            name,
+            "file" if option.file else _TYPES.get(option.kind, "any"),
+            option.help,
+            choices=option.choices if all(map(str.isalpha, option.choices)) else (),
+            required=option.is_required,
+            is_written=option.is_written,
+        )
+        for name, option in keys_of(kind).items()
+    )
+
+
+def texts_of(options: Mapping[str, Option], given: Mapping[str, Any]) -> Texts:
+    """The values of a suite's keys, as the texts of those options. Paths become absolute."""
+    return {
+        name: _texts(option, given[name])
+        for name, option in options.items()
+        if given.get(name) not in (None, [])
+    }
+
+
+def _texts(option: Option, value: Any) -> tuple[str, ...]:
+    if option.file:
+        return (os.path.abspath(value),)
+    values = value if isinstance(value, list) else [value]
+    if not all(is_value(each) and "\0" not in str(each) for each in values):
+        raise InputError(f"{option.name} is {shown(value)}; give text, a number, or a list of those")
+    words = [str(each).lower() if isinstance(each, bool) else str(each) for each in values]
+    return tuple(words) if option.repeats else (",".join(words),)
