@@ -1,7 +1,7 @@
-"""Keeps a forked process from inheriting a lock that another thread holds, and that nobody would ever release.
+"""Makes `os.fork` safe while other threads are inside the library.
 
-What a lock guards may be half changed, as a module is while it is imported and LLVM while it compiles. A fork waits
-for such work to end. A lock that only makes threads take turns is replaced in the child.
+A child would inherit a held lock that no thread ever releases. If the lock guards state that may be half changed, as
+during an import or a compilation, the fork waits for it. Any other lock is replaced in the child.
 """
 
 import _imp

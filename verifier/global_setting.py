@@ -1,4 +1,4 @@
-"""A setting of the whole process, for callers on any number of threads."""
+"""A context manager for a process-wide setting, such as BLAS's thread count, that many threads can enter at once."""
 
 import sys
 import threading
@@ -9,7 +9,7 @@ from verifier import forks
 
 
 class GlobalSetting:
-    """Of the threads that overlap inside it, the first makes the setting and the last restores what was there.
+    """The first thread to enter applies the setting, and the last to leave restores the old one.
 
     A library that is imported in between has missed the setting, so the next thread to enter makes it again.
     """

@@ -37,7 +37,10 @@ NOTHING_KNOWN = Probability(0.0, None, 1.0)
 
 @dataclass(frozen=True)
 class Scale:
-    """What was done to the values of some data. Dividing by 255 is not multiplying by a rounded 1/255."""
+    """The factor that some data was scaled by.
+
+    It is a fraction, since dividing by 255 differs from multiplying by a rounded 1/255.
+    """
 
     multiplier: float
     divisor: float
@@ -100,7 +103,7 @@ class Range:
 
 @dataclass(frozen=True)
 class Hotspot:
-    """A box on a few inputs, with the share of the violating mass in it, and that of all the mass."""
+    """A box on a few inputs in which violations concentrate, with its share of the violations and of all inputs."""
 
     ranges: tuple[Range, ...]
     share: float
@@ -155,7 +158,7 @@ class Work:
 
 @dataclass(frozen=True)
 class Replay:
-    """What onnxruntime made of the question, beside a verdict about the real function."""
+    """The result of asking the question of the file as onnxruntime runs it, beside a verdict in real arithmetic."""
 
     precision: str
     draws: int
@@ -254,7 +257,10 @@ class RowResult:
 
 @dataclass(frozen=True, kw_only=True)
 class LocalResult(Result):
-    """It holds if every row does. `probability` is about the worst row, and `confidence` about all rows at once."""
+    """The result of `verify_local`, which holds if every row does.
+
+    `probability` is that of the worst row, and `confidence` covers all rows at once.
+    """
 
     certified: float
     """The share of the rows that hold."""
@@ -330,7 +336,7 @@ class Profile:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckedClaim:
-    """What the checker made of one claim. A certificate of `verify_local` has one for each row, and any other one."""
+    """The checker's result for one claim. A certificate has one claim, or for `verify_local` one for each row."""
 
     verdict: Verdict
     """As the certificate states it."""

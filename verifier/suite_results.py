@@ -13,7 +13,7 @@ WORST_FIRST: tuple[Status, ...] = ("error", "failed", "inconclusive", "passed")
 
 @dataclass(frozen=True)
 class Counts:
-    """`executed` is the sum of the last three. It leaves out the cases that were not reached, or not decided."""
+    """The numbers of a run's cases. `executed` is passed + failed + errored, without unreached or undecided cases."""
 
     generated: int = 0
     executed: int = 0

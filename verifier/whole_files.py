@@ -1,4 +1,4 @@
-"""Replacing a file in one step, so that a full disk or a kill leaves it as it was."""
+"""Writes a file atomically, so that a full disk or a killed process leaves the old content intact."""
 
 import os
 import secrets

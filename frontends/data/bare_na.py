@@ -1,4 +1,4 @@
-"""NA in a column of text. R writes it for a missing value, but it is also Namibia and North America."""
+"""Decides whether NA in a text column is a missing value, as R writes it, or a code such as Namibia's."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -21,7 +21,10 @@ def are_codes(cells: Collection[str]) -> bool:
 
 
 class BareNA:
-    """R puts quotes around the text NA, and none around a missing value. The csv module does not tell them apart."""
+    """Finds the unquoted NA cells.
+
+    R quotes the text NA but not a missing value, and the csv module hides the quotes.
+    """
 
     def __init__(self, table: Table) -> None:
         self._table = table

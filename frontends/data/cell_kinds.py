@@ -1,4 +1,4 @@
-"""What a column holds, as its cells show it, and which words among numbers are slips."""
+"""Infers a column's type from its cells, and detects stray words in a column of numbers."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from frontends.data.numbers import is_infinite, is_missing, is_number
 
 Kind = Literal["integer", "number", "boolean", "text"]
 Hint = Kind | Literal["codes", "any"]
-"""With "codes", numbers and words may mix, so only a few words are slips. With "any", none is."""
+"""With "codes", numbers and words may mix, so only a few words are strays. With "any", none is."""
 
 _PLAIN = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 _PADDED = re.compile(r"0\d+", re.ASCII)
@@ -59,8 +59,8 @@ def _are_slips(words: list[str], padded: list[str], counts: Mapping[str, int], *
     numbers = counts.keys() - words
     if padded:  # postal codes have one length, and only some begin with a zero
         is_fixed = len(padded[0]) > 3 and len(set(map(len, numbers))) == 1
-        slips = words if is_fixed else [*words, *padded]
-        return bool(slips) and _are_few(slips, counts)
+        strays = words if is_fixed else [*words, *padded]
+        return bool(strays) and _are_few(strays, counts)
     if _are_few(words, counts):
         return True
     share = sum(map(counts.__getitem__, words)) / sum(counts.values())

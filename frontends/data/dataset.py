@@ -22,7 +22,7 @@ Categories = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """One example a row, finite and flat in the model's order."""
+    """Examples in memory, one in each row. The values are finite, and flattened in the order of the model's input."""
 
     rows: NDArray[np.float64]
     source: str

@@ -1,4 +1,4 @@
-"""Which mark divides a table's cells.
+"""Detects a table's delimiter.
 
 `csv.Sniffer` tells whether a mark is evenly spread over the rows. It cannot choose alone: decimal commas and the space
 in a timestamp are even too, while a title or one faulty row makes the delimiter of a short file uneven.

@@ -28,7 +28,7 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Dialect:
-    """`delimiter` is None for a single column."""
+    """How a table's lines are split into cells. `delimiter` is None for a single column."""
 
     delimiter: str | None
     quoting: Quoting = "doubled"

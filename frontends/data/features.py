@@ -1,4 +1,4 @@
-"""From a table's columns to a model's inputs."""
+"""Selects and encodes the columns of a table as a model's inputs."""
 
 from array import array
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The formulas of a sheet whose stored values would pass for data."""
+"""Refuses a sheet with summary formulas, such as a SUM, whose cached values would be mistaken for data."""
 
 import re
 from collections.abc import Mapping, Sequence

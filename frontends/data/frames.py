@@ -26,7 +26,10 @@ Codes = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Column:
-    """`values` are its different values in rising order, after None if one is missing. `codes` index them."""
+    """A dictionary-encoded column.
+
+    `values` are its distinct values in sorted order, with None first if any is missing, and `codes` index them.
+    """
 
     name: str
     kind: Kind
@@ -143,7 +146,7 @@ def read_frame(table: Table, wanted: Mapping[str, int], hints: Mapping[str, Hint
 
 @dataclass(frozen=True)
 class _Written:
-    """A column's different spellings in the order of their first rows, and which one each row has."""
+    """A column of raw text: its distinct spellings in order of appearance, and which one each row has."""
 
     name: str
     spellings: list[str]

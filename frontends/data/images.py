@@ -42,7 +42,7 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 @dataclass(frozen=True)
 class _Frame:
-    """The image that a model takes."""
+    """The size and colour mode of the image that a model takes."""
 
     height: int
     width: int

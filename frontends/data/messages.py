@@ -1,4 +1,4 @@
-"""Pieces of one-line messages."""
+"""Helpers that quote, list and count things in one-line messages."""
 
 from collections.abc import Sequence
 

@@ -72,7 +72,7 @@ class CellError(Exception):
 
 
 class TextCells:
-    """Those of a workbook or Parquet file. Its true numbers do not show which decimal mark these were typed with."""
+    """The text cells of a workbook or Parquet file, whose decimal mark cannot be inferred from its numeric cells."""
 
     def __init__(self) -> None:
         self._ambiguous, self._shown = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)

@@ -1,4 +1,4 @@
-"""Whether inputs look like images, and how their pixels lie."""
+"""Detects whether inputs are images, and the layout of their pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

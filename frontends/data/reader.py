@@ -1,4 +1,4 @@
-"""Tells the kinds of data file apart, by content."""
+"""Opens a data file of any supported format, which it detects from the content."""
 
 import hashlib
 import io

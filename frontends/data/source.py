@@ -33,7 +33,7 @@ codecs.register_error(_AS_NUL, lambda error: ("\0", getattr(error, "end", 0)))
 
 @dataclass(frozen=True)
 class Source:
-    """`content` is unpacked; `sha256` is that of the file as it is stored."""
+    """A file in memory. `content` is decompressed, and `sha256` is that of the file as it is stored."""
 
     name: str
     sha256: str

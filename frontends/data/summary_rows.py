@@ -1,4 +1,4 @@
-"""Rows that would pass for data: sums, means and footnotes."""
+"""Detects rows that would be mistaken for data: totals, means and footnotes."""
 
 import re
 from array import array

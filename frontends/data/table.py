@@ -1,4 +1,4 @@
-"""The one reader of tables. It yields text: what the cells mean is up to each command."""
+"""The reader of all tables. It yields cells as text, and leaves their meaning to the caller."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A column of times. dateutil reads each; what is decided here is whether the column could be read in two ways."""
+"""Parses a column of times with dateutil, and refuses one that is ambiguous, such as day-first or month-first dates."""
 
 import re
 import warnings
@@ -34,7 +34,7 @@ _NAMES_DATES = re.compile(r"(?<![a-z])(date|datum|day|ds)(time)?(?![a-z])", re.I
 
 
 class AmbiguousTimesError(InputError):
-    """They are times, but could be read in two ways."""
+    """A column holds times that could be read in two ways."""
 
 
 class _Calendar(parser.parserinfo):

@@ -1,4 +1,4 @@
-"""TOML files as people save them."""
+"""Reads TOML files as editors save them, in any of the usual encodings."""
 
 import re
 import tomllib

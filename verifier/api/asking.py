@@ -1,4 +1,4 @@
-"""From the options that several requests share to what a search needs."""
+"""Prepares and runs the search of a verification request: its settings, its notion of close inputs, and its clock."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 from frontends.extras import require
 from frontends.network import Network
 from frontends.stopping import polling
-from verifier.api import effort, measures, slips
+from verifier.api import effort, measures, sanity
 from verifier.api.requests.shared import Statistics, Threads
 from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
@@ -21,7 +21,7 @@ _MOST_NUMBERS = 1 << 26
 
 
 def settings_of(request: Threads) -> Settings:
-    """Each field of Settings that the request has. A request that samples nothing gets the usual confidence."""
+    """The search's settings, from the request's fields of the same names. One with no `confidence` gets the default."""
     workers, needs_proof = effort.thread_count(request.workers), vars(request).get("require") == "proof"
     given = request.values_for(Settings, workers=workers, needs_proof=needs_proof)
     given.setdefault("confidence", Statistics.confidence)
@@ -29,7 +29,7 @@ def settings_of(request: Threads) -> Settings:
 
 
 class Nearness:
-    """Which inputs are close. Taking the units from the distribution may be slow, so it waits for `measured`."""
+    """Builds the Closeness of a request. Units of "range" or "std" may be slow to compute, so `measured` adds them."""
 
     def __init__(
         self, distribution: Distribution, size: int, delta: float, norm: Any, units: Any, fixed: Any
@@ -37,7 +37,7 @@ class Nearness:
         self._distribution = distribution
         self._spread = units if isinstance(units, str) and units in ("range", "std") else None
         mask = measures.fixed_mask(fixed, distribution._names, size)
-        mask[slips.flags_of(distribution, size)] = True
+        mask[sanity.flags_of(distribution, size)] = True
         self._units_are_stated = units is not None
         self.closeness = Closeness(
             delta, norm, measures.units("input", None if self._spread else units, size), mask
@@ -55,12 +55,12 @@ class Nearness:
 
     def checked(self) -> Closeness:
         """Like `measured`, but refuses a delta that is evidently too small for the data."""
-        slips.check_steps(self._distribution, self.measured(), units_are_stated=self._units_are_stated)
+        sanity.check_steps(self._distribution, self.measured(), units_are_stated=self._units_are_stated)
         return self.closeness
 
 
 def answer(ask: Callable[[], Question], network: Network, settings: Settings, clock: Clock) -> Outcome:
-    """`ask` sets the question up, which counts toward the time limit."""
+    """Runs the search, locally or on a cluster. `ask` builds the question, which counts toward the time limit."""
     most = _MOST_NUMBERS // network.input_size
     settings = replace(settings, counterexamples=min(settings.counterexamples, max(most, 1)))
     with polling(clock.check), SINGLE_THREADED_BLAS:

@@ -27,7 +27,7 @@ _MOST_NUMBERS = 1 << 25
 
 
 class Certifier:
-    """Making one refuses, before any search, what no certificate can state."""
+    """Adds a certificate if one is `wanted`. The constructor refuses, before the search, what none could state."""
 
     def __init__(
         self,
@@ -56,7 +56,10 @@ class Certifier:
     def added(
         self, result: Answer, found: Sequence[Outcome], settings: Settings, timeout: float, left: float
     ) -> Answer:
-        """There is an outcome for each claim, and each gets the seconds that the search has `left` of the limit."""
+        """`found` has an outcome for each claim.
+
+        Each claim gets the seconds that the search has `left` of its limit.
+        """
         if not self._wanted:
             return result
         from verifier.certificates import writing
@@ -83,7 +86,7 @@ class Certifier:
 
 
 def poll_of(clock: Clock) -> Poll:
-    """The checker knows nothing of the search's clock."""
+    """Adapts the search's clock to the checker, which must not import it."""
 
     def poll() -> None:
         try:

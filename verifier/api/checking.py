@@ -1,4 +1,4 @@
-"""What a certificate establishes."""
+"""The public function `check`, which checks a certificate independently of the search that wrote it."""
 
 import os
 import secrets
@@ -57,10 +57,8 @@ def check(request: CheckRequest) -> Check:
     with _refusing(read.name):
         document.check_model(read.stated["model"], network)
         asked = read.stated["question"]
-        question, needs_proof = (
-            matching.understood(asked),
-            settings.needs_proof or asked["require"] == "proof",
-        )
+        question = matching.understood(asked)
+        needs_proof = settings.needs_proof or asked["require"] == "proof"
         confidence = max(settings.confidence, min(float(asked["confidence"]), 1 - 1e-15))
     expected = matching.expectation(question, given, network)
     for difference in matching.differences(question, expected):
@@ -113,7 +111,7 @@ def opened(certificate: Any) -> Opened:
 
 
 def network_for(read: Opened, request: CheckRequest) -> Network:
-    """If the request states a whole question, the model as that would read it. Else, as the certificate did."""
+    """Loads the model with the request's outputs and head if it states a whole question, and else the certificate's."""
     given, model = vars(request), request.network
     output, head = None, None
     if isinstance(file := request.network, ModelFile):

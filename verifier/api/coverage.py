@@ -1,4 +1,4 @@
-"""How much of a network some inputs exercise."""
+"""The public function `measure_coverage`, which measures how much of a network some inputs exercise."""
 
 import os
 from collections.abc import Mapping
@@ -34,13 +34,8 @@ def measure_coverage(request: CoverageRequest) -> Coverage:
     `scaled`, `per_position`, `threshold`, `sections` and `top_k` define the criteria. Those that are None are as in
     the merged states, or else True, False, 0, 1000 and 2. The proof gets what the measurement leaves of `timeout`.
     """
-    seed, cancel, subset, prove, most = (
-        request.seed,
-        request.cancel,
-        request.subset,
-        request.prove,
-        request.rows,
-    )
+    seed, cancel, subset, prove = request.seed, request.cancel, request.subset, request.prove
+    most = request.rows
     clock, count = Clock.charged(inf, cancel), effort.thread_count(request.workers)
     stage, network = effort.Stages(request.progress, clock), as_network(request.network)
     request, _ = given.with_examples(request, network)

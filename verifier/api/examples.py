@@ -1,4 +1,4 @@
-"""Opens rows of data for a model. Coverage and generation also share their units, range and definition of a neuron."""
+"""Opens example inputs for a model, and reads the options that coverage and generation share."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -88,13 +88,14 @@ def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, .
     options = data_options(given) or DataFile(data=given, encoding=request.encoding)
     if options is given and options.data is None and request.reference is None:
         options.refuse_without_data("bounds", "region")
-    own = data_options(request.reference) or replace(options, data=request.reference)
+    own = options if request.reference is None else data_options(request.reference)
+    own = own or replace(options, data=request.reference)
     if any(getattr(each, "fit", None) for each in (options, own)):
         raise InputError("`fit` gives a density, and here the rows themselves are needed; leave it out")
     if own.data_scale not in (None, options.data_scale):
         raise InputError("the reference is scaled like the data; give the scale there")
     data = None if options.data is None else open_data(options.data, options, network)
-    reference = None if own.data is None else open_data(own.data, own, network, "the reference")
+    reference = None if request.reference is None else open_data(own.data, own, network, "the reference")
     if data and reference and data.names and reference.names and data.names != reference.names:
         raise InputError(
             f"{reference.source} has other columns or categories than {data.source}; make them alike"

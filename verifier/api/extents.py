@@ -1,4 +1,4 @@
-"""The range of the values in some data. It shows a forgotten scale, with which nearly any network passes."""
+"""The range of the values in some data. It reveals a forgotten scale, with which nearly any network would pass."""
 
 from math import inf, prod
 from typing import TYPE_CHECKING, TypedDict
@@ -12,7 +12,7 @@ _GREY, _WHITE = 128, 255
 
 
 class Extent(TypedDict):
-    """Of the values as they are stored, before any scale."""
+    """The range of the values as they are stored, before any scale."""
 
     rows: int
     low: float

@@ -1,4 +1,4 @@
-"""New inputs that raise coverage and expose faults."""
+"""The public function `generate_tests`, which generates inputs that raise coverage and expose faults."""
 
 from contextlib import suppress
 from dataclasses import asdict
@@ -14,9 +14,9 @@ from frontends.ir import Array
 from frontends.network import Network
 from verifier.api import effort, measures, provenance
 from verifier.api import examples as given
-from verifier.api.finds import Finds, own_rule
-from verifier.api.freedom import freedom_of, space_of
 from verifier.api.models import as_network, for_decision
+from verifier.api.oracles import OracleBuilder, own_rule
+from verifier.api.perturbations import allowed_changes, space_of
 from verifier.api.requests.base import answers
 from verifier.api.requests.neurons import GenerationRequest
 from verifier.coverage import streaming
@@ -55,27 +55,27 @@ def generate_tests(request: GenerationRequest) -> Generation:
     units = given.units_of(scale, examples, loaded[0].input_size)
     space = space_of(examples, seeds, units, request.bounds, loaded[0])
     held = measures.fixed_mask(request.fixed, examples.names, seeds.shape[1])
-    freedom = freedom_of(space, seeds, plan.constraint, request.max_change, request.patch, held)
+    allowed = allowed_changes(space, seeds, plan.constraint, request.max_change, request.patch, held)
     models = [Neurons(network, definition) for network in loaded]
     _set_thresholds(models, request.reference, examples, units, count)
     readings = [model.read(units.to_model(seeds)) for model in models]
     for model, reading in zip(models, readings, strict=True):
         model.require_finite(reading, examples.source, 0)
-    asked = Finds(request, decision)
+    asked = OracleBuilder(request, decision)
     panel = Panel(
-        models, asked.oracle(loaded, examples, as_it_runs(loaded[0], units.to_model(seeds))), seeds, freedom
+        models, asked.oracle(loaded, examples, as_it_runs(loaded[0], units.to_model(seeds))), seeds, allowed
     )
     campaign, interrupted = Campaign(panel, plan, stage), True
     with working(count, clock) as pool, suppress(StoppedError):
         campaign.run(pool)
         interrupted = False
-    inputs, reach = campaign.inputs, np.abs(units.to_model(freedom.reach))
+    inputs, reach = campaign.inputs, np.abs(units.to_model(allowed.reach))
     settings = (
         asdict(plan)
         | asked.record
         | {
             "max_change": _brief(reach),
-            "patch": list(freedom.patch) if plan.constraint == "occlusion" else None,
+            "patch": list(allowed.patch) if plan.constraint == "occlusion" else None,
             "low": _brief(space.box.lower),
             "high": _brief(space.box.upper),
             "definition": {

@@ -1,4 +1,4 @@
-"""From what a request says about a model's inputs to their distribution. Files of data are read here."""
+"""Builds the input distribution of a request, reading any data, region or distribution file that it names."""
 
 import os
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ class Inputs:
 
 
 def read_inputs(given: Any, network: Network) -> Inputs:
-    """`given` is the `inputs` of a request. None stands for the uniform law on [0, 1]."""
+    """`given` is the `inputs` of a request. None stands for the uniform distribution on [0, 1]."""
     if isinstance(given, str | os.PathLike):
         path = os.fspath(given)
         if name := _SUFFIXES.get(os.path.splitext(path.lower().removesuffix(".gz"))[1]):

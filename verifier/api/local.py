@@ -1,4 +1,4 @@
-"""The question about each row of some data."""
+"""The public function `verify_local`, which verifies local robustness around each row of some data."""
 
 from contextlib import suppress
 from dataclasses import replace

@@ -8,16 +8,16 @@ from typing import Any
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
-from verifier.api import asking, measures, records, slips
+from verifier.api import asking, measures, records, sanity
 from verifier.api.inputs import distribution_of
 from verifier.search.targets.decision import Decision
 
-_FIELDS = {
+_FIELDS = {  # what each property's question states, besides eps and the distribution
     "lipschitz": ("k", "delta", "norm", "input_units", "output_units", "fixed"),
     "label": ("decision", "delta", "norm", "input_units", "fixed"),
     "global": ("decision", "delta", "norm", "input_units", "fixed"),
     "local": ("decision", "delta", "norm", "input_units", "fixed", "rows"),
-    "spec": (),
+    "spec": ("specification",),
 }
 _STATED = ("property", "eps", "k", "delta", "norm", "rows")
 _DEFAULTS: dict[str, Any] = {
@@ -29,11 +29,10 @@ _DEFAULTS: dict[str, Any] = {
 
 def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
     """Only what the checker reads, so that no name or description in a certificate passes for checked."""
-    kind = stated["property"]
-    question = {name: stated[name] for name in ("property", "eps", *_FIELDS[kind])}
-    if kind == "spec":
+    question = {name: stated[name] for name in ("property", "eps", *_FIELDS[stated["property"]])}
+    if "specification" in question:
         question["specification"] = {"sha256": stated["specification"]["sha256"]}
-    measured = kind != "spec" or stated["eps"]
+    measured = "specification" not in question or stated["eps"]
     return question | {"distribution": _parameters(stated["distribution"]) if measured else None}
 
 
@@ -56,9 +55,9 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
     own = network._decision
     defaults = _DEFAULTS | {
         "decision": "argmax" if own is None else own.rule or "own",
-        "fixed": slips.flags_of(distribution_of(given["inputs"], network), network.input_size),
+        "fixed": sanity.flags_of(distribution_of(given["inputs"], network), network.input_size),
     }
-    if question["property"] != "lipschitz" and given["property"] != "label":
+    if "k" not in question and given["property"] != "label":
         defaults["eps"] = 0.0
     if "specification" in expected and expected.get("eps"):
         defaults["distribution"] = {"kind": "region"}

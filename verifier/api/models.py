@@ -1,4 +1,4 @@
-"""Reading a model, and looking at it."""
+"""The public functions `load` and `inspect`, and how a model's outputs become a label."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args

@@ -1,4 +1,4 @@
-"""Finds which k holds at which eps."""
+"""The public function `profile`, which finds the smallest k that holds at each eps."""
 
 from dataclasses import replace
 from itertools import product

@@ -1,4 +1,4 @@
-"""The question as it was understood, and the result around it."""
+"""Builds a Result from a search's outcome, with a record of the question as it was understood."""
 
 from collections.abc import Iterable, Mapping
 from math import inf

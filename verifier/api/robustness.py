@@ -1,4 +1,4 @@
-"""The questions about close pairs of inputs."""
+"""The public functions `verify` and `verify_global`, which are about pairs of close inputs."""
 
 from frontends.errors import InputError
 from verifier.api import asking, measures, records

@@ -33,7 +33,7 @@ _READING_OVERTIME = 1.0  # a search with no time still gives a result, but a mod
 
 
 class Run:
-    """Making one checks the files to be written, and reads the models and the data.
+    """One run of a command. The constructor checks the paths to be written, and reads the models and the data.
 
     That raises StoppedError if it takes the whole time limit. `more_words` end the command that a page shows.
     """

@@ -1,10 +1,10 @@
-"""The question that a VNN-LIB file asks."""
+"""The public function `verify_spec`, which verifies a VNN-LIB specification."""
 
 from typing import Any
 
 from frontends import vnnlib
 from frontends.errors import InputError
-from verifier.api import asking, records, slips
+from verifier.api import asking, records, sanity
 from verifier.api.certifying import Certifier
 from verifier.api.inputs import distribution_of
 from verifier.api.models import as_network
@@ -28,11 +28,8 @@ def verify_spec(request: SpecRequest) -> Result:
     uniform on the file's input region. Under any other distribution an input outside that region is safe, and Data
     means the rows themselves. With `require="proof"` nothing is sampled, and the bounds on p are proved.
     """
-    eps, settings, clock = (
-        request.eps,
-        asking.settings_of(request),
-        Clock.charged(request.timeout, request.cancel),
-    )
+    eps, settings = request.eps, asking.settings_of(request)
+    clock = Clock.charged(request.timeout, request.cancel)
     network, read = as_network(request.network), vnnlib.open_vnnlib(request.specification)
     distribution = None if request.inputs is None else distribution_of(request.inputs, network)
     sizes = network.input_size, network.output_size
@@ -46,7 +43,7 @@ def verify_spec(request: SpecRequest) -> Result:
             law = (
                 region.uniform_on(clauses, *sizes)
                 if distribution is None
-                else slips.point_law(distribution, clauses, sizes, read.name, clock)
+                else sanity.point_law(distribution, clauses, sizes, read.name, clock)
             )
             return Unsafe(network, law, eps, clauses)
         try:  # any law will do, but this one makes sense of a sample

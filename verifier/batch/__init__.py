@@ -1,4 +1,4 @@
-"""Many questions, each answered in a process of its own, here or on a cluster.
+"""Runs many verification jobs, each in a process of its own, on this machine or on a Dask cluster.
 
-A job is a request of `verifier.api`. This folder reads jobs, keeps their answers and spreads them. It has no analysis.
+A job is a request of `verifier.api`. This package reads, schedules and journals jobs, and analyses nothing itself.
 """

@@ -1,4 +1,4 @@
-"""From the text of a cell, as a person or a spreadsheet wrote it, to the spelling of the command line."""
+"""Normalises a cell of a jobs file, as a person or a spreadsheet wrote it, to the text that the option takes."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What a job can say. The columns are the options of the requests, so a new option is a new column."""
+"""The columns of a jobs file. They are the options of the requests, so a new option is a new column."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The files that a job reads, known by their hashes, and the key that says when an answer still stands."""
+"""Hashes a job's input files, and computes the key under which the journal caches the job's answer."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from verifier.batch.jobs import Job, placed
 
 @dataclass(frozen=True)
 class Member:
-    """One file on the disk."""
+    """One file on the disk, with its hash."""
 
     path: str
     sha256: str
@@ -31,7 +31,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Content:
-    """All that one path stands for: a model with its external weights, a folder's images, or one file."""
+    """The files that one path stands for: a model with its external weights, a folder's images, or one file."""
 
     path: str
     members: tuple[Member, ...]
@@ -40,7 +40,7 @@ class Content:
 
 
 class Contents:
-    """Reads each path once, however many jobs name it."""
+    """A cache that hashes each path once, however many jobs name it."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, bool], Content] = {}

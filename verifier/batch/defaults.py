@@ -37,7 +37,6 @@ def read_defaults(options: Mapping[str, Any]) -> Texts:
             defaults[name] = tuple(
                 dict.fromkeys(cells.spelt(COLUMNS[name], t, Notation(), "") for t in texts)
             )
-
     return defaults
 
 

@@ -1,4 +1,4 @@
-"""From rows and defaults to jobs, each of which is one request."""
+"""Expands the rows of a jobs file and the batch's defaults into jobs, each of which is one request."""
 
 import os
 import re

@@ -1,6 +1,7 @@
-"""The answers so far, in a file that only grows: a line of JSON that names the format, then one for each answer.
+"""The journal: an append-only file of answers, from which an interrupted batch resumes.
 
-A line counts once its newline is written, so a write that a crash tore costs that line alone.
+It has one JSON line that names the format, then one for each answer. A line counts only once its newline is written, so
+a crash in the middle of a write loses that line alone.
 """
 
 import fcntl

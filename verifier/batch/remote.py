@@ -16,9 +16,9 @@ from typing import Any
 
 from frontends.errors import InputError
 from verifier.api.processes.orders import Outcome
-from verifier.batch import parcels, station
-from verifier.batch.station import Reply
+from verifier.batch import transfer, worker_side
 from verifier.batch.tasks import Task
+from verifier.batch.worker_side import Reply
 from verifier.cluster.connection import connected, run_within
 
 _TRIES = 3
@@ -68,7 +68,7 @@ class _Dispatch:
         if self._client.status == "running":
             with suppress(OSError, CancelledError):
                 self._client.cancel(list(self._running))
-                run_within(self._client, _LEAVING_SECONDS, station.leave, self._batch, on_error="ignore")
+                run_within(self._client, _LEAVING_SECONDS, worker_side.leave, self._batch, on_error="ignore")
 
     def _check_scheduler(self) -> None:
         if self._client.status != "running":
@@ -89,7 +89,7 @@ class _Dispatch:
         self._check_scheduler()
         where = {"workers": [worker], "allow_other_workers": True} if worker else {}
         key = f"verify-{task.job.number}-{secrets.token_hex(16)}"
-        future = self._client.submit(station.work, parcels.packed(task, self._batch), key=key, **where)
+        future = self._client.submit(worker_side.work, transfer.packed(task, self._batch), key=key, **where)
         self._running[future] = task
 
     def _collect(self, task: Task, future: Any) -> Outcome | None:
@@ -103,7 +103,7 @@ class _Dispatch:
         except (Exception, CancelledError) as error:
             return self._retry(task, error)
         if reply.outcome is not None:
-            return parcels.unpacked(task, reply.outcome, reply.files)
+            return transfer.unpacked(task, reply.outcome, reply.files)
         try:
             self._supply(reply.worker, task)
         except InputError as error:
@@ -117,11 +117,11 @@ class _Dispatch:
         """The worker is asked only now, since it may have got the files for another task meanwhile."""
         members = {member.sha256: member for member in task.members}
         ask = partial(run_within, self._client, _SENDING_SECONDS, stop=self._cancel.is_set, workers=[worker])
-        missing = ask(station.lacking, self._batch, list(members))[worker]
-        for load in parcels.loads(members[sha256] for sha256 in missing):
+        missing = ask(worker_side.lacking, self._batch, list(members))[worker]
+        for load in transfer.loads(members[sha256] for sha256 in missing):
             if self._cancel.is_set():
                 return
-            ask(station.receive, self._batch, load)
+            ask(worker_side.receive, self._batch, load)
 
     def _retry(self, task: Task, error: BaseException) -> Outcome | None:
         self._faults[task.key] += not self._cancel.is_set()

@@ -14,8 +14,8 @@ from verifier.api.requests import checks
 from verifier.batch import journal as journals
 from verifier.batch.columns import COLUMNS
 from verifier.batch.defaults import read_defaults
-from verifier.batch.here import run_here
 from verifier.batch.jobs import check_all_targets, make_jobs
+from verifier.batch.local import run_locally
 from verifier.batch.remote import run_remotely
 from verifier.batch.sheet import Row, is_stored, read_rows
 from verifier.batch.statuses import JobStatuses
@@ -92,7 +92,7 @@ def verify_batch(
         tell()
         if (tasks := list(statuses.tasks.values())) and not cancel.is_set():
             outcomes = (
-                run_here(tasks, cores, cancel)
+                run_locally(tasks, cores, cancel)
                 if scheduler is None
                 else run_remotely(tasks, scheduler, workers, cancel)
             )

@@ -1,4 +1,4 @@
-"""The state of every job of a running batch. An answer is in the journal before anyone is told of it."""
+"""Tracks the status of every job of a running batch. An answer is written to the journal before it is reported."""
 
 import os
 from collections import defaultdict

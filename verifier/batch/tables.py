@@ -19,7 +19,7 @@ _SMALL = 200
 
 
 class Table:
-    """The file `--out`. It is replaced whole each time, so a large one skips some turns."""
+    """The file `--out`. Each update rewrites it whole, so a large one is updated less often."""
 
     def __init__(self, path: str, jobs: Sequence[Job]) -> None:
         writers = {".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}

@@ -1,4 +1,4 @@
-"""A job that has to run, and the limits that it gets."""
+"""A job that the journal has no answer for, with its time and memory limits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -52,10 +52,8 @@ def status_of(answer: Any) -> Status:
 
 def _flags_to_repeat(command: Command) -> list[str]:
     """Those of a profile that the next command needs, in order to ask about the same distribution and distance."""
-    request, names = (
-        command.request,
-        command.texts.keys() - {"models", "delta", "eps", "workers", *command.writes},
-    )
+    request = command.request
+    names = command.texts.keys() - {"models", "delta", "eps", "workers", *command.writes}
     assert isinstance(request, ProfileRequest)
     if request.timeout <= ProfileRequest.timeout:
         names.discard("timeout")

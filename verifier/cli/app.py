@@ -1,4 +1,4 @@
-"""The table of commands, and the step from arguments to one of them."""
+"""The table of commands, and the dispatch from the command line to one of them."""
 
 import os
 from collections.abc import Callable
@@ -13,7 +13,6 @@ from verifier.cli import runs, testers
 from verifier.cli.asking import command_for
 from verifier.cli.batch import batch
 from verifier.cli.fetching import fetch
-from verifier.cli.groups import flattened, refusal
 from verifier.cli.serving import serve
 from verifier.cli.status import Status
 from verifier.cli.streams import show
@@ -37,11 +36,11 @@ app = typer.Typer(
     context_settings={"help_option_names": _HELP, "max_content_width": 110},
 )
 for name, command in COMMANDS.items():
-    app.command(name)(flattened(command))
+    app.command(name)(command)
 for name, module in GROUPS.items():
     app.add_typer(group := typer.Typer(rich_markup_mode=None), name=name, help=module.HELP)
     for word, command in module.COMMANDS.items():
-        group.command(word)(flattened(command))
+        group.command(word)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -82,7 +81,13 @@ def run(arguments: list[str]) -> int:
     except typer.Exit as done:
         return done.exit_code
     except typer.TyperException as error:
-        raise refusal(error, _command_in(arguments)) from None
+        raise _refusal(error, _command_in(arguments)) from None
+
+
+def _refusal(error: typer.TyperException, command: list[str]) -> InputError:
+    """The parser's complaint in the form of our own. `command` has the words after `verify` that name it."""
+    cause = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
+    return InputError(f"{cause[:1].lower()}{cause[1:]}; see `{' '.join(['verify', *command])} --help`")
 
 
 def _command_in(arguments: list[str]) -> list[str]:

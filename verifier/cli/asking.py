@@ -1,4 +1,4 @@
-"""The commands that ask one request. Their flags follow from its class, and their output from its answer's type."""
+"""The commands that answer one request of `verifier.api`. Their flags are derived from the request's class."""
 
 import inspect
 import shlex
@@ -23,7 +23,7 @@ from verifier.results import Progress
 def command_for(kind: type[Request]) -> Callable[..., Status]:
     """A function whose signature and docstring Typer can read."""
 
-    def command(*, json: bool, **given: Any) -> Status:
+    def command(*, json: options.Json = False, **given: Any) -> Status:
         texts = Texts()
         for name, value in given.items():
             if value is not None and value != []:
@@ -32,9 +32,7 @@ def command_for(kind: type[Request]) -> Callable[..., Status]:
         return ask(Command(kind, texts), json=json)
 
     parameters = [options.parameter(option) for option in kind.options().values()]
-    parameters += [
-        inspect.Parameter("json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=options.Json)
-    ]
+    parameters.append(inspect.signature(command).parameters["json"])
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__doc__ = inspect.getdoc(kind)
     return command

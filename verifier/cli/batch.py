@@ -12,7 +12,6 @@ from verifier.batch.columns import COLUMNS
 from verifier.batch_results import BatchResult, JobStatus
 from verifier.cli import options
 from verifier.cli.batch_wording import describe_batch, live_rows
-from verifier.cli.groups import Reports
 from verifier.cli.live import cancel_on_interrupt
 from verifier.cli.status import Status
 from verifier.cli.streams import show
@@ -50,7 +49,8 @@ def batch(
     *,
     out: Out = None,
     json: options.Json = False,
-    reports: Reports,
+    report: options.Report = None,
+    junit: options.Junit = None,
     journal: Journal = None,
     workers: JobsAtOnce = None,
     scheduler: Scheduler = None,
@@ -86,8 +86,8 @@ def batch(
             answer = verifier.verify_batch(
                 tables[0] if tables else None,
                 out=out,
-                report=reports.report,
-                junit=reports.junit,
+                report=report,
+                junit=junit,
                 journal=journal,
                 workers=workers,
                 scheduler=scheduler,
@@ -107,12 +107,11 @@ def _status(answer: BatchResult) -> Status:
 def _with_every_setting(signature: inspect.Signature) -> inspect.Signature:
     """A flag in place of `**defaults` for each column of a job."""
     own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
-    taken = {*signature.parameters, *inspect.signature(Reports).parameters}
     added = []
     for name, option in COLUMNS.items():
         if name in ("eps", "k", "delta"):  # several values make a grid
             option = replace(option, metavar=f"{option.metavar},...", repeats=True)
-        if name not in taken and not option.is_argument:
+        if name not in signature.parameters and not option.is_argument:
             added.append(options.parameter(replace(option, default=None)))
     return signature.replace(parameters=[*own, *added])
 

@@ -1,4 +1,4 @@
-"""What a user sees, and can do, while a search runs."""
+"""The live progress line on standard error, and the handling of Ctrl-C."""
 
 import os
 import signal

@@ -12,10 +12,9 @@ from frontends.data.messages import counted
 from frontends.errors import InputError
 from verifier.api.files import check_targets
 from verifier.cli import options, suite_options
-from verifier.cli.groups import ModelSource, Reports
 from verifier.cli.status import Status
 from verifier.cli.streams import pour, show, tell
-from verifier.cli.testing import check_reports, deliver, files_in_use, run_and_deliver
+from verifier.cli.testing import checked_reports, deliver, files_in_use, model_source, run_and_deliver
 from verifier.report.wording import suites
 from verifier.report.wording.comparisons import describe_comparison
 from verifier.report.wording.layout import columns, entries
@@ -68,13 +67,14 @@ def show_runs(
     skip: suite_options.Skip = 0,
     store: suite_options.Store = None,
     json: options.Json = False,
-    reports: Reports,
+    report: options.Report = None,
+    junit: options.Junit = None,
 ) -> Status:
     """Show a collection's runs, and the cases that did not pass."""
     from verifier.testing.store.database import opened
     from verifier.testing.suites import stored
 
-    check_reports(reports, store)
+    reports = checked_reports(report, junit, store)
     with opened(store) as database:
         collection = stored.with_examples(
             database, stored.chosen(database, number, property or ()), failures, skip
@@ -160,11 +160,14 @@ def replay(
     suite: suite_options.ModelOf = None,
     *,
     context: Context,
-    model: ModelSource,
+    url: suite_options.Url = None,
+    onnx: suite_options.Onnx = None,
+    python: suite_options.Python = None,
     property: suite_options.Properties = None,
     store: suite_options.Store = None,
     json: options.Json = False,
-    reports: Reports,
+    report: options.Report = None,
+    junit: options.Junit = None,
 ) -> Status:
     """Send a collection's cases to a changed model, and store the results as a new collection.
 
@@ -179,9 +182,9 @@ def replay(
         suite = collection
     else:
         raise InputError(f"{collection!r} is not a collection's number; give the number before the suite")
-    check_reports(reports, store, suite)
+    reports, source = checked_reports(report, junit, store, suite), model_source(url, onnx, python)
     run = partial(
-        replaying.replay, number, store=store, suite=suite, source=model.given(), properties=property or ()
+        replaying.replay, number, store=store, suite=suite, source=source, properties=property or ()
     )
     return run_and_deliver(run, json, reports, context)
 

@@ -9,20 +9,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from typer import Context
 
 import verifier
 from frontends.data.messages import counted
 from frontends.errors import InputError
-from verifier import report
+from verifier import report as rendering
 from verifier.api.files import check_targets, delivering
 from verifier.cli import options, suite_options
-from verifier.cli.groups import ModelSource, Reports, command_words
 from verifier.cli.live import cancel_on_interrupt, live_line
 from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
+from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry, entries
 from verifier.report.wording.suites import describe_collection
 from verifier.suite_results import SCHEMA, Collection
@@ -47,7 +47,8 @@ def run_tests(
     dry_run: suite_options.DryRun = False,
     resume: suite_options.Resume = None,
     json: options.Json = False,
-    reports: Reports,
+    report: options.Report = None,
+    junit: options.Junit = None,
 ) -> Status:
     """Test a model on the properties of a suite file.
 
@@ -57,17 +58,37 @@ def run_tests(
     Exit status: 0 all passed, 1 one failed, 2 bad input, 3 one is inconclusive, 4 the model or a tester broke down.
     """
     if dry_run:
-        if reports.report or reports.junit:
+        if report or junit:
             raise InputError("a dry run has no result to report; leave out --report and --junit")
         return _dry_run(suite, store, json)
-    check_reports(reports, store, suite)
+    reports = checked_reports(report, junit, store, suite)
     return run_and_deliver(
         partial(verifier.run_suite, suite, store=store, resume=resume), json, reports, context
     )
 
 
-def check_reports(reports: Reports, store: str | None, suite: str | None = None) -> None:
-    check_targets({"--report": reports.report, "--junit": reports.junit}, files_in_use(store, suite))
+class Reports(NamedTuple):
+    """The paths of --report and --junit."""
+
+    report: str | None
+    junit: str | None
+
+
+def checked_reports(
+    report: str | None, junit: str | None, store: str | None, suite: str | None = None
+) -> Reports:
+    check_targets({"--report": report, "--junit": junit}, files_in_use(store, suite))
+    return Reports(report, junit)
+
+
+def model_source(url: str | None, onnx: str | None, python: str | None) -> dict[str, str]:
+    """The key of a suite's [model] that these flags give, if any."""
+    given = {
+        name: value for name, value in (("url", url), ("onnx", onnx), ("python", python)) if value is not None
+    }
+    if len(given) > 1:
+        raise InputError(f"--{' and --'.join(given)} each name a model; keep one")
+    return given
 
 
 def files_in_use(store: str | None, suite: str | None = None) -> list[str]:
@@ -92,14 +113,33 @@ def run_and_deliver(run: Callable[..., Collection], json: bool, reports: Reports
 def deliver(collection: Collection, lines: list[str], reports: Reports, context: Context) -> None:
     from verifier.testing.blackbox.models.secrets import withheld
 
-    words = [withheld({"url": word})["url"] for word in command_words(context)]
+    words = [withheld({"url": word})["url"] for word in _command_words(context)]
     with delivering(
         [
-            (reports.report, partial(report.page, collection, command=words)),
-            (reports.junit, partial(report.junit, collection)),
+            (reports.report, partial(rendering.page, collection, command=words)),
+            (reports.junit, partial(rendering.junit, collection)),
         ]
     ):
         show(*lines)
+
+
+def _command_words(context: Context) -> list[str]:
+    """The command that is running, with the flags that were given, and its seed even if that was not."""
+    words = context.command_path.split()
+    for parameter in context.command.params:
+        name, flag = str(parameter.name), parameter.opts[0]
+        source, value = context.get_parameter_source(name), context.params.get(name)
+        if name != "seed" and (source is None or source.name != "COMMANDLINE"):
+            continue
+        for each in value if isinstance(value, list | tuple) else [value]:
+            text = exact(each) if isinstance(each, float) else str(each)
+            if not flag.startswith("-"):
+                words.append(f"./{text}" if text.startswith("-") else text)
+            elif isinstance(each, bool):
+                words.append(flag if each else parameter.secondary_opts[0])
+            else:
+                words += [flag, text]
+    return words
 
 
 @contextmanager
@@ -157,7 +197,9 @@ def init(
     *,
     out: suite_options.Draft = None,
     type: suite_options.SubjectType = None,
-    model: ModelSource,
+    url: suite_options.Url = None,
+    onnx: suite_options.Onnx = None,
+    python: suite_options.Python = None,
     label: options.Label = None,
     ignore: options.Ignore = None,
     categorical: suite_options.Codes = None,
@@ -186,7 +228,12 @@ def init(
         "encoding": encoding,
     }
     text = draft(
-        data, os.path.dirname(out or ""), kind=type, table=table, source=model.given(), checks_cells=True
+        data,
+        os.path.dirname(out or ""),
+        kind=type,
+        table=table,
+        source=model_source(url, onnx, python),
+        checks_cells=True,
     )
     if out is None:
         show(*text.removesuffix("\n").split("\n"))

@@ -1,6 +1,6 @@
-"""Carries parcels of work to the workers that are ready, while workers come and go.
+"""Sends chunks of work to the Dask workers that are ready, while workers join and leave.
 
-All talk with Dask happens on its event loop, so a cluster that hangs cannot keep the search from its clock.
+All calls to Dask run on its event loop, so a cluster that hangs cannot make the search miss its time limit.
 """
 
 import asyncio
@@ -12,18 +12,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from verifier.cluster import station
+from verifier.cluster import worker_side
 from verifier.cluster.connection import connected, one_line
 from verifier.cluster.edition import edition
 
 TRIES = 3
-"""For a parcel, and for a worker."""
+"""For a chunk, and for a worker."""
 
-_ROLL_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _SILENCE = 60.0  # seconds, after which a scheduler counts as lost
 _CLOSING_SECONDS = 3.0
 _INLINE = 1 << 20  # bytes: more is scattered, so that the scheduler keeps no copy
-_KEPT_BRIEFS = 3
+_KEPT_STEPS = 3
 
 
 class Reply(NamedTuple):
@@ -32,8 +32,8 @@ class Reply(NamedTuple):
 
 
 @dataclass(order=True)
-class Parcel:
-    """Some items of a step. Cancelling its `reply` takes it back."""
+class Chunk:
+    """Some items of one step of the search. Cancelling its `reply` withdraws it."""
 
     number: int
     kind: str = field(compare=False)
@@ -44,24 +44,24 @@ class Parcel:
 
 
 class Dispatch:
-    """The search's thread may read the public attributes, and `send`."""
+    """Talks to the cluster on a thread of its own. The search's thread may call `send` and read public attributes."""
 
     def __init__(self, address: str, question: bytes) -> None:
         self._address, self._question, self._edition = address, question, edition()
-        self._queue: asyncio.PriorityQueue[Parcel] = asyncio.PriorityQueue()
+        self._queue: asyncio.PriorityQueue[Chunk] = asyncio.PriorityQueue()
         self._ready: dict[str, int] = {}
         self._ending = threading.Event()
         self._client: Any = None
         self.connection: Future[None] = Future()
-        """Done once the cluster is found fit, or with the error of `connected`."""
+        """Done once the cluster is found usable, or with the error of `connected`."""
         self.threads = 0
         """Of the workers that are ready."""
         self.departed = 0
         """How many workers have left."""
-        self.unfit: dict[str, str] = {}
+        self.failed: dict[str, str] = {}
         """Why each worker that is no longer tried has failed."""
-        self.hopeless: str | None = None
-        """If there are workers and all are unfit, why one of them is."""
+        self.fatal_fault: str | None = None
+        """If there are workers and all have failed, why one of them is."""
         self.is_lost = False
 
     @contextmanager
@@ -75,9 +75,9 @@ class Dispatch:
             self._ending.set()
             thread.join(_CLOSING_SECONDS if self.connection.done() else 0)
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, chunk: Chunk) -> None:
         with suppress(RuntimeError):  # the loop has closed, and no worker is ready
-            self._loop.call_soon_threadsafe(self._queue.put_nowait, parcel)
+            self._loop.call_soon_threadsafe(self._queue.put_nowait, chunk)
 
     def _run(self) -> None:
         try:
@@ -92,31 +92,33 @@ class Dispatch:
     async def _supervise(self) -> None:
         self._loop = asyncio.get_running_loop()
         self.connection.set_result(None)
-        employed: dict[str, asyncio.Task[None]] = {}
+        feeders: dict[str, asyncio.Task[None]] = {}
         try:
             while self._client.status == "running":
-                roll = await asyncio.wait_for(self._client.nthreads(), _SILENCE)
-                for worker in employed.keys() - roll.keys():
+                present = await asyncio.wait_for(self._client.nthreads(), _SILENCE)
+                for worker in feeders.keys() - present.keys():
                     self.departed += 1
-                    employed.pop(worker).cancel()
-                for worker in roll.keys() - employed.keys():
-                    self.unfit.pop(worker, None)
-                    employed[worker] = asyncio.create_task(self._employ(worker, roll[worker]))
-                self.hopeless = self.unfit[min(roll)] if roll and roll.keys() <= self.unfit.keys() else None
+                    feeders.pop(worker).cancel()
+                for worker in present.keys() - feeders.keys():
+                    self.failed.pop(worker, None)
+                    feeders[worker] = asyncio.create_task(self._feed(worker, present[worker]))
+                self.fatal_fault = (
+                    self.failed[min(present)] if present and present.keys() <= self.failed.keys() else None
+                )
                 for _ in range(10):
                     if self._ending.is_set():
                         return
-                    await asyncio.sleep(_ROLL_SECONDS / 10)
+                    await asyncio.sleep(_POLL_SECONDS / 10)
         finally:
             self.is_lost |= not self._ending.is_set()
-            for task in employed.values():
+            for task in feeders.values():
                 task.cancel()
-            await asyncio.gather(*employed.values(), return_exceptions=True)
+            await asyncio.gather(*feeders.values(), return_exceptions=True)
 
-    async def _employ(self, worker: str, threads: int) -> None:
+    async def _feed(self, worker: str, threads: int) -> None:
         """Until the worker leaves, or has failed too often."""
         for _ in range(TRIES):
-            line = _Line(self._client, worker)
+            line = _WorkerTasks(self._client, worker)
             try:
                 await line.open(self._edition, self._question)
                 self._set_ready(worker, threads)
@@ -129,49 +131,53 @@ class Dispatch:
             finally:
                 self._set_ready(worker, 0)
                 line.close()
-            await asyncio.sleep(2 * _ROLL_SECONDS)  # if it has died, the next roll says so
-        self.unfit[worker] = reason
+            await asyncio.sleep(2 * _POLL_SECONDS)  # if it has died, the next poll says so
+        self.failed[worker] = reason
 
-    async def _carry(self, line: "_Line") -> None:
+    async def _carry(self, line: "_WorkerTasks") -> None:
         while True:
-            parcel = await self._queue.get()
-            if parcel.reply.done():
+            chunk = await self._queue.get()
+            if chunk.reply.done():
                 continue
             try:
-                outcomes = await line.perform(parcel)
+                outcomes = await line.perform(chunk)
             except BaseException:
-                parcel.faults += 1
-                if parcel.faults < TRIES:
-                    self._queue.put_nowait(parcel)
+                chunk.faults += 1
+                if chunk.faults < TRIES:
+                    self._queue.put_nowait(chunk)
                 raise
             with suppress(InvalidStateError):  # it was taken back
-                parcel.reply.set_result(Reply(line.worker, outcomes))
+                chunk.reply.set_result(Reply(line.worker, outcomes))
 
     def _set_ready(self, worker: str, threads: int) -> None:
         self._ready[worker] = threads
         self.threads = sum(self._ready.values())
 
 
-class _Line:
-    """The tasks of one worker, which all depend on its replica and may run nowhere else."""
+class _WorkerTasks:
+    """The Dask tasks of one worker. They depend on that worker's copy of the search, and so may run nowhere else."""
 
     def __init__(self, client: Any, worker: str) -> None:
         self._client, self.worker = client, worker
         self._replica: Any = None
-        self._briefs: dict[bytes, Any] = {}
-        self._briefing = asyncio.Lock()
+        self._steps: dict[bytes, Any] = {}
+        self._loading = asyncio.Lock()
 
     async def open(self, expected: str, question: bytes) -> None:
-        self._replica = self._submit("question", station.receive, expected, await self._argument(question))
-        await _result(self._submit("ready", station.is_ready, self._replica))
+        self._replica = self._submit(
+            "question", worker_side.receive, expected, await self._argument(question)
+        )
+        await _result(self._submit("ready", worker_side.is_ready, self._replica))
 
-    async def perform(self, parcel: Parcel) -> bytes:
-        async with self._briefing:
-            if (brief := self._briefs.pop(parcel.work, None)) is None:
-                brief = self._submit("step", station.brief, self._replica, await self._argument(parcel.work))
-            self._briefs = dict([*self._briefs.items(), (parcel.work, brief)][-_KEPT_BRIEFS:])
-        items = await self._argument(parcel.items)
-        outcomes: bytes = await _result(self._submit(parcel.kind, station.perform, brief, items))
+    async def perform(self, chunk: Chunk) -> bytes:
+        async with self._loading:
+            if (step := self._steps.pop(chunk.work, None)) is None:
+                step = self._submit(
+                    "step", worker_side.load_step, self._replica, await self._argument(chunk.work)
+                )
+            self._steps = dict([*self._steps.items(), (chunk.work, step)][-_KEPT_STEPS:])
+        items = await self._argument(chunk.items)
+        outcomes: bytes = await _result(self._submit(chunk.kind, worker_side.perform, step, items))
         return outcomes
 
     def close(self) -> None:

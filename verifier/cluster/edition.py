@@ -1,4 +1,4 @@
-"""Which probverify a process has."""
+"""Identifies the installed probverify, so that a client and its workers can check that they run the same code."""
 
 from hashlib import sha256
 from importlib.metadata import version

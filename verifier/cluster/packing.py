@@ -1,4 +1,4 @@
-"""Turns a question, and work on it, into bytes for a worker that shares no disk with us."""
+"""Serialises a question, and work on it, for a worker that shares no file system with the client."""
 
 import io
 import pickle

@@ -1,9 +1,9 @@
-"""Spreads one search over the workers of a cluster.
+"""Spreads one search over the workers of a Dask cluster.
 
-The client keeps the partition and the statistical accounts. A worker only applies a function without side effects
-to items: cells to bound, or the numbers of random streams to draw. Each item's outcome is taken once, in the order of
-the items, from whoever delivers it. So no cell is lost and no stream counts twice, and however the search is cut
-short, the streams that count are the first so many, for which the bounds hold at all times at once.
+The client keeps the partition of the inputs and the sample counts. A worker only applies a pure function to items:
+cells to bound, or the indices of random streams to sample. The client takes each item's result once, in the items'
+order. So no cell is lost and no stream counts twice. Whenever the search stops, it has counted a prefix of the streams,
+which is what the confidence sequence needs to be valid.
 """
 
 import pickle
@@ -16,7 +16,7 @@ from math import ceil
 from typing import TypeVar
 
 from frontends.data.messages import counted
-from verifier.cluster.dispatch import TRIES, Dispatch, Parcel
+from verifier.cluster.dispatch import TRIES, Chunk, Dispatch
 from verifier.cluster.packing import packed_question, packed_work
 from verifier.engine.clock import Clock, StoppedError
 from verifier.search.loop import Outcome, Supervisor, before_search, search
@@ -28,14 +28,14 @@ Item = TypeVar("Item")
 Found = TypeVar("Found")
 
 _WORTH_SENDING = 0.15  # nominal seconds in a step
-_PARCEL_SECONDS = (0.08, 1.0)  # the least and the most
-_PARCELS_A_THREAD = 4
+_CHUNK_SECONDS = (0.08, 1.0)  # the least and the most
+_CHUNKS_A_THREAD = 4
 _CONNECTING_SECONDS = 60.0
 _LOST = "The scheduler was lost during the search, which went on without the cluster."
 
 
 class ClusterSearch:
-    """Makes the searches of one question. Once it has reached the scheduler, losing that costs only time."""
+    """Runs the searches of one question on a cluster. If the scheduler is lost after connecting, they go on locally."""
 
     def __init__(self, address: str) -> None:
         self._address, self._was_reached, self._is_lost = address, False, False
@@ -49,10 +49,10 @@ class ClusterSearch:
                 dispatch = Dispatch(self._address, packed_question(question, settings))
                 with dispatch.running():
                     if self._reaches(dispatch, clock):
-                        crew = _Crew(dispatch, self._address)
-                        outcome = search(question, settings, clock, supervisor, crew.serving)
+                        mapper = _ClusterMap(dispatch, self._address)
+                        outcome = search(question, settings, clock, supervisor, mapper.serving)
                         self._is_lost = dispatch.is_lost
-                        return replace(outcome, notes=(*outcome.notes, *crew.notes()))
+                        return replace(outcome, notes=(*outcome.notes, *mapper.notes()))
             except StoppedError as stop:
                 return before_search(stop.reason, settings, clock, "the cluster")
         outcome = search(question, settings, clock, supervisor)
@@ -82,15 +82,15 @@ def _await(connection: Future[None], address: str, clock: Clock) -> None:
     connection.result()
 
 
-class _Crew:
-    """The client itself does whatever no worker is ready for."""
+class _ClusterMap:
+    """Maps a function over items on the cluster. The client itself does whatever no worker is ready for."""
 
     def __init__(self, dispatch: Dispatch, address: str) -> None:
         self._dispatch, self._address, self._numbers = dispatch, address, count()
         self._helpers: set[str] = set()
         self._all = self._theirs = 0.0
 
-    def serving(self, state: State) -> "_Crew":
+    def serving(self, state: State) -> "_ClusterMap":
         self._state = state
         return self
 
@@ -98,7 +98,7 @@ class _Crew:
         self, kind: str, work: Callable[[Item], Found], items: Sequence[Item], seconds: float
     ) -> Iterator[Found]:
         dispatch, here = self._dispatch, self._state.workers
-        if (reason := dispatch.hopeless) is not None:
+        if (reason := dispatch.fatal_fault) is not None:
             raise OSError(
                 f"no worker of the Dask cluster at {self._address} can do the work ({reason}); "
                 "give the workers the same packages and modules as this process"
@@ -107,24 +107,24 @@ class _Crew:
             yield from here.map(work, items)
             self._all += seconds
             return
-        packed, stretches = packed_work(work, self._state), self._stretches(items, seconds)
-        parcels = [Parcel(next(self._numbers), kind, packed, pickle.dumps(some)) for some in stretches]
+        packed, groups = packed_work(work, self._state), self._groups(items, seconds)
+        chunks = [Chunk(next(self._numbers), kind, packed, pickle.dumps(some)) for some in groups]
         try:
-            for parcel in parcels:
-                dispatch.send(parcel)
-            for parcel, stretch in zip(parcels, stretches, strict=True):
-                cost = seconds * len(stretch) / len(items)
-                if self._arrives(parcel):
-                    worker, outcomes = parcel.reply.result()
-                    yield from (found for found, _ in zip(pickle.loads(outcomes), stretch, strict=True))
+            for chunk in chunks:
+                dispatch.send(chunk)
+            for chunk, group in zip(chunks, groups, strict=True):
+                cost = seconds * len(group) / len(items)
+                if self._arrives(chunk):
+                    worker, outcomes = chunk.reply.result()
+                    yield from (found for found, _ in zip(pickle.loads(outcomes), group, strict=True))
                     self._helpers.add(worker)
                     self._theirs += cost
                 else:
-                    yield from here.map(work, stretch)
+                    yield from here.map(work, group)
                 self._all += cost
         finally:
-            for parcel in parcels:
-                parcel.reply.cancel()
+            for chunk in chunks:
+                chunk.reply.cancel()
 
     def notes(self) -> Iterator[str]:
         dispatch = self._dispatch
@@ -138,22 +138,22 @@ class _Crew:
         elif dispatch.departed:
             departed = counted(dispatch.departed, "worker")
             yield f"{departed} left during the search, and unfinished work was done again."
-        if unfit := list(dispatch.unfit.values()):
-            yield f"{counted(len(unfit), 'worker')} failed and got no more work ({unfit[0]})."
+        if failed := list(dispatch.failed.values()):
+            yield f"{counted(len(failed), 'worker')} failed and got no more work ({failed[0]})."
 
-    def _stretches(self, items: Sequence[Item], seconds: float) -> list[Sequence[Item]]:
+    def _groups(self, items: Sequence[Item], seconds: float) -> list[Sequence[Item]]:
         """How the items are grouped has no effect on their outcomes."""
-        least, most = _PARCEL_SECONDS
-        wanted = max(min(_PARCELS_A_THREAD * self._dispatch.threads, seconds / least), seconds / most)
-        parcels = min(ceil(wanted), len(items))
-        return [items[a:b] for a, b in pairwise(len(items) * i // parcels for i in range(parcels + 1))]
+        least, most = _CHUNK_SECONDS
+        wanted = max(min(_CHUNKS_A_THREAD * self._dispatch.threads, seconds / least), seconds / most)
+        chunks = min(ceil(wanted), len(items))
+        return [items[a:b] for a, b in pairwise(len(items) * i // chunks for i in range(chunks + 1))]
 
-    def _arrives(self, parcel: Parcel) -> bool:
-        """Wait for the reply, or else take the parcel back."""
+    def _arrives(self, chunk: Chunk) -> bool:
+        """Wait for the reply, or else take the chunk back."""
         dispatch = self._dispatch
         while True:
             self._state.clock.check()
-            if not dispatch.threads or parcel.faults >= TRIES:
-                return not parcel.reply.cancel()
-            if wait([parcel.reply], timeout=0.05).done:
+            if not dispatch.threads or chunk.faults >= TRIES:
+                return not chunk.reply.cancel()
+            if wait([chunk.reply], timeout=0.05).done:
                 return True

@@ -1,4 +1,4 @@
-"""Axes: where a value lies, in percent of the way along, and which values get a label."""
+"""The axes of a plot: they map a value to a position in percent, and choose the ticks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class Linear:
 
 @dataclass(frozen=True)
 class Logarithmic:
-    """From 10 ** `first` to 10 ** `last`. With `zero`, all smaller values share a place of their own."""
+    """A logarithmic axis from 10 ** `first` to 10 ** `last`. With `zero`, all smaller values share one position."""
 
     label: str
     first: int

@@ -1,4 +1,4 @@
-"""What a page is made of. Every string here is plain text, which the frame escapes."""
+"""The blocks that a report page is made of. Every string here is plain text, which `frame` escapes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class Text:
 
 @dataclass(frozen=True)
 class Facts:
-    """Lines that must stay as they are get a fixed-width font."""
+    """A list of labelled values. Preformatted lines get a fixed-width font."""
 
     entries: Sequence[Entry]
 
@@ -56,7 +56,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Listing:
-    """A long table, whose reader can pick the rows of one status. A page has one at most."""
+    """A long table that the reader can filter by status. A page has one at most."""
 
     head: Sequence[str]
     items: Sequence[Item]
@@ -77,14 +77,14 @@ class Totals:
 
 @dataclass(frozen=True)
 class Beside:
-    """Side by side where there is room."""
+    """Blocks that are shown side by side where there is room."""
 
     blocks: Sequence["Block"]
 
 
 @dataclass(frozen=True)
 class Folded:
-    """Hidden until the reader opens it."""
+    """Blocks that are hidden until the reader expands them."""
 
     title: str
     blocks: Sequence["Block"]
@@ -95,7 +95,7 @@ Block = Text | Facts | Command | Table | Bars | Plot | Pictures | Listing | Tota
 
 @dataclass(frozen=True)
 class Section:
-    """One with no blocks is left out."""
+    """A titled part of a page. It is left out if it has no blocks."""
 
     title: str
     blocks: Sequence[Block]

@@ -1,4 +1,4 @@
-"""An answer as test cases. Only `holds` passes, and nothing is skipped, since CI systems let a skip through."""
+"""Turns a result into JUnit test cases. Only `holds` passes, and none is skipped, since CI treats a skip as a pass."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""What the page of a verdict can show that the result does not hold."""
+"""What a verdict's page can show beyond the result, such as the input's shape and the curve of p against k."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A page as one HTML file that loads nothing and runs nothing."""
+"""Renders a page as one self-contained HTML file, with no scripts and no external resources."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Inputs as images."""
+"""Draws model inputs as PNG images."""
 
 import base64
 import struct

@@ -1,4 +1,4 @@
-"""Plots, which the frame draws as SVG. They stretch to any width, and their text keeps its size."""
+"""Plots, which `frame` draws as SVG. They stretch to any width, and their text keeps its size."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ DASHES = ("none", "9 3", "2 3", "9 3 2 3", "14 4", "4 4")
 
 @dataclass(frozen=True)
 class Mark:
-    """`spots` are in the axes' own units. A mark with a label is in the legend."""
+    """One series of a plot. `spots` are its points in the axes' units. A mark with a label is in the legend."""
 
     kind: Literal["area", "outline", "line", "dots", "ring"]
     spots: Sequence[Spot]

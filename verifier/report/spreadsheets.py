@@ -1,4 +1,4 @@
-"""Cells that a spreadsheet takes for text, whatever they hold."""
+"""Escapes CSV cells, so that a spreadsheet never runs one as a formula."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""From the JSON that a command printed back to its result."""
+"""Rebuilds a result object from the JSON that a command printed."""
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass

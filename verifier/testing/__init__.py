@@ -1,1 +1,1 @@
-"""The black-box half, which tests a model from its answers alone."""
+"""Black-box testing: it tests a model through its predictions alone, and stores the results."""

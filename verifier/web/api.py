@@ -1,4 +1,4 @@
-"""The REST API. It speaks of a suite's tables as the suite file does, and of results as `--json` does."""
+"""The REST API. It takes settings in the form of a suite file's tables, and gives results as `--json` does."""
 
 import json
 from collections.abc import Iterator

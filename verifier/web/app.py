@@ -1,4 +1,4 @@
-"""The application: its routes, its guard, and what a refusal looks like."""
+"""Builds the FastAPI application: its routes, its access checks and its error responses."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

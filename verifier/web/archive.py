@@ -1,4 +1,4 @@
-"""Stored collections, their cases and their downloads: all that the pages and the API read."""
+"""Read-only queries on the store for the pages and the REST API: collections, their cases and downloads."""
 
 import json
 import os
@@ -28,7 +28,7 @@ PAGE = 20
 
 
 class Cases(NamedTuple):
-    """`before` and `after` lead to the pages beside this one, if there are any."""
+    """One page of cases. `before` and `after` lead to the pages beside this one, if there are any."""
 
     cases: list[dict[str, Any]]
     before: int | None

@@ -1,4 +1,4 @@
-"""Whether the tables of a suite have the declared keys and types, and name only what the operator allows."""
+"""Validates a suite's tables: their keys and types, and that they name only what the server's policy allows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a data file holds, and what `verify init` would guess of it. A worker does this, since files can be large."""
+"""Summarises a data file, with the guesses of `verify init`. It runs in a worker process, as files can be large."""
 
 import tomllib
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Why a run would refuse a subject's files. A worker finds out with the run's own readers."""
+"""Finds the errors that a run would report about a subject's files, by reading them in a worker process."""
 
 from collections.abc import Callable, Mapping
 from functools import partial

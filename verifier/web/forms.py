@@ -1,4 +1,4 @@
-"""From declared parameters to the fields of a form, and from what was filled in back to values."""
+"""Builds HTML form fields from declared parameters, and parses the submitted form back into values."""
 
 import json
 from collections import Counter
@@ -28,7 +28,7 @@ _HINTS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    """`values` are the texts that it shows, or has chosen."""
+    """One field of a form. `values` are the texts that it shows or has selected."""
 
     name: str
     label: str
@@ -42,7 +42,10 @@ class Field:
 
 @dataclass(frozen=True)
 class Form:
-    """`columns` and `files` are the subject's. `sent` is what the user filled in, which an error must not lose."""
+    """Builds a form's fields.
+
+    `columns` and `files` are the subject's. `sent` is what the user submitted, which is shown again after an error.
+    """
 
     columns: Sequence[str] = ()
     files: Sequence[str] = ()

@@ -1,4 +1,4 @@
-"""Lets in only requests that have the token, from this site, and of a bounded size."""
+"""Middleware that admits only requests that carry the token, come from this site and have a bounded size."""
 
 import hashlib
 import hmac

@@ -1,4 +1,4 @@
-"""Properties that nobody has saved yet. They are guessed anew whenever the data changes."""
+"""Default properties for a subject whose user has saved none. They are guessed again whenever the data changes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Starts workers and keeps track of them, so that no crash or long proof touches the server."""
+"""Starts and tracks worker processes, so that a crash or a long proof cannot stop the server."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _PATIENCE = 300_000  # milliseconds for a first answer
 
 
 class WorkerError(OSError):
-    """A worker ended or fell silent."""
+    """A worker process ended or stopped answering."""
 
 
 class Jobs:

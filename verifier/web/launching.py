@@ -1,4 +1,4 @@
-"""Trying a subject's model, and starting, stopping and repeating its collections."""
+"""Sends a trial request to a subject's model, and starts, cancels and resumes its collections."""
 
 import secrets
 from collections.abc import Iterator, Mapping

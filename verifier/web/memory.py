@@ -1,4 +1,7 @@
-"""What the pages remember of a subject beside its suite file, which stays an ordinary one and says what is run."""
+"""The state that the pages keep for a subject, such as which settings were guessed.
+
+It is stored beside the suite file, so that this stays an ordinary suite.
+"""
 
 import json
 from collections.abc import Collection
@@ -14,7 +17,7 @@ FILE, SCHEMA = "choices.json", 1
 
 @dataclass
 class Memory:
-    """A subject that the API or an earlier release set up has an empty one."""
+    """The saved state of one subject's pages. It is empty if the REST API or an earlier release set the subject up."""
 
     guessed: dict[str, Any] = field(default_factory=dict)
     """Guesses that nobody has confirmed yet: keys of [subject] such as `label`, and all the `properties`."""

@@ -1,4 +1,4 @@
-"""The places where a suite names columns."""
+"""Finds, checks and renames the column names that a suite's settings refer to."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +11,7 @@ from verifier.testing.blackbox.parameters import Parameter, as_list
 
 
 class Table(NamedTuple):
-    """[subject] or a property, with the declarations of its keys."""
+    """One table of a suite, [subject] or a property, with the declarations of its keys."""
 
     title: str
     declared: Sequence[Parameter]

@@ -1,4 +1,7 @@
-"""What a request may name. A suite can run code, read files and send secrets, so the operator decides."""
+"""The hosts, environment variables, functions and paths that a suite may name on this server.
+
+A suite can run code, read files and send secrets, so the server's operator decides.
+"""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What a subject's files hold. Workers read them, since they can be large, and their answers are kept."""
+"""Cached previews of a subject's files. Worker processes read the files, since they can be large."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,7 @@
-"""The keys that say how one file is read. They belong to that file, and pass to the next only where they fit it."""
+"""The parsing options of a data file, such as its header and encoding.
+
+They carry over to a new upload only if they fit it.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress

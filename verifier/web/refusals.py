@@ -1,4 +1,4 @@
-"""Bad input that HTTP has a status of its own for. Any other `InputError` is 422."""
+"""Input errors that have their own HTTP status. Any other `InputError` gives 422."""
 
 from frontends.errors import InputError
 

@@ -1,4 +1,4 @@
-"""A change of a subject's data, and all that follows from it.
+"""Updates a subject's settings when its data changes.
 
 What the user chose is kept, by the column's name. What was guessed is guessed anew from the present file. Every
 setting that comes out otherwise than before gets a notice.
@@ -25,7 +25,7 @@ Notices = Iterator[str]
 
 
 class Revision:
-    """A copy of the subject's settings. Nothing is stored before `save`, so a refusal changes nothing."""
+    """A working copy of a subject's settings. Nothing is stored before `save`, so an error changes nothing."""
 
     def __init__(self, service: ProjectService, setup: Setup) -> None:
         self._service, self._setup, document = service, setup, deepcopy(setup.document)

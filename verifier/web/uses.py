@@ -1,4 +1,4 @@
-"""What each column of a table is used as: an amount, a category, the label, or nothing."""
+"""The role of each column of a table: numeric, categorical, the label, or ignored."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

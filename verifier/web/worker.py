@@ -1,4 +1,7 @@
-"""A process for one job, which it reads from its input. It answers in a line of JSON, and stops if its input closes."""
+"""The worker process of one job.
+
+It reads the job from standard input, answers with a line of JSON, and stops if its input closes.
+"""
 
 import json
 import os

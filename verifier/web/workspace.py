@@ -1,4 +1,4 @@
-"""The subjects that were set up here. Each is a numbered folder with an ordinary suite file and its uploads."""
+"""The subjects on this server's disk. Each is a numbered folder with an ordinary suite file and its uploads."""
 
 import hashlib
 import re
@@ -42,7 +42,7 @@ _HEAD = "# probverify suite, format 1\n"
 
 @dataclass(frozen=True)
 class Setup:
-    """`document` is the suite, which may still lack its data, model or properties."""
+    """One subject's folder. `document` is the suite, which may still lack its data, model or properties."""
 
     id: int
     folder: Path

@@ -20,7 +20,7 @@ from tests.verifier.batch.watching import ENDLESS, killed_after, running_job, ti
 
 
 @pytest.fixture
-def stations(cluster):
+def workspaces(cluster):
     """Gives the folders that this test's batches have on the workers."""
 
     def found():
@@ -92,7 +92,7 @@ def test_a_frozen_worker_does_not_keep_a_cancelled_batch_from_ending(empty_clust
     assert worker.status() == psutil.STATUS_STOPPED
 
 
-def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, stations, folder):
+def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, workspaces, folder):
     for name in ("../nets/parts", "pictures/cats", "out"):
         os.makedirs(name)
     padding = np.random.default_rng(0).bytes(9 << 20)  # more than one message holds
@@ -114,7 +114,7 @@ def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, stations, folde
     copies = set()
 
     def watch(_):
-        files = (file for station in stations() for file in station.glob("[0-9a-f]" * 64))
+        files = (file for folder in workspaces() for file in folder.glob("[0-9a-f]" * 64))
         copies.update((file, file.stat().st_mtime_ns) for file in files)
 
     there = verifier.verify_batch("jobs.csv", scheduler=cluster.address, progress=watch)
@@ -122,11 +122,11 @@ def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, stations, folde
     assert len(np.load("out/found.npz")["x"]) > 0
     assert "../nets/split.onnx" in Path("out/page.html").read_text()
     assert len(copies) == len(dict(copies)) >= 9
-    assert not stations()
+    assert not workspaces()
     assert timeless(there) == timeless(verifier.verify_batch("jobs.csv", journal="here.journal"))
 
 
-def test_killing_the_batch_ends_its_job_on_the_worker(cluster, stations):
+def test_killing_the_batch_ends_its_job_on_the_worker(cluster, workspaces):
     Path("jobs.csv").write_text(f"model,eps,k,delta\n{ENDLESS}\n{ENDLESS}5\n")
     words = ["batch", "jobs.csv", "--timeout", "600", "--scheduler", cluster.address]
     with subprocess.Popen([sys.executable, "-m", "verifier", *words]) as batch:
@@ -136,4 +136,4 @@ def test_killing_the_batch_ends_its_job_on_the_worker(cluster, stations):
         finally:
             batch.kill()
     wait_for_the_end_of(*jobs, *supervisors)
-    assert wait_until(lambda: not stations(), "the workers to clear up")
+    assert wait_until(lambda: not workspaces(), "the workers to clear up")

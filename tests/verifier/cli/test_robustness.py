@@ -17,10 +17,13 @@ TABLE = "age;city;risk\n30,5;Paris;low\n41;Rome;high\n"
 
 @pytest.fixture
 def result(verify):
-    def result(line):
+    def result(line, verdict):
+        """The JSON of a command line, which must end with this verdict and its exit status."""
         status, out, err = verify(f"{line} --json")
-        assert status in (0, 1, 3), err
-        return json.loads(out)
+        assert status == {"holds": 0, "violated": 1}[verdict], err
+        answer = json.loads(out)
+        assert answer["verdict"] == verdict
+        return answer
 
     return result
 
@@ -73,13 +76,14 @@ def test_unknown(verify):
 
 @pytest.mark.parametrize("line", ["robustness double.onnx {}", "{} double.onnx", "double.onnx {}"])
 def test_the_command_may_be_left_out(result, line):
-    assert result(line.format(f"{ASK} --k 3"))["verdict"] == "holds"
+    assert result(line.format(f"{ASK} --k 3"), "holds")["question"]["k"] == 3
 
 
 def test_options_reach_the_question(result):
     answer = result(
         f"classes.onnx {ASK} --k 30 --norm 2 --input-units 2,4 --output-units 0.5 --fixed 1 --output y:0 "
-        "--head softmax --confidence 0.9 --timeout 20 --seed 7 --workers 1 --method sampling"
+        "--head softmax --confidence 0.9 --timeout 20 --seed 7 --workers 1 --method sampling",
+        "holds",
     )
     expected = {"norm": "2", "input_units": [2, 4], "output_units": [0.5], "fixed": [1], "timeout": 20}
     assert expected.items() <= answer["question"].items()
@@ -106,13 +110,14 @@ def test_the_distribution_decides(result, flags, verdict):
     Path("below.toml").write_text('[[input]]\nname = "t"\nlaw = "uniform"\nloc = -2\nscale = 1\n')
     for name, rows in {"one": [1], "zero": [0], "below": np.linspace(-9, -8, 20)}.items():
         np.save(name, rows)
-    assert result(f"ramp.onnx {ASK} --k 0.5 {flags}")["verdict"] == verdict
+    answer = result(f"ramp.onnx {ASK} --k 0.5 {flags}", verdict)
+    assert (answer["counterexample"] is None) == (verdict == "holds")
 
 
 def test_a_region_is_used_and_recorded(result):
     text = b"(declare-const X_0 Real)(assert (<= 3 X_0 4))"
     Path("box.vnnlib").write_bytes(text)
-    answer = result(f"ramp.onnx {ASK} --k 0.5 --region box.vnnlib")
+    answer = result(f"ramp.onnx {ASK} --k 0.5 --region box.vnnlib", "violated")
     assert 3 <= answer["counterexample"]["x"][0] <= 4
     assert hashlib.sha256(text).hexdigest() in json.dumps(answer["question"]["distribution"])
 
@@ -120,8 +125,7 @@ def test_a_region_is_used_and_recorded(result):
 def test_a_file_of_laws_gives_names_and_is_recorded(result):
     text = "".join(f'[[input]]\nname = "{name}"\nlaw = "norm"\n' for name in "abc").encode()
     Path("laws.toml").write_bytes(text)
-    answer = result(f"first.onnx {ASK} --k 1 --dist laws.toml --fixed a")
-    assert answer["verdict"] == "holds"
+    answer = result(f"first.onnx {ASK} --k 1 --dist laws.toml --fixed a", "holds")
     assert answer["question"]["distribution"]["source"]["sha256"] == hashlib.sha256(text).hexdigest()
 
 
@@ -142,7 +146,8 @@ def test_a_table_is_mapped_shown_and_recorded(verify):
 )
 def test_fixed_by_name_index_or_range(result, fixed, verdict):
     Path("t.csv").write_text("a,b,c\n1,5,2\n")
-    assert result(f"first.onnx {ASK} --k 1 --data t.csv --fixed {fixed}")["verdict"] == verdict
+    answer = result(f"first.onnx {ASK} --k 1 --data t.csv --fixed {fixed}", verdict)
+    assert (0 in answer["question"]["fixed"]) == (verdict == "holds")
 
 
 def test_columns_must_follow_the_order_of_named_inputs(verify):
@@ -164,7 +169,7 @@ def test_names_stay_text(verify):
 
 
 def test_regions_hold_the_violations_in_exact_integers(result):
-    result(f"ramp.onnx {ASK} --k 0.5 --uniform -1,1 --method paper --regions out.json")
+    result(f"ramp.onnx {ASK} --k 0.5 --uniform -1,1 --method paper --regions out.json", "violated")
     document = json.loads(Path("out.json").read_text())
     assert (document["schema"], document["variables"]) == (1, ["x[0]", "x_prime[0]"])
 
@@ -197,7 +202,7 @@ def test_an_internal_failure_is_no_verdict(verify, monkeypatch, failure):
     def fail(*_, **__):
         raise failure
 
-    monkeypatch.setattr(verifier, "verify", fail)
+    monkeypatch.setattr("verifier.api.robustness.verify", fail)
     assert verify(f"double.onnx {ASK} --k 3")[:2] == (4, "")
 
 

@@ -12,7 +12,7 @@ from verifier.search.targets.questions import Labels
 
 pytest.importorskip("distributed")
 
-from verifier.cluster import packing, station
+from verifier.cluster import packing, worker_side
 from verifier.cluster.edition import edition
 
 SETTINGS = Settings(confidence=0.99, seed=0, workers=1, method="sampling")
@@ -43,5 +43,5 @@ def test_a_replica_keeps_the_label_that_the_client_chose():
 def test_a_worker_of_another_edition_takes_no_question():
     packed = packing.packed_question(question_of("normal"), SETTINGS)
     with pytest.raises(RuntimeError, match=r"it has probverify .* and the client 0\.0"):
-        station.receive("0.0", packed)
-    assert station.is_ready(station.receive(edition(), packed))
+        worker_side.receive("0.0", packed)
+    assert worker_side.is_ready(worker_side.receive(edition(), packed))

@@ -1,1 +1,1 @@
-"""Runs commands in processes of their own, so that a crash, a hang or a memory limit costs one answer alone."""
+"""Runs commands in subprocesses, so that a crash, a hang or a memory limit loses only one answer."""

@@ -1,4 +1,4 @@
-"""What the process of one job does. Whatever goes wrong becomes an Outcome."""
+"""Runs one command inside its subprocess, and turns any failure into an Outcome."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What passes between a batch or a suite and the processes that do its jobs."""
+"""The messages between a batch or a suite and the subprocesses that run its commands."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Runs orders, each in a process of its own. It is the same on this machine and on a cluster's worker."""
+"""A pool of supervisor processes that run commands. It is used on this machine and on Dask workers alike."""
 
 import os
 import pickle

@@ -1,7 +1,7 @@
-"""A process that takes orders on its standard input, and forks a process for each and watches over it.
+"""The supervisor: it reads orders from standard input, forks a process for each, and enforces its limits.
 
-It loads the libraries once, so a job starts in milliseconds, and it does no work itself, so nothing passes from one
-job to the next. Its input closes when its caller ends in any way. Then it ends its job, and itself.
+It imports the libraries once, so a job starts in milliseconds. It does no work itself, so no state passes from one job
+to the next. When its caller ends in any way, its input closes, and it kills its job and exits.
 """
 
 import ctypes

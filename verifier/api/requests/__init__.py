@@ -1,4 +1,4 @@
-"""A typed request for each command. Nothing here imports anything heavy, since the help is made from it."""
+"""A typed request for each command. `verify --help` is built from these, so they import nothing heavy."""
 
 from verifier.api.requests.base import Request
 from verifier.api.requests.inspecting import CheckRequest, InspectRequest

@@ -1,4 +1,4 @@
-"""What all requests have in common, and the step from a request class to its Python function."""
+"""The base class of requests, and the decorator that derives a public Python function from one."""
 
 import inspect
 import textwrap
@@ -43,7 +43,10 @@ class Request(Options):
         return False
 
     def searches(self) -> float:
-        """How many searches each get the whole time limit. They share the time that reading the files takes."""
+        """The number of searches, each of which gets the whole time limit.
+
+        Reading the files is charged to them equally.
+        """
         return 1
 
     def reading_seconds(self) -> float:

@@ -1,4 +1,4 @@
-"""Checks of the options' values. Each returns the value in its usual type, or names the cause and the remedy."""
+"""Validators of option values. Each returns the value in its usual type, or raises InputError."""
 
 import os
 from collections.abc import Callable, Iterable

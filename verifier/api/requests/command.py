@@ -12,7 +12,10 @@ from verifier.api.requests.options import File, MissingOptionError, Texts
 
 @dataclass(frozen=True)
 class Command:
-    """Beside the typed `request`, it knows the files that are read and written, and the words that ask it again."""
+    """A request type with its options as text.
+
+    It gives the typed `request`, the files that are read and written, and the command line that repeats it.
+    """
 
     kind: type[Request]
     texts: Texts

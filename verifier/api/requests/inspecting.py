@@ -1,4 +1,4 @@
-"""The requests that look at a file: a certificate, or a model."""
+"""The requests of `verify check` and `verify inspect`."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The requests about which neurons some inputs switch on: measuring coverage, and raising it."""
+"""The requests of `verify coverage` and `verify generate`."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -148,8 +148,12 @@ class GenerationRequest(NeuronRequest):
 
     command, function = "generate", "verifier.api.generation:generate_tests"
     extra_files = (
-        written(
-            "DIR", "The folder for the inputs, their manifest and a gallery.", name="out", default=MISSING
+        Option(
+            "DIR",
+            "The folder for the inputs, their manifest and a gallery.",
+            file=File.WRITTEN,
+            name="out",
+            default=MISSING,
         ),
     )
 

@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, fields, replace
 from enum import Enum, IntEnum, auto
 from functools import cache
-from typing import Any, Literal, Self, Union, get_args, get_origin
+from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin
 
 from frontends.errors import InputError
 from verifier.api.requests import checks, parsing
 
+Value = TypeVar("Value")
 Texts = dict[str, tuple[str, ...]]
 """What a user wrote, by the options' names. A switch has the text "true" or "false"."""
 
@@ -107,7 +108,8 @@ class Option:
     def parsed(self, texts: Sequence[str]) -> Any:
         if len(texts) > 1 and not self.repeats:
             raise InputError(f"{self.flag} was given twice; keep one")
-        given, parse = tuple(texts) if self.repeats else texts[0], self.parse or _PARSERS.get(self.kind)
+        given: Any = tuple(texts) if self.repeats else texts[0]
+        parse = self.parse or _PARSERS.get(self.kind)
         return given if parse is None else parse(self.flag, given)
 
     def words(self, texts: Sequence[str]) -> list[str]:
@@ -170,7 +172,12 @@ class Options:
         return cls(**values)
 
 
-@cache
+def _per_class(function: Callable[[type], Value]) -> Callable[[type], Value]:
+    """`functools.cache`, with a signature under which mypy accepts a frozen dataclass's class as the key."""
+    return cache(function)
+
+
+@_per_class
 def declarations(owner: type) -> dict[str, Option | Keyword]:
     """The annotation of each field. An Option is completed with its field's name, type and default."""
     found = {}
@@ -194,7 +201,7 @@ def declarations(owner: type) -> dict[str, Option | Keyword]:
     return found
 
 
-@cache
+@_per_class
 def options_of(owner: type) -> dict[str, Option]:
     """The options that can be written as text, with those of the groups, in the order of the help."""
     found: list[Option] = []

@@ -1,4 +1,4 @@
-"""From the text of an option to its value. Each function takes the flag, for its messages, and the text."""
+"""Parsers from an option's text to its value. Each takes the flag, for its error messages, and the text."""
 
 import re
 from collections.abc import Sequence

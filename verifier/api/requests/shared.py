@@ -1,4 +1,4 @@
-"""The options that several requests have. One with a default of its own is a field of a base class."""
+"""The options that several requests share, as type aliases and base classes."""
 
 import threading
 from collections.abc import Callable, Sequence

@@ -130,7 +130,7 @@ class _Laws(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class DistributionOptions(DataFile, _Laws):
-    """They give exactly one distribution."""
+    """The options that give the input distribution. Only one distribution may be given."""
 
     def check_together(self) -> None:
         chosen = [name for name in DISTRIBUTIONS if getattr(self, name) is not None]

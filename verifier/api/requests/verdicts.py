@@ -1,4 +1,4 @@
-"""The questions about a network that the search answers."""
+"""The requests that the search answers: robustness, global, local, spec and profile."""
 
 import os
 from collections.abc import Mapping, Sequence

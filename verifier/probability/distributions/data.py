@@ -48,7 +48,8 @@ class Data(Distribution):
 
     The other arguments are the table options of the commands, and give columns by name or index: the `columns` that
     are inputs, those to `ignore`, the `label`, `categorical` ones to make one-hot, and `numeric` ones that are no
-    flags. `names`, `header` and `encoding` describe a file. `fit` replaces the rows with a density fitted to them.
+    flags. `names` replaces the column names, and `header` and `encoding` describe a file.
+    `fit` replaces the rows with a density fitted to them.
     """
 
     rows: Array
@@ -155,6 +156,8 @@ def _snapshot(rows: Any, table_options: list[str]) -> Any:
         raise InputError(
             f"`{table_options[0]}` applies to tables; give a path or a data frame, or leave it out"
         )
+    if of_files := [name for name in table_options if name in ("header", "encoding")]:
+        raise InputError(f"`{of_files[0]}` describes a file, and has no effect on a data frame; leave it out")
     return frame_as_table(rows) if table_options or column_names(rows) else checked_rows(rows)[0].copy()
 
 

@@ -1,4 +1,4 @@
-"""One case of a suite, shown in the way that suits its samples. The form of its predictions says which that is."""
+"""Shows one case of a suite, in a layout that is chosen by the type of its predictions."""
 
 from collections.abc import Mapping
 from typing import Any

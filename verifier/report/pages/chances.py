@@ -1,4 +1,4 @@
-"""Plots of p: against time, and against k."""
+"""Plots of the violation probability p, against time and against k."""
 
 from collections.abc import Iterable, Sequence
 from math import inf

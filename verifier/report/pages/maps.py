@@ -1,4 +1,4 @@
-"""Where the violations lie."""
+"""Scatter plots that show where in the input space the violations lie."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -78,7 +78,7 @@ def _thumbnails(rows: Rows, layout: ImageLayout) -> Pictures:
 
 
 class _Map:
-    """Violating inputs, seen along the inputs that tell most about them."""
+    """Violating inputs, projected onto the input dimensions that say most about them."""
 
     def __init__(self, result: Result, failures: Failures, rows: Rows, extras: Extras) -> None:
         self._result, self._failures, self._rows = result, failures, rows

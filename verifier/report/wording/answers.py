@@ -1,4 +1,4 @@
-"""Any answer of one command, in brief and in full."""
+"""Short and full descriptions of any command's result, for the reports of batches and suites."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

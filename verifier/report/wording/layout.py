@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Table:
-    """`head` may be empty. The columns in `right` are aligned to the right."""
+    """A table of plain text. `head` may be empty. The columns in `right` are aligned to the right."""
 
     head: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -23,7 +23,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Marked:
-    """A text in parts, some of which stand out."""
+    """A text in parts, some of which are highlighted."""
 
     parts: Sequence[tuple[str, bool]]
 

@@ -1,4 +1,4 @@
-"""The samples of one case, with the answers that they got."""
+"""The samples of one test case and the model's predictions for them, in plain words."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Commands to paste into a shell."""
+"""Formats a command so that it can be pasted into a shell."""
 
 import os
 import shlex

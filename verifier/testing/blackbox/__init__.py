@@ -1,1 +1,1 @@
-"""Testing a model through its answers alone. Nothing here knows the store or the command line."""
+"""The testers and the model clients. Nothing here knows the store or the command line."""

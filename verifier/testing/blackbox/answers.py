@@ -1,6 +1,7 @@
-"""What a model answered in one run, and whether a pass could mean anything with such answers.
+"""Records a model's predictions in one run, to detect when a pass would be vacuous.
 
-A model that always says the same, or answers at random, treats all groups alike. One that says "ERROR" never flips.
+A model that always gives the same answer, or a random one, treats all groups alike. One that always says "ERROR" never
+changes its label.
 """
 
 import re

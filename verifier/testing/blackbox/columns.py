@@ -1,4 +1,4 @@
-"""From the names and indices that a suite gives to places among the columns."""
+"""Resolves the column names and indices in a suite to positions in the table."""
 
 from collections.abc import Sequence
 from typing import Any

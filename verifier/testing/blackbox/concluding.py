@@ -1,4 +1,4 @@
-"""From the results of a run to its status."""
+"""Derives a run's status from its results."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""From metrics and counts to a status. Nothing passes by default."""
+"""Gates: the limits on metrics that decide a run's status. Nothing passes by default."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

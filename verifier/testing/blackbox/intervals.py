@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Estimate:
-    """`value` is None if it is undefined. A ratio may be infinite."""
+    """A value with its confidence interval. `value` is None if it is undefined. A ratio may be infinite."""
 
     value: float | None
     lower: float | None = None

@@ -1,4 +1,4 @@
-"""What the subjects of classifiers share: a column of labels, which the model may spell in another way."""
+"""What all classifier subjects share: a column of labels, which the model may spell differently from the data."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What a key of a suite file may hold. The same declarations check a file and describe a form."""
+"""Declares the keys of a suite file. The same declarations validate a file and generate a web form."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ Type = Literal[
 
 @dataclass(frozen=True)
 class Parameter:
-    """None stands for a key that is left out. `least` and `most` bound a number, and include both ends."""
+    """One key of a suite. Its value is None if it is left out. `least` and `most` are inclusive bounds on a number."""
 
     name: str
     type: Type

@@ -1,4 +1,4 @@
-"""A few of many things, from all over and of every kind."""
+"""Picks a few varied items from many, to show as examples."""
 
 from collections.abc import Iterable
 from itertools import chain, islice, zip_longest

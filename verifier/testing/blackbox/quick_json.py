@@ -1,4 +1,4 @@
-"""JSON for many small values. The standard library steps in for what msgspec refuses, such as half a surrogate pair."""
+"""Fast JSON with msgspec. The standard library handles what msgspec refuses, such as a lone surrogate."""
 
 import json
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Telling a flip that a change caused from one that chance did."""
+"""Asks the model again after a label flip, to detect a model that answers at random."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

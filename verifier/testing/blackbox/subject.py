@@ -1,4 +1,4 @@
-"""What is tested: the form of the samples that a model takes, and the data that tests are made from."""
+"""The subject of a test: the form of the samples that its model takes, and the data that cases are made from."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,10 @@ Placeholders = Mapping[str, Callable[[Sequence[Sample]], Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """All that is needed to send and show stored samples when the data is gone. Each type of subject has a subclass."""
+    """The form of a subject's samples, which is enough to send and show stored ones without the data.
+
+    Each type of subject has a subclass.
+    """
 
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """The columns that a property's parameters may name."""

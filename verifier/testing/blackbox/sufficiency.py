@@ -1,4 +1,4 @@
-"""Whether there were enough cases for a value that meets its gate to be believed, and how many would be enough."""
+"""Decides whether a metric that meets its gate rests on enough cases, and how many would be enough."""
 
 from math import ceil, floor, inf, log10
 

@@ -1,4 +1,4 @@
-"""What a property declares, and what its tester does.
+"""The interface of a tester, which tests one property.
 
 A tester makes cases, judges each by the model's predictions, and sums them up. Only making cases may use the data.
 The rest works from what is stored, so that a run can be resumed, replayed and measured again.
@@ -61,7 +61,7 @@ class Limit:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """`facts` is for the tester to fill while it makes cases, and is stored with them."""
+    """The settings of one run. The tester may add to `facts` while it makes cases, and they are stored with those."""
 
     layout: Layout
     parameters: Mapping[str, Any]
@@ -80,7 +80,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Finding:
-    """A small table. Its cells are text and numbers."""
+    """A small table for a run's report. Its cells are text and numbers."""
 
     title: str
     head: Sequence[str]

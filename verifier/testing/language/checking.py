@@ -1,4 +1,4 @@
-"""What the rewriters of English share: parse, propose, guard the meaning, and ask the language model."""
+"""The pipeline of the English rewriters: parse, propose rewrites, check their meaning, and score their fluency."""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,7 @@
-"""What a rewrite must keep. A language model cannot tell: it likes "not great" as well as "outstanding"."""
+"""Checks that a rewrite keeps the words that carry the meaning.
+
+A language model cannot: it scores "not great" as well as "outstanding".
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""From texts to rewrites that passed every check, and what became of the others."""
+"""Rewrites texts, keeps the rewrites that pass every check, and records why the others were dropped."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -48,7 +48,7 @@ class Settings:
     level: int = 1
     variants: int = 3
     vocabulary: Collection[str] = ()
-    """Real words, in lower case, which a slip must not produce."""
+    """Real words, in lower case, which a typo must not produce."""
     where: resources.Resources = field(default_factory=lambda: resources.Resources.of(None))
     languages: Sequence[str] = ()
     translators: tuple[Translate, Translate] | None = None

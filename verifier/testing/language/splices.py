@@ -1,4 +1,4 @@
-"""Changes to a text that leave the rest of it, with its spacing and its mistakes, as it was."""
+"""Replaces spans of a text, and leaves the rest as it was, with its spacing and its mistakes."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What typos and noise share: a few small changes at random places, on any script."""
+"""Applies a few small edits at random places of a text in any script. The typo and noise rewriters share it."""
 
 import re
 from collections.abc import Callable, Sequence

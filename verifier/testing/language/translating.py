@@ -24,7 +24,10 @@ def language_named(written: str) -> str:
 
 @dataclass(frozen=True)
 class ModelTranslator:
-    """The name too may have placeholders, where each pair of languages has a model."""
+    """A translation model and its prompt.
+
+    The model's name may have placeholders, if each pair of languages has its own.
+    """
 
     name: str
     prompt: str

@@ -32,7 +32,7 @@ class NoStoreError(InputError):
 
 
 class Database:
-    """Any thread may use it."""
+    """An open store, which any thread may use."""
 
     def __init__(self, url: sa.URL) -> None:
         self._is_file, self._password = (

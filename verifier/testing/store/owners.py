@@ -1,4 +1,4 @@
-"""Which process is at work on a collection, and whether it still is."""
+"""Records which process is running a collection, and finds out whether it is still alive."""
 
 import os
 import socket

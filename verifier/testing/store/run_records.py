@@ -1,4 +1,4 @@
-"""The cases and results of one run. After any transaction here, the store is consistent and the run can go on."""
+"""Stores the cases and results of one run. After each transaction the store is consistent, and the run can resume."""
 
 import json
 import time

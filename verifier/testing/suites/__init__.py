@@ -1,1 +1,1 @@
-"""Suites: from a file to a stored collection, and what is done with stored ones."""
+"""Reads and runs suite files, and compares, exports and replays their stored results."""

@@ -1,4 +1,4 @@
-"""What the columns of a data file may be, by their names and values."""
+"""Guesses the role of each column of a data file from its name and values."""
 
 import re
 from collections.abc import Mapping, Sequence

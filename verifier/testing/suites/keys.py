@@ -1,4 +1,4 @@
-"""The tables of a suite file: their keys as people spell them, and the paths in them."""
+"""Normalises the keys of a suite file's tables, and resolves the paths in them."""
 
 import os
 import re

@@ -14,7 +14,7 @@ from verifier.testing.suites.network import questions
 
 
 class Mark(NamedTuple):
-    """Hashes stand for the samples and the reference, so that a million cases fit in memory."""
+    """What identifies a case, and its outcome. Samples and reference are hashed, so that a million fit in memory."""
 
     samples: bytes
     reference: bytes

@@ -1,4 +1,4 @@
-"""New metrics from stored results. The model is not asked, and no status changes."""
+"""Computes new metrics from stored results. The model is not asked, and no status changes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

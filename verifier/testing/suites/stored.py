@@ -1,4 +1,4 @@
-"""Stored collections and their cases, in the form that people and programs get."""
+"""Loads stored collections and their cases as the public result objects."""
 
 import os
 from collections.abc import Sequence

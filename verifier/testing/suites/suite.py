@@ -59,7 +59,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Suite:
-    """A replay has no `subject`, since it makes no cases."""
+    """A suite that is ready to run. For a replay `subject` is None, since no cases are made."""
 
     configuration: Configuration
     layout: Layout

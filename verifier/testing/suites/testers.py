@@ -25,7 +25,7 @@ Address = str | os.PathLike[str] | None
 
 @dataclass(frozen=True)
 class Offer:
-    """A package's tester that cannot be loaded has a `fault` in place of a declaration."""
+    """An available tester. If a package's tester cannot be loaded, it has a `fault` in place of a declaration."""
 
     name: str
     origin: str
@@ -34,7 +34,7 @@ class Offer:
 
 
 class Testers:
-    """Nothing is loaded, and the store is not opened, for a property that is built in."""
+    """Looks testers up by name. For a built-in one, no package is loaded and the store is not opened."""
 
     def __init__(self, store: Address, is_cancelled: Callable[[], bool] = lambda: False) -> None:
         self._store, self._is_cancelled = store, is_cancelled

@@ -23,7 +23,7 @@ _HURRIED = {"concurrency": 1, "patience": 5, "retries": 3}
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """It holds no secret. The texts are JSON or CSV, cut short if they are long."""
+    """The result of a dry run, with secrets redacted. Its texts are JSON or CSV, cut short if they are long."""
 
     data: tuple[str, ...]
     properties: tuple[str, ...]

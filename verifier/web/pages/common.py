@@ -1,4 +1,4 @@
-"""What the pages share."""
+"""Links and redirects that several pages use."""
 
 from collections.abc import AsyncIterator
 from typing import Annotated

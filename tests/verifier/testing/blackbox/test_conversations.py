@@ -30,7 +30,7 @@ def _files(desk):
 
 
 def understood(text):
-    """By first letters and digits, which no slip touches."""
+    """By first letters and digits, which no typo touches."""
     initials = "".join(word[0] for word in re.findall(r"[a-z]+", text.lower()))
     intents = {
         "ps": "transfer",

@@ -1,1 +1,1 @@
-"""Reaching a model: requests, replies, secrets, and patience with failures."""
+"""Model clients: requests, replies, secrets and retries."""

@@ -31,7 +31,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 4, 40
 
 
 class _Witness(NamedTuple):
-    """A sample, and the answer that it got alone."""
+    """A sample and the answer that it got when sent alone, to compare with its answer in a batch."""
 
     sample: Sample
     answer: Prediction

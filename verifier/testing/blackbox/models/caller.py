@@ -79,7 +79,10 @@ class Loop:
 
 
 class Caller:
-    """Shared by all the runs of a collection, so that the limits on concurrency and rate hold for them together."""
+    """Sends samples to the model.
+
+    All runs of a collection share one, so that the limits on concurrency and rate cover them together.
+    """
 
     def __init__(self, model: Model, settings: Mapping[str, Any], loop: Loop) -> None:
         self.model, self.loop = model, loop

@@ -1,4 +1,4 @@
-"""From what a classifier says about one sample to a label."""
+"""Converts a classifier's answer for one sample to a label."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -44,7 +44,10 @@ _LONGEST = 1000
 
 
 class Labelling:
-    """`known` are the labels of the data, in rising order. They name a model's scores unless `classes` does."""
+    """Reads labels from answers.
+
+    `known` are the data's labels in sorted order, which name the model's scores unless `classes` does.
+    """
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._answers = answers

@@ -1,4 +1,4 @@
-"""JSON inside a string, as language models write it and as some servers wrap it."""
+"""Extracts JSON that is embedded in a string, as language models and some servers return it."""
 
 import re
 from typing import Any

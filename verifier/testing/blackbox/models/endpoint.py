@@ -1,4 +1,4 @@
-"""One request to an address, and what its failure means."""
+"""Sends one HTTP request to a model, and classifies its failure."""
 
 import asyncio
 import csv
@@ -35,7 +35,7 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Endpoint:
-    """Redirects are not followed, since they would take the secrets along."""
+    """A model's HTTP address. Redirects are not followed, since they would forward the secrets."""
 
     def __init__(self, url: str, headers: Mapping[str, Any], timeout: float, secrets: Secrets) -> None:
         for name, value in headers.items():

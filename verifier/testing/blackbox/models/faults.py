@@ -1,12 +1,12 @@
-"""The ways in which one request can fail. Each calls for another remedy."""
+"""The ways in which a request to a model can fail. The caller handles each differently."""
 
 
 class RequestError(Exception):
-    """The message is one line, and holds no secret."""
+    """A request to a model failed. The message is one line, and holds no secret."""
 
 
 class BusyError(RequestError):
-    """Nothing is wrong with the samples: send them again later.
+    """The model is busy. Nothing is wrong with the samples, which can be sent again later.
 
     `may_be_refusal` if the same reply could be about a sample after all.
     """
@@ -24,7 +24,7 @@ class BusyError(RequestError):
 
 
 class BrokenError(RequestError):
-    """It may be one of the samples, or bad luck.
+    """The model failed, either because of one of the samples or by chance.
 
     `may_be_starting` if that is also what a gateway does while the model behind it loads.
     """
@@ -43,7 +43,7 @@ class RefusedError(RequestError):
 
 
 class MisshapenError(RequestError):
-    """There is an answer, but no telling which sample any of it is about."""
+    """The reply has the wrong shape, so its answers cannot be matched to the samples."""
 
 
 class FatalError(RequestError):

@@ -1,4 +1,4 @@
-"""From what a forecaster says to a forecast."""
+"""Converts a forecaster's reply to a forecast."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +13,10 @@ _NAMES = ("forecast", "predictions", "mean", "value", "yhat")
 
 
 class Forecasting:
-    """With `takes_one`, the whole reply is about one sample. Otherwise it is a list with an item for each."""
+    """Reads forecasts from replies.
+
+    With `takes_one`, the whole reply is about one sample. Otherwise it is a list with an item for each.
+    """
 
     def __init__(self, settings: Mapping[str, Any], *, takes_one: bool) -> None:
         self._path = settings["forecast_path"] and Path("forecast_path", settings["forecast_path"])

@@ -1,4 +1,4 @@
-"""Which cells of a row go into each input of a model whose inputs are tensors."""
+"""Maps the cells of a table's row to the input tensors of a model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple

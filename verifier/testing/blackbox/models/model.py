@@ -1,4 +1,4 @@
-"""From the [model] of a suite to something that answers a batch."""
+"""Builds the client that answers a batch of samples, from the [model] table of a suite."""
 
 import asyncio
 import json

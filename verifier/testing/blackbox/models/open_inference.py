@@ -21,7 +21,7 @@ _GUESSED = "the server's metadata lists no inputs, so their names and types are 
 
 
 class OpenInference(Protocol):
-    """The inputs are those that the model's metadata lists. `body` is for a server that lists none that fit."""
+    """A client that sends the inputs listed in the model's metadata. It falls back on `body` if none of those fit."""
 
     def __init__(self, endpoint: Endpoint, body: Body, layout: Layout) -> None:
         super().__init__(endpoint, body)

@@ -1,4 +1,4 @@
-"""How batches reach a server."""
+"""The base class of the protocols by which batches are sent to a model server."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ Body = Callable[[Sequence[Sample]], Any]
 
 
 class Protocol:
-    """A subclass asks the server in `prepare` which form its requests must have."""
+    """Sends batches to a server. A subclass may ask the server in `prepare` which request format it needs."""
 
     def __init__(self, endpoint: Endpoint, body: Body) -> None:
         self.endpoint, self.body = endpoint, body

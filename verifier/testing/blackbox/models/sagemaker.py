@@ -1,4 +1,4 @@
-"""SageMaker's built-in algorithms take JSON, except for XGBoost, which takes CSV. An address does not show which."""
+"""SageMaker's built-in algorithms take JSON, except for XGBoost, which takes CSV. The URL does not show which."""
 
 import asyncio
 import re

@@ -1,4 +1,4 @@
-"""Secrets come from the environment, go into requests, and are struck from all that comes back."""
+"""Secrets are read from the environment, put into requests, and redacted from everything that comes back."""
 
 import base64
 import json
@@ -26,7 +26,7 @@ _SHORTEST = 4
 
 
 class Secrets:
-    """Remembers each value that it hands out."""
+    """Remembers each secret that it hands out, so that it can redact it later."""
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}

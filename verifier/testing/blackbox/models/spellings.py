@@ -15,7 +15,10 @@ _FAST_TEXT = "__label__"
 
 
 class Spellings:
-    """`given` are the labels of the suite's `classes`. Where the data spells one in another way, the data wins."""
+    """Matches a model's labels to known ones.
+
+    `given` are the suite's `classes`; if the data spells one differently, the data's spelling is used.
+    """
 
     def __init__(self, of_the_data: Sequence[Any], given: Sequence[Any]) -> None:
         self._exact: dict[str, Any] = {}

@@ -20,7 +20,7 @@ _Fill = Callable[[str], str]
 
 
 class Template:
-    """A placeholder is a value, in quotes of its own or none, or else a piece of the string that it stands in.
+    """A request body with placeholders. One may be a whole JSON value, quoted or not, or a part of a string.
 
     `fill` puts secrets into the template's own strings, and never sees a sample.
     """

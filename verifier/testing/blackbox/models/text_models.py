@@ -1,4 +1,4 @@
-"""From the [model] of a suite to something that answers texts."""
+"""Builds the client of a text or conversation model, from the [model] table of a suite."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

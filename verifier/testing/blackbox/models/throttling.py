@@ -1,4 +1,4 @@
-"""The many ways in which a service says that it is busy or still starting, and for how long."""
+"""Recognises the replies in which a service says that it is busy or still starting, and how long to wait."""
 
 import json
 import re

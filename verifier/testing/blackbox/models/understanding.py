@@ -1,4 +1,4 @@
-"""From what a conversation model says about an utterance to its intent, entities, reply and context."""
+"""Extracts the intent, entities, reply and context from a conversation model's answer."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,10 @@ def intent_key(label: Any) -> str:
 
 
 class Understanding:
-    """A path is sought in the whole reply, so with one of `PATHS` a request has one utterance."""
+    """Reads one answer.
+
+    A JSONPath is applied to the whole reply, so with one of `PATHS` each request has one utterance.
+    """
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._paths = {name: Path(name, settings[name]) for name in PATHS if settings[name]}

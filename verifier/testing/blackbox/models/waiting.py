@@ -14,7 +14,7 @@ _FOR_THE_ABSENT = 3
 
 
 class Wait:
-    """The tries of one request, for as long as a server is busy and answers no other."""
+    """The back-off of one request, while the server is busy and answers no other request either."""
 
     def __init__(self, retries: int, patience: float) -> None:
         self._retries, self._patience = retries, patience

@@ -1,1 +1,1 @@
-"""Testers from packages and HTTP services. Both follow one contract in plain JSON values: docs/testers.md."""
+"""Third-party testers, from packages and HTTP services. Both follow the JSON contract in docs/testers.md."""

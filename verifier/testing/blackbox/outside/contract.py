@@ -1,4 +1,4 @@
-"""Makes a Tester of an outside one, whose every answer is checked."""
+"""Wraps a third-party tester as a Tester, and validates each of its answers."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

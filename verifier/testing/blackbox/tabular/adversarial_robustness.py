@@ -44,7 +44,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class _Mover:
-    """A column's largest step, the decimals of its new values, and for each value the range that it may not leave."""
+    """Perturbs one column. It has the largest step, the decimals to round to, and each value's allowed range."""
 
     place: int
     step: float

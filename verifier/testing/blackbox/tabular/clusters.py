@@ -1,4 +1,4 @@
-"""Rules for where failures gather."""
+"""Finds simple rules that describe where the failing rows concentrate."""
 
 from collections.abc import Sequence
 

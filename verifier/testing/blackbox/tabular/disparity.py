@@ -20,7 +20,10 @@ _PRIVILEGED, _OTHERS = "privileged", "the others"
 
 @dataclass(frozen=True)
 class Comparison:
-    """Of two groups, for one label. `rates` has every group's rows with that label, and all its rows."""
+    """Compares two groups on one label.
+
+    For each group, `rates` has the number of rows with that label, and of all rows.
+    """
 
     column: str
     label: str

@@ -1,4 +1,4 @@
-"""Cases of a row and its variants, which must all get one label."""
+"""Judges cases that consist of a row and its variants, which must all get the same label."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -38,7 +38,7 @@ _CHUNK = 4096
 
 
 class _Attribute:
-    """A protected column, with those that move with it."""
+    """A protected column, with the linked columns that must change with it."""
 
     def __init__(self, donors: Donors, place: int, partners: Sequence[int]) -> None:
         column = donors.frame.columns[place]

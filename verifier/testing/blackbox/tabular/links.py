@@ -1,4 +1,4 @@
-"""Columns that belong together, such as an age and its band."""
+"""Finds linked columns, which must change together, such as an age and its age band."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -33,7 +33,7 @@ Floats = NDArray[np.float64]
 
 
 class Donors:
-    """The rows that values are taken from, and what is known of their columns."""
+    """The data rows that synthetic rows take their values from, with the links and conditions on their columns."""
 
     def __init__(self, task: Task, subject: TableSubject, rng: np.random.Generator) -> None:
         data, conditions = subject.data.inputs, subject.what_if.conditions

@@ -21,7 +21,7 @@ def meet(one: Box, other: Box) -> Box:
 
 
 class Features:
-    """An amount is the code of its value, which keeps the order.
+    """A frame as a tree's features. A numeric value is replaced by its rank, which keeps the order.
 
     A category is a flag for each of its commonest values.
     """

@@ -22,7 +22,10 @@ _FEW = 10
 
 @dataclass(frozen=True)
 class Condition:
-    """Either a range, or `values`. `shares` of values may add up to less than 1, and the others then share the rest."""
+    """A condition on one column: a range, or `values`.
+
+    If their `shares` add up to less than 1, the other values get the rest.
+    """
 
     low: float = -inf
     high: float = inf
@@ -126,7 +129,7 @@ def _shares(written: Any, column: Column, is_amount: bool) -> Condition:
 
 
 def _value(value: Any, column: Column, is_amount: bool) -> Value:
-    """A category must be in the data, since another is far more likely a slip than meant."""
+    """A category must be in the data, since another is far more likely a typo than meant."""
     if not is_value(value):
         return _refuse(value, "a single finite value")
     if not is_amount or key(value) == key(None):

@@ -1,4 +1,4 @@
-"""Cases of a text and its rewrites, which must all get one label."""
+"""Judges cases that consist of a text and its rewrites, which must all get the same label."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

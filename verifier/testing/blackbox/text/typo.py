@@ -1,5 +1,5 @@
-"""A slip of the fingers must not change a label."""
+"""A typo must not change a label."""
 
 from verifier.testing.blackbox.text import flips, variants
 
-TESTER = flips.of_rewriter("typo", "A slip of the fingers leaves the label as it is.", variants.LEVEL)
+TESTER = flips.of_rewriter("typo", "A typo leaves the label as it is.", variants.LEVEL)

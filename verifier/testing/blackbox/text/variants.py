@@ -1,4 +1,4 @@
-"""Choosing texts and rewriting them as a property's parameters say, with a count of what became of them."""
+"""Chooses texts and rewrites them as a property's parameters say, and counts how many could not be rewritten."""
 
 import os
 from collections import Counter
@@ -23,7 +23,7 @@ from verifier.testing.language.models.downloads import DownloadError
 from verifier.testing.language.rewriting import REWRITERS, Fate, Rewritten, Source, Translate
 
 LEVEL = Parameter(
-    "level", "integer", "The number of slips, or bits of noise, in a rewrite.", 1, least=1, most=100
+    "level", "integer", "The number of typos, or bits of noise, in a rewrite.", 1, least=1, most=100
 )
 VARIANTS = Parameter(
     "variants", "integer", "The most rewrites of one text, of each kind.", 3, least=1, most=100

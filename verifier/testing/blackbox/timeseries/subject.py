@@ -90,7 +90,7 @@ def _field(name: str, batch: Sequence[Sample]) -> list[Any]:
 
 @dataclass(frozen=True)
 class Timed:
-    """For each row, its place in time, and that time as a model gets it."""
+    """A table with its times: for each row, a number that orders it, and the time as the model gets it."""
 
     name: str
     frame: Frame

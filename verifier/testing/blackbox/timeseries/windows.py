@@ -46,7 +46,10 @@ Point = dict[str, Any]
 
 @dataclass(frozen=True)
 class Window:
-    """`step` is the mean absolute first difference of its series in the training data, and `span` the range there."""
+    """A history and its true continuation.
+
+    `step` is the mean absolute first difference of its series in the training data, and `span` the range there.
+    """
 
     sample: dict[str, Any]
     truth: list[float]

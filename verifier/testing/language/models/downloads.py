@@ -14,7 +14,7 @@ _BAR = 20
 
 
 class DownloadError(OSError):
-    """The message is one line."""
+    """A download failed. The message is one line."""
 
 
 @dataclass(eq=False)

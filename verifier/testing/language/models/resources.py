@@ -37,7 +37,10 @@ _FETCHING = threading.Lock()
 
 @dataclass(frozen=True)
 class Resources:
-    """Without a `folder` they are kept in the user's cache, and fetched on first use. With one, nothing is fetched."""
+    """Locates the resources.
+
+    Without a `folder` they are downloaded to the user's cache on first use. With one, nothing is downloaded.
+    """
 
     folder: str | None
 

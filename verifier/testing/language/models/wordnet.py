@@ -15,7 +15,7 @@ class Sense(NamedTuple):
 
 
 class WordNet:
-    """Parts of speech are named as the parser names them."""
+    """A reader of WordNet's files. Parts of speech have the names that the parser uses."""
 
     def __init__(self, folder: Path) -> None:
         self._data = {part: (folder / f"data.{name}").read_bytes() for part, name in _PARTS.items()}

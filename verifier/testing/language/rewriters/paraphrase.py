@@ -1,6 +1,6 @@
-"""Translates a text and translates it back.
+"""Paraphrases a text by back-translation.
 
-Most of what comes back has drifted. Then only its safe changes are taken over, if it has any.
+Most back-translations change the meaning. From those, only the changes that are safe are applied, if there are any.
 """
 
 import re

@@ -141,7 +141,7 @@ def _shifted(sentence: Span, verbs: list[Token]) -> tuple[Tense, list[Splice]]:
 
 
 def _is_plain(verb: Token) -> bool:
-    """Not a slip of the parser, nor an idiom such as "have got" or "ain't"."""
+    """Not a mistake of the parser, nor an idiom such as "have got" or "ain't"."""
     is_first = all(each.i >= verb.i for each in children(verb_of(verb), *grammar.AUXILIARIES))
     is_idiom = verb.lower_ == "ai" or (verb.dep_ == "aux" and verb.head.lower_ == "got")
     is_clause = verb.dep_ not in ("compound", "amod", "pobj", "dobj", "nsubj", "xcomp", "acl", "attr", "nmod")

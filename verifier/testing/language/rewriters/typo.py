@@ -1,4 +1,4 @@
-"""Slips of the fingers: a neighbouring key, two letters swapped, one dropped, one repeated."""
+"""Adds typos: a neighbouring key, two letters swapped, one dropped, or one repeated."""
 
 import re
 import unicodedata
@@ -71,12 +71,12 @@ def _slip(letters: list[str], rng: np.random.Generator) -> list[str]:
     places = [place for place, letter in enumerate(letters) if letter[0].isalpha()]
     place = int(rng.choice(places[1:] or places))
     before, letter, rest = letters[:place], letters[place], letters[place + 1 :]
-    slips = [[letter, letter, *rest]]
+    typos = [[letter, letter, *rest]]
     if len(letters) >= _SAFE and not re.match(
         "CJK|HANGUL|HIRAGANA|KATAKANA", unicodedata.name(letter[0], "")
     ):
-        slips += [rest, *[[*rest[:1], letter, *rest[1:]]] * bool(rest)]
+        typos += [rest, *[[*rest[:1], letter, *rest[1:]]] * bool(rest)]
         if near := _NEIGHBOURS.get(letter.lower()):
             key = near[rng.integers(len(near))]
-            slips.append([key.upper() if letter.isupper() else key, *rest])
-    return before + slips[rng.integers(len(slips))]
+            typos.append([key.upper() if letter.isupper() else key, *rest])
+    return before + typos[rng.integers(len(typos))]

@@ -1,4 +1,4 @@
-"""Answers the questions of a network's properties, each in a process of its own."""
+"""The model client of a network subject. It runs each request in a process of its own."""
 
 import asyncio
 import hashlib
@@ -55,10 +55,8 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
         return command_of(question).with_texts(model)
 
     async def send(command: Command) -> Outcome | None:
-        memory, progress = (
-            memory_share(settings["concurrency"]),
-            os.path.join(scratch.name, command.kind.command),
-        )
+        memory = memory_share(settings["concurrency"])
+        progress = os.path.join(scratch.name, command.kind.command)
         order = Order(command, os.getcwd(), memory, inf, inf, progress, wants_extent=True)
         left = threading.Event()
         try:
@@ -100,10 +98,8 @@ def _prediction(outcome: Outcome, question: Sample) -> Prediction:
     if outcome.result is None:
         return {"error": outcome.message}
     prediction: dict[str, Any] = {"result": outcome.result}
-    if outcome.input_shape is not None and outcome.result.get(
-        "counterexample"
-    ):  # which a page draws in that shape
-        prediction["shape"] = list(outcome.input_shape)
+    if outcome.input_shape is not None and outcome.result.get("counterexample"):
+        prediction["shape"] = list(outcome.input_shape)  # so that a page can draw the counterexample
     if outcome.extent is not None:
         prediction["extent"] = with_scale(
             outcome.extent, command_of(question).texts.get("data_scale", (None,))[0]

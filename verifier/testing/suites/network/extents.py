@@ -1,4 +1,4 @@
-"""What a suite says about the range of a network's example inputs."""
+"""Reports the range of a network's example inputs, and warns of pixels that were not scaled."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -16,7 +16,7 @@ READING = ("data", "data_scale", "columns", "ignore", "label", "categorical", "n
 
 
 class Extent(TypedDict):
-    """Of the values in the file, before its `scale`. It is stored with a case's result."""
+    """The range of the values in a data file, before its `scale` is applied. It is stored with a case's result."""
 
     rows: int
     low: float

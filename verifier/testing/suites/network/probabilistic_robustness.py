@@ -1,4 +1,4 @@
-"""The question of `verify robustness`."""
+"""The tester that runs `verify robustness` as a property of a suite."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""A request as a case that the store can keep, and its result as findings."""
+"""Converts a request to a test case that the store can keep, and its result to findings."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -35,9 +35,8 @@ def result_of(cases: Iterable[Executed]) -> Mapping[str, Any] | None:
 def asked(case: Executed) -> list[Any]:
     """What makes two questions the same. Files count by what they held, and what was written does not count."""
     (question,) = case.samples
-    command = command_of(
-        question | {"writes": []}
-    )  # whose words have one order and spelling, whatever was stored
+    # A Command gives its words in one order and spelling, however they were stored.
+    command = command_of(question | {"writes": []})
     words = [word for word in command.words if not os.path.isabs(word)]
     result = case.predictions[0].get("result")
     return [words, data_hashes(result) if result else command.words]

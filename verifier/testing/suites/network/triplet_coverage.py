@@ -1,4 +1,4 @@
-"""The measurement of `verify coverage`."""
+"""The tester that runs `verify coverage` as a property of a suite."""
 
 from collections.abc import Iterable
 

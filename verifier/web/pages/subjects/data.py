@@ -1,4 +1,4 @@
-"""A subject's data, and the uses of its columns."""
+"""The setup page on which a subject's data is uploaded, and the role of each column is chosen."""
 
 from collections.abc import Mapping
 from typing import Any

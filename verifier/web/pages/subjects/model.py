@@ -1,4 +1,4 @@
-"""A subject's model, and a trial of it."""
+"""The setup page on which a subject's model is chosen and tried out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

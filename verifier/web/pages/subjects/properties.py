@@ -1,4 +1,4 @@
-"""A subject's properties with their gates, and the start of a run."""
+"""The setup page on which a subject's properties and gates are chosen, and a run is started."""
 
 from collections.abc import Mapping
 from contextlib import suppress

@@ -1,6 +1,7 @@
-"""A form that is sent after its settings were changed elsewhere, such as in another tab.
+"""Merges a submitted form with settings that changed after it was shown, such as in another tab.
 
-Each form carries what was stored when it was drawn. That tells the user's own changes from what is merely out of date.
+Each form carries the settings that it was drawn from. Comparing with those tells the user's own edits from values that
+are merely out of date.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""What the three steps share."""
+"""Helpers shared by the three setup pages of a subject: data, model and properties."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,7 +10,7 @@ from starlette.datastructures import FormData, UploadFile
 from frontends.data.messages import listed, quoted
 from frontends.data.workbooks import sheet_titles
 from verifier.testing.suites.kinds import KINDS
-from verifier.web import archive, changes, launching, mentions, remedies
+from verifier.web import archive, changes, error_wording, launching, mentions
 from verifier.web.forms import Form
 from verifier.web.memory import Memory
 from verifier.web.mentions import Table
@@ -33,7 +33,7 @@ def step_page(
     **values: Any,
 ) -> Response:
     def in_words(fault: str) -> str:
-        return remedies.for_a_page(bare_name(service.without_folders(fault)), setup.type)
+        return error_wording.for_a_page(bare_name(service.without_folders(fault)), setup.type)
 
     document = setup.document
     # A page that was out of date has not shown the notices.

@@ -1,4 +1,4 @@
-"""Turns a clause that names both who acts and what is acted on: active to passive, or passive to active."""
+"""Changes the voice of a clause that has both an agent and an object: active to passive, or passive to active."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Finds the clauses that name both who acts and what is acted on."""
+"""Finds the clauses that have both an agent and an object."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""What keeps a clause from being turned: its grammar, an idiom, or a doubtful parse."""
+"""Finds why a clause's voice cannot be changed: its grammar, an idiom, or a doubtful parse."""
 
 from itertools import pairwise
 

@@ -1,4 +1,4 @@
-"""A reader's refusal names the keys of a suite file. Where a page has other controls, it names those instead."""
+"""Rewords a file reader's error for the web pages, whose controls differ from the suite keys that it names."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""From the arguments of `generate_tests` to its oracle."""
+"""Builds the test oracle of `generate_tests`, which says whether a model's answer is wrong."""
 
 import os
 from typing import Any
@@ -17,7 +17,7 @@ from verifier.generation.oracles import Labels, Oracle, Values
 from verifier.search.targets.decision import Decision
 
 
-class Finds:
+class OracleBuilder:
     """Makes the oracle that tells which generated inputs expose a fault, and records its settings."""
 
     def __init__(self, request: GenerationRequest, decision: str | None) -> None:

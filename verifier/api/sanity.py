@@ -1,4 +1,4 @@
-"""Refuses a question that is almost surely not the one that was meant, since it would hold of nearly any model."""
+"""Sanity checks that refuse a question that would hold for nearly any model, such as a delta of 0.01 on raw pixels."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,7 +39,7 @@ def flags_of(distribution: Distribution, size: int) -> list[int]:
 
 
 def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_stated: bool) -> None:
-    """Refuses steps that are far too short for the rows that the distribution came from."""
+    """Refuses a delta that is far too small for the scale of the data."""
     if (columns := distribution._columns()) is None:
         return
     if columns.flags and closeness.fixed.all():
@@ -72,7 +72,7 @@ def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_s
 def point_law(
     distribution: Distribution, clauses: Sequence[Clause], sizes: tuple[int, int], name: str, clock: Clock
 ) -> PairLaw:
-    """The law of one input, unless it misses the specification's region: then every input would count as safe."""
+    """The distribution of one input. It is refused if it misses the specification's region, as all would be safe."""
     law, outputs = distribution._point_law(sizes[0]), sizes[1]
     assert isinstance(law, PointLaw)
     on_inputs = [Clause(c.box, tuple(r for r in c.rows if min(r.coefficients) >= outputs)) for c in clauses]

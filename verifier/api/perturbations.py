@@ -1,4 +1,4 @@
-"""From the arguments of `generate_tests` to how far its inputs may move."""
+"""Works out from the arguments of `generate_tests` how far each input may be changed."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ def space_of(examples: Examples, seeds: Array, units: Units, bounds: Any, networ
     return space.like(seeds, extent)
 
 
-def freedom_of(
+def allowed_changes(
     space: Space, seeds: Array, constraint: str, max_change: Any, patch: Any, fixed: Array
 ) -> Freedom:
     if CONSTRAINTS[constraint].for_images and space.image is None:
@@ -39,14 +39,14 @@ def freedom_of(
     reach[fixed] = reach[[place for group in space.categories for place in group]] = 0
     if space.dtype.kind == "f" and space.image is not None and reach.max() < space.step.max():
         space = replace(space, step=np.zeros(len(reach)))  # finer than a PNG file's shades
-    freedom = Freedom(space, reach, _patch(patch, constraint, space))
-    room = freedom.room(seeds)
+    allowed = Freedom(space, reach, _patch(patch, constraint, space))
+    room = allowed.room(seeds)
     if not (room.lower < room.upper).any():
         raise InputError(
             "no input can change: each is fixed, has one value in the data, or is a whole number that may move by "
             "less than 1; raise --max-change, or give a range with --bounds"
         )
-    return freedom
+    return allowed
 
 
 def _reach(max_change: Any, default_share: float, widths: Array, units: Units) -> Array:

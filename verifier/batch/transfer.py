@@ -1,4 +1,4 @@
-"""Packs a task for a worker that has none of our files, and unpacks its reply."""
+"""Packs a task for a Dask worker that shares no file system with the client, and unpacks its reply."""
 
 import hashlib
 import os
@@ -12,14 +12,14 @@ from frontends.errors import InputError
 from verifier.api.processes.orders import Outcome
 from verifier.api.requests.options import Texts
 from verifier.batch.contents import Member
-from verifier.batch.station import Parcel, Piece
 from verifier.batch.tasks import Task
+from verifier.batch.worker_side import Piece, RemoteJob
 from verifier.whole_files import write_whole
 
 _LOAD = 8 * MIB
 
 
-def packed(task: Task, batch: str) -> Parcel:
+def packed(task: Task, batch: str) -> RemoteJob:
     """All paths are made relative. The worker lays the files out under those, so results show the user's names."""
     paths: Texts = {name: (_relative(path),) for name, path in task.job.command.writes.items()}
     reads = {}
@@ -32,7 +32,7 @@ def packed(task: Task, batch: str) -> Parcel:
             start = os.path.dirname(path) if way.startswith("../") else path
             reads[path if way == "." else os.path.join(start, way.removeprefix("../"))] = member.sha256
     order = task.order(threads=1, memory=0, folder="", paths=paths)
-    return Parcel(batch, order, reads, [paths[name][0] for name in task.job.command.writes])
+    return RemoteJob(batch, order, reads, [paths[name][0] for name in task.job.command.writes])
 
 
 def unpacked(task: Task, outcome: Outcome, files: Mapping[str, bytes]) -> Outcome:

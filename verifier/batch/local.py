@@ -11,7 +11,9 @@ from verifier.api.processes.pool import Processes, memory_share
 from verifier.batch.tasks import Task
 
 
-def run_here(tasks: Sequence[Task], cores: int, cancel: threading.Event) -> Generator[tuple[Task, Outcome]]:
+def run_locally(
+    tasks: Sequence[Task], cores: int, cancel: threading.Event
+) -> Generator[tuple[Task, Outcome]]:
     """The outcomes as they come. Fewer tasks than cores share the cores out as threads."""
     at_once = min(cores, len(tasks))
     threads, memory, folder = cores // at_once, memory_share(at_once), os.getcwd()

@@ -1,4 +1,7 @@
-"""What a worker runs for one search. All that it keeps is the result of a task, which Dask frees with the client."""
+"""The functions that a Dask worker runs for one search.
+
+All their state is in task results, which Dask frees when the client leaves.
+"""
 
 import pickle
 from typing import Any
@@ -9,7 +12,7 @@ from verifier.engine.workers import SINGLE_THREADED_BLAS
 
 
 class Held:
-    """Something that cannot leave its worker. Where Dask moves or spills it, the copy is empty."""
+    """A value that must stay on its worker. If Dask moves or spills it, the copy is empty."""
 
     def __init__(self, *contents: Any) -> None:
         self._contents = contents
@@ -36,7 +39,7 @@ def is_ready(replica: Held) -> bool:
     return replica.value is not None
 
 
-def brief(replica: Held, work: bytes) -> Held:
+def load_step(replica: Held, work: bytes) -> Held:
     """The function that a step applies to each of its items."""
     with SINGLE_THREADED_BLAS:
         return Held(unpacked_work(work, replica.value))
