@@ -16,7 +16,7 @@ from fastapi import FastAPI
 
 import verifier
 from verifier.cli import main
-from verifier.cli.app import app
+from verifier.cli.app import NAMES, application
 from verifier.testing.suites import suite
 from verifier.testing.suites.kinds import KINDS
 from verifier.web.api import router
@@ -78,7 +78,7 @@ def python_names():
 
 
 def flags(command=None, words="verify"):
-    command = command or typer.main.get_command(app)
+    command = command or typer.main.get_command(application(NAMES))
     yield f"flag {words}"
     for each in command.params:
         usage, *_ = each.get_help_record(typer.Context(command)) or [""]

@@ -13,7 +13,6 @@ from frontends.stopping import StoppedError, overtime, polling
 from frontends.vnnlib import input_box, read_vnnlib
 from verifier.api import exports
 from verifier.api.files import check_targets, delivering
-from verifier.api.folder import check_folder, write_folder
 from verifier.api.reading import read_files
 from verifier.api.requests.command import Command
 from verifier.api.requests.options import Texts
@@ -67,6 +66,8 @@ class Run:
         page = partial(page_of, command=self._words, extras=extras)
         contents = exports.contents(self.reading) | {"report": page}
         if "out" in self._writes:
+            from verifier.api.folder import write_folder
+
             write_folder(self._writes["out"], answer, page(answer))
         with delivering(
             (path, partial(contents[name], answer)) for name, path in self._writes.items() if name != "out"
@@ -120,6 +121,8 @@ def _check_writes(command: Command) -> None:
     options, writes = command.kind.options(), command.writes
     reads = [path for name, paths in command.reads.items() if name != "merge" for path in paths]
     if (folder := writes.pop("out", None)) is not None:
+        from verifier.api.folder import check_folder
+
         check_folder(folder, reads)
     check_targets({options[name].flag: path for name, path in writes.items()}, reads)
     if merged := command.reads.get("merge"):  # which only --save may replace, to bring a state up to date

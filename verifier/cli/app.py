@@ -1,7 +1,10 @@
 """The table of commands, and the dispatch from the command line to one of them."""
 
+import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Iterable
+from importlib import import_module
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
@@ -9,38 +12,45 @@ import typer
 from frontends.errors import InputError
 from frontends.spelling import nearest
 from verifier.api.requests import REQUESTS
-from verifier.cli import runs, testers
 from verifier.cli.asking import command_for
-from verifier.cli.batch import batch
-from verifier.cli.fetching import fetch
-from verifier.cli.serving import serve
 from verifier.cli.status import Status
 from verifier.cli.streams import show
-from verifier.cli.testing import init, run_tests
 
-COMMANDS: dict[str, Callable[..., Status]] = {
-    **{name: command_for(kind) for name, kind in REQUESTS.items()},
-    "batch": batch,
-    "init": init,
-    "test": run_tests,
-    "fetch": fetch,
-    "serve": serve,
+_FUNCTIONS = {
+    "batch": "verifier.cli.batch:batch",
+    "init": "verifier.cli.testing:init",
+    "test": "verifier.cli.testing:run_tests",
+    "fetch": "verifier.cli.fetching:fetch",
+    "serve": "verifier.cli.serving:serve",
 }
-GROUPS = {"runs": runs, "testers": testers}
+"""The commands that are not derived from a request."""
+_GROUPS = {"runs": "verifier.cli.runs", "testers": "verifier.cli.testers"}
+"""The commands that have subcommands. Each module has its `HELP` and its `COMMANDS`."""
+
+NAMES = (*REQUESTS, *_FUNCTIONS, *_GROUPS)
 
 _HELP = ["-h", "--help"]
 
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": _HELP, "max_content_width": 110},
-)
-for name, command in COMMANDS.items():
-    app.command(name)(command)
-for name, module in GROUPS.items():
-    app.add_typer(group := typer.Typer(rich_markup_mode=None), name=name, help=module.HELP)
-    for word, command in module.COMMANDS.items():
-        group.command(word)(command)
+
+def application(chosen: Iterable[str], *, only_listed: bool = False) -> typer.Typer:
+    """`verify` with the `chosen` commands. Declaring flags is slow, and `only_listed` skips it for the main help."""
+    settings = {"help_option_names": _HELP, "max_content_width": 110}
+    app = typer.Typer(
+        add_completion=False, rich_markup_mode=None, context_settings=settings, callback=_verify
+    )
+    for name in chosen:
+        if name in _GROUPS:
+            module = import_module(_GROUPS[name])
+            app.add_typer(group := typer.Typer(rich_markup_mode=None), name=name, help=module.HELP)
+            for word, command in {} if only_listed else module.COMMANDS.items():
+                group.command(word)(command)
+            continue
+        source = REQUESTS.get(name) or resolve_name(_FUNCTIONS[name])
+        if only_listed:
+            app.command(name, help=inspect.getdoc(source))(lambda: None)
+        else:
+            app.command(name)(command_for(REQUESTS[name]) if name in REQUESTS else source)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -51,7 +61,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _verify(
     version: Annotated[
         bool,
@@ -73,8 +82,9 @@ def _verify(
 
 def run(arguments: list[str]) -> int:
     """Parse and run. This goes round Typer's own main loop, which reports several failures as status 1."""
-    group = typer.main.get_command(app)
     arguments = _with_command(arguments)
+    app = application(arguments[:1]) if arguments[0] in NAMES else application(NAMES, only_listed=True)
+    group = typer.main.get_command(app)
     try:
         with group.make_context("verify", list(arguments)) as context:
             return Status(group.invoke(context))
@@ -92,19 +102,19 @@ def _refusal(error: typer.TyperException, command: list[str]) -> InputError:
 
 def _command_in(arguments: list[str]) -> list[str]:
     first, *rest = arguments
-    if first in GROUPS:
-        return [first, *(word for word in rest[:1] if word in GROUPS[first].COMMANDS)]
-    return [first] * (first in COMMANDS)
+    if first in _GROUPS:
+        return [first, *(word for word in rest[:1] if word in import_module(_GROUPS[first]).COMMANDS)]
+    return [first] * (first in NAMES)
 
 
 def _with_command(arguments: list[str]) -> list[str]:
     if not arguments:
         raise InputError("no model given; try `verify MODEL --eps E --k K --delta D`, or `verify --help`")
     first = arguments[0]
-    if first in (*COMMANDS, *GROUPS, *_HELP, "--version"):
+    if first in (*NAMES, *_HELP, "--version"):
         return arguments
     if first.isalpha() and not os.path.exists(first):
-        near = nearest(first, [*COMMANDS, *GROUPS])
+        near = nearest(first, NAMES)
         remedy = f"did you mean `verify {near}`?" if near else "see `verify --help`"
         raise InputError(f"{first!r} is neither a command nor a file; {remedy}")
     return ["robustness", *arguments]

@@ -9,8 +9,6 @@ import onnx
 import onnx.parser
 import pytest
 
-import verifier
-
 ASK = "--eps 0.01 --delta 0.1"
 TABLE = "age;city;risk\n30,5;Paris;low\n41;Rome;high\n"
 

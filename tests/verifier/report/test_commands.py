@@ -134,5 +134,7 @@ def test_a_curve_that_fails_keeps_the_page_and_the_status(finish, capsys):
 
 
 def test_the_command_starts_without_what_pages_need():
-    script = "import sys, verifier.cli.app; print(sorted({'jinja2', 'numpy'} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+    script = (
+        "import sys, verifier.cli as c; c.main(['--help']); print({'jinja2', 'numpy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("\nset()\n")

@@ -16,7 +16,7 @@ Asked = TypeVar("Asked", bound="Request")
 Answer = TypeVar("Answer")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Request(Options):
     """One question with all its options. The docstring of a subclass is the help of its command."""
 

@@ -11,7 +11,7 @@ from verifier.api.requests.options import File, Option, Section
 from verifier.api.requests.shared import Analysis, Statistics, Threads
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CheckRequest(Threads, Statistics, Analysis):
     """Check a certificate, without trusting the search that made it.
 
@@ -61,7 +61,7 @@ class CheckRequest(Threads, Statistics, Analysis):
     ] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class InspectRequest(Request):
     """Show what the verifier sees in a model."""
 

@@ -33,7 +33,7 @@ _THRESHOLD = Option(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class NeuronRequest(Effort, Request):
     rows: shared.Rows = None
     data_scale: Annotated[float, Keyword("The model gets the data times this.")] = 1
@@ -48,7 +48,7 @@ class NeuronRequest(Effort, Request):
     ] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CoverageRequest(NeuronRequest):
     """Measure how much of a network the inputs of --data exercise.
 
@@ -138,7 +138,7 @@ class CoverageRequest(NeuronRequest):
             )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GenerationRequest(NeuronRequest):
     """Make one new input from each row of --data, so that the models go wrong and triplet coverage rises.
 

@@ -57,7 +57,7 @@ class MissingOptionError(InputError):
         return MissingOptionError, (self.name, str(self))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Option:
     """An option that can be written as text. In the section ARGUMENTS it is positional, and elsewhere a flag."""
 
@@ -123,7 +123,7 @@ class Option:
         return [word for text in spelt for word in (self.flag, text)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Keyword:
     """An argument that only Python can give as it is, such as a function or a Network.
 
@@ -135,7 +135,7 @@ class Keyword:
     check: Callable[[str, Any], Any] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Options:
     """A dataclass whose fields are each annotated with an Option or a Keyword. Making one checks its values."""
 

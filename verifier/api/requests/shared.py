@@ -106,13 +106,13 @@ Encoding = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Distance(Options):
     norm: Annotated[Norm, NORM] = "inf"
     input_units: InputUnits = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Statistics(Options):
     confidence: Annotated[
         float,
@@ -120,7 +120,7 @@ class Statistics(Options):
     ] = 0.99
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Threads(Options):
     workers: Annotated[
         int | None,
@@ -132,7 +132,7 @@ class Threads(Options):
     ] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Effort(Threads):
     seed: Annotated[int, SEED] = 0
     progress: Annotated[
@@ -141,7 +141,7 @@ class Effort(Threads):
     ] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Analysis(Request):
     """A request that analyses a network under a time limit, which includes reading the files."""
 
@@ -159,14 +159,14 @@ class Analysis(Request):
         return self.timeout * self.searches()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Search(Effort, Analysis):
     """An analysis that has a seed, reports its progress, and can be written as a page."""
 
     extra_files: ClassVar[tuple[Option, ...]] = (REPORT, JUNIT)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Verification(Search):
     """A request whose answer is a verdict. Each of these can also be a job of a batch."""
 

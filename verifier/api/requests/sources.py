@@ -23,7 +23,7 @@ def _columns(help: str, metavar: str = "COLUMNS") -> Option:
     return _input(metavar, help, repeats=True, check=checks.columns)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ModelOutputs(Options):
     output: Annotated[
         Words,
@@ -39,12 +39,12 @@ class ModelOutputs(Options):
     ] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ModelFile(ModelOutputs):
     model: Annotated[str, Option("MODEL", "An ONNX file.", Section.ARGUMENTS, file=File.READ)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ModelFiles(ModelOutputs):
     models: Annotated[
         Words,
@@ -61,7 +61,7 @@ class ModelFiles(ModelOutputs):
         return [ModelFile(model=path, output=self.output, head=self.head) for path in self.models]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class DataFile(Options):
     """Rows of data, and how they become the model's inputs. From Python, `data` may also be rows in memory."""
 
@@ -107,7 +107,7 @@ class DataFile(Options):
                 raise InputError(f"{flag} has no effect without --data; add that, or leave it out")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Laws(Options):
     uniform: Annotated[
         Range | None,
@@ -128,7 +128,7 @@ class _Laws(Options):
     ] = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class DistributionOptions(DataFile, _Laws):
     """The options that give the input distribution. Only one distribution may be given."""
 
@@ -151,7 +151,7 @@ class DistributionOptions(DataFile, _Laws):
             )
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ExampleOptions(DataFile):
     """The data of coverage and generation, which need a range of inputs and no distribution."""
 

@@ -16,7 +16,7 @@ from verifier.api.requests.sources import DataFile, ModelFiles
 _CURVE_EPS = (1e-2, 1e-3, 1e-4)  # they set how far the sample for a report goes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RobustnessRequest(Verification, Statistics, Distance):
     """Decide whether a network is probabilistically robust.
 
@@ -76,7 +76,7 @@ class RobustnessRequest(Verification, Statistics, Distance):
         return ProfileRequest(self.network, **self.values_for(ProfileRequest, eps=_CURVE_EPS))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GlobalRequest(Verification, Distance):
     """Decide whether all close inputs of a region share a label.
 
@@ -98,7 +98,7 @@ class GlobalRequest(Verification, Distance):
         return self.decision is None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LocalRequest(Verification, Statistics, Distance):
     """Decide whether each row of --data keeps its label on its whole ball.
 
@@ -144,7 +144,7 @@ class LocalRequest(Verification, Statistics, Distance):
         return min(count, self.rows or inf)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SpecRequest(Verification, Statistics):
     """Decide whether the unsafe set of a VNN-LIB file is empty, or unlikely.
 
@@ -200,7 +200,7 @@ def _several(option: Option, **changes: Any) -> Option:
     return replace(option, metavar=f"{option.metavar},...", **changes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ProfileRequest(Search, Statistics, Distance):
     """Find which k holds at which eps.
 
