@@ -15,7 +15,7 @@ _NEEDS_QUOTES = re.compile('[,;|"\t\n]')
 
 
 def are_codes(cells: Collection[str]) -> bool:
-    """Whether NA stands among codes like itself."""
+    """Whether the other cells are short codes too, so that NA is probably one."""
     others = [cell for cell in cells if cell not in ("", NA)]
     return bool(others) and all(map(_CODE.fullmatch, others))
 

@@ -69,7 +69,7 @@ def _outlines(lines: list[str]) -> list[str]:
 
 
 def _body(rows: list[str]) -> list[str]:
-    """The later half, which lies below any title."""
+    """The second half of the rows, which lies below any title."""
     return rows[len(rows) // 2 :]
 
 

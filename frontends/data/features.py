@@ -88,7 +88,7 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
 
 
 def _runs(columns: list[int]) -> str:
-    """As --columns takes them, such as 0-3,5."""
+    """Column indices as --columns takes them, such as 0-3,5."""
     groups = groupby(enumerate(columns), lambda each: each[1] - each[0])
     runs = ([column for _, column in group] for _, group in groups)
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -55,7 +55,7 @@ class Column:
         return self.values[self.values[0] is None :]
 
     def counts(self) -> dict[Value, int]:
-        """The rows of each value that is present."""
+        """The number of rows with each value that is present."""
         rows = zip(self.values, np.bincount(self.codes).tolist(), strict=False)
         return {value: count for value, count in rows if value is not None and count}
 

@@ -72,7 +72,7 @@ def _frequency(field: Any) -> str | None:
 
 
 def _periods(numbers: list[int | None], frequency: str) -> list[str]:
-    """As pandas writes them to CSV."""
+    """Formats periods as pandas writes them to CSV."""
     require_modules("parquet", "its periods need pandas", ["pandas"])
     from pandas import Period
 
@@ -81,7 +81,7 @@ def _periods(numbers: list[int | None], frequency: str) -> list[str]:
 
 
 def _holds_days(file: Any, field: Any) -> bool:
-    """Times with no zone that are all at midnight."""
+    """Whether a column holds times with no zone that are all at midnight."""
     if not str(field.type).startswith("timestamp") or field.type.tz:
         return False
     columns = (batch.column(0) for batch in file.iter_batches(columns=[field.name], use_threads=False))

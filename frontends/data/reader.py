@@ -75,7 +75,7 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
 
 
 def table_source(path: str, encoding: str | None = None, limit: int | None = None) -> Source:
-    """A file that must be a table."""
+    """Reads a file that must be a table."""
     file, member = file_and_member(path)
     source = _read(file, member, encoding, limit)
     if _is_array(source, member):

@@ -68,7 +68,7 @@ class Texts:
     """The other columns."""
 
     def counts(self) -> Counter[Value]:
-        """The rows of each label."""
+        """The number of rows with each label."""
         return Counter(label for row in self.rows for label in row.labels)
 
 

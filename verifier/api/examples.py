@@ -143,7 +143,7 @@ def _of_batches(batches: Iterator[Any], name: str, shape: Shape) -> Examples:
 
 
 def scale_of(value: Any) -> tuple[float, float]:
-    """As the multiplier and the divisor of a `Scale`."""
+    """A scale factor as the multiplier and the divisor of a `Scale`."""
     scale = checks.number("data_scale", value, lambda v: 0 < abs(v) < inf, "a factor such as 1/255")
     if isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) < 2**53:
         return float(value.numerator), float(value.denominator)
@@ -151,7 +151,7 @@ def scale_of(value: Any) -> tuple[float, float]:
 
 
 def units_of(scale: tuple[float, float], examples: Examples | None, size: int) -> Units:
-    """One-hot inputs are not scaled."""
+    """The conversion from the data's values to the model's. One-hot inputs are not scaled."""
     factors = np.array(scale)[:, None].repeat(size, axis=1)
     factors[:, _one_hot(examples)] = 1
     return Units(*factors)

@@ -144,5 +144,5 @@ def _set_thresholds(
 
 
 def _brief(values: Array) -> float | list[float]:
-    """One number if all inputs have the same."""
+    """The values as a list, or as one number if they are all equal."""
     return float(values[0]) if (values == values[0]).all() else values.tolist()

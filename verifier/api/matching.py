@@ -88,7 +88,7 @@ def _parameters(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
-    """As a result would record them."""
+    """The units, fixed inputs and distribution that were given, in the form that a result records."""
     inputs, units, fixed = given["inputs"], given["input_units"], given["fixed"]
     if inputs is None and isinstance(units, str):
         raise InputError(f"the input units {units!r} come from the distribution; give that too")

@@ -50,7 +50,7 @@ def allowed_changes(
 
 
 def _reach(max_change: Any, default_share: float, widths: Array, units: Units) -> Array:
-    """In the data's units."""
+    """The largest change of each input, in the data's units."""
     if max_change is None:
         return default_share * widths
     if isinstance(max_change, str) and (share := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", max_change)):

@@ -28,7 +28,7 @@ class Reading:
 
 
 def read_files(request: Request) -> Reading:
-    """For a request that was made from texts."""
+    """Reads the files of a request that was made from texts, and so names them by their paths."""
     request, network = _with_models(request)
     if isinstance(request, NeuronRequest):
         opened, account = examples.with_examples(request, network)

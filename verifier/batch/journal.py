@@ -77,7 +77,7 @@ class Journal:
 
 @contextmanager
 def opened(path: str) -> Iterator[Journal]:
-    """Locked until the block or the process ends."""
+    """Opens a journal, and locks it until the block or the process ends."""
     with open(path, "a+b", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

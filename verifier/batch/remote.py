@@ -93,7 +93,7 @@ class _Dispatch:
         self._running[future] = task
 
     def _collect(self, task: Task, future: Any) -> Outcome | None:
-        """None if the task has gone out again."""
+        """The outcome of a finished Dask task, or None if the task had to be submitted again."""
         try:
             # If its worker has just died, Dask runs the task again, and the others must not wait for that.
             reply: Reply = future.result(timeout=5)

@@ -53,7 +53,7 @@ _LOCK = threading.Lock()
 
 
 def work(job: RemoteJob) -> Reply:
-    """The Dask task."""
+    """Runs one job. This is the function that is submitted to Dask."""
     from distributed import get_worker
 
     worker = get_worker()
@@ -84,7 +84,7 @@ def lacking(batch: str, hashes: Iterable[str], dask_worker: Any) -> list[str]:
 
 
 def receive(batch: str, pieces: Sequence[Piece], dask_worker: Any) -> None:
-    """A file gets its name only once it is whole."""
+    """Stores pieces of input files. A file is named by its hash only once it is complete."""
     with _using(batch, dask_worker) as workspace:
         for sha256, offset, content, is_last in pieces:
             draft = workspace.folder / f"{sha256}.part"

@@ -50,7 +50,7 @@ def packed_work(work: Any, state: State) -> bytes:
 
 
 def unpacked_work(packed: bytes, replica: State) -> Any:
-    """It also brings the replica up to date."""
+    """Unpacks the function of a step, and brings the worker's copy of the search up to date."""
     snapshot, work = _WorkUnpickler(io.BytesIO(packed), replica).load()
     snapshot.apply_to(replica)
     return work
@@ -84,7 +84,7 @@ class _QuestionPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _sampler(draw: Any, limits: Any) -> Sampler:
-    """With a lock of its own."""
+    """Rebuilds a Sampler on a worker, with a new lock."""
     sampler = Sampler(draw)
     vars(sampler)["_limits"] = limits
     return sampler

@@ -23,7 +23,7 @@ def as_html(page: Page) -> str:
 
 
 def environment(*packages: str) -> Environment:
-    """With the templates of these packages too."""
+    """The Jinja environment, with the reports' templates and those of the given packages."""
     made = Environment(
         loader=ChoiceLoader(list(map(PackageLoader, (*packages, "verifier.report")))),
         autoescape=True,

@@ -34,7 +34,7 @@ class Plot:
     caption: str
 
     def placed(self, mark: Mark) -> list[Spot]:
-        """In percent, from the top left."""
+        """The positions of a mark's points, in percent from the top left."""
         return [(self.x.place(x), round(100 - self.y.place(y), 2)) for x, y in mark.spots]
 
 

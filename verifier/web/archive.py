@@ -87,7 +87,7 @@ def _hiding(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
 
 
 def collections(service: ProjectService, project: str, most: int) -> list[Collection]:
-    """The latest first."""
+    """A project's collections, the latest first."""
     return [
         collection(service, each)
         for each in reversed(history.numbers(service.database, project=project, most=most))

@@ -13,7 +13,7 @@ _FILES = (("model", "model", SOURCES), ("data", "subject", ["data"]), ("test dat
 
 
 def model_of(document: Document) -> str | None:
-    """Its address, file or function."""
+    """The URL, file or function of a suite's model."""
     source = _first(document.get("model", {}), SOURCES)
     return source and bare_name(source)
 
@@ -38,7 +38,7 @@ def since(then: Document, now: Document) -> list[str]:
 
 
 def _properties(document: Document) -> Document:
-    """Each run has a certificate of another name."""
+    """A suite's properties without their certificate paths, which differ in every run."""
     tables = document.get("properties", {})
     return {name: {**table, "certificate": "certificate" in table} for name, table in tables.items()}
 

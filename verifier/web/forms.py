@@ -147,7 +147,7 @@ def _files(paths: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def written(value: Any) -> str:
-    """As a user would type it."""
+    """A value as a user would type it into a field."""
     if (
         isinstance(value, list)
         and len(value) > 1
@@ -176,7 +176,7 @@ def _toml(value: Any) -> str:
 
 
 def _value(text: str) -> Any:
-    """As in a suite file, but text needs no quotes."""
+    """Parses a field as a TOML value, except that text needs no quotes."""
     with suppress(InputError):
         found = parse_toml(f"value = {text}", "the value")["value"]
         if isinstance(found, str | int | float | list | dict):

@@ -50,7 +50,7 @@ class Guard:
         return await answer(scope, receive, sending)
 
     def _answer_to(self, request: Request) -> Response | None:
-        """None if the application is to answer."""
+        """The guard's own response to a request, or None if the application is to answer."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         name, _, port = host.partition(":")
         if name not in _HOSTS or not (port or "80").isdecimal():

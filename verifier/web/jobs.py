@@ -55,7 +55,7 @@ class Jobs:
             return collection in self._workers.values()
 
     def cancel(self, collection: int | None = None) -> None:
-        """By default all."""
+        """Cancels the worker of one collection, or by default all workers."""
         with self._lock:
             chosen = [each for each, number in self._workers.items() if collection in (None, number)]
         for worker in chosen:

@@ -24,7 +24,7 @@ def usual(column: Mapping[str, Any]) -> str:
 
 
 def in_force(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
-    """By the columns' names."""
+    """The current role of each column, by name."""
     named = {name: key for key in KEYS for name in mentions.resolved(subject.get(key), described["names"])}
     return {each["name"]: named.get(each["name"], usual(each)) for each in described["columns"]}
 
@@ -37,7 +37,7 @@ def shown(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
 
 
 def guessed(described: Described) -> dict[str, str]:
-    """But for the label. A stray cell is no reason to make a category of a column, or to leave it out."""
+    """The guessed role of each column but the label. One stray cell does not stop a column from being numeric."""
     found = in_force({key: described["subject"].get(key) for key in ("categorical", "ignore")}, described)
     return found | {
         each["name"]: "amount" for each in described["columns"] if each["fault"] and not each["are_lists"]

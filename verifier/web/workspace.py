@@ -83,7 +83,7 @@ class Workspace:
         return Setup(number, path.parent, read(path))
 
     def setup_at(self, folder: str) -> Setup | None:
-        """The one whose suites lie there."""
+        """The subject whose suite files are in this folder."""
         path = Path(folder)
         return self.setup(int(path.name)) if path.parent == self.folder and (path / SUITE).is_file() else None
 

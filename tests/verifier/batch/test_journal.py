@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from verifier import BatchResult, InputError, JobResult, render
+from verifier import BatchResult, InputError, JobResult, render, verify_batch
 from verifier.batch.journal import Entry, opened
 
 STORED = Path(__file__).with_name("stored") / "schema-1.journal"
@@ -42,6 +42,19 @@ def test_a_journal_of_the_first_schema_still_opens():
         for each in (first, second)
     )
     assert "Violated in 1 of 2 jobs" in render(BatchResult(tuple(rows)))
+
+
+def test_a_batch_goes_on_in_the_journal_of_an_earlier_release():
+    """Its verdicts came from other code, so the job that it has answered runs once more."""
+    shutil.copyfile(STORED, "batch.journal")
+    shutil.copy(Path(__file__).parents[3] / "examples/pendulum.onnx", ".")
+    job = {"model": "pendulum.onnx", "eps": 1e-9, "k": 3, "delta": 0.01, "uniform": (-1, 1)}
+    (first,), (second,) = verify_batch(**job).rows, verify_batch(**job).rows
+    assert (first.status, first.reused, second.reused) == ("holds", False, True)
+    assert Path("batch.journal").read_bytes().startswith(STORED.read_bytes())
+    with opened("batch.journal") as journal:
+        earlier, _, now = journal.read(Everything()).values()
+    assert now.arguments == earlier.arguments
 
 
 def test_a_write_that_is_torn_anywhere_costs_only_its_own_line():

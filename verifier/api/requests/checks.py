@@ -101,7 +101,7 @@ def columns(name: str, value: Any) -> tuple[str, ...]:
 
 
 def names(name: str, value: Any) -> tuple[str, ...]:
-    """A list, or one text with commas."""
+    """Column names, from a list or from one text with commas."""
     return tuple(
         word.strip() for word in columns(name, value.split(",") if isinstance(value, str) else value)
     )

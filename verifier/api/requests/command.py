@@ -22,7 +22,7 @@ class Command:
 
     @classmethod
     def from_flags(cls, kind: type[Request], flags: Iterable[str]) -> Self:
-        """The reverse of `flags`."""
+        """Parses flags as `flags` writes them. Stores keep a suite's requests in that form."""
         options, texts, words = kind.options(), Texts(), iter(flags)
         for flag in words:
             name = flag.removeprefix("--").removeprefix("no-").replace("-", "_")
@@ -52,7 +52,7 @@ class Command:
 
     @property
     def words(self) -> tuple[str, ...]:
-        """Those after `verify`."""
+        """The command line that asks this request, without the leading `verify`."""
         return (self.kind.command, *self.flags(self.texts))
 
     def flags(self, names: Container[str]) -> list[str]:

@@ -113,7 +113,7 @@ class Option:
         return given if parse is None else parse(self.flag, given)
 
     def words(self, texts: Sequence[str]) -> list[str]:
-        """As a command line gives these texts."""
+        """The words that give this option these texts on a command line."""
         if self.is_argument:
             return [f"./{text}" if text.startswith("-") else text for text in texts]
         if self.kind is bool:

@@ -19,7 +19,7 @@ _COUNTS = ("covered", "tknp")
 
 
 def percent(share: float) -> str:
-    """Only the whole reads as 100%."""
+    """A share as a percentage, which is never rounded up to 100%."""
     return f"{min(share, 0.9999) if share < 1 else share:.2%}"
 
 

@@ -87,7 +87,7 @@ def metric_table(collection: Collection, run: Run, *, explained: bool = False) -
 
 
 def amount(value: float | None) -> str:
-    """A share that is not the whole never reads as 1."""
+    """A metric's value as text. A share below 1 is never rounded up to 1."""
     if value is None:
         return "undefined"
     if value == int(value) and abs(value) < 1e15:

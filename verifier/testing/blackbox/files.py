@@ -28,7 +28,7 @@ KEYS = (
 
 
 def names_of(settings: Mapping[str, Any]) -> list[str]:
-    """A list, or one text with commas."""
+    """The key `names`, which may be a list or one text with commas."""
     written = list(map(str, settings["names"] or ()))
     return [name.strip() for name in (written[0].split(",") if len(written) == 1 else written)]
 

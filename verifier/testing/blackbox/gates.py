@@ -25,7 +25,7 @@ GATE_ON = Parameter(
 
 
 def gated(tester: Tester) -> Tester:
-    """With the parameter that every property has."""
+    """The tester with the gate's parameter added, which every property has."""
     declaration = tester.declaration
     return replace(tester, declaration=replace(declaration, parameters=(*declaration.parameters, GATE_ON)))
 
@@ -95,7 +95,7 @@ def _condition(limit: Limit, estimate: Estimate, task: Task) -> Condition:
 def status_of(
     gate: Sequence[Condition], counts: Counts, measured: Measured, task: Task
 ) -> tuple[Status, str]:
-    """With the reason."""
+    """A run's status, and the reason for it."""
     errors = f"{counts.errored:,} of {counted(counts.generated, 'case')} got no usable answer"
     if broken := [each for each in gate if each.passed is False]:
         return "failed", "; ".join([*map(in_words, broken), *[errors] * bool(counts.errored)])

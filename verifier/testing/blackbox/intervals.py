@@ -22,7 +22,7 @@ class Estimate:
 
 
 def share(hits: float, count: float, confidence: float) -> Estimate:
-    """With Clopper and Pearson's interval."""
+    """A proportion with its Clopper-Pearson interval."""
     from scipy.special import betaincinv
 
     if not count:

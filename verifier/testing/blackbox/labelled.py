@@ -26,7 +26,7 @@ class LabelledLayout(Layout):
     classes: Sequence[Any] = ()
 
     def spelt(self, answer: Any) -> Any:
-        """As the data has it."""
+        """A model's label as the data spells it."""
         return next((label for label in self.classes if key(label) == key(answer)), answer)
 
     def known_labels(self) -> set[str]:

@@ -21,7 +21,7 @@ _SOME, _MANY, _VERY_MANY = 5, 20, 100
 
 @lru_cache(1 << 14, typed=True)
 def key(label: Any) -> str:
-    """One spelling for all the ways to write it."""
+    """A canonical form, which is equal for all spellings of one label."""
     if label is None:
         return MISSING
     text = " ".join(normalize("NFC", str(label)).split())

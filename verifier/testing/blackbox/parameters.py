@@ -90,7 +90,7 @@ def is_number(value: Any) -> bool:
 
 
 def is_value(value: Any) -> bool:
-    """What one cell or one label can be."""
+    """Whether a value is a scalar that a cell or a label can hold."""
     return isinstance(value, str | bool) or is_number(value)
 
 

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def spread(items: list[T], most: int) -> list[T]:
-    """At even steps."""
+    """At most `most` items, evenly spaced."""
     return items[:: -(-len(items) // most)]
 
 

@@ -11,7 +11,7 @@ _escaped = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 def dumped(value: Any) -> bytes:
-    """In ASCII. The numbers must be finite."""
+    """A value as ASCII JSON. Its numbers must be finite."""
     with suppress(TypeError, ValueError):
         if (text := _encode(value)).isascii():
             return text

@@ -58,7 +58,7 @@ def checked(
 
 
 def is_english(text: str) -> bool:
-    """As far as its letters show."""
+    """Whether a text may be English, judging only by its letters."""
     letters = [character for character in text[:LONGEST] if character.isalpha()]
     return len(letters) > 1 and sum(map(str.isascii, letters)) > 0.9 * len(letters) and _is_unicode(text)
 

@@ -45,7 +45,7 @@ def verb_of(finite: Token) -> Token:
 
 
 def subject_of(verb: Token) -> Token | None:
-    """A joined verb shares that of the one before."""
+    """A verb's subject. A conjoined verb shares that of the verb before it."""
     own = child(verb, *SUBJECTS)
     return subject_of(verb.head) if own is None and verb.dep_ == "conj" else own
 
@@ -134,7 +134,7 @@ def following(auxiliary: str, lemma: str) -> str:
 
 
 def substituted(old: Token, word: str) -> list[Splice]:
-    """With "a" or "an" to fit."""
+    """Replaces a word, and makes a preceding "a" or "an" agree with it."""
     splices = [Splice(old.idx, old.idx + len(old), cased(word, old.text))]
     if old.i and (article := old.nbor(-1)).lower_ in ("a", "an"):
         has_vowel = word.startswith((*"aeiou", "honest")) and not word.startswith(

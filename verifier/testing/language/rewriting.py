@@ -56,7 +56,7 @@ class Settings:
 
 
 def rewrite(name: str, sources: Sequence[Source], settings: Settings) -> list[Rewritten]:
-    """No rewrite equals its text."""
+    """Rewrites each text with the named rewriter. No rewrite equals its text."""
     module = import_module(f"verifier.testing.language.rewriters.{name}")
     return list(module.rewrite(sources, settings))
 

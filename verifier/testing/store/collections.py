@@ -99,7 +99,7 @@ def take_over(database: Database, number: int) -> bool:
 
 
 def forget_results(database: Database, number: int) -> None:
-    """Its cases are kept, and will all be sent again."""
+    """Deletes a collection's results. Its cases are kept, and will all be sent again."""
     with database.writing() as connection:
         _reopen(connection, (runs.c.collection_id == number) & (runs.c.generated > 0), tables.COUNTS[1:])
 

@@ -65,7 +65,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """All its statements see the store at one moment."""
+        """A read transaction, in which all statements see the same snapshot."""
         with self._translated(), self._engine.connect() as connection:
             if self._is_file:
                 connection.exec_driver_sql("BEGIN")

@@ -37,7 +37,7 @@ _LARGEST_ID = 2**31 - 1
 def numbers(
     database: Database, *, project: str | None = None, subject: str | None = None, most: int | None = None
 ) -> list[int]:
-    """Of the last collections, oldest first."""
+    """The numbers of the last collections, oldest first."""
     query = (
         sa.select(collections.c.id)
         .select_from(_JOINED)
@@ -58,7 +58,7 @@ def configuration(database: Database, number: int) -> Configuration:
 
 
 def collection(database: Database, number: int) -> Collection:
-    """Without examples of cases."""
+    """Loads a collection, without examples of its cases."""
     with database.reading() as connection:
         row = _row(connection, number, database.name)
         given = _configuration(connection, row)

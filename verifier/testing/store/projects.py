@@ -5,7 +5,7 @@ from verifier.testing.store.database import Database
 
 
 def names(database: Database) -> dict[int, str]:
-    """By number, oldest first."""
+    """The projects' names by number, oldest first."""
     with database.reading() as connection:
         return {
             row.id: row.name

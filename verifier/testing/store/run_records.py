@@ -40,7 +40,7 @@ class RunRecords:
         return counts_of(self._row())
 
     def drop_cases(self) -> None:
-        """Those of a generation that was cut short."""
+        """Deletes the cases of a generation that was cut short."""
         with self._database.writing() as connection:
             connection.execute(cases.delete().filter_by(run_id=self.run))
             self._update(connection, generated=0)
@@ -121,7 +121,7 @@ class RunRecords:
     def executed(
         self, outcomes: Sequence[str] = (), *, skip: int = 0, most: int | None = None
     ) -> Iterator[Executed]:
-        """In order. By default, of every outcome."""
+        """The executed cases in order, by default with any outcome."""
         chosen = [results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)]
         after = 0
         if skip:

@@ -139,7 +139,7 @@ def series_columns(frame: Frame, time: Column) -> Sequence[Column]:
 
 
 def _count_of(columns: Sequence[Column]) -> int:
-    """The different combinations of their values."""
+    """The number of distinct combinations of the columns' values."""
     codes = np.zeros_like(columns[0].codes)
     for column in columns:
         codes = np.unique(codes * len(column.values) + column.codes, return_inverse=True)[1]

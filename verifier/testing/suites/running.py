@@ -130,7 +130,7 @@ def run_collection(
 def _work(
     database: Database, number: int, suite: Suite, caller: Caller, stop: Stop, progress: Listener | None
 ) -> bool:
-    """False if it was cancelled."""
+    """Executes the runs of a collection. Returns False if it was cancelled."""
     runs = zip(suite.plans, history.collection(database, number).runs, strict=True)
     left = [
         Execution(suite, plan.tester, RunRecords(database, run._id), caller)

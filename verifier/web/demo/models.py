@@ -16,7 +16,7 @@ def fair_credit(rows: list[Record]) -> list[str]:
 
 
 def biased_credit(rows: list[Record]) -> list[str]:
-    """It asks more of women on the islands."""
+    """A credit model that needs a higher score from women on the islands."""
     scores = (credit_score(row) - ((row["sex"], row["region"]) == ("female", "islands")) for row in rows)
     return ["good" if score > 2 else "bad" for score in scores]
 
@@ -33,5 +33,5 @@ def assistant(utterances: list[str]) -> list[Record]:
 
 
 def last_week(windows: list[Record]) -> list[list[float]]:
-    """It trusts the order of the points."""
+    """A forecaster that wrongly assumes that its points arrive in order."""
     return [[each["history"][step % 7 - 7]["value"] for step in range(each["horizon"])] for each in windows]

@@ -60,7 +60,7 @@ def collection(service: Work, number: int) -> Response:
 
 @router.get("/collections/{number}/progress")
 def progress(service: Work, number: int) -> Response:
-    """The part of that page which changes."""
+    """The part of a collection's page that changes while it runs."""
     found = archive.collection(service, number)
     response = html("progress.html", collection=found)
     response.headers["X-State"] = found.state

@@ -32,7 +32,7 @@ class Lines(list[list[Any]]):
 
 
 def with_nan(body: Any) -> Written:
-    """Each null as NaN."""
+    """A JSON body in which each null is written as NaN."""
     text = json.dumps(body, separators=(",", ":"))
     return Written(
         re.sub(r'("(?:[^"\\]|\\.)*")|null', lambda found: found[1] or "NaN", text)

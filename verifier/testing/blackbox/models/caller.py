@@ -108,7 +108,7 @@ class Caller:
 
     @property
     def notes(self) -> list[str]:
-        """For each run."""
+        """Notes on how the model behaved, which each run shows."""
         return [note] if (note := self.batch_check.note) else []
 
     @property

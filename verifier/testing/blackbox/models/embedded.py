@@ -23,7 +23,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def all_unwrapped(value: Any) -> Any:
-    """At every depth."""
+    """Parses the JSON that is embedded in strings, at every depth of a value."""
     value = unwrapped(value)
     if isinstance(value, dict):
         return {name: all_unwrapped(each) for name, each in value.items()}

@@ -80,11 +80,11 @@ class Endpoint:
 
     @property
     def takes_csv(self) -> bool:
-        """Whether the suite's headers say so."""
+        """Whether the suite's headers say that the body is CSV."""
         return _is_csv(self._headers)
 
     async def post(self, body: Any, path: str | None = None) -> Any:
-        """`path` is another one on the same server."""
+        """Sends a body to the endpoint, or to another `path` on the same server."""
         if isinstance(body, Written):
             return await self._exchange("POST", path, body.text.encode(errors="replace"), body.media_type)
         return await self._exchange("POST", path, quick_json.dumped(body), JSON)
@@ -199,7 +199,7 @@ def _parsed(url: str, shown: str) -> httpx.URL:
 
 
 def host_of(url: str, shown: str) -> str:
-    """The one that a request would go to."""
+    """The host that a request to this URL would go to."""
     return _parsed(url, shown).host
 
 

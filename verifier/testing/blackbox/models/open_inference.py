@@ -60,7 +60,7 @@ class OpenInference(Protocol):
 
 
 def guessed(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
-    """What MLServer's runtimes take."""
+    """A request body in the form that MLServer's runtimes take."""
     if not named:
         data = _typed([cell for row in batch for cell in row], "FP64")
         shape = [len(batch), len(layout.kinds)]

@@ -67,7 +67,7 @@ def _fields_and_values(reply: Any, count: int) -> list[dict[str, Any]]:
 
 
 def _hugging_face(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
-    """Its clients declare every cell a string."""
+    """The request body of Hugging Face's tabular models, in which every cell is a string."""
     columns = zip(layout.kinds, zip(*batch, strict=True), strict=True)
     return {
         "inputs": {

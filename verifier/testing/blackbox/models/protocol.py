@@ -16,7 +16,7 @@ class Protocol:
         self.endpoint, self.body = endpoint, body
 
     async def prepare(self, batch: Sequence[Sample]) -> None:
-        """Comes before each request."""
+        """Called before each request."""
 
     def request(self, batch: Sequence[Sample]) -> Any:
         return self.body(batch)

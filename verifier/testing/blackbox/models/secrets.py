@@ -33,7 +33,7 @@ class Secrets:
         self._pattern: re.Pattern[str] | None = None
 
     def filled(self, text: str) -> str:
-        """With the value of each ${NAME} in its place."""
+        """The text with each ${NAME} replaced by that environment variable."""
         return _VARIABLE.sub(lambda found: self.variable(found[1]), text)
 
     def variable(self, name: str) -> str:

@@ -87,7 +87,7 @@ class Template:
 
 
 def _parsed(text: str) -> Any:
-    """With each bare placeholder as a string."""
+    """Parses a template as JSON, reading each unquoted placeholder as a string."""
     quoted = _TOKEN.sub(lambda found: found[0] if found[1] is None else json.dumps(found[0]), text)
     try:
         body = json.loads(quoted, parse_constant=_refuse)

@@ -66,7 +66,7 @@ open_classifier = partial(model.open_model, _TEXT)
 
 
 def conversation_preset(text: str) -> str:
-    """Its key in `ASSISTANTS` or in `PRESETS`."""
+    """The key in `ASSISTANTS` or `PRESETS` of the preset that a suite names."""
     name = text.lower().replace("_", "-").replace(" ", "-")
     if name == "watson":
         return "watson-assistant"

@@ -33,7 +33,7 @@ _READ = 4000
 
 
 def is_throttled(status: int, headers: Mapping[str, str], reply: bytes, request: bytes) -> bool:
-    """Of a reply with the status of an error."""
+    """Whether a reply with an error status means that the service is busy."""
     text = " ".join([*(headers.get(name, "") for name in _ERROR_HEADERS), reply[:_READ].decode("latin-1")])
     if status in _STATUSES or any(name in headers for name in ("retry-after", *_IN_MILLISECONDS)):
         return True

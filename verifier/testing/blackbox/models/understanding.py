@@ -81,7 +81,7 @@ def _flat(matches: list[Any]) -> list[Any]:
 
 
 def _intent(answer: Any) -> Any:
-    """In a form that a classifier's answer may have."""
+    """The intent in an answer, in a form that is read like a classifier's answer."""
     if not isinstance(answer, dict):
         return answer
     if answer.keys() & _PARTS and answer.keys() <= {*_PARTS, "response", "text"}:

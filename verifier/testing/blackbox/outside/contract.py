@@ -123,7 +123,7 @@ def _record(task: Task) -> Any:
 
 
 def _copy(value: Any) -> Any:
-    """So that a tester cannot change what is stored."""
+    """A deep copy, so that a tester cannot change what is stored."""
     return json.loads(json.dumps(value))
 
 

@@ -119,7 +119,7 @@ def _comparison(
 
 
 def badness(task: Task, impact: Estimate) -> tuple[bool, float]:
-    """Outside the range first, then furthest from 1."""
+    """A sort key for disparate impacts: whether it is outside the allowed range, then how far from 1."""
     if impact.value is None:
         return False, -1
     low, high = task.parameters["range"]

@@ -89,7 +89,7 @@ def _cell(value: Any) -> str:
 
 
 def _distance(row: Sample, variant: Sample) -> tuple[int, float]:
-    """Fewer columns first, then nearer numbers."""
+    """A sort key for variants: the number of changed columns, then the size of the changes."""
     changed = [(old, new) for old, new in zip(row, variant, strict=True) if old != new]
     numbers = (
         abs(new - old) / (abs(new) + abs(old))

@@ -78,5 +78,5 @@ def joined(groups: Iterable[Sequence[int]], count: int) -> list[list[int]]:
 
 
 def partners(place: int, groups: Iterable[Sequence[int]], count: int) -> list[int]:
-    """The other columns of its block."""
+    """The other columns that are linked to the one at `place`."""
     return [other for block in joined(groups, count) if place in block for other in block if other != place]

@@ -33,7 +33,7 @@ class Condition:
     shares: Mapping[Value, float] = field(default_factory=dict)
 
     def allows(self, column: Column) -> np.ndarray:
-        """For each of its values."""
+        """A mask of the column's distinct values that meet this condition."""
         if self.values:
             return np.array([value in self.values for value in column.values])
         if self.shares:

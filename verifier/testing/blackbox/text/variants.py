@@ -59,7 +59,7 @@ def cases(default: int | None) -> Parameter:
 
 
 def chosen(task: Task, texts: Texts, rows: Sequence[Text]) -> list[Text]:
-    """In the order of the file."""
+    """The texts to test, in the order of the file."""
     if texts.title:
         task.note(
             f"{counted(len(texts.title), 'line')} at the top of {texts.name}, beginning {shown(texts.title[0])}, "

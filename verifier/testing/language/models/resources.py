@@ -125,7 +125,7 @@ def _wordnet(folder: Path) -> None:
 
 
 def _unpack(files: tarfile.TarFile, prefix: str, folder: Path) -> None:
-    """Of an archive whose hash was checked."""
+    """Extracts files from an archive whose hash has been checked."""
     for member in files:
         if member.isfile() and member.name.startswith(prefix) and (content := files.extractfile(member)):
             (path := folder / member.name.removeprefix(prefix)).parent.mkdir(parents=True, exist_ok=True)

@@ -41,7 +41,7 @@ class WordNet:
         return bool(set(self.senses(one, part)[:1]) & set(self.senses(other, part)[:_USUAL]))
 
     def _senses(self, word: str, part: str) -> tuple[Sense, ...]:
-        """The commonest first."""
+        """A word's senses, the commonest first."""
         if part not in _PARTS or not self.has(word, part):
             return ()
         fields = self._index[part][word.replace(" ", "_")].split()
