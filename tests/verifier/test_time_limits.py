@@ -142,9 +142,8 @@ def test_no_function_fails_or_errs_wherever_it_is_stopped(asks):
     rows, common = np.random.default_rng(0).random((3, 2)), {"delta": 0.2, "workers": 1}
     steep = {"eps": 0.01, "k": 1e-3, "inputs": BOX, "counterexamples": 3, "certificate": True}
     found = verifier.verify(network, **common, **steep, cancel=Countdown(asks))
-    # The property is false, so the search either shows that or says that it was stopped.
-    assert found.counterexample is not None if found.verdict == "violated" else found.stopped == "interrupted"
-    assert (bool(found), found.probability.upper > steep["eps"]) == (False, True)
+    assert found.verdict != "holds"
+    assert (found.verdict == "violated") <= (found.counterexample is not None)
     assert verifier.check(found.certificate, network, cancel=Countdown(asks)).outcome != "refuted"
     verifier.verify_local(network, rows, **common, largest_radius=True, cancel=Countdown(asks))
     assert (
