@@ -94,6 +94,7 @@ def test_a_proof_can_bound_a_p_that_is_not_0():
     assert 0.97e-3 < result.probability.upper <= 2e-3
 
 
+@pytest.mark.slow_except("options0-11")
 @pytest.mark.parametrize(
     ("options", "slope"),
     [
@@ -119,6 +120,7 @@ def two_bumps(count, rng):
     return rng.normal(rng.choice([-1, 1], (count, 1), p=[0.75, 0.25]), 0.1)
 
 
+@pytest.mark.slow_except("inputs0-0.25")
 @pytest.mark.parametrize(
     ("inputs", "p"),
     [

@@ -54,6 +54,7 @@ def test_coverage_and_generation():
     assert not replace(generated, stopped="interrupted")
 
 
+@pytest.mark.slow
 def test_a_suite_and_its_runs(tmp_path):
     onnx.save(MODEL, tmp_path / "model.onnx")
     (suite := tmp_path / "suite.toml").write_text(

@@ -120,6 +120,7 @@ def test_a_huge_shape_is_refused_before_anything_is_allocated():
         read_dataset("x.npy", (1, 2))
 
 
+@pytest.mark.slow_except("savez_compressed")
 @pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
 def test_a_damaged_file_is_read_or_refused(save):
     whole = io.BytesIO()

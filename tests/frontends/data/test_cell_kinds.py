@@ -276,6 +276,7 @@ def test_periods_in_parquet_are_as_in_csv():
     assert columns("a.parquet") == columns("a.csv")
 
 
+@pytest.mark.slow_except("A-DEC-1973")
 @pytest.mark.parametrize(
     ("frequency", "period"), [("A-DEC", "1973"), ("H", "1970-01-01 03:00"), ("T", "1970-01-01 00:03")]
 )

@@ -85,6 +85,7 @@ def test_months_of_several_series_in_one_file(spelling):
     assert days(times.strftime(spelling)) == list(times.strftime("%Y-%m-%d"))
 
 
+@pytest.mark.slow
 def test_a_series_in_any_spelling_and_order_is_right_or_refused():
     random, read = np.random.default_rng(0), 0
     spellings = [
@@ -135,6 +136,7 @@ def test_dates_that_look_like_numbers():
     assert read_times(Column.of("t", "integer", [20240131, 20240201]))[1] == [20240131, 20240201]
 
 
+@pytest.mark.slow_except("0-D")
 @pytest.mark.parametrize("frequency", ["D", "B", "W", "3D", "MS", "ME"])
 @pytest.mark.parametrize("seed", range(8))
 def test_gaps_do_not_hide_which_end_has_the_year(frequency, seed):

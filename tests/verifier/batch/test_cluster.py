@@ -31,6 +31,7 @@ def workspaces(cluster):
     return lambda: found() - earlier
 
 
+@pytest.mark.slow
 def test_45_networks_give_the_same_rows_on_a_cluster_though_the_batch_and_a_worker_are_killed(
     shared, cluster
 ):
@@ -63,6 +64,7 @@ def test_45_networks_give_the_same_rows_on_a_cluster_though_the_batch_and_a_work
     assert len(Path("batch.journal").read_text().splitlines()) == 1 + 45
 
 
+@pytest.mark.slow
 def test_losing_the_scheduler_keeps_the_finished_rows(empty_cluster, plan):
     empty_cluster.add_workers(1)
     text = f"model,eps,k,delta\ndouble.onnx,0.1,3,0.1\n{ENDLESS}\n"
@@ -77,6 +79,7 @@ def test_losing_the_scheduler_keeps_the_finished_rows(empty_cluster, plan):
     assert [row.reused for row in plan(text)] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_does_not_keep_a_cancelled_batch_from_ending(empty_cluster):
     empty_cluster.add_workers(1)
     Path("jobs.csv").write_text(f"model,eps,k,delta\ndouble.onnx,0.1,3,0.1\n{ENDLESS}\n")
@@ -126,6 +129,7 @@ def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, workspaces, fol
     assert timeless(there) == timeless(verifier.verify_batch("jobs.csv", journal="here.journal"))
 
 
+@pytest.mark.slow
 def test_killing_the_batch_ends_its_job_on_the_worker(cluster, workspaces):
     Path("jobs.csv").write_text(f"model,eps,k,delta\n{ENDLESS}\n{ENDLESS}5\n")
     words = ["batch", "jobs.csv", "--timeout", "600", "--scheduler", cluster.address]

@@ -175,7 +175,11 @@ def test_a_file_that_cannot_be_read_costs_its_row_alone_and_before_any_work(plan
         (f"{HEAD},norm\n{ROW},3", {}, "write one of inf, 2, 1"),
         (f"{HEAD},memory\n{ROW},4096", {}, "line 2: cannot read the memory limit '4096'"),
         (f"{HEAD},uniform\n{ROW},1 0", {}, "line 2: --uniform 1,0 leaves no room"),
-        (f"{HEAD},uniform,data\n{ROW},0 1,rows.csv", {}, "line 2: --uniform and --data each give a distribution"),
+        (
+            f"{HEAD},uniform,data\n{ROW},0 1,rows.csv",
+            {},
+            "line 2: --uniform and --data each give a distribution",
+        ),
         (f"{HEAD},ignore\n{ROW},id", {}, "line 2: --ignore has no effect without --data"),
         (f"{HEAD},command\n{ROW},global", {}, "line 2: `verify global` takes no 'eps'"),
         ("model;k;eps;delta\ndouble.onnx;1,200;1;1", {}, "'1,200' could be 1200 or 1.2"),

@@ -50,6 +50,7 @@ def test_a_crash_in_native_code_costs_one_job(start):
     assert start(QUICK).result().result["verdict"] == "holds"
 
 
+@pytest.mark.slow
 def test_a_job_that_overruns_is_asked_for_its_bounds(start):
     outcome = start(SLOW, stop_after=3).result()
     assert (outcome.result["verdict"], outcome.message) == ("unknown", "the job's time limit cut it short")
@@ -86,6 +87,7 @@ def stuck_batch():
             batch.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_batch_that_is_ended_keeps_its_finished_rows_and_leaves_no_process(plan, number):
     with stuck_batch() as (batch, job):

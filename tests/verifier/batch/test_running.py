@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import onnx
+import pytest
 from PIL import Image
 
 import verifier
@@ -103,6 +104,7 @@ def test_a_rerun_does_what_is_missing_or_changed_and_nothing_else(plan):
     assert to_run(text) == ["weights", "spec", "pictures", "file"]
 
 
+@pytest.mark.slow
 def test_a_batch_that_is_killed_and_run_again_gives_the_rows_of_an_unbroken_one():
     grid = {"k": "0.6,0.7,0.8,0.9,2,3", "eps": "0.01,0.001", "delta": 0.1, "workers": 1}
     announced = killed_after(2, "wave.onnx", *(f"--{name}={value}" for name, value in grid.items()))
@@ -115,6 +117,7 @@ def test_a_batch_that_is_killed_and_run_again_gives_the_rows_of_an_unbroken_one(
     assert len(Path("batch.journal").read_text().splitlines()) == 1 + 12
 
 
+@pytest.mark.slow
 def test_each_job_gets_a_certificate_that_is_confirmed():
     grid = ["double.onnx", "--uniform", "0,1", "--k", "1,3", "--eps", "0.1", "--delta", "0.1"]
     assert main(["batch", *grid, "--certificate", "{name}.cert"]) == 1
@@ -130,6 +133,7 @@ def test_an_answer_about_a_file_that_changed_meanwhile_is_not_kept():
     assert len(Path("batch.journal").read_text().splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_the_status_is_the_gravest_of_the_rows(capsys):
     text = (
         "model,eps,k,delta,timeout,memory\ndouble.onnx,0.1,3,0.1,,\nwave.onnx,1e-15,3,0.1,0.2,\n"

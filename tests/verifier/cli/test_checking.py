@@ -16,6 +16,7 @@ def certified(verify):
     assert verify(f"double.onnx {HOLDS} --certificate c.json").status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("question", "status", "headline"),
     [
@@ -40,6 +41,7 @@ def test_a_refuted_certificate_fails_as_a_refused_one_does(verify):
     assert (found.status, json.loads(found.out)["outcome"]) == (2, "refuted")
 
 
+@pytest.mark.slow_except("--k 2.4-2.5 for its k")
 @pytest.mark.usefixtures("certified")
 @pytest.mark.parametrize(
     ("flags", "says"),
@@ -74,6 +76,7 @@ def test_a_whole_question_has_its_usual_defaults(verify, weakening):
     assert verify(f"check c.json double.onnx {HOLDS} {weakening}").status == 0
 
 
+@pytest.mark.slow
 def test_the_data_is_in_the_certificate_and_can_be_matched(verify):
     Path("rows.csv").write_text("a,b\n0.5,0.1\n0.9,0.3\n")
     Path("other.csv").write_text("a,b\n0.5,0.1\n0.9,0.4\n")
@@ -128,6 +131,7 @@ def test_bad_input_is_named(verify, line, says):
     assert says in found.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("network", "k", "delta", "eps"),
     [("1_1", 4.3, 0.001, 1e-9), ("5_5", 38, 0.001, 1e-9), ("3_3", 4.06, 0.01, 0.00148)],

@@ -60,6 +60,7 @@ def test_a_state_is_brought_up_to_date_in_place(verify):
     assert (merged["layers"], merged["rows"]) == (whole["layers"], 250)
 
 
+@pytest.mark.slow
 def test_the_subset_and_the_witnesses_are_in_the_form_of_the_data(verify):
     line = "coverage a.onnx --data-scale 1/255 --json --data"
     whole = json.loads(verify(f"{line} images.npz --subset s.npy --prove --timeout 1 --witnesses w.npy").out)
@@ -110,6 +111,7 @@ def test_a_second_run_replaces_the_first_and_nothing_else(verify):
     assert "no earlier result" in verify(f"{GENERATE} --out made").err
 
 
+@pytest.mark.slow
 def test_a_table_keeps_its_categories_and_its_names_stay_text(verify):
     lines = [f"{0.1 * n:.1f},{'AB'[n % 2]},{('good', '<b>bad')[n % 3 > 0]}" for n in range(9)]
     Path("t.csv").write_text("\n".join(["=x<i>,kind,risk", *lines]))

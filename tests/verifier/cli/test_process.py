@@ -46,6 +46,7 @@ def test_the_installed_command_knows_its_version():
     )
 
 
+@pytest.mark.slow_except("3-0-holds")
 @pytest.mark.parametrize(("k", "status", "verdict"), [("3", 0, "holds"), ("1", 1, "violated")])
 def test_the_status_follows_the_verdict_and_json_stands_alone(k, status, verdict):
     done = run("double.onnx", "--eps", "0.01", "--delta", "0.1", "--k", k, "--json")
@@ -68,6 +69,7 @@ def test_a_name_that_the_output_cannot_encode_is_escaped():
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "mod\\xe8le.onnx")
 
 
+@pytest.mark.slow
 def test_ctrl_c_gives_the_bounds_so_far():
     with started([*VERIFY, *ENDLESS]) as process:
         assert any("p is at most" in line for line in process.stderr)
@@ -77,6 +79,7 @@ def test_ctrl_c_gives_the_bounds_so_far():
     assert result["probability"]["upper"] < 1
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_one_live_line():
     screen, terminal = pty.openpty()
     with started([*VERIFY, *ENDLESS], stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:

@@ -12,6 +12,7 @@ import verifier
 from verifier.cluster.connection import connected
 
 
+@pytest.mark.slow
 def test_the_client_works_is_not_the_default_and_is_closed(cluster):
     from distributed import default_client
 
@@ -39,6 +40,7 @@ def test_an_unreachable_scheduler_is_an_outside_failure():
             pass
 
 
+@pytest.mark.slow
 def test_a_cluster_without_fit_workers_is_refused(empty_cluster, tmp_path):
     address = empty_cluster.address
     with pytest.raises(OSError, match="has no workers"), connected(address, 1):

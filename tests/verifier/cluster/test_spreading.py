@@ -110,6 +110,7 @@ class Strike:
             os.kill(self.pid, signal.SIGCONT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ask", "verdict", "evidence", "kind"),
     [
@@ -139,6 +140,7 @@ def test_both_workers_help_to_the_verdict_that_is_reached_here(cluster, ask, ver
     assert there.notes[-1].startswith("2 workers of the cluster did")
 
 
+@pytest.mark.slow_except("rows")
 @pytest.mark.parametrize(
     ("network", "inputs", "eps"),
     [
@@ -157,6 +159,7 @@ def test_the_workers_draw_the_very_samples_that_are_drawn_here(cluster, network,
     assert doers["samples"] == set(cluster.workers)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_no_cell_and_one_that_joins_is_used(cluster):
     undisturbed = on(cluster, cells_for_long)
     assert (undisturbed.verdict, undisturbed.evidence) == ("holds", "proof")
@@ -175,6 +178,7 @@ def test_a_killed_worker_loses_no_cell_and_one_that_joins_is_used(cluster):
     assert "1 worker left during the search, and unfinished work was done again." in disturbed.notes
 
 
+@pytest.mark.slow
 def test_a_killed_worker_counts_no_sample_twice(cluster):
     strike = Strike(cluster, "samples", cluster.kill)
     disturbed = on(cluster, samples_for_long, strike)
@@ -184,6 +188,7 @@ def test_a_killed_worker_counts_no_sample_twice(cluster):
     assert essence(disturbed) == essence(samples_for_long())
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_without_workers_and_without_a_scheduler(empty_cluster):
     empty_cluster.add_workers(1)
 
@@ -199,6 +204,7 @@ def test_the_search_goes_on_without_workers_and_without_a_scheduler(empty_cluste
     assert "The scheduler was lost during the search, which went on without the cluster." in alone.notes
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_does_not_keep_the_search_from_stopping(cluster):
     cancel = threading.Event()
     strike = Strike(cluster, "samples", lambda _: cancel.set())
@@ -210,6 +216,7 @@ def test_a_frozen_worker_does_not_keep_the_search_from_stopping(cluster):
     wait_until(lambda: not any(cluster.client.has_what().values()), "the workers to forget the question")
 
 
+@pytest.mark.slow
 def test_the_time_limit_holds(cluster):
     result = endless(scheduler=cluster.address, timeout=1)
     assert (result.verdict, result.stopped) == ("unknown", "timeout")
@@ -230,6 +237,7 @@ def test_a_sampler_that_cannot_be_copied_is_refused(cluster):
         ask(inputs=lambda count, _: own.random((count, 1)))
 
 
+@pytest.mark.slow
 def test_a_module_that_the_workers_lack_is_named(cluster, tmp_path, monkeypatch):
     (tmp_path / "only_here.py").write_text(
         "def draw(count, rng):\n    return rng.random((count, 5)) / 1000\n"
@@ -239,6 +247,7 @@ def test_a_module_that_the_workers_lack_is_named(cluster, tmp_path, monkeypatch)
         endless(inputs=__import__("only_here").draw, scheduler=cluster.address)
 
 
+@pytest.mark.slow
 def test_a_sampler_that_fails_on_a_worker_costs_only_time(cluster):
     def draw(count, rng):
         if os.getpid() == unlucky:
@@ -254,6 +263,7 @@ def test_a_sampler_that_fails_on_a_worker_costs_only_time(cluster):
     assert doers["samples"] == set(cluster.workers) - doers["failed"]
 
 
+@pytest.mark.slow
 def test_a_certificate_from_the_command_line_is_confirmed(cluster, capsys):
     onnx.save(model(6, 40, 40, 40, 1), "net.onnx")
     question = "global net.onnx --uniform 0,1 --delta 0.01 --decision threshold:400"
@@ -262,6 +272,7 @@ def test_a_certificate_from_the_command_line_is_confirmed(cluster, capsys):
     assert main(["check", "net.cert", "net.onnx"]) == 0
 
 
+@pytest.mark.slow_except("lipschitz")
 @pytest.mark.parametrize(
     "ask",
     [

@@ -15,6 +15,8 @@ from tests.verifier.report.reading import HOSTILE, KINDS, SHOWN
 from verifier.report import page
 from verifier.report.extras import Extras
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def visit(browser, tmp_path):

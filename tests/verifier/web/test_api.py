@@ -15,6 +15,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import onnx
+import pytest
 import tomli_w
 
 import verifier
@@ -71,6 +72,7 @@ def test_from_an_empty_store_to_downloads(desk, site, serve):
     )
 
 
+@pytest.mark.slow
 def test_runs_can_be_cancelled_and_survive_a_crash_of_the_server(site, serve, store):
     pause = [0.2]
     server = serve(lambda request: time.sleep(pause[0]) or labelling(fair)(request))
@@ -95,6 +97,7 @@ def test_runs_can_be_cancelled_and_survive_a_crash_of_the_server(site, serve, st
     assert (found["status"], found["resumed"], found["runs"][0]["cases"]["passed"]) == ("passed", True, 1500)
 
 
+@pytest.mark.slow
 def test_the_run_that_is_named_resumes_and_only_with_the_same_model(site, serve):
     server = serve(lambda request: time.sleep(0.1) or labelling(fair)(request))
     web, model = site(), model_at(server, batch_size=20, concurrency=1)
@@ -111,6 +114,7 @@ def test_the_run_that_is_named_resumes_and_only_with_the_same_model(site, serve)
     assert web.api.put(f"{subject}/model", json=model | {"headers": {"X-Key": 1}}).status_code == 422
 
 
+@pytest.mark.slow
 def test_errored_cases_can_be_sent_again_from_the_page(site, serve):
     server = serve(labelling(lambda row: None if row["age"] > 70 else fair(row)))
     web = site()
@@ -125,6 +129,7 @@ def test_errored_cases_can_be_sent_again_from_the_page(site, serve):
     assert ">Resume<" not in web.api.get(page).text
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_takes_nothing_along(site):
     Path("crash.py").write_text("import os\ndef predict(rows):\n    os._exit(9)\n")
     web = site("--allow-python", "crash:predict")
@@ -133,6 +138,7 @@ def test_a_worker_that_dies_takes_nothing_along(site):
     assert web.api.get("/projects").json() == [{"id": 1, "name": "bank"}]
 
 
+@pytest.mark.slow
 def test_a_proof_shows_its_bounds_and_leaves_a_certificate(desk, site):
     web = site()
     question = {"uniform": [-1, 1], "eps": 1e-12, "k": 3, "delta": 0.01, "method": "sampling", "timeout": 170}
@@ -206,6 +212,7 @@ def test_a_request_names_only_what_the_operator_allowed(site):
     assert web.api.put(f"{table}/data", json={"data": os.path.abspath("open/a.csv")}).status_code == 200
 
 
+@pytest.mark.slow
 def test_uploads_are_neither_code_nor_pointers(site):
     class Trap:
         def __reduce__(self):
@@ -231,6 +238,7 @@ def test_uploads_are_neither_code_nor_pointers(site):
     assert not Path("sprung").exists()
 
 
+@pytest.mark.slow
 def test_generated_requests_give_no_server_error(site, serve):
     web = site()
     web.when(web.start(web.subject(keys=LABEL, model=model_at(serve(labelling(unfair))), properties=FLIPS)))
@@ -258,6 +266,7 @@ def test_generated_requests_give_no_server_error(site, serve):
     assert json.loads(web.api.get("/openapi.json").text)["components"]["securitySchemes"]
 
 
+@pytest.mark.slow
 def test_no_reply_names_a_folder_of_the_server(desk, site):
     """Collection 1 is of the command line, which was given absolute paths."""
     np.save("rows.npy", np.random.default_rng(0).uniform(-1, 1, (20, 2)))
@@ -294,6 +303,7 @@ def test_no_reply_names_a_folder_of_the_server(desk, site):
     assert (compared["differences"], compared["runs"][0]["cases"]["still_failing"]) == ([], 1)
 
 
+@pytest.mark.slow
 def test_a_read_only_store_can_be_browsed(desk, site):
     desk.run("correctness", "cases = 5")
     Path(".verify").chmod(0o555)
@@ -304,6 +314,7 @@ def test_a_read_only_store_can_be_browsed(desk, site):
     Path(".verify").chmod(0o755)
 
 
+@pytest.mark.slow
 def test_a_refused_model_takes_no_earlier_upload_along(site):
     web = site()
     subject = web.subject(keys=LABEL)
@@ -311,6 +322,7 @@ def test_a_refused_model_takes_no_earlier_upload_along(site):
     assert [Path(each).name for each in web.api.get(subject).json()["files"]] == ["train.csv"]
 
 
+@pytest.mark.slow
 def test_an_unknown_preset_is_refused_when_it_is_saved(site):
     web = site()
     table, talk = web.subject(), web.subject("conversation", None, "talk")

@@ -5,9 +5,12 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.suites import Reply, fair, labelling, write_table
 from tests.verifier.web.owning import DIGITS, ROWS, model_at
+
+pytestmark = pytest.mark.slow
 
 
 def with_a_bad_cell(rows):

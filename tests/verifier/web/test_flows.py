@@ -22,6 +22,7 @@ def visitor(browser, site):
     return lambda *flags: Visitor(browser, site(*flags))
 
 
+@pytest.mark.slow
 def test_a_table_and_a_comparison(visitor, serve):
     rows = [{f"c{HOSTILE}": HOSTILE, **row} for row in people(300)]
     rows[0]["outcome"] = HOSTILE
@@ -56,6 +57,7 @@ def test_a_table_and_a_comparison(visitor, serve):
     user.check()
 
 
+@pytest.mark.slow
 def test_one_of_several_sheets_can_be_chosen(visitor):
     with pd.ExcelWriter("book.xlsx") as book:
         pd.DataFrame({"note": ["Read me"]}).to_excel(book, sheet_name="Notes", index=False)
@@ -68,6 +70,7 @@ def test_one_of_several_sheets_can_be_chosen(visitor):
     assert user.tab.get_by_label("Use of outcome").input_value() == "label"
 
 
+@pytest.mark.slow
 def test_forms_lose_nothing(browser, site):
     web = site()
     model = {"url": "http://127.0.0.1:9", "template": "[\n{{rows}}\n]", "classes": ["1", "2"]}
@@ -97,6 +100,7 @@ def test_forms_lose_nothing(browser, site):
     assert given["test_data"].endswith("train.csv")
 
 
+@pytest.mark.slow
 def test_texts(visitor, serve):
     write_table(
         "texts.csv",
@@ -134,6 +138,7 @@ def test_a_time_series(visitor, serve):
     )
 
 
+@pytest.mark.slow
 def test_a_network(visitor):
     np.save("images.npy", np.random.default_rng(0).random((20, 8, 8), np.float32))
     user = visitor()
@@ -155,6 +160,7 @@ def test_a_network(visitor):
     )
 
 
+@pytest.mark.slow
 def test_an_outside_tester_gets_a_form_and_a_view(desk, visitor, serve):
     command = [sys.executable, ROOT / "examples/tester-service/missing_values.py", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as tester:
@@ -180,6 +186,7 @@ def test_an_outside_tester_gets_a_form_and_a_view(desk, visitor, serve):
             tester.kill()
 
 
+@pytest.mark.slow
 def test_the_demo_has_a_finished_run_of_every_type(site):
     web = site("--demo")
     web.when("/collections/6", lambda found: found.get("state") == "finished")

@@ -1,6 +1,10 @@
 """A page that is out of date, in another tab or after Back, undoes nothing."""
 
+import pytest
+
 from tests.verifier.web.owning import ROWS, Owner
+
+pytestmark = pytest.mark.slow
 
 MODEL = {"url": "http://127.0.0.1:1/", "preset": "mlflow"}
 

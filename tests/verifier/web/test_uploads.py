@@ -4,8 +4,11 @@ import html
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.suites import people, write_table
+
+pytestmark = pytest.mark.slow
 
 DIGITS = Path(__file__).parents[3] / "verifier/web/demo/digits.onnx"
 ROWS = people(60)

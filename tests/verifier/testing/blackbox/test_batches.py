@@ -51,6 +51,7 @@ MISREAD = {
 }
 
 
+@pytest.mark.slow_except("reversed")
 @pytest.mark.parametrize("fault", MISREAD)
 def test_a_server_that_spoils_batches_gets_single_rows(desk, serve, fault):
     server = serve(lambda request: {"labels": MISREAD[fault](request.body["records"])})
@@ -63,6 +64,7 @@ def test_a_function_is_checked_too(desk):
     assert (is_noted(desk.run("correctness")), labels(desk)) == (True, list(map(fair, ROWS)))
 
 
+@pytest.mark.slow_except("500")
 @pytest.mark.parametrize("status", [400, 413, 500])
 def test_a_server_that_refuses_batches_gets_single_rows(desk, serve, status):
     answer = labelling(fair)
@@ -74,6 +76,7 @@ def test_a_server_that_refuses_batches_gets_single_rows(desk, serve, status):
     assert sum(len(request.body["records"]) > 1 for request in server.requests) <= 5
 
 
+@pytest.mark.slow_except("the first for all")
 @pytest.mark.parametrize("fault", ["reversed", "the first for all"])
 def test_first_batches_of_one_answer_settle_nothing(desk, fault):
     rows = sorted(people(200), key=fair)
@@ -100,6 +103,7 @@ def pairing(request):
     return Reply("expected a string or a pair", 422) if len(texts) > 2 else ranking
 
 
+@pytest.mark.slow_except("2")
 @pytest.mark.parametrize("size", [2, 32])
 def test_two_texts_are_not_taken_for_a_pair(desk, serve, size):
     model = f'url = "{serve(pairing).url}"\npreset = "hugging-face"\nbatch_size = {size}'
@@ -123,6 +127,7 @@ def test_a_dry_run_shows_the_request_that_a_run_would_send(desk, serve):
     )
 
 
+@pytest.mark.slow_except("0-0.05")
 @pytest.mark.parametrize("chance", [0.05, 0.5])
 @pytest.mark.parametrize("seed", range(3))
 def test_a_model_that_answers_at_random_keeps_its_batches(desk, chance, seed):
@@ -150,6 +155,7 @@ def test_a_function_that_cannot_take_one_row_keeps_its_batches(desk):
     assert (is_noted(desk.run("correctness")), labels(desk)) == (False, list(map(fair, ROWS)))
 
 
+@pytest.mark.slow_except("list-0")
 @pytest.mark.parametrize("noise", [0, 0.5])
 @pytest.mark.parametrize("order", [list, reversed])
 def test_forecasts_in_the_wrong_order_are_told_from_noisy_ones(desk, order, noise):

@@ -84,6 +84,7 @@ def test_a_sturdy_model_passes_everything(desk):
     assert [run.status for run in collection.runs] == ["passed"] * 4, collection.runs
 
 
+@pytest.mark.slow_except("<lambda>-value_flip_rate")
 @pytest.mark.parametrize(
     ("fault", "metric"),
     [
@@ -127,6 +128,7 @@ def played(desk, turn, answer, name="d.json"):
     return desk.run("dialog_flow", f'dialogs = "{name}"', lambda _: answer, subject=SUBJECT)
 
 
+@pytest.mark.slow_except("sent 20-I have sent 200.-failed")
 @pytest.mark.parametrize(
     ("words", "reply", "status"),
     [
@@ -144,6 +146,7 @@ def test_a_reply_must_have_whole_words(desk, words, reply, status):
     assert played(desk, {"reply": words}, {"intent": "a", "reply": reply}).status == status
 
 
+@pytest.mark.slow_except("turn0-answer0-passed-d.json")
 @pytest.mark.parametrize("name", ["d.json", "d.yml"])
 @pytest.mark.parametrize(
     ("turn", "answer", "status"),
@@ -280,6 +283,7 @@ context_path = "$.context"
 """
 
 
+@pytest.mark.slow_except("<lambda>-/message-keys4")
 @pytest.mark.parametrize(
     ("respond", "path", "keys"),
     [
@@ -341,6 +345,7 @@ def test_bad_scripts_are_refused(desk, script, cause):
         desk.run("dialog_flow", 'dialogs = "d.json"', subject=SUBJECT)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("language")
 def test_a_banking77_model_over_http(desk, serve, shared):
     folder = shared / "data/blackbox/intent"
@@ -364,6 +369,7 @@ def test_a_banking77_model_over_http(desk, serve, shared):
     }
 
 
+@pytest.mark.slow_except("-intents-2")
 @pytest.mark.parametrize(
     ("properties", "change", "number"),
     [

@@ -46,20 +46,24 @@ THROW = dice()
 
 
 class TestDependence:
+    @pytest.mark.slow
     def test_a_working_model_passes(self, desk):
         assert all(every_property(desk, fair))
 
+    @pytest.mark.slow
     def test_one_answer_to_everything_passes_nothing(self, desk):
         for run in every_property(desk, lambda row: "good"):
             assert run.status == "inconclusive"
             assert run.message == "the model's answers do not depend on its input: every sample got 'good'"
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("share", [0.5, 0.95])
     def test_answers_at_random_pass_nothing(self, desk, share):
         throw = dice()
         for run in every_property(desk, lambda row: "good" if throw(row) < share else "bad"):
             assert (run.status, "no better than by chance" in run.message) == ("inconclusive", True)
 
+    @pytest.mark.slow
     def test_a_model_that_is_only_a_little_noisy_passes(self, desk):
         throw = dice()
         assert all(every_property(desk, lambda row: fair(row) if throw(row) < 0.85 else "good"))
@@ -84,6 +88,7 @@ class TestDependence:
     def test_a_broken_gate_still_fails(self, desk):
         assert desk.run("correctness", "min = 0.9", lambda row: "good").status == "failed"
 
+    @pytest.mark.slow
     def test_gating_on_the_value_does_not_excuse_it(self, desk):
         runs = every_property(desk, lambda row: "good", BY_SEX + 'gate_on = "value"')
         assert {run.status for run in runs} == {"inconclusive"}
@@ -100,6 +105,7 @@ class TestForecasts:
         rows = [{"day": day, "shop": shop, "sold": rng.normal(100, 9)} for shop, day in product("ab", days)]
         write_table("s.csv", rows)
 
+    @pytest.mark.slow_except("<lambda>0")
     @pytest.mark.parametrize(
         "forecast",
         [
@@ -126,11 +132,13 @@ class TestForecasts:
 
 
 class TestLabels:
+    @pytest.mark.slow
     def test_a_swallowed_error_neither_passes_nor_fails(self, desk):
         for run in every_property(desk, lambda row: "ERROR" if row["age"] > 25 else fair(row)):
             assert run.status == "inconclusive"
             assert "the model says 'ERROR', but the data's labels are 'bad', 'good'" in run.message
 
+    @pytest.mark.slow_except("Internal error")
     @pytest.mark.parametrize(
         "message", ["Internal error", "N/A", "Invalid input: 3", "We were not able to do that"]
     )
@@ -141,12 +149,14 @@ class TestLabels:
         ]
         assert [run.status for run in runs] == ["passed", "inconclusive"]
 
+    @pytest.mark.slow
     def test_true_against_good_passes_once_it_is_mapped(self, desk):
         runs = every_property(desk, lambda row: fair(row) == "good")
         assert {(run.status, "relabel" in run.message) for run in runs} == {("inconclusive", True)}
         mapped = BY_SEX + "relabel = { good = true, bad = false }"
         assert all(every_property(desk, lambda row: fair(row) == "good", mapped))
 
+    @pytest.mark.slow
     def test_a_further_label_passes_once_it_is_declared(self, desk):
         def abstaining(row):
             return "review" if row["age"] > 60 else fair(row)
@@ -217,6 +227,7 @@ class TestAmounts:
         with pytest.raises(verifier.InputError, match=r"the label 'outcome' .* amounts and not classes"):
             desk.run("correctness")
 
+    @pytest.mark.slow_except("labels0-")
     @pytest.mark.parametrize(
         ("labels", "keys"),
         [
@@ -242,6 +253,7 @@ class TestAmounts:
 
 
 class TestEnoughCases:
+    @pytest.mark.slow_except("correctness-min = 1")
     @pytest.mark.parametrize(
         ("name", "gate"),
         [
@@ -258,6 +270,7 @@ class TestEnoughCases:
         assert few.message.endswith("on 29 cases, which is too few; 30 cases would settle it")
         assert (few.gate[0].passed, few.gate[0].cases_needed) == (None, 30)
 
+    @pytest.mark.slow_except("min = 0.99")
     @pytest.mark.parametrize(
         "keys",
         [

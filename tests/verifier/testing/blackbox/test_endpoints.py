@@ -40,6 +40,7 @@ def test_placeholders_become_values_that_no_cell_can_break_out_of(desk, serve):
     assert server.requests[0].body == expected
 
 
+@pytest.mark.slow_except("-<lambda>")
 @pytest.mark.parametrize(
     ("keys", "reply"),
     [
@@ -70,6 +71,7 @@ def test_labels_and_confidences_are_found_by_their_paths(desk, serve, keys, repl
     assert {case["predictions"][0]["confidence"] for case in desk.cases()} == {0.75}
 
 
+@pytest.mark.slow_except("<lambda>0")
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -99,6 +101,7 @@ def test_a_reply_of_the_wrong_length_or_shape_never_passes(desk, serve, spoil):
     assert "internal" not in done.out
 
 
+@pytest.mark.slow_except("400")
 @pytest.mark.parametrize("status", [400, 422, 500])
 def test_halving_finds_the_bad_rows_and_keeps_the_others(desk, serve, status):
     bad = [people(1500)[place]["income"] for place in (17, 900)]
@@ -117,6 +120,7 @@ def test_halving_finds_the_bad_rows_and_keeps_the_others(desk, serve, status):
     assert len(server.requests) < 25 * len(expected) + 20
 
 
+@pytest.mark.slow
 def test_with_one_request_in_five_going_wrong_every_case_counts_once(desk, serve, store):
     rng, answer, faults = random.Random(0), labelling(fair), Counter()
 
@@ -138,6 +142,7 @@ def test_with_one_request_in_five_going_wrong_every_case_counts_once(desk, serve
     )
 
 
+@pytest.mark.slow
 def test_retry_after_is_obeyed(desk, serve):
     times, answer = [], labelling(fair)
 
@@ -149,6 +154,7 @@ def test_retry_after_is_obeyed(desk, serve):
     assert times[1] - times[0] >= 1
 
 
+@pytest.mark.slow
 def test_batches_concurrency_and_rate_are_limited_for_all_runs_together(desk, serve):
     lock, answer, under_way, most = threading.Lock(), labelling(fair), 0, 0
 
@@ -278,6 +284,7 @@ def test_classes_never_make_two_answers_one_label(desk):
     assert run([1, 2]).cases.errored == sum(row["outcome"] == "bad" for row in people(1500))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

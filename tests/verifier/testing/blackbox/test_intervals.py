@@ -46,6 +46,7 @@ def test_a_ratio_of_large_groups_has_the_normal_interval_of_its_logarithm():
     assert (found.lower, found.upper) == pytest.approx(0.8 * np.exp([-reach, reach]), rel=1e-4)
 
 
+@pytest.mark.slow_except("b-8")
 @pytest.mark.parametrize("count", [8, 200])
 @pytest.mark.parametrize("positive", [None, "b"])
 def test_precision_recall_and_f_score(count, positive):

@@ -18,6 +18,7 @@ from tests.suites import TABLE, fair, people
 FRAME = pd.DataFrame(people(1500))
 
 
+@pytest.mark.slow_except("kind0-options0")
 @pytest.mark.parametrize("options", [{}, {"zipmap": False}])
 @pytest.mark.parametrize("kind", [LogisticRegression(), DecisionTreeClassifier(max_depth=4)])
 def test_a_matrix_model_scores_as_it_does_in_scikit_learn(desk, kind, options):
@@ -50,6 +51,7 @@ def test_a_pipeline_gets_its_columns_by_name(desk):
     )
 
 
+@pytest.mark.slow_except("list")
 @pytest.mark.parametrize(
     "wrap",
     [

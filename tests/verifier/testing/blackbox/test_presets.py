@@ -74,6 +74,7 @@ PRESETS = {
 }
 
 
+@pytest.mark.slow_except("hugging-face")
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_speaks_its_protocol(desk, serve, preset):
     body, respond = PRESETS[preset]
@@ -122,6 +123,7 @@ def lines(of_a_row, between="\n"):
     return lambda rows: between.join(str(of_a_row(row)) for row in rows)
 
 
+@pytest.mark.slow_except("<lambda>-0")
 @pytest.mark.parametrize(
     ("write", "more"),
     [
@@ -178,6 +180,7 @@ def test_a_chat_model_is_told_the_labels(desk, serve):
     assert server.requests[0].body["messages"][0]["content"].endswith("glad, sad")
 
 
+@pytest.mark.slow_except("text-template = '{{texts}}'")
 @pytest.mark.parametrize(
     ("kind", "keys"),
     [
@@ -250,6 +253,7 @@ def inferring(serve, inputs, decide=lambda first: label([first]), *, tells=True)
     return server
 
 
+@pytest.mark.slow_except("inputs0-False")
 @pytest.mark.parametrize(
     ("inputs", "is_alone"),
     [
@@ -282,6 +286,7 @@ def test_a_fraction_is_not_rounded_for_an_input_of_integers(desk, serve):
     assert all("cannot hold" in each for each in answers(desk, server, "kserve", "retries = 0", INFER))
 
 
+@pytest.mark.slow_except("metadata0")
 @pytest.mark.parametrize(
     "metadata",
     [

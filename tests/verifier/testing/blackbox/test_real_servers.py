@@ -112,6 +112,7 @@ def check_named(desk, model, expected):
     ] == expected
 
 
+@pytest.mark.slow
 def test_mlflow(desk):
     environment, expected = trained("mlflow")
     (port,) = free_ports(1)
@@ -131,6 +132,7 @@ def test_mlflow(desk):
         assert [case["number"] for case in desk.cases() if case["outcome"] == "errored"] == [78]
 
 
+@pytest.mark.slow
 def test_mlserver(desk):
     columns = {
         "sex": "BYTES",

@@ -28,6 +28,7 @@ def structured(label):
     return json.dumps({"label": label, "confidence": 0.75})
 
 
+@pytest.mark.slow_except("upper")
 @pytest.mark.parametrize(
     "say",
     [
@@ -59,6 +60,7 @@ def test_a_path_goes_on_inside_a_string(desk, serve):
     ]
 
 
+@pytest.mark.slow_except("dumps-")
 @pytest.mark.parametrize(
     ("wrap", "keys"),
     [
@@ -76,6 +78,7 @@ def test_a_whole_batch_may_be_inside_a_string(desk, serve, wrap, keys):
     assert (run.cases.passed, any("one at a time" in note for note in run.notes)) == (3, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "said", ['{"label": "sad", "confid', '{"error": "no"}', '{"a": "sad", "b": "very glad"}']
 )
@@ -83,6 +86,7 @@ def test_json_without_one_label_is_an_error(desk, serve, said):
     assert all("error" in each for each in predictions(desk, serve, lambda _: said))
 
 
+@pytest.mark.slow_except("labels0-SAD.-SAD.")
 @pytest.mark.parametrize(
     ("labels", "said", "read"),
     [
@@ -163,6 +167,7 @@ def test_a_placeholder_that_cannot_be_filled_is_refused(desk, serve, template, c
         sent(desk, serve, template)
 
 
+@pytest.mark.slow_except("homeowner")
 @pytest.mark.parametrize("echo", ["homeowner", "positive_class"])
 def test_a_word_beside_a_score_is_not_the_label(desk, serve, echo):
     def say(label):

@@ -59,12 +59,14 @@ def test_fixed_values_ranges_and_shares_hold_together(desk):
     )
 
 
+@pytest.mark.slow
 def test_a_range_beyond_the_data_is_obeyed_with_a_note(desk):
     made = drawn(desk, "income = { min = 200, max = 300 }")
     assert 200 <= min(column(made, "income")) < max(column(made, "income")) <= 300
     assert "few or no rows" in desk.verify("runs show").out
 
 
+@pytest.mark.slow_except("individual_discrimination")
 @pytest.mark.parametrize("name", ["individual_discrimination", "adversarial_robustness"])
 def test_the_rows_of_spread_cases_obey_too(desk, name):
     what_if = "[what_if]\nage = { min = 30, max = 40 }\nsex = { shares = { female = 0.9, male = 0.1 } }"
@@ -100,6 +102,7 @@ def test_the_seed_fixes_the_cases(desk):
     assert cases(1) == cases(1) != cases(2)
 
 
+@pytest.mark.slow_except("1")
 @pytest.mark.parametrize("count", [1, 2, 3, 7])
 def test_a_tiny_table_breaks_nothing(desk, count):
     write_table("train.csv", [row | {"debt": 5} for row in people(count)])

@@ -64,6 +64,7 @@ class TestCorrectness:
         assert run.metrics["training_overlap"] == 7
         assert "7 rows of those tested are also in the training data." in run.notes
 
+    @pytest.mark.slow_except("int")
     @pytest.mark.parametrize("spell", [int, float, str, bool, np.int64, lambda value: f"{value}.0"])
     def test_a_label_may_come_back_in_any_spelling(self, desk, spell):
         write_table("train.csv", [row | {"outcome": int(row["outcome"] == "good")} for row in people(100)])
@@ -94,6 +95,7 @@ class TestGroups:
     def test_the_twins(self, desk, parameters, model, status):
         assert desk.run("group_discrimination", parameters, model).status == status
 
+    @pytest.mark.slow_except("sex")
     @pytest.mark.parametrize("column", ["sex", "region", "band"])
     def test_the_metrics_are_fairlearns(self, desk, column):
         run = desk.run("group_discrimination", f'protected = "{column}"\nfavourable = "good"', against_women)
@@ -106,6 +108,7 @@ class TestGroups:
             assert run.metrics[name] == pytest.approx(theirs(got, got, sensitive_features=groups), abs=1e-12)
             assert run.intervals[name][0] < run.metrics[name] < run.intervals[name][1]
 
+    @pytest.mark.slow_except("male-labels0")
     @pytest.mark.parametrize("labels", [("good", "bad"), (1, 0), ("approve", "deny"), (2, 1)])
     @pytest.mark.parametrize("favoured", ["male", "female"])
     def test_total_discrimination_fails_whatever_the_labels(self, desk, labels, favoured):

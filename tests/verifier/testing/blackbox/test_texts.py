@@ -46,6 +46,7 @@ def by_heart(text):
     return KNOWN.get(text, "bad")
 
 
+@pytest.mark.slow_except("typo")
 @pytest.mark.parametrize("name", ["typo", "noise", "adjective", "tense", "voice", "paraphrase"])
 def test_a_model_that_learnt_by_heart_fails_and_a_sturdy_one_passes(desk, request, name):
     if name not in ("typo", "noise"):
@@ -100,6 +101,7 @@ def test_with_nothing_to_change_nothing_passes(desk):
     assert "3 of 3 texts had nothing" in run.notes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "texts_of", "wrap"),
     [
@@ -160,6 +162,7 @@ def test_a_missing_resource_gives_the_command_that_gets_it(desk):
 
 
 @pytest.mark.usefixtures("language")
+@pytest.mark.slow
 def test_any_language_can_be_the_pivot_of_a_function(desk):
     asked = []
 
@@ -175,6 +178,7 @@ def test_any_language_can_be_the_pivot_of_a_function(desk):
         desk.run("paraphrase", 'languages = ["ja"]', subject=TEXTS)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("language")
 def test_distilbert_over_http(desk, shared):
     command = [sys.executable, EXAMPLES / "sentiment/serve.py", "0"]

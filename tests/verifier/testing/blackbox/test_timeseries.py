@@ -89,6 +89,7 @@ def test_alpha_and_beta_move_the_gates(desk):
     assert desk.run("large_linear_change", "beta = 1e6", bounded, subject=SERIES).status == "failed"
 
 
+@pytest.mark.slow
 def test_shuffling_does_not_apply_to_a_model_that_gets_no_times(desk, serve):
     server = serve(lambda request: {"next": request.body["values"][-6:]})
     model = f"""url = "{server.url}"\ntemplate = '{{"values": {{{{column.sold}}}}}}'\nforecast_path = "$.next[*]" """
@@ -129,6 +130,7 @@ def test_several_series_are_kept_apart_and_covariates_stay(desk):
         )
 
 
+@pytest.mark.slow_except("%d/%m/%Y")
 @pytest.mark.parametrize(
     "spelling", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%b %d, %Y", "%Y/%m/%d", "%Y-%m-%d 00:00:00"]
 )

@@ -30,6 +30,7 @@ def failing_at_first(serve, reply, times):
     return server
 
 
+@pytest.mark.slow_except("reply0")
 @pytest.mark.parametrize(
     "reply",
     [
@@ -58,6 +59,7 @@ def test_throttling_is_waited_out_however_it_is_marked(desk, serve, brisk, reply
     assert {len(request.body["records"]) for request in server.requests[:13]} <= {40, 1}  # none was halved
 
 
+@pytest.mark.slow_except("reply0")
 @pytest.mark.parametrize(
     "reply",
     [
@@ -76,6 +78,7 @@ def test_a_refusal_of_one_row_in_the_words_of_throttling_is_that_rows_error(desk
     assert (run.finished, run.cases.passed, run.cases.errored) == (True, 39, 1)
 
 
+@pytest.mark.slow_except("502")
 @pytest.mark.parametrize("status", [502, 504])
 def test_a_gateway_is_waited_for_until_its_model_has_started(desk, serve, brisk, status):
     server = failing_at_first(serve, Reply("", status), 40)
@@ -83,6 +86,7 @@ def test_a_gateway_is_waited_for_until_its_model_has_started(desk, serve, brisk,
     assert (run.cases.passed, any("one at a time" in note for note in run.notes)) == (40, False)
 
 
+@pytest.mark.slow
 def test_a_gateway_may_hold_requests_while_its_model_starts(desk, serve):
     server = serve(lambda request: (len(server.requests) > 9 or server.closing.wait(5)) and ANSWER(request))
     assert desk.run("correctness", model=server.model("timeout = 0.25")).cases.passed == 40
@@ -166,6 +170,7 @@ def test_a_server_that_is_absent_is_not_waited_for(desk, serve, brisk):
     assert "after 4 tries" in desk.run("correctness", model=server.model()).message
 
 
+@pytest.mark.slow
 def test_waiting_is_shown_and_can_be_cancelled(desk, serve):
     desk.write(
         "[properties.correctness]", model=serve(lambda _: Reply("loading", 503)).model("patience = 20")
@@ -179,6 +184,7 @@ def test_waiting_is_shown_and_can_be_cancelled(desk, serve):
     assert verifier.run_suite("suite.toml", progress=watch, cancel=cancel).state == "interrupted"
 
 
+@pytest.mark.slow_except("1-<html>Try again</html>")
 @pytest.mark.parametrize("body", [b"<html>Try again</html>", b'{"labels": ["go', b""])
 @pytest.mark.parametrize("size", [1, 500])
 def test_a_200_that_is_not_json_is_tried_again(desk, serve, brisk, body, size):

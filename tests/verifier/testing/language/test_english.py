@@ -15,6 +15,7 @@ def tools(language):
     return toolkit(resources.Resources.of(None))
 
 
+@pytest.mark.slow_except("tense-It doesn't open.-It didn't open.")
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [

@@ -21,6 +21,7 @@ print(json.dumps([main([*line.split(), "--store", sys.argv[1]]) for line in sys.
 PLACE = Path("read only? 100%")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("endings", "locked"),
     [

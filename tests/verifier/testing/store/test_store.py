@@ -85,6 +85,7 @@ def test_what_is_shown_later_is_what_was_returned(stored):
     assert_consistent(stored.store)
 
 
+@pytest.mark.slow
 def test_collections_are_listed_by_project_and_subject(stored):
     for project, name in (("a", "x"), ("a", "y"), ("b'; DROP TABLE runs; --", "x")):
         stored.run(
@@ -111,6 +112,7 @@ def test_failures_can_be_paged(stored):
     assert stored.verify("runs show --skip 9999 --json").json["runs"][0]["examples"] == []
 
 
+@pytest.mark.slow
 def test_exported_failures_have_the_form_of_the_data_and_the_right_labels(stored):
     stored.collect(BOTH, unfair)
     assert stored.verify("runs export --property correctness --out more.csv").status == 0
@@ -177,6 +179,7 @@ def test_a_new_metric_is_computed_without_the_model(stored):
     assert stored.verify("runs measure --metric under_test:accuracy").status == 2
 
 
+@pytest.mark.slow
 def test_several_processes_can_begin_a_store_at_once(stored):
     Path("by_income.py").write_text(
         "def predict(rows):\n    return [['bad', 'good'][row['income'] > 40] for row in rows]\n"
@@ -190,6 +193,7 @@ def test_several_processes_can_begin_a_store_at_once(stored):
     assert_consistent(stored.store)
 
 
+@pytest.mark.slow_except("sqlite-9")
 @pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGINT])
 def test_a_run_that_is_cut_short_is_consistent_and_resumes(stored, serve, end):
     answer, released = labelling(unfair), threading.Event()
@@ -242,6 +246,7 @@ def cut_short(desk):
     assert (collection.state, 0 < collection.runs[0].cases.executed < 1500) == ("interrupted", True)
 
 
+@pytest.mark.slow_except("nothing-1")
 @pytest.mark.parametrize(("change", "number"), [("nothing", 1), ("model", 2), ("data", 2), ("fresh", 2)])
 def test_only_the_same_test_of_the_same_model_is_resumed(desk, change, number):
     cut_short(desk)
@@ -253,6 +258,7 @@ def test_only_the_same_test_of_the_same_model_is_resumed(desk, change, number):
     )
 
 
+@pytest.mark.slow
 def test_a_run_that_the_model_broke_off_resumes_on_request(desk, serve):
     answer = labelling(fair)
     server = serve(lambda request: answer(request) if len(server.requests) < 3 else Reply("", 401))
@@ -279,6 +285,7 @@ def test_other_files_are_not_taken_for_a_store(desk):
         assert (desk.verify(f"test suite.toml --store {name}").status, Path(name).read_bytes()) == (2, before)
 
 
+@pytest.mark.slow_except("runs export --out train.csv")
 @pytest.mark.parametrize(
     "line",
     [

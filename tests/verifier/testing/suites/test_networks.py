@@ -70,6 +70,7 @@ def test_the_subjects_data_is_the_distribution_unless_the_property_has_its_own(d
     assert (result["seed"], result["question"]["confidence"], result["question"]["norm"]) == (5, 0.9, "2")
 
 
+@pytest.mark.slow_except("triplet_coverage--3")
 @pytest.mark.parametrize(
     ("name", "parameters", "status"),
     [
@@ -99,6 +100,7 @@ def test_bounds_of_the_subject_do_not_hinder_coverage(desk):
     assert desk.run("triplet_coverage", "min = 0", **NETWORK | {"subject": subject}).status == "passed"
 
 
+@pytest.mark.slow
 def test_a_question_is_the_same_case_wherever_its_files_lie(desk):
     """Its certificate and the name of its data do not count, and what the data holds does."""
     shutil.copy("rows.npy", "copy.npy")
@@ -115,6 +117,7 @@ def test_a_question_is_the_same_case_wherever_its_files_lie(desk):
     assert (changed["differences"], [run["cases"]["shared"] for run in changed["runs"]]) == (["data"], [0, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "status"), [("", "inconclusive"), ('data_scale = "1/255"', "passed")])
 def test_raw_pixels_show_their_range_and_pass_only_with_a_stated_scale(desk, scale, status):
     """These shades are not whole numbers, as after resizing."""

@@ -52,6 +52,7 @@ def test_the_example_package(desk):
     assert "least_rise" in desk.verify("testers list monotonicity").out
 
 
+@pytest.mark.slow
 def test_the_example_service(desk, store):
     desk.store = store
     with subprocess.Popen(
@@ -119,6 +120,7 @@ def test_a_service_that_cannot_be_used_is_not_registered(desk, serve, reply, fla
     assert (done.status, len(done.err.splitlines()), Path(".verify").exists()) == (status, 1, False)
 
 
+@pytest.mark.slow_except("generate-<lambda>0")
 @pytest.mark.parametrize(
     ("step", "function"),
     [

@@ -65,6 +65,7 @@ def test_a_gate_on_another_metric_adds_to_the_usual_one(desk):
     )
 
 
+@pytest.mark.slow_except("tables0-did you mean 'correctness'")
 @pytest.mark.parametrize(
     ("tables", "cause"),
     [
@@ -155,6 +156,7 @@ ROWS = {
 }  # fmt: skip
 
 
+@pytest.mark.slow_except("paper/iris")
 @pytest.mark.parametrize("name", ROWS)
 def test_every_real_table_loads_whole_and_its_draft_fits_it(desk, shared, name):
     assert len(
