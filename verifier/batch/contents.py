@@ -1,4 +1,4 @@
-"""The files that a job reads, known by their hashes, and the key that says when an answer still stands."""
+"""Hashes a job's input files, and computes the key under which the journal caches the job's answer."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from verifier.batch.jobs import Job, placed
 
 @dataclass(frozen=True)
 class Member:
-    """One file on the disk."""
+    """One file on the disk, with its hash."""
 
     path: str
     sha256: str
@@ -31,7 +31,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Content:
-    """All that one path stands for: a model with its external weights, a folder's images, or one file."""
+    """The files that one path stands for: a model with its external weights, a folder's images, or one file."""
 
     path: str
     members: tuple[Member, ...]
@@ -40,7 +40,7 @@ class Content:
 
 
 class Contents:
-    """Reads each path once, however many jobs name it."""
+    """A cache that hashes each path once, however many jobs name it."""
 
     def __init__(self) -> None:
         self._known: dict[tuple[str, bool], Content] = {}
@@ -57,12 +57,16 @@ class Contents:
 
 
 def key_of(job: Job, contents: dict[str, Content], edition: str, home: str) -> str:
-    """It survives a move of the inputs. Outputs count by their place from the folder `home`."""
-    settings = dict(job.settings)
+    """A hash of all that an answer depends on.
+
+    Files that are read count by content, and those that are written by their path from the folder `home`. So the
+    key stays the same when the whole batch is moved.
+    """
+    settings = job.settings
     for name, content in contents.items():
         settings[name] = content.digest, job.reads[name].removeprefix(content.path)
-    settings |= {name: os.path.relpath(path, home) for name, path in job.writes.items()}
-    return _digest([edition, job.command, settings])
+    settings |= {name: os.path.relpath(path, home) for name, path in job.command.writes.items()}
+    return _digest([edition, job.command.kind.command, settings])
 
 
 def sha256_of(path: str) -> str:

@@ -9,17 +9,18 @@ from typing import Any
 from frontends.data.source import file_and_member
 from frontends.errors import InputError
 from verifier import report as reports
-from verifier.api import asking, effort
+from verifier.api import effort
+from verifier.api.requests import checks
 from verifier.batch import journal as journals
-from verifier.batch.commands import SETTINGS
+from verifier.batch.columns import COLUMNS
 from verifier.batch.defaults import read_defaults
-from verifier.batch.here import run_here
 from verifier.batch.jobs import check_all_targets, make_jobs
-from verifier.batch.ledger import Ledger
+from verifier.batch.local import run_locally
 from verifier.batch.remote import run_remotely
-from verifier.batch.results import BatchResult
 from verifier.batch.sheet import Row, is_stored, read_rows
+from verifier.batch.statuses import JobStatuses
 from verifier.batch.tables import Table
+from verifier.batch_results import BatchResult
 from verifier.whole_files import write_whole
 
 Location = str | os.PathLike[str] | None
@@ -60,44 +61,46 @@ def verify_batch(
     """
     given = {"jobs": jobs, "out": out, "report": report, "junit": junit, "journal": journal}
     paths = {name: _path(name, value) for name, value in given.items() if value is not None}
-    cores = asking.settings_of(seed=0, workers=workers, progress=progress, scheduler=scheduler).workers
-    effort.clock_of(1, cancel)
+    cores = effort.thread_count(None if workers is None else checks.workers("workers", workers))
+    checks.listener("progress", progress)
+    checks.address("scheduler", scheduler)
+    checks.event("cancel", cancel)
     cancel = cancel or threading.Event()
     values = read_defaults(defaults)
     command = ["batch", *([paths["jobs"]] if "jobs" in paths else ())]
-    command += (word for name, each in values.items() for word in SETTINGS[name].words(each))
+    command += (word for name, each in values.items() for word in COLUMNS[name].words(each))
     source = paths.pop("jobs", None)
     (encoding,) = values.get("encoding", (None,))
     planned = make_jobs([Row()] if source is None else read_rows(source, encoding), values)
     table = Table(paths["out"], planned) if "out" in paths else None
     paths.setdefault("journal", _usual_journal(source))
 
-    ledger = Ledger(planned)
-    ledger.read_files(paths["journal"], cancel.is_set)
-    inputs = [member.path for task in ledger.tasks.values() for member in task.members]
+    statuses = JobStatuses(planned)
+    statuses.read_files(paths["journal"], cancel.is_set)
+    inputs = [member.path for task in statuses.tasks.values() for member in task.members]
     inputs += filter(None, [source, *(path for job in planned for path in job.reads.values())])
     check_all_targets({f"--{name}": path for name, path in paths.items()}, planned, inputs)
 
     def tell() -> None:
         if table is not None:
-            table.update(ledger.rows)
+            table.update(statuses.rows)
         if progress is not None:
-            progress(BatchResult(tuple(ledger.rows)))
+            progress(BatchResult(tuple(statuses.rows)))
 
     with journals.opened(paths["journal"]) as saved:
-        ledger.reuse(saved)
+        statuses.reuse(saved)
         tell()
-        if (tasks := list(ledger.tasks.values())) and not cancel.is_set():
+        if (tasks := list(statuses.tasks.values())) and not cancel.is_set():
             outcomes = (
-                run_here(tasks, cores, cancel)
+                run_locally(tasks, cores, cancel)
                 if scheduler is None
                 else run_remotely(tasks, scheduler, workers, cancel)
             )
             with closing(outcomes):
                 for task, outcome in outcomes:
-                    ledger.finish(task, outcome, saved)
+                    statuses.finish(task, outcome, saved)
                     tell()
-        answer = BatchResult(tuple(ledger.rows))
+        answer = BatchResult(tuple(statuses.rows))
         with ExitStack() as files:  # each is written even if another fails
             if table is not None:
                 files.callback(table.write, answer.rows)

@@ -11,7 +11,7 @@ from typing import Any
 
 from frontends.errors import InputError
 from verifier.batch.jobs import Job
-from verifier.batch.results import SCHEMA, JobResult, question_of
+from verifier.batch_results import SCHEMA, JobResult, question_of
 from verifier.report.spreadsheets import inert
 from verifier.whole_files import write_whole
 
@@ -19,7 +19,7 @@ _SMALL = 200
 
 
 class Table:
-    """The file `--out`. It is replaced whole each time, so a large one skips some turns."""
+    """The file `--out`. Each update rewrites it whole, so a large one is updated less often."""
 
     def __init__(self, path: str, jobs: Sequence[Job]) -> None:
         writers = {".csv": _csv, ".jsonl": _json_lines, ".ndjson": _json_lines}
@@ -50,7 +50,7 @@ def _csv(jobs: Sequence[Job], rows: Sequence[JobResult]) -> str:
 
 
 def _record(job: Job, row: JobResult) -> dict[str, Any]:
-    result = row.result or {}
+    result, settings = row.result or {}, job.settings
     return {
         "number": row.number,
         "name": row.name,
@@ -63,7 +63,7 @@ def _record(job: Job, row: JobResult) -> dict[str, Any]:
         "reused": str(row.reused).lower(),
         "message": row.message,
         "command": question_of(row),
-        **{name: job.settings.get(name) for name in ("model", "specification", "eps", "k", "delta")},
+        **{name: settings.get(name) for name in ("model", "specification", "eps", "k", "delta")},
         "command_line": shlex.join(["verify", *row.arguments]),
         "schema": SCHEMA,
     }

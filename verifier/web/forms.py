@@ -1,4 +1,4 @@
-"""From declared parameters to the fields of a form, and from what was filled in back to values."""
+"""Builds HTML form fields from declared parameters, and parses the submitted form back into values."""
 
 import json
 from collections import Counter
@@ -28,7 +28,7 @@ _HINTS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    """`values` are the texts that it shows, or has chosen."""
+    """One field of a form. `values` are the texts that it shows or has selected."""
 
     name: str
     label: str
@@ -42,7 +42,10 @@ class Field:
 
 @dataclass(frozen=True)
 class Form:
-    """`columns` and `files` are the subject's. `sent` is what the user filled in, which an error must not lose."""
+    """Builds a form's fields.
+
+    `columns` and `files` are the subject's. `sent` is what the user submitted, which is shown again after an error.
+    """
 
     columns: Sequence[str] = ()
     files: Sequence[str] = ()
@@ -144,7 +147,7 @@ def _files(paths: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def written(value: Any) -> str:
-    """As a user would type it."""
+    """A value as a user would type it into a field."""
     if (
         isinstance(value, list)
         and len(value) > 1
@@ -173,7 +176,7 @@ def _toml(value: Any) -> str:
 
 
 def _value(text: str) -> Any:
-    """As in a suite file, but text needs no quotes."""
+    """Parses a field as a TOML value, except that text needs no quotes."""
     with suppress(InputError):
         found = parse_toml(f"value = {text}", "the value")["value"]
         if isinstance(found, str | int | float | list | dict):

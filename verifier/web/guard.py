@@ -1,4 +1,4 @@
-"""Lets in only requests that have the token, from this site, and of a bounded size."""
+"""Middleware that admits only requests that carry the token, come from this site and have a bounded size."""
 
 import hashlib
 import hmac
@@ -50,7 +50,7 @@ class Guard:
         return await answer(scope, receive, sending)
 
     def _answer_to(self, request: Request) -> Response | None:
-        """None if the application is to answer."""
+        """The guard's own response to a request, or None if the application is to answer."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         name, _, port = host.partition(":")
         if name not in _HOSTS or not (port or "80").isdecimal():

@@ -1,4 +1,4 @@
-"""Starts workers and keeps track of them, so that no crash or long proof touches the server."""
+"""Starts and tracks worker processes, so that a crash or a long proof cannot stop the server."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _PATIENCE = 300_000  # milliseconds for a first answer
 
 
 class WorkerError(OSError):
-    """A worker ended or fell silent."""
+    """A worker process ended or stopped answering."""
 
 
 class Jobs:
@@ -55,7 +55,7 @@ class Jobs:
             return collection in self._workers.values()
 
     def cancel(self, collection: int | None = None) -> None:
-        """By default all."""
+        """Cancels the worker of one collection, or by default all workers."""
         with self._lock:
             chosen = [each for each, number in self._workers.items() if collection in (None, number)]
         for worker in chosen:

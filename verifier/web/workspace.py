@@ -1,4 +1,4 @@
-"""The subjects that were set up here. Each is a numbered folder with an ordinary suite file and its uploads."""
+"""The subjects on this server's disk. Each is a numbered folder with an ordinary suite file and its uploads."""
 
 import hashlib
 import re
@@ -42,7 +42,7 @@ _HEAD = "# probverify suite, format 1\n"
 
 @dataclass(frozen=True)
 class Setup:
-    """`document` is the suite, which may still lack its data, model or properties."""
+    """One subject's folder. `document` is the suite, which may still lack its data, model or properties."""
 
     id: int
     folder: Path
@@ -83,7 +83,7 @@ class Workspace:
         return Setup(number, path.parent, read(path))
 
     def setup_at(self, folder: str) -> Setup | None:
-        """The one whose suites lie there."""
+        """The subject whose suite files are in this folder."""
         path = Path(folder)
         return self.setup(int(path.name)) if path.parent == self.folder and (path / SUITE).is_file() else None
 

@@ -1,4 +1,4 @@
-"""From a jobs file and defaults to command lines."""
+"""From a jobs file and defaults to requests."""
 
 import gzip
 import os
@@ -7,14 +7,13 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import Annotated, get_origin
 
 import pytest
 
 import verifier
-from verifier.batch.commands import SETTINGS, TAKEN, Setting
+from verifier.api.requests import REQUESTS
+from verifier.batch.columns import COLUMNS, TAKEN
 from verifier.cli import main
-from verifier.cli import options as cli_options
 
 ASKED = "robustness double.onnx --eps 0.001 --k 2.5 --delta 0.01 --uniform -0.5,1"
 HEAD, ROW = "model,eps,k,delta", "double.onnx,0.01,3,0.1"
@@ -176,8 +175,12 @@ def test_a_file_that_cannot_be_read_costs_its_row_alone_and_before_any_work(plan
         (f"{HEAD},norm\n{ROW},3", {}, "write one of inf, 2, 1"),
         (f"{HEAD},memory\n{ROW},4096", {}, "line 2: cannot read the memory limit '4096'"),
         (f"{HEAD},uniform\n{ROW},1 0", {}, "line 2: --uniform 1,0 leaves no room"),
-        (f"{HEAD},uniform,data\n{ROW},0 1,rows.csv", {}, "uniform and data each give a distribution"),
-        (f"{HEAD},ignore\n{ROW},id", {}, "ignore has no effect without data"),
+        (
+            f"{HEAD},uniform,data\n{ROW},0 1,rows.csv",
+            {},
+            "line 2: --uniform and --data each give a distribution",
+        ),
+        (f"{HEAD},ignore\n{ROW},id", {}, "line 2: --ignore has no effect without --data"),
         (f"{HEAD},command\n{ROW},global", {}, "line 2: `verify global` takes no 'eps'"),
         ("model;k;eps;delta\ndouble.onnx;1,200;1;1", {}, "'1,200' could be 1200 or 1.2"),
         ("model;k;eps;delta;input-units\ndouble.onnx;2,5;1;1;1,5", {}, "could be decimal ones"),
@@ -232,7 +235,7 @@ def test_every_option_of_a_question_is_an_option_of_the_batch(capsys):
 
 def test_the_declarations_show_which_options_are_files():
     """A file that was missed here would be neither hashed nor sent to a worker."""
-    files = {name: each.is_written for name, each in SETTINGS.items() if each.is_file}
+    files = {name: each.is_written for name, each in COLUMNS.items() if each.file}
     read = ("model", "specification", "region", "dist", "data")
     written = ("report", "junit", "counterexamples", "certificate", "regions", "result_file")
     assert files == dict.fromkeys(read, False) | dict.fromkeys(written, True)
@@ -240,18 +243,10 @@ def test_the_declarations_show_which_options_are_files():
 
 def test_every_option_whose_help_shows_a_file_declares_what_is_done_with_it():
     """The web server's guard would let a request name any path for an option that declares nothing."""
-    declared = [
-        Setting(name, each) for name, each in vars(cli_options).items() if get_origin(each) is Annotated
-    ]
-    paths = [each for each in declared if re.match("FILE|DIR|MODEL", each.metavar)]
+    declared = [option for kind in REQUESTS.values() for option in kind.options().values()]
+    paths = [each for each in declared if re.match("FILE|DIR|MODEL|CERTIFICATE", each.metavar)]
     assert len(paths) > 20
-    assert [each.name for each in paths if not each.is_file] == []
-
-
-def test_the_wording_of_its_help_does_not_decide_whether_an_option_writes():
-    keeps = Annotated[str, cli_options.flag("--log", "PATH", "Keep a log."), cli_options.File.WRITTEN]
-    reads = Annotated[str, cli_options.flag("--notes", "FILE", "Write-ups to read."), cli_options.File.READ]
-    assert [Setting("", each).is_written for each in (keeps, reads)] == [True, False]
+    assert [each.name for each in paths if each.file is None] == []
 
 
 def test_the_encoding_is_that_of_the_jobs_file_and_a_default_for_its_data(plan):

@@ -1,12 +1,12 @@
-"""From the results of a run to its status."""
+"""Derives a run's status from its results."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from verifier.suite_results import Condition, Counts, Status
 from verifier.testing.blackbox import gates
 from verifier.testing.blackbox.answers import Answers
-from verifier.testing.blackbox.results import Condition, Counts, Status
 from verifier.testing.blackbox.tester import Executed, Measured, Predict, Task, Tester
 
 

@@ -1,4 +1,4 @@
-"""From metrics and counts to a status. Nothing passes by default."""
+"""Gates: the limits on metrics that decide a run's status. Nothing passes by default."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,10 +9,10 @@ from frontends.data.messages import counted, listed
 from frontends.errors import InputError
 from frontends.spelling import instead_of
 from verifier.report.wording.figures import above, against, below, exact, percent
+from verifier.suite_results import Condition, Counts, Status
 from verifier.testing.blackbox import sufficiency
 from verifier.testing.blackbox.intervals import Estimate
 from verifier.testing.blackbox.parameters import Parameter, is_number, shown
-from verifier.testing.blackbox.results import Condition, Counts, Status
 from verifier.testing.blackbox.tester import Declaration, Limit, Measured, Task, Tester
 
 SIDES = ("min", "max")
@@ -25,7 +25,7 @@ GATE_ON = Parameter(
 
 
 def gated(tester: Tester) -> Tester:
-    """With the parameter that every property has."""
+    """The tester with the gate's parameter added, which every property has."""
     declaration = tester.declaration
     return replace(tester, declaration=replace(declaration, parameters=(*declaration.parameters, GATE_ON)))
 
@@ -95,7 +95,7 @@ def _condition(limit: Limit, estimate: Estimate, task: Task) -> Condition:
 def status_of(
     gate: Sequence[Condition], counts: Counts, measured: Measured, task: Task
 ) -> tuple[Status, str]:
-    """With the reason."""
+    """A run's status, and the reason for it."""
     errors = f"{counts.errored:,} of {counted(counts.generated, 'case')} got no usable answer"
     if broken := [each for each in gate if each.passed is False]:
         return "failed", "; ".join([*map(in_words, broken), *[errors] * bool(counts.errored)])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Estimate:
-    """`value` is None if it is undefined. A ratio may be infinite."""
+    """A value with its confidence interval. `value` is None if it is undefined. A ratio may be infinite."""
 
     value: float | None
     lower: float | None = None
@@ -22,7 +22,7 @@ class Estimate:
 
 
 def share(hits: float, count: float, confidence: float) -> Estimate:
-    """With Clopper and Pearson's interval."""
+    """A proportion with its Clopper-Pearson interval."""
     from scipy.special import betaincinv
 
     if not count:

@@ -1,4 +1,4 @@
-"""What the subjects of classifiers share: a column of labels, which the model may spell in another way."""
+"""What all classifier subjects share: a column of labels, which the model may spell differently from the data."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ class LabelledLayout(Layout):
     classes: Sequence[Any] = ()
 
     def spelt(self, answer: Any) -> Any:
-        """As the data has it."""
+        """A model's label as the data spells it."""
         return next((label for label in self.classes if key(label) == key(answer)), answer)
 
     def known_labels(self) -> set[str]:

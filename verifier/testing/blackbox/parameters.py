@@ -1,4 +1,4 @@
-"""What a key of a suite file may hold. The same declarations check a file and describe a form."""
+"""Declares the keys of a suite file. The same declarations validate a file and generate a web form."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ Type = Literal[
 
 @dataclass(frozen=True)
 class Parameter:
-    """None stands for a key that is left out. `least` and `most` bound a number, and include both ends."""
+    """One key of a suite. Its value is None if it is left out. `least` and `most` are inclusive bounds on a number."""
 
     name: str
     type: Type
@@ -90,7 +90,7 @@ def is_number(value: Any) -> bool:
 
 
 def is_value(value: Any) -> bool:
-    """What one cell or one label can be."""
+    """Whether a value is a scalar that a cell or a label can hold."""
     return isinstance(value, str | bool) or is_number(value)
 
 

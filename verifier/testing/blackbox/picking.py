@@ -1,4 +1,4 @@
-"""A few of many things, from all over and of every kind."""
+"""Picks a few varied items from many, to show as examples."""
 
 from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 def spread(items: list[T], most: int) -> list[T]:
-    """At even steps."""
+    """At most `most` items, evenly spaced."""
     return items[:: -(-len(items) // most)]
 
 

@@ -1,4 +1,4 @@
-"""JSON for many small values. The standard library steps in for what msgspec refuses, such as half a surrogate pair."""
+"""Fast JSON with msgspec. The standard library handles what msgspec refuses, such as a lone surrogate."""
 
 import json
 from contextlib import suppress
@@ -11,7 +11,7 @@ _escaped = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 def dumped(value: Any) -> bytes:
-    """In ASCII. The numbers must be finite."""
+    """A value as ASCII JSON. Its numbers must be finite."""
     with suppress(TypeError, ValueError):
         if (text := _encode(value)).isascii():
             return text

@@ -1,4 +1,4 @@
-"""Changes to a text that leave the rest of it, with its spacing and its mistakes, as it was."""
+"""Replaces spans of a text, and leaves the rest as it was, with its spacing and its mistakes."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -11,7 +11,7 @@ class Splice(NamedTuple):
 
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:
-    """They must not overlap."""
+    """The text with the splices applied. They must not overlap."""
     for start, end, new in sorted(splices, reverse=True):
         text = text[:start] + new + text[end:]
     return text

@@ -23,7 +23,7 @@ _HURRIED = {"concurrency": 1, "patience": 5, "retries": 3}
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """It holds no secret. The texts are JSON or CSV, cut short if they are long."""
+    """The result of a dry run, with secrets redacted. Its texts are JSON or CSV, cut short if they are long."""
 
     data: tuple[str, ...]
     properties: tuple[str, ...]
@@ -51,7 +51,8 @@ def try_out(suite: Suite) -> Trial:
             for case in plan.tester.generate(task, suite.subject, lambda _: [])
         )
         return Trial(
-            **found, request=tuple(command_line(["verify", *model.request(case.samples)]) for case in cases)
+            **found,
+            request=tuple(command_line(["verify", *model.request(case.samples).words]) for case in cases),
         )
     with Loop(lambda: False) as loop:
         caller, warnings = Caller(model, {**suite.access.pacing, **_HURRIED}, loop), []

@@ -1,4 +1,4 @@
-"""One request to an address, and what its failure means."""
+"""Sends one HTTP request to a model, and classifies its failure."""
 
 import asyncio
 import csv
@@ -35,7 +35,7 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Endpoint:
-    """Redirects are not followed, since they would take the secrets along."""
+    """A model's HTTP address. Redirects are not followed, since they would forward the secrets."""
 
     def __init__(self, url: str, headers: Mapping[str, Any], timeout: float, secrets: Secrets) -> None:
         for name, value in headers.items():
@@ -80,11 +80,11 @@ class Endpoint:
 
     @property
     def takes_csv(self) -> bool:
-        """Whether the suite's headers say so."""
+        """Whether the suite's headers say that the body is CSV."""
         return _is_csv(self._headers)
 
     async def post(self, body: Any, path: str | None = None) -> Any:
-        """`path` is another one on the same server."""
+        """Sends a body to the endpoint, or to another `path` on the same server."""
         if isinstance(body, Written):
             return await self._exchange("POST", path, body.text.encode(errors="replace"), body.media_type)
         return await self._exchange("POST", path, quick_json.dumped(body), JSON)
@@ -199,7 +199,7 @@ def _parsed(url: str, shown: str) -> httpx.URL:
 
 
 def host_of(url: str, shown: str) -> str:
-    """The one that a request would go to."""
+    """The host that a request to this URL would go to."""
     return _parsed(url, shown).host
 
 

@@ -21,7 +21,7 @@ _GUESSED = "the server's metadata lists no inputs, so their names and types are 
 
 
 class OpenInference(Protocol):
-    """The inputs are those that the model's metadata lists. `body` is for a server that lists none that fit."""
+    """A client that sends the inputs listed in the model's metadata. It falls back on `body` if none of those fit."""
 
     def __init__(self, endpoint: Endpoint, body: Body, layout: Layout) -> None:
         super().__init__(endpoint, body)
@@ -60,7 +60,7 @@ class OpenInference(Protocol):
 
 
 def guessed(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
-    """What MLServer's runtimes take."""
+    """A request body in the form that MLServer's runtimes take."""
     if not named:
         data = _typed([cell for row in batch for cell in row], "FP64")
         shape = [len(batch), len(layout.kinds)]

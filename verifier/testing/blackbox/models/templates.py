@@ -20,7 +20,7 @@ _Fill = Callable[[str], str]
 
 
 class Template:
-    """A placeholder is a value, in quotes of its own or none, or else a piece of the string that it stands in.
+    """A request body with placeholders. One may be a whole JSON value, quoted or not, or a part of a string.
 
     `fill` puts secrets into the template's own strings, and never sees a sample.
     """
@@ -87,7 +87,7 @@ class Template:
 
 
 def _parsed(text: str) -> Any:
-    """With each bare placeholder as a string."""
+    """Parses a template as JSON, reading each unquoted placeholder as a string."""
     quoted = _TOKEN.sub(lambda found: found[0] if found[1] is None else json.dumps(found[0]), text)
     try:
         body = json.loads(quoted, parse_constant=_refuse)

@@ -1,4 +1,4 @@
-"""From the [model] of a suite to something that answers texts."""
+"""Builds the client of a text or conversation model, from the [model] table of a suite."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -66,7 +66,7 @@ open_classifier = partial(model.open_model, _TEXT)
 
 
 def conversation_preset(text: str) -> str:
-    """Its key in `ASSISTANTS` or in `PRESETS`."""
+    """The key in `ASSISTANTS` or `PRESETS` of the preset that a suite names."""
     name = text.lower().replace("_", "-").replace(" ", "-")
     if name == "watson":
         return "watson-assistant"

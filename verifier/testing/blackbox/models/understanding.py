@@ -1,4 +1,4 @@
-"""From what a conversation model says about an utterance to its intent, entities, reply and context."""
+"""Extracts the intent, entities, reply and context from a conversation model's answer."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,10 @@ def intent_key(label: Any) -> str:
 
 
 class Understanding:
-    """A path is sought in the whole reply, so with one of `PATHS` a request has one utterance."""
+    """Reads one answer.
+
+    A JSONPath is applied to the whole reply, so with one of `PATHS` each request has one utterance.
+    """
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._paths = {name: Path(name, settings[name]) for name in PATHS if settings[name]}
@@ -78,7 +81,7 @@ def _flat(matches: list[Any]) -> list[Any]:
 
 
 def _intent(answer: Any) -> Any:
-    """In a form that a classifier's answer may have."""
+    """The intent in an answer, in a form that is read like a classifier's answer."""
     if not isinstance(answer, dict):
         return answer
     if answer.keys() & _PARTS and answer.keys() <= {*_PARTS, "response", "text"}:

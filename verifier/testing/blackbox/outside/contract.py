@@ -1,4 +1,4 @@
-"""Makes a Tester of an outside one, whose every answer is checked."""
+"""Wraps a third-party tester as a Tester, and validates each of its answers."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -123,7 +123,7 @@ def _record(task: Task) -> Any:
 
 
 def _copy(value: Any) -> Any:
-    """So that a tester cannot change what is stored."""
+    """A deep copy, so that a tester cannot change what is stored."""
     return json.loads(json.dumps(value))
 
 

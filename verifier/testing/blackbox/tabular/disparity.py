@@ -20,7 +20,10 @@ _PRIVILEGED, _OTHERS = "privileged", "the others"
 
 @dataclass(frozen=True)
 class Comparison:
-    """Of two groups, for one label. `rates` has every group's rows with that label, and all its rows."""
+    """Compares two groups on one label.
+
+    For each group, `rates` has the number of rows with that label, and of all rows.
+    """
 
     column: str
     label: str
@@ -116,7 +119,7 @@ def _comparison(
 
 
 def badness(task: Task, impact: Estimate) -> tuple[bool, float]:
-    """Outside the range first, then furthest from 1."""
+    """A sort key for disparate impacts: whether it is outside the allowed range, then how far from 1."""
     if impact.value is None:
         return False, -1
     low, high = task.parameters["range"]

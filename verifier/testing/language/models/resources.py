@@ -37,7 +37,10 @@ _FETCHING = threading.Lock()
 
 @dataclass(frozen=True)
 class Resources:
-    """Without a `folder` they are kept in the user's cache, and fetched on first use. With one, nothing is fetched."""
+    """Locates the resources.
+
+    Without a `folder` they are downloaded to the user's cache on first use. With one, nothing is downloaded.
+    """
 
     folder: str | None
 
@@ -122,7 +125,7 @@ def _wordnet(folder: Path) -> None:
 
 
 def _unpack(files: tarfile.TarFile, prefix: str, folder: Path) -> None:
-    """Of an archive whose hash was checked."""
+    """Extracts files from an archive whose hash has been checked."""
     for member in files:
         if member.isfile() and member.name.startswith(prefix) and (content := files.extractfile(member)):
             (path := folder / member.name.removeprefix(prefix)).parent.mkdir(parents=True, exist_ok=True)

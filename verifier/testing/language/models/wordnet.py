@@ -15,7 +15,7 @@ class Sense(NamedTuple):
 
 
 class WordNet:
-    """Parts of speech are named as the parser names them."""
+    """A reader of WordNet's files. Parts of speech have the names that the parser uses."""
 
     def __init__(self, folder: Path) -> None:
         self._data = {part: (folder / f"data.{name}").read_bytes() for part, name in _PARTS.items()}
@@ -41,7 +41,7 @@ class WordNet:
         return bool(set(self.senses(one, part)[:1]) & set(self.senses(other, part)[:_USUAL]))
 
     def _senses(self, word: str, part: str) -> tuple[Sense, ...]:
-        """The commonest first."""
+        """A word's senses, the commonest first."""
         if part not in _PARTS or not self.has(word, part):
             return ()
         fields = self._index[part][word.replace(" ", "_")].split()

@@ -1,0 +1,101 @@
+"""The files that a result can be written as."""
+
+import io
+import json
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from frontends.data.dataset import Examples
+from verifier.api.reading import Reading
+from verifier.report import junit
+from verifier.results import SCHEMA, Region, Result
+
+
+def contents(reading: Reading) -> dict[str, Callable[[Any], str | bytes | None]]:
+    """For each option that names a file, the file's content as a function of the answer. None writes no file."""
+    return {
+        "junit": junit,
+        "counterexamples": _counterexamples_npz,
+        "certificate": lambda result: result.certificate or "",
+        "regions": lambda result: regions_json(result, reading.network.input_size),
+        "result_file": competition_result,
+        "save": lambda coverage: coverage.state or None,
+        "subset": lambda coverage: _chosen_rows(vars(reading.request)["data"], coverage.subset),
+        "witnesses": lambda coverage: npy_file(coverage.witnesses) if coverage.reachable else None,
+    }
+
+
+def npy_file(array: Any) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
+
+
+def _counterexamples_npz(result: Result) -> bytes:
+    """With no counterexample the arrays are empty, so that none from an earlier run stays in the file."""
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **(result.counterexamples or {}), schema=np.array(SCHEMA))
+    return buffer.getvalue()
+
+
+def _chosen_rows(examples: Examples, rows: tuple[int, ...] | None) -> bytes | None:
+    if rows is None:
+        return None
+    parts, start = [], 0
+    for batch in examples.read(256):
+        parts.append(batch[np.isin(start + np.arange(len(batch)), rows)])
+        if (start := start + len(batch)) > max(rows, default=0):
+            break
+    return npy_file(examples.form.stored(np.concatenate(parts)))
+
+
+def competition_result(result: Result) -> str:
+    """VNN-COMP's format. Its checker runs the witness through onnxruntime, so `sat` needs one that is unsafe there."""
+    found = result.counterexample
+    if result.verdict == "violated" and found and found.replays and found.y_runtime:
+        sides = (("X", found.x), ("Y", found.y_runtime))
+        lines = [
+            f"({name}_{i} {Decimal(repr(value)):f})"
+            for name, values in sides
+            for i, value in enumerate(values)
+        ]
+        return "sat\n(" + "\n".join(lines) + ")\n"
+    if result.verdict == "holds":
+        return "unsat\n"
+    return "timeout\n" if result.stopped == "timeout" else "unknown\n"
+
+
+def regions_json(result: Result, size: int) -> str:
+    """The regions over the variables (x, x') of `size` inputs each, with the question that they belong to."""
+    if result.regions is None:
+        raise ValueError("the result holds no regions")
+    document = {
+        "schema": SCHEMA,
+        "variables": [f"{copy}[{i}]" for copy in ("x", "x_prime") for i in range(size)],
+        "question": result.question,
+        "model": result.model,
+        "regions": [_region(region) for region in result.regions],
+    }
+    return json.dumps(document, allow_nan=False) + "\n"
+
+
+def _region(region: Region) -> dict[str, Any]:
+    rows = [
+        {
+            "coefficients": [[position, _integer(value)] for position, value in coefficients],
+            "constant": _integer(constant),
+            "relation": ">" if strict else ">=",
+        }
+        for coefficients, constant, strict in zip(
+            region.coefficients, region.constants, region.strict, strict=True
+        )
+    ]
+    return {"exact": region.exact, "rows": rows}
+
+
+def _integer(value: int) -> str:
+    """As a string, because most readers of JSON round long numbers. Unlike `str`, Decimal has no limit."""
+    return f"{Decimal(int(value)):f}"

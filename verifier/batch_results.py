@@ -1,0 +1,70 @@
+"""What a batch returns."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal, get_args
+
+from verifier.results import Stop
+
+SCHEMA = 1
+
+JobStatus = Literal["holds", "violated", "unknown", "refused", "error", "pending"]
+"""Beside the verdicts: `refused` is bad input, `error` a crash or an exceeded limit, and `pending` not yet done."""
+
+STATUSES: tuple[JobStatus, ...] = get_args(JobStatus)
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """One question of a batch, and what came of it."""
+
+    number: int
+    """From 1, in the order of the jobs."""
+    name: str
+    arguments: tuple[str, ...]
+    """The words after `verify` that ask this question alone."""
+    status: JobStatus
+    result: Mapping[str, Any] | None
+    """The object that the command prints with --json, if it gave a verdict."""
+    message: str
+    """Why there is no verdict, or that the job was cut short. Otherwise empty."""
+    seconds: float
+    reused: bool
+    """Whether an earlier run gave the answer."""
+
+    def __bool__(self) -> bool:
+        """True only for `holds`."""
+        return self.status == "holds"
+
+
+def question_of(row: JobResult) -> str:
+    """The job's command, as the column `command` names it."""
+    return "label" if ("--property", "label") in pairwise(row.arguments) else row.arguments[0]
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    """A row for each job."""
+
+    rows: tuple[JobResult, ...]
+
+    def __bool__(self) -> bool:
+        """True only if every job holds."""
+        return all(self.rows)
+
+    @property
+    def stopped(self) -> Stop:
+        """`interrupted` if any job is still to be done."""
+        return "interrupted" if self.counts["pending"] else "settled"
+
+    @property
+    def counts(self) -> dict[JobStatus, int]:
+        """The number of rows with each status."""
+        return {status: sum(row.status == status for row in self.rows) for status in STATUSES}
+
+    def to_json(self) -> str:
+        rows = [vars(row) for row in self.rows]
+        document = {"schema": SCHEMA, "counts": self.counts, "stopped": self.stopped, "rows": rows}
+        return json.dumps(document, allow_nan=False)
