@@ -20,24 +20,24 @@ from verifier.testing.blackbox.subject import Prediction, Sample
 from verifier.testing.blackbox.tester import Executed, Predict, Task
 
 Answer = str | tuple[float, ...]
-"""A label in its one spelling, or a forecast."""
+"""One answer of the model: a label in its canonical form, or a forecast."""
 
 _FIRST_ASKED, _MOST_ASKED = 48, 400
-"""Samples that are sent again. More than the first few are needed only for a noisy model."""
+"""How many samples are sent again: at first, and at most. Only a noisy model needs more than the first round."""
 _MOST_KEPT = 1000
-"""Different answers whose samples are kept. Nearly every forecast is a new one."""
+"""The most distinct answers whose samples are kept. It needs a cap because nearly every forecast is distinct."""
 _PERMUTATIONS, _LEVEL = 10_000, 5e-4
 _MESSAGE = re.compile(
     r"""error | exception | traceback | timed?\ ?out | unavailable | failed | failure | invalid\ \w
     | could\ not | cannot | unable | ^(n/a|nan|null|undefined)$ | (\S+\ ){5}""",
     re.IGNORECASE | re.VERBOSE,
 )
-"""Where the data has no labels, only its words can show that an answer is none."""
+"""Matches an answer that reads like an error message, which is the only sign of one if the data has no labels."""
 
 
 class Answers:
     def __init__(self, task: Task, declared: Iterable[Any]) -> None:
-        """`declared` are the labels that the suite says the model may give, beside those of the data."""
+        """Start with no answers. `declared` are labels that the suite allows in addition to those of the data."""
         self._task, self._has_labels = task, bool(task.layout.known_labels())
         self._known = {*task.layout.known_labels(), *task.facts.get("labels", ()), *map(key, declared)}
         self._labels: Counter[str] = Counter()
@@ -45,7 +45,7 @@ class Answers:
         self._samples: dict[Answer, list[Sample]] = defaultdict(list)
 
     def noting(self, cases: Iterable[Executed]) -> Iterator[Executed]:
-        """The same cases, so that they are read from the store only once."""
+        """Record each case's predictions and yield the case, so that the store is read only once."""
         for case in cases:
             self.note(case.samples, case.predictions)
             yield case
@@ -62,7 +62,7 @@ class Answers:
                 kept += [sample] * (len(kept) < _MOST_ASKED)
 
     def refuse_amounts(self) -> None:
-        """Cases repeat nearly the same sample, so how often a number comes back says nothing."""
+        """Raise InputError if the answers look like a regressor's. Each counts once, as samples are near copies."""
         unknown = {label: 1 for label in self._labels if label not in self._known}
         if are_amounts(unknown):
             raise InputError(
@@ -72,13 +72,13 @@ class Answers:
             )
 
     def usable(self, cases: Iterable[Executed]) -> Iterator[Executed]:
-        """The cases as they would be if each answer that is no label were an error."""
+        """Yield the cases, marking as errored each one with an answer that is not a valid label."""
         for case in cases:
             own = [{"error": ""} if self._is_strange(_answer(each)) else each for each in case.predictions]
             yield case if own == list(case.predictions) else case._replace(predictions=own, outcome="errored")
 
     def strangeness(self) -> str | None:
-        """Which answers are no labels, and what to do about that."""
+        """Return a message that lists the answers which are not valid labels, with a remedy, or None if all are."""
         strangers = {label: count for label, count in self._labels.most_common() if self._is_strange(label)}
         if not strangers:
             return None
@@ -91,7 +91,7 @@ class Answers:
         )
 
     def independence(self, predict: Predict) -> str | None:
-        """Why the answers seem not to depend on the samples. It asks the model about a few."""
+        """Query the model on a few samples, and return a message if its answers seem not to depend on its input."""
         if not self._samples:
             return None
         if len(self._samples) == 1:
@@ -107,7 +107,7 @@ class Answers:
         return self._deafness(predict) or self._randomness(predict)
 
     def _deafness(self, predict: Predict) -> str | None:
-        """A forecaster that only reads the calendar gives many answers, and none of them can follow a changed value."""
+        """Return a message if the forecasts ignore the history's values, as when a model only reads the calendar."""
         answers = spread(list(self._samples), _FIRST_ASKED)
         altered = [self._task.layout.with_other_values(self._samples[each][0]) for each in answers]
         if None in altered:
@@ -118,7 +118,10 @@ class Answers:
         return "the model's answers do not depend on its input: no forecast changed when the history's values did"
 
     def _randomness(self, predict: Predict) -> str | None:
-        """Answers are taken in turn, since a model that nearly always says the same repeats itself by chance."""
+        """Resend some samples, and return a message if the new answers match the old no better than chance.
+
+        Samples are taken from each distinct answer in turn, since a nearly constant model repeats itself by chance.
+        """
         rng, answers = self._task.rng(), list(self._samples)
         groups = (
             [(answers[place], sample) for sample in self._samples[answers[place]]]
@@ -152,7 +155,7 @@ def _answer(prediction: Prediction) -> Answer | None:
 
 
 def _agree(pairs: Sequence[tuple[Answer, Answer]], rng: np.random.Generator) -> bool:
-    """A permutation test: are two answers to one sample nearer to each other than answers to different ones?"""
+    """Return whether, by a permutation test, two answers to one sample are closer than answers to different ones."""
     distances = np.array([[_distance(old, new) for _, new in pairs] for old, _ in pairs])
     if distances.trace() <= 1e-4 * distances.mean():
         return True

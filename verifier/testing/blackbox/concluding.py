@@ -25,14 +25,14 @@ def conclusion(
     predict: Predict,
     classes: Iterable[Any],
 ) -> Conclusion:
-    """`classes` are the labels that the suite says the model may give. Before a pass, a few samples are sent again."""
+    """Measure a run and decide its status. `classes` are further labels that the suite allows the model to give."""
     answers = Answers(task, classes)
     measured = tester.measure(task, answers.noting(cases()) if tester.judges_answers else cases())
     answers.refuse_amounts()
     limits = gates.in_force(tester.declaration, tester.limits(task), task.limits)
     gate, strangeness = gates.conditions(limits, measured.metrics, task), answers.strangeness()
     if strangeness and _broken(gate):
-        # True against Yes is no mistake of the model, so a failure must stand without the answers that are no labels.
+        # Answering True for Yes is no mistake, so the gate fails only if it also fails without the unknown labels.
         usable = tester.measure(task, answers.usable(cases())).metrics
         if not _broken(gates.conditions(limits, usable, task)):
             gate = [replace(each, passed=None) if each.passed is False else each for each in gate]

@@ -1,4 +1,4 @@
-"""Opening the tables that a [subject] names."""
+"""Opens the data files that the [subject] table of a suite names."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -28,7 +28,7 @@ KEYS = (
 
 
 def names_of(settings: Mapping[str, Any]) -> list[str]:
-    """The key `names`, which may be a list or one text with commas."""
+    """Return the column names in the `names` setting, which is a list or one comma-separated string."""
     written = list(map(str, settings["names"] or ()))
     return [name.strip() for name in (written[0].split(",") if len(written) == 1 else written)]
 
@@ -39,13 +39,13 @@ def open_table(settings: Mapping[str, Any]) -> Table:
 
 
 def whole_frame(table: Table, hints: Mapping[str, Hint] | None = None) -> Frame:
-    """Every column. Without hints, each is of whatever kind it turns out to be."""
+    """Read every column of a table. Without `hints`, each column's type is inferred from its cells."""
     hints = dict.fromkeys(column_names(table), "any") if hints is None else hints
     return read_frame(table, named(table, range(table.width)), hints)
 
 
 def places_of(mentioned: Sequence[Any], names: Sequence[str]) -> list[int]:
-    """What names no column is refused later, where it stands."""
+    """Return the sorted indices of the columns mentioned. Unknown names are skipped here, and reported where used."""
     found: set[int] = set()
     for choices in mentioned:
         with suppress(InputError):
@@ -69,7 +69,7 @@ def named(table: Table, places: Sequence[int]) -> dict[str, int]:
 def read_alike(
     settings: Mapping[str, Any], like: Table, frame: Frame, free: Mapping[str, Hint] | None = None
 ) -> tuple[Frame, DataFile]:
-    """The columns of `frame`, from the test data. Those in `free` have a hint in place of their kind."""
+    """Read the columns of `frame` from the test data, with the same types, except where `free` gives a type hint."""
     table, places = _matched(table_source(settings["test_data"], settings["encoding"]), like, frame.names)
     kinds: dict[str, Any] = {column.name: column.kind for column in frame.columns} | dict(free or {})
     other = read_frame(table, dict(zip(frame.names, places, strict=True)), kinds)
@@ -78,14 +78,18 @@ def read_alike(
 
 
 def _with_gaps_alike(column: Column, like: Column) -> Column:
-    """A short file may lack the signs which showed that NA is a missing value in the other."""
+    """Treat NA as missing if the training column `like` does, since a short test file may not show that it is."""
     if NA not in column.values or NA in like.values or None not in like.values:
         return column
     return column.with_values([None if value == NA else value for value in column.values])
 
 
 def _matched(source: Source, like: Table, wanted: Sequence[str]) -> tuple[Table, list[int]]:
-    """By name, or by position if the file has no header, or the same one as the other file before it was renamed."""
+    """Read the test table, and return it with the indices of the `wanted` columns.
+
+    Columns are matched by name, or by position if the file has no header or the same header as the training file
+    `like`.
+    """
     places = [column_names(like).index(name) for name in wanted]
     headed = None
     with suppress(InputError):

@@ -25,13 +25,13 @@ GATE_ON = Parameter(
 
 
 def gated(tester: Tester) -> Tester:
-    """The tester with the gate's parameter added, which every property has."""
+    """Return the tester with the `gate_on` parameter added, which every property accepts."""
     declaration = tester.declaration
     return replace(tester, declaration=replace(declaration, parameters=(*declaration.parameters, GATE_ON)))
 
 
 def read_limits(given: Mapping[str, Any], declaration: Declaration) -> list[Limit]:
-    """From a property's `min` and `max`. A bare number is about its first metric."""
+    """Parse a property's `min` and `max` into limits. A bare number applies to the tester's first metric."""
     names = [metric.name for metric in declaration.metrics]
     ends: dict[str, dict[str, float]] = {}
     for side in SIDES:
@@ -50,7 +50,7 @@ def read_limits(given: Mapping[str, Any], declaration: Declaration) -> list[Limi
 
 
 def side_of(given: Mapping[str, Any], side: str, declaration: Declaration) -> dict[str, Any]:
-    """By metric. TOML reads `disparate_impact.sex = 0.8` as a table in a table."""
+    """Return a property's `min` or `max` by metric name, flattening the nested tables that TOML makes of `a.b = 1`."""
     written = given.get(side, {})
     table = written if isinstance(written, dict) else {declaration.metrics[0].name: written}
     flat: dict[str, Any] = {}
@@ -64,14 +64,14 @@ def side_of(given: Mapping[str, Any], side: str, declaration: Declaration) -> di
 
 
 def in_force(declaration: Declaration, usual: Sequence[Limit], given: Sequence[Limit]) -> list[Limit]:
-    """The suite's limits replace the usual ones if they are about the same thing, and otherwise add to them."""
+    """Return the suite's limits, plus the tester's defaults (`usual`) unless the suite limits one of their metrics."""
     gated = {limit.metric for limit in given}
     gated |= {metric.replaces for metric in declaration.metrics if metric.name in gated and metric.replaces}
     return [*([] if any(limit.metric in gated for limit in usual) else usual), *given]
 
 
 def conditions(limits: Sequence[Limit], metrics: Mapping[str, Estimate], task: Task) -> list[Condition]:
-    """A limit on a metric is one on each of its parts, such as `disparate_impact.sex`, if it has several."""
+    """Evaluate each limit. A metric with several parts, such as `disparate_impact.sex`, is checked on each part."""
     found = []
     for limit in limits:
         parts = [name for name in metrics if name.startswith(f"{limit.metric}.")]
@@ -95,7 +95,7 @@ def _condition(limit: Limit, estimate: Estimate, task: Task) -> Condition:
 def status_of(
     gate: Sequence[Condition], counts: Counts, measured: Measured, task: Task
 ) -> tuple[Status, str]:
-    """A run's status, and the reason for it."""
+    """Return a run's status and a message that gives the reason for it."""
     errors = f"{counts.errored:,} of {counted(counts.generated, 'case')} got no usable answer"
     if broken := [each for each in gate if each.passed is False]:
         return "failed", "; ".join([*map(in_words, broken), *[errors] * bool(counts.errored)])

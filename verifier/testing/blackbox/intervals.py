@@ -16,13 +16,13 @@ class Estimate:
     lower: float | None = None
     upper: float | None = None
     cases: int | None = None
-    """How many it rests on. None for what does not stand for other cases, such as a count or a proof."""
+    """The number of cases behind the value. It is None if the value is not a sample estimate, such as a count."""
     scaled: "Callable[[float], Estimate] | None" = field(default=None, compare=False, repr=False)
-    """What it would be with the same value from so many times as many cases."""
+    """Returns the estimate that the same value would have with the number of cases multiplied by a factor."""
 
 
 def share(hits: float, count: float, confidence: float) -> Estimate:
-    """A proportion with its Clopper-Pearson interval."""
+    """Return the proportion `hits / count` with its Clopper-Pearson interval."""
     from scipy.special import betaincinv
 
     if not count:
@@ -40,7 +40,7 @@ def share(hits: float, count: float, confidence: float) -> Estimate:
 
 
 def spanning(worst: Estimate, every: Sequence[Estimate]) -> Estimate:
-    """The worst of several values, with an interval that holds them all, since any of them may truly be the worst."""
+    """Return `worst` with its interval widened to cover those of `every` estimate, as any may be the true worst."""
     bounded = [each for each in every if each.lower is not None and each.upper is not None]
     if worst.value is None or len(bounded) < 2:
         return worst
@@ -53,7 +53,7 @@ def spanning(worst: Estimate, every: Sequence[Estimate]) -> Estimate:
 
 
 def weighted_share(hits: NDArray[np.bool_], weights: NDArray[Any], confidence: float) -> Estimate:
-    """The interval is that of Kish's effective number of cases, and so is approximate."""
+    """Return a weighted proportion, with an approximate interval based on Kish's effective sample size."""
     if not weights.sum():
         return Estimate(None)
     value, count = (

@@ -26,7 +26,7 @@ class LabelledLayout(Layout):
     classes: Sequence[Any] = ()
 
     def spelt(self, answer: Any) -> Any:
-        """A model's label as the data spells it."""
+        """Return a model's label in the data's spelling, or unchanged if the data has no such label."""
         return next((label for label in self.classes if key(label) == key(answer)), answer)
 
     def known_labels(self) -> set[str]:
@@ -42,7 +42,7 @@ class LabelledLayout(Layout):
 
 
 def refuse_amounts(column: str, counts: Mapping[Any, int]) -> None:
-    """`counts` has the number of rows with each label."""
+    """Raise InputError if the label column looks like a regression target. `counts` has each label's frequency."""
     if are_amounts(counts):
         numbers = sorted(map(key, counts), key=float)
         raise InputError(
@@ -53,7 +53,7 @@ def refuse_amounts(column: str, counts: Mapping[Any, int]) -> None:
 
 
 def contrasting(labels: Sequence[Any]) -> list[int]:
-    """The places of a few rows that a working model tells apart: of each label in turn, from all over the file."""
+    """Return the indices of a few rows that a working model should tell apart: evenly spaced rows of each label."""
     places: dict[Any, list[int]] = defaultdict(list)
     for place, label in enumerate(labels):
         places[label].append(place)
@@ -61,7 +61,7 @@ def contrasting(labels: Sequence[Any]) -> list[int]:
 
 
 def respelling(relabel: Mapping[str, Any], classes: Sequence[Any]) -> Callable[[Any], Any]:
-    """`classes` are the training data's labels, which its test data may write as "Yes" or "yes." in place of "yes"."""
+    """Return a function that applies `relabel` to a label, then maps variants like "Yes." to "yes" in `classes`."""
     if not all(map(is_value, relabel.values())):
         raise InputError('relabel must map labels to labels, as in relabel = { ">50K." = ">50K" }')
     given, known = {key(old): new for old, new in relabel.items()}, Spellings(classes, ())

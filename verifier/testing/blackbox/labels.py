@@ -1,4 +1,4 @@
-"""When two labels or categories are the same: 1, 1.0, "1" and true are, but "good" and "Good" are not."""
+"""Defines when two labels or categories are equal: 1, 1.0, "1" and true are, but "good" and "Good" are not."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ _SOME, _MANY, _VERY_MANY = 5, 20, 100
 
 @lru_cache(1 << 14, typed=True)
 def key(label: Any) -> str:
-    """A canonical form, which is equal for all spellings of one label."""
+    """Return a label's canonical form, which is the same for all of its spellings."""
     if label is None:
         return MISSING
     text = " ".join(normalize("NFC", str(label)).split())
@@ -31,7 +31,7 @@ def key(label: Any) -> str:
 
 
 def are_amounts(counts: Mapping[Any, int]) -> bool:
-    """Whether labels, each with how often it occurs, are plainly the values of a regression.
+    """Return whether labels, given with their frequencies, are clearly regression values and not classes.
 
     Classes are few, or numbered in a row, or else each occurs often.
     """
@@ -47,7 +47,7 @@ def are_amounts(counts: Mapping[Any, int]) -> bool:
 
 
 def among(value: Any, choices: Iterable[Any], what: str) -> Any:
-    """The choice that a user's value stands for."""
+    """Return the choice that equals a user's value as a label, or raise InputError with a suggestion."""
     known = {key(each): each for each in choices}
     if key(value) in known:
         return known[key(value)]

@@ -27,7 +27,7 @@ Type = Literal[
 
 @dataclass(frozen=True)
 class Parameter:
-    """One key of a suite. Its value is None if it is left out. `least` and `most` are inclusive bounds on a number."""
+    """One key of a suite. If it is left out, it takes `default`. `least` and `most` are inclusive bounds."""
 
     name: str
     type: Type
@@ -38,7 +38,7 @@ class Parameter:
     most: float | None = None
     required: bool = False
     is_written: bool = False
-    """Whether it names a file that a run makes."""
+    """Whether the key names a file that a run writes, as opposed to one that it reads."""
 
     def checked(self, value: Any) -> Any:
         if self.type == "integer" and isinstance(value, float) and value.is_integer():
@@ -64,7 +64,7 @@ class Parameter:
 
 
 def settled(declared: Sequence[Parameter], given: Mapping[str, Any]) -> dict[str, Any]:
-    """A value for each parameter. An unknown key is refused."""
+    """Return a validated value or the default for each declared parameter. Raise InputError for an unknown key."""
     check_keys(
         given,
         [each.name for each in declared if each.required],
@@ -81,7 +81,7 @@ def defaults(declared: Sequence[Parameter]) -> dict[str, Any]:
 
 
 def as_list(value: Any) -> list[Any]:
-    """Of a key that holds one thing, a list of them, or nothing."""
+    """Return a setting as a list, whether it is None, a single value or a list already."""
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
@@ -90,7 +90,7 @@ def is_number(value: Any) -> bool:
 
 
 def is_value(value: Any) -> bool:
-    """Whether a value is a scalar that a cell or a label can hold."""
+    """Return whether a value is a scalar that a cell or a label can hold."""
     return isinstance(value, str | bool) or is_number(value)
 
 
@@ -99,7 +99,7 @@ def is_range(value: Any) -> bool:
 
 
 def is_plain(value: Any, depth: int = 16) -> bool:
-    """Whether JSON can hold it."""
+    """Return whether JSON can hold a value, with at most `depth` levels of nesting."""
     if isinstance(value, dict):
         return all(isinstance(key, str) for key in value) and is_plain(list(value.values()), depth)
     if isinstance(value, list):

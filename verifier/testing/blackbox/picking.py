@@ -1,4 +1,4 @@
-"""Picks a few varied items from many, to show as examples."""
+"""Picks a few varied items from many."""
 
 from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
@@ -8,12 +8,12 @@ T = TypeVar("T")
 
 
 def spread(items: list[T], most: int) -> list[T]:
-    """At most `most` items, evenly spaced."""
+    """Return at most `most` of the items, evenly spaced."""
     return items[:: -(-len(items) // most)]
 
 
 def in_turn(groups: Iterable[Iterable[T]], most: int) -> list[T]:
-    """The first of each group, then the second of each, and so on."""
+    """Return up to `most` items, round-robin: the first of each group, then the second of each, and so on."""
     return list(
         islice((each for each in chain.from_iterable(zip_longest(*groups)) if each is not None), most)
     )

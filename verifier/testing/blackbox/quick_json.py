@@ -11,7 +11,7 @@ _escaped = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 def dumped(value: Any) -> bytes:
-    """A value as ASCII JSON. Its numbers must be finite."""
+    """Serialise a value as ASCII JSON. Its numbers must be finite."""
     with suppress(TypeError, ValueError):
         if (text := _encode(value)).isascii():
             return text

@@ -1,4 +1,4 @@
-"""Accuracy, precision, recall and F-score, from pairs of a true and a predicted label."""
+"""Computes accuracy, precision, recall and F-score from a confusion matrix."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ _SHOWN = 10
 _TINY = 1e-300
 
 Confusion = Mapping[tuple[str, str], int]
-"""The number of cases with each true and predicted label."""
+"""A confusion matrix: the number of cases for each pair of a true and a predicted label."""
 
 
 def scored(task: Task, confusion: Confusion, positive: str | None) -> Measured:
@@ -82,7 +82,7 @@ def with_overlap(measured: Measured, seen: int, noun: str) -> Measured:
 
 
 def _of_one_label(task: Task, confusion: Confusion, metric: str, label: str) -> Estimate:
-    """Precision and recall are shares, and the F-score rises with one: that of the right among the cases concerned."""
+    """Estimate one label's precision, recall or F-score. The F-score's interval follows from the Jaccard index's."""
     right = confusion.get((label, label), 0)
     having = sum(count for (true, _), count in confusion.items() if true == label)
     getting = sum(count for (_, got), count in confusion.items() if got == label)
@@ -100,10 +100,11 @@ def _as_f_score(jaccard: Estimate) -> Estimate:
 
 
 def _mean_over_labels(task: Task, confusion: Confusion, metric: str, times: float = 1) -> Estimate:
-    """The interval is a Bayesian bootstrap's, with one more mistake for its lower end and one more hit for its upper.
+    """Estimate a macro-averaged metric, with a Bayesian bootstrap interval.
 
-    For a single share that is Clopper and Pearson's interval. A plain bootstrap of three right cases would be certain.
-    So would this one with a case or two of each label, and it is therefore never narrower than that of a share.
+    The lower end assumes one more mistake and the upper end one more hit, which for a single proportion gives the
+    Clopper-Pearson interval. With a case or two of each label that is still too narrow, so it is widened to cover the
+    interval of a plain proportion.
     """
     rng, counts = task.rng(), np.array(list(confusion.values())) * float(times)
     draws = _RESAMPLES if len(counts) < 5000 else _RESAMPLES // 10

@@ -12,7 +12,7 @@ _UNSTEADY = " Asked again, the model gave the first sample another label, so it 
 def doubted(
     cases: Sequence[Executed], explanations: Sequence[Mapping[str, Any]], predict: Predict
 ) -> list[Mapping[str, Any]]:
-    """A model that answers at random fails too, but for another reason."""
+    """Resend each case's first sample, and add a warning to its explanation if the label has changed."""
     again = predict([case.samples[0] for case in cases])
     return [
         {**each, "text": each["text"] + _UNSTEADY}
@@ -23,5 +23,5 @@ def doubted(
 
 
 def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Mapping[str, Any]]:
-    """For a tester that has nothing else to add to the explanations of its judge."""
+    """Return the judge's own explanations, with a warning wherever the model seems to answer at random."""
     return doubted(cases, [case.explanation or {} for case in cases], predict)

@@ -14,66 +14,63 @@ Sample = Any
 """One input of the model, in plain JSON values."""
 
 Prediction = dict[str, Any]
-"""Has `label` and perhaps `confidence`, or `forecast`, or `error`."""
+"""A model's answer to one sample. It has `label` and perhaps `confidence`, or `forecast`, or `error`."""
 
 Placeholders = Mapping[str, Callable[[Sequence[Sample]], Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """The form of a subject's samples, which is enough to send and show stored ones without the data.
-
-    Each type of subject has a subclass.
-    """
+    """The format of a subject's samples, enough to send and show stored ones. Each type of subject has a subclass."""
 
     kinds: Mapping[str, Kind] = field(default_factory=dict)
-    """The columns that a property's parameters may name."""
+    """The type of each column that a property's parameters may name."""
 
     def record(self, sample: Sample) -> Any:
-        """The sample as Python callables, outside testers and people get it."""
+        """Return a sample in the form that Python models, third-party testers and users see."""
         return sample
 
     def sample(self, record: Any) -> Sample:
-        """The reverse, for a record from an outside tester. Raises ValueError if it does not fit."""
+        """Convert a third-party tester's record to a sample, or raise ValueError. This is the inverse of `record`."""
         raise ValueError("this type of subject takes no samples")
 
     def as_sent(self) -> tuple["Layout", Callable[[Sample], Sample]]:
-        """The layout of what the model gets, and the part of a sample that it gets."""
+        """Return the layout that the model sees, and a function that reduces a sample to that layout."""
         return self, lambda sample: sample
 
     def placeholders(self) -> Placeholders:
-        """For a template. Each makes a JSON value from a batch."""
+        """Return the placeholders that a request template may use, each as a function from a batch to JSON."""
         return {}
 
     def takes_one(self, placeholders: Sequence[str]) -> bool:
-        """Whether a template with these has room for only one sample."""
+        """Return whether a template with these placeholders has room for only one sample."""
         return False
 
     def gives(self, placeholders: Sequence[str]) -> list[str]:
-        """What such a template gives the model, of the things that some testers need."""
+        """Return which of the things in `Tester.needs`, such as "times", a template with these placeholders sends."""
         return []
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
-        """Rows in the form of the training data, which teach a model to give that answer."""
+        """Return rows in the format of the training data that teach a model to give `answer` for `sample`."""
         return []
 
     def with_other_values(self, sample: Sample) -> Sample | None:
-        """The sample with another history but the same times. None for a type of subject that has no history."""
+        """Return the sample with other values at the same times, or None if it is not a time series."""
         return None
 
     def known_labels(self) -> set[str]:
-        """The answers that the data gives a meaning, each in its one spelling. It is empty without labels."""
+        """Return the canonical forms of the data's labels. The set is empty if the data has none."""
         return set()
 
     def why_no_label(self) -> str:
-        """What to say of any other answer, with the remedy."""
+        """Return the end of the error message for an answer that is not a known label, with the remedy."""
         return "which reads like a failure; if it is a label, list it as classes in [model]"
 
 
 @dataclass(frozen=True)
 class DataFile:
     role: str
-    """The key of the suite that names it."""
+    """The key of [subject] that names the file, such as "test_data"."""
     name: str
     sha256: str
     rows: int | None = None
@@ -84,12 +81,12 @@ class Subject:
     layout: Layout
     files: tuple[DataFile, ...] = ()
     columns: Sequence[str] = ()
-    """All those of the data's file, which is what an index counts in."""
+    """The names of all columns in the data file, in the order that a user's column indices refer to."""
     account: tuple[str, ...] = ()
-    """Lines that tell the user how their files were understood."""
+    """Lines that tell the user how their files were interpreted."""
 
     def named(self, name: str, choices: Any) -> list[str]:
-        """The columns of the layout that a user's names and indices stand for."""
+        """Resolve a user's column names and indices to names in the layout. `name` is the setting, for errors."""
         names = [self.columns[place] for place in dict.fromkeys(positions(name, choices, self.columns))]
         if foreign := [each for each in names if each not in self.layout.kinds]:
             raise InputError(
@@ -102,9 +99,9 @@ class Subject:
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        """What is stored with a run, so that the model's answers can be weighed when the data is gone."""
+        """Facts about the data that are stored with a run, so that its answers can be checked without the data."""
         return {}
 
     def described(self) -> dict[str, Any]:
-        """The data, for an outside tester."""
+        """Return the data as JSON values, for a third-party tester."""
         return {}

@@ -6,7 +6,7 @@ from verifier.testing.blackbox.intervals import Estimate
 from verifier.testing.blackbox.tester import MOST_CASES, Limit
 
 FEWEST = 30
-"""The cases that a gate needs where no interval can speak for it: it allows no failure, or the metric has none."""
+"""The number of cases that a gate needs if no interval can decide it: it allows no failure, or the metric has none."""
 
 _HALVINGS = 12
 
@@ -18,13 +18,13 @@ def is_enough(estimate: Estimate, limit: Limit) -> bool:
 
 
 def rests_on_count(estimate: Estimate, limit: Limit) -> bool:
-    """However many cases pass, the interval of a failure rate reaches above 0, and that of an accuracy below 1."""
+    """Return whether only the number of cases can settle a limit: it demands perfection, or there is no interval."""
     is_perfect = limit.max == estimate.lower == 0 or limit.min == estimate.upper == 1
     return (estimate.lower, estimate.upper) == (None, None) or (is_perfect and estimate.cases is not None)
 
 
 def cases_needed(estimate: Estimate, limit: Limit) -> int | None:
-    """In all, if the value stays as it is, rounded up to two digits. None if no run can have that many."""
+    """Return about how many cases in all would settle the limit at this value, or None if no run has that many."""
     if rests_on_count(estimate, limit):
         return FEWEST
     scaled, cases = estimate.scaled, estimate.cases

@@ -46,7 +46,7 @@ class Metric:
     name: str
     description: str
     replaces: str | None = None
-    """A gate on this metric replaces the usual gate on that one."""
+    """The name of another metric, whose default gate is dropped if the suite puts a gate on this one."""
 
 
 @dataclass(frozen=True)
@@ -93,11 +93,11 @@ class Measured:
     findings: Sequence[Finding] = ()
     notes: Sequence[str] = ()
     advice: str | None = None
-    """If the tester can be more specific than its declaration."""
+    """Advice for this run, if the tester can be more specific than the advice in its declaration."""
     doubt: str | None = None
-    """Why a pass would mean nothing. The run is then inconclusive instead."""
+    """The reason why a pass would be meaningless, if there is one. The run is then inconclusive instead."""
     unit: str = "case"
-    """What the `cases` of its estimates count."""
+    """The noun for what `Estimate.cases` counts in these metrics, such as "row"."""
 
 
 class NotApplicableError(Exception):
@@ -116,31 +116,31 @@ class Declaration:
     parameters: Sequence[Parameter] = ()
     metrics: Sequence[Metric] = ()
     samples: Sequence[str] = ("sample",)
-    """What each sample of a case is. The last word serves for all further ones."""
+    """A name for each sample of a case, in order. The last name also covers all further samples."""
     reference: Mapping[str, str] = field(default_factory=dict)
     """The fields of a case's reference, with their meanings."""
     advice: str = ""
-    """What to do if it fails."""
+    """What the user should do if the property fails."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tester:
     declaration: Declaration
     generate: Callable[[Task, Any, Predict], Iterable[Case]]
-    """Gets the Subject of its type."""
+    """Makes the cases. Its second argument is the Subject, of the type that the declaration names."""
     judge: Callable[[Task, Sequence[Executed]], list[Judgement]]
-    """Gets only cases with no error among their predictions."""
+    """Judges a list of cases. It is given only cases with no error among their predictions."""
     measure: Callable[[Task, Iterable[Executed]], Measured]
     limits: Callable[[Task], Sequence[Limit]] = lambda _: ()
-    """The gates that apply unless the suite replaces them."""
+    """Returns the default gates, which apply unless the suite replaces them."""
     check: Callable[[Task, Any], object] = lambda _, __: None
     """Raises InputError, before anything is stored or sent, if the parameters do not fit the Subject."""
     explain: Callable[[Task, Sequence[Executed], Predict], list[Mapping[str, Any]]] | None = None
-    """Better explanations of some failures, found by asking the model more."""
+    """Returns better explanations of some failed cases, for which it may query the model again."""
     needs: Sequence[str] = ()
     """What the model must be given for the property to apply, such as "times"."""
     judges_answers: bool = True
-    """Whether it is about the model's labels or forecasts, which earn a pass only if they depend on the input."""
+    """Whether the property is about labels or forecasts, so that a pass requires them to depend on the input."""
 
 
 def each(

@@ -1,1 +1,1 @@
-"""Models that find intents and entities, and hold conversations."""
+"""Testers for conversation models, which find intents and entities and hold dialogs."""

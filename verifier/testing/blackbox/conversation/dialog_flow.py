@@ -1,4 +1,4 @@
-"""Scripted conversations must go as written, also when the user's words vary."""
+"""Tests that scripted conversations go as written, even when the user's words are varied."""
 
 import re
 from collections import Counter
@@ -45,7 +45,7 @@ _ALWAYS_THE_SAME = (
     "every turn got the same answer, as from a model that does not listen; add one that needs another"
 )
 _SPACED = r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7af\uf900-\ufaff]"
-"""A digit, or a letter of a script that puts spaces around its words."""
+"""Matches a digit, or a letter of a writing system that puts spaces between words."""
 
 
 def check(task: Task, subject: TextSubject) -> None:
@@ -80,7 +80,7 @@ def _expects_something(script: Mapping[str, Any]) -> bool:
 
 
 def _occurrences(words: str, text: str) -> list[str]:
-    """Of whole words and numbers: "20" is not in "200" or "20.5", nor "valid" in "invalid"."""
+    """Return the whole-word matches of `words` in `text`: "20" is not in "200" or "20.5", nor "valid" in "invalid"."""
     if not (words := words.strip()):
         return []
     before = f"(?<!{_SPACED})" * bool(re.match(_SPACED, words[0])) + r"(?<!\d[.,])" * words[0].isdigit()
@@ -89,7 +89,7 @@ def _occurrences(words: str, text: str) -> list[str]:
 
 
 def _source(turn: Mapping[str, Any], script: Mapping[str, Any]) -> Source:
-    """What any turn is expected to give back, such as a name, is left as the user wrote it."""
+    """Return a turn's text for rewriting, protecting the words that any turn expects back, such as a name."""
     expected = (
         v
         for each in script["turns"]
@@ -100,7 +100,7 @@ def _source(turn: Mapping[str, Any], script: Mapping[str, Any]) -> Source:
 
 
 def _fault(turn: Mapping[str, Any], said: str, answer: Prediction, usual: Prediction) -> str | None:
-    """Without an intent in the script, a variation must get the one that the script's own words get."""
+    """Return how an answer departs from the script, or None. The intent defaults to that of the `usual` answer."""
     intent = usual["label"] if turn["intent"] is None else turn["intent"]
     if intent_key(answer["label"]) != intent_key(intent):
         return f"the intent is {answer['label']}, not {intent}"
@@ -153,7 +153,7 @@ def judge(task: Task, case: Executed) -> Judgement:
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
-    """Variations of one dialog are not independent, so there are no intervals."""
+    """Compute the failure rates. They have no intervals, since variations of one dialog are not independent."""
     totals, failures = [0, 0, 0], [0, 0, 0]
     turns: Counter[tuple[str, int]] = Counter()
     answers: dict[str, str] = {}

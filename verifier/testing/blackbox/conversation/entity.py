@@ -1,4 +1,4 @@
-"""The entities that a model finds must survive a rewrite of the words around them."""
+"""Tests that a model finds the same entities after the words around them are rewritten."""
 
 import re
 from collections import Counter
@@ -55,7 +55,7 @@ def _words(text: str, entity: Mapping[str, Any]) -> str:
 
 
 def _places(text: str, entity: Mapping[str, Any]) -> list[str]:
-    """The words that it may have come from. Without a span, they are those that spell its value."""
+    """Return the substrings that an entity may come from: its span, or else each occurrence of its value."""
     if "start" in entity:
         return [_words(text, entity)]
     spellings = {str(entity["value"]), key(entity["value"])} - {""}
@@ -86,7 +86,7 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
         marked = [row.text[start:end] for _, start, end in row.mentions or ()]
         if not all(found) and not marked:
             unplaced += 1  # a rewrite might change the entity itself
-        elif found or marked or "error" in prediction:  # an error must count, and will come again
+        elif found or marked or "error" in prediction:  # a model error must be reported, so it gets a case
             sources[place] = Source(row.text, [each for words in (*found, marked) for each in words if each])
     made = variants.rewritten(task.parameters["rewrites"], list(sources.values()), task, subject, predict)
     for rewrites, place in zip(made, sources, strict=True):
@@ -105,7 +105,7 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
 
 
 def _changes(case: Executed) -> Iterator[tuple[int, str, list[tuple[str, str]], list[tuple[str, str]]]]:
-    """For each rewrite that has one: its place, what changed, and the entities that went and came."""
+    """Yield for each rewrite that changes the entities: its index, "value" or "span", those lost and those gained."""
     for place in range(1, len(case.samples)):
         for what, read in (("value", _values), ("span", _spans)):
             old, new = (read(case.samples[each], case.predictions[each]) for each in (0, place))

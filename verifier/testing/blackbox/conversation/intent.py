@@ -1,4 +1,4 @@
-"""Utterances must get their intents, keep them when rewritten, and get none if they are out of scope."""
+"""Tests that utterances get their intents, keep them when rewritten, and get none if they are out of scope."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ _UNTRAINED = (
 
 
 def _outside(task: Task) -> list[str]:
-    """The labels that mean "out of scope". The first stands for them all."""
+    """Return the labels that mean "out of scope". The first is the one used in reports."""
     labels = as_list(task.parameters["out_of_scope"])
     if not all(map(is_value, labels)):
         raise InputError("out_of_scope must be a label or a list of labels; correct it")
@@ -64,7 +64,7 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
 
 
 def _merged(task: Task, case: Executed) -> Executed:
-    """With one label for every way to say "out of scope"."""
+    """Return the case with every out-of-scope label and low-confidence prediction mapped to one label."""
     outside, least = _outside(task), task.parameters["min_confidence"]
 
     def label(prediction: Prediction) -> object:

@@ -1,4 +1,4 @@
-"""The file of scripted dialogs."""
+"""Reads and validates a file of scripted dialogs."""
 
 from typing import Any
 
@@ -17,12 +17,12 @@ _OF_A_TURN = (
     Parameter("context", "table", "Values that the context must then hold, by name.", {}),
 )
 _SPELLINGS = {"text": "user", "say": "user", "bot": "reply", "response": "reply"}
-_NULLS = (None, "", "null", "~")  # YAML's are read as text
+_NULLS = (None, "", "null", "~")  # the YAML reader returns its nulls as strings
 _LARGEST, _MOST_TURNS = 16 * MIB, 200
 
 
 def read_scripts(path: str) -> list[dict[str, Any]]:
-    """Each has a `name`, and `turns` with a value for every key."""
+    """Return the dialogs in a file. Each has a `name` and `turns`, with defaults filled in for each turn."""
     document = read_document(read_source(path, _LARGEST))
     dialogs = document.get("dialogs", document.get("dialog")) if isinstance(document, dict) else document
     if not isinstance(dialogs, list) or not dialogs:

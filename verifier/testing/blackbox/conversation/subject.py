@@ -1,4 +1,4 @@
-"""Utterances with their intents. A sample is one utterance, or a dialog: an object with a list of `turns`."""
+"""The subject of conversation tests. A sample is one utterance, or a dialog: an object with a list of `turns`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class ConversationLayout(text.TextLayout):
         return super().known_labels() | {NO_INTENT, *OUT_OF_SCOPE} if self.classes else set()
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
-        """Of a dialog, the answer is a turn's index and its intent."""
+        """Return training rows that teach the answer. For a dialog, `answer` is a turn's index and its intent."""
         return (
             super().lesson(sample["turns"][answer[0]], answer[1])
             if is_dialog(sample)

@@ -1,4 +1,4 @@
-"""The protocols of Rasa and of Watson Assistant. Each reply is brought into the form that `Understanding` reads."""
+"""The protocols of Rasa and Watson Assistant. Each reply is converted to the form that `Understanding` reads."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -23,7 +23,7 @@ def _to_rasa(said: Utterance) -> Any:
 
 
 async def _ask_rasa(endpoint: Endpoint, request: Any) -> Any:
-    """One route tells the intent and has no effect. The other moves the conversation on, and tells only the reply."""
+    """Post to Rasa's parse route for the intent and, for a turn of a dialog, to its webhook for the bot's reply."""
     root = re.sub(f"({_RASA_PARSE}|{_RASA_TALK})?/?$", "", endpoint.path)
     replies = {route: await endpoint.post(body, root + route) for route, body in request.items()}
     if replies.get(_RASA_TALK) == []:
@@ -39,7 +39,7 @@ def _of_rasa(reply: Any) -> dict[str, Any]:
 
 
 def _to_watson(said: Utterance) -> Any:
-    """It refuses tabs and line breaks. Each becomes one space, so that spans still fit."""
+    """Build a Watson request. Watson refuses tabs and line breaks, so each becomes one space, which preserves spans."""
     text = re.sub("[\t\r\n]", " ", said)
     return {"input": {"text": text}, "user_id": "probverify"} | (
         {"context": said.context} if said.context else {}
@@ -47,7 +47,7 @@ def _to_watson(said: Utterance) -> Any:
 
 
 def _of_watson(reply: Any) -> dict[str, Any]:
-    """Version 1 has intents and entities at the top, and version 2 in `output`."""
+    """Extract the answer from a Watson reply. API v1 has intents and entities at the top level, v2 under `output`."""
     output = reply["output"]
     found = reply if "intents" in reply else output
     best = next(iter(found.get("intents", ())), {"intent": None})

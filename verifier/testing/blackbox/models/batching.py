@@ -20,9 +20,9 @@ Outcome = list[Prediction] | faults.RequestError
 _SPREAD, _MOST_ALONE = 4, 6
 _MOST_CHECKS = 5
 _GROWTH = 4
-"""A batch that is so many times larger than any that was checked is checked too."""
+"""A batch is checked too if it is more than this many times as large as any batch checked so far."""
 _TRIES = 4
-"""Of a small batch that fails, before the failure is put down to its being a batch."""
+"""How often a small trial batch must fail before batching itself is taken to be the cause."""
 _CONFIDENCE_TOLERANCE = 0.02
 """Padding moves the scores of a model in half precision by about this much."""
 _FORECAST_TOLERANCE = 1e-4
@@ -38,10 +38,10 @@ class _Witness(NamedTuple):
 
 
 class BatchCheck:
-    """The first batch is checked before any other is sent. `objection` says why batches must not be used.
+    """Checks the first batch before any other is sent, and sets `objection` to the reason if batches are unsafe.
 
-    Samples that all get one answer cannot show a wrong order. So until two answers are known, a later batch that brings
-    a new one is checked as well.
+    Samples that all get one answer cannot reveal a wrong order, so the first batch with a different answer is checked
+    too.
     """
 
     def __init__(self, ask: Ask, batch_size: int) -> None:
@@ -53,7 +53,7 @@ class BatchCheck:
 
     @property
     def came_late(self) -> bool:
-        """Whether answers of batches were handed out before the objection."""
+        """Whether batching was found to be unsafe only after some batched answers had been used."""
         return self._has_trusted and self.objection is not None
 
     @property
@@ -63,7 +63,7 @@ class BatchCheck:
         )
 
     async def checked(self, batch: Sequence[Sample]) -> list[Prediction] | None:
-        """None if its samples must be sent one at a time. A batch that fails for another reason raises as usual."""
+        """Send a batch and return its predictions, or None if batching is unsafe. Other failures raise RequestError."""
         outcome: Outcome | None = None
         async with self._lock:
             if not self._checks:
@@ -80,7 +80,7 @@ class BatchCheck:
         return outcome
 
     async def review(self, batch: Sequence[Sample], outcome: Outcome) -> None:
-        """Sets `objection` if what became of this batch, or of small ones made of its samples, calls for one."""
+        """If a check is due, compare batched answers with single ones, and set `objection` if they differ."""
         answers = outcome if isinstance(outcome, list) else []
         if self.objection or not self._is_due(len(batch), answers):
             return
@@ -110,7 +110,7 @@ class BatchCheck:
         )
 
     def _groups(self) -> list[list[_Witness]]:
-        """Two with different answers, in both orders, and two with the same. Halving makes pairs of any batch."""
+        """Return trial batches: the two most different witnesses in both orders, and a pair of similar ones."""
         if len(self._witnesses) < 2:
             return []
         first, *rest = self._witnesses
@@ -124,7 +124,7 @@ class BatchCheck:
             if isinstance(outcome := await self._outcome(batch), list):
                 return await self._difference(batch, outcome, dict(enumerate(group)))
             if "error" in await self._alone(batch[0]):
-                return None  # it fails on single samples too, for now
+                return None  # single samples fail too, so batching is not the cause
         return f"a batch of {len(batch)} fails where its samples alone do not ({outcome})"
 
     async def _difference(
@@ -137,7 +137,7 @@ class BatchCheck:
         return f"a sample got {_in_words(usual)} alone, but {_in_words(answers[place])} in a batch of {len(batch):,}"
 
     async def _is_no_chance(self, batch: Sequence[Sample], place: int, usual: Prediction) -> bool:
-        """Asks again in both ways, and bets that the batch's answer is the farther one from the `usual`.
+        """Return whether a sample's batched answer is consistently farther from `usual` than its answer alone.
 
         If the model only answers at random, the bet is fair, and by Ville's inequality the odds reach N with a
         probability of at most 1/N. A batch that is always misread takes ten rounds.
@@ -153,7 +153,7 @@ class BatchCheck:
         return odds >= _ENOUGH_ODDS
 
     async def _alone_at(self, batch: Sequence[Sample], places: Sequence[int]) -> dict[int, _Witness]:
-        """If no lone sample gets a readable answer, each is sent twice in one request, which is the next best."""
+        """Send the samples at `places` singly. If none gets a usable answer, send each twice in one request instead."""
         found: dict[int, _Witness] = {}
         for needs_two in (self._needs_two, True) if not self._witnesses else (self._needs_two,):
             self._needs_two = needs_two
@@ -176,9 +176,9 @@ class BatchCheck:
 
 
 def distance(one: Prediction, other: Prediction) -> float:
-    """0 for answers that differ in no more than their last digits, and infinite for two labels.
+    """Return how far apart two predictions are: 0 within tolerance, and infinite if the labels or entities differ.
 
-    What an assistant says in reply is left out, since it may vary its words.
+    An assistant's reply text is ignored, since its wording may vary.
     """
     if "error" in one or "error" in other:
         return 0 if "error" in one and "error" in other else inf
@@ -195,7 +195,7 @@ def distance(one: Prediction, other: Prediction) -> float:
 
 
 def _telling_places(batch: Sequence[Sample], answers: Sequence[Prediction]) -> list[int]:
-    """Of distinct samples: some from one end to the other, and the first few that got other answers than those."""
+    """Return the indices of distinct samples to check: some evenly spaced, and the first few with other answers."""
     places: list[int] = []
     for step in range(_SPREAD):
         start = step * (len(batch) - 1) // (_SPREAD - 1)

@@ -1,4 +1,4 @@
-"""Requests and replies that are not strict JSON: CSV, and JSON with NaN."""
+"""Writes requests and reads replies that are not strict JSON: CSV, and JSON with NaN."""
 
 import csv
 import io
@@ -17,22 +17,22 @@ _ROUNDED_AWAY = 1e-3
 
 
 class Written(NamedTuple):
-    """A body that is sent as it is."""
+    """A request body that is already serialised, with its media type."""
 
     text: str
     media_type: str
 
 
 class Lines(list[list[Any]]):
-    """The cells of each line of a reply in CSV."""
+    """A CSV reply, as a list of cells for each line."""
 
     def answers(self, count: int) -> list[Any]:
-        """A line for each sample, or a cell for each in the one line."""
+        """Return an answer for each of `count` samples: one from each line, or from each cell if there is one line."""
         return list(map(_answer, self)) if len(self) != 1 or count == 1 else self[0]
 
 
 def with_nan(body: Any) -> Written:
-    """A JSON body in which each null is written as NaN."""
+    """Serialise a body as JSON, writing each null as NaN."""
     text = json.dumps(body, separators=(",", ":"))
     return Written(
         re.sub(r'("(?:[^"\\]|\\.)*")|null', lambda found: found[1] or "NaN", text)
@@ -43,7 +43,7 @@ def with_nan(body: Any) -> Written:
 
 
 def as_csv(rows: Any) -> Written:
-    """With no header. A missing value is an empty cell, and a boolean is 0 or 1."""
+    """Serialise rows as CSV without a header. A missing value is an empty cell, and a boolean is 0 or 1."""
     is_table = isinstance(rows, list) and any(isinstance(row, list) for row in rows)
     rows = rows if is_table else [rows]
     if not all(isinstance(row, list) and all(cell is None or is_value(cell) for cell in row) for row in rows):
@@ -59,7 +59,7 @@ def read_csv(text: str) -> Lines:
 
 
 def _cells(line: str) -> list[Any]:
-    """XGBoost writes a sample's scores as a list, with no quotes around its commas."""
+    """Split a CSV line into values. JSON is tried first, since XGBoost writes scores as an unquoted list."""
     cells = _value(f"[{line}]")
     return [_value(each) for each in (cells if isinstance(cells, list) else next(csv.reader([line])))]
 
@@ -72,7 +72,7 @@ def _value(cell: Any) -> Any:
 
 
 def _answer(cells: list[Any]) -> Any:
-    """A line has no names, so "1,0.83" must not be taken for the scores of two classes."""
+    """Interpret a CSV line as one value, a label with its score (such as "1,0.83"), or class probabilities."""
     if len(cells) == 1:
         return cells[0]
     has_label = len(cells) == 2 and isinstance(cells[0], str | int) and isinstance(cells[1], float)

@@ -1,4 +1,4 @@
-"""A user's own Python function, named as `module:function`."""
+"""Loads a user's Python function, named as `module:function`, and converts its results to JSON values."""
 
 import hashlib
 import importlib
@@ -14,14 +14,11 @@ from frontends.errors import InputError
 
 _IMPORTING = threading.Lock()
 _LOADED: dict[str, str] = {}
-"""For each module that was found in a user's folder, its place and its hash."""
+"""The path and hash of each module that was loaded from a user's folder, by module name."""
 
 
 def load_callable(name: str, folder: str) -> tuple[Callable[..., Any], str]:
-    """The function, and a mark that changes with its file.
-
-    The module is sought in `folder`, here, then as installed.
-    """
+    """Import `module:function` from `folder`, the working directory or a package. Return it and its file's hash."""
     module, colon, attribute = name.rpartition(":")
     if not (module and colon and attribute):
         raise InputError(f'{name!r} names no function; write "module:function"')
@@ -35,7 +32,7 @@ def load_callable(name: str, folder: str) -> tuple[Callable[..., Any], str]:
             sys.path[:] = [
                 place,
                 *(each for each in sys.path if each != place),
-            ]  # it may import its neighbours later
+            ]  # kept, since the module may import its siblings later
         if _LOADED.get(module, mark) != mark:
             sys.modules.pop(module, None)  # another suite's module of the same name
         importlib.invalidate_caches()
@@ -53,7 +50,7 @@ def load_callable(name: str, folder: str) -> tuple[Callable[..., Any], str]:
 
 
 def plain(value: Any, depth: int = 16) -> Any:
-    """Arrays, data frames, tuples and generators as the lists that JSON would have."""
+    """Convert arrays, data frames, tuples and generators to the lists and dicts that JSON would have."""
     if value is None or type(value) in (str, int, float, bool) or not depth:
         return value
     if hasattr(value, "columns") and hasattr(value, "to_dict"):

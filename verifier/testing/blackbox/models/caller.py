@@ -22,12 +22,12 @@ Value = TypeVar("Value")
 WAITING = "waiting for the model"
 
 _SUSPICIOUS = 24
-"""Failures in a row, after which single samples are sent to tell a dead model from bad rows."""
+"""After this many failures in a row, single samples (canaries) are sent to tell a dead model from bad rows."""
 _CANARIES = 12
 _SINGLED_OUT = 5
-"""Times in a row that a request is called throttled while another is answered, before it counts as refused."""
+"""A request counts as refused once it is throttled this many times in a row while another sample is answered."""
 _SILENT_START = 10
-"""Timeouts for which a gateway may hold every request while the model starts."""
+"""For how many multiples of the timeout a gateway may leave every request unanswered while the model starts."""
 
 
 class CancelledError(Exception):
@@ -79,10 +79,7 @@ class Loop:
 
 
 class Caller:
-    """Sends samples to the model.
-
-    All runs of a collection share one, so that the limits on concurrency and rate cover them together.
-    """
+    """Sends samples to the model. Runs share one caller, so that the limits on concurrency and rate cover them all."""
 
     def __init__(self, model: Model, settings: Mapping[str, Any], loop: Loop) -> None:
         self.model, self.loop = model, loop
@@ -113,12 +110,12 @@ class Caller:
 
     @property
     def waiting(self) -> str:
-        """Why nothing has been answered for a second or more, if the model is busy or starting."""
+        """A progress message if the model has been busy or starting for a second or more, and otherwise empty."""
         since, cause = self._held_up or (inf, "")
         return f"{WAITING}, for up to {self._patience:g} s ({cause})" if time.monotonic() - since >= 1 else ""
 
     def predict(self, samples: Sequence[Sample]) -> list[Prediction]:
-        """Raises OutsideError if the model cannot be used at all."""
+        """Return a prediction or an error for each sample. Raise OutsideError if the model cannot be used at all."""
         return self.loop.run(self._all(samples))
 
     def start(self, samples: Sequence[Sample]) -> Future[list[Prediction]]:
@@ -133,7 +130,7 @@ class Caller:
         return [prediction for part in parts for prediction in part]
 
     async def _batch(self, batch: Sequence[Sample]) -> list[Prediction]:
-        """Halving a failed batch both tries it again and closes in on a bad sample."""
+        """Send a batch, halving it on failure, which both retries it and isolates a bad sample."""
         for attempt in range(self._retries + 1):
             try:
                 if len(batch) == 1:
@@ -151,7 +148,7 @@ class Caller:
         return [{"error": str(failure)}]
 
     async def _watched(self, batch: Sequence[Sample]) -> list[Prediction]:
-        """A batch that failed because the model was still starting is sent again once it has started."""
+        """Send a batch, and check the model's health if that fails. Resend it if the model was still starting."""
         successes = self._successes
         try:
             return await self._sent(batch)
@@ -178,7 +175,7 @@ class Caller:
         return predictions
 
     async def _answered(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
-        """One request, repeated while the server is busy. It keeps its slot as it waits, which eases the load."""
+        """Send one request, repeating it while the server is busy. It keeps its concurrency slot, to ease the load."""
         if not is_canary:
             async with self._checking:
                 pass
@@ -207,7 +204,7 @@ class Caller:
         raise OutsideError(self._outage)
 
     async def _takes_another(self, batch: Sequence[Sample]) -> bool:
-        """Whether the model answers one other sample right now. A dialog's turn is never sent out of order."""
+        """Return whether the model answers another sample right now. Dialog turns are never sent out of order."""
         others = [each for each in self._good if not dialogs.is_dialog(each) and [each] != batch]
         if not (others := others or list(batch) * (len(batch) > 1)):
             return False
@@ -235,7 +232,7 @@ class Caller:
                 self._last_start = time.monotonic()
 
     async def _check_health(self, batch: Sequence[Sample], failure: faults.RequestError) -> None:
-        """Without this, a model that fails on everything would be sent every batch in all its halves."""
+        """Count a failure and, if the model may be down or starting, probe it, so a dead model ends the run early."""
         now = time.monotonic()
         if not self._failures:
             self._failing_since, self._suspects = now, []
@@ -259,7 +256,7 @@ class Caller:
                 self._outage = self._outage or f"the model fails on every request: {failure}"
 
     async def _starts(self, canaries: Sequence[Sample], failure: faults.RequestError) -> bool:
-        """While a model loads, some gateways answer with 502 or 504, and some hold each request."""
+        """Probe a model until it stops looking as if it is loading (502, 504 or silence). Return False if time ends."""
         is_held = isinstance(failure, faults.HungError)
         end = time.monotonic() + min(self._patience, _SILENT_START * self._timeout if is_held else inf)
         self._hold_up(failure)

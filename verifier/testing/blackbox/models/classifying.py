@@ -14,7 +14,7 @@ from verifier.testing.blackbox.parameters import is_number, is_value, shown
 from verifier.testing.blackbox.subject import Prediction, Sample
 
 Answers = Callable[[Any, int], Any]
-"""Takes from a reply a list with what it says about each of so many samples."""
+"""A function that takes a reply and the number of samples, and returns a list with an answer for each."""
 
 _LABELS = (
     "predictedLabel",
@@ -44,10 +44,7 @@ _LONGEST = 1000
 
 
 class Labelling:
-    """Reads labels from answers.
-
-    `known` are the data's labels in sorted order, which name the model's scores unless `classes` does.
-    """
+    """Reads labels from a reply. `known` are the data's sorted labels, which name the scores unless `classes` does."""
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._answers = answers
@@ -178,7 +175,7 @@ class Labelling:
 
 
 def is_ranking(answer: Any) -> bool:
-    """Whether it lists labels, each with its score."""
+    """Return whether an answer is a non-empty list of objects that each have a `label` and a `score`."""
     return (
         isinstance(answer, list)
         and bool(answer)
@@ -187,7 +184,7 @@ def is_ranking(answer: Any) -> bool:
 
 
 def _named_scores(answer: Mapping[str, Any], scores: Any) -> dict[str, Any] | None:
-    """Scores that come beside a list of their labels are in its order, which is often that of the scores."""
+    """Return the scores by label if the answer lists the labels beside them, and otherwise None."""
     for names in map(answer.get, _NAMES_OF_SCORES):
         if not (isinstance(names, list) and isinstance(scores, list)):
             continue
@@ -203,12 +200,12 @@ def _values(scores: Any) -> list[Any]:
 
 
 def _is_fault(value: Any) -> bool:
-    """A number would be the score of a class of that name."""
+    """Return whether a field such as `error` reports a failure. A number there is the score of a class of that name."""
     return bool(value) and not is_number(value)
 
 
 def _alone(value: Any) -> Any:
-    """Tensors wrap each sample's answer in axes of length 1."""
+    """Unwrap nested lists of length 1, which tensor outputs put around a sample's answer."""
     while isinstance(value, list) and len(value) == 1:
         value = value[0]
     return value
@@ -236,7 +233,7 @@ def _decision(text: str | None) -> tuple[str | None, float | None]:
 
 
 def listed_answers(reply: Any, count: int) -> Any:
-    """Without a path or a preset, the reply is the list, or has it under the usual name."""
+    """Return the answers in a reply that has no path or preset: the reply itself, or its `predictions` field."""
     if isinstance(reply := unwrapped(reply), Lines):
         return reply.answers(count)
     if isinstance(reply, dict):

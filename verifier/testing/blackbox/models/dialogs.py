@@ -1,4 +1,4 @@
-"""Conversations. A sample with `turns` is sent one turn at a time, each after the answer to the one before."""
+"""Plays a dialog against a model, sending each turn after the answer to the previous one."""
 
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,14 +9,14 @@ from verifier.testing.blackbox.subject import Prediction, Sample
 
 
 class Utterance(str):
-    """What a user says. `context` is what the model gave back with its last answer in this conversation."""
+    """A user's message. `context` is the state that the model returned with its last answer in this conversation."""
 
     conversation_id: str
     context: Any
     is_turn: bool
 
     def __new__(cls, text: str, conversation_id: str | None = None, context: Any = None) -> Self:
-        """Without an id it begins a conversation of its own, and is no turn of a dialog."""
+        """Create an utterance. Without `conversation_id` it starts a new conversation and is not a dialog turn."""
         self = super().__new__(cls, text)
         self.conversation_id, self.is_turn = conversation_id or _new_id(), conversation_id is not None
         self.context = {} if context is None else context
@@ -34,7 +34,7 @@ def is_dialog(sample: Sample) -> bool:
 async def converse(
     dialog: Sample, ask: Callable[[Sequence[Sample]], Awaitable[list[Prediction]]], secrets: Secrets
 ) -> Prediction:
-    """Each attempt is a new conversation, since a turn that got no answer may still have had its effect."""
+    """Play a dialog's turns in order, under a new conversation id, since a failed attempt may have left state."""
     name, context, answers = _new_id(), None, []
     for number, text in enumerate(dialog["turns"], 1):
         (answer,) = await ask([Utterance(text, name, context)])
@@ -47,7 +47,7 @@ async def converse(
 
 
 def _watched(context: Any, names: Sequence[str]) -> dict[str, Any]:
-    """The shallowest value under each name. The rest, which may hold anything, is not kept."""
+    """Return the shallowest value under each of `names` in a context. The rest may hold anything, and is dropped."""
     found: dict[str, Any] = {}
     level = [context]
     while level:

@@ -10,7 +10,7 @@ _BEGUN = re.compile(r'\s*(```(json\w*)?\s*)?(\[\s*)?\{\s*"', re.IGNORECASE)
 
 
 def unwrapped(value: Any) -> Any:
-    """The object or list that a string is, or holds in its one code fence. Anything else is left as it is."""
+    """Parse a string that is a JSON object or list, bare or in one code fence. Return anything else unchanged."""
     if not isinstance(value, str):
         return value
     text = value.strip()
@@ -23,7 +23,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def all_unwrapped(value: Any) -> Any:
-    """Parses the JSON that is embedded in strings, at every depth of a value."""
+    """Parse the JSON that is embedded in strings, at every depth of a value."""
     value = unwrapped(value)
     if isinstance(value, dict):
         return {name: all_unwrapped(each) for name, each in value.items()}
@@ -31,5 +31,5 @@ def all_unwrapped(value: Any) -> Any:
 
 
 def begins_as_json(text: str) -> bool:
-    """A model that ran out of tokens leaves such a text, which is no label."""
+    """Return whether a text starts like a JSON object, as does the output of a model that ran out of tokens."""
     return bool(_BEGUN.match(text))

@@ -66,7 +66,7 @@ class Endpoint:
         self._signer: Signer | None = None
 
     def sign_for(self, region: str | None) -> None:
-        """With None, only requests to SageMaker's own addresses are signed, and only if no header authorises them."""
+        """Sign requests for an AWS region. With None, sign only for SageMaker hosts with no Authorization header."""
         if region := region or (None if "Authorization" in self._headers else region_of(self.host)):
             self._signer = aws_signer(self.host, region, self._secrets)
 
@@ -84,13 +84,13 @@ class Endpoint:
         return _is_csv(self._headers)
 
     async def post(self, body: Any, path: str | None = None) -> Any:
-        """Sends a body to the endpoint, or to another `path` on the same server."""
+        """POST a body to the endpoint, or to another `path` on the same server, and return the parsed reply."""
         if isinstance(body, Written):
             return await self._exchange("POST", path, body.text.encode(errors="replace"), body.media_type)
         return await self._exchange("POST", path, quick_json.dumped(body), JSON)
 
     async def get(self, path: str) -> Any:
-        """From the same server, so that no request goes to a host that the suite does not name."""
+        """GET a path on the same server, so that no request goes to a host that the suite does not name."""
         return await self._exchange("GET", path, b"", JSON)
 
     async def _exchange(self, method: str, path: str | None, content: bytes, media_type: str) -> Any:
@@ -131,7 +131,9 @@ class Endpoint:
 
     def _opened(self) -> httpx.AsyncClient:
         if self._client is None:
-            logging.getLogger("httpx").addFilter(self._strike_log)  # it logs each address
+            logging.getLogger("httpx").addFilter(
+                self._strike_log
+            )  # httpx logs each URL, which may hold a secret
             is_local = is_loopback(self.host)
             self._client = httpx.AsyncClient(
                 timeout=None,
@@ -175,7 +177,7 @@ async def _whole(response: httpx.Response) -> bytes:
 
 
 def _parsed_reply(reply: bytes, headers: httpx.Headers, *, expects_csv: bool) -> Any:
-    """Raises ValueError. Words that answer a request in CSV are taken for CSV only if their Content-Type says so."""
+    """Parse a reply, or raise ValueError. It is CSV if its Content-Type says so, or if numbers answer a CSV request."""
     is_unnamed = expects_csv and "json" not in headers.get("Content-Type", "") and _NUMBERS.fullmatch(reply)
     if (_is_csv(headers) or is_unnamed) and reply.lstrip()[:1] not in (b"", b"{"):
         return read_csv(reply.decode())
@@ -199,7 +201,7 @@ def _parsed(url: str, shown: str) -> httpx.URL:
 
 
 def host_of(url: str, shown: str) -> str:
-    """The host that a request to this URL would go to."""
+    """Return the host of a URL. `shown` is the URL without secrets, for the error message if it is invalid."""
     return _parsed(url, shown).host
 
 

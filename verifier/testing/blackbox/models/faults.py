@@ -6,10 +6,7 @@ class RequestError(Exception):
 
 
 class BusyError(RequestError):
-    """The model is busy. Nothing is wrong with the samples, which can be sent again later.
-
-    `may_be_refusal` if the same reply could be about a sample after all.
-    """
+    """The model is busy, so the request can be sent again later. `may_be_refusal`: a sample may be at fault instead."""
 
     def __init__(
         self,
@@ -24,10 +21,7 @@ class BusyError(RequestError):
 
 
 class BrokenError(RequestError):
-    """The model failed, either because of one of the samples or by chance.
-
-    `may_be_starting` if that is also what a gateway does while the model behind it loads.
-    """
+    """The model failed, by chance or on some sample. `may_be_starting`: a gateway fails so while its model loads."""
 
     def __init__(self, message: str, *, may_be_starting: bool = False) -> None:
         super().__init__(message)
@@ -35,11 +29,11 @@ class BrokenError(RequestError):
 
 
 class HungError(BrokenError):
-    """No answer came in time."""
+    """The model did not answer within the timeout."""
 
 
 class RefusedError(RequestError):
-    """The model will never take this batch, though it may take a part."""
+    """The model refuses this batch for good, though it may accept a part of it."""
 
 
 class MisshapenError(RequestError):
@@ -47,4 +41,4 @@ class MisshapenError(RequestError):
 
 
 class FatalError(RequestError):
-    """No request can succeed."""
+    """No request to this model can succeed, so the run must end."""

@@ -8,13 +8,13 @@ from frontends.errors import InputError
 from verifier.testing.blackbox.subject import Layout, Sample
 
 Cells = Callable[[Sequence[Sample]], list[Any]]
-"""Those of a batch, row after row."""
+"""A function that returns one input tensor's values for a batch, flattened row by row."""
 
 
 class Inlet(NamedTuple):
     name: str
     size: int | None
-    """The values of one sample, if the model says."""
+    """The number of values for one sample, or None if the model does not declare it."""
     takes_text: bool
 
 
@@ -24,7 +24,7 @@ def are_columns(inlets: Sequence[Inlet], layout: Layout) -> bool:
 
 
 def cells_for(inlets: Sequence[Inlet], layout: Layout) -> list[Cells]:
-    """One input for each column, by name, or else one matrix, in which categories are one-hot if its width says so."""
+    """Map columns to model inputs: by name, or else as one matrix, with one-hot categories if its width needs them."""
     names = list(layout.kinds)
     if are_columns(inlets, layout):
         places = {_bare(name): place for place, name in enumerate(names)}
@@ -61,5 +61,5 @@ def _column(place: int) -> Cells:
 
 
 def _bare(name: str) -> str:
-    """Exporters replace what is not a letter or a digit."""
+    """Reduce a name to lower-case letters and digits, since exporters replace other characters."""
     return "".join(filter(str.isalnum, name.casefold()))

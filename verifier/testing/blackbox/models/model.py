@@ -80,25 +80,25 @@ class Model:
     request: Callable[[Sequence[Sample]], Any]
     send: Callable[[Any], Awaitable[Any]]
     prepare: Callable[[Sequence[Sample]], Awaitable[None]] = _nothing
-    """Comes before `request`, whose form may depend on what the server says."""
+    """Runs before `request`, since the request's format may depend on what the server says."""
     read: Read
     secrets: Secrets
     heading: Sequence[str]
-    """Where a request goes, in lines that can be shown."""
+    """Lines that show the user where a request goes, without secrets."""
     takes_one: bool = False
     gets: Sequence[str] = ("times",)
     mark: str = ""
-    """It changes with the model's file, if there is one."""
+    """A hash of the model's file, if it has one, to detect that the model has changed."""
     close: Callable[[], Awaitable[None]] = _nothing
     doing: Callable[[Sample], str] = lambda _: ""
-    """How far it is with a sample that takes long."""
+    """Returns a progress message for a sample that takes long."""
 
     async def ask(self, batch: Sequence[Sample]) -> list[Prediction]:
         await self.prepare(batch)
         return self.understood(await self.send(self.request(batch)), batch)
 
     def sending(self, part: Callable[[Sample], Sample]) -> "Model":
-        """The same model, which is sent that part of each sample."""
+        """Return a copy of the model that applies `part` to each sample before sending it."""
         return replace(
             self,
             request=lambda batch: self.request(list(map(part, batch))),
@@ -143,9 +143,9 @@ class Manner:
     """How one type of subject is sent to a model, and how the answers are read."""
 
     idle: Sequence[str]
-    """The keys that mean nothing for it."""
+    """The keys of [model] that do not apply to this type of subject."""
     reader: Callable[[Mapping[str, Any], Any, Answers, bool], Read]
-    """From the settings, the layout, a preset's way to the answers, and whether a request has one sample."""
+    """Builds the reply reader from the settings, the layout, a function that finds the answers, and `takes_one`."""
     feed: Callable[[Any, Any], onnx_files.Feed]
     body: Callable[[str, Layout, bool, Sequence[Sample]], Any] = lambda name, layout, named, batch: PRESETS[
         name
@@ -165,7 +165,7 @@ OF_SERIES = Manner(
 
 
 def open_model(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
-    """`settings` has a value for each of `KEYS`. Nothing is sent yet."""
+    """Build the client for a [model] table that has a value for each of `KEYS`. Nothing is sent yet."""
     given = [name for name in SOURCES if settings[name]]
     if len(given) != 1:
         raise InputError(f"it has {' and '.join(given) or 'no model'}; give one of url, onnx and python")
@@ -258,7 +258,7 @@ def _onnx(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: s
 
 
 def _in_turn(function: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
-    """All calls are made on one thread, so the function need not be safe on several."""
+    """Wrap a function as an async one that always runs on the same thread, so it need not be thread-safe."""
     thread = ThreadPoolExecutor(1, "model")
 
     def guarded(request: Any) -> Any:

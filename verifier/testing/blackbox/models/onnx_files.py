@@ -1,4 +1,4 @@
-"""Feeding samples to an ONNX file."""
+"""Converts batches of samples to the input tensors of an ONNX file."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any

@@ -38,7 +38,7 @@ class OpenInference(Protocol):
             except (faults.RefusedError, faults.FatalError):
                 metadata = {}
             except faults.BrokenError:
-                return  # it is asked again, until a guess has worked
+                return  # the metadata is requested again, until a guessed request has worked
             self._is_settled = True
             try:
                 if metadata["inputs"]:
@@ -60,7 +60,7 @@ class OpenInference(Protocol):
 
 
 def guessed(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
-    """A request body in the form that MLServer's runtimes take."""
+    """Return a request body in the form that MLServer's runtimes take, for when the inputs are not declared."""
     if not named:
         data = _typed([cell for row in batch for cell in row], "FP64")
         shape = [len(batch), len(layout.kinds)]
@@ -81,7 +81,7 @@ def guessed_for_texts(texts: Sequence[str], column: str) -> Any:
 
 
 def answers(reply: Any, count: int) -> list[dict[str, Any]]:
-    """Each output is flat, in the order of its shape, whose first axis is the batch unless there is one sample."""
+    """Split a reply's flat output tensors into one dict for each sample, from output name to values."""
     found = {}
     for output in reply["outputs"]:
         data, shape = output["data"], output["shape"]
@@ -97,7 +97,7 @@ def answers(reply: Any, count: int) -> list[dict[str, Any]]:
 
 
 def _declared(metadata: Any, layout: Layout) -> Body:
-    """MLServer decodes a request by its `content_type`, which is sent unless the model has its own."""
+    """Return a builder of requests for the declared inputs. It adds MLServer's `content_type` if the model has none."""
     inputs, has_texts = metadata["inputs"], isinstance(layout, TextLayout)
     if isinstance(layout, TextLayout):
         layout = Layout(kinds={layout.text: "text"})
@@ -106,7 +106,7 @@ def _declared(metadata: Any, layout: Layout) -> Body:
     inlets = [Inlet(each["name"], _size(each["shape"]), each["datatype"] == "BYTES") for each in inputs]
     is_named = are_columns(inlets, layout)
     if not is_named and len(inputs) == 1 and inputs[0]["shape"] in ([], [-1]):
-        inlets = [inlets[0]._replace(size=None)]  # as servers say that they do not know
+        inlets = [inlets[0]._replace(size=None)]  # servers use these shapes for "unknown"
     if (
         not is_named
         and inlets[0].size is None
@@ -147,7 +147,7 @@ def _tensor(declared: Any, cells: Cells, batch: Sequence[Sample]) -> Any:
 
 
 def _typed(cells: Sequence[Any], datatype: str) -> list[Any]:
-    """Raises ValueError, with the cell, rather than round it or make one up."""
+    """Convert cells to a tensor's datatype. Raise ValueError for a cell that would have to be rounded or invented."""
     if datatype == "BYTES":
         return [cell if cell is None else str(cell) for cell in cells]
     is_float = datatype.startswith(("FP", "BF"))

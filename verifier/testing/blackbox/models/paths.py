@@ -1,4 +1,4 @@
-"""Taking the values for a batch out of a reply, by JSONPath."""
+"""Extracts values from a model's reply by JSONPath."""
 
 from typing import Any
 
@@ -22,13 +22,13 @@ class Path:
             ) from None
 
     def matches(self, reply: Any) -> list[Any]:
-        """A path that matches nothing may go on inside a string of JSON."""
+        """Return the path's matches in a reply. If there are none, look inside strings that hold JSON too."""
         if isinstance(reply, dict | list):
             return list(self._path.findall(reply) or self._path.findall(all_unwrapped(reply)))
         return [reply] * (str(self._path) == "$")  # the library would read a string as a document of its own
 
     def is_blank(self, reply: Any) -> bool:
-        """Whether it leads to a null or into an empty list, which a path that is merely wrong does not."""
+        """Return whether the path leads to a null or into an empty list, as opposed to being merely wrong."""
         import jsonpath
 
         found, (stem, index, _) = self.matches(reply), str(self._path).partition("[0]")
@@ -37,7 +37,7 @@ class Path:
         )
 
     def values(self, reply: Any) -> list[Any]:
-        """All that matches, or the items if the path names one list."""
+        """Return all matches, or the items of the list if the path names one list. Raise MisshapenError if none."""
         found = self.matches(reply)
         if not found:
             raise MisshapenError(f"{self._name} matches nothing in the reply")

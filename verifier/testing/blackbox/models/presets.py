@@ -18,14 +18,14 @@ from verifier.testing.blackbox.tabular.subject import TableLayout
 
 class Preset(NamedTuple):
     body: Callable[[Layout, Sequence[Sample], bool], Any]
-    """The last argument says whether to name the columns, where the protocol leaves a choice."""
+    """Builds a request body. The last argument says whether to name the columns, if the protocol leaves a choice."""
     answers: Answers = listed_answers
     protocol: Callable[[Endpoint, Body, Layout], Protocol] = lambda endpoint, body, _: Protocol(
         endpoint, body
     )
-    """Unless there is a template."""
+    """Builds the protocol that sends the requests. It is not used if the suite gives a template."""
     written: Callable[[Any], Any] = lambda body: body
-    """What becomes of a body, a template's too."""
+    """Serialises a request body, whether it comes from `body` or from a template."""
     takes_one: bool = False
 
 
@@ -38,7 +38,7 @@ def _instances(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
 
 
 def _tf_serving(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
-    """A tensor of strings has no NaN, and one of numbers takes no booleans."""
+    """Build a TensorFlow Serving request. A missing string becomes "", and a boolean in a matrix 0 or 1."""
 
     def typed(cell: Any, kind: str) -> Any:
         if cell is None:
@@ -53,7 +53,7 @@ def _sagemaker(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
 
 
 def _to_sagemaker(endpoint: Endpoint, body: Body, layout: Layout) -> Protocol:
-    """Texts go to BlazingText and the like, which take JSON."""
+    """Return the protocol for SageMaker: tables may need CSV, but text models such as BlazingText take JSON."""
     return (SageMaker if isinstance(layout, TableLayout) else Protocol)(endpoint, body)
 
 
@@ -67,7 +67,7 @@ def _fields_and_values(reply: Any, count: int) -> list[dict[str, Any]]:
 
 
 def _hugging_face(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
-    """The request body of Hugging Face's tabular models, in which every cell is a string."""
+    """Build the request body of Hugging Face's tabular models, in which every cell is a string."""
     columns = zip(layout.kinds, zip(*batch, strict=True), strict=True)
     return {
         "inputs": {
@@ -77,7 +77,7 @@ def _hugging_face(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
 
 
 def chat(layout: Layout, content: str) -> Any:
-    """The least that makes a classifier of a chat model. A suite with a prompt of its own has a template."""
+    """Build a chat request whose system prompt asks for one of the data's labels. A template can replace it."""
     labels = ", ".join(map(str, getattr(layout, "classes", ())))
     task = f"Classify the user's message. Answer with one of these labels and nothing else: {labels}"
     messages = [{"role": "system", "content": task}] * bool(labels) + [{"role": "user", "content": content}]
@@ -114,7 +114,7 @@ _SYNONYMS = {
 
 
 def preset_name(text: str, others: Iterable[str] = ()) -> str:
-    """Its key in `PRESETS`. A refusal also suggests the `others`."""
+    """Return the key in `PRESETS` that a name stands for. If it is unknown, the error also suggests `others`."""
     if name := _SYNONYMS.get("".join(filter(str.isalnum, text.lower()))):
         return name
     raise InputError(f"the preset {text!r} is unknown; {instead_of(text, [*others, *PRESETS], 'presets')}")

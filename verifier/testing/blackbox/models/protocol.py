@@ -16,7 +16,7 @@ class Protocol:
         self.endpoint, self.body = endpoint, body
 
     async def prepare(self, batch: Sequence[Sample]) -> None:
-        """Called before each request."""
+        """Do any setup that is needed before a request. By default there is none."""
 
     def request(self, batch: Sequence[Sample]) -> Any:
         return self.body(batch)

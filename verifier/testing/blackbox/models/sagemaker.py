@@ -12,11 +12,11 @@ from verifier.testing.blackbox.subject import Sample
 
 _FAILURES = (faults.RefusedError, faults.BrokenError, faults.FatalError)
 _WRONG_TYPE = re.compile(r"(status |error \()415\b")
-"""From the container itself, or as SageMaker passes it on."""
+"""Matches HTTP status 415 (unsupported media type), from the container itself or as SageMaker relays it."""
 
 
 class SageMaker(Protocol):
-    """One row is sent as JSON, and if that fails, as CSV. The form that works is kept."""
+    """A protocol that first tries one row as JSON, then as CSV if that fails, and keeps the format that works."""
 
     def __init__(self, endpoint: Endpoint, body: Body) -> None:
         super().__init__(endpoint, _rows if endpoint.takes_csv else body)
@@ -34,7 +34,7 @@ class SageMaker(Protocol):
                 if isinstance(error, faults.BrokenError) and error.may_be_starting:
                     raise
                 if not (_WRONG_TYPE.search(str(error)) or await self._takes_csv(batch[0])):
-                    return  # it may be this row, so the next batch tries again
+                    return  # this row may be at fault, so the next batch tries again
                 self.body = _rows
             self._is_settled = True
 

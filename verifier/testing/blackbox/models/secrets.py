@@ -22,7 +22,7 @@ _IN_TEMPLATE = re.compile(
 )
 _CUT = "..."
 _SHORTEST = 4
-"""Striking anything shorter would only show what it is."""
+"""The shortest secret that is redacted. A shorter one would match ordinary text, and so be revealed."""
 
 
 class Secrets:
@@ -33,7 +33,7 @@ class Secrets:
         self._pattern: re.Pattern[str] | None = None
 
     def filled(self, text: str) -> str:
-        """The text with each ${NAME} replaced by that environment variable."""
+        """Return the text with each ${NAME} replaced by that environment variable."""
         return _VARIABLE.sub(lambda found: self.variable(found[1]), text)
 
     def variable(self, name: str) -> str:
@@ -73,7 +73,7 @@ class Secrets:
         return {name: self.struck(each) if isinstance(each, str) else each for name, each in values.items()}
 
     def _without_stub(self, text: str, shortest: int) -> str:
-        """A text that was cut short may end in the beginning of a secret."""
+        """Redact the beginning of a secret at the end of a text that was truncated."""
         stubs = (
             (size, name)
             for form, name in self._names.items()
@@ -89,7 +89,7 @@ def variables_in(text: str) -> list[str]:
 
 
 def withheld(settings: Mapping[str, Any], secrets: Secrets | None = None) -> dict[str, Any]:
-    """A model's settings without the credentials that are written out in them, which `secrets` then knows."""
+    """Return a model's settings with literal credentials hidden, and register those in `secrets` for redaction."""
 
     def hide(text: str) -> str:
         literal = _SCHEME.sub("", text)

@@ -1,4 +1,4 @@
-"""The signature that AWS asks of each request."""
+"""Signs requests with AWS Signature Version 4."""
 
 import os
 import re
@@ -8,20 +8,20 @@ from frontends.extras import require
 from verifier.testing.blackbox.models.secrets import Secrets
 
 Signer = Callable[[str, str, Mapping[str, str], bytes], Mapping[str, str]]
-"""Makes headers from the method, the address, the other headers and the body."""
+"""A function that returns the signed headers, given the method, the URL, the other headers and the body."""
 
 _SERVICES = {".execute-api.": "execute-api", ".lambda-url.": "lambda", "bedrock-runtime": "bedrock"}
-"""A signature names its service, which a part of the host shows. Any other host is taken for SageMaker."""
+"""The AWS service to sign for, by a substring of the host. Any other host is taken to be SageMaker."""
 
 
 def region_of(host: str) -> str | None:
-    """Of one of SageMaker's own addresses, which take no request without a signature."""
+    """Return the AWS region if the host is one of SageMaker's, which require signed requests, and otherwise None."""
     named = re.search(r"sagemaker(?:-fips)?\.([\w-]+)\.(vpce\.)?amazonaws\.com(\.cn)?$", host)
     return named[1] if named else None
 
 
 def aws_signer(host: str, region: str, secrets: Secrets) -> Signer:
-    """The keys come from the environment alone: no file is read, and no other host is asked for them."""
+    """Return a signer with keys from environment variables only: no file is read, and no other host is asked."""
     require("sagemaker")
     from botocore.auth import SigV4Auth
     from botocore.awsrequest import AWSRequest

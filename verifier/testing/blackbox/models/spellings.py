@@ -1,4 +1,4 @@
-"""Which known label a model means, when it writes "Positive." for "positive"."""
+"""Matches a model's spelling of a label, such as "Positive.", to a known label, such as "positive"."""
 
 import re
 from collections import defaultdict
@@ -9,16 +9,13 @@ from verifier.testing.blackbox.labels import key
 
 _WRAPPING = "\"'`*“”„«» "
 _FINAL = ".!?,;:…\N{IDEOGRAPHIC FULL STOP}\N{FULLWIDTH EXCLAMATION MARK}\N{FULLWIDTH QUESTION MARK}"
-"""Only what ends a sentence, since "A+" and "A-" are two labels."""
+"""The trailing characters to ignore: only sentence punctuation, since "A+" and "A-" are different labels."""
 _SPACE = re.compile(r"(?<!\d) | (?!\d)")
 _FAST_TEXT = "__label__"
 
 
 class Spellings:
-    """Matches a model's labels to known ones.
-
-    `given` are the suite's `classes`; if the data spells one differently, the data's spelling is used.
-    """
+    """Matches a model's labels to the data's and the suite's (`given`). If both have a label, the data's form wins."""
 
     def __init__(self, of_the_data: Sequence[Any], given: Sequence[Any]) -> None:
         self._exact: dict[str, Any] = {}
@@ -31,7 +28,7 @@ class Spellings:
         return key(self.spelt(label)) in self._exact
 
     def spelt(self, label: Any) -> Any:
-        """A text that fits no known label, or two of them, is left as it is."""
+        """Return the known label that `label` matches, or `label` itself if it matches none or several."""
         if not isinstance(label, str):
             return label
         if key(label) in self._exact:

@@ -1,4 +1,4 @@
-"""A request's body as JSON with placeholders. They are filled in after parsing, so no cell can change its structure."""
+"""JSON request templates. Placeholders are filled in after parsing, so no cell can change a request's structure."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _Fill = Callable[[str], str]
 
 
 class Template:
-    """A request body with placeholders. One may be a whole JSON value, quoted or not, or a part of a string.
+    """A request body with placeholders, each of which is a whole JSON value (quoted or not) or a part of a string.
 
     `fill` puts secrets into the template's own strings, and never sees a sample.
     """
@@ -60,7 +60,7 @@ class Template:
         return lambda _: constant
 
     def _string(self, text: str, fill: _Fill) -> _Build:
-        """One that is JSON itself is a template too, or a quote in a sample would break it."""
+        """Compile a string with placeholders. If it holds JSON, compile that too, so that samples are escaped in it."""
         if whole := _PLACEHOLDER.fullmatch(text):
             return self._placeholder(whole[1])
         inner = None
@@ -87,7 +87,7 @@ class Template:
 
 
 def _parsed(text: str) -> Any:
-    """Parses a template as JSON, reading each unquoted placeholder as a string."""
+    """Parse a template as JSON, reading each unquoted placeholder as a string."""
     quoted = _TOKEN.sub(lambda found: found[0] if found[1] is None else json.dumps(found[0]), text)
     try:
         body = json.loads(quoted, parse_constant=_refuse)

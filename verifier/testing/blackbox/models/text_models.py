@@ -33,7 +33,7 @@ _BODIES: Mapping[str, Callable[[Sequence[Sample], TextLayout], Any]] = {
     "open-inference": lambda batch, layout: guessed_for_texts(batch, layout.text),
     "openai": lambda batch, layout: chat(layout, batch[0]),
 }
-"""The other presets send a table of one column."""
+"""The request bodies for texts, by preset. A preset that is not listed sends the texts as a table of one column."""
 
 
 def _by_preset(name: str, layout: Layout, _: object, batch: Sequence[Sample]) -> Any:
@@ -44,7 +44,7 @@ def _by_preset(name: str, layout: Layout, _: object, batch: Sequence[Sample]) ->
 
 
 def _or_whole(answers: Answers, reply: Any, count: int) -> Any:
-    """A server that takes one text need not put its answer in a list."""
+    """Return the answers in a reply, allowing the answer for a single text not to be wrapped in a list."""
     if count == 1 and is_ranking(reply):
         return [reply]
     is_whole = count == 1 and answers is listed_answers and not isinstance(reply, list)
@@ -66,7 +66,7 @@ open_classifier = partial(model.open_model, _TEXT)
 
 
 def conversation_preset(text: str) -> str:
-    """The key in `ASSISTANTS` or `PRESETS` of the preset that a suite names."""
+    """Return the key in `ASSISTANTS` or `PRESETS` of the preset that a suite names."""
     name = text.lower().replace("_", "-").replace(" ", "-")
     if name == "watson":
         return "watson-assistant"

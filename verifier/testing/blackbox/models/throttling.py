@@ -12,7 +12,7 @@ _STATUSES = (408, 420, 425, 429, 503, 509, 529)
 _ERROR_HEADERS = ("x-amzn-errortype", "x-ms-error-code", "x-error-code", "grpc-message")
 _IN_MILLISECONDS = ("retry-after-ms", "x-ms-retry-after-ms")
 _GRPC = ("8", "14")
-"""RESOURCE_EXHAUSTED and UNAVAILABLE."""
+"""The gRPC status codes RESOURCE_EXHAUSTED and UNAVAILABLE."""
 _GRPC_CODE = re.compile(r'"code"\s*:\s*(8|14)\b')
 _WORDS = re.compile(
     r"""throttl(ed|ing) | rate.?(limit|exceeded) | too.?many.?(concurrent.?)?requests | slow.?down
@@ -25,7 +25,7 @@ _WORDS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _TOO_LARGE = re.compile(r"\boom\b|out of memory|larger than|too large", re.IGNORECASE)
-"""gRPC calls that an exhausted resource too, but only a smaller batch helps."""
+"""Matches errors about size, which gRPC also reports as RESOURCE_EXHAUSTED but which need a smaller batch."""
 _OF_AN_ERROR = {"error", "errors", "__type"}
 _OF_A_STATUS = {"code", "status", "statusCode", "message", "detail", "details"}
 _BUSY_CODES = ("429", "503", "resource_exhausted", "unavailable", "throttled", "loading", *_GRPC)
@@ -33,7 +33,7 @@ _READ = 4000
 
 
 def is_throttled(status: int, headers: Mapping[str, str], reply: bytes, request: bytes) -> bool:
-    """Whether a reply with an error status means that the service is busy."""
+    """Return whether a reply with an error status means that the service is busy."""
     text = " ".join([*(headers.get(name, "") for name in _ERROR_HEADERS), reply[:_READ].decode("latin-1")])
     if status in _STATUSES or any(name in headers for name in ("retry-after", *_IN_MILLISECONDS)):
         return True
@@ -44,13 +44,13 @@ def is_throttled(status: int, headers: Mapping[str, str], reply: bytes, request:
 
 
 def may_be_refusal(status: int, headers: Mapping[str, str]) -> bool:
-    """Whether only words mark it as throttling. "Interest rate exceeded" has such words, but is about a sample."""
+    """Return whether a 400 or 422 has no throttling header, so words like "rate exceeded" may be about a sample."""
     marks = ("retry-after", "grpc-status", *_IN_MILLISECONDS, *_ERROR_HEADERS)
     return status in (400, 422) and not any(name in headers for name in marks)
 
 
 def is_throttled_answer(headers: Mapping[str, str], reply: Any, request: bytes) -> bool:
-    """Of the JSON of a reply with the status 200. Only an error in it is read, since an answer may say anything."""
+    """Return whether a 200 reply reports throttling. Only its error fields are read, as an answer may say anything."""
     fields = reply if isinstance(reply, dict) else {}
     has_code = any(str(fields.get(name)).lower() in _BUSY_CODES for name in ("code", "status", "statusCode"))
     is_a_status = has_code and "message" in fields and fields.keys() <= _OF_A_STATUS
@@ -62,7 +62,7 @@ def is_throttled_answer(headers: Mapping[str, str], reply: Any, request: bytes) 
 
 
 def wait_asked(headers: Mapping[str, str]) -> float | None:
-    """In seconds. A date is taken against the server's own clock, which may differ from this machine's."""
+    """Return the seconds that Retry-After asks for, or None. A date is compared with the server's own clock."""
     for name in (*_IN_MILLISECONDS, "retry-after"):
         if re.fullmatch(r"\d{1,12}(\.\d+)?", headers.get(name, "")):
             return float(headers[name]) / (1000 if name in _IN_MILLISECONDS else 1)
@@ -72,13 +72,13 @@ def wait_asked(headers: Mapping[str, str]) -> float | None:
 
 
 def _has_words(text: str, request: bytes) -> bool:
-    """A refusal may quote the sample, and a customer's complaint about a rate limit is not the server's."""
+    """Return whether a reply has throttling words that are not in the request, since an error may quote the sample."""
     sent = request.decode("latin-1").lower()
     return any(found[0].lower() not in sent for found in _WORDS.finditer(text))
 
 
 def _date(text: str) -> datetime | None:
-    """One of HTTP's three forms names no zone, but all are in UTC."""
+    """Parse an HTTP date, or return None. A date without a time zone is in UTC."""
     with suppress(ValueError, OverflowError):
         date = parsedate_to_datetime(text)
         return date if date.tzinfo else date.replace(tzinfo=UTC)

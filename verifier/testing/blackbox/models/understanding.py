@@ -21,15 +21,12 @@ _PARTS = {"entities", "reply", "context"}
 
 
 def intent_key(label: Any) -> str:
-    """One spelling for an intent, and one for all the usual ways to say that there is none."""
+    """Return an intent's canonical form, which is NO_INTENT for all the usual out-of-scope labels."""
     return NO_INTENT if key(label) in OUT_OF_SCOPE else key(label)
 
 
 class Understanding:
-    """Reads one answer.
-
-    A JSONPath is applied to the whole reply, so with one of `PATHS` each request has one utterance.
-    """
+    """Reads a conversation model's reply. Any of `PATHS` applies to the whole reply, so it allows no batches."""
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._paths = {name: Path(name, settings[name]) for name in PATHS if settings[name]}
@@ -81,7 +78,7 @@ def _flat(matches: list[Any]) -> list[Any]:
 
 
 def _intent(answer: Any) -> Any:
-    """The intent in an answer, in a form that is read like a classifier's answer."""
+    """Return the intent in an answer, in a form that can be read like a classifier's answer."""
     if not isinstance(answer, dict):
         return answer
     if answer.keys() & _PARTS and answer.keys() <= {*_PARTS, "response", "text"}:
@@ -98,7 +95,7 @@ def _intent(answer: Any) -> Any:
 
 
 def value_in(text: str, entity: Mapping[str, Any]) -> Any:
-    """An entity without a value stands for its words."""
+    """Return an entity's value, or the text of its span if it has none."""
     return text[entity["start"] : entity["end"]] if entity["value"] is None else entity["value"]
 
 

@@ -7,7 +7,7 @@ from verifier.testing.blackbox.models.faults import BusyError, FatalError
 
 RETRIES = 8
 PATIENCE = 600
-"""Seconds. A large model that was scaled to zero takes minutes to load."""
+"""The default number of seconds to wait for a busy model. A large model that was scaled to zero loads for minutes."""
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 10.0
 _FOR_THE_ABSENT = 3
@@ -21,10 +21,9 @@ class Wait:
         self._start, self._tries, self._absences = time.monotonic(), 0, 0
 
     def next_pause(self, error: BusyError, *, was_there: bool) -> float:
-        """Raises FatalError once there has been enough.
+        """Return the seconds to pause before the next try, or raise FatalError when it is time to give up.
 
-        A server that never was there is not worth the patience due to one that restarts. Nor is one for which the
-        user has lowered `retries`.
+        That comes sooner if the server has never been reachable, or if the user has lowered `retries`.
         """
         waited = time.monotonic() - self._start
         self._tries, self._absences = self._tries + 1, (self._absences + 1) * error.is_absent
@@ -41,5 +40,5 @@ class Wait:
 
 
 def pause(attempt: int, longest: float) -> float:
-    """It doubles each time, with jitter so that waiting requests do not all return at once."""
+    """Return an exponential back-off in seconds, with jitter so that waiting requests do not all return at once."""
     return min(_FIRST_PAUSE * 2.0 ** min(attempt, 20), longest) * random.uniform(0.5, 1)

@@ -28,7 +28,7 @@ from verifier.testing.blackbox.tester import (
 
 
 def tester_of(outsider: Any) -> Tester:
-    """`outsider` has `declaration`, `generate` and `judge`, and `measure` if it declares metrics."""
+    """Wrap an object with `declaration`, `generate`, `judge` and, if it declares metrics, `measure` as a Tester."""
     declaration, limits = read_declaration(plain(getattr(outsider, "declaration", None)))
     adapter = _Adapter(outsider, declaration)
     return Tester(
@@ -123,7 +123,7 @@ def _record(task: Task) -> Any:
 
 
 def _copy(value: Any) -> Any:
-    """A deep copy, so that a tester cannot change what is stored."""
+    """Return a deep copy, so that a tester cannot change what is stored."""
     return json.loads(json.dumps(value))
 
 

@@ -1,4 +1,4 @@
-"""A tester's declaration as JSON."""
+"""Reads and validates the JSON declaration of a third-party tester."""
 
 import re
 from typing import Any, get_args
@@ -37,7 +37,7 @@ _OF_A_PARAMETER = (
 
 
 def read_declaration(document: Any) -> tuple[Declaration, list[Limit]]:
-    """With the gate that applies unless a suite replaces it."""
+    """Return the validated declaration, and the default limits that apply unless a suite replaces them."""
     with inside("its declaration"):
         given = _fields(_KEYS, document)
         parameters = [Parameter(**_fields(_OF_A_PARAMETER, each)) for each in given["parameters"]]

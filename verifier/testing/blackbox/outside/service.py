@@ -1,4 +1,4 @@
-"""A tester behind HTTP. It is never told where the model is: it asks for predictions in its replies."""
+"""The client of a tester that runs as an HTTP service. The service never learns where the model is."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ class Service:
         self.declaration: Any = None
 
     def ask(self, step: str, body: Mapping[str, Any]) -> Any:
-        """A step has no effect on the service, so it can be repeated."""
+        """POST one step to the service and return its reply. Steps have no side effects, so failures are retried."""
         url = self._url._replace(path=f"{self._url.path.rstrip('/')}/{step}").geturl()
         endpoint = Endpoint(url, self._headers, _TIMEOUT, Secrets())
         with Loop(self._is_cancelled) as loop:

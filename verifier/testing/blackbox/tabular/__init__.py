@@ -1,1 +1,1 @@
-"""Classifiers of table rows."""
+"""Testers for classifiers of table rows."""

@@ -1,4 +1,4 @@
-"""A small change of a row's numbers must not change its label."""
+"""Tests that a small change to a row's numbers does not change its label."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ _ADVICE = (
     "regularise the model, or retrain it with the exported rows."
 )
 _FINE = 10
-"""Steps in the range of a column of whole numbers, below which one step is no small change."""
+"""A column of whole numbers with a range below this is not perturbed by default, since a step of 1 is not small."""
 _GROUPS, _HALVINGS = 16, 6
 _CHUNK = 4096
 
@@ -54,7 +54,7 @@ class _Mover:
     high: Floats
 
     def moved(self, column: Column, shares: Floats) -> list[list[Any]]:
-        """For each row of `shares`, from -1 to 1, the column's new cells. Missing ones stay so."""
+        """Return the column's perturbed cells for each row of `shares`, which are fractions of `step` in [-1, 1]."""
         old = column.numbers[column.codes]
         nearest = np.minimum(np.searchsorted(self.values, old), len(self.values) - 1)
         steps = (
@@ -175,14 +175,14 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
 
 
 def _shares(count: int, rows: int, rng: np.random.Generator) -> Floats:
-    """Opposite pairs: by turns a corner of the box around the row, and a point inside it."""
+    """Draw `count` offsets in [-1, 1] for each row, in opposite pairs that are alternately corners and interior."""
     pairs = rng.uniform(-1, 1, ((count + 1) // 2, rows))
     pairs[::2] = np.where(pairs[::2] < 0, -1, 1)
     return np.stack([pairs, -pairs], axis=1).reshape(-1, rows)[:count]
 
 
 def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Mapping[str, Any]]:
-    """Puts columns back while the label stays flipped, and then shortens what is left of the change."""
+    """Shrink each failure: restore columns while the label stays flipped, then bisect the remaining change."""
     decimals = dict(task.facts["decimals"])
     flipped = [int((case.explanation or {})["sample"]) for case in cases]
     best = [

@@ -17,7 +17,7 @@ _RULES = 3
 
 
 def clusters(layout: TableLayout, rows: Sequence[Sample], failed: NDArray[np.bool_]) -> list[Finding]:
-    """The leaves of a small tree that hold a tenth of the failures, at a rate well above the others'."""
+    """Fit a small tree to the failures, and report leaves with a tenth of them or more at an unusually high rate."""
     failed = failed[: len(rows)]
     if not 3 <= failed.sum() < len(failed):
         return []

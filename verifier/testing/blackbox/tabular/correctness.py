@@ -1,4 +1,4 @@
-"""Rows with known labels must get them."""
+"""Tests that a classifier gives labelled rows their true labels."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

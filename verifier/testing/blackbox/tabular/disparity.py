@@ -1,4 +1,4 @@
-"""How often each group gets the favourable label, and how far apart those rates are."""
+"""Computes how often each group gets the favourable label, and the disparity between those rates."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,10 +20,7 @@ _PRIVILEGED, _OTHERS = "privileged", "the others"
 
 @dataclass(frozen=True)
 class Comparison:
-    """Compares two groups on one label.
-
-    For each group, `rates` has the number of rows with that label, and of all rows.
-    """
+    """A comparison of groups on one label. `rates` maps each group to (rows with that label, all its rows)."""
 
     column: str
     label: str
@@ -53,7 +50,7 @@ def values_of(given: Any) -> list[Any]:
 
 
 def _favourable(task: Task, given: Iterable[str]) -> list[list[str]]:
-    """Each choice is a list of labels that count as favourable. Where that is unknown, each label has its turn."""
+    """Return the sets of labels to treat as favourable. If that is neither given nor obvious, each label is one set."""
     if task.parameters["favourable"] is not None:
         return [list(map(key, values_of(task.parameters["favourable"])))]
     labels = {label.lower(): label for label in sorted({*given, *task.facts["classes"]})}
@@ -83,7 +80,7 @@ def compare(task: Task, case: Executed) -> Comparison:
     counts = Counter((_group(case.reference, cell), key(each["label"])) for cell, each in answers)
     missing = [pair for pair in counts if pair[0] == MISSING]
     if sum(map(counts.__getitem__, missing)) < min(FEWEST, counts.total() / 100):
-        # A few gaps in a column are no group of people.
+        # A few missing values do not make a group of people.
         counts -= Counter({pair: counts[pair] for pair in missing})
     comparisons = []
     for favourable in _favourable(task, (label for _, label in counts)):
@@ -104,7 +101,7 @@ def _comparison(
 ) -> Comparison:
     if len(rates) < 2:
         return Comparison(reference["column"], label, rates, (), Estimate(None), Estimate(None))
-    # Synthetic rows know no more of the groups than the rows that they were made from.
+    # Synthetic rows carry no more evidence than the real rows behind them, so the counts are scaled down.
     worth = min(task.facts.get("real_rows", inf) / sum(count for _, count in rates.values()), 1)
     known = {group: (hits * worth, count * worth) for group, (hits, count) in rates.items()}
     if len(reference) > 1:
@@ -119,7 +116,7 @@ def _comparison(
 
 
 def badness(task: Task, impact: Estimate) -> tuple[bool, float]:
-    """A sort key for disparate impacts: whether it is outside the allowed range, then how far from 1."""
+    """Return a sort key for a disparate impact: whether it is outside the allowed range, then its distance from 1."""
     if impact.value is None:
         return False, -1
     low, high = task.parameters["range"]

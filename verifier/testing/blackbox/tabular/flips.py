@@ -89,7 +89,7 @@ def _cell(value: Any) -> str:
 
 
 def _distance(row: Sample, variant: Sample) -> tuple[int, float]:
-    """A sort key for variants: the number of changed columns, then the size of the changes."""
+    """Return a sort key for variants: the number of changed columns, then the relative size of the changes."""
     changed = [(old, new) for old, new in zip(row, variant, strict=True) if old != new]
     numbers = (
         abs(new - old) / (abs(new) + abs(old))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from verifier.testing.blackbox.intervals import Estimate, share
 
 Rate = tuple[float, float]
-"""The rows of a group that count, and all its rows."""
+"""A group's rate, as the number of its rows with the outcome and the number of all its rows."""
 
 Floats = NDArray[np.float64]
 
@@ -33,10 +33,10 @@ def ratio(top: Rate, bottom: Rate, confidence: float) -> Estimate:
 
 
 def least_ratio(rates: Sequence[Rate], confidence: float) -> Estimate:
-    """The lowest rate over the highest.
+    """Estimate the lowest rate divided by the highest.
 
-    It is at least the least of the pairs' lower ends if that of the truly worst pair holds, so these need no
-    correction for the number of pairs. To be at most the least of their upper ends, all of those must hold.
+    The lower end only needs the interval of the truly worst pair to hold. The upper end needs those of all pairs to
+    hold, so it has a Bonferroni correction.
     """
     values = [hits / count for hits, count in rates]
     if not any(values):
@@ -53,7 +53,7 @@ def least_ratio(rates: Sequence[Rate], confidence: float) -> Estimate:
 
 
 def largest_difference(rates: Sequence[Rate], confidence: float) -> Estimate:
-    """The highest rate less the lowest. As for `least_ratio`, only the end that shows a gap needs a correction."""
+    """Estimate the highest rate minus the lowest. Only the lower end needs a Bonferroni correction."""
     values = [hits / count for hits, count in rates]
     lower = _of_pairs(_lowest_differences(*_intervals(_different(rates), _jointly(confidence, rates)))).max()
     upper = -_of_pairs(_lowest_differences(*_intervals(_different(rates), confidence))).min()
@@ -71,29 +71,29 @@ def _scaled(rates: Sequence[Rate], times: float) -> list[Rate]:
 
 
 def _different(rates: Sequence[Rate]) -> list[Rate]:
-    """A third group with the same counts makes no new pair, and a column of names has thousands of such groups."""
+    """Keep at most two groups with the same counts: more make no new pair, and a column of names has thousands."""
     return [rate for rate, groups in Counter(rates).items() for _ in range(min(groups, 2))]
 
 
 def _jointly(confidence: float, rates: Sequence[Rate]) -> float:
-    """The confidence at which the intervals of all pairs hold at once, by Bonferroni's inequality."""
+    """Return the confidence that each pair needs for all to hold at once, by Bonferroni's inequality."""
     return 1 - (1 - confidence) / (len(rates) * (len(rates) - 1))
 
 
 def _intervals(rates: Sequence[Rate], confidence: float) -> Floats:
-    """The values, the lower ends and the upper ends."""
+    """Return three rows: the rates, and the lower and upper ends of their Clopper-Pearson intervals."""
     found = (share(*rate, confidence) for rate in rates)
     return np.array([(each.value, each.lower, each.upper) for each in found], np.float64).T
 
 
 def _lowest_differences(values: Floats, lower: Floats, upper: Floats) -> Floats:
-    """The lower end for each group's rate less each other's."""
+    """Return the matrix of lower confidence bounds on rate i minus rate j, by MOVER."""
     ends: Floats = values[:, None] - values - np.hypot((values - lower)[:, None], upper - values)
     return ends
 
 
 def _lowest_ratios(values: Floats, lower: Floats, upper: Floats) -> Floats:
-    """A rate of 0 has no logarithm, and there the quotient of the two ends serves."""
+    """Return the matrix of lower bounds on rate i over rate j: by MOVER on logs, or lower/upper if a rate is 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
         ends = np.exp(_lowest_differences(np.log(values), np.log(lower), np.log(upper)))
     return np.where(np.outer(values, values) > 0, ends, lower[:, None] / upper)

@@ -1,7 +1,4 @@
-"""Groups of people must get the favourable label about equally often.
-
-A case is one protected column, with many rows.
-"""
+"""Tests that groups get the favourable label about equally often. A case is one protected column, with many rows."""
 
 from collections.abc import Iterable, Iterator
 from math import inf
@@ -34,9 +31,9 @@ from verifier.testing.blackbox.tester import (
 )
 
 _FEW = 10
-"""Different numbers in a column, up to which each is a group."""
+"""If a numeric column has at most this many distinct values, each is a group. Otherwise it needs a range."""
 _SMALL = 20
-"""A group is small if it has under one in so many rows."""
+"""A group counts as small if it has less than 1 / _SMALL of the rows."""
 _SYNTHETIC, _MOST_REAL = 10_000, 100_000
 
 

@@ -1,4 +1,4 @@
-"""Two people who differ only in protected columns must get the same label."""
+"""Tests that two rows which differ only in protected columns get the same label."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -52,7 +52,7 @@ class _Attribute:
         self._rows, self._counts = np.argsort(column.codes, kind="stable"), np.bincount(column.codes)
 
     def options(self, count: int, most: int, rng: np.random.Generator) -> list[list[Sample]]:
-        """For each of so many rows, cells for its places: of every value, or of `most` that are evenly spaced."""
+        """Return, for each of `count` rows, replacement cells for `places`: up to `most` evenly spaced values."""
         width = min(most, len(self.codes))
         codes = self.codes[
             ((np.arange(width) + rng.random((count, 1))) * len(self.codes) / width).astype(np.intp)
@@ -95,7 +95,7 @@ def _attributes(task: Task, donors: Donors, subject: TableSubject) -> list[_Attr
 
 
 def _is_band(frame: Frame, amount: int, band: int, subject: TableSubject) -> bool:
-    """Whether each value of the band is one stretch of the amount."""
+    """Return whether column `band` bins the numeric column `amount`, each of its values covering one interval."""
     bands = frame.columns[band].codes[np.argsort(frame.columns[amount].codes)]
     changes = int(np.count_nonzero(np.diff(bands)))
     return subject.layout.is_amount(frame.names[amount]) and changes < len(frame.columns[band].values)
@@ -104,7 +104,7 @@ def _is_band(frame: Frame, amount: int, band: int, subject: TableSubject) -> boo
 def _families(
     rows: Sequence[Sample], attributes: Sequence[_Attribute], most: int, rng: np.random.Generator
 ) -> Iterator[list[Sample]]:
-    """Each row, then its variants in one attribute, then a few in all of them."""
+    """Yield for each row a list of the row, its variants in one protected column, and a few that change them all."""
     options = [attribute.options(len(rows), most, rng) for attribute in attributes]
     picks = rng.random((len(rows), _JOINT, len(attributes))).tolist()
     for row, picked, *offered in zip(rows, picks, *options, strict=True):

@@ -19,11 +19,11 @@ LINKED = Parameter(
 
 _SCREENED = 1000
 _EVIDENCE = 25
-"""Rows that would break a dependence if it were chance."""
+"""A dependence is accepted only if at least this many rows would be expected to break it by chance."""
 
 
 def declared(written: Any, subject: Subject) -> list[list[int]]:
-    """From a list of groups, one group, or a table from a column to its partners."""
+    """Parse `linked` into groups of column indices. It is a list of groups, one group, or a table of partners."""
     if isinstance(written, dict):
         written = [
             [name, *(others if isinstance(others, list) else [others])] for name, others in written.items()
@@ -43,7 +43,7 @@ def declared(written: Any, subject: Subject) -> list[list[int]]:
 
 
 def determined(frame: Frame) -> list[tuple[int, int]]:
-    """The pairs (a, b) for which each value of column a goes with one value of column b, beyond chance."""
+    """Return the pairs (a, b) for which column a determines column b, in more rows than chance would explain."""
     codes = np.column_stack([column.codes for column in frame.columns])
     few = codes[:: max(len(codes) // _SCREENED, 1)]
     agreement = np.array([((np.bincount(column) / len(column)) ** 2).sum() for column in codes.T])
@@ -61,13 +61,13 @@ def determined(frame: Frame) -> list[tuple[int, int]]:
 
 
 def _firsts(column: np.ndarray) -> np.ndarray:
-    """For each row, the first with the same value."""
+    """Return for each row the index of the first row with the same value."""
     _, first, inverse = np.unique(column, return_index=True, return_inverse=True)
     return np.asarray(first[inverse])
 
 
 def joined(groups: Iterable[Sequence[int]], count: int) -> list[list[int]]:
-    """The columns in disjoint blocks, so that each group lies in one."""
+    """Partition `count` columns into blocks, merging the columns that share a group."""
     block_of = list(range(count))
     for group in groups:
         merged = {block_of[column] for column in group}
@@ -78,5 +78,5 @@ def joined(groups: Iterable[Sequence[int]], count: int) -> list[list[int]]:
 
 
 def partners(place: int, groups: Iterable[Sequence[int]], count: int) -> list[int]:
-    """The other columns that are linked to the one at `place`."""
+    """Return the other columns that are linked, directly or not, to the column at `place`."""
     return [other for block in joined(groups, count) if place in block for other in block if other != place]

@@ -1,4 +1,4 @@
-"""The rows that a model is to be tested on: the data's distribution, as the what-if conditions change it."""
+"""Draws test rows from the data's distribution, as modified by the what-if conditions."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -54,7 +54,7 @@ class Donors:
                 )
 
     def _can_meet(self, places: Sequence[int], subject: TableSubject) -> bool:
-        """Whether a row meets the conditions on these columns, and one for each value that is given a share."""
+        """Return whether some row meets the conditions on these columns, for each value that is given a share."""
         columns = [self.frame.columns[place] for place in places]
         fits = np.logical_and.reduce(
             [self.box[place][column.codes] for place, column in zip(places, columns, strict=True)]
@@ -65,7 +65,7 @@ class Donors:
             if any(share and value not in found for value, share in condition.shares.items()):
                 return False
             if not condition.values and not found - condition.shares.keys():
-                return False  # no value is left for the rest
+                return False  # no other value can take the remaining share
         return bool(fits.any())
 
 
@@ -91,7 +91,7 @@ class Population:
             task.note(note)
         self.synthesis = Synthesis(_thinned(donors, rng), subject.layout.is_amount, donors.linked, rng)
         self._rng = rng
-        # A cell is one choice, for each column with shifted shares, of a value or of all the others.
+        # A cell picks, for each column with prescribed shares, either one listed value or "any other value".
         self._shares: list[Floats] = []
         choices: list[list[Box]] = []
         for name, condition in subject.what_if.conditions.items():
@@ -111,10 +111,10 @@ class Population:
         return self.spread([{}], count)[0]
 
     def spread(self, boxes: Sequence[Box], count: int, by_mass: float = 0) -> tuple[Frame, Codes, Floats]:
-        """Rows in random order, equally many in each box as far as the shares allow. The boxes must divide the space.
+        """Draw `count` rows stratified equally over `boxes`, which partition the space, as far as the shares allow.
 
-        Each row comes with its box, and with the weight that undoes the spreading. The share `by_mass` of the rows
-        is not spread, but falls as the population does.
+        Return the rows in random order, each row's box, and its importance weight. The fraction `by_mass` of the rows
+        is allocated in proportion to the boxes' probability instead.
         """
         strata = [meet(cell, box) for box in boxes for cell in self._cells]
         masses = np.array(
@@ -140,7 +140,7 @@ class Population:
         return Frame(tuple(columns)), stratum // len(self._cells), natural[stratum] / counts[stratum]
 
     def _raked(self, masses: Floats, *, equal: bool) -> Floats:
-        """Iterative proportional fitting. The shares come last, so they win where both cannot be met."""
+        """Fit the masses to the margins by iterative proportional fitting. What-if shares win over equal boxes."""
         margins = [(0, np.ones(len(masses)))] * equal + list(enumerate(self._shares, 1))
         for _ in range(_ROUNDS if len(margins) > 1 else 1):
             for axis, wanted in margins:
@@ -152,7 +152,7 @@ class Population:
 
 
 def _thinned(donors: Donors, rng: np.random.Generator) -> Frame:
-    """Of a very long table, random rows, and some with each value that a condition allows."""
+    """Subsample a very long table at random, keeping some rows that meet each what-if condition."""
     frame = donors.frame
     if len(frame) <= _MOST_DONORS:
         return frame

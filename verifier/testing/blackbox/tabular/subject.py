@@ -1,4 +1,4 @@
-"""A table of training data. A sample is a row: a list of values, in the order of the columns."""
+"""Reads the subject of tabular tests. A sample is a row: a list of values, in the order of the columns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -48,10 +48,10 @@ _MOST_CATEGORIES = 1000
 @dataclass(frozen=True, kw_only=True)
 class TableLayout(LabelledLayout):
     categories: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """The values of each column of codes, and of text that has not too many."""
+    """The distinct values of each categorical column, except for text columns that have very many."""
 
     withheld: Sequence[str] = ()
-    """The last columns. Properties look at them, but the model does not get them."""
+    """The trailing columns of a sample that testers may use, but that are not sent to the model."""
 
     def as_sent(self) -> tuple[Layout, Callable[[Sample], Sample]]:
         if not self.withheld:

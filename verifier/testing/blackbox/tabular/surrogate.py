@@ -1,7 +1,4 @@
-"""A decision tree that imitates the model.
-
-Cases are spread equally over its paths, so a rare decision gets as many as a common one.
-"""
+"""Fits a surrogate decision tree to the model, and spreads cases equally over its paths to cover rare decisions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,7 +43,7 @@ REFERENCE = {
 }
 
 Suspect = Callable[[Frame, Sequence[Prediction]], NDArray[np.bool_]]
-"""Which probes look like failures, given their predictions."""
+"""A function that takes probe rows and their predictions, and returns a mask of those that seem to fail."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ def fit_surrogate(
     is_amount: Callable[[str], bool],
     suspect: Suspect | None = None,
 ) -> Tree:
-    """Suspects are a class of their own, and a heavy one, so that even a small corner of them becomes a path."""
+    """Fit a tree to the model's labels. Likely failures get heavily weighted classes, so that they form own paths."""
     cases = task.parameters["cases"]
     probes = population.draw(task.parameters["probes"] or int(np.clip(4 * cases, 1000, 10_000)))
     predictions = predict(probes.rows())

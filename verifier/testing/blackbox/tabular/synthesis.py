@@ -15,12 +15,12 @@ from verifier.testing.blackbox.tabular.trees import Box, Features
 
 _LEAF = 5
 _FITTED, _PLACES = 20_000, 160_000
-"""The most rows that a tree is grown on, and about the most in all trees together."""
+"""The most rows that one tree is fitted on, and roughly the most rows summed over all trees."""
 _WIDEST = 48
 _TIGHT = 0.95
-"""A rank correlation above which two columns come from one row."""
+"""Two columns whose rank correlation is above this take their values from the same data row."""
 _ANYWHERE = 1e-9
-"""The weight of one leaf that holds all rows, so that values which never occur together can still be asked for."""
+"""The weight of an extra leaf that holds all rows, so that values which never occur together can still be drawn."""
 
 
 class Synthesis:
@@ -45,7 +45,7 @@ class Synthesis:
         return float(self._within(box)[0].sum())
 
     def draw(self, box: Box, count: int, rng: np.random.Generator) -> Codes:
-        """Codes, with a row for each column. The box must have mass."""
+        """Draw `count` rows inside a box of positive mass, and return their value codes with shape (columns, count)."""
         weights, fitting = self._within(box)
         leaves = rng.choice(len(weights), count, p=weights / weights.sum())
         codes = np.empty((len(self.donors.columns), count), np.intp)
@@ -62,10 +62,7 @@ class Synthesis:
         return codes
 
     def _within(self, box: Box) -> tuple[NDArray[np.float64], dict[int, tuple[NDArray[np.bool_], Codes]]]:
-        """Each leaf's mass in the box.
-
-        For each block that the box limits, the members that fit, and their number by leaf.
-        """
+        """Return each leaf's mass in the box and, by constrained block, the rows that fit and their count by leaf."""
         weights, fitting = self._weights, {}
         for number, block in enumerate(self._blocks):
             if limited := [
@@ -78,7 +75,7 @@ class Synthesis:
 
 
 def _spread_evenly(features: Features) -> NDArray[np.float32]:
-    """Amounts as their ranks from 0 to 1, so that no unit or outlier outweighs the others."""
+    """Return the features with numbers replaced by scaled ranks, so that no unit or outlier dominates."""
     points = features.of(features.frame)
     for feature, (place, code) in enumerate(features.meanings):
         column = features.frame.columns[place]
@@ -101,7 +98,7 @@ def _correlated(features: Features, points: NDArray[np.float32]) -> list[list[in
 
 
 def _partitions(points: NDArray[np.float32], rng: np.random.Generator) -> list[Codes]:
-    """Each tree learns to predict the rows from themselves, so it cuts first where columns depend on each other."""
+    """Return each row's leaf in random trees that predict rows from themselves, and so split on dependent columns."""
     from sklearn.tree import ExtraTreeRegressor
 
     width = points.shape[1]

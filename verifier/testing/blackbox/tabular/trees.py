@@ -11,7 +11,7 @@ from frontends.data.messages import listed
 from verifier.testing.blackbox.labels import MISSING
 
 Box = dict[int, NDArray[np.bool_]]
-"""By a column's place, which of its values are allowed. A column that is not in it is free."""
+"""Maps a column's index to a mask of its allowed values. A column that is absent is unconstrained."""
 
 _MOST_FLAGS = 32
 
@@ -21,10 +21,7 @@ def meet(one: Box, other: Box) -> Box:
 
 
 class Features:
-    """A frame as a tree's features. A numeric value is replaced by its rank, which keeps the order.
-
-    A category is a flag for each of its commonest values.
-    """
+    """Encodes a frame for a tree: a number as its rank, and a category as one-hot flags for its commonest values."""
 
     def __init__(self, frame: Frame, is_amount: Callable[[str], bool]) -> None:
         self.frame = frame
@@ -46,7 +43,7 @@ class Features:
 
 
 def _recoded(column: Column, own: Column) -> NDArray[np.intp]:
-    """A number that `own` lacks gets the code of the next larger one, and such a category gets none."""
+    """Return a column's codes in the coding of `own`. An unseen number gets the next larger's code, a category -1."""
     if column.values is own.values:
         return column.codes
     codes = {value: code for code, value in enumerate(own.values)}
@@ -70,7 +67,7 @@ class Tree:
         least: int,
         weights: NDArray[Any] | None = None,
     ) -> None:
-        """It has at most so many `leaves`, each with `least` rows at least."""
+        """Fit a tree with at most `leaves` leaves, each of which holds at least `least` rows."""
         from sklearn.tree import DecisionTreeClassifier
 
         self._features = features

@@ -1,4 +1,4 @@
-"""A user's changes to the distribution of the data: fixed values, ranges and shifted shares."""
+"""What-if conditions, by which a user changes the data's distribution: fixed values, ranges and shares."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,18 +14,15 @@ from verifier.testing.blackbox.labels import among, key
 from verifier.testing.blackbox.parameters import is_number, is_range, is_value, shown
 
 MOST_CELLS = 64
-"""Combinations of values with shifted shares."""
+"""The most combinations of values that the `shares` of all conditions may make together."""
 
 _FEW = 10
-"""Rows, below which the data says too little about a range to draw values from."""
+"""A range with fewer rows than this gets invented values. A column with no more values than this counts as discrete."""
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A condition on one column: a range, or `values`.
-
-    If their `shares` add up to less than 1, the other values get the rest.
-    """
+    """A condition on one column: a range, allowed `values`, or `shares`, whose remainder goes to the other values."""
 
     low: float = -inf
     high: float = inf
@@ -33,7 +30,7 @@ class Condition:
     shares: Mapping[Value, float] = field(default_factory=dict)
 
     def allows(self, column: Column) -> np.ndarray:
-        """A mask of the column's distinct values that meet this condition."""
+        """Return a mask of the column's distinct values that meet this condition."""
         if self.values:
             return np.array([value in self.values for value in column.values])
         if self.shares:
@@ -47,7 +44,7 @@ class WhatIf:
     written: Mapping[str, Any]
 
     def donors(self, frame: Frame, rng: np.random.Generator) -> tuple[Frame, list[str]]:
-        """The data, with values that it lacks put into the rows that are nearest to them. Also, notes on those."""
+        """Return the data with any what-if values that it lacks written into the nearest rows, and notes about that."""
         columns, notes = [], []
         for column in frame.columns:
             condition = self.conditions.get(column.name)
@@ -129,7 +126,7 @@ def _shares(written: Any, column: Column, is_amount: bool) -> Condition:
 
 
 def _value(value: Any, column: Column, is_amount: bool) -> Value:
-    """A category must be in the data, since another is far more likely a typo than meant."""
+    """Validate a what-if value. A category must occur in the data, since an unknown one is most likely a typo."""
     if not is_value(value):
         return _refuse(value, "a single finite value")
     if not is_amount or key(value) == key(None):
@@ -145,7 +142,7 @@ def _refuse(value: Any, wanted: str) -> Value:
 
 
 def _extended(column: Column, condition: Condition, rng: np.random.Generator) -> Column | None:
-    """None if the column already has what the condition asks for."""
+    """Return the column with the condition's values written into the nearest rows, or None if it has them already."""
     if condition.values or condition.shares:
         wanted: list[Any] = [value for value in condition.values if value not in column.values]
         if not wanted:

@@ -1,1 +1,1 @@
-"""Classifiers of texts."""
+"""Testers for classifiers of texts."""

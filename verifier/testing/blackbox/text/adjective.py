@@ -1,4 +1,4 @@
-"""A synonym for an adjective must not change a label."""
+"""Tests that replacing an adjective by a synonym does not change a text's label."""
 
 from verifier.testing.blackbox.text import flips
 

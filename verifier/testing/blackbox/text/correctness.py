@@ -1,4 +1,4 @@
-"""Texts with known labels must get them."""
+"""Tests that a classifier gives labelled texts their true labels."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -44,7 +44,7 @@ def check(task: Task, subject: TextSubject) -> None:
 
 
 def labelled(task: Task, subject: TextSubject) -> list[tuple[Text, dict[str, Any]]]:
-    """The texts to test, each with its reference."""
+    """Return the labelled texts to test, each with the reference that its case is judged by."""
     texts = subject.tested
     if not (rows := [row for row in texts.rows if row.labels]):
         raise NotApplicableError("no text has a label")
@@ -66,7 +66,7 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
 
 
 def true_and_got(task: Task, case: Executed) -> tuple[Any, Any]:
-    """If the model gave one of the true labels, both are that one."""
+    """Return the true and the predicted label. If the prediction matches any true label, return that label twice."""
     assert isinstance(task.layout, TextLayout)
     labels, got = case.reference["labels"], case.predictions[0]["label"]
     return next(((label, label) for label in labels if task.layout.agree(label, got)), (labels[0], got))

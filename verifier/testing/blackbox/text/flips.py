@@ -97,7 +97,7 @@ def judge(task: Task, case: Executed) -> Judgement:
 
 
 def change(text: str, rewrite: str) -> dict[str, Any]:
-    """The start of an explanation: in words, and as the `parts` that a page highlights."""
+    """Describe how a rewrite differs from a text: in words, as a list of changes, and as `parts` to highlight."""
     parts = compared(text, rewrite)
     changes = [{"from": old, "to": new} for old, new in parts if old != new]
     words = f"Rewriting {shown(text, 120)} as {shown(rewrite, 120)}"

@@ -1,4 +1,4 @@
-"""Case, punctuation and spacing must not change a label."""
+"""Tests that changes of letter case, punctuation and spacing do not change a text's label."""
 
 from verifier.testing.blackbox.text import flips, variants
 

@@ -1,4 +1,4 @@
-"""Other words for the same thing must not change a label."""
+"""Tests that paraphrasing a text by back-translation does not change its label."""
 
 from verifier.testing.blackbox.text import flips, variants
 

@@ -1,4 +1,4 @@
-"""Texts, perhaps with labels. A sample is one text."""
+"""Reads the subject of text tests: texts with optional labels. A sample is one text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Another tense must not change a label."""
+"""Tests that changing a text's tense does not change its label."""
 
 from verifier.testing.blackbox.text import flips
 

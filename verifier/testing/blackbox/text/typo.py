@@ -1,4 +1,4 @@
-"""A typo must not change a label."""
+"""Tests that a typo does not change a text's label."""
 
 from verifier.testing.blackbox.text import flips, variants
 

@@ -48,7 +48,7 @@ COUNTS = (
     Metric("tested", "The others."),
 )
 
-_CHUNK, _TRANSLATED_CHUNK = 256, 32  # texts, between which a run can be stopped
+_CHUNK, _TRANSLATED_CHUNK = 256, 32  # texts rewritten between two checks for cancellation
 _BEST_FIRST: tuple[Fate, ...] = ("tested", "pruned", "skipped", "ineligible")
 
 
@@ -59,7 +59,7 @@ def cases(default: int | None) -> Parameter:
 
 
 def chosen(task: Task, texts: Texts, rows: Sequence[Text]) -> list[Text]:
-    """The texts to test, in the order of the file."""
+    """Return the texts to test, in file order: all rows, or a random subset if there are more than `cases`."""
     if texts.title:
         task.note(
             f"{counted(len(texts.title), 'line')} at the top of {texts.name}, beginning {shown(texts.title[0])}, "
@@ -72,7 +72,7 @@ def chosen(task: Task, texts: Texts, rows: Sequence[Text]) -> list[Text]:
 
 
 def different(task: Task, subject: TextSubject) -> list[Text]:
-    """The texts of the property's source, each once."""
+    """Return the texts to test from the file that the `source` parameter names, without duplicates."""
     texts = subject.tested if task.parameters["source"] == "test_data" else subject.data
     return chosen(task, texts, list({row.text: row for row in texts.rows}.values()))
 
@@ -94,7 +94,7 @@ def check(kinds: Sequence[str], task: Task, subject: TextSubject) -> None:
 def rewritten(
     kinds: Sequence[str], sources: Sequence[Source], task: Task, subject: TextSubject, predict: Predict
 ) -> Iterator[dict[str, str]]:
-    """For each source its rewrites, each with its kind. The counts go to the task's facts."""
+    """Yield for each source a dict from rewrite to its kind, and store the counts in `task.facts["fates"]`."""
     settings = rewriting.Settings(
         rng=task.rng(),
         level=task.parameters.get("level", 1),

@@ -1,4 +1,4 @@
-"""Active or passive must not change a label."""
+"""Tests that switching between active and passive voice does not change a text's label."""
 
 from verifier.testing.blackbox.text import flips
 

@@ -1,1 +1,1 @@
-"""Forecasters."""
+"""Testers for time-series forecasters."""

@@ -1,4 +1,4 @@
-"""Cases of a window and a changed copy, judged by how the error of the forecast changes."""
+"""Builds testers that forecast from a window and from a changed copy of it, and compare the two errors."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -38,10 +38,10 @@ _METRICS = (
 )
 
 _STILL = 1e-3
-"""Forecasts count as the same if they differ by less than this share of a series' usual step."""
+"""Forecasts count as equal if they differ by less than this fraction of the series' mean absolute step."""
 
 Change = Callable[[Window, np.random.Generator], tuple[Sample, float]]
-"""The changed sample, and what was added to its values, and so to the truth."""
+"""A function that returns a window's changed sample, and the shift that must also be added to the true values."""
 
 
 def shifted(window: Window, shift: float) -> tuple[Sample, float]:
@@ -59,10 +59,7 @@ def of_change(
     limit: Callable[[float], Limit],
     needs: Sequence[str] = (),
 ) -> Tester:
-    """`limit` makes the gate on `rmse_change` from the threshold.
-
-    If it has a maximum, no single window may break it either.
-    """
+    """Build a tester. `limit` makes the gate on `rmse_change` from the threshold; a maximum also binds each window."""
 
     def limits(task: Task) -> list[Limit]:
         gate = limit(task.parameters[threshold.name])
@@ -105,7 +102,7 @@ def _generate(change: Change, task: Task, subject: SeriesSubject, predict: Predi
 
 
 def _errors(case: Executed) -> tuple[float, float]:
-    """The RMSE before and after."""
+    """Return the RMSE of the forecast from the original window, and of that from the changed window."""
     truth = np.array(case.reference["truth"])
     before, after = (np.array(each["forecast"], float) for each in case.predictions)
     return _root_mean_square(before - truth), _root_mean_square(after - (truth + case.reference["shift"]))
@@ -120,7 +117,7 @@ def _relative(before: float, after: float, least: float) -> float:
 
 
 def _judge(case: Executed, limit: Limit) -> Judgement:
-    """One window's error can be near 0 by luck, so it counts as at least that of repeating the last value once."""
+    """Judge one window. Its RMSE may be near 0 by luck, so the change is relative to at least the series' mean step."""
     before, after = _errors(case)
     change = _relative(before, after, case.reference["step"])
     if limit.allows(change):
@@ -150,7 +147,7 @@ def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
         return Measured(metrics={metric.name: Estimate(None) for metric in _METRICS})
     before, after, step = map(_root_mean_square, rows.T[:3])
     values = {
-        # The floor keeps rounding out of a perfect forecast.
+        # The floor keeps rounding errors from looking like a large change when the forecast is perfect.
         "rmse_change": _relative(before, after, step / 100),
         "rmse": before,
         "rmse_changed": after,

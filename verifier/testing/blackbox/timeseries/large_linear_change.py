@@ -1,4 +1,4 @@
-"""A window far outside the training range should give a far worse forecast, unless the model normalises each input."""
+"""Tests that the error rises sharply far outside the training range, as it does unless a model rescales its input."""
 
 from verifier.testing.blackbox.parameters import Parameter
 from verifier.testing.blackbox.tester import Limit

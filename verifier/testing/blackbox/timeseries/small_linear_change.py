@@ -1,4 +1,4 @@
-"""Adding a very small constant to a window must not make the forecast much worse."""
+"""Tests that adding a very small constant to a window does not make the forecast much worse."""
 
 from verifier.testing.blackbox.tester import Limit
 from verifier.testing.blackbox.timeseries import changes
@@ -11,6 +11,6 @@ TESTER = changes.of_change(
     changes.ALPHA,
     lambda window, _: changes.shifted(
         window, window.step / 100
-    ),  # the signed differences would add up to about 0
+    ),  # absolute steps, since signed ones would average about 0
     lambda alpha: Limit("rmse_change", max=alpha),
 )

@@ -1,4 +1,4 @@
-"""Tables of values over time. A sample has a `history` of points, each with `time` and `value`, and a `horizon`."""
+"""Reads time series for testing. A sample has a `horizon`, and a `history` of points with `time` and `value`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ class SeriesLayout(Layout):
         )
 
     def with_other_values(self, sample: Sample) -> Sample:
-        """Halved, since some models refuse values of the other sign."""
+        """Return the sample with its values halved. They keep their sign, since some models refuse the other one."""
         return sample | {"history": [point | {"value": point["value"] / 2} for point in sample["history"]]}
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
@@ -90,7 +90,7 @@ def _field(name: str, batch: Sequence[Sample]) -> list[Any]:
 
 @dataclass(frozen=True)
 class Timed:
-    """A table with its times: for each row, a number that orders it, and the time as the model gets it."""
+    """A table with, for each row, a sort key for its time (`places`) and the time as the model gets it (`times`)."""
 
     name: str
     frame: Frame

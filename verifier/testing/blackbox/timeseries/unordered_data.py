@@ -1,4 +1,4 @@
-"""Each point has its time, so the order in which points are sent must not matter."""
+"""Tests that the order in which timestamped points are sent does not affect the forecast's error."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from verifier.testing.blackbox.timeseries.windows import Window
 
 
 def _shuffled(window: Window, rng: np.random.Generator) -> tuple[Sample, float]:
-    """The last point always moves, since many forecasts rest on it alone."""
+    """Shuffle a window's history. The last point always moves, since many forecasts depend on it alone."""
     history = window.sample["history"]
     order = rng.permutation(len(history))
     order = np.roll(order, int(order[-1] == len(history) - 1))

@@ -1,4 +1,4 @@
-"""Rolling windows: a history, and the true values that follow it."""
+"""Cuts time series into rolling windows, each a history and the true values that follow it."""
 
 import json
 from collections import defaultdict
@@ -62,7 +62,7 @@ class _Series:
     key: tuple[Any, ...]
     points: list[Point]
     first: int
-    """The first point that may be forecast."""
+    """The index of the first point that may be forecast."""
     training: list[float | None]
 
 
@@ -117,7 +117,7 @@ def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
 
 
 def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
-    """The task may be of a tester that lacks the parameters of windows."""
+    """Return the first window's sample in a list, using defaults for any window parameters that the task lacks."""
     usual = defaults(PARAMETERS)
     for window in windows(replace(task, parameters={**usual, **task.parameters}), subject):
         return [window.sample]
@@ -125,7 +125,7 @@ def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
 
 
 def _series(task: Task, subject: SeriesSubject) -> list[_Series]:
-    """With test data, forecasts are of its points, and a history reaches back into the training data."""
+    """Return the series to test. With test data, its points are forecast, and earlier training points are history."""
     training = _split(task, subject, subject.data)
     tested = training if subject.test_data is None else _split(task, subject, subject.test_data)
     found = []
