@@ -84,11 +84,8 @@ class Answers:
             return None
         total = self._labels.total()
         share = f"in {sum(strangers.values()):,} of {total:,} answers " if total > 1 else ""
-        return (
-            f"{share}the model says "
-            f"{listed([shown(self._spellings[label]) for label in strangers], 4)}, "
-            f"{self._task.layout.why_no_label()}"
-        )
+        said = listed([shown(self._spellings[label]) for label in strangers], 4)
+        return f"{share}the model says {said}, {self._task.layout.why_no_label()}"
 
     def independence(self, predict: Predict) -> str | None:
         """Query the model on a few samples, and return a message if its answers seem not to depend on its input."""
@@ -123,10 +120,8 @@ class Answers:
         Samples are taken from each distinct answer in turn, since a nearly constant model repeats itself by chance.
         """
         rng, answers = self._task.rng(), list(self._samples)
-        groups = (
-            [(answers[place], sample) for sample in self._samples[answers[place]]]
-            for place in rng.permutation(len(answers))
-        )
+        shuffled = [answers[place] for place in rng.permutation(len(answers))]
+        groups = ([(answer, sample) for sample in self._samples[answer]] for answer in shuffled)
         chosen = in_turn(groups, _MOST_ASKED)
         pairs: list[tuple[Answer, Answer]] = []
         for part in filter(None, (chosen[:_FIRST_ASKED], chosen[_FIRST_ASKED:])):

@@ -57,9 +57,7 @@ def named(table: Table, places: Sequence[int]) -> dict[str, int]:
     names = column_names(table)
     wanted = {names[place]: place for place in places}
     if len(wanted) < len(places):
-        twice = next(
-            names[place] for place in places if wanted[names[place]] != place or places.count(place) > 1
-        )
+        twice = next(names[at] for at in places if wanted[names[at]] != at or places.count(at) > 1)
         raise InputError(
             f"{table.source.name} would give the column {quoted(twice)} twice; rename one, or ignore it by its index"
         )

@@ -55,11 +55,10 @@ def side_of(given: Mapping[str, Any], side: str, declaration: Declaration) -> di
     table = written if isinstance(written, dict) else {declaration.metrics[0].name: written}
     flat: dict[str, Any] = {}
     for name, value in table.items():
-        flat |= (
-            {f"{name}.{part}": each for part, each in value.items()}
-            if isinstance(value, dict)
-            else {name: value}
-        )
+        if isinstance(value, dict):
+            flat |= {f"{name}.{part}": each for part, each in value.items()}
+        else:
+            flat[name] = value
     return flat
 
 
@@ -132,12 +131,10 @@ def _too_few(condition: Condition, measured: Measured, task: Task) -> str:
         reach = f"{'infinity' if upper in (None, inf) else f'up to {above(upper or 0)}'}, above {exact(limit.max)}"
     if estimate.cases is None:
         return f"{found}, but its bounds reach {reach}"
-    remedy = (
-        f"at this value, a million {unit}s would not settle it"
-        if condition.cases_needed is None
-        else f"about {counted(condition.cases_needed, unit)} would settle it"
-    )
-    return f"{found}, but its {percent(task.confidence)} interval reaches {reach}; {remedy}"
+    found += f", but its {percent(task.confidence)} interval reaches {reach}"
+    if condition.cases_needed is None:
+        return f"{found}; at this value, a million {unit}s would not settle it"
+    return f"{found}; about {counted(condition.cases_needed, unit)} would settle it"
 
 
 def in_words(condition: Condition) -> str:
@@ -148,7 +145,6 @@ def in_words(condition: Condition) -> str:
         return f"{name} is {exact(-float(against(-value, -low)))}, below {exact(low)}"
     if high is not None and value > high:
         return f"{name} is {against(value, high)}, above {exact(high)}"
-    allowed = " and ".join(
-        f"at {word} {exact(end)}" for word, end in (("least", low), ("most", high)) if end is not None
-    )
+    ends = ("least", low), ("most", high)
+    allowed = " and ".join(f"at {word} {exact(end)}" for word, end in ends if end is not None)
     return f"{name} is {value:.4g}, and must be {allowed}"

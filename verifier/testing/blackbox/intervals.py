@@ -30,13 +30,8 @@ def share(hits: float, count: float, confidence: float) -> Estimate:
     tail = (1 - confidence) / 2
     lower = betaincinv(hits, count - hits + 1, tail) if hits > 0 else 0
     upper = betaincinv(hits + 1, count - hits, 1 - tail) if hits < count else 1
-    return Estimate(
-        hits / count,
-        float(lower),
-        float(upper),
-        round(count),
-        lambda times: share(hits * times, count * times, confidence),
-    )
+    estimate = Estimate(hits / count, float(lower), float(upper), round(count))
+    return replace(estimate, scaled=lambda times: share(hits * times, count * times, confidence))
 
 
 def spanning(worst: Estimate, every: Sequence[Estimate]) -> Estimate:
@@ -56,9 +51,7 @@ def weighted_share(hits: NDArray[np.bool_], weights: NDArray[Any], confidence: f
     """Return a weighted proportion, with an approximate interval based on Kish's effective sample size."""
     if not weights.sum():
         return Estimate(None)
-    value, count = (
-        min(float(weights[hits].sum() / weights.sum()), 1),
-        float(weights.sum() ** 2 / (weights**2).sum()),
-    )
+    value = min(float(weights[hits].sum() / weights.sum()), 1)
+    count = float(weights.sum() ** 2 / (weights**2).sum())
     found = share(value * count, count, confidence)
     return Estimate(value, found.lower, found.upper, len(hits), found.scaled)

@@ -53,9 +53,6 @@ def among(value: Any, choices: Iterable[Any], what: str) -> Any:
         return known[key(value)]
     spellings = {each.lower(): each for each in known}
     near = nearest(key(value), spellings)
-    remedy = (
-        f"did you mean {spellings[near]!r}?"
-        if near
-        else f"there are {listed(list(map(shown, known.values())))}"
-    )
+    options = listed(list(map(shown, known.values())))
+    remedy = f"did you mean {spellings[near]!r}?" if near else f"there are {options}"
     raise InputError(f"{shown(value)} is not among {what}; {remedy}")

@@ -9,20 +9,8 @@ from frontends.data.messages import listed
 from frontends.errors import InputError
 from frontends.spelling import check_keys
 
-Type = Literal[
-    "integer",
-    "number",
-    "boolean",
-    "text",
-    "file",
-    "value",
-    "column",
-    "columns",
-    "range",
-    "list",
-    "table",
-    "any",
-]
+_Scalar = Literal["integer", "number", "boolean", "text", "file", "value", "column"]
+Type = Literal[_Scalar, "columns", "range", "list", "table", "any"]
 
 
 @dataclass(frozen=True)
@@ -51,11 +39,8 @@ class Parameter:
         elif fits(value) and (not is_number(value) or self._ends[0] <= value <= self._ends[1]):
             return value
         elif self.least is not None:
-            wanted += (
-                f" of at least {self.least:,}"
-                if self.most is None
-                else f" from {self.least:,} to {self.most:,}"
-            )
+            low, high = self.least, self.most
+            wanted += f" of at least {low:,}" if high is None else f" from {low:,} to {high:,}"
         raise InputError(f"{self.name} is {shown(value)}; it must be {wanted}")
 
     @property
@@ -65,11 +50,8 @@ class Parameter:
 
 def settled(declared: Sequence[Parameter], given: Mapping[str, Any]) -> dict[str, Any]:
     """Return a validated value or the default for each declared parameter. Raise InputError for an unknown key."""
-    check_keys(
-        given,
-        [each.name for each in declared if each.required],
-        (each.name for each in declared if not each.required),
-    )
+    required = [each.name for each in declared if each.required]
+    check_keys(given, required, (each.name for each in declared if not each.required))
     return {
         each.name: each.default if given.get(each.name) is None else each.checked(given[each.name])
         for each in declared

@@ -14,6 +14,5 @@ def spread(items: list[T], most: int) -> list[T]:
 
 def in_turn(groups: Iterable[Iterable[T]], most: int) -> list[T]:
     """Return up to `most` items, round-robin: the first of each group, then the second of each, and so on."""
-    return list(
-        islice((each for each in chain.from_iterable(zip_longest(*groups)) if each is not None), most)
-    )
+    interleaved = chain.from_iterable(zip_longest(*groups))
+    return list(islice((each for each in interleaved if each is not None), most))

@@ -34,13 +34,10 @@ Confusion = Mapping[tuple[str, str], int]
 
 
 def scored(task: Task, confusion: Confusion, positive: str | None) -> Measured:
-    total, right = (
-        sum(confusion.values()),
-        sum(count for (true, got), count in confusion.items() if true == got),
-    )
-    metrics = {"accuracy": share(right, total, task.confidence)} | {
-        each.name: Estimate(None) for each in METRICS[1:]
-    }
+    total = sum(confusion.values())
+    right = sum(count for (true, got), count in confusion.items() if true == got)
+    metrics = {each.name: Estimate(None) for each in METRICS}
+    metrics["accuracy"] = share(right, total, task.confidence)
     if not total:
         return Measured(metrics=metrics)
     trues, gots = (dict.fromkeys(side) for side in zip(*sorted(confusion), strict=True))
@@ -55,23 +52,14 @@ def scored(task: Task, confusion: Confusion, positive: str | None) -> Measured:
             f"The cases have {listed(list(trues))}. If the model only spells them otherwise, set relabel."
         )
     elif unused := [label for label in trues if label not in gots]:
-        notes.append(
-            f"The model never gives {listed(unused)}"
-            + (", whose precision counts as 0." if positive is None else ".")
-        )
+        effect = ", whose precision counts as 0" if positive is None else ""
+        notes.append(f"The model never gives {listed(unused)}{effect}.")
     spellings = Counter(label.casefold() for label in labels)
     if alike := [label for label in labels if spellings[label.casefold()] > 1]:
         notes.append(f"These labels differ only in letter case, and count as different: {listed(alike)}.")
-    mistakes = sorted(
-        ((count, *pair) for pair, count in confusion.items() if pair[0] != pair[1]), reverse=True
-    )[:_SHOWN]
-    findings = [
-        Finding(
-            "The commonest mistakes",
-            ["true", "given", "cases"],
-            [[true, got, n] for n, true, got in mistakes],
-        )
-    ]
+    mistakes = sorted(((n, true, got) for (true, got), n in confusion.items() if true != got), reverse=True)
+    table = [[true, got, n] for n, true, got in mistakes[:_SHOWN]]
+    findings = [Finding("The commonest mistakes", ["true", "given", "cases"], table)]
     return Measured(metrics=metrics, findings=findings * bool(mistakes), notes=notes)
 
 
@@ -92,9 +80,8 @@ def _of_one_label(task: Task, confusion: Confusion, metric: str, label: str) -> 
 
 
 def _as_f_score(jaccard: Estimate) -> Estimate:
-    value, lower, upper = (
-        each and 2 * each / (1 + each) for each in (jaccard.value, jaccard.lower, jaccard.upper)
-    )
+    ends = jaccard.value, jaccard.lower, jaccard.upper
+    value, lower, upper = (each and 2 * each / (1 + each) for each in ends)
     scaled = jaccard.scaled
     return Estimate(value, lower, upper, jaccard.cases, scaled and (lambda times: _as_f_score(scaled(times))))
 
@@ -122,10 +109,5 @@ def _mean_over_labels(task: Task, confusion: Confusion, metric: str, times: floa
     lower = np.quantile((right / (concerned + extra)).mean(axis=0)[1:], tail)
     upper = np.quantile(((right + extra) / (concerned + extra)).mean(axis=0)[1:], 1 - tail)
     pooled = share(value * counts.sum(), counts.sum(), task.confidence)
-    return replace(
-        pooled,
-        value=value,
-        lower=min(float(lower), pooled.lower or 0),
-        upper=max(float(upper), pooled.upper or 0),
-        scaled=partial(_mean_over_labels, task, confusion, metric),
-    )
+    low, high = min(float(lower), pooled.lower or 0), max(float(upper), pooled.upper or 0)
+    return Estimate(value, low, high, pooled.cases, partial(_mean_over_labels, task, confusion, metric))

@@ -74,8 +74,7 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
 
 def _expects_something(script: Mapping[str, Any]) -> bool:
     return any(
-        turn["intent"] is not None or turn["entities"] or turn["reply"] or turn["context"]
-        for turn in script["turns"]
+        t["intent"] is not None or t["entities"] or t["reply"] or t["context"] for t in script["turns"]
     )
 
 
@@ -90,11 +89,9 @@ def _occurrences(words: str, text: str) -> list[str]:
 
 def _source(turn: Mapping[str, Any], script: Mapping[str, Any]) -> Source:
     """Return a turn's text for rewriting, protecting the words that any turn expects back, such as a name."""
-    expected = (
-        v
-        for each in script["turns"]
-        for v in (*each["entities"].values(), *each["context"].values(), *each["reply"])
-    )
+    expected: list[Any] = []
+    for step in script["turns"]:
+        expected += [*step["entities"].values(), *step["context"].values(), *step["reply"]]
     words = {word for value in expected for word in re.findall(r"\w+", str(value))}
     return Source(turn["user"], sorted({each for word in words for each in _occurrences(word, turn["user"])}))
 
@@ -105,9 +102,8 @@ def _fault(turn: Mapping[str, Any], said: str, answer: Prediction, usual: Predic
     if intent_key(answer["label"]) != intent_key(intent):
         return f"the intent is {answer['label']}, not {intent}"
     for name, value in turn["entities"].items():
-        if not any(
-            e["entity"] == name and _same(value_in(said, e), value) for e in answer.get("entities", ())
-        ):
+        named = (entity for entity in answer.get("entities", ()) if entity["entity"] == name)
+        if not any(_same(value_in(said, entity), value) for entity in named):
             return f"the entity {name} {shown(value)} is not found"
     for words in turn["reply"]:
         if not _occurrences(words.casefold(), answer.get("reply", "").casefold()):
@@ -125,13 +121,8 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _first_fault(case: Executed, place: int) -> tuple[int, str] | None:
-    each = zip(
-        case.reference["turns"],
-        case.samples[place]["turns"],
-        case.predictions[place]["turns"],
-        case.predictions[0]["turns"],
-        strict=True,
-    )
+    said, answers = case.samples[place]["turns"], case.predictions[place]["turns"]
+    each = zip(case.reference["turns"], said, answers, case.predictions[0]["turns"], strict=True)
     return next(((number, fault) for number, turn in enumerate(each) if (fault := _fault(*turn))), None)
 
 
@@ -168,18 +159,13 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
             failures[metric] += counts and case.outcome == "failed"
         if case.outcome == "failed" and case.explanation:
             turns[case.reference["name"], case.explanation["turn"]] += 1
-    metrics = {
-        m.name: Estimate(f / n if n else None, cases=n)
-        for m, f, n in zip(_METRICS, failures, totals, strict=True)
-    }
+    rates = zip(_METRICS, failures, totals, strict=True)
+    metrics = {m.name: Estimate(f / n if n else None, cases=n) for m, f, n in rates}
     table = [[*turn, count] for turn, count in turns.most_common(10)]
     findings = [Finding("Where dialogs go wrong", ["dialog", "turn", "cases"], table)] * bool(table)
     doubt = _ALWAYS_THE_SAME if len(set(answers.values())) == 1 < len(answers) else None
-    return Measured(
-        metrics=metrics | variants.counts(task),
-        findings=findings,
-        doubt=doubt if is_telling else _NOTHING_EXPECTED,
-    )
+    doubt = doubt if is_telling else _NOTHING_EXPECTED
+    return Measured(metrics=metrics | variants.counts(task), findings=findings, doubt=doubt)
 
 
 def _gist(answer: Prediction) -> str:

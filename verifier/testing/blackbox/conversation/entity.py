@@ -91,10 +91,8 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
     made = variants.rewritten(task.parameters["rewrites"], list(sources.values()), task, subject, predict)
     for rewrites, place in zip(made, sources, strict=True):
         if rewrites:
-            yield Case(
-                [rows[place].text, *rewrites],
-                {"marked": rows[place].mentions, "rewrites": list(rewrites.values())},
-            )
+            reference = {"marked": rows[place].mentions, "rewrites": list(rewrites.values())}
+            yield Case([rows[place].text, *rewrites], reference)
     left_out = Counter(ineligible=len(rows) - len(sources) - unplaced, skipped=unplaced)
     task.facts["fates"] = dict(Counter(task.facts["fates"]) + left_out)
     if unplaced:
@@ -102,6 +100,10 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
             f"In {counted(unplaced, 'utterance')}, an entity has no span and its value is not in the text, so "
             "nothing was rewritten. Have the model give start and end."
         )
+
+
+def _in_words(entities: list[tuple[str, str]]) -> str:
+    return listed([f"{name} {shown(value)}" for name, value in entities]) if entities else "nothing"
 
 
 def _changes(case: Executed) -> Iterator[tuple[int, str, list[tuple[str, str]], list[tuple[str, str]]]]:
@@ -117,16 +119,12 @@ def _changes(case: Executed) -> Iterator[tuple[int, str, list[tuple[str, str]], 
 def judge(task: Task, case: Executed) -> Judgement:
     for place, what, gone, come in _changes(case):
         said = flips.change(case.samples[0], case.samples[place])
-        old, new = (
-            listed([f"{name} {shown(value)}" for name, value in each]) if each else "nothing"
-            for each in (gone, come)
-        )
+        old, new = _in_words(gone), _in_words(come)
         text = f"{said['text']} turns {'the span of ' * (what == 'span')}{old} into {new}."
         return Judgement("failed", {**said, "text": text, "sample": place})
     if not any(each.get("entities") for each in case.predictions):
-        return Judgement(
-            "failed", {"text": f"No entity is found in {shown(case.samples[0], 120)}, which has some."}
-        )
+        text = f"No entity is found in {shown(case.samples[0], 120)}, which has some."
+        return Judgement("failed", {"text": text})
     return Judgement("passed")
 
 
@@ -146,18 +144,14 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
             counts.update(marked=marked.total(), found=found.total(), right=(marked & found).total())
     is_marked = 0 < counts["marked"] == counts["right"]
     shares = ("any", "all"), ("value", "all"), ("span", "all"), ("right", "found"), ("right", "marked")
-    metrics = {
-        m.name: share(counts[a], counts[b], task.confidence)
-        for m, (a, b) in zip(_METRICS, shares, strict=True)
-    }
+    estimates = (share(counts[part], counts[whole], task.confidence) for part, whole in shares)
+    metrics = {metric.name: each for metric, each in zip(_METRICS, estimates, strict=True)}
     table = sorted(names.items(), key=lambda each: (-each[1], each[0]))[:10]
     findings = [Finding("The entities that change most", ["entity", "utterances"], table)] * bool(table)
     doubt = "the model's answers do not seem to depend on its input: every utterance got the same entities"
-    return Measured(
-        metrics=metrics | variants.counts(task),
-        findings=findings,
-        doubt=doubt if len(different) == 1 < counts["all"] and not is_marked else None,
-    )
+    is_constant = len(different) == 1 < counts["all"] and not is_marked
+    metrics |= variants.counts(task)
+    return Measured(metrics=metrics, findings=findings, doubt=doubt if is_constant else None)
 
 
 TESTER = Tester(

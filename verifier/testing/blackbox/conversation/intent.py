@@ -56,9 +56,8 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
     rows = correctness.labelled(task, subject)
     task.facts["outside"] = sorted({key(label) for row, _ in rows for label in row.labels} & {*OUT_OF_SCOPE})
     task.facts["labels"] = [*task.facts.get("labels", ()), *_outside(task)]
-    made = variants.rewritten(
-        task.parameters["rewrites"], [Source(row.text) for row, _ in rows], task, subject, predict
-    )
+    sources = [Source(row.text) for row, _ in rows]
+    made = variants.rewritten(task.parameters["rewrites"], sources, task, subject, predict)
     for rewrites, (row, reference) in zip(made, rows, strict=True):
         yield Case([row.text, *rewrites], reference | {"rewrites": list(rewrites.values())})
 
@@ -90,21 +89,16 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     for case in merged:
         true, got = map(key, correctness.true_and_got(task, case))
         counts[true == outside, "right" if got == true else "rejected" if got == outside else "wrong"] += 1
-    inside, out = (
-        sum(count for (is_out, _), count in counts.items() if is_out == side) for side in (False, True)
-    )
-    shares = (
-        (counts[True, "right"], out),
-        (counts[False, "rejected"], inside),
-        (counts[False, "right"], inside),
-    )
+    out = sum(count for (is_out, _), count in counts.items() if is_out)
+    inside = counts.total() - out
     scope = {
-        metric.name: share(*each, task.confidence) for metric, each in zip(_OF_SCOPE, shares, strict=True)
+        "out_of_scope_recall": share(counts[True, "right"], out, task.confidence),
+        "false_rejection_rate": share(counts[False, "rejected"], inside, task.confidence),
+        "in_scope_accuracy": share(counts[False, "right"], inside, task.confidence),
     }
     notes = [f"No utterance is labelled {outside}; name the label in out_of_scope to test that."] * (not out)
-    notes += ["The model gives no confidence, so min_confidence plays no part."] * bool(
-        task.parameters["min_confidence"] and not any("confidence" in case.predictions[0] for case in merged)
-    )
+    if task.parameters["min_confidence"] and not any("confidence" in case.predictions[0] for case in merged):
+        notes.append("The model gives no confidence, so min_confidence plays no part.")
     return replace(
         right,
         metrics={**right.metrics, **scope, **steady.metrics},

@@ -48,9 +48,8 @@ def _turn(number: int, written: Any) -> dict[str, Any]:
             keys["intent"] = NO_INTENT
         turn = settled(_OF_A_TURN, keys)
         replies = turn["reply"] if isinstance(turn["reply"], list) else [turn["reply"]]
-        if turn["user"] is None or not all(
-            map(is_value, [*replies, *turn["entities"].values(), *turn["context"].values()])
-        ):
+        expected = [*replies, *turn["entities"].values(), *turn["context"].values()]
+        if turn["user"] is None or not all(map(is_value, expected)):
             raise InputError("user, reply, entities and context must hold texts or numbers; correct it")
         if not all(str(each).strip() for each in replies):
             raise InputError("reply is blank, which any answer would match; give words, or leave it out")

@@ -33,11 +33,9 @@ class ConversationLayout(text.TextLayout):
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
         """Return training rows that teach the answer. For a dialog, `answer` is a turn's index and its intent."""
-        return (
-            super().lesson(sample["turns"][answer[0]], answer[1])
-            if is_dialog(sample)
-            else super().lesson(sample, answer)
-        )
+        if is_dialog(sample):
+            sample, answer = sample["turns"][answer[0]], answer[1]
+        return super().lesson(sample, answer)
 
 
 read_subject = partial(text.read_subject, layout=ConversationLayout)

@@ -41,9 +41,8 @@ def _of_rasa(reply: Any) -> dict[str, Any]:
 def _to_watson(said: Utterance) -> Any:
     """Build a Watson request. Watson refuses tabs and line breaks, so each becomes one space, which preserves spans."""
     text = re.sub("[\t\r\n]", " ", said)
-    return {"input": {"text": text}, "user_id": "probverify"} | (
-        {"context": said.context} if said.context else {}
-    )
+    context = {"context": said.context} if said.context else {}
+    return {"input": {"text": text}, "user_id": "probverify", **context}
 
 
 def _of_watson(reply: Any) -> dict[str, Any]:

@@ -105,9 +105,9 @@ class BatchCheck:
         if len(self._witnesses) < 2:
             return True
         usual = self._witnesses[0].answer
-        return not any(distance(usual, each.answer) for each in self._witnesses) and any(
-            "error" not in each and distance(usual, each) for each in answers
-        )
+        if any(distance(usual, each.answer) for each in self._witnesses):
+            return False
+        return any("error" not in each and distance(usual, each) for each in answers)
 
     def _groups(self) -> list[list[_Witness]]:
         """Return trial batches: the two most different witnesses in both orders, and a pair of similar ones."""

@@ -34,12 +34,9 @@ class Lines(list[list[Any]]):
 def with_nan(body: Any) -> Written:
     """Serialise a body as JSON, writing each null as NaN."""
     text = json.dumps(body, separators=(",", ":"))
-    return Written(
-        re.sub(r'("(?:[^"\\]|\\.)*")|null', lambda found: found[1] or "NaN", text)
-        if "null" in text
-        else text,
-        JSON,
-    )
+    if "null" in text:
+        text = re.sub(r'("(?:[^"\\]|\\.)*")|null', lambda found: found[1] or "NaN", text)
+    return Written(text, JSON)
 
 
 def as_csv(rows: Any) -> Written:
@@ -48,9 +45,8 @@ def as_csv(rows: Any) -> Written:
     rows = rows if is_table else [rows]
     if not all(isinstance(row, list) and all(cell is None or is_value(cell) for cell in row) for row in rows):
         raise RefusedError(f"only rows can be sent as {CSV}; make the template {{{{rows}}}}")
-    csv.writer(out := io.StringIO(), lineterminator="\n").writerows(
-        [int(cell) if isinstance(cell, bool) else cell for cell in row] for row in rows
-    )
+    cells = ([int(cell) if isinstance(cell, bool) else cell for cell in row] for row in rows)
+    csv.writer(out := io.StringIO(), lineterminator="\n").writerows(cells)
     return Written(out.getvalue().removesuffix("\n"), CSV)
 
 

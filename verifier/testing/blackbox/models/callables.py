@@ -29,19 +29,16 @@ def load_callable(name: str, folder: str) -> tuple[Callable[..., Any], str]:
     mark = f"{file} {hashlib.sha256(file.read_bytes()).hexdigest()}" if file else ""
     with _IMPORTING:
         for place in map(os.path.abspath, (".", folder)):
-            sys.path[:] = [
-                place,
-                *(each for each in sys.path if each != place),
-            ]  # kept, since the module may import its siblings later
+            # The folders stay on the path, since the module may import its siblings later.
+            sys.path[:] = [place, *(each for each in sys.path if each != place)]
         if _LOADED.get(module, mark) != mark:
             sys.modules.pop(module, None)  # another suite's module of the same name
         importlib.invalidate_caches()
         try:
             found = reduce(getattr, attribute.split("."), importlib.import_module(module))
         except (Exception, SystemExit) as error:
-            raise InputError(
-                f"cannot load {name}: {type(error).__name__}: {error}; correct the name or the module"
-            ) from None
+            cause = f"{type(error).__name__}: {error}"
+            raise InputError(f"cannot load {name}: {cause}; correct the name or the module") from None
         if file:
             _LOADED[module] = mark
     if not callable(found):

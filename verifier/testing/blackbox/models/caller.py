@@ -85,16 +85,12 @@ class Caller:
         self.model, self.loop = model, loop
         self.batch_size: int = 1 if model.takes_one else settings["batch_size"]
         self.concurrency: int = settings["concurrency"]
-        self._retries, self._timeout, self._patience = (
-            settings[name] for name in ("retries", "timeout", "patience")
-        )
+        self._retries, self._timeout = settings["retries"], settings["timeout"]
+        self._patience = settings["patience"]
         self.batch_check = BatchCheck(self._watched, self.batch_size)
         self._gap = 1 / settings["rate"] if settings["rate"] else 0.0
-        self._slots, self._pacing, self._checking = (
-            asyncio.Semaphore(self.concurrency),
-            asyncio.Lock(),
-            asyncio.Lock(),
-        )
+        self._slots = asyncio.Semaphore(self.concurrency)
+        self._pacing, self._checking = asyncio.Lock(), asyncio.Lock()
         self._last_start = self._failing_since = 0.0
         self._successes = self._failures = 0
         self._good: list[Sample] = []
@@ -160,17 +156,15 @@ class Caller:
         return await self._watched(batch) if self._successes else await self._sent(batch)
 
     def _may_be_starting(self, failure: faults.RequestError) -> bool:
-        return (
-            isinstance(failure, faults.BrokenError) and failure.may_be_starting and self._retries >= RETRIES
-        )
+        is_like_loading = isinstance(failure, faults.BrokenError) and failure.may_be_starting
+        return is_like_loading and self._retries >= RETRIES
 
     async def _sent(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
         ask = partial(self._answered, is_canary=is_canary)
-        predictions = (
-            [await dialogs.converse(batch[0], ask, self.model.secrets)]
-            if dialogs.is_dialog(batch[0])
-            else await ask(batch)
-        )
+        if dialogs.is_dialog(batch[0]):
+            predictions = [await dialogs.converse(batch[0], ask, self.model.secrets)]
+        else:
+            predictions = await ask(batch)
         self._good = [batch[0]]
         return predictions
 
@@ -189,9 +183,8 @@ class Caller:
                 except faults.FatalError as error:
                     self._outage = str(error)
                 except faults.BusyError as error:
-                    singled_out = (
-                        singled_out + 1 if error.may_be_refusal and await self._takes_another(batch) else 0
-                    )
+                    is_singled_out = error.may_be_refusal and await self._takes_another(batch)
+                    singled_out = singled_out + 1 if is_singled_out else 0
                     if singled_out == _SINGLED_OUT:
                         raise faults.RefusedError(str(error)) from None
                     if singled_out:
@@ -245,9 +238,8 @@ class Caller:
         async with self._checking:
             successes = self._successes
             different = list({id(sample): sample for sample in self._suspects}.values())
-            canaries = self._good + random.sample(
-                different, min(len(different), self.concurrency if is_silent else _CANARIES)
-            )
+            count = min(len(different), self.concurrency if is_silent else _CANARIES)
+            canaries = self._good + random.sample(different, count)
             if is_starting and await self._starts(canaries, failure):
                 return
             if not is_starting:

@@ -1,6 +1,7 @@
 """Converts a classifier's answer for one sample to a label."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from frontends.errors import InputError
@@ -41,6 +42,7 @@ _NAMES_OF_SCORES = ("labels", "label", "classes", "displayNames")
 FAULTS = ("error", "errors", "exception")
 _MESSAGES = {"detail", "message"}
 _LONGEST = 1000
+_ADD_THRESHOLD = 'add to [model] a decision such as "threshold:0.5"'
 
 
 class Labelling:
@@ -58,11 +60,8 @@ class Labelling:
         self._classes = self._given or list(known)
         self._named = set(map(key, self._given))
         # With classes = [1, 2], reading 0 as the first and 1 as itself would make all labels one.
-        self._clash = [
-            place
-            for place, name in enumerate(self._given)
-            if key(place) in self._named and key(place) != key(name)
-        ]
+        names = enumerate(map(key, self._given))
+        self._clash = [place for place, name in names if key(place) in self._named and key(place) != name]
         self._decision, self._threshold = _decision(settings["decision"])
 
     def __call__(self, reply: Any, batch: Sequence[Sample]) -> list[Prediction]:
@@ -85,18 +84,16 @@ class Labelling:
             return {"label": self._spellings.spelt(answer)}  # by far the commonest answer
         answer = _alone(answer)
         if is_ranking(answer):
-            return self._of_scores(
-                {key(each["label"]): each["score"] for each in answer if is_value(each["label"])}
-            )
+            scored = {key(each["label"]): each["score"] for each in answer if is_value(each["label"])}
+            return self._of_scores(scored)
         if isinstance(answer, list):
             return self._of_scores(answer)
         if not isinstance(answer, dict):
             return self._of_label(answer, None)
         if fault := next((answer[name] for name in FAULTS if _is_fault(answer.get(name))), None):
             return {"error": f"the model reports an error: {shown(fault, 200)}"}
-        label, scores = (
-            next((name for name in names if name in answer), None) for names in (_LABELS, _SCORES)
-        )
+        label = next((name for name in _LABELS if name in answer), None)
+        scores = next((name for name in _SCORES if name in answer), None)
         if label is not None and not isinstance(_alone(answer[label]), list):
             return self._of_label(answer[label], answer.get(scores))
         if scores is not None and (named := _named_scores(answer, answer[scores])):
@@ -128,27 +125,16 @@ class Labelling:
         if not is_value(label) or label == "" or (isinstance(label, str) and len(label) > _LONGEST):
             return _not_a_label(label)
         if isinstance(label, float) and not label.is_integer() and key(label) not in self._known:
-            return {
-                "error": f'{label:g} is a score, not a label; add to [model] a decision such as "threshold:0.5"'
-            }
-        if (
-            self._given
-            and is_number(label)
-            and key(label) not in self._named
-            and label in range(len(self._given))
-        ):
+            return {"error": f"{label:g} is a score, not a label; {_ADD_THRESHOLD}"}
+        if is_number(label) and label in range(len(self._given)) and key(label) not in self._named:
             if self._clash:
-                return {
-                    "error": f"{label:g} is not among classes, and {self._clash[0]} could be a class or a "
-                    "place in that list; leave classes out, and set relabel in [subject]"
-                }
+                clash = f"{self._clash[0]} could be a class or a place in that list"
+                remedy = "leave classes out, and set relabel in [subject]"
+                return {"error": f"{label:g} is not among classes, and {clash}; {remedy}"}
             label = self._given[int(label)]
         label, values = self._spellings.spelt(label), _values(scores)
-        return (
-            {"label": label, "confidence": max(values)}
-            if values and all(map(is_number, values))
-            else {"label": label}
-        )
+        has_scores = values and all(map(is_number, values))
+        return {"label": label, "confidence": max(values)} if has_scores else {"label": label}
 
     def _of_scores(self, scores: Any) -> Prediction:
         names = list(scores) if isinstance(scores, dict) else self._classes
@@ -156,17 +142,11 @@ class Labelling:
         if not values or not all(map(is_number, values)):
             return {"error": f"the scores {shown(scores)} are not finite numbers"}
         if len(values) == 1 and self._threshold is None:
-            return {
-                "error": f'{values[0]:g} is a single score; add to [model] a decision such as "threshold:0.5"'
-            }
+            return {"error": f"{values[0]:g} is a single score; {_ADD_THRESHOLD}"}
         names = names or list(range(max(len(values), 2)))
         if len(names) != max(len(values), 2) or (self._threshold is not None and len(names) != 2):
-            return {
-                "error": (
-                    f"{len(values)} scores do not fit {len(names)} classes and the decision; correct "
-                    "classes in [model]"
-                )
-            }
+            misfit = f"{len(values)} scores do not fit {len(names)} classes and the decision"
+            return {"error": f"{misfit}; correct classes in [model]"}
         if self._threshold is not None:
             score, place = values[-1], int(values[-1] > self._threshold)
         else:
@@ -176,11 +156,8 @@ class Labelling:
 
 def is_ranking(answer: Any) -> bool:
     """Return whether an answer is a non-empty list of objects that each have a `label` and a `score`."""
-    return (
-        isinstance(answer, list)
-        and bool(answer)
-        and all(isinstance(each, dict) and {"label", "score"} <= set(each) for each in answer)
-    )
+    items = answer if isinstance(answer, list) else []
+    return bool(items) and all(isinstance(each, dict) and {"label", "score"} <= set(each) for each in items)
 
 
 def _named_scores(answer: Mapping[str, Any], scores: Any) -> dict[str, Any] | None:
@@ -212,21 +189,17 @@ def _alone(value: Any) -> Any:
 
 
 def _not_a_label(value: Any) -> Prediction:
-    return {
-        "error": f"{'null' if value is None else shown(value)} is not a label"
-        + "; scores go in confidence_path" * isinstance(value, list)
-    }
+    hint = "; scores go in confidence_path" * isinstance(value, list)
+    return {"error": f"{'null' if value is None else shown(value)} is not a label{hint}"}
 
 
 def _decision(text: str | None) -> tuple[str | None, float | None]:
     if text in (None, "argmax", "argmin"):
         return text, None
     word, _, number = str(text).partition(":")
-    try:
+    with suppress(ValueError):
         if word == "threshold" and is_number(float(number)):
             return word, float(number)
-    except ValueError:
-        pass
     raise InputError(
         f'decision is {shown(text)}; write "argmax", "argmin" or "threshold:T", with a number for T'
     )

@@ -55,9 +55,7 @@ def _watched(context: Any, names: Sequence[str]) -> dict[str, Any]:
         found = {name: each[name] for each in tables for name in names if name in each} | found
         items = [item for each in level if isinstance(each, list) for item in each]
         level = [*(value for each in tables for value in each.values()), *items]
-    return {
-        name: value if isinstance(value, str | int | None) else str(value) for name, value in found.items()
-    }
+    return {name: each if isinstance(each, str | int | None) else str(each) for name, each in found.items()}
 
 
 def _new_id() -> str:

@@ -53,11 +53,9 @@ class Endpoint:
         sent = ({} if has_type else {"Content-Type": JSON}) | shown["headers"]
         self.heading = [f"POST {self.address}", *(f"{name}: {value}" for name, value in sent.items())]
         self._url = _parsed(secrets.filled(url), self.address)
-        self._headers = httpx.Headers(
-            {name: secrets.filled(value).strip() for name, value in headers.items()}
-        )
-        # A variable may hold a whole address or header, of which a reply repeats only the credential.
         filled = {name: secrets.filled(value) for name, value in headers.items()}
+        self._headers = httpx.Headers({name: value.strip() for name, value in filled.items()})
+        # A variable may hold a whole address or header, of which a reply repeats only the credential.
         withheld({"url": secrets.filled(url), "headers": filled}, secrets)
         if self._url.password:
             secrets.keep_login(self._url.username, self._url.password)
@@ -105,9 +103,8 @@ class Endpoint:
         except TimeoutError:
             raise faults.HungError(f"no answer in {self._timeout:g} s", may_be_starting=True) from None
         except httpx.ConnectError as error:
-            raise faults.BusyError(
-                f"cannot connect to {self.address}: {self.brief(_cause(error))}", is_absent=True
-            ) from None
+            message = f"cannot connect to {self.address}: {self.brief(_cause(error))}"
+            raise faults.BusyError(message, is_absent=True) from None
         except httpx.HTTPError as error:
             raise faults.BrokenError(f"the connection failed: {self.brief(_cause(error))}") from None
         if response.is_success:

@@ -28,12 +28,9 @@ class Forecasting:
 
 
 def _within(value: Any) -> Any:
-    value = unwrapped(value)
-    return (
-        next((unwrapped(value[name]) for name in _NAMES if name in value), value)
-        if isinstance(value, dict)
-        else value
-    )
+    if not isinstance(value := unwrapped(value), dict):
+        return value
+    return next((unwrapped(value[name]) for name in _NAMES if name in value), value)
 
 
 def _forecast(answer: Any, horizon: int) -> Prediction:

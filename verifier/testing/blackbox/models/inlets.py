@@ -28,10 +28,8 @@ def cells_for(inlets: Sequence[Inlet], layout: Layout) -> list[Cells]:
     names = list(layout.kinds)
     if are_columns(inlets, layout):
         places = {_bare(name): place for place, name in enumerate(names)}
-        return [
-            _column(names.index(each.name) if each.name in names else places[_bare(each.name)])
-            for each in inlets
-        ]
+        found = (names.index(it.name) if it.name in names else places[_bare(it.name)] for it in inlets)
+        return list(map(_column, found))
     if len(inlets) != 1:
         inputs = listed([inlet.name for inlet in inlets])
         raise InputError(
@@ -50,9 +48,7 @@ def cells_for(inlets: Sequence[Inlet], layout: Layout) -> list[Cells]:
             f"categories, but the model has {inlet.size}; correct label, ignore, columns or categorical"
         )
     return [
-        lambda batch: [
-            row[place] if value is ... else row[place] == value for row in batch for place, value in spread
-        ]
+        lambda batch: [row[at] if value is ... else row[at] == value for row in batch for at, value in spread]
     ]
 
 

@@ -111,14 +111,10 @@ class Model:
         except InputError:
             raise
         except (faults.MisshapenError, LookupError, TypeError, ValueError, RecursionError) as error:
-            cause = (
-                str(error)
-                if isinstance(error, faults.MisshapenError)
-                else "the reply is not of the expected form"
-            )
-            raise faults.MisshapenError(
-                self.secrets.struck(f"{cause}; the reply begins {self.brief(reply, 160)}")
-            ) from None
+            is_described = isinstance(error, faults.MisshapenError)
+            cause = str(error) if is_described else "the reply is not of the expected form"
+            message = f"{cause}; the reply begins {self.brief(reply, 160)}"
+            raise faults.MisshapenError(self.secrets.struck(message)) from None
         for prediction in predictions:
             if "error" in prediction:
                 prediction["error"] = self.secrets.struck(prediction["error"])
@@ -169,10 +165,8 @@ def open_model(manner: Manner, settings: Mapping[str, Any], layout: Layout, fold
     given = [name for name in SOURCES if settings[name]]
     if len(given) != 1:
         raise InputError(f"it has {' and '.join(given) or 'no model'}; give one of url, onnx and python")
-    idle = list(manner.idle)
-    idle += ["headers", "preset", "template", "named", "region"] * (given != ["url"]) + ["output"] * (
-        given != ["onnx"]
-    )
+    idle = [*manner.idle, *["headers", "preset", "template", "named", "region"] * (given != ["url"])]
+    idle += ["output"] * (given != ["onnx"])
     if unused := [name for name in idle if settings[name] not in (None, {})]:
         raise InputError(f"{unused[0]} has no effect with {given[0]} and this type of subject; leave it out")
     return {"url": _served, "onnx": _onnx, "python": _python}[given[0]](manner, settings, layout, folder)
@@ -265,8 +259,7 @@ def _in_turn(function: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
         try:
             return function(request)
         except (Exception, SystemExit) as error:
-            raise faults.RefusedError(
-                f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-            ) from None
+            message = " ".join(str(error).split())[:300]
+            raise faults.RefusedError(f"{type(error).__name__}: {message}") from None
 
     return lambda request: asyncio.wrap_future(thread.submit(guarded, request))

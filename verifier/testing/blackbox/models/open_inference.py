@@ -107,12 +107,8 @@ def _declared(metadata: Any, layout: Layout) -> Body:
     is_named = are_columns(inlets, layout)
     if not is_named and len(inputs) == 1 and inputs[0]["shape"] in ([], [-1]):
         inlets = [inlets[0]._replace(size=None)]  # servers use these shapes for "unknown"
-    if (
-        not is_named
-        and inlets[0].size is None
-        and not inlets[0].takes_text
-        and "text" in layout.kinds.values()
-    ):
+    takes_only_numbers = not is_named and inlets[0].size is None and not inlets[0].takes_text
+    if takes_only_numbers and "text" in layout.kinds.values():
         raise InputError(f"{inlets[0].name} takes numbers, but a column holds text; write a template")
     tensors = [partial(_tensor, *each) for each in zip(inputs, cells_for(inlets, layout), strict=True)]
     decoding = {"parameters": _STRINGS if has_texts else {"content_type": "pd"}}
@@ -141,9 +137,8 @@ def _tensor(declared: Any, cells: Cells, batch: Sequence[Sample]) -> Any:
     if -1 in shape:
         shape[shape.index(-1)] = len(data) // abs(prod(shape))
     tensor = {"name": name, "shape": list(map(abs, shape)), "datatype": datatype, "data": data}
-    return tensor | (
-        {"parameters": _STRINGS} if datatype == "BYTES" and not _has_content_type(declared) else {}
-    )
+    needs_type = datatype == "BYTES" and not _has_content_type(declared)
+    return tensor | {"parameters": _STRINGS} if needs_type else tensor
 
 
 def _typed(cells: Sequence[Any], datatype: str) -> list[Any]:

@@ -32,9 +32,9 @@ class Path:
         import jsonpath
 
         found, (stem, index, _) = self.matches(reply), str(self._path).partition("[0]")
-        return found == [None] or (
-            not found and bool(index) and jsonpath.findall(stem, all_unwrapped(reply)) == [[]]
-        )
+        if found or not index:
+            return found == [None]
+        return jsonpath.findall(stem, all_unwrapped(reply)) == [[]]
 
     def values(self, reply: Any) -> list[Any]:
         """Return all matches, or the items of the list if the path names one list. Raise MisshapenError if none."""

@@ -69,11 +69,8 @@ def _fields_and_values(reply: Any, count: int) -> list[dict[str, Any]]:
 def _hugging_face(layout: Layout, batch: Sequence[Sample], named: bool) -> Any:
     """Build the request body of Hugging Face's tabular models, in which every cell is a string."""
     columns = zip(layout.kinds, zip(*batch, strict=True), strict=True)
-    return {
-        "inputs": {
-            "data": {name: [cell if cell is None else str(cell) for cell in data] for name, data in columns}
-        }
-    }
+    data = {name: [cell if cell is None else str(cell) for cell in cells] for name, cells in columns}
+    return {"inputs": {"data": data}}
 
 
 def chat(layout: Layout, content: str) -> Any:

@@ -44,14 +44,8 @@ class Secrets:
 
     def keep(self, value: str, name: str = HIDDEN) -> None:
         escaped = json.dumps(value)[1:-1]
-        for form in {
-            value,
-            escaped,
-            escaped.replace("/", "\\/"),
-            quote(value, ""),
-            quote_plus(value),
-            unquote(value),
-        }:
+        in_json = escaped, escaped.replace("/", "\\/")
+        for form in {value, *in_json, quote(value, ""), quote_plus(value), unquote(value)}:
             if len(form) >= _SHORTEST:
                 self._names.setdefault(form, name)
         longest_first = sorted(self._names, key=len, reverse=True)
@@ -74,13 +68,12 @@ class Secrets:
 
     def _without_stub(self, text: str, shortest: int) -> str:
         """Redact the beginning of a secret at the end of a text that was truncated."""
-        stubs = (
-            (size, name)
-            for form, name in self._names.items()
-            for size in range(shortest, len(form))
-            if text.endswith(form[:size])
+        prefixes = (
+            (form[:n], name) for form, name in self._names.items() for n in range(shortest, len(form))
         )
-        size, name = max(stubs, default=(0, ""))
+        size, name = max(
+            ((len(stub), name) for stub, name in prefixes if text.endswith(stub)), default=(0, "")
+        )
         return text[: len(text) - size] + name
 
 

@@ -33,9 +33,8 @@ class Template:
         except InputError:
             raise
         except ValueError as error:
-            raise InputError(
-                f"the template is not JSON ({getattr(error, 'msg', error)}); correct it"
-            ) from None
+            cause = getattr(error, "msg", error)
+            raise InputError(f"the template is not JSON ({cause}); correct it") from None
         self._build = self._compiled(body, fill)
         if not set(self.placeholders) - {"count", "columns", "horizon", "conversation_id", "context"}:
             raise InputError(
@@ -79,9 +78,8 @@ class Template:
 
     def _placeholder(self, name: str) -> _Build:
         if (name := name.strip()) not in self._known:
-            raise InputError(
-                f"the template has the unknown {{{{{name}}}}}; {instead_of(name, self._known, 'placeholders')}"
-            )
+            remedy = instead_of(name, self._known, "placeholders")
+            raise InputError(f"the template has the unknown {{{{{name}}}}}; {remedy}")
         self.placeholders.append(name)
         return self._known[name]
 

@@ -48,11 +48,8 @@ def _or_whole(answers: Answers, reply: Any, count: int) -> Any:
     if count == 1 and is_ranking(reply):
         return [reply]
     is_whole = count == 1 and answers is listed_answers and not isinstance(reply, list)
-    return (
-        [reply]
-        if is_whole and not (isinstance(reply, dict) and "predictions" in reply)
-        else answers(reply, count)
-    )
+    has_predictions = isinstance(reply, dict) and "predictions" in reply
+    return [reply] if is_whole and not has_predictions else answers(reply, count)
 
 
 def _reader(kind: Callable[..., model.Read]) -> Callable[..., model.Read]:

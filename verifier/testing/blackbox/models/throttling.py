@@ -56,9 +56,8 @@ def is_throttled_answer(headers: Mapping[str, str], reply: Any, request: bytes) 
     is_a_status = has_code and "message" in fields and fields.keys() <= _OF_A_STATUS
     is_error = is_a_status or any(map(fields.get, _OF_AN_ERROR))
     said = {name: fields[name] for name in fields.keys() & (_OF_AN_ERROR | _OF_A_STATUS)} if is_error else {}
-    return (is_error or "grpc-status" in headers) and is_throttled(
-        200, headers, json.dumps(said).encode(), request
-    )
+    may_be_busy = is_error or "grpc-status" in headers
+    return may_be_busy and is_throttled(200, headers, json.dumps(said).encode(), request)
 
 
 def wait_asked(headers: Mapping[str, str]) -> float | None:

@@ -56,19 +56,15 @@ class Understanding:
         for name, path in self._paths.items():
             found = path.matches(reply)
             found = list(map(unwrapped, found)) if name == "entities_path" else found
-            parts[name.removesuffix("_path")] = (
-                next(iter(found), None) if name == "context_path" else _flat(found)
-            )
+            part = name.removesuffix("_path")
+            parts[part] = next(iter(found), None) if part == "context" else _flat(found)
         try:
             more = {"entities": list(map(_entity, parts["entities"] or ()))} if "entities" in parts else {}
         except (TypeError, ValueError, AttributeError):
             return {"error": f"the entities {shown(parts['entities'])} lack names, values or spans"}
-        said = parts.get("reply", parts.get("response"))
-        words = (
-            {}
-            if said is None
-            else {"reply": "\n".join(map(str, said)) if isinstance(said, list) else str(said)}
-        )
+        words = {}
+        if (said := parts.get("reply", parts.get("response"))) is not None:
+            words["reply"] = "\n".join(map(str, said)) if isinstance(said, list) else str(said)
         is_turn = isinstance(sample, Utterance) and sample.is_turn and parts.get("context") is not None
         return {**intent, **more, **words, **({"context": parts["context"]} if is_turn else {})}
 
@@ -108,6 +104,5 @@ def _entity(written: Mapping[str, Any]) -> dict[str, Any]:
     if not is_value(name) or (value is None and not has_span):
         raise ValueError
     value = value if value is None or is_value(value) else json.dumps(value, sort_keys=True)
-    return {"entity": str(name), "value": value} | (
-        {"start": int(start), "end": int(end)} if has_span else {}
-    )
+    entity = {"entity": str(name), "value": value}
+    return entity | {"start": int(start), "end": int(end)} if has_span else entity

@@ -28,9 +28,8 @@ class Wait:
         waited = time.monotonic() - self._start
         self._tries, self._absences = self._tries + 1, (self._absences + 1) * error.is_absent
         was_there = was_there or self._tries > self._absences
-        if self._absences > (self._retries if was_there else _FOR_THE_ABSENT) or (
-            self._retries < min(self._tries, RETRIES)
-        ):
+        is_gone = self._absences > (self._retries if was_there else _FOR_THE_ABSENT)
+        if is_gone or self._retries < min(self._tries, RETRIES):
             raise FatalError(f"{error} (after {self._tries} tries)")
         if waited >= self._patience:
             raise FatalError(f"{error} (after {waited:,.0f} s; patience sets how long to wait)")

@@ -69,12 +69,8 @@ class _Adapter:
     def judge(self, task: Task, cases: Sequence[Executed]) -> list[Judgement]:
         with self._blamed("judge"):
             records = [case_record(task.layout, case) for case in cases]
-            asked = _copy(
-                [
-                    {name: each[name] for name in ("number", "samples", "reference", "predictions")}
-                    for each in records
-                ]
-            )
+            fields = "number", "samples", "reference", "predictions"
+            asked = _copy([{name: each[name] for name in fields} for each in records])
             answers = plain(self.outsider.judge(_record(task), asked))
             if not isinstance(answers, list) or len(answers) != len(cases):
                 raise ValueError(
@@ -91,13 +87,10 @@ class _Adapter:
         metrics = {FAILURE_RATE.name: share(failed, failed + outcomes.count("passed"), task.confidence)}
         with self._blamed("measure"):
             values = plain(self.outsider.measure(_record(task), records)) if records else dict.fromkeys(own)
-            if not (
-                isinstance(values, dict)
-                and all(name in values and (values[name] is None or is_number(values[name])) for name in own)
-            ):
-                raise ValueError(
-                    f"it must give an object with a finite number or null for each of {', '.join(own)}"
-                )
+            is_complete = isinstance(values, dict) and all(name in values for name in own)
+            if not is_complete or not all(values[name] is None or is_number(values[name]) for name in own):
+                names = ", ".join(own)
+                raise ValueError(f"it must give an object with a finite number or null for each of {names}")
         return Measured(metrics=metrics | {name: Estimate(values[name], cases=len(records)) for name in own})
 
     @contextmanager
@@ -112,14 +105,9 @@ class _Adapter:
 
 
 def _record(task: Task) -> Any:
-    return _copy(
-        {
-            "parameters": {name: value for name, value in task.parameters.items() if name != GATE_ON.name},
-            "columns": task.layout.kinds,
-            "seed": task.seed,
-            "confidence": task.confidence,
-        }
-    )
+    parameters = {name: value for name, value in task.parameters.items() if name != GATE_ON.name}
+    settings = {"columns": task.layout.kinds, "seed": task.seed, "confidence": task.confidence}
+    return _copy({"parameters": parameters, **settings})
 
 
 def _copy(value: Any) -> Any:
@@ -133,12 +121,10 @@ def _judgement(answer: Any, case: Executed) -> Judgement:
             f'a judgement must be an object with the outcome "passed", "failed" or "undecided", unlike {shown(answer)}'
         )
     text, lessons = answer.get("explanation"), answer.get("lessons", [])
-    is_lesson = (
-        isinstance(each, list) and len(each) == 2 and each[0] in range(len(case.samples)) for each in lessons
-    )
-    if not (
-        isinstance(text, str | None) and isinstance(lessons, list) and is_plain(lessons) and all(is_lesson)
-    ):
+    places = range(len(case.samples))
+    is_lesson = (isinstance(each, list) and len(each) == 2 and each[0] in places for each in lessons)
+    are_lessons = isinstance(lessons, list) and is_plain(lessons) and all(is_lesson)
+    if not (isinstance(text, str | None) and are_lessons):
         raise ValueError(
             "an explanation must be text, and lessons must be pairs of a sample's index and its right answer"
         )

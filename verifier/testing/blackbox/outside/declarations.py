@@ -42,22 +42,18 @@ def read_declaration(document: Any) -> tuple[Declaration, list[Limit]]:
         given = _fields(_KEYS, document)
         parameters = [Parameter(**_fields(_OF_A_PARAMETER, each)) for each in given["parameters"]]
         metrics = [FAILURE_RATE, *(Metric(**_fields(_OF_A_METRIC, each)) for each in given["metrics"])]
-        for names in (
-            [*gates.SIDES, gates.GATE_ON.name, *(each.name for each in parameters)],
-            [each.name for each in metrics],
-        ):
+        keys = [*gates.SIDES, gates.GATE_ON.name, *(each.name for each in parameters)]
+        for names in (keys, [each.name for each in metrics]):
             if len(set(names)) < len(names):
                 raise InputError(f"the name {max(names, key=names.count)!r} is taken; choose another")
         for each in parameters:
             if each.default is not None:
                 each.checked(each.default)
-        if not given["samples"] or not all(
-            isinstance(each, str) for each in (*given["samples"], *given["reference"].values())
-        ):
+        descriptions = (*given["samples"], *given["reference"].values())
+        if not given["samples"] or not all(isinstance(each, str) for each in descriptions):
             raise InputError("samples and reference must describe a case in words")
-        words = {
-            name: given[name] for name in ("name", "subject", "description", "samples", "reference", "advice")
-        }
+        worded = "name", "subject", "description", "samples", "reference", "advice"
+        words = {name: given[name] for name in worded}
         declaration = Declaration(**words, parameters=parameters, metrics=metrics)
         return declaration, gates.read_limits(given, declaration) or [Limit(FAILURE_RATE.name, max=0)]
 

@@ -57,16 +57,10 @@ class _Mover:
         """Return the column's perturbed cells for each row of `shares`, which are fractions of `step` in [-1, 1]."""
         old = column.numbers[column.codes]
         nearest = np.minimum(np.searchsorted(self.values, old), len(self.values) - 1)
-        steps = (
-            np.sign(shares)
-            * np.maximum(np.floor(np.abs(shares) * self.step * 10.0**self.decimals + 1e-6), 1)
-            / 10.0**self.decimals
-        )
-        new = np.clip(
-            np.round(old + steps, self.decimals),
-            np.minimum(self.low[nearest], old),
-            np.maximum(self.high[nearest], old),
-        )
+        units = np.maximum(np.floor(np.abs(shares) * self.step * 10.0**self.decimals + 1e-6), 1)
+        steps = np.sign(shares) * units / 10.0**self.decimals
+        low, high = np.minimum(self.low[nearest], old), np.maximum(self.high[nearest], old)
+        new = np.clip(np.round(old + steps, self.decimals), low, high)
         kind, cells = int if column.kind == "integer" else float, column.cells()
         return [
             [cell if cell is None else kind(value) for cell, value in zip(cells, row, strict=True)]
@@ -76,16 +70,9 @@ class _Mover:
 
 def _movers(task: Task, subject: TableSubject, donors: Donors) -> list[_Mover]:
     data, chosen = subject.data.inputs, task.parameters["perturb"]
-    amounts = [
-        data[name]
-        for name in chosen or subject.layout.as_sent()[0].kinds
-        if subject.layout.is_amount(name) and len(data[name].present) > 1
-    ]
-    coarse = [
-        column.name
-        for column in amounts
-        if _is_whole(column) and column.present[-1] - column.present[0] < _FINE
-    ]
+    names = chosen or subject.layout.as_sent()[0].kinds
+    amounts = [data[name] for name in names if subject.layout.is_amount(name) and len(data[name].present) > 1]
+    coarse = [each.name for each in amounts if _is_whole(each) and each.present[-1] - each.present[0] < _FINE]
     if coarse and not chosen and len(coarse) < len(amounts):
         task.note(
             f"Not changed, as one step is over a tenth of the range: {listed(coarse)}. Name columns "
@@ -93,11 +80,8 @@ def _movers(task: Task, subject: TableSubject, donors: Donors) -> list[_Mover]:
         )
         amounts = [column for column in amounts if column.name not in coarse]
     movers = [_mover(task, subject, donors, column) for column in amounts]
-    widened = [
-        data.names[each.place]
-        for each, column in zip(movers, amounts, strict=True)
-        if _reach(task, column) < each.step
-    ]
+    pairs = zip(movers, amounts, strict=True)
+    widened = [data.names[mover.place] for mover, column in pairs if _reach(task, column) < mover.step]
     if widened:
         task.note(f"The radius is less than one whole step, so these move by 1: {listed(widened)}.")
     return [mover for mover in movers if (mover.low < mover.high).any()]
@@ -126,12 +110,10 @@ def _mover(task: Task, subject: TableSubject, donors: Donors, original: Column) 
     stretch, ends = np.cumsum([0, *breaks]), np.flatnonzero(breaks)
     low, high = values[np.r_[0, ends + 1]][stretch], values[np.r_[ends, -1]][stretch]
     if condition := subject.what_if.conditions.get(column.name):
-        is_pinned = condition.values or condition.shares
-        low, high = (
-            (values, values)
-            if is_pinned
-            else (np.maximum(low, condition.low), np.minimum(high, condition.high))
-        )
+        if condition.values or condition.shares:
+            low = high = values
+        else:
+            low, high = np.maximum(low, condition.low), np.minimum(high, condition.high)
     if _is_whole(original):
         return _Mover(place, max(floor(reach + 1e-9), 1), 0, values, np.ceil(low), np.floor(high))
     written = next((digits for digits in range(12) if (np.round(values, digits) == values).all()), 12)
@@ -160,9 +142,8 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
         for mover in movers:
             cells[mover.place] = mover.moved(frame.columns[mover.place], _shares(count, len(frame), rng))
         neighbours = [list(map(list, zip(*columns, strict=True))) for columns in zip(*cells, strict=True)]
-        for row, reference, *near in zip(
-            frame.rows(), seeds.references[start : start + _CHUNK], *neighbours, strict=True
-        ):
+        references = seeds.references[start : start + _CHUNK]
+        for row, reference, *near in zip(frame.rows(), references, *neighbours, strict=True):
             family = [row]
             for neighbour in near:
                 family += [neighbour] * (neighbour not in family)
@@ -185,9 +166,8 @@ def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Map
     """Shrink each failure: restore columns while the label stays flipped, then bisect the remaining change."""
     decimals = dict(task.facts["decimals"])
     flipped = [int((case.explanation or {})["sample"]) for case in cases]
-    best = [
-        (case.samples[place], case.predictions[place]) for case, place in zip(cases, flipped, strict=True)
-    ]
+    best = [(case.samples[at], case.predictions[at]) for case, at in zip(cases, flipped, strict=True)]
+    originals = [case.samples[0] for case in cases]
 
     def improve(trials: Sequence[Sample]) -> list[bool]:
         asked = [i for i, trial in enumerate(trials) if trial not in (cases[i].samples[0], best[i][0])]
@@ -197,19 +177,12 @@ def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Map
         return [trial == sample for trial, (sample, _) in zip(trials, best, strict=True)]
 
     for group in map(set, np.array_split(list(decimals), min(len(decimals), _GROUPS))):
-        improve(
-            [
-                [(case.samples[0] if place in group else sample)[place] for place in range(len(sample))]
-                for case, (sample, _) in zip(cases, best, strict=True)
-            ]
-        )
+        pairs = zip(originals, (sample for sample, _ in best), strict=True)
+        improve([[(old if at in group else new)[at] for at in range(len(new))] for old, new in pairs])
     ends, enough = [sample for sample, _ in best], np.ones(len(cases))
     for halving in range(1, _HALVINGS + 1):
         shares = enough - 0.5**halving
-        trials = [
-            _between(case.samples[0], end, share, decimals)
-            for case, end, share in zip(cases, ends, shares.tolist(), strict=True)
-        ]
+        trials = list(map(partial(_between, decimals=decimals), originals, ends, shares.tolist()))
         enough = np.where(improve(trials), shares, enough)
     smallest = [
         {**(case.explanation or {}), **flips.explained(task.layout, case, *found)}

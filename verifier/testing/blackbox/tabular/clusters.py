@@ -22,29 +22,18 @@ def clusters(layout: TableLayout, rows: Sequence[Sample], failed: NDArray[np.boo
     if not 3 <= failed.sum() < len(failed):
         return []
     frame = Frame.of(layout.kinds, rows)
-    tree = Tree(
-        Features(frame, layout.is_amount), frame, failed, leaves=8, least=max(3, int(failed.sum()) // 20)
-    )
+    least = max(3, int(failed.sum()) // 20)
+    tree = Tree(Features(frame, layout.is_amount), frame, failed, leaves=8, least=least)
     paths = tree.paths_of(frame)
     counts, failures = np.bincount(paths), np.bincount(paths[failed], minlength=len(tree.boxes))
     rest = (failed.sum() - failures) / np.maximum(len(failed) - counts, 1)
-    telling = (failures >= max(3, failed.sum() / 10)) & (
-        failures / counts >= np.minimum(2 * rest, (1 + rest) / 2)
-    )
-    best = [
-        path
-        for path in np.argsort(-failures * failures / counts, kind="stable")
-        if telling[path] and tree.boxes[path]
-    ][:_RULES]
-    table = [
-        [
-            in_words(tree.boxes[path], frame, layout.is_amount),
-            int(counts[path]),
-            int(failures[path]),
-            float(failures[path] / counts[path]),
-        ]
-        for path in best
-    ]
+    rates = failures / counts
+    telling = (failures >= max(3, failed.sum() / 10)) & (rates >= np.minimum(2 * rest, (1 + rest) / 2))
+    ranked = np.argsort(-failures * failures / counts, kind="stable")
+    table = []
+    for path in [path for path in ranked if telling[path] and tree.boxes[path]][:_RULES]:
+        rule = in_words(tree.boxes[path], frame, layout.is_amount)
+        table.append([rule, int(counts[path]), int(failures[path]), float(rates[path])])
     return [Finding("Where failures cluster", ["rule", "cases", "failed", "rate"], table)] if table else []
 
 

@@ -40,11 +40,8 @@ def check(task: Task, subject: TableSubject) -> None:
         raise InputError("it needs the true labels; name their column in [subject], as label")
     if task.parameters["positive"] is not None:
         tested = (subject.test_data or subject.data).labels
-        among(
-            task.parameters["positive"],
-            [*subject.layout.classes, *(tested.present if tested else ())],
-            "the labels",
-        )
+        known = [*subject.layout.classes, *(tested.present if tested else ())]
+        among(task.parameters["positive"], known, "the labels")
 
 
 def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Case]:
@@ -52,10 +49,8 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
     assert table.labels is not None
     labels = table.labels.cells()
     chosen = np.flatnonzero([label is not None for label in labels])
-    if len(chosen) < len(labels):
-        task.note(
-            f"{counted(len(labels) - len(chosen), 'row')} of {table.name} had no label, and made no case."
-        )
+    if lacking := len(labels) - len(chosen):
+        task.note(f"{counted(lacking, 'row')} of {table.name} had no label, and made no case.")
     if not len(chosen):
         raise NotApplicableError("no row has a label")
     if len(chosen) > (most := task.parameters["cases"] or len(chosen)):
@@ -71,9 +66,7 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
     for place, row in zip(chosen.tolist(), table.inputs.take(chosen).rows(), strict=True):
         reference: dict[str, Any] = {"label": labels[place], "row": place, "seen": tuple(row) in trained}
         if subject.display is not None:
-            reference["display"] = {
-                column.name: column.values[column.codes[place]] for column in subject.display.columns
-            }
+            reference["display"] = {it.name: it.values[it.codes[place]] for it in subject.display.columns}
         yield Case([row], reference)
 
 
@@ -81,9 +74,8 @@ def judge(task: Task, case: Executed) -> Judgement:
     true, got = case.reference["label"], case.predictions[0]["label"]
     if key(true) == key(got):
         return Judgement("passed")
-    return Judgement(
-        "failed", {"text": f"Row {case.reference['row']} is {true}, but got {got}.", "lessons": [[0, true]]}
-    )
+    text = f"Row {case.reference['row']} is {true}, but got {got}."
+    return Judgement("failed", {"text": text, "lessons": [[0, true]]})
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
@@ -99,11 +91,8 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     positive = task.parameters["positive"]
     measured = scores.scored(task, confusion, None if positive is None else key(positive))
     found = clusters.clusters(task.layout, rows, np.array(failed, bool))
-    return replace(
-        scores.with_overlap(measured, seen, "row"),
-        findings=[*found, *measured.findings],
-        advice=clusters.advised(_ADVICE, found),
-    )
+    measured = scores.with_overlap(measured, seen, "row")
+    return replace(measured, findings=[*found, *measured.findings], advice=clusters.advised(_ADVICE, found))
 
 
 TESTER = Tester(
@@ -115,10 +104,7 @@ TESTER = Tester(
             Parameter("cases", "integer", "The most rows to test. By default all.", least=1, most=MOST_CASES),
             scores.POSITIVE,
         ),
-        metrics=(
-            *scores.METRICS,
-            scores.OVERLAP,
-        ),
+        metrics=(*scores.METRICS, scores.OVERLAP),
         samples=("row",),
         reference={
             "label": "The true label.",

@@ -36,10 +36,8 @@ class Comparison:
             )
             return f"Disparate impact is undefined for {self.column}: {cause}."
         low, high = (f"{name}: {self.rates[name][0] / self.rates[name][1]:.1%}" for name in self.pair)
-        return (
-            f"By {self.column}, the share that gets {self.label} is ({low}) against ({high}), a ratio of "
-            f"{self.impact.value:.3g}."
-        )
+        shares = f"the share that gets {self.label} is ({low}) against ({high})"
+        return f"By {self.column}, {shares}, a ratio of {self.impact.value:.3g}."
 
 
 def values_of(given: Any) -> list[Any]:
@@ -60,11 +58,8 @@ def _favourable(task: Task, given: Iterable[str]) -> list[list[str]]:
 
 def _group(reference: Mapping[str, Any], cell: Any) -> str:
     if "range" in reference:
-        return (
-            _PRIVILEGED
-            if cell is not None and reference["range"][0] <= cell <= reference["range"][1]
-            else _OTHERS
-        )
+        low, high = reference["range"]
+        return _PRIVILEGED if cell is not None and low <= cell <= high else _OTHERS
     if "values" in reference:
         return _PRIVILEGED if key(cell) in reference["values"] else _OTHERS
     return MISSING if cell is None else str(cell)
@@ -72,11 +67,8 @@ def _group(reference: Mapping[str, Any], cell: Any) -> str:
 
 def compare(task: Task, case: Executed) -> Comparison:
     place = list(task.layout.kinds).index(case.reference["column"])
-    answers = (
-        (row[place], each)
-        for row, each in zip(case.samples, case.predictions, strict=True)
-        if "label" in each
-    )
+    pairs = zip(case.samples, case.predictions, strict=True)
+    answers = ((row[place], each) for row, each in pairs if "label" in each)
     counts = Counter((_group(case.reference, cell), key(each["label"])) for cell, each in answers)
     missing = [pair for pair in counts if pair[0] == MISSING]
     if sum(map(counts.__getitem__, missing)) < min(FEWEST, counts.total() / 100):
@@ -89,11 +81,9 @@ def compare(task: Task, case: Executed) -> Comparison:
             rates[group] = rates[group][0] + count * (label in favourable), rates[group][1] + count
         comparisons.append(_comparison(task, case.reference, " or ".join(favourable), rates))
     worst = max(comparisons, key=lambda each: badness(task, each.impact))
-    return replace(
-        worst,
-        impact=spanning(worst.impact, [each.impact for each in comparisons]),
-        parity=spanning(worst.parity, [each.parity for each in comparisons]),
-    )
+    impact = spanning(worst.impact, [each.impact for each in comparisons])
+    parity = spanning(worst.parity, [each.parity for each in comparisons])
+    return replace(worst, impact=impact, parity=parity)
 
 
 def _comparison(

@@ -38,28 +38,17 @@ def judge(task: Task, case: Executed) -> Judgement:
         return Judgement("passed")
     least = min(flipped, key=lambda place: _distance(case.samples[0], case.samples[place]))
     lessons = [[place, case.predictions[0]["label"]] for place in (0, *flipped)]
-    return Judgement(
-        "failed",
-        {
-            **explained(task.layout, case, case.samples[least], case.predictions[least]),
-            "sample": least,
-            "lessons": lessons,
-        },
-    )
+    explanation = explained(task.layout, case, case.samples[least], case.predictions[least])
+    return Judgement("failed", {**explanation, "sample": least, "lessons": lessons})
 
 
 def explained(layout: Layout, case: Executed, variant: Sample, prediction: Prediction) -> dict[str, Any]:
     pairs = zip(layout.kinds, case.samples[0], variant, strict=True)
     changes = [{"column": name, "from": old, "to": new} for name, old, new in pairs if old != new]
-    words = listed(
-        [f"{each['column']} from {_cell(each['from'])} to {_cell(each['to'])}" for each in changes], 6
-    )
+    words = [f"{each['column']} from {_cell(each['from'])} to {_cell(each['to'])}" for each in changes]
     labels = [case.predictions[0]["label"], prediction["label"]]
-    return {
-        "text": f"Changing {words} turns {labels[0]} into {labels[1]}.",
-        "changes": changes,
-        "labels": labels,
-    }
+    text = f"Changing {listed(words, 6)} turns {labels[0]} into {labels[1]}."
+    return {"text": text, "changes": changes, "labels": labels}
 
 
 def measure(task: Task, cases: Iterable[Executed], advice: str) -> Measured:
@@ -91,9 +80,5 @@ def _cell(value: Any) -> str:
 def _distance(row: Sample, variant: Sample) -> tuple[int, float]:
     """Return a sort key for variants: the number of changed columns, then the relative size of the changes."""
     changed = [(old, new) for old, new in zip(row, variant, strict=True) if old != new]
-    numbers = (
-        abs(new - old) / (abs(new) + abs(old))
-        for old, new in changed
-        if {type(old), type(new)} <= {int, float}
-    )
-    return len(changed), sum(numbers)
+    numbers = ((old, new) for old, new in changed if {type(old), type(new)} <= {int, float})
+    return len(changed), sum(abs(new - old) / (abs(new) + abs(old)) for old, new in numbers)

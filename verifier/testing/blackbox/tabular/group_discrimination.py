@@ -46,10 +46,8 @@ def _references(task: Task, subject: TableSubject) -> list[dict[str, Any]]:
         raise InputError(f"privileged names {quoted(idle.pop())}, which is not protected; add it there")
     references = []
     for name in protected:
-        given, is_many = (
-            privileged.get(name),
-            subject.layout.is_amount(name) and len(data[name].present) > _FEW,
-        )
+        given = privileged.get(name)
+        is_many = subject.layout.is_amount(name) and len(data[name].present) > _FEW
         if subject.layout.is_amount(name) and is_range(given):
             references.append({"column": name, "range": given})
         elif is_many:
@@ -61,9 +59,7 @@ def _references(task: Task, subject: TableSubject) -> list[dict[str, Any]]:
             references.append({"column": name})
         else:
             with inside("privileged"):
-                values = [
-                    among(each, data[name].values, f"the values of {name}") for each in values_of(given)
-                ]
+                values = [among(it, data[name].values, f"the values of {name}") for it in values_of(given)]
             references.append({"column": name, "values": list(map(key, values))})
     return references
 
@@ -115,28 +111,19 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
         "demographic_parity": max((each.parity for each in compared), key=lambda each: each.value or 0),
     }
     for found in compared:
-        metrics |= {
-            f"disparate_impact.{found.column}": found.impact,
-            f"demographic_parity.{found.column}": found.parity,
-        }
+        metrics[f"disparate_impact.{found.column}"] = found.impact
+        metrics[f"demographic_parity.{found.column}"] = found.parity
     table = [
         [each.column, group, count, each.label, hits / count]
         for each in compared
         for group, (hits, count) in each.rates.items()
     ]
     if task.parameters["favourable"] is None:
-        notes.append(
-            "No favourable label was named, so the figures are for "
-            f"{listed(sorted({each.label for each in compared}))}."
-        )
+        labels = listed(sorted({each.label for each in compared}))
+        notes.append(f"No favourable label was named, so the figures are for {labels}.")
     findings = [Finding("Each group", ["column", "group", "rows", "label", "rate"], table[:200])]
-    return Measured(
-        metrics=metrics,
-        findings=findings,
-        notes=notes,
-        advice=f"{worst.in_words()} {_ADVICE}",
-        unit="row",
-    )
+    advice = f"{worst.in_words()} {_ADVICE}"
+    return Measured(metrics=metrics, findings=findings, notes=notes, advice=advice, unit="row")
 
 
 def _notes(task: Task, case: Executed, found: Comparison) -> list[str]:
@@ -148,32 +135,23 @@ def _notes(task: Task, case: Executed, found: Comparison) -> list[str]:
         notes.append(f"Rows in which {name} is missing ({missing:,}) are {where}.")
     sizes = {group: count for group, (_, count) in found.rates.items()}
     smallest = min(sizes, key=sizes.__getitem__, default="")
-    if (
-        sizes
-        and _SMALL * sizes[smallest] < sum(sizes.values())
-        and (impact.lower or 0) < task.parameters["range"][0]
-    ):
+    low, high = task.parameters["range"]
+    lower, upper = impact.lower or 0, impact.upper or inf
+    if sizes and _SMALL * sizes[smallest] < sum(sizes.values()) and lower < low:
+        size = counted(sizes[smallest], "row")
+        hint = " With privileged, the others count together." * (len(case.reference) == 1)
         notes.append(
-            f"The smallest group of {name}, {smallest}, has {counted(sizes[smallest], 'row')}, "
-            "which widens the interval."
-            + " With privileged, the others count together."
-            * (len(case.reference) == 1)
+            f"The smallest group of {name}, {smallest}, has {size}, which widens the interval.{hint}"
         )
     if impact.value is None or impact.value == inf:
         notes.append(found.in_words())
-    elif badness(task, impact)[0] and any(
-        (impact.lower or 0) < end < (impact.upper or inf) for end in task.parameters["range"]
-    ):
+    elif badness(task, impact)[0] and (lower < low < upper or lower < high < upper):
         notes.append(
             f"For {name}, the interval reaches both sides of the range, so more rows could change the outcome."
         )
     if "values" in case.reference and impact.value is not None and not badness(task, impact)[0]:
         singly = compare(task, case._replace(reference={"column": name}))
-        if (
-            singly.impact.value is not None
-            and singly.impact.value < task.parameters["range"][0]
-            and len(singly.rates) > 2
-        ):
+        if singly.impact.value is not None and singly.impact.value < low and len(singly.rates) > 2:
             notes.append(f"Taking the others together hides a gap. {singly.in_words()}")
     return notes
 

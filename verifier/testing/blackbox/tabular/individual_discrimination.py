@@ -42,10 +42,8 @@ class _Attribute:
 
     def __init__(self, donors: Donors, place: int, partners: Sequence[int]) -> None:
         column = donors.frame.columns[place]
-        self.places, self._frame = (
-            [place, *partners],
-            donors.frame.only(donors.frame.names[each] for each in (place, *partners)),
-        )
+        self.places = [place, *partners]
+        self._frame = donors.frame.only(donors.frame.names[each] for each in self.places)
         present = np.array([value is not None for value in column.values])
         allowed = present & donors.box.get(place, True)
         self.codes = np.flatnonzero(allowed if allowed.sum() > 1 else present)
@@ -54,12 +52,10 @@ class _Attribute:
     def options(self, count: int, most: int, rng: np.random.Generator) -> list[list[Sample]]:
         """Return, for each of `count` rows, replacement cells for `places`: up to `most` evenly spaced values."""
         width = min(most, len(self.codes))
-        codes = self.codes[
-            ((np.arange(width) + rng.random((count, 1))) * len(self.codes) / width).astype(np.intp)
-        ].ravel()
-        donors = self._rows[
-            (np.cumsum(self._counts) - self._counts)[codes] + rng.integers(self._counts[codes])
-        ]
+        picks = (np.arange(width) + rng.random((count, 1))) * len(self.codes) / width
+        codes = self.codes[picks.astype(np.intp)].ravel()
+        starts = np.cumsum(self._counts) - self._counts
+        donors = self._rows[starts[codes] + rng.integers(self._counts[codes])]
         cells = self._frame.take(donors).rows()
         return [cells[start : start + width] for start in range(0, len(cells), width)]
 
@@ -70,11 +66,8 @@ def _attributes(task: Task, donors: Donors, subject: TableSubject) -> list[_Attr
         place = frame.names.index(name)
         groups = donors.declared
         if groups is None:
-            groups = [
-                [a, b]
-                for a, b in donors.determined
-                if a == place or (b == place and _is_band(frame, a, b, subject))
-            ]
+            pairs = (pair for pair in donors.determined if place in pair)
+            groups = [[a, b] for a, b in pairs if a == place or _is_band(frame, a, b, subject)]
         partners = links.partners(place, groups, len(frame.names))
         if partners and donors.declared is None:
             names = listed([frame.names[other] for other in partners])
@@ -112,16 +105,14 @@ def _families(
             [cells for cells in each if cells[0] != row[a.places[0]]]
             for a, each in zip(attributes, offered, strict=True)
         ]
-        family = [
-            row,
-            *(_changed(row, a, cells) for a, each in zip(attributes, others, strict=True) for cells in each),
-        ]
+        family = [row]
+        for attribute, choices in zip(attributes, others, strict=True):
+            family += [_changed(row, attribute, cells) for cells in choices]
         for shares in picked if len(attributes) > 1 else ():
             variant = row
             for attribute, choices, share in zip(attributes, others, shares, strict=True):
-                variant = (
-                    _changed(variant, attribute, choices[int(share * len(choices))]) if choices else variant
-                )
+                if choices:
+                    variant = _changed(variant, attribute, choices[int(share * len(choices))])
             family += [variant] * (variant not in family)
         yield family
 

@@ -25,21 +25,15 @@ _EVIDENCE = 25
 def declared(written: Any, subject: Subject) -> list[list[int]]:
     """Parse `linked` into groups of column indices. It is a list of groups, one group, or a table of partners."""
     if isinstance(written, dict):
-        written = [
-            [name, *(others if isinstance(others, list) else [others])] for name, others in written.items()
-        ]
+        written = [[name, *(rest if isinstance(rest, list) else [rest])] for name, rest in written.items()]
     if isinstance(written, list) and written and not any(isinstance(each, list) for each in written):
         written = [written]
-    if not isinstance(written, list) or not all(
-        isinstance(group, list) and len(group) > 1 for group in written
-    ):
+    if not isinstance(written, list) or not all(isinstance(it, list) and len(it) > 1 for it in written):
         raise InputError(
             'linked must list groups of two or more columns, as in linked = [["age", "age_band"]]'
         )
-    return [
-        [list(subject.layout.kinds).index(name) for name in subject.named("linked", group)]
-        for group in written
-    ]
+    names = list(subject.layout.kinds)
+    return [[names.index(name) for name in subject.named("linked", group)] for group in written]
 
 
 def determined(frame: Frame) -> list[tuple[int, int]]:
@@ -72,9 +66,8 @@ def joined(groups: Iterable[Sequence[int]], count: int) -> list[list[int]]:
     for group in groups:
         merged = {block_of[column] for column in group}
         block_of = [min(merged) if block in merged else block for block in block_of]
-    return [
-        [column for column in range(count) if block_of[column] == block] for block in sorted(set(block_of))
-    ]
+    blocks = sorted(set(block_of))
+    return [[column for column in range(count) if block_of[column] == block] for block in blocks]
 
 
 def partners(place: int, groups: Iterable[Sequence[int]], count: int) -> list[int]:

@@ -56,9 +56,8 @@ class Donors:
     def _can_meet(self, places: Sequence[int], subject: TableSubject) -> bool:
         """Return whether some row meets the conditions on these columns, for each value that is given a share."""
         columns = [self.frame.columns[place] for place in places]
-        fits = np.logical_and.reduce(
-            [self.box[place][column.codes] for place, column in zip(places, columns, strict=True)]
-        )
+        masks = [self.box[place][column.codes] for place, column in zip(places, columns, strict=True)]
+        fits = np.logical_and.reduce(masks)
         for column in columns:
             condition = subject.what_if.conditions[column.name]
             found = set(column.decoded(np.unique(column.codes[fits])))
@@ -99,9 +98,8 @@ class Population:
                 values, place = donors.frame[name].values, donors.frame.names.index(name)
                 masks = [np.array([each == value for each in values]) for value in condition.shares]
                 choices.append([{place: mask} for mask in (*masks, ~np.logical_or.reduce(masks))])
-                self._shares.append(
-                    np.array([*condition.shares.values(), max(1 - sum(condition.shares.values()), 0)])
-                )
+                rest = max(1 - sum(condition.shares.values()), 0)
+                self._shares.append(np.array([*condition.shares.values(), rest]))
         self._cells = [
             meet(donors.box, {place: mask for each in cell for place, mask in each.items()})
             for cell in product(*choices)
@@ -117,26 +115,17 @@ class Population:
         is allocated in proportion to the boxes' probability instead.
         """
         strata = [meet(cell, box) for box in boxes for cell in self._cells]
-        masses = np.array(
-            [self.synthesis.mass(each) if all(map(np.any, each.values())) else 0 for each in strata]
-        )
-        masses = masses.reshape(len(boxes), *map(len, self._shares))
+        flat = [self.synthesis.mass(each) if all(map(np.any, each.values())) else 0 for each in strata]
+        masses = np.array(flat).reshape(len(boxes), *map(len, self._shares))
         natural, wanted = self._raked(masses, equal=False).ravel(), self._raked(masses, equal=True).ravel()
         wanted += by_mass * (natural - wanted)
         counts = np.diff(np.floor(np.cumsum([0, *wanted]) * count + 0.5).astype(np.intp))
-        codes = np.hstack(
-            [
-                self.synthesis.draw(each, n, self._rng)
-                for each, n in zip(strata, counts.tolist(), strict=True)
-                if n
-            ]
-        )
+        sized = zip(strata, counts.tolist(), strict=True)
+        codes = np.hstack([self.synthesis.draw(each, n, self._rng) for each, n in sized if n])
         order = self._rng.permutation(codes.shape[1])
         stratum = np.repeat(np.arange(len(strata)), counts)[order]
-        columns = (
-            replace(column, codes=own[order])
-            for column, own in zip(self.donors.frame.columns, codes, strict=True)
-        )
+        coded = zip(self.donors.frame.columns, codes, strict=True)
+        columns = (replace(column, codes=own[order]) for column, own in coded)
         return Frame(tuple(columns)), stratum // len(self._cells), natural[stratum] / counts[stratum]
 
     def _raked(self, masses: Floats, *, equal: bool) -> Floats:
@@ -145,9 +134,8 @@ class Population:
         for _ in range(_ROUNDS if len(margins) > 1 else 1):
             for axis, wanted in margins:
                 sums = masses.sum(tuple(set(range(masses.ndim)) - {axis}), keepdims=True)
-                masses = np.divide(masses, sums, out=np.zeros_like(masses), where=sums > 0) * wanted.reshape(
-                    sums.shape
-                )
+                normalised = np.divide(masses, sums, out=np.zeros_like(masses), where=sums > 0)
+                masses = normalised * wanted.reshape(sums.shape)
         return np.asarray(masses / masses.sum())
 
 

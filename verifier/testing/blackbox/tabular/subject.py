@@ -87,9 +87,8 @@ class TableLayout(LabelledLayout):
         return "record" in placeholders or "row" in placeholders
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
-        return [
-            self.record(sample) | {self.label or "label" + "_" * ("label" in self.kinds): self.spelt(answer)}
-        ]
+        column = self.label or "label" + "_" * ("label" in self.kinds)
+        return [self.record(sample) | {column: self.spelt(answer)}]
 
 
 def _cells(place: int, batch: Sequence[Sample]) -> list[Any]:
@@ -139,9 +138,8 @@ def read_subject(
     names = column_names(table)
     label = None if settings["label"] is None else position("label", settings["label"], names)
     inputs = _inputs(table, settings, label)
-    withheld = [
-        place for place in files.places_of([*mentioned, *what_if], names) if place not in (*inputs, label)
-    ]
+    needed = files.places_of([*mentioned, *what_if], names)
+    withheld = [place for place in needed if place not in (*inputs, label)]
     inputs += withheld
     categorical = positions("categorical", settings["categorical"], names)
     codes = [names[place] for place in categorical if place in inputs]
@@ -153,11 +151,8 @@ def read_subject(
     data = _labelled(table.source.name, frame, labels, settings["relabel"])
     if data.labels and label not in categorical:
         refuse_amounts(data.labels.name, data.labels.counts())
-    read, test_data, display = (
-        [DataFile("data", table.source.name, table.source.sha256, len(frame))],
-        None,
-        None,
-    )
+    read = [DataFile("data", table.source.name, table.source.sha256, len(frame))]
+    test_data = display = None
     if settings["test_data"]:
         other, file = files.read_alike(settings, table, frame, of_labels)
         test_data, read = _labelled(file.name, other, labels, settings["relabel"], data.labels), [*read, file]
@@ -177,14 +172,10 @@ def read_subject(
     )
     with inside("[what_if]"):
         named = partial(Subject(layout=layout, columns=names).one_named, "a key")
-        conditions = read_what_if(
-            {named(name): each for name, each in what_if.items()}, data.inputs, layout.is_amount
-        )
-    account = _account(
-        data,
-        layout,
-        [name for place, name in enumerate(names) if place not in wanted.values() or place in withheld],
-    )
+        by_name = {named(name): each for name, each in what_if.items()}
+        conditions = read_what_if(by_name, data.inputs, layout.is_amount)
+    unused = [name for place, name in enumerate(names) if place not in wanted.values() or place in withheld]
+    account = _account(data, layout, unused)
     return TableSubject(
         layout=layout,
         columns=names,
@@ -229,9 +220,7 @@ def _labelled(
 
 def _display(path: str, encoding: str | None, tested: Labelled) -> tuple[Frame, DataFile]:
     table = read_table(table_source(path, encoding), header=True)
-    frame = read_frame(
-        table, files.named(table, range(table.width)), dict.fromkeys(column_names(table), "text")
-    )
+    frame = files.whole_frame(table, dict.fromkeys(column_names(table), "text"))
     if len(frame) != len(tested.inputs):
         raise InputError(
             f"{path} has {counted(len(frame), 'row')}, but {tested.name} has {len(tested.inputs):,}; "
@@ -247,9 +236,7 @@ def _account(data: Labelled, layout: TableLayout, unused: Sequence[str]) -> tupl
         return f"{column.name} ({what}{f', {missing:,} missing' * bool(missing)})"
 
     inputs = [column for column in data.inputs.columns if column.name not in layout.withheld]
-    lines = [
-        f"{data.name}: {counted(len(data.inputs), 'row')}",
-        f"  inputs: {listed(list(map(kind, inputs)), 64)}",
-    ]
+    lines = [f"{data.name}: {counted(len(data.inputs), 'row')}"]
+    lines.append(f"  inputs: {listed(list(map(kind, inputs)), 64)}")
     lines += [f"  label: {layout.label} ({listed(list(map(str, layout.classes)))})"] * bool(layout.label)
     return (*lines, *[f"  left out: {listed(unused, 16)}"] * bool(unused))

@@ -65,14 +65,11 @@ def fit_surrogate(
     predictions = predict(probes.rows())
     answered = np.flatnonzero(["error" not in each for each in predictions])
     if len(answered) < 5:
-        raise OutsideError(
-            f"the model's answers cannot be used: {next(each['error'] for each in predictions if 'error' in each)}"
-        )
+        error = next(each["error"] for each in predictions if "error" in each)
+        raise OutsideError(f"the model's answers cannot be used: {error}")
     if len(answered) < len(probes):
-        task.note(
-            f"The model gave no label for {counted(len(probes) - len(answered), 'row')} of the "
-            f"{len(probes):,} that fit the surrogate."
-        )
+        lacking = counted(len(probes) - len(answered), "row")
+        task.note(f"The model gave no label for {lacking} of the {len(probes):,} that fit the surrogate.")
     probes, predictions = probes.take(answered), [predictions[each] for each in answered]
     names, labels = np.unique([key(each["label"]) for each in predictions], return_inverse=True)
     suspects = suspect(probes, predictions) if suspect else np.zeros(len(probes), bool)
@@ -113,10 +110,5 @@ def seeds_for(
     else:
         rows = real_rows(task, subject, source, count)
         paths, weights = tree.paths_of(rows), np.full(len(rows), 1 / len(rows))
-    return Seeds(
-        rows,
-        [
-            {"path": path, "weight": weight}
-            for path, weight in zip(paths.tolist(), weights.tolist(), strict=True)
-        ],
-    )
+    pairs = zip(paths.tolist(), weights.tolist(), strict=True)
+    return Seeds(rows, [{"path": path, "weight": weight} for path, weight in pairs])

@@ -1,4 +1,4 @@
-"""New rows that follow the data's joint distribution, inside any box.
+"""Draws synthetic rows that follow the data's joint distribution, inside any box.
 
 Random trees cut the data into leaves of a few similar rows. A new row picks a leaf, and takes each block of columns
 from some row of it. So blocks are independent within a leaf, and the chance of a box, and a draw from it, are exact.
@@ -52,9 +52,8 @@ class Synthesis:
         for number, block in enumerate(self._blocks):
             if number in fitting:
                 fits, counts = fitting[number]
-                places = np.flatnonzero(fits)[
-                    (np.cumsum(counts) - counts)[leaves] + rng.integers(counts[leaves])
-                ]
+                starts = np.cumsum(counts) - counts
+                places = np.flatnonzero(fits)[starts[leaves] + rng.integers(counts[leaves])]
             else:
                 places = self._starts[leaves] + rng.integers(self._sizes[leaves])
             for column in block:
@@ -86,11 +85,8 @@ def _spread_evenly(features: Features) -> NDArray[np.float32]:
 
 
 def _correlated(features: Features, points: NDArray[np.float32]) -> list[list[int]]:
-    amounts = [
-        feature
-        for feature, (_, code) in enumerate(features.meanings)
-        if code is None and np.ptp(points[:, feature])
-    ]
+    ordered = (feature for feature, (_, code) in enumerate(features.meanings) if code is None)
+    amounts = [feature for feature in ordered if np.ptp(points[:, feature])]
     if len(amounts) < 2 or len(points) < 4 * _LEAF:
         return []
     pairs = np.argwhere(np.triu(np.abs(np.corrcoef(points[:, amounts].T)) > _TIGHT, 1))

@@ -28,18 +28,15 @@ class Features:
         self.meanings: list[tuple[int, int | None]] = []
         for place, column in enumerate(frame.columns):
             counts = np.bincount(column.codes)
-            commonest = np.argsort(-counts, kind="stable")[
-                : min(np.count_nonzero(counts), _MOST_FLAGS)
-            ].tolist()
+            flags = min(np.count_nonzero(counts), _MOST_FLAGS)
+            commonest = np.argsort(-counts, kind="stable")[:flags].tolist()
             is_flagged = not is_amount(column.name) and len(column.values) > 2
             self.meanings += [(place, code) for code in commonest] if is_flagged else [(place, None)]
 
     def of(self, frame: Frame) -> NDArray[np.float32]:
         codes = [_recoded(column, own) for column, own in zip(frame.columns, self.frame.columns, strict=True)]
-        return np.array(
-            [codes[place] if code is None else codes[place] == code for place, code in self.meanings],
-            np.float32,
-        ).T
+        features = [codes[place] if code is None else codes[place] == code for place, code in self.meanings]
+        return np.array(features, np.float32).T
 
 
 def _recoded(column: Column, own: Column) -> NDArray[np.intp]:
@@ -49,10 +46,8 @@ def _recoded(column: Column, own: Column) -> NDArray[np.intp]:
     codes = {value: code for code, value in enumerate(own.values)}
     found = np.array([codes.get(value, -1) for value in column.values])
     if own.kind in ("integer", "number"):
-        above = np.searchsorted(
-            np.nan_to_num(own.numbers, nan=-np.inf), np.nan_to_num(column.numbers, nan=-np.inf)
-        )
-        found = np.where(found < 0, above, found)
+        known, numbers = (np.nan_to_num(each.numbers, nan=-np.inf) for each in (own, column))
+        found = np.where(found < 0, np.searchsorted(known, numbers), found)
     return np.asarray(found[column.codes])
 
 
@@ -87,10 +82,8 @@ class Tree:
             place, code = features.meanings[nodes.feature[node]]
             codes = np.arange(len(features.frame.columns[place].values))
             left = (codes if code is None else codes == code) <= nodes.threshold[node]
-            pending += [
-                (nodes.children_right[node], meet(box, {place: ~left})),
-                (nodes.children_left[node], meet(box, {place: left})),
-            ]
+            pending.append((nodes.children_right[node], meet(box, {place: ~left})))
+            pending.append((nodes.children_left[node], meet(box, {place: left})))
 
     def paths_of(self, frame: Frame) -> NDArray[np.intp]:
         return np.asarray(self._path_of_node[self._model.apply(self._features.of(frame))])
@@ -122,13 +115,7 @@ def _range(column: Column, allowed: NDArray[np.bool_]) -> str:
 
 def _choice(column: Column, allowed: NDArray[np.bool_]) -> str:
     is_short = allowed.sum() <= (~allowed).sum()
-    values = [
-        MISSING if value is None else str(value)
-        for value in column.decoded(np.flatnonzero(allowed == is_short))
-    ]
-    verb = "is" if is_short else "is not"
-    return (
-        f"{column.name} {verb} {values[0]}"
-        if len(values) == 1
-        else f"{column.name} {verb} one of ({listed(values, 6)})"
-    )
+    named = column.decoded(np.flatnonzero(allowed == is_short))
+    values = [MISSING if value is None else str(value) for value in named]
+    which = values[0] if len(values) == 1 else f"one of ({listed(values, 6)})"
+    return f"{column.name} {'is' if is_short else 'is not'} {which}"

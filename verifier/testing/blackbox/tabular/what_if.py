@@ -1,7 +1,7 @@
 """What-if conditions, by which a user changes the data's distribution: fixed values, ranges and shares."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import ceil, floor, inf, prod
 from typing import Any
 
@@ -51,11 +51,8 @@ class WhatIf:
             changed = condition and _extended(column, condition, rng)
             columns.append(changed or column)
             if changed:
-                notes.append(
-                    f"The data has few or no rows with the what-if values of {column.name}, so the "
-                    "other columns follow "
-                    "the rows that come nearest."
-                )
+                lack = f"The data has few or no rows with the what-if values of {column.name}"
+                notes.append(f"{lack}, so the other columns follow the rows that come nearest.")
         return Frame(tuple(columns)), notes
 
 
@@ -83,9 +80,8 @@ def _condition(written: Any, column: Column, is_amount: bool) -> Condition:
         return _shares(written["shares"], column, is_amount)
     if "value" in written or "values" in written:
         (given,) = written.values()
-        values = tuple(
-            _value(each, column, is_amount) for each in (given if isinstance(given, list) else [given])
-        )
+        given = given if isinstance(given, list) else [given]
+        values = tuple(_value(each, column, is_amount) for each in given)
         if not values:
             raise InputError("the list of values is empty; give one at least")
         return Condition(values=values)
@@ -104,41 +100,30 @@ def _condition(written: Any, column: Column, is_amount: bool) -> Condition:
 
 
 def _shares(written: Any, column: Column, is_amount: bool) -> Condition:
-    if (
-        not isinstance(written, dict)
-        or not written
-        or not all(is_number(share) and share >= 0 for share in written.values())
-    ):
+    given = written.values() if isinstance(written, dict) else ()
+    if not given or not all(is_number(share) and share >= 0 for share in given):
         raise InputError("shares must give numbers from 0 to 1, as in shares = { female = 0.8, male = 0.2 }")
     shares = {among(name, column.values, "its values"): share for name, share in written.items()}
     total = sum(shares.values())
     is_whole = abs(total - 1) <= 0.011  # thirds get written as 0.33
     if not is_whole and (total > 1 or len(shares) == len(column.values)):
         raise InputError(f"the shares add up to {total:g}; make that 1")
-    condition = Condition(
-        shares={value: share / (total if is_whole else 1) for value, share in shares.items()}
-    )
-    return (
-        replace(condition, values=tuple(value for value in shares if shares[value]))
-        if is_whole
-        else condition
-    )
+    values = tuple(value for value in shares if shares[value]) if is_whole else ()
+    scale = total if is_whole else 1
+    return Condition(values=values, shares={value: share / scale for value, share in shares.items()})
 
 
 def _value(value: Any, column: Column, is_amount: bool) -> Value:
     """Validate a what-if value. A category must occur in the data, since an unknown one is most likely a typo."""
     if not is_value(value):
-        return _refuse(value, "a single finite value")
+        raise InputError(f"{shown(value)} is not a single finite value; correct it")
     if not is_amount or key(value) == key(None):
         found: Value = among(value, column.values, "its values")
         return found
     if not is_number(value) or (column.kind == "integer" and value % 1):
-        return _refuse(value, "a whole number" if column.kind == "integer" else "a number")
+        wanted = "a whole number" if column.kind == "integer" else "a number"
+        raise InputError(f"{shown(value)} is not {wanted}; correct it")
     return int(value) if column.kind == "integer" else float(value)
-
-
-def _refuse(value: Any, wanted: str) -> Value:
-    raise InputError(f"{shown(value)} is not {wanted}; correct it")
 
 
 def _extended(column: Column, condition: Condition, rng: np.random.Generator) -> Column | None:
@@ -156,25 +141,18 @@ def _extended(column: Column, condition: Condition, rng: np.random.Generator) ->
         low = condition.low if condition.low > -inf else min(column.present[0], condition.high - room)
         high = condition.high if condition.high < inf else max(column.present[-1], condition.low + room)
     numbers = column.numbers[column.codes]
-    distance = np.where(
-        np.isin(numbers, [each for each in condition.values if each is not None]),
-        inf,
-        np.maximum(low - numbers, numbers - high),
-    )
+    is_wanted = np.isin(numbers, [each for each in condition.values if each is not None])
+    distance = np.where(is_wanted, inf, np.maximum(low - numbers, numbers - high))
     order = np.lexsort((rng.random(len(numbers)), np.nan_to_num(distance, nan=inf)))
     rows = order[: max(len(numbers) // 20, 2 * _FEW, len(wanted))]
     if wanted:
         drawn = [wanted[i % len(wanted)] for i in range(len(rows))]
     elif column.kind == "integer":
-        drawn = [
-            min(max(round(each), ceil(low)), floor(high))
-            for each in rng.uniform(low - 0.5, high + 0.5, len(rows)).tolist()
-        ]
+        uniform = rng.uniform(low - 0.5, high + 0.5, len(rows)).tolist()
+        drawn = [min(max(round(each), ceil(low)), floor(high)) for each in uniform]
     else:
-        drawn = [
-            min(max(float(f"{each:.6g}"), float(low)), float(high))
-            for each in rng.uniform(low, high, len(rows))
-        ]
+        uniform = rng.uniform(low, high, len(rows)).tolist()
+        drawn = [min(max(float(f"{each:.6g}"), float(low)), float(high)) for each in uniform]
     cells = column.cells()
     for row, value in zip(rows.tolist(), drawn, strict=True):
         cells[row] = value

@@ -55,10 +55,8 @@ def labelled(task: Task, subject: TextSubject) -> list[tuple[Text, dict[str, Any
             "There is no test_data, so these are the training texts, on which a model usually does better than in use."
         )
     trained = {row.text for row in subject.data.rows}
-    return [
-        (row, {"labels": list(row.labels), "seen": row.text in trained})
-        for row in variants.chosen(task, texts, rows)
-    ]
+    chosen = variants.chosen(task, texts, rows)
+    return [(row, {"labels": list(row.labels), "seen": row.text in trained}) for row in chosen]
 
 
 def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Case]:
@@ -76,9 +74,8 @@ def judge(task: Task, case: Executed) -> Judgement:
     true, got = true_and_got(task, case)
     if key(true) == key(got):
         return Judgement("passed")
-    return Judgement(
-        "failed", {"text": f"{shown(case.samples[0], 120)} is {true}, but got {got}.", "lessons": [[0, true]]}
-    )
+    text = f"{shown(case.samples[0], 120)} is {true}, but got {got}."
+    return Judgement("failed", {"text": text, "lessons": [[0, true]]})
 
 
 def measure(task: Task, cases: Iterable[Executed]) -> Measured:
@@ -89,9 +86,8 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
         confusion[key(true), key(got)] += 1
         seen += case.reference["seen"]
     positive = task.parameters.get("positive")
-    return scores.with_overlap(
-        scores.scored(task, confusion, None if positive is None else key(positive)), seen, "text"
-    )
+    measured = scores.scored(task, confusion, None if positive is None else key(positive))
+    return scores.with_overlap(measured, seen, "text")
 
 
 TESTER = Tester(

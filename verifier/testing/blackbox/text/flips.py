@@ -80,20 +80,9 @@ def judge(task: Task, case: Executed) -> Judgement:
         return Judgement("passed")
     first, labels = case.predictions[0]["label"], case.reference["labels"]
     right = first if not labels or key(first) in map(key, labels) else labels[0]
-    said, labels = (
-        change(case.samples[0], case.samples[places[0]]),
-        [first, case.predictions[places[0]]["label"]],
-    )
-    return Judgement(
-        "failed",
-        {
-            **said,
-            "text": f"{said['text']} turns {labels[0]} into {labels[1]}.",
-            "labels": labels,
-            "sample": places[0],
-            "lessons": [[place, right] for place in (0, *places)],
-        },
-    )
+    said, got = change(case.samples[0], case.samples[places[0]]), case.predictions[places[0]]["label"]
+    said |= {"text": f"{said['text']} turns {first} into {got}.", "labels": [first, got], "sample": places[0]}
+    return Judgement("failed", {**said, "lessons": [[place, right] for place in (0, *places)]})
 
 
 def change(text: str, rewrite: str) -> dict[str, Any]:
@@ -119,11 +108,8 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
         # A text's rewrites are not independent, so there is no interval.
         "rewrite_flip_rate": Estimate(flips / rewrites if rewrites else None, cases=texts),
     }
-    table = [
-        [word, count]
-        for word, count in sorted(words.items(), key=lambda e: (-e[1], e[0]))[:_SHOWN]
-        if count > 1
-    ]
+    commonest = sorted(words.items(), key=lambda each: (-each[1], each[0]))[:_SHOWN]
+    table = [[word, count] for word, count in commonest if count > 1]
     findings = [Finding("The changed words behind most flips", ["word", "texts"], table)] * bool(table)
     return Measured(metrics=metrics | variants.counts(task), findings=findings)
 

@@ -99,12 +99,9 @@ class TextSubject(Subject):
 def read_subject(
     settings: Mapping[str, Any], *_: object, layout: type[TextLayout] = TextLayout
 ) -> TextSubject:
+    names = files.names_of(settings)
     options = TextOptions(
-        settings["text"],
-        settings["label"],
-        settings["header"],
-        files.names_of(settings),
-        settings["encoding"],
+        settings["text"], settings["label"], settings["header"], names, settings["encoding"]
     )
     data = _relabelled(read_texts(settings["data"], options), settings["relabel"], ())
     if data.label and data.label not in (settings["categorical"] or ()):
@@ -113,9 +110,8 @@ def read_subject(
     classes = sorted(labels, key=lambda label: (isinstance(label, str), label))[:_MOST_CLASSES]
     read = {"data": data}
     if settings["test_data"]:
-        read["test_data"] = _relabelled(
-            read_texts(settings["test_data"], options), settings["relabel"], classes
-        )
+        tested = read_texts(settings["test_data"], options)
+        read["test_data"] = _relabelled(tested, settings["relabel"], classes)
     account = [f"{data.name}: {counted(len(data.rows), 'row')}", f"  text: {data.text}"]
     account += [f"  label: {data.label} ({listed(list(map(str, classes)))})"] * bool(data.label)
     account += [f"  left out: {listed(data.left_out, 16)}"] * bool(data.left_out)

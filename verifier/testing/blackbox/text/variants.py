@@ -140,10 +140,9 @@ def _languages(task: Task) -> list[str]:
 
 def _translators(task: Task, subject: TextSubject) -> tuple[Translate, Translate]:
     out = [("English", language) for language in _languages(task)]
-    return (
-        _translator(task.parameters["translator"], out, task.parameters, subject),
-        _translator(task.parameters["back_translator"], [(b, a) for a, b in out], task.parameters, subject),
-    )
+    back = [(target, source) for source, target in out]
+    there = _translator(task.parameters["translator"], out, task.parameters, subject)
+    return there, _translator(task.parameters["back_translator"], back, task.parameters, subject)
 
 
 def _translator(
@@ -155,18 +154,16 @@ def _translator(
     translator = translating.ModelTranslator(name, parameters["prompt"], subject.where)
     for pair in pairs:
         subject.where.check(translator.model_for(*pair))
-    if name == resources.TRANSLATOR and (
-        foreign := {b for _, b in pairs} - {*TRANSLATION[0].default, "English"}
-    ):
+    foreign = {target for _, target in pairs} - {*TRANSLATION[0].default, "English"}
+    if name == resources.TRANSLATOR and foreign:
         raise InputError(f"{name} does not know {min(foreign)}; name a translator that does")
     return translator
 
 
 def _by_function(name: str, function: Any, texts: Sequence[str], source: str, target: str) -> list[list[str]]:
     try:
-        found = [
-            [each] if isinstance(each, str) else each for each in plain(function(list(texts), source, target))
-        ]
+        returned = plain(function(list(texts), source, target))
+        found = [[each] if isinstance(each, str) else each for each in returned]
         if len(found) != len(texts) or not all(isinstance(text, str) for each in found for text in each):
             raise ValueError("it must return a text, or a list of them, for each text")
     except (Exception, SystemExit) as error:

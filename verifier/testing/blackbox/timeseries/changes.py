@@ -45,9 +45,8 @@ Change = Callable[[Window, np.random.Generator], tuple[Sample, float]]
 
 
 def shifted(window: Window, shift: float) -> tuple[Sample, float]:
-    return window.sample | {
-        "history": [point | {"value": point["value"] + shift} for point in window.sample["history"]]
-    }, shift
+    history = [point | {"value": point["value"] + shift} for point in window.sample["history"]]
+    return window.sample | {"history": history}, shift
 
 
 def of_change(
@@ -125,13 +124,10 @@ def _judge(case: Executed, limit: Limit) -> Judgement:
     sample, shift = case.samples[0], case.reference["shift"]
     what = f"Adding {shift:.4g} to" if shift else "Shuffling"
     where = f" of series {sample['series']}" if "series" in sample else ""
-    text = (
-        f"{what} the window{where} that ends at {sample['history'][-1]['time']} takes the RMSE from "
-        f"{before:.4g} to {after:.4g}."
-    )
-    return Judgement(
-        "failed", {"text": text, "lessons": [[1, [value + shift for value in case.reference["truth"]]]]}
-    )
+    end = sample["history"][-1]["time"]
+    text = f"{what} the window{where} that ends at {end} takes the RMSE from {before:.4g} to {after:.4g}."
+    truth = [value + shift for value in case.reference["truth"]]
+    return Judgement("failed", {"text": text, "lessons": [[1, truth]]})
 
 
 def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
@@ -153,15 +149,12 @@ def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
         "rmse_changed": after,
         "failure_rate": float(rows[:, 3].mean()),
     }
-    sizes = task.facts["windows"]
+    note = "Windows of {window:,} points, {stride:,} apart, with a horizon of {horizon:,}."
+    doubt = "the model's answers do not depend on its input: every window of a series got the same forecast"
     return Measured(
         # Windows overlap, so there are no intervals.
         metrics={name: Estimate(value, cases=len(rows)) for name, value in values.items()},
-        doubt=None
-        if varies
-        else "the model's answers do not depend on its input: every window of a series got the same forecast",
+        doubt=None if varies else doubt,
         unit="window",
-        notes=[
-            f"Windows of {sizes['window']:,} points, {sizes['stride']:,} apart, with a horizon of {sizes['horizon']:,}."
-        ],
+        notes=[note.format_map(task.facts["windows"])],
     )

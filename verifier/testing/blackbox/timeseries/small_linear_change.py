@@ -9,8 +9,7 @@ TESTER = changes.of_change(
     "The forecast jumps on a change far below the noise. Look for thresholds, rounding or lookups of "
     "exact values, and smooth or regularise them.",
     changes.ALPHA,
-    lambda window, _: changes.shifted(
-        window, window.step / 100
-    ),  # absolute steps, since signed ones would average about 0
+    # The step is a mean of absolute differences, since signed ones would average about 0.
+    lambda window, _: changes.shifted(window, window.step / 100),
     lambda alpha: Limit("rmse_change", max=alpha),
 )

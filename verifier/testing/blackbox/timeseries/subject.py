@@ -29,27 +29,17 @@ class SeriesLayout(Layout):
     value: str = "value"
 
     def sample(self, record: Any) -> Sample:
-        if not (
-            isinstance(record, dict)
-            and is_plain(record)
-            and type(record.get("horizon")) is int
-            and isinstance(record.get("history"), list)
-        ):
+        is_object = isinstance(record, dict) and is_plain(record)
+        if not (is_object and type(record.get("horizon")) is int and isinstance(record.get("history"), list)):
             raise ValueError("a sample must be an object with a history and a horizon")
-        if not all(
-            isinstance(point, dict) and "time" in point and is_number(point.get("value"))
-            for point in record["history"]
-        ):
-            raise ValueError("each point of a history must have a time and a finite value")
+        for point in record["history"]:
+            if not (isinstance(point, dict) and "time" in point and is_number(point.get("value"))):
+                raise ValueError("each point of a history must have a time and a finite value")
         return record
 
     def placeholders(self) -> Placeholders:
-        fields = {name: name for name in self.kinds} | {
-            self.time: "time",
-            self.value: "value",
-            "time": "time",
-            "value": "value",
-        }
+        fields = {name: name for name in self.kinds}
+        fields |= {self.time: "time", self.value: "value", "time": "time", "value": "value"}
         return {
             "history": lambda batch: batch[0]["history"],
             "horizon": lambda batch: batch[0]["horizon"],
@@ -65,9 +55,8 @@ class SeriesLayout(Layout):
         return bool(set(placeholders) - {"samples", "horizon"})
 
     def gives(self, placeholders: Sequence[str]) -> list[str]:
-        return ["times"] * bool(
-            {"history", "samples", "column.time", f"column.{self.time}"} & set(placeholders)
-        )
+        timed = {"history", "samples", "column.time", f"column.{self.time}"}
+        return ["times"] if timed & set(placeholders) else []
 
     def with_other_values(self, sample: Sample) -> Sample:
         """Return the sample with its values halved. They keep their sign, since some models refuse the other one."""
@@ -107,15 +96,11 @@ class SeriesSubject(Subject):
     def described(self) -> dict[str, Any]:
         def points(table: Timed) -> list[dict[str, Any]]:
             rows = [dict(zip(table.frame.names, row, strict=True)) for row in table.frame.rows()]
-            return [
-                rows[i] | {"time": table.times[i], "value": rows[i][self.layout.value]}
-                for i in sorted(range(len(rows)), key=table.places.__getitem__)
-            ]
+            order = sorted(range(len(rows)), key=table.places.__getitem__)
+            return [rows[i] | {"time": table.times[i], "value": rows[i][self.layout.value]} for i in order]
 
-        return {
-            "data": {"points": points(self.data)},
-            "test_data": self.test_data and {"points": points(self.test_data)},
-        }
+        test_data = self.test_data and {"points": points(self.test_data)}
+        return {"data": {"points": points(self.data)}, "test_data": test_data}
 
 
 def read_subject(

@@ -78,9 +78,8 @@ def check(task: Task, subject: SeriesSubject) -> None:
 
 def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
     every, horizon = _series(task, subject), task.parameters["horizon"]
-    length = task.parameters["window"] or int(
-        np.clip(np.median([len(each.points) for each in every]) // 2, 1, _WINDOW)
-    )
+    lengths = [len(each.points) for each in every]
+    length = task.parameters["window"] or int(np.clip(np.median(lengths) // 2, 1, _WINDOW))
     starts = [range(max(each.first, length), len(each.points) - horizon + 1) for each in every]
     if not any(starts):
         raise NotApplicableError(
@@ -99,19 +98,12 @@ def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
             if any(point["value"] is None for point in (*history, *future)):
                 holed += 1
                 continue
-            sample = {
-                "history": history,
-                "horizon": horizon,
-                "future": [{k: v for k, v in point.items() if k != "value"} for point in future],
-            }
+            ahead = [{k: v for k, v in point.items() if k != "value"} for point in future]
+            sample = {"history": history, "horizon": horizon, "future": ahead}
             if series.key:
                 sample["series"] = list(series.key) if len(series.key) > 1 else series.key[0]
-            yield Window(
-                sample,
-                [point["value"] for point in future],
-                sum(steps) / max(len(steps), 1),
-                max(known) - min(known),
-            )
+            truth = [point["value"] for point in future]
+            yield Window(sample, truth, sum(steps) / max(len(steps), 1), max(known) - min(known))
     if holed:
         task.note(f"{counted(holed, 'window')} had a missing value, and made no case.")
 
@@ -147,9 +139,8 @@ def _twice(table: Timed, row: int, keys: Sequence[str], values: Sequence[Any]) -
 
 def _split(task: Task, subject: SeriesSubject, table: Timed) -> dict[Any, Sequence[tuple[float, Point]]]:
     frame, keys = table.frame, as_list(task.parameters["series"])
-    cells = {"time": table.times, "value": frame[subject.layout.value].cells()} | {
-        name: frame[name].cells() for name in task.parameters["covariates"]
-    }
+    cells = {"time": table.times, "value": frame[subject.layout.value].cells()}
+    cells |= {name: frame[name].cells() for name in task.parameters["covariates"]}
     names = list(map(tuple, frame.only(keys).rows())) if keys else [()] * len(frame)
     series: dict[Any, list[tuple[float, Point]]] = defaultdict(list)
     for row in sorted(range(len(frame)), key=table.places.__getitem__):
