@@ -74,17 +74,21 @@ class Answers:
     def usable(self, cases: Iterable[Executed]) -> Iterator[Executed]:
         """Yield the cases, marking as errored each one with an answer that is not a valid label."""
         for case in cases:
-            own = [{"error": ""} if self._is_strange(_answer(each)) else each for each in case.predictions]
+            own = [
+                {"error": ""} if self._is_unknown_label(_answer(each)) else each for each in case.predictions
+            ]
             yield case if own == list(case.predictions) else case._replace(predictions=own, outcome="errored")
 
     def strangeness(self) -> str | None:
         """Return a message that lists the answers which are not valid labels, with a remedy, or None if all are."""
-        strangers = {label: count for label, count in self._labels.most_common() if self._is_strange(label)}
-        if not strangers:
+        unknown = {
+            label: count for label, count in self._labels.most_common() if self._is_unknown_label(label)
+        }
+        if not unknown:
             return None
         total = self._labels.total()
-        share = f"in {sum(strangers.values()):,} of {total:,} answers " if total > 1 else ""
-        said = listed([shown(self._spellings[label]) for label in strangers], 4)
+        share = f"in {sum(unknown.values()):,} of {total:,} answers " if total > 1 else ""
+        said = listed([shown(self._spellings[label]) for label in unknown], 4)
         return f"{share}the model says {said}, {self._task.layout.why_no_label()}"
 
     def independence(self, predict: Predict) -> str | None:
@@ -96,14 +100,14 @@ class Answers:
             (sole,) = self._samples
             contrasts = self._task.facts.get("contrasts", [])
             for sample, prediction in zip(contrasts, predict(contrasts), strict=True):
-                if (answer := _answer(prediction)) is not None and not self._is_strange(answer):
+                if (answer := _answer(prediction)) is not None and not self._is_unknown_label(answer):
                     self._samples[answer].append(sample)
             if len(self._samples) == 1:
                 what = shown(self._spellings[sole]) if isinstance(sole, str) else "the same forecast"
                 return f"the model's answers do not depend on its input: every sample got {what}"
-        return self._deafness(predict) or self._randomness(predict)
+        return self._ignores_values(predict) or self._randomness(predict)
 
-    def _deafness(self, predict: Predict) -> str | None:
+    def _ignores_values(self, predict: Predict) -> str | None:
         """Return a message if the forecasts ignore the history's values, as when a model only reads the calendar."""
         answers = spread(list(self._samples), _FIRST_ASKED)
         altered = [self._task.layout.with_other_values(self._samples[each][0]) for each in answers]
@@ -137,7 +141,7 @@ class Answers:
             "sent again, and their answers agreed with the first ones no better than by chance"
         )
 
-    def _is_strange(self, answer: Answer | None) -> bool:
+    def _is_unknown_label(self, answer: Answer | None) -> bool:
         if not isinstance(answer, str) or answer in self._known:
             return False
         return self._has_labels or bool(_MESSAGE.search(answer))

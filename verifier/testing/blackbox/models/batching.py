@@ -86,7 +86,7 @@ class BatchCheck:
             return
         self._checks += 1
         self._largest = max(self._largest, len(answers))
-        found = await self._alone_at(batch, _telling_places(batch, answers))
+        found = await self._alone_at(batch, _places_to_check(batch, answers))
         for each in found.values():
             if all(each.sample != known.sample for known in self._witnesses):
                 self._witnesses.append(each)
@@ -132,11 +132,11 @@ class BatchCheck:
     ) -> str | None:
         place = max(alone, key=lambda each: distance(alone[each].answer, answers[each]))
         usual = alone[place].answer
-        if not (distance(usual, answers[place]) and await self._is_no_chance(batch, place, usual)):
+        if not (distance(usual, answers[place]) and await self._differs_consistently(batch, place, usual)):
             return None
         return f"a sample got {_in_words(usual)} alone, but {_in_words(answers[place])} in a batch of {len(batch):,}"
 
-    async def _is_no_chance(self, batch: Sequence[Sample], place: int, usual: Prediction) -> bool:
+    async def _differs_consistently(self, batch: Sequence[Sample], place: int, usual: Prediction) -> bool:
         """Return whether a sample's batched answer is consistently farther from `usual` than its answer alone.
 
         If the model only answers at random, the bet is fair, and by Ville's inequality the odds reach N with a
@@ -194,7 +194,7 @@ def distance(one: Prediction, other: Prediction) -> float:
     return gap if gap > tolerance else 0
 
 
-def _telling_places(batch: Sequence[Sample], answers: Sequence[Prediction]) -> list[int]:
+def _places_to_check(batch: Sequence[Sample], answers: Sequence[Prediction]) -> list[int]:
     """Return the indices of distinct samples to check: some evenly spaced, and the first few with other answers."""
     places: list[int] = []
     for step in range(_SPREAD):

@@ -96,7 +96,7 @@ class Caller:
         self._good: list[Sample] = []
         self._suspects: list[Sample] = []
         self._outage: str | None = None
-        self._held_up: tuple[float, str] | None = None
+        self._delay: tuple[float, str] | None = None
         loop.closers.append(model.close)
 
     @property
@@ -107,7 +107,7 @@ class Caller:
     @property
     def waiting(self) -> str:
         """A progress message if the model has been busy or starting for a second or more, and otherwise empty."""
-        since, cause = self._held_up or (inf, "")
+        since, cause = self._delay or (inf, "")
         return f"{WAITING}, for up to {self._patience:g} s ({cause})" if time.monotonic() - since >= 1 else ""
 
     def predict(self, samples: Sequence[Sample]) -> list[Prediction]:
@@ -189,10 +189,10 @@ class Caller:
                         raise faults.RefusedError(str(error)) from None
                     if singled_out:
                         continue
-                    await self._sit_out(tries, error)
+                    await self._back_off(tries, error)
                     tries = tries if self._successes == successes else Wait(self._retries, self._patience)
                 else:
-                    self._successes, self._failures, self._held_up = self._successes + 1, 0, None
+                    self._successes, self._failures, self._delay = self._successes + 1, 0, None
                     return predictions
         raise OutsideError(self._outage)
 
@@ -208,15 +208,15 @@ class Caller:
             return False
         return True
 
-    async def _sit_out(self, tries: Wait, error: faults.BusyError) -> None:
-        self._hold_up(error)
+    async def _back_off(self, tries: Wait, error: faults.BusyError) -> None:
+        self._note_delay(error)
         try:
             await asyncio.sleep(tries.next_pause(error, was_there=bool(self._successes)))
         except faults.FatalError as enough:
             self._outage = str(enough)
 
-    def _hold_up(self, cause: faults.RequestError) -> None:
-        self._held_up = (self._held_up[0] if self._held_up else time.monotonic()), str(cause)
+    def _note_delay(self, cause: faults.RequestError) -> None:
+        self._delay = (self._delay[0] if self._delay else time.monotonic()), str(cause)
 
     async def _paced(self) -> None:
         if self._gap:
@@ -251,12 +251,12 @@ class Caller:
         """Probe a model until it stops looking as if it is loading (502, 504 or silence). Return False if time ends."""
         is_held = isinstance(failure, faults.HungError)
         end = time.monotonic() + min(self._patience, _SILENT_START * self._timeout if is_held else inf)
-        self._hold_up(failure)
+        self._note_delay(failure)
         attempt = 0
         while time.monotonic() < end:
             failures = await asyncio.gather(*map(self._try, canaries))
             if self._successes or not all(each and self._may_be_starting(each) for each in failures):
-                self._held_up = None
+                self._delay = None
                 return True
             await asyncio.sleep(min(pause(attempt := attempt + 1, 10), end - time.monotonic()))
         return False

@@ -53,7 +53,7 @@ class _Adapter:
         def predict_records(records: Iterable[Any]) -> Any:
             return predict([task.layout.sample(plain(each)) for each in records])
 
-        with self._blamed("generate"):
+        with self._reporting_errors("generate"):
             for count, written in enumerate(
                 self.outsider.generate(_record(task), subject.described(), predict_records)
             ):
@@ -67,7 +67,7 @@ class _Adapter:
                 yield Case(list(map(task.layout.sample, case["samples"])), reference)
 
     def judge(self, task: Task, cases: Sequence[Executed]) -> list[Judgement]:
-        with self._blamed("judge"):
+        with self._reporting_errors("judge"):
             records = [case_record(task.layout, case) for case in cases]
             fields = "number", "samples", "reference", "predictions"
             asked = _copy([{name: each[name] for name in fields} for each in records])
@@ -85,7 +85,7 @@ class _Adapter:
             records += [case_record(task.layout, case)] if own and case.outcome != "errored" else []
         failed = outcomes.count("failed")
         metrics = {FAILURE_RATE.name: share(failed, failed + outcomes.count("passed"), task.confidence)}
-        with self._blamed("measure"):
+        with self._reporting_errors("measure"):
             values = plain(self.outsider.measure(_record(task), records)) if records else dict.fromkeys(own)
             is_complete = isinstance(values, dict) and all(name in values for name in own)
             if not is_complete or not all(values[name] is None or is_number(values[name]) for name in own):
@@ -94,7 +94,7 @@ class _Adapter:
         return Measured(metrics=metrics | {name: Estimate(values[name], cases=len(records)) for name in own})
 
     @contextmanager
-    def _blamed(self, step: str) -> Iterator[None]:
+    def _reporting_errors(self, step: str) -> Iterator[None]:
         try:
             yield
         except (OutsideError, CancelledError):

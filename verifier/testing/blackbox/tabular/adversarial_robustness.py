@@ -43,7 +43,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class _Mover:
+class _Perturber:
     """Perturbs one column. It has the largest step, the decimals to round to, and each value's allowed range."""
 
     place: int
@@ -68,7 +68,7 @@ class _Mover:
         ]
 
 
-def _movers(task: Task, subject: TableSubject, donors: Donors) -> list[_Mover]:
+def _perturbers(task: Task, subject: TableSubject, donors: Donors) -> list[_Perturber]:
     data, chosen = subject.data.inputs, task.parameters["perturb"]
     names = chosen or subject.layout.as_sent()[0].kinds
     amounts = [data[name] for name in names if subject.layout.is_amount(name) and len(data[name].present) > 1]
@@ -79,7 +79,7 @@ def _movers(task: Task, subject: TableSubject, donors: Donors) -> list[_Mover]:
             "in perturb to choose."
         )
         amounts = [column for column in amounts if column.name not in coarse]
-    movers = [_mover(task, subject, donors, column) for column in amounts]
+    movers = [_perturber(task, subject, donors, column) for column in amounts]
     pairs = zip(movers, amounts, strict=True)
     widened = [data.names[mover.place] for mover, column in pairs if _reach(task, column) < mover.step]
     if widened:
@@ -95,7 +95,7 @@ def _is_whole(column: Column) -> bool:
     return not any(value % 1 for value in column.present)
 
 
-def _mover(task: Task, subject: TableSubject, donors: Donors, original: Column) -> _Mover:
+def _perturber(task: Task, subject: TableSubject, donors: Donors, original: Column) -> _Perturber:
     place, reach = donors.frame.names.index(original.name), _reach(task, original)
     column = donors.frame.columns[place]
     known = ~np.isnan(column.numbers)
@@ -115,9 +115,9 @@ def _mover(task: Task, subject: TableSubject, donors: Donors, original: Column) 
         else:
             low, high = np.maximum(low, condition.low), np.minimum(high, condition.high)
     if _is_whole(original):
-        return _Mover(place, max(floor(reach + 1e-9), 1), 0, values, np.ceil(low), np.floor(high))
+        return _Perturber(place, max(floor(reach + 1e-9), 1), 0, values, np.ceil(low), np.floor(high))
     written = next((digits for digits in range(12) if (np.round(values, digits) == values).all()), 12)
-    return _Mover(place, reach, min(max(ceil(-log10(reach)) + 3, written), 300), values, low, high)
+    return _Perturber(place, reach, min(max(ceil(-log10(reach)) + 3, written), 300), values, low, high)
 
 
 def check(task: Task, subject: TableSubject) -> None:
@@ -132,7 +132,7 @@ def check(task: Task, subject: TableSubject) -> None:
 def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Case]:
     rng, count = task.rng(), task.parameters["neighbours"]
     population = Population(task, subject, rng)
-    if not (movers := _movers(task, subject, population.donors)):
+    if not (movers := _perturbers(task, subject, population.donors)):
         raise NotApplicableError("no column of numbers is free to change")
     task.facts["decimals"] = [[mover.place, mover.decimals] for mover in movers]
     seeds, unmoved = surrogate.seeds_for(task, subject, population, predict), 0

@@ -88,7 +88,7 @@ class Population:
         self.donors = donors = Donors(task, subject, rng)
         for note in donors.notes:
             task.note(note)
-        self.synthesis = Synthesis(_thinned(donors, rng), subject.layout.is_amount, donors.linked, rng)
+        self.synthesis = Synthesis(_subsampled(donors, rng), subject.layout.is_amount, donors.linked, rng)
         self._rng = rng
         # A cell picks, for each column with prescribed shares, either one listed value or "any other value".
         self._shares: list[Floats] = []
@@ -139,7 +139,7 @@ class Population:
         return np.asarray(masses / masses.sum())
 
 
-def _thinned(donors: Donors, rng: np.random.Generator) -> Frame:
+def _subsampled(donors: Donors, rng: np.random.Generator) -> Frame:
     """Subsample a very long table at random, keeping some rows that meet each what-if condition."""
     frame = donors.frame
     if len(frame) <= _MOST_DONORS:
