@@ -1,4 +1,4 @@
-"""Utterances must get their intents, keep them when rewritten, and get none if they are out of scope."""
+"""Tests that utterances get their intents, keep them when rewritten, and get none if they are out of scope."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -39,7 +39,7 @@ _UNTRAINED = (
 
 
 def _outside(task: Task) -> list[str]:
-    """The labels that mean "out of scope". The first stands for them all."""
+    """Return the labels that mean "out of scope". The first is the one used in reports."""
     labels = as_list(task.parameters["out_of_scope"])
     if not all(map(is_value, labels)):
         raise InputError("out_of_scope must be a label or a list of labels; correct it")
@@ -56,15 +56,14 @@ def generate(task: Task, subject: TextSubject, predict: Predict) -> Iterator[Cas
     rows = correctness.labelled(task, subject)
     task.facts["outside"] = sorted({key(label) for row, _ in rows for label in row.labels} & {*OUT_OF_SCOPE})
     task.facts["labels"] = [*task.facts.get("labels", ()), *_outside(task)]
-    made = variants.rewritten(
-        task.parameters["rewrites"], [Source(row.text) for row, _ in rows], task, subject, predict
-    )
+    sources = [Source(row.text) for row, _ in rows]
+    made = variants.rewritten(task.parameters["rewrites"], sources, task, subject, predict)
     for rewrites, (row, reference) in zip(made, rows, strict=True):
         yield Case([row.text, *rewrites], reference | {"rewrites": list(rewrites.values())})
 
 
 def _merged(task: Task, case: Executed) -> Executed:
-    """With one label for every way to say "out of scope"."""
+    """Return the case with every out-of-scope label and low-confidence prediction mapped to one label."""
     outside, least = _outside(task), task.parameters["min_confidence"]
 
     def label(prediction: Prediction) -> object:
@@ -90,21 +89,16 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     for case in merged:
         true, got = map(key, correctness.true_and_got(task, case))
         counts[true == outside, "right" if got == true else "rejected" if got == outside else "wrong"] += 1
-    inside, out = (
-        sum(count for (is_out, _), count in counts.items() if is_out == side) for side in (False, True)
-    )
-    shares = (
-        (counts[True, "right"], out),
-        (counts[False, "rejected"], inside),
-        (counts[False, "right"], inside),
-    )
+    out = sum(count for (is_out, _), count in counts.items() if is_out)
+    inside = counts.total() - out
     scope = {
-        metric.name: share(*each, task.confidence) for metric, each in zip(_OF_SCOPE, shares, strict=True)
+        "out_of_scope_recall": share(counts[True, "right"], out, task.confidence),
+        "false_rejection_rate": share(counts[False, "rejected"], inside, task.confidence),
+        "in_scope_accuracy": share(counts[False, "right"], inside, task.confidence),
     }
     notes = [f"No utterance is labelled {outside}; name the label in out_of_scope to test that."] * (not out)
-    notes += ["The model gives no confidence, so min_confidence plays no part."] * bool(
-        task.parameters["min_confidence"] and not any("confidence" in case.predictions[0] for case in merged)
-    )
+    if task.parameters["min_confidence"] and not any("confidence" in case.predictions[0] for case in merged):
+        notes.append("The model gives no confidence, so min_confidence plays no part.")
     return replace(
         right,
         metrics={**right.metrics, **scope, **steady.metrics},

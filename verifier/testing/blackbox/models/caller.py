@@ -22,12 +22,12 @@ Value = TypeVar("Value")
 WAITING = "waiting for the model"
 
 _SUSPICIOUS = 24
-"""Failures in a row, after which single samples are sent to tell a dead model from bad rows."""
+"""After this many failures in a row, single samples (canaries) are sent to tell a dead model from bad rows."""
 _CANARIES = 12
 _SINGLED_OUT = 5
-"""Times in a row that a request is called throttled while another is answered, before it counts as refused."""
+"""A request counts as refused once it is throttled this many times in a row while another sample is answered."""
 _SILENT_START = 10
-"""Timeouts for which a gateway may hold every request while the model starts."""
+"""For how many multiples of the timeout a gateway may leave every request unanswered while the model starts."""
 
 
 class CancelledError(Exception):
@@ -79,31 +79,24 @@ class Loop:
 
 
 class Caller:
-    """Sends samples to the model.
-
-    All runs of a collection share one, so that the limits on concurrency and rate cover them together.
-    """
+    """Sends samples to the model. Runs share one caller, so that the limits on concurrency and rate cover them all."""
 
     def __init__(self, model: Model, settings: Mapping[str, Any], loop: Loop) -> None:
         self.model, self.loop = model, loop
         self.batch_size: int = 1 if model.takes_one else settings["batch_size"]
         self.concurrency: int = settings["concurrency"]
-        self._retries, self._timeout, self._patience = (
-            settings[name] for name in ("retries", "timeout", "patience")
-        )
+        self._retries, self._timeout = settings["retries"], settings["timeout"]
+        self._patience = settings["patience"]
         self.batch_check = BatchCheck(self._watched, self.batch_size)
         self._gap = 1 / settings["rate"] if settings["rate"] else 0.0
-        self._slots, self._pacing, self._checking = (
-            asyncio.Semaphore(self.concurrency),
-            asyncio.Lock(),
-            asyncio.Lock(),
-        )
+        self._slots = asyncio.Semaphore(self.concurrency)
+        self._pacing, self._checking = asyncio.Lock(), asyncio.Lock()
         self._last_start = self._failing_since = 0.0
         self._successes = self._failures = 0
         self._good: list[Sample] = []
         self._suspects: list[Sample] = []
         self._outage: str | None = None
-        self._held_up: tuple[float, str] | None = None
+        self._delay: tuple[float, str] | None = None
         loop.closers.append(model.close)
 
     @property
@@ -113,12 +106,12 @@ class Caller:
 
     @property
     def waiting(self) -> str:
-        """Why nothing has been answered for a second or more, if the model is busy or starting."""
-        since, cause = self._held_up or (inf, "")
+        """A progress message if the model has been busy or starting for a second or more, and otherwise empty."""
+        since, cause = self._delay or (inf, "")
         return f"{WAITING}, for up to {self._patience:g} s ({cause})" if time.monotonic() - since >= 1 else ""
 
     def predict(self, samples: Sequence[Sample]) -> list[Prediction]:
-        """Raises OutsideError if the model cannot be used at all."""
+        """Return a prediction or an error for each sample. Raise OutsideError if the model cannot be used at all."""
         return self.loop.run(self._all(samples))
 
     def start(self, samples: Sequence[Sample]) -> Future[list[Prediction]]:
@@ -133,7 +126,7 @@ class Caller:
         return [prediction for part in parts for prediction in part]
 
     async def _batch(self, batch: Sequence[Sample]) -> list[Prediction]:
-        """Halving a failed batch both tries it again and closes in on a bad sample."""
+        """Send a batch, halving it on failure, which both retries it and isolates a bad sample."""
         for attempt in range(self._retries + 1):
             try:
                 if len(batch) == 1:
@@ -151,7 +144,7 @@ class Caller:
         return [{"error": str(failure)}]
 
     async def _watched(self, batch: Sequence[Sample]) -> list[Prediction]:
-        """A batch that failed because the model was still starting is sent again once it has started."""
+        """Send a batch, and check the model's health if that fails. Resend it if the model was still starting."""
         successes = self._successes
         try:
             return await self._sent(batch)
@@ -163,22 +156,20 @@ class Caller:
         return await self._watched(batch) if self._successes else await self._sent(batch)
 
     def _may_be_starting(self, failure: faults.RequestError) -> bool:
-        return (
-            isinstance(failure, faults.BrokenError) and failure.may_be_starting and self._retries >= RETRIES
-        )
+        is_like_loading = isinstance(failure, faults.BrokenError) and failure.may_be_starting
+        return is_like_loading and self._retries >= RETRIES
 
     async def _sent(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
         ask = partial(self._answered, is_canary=is_canary)
-        predictions = (
-            [await dialogs.converse(batch[0], ask, self.model.secrets)]
-            if dialogs.is_dialog(batch[0])
-            else await ask(batch)
-        )
+        if dialogs.is_dialog(batch[0]):
+            predictions = [await dialogs.converse(batch[0], ask, self.model.secrets)]
+        else:
+            predictions = await ask(batch)
         self._good = [batch[0]]
         return predictions
 
     async def _answered(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
-        """One request, repeated while the server is busy. It keeps its slot as it waits, which eases the load."""
+        """Send one request, repeating it while the server is busy. It keeps its concurrency slot, to ease the load."""
         if not is_canary:
             async with self._checking:
                 pass
@@ -192,22 +183,21 @@ class Caller:
                 except faults.FatalError as error:
                     self._outage = str(error)
                 except faults.BusyError as error:
-                    singled_out = (
-                        singled_out + 1 if error.may_be_refusal and await self._takes_another(batch) else 0
-                    )
+                    is_singled_out = error.may_be_refusal and await self._takes_another(batch)
+                    singled_out = singled_out + 1 if is_singled_out else 0
                     if singled_out == _SINGLED_OUT:
                         raise faults.RefusedError(str(error)) from None
                     if singled_out:
                         continue
-                    await self._sit_out(tries, error)
+                    await self._back_off(tries, error)
                     tries = tries if self._successes == successes else Wait(self._retries, self._patience)
                 else:
-                    self._successes, self._failures, self._held_up = self._successes + 1, 0, None
+                    self._successes, self._failures, self._delay = self._successes + 1, 0, None
                     return predictions
         raise OutsideError(self._outage)
 
     async def _takes_another(self, batch: Sequence[Sample]) -> bool:
-        """Whether the model answers one other sample right now. A dialog's turn is never sent out of order."""
+        """Return whether the model answers another sample right now. Dialog turns are never sent out of order."""
         others = [each for each in self._good if not dialogs.is_dialog(each) and [each] != batch]
         if not (others := others or list(batch) * (len(batch) > 1)):
             return False
@@ -218,15 +208,15 @@ class Caller:
             return False
         return True
 
-    async def _sit_out(self, tries: Wait, error: faults.BusyError) -> None:
-        self._hold_up(error)
+    async def _back_off(self, tries: Wait, error: faults.BusyError) -> None:
+        self._note_delay(error)
         try:
             await asyncio.sleep(tries.next_pause(error, was_there=bool(self._successes)))
         except faults.FatalError as enough:
             self._outage = str(enough)
 
-    def _hold_up(self, cause: faults.RequestError) -> None:
-        self._held_up = (self._held_up[0] if self._held_up else time.monotonic()), str(cause)
+    def _note_delay(self, cause: faults.RequestError) -> None:
+        self._delay = (self._delay[0] if self._delay else time.monotonic()), str(cause)
 
     async def _paced(self) -> None:
         if self._gap:
@@ -235,7 +225,7 @@ class Caller:
                 self._last_start = time.monotonic()
 
     async def _check_health(self, batch: Sequence[Sample], failure: faults.RequestError) -> None:
-        """Without this, a model that fails on everything would be sent every batch in all its halves."""
+        """Count a failure and, if the model may be down or starting, probe it, so a dead model ends the run early."""
         now = time.monotonic()
         if not self._failures:
             self._failing_since, self._suspects = now, []
@@ -248,9 +238,8 @@ class Caller:
         async with self._checking:
             successes = self._successes
             different = list({id(sample): sample for sample in self._suspects}.values())
-            canaries = self._good + random.sample(
-                different, min(len(different), self.concurrency if is_silent else _CANARIES)
-            )
+            count = min(len(different), self.concurrency if is_silent else _CANARIES)
+            canaries = self._good + random.sample(different, count)
             if is_starting and await self._starts(canaries, failure):
                 return
             if not is_starting:
@@ -259,15 +248,15 @@ class Caller:
                 self._outage = self._outage or f"the model fails on every request: {failure}"
 
     async def _starts(self, canaries: Sequence[Sample], failure: faults.RequestError) -> bool:
-        """While a model loads, some gateways answer with 502 or 504, and some hold each request."""
+        """Probe a model until it stops looking as if it is loading (502, 504 or silence). Return False if time ends."""
         is_held = isinstance(failure, faults.HungError)
         end = time.monotonic() + min(self._patience, _SILENT_START * self._timeout if is_held else inf)
-        self._hold_up(failure)
+        self._note_delay(failure)
         attempt = 0
         while time.monotonic() < end:
             failures = await asyncio.gather(*map(self._try, canaries))
             if self._successes or not all(each and self._may_be_starting(each) for each in failures):
-                self._held_up = None
+                self._delay = None
                 return True
             await asyncio.sleep(min(pause(attempt := attempt + 1, 10), end - time.monotonic()))
         return False

@@ -53,11 +53,9 @@ class Endpoint:
         sent = ({} if has_type else {"Content-Type": JSON}) | shown["headers"]
         self.heading = [f"POST {self.address}", *(f"{name}: {value}" for name, value in sent.items())]
         self._url = _parsed(secrets.filled(url), self.address)
-        self._headers = httpx.Headers(
-            {name: secrets.filled(value).strip() for name, value in headers.items()}
-        )
-        # A variable may hold a whole address or header, of which a reply repeats only the credential.
         filled = {name: secrets.filled(value) for name, value in headers.items()}
+        self._headers = httpx.Headers({name: value.strip() for name, value in filled.items()})
+        # A variable may hold a whole address or header, of which a reply repeats only the credential.
         withheld({"url": secrets.filled(url), "headers": filled}, secrets)
         if self._url.password:
             secrets.keep_login(self._url.username, self._url.password)
@@ -66,7 +64,7 @@ class Endpoint:
         self._signer: Signer | None = None
 
     def sign_for(self, region: str | None) -> None:
-        """With None, only requests to SageMaker's own addresses are signed, and only if no header authorises them."""
+        """Sign requests for an AWS region. With None, sign only for SageMaker hosts with no Authorization header."""
         if region := region or (None if "Authorization" in self._headers else region_of(self.host)):
             self._signer = aws_signer(self.host, region, self._secrets)
 
@@ -84,13 +82,13 @@ class Endpoint:
         return _is_csv(self._headers)
 
     async def post(self, body: Any, path: str | None = None) -> Any:
-        """Sends a body to the endpoint, or to another `path` on the same server."""
+        """POST a body to the endpoint, or to another `path` on the same server, and return the parsed reply."""
         if isinstance(body, Written):
             return await self._exchange("POST", path, body.text.encode(errors="replace"), body.media_type)
         return await self._exchange("POST", path, quick_json.dumped(body), JSON)
 
     async def get(self, path: str) -> Any:
-        """From the same server, so that no request goes to a host that the suite does not name."""
+        """GET a path on the same server, so that no request goes to a host that the suite does not name."""
         return await self._exchange("GET", path, b"", JSON)
 
     async def _exchange(self, method: str, path: str | None, content: bytes, media_type: str) -> Any:
@@ -105,9 +103,8 @@ class Endpoint:
         except TimeoutError:
             raise faults.HungError(f"no answer in {self._timeout:g} s", may_be_starting=True) from None
         except httpx.ConnectError as error:
-            raise faults.BusyError(
-                f"cannot connect to {self.address}: {self.brief(_cause(error))}", is_absent=True
-            ) from None
+            message = f"cannot connect to {self.address}: {self.brief(_cause(error))}"
+            raise faults.BusyError(message, is_absent=True) from None
         except httpx.HTTPError as error:
             raise faults.BrokenError(f"the connection failed: {self.brief(_cause(error))}") from None
         if response.is_success:
@@ -131,7 +128,9 @@ class Endpoint:
 
     def _opened(self) -> httpx.AsyncClient:
         if self._client is None:
-            logging.getLogger("httpx").addFilter(self._strike_log)  # it logs each address
+            logging.getLogger("httpx").addFilter(
+                self._strike_log
+            )  # httpx logs each URL, which may hold a secret
             is_local = is_loopback(self.host)
             self._client = httpx.AsyncClient(
                 timeout=None,
@@ -175,7 +174,7 @@ async def _whole(response: httpx.Response) -> bytes:
 
 
 def _parsed_reply(reply: bytes, headers: httpx.Headers, *, expects_csv: bool) -> Any:
-    """Raises ValueError. Words that answer a request in CSV are taken for CSV only if their Content-Type says so."""
+    """Parse a reply, or raise ValueError. It is CSV if its Content-Type says so, or if numbers answer a CSV request."""
     is_unnamed = expects_csv and "json" not in headers.get("Content-Type", "") and _NUMBERS.fullmatch(reply)
     if (_is_csv(headers) or is_unnamed) and reply.lstrip()[:1] not in (b"", b"{"):
         return read_csv(reply.decode())
@@ -199,7 +198,7 @@ def _parsed(url: str, shown: str) -> httpx.URL:
 
 
 def host_of(url: str, shown: str) -> str:
-    """The host that a request to this URL would go to."""
+    """Return the host of a URL. `shown` is the URL without secrets, for the error message if it is invalid."""
     return _parsed(url, shown).host
 
 

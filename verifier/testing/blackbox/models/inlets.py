@@ -8,13 +8,13 @@ from frontends.errors import InputError
 from verifier.testing.blackbox.subject import Layout, Sample
 
 Cells = Callable[[Sequence[Sample]], list[Any]]
-"""Those of a batch, row after row."""
+"""A function that returns one input tensor's values for a batch, flattened row by row."""
 
 
 class Inlet(NamedTuple):
     name: str
     size: int | None
-    """The values of one sample, if the model says."""
+    """The number of values for one sample, or None if the model does not declare it."""
     takes_text: bool
 
 
@@ -24,14 +24,12 @@ def are_columns(inlets: Sequence[Inlet], layout: Layout) -> bool:
 
 
 def cells_for(inlets: Sequence[Inlet], layout: Layout) -> list[Cells]:
-    """One input for each column, by name, or else one matrix, in which categories are one-hot if its width says so."""
+    """Map columns to model inputs: by name, or else as one matrix, with one-hot categories if its width needs them."""
     names = list(layout.kinds)
     if are_columns(inlets, layout):
         places = {_bare(name): place for place, name in enumerate(names)}
-        return [
-            _column(names.index(each.name) if each.name in names else places[_bare(each.name)])
-            for each in inlets
-        ]
+        found = (names.index(it.name) if it.name in names else places[_bare(it.name)] for it in inlets)
+        return list(map(_column, found))
     if len(inlets) != 1:
         inputs = listed([inlet.name for inlet in inlets])
         raise InputError(
@@ -50,9 +48,7 @@ def cells_for(inlets: Sequence[Inlet], layout: Layout) -> list[Cells]:
             f"categories, but the model has {inlet.size}; correct label, ignore, columns or categorical"
         )
     return [
-        lambda batch: [
-            row[place] if value is ... else row[place] == value for row in batch for place, value in spread
-        ]
+        lambda batch: [row[at] if value is ... else row[at] == value for row in batch for at, value in spread]
     ]
 
 
@@ -61,5 +57,5 @@ def _column(place: int) -> Cells:
 
 
 def _bare(name: str) -> str:
-    """Exporters replace what is not a letter or a digit."""
+    """Reduce a name to lower-case letters and digits, since exporters replace other characters."""
     return "".join(filter(str.isalnum, name.casefold()))

@@ -80,25 +80,25 @@ class Model:
     request: Callable[[Sequence[Sample]], Any]
     send: Callable[[Any], Awaitable[Any]]
     prepare: Callable[[Sequence[Sample]], Awaitable[None]] = _nothing
-    """Comes before `request`, whose form may depend on what the server says."""
+    """Runs before `request`, since the request's format may depend on what the server says."""
     read: Read
     secrets: Secrets
     heading: Sequence[str]
-    """Where a request goes, in lines that can be shown."""
+    """Lines that show the user where a request goes, without secrets."""
     takes_one: bool = False
     gets: Sequence[str] = ("times",)
     mark: str = ""
-    """It changes with the model's file, if there is one."""
+    """A hash of the model's file, if it has one, to detect that the model has changed."""
     close: Callable[[], Awaitable[None]] = _nothing
     doing: Callable[[Sample], str] = lambda _: ""
-    """How far it is with a sample that takes long."""
+    """Returns a progress message for a sample that takes long."""
 
     async def ask(self, batch: Sequence[Sample]) -> list[Prediction]:
         await self.prepare(batch)
         return self.understood(await self.send(self.request(batch)), batch)
 
     def sending(self, part: Callable[[Sample], Sample]) -> "Model":
-        """The same model, which is sent that part of each sample."""
+        """Return a copy of the model that applies `part` to each sample before sending it."""
         return replace(
             self,
             request=lambda batch: self.request(list(map(part, batch))),
@@ -111,14 +111,10 @@ class Model:
         except InputError:
             raise
         except (faults.MisshapenError, LookupError, TypeError, ValueError, RecursionError) as error:
-            cause = (
-                str(error)
-                if isinstance(error, faults.MisshapenError)
-                else "the reply is not of the expected form"
-            )
-            raise faults.MisshapenError(
-                self.secrets.struck(f"{cause}; the reply begins {self.brief(reply, 160)}")
-            ) from None
+            is_described = isinstance(error, faults.MisshapenError)
+            cause = str(error) if is_described else "the reply is not of the expected form"
+            message = f"{cause}; the reply begins {self.brief(reply, 160)}"
+            raise faults.MisshapenError(self.secrets.struck(message)) from None
         for prediction in predictions:
             if "error" in prediction:
                 prediction["error"] = self.secrets.struck(prediction["error"])
@@ -143,9 +139,9 @@ class Manner:
     """How one type of subject is sent to a model, and how the answers are read."""
 
     idle: Sequence[str]
-    """The keys that mean nothing for it."""
+    """The keys of [model] that do not apply to this type of subject."""
     reader: Callable[[Mapping[str, Any], Any, Answers, bool], Read]
-    """From the settings, the layout, a preset's way to the answers, and whether a request has one sample."""
+    """Builds the reply reader from the settings, the layout, a function that finds the answers, and `takes_one`."""
     feed: Callable[[Any, Any], onnx_files.Feed]
     body: Callable[[str, Layout, bool, Sequence[Sample]], Any] = lambda name, layout, named, batch: PRESETS[
         name
@@ -165,14 +161,12 @@ OF_SERIES = Manner(
 
 
 def open_model(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: str) -> Model:
-    """`settings` has a value for each of `KEYS`. Nothing is sent yet."""
+    """Build the client for a [model] table that has a value for each of `KEYS`. Nothing is sent yet."""
     given = [name for name in SOURCES if settings[name]]
     if len(given) != 1:
         raise InputError(f"it has {' and '.join(given) or 'no model'}; give one of url, onnx and python")
-    idle = list(manner.idle)
-    idle += ["headers", "preset", "template", "named", "region"] * (given != ["url"]) + ["output"] * (
-        given != ["onnx"]
-    )
+    idle = [*manner.idle, *["headers", "preset", "template", "named", "region"] * (given != ["url"])]
+    idle += ["output"] * (given != ["onnx"])
     if unused := [name for name in idle if settings[name] not in (None, {})]:
         raise InputError(f"{unused[0]} has no effect with {given[0]} and this type of subject; leave it out")
     return {"url": _served, "onnx": _onnx, "python": _python}[given[0]](manner, settings, layout, folder)
@@ -258,15 +252,14 @@ def _onnx(manner: Manner, settings: Mapping[str, Any], layout: Layout, folder: s
 
 
 def _in_turn(function: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
-    """All calls are made on one thread, so the function need not be safe on several."""
+    """Wrap a function as an async one that always runs on the same thread, so it need not be thread-safe."""
     thread = ThreadPoolExecutor(1, "model")
 
     def guarded(request: Any) -> Any:
         try:
             return function(request)
         except (Exception, SystemExit) as error:
-            raise faults.RefusedError(
-                f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-            ) from None
+            message = " ".join(str(error).split())[:300]
+            raise faults.RefusedError(f"{type(error).__name__}: {message}") from None
 
     return lambda request: asyncio.wrap_future(thread.submit(guarded, request))

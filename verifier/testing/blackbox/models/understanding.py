@@ -21,15 +21,12 @@ _PARTS = {"entities", "reply", "context"}
 
 
 def intent_key(label: Any) -> str:
-    """One spelling for an intent, and one for all the usual ways to say that there is none."""
+    """Return an intent's canonical form, which is NO_INTENT for all the usual out-of-scope labels."""
     return NO_INTENT if key(label) in OUT_OF_SCOPE else key(label)
 
 
 class Understanding:
-    """Reads one answer.
-
-    A JSONPath is applied to the whole reply, so with one of `PATHS` each request has one utterance.
-    """
+    """Reads a conversation model's reply. Any of `PATHS` applies to the whole reply, so it allows no batches."""
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._paths = {name: Path(name, settings[name]) for name in PATHS if settings[name]}
@@ -59,19 +56,15 @@ class Understanding:
         for name, path in self._paths.items():
             found = path.matches(reply)
             found = list(map(unwrapped, found)) if name == "entities_path" else found
-            parts[name.removesuffix("_path")] = (
-                next(iter(found), None) if name == "context_path" else _flat(found)
-            )
+            part = name.removesuffix("_path")
+            parts[part] = next(iter(found), None) if part == "context" else _flat(found)
         try:
             more = {"entities": list(map(_entity, parts["entities"] or ()))} if "entities" in parts else {}
         except (TypeError, ValueError, AttributeError):
             return {"error": f"the entities {shown(parts['entities'])} lack names, values or spans"}
-        said = parts.get("reply", parts.get("response"))
-        words = (
-            {}
-            if said is None
-            else {"reply": "\n".join(map(str, said)) if isinstance(said, list) else str(said)}
-        )
+        words = {}
+        if (said := parts.get("reply", parts.get("response"))) is not None:
+            words["reply"] = "\n".join(map(str, said)) if isinstance(said, list) else str(said)
         is_turn = isinstance(sample, Utterance) and sample.is_turn and parts.get("context") is not None
         return {**intent, **more, **words, **({"context": parts["context"]} if is_turn else {})}
 
@@ -81,7 +74,7 @@ def _flat(matches: list[Any]) -> list[Any]:
 
 
 def _intent(answer: Any) -> Any:
-    """The intent in an answer, in a form that is read like a classifier's answer."""
+    """Return the intent in an answer, in a form that can be read like a classifier's answer."""
     if not isinstance(answer, dict):
         return answer
     if answer.keys() & _PARTS and answer.keys() <= {*_PARTS, "response", "text"}:
@@ -98,7 +91,7 @@ def _intent(answer: Any) -> Any:
 
 
 def value_in(text: str, entity: Mapping[str, Any]) -> Any:
-    """An entity without a value stands for its words."""
+    """Return an entity's value, or the text of its span if it has none."""
     return text[entity["start"] : entity["end"]] if entity["value"] is None else entity["value"]
 
 
@@ -111,6 +104,5 @@ def _entity(written: Mapping[str, Any]) -> dict[str, Any]:
     if not is_value(name) or (value is None and not has_span):
         raise ValueError
     value = value if value is None or is_value(value) else json.dumps(value, sort_keys=True)
-    return {"entity": str(name), "value": value} | (
-        {"start": int(start), "end": int(end)} if has_span else {}
-    )
+    entity = {"entity": str(name), "value": value}
+    return entity | {"start": int(start), "end": int(end)} if has_span else entity

@@ -1,4 +1,4 @@
-"""A small change of a row's numbers must not change its label."""
+"""Tests that a small change to a row's numbers does not change its label."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ _ADVICE = (
     "regularise the model, or retrain it with the exported rows."
 )
 _FINE = 10
-"""Steps in the range of a column of whole numbers, below which one step is no small change."""
+"""A column of whole numbers with a range below this is not perturbed by default, since a step of 1 is not small."""
 _GROUPS, _HALVINGS = 16, 6
 _CHUNK = 4096
 
@@ -43,7 +43,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class _Mover:
+class _Perturber:
     """Perturbs one column. It has the largest step, the decimals to round to, and each value's allowed range."""
 
     place: int
@@ -54,19 +54,13 @@ class _Mover:
     high: Floats
 
     def moved(self, column: Column, shares: Floats) -> list[list[Any]]:
-        """For each row of `shares`, from -1 to 1, the column's new cells. Missing ones stay so."""
+        """Return the column's perturbed cells for each row of `shares`, which are fractions of `step` in [-1, 1]."""
         old = column.numbers[column.codes]
         nearest = np.minimum(np.searchsorted(self.values, old), len(self.values) - 1)
-        steps = (
-            np.sign(shares)
-            * np.maximum(np.floor(np.abs(shares) * self.step * 10.0**self.decimals + 1e-6), 1)
-            / 10.0**self.decimals
-        )
-        new = np.clip(
-            np.round(old + steps, self.decimals),
-            np.minimum(self.low[nearest], old),
-            np.maximum(self.high[nearest], old),
-        )
+        units = np.maximum(np.floor(np.abs(shares) * self.step * 10.0**self.decimals + 1e-6), 1)
+        steps = np.sign(shares) * units / 10.0**self.decimals
+        low, high = np.minimum(self.low[nearest], old), np.maximum(self.high[nearest], old)
+        new = np.clip(np.round(old + steps, self.decimals), low, high)
         kind, cells = int if column.kind == "integer" else float, column.cells()
         return [
             [cell if cell is None else kind(value) for cell, value in zip(cells, row, strict=True)]
@@ -74,30 +68,20 @@ class _Mover:
         ]
 
 
-def _movers(task: Task, subject: TableSubject, donors: Donors) -> list[_Mover]:
+def _perturbers(task: Task, subject: TableSubject, donors: Donors) -> list[_Perturber]:
     data, chosen = subject.data.inputs, task.parameters["perturb"]
-    amounts = [
-        data[name]
-        for name in chosen or subject.layout.as_sent()[0].kinds
-        if subject.layout.is_amount(name) and len(data[name].present) > 1
-    ]
-    coarse = [
-        column.name
-        for column in amounts
-        if _is_whole(column) and column.present[-1] - column.present[0] < _FINE
-    ]
+    names = chosen or subject.layout.as_sent()[0].kinds
+    amounts = [data[name] for name in names if subject.layout.is_amount(name) and len(data[name].present) > 1]
+    coarse = [each.name for each in amounts if _is_whole(each) and each.present[-1] - each.present[0] < _FINE]
     if coarse and not chosen and len(coarse) < len(amounts):
         task.note(
             f"Not changed, as one step is over a tenth of the range: {listed(coarse)}. Name columns "
             "in perturb to choose."
         )
         amounts = [column for column in amounts if column.name not in coarse]
-    movers = [_mover(task, subject, donors, column) for column in amounts]
-    widened = [
-        data.names[each.place]
-        for each, column in zip(movers, amounts, strict=True)
-        if _reach(task, column) < each.step
-    ]
+    movers = [_perturber(task, subject, donors, column) for column in amounts]
+    pairs = zip(movers, amounts, strict=True)
+    widened = [data.names[mover.place] for mover, column in pairs if _reach(task, column) < mover.step]
     if widened:
         task.note(f"The radius is less than one whole step, so these move by 1: {listed(widened)}.")
     return [mover for mover in movers if (mover.low < mover.high).any()]
@@ -111,7 +95,7 @@ def _is_whole(column: Column) -> bool:
     return not any(value % 1 for value in column.present)
 
 
-def _mover(task: Task, subject: TableSubject, donors: Donors, original: Column) -> _Mover:
+def _perturber(task: Task, subject: TableSubject, donors: Donors, original: Column) -> _Perturber:
     place, reach = donors.frame.names.index(original.name), _reach(task, original)
     column = donors.frame.columns[place]
     known = ~np.isnan(column.numbers)
@@ -126,16 +110,14 @@ def _mover(task: Task, subject: TableSubject, donors: Donors, original: Column) 
     stretch, ends = np.cumsum([0, *breaks]), np.flatnonzero(breaks)
     low, high = values[np.r_[0, ends + 1]][stretch], values[np.r_[ends, -1]][stretch]
     if condition := subject.what_if.conditions.get(column.name):
-        is_pinned = condition.values or condition.shares
-        low, high = (
-            (values, values)
-            if is_pinned
-            else (np.maximum(low, condition.low), np.minimum(high, condition.high))
-        )
+        if condition.values or condition.shares:
+            low = high = values
+        else:
+            low, high = np.maximum(low, condition.low), np.minimum(high, condition.high)
     if _is_whole(original):
-        return _Mover(place, max(floor(reach + 1e-9), 1), 0, values, np.ceil(low), np.floor(high))
+        return _Perturber(place, max(floor(reach + 1e-9), 1), 0, values, np.ceil(low), np.floor(high))
     written = next((digits for digits in range(12) if (np.round(values, digits) == values).all()), 12)
-    return _Mover(place, reach, min(max(ceil(-log10(reach)) + 3, written), 300), values, low, high)
+    return _Perturber(place, reach, min(max(ceil(-log10(reach)) + 3, written), 300), values, low, high)
 
 
 def check(task: Task, subject: TableSubject) -> None:
@@ -150,7 +132,7 @@ def check(task: Task, subject: TableSubject) -> None:
 def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Case]:
     rng, count = task.rng(), task.parameters["neighbours"]
     population = Population(task, subject, rng)
-    if not (movers := _movers(task, subject, population.donors)):
+    if not (movers := _perturbers(task, subject, population.donors)):
         raise NotApplicableError("no column of numbers is free to change")
     task.facts["decimals"] = [[mover.place, mover.decimals] for mover in movers]
     seeds, unmoved = surrogate.seeds_for(task, subject, population, predict), 0
@@ -160,9 +142,8 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
         for mover in movers:
             cells[mover.place] = mover.moved(frame.columns[mover.place], _shares(count, len(frame), rng))
         neighbours = [list(map(list, zip(*columns, strict=True))) for columns in zip(*cells, strict=True)]
-        for row, reference, *near in zip(
-            frame.rows(), seeds.references[start : start + _CHUNK], *neighbours, strict=True
-        ):
+        references = seeds.references[start : start + _CHUNK]
+        for row, reference, *near in zip(frame.rows(), references, *neighbours, strict=True):
             family = [row]
             for neighbour in near:
                 family += [neighbour] * (neighbour not in family)
@@ -175,19 +156,18 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
 
 
 def _shares(count: int, rows: int, rng: np.random.Generator) -> Floats:
-    """Opposite pairs: by turns a corner of the box around the row, and a point inside it."""
+    """Draw `count` offsets in [-1, 1] for each row, in opposite pairs that are alternately corners and interior."""
     pairs = rng.uniform(-1, 1, ((count + 1) // 2, rows))
     pairs[::2] = np.where(pairs[::2] < 0, -1, 1)
     return np.stack([pairs, -pairs], axis=1).reshape(-1, rows)[:count]
 
 
 def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Mapping[str, Any]]:
-    """Puts columns back while the label stays flipped, and then shortens what is left of the change."""
+    """Shrink each failure: restore columns while the label stays flipped, then bisect the remaining change."""
     decimals = dict(task.facts["decimals"])
     flipped = [int((case.explanation or {})["sample"]) for case in cases]
-    best = [
-        (case.samples[place], case.predictions[place]) for case, place in zip(cases, flipped, strict=True)
-    ]
+    best = [(case.samples[at], case.predictions[at]) for case, at in zip(cases, flipped, strict=True)]
+    originals = [case.samples[0] for case in cases]
 
     def improve(trials: Sequence[Sample]) -> list[bool]:
         asked = [i for i, trial in enumerate(trials) if trial not in (cases[i].samples[0], best[i][0])]
@@ -197,19 +177,12 @@ def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Map
         return [trial == sample for trial, (sample, _) in zip(trials, best, strict=True)]
 
     for group in map(set, np.array_split(list(decimals), min(len(decimals), _GROUPS))):
-        improve(
-            [
-                [(case.samples[0] if place in group else sample)[place] for place in range(len(sample))]
-                for case, (sample, _) in zip(cases, best, strict=True)
-            ]
-        )
+        pairs = zip(originals, (sample for sample, _ in best), strict=True)
+        improve([[(old if at in group else new)[at] for at in range(len(new))] for old, new in pairs])
     ends, enough = [sample for sample, _ in best], np.ones(len(cases))
     for halving in range(1, _HALVINGS + 1):
         shares = enough - 0.5**halving
-        trials = [
-            _between(case.samples[0], end, share, decimals)
-            for case, end, share in zip(cases, ends, shares.tolist(), strict=True)
-        ]
+        trials = list(map(partial(_between, decimals=decimals), originals, ends, shares.tolist()))
         enough = np.where(improve(trials), shares, enough)
     smallest = [
         {**(case.explanation or {}), **flips.explained(task.layout, case, *found)}

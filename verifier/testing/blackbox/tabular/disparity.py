@@ -1,4 +1,4 @@
-"""How often each group gets the favourable label, and how far apart those rates are."""
+"""Computes how often each group gets the favourable label, and the disparity between those rates."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,10 +20,7 @@ _PRIVILEGED, _OTHERS = "privileged", "the others"
 
 @dataclass(frozen=True)
 class Comparison:
-    """Compares two groups on one label.
-
-    For each group, `rates` has the number of rows with that label, and of all rows.
-    """
+    """A comparison of groups on one label. `rates` maps each group to (rows with that label, all its rows)."""
 
     column: str
     label: str
@@ -39,10 +36,8 @@ class Comparison:
             )
             return f"Disparate impact is undefined for {self.column}: {cause}."
         low, high = (f"{name}: {self.rates[name][0] / self.rates[name][1]:.1%}" for name in self.pair)
-        return (
-            f"By {self.column}, the share that gets {self.label} is ({low}) against ({high}), a ratio of "
-            f"{self.impact.value:.3g}."
-        )
+        shares = f"the share that gets {self.label} is ({low}) against ({high})"
+        return f"By {self.column}, {shares}, a ratio of {self.impact.value:.3g}."
 
 
 def values_of(given: Any) -> list[Any]:
@@ -53,7 +48,7 @@ def values_of(given: Any) -> list[Any]:
 
 
 def _favourable(task: Task, given: Iterable[str]) -> list[list[str]]:
-    """Each choice is a list of labels that count as favourable. Where that is unknown, each label has its turn."""
+    """Return the sets of labels to treat as favourable. If that is neither given nor obvious, each label is one set."""
     if task.parameters["favourable"] is not None:
         return [list(map(key, values_of(task.parameters["favourable"])))]
     labels = {label.lower(): label for label in sorted({*given, *task.facts["classes"]})}
@@ -63,11 +58,8 @@ def _favourable(task: Task, given: Iterable[str]) -> list[list[str]]:
 
 def _group(reference: Mapping[str, Any], cell: Any) -> str:
     if "range" in reference:
-        return (
-            _PRIVILEGED
-            if cell is not None and reference["range"][0] <= cell <= reference["range"][1]
-            else _OTHERS
-        )
+        low, high = reference["range"]
+        return _PRIVILEGED if cell is not None and low <= cell <= high else _OTHERS
     if "values" in reference:
         return _PRIVILEGED if key(cell) in reference["values"] else _OTHERS
     return MISSING if cell is None else str(cell)
@@ -75,15 +67,12 @@ def _group(reference: Mapping[str, Any], cell: Any) -> str:
 
 def compare(task: Task, case: Executed) -> Comparison:
     place = list(task.layout.kinds).index(case.reference["column"])
-    answers = (
-        (row[place], each)
-        for row, each in zip(case.samples, case.predictions, strict=True)
-        if "label" in each
-    )
+    pairs = zip(case.samples, case.predictions, strict=True)
+    answers = ((row[place], each) for row, each in pairs if "label" in each)
     counts = Counter((_group(case.reference, cell), key(each["label"])) for cell, each in answers)
     missing = [pair for pair in counts if pair[0] == MISSING]
     if sum(map(counts.__getitem__, missing)) < min(FEWEST, counts.total() / 100):
-        # A few gaps in a column are no group of people.
+        # A few missing values do not make a group of people.
         counts -= Counter({pair: counts[pair] for pair in missing})
     comparisons = []
     for favourable in _favourable(task, (label for _, label in counts)):
@@ -92,11 +81,9 @@ def compare(task: Task, case: Executed) -> Comparison:
             rates[group] = rates[group][0] + count * (label in favourable), rates[group][1] + count
         comparisons.append(_comparison(task, case.reference, " or ".join(favourable), rates))
     worst = max(comparisons, key=lambda each: badness(task, each.impact))
-    return replace(
-        worst,
-        impact=spanning(worst.impact, [each.impact for each in comparisons]),
-        parity=spanning(worst.parity, [each.parity for each in comparisons]),
-    )
+    impact = spanning(worst.impact, [each.impact for each in comparisons])
+    parity = spanning(worst.parity, [each.parity for each in comparisons])
+    return replace(worst, impact=impact, parity=parity)
 
 
 def _comparison(
@@ -104,7 +91,7 @@ def _comparison(
 ) -> Comparison:
     if len(rates) < 2:
         return Comparison(reference["column"], label, rates, (), Estimate(None), Estimate(None))
-    # Synthetic rows know no more of the groups than the rows that they were made from.
+    # Synthetic rows carry no more evidence than the real rows behind them, so the counts are scaled down.
     worth = min(task.facts.get("real_rows", inf) / sum(count for _, count in rates.values()), 1)
     known = {group: (hits * worth, count * worth) for group, (hits, count) in rates.items()}
     if len(reference) > 1:
@@ -119,7 +106,7 @@ def _comparison(
 
 
 def badness(task: Task, impact: Estimate) -> tuple[bool, float]:
-    """A sort key for disparate impacts: whether it is outside the allowed range, then how far from 1."""
+    """Return a sort key for a disparate impact: whether it is outside the allowed range, then its distance from 1."""
     if impact.value is None:
         return False, -1
     low, high = task.parameters["range"]

@@ -1,4 +1,4 @@
-"""Two people who differ only in protected columns must get the same label."""
+"""Tests that two rows which differ only in protected columns get the same label."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -42,24 +42,20 @@ class _Attribute:
 
     def __init__(self, donors: Donors, place: int, partners: Sequence[int]) -> None:
         column = donors.frame.columns[place]
-        self.places, self._frame = (
-            [place, *partners],
-            donors.frame.only(donors.frame.names[each] for each in (place, *partners)),
-        )
+        self.places = [place, *partners]
+        self._frame = donors.frame.only(donors.frame.names[each] for each in self.places)
         present = np.array([value is not None for value in column.values])
         allowed = present & donors.box.get(place, True)
         self.codes = np.flatnonzero(allowed if allowed.sum() > 1 else present)
         self._rows, self._counts = np.argsort(column.codes, kind="stable"), np.bincount(column.codes)
 
     def options(self, count: int, most: int, rng: np.random.Generator) -> list[list[Sample]]:
-        """For each of so many rows, cells for its places: of every value, or of `most` that are evenly spaced."""
+        """Return, for each of `count` rows, replacement cells for `places`: up to `most` evenly spaced values."""
         width = min(most, len(self.codes))
-        codes = self.codes[
-            ((np.arange(width) + rng.random((count, 1))) * len(self.codes) / width).astype(np.intp)
-        ].ravel()
-        donors = self._rows[
-            (np.cumsum(self._counts) - self._counts)[codes] + rng.integers(self._counts[codes])
-        ]
+        picks = (np.arange(width) + rng.random((count, 1))) * len(self.codes) / width
+        codes = self.codes[picks.astype(np.intp)].ravel()
+        starts = np.cumsum(self._counts) - self._counts
+        donors = self._rows[starts[codes] + rng.integers(self._counts[codes])]
         cells = self._frame.take(donors).rows()
         return [cells[start : start + width] for start in range(0, len(cells), width)]
 
@@ -70,11 +66,8 @@ def _attributes(task: Task, donors: Donors, subject: TableSubject) -> list[_Attr
         place = frame.names.index(name)
         groups = donors.declared
         if groups is None:
-            groups = [
-                [a, b]
-                for a, b in donors.determined
-                if a == place or (b == place and _is_band(frame, a, b, subject))
-            ]
+            pairs = (pair for pair in donors.determined if place in pair)
+            groups = [[a, b] for a, b in pairs if a == place or _is_band(frame, a, b, subject)]
         partners = links.partners(place, groups, len(frame.names))
         if partners and donors.declared is None:
             names = listed([frame.names[other] for other in partners])
@@ -95,7 +88,7 @@ def _attributes(task: Task, donors: Donors, subject: TableSubject) -> list[_Attr
 
 
 def _is_band(frame: Frame, amount: int, band: int, subject: TableSubject) -> bool:
-    """Whether each value of the band is one stretch of the amount."""
+    """Return whether column `band` bins the numeric column `amount`, each of its values covering one interval."""
     bands = frame.columns[band].codes[np.argsort(frame.columns[amount].codes)]
     changes = int(np.count_nonzero(np.diff(bands)))
     return subject.layout.is_amount(frame.names[amount]) and changes < len(frame.columns[band].values)
@@ -104,7 +97,7 @@ def _is_band(frame: Frame, amount: int, band: int, subject: TableSubject) -> boo
 def _families(
     rows: Sequence[Sample], attributes: Sequence[_Attribute], most: int, rng: np.random.Generator
 ) -> Iterator[list[Sample]]:
-    """Each row, then its variants in one attribute, then a few in all of them."""
+    """Yield for each row a list of the row, its variants in one protected column, and a few that change them all."""
     options = [attribute.options(len(rows), most, rng) for attribute in attributes]
     picks = rng.random((len(rows), _JOINT, len(attributes))).tolist()
     for row, picked, *offered in zip(rows, picks, *options, strict=True):
@@ -112,16 +105,14 @@ def _families(
             [cells for cells in each if cells[0] != row[a.places[0]]]
             for a, each in zip(attributes, offered, strict=True)
         ]
-        family = [
-            row,
-            *(_changed(row, a, cells) for a, each in zip(attributes, others, strict=True) for cells in each),
-        ]
+        family = [row]
+        for attribute, choices in zip(attributes, others, strict=True):
+            family += [_changed(row, attribute, cells) for cells in choices]
         for shares in picked if len(attributes) > 1 else ():
             variant = row
             for attribute, choices, share in zip(attributes, others, shares, strict=True):
-                variant = (
-                    _changed(variant, attribute, choices[int(share * len(choices))]) if choices else variant
-                )
+                if choices:
+                    variant = _changed(variant, attribute, choices[int(share * len(choices))])
             family += [variant] * (variant not in family)
         yield family
 

@@ -1,7 +1,4 @@
-"""A decision tree that imitates the model.
-
-Cases are spread equally over its paths, so a rare decision gets as many as a common one.
-"""
+"""Fits a surrogate decision tree to the model, and spreads cases equally over its paths to cover rare decisions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,7 +43,7 @@ REFERENCE = {
 }
 
 Suspect = Callable[[Frame, Sequence[Prediction]], NDArray[np.bool_]]
-"""Which probes look like failures, given their predictions."""
+"""A function that takes probe rows and their predictions, and returns a mask of those that seem to fail."""
 
 
 @dataclass(frozen=True)
@@ -62,20 +59,17 @@ def fit_surrogate(
     is_amount: Callable[[str], bool],
     suspect: Suspect | None = None,
 ) -> Tree:
-    """Suspects are a class of their own, and a heavy one, so that even a small corner of them becomes a path."""
+    """Fit a tree to the model's labels. Likely failures get heavily weighted classes, so that they form own paths."""
     cases = task.parameters["cases"]
     probes = population.draw(task.parameters["probes"] or int(np.clip(4 * cases, 1000, 10_000)))
     predictions = predict(probes.rows())
     answered = np.flatnonzero(["error" not in each for each in predictions])
     if len(answered) < 5:
-        raise OutsideError(
-            f"the model's answers cannot be used: {next(each['error'] for each in predictions if 'error' in each)}"
-        )
+        error = next(each["error"] for each in predictions if "error" in each)
+        raise OutsideError(f"the model's answers cannot be used: {error}")
     if len(answered) < len(probes):
-        task.note(
-            f"The model gave no label for {counted(len(probes) - len(answered), 'row')} of the "
-            f"{len(probes):,} that fit the surrogate."
-        )
+        lacking = counted(len(probes) - len(answered), "row")
+        task.note(f"The model gave no label for {lacking} of the {len(probes):,} that fit the surrogate.")
     probes, predictions = probes.take(answered), [predictions[each] for each in answered]
     names, labels = np.unique([key(each["label"]) for each in predictions], return_inverse=True)
     suspects = suspect(probes, predictions) if suspect else np.zeros(len(probes), bool)
@@ -116,10 +110,5 @@ def seeds_for(
     else:
         rows = real_rows(task, subject, source, count)
         paths, weights = tree.paths_of(rows), np.full(len(rows), 1 / len(rows))
-    return Seeds(
-        rows,
-        [
-            {"path": path, "weight": weight}
-            for path, weight in zip(paths.tolist(), weights.tolist(), strict=True)
-        ],
-    )
+    pairs = zip(paths.tolist(), weights.tolist(), strict=True)
+    return Seeds(rows, [{"path": path, "weight": weight} for path, weight in pairs])

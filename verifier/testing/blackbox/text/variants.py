@@ -48,7 +48,7 @@ COUNTS = (
     Metric("tested", "The others."),
 )
 
-_CHUNK, _TRANSLATED_CHUNK = 256, 32  # texts, between which a run can be stopped
+_CHUNK, _TRANSLATED_CHUNK = 256, 32  # texts rewritten between two checks for cancellation
 _BEST_FIRST: tuple[Fate, ...] = ("tested", "pruned", "skipped", "ineligible")
 
 
@@ -59,7 +59,7 @@ def cases(default: int | None) -> Parameter:
 
 
 def chosen(task: Task, texts: Texts, rows: Sequence[Text]) -> list[Text]:
-    """The texts to test, in the order of the file."""
+    """Return the texts to test, in file order: all rows, or a random subset if there are more than `cases`."""
     if texts.title:
         task.note(
             f"{counted(len(texts.title), 'line')} at the top of {texts.name}, beginning {shown(texts.title[0])}, "
@@ -72,7 +72,7 @@ def chosen(task: Task, texts: Texts, rows: Sequence[Text]) -> list[Text]:
 
 
 def different(task: Task, subject: TextSubject) -> list[Text]:
-    """The texts of the property's source, each once."""
+    """Return the texts to test from the file that the `source` parameter names, without duplicates."""
     texts = subject.tested if task.parameters["source"] == "test_data" else subject.data
     return chosen(task, texts, list({row.text: row for row in texts.rows}.values()))
 
@@ -94,7 +94,7 @@ def check(kinds: Sequence[str], task: Task, subject: TextSubject) -> None:
 def rewritten(
     kinds: Sequence[str], sources: Sequence[Source], task: Task, subject: TextSubject, predict: Predict
 ) -> Iterator[dict[str, str]]:
-    """For each source its rewrites, each with its kind. The counts go to the task's facts."""
+    """Yield for each source a dict from rewrite to its kind, and store the counts in `task.facts["fates"]`."""
     settings = rewriting.Settings(
         rng=task.rng(),
         level=task.parameters.get("level", 1),
@@ -140,10 +140,9 @@ def _languages(task: Task) -> list[str]:
 
 def _translators(task: Task, subject: TextSubject) -> tuple[Translate, Translate]:
     out = [("English", language) for language in _languages(task)]
-    return (
-        _translator(task.parameters["translator"], out, task.parameters, subject),
-        _translator(task.parameters["back_translator"], [(b, a) for a, b in out], task.parameters, subject),
-    )
+    back = [(target, source) for source, target in out]
+    there = _translator(task.parameters["translator"], out, task.parameters, subject)
+    return there, _translator(task.parameters["back_translator"], back, task.parameters, subject)
 
 
 def _translator(
@@ -155,18 +154,16 @@ def _translator(
     translator = translating.ModelTranslator(name, parameters["prompt"], subject.where)
     for pair in pairs:
         subject.where.check(translator.model_for(*pair))
-    if name == resources.TRANSLATOR and (
-        foreign := {b for _, b in pairs} - {*TRANSLATION[0].default, "English"}
-    ):
+    foreign = {target for _, target in pairs} - {*TRANSLATION[0].default, "English"}
+    if name == resources.TRANSLATOR and foreign:
         raise InputError(f"{name} does not know {min(foreign)}; name a translator that does")
     return translator
 
 
 def _by_function(name: str, function: Any, texts: Sequence[str], source: str, target: str) -> list[list[str]]:
     try:
-        found = [
-            [each] if isinstance(each, str) else each for each in plain(function(list(texts), source, target))
-        ]
+        returned = plain(function(list(texts), source, target))
+        found = [[each] if isinstance(each, str) else each for each in returned]
         if len(found) != len(texts) or not all(isinstance(text, str) for each in found for text in each):
             raise ValueError("it must return a text, or a list of them, for each text")
     except (Exception, SystemExit) as error:

@@ -1,4 +1,4 @@
-"""Cases of a window and a changed copy, judged by how the error of the forecast changes."""
+"""Builds testers that forecast from a window and from a changed copy of it, and compare the two errors."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -38,16 +38,15 @@ _METRICS = (
 )
 
 _STILL = 1e-3
-"""Forecasts count as the same if they differ by less than this share of a series' usual step."""
+"""Forecasts count as equal if they differ by less than this fraction of the series' mean absolute step."""
 
 Change = Callable[[Window, np.random.Generator], tuple[Sample, float]]
-"""The changed sample, and what was added to its values, and so to the truth."""
+"""A function that returns a window's changed sample, and the shift that must also be added to the true values."""
 
 
 def shifted(window: Window, shift: float) -> tuple[Sample, float]:
-    return window.sample | {
-        "history": [point | {"value": point["value"] + shift} for point in window.sample["history"]]
-    }, shift
+    history = [point | {"value": point["value"] + shift} for point in window.sample["history"]]
+    return window.sample | {"history": history}, shift
 
 
 def of_change(
@@ -59,10 +58,7 @@ def of_change(
     limit: Callable[[float], Limit],
     needs: Sequence[str] = (),
 ) -> Tester:
-    """`limit` makes the gate on `rmse_change` from the threshold.
-
-    If it has a maximum, no single window may break it either.
-    """
+    """Build a tester. `limit` makes the gate on `rmse_change` from the threshold; a maximum also binds each window."""
 
     def limits(task: Task) -> list[Limit]:
         gate = limit(task.parameters[threshold.name])
@@ -105,7 +101,7 @@ def _generate(change: Change, task: Task, subject: SeriesSubject, predict: Predi
 
 
 def _errors(case: Executed) -> tuple[float, float]:
-    """The RMSE before and after."""
+    """Return the RMSE of the forecast from the original window, and of that from the changed window."""
     truth = np.array(case.reference["truth"])
     before, after = (np.array(each["forecast"], float) for each in case.predictions)
     return _root_mean_square(before - truth), _root_mean_square(after - (truth + case.reference["shift"]))
@@ -120,7 +116,7 @@ def _relative(before: float, after: float, least: float) -> float:
 
 
 def _judge(case: Executed, limit: Limit) -> Judgement:
-    """One window's error can be near 0 by luck, so it counts as at least that of repeating the last value once."""
+    """Judge one window. Its RMSE may be near 0 by luck, so the change is relative to at least the series' mean step."""
     before, after = _errors(case)
     change = _relative(before, after, case.reference["step"])
     if limit.allows(change):
@@ -128,13 +124,10 @@ def _judge(case: Executed, limit: Limit) -> Judgement:
     sample, shift = case.samples[0], case.reference["shift"]
     what = f"Adding {shift:.4g} to" if shift else "Shuffling"
     where = f" of series {sample['series']}" if "series" in sample else ""
-    text = (
-        f"{what} the window{where} that ends at {sample['history'][-1]['time']} takes the RMSE from "
-        f"{before:.4g} to {after:.4g}."
-    )
-    return Judgement(
-        "failed", {"text": text, "lessons": [[1, [value + shift for value in case.reference["truth"]]]]}
-    )
+    end = sample["history"][-1]["time"]
+    text = f"{what} the window{where} that ends at {end} takes the RMSE from {before:.4g} to {after:.4g}."
+    truth = [value + shift for value in case.reference["truth"]]
+    return Judgement("failed", {"text": text, "lessons": [[1, truth]]})
 
 
 def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
@@ -150,21 +143,18 @@ def _measure(task: Task, cases: Iterable[Executed]) -> Measured:
         return Measured(metrics={metric.name: Estimate(None) for metric in _METRICS})
     before, after, step = map(_root_mean_square, rows.T[:3])
     values = {
-        # The floor keeps rounding out of a perfect forecast.
+        # The floor keeps rounding errors from looking like a large change when the forecast is perfect.
         "rmse_change": _relative(before, after, step / 100),
         "rmse": before,
         "rmse_changed": after,
         "failure_rate": float(rows[:, 3].mean()),
     }
-    sizes = task.facts["windows"]
+    note = "Windows of {window:,} points, {stride:,} apart, with a horizon of {horizon:,}."
+    doubt = "the model's answers do not depend on its input: every window of a series got the same forecast"
     return Measured(
         # Windows overlap, so there are no intervals.
         metrics={name: Estimate(value, cases=len(rows)) for name, value in values.items()},
-        doubt=None
-        if varies
-        else "the model's answers do not depend on its input: every window of a series got the same forecast",
+        doubt=None if varies else doubt,
         unit="window",
-        notes=[
-            f"Windows of {sizes['window']:,} points, {sizes['stride']:,} apart, with a horizon of {sizes['horizon']:,}."
-        ],
+        notes=[note.format_map(task.facts["windows"])],
     )

@@ -1,4 +1,4 @@
-"""Adding a very small constant to a window must not make the forecast much worse."""
+"""Tests that adding a very small constant to a window does not make the forecast much worse."""
 
 from verifier.testing.blackbox.tester import Limit
 from verifier.testing.blackbox.timeseries import changes
@@ -9,8 +9,7 @@ TESTER = changes.of_change(
     "The forecast jumps on a change far below the noise. Look for thresholds, rounding or lookups of "
     "exact values, and smooth or regularise them.",
     changes.ALPHA,
-    lambda window, _: changes.shifted(
-        window, window.step / 100
-    ),  # the signed differences would add up to about 0
+    # The step is a mean of absolute differences, since signed ones would average about 0.
+    lambda window, _: changes.shifted(window, window.step / 100),
     lambda alpha: Limit("rmse_change", max=alpha),
 )

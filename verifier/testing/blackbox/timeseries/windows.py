@@ -1,4 +1,4 @@
-"""Rolling windows: a history, and the true values that follow it."""
+"""Cuts time series into rolling windows, each a history and the true values that follow it."""
 
 import json
 from collections import defaultdict
@@ -62,7 +62,7 @@ class _Series:
     key: tuple[Any, ...]
     points: list[Point]
     first: int
-    """The first point that may be forecast."""
+    """The index of the first point that may be forecast."""
     training: list[float | None]
 
 
@@ -78,9 +78,8 @@ def check(task: Task, subject: SeriesSubject) -> None:
 
 def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
     every, horizon = _series(task, subject), task.parameters["horizon"]
-    length = task.parameters["window"] or int(
-        np.clip(np.median([len(each.points) for each in every]) // 2, 1, _WINDOW)
-    )
+    lengths = [len(each.points) for each in every]
+    length = task.parameters["window"] or int(np.clip(np.median(lengths) // 2, 1, _WINDOW))
     starts = [range(max(each.first, length), len(each.points) - horizon + 1) for each in every]
     if not any(starts):
         raise NotApplicableError(
@@ -99,25 +98,18 @@ def windows(task: Task, subject: SeriesSubject) -> Iterator[Window]:
             if any(point["value"] is None for point in (*history, *future)):
                 holed += 1
                 continue
-            sample = {
-                "history": history,
-                "horizon": horizon,
-                "future": [{k: v for k, v in point.items() if k != "value"} for point in future],
-            }
+            ahead = [{k: v for k, v in point.items() if k != "value"} for point in future]
+            sample = {"history": history, "horizon": horizon, "future": ahead}
             if series.key:
                 sample["series"] = list(series.key) if len(series.key) > 1 else series.key[0]
-            yield Window(
-                sample,
-                [point["value"] for point in future],
-                sum(steps) / max(len(steps), 1),
-                max(known) - min(known),
-            )
+            truth = [point["value"] for point in future]
+            yield Window(sample, truth, sum(steps) / max(len(steps), 1), max(known) - min(known))
     if holed:
         task.note(f"{counted(holed, 'window')} had a missing value, and made no case.")
 
 
 def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
-    """The task may be of a tester that lacks the parameters of windows."""
+    """Return the first window's sample in a list, using defaults for any window parameters that the task lacks."""
     usual = defaults(PARAMETERS)
     for window in windows(replace(task, parameters={**usual, **task.parameters}), subject):
         return [window.sample]
@@ -125,7 +117,7 @@ def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
 
 
 def _series(task: Task, subject: SeriesSubject) -> list[_Series]:
-    """With test data, forecasts are of its points, and a history reaches back into the training data."""
+    """Return the series to test. With test data, its points are forecast, and earlier training points are history."""
     training = _split(task, subject, subject.data)
     tested = training if subject.test_data is None else _split(task, subject, subject.test_data)
     found = []
@@ -147,9 +139,8 @@ def _twice(table: Timed, row: int, keys: Sequence[str], values: Sequence[Any]) -
 
 def _split(task: Task, subject: SeriesSubject, table: Timed) -> dict[Any, Sequence[tuple[float, Point]]]:
     frame, keys = table.frame, as_list(task.parameters["series"])
-    cells = {"time": table.times, "value": frame[subject.layout.value].cells()} | {
-        name: frame[name].cells() for name in task.parameters["covariates"]
-    }
+    cells = {"time": table.times, "value": frame[subject.layout.value].cells()}
+    cells |= {name: frame[name].cells() for name in task.parameters["covariates"]}
     names = list(map(tuple, frame.only(keys).rows())) if keys else [()] * len(frame)
     series: dict[Any, list[tuple[float, Point]]] = defaultdict(list)
     for row in sorted(range(len(frame)), key=table.places.__getitem__):
