@@ -1,1 +1,1 @@
-"""Users' data files: tables, NumPy arrays and folders of images."""
+"""Reads users' data files: tables, NumPy arrays, texts and folders of images."""

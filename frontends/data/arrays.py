@@ -1,4 +1,4 @@
-"""NumPy's .npy and .npz files. Only plain numbers are read: nothing is ever unpickled."""
+"""Reads NumPy's .npy and .npz files. Only plain arrays are read, and nothing is ever unpickled."""
 
 import hashlib
 import warnings
@@ -25,7 +25,7 @@ _LABELS = {"y", "label", "labels", "target", "targets"}
 _DAMAGE = (ValueError, TypeError, SyntaxError, TokenError, EOFError, OSError, RuntimeError, zlib.error)
 
 Opener = Callable[[], IO[bytes]]
-"""Gives a file's content from its start."""
+"""A function that opens a file anew, positioned at its first byte."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class _Header:
 def array_examples(
     name: str, opener: Opener, sha256: Callable[[], str], shape: Shape, member: str | None
 ) -> Examples:
-    """The examples in a .npy file, or in the array of a .npz file that is `member` or that alone fits."""
+    """Open a .npy file, or the array `member` of a .npz file (by default the only array that fits `shape`)."""
     headers = _headers(name, opener)
     chosen = None if headers is None else _choose(headers, name, shape, member)
     with _array_file(name, opener, chosen) as file:
@@ -52,7 +52,7 @@ def array_examples(
 
     def read(size: int) -> Iterator[NDArray[Any]]:
         with _array_file(name, opener, chosen) as file:
-            if header.by_columns:  # then no row is whole before the file ends
+            if header.by_columns:  # in Fortran order, no row is complete before the file ends
                 check_size(prod(header.shape), source)
                 yield from _slices(form.flat(npy.read_array(file, allow_pickle=False)), size)
                 return
@@ -70,7 +70,7 @@ def array_examples(
 
 
 def memory_examples(values: Any, name: str, shape: Shape) -> Examples:
-    """The same for an array that the caller holds, which may be mapped from a file."""
+    """Wrap the caller's array, which may be memory-mapped, as examples of the given shape."""
     try:
         array = np.asarray(values)
         array = array.astype(np.float64) if array.dtype.hasobject else array
@@ -90,7 +90,7 @@ def memory_examples(values: Any, name: str, shape: Shape) -> Examples:
 
 
 def whole_array(name: str, opener: Opener, member: str | None) -> NDArray[Any]:
-    """Of labels: a .npy file, or the array of a .npz file that is `member`, that is named so, or that is alone."""
+    """Read labels from a .npy file, or from a .npz array: `member`, the only array, or the one named like labels."""
     if (headers := _headers(name, opener)) is not None and member not in headers:
         named = [key for key in headers if member is None and (len(headers) == 1 or _is_labels(key))]
         if len(named) != 1:
@@ -139,7 +139,7 @@ def _header(file: IO[bytes]) -> _Header:
 
 
 def _headers(name: str, opener: Opener) -> dict[str, _Header] | None:
-    """Of the arrays in a .npz file. None for a .npy file."""
+    """Return the header of each array in a .npz file by name, or None for a .npy file."""
     headers = {}
     with _damage_refused(name), opener() as file:
         if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
@@ -182,7 +182,7 @@ def _choose(headers: dict[str, _Header], name: str, shape: Shape, member: str | 
 
 
 def _layout(stored: Shape, model: Shape) -> tuple[Shape, Shape | None, str] | None:
-    """The `view` and `axes` of a Form, with a note. Examples lie along the first axis, or there is just one."""
+    """Return the `view` and `axes` of a Form that maps stored examples to the model's shape, and a note, or None."""
     wanted = squeezed(model)
     for example in (squeezed(stored[1:]), squeezed(stored)):
         if prod(example) != prod(model):
@@ -199,7 +199,7 @@ def _layout(stored: Shape, model: Shape) -> tuple[Shape, Shape | None, str] | No
 
 
 def _form(header: _Header, name: str, shape: Shape) -> tuple[int, Form, tuple[str, ...]]:
-    """The number of examples, their form, and notes on it."""
+    """Return the number of examples in an array, how they are stored, and notes that tell the user so."""
     if not header.is_numeric:
         kind = (
             "pickled objects, which are never loaded" if header.dtype.hasobject else f"{header.dtype} entries"

@@ -15,28 +15,25 @@ _NEEDS_QUOTES = re.compile('[,;|"\t\n]')
 
 
 def are_codes(cells: Collection[str]) -> bool:
-    """Whether the other cells are short codes too, so that NA is probably one."""
+    """Return whether all cells but NA are codes of two to five capitals, so that NA is probably a code too."""
     others = [cell for cell in cells if cell not in ("", NA)]
     return bool(others) and all(map(_CODE.fullmatch, others))
 
 
 class BareNA:
-    """Finds the unquoted NA cells.
-
-    R quotes the text NA but not a missing value, and the csv module hides the quotes.
-    """
+    """Finds a table's unquoted NA cells, R's missing values, in the raw text, since the csv module hides quotes."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
 
     def are_quoted(self, cells: Iterable[str]) -> bool:
-        """Whether a column's other texts have quotes even where CSV needs none, as they do in R's files."""
+        """Return whether a column's other texts are quoted even where CSV needs no quotes, as in R's files."""
         plain = (cell for cell in cells if cell not in ("", NA) and not _NEEDS_QUOTES.search(cell))
         cell = next(plain, None)
         return self._text.startswith('"') if cell is None else f'"{cell}"' in self._text
 
     def rows(self, position: int) -> list[bool] | None:
-        """Whether each row has it without quotes in this column. None if it never has quotes."""
+        """Return whether each row has an unquoted NA in this column, or None if the file has no quoted NA."""
         if f'"{NA}"' not in self._text:
             return None
         source = replace(

@@ -9,18 +9,18 @@ from frontends.data.numbers import is_infinite, is_missing, is_number
 
 Kind = Literal["integer", "number", "boolean", "text"]
 Hint = Kind | Literal["codes", "any"]
-"""With "codes", numbers and words may mix, so only a few words are strays. With "any", none is."""
+"""What is known of a column's type. "codes" tolerates more words among numbers, and "any" refuses no mixture."""
 
 _PLAIN = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?", re.ASCII)
 _PADDED = re.compile(r"0\d+", re.ASCII)
 _TRUTH = ("true", "false")
 _FEW = 4
 _MANY = 20
-"""Different numbers, past which a column is one of amounts rather than of categories such as 1, 2 and 3+."""
+"""With more distinct numbers than this, a column holds quantities and not categories such as 1, 2 and 3+."""
 
 
 class StrayError(Exception):
-    """A cell that would turn a column into text."""
+    """A cell looks like a mistake, since it would turn a column of numbers or booleans into text."""
 
     def __init__(self, cell: str, fault: str) -> None:
         super().__init__(fault)
@@ -28,7 +28,7 @@ class StrayError(Exception):
 
 
 def shown_kind(counts: Mapping[str, int], hint: Hint | None) -> Kind:
-    """From how often each spelling occurs. Whole numbers are told from others later, by the decimal mark."""
+    """Infer a column's type from the count of each distinct cell. Integers are reported as "number" here."""
     filled = {cell: count for cell, count in counts.items() if cell[:1].isdigit() or not is_missing(cell)}
     others = [cell for cell in filled if cell.lower() not in _TRUTH]
     if not others:
@@ -48,7 +48,7 @@ def shown_kind(counts: Mapping[str, int], hint: Hint | None) -> Kind:
 
 
 def _are_few(cells: list[str], counts: Mapping[str, int]) -> bool:
-    """One in any column of three or more, and up to four in a long one."""
+    """Return whether these cells are rare in a column of three or more: one cell, or up to four and a tenth."""
     total = sum(counts.values())
     return total > 2 and sum(map(counts.__getitem__, cells)) <= min(max(total // 10, 1), _FEW)
 
@@ -72,6 +72,6 @@ def _are_slips(words: list[str], padded: list[str], counts: Mapping[str, int], *
 
 
 def _is_decorated(word: str) -> bool:
-    """A number in a form that is not read: (1.5), 1.5-, $3, 15%, inf, or in full-width digits."""
+    """Return whether a word is a number in a form that is not read: (1.5), 1.5-, $3, 15%, inf, full-width digits."""
     bare = normalize("NFKC", word).strip("()-$€£% ")
     return is_infinite(word) or (is_number(bare) and not bare.isalpha())

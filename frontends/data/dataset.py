@@ -1,4 +1,4 @@
-"""Examples for a model, whichever kind of file they came from."""
+"""Represents a model's example inputs, whichever kind of file they came from."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from frontends.errors import InputError
 
 MAX_VALUES = 1 << 28
-"""2 GiB in float64."""
+"""The most values that are held in memory at once, which take 2 GiB in float64."""
 
 _BATCH_VALUES = 1 << 20
 
 Shape = tuple[int, ...]
 Categories = tuple[tuple[int, ...], ...]
-"""For each categorical column, its one-hot inputs."""
+"""The indices of the one-hot inputs of each categorical column."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +41,11 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Form:
-    """How examples are stored. For the model, they are viewed as (rows, *view) and their axes put in order."""
+    """The layout of stored examples. For the model they are reshaped to (rows, *view) and transposed by `axes`."""
 
     dtype: np.dtype[Any]
     shape: Shape
-    """Of one stored example."""
+    """The shape of one stored example."""
     view: Shape
     axes: Shape | None = None
 
@@ -56,7 +56,7 @@ class Form:
         )
 
     def stored(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """The reverse of `flat`."""
+        """Convert flat rows in the model's order back to the stored shape and type."""
         if self.axes:
             turned = (self.view[axis - 1] for axis in self.axes[1:])
             rows = rows.reshape(-1, *turned).transpose(np.argsort(self.axes))
@@ -72,19 +72,19 @@ class Examples:
     form: Form
     notes: tuple[str, ...]
     read: Callable[[int], Iterator[NDArray[Any]]]
-    """From the start, so many rows at a time: flat in the model's order, and in the stored type."""
+    """Reads from the start in batches of the given size. Rows are flat, in the model's order and the stored type."""
     sha256: Callable[[], str]
     labels: Callable[[], NDArray[Any]] | None = None
-    """Those that come with the examples, as numbers or as text."""
+    """Reads the labels that come with the examples, as numbers or as text."""
     names: tuple[str, ...] | None = None
     categories: Categories = ()
     table: NDArray[np.float64] | None = None
     """The rows of a table, which are in memory already."""
     part: str = ""
-    """Which array or columns these are, if the file that `sha256` stands for holds more."""
+    """Names the array or columns that were read, if the file that `sha256` identifies holds more."""
 
     def batches(self, size: int, most: int | None = None) -> Iterator[NDArray[np.float64]]:
-        """Of finite rows, up to the `most` that are wanted."""
+        """Yield the first `most` rows (by default all) in float64 batches, and refuse a value that is not finite."""
         start = 0
         for batch in self.read(size):
             with np.errstate(over="ignore"):
@@ -119,5 +119,5 @@ def check_size(values: int, source: str) -> None:
 
 
 def squeezed(shape: Shape) -> Shape:
-    """The shape without axes of length 1, which do not affect the order of entries."""
+    """Return the shape without axes of length 1, which do not affect the order of entries."""
     return tuple(length for length in shape if length != 1)

@@ -12,7 +12,7 @@ from frontends.data.numbers import is_missing, is_number
 from frontends.errors import InputError
 
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-"""From the least to the most likely to occur inside a cell, which is the order that settles a tie."""
+"""The delimiters' names, from the least to the most likely to occur inside a cell. The order breaks ties."""
 
 COMMENT = "# "
 
@@ -23,7 +23,7 @@ _QUOTED_CELL = re.compile(rf'(?<!{_INSIDE_CELL})"(?:(?:[^"]|"")*+|(?:[^"\\]|\\.)
 
 
 def find_delimiter(lines: list[str], name: str, header: bool | None, *, spaces: bool) -> str | None:
-    """The delimiter that a table's first lines show, or None if it has a single column."""
+    """Return the delimiter that a table's first lines show, or None if the table has a single column."""
     first, *rest = [line.strip(" \n") for line in lines if line.strip()] or [""]
     if declared := _DECLARED.match(first):
         return declared[1].replace("\\t", "\t")
@@ -37,20 +37,20 @@ def find_delimiter(lines: list[str], name: str, header: bool | None, *, spaces: 
 
 
 def has_content(cells: list[str]) -> bool:
-    """Whether the row is neither blank nor a rule, such as `|---|---|` under a header."""
+    """Return whether the row is neither blank nor a horizontal rule, such as `|---|---|` under a header."""
     first = next(filter(None, cells), "")
     return any(cell.strip("-:+") for cell in cells) if "---" in first else bool(first)
 
 
 def _are_amounts(name: str, lines: list[str]) -> bool:
-    """Whether it is one named column of numbers such as `1 200,5`. Lines like `x y` and `148 466` are two columns."""
+    """Return whether the lines are one named column of numbers like `1 200,5`. `x y` over `148 466` is two columns."""
     if "," in name or all(_TWO_WORDS.fullmatch(line) for line in (name, *lines)):
         return False
     return bool(lines) and all(is_number(line) or is_missing(line.strip('"')) for line in lines)
 
 
 def _outlines(lines: list[str]) -> list[str]:
-    """The rows, without the marks that cannot be delimiters.
+    """Return the rows without the characters that cannot be delimiters.
 
     Each quoted text becomes a zero. Comments, a title above a blank line and tabs that only pad are left out.
     """
@@ -74,7 +74,7 @@ def _body(rows: list[str]) -> list[str]:
 
 
 def _is_common(rows: list[str], mark: str) -> bool:
-    """Whether the mark is in half of all rows, and in nearly every row of the body."""
+    """Return whether the mark is in at least half of all rows, and in nearly every row of the later half."""
     body = _body(rows)
     has_it = sum(mark in row for row in body)
     if not has_it or has_it < 0.9 * len(body) - 1 or 2 * sum(mark in row for row in rows) < len(rows):
@@ -89,9 +89,10 @@ def _is_common(rows: list[str], mark: str) -> bool:
 
 
 def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
-    """Whether the line above the first with `mark` is a header that `other` divides, as in `id,tags` above `1,a;b`.
+    """Return whether `mark` is only part of cells that `other` divides, as `;` is in `id,tags` above `1,a;b`.
 
-    That line is a title instead if `mark` puts names above numbers, or if only its spaces fit the rows.
+    The evidence is the line above the first row with `mark`. That line is taken for a title, and not a header,
+    if `mark` puts names above numbers, or if only its spaces fit the rows.
     """
     body = _body(rows)
     top = next(place for place, row in enumerate(rows) if mark in row)
@@ -104,7 +105,7 @@ def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
 
 
 def _choose(rows: list[str], marks: list[str], name: str) -> str:
-    """The mark that is least likely inside a cell. The file is refused if a second divides it equally well."""
+    """Return the mark that is least likely inside a cell. Refuse the file if another divides it equally well."""
     chosen, *rivals = marks
     body = _body(rows)
     texts = [cell for cell in rows[-1].split(chosen) if not is_number(cell)]
@@ -126,14 +127,14 @@ def _choose(rows: list[str], marks: list[str], name: str) -> str:
 
 
 def _is_even(rows: list[str], mark: str) -> bool:
-    """Whether nearly all rows have it equally often."""
+    """Return whether nearly all rows contain the mark the same number of times."""
     with suppress(csv.Error):
         return bool(csv.Sniffer().sniff("\n".join(rows), mark))
     return False
 
 
 def _have_numbers(rows: list[str], marks: str) -> bool:
-    """Whether most rows have a number in some cell, when they are divided at each of the marks."""
+    """Return whether most rows have a number in some cell, when they are split at any of the marks."""
     divided = (map(str.strip, re.split(f"[{marks}]", row)) for row in rows)
     return 2 * sum(any(map(is_number, cells)) for cells in divided) > len(rows)
 

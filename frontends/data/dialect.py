@@ -1,4 +1,4 @@
-"""A table's lines as rows of cells. The csv module splits them, by one rule for the whole file."""
+"""Splits a table's lines into rows of cells with the csv module, using one dialect for the whole file."""
 
 import csv
 import re
@@ -14,7 +14,7 @@ from frontends.errors import InputError
 MAX_LINE = 4 * MIB
 
 Quoting = Literal["doubled", "escaped", "none"]
-"""How a quote is written inside a quoted cell: twice as in CSV, or after a backslash as by R. Or none is quoted."""
+"""How a quote is written in a quoted cell: doubled as in CSV, or escaped as by R. With "none", quotes are text."""
 
 _SAMPLE_LINES = 200
 
@@ -34,8 +34,8 @@ class Dialect:
     quoting: Quoting = "doubled"
 
     def records(self, lines: Iterable[str], name: str) -> Iterator[Record]:
-        """The rows that have content."""
-        # The module has one limit for all its readers, so it is only ever raised.
+        """Yield the rows of the file called `name`, skipping blank lines and horizontal rules."""
+        # The csv module has one limit for all its readers, so the limit is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         reader = csv.reader(
             map(self._trimmed, lines),
@@ -61,7 +61,7 @@ class Dialect:
 
 
 def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple[Dialect, list[Record]]:
-    """The table's dialect, and its first rows. `spaces` says whether they may divide cells that have no quotes."""
+    """Return the table's dialect and first rows. With `spaces`, spaces may separate cells that are not quoted."""
     lines = _first_lines(source)
     delimiter = "," if source.origin else find_delimiter(lines, source.name, header, spaces=spaces)
     dialect = Dialect(delimiter, _quoting(source, delimiter, lines))
@@ -77,12 +77,12 @@ def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple
 
 
 def _conventions(delimiter: str | None) -> tuple[Quoting, ...]:
-    """Files with tabs, spaces or a single column often follow no rule for quotes. In CSV, a stray one is an error."""
+    """Return the quoting rules to try. Files with tabs, spaces or one column often follow none, unlike CSV."""
     return ("doubled", "escaped", "none") if delimiter in (None, "\t", " ") else ("doubled",)
 
 
 def _quoting(source: Source, delimiter: str | None, lines: list[str]) -> Quoting:
-    """The first convention that the whole file keeps to. `lines` are its first."""
+    """Return the first quoting convention that the whole file obeys. `lines` are the file's first lines."""
     *strict, last = _conventions(delimiter)
     if not strict or b'"' not in source.content:
         return last
@@ -93,7 +93,7 @@ def _quoting(source: Source, delimiter: str | None, lines: list[str]) -> Quoting
             broken = [(line, cell) for line, cells in records for cell in cells if "\n" in cell]
         except InputError:
             continue
-        # A cell of several lines may be the rows between two stray quotes, which delimiters in it would show.
+        # A cell of several lines that contains delimiters may really be the rows between two stray quotes.
         if is_quoted or not any((delimiter or "") in cell for _, cell in broken):
             return quoting
         if delimiter is None:
@@ -107,7 +107,7 @@ def _quoting(source: Source, delimiter: str | None, lines: list[str]) -> Quoting
 
 
 def _shows_quoting(lines: list[str], delimiter: str | None) -> bool:
-    """Whether most lines have a cell in quotes, the first has several, or one has a doubled or escaped quote in it."""
+    """Return whether most lines have a quoted cell, the first has several, or a cell has an escaped quote."""
     edge = delimiter or "\n"
     quoted = re.compile(rf'(?:^|{edge})"((?:[^"\\]|""|\\.)*+)"(?={edge}|$)')
     cells = [quoted.findall(line) for line in lines if line.strip()]
@@ -116,7 +116,7 @@ def _shows_quoting(lines: list[str], delimiter: str | None) -> bool:
 
 
 def _first_lines(source: Source) -> list[str]:
-    """Enough lines to tell a title from the rows: fewer if they are long, and more to close a quoted text."""
+    """Return a sample of the first lines. It is shorter if they are long, and extended to close an open quote."""
     lines: list[str] = []
     filled = size = quotes = 0
     for line in islice(source.lines(MAX_LINE), 1000 * _SAMPLE_LINES):

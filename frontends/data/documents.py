@@ -1,4 +1,4 @@
-"""JSON, lines of JSON, YAML and TOML, told apart by the file's name."""
+"""Reads JSON, JSON Lines, YAML and TOML documents, which it tells apart by the file's extension."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def is_document(name: str) -> bool:
 
 
 def read_document(source: Source) -> Any:
-    """Lines of JSON give a list. A file with any other ending is TOML."""
+    """Parse a document by its extension. JSON Lines gives a list, and an unknown extension is read as TOML."""
     if len(source.content) > MAX_BYTES:
         raise InputError(
             f"{source.name} is larger than the limit of {MAX_BYTES // MIB} MiB; export it as CSV"
@@ -44,7 +44,7 @@ def read_document(source: Source) -> Any:
 
 
 def record_rows(records: Any, texts: TextCells) -> Iterator[list[str]]:
-    """A list of objects as a table. The names come first."""
+    """Yield a list of JSON objects as the rows of a table, beginning with a row of column names."""
     if not (isinstance(records, list) and records and all(isinstance(each, dict) for each in records)):
         raise InputError(
             "it is JSON, but no list of objects; give an object for each row, or export it as CSV"
@@ -82,7 +82,7 @@ def _line(line: str, number: int, name: str) -> Any:
 
 
 def _yaml(text: str, name: str) -> Any:
-    """Every value is text: to YAML itself, a user who says "no" says false."""
+    """Parse YAML with every scalar kept as a string, since YAML would read a user's reply "no" as false."""
     import yaml
 
     depth = 0

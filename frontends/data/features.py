@@ -26,7 +26,7 @@ from frontends.data.table import Table, read_table
 from frontends.errors import InputError
 
 _Input = tuple[int, str | None]
-"""A column, and the category that this input stands for if the column is one-hot."""
+"""A model input: its column's index, and the category that it indicates if the column is one-hot encoded."""
 
 _LONGEST_LABEL = 200
 
@@ -44,13 +44,13 @@ class TableOptions:
     encoding: str | None = None
 
     def given(self) -> list[str]:
-        """The flags that are in use."""
+        """Return the command-line flags of the options that are set."""
         flags = [f"--{name}" for name, value in vars(self).items() if value]
         return [*flags, "--no-header"] if self.header is False else flags
 
 
 def table_examples(source: Source, size: int, options: TableOptions) -> Examples:
-    """The table's rows as `size` inputs. A categorical column gives, in its place, one for each value."""
+    """Read a table as examples of `size` inputs. A categorical column expands in place to one-hot inputs."""
     table = read_table(source, header=options.header, names=options.names)
     if next(table.rows(), None) is None:
         raise InputError(f"{source.name} has a header but no rows; add data, or use --no-header")
@@ -88,14 +88,14 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
 
 
 def _runs(columns: list[int]) -> str:
-    """Column indices as --columns takes them, such as 0-3,5."""
+    """Format column indices as --columns takes them, such as 0-3,5."""
     groups = groupby(enumerate(columns), lambda each: each[1] - each[0])
     runs = ([column for _, column in group] for _, group in groups)
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
-    """The cells of the columns that are `label`, or of all if none is, as (rows, columns)."""
+    """Return the cells of the `label` columns (by default all but row numbers) as a (rows, columns) array."""
     table = read_table(source, header=options.header, names=options.names)
     places = select("--label", options.label, table.names, table.width)
     places = places or [place for place in range(table.width) if place not in table.index_columns]
@@ -106,7 +106,7 @@ def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
 
 
 def _classes(table: Table, places: list[int], hint: Hint, noun: str) -> dict[int, Column]:
-    """As text, in one spelling for what looks the same, such as an accent that is stored apart from its letter."""
+    """Read columns of class names as text, normalising Unicode and spacing so that look-alike names are equal."""
     wanted, found = {_name(table, place): place for place in places}, {}
     wanted = wanted if len(wanted) == len(places) else {str(place): place for place in places}
     frame = read_frame(table, wanted, dict.fromkeys(wanted, hint))
@@ -123,7 +123,7 @@ def _classes(table: Table, places: list[int], hint: Hint, noun: str) -> dict[int
 
 
 def labels_have_header(source: Source, count: int) -> bool:
-    """Whether there is a line too many for `count` labels, and the first cannot be a label."""
+    """Return whether a file of `count` labels has a header: one extra line, which cannot itself be a label."""
     if source.has_names:
         return True
     rows = read_table(source, header=False).rows()
@@ -141,7 +141,7 @@ def labels_have_header(source: Source, count: int) -> bool:
 
 
 def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
-    """The columns that feed the model, in its order, and those of them that are categorical."""
+    """Return the columns that feed the model, in the order of its inputs, and those that are categorical."""
     chosen, ignored, labels, categorical = (
         select(f"--{flag}", getattr(options, flag), table.names, table.width)
         for flag in ("columns", "ignore", "label", "categorical")
@@ -165,7 +165,7 @@ def _cells(table: Table, columns: list[int]) -> Iterator[Record]:
 
 
 def in_order(values: set[str]) -> list[str]:
-    """By size if all are numbers, else by code point, as scikit-learn orders categories."""
+    """Sort categories as scikit-learn does: numerically if all are numbers, and otherwise by code point."""
     for mark in ".,":
         if all(read_number(value, mark) is not None for value in values):
             return sorted(values, key=lambda value: (read_number(value, mark), value))

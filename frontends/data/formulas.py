@@ -13,9 +13,9 @@ _OF_A_COLUMN = re.compile(
 
 
 def refuse_summaries(letter: str, formulas: Mapping[int, str], words: Sequence[int]) -> None:
-    """For one column's formulas by row. One over its own column is a summary, unless it is filled down or in the title.
+    """Refuse a formula that aggregates its own column, unless it is filled down or stands in the title.
 
-    `words` are the first rows in which the column has words, such as its name.
+    `formulas` are those of column `letter`, by row. `words` are the first rows in which that column has text.
     """
     if any(map(_TOTALS.match, formulas.values())):
         raise InputError("its table has a row of totals, which would pass for data; switch that row off")

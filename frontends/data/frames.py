@@ -1,4 +1,4 @@
-"""A table with columns of mixed kinds and missing values, as a model behind an endpoint takes it."""
+"""Reads a table into typed columns that may have missing values, as a black-box model takes them."""
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,10 +26,7 @@ Codes = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Column:
-    """A dictionary-encoded column.
-
-    `values` are its distinct values in sorted order, with None first if any is missing, and `codes` index them.
-    """
+    """A dictionary-encoded column. `codes` index the sorted distinct `values`, led by None if any is missing."""
 
     name: str
     kind: Kind
@@ -55,7 +52,7 @@ class Column:
         return self.values[self.values[0] is None :]
 
     def counts(self) -> dict[Value, int]:
-        """The number of rows with each value that is present."""
+        """Return the number of rows with each value, leaving out missing values."""
         rows = zip(self.values, np.bincount(self.codes).tolist(), strict=False)
         return {value: count for value, count in rows if value is not None and count}
 
@@ -66,11 +63,11 @@ class Column:
         return self.decoded(self.codes)
 
     def take(self, rows: Codes) -> "Column":
-        """It keeps all the values, so codes mean the same in both."""
+        """Return the column of these rows. All `values` are kept, so a code means the same in both columns."""
         return Column(self.name, self.kind, self.values, self.codes[rows])
 
     def with_values(self, values: Sequence[Value]) -> "Column":
-        """There is one for each of its own. Those that are equal become one."""
+        """Return the column with each of its distinct values replaced by the given one. Equal values are merged."""
         return Column.of(self.name, self.kind, values).take(self.codes)
 
 
@@ -112,7 +109,7 @@ def column_names(table: Table) -> list[str]:
 
 
 def read_frame(table: Table, wanted: Mapping[str, int], hints: Mapping[str, Hint]) -> Frame:
-    """The columns at the `wanted` positions, under those names. One without a kind gets that of its cells."""
+    """Read the columns at the `wanted` positions under those names, inferring each type that no hint fixes."""
     spellings: list[dict[str, int]] = [{} for _ in wanted]
     places, lines, positions = array("i"), array("q"), list(wanted.values())
     for line, cells in data_rows(table, footnotes=True):
@@ -173,7 +170,7 @@ class _Written:
         return all(is_whole(cell, notation.mark) or is_missing(cell) for cell in self.spellings)
 
     def blank_bare_na(self, bare: BareNA, position: int, gap: str | None, hint: Hint | None) -> None:
-        """`gap` is how the file spells a missing value elsewhere, if it has one."""
+        """Make NA cells missing where the file shows that they are. `gap` is its missing-value marker elsewhere."""
         place, rows = self.spellings.index(NA), bare.rows(position)
         if rows is not None and sum(rows) < (self.places == place).sum():
             if any(rows):
@@ -221,7 +218,7 @@ class _Written:
 
 
 def _notation(columns: Sequence[_Written], table: Table) -> Notation:
-    """One mark for the table, shown by the first cell that only one mark can read."""
+    """Find the table's decimal mark, from the first cell that is a number under only one of point and comma."""
     marked = [
         (each, place)
         for each in columns

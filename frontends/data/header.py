@@ -1,4 +1,4 @@
-"""Where a table's title ends, and whether its first row names the columns."""
+"""Detects where a table's title ends, and whether its first row names the columns."""
 
 import re
 from collections.abc import Sequence
@@ -10,14 +10,14 @@ from frontends.data.numbers import is_infinite, is_missing, is_number, is_percen
 from frontends.errors import InputError
 
 MAX_TITLE = 30
-"""Rows above the table."""
+"""The most rows that a title above a table may have."""
 
 _NAMES_ROWS = re.compile("#|(id|index|row|name)$", re.IGNORECASE)
-"""A comment, or a first name that is plainly that of the rows' own names."""
+"""Matches a comment, or a header cell such as `id` that names the column of row labels."""
 
 
 def first_row(sample: Sequence[Record], width: int) -> int:
-    """The place in `sample` of the header or, without one, of the first row of data."""
+    """Return the index in `sample` of the header or, if there is no header, of the first row of data."""
     rows = [record.cells for record in sample if len(record.cells) == width]
     numeric = _numeric_columns(rows[len(rows) // 2 :])
     candidates = []
@@ -40,7 +40,7 @@ def first_row(sample: Sequence[Record], width: int) -> int:
 
 
 def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
-    """Whether `first` names the columns of the rows in `body`. Refuses where it could be either."""
+    """Return whether `first` names the columns of the rows in `body`. Refuse the file if that is ambiguous."""
     if not body:
         return not any(map(is_number, first.cells))
     numeric = _numeric_columns(body)
@@ -57,7 +57,7 @@ def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
         all(map(is_percentage, values)) and not is_percentage(first.cells[i]) for i, values in columns.items()
     ):
         return True
-    # In a column of few categories, the first row's would have come again.
+    # If the first row were data, its value in a column of few categories would recur below.
     unseen = [
         first.cells[i] for i, values in columns.items() if first.cells[i] and 4 * len(values) <= len(body)
     ]
@@ -69,7 +69,7 @@ def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
 
 
 def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
-    """Without a header, the line above the table may be a header or a row of the wrong width."""
+    """Refuse a table without a header whose last title line may be a header or a data row of the wrong width."""
     if not title or title[-1].cells[0].startswith("#"):
         return
     line, cells = title[-1]
@@ -81,7 +81,7 @@ def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
 
 
 def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> None:
-    """A second line without numbers, above columns that hold nothing else: names below a title, or units."""
+    """Refuse a second line of words above numeric columns, which is either units or names below a title."""
     rows = [cells for _, cells in body[1:]]
     numeric = [i for i in _numeric_columns(rows) if not any(_words(cells, [i]) for cells in rows)]
     if not numeric:
@@ -105,9 +105,9 @@ def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> N
 def lacks_row_names(
     header: Record, body: Sequence[Record], delimiter: str | None, *, is_quoted: bool
 ) -> bool:
-    """Whether the header has one cell too few because, as in R's write.table, each row begins with its own name.
+    """Return whether the header is one cell short because each row begins with its name, as in R's write.table.
 
-    It could also be a title, or lack its last name, and then every column would get its neighbour's.
+    The line could also be a title, or lack its last name. A wrong guess would shift every name by one column.
     """
     rows = [cells for _, cells in body]
     if any(len(cells) != len(header.cells) + 1 for cells in rows) or header.line + 1 != body[0].line:
@@ -132,7 +132,7 @@ def _numeric_columns(rows: Sequence[list[str]]) -> list[int]:
 
 
 def _words(cells: list[str], numeric: list[int]) -> list[str]:
-    """The text that stands above columns of numbers."""
+    """Return the cells in the `numeric` columns that are neither numbers nor missing values."""
     return [cells[i] for i in numeric if not is_number(cells[i]) and not is_missing(cells[i])]
 
 
@@ -141,7 +141,7 @@ def _is_text(cells: list[str], numeric: list[int]) -> bool:
 
 
 def _is_caption(cells: list[str], numeric: list[int]) -> bool:
-    """A line such as `Results,,,` or `Date:,today,,`, which a spreadsheet pads to the table's width."""
+    """Return whether the row is a title like `Results,,,` or `Date:,today,,`, padded to the table's width."""
     filled = [cell for cell in cells if cell]
     if cells[0].startswith("sep=") or (len(filled) < len(cells) and filled[0].endswith(":")):
         return True
@@ -151,7 +151,7 @@ def _is_caption(cells: list[str], numeric: list[int]) -> bool:
 
 
 def _stands_above_names(rows: Sequence[Record], numeric: list[int]) -> bool:
-    """Whether the first is a line such as `2024,,,` or `Sales,2024,,`. No row of data comes before the names."""
+    """Return whether the first row is a title with a number, like `Sales,2024,,`, above the column names."""
     (_, cells), *below = rows
     if cells[-1] or sum(map(bool, cells)) > 2 or not any(map(is_number, cells)):
         return False
@@ -160,7 +160,7 @@ def _stands_above_names(rows: Sequence[Record], numeric: list[int]) -> bool:
 
 
 def _counts_columns(cells: list[str], body: Sequence[list[str]]) -> bool:
-    """Whether the row is 0, 1, 2, ... as pandas writes for columns without names."""
+    """Return whether the row counts 0, 1, 2, ... (or from 1), as pandas' header for unnamed columns does."""
     numbers = [cell for cell in cells if is_number(cell)]
     counting = any(numbers == [str(start + i) for i in range(len(numbers))] for start in (0, 1))
     fractions = any(is_number(cell) and not cell.lstrip("-").isdigit() for row in body for cell in row)

@@ -1,4 +1,4 @@
-"""A folder of images. Pixels keep their values, 0 to 255, and are never resized."""
+"""Reads a folder of images. Pixels keep their values, 0 to 255, and images are never resized."""
 
 import hashlib
 import io
@@ -51,7 +51,7 @@ class _Frame:
 
     @property
     def form(self) -> Form:
-        """Pictures are stored with their channels last."""
+        """The stored layout of an image, which has its channels last."""
         shape = (self.height, self.width) + (len(self.mode),) * (self.mode != "L")
         return Form(np.dtype(np.uint8), shape, shape, (0, 3, 1, 2) if self.channels_first else None)
 
@@ -63,7 +63,7 @@ class _Frame:
 
 
 def image_examples(folder: Path, shape: Shape) -> Examples:
-    """Every image in the folder and below it, in the order of their paths. The folder that holds one is its label."""
+    """Open every image under the folder, in the order of their paths. An image's subfolder names its label."""
     files = _visible_files(folder)
     paths, size, hashes = _images(files, folder), prod(shape), dict[Path, str]()
     frame = _frame(shape, _decode(read_source(paths[0], MAX_BYTES), size), str(paths[0]))
@@ -91,7 +91,7 @@ def image_examples(folder: Path, shape: Shape) -> Examples:
 
 
 def image_files(folder: Path) -> list[Path]:
-    """The files that `image_examples` reads."""
+    """Return the files that `image_examples` reads."""
     return _images(_visible_files(folder), folder)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 
 def quoted(text: str) -> str:
-    """A user's text in quotes, cut short and with control characters spelt out."""
+    """Return a user's text in quotes, shortened and with control characters escaped."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:
-    """The items between commas, without the middle of a long list."""
+    """Join the items with commas, leaving out the middle of a long list."""
     return ", ".join(items if len(items) <= most else [*items[: most - 2], "...", items[-1]])
 
 

@@ -1,4 +1,4 @@
-"""How deeply the lists and tables of a document may nest."""
+"""Limits how deeply the lists and mappings of a document may nest."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ def too_deep(name: str) -> InputError:
 
 
 def check_depth(document: Any, name: str) -> None:
-    """After this, code may recurse into the document."""
+    """Refuse a document that nests deeper than MAX_DEPTH, so that later code can safely recurse into it."""
     level = [document] if isinstance(document, list | dict) else []
     for _ in range(MAX_DEPTH):
         values = (each.values() if isinstance(each, dict) else each for each in level)

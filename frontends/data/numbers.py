@@ -1,4 +1,4 @@
-"""Numbers as people write them: with a decimal point or comma, and perhaps marks between thousands."""
+"""Parses numbers as people write them: with a decimal point or comma, and perhaps thousands separators."""
 
 import re
 from collections import defaultdict
@@ -28,7 +28,7 @@ _NAMES = {".": "point", ",": "comma"}
 
 
 def read_number(cell: str, marks: str) -> float | None:
-    """The cell's value with the first of these decimal marks that can read it, or None. True and false are 1 and 0."""
+    """Parse a cell with the first decimal mark in `marks` that fits, or return None. True and false are 1 and 0."""
     text = cell if cell.isascii() else cell.translate(_TYPOGRAPHY)
     for mark in marks:
         if _PATTERNS[mark].fullmatch(text):
@@ -41,7 +41,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_whole(cell: str, marks: str) -> bool:
-    """Whether it is written without a fraction: 1200, 1,200 or, as R writes round numbers, 1e+05."""
+    """Return whether the cell is written as an integer: 1200, 1,200 or, as R writes round numbers, 1e+05."""
     if DIGITS.fullmatch(cell):
         return True
     for mark in marks:
@@ -51,7 +51,7 @@ def is_whole(cell: str, marks: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    """Also what a spreadsheet shows for a formula that failed, such as #DIV/0! or #WERT!."""
+    """Return whether the cell marks a missing value, or is a spreadsheet's error such as #DIV/0! or #WERT!."""
     return cell.lower() in _MISSING or bool(_FAILED_FORMULA.fullmatch(cell))
 
 
@@ -64,7 +64,7 @@ def is_infinite(cell: str) -> bool:
 
 
 class CellError(Exception):
-    """Why a cell is not a usable number. The caller knows the file, and what to call the column."""
+    """A cell is not a usable number. The caller adds the names of the file and the column to the message."""
 
     def __init__(self, line: int, position: int, message: str) -> None:
         super().__init__(message)
@@ -72,7 +72,7 @@ class CellError(Exception):
 
 
 class TextCells:
-    """The text cells of a workbook or Parquet file, whose decimal mark cannot be inferred from its numeric cells."""
+    """Finds ambiguous numbers stored as text in a workbook, Parquet or JSON, whose real numbers show no mark."""
 
     def __init__(self) -> None:
         self._ambiguous, self._shown = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)
@@ -87,7 +87,7 @@ class TextCells:
 
     @property
     def doubtful(self) -> frozenset[str]:
-        """The ones that could be two numbers, unless the other texts of their column show the point."""
+        """The texts such as 1.200 that could be two numbers, except in columns whose other texts use only a point."""
         return frozenset().union(
             *(cells for at, cells in self._ambiguous.items() if self._shown[at] != {"."})
         )
@@ -102,9 +102,9 @@ class Notation:
 
     @classmethod
     def of(cls, rows: Iterable[tuple[int, list[str]]], *, point_is_usual: bool) -> "Notation":
-        """Find the first cell that only one mark can read.
+        """Infer the decimal mark from the first cell that is a number under only one of point and comma.
 
-        Without one, 1,234 is ambiguous, and so is 1.234 unless `point_is_usual` in this kind of file.
+        If there is no such cell, 1,234 is refused as ambiguous, and so is 1.234 unless `point_is_usual`.
         """
         doubt = None
         for line, position, cell in _marked(rows):
@@ -122,14 +122,14 @@ class Notation:
 
     @classmethod
     def of_typed(cls, rows: Iterable[tuple[int, list[str]]], doubtful: Collection[str]) -> "Notation":
-        """True numbers are spelt with a point, so each cell is read alone: with a comma only if a point fails."""
+        """Return the notation of a typed file, which tries a point and then a comma. Refuse `doubtful` cells."""
         for line, position, cell in _marked(rows if doubtful else ()):
             if cell in doubtful:
                 raise _ambiguous(line, position, cell, "it is stored as text, so store it as a number")
         return cls(EITHER)
 
     def values(self, line: int, cells: list[str]) -> list[float]:
-        """A row's finite numbers. Raises CellError for the first cell that is none."""
+        """Parse a row's cells. Raise CellError for the first cell that is not a finite number."""
         text = "".join(cells)
         if text.isascii() and "_" not in text and (self.mark != "," or "." not in text):
             try:
@@ -159,7 +159,7 @@ class Notation:
 
 
 def _marked(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, int, str]]:
-    """The cells of each row that has a point or a comma, with their line and position."""
+    """Yield the line, position and text of each cell in the rows that contain a point or a comma."""
     for line, cells in rows:
         if "." in (text := "".join(cells)) or "," in text:
             yield from ((line, position, cell) for position, cell in enumerate(cells))

@@ -1,4 +1,4 @@
-"""A Parquet file, as rows of text."""
+"""Reads a Parquet file as rows of text."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from frontends.extras import require, require_modules
 
 MAX_UNPACKED = 1024 * MIB
 
-_BATCH = 256  # rows. Few, since a long text that is stored once is unpacked for each.
+_BATCH = 256  # rows. Batches are small, since a long text that is stored once is unpacked for every row.
 _NO_FRACTION = re.compile(r"\.0+(?=$|[Z+-])")
 _UNNAMED = "__index_level_"
 _RENAMED = {"A": "Y", "H": "h", "T": "min", "S": "s"}  # frequencies, as pandas wrote them before 2.2
@@ -25,7 +25,7 @@ def is_parquet(content: bytes) -> bool:
 
 
 def parquet_rows(source: Source, texts: TextCells) -> Iterator[list[str]]:
-    """The names come first. Columns are in the order in which pandas writes them to CSV."""
+    """Yield the column names and then the rows, with the columns in the order in which pandas writes CSV."""
     require("parquet")
     import pyarrow as arrow
     from pyarrow.parquet import ParquetFile
@@ -39,7 +39,7 @@ def parquet_rows(source: Source, texts: TextCells) -> Iterator[list[str]]:
     fields = _fields(file.schema_arrow, index)
     days = {place for place, each in fields.items() if _holds_days(file, each)}
     is_text = ["string" in str(each.type) for each in fields.values()]
-    # Of an index that counts, only the ends are stored.
+    # pandas stores a RangeIndex only as its start, stop and step.
     counted = [each for each in index if isinstance(each, dict) and each["name"] is not None]
     counts = [map(str, range(each["start"], each["stop"], each["step"])) for each in counted]
     names = ["" if each.name.startswith(_UNNAMED) else each.name for each in fields.values()]
@@ -53,7 +53,7 @@ def parquet_rows(source: Source, texts: TextCells) -> Iterator[list[str]]:
 
 
 def _fields(schema: Any, index: list[Any]) -> dict[int, Any]:
-    """By their place in the file. The index comes first, and is left out if it is only unnamed row numbers."""
+    """Return the fields by their position in the file, index first. Unnamed row numbers are left out."""
     from pyarrow import types
 
     return {
@@ -64,7 +64,7 @@ def _fields(schema: Any, index: list[Any]) -> dict[int, Any]:
 
 
 def _frequency(field: Any) -> str | None:
-    """Of a column of pandas' periods, such as W-SUN. Its type is known to pyarrow only if pandas has used it."""
+    """Return the frequency of a pandas period column, such as W-SUN, or None. pyarrow may not know its type."""
     facts = field.metadata or {}
     if facts.get(b"ARROW:extension:name") == b"pandas.period":
         return str(json.loads(facts[b"ARROW:extension:metadata"])["freq"])
@@ -72,7 +72,7 @@ def _frequency(field: Any) -> str | None:
 
 
 def _periods(numbers: list[int | None], frequency: str) -> list[str]:
-    """Formats periods as pandas writes them to CSV."""
+    """Format periods as pandas writes them to CSV."""
     require_modules("parquet", "its periods need pandas", ["pandas"])
     from pandas import Period
 
@@ -81,7 +81,7 @@ def _periods(numbers: list[int | None], frequency: str) -> list[str]:
 
 
 def _holds_days(file: Any, field: Any) -> bool:
-    """Whether a column holds times with no zone that are all at midnight."""
+    """Return whether a column holds timestamps without a time zone that are all at midnight."""
     if not str(field.type).startswith("timestamp") or field.type.tz:
         return False
     columns = (batch.column(0) for batch in file.iter_batches(columns=[field.name], use_threads=False))
@@ -89,7 +89,7 @@ def _holds_days(file: Any, field: Any) -> bool:
 
 
 def _texts(column: Any, field: Any, *, is_days: bool) -> list[str]:
-    """A float has its shortest spelling, and a duration its unit, so that it never passes for a plain number."""
+    """Format a column as text. Floats get their shortest form, and durations a unit to tell them from numbers."""
     kind = str(column.type)
     if frequency := _frequency(field):
         return _periods(getattr(column, "storage", column).to_pylist(), frequency)

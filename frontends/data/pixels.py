@@ -24,7 +24,7 @@ class ImageLayout:
 
     @classmethod
     def of(cls, shape: Sequence[int]) -> "ImageLayout | None":
-        """None if an input of this shape does not look like an image."""
+        """Return the image layout that an input shape suggests, or None if it does not look like an image."""
         match [length for length in shape if length != 1]:
             case [size] if isqrt(size) ** 2 == size and isqrt(size) >= _SHORTEST_GUESSED_SIDE:
                 return cls(isqrt(size), isqrt(size), guessed=True)
@@ -48,12 +48,12 @@ class ImageLayout:
         return np.arange(self.size).reshape(self.height, self.width, self.channels)
 
     def pixels(self, values: Any) -> Pixels:
-        """By row, column and channel, without a fourth channel."""
+        """Arrange flat values by row, column and channel, dropping any alpha channel."""
         return np.asarray(values, dtype=np.float64).ravel()[self.places[..., :3]]
 
 
 def shade_range(images: Sequence[Pixels]) -> tuple[float, float]:
-    """The values to draw as black and as white: a usual range if the images fit it, and else their own."""
+    """Return the values to draw as black and white: 0 to 1 or 0 to 255 if the images fit, else their extremes."""
     low, high = float(min(map(np.min, images))), float(max(map(np.max, images)))
     if low >= 0 and (0.25 < high <= 1 or 64 < high <= 255):
         return 0.0, 1.0 if high <= 1 else 255.0

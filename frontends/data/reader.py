@@ -46,14 +46,14 @@ _UNREAD = {
 
 
 def read_dataset(path: str, shape: Shape, options: TableOptions | None = None) -> Dataset:
-    """The examples of `open_examples`, all in memory."""
+    """Read into memory all the examples that `open_examples` finds."""
     found = open_examples(path, shape, options)
     rows, as_bytes = found.whole() if found.table is None else found.table, found.form.dtype == np.uint8
     return Dataset(rows, found.source, found.sha256(), found.notes, found.names, found.categories, as_bytes)
 
 
 def open_examples(path: str, shape: Shape, options: TableOptions | None = None) -> Examples:
-    """Examples of the given shape from a table, a .npy file, `FILE.npz[:NAME]` or a folder of images.
+    """Open examples of the given shape in a table, a .npy file, `FILE.npz[:NAME]` or a folder of images.
 
     They are read in batches. Only a table, a gzipped file or a pipe is held in memory.
     """
@@ -68,14 +68,14 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
         )
     else:
         return table_examples(source, prod(shape), options)
-    encoding_named(options.encoding)  # which may be meant for another file, such as the labels or the jobs
+    encoding_named(options.encoding)  # only validated, since it may be meant for the labels or the jobs
     if flags := replace(options, encoding=None).given():
         raise InputError(f"{flags[0]} applies to tables, and {path} is not one; leave the flag out")
     return examples
 
 
 def table_source(path: str, encoding: str | None = None, limit: int | None = None) -> Source:
-    """Reads a file that must be a table."""
+    """Read a file that must be a table, converting a workbook, Parquet or JSON to CSV."""
     file, member = file_and_member(path)
     source = _read(file, member, encoding, limit)
     if _is_array(source, member):
@@ -89,7 +89,7 @@ def _read(file: str, member: str | None, encoding: str | None, limit: int | None
 
 
 def read_labels(path: str, count: int, encoding: str | None = None) -> tuple[NDArray[Any], str]:
-    """From an array or a table, for `count` rows of data. With the SHA-256 of the file."""
+    """Return the labels in an array or a table, for `count` rows of data, and the SHA-256 of their file."""
     file, member = file_and_member(path)
     source = _read(file, member, encoding)
     if _is_array(source, member):
@@ -107,7 +107,7 @@ def _digest(file: str) -> str:
 
 
 def _is_array_file(file: str, member: str | None) -> bool:
-    """Whether it is a plain file of arrays. Whatever is wrong with another is for `read_source` to say."""
+    """Return whether this is a regular .npy or .npz file. Errors are left for `read_source` to report."""
     if os.path.isfile(file):
         with suppress(OSError), _opened(file) as stored:
             start = stored.read(_HEAD)
@@ -117,7 +117,7 @@ def _is_array_file(file: str, member: str | None) -> bool:
 
 
 def _is_array(source: Source, member: str | None) -> bool:
-    """Else it may be a table. Any other kind of file is refused."""
+    """Return True for a .npy or .npz file and False for a possible table. Refuse formats that are not read."""
     if source.origin:
         return False
     file, content = source.name, source.content

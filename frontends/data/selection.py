@@ -1,4 +1,4 @@
-"""Choosing columns or inputs by name, index or range."""
+"""Selects columns or inputs by name, index or range."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ _RANGE = re.compile(r"(\d{1,12})(?:-(\d{1,12}))?", re.ASCII)
 
 
 def select(flag: str, choices: Sequence[str], names: Sequence[str] | None, count: int) -> list[int]:
-    """The positions, among `count`, that lists such as `age,3,5-7` stand for, in the order given.
+    """Return the positions, out of `count`, that lists such as `age,3,5-7` select, in the order given.
 
     Indices start at 0 and a range includes both ends. A name wins over an index that is spelt the same.
     """

@@ -1,4 +1,4 @@
-"""A user's file as bytes and as lines of text, however it was compressed or encoded."""
+"""Reads a user's file as bytes and as lines of text, however it was compressed or encoded."""
 
 import codecs
 import gzip
@@ -17,7 +17,7 @@ from frontends.stopping import with_checkpoints
 MIB = 1 << 20
 UTF8 = "UTF-8"
 NESTED = "<list or record>"
-"""Stands in every cell of a column that holds such, so that the rest of its table can be read."""
+"""The placeholder for every cell of a column of lists or records, so that the other columns can be read."""
 
 _MARKS = {  # UTF-32 comes first, because its little-endian mark begins like that of UTF-16
     codecs.BOM_UTF32_LE: "utf-32",
@@ -40,19 +40,19 @@ class Source:
     content: bytes = field(repr=False)
     stored: bytes = field(repr=False)
     origin: str = ""
-    """What `content` was before it became CSV, if it was no text."""
+    """The format that `content` was converted to CSV from, such as Parquet. It is empty for a text file."""
     part: str = ""
-    """Which sheet this is, of a workbook."""
+    """The sheet that was read, if the file is a workbook."""
     has_names: bool = False
-    """Whether the first row is known to be names."""
+    """Whether the first row is known to hold the column names."""
     doubtful: frozenset[str] = frozenset()
-    """Cells that were stored as text, and could be two numbers."""
+    """The cells that were stored as text and could be either of two numbers, such as 1.200."""
 
     encoding: str | None = None
-    """The one that the user named or left at UTF-8. None for a kind of file that has no such option."""
+    """The encoding that the user chose, by default UTF-8. It is None for files that have no encoding option."""
 
     def lines(self, longest: int) -> Iterator[str]:
-        """The text, decoded as it is needed. Every kind of line ending becomes a newline."""
+        """Yield the decoded lines, with line endings normalised. Refuse a line of over `longest` characters."""
         marked = (name for mark, name in _MARKS.items() if self.content.startswith(mark))
         encoding = next(marked, self.encoding or UTF8)
         if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig") and self._is_plainly_utf8:
@@ -77,7 +77,7 @@ class Source:
 
     @cached_property
     def _is_plainly_utf8(self) -> bool:
-        """One option covers several files, and a code page decodes any bytes without complaint."""
+        """Whether the content is valid non-ASCII UTF-8, which a code page would garble without raising an error."""
         try:
             return not self.content.decode().isascii()
         except UnicodeDecodeError:
@@ -98,7 +98,7 @@ def read_source(path: str | os.PathLike[str], limit: int, encoding: str | None =
 
 
 def source_of(name: str, stored: bytes, limit: int, encoding: str | None = None) -> Source:
-    """The same, for a file that has been read already."""
+    """Make a Source from a file's bytes, decompressing gzip up to `limit` bytes."""
     content = _gunzip(name, stored, limit) if stored.startswith(b"\x1f\x8b") else stored
     if not content:
         raise InputError(f"{name} is empty; check that it was written in full")
@@ -108,7 +108,7 @@ def source_of(name: str, stored: bytes, limit: int, encoding: str | None = None)
 
 
 def encoding_named(name: str | None) -> str:
-    """What `--encoding` says, or UTF-8 without it."""
+    """Validate and return the value of `--encoding`, which is UTF-8 by default."""
     try:
         "".encode(UTF8 if name is None else name)
     except (LookupError, ValueError, TypeError):
@@ -119,7 +119,7 @@ def encoding_named(name: str | None) -> str:
 
 
 def file_and_member(path: str) -> tuple[str, str | None]:
-    """The two parts of `FILE.npz:NAME` or `FILE.xlsx:SHEET`. Any other path names no member."""
+    """Split `FILE.npz:NAME` or `FILE.xlsx:SHEET` into file and member. For other paths the member is None."""
     file, colon, member = path.rpartition(":")
     chooses = (
         bool(colon)

@@ -14,9 +14,9 @@ from frontends.data.table import Table
 from frontends.errors import InputError
 
 _ROWS = 8
-"""The last ones, of which each cell is looked at. As many others are suspected for their first cell."""
+"""How many final rows are searched in every cell for a word like Total, and how many others in their first cell."""
 _COLUMNS = 8
-"""Those that are added up."""
+"""How many numeric columns are added up to confirm that a row is a summary."""
 
 _SURELY = re.compile(r"(totals?|grand total|sum|average|mean):?", re.IGNORECASE)
 _PERHAPS = re.compile(
@@ -30,11 +30,11 @@ _NOTE = re.compile(r"(sources?|not[ea]s?|quelle|anmerkung(en)?|hinweis|fuente|fo
 _DATE = re.compile(r"\d+[-./]\d+[-./]\d")
 
 _Word = tuple[int, str]
-"""A column, and the text in it."""
+"""The index of a column, and a word such as Total that was found in it."""
 
 
 def data_rows(table: Table, *, footnotes: bool = False) -> Iterator[Record]:
-    """The table's rows. After the last, it refuses a summary among them and, if asked, a footnote."""
+    """Yield the table's rows, and then refuse it if one is a summary row or, with `footnotes`, a footnote."""
     early, last = list[Record](), deque[Record](maxlen=_ROWS)
     for record in table.rows():
         if len(early) < _ROWS and _PERHAPS.fullmatch(record.cells[0]):
@@ -47,7 +47,7 @@ def data_rows(table: Table, *, footnotes: bool = False) -> Iterator[Record]:
 
 
 def refuse_summary(table: Table, suspects: list[Record]) -> None:
-    """A word such as Total shows one if it begins only the last row. Else each row with it must add up, too."""
+    """Refuse a row with a word like Total if its numbers add up, or if the word begins only the last row."""
     words = {word: record for record in suspects if (word := _word(record))}
     for word, suspect in words.items():
         columns = [at for at, cell in enumerate(suspect.cells) if is_number(cell)][:_COLUMNS]
@@ -68,7 +68,7 @@ def _word(record: Record) -> _Word | None:
 def _first_summary(
     table: Table, word: _Word, words: Collection[_Word], columns: list[int], mark: str, surely: int | None
 ) -> int | None:
-    """Its line, if the first rows with the word sum up those since the last, all above, or from the top, all below."""
+    """Return the first line with `word`, if such rows are subtotals, totals of all above, or totals of all below."""
     numbers, start, lines, on_top = array("d"), 0, list[int](), list[list[str]]()
     for line, row in table.rows():
         cells = [row[at] for at in columns]
@@ -87,7 +87,7 @@ def _first_summary(
 
 
 def _sums_up(rows: Sequence[float], cells: list[str], word: str, mark: str) -> bool:
-    """Whether most of the cells are means, or sums if the word allows. One that repeats a constant shows nothing."""
+    """Return whether most cells are their column's mean, or its sum if `word` allows. Constants prove nothing."""
     fits = []
     for place, cell in enumerate(cells):
         figure, numbers = read_number(cell, mark), list(filter(isfinite, rows[place :: len(cells)]))
@@ -100,7 +100,7 @@ def _sums_up(rows: Sequence[float], cells: list[str], word: str, mark: str) -> b
 
 
 def _refuse_footnote(table: Table, last: list[Record]) -> None:
-    """Words alone in the last rows: below numbers or dates, or like `Source: ...` or `* ...`."""
+    """Refuse final rows that hold only a text, if it is below numbers or dates or begins `Source:` or `*`."""
     if not (sparse := list(takewhile(_is_sparse, reversed(last)))):
         return
     first = next(table.rows()).cells[0]

@@ -1,4 +1,4 @@
-"""The reader of all tables. It yields cells as text, and leaves their meaning to the caller."""
+"""Reads any table as rows of text cells, and leaves their interpretation to the caller."""
 
 import re
 from collections import Counter
@@ -29,7 +29,7 @@ class Table:
     header_line: int | None
     _first_line: int
     _span: range
-    """The table's cells in a record. Outside lie margins and trailing delimiters."""
+    """The positions of the table's cells in a record, without empty margins and trailing delimiters."""
 
     @property
     def delimiter(self) -> str | None:
@@ -41,12 +41,12 @@ class Table:
 
     @property
     def index_columns(self) -> list[int]:
-        """Row numbers. pandas and R write them first and without a name, and pandas reads that as Unnamed: 0."""
+        """The columns of row numbers: an unnamed first one, as pandas and R write, and any named `Unnamed: 0`."""
         names = self.names if self.names and self.width > 1 else ()
         return [i for i, name in enumerate(names) if _INDEX.fullmatch(name) or not (i or name)]
 
     def rows(self, *, comments: bool = True) -> Iterator[Record]:
-        """With `comments`, a line of another width is skipped if it begins with #."""
+        """Yield the data rows. A row of the wrong width is refused, or with `comments` skipped if it begins with #."""
         skipped = ("#", "```") if comments else "```"  # the latter ends a pasted block
         start, stop = self._span.start, self._span.stop
         for line, cells in self.dialect.records(self.source.lines(MAX_LINE), self.source.name):
@@ -58,13 +58,13 @@ class Table:
                 raise _ragged(self.source.name, Record(line, cells), self.width)
 
     def notation(self, rows: Iterable[tuple[int, list[str]]]) -> Notation:
-        """That of these cells, which should all be numbers."""
+        """Infer the decimal mark of these cells of the table, which should all be numbers."""
         if self.source.origin:
             return Notation.of_typed(rows, self.source.doubtful)
         return Notation.of(rows, point_is_usual=self.delimiter in (",", " "))
 
     def column(self, position: int) -> str:
-        """What messages call a column."""
+        """Return the phrase by which messages refer to a column."""
         name = self.names[position] if self.names else ""
         return f"column {quoted(name) if name else position}"
 
@@ -77,10 +77,10 @@ def read_table(
     spaces: bool = True,
     dashes: bool = False,
 ) -> Table:
-    """Find a table's form. `header` says whether its first row is names; `names` are used in any case.
+    """Detect a table's dialect, title and header. `header` overrides the detection, and `names` the header.
 
-    `spaces` says whether they may divide cells, which in a table of sentences they never do. `dashes` says
-    whether the caller skips a row that has nothing else, which is otherwise taken for units.
+    `spaces` lets spaces separate cells, which is wrong for a table of sentences. `dashes` says that the caller
+    skips rows of dashes, which would otherwise be refused as a row of units.
     """
     dialect, sample = detect(source, header, spaces=spaces)
     span, header = _span(sample), source.has_names or header
@@ -128,7 +128,7 @@ def _ragged(name: str, record: Record, width: int) -> InputError:
 
 
 def _span(sample: list[Record]) -> range:
-    """From the first to the last column that has anything in it, but for a title in the margin."""
+    """Return the range from the first to the last column that is not empty, ignoring a title in the margin."""
     width = _usual_width(sample)
     rows = [cells for _, cells in sample if len(cells) == width]
     body = list(dropwhile(lambda cells: cells[0] and not any(cells[1:]) and not is_number(cells[0]), rows))
@@ -138,7 +138,7 @@ def _span(sample: list[Record]) -> range:
 
 
 def _usual_width(sample: list[Record]) -> int:
-    """Later rows outvote a title, and rows with numbers outvote prose. Comments have no vote."""
+    """Return the commonest row width, ignoring comments. Rows with numbers are preferred, and later rows win ties."""
     sample = [record for record in sample if not record.cells[0].startswith(COMMENT)] or sample
     with_numbers = [record for record in sample if any(map(is_number, record.cells))]
     voters = with_numbers if 2 * len(with_numbers) >= len(sample) else sample

@@ -1,4 +1,4 @@
-"""Texts with their labels and entities: from a table, plain lines, JSON, Rasa's YAML or a Watson skill."""
+"""Reads texts with their labels and entities from a table, plain lines, JSON, Rasa's YAML or a Watson skill."""
 
 import json
 import os
@@ -49,9 +49,9 @@ class Mention(NamedTuple):
 class Text(NamedTuple):
     text: str
     labels: Sequence[Value] = ()
-    """Any of them is right."""
+    """The acceptable labels. A prediction is right if it is any of them."""
     mentions: Sequence[Mention] | None = None
-    """None if the file does not mark entities."""
+    """The entities in the text, or None if the file does not mark entities."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class Texts:
     rows: Sequence[Text]
     text: str
     label: str | None
-    """The last two are the names of the columns."""
+    """`text` and `label` are the names of the columns that were read."""
     title: Sequence[str] = ()
     """The lines above a table, which are skipped."""
     left_out: Sequence[str] = ()
-    """The other columns."""
+    """The names of the columns that were not read."""
 
     def counts(self) -> Counter[Value]:
-        """The number of rows with each label."""
+        """Return the number of rows with each label."""
         return Counter(label for row in self.rows for label in row.labels)
 
 
@@ -82,7 +82,7 @@ class TextOptions:
 
 
 def read_texts(path: str, options: TextOptions) -> Texts:
-    """`FILE.json:NAME` is one list of an object that has several, and `FILE.json:NAME+NAME` joins two."""
+    """Read a file of texts. `FILE.json:NAME` selects one list of a JSON object, and `:NAME+NAME` joins several."""
     file, colon, member = path.rpartition(":")
     if not (colon and is_document(file) and not os.path.exists(path)):
         file, member = path, ""
@@ -98,7 +98,7 @@ def read_texts(path: str, options: TextOptions) -> Texts:
 
 
 def _is_plain(source: Source) -> bool:
-    """Commas in a .txt file are punctuation, unless its first line names columns or its lines end in labels."""
+    """Return whether this is a .txt file with one text a line: it has no header, tabs or trailing labels."""
     if not source.name.lower().removesuffix(".gz").endswith(".txt"):
         return False
     lines = list(islice((line for line in source.lines(MAX_LINE) if line.strip()), _SAMPLED))
@@ -136,7 +136,7 @@ def _of_table(source: Source, options: TextOptions) -> Texts:
 
 
 def _has_header(source: Source, options: TextOptions) -> bool | None:
-    """Nearly every row of texts is new, so only known names show a header."""
+    """Guess from known column names whether there is a header, since a first row of text always looks unique."""
     if options.header is not None:
         return options.header
     known = {
@@ -193,7 +193,7 @@ def _records(document: Any, member: str, file: str) -> list[Any]:
 
 
 def _examples(group: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Of one intent. Rasa writes them as lines of one text, and both it and Watson as objects."""
+    """Yield the examples of one intent. Rasa writes them as lines of a string or as objects, Watson as objects."""
     examples = group.get("examples") if "intent" in group else None
     if isinstance(examples, str):
         examples = [
@@ -219,7 +219,7 @@ def _unmarked(marked: str) -> tuple[str, list[dict[str, Any]]]:
 
 
 def _of_records(source: Source, records: list[Any], options: TextOptions) -> Texts:
-    """A record is a text, a list of a text and its label, or an object."""
+    """Build Texts from records, each of which is a string, a pair of a text and its label, or an object."""
     records = [[each] if isinstance(each, str) else each for each in records]
     records = [
         dict(zip(("text", "label"), each, strict=False)) if isinstance(each, list) else each

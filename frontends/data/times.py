@@ -39,17 +39,17 @@ class AmbiguousTimesError(InputError):
 
 class _Calendar(parser.parserinfo):
     def convertyear(self, year: int, century_specified: bool = False) -> int:
-        """A year of two digits lies from 1950 to 2049. dateutil's own range moves with today's date."""
+        """Place a two-digit year between 1950 and 2049. dateutil's own range moves with today's date."""
         return year if century_specified or year > 99 else 1950 + (year - 50) % 100
 
 
 _ORDERS = {"month": _Calendar(), "day": _Calendar(dayfirst=True), "year": _Calendar(yearfirst=True)}
-"""By the part of a date that comes first."""
+"""The dateutil settings for each order of a date's parts, keyed by the part that comes first."""
 _SETTINGS = {"day": "day_first = true", "month": "day_first = false"}
 
 
 def read_times(column: Column, day_first: bool | None = None) -> tuple[list[float], list[Any]]:
-    """For each of the column's values, where it lies in time, and how a model gets it: as a number or in ISO 8601."""
+    """Return each distinct time as a sortable number, and as it is sent to a model (a number or ISO 8601)."""
     values: list[Any] = list(column.values)
     if values[0] is None:
         raise InputError(f"a time in column {quoted(column.name)} is missing; fill it in or delete the row")
@@ -67,9 +67,10 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
 
 
 def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
-    """Of the orders of day, month and year that fit all the dates, the one that is asked for or that gives a series.
+    """Parse the dates in the day/month/year order that was asked for, or the only order that gives a series.
 
-    A short year that comes first only casts doubt, since a typing error or sorting as text makes other dates look so.
+    Year-first with a two-digit year is never chosen, and only makes the column ambiguous, since a typing error
+    or sorting as text can make other dates look like that.
     """
     readings = _readings(column)
     if not readings:
@@ -94,7 +95,7 @@ def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
 
 
 def _readings(column: Column) -> dict[str, list[datetime]]:
-    """By each order that fits. dateutil swaps the parts of a date that does not, which shows in its first number."""
+    """Parse the dates in each order that fits all. dateutil silently swaps parts, so the first part is checked."""
     starts = list(map(_start, column.present))
     numbers = (_NUMBER.findall(_CLOCK.sub("", start)) for start in starts)
     short = {row: int(each[0]) for row, each in enumerate(numbers) if len(each) > 1 and len(each[0]) < 3}
@@ -116,7 +117,7 @@ def _readings(column: Column) -> dict[str, list[datetime]]:
 
 
 def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list[str]:
-    """The orders in which the dates could be a series. It is empty if one of them gives an irregular series."""
+    """Return the date orders that give a plausible series, or none at all if one of those series is irregular."""
     # The days of one year, with day and year swapped, are the months of 31 years. Only the rows' order tells which.
     arrange = list if "year" in readings else sorted
     steps = {
@@ -127,18 +128,18 @@ def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list
 
 
 def _is_plausible(steps: NDArray[np.float64]) -> bool:
-    """Whether time runs one way, and at most half of the points are missing."""
+    """Return whether time runs in one direction, and at most half of the points are missing."""
     return len(steps) > 0 and (steps.min() > 0 or steps.max() < 0) and steps.mean() / np.median(steps) <= 2
 
 
 def _is_regular(steps: NDArray[np.float64]) -> bool:
-    """Whether one step fills the series, and recurs too often for chance. Months differ, so a third is enough."""
+    """Return whether one step length dominates the series. Months differ in length, so a third is enough."""
     lengths, counts = np.unique(steps, return_counts=True)
     return bool(counts.max() >= max(5, len(steps) / 3) and steps.mean() / lengths[counts.argmax()] <= 2)
 
 
 def _wrap_around(moments: list[datetime]) -> bool:
-    """Whether short years would lie as close together, or closer, if they ran across 1950 or 2050."""
+    """Return whether two-digit years would lie at least as close together if they ran across 1950 or 2050."""
     years = np.unique([each.year for each in moments])
     return bool(np.diff(years).max(initial=0) >= years[0] + 100 - years[-1])
 
@@ -148,14 +149,14 @@ def _places(moments: list[datetime]) -> list[float]:
 
 
 def _start(text: str) -> str:
-    """A period, such as the week 2021-01-04/2021-01-10 or the quarter 2021Q1, is the day on which it begins."""
+    """Rewrite a time for dateutil. A period, such as 2021-01-04/2021-01-10 or 2021Q1, becomes its start."""
     if found := _QUARTER.fullmatch(text):
         return f"{found[1] or found[4]}-{3 * int(found[2] or found[3]) - 2:02}"
     return _OFFSET.sub(" ", _JOINED.sub(r"\1/\2/\3", _SPAN.sub(r"\1", text)))
 
 
 def _moment(column: Column, text: str, start: str, order: str) -> datetime:
-    """`start` is what dateutil reads, and `text` what the user wrote."""
+    """Parse `start`, the normalised form of the cell `text`, with the date's parts in the given order."""
     is_iso = _ISO.fullmatch(start) or _ISO_WEEK.fullmatch(start)
     try:
         moment = parser.isoparse(start) if is_iso else parser.parse(start, _ORDERS[order], default=_NO_YEAR)
@@ -175,7 +176,7 @@ def _ambiguous(column: Column, text: str, readings: str, remedy: str) -> Ambiguo
 
 
 def _refuse_dates_as_numbers(column: Column) -> None:
-    """Those such as 31032024 or 03.24 would be sorted by their day or month, and 45311 is a spreadsheet's own count."""
+    """Refuse numbers that may be dates: 31032024 or 03.24, which sort wrongly, or a spreadsheet's serial 45311."""
     spelt = list(map(str, column.values))
     padded = (text.ljust(text.find(".") + 5, "0") for text in spelt)  # the float 1.202 was written as 1.2020
     is_packed = all(map(_PACKED.fullmatch, padded)) and any(map(_PACKED.fullmatch, spelt))

@@ -15,11 +15,11 @@ from frontends.errors import InputError
 
 
 def as_text(source: Source, sheet: str | None, limit: int) -> Source:
-    """Any other file stays as it is. `limit` is for the characters of the CSV."""
+    """Convert a workbook, Parquet or JSON to CSV of at most `limit` characters. Return other files unchanged."""
     texts, name, part = TextCells(), source.name, ""
     records = read_document(source) if is_json(name) and sheet is None else None
     try:
-        with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which play no part
+        with warnings.catch_warnings(action="ignore"):  # openpyxl warns of styles, which do not matter here
             if source.content.startswith(b"PK") and is_workbook(io.BytesIO(source.content)):
                 title, grid = sheet_rows(source, sheet, texts)
                 name, part = name + f":{sheet}" * (sheet is not None), f"sheet {quoted(title)}"

@@ -1,4 +1,4 @@
-"""One sheet of an Excel workbook, as rows of text."""
+"""Reads one sheet of an Excel workbook as rows of text."""
 
 import io
 import re
@@ -20,9 +20,9 @@ from frontends.spelling import instead_of
 
 MAX_UNPACKED = 256 * MIB
 MAX_CELLS = 1 << 24
-"""With the empty ones that fill each row up."""
+"""The most cells that a sheet may have, counting the empty cells that pad its rows."""
 
-_MAX_ROWS = 1 << 20  # that of the format
+_MAX_ROWS = 1 << 20  # the limit of the .xlsx format
 _CONTENTS = "xl/workbook.xml"
 _MIDNIGHT = " 00:00:00"
 
@@ -35,7 +35,7 @@ def is_workbook(file: IO[bytes]) -> bool:
 
 
 def sheet_titles(path: str) -> list[str]:
-    """The visible ones, to choose from. What is wrong with a file is for `sheet_rows` to say."""
+    """Return the titles of the visible sheets, or none for a faulty file, which `sheet_rows` will report."""
     from openpyxl.reader.workbook import WorkbookParser
 
     with suppress(Exception), zipfile.ZipFile(path) as archive:
@@ -46,7 +46,7 @@ def sheet_titles(path: str) -> list[str]:
 
 
 def sheet_rows(source: Source, name: str | None, texts: TextCells) -> tuple[str, Iterator[list[str]]]:
-    """The title and the rows of the sheet called `name`, or else of the only visible one that has anything in it."""
+    """Return the title and rows of the sheet called `name`, by default the only visible sheet with content."""
     import openpyxl
 
     with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
@@ -82,7 +82,7 @@ def _check_size(cells: int, rows: int) -> None:
 
 
 def _parser(sheet: Any) -> Any:
-    """openpyxl's own. Its read-only sheets wrap it, but hide merged cells, and either formulas or their values."""
+    """Return openpyxl's internal parser, since its read-only sheets hide merged cells and formulas or values."""
     from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
     class Parser(WorkSheetParser):  # type: ignore[misc]
@@ -94,13 +94,13 @@ def _parser(sheet: Any) -> Any:
 
 
 def _is_shown(sheet: Any) -> bool:
-    """Whether it is visible, and has anything in it."""
+    """Return whether the sheet is visible and has any content."""
     rows = _parser(sheet).parse() if sheet.sheet_state == "visible" else ()
     return any(cell["value"] not in (None, "") or cell["formula"] for _, cells in rows for cell in cells)
 
 
 def _rows(sheet: Any, texts: TextCells, uncomputed: tuple[int | None, ...]) -> Iterator[list[str]]:
-    """Of one width. A column whose times are all at midnight holds days."""
+    """Yield the sheet's rows, padded to one width. A column of times that are all at midnight becomes dates."""
     from openpyxl.cell.read_only import ReadOnlyCell
     from openpyxl.utils import get_column_letter
 
@@ -137,7 +137,7 @@ def _rows(sheet: Any, texts: TextCells, uncomputed: tuple[int | None, ...]) -> I
 
 
 def _unmerge(rows: list[list[str]], merged: list[Any]) -> None:
-    """Cells merged down a column share their value. Across columns, only a title may be."""
+    """Copy the value of vertically merged cells to each row. Refuse a horizontal merge, except in a title."""
     _check_size(sum(each.size["rows"] * each.min_col for each in merged), 0)
     for each in merged:
         first, *below = rows[each.min_row - 1 : each.max_row] or [[]]
@@ -147,7 +147,7 @@ def _unmerge(rows: list[list[str]], merged: list[Any]) -> None:
                 f"the cells {each.ref} are merged across columns, beside others; "
                 "give each column one name, and each cell its own value"
             )
-        # An empty row is only the lower part of a tall one.
+        # An empty row here is only the lower part of a tall merged row, so it stays empty.
         for row in filter(any, below if each.size["columns"] == 1 else ()):
             row += [""] * (each.min_col - len(row))
             row[each.min_col - 1] = text

@@ -1,1 +1,1 @@
-"""Rewriting a text so that it means the same. Nothing here knows of models under test."""
+"""Rewrites texts so that they keep their meaning. This package does not depend on the models under test."""

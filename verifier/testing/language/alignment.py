@@ -25,7 +25,7 @@ _ALIKE = {
     )
     for each in group.split("|")
 }  # fmt: skip
-"""Small words that may stand for each other."""
+"""Maps each function word to a representative of the words that can replace it."""
 _SPELT_OUT = {
     "n't": "not",
     "'m": "am",
@@ -47,7 +47,7 @@ _PHRASES = [
     )
 ]  # fmt: skip
 _ADDED = {"of", "on", "for", "this"}
-"""A whole sentence may gain these, as in "a limit on transfers" for "a transfer limit"."""
+"""The words that a paraphrase of a full clause may add, as in "a limit on transfers" for "a transfer limit"."""
 
 
 def says_the_same(doc: Doc, other: Doc, tools: Toolkit) -> bool:
@@ -64,7 +64,7 @@ def says_the_same(doc: Doc, other: Doc, tools: Toolkit) -> bool:
 
 
 def safe_changes(doc: Doc, other: Doc, tools: Toolkit) -> str:
-    """The sentence with those of the other's synonyms, contractions and set phrases that keep it similar."""
+    """Return `doc` with those synonyms, contractions and set phrases of `other` that preserve its meaning."""
     kept: list[Splice] = []
     for change in (*_synonyms(doc, other, tools), *_phrases(doc, other)):
         if all(one.end <= two.start or two.end <= one.start for one in kept for two in change):
@@ -119,7 +119,7 @@ def _small_words(doc: Doc) -> Counter[str]:
 
 
 def _shape(doc: Doc) -> list[tuple[bool, bool, bool, bool]]:
-    """Of each clause: whether it is past, passive and a question, and whether its verb is in the third person."""
+    """Return, for each finite verb, whether it is past, passive, inverted as in a question, and third person."""
     return [
         (
             each.tag_ == "VBD" or (lemma_of(each) == "have" and each.dep_ == "aux"),
@@ -133,7 +133,7 @@ def _shape(doc: Doc) -> list[tuple[bool, bool, bool, bool]]:
 
 
 def _order(old: list[Token], new: list[Token], wordnet: WordNet) -> list[int] | None:
-    """For each word the place of its counterpart, if all on both sides have one."""
+    """Return the index in `new` of each old word or its synonym, or None if the words do not pair up."""
     order: list[int] = []
     for token in old:
         fitting = (
@@ -155,7 +155,7 @@ def _is_same(one: Token, other: Token) -> bool:
 
 
 def _is_synonym(one: Token, other: Token, wordnet: WordNet) -> bool:
-    """The translator has seen the sentence, and WordNet has not. Where both agree, the sense is right."""
+    """Return whether WordNet confirms the translator's substitution. Only the translator has seen the context."""
     lemmas = lemma_of(one), lemma_of(other)
     is_free = grammar.child(one, "prt") is None and one.pos_ != "PROPN" and one.is_alpha and other.is_alpha
     is_light = bool({*lemmas} & {"be", "have", "do", "make", "take", "go", "give", "become"})
@@ -181,7 +181,7 @@ def _is_synonym(one: Token, other: Token, wordnet: WordNet) -> bool:
 
 
 def _same_phrase(doc: Doc, other: Doc, ends: tuple[int, int, int, int]) -> tuple[Span, Span] | None:
-    """The change with as much around it as makes whole words, or a known phrase."""
+    """Widen a differing span by up to two tokens each way, until both versions are the same or a known phrase."""
     a, b, c, d = ends
     for before, after in product(range(3), repeat=2):
         if before <= min(a, c) and b + after <= len(doc) and d + after <= len(other):

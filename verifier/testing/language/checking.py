@@ -9,10 +9,10 @@ from verifier.testing.language.models.toolkit import Toolkit, toolkit
 from verifier.testing.language.rewriting import Rewritten, Settings, Source, outcome
 
 LONGEST = 1000
-"""Characters. A longer text is skipped."""
+"""The most characters that a text may have. A longer text is skipped."""
 
 Proposals = Sequence[Sequence[str]] | None
-"""None if the text lacks the construction. Of each group of alternatives, the likeliest is kept."""
+"""Groups of alternative rewrites, of which the likeliest is kept. None means that the text is ineligible."""
 
 
 def by_rule(
@@ -32,7 +32,7 @@ def by_rule(
 def checked(
     sources: Sequence[Source], proposals: Sequence[Proposals], most_loss: float, settings: Settings
 ) -> list[Rewritten]:
-    """`most_loss` is how much less likely than its text, in nats, a rewrite may be."""
+    """Keep the proposals that preserve meaning and are at most `most_loss` nats less likely than their text."""
     tools = toolkit(settings.where)
     guarded = [
         [
@@ -58,13 +58,13 @@ def checked(
 
 
 def is_english(text: str) -> bool:
-    """Whether a text may be English, judging only by its letters."""
+    """Return whether a text may be English, judging only by its letters."""
     letters = [character for character in text[:LONGEST] if character.isalpha()]
     return len(letters) > 1 and sum(map(str.isascii, letters)) > 0.9 * len(letters) and _is_unicode(text)
 
 
 def _is_unicode(text: str) -> bool:
-    """JSON can hold half of a surrogate pair, which the parser cannot."""
+    """Return whether the text has no lone surrogate, which JSON can hold and the parser cannot."""
     return text.encode(errors="ignore").decode() == text
 
 

@@ -1,4 +1,4 @@
-"""Which words of a text a rewrite changed."""
+"""Finds which words of a text a rewrite changed."""
 
 import re
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ _PIECE = re.compile(r"[\w'\u2019]+|\s+|.", re.DOTALL)
 _MOST_PIECES = 2000
 
 Parts = list[tuple[str, str]]
-"""The two texts, cut alike. A part that is the same in both did not change."""
+"""Aligned pieces of a text and its rewrite. A pair of equal strings is a piece that did not change."""
 
 
 def shared(one: Sequence[str], other: Sequence[str]) -> int:
-    """The length of the beginning that they have in common."""
+    """Return the length of the common prefix of two sequences."""
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
 
 

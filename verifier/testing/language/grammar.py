@@ -1,4 +1,4 @@
-"""Agreement, verb forms and contractions, on the parser's tokens."""
+"""Handles English agreement, verb forms and contractions on spaCy's tokens."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from spacy.tokens import Span, Token
 from verifier.testing.language.splices import Splice, cased
 
 Person = Literal["I", "it", "they"]
-"""The pronoun that a subject agrees like."""
+"""The grammatical person and number of a subject, named by a pronoun that takes the same verb forms."""
 
 SUBJECTS = ("nsubj", "nsubjpass", "expl", "csubj", "csubjpass")
 AUXILIARIES = ("aux", "auxpass")
@@ -40,12 +40,12 @@ def phrase(token: Token) -> Span:
 
 
 def verb_of(finite: Token) -> Token:
-    """The verb that heads the clause of a finite verb."""
+    """Return the main verb of a finite verb's clause, which is the verb itself unless that is an auxiliary."""
     return finite.head if finite.dep_ in AUXILIARIES else finite
 
 
 def subject_of(verb: Token) -> Token | None:
-    """A verb's subject. A conjoined verb shares that of the verb before it."""
+    """Return a verb's subject. A conjoined verb without its own shares that of the verb before it."""
     own = child(verb, *SUBJECTS)
     return subject_of(verb.head) if own is None and verb.dep_ == "conj" else own
 
@@ -66,7 +66,7 @@ def person_of(noun: Token) -> Person:
 
 
 def lemma_of(verb: Token) -> str:
-    """The parser takes every 's for "is", and leaves some contractions as they are."""
+    """Return a token's lemma, correcting spaCy, which takes every 's for "is" and misses some contractions."""
     word = verb.lower_.lstrip("'\u2019")
     if word == "s":
         is_perfect = (verb.dep_ == "aux" and verb.head.tag_ == "VBN") or verb.nbor(
@@ -80,7 +80,7 @@ def lemma_of(verb: Token) -> str:
 
 
 def is_verb(token: Token) -> bool:
-    """Whether a dictionary agrees with the parser, which takes misspelt words for verbs."""
+    """Return whether a dictionary confirms that the token is a verb. spaCy tags misspelt words as verbs."""
     known = getAllLemmas(token.lower_)
     return token.pos_ == "AUX" or lemma_of(token) in (
         *known.get("VERB", ()),
@@ -107,7 +107,7 @@ def negated(auxiliary: str) -> str:
 
 
 def replaced(token: Token, new: str) -> Splice:
-    """A contraction before the word is spelt out, and one after it is made to fit."""
+    """Return the splice that replaces a token, detaching it if it is a contraction and adapting a following n't."""
     end, doc = token.idx + len(token), token.doc
     if not token.whitespace_ and token.i + 1 < len(doc) and doc[token.i + 1].lower_ in NOT:
         first, _, rest = new.partition(" ")
@@ -127,14 +127,14 @@ def is_inverted(finite_verb: Token) -> bool:
 
 
 def following(auxiliary: str, lemma: str) -> str:
-    """The form that a verb takes after an auxiliary of an active clause."""
+    """Return the form that a verb takes after this auxiliary in an active clause."""
     if auxiliary == "be":
         return str(getInflection(lemma, "VBG")[0])
     return participle(lemma) if auxiliary == "have" else lemma
 
 
 def substituted(old: Token, word: str) -> list[Splice]:
-    """Replaces a word, and makes a preceding "a" or "an" agree with it."""
+    """Return the splices that replace a word and make a preceding "a" or "an" agree with it."""
     splices = [Splice(old.idx, old.idx + len(old), cased(word, old.text))]
     if old.i and (article := old.nbor(-1)).lower_ in ("a", "an"):
         has_vowel = word.startswith((*"aeiou", "honest")) and not word.startswith(
@@ -154,7 +154,7 @@ def inflected_like(word: Token, model: Token) -> str | None:
 
 
 def is_quoted(token: Token) -> bool:
-    """In quotation marks, or between capitals as in a title, its words are not the writer's own."""
+    """Return whether the token is inside quotation marks, or between capitalised words as in a title."""
     beside = [token.doc[place] for place in (token.i - 1, token.i + 1) if 0 <= place < len(token.doc)]
     is_title = len(beside) == 2 and all(
         each.is_title and not each.is_sent_start and each.text != "I" for each in beside

@@ -1,6 +1,6 @@
 """Checks that a rewrite keeps the words that carry the meaning.
 
-A language model cannot: it scores "not great" as well as "outstanding".
+A language model cannot check that: it finds "not great" as likely as "outstanding".
 """
 
 import re
@@ -32,7 +32,7 @@ def words_of(text: str) -> list[str]:
 
 
 def lost(doc: "Doc", rewrite: str, valences: Mapping[str, float]) -> str | None:
-    """What the rewrite of a parsed text fails to keep, if anything."""
+    """Name what the rewrite fails to keep (negation, numbers, sentence type, names or polarity), or return None."""
     measures: dict[str, Callable[[str], object]] = {
         "negation": lambda text: sum(bool(NEGATION.fullmatch(word)) for word in words_of(text)),
         "numbers": lambda text: Counter(_NUMBER.findall(text) + [w for w in words_of(text) if w in _COUNTS]),
@@ -47,7 +47,7 @@ def lost(doc: "Doc", rewrite: str, valences: Mapping[str, float]) -> str | None:
 
 
 def _names(doc: "Doc") -> set[str]:
-    """A capital that only begins a sentence makes no name, unless the parser is sure."""
+    """Return the words of proper names. A sentence's first word counts only if it is tagged as a named entity."""
     named = (
         token
         for token in doc
@@ -58,7 +58,7 @@ def _names(doc: "Doc") -> set[str]:
 
 
 def _turns(old: list[str], new: list[str], valences: Mapping[str, float]) -> bool:
-    """Whether the words that left and those that came pull in opposite ways."""
+    """Return whether the removed words and the added words have clearly opposite sentiment."""
     gone, come = (
         sum(valences.get(word, 0) for word in (Counter(one) - Counter(other)).elements())
         for one, other in ((old, new), (new, old))

@@ -11,10 +11,10 @@ import numpy as np
 from verifier.testing.language.models import resources
 
 Fate = Literal["ineligible", "skipped", "pruned", "tested"]
-"""A text lacks the construction; has it, but no rule is safe; gave only rewrites that a check refused; or gave some."""
+"""What became of a text: nothing to rewrite, no safe rule, every rewrite failed a check, or some were kept."""
 
 Translate = Callable[[Sequence[str], str, str], Sequence[Sequence[str]]]
-"""From texts, their language and the one that is wanted, to a few translations of each."""
+"""A function of texts, a source language and a target language that returns a few translations of each text."""
 
 _RULES = ("parser", "wordnet", resources.LANGUAGE_MODEL)
 REWRITERS: Mapping[str, Sequence[str]] = {
@@ -25,13 +25,13 @@ REWRITERS: Mapping[str, Sequence[str]] = {
     "voice": _RULES,
     "paraphrase": (*_RULES, resources.SIMILARITY),
 }
-"""Each is a module of `rewriters` with a function `rewrite`, and needs these resources."""
+"""The resources that each rewriter needs. A rewriter is a module of `rewriters` with a function `rewrite`."""
 
 
 class Source(NamedTuple):
     text: str
     keep: Sequence[str] = ()
-    """Parts of it that must stay as they are."""
+    """The substrings of the text that a rewrite must leave unchanged."""
 
     def is_kept_in(self, rewrite: str) -> bool:
         return all(_count(part, rewrite) == _count(part, self.text) and part in rewrite for part in self.keep)
@@ -52,17 +52,17 @@ class Settings:
     where: resources.Resources = field(default_factory=lambda: resources.Resources.of(None))
     languages: Sequence[str] = ()
     translators: tuple[Translate, Translate] | None = None
-    """Out of English, and back."""
+    """The translator from English, and the translator back into English."""
 
 
 def rewrite(name: str, sources: Sequence[Source], settings: Settings) -> list[Rewritten]:
-    """Rewrites each text with the named rewriter. No rewrite equals its text."""
+    """Rewrite each text with the named rewriter. No rewrite equals its text."""
     module = import_module(f"verifier.testing.language.rewriters.{name}")
     return list(module.rewrite(sources, settings))
 
 
 def outcome(source: Source, texts: Sequence[str], most: int) -> Rewritten:
-    """For a text that had proposals, of which these are left."""
+    """Return up to `most` distinct rewrites that differ from the source and keep its protected substrings."""
     kept = [each for each in dict.fromkeys(texts) if each != source.text and source.is_kept_in(each)]
     return Rewritten("tested", kept[:most]) if kept else Rewritten("pruned")
 

@@ -11,7 +11,7 @@ _TRIES = 4
 
 
 def free(source: Source, splices: Sequence[Splice]) -> list[Splice]:
-    """Those that leave alone what must be kept, and numbers, addresses and the like."""
+    """Return the splices that touch neither the source's protected substrings nor numbers, addresses and the like."""
     text, held = source.text, bytearray(len(source.text) + 1)
     spans = [found.span() for part in source.keep for found in re.finditer(re.escape(part), text)]
     for found in re.finditer(r"[!-~]+", text):
@@ -26,7 +26,7 @@ def free(source: Source, splices: Sequence[Splice]) -> list[Splice]:
 def varied(
     source: Source, places: Sequence[Splice], change: Callable[[Splice], Splice | None], settings: Settings
 ) -> Rewritten:
-    """Each variant has `level` changes that do not touch, or as many as there is room for."""
+    """Make random variants of a text, each with `settings.level` changes that do not touch, or as many as fit."""
     if not places:
         return Rewritten("ineligible")
     texts = []

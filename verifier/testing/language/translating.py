@@ -1,4 +1,4 @@
-"""Translators as a suite names them: a model, and the prompt that it wants."""
+"""Runs the translation model that a suite names, with the prompt that the model expects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,20 +14,17 @@ CODES = {
     "Norwegian": "no", "Polish": "pl", "Portuguese": "pt", "Romanian": "ro", "Russian": "ru", "Spanish": "es",
     "Swedish": "sv", "Thai": "th", "Turkish": "tr", "Ukrainian": "uk", "Vietnamese": "vi",
 }  # fmt: skip
-_OUT, _BACK = 3, 8  # translations of one text, of which the checks choose
+_OUT, _BACK = 3, 8  # translations of each text from and into English, among which the checks choose
 
 
 def language_named(written: str) -> str:
-    """Its English name, for that or its code. Any other is left to the translator."""
+    """Return a language's English name, given that name or its code. An unknown language is returned unchanged."""
     return next((name for name, code in CODES.items() if written.lower() in (name.lower(), code)), written)
 
 
 @dataclass(frozen=True)
 class ModelTranslator:
-    """A translation model and its prompt.
-
-    The model's name may have placeholders, if each pair of languages has its own.
-    """
+    """A translation model and its prompt. Placeholders in the name select a model for each pair of languages."""
 
     name: str
     prompt: str

@@ -1,1 +1,1 @@
-"""The history of tests, in SQLite or PostgreSQL."""
+"""Stores the history of test runs in SQLite or PostgreSQL."""

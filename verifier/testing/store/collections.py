@@ -1,4 +1,4 @@
-"""Beginning, resuming and ending a collection."""
+"""Begins, resumes and ends a collection, which is one execution of a suite with a run for each property."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ _HAS_WORK = (runs.c.stage != "done") | (runs.c.errored > 0)
 
 @dataclass(frozen=True, kw_only=True)
 class Configuration:
-    """All that is stored of a suite but its properties. It holds no secret."""
+    """The stored settings of a suite, apart from its properties. They contain no secrets."""
 
     project: str
     subject: str
@@ -39,7 +39,7 @@ class Configuration:
 
 @dataclass(frozen=True)
 class Choice:
-    """A property as a suite configures it. `cases_of` is the run whose cases it takes over."""
+    """A property as a suite configures it. In a replay, `cases_of` is the run whose cases are copied."""
 
     declaration: Declaration
     parameters: Mapping[str, Any]
@@ -54,7 +54,7 @@ def begin(
     fingerprint: str,
     replay_of: int | None,
 ) -> int:
-    """A new collection, which this process owns."""
+    """Store a new collection, owned by this process, and return its number."""
     with database.writing(alone=True) as connection:
         number = added(
             connection,
@@ -71,9 +71,9 @@ def begin(
 
 
 def resumable(database: Database, fingerprint: str, *, insist: bool, number: int | None = None) -> int | None:
-    """The last collection with that fingerprint, or the one of that `number`, if it was cut short lately.
+    """Return the last collection with this fingerprint (or that `number`) if it was interrupted in the last day.
 
-    With `insist`, it may be old, have ended because the model failed, or have errored cases.
+    With `insist`, it may be older, have ended because the model failed, or have errored cases.
     """
     has_cases = sa.exists().where(runs.c.collection_id == collections.c.id, runs.c.generated > 0)
     has_work = sa.exists().where(runs.c.collection_id == collections.c.id, _HAS_WORK)
@@ -88,7 +88,7 @@ def resumable(database: Database, fingerprint: str, *, insist: bool, number: int
 
 
 def take_over(database: Database, number: int) -> bool:
-    """False if another process was first. Errored cases lose their results, and so are sent again."""
+    """Claim a collection and queue its errored cases again. Return False if a live process owns it."""
     with database.writing(alone=True) as connection:
         row = connection.execute(sa.select(collections).filter_by(id=number)).one()
         if owners.is_at_work(row.owner, row.heartbeat):
@@ -99,7 +99,7 @@ def take_over(database: Database, number: int) -> bool:
 
 
 def forget_results(database: Database, number: int) -> None:
-    """Deletes a collection's results. Its cases are kept, and will all be sent again."""
+    """Delete a collection's results. Its cases are kept, and will all be sent again."""
     with database.writing() as connection:
         _reopen(connection, (runs.c.collection_id == number) & (runs.c.generated > 0), tables.COUNTS[1:])
 
@@ -118,7 +118,7 @@ def release(database: Database, number: int, *, finished: bool) -> None:
 
 
 def _reopen(connection: sa.Connection, which: sa.ColumnElement[bool], outcomes: Sequence[str]) -> None:
-    """The runs lose their results of these outcomes, and all that was concluded from them."""
+    """Delete the selected runs' results with these outcomes, together with their metrics, status and summary."""
     for run in connection.execute(sa.select(runs.c.id, runs.c.stage).where(which)).all():
         results = tables.results
         connection.execute(results.delete().filter_by(run_id=run.id).where(results.c.outcome.in_(outcomes)))

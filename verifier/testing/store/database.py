@@ -1,4 +1,4 @@
-"""Finding and opening a store, and transactions on it."""
+"""Finds and opens a store, and runs transactions on it."""
 
 import os
 import sqlite3
@@ -28,7 +28,7 @@ class StoreError(OSError):
 
 
 class NoStoreError(InputError):
-    """Nothing was ever stored there."""
+    """No store exists at the address, or it holds no runs."""
 
 
 class Database:
@@ -65,7 +65,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """A read transaction, in which all statements see the same snapshot."""
+        """Open a read transaction, in which all statements see the same snapshot."""
         with self._translated(), self._engine.connect() as connection:
             if self._is_file:
                 connection.exec_driver_sql("BEGIN")
@@ -75,7 +75,7 @@ class Database:
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[sa.Connection]:
-        """All of it is stored, or none. With `alone`, no other process is in such a transaction meanwhile."""
+        """Open a write transaction. With `alone`, it excludes such transactions of all other processes."""
         if self.is_read_only:
             raise InputError(
                 f"the store {self.name} or its folder is read-only, so nothing can be added to it; copy it to "
@@ -103,7 +103,7 @@ class Database:
         self._engine.dispose()
 
     def _let_readers_in(self) -> None:
-        """With a write-ahead log, readers and the writer never wait for each other. The switch itself does not wait."""
+        """Turn on the write-ahead log, so that readers never block. The switch has no timeout, so it is retried."""
         for _ in range(100):
             with suppress(sqlite3.OperationalError), closing(self._engine.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA journal_mode = WAL")
@@ -124,7 +124,7 @@ class Database:
 
 @contextmanager
 def opened(address: str | os.PathLike[str] | None, *, create: bool = False) -> Iterator[Database]:
-    """Without an address, that of the environment, or else the file under the working folder."""
+    """Open the store at `address`, by default VERIFY_STORE or else .verify/store.sqlite in the working folder."""
     url = _url(address)
     if url.get_backend_name() == "sqlite":
         _find(Path(str(url.database)), create)
@@ -176,15 +176,15 @@ def _find(path: Path, create: bool) -> None:
 
 
 def _is_read_only(file: Path) -> bool:
-    """A writer needs the folder too, for the write-ahead log."""
+    """Return whether the file or its folder is read-only. A writer needs the folder for the write-ahead log."""
     return not all(os.access(each, os.W_OK) for each in (file, file.parent) if each.exists())
 
 
 def _read_only_connection(file: Path) -> sqlite3.Connection:
-    """SQLite would make a write-ahead log and its index even to read, and here it must make no file.
+    """Connect without creating any file, although SQLite normally creates a write-ahead log and index to read.
 
     Without a log the file holds everything, and is read as immutable. A log holds the latest transactions, so it is
-    never passed over. If its index was not copied with it, exclusive mode builds one in memory.
+    never ignored. If its index was not copied with it, exclusive mode builds one in memory.
     """
     has_log, has_index = (Path(f"{file}-{ending}").exists() for ending in ("wal", "shm"))
     how = "" if has_log and has_index else "&vfs=unix-none" if has_log else "&immutable=1"

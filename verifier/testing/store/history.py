@@ -1,4 +1,4 @@
-"""Reading collections back."""
+"""Reads stored collections, the past executions of suites, from the database."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -37,7 +37,7 @@ _LARGEST_ID = 2**31 - 1
 def numbers(
     database: Database, *, project: str | None = None, subject: str | None = None, most: int | None = None
 ) -> list[int]:
-    """The numbers of the last collections, oldest first."""
+    """Return the numbers of the last `most` collections, oldest first."""
     query = (
         sa.select(collections.c.id)
         .select_from(_JOINED)
@@ -58,7 +58,7 @@ def configuration(database: Database, number: int) -> Configuration:
 
 
 def collection(database: Database, number: int) -> Collection:
-    """Loads a collection, without examples of its cases."""
+    """Load a collection with its runs, but without example cases."""
     with database.reading() as connection:
         row = _row(connection, number, database.name)
         given = _configuration(connection, row)
@@ -141,7 +141,7 @@ def _runs(connection: sa.Connection, number: int, is_running: bool) -> tuple[Run
 def _run(row: Any, measured: Sequence[Any], meanings: Mapping[str, str], is_running: bool) -> Run:
     summary = row.summary or {"message": f"it is still {row.stage} cases"}
     if not (row.status or is_running):
-        # What it last reported is all that a long case leaves behind, such as the bounds of a proof.
+        # The last progress report, such as a proof's bounds, is all that an interrupted long case leaves behind.
         reached = f". Its last report was: {row.summary['message']}" if row.summary else ""
         when = "before its cases were all made" if row.stage == "generating" else "before the end"
         summary = {"message": f"it was stopped {when}{reached}"}

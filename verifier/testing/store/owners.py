@@ -17,7 +17,7 @@ def this_process() -> str:
 
 
 def is_at_work(owner: str | None, heartbeat: float) -> bool:
-    """Of a process on another machine, only its heartbeat is known."""
+    """Return whether the owning process is alive. A process on another machine is judged by its last heartbeat."""
     if owner is None:
         return False
     pid, _, host = owner.split(" ", 2)
@@ -29,15 +29,12 @@ def is_at_work(owner: str | None, heartbeat: float) -> bool:
 
 
 def _named(pid: int) -> str:
-    """Its start tells it from a later process with its id.
-
-    Counted from the boot, that survives a change of the clock.
-    """
+    """Identify a process by id, host and start time, which is counted from boot to survive a change of the clock."""
     return f"{pid} {psutil.Process(pid).create_time() - psutil.boot_time():.1f} {_host()}"
 
 
 def _host() -> str:
-    """Containers may share a name, but number their processes apart."""
+    """Identify the host by name and PID namespace, since containers may share a name but not their process ids."""
     with suppress(OSError):
         return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
     return socket.gethostname()

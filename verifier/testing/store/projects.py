@@ -1,11 +1,11 @@
-"""Projects, which may exist before their first run."""
+"""Lists and creates projects, which may exist before their first run."""
 
 from verifier.testing.store import properties, tables
 from verifier.testing.store.database import Database
 
 
 def names(database: Database) -> dict[int, str]:
-    """The projects' names by number, oldest first."""
+    """Return the projects' names by number, oldest first."""
     with database.reading() as connection:
         return {
             row.id: row.name

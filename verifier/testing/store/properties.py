@@ -1,4 +1,4 @@
-"""Declarations of properties, and the testers that are registered as services."""
+"""Stores the declarations of properties, and the testers that are registered as services."""
 
 import hashlib
 import json
@@ -57,7 +57,7 @@ def registrations(database: Database) -> list[Registration]:
 
 
 def register(database: Database, registration: Registration) -> None:
-    """In place of any with its name and type of subject."""
+    """Store a tester service, replacing any that has the same name and type of subject."""
     with database.writing(alone=True) as connection:
         connection.execute(
             tables.services.delete().filter_by(name=registration.name, subject=registration.subject)

@@ -40,7 +40,7 @@ class RunRecords:
         return counts_of(self._row())
 
     def drop_cases(self) -> None:
-        """Deletes the cases of a generation that was cut short."""
+        """Delete the run's cases, as is needed when their generation was interrupted."""
         with self._database.writing() as connection:
             connection.execute(cases.delete().filter_by(run_id=self.run))
             self._update(connection, generated=0)
@@ -108,7 +108,7 @@ class RunRecords:
             )
 
     def pending(self) -> Iterator[Executed]:
-        """The cases without a result, which have no predictions yet."""
+        """Yield the cases that have no result yet, with empty predictions."""
         answered = sa.exists().where(results.c.run_id == self.run, results.c.number == cases.c.number)
         query = sa.select(cases.c.number, cases.c.samples, cases.c.reference).where(
             cases.c.run_id == self.run, ~answered
@@ -121,7 +121,7 @@ class RunRecords:
     def executed(
         self, outcomes: Sequence[str] = (), *, skip: int = 0, most: int | None = None
     ) -> Iterator[Executed]:
-        """The executed cases in order, by default with any outcome."""
+        """Yield the executed cases in order, by default with any outcome."""
         chosen = [results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)]
         after = 0
         if skip:
@@ -139,7 +139,7 @@ class RunRecords:
     def page(
         self, outcomes: Sequence[str], text: str, *, before: int | None, after: int, most: int
     ) -> list[Executed]:
-        """The first cases after a number, or the last before one, whose samples or explanation hold the text."""
+        """Return up to `most` cases just after or before a case number, whose samples or explanation contain `text`."""
         number = results.c.number
         query = _WHOLE.where(
             results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)
@@ -159,7 +159,7 @@ class RunRecords:
             )
 
     def report(self, message: str) -> None:
-        """How far the run is, until it has a status. An empty message takes back the last."""
+        """Store a progress message, unless the run has a status already. An empty message clears the last one."""
         with self._database.writing() as connection:
             connection.execute(
                 runs.update()
@@ -170,7 +170,7 @@ class RunRecords:
     def _paged(
         self, query: sa.Select[Any], number: sa.Column[int], after: int = 0, most: int | None = None
     ) -> Iterator[Any]:
-        """Each page is a transaction of its own, so that a slow reader holds nothing up."""
+        """Yield a query's rows in pages, each in its own transaction, so that a slow reader blocks nothing."""
         left = float("inf") if most is None else most
         while left > 0:
             size = int(min(left, _PAGE))

@@ -1,4 +1,4 @@
-"""The data model. A change here needs a migration: docs/store.md."""
+"""Defines the store's tables. A change here needs a migration, as docs/store.md describes."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ import sqlalchemy as sa
 from verifier.testing.blackbox import quick_json
 
 REVISION = "0001"
-"""The last migration."""
+"""The Alembic revision of the latest migration."""
 
 
 class Document(sa.TypeDecorator[Any]):
-    """JSON as ASCII text. PostgreSQL's own types refuse NUL, and one of them reorders keys."""
+    """A column of JSON stored as ASCII text. PostgreSQL's JSON types refuse NUL, and jsonb reorders keys."""
 
     impl = sa.Text
     cache_ok = True
@@ -68,7 +68,7 @@ models = sa.Table(
     *_columns(Document, "settings", "folder"),
     *_columns(sa.Text, "mark"),
 )
-"""`folder` is where its files are sought, and `mark` the hash of its file."""
+"""The models under test. Relative paths start from `folder`, and `mark` is the hash of the model's file."""
 
 data_properties = sa.Table(
     "data_properties",
@@ -97,7 +97,7 @@ properties = sa.Table(
     *_columns(Document, "description", "advice", "samples", "reference"),
     sa.UniqueConstraint("digest"),
 )
-"""Each declaration that was ever run, so that a result stays readable when its tester changes or goes."""
+"""Every tester declaration that was ever run, so that results stay readable if a tester changes or is removed."""
 
 parameters = sa.Table(
     "parameters",
@@ -138,7 +138,7 @@ configurations = sa.Table(
     *_columns(sa.Double, "confidence"),
     *_columns(Document, "versions"),
 )
-"""Two with one fingerprint make the same cases, if the model answers alike."""
+"""The settings of suites. Equal fingerprints give the same cases, provided that the model answers the same."""
 
 collections = sa.Table(
     "collections",
@@ -150,7 +150,7 @@ collections = sa.Table(
     *_columns(sa.Text, "owner", nullable=True),
     *_columns(sa.Boolean, "finished", "resumed"),
 )
-"""Times are in seconds since 1970. `owner` is the process at work on it."""
+"""The executions of suites. Times are in seconds since 1970, and `owner` is the process that is running one."""
 
 COUNTS = ("generated", "passed", "failed", "errored")
 
@@ -167,7 +167,7 @@ runs = sa.Table(
     *_columns(sa.Text, "status", nullable=True),
     *_columns(Document, "summary", nullable=True),
 )
-"""`stage` is generating, executing or done. The counts change in one transaction with the rows that they count."""
+"""One row per property of a collection. `stage` is generating, executing or done. Counts commit with their rows."""
 
 measurements = sa.Table(
     "measurements",
@@ -197,4 +197,4 @@ results = sa.Table(
     sa.ForeignKeyConstraint(["run_id", "number"], ["cases.run_id", "cases.number"]),
     sa.Index(None, "run_id", "outcome", "number"),
 )
-"""The key lets no case be counted twice."""
+"""The outcome of each executed case. The primary key prevents a case from being counted twice."""

@@ -11,11 +11,11 @@ from verifier.testing.store import tables
 VERSION_TABLE = "probverify_version"
 
 _ALEMBIC = threading.Lock()
-"""It keeps its context in a global."""
+"""Serialises migrations, because Alembic keeps its context in a global variable."""
 
 
 def revision(connection: sa.Connection, name: str) -> str | None:
-    """None for a database that is not a store yet, and can become one."""
+    """Return the store's schema revision, or None for a database that is not a store yet but can become one."""
     present = set(sa.inspect(connection).get_table_names())
     if VERSION_TABLE not in present:
         if (

@@ -1,4 +1,4 @@
-"""Two collections side by side."""
+"""Compares two collections (stored executions of a suite): their settings, statuses, metrics and cases."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ _SETTING = ("project", "subject", "type", "model", "what_if", "seed", "confidenc
 
 
 def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collection]:
-    """One collection, by default the last, goes with the one that it replays, or else with its subject's one before."""
+    """Return two collections to compare. A single one is paired with the one it replays, or else its predecessor."""
     if len(numbers) > 2:
         raise InputError(f"{len(numbers)} collections were given; compare two at a time")
     after = stored.chosen(database, numbers[-1] if numbers else None)
@@ -57,10 +57,12 @@ def comparison(database: Database, before: Collection, after: Collection) -> dic
 
 
 def _tested(database: Database, collection: Collection, properties: Sequence[str]) -> dict[str, Any]:
-    """All but the properties' settings, with None for what is not known. Files count by content, and not by name."""
+    """Return what a collection tested, with None for what is unknown. Files are identified by their hashes."""
     given = history.configuration(database, collection.collection)
     hashes: list[Any] = [file["sha256"] for file in collection.data]
-    if collection.type == "network":  # whose commands read the files themselves
+    if (
+        collection.type == "network"
+    ):  # its requests read the files themselves, so the hashes are in the results
         runs = (run for name in properties for run in collection.runs if run.property == name)
         results = [questions.result_of(RunRecords(database, run._id).executed()) for run in runs]
         hashes = [each and questions.data_hashes(each) for each in results]
@@ -76,7 +78,7 @@ def _tested(database: Database, collection: Collection, properties: Sequence[str
 def _runs(
     name: str, old: Run | None, new: Run | None, moves: Mapping[tuple[str, str], int]
 ) -> dict[str, Any]:
-    """`cases` is about those with the same samples in both."""
+    """Compare two runs of a property. `moves` counts the shared cases by their old and new outcomes."""
     metrics = [{} if run is None else dict(run.metrics) for run in (old, new)]
     return {
         "property": name,
@@ -98,13 +100,13 @@ def _runs(
 
 
 def changed_settings(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
-    """The parameters and gates that differ, with both values. Where a certificate is written changes nothing."""
+    """Return the old and new value of each parameter and gate that differs, ignoring the certificate's path."""
     before, after = ({**run.parameters, "certificate": None} for run in (old, new))
     if old.gate and new.gate:
         for settings, run in ((before, old), (after, new)):
             ends = ((side, each.metric, getattr(each, side)) for each in run.gate for side in SIDES)
             settings |= {f"{side}.{metric}": end for side, metric, end in ends}
-    # A column alone is the same as a list of it.
+    # A single column name is equivalent to a list that holds only that name.
     pairs = {name: (before.get(name), after.get(name)) for name in before | after}
     return {
         name: pair

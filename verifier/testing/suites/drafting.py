@@ -1,4 +1,4 @@
-"""A first suite file from a look at the data. Its guesses are written out, for the user to correct."""
+"""Drafts a suite file from a data file. Its guesses are written out, for the user to correct."""
 
 import json
 import os
@@ -20,7 +20,7 @@ from verifier.testing.suites import guessing
 Lines = Iterator[str]
 
 LEFT_OUT = "# Left out: "
-"""It begins each comment on a column that the model will not get, though the user did not ask for that."""
+"""The prefix of each comment about a column that the draft withholds from the model without being asked."""
 
 
 def draft(
@@ -32,8 +32,9 @@ def draft(
     source: Mapping[str, str],
     checks_cells: bool = False,
 ) -> str:
-    """For a file in `folder`. `table` has label, ignore, categorical, names, header and encoding, or None for them.
+    """Return the text of a suite file for `data`, with its paths relative to `folder`.
 
+    `table` has the keys label, ignore, categorical, names, header and encoding, each of which may be None.
     With `checks_cells`, a stray word in a column of numbers is refused now, since it would mislead the guesses.
     """
     if data.lower().endswith(".onnx"):
@@ -249,5 +250,5 @@ def _relative(folder: str, path: str) -> str:
 
 
 def _key(name: str, value: Any) -> str:
-    """JSON's strings, numbers and lists are TOML's too, but for one character."""
+    """Format a TOML assignment. JSON's strings, numbers and lists are valid TOML once DEL is escaped."""
     return f"{name} = " + json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

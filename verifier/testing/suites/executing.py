@@ -1,4 +1,4 @@
-"""One run: its cases are stored, then sent and judged in order, and at last summed up from the store."""
+"""Executes one run: stores its cases, sends them to the model, judges the answers, and computes the metrics."""
 
 import traceback
 from collections import deque
@@ -23,7 +23,7 @@ MOST_EXPLAINED = 200
 
 _STORED_AT_ONCE = 20_000
 _LEAST_CHUNK = 20
-"""Both in samples."""
+"""This size of a chunk of cases, like _STORED_AT_ONCE, is counted in samples."""
 
 Item = TypeVar("Item", Case, Executed)
 
@@ -37,14 +37,14 @@ class Execution:
         self._said = ""
 
     def report(self) -> None:
-        """Stores what the model is waited for, or how far it is with the latest sample. Another thread calls it."""
+        """Store why the run is waiting, or the model's progress on the latest sample. Another thread calls this."""
         doing = "" if self._latest is None else self._caller.model.doing(self._latest)
         if (line := self._caller.waiting or doing) != self._said:
             self._records.report(line)
             self._said = line
 
     def run(self) -> None:
-        """Whatever goes wrong with the tester or the model ends this run alone, with the cause in the store."""
+        """Execute the run. A failure of the tester or the model ends only this run, and its cause is stored."""
         try:
             if lacking := [each for each in self._tester.needs if each not in self._caller.model.gets]:
                 raise NotApplicableError(f"it does not apply, since the model is given no {listed(lacking)}")
@@ -89,14 +89,14 @@ class Execution:
         self._records.close_cases(self._task.facts)
 
     def _execute(self) -> None:
-        """Enough chunks are under way to keep every request busy while one waits to be tried again."""
+        """Send the pending cases, with enough chunks in flight to keep all connections busy during a retry."""
         caller = self._caller
         under_way: deque[tuple[list[Executed], Future[list[Prediction]]]] = deque()
         before: list[Sample] = []
         try:
             for chunk in _chunks(self._records.pending(), max(caller.batch_size, _LEAST_CHUNK)):
                 samples = [sample for case in chunk for sample in case.samples]
-                # Large cases that look at the same samples in different ways share the answers.
+                # Consecutive chunks with the same samples, as large cases may have, share one set of answers.
                 under_way.append(
                     (chunk, under_way[-1][1] if under_way and samples == before else caller.start(samples))
                 )
@@ -158,7 +158,7 @@ class Execution:
 
 
 def _chunks(cases: Iterable[Item], most: int) -> Iterator[list[Item]]:
-    """Each has at most so many samples, or is one case."""
+    """Group the cases into chunks of at most `most` samples. A larger case is a chunk of its own."""
     chunk: list[Item] = []
     size = 0
     for case in cases:

@@ -1,4 +1,4 @@
-"""Stored cases as rows to retrain on, or whole."""
+"""Exports stored cases, as CSV rows to retrain on or in full as JSON Lines."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from verifier.testing.suites import stored
 
 
 def whole_cases(database: Database, collection: Collection, *, every: bool) -> Iterator[str]:
-    """A line of JSON for each failed case, or for every case."""
+    """Yield a line of JSON for each failed case or, with `every`, for every case."""
     layout = stored.layout_of(database, collection)
     for run in collection.runs:
         heading = {"schema": SCHEMA, "collection": collection.collection, "property": run.property}
@@ -24,7 +24,7 @@ def whole_cases(database: Database, collection: Collection, *, every: bool) -> I
 
 
 def training_rows(database: Database, collection: Collection) -> Iterator[str]:
-    """The lines of a CSV file: each sample of a failure with the answer that it should have got, once."""
+    """Yield the lines of a CSV file that has each distinct failing sample with the answer it should have got."""
     names: list[str] = []
     for row in _lessons(database, collection):
         if not names:
@@ -33,7 +33,7 @@ def training_rows(database: Database, collection: Collection) -> Iterator[str]:
 
 
 def _lessons(database: Database, collection: Collection) -> Iterator[dict[str, Any]]:
-    """Where a lesson takes several rows, a number tells them from those of the next."""
+    """Yield the distinct training examples as rows. One that takes several rows is numbered in `example`."""
     layout, seen = stored.layout_of(database, collection), set()
     for run in collection.runs:
         for case in RunRecords(database, run._id).executed(["failed"]):

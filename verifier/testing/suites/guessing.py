@@ -31,7 +31,7 @@ def texts_in(data: str, table: Mapping[str, Any]) -> Texts:
 
 
 def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
-    """Whether its rows have several words each, in a file with little else."""
+    """Return whether the file is a data set of texts: rows of several words, with few other columns."""
     if is_document(data) or is_document(data.rpartition(":")[0]):
         try:
             return not _holds_pairs(texts_in(data, table), data, table)
@@ -50,7 +50,7 @@ def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
 
 
 def _holds_pairs(texts: Texts, data: str, table: Mapping[str, Any]) -> bool:
-    """Whether a second column has sentences too. A model of texts gets one, so such a file is better a table."""
+    """Return whether a second column has sentences too. A text model gets only one, so this is tested as a table."""
     with suppress(InputError):
         frame = files.whole_frame(files.open_table({**table, "data": data})) if texts.left_out else Frame(())
         return any(holds_prose(each) for each in frame.columns if each.name in texts.left_out)
@@ -66,14 +66,14 @@ def _is_prose(texts: Sequence[str]) -> bool:
 
 
 def _holds_records(data: str, table: Mapping[str, Any]) -> bool:
-    """Whether a document is a table of several columns."""
+    """Return whether a JSON document is a table of more than two columns."""
     with suppress(InputError):
         return files.open_table({**table, "data": data}).width > 2
     return False
 
 
 def label_column(columns: Sequence[Column]) -> Column | None:
-    """By its name, or else the last column, or else the first, if it has few values."""
+    """Guess the label among the columns with few values: by its name, or else the last column, or else the first."""
     fitting = (
         [
             each
@@ -92,7 +92,7 @@ def label_column(columns: Sequence[Column]) -> Column | None:
 
 
 def regression_target(columns: Sequence[Column]) -> Column | None:
-    """One that is named like a label, but holds amounts."""
+    """Return a column that is named like a label but holds quantities, or None."""
     named = (each for each in reversed(columns) if _LABEL.search(_plain(each.name)))
     return next((each for each in named if are_amounts(each.counts())), None)
 
@@ -117,14 +117,14 @@ def time_column(frame: Frame, *, is_wanted: bool) -> Column | None:
     for column in frame.columns:
         if column.kind == "text" or _TIME.search(_plain(column.name)):
             with suppress(InputError):
-                with suppress(AmbiguousTimesError):  # which running the suite will say
+                with suppress(AmbiguousTimesError):  # running the suite will report the ambiguity
                     read_times(column, None)
                 return column
     return frame.columns[0] if is_wanted else None
 
 
 def series_columns(frame: Frame, time: Column) -> Sequence[Column]:
-    """If times repeat, the fewest columns that tell their rows apart."""
+    """Return the fewest columns that distinguish the rows that share a time, or none if no time repeats."""
     if len(time.values) == len(frame):
         return ()
     others = sorted(
@@ -139,7 +139,7 @@ def series_columns(frame: Frame, time: Column) -> Sequence[Column]:
 
 
 def _count_of(columns: Sequence[Column]) -> int:
-    """The number of distinct combinations of the columns' values."""
+    """Return the number of distinct combinations of the columns' values."""
     codes = np.zeros_like(columns[0].codes)
     for column in columns:
         codes = np.unique(codes * len(column.values) + column.codes, return_inverse=True)[1]

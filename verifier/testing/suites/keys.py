@@ -13,12 +13,12 @@ _SPELLINGS = {"favorable": "favourable", "neighbors": "neighbours"}
 _SWITCHES = {"no-header": "header = false", "header": "header = true"}
 _QUOTED = r"""`[^`]*`|(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)|"[^"]*\""""
 _FLAG = re.compile(_QUOTED + r"|(?<![^\s(/])--([a-z][a-z-]*)(?: (-?\d+(?:[./,e]-?\d+)*)(?!\w))?")
-"""With the number that follows it, if one does. An apostrophe opens no quotation."""
+"""Matches quoted text, or a command-line flag with any number after it. An apostrophe opens no quotation."""
 _FOR_PYTHON = re.compile(r" \(in Python, [^()]*\)")
 
 
 def table(written: Any) -> dict[str, Any]:
-    """With underscores for dashes, as in the commands' options."""
+    """Return a TOML table with its keys normalised: underscores for dashes, and British spellings."""
     if not isinstance(written, dict):
         raise InputError(f"it is {shown(written)}; it must be a table of keys, under a heading in brackets")
     keys = {_SPELLINGS.get(name, name.replace("-", "_")): value for name, value in written.items()}
@@ -28,7 +28,7 @@ def table(written: Any) -> dict[str, Any]:
 
 
 def resolved(declared: Sequence[Parameter], given: Mapping[str, Any], folder: str) -> dict[str, Any]:
-    """A value for each parameter, with paths that start from `folder`."""
+    """Return a validated value for each declared parameter, with relative paths resolved against `folder`."""
     values = settled(declared, given)
     return values | {
         each.name: _path(values[each.name], folder)
@@ -38,7 +38,7 @@ def resolved(declared: Sequence[Parameter], given: Mapping[str, Any], folder: st
 
 
 def _path(written: str, folder: str) -> str:
-    """A suite that was written on Windows may have backslashes."""
+    """Resolve a path against `folder`, also trying slashes for the backslashes of a suite written on Windows."""
     paths = [os.path.join(folder, os.path.expanduser(each)) for each in (written, written.replace("\\", "/"))]
     return next(filter(os.path.exists, paths), paths[0])
 
@@ -50,7 +50,7 @@ def name(key: str, value: str) -> str:
 
 
 def as_keys(message: str) -> str:
-    """A refusal that speaks of flags, in the words of a suite file. What it quotes stays."""
+    """Rewrite the command-line flags in a message as the keys of a suite file, leaving quoted text unchanged."""
     return _FLAG.sub(
         lambda found: _as_key(*found.groups()) if found[1] else found[0], _FOR_PYTHON.sub("", message)
     )

@@ -1,4 +1,4 @@
-"""The types of subject. A new one is a row here, and a new built-in property is a word in a row."""
+"""Lists the types of test subject. A new type is an entry in KINDS, and a new property a name in an entry."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,23 +24,23 @@ from verifier.testing.suites.network import subject as network
 class Kind:
     package: str
     properties: Sequence[str]
-    """Each is a module of the package, with a TESTER, or a property of `base`."""
+    """The built-in properties. Each is a module of `package` that defines TESTER, or a property of `base`."""
     base: "Kind | None" = None
     keys: Sequence[Parameter]
     read: Callable[[Mapping[str, Any], Mapping[str, Any], Sequence[Any]], Subject]
-    """From its keys, the what-if conditions, and the columns that properties mention."""
+    """Reads the subject, given its settings, the what-if conditions, and the columns that properties mention."""
     layout: type[Layout]
     examples: Callable[[Task, Any], list[Sample]] | None
-    """What a dry run sends. None if the cases are too costly to try, and are only shown."""
+    """Returns the samples that a dry run sends. It is None if cases are too costly to try, and are only shown."""
     takes_what_if: bool = False
     idle_keys: Sequence[str] = ()
-    """Those of `model_keys` that mean nothing for it."""
+    """The names in `model_keys` that have no effect for this type of subject."""
     model_keys: Sequence[Parameter] = model.KEYS
     open_model: Callable[[Mapping[str, Any], Layout, str], model.Model]
     preset_name: Callable[[str], str] = presets.preset_name
-    """Raises InputError for one that its models cannot have."""
+    """Returns a preset's name, and raises InputError for a preset that this type of subject cannot use."""
     replayed: Callable[[Sample], Sample] = lambda sample: sample
-    """The sample as a replay sends it."""
+    """Converts a stored sample to the form in which a replay sends it."""
 
     def tester(self, name: str) -> Tester:
         if self.base is not None and name in self.base.properties:

@@ -1,4 +1,4 @@
-"""Which cases of two runs are the same: those with the same samples, wherever they stand in their runs."""
+"""Pairs the cases of two runs that have the same samples, whatever their positions in the runs."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ class Mark(NamedTuple):
 
 
 def marks(database: Database, collection: Collection, run: Run) -> Iterator[Mark]:
-    """A row is taken by its columns' names, so their order in the file does not matter."""
+    """Yield the hashes and outcome of each executed case. Rows are keyed by column name, so order is irrelevant."""
     layout = stored.layout_of(database, collection)
     for case in RunRecords(database, run._id).executed():
         samples = (
@@ -33,7 +33,7 @@ def marks(database: Database, collection: Collection, run: Run) -> Iterator[Mark
 
 
 def transitions(old: Sequence[Mark], new: Sequence[Mark]) -> Counter[tuple[str, str]]:
-    """Of the cases that two runs share, how many went from each outcome to each.
+    """Count the cases that two runs share, by their pair of old and new outcomes.
 
     Each case has one partner at most. Where several have the same samples, as equal rows with different labels do,
     those that are also judged by the same reference are paired first.
@@ -55,7 +55,7 @@ def transitions(old: Sequence[Mark], new: Sequence[Mark]) -> Counter[tuple[str, 
 
 
 def _digest(value: Any) -> bytes:
-    """3 and 3.0 are alike, since one other row can change a column from whole numbers to fractions."""
+    """Hash a JSON value, treating 3 and 3.0 alike, since one other row can turn a column of integers into floats."""
     alike = json.loads(json.dumps(value), parse_float=_whole_if_possible)
     return hashlib.blake2b(json.dumps(alike, sort_keys=True).encode(), digest_size=16).digest()
 

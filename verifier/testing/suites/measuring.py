@@ -20,9 +20,9 @@ from verifier.testing.suites.testers import Address, Testers
 def measure(
     number: int | None, *, store: Address, metrics: Sequence[str], properties: Sequence[str] = ()
 ) -> tuple[int, dict[str, dict[str, float | None]]]:
-    """The collection's number, and what was added to each run.
+    """Add metrics to a collection's finished runs, and return its number and the values added to each run.
 
-    Each of `metrics` names a function. Without any, the testers add what they have come to declare since.
+    Each of `metrics` names a function. Without any, each tester adds the metrics that its run does not have yet.
     """
     with opened(store) as database:
         collection = stored.chosen(database, number, properties)

@@ -1,4 +1,4 @@
-"""Sending the stored cases of a collection to a model that may have changed."""
+"""Sends the stored cases of a collection (a past execution of a suite) to a model that may have changed."""
 
 import os
 import threading
@@ -35,7 +35,7 @@ def replay(
     progress: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> Collection:
-    """As a new collection.
+    """Send a stored collection's cases to a model again, and return the results as a new collection.
 
     The model is the stored one, or that of `suite`; `source` replaces its url, onnx or python.
     """

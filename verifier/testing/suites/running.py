@@ -1,4 +1,4 @@
-"""Running a suite as a collection, with a thread for each property."""
+"""Runs a suite, with a thread for each property, and stores the results as a collection."""
 
 import gc
 import os
@@ -30,12 +30,12 @@ Listener = Callable[[Collection], object]
 
 _TICK = 0.25
 _SPOT_CHECKS = 25
-"""Samples of each run."""
+"""About how many stored cases of each run are sent again to check, before resuming, that the model is the same."""
 
 
 @contextmanager
 def _rare_garbage_collection() -> Iterator[None]:
-    """Cases are millions of short-lived lists with no cycles, and Python would search them for some every 700."""
+    """Collect garbage less often. Cases are millions of short-lived lists without cycles, so scans are wasted."""
     usual = gc.get_threshold()
     gc.set_threshold(usual[0] and max(usual[0], 100_000), *usual[1:])
     try:
@@ -78,7 +78,7 @@ def run_suite(
 
 
 class Stop(threading.Event):
-    """Whether to stop: the user may ask for it, and so may a failure of the whole."""
+    """A stop signal. Calling it tells whether the user has cancelled, or a fatal error has set the event."""
 
     def __init__(self, cancel: threading.Event | None) -> None:
         super().__init__()
@@ -98,7 +98,10 @@ def run_collection(
     progress: Listener | None = None,
     replay_of: tuple[int, Sequence[int]] | None = None,
 ) -> Collection:
-    """`resumed` is the collection to go on with. `replay_of` is one, and for each plan the run whose cases it takes."""
+    """Execute a suite's runs in a new collection, or in the one numbered `resumed`, and return the collection.
+
+    `replay_of` gives the collection that is replayed and, for each plan, the run whose cases are copied.
+    """
     with opened(store, create=True) as database, Loop(stop) as loop, _RARE_GARBAGE_COLLECTION:
         caller = Caller(suite.access.model, suite.access.pacing, loop)
         number = None if resume is False else _resumed(database, suite, caller, progress, insist=bool(resume))
@@ -130,7 +133,7 @@ def run_collection(
 def _work(
     database: Database, number: int, suite: Suite, caller: Caller, stop: Stop, progress: Listener | None
 ) -> bool:
-    """Executes the runs of a collection. Returns False if it was cancelled."""
+    """Execute the unfinished runs of a collection. Return False if they were cancelled."""
     runs = zip(suite.plans, history.collection(database, number).runs, strict=True)
     left = [
         Execution(suite, plan.tester, RunRecords(database, run._id), caller)
@@ -164,7 +167,7 @@ def _resumed(
     database: Database, suite: Suite, caller: Caller, progress: Listener | None, *, insist: bool
 ) -> int | None:
     if not KINDS[suite.configuration.type].examples:
-        return None  # the files of its questions are not in the fingerprint
+        return None  # a network's data files are not in the fingerprint
     number = collections.resumable(database, suite.fingerprint, insist=insist)
     if number is None:
         return None
@@ -188,7 +191,7 @@ def _taken_over(database: Database, number: int, suite: Suite, caller: Caller) -
 
 
 def _answers_alike(database: Database, number: int, caller: Caller, progress: Listener | None = None) -> bool:
-    """Nothing shows whether the model at an address was replaced, but its answers."""
+    """Return whether the model repeats a few stored answers, the only sign that an endpoint was not replaced."""
     # Run by run, since dialogs cannot share a batch with single texts.
     collection = history.collection(database, number)
     for run in collection.runs:
@@ -216,7 +219,7 @@ def _answers_alike(database: Database, number: int, caller: Caller, progress: Li
 
 
 def _gist(prediction: Prediction) -> object:
-    """Scores may differ in their last digits with the size of a batch, and an assistant may vary its replies."""
+    """Return the parts of a prediction that should repeat. Scores vary with batch size, and replies may vary too."""
     return (
         key(prediction.get("label")),
         [f"{value:.4g}" for value in prediction.get("forecast", ())],

@@ -22,7 +22,7 @@ _MOST_SAMPLES = 10
 
 
 def chosen(database: Database, number: int | None, properties: Sequence[str] = ()) -> Collection:
-    """By default the last collection, with all its runs."""
+    """Load a collection (by default the last) with the runs of these properties (by default all)."""
     if number is None and not (last := history.numbers(database, most=1)):
         raise InputError(f"{database.name} holds no runs; run `verify test SUITE.toml` first")
     collection = history.collection(database, last[0] if number is None else number)
@@ -70,7 +70,7 @@ def with_examples(
 
 
 def example(layout: Layout, case: Executed) -> dict[str, Any]:
-    """Of many samples it has the first few, and the one that the explanation is about or that got an error."""
+    """Summarise a case by its first few samples, and the sample that its explanation or error is about."""
     explanation = dict(case.explanation or {})
     faulty = next((place for place, each in enumerate(case.predictions) if "error" in each), 0)
     places = sorted({*range(min(len(case.samples), _MOST_SAMPLES)), explanation.pop("sample", faulty)})

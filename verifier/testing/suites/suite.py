@@ -1,4 +1,4 @@
-"""Reading a suite file. All that can be refused without asking the model is refused here."""
+"""Reads and validates a suite file. Every error that can be found without calling the model is raised here."""
 
 import hashlib
 import os
@@ -79,12 +79,12 @@ class Suite:
 
     @property
     def classes(self) -> Sequence[Any]:
-        """The labels that the model may give, beside those of the data."""
+        """The labels that the model may give, in addition to those of the data."""
         return self.configuration.model.get("classes") or ()
 
     @property
     def fingerprint(self) -> str:
-        """It leaves out the pace of requests, which a user may well change after a run has failed."""
+        """A hash of what determines the results. It omits request pacing, which may be changed before resuming."""
         given = asdict(self.configuration)
         given["model"] = {
             name: value for name, value in given["model"].items() if name not in self.access.pacing
@@ -94,7 +94,7 @@ class Suite:
         return digest([given, plans, *self._hashes_of_parameters()])
 
     def _hashes_of_parameters(self) -> Iterator[str]:
-        """Of files that cases are made from, such as scripts. A network's commands read their own."""
+        """Yield the hashes of the files that parameters name, such as dialog scripts, except for a network subject."""
         for plan in self.plans if KINDS[self.configuration.type].examples else ():
             for each in plan.tester.declaration.parameters:
                 if each.type == "file" and os.path.isfile(path := plan.parameters[each.name] or ""):
@@ -117,7 +117,7 @@ def read_tables(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
 
 
 def named_files(path: str) -> list[str]:
-    """Whatever in a suite could be a path. A pipe can be read only once, and is left alone."""
+    """Return every string in [subject] and [model] as a possible path. A pipe is skipped, as it reads only once."""
     tables = read_tables(path)[1] if os.path.isfile(path) else {}
     values = (
         value
@@ -214,7 +214,7 @@ def _what_if(written: Any, kind: Kind) -> dict[str, Any]:
 
 
 def _shared(written: Mapping[str, Any], kind: Kind, chosen: Sequence[Tester]) -> dict[str, Any]:
-    """The parameters of properties that stand once for all. One that no chosen property takes does no harm."""
+    """Return the property parameters that `[subject]` sets for all. Those of unused built-in properties are allowed."""
     own = [each.name for each in (*OF_EVERY_SUBJECT, *kind.keys)]
     testers = (*chosen, *map(kind.tester, kind.properties))
     check_keys(

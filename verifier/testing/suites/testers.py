@@ -1,4 +1,4 @@
-"""Finding a property's tester: built in, from an installed package, or registered in the store as a service."""
+"""Finds a property's tester: built in, from an installed package, or registered in the store as a service."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -124,7 +124,7 @@ class Testers:
 
 
 def _of_package(point: EntryPoint) -> Tester:
-    """The entry point names a module, an object, or a class that takes no arguments."""
+    """Load the tester of an entry point, which names a module, an object, or a class that takes no arguments."""
     with inside(point.value):
         try:
             loaded = point.load()

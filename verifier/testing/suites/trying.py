@@ -1,4 +1,4 @@
-"""A dry run: one request, its reply, and how that was read. Nothing is stored."""
+"""Performs a dry run, which shows one request, its reply and how the reply was read. Nothing is stored."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -83,7 +83,7 @@ def try_out(suite: Suite) -> Trial:
 
 
 async def _tried(model: Model, batch: Sequence[Sample]) -> tuple[Outcome, dict[str, Any]]:
-    """With the fields of a `Trial` that show the exchange, as far as it came."""
+    """Send one batch. Return its predictions or error, and the `Trial` fields that show the exchange so far."""
     seen: dict[str, Any] = {}
     try:
         try:

@@ -1,1 +1,1 @@
-"""The parser, WordNet and the neural models: getting them, and running them without torch."""
+"""Fetches the parser, WordNet and the neural models, and runs them without torch."""

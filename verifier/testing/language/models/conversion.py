@@ -1,4 +1,4 @@
-"""From the safetensors of a GPT-2 or a T5 to CTranslate2's format. Its own converter would need torch."""
+"""Converts the safetensors of a GPT-2 or T5 model for CTranslate2, whose own converter would need torch."""
 
 import json
 import shutil
@@ -21,7 +21,7 @@ Weights = Mapping[str, Array]
 
 
 def convert(name: str, file: Callable[[str], Path], folder: Path) -> None:
-    """`file` gets one of the model's files by its name."""
+    """Convert a model and save it in `folder`. `file` maps the name of one of the model's files to its path."""
     try:
         config = json.loads(file("config.json").read_text())
         if (kind := config.get("model_type")) not in _KINDS:
@@ -43,7 +43,7 @@ def convert(name: str, file: Callable[[str], Path], folder: Path) -> None:
 
 
 def _weights(file: Callable[[str], Path]) -> Weights:
-    """A large model has several files, and an index of them."""
+    """Load the weights from one safetensors file or, for a large model, from the shards that its index lists."""
     try:
         return dict(load_file(file("model.safetensors")))
     except (FileNotFoundError, DownloadError):
@@ -131,5 +131,5 @@ def _t5_stack(stack: Any, side: str, weights: Weights, distance: int) -> None:
             getattr(layer.ffn, part).weight = weights[f"{last}.DenseReluDense.{name}.weight"]
 
 
-# The language model's scores are compared to a fraction of a nat, which 8 bits do not keep.
+# GPT-2 is not quantised: its scores are compared to a fraction of a nat, which 8 bits do not preserve.
 _KINDS = {"gpt2": (_gpt2, None), "t5": (_t5, "int8"), "mt5": (_t5, "int8")}

@@ -1,4 +1,4 @@
-"""Downloads, whose progress the command line can watch. Nothing is printed here."""
+"""Downloads files, and records their progress for the command line to show. Nothing is printed here."""
 
 import hashlib
 import io
@@ -29,7 +29,7 @@ _LOCK = threading.Lock()
 
 
 def progress() -> str:
-    """A bar for the latest transfer, or nothing."""
+    """Return a progress line for the latest active transfer, or an empty string if there is none."""
     with _LOCK:
         latest = _ACTIVE[-1] if _ACTIVE else None
     if latest is None or not latest.total:
@@ -67,7 +67,7 @@ def pinned(name: str, url: str, sha256: str) -> bytes:
 
 
 def from_hub(model: str, file: str) -> Path:
-    """The file in the cache that all of Hugging Face's clients share."""
+    """Return the path of a model's file in Hugging Face's shared cache, downloading the file if necessary."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read once, at import
     from huggingface_hub import hf_hub_download
     from tqdm import tqdm
@@ -84,7 +84,7 @@ def from_hub(model: str, file: str) -> Path:
 
         try:
             return Path(str(hf_hub_download(model, file, tqdm_class=Bar)))
-        except Exception as error:  # its own, and those of whichever client it uses
+        except Exception as error:  # the library raises its own errors and those of its HTTP client
             raise DownloadError(f"{file}: {_line(error)}") from None
 
 

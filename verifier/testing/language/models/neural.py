@@ -1,4 +1,4 @@
-"""A language model, sentence embeddings and translators, on all cores."""
+"""Runs a language model, a sentence embedding model and translation models on the CPU."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -15,7 +15,7 @@ from verifier.testing.language.differences import shared
 
 _CORES = psutil.cpu_count(logical=False) or 1
 _START = "<|endoftext|>"
-_BEFORE, _AFTER = 8, 3  # tokens around a change, which are all that it makes much more or less likely
+_BEFORE, _AFTER = 8, 3  # tokens scored around a change, which barely affects the likelihood of others
 _BATCH_TOKENS, _BATCH = 512, 16
 
 
@@ -32,7 +32,7 @@ class LanguageModel:
         self._model = ctranslate2.Generator(str(folder), inter_threads=_CORES, intra_threads=1)
 
     def losses(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """For each text and its rewrite, how much less likely that is, in nats."""
+        """Return, for each text and its rewrite, how much less likely the rewrite is, in nats."""
         windows = [self._windows(*pair) for pair in pairs]
         different = list(dict.fromkeys(window for pair in windows for window in pair))
         results = self._model.score_batch(
@@ -55,7 +55,7 @@ class Embedding:
         self._vector = lru_cache(1024)(self._embedded)
 
     def similarity(self, one: str, other: str) -> float:
-        """The cosine of the texts' mean vectors."""
+        """Return the cosine similarity of the two texts' mean token embeddings."""
         return float(self._vector(one) @ self._vector(other))
 
     def _embedded(self, text: str) -> Array:
@@ -72,7 +72,7 @@ class Translator:
         self._model = ctranslate2.Translator(str(folder), inter_threads=_CORES, intra_threads=1)
 
     def __call__(self, prompts: Sequence[str], count: int) -> list[list[str]]:
-        """The likeliest `count` translations of each."""
+        """Return the `count` likeliest translations of each prompt."""
         tokens = [self._tokenizer.encode(prompt).tokens for prompt in prompts]
         results = self._model.translate_batch(
             tokens,

@@ -1,4 +1,4 @@
-"""Where the language resources are. Each is a folder, which appears whole or not at all."""
+"""Locates and fetches the language resources. Each is a folder, which is created atomically."""
 
 import io
 import os
@@ -37,10 +37,7 @@ _FETCHING = threading.Lock()
 
 @dataclass(frozen=True)
 class Resources:
-    """Locates the resources.
-
-    Without a `folder` they are downloaded to the user's cache on first use. With one, nothing is downloaded.
-    """
+    """Finds resources in `folder`, without downloading. With no folder, it downloads them to the user's cache."""
 
     folder: str | None
 
@@ -49,7 +46,7 @@ class Resources:
         return cls(folder or os.environ.get(VARIABLE) or None)
 
     def check(self, name: str) -> None:
-        """Refuses a resource that is missing and would not be fetched."""
+        """Refuse a resource that is unknown, or that is missing and would not be fetched."""
         _maker(name)
         if self.folder is not None and self._found(name) is None:
             raise InputError(f"{name} is not in {self.folder}; run `{self._command(name)}`")
@@ -119,13 +116,13 @@ def _parser(folder: Path) -> None:
 
 def _wordnet(folder: Path) -> None:
     package = downloads.pinned("WordNet", *_WORDNET)
-    start = package.index(b"data.tar.xz") + 60  # its last member, after a header of that length
+    start = package.index(b"data.tar.xz") + 60  # the .deb's last member, which follows a 60-byte ar header
     with tarfile.open(fileobj=io.BytesIO(package[start:]), mode="r|xz") as files:
         _unpack(files, "./usr/share/wordnet/", folder)
 
 
 def _unpack(files: tarfile.TarFile, prefix: str, folder: Path) -> None:
-    """Extracts files from an archive whose hash has been checked."""
+    """Extract the files under `prefix` from an archive whose hash has been checked."""
     for member in files:
         if member.isfile() and member.name.startswith(prefix) and (content := files.extractfile(member)):
             (path := folder / member.name.removeprefix(prefix)).parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The resources of one folder, each loaded when it is first needed, and shared by all threads."""
+"""Loads each language resource when it is first needed, and shares it between all threads."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ class Toolkit:
         self._loaded: dict[str, Any] = {}
         self._parsed = lru_cache(4096)(lambda text: self._get("parser", spacy.load)(text))
         self.valences: dict[str, float] = SentimentIntensityAnalyzer().lexicon
-        """Of words, from -4 for the most negative to 4."""
+        """VADER's sentiment score of each word, from -4 for the most negative to 4 for the most positive."""
 
     def parse(self, text: str) -> Doc:
         with self._lock:

@@ -1,4 +1,4 @@
-"""The few questions that the rewriters ask of WordNet's own files."""
+"""Looks up word senses and synonyms directly in WordNet's database files."""
 
 import re
 from functools import cache
@@ -29,19 +29,19 @@ class WordNet:
         return bool(word) and word.replace(" ", "_") in self._index[part]
 
     def is_common(self, word: str, part: str) -> bool:
-        """Whether it occurs in the texts that WordNet counted its senses in."""
+        """Return whether the word occurs in the tagged corpus from which WordNet took its sense frequencies."""
         fields = self._index[part][word].split()
         return fields[-int(fields[1]) - 1] != "0"
 
     def are_synonyms(self, one: str, other: str, part: str) -> bool:
-        """In a sense that is a usual one of both. Rare senses are what would make full a synonym of good.
+        """Return whether the commonest sense of `one` is among the three commonest senses of `other`.
 
-        `one` must have that sense first, since nothing shows when it is meant in another.
+        Rare senses would make "full" a synonym of "good", and nothing shows when `one` is meant in such a sense.
         """
         return bool(set(self.senses(one, part)[:1]) & set(self.senses(other, part)[:_USUAL]))
 
     def _senses(self, word: str, part: str) -> tuple[Sense, ...]:
-        """A word's senses, the commonest first."""
+        """Return a word's senses, the commonest first."""
         if part not in _PARTS or not self.has(word, part):
             return ()
         fields = self._index[part][word.replace(" ", "_")].split()

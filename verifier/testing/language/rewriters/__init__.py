@@ -1,1 +1,1 @@
-"""One way to rewrite a text in each module. A new one is a module and a row of `rewriting.REWRITERS`."""
+"""Holds one module for each way to rewrite a text. A new rewriter also needs a row in `rewriting.REWRITERS`."""

@@ -63,7 +63,7 @@ _UTMOST = {
     "dreadful", "terrible", "horrible", "flawless", "ideal", "enormous", "huge", "tiny", "brand-new",
     "amazing", "astonishing", "essential",
 }  # fmt: skip
-"""Nothing is "very excellent", and "not excellent" says less than "not good"."""
+"""Adjectives that cannot be graded: nothing is "very excellent", and "not excellent" says less than "not good"."""
 
 
 def rewrite(sources: Sequence[Source], settings: Settings) -> list[Rewritten]:
@@ -87,7 +87,7 @@ def _propose(doc: Doc, tools: Toolkit) -> Proposals:
 
 
 def _is_fixed(adjective: Token, wordnet: WordNet) -> bool:
-    """As in a name, in "well-made" or in "high school"."""
+    """Return whether the adjective must stay, as in a name, an idiom, "well-made" or "high school"."""
     doc, place = adjective.doc, adjective.i
     beside = [doc[each] for each in (place - 1, place + 1) if 0 <= each < len(doc)]
     if any(each.text == "-" and not doc[min(each.i, place)].whitespace_ for each in beside):
@@ -149,7 +149,7 @@ def synonyms(adjective: Token, wordnet: WordNet) -> list[str]:
 
 
 def _complement(adjective: Token) -> str | None:
-    """The word that the adjective governs. A synonym may want another."""
+    """Return the preposition or "that" which the adjective governs, since a synonym may need a different one."""
     following = adjective.nbor() if adjective.i + 1 < len(adjective.doc) else None
     if following is not None and following.lower_ in _GOVERNED:
         return following.lower_
@@ -158,11 +158,11 @@ def _complement(adjective: Token) -> str | None:
 
 
 def _of_first_sense(word: str, wordnet: WordNet) -> list[str]:
-    """For a word with one sense, the common ones that have only that sense too."""
+    """Return the common synonyms of an adjective that has a single sense, if they have only that sense too."""
     senses = wordnet.senses(word, "ADJ")
     if not 0 < len(senses) <= _FEW_SENSES:
         return []
-    # One that begins alike is mostly another spelling.
+    # A synonym with the same first four letters is usually a spelling variant.
     others = (each for each in senses[0].words if each[:4] != word[:4] and each.isalpha() and each.islower())
     return [
         each

@@ -1,4 +1,4 @@
-"""Changes of case, punctuation and spacing. Every word keeps its letters, and a question its mark."""
+"""Changes case, punctuation and spacing. Every word keeps its letters, and a question keeps its question mark."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ _MARK = r"[.!?,;。！？、，؟،।]"  # noqa: RUF001
 
 
 def _other_case(word: str) -> str:
-    """Not where case tells two words apart, as with US and us, nor where letters change, as with ß."""
+    """Change a word's case, unless that could change its meaning (US and us) or its letters (ß)."""
     new = word.upper() if word.islower() else word if word.isupper() else word.lower()
     return new if new.lower() == word.lower() and len(word) > 2 else word
 
@@ -34,7 +34,7 @@ _CHANGES: Sequence[Sequence[tuple[str, Callable[[str], str]]]] = (
         (r"\A(?=\S)|(?<=\S)\Z", lambda _: " "),
     ),
 )
-"""For case, punctuation and spacing: what to look for, and what it becomes."""
+"""Three groups of changes, for case, punctuation and spacing. Each change is a pattern and its replacement."""
 
 _OF_EACH = 8
 

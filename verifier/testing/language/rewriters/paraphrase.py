@@ -21,7 +21,7 @@ _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s+[A-Z])|\S(?=\s*\Z))", re.DOTALL)
 
 
 def rewrite(sources: Sequence[Source], settings: Settings) -> list[Rewritten]:
-    """Sentence by sentence, since a translator loses parts of a longer text."""
+    """Paraphrase each text one sentence at a time, since a translator drops parts of a longer text."""
     places = {text: _sentences(text) for text, _ in sources if _is_sentence(text)}
     found = _paraphrases([each.text for own in places.values() for each in own], settings)
     proposals: list[Proposals] = []
@@ -46,9 +46,9 @@ def _sentences(text: str) -> list[Splice]:
 
 
 def _paraphrases(sentences: Sequence[str], settings: Settings) -> dict[str, list[list[str]]]:
-    """For each sentence and each translation, what says the same in other words.
+    """Return each sentence's paraphrases, in one group for each intermediate translation.
 
-    Less likely translations are tried only for the sentences that have nothing yet.
+    Less likely translations are tried only for the sentences that have no paraphrase yet.
     """
     assert settings.translators is not None
     tools, (out, back) = toolkit(settings.where), settings.translators

@@ -100,7 +100,7 @@ def _propose(doc: Doc, _: Toolkit) -> Proposals:
 
 
 def _is_tensed(token: Token) -> bool:
-    """Without a subject, the plain form is a command."""
+    """Return whether the token carries tense. A plain verb form without a subject is an imperative, and does not."""
     if token.tag_ == "MD":
         return lemma_of(token) in ("can", "will") and token.lower_ not in ("could", "would")
     return token.tag_ in ("VBZ", "VBD") or (token.tag_ == "VBP" and subject_of(verb_of(token)) is not None)
@@ -141,7 +141,7 @@ def _shifted(sentence: Span, verbs: list[Token]) -> tuple[Tense, list[Splice]]:
 
 
 def _is_plain(verb: Token) -> bool:
-    """Not a mistake of the parser, nor an idiom such as "have got" or "ain't"."""
+    """Return whether the verb looks correctly parsed, and is not part of an idiom such as "have got" or "ain't"."""
     is_first = all(each.i >= verb.i for each in children(verb_of(verb), *grammar.AUXILIARIES))
     is_idiom = verb.lower_ == "ai" or (verb.dep_ == "aux" and verb.head.lower_ == "got")
     is_clause = verb.dep_ not in ("compound", "amod", "pobj", "dobj", "nsubj", "xcomp", "acl", "attr", "nmod")
@@ -150,7 +150,7 @@ def _is_plain(verb: Token) -> bool:
 
 
 def _is_remark(finite: Token) -> bool:
-    """ "I think" and "can you" belong to the moment of speaking, whatever they are about."""
+    """Return whether the verb refers to the moment of speaking, as "I think" and "can you" do in any context."""
     verb = verb_of(finite)
     speaker = subject.lower_ if (subject := subject_of(verb)) is not None else ""
     if finite.tag_ == "MD" and speaker == "you" and grammar.is_inverted(finite):
@@ -164,7 +164,7 @@ def _is_state(finite: Token) -> bool:
 
 
 def _person(finite: Token) -> grammar.Person:
-    """ "Was" and "were" show it better than the parse does."""
+    """Return the person of the verb's subject, trusting "was" and "were" over the parse."""
     if (subject := subject_of(verb_of(finite))) is None:
         raise _UnsafeError
     person = grammar.person_of(subject)
@@ -212,7 +212,7 @@ def _future(finite: Token) -> list[Splice]:
 
 
 def _split(be: Token, auxiliary: str, form: str) -> list[Splice]:
-    """ "Is there" becomes "will there be", and "it is not" becomes "it will not be"."""
+    """Replace a form of "be" by two words: "is there" by "will there be", or "it is not" by "it will not be"."""
     verb = verb_of(be)
     subject = child(verb, *grammar.SUBJECTS)
     if (
@@ -238,7 +238,7 @@ def _split(be: Token, auxiliary: str, form: str) -> list[Splice]:
 
 
 def _before_adverbs(verb: Token, auxiliary: str, form: str) -> list[Splice]:
-    """ "I never saw" becomes "I have never seen"."""
+    """Put an auxiliary before the verb's adverbs, so that "I never saw" becomes "I have never seen"."""
     first = verb
     while first.i and first.nbor(-1).pos_ == "ADV" and first.nbor(-1).head == verb:
         first = first.nbor(-1)
@@ -248,6 +248,6 @@ def _before_adverbs(verb: Token, auxiliary: str, form: str) -> list[Splice]:
 
 
 def _sharing(verb: Token) -> list[Token]:
-    """The verbs that are joined to this one, and have no subject of their own."""
+    """Return the verbs that are conjoined to this verb and have no subject of their own."""
     joined = [each for each in children(verb, "conj") if child(each, *grammar.SUBJECTS) is None]
     return [each for first in joined for each in (first, *_sharing(first)) if each.tag_.startswith("VB")]

@@ -29,7 +29,7 @@ _NEIGHBOURS = {
     for row, keys in enumerate(rows)
     for column, key in enumerate(keys)
 }
-_SAFE = 4  # letters, from which a word is still known with one of them wrong
+_SAFE = 4  # letters, from which a word stays recognisable with one of them wrong
 _LONGEST_WORD = 40
 
 
@@ -42,7 +42,7 @@ def rewrite(sources: Sequence[Source], settings: Settings) -> Iterator[Rewritten
 
 
 def _words(text: str) -> Iterator[Splice]:
-    """Runs of letters with their marks. Scripts without spaces have long ones, which are cut."""
+    """Yield the runs of letters and combining marks. Long runs, as in scripts without spaces, are cut up."""
     start = 0
     for is_word, run in groupby(
         text, lambda each: unicodedata.category(each)[0] in "LM" or each in "'\u2019"
@@ -67,7 +67,7 @@ def _slipped(word: Splice, settings: Settings) -> Splice | None:
 
 
 def _slip(letters: list[str], rng: np.random.Generator) -> list[str]:
-    """Readers go by a word's first letter, so that stays. A character that is a word or a syllable is only repeated."""
+    """Add one typo, sparing the first letter, which readers rely on. CJK characters are only ever repeated."""
     places = [place for place, letter in enumerate(letters) if letter[0].isalpha()]
     place = int(rng.choice(places[1:] or places))
     before, letter, rest = letters[:place], letters[place], letters[place + 1 :]

@@ -34,7 +34,7 @@ _BOUNDS = "p is "
 
 
 def without_writes(question: Sample) -> Sample:
-    """A replay must not write over the certificate of another model."""
+    """Return the request without its output files, so that a replay cannot overwrite another model's certificate."""
     return question | {"writes": []}
 
 
@@ -65,7 +65,7 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
             left.set()
 
     def doing(question: Sample) -> str:
-        """The latest line of progress. A cancelled proof leaves only this, so known bounds stay until newer come."""
+        """Return the latest progress line. Known bounds stay until newer come: a cancelled proof leaves no more."""
         name = question["command"]
         with suppress(OSError):
             line = Path(scratch.name, name).read_text()

@@ -12,7 +12,7 @@ from verifier.testing.blackbox.parameters import as_list
 from verifier.testing.suites.network.keys import texts_of
 
 READING = ("data", "data_scale", "columns", "ignore", "label", "categorical", "names", "header", "encoding")
-"""The keys that say which values the network gets."""
+"""The keys of `[subject]` that determine which values the network receives."""
 
 
 class Extent(TypedDict):
@@ -23,7 +23,7 @@ class Extent(TypedDict):
     high: float
     scale: str | None
     lacks_scale: bool
-    """Whether they look like raw pixels, and no scale is stated."""
+    """Whether the values look like raw pixels although no scale is stated."""
 
 
 def with_scale(found: extents.Extent, scale: str | None) -> Extent:
@@ -34,14 +34,14 @@ def with_scale(found: extents.Extent, scale: str | None) -> Extent:
 
 
 def read_extent(onnx: str, outputs: Any, settings: Mapping[str, Any]) -> Extent:
-    """For a preview, before any question is asked. The network is needed for the shape of one example."""
+    """Read the data's range for a preview, before any request runs. The network gives the shape of an example."""
     from verifier.api import examples
     from verifier.api.models import read_model
 
     file = ModelFile(model=onnx, output=tuple(map(str, as_list(outputs))))
     try:
         network = read_model(file, for_decision=False)
-    except InputError:  # which of several outputs is meant may follow only from its label
+    except InputError:  # of several outputs, the one that is meant may be identifiable only as the decision
         network = read_model(file, for_decision=True)
     texts = texts_of(options_of(DataFile), settings)
     options = DataFile.from_texts(texts)
@@ -58,7 +58,7 @@ def in_words(extent: Extent) -> str:
 
 
 def doubt(extent: Extent | None) -> str | None:
-    """Why a pass on these inputs may mean nothing."""
+    """Return a warning if the data looks like unscaled pixels, on which a pass may mean nothing, or else None."""
     if extent is None or not extent["lacks_scale"]:
         return None
     return (

@@ -1,4 +1,4 @@
-"""A request's options as the keys of a suite, so that a new option is a new key and a new field of a form."""
+"""Derives a suite's keys from a request's options, so that a new option is also a key and a form field."""
 
 import os
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from verifier.api.requests.options import Option, Texts
 from verifier.testing.blackbox.parameters import Parameter, Type, is_value, shown
 
 _OF_THE_SUITE = ("model", "output", "report", "junit", "min", "scheduler")
-"""Options that no property has, since the suite or its command says them in another way."""
+"""The options that are not parameters of a property, because the suite or its command sets them another way."""
 _TYPES: dict[type, Type] = {bool: "boolean", int: "integer", float: "number"}
 
 
@@ -33,7 +33,7 @@ def parameters_of(kind: type[Request]) -> tuple[Parameter, ...]:
 
 
 def texts_of(options: Mapping[str, Option], given: Mapping[str, Any]) -> Texts:
-    """The values of a suite's keys, as the texts of those options. Paths become absolute."""
+    """Convert the values of a suite's keys to the strings that these options take. Paths become absolute."""
     return {
         name: _texts(option, given[name])
         for name, option in options.items()

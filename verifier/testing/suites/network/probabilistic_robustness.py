@@ -34,7 +34,7 @@ _METRICS = (
 
 
 def _case(task: Task, subject: NetworkSubject) -> Case:
-    """A distribution of the property's own replaces the subject's data."""
+    """Build the run's only case. If the property has its own distribution, the subject's data is not used."""
     if task.parameters["k"] is None and task.parameters["property"] != "label":
         raise InputError("'k' is missing; add it, or set property to label")
     has_law = any(task.parameters[name] is not None for name in DISTRIBUTIONS if name != "data")
@@ -76,7 +76,7 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
         *questions.data_facts(cases[0]),
         *answers.hash_facts(answers.hashes(result)),
     ]
-    # A delta of a whole shade or more shows that raw pixels are meant.
+    # A delta of one grey level or more shows that raw pixels are intended.
     doubt = extents.doubt(cases[0].predictions[0].get("extent")) if result.question["delta"] < 1 else None
     return Measured(metrics=metrics, findings=questions.findings("The verifier's answer", facts), doubt=doubt)
 

@@ -16,7 +16,7 @@ from verifier.testing.suites.network.keys import keys_of, texts_of
 
 
 def case_of(kind: type[Request], *layers: Mapping[str, Any]) -> Case:
-    """A later layer's values replace an earlier one's. The request is stored as its flags, without the model."""
+    """Return a case that stores a request as flags, without the model. Later `layers` override earlier ones."""
     given = {name: value for layer in layers for name, value in layer.items() if value is not None}
     command = Command(kind, texts_of(keys_of(kind), given))
     options, writes = command.flags(command.texts.keys() - command.writes), command.flags(command.writes)
@@ -24,7 +24,7 @@ def case_of(kind: type[Request], *layers: Mapping[str, Any]) -> Case:
 
 
 def command_of(question: Sample) -> Command:
-    """The reverse of `case_of`."""
+    """Rebuild the command that `case_of` stored in a sample."""
     return Command.from_flags(REQUESTS[question["command"]], [*question["options"], *question["writes"]])
 
 
@@ -33,7 +33,7 @@ def result_of(cases: Iterable[Executed]) -> Mapping[str, Any] | None:
 
 
 def asked(case: Executed) -> list[Any]:
-    """What makes two questions the same. Files count by what they held, and what was written does not count."""
+    """Return a key that is equal for equal requests. Input files count by their hashes, and output files not at all."""
     (question,) = case.samples
     # A Command gives its words in one order and spelling, however they were stored.
     command = command_of(question | {"writes": []})
@@ -43,7 +43,7 @@ def asked(case: Executed) -> list[Any]:
 
 
 def data_hashes(result: Mapping[str, Any]) -> list[str]:
-    """The hashes of all the files that the request read, but for the network."""
+    """Return the hashes of all the files that the request read, except the network."""
     reference = result.get("definition", {}).get("reference")
     return [*_hashes([result.get("question"), result.get("data")]), *filter(None, [reference])]
 

@@ -1,4 +1,4 @@
-"""The example inputs of a network, which each request reads for itself."""
+"""Describes a network's example inputs. They are not loaded here, since each request reads them itself."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ KEYS = (
 @dataclass(frozen=True, kw_only=True)
 class NetworkSubject(Subject):
     options: Mapping[str, Any]
-    """Those of the commands that say where the data is and how to read it."""
+    """The request options that say where the data is and how to read it."""
     test_data: str | None
 
 

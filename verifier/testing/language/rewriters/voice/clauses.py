@@ -28,7 +28,7 @@ FOR_A_PURPOSE = (
     "call",
     "ask",
 )
-"""After these, "for", "of" and "about" belong to the verb."""
+"""After these verbs, a phrase with "for", "of" or "about" belongs to the verb and not to its object."""
 MODALS = ("can", "will", "would", "could", "should", "must", "may", "might", "shall")
 
 
@@ -40,7 +40,7 @@ class Clause(NamedTuple):
     chain: list[Token]
     """The auxiliaries and adverbs, in order."""
     span: Span
-    """From the first to the last of all those."""
+    """The tokens from the first to the last part of the clause."""
 
     @property
     def auxiliaries(self) -> list[Token]:
@@ -48,7 +48,7 @@ class Clause(NamedTuple):
 
     @property
     def is_fronted(self) -> bool:
-        """As in "which cards do you take" and "the fee that I paid"."""
+        """Whether the object precedes the subject, as in "which cards do you take" and "the fee that I paid"."""
         return self.other.start < self.subject.start
 
     @property
@@ -57,7 +57,7 @@ class Clause(NamedTuple):
 
 
 def roles_of(verb: Token) -> tuple[Token, Token] | None:
-    """Of a finite clause. With two objects, the first is the one that a passive is about."""
+    """Return the subject and the object (the first of two) or passive agent of a finite verb, or None."""
     first = next(iter(children(verb, *grammar.AUXILIARIES)), verb)
     is_bare = first == verb and verb.dep_ == "ccomp" and lemma_of(verb.head) in CAUSATIVE
     if verb.pos_ != "VERB" or lemma_of(verb) in _NO_PASSIVE or first.tag_ not in grammar.FINITE or is_bare:
@@ -71,9 +71,9 @@ def roles_of(verb: Token) -> tuple[Token, Token] | None:
 
 
 def clause_of(verb: Token, subject: Token, other: Token) -> Clause | None:
-    """None unless the parts stand side by side in the usual order, with nothing between them."""
+    """Build the Clause, or return None unless its parts are adjacent and in the usual order."""
     moved = phrase(other)
-    # The parser often hangs on the verb what belongs to the object, as in "find the code for my card".
+    # The parser often attaches to the verb what belongs to the object, as in "find the code for my card".
     for each in children(verb, "prep") if other.dep_ == "dobj" and other.pos_ == "NOUN" else ():
         if (
             each.i == moved.end > verb.i
@@ -99,7 +99,7 @@ def _is_thing(noun: Token | None) -> bool:
 
 
 def trailing_of(clause: Clause) -> Span:
-    """A second object, and short phrases such as "back" or "to a friend", which read better before the agent."""
+    """Return a second object and short phrases like "back" or "to a friend", which read better before the agent."""
     start = clause.other.end if clause.other.root.dep_ == "dative" else clause.span.end
     end = clause.span.end
     phrases = [each for each in children(clause.verb, "advmod", "prep") if each.i >= end]

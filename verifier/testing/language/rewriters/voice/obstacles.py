@@ -22,12 +22,12 @@ _LIGHT = {
     "make", "take", "do", "give", "keep", "pay", "lose", "go", "come", "run", "work", "feel", "look", "hit",
     "put", "say", "mind", "turn",
 }  # fmt: skip
-"""With a bare noun, these make idioms: "make sense" has no passive."""
+"""Light verbs, which form idioms with a bare noun: "make sense" has no passive."""
 _BOUND = {
     "any", "anything", "anyone", "anybody", "ever", "each", "every", "own", "another", "other", "much",
     "same",
 }  # fmt: skip
-"""These mean something else, or nothing, on the other side of the verb."""
+"""Words that change or lose their meaning when they move to the other side of the verb."""
 _OF_ONESELF = (
     "head",
     "hand",
@@ -67,7 +67,7 @@ def _is_safe(clause: Clause) -> bool:
 
 
 def _is_simple(clause: Clause) -> bool:
-    """Whether nothing else in the sentence leans on the clause as it stands."""
+    """Return whether the clause's verbs and complements are simple enough for the rules that change its voice."""
     verb, chain = clause.verb, clause.chain
     if not grammar.is_verb(verb) or any(
         lemma_of(each) not in ("be", "have", "do", *MODALS) for each in clause.auxiliaries
@@ -104,7 +104,7 @@ def _is_simple(clause: Clause) -> bool:
 
 
 def _is_leant_on(clause: Clause) -> bool:
-    """By what follows: "and I didn't", "as a child", the rest of "top up", or more of a joined object."""
+    """Return whether later words depend on the clause's form: "and I didn't", "as a child", "up", or a conjunct."""
     verb, rest = clause.verb, clause.verb.doc[trailing_of(clause).end :]
     echoes = any(
         (lemma_of(each) == "do" or each.tag_ == "MD") and each.dep_ != "aux" and child(each, "dobj") is None
@@ -117,7 +117,7 @@ def _is_leant_on(clause: Clause) -> bool:
 
 
 def _is_misparsed(clause: Clause) -> bool:
-    """As capitals, "see them open it", "cards that hold money" and "top it all up" often are."""
+    """Return whether the parse is doubtful, as for capitals, "see them open it" and "cards that hold money"."""
     verb, subject, doc = clause.verb, clause.subject, clause.verb.doc
     before = doc[subject.start - 1].pos_ if subject.start else ""
     is_relative = subject.root.lower_ == "that" and before in ("NOUN", "PROPN", "PRON", "ADP", "ADV")
@@ -130,7 +130,7 @@ def _is_misparsed(clause: Clause) -> bool:
 
 
 def _tears_a_phrase(clause: Clause) -> bool:
-    """As in "release the sequel | to it", or where "for me" or "about it" would go along with the object."""
+    """Return whether moving the object would split a phrase ("the sequel | to it") or drag "for me" along."""
     other, lemma = clause.other, lemma_of(clause.verb)
     following = other.doc[other.end : other.end + 2]
     is_cut = len(following) == 2 and following[0].tag_ == "IN" and following[0].lower_ == "to"
@@ -143,7 +143,7 @@ def _tears_a_phrase(clause: Clause) -> bool:
 
 
 def _is_idiom(clause: Clause, wordnet: WordNet) -> bool:
-    """As "drop the ball", "bury one's head" and "would like" are."""
+    """Return whether the clause is an idiom, such as "drop the ball", "bury one's head" or "would like"."""
     lemma, thing = lemma_of(clause.verb), clause.other.root
     is_wish = any(lemma_of(each) == "would" for each in clause.auxiliaries) and (
         lemma in ("like", "love", "mind") or grammar.is_inverted(clause.auxiliaries[0])
@@ -173,7 +173,7 @@ def _asks_simply(clause: Clause) -> bool:
 
 
 def _is_set_phrase(clause: Clause) -> bool:
-    """An idiom, a request, or an object that refers back to the subject."""
+    """Return whether the clause is an idiom or a request, or has an object that refers back to the subject."""
     lemma, subject, thing = lemma_of(clause.verb), clause.subject.root.lower_, clause.other.root
     is_bare = thing.tag_ == "NN" and child(thing, "det", "poss") is None
     is_idiom = lemma in _LIGHT and (is_bare or thing.ent_type_ in ("DATE", "TIME") or thing.lower_ == "it")
@@ -190,7 +190,7 @@ def _is_set_phrase(clause: Clause) -> bool:
 
 
 def _stands_alone(other: Token, clause: Clause) -> bool:
-    """Whether another verb of the clause can do without its subject, or can be given it again."""
+    """Return whether another verb of the clause can do without the old subject, or can have it repeated."""
     if child(other, *grammar.SUBJECTS) is not None or other.lower_ == "using":
         return True
     if other.dep_ == "conj":

@@ -19,7 +19,7 @@ _MANNER = ("highly", "strongly", "fully", "thoroughly", "easily", "completely", 
 
 
 def restated(clause: Clause) -> list[Splice]:
-    """ "I paid it and left" becomes "it was paid by me and I left"."""
+    """Repeat the subject before conjoined verbs: "I paid it and left" becomes "it was paid by me and I left"."""
     joined = (each for each in children(clause.verb, "conj") if child(each, *grammar.SUBJECTS) is None)
     return [
         Splice(each.left_edge.idx, each.left_edge.idx, f"{_words(clause.subject, {})} ") for each in joined
@@ -56,7 +56,7 @@ def turned(clause: Clause) -> Splice:
 
 
 def _verbs(clause: Clause, person: grammar.Person) -> list[str]:
-    """In the other voice, with the same tense, aspect and modal."""
+    """Return the clause's auxiliaries and verb in the other voice, with the same tense, aspect and modal."""
     verb, auxiliaries = clause.verb, clause.auxiliaries
     first, lemmas = next(iter(auxiliaries), verb), list(map(lemma_of, auxiliaries))
     chain = [each for each in lemmas if each != "do"]
@@ -79,7 +79,7 @@ def _verbs(clause: Clause, person: grammar.Person) -> list[str]:
 
 
 def _words(part: Span, pronouns: dict[str, str]) -> str:
-    """In their new case, and without a capital that only began the sentence."""
+    """Return a phrase's text with its pronouns in their new case, and without a sentence-initial capital."""
     heads = (part.root, *part.root.conjuncts)
     words = [
         pronouns.get(each.lower_, each.text) if each in heads and each.pos_ == "PRON" else each.text
