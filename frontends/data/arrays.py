@@ -59,9 +59,8 @@ def array_examples(
             _header(file)
             for start in range(0, count, size):
                 wanted = min(size, count - start) * prod(shape)
-                yield form.flat(
-                    np.frombuffer(file.read(wanted * header.dtype.itemsize), header.dtype, wanted)
-                )
+                content = file.read(wanted * header.dtype.itemsize)
+                yield form.flat(np.frombuffer(content, header.dtype, wanted))
 
     labels = [key for key, each in (headers or {}).items() if _is_labels(key) and each.shape[:1] == (count,)]
     own = partial(whole_array, name, opener, labels[0]) if len(labels) == 1 else None
@@ -131,10 +130,9 @@ def _array_file(name: str, opener: Opener, member: str | None) -> Iterator[IO[by
 
 def _header(file: IO[bytes]) -> _Header:
     major, _ = npy.read_magic(file)
-    with warnings.catch_warnings(action="ignore"):  # NumPy remarks on files that Python 2 wrote
-        shape, by_columns, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(
-            file
-        )
+    read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+    with warnings.catch_warnings(action="ignore"):  # NumPy warns about files that Python 2 wrote
+        shape, by_columns, dtype = read(file)
     return _Header(shape, dtype, by_columns)
 
 
@@ -171,12 +169,8 @@ def _choose(headers: dict[str, _Header], name: str, shape: Shape, member: str | 
     ]
     if member is None and len(fitting) == 1:
         return fitting[0]
-    if member is not None:
-        cause = f"has no array {quoted(member)}"
-    else:
-        cause = (
-            f"has {'several arrays that fit' if fitting else 'no array that fits'} the model's input {shape}"
-        )
+    fit = "several arrays that fit" if fitting else "no array that fits"
+    cause = f"has {fit} the model's input {shape}" if member is None else f"has no array {quoted(member)}"
     contents = listed([f"{key} {header.shape}" for key, header in headers.items()])
     raise InputError(f"{name} {cause}: it holds {contents}; choose one as {name}:NAME")
 
@@ -200,11 +194,12 @@ def _layout(stored: Shape, model: Shape) -> tuple[Shape, Shape | None, str] | No
 
 def _form(header: _Header, name: str, shape: Shape) -> tuple[int, Form, tuple[str, ...]]:
     """Return the number of examples in an array, how they are stored, and notes that tell the user so."""
-    if not header.is_numeric:
-        kind = (
-            "pickled objects, which are never loaded" if header.dtype.hasobject else f"{header.dtype} entries"
+    if header.dtype.hasobject:
+        raise InputError(
+            f"{name} holds pickled objects, which are never loaded; save a plain array of real numbers"
         )
-        raise InputError(f"{name} holds {kind}; save a plain array of real numbers")
+    if not header.is_numeric:
+        raise InputError(f"{name} holds {header.dtype} entries; save a plain array of real numbers")
     if min(header.shape, default=1) < 1:
         raise InputError(f"{name} has no rows; save at least one example")
     layout = _layout(header.shape, shape)

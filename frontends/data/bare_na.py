@@ -36,9 +36,8 @@ class BareNA:
         """Return whether each row has an unquoted NA in this column, or None if the file has no quoted NA."""
         if f'"{NA}"' not in self._text:
             return None
-        source = replace(
-            self._table.source, content=self._text.replace(f'"{NA}"', '"?"').encode(), encoding=None
-        )
+        content = self._text.replace(f'"{NA}"', '"?"').encode()
+        source = replace(self._table.source, content=content, encoding=None)
         return [cells[position] == NA for _, cells in replace(self._table, source=source).rows()]
 
     @cached_property

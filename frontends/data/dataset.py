@@ -51,9 +51,8 @@ class Form:
 
     def flat(self, stored: NDArray[Any]) -> NDArray[Any]:
         examples = stored.reshape(-1, *self.view)
-        return (examples.transpose(self.axes) if self.axes else examples).reshape(
-            len(examples), prod(self.view)
-        )
+        ordered = examples.transpose(self.axes) if self.axes else examples
+        return ordered.reshape(len(examples), prod(self.view))
 
     def stored(self, rows: NDArray[Any]) -> NDArray[Any]:
         """Convert flat rows in the model's order back to the stored shape and type."""

@@ -6,7 +6,9 @@ in a timestamp are even too, while a title or one faulty row makes the delimiter
 
 import csv
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from frontends.data.numbers import is_missing, is_number
 from frontends.errors import InputError
@@ -15,6 +17,7 @@ DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 """The delimiters' names, from the least to the most likely to occur inside a cell. The order breaks ties."""
 
 COMMENT = "# "
+_Row = TypeVar("_Row")
 
 _DECLARED = re.compile(r'"?sep=([\t;|,]|\\t)')  # Excel's first line
 _TWO_WORDS = re.compile(r"\w+ \w+")
@@ -63,19 +66,19 @@ def _outlines(lines: list[str]) -> list[str]:
     if all("," in row and "\t" not in row.strip("\t").replace(",\t", ",") for row in rows):
         return [row.replace("\t", "") for row in rows]  # the tabs only follow commas
     is_spaced = any("\t" not in row and _is_row_of_numbers(row) for row in rows)
-    if is_spaced and all(map(_is_row_of_numbers, _body(rows))):
+    if is_spaced and all(map(_is_row_of_numbers, later_half(rows))):
         return [" ".join(row.split()) for row in rows]  # spaces and tabs are mixed
     return rows
 
 
-def _body(rows: list[str]) -> list[str]:
-    """The second half of the rows, which lies below any title."""
+def later_half(rows: Sequence[_Row]) -> Sequence[_Row]:
+    """Return the second half of a table's first rows, which lies below any title or header."""
     return rows[len(rows) // 2 :]
 
 
 def _is_common(rows: list[str], mark: str) -> bool:
     """Return whether the mark is in at least half of all rows, and in nearly every row of the later half."""
-    body = _body(rows)
+    body = later_half(rows)
     has_it = sum(mark in row for row in body)
     if not has_it or has_it < 0.9 * len(body) - 1 or 2 * sum(mark in row for row in rows) < len(rows):
         return False
@@ -94,7 +97,7 @@ def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
     The evidence is the line above the first row with `mark`. That line is taken for a title, and not a header,
     if `mark` puts names above numbers, or if only its spaces fit the rows.
     """
-    body = _body(rows)
+    body = later_half(rows)
     top = next(place for place, row in enumerate(rows) if mark in row)
     if mark == other or top == 0 or (other == " " and not _have_numbers(body, other)):
         return False
@@ -107,7 +110,7 @@ def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
 def _choose(rows: list[str], marks: list[str], name: str) -> str:
     """Return the mark that is least likely inside a cell. Refuse the file if another divides it equally well."""
     chosen, *rivals = marks
-    body = _body(rows)
+    body = later_half(rows)
     texts = [cell for cell in rows[-1].split(chosen) if not is_number(cell)]
     if " " in rivals and chosen in "\t," and any(map(_is_row_of_numbers, texts)):
         # As in `0,5 0,1`, or where a tab aligns one column of numbers.
@@ -126,14 +129,14 @@ def _choose(rows: list[str], marks: list[str], name: str) -> str:
     return chosen
 
 
-def _is_even(rows: list[str], mark: str) -> bool:
+def _is_even(rows: Sequence[str], mark: str) -> bool:
     """Return whether nearly all rows contain the mark the same number of times."""
     with suppress(csv.Error):
         return bool(csv.Sniffer().sniff("\n".join(rows), mark))
     return False
 
 
-def _have_numbers(rows: list[str], marks: str) -> bool:
+def _have_numbers(rows: Sequence[str], marks: str) -> bool:
     """Return whether most rows have a number in some cell, when they are split at any of the marks."""
     divided = (map(str.strip, re.split(f"[{marks}]", row)) for row in rows)
     return 2 * sum(any(map(is_number, cells)) for cells in divided) > len(rows)

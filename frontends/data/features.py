@@ -59,9 +59,7 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
     categories = {column: in_order(set(each.present)) for column, each in classes.items()}
     inputs: list[_Input] = []
     for column in used:
-        inputs += (
-            [(column, value) for value in categories[column]] if column in categories else [(column, None)]
-        )
+        inputs += [(column, value) for value in categories.get(column, [None])]
     if len(inputs) != size:
         raise _misfit(table, used, categories, len(inputs), size)
     numeric = [column for column in used if column not in categories]
@@ -73,6 +71,7 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
         raise InputError(f"{source.name}, {place}: {error}") from None
     names = [_name(table, column) + ("" if value is None else f"={value}") for column, value in inputs]
     columns = "" if used == list(range(table.width)) else f"columns {_runs(used)}"
+    one_hot = (tuple(i for i, (at, _) in enumerate(inputs) if at == c) for c in used if c in categories)
     return replace(
         memory_examples(rows, source.name, (size,)),
         notes=_notes(table, notation, names, used),
@@ -80,9 +79,7 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
         labels=partial(table_labels, source, options) if options.label else None,
         table=rows,
         names=tuple(names) if table.names else None,
-        categories=tuple(
-            tuple(i for i, each in enumerate(inputs) if each[0] == c) for c in used if c in categories
-        ),
+        categories=tuple(one_hot),
         part=", ".join(filter(None, [source.part, columns])),
     )
 

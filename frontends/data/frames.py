@@ -38,9 +38,8 @@ class Column:
         different: set[Any] = set(cells)
         values = [None] * (None in different) + sorted(different - {None})
         places = {value: place for place, value in enumerate(values)}
-        return cls(
-            name, kind, tuple(values), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
-        )
+        codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+        return cls(name, kind, tuple(values), codes)
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
@@ -77,12 +76,8 @@ class Frame:
 
     @classmethod
     def of(cls, kinds: Mapping[str, Kind], rows: Sequence[Sequence[Value]]) -> "Frame":
-        return cls(
-            tuple(
-                Column.of(name, kind, [row[i] for row in rows])
-                for i, (name, kind) in enumerate(kinds.items())
-            )
-        )
+        columns = (Column.of(name, kinds[name], [row[i] for row in rows]) for i, name in enumerate(kinds))
+        return cls(tuple(columns))
 
     def __len__(self) -> int:
         return len(self.columns[0].codes)
@@ -113,9 +108,8 @@ def read_frame(table: Table, wanted: Mapping[str, int], hints: Mapping[str, Hint
     spellings: list[dict[str, int]] = [{} for _ in wanted]
     places, lines, positions = array("i"), array("q"), list(wanted.values())
     for line, cells in data_rows(table, footnotes=True):
-        places.fromlist(
-            [seen.setdefault(cells[i], len(seen)) for i, seen in zip(positions, spellings, strict=True)]
-        )
+        row = [seen.setdefault(cells[i], len(seen)) for i, seen in zip(positions, spellings, strict=True)]
+        places.fromlist(row)
         lines.append(line)
         check_size(len(places), table.source.name)
     if not lines:
@@ -211,20 +205,14 @@ class _Written:
         return self.lines[int(np.argmax(self.places == place))]
 
     def refusal(self, place: int, fault: str, remedy: str = "correct it") -> InputError:
-        return InputError(
-            f"line {self.line(place)}, column {quoted(self.name)}: {quoted(self.spellings[place])} "
-            f"{fault}; {remedy}"
-        )
+        where = f"line {self.line(place)}, column {quoted(self.name)}"
+        return InputError(f"{where}: {quoted(self.spellings[place])} {fault}; {remedy}")
 
 
 def _notation(columns: Sequence[_Written], table: Table) -> Notation:
     """Find the table's decimal mark, from the first cell that is a number under only one of point and comma."""
-    marked = [
-        (each, place)
-        for each in columns
-        for place, cell in enumerate(each.spellings)
-        if "." in cell or "," in cell
-    ]
+    spellings = ((each, place, cell) for each in columns for place, cell in enumerate(each.spellings))
+    marked = [(each, place) for each, place, cell in spellings if "." in cell or "," in cell]
     try:
         cells = ((number, [each.spellings[place]]) for number, (each, place) in enumerate(marked))
         found = table.notation(cells)

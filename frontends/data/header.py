@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from frontends.data.delimiter import COMMENT
+from frontends.data.delimiter import COMMENT, later_half
 from frontends.data.dialect import Record
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import is_infinite, is_missing, is_number, is_percentage
@@ -19,7 +19,7 @@ _NAMES_ROWS = re.compile("#|(id|index|row|name)$", re.IGNORECASE)
 def first_row(sample: Sequence[Record], width: int) -> int:
     """Return the index in `sample` of the header or, if there is no header, of the first row of data."""
     rows = [record.cells for record in sample if len(record.cells) == width]
-    numeric = _numeric_columns(rows[len(rows) // 2 :])
+    numeric = _numeric_columns(later_half(rows))
     candidates = []
     for place, (_, cells) in enumerate(sample[: MAX_TITLE + 1]):
         if len(cells) != width:
@@ -53,14 +53,12 @@ def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
     columns = {i: {row[i] for row in body} for i in sorted(set(range(len(first.cells))) - set(numeric))}
     if any(first.cells[i] and first.cells[i] in values for i, values in columns.items()):
         return False
-    if not numeric and any(
-        all(map(is_percentage, values)) and not is_percentage(first.cells[i]) for i, values in columns.items()
-    ):
+    percentages = (i for i, values in columns.items() if all(map(is_percentage, values)))
+    if not numeric and any(not is_percentage(first.cells[i]) for i in percentages):
         return True
     # If the first row were data, its value in a column of few categories would recur below.
-    unseen = [
-        first.cells[i] for i, values in columns.items() if first.cells[i] and 4 * len(values) <= len(body)
-    ]
+    categories = (first.cells[i] for i, values in columns.items() if 4 * len(values) <= len(body))
+    unseen = list(filter(None, categories))
     if unseen and numeric:
         raise _doubt(first, name, f"it has numbers, but {quoted(unseen[0])} does not occur below it")
     if not unseen and not numeric:
@@ -88,10 +86,8 @@ def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> N
         return
     line, cells = body[0]
     # A row of units leaves a cell empty, or puts a dash in it. NA or null shows a row of data.
-    if any(
-        is_number(cell) or is_infinite(cell) or (is_missing(cell) and len(cell) > 1)
-        for cell in map(cells.__getitem__, numeric)
-    ):
+    tops = (cells[i] for i in numeric)
+    if any(is_number(cell) or is_infinite(cell) or (is_missing(cell) and len(cell) > 1) for cell in tops):
         return
     words = _words(cells, numeric)
     has_nothing_else = all(cell in ("", "-") or cell in words for cell in cells)

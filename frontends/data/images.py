@@ -57,9 +57,8 @@ class _Frame:
 
     def __str__(self) -> str:
         order = "channels first" if self.channels_first else "channels last"
-        return f"{self.width} x {self.height} pixels, " + (
-            "grey" if self.mode == "L" else f"{self.mode}, {order}"
-        )
+        colour = "grey" if self.mode == "L" else f"{self.mode}, {order}"
+        return f"{self.width} x {self.height} pixels, {colour}"
 
 
 def image_examples(folder: Path, shape: Shape) -> Examples:

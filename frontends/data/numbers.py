@@ -88,9 +88,8 @@ class TextCells:
     @property
     def doubtful(self) -> frozenset[str]:
         """The texts such as 1.200 that could be two numbers, except in columns whose other texts use only a point."""
-        return frozenset().union(
-            *(cells for at, cells in self._ambiguous.items() if self._shown[at] != {"."})
-        )
+        columns = (cells for at, cells in self._ambiguous.items() if self._shown[at] != {"."})
+        return frozenset().union(*columns)
 
 
 @dataclass(frozen=True)
@@ -112,10 +111,8 @@ class Notation:
             if (point is None) != (comma is None):
                 return cls("," if point is None else ".", f"{quoted(cell)} on line {line}")
             if point != comma and doubt is None and ("," in cell or not point_is_usual):
-                remedy = (
-                    "write the numbers without marks between thousands, and one of them with a fourth decimal"
-                )
-                doubt = _ambiguous(line, position, cell, remedy)
+                remedy = "write the numbers without marks between thousands"
+                doubt = _ambiguous(line, position, cell, f"{remedy}, and one of them with a fourth decimal")
         if doubt:
             raise doubt
         return cls()

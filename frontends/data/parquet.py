@@ -98,8 +98,7 @@ def _texts(column: Any, field: Any, *, is_days: bool) -> list[str]:
     if kind in ("float", "halffloat", "double"):
         return ["" if each != each else str(each) for each in column.to_numpy(zero_copy_only=False)]
     if kind.startswith("duration"):
-        return [
-            "" if each is None else f"{each} {column.type.unit}" for each in column.cast("int64").to_pylist()
-        ]
+        counts = column.cast("int64").to_pylist()
+        return ["" if each is None else f"{each} {column.type.unit}" for each in counts]
     texts = [each or "" for each in (column.cast("date32") if is_days else column).cast("string").to_pylist()]
     return [_NO_FRACTION.sub("", each) for each in texts] if kind.startswith("timestamp") else texts

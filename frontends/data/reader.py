@@ -28,20 +28,13 @@ _NPY, _ZIP = b"\x93NUMPY", (b"PK\x03\x04", b"PK\x05\x06")
 _OPEN_DOCUMENT = b"mimetypeapplication/vnd.oasis.opendocument"
 _HEAD = 128  # bytes, in which a zipped file names its first member
 _OLE = b"\xd0\xcf\x11\xe0"
+_JSON = (b"[[", b"[{", b'{"', b"[\n", b"{\n", b"[\r", b"{\r")
 _UNREAD = {
     (_OLE,): "an old or encrypted Excel workbook; save it as .xlsx without a password, or as CSV",
     (b"\x89HDF", b"MATLAB 5.0 MAT", b"MATLAB 7.3 MAT"): "an HDF5 or MATLAB file; save the examples as .npy",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which is never loaded; save it as .npy",
     (b"\x89PNG", b"\xff\xd8\xff"): "one image; give the folder that holds it",
-    (
-        b"[[",
-        b"[{",
-        b'{"',
-        b"[\n",
-        b"{\n",
-        b"[\r",
-        b"{\r",
-    ): "JSON; end its name with .json or .jsonl, or export it as CSV",
+    _JSON: "JSON; end its name with .json or .jsonl, or export it as CSV",
 }
 
 
@@ -63,9 +56,8 @@ def open_examples(path: str, shape: Shape, options: TableOptions | None = None) 
     elif _is_array_file(file, member):
         examples = array_examples(file, partial(_opened, file), cache(partial(_digest, file)), shape, member)
     elif _is_array(source := _read(file, member, options.encoding), member):
-        examples = array_examples(
-            file, partial(io.BytesIO, source.content), lambda: source.sha256, shape, member
-        )
+        opener = partial(io.BytesIO, source.content)
+        examples = array_examples(file, opener, lambda: source.sha256, shape, member)
     else:
         return table_examples(source, prod(shape), options)
     encoding_named(options.encoding)  # only validated, since it may be meant for the labels or the jobs

@@ -121,12 +121,10 @@ def encoding_named(name: str | None) -> str:
 def file_and_member(path: str) -> tuple[str, str | None]:
     """Split `FILE.npz:NAME` or `FILE.xlsx:SHEET` into file and member. For other paths the member is None."""
     file, colon, member = path.rpartition(":")
-    chooses = (
-        bool(colon)
-        and not os.path.exists(path)
-        and (os.path.isfile(file) or file.lower().endswith((".npz", ".xlsx")))
-    )
-    return (file, member) if chooses else (path, None)
+    if not colon or os.path.exists(path):
+        return path, None
+    has_member = os.path.isfile(file) or file.lower().endswith((".npz", ".xlsx"))
+    return (file, member) if has_member else (path, None)
 
 
 def _read(name: str, limit: int) -> bytes:

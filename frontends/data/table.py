@@ -109,15 +109,8 @@ def read_table(
         )
     # NumPy writes its header as a comment.
     written = [first.cells[0].removeprefix(COMMENT), *first.cells[1:]] if header else []
-    return Table(
-        source,
-        dialect,
-        tuple(names or written) or None,
-        tuple(title),
-        first.line if header else None,
-        first.line + bool(header),
-        span,
-    )
+    columns, header_line = tuple(names or written) or None, first.line if header else None
+    return Table(source, dialect, columns, tuple(title), header_line, first.line + bool(header), span)
 
 
 def _ragged(name: str, record: Record, width: int) -> InputError:

@@ -22,17 +22,8 @@ from frontends.errors import InputError, inside
 from frontends.spelling import instead_of
 
 _TEXTS = (
-    "text",
-    "sentence",
-    "utterance",
-    "review",
-    "message",
-    "query",
-    "question",
-    "tweet",
-    "comment",
-    "content",
-)
+    "text", "sentence", "utterance", "review", "message", "query", "question", "tweet", "comment", "content",
+)  # fmt: skip
 _MARKS = ("entities", "slots")
 _LABELS = ("label", "labels", "intent", "intents", "category", "class", "sentiment", "target")
 _SAMPLED, _LONGEST_LABEL = 200, 80
@@ -103,9 +94,8 @@ def _is_plain(source: Source) -> bool:
         return False
     lines = list(islice((line for line in source.lines(MAX_LINE) if line.strip()), _SAMPLED))
     first = next(iter(lines), "")
-    is_named = (
-        any(cell.strip().lower() in _TEXTS for cell in re.split("[,;|]", first)) and len(first.split()) < 4
-    )
+    cells = (cell.strip().lower() for cell in re.split("[,;|]", first))
+    is_named = any(cell in _TEXTS for cell in cells) and len(first.split()) < 4
     has_tabs = 2 * sum("\t" in line.strip() for line in lines) >= len(lines)
     endings = [_ENDING.search(line.rstrip()[-_LONGEST_LABEL:]) for line in lines]
     has_labels = all(endings) and 2 * len({each[0] for each in endings if each}) <= len(lines)
@@ -139,11 +129,8 @@ def _has_header(source: Source, options: TextOptions) -> bool | None:
     """Guess from known column names whether there is a header, since a first row of text always looks unique."""
     if options.header is not None:
         return options.header
-    known = {
-        *_TEXTS,
-        *_LABELS,
-        *(each.lower() for each in (options.text, options.label) if isinstance(each, str)),
-    }
+    chosen = (each.lower() for each in (options.text, options.label) if isinstance(each, str))
+    known = {*_TEXTS, *_LABELS, *chosen}
     with suppress(InputError):
         first = read_table(source, header=True, spaces=False).names or ()
         if known & {name.lower() for name in first}:
@@ -176,17 +163,14 @@ def _records(document: Any, member: str, file: str) -> list[Any]:
             if name not in document:
                 raise InputError(f"there is no {name!r}; {instead_of(name, document, 'lists')}")
         document = [record for name in names for record in _records(document[name], "", file)]
-    elif isinstance(document, dict) and isinstance(
-        groups := document.get("nlu", document.get("intents")), list
-    ):
-        return [record for group in groups if isinstance(group, dict) for record in _examples(group)]
-    elif isinstance(document, dict) and (
-        lists := [name for name in document if isinstance(document[name], list)]
-    ):
+    elif isinstance(document, dict):
+        if isinstance(groups := document.get("nlu", document.get("intents")), list):
+            return [record for group in groups if isinstance(group, dict) for record in _examples(group)]
+        lists = [name for name in document if isinstance(document[name], list)]
         if len(lists) > 1:
             likely = "train" if "train" in lists else lists[0]
             raise InputError(f"it has the lists {listed(lists)}; name one, as in {file}:{likely}")
-        document = document[lists[0]]
+        document = document[lists[0]] if lists else document
     if not isinstance(document, list):
         raise InputError("it holds no list of texts; give a list of objects with text and label")
     return document
@@ -196,9 +180,8 @@ def _examples(group: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """Yield the examples of one intent. Rasa writes them as lines of a string or as objects, Watson as objects."""
     examples = group.get("examples") if "intent" in group else None
     if isinstance(examples, str):
-        examples = [
-            {"text": line.strip()[1:]} for line in examples.split("\n") if line.strip().startswith("-")
-        ]
+        lines = map(str.strip, examples.split("\n"))
+        examples = [{"text": line[1:]} for line in lines if line.startswith("-")]
     for example in examples if isinstance(examples, list) else ():
         if not (isinstance(example, dict) and isinstance(example.get("text"), str)):
             raise InputError(f"an example of {group['intent']!r} has no text; correct it")
@@ -221,10 +204,8 @@ def _unmarked(marked: str) -> tuple[str, list[dict[str, Any]]]:
 def _of_records(source: Source, records: list[Any], options: TextOptions) -> Texts:
     """Build Texts from records, each of which is a string, a pair of a text and its label, or an object."""
     records = [[each] if isinstance(each, str) else each for each in records]
-    records = [
-        dict(zip(("text", "label"), each, strict=False)) if isinstance(each, list) else each
-        for each in records
-    ]
+    keys = ("text", "label")
+    records = [dict(zip(keys, each, strict=False)) if isinstance(each, list) else each for each in records]
     if not records or not all(isinstance(each, dict) for each in records):
         raise InputError("it holds no list of texts; give a list of objects with text and label")
     names = list(dict.fromkeys(name for each in records for name in each))
@@ -244,16 +225,14 @@ def _of_records(source: Source, records: list[Any], options: TextOptions) -> Tex
 def _text(record: Mapping[str, Any], text: str, label: str | None) -> Text:
     written = record.get(label) if label else None
     labels = written if isinstance(written, list) else [] if written is None else [written]
-    if not isinstance(record.get(text), str) or not all(
-        isinstance(each, str | int | float) and each == each for each in labels
-    ):
+    are_values = all(isinstance(each, str | int | float) and each == each for each in labels)
+    if not isinstance(record.get(text), str) or not are_values:
         raise InputError("its text is no string, or its label no single value; correct it")
     found = record.get("entities") or record.get("slots") or []
     try:
-        entities = (
-            [{"entity": name, **each} for name, each in found.items()] if isinstance(found, dict) else found
-        )
-        mentions = [_mention(each, len(record[text])) for each in entities]
+        if isinstance(found, dict):
+            found = [{"entity": name, **each} for name, each in found.items()]
+        mentions = [_mention(each, len(record[text])) for each in found]
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
         raise InputError(
             "an entity lacks a name, or a span within the text; give it entity, start and end"

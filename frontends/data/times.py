@@ -120,9 +120,8 @@ def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list
     """Return the date orders that give a plausible series, or none at all if one of those series is irregular."""
     # The days of one year, with day and year swapped, are the months of 31 years. Only the rows' order tells which.
     arrange = list if "year" in readings else sorted
-    steps = {
-        order: np.diff(arrange(_places([each[row] for row in rows]))) for order, each in readings.items()
-    }
+    places = {order: _places([each[row] for row in rows]) for order, each in readings.items()}
+    steps = {order: np.diff(arrange(each)) for order, each in places.items()}
     plausible = [order for order in readings if _is_plausible(steps[order])]
     return plausible if all(_is_regular(steps[order]) for order in plausible) else []
 
@@ -185,7 +184,6 @@ def _refuse_dates_as_numbers(column: Column) -> None:
         is_packed = sorted(order) not in (order, order[::-1])
     is_serial = _NAMES_DATES.search(column.name) and all(map(_SERIAL.fullmatch, spelt))
     if len(spelt) > 1 and (is_packed or is_serial):
-        remedy = "write dates like 2024-03-31 or 2024-03" + ", or if it is a count, call the column step" * (
-            not is_packed
-        )
+        alternative = "" if is_packed else ", or if it is a count, call the column step"
+        remedy = f"write dates like 2024-03-31 or 2024-03{alternative}"
         raise _ambiguous(column, spelt[0], "be a number or a date", remedy)
