@@ -27,16 +27,9 @@ _ALIKE = {
 }  # fmt: skip
 """Maps each function word to a representative of the words that can replace it."""
 _SPELT_OUT = {
-    "n't": "not",
-    "'m": "am",
-    "'re": "are",
-    "'ve": "have",
-    "'ll": "will",
-    "ca": "can",
-    "wo": "will",
-    "nt": "not",
-    "'d": "would",
-}
+    "n't": "not", "nt": "not", "'m": "am", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would",
+    "ca": "can", "wo": "will",
+}  # fmt: skip
 _PHRASES = [
     set(group.split("|"))
     for group in (
@@ -149,35 +142,23 @@ def _order(old: list[Token], new: list[Token], wordnet: WordNet) -> list[int] | 
 
 
 def _is_same(one: Token, other: Token) -> bool:
-    return one.lower_ == other.lower_ or (
-        lemma_of(one) == lemma_of(other) and one.pos_ == "VERB" == other.pos_
-    )
+    is_same_verb = one.pos_ == "VERB" == other.pos_ and lemma_of(one) == lemma_of(other)
+    return one.lower_ == other.lower_ or is_same_verb
 
 
 def _is_synonym(one: Token, other: Token, wordnet: WordNet) -> bool:
     """Return whether WordNet confirms the translator's substitution. Only the translator has seen the context."""
-    lemmas = lemma_of(one), lemma_of(other)
-    is_free = grammar.child(one, "prt") is None and one.pos_ != "PROPN" and one.is_alpha and other.is_alpha
-    is_light = bool({*lemmas} & {"be", "have", "do", "make", "take", "go", "give", "become"})
-    return (
-        is_free
-        and not is_light
-        and not grammar.is_quoted(one)
-        and one.nbor(int(one.i + 1 < len(one.doc))).lower_ != "like"
-        and (
-            one.pos_ == "ADJ"
-            or not wordnet.has(lemmas[1], one.pos_)
-            or wordnet.is_common(lemmas[1], one.pos_)
-        )
-        and not (one.pos_ == "VERB" and one.dep_ == "amod")
-        and lemmas[0] != lemmas[1]
-        and one.pos_ == other.pos_
-        and (
-            other.lower_ in adjective.synonyms(one, wordnet)
-            if one.pos_ == "ADJ"
-            else one.pos_ != "ADV" and wordnet.are_synonyms(*lemmas, one.pos_)
-        )
-    )
+    old, new, part = lemma_of(one), lemma_of(other), one.pos_
+    is_free = grammar.child(one, "prt") is None and part != "PROPN" and one.is_alpha and other.is_alpha
+    is_light = bool({old, new} & {"be", "have", "do", "make", "take", "go", "give", "become"})
+    if not is_free or is_light or old == new or part != other.pos_ or grammar.is_quoted(one):
+        return False
+    if grammar.next_or_last(one).lower_ == "like" or (part == "VERB" and one.dep_ == "amod"):
+        return False
+    if part == "ADJ":
+        return other.lower_ in adjective.synonyms(one, wordnet)
+    is_rare = wordnet.has(new, part) and not wordnet.is_common(new, part)
+    return part != "ADV" and not is_rare and wordnet.are_synonyms(old, new, part)
 
 
 def _same_phrase(doc: Doc, other: Doc, ends: tuple[int, int, int, int]) -> tuple[Span, Span] | None:
@@ -187,11 +168,8 @@ def _same_phrase(doc: Doc, other: Doc, ends: tuple[int, int, int, int]) -> tuple
         if before <= min(a, c) and b + after <= len(doc) and d + after <= len(other):
             spans = doc[a - before : b + after], other[c - before : d + after]
             phrases = {" ".join(map(_spelt_out, span)) for span in spans}
-            if (
-                all(map(len, spans))
-                and all(map(_is_whole, spans))
-                and (len(phrases) == 1 or any(phrases <= each for each in _PHRASES))
-            ):
+            are_whole = all(map(len, spans)) and all(map(_is_whole, spans))
+            if are_whole and (len(phrases) == 1 or any(phrases <= each for each in _PHRASES)):
                 return spans
     return None
 

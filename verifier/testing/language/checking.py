@@ -34,19 +34,12 @@ def checked(
 ) -> list[Rewritten]:
     """Keep the proposals that preserve meaning and are at most `most_loss` nats less likely than their text."""
     tools = toolkit(settings.where)
-    guarded = [
-        [
-            [each for each in group if _is_faithful(source, each, tools)]
-            for group in (groups or ())[: settings.variants]
-        ]
-        for source, groups in zip(sources, proposals, strict=True)
-    ]
-    pairs = [
-        (s.text, each)
-        for s, groups in zip(sources, guarded, strict=True)
-        for group in groups
-        for each in group
-    ]
+    guarded, pairs = [], []
+    for source, proposed in zip(sources, proposals, strict=True):
+        first = (proposed or ())[: settings.variants]
+        groups = [[each for each in group if _is_faithful(source, each, tools)] for group in first]
+        guarded.append(groups)
+        pairs += [(source.text, each) for group in groups for each in group]
     losses = dict(zip(pairs, tools.losses(pairs), strict=True))
     results = []
     for source, proposed, groups in zip(sources, proposals, guarded, strict=True):

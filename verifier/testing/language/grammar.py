@@ -18,13 +18,9 @@ NOT = ("n't", "n\u2019t", "nt")
 _PLURAL = {"we", "us", "you", "they", "them", "these", "those", "both", "many", "few", "several", "people"}
 _BE = {"I": ("am", "was"), "it": ("is", "was"), "they": ("are", "were")}
 _PARTICIPLES = {
-    "be": "been",
-    "get": "got",
-    "bear": "borne",
-    "prove": "proved",
-    "show": "shown",
-    "wake": "woken",
-}
+    "be": "been", "get": "got", "bear": "borne", "prove": "proved", "show": "shown", "wake": "woken",
+}  # fmt: skip
+_PARTITIVES = ("all", "some", "most", "lot", "lots", "any", "none", "half")
 
 
 def child(token: Token, *relations: str) -> Token | None:
@@ -33,6 +29,10 @@ def child(token: Token, *relations: str) -> Token | None:
 
 def children(token: Token, *relations: str) -> list[Token]:
     return [each for each in token.children if each.dep_ in relations]
+
+
+def next_or_last(token: Token) -> Token:
+    return token.doc[min(token.i + 1, len(token.doc) - 1)]
 
 
 def phrase(token: Token) -> Span:
@@ -55,9 +55,7 @@ def person_of(noun: Token) -> Person:
         return person_of(noun.head.head)
     if noun.dep_ == "expl" and (thing := child(noun.head, "attr")) is not None:
         return person_of(thing)
-    if noun.lower_ in ("all", "some", "most", "lot", "lots", "any", "none", "half") and (
-        of := child(noun, "prep")
-    ):
+    if noun.lower_ in _PARTITIVES and (of := child(noun, "prep")):
         return person_of(whole) if (whole := child(of, "pobj")) is not None else "it"
     is_joined = child(noun, "conj") is not None and any(each.lower_ in ("and", "&") for each in noun.children)
     if is_joined or noun.tag_ in ("NNS", "NNPS") or noun.lower_ in _PLURAL:
@@ -69,9 +67,7 @@ def lemma_of(verb: Token) -> str:
     """Return a token's lemma, correcting spaCy, which takes every 's for "is" and misses some contractions."""
     word = verb.lower_.lstrip("'\u2019")
     if word == "s":
-        is_perfect = (verb.dep_ == "aux" and verb.head.tag_ == "VBN") or verb.nbor(
-            int(verb.i + 1 < len(verb.doc))
-        ).lower_ == "been"
+        is_perfect = (verb.dep_ == "aux" and verb.head.tag_ == "VBN") or next_or_last(verb).lower_ == "been"
         return "have" if is_perfect else "be"
     if word == "d" and verb.head.tag_ in ("VBN", "VBD") and len(children(verb.head, *AUXILIARIES)) == 1:
         return "have"
@@ -82,12 +78,8 @@ def lemma_of(verb: Token) -> str:
 def is_verb(token: Token) -> bool:
     """Return whether a dictionary confirms that the token is a verb. spaCy tags misspelt words as verbs."""
     known = getAllLemmas(token.lower_)
-    return token.pos_ == "AUX" or lemma_of(token) in (
-        *known.get("VERB", ()),
-        *known.get("AUX", ()),
-        "be",
-        "have",
-    )
+    verbs = (*known.get("VERB", ()), *known.get("AUX", ()), "be", "have")
+    return token.pos_ == "AUX" or lemma_of(token) in verbs
 
 
 def finite(lemma: str, person: Person, *, past: bool) -> str:
@@ -137,12 +129,9 @@ def substituted(old: Token, word: str) -> list[Splice]:
     """Return the splices that replace a word and make a preceding "a" or "an" agree with it."""
     splices = [Splice(old.idx, old.idx + len(old), cased(word, old.text))]
     if old.i and (article := old.nbor(-1)).lower_ in ("a", "an"):
-        has_vowel = word.startswith((*"aeiou", "honest")) and not word.startswith(
-            ("use", "usu", "uniq", "eu")
-        )
-        splices.append(
-            Splice(article.idx, article.idx + len(article), cased("an" if has_vowel else "a", article.text))
-        )
+        sounds_like_you = word.startswith(("use", "usu", "uniq", "eu"))
+        new = "an" if word.startswith((*"aeiou", "honest")) and not sounds_like_you else "a"
+        splices.append(Splice(article.idx, article.idx + len(article), cased(new, article.text)))
     return splices
 
 

@@ -48,12 +48,8 @@ def lost(doc: "Doc", rewrite: str, valences: Mapping[str, float]) -> str | None:
 
 def _names(doc: "Doc") -> set[str]:
     """Return the words of proper names. A sentence's first word counts only if it is tagged as a named entity."""
-    named = (
-        token
-        for token in doc
-        if token.pos_ == "PROPN"
-        and (token.ent_type_ in _NAMED or not (token.is_lower or token.is_sent_start))
-    )
+    nouns = (token for token in doc if token.pos_ == "PROPN")
+    named = (each for each in nouns if each.ent_type_ in _NAMED or not (each.is_lower or each.is_sent_start))
     return {token.lower_ for token in named} & set(words_of(doc.text))
 
 

@@ -15,9 +15,8 @@ def free(source: Source, splices: Sequence[Splice]) -> list[Splice]:
     text, held = source.text, bytearray(len(source.text) + 1)
     spans = [found.span() for part in source.keep for found in re.finditer(re.escape(part), text)]
     for found in re.finditer(r"[!-~]+", text):
-        spans += [(found.start(), found.start() + len(found[0].rstrip(".,!?;")))] * bool(
-            _CODE.search(found[0])
-        )
+        if _CODE.search(found[0]):
+            spans.append((found.start(), found.start() + len(found[0].rstrip(".,!?;"))))
     for start, end in spans:
         held[start:end] = b"\1" * (end - start)
     return [each for each in splices if not any(held[each.start : each.end])]

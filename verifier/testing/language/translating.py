@@ -38,18 +38,13 @@ class ModelTranslator:
     def __call__(self, texts: Sequence[str], source: str, target: str) -> list[list[str]]:
         from verifier.testing.language.models.toolkit import toolkit
 
-        model, prompt = (
-            toolkit(self.where).translator(self.model_for(source, target)),
-            _filled(self.prompt, source, target),
-        )
-        return model(
-            [prompt.replace("{text}", text) for text in texts], _BACK if target == "English" else _OUT
-        )
+        model = toolkit(self.where).translator(self.model_for(source, target))
+        prompt, count = _filled(self.prompt, source, target), _BACK if target == "English" else _OUT
+        return model([prompt.replace("{text}", text) for text in texts], count)
 
 
 def _filled(pattern: str, source: str, target: str) -> str:
     for side, language in (("source", source), ("target", target)):
-        pattern = pattern.replace(f"{{{side}}}", language).replace(
-            f"{{{side}_code}}", CODES.get(language, language)
-        )
+        code = CODES.get(language, language)
+        pattern = pattern.replace(f"{{{side}}}", language).replace(f"{{{side}_code}}", code)
     return pattern

@@ -137,10 +137,9 @@ def _similarity(folder: Path) -> None:
 def _converted(name: str, folder: Path) -> None:
     from verifier.testing.language.models.conversion import convert
 
+    file = Path(name).joinpath if os.path.isdir(name) else partial(downloads.from_hub, name)
     with downloads.watched(name):
-        convert(
-            name, Path(name).joinpath if os.path.isdir(name) else partial(downloads.from_hub, name), folder
-        )
+        convert(name, file, folder)
 
 
 _MAKERS = {"parser": _parser, "wordnet": _wordnet, SIMILARITY: _similarity}

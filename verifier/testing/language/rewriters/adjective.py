@@ -21,43 +21,16 @@ _COUNTING = {
 }  # fmt: skip
 _IN_IDIOMS = ("fan", "deal", "way", "time", "thing", "idea", "guy", "news", "day", "point", "sense", "world")
 _SET_PHRASES = (
-    "any good",
-    "no good",
-    "for good",
-    "the odd",
-    "whole new",
-    "brand new",
-    "for sure",
-    "make sure",
-    "and fast",
-    "a real",
-    "the poor",
-    "good bye",
-    "good morning",
-    "good afternoon",
-    "good evening",
-    "good night",
-    "good luck",
-    "best price",
-    "best prices",
-    "best rate",
-    "best deal",
-)
+    "any good", "no good", "for good", "the odd", "whole new", "brand new", "for sure", "make sure", "and fast",
+    "a real", "the poor", "good bye", "good morning", "good afternoon", "good evening", "good night",
+    "good luck", "best price", "best prices", "best rate", "best deal",
+)  # fmt: skip
+_BEFORE_WRONG = {"go", "do", "get", "what", "something", "anything", "nothing", "there"}
+_FIXED_ROLES = ("compound", "pobj", "advmod", "dobj")
 _GOVERNED = ("with", "of", "about", "by", "from", "to", "at")
 _DEGREES = {
-    "very",
-    "too",
-    "extremely",
-    "fairly",
-    "rather",
-    "how",
-    "more",
-    "less",
-    "most",
-    "highly",
-    "as",
-    "bit",
-}
+    "very", "too", "extremely", "fairly", "rather", "how", "more", "less", "most", "highly", "as", "bit",
+}  # fmt: skip
 _UTMOST = {
     "great", "excellent", "superb", "terrific", "fantastic", "wonderful", "marvelous", "outstanding", "awful",
     "dreadful", "terrible", "horrible", "flawless", "ideal", "enormous", "huge", "tiny", "brand-new",
@@ -71,18 +44,13 @@ def rewrite(sources: Sequence[Source], settings: Settings) -> list[Rewritten]:
 
 
 def _propose(doc: Doc, tools: Toolkit) -> Proposals:
-    adjectives = [
-        each for each in doc if each.pos_ == "ADJ" and each.is_alpha and each.lower_ not in _COUNTING
-    ]
-    adjectives = [each for each in adjectives if tools.wordnet.has(each.lemma_.lower(), "ADJ")]
-    groups = [
-        [
-            spliced(doc.text, grammar.substituted(each, word))
-            for word in synonyms(each, tools.wordnet)[:_ALTERNATIVES]
-        ]
-        for each in adjectives
-        if not _is_fixed(each, tools.wordnet)
-    ]
+    words = (each for each in doc if each.pos_ == "ADJ" and each.is_alpha and each.lower_ not in _COUNTING)
+    adjectives = [each for each in words if tools.wordnet.has(each.lemma_.lower(), "ADJ")]
+    groups = []
+    for each in adjectives:
+        if not _is_fixed(each, tools.wordnet):
+            alternatives = synonyms(each, tools.wordnet)[:_ALTERNATIVES]
+            groups.append([spliced(doc.text, grammar.substituted(each, word)) for word in alternatives])
     return list(filter(None, groups)) if adjectives else None
 
 
@@ -92,37 +60,23 @@ def _is_fixed(adjective: Token, wordnet: WordNet) -> bool:
     beside = [doc[each] for each in (place - 1, place + 1) if 0 <= each < len(doc)]
     if any(each.text == "-" and not doc[min(each.i, place)].whitespace_ for each in beside):
         return True
-    if (adjective.is_title and not adjective.is_sent_start) or adjective.dep_ in (
-        "compound",
-        "pobj",
-        "advmod",
-        "dobj",
-    ):
+    if (adjective.is_title and not adjective.is_sent_start) or adjective.dep_ in _FIXED_ROLES:
         return True
     if grammar.is_quoted(adjective) or sum(each.lower_ == adjective.lower_ for each in doc) > 1:
         return True
-    is_narrowed = any(
-        each.lower_.endswith("ally") and each.lower_ not in ("really", "totally") for each in adjective.lefts
-    )
+    before = {each.lower_ for each in adjective.lefts}
+    is_narrowed = any(word.endswith("ally") for word in before - {"really", "totally"})
     if any(doc[start : start + 2].text.lower() in _SET_PHRASES for start in (max(place - 1, 0), place)):
         return True
     # "What is wrong" and "it went wrong" speak of trouble, not of a mistake.
-    clause = {adjective.head.lemma_.lower(), *(each.lower_ for each in adjective.head.lefts)}
-    if adjective.lower_ == "wrong" and clause & {
-        "go",
-        "do",
-        "get",
-        "what",
-        "something",
-        "anything",
-        "nothing",
-        "there",
+    head = adjective.head.lemma_.lower()
+    if adjective.lower_ == "wrong" and _BEFORE_WRONG & {
+        head,
+        *(each.lower_ for each in adjective.head.lefts),
     }:
         return True
     is_verb = adjective.dep_ == "conj" and adjective.head.pos_ != "ADJ"
-    is_idiom = (
-        adjective.dep_ == "amod" and adjective.head.lemma_.lower() in _IN_IDIOMS and adjective.tag_ == "JJ"
-    )
+    is_idiom = adjective.dep_ == "amod" and head in _IN_IDIOMS and adjective.tag_ == "JJ"
     if is_narrowed or is_verb or is_idiom:
         return True
     following = (each for each in beside if each.i > place)
@@ -164,11 +118,8 @@ def _of_first_sense(word: str, wordnet: WordNet) -> list[str]:
         return []
     # A synonym with the same first four letters is usually a spelling variant.
     others = (each for each in senses[0].words if each[:4] != word[:4] and each.isalpha() and each.islower())
-    return [
-        each
-        for each in others
-        if list(wordnet.senses(each, "ADJ")) == [senses[0]] and wordnet.is_common(each, "ADJ")
-    ]
+    same = (each for each in others if wordnet.senses(each, "ADJ") == senses[:1])
+    return [each for each in same if wordnet.is_common(each, "ADJ")]
 
 
 @cache

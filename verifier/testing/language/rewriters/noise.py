@@ -43,11 +43,8 @@ def rewrite(sources: Sequence[Source], settings: Settings) -> Iterator[Rewritten
     for source in sources:
         # Each kind gets about as many chances, although a text has more words than marks.
         kinds = [splices for kind in _CHANGES if (splices := free(source, _splices(source.text, kind)))]
-        choices = [
-            each[place]
-            for each in kinds
-            for place in settings.rng.permutation(len(each))[: _OF_EACH * settings.level]
-        ]
+        most = _OF_EACH * settings.level
+        choices = [each[place] for each in kinds for place in settings.rng.permutation(len(each))[:most]]
         yield varied(source, choices, lambda splice: splice, settings)
 
 

@@ -37,12 +37,10 @@ def rewrite(sources: Sequence[Source], settings: Settings) -> list[Rewritten]:
 
 
 def _sentences(text: str) -> list[Splice]:
-    parts = (
-        Splice(*found.span(), found[0]) for found in _SENTENCE.finditer(text if len(text) <= LONGEST else "")
-    )
-    return [each for each in parts if _is_sentence(each.text) and len(each.text.split()) <= _MOST_WORDS][
-        :_MOST_SENTENCES
-    ]
+    matches = _SENTENCE.finditer(text if len(text) <= LONGEST else "")
+    parts = (Splice(*found.span(), found[0]) for found in matches)
+    usable = [each for each in parts if _is_sentence(each.text) and len(each.text.split()) <= _MOST_WORDS]
+    return usable[:_MOST_SENTENCES]
 
 
 def _paraphrases(sentences: Sequence[str], settings: Settings) -> dict[str, list[list[str]]]:
@@ -61,9 +59,8 @@ def _paraphrases(sentences: Sequence[str], settings: Settings) -> dict[str, list
         left = {
             text: each[rank] for text, each in ranked if rank < len(each) and not (rank and any(found[text]))
         }
-        for text, returned in zip(
-            left, back(list(left.values()), language, "English") if left else (), strict=True
-        ):
+        returns = back(list(left.values()), language, "English") if left else ()
+        for text, returned in zip(left, returns, strict=True):
             taken = [words_of(each) for group in ([text], *found[text]) for each in group]
             new = (each for each in _usable(text, returned, tools) if words_of(each) not in taken)
             found[text].append(list(dict.fromkeys(islice(new, _ALTERNATIVES))))

@@ -20,61 +20,19 @@ from verifier.testing.language.splices import Splice, spliced
 _MOST_LOSS = 10.0
 _CONDITIONS = {"if", "unless", "until", "when", "once", "before", "after", "whenever"}
 _NOT_PAST = {
-    "now",
-    "today",
-    "tonight",
-    "tomorrow",
-    "currently",
-    "nowadays",
-    "soon",
-    "next",
-    "ago",
-    "far",
-    "asap",
-}
+    "now", "today", "tonight", "tomorrow", "currently", "nowadays", "soon", "next", "ago", "far", "asap",
+}  # fmt: skip
 _PAST = {
-    "yesterday",
-    "ago",
-    "last",
-    "then",
-    "earlier",
-    "originally",
-    "initially",
-    "first",
-    "while",
-    "until",
-    "since",
-}
+    "yesterday", "ago", "last", "then", "earlier", "originally", "initially", "first", "while", "until", "since",
+}  # fmt: skip
 _PERIODS = ("week", "weekend", "month", "year")
 _STATES = {
-    "be",
-    "have",
-    "seem",
-    "love",
-    "like",
-    "hate",
-    "look",
-    "feel",
-    "need",
-    "want",
-    "sound",
-    "lack",
-    "suck",
-}
+    "be", "have", "seem", "love", "like", "hate", "look", "feel", "need", "want", "sound", "lack", "suck",
+}  # fmt: skip
 _REMARKS = {
-    "think",
-    "know",
-    "believe",
-    "guess",
-    "hope",
-    "suppose",
-    "wonder",
-    "say",
-    "mean",
-    "understand",
-    "see",
-    "admit",
-}
+    "think", "know", "believe", "guess", "hope", "suppose", "wonder", "say", "mean", "understand", "see", "admit",
+}  # fmt: skip
+_AFTER_AUXILIARY = (*grammar.NOT, "not", "never", "also", "still", "ever")
 
 
 Tense = Literal["past", "perfect", "present", "future"]
@@ -112,9 +70,8 @@ def _shifted(sentence: Span, verbs: list[Token]) -> tuple[Tense, list[Splice]]:
     if not all(map(_is_plain, verbs)):
         raise _UnsafeError
     if all(each.tag_ == "VBD" for each in verbs):
-        is_dated = words & (_PAST | _CONDITIONS) or any(
-            each.ent_type_ in ("DATE", "TIME") for each in sentence
-        )
+        has_date = any(each.ent_type_ in ("DATE", "TIME") for each in sentence)
+        is_dated = has_date or words & (_PAST | _CONDITIONS)
         if is_dated or main is None or any(each.tag_ == "MD" for each in sentence):
             raise _UnsafeError
         if not all(map(_is_state, verbs)):
@@ -123,9 +80,7 @@ def _shifted(sentence: Span, verbs: list[Token]) -> tuple[Tense, list[Splice]]:
             raise _UnsafeError
         return "present", list(map(_present, verbs))
     conditions = [each.head for each in sentence if each.lower_ in _CONDITIONS and each.head.dep_ == "advcl"]
-    has_condition = any(
-        each.head == root and child(each, *grammar.SUBJECTS) is not None for each in conditions
-    )
+    has_condition = any(each.head == root and children(each, *grammar.SUBJECTS) for each in conditions)
     asks = main is not None and lemma_of(main) == "do" and grammar.is_inverted(main) and "why" not in words
     if main is not None and main.tag_ != "VBD" and (has_condition or asks):
         return "future", _future(main)
@@ -135,9 +90,8 @@ def _shifted(sentence: Span, verbs: list[Token]) -> tuple[Tense, list[Splice]]:
     if main is None or _is_remark(main):
         reported = {each for clause in children(root, "ccomp") for each in clause.subtree}
         verbs = [each for each in verbs if each in reported]
-    return "past", [
-        splice for each in verbs if each.tag_ != "VBD" and not _is_remark(each) for splice in _past(each)
-    ]
+    moved = (each for each in verbs if each.tag_ != "VBD" and not _is_remark(each))
+    return "past", [splice for each in moved for splice in _past(each)]
 
 
 def _is_plain(verb: Token) -> bool:
@@ -215,24 +169,13 @@ def _split(be: Token, auxiliary: str, form: str) -> list[Splice]:
     """Replace a form of "be" by two words: "is there" by "will there be", or "it is not" by "it will not be"."""
     verb = verb_of(be)
     subject = child(verb, *grammar.SUBJECTS)
-    if (
-        subject is None
-        or _sharing(verb)
-        or verb.lower_ == "going"
-        or any(e.lower_ == "being" for e in verb.children)
-    ):
+    has_being = any(each.lower_ == "being" for each in verb.children)
+    if subject is None or _sharing(verb) or verb.lower_ == "going" or has_being:
         raise _UnsafeError
     last = subject.right_edge if subject.i > be.i else be
     if subject.i > be.i and (last.i >= verb.i > be.i or last.i - be.i > 4):
         raise _UnsafeError
-    while last.i + 1 < len(be.doc) and last.nbor().lower_ in (
-        *grammar.NOT,
-        "not",
-        "never",
-        "also",
-        "still",
-        "ever",
-    ):
+    while last.i + 1 < len(be.doc) and last.nbor().lower_ in _AFTER_AUXILIARY:
         last = last.nbor()
     return [replaced(be, auxiliary), grammar.after(last, form)]
 

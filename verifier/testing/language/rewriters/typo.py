@@ -44,9 +44,8 @@ def rewrite(sources: Sequence[Source], settings: Settings) -> Iterator[Rewritten
 def _words(text: str) -> Iterator[Splice]:
     """Yield the runs of letters and combining marks. Long runs, as in scripts without spaces, are cut up."""
     start = 0
-    for is_word, run in groupby(
-        text, lambda each: unicodedata.category(each)[0] in "LM" or each in "'\u2019"
-    ):
+    runs = groupby(text, lambda each: unicodedata.category(each)[0] in "LM" or each in "'\u2019")
+    for is_word, run in runs:
         word = "".join(run)
         for place in range(0, len(word) if is_word else 0, _LONGEST_WORD):
             if any(map(str.isalpha, part := word[place : place + _LONGEST_WORD])):
@@ -72,9 +71,8 @@ def _slip(letters: list[str], rng: np.random.Generator) -> list[str]:
     place = int(rng.choice(places[1:] or places))
     before, letter, rest = letters[:place], letters[place], letters[place + 1 :]
     typos = [[letter, letter, *rest]]
-    if len(letters) >= _SAFE and not re.match(
-        "CJK|HANGUL|HIRAGANA|KATAKANA", unicodedata.name(letter[0], "")
-    ):
+    is_cjk = re.match("CJK|HANGUL|HIRAGANA|KATAKANA", unicodedata.name(letter[0], ""))
+    if len(letters) >= _SAFE and not is_cjk:
         typos += [rest, *[[*rest[:1], letter, *rest[1:]]] * bool(rest)]
         if near := _NEIGHBOURS.get(letter.lower()):
             key = near[rng.integers(len(near))]

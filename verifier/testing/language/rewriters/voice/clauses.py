@@ -15,19 +15,8 @@ OBJECTIVE = {"i": "me", "we": "us", "he": "him", "she": "her", "they": "them"}
 NOMINATIVE = {"me": "I", "us": "we", "him": "he", "her": "she", "them": "they"}
 CAUSATIVE = ("help", "let", "make", "watch", "hear")
 FOR_A_PURPOSE = (
-    "use",
-    "make",
-    "charge",
-    "pay",
-    "take",
-    "choose",
-    "recommend",
-    "blame",
-    "thank",
-    "contact",
-    "call",
-    "ask",
-)
+    "use", "make", "charge", "pay", "take", "choose", "recommend", "blame", "thank", "contact", "call", "ask",
+)  # fmt: skip
 """After these verbs, a phrase with "for", "of" or "about" belongs to the verb and not to its object."""
 MODALS = ("can", "will", "would", "could", "should", "must", "may", "might", "shall")
 
@@ -75,12 +64,8 @@ def clause_of(verb: Token, subject: Token, other: Token) -> Clause | None:
     moved = phrase(other)
     # The parser often attaches to the verb what belongs to the object, as in "find the code for my card".
     for each in children(verb, "prep") if other.dep_ == "dobj" and other.pos_ == "NOUN" else ():
-        if (
-            each.i == moved.end > verb.i
-            and each.lower_ in ("for", "of", "about")
-            and _is_thing(child(each, "pobj"))
-            and lemma_of(verb) not in FOR_A_PURPOSE
-        ):
+        follows = each.i == moved.end > verb.i and each.lower_ in ("for", "of", "about")
+        if follows and _is_thing(child(each, "pobj")) and lemma_of(verb) not in FOR_A_PURPOSE:
             moved = verb.doc[moved.start : each.right_edge.i + 1]
     start = min(each.left_edge.i for each in (subject, other, *children(verb, *grammar.AUXILIARIES)))
     chain = [each for each in children(verb, "aux", "auxpass", "neg", "advmod") if start <= each.i < verb.i]
@@ -105,14 +90,9 @@ def trailing_of(clause: Clause) -> Span:
     phrases = [each for each in children(clause.verb, "advmod", "prep") if each.i >= end]
     for each in () if clause.is_passive else phrases:
         part = phrase(each)
-        is_plain = len(part) <= 6 and not any(
-            e.is_punct or e.is_space or e.pos_ in ("VERB", "AUX") for e in part
-        )
-        if (
-            part.start == end
-            and is_plain
-            and each.lower_ not in ("by", "too", "though", "yet", "please", "since")
-        ):
+        is_broken = any(word.is_punct or word.is_space or word.pos_ in ("VERB", "AUX") for word in part)
+        stays_last = each.lower_ in ("by", "too", "though", "yet", "please", "since")
+        if part.start == end and len(part) <= 6 and not (is_broken or stays_last):
             end = part.end
         elif each.dep_ == "prep" and phrases[0].dep_ == "prep":
             end = clause.span.end

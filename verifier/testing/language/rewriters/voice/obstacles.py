@@ -29,19 +29,9 @@ _BOUND = {
 }  # fmt: skip
 """Words that change or lose their meaning when they move to the other side of the verb."""
 _OF_ONESELF = (
-    "head",
-    "hand",
-    "eye",
-    "face",
-    "foot",
-    "heart",
-    "mind",
-    "breath",
-    "tooth",
-    "ball",
-    "way",
-    "time",
-)
+    "head", "hand", "eye", "face", "foot", "heart", "mind", "breath", "tooth", "ball", "way", "time",
+)  # fmt: skip
+_IMPERSONAL = (("you", "how do"), ("they", "do"), ("they", "how do"))
 _SENDING = {
     "send", "transfer", "add", "give", "link", "move", "change", "convert", "exchange", "bring", "deliver", "pay",
     "recommend", "report", "return", "connect", "apply", "ship", "mail", "switch", "show", "charge", "attach",
@@ -69,38 +59,26 @@ def _is_safe(clause: Clause) -> bool:
 def _is_simple(clause: Clause) -> bool:
     """Return whether the clause's verbs and complements are simple enough for the rules that change its voice."""
     verb, chain = clause.verb, clause.chain
-    if not grammar.is_verb(verb) or any(
-        lemma_of(each) not in ("be", "have", "do", *MODALS) for each in clause.auxiliaries
-    ):
+    are_auxiliaries = all(lemma_of(each) in ("be", "have", "do", *MODALS) for each in clause.auxiliaries)
+    if not (grammar.is_verb(verb) and are_auxiliaries):
         return False
     if not all(_stands_alone(each, clause) for each in children(verb, "conj", "advcl", "xcomp")):
         return False
-    has_more = child(verb, "oprd", "acomp") is not None or any(
-        each.i > verb.i for each in children(verb, "ccomp")
-    )
+    has_more = children(verb, "oprd", "acomp") or any(each.i > verb.i for each in children(verb, "ccomp"))
     has_two = len(children(verb, "dobj", "dative")) > 1 + (clause.other.root.dep_ == "dative")
     has_two |= clause.other.root.dep_ == "dative" and child(verb, "prt") is not None
     dangles = any(child(each, "pobj") is None for each in children(verb, "prep"))
     is_split = sum(each.dep_ not in grammar.AUXILIARIES for each in chain) > 1 and chain[0].dep_ == "advmod"
-    hides_tense = not clause.auxiliaries and verb.lower_ == grammar.finite(
-        lemma_of(verb), "it", past=True
-    ) == lemma_of(verb)
+    lemma = lemma_of(verb)
+    hides_tense = not clause.auxiliaries and verb.lower_ == grammar.finite(lemma, "it", past=True) == lemma
     is_ongoing = verb.tag_ == "VBG" and len(clause.auxiliaries) != 1
     following = verb.doc[trailing_of(clause).end :][:1]
-    runs_on = any(
+    runs_on = verb.dep_ != "relcl" and any(
         each.pos_ in ("NOUN", "PROPN", "ADJ", "VERB")
         and not (each.is_sent_start or each.ent_type_ or each.lower_ == "using")
         for each in following
     )
-    return not (
-        has_more
-        or has_two
-        or dangles
-        or is_split
-        or is_ongoing
-        or hides_tense
-        or (runs_on and verb.dep_ != "relcl")
-    )
+    return not (has_more or has_two or dangles or is_split or is_ongoing or hides_tense or runs_on)
 
 
 def _is_leant_on(clause: Clause) -> bool:
@@ -136,9 +114,8 @@ def _tears_a_phrase(clause: Clause) -> bool:
     is_cut = len(following) == 2 and following[0].tag_ == "IN" and following[0].lower_ == "to"
     is_cut = is_cut and (lemma not in _SENDING or any(each.lower_ == "from" for each in other))
     pairs = {f"{one.lower_} {two.lower_}" for one, two in pairwise(other)}
-    drags = bool(pairs & {"for me", "for us", "back in"}) or (
-        lemma in FOR_A_PURPOSE and any(each.lower_ == "about" for each in other[1:])
-    )
+    drags = bool(pairs & {"for me", "for us", "back in"})
+    drags |= lemma in FOR_A_PURPOSE and any(each.lower_ == "about" for each in other[1:])
     return drags or (is_cut and not clause.is_fronted)
 
 
@@ -151,11 +128,7 @@ def _is_idiom(clause: Clause, wordnet: WordNet) -> bool:
     is_wish |= any(each.lower_ in ("rather", "better") for each in clause.chain)
     # In "how do you boil an egg" and "do they speak Dutch there", nobody in particular acts.
     subject, opening = clause.subject.root, clause.verb.doc[clause.verb.sent.start : clause.subject.start]
-    is_general = (subject.lower_, opening.text.lower()) in (
-        ("you", "how do"),
-        ("they", "do"),
-        ("they", "how do"),
-    )
+    is_general = (subject.lower_, opening.text.lower()) in _IMPERSONAL
     is_listed = wordnet.has(f"{lemma} {clause.other.text.lower()}", "VERB") and thing.pos_ != "PRON"
     is_left = lemma == "forget" and child(clause.verb, "prep") is not None
     is_own = lemma_of(thing) in _OF_ONESELF or clause.other[-1].lower_ == "times"
@@ -178,13 +151,11 @@ def _is_set_phrase(clause: Clause) -> bool:
     is_bare = thing.tag_ == "NN" and child(thing, "det", "poss") is None
     is_idiom = lemma in _LIGHT and (is_bare or thing.ent_type_ in ("DATE", "TIME") or thing.lower_ == "it")
     is_empty = (lemma == "do" and thing.pos_ != "PRON") or subject == "it"
-    owns = subject not in ("i", "we", "you") and any(
-        e.lower_ in ("his", "her", "its", "their") for e in clause.other
-    )
+    has_possessive = any(each.lower_ in ("his", "her", "its", "their") for each in clause.other)
+    owns = has_possessive and subject not in ("i", "we", "you")
     asks = grammar.is_inverted(next(iter(clause.auxiliaries), clause.verb))
-    is_request = (
-        asks and subject == "you" and thing.lower_ in ("me", "us") and clause.auxiliaries[0].tag_ == "MD"
-    )
+    asks_for_us = asks and subject == "you" and thing.lower_ in ("me", "us")
+    is_request = asks_for_us and clause.auxiliaries[0].tag_ == "MD"
     repeats = any(each.lower_ == OBJECTIVE.get(subject) for each in trailing_of(clause))
     return is_idiom or is_empty or owns or is_request or repeats
 

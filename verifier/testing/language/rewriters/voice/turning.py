@@ -21,9 +21,8 @@ _MANNER = ("highly", "strongly", "fully", "thoroughly", "easily", "completely", 
 def restated(clause: Clause) -> list[Splice]:
     """Repeat the subject before conjoined verbs: "I paid it and left" becomes "it was paid by me and I left"."""
     joined = (each for each in children(clause.verb, "conj") if child(each, *grammar.SUBJECTS) is None)
-    return [
-        Splice(each.left_edge.idx, each.left_edge.idx, f"{_words(clause.subject, {})} ") for each in joined
-    ]
+    starts = (each.left_edge.idx for each in joined)
+    return [Splice(start, start, f"{_words(clause.subject, {})} ") for start in starts]
 
 
 def turned(clause: Clause) -> Splice:
@@ -48,11 +47,8 @@ def turned(clause: Clause) -> Splice:
     text = " ".join(words)
     is_attached = span.start > 0 and not span[0].nbor(-1).whitespace_ and span[0].nbor(-1).text[-1].isalnum()
     begins = _begins(span[0]) and span.text[0].isupper()
-    return Splice(
-        span.start_char,
-        (trailing or span).end_char,
-        " " * is_attached + (cased(text, "A") if begins else text),
-    )
+    text = " " * is_attached + (cased(text, "A") if begins else text)
+    return Splice(span.start_char, (trailing or span).end_char, text)
 
 
 def _verbs(clause: Clause, person: grammar.Person) -> list[str]:
@@ -62,17 +58,13 @@ def _verbs(clause: Clause, person: grammar.Person) -> list[str]:
     chain = [each for each in lemmas if each != "do"]
     if clause.is_passive:
         chain = chain[:-1]
-        needs_do = grammar.is_inverted(first) or any(
-            each.lower_ in ("not", *grammar.NOT) for each in clause.chain
-        )
+        is_negated = any(each.lower_ in ("not", *grammar.NOT) for each in clause.chain)
+        needs_do = is_negated or grammar.is_inverted(first)
         chain = [*(chain or ["do"] * needs_do), lemma_of(verb)]
         forms = [grammar.following(*pair) for pair in pairwise(chain)]
     else:
         chain.append("be")
-        forms = [
-            *(grammar.following(*pair) for pair in pairwise(chain)),
-            grammar.participle(lemma_of(verb)),
-        ]
+        forms = [grammar.following(*pair) for pair in pairwise(chain)] + [grammar.participle(lemma_of(verb))]
     if lemmas[:1] and lemmas[0] in MODALS:
         return [first.lower_ if first.lower_ in MODALS else lemmas[0], *forms]
     return [grammar.finite(chain[0], person, past=first.tag_ in ("VBD", "MD")), *forms]
