@@ -56,15 +56,9 @@ def begin(
 ) -> int:
     """Store a new collection, owned by this process, and return its number."""
     with database.writing(alone=True) as connection:
-        number = added(
-            connection,
-            collections,
-            configuration_id=_add_configuration(connection, given, fingerprint),
-            replay_of=replay_of,
-            started=time.time(),
-            resumed=False,
-            **_owned(),
-        )
+        configuration = _add_configuration(connection, given, fingerprint)
+        state = {"replay_of": replay_of, "started": time.time(), "resumed": False, **_owned()}
+        number = added(connection, collections, configuration_id=configuration, **state)
         for choice in choices:
             _add_run(connection, number, choice)
         return number
@@ -105,12 +99,9 @@ def forget_results(database: Database, number: int) -> None:
 
 
 def beat(database: Database, number: int, **changes: Any) -> None:
+    update = collections.update().filter_by(id=number, owner=owners.this_process())
     with database.writing() as connection:
-        connection.execute(
-            collections.update()
-            .filter_by(id=number, owner=owners.this_process())
-            .values(heartbeat=time.time(), **changes)
-        )
+        connection.execute(update.values(heartbeat=time.time(), **changes))
 
 
 def release(database: Database, number: int, *, finished: bool) -> None:
@@ -124,11 +115,8 @@ def _reopen(connection: sa.Connection, which: sa.ColumnElement[bool], outcomes: 
         connection.execute(results.delete().filter_by(run_id=run.id).where(results.c.outcome.in_(outcomes)))
         connection.execute(tables.measurements.delete().filter_by(run_id=run.id))
         stage = "executing" if run.stage == "done" else run.stage
-        connection.execute(
-            runs.update()
-            .filter_by(id=run.id)
-            .values(stage=stage, status=None, summary=None, **dict.fromkeys(outcomes, 0))
-        )
+        update = runs.update().filter_by(id=run.id).values(stage=stage, status=None, summary=None)
+        connection.execute(update.values(dict.fromkeys(outcomes, 0)))
 
 
 def _owned() -> dict[str, Any]:
@@ -140,26 +128,13 @@ def _add_configuration(connection: sa.Connection, given: Configuration, fingerpr
     subject = found_or_added(
         connection, tables.subjects, project_id=project, name=given.subject, type=given.type
     )
-    model = found_or_added(
-        connection,
-        tables.models,
-        subject_id=subject,
-        settings=given.model,
-        folder=given.folder,
-        mark=given.mark,
-    )
-    read = added(
-        connection,
-        tables.data_properties,
-        subject_id=subject,
-        settings=given.settings,
-        what_if=given.what_if,
-        layout=given.layout,
-    )
+    access = {"settings": given.model, "folder": given.folder, "mark": given.mark}
+    model = found_or_added(connection, tables.models, subject_id=subject, **access)
+    reading = {"settings": given.settings, "what_if": given.what_if, "layout": given.layout}
+    read = added(connection, tables.data_properties, subject_id=subject, **reading)
     for position, file in enumerate(given.files):
-        connection.execute(
-            tables.data.insert(), {"data_properties_id": read, "position": position, **asdict(file)}
-        )
+        row = {"data_properties_id": read, "position": position, **asdict(file)}
+        connection.execute(tables.data.insert(), row)
     return added(
         connection,
         configurations,
@@ -174,16 +149,10 @@ def _add_configuration(connection: sa.Connection, given: Configuration, fingerpr
 
 
 def _add_run(connection: sa.Connection, collection: int, choice: Choice) -> None:
-    values: dict[str, Any] = {
-        "stage": "generating",
-        "facts": {},
-        "seconds": 0,
-        **dict.fromkeys(tables.COUNTS, 0),
-    }
+    values: dict[str, Any] = {"stage": "generating", "facts": {}, "seconds": 0}
+    values |= dict.fromkeys(tables.COUNTS, 0)
     if choice.cases_of is not None:
-        old = connection.execute(
-            sa.select(runs.c.facts, runs.c.generated).filter_by(id=choice.cases_of)
-        ).one()
+        old = connection.execute(sa.select(*runs.c["facts", "generated"]).filter_by(id=choice.cases_of)).one()
         values |= {"stage": "executing", "facts": old.facts, "generated": old.generated}
     run = added(
         connection,
@@ -196,7 +165,6 @@ def _add_run(connection: sa.Connection, collection: int, choice: Choice) -> None
     )
     if choice.cases_of is not None:
         cases = tables.cases
-        copied = sa.select(sa.literal(run), cases.c.number, cases.c.samples, cases.c.reference).where(
-            cases.c.run_id == choice.cases_of
-        )
+        copied = sa.select(sa.literal(run), *cases.c["number", "samples", "reference"])
+        copied = copied.where(cases.c.run_id == choice.cases_of)
         connection.execute(cases.insert().from_select(list(cases.c), copied))

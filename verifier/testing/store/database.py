@@ -35,23 +35,16 @@ class Database:
     """An open store, which any thread may use."""
 
     def __init__(self, url: sa.URL) -> None:
-        self._is_file, self._password = (
-            url.get_backend_name() == "sqlite",
-            url.password or url.query.get("password"),
-        )
-        self.name = (
-            str(url.database)
-            if self._is_file
-            else url.set(drivername="postgresql", query={}).render_as_string()
-        )
+        self._is_file = url.get_backend_name() == "sqlite"
+        self._password = url.password or url.query.get("password")
         self._writing = threading.Lock()
-        options = (
-            {"timeout": _PATIENCE}
-            if self._is_file
-            else {"connect_timeout": url.query.get("connect_timeout", 10), "client_encoding": "utf8"}
-        )
-        if not self._is_file:
+        options: dict[str, Any]
+        if self._is_file:
+            self.name, options = str(url.database), {"timeout": _PATIENCE}
+        else:
             require("postgres")
+            self.name = url.set(drivername="postgresql", query={}).render_as_string()
+            options = {"connect_timeout": url.query.get("connect_timeout", 10), "client_encoding": "utf8"}
         self.is_read_only = self._is_file and _is_read_only(file := Path(self.name).resolve())
         # Another user may write meanwhile, so each transaction on a read-only file opens it anew.
         pool: dict[str, Any] = (
@@ -188,9 +181,8 @@ def _read_only_connection(file: Path) -> sqlite3.Connection:
     """
     has_log, has_index = (Path(f"{file}-{ending}").exists() for ending in ("wal", "shm"))
     how = "" if has_log and has_index else "&vfs=unix-none" if has_log else "&immutable=1"
-    connection = sqlite3.connect(
-        f"{file.as_uri()}?mode=ro{how}", _PATIENCE, uri=True, check_same_thread=False
-    )
+    uri = f"{file.as_uri()}?mode=ro{how}"
+    connection = sqlite3.connect(uri, _PATIENCE, uri=True, check_same_thread=False)
     if has_log and not has_index:
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     return connection

@@ -38,16 +38,11 @@ def numbers(
     database: Database, *, project: str | None = None, subject: str | None = None, most: int | None = None
 ) -> list[int]:
     """Return the numbers of the last `most` collections, oldest first."""
-    query = (
-        sa.select(collections.c.id)
-        .select_from(_JOINED)
-        .order_by(collections.c.id.desc())
-        .limit(most and min(most, _LARGEST_ID))
-    )
+    query = sa.select(collections.c.id).select_from(_JOINED).order_by(collections.c.id.desc())
+    query = query.limit(most and min(most, _LARGEST_ID))
     for table, name in ((projects, project), (subjects, subject)):
-        query = (
-            query if name is None else query.where(table.c.name == name if name.isprintable() else sa.false())
-        )
+        if name is not None:
+            query = query.where(table.c.name == name if name.isprintable() else sa.false())
     with database.reading() as connection:
         return list(connection.scalars(query))[::-1]
 
@@ -93,27 +88,19 @@ def _row(connection: sa.Connection, number: int, store: str) -> Any:
         subjects.c.name.label("subject"),
         subjects.c.type,
     ).select_from(_JOINED)
-    row = (
-        connection.execute(query.where(collections.c.id == number)).first()
-        if 0 < number <= _LARGEST_ID
-        else None
-    )
+    is_valid = 0 < number <= _LARGEST_ID
+    row = connection.execute(query.where(collections.c.id == number)).first() if is_valid else None
     if row is None:
         raise InputError(f"{store} has no collection {number}; see `verify runs list`")
     return row
 
 
 def _configuration(connection: sa.Connection, row: Any) -> Configuration:
-    files = sa.select(*tables.data.c["role", "name", "sha256", "rows"]).filter_by(
-        data_properties_id=row.data_properties_id
-    )
-    fields = {
-        name: value for name, value in row._asdict().items() if name in Configuration.__dataclass_fields__
-    }
-    return Configuration(
-        files=[DataFile(*each) for each in connection.execute(files.order_by(tables.data.c.position))],
-        **fields,
-    )
+    query = sa.select(*tables.data.c["role", "name", "sha256", "rows"]).order_by(tables.data.c.position)
+    files = connection.execute(query.filter_by(data_properties_id=row.data_properties_id))
+    known = Configuration.__dataclass_fields__
+    fields = {name: value for name, value in row._asdict().items() if name in known}
+    return Configuration(files=[DataFile(*each) for each in files], **fields)
 
 
 def _runs(connection: sa.Connection, number: int, is_running: bool) -> tuple[Run, ...]:
@@ -127,15 +114,9 @@ def _runs(connection: sa.Connection, number: int, is_running: bool) -> tuple[Run
     )
     for run, metric in connection.execute(query.where(runs.c.collection_id == number)):
         meanings[run][metric["name"]] = metric["description"]
-    query = (
-        sa.select(runs, *tables.properties.c["name", "description"])
-        .join(tables.properties)
-        .where(runs.c.collection_id == number)
-    )
-    return tuple(
-        _run(row, measured[row.id], meanings[row.id], is_running)
-        for row in connection.execute(query.order_by(runs.c.id))
-    )
+    query = sa.select(runs, *tables.properties.c["name", "description"]).join(tables.properties)
+    rows = connection.execute(query.where(runs.c.collection_id == number).order_by(runs.c.id))
+    return tuple(_run(row, measured[row.id], meanings[row.id], is_running) for row in rows)
 
 
 def _run(row: Any, measured: Sequence[Any], meanings: Mapping[str, str], is_running: bool) -> Run:
@@ -145,16 +126,13 @@ def _run(row: Any, measured: Sequence[Any], meanings: Mapping[str, str], is_runn
         reached = f". Its last report was: {row.summary['message']}" if row.summary else ""
         when = "before its cases were all made" if row.stage == "generating" else "before the end"
         summary = {"message": f"it was stopped {when}{reached}"}
+    ends = {each.name: (each.lower, each.upper) for each in measured}
     return Run(
         property=row.name,
         status=row.status or "inconclusive",
         message=summary["message"],
         metrics={each.name: each.value for each in measured},
-        intervals={
-            each.name: (each.lower, each.upper)
-            for each in measured
-            if (each.lower, each.upper) != (None, None)
-        },
+        intervals={name: each for name, each in ends.items() if each != (None, None)},
         gate=tuple(Condition(**each) for each in summary.get("gate", ())),
         cases=counts_of(row),
         advice=summary.get("advice"),

@@ -7,10 +7,8 @@ from verifier.testing.store.database import Database
 def names(database: Database) -> dict[int, str]:
     """Return the projects' names by number, oldest first."""
     with database.reading() as connection:
-        return {
-            row.id: row.name
-            for row in connection.execute(tables.projects.select().order_by(tables.projects.c.id))
-        }
+        rows = connection.execute(tables.projects.select().order_by(tables.projects.c.id))
+        return {row.id: row.name for row in rows}
 
 
 def found_or_added(database: Database, name: str) -> int:

@@ -43,10 +43,8 @@ def property_id(connection: sa.Connection, declaration: Declaration) -> int:
     number = added(connection, tables.properties, digest=digest(declaration), **fields)
     for table, declared in parts.items():
         for position, each in enumerate(declared):
-            connection.execute(
-                table.insert(),
-                {"property_id": number, "position": position, "name": each["name"], "declaration": each},
-            )
+            row = {"property_id": number, "position": position, "name": each["name"], "declaration": each}
+            connection.execute(table.insert(), row)
     return number
 
 
@@ -59,9 +57,8 @@ def registrations(database: Database) -> list[Registration]:
 def register(database: Database, registration: Registration) -> None:
     """Store a tester service, replacing any that has the same name and type of subject."""
     with database.writing(alone=True) as connection:
-        connection.execute(
-            tables.services.delete().filter_by(name=registration.name, subject=registration.subject)
-        )
+        same = {"name": registration.name, "subject": registration.subject}
+        connection.execute(tables.services.delete().filter_by(**same))
         connection.execute(tables.services.insert(), asdict(registration))
 
 

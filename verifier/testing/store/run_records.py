@@ -81,9 +81,8 @@ class RunRecords:
     def explain(self, explanations: Mapping[int, Mapping[str, Any]]) -> None:
         with self._database.writing() as connection:
             for number, explanation in explanations.items():
-                connection.execute(
-                    results.update().filter_by(run_id=self.run, number=number).values(explanation=explanation)
-                )
+                update = results.update().filter_by(run_id=self.run, number=number)
+                connection.execute(update.values(explanation=explanation))
 
     def end(
         self,
@@ -98,41 +97,27 @@ class RunRecords:
             self._update(connection, status=status, summary=summary, **{"stage": "done"} if is_done else {})
 
     def add_metrics(self, metrics: Mapping[str, Estimate]) -> None:
+        query = sa.select(measurements).filter_by(run_id=self.run).order_by(measurements.c.position)
         with self._database.writing(alone=True) as connection:
-            rows = connection.execute(
-                sa.select(measurements).filter_by(run_id=self.run).order_by(measurements.c.position)
-            )
-            self._set_metrics(
-                connection,
-                {row.name: Estimate(row.value, row.lower, row.upper) for row in rows} | dict(metrics),
-            )
+            old = {row.name: Estimate(row.value, row.lower, row.upper) for row in connection.execute(query)}
+            self._set_metrics(connection, old | dict(metrics))
 
     def pending(self) -> Iterator[Executed]:
         """Yield the cases that have no result yet, with empty predictions."""
         answered = sa.exists().where(results.c.run_id == self.run, results.c.number == cases.c.number)
-        query = sa.select(cases.c.number, cases.c.samples, cases.c.reference).where(
-            cases.c.run_id == self.run, ~answered
-        )
-        return (
-            Executed(number, samples, reference, ())
-            for number, samples, reference in self._paged(query, cases.c.number)
-        )
+        query = sa.select(*cases.c["number", "samples", "reference"]).where(cases.c.run_id == self.run)
+        rows = self._paged(query.where(~answered), cases.c.number)
+        return (Executed(number, samples, reference, ()) for number, samples, reference in rows)
 
     def executed(
         self, outcomes: Sequence[str] = (), *, skip: int = 0, most: int | None = None
     ) -> Iterator[Executed]:
         """Yield the executed cases in order, by default with any outcome."""
-        chosen = [results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)]
-        after = 0
+        chosen, after = self._with_outcomes(outcomes), 0
         if skip:
+            numbers = sa.select(results.c.number).where(*chosen).order_by(results.c.number)
             with self._database.reading() as connection:
-                last = connection.scalar(
-                    sa.select(results.c.number)
-                    .where(*chosen)
-                    .order_by(results.c.number)
-                    .offset(skip - 1)
-                    .limit(1)
-                )
+                last = connection.scalar(numbers.offset(skip - 1).limit(1))
             after = self._generated if last is None else last
         return map(Executed._make, self._paged(_WHOLE.where(*chosen), results.c.number, after, most))
 
@@ -140,32 +125,27 @@ class RunRecords:
         self, outcomes: Sequence[str], text: str, *, before: int | None, after: int, most: int
     ) -> list[Executed]:
         """Return up to `most` cases just after or before a case number, whose samples or explanation contain `text`."""
-        number = results.c.number
-        query = _WHOLE.where(
-            results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)
-        )
+        number, query = results.c.number, _WHOLE.where(*self._with_outcomes(outcomes))
         if text:
             stored = json.dumps(text)[1:-1]
             columns = (sa.type_coerce(each, sa.Text) for each in (results.c.explanation, cases.c.samples))
             query = query.where(sa.or_(*(each.icontains(stored, autoescape=True) for each in columns)))
-        query = (
-            query.where(number > after).order_by(number)
-            if before is None
-            else query.where(number < before).order_by(number.desc())
-        )
+        if before is None:
+            query = query.where(number > after).order_by(number)
+        else:
+            query = query.where(number < before).order_by(number.desc())
         with self._database.reading() as connection:
-            return sorted(
-                map(Executed._make, connection.execute(query.limit(most))), key=lambda case: case.number
-            )
+            found = map(Executed._make, connection.execute(query.limit(most)))
+            return sorted(found, key=lambda case: case.number)
 
     def report(self, message: str) -> None:
         """Store a progress message, unless the run has a status already. An empty message clears the last one."""
+        update = runs.update().filter_by(id=self.run, status=None)
         with self._database.writing() as connection:
-            connection.execute(
-                runs.update()
-                .filter_by(id=self.run, status=None)
-                .values(summary={"message": message} if message else None)
-            )
+            connection.execute(update.values(summary={"message": message} if message else None))
+
+    def _with_outcomes(self, outcomes: Sequence[str]) -> list[sa.ColumnElement[bool]]:
+        return [results.c.run_id == self.run, *[results.c.outcome.in_(outcomes)] * bool(outcomes)]
 
     def _paged(
         self, query: sa.Select[Any], number: sa.Column[int], after: int = 0, most: int | None = None
@@ -187,23 +167,14 @@ class RunRecords:
 
     def _update(self, connection: sa.Connection, **values: Any) -> None:
         before, self._since = self._since, time.monotonic()
-        connection.execute(
-            runs.update()
-            .filter_by(id=self.run)
-            .values(seconds=runs.c.seconds + (self._since - before), **values)
-        )
+        seconds = runs.c.seconds + (self._since - before)
+        connection.execute(runs.update().filter_by(id=self.run).values(seconds=seconds, **values))
 
     def _set_metrics(self, connection: sa.Connection, metrics: Mapping[str, Estimate]) -> None:
         connection.execute(measurements.delete().filter_by(run_id=self.run))
         for position, (name, estimate) in enumerate(metrics.items()):
-            numbers = {
-                part: float(value) if value is not None and isfinite(value) else None
-                for part, value in {
-                    "value": estimate.value,
-                    "lower": estimate.lower,
-                    "upper": estimate.upper,
-                }.items()
-            }
-            connection.execute(
-                measurements.insert(), {"run_id": self.run, "position": position, "name": name, **numbers}
-            )
+            row: dict[str, Any] = {"run_id": self.run, "position": position, "name": name}
+            for part in ("value", "lower", "upper"):
+                value = getattr(estimate, part)
+                row[part] = float(value) if value is not None and isfinite(value) else None
+            connection.execute(measurements.insert(), row)

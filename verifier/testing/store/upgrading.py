@@ -18,11 +18,9 @@ def revision(connection: sa.Connection, name: str) -> str | None:
     """Return the store's schema revision, or None for a database that is not a store yet but can become one."""
     present = set(sa.inspect(connection).get_table_names())
     if VERSION_TABLE not in present:
-        if (
-            foreign := present
-            if connection.dialect.name == "sqlite"
-            else present & set(tables.metadata.tables)
-        ):
+        # A PostgreSQL database may be shared, so only tables whose names clash with ours matter there.
+        foreign = present if connection.dialect.name == "sqlite" else present & set(tables.metadata.tables)
+        if foreign:
             raise InputError(
                 f"{name} is another program's database, with a table {min(foreign)!r}; name an empty one"
             )
@@ -43,8 +41,7 @@ def upgrade(connection: sa.Connection, name: str) -> None:
 
     if not is_current(revision(connection, name)):  # another process may have been first
         config = Config(attributes={"connection": connection})
-        config.set_main_option(
-            "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
-        )
+        folder = Path(__file__).with_name("migrations")
+        config.set_main_option("script_location", str(folder).replace("%", "%%"))
         with _ALEMBIC:
             command.upgrade(config, "head")

@@ -22,11 +22,8 @@ def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collec
         raise InputError(f"{len(numbers)} collections were given; compare two at a time")
     after = stored.chosen(database, numbers[-1] if numbers else None)
     alike = history.numbers(database, project=after.project, subject=after.subject)
-    earlier = (
-        numbers[0]
-        if len(numbers) == 2
-        else after.replay_of or max((each for each in alike if each < after.collection), default=None)
-    )
+    previous = max((each for each in alike if each < after.collection), default=None)
+    earlier = numbers[0] if len(numbers) == 2 else after.replay_of or previous
     if earlier is None:
         raise InputError(
             f"collection {after.collection} is the first of its subject; name another to compare it with"
@@ -37,21 +34,20 @@ def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collec
 def comparison(database: Database, before: Collection, after: Collection) -> dict[str, Any]:
     old, new = ({run.property: run for run in each.runs} for each in (before, after))
     shared = [name for name in old if name in new]
-    moves = {
-        name: matching.transitions(
-            list(matching.marks(database, before, old[name])),
-            list(matching.marks(database, after, new[name])),
+    moves = {}
+    for name in shared:
+        first, second = (
+            matching.marks(database, before, old[name]),
+            matching.marks(database, after, new[name]),
         )
-        for name in shared
-    }
+        moves[name] = matching.transitions(list(first), list(second))
     was, now = (_tested(database, each, shared) for each in (before, after))
+    differences = [name for name in was if was[name] != now[name] and None not in (was[name], now[name])]
     return {
         "schema": SCHEMA,
         "before": before.collection,
         "after": after.collection,
-        "differences": [
-            name for name in was if was[name] != now[name] and None not in (was[name], now[name])
-        ],
+        "differences": differences,
         "runs": [_runs(name, old.get(name), new.get(name), moves.get(name, {})) for name in old | new],
     }
 
@@ -79,16 +75,12 @@ def _runs(
     name: str, old: Run | None, new: Run | None, moves: Mapping[tuple[str, str], int]
 ) -> dict[str, Any]:
     """Compare two runs of a property. `moves` counts the shared cases by their old and new outcomes."""
-    metrics = [{} if run is None else dict(run.metrics) for run in (old, new)]
+    was, now = ({} if run is None else dict(run.metrics) for run in (old, new))
+    before, after = (None if run is None else run.status for run in (old, new))
     return {
         "property": name,
-        "status": {
-            "before": None if old is None else old.status,
-            "after": None if new is None else new.status,
-        },
-        "metrics": {
-            each: _change(metrics[0].get(each), metrics[1].get(each)) for each in metrics[0] | metrics[1]
-        },
+        "status": {"before": before, "after": after},
+        "metrics": {each: _change(was.get(each), now.get(each)) for each in was | now},
         "parameters": list(changed_settings(old, new)) if old is not None and new is not None else [],
         "cases": {
             "shared": sum(moves.values()),
@@ -108,16 +100,9 @@ def changed_settings(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
             settings |= {f"{side}.{metric}": end for side, metric, end in ends}
     # A single column name is equivalent to a list that holds only that name.
     pairs = {name: (before.get(name), after.get(name)) for name in before | after}
-    return {
-        name: pair
-        for name, pair in pairs.items()
-        if pair[0] not in (pair[1], [pair[1]]) and [pair[0]] != pair[1]
-    }
+    return {name: (a, b) for name, (a, b) in pairs.items() if a not in (b, [b]) and [a] != b}
 
 
 def _change(before: float | None, after: float | None) -> dict[str, float | None]:
-    return {
-        "before": before,
-        "after": after,
-        "change": None if before is None or after is None else after - before,
-    }
+    change = None if before is None or after is None else after - before
+    return {"before": before, "after": after, "change": change}

@@ -43,6 +43,7 @@ def draft(
         encoding = [_key("encoding", table["encoding"])] if table.get("encoding") else []
         model = _relative(folder, source.get("onnx", "model.onnx"))
         return _document(data, kind, [*encoding, *_network(model, _relative(folder, data))])
+    source = {name: _relative(folder, value) if name == "onnx" else value for name, value in source.items()}
     if kind in ("text", "conversation") or (kind is None and guessing.holds_texts(data, table)):
         return _of_texts(data, folder, kind, table, source)
     frame = files.whole_frame(opened := files.open_table({**table, "data": data}))
@@ -58,22 +59,18 @@ def draft(
     if checks_cells and any(column.kind == "text" for column in frame.columns):
         free = [*index, *lists, *chosen["ignore"], *chosen["categorical"]]
         files.whole_frame(opened, {**dict.fromkeys(chosen["label"], "codes"), **dict.fromkeys(free, "any")})
-    kind = kind or (
-        "timeseries" if time and not chosen["label"] and guessing.looks_measured(frame, time) else "tabular"
-    )
-    given = {
-        "data": _relative(folder, data),
-        "encoding": table.get("encoding"),
-        "header": table["header"],
-        "names": names if table["names"] else None,
-    }
-    source = {name: _relative(folder, value) if name == "onnx" else value for name, value in source.items()}
-    body = (
-        _timeseries(frame, time, source) if kind == "timeseries" else _tabular(frame, chosen, source, lists)
-    )
-    return _document(
-        data, kind, [*(_key(name, value) for name, value in given.items() if value is not None), *body]
-    )
+    if not kind:
+        is_series = time and not chosen["label"] and guessing.looks_measured(frame, time)
+        kind = "timeseries" if is_series else "tabular"
+    head = _data_keys(_relative(folder, data), table, names=names if table["names"] else None)
+    if kind == "timeseries":
+        return _document(data, kind, [*head, *_timeseries(frame, time, source)])
+    return _document(data, kind, [*head, *_tabular(frame, chosen, source, lists)])
+
+
+def _data_keys(path: str, table: Mapping[str, Any], **others: Any) -> list[str]:
+    given = {"data": path, "encoding": table.get("encoding"), "header": table["header"], **others}
+    return [_key(name, value) for name, value in given.items() if value is not None]
 
 
 def _of_texts(
@@ -81,17 +78,8 @@ def _of_texts(
 ) -> str:
     texts = guessing.texts_in(data, table)
     kind = kind or ("conversation" if (texts.label or "").lower().startswith("intent") else "text")
-    given = {
-        "data": _relative(folder, data),
-        "encoding": table.get("encoding"),
-        "header": table["header"],
-        "names": files.names_of(table) or None,
-    }
-    lines = [
-        _key(name, value)
-        for name, value in {**given, "text": texts.text, "label": texts.label}.items()
-        if value is not None
-    ]
+    names = files.names_of(table) or None
+    lines = _data_keys(_relative(folder, data), table, names=names, text=texts.text, label=texts.label)
     lines += [_key("categorical", codes)] if (codes := table["categorical"]) else []
     if texts.label and not codes:
         refuse_amounts(texts.label, texts.counts())
@@ -100,9 +88,7 @@ def _of_texts(
     )
     lines.append('# test_data = "test.csv"  # texts that the model was not trained on')
     preset = 'preset = "hugging-face"' if kind == "text" else 'preset = "rasa"  # or watson-assistant'
-    lines += _model(
-        {name: _relative(folder, each) if name == "onnx" else each for name, each in source.items()}, [preset]
-    )
+    lines += _model(source, [preset])
     gate = "# min = { accuracy = 0.9 }  # without a gate, it only reports"
     lines += _section("correctness" if kind == "text" else "intent", texts.label is not None, gate)
     if kind == "conversation":
@@ -114,23 +100,16 @@ def _of_texts(
 
 def _document(data: str, kind: str, lines: Sequence[str] | Lines) -> str:
     name = printable(Path(data).stem)
-    head = [
-        "# A draft. Check its guesses, then try it with `verify test FILE --dry-run`.",
-        _key("project", name),
-        "",
-        "[subject]",
-    ]
-    return "\n".join([*head, _key("name", name), _key("type", kind), *lines, ""])
+    advice = "# A draft. Check its guesses, then try it with `verify test FILE --dry-run`."
+    subject = ["[subject]", _key("name", name), _key("type", kind), *lines]
+    return "\n".join([advice, _key("project", name), "", *subject, ""])
 
 
 def _tabular(
     frame: Frame, chosen: Mapping[str, list[str]], source: Mapping[str, str], lists: list[str]
 ) -> Lines:
-    ignored = chosen["ignore"] or [
-        column.name
-        for column in frame.columns
-        if guessing.is_identifier(column) and column.name not in chosen["label"]
-    ]
+    identifiers = (column.name for column in frame.columns if guessing.is_identifier(column))
+    ignored = chosen["ignore"] or [name for name in identifiers if name not in chosen["label"]]
     ignored = list(dict.fromkeys([*ignored, *lists]))
     kept = [column for column in frame.columns if column.name not in ignored]
     label = frame[chosen["label"][0]] if chosen["label"] else guessing.label_column(kept)
@@ -141,51 +120,33 @@ def _tabular(
     if label and label.name not in codes:
         refuse_amounts(label.name, label.counts())
     yield '# test_data = "test.csv"  # rows that the model was not trained on, for correctness'
-    yield (
-        _key("label", label.name)
-        if label
-        else '# label = "COLUMN"  # the true labels, which never reach the model'
-    )
+    no_label = '# label = "COLUMN"  # the true labels, which never reach the model'
+    yield _key("label", label.name) if label else no_label
     if not label and (target := guessing.regression_target(kept)):
         yield f"# {printable(repr(target.name))} holds amounts, and regressors cannot be tested yet"
     guessed = [name for name in ignored if name not in (*chosen["ignore"], *lists)]
     yield from _left_out(guessed, "every row has another value there, as for an identifier")
-    yield from _left_out(
-        [name for name in lists if name not in chosen["ignore"]], "a cell there holds several values"
-    )
+    nested = [name for name in lists if name not in chosen["ignore"]]
+    yield from _left_out(nested, "a cell there holds several values")
     yield from [_key("ignore", ignored)] * bool(ignored)
-    yield (
-        _key("categorical", codes)
-        if codes
-        else '# categorical = ["COLUMN"]  # numbers that are codes, not amounts'
-    )
-    yield from _model(
-        source, ['preset = "mlflow"  # or ' + ", ".join(name for name in PRESETS if name != "mlflow")]
-    )
-    yield from _section(
-        "correctness", label is not None, "# min = { accuracy = 0.9 }  # without a gate, it only reports"
-    )
-    yield from _section(
-        "individual_discrimination",
-        bool(protected),
-        _key("protected", [each.name for each in protected] or ["COLUMN"]),
-    )
+    no_codes = '# categorical = ["COLUMN"]  # numbers that are codes, not amounts'
+    yield _key("categorical", codes) if codes else no_codes
+    presets = ", ".join(name for name in PRESETS if name != "mlflow")
+    yield from _model(source, [f'preset = "mlflow"  # or {presets}'])
+    gate = "# min = { accuracy = 0.9 }  # without a gate, it only reports"
+    yield from _section("correctness", label is not None, gate)
+    columns = _key("protected", [each.name for each in protected] or ["COLUMN"])
+    yield from _section("individual_discrimination", bool(protected), columns)
     favourable = '# favourable = "LABEL"  # the label that people want'
-    yield from _section(
-        "group_discrimination", bool(groups), _key("protected", groups or ["COLUMN"]), favourable
-    )
+    columns = _key("protected", groups or ["COLUMN"])
+    yield from _section("group_discrimination", bool(groups), columns, favourable)
     has_amounts = any(column.kind in ("integer", "number") and column.name not in codes for column in inputs)
-    yield from _section(
-        "adversarial_robustness",
-        has_amounts or not (label or protected),
-        "# max = { flip_rate_reweighted = 0.05 }  # without a gate, any flip fails",
-    )
+    gate = "# max = { flip_rate_reweighted = 0.05 }  # without a gate, any flip fails"
+    yield from _section("adversarial_robustness", has_amounts or not (label or protected), gate)
 
 
 def _timeseries(frame: Frame, time: Column | None, source: Mapping[str, str]) -> Lines:
-    numbers = [
-        column for column in frame.columns if column is not time and column.kind in ("integer", "number")
-    ]
+    numbers = [each for each in frame.columns if each is not time and each.kind in ("integer", "number")]
     if time is None or not numbers:
         raise InputError(
             "a time series needs a column of times and one of numbers; give a table that has both"
@@ -197,13 +158,8 @@ def _timeseries(frame: Frame, time: Column | None, source: Mapping[str, str]) ->
     others = [name for name in frame.names if name not in (time.name, value.name, *series)]
     yield from _left_out(others, "to send a column with each point, list it under covariates")
     yield "horizon = 6"
-    yield from _model(
-        source,
-        [
-            """template = '{"history": {{history}}, "horizon": {{horizon}}}'""",
-            'forecast_path = "$.forecast[*]"',
-        ],
-    )
+    template = """template = '{"history": {{history}}, "horizon": {{horizon}}}'"""
+    yield from _model(source, [template, 'forecast_path = "$.forecast[*]"'])
     for name in ("small_linear_change", "unordered_data", "large_linear_change"):
         yield from _section(name, True)
 
@@ -212,17 +168,10 @@ def _network(model: str, data: str | None = None) -> Lines:
     yield _key("data", data) if data else '# data = "inputs.npy"'
     yield from ("", "[model]", _key("onnx", model))
     law = [] if data else ["uniform = [0, 1]"]
-    yield from _section(
-        "probabilistic_robustness",
-        True,
-        "eps = 1e-4",
-        "delta = 0.01",
-        "k = 10  # `verify profile` shows which k holds",
-        *law,
-    )
-    yield from _section(
-        "triplet_coverage", bool(data), "# min = { coverage = 0.5 }  # without a gate, it only reports"
-    )
+    question = ["eps = 1e-4", "delta = 0.01", "k = 10  # `verify profile` shows which k holds"]
+    yield from _section("probabilistic_robustness", True, *question, *law)
+    gate = "# min = { coverage = 0.5 }  # without a gate, it only reports"
+    yield from _section("triplet_coverage", bool(data), gate)
 
 
 def _model(source: Mapping[str, str], of_a_url: Sequence[str]) -> Lines:
@@ -236,9 +185,8 @@ def _model(source: Mapping[str, str], of_a_url: Sequence[str]) -> Lines:
 
 def _section(name: str, applies: bool, *lines: str) -> Lines:
     yield ""
-    yield from (
-        line if applies or line.startswith("#") else f"# {line}" for line in (f"[properties.{name}]", *lines)
-    )
+    for line in (f"[properties.{name}]", *lines):
+        yield line if applies or line.startswith("#") else f"# {line}"
 
 
 def _left_out(names: Sequence[str], reason: str) -> list[str]:

@@ -64,9 +64,8 @@ class Execution:
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             cause = f"{type(error).__name__}: {error}, in {place.name} on line {place.lineno}"
-            self._give_up(
-                "error", f"internal failure ({self._caller.model.secrets.struck(cause)}); please report this"
-            )
+            redacted = self._caller.model.secrets.struck(cause)
+            self._give_up("error", f"internal failure ({redacted}); please report this")
 
     @property
     def _notes(self) -> list[str]:
@@ -81,9 +80,8 @@ class Execution:
         assert self._subject is not None
         self._records.drop_cases()
         self._task.facts.update(self._subject.facts)
-        for chunk in _chunks(
-            self._tester.generate(self._task, self._subject, self._caller.predict), _STORED_AT_ONCE
-        ):
+        cases = self._tester.generate(self._task, self._subject, self._caller.predict)
+        for chunk in _chunks(cases, _STORED_AT_ONCE):
             self._caller.loop.check()
             self._records.add_cases(chunk)
         self._records.close_cases(self._task.facts)
@@ -97,9 +95,8 @@ class Execution:
             for chunk in _chunks(self._records.pending(), max(caller.batch_size, _LEAST_CHUNK)):
                 samples = [sample for case in chunk for sample in case.samples]
                 # Consecutive chunks with the same samples, as large cases may have, share one set of answers.
-                under_way.append(
-                    (chunk, under_way[-1][1] if under_way and samples == before else caller.start(samples))
-                )
+                answers = under_way[-1][1] if under_way and samples == before else caller.start(samples)
+                under_way.append((chunk, answers))
                 before, self._latest = samples, samples[0]
                 while len(under_way) > 4 * caller.concurrency:
                     self._record_one(under_way)
@@ -126,10 +123,8 @@ class Execution:
             else:
                 sound.append(Executed(*case[:3], own))
         judgements = self._tester.judge(self._task, sound) if sound else []
-        return [
-            *errored,
-            *(Executed(*case[:4], *judgement) for case, judgement in zip(sound, judgements, strict=True)),
-        ]
+        pairs = zip(sound, judgements, strict=True)
+        return errored + [Executed(*case[:4], *judgement) for case, judgement in pairs]
 
     def _explain(self) -> None:
         if self._tester.explain and (

@@ -38,10 +38,8 @@ def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
         except InputError:
             return not _holds_records(data, table)
     with suppress(InputError):
-        if (
-            data.lower().endswith(".txt")
-            or files.open_table({**table, "header": False, "data": data}).width <= 4
-        ):
+        headless = {**table, "header": False, "data": data}
+        if data.lower().endswith(".txt") or files.open_table(headless).width <= 4:
             texts = texts_in(data, table)
             rows = [row.text for row in texts.rows]
             is_varied = 2 * len(set(rows)) > len(rows)
@@ -74,21 +72,15 @@ def _holds_records(data: str, table: Mapping[str, Any]) -> bool:
 
 def label_column(columns: Sequence[Column]) -> Column | None:
     """Guess the label among the columns with few values: by its name, or else the last column, or else the first."""
-    fitting = (
-        [
-            each
-            for each in columns
-            if 1 < len(each.present) <= min(_MOST_CLASSES, max(len(each.codes) // 2, 2))
-            and not are_amounts(each.counts())
-        ]
-        if len(columns) > 1
-        else []
+    if len(columns) < 2:
+        return None
+    few = (
+        each for each in columns if 1 < len(each.present) <= min(_MOST_CLASSES, max(len(each.codes) // 2, 2))
     )
+    fitting = [each for each in few if not are_amounts(each.counts())]
     named = [each for each in reversed(fitting) if _LABEL.search(_plain(each.name))]
-    at_an_end = [
-        each for end in (-1, 0) for each in fitting if each is columns[end] and not is_protected(each)
-    ]
-    return next(iter(named + at_an_end), None)
+    ends = (each for end in (-1, 0) for each in fitting if each is columns[end] and not is_protected(each))
+    return named[0] if named else next(ends, None)
 
 
 def regression_target(columns: Sequence[Column]) -> Column | None:
@@ -127,10 +119,8 @@ def series_columns(frame: Frame, time: Column) -> Sequence[Column]:
     """Return the fewest columns that distinguish the rows that share a time, or none if no time repeats."""
     if len(time.values) == len(frame):
         return ()
-    others = sorted(
-        (each for each in frame.columns if each is not time and 1 < len(each.values) < len(frame) / 2),
-        key=lambda each: len(each.values),
-    )
+    others = [each for each in frame.columns if each is not time and 1 < len(each.values) < len(frame) / 2]
+    others.sort(key=lambda each: len(each.values))
     names = [each for each in others if each.kind != "number"][:_FEW]
     for chosen in (*combinations(others, 1), *combinations(names, 2), *combinations(names, 3)):
         if _count_of(chosen) < len(frame) / 2 and _count_of([*chosen, time]) == len(frame):

@@ -30,11 +30,8 @@ def table(written: Any) -> dict[str, Any]:
 def resolved(declared: Sequence[Parameter], given: Mapping[str, Any], folder: str) -> dict[str, Any]:
     """Return a validated value for each declared parameter, with relative paths resolved against `folder`."""
     values = settled(declared, given)
-    return values | {
-        each.name: _path(values[each.name], folder)
-        for each in declared
-        if each.type == "file" and values[each.name]
-    }
+    files = (each.name for each in declared if each.type == "file")
+    return values | {name: _path(values[name], folder) for name in files if values[name]}
 
 
 def _path(written: str, folder: str) -> str:
@@ -51,9 +48,8 @@ def name(key: str, value: str) -> str:
 
 def as_keys(message: str) -> str:
     """Rewrite the command-line flags in a message as the keys of a suite file, leaving quoted text unchanged."""
-    return _FLAG.sub(
-        lambda found: _as_key(*found.groups()) if found[1] else found[0], _FOR_PYTHON.sub("", message)
-    )
+    message = _FOR_PYTHON.sub("", message)
+    return _FLAG.sub(lambda found: _as_key(*found.groups()) if found[1] else found[0], message)
 
 
 def _as_key(flag: str, value: str | None) -> str:

@@ -44,10 +44,8 @@ class Kind:
 
     def tester(self, name: str) -> Tester:
         if self.base is not None and name in self.base.properties:
-            lent = self.base.tester(name)
-            return replace(
-                lent, declaration=replace(lent.declaration, subject=self.package.rpartition(".")[2])
-            )
+            inherited, subject = self.base.tester(name), self.package.rpartition(".")[2]
+            return replace(inherited, declaration=replace(inherited.declaration, subject=subject))
         found: Tester = import_module(f"{self.package}.{name}").TESTER
         return found
 

@@ -25,9 +25,8 @@ def marks(database: Database, collection: Collection, run: Run) -> Iterator[Mark
     """Yield the hashes and outcome of each executed case. Rows are keyed by column name, so order is irrelevant."""
     layout = stored.layout_of(database, collection)
     for case in RunRecords(database, run._id).executed():
-        samples = (
-            questions.asked(case) if collection.type == "network" else list(map(layout.record, case.samples))
-        )
+        is_network = collection.type == "network"
+        samples = questions.asked(case) if is_network else list(map(layout.record, case.samples))
         reference = {name: value for name, value in case.reference.items() if name != "row"}
         yield Mark(_digest(samples), _digest(reference), case.outcome)
 

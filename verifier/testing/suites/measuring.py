@@ -31,11 +31,10 @@ def measure(
             if run.finished and run.cases.executed:
                 with inside(run.property):
                     records = RunRecords(database, run._id)
-                    new = (
-                        _of_functions(metrics, run, records, layout)
-                        if metrics
-                        else _of_tester(collection, run, records, layout, Testers(store))
-                    )
+                    if metrics:
+                        new = _of_functions(metrics, run, records, layout)
+                    else:
+                        new = _of_tester(collection, run, records, layout, Testers(store))
                 found.append((run, records, new))
         if not found:
             raise InputError(
@@ -43,9 +42,8 @@ def measure(
             )
         for _, records, new in found:
             records.add_metrics(new)
-    return collection.collection, {
-        run.property: {name: each.value for name, each in new.items()} for run, _, new in found
-    }
+    added = {run.property: {name: each.value for name, each in new.items()} for run, _, new in found}
+    return collection.collection, added
 
 
 def _of_tester(
@@ -60,11 +58,8 @@ def _of_tester(
         seed=collection.seed,
         facts=records.facts,
     )
-    return {
-        name: each
-        for name, each in tester.measure(task, records.executed()).metrics.items()
-        if name not in run.metrics
-    }
+    metrics = tester.measure(task, records.executed()).metrics
+    return {name: each for name, each in metrics.items() if name not in run.metrics}
 
 
 def _of_functions(names: Sequence[str], run: Run, records: RunRecords, layout: Layout) -> dict[str, Estimate]:

@@ -53,21 +53,14 @@ def replay(
                     "its cases were never all made; run its suite again, or choose others with --property"
                 )
             tester = testers.find(run.property, old.type)
-        plans.append(
-            Plan(tester, defaults(tester.declaration.parameters) | records.parameters, records.limits)
-        )
+        parameters = defaults(tester.declaration.parameters) | records.parameters
+        plans.append(Plan(tester, parameters, records.limits))
     access = _access(given, layout, suite, source)
     changed = replace(
         given, model=access.shown, folder=access.folder, mark=access.model.mark, versions=versions()
     )
-    runs = [run._id for run in old.runs]
-    return run_collection(
-        Suite(changed, layout, None, access, plans),
-        store,
-        stop,
-        progress=progress,
-        replay_of=(old.collection, runs),
-    )
+    replayed, runs = Suite(changed, layout, None, access, plans), [run._id for run in old.runs]
+    return run_collection(replayed, store, stop, progress=progress, replay_of=(old.collection, runs))
 
 
 def _access(given: Configuration, layout: Layout, suite: str | None, source: Mapping[str, str]) -> Access:

@@ -72,9 +72,8 @@ def run_suite(
         OSError: If the store fails.
     """
     stop = Stop(cancel)
-    return run_collection(
-        read_suite(suite, Testers(store, stop)), store, stop, resume=resume, progress=progress
-    )
+    ready = read_suite(suite, Testers(store, stop))
+    return run_collection(ready, store, stop, resume=resume, progress=progress)
 
 
 class Stop(threading.Event):
@@ -114,9 +113,8 @@ def run_collection(
                 Choice(plan.tester.declaration, plan.parameters, plan.limits, run)
                 for plan, run in zip(suite.plans, sources, strict=True)
             ]
-            number = collections.begin(
-                database, suite.configuration, choices, "" if replay_of else suite.fingerprint, original
-            )
+            fingerprint = "" if replay_of else suite.fingerprint
+            number = collections.begin(database, suite.configuration, choices, fingerprint, original)
         try:
             is_finished = _work(database, number, suite, caller, stop, progress)
             if caller.batch_check.came_late:
@@ -135,11 +133,8 @@ def _work(
 ) -> bool:
     """Execute the unfinished runs of a collection. Return False if they were cancelled."""
     runs = zip(suite.plans, history.collection(database, number).runs, strict=True)
-    left = [
-        Execution(suite, plan.tester, RunRecords(database, run._id), caller)
-        for plan, run in runs
-        if not run.finished
-    ]
+    unfinished = ((plan.tester, RunRecords(database, run._id)) for plan, run in runs if not run.finished)
+    left = [Execution(suite, tester, records, caller) for tester, records in unfinished]
     with ThreadPoolExecutor(len(suite.plans), "tester") as pool:
         futures, beaten = [pool.submit(each.run) for each in left], time.monotonic()
         try:
@@ -206,10 +201,8 @@ def _answers_alike(database: Database, number: int, caller: Caller, progress: Li
             while not wait([asked], _TICK).done:
                 caller.loop.check()
                 if progress and (line := caller.waiting):
-                    runs = tuple(
-                        each if each.finished else replace(each, message=line) for each in collection.runs
-                    )
-                    progress(replace(collection, runs=runs))
+                    runs = (run if run.finished else replace(run, message=line) for run in collection.runs)
+                    progress(replace(collection, runs=tuple(runs)))
             now = asked.result()
         except (OutsideError, CancelledError):
             return True  # the runs will end in the same way, with nothing added

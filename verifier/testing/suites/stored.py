@@ -32,9 +32,8 @@ def chosen(database: Database, number: int | None, properties: Sequence[str] = (
             raise InputError(
                 f"collection {collection.collection} has no run of {name!r}; {instead_of(name, known, 'properties')}"
             )
-    return replace(
-        collection, runs=tuple(run for run in collection.runs if not wanted or run.property in wanted)
-    )
+    runs = (run for run in collection.runs if not wanted or run.property in wanted)
+    return replace(collection, runs=tuple(runs))
 
 
 def layout_of(database: Database, collection: Collection) -> Layout:
@@ -48,11 +47,8 @@ def layout_of(database: Database, collection: Collection) -> Layout:
 
 def data_files(database: Database, collection: Collection) -> list[str]:
     given = history.configuration(database, collection.collection)
-    return [
-        path
-        for file in given.files
-        for path in (file.name, os.path.join(given.folder, given.settings[file.role]))
-    ]
+    both = ((file.name, os.path.join(given.folder, given.settings[file.role])) for file in given.files)
+    return [path for paths in both for path in paths]
 
 
 def with_examples(
@@ -61,10 +57,8 @@ def with_examples(
     layout = layout_of(database, collection)
 
     def examples(run: Run) -> tuple[dict[str, Any], ...]:
-        return tuple(
-            example(layout, case)
-            for case in RunRecords(database, run._id).executed(_NOT_PASSED, skip=skip, most=most)
-        )
+        cases = RunRecords(database, run._id).executed(_NOT_PASSED, skip=skip, most=most)
+        return tuple(example(layout, case) for case in cases)
 
     return replace(collection, runs=tuple(replace(run, examples=examples(run)) for run in collection.runs))
 

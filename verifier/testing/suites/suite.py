@@ -85,10 +85,8 @@ class Suite:
     @property
     def fingerprint(self) -> str:
         """A hash of what determines the results. It omits request pacing, which may be changed before resuming."""
-        given = asdict(self.configuration)
-        given["model"] = {
-            name: value for name, value in given["model"].items() if name not in self.access.pacing
-        }
+        given, pacing = asdict(self.configuration), self.access.pacing
+        given["model"] = {name: value for name, value in given["model"].items() if name not in pacing}
         given["files"] = [(file.role, file.sha256) for file in self.configuration.files]
         plans = [(plan.tester.declaration, plan.parameters, plan.limits) for plan in self.plans]
         return digest([given, plans, *self._hashes_of_parameters()])
@@ -119,12 +117,8 @@ def read_tables(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
 def named_files(path: str) -> list[str]:
     """Return every string in [subject] and [model] as a possible path. A pipe is skipped, as it reads only once."""
     tables = read_tables(path)[1] if os.path.isfile(path) else {}
-    values = (
-        value
-        for name in ("subject", "model")
-        if isinstance(tables.get(name), dict)
-        for value in tables[name].values()
-    )
+    sections = (each for each in (tables.get("subject"), tables.get("model")) if isinstance(each, dict))
+    values = (value for section in sections for value in section.values())
     return [os.path.join(os.path.dirname(path), value) for value in values if isinstance(value, str)]
 
 
@@ -217,18 +211,14 @@ def _shared(written: Mapping[str, Any], kind: Kind, chosen: Sequence[Tester]) ->
     """Return the property parameters that `[subject]` sets for all. Those of unused built-in properties are allowed."""
     own = [each.name for each in (*OF_EVERY_SUBJECT, *kind.keys)]
     testers = (*chosen, *map(kind.tester, kind.properties))
-    check_keys(
-        written,
-        [],
-        dict.fromkeys([*own, *(each.name for tester in testers for each in tester.declaration.parameters)]),
-    )
+    parameters = (each.name for tester in testers for each in tester.declaration.parameters)
+    check_keys(written, [], dict.fromkeys([*own, *parameters]))
     return {name: value for name, value in written.items() if name not in own}
 
 
 def _mentioned(tester: Tester, given: Mapping[str, Any]) -> list[Any]:
-    return [
-        given.get(each.name) for each in tester.declaration.parameters if each.type in ("column", "columns")
-    ]
+    declared = tester.declaration.parameters
+    return [given.get(each.name) for each in declared if each.type in ("column", "columns")]
 
 
 def _plan(tester: Tester, given: Mapping[str, Any], subject: Subject, folder: str) -> Plan:
@@ -237,9 +227,8 @@ def _plan(tester: Tester, given: Mapping[str, Any], subject: Subject, folder: st
     values = keys.resolved(declared, _among(declared, given), folder)
     for each in declared:
         if each.type in ("column", "columns") and values[each.name] is not None:
-            values[each.name] = (subject.one_named if each.type == "column" else subject.named)(
-                each.name, values[each.name]
-            )
+            named = subject.one_named if each.type == "column" else subject.named
+            values[each.name] = named(each.name, values[each.name])
             if each.required and not values[each.name]:
                 raise InputError(f"{each.name} is empty; name a column")
     return Plan(tester, values, gates.read_limits(given, tester.declaration))

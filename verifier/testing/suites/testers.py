@@ -54,9 +54,8 @@ class Testers:
             )
         if fitting:
             return fitting[0]
-        if types := [each.declaration.subject for each in named] + [
-            word for word, kind in KINDS.items() if name in kind.properties
-        ]:
+        built_in = [word for word, kind in KINDS.items() if name in kind.properties]
+        if types := [each.declaration.subject for each in named] + built_in:
             raise InputError(f"it is for {types[0]} subjects, and this one is {subject}; leave it out")
         known = [
             *KINDS[subject].properties,
@@ -67,9 +66,8 @@ class Testers:
 
     def offers(self) -> Iterator[Offer]:
         for kind in KINDS.values():
-            yield from (
-                Offer(name, "built in", gated(kind.tester(name)).declaration) for name in kind.properties
-            )
+            for name in kind.properties:
+                yield Offer(name, "built in", gated(kind.tester(name)).declaration)
         for point in entry_points(group=GROUP):
             origin = f"package {point.dist.name if point.dist else point.module}"
             try:

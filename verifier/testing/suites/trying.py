@@ -45,15 +45,12 @@ def try_out(suite: Suite) -> Trial:
         "heading": tuple(model.heading),
     }
     if examples is None:
-        cases = (
-            case
+        commands = (
+            command_line(["verify", *model.request(case.samples).words])
             for plan, task in zip(suite.plans, tasks, strict=True)
             for case in plan.tester.generate(task, suite.subject, lambda _: [])
         )
-        return Trial(
-            **found,
-            request=tuple(command_line(["verify", *model.request(case.samples).words]) for case in cases),
-        )
+        return Trial(**found, request=tuple(commands))
     with Loop(lambda: False) as loop:
         caller, warnings = Caller(model, {**suite.access.pacing, **_HURRIED}, loop), []
         try:
@@ -61,9 +58,8 @@ def try_out(suite: Suite) -> Trial:
         except NotApplicableError as error:
             return Trial(**found, error=str(error))
         outcome, seen = loop.run(_tried(model, batch))
-        if len(batch) > 1 and not isinstance(
-            outcome, faults.BusyError | faults.FatalError | faults.HungError
-        ):
+        is_down = isinstance(outcome, faults.BusyError | faults.FatalError | faults.HungError)
+        if len(batch) > 1 and not is_down:
             with suppress(OutsideError):  # what it gave for the batch is still worth showing
                 loop.run(caller.batch_check.review(batch, outcome))
             if warnings := caller.notes:

@@ -101,7 +101,6 @@ def _prediction(outcome: Outcome, question: Sample) -> Prediction:
     if outcome.input_shape is not None and outcome.result.get("counterexample"):
         prediction["shape"] = list(outcome.input_shape)  # so that a page can draw the counterexample
     if outcome.extent is not None:
-        prediction["extent"] = with_scale(
-            outcome.extent, command_of(question).texts.get("data_scale", (None,))[0]
-        )
+        scale = command_of(question).texts.get("data_scale", (None,))[0]
+        prediction["extent"] = with_scale(outcome.extent, scale)
     return prediction

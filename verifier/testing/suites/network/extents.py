@@ -52,9 +52,8 @@ def read_extent(onnx: str, outputs: Any, settings: Mapping[str, Any]) -> Extent:
 
 def in_words(extent: Extent) -> str:
     scaled = f", which are multiplied by {extent['scale']}" * (extent["scale"] is not None)
-    return (
-        f"{counted(extent['rows'], 'row')}, with values from {extent['low']:g} to {extent['high']:g}{scaled}"
-    )
+    values = f"values from {extent['low']:g} to {extent['high']:g}"
+    return f"{counted(extent['rows'], 'row')}, with {values}{scaled}"
 
 
 def doubt(extent: Extent | None) -> str | None:

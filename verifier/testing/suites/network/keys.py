@@ -34,11 +34,8 @@ def parameters_of(kind: type[Request]) -> tuple[Parameter, ...]:
 
 def texts_of(options: Mapping[str, Option], given: Mapping[str, Any]) -> Texts:
     """Convert the values of a suite's keys to the strings that these options take. Paths become absolute."""
-    return {
-        name: _texts(option, given[name])
-        for name, option in options.items()
-        if given.get(name) not in (None, [])
-    }
+    stated = (name for name in options if given.get(name) not in (None, []))
+    return {name: _texts(options[name], given[name]) for name in stated}
 
 
 def _texts(option: Option, value: Any) -> tuple[str, ...]:

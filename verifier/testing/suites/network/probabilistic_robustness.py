@@ -39,9 +39,8 @@ def _case(task: Task, subject: NetworkSubject) -> Case:
         raise InputError("'k' is missing; add it, or set property to label")
     has_law = any(task.parameters[name] is not None for name in DISTRIBUTIONS if name != "data")
     inherited = {} if has_law else {"data": subject.test_data, **subject.options}
-    return questions.case_of(
-        RobustnessRequest, {"seed": task.seed, "confidence": task.confidence}, inherited, task.parameters
-    )
+    of_suite = {"seed": task.seed, "confidence": task.confidence}
+    return questions.case_of(RobustnessRequest, of_suite, inherited, task.parameters)
 
 
 def _result(document: Mapping[str, Any]) -> Result:

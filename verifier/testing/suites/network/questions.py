@@ -67,8 +67,6 @@ def findings(title: str, facts: Sequence[Entry]) -> list[Finding]:
         if isinstance(content, Table):
             tables.append(Finding(label.capitalize(), content.head, content.rows))
         elif not isinstance(content, Marked):
-            rows += [
-                ("" if i else label, as_keys(line))
-                for i, line in enumerate([content] if isinstance(content, str) else content)
-            ]
+            lines = [content] if isinstance(content, str) else content
+            rows += [("" if i else label, as_keys(line)) for i, line in enumerate(lines)]
     return [Finding(title, (), rows), *tables]

@@ -48,41 +48,22 @@ def measure(task: Task, cases: Iterable[Executed]) -> Measured:
     cases = list(cases)
     if (result := questions.result_of(cases)) is None:
         return Measured(metrics={"coverage": Estimate(None)})
-    values = {
-        **result,
-        **result["deepgauge"],
-        "reachable_coverage": result["reachable"] and result["reachable"]["coverage"],
-    }
-    layers = [
-        (
-            each["name"],
-            each["neurons"],
-            each["triplets"],
-            "" if each["coverage"] is None else percent(each["coverage"]),
-        )
-        for each in result["layers"]
-    ]
+    reachable = result["reachable"] and result["reachable"]["coverage"]
+    values = {**result, **result["deepgauge"], "reachable_coverage": reachable}
+    layers = []
+    for layer in result["layers"]:
+        coverage = "" if layer["coverage"] is None else percent(layer["coverage"])
+        layers.append((layer["name"], layer["neurons"], layer["triplets"], coverage))
     hashes = [
         *answers.model_hashes(result["model"], result["model"]["name"]),
         *((each["name"], each["sha256"]) for each in result["data"]),
     ]
+    facts = [("inputs", f"{result['rows']:,}"), *questions.data_facts(cases[0]), *answers.hash_facts(hashes)]
+    by_layer = Finding("By layer", ("layer", "neurons", "triplets", "coverage"), layers)
+    names = (metric.name for metric in _METRICS)
     return Measured(
-        metrics={
-            metric.name: Estimate(values[metric.name])
-            for metric in _METRICS
-            if values.get(metric.name) is not None
-        },
-        findings=[
-            Finding("By layer", ("layer", "neurons", "triplets", "coverage"), layers),
-            *questions.findings(
-                "What was measured",
-                [
-                    ("inputs", f"{result['rows']:,}"),
-                    *questions.data_facts(cases[0]),
-                    *answers.hash_facts(hashes),
-                ],
-            ),
-        ],
+        metrics={name: Estimate(values[name]) for name in names if values.get(name) is not None},
+        findings=[by_layer, *questions.findings("What was measured", facts)],
         notes=list(map(as_keys, result["notes"])),
         doubt=extents.doubt(cases[0].predictions[0].get("extent")),
     )
