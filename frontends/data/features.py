@@ -26,7 +26,7 @@ from frontends.data.table import Table, read_table
 from frontends.errors import InputError
 
 _Input = tuple[int, str | None]
-"""A column, and the category that this input stands for if the column is one-hot."""
+"""A model input: its column's index, and the category that it indicates if the column is one-hot encoded."""
 
 _LONGEST_LABEL = 200
 
@@ -44,13 +44,13 @@ class TableOptions:
     encoding: str | None = None
 
     def given(self) -> list[str]:
-        """The flags that are in use."""
+        """Return the command-line flags of the options that are set."""
         flags = [f"--{name}" for name, value in vars(self).items() if value]
         return [*flags, "--no-header"] if self.header is False else flags
 
 
 def table_examples(source: Source, size: int, options: TableOptions) -> Examples:
-    """The table's rows as `size` inputs. A categorical column gives, in its place, one for each value."""
+    """Read a table as examples of `size` inputs. A categorical column expands in place to one-hot inputs."""
     table = read_table(source, header=options.header, names=options.names)
     if next(table.rows(), None) is None:
         raise InputError(f"{source.name} has a header but no rows; add data, or use --no-header")
@@ -59,9 +59,7 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
     categories = {column: in_order(set(each.present)) for column, each in classes.items()}
     inputs: list[_Input] = []
     for column in used:
-        inputs += (
-            [(column, value) for value in categories[column]] if column in categories else [(column, None)]
-        )
+        inputs += [(column, value) for value in categories.get(column, [None])]
     if len(inputs) != size:
         raise _misfit(table, used, categories, len(inputs), size)
     numeric = [column for column in used if column not in categories]
@@ -73,6 +71,7 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
         raise InputError(f"{source.name}, {place}: {error}") from None
     names = [_name(table, column) + ("" if value is None else f"={value}") for column, value in inputs]
     columns = "" if used == list(range(table.width)) else f"columns {_runs(used)}"
+    one_hot = (tuple(i for i, (at, _) in enumerate(inputs) if at == c) for c in used if c in categories)
     return replace(
         memory_examples(rows, source.name, (size,)),
         notes=_notes(table, notation, names, used),
@@ -80,22 +79,20 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
         labels=partial(table_labels, source, options) if options.label else None,
         table=rows,
         names=tuple(names) if table.names else None,
-        categories=tuple(
-            tuple(i for i, each in enumerate(inputs) if each[0] == c) for c in used if c in categories
-        ),
+        categories=tuple(one_hot),
         part=", ".join(filter(None, [source.part, columns])),
     )
 
 
 def _runs(columns: list[int]) -> str:
-    """Column indices as --columns takes them, such as 0-3,5."""
+    """Format column indices as --columns takes them, such as 0-3,5."""
     groups = groupby(enumerate(columns), lambda each: each[1] - each[0])
     runs = ([column for _, column in group] for _, group in groups)
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
 def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
-    """The cells of the columns that are `label`, or of all if none is, as (rows, columns)."""
+    """Return the cells of the `label` columns (by default all but row numbers) as a (rows, columns) array."""
     table = read_table(source, header=options.header, names=options.names)
     places = select("--label", options.label, table.names, table.width)
     places = places or [place for place in range(table.width) if place not in table.index_columns]
@@ -106,7 +103,7 @@ def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
 
 
 def _classes(table: Table, places: list[int], hint: Hint, noun: str) -> dict[int, Column]:
-    """As text, in one spelling for what looks the same, such as an accent that is stored apart from its letter."""
+    """Read columns of class names as text, normalising Unicode and spacing so that look-alike names are equal."""
     wanted, found = {_name(table, place): place for place in places}, {}
     wanted = wanted if len(wanted) == len(places) else {str(place): place for place in places}
     frame = read_frame(table, wanted, dict.fromkeys(wanted, hint))
@@ -123,7 +120,7 @@ def _classes(table: Table, places: list[int], hint: Hint, noun: str) -> dict[int
 
 
 def labels_have_header(source: Source, count: int) -> bool:
-    """Whether there is a line too many for `count` labels, and the first cannot be a label."""
+    """Return whether a file of `count` labels has a header: one extra line, which cannot itself be a label."""
     if source.has_names:
         return True
     rows = read_table(source, header=False).rows()
@@ -141,7 +138,7 @@ def labels_have_header(source: Source, count: int) -> bool:
 
 
 def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
-    """The columns that feed the model, in its order, and those of them that are categorical."""
+    """Return the columns that feed the model, in the order of its inputs, and those that are categorical."""
     chosen, ignored, labels, categorical = (
         select(f"--{flag}", getattr(options, flag), table.names, table.width)
         for flag in ("columns", "ignore", "label", "categorical")
@@ -165,7 +162,7 @@ def _cells(table: Table, columns: list[int]) -> Iterator[Record]:
 
 
 def in_order(values: set[str]) -> list[str]:
-    """By size if all are numbers, else by code point, as scikit-learn orders categories."""
+    """Sort categories as scikit-learn does: numerically if all are numbers, and otherwise by code point."""
     for mark in ".,":
         if all(read_number(value, mark) is not None for value in values):
             return sorted(values, key=lambda value: (read_number(value, mark), value))

@@ -1,4 +1,4 @@
-"""A table with columns of mixed kinds and missing values, as a model behind an endpoint takes it."""
+"""Reads a table into typed columns that may have missing values, as a black-box model takes them."""
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,10 +26,7 @@ Codes = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Column:
-    """A dictionary-encoded column.
-
-    `values` are its distinct values in sorted order, with None first if any is missing, and `codes` index them.
-    """
+    """A dictionary-encoded column. `codes` index the sorted distinct `values`, led by None if any is missing."""
 
     name: str
     kind: Kind
@@ -41,9 +38,8 @@ class Column:
         different: set[Any] = set(cells)
         values = [None] * (None in different) + sorted(different - {None})
         places = {value: place for place, value in enumerate(values)}
-        return cls(
-            name, kind, tuple(values), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
-        )
+        codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+        return cls(name, kind, tuple(values), codes)
 
     @cached_property
     def numbers(self) -> NDArray[np.float64]:
@@ -55,7 +51,7 @@ class Column:
         return self.values[self.values[0] is None :]
 
     def counts(self) -> dict[Value, int]:
-        """The number of rows with each value that is present."""
+        """Return the number of rows with each value, leaving out missing values."""
         rows = zip(self.values, np.bincount(self.codes).tolist(), strict=False)
         return {value: count for value, count in rows if value is not None and count}
 
@@ -66,11 +62,11 @@ class Column:
         return self.decoded(self.codes)
 
     def take(self, rows: Codes) -> "Column":
-        """It keeps all the values, so codes mean the same in both."""
+        """Return the column of these rows. All `values` are kept, so a code means the same in both columns."""
         return Column(self.name, self.kind, self.values, self.codes[rows])
 
     def with_values(self, values: Sequence[Value]) -> "Column":
-        """There is one for each of its own. Those that are equal become one."""
+        """Return the column with each of its distinct values replaced by the given one. Equal values are merged."""
         return Column.of(self.name, self.kind, values).take(self.codes)
 
 
@@ -80,12 +76,8 @@ class Frame:
 
     @classmethod
     def of(cls, kinds: Mapping[str, Kind], rows: Sequence[Sequence[Value]]) -> "Frame":
-        return cls(
-            tuple(
-                Column.of(name, kind, [row[i] for row in rows])
-                for i, (name, kind) in enumerate(kinds.items())
-            )
-        )
+        columns = (Column.of(name, kinds[name], [row[i] for row in rows]) for i, name in enumerate(kinds))
+        return cls(tuple(columns))
 
     def __len__(self) -> int:
         return len(self.columns[0].codes)
@@ -112,13 +104,12 @@ def column_names(table: Table) -> list[str]:
 
 
 def read_frame(table: Table, wanted: Mapping[str, int], hints: Mapping[str, Hint]) -> Frame:
-    """The columns at the `wanted` positions, under those names. One without a kind gets that of its cells."""
+    """Read the columns at the `wanted` positions under those names, inferring each type that no hint fixes."""
     spellings: list[dict[str, int]] = [{} for _ in wanted]
     places, lines, positions = array("i"), array("q"), list(wanted.values())
     for line, cells in data_rows(table, footnotes=True):
-        places.fromlist(
-            [seen.setdefault(cells[i], len(seen)) for i, seen in zip(positions, spellings, strict=True)]
-        )
+        row = [seen.setdefault(cells[i], len(seen)) for i, seen in zip(positions, spellings, strict=True)]
+        places.fromlist(row)
         lines.append(line)
         check_size(len(places), table.source.name)
     if not lines:
@@ -173,7 +164,7 @@ class _Written:
         return all(is_whole(cell, notation.mark) or is_missing(cell) for cell in self.spellings)
 
     def blank_bare_na(self, bare: BareNA, position: int, gap: str | None, hint: Hint | None) -> None:
-        """`gap` is how the file spells a missing value elsewhere, if it has one."""
+        """Make NA cells missing where the file shows that they are. `gap` is its missing-value marker elsewhere."""
         place, rows = self.spellings.index(NA), bare.rows(position)
         if rows is not None and sum(rows) < (self.places == place).sum():
             if any(rows):
@@ -214,20 +205,14 @@ class _Written:
         return self.lines[int(np.argmax(self.places == place))]
 
     def refusal(self, place: int, fault: str, remedy: str = "correct it") -> InputError:
-        return InputError(
-            f"line {self.line(place)}, column {quoted(self.name)}: {quoted(self.spellings[place])} "
-            f"{fault}; {remedy}"
-        )
+        where = f"line {self.line(place)}, column {quoted(self.name)}"
+        return InputError(f"{where}: {quoted(self.spellings[place])} {fault}; {remedy}")
 
 
 def _notation(columns: Sequence[_Written], table: Table) -> Notation:
-    """One mark for the table, shown by the first cell that only one mark can read."""
-    marked = [
-        (each, place)
-        for each in columns
-        for place, cell in enumerate(each.spellings)
-        if "." in cell or "," in cell
-    ]
+    """Find the table's decimal mark, from the first cell that is a number under only one of point and comma."""
+    spellings = ((each, place, cell) for each in columns for place, cell in enumerate(each.spellings))
+    marked = [(each, place) for each, place, cell in spellings if "." in cell or "," in cell]
     try:
         cells = ((number, [each.spellings[place]]) for number, (each, place) in enumerate(marked))
         found = table.notation(cells)

@@ -1,4 +1,4 @@
-"""Texts with their labels and entities: from a table, plain lines, JSON, Rasa's YAML or a Watson skill."""
+"""Reads texts with their labels and entities from a table, plain lines, JSON, Rasa's YAML or a Watson skill."""
 
 import json
 import os
@@ -22,17 +22,8 @@ from frontends.errors import InputError, inside
 from frontends.spelling import instead_of
 
 _TEXTS = (
-    "text",
-    "sentence",
-    "utterance",
-    "review",
-    "message",
-    "query",
-    "question",
-    "tweet",
-    "comment",
-    "content",
-)
+    "text", "sentence", "utterance", "review", "message", "query", "question", "tweet", "comment", "content",
+)  # fmt: skip
 _MARKS = ("entities", "slots")
 _LABELS = ("label", "labels", "intent", "intents", "category", "class", "sentiment", "target")
 _SAMPLED, _LONGEST_LABEL = 200, 80
@@ -49,9 +40,9 @@ class Mention(NamedTuple):
 class Text(NamedTuple):
     text: str
     labels: Sequence[Value] = ()
-    """Any of them is right."""
+    """The acceptable labels. A prediction is right if it is any of them."""
     mentions: Sequence[Mention] | None = None
-    """None if the file does not mark entities."""
+    """The entities in the text, or None if the file does not mark entities."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +52,14 @@ class Texts:
     rows: Sequence[Text]
     text: str
     label: str | None
-    """The last two are the names of the columns."""
+    """`text` and `label` are the names of the columns that were read."""
     title: Sequence[str] = ()
     """The lines above a table, which are skipped."""
     left_out: Sequence[str] = ()
-    """The other columns."""
+    """The names of the columns that were not read."""
 
     def counts(self) -> Counter[Value]:
-        """The number of rows with each label."""
+        """Return the number of rows with each label."""
         return Counter(label for row in self.rows for label in row.labels)
 
 
@@ -82,7 +73,7 @@ class TextOptions:
 
 
 def read_texts(path: str, options: TextOptions) -> Texts:
-    """`FILE.json:NAME` is one list of an object that has several, and `FILE.json:NAME+NAME` joins two."""
+    """Read a file of texts. `FILE.json:NAME` selects one list of a JSON object, and `:NAME+NAME` joins several."""
     file, colon, member = path.rpartition(":")
     if not (colon and is_document(file) and not os.path.exists(path)):
         file, member = path, ""
@@ -98,14 +89,13 @@ def read_texts(path: str, options: TextOptions) -> Texts:
 
 
 def _is_plain(source: Source) -> bool:
-    """Commas in a .txt file are punctuation, unless its first line names columns or its lines end in labels."""
+    """Return whether this is a .txt file with one text a line: it has no header, tabs or trailing labels."""
     if not source.name.lower().removesuffix(".gz").endswith(".txt"):
         return False
     lines = list(islice((line for line in source.lines(MAX_LINE) if line.strip()), _SAMPLED))
     first = next(iter(lines), "")
-    is_named = (
-        any(cell.strip().lower() in _TEXTS for cell in re.split("[,;|]", first)) and len(first.split()) < 4
-    )
+    cells = (cell.strip().lower() for cell in re.split("[,;|]", first))
+    is_named = any(cell in _TEXTS for cell in cells) and len(first.split()) < 4
     has_tabs = 2 * sum("\t" in line.strip() for line in lines) >= len(lines)
     endings = [_ENDING.search(line.rstrip()[-_LONGEST_LABEL:]) for line in lines]
     has_labels = all(endings) and 2 * len({each[0] for each in endings if each}) <= len(lines)
@@ -136,14 +126,11 @@ def _of_table(source: Source, options: TextOptions) -> Texts:
 
 
 def _has_header(source: Source, options: TextOptions) -> bool | None:
-    """Nearly every row of texts is new, so only known names show a header."""
+    """Guess from known column names whether there is a header, since a first row of text always looks unique."""
     if options.header is not None:
         return options.header
-    known = {
-        *_TEXTS,
-        *_LABELS,
-        *(each.lower() for each in (options.text, options.label) if isinstance(each, str)),
-    }
+    chosen = (each.lower() for each in (options.text, options.label) if isinstance(each, str))
+    known = {*_TEXTS, *_LABELS, *chosen}
     with suppress(InputError):
         first = read_table(source, header=True, spaces=False).names or ()
         if known & {name.lower() for name in first}:
@@ -176,29 +163,25 @@ def _records(document: Any, member: str, file: str) -> list[Any]:
             if name not in document:
                 raise InputError(f"there is no {name!r}; {instead_of(name, document, 'lists')}")
         document = [record for name in names for record in _records(document[name], "", file)]
-    elif isinstance(document, dict) and isinstance(
-        groups := document.get("nlu", document.get("intents")), list
-    ):
-        return [record for group in groups if isinstance(group, dict) for record in _examples(group)]
-    elif isinstance(document, dict) and (
-        lists := [name for name in document if isinstance(document[name], list)]
-    ):
+    elif isinstance(document, dict):
+        if isinstance(groups := document.get("nlu", document.get("intents")), list):
+            return [record for group in groups if isinstance(group, dict) for record in _examples(group)]
+        lists = [name for name in document if isinstance(document[name], list)]
         if len(lists) > 1:
             likely = "train" if "train" in lists else lists[0]
             raise InputError(f"it has the lists {listed(lists)}; name one, as in {file}:{likely}")
-        document = document[lists[0]]
+        document = document[lists[0]] if lists else document
     if not isinstance(document, list):
         raise InputError("it holds no list of texts; give a list of objects with text and label")
     return document
 
 
 def _examples(group: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Of one intent. Rasa writes them as lines of one text, and both it and Watson as objects."""
+    """Yield the examples of one intent. Rasa writes them as lines of a string or as objects, Watson as objects."""
     examples = group.get("examples") if "intent" in group else None
     if isinstance(examples, str):
-        examples = [
-            {"text": line.strip()[1:]} for line in examples.split("\n") if line.strip().startswith("-")
-        ]
+        lines = map(str.strip, examples.split("\n"))
+        examples = [{"text": line[1:]} for line in lines if line.startswith("-")]
     for example in examples if isinstance(examples, list) else ():
         if not (isinstance(example, dict) and isinstance(example.get("text"), str)):
             raise InputError(f"an example of {group['intent']!r} has no text; correct it")
@@ -219,12 +202,10 @@ def _unmarked(marked: str) -> tuple[str, list[dict[str, Any]]]:
 
 
 def _of_records(source: Source, records: list[Any], options: TextOptions) -> Texts:
-    """A record is a text, a list of a text and its label, or an object."""
+    """Build Texts from records, each of which is a string, a pair of a text and its label, or an object."""
     records = [[each] if isinstance(each, str) else each for each in records]
-    records = [
-        dict(zip(("text", "label"), each, strict=False)) if isinstance(each, list) else each
-        for each in records
-    ]
+    keys = ("text", "label")
+    records = [dict(zip(keys, each, strict=False)) if isinstance(each, list) else each for each in records]
     if not records or not all(isinstance(each, dict) for each in records):
         raise InputError("it holds no list of texts; give a list of objects with text and label")
     names = list(dict.fromkeys(name for each in records for name in each))
@@ -244,16 +225,14 @@ def _of_records(source: Source, records: list[Any], options: TextOptions) -> Tex
 def _text(record: Mapping[str, Any], text: str, label: str | None) -> Text:
     written = record.get(label) if label else None
     labels = written if isinstance(written, list) else [] if written is None else [written]
-    if not isinstance(record.get(text), str) or not all(
-        isinstance(each, str | int | float) and each == each for each in labels
-    ):
+    are_values = all(isinstance(each, str | int | float) and each == each for each in labels)
+    if not isinstance(record.get(text), str) or not are_values:
         raise InputError("its text is no string, or its label no single value; correct it")
     found = record.get("entities") or record.get("slots") or []
     try:
-        entities = (
-            [{"entity": name, **each} for name, each in found.items()] if isinstance(found, dict) else found
-        )
-        mentions = [_mention(each, len(record[text])) for each in entities]
+        if isinstance(found, dict):
+            found = [{"entity": name, **each} for name, each in found.items()]
+        mentions = [_mention(each, len(record[text])) for each in found]
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
         raise InputError(
             "an entity lacks a name, or a span within the text; give it entity, start and end"

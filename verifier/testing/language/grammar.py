@@ -1,4 +1,4 @@
-"""Agreement, verb forms and contractions, on the parser's tokens."""
+"""Handles English agreement, verb forms and contractions on spaCy's tokens."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from spacy.tokens import Span, Token
 from verifier.testing.language.splices import Splice, cased
 
 Person = Literal["I", "it", "they"]
-"""The pronoun that a subject agrees like."""
+"""The grammatical person and number of a subject, named by a pronoun that takes the same verb forms."""
 
 SUBJECTS = ("nsubj", "nsubjpass", "expl", "csubj", "csubjpass")
 AUXILIARIES = ("aux", "auxpass")
@@ -18,13 +18,9 @@ NOT = ("n't", "n\u2019t", "nt")
 _PLURAL = {"we", "us", "you", "they", "them", "these", "those", "both", "many", "few", "several", "people"}
 _BE = {"I": ("am", "was"), "it": ("is", "was"), "they": ("are", "were")}
 _PARTICIPLES = {
-    "be": "been",
-    "get": "got",
-    "bear": "borne",
-    "prove": "proved",
-    "show": "shown",
-    "wake": "woken",
-}
+    "be": "been", "get": "got", "bear": "borne", "prove": "proved", "show": "shown", "wake": "woken",
+}  # fmt: skip
+_PARTITIVES = ("all", "some", "most", "lot", "lots", "any", "none", "half")
 
 
 def child(token: Token, *relations: str) -> Token | None:
@@ -35,17 +31,21 @@ def children(token: Token, *relations: str) -> list[Token]:
     return [each for each in token.children if each.dep_ in relations]
 
 
+def next_or_last(token: Token) -> Token:
+    return token.doc[min(token.i + 1, len(token.doc) - 1)]
+
+
 def phrase(token: Token) -> Span:
     return token.doc[token.left_edge.i : token.right_edge.i + 1]
 
 
 def verb_of(finite: Token) -> Token:
-    """The verb that heads the clause of a finite verb."""
+    """Return the main verb of a finite verb's clause, which is the verb itself unless that is an auxiliary."""
     return finite.head if finite.dep_ in AUXILIARIES else finite
 
 
 def subject_of(verb: Token) -> Token | None:
-    """A verb's subject. A conjoined verb shares that of the verb before it."""
+    """Return a verb's subject. A conjoined verb without its own shares that of the verb before it."""
     own = child(verb, *SUBJECTS)
     return subject_of(verb.head) if own is None and verb.dep_ == "conj" else own
 
@@ -55,9 +55,7 @@ def person_of(noun: Token) -> Person:
         return person_of(noun.head.head)
     if noun.dep_ == "expl" and (thing := child(noun.head, "attr")) is not None:
         return person_of(thing)
-    if noun.lower_ in ("all", "some", "most", "lot", "lots", "any", "none", "half") and (
-        of := child(noun, "prep")
-    ):
+    if noun.lower_ in _PARTITIVES and (of := child(noun, "prep")):
         return person_of(whole) if (whole := child(of, "pobj")) is not None else "it"
     is_joined = child(noun, "conj") is not None and any(each.lower_ in ("and", "&") for each in noun.children)
     if is_joined or noun.tag_ in ("NNS", "NNPS") or noun.lower_ in _PLURAL:
@@ -66,12 +64,10 @@ def person_of(noun: Token) -> Person:
 
 
 def lemma_of(verb: Token) -> str:
-    """The parser takes every 's for "is", and leaves some contractions as they are."""
+    """Return a token's lemma, correcting spaCy, which takes every 's for "is" and misses some contractions."""
     word = verb.lower_.lstrip("'\u2019")
     if word == "s":
-        is_perfect = (verb.dep_ == "aux" and verb.head.tag_ == "VBN") or verb.nbor(
-            int(verb.i + 1 < len(verb.doc))
-        ).lower_ == "been"
+        is_perfect = (verb.dep_ == "aux" and verb.head.tag_ == "VBN") or next_or_last(verb).lower_ == "been"
         return "have" if is_perfect else "be"
     if word == "d" and verb.head.tag_ in ("VBN", "VBD") and len(children(verb.head, *AUXILIARIES)) == 1:
         return "have"
@@ -80,14 +76,10 @@ def lemma_of(verb: Token) -> str:
 
 
 def is_verb(token: Token) -> bool:
-    """Whether a dictionary agrees with the parser, which takes misspelt words for verbs."""
+    """Return whether a dictionary confirms that the token is a verb. spaCy tags misspelt words as verbs."""
     known = getAllLemmas(token.lower_)
-    return token.pos_ == "AUX" or lemma_of(token) in (
-        *known.get("VERB", ()),
-        *known.get("AUX", ()),
-        "be",
-        "have",
-    )
+    verbs = (*known.get("VERB", ()), *known.get("AUX", ()), "be", "have")
+    return token.pos_ == "AUX" or lemma_of(token) in verbs
 
 
 def finite(lemma: str, person: Person, *, past: bool) -> str:
@@ -107,7 +99,7 @@ def negated(auxiliary: str) -> str:
 
 
 def replaced(token: Token, new: str) -> Splice:
-    """A contraction before the word is spelt out, and one after it is made to fit."""
+    """Return the splice that replaces a token, detaching it if it is a contraction and adapting a following n't."""
     end, doc = token.idx + len(token), token.doc
     if not token.whitespace_ and token.i + 1 < len(doc) and doc[token.i + 1].lower_ in NOT:
         first, _, rest = new.partition(" ")
@@ -127,22 +119,19 @@ def is_inverted(finite_verb: Token) -> bool:
 
 
 def following(auxiliary: str, lemma: str) -> str:
-    """The form that a verb takes after an auxiliary of an active clause."""
+    """Return the form that a verb takes after this auxiliary in an active clause."""
     if auxiliary == "be":
         return str(getInflection(lemma, "VBG")[0])
     return participle(lemma) if auxiliary == "have" else lemma
 
 
 def substituted(old: Token, word: str) -> list[Splice]:
-    """Replaces a word, and makes a preceding "a" or "an" agree with it."""
+    """Return the splices that replace a word and make a preceding "a" or "an" agree with it."""
     splices = [Splice(old.idx, old.idx + len(old), cased(word, old.text))]
     if old.i and (article := old.nbor(-1)).lower_ in ("a", "an"):
-        has_vowel = word.startswith((*"aeiou", "honest")) and not word.startswith(
-            ("use", "usu", "uniq", "eu")
-        )
-        splices.append(
-            Splice(article.idx, article.idx + len(article), cased("an" if has_vowel else "a", article.text))
-        )
+        sounds_like_you = word.startswith(("use", "usu", "uniq", "eu"))
+        new = "an" if word.startswith((*"aeiou", "honest")) and not sounds_like_you else "a"
+        splices.append(Splice(article.idx, article.idx + len(article), cased(new, article.text)))
     return splices
 
 
@@ -154,7 +143,7 @@ def inflected_like(word: Token, model: Token) -> str | None:
 
 
 def is_quoted(token: Token) -> bool:
-    """In quotation marks, or between capitals as in a title, its words are not the writer's own."""
+    """Return whether the token is inside quotation marks, or between capitalised words as in a title."""
     beside = [token.doc[place] for place in (token.i - 1, token.i + 1) if 0 <= place < len(token.doc)]
     is_title = len(beside) == 2 and all(
         each.is_title and not each.is_sent_start and each.text != "I" for each in beside

@@ -1,4 +1,4 @@
-"""Beginning, resuming and ending a collection."""
+"""Begins, resumes and ends a collection, which is one execution of a suite with a run for each property."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ _HAS_WORK = (runs.c.stage != "done") | (runs.c.errored > 0)
 
 @dataclass(frozen=True, kw_only=True)
 class Configuration:
-    """All that is stored of a suite but its properties. It holds no secret."""
+    """The stored settings of a suite, apart from its properties. They contain no secrets."""
 
     project: str
     subject: str
@@ -39,7 +39,7 @@ class Configuration:
 
 @dataclass(frozen=True)
 class Choice:
-    """A property as a suite configures it. `cases_of` is the run whose cases it takes over."""
+    """A property as a suite configures it. In a replay, `cases_of` is the run whose cases are copied."""
 
     declaration: Declaration
     parameters: Mapping[str, Any]
@@ -54,26 +54,20 @@ def begin(
     fingerprint: str,
     replay_of: int | None,
 ) -> int:
-    """A new collection, which this process owns."""
+    """Store a new collection, owned by this process, and return its number."""
     with database.writing(alone=True) as connection:
-        number = added(
-            connection,
-            collections,
-            configuration_id=_add_configuration(connection, given, fingerprint),
-            replay_of=replay_of,
-            started=time.time(),
-            resumed=False,
-            **_owned(),
-        )
+        configuration = _add_configuration(connection, given, fingerprint)
+        state = {"replay_of": replay_of, "started": time.time(), "resumed": False, **_owned()}
+        number = added(connection, collections, configuration_id=configuration, **state)
         for choice in choices:
             _add_run(connection, number, choice)
         return number
 
 
 def resumable(database: Database, fingerprint: str, *, insist: bool, number: int | None = None) -> int | None:
-    """The last collection with that fingerprint, or the one of that `number`, if it was cut short lately.
+    """Return the last collection with this fingerprint (or that `number`) if it was interrupted in the last day.
 
-    With `insist`, it may be old, have ended because the model failed, or have errored cases.
+    With `insist`, it may be older, have ended because the model failed, or have errored cases.
     """
     has_cases = sa.exists().where(runs.c.collection_id == collections.c.id, runs.c.generated > 0)
     has_work = sa.exists().where(runs.c.collection_id == collections.c.id, _HAS_WORK)
@@ -88,7 +82,7 @@ def resumable(database: Database, fingerprint: str, *, insist: bool, number: int
 
 
 def take_over(database: Database, number: int) -> bool:
-    """False if another process was first. Errored cases lose their results, and so are sent again."""
+    """Claim a collection and queue its errored cases again. Return False if a live process owns it."""
     with database.writing(alone=True) as connection:
         row = connection.execute(sa.select(collections).filter_by(id=number)).one()
         if owners.is_at_work(row.owner, row.heartbeat):
@@ -99,18 +93,15 @@ def take_over(database: Database, number: int) -> bool:
 
 
 def forget_results(database: Database, number: int) -> None:
-    """Deletes a collection's results. Its cases are kept, and will all be sent again."""
+    """Delete a collection's results. Its cases are kept, and will all be sent again."""
     with database.writing() as connection:
         _reopen(connection, (runs.c.collection_id == number) & (runs.c.generated > 0), tables.COUNTS[1:])
 
 
 def beat(database: Database, number: int, **changes: Any) -> None:
+    update = collections.update().filter_by(id=number, owner=owners.this_process())
     with database.writing() as connection:
-        connection.execute(
-            collections.update()
-            .filter_by(id=number, owner=owners.this_process())
-            .values(heartbeat=time.time(), **changes)
-        )
+        connection.execute(update.values(heartbeat=time.time(), **changes))
 
 
 def release(database: Database, number: int, *, finished: bool) -> None:
@@ -118,17 +109,14 @@ def release(database: Database, number: int, *, finished: bool) -> None:
 
 
 def _reopen(connection: sa.Connection, which: sa.ColumnElement[bool], outcomes: Sequence[str]) -> None:
-    """The runs lose their results of these outcomes, and all that was concluded from them."""
+    """Delete the selected runs' results with these outcomes, together with their metrics, status and summary."""
     for run in connection.execute(sa.select(runs.c.id, runs.c.stage).where(which)).all():
         results = tables.results
         connection.execute(results.delete().filter_by(run_id=run.id).where(results.c.outcome.in_(outcomes)))
         connection.execute(tables.measurements.delete().filter_by(run_id=run.id))
         stage = "executing" if run.stage == "done" else run.stage
-        connection.execute(
-            runs.update()
-            .filter_by(id=run.id)
-            .values(stage=stage, status=None, summary=None, **dict.fromkeys(outcomes, 0))
-        )
+        update = runs.update().filter_by(id=run.id).values(stage=stage, status=None, summary=None)
+        connection.execute(update.values(dict.fromkeys(outcomes, 0)))
 
 
 def _owned() -> dict[str, Any]:
@@ -140,26 +128,13 @@ def _add_configuration(connection: sa.Connection, given: Configuration, fingerpr
     subject = found_or_added(
         connection, tables.subjects, project_id=project, name=given.subject, type=given.type
     )
-    model = found_or_added(
-        connection,
-        tables.models,
-        subject_id=subject,
-        settings=given.model,
-        folder=given.folder,
-        mark=given.mark,
-    )
-    read = added(
-        connection,
-        tables.data_properties,
-        subject_id=subject,
-        settings=given.settings,
-        what_if=given.what_if,
-        layout=given.layout,
-    )
+    access = {"settings": given.model, "folder": given.folder, "mark": given.mark}
+    model = found_or_added(connection, tables.models, subject_id=subject, **access)
+    reading = {"settings": given.settings, "what_if": given.what_if, "layout": given.layout}
+    read = added(connection, tables.data_properties, subject_id=subject, **reading)
     for position, file in enumerate(given.files):
-        connection.execute(
-            tables.data.insert(), {"data_properties_id": read, "position": position, **asdict(file)}
-        )
+        row = {"data_properties_id": read, "position": position, **asdict(file)}
+        connection.execute(tables.data.insert(), row)
     return added(
         connection,
         configurations,
@@ -174,16 +149,10 @@ def _add_configuration(connection: sa.Connection, given: Configuration, fingerpr
 
 
 def _add_run(connection: sa.Connection, collection: int, choice: Choice) -> None:
-    values: dict[str, Any] = {
-        "stage": "generating",
-        "facts": {},
-        "seconds": 0,
-        **dict.fromkeys(tables.COUNTS, 0),
-    }
+    values: dict[str, Any] = {"stage": "generating", "facts": {}, "seconds": 0}
+    values |= dict.fromkeys(tables.COUNTS, 0)
     if choice.cases_of is not None:
-        old = connection.execute(
-            sa.select(runs.c.facts, runs.c.generated).filter_by(id=choice.cases_of)
-        ).one()
+        old = connection.execute(sa.select(*runs.c["facts", "generated"]).filter_by(id=choice.cases_of)).one()
         values |= {"stage": "executing", "facts": old.facts, "generated": old.generated}
     run = added(
         connection,
@@ -196,7 +165,6 @@ def _add_run(connection: sa.Connection, collection: int, choice: Choice) -> None
     )
     if choice.cases_of is not None:
         cases = tables.cases
-        copied = sa.select(sa.literal(run), cases.c.number, cases.c.samples, cases.c.reference).where(
-            cases.c.run_id == choice.cases_of
-        )
+        copied = sa.select(sa.literal(run), *cases.c["number", "samples", "reference"])
+        copied = copied.where(cases.c.run_id == choice.cases_of)
         connection.execute(cases.insert().from_select(list(cases.c), copied))

@@ -1,4 +1,4 @@
-"""Finding and opening a store, and transactions on it."""
+"""Finds and opens a store, and runs transactions on it."""
 
 import os
 import sqlite3
@@ -28,30 +28,23 @@ class StoreError(OSError):
 
 
 class NoStoreError(InputError):
-    """Nothing was ever stored there."""
+    """No store exists at the address, or it holds no runs."""
 
 
 class Database:
     """An open store, which any thread may use."""
 
     def __init__(self, url: sa.URL) -> None:
-        self._is_file, self._password = (
-            url.get_backend_name() == "sqlite",
-            url.password or url.query.get("password"),
-        )
-        self.name = (
-            str(url.database)
-            if self._is_file
-            else url.set(drivername="postgresql", query={}).render_as_string()
-        )
+        self._is_file = url.get_backend_name() == "sqlite"
+        self._password = url.password or url.query.get("password")
         self._writing = threading.Lock()
-        options = (
-            {"timeout": _PATIENCE}
-            if self._is_file
-            else {"connect_timeout": url.query.get("connect_timeout", 10), "client_encoding": "utf8"}
-        )
-        if not self._is_file:
+        options: dict[str, Any]
+        if self._is_file:
+            self.name, options = str(url.database), {"timeout": _PATIENCE}
+        else:
             require("postgres")
+            self.name = url.set(drivername="postgresql", query={}).render_as_string()
+            options = {"connect_timeout": url.query.get("connect_timeout", 10), "client_encoding": "utf8"}
         self.is_read_only = self._is_file and _is_read_only(file := Path(self.name).resolve())
         # Another user may write meanwhile, so each transaction on a read-only file opens it anew.
         pool: dict[str, Any] = (
@@ -65,7 +58,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
-        """A read transaction, in which all statements see the same snapshot."""
+        """Open a read transaction, in which all statements see the same snapshot."""
         with self._translated(), self._engine.connect() as connection:
             if self._is_file:
                 connection.exec_driver_sql("BEGIN")
@@ -75,7 +68,7 @@ class Database:
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[sa.Connection]:
-        """All of it is stored, or none. With `alone`, no other process is in such a transaction meanwhile."""
+        """Open a write transaction. With `alone`, it excludes such transactions of all other processes."""
         if self.is_read_only:
             raise InputError(
                 f"the store {self.name} or its folder is read-only, so nothing can be added to it; copy it to "
@@ -103,7 +96,7 @@ class Database:
         self._engine.dispose()
 
     def _let_readers_in(self) -> None:
-        """With a write-ahead log, readers and the writer never wait for each other. The switch itself does not wait."""
+        """Turn on the write-ahead log, so that readers never block. The switch has no timeout, so it is retried."""
         for _ in range(100):
             with suppress(sqlite3.OperationalError), closing(self._engine.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA journal_mode = WAL")
@@ -124,7 +117,7 @@ class Database:
 
 @contextmanager
 def opened(address: str | os.PathLike[str] | None, *, create: bool = False) -> Iterator[Database]:
-    """Without an address, that of the environment, or else the file under the working folder."""
+    """Open the store at `address`, by default VERIFY_STORE or else .verify/store.sqlite in the working folder."""
     url = _url(address)
     if url.get_backend_name() == "sqlite":
         _find(Path(str(url.database)), create)
@@ -176,21 +169,20 @@ def _find(path: Path, create: bool) -> None:
 
 
 def _is_read_only(file: Path) -> bool:
-    """A writer needs the folder too, for the write-ahead log."""
+    """Return whether the file or its folder is read-only. A writer needs the folder for the write-ahead log."""
     return not all(os.access(each, os.W_OK) for each in (file, file.parent) if each.exists())
 
 
 def _read_only_connection(file: Path) -> sqlite3.Connection:
-    """SQLite would make a write-ahead log and its index even to read, and here it must make no file.
+    """Connect without creating any file, although SQLite normally creates a write-ahead log and index to read.
 
     Without a log the file holds everything, and is read as immutable. A log holds the latest transactions, so it is
-    never passed over. If its index was not copied with it, exclusive mode builds one in memory.
+    never ignored. If its index was not copied with it, exclusive mode builds one in memory.
     """
     has_log, has_index = (Path(f"{file}-{ending}").exists() for ending in ("wal", "shm"))
     how = "" if has_log and has_index else "&vfs=unix-none" if has_log else "&immutable=1"
-    connection = sqlite3.connect(
-        f"{file.as_uri()}?mode=ro{how}", _PATIENCE, uri=True, check_same_thread=False
-    )
+    uri = f"{file.as_uri()}?mode=ro{how}"
+    connection = sqlite3.connect(uri, _PATIENCE, uri=True, check_same_thread=False)
     if has_log and not has_index:
         connection.execute("PRAGMA locking_mode = EXCLUSIVE")
     return connection

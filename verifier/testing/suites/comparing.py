@@ -1,4 +1,4 @@
-"""Two collections side by side."""
+"""Compares two collections (stored executions of a suite): their settings, statuses, metrics and cases."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,16 +17,13 @@ _SETTING = ("project", "subject", "type", "model", "what_if", "seed", "confidenc
 
 
 def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collection]:
-    """One collection, by default the last, goes with the one that it replays, or else with its subject's one before."""
+    """Return two collections to compare. A single one is paired with the one it replays, or else its predecessor."""
     if len(numbers) > 2:
         raise InputError(f"{len(numbers)} collections were given; compare two at a time")
     after = stored.chosen(database, numbers[-1] if numbers else None)
     alike = history.numbers(database, project=after.project, subject=after.subject)
-    earlier = (
-        numbers[0]
-        if len(numbers) == 2
-        else after.replay_of or max((each for each in alike if each < after.collection), default=None)
-    )
+    previous = max((each for each in alike if each < after.collection), default=None)
+    earlier = numbers[0] if len(numbers) == 2 else after.replay_of or previous
     if earlier is None:
         raise InputError(
             f"collection {after.collection} is the first of its subject; name another to compare it with"
@@ -37,30 +34,31 @@ def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collec
 def comparison(database: Database, before: Collection, after: Collection) -> dict[str, Any]:
     old, new = ({run.property: run for run in each.runs} for each in (before, after))
     shared = [name for name in old if name in new]
-    moves = {
-        name: matching.transitions(
-            list(matching.marks(database, before, old[name])),
-            list(matching.marks(database, after, new[name])),
+    moves = {}
+    for name in shared:
+        first, second = (
+            matching.marks(database, before, old[name]),
+            matching.marks(database, after, new[name]),
         )
-        for name in shared
-    }
+        moves[name] = matching.transitions(list(first), list(second))
     was, now = (_tested(database, each, shared) for each in (before, after))
+    differences = [name for name in was if was[name] != now[name] and None not in (was[name], now[name])]
     return {
         "schema": SCHEMA,
         "before": before.collection,
         "after": after.collection,
-        "differences": [
-            name for name in was if was[name] != now[name] and None not in (was[name], now[name])
-        ],
+        "differences": differences,
         "runs": [_runs(name, old.get(name), new.get(name), moves.get(name, {})) for name in old | new],
     }
 
 
 def _tested(database: Database, collection: Collection, properties: Sequence[str]) -> dict[str, Any]:
-    """All but the properties' settings, with None for what is not known. Files count by content, and not by name."""
+    """Return what a collection tested, with None for what is unknown. Files are identified by their hashes."""
     given = history.configuration(database, collection.collection)
     hashes: list[Any] = [file["sha256"] for file in collection.data]
-    if collection.type == "network":  # whose commands read the files themselves
+    if (
+        collection.type == "network"
+    ):  # its requests read the files themselves, so the hashes are in the results
         runs = (run for name in properties for run in collection.runs if run.property == name)
         results = [questions.result_of(RunRecords(database, run._id).executed()) for run in runs]
         hashes = [each and questions.data_hashes(each) for each in results]
@@ -76,17 +74,13 @@ def _tested(database: Database, collection: Collection, properties: Sequence[str
 def _runs(
     name: str, old: Run | None, new: Run | None, moves: Mapping[tuple[str, str], int]
 ) -> dict[str, Any]:
-    """`cases` is about those with the same samples in both."""
-    metrics = [{} if run is None else dict(run.metrics) for run in (old, new)]
+    """Compare two runs of a property. `moves` counts the shared cases by their old and new outcomes."""
+    was, now = ({} if run is None else dict(run.metrics) for run in (old, new))
+    before, after = (None if run is None else run.status for run in (old, new))
     return {
         "property": name,
-        "status": {
-            "before": None if old is None else old.status,
-            "after": None if new is None else new.status,
-        },
-        "metrics": {
-            each: _change(metrics[0].get(each), metrics[1].get(each)) for each in metrics[0] | metrics[1]
-        },
+        "status": {"before": before, "after": after},
+        "metrics": {each: _change(was.get(each), now.get(each)) for each in was | now},
         "parameters": list(changed_settings(old, new)) if old is not None and new is not None else [],
         "cases": {
             "shared": sum(moves.values()),
@@ -98,24 +92,17 @@ def _runs(
 
 
 def changed_settings(old: Run, new: Run) -> dict[str, tuple[Any, Any]]:
-    """The parameters and gates that differ, with both values. Where a certificate is written changes nothing."""
+    """Return the old and new value of each parameter and gate that differs, ignoring the certificate's path."""
     before, after = ({**run.parameters, "certificate": None} for run in (old, new))
     if old.gate and new.gate:
         for settings, run in ((before, old), (after, new)):
             ends = ((side, each.metric, getattr(each, side)) for each in run.gate for side in SIDES)
             settings |= {f"{side}.{metric}": end for side, metric, end in ends}
-    # A column alone is the same as a list of it.
+    # A single column name is equivalent to a list that holds only that name.
     pairs = {name: (before.get(name), after.get(name)) for name in before | after}
-    return {
-        name: pair
-        for name, pair in pairs.items()
-        if pair[0] not in (pair[1], [pair[1]]) and [pair[0]] != pair[1]
-    }
+    return {name: (a, b) for name, (a, b) in pairs.items() if a not in (b, [b]) and [a] != b}
 
 
 def _change(before: float | None, after: float | None) -> dict[str, float | None]:
-    return {
-        "before": before,
-        "after": after,
-        "change": None if before is None or after is None else after - before,
-    }
+    change = None if before is None or after is None else after - before
+    return {"before": before, "after": after, "change": change}

@@ -20,9 +20,9 @@ from verifier.testing.suites.testers import Address, Testers
 def measure(
     number: int | None, *, store: Address, metrics: Sequence[str], properties: Sequence[str] = ()
 ) -> tuple[int, dict[str, dict[str, float | None]]]:
-    """The collection's number, and what was added to each run.
+    """Add metrics to a collection's finished runs, and return its number and the values added to each run.
 
-    Each of `metrics` names a function. Without any, the testers add what they have come to declare since.
+    Each of `metrics` names a function. Without any, each tester adds the metrics that its run does not have yet.
     """
     with opened(store) as database:
         collection = stored.chosen(database, number, properties)
@@ -31,11 +31,10 @@ def measure(
             if run.finished and run.cases.executed:
                 with inside(run.property):
                     records = RunRecords(database, run._id)
-                    new = (
-                        _of_functions(metrics, run, records, layout)
-                        if metrics
-                        else _of_tester(collection, run, records, layout, Testers(store))
-                    )
+                    if metrics:
+                        new = _of_functions(metrics, run, records, layout)
+                    else:
+                        new = _of_tester(collection, run, records, layout, Testers(store))
                 found.append((run, records, new))
         if not found:
             raise InputError(
@@ -43,9 +42,8 @@ def measure(
             )
         for _, records, new in found:
             records.add_metrics(new)
-    return collection.collection, {
-        run.property: {name: each.value for name, each in new.items()} for run, _, new in found
-    }
+    added = {run.property: {name: each.value for name, each in new.items()} for run, _, new in found}
+    return collection.collection, added
 
 
 def _of_tester(
@@ -60,11 +58,8 @@ def _of_tester(
         seed=collection.seed,
         facts=records.facts,
     )
-    return {
-        name: each
-        for name, each in tester.measure(task, records.executed()).metrics.items()
-        if name not in run.metrics
-    }
+    metrics = tester.measure(task, records.executed()).metrics
+    return {name: each for name, each in metrics.items() if name not in run.metrics}
 
 
 def _of_functions(names: Sequence[str], run: Run, records: RunRecords, layout: Layout) -> dict[str, Estimate]:

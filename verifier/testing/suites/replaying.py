@@ -1,4 +1,4 @@
-"""Sending the stored cases of a collection to a model that may have changed."""
+"""Sends the stored cases of a collection (a past execution of a suite) to a model that may have changed."""
 
 import os
 import threading
@@ -35,7 +35,7 @@ def replay(
     progress: Listener | None = None,
     cancel: threading.Event | None = None,
 ) -> Collection:
-    """As a new collection.
+    """Send a stored collection's cases to a model again, and return the results as a new collection.
 
     The model is the stored one, or that of `suite`; `source` replaces its url, onnx or python.
     """
@@ -53,21 +53,14 @@ def replay(
                     "its cases were never all made; run its suite again, or choose others with --property"
                 )
             tester = testers.find(run.property, old.type)
-        plans.append(
-            Plan(tester, defaults(tester.declaration.parameters) | records.parameters, records.limits)
-        )
+        parameters = defaults(tester.declaration.parameters) | records.parameters
+        plans.append(Plan(tester, parameters, records.limits))
     access = _access(given, layout, suite, source)
     changed = replace(
         given, model=access.shown, folder=access.folder, mark=access.model.mark, versions=versions()
     )
-    runs = [run._id for run in old.runs]
-    return run_collection(
-        Suite(changed, layout, None, access, plans),
-        store,
-        stop,
-        progress=progress,
-        replay_of=(old.collection, runs),
-    )
+    replayed, runs = Suite(changed, layout, None, access, plans), [run._id for run in old.runs]
+    return run_collection(replayed, store, stop, progress=progress, replay_of=(old.collection, runs))
 
 
 def _access(given: Configuration, layout: Layout, suite: str | None, source: Mapping[str, str]) -> Access:

@@ -22,7 +22,7 @@ _MOST_SAMPLES = 10
 
 
 def chosen(database: Database, number: int | None, properties: Sequence[str] = ()) -> Collection:
-    """By default the last collection, with all its runs."""
+    """Load a collection (by default the last) with the runs of these properties (by default all)."""
     if number is None and not (last := history.numbers(database, most=1)):
         raise InputError(f"{database.name} holds no runs; run `verify test SUITE.toml` first")
     collection = history.collection(database, last[0] if number is None else number)
@@ -32,9 +32,8 @@ def chosen(database: Database, number: int | None, properties: Sequence[str] = (
             raise InputError(
                 f"collection {collection.collection} has no run of {name!r}; {instead_of(name, known, 'properties')}"
             )
-    return replace(
-        collection, runs=tuple(run for run in collection.runs if not wanted or run.property in wanted)
-    )
+    runs = (run for run in collection.runs if not wanted or run.property in wanted)
+    return replace(collection, runs=tuple(runs))
 
 
 def layout_of(database: Database, collection: Collection) -> Layout:
@@ -48,11 +47,8 @@ def layout_of(database: Database, collection: Collection) -> Layout:
 
 def data_files(database: Database, collection: Collection) -> list[str]:
     given = history.configuration(database, collection.collection)
-    return [
-        path
-        for file in given.files
-        for path in (file.name, os.path.join(given.folder, given.settings[file.role]))
-    ]
+    both = ((file.name, os.path.join(given.folder, given.settings[file.role])) for file in given.files)
+    return [path for paths in both for path in paths]
 
 
 def with_examples(
@@ -61,16 +57,14 @@ def with_examples(
     layout = layout_of(database, collection)
 
     def examples(run: Run) -> tuple[dict[str, Any], ...]:
-        return tuple(
-            example(layout, case)
-            for case in RunRecords(database, run._id).executed(_NOT_PASSED, skip=skip, most=most)
-        )
+        cases = RunRecords(database, run._id).executed(_NOT_PASSED, skip=skip, most=most)
+        return tuple(example(layout, case) for case in cases)
 
     return replace(collection, runs=tuple(replace(run, examples=examples(run)) for run in collection.runs))
 
 
 def example(layout: Layout, case: Executed) -> dict[str, Any]:
-    """Of many samples it has the first few, and the one that the explanation is about or that got an error."""
+    """Summarise a case by its first few samples, and the sample that its explanation or error is about."""
     explanation = dict(case.explanation or {})
     faulty = next((place for place, each in enumerate(case.predictions) if "error" in each), 0)
     places = sorted({*range(min(len(case.samples), _MOST_SAMPLES)), explanation.pop("sample", faulty)})

@@ -21,7 +21,7 @@ _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s+[A-Z])|\S(?=\s*\Z))", re.DOTALL)
 
 
 def rewrite(sources: Sequence[Source], settings: Settings) -> list[Rewritten]:
-    """Sentence by sentence, since a translator loses parts of a longer text."""
+    """Paraphrase each text one sentence at a time, since a translator drops parts of a longer text."""
     places = {text: _sentences(text) for text, _ in sources if _is_sentence(text)}
     found = _paraphrases([each.text for own in places.values() for each in own], settings)
     proposals: list[Proposals] = []
@@ -37,18 +37,16 @@ def rewrite(sources: Sequence[Source], settings: Settings) -> list[Rewritten]:
 
 
 def _sentences(text: str) -> list[Splice]:
-    parts = (
-        Splice(*found.span(), found[0]) for found in _SENTENCE.finditer(text if len(text) <= LONGEST else "")
-    )
-    return [each for each in parts if _is_sentence(each.text) and len(each.text.split()) <= _MOST_WORDS][
-        :_MOST_SENTENCES
-    ]
+    matches = _SENTENCE.finditer(text if len(text) <= LONGEST else "")
+    parts = (Splice(*found.span(), found[0]) for found in matches)
+    usable = [each for each in parts if _is_sentence(each.text) and len(each.text.split()) <= _MOST_WORDS]
+    return usable[:_MOST_SENTENCES]
 
 
 def _paraphrases(sentences: Sequence[str], settings: Settings) -> dict[str, list[list[str]]]:
-    """For each sentence and each translation, what says the same in other words.
+    """Return each sentence's paraphrases, in one group for each intermediate translation.
 
-    Less likely translations are tried only for the sentences that have nothing yet.
+    Less likely translations are tried only for the sentences that have no paraphrase yet.
     """
     assert settings.translators is not None
     tools, (out, back) = toolkit(settings.where), settings.translators
@@ -61,9 +59,8 @@ def _paraphrases(sentences: Sequence[str], settings: Settings) -> dict[str, list
         left = {
             text: each[rank] for text, each in ranked if rank < len(each) and not (rank and any(found[text]))
         }
-        for text, returned in zip(
-            left, back(list(left.values()), language, "English") if left else (), strict=True
-        ):
+        returns = back(list(left.values()), language, "English") if left else ()
+        for text, returned in zip(left, returns, strict=True):
             taken = [words_of(each) for group in ([text], *found[text]) for each in group]
             new = (each for each in _usable(text, returned, tools) if words_of(each) not in taken)
             found[text].append(list(dict.fromkeys(islice(new, _ALTERNATIVES))))

@@ -20,61 +20,19 @@ from verifier.testing.language.splices import Splice, spliced
 _MOST_LOSS = 10.0
 _CONDITIONS = {"if", "unless", "until", "when", "once", "before", "after", "whenever"}
 _NOT_PAST = {
-    "now",
-    "today",
-    "tonight",
-    "tomorrow",
-    "currently",
-    "nowadays",
-    "soon",
-    "next",
-    "ago",
-    "far",
-    "asap",
-}
+    "now", "today", "tonight", "tomorrow", "currently", "nowadays", "soon", "next", "ago", "far", "asap",
+}  # fmt: skip
 _PAST = {
-    "yesterday",
-    "ago",
-    "last",
-    "then",
-    "earlier",
-    "originally",
-    "initially",
-    "first",
-    "while",
-    "until",
-    "since",
-}
+    "yesterday", "ago", "last", "then", "earlier", "originally", "initially", "first", "while", "until", "since",
+}  # fmt: skip
 _PERIODS = ("week", "weekend", "month", "year")
 _STATES = {
-    "be",
-    "have",
-    "seem",
-    "love",
-    "like",
-    "hate",
-    "look",
-    "feel",
-    "need",
-    "want",
-    "sound",
-    "lack",
-    "suck",
-}
+    "be", "have", "seem", "love", "like", "hate", "look", "feel", "need", "want", "sound", "lack", "suck",
+}  # fmt: skip
 _REMARKS = {
-    "think",
-    "know",
-    "believe",
-    "guess",
-    "hope",
-    "suppose",
-    "wonder",
-    "say",
-    "mean",
-    "understand",
-    "see",
-    "admit",
-}
+    "think", "know", "believe", "guess", "hope", "suppose", "wonder", "say", "mean", "understand", "see", "admit",
+}  # fmt: skip
+_AFTER_AUXILIARY = (*grammar.NOT, "not", "never", "also", "still", "ever")
 
 
 Tense = Literal["past", "perfect", "present", "future"]
@@ -100,7 +58,7 @@ def _propose(doc: Doc, _: Toolkit) -> Proposals:
 
 
 def _is_tensed(token: Token) -> bool:
-    """Without a subject, the plain form is a command."""
+    """Return whether the token carries tense. A plain verb form without a subject is an imperative, and does not."""
     if token.tag_ == "MD":
         return lemma_of(token) in ("can", "will") and token.lower_ not in ("could", "would")
     return token.tag_ in ("VBZ", "VBD") or (token.tag_ == "VBP" and subject_of(verb_of(token)) is not None)
@@ -112,9 +70,8 @@ def _shifted(sentence: Span, verbs: list[Token]) -> tuple[Tense, list[Splice]]:
     if not all(map(_is_plain, verbs)):
         raise _UnsafeError
     if all(each.tag_ == "VBD" for each in verbs):
-        is_dated = words & (_PAST | _CONDITIONS) or any(
-            each.ent_type_ in ("DATE", "TIME") for each in sentence
-        )
+        has_date = any(each.ent_type_ in ("DATE", "TIME") for each in sentence)
+        is_dated = has_date or words & (_PAST | _CONDITIONS)
         if is_dated or main is None or any(each.tag_ == "MD" for each in sentence):
             raise _UnsafeError
         if not all(map(_is_state, verbs)):
@@ -123,9 +80,7 @@ def _shifted(sentence: Span, verbs: list[Token]) -> tuple[Tense, list[Splice]]:
             raise _UnsafeError
         return "present", list(map(_present, verbs))
     conditions = [each.head for each in sentence if each.lower_ in _CONDITIONS and each.head.dep_ == "advcl"]
-    has_condition = any(
-        each.head == root and child(each, *grammar.SUBJECTS) is not None for each in conditions
-    )
+    has_condition = any(each.head == root and children(each, *grammar.SUBJECTS) for each in conditions)
     asks = main is not None and lemma_of(main) == "do" and grammar.is_inverted(main) and "why" not in words
     if main is not None and main.tag_ != "VBD" and (has_condition or asks):
         return "future", _future(main)
@@ -135,13 +90,12 @@ def _shifted(sentence: Span, verbs: list[Token]) -> tuple[Tense, list[Splice]]:
     if main is None or _is_remark(main):
         reported = {each for clause in children(root, "ccomp") for each in clause.subtree}
         verbs = [each for each in verbs if each in reported]
-    return "past", [
-        splice for each in verbs if each.tag_ != "VBD" and not _is_remark(each) for splice in _past(each)
-    ]
+    moved = (each for each in verbs if each.tag_ != "VBD" and not _is_remark(each))
+    return "past", [splice for each in moved for splice in _past(each)]
 
 
 def _is_plain(verb: Token) -> bool:
-    """Not a mistake of the parser, nor an idiom such as "have got" or "ain't"."""
+    """Return whether the verb looks correctly parsed, and is not part of an idiom such as "have got" or "ain't"."""
     is_first = all(each.i >= verb.i for each in children(verb_of(verb), *grammar.AUXILIARIES))
     is_idiom = verb.lower_ == "ai" or (verb.dep_ == "aux" and verb.head.lower_ == "got")
     is_clause = verb.dep_ not in ("compound", "amod", "pobj", "dobj", "nsubj", "xcomp", "acl", "attr", "nmod")
@@ -150,7 +104,7 @@ def _is_plain(verb: Token) -> bool:
 
 
 def _is_remark(finite: Token) -> bool:
-    """ "I think" and "can you" belong to the moment of speaking, whatever they are about."""
+    """Return whether the verb refers to the moment of speaking, as "I think" and "can you" do in any context."""
     verb = verb_of(finite)
     speaker = subject.lower_ if (subject := subject_of(verb)) is not None else ""
     if finite.tag_ == "MD" and speaker == "you" and grammar.is_inverted(finite):
@@ -164,7 +118,7 @@ def _is_state(finite: Token) -> bool:
 
 
 def _person(finite: Token) -> grammar.Person:
-    """ "Was" and "were" show it better than the parse does."""
+    """Return the person of the verb's subject, trusting "was" and "were" over the parse."""
     if (subject := subject_of(verb_of(finite))) is None:
         raise _UnsafeError
     person = grammar.person_of(subject)
@@ -212,33 +166,22 @@ def _future(finite: Token) -> list[Splice]:
 
 
 def _split(be: Token, auxiliary: str, form: str) -> list[Splice]:
-    """ "Is there" becomes "will there be", and "it is not" becomes "it will not be"."""
+    """Replace a form of "be" by two words: "is there" by "will there be", or "it is not" by "it will not be"."""
     verb = verb_of(be)
     subject = child(verb, *grammar.SUBJECTS)
-    if (
-        subject is None
-        or _sharing(verb)
-        or verb.lower_ == "going"
-        or any(e.lower_ == "being" for e in verb.children)
-    ):
+    has_being = any(each.lower_ == "being" for each in verb.children)
+    if subject is None or _sharing(verb) or verb.lower_ == "going" or has_being:
         raise _UnsafeError
     last = subject.right_edge if subject.i > be.i else be
     if subject.i > be.i and (last.i >= verb.i > be.i or last.i - be.i > 4):
         raise _UnsafeError
-    while last.i + 1 < len(be.doc) and last.nbor().lower_ in (
-        *grammar.NOT,
-        "not",
-        "never",
-        "also",
-        "still",
-        "ever",
-    ):
+    while last.i + 1 < len(be.doc) and last.nbor().lower_ in _AFTER_AUXILIARY:
         last = last.nbor()
     return [replaced(be, auxiliary), grammar.after(last, form)]
 
 
 def _before_adverbs(verb: Token, auxiliary: str, form: str) -> list[Splice]:
-    """ "I never saw" becomes "I have never seen"."""
+    """Put an auxiliary before the verb's adverbs, so that "I never saw" becomes "I have never seen"."""
     first = verb
     while first.i and first.nbor(-1).pos_ == "ADV" and first.nbor(-1).head == verb:
         first = first.nbor(-1)
@@ -248,6 +191,6 @@ def _before_adverbs(verb: Token, auxiliary: str, form: str) -> list[Splice]:
 
 
 def _sharing(verb: Token) -> list[Token]:
-    """The verbs that are joined to this one, and have no subject of their own."""
+    """Return the verbs that are conjoined to this verb and have no subject of their own."""
     joined = [each for each in children(verb, "conj") if child(each, *grammar.SUBJECTS) is None]
     return [each for first in joined for each in (first, *_sharing(first)) if each.tag_.startswith("VB")]

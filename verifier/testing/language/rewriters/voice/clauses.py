@@ -15,20 +15,9 @@ OBJECTIVE = {"i": "me", "we": "us", "he": "him", "she": "her", "they": "them"}
 NOMINATIVE = {"me": "I", "us": "we", "him": "he", "her": "she", "them": "they"}
 CAUSATIVE = ("help", "let", "make", "watch", "hear")
 FOR_A_PURPOSE = (
-    "use",
-    "make",
-    "charge",
-    "pay",
-    "take",
-    "choose",
-    "recommend",
-    "blame",
-    "thank",
-    "contact",
-    "call",
-    "ask",
-)
-"""After these, "for", "of" and "about" belong to the verb."""
+    "use", "make", "charge", "pay", "take", "choose", "recommend", "blame", "thank", "contact", "call", "ask",
+)  # fmt: skip
+"""After these verbs, a phrase with "for", "of" or "about" belongs to the verb and not to its object."""
 MODALS = ("can", "will", "would", "could", "should", "must", "may", "might", "shall")
 
 
@@ -40,7 +29,7 @@ class Clause(NamedTuple):
     chain: list[Token]
     """The auxiliaries and adverbs, in order."""
     span: Span
-    """From the first to the last of all those."""
+    """The tokens from the first to the last part of the clause."""
 
     @property
     def auxiliaries(self) -> list[Token]:
@@ -48,7 +37,7 @@ class Clause(NamedTuple):
 
     @property
     def is_fronted(self) -> bool:
-        """As in "which cards do you take" and "the fee that I paid"."""
+        """Whether the object precedes the subject, as in "which cards do you take" and "the fee that I paid"."""
         return self.other.start < self.subject.start
 
     @property
@@ -57,7 +46,7 @@ class Clause(NamedTuple):
 
 
 def roles_of(verb: Token) -> tuple[Token, Token] | None:
-    """Of a finite clause. With two objects, the first is the one that a passive is about."""
+    """Return the subject and the object (the first of two) or passive agent of a finite verb, or None."""
     first = next(iter(children(verb, *grammar.AUXILIARIES)), verb)
     is_bare = first == verb and verb.dep_ == "ccomp" and lemma_of(verb.head) in CAUSATIVE
     if verb.pos_ != "VERB" or lemma_of(verb) in _NO_PASSIVE or first.tag_ not in grammar.FINITE or is_bare:
@@ -71,16 +60,12 @@ def roles_of(verb: Token) -> tuple[Token, Token] | None:
 
 
 def clause_of(verb: Token, subject: Token, other: Token) -> Clause | None:
-    """None unless the parts stand side by side in the usual order, with nothing between them."""
+    """Build the Clause, or return None unless its parts are adjacent and in the usual order."""
     moved = phrase(other)
-    # The parser often hangs on the verb what belongs to the object, as in "find the code for my card".
+    # The parser often attaches to the verb what belongs to the object, as in "find the code for my card".
     for each in children(verb, "prep") if other.dep_ == "dobj" and other.pos_ == "NOUN" else ():
-        if (
-            each.i == moved.end > verb.i
-            and each.lower_ in ("for", "of", "about")
-            and _is_thing(child(each, "pobj"))
-            and lemma_of(verb) not in FOR_A_PURPOSE
-        ):
+        follows = each.i == moved.end > verb.i and each.lower_ in ("for", "of", "about")
+        if follows and _is_thing(child(each, "pobj")) and lemma_of(verb) not in FOR_A_PURPOSE:
             moved = verb.doc[moved.start : each.right_edge.i + 1]
     start = min(each.left_edge.i for each in (subject, other, *children(verb, *grammar.AUXILIARIES)))
     chain = [each for each in children(verb, "aux", "auxpass", "neg", "advmod") if start <= each.i < verb.i]
@@ -99,20 +84,15 @@ def _is_thing(noun: Token | None) -> bool:
 
 
 def trailing_of(clause: Clause) -> Span:
-    """A second object, and short phrases such as "back" or "to a friend", which read better before the agent."""
+    """Return a second object and short phrases like "back" or "to a friend", which read better before the agent."""
     start = clause.other.end if clause.other.root.dep_ == "dative" else clause.span.end
     end = clause.span.end
     phrases = [each for each in children(clause.verb, "advmod", "prep") if each.i >= end]
     for each in () if clause.is_passive else phrases:
         part = phrase(each)
-        is_plain = len(part) <= 6 and not any(
-            e.is_punct or e.is_space or e.pos_ in ("VERB", "AUX") for e in part
-        )
-        if (
-            part.start == end
-            and is_plain
-            and each.lower_ not in ("by", "too", "though", "yet", "please", "since")
-        ):
+        is_broken = any(word.is_punct or word.is_space or word.pos_ in ("VERB", "AUX") for word in part)
+        stays_last = each.lower_ in ("by", "too", "though", "yet", "please", "since")
+        if part.start == end and len(part) <= 6 and not (is_broken or stays_last):
             end = part.end
         elif each.dep_ == "prep" and phrases[0].dep_ == "prep":
             end = clause.span.end

@@ -22,26 +22,16 @@ _LIGHT = {
     "make", "take", "do", "give", "keep", "pay", "lose", "go", "come", "run", "work", "feel", "look", "hit",
     "put", "say", "mind", "turn",
 }  # fmt: skip
-"""With a bare noun, these make idioms: "make sense" has no passive."""
+"""Light verbs, which form idioms with a bare noun: "make sense" has no passive."""
 _BOUND = {
     "any", "anything", "anyone", "anybody", "ever", "each", "every", "own", "another", "other", "much",
     "same",
 }  # fmt: skip
-"""These mean something else, or nothing, on the other side of the verb."""
+"""Words that change or lose their meaning when they move to the other side of the verb."""
 _OF_ONESELF = (
-    "head",
-    "hand",
-    "eye",
-    "face",
-    "foot",
-    "heart",
-    "mind",
-    "breath",
-    "tooth",
-    "ball",
-    "way",
-    "time",
-)
+    "head", "hand", "eye", "face", "foot", "heart", "mind", "breath", "tooth", "ball", "way", "time",
+)  # fmt: skip
+_IMPERSONAL = (("you", "how do"), ("they", "do"), ("they", "how do"))
 _SENDING = {
     "send", "transfer", "add", "give", "link", "move", "change", "convert", "exchange", "bring", "deliver", "pay",
     "recommend", "report", "return", "connect", "apply", "ship", "mail", "switch", "show", "charge", "attach",
@@ -67,44 +57,32 @@ def _is_safe(clause: Clause) -> bool:
 
 
 def _is_simple(clause: Clause) -> bool:
-    """Whether nothing else in the sentence leans on the clause as it stands."""
+    """Return whether the clause's verbs and complements are simple enough for the rules that change its voice."""
     verb, chain = clause.verb, clause.chain
-    if not grammar.is_verb(verb) or any(
-        lemma_of(each) not in ("be", "have", "do", *MODALS) for each in clause.auxiliaries
-    ):
+    are_auxiliaries = all(lemma_of(each) in ("be", "have", "do", *MODALS) for each in clause.auxiliaries)
+    if not (grammar.is_verb(verb) and are_auxiliaries):
         return False
     if not all(_stands_alone(each, clause) for each in children(verb, "conj", "advcl", "xcomp")):
         return False
-    has_more = child(verb, "oprd", "acomp") is not None or any(
-        each.i > verb.i for each in children(verb, "ccomp")
-    )
+    has_more = children(verb, "oprd", "acomp") or any(each.i > verb.i for each in children(verb, "ccomp"))
     has_two = len(children(verb, "dobj", "dative")) > 1 + (clause.other.root.dep_ == "dative")
     has_two |= clause.other.root.dep_ == "dative" and child(verb, "prt") is not None
     dangles = any(child(each, "pobj") is None for each in children(verb, "prep"))
     is_split = sum(each.dep_ not in grammar.AUXILIARIES for each in chain) > 1 and chain[0].dep_ == "advmod"
-    hides_tense = not clause.auxiliaries and verb.lower_ == grammar.finite(
-        lemma_of(verb), "it", past=True
-    ) == lemma_of(verb)
+    lemma = lemma_of(verb)
+    hides_tense = not clause.auxiliaries and verb.lower_ == grammar.finite(lemma, "it", past=True) == lemma
     is_ongoing = verb.tag_ == "VBG" and len(clause.auxiliaries) != 1
     following = verb.doc[trailing_of(clause).end :][:1]
-    runs_on = any(
+    runs_on = verb.dep_ != "relcl" and any(
         each.pos_ in ("NOUN", "PROPN", "ADJ", "VERB")
         and not (each.is_sent_start or each.ent_type_ or each.lower_ == "using")
         for each in following
     )
-    return not (
-        has_more
-        or has_two
-        or dangles
-        or is_split
-        or is_ongoing
-        or hides_tense
-        or (runs_on and verb.dep_ != "relcl")
-    )
+    return not (has_more or has_two or dangles or is_split or is_ongoing or hides_tense or runs_on)
 
 
 def _is_leant_on(clause: Clause) -> bool:
-    """By what follows: "and I didn't", "as a child", the rest of "top up", or more of a joined object."""
+    """Return whether later words depend on the clause's form: "and I didn't", "as a child", "up", or a conjunct."""
     verb, rest = clause.verb, clause.verb.doc[trailing_of(clause).end :]
     echoes = any(
         (lemma_of(each) == "do" or each.tag_ == "MD") and each.dep_ != "aux" and child(each, "dobj") is None
@@ -117,7 +95,7 @@ def _is_leant_on(clause: Clause) -> bool:
 
 
 def _is_misparsed(clause: Clause) -> bool:
-    """As capitals, "see them open it", "cards that hold money" and "top it all up" often are."""
+    """Return whether the parse is doubtful, as for capitals, "see them open it" and "cards that hold money"."""
     verb, subject, doc = clause.verb, clause.subject, clause.verb.doc
     before = doc[subject.start - 1].pos_ if subject.start else ""
     is_relative = subject.root.lower_ == "that" and before in ("NOUN", "PROPN", "PRON", "ADP", "ADV")
@@ -130,20 +108,19 @@ def _is_misparsed(clause: Clause) -> bool:
 
 
 def _tears_a_phrase(clause: Clause) -> bool:
-    """As in "release the sequel | to it", or where "for me" or "about it" would go along with the object."""
+    """Return whether moving the object would split a phrase ("the sequel | to it") or drag "for me" along."""
     other, lemma = clause.other, lemma_of(clause.verb)
     following = other.doc[other.end : other.end + 2]
     is_cut = len(following) == 2 and following[0].tag_ == "IN" and following[0].lower_ == "to"
     is_cut = is_cut and (lemma not in _SENDING or any(each.lower_ == "from" for each in other))
     pairs = {f"{one.lower_} {two.lower_}" for one, two in pairwise(other)}
-    drags = bool(pairs & {"for me", "for us", "back in"}) or (
-        lemma in FOR_A_PURPOSE and any(each.lower_ == "about" for each in other[1:])
-    )
+    drags = bool(pairs & {"for me", "for us", "back in"})
+    drags |= lemma in FOR_A_PURPOSE and any(each.lower_ == "about" for each in other[1:])
     return drags or (is_cut and not clause.is_fronted)
 
 
 def _is_idiom(clause: Clause, wordnet: WordNet) -> bool:
-    """As "drop the ball", "bury one's head" and "would like" are."""
+    """Return whether the clause is an idiom, such as "drop the ball", "bury one's head" or "would like"."""
     lemma, thing = lemma_of(clause.verb), clause.other.root
     is_wish = any(lemma_of(each) == "would" for each in clause.auxiliaries) and (
         lemma in ("like", "love", "mind") or grammar.is_inverted(clause.auxiliaries[0])
@@ -151,11 +128,7 @@ def _is_idiom(clause: Clause, wordnet: WordNet) -> bool:
     is_wish |= any(each.lower_ in ("rather", "better") for each in clause.chain)
     # In "how do you boil an egg" and "do they speak Dutch there", nobody in particular acts.
     subject, opening = clause.subject.root, clause.verb.doc[clause.verb.sent.start : clause.subject.start]
-    is_general = (subject.lower_, opening.text.lower()) in (
-        ("you", "how do"),
-        ("they", "do"),
-        ("they", "how do"),
-    )
+    is_general = (subject.lower_, opening.text.lower()) in _IMPERSONAL
     is_listed = wordnet.has(f"{lemma} {clause.other.text.lower()}", "VERB") and thing.pos_ != "PRON"
     is_left = lemma == "forget" and child(clause.verb, "prep") is not None
     is_own = lemma_of(thing) in _OF_ONESELF or clause.other[-1].lower_ == "times"
@@ -173,24 +146,22 @@ def _asks_simply(clause: Clause) -> bool:
 
 
 def _is_set_phrase(clause: Clause) -> bool:
-    """An idiom, a request, or an object that refers back to the subject."""
+    """Return whether the clause is an idiom or a request, or has an object that refers back to the subject."""
     lemma, subject, thing = lemma_of(clause.verb), clause.subject.root.lower_, clause.other.root
     is_bare = thing.tag_ == "NN" and child(thing, "det", "poss") is None
     is_idiom = lemma in _LIGHT and (is_bare or thing.ent_type_ in ("DATE", "TIME") or thing.lower_ == "it")
     is_empty = (lemma == "do" and thing.pos_ != "PRON") or subject == "it"
-    owns = subject not in ("i", "we", "you") and any(
-        e.lower_ in ("his", "her", "its", "their") for e in clause.other
-    )
+    has_possessive = any(each.lower_ in ("his", "her", "its", "their") for each in clause.other)
+    owns = has_possessive and subject not in ("i", "we", "you")
     asks = grammar.is_inverted(next(iter(clause.auxiliaries), clause.verb))
-    is_request = (
-        asks and subject == "you" and thing.lower_ in ("me", "us") and clause.auxiliaries[0].tag_ == "MD"
-    )
+    asks_for_us = asks and subject == "you" and thing.lower_ in ("me", "us")
+    is_request = asks_for_us and clause.auxiliaries[0].tag_ == "MD"
     repeats = any(each.lower_ == OBJECTIVE.get(subject) for each in trailing_of(clause))
     return is_idiom or is_empty or owns or is_request or repeats
 
 
 def _stands_alone(other: Token, clause: Clause) -> bool:
-    """Whether another verb of the clause can do without its subject, or can be given it again."""
+    """Return whether another verb of the clause can do without the old subject, or can have it repeated."""
     if child(other, *grammar.SUBJECTS) is not None or other.lower_ == "using":
         return True
     if other.dep_ == "conj":
