@@ -40,7 +40,7 @@ def main() -> int:
     options = Options(given.quick, given.cap, given.networks, given.marabou_factor, given.marabou_floor)
     folder = given.results or (_QUICK_FOLDER if options.quick else results.FOLDER)
 
-    # For the imports and kernels that load on first use. A run that has to load one is made again.
+    # Warm up the imports and kernels that load on first use, since a timed run that loads a kernel is repeated.
     for question in (questions.group("billion")["1_1"], replace(questions.wide("1_1"), eps=1e-7)):
         solving.run(question, 2 if options.quick else 60)
     chosen, wrong = list(TIERS) if "all" in given.tiers else given.tiers or list(MAIN), []

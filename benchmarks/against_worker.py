@@ -14,7 +14,7 @@ import verifier
 
 
 def answer(model: Any, asked: dict[str, Any]) -> tuple[str, float]:
-    """The verdict and the solving time. A run in which Numba compiled or loaded a kernel is made again."""
+    """Return the verdict and the solving time. A run in which Numba compiled or loaded a kernel is repeated."""
     with event.install_recorder("numba:compiler_lock") as compiler:
         result = _run(model, **asked)
     if compiler.buffer:

@@ -32,7 +32,7 @@ def tight(network: str, seconds: float) -> dict[str, Any]:
 
 
 def _k_for(question: Question, guess: Callable[[float], float], seconds: float) -> dict[str, float]:
-    """Correct the guess at k for as long as the verifier shows that p is not near `question.eps`.
+    """Search for a k whose violation probability p is near `question.eps`, correcting `guess` with the verifier.
 
     Each attempt has its own seed, and an interval at 99%.
     """

@@ -37,7 +37,7 @@ MODELS: dict[str, Callable[[], Any]] = {
 
 @dataclass(frozen=True)
 class Split:
-    """The inputs alone. `labels` are those of the training rows."""
+    """A data set's training and test inputs, with the `labels` of the training rows."""
 
     train: pd.DataFrame
     test: pd.DataFrame
@@ -57,7 +57,7 @@ class Split:
         return list(self.train.select_dtypes("number"))
 
     def encoded(self, model: Any) -> Any:
-        """The model, after one-hot categories and standardised amounts."""
+        """Return a pipeline that one-hot encodes categories and standardises numbers before it applies the model."""
         categories = [name for name in self.train if name not in self.amounts]
         encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
         return make_pipeline(
@@ -65,7 +65,7 @@ class Split:
         )
 
     def at_random(self, count: int, rng: np.random.Generator) -> pd.DataFrame:
-        """Each column on its own, uniform on its range or its categories."""
+        """Draw `count` rows whose columns are independent and uniform on their training range or categories."""
 
         def drawn(column: pd.Series) -> Any:
             if column.dtype.kind == "i":
@@ -91,7 +91,7 @@ class Bench:
     def run(
         self, name: str, parameters: Mapping[str, Any], *, rows: pd.DataFrame | None = None, what_if: str = ""
     ) -> tuple[verifier.Run, Sequence[Any]]:
-        """On these rows, or else on synthetic ones. It returns the run and its cases."""
+        """Run the property `name` on `rows`, or by default on synthetic rows, and return the run and its cases."""
         (self._split.test if rows is None else rows).to_csv(self._folder / "test.csv", index=False)
         given = {**parameters, "source": "synthetic" if rows is None else "test_data"}
         lines = [

@@ -1,4 +1,4 @@
-"""Numba's decorator, with the type of the function kept."""
+"""Wraps Numba's `njit` so that type checkers still see the decorated function's signature."""
 
 from collections.abc import Callable
 from typing import TypeVar, cast
@@ -9,5 +9,5 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def compiled(function: Function) -> Function:
-    """Nothing in the benchmark is a bound, so the compiler may reorder arithmetic."""
+    """Compile a function with fast-math, which is safe here since the benchmark computes no sound bounds."""
     return cast(Function, njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function))

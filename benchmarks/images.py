@@ -1,4 +1,4 @@
-"""The questions about image networks, around data rows."""
+"""The benchmark's image networks, and robustness questions about the neighbourhoods of their data rows."""
 
 from dataclasses import replace
 from functools import cache
@@ -26,7 +26,7 @@ _ROWS = 100
 
 @cache
 def around_rows(network: str) -> Question:
-    """At eps = 1e-4, with delta a hundredth of a pixel's range."""
+    """Return the question for an image network around its data, at eps = 1e-4 and delta = 1% of the pixel range."""
     rows = _pictures() if network == "resnet_2b" else digits()
     question = Question(
         network, shared_model(NETWORKS[network]), rows, 0.0, (rows.high - rows.low) / 100, 1e-4
@@ -35,7 +35,7 @@ def around_rows(network: str) -> Question:
 
 
 def resnet_18() -> onnx.ModelProto:
-    """The layers of ResNet-18 for 224 by 224 pixels, with random weights of He's variance in place of trained ones."""
+    """Build ResNet-18 for 224 by 224 pixels, with He-initialised random weights in place of trained ones."""
     rng = np.random.default_rng(0)
     nodes: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
@@ -76,7 +76,7 @@ def digits() -> Rows:
 
 
 def _pictures() -> Rows:
-    """Blurred noise, mostly common to the colours, on the scale of standardised CIFAR-10 images."""
+    """Return synthetic images of blurred, mostly grey noise, on the scale of standardised CIFAR-10 images."""
     noise = np.random.default_rng(0).normal(size=(_ROWS, 4, 32, 32))
     fields = gaussian_filter(noise[:, :1] + noise[:, 1:] / 2, (0, 0, 2, 2))
     return Rows(np.clip(fields / fields.std(), -2, 2).reshape(_ROWS, -1), -2.0, 2.0)

@@ -28,7 +28,7 @@ def versions() -> dict[str, str]:
 
 
 def commit() -> str:
-    """Marked if any code differs from it."""
+    """Return the short hash of the current git commit, with a remark if any Python file differs from it."""
 
     def git(*words: str) -> str:
         return subprocess.check_output(["git", *words], cwd=Path(__file__).parents[1], text=True).strip()

@@ -1,4 +1,4 @@
-"""Generated networks, and the weights of dense ones. Independent of the product's reader."""
+"""Generates ONNX networks and extracts the weights of dense ones, without using the verifier's ONNX reader."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -24,14 +24,14 @@ def attributes(node: NodeProto) -> dict[str, Any]:
 
 
 def example_shape(model: ModelProto) -> tuple[int, ...]:
-    """The shape of the input, without its batch axis."""
+    """Return the shape of the model's input, without its batch axis."""
     stored = {one.name for one in model.graph.initializer}
     (port,) = (port for port in model.graph.input if port.name not in stored)
     return tuple(axis.dim_value for axis in port.type.tensor_type.shape.dim[1:])
 
 
 def dense_layers(model: ModelProto) -> list[Layer] | None:
-    """The layers of a chain of dense layers and ReLUs, in float64. None for any other model."""
+    """Return the float64 weights and biases of a chain of dense layers and ReLUs, or None for any other model."""
     stored, layers = constants(model), list[Layer]()
     for node in model.graph.node:
         operands = [stored[name] for name in node.input if name in stored]
@@ -71,7 +71,7 @@ def random_dense(widths: Sequence[int], seed: int = 0) -> ModelProto:
 
 
 def random_convolutional(channels: int, seed: int = 0) -> ModelProto:
-    """Three 3 x 3 convolutions on an `IMAGE`, the first of stride 2, and a dense layer of 10."""
+    """Build a random network of three 3 x 3 convolutions, the first of stride 2, and a dense layer of 10 outputs."""
     rng = np.random.default_rng(seed)
     steps: list[_Step] = []
     for before, stride in ((IMAGE[0], 2), (channels, 1), (channels, 1)):

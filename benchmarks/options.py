@@ -1,4 +1,4 @@
-"""How long a run of the benchmark may take over each thing."""
+"""The options of a benchmark run: its time limits, and which cases it covers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ _QUICK_LIMIT = 1.0
 class Options:
     quick: bool = False
     cap: float | None = None
-    """Replaces every time limit of the verifier."""
+    """A time limit in seconds that replaces every tier's own limit for the verifier."""
     networks: Sequence[str] | None = None
-    """Replaces each tier's own choice of ACAS Xu networks."""
+    """The ACAS Xu networks to run, in place of each tier's own choice."""
     marabou_factor: float = 3.0
     marabou_floor: float = 3.0
 
@@ -28,7 +28,7 @@ class Options:
         return min(max(self.marabou_factor * ours, self.marabou_floor), _QUICK_LIMIT if self.quick else 60.0)
 
     def some(self, items: Sequence[Item], few: int = 1) -> Sequence[Item]:
-        """All of them, or in quick mode the first few."""
+        """Return all the items, or in quick mode only the first `few`."""
         return items[:few] if self.quick else items
 
     def acas(self, usual: Sequence[str] = ACAS) -> Sequence[str]:

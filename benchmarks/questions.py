@@ -1,4 +1,4 @@
-"""What a question is, and the ACAS Xu questions, which are read in place from the folder `shared`."""
+"""Defines the benchmark's robustness questions, and reads those about ACAS Xu from the folder `shared`."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ TIGHT_P = {"holds": TIGHT_EPS / 3, "violated": 3 * TIGHT_EPS}
 
 @dataclass(frozen=True, eq=False)
 class Box:
-    """x and x' are uniform on a box."""
+    """An input distribution in which x and x' are uniform on the box [low, high]."""
 
     low: Array
     high: Array
@@ -37,7 +37,7 @@ class Box:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """x is a row, and x' is uniform on the part of its ball that lies in [low, high]."""
+    """An input distribution in which x is a data row, and x' is uniform on its delta-ball within [low, high]."""
 
     rows: Array
     low: float
@@ -46,7 +46,7 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """In the max norm. `expect` is the right verdict and `p` the chance of a violation, where they are known."""
+    """A Lipschitz query in the max norm, with its true verdict `expect` and violation probability `p` if known."""
 
     name: str
     model: onnx.ModelProto
@@ -72,12 +72,12 @@ def acas(network: str) -> onnx.ModelProto:
 
 @cache
 def property_box() -> Box:
-    """The input box of ACAS Xu's property 1."""
+    """Return the input box of ACAS Xu's property 1."""
     return Box(*map(np.array, input_box(read_vnnlib(SHARED / "data/nets/acasxu/prop_1.vnnlib"), 5)))
 
 
 def cases(group: str) -> Iterator[dict[str, Any]]:
-    """The cases with known answers. `args` is for the `verify` command."""
+    """Yield a group's test cases, which have known answers. Each one's `args` are for the `verify` command."""
     places = {"here": SHARED / "cases", "data": SHARED / "data"}
     for case in map(json.loads, (SHARED / "cases/cases.jsonl").read_text().splitlines()):
         if case["group"] == group:
@@ -85,7 +85,7 @@ def cases(group: str) -> Iterator[dict[str, Any]]:
 
 
 def group(name: str) -> dict[str, Question]:
-    """The cases of `billion` or `sharp`, by names such as "1_5" and "1_5/holds"."""
+    """Return the questions of the case group `billion` or `sharp`, by names such as "1_5" and "1_5/holds"."""
     found = {}
     for case in cases(name):
         label, flags = case["name"].removeprefix("acas-"), case["args"]
@@ -96,7 +96,7 @@ def group(name: str) -> dict[str, Question]:
 
 
 def stored(name: str) -> dict[str, Any]:
-    """What `python -m benchmarks.calibrate NAME` found, by network."""
+    """Return what `python -m benchmarks.calibrate NAME` stored, by network."""
     found: dict[str, Any] = json.loads((STORED / f"{name}.json").read_text())
     return found
 
@@ -107,12 +107,12 @@ def wide(network: str) -> Question:
 
 
 def is_vague(estimate: dict[str, float]) -> bool:
-    """Whether it rests on under ten hits or so, and says less than the p that k was chosen for."""
+    """Return whether an estimate of p is too loose to use: its interval spans more than a factor of ten."""
     return estimate["upper"] > 10 * estimate["lower"]
 
 
 def tight(network: str, side: str) -> Question:
-    """`side` is "holds" or "violated". It is taken as known only if the stored interval leaves eps out."""
+    """Return a question with p just below eps (`side` "holds") or just above it ("violated"), as calibrated."""
     entry = stored("tight")[network][side]
     expect = None if entry["lower"] <= TIGHT_EPS < entry["upper"] else side
     p = TIGHT_P[side] if is_vague(entry) else entry["p"]

@@ -1,4 +1,4 @@
-"""One question put to the verifier and to Monte Carlo, and what several such races amount to."""
+"""Times the verifier and plain Monte Carlo on the same question, and summarises the speed-ups."""
 
 from collections.abc import Sequence
 from statistics import geometric_mean
@@ -14,24 +14,24 @@ from benchmarks.tables import EXTRAPOLATED, Target, number
 
 
 def race(question: Question, limit: float, options: Options, dtype: type = np.float32) -> Record:
-    """Monte Carlo really runs in float64, and in float32 if that takes about a second at most."""
+    """Time both methods on a question. Monte Carlo is extrapolated if it needs over 1 s (in float64, `limit`)."""
     ours = solving.solve(question, options.limit(limit))
     p = (ours["estimate"] or 0.0) if question.p is None else question.p
     patience = options.limit(1.0 if dtype is np.float32 else limit)
     theirs = monte_carlo.measure(question, p, dtype, effort=options.effort, patience=patience)
     if {ours["verdict"], theirs["verdict"]} == {"holds", "violated"} and question.expect is None:
-        ours["wrong"] = True  # or the baseline is: either way, someone must look
+        ours["wrong"] = True  # one of the two is wrong, so flag the row for inspection
     return {"name": question.name, "k": question.k, "eps": question.eps, "ours": ours, "monte_carlo": theirs}
 
 
 def our_seconds(row: Record) -> float | None:
-    """Measured or extrapolated. None if the run was cut off and says nothing of the rest."""
+    """Return the verifier's measured or extrapolated time, or None if it timed out and cannot be extrapolated."""
     seconds: float | None = row["ours"]["projected" if row["ours"]["verdict"] == "unknown" else "seconds"]
     return seconds
 
 
 def speed_up(row: Record) -> float:
-    """Without a time of ours, the most that it can be."""
+    """Return Monte Carlo's time divided by the verifier's. If the latter is unknown, this is an upper bound."""
     return float(row["monte_carlo"]["seconds"] / (our_seconds(row) or row["ours"]["seconds"]))
 
 
@@ -79,7 +79,7 @@ def speed_targets(rows: Sequence[Record], mean: float, least: float | None = Non
 
 
 def _qualified(factor: float, rows: Sequence[Record]) -> str:
-    """One mark if Monte Carlo's time is extrapolated, and two if ours is."""
+    """Format a speed-up, with one dagger if Monte Carlo's time is extrapolated and two if the verifier's is."""
     if not all(our_seconds(row) for row in rows):
         return f"under {number(factor)}"
     if any(row["ours"]["verdict"] == "unknown" for row in rows):

@@ -38,7 +38,7 @@ def _result(target: tables.Target) -> str:
 
 
 def provenance(measured: Mapping[str, Record]) -> str:
-    """One row for the tiers that share a commit and hardware."""
+    """Tabulate when and where the tiers were measured, with one row for each date, commit and machine."""
     groups = defaultdict(list)
     for name, result in measured.items():
         options = result["options"]
@@ -52,7 +52,7 @@ def provenance(measured: Mapping[str, Record]) -> str:
 
 
 def filled(page: str, measured: Mapping[str, Record]) -> str:
-    """Each marker names the tiers whose summaries follow it, or else is `machine`."""
+    """Fill each marked section of the page with the summaries of the tiers it names, or with the hardware table."""
 
     def section(names: list[str]) -> str:
         if names == ["machine"]:

@@ -1,4 +1,4 @@
-"""One JSON file for each tier: its records, with the hardware, versions and options of the run."""
+"""Saves and loads one JSON file per benchmark tier, with its rows and the hardware, versions and options."""
 
 import json
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def save(folder: Path, tier: str, rows: Sequence[Record], options: Options, seco
 
 
 def load(folder: Path) -> dict[str, Record]:
-    """The results in the folder that have any records, by tier."""
+    """Load the results in the folder by tier, leaving out those that have no rows."""
     found = {}
     for path in sorted(folder.glob("*.json")):
         result = json.loads(path.read_text())
@@ -44,5 +44,5 @@ def load(folder: Path) -> dict[str, Record]:
 
 
 def is_wrong(row: Record) -> bool:
-    """Whether the record, or any run in it, has a false verdict."""
+    """Return whether a result row, or any run in it, has a wrong verdict."""
     return any(isinstance(part, dict) and part.get("wrong") for part in (row, *row.values()))

@@ -9,7 +9,7 @@ from benchmarks.steepest import steepest
 
 
 def small_questions() -> list[Question]:
-    """For each network, k is a tenth above and a tenth below the steepest slope found."""
+    """Return two questions for each small network, with k 10% above and 10% below the steepest slope found."""
     centre = (property_box().low + property_box().high) / 2
     subjects = {
         "dense 2-6-2": (random_dense([2, 6, 2]), Box.cube(-1, 1, 2), 0.01),

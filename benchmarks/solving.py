@@ -37,9 +37,9 @@ def brief(result: verifier.Result) -> Record:
 
 
 def solve(question: Question, limit: float, **options: Any) -> Record:
-    """The record of one warm run, or of the median of three if it settles quickly.
+    """Return the record of one warmed-up run of the verifier, or of the median of three if it decides quickly.
 
-    `seconds` is what the run took. `projected` is what it would have taken, if it was cut off and that can be told.
+    `seconds` is the time taken. `projected` is the extrapolated time to a verdict if it timed out, where known.
     """
     first = _warm(question, limit, options)
     if first["verdict"] == "unknown" or first["seconds"] > _REPEAT_BELOW:
@@ -49,10 +49,10 @@ def solve(question: Question, limit: float, **options: Any) -> Record:
 
 
 def projected_seconds(trace: list[list[float]], eps: float) -> float | None:
-    """When the upper bound would reach eps, from points (seconds, lower, upper) of a run without a hit.
+    """Extrapolate when the upper bound would reach eps, from (seconds, lower, upper) of a run with no violation.
 
-    Its inverse grows in proportion to the draws, but only when a round of them ends. So the rate is taken between
-    two falls of the bound: the last, and the last in the first half of the time up to that.
+    1 / upper grows in proportion to the draws, but is updated only when a round of sampling ends. So its rate is
+    measured between two updates: the last one, and the last one in the first half of the time before it.
     """
     falls = trace[:1] + [now for before, now in pairwise(trace) if now[2] < before[2]]
     last, _, upper = falls[-1]
@@ -64,7 +64,7 @@ def projected_seconds(trace: list[list[float]], eps: float) -> float | None:
 
 
 def _seconds_a_sample(reports: list[verifier.Progress]) -> float:
-    """From the first report of any samples to the first of all of them, which leaves out setting up."""
+    """Return the time per sample between the first and the last progress in sampling, which leaves out set-up."""
     first_seen = {one.work.samples: one.work.seconds for one in reversed(reports) if one.work.samples}
     if len(first_seen) < 2:
         return reports[-1].work.seconds / max(first_seen, default=1)
@@ -73,7 +73,7 @@ def _seconds_a_sample(reports: list[verifier.Progress]) -> float:
 
 
 def _warm(question: Question, limit: float, options: dict[str, Any]) -> Record:
-    """A run in which Numba compiled a kernel, or loaded one, is made again."""
+    """Run the question and return its record. A run in which Numba compiled or loaded a kernel is repeated."""
     with event.install_recorder("numba:compiler_lock") as compiler:
         record = _traced(question, limit, options)
     return _traced(question, limit, options) if compiler.buffer else record

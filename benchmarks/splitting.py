@@ -1,4 +1,4 @@
-"""Multilevel splitting: a quick guess at the k that a tiny share of close pairs exceeds, on a box."""
+"""Estimates by multilevel splitting the k that only a tiny share of the close pairs in a box exceeds."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ _PLAIN_BATCHES, _KEPT, _MOVES = 64, 0.25, 12
 
 
 def quantiles(question: Question, least_p: float, particles: int = 8192) -> Callable[[float], float]:
-    """A function from p, down to `least_p`, to k. It can miss violations that no steep pairs lead to."""
+    """Return a function from p (down to `least_p`) to k. It can miss violations far from other steep pairs."""
     box = question.inputs
     assert isinstance(box, Box)
     rng = np.random.default_rng(0)
@@ -23,7 +23,7 @@ def quantiles(question: Question, least_p: float, particles: int = 8192) -> Call
     ratios, pairs = map(np.concatenate, zip(*drawn, strict=True))
 
     def move(level: float) -> None:
-        """The law is uniform on the close pairs, so a symmetric proposal stands if it is one, above the level."""
+        """Take a Metropolis step. Pairs are uniform, so accept any close pair whose ratio reaches `level`."""
         others = pairs[rng.integers(particles, size=(2, particles)), 0]
         shift = (others[0] - others[1] + 0.01 * rng.normal(size=others[0].shape) * (box.high - box.low))[
             :, None

@@ -1,7 +1,7 @@
 """Searches a box for the steepest slope of a dense ReLU network, in the max norm.
 
 The slope is constant on each linear region, and the steepest regions are slivers that random steps jump over. So
-half of a climber's moves go just across the first facet in some direction, however thin the region behind it.
+half of the search's moves go just across the first facet in some direction, however thin the region behind it.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _HEAT = 0.03  # a move that loses this share of the slope is taken with chance 1
 
 
 def steepest(layers: Sequence[Layer], box: Box, starts: int = 4096, seed: int = 0) -> tuple[float, Array]:
-    """The largest norm of the Jacobian that was found, and a point that has it."""
+    """Return the largest norm of the Jacobian that was found in the box, and a point where it is attained."""
     rng = np.random.default_rng(seed)
     # Some candidates lie on the box's faces, where regions are cut small.
     shares = np.clip(rng.uniform(-0.05, 1.05, (16 * starts, len(box.low))), 0, 1)
@@ -27,14 +27,14 @@ def steepest(layers: Sequence[Layer], box: Box, starts: int = 4096, seed: int = 
 def climb(
     layers: Sequence[Layer], box: Box, points: Array, starts: int, rng: np.random.Generator
 ) -> tuple[float, Array]:
-    """The same, from the steepest `starts` of these points. Each round keeps a third, for twice the steps."""
+    """Search for the steepest slope from the best `starts` points. Each round keeps a third, for twice the steps."""
     sizes = np.array([len(box.low), *(len(bias) for _, bias in layers)])
     stack = np.zeros((len(layers), sizes.max() + 1, sizes.max()))
     for padded, (weights, bias) in zip(stack, layers, strict=True):
         padded[: len(weights), : len(bias)], padded[-1, : len(bias)] = weights, bias
     slopes = _climb(stack, sizes, box.low, box.high, points, 0, rng)
     for level in range(_ROUNDS):
-        # Climbers on one region have one slope, and one of them is enough.
+        # Points in the same linear region have the same slope, so only one of them is kept.
         distinct = np.unique(slopes, return_index=True)[1]
         points = points[distinct[::-1][: max(4, starts // 3**level)]]
         slopes = _climb(stack, sizes, box.low, box.high, points, 40 * 2**level, rng)
@@ -43,7 +43,7 @@ def climb(
 
 @compiled
 def _slope(stack: Array, sizes: Array, x: Array, forms: Array) -> float:
-    """Also fills `forms[layer, :, neuron]` with the gradient of the neuron's argument, and then its value."""
+    """Return the Jacobian's norm at x. Fill `forms[layer, :, neuron]` with each pre-activation's gradient and value."""
     inputs, width = len(x), stack.shape[2]
     passed = np.zeros((inputs + 1, width + 1))
     passed[inputs, width] = 1  # takes the bias into the value
@@ -60,7 +60,7 @@ def _slope(stack: Array, sizes: Array, x: Array, forms: Array) -> float:
 
 @compiled
 def _first_facet(forms: Array, sizes: Array, direction: Array) -> float:
-    """How many times `direction` leads to the first neuron that changes sign, or 1 if that is less."""
+    """Return the step along `direction` at which the first ReLU changes sign, capped at 1."""
     nearest = 1.0
     for layer in range(len(forms) - 1):
         for j in range(sizes[layer + 1]):
@@ -76,7 +76,7 @@ def _first_facet(forms: Array, sizes: Array, direction: Array) -> float:
 def _climb(
     stack: Array, sizes: Array, low: Array, high: Array, points: Array, steps: int, rng: np.random.Generator
 ) -> Array:
-    """Walk from each point, mostly uphill, and replace it by the steepest point on the walk."""
+    """Walk from each point, mostly uphill, replace it by the steepest point visited, and return the slopes."""
     slopes = np.empty(len(points))
     here, there = np.empty((2, len(stack), len(low) + 1, stack.shape[2]))
     for n in range(len(points)):

@@ -1,4 +1,4 @@
-"""Figures as words, and tables as Markdown."""
+"""Formats the benchmark's figures as text, and its tables as Markdown."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ EXTRAPOLATED = "†"
 
 
 class Target(NamedTuple):
-    """`met` is None if it could not be measured."""
+    """A performance target and the figure measured for it. `met` is None if it could not be measured."""
 
     claim: str
     measured: str
@@ -26,7 +26,7 @@ def markdown(rows: Sequence[dict[str, str]]) -> str:
 
 
 def number(value: float) -> str:
-    """To three digits."""
+    """Format a number to three significant digits."""
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if 100 <= rounded < 1e8 else f"{rounded:g}".replace("e-0", "e-")
 
@@ -38,7 +38,7 @@ def duration(seconds: float, extrapolated: bool = False) -> str:
 
 
 def span(values: Iterable[float], written: Callable[[float], str] = number) -> str:
-    """From the least to the largest, or one figure if both read the same."""
+    """Format the range of the values as "least to largest", or as one figure if both read the same."""
     ordered = sorted(values)
     return " to ".join(dict.fromkeys(map(written, (ordered[0], ordered[-1]))))
 
@@ -48,7 +48,7 @@ def decided(rows: Sequence[Record], run: str = "ours") -> str:
 
 
 def verdict(run: Record) -> str:
-    """For a run that was cut off, the bounds that it reached."""
+    """Format a run's verdict and evidence or, if it is undecided, the bounds on p that it reached."""
     if run["verdict"] == "unknown":
         least = f"{number(run['lower'])} ≤ " if run["lower"] else ""
         return f"unknown, {least}p ≤ {number(run['upper'])}"

@@ -1,1 +1,1 @@
-"""What the verifier is measured against. Of the product, these use only its stopping rule."""
+"""The baselines that the verifier is measured against. They share only its statistical stopping rule."""

@@ -16,7 +16,7 @@ Evaluator = Callable[[Array], Array]
 
 
 def evaluators(model: ModelProto, dtype: type) -> dict[str, Callable[[int], Evaluator]]:
-    """By name, functions from a number of inner threads to an evaluator that any thread may call."""
+    """Return the available back ends by name. Each takes a thread count and builds a thread-safe evaluator."""
     layers = dense_layers(model)
     if layers is not None:
         model = dense(layers, dtype)  # with a batch axis, and in the form that onnxruntime fuses
@@ -29,7 +29,7 @@ def evaluators(model: ModelProto, dtype: type) -> dict[str, Callable[[int], Eval
 
 
 def replayed_ratio(model: ModelProto, pair: Array) -> float:
-    """|y' - y| / |x' - x| in float64, for a dense network and two different points."""
+    """Recompute |y' - y| / |x' - x| in float64, for a dense network and two different points."""
     y = evaluators(model, np.float64)["NumPy"](1)(pair)
     return float(np.abs(y[1] - y[0]).max() / np.abs(pair[1] - pair[0]).max())
 
@@ -48,7 +48,7 @@ def _by_runtime(original: ModelProto, threads: int) -> Evaluator:
 
 
 def _by_numpy(model: ModelProto) -> Evaluator:
-    """With the batch axis last, a convolution is one copy in long runs and one matrix product."""
+    """Build a NumPy evaluator. It puts the batch axis last, so a convolution is a fast copy and a matrix product."""
     stored, shape = constants(model), example_shape(model)
     steps = [
         (partial(_OPERATORS[node.op_type], **attributes(node)), list(node.input), node.output[0])

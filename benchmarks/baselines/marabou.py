@@ -1,4 +1,4 @@
-"""Marabou on the two-copy network, at eps = 0. It runs in an environment of its own, which `make` creates."""
+"""Runs Marabou on two copies of a network to decide eps = 0. `make` creates its separate Python environment."""
 
 import json
 import subprocess
@@ -18,7 +18,7 @@ from benchmarks.questions import ROOT, Box, Question
 
 PYTHON = ROOT / ".venv-marabou" / "bin" / "python"
 MARGIN = 1e-4
-"""Marabou has no strict rows, and x = x' meets the closed ones. So a violation must exceed this share of k delta."""
+"""A violation must exceed this share of k * delta: Marabou has no strict inequalities, so x = x' would count."""
 
 _WORKER = Path(__file__).with_name("marabou_worker.py")
 # One process each. With the usual beta of 10 the local search can walk for ever between mirrored patterns of the
@@ -29,7 +29,7 @@ START_SECONDS = 0.5
 
 @cache
 def version() -> str | None:
-    """None if Marabou is not installed."""
+    """Return the installed version of Marabou, or None if it is not installed."""
     script = "from importlib.metadata import version; print(version('maraboupy'))"
     if not PYTHON.exists():
         return None
@@ -37,13 +37,13 @@ def version() -> str | None:
 
 
 def solve(question: Question, limit: float) -> dict[str, Any]:
-    """The first sound answer of the portfolio, with the time of its call to `solve` alone.
+    """Run Marabou's configurations in parallel, and return the first sound answer with its solving time alone.
 
     The verdict is `unknown` if there is none, and `outcome` then says why.
     """
     box = question.inputs
     assert isinstance(box, Box)
-    # Its tolerances are absolute. Scaling inputs and biases scales every value alike, and keeps every slope.
+    # Marabou's tolerances are absolute. Scaling inputs and biases scales all values alike and keeps the slopes.
     scale = 2.0 ** round(log2(10 / question.delta))
     task = {
         "low": (scale * box.low).tolist(),

@@ -1,4 +1,4 @@
-"""Marabou on a network and a property in files, which it reads itself."""
+"""Runs Marabou on a network file and a property file, which it parses itself."""
 
 import re
 import subprocess
@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.baselines.marabou import PYTHON, START_SECONDS, version
 from benchmarks.networks import Layer
 
-# One process each: splitting inputs, which is its choice for few of them, and splitting neurons.
+# Two branching heuristics run in parallel: input splitting (Marabou's default for few inputs) and ReLU splitting.
 _PORTFOLIO = ("largest-interval", "pseudo-impact")
 _SCRIPT = """
 import sys, time
@@ -23,7 +23,7 @@ print("\\nseconds", time.perf_counter() - start)
 
 
 def solve(model: Path, specification: Path, limit: float) -> dict[str, Any] | None:
-    """The first answer of the portfolio, without the time to start Python. None if Marabou is not installed."""
+    """Return the first answer of either heuristic, timed without Python's start-up, or None without Marabou."""
     if version() is None:
         return None
     found = {
@@ -68,7 +68,7 @@ def solve(model: Path, specification: Path, limit: float) -> dict[str, Any] | No
 
 
 def nnet(layers: list[Layer]) -> str:
-    """In Marabou's own text format, for inputs in [0, 1]. Its reader of ONNX is very slow on wide layers."""
+    """Write the layers in the NNet text format, for inputs in [0, 1]. Marabou reads wide ONNX layers very slowly."""
     sizes = [len(layers[0][0]), *(len(bias) for _, bias in layers)]
     scales = [[0] * sizes[0], [1] * sizes[0], [0] * (sizes[0] + 1), [1] * (sizes[0] + 1)]
     rows = [[len(layers), sizes[0], sizes[-1], max(sizes)], sizes, [0], *scales]

@@ -17,7 +17,7 @@ from maraboupy import MarabouCore
 
 
 def encode(task: dict[str, Any]) -> tuple[Any, list[int], list[int]]:
-    """The query, and the variables of x and x'."""
+    """Encode the task as a Marabou query, and return it with the variables of x and of x'."""
     query, numbers = MarabouCore.InputQuery(), count()
     low, high, delta, layers = task["low"], task["high"], task["delta"], task["layers"]
     outputs = len(layers[-1][1])
@@ -75,7 +75,7 @@ def encode(task: dict[str, Any]) -> tuple[Any, list[int], list[int]]:
 def main() -> None:
     task = json.loads(Path(sys.argv[1]).read_text())
     query, x, x_prime = encode(task)
-    # Beta is an option of the command alone, whose settings stay in force after it has printed its version.
+    # Only the command line can set beta, and its settings stay in force after it has printed the version.
     MarabouCore.maraboupyMain(["Marabou", "--mcmc-beta", task["beta"], "--version"])
     options = MarabouCore.Options()
     options._verbosity, options._splittingStrategy = 0, task["branching"]

@@ -1,4 +1,4 @@
-"""Plain Monte Carlo, tuned for each shape of network."""
+"""The plain Monte Carlo baseline, with its back end and batch size tuned for each shape of network."""
 
 import time
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from benchmarks.networks import Array
 from benchmarks.questions import Box, Question
 
 _BATCHES = (8, 32, 128, 512, 2048, 8192)
-_LONGEST_BATCH = 0.02  # seconds; a larger one has nothing left to gain
+_LONGEST_BATCH = 0.02  # seconds; larger batches are no faster
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class Setup:
 
 
 class Stream:
-    """One thread's source of the ratios |y' - y| / |x' - x| of close pairs."""
+    """A sampler for one thread. Each call draws a batch of close pairs and returns |y' - y| / |x' - x| for each."""
 
     def __init__(self, question: Question, evaluate: Evaluator, dtype: type, batch: int, seed: int) -> None:
         self._inputs, self._delta, self._evaluate = question.inputs, question.delta, evaluate
         self._rng = np.random.Generator(np.random.SFC64(seed))
         self._order = np.arange(batch)
         self.points: Array
-        """The last batch: on a box every x and then every x', and around rows every x'."""
+        """The last batch. For a box it holds every x and then every x'; for data rows it holds only every x'."""
         if isinstance(self._inputs, Box):
             self.points = np.empty((2 * batch, len(self._inputs.low)), dtype)
         else:
@@ -61,7 +61,7 @@ class Stream:
 
 
 class MonteCarlo:
-    """Counts draws and hits on all cores."""
+    """Samples close pairs on all cores, and counts the draws and the violations (`hits`)."""
 
     def __init__(self, question: Question, dtype: type, setup: Setup, seed: int = 0) -> None:
         self._question, self._setup = question, setup
@@ -75,13 +75,13 @@ class MonteCarlo:
         self.draws = self.hits = 0
 
     def rate(self, seconds: float) -> float:
-        """Pairs a second."""
+        """Sample for this many seconds, and return the number of pairs drawn per second."""
         with threadpool_limits(CORES // len(self._streams)), ThreadPoolExecutor(len(self._streams)) as pool:
             deadline = time.perf_counter() + seconds
             return self._round(pool, lambda _: time.perf_counter() > deadline)
 
     def decide(self) -> tuple[str, float]:
-        """The verdict and the seconds that it took. It looks whenever the draws may have settled eps."""
+        """Sample until the stopping rule gives a verdict, and return it with the seconds spent on sampling."""
         eps, verdict = self._question.eps, "unknown"
         spent = 0.0
         step = len(self._streams) * self._setup.batch
@@ -97,7 +97,7 @@ class MonteCarlo:
         return verdict, spent
 
     def _round(self, pool: ThreadPoolExecutor, done: Callable[[int], bool]) -> float:
-        """Run each stream until its number of batches is `done`, and return the sum of their rates."""
+        """Run each stream until `done` accepts its count of batches, and return the total pairs per second."""
 
         def work(stream: Stream) -> tuple[int, int, float]:
             start, batches, hits = time.perf_counter(), 0, 0
@@ -117,7 +117,7 @@ _tuned: dict[object, Setup] = {}
 
 
 def tuned(question: Question, dtype: type, seconds: float) -> Setup:
-    """The fastest evaluator and batch size with a stream a core, or the same with one stream if that is faster."""
+    """Find the fastest back end and batch size, with a stream per core or a single one. The result is cached."""
     shapes = tuple(tuple(one.dims) for one in question.model.graph.initializer)
     key = (shapes, type(question.inputs), dtype)
     if key not in _tuned:
@@ -141,9 +141,9 @@ def tuned(question: Question, dtype: type, seconds: float) -> Setup:
 
 
 def measure(question: Question, p: float, dtype: type, *, effort: float, patience: float) -> dict[str, Any]:
-    """Its time: measured if that should take at most `patience` seconds, and otherwise extrapolated from p.
+    """Time Monte Carlo on a question, or extrapolate from p if it would take more than `patience` seconds.
 
-    The rate is the best of three spells, which last `effort` seconds together.
+    The sampling rate is the best of three trials, which last `effort` seconds together.
     """
     setup = tuned(question, dtype, effort / 6)
     trial = MonteCarlo(question, dtype, setup, seed=1)
@@ -158,7 +158,7 @@ def measure(question: Question, p: float, dtype: type, *, effort: float, patienc
 
 
 def twice_the_largest_ratio(question: Question, draws: int = 4096) -> float:
-    """A k that violations are rare for, by a rule that knows nothing of the verifier. To two digits."""
+    """Return twice the largest sampled ratio, to two digits: a rarely violated k, chosen without the verifier."""
     stream = Stream(
         question, evaluators(question.model, np.float32)["onnxruntime"](1), np.float32, 256, 2**32
     )

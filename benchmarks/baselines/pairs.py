@@ -11,7 +11,7 @@ _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
 
 @compiled
 def _uniforms(counter: np.uint64) -> tuple[float, float]:
-    """Two numbers in (0, 1), from the halves of one output of SplitMix64."""
+    """Return two uniform numbers in (0, 1), from the halves of one output of SplitMix64."""
     z = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     z ^= z >> np.uint64(31)
@@ -20,8 +20,7 @@ def _uniforms(counter: np.uint64) -> tuple[float, float]:
 
 @compiled
 def draw_in_box(low: Array, high: Array, delta: float, counter: np.uint64, x: Array, x_prime: Array) -> None:
-    """Each coordinate of a close pair is uniform on a band of the square: a step that leaves is drawn anew,
-    together with its start."""
+    """Fill x and x' with uniform close pairs in a box, redrawing both ends of a coordinate whose step leaves it."""
     for n in range(len(x)):
         for i in range(len(low)):
             width = high[i] - low[i]
@@ -39,7 +38,7 @@ def draw_in_box(low: Array, high: Array, delta: float, counter: np.uint64, x: Ar
 def draw_in_balls(
     rows: Array, chosen: Array, low: float, high: float, delta: float, noise: Array, x_prime: Array
 ) -> None:
-    """`noise` holds 32 random bits for each entry of x'."""
+    """Fill `x_prime` with uniform points within delta of the chosen rows. `noise` has 32 random bits per entry."""
     for n in range(len(chosen)):
         row = rows[chosen[n]]
         for i in range(len(row)):
@@ -49,7 +48,7 @@ def draw_in_balls(
 
 @compiled
 def ratios(x: Array, y: Array, chosen: Array, x_prime: Array, y_prime: Array) -> Array:
-    """|y' - y| / |x' - x|, where pair n starts at row `chosen[n]` of x and y."""
+    """Return |y' - y| / |x' - x| in the max norm for each pair n, whose x and y are row `chosen[n]` of those."""
     found = np.empty(len(chosen))
     for n in range(len(chosen)):
         found[n] = _distance(y[chosen[n]], y_prime[n]) / max(_distance(x[chosen[n]], x_prime[n]), 1e-300)
@@ -58,7 +57,7 @@ def ratios(x: Array, y: Array, chosen: Array, x_prime: Array, y_prime: Array) ->
 
 @compiled
 def _distance(a: Array, b: Array) -> float:
-    # Four running maxima, since one would wait for itself at every entry.
+    # Four independent running maxima avoid a serial dependency from one entry to the next.
     m0 = m1 = m2 = m3 = abs(a[0] - b[0])
     for i in range(0, len(a) - 3, 4):
         m0, m1 = max(m0, abs(a[i] - b[i])), max(m1, abs(a[i + 1] - b[i + 1]))

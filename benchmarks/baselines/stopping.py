@@ -8,7 +8,7 @@ CONFIDENCE = 0.99
 
 
 def bounds(draws: float, hits: float) -> tuple[float, float]:
-    """The interval for p. The counts may be expected ones, which are not whole."""
+    """Return the confidence interval for p. The counts may be expected values, and so need not be integers."""
     counts: tuple[Any, Any, Any] = (draws, hits, hits)
     tally = Tally(1 - CONFIDENCE)
     tally.add(1.0, *counts)
@@ -21,7 +21,7 @@ def verdict(draws: float, hits: float, eps: float) -> str:
 
 
 def draws_to_settle(p: float, eps: float) -> float:
-    """The number of draws at which the expected number of hits settles eps, for eps > 0 and p != eps."""
+    """Return how many draws decide p <= eps if violations occur at their expected rate. Needs 0 < eps != p."""
     few, enough = 1.0, 1e6 / eps
     while enough > 1.001 * few:
         draws = (few * enough) ** 0.5

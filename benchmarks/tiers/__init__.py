@@ -1,4 +1,4 @@
-"""The parts of the benchmark, in the order in which they run. A new one is a module and a row of `MAIN` or `TIERS`."""
+"""The benchmark's tiers (experiments), in running order. A new one is a module and a row of `MAIN` or `TIERS`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -38,10 +38,10 @@ from benchmarks.tiers import (
 class Tier(NamedTuple):
     measure: Callable[[Options], Iterator[Record]]
     line: Callable[[Record], dict[str, str]]
-    """A record as cells with titles."""
+    """Formats one result row as table cells, by column title."""
     targets: Callable[[Sequence[Record]], list[Target]] = lambda _: []
     summary: Callable[[Sequence[Record]], str] | None = None
-    """The figures that its targets leave out."""
+    """Summarises the figures that the tier's targets do not report."""
 
 
 MAIN = {

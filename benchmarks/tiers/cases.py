@@ -15,7 +15,7 @@ from benchmarks.tables import Target
 
 
 def hard(options: Options) -> Iterator[Record]:
-    """The runner allows each case a minute, so quick mode has none of these."""
+    """Run the `sharp` and `rare` case groups. Each case may take a minute, so quick mode skips them."""
     return map(_run, options.some(("sharp", "rare"), 0))
 
 

@@ -1,4 +1,4 @@
-"""The `core` and `billion` cases through `verify --certificate`, and then through `verify check`."""
+"""Times `verify --certificate` and then `verify check` on the `core` and `billion` cases."""
 
 import json
 import subprocess
@@ -26,7 +26,7 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def _certified(case: Record) -> Record:
-    """Both commands have their default limits. The check is given the question, as a gate would give it."""
+    """Make and check a case's certificate at default limits, giving the checker the question as a CI job would."""
     model, *flags = case["args"]
     flags += [] if _LAWS & set(flags) else ["--uniform", "0,1"]
     with TemporaryDirectory() as folder:

@@ -1,7 +1,7 @@
-"""Two workers against one, on the same work.
+"""Measures the speed-up of two workers over one, on the same work.
 
-A seed fixes the steps of a search whatever the number of workers. So a search that is cut off with two is run with
-one until it has counted as much work.
+A seed fixes the steps of a search whatever the number of workers. So if a search times out with two workers, it is
+run with one worker until its counters show as much work.
 """
 
 import threading
@@ -47,7 +47,7 @@ def _compared(question: Question, leader: str, options: Options) -> Record:
 
 
 def _machine_gain(seconds: float) -> float:
-    """What a second thread gains on independent products of matrices. Virtual cores may share a real one."""
+    """Measure the machine's own two-thread speed-up on matrix products, since virtual cores may share a real one."""
     matrix = np.ones((256, 256))
 
     def rate(_: int) -> float:
@@ -67,7 +67,7 @@ def _seconds_alone(question: Question, two: Record, counts: Sequence[str]) -> fl
     enough = threading.Event()
 
     def share_done(work: verifier.Work) -> float:
-        """Of two kinds of work that take turns, the one that is further behind says more."""
+        """Return the share of the two-worker run's work that is done, by the counter that is furthest behind."""
         done = asdict(work)
         kinds = [kind for kind in (counts, ("samples",)) if any(two[name] for name in kind)]
         return min((sum(done[n] for n in kind) / sum(two[n] for n in kind) for kind in kinds), default=1.0)

@@ -72,7 +72,7 @@ def _timed(command: list[str]) -> float:
 
 
 def _update_by_listing(wiring: Wiring, states: Array) -> float:
-    """The seconds an input, for the baseline: every triplet has twelve bits of its own, updated in NumPy."""
+    """Return the seconds per input of a naive baseline that keeps twelve bits for every triplet, in NumPy."""
     pairs = {link: np.triu_indices(wiring.widths[link[0]], 1) for link in wiring.links}
     seen = {link: np.zeros((len(pairs[link][0]), wiring.widths[link[1]]), np.uint16) for link in wiring.links}
     start, one = time.perf_counter(), np.uint16(1)

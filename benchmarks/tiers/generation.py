@@ -1,4 +1,4 @@
-"""Tests generated for the three LeNets, by the command, and judged again from the files that it wrote."""
+"""Runs `verify generate` on the three LeNets, and rechecks its findings from the files that it wrote."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Time and memory for a usual input, and for one that is ten times as large."""
+"""Measures how time and memory grow when a typical input becomes ten times as large."""
 
 import json
 import tempfile
@@ -124,7 +124,7 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def _cost(job: Job) -> tuple[float, int]:
-    """The better of two times, and the peak of a third run, since tracing is slow."""
+    """Return a job's best time of two runs, and its peak memory from a third run, since tracing is slow."""
     times = []
     for _ in range(2):
         start = time.perf_counter()

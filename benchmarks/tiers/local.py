@@ -1,4 +1,4 @@
-"""Local robustness of MNIST digits, against Marabou."""
+"""Compares the verifier with Marabou on the local robustness of MNIST digits."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -28,13 +28,13 @@ def measure(options: Options) -> Iterator[Record]:
         ranked = np.argsort(-network(data.rows)[0], kind="stable").tolist()
         label, ours = ranked[0], solving.brief(result)
         theirs = _by_marabou(layers_of(onnx.load(model)), digits[number], ranked, limit)
-        # Or Marabou is: either way, someone must look.
+        # If the verdicts conflict then one of the tools is wrong, so flag the row for inspection.
         ours["wrong"] = theirs is not None and {ours["verdict"], theirs["verdict"]} == {"holds", "violated"}
         yield {"name": str(number), "label": label, "ours": ours, "marabou": theirs}
 
 
 def _by_marabou(layers: list[Layer], digit: Array, ranked: list[int], limit: float) -> Record | None:
-    """One query for each rival label, the nearest first, whose one output is the rival's lead."""
+    """Ask Marabou, for each other label from the runner-up down, whether it can overtake the predicted label."""
     spent, (weights, bias) = 0.0, layers[-1]
     with tempfile.TemporaryDirectory() as folder:
         model, claim = Path(folder, "lead.nnet"), Path(folder, "digit.txt")

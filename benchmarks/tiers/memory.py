@@ -40,7 +40,7 @@ def _watched(question: Question, limit: float) -> Record:
 
 
 def own_peak() -> int:
-    """In bytes. On Linux getrusage would include the peak of the process that started this one."""
+    """Return this process's peak memory in bytes. On Linux, getrusage would include the parent's peak."""
     status = Path("/proc/self/status")
     found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
     return 1024 * int(found[1]) if found else _usage(resource.RUSAGE_SELF)

@@ -1,4 +1,4 @@
-"""The default method beside `--method paper` and `--method smt`."""
+"""Compares the default method with `--method paper` and `--method smt`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

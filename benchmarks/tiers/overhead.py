@@ -1,4 +1,4 @@
-"""Where cells cannot help: the default method against Monte Carlo in float64, both run to the end."""
+"""Measures the default method's overhead over float64 Monte Carlo, on questions where bounds cannot help."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""How fast the web interface pages through a large run while another is going."""
+"""Measures how fast the web interface pages through a large run while another run is in progress."""
 
 import subprocess
 import sys

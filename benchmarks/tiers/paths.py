@@ -1,4 +1,4 @@
-"""The experiment of the paper on black-box testing: decision paths that cases cover, and paths on which they fail."""
+"""Repeats the black-box testing paper's experiment: how many decision paths the cases cover, and fail on."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,7 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def _compared(split: Split, model: Any, protected: str | None, folder: str) -> Record:
-    """Each pair of counts is ours, then the baseline's with as many rows."""
+    """Count the decision paths that our cases and a baseline with as many rows reach, as (ours, baseline) pairs."""
     bench, count = Bench(split, model, folder), min(len(split.test), _MOST_CASES)
     other = split.encoded(DecisionTreeClassifier(max_leaf_nodes=_MOST_PATHS, random_state=0)).fit(
         split.train, model.predict(split.train)
@@ -96,7 +96,7 @@ def line(row: Record) -> dict[str, str]:
 
 
 def _gain(rows: Sequence[Record], key: str, tree: str) -> float:
-    """The mean over the rows. A baseline that found none counts as having found one."""
+    """Return the mean relative gain in paths over the baseline, dividing by 1 where the baseline found none."""
     return fmean(
         (ours - theirs) / max(theirs, 1) for ours, theirs in (row[key][tree] for row in rows if row[key])
     )

@@ -1,4 +1,4 @@
-"""Each k that `profile` gives, put to `verify` with another seed."""
+"""Checks each k that `profile` reports by running `verify` on it with another seed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -24,7 +24,7 @@ def measure(options: Options) -> Iterator[Record]:
         while True:
             run = solving.solve(replace(question, k=ladder[0] * slope), options.limit(60))
             if run["verdict"] == "violated":
-                # The optimiser missed a steeper region. The rung stays, on a slope that has grown by it at least.
+                # The stored slope was not the steepest. Retry the same multiple of the steeper one.
                 ratio = replayed_ratio(question.model, np.array(run["pair"]))
                 run["wrong"] = ratio < ladder[0] * slope * (1 - 1e-6)
                 if not run["wrong"]:
@@ -38,7 +38,7 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def _steepest_near(question: Question, pair: list[list[float]]) -> float:
-    """The segment of a violating pair crosses a region steeper than k."""
+    """Search for the steepest slope near a violating pair, whose segment must cross a region steeper than k."""
     segment = np.linspace(pair[0], pair[1], 4096)
     return climb(layers_of(question.model), questions.property_box(), segment, 64, np.random.default_rng(0))[
         0

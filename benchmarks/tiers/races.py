@@ -48,7 +48,7 @@ def image_targets(rows: Sequence[Record]) -> list[Target]:
 
 
 def falling_eps(options: Options) -> Iterator[Record]:
-    """The middle network of `billion` and of `wide`, at each eps."""
+    """Race Monte Carlo at decreasing eps, on the `billion` and `wide` questions of one ACAS Xu network."""
     middle = ACAS[len(ACAS) // 2]
     subjects = {"billion": questions.group("billion")[middle], "wide": questions.wide(middle)}
     for tier, question in subjects.items():

@@ -1,4 +1,4 @@
-"""What the replay on the file adds to the questions of `billion`."""
+"""Measures the time that replaying samples in onnxruntime adds to the `billion` questions."""
 
 from collections.abc import Iterator, Sequence
 from statistics import geometric_mean, median

@@ -1,4 +1,4 @@
-"""How many sentences each rewriter handles, and how many of its outputs a judge accepts."""
+"""Measures how many sentences each text rewriter handles, and how many outputs are model-labelled as valid."""
 
 import hashlib
 import json
@@ -26,18 +26,18 @@ HELD_OUT = (
 )
 _SENTENCES = {"typo": 300, "noise": 300, "adjective": 900, "tense": 900, "voice": 900, "paraphrase": 240}
 _SEEN = (80, 300)
-"""The sizes of the draws from each file that became development data."""
+"""The sizes of the samples from each file that were used to develop the rules, and so are not held out."""
 _LATER = ("adjective", "voice")
-"""These were corrected on three more draws, and on all the other files."""
+"""The rewriters that were also tuned on three more samples, and on all files but Banking77's test set."""
 _STUDIED = 1200
-"""The first rows of Banking77's test set, from which the table of adjectives grew."""
+"""The number of leading rows of Banking77's test set that were used to build the table of adjectives."""
 _JUDGED = 100
 _LABELS = ROOT / "benchmarks/labels/rewrites.json"
 _UNJUDGED = ROOT / "build/unjudged"
 
 
 def sentences(count: int, *, is_later: bool = False) -> list[str]:
-    """None of those that the rules were corrected on."""
+    """Return `count` held-out sentences, none of which was used to develop the rewriting rules."""
     files = list(map(_rows, HELD_OUT))
     seen = {row.text for size in _SEEN for row in _drawn(files, size)}
     if is_later:
@@ -53,7 +53,7 @@ def _rows(name: str) -> Sequence[Text]:
 
 
 def _unseen(files: Sequence[Sequence[Text]], seen: set[str], count: int) -> list[str]:
-    """As far as possible equally many from each file."""
+    """Draw up to `count` sentences that are not in `seen`, equally many from each file as far as possible."""
     generator, chosen = random.Random(0), []
     for rows in files:
         fresh = list(dict.fromkeys(row.text for row in rows if row.text not in seen))
@@ -103,7 +103,7 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def _verdicts(row: Record) -> list[bool]:
-    """They are looked up late, since outputs are judged after they are made."""
+    """Look up whether each output was accepted. This is done when reporting, as labels are added after a run."""
     labels = json.loads(_LABELS.read_text())
     return [labels[mark] for mark in row["outputs"] if mark in labels]
 

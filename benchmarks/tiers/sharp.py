@@ -1,4 +1,4 @@
-"""The verifier against Marabou at eps = 0: the `sharp` cases, and small questions that Marabou can decide."""
+"""Compares the verifier with Marabou at eps = 0, on the `sharp` cases and on small ones that Marabou can decide."""
 
 from collections.abc import Iterator, Sequence
 

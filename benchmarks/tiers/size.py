@@ -1,4 +1,4 @@
-"""The cost of a sampled pair against the size of the network, in factors of ten."""
+"""Measures the cost of one sampled pair as the network grows by factors of ten."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""How realistic synthetic rows are, and how far a what-if condition moves the results."""
+"""Measures how realistic synthetic rows are, and how far a what-if condition moves the results."""
 
 import json
 import tempfile
@@ -27,7 +27,7 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def _realism(split: Split, bench: Bench) -> Record:
-    """group_discrimination draws plainly from the distribution, whichever column it is about."""
+    """Score how well a classifier tells generated rows from real ones. group_discrimination supplies plain draws."""
     real, rng, first = split.test[:_MOST_ROWS], np.random.default_rng(0), split.train.columns[0]
     grouping: dict[str, Any] = {
         "protected": [first],
@@ -57,7 +57,7 @@ def _told_apart(split: Split, real: pd.DataFrame, made: pd.DataFrame) -> float:
 
 
 def _moved(split: Split, bench: Bench, protected: str | None) -> Record:
-    """The condition keeps the first amount in the top quarter of its values."""
+    """Measure flip rates on test rows, synthetic rows, and ones with the first numeric column in its top quarter."""
     column = split.amounts[0]
     least = float(split.train[column].quantile(0.75, interpolation="higher"))
     properties = {

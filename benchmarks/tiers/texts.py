@@ -1,4 +1,4 @@
-"""Suites of texts, run as a user would: what retraining on their failures gains, and how long they take."""
+"""Measures how long text suites take, and what a model gains from retraining on their failures."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""100,000 cases against an endpoint that takes batches, beside a bare loop that only sends as many rows."""
+"""Times 100,000 test cases against a batch endpoint, and a bare loop that only sends as many rows."""
 
 import json
 import multiprocessing
@@ -45,7 +45,7 @@ cases = {cases}
 
 
 class _Endpoint(ThreadingHTTPServer):
-    """A linear rule on the adult table. With chance `faults` a request fails, hangs or gets 429."""
+    """A local server with a linear model of the Adult data. A share `faults` of requests fail, hang or get 429."""
 
     def __init__(self, faults: float) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)

@@ -1,4 +1,4 @@
-"""VNN-COMP's ACAS Xu instances against Marabou, and the unsafe share of one of them without sampling."""
+"""Compares with Marabou on VNN-COMP's ACAS Xu instances, and bounds one's unsafe share without sampling."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from benchmarks.solving import Record
 from benchmarks.tables import Target
 
 _LIMIT, _SHARE_LIMIT = 116.0, 15.0
-_SHARE = 0.01435  # about the true one, which no bounds will settle
+_SHARE = 0.01435  # so close to the true unsafe share that the bounds never decide the question
 
 
 def measure(options: Options) -> Iterator[Record]:
@@ -62,7 +62,7 @@ def _decided(rows: Sequence[Record], tool: str) -> int:
 
 
 def _median(rows: Sequence[Record], tool: str) -> str:
-    """A run that was cut off counts with its limit, so the true median may be larger."""
+    """Format a tool's median time. Timed-out runs count as their limit, with "over" if that lowers the median."""
     if not all(row[tool] for row in rows):
         return "not installed"
     least: float = median(row[tool]["seconds"] for row in rows)

@@ -1,4 +1,4 @@
-"""Results as pages for people and as JUnit XML for CI systems. Nothing heavy is imported until one is made."""
+"""Renders results as HTML pages and as JUnit XML. Heavy modules are imported only when a report is made."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
@@ -24,13 +24,13 @@ def render(
     network: "Network | None" = None,
     profile: Profile | None = None,
 ) -> str:
-    """The answer of any function as one self-contained page, or as JUnit XML. The text is ASCII.
+    """Render the result of an analysis as one self-contained HTML page, or as JUnit XML. The text is ASCII.
 
     A page has a map of the violations if the result was asked for `counterexamples`.
 
     Args:
-        network: The result's own, whose input shape lets a page draw images.
-        profile: Of the result's network and question, for a plot of p against k.
+        network: The network that was verified. Its input shape lets the page draw inputs as images.
+        profile: A profile of the same network and question, which adds a plot of p against k.
 
     Raises:
         InputError: If an argument cannot be used, or is about another model or question.
@@ -46,7 +46,7 @@ def render(
 
 
 def page(answer: Answer, *, command: Sequence[str] | None = None, extras: Extras | None = None) -> str:
-    """`command` is the one that gives the answer again, as words. A first word `verify` may be left out."""
+    """Render a result as HTML. `command` is the argument list that reproduces it, with or without `verify`."""
     from verifier.report.frame import as_html
     from verifier.report.pages import page_of
 

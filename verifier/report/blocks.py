@@ -34,7 +34,7 @@ class Command:
 class Bars:
     title: str
     bars: Sequence[tuple[str, float, str]]
-    """A label, a length from 0 to 1, and the amount in words."""
+    """Each bar's label, its length from 0 to 1, and its value as text."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Item:
     cells: Sequence[str]
     details: Sequence[Entry] = ()
     aside: str = ""
-    """In small type under the second cell."""
+    """A remark that is shown in small type under the row's second cell."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Listing:
     items: Sequence[Item]
     status_column: int
     details_column: int | None = None
-    """The cell that opens to show an item's details."""
+    """The index of the column whose cells expand to show an item's details."""
 
     @property
     def statuses(self) -> dict[str, int]:
@@ -72,7 +72,7 @@ class Listing:
 @dataclass(frozen=True)
 class Totals:
     totals: Sequence[tuple[str, str, Tone]]
-    """An amount, and what it counts."""
+    """Each total's number as text, what it counts, and its colour."""
 
 
 @dataclass(frozen=True)

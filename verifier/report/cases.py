@@ -63,7 +63,7 @@ def _case(group: str, name: str, seconds: float, status: str, message: str, fact
 
 
 def _name(question: Mapping[str, Any], model: Mapping[str, Any]) -> str:
-    """The tag tells apart questions with the same numbers. It stays when the weights or the seed change."""
+    """Name a test case after its question. A hash tells settings apart, but ignores the weights and the seed."""
     setting = [(question["distribution"] or {}).get(key) for key in ("description", "low", "high", "mean")]
     setting += [*(question.get(key) for key in _SETTING), model["outputs"], model["head"]]
     return f"{question_in_brief(question)} [{hashlib.sha256(json.dumps(setting).encode()).hexdigest()[:6]}]"
@@ -96,7 +96,7 @@ def _of_rows(result: LocalResult) -> Iterator[Case]:
 
 
 def _of_curves(profile: Profile) -> Iterator[Case]:
-    """As in the exit status, an eps passes if some k is shown to hold at it."""
+    """Yield a test case for each curve and eps of a profile. It passes if some k is shown to hold at that eps."""
     for curve, model in zip(profile.curves, answers.curve_models(profile), strict=True):
         facts = [*profile_facts(profile), *curve_facts(curve)]
         for found in curve.thresholds:
@@ -109,7 +109,7 @@ def _of_curves(profile: Profile) -> Iterator[Case]:
 
 
 def _of_gates(result: Coverage) -> Iterator[Case]:
-    """With no gate there is one case, which passes if the measurement was finished."""
+    """Yield a test case for each coverage minimum or, if there is none, one that passes unless interrupted."""
     facts = [*coverage.score_facts(result), *coverage.definition_facts(result)]
     gates = [
         (f"{gate.metric} at least {gate.min:g}", gate.passed, coverage.gate_in_words(gate))

@@ -16,16 +16,16 @@ _SETTING = ("property", "norm", "input_units", "output_units", "fixed", "distrib
 @dataclass(frozen=True)
 class Extras:
     shape: tuple[int, ...] | None = None
-    """Of the model's input, if it has just one."""
+    """The shape of the model's input, if it has just one input."""
     box: tuple[Sequence[float], Sequence[float]] | None = None
     """The lower and upper ends of the inputs, where the question's distribution does not give them."""
     profile: Profile | None = None
     no_profile: str = ""
-    """Why there is no profile, if one was wanted."""
+    """The reason why there is no profile, if the page was meant to have one."""
 
     @classmethod
     def checked(cls, answer: object, network: object, profile: object) -> "Extras":
-        """From a user's arguments. A page must not set one model's curve beside another's verdict."""
+        """Validate the arguments of `render`: the network and profile must belong to the result's model."""
         if network is None and profile is None:
             return cls()
         from frontends.network import Network

@@ -14,7 +14,7 @@ from verifier.report.wording.layout import printable
 
 
 def as_html(page: Page) -> str:
-    """In ASCII, so that no choice of encoding can spoil it."""
+    """Render a page as HTML. Non-ASCII characters become references, so the file's encoding does not matter."""
     style = files(__package__).joinpath("templates", "page.css").read_text("ascii")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     template = _own().get_template("page.html")
@@ -23,7 +23,7 @@ def as_html(page: Page) -> str:
 
 
 def environment(*packages: str) -> Environment:
-    """The Jinja environment, with the reports' templates and those of the given packages."""
+    """Return a Jinja environment with the reports' templates and those of the given packages."""
     made = Environment(
         loader=ChoiceLoader(list(map(PackageLoader, (*packages, "verifier.report")))),
         autoescape=True,
@@ -41,5 +41,5 @@ _own = cache(environment)
 
 
 def _visible(value: object) -> object:
-    """Escaping leaves characters that hide or reorder the text around them."""
+    """Spell out unprintable characters, which HTML escaping keeps although they can hide or reorder text."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

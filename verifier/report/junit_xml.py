@@ -30,7 +30,7 @@ class Suite:
 
 
 def as_xml(suite: Suite) -> str:
-    """In ASCII, so that no choice of encoding can spoil it."""
+    """Render a suite as JUnit XML. The text is ASCII, so the file's encoding does not matter."""
     problems = [case.problem for case in suite.cases]
     totals = {
         "tests": str(len(problems)),
@@ -66,5 +66,5 @@ def _child(parent: Element, tag: str, /, **attributes: str) -> Element:
 
 
 def _text(text: str) -> str:
-    """No character that XML 1.0 forbids is printable."""
+    """Make text safe for JUnit: spell out unprintable characters (all that XML forbids), and break `_MARKER`."""
     return printable(text).replace(_MARKER, _MARKER.replace("|", " |"))

@@ -17,11 +17,11 @@ _LONGEST_SIDE = 512
 class Picture:
     label: str
     png: str
-    """In base 64."""
+    """The PNG file, encoded in base64."""
 
     @classmethod
     def of(cls, label: str, shades: Pixels) -> "Picture":
-        """`shades` go from 0 to 1, by row, column and channel. A large image is thinned."""
+        """Encode `shades`, from 0 to 1 by row, column and channel, as a picture. Large images are subsampled."""
         stride = -(-max(shades.shape[:2]) // _LONGEST_SIDE)
         levels = np.rint(255 * np.nan_to_num(shades[::stride, ::stride]).clip(0, 1)).astype(np.uint8)
         return cls(label, base64.b64encode(png_file(levels)).decode())
@@ -32,7 +32,7 @@ def shaded(image: Pixels, black: float, white: float) -> Pixels:
 
 
 def signed(change: Pixels) -> Pixels:
-    """For a change from -1 to 1. One channel goes from blue through white to red, and three stay around grey."""
+    """Colour a difference image in [-1, 1]: one channel from blue through white to red, and RGB around grey."""
     if change.shape[-1] > 1:
         return 0.5 + change / 2
     ends = np.where(change > 0, [0.84, 0.25, 0.0], [0.0, 0.45, 0.7])
@@ -41,7 +41,7 @@ def signed(change: Pixels) -> Pixels:
 
 
 def png_file(levels: NDArray[np.uint8]) -> bytes:
-    """Written here because Pillow is not part of the core install."""
+    """Encode an image as PNG. This avoids Pillow, which is not part of the core install."""
     height, width, channels = levels.shape
     unfiltered = np.pad(levels.reshape(height, -1), ((0, 0), (1, 0)))
     chunks = (

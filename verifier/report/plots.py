@@ -8,11 +8,11 @@ from verifier.report.axes import Axis
 
 Spot = tuple[float, float]
 
-# Apart for the commonest kinds of colour blindness.
+# These colours stay distinct under the commonest kinds of colour blindness.
 BLUE, RED, INK = "#0072b2", "#d55e00", "#1c2530"
 COLOURS = (BLUE, RED, "#009e73", "#b0508f", "#b88200", "#5a6470")
 DASHES = ("none", "9 3", "2 3", "9 3 2 3", "14 4", "4 4")
-"""To tell the colours apart on a grey print."""
+"""An SVG dash pattern for each colour, so that the lines can be told apart when printed in grey."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,12 @@ class Plot:
     caption: str
 
     def placed(self, mark: Mark) -> list[Spot]:
-        """The positions of a mark's points, in percent from the top left."""
+        """Return the positions of a mark's points, in percent from the top left of the plot."""
         return [(self.x.place(x), round(100 - self.y.place(y), 2)) for x, y in mark.spots]
 
 
 def steps(spots: Iterable[Spot]) -> list[Spot]:
-    """The corners of a line that keeps each height until the next spot."""
+    """Return the corners of a step line that keeps each point's height until the next point."""
     corners: list[Spot] = []
     for x, y in spots:
         corners += [(x, corners[-1][1]), (x, y)] if corners else [(x, y)]

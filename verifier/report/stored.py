@@ -13,7 +13,7 @@ _fields = cache(get_type_hints)
 
 
 def restored(document: Mapping[str, Any] | None) -> Result | Profile | None:
-    """None unless the document is that of a verdict or a profile."""
+    """Rebuild a `Result` or `Profile` from its JSON document, or return None for any other document."""
     if document is None or "question" not in document:
         return None
     kind = Profile if "curves" in document else LocalResult if "rows" in document else Result

@@ -31,7 +31,7 @@ Search = Annotated[str, Query(max_length=200)]
 
 
 class Reply(JSONResponse):
-    """In ASCII, since a stored text may hold half a surrogate pair."""
+    """A JSON response written in ASCII, since a stored text may hold a lone surrogate that UTF-8 cannot encode."""
 
     def render(self, content: Any) -> bytes:
         return json.dumps(content, allow_nan=False).encode()
@@ -56,7 +56,7 @@ class Project(BaseModel):
 
 
 class Subject(BaseModel):
-    """`suite` has the tables of a suite file, and `files` the uploads as it names them."""
+    """A model under test. `suite` holds the tables of its suite file, and `files` the paths of its uploads."""
 
     id: int
     suite: dict[str, Any]
@@ -73,7 +73,7 @@ class Uploaded(BaseModel):
 
 router = APIRouter(
     prefix="/api",
-    dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the description; the guard checks it
+    dependencies=[Depends(HTTPBearer(auto_error=False))],  # for OpenAPI only; Guard checks the token
     responses={status: {"model": Refusal} for status in (400, 401, 403, 404, 409, 413, 422, 503)},
 )
 
@@ -84,7 +84,7 @@ def _subject(setup: Setup) -> Subject:
 
 @router.get("/types")
 def list_types(service: Work) -> Reply:
-    """For each type of subject, the declarations of its `data` and `model` keys and of its `properties`."""
+    """List, for each type of subject, the keys that its `data` and `model` take and the `properties` it can test."""
     types = {
         name: {
             "data": list(map(asdict, kind.keys)),
@@ -103,7 +103,7 @@ def list_projects(service: Work) -> list[Project]:
 
 @router.post("/projects", status_code=201)
 def add_project(service: Work, new: NewProject) -> Project:
-    """Gives the project of that name if there is one."""
+    """Create a project, or return the existing project of that name."""
     number = service.add_project(new.name)
     return Project(id=number, name=service.project(number))
 
@@ -120,7 +120,7 @@ def add_subject(service: Work, project: int, new: NewSubject) -> Subject:
 
 @router.get("/projects/{project}/collections")
 def list_collections(service: Work, project: int, last: Annotated[int, Query(ge=1, le=1000)] = 50) -> Reply:
-    """As `verify runs list --json`, with the latest first."""
+    """List the project's collections (executions of a suite), latest first, as `verify runs list --json` does."""
     found = archive.collections(service, service.project(project), last)
     return Reply({"schema": SCHEMA, "collections": list(map(document, found))})
 
@@ -132,13 +132,13 @@ def get_subject(service: Work, subject: int) -> Subject:
 
 @router.post("/subjects/{subject}/files", status_code=201)
 def upload(service: Work, subject: int, file: UploadFile) -> Uploaded:
-    """Gives the name by which the subject's keys refer to the file."""
+    """Store an uploaded file, and return the name by which the subject's settings can refer to it."""
     return Uploaded(file=service.upload(service.workspace.setup(subject), file.filename or "", file.file))
 
 
 @router.put("/subjects/{subject}/data")
 def set_data(service: Work, subject: int, keys: Keys) -> Subject:
-    """Replaces the keys of `[subject]`, but for its name and type."""
+    """Replace the `[subject]` table of the suite, which describes the data. The name and type are kept."""
     return _subject(service.change(subject, subject=keys))
 
 
@@ -156,31 +156,31 @@ def set_model(service: Work, subject: int, keys: Keys) -> Subject:
 def set_properties(
     service: Work, subject: int, properties: Annotated[dict[str, dict[str, Any]], Body()]
 ) -> Subject:
-    """By name, each with its parameters and perhaps `min` and `max`."""
+    """Replace the properties to test. The body maps each name to its parameters and optional `min` and `max`."""
     return _subject(service.change(subject, properties=properties))
 
 
 @router.get("/subjects/{subject}/columns")
 def get_columns(service: Work, subject: int) -> Reply:
-    """The data's `rows` and `columns`, and the guesses of `verify init` for its `subject` and `properties`."""
+    """Describe the data's `rows` and `columns`, with the `subject` and `properties` that `verify init` guesses."""
     return Reply(service.previews.described(service.workspace.setup(subject)))
 
 
 @router.post("/subjects/{subject}/trial")
 def try_model(service: Work, subject: int) -> Reply:
-    """Sends one request, as `verify test --dry-run --json` does. Of a network it gives only a `heading`."""
+    """Send the model one request, as `verify test --dry-run --json` does. A network is only read and summarised."""
     return Reply(launching.try_out(service, service.workspace.setup(subject)))
 
 
 @router.post("/subjects/{subject}/collections", status_code=202)
 def start(service: Work, subject: int) -> Started:
-    """Starts a run of each property, and answers once the suite and its data have been read."""
+    """Start a run of each property, and return the collection's number once the suite and data have been read."""
     return Started(collection=launching.launch(service, service.workspace.setup(subject)))
 
 
 @router.get("/collections/{collection}")
 def get_collection(service: Work, collection: int) -> Reply:
-    """As `verify runs show --json`. While its `state` is `running`, a run's `message` says how far it is."""
+    """Return a collection as `verify runs show --json` does. While it runs, each run's `message` shows progress."""
     return Reply(document(archive.with_examples(service, archive.collection(service, collection))))
 
 
@@ -192,7 +192,7 @@ def cancel(service: Work, collection: int) -> Started:
 
 @router.post("/collections/{collection}/resume", status_code=202)
 def resume(service: Work, collection: int) -> Started:
-    """A network's collection begins anew, under another number."""
+    """Resume an unfinished collection. For a network, it starts again from scratch under a new number."""
     return Started(collection=launching.resume(service, archive.collection(service, collection)))
 
 
@@ -206,7 +206,7 @@ def list_cases(
     before: Position = None,
     after: Position = None,
 ) -> Reply:
-    """A page of `cases` whose samples or explanation hold the text. Pass its `before` or `after` to get the next."""
+    """Return a page of the cases whose samples or explanation contain `text`. `before` and `after` turn the page."""
     found = archive.collection(service, collection)
     return Reply(
         archive.cases(service, found, archive.run_of(found, property), outcome, text, before, after)._asdict()
@@ -229,5 +229,5 @@ def download(service: Work, collection: int, name: archive.Download) -> Streamin
 
 @router.get("/comparison")
 def compare(service: Work, before: int, after: int) -> Reply:
-    """As `verify runs compare --json`."""
+    """Compare two collections, given by their numbers, as `verify runs compare --json` does."""
     return Reply(archive.comparison(service, before, after))

@@ -31,7 +31,7 @@ def application(service: ProjectService, token: str) -> FastAPI:
         yield
         service.jobs.cancel()
 
-    # FastAPI's own pages for the description load their scripts from the internet.
+    # FastAPI's documentation pages are turned off because they load their scripts from the internet.
     app = FastAPI(
         title="probverify",
         version=version("probverify"),

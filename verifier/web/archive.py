@@ -28,7 +28,7 @@ PAGE = 20
 
 
 class Cases(NamedTuple):
-    """One page of cases. `before` and `after` lead to the pages beside this one, if there are any."""
+    """One page of test cases. `before` and `after` are the cursors of the adjacent pages, or None at an end."""
 
     cases: list[dict[str, Any]]
     before: int | None
@@ -48,12 +48,12 @@ def with_examples(service: ProjectService, found: Collection) -> Collection:
 
 
 def _shown(service: ProjectService, found: Collection, part: Part) -> Part:
-    """A part of a collection, without the server's folders."""
+    """Return `part`, which belongs to the collection `found`, with the server's folders removed from its paths."""
     return cast(Part, _hiding(service, found)(part))
 
 
 def _hiding(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
-    """Cuts each absolute path of the collection's files down to the file's name, in any nest of values.
+    """Return a function that shortens the collection's absolute paths to file names, in any nested value.
 
     A network's commands are given absolute paths, and a suite of the command line may have some.
     """
@@ -87,7 +87,7 @@ def _hiding(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
 
 
 def collections(service: ProjectService, project: str, most: int) -> list[Collection]:
-    """A project's collections, the latest first."""
+    """Return at most `most` of a project's collections, the latest first."""
     return [
         collection(service, each)
         for each in reversed(history.numbers(service.database, project=project, most=most))
@@ -129,7 +129,7 @@ def comparison(service: ProjectService, before: int, after: int) -> dict[str, An
 
 
 def certificate(service: ProjectService, found: Collection) -> Path | None:
-    """Only one that was written here, since the store could name any file."""
+    """Return the collection's certificate, but only if this server wrote it: the store could name any file."""
     if found.type != "network" or (origin := launching.origin(service, found)) is None:
         return None
     setup, document = origin
@@ -142,7 +142,7 @@ def certificate(service: ProjectService, found: Collection) -> Path | None:
 
 
 def _certificate(service: ProjectService, found: Collection) -> Iterable[str]:
-    """Its files go by their names too, for which it is sealed anew. A check knows them by their hashes."""
+    """Return the certificate with bare file names and a recomputed hash. The checker identifies files by hash."""
     if (path := certificate(service, found)) is None:
         raise NotFoundError("the collection has no certificate; ask for one among its parameters")
     try:
@@ -155,12 +155,12 @@ def _certificate(service: ProjectService, found: Collection) -> Iterable[str]:
 def _whole_cases(service: ProjectService, found: Collection) -> Iterable[str]:
     lines = exporting.whole_cases(service.database, found, every=False)
     if found.type != "network":
-        return lines  # whose samples are the user's data, and stay exact
+        return lines  # the samples are the user's own data, and must not be altered
     return [json.dumps(_shown(service, found, json.loads(line))) + "\n" for line in lines]
 
 
 def _suite(service: ProjectService, found: Collection) -> Iterable[str]:
-    """From the store, so that a collection of the command line has one too. Uploads go by their bare names."""
+    """Rebuild the suite file from the store, so that this also works for collections run from the command line."""
     given = history.configuration(service.database, found.collection)
 
     def table(values: Mapping[str, Any]) -> dict[str, Any]:

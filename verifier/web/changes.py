@@ -13,13 +13,13 @@ _FILES = (("model", "model", SOURCES), ("data", "subject", ["data"]), ("test dat
 
 
 def model_of(document: Document) -> str | None:
-    """The URL, file or function of a suite's model."""
+    """Return the URL, file name or Python function of a suite's model, or None if it has no model yet."""
     source = _first(document.get("model", {}), SOURCES)
     return source and bare_name(source)
 
 
 def since(then: Document, now: Document) -> list[str]:
-    """A sentence for each part that differs."""
+    """Describe how the suite `now` differs from the suite `then`, in one sentence for each part that changed."""
     found = []
     for title, table, keys in _FILES:
         was, is_now = (_first(each.get(table, {}), keys) for each in (then, now))
@@ -38,7 +38,7 @@ def since(then: Document, now: Document) -> list[str]:
 
 
 def _properties(document: Document) -> Document:
-    """A suite's properties without their certificate paths, which differ in every run."""
+    """Return a suite's properties without their certificate paths, which differ in every run."""
     tables = document.get("properties", {})
     return {name: {**table, "certificate": "certificate" in table} for name, table in tables.items()}
 

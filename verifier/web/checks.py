@@ -18,7 +18,7 @@ class Checks:
         self._policy, self._store = policy, store
 
     def declarations(self, type: str) -> list[Declaration]:
-        """Of the properties for a type of subject, with those of outside testers."""
+        """Return the declarations of all properties for this type of subject, including third-party testers."""
         offered = (offer.declaration for offer in Testers(self._store).offers())
         return [each for each in offered if each is not None and each.subject == type]
 
@@ -40,7 +40,7 @@ class Checks:
                 gates.read_limits(given, declared[name])
 
     def table(self, setup: Setup, declared: Sequence[Parameter], given: Mapping[str, Any]) -> None:
-        """A required key may still be missing."""
+        """Check the keys, types and policy of one suite table. Required keys may be missing while it is set up."""
         check_keys(given, [], (each.name for each in declared))
         for each in declared:
             if each.name in given:

@@ -22,7 +22,7 @@ _EXAMPLES = 3
 
 
 def description(type: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`names` are those of all the file's columns. Of texts, `columns` has only the two that are used."""
+    """Summarise a data file. `names` lists every column; for text data, `columns` has only the text and label."""
     given = dict.fromkeys(_KEYS) | dict(settings)
     return _of_table(type, given) if type in ("tabular", "timeseries") else _of_texts(type, given)
 
@@ -40,7 +40,7 @@ def _of_table(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _fault(table: Table, names: Sequence[str]) -> str | None:
-    """Why a run would refuse those columns as inputs, such as a word among numbers."""
+    """Return the error that a run would raise on these input columns, such as a word among numbers, or None."""
     try:
         read_frame(table, {name: column_names(table).index(name) for name in names}, {})
     except InputError as error:
@@ -68,7 +68,7 @@ def _of_texts(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _texts(given: Mapping[str, Any]) -> Texts:
-    """A column that is named but missing is guessed instead, so that the file can be shown and the name corrected."""
+    """Read the texts, guessing any named column that is missing, so that the user can see the file and fix it."""
     refusals = []
     for text, label in dict.fromkeys((a, b) for a in (given["text"], None) for b in (given["label"], None)):
         try:
@@ -80,7 +80,7 @@ def _texts(given: Mapping[str, Any]) -> Texts:
 
 
 def _names(given: Mapping[str, Any], used: Sequence[str]) -> Sequence[str]:
-    """Of a table of texts. Of any other file, only those that are used are known."""
+    """Return all column names if the text file is a table, and otherwise only the names in `used`."""
     for header in (True, False):
         with suppress(InputError):
             source = table_source(given["data"], given["encoding"])

@@ -10,7 +10,7 @@ _LISTS = "leave it out with ignore"
 
 
 def for_a_page(message: str, type: str) -> str:
-    """Only a table's columns have a use to choose. A network's page has the keys themselves."""
+    """Replace an error's advice about suite keys with advice about the page's controls for this subject type."""
     message = _SHEETS.sub("; choose one of them in the list of files below", message)
     if type == "network":
         return message

@@ -24,7 +24,7 @@ _READERS: Mapping[str, Callable[[str], object]] = {
 
 
 def of_subject(type: str, given: Mapping[str, Any]) -> dict[str, str]:
-    """By the key of each file that has one. The files are added one at a time, to tell whose fault it is."""
+    """Return the read error of each data file, by its key. Files are added one at a time to find the culprit."""
     others = {key: given[key] for key in ("test_data", "display_data") if key in given}
     settings = {key: value for key, value in given.items() if key not in others}
     found = _fault("data", partial(_read, type, settings))
@@ -36,7 +36,7 @@ def of_subject(type: str, given: Mapping[str, Any]) -> dict[str, str]:
 
 
 def of_parameter(key: str, file: str) -> dict[str, str]:
-    """Of a property's file that can be read without the model."""
+    """Return the error in reading a property's file, by its key. Files that need the model are not checked."""
     return _fault(key, partial(_READERS[key], file)) if key in _READERS else {}
 
 
@@ -45,7 +45,7 @@ def _read(type: str, given: Mapping[str, Any]) -> None:
 
 
 def _open(type: str, key: str, given: Mapping[str, Any]) -> None:
-    """Whatever its cells hold. Test data must still have the columns of the data."""
+    """Check that a file opens, without validating its cells. Test data must still have the data's columns."""
     settings = dict.fromkeys(("encoding", "header", "names", "ignore", "columns")) | dict(given)
     if type not in ("tabular", "timeseries"):
         options = TextOptions(None, None, settings["header"], files.names_of(settings), settings["encoding"])

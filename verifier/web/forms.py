@@ -16,7 +16,7 @@ from verifier.testing.blackbox.parameters import Parameter, as_list
 
 Widget = Literal["text", "number", "lines", "select", "checks", "file", "switch"]
 SHOWN = "shown"
-"""The field that names each group of checkboxes, since a browser sends nothing of one that has no tick."""
+"""The hidden field that names each group of checkboxes shown, since browsers omit a group with nothing ticked."""
 _YES_NO = (("true", "yes"), ("false", "no"))
 _HINTS = {
     "table": "One on each line, as name = value.",
@@ -60,12 +60,12 @@ class Form:
     def values(
         self, declared: Sequence[Parameter], given: Mapping[str, Any], prefix: str = ""
     ) -> dict[str, Any]:
-        """The `given` ones, with what the user changed. One that the page did not show, or shows still, stays exact."""
+        """Return `given` updated with the user's edits. Fields that were hidden or left unchanged keep their value."""
         found = dict(given)
         for each in declared:
             if not self.has(name := prefix + each.name):
                 continue
-            # The widget is the one that the page had, even if the columns cannot be read just now.
+            # Infer the widget from what was submitted, since the data's columns may be unreadable now.
             is_ticked = each.type == "columns" and name in self.texts(SHOWN)
             widget: Widget = "checks" if is_ticked else "lines" if each.type == "table" else "text"
             texts, shown = filled(self.texts(name)), filled(_shown(given.get(each.name), widget))
@@ -101,9 +101,9 @@ class Form:
             options = _files([*self.files, *kept])
         elif parameter.type == "boolean":
             options = list(_YES_NO)
-        else:  # with a value that no longer fits, which must not vanish unseen
+        else:  # a saved value that is no longer a valid choice is still offered, so that it is not silently lost
             offered = dict.fromkeys([*map(written, parameter.choices or self.columns), *kept])
-            # Ticks are sent in the order of their boxes, so those that have one stand in the order that they had.
+            # Browsers send checkboxes in page order, so the ticked ones are placed in their saved order.
             ticked = iter(dict.fromkeys(filter(None, values)))
             options = [
                 (text, text) for text in (next(ticked) if each in values else each for each in offered)
@@ -132,12 +132,12 @@ def _shown(value: Any, widget: Widget) -> list[str]:
 
 
 def filled(texts: Sequence[str]) -> list[str]:
-    """Without what a browser may add or drop, such as a blank field or another line ending."""
+    """Normalise submitted texts for comparison: drop blank ones, strip white space and unify line endings."""
     return [text.strip().replace("\r\n", "\n") for text in texts if text.strip()]
 
 
 def _files(paths: Sequence[str]) -> list[tuple[str, str]]:
-    """The latest come first, and keep their plain names."""
+    """Return (path, label) options for a file menu. Later entries with a repeated name are labelled as older."""
     seen: Counter[str] = Counter()
     options = []
     for path in dict.fromkeys(paths):
@@ -147,7 +147,7 @@ def _files(paths: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def written(value: Any) -> str:
-    """A value as a user would type it into a field."""
+    """Format a value as a user would type it into a form field."""
     if (
         isinstance(value, list)
         and len(value) > 1
@@ -176,7 +176,7 @@ def _toml(value: Any) -> str:
 
 
 def _value(text: str) -> Any:
-    """Parses a field as a TOML value, except that text needs no quotes."""
+    """Parse a field as a TOML value, and fall back on plain text, so that strings need no quotes."""
     with suppress(InputError):
         found = parse_toml(f"value = {text}", "the value")["value"]
         if isinstance(found, str | int | float | list | dict):
@@ -208,7 +208,7 @@ def _parsed(parameter: Parameter, text: str) -> Any:
 
 
 def _entry(table: str, line: str) -> tuple[str, Any]:
-    """A header may be written as HTTP has it, and is always text."""
+    """Parse one `name = value` line. HTTP headers may also be written `name: value`, and are always strings."""
     cuts = [place for mark in "=:"[: 1 + (table == "headers")] if (place := line.find(mark)) > 0]
     with suppress(ValueError):
         ((name, value),) = parse_toml(line, table).items()

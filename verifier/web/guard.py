@@ -50,7 +50,7 @@ class Guard:
         return await answer(scope, receive, sending)
 
     def _answer_to(self, request: Request) -> Response | None:
-        """The guard's own response to a request, or None if the application is to answer."""
+        """Raise if the request is refused. Return a redirect if it logs in, or None to let the application answer."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         name, _, port = host.partition(":")
         if name not in _HOSTS or not (port or "80").isdecimal():
@@ -77,7 +77,7 @@ class Guard:
         return hmac.compare_digest(text.encode(errors="replace"), self._token.encode())
 
     def _check_size(self, request: Request) -> None:
-        """The HTTP server reads no more than the stated length."""
+        """Refuse a request whose Content-Length is too large. The HTTP server reads no more than that length."""
         if "transfer-encoding" in request.headers:
             raise TooLargeError("a request must state its Content-Length")
         is_upload = request.headers.get("content-type", "").startswith("multipart/form-data")

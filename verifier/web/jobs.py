@@ -28,10 +28,10 @@ class Jobs:
         self._environment = {**environment, "PYTHONPATH": os.pathsep.join(places)}
         self._lock = threading.Lock()
         self._workers: dict[subprocess.Popen[bytes], int | None] = {}
-        """Each with the collection that it is at work on."""
+        """Maps each live worker to the number of the collection that it is running, or to None."""
 
     def ask(self, folder: Path, job: str, **arguments: Any) -> dict[str, Any]:
-        """The worker's one answer. If that names a collection, the worker goes on with it."""
+        """Run a job in a new worker and return its reply. A worker that starts a collection keeps running it."""
         worker = self._started(folder)
         assert worker.stdin is not None and worker.stdout is not None  # noqa: PT018
         with suppress(BrokenPipeError):
@@ -55,7 +55,7 @@ class Jobs:
             return collection in self._workers.values()
 
     def cancel(self, collection: int | None = None) -> None:
-        """Cancels the worker of one collection, or by default all workers."""
+        """Cancel the worker of one collection, or by default all workers."""
         with self._lock:
             chosen = [each for each, number in self._workers.items() if collection in (None, number)]
         for worker in chosen:

@@ -25,7 +25,7 @@ def can_resume(collection: Collection) -> bool:
 
 
 def try_out(service: ProjectService, setup: Setup) -> dict[str, Any]:
-    """One request, and how its reply was read. A network is only read."""
+    """Send the model one trial request and report how the reply was parsed. An ONNX network is only loaded."""
     properties = setup.document.get("properties") if setup.type == "timeseries" else None
     document = {**setup.document, "properties": properties or {_FOR_A_TRIAL.get(setup.type, "typo"): {}}}
     _require(service, setup, document, is_trial=True)
@@ -48,7 +48,7 @@ def launch(
     document: Mapping[str, Any] | None = None,
     resumed: int | None = None,
 ) -> int:
-    """The collection's number, once its suite has been read. `document` is the suite of one that is `resumed`."""
+    """Start a collection and return its number. To resume one, pass its suite `document` and number `resumed`."""
     document = dict(document or setup.document)
     _require(service, setup, document)
     document["properties"] = {
@@ -61,7 +61,7 @@ def launch(
 
 
 def origin(service: ProjectService, collection: Collection) -> tuple[Setup, dict[str, Any]] | None:
-    """The subject and the suite of a collection that was begun here."""
+    """Return the subject and suite that a collection ran with, or None if this server did not start it."""
     setup = service.workspace.setup_at(history.configuration(service.database, collection.collection).folder)
     if setup is None or not (path := _snapshot(setup, collection.collection)).is_file():
         return None
@@ -69,7 +69,7 @@ def origin(service: ProjectService, collection: Collection) -> tuple[Setup, dict
 
 
 def restore(service: ProjectService, collection: Collection) -> Setup:
-    """Gives its subject the data, model and properties that it ran with."""
+    """Reset a collection's subject to the data, model and properties that the collection ran with."""
     if (begun := origin(service, collection)) is None:
         raise ConflictError("it was begun on the command line, so its settings are in its suite file")
     setup, document = begun
@@ -106,7 +106,7 @@ def cancel(service: ProjectService, collection: Collection) -> None:
 def _require(
     service: ProjectService, setup: Setup, document: Mapping[str, Any], *, is_trial: bool = False
 ) -> None:
-    """The policy is checked again, since the server may have been started with another."""
+    """Raise unless the suite is complete and allowed. The server's policy may have changed since it was saved."""
     if "data" not in document["subject"] and setup.type != "network":
         raise ConflictError("the subject has no data yet; upload it first")
     if set(SOURCES).isdisjoint(document.get("model", ())):
@@ -125,7 +125,7 @@ def _snapshot(setup: Setup, collection: int) -> Path:
 
 
 def _with_certificate(setup: Setup, given: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Whatever name was asked for, each run writes to a new file of the subject's own."""
+    """Replace the requested certificate path by a fresh name, so that each run writes its own file."""
     if setup.type != "network" or "certificate" not in given:
         return given
     return {**given, "certificate": f"certificate-{secrets.token_hex(6)}.json"}

@@ -24,15 +24,15 @@ class Memory:
     columns: dict[str, str | None] = field(default_factory=dict)
     """The column that was chosen for a key such as `label`, even if the present file lacks it."""
     uses: dict[str, str] = field(default_factory=dict)
-    """The use that was chosen for a column, even if the present file lacks it."""
+    """The role (such as `categorical`) that the user chose for each column, even if the present file lacks it."""
     readings: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The header, names and encoding of each file that was the data before."""
+    """The header, names and encoding options of each earlier data file, by its path."""
     notices: list[str] = field(default_factory=list)
-    """What the last change of the data did to the settings. They are shown until the data is confirmed."""
+    """Messages on how the last change of data affected the settings. They are shown until the data is confirmed."""
     unticked: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The settings of properties that are not run."""
+    """The settings of properties that the user deselected, kept in case they are selected again."""
     other_models: dict[str, Any] = field(default_factory=dict)
-    """The keys of [model] for the places where it is not, such as an endpoint's while a file is tested."""
+    """The [model] keys of the sources not in use, such as an endpoint's URL while an ONNX file is tested."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -51,7 +51,7 @@ class Memory:
         write_whole(folder / FILE, json.dumps({"schema": SCHEMA, **asdict(self)}, indent=1))
 
     def overruled(self, tables: Collection[str]) -> Self:
-        """After those tables were stated outright, nothing in them is a guess, and no earlier choice comes back."""
+        """Return a copy that forgets the guesses and earlier choices for `tables`, which were just set explicitly."""
         guessed = {
             key: value
             for key, value in self.guessed.items()

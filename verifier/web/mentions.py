@@ -19,13 +19,13 @@ class Table(NamedTuple):
 
     @property
     def naming(self) -> list[str]:
-        """The keys that choose columns. `names` gives them names instead."""
+        """The keys in use whose values refer to columns. `names` is not among them, since it defines the names."""
         keys = (each.name for each in self.declared if each.type in ("column", "columns"))
         return [key for key in keys if key != "names" and self.values.get(key) is not None]
 
 
 def resolved(choices: Any, names: Sequence[str]) -> list[Any]:
-    """By their exact names, also where an index or a loose spelling stood. What names no column stays as it is."""
+    """Resolve column indices and loose spellings to exact names. Entries that match no column are left unchanged."""
     return [each for choice in as_list(choices) for each in _found(choice, names) or [choice]]
 
 
@@ -34,7 +34,7 @@ def missing(choices: Any, names: Sequence[str]) -> Iterator[str]:
 
 
 def rename(table: Table, old: Sequence[str], renamed: Mapping[str, str]) -> None:
-    """Each column is written by its name among the `old`, or by the new one that `renamed` gives that."""
+    """Rewrite a table's column references in place: resolve each among the `old` names, then apply `renamed`."""
     for key in table.naming:
         names = [renamed.get(each, each) for each in resolved(table.values[key], old)]
         is_one = len(names) == 1 and not isinstance(table.values[key], list)
@@ -49,7 +49,7 @@ def with_keys(by_column: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[
 
 
 def _gates(limits: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, Any]:
-    """A gate may be about one column's part of a metric, such as `disparate_impact.sex`."""
+    """Rename the columns in limits on per-column metrics, such as `disparate_impact.sex`."""
     found = {}
     for name, limit in limits.items():
         metric, dot, part = name.partition(".")

@@ -22,14 +22,14 @@ _RUN_AS_CODE = ("python", "translator", "back_translator")
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     hosts: Collection[str] = ()
-    """Beside loopback."""
+    """The hosts that a model's URL may name, in addition to loopback."""
     variables: Collection[str] = ()
     functions: Collection[str] = ()
     paths: Sequence[str] = ()
     largest_upload: int = 100_000_000
 
     def check(self, declared: Sequence[Parameter], given: Mapping[str, Any], folder: Path) -> None:
-        """Of one table of a suite, whose values have the declared types. `folder` has the subject's own files."""
+        """Raise if a type-checked suite table names a forbidden function or file. `folder` is the subject's own."""
         for each in declared:
             if (value := given.get(each.name)) is None or value == each.default:
                 continue
@@ -60,12 +60,12 @@ class Policy:
                 raise ForbiddenError(f"{shown_host} is not among the allowed hosts; see --allow-host")
 
     def environment(self) -> dict[str, str]:
-        """For a worker. A preset reads AWS's variables without their being named."""
+        """Return a worker's environment. Unallowed `AWS_` variables are removed, since a preset reads them unasked."""
         hidden = {name for name in os.environ if name.startswith("AWS_")} - set(self.variables)
         return {name: value for name, value in os.environ.items() if name not in hidden}
 
     def _check_path(self, key: str, written: str, folder: Path) -> None:
-        """Every file that a reader could take it for must be allowed, also without a `:NAME` at its end."""
+        """Raise unless the path is in an allowed folder, also with backslashes as slashes or no `:NAME` suffix."""
         roots = [each.resolve() for each in (folder / "files", *map(Path, self.paths))]
         spellings = {written, written.replace("\\", "/")}
         for each in spellings | {each.rpartition(":")[0] or each for each in spellings}:
@@ -77,7 +77,7 @@ class Policy:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """Each as written and, since a template is JSON, with its escapes read."""
+    """Yield every string in a nested value twice: as written, and with JSON's Unicode escapes decoded."""
     if isinstance(value, str):
         yield from (value, re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), value))
     elif isinstance(value, Mapping | list):

@@ -14,7 +14,7 @@ from verifier.web.refusals import ConflictError
 from verifier.web.workspace import Setup
 
 BESIDE_THE_DATA = {"test_data": "test data", "display_data": "display data"}
-"""The keys of the other files of [subject], and their names in a sentence."""
+"""Maps the [subject] keys of the auxiliary data files to their names in messages."""
 
 _READING = ("data", "encoding", "header", "names")
 
@@ -25,7 +25,7 @@ class Previews:
         self._descriptions: dict[str, dict[str, Any]] = {}
 
     def described(self, setup: Setup) -> dict[str, Any]:
-        """The data's `rows` and `columns`, and guesses for the `subject` and its `properties`."""
+        """Return the data's `rows` and `columns`, and guesses for the `subject` table and its `properties`."""
         subject = setup.document["subject"]
         if "data" not in subject or setup.type == "network":
             raise ConflictError("the subject has no table or texts; upload its data first")
@@ -34,14 +34,14 @@ class Previews:
         )
 
     def columns(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Any]:
-        """The same for any keys of [subject], with guesses that no choice of a table's columns has swayed."""
+        """Summarise the data that `subject` names. For tables, the guesses ignore the column roles already chosen."""
         if setup.type in ("text", "conversation"):
             return self._look(setup, subject, (*_READING, "text", "label"), "data", type=setup.type)
         type = "tabular" if setup.type == "network" else setup.type
         return self._look(setup, subject, _READING, "data", type=type)
 
     def extents(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Extent]:
-        """Of a network's `data` and `test_data`, once it has a model to give them their shape."""
+        """Return the value ranges of a network's `data` and `test_data`. It is empty until a model gives the shape."""
         if "onnx" not in (model := setup.document.get("model", {})):
             return {}
         self._checks.tables(setup, setup.document, ["model"])
@@ -55,12 +55,12 @@ class Previews:
         }
 
     def faults(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, str]:
-        """Why a run would refuse the `data`, or the files that go with it, by their keys."""
+        """Return the errors that a run would raise on the data, test data or display data, by each file's key."""
         keys = [each.name for each in KINDS[setup.type].keys]
         return self._look(setup, subject, keys, "faults", type=setup.type)
 
     def check_parameter(self, setup: Setup, table: Mapping[str, Any], key: str) -> None:
-        """Reads the file that a property's `table` names there. The policy must have allowed it."""
+        """Raise if the file `table[key]` of a property cannot be read. The caller must have checked the policy."""
         if setup.type == "network" and key in ("data", "reference"):
             given = setup.document["subject"] | dict(table)
             self.extents(
@@ -72,7 +72,7 @@ class Previews:
     def _look(
         self, setup: Setup, subject: Mapping[str, Any], keys: Sequence[str], job: str, **arguments: Any
     ) -> dict[str, Any]:
-        """A worker's answer about the data. It is kept until a file changes, which only one that is no upload can."""
+        """Run a worker `job` on the data, and cache its reply until the settings or the files' times change."""
         settings = {key: subject[key] for key in keys if subject.get(key) is not None}
         self._checks.table(setup, KINDS[setup.type].keys, settings)
         named = (settings[key] for key in ("data", *BESIDE_THE_DATA) if key in settings)

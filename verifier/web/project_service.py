@@ -1,4 +1,4 @@
-"""Adding and changing projects and subjects, for the pages and the API alike."""
+"""Creates and changes projects and subjects, for both the web pages and the REST API."""
 
 import os
 import re
@@ -41,7 +41,7 @@ class ProjectService:
         self.previews = Previews(self.jobs, self.checks)
 
     def usual_limits(self, declaration: Declaration, given: Mapping[str, Any]) -> Sequence[Limit]:
-        """The limits on a property's metrics that apply if the suite sets none."""
+        """Return the limits on a property's metrics that apply if the suite sets none."""
         parameters = {each.name: given.get(each.name, each.default) for each in declaration.parameters}
         task = Task(
             layout=KINDS[declaration.subject].layout(), parameters=parameters, confidence=0.95, seed=0
@@ -71,7 +71,7 @@ class ProjectService:
             return self.workspace.add({"project": title, "subject": {"name": name, "type": type}})
 
     def change(self, number: int, memory: Memory | None = None, /, **tables: Mapping[str, Any]) -> Setup:
-        """Replaces whole tables of the suite. Without a `memory`, no value in them counts as a guess."""
+        """Replace whole tables of a subject's suite. Without a `memory`, no value in them counts as a guess."""
         with self._changing:
             setup = self.proposed(self.workspace.setup(number), **tables)
             memory = memory or Memory.read(setup.folder).overruled(tables)
@@ -80,7 +80,7 @@ class ProjectService:
         return self.workspace.setup(number)
 
     def proposed(self, setup: Setup, **tables: Mapping[str, Any]) -> Setup:
-        """The setup as it would be with these tables, which are checked but not stored. Its name and type stay."""
+        """Validate these suite tables and return the subject as it would be with them, without saving anything."""
         if not is_plain(tables):
             raise InputError("a suite holds only text and finite numbers, in lists and tables up to 16 deep")
         document = {**setup.document, **tables}
@@ -89,7 +89,7 @@ class ProjectService:
         return replace(setup, document=document)
 
     def upload(self, setup: Setup, name: str, content: IO[bytes]) -> str:
-        """A model that is refused is removed again. An earlier upload of the same bytes may be in use, and stays."""
+        """Store an upload and return its path. An invalid ONNX file is deleted, unless it was already there."""
         earlier, file = setup.files, workspace.store_upload(setup, name, content)
         if ".onnx" in file and file not in earlier:
             try:
@@ -100,7 +100,7 @@ class ProjectService:
         return file
 
     def without_folders(self, message: str) -> str:
-        """A refusal as a user may see it, who has no need to know where the server keeps its files."""
+        """Remove the server's folders and the store's location from an error message that a user will see."""
         store = self.database.name
         message = self.workspace.with_bare_names(message)
         return re.sub(

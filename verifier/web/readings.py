@@ -22,9 +22,9 @@ def of(subject: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def carry_over(service: ProjectService, setup: Setup, subject: dict[str, Any], memory: Memory) -> list[str]:
-    """Changes those of the `subject`, which has another file than the stored one, and says what became of each.
+    """Adapt the parsing options in `subject`, in place, to its new data file, and return notices of the changes.
 
-    What was entered together with the file is meant for it. A file that was the data before gets its own back.
+    Options entered with the new file are kept. A file that was used before gets its earlier options back.
     """
     before, file = of(setup.document["subject"]), subject["data"]
     if "data" not in before:
@@ -52,7 +52,7 @@ def carry_over(service: ProjectService, setup: Setup, subject: dict[str, Any], m
 
 
 def _in_need_of_encoding(service: ProjectService, setup: Setup, subject: Mapping[str, Any]) -> str | None:
-    """The key of a file that stays beside the data, and that only the stored encoding makes readable."""
+    """Return the key of a retained test or display file that is unreadable without the saved encoding, or None."""
     before = setup.document["subject"]
     staying = [key for key in BESIDE_THE_DATA if key in before and subject.get(key) == before[key]]
     needing = (key for key in staying if _is_misread(service, setup, {"data": before[key]}))
@@ -60,7 +60,7 @@ def _in_need_of_encoding(service: ProjectService, setup: Setup, subject: Mapping
 
 
 def _keep_encoding_for(key: str, service: ProjectService, setup: Setup, subject: dict[str, Any]) -> str:
-    """One encoding covers all the files, so new data that it does not suit is refused."""
+    """Keep the saved encoding for the file `key` and return a notice. Raise if it does not suit the new data."""
     subject["encoding"] = setup.document["subject"]["encoding"]
     other = f"the {BESIDE_THE_DATA[key]}, {bare_name(subject[key])},"
     if _is_misread(service, setup, {name: subject[name] for name in ("data", "encoding")}):
@@ -84,7 +84,7 @@ def _setting(key: str, subject: Mapping[str, Any]) -> str:
 
 
 def _is_misread(service: ProjectService, setup: Setup, reading: Mapping[str, Any]) -> bool:
-    """Whether the file is refused for its encoding."""
+    """Return whether reading the file with these options fails because of its encoding."""
     try:
         service.previews.columns(setup, reading)
     except InputError as error:
@@ -95,7 +95,7 @@ def _is_misread(service: ProjectService, setup: Setup, reading: Mapping[str, Any
 def _fits(
     service: ProjectService, setup: Setup, key: str, old: Mapping[str, Any], new: Mapping[str, Any]
 ) -> bool:
-    """An encoding would garble a file that is UTF-8, and names would hide a header that has other ones."""
+    """Return whether the `old` file's option `key` suits the `new` file, and would not garble it or its header."""
 
     def names(reading: Mapping[str, Any]) -> list[str] | None:
         with suppress(InputError):

@@ -3,7 +3,7 @@
 from frontends.errors import InputError
 
 FAILURES = (InputError, OSError)
-"""All that a request may expect to go wrong."""
+"""The exceptions that a request can be expected to raise, and that are shown to the user."""
 
 
 class UnknownUserError(InputError):
@@ -27,5 +27,5 @@ class TooLargeError(InputError):
 
 
 def status_of(error: Exception) -> int:
-    """Anything else that is expected is a failure of the store, the disk or a worker."""
+    """Return the HTTP status of an error. Failures of the store, the disk or a worker give 503."""
     return getattr(error, "status", 422) if isinstance(error, InputError) else 503

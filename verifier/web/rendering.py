@@ -1,4 +1,4 @@
-"""Templates, which share their blocks with the reports."""
+"""Renders the web pages from Jinja templates, which share their blocks with the HTML reports."""
 
 import json
 from functools import cache, partial
@@ -28,13 +28,13 @@ def html(template: str, status: int = 200, **values: Any) -> HTMLResponse:
 
 
 def _title(name: str) -> str:
-    """After a dot comes a user's own name, which stays as it is."""
+    """Turn a name such as `disparate_impact.sex` into a title. The user's name after the dot is left unchanged."""
     own, dot, part = name.partition(".")
     return own.replace("_", " ").capitalize() + f" by {part}" * bool(dot)
 
 
 def _sentence(message: str) -> str:
-    """A message may begin with the name of a key, which must keep its case."""
+    """End a message with a full stop. It is not capitalised, since it may begin with the name of a key."""
     return message if message.endswith((".", "?")) else f"{message}."
 
 

@@ -45,7 +45,7 @@ class Revision:
         picked: Mapping[str, str],
         old: Described | None,
     ) -> None:
-        """What the user entered. `picked` has the uses that they changed, among the columns that were shown."""
+        """Apply the submitted form. `picked` has the column roles that the user changed; `old` describes the data."""
         before, self.subject, self._what_if = self.subject, dict(subject), dict(what_if)
         if old is not None and picked:
             uses.assign(self.subject, old, picked)
@@ -61,7 +61,7 @@ class Revision:
                 self.memory.guessed.pop(key, None)
 
     def confirm(self, described: Described) -> None:
-        """The user has seen the columns, and goes on with them."""
+        """Validate the column settings that the user has reviewed, and record them as choices, no longer guesses."""
         if unset := [each.name for each in self._keys if each.required and each.name not in self.subject]:
             raise InputError(f"no {unset[0]} column is set; choose one")
         for key in self._tables()[0].naming:
@@ -84,7 +84,7 @@ class Revision:
         self.memory.notices = []
 
     def follow(self, old: Described | None, *, is_same_file: bool) -> None:
-        """The data is another file, or is read in another way. `old` is None if there was none that could be read."""
+        """Adapt the settings to a new data file or new parsing options. `old` describes the former data, if any."""
         if old is not None:
             self._rename(old["names"], {})
         self._remember(old)
@@ -111,9 +111,9 @@ class Revision:
         self.memory.notices = notices
 
     def check_other_files(self) -> None:
-        """Refuses a new file beside the data that a run would refuse, and an encoding that spoils one that stays.
+        """Raise if new test or display data is unusable, or if a new encoding makes a retained file unreadable.
 
-        One that merely does not match new data stays, with a notice, since it may well be the next to be replaced.
+        A retained file that merely mismatches new data only gets a notice, since it may be the next to be replaced.
         """
         before = self._setup.document["subject"]
         if not any(key in self.subject for key in BESIDE_THE_DATA):
@@ -141,7 +141,7 @@ class Revision:
         return {key: self.memory.columns.get(key) for key in self._single}
 
     def _rename(self, names: Sequence[str], renamed: Mapping[str, str]) -> None:
-        """Also turns each index into the name that it has among `names`, since places change with the file."""
+        """Rename columns in all settings. Indices into `names` become names, since positions change with the file."""
         memory, is_guess = self.memory, self._properties == self.memory.guessed.get("properties")
         remembered = [Table("", self._keys, each) for each in (memory.columns, memory.guessed)]
         for table in self._tables() + remembered:
@@ -152,7 +152,7 @@ class Revision:
             memory.guessed["properties"] = deepcopy(self._properties)
 
     def _remember(self, old: Described | None) -> None:
-        """What differs from the guesses was chosen, though perhaps through the API or in the suite file."""
+        """Record settings that differ from the guesses as the user's choices, even if made through the API."""
         for key in self._single:
             if self.subject.get(key) not in (None, self.memory.guessed.get(key)):
                 self.memory.columns[key] = self.subject[key]
@@ -167,7 +167,7 @@ class Revision:
             self.memory.uses |= dict.fromkeys(map(str, as_list(self.subject.get(use))), use)
 
     def _follow_keys(self, old: Described | None, new: Described) -> Notices:
-        """A guess does not step in for a chosen column that is missing, except where the reader makes it anyway."""
+        """Update keys such as `label` for new data. A chosen column that is missing is guessed only for text data."""
         memory = self.memory
         for key in self._single:
             was, chosen = self.subject.pop(key, None), memory.columns.get(key)
@@ -189,7 +189,7 @@ class Revision:
         guess = new["subject"].get(key)
         is_label = self._setup.type == "tabular"
         if is_label and old is not None and was in new["names"] and guess in (None, *old["names"]):
-            guess = was  # no new column is a likelier label, and their order must not decide
+            guess = was  # keep the label unless a new column is guessed, so that reordering cannot change it
         is_taken = guess in self.memory.columns.values() or self.memory.uses.get(guess) == "ignore"
         return None if is_taken else guess
 
@@ -210,9 +210,9 @@ class Revision:
             yield from uses.changes(now | gone, now, chosen)
 
     def _follow_properties(self, old: Described | None, new: Described, renamed: Sequence[str]) -> Notices:
-        """All are guesses until they are saved. After that, only a `series` that is the old file's guess is one."""
+        """Guess the properties again for new data. Once the user has saved them, update only a guessed `series`."""
         was, now = (each and each["subject"].get("series") for each in (old, new))
-        now = was if _is_same(was, now) else now  # in the order that the model has been getting them
+        now = was if _is_same(was, now) else now  # keep the column order that the model has been getting
         shared = {} if now is None else {"series": now}
         if self._properties == self.memory.guessed.get("properties", {}) and not self.memory.unticked:
             before, fresh = (

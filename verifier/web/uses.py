@@ -1,4 +1,4 @@
-"""The role of each column of a table: numeric, categorical, the label, or ignored."""
+"""The role, or "use", of each column of a table: numeric (an "amount"), categorical, the label, or ignored."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,37 +7,37 @@ from frontends.data.messages import listed, quoted
 from verifier.web import mentions
 
 Described = Mapping[str, Any]
-"""What `describing.description` gives."""
+"""The summary of a data file that `describing.description` returns."""
 
 KEYS = ("categorical", "ignore", "label")
-"""Each of these uses is the key of [subject] that asks for it. A later one overrides an earlier one."""
+"""The [subject] keys that give columns a role. If several name one column, the last of them wins."""
 IN_WORDS = {"amount": "an amount", "categorical": "a category", "label": "the label", "ignore": "left out"}
 CODES = "codes"
-"""The label, declared a category too. Without that, a run refuses labels that look like amounts."""
+"""The role of a label that is also declared categorical. Otherwise a run refuses labels that look like amounts."""
 
 _INPUTS = ("amount", "categorical")
 
 
 def usual(column: Mapping[str, Any]) -> str:
-    """Its use if no key names it. A column of numbers with a stray cell is an amount, which a run refuses."""
+    """Return a column's default role. Numbers with a stray text cell count as numeric, so that a run reports it."""
     return "amount" if column["kind"] in ("integer", "number") or column["fault"] else "categorical"
 
 
 def in_force(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
-    """The current role of each column, by name."""
+    """Return the current role of each column, by name."""
     named = {name: key for key in KEYS for name in mentions.resolved(subject.get(key), described["names"])}
     return {each["name"]: named.get(each["name"], usual(each)) for each in described["columns"]}
 
 
 def shown(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
-    """As `in_force`, but a label that is declared a category has a use of its own."""
+    """Return each column's role as the page shows it: a label that is declared categorical has the role `CODES`."""
     declared = mentions.resolved(subject.get("categorical"), described["names"])
     found = in_force(subject, described)
     return {name: CODES if use == "label" and name in declared else use for name, use in found.items()}
 
 
 def guessed(described: Described) -> dict[str, str]:
-    """The guessed role of each column but the label. One stray cell does not stop a column from being numeric."""
+    """Guess each column's role, leaving the label aside. A stray cell does not stop a column from being numeric."""
     found = in_force({key: described["subject"].get(key) for key in ("categorical", "ignore")}, described)
     return found | {
         each["name"]: "amount" for each in described["columns"] if each["fault"] and not each["are_lists"]
@@ -45,7 +45,7 @@ def guessed(described: Described) -> dict[str, str]:
 
 
 def assign(subject: dict[str, Any], described: Described, chosen: Mapping[str, str]) -> None:
-    """Changes the keys for those columns, and for no other."""
+    """Give the columns in `chosen` their roles by editing the keys of `subject` in place. Others keep theirs."""
     declared = [(each["name"], usual(each)) for each in described["columns"] if each["name"] in chosen]
     for key in KEYS:
         before = mentions.resolved(subject.get(key), described["names"])
@@ -62,9 +62,9 @@ def assign(subject: dict[str, Any], described: Described, chosen: Mapping[str, s
 
 
 def chosen_in(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
-    """The uses that no guess explains, but for the label.
+    """Return the column roles, other than the label, that differ from the guesses and so were the user's choice.
 
-    The last release listed every column of text as a category, so that alone says nothing of the user's wish.
+    A categorical text column does not count, since an earlier release declared every text column categorical.
     """
     guesses, found = guessed(described), shown(subject, described)
     texts = {each["name"] for each in described["columns"] if each["kind"] == "text"}
@@ -76,7 +76,7 @@ def chosen_in(subject: Mapping[str, Any], described: Described) -> dict[str, str
 
 
 def changes(was: Mapping[str, str], now: Mapping[str, str], chosen: Mapping[str, str]) -> Iterator[str]:
-    """In words. What became of the label is said elsewhere."""
+    """Yield a notice for each column, other than the label, that is new, is gone or has changed its role."""
     for name, use in now.items():
         if name not in was and use != "label":
             yield f"{quoted(name)} is new, and is {IN_WORDS[use]}."
@@ -99,7 +99,7 @@ def reordering(was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
 
 
 def outlasting(chosen: Mapping[str, str], old: Described, new: Described) -> Iterator[str]:
-    """A choice that may have been made for a stray cell, which the new file no longer has."""
+    """Yield a notice for each column that no longer holds text but, by the user's choice, is still not numeric."""
     texts = {each["name"] for each in old["columns"] if each["kind"] == "text"}
     for each in new["columns"]:
         use = chosen.get(each["name"])

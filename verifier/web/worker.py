@@ -41,7 +41,7 @@ def _try(answer: Answer, _: threading.Event, *, suite: str, store: str) -> None:
 
 
 def _look_at_model(answer: Answer, _: threading.Event, *, file: str) -> None:
-    """Read as bytes, a model has no folder, so one with weights in other files is refused."""
+    """Check that an ONNX file loads. It is read as bytes, so that one with weights in other files is refused."""
     from frontends.onnx.files import read_file
 
     read_file(Path(file).read_bytes())

@@ -62,7 +62,7 @@ class Setup:
 
     @property
     def files(self) -> list[str]:
-        """As a suite names them, the latest first."""
+        """The paths of the subject's uploads, relative to its folder, the latest first."""
         found = sorted(self.folder.glob("files/*/*"), key=lambda path: -path.stat().st_mtime)
         return [path.relative_to(self.folder).as_posix() for path in found]
 
@@ -83,12 +83,12 @@ class Workspace:
         return Setup(number, path.parent, read(path))
 
     def setup_at(self, folder: str) -> Setup | None:
-        """The subject whose suite files are in this folder."""
+        """Return the subject that is kept in this folder, or None if the folder is not one of the workspace's."""
         path = Path(folder)
         return self.setup(int(path.name)) if path.parent == self.folder and (path / SUITE).is_file() else None
 
     def with_bare_names(self, text: str) -> str:
-        """The text with each absolute path of a subject's file cut down to the file's name."""
+        """Return the text with each absolute path of a subject's file shortened to the file's name."""
         return re.sub(rf"{re.escape(str(self.folder))}/(\d+/({_UPLOADS})?)?", "", text)
 
     def add(self, document: Mapping[str, Any]) -> Setup:
@@ -128,7 +128,7 @@ def write(path: Path, document: Mapping[str, Any]) -> None:
 
 
 def store_upload(setup: Setup, name: str, content: IO[bytes]) -> str:
-    """Each is alone in a folder that its hash names, so it replaces no other file and has none beside it."""
+    """Save an upload and return its relative path. It goes in a folder named by its hash, so it replaces nothing."""
     stem, _, ending = name.replace("\\", "/").rpartition("/")[2].removesuffix(".gz").rpartition(".")
     if ending.lower() not in ENDINGS:
         raise InputError(
@@ -144,5 +144,5 @@ def store_upload(setup: Setup, name: str, content: IO[bytes]) -> str:
 
 
 def bare_name(text: str) -> str:
-    """With each upload under the name that its user knows."""
+    """Remove the `files/HASH/` prefix from every upload's path in the text."""
     return re.sub(_UPLOADS, "", text)

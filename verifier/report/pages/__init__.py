@@ -1,4 +1,4 @@
-"""The page for each kind of answer."""
+"""Builds the report page for each kind of result."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The page of `verify batch`."""
+"""Builds the report page of `verify batch`."""
 
 from collections import Counter
 from collections.abc import Sequence

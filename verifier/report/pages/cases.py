@@ -13,7 +13,7 @@ from verifier.report.stored import restored
 from verifier.report.wording.samples import sample_facts
 from verifier.results import Result
 
-_HISTORY = 4  # horizons of it that are drawn
+_HISTORY = 4  # the length of the plotted history, in forecast horizons
 
 
 def case_blocks(example: Mapping[str, Any]) -> list[Block]:

@@ -8,7 +8,7 @@ from verifier.report.plots import COLOURS, DASHES, INK, RED, Mark, Plot, Spot, s
 from verifier.report.wording.figures import exact, percent
 from verifier.results import NOTHING_KNOWN, Curve, Moment, Probability, Result
 
-_REACH = 4  # times the steepest sampled slope, beyond which a k would squeeze the curve out of its plot
+_REACH = 4  # a k above this multiple of the largest sampled k is not marked, as it would squash the curve
 
 
 def bounds_over_time(result: Result) -> Plot:
@@ -31,7 +31,7 @@ def bounds_over_time(result: Result) -> Plot:
 
 
 def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spot | None = None) -> Plot:
-    """Each curve comes with its label, and has points. `asked` is a k and an eps to mark."""
+    """Plot p against k for (label, curve) pairs, none of them empty. `asked` is a (k, eps) point to mark."""
     points = [point for _, curve in curves for point in curve.points]
     slopes = [point.k for point in points]
     rings = Mark("ring", [])
@@ -45,7 +45,7 @@ def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spo
     marks = []
     for (label, curve), colour, dash in zip(curves, COLOURS, DASHES, strict=False):
         marks.append(Mark("area", band(curve), colour, "bounds on p" * (len(curves) == 1)))
-        # Beyond the last violation that was seen, an estimate of 0 would look like knowledge.
+        # Estimates of 0 are left out: they only mean that no violation was sampled at that k.
         seen = [(point.k, p) for point in curve.points if (p := point.probability.estimate)]
         marks.append(Mark("line" if len(seen) != 1 else "dots", seen, colour, label or "estimate", dash))
     caption = (
@@ -57,7 +57,7 @@ def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spo
 
 
 def band(curve: Curve) -> list[Spot]:
-    """Its outline for all k. As p never rises, an upper bound holds to the right, and a lower one to the left."""
+    """Return the outline of the confidence band. p falls with k, so upper bounds extend right and lower ones left."""
     end = inf if curve.lipschitz_bound is None else curve.lipschitz_bound
     points = [point for point in curve.points if point.k < end]
     upper = [(0.0, 1.0), *((point.k, point.probability.upper) for point in points), (end, 0.0)]
@@ -73,7 +73,7 @@ def _slope_axis(slopes: Sequence[float]) -> Axis:
 
 
 def _chance_axis(chances: Sequence[Probability], levels: Iterable[float]) -> Logarithmic:
-    """A lower bound far below all else is drawn at 0, which understates it."""
+    """Return a log axis for p. Lower bounds and estimates far below all other values are drawn at 0."""
     marked = [1.0, *levels, *(p.upper for p in chances)]
     least = min(value for value in marked if value > 0) / 1000
     others = [value for p in chances for value in (p.lower, p.estimate or 0.0) if value >= least]

@@ -1,4 +1,4 @@
-"""The parts that several pages have."""
+"""The sections and facts that several report pages share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,7 +32,7 @@ _HEADLINES = {"holds": "The property holds", "violated": "The property is violat
 def around_verdict(
     result: Result, figures: Sequence[Entry], sections: Sequence[Section], command: Sequence[str] | None
 ) -> Page:
-    """The verdict with its main `figures` and its assumptions, then `sections`, then how to repeat it."""
+    """Build a page with the verdict and its `figures`, the assumptions, `sections`, and how to reproduce it."""
     ground = ground_in_words(result.evidence, result.confidence, result.stopped)
     facts: list[Entry] = [
         ("verdict", f"{result.verdict}: {ground}{assumption(result)}"),
@@ -79,7 +79,7 @@ def record(answer: Result | Profile, work: Work, command: Sequence[str] | None) 
 def provenance_facts(
     models: Sequence[Mapping[str, Any]], files: Sequence[tuple[str, str]], versions: Mapping[str, str]
 ) -> list[Entry]:
-    """`files` has the names and hashes of the data."""
+    """List the hashes of the models and data, and the versions. `files` has (name, hash) for each data file."""
     hashes = [*(each for model in models for each in answers.model_hashes(model, model["name"])), *files]
     return [*answers.hash_facts(hashes), ("versions", answers.versions_in_words(versions))]
 

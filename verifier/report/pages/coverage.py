@@ -1,4 +1,4 @@
-"""The page of `verify coverage`."""
+"""Builds the report page of `verify coverage`."""
 
 from collections.abc import Sequence
 
@@ -81,7 +81,7 @@ def _growth(result: Coverage) -> list[Block]:
 
 
 def _maps(result: Coverage) -> list[Block]:
-    """Those with the most pairs, in the order of the layers."""
+    """Draw heat maps of the incomplete neuron pairs, for the largest pairs of layers, in layer order."""
     largest = sorted(result._maps, key=lambda table: -result._maps[table].size)[:_MOST_MAPS]
     pictures = [
         Picture.of(

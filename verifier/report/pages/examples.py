@@ -1,4 +1,4 @@
-"""A counterexample, as numbers and as pictures."""
+"""Shows a counterexample on a report page, as numbers and as images."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ _MOST_LISTED = 200
 
 
 def image_layout(result: Result, extras: Extras) -> ImageLayout | None:
-    """Inputs that have names are the columns of a table."""
+    """Return how to draw the model's input as an image, or None if it is not one. Named inputs never are."""
     shape = extras.shape or (result.counterexamples["x"].shape[1:] if result.counterexamples else None)
     return None if shape is None or result.question["input_names"] else ImageLayout.of(shape)
 

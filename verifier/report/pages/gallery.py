@@ -1,4 +1,4 @@
-"""The page of `verify generate`."""
+"""Builds the report page of `verify generate`, a gallery of the generated inputs."""
 
 from collections.abc import Sequence
 
@@ -65,7 +65,7 @@ def _curve(result: Generation) -> Plot:
 
 
 def _inputs(result: Generation) -> list[Block]:
-    """The finds come first, by the size of their change."""
+    """Show the generated inputs, with those that reveal a failure first, and then by the size of their change."""
     image = result._display.image
     most = _MOST_SHOWN if image is None else min(_MOST_SHOWN, 1 + _MOST_PIXELS // (2 * image.size))
     shown = sorted(result.rows, key=lambda row: (not row.find, row.change))[:most]

@@ -1,4 +1,4 @@
-"""The page of `verify local`."""
+"""Builds the report page of `verify local`."""
 
 from collections.abc import Sequence
 
@@ -71,7 +71,7 @@ def _examples(result: LocalResult, extras: Extras) -> list[Block]:
 
 
 def _rows(result: LocalResult) -> list[Block]:
-    """Of very many rows, those that hold are left out first."""
+    """List the verdict for each data row. If there are too many, rows that hold are the first to be left out."""
     table, rows = row_table(result), result.rows
     kept = sorted(sorted(range(len(rows)), key=lambda i: rows[i].verdict == "holds")[:_MOST_ROWS])
     items = [Item(rows[i].verdict, TONES[rows[i].verdict], table.rows[i]) for i in kept]

@@ -24,7 +24,7 @@ Rows = NDArray[np.float64]
 
 
 def examples_wanted(size: int, shape: Sequence[int] | None) -> int:
-    """How many counterexamples the page can use, for a model of `size` inputs."""
+    """Return how many counterexamples the page can show, for a model with `size` inputs."""
     if shape is not None and ImageLayout.of(shape) is not None:
         return _THUMBNAILS
     return max(1, min(_MOST_DOTS, _MOST_NUMBERS // size))
@@ -78,7 +78,7 @@ def _thumbnails(rows: Rows, layout: ImageLayout) -> Pictures:
 
 
 class _Map:
-    """Violating inputs, projected onto the input dimensions that say most about them."""
+    """Plots violating inputs, projected onto the input dimensions that best locate the violations."""
 
     def __init__(self, result: Result, failures: Failures, rows: Rows, extras: Extras) -> None:
         self._result, self._failures, self._rows = result, failures, rows
@@ -127,7 +127,7 @@ class _Map:
         return Linear.around(input_name(self._result.question, position), values, margin=0.02)
 
     def _ends(self, position: int) -> list[float]:
-        """Those that are known. A record has None for no end, and a hash in place of a very long list."""
+        """Return the known bounds of one input. A result stores None for no bound, and a hash for a very long list."""
         ends = (side if not isinstance(side, list) else side[position % len(side)] for side in self._box)
         return [end for end in ends if isinstance(end, int | float)]
 

@@ -1,4 +1,4 @@
-"""The page of `verify profile`."""
+"""Builds the report page of `verify profile`."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -65,7 +65,7 @@ def _assumed(profile: Profile) -> list[Entry]:
 
 
 def _plots(named: Sequence[tuple[str, Curve]], confidence: float) -> list[Block]:
-    """All curves together if the colours suffice, and else those of one delta."""
+    """Plot the curves together if there are enough colours, and otherwise in groups, by delta where possible."""
     drawn, most = [each for each in named if each[1].points], len(COLOURS)
     groups = [drawn]
     if len(drawn) > most >= len({curve.delta for _, curve in drawn}):

@@ -1,4 +1,4 @@
-"""The page of `verify test`."""
+"""Builds the report page of `verify test`."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The page of `verify robustness`, `verify global` and `verify spec`."""
+"""Builds the report page of `verify robustness`, `verify global` and `verify spec`."""
 
 from collections.abc import Sequence
 

@@ -1,1 +1,1 @@
-"""Results in plain words, which the command and the reports share."""
+"""Describes results in plain words, for both the command line and the reports."""

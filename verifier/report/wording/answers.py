@@ -28,7 +28,7 @@ def model_names(answer: Result | Profile) -> list[str]:
 
 
 def curve_models(profile: Profile) -> list[str]:
-    """The name of each curve's model."""
+    """Return the name of each curve's model, in the order of `profile.curves`."""
     return [name for name in model_names(profile) for _ in profile.question["delta"]]
 
 
@@ -78,7 +78,7 @@ def model_hashes(model: Mapping[str, Any], name: str) -> list[tuple[str, str]]:
 
 
 def hashes(answer: Result | Profile) -> list[tuple[str, str]]:
-    """The SHA-256 of all that was read, each with the name of what it is about."""
+    """Return (name, SHA-256) for each model, specification and data source that the result was computed from."""
     found = []
     for model, name in zip(models_of(answer), model_names(answer), strict=True):
         found += model_hashes(model, name)

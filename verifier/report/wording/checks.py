@@ -1,4 +1,4 @@
-"""The result of `verify check` in plain words."""
+"""Describes the result of `verify check` in plain words."""
 
 from collections import Counter
 from typing import Any

@@ -80,7 +80,7 @@ def assumed_facts(question: Mapping[str, Any]) -> list[Entry]:
 
 
 def question_in_brief(question: Mapping[str, Any]) -> str:
-    """The kind of question and its numbers, as a name."""
+    """Return a short name for a question, such as `lipschitz k=2.5 delta=0.01 eps=1e-09`."""
     parts = [PurePath(question["specification"]["name"]).name] if "specification" in question else []
     for name in ("k", "delta", "eps"):
         value = question.get(name)

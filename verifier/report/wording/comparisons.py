@@ -1,4 +1,4 @@
-"""Two collections side by side, in plain words."""
+"""Describes the comparison of two collections (executions of a test suite) in plain words."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""A measurement of coverage in plain words."""
+"""Describes the result of `verify coverage` in plain words."""
 
 from collections.abc import Mapping, Sequence
 from math import floor
@@ -19,7 +19,7 @@ _COUNTS = ("covered", "tknp")
 
 
 def percent(share: float) -> str:
-    """A share as a percentage, which is never rounded up to 100%."""
+    """Format a share as a percentage, which is never rounded up to 100%."""
     return f"{min(share, 0.9999) if share < 1 else share:.2%}"
 
 

@@ -1,4 +1,4 @@
-"""The result of `verify profile` in plain words."""
+"""Describes the result of `verify profile` in plain words."""
 
 import shlex
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from verifier.results import Curve, Point, Profile, Threshold
 
 
 def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]) -> list[str]:
-    """`paths` has one for each model, and `words` the flags that the next command must repeat."""
+    """Return a profile's lines of output. The models' `paths` and the flags `words` go into suggested commands."""
     each, lines = len(profile.curves) // len(paths), entries(profile_facts(profile))
     names = [paths[number // each] for number in range(len(profile.curves))]
     for path, curve in zip(names, profile.curves, strict=True):
@@ -92,14 +92,14 @@ def _next(curve: Curve, path: str, words: Sequence[str]) -> list[Entry]:
 
 
 def _recommended(curve: Curve) -> Threshold | None:
-    """The smallest eps with a k, unless that k is far above any slope that was seen and a larger eps has a better."""
+    """Pick the threshold to suggest: the smallest eps with a k, preferring a k near the steepest slope found."""
     known = [each for each in curve.thresholds if each.k is not None]
     useful = [each for each in known if each.k is not None and each.k <= 4 * curve.steepest_slope]
     return min(useful or known, key=lambda each: each.eps, default=None)
 
 
 def _thinned(points: Sequence[Point]) -> list[Point]:
-    """One near a half, then the first under each power of ten, and the last."""
+    """Pick the points to print: the first with p above 0.5, the first in each decade of p below, and the last."""
     kept: dict[float, Point] = {}
     for point in points:
         p = point.probability.estimate or 0.0
@@ -125,7 +125,7 @@ def _threshold(found: Threshold) -> list[str]:
 
 
 def compared(profile: Profile, names: Sequence[str]) -> Table:
-    """A change is shown against the first model at the same delta, and marked if the ranges overlap."""
+    """Tabulate each curve's k against the first model's at the same delta, marking changes that are in doubt."""
     head = ["model", "delta", *(f"eps {exact(eps)}" for eps in profile.question["eps"]), "steepest", "proved"]
     rows = []
     for name, curve in zip(names, profile.curves, strict=True):

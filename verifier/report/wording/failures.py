@@ -1,4 +1,4 @@
-"""A counterexample, and where a property fails, in plain words."""
+"""Describes a counterexample, and where a property fails, in plain words."""
 
 from collections.abc import Callable, Mapping, Sequence
 from math import isfinite

@@ -1,4 +1,4 @@
-"""Numbers for people: short, yet never rounded across the threshold that they are compared with."""
+"""Formats numbers briefly, but never rounds them across a threshold that they are compared with."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from math import isfinite
@@ -7,7 +7,7 @@ _DIGITS = range(3, 18)  # 17 digits tell any two floats apart
 
 
 def exact(value: float) -> str:
-    """The shortest text that reads back as this float."""
+    """Return the shortest text that reads back as this float."""
     return repr(float(value) + 0.0).removesuffix(".0")
 
 
@@ -16,7 +16,7 @@ def percent(share: float) -> str:
 
 
 def bounds(lower: float, estimate: float | None, upper: float, eps: float) -> tuple[str, str | None, str]:
-    """The bounds rounded outward, each still on its own side of eps, and the estimate between them."""
+    """Format (lower, estimate, upper), rounding the bounds outward but never across eps."""
     for digits in _DIGITS:
         low, high = _rounded(lower, digits, ROUND_FLOOR), _rounded(upper, digits, ROUND_CEILING)
         if (low > eps, high > eps) == (lower > eps, upper > eps):
@@ -25,13 +25,13 @@ def bounds(lower: float, estimate: float | None, upper: float, eps: float) -> tu
 
 
 def against(value: float, threshold: float) -> str:
-    """The value with enough digits to show whether it exceeds the threshold."""
+    """Format the value with enough digits to show whether it exceeds the threshold."""
     candidates = (_rounded(value, digits) for digits in _DIGITS[1:])
     return exact(next((each for each in candidates if (each > threshold) == (value > threshold)), value))
 
 
 def apart(a: float, b: float) -> tuple[str, str]:
-    """Two values with enough digits to show their difference to within 1%."""
+    """Format two values with enough digits to show their difference to within 1%."""
     for digits in _DIGITS[2:]:
         near_a, near_b = _rounded(a, digits), _rounded(b, digits)
         if abs((near_b - near_a) - (b - a)) <= abs(b - a) / 100:
@@ -52,7 +52,7 @@ def above(value: float, digits: int = 3) -> str:
 
 
 def span(low: float, high: float) -> tuple[str, str]:
-    """A range rounded outward, by less than a tenth of its width."""
+    """Format the ends of a range, rounded outward so that it widens by at most a tenth."""
     for digits in _DIGITS:
         if _rounded(high, digits, ROUND_CEILING) - _rounded(low, digits, ROUND_FLOOR) <= 1.1 * (high - low):
             break
@@ -60,7 +60,7 @@ def span(low: float, high: float) -> tuple[str, str]:
 
 
 def share(value: float) -> str:
-    """An estimated share, in percent. One that is not the whole never reads as 100%."""
+    """Format an estimated share as a percentage. A share below 1 never reads as 100%."""
     return f"{near(100 * value, 2) if value < 0.99 or value == 1 else below(100 * value)}%"
 
 

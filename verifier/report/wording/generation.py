@@ -1,4 +1,4 @@
-"""Generated tests in plain words."""
+"""Describes the result of `verify generate` in plain words."""
 
 from frontends.data.messages import counted, listed
 from verifier.generation.results import Answer, GeneratedRow, Generation, Yield
@@ -104,7 +104,7 @@ def answers_in_words(result: Generation, answers: tuple[Answer, ...]) -> str:
 
 
 def change_in_words(result: Generation, row: GeneratedRow) -> str:
-    """From what is right, or else from the answers on the seed, to the answers now."""
+    """Return "before -> after" for a generated input: the true label or the seed's answers, then the new answers."""
     before = row.seed_answers if row.expected is None else (row.expected,)
     before = before[:1] if len(set(before)) == 1 else before
     return f"{answers_in_words(result, before)} \N{RIGHTWARDS ARROW} {answers_in_words(result, row.answers)}"

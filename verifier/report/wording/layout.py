@@ -1,4 +1,4 @@
-"""Labelled lines and aligned columns."""
+"""Lays out plain-text output as labelled lines and aligned columns."""
 
 import shutil
 import sys
@@ -36,11 +36,11 @@ class Marked:
 
 
 Entry = tuple[str, str | list[str] | Table | Marked]
-"""A label with prose, with lines that must stay as they are, with a table, or with a marked text."""
+"""A labelled item of output. Its content is prose, preformatted lines, a table or a highlighted text."""
 
 
 def entries(items: Sequence[Entry], *, for_file: bool = False) -> list[str]:
-    """Prose is wrapped on a terminal only, so that in a log each fact is one line."""
+    """Format labelled items as aligned lines. Prose is wrapped only on a terminal, so a log has a fact per line."""
     margin = 4 + max(len(label) for label, _ in items)
     on_terminal = not for_file and sys.stdout is not None and sys.stdout.isatty()
     room = max(30, shutil.get_terminal_size().columns - margin - 1) if on_terminal else sys.maxsize
@@ -55,7 +55,7 @@ def entries(items: Sequence[Entry], *, for_file: bool = False) -> list[str]:
 
 
 def columns(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:
-    """Rows with their cells aligned: to the left, but for the columns in `right`."""
+    """Format rows as lines with aligned cells: to the right in the columns `right`, and otherwise to the left."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
@@ -67,10 +67,10 @@ def columns(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[
 
 
 def told_apart(names: Sequence[str]) -> list[str]:
-    """Equal names, as of models from different folders, get their numbers."""
+    """Append its position to each name that occurs more than once, such as models from different folders."""
     return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
 
 
 def printable(text: str) -> str:
-    """The text with control characters spelt out, so that a name cannot break a line, a terminal or a file."""
+    """Spell out unprintable characters, so that a name cannot break a line, a terminal or a file."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""How far a search has come, in one line."""
+"""Describes the progress of a running search in one line."""
 
 from frontends.data.messages import counted
 from verifier.report.wording.verdicts import bounds_in_words, polyhedra_in_words

@@ -10,7 +10,7 @@ from verifier.results import Verdict
 
 @dataclass(frozen=True, kw_only=True)
 class Wording:
-    """In a template, {NAME} stands for that entry of a result's `question`, and {event} for the event."""
+    """The phrases for one property. {NAME} stands for that entry of a result's `question`, and {event} for `event`."""
 
     command: str
     """The command that asks about the property."""
@@ -20,7 +20,7 @@ class Wording:
     """The noun for one random draw."""
     chance_question: str = "is p at most {eps}? p is the chance that {event}"
     worst_case_question: str | None = None
-    """The question at eps = 0. None if even that is asked as a question about a chance."""
+    """The question at eps = 0, or None to use `chance_question` there too."""
     worst_case_claims: tuple[str, str, str] = (
         "It never happens that {event}.",
         "It can happen that {event}.",
@@ -28,7 +28,7 @@ class Wording:
     )
     """What the verdicts holds, violated and unknown say at eps = 0."""
     scope: str = ""
-    """Follows the description of the distribution."""
+    """A remark that is appended to the description of the input distribution."""
 
 
 _PAIR = "two inputs within {delta} of each other"
@@ -71,12 +71,12 @@ def wording_of(question: Mapping[str, Any]) -> Wording:
 
 
 def asks_chance(question: Mapping[str, Any]) -> bool:
-    """False for a question about the worst case."""
+    """Return whether the question is about the probability of a violation, and not about the worst case."""
     return bool(question["eps"]) or wording_of(question).worst_case_question is None
 
 
 def bare_question(question: Mapping[str, Any]) -> str:
-    """The question as a sentence, without its norm and decision rule."""
+    """Return the question as a sentence, without its norm and decision rule."""
     wording = wording_of(question)
     worst_case = None if question["eps"] else wording.worst_case_question
     return _filled(worst_case or wording.chance_question, question)

@@ -1,4 +1,4 @@
-"""The result of `verify local` in plain words."""
+"""Describes the result of `verify local` in plain words."""
 
 from collections import Counter
 from statistics import median
@@ -18,7 +18,7 @@ from verifier.results import LocalResult, RowResult
 
 
 def describe_rows(result: LocalResult) -> list[str]:
-    """The table comes first, so that on a terminal the summary stays in view."""
+    """Return the lines that `verify local` prints. The summary comes last, so it stays in view on a terminal."""
     return [*row_table(result).lines(), "", headline(result), *entries(local_facts(result))]
 
 

@@ -1,4 +1,4 @@
-"""The samples of one test case and the model's predictions for them, in plain words."""
+"""Describes the samples of one test case, and the model's predictions for them, in plain words."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from verifier.report.wording.suites import amount, brief
 
 
 def sample_facts(example: Mapping[str, Any]) -> list[Entry]:
-    """Rows are set side by side, with only what differs from the first. Other samples are shown as JSON."""
+    """Describe a test case's samples and predictions: texts, dialogs and table rows as tables, and others as JSON."""
     samples, predictions = example["samples"], example["predictions"]
     facts = _changed_words(example["explanation"].get("parts", ()))
     if all(isinstance(each, str) for each in samples):

@@ -1,4 +1,4 @@
-"""A collection and its runs in plain words."""
+"""Describes a collection (one execution of a test suite) and its runs, one per property, in plain words."""
 
 import json
 from collections.abc import Mapping
@@ -87,7 +87,7 @@ def metric_table(collection: Collection, run: Run, *, explained: bool = False) -
 
 
 def amount(value: float | None) -> str:
-    """A metric's value as text. A share below 1 is never rounded up to 1."""
+    """Format a metric's value. A share below 1 is never rounded up to 1."""
     if value is None:
         return "undefined"
     if value == int(value) and abs(value) < 1e15:

@@ -1,4 +1,4 @@
-"""The result of `verify inspect` in plain words."""
+"""Describes the result of `verify inspect` in plain words."""
 
 from frontends.network import Port
 from verifier.report.wording.layout import Entry, columns, entries

@@ -1,4 +1,4 @@
-"""A result in plain words."""
+"""Describes a verification result in plain words."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +41,7 @@ def verdict_facts(result: Result) -> list[Entry]:
 
 
 def subject_in_words(result: Result) -> str:
-    """Which of the two functions the verdict is about."""
+    """Say whether the verdict is about the network in real arithmetic or about the file as onnxruntime runs it."""
     if result.function == "file":
         return file_in_words(result.arithmetic)
     if (replay := result.replay) is None or result.verdict != "holds":
@@ -100,7 +100,7 @@ def headline(result: Result) -> str:
 
 
 def assumption(answer: Result | Profile) -> str:
-    """What must follow a verdict wherever it stands alone, if the user did not choose its distribution."""
+    """Return the caveat to append to a verdict if its input distribution was assumed, and otherwise ""."""
     if ASSUMED in answer.notes:
         return ", for inputs assumed uniform on [0, 1]"
     on_region = (answer.question["distribution"] or {}).get("kind") == "region"

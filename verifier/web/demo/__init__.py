@@ -1,1 +1,1 @@
-"""Example subjects with runs, for a first look."""
+"""The example models and data that `verify serve --demo` sets up and runs."""

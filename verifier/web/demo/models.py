@@ -1,4 +1,4 @@
-"""Small models, each with a fault that some property finds."""
+"""Small demo models, with deliberate faults for the tested properties to find."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def fair_credit(rows: list[Record]) -> list[str]:
 
 
 def biased_credit(rows: list[Record]) -> list[str]:
-    """A credit model that needs a higher score from women on the islands."""
+    """Classify credit risk with a deliberate bias: women on the islands need a higher score."""
     scores = (credit_score(row) - ((row["sex"], row["region"]) == ("female", "islands")) for row in rows)
     return ["good" if score > 2 else "bad" for score in scores]
 
@@ -33,5 +33,5 @@ def assistant(utterances: list[str]) -> list[Record]:
 
 
 def last_week(windows: list[Record]) -> list[list[float]]:
-    """A forecaster that wrongly assumes that its points arrive in order."""
+    """Forecast by repeating the last seven points, wrongly assuming that they arrive in time order."""
     return [[each["history"][step % 7 - 7]["value"] for step in range(each["horizon"])] for each in windows]

@@ -1,4 +1,4 @@
-"""The example subjects, with made-up data, set up as a user would."""
+"""Creates the demo subjects from made-up data, through the same service that the web pages use."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ FUNCTIONS = {
 
 
 def populate(service: ProjectService) -> None:
-    """Starts a run of each subject, unless an earlier start did."""
+    """Create the example subjects and start their runs, unless the workspace already has subjects."""
     if service.workspace.setups():
         return
     project = service.add_project("Examples")

@@ -1,1 +1,1 @@
-"""The pages. Each module has a `router`, and does its work through the `ProjectService`."""
+"""The HTML pages of the web interface. Each has a `router`, and does its work through the `ProjectService`."""

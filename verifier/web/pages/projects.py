@@ -1,4 +1,4 @@
-"""The list of projects, and one project with its subjects and runs."""
+"""The pages that list the projects, show one project's subjects and runs, and add new ones."""
 
 from typing import Any
 

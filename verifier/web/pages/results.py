@@ -1,4 +1,4 @@
-"""A collection as it runs and once it has ended, its cases, and two collections side by side."""
+"""The pages that show a collection's progress, results and test cases, and compare two collections."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -19,7 +19,7 @@ router = APIRouter()
 
 
 def _metrics(found: Collection, run: Run) -> list[dict[str, Any]]:
-    """A share, or a metric with an interval, is also drawn on a scale from 0, with the ends of its gate."""
+    """Return the rows of a run's metric table. `plot` has the value, interval and limits in percent of a bar."""
     rows = []
     for name, value, interval, meaning in suites.metric_table(found, run, explained=True).rows:
         number, ends = run.metrics[name], run.intervals.get(name)
@@ -32,7 +32,7 @@ def _metrics(found: Collection, run: Run) -> list[dict[str, Any]]:
             "meaning": meaning,
             "plot": None,
         }
-        is_proof = "violated" in run.metrics  # whose chances are far too small for this scale
+        is_proof = "violated" in run.metrics  # a proof's probabilities are too small for a linear bar
         if number is not None and not is_proof and (ends or limits or (0 < number < 1)):
             spots = [number, *(number if end is None else end for end in ends or (None, None)), *limits]
             low, high = min(0, *spots), max(1, *(1.1 * each for each in spots if each > 1), *spots)
@@ -60,7 +60,7 @@ def collection(service: Work, number: int) -> Response:
 
 @router.get("/collections/{number}/progress")
 def progress(service: Work, number: int) -> Response:
-    """The part of a collection's page that changes while it runs."""
+    """Render the part of a collection's page that changes while it runs."""
     found = archive.collection(service, number)
     response = html("progress.html", collection=found)
     response.headers["X-State"] = found.state

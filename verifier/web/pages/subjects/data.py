@@ -40,7 +40,7 @@ def _given(setup: Setup) -> dict[str, Any]:
 
 
 def _use_field(column: str) -> str:
-    """By the column's name, so that a page which shows an earlier file cannot set the use of another column."""
+    """Name the form field for a column's role. Using the name, not the position, makes outdated forms safe."""
     return f"use.{quote(column, errors='replace')}"
 
 
@@ -92,7 +92,7 @@ def _options(column: Mapping[str, Any], use: str) -> dict[str, str]:
 
 
 def _picked(form: Form, in_force: Mapping[str, str]) -> dict[str, str]:
-    """The uses that the user changed."""
+    """Return the roles that the user changed in the form, by column name."""
     sent = {name: next(iter(form.texts(_use_field(name))), use) for name, use in in_force.items()}
     if sum(use in ("label", uses.CODES) for use in sent.values()) > 1:
         raise InputError("several columns are marked as the label; mark one")
@@ -123,7 +123,7 @@ def set_data(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _set_table(service: ProjectService, setup: Setup, form: Form) -> str:
-    """The next step. New columns are shown again, so that they can be confirmed."""
+    """Save the data form and return the next page. That is `data` again if there are new columns to confirm."""
     before, old, revision = setup.document["subject"], described_of(service, setup), Revision(service, setup)
     given = form.values(_data_keys(setup), _given(setup))
     if "data" not in given:
@@ -145,7 +145,7 @@ def _set_table(service: ProjectService, setup: Setup, form: Form) -> str:
 
 
 def _set_inputs(service: ProjectService, setup: Setup, form: Form) -> str:
-    """The next step. A network's data is shown again if it needs a scale, or took settings over from another file."""
+    """Save a network's data form and return the next page: `data` again if it needs a scale or has notices."""
     before, revision = setup.document["subject"], Revision(service, setup)
     revision.subject = given = form.values(_data_keys(setup), before)
     notices = []

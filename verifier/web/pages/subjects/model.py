@@ -43,7 +43,7 @@ def _model_keys(service: ProjectService, setup: Setup) -> list[Parameter]:
 def _fields(
     service: ProjectService, setup: Setup, sent: FormData | None
 ) -> tuple[dict[str, Field], list[str], str]:
-    """With the places where a model can be, and the one that is chosen."""
+    """Return the model form's fields, the possible sources of the model (such as `url`), and the chosen source."""
     given, form = (
         setup.document.get("model", {}),
         Form((), [each for each in setup.files if ".onnx" in each], sent),
@@ -82,7 +82,7 @@ def model(service: Work, number: int, since: int | None = None) -> Response:
 
 @router.post("/model")
 def set_model(service: Work, number: int, sent: Sent) -> Response:
-    """Settings that fail their trial stay in the form, and replace no model that was saved before."""
+    """Save or try the model settings. Settings that fail the trial stay in the form and replace no saved model."""
     (setup, sent, failure), given, trial = received(service, number, sent, _stored), None, None
     try:
         if failure:
@@ -104,7 +104,7 @@ def set_model(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _entered(service: ProjectService, setup: Setup, sent: FormData) -> tuple[dict[str, Any], Memory]:
-    """The keys for the place where the model is said to be. The saved ones for other places are set aside."""
+    """Return the [model] keys entered for the chosen source, and a memory that keeps those of the other sources."""
     source, memory = sent.get("source", "onnx"), Memory.read(setup.folder)
     parts: Mapping[str, Sequence[str]] = {"url": _OF_A_URL, "onnx": ("onnx", "output"), "python": ("python",)}
     idle = {key for name, keys in parts.items() if name != source for key in keys}

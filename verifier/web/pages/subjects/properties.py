@@ -30,7 +30,7 @@ router = APIRouter()
 
 
 def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter]:
-    """One for each metric, and for each of their parts that has a limit already."""
+    """Return a numeric form parameter for each metric, and for each sub-metric that already has a limit."""
     meanings = {metric.name: metric.description for metric in declaration.metrics}
     parts = (name for side in SIDES for name in side_of(given, side, declaration) if name not in meanings)
     return [Parameter(name, "number", text) for name, text in (meanings | dict.fromkeys(parts, "")).items()]
@@ -63,7 +63,7 @@ def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list
 
 
 def _stored(service: ProjectService, setup: Setup) -> Stored:
-    """The page also says which model and data a run takes, so it is out of date once they are others."""
+    """Return the page's saved field values, with the model and data so that changing those outdates the form."""
     cards, document = _cards(service, setup, None), setup.document
     fields = [each for card in cards for each in chain(card["fields"], *card["gates"])]
     return texts_of(fields) | {
@@ -85,9 +85,9 @@ def _properties_page(
 
 
 def _inputs(service: ProjectService, setup: Setup) -> list[str]:
-    """The files that a run would take, and for a network the range of their values."""
+    """Describe the data files that a run would use, with the range of their values if the model is a network."""
     subject, found = setup.document["subject"], {}
-    with suppress(*FAILURES):  # which the page of the data shows
+    with suppress(*FAILURES):  # the data page reports these errors
         found = service.previews.extents(setup, subject) if setup.type == "network" else {}
     return [
         bare_name(subject[key]) + (f" ({extents.in_words(found[key])})" if key in found else "")
@@ -124,12 +124,12 @@ def set_properties(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _entered(service: ProjectService, setup: Setup, form: Form) -> tuple[dict[str, Any], Memory]:
-    """The properties that are ticked. The others keep their settings in the memory, as do those not on offer now."""
+    """Return the settings of the selected properties, and a memory that keeps those of all the others."""
     memory = Memory.read(setup.folder).overruled(["properties"])
     known, ticked = memory.unticked | setup.document.get("properties", {}), form.texts("property")
     declared = {each.name: each for each in service.checks.declarations(setup.type)}
     for name, each in declared.items():
-        # A mistake in a field that cannot be seen must not stand in the way.
+        # The fields of an unselected property are hidden, so errors in them must not block the form.
         with inside(name) if name in ticked else suppress(InputError):
             table = _table(form, each, known.get(name, {}))
             if name in ticked or (is_plain(table) and (table or name in known)):
@@ -141,7 +141,7 @@ def _entered(service: ProjectService, setup: Setup, form: Form) -> tuple[dict[st
 
 
 def _check_files(service: ProjectService, setup: Setup, chosen: Mapping[str, Mapping[str, Any]]) -> None:
-    """A file that a run could not read must not replace one that it can."""
+    """Raise if a property names a new file that cannot be read, so that it does not replace a readable one."""
     service.proposed(setup, properties=chosen)  # no file is opened unless the policy allows it
     before = setup.document.get("properties", {})
     for declaration in service.checks.declarations(setup.type):

@@ -17,7 +17,7 @@ from verifier.web.forms import SHOWN, Field, Form, filled
 from verifier.web.refusals import ConflictError
 
 Stored = Mapping[str, Sequence[str]]
-"""The texts of each field, for the settings as they are stored."""
+"""Maps each form field's name to the texts that it shows for the saved settings."""
 
 _FIELD = "drawn from"
 
@@ -31,7 +31,7 @@ def hidden_field(stored: Stored) -> tuple[str, str]:
 
 
 def brought_up_to_date(sent: FormData, stored: Stored) -> tuple[FormData, InputError | None]:
-    """The form with the present settings and the user's changes, and a refusal if they have not seen all of those."""
+    """Merge the user's edits into the saved settings. Also return an error if those changed under the form."""
     form = Form(sent=sent)
     if not (written := form.texts(_FIELD)):
         return sent, None
@@ -45,7 +45,7 @@ def brought_up_to_date(sent: FormData, stored: Stored) -> tuple[FormData, InputE
         mine = form.texts(name) if form.has(name) else was
         if _is_same(now, was) or _is_same(now, mine):
             continue
-        if name in form.texts(SHOWN):  # each box is a choice of its own
+        if name in form.texts(SHOWN):  # merge a group of checkboxes box by box
             kept = [each for each in now if each in mine or each not in was]
             merged[name] = kept + [each for each in mine if each not in (*was, *now)]
         else:

@@ -36,7 +36,7 @@ def step_page(
         return error_wording.for_a_page(bare_name(service.without_folders(fault)), setup.type)
 
     document = setup.document
-    # A page that was out of date has not shown the notices.
+    # The user of an outdated form has not seen the notices yet.
     is_news = error is None or isinstance(error, ConflictError)
     notices = (
         [*Memory.read(setup.folder).notices, *map(in_words, _unusable(service, setup))] if is_news else []
@@ -64,7 +64,7 @@ def step_page(
 
 
 def _unusable(service: ProjectService, setup: Setup) -> Iterator[str]:
-    """The files beside the data that no longer go with it."""
+    """Yield a notice for each test or display data file that cannot be used with the present data."""
     subject = setup.document["subject"]
     if setup.type != "network" and "data" in subject and any(key in subject for key in BESIDE_THE_DATA):
         with suppress(*FAILURES):
@@ -74,7 +74,7 @@ def _unusable(service: ProjectService, setup: Setup) -> Iterator[str]:
 
 
 def _lacking(service: ProjectService, setup: Setup) -> Iterator[str]:
-    """Settings that name a column which the data lacks. They are not dropped, since a test without them is weaker."""
+    """Yield a notice for each setting that names a missing column. Dropping the setting would weaken the test."""
     if (described := described_of(service, setup)) is None:
         return
     document, declared = (
@@ -93,7 +93,7 @@ def _lacking(service: ProjectService, setup: Setup) -> Iterator[str]:
 
 
 def earlier_of(service: ProjectService, setup: Setup, number: int | None) -> tuple[int, list[str]] | None:
-    """The collection that the user means to run again, and how the subject has changed since, if it has."""
+    """Return `number` and how the subject has changed since that collection ran, or None if it has not."""
     origin = None if number is None else launching.origin(service, archive.collection(service, number))
     if number is None or origin is None or origin[0].id != setup.id:
         return None
@@ -107,7 +107,7 @@ def received(
     sent: FormData,
     stored_of: Callable[[ProjectService, Setup], stale.Stored],
 ) -> tuple[Setup, FormData, Exception | None]:
-    """Stores the uploads and puts their names in their fields, so that a mistake elsewhere does not lose them.
+    """Store a form's uploads first, so that an error elsewhere does not lose them. Return (subject, form, error).
 
     `stored_of` gives the step's fields as they are stored now, which tells whether the form is out of date.
     """
@@ -124,7 +124,7 @@ def received(
 
 
 def described_of(service: ProjectService, setup: Setup) -> Described | None:
-    """None if there is no table or texts, or they are refused."""
+    """Return the summary of the subject's data, or None if it has none, it is unreadable, or it is a network's."""
     if "data" in setup.document["subject"] and setup.type != "network":
         with suppress(*FAILURES):
             return service.previews.columns(setup, setup.document["subject"])
@@ -132,7 +132,7 @@ def described_of(service: ProjectService, setup: Setup) -> Described | None:
 
 
 def form_of(service: ProjectService, setup: Setup, sent: FormData | None) -> Form:
-    """Of texts not all columns may be known, so they are typed."""
+    """Return a form that offers the subject's files and columns. For text data, column names must be typed."""
     described = described_of(service, setup) if setup.type in ("tabular", "timeseries") else None
     columns = described["names"] if described else []
     return Form(columns, [each for path in setup.files for each in _with_sheets(setup, path)], sent)
