@@ -62,11 +62,8 @@ class Logarithmic:
 
     def ticks(self) -> list[tuple[float, str]]:
         powers = range(self.last, self.first - 1, -ceil((self.last - self.first) / 6))
-        ticks = [
-            (self._of_power(power), f"{10**power:g}" if -3 <= power <= 3 else f"1e{power}")
-            for power in powers
-        ]
-        return ticks + [(0.0, "0")] * self.zero
+        labels = {power: f"{10**power:g}" if -3 <= power <= 3 else f"1e{power}" for power in powers}
+        return [(self._of_power(power), label) for power, label in labels.items()] + [(0.0, "0")] * self.zero
 
     def _of_power(self, power: float) -> float:
         gap = _ZERO_GAP * self.zero

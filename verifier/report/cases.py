@@ -34,18 +34,13 @@ _SETTING = ("norm", "decision", "input_units", "output_units", "fixed", "require
 
 def suite_of(answer: Result | Profile | BatchResult | Coverage | Collection) -> Suite:
     if isinstance(answer, Collection):
-        setting = [
-            ("collection", str(answer.collection)),
-            ("seed", str(answer.seed)),
-            *answer.versions.items(),
-        ]
+        setting = [("collection", str(answer.collection)), ("seed", str(answer.seed))]
+        setting += answer.versions.items()
         setting += [(f"sha256 of {file['name']}", file["sha256"]) for file in answer.data]
         return Suite("verify test", [_of_run(answer, run) for run in answer.runs], setting)
     if isinstance(answer, Coverage):
-        hashes = [
-            (f"sha256 of {name}", digest)
-            for name, digest in answers.model_hashes(answer.model, answer.model["name"])
-        ]
+        files = answers.model_hashes(answer.model, answer.model["name"])
+        hashes = [(f"sha256 of {name}", digest) for name, digest in files]
         return Suite("verify coverage", [*_of_gates(answer)], [*hashes, *answer.versions.items()])
     if isinstance(answer, BatchResult):
         return Suite("verify batch", [_of_job(row) for row in answer.rows])
@@ -70,23 +65,16 @@ def _name(question: Mapping[str, Any], model: Mapping[str, Any]) -> str:
 
 
 def _of_verdict(result: Result) -> Case:
-    return _case(
-        result.model["name"],
-        _name(result.question, result.model),
-        result.work.seconds,
-        result.verdict,
-        answers.outcome_in_brief(result),
-        answers.all_facts(result),
-    )
+    name, facts = _name(result.question, result.model), answers.all_facts(result)
+    message = answers.outcome_in_brief(result)
+    return _case(result.model["name"], name, result.work.seconds, result.verdict, message, facts)
 
 
 def _of_rows(result: LocalResult) -> Iterator[Case]:
     question, group, name = result.question, result.model["name"], _name(result.question, result.model)
     for row in result.rows:
         cells = row_cells(row, question["eps"])
-        facts: list[Entry] = [
-            (key, cell) for key, cell in cells.items() if cell and key not in ("verdict", "time")
-        ]
+        facts: list[Entry] = [(k, cell) for k, cell in cells.items() if cell and k not in ("verdict", "time")]
         facts += setting_facts(question)
         facts += counterexample_facts(row.counterexample, question) if row.counterexample else []
         ground = ground_in_words(row.evidence, question["confidence"], row.stopped)
@@ -101,10 +89,8 @@ def _of_curves(profile: Profile) -> Iterator[Case]:
         facts = [*profile_facts(profile), *curve_facts(curve)]
         for found in curve.thresholds:
             asked = {**profile.question, "property": "profile", "delta": curve.delta, "eps": [found.eps]}
-            seconds, status = (
-                curve.work.seconds / len(curve.thresholds),
-                "unknown" if found.k is None else "holds",
-            )
+            seconds = curve.work.seconds / len(curve.thresholds)
+            status = "unknown" if found.k is None else "holds"
             yield _case(model, _name(asked, curve.model), seconds, status, threshold_in_words(found), facts)
 
 

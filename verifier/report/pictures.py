@@ -49,7 +49,5 @@ def png_file(levels: NDArray[np.uint8]) -> bytes:
         b"IDAT" + zlib.compress(unfiltered.tobytes()),
         b"IEND",
     )
-    framed = (
-        struct.pack(">I", len(each) - 4) + each + struct.pack(">I", zlib.crc32(each)) for each in chunks
-    )
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)

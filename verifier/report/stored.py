@@ -27,14 +27,10 @@ def _built(kind: Any, value: Any) -> Any:
     if isinstance(kind, UnionType):
         return _built(get_args(kind)[0], value)
     if get_origin(kind) is tuple:
-        item = get_args(kind)[0]
-        return (
-            tuple(_built(item, each) for each in value)
-            if is_dataclass(item)
-            else tuple(nan if each is None else each for each in value)
-        )
+        if is_dataclass(item := get_args(kind)[0]):
+            return tuple(_built(item, each) for each in value)
+        return tuple(nan if each is None else each for each in value)
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(
-            **{name: _built(hint, value[name]) for name, hint in _fields(kind).items() if name in value}
-        )
+        given = {name: _built(hint, value[name]) for name, hint in _fields(kind).items() if name in value}
+        return kind(**given)
     return value

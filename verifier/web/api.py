@@ -208,9 +208,8 @@ def list_cases(
 ) -> Reply:
     """Return a page of the cases whose samples or explanation contain `text`. `before` and `after` turn the page."""
     found = archive.collection(service, collection)
-    return Reply(
-        archive.cases(service, found, archive.run_of(found, property), outcome, text, before, after)._asdict()
-    )
+    run = archive.run_of(found, property)
+    return Reply(archive.cases(service, found, run, outcome, text, before, after)._asdict())
 
 
 @router.get("/collections/{collection}/downloads/{name}", response_class=StreamingResponse)

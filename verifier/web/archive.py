@@ -88,10 +88,8 @@ def _hiding(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
 
 def collections(service: ProjectService, project: str, most: int) -> list[Collection]:
     """Return at most `most` of a project's collections, the latest first."""
-    return [
-        collection(service, each)
-        for each in reversed(history.numbers(service.database, project=project, most=most))
-    ]
+    numbers = history.numbers(service.database, project=project, most=most)
+    return [collection(service, each) for each in reversed(numbers)]
 
 
 def run_of(found: Collection, name: str) -> Run:
@@ -110,9 +108,8 @@ def cases(
     after: int | None,
 ) -> Cases:
     layout, outcomes = stored.layout_of(service.database, found), [] if outcome == "all" else [outcome]
-    page = RunRecords(service.database, run._id).page(
-        outcomes, text, before=before, after=after or 0, most=PAGE + 1
-    )
+    records = RunRecords(service.database, run._id)
+    page = records.page(outcomes, text, before=before, after=after or 0, most=PAGE + 1)
     has_more, is_back = len(page) > PAGE, before is not None
     page = page[-PAGE:] if is_back else page[:PAGE]
     if not page:
@@ -133,11 +130,8 @@ def certificate(service: ProjectService, found: Collection) -> Path | None:
     if found.type != "network" or (origin := launching.origin(service, found)) is None:
         return None
     setup, document = origin
-    files = (
-        setup.folder / each["certificate"]
-        for each in document["properties"].values()
-        if "certificate" in each
-    )
+    tables = document["properties"].values()
+    files = (setup.folder / each["certificate"] for each in tables if "certificate" in each)
     return next((path for path in files if path.is_file()), None)
 
 
@@ -169,10 +163,8 @@ def _suite(service: ProjectService, found: Collection) -> Iterable[str]:
 
     def gate(run: Run) -> dict[str, Any]:
         limits = RunRecords(service.database, run._id).limits
-        sides = {
-            side: table({each.metric: getattr(each, side) for each in limits}) for side in ("min", "max")
-        }
-        return {side: each for side, each in sides.items() if each}
+        sides = {side: {each.metric: getattr(each, side) for each in limits} for side in ("min", "max")}
+        return {side: kept for side, each in sides.items() if (kept := table(each))}
 
     document = {
         "project": given.project,

@@ -25,9 +25,8 @@ def since(then: Document, now: Document) -> list[str]:
         was, is_now = (_first(each.get(table, {}), keys) for each in (then, now))
         if was != is_now:
             old, new = (bare_name(each or "none") for each in (was, is_now))
-            found.append(
-                f"The {title} was {old}, and is now {'another file of that name' if old == new else new}."
-            )
+            replacement = "another file of that name" if old == new else new
+            found.append(f"The {title} was {old}, and is now {replacement}.")
     said = [key for _, _, keys in _FILES for key in keys]
     for title, table in (("model's", "model"), ("data's", "subject"), ("what-if", "what_if")):
         if others := [key for key in _differing(then.get(table, {}), now.get(table, {})) if key not in said]:

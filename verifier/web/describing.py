@@ -59,12 +59,8 @@ def _of_texts(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
     with suppress(InputError):  # a draft cannot be told which key of a document has the text
         guesses = _guesses(type, {**given, "label": texts.label if texts.label == given["label"] else None})
     guesses["subject"] = {key: value for key, value in guesses["subject"].items() if key != "label"} | used
-    return {
-        "rows": len(texts.rows),
-        "names": _names(given, list(used.values())),
-        "columns": columns,
-        **guesses,
-    }
+    names = _names(given, list(used.values()))
+    return {"rows": len(texts.rows), "names": names, "columns": columns, **guesses}
 
 
 def _texts(given: Mapping[str, Any]) -> Texts:

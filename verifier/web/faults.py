@@ -53,11 +53,8 @@ def _open(type: str, key: str, given: Mapping[str, Any]) -> None:
     elif key == "test_data":
         frame = files.whole_frame(table := files.open_table(settings))
         inputs, ignored = (files.places_of([settings[each]], frame.names) for each in ("columns", "ignore"))
-        used = [
-            frame.names[place]
-            for place in inputs or range(table.width)
-            if place not in (*ignored, *table.index_columns)
-        ]
+        excluded = (*ignored, *table.index_columns)
+        used = [frame.names[place] for place in inputs or range(table.width) if place not in excluded]
         files.read_alike(settings, table, frame.only(used), dict.fromkeys(used, "any"))
     else:
         files.open_table(settings | {"data": settings[key], "header": True, "names": None})

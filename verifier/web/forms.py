@@ -105,9 +105,8 @@ class Form:
             offered = dict.fromkeys([*map(written, parameter.choices or self.columns), *kept])
             # Browsers send checkboxes in page order, so the ticked ones are placed in their saved order.
             ticked = iter(dict.fromkeys(filter(None, values)))
-            options = [
-                (text, text) for text in (next(ticked) if each in values else each for each in offered)
-            ]
+            ordered = (next(ticked) if each in values else each for each in offered)
+            options = [(text, text) for text in ordered]
         hint = "" if widget == "checks" else _HINTS.get(parameter.type, "")
         return Field(
             name=name,
@@ -148,31 +147,24 @@ def _files(paths: Sequence[str]) -> list[tuple[str, str]]:
 
 def written(value: Any) -> str:
     """Format a value as a user would type it into a form field."""
-    if (
-        isinstance(value, list)
-        and len(value) > 1
-        and _items(plain := ", ".join(map(written, value))) == value
-    ):
-        return plain
+    if isinstance(value, list) and len(value) > 1:
+        plain = ", ".join(map(written, value))
+        if _items(plain) == value:
+            return plain
     return value if isinstance(value, str) else _toml(value)
 
 
 def _key(name: str) -> str:
-    return (
-        name
-        if name.isascii() and name.replace("-", "_").isidentifier()
-        else json.dumps(name, ensure_ascii=False)
-    )
+    is_bare = name.isascii() and name.replace("-", "_").isidentifier()
+    return name if is_bare else json.dumps(name, ensure_ascii=False)
 
 
 def _toml(value: Any) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{_key(key)} = {_toml(each)}" for key, each in value.items()) + " }"
-    return (
-        f"[{', '.join(map(_toml, value))}]"
-        if isinstance(value, list)
-        else json.dumps(value, ensure_ascii=False)
-    )
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _value(text: str) -> Any:
@@ -185,12 +177,9 @@ def _value(text: str) -> Any:
 
 
 def _items(text: str) -> list[Any]:
-    whole = _value(text)
-    return (
-        whole
-        if isinstance(whole, list)
-        else [_value(each.strip()) for each in text.split(",") if each.strip()]
-    )
+    if isinstance(whole := _value(text), list):
+        return whole
+    return [_value(each.strip()) for each in text.split(",") if each.strip()]
 
 
 def _parsed(parameter: Parameter, text: str) -> Any:

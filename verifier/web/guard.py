@@ -81,9 +81,8 @@ class Guard:
         if "transfer-encoding" in request.headers:
             raise TooLargeError("a request must state its Content-Length")
         is_upload = request.headers.get("content-type", "").startswith("multipart/form-data")
-        if int(request.headers.get("content-length", 0)) > (
-            self._largest if is_upload else _LARGEST_DOCUMENT
-        ):
+        limit = self._largest if is_upload else _LARGEST_DOCUMENT
+        if int(request.headers.get("content-length", 0)) > limit:
             raise TooLargeError(
                 f"an upload may have up to {self._largest / 1e6:,.0f} MB; use a smaller file, or see --max-upload"
                 if is_upload

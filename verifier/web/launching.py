@@ -32,12 +32,8 @@ def try_out(service: ProjectService, setup: Setup) -> dict[str, Any]:
     if setup.type == "network":
         model = document["model"]
         output = model.get("output", [])
-        return service.jobs.ask(
-            setup.folder,
-            "network",
-            file=model["onnx"],
-            output=output if isinstance(output, list) else [output],
-        )
+        outputs = output if isinstance(output, list) else [output]
+        return service.jobs.ask(setup.folder, "network", file=model["onnx"], output=outputs)
     with _written(setup, document) as suite:
         return service.jobs.ask(setup.folder, "try", suite=suite.name, store=service.store)
 
@@ -113,11 +109,8 @@ def _require(
         raise ConflictError("the subject has no model yet; register it first")
     if not document.get("properties"):
         raise ConflictError("no property is chosen; choose one or more")
-    service.checks.tables(
-        setup,
-        document,
-        ["subject", "model", *["properties"] * (not (is_trial and setup.type == "network"))],
-    )
+    tables = ["subject", "model"] + ([] if is_trial and setup.type == "network" else ["properties"])
+    service.checks.tables(setup, document, tables)
 
 
 def _snapshot(setup: Setup, collection: int) -> Path:

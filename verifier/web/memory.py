@@ -52,10 +52,6 @@ class Memory:
 
     def overruled(self, tables: Collection[str]) -> Self:
         """Return a copy that forgets the guesses and earlier choices for `tables`, which were just set explicitly."""
-        guessed = {
-            key: value
-            for key, value in self.guessed.items()
-            if ("properties" if key == "properties" else "subject") not in tables
-        }
-        kept = replace(self, guessed=guessed)
+        table_of = {key: "properties" if key == "properties" else "subject" for key in self.guessed}
+        kept = replace(self, guessed={k: v for k, v in self.guessed.items() if table_of[k] not in tables})
         return replace(kept, columns={}, uses={}, notices=[]) if "subject" in tables else kept

@@ -53,9 +53,8 @@ def _gates(limits: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, A
     found = {}
     for name, limit in limits.items():
         metric, dot, part = name.partition(".")
-        found[metric + dot + renamed.get(part, part)] = (
-            with_keys(limit, renamed) if isinstance(limit, dict) else limit
-        )
+        key = metric + dot + renamed.get(part, part)
+        found[key] = with_keys(limit, renamed) if isinstance(limit, dict) else limit
     return found
 
 

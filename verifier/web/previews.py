@@ -29,9 +29,8 @@ class Previews:
         subject = setup.document["subject"]
         if "data" not in subject or setup.type == "network":
             raise ConflictError("the subject has no table or texts; upload its data first")
-        return self._look(
-            setup, subject, (*_READING, "text", "label", "categorical"), "data", type=setup.type
-        )
+        keys = (*_READING, "text", "label", "categorical")
+        return self._look(setup, subject, keys, "data", type=setup.type)
 
     def columns(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Any]:
         """Summarise the data that `subject` names. For tables, the guesses ignore the column roles already chosen."""
@@ -46,13 +45,9 @@ class Previews:
             return {}
         self._checks.tables(setup, setup.document, ["model"])
         network = {"file": model["onnx"], "output": model.get("output")}
-        return {
-            key: cast(
-                Extent, self._look(setup, {**subject, "data": subject[key]}, READING, "inputs", **network)
-            )
-            for key in ("data", "test_data")
-            if key in subject
-        }
+        files = {key: {**subject, "data": subject[key]} for key in ("data", "test_data") if key in subject}
+        found = {key: self._look(setup, each, READING, "inputs", **network) for key, each in files.items()}
+        return cast(dict[str, Extent], found)
 
     def faults(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, str]:
         """Return the errors that a run would raise on the data, test data or display data, by each file's key."""
@@ -63,9 +58,8 @@ class Previews:
         """Raise if the file `table[key]` of a property cannot be read. The caller must have checked the policy."""
         if setup.type == "network" and key in ("data", "reference"):
             given = setup.document["subject"] | dict(table)
-            self.extents(
-                setup, {name: given[name] for name in READING if name in given} | {"data": table[key]}
-            )
+            reading = {name: given[name] for name in READING if name in given}
+            self.extents(setup, reading | {"data": table[key]})
         elif found := self._jobs.ask(setup.folder, "parameter", key=key, file=table[key]):
             raise InputError(found[key])
 

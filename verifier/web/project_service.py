@@ -43,9 +43,8 @@ class ProjectService:
     def usual_limits(self, declaration: Declaration, given: Mapping[str, Any]) -> Sequence[Limit]:
         """Return the limits on a property's metrics that apply if the suite sets none."""
         parameters = {each.name: given.get(each.name, each.default) for each in declaration.parameters}
-        task = Task(
-            layout=KINDS[declaration.subject].layout(), parameters=parameters, confidence=0.95, seed=0
-        )
+        layout = KINDS[declaration.subject].layout()
+        task = Task(layout=layout, parameters=parameters, confidence=0.95, seed=0)
         with suppress(Exception):  # a package's tester may need a parameter that is still missing
             return Testers(self.store).find(declaration.name, declaration.subject).limits(task)
         return ()
@@ -102,10 +101,8 @@ class ProjectService:
     def without_folders(self, message: str) -> str:
         """Remove the server's folders and the store's location from an error message that a user will see."""
         store = self.database.name
-        message = self.workspace.with_bare_names(message)
-        return re.sub(
-            f"{re.escape(self.store)}|{re.escape(store)}", lambda _: os.path.basename(store), message
-        )
+        pattern = f"{re.escape(self.store)}|{re.escape(store)}"
+        return re.sub(pattern, lambda _: os.path.basename(store), self.workspace.with_bare_names(message))
 
 
 def _name(what: str, written: str) -> str:

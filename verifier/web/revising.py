@@ -49,12 +49,8 @@ class Revision:
         before, self.subject, self._what_if = self.subject, dict(subject), dict(what_if)
         if old is not None and picked:
             uses.assign(self.subject, old, picked)
-            chosen = {**self.memory.uses, **picked}
-            self.memory.uses = {
-                name: "categorical" if use == uses.CODES else use
-                for name, use in chosen.items()
-                if use != "label"
-            }
+            chosen = {name: use for name, use in {**self.memory.uses, **picked}.items() if use != "label"}
+            self.memory.uses = {n: "categorical" if use == uses.CODES else use for n, use in chosen.items()}
         for key in self._single:
             if self.subject.get(key) != before.get(key):
                 self.memory.columns[key] = self.subject.get(key)
@@ -120,9 +116,8 @@ class Revision:
             return
         is_recoded = self.subject.get("encoding") != before.get("encoding")
         for key, fault in self._service.previews.faults(self._setup, self.subject).items():
-            if key != "data" and (
-                self.subject[key] != before.get(key) or (is_recoded and "encoding" in fault)
-            ):
+            is_spoilt = is_recoded and "encoding" in fault
+            if key != "data" and (self.subject[key] != before.get(key) or is_spoilt):
                 raise InputError(unusable(key, fault))
 
     def save(self) -> Setup:
@@ -215,10 +210,8 @@ class Revision:
         now = was if _is_same(was, now) else now  # keep the column order that the model has been getting
         shared = {} if now is None else {"series": now}
         if self._properties == self.memory.guessed.get("properties", {}) and not self.memory.unticked:
-            before, fresh = (
-                self._properties,
-                {name: shared | each for name, each in new["properties"].items()},
-            )
+            before = self._properties
+            fresh = {name: shared | each for name, each in new["properties"].items()}
             self._properties = guesses.keeping(renamed, before, deepcopy(fresh))
             yield from guesses.changes(before, self._properties) if before or old is not None else ()
             self.memory.guessed["properties"] = deepcopy(self._properties)
@@ -253,10 +246,7 @@ def _series(columns: Any) -> str:
 
 def _renamed(described: Described, renamed: Mapping[str, str]) -> Described:
     series = [renamed.get(each, each) for each in as_list(described["subject"].get("series"))]
-    return {
-        "names": [renamed.get(name, name) for name in described["names"]],
-        "columns": [
-            each | {"name": renamed.get(each["name"], each["name"])} for each in described["columns"]
-        ],
-        "subject": {"series": series[0] if len(series) == 1 else series or None},
-    }
+    names = [renamed.get(name, name) for name in described["names"]]
+    columns = [each | {"name": renamed.get(each["name"], each["name"])} for each in described["columns"]]
+    subject = {"series": series[0] if len(series) == 1 else series or None}
+    return {"names": names, "columns": columns, "subject": subject}

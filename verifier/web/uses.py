@@ -39,9 +39,8 @@ def shown(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
 def guessed(described: Described) -> dict[str, str]:
     """Guess each column's role, leaving the label aside. A stray cell does not stop a column from being numeric."""
     found = in_force({key: described["subject"].get(key) for key in ("categorical", "ignore")}, described)
-    return found | {
-        each["name"]: "amount" for each in described["columns"] if each["fault"] and not each["are_lists"]
-    }
+    with_strays = (each["name"] for each in described["columns"] if each["fault"] and not each["are_lists"])
+    return found | dict.fromkeys(with_strays, "amount")
 
 
 def assign(subject: dict[str, Any], described: Described, chosen: Mapping[str, str]) -> None:
@@ -50,11 +49,9 @@ def assign(subject: dict[str, Any], described: Described, chosen: Mapping[str, s
     for key in KEYS:
         before = mentions.resolved(subject.get(key), described["names"])
         names = [name for name in before if name not in chosen]
-        names += [
-            name
-            for name, otherwise in declared
-            if chosen[name] == key != otherwise or (chosen[name] == CODES and key != "ignore")
-        ]
+        for name, default in declared:
+            if chosen[name] == key != default or (chosen[name] == CODES and key != "ignore"):
+                names.append(name)
         if not names:
             subject.pop(key, None)
         elif names != before:

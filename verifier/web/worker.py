@@ -27,9 +27,8 @@ def _run(answer: Answer, cancel: threading.Event, *, suite: str, store: str, res
         answer({"collection": collection.collection})
 
     stop = Stop(cancel)
-    report(
-        run_collection(read_suite(suite, Testers(store, stop)), store, stop, resumed=resumed, progress=report)
-    )
+    parsed = read_suite(suite, Testers(store, stop))
+    report(run_collection(parsed, store, stop, resumed=resumed, progress=report))
 
 
 def _try(answer: Answer, _: threading.Event, *, suite: str, store: str) -> None:

@@ -19,23 +19,8 @@ from verifier.web.refusals import NotFoundError
 from verifier.whole_files import replacing, write_whole
 
 SUITE = "suite.toml"
-ENDINGS = (
-    "csv",
-    "tsv",
-    "txt",
-    "data",
-    "xlsx",
-    "parquet",
-    "json",
-    "jsonl",
-    "yml",
-    "yaml",
-    "toml",
-    "npy",
-    "npz",
-    "onnx",
-    "vnnlib",
-)
+_TABLES = ("csv", "tsv", "txt", "data", "xlsx", "parquet")
+ENDINGS = (*_TABLES, "json", "jsonl", "yml", "yaml", "toml", "npy", "npz", "onnx", "vnnlib")
 _UPLOADS = "files/[0-9a-f]{16}/"
 _HEAD = "# probverify suite, format 1\n"
 

@@ -18,26 +18,20 @@ def batch_page(batch: BatchResult, command: Sequence[str] | None) -> Page:
     found = [restored(row.result) for row in batch.rows]
     given = [answer for answer in found if answer is not None]
     headline, tone = _headline(batch)
-    lead: list[Block] = [
-        Totals([(f"{n:,}", status, TONES[status]) for status, n in batch.counts.items() if n])
-    ]
+    totals = [(f"{n:,}", status, TONES[status]) for status, n in batch.counts.items() if n]
+    lead: list[Block] = [Totals(totals)]
     if batch.stopped == "interrupted":
         lead.append(Text("The batch was interrupted. Running it again does the jobs that are left."))
     items = [_item(row, answer) for row, answer in zip(batch.rows, found, strict=True)]
     listing = Listing(["job", "name", "status", "result", "time"], items, status_column=2, details_column=3)
     caveat = "Jobs whose results were saved are not run again. Each job's own command is in its row."
-    return Page(
-        subject=f"A batch of {counted(len(batch.rows), 'job')}",
-        headline=headline,
-        tone=tone,
-        lead=lead,
-        sections=[
-            Section("What this rests on", [Facts(_assumed(given))] if given else []),
-            Section("Each job", [listing] if items else []),
-            Section("Record", [Facts(_record(batch, given))]),
-            again(command, caveat),
-        ],
-    )
+    sections = [
+        Section("What this rests on", [Facts(_assumed(given))] if given else []),
+        Section("Each job", [listing] if items else []),
+        Section("Record", [Facts(_record(batch, given))]),
+        again(command, caveat),
+    ]
+    return Page(f"A batch of {counted(len(batch.rows), 'job')}", headline, tone, lead, sections)
 
 
 def _headline(batch: BatchResult) -> tuple[str, Tone]:
@@ -61,12 +55,8 @@ def _assumed(given: Sequence[Result | Profile]) -> list[Entry]:
             " A confidence is about one job. Over the whole batch, the chances of a wrong verdict add up."
         )
     parts = [part for each in given for part in (each.curves if isinstance(each, Profile) else [each])]
-    kinds = Counter(
-        claims.arithmetic_in_words(
-            part.function, bool(part.replay if isinstance(part, Result) else part.replayed)
-        )
-        for part in parts
-    )
+    replays = ((part, part.replay if isinstance(part, Result) else part.replayed) for part in parts)
+    kinds = Counter(claims.arithmetic_in_words(part.function, bool(replay)) for part, replay in replays)
     arithmetic = [
         f"For {counted(count, 'result')}: " * (len(kinds) > 1) + words for words, count in kinds.items()
     ]
@@ -80,27 +70,21 @@ def _assumed(given: Sequence[Result | Profile]) -> list[Entry]:
 def _item(job: JobResult, answer: Result | Profile | None) -> Item:
     details: list[Entry] = []
     if answer is not None:
-        details += [
-            *answers.all_facts(answer),
-            ("seed", str(answer.seed)),
-            *answers.hash_facts(answers.hashes(answer)),
-        ]
+        details += [*answers.all_facts(answer), ("seed", str(answer.seed))]
+        details += answers.hash_facts(answers.hashes(answer))
     details.append(("command", [command_line(["verify", *job.arguments])]))
     outcome = job.message or ("no result" if answer is None else answers.outcome_in_brief(answer))
     time = "" if job.status == "pending" else f"{job.seconds:.1f} s" + ", reused" * job.reused
     asked = command_line(job.arguments) if answer is None else answers.asked_in_brief(answer)
     if answer is not None and (law := answer.question["distribution"]):
         asked += f"; {law['description']}"
-    return Item(
-        job.status, TONES[job.status], [str(job.number), job.name, job.status, outcome, time], details, asked
-    )
+    cells = [str(job.number), job.name, job.status, outcome, time]
+    return Item(job.status, TONES[job.status], cells, details, asked)
 
 
 def _record(batch: BatchResult, given: Sequence[Result | Profile]) -> list[Entry]:
     work = f"{sum(row.seconds for row in batch.rows):,.1f} s in all jobs"
     if reused := sum(row.reused for row in batch.rows):
         work += f"; {counted(reused, 'result')} reused from an earlier run"
-    return [
-        ("work", work),
-        *(("versions", each) for each in dict.fromkeys(answers.versions_in_words(a.versions) for a in given)),
-    ]
+    versions = dict.fromkeys(answers.versions_in_words(each.versions) for each in given)
+    return [("work", work), *(("versions", each) for each in versions)]

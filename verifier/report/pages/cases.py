@@ -21,21 +21,13 @@ def case_blocks(example: Mapping[str, Any]) -> list[Block]:
     if isinstance(result := restored(predictions[0].get("result")), Result):
         shape = predictions[0].get("shape")
         page = verdict_page(result, None, Extras(shape=shape and tuple(shape)))
-        sections = [each for each in page.sections if each.title in ("A counterexample", "Bounds over time")]
-        return [
-            *page.lead,
-            *(
-                block
-                for each in reversed(sections)
-                if each.blocks
-                for block in (Text(f"{each.title}:"), *each.blocks)
-            ),
-        ]
-    if (
-        len(predictions) == 2
-        and all("forecast" in each for each in predictions)
-        and "truth" in example["reference"]
-    ):
+        blocks = list(page.lead)
+        for section in reversed(page.sections):
+            if section.blocks and section.title in ("A counterexample", "Bounds over time"):
+                blocks += [Text(f"{section.title}:"), *section.blocks]
+        return blocks
+    are_forecasts = len(predictions) == 2 and all("forecast" in each for each in predictions)
+    if are_forecasts and "truth" in example["reference"]:
         return [_forecasts(example)]
     return [Facts(sample_facts(example))]
 
@@ -51,17 +43,12 @@ def _forecasts(example: Mapping[str, Any]) -> Plot:
         ("forecast after the change", [value - shift for value in after], plots.RED, plots.DASHES[1]),
     )
     marks = [Mark("line", history, plots.INK, "history")]
-    marks += [
-        Mark("line", [history[-1], *enumerate(values, 1)], colour, label, dash)
-        for label, values, colour, dash in futures
-    ]
+    for label, forecast, colour, dash in futures:
+        marks.append(Mark("line", [history[-1], *enumerate(forecast, 1)], colour, label, dash))
     values = [value for mark in marks for _, value in mark.spots]
     room = (max(values) - min(values)) / 20 or 1
-    return Plot(
-        Linear(f"steps from {points[-1]['time']}", history[0][0], len(truth)),
-        Linear("value", min(values) - room, max(values) + room),
-        marks,
-        f"The second forecast is drawn without the {shift:.4g} that was added."
-        if shift
-        else "Both forecasts are from the same points.",
-    )
+    across = Linear(f"steps from {points[-1]['time']}", history[0][0], len(truth))
+    caption = "Both forecasts are from the same points."
+    if shift:
+        caption = f"The second forecast is drawn without the {shift:.4g} that was added."
+    return Plot(across, Linear("value", min(values) - room, max(values) + room), marks, caption)

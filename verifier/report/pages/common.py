@@ -46,24 +46,19 @@ def around_verdict(
         *claims.assumed_facts(result.question),
         *model_facts(result.model),
     ]
+    ending = record(result, result.work, command)
     return Page(
         subject=answers.asked_in_brief(result),
         headline=_HEADLINES[result.verdict],
         tone=TONES[result.verdict],
         lead=[Text(claims.claim(result)), Facts(facts)],
-        sections=[
-            Section("What this rests on", [Facts(assumed)]),
-            *sections,
-            *record(result, result.work, command),
-        ],
+        sections=[Section("What this rests on", [Facts(assumed)]), *sections, *ending],
     )
 
 
 def record(answer: Result | Profile, work: Work, command: Sequence[str] | None) -> list[Section]:
-    question = answer.question
-    limit = (
-        "no time limit" if question["timeout"] is None else f"a time limit of {exact(question['timeout'])} s"
-    )
+    question, timeout = answer.question, answer.question["timeout"]
+    limit = "no time limit" if timeout is None else f"a time limit of {exact(timeout)} s"
     each = " for each curve" if isinstance(answer, Profile) else " for each row" * ("rows" in question)
     demand = ", proof required" * bool(question["require"])
     facts: list[Entry] = [
@@ -87,10 +82,7 @@ def provenance_facts(
 def again(command: Sequence[str] | None, caveat: str) -> Section:
     blocks: list[Block] = []
     if command:
-        blocks = [
-            Command(command_line(command)),
-            Text(f"Run it in the same folder. {caveat}", small=True),
-        ]
+        blocks = [Command(command_line(command)), Text(f"Run it in the same folder. {caveat}", small=True)]
     return Section("To reproduce it", blocks)
 
 

@@ -27,6 +27,8 @@ def coverage_page(result: Coverage, command: Sequence[str] | None) -> Page:
     if result.stopped == "interrupted":
         tone, ending = "open", ", interrupted"
     files = [(each.name, each.sha256) for each in result.data]
+    record = [*definition_facts(result), *provenance_facts([result.model], files, result.versions)]
+    caveat = "A neuron that is within a rounding of its threshold may differ on another processor."
     return Page(
         subject=f"{result.model['name']}: {counted(result.rows, 'input')}",
         headline=f"Triplet coverage is {percent(result.coverage)}{ending}",
@@ -36,29 +38,16 @@ def coverage_page(result: Coverage, command: Sequence[str] | None) -> Page:
             Section("By layer", [_bars(result), layer_table(result)]),
             Section("As inputs are added", _growth(result)),
             Section("Which pairs are incomplete", _maps(result)),
-            Section(
-                "Record",
-                [
-                    Facts(
-                        [*definition_facts(result), *provenance_facts([result.model], files, result.versions)]
-                    )
-                ],
-            ),
-            again(
-                command,
-                "A neuron that is within a rounding of its threshold may differ on another processor.",
-            ),
+            Section("Record", [Facts(record)]),
+            again(command, caveat),
         ],
     )
 
 
 def _bars(result: Coverage) -> Bars:
     shares = [(f"{n} {layer.name}", layer.coverage) for n, layer in enumerate(result.layers)]
-    bars = [
-        (name, share, f"{min(share, 0.99) if share < 1 else 1:.0%}")
-        for name, share in shares
-        if share is not None
-    ]
+    known = [(name, share) for name, share in shares if share is not None]
+    bars = [(name, share, f"{min(share, 0.99) if share < 1 else 1:.0%}") for name, share in known]
     return Bars("Coverage of the triplets whose third neuron is in the layer", bars)
 
 
@@ -68,11 +57,8 @@ def _growth(result: Coverage) -> list[Block]:
         return []
     across = Logarithmic.around("inputs", [1, spots[-1][0]])
     marks = [Mark("line", spots, BLUE, "coverage"), Mark("dots", spots, BLUE)]
-    marks += [
-        Mark("line", [(1, 100 * gate.min), (10**across.last, 100 * gate.min)], INK, "minimum", "2 3")
-        for gate in result.gate
-        if gate.metric == "coverage"
-    ]
+    minima = [100 * gate.min for gate in result.gate if gate.metric == "coverage"]
+    marks += [Mark("line", [(1, y), (10**across.last, y)], INK, "minimum", "2 3") for y in minima]
     merged = ", on top of the merged states" * (result.growth[0].coverage > 0)
     caption = (
         f"In the order of the data{merged}. Where the line is flat, more inputs of the same kind add little."
@@ -83,13 +69,10 @@ def _growth(result: Coverage) -> list[Block]:
 def _maps(result: Coverage) -> list[Block]:
     """Draw heat maps of the incomplete neuron pairs, for the largest pairs of layers, in layer order."""
     largest = sorted(result._maps, key=lambda table: -result._maps[table].size)[:_MOST_MAPS]
-    pictures = [
-        Picture.of(
-            f"within layer {a}" if a == b else f"layer {a} (down) with {b} (across)",
-            _SHADES[_framed(result._maps[a, b])],
-        )
-        for a, b in sorted(largest)
-    ]
+    pictures = []
+    for a, b in sorted(largest):
+        label = f"within layer {a}" if a == b else f"layer {a} (down) with {b} (across)"
+        pictures.append(Picture.of(label, _SHADES[_framed(result._maps[a, b])]))
     settled = " or ruled out" * bool(result.reachable)
     caption = (
         f"A cell is a pair of neurons. It is white if all four combinations are seen{settled}, and darker for each "

@@ -52,9 +52,8 @@ def example_pictures(
         magnified = f", magnified {figures.near(times, 2)} times" * (times >= 1.05)
         pictures.append(Picture.of(f"difference{magnified}", signed(half / (most or 1))))
         key = "red is a rise and blue a fall" if layout.channels == 1 else "grey is no change"
-        caption += (
-            f" In the difference, {key}." * (not brief) + f" The largest change is {figures.near(2 * most)}."
-        )
+        caption += f" In the difference, {key}." * (not brief)
+        caption += f" The largest change is {figures.near(2 * most)}."
     return Pictures(pictures, caption)
 
 

@@ -28,6 +28,7 @@ def gallery_page(result: Generation, command: Sequence[str] | None) -> Page:
         f"coverage of {percent(result.coverage)}. Each was clipped and rounded as it is stored, and only then "
         "judged, by onnxruntime."
     )
+    caveat = "With these files and versions, the same seed gives the same inputs on the same processor."
     return Page(
         subject=f"{listed(words.model_names(result), 4)}: {result.settings['constraint']} on {source.name}",
         headline=f"{counted(result.finds, 'find')} from {counted(result.seeds, 'seed')}"
@@ -38,10 +39,7 @@ def gallery_page(result: Generation, command: Sequence[str] | None) -> Page:
             Section("Beside the baselines", [words.comparison(result), _curve(result)]),
             Section("The inputs", _inputs(result)),
             Section("Record", [Facts([("seed", str(result.seed)), *record])]),
-            again(
-                command,
-                "With these files and versions, the same seed gives the same inputs on the same processor.",
-            ),
+            again(command, caveat),
         ],
     )
 
@@ -52,16 +50,11 @@ def _curve(result: Generation) -> Plot:
     marks = []
     for (name, each), colour, dash in zip(sets.items(), COLOURS, DASHES, strict=False):
         spots = [(100 * point.change, 100 * point.adversarial_ratio) for point in each.curve]
-        marks.append(
-            Mark("line", steps([(0, 0), *spots, (end, 100 * each.adversarial_ratio)]), colour, name, dash)
-        )
+        line = steps([(0, 0), *spots, (end, 100 * each.adversarial_ratio)])
+        marks.append(Mark("line", line, colour, name, dash))
     caption = "The share of the seeds that gave a find in which no input changed by more than this."
-    return Plot(
-        Linear("largest change, % of the range", 0, end),
-        Linear("adversarial ratio, %", -2, 102),
-        marks,
-        caption,
-    )
+    across = Linear("largest change, % of the range", 0, end)
+    return Plot(across, Linear("adversarial ratio, %", -2, 102), marks, caption)
 
 
 def _inputs(result: Generation) -> list[Block]:

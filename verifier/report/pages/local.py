@@ -49,24 +49,18 @@ def _radii(result: LocalResult) -> list[Block]:
 
 
 def _examples(result: LocalResult, extras: Extras) -> list[Block]:
-    found = [
-        (row.row, row.counterexample)
-        for row in result.rows
-        if row.verdict == "violated" and row.counterexample
-    ]
+    violated = (row for row in result.rows if row.verdict == "violated")
+    found = [(row.row, row.counterexample) for row in violated if row.counterexample]
     if not found:
         return []
     layout, (first, example) = image_layout(result, extras), found[0]
     blocks = [Text(f"Here x is row {first}."), *example_blocks(example, result.question, layout)]
     shown = found[: 1 if layout is None else _MOST_PICTURED]
     if layout is not None:
-        blocks += [
-            example_pictures(example, layout, f"row {number}", brief=True) for number, example in shown[1:]
-        ]
+        blocks += [example_pictures(each, layout, f"row {number}", brief=True) for number, each in shown[1:]]
     if left := len(found) - len(shown):
-        blocks.append(
-            Text(f"--json also has the counterexamples of {counted(left, 'other row')}.", small=True)
-        )
+        note = f"--json also has the counterexamples of {counted(left, 'other row')}."
+        blocks.append(Text(note, small=True))
     return blocks
 
 

@@ -44,9 +44,8 @@ def where_blocks(result: Result, extras: Extras) -> list[Block]:
     if failures.hotspots:
         boxes = enumerate(failures.hotspots, 1)
         blocks.append(Facts([(f"box {i}", hotspot_in_words(box, result.question)) for i, box in boxes]))
-    basis = (
-        f"These shares are estimates from {counted(failures.sampled, 'violation')}. No verdict rests on them."
-    )
+    sampled = counted(failures.sampled, "violation")
+    basis = f"These shares are estimates from {sampled}. No verdict rests on them."
     return [*blocks, Beside(_bars(result, failures, of_image=layout is not None)), Text(basis, small=True)]
 
 
@@ -72,9 +71,8 @@ def _thumbnails(rows: Rows, layout: ImageLayout) -> Pictures:
     images = [layout.pixels(row) for row in rows]
     black, white = shade_range(images)
     pictures = [Picture.of("", shaded(image, black, white)) for image in images]
-    return Pictures(
-        pictures, f"Some inputs at which it fails. {shades_in_words(layout, black, white)}", size="many"
-    )
+    caption = f"Some inputs at which it fails. {shades_in_words(layout, black, white)}"
+    return Pictures(pictures, caption, size="many")
 
 
 class _Map:
@@ -104,9 +102,8 @@ class _Map:
             ranges = {each.input: (each.low, each.high) for each in spot.ranges}
             if across in ranges or up in ranges:
                 corners = rectangle(ranges.get(across, (x.low, x.high)), ranges.get(up, (y.low, y.high)))
-                marks.append(
-                    Mark("outline", corners, INK, f"box {number}", ("none", "6 3", "2 3")[number % 3 - 1])
-                )
+                dash = ("none", "6 3", "2 3")[number % 3 - 1]
+                marks.append(Mark("outline", corners, INK, f"box {number}", dash))
         if found := self._result.counterexample:
             marks.append(Mark("ring", [(found.x[across], found.x[up])], RED, "the counterexample"))
         size = self._rows.shape[1]

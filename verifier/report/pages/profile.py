@@ -15,9 +15,7 @@ from verifier.results import Curve, Profile, Work
 
 def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
     models = answers.curve_models(profile)
-    named = [
-        (curves.curve_name(curve, model), curve) for curve, model in zip(profile.curves, models, strict=True)
-    ]
+    named = [(curves.curve_name(c, model), c) for c, model in zip(profile.curves, models, strict=True)]
     answered = all(each.k is not None for curve in profile.curves for each in curve.thresholds)
     meaning = (
         "A k holds at eps if the chance p is at most eps that two inputs within delta of each other give outputs "
@@ -27,29 +25,18 @@ def profile_page(profile: Profile, command: Sequence[str] | None) -> Page:
     if len(named) > 1:
         lead += [Text("The smallest k shown to hold:"), curves.compared(profile, models)]
     else:
-        lead.append(
-            Facts([("result", curves.threshold_in_words(each)) for each in profile.curves[0].thresholds])
-        )
+        thresholds = profile.curves[0].thresholds
+        lead.append(Facts([("result", curves.threshold_in_words(each)) for each in thresholds]))
     if profile.notes:
         lead.append(Facts([("note", note) for note in profile.notes]))
-    return Page(
-        subject=answers.asked_in_brief(profile),
-        headline="Which k holds" if answered else "Which k holds: partly undecided",
-        tone="plain" if answered else "open",
-        lead=lead,
-        sections=[
-            Section("What this rests on", [Facts(_assumed(profile))]),
-            Section(
-                "p against k",
-                _plots(named if len(named) > 1 else [("", profile.curves[0])], profile.confidence),
-            ),
-            *(
-                Section(name, [Facts([*curves.curve_facts(curve), ("work", curves.effort_in_words(curve))])])
-                for name, curve in named
-            ),
-            *record(profile, sum((curve.work for curve in profile.curves), Work()), command),
-        ],
-    )
+    plots = _plots(named if len(named) > 1 else [("", profile.curves[0])], profile.confidence)
+    sections = [Section("What this rests on", [Facts(_assumed(profile))]), Section("p against k", plots)]
+    for name, curve in named:
+        facts = [*curves.curve_facts(curve), ("work", curves.effort_in_words(curve))]
+        sections.append(Section(name, [Facts(facts)]))
+    sections += record(profile, sum((curve.work for curve in profile.curves), Work()), command)
+    headline = "Which k holds" if answered else "Which k holds: partly undecided"
+    return Page(answers.asked_in_brief(profile), headline, "plain" if answered else "open", lead, sections)
 
 
 def _assumed(profile: Profile) -> list[Entry]:

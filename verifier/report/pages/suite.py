@@ -16,33 +16,21 @@ _MEANING = "A test that passes found no fault in its cases. It is no proof about
 
 def suite_page(collection: Collection, command: Sequence[str] | None) -> Page:
     totals = suites.totals(collection)
-    items = [
-        Item(
-            run.status,
-            TONES[run.status],
-            [run.property, run.status, run.message, suites.cases_in_words(run)],
-        )
-        for run in collection.runs
-    ]
+    items = []
+    for run in collection.runs:
+        cells = [run.property, run.status, run.message, suites.cases_in_words(run)]
+        items.append(Item(run.status, TONES[run.status], cells))
     lead: list[Block] = [
         Totals([(str(count), status, TONES[status]) for status, count in totals.items()]),
         Listing(["property", "status", "why", "cases"], items, status_column=1),
         *[Text(_MEANING, small=True)] * (collection.type != "network"),
     ]
-    return Page(
-        subject=f"{suites.name_of(collection)}: collection {collection.collection}",
-        headline=headline(collection),
-        tone=TONES["failed" if "failed" in totals else collection.status],
-        lead=lead,
-        sections=[
-            *(Section(f"{run.property}: {run.status}", _blocks(collection, run)) for run in collection.runs),
-            Section("Record", [Facts(suites.setting_facts(collection))]),
-            again(
-                command,
-                "With these files and versions, the same seed gives the same cases if the model answers alike.",
-            ),
-        ],
-    )
+    sections = [Section(f"{run.property}: {run.status}", _blocks(collection, run)) for run in collection.runs]
+    caveat = "With these files and versions, the same seed gives the same cases if the model answers alike."
+    sections += [Section("Record", [Facts(suites.setting_facts(collection))]), again(command, caveat)]
+    subject = f"{suites.name_of(collection)}: collection {collection.collection}"
+    tone = TONES["failed" if "failed" in totals else collection.status]
+    return Page(subject, headline(collection), tone, lead, sections)
 
 
 def headline(collection: Collection) -> str:
@@ -50,9 +38,8 @@ def headline(collection: Collection) -> str:
     properties = "1 property" if count == 1 else f"{count} properties"
     lacking = totals.get("error", 0) + totals.get("inconclusive", 0)
     if "failed" in totals:
-        return f"Failed on {totals['failed']} of {properties}" + f", and no verdict on {lacking}" * bool(
-            lacking
-        )
+        rest = f", and no verdict on {lacking}" if lacking else ""
+        return f"Failed on {totals['failed']} of {properties}{rest}"
     return f"No verdict on {lacking} of {properties}" if lacking else "Every property passed"
 
 
@@ -63,20 +50,12 @@ def _blocks(collection: Collection, run: Run) -> list[Block]:
     blocks: list[Block] = [Text(run.description), Facts(facts)]
     blocks += [suites.metric_table(collection, run, explained=True)] * bool(run.metrics)
     blocks += finding_blocks(run)
-    blocks += [
-        Folded(
-            f"Case {each['number']}, {each['outcome']}: {suites.reason(each)}",
-            case_blocks(each),
-        )
-        for each in run.examples
-    ]
+    for each in run.examples:
+        title = f"Case {each['number']}, {each['outcome']}: {suites.reason(each)}"
+        blocks.append(Folded(title, case_blocks(each)))
     if (more := run.cases.failed + run.cases.errored - len(run.examples)) > 0:
-        blocks.append(
-            Text(
-                f"And {counted(more, 'more case')}: see `verify runs show {collection.collection} --failures N`.",
-                small=True,
-            )
-        )
+        command = f"verify runs show {collection.collection} --failures N"
+        blocks.append(Text(f"And {counted(more, 'more case')}: see `{command}`.", small=True))
     return blocks
 
 

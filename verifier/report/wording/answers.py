@@ -35,9 +35,8 @@ def curve_models(profile: Profile) -> list[str]:
 def asked_in_brief(answer: Result | Profile) -> str:
     question = {**answer.question, "property": "profile"} if isinstance(answer, Profile) else answer.question
     names = model_names(answer)
-    return (
-        f"{' and '.join(names) if len(names) <= 2 else f'{len(names)} models'}: {question_in_brief(question)}"
-    )
+    models = " and ".join(names) if len(names) <= 2 else f"{len(names)} models"
+    return f"{models}: {question_in_brief(question)}"
 
 
 def outcome_in_brief(answer: Result | Profile) -> str:

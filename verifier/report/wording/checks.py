@@ -14,20 +14,14 @@ def describe_check(check: Check) -> list[str]:
     question: dict[str, Any] = {**check.question, "input_names": None}
     if "specification" in question:
         question["specification"] = {"name": f"the file with SHA-256 {question['specification']['sha256']}"}
-    facts: list[Entry] = [
-        ("about", _subject(check)),
-        ("question", question_in_words(question)),
-        *setting_facts(question),
-    ]
-    facts += [*model_facts(check.model), *_work(check)]
+    facts: list[Entry] = [("about", _subject(check)), ("question", question_in_words(question))]
+    facts += [*setting_facts(question), *model_facts(check.model), *_work(check)]
     reasons = dict.fromkeys(claim.reason for claim in check.claims if claim.reason)
     if check.unmatched:
         parts = ", ".join(name.replace("_", " ") for name in check.unmatched)
         facts.append(("unmatched", f"no flag says what to expect for: {parts}"))
-    return [
-        f"{_headline(check)} ({check.seconds:.1f} s)",
-        *entries(facts + [("note", why) for why in reasons]),
-    ]
+    facts += [("note", why) for why in reasons]
+    return [f"{_headline(check)} ({check.seconds:.1f} s)", *entries(facts)]
 
 
 def _subject(check: Check) -> str:
@@ -44,12 +38,9 @@ def _headline(check: Check) -> str:
         return f"inconclusive: the certificate says `{check.verdict}`, and that was not established"
     sampled = f"by fresh samples, at {figures.percent(check.confidence)} confidence"
     ground = "by proof" if check.evidence == "proof" else sampled
-    if check.outcome == "refuted" and check.function == "file":
-        return (
-            f"refuted: the certificate says `{check.verdict}`, but for the file that is shown false {ground}"
-        )
     if check.outcome == "refuted":
-        return f"refuted: the certificate says `{check.verdict}`, but a claim in it is shown false {ground}"
+        what = "for the file that" if check.function == "file" else "a claim in it"
+        return f"refuted: the certificate says `{check.verdict}`, but {what} is shown false {ground}"
     return f"confirmed: {check.verdict}, {ground}"
 
 
@@ -69,7 +60,6 @@ def _work(check: Check) -> list[Entry]:
         found = f"{hits:,} violating" + f" and {doubtful:,} in doubt" * bool(doubtful)
         facts.append(("samples", f"{counted(draws, 'draw')} with seed {check.seed}: {found}"))
     if confirmed["violated"]:
-        facts.append(
-            ("violation", "the counterexample is confirmed" if len(claims) == 1 else "each is confirmed")
-        )
+        which = "the counterexample" if len(claims) == 1 else "each"
+        facts.append(("violation", f"{which} is confirmed"))
     return facts

@@ -16,11 +16,9 @@ _UNSETTLED = {"timeout": "The time ran out", "interrupted": "The search was inte
 
 
 def claim(result: Result) -> str:
-    return (
-        _of_rows(result)
-        if isinstance(result, LocalResult)
-        else verdict_claim(result.question, result.verdict)
-    )
+    if isinstance(result, LocalResult):
+        return _of_rows(result)
+    return verdict_claim(result.question, result.verdict)
 
 
 def _of_rows(result: LocalResult) -> str:
@@ -46,9 +44,8 @@ def evidence_in_words(result: Result) -> str:
         return f"Statistical, not a proof. {confidence}"
     cause = _UNSETTLED.get(result.stopped, "The method could do no more")
     unsettled = f"None. {cause}, so the property may hold or fail."
-    return (
-        f"{unsettled} {confidence}" if result.confidence < 1 and asks_chance(result.question) else unsettled
-    )
+    has_bounds = result.confidence < 1 and asks_chance(result.question)
+    return f"{unsettled} {confidence}" if has_bounds else unsettled
 
 
 def arithmetic_in_words(function: Function, replayed: bool) -> str:
@@ -68,11 +65,9 @@ def arithmetic_in_words(function: Function, replayed: bool) -> str:
 def assumed_facts(question: Mapping[str, Any]) -> list[Entry]:
     settings = setting_facts(question)
     inputs = str(dict(settings).get("inputs", "every input that the specification allows"))
-    scope = (
-        "Under another distribution, p may be quite different."
-        if asks_chance(question)
-        else "Nothing is claimed about other inputs."
-    )
+    scope = "Nothing is claimed about other inputs."
+    if asks_chance(question):
+        scope = "Under another distribution, p may be quite different."
     facts: list[Entry] = [("inputs", f"{inputs[:1].upper()}{inputs[1:]}. {scope}")]
     facts += [("distance", NORMS[question["norm"]])] if "norm" in question else []
     facts += [("decision", decision_in_words(question))] if "decision" in question else []

@@ -12,31 +12,21 @@ def describe_comparison(compared: Mapping[str, Any]) -> list[str]:
     before, after = compared["before"], compared["after"]
     lines = []
     for run in compared["runs"]:
-        rows = [
-            [
-                name,
-                amount(each["before"]),
-                amount(each["after"]),
-                f"{each['change']:+.4g}" if each["change"] else "",
-            ]
-            for name, each in run["metrics"].items()
-        ]
+        rows = []
+        for name, each in run["metrics"].items():
+            change = f"{each['change']:+.4g}" if each["change"] else ""
+            rows.append([name, amount(each["before"]), amount(each["after"]), change])
         facts: list[Entry] = [("cases", _moves(run["cases"]))]
-        facts += [
-            ("metrics", Table(["metric", f"in {before}", f"in {after}", "change"], rows, right=(1, 2, 3)))
-        ] * bool(rows)
+        if rows:
+            head = ["metric", f"in {before}", f"in {after}", "change"]
+            facts.append(("metrics", Table(head, rows, right=(1, 2, 3))))
         facts += [("note", f"The runs differ in {listed(run['parameters'])}.")] * bool(run["parameters"])
         was, now = (run["status"][side] or "not run" for side in ("before", "after"))
-        lines += [
-            f"{run['property']}: {f'still {now}' if was == now else f'{was}, then {now}'}",
-            *entries(facts),
-            "",
-        ]
-    differences = (
-        f"differ in {listed(compared['differences']).replace('_', ' ')}"
-        if compared["differences"]
-        else "have the same settings"
-    )
+        status = f"still {now}" if was == now else f"{was}, then {now}"
+        lines += [f"{run['property']}: {status}", *entries(facts), ""]
+    differences = "have the same settings"
+    if compared["differences"]:
+        differences = f"differ in {listed(compared['differences']).replace('_', ' ')}"
     return [*lines, f"collections {before} and {after} {differences}"]
 
 

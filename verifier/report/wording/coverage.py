@@ -29,32 +29,25 @@ def describe_coverage(result: Coverage) -> list[str]:
 
 
 def headline(result: Coverage) -> str:
-    verdict = (
-        "interrupted: "
-        if result.stopped == "interrupted"
-        else ("failed: ", "passed: ")[result.passed] * bool(result.gate)
-    )
+    verdict = ("passed: " if result.passed else "failed: ") if result.gate else ""
+    if result.stopped == "interrupted":
+        verdict = "interrupted: "
     work = f"{counted(result.rows, 'input')}, {result.seconds:.1f} s"
     return f"{verdict}triplet coverage {percent(result.coverage)} ({work})"
 
 
 def score_facts(result: Coverage) -> list[Entry]:
+    share = percent(result.covered / result.triplets)
     facts: list[Entry] = [
         *(("gate", gate_in_words(gate)) for gate in result.gate),
-        (
-            "triplets",
-            f"{result.covered:,} of {result.triplets:,} have all three pairs complete "
-            f"({percent(result.covered / result.triplets)})",
-        ),
+        ("triplets", f"{result.covered:,} of {result.triplets:,} have all three pairs complete ({share})"),
         ("pairs", f"{result.seen:,} of their {result.combinations:,} on/off combinations were seen"),
         *(reachable_facts(result.reachable) if result.reachable else ()),
         ("others", other_scores(result)),
     ]
     if result.subset is not None:
-        rows = listed(list(map(str, result.subset)), 12)
-        facts.append(
-            ("subset", f"{counted(len(result.subset), 'row')} keep every combination: {rows or 'none'}")
-        )
+        rows = listed(list(map(str, result.subset)), 12) or "none"
+        facts.append(("subset", f"{counted(len(result.subset), 'row')} keep every combination: {rows}"))
     return facts
 
 
@@ -62,10 +55,8 @@ def gate_in_words(gate: Condition) -> str:
     if gate.metric in _COUNTS:
         value, least = f"{gate.value:,.0f}", figures.exact(gate.min)
     else:
-        value, least = (
-            figures.percent(float(figures.against(gate.value, gate.min))),
-            figures.percent(gate.min),
-        )
+        value = figures.percent(float(figures.against(gate.value, gate.min)))
+        least = figures.percent(gate.min)
         if not gate.passed and value == least:
             value = figures.percent(floor(gate.value * 1e12) / 1e12)
     return f"{gate.metric} is {value}, {'at least' if gate.passed else 'below'} the minimum of {least}"
@@ -76,13 +67,8 @@ def reachable_facts(found: Reachability) -> list[Entry]:
     counts |= {"only at ties": found.ties} if found.ties else {}
     parts = [f"{count:,} {what}" for what, count in counts.items()]
     parts += [f"{found.undecided:,} undecided ({_STOPS[found.stopped]})"] if found.undecided else []
-    return [
-        (
-            "reachable",
-            f"{percent(found.coverage)} of what is not ruled out, {range_in_words(found.low, found.high)}",
-        ),
-        ("missing", ", ".join(parts)),
-    ]
+    share = f"{percent(found.coverage)} of what is not ruled out, {range_in_words(found.low, found.high)}"
+    return [("reachable", share), ("missing", ", ".join(parts))]
 
 
 def range_in_words(lower: Sequence[float], upper: Sequence[float]) -> str:
@@ -100,22 +86,16 @@ def other_scores(result: Coverage) -> Table:
     rows = [["neuron coverage", percent(result.neuron_coverage)]]
     for name, value in result.deepgauge.items():
         if value is not None:
-            rows.append(
-                [f"{CRITERIA[name].title} ({name})", f"{value:,}" if name in _COUNTS else percent(value)]
-            )
-    absent = [name for name, value in result.deepgauge.items() if value is None]
-    return Table(
-        [], rows, right=(1,), note=f"{', '.join(absent)} need training data as --reference" * bool(absent)
-    )
+            score = f"{value:,}" if name in _COUNTS else percent(value)
+            rows.append([f"{CRITERIA[name].title} ({name})", score])
+    absent = ", ".join(name for name, value in result.deepgauge.items() if value is None)
+    return Table([], rows, right=(1,), note=f"{absent} need training data as --reference" if absent else "")
 
 
 def definition_facts(result: Coverage) -> list[Entry]:
     data = [f"{counted(each.rows, 'row')} of {each.name}" for each in result.data]
-    return [
-        ("neurons", definition_in_words(result.definition)),
-        ("data", listed(data)),
-        *model_facts(result.model),
-    ]
+    neurons = definition_in_words(result.definition)
+    return [("neurons", neurons), ("data", listed(data)), *model_facts(result.model)]
 
 
 def definition_in_words(definition: Mapping[str, Any]) -> str:
@@ -128,12 +108,8 @@ def definition_in_words(definition: Mapping[str, Any]) -> str:
 
 def layer_table(result: Coverage) -> Table:
     rows = [_layer_cells(number, layer, result) for number, layer in enumerate(result.layers)]
-    texts = ("layer", "kind", "after")
-    return Table(
-        list(rows[0]),
-        [list(row.values()) for row in rows],
-        [n for n, key in enumerate(rows[0]) if key not in texts],
-    )
+    numeric = [n for n, key in enumerate(rows[0]) if key not in ("layer", "kind", "after")]
+    return Table(list(rows[0]), [list(row.values()) for row in rows], numeric)
 
 
 def _layer_cells(number: int, layer: LayerCoverage, result: Coverage) -> dict[str, str]:

@@ -18,17 +18,10 @@ def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]
     names = [paths[number // each] for number in range(len(profile.curves))]
     for path, curve in zip(names, profile.curves, strict=True):
         facts = [*curve_facts(curve), *_next(curve, path, words)]
-        lines += [
-            "",
-            f"{curve_name(curve, path)} ({effort_in_words(curve)})",
-            *entries(facts),
-        ]
+        lines += ["", f"{curve_name(curve, path)} ({effort_in_words(curve)})", *entries(facts)]
     if len(profile.curves) > 1:
-        lines += [
-            "",
-            "The smallest k shown to hold, side by side",
-            *(f"  {line}" for line in compared(profile, names).lines()),
-        ]
+        lines += ["", "The smallest k shown to hold, side by side"]
+        lines += [f"  {line}" for line in compared(profile, names).lines()]
     return lines
 
 
@@ -59,12 +52,9 @@ def curve_subject(curve: Curve) -> str:
 
 
 def _slopes(curve: Curve) -> str:
-    proved = curve.lipschitz_bound
-    bound = (
-        "no bound was proved"
-        if proved is None
-        else f"the constant is proved to be at most {figures.above(proved, 4)}"
-    )
+    proved, bound = curve.lipschitz_bound, "no bound was proved"
+    if proved is not None:
+        bound = f"the constant is proved to be at most {figures.above(proved, 4)}"
     if proved is None and not curve.steepest_slope:
         return bound
     return f"the steepest slope found is {figures.below(curve.steepest_slope, 4)}; {bound}"
@@ -130,9 +120,8 @@ def compared(profile: Profile, names: Sequence[str]) -> Table:
     rows = []
     for name, curve in zip(names, profile.curves, strict=True):
         first = next(each for each in profile.curves if each.delta == curve.delta)
-        cells = [
-            _against(*both, first is curve) for both in zip(curve.thresholds, first.thresholds, strict=True)
-        ]
+        pairs = zip(curve.thresholds, first.thresholds, strict=True)
+        cells = [_against(*pair, first is curve) for pair in pairs]
         bound = "none" if curve.lipschitz_bound is None else figures.above(curve.lipschitz_bound, 4)
         rows.append([name, exact(curve.delta), *cells, figures.below(curve.steepest_slope, 4), bound])
     unsure = any("?" in cell for row in rows for cell in row[2:])

@@ -41,9 +41,8 @@ def counterexample_facts(found: Counterexample, question: Question) -> list[Entr
 
 
 def failure_facts(failures: Failures, question: Question) -> list[Entry]:
-    facts: list[Entry] = [
-        ("" if i else "where", hotspot_in_words(spot, question)) for i, spot in enumerate(failures.hotspots)
-    ]
+    spots = enumerate(failures.hotspots)
+    facts: list[Entry] = [("" if i else "where", hotspot_in_words(spot, question)) for i, spot in spots]
     if failures.rows:
         facts.append(("where", f"the violations lie around {_shares(failures.rows, 'row {}'.format)}"))
     if failures.labels:
@@ -51,14 +50,8 @@ def failure_facts(failures: Failures, question: Question) -> list[Entry]:
             f"{each.label} to {each.label_prime} ({figures.share(each.share)})" for each in failures.labels
         )
         facts.append(("labels", f"change from {', '.join(changes)}"))
-    drivers = [
-        _shares(shares, name)
-        for shares, name in (
-            (failures.outputs, "output {}".format),
-            (failures.inputs, lambda i: input_name(question, i)),
-        )
-        if shares
-    ]
+    sides = (failures.outputs, "output {}".format), (failures.inputs, lambda i: input_name(question, i))
+    drivers = [_shares(shares, name) for shares, name in sides if shares]
     if drivers:
         basis = f"judged by {counted(failures.sampled, 'violation')}"
         facts.append(("drivers", f"{'; through '.join(drivers)}; {basis}"))
@@ -97,10 +90,8 @@ def _pair(
     results: tuple[Sequence[float], Sequence[float]],
     question: Question,
 ) -> Table:
-    inputs, outputs = (
-        _most_changed(*ends, question["input_units"]),
-        _most_changed(*results, question["output_units"]),
-    )
+    inputs = _most_changed(*ends, question["input_units"])
+    outputs = _most_changed(*results, question["output_units"])
     if "decision" in question and len(outputs) < len(results[0]):
         sign = -1 if question["decision"] == "argmin" else 1
         best = (sorted((-sign * value, i) for i, value in enumerate(y))[:2] for y in results)

@@ -42,16 +42,12 @@ def model_names(result: Generation) -> list[str]:
 def comparison(result: Generation) -> Table:
     names = model_names(result) if len(result.models) > 1 else []
     head = ["inputs", "finds", "adversarial", "invalid", "mean coverage" if names else "coverage", *names]
-    rows = [
-        [
-            name,
-            f"{each.finds:,}",
-            percent(each.adversarial_ratio),
-            f"{each.invalid:,}",
-            *map(percent, [each.coverage, *each.coverages[: len(names)]]),
-        ]
-        for name, each in sets_of(result).items()
-    ]
+    rows = []
+    for name, each in sets_of(result).items():
+        coverages = map(percent, [each.coverage, *each.coverages[: len(names)]])
+        rows.append(
+            [name, f"{each.finds:,}", percent(each.adversarial_ratio), f"{each.invalid:,}", *coverages]
+        )
     return Table(head, rows, right=range(1, len(head)))
 
 
@@ -63,32 +59,21 @@ def setting_facts(result: Generation) -> list[Entry]:
         listed(list(map(figures.near, most))) + " in turn" if isinstance(most, list) else figures.near(most)
     )
     patch = " of {} by {} pixels".format(*settings["patch"]) if settings["patch"] else ""
+    image = ", on an image that is not blank" if result._display.image else ""
     facts: list[Entry] = [
-        (
-            "a find",
-            f"{_FINDS[settings['oracle']]}{by}"
-            + ", on an image that is not blank" * bool(result._display.image),
-        ),
+        ("a find", f"{_FINDS[settings['oracle']]}{by}{image}"),
         ("change", f"{settings['constraint']}{patch}, with inputs moved by at most {limit}"),
         ("range", range_in_words(*_ends(settings["low"], settings["high"])).removeprefix("with ")),
         ("search", f"{settings['steps']:,} steps a seed, aimed at {_AIMS[settings['guidance']]}"),
         ("neurons", definition_in_words(settings["definition"])),
     ]
-    if any(result.ruled_out):
-        facts.append(
-            ("ruled out", f"{sum(result.ruled_out):,} combinations are proved unreachable, and were no aim")
-        )
+    if ruled_out := sum(result.ruled_out):
+        facts.append(("ruled out", f"{ruled_out:,} combinations are proved unreachable, and were no aim"))
     if solved := sum(row.solved for row in result.rows):
-        facts.append(
-            (
-                "solved",
-                f"{counted(solved, 'input')} came from the search for witnesses, where steps did not lead",
-            )
-        )
-    if result.witnessed:
-        facts.append(
-            ("witnesses", f"{result.witnessed:,} more, from anywhere in the range, show further combinations")
-        )
+        inputs = counted(solved, "input")
+        facts.append(("solved", f"{inputs} came from the search for witnesses, where steps did not lead"))
+    if more := result.witnessed:
+        facts.append(("witnesses", f"{more:,} more, from anywhere in the range, show further combinations"))
     return facts
 
 

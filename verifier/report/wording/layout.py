@@ -28,11 +28,8 @@ class Marked:
     parts: Sequence[tuple[str, bool]]
 
     def lines(self) -> list[str]:
-        return [
-            "".join(
-                f"[{printable(text)}]" if is_marked else printable(text) for text, is_marked in self.parts
-            )
-        ]
+        parts = (f"[{printable(text)}]" if is_marked else printable(text) for text, is_marked in self.parts)
+        return ["".join(parts)]
 
 
 Entry = tuple[str, str | list[str] | Table | Marked]
@@ -58,12 +55,8 @@ def columns(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[
     """Format rows as lines with aligned cells: to the right in the columns `right`, and otherwise to the left."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(row)
-        ).rstrip()
-        for row in cells
-    ]
+    aligners = [str.rjust if i in right else str.ljust for i in range(len(widths))]
+    return ["  ".join(aligners[i](cell, widths[i]) for i, cell in enumerate(row)).rstrip() for row in cells]
 
 
 def told_apart(names: Sequence[str]) -> list[str]:

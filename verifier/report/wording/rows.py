@@ -29,25 +29,17 @@ def row_table(result: LocalResult) -> Table:
 
 def local_facts(result: LocalResult) -> list[Entry]:
     question = result.question
-    facts = [
-        ("about", subject_in_words(result)),
-        *certified_facts(result),
-        ("question", question_in_words(question)),
-        *setting_facts(question),
-    ]
-    return [*facts, *model_facts(result.model), *(("note", note) for note in result.notes)]
+    facts = [("about", subject_in_words(result)), *certified_facts(result)]
+    facts += [("question", question_in_words(question)), *setting_facts(question), *model_facts(result.model)]
+    return facts + [("note", note) for note in result.notes]
 
 
 def certified_facts(result: LocalResult) -> list[Entry]:
     question, verdicts = result.question, Counter(row.verdict for row in result.rows)
     left = question["rows"] - verdicts["holds"] - verdicts["violated"]
-    facts: list[Entry] = [
-        (
-            "certified",
-            f"{verdicts['holds']:,} of {counted(question['rows'], 'row')} ({figures.below(100 * result.certified)}%); "
-            f"{verdicts['violated']:,} violated, {left:,} undecided",
-        )
-    ]
+    held = f"{verdicts['holds']:,} of {counted(question['rows'], 'row')}"
+    others = f"{verdicts['violated']:,} violated, {left:,} undecided"
+    facts: list[Entry] = [("certified", f"{held} ({figures.below(100 * result.certified)}%); {others}")]
     if radii := [row.safe_radius for row in result.rows if row.safe_radius is not None]:
         which = "row" if len(radii) == question["rows"] else "row that was reached"
         least, middle = figures.below(min(radii)), figures.below(median(radii))
@@ -64,12 +56,7 @@ def row_cells(row: RowResult, eps: float) -> dict[str, str]:
     if row.safe_radius is not None:
         cells["safe up to"] = figures.below(row.safe_radius, 4)
         cells["unsafe at"] = "" if row.unsafe_radius is None else figures.above(row.unsafe_radius, 4)
-    found = row.counterexample
-    return cells | {
-        "other label": ""
-        if found is None
-        else "NaN"
-        if found.label_prime is None
-        else str(found.label_prime),
-        "time": f"{row.work.seconds:.1f} s",
-    }
+    cells["other label"] = ""
+    if (found := row.counterexample) is not None:
+        cells["other label"] = "NaN" if found.label_prime is None else str(found.label_prime)
+    return cells | {"time": f"{row.work.seconds:.1f} s"}

@@ -1,6 +1,6 @@
 """Describes the samples of one test case, and the model's predictions for them, in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from frontends.data.messages import counted
@@ -13,17 +13,12 @@ def sample_facts(example: Mapping[str, Any]) -> list[Entry]:
     samples, predictions = example["samples"], example["predictions"]
     facts = _changed_words(example["explanation"].get("parts", ()))
     if all(isinstance(each, str) for each in samples):
-        rows = [
-            [brief(text), _answer(each), _entities(each)]
-            for text, each in zip(samples, predictions, strict=True)
-        ]
+        pairs = zip(samples, predictions, strict=True)
+        rows = [[brief(text), _answer(each), _entities(each)] for text, each in pairs]
         facts.append(("samples", Table(["text", "answer", "entities" * any(row[2] for row in rows)], rows)))
     elif all("turns" in each for each in predictions):
         facts += [("dialog", _dialog(*pair)) for pair in zip(samples, predictions, strict=True)]
-    elif all(
-        isinstance(each, dict) and not any(isinstance(cell, list | dict) for cell in each.values())
-        for each in samples
-    ):
+    elif all(isinstance(each, dict) and _is_flat(each.values()) for each in samples):
         first = samples[0]
         rows = [
             [name, _cell(cell), *("" if each[name] == cell else _cell(each[name]) for each in samples[1:])]
@@ -31,23 +26,24 @@ def sample_facts(example: Mapping[str, Any]) -> list[Entry]:
         ]
         head = ["", *(f"sample {number}" for number in range(1, len(samples) + 1))]
         note = "an empty cell is as in sample 1" * (len(samples) > 1)
-        facts.append(
-            ("samples", Table(head, [*rows, ["the model's answer", *map(_answer, predictions)]], note=note))
-        )
+        rows.append(["the model's answer", *map(_answer, predictions)])
+        facts.append(("samples", Table(head, rows, note=note)))
     else:
         for sample, prediction in zip(samples, predictions, strict=True):
             facts += [("sample", brief(sample)), ("answer", _answer(prediction))]
     if left := example["all_samples"] - len(samples):
         facts.append(("", f"and {counted(left, 'more sample')}"))
     # A dialog's reference is its script, of which the explanation names the part that matters.
-    shown = (
-        each for each in example["reference"].items() if each[0] != "turns" and each[1] not in (None, [])
-    )
-    return facts + [(name, _referred(value)) for name, value in shown]
+    shown = ((name, value) for name, value in example["reference"].items() if name != "turns")
+    return facts + [(name, _referred(value)) for name, value in shown if value not in (None, [])]
+
+
+def _is_flat(values: Iterable[Any]) -> bool:
+    return not any(isinstance(each, list | dict) for each in values)
 
 
 def _referred(value: Any) -> str:
-    if isinstance(value, list) and not any(isinstance(each, list | dict) for each in value):
+    if isinstance(value, list) and _is_flat(value):
         return brief(", ".join(map(_referred, value)))
     return f"{value:.6g}" if isinstance(value, float) else brief(value)
 
@@ -68,9 +64,8 @@ def _dialog(sample: Mapping[str, Any], prediction: Mapping[str, Any]) -> Table:
 
 
 def _entities(prediction: Mapping[str, Any]) -> str:
-    return brief(
-        ", ".join(f"{each['entity']} = {_cell(each['value'])}" for each in prediction.get("entities", ()))
-    )
+    entities = prediction.get("entities", ())
+    return brief(", ".join(f"{each['entity']} = {_cell(each['value'])}" for each in entities))
 
 
 def _cell(value: Any) -> str:

@@ -25,9 +25,8 @@ def heading(run: Run) -> str:
 
 def summary(collection: Collection) -> str:
     counts = ", ".join(f"{count} {status}" for status, count in totals(collection).items())
-    return f"collection {collection.collection} ({name_of(collection)}): {counts}" + "".join(
-        f"; {each}" for each in _history(collection)
-    )
+    head = f"collection {collection.collection} ({name_of(collection)}): {counts}"
+    return "; ".join([head, *_history(collection)])
 
 
 def name_of(collection: Collection) -> str:
@@ -67,23 +66,15 @@ def metric_table(collection: Collection, run: Run, *, explained: bool = False) -
     rows = []
     for name, value in run.metrics.items():
         low, high = run.intervals.get(name, (None, None))
-        ends = (
-            figures.below(low) if low is not None else "-inf",
-            figures.above(high) if high is not None else "inf",
-        )
-        is_infinite = value is None and (high is None and low is not None)
-        row = [
-            name,
-            "infinite" if is_infinite else amount(value),
-            " to ".join(ends) if name in run.intervals else "",
-        ]
+        lower = "-inf" if low is None else figures.below(low)
+        upper = "inf" if high is None else figures.above(high)
+        shown = "infinite" if value is None and high is None and low is not None else amount(value)
+        row = [name, shown, f"{lower} to {upper}" if name in run.intervals else ""]
         rows.append(row + [run._meanings.get(name, "")] * explained)
-    bounds = (
-        "bounds" if collection.type == "network" else f"{figures.percent(collection.confidence)} interval"
-    )
-    return Table(
-        ["metric", "value", bounds if run.intervals else "", *["meaning"] * explained], rows, right=(1,)
-    )
+    interval = f"{figures.percent(collection.confidence)} interval"
+    bounds = "bounds" if collection.type == "network" else interval
+    head = ["metric", "value", bounds if run.intervals else "", *["meaning"] * explained]
+    return Table(head, rows, right=(1,))
 
 
 def amount(value: float | None) -> str:
@@ -97,9 +88,7 @@ def amount(value: float | None) -> str:
 
 def finding_table(finding: Mapping[str, Any]) -> Table:
     rows = [[cell if isinstance(cell, str) else amount(cell) for cell in row] for row in finding["rows"]]
-    numeric = {
-        place for row in finding["rows"] for place, cell in enumerate(row) if not isinstance(cell, str)
-    }
+    numeric = {i for row in finding["rows"] for i, cell in enumerate(row) if not isinstance(cell, str)}
     return Table(finding["head"], rows, right=numeric)
 
 
@@ -113,44 +102,30 @@ def brief(value: Any) -> str:
 
 
 def model_in_words(collection: Collection) -> str:
-    return next(
-        (str(collection.model[name]) for name in ("url", "onnx", "python") if name in collection.model), ""
-    )
+    model = collection.model
+    return next((str(model[name]) for name in ("url", "onnx", "python") if name in model), "")
 
 
 def setting_facts(collection: Collection) -> list[Entry]:
+    started = f"{collection.collection}, started {collection.started}"
     facts: list[Entry] = [
-        (
-            "collection",
-            "; ".join([f"{collection.collection}, started {collection.started}", *_history(collection)]),
-        ),
+        ("collection", "; ".join([started, *_history(collection)])),
         ("subject", f"{name_of(collection)}, {collection.type}"),
         ("model", model_in_words(collection)),
     ]
-    facts += [
-        (file["role"], file["name"] + ("" if file["rows"] is None else f", {counted(file['rows'], 'row')}"))
-        for file in collection.data
-    ]
+    for file in collection.data:
+        rows = "" if file["rows"] is None else f", {counted(file['rows'], 'row')}"
+        facts.append((file["role"], file["name"] + rows))
     facts += [("what if", f"{name} = {brief(value)}") for name, value in collection.what_if.items()]
-    facts += answers.hash_facts([(file["name"], file["sha256"]) for file in collection.data]) * bool(
-        collection.data
-    )
-    return [
-        *facts,
-        ("seed", str(collection.seed)),
-        ("versions", answers.versions_in_words(collection.versions)),
-    ]
+    if collection.data:
+        facts += answers.hash_facts([(file["name"], file["sha256"]) for file in collection.data])
+    versions = answers.versions_in_words(collection.versions)
+    return [*facts, ("seed", str(collection.seed)), ("versions", versions)]
 
 
 def parameters_in_words(run: Run) -> str:
-    return (
-        "; ".join(
-            f"{name} = {brief(value)}"
-            for name, value in run.parameters.items()
-            if value not in (None, [], {})
-        )
-        or "none"
-    )
+    given = {name: value for name, value in run.parameters.items() if value not in (None, [], {})}
+    return "; ".join(f"{name} = {brief(value)}" for name, value in given.items()) or "none"
 
 
 def describe_history(collections: list[Collection]) -> list[str]:

@@ -45,9 +45,8 @@ def subject_in_words(result: Result) -> str:
     if result.function == "file":
         return file_in_words(result.arithmetic)
     if (replay := result.replay) is None or result.verdict != "holds":
-        return "the real function that the weights define" + ", with no replay on the file" * (
-            result.verdict == "holds"
-        )
+        caveat = ", with no replay on the file" if result.verdict == "holds" else ""
+        return f"the real function that the weights define{caveat}"
     draws = counted(replay.draws, wording_of(result.question).sample)
     return f"the real function; a replay of {draws} on the file, in {replay.precision}, does not refute it"
 
@@ -127,17 +126,12 @@ def question_in_words(question: Mapping[str, Any]) -> str:
 def setting_facts(question: Mapping[str, Any]) -> list[Entry]:
     facts: list[Entry] = []
     if law := question["distribution"]:
-        first = (
-            f"; the first {question['rows']:,}"
-            if question.get("rows", law.get("rows")) != law.get("rows")
-            else ""
-        )
+        is_cut = question.get("rows", law.get("rows")) != law.get("rows")
+        first = f"; the first {question['rows']:,}" if is_cut else ""
         facts.append(("inputs", law["description"] + wording_of(question).scope + first))
-    facts += [
-        ("units", f"{side}s are divided by {listed([f'{unit:.6g}' for unit in units])}")
-        for side in ("input", "output")
-        if (units := question.get(f"{side}_units"))
-    ]
+    for side in ("input", "output"):
+        if units := question.get(f"{side}_units"):
+            facts.append(("units", f"{side}s are divided by {listed([f'{unit:.6g}' for unit in units])}"))
     if question.get("fixed"):
         facts.append(("fixed", listed([input_name(question, i) for i in question["fixed"]])))
     return facts

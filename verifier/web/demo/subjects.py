@@ -82,12 +82,9 @@ def _reviews(setup: Setup) -> dict[str, Any]:
         (f"The {thing} is {word}, and it came on time.", "positive" if word in models.PRAISE else "negative")
         for thing, word in product(things, (*models.PRAISE, *models.BLAME))
     ]
+    data = _table(setup, "reviews.csv", ("text", "label"), rows)
     return {
-        "subject": {
-            "data": _table(setup, "reviews.csv", ("text", "label"), rows),
-            "text": "text",
-            "label": "label",
-        },
+        "subject": {"data": data, "text": "text", "label": "label"},
         "model": {"python": FUNCTIONS["sentiment"]},
         "properties": {"correctness": {"min": {"accuracy": 0.9}}, "typo": {}, "noise": {}},
     }
@@ -100,10 +97,9 @@ def _assistant(setup: Setup) -> dict[str, Any]:
         ("Go ahead", "confirm"),
     ]
     script = [{"name": "a transfer", "turns": [{"user": text, "intent": intent} for text, intent in rows]}]
+    data = _table(setup, "utterances.csv", ("text", "intent"), [*rows, ("Will it rain?", "oos")])
     return {
-        "subject": {
-            "data": _table(setup, "utterances.csv", ("text", "intent"), [*rows, ("Will it rain?", "oos")])
-        },
+        "subject": {"data": data},
         "model": {"python": FUNCTIONS["assistant"]},
         "properties": {
             "intent": {"min": {"accuracy": 0.9}},
@@ -114,17 +110,13 @@ def _assistant(setup: Setup) -> dict[str, Any]:
 
 def _demand(setup: Setup) -> dict[str, Any]:
     days = np.arange(200)
-    values = (
-        100 + days / 10 + 20 * np.sin(2 * np.pi * days / 7) + np.random.default_rng(0).normal(0, 2, len(days))
-    )
+    noise = np.random.default_rng(0).normal(0, 2, len(days))
+    values = 100 + days / 10 + 20 * np.sin(2 * np.pi * days / 7) + noise
     rows = [(date(2024, 1, 1) + timedelta(day), round(value, 1)) for day, value in enumerate(values.tolist())]
     sizes = {"horizon": 7, "window": 28, "stride": 4}
+    data = _table(setup, "demand.csv", ("day", "orders"), rows)
     return {
-        "subject": {
-            "data": _table(setup, "demand.csv", ("day", "orders"), rows),
-            "time": "day",
-            "value": "orders",
-        },
+        "subject": {"data": data, "time": "day", "value": "orders"},
         "model": {"python": FUNCTIONS["last_week"]},
         "properties": {"small_linear_change": sizes, "unordered_data": sizes},
     }

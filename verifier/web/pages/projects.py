@@ -17,16 +17,10 @@ _LISTED = 100
 
 
 def _home(service: Work, status: int = 200, **values: Any) -> Response:
-    setups = service.workspace.setups()
-    rows = [
-        (
-            number,
-            name,
-            [each for each in setups if each.project == name],
-            archive.collections(service, name, 1),
-        )
-        for number, name in projects.names(service.database).items()
-    ]
+    setups, rows = service.workspace.setups(), []
+    for number, name in projects.names(service.database).items():
+        subjects = [each for each in setups if each.project == name]
+        rows.append((number, name, subjects, archive.collections(service, name, 1)))
     return html("home.html", status, projects=rows, **{"name": ""} | values)
 
 
@@ -47,10 +41,8 @@ def add_project(service: Work, form: Sent) -> Response:
 @router.get("/projects/{number}")
 def project(service: Work, number: int) -> Response:
     name = service.project(number)
-    collections = archive.collections(service, name, _LISTED)
-    return html(
-        "project.html", number=number, name=name, setups=service.setups(name), collections=collections
-    )
+    setups, collections = service.setups(name), archive.collections(service, name, _LISTED)
+    return html("project.html", number=number, name=name, setups=setups, collections=collections)
 
 
 @router.get("/projects/{number}/new")
@@ -64,13 +56,6 @@ def add_subject(service: Work, number: int, form: Sent) -> Response:
     try:
         setup = service.add_setup(number, name, type)
     except InputError as error:
-        return html(
-            "new_subject.html",
-            status_of(error),
-            number=number,
-            project=title,
-            name=name,
-            type=type,
-            error=str(error),
-        )
+        entered = {"number": number, "project": title, "name": name, "type": type}
+        return html("new_subject.html", status_of(error), error=str(error), **entered)
     return go_to(f"/subjects/{setup.id}/{'model' if type == 'network' else 'data'}")

@@ -25,13 +25,8 @@ def _metrics(found: Collection, run: Run) -> list[dict[str, Any]]:
         number, ends = run.metrics[name], run.intervals.get(name)
         gate = [each for each in run.gate if each.metric == name]
         limits = [end for each in gate for end in (each.min, each.max) if end is not None]
-        row: dict[str, Any] = {
-            "name": name,
-            "value": value,
-            "interval": interval,
-            "meaning": meaning,
-            "plot": None,
-        }
+        row: dict[str, Any] = {"name": name, "value": value, "interval": interval, "meaning": meaning}
+        row["plot"] = None
         is_proof = "violated" in run.metrics  # a proof's probabilities are too small for a linear bar
         if number is not None and not is_proof and (ends or limits or (0 < number < 1)):
             spots = [number, *(number if end is None else end for end in ends or (None, None)), *limits]
@@ -97,7 +92,7 @@ def cases(
     found = archive.collection(service, number)
     run = archive.run_of(found, property)
     page = archive.cases(service, found, run, outcome, text, before, after)
-    ends = {"before": page.before, "after": page.after}
+    ends, query = {"before": page.before, "after": page.after}, {"outcome": outcome, "text": text}
     return html(
         "cases.html",
         collection=found,
@@ -106,10 +101,7 @@ def cases(
         cases=[(each, case_views.case_blocks(each)) for each in page.cases],
         outcome=outcome,
         text=text,
-        links={
-            side: end and "?" + urlencode({"outcome": outcome, "text": text, side: end})
-            for side, end in ends.items()
-        },
+        links={side: end and "?" + urlencode({**query, side: end}) for side, end in ends.items()},
     )
 
 

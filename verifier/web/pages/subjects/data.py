@@ -96,11 +96,8 @@ def _picked(form: Form, in_force: Mapping[str, str]) -> dict[str, str]:
     sent = {name: next(iter(form.texts(_use_field(name))), use) for name, use in in_force.items()}
     if sum(use in ("label", uses.CODES) for use in sent.values()) > 1:
         raise InputError("several columns are marked as the label; mark one")
-    return {
-        name: use
-        for name, use in sent.items()
-        if use != in_force[name] and use in (*uses.IN_WORDS, uses.CODES)
-    }
+    known = (*uses.IN_WORDS, uses.CODES)
+    return {name: use for name, use in sent.items() if use != in_force[name] and use in known}
 
 
 @router.get("/data")
@@ -114,9 +111,8 @@ def set_data(service: Work, number: int, sent: Sent) -> Response:
     try:
         if error:
             raise error
-        step = (_set_inputs if setup.type == "network" else _set_table)(
-            service, setup, form_of(service, setup, sent)
-        )
+        save = _set_inputs if setup.type == "network" else _set_table
+        step = save(service, setup, form_of(service, setup, sent))
     except FAILURES as fault:
         return _data_page(service, setup, sent, fault)
     return go_to(f"/subjects/{number}/{step}")

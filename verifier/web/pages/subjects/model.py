@@ -34,9 +34,8 @@ def _model_keys(service: ProjectService, setup: Setup) -> list[Parameter]:
     presets = [*(ASSISTANTS if setup.type == "conversation" else ()), *PRESETS]
     saved = [value for key, value in setup.document.get("model", {}).items() if key == "python"]
     choices = {"preset": presets, "python": [*service.policy.functions, *saved]}
-    offered = (
-        each for each in kind.model_keys if each.name not in kind.idle_keys and choices.get(each.name, True)
-    )
+    used = (each for each in kind.model_keys if each.name not in kind.idle_keys)
+    offered = (each for each in used if choices.get(each.name, True))
     return [replace(each, choices=choices.get(each.name, each.choices)) for each in offered]
 
 
@@ -44,10 +43,8 @@ def _fields(
     service: ProjectService, setup: Setup, sent: FormData | None
 ) -> tuple[dict[str, Field], list[str], str]:
     """Return the model form's fields, the possible sources of the model (such as `url`), and the chosen source."""
-    given, form = (
-        setup.document.get("model", {}),
-        Form((), [each for each in setup.files if ".onnx" in each], sent),
-    )
+    given = setup.document.get("model", {})
+    form = Form((), [each for each in setup.files if ".onnx" in each], sent)
     fields = form.fields(_model_keys(service, setup), Memory.read(setup.folder).other_models | given)
     sources: list[str] = [name for name in SOURCES if name in fields]
     return fields, sources, [*form.texts("source"), *(name for name in sources if name in given), *sources][0]
@@ -110,10 +107,8 @@ def _entered(service: ProjectService, setup: Setup, sent: FormData) -> tuple[dic
     idle = {key for name, keys in parts.items() if name != source for key in keys}
     known = memory.other_models | setup.document.get("model", {})
     memory.other_models = {key: value for key, value in known.items() if key in idle}
-    given = Form(sent=sent).values(
-        [each for each in _model_keys(service, setup) if each.name not in idle],
-        {key: value for key, value in known.items() if key not in idle},
-    )
+    declared = [each for each in _model_keys(service, setup) if each.name not in idle]
+    given = Form(sent=sent).values(declared, {key: value for key, value in known.items() if key not in idle})
     if source not in given:
         raise InputError("the model is missing; give its address, file or function")
     return given, memory

@@ -38,9 +38,8 @@ def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter
 
 def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list[dict[str, Any]]:
     form, chosen, cards = form_of(service, setup, sent), setup.document.get("properties", {}), []
-    form = replace(
-        form, columns=[each for each in form.columns if each != setup.document["subject"].get("label")]
-    )
+    label = setup.document["subject"].get("label")
+    form = replace(form, columns=[each for each in form.columns if each != label])
     known = Memory.read(setup.folder).unticked | chosen
     for each in service.checks.declarations(setup.type):
         given = known.get(each.name, {})
@@ -49,16 +48,15 @@ def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list
             form.fields(_gates(each, given), one, f"{each.name}.{side}.").values()
             for side, one in zip(SIDES, limits, strict=True)
         ]
-        cards.append(
-            {
-                "declaration": each,
-                "is_chosen": each.name in (chosen if sent is None else form.texts("property")),
-                "fields": list(form.fields(each.parameters, given, f"{each.name}.").values()),
-                "gates": list(zip(*sides, strict=True)),
-                "is_gated": any(limits),
-                "usual": service.usual_limits(each, given),
-            }
-        )
+        card = {
+            "declaration": each,
+            "is_chosen": each.name in (chosen if sent is None else form.texts("property")),
+            "fields": list(form.fields(each.parameters, given, f"{each.name}.").values()),
+            "gates": list(zip(*sides, strict=True)),
+            "is_gated": any(limits),
+            "usual": service.usual_limits(each, given),
+        }
+        cards.append(card)
     return cards
 
 
@@ -114,11 +112,9 @@ def set_properties(service: Work, number: int, sent: Sent) -> Response:
     except FAILURES as error:
         return _properties_page(service, setup, sent, error)
     try:
-        return go_to(
-            f"/collections/{launching.launch(service, setup)}"
-            if "run" in sent
-            else project_link(service, setup.project)[1]
-        )
+        if "run" in sent:
+            return go_to(f"/collections/{launching.launch(service, setup)}")
+        return go_to(project_link(service, setup.project)[1])
     except FAILURES as error:
         return _properties_page(service, setup, error=error)
 
@@ -146,9 +142,8 @@ def _check_files(service: ProjectService, setup: Setup, chosen: Mapping[str, Map
     before = setup.document.get("properties", {})
     for declaration in service.checks.declarations(setup.type):
         table, was = (each.get(declaration.name, {}) for each in (chosen, before))
-        for key in (
-            each.name for each in declaration.parameters if each.type == "file" and not each.is_written
-        ):
+        keys = [each.name for each in declaration.parameters if each.type == "file" and not each.is_written]
+        for key in keys:
             if key in table and table[key] != was.get(key):
                 with inside(f"{key} of {declaration.name.replace('_', ' ')}"):
                     service.previews.check_parameter(setup, table, key)

@@ -69,11 +69,8 @@ def _titles(changed: Stored) -> str:
         group, _, key = name.partition(".")
         if group == "use":
             return f"the use of {unquote(key)}"
-        words = (
-            f"{key.replace('.', ' ')} of {group}"
-            if key
-            else {"property": "ticked properties"}.get(name, name)
-        )
-        return words.replace("_", " ")
+        if key:
+            return f"{key.replace('.', ' ')} of {group}".replace("_", " ")
+        return "ticked properties" if name == "property" else name.replace("_", " ")
 
     return listed(list(map(title, changed)))

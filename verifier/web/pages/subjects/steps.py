@@ -37,10 +37,9 @@ def step_page(
 
     document = setup.document
     # The user of an outdated form has not seen the notices yet.
-    is_news = error is None or isinstance(error, ConflictError)
-    notices = (
-        [*Memory.read(setup.folder).notices, *map(in_words, _unusable(service, setup))] if is_news else []
-    )
+    notices = []
+    if error is None or isinstance(error, ConflictError):
+        notices = [*Memory.read(setup.folder).notices, *map(in_words, _unusable(service, setup))]
     done = {
         "data": "data" in document["subject"],
         "model": bool(document.get("model")),
@@ -77,10 +76,8 @@ def _lacking(service: ProjectService, setup: Setup) -> Iterator[str]:
     """Yield a notice for each setting that names a missing column. Dropping the setting would weaken the test."""
     if (described := described_of(service, setup)) is None:
         return
-    document, declared = (
-        setup.document,
-        {each.name: each.parameters for each in service.checks.declarations(setup.type)},
-    )
+    document = setup.document
+    declared = {each.name: each.parameters for each in service.checks.declarations(setup.type)}
     tables = [
         Table("the data", KINDS[setup.type].keys, document["subject"]),
         *(Table(name, declared.get(name, ()), each) for name, each in document.get("properties", {}).items()),
