@@ -14,27 +14,18 @@ _QUICK_FOLDER = questions.ROOT / "build" / "bench-quick"
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    add = parser.add_argument
-    add(
-        "tiers",
-        nargs="*",
-        metavar="TIER",
-        help=f"all, or any of {', '.join(TIERS)}; by default the main ones",
-    )
+    add, names = parser.add_argument, ", ".join(TIERS)
+    add("tiers", nargs="*", metavar="TIER", help=f"all, or any of {names}; by default the main ones")
     add("--quick", action="store_true", help="a few cases of each tier, for a second each")
     add("--results", type=Path, metavar="DIR", help="by default benchmarks/results, or build/bench-quick")
     add("--cap", type=float, metavar="SECONDS", help="the verifier's time limit, in place of each tier's own")
-    add(
-        "--marabou-factor",
-        type=float,
-        default=Options.marabou_factor,
-        help="its limit, as a multiple of our time",
-    )
-    add("--marabou-floor", type=float, default=Options.marabou_floor, help="its least limit, in seconds")
+    factor, floor = Options.marabou_factor, Options.marabou_floor
+    add("--marabou-factor", type=float, default=factor, help="its limit, as a multiple of our time")
+    add("--marabou-floor", type=float, default=floor, help="its least limit, in seconds")
     add("--networks", nargs="+", choices=questions.ACAS, metavar="A_B", help="the ACAS Xu networks to run")
     given = parser.parse_args()
     if unknown := set(given.tiers) - {"all", *TIERS}:
-        parser.error(f"no tier is called {', '.join(sorted(unknown))}; choose from {', '.join(TIERS)}")
+        parser.error(f"no tier is called {', '.join(sorted(unknown))}; choose from {names}")
     if not (questions.SHARED / "cases").is_dir():
         parser.error("the questions and networks are read from the folder ../shared, which is missing")
     options = Options(given.quick, given.cap, given.networks, given.marabou_factor, given.marabou_floor)
@@ -48,9 +39,8 @@ def main() -> int:
         start, rows = time.monotonic(), []
         for row in TIERS[name].measure(options):
             rows.append(row)
-            print(
-                f"{name}:", "; ".join(f"{k}: {v}" for k, v in TIERS[name].line(row).items() if v), flush=True
-            )
+            cells = TIERS[name].line(row)
+            print(f"{name}:", "; ".join(f"{k}: {v}" for k, v in cells.items() if v), flush=True)
             results.save(folder, name, rows, options, time.monotonic() - start)
         wrong += [f"{name} {row['name']}" for row in rows if results.is_wrong(row)]
     if measured := {name: result for name, result in results.load(folder).items() if name in chosen}:

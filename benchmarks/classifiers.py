@@ -45,10 +45,8 @@ class Split:
 
     @classmethod
     def of(cls, name: str) -> "Split":
-        table = pd.read_csv(
-            SHARED / f"data/blackbox/paper/{name}.csv", skipinitialspace=True, keep_default_na=False
-        )
-        table = table.sample(frac=1, random_state=0)
+        path = SHARED / f"data/blackbox/paper/{name}.csv"
+        table = pd.read_csv(path, skipinitialspace=True, keep_default_na=False).sample(frac=1, random_state=0)
         inputs, cut = table.iloc[:, :-1], round(0.7 * len(table))
         return cls(inputs[:cut], inputs[cut:], table.iloc[:cut, -1])
 
@@ -60,9 +58,8 @@ class Split:
         """Return a pipeline that one-hot encodes categories and standardises numbers before it applies the model."""
         categories = [name for name in self.train if name not in self.amounts]
         encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-        return make_pipeline(
-            make_column_transformer((encoder, categories), (StandardScaler(), self.amounts)), model
-        )
+        columns = make_column_transformer((encoder, categories), (StandardScaler(), self.amounts))
+        return make_pipeline(columns, model)
 
     def at_random(self, count: int, rng: np.random.Generator) -> pd.DataFrame:
         """Draw `count` rows whose columns are independent and uniform on their training range or categories."""
@@ -70,11 +67,9 @@ class Split:
         def drawn(column: pd.Series) -> Any:
             if column.dtype.kind == "i":
                 return rng.integers(column.min(), column.max(), count, endpoint=True)
-            return (
-                rng.uniform(column.min(), column.max(), count)
-                if column.dtype.kind == "f"
-                else rng.choice(column.unique(), count)
-            )
+            if column.dtype.kind == "f":
+                return rng.uniform(column.min(), column.max(), count)
+            return rng.choice(column.unique(), count)
 
         return pd.DataFrame({name: drawn(self.train[name]) for name in self.train})
 
@@ -94,25 +89,11 @@ class Bench:
         """Run the property `name` on `rows`, or by default on synthetic rows, and return the run and its cases."""
         (self._split.test if rows is None else rows).to_csv(self._folder / "test.csv", index=False)
         given = {**parameters, "source": "synthetic" if rows is None else "test_data"}
-        lines = [
-            "[subject]",
-            'type = "tabular"',
-            'data = "train.csv"',
-            'test_data = "test.csv"',
-            "header = true",
-        ]
-        lines += [
-            "[model]",
-            'python = "benchmarked:predict"',
-            "batch_size = 5000",
-            "[what_if]",
-            what_if,
-            f"[properties.{name}]",
-        ]
+        subject = '[subject]\ntype = "tabular"\ndata = "train.csv"\ntest_data = "test.csv"\nheader = true'
+        model = '[model]\npython = "benchmarked:predict"\nbatch_size = 5000'
+        settings = [f"{key} = {json.dumps(value)}" for key, value in given.items()]
         suite, store = self._folder / "suite.toml", self._folder / "store.sqlite"
-        suite.write_text(
-            "\n".join([*lines, *(f"{key} = {json.dumps(value)}" for key, value in given.items())])
-        )
+        suite.write_text("\n".join([subject, model, "[what_if]", what_if, f"[properties.{name}]", *settings]))
         collection = verifier.run_suite(suite, store=store)
         (run,) = collection.runs
         if run.status == "error":

@@ -28,9 +28,8 @@ _ROWS = 100
 def around_rows(network: str) -> Question:
     """Return the question for an image network around its data, at eps = 1e-4 and delta = 1% of the pixel range."""
     rows = _pictures() if network == "resnet_2b" else digits()
-    question = Question(
-        network, shared_model(NETWORKS[network]), rows, 0.0, (rows.high - rows.low) / 100, 1e-4
-    )
+    delta = (rows.high - rows.low) / 100
+    question = Question(network, shared_model(NETWORKS[network]), rows, 0.0, delta, 1e-4)
     return replace(question, k=twice_the_largest_ratio(question))
 
 
@@ -50,22 +49,18 @@ def resnet_18() -> onnx.ModelProto:
         return f"w{len(constants) - 1}"
 
     def convolution(source: str, before: int, after: int, side: int, stride: int) -> str:
-        return node(
-            "Conv", source, weights(after, before, side, side), strides=[stride] * 2, pads=[side // 2] * 4
-        )
+        kernel = weights(after, before, side, side)
+        return node("Conv", source, kernel, strides=[stride] * 2, pads=[side // 2] * 4)
 
     stem = node("Relu", convolution("x", 3, 64, 7, 2))
     x = node("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for before, after in pairwise((64, 64, 64, 128, 128, 256, 256, 512, 512)):
-        path = convolution(
-            node("Relu", convolution(x, before, after, 3, after // before)), after, after, 3, 1
-        )
+        hidden = node("Relu", convolution(x, before, after, 3, after // before))
+        path = convolution(hidden, after, after, 3, 1)
         x = node("Relu", node("Add", path, x if before == after else convolution(x, before, after, 1, 2)))
     y = node("Gemm", node("Flatten", node("GlobalAveragePool", x)), weights(1000, 512), transB=1)
-    ports = (("x", [1, 3, 224, 224]), (y, [1, 1000]))
-    first, last = (
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)] for name, shape in ports
-    )
+    first = [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 3, 224, 224])]
+    last = [helper.make_tensor_value_info(y, onnx.TensorProto.FLOAT, [1, 1000])]
     graph = helper.make_graph(nodes, "resnet_18", first, last, constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 

@@ -34,8 +34,7 @@ def commit() -> str:
         return subprocess.check_output(["git", *words], cwd=Path(__file__).parents[1], text=True).strip()
 
     try:
-        return git("rev-parse", "--short", "HEAD") + ", with changes" * bool(
-            git("status", "--porcelain", "--", "*.py")
-        )
+        suffix = ", with changes" if git("status", "--porcelain", "--", "*.py") else ""
+        return git("rev-parse", "--short", "HEAD") + suffix
     except (OSError, subprocess.CalledProcessError):
         return "unknown"

@@ -116,6 +116,5 @@ def tight(network: str, side: str) -> Question:
     entry = stored("tight")[network][side]
     expect = None if entry["lower"] <= TIGHT_EPS < entry["upper"] else side
     p = TIGHT_P[side] if is_vague(entry) else entry["p"]
-    return Question(
-        f"{network}/{side}", acas(network), property_box(), entry["k"], ACAS_DELTA, TIGHT_EPS, expect, p
-    )
+    name = f"{network}/{side}"
+    return Question(name, acas(network), property_box(), entry["k"], ACAS_DELTA, TIGHT_EPS, expect, p)

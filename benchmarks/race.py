@@ -70,11 +70,8 @@ def speed_targets(rows: Sequence[Record], mean: float, least: float | None = Non
     if least is not None:
         worst = min(rows, key=speed_up)
         measured = f"{_qualified(speed_up(worst), rows)} ({worst['name']}){scope}"
-        found.append(
-            Target(
-                f"no case under {least:,} times", measured, known and speed_up(worst) >= least, bool(scope)
-            )
-        )
+        met = known and speed_up(worst) >= least
+        found.append(Target(f"no case under {least:,} times", measured, met, bool(scope)))
     return found
 
 

@@ -45,10 +45,9 @@ def provenance(measured: Mapping[str, Record]) -> str:
         hardware = "{processor}, {cores} cores, {memory_gb} GB".format_map(result["hardware"])
         flags = " --quick" * options["quick"] + (f" --cap {options['cap']:g}" if options["cap"] else "")
         groups[result["date"], result["commit"], hardware].append(name + flags)
-    titles = ("Date", "Commit", "Hardware")
-    return tables.markdown(
-        [{"Tiers": ", ".join(names), **dict(zip(titles, key, strict=True))} for key, names in groups.items()]
-    )
+    titles = ("Tiers", "Date", "Commit", "Hardware")
+    rows = [(", ".join(names), *key) for key, names in groups.items()]
+    return tables.markdown([dict(zip(titles, row, strict=True)) for row in rows])
 
 
 def filled(page: str, measured: Mapping[str, Record]) -> str:

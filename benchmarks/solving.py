@@ -22,13 +22,9 @@ def distribution(question: Question) -> Any:
 
 
 def run(question: Question, limit: float, **options: Any) -> verifier.Result:
-    asked: Record = {
-        "eps": question.eps,
-        "k": question.k,
-        "delta": question.delta,
-        "inputs": distribution(question),
-    }
-    return verifier.verify(verifier.load(question.model), timeout=limit, **asked, **options)
+    asked: Record = {"eps": question.eps, "k": question.k, "delta": question.delta, **options}
+    inputs = distribution(question)
+    return verifier.verify(verifier.load(question.model), inputs=inputs, timeout=limit, **asked)
 
 
 def brief(result: verifier.Result) -> Record:

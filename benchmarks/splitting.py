@@ -25,13 +25,11 @@ def quantiles(question: Question, least_p: float, particles: int = 8192) -> Call
     def move(level: float) -> None:
         """Take a Metropolis step. Pairs are uniform, so accept any close pair whose ratio reaches `level`."""
         others = pairs[rng.integers(particles, size=(2, particles)), 0]
-        shift = (others[0] - others[1] + 0.01 * rng.normal(size=others[0].shape) * (box.high - box.low))[
-            :, None
-        ]
+        jitter = 0.01 * rng.normal(size=others[0].shape) * (box.high - box.low)
+        shift = (others[0] - others[1] + jitter)[:, None]
         scales = 10 ** rng.uniform([-2.5, -2], [0, 0], (particles, 1, 1, 2))
-        moved = (
-            pairs + scales[..., 0] * shift + scales[..., 1] * question.delta * rng.normal(size=pairs.shape)
-        )
+        noise = scales[..., 1] * question.delta * rng.normal(size=pairs.shape)
+        moved = pairs + scales[..., 0] * shift + noise
         steps = np.abs(moved[:, 1] - moved[:, 0]).max(axis=1)
         inside = ((box.low <= moved) & (moved <= box.high)).all(axis=(1, 2))
         close = np.flatnonzero(inside & (steps <= question.delta))

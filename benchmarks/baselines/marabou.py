@@ -51,9 +51,7 @@ def solve(question: Question, limit: float) -> dict[str, Any]:
         "delta": scale * question.delta,
         "k": question.k,
         "margin": MARGIN * question.k * scale * question.delta,
-        "layers": [
-            (weights.T.tolist(), (scale * bias).tolist()) for weights, bias in layers_of(question.model)
-        ],
+        "layers": [(w.T.tolist(), (scale * bias).tolist()) for w, bias in layers_of(question.model)],
     }
     outcome = "timeout"
     with tempfile.TemporaryDirectory() as folder, ExitStack() as processes:
@@ -61,9 +59,8 @@ def solve(question: Question, limit: float) -> dict[str, Any]:
         for number, settings in enumerate(_PORTFOLIO):
             path = Path(folder, f"{number}.json")
             path.write_text(json.dumps(task | settings))
-            running[path] = processes.enter_context(
-                subprocess.Popen([PYTHON, "-I", _WORKER, path], stdout=subprocess.DEVNULL)
-            )
+            process = subprocess.Popen([PYTHON, "-I", _WORKER, path], stdout=subprocess.DEVNULL)
+            running[path] = processes.enter_context(process)
             processes.callback(running[path].kill)
         deadline = time.monotonic() + limit + START_SECONDS
         while running and time.monotonic() < deadline:
@@ -72,12 +69,8 @@ def solve(question: Question, limit: float) -> dict[str, Any]:
                 answer = {"status": "error"} if running.pop(path).returncode else json.loads(path.read_text())
                 outcome = _judged(question, box, answer, scale)
                 if outcome in ("holds", "violated"):
-                    return {
-                        "verdict": outcome,
-                        "outcome": outcome,
-                        "seconds": answer["seconds"],
-                        "limit": limit,
-                    }
+                    seconds = answer["seconds"]
+                    return {"verdict": outcome, "outcome": outcome, "seconds": seconds, "limit": limit}
     return {"verdict": "unknown", "outcome": outcome, "seconds": limit, "limit": limit}
 
 

@@ -37,21 +37,9 @@ def solve(model: Path, specification: Path, limit: float) -> dict[str, Any] | No
         running = {}
         for branching in _PORTFOLIO:
             log = resources.enter_context(tempfile.TemporaryFile("w+"))
-            command = [
-                PYTHON,
-                "-I",
-                "-c",
-                _SCRIPT,
-                model,
-                specification,
-                "--verbosity",
-                "0",
-                "--branch",
-                branching,
-            ]
-            process = resources.enter_context(
-                subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
-            )
+            arguments = [str(model), str(specification), "--verbosity", "0", "--branch", branching]
+            command = [str(PYTHON), "-I", "-c", _SCRIPT, *arguments]
+            process = resources.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
             resources.callback(process.kill)
             running[process] = log
         deadline = time.monotonic() + limit + START_SECONDS

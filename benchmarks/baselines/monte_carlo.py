@@ -159,7 +159,6 @@ def measure(question: Question, p: float, dtype: type, *, effort: float, patienc
 
 def twice_the_largest_ratio(question: Question, draws: int = 4096) -> float:
     """Return twice the largest sampled ratio, to two digits: a rarely violated k, chosen without the verifier."""
-    stream = Stream(
-        question, evaluators(question.model, np.float32)["onnxruntime"](1), np.float32, 256, 2**32
-    )
+    evaluate = evaluators(question.model, np.float32)["onnxruntime"](1)
+    stream = Stream(question, evaluate, np.float32, 256, 2**32)
     return float(f"{2 * max(stream().max() for _ in range(draws // 256)):.2g}")

@@ -52,6 +52,4 @@ def line(row: Record) -> dict[str, str]:
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:
-    return [
-        Target(f"the `{row['name']}` cases are all right", _score(row), not row["faults"]) for row in rows
-    ]
+    return [Target(f"the `{r['name']}` cases are all right", _score(r), not r["faults"]) for r in rows]

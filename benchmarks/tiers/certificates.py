@@ -18,11 +18,8 @@ _LAWS = {"--uniform", "--normal", "--region"}
 
 
 def measure(options: Options) -> Iterator[Record]:
-    cases = [
-        *questions.cases("core"),
-        *(case for case in questions.cases("billion") if case["name"][-3:] in options.acas()),
-    ]
-    return map(_certified, options.some(cases))
+    billion = [case for case in questions.cases("billion") if case["name"][-3:] in options.acas()]
+    return map(_certified, options.some([*questions.cases("core"), *billion]))
 
 
 def _certified(case: Record) -> Record:
@@ -67,15 +64,13 @@ def line(row: Record) -> dict[str, str]:
 
 
 def summary(rows: Sequence[Record]) -> str:
-    making, checking = (
-        tables.span((row[key] for row in rows), tables.duration) for key in ("making", "checking")
-    )
+    making = tables.span((row["making"] for row in rows), tables.duration)
+    checking = tables.span((row["checking"] for row in rows), tables.duration)
     return f"{tables.span(row['bytes'] / 1000 for row in rows)} kB; made in {making}, checked in {checking}"
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:
     good = sum(row["outcome"] == "confirmed" and row["checking"] <= _LIMIT for row in rows)
     measured = f"{good} of {len(rows)}; longest {tables.duration(max(row['checking'] for row in rows))}"
-    return [
-        Target("`verify check` confirms each certificate within five minutes", measured, good == len(rows))
-    ]
+    claim = "`verify check` confirms each certificate within five minutes"
+    return [Target(claim, measured, good == len(rows))]

@@ -48,20 +48,17 @@ def digits(options: Options) -> Iterator[Record]:
         generator = np.random.default_rng(0)
         draws = [Tables.of(neurons.wiring, generator.choice(states, 10, replace=False)) for _ in range(1000)]
         command = [sys.executable, "-m", "verifier", "coverage", str(model), "--data", str(DIGITS)]
+        fields = ("triplets", "covered", "coverage", "neuron_coverage")
+        subset = verifier.measure_coverage(network, images, data_scale=SCALE, subset=True).subset
         yield {
             "name": name,
-            **{
-                field: getattr(runs[0], field)
-                for field in ("triplets", "covered", "coverage", "neuron_coverage")
-            },
+            **{field: getattr(runs[0], field) for field in fields},
             "seconds": median(run.seconds for run in runs),
             "command_seconds": median(_timed([*command, "--data-scale", "1/255"]) for _ in runs),
             "listing_seconds": len(images) * _update_by_listing(neurons.wiring, states[:20]),
             "ten": fmean(map(scores.coverage, draws)),
             "ten_neurons": fmean(map(scores.neuron_coverage, draws)),
-            "subset": len(
-                verifier.measure_coverage(network, images, data_scale=SCALE, subset=True).subset or ()
-            ),
+            "subset": len(subset or ()),
         }
 
 
@@ -100,31 +97,20 @@ def digits_line(row: Record) -> dict[str, str]:
 
 
 def digits_summary(rows: Sequence[Record]) -> str:
-    return "; ".join(
-        "{Model}: {Coverage} of {Triplets} triplets".format_map(digits_line(row)) for row in rows
-    )
+    template = "{Model}: {Coverage} of {Triplets} triplets"
+    return "; ".join(template.format_map(digits_line(row)) for row in rows)
 
 
 def digits_targets(rows: Sequence[Record]) -> list[Target]:
-    right = sum(
-        (row["triplets"], row["covered"], round(row["coverage"], 4)) == _KNOWN[row["name"]] for row in rows
-    )
-    found = [
-        Target("the known counts and scores of the LeNets", f"{right} of {len(rows)}", right == len(rows))
-    ]
+    right = sum((r["triplets"], r["covered"], round(r["coverage"], 4)) == _KNOWN[r["name"]] for r in rows)
+    claim = "the known counts and scores of the LeNets"
+    found = [Target(claim, f"{right} of {len(rows)}", right == len(rows))]
     if len(rows) == len(LENETS):
         ten, last = fmean(row["ten"] for row in rows), rows[-1]
         times = f"{tables.duration(last['seconds'])}; {tables.duration(last['command_seconds'])} as a command"
-        found += [
-            Target(
-                "ten random digits cover the paper's 8.9%, within 0.2",
-                f"{ten:.2%}",
-                abs(ten - 0.089) <= 0.002,
-            ),
-            Target(
-                "LeNet-5 on 10,000 digits in about 2 s (at most 2.5)", times, last["command_seconds"] <= 2.5
-            ),
-        ]
+        is_close, is_fast = abs(ten - 0.089) <= 0.002, last["command_seconds"] <= 2.5
+        found.append(Target("ten random digits cover the paper's 8.9%, within 0.2", f"{ten:.2%}", is_close))
+        found.append(Target("LeNet-5 on 10,000 digits in about 2 s (at most 2.5)", times, is_fast))
     return found
 
 
@@ -160,11 +146,8 @@ def wide_line(row: Record) -> dict[str, str]:
 
 
 def wide_targets(rows: Sequence[Record]) -> list[Target]:
-    peaks = [row["peak"] for row in rows if row["name"] == "4096"]
-    return [
-        Target("two adjacent layers of 4,096 neurons in under 1 GB", megabytes(peak), peak < 1e9)
-        for peak in peaks
-    ]
+    claim = "two adjacent layers of 4,096 neurons in under 1 GB"
+    return [Target(claim, megabytes(row["peak"]), row["peak"] < 1e9) for row in rows if row["name"] == "4096"]
 
 
 def reachable(options: Options) -> Iterator[Record]:
@@ -178,10 +161,8 @@ def reachable(options: Options) -> Iterator[Record]:
     for name, model, bounds in options.some(questions):
         data: dict[str, Any] = {"data": DIGITS, "data_scale": SCALE}
         if bounds is not None:
-            data = {
-                "data": np.random.default_rng(0).uniform(bounds[0], bounds[1], (10_000, len(bounds[0]))),
-                "bounds": bounds,
-            }
+            rows = np.random.default_rng(0).uniform(bounds[0], bounds[1], (10_000, len(bounds[0])))
+            data = {"data": rows, "bounds": bounds}
         result = verifier.measure_coverage(model, **data, prove=True, timeout=options.limit(30))
         figures = {key: value for key, value in vars(result.reachable).items() if key not in ("low", "high")}
         yield {"name": name, "seen": result.coverage, "seconds": result.seconds, **figures}

@@ -38,16 +38,14 @@ def measure(options: Options) -> Iterator[Record]:
         flags += ["--max-change", "0.25"] * (constraint == "noise")
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, "-m", "verifier", "generate", *map(str, LENETS.values()), *flags]
+            command += ["--data", str(DIGITS), "--out", folder]
             start = time.perf_counter()
-            done = subprocess.run(
-                [*command, "--data", DIGITS, "--out", folder], check=True, capture_output=True
-            )
+            done = subprocess.run(command, check=True, capture_output=True)
             seconds, made = time.perf_counter() - start, json.loads(done.stdout)
             images = np.array([Image.open(path) for path in sorted(Path(folder, "images").iterdir())])
             claimed = np.array([row["find"] for row in made["rows"]])
-            confirmed = (
-                claimed & _disagree(images) & (images == np.load(Path(folder, "inputs.npy"))).all(axis=(1, 2))
-            )
+            is_stored_alike = (images == np.load(Path(folder, "inputs.npy"))).all(axis=(1, 2))
+            confirmed = claimed & _disagree(images) & is_stored_alike
         yield {
             "name": constraint,
             "guidance": guidance,
@@ -64,9 +62,8 @@ def measure(options: Options) -> Iterator[Record]:
 
 def _disagree(images: Array) -> Array:
     feed = {"input": (images[:, None] / 255).astype(np.float32)}
-    labels = [
-        onnxruntime.InferenceSession(model).run(None, feed)[0].argmax(axis=1) for model in LENETS.values()
-    ]
+    sessions = map(onnxruntime.InferenceSession, LENETS.values())
+    labels = [session.run(None, feed)[0].argmax(axis=1) for session in sessions]
     return np.asarray(np.ptp(labels, axis=0) > 0)
 
 

@@ -153,11 +153,9 @@ def line(row: Record) -> dict[str, str]:
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:
-    worst = {
-        word: max(_ratio(row[key]) for row in rows)
-        for word, key in (("time", "seconds"), ("memory", "peaks"))
-    }
-    return [
-        Target(f"ten times the input takes at most {_MOST} times the {word}", f"{most:.1f}", most <= _MOST)
-        for word, most in worst.items()
-    ]
+    found = []
+    for word, key in (("time", "seconds"), ("memory", "peaks")):
+        most = max(_ratio(row[key]) for row in rows)
+        claim = f"ten times the input takes at most {_MOST} times the {word}"
+        found.append(Target(claim, f"{most:.1f}", most <= _MOST))
+    return found

@@ -53,11 +53,8 @@ def _by_marabou(layers: list[Layer], digit: Array, ranked: list[int], limit: flo
 
 
 def line(row: Record) -> dict[str, str]:
-    return {
-        "Digit": row["name"],
-        "Label": str(row["label"]),
-        "Verdict": row["ours"]["verdict"],
-    } | tables.against_marabou(row)
+    cells = {"Digit": row["name"], "Label": str(row["label"]), "Verdict": row["ours"]["verdict"]}
+    return cells | tables.against_marabou(row)
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:

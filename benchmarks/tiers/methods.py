@@ -23,10 +23,8 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def line(row: Record) -> dict[str, str]:
-    cells = {
-        title: f"{tables.solving_time(row[key])}: {tables.verdict(row[key])}"
-        for key, title in _COLUMNS.items()
-    }
+    runs = {title: row[key] for key, title in _COLUMNS.items()}
+    cells = {title: f"{tables.solving_time(run)}: {tables.verdict(run)}" for title, run in runs.items()}
     return {"Query": row["name"], "eps": tables.number(row["eps"]), **cells}
 
 

@@ -20,10 +20,8 @@ _PROPERTY = "adversarial_robustness"
 
 
 def rule(rows: Sequence[Record]) -> list[str]:
-    return [
-        ">50K" if sum(v for v in row.values() if isinstance(v, int) and v < 100) > 90 else "<=50K"
-        for row in rows
-    ]
+    scores = (sum(v for v in row.values() if isinstance(v, int) and v < 100) for row in rows)
+    return [">50K" if score > 90 else "<=50K" for score in scores]
 
 
 def measure(options: Options) -> Iterator[Record]:
@@ -37,10 +35,9 @@ def measure(options: Options) -> Iterator[Record]:
     ):
         assert server.stdout is not None
         address, _, token = server.stdout.readline().strip().partition("/?token=")
+        headers = {"Authorization": f"Bearer {token}"}
         try:
-            with httpx.Client(
-                base_url=address, headers={"Authorization": f"Bearer {token}"}, timeout=300, trust_env=False
-            ) as client:
+            with httpx.Client(base_url=address, headers=headers, timeout=300, trust_env=False) as client:
                 yield from _timed(client, count)
         finally:
             server.terminate()
@@ -76,13 +73,8 @@ def _timed(client: httpx.Client, count: int) -> Iterator[Record]:
     }
     for name, address in pages.items():
         times = [client.get(address).raise_for_status().elapsed.total_seconds() for _ in range(5)]
-        yield {
-            "name": name,
-            "cases": count,
-            "seconds": median(times),
-            "longest": max(times),
-            "busy": state(2) == "running",
-        }
+        busy = state(2) == "running"
+        yield {"name": name, "cases": count, "seconds": median(times), "longest": max(times), "busy": busy}
 
 
 def line(row: Record) -> dict[str, str]:
@@ -97,10 +89,5 @@ def line(row: Record) -> dict[str, str]:
 def targets(rows: Sequence[Record]) -> list[Target]:
     if not (full := [row["longest"] for row in rows if row["cases"] == 100_000 and row["busy"]]):
         return []
-    return [
-        Target(
-            "100,000 cases page in under 300 ms beside another run",
-            tables.duration(max(full)),
-            max(full) < 0.3,
-        )
-    ]
+    claim = "100,000 cases page in under 300 ms beside another run"
+    return [Target(claim, tables.duration(max(full)), max(full) < 0.3)]

@@ -27,30 +27,22 @@ def measure(options: Options) -> Iterator[Record]:
     for name, protected in options.some(list(PROTECTED.items())):
         split = Split.of(name)
         for kind, make in options.some(list(MODELS.items())):
+            model = split.encoded(make()).fit(split.train, split.labels)
             with tempfile.TemporaryDirectory() as folder:
-                yield {
-                    "name": name,
-                    "model": kind,
-                    **_compared(
-                        split, split.encoded(make()).fit(split.train, split.labels), protected, folder
-                    ),
-                }
+                yield {"name": name, "model": kind, **_compared(split, model, protected, folder)}
 
 
 def _compared(split: Split, model: Any, protected: str | None, folder: str) -> Record:
     """Count the decision paths that our cases and a baseline with as many rows reach, as (ours, baseline) pairs."""
     bench, count = Bench(split, model, folder), min(len(split.test), _MOST_CASES)
-    other = split.encoded(DecisionTreeClassifier(max_leaf_nodes=_MOST_PATHS, random_state=0)).fit(
-        split.train, model.predict(split.train)
-    )
+    tree = DecisionTreeClassifier(max_leaf_nodes=_MOST_PATHS, random_state=0)
+    other = split.encoded(tree).fit(split.train, model.predict(split.train))
 
     def paths(made: tuple[verifier.Run, Sequence[Any]], metric: str) -> tuple[float | None, int]:
-        rows = [
-            case["samples"][0] for case in made[1] if metric == "paths_covered" or case["outcome"] == "failed"
-        ]
-        return made[0].metrics[metric], len(
-            set(other[-1].apply(other[0].transform(pd.DataFrame(rows))))
-        ) if rows else 0
+        run, cases = made
+        rows = [c["samples"][0] for c in cases if metric == "paths_covered" or c["outcome"] == "failed"]
+        leaves = set(other[-1].apply(other[0].transform(pd.DataFrame(rows)))) if rows else set()
+        return run.metrics[metric], len(leaves)
 
     def against(made: Any, baseline: Any, metric: str) -> Record:
         own, independent = zip(paths(made, metric), paths(baseline, metric), strict=True)
@@ -65,8 +57,6 @@ def _compared(split: Split, model: Any, protected: str | None, folder: str) -> R
         "paths": ours[0].metrics["paths"],
         "fidelity": ours[0].metrics["fidelity"],
         "discrimination": None,
-    }
-    record |= {
         "covered": against(ours, random, "paths_covered"),
         "robustness": against(ours, tested, "paths_failed"),
     }
@@ -97,18 +87,14 @@ def line(row: Record) -> dict[str, str]:
 
 def _gain(rows: Sequence[Record], key: str, tree: str) -> float:
     """Return the mean relative gain in paths over the baseline, dividing by 1 where the baseline found none."""
-    return fmean(
-        (ours - theirs) / max(theirs, 1) for ours, theirs in (row[key][tree] for row in rows if row[key])
-    )
+    pairs = (row[key][tree] for row in rows if row[key])
+    return fmean((ours - theirs) / max(theirs, 1) for ours, theirs in pairs)
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:
-    return [
-        Target(
-            f"over {least:.0%} more {words}",
-            f"{_gain(rows, key, 'own'):+.0%}; on an independent tree {_gain(rows, key, 'independent'):+.0%}",
-            _gain(rows, key, "own") > least,
-            len(rows) < len(PROTECTED) * len(MODELS),
-        )
-        for key, words, least in _AIMS
-    ]
+    found, is_partial = [], len(rows) < len(PROTECTED) * len(MODELS)
+    for key, words, least in _AIMS:
+        gain = _gain(rows, key, "own")
+        measured = f"{gain:+.0%}; on an independent tree {_gain(rows, key, 'independent'):+.0%}"
+        found.append(Target(f"over {least:.0%} more {words}", measured, gain > least, is_partial))
+    return found

@@ -18,11 +18,8 @@ def measure(options: Options) -> Iterator[Record]:
     ]
     subjects.append(("mnistfc 256x2", around_rows("mnistfc 256x2"), (1e-2, 1e-4)))
     for name, question, levels in options.some(subjects):
-        asked = {
-            "delta": question.delta,
-            "inputs": solving.distribution(question),
-            "timeout": options.limit(60),
-        }
+        inputs = solving.distribution(question)
+        asked = {"delta": question.delta, "inputs": inputs, "timeout": options.limit(60)}
         (curve,) = verifier.profile(question.model, eps=levels, **asked).curves
         for found in curve.thresholds:
             ours = None
@@ -55,10 +52,5 @@ def line(row: Record) -> dict[str, str]:
 
 def targets(rows: Sequence[Record]) -> list[Target]:
     confirmed = sum(bool(row["ours"]) and row["ours"]["verdict"] == "holds" for row in rows)
-    return [
-        Target(
-            "`verify` confirms each k with another seed",
-            f"{confirmed} of {len(rows)}",
-            confirmed == len(rows),
-        )
-    ]
+    claim = "`verify` confirms each k with another seed"
+    return [Target(claim, f"{confirmed} of {len(rows)}", confirmed == len(rows))]

@@ -39,10 +39,8 @@ def measure(options: Options) -> Iterator[Record]:
 
 def _steepest_near(question: Question, pair: list[list[float]]) -> float:
     """Search for the steepest slope near a violating pair, whose segment must cross a region steeper than k."""
-    segment = np.linspace(pair[0], pair[1], 4096)
-    return climb(layers_of(question.model), questions.property_box(), segment, 64, np.random.default_rng(0))[
-        0
-    ]
+    segment, rng = np.linspace(pair[0], pair[1], 4096), np.random.default_rng(0)
+    return climb(layers_of(question.model), questions.property_box(), segment, 64, rng)[0]
 
 
 def line(row: Record) -> dict[str, str]:

@@ -37,6 +37,5 @@ def line(row: Record) -> dict[str, str]:
 
 def targets(rows: Sequence[Record]) -> list[Target]:
     added = geometric_mean(row["auto"] / row["real"] for row in rows) - 1
-    return [
-        Target("the replay adds at most 10% to `billion`, by geometric mean", f"{added:.1%}", added <= 0.1)
-    ]
+    claim = "the replay adds at most 10% to `billion`, by geometric mean"
+    return [Target(claim, f"{added:.1%}", added <= 0.1)]

@@ -81,25 +81,15 @@ def measure(options: Options) -> Iterator[Record]:
         )
         results = rewriting.rewrite(name, list(map(rewriting.Source, texts)), settings)
         generator = random.Random(0)
-        pairs = [
-            (text, generator.choice(each.texts))
-            for text, each in zip(texts, results, strict=True)
-            if each.texts
-        ]
-        marked = {
-            hashlib.sha256(json.dumps(pair).encode()).hexdigest()[:12]: pair for pair in pairs[:_JUDGED]
-        }
-        if (
-            unjudged := {mark: pair for mark, pair in marked.items() if mark not in labels}
-        ) and not options.quick:
+        rewritten = zip(texts, results, strict=True)
+        pairs = [(text, generator.choice(each.texts)) for text, each in rewritten if each.texts][:_JUDGED]
+        marked = {hashlib.sha256(json.dumps(pair).encode()).hexdigest()[:12]: pair for pair in pairs}
+        unjudged = {mark: pair for mark, pair in marked.items() if mark not in labels}
+        if unjudged and not options.quick:
             _UNJUDGED.mkdir(parents=True, exist_ok=True)
             (_UNJUDGED / f"{name}.json").write_text(json.dumps(unjudged, indent=0, ensure_ascii=False))
-        yield {
-            "name": name,
-            "sentences": len(texts),
-            "fates": Counter(each.fate for each in results),
-            "outputs": list(marked),
-        }
+        fates = Counter(each.fate for each in results)
+        yield {"name": name, "sentences": len(texts), "fates": fates, "outputs": list(marked)}
 
 
 def _verdicts(row: Record) -> list[bool]:

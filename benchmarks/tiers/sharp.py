@@ -44,9 +44,8 @@ def targets(rows: Sequence[Record]) -> list[Target]:
         leaders = [leader for leader in map(_leader, members) if leader != "neither"]
         theirs = sum(row["marabou"]["verdict"] != "unknown" for row in members)
         within = tables.span((row["marabou"]["limit"] for row in members), tables.duration)
-        measured = (
-            f"{leaders.count('probverify')} of {len(leaders)}; Marabou decides {theirs} within {within}"
-        )
+        ahead = leaders.count("probverify")
+        measured = f"{ahead} of {len(leaders)}; Marabou decides {theirs} within {within}"
         found.append(Target(claim, measured, set(leaders) == {"probverify"}))
     return found
 

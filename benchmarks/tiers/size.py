@@ -23,10 +23,10 @@ def measure(options: Options) -> Iterator[Record]:
     for family, sizes in (("dense", _WIDTHS), ("convolutional", _CHANNELS)):
         before = None
         for size in options.some(sizes, 2):
-            dense = family == "dense"
-            model = (
-                networks.random_dense([64, *[size] * 4, 10]) if dense else networks.random_convolutional(size)
-            )
+            if family == "dense":
+                model = networks.random_dense([64, *[size] * 4, 10])
+            else:
+                model = networks.random_convolutional(size)
             row = {"name": family, "operations": _multiply_adds(model), **_costs(model, options)}
             # The sizes are only nearly a factor of ten apart.
             unit_cost = row["cost"] / row["operations"]

@@ -34,11 +34,10 @@ def _realism(split: Split, bench: Bench) -> Record:
         f"privileged.{json.dumps(first)}": [0, 1] if first in split.amounts else split.train[first].iloc[0],
     }
     (case,) = bench.run("group_discrimination", {"cases": len(real), **grouping})[1]
+    spread = bench.run("adversarial_robustness", {"cases": len(real)})[1]
     made = {
         "synthetic": pd.DataFrame(case["samples"]),
-        "spread": pd.DataFrame(
-            [each["samples"][0] for each in bench.run("adversarial_robustness", {"cases": len(real)})[1]]
-        ),
+        "spread": pd.DataFrame([each["samples"][0] for each in spread]),
         "margins": pd.DataFrame({name: rng.choice(split.train[name], len(real)) for name in split.train}),
         "random": split.at_random(len(real), rng),
     }
@@ -60,22 +59,15 @@ def _moved(split: Split, bench: Bench, protected: str | None) -> Record:
     """Measure flip rates on test rows, synthetic rows, and ones with the first numeric column in its top quarter."""
     column = split.amounts[0]
     least = float(split.train[column].quantile(0.75, interpolation="higher"))
-    properties = {
-        "adversarial_robustness": {},
-        **({"individual_discrimination": {"protected": protected}} if protected else {}),
-    }
-    ways: list[dict[str, Any]] = [
-        {"rows": split.test},
-        {},
-        {"what_if": f"{json.dumps(column)} = {{ min = {least} }}"},
-    ]
-    rates = {
-        name: [
-            bench.run(name, {"cases": _CASES, **given}, **way)[0].metrics["flip_rate_reweighted"]
-            for way in ways
-        ]
-        for name, given in properties.items()
-    }
+    properties: dict[str, Record] = {"adversarial_robustness": {}}
+    if protected:
+        properties["individual_discrimination"] = {"protected": protected}
+    what_if = f"{json.dumps(column)} = {{ min = {least} }}"
+    ways: list[dict[str, Any]] = [{"rows": split.test}, {}, {"what_if": what_if}]
+    rates = {}
+    for name, given in properties.items():
+        runs = (bench.run(name, {"cases": _CASES, **given}, **way)[0] for way in ways)
+        rates[name] = [run.metrics["flip_rate_reweighted"] for run in runs]
     return {"condition": f"{column} ≥ {least:g}", "rates": rates}
 
 

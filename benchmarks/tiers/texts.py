@@ -48,9 +48,8 @@ def _train(rows: Rows) -> None:
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True)
     model = make_pipeline(make_union(words, letters), LinearSVC(random_state=0))
-    vars(sys.modules.setdefault("retrained", ModuleType("retrained")))["predict"] = model.fit(
-        *zip(*rows, strict=True)
-    ).predict
+    model.fit(*zip(*rows, strict=True))
+    vars(sys.modules.setdefault("retrained", ModuleType("retrained")))["predict"] = model.predict
 
 
 def retraining(options: Options) -> Iterator[Record]:
@@ -65,9 +64,8 @@ def retraining(options: Options) -> Iterator[Record]:
             folder, store = Path(scratch), Path(scratch, "store.sqlite")
             _train(training)
             found = verifier.run_suite(_suite(folder, tested, "retrained:predict", names), store=store)
-            before = verifier.run_suite(
-                _suite(folder, held, "retrained:predict", ["correctness", *names]), store=store
-            )
+            held_suite = _suite(folder, held, "retrained:predict", ["correctness", *names])
+            before = verifier.run_suite(held_suite, store=store)
             with opened(store) as database:
                 lines = list(csv.reader(exporting.training_rows(database, found)))[1:]
             exported, scores = [(text, label) for text, label in lines], {"before": _scores(before)}
@@ -80,9 +78,8 @@ def retraining(options: Options) -> Iterator[Record]:
 def _scores(collection: verifier.Collection) -> dict[str, Any]:
     correctness, *others = collection.runs
     pooled = sum(run.cases.failed for run in others) / sum(run.cases.executed for run in others)
-    return {"accuracy": correctness.metrics["accuracy"], "all": pooled} | {
-        run.property: run.metrics["flip_rate"] for run in others
-    }
+    rates = {run.property: run.metrics["flip_rate"] for run in others}
+    return {"accuracy": correctness.metrics["accuracy"], "all": pooled} | rates
 
 
 def retraining_line(row: Record) -> dict[str, str]:
@@ -108,33 +105,21 @@ def retraining_targets(rows: Sequence[Record]) -> list[Target]:
 def speed(options: Options) -> Iterator[Record]:
     texts = list(dict.fromkeys(sentences(1500)))[: 10 if options.quick else 1000]
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "instant.py").write_text(
+        folder, store = Path(scratch), f"{scratch}/store.sqlite"
+        (folder / "instant.py").write_text(
             "def predict(texts):\n    return [len(text) % 2 for text in texts]\n"
         )
         suite = _suite(
-            Path(scratch), [(text, "0") for text in texts], "instant:predict", ["correctness", *_REWRITES]
+            folder, [(text, "0") for text in texts], "instant:predict", ["correctness", *_REWRITES]
         )
-        command = [
-            sys.executable,
-            "-m",
-            "verifier",
-            "test",
-            str(suite),
-            "--json",
-            "--store",
-            f"{scratch}/store.sqlite",
-        ]
+        command = [sys.executable, "-m", "verifier", "test", str(suite), "--json", "--store", store]
         start = time.perf_counter()
         runs = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)["runs"]
     if broken := [run["message"] for run in runs if run["status"] == "error"]:
         raise RuntimeError(broken[0])
     cases = sum(run["cases"]["executed"] for run in runs)
-    yield {
-        "name": "all but paraphrase",
-        "sentences": len(texts),
-        "cases": cases,
-        "seconds": time.perf_counter() - start,
-    }
+    seconds = time.perf_counter() - start
+    yield {"name": "all but paraphrase", "sentences": len(texts), "cases": cases, "seconds": seconds}
 
 
 def speed_line(row: Record) -> dict[str, str]:
@@ -147,12 +132,6 @@ def speed_line(row: Record) -> dict[str, str]:
 
 
 def speed_targets(rows: Sequence[Record]) -> list[Target]:
-    return [
-        Target(
-            "1,000 sentences in about a minute (at most 75 s)",
-            tables.duration(row["seconds"]),
-            row["seconds"] <= 75,
-        )
-        for row in rows
-        if row["sentences"] == 1000
-    ]
+    claim = "1,000 sentences in about a minute (at most 75 s)"
+    times = [row["seconds"] for row in rows if row["sentences"] == 1000]
+    return [Target(claim, tables.duration(seconds), seconds <= 75) for seconds in times]

@@ -60,17 +60,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         table = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["dataframe_split"]
-        status = (
-            self.server.rng.choice([500, 504, 429]) if self.server.rng.random() < self.server.faults else 200
-        )
+        rng = self.server.rng
+        status = rng.choice([500, 504, 429]) if rng.random() < self.server.faults else 200
         if status == 200:
             self.server.sizes.append(len(table["data"]))
             self.server.example = self.server.example or table
         time.sleep(2 * _TIMEOUT * (status == 504))
-        labels = [
-            ">50K" if row[0] + 8 * row[3] + row[10] + 6 * (row[8] == "Male") > 185 else "<=50K"
-            for row in table["data"]
-        ]
+        scores = (row[0] + 8 * row[3] + row[10] + 6 * (row[8] == "Male") for row in table["data"])
+        labels = [">50K" if score > 185 else "<=50K" for score in scores]
         reply = json.dumps({"predictions": labels}).encode()
         with suppress(ConnectionError):
             self.send_response(status)
@@ -83,30 +80,21 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def measure(options: Options) -> Iterator[Record]:
-    count, data = (
-        2000 if options.quick else 100_000,
-        json.dumps(str(SHARED / "data/blackbox/paper/adult.csv")),
-    )
+    count = 2000 if options.quick else 100_000
+    data = json.dumps(str(SHARED / "data/blackbox/paper/adult.csv"))
     for name, faults in options.some(_RUNS):
         with tempfile.TemporaryDirectory() as folder, _Endpoint(faults) as endpoint:
             threading.Thread(target=endpoint.serve_forever, daemon=True).start()
-            suite = Path(folder, "suite.toml")
+            suite, timeout = Path(folder, "suite.toml"), _TIMEOUT if faults else 30
             suite.write_text(
-                _SUITE.format(
-                    data=data, url=endpoint.url, timeout=_TIMEOUT if faults else 30, name=name, cases=count
-                )
+                _SUITE.format(data=data, url=endpoint.url, timeout=timeout, name=name, cases=count)
             )
             start = time.perf_counter()
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 record = process.submit(_watched, suite).result()
             seconds, rows = time.perf_counter() - start, sum(endpoint.sizes)
-            record |= {
-                "name": name,
-                "faults": faults,
-                "seconds": seconds,
-                "rows": rows,
-                "bare_seconds": _bare(endpoint, rows),
-            }
+            bare = _bare(endpoint, rows)
+            record |= {"name": name, "faults": faults, "seconds": seconds, "rows": rows, "bare_seconds": bare}
             endpoint.shutdown()
         yield record
 
@@ -142,21 +130,11 @@ def targets(rows: Sequence[Record]) -> list[Target]:
     found = []
     if sound := [row for row in full if not row["faults"]]:
         seconds, peak = (max(row[key] for row in sound) for key in ("seconds", "peak"))
-        found.append(
-            Target(
-                "100,000 cases in under 30 s and 1 GB",
-                f"{tables.duration(seconds)}, {megabytes(peak)}",
-                seconds < 30 and peak < 1e9,
-            )
-        )
+        measured = f"{tables.duration(seconds)}, {megabytes(peak)}"
+        found.append(Target("100,000 cases in under 30 s and 1 GB", measured, seconds < 30 and peak < 1e9))
     for row in (row for row in full if row["faults"]):
         (twin,) = (each for each in sound if each["name"] == row["name"])
         is_same = all(row[key] == twin[key] for key in ("passed", "failed", "errored"))
-        found.append(
-            Target(
-                "the same counts with one request in five faulty",
-                f"{row['passed'] + row['failed']:,} judged",
-                is_same,
-            )
-        )
+        measured = f"{row['passed'] + row['failed']:,} judged"
+        found.append(Target("the same counts with one request in five faulty", measured, is_same))
     return found

@@ -21,17 +21,12 @@ def measure(options: Options) -> Iterator[Record]:
     verifier.verify_spec(*files(cases[0]))  # loads the kernel
     for case in options.some(cases, 2):
         model, specification = files(case)
-        ours = solving.brief(
-            verifier.verify_spec(verifier.load(model), specification, timeout=options.limit(_LIMIT))
-        )
+        result = verifier.verify_spec(verifier.load(model), specification, timeout=options.limit(_LIMIT))
+        ours = solving.brief(result)
         ours["wrong"] = ours["verdict"] not in ("unknown", case["expect"])
         theirs = marabou_files.solve(model, specification, options.marabou_limit(ours["seconds"]))
-        yield {
-            "name": case["name"].removeprefix("acas-"),
-            "expect": case["expect"],
-            "ours": ours,
-            "marabou": theirs,
-        }
+        name = case["name"].removeprefix("acas-")
+        yield {"name": name, "expect": case["expect"], "ours": ours, "marabou": theirs}
 
 
 def files(case: Record) -> tuple[Path, Path]:
@@ -51,10 +46,8 @@ def targets(rows: Sequence[Record]) -> list[Target]:
     if not all(row["marabou"] for row in rows):
         return [*found, Target(claim, "Marabou is not installed", None)]
     ours, theirs = (median(row[tool]["seconds"] for row in rows) for tool in ("ours", "marabou"))
-    return [
-        *found,
-        Target(claim, f"{_median(rows, 'ours')} against {_median(rows, 'marabou')}", ours < theirs),
-    ]
+    measured = f"{_median(rows, 'ours')} against {_median(rows, 'marabou')}"
+    return [*found, Target(claim, measured, ours < theirs)]
 
 
 def _decided(rows: Sequence[Record], tool: str) -> int:
@@ -65,10 +58,9 @@ def _median(rows: Sequence[Record], tool: str) -> str:
     """Format a tool's median time. Timed-out runs count as their limit, with "over" if that lowers the median."""
     if not all(row[tool] for row in rows):
         return "not installed"
-    least: float = median(row[tool]["seconds"] for row in rows)
-    most: float = median(
-        float("inf") if row[tool]["verdict"] == "unknown" else row[tool]["seconds"] for row in rows
-    )
+    runs = [row[tool] for row in rows]
+    least: float = median(run["seconds"] for run in runs)
+    most: float = median(float("inf") if run["verdict"] == "unknown" else run["seconds"] for run in runs)
     return "over " * (most > least) + tables.duration(least)
 
 
@@ -96,10 +88,7 @@ def share_line(row: Record) -> dict[str, str]:
 
 def share_targets(rows: Sequence[Record]) -> list[Target]:
     widths = [row["ours"]["upper"] - row["ours"]["lower"] for row in rows]
-    measured = "; ".join(
-        f"{tables.number(width)} on {row['name']}" for width, row in zip(widths, rows, strict=True)
-    )
+    parts = (f"{tables.number(width)} on {row['name']}" for width, row in zip(widths, rows, strict=True))
+    measured = f"{'; '.join(parts)} of the cores"
     met = max(widths) < 0.005 and not any(row["ours"]["samples"] for row in rows)
-    return [
-        Target("bounds narrower than 0.005 within 15 s, without sampling", f"{measured} of the cores", met)
-    ]
+    return [Target("bounds narrower than 0.005 within 15 s, without sampling", measured, met)]
