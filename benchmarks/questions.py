@@ -112,7 +112,7 @@ def is_vague(estimate: dict[str, float]) -> bool:
 
 
 def tight(network: str, side: str) -> Question:
-    """Return a question with p just below eps (`side` "holds") or just above it ("violated"), as calibrated."""
+    """Return a question calibrated to p = eps / 3 (if `side` is "holds") or p = 3 eps (if it is "violated")."""
     entry = stored("tight")[network][side]
     expect = None if entry["lower"] <= TIGHT_EPS < entry["upper"] else side
     p = TIGHT_P[side] if is_vague(entry) else entry["p"]

@@ -13,7 +13,7 @@ from benchmarks.networks import Array, Layer
 from benchmarks.questions import Box
 
 _ROUNDS = 5
-_HEAT = 0.03  # a move that loses this share of the slope is taken with chance 1 / e
+_TEMPERATURE = 0.03  # a move that loses this share of the slope is taken with chance 1 / e
 
 
 def steepest(layers: Sequence[Layer], box: Box, starts: int = 4096, seed: int = 0) -> tuple[float, Array]:
@@ -92,7 +92,7 @@ def _climb(
                 length = _first_facet(here, sizes, direction) * 1.001 + 1e-9
             moved = np.minimum(np.maximum(x + length * direction, low), high)
             slope = _slope(stack, sizes, moved, there)
-            if slope >= current * rng.random() ** _HEAT:
+            if slope >= current * rng.random() ** _TEMPERATURE:
                 x, current, here, there = moved, slope, there, here
             if slope >= slopes[n]:
                 points[n], slopes[n] = moved, slope

@@ -46,10 +46,13 @@ def _realism(split: Split, bench: Bench) -> Record:
         name: float(np.mean([row in known for row in rows.itertuples(index=False)]))
         for name, rows in (("synthetic", made["synthetic"]), ("real", real))
     }
-    return {"auc": {name: _told_apart(split, real, rows) for name, rows in made.items()}, "copies": copies}
+    return {
+        "auc": {name: _discriminator_auc(split, real, rows) for name, rows in made.items()},
+        "copies": copies,
+    }
 
 
-def _told_apart(split: Split, real: pd.DataFrame, made: pd.DataFrame) -> float:
+def _discriminator_auc(split: Split, real: pd.DataFrame, made: pd.DataFrame) -> float:
     judge = split.encoded(RandomForestClassifier(100, min_samples_leaf=3, random_state=0))
     is_made = np.repeat([0, 1], [len(real), len(made)])
     return float(cross_val_score(judge, pd.concat([real, made]), is_made, cv=5, scoring="roc_auc").mean())

@@ -49,10 +49,10 @@ def with_examples(service: ProjectService, found: Collection) -> Collection:
 
 def _shown(service: ProjectService, found: Collection, part: Part) -> Part:
     """Return `part`, which belongs to the collection `found`, with the server's folders removed from its paths."""
-    return cast(Part, _hiding(service, found)(part))
+    return cast(Part, _path_shortener(service, found)(part))
 
 
-def _hiding(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
+def _path_shortener(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
     """Return a function that shortens the collection's absolute paths to file names, in any nested value.
 
     A network's commands are given absolute paths, and a suite of the command line may have some.

@@ -15,7 +15,7 @@ from frontends.errors import InputError
 from verifier.web.refusals import ConflictError
 
 MOST_AT_ONCE = 8
-_PATIENCE = 300_000  # milliseconds for a first answer
+_REPLY_TIMEOUT = 300_000  # milliseconds for a first answer
 
 
 class WorkerError(OSError):
@@ -38,7 +38,7 @@ class Jobs:
             worker.stdin.write(json.dumps({"job": job, **arguments}).encode() + b"\n")
             worker.stdin.flush()
         (ready := select.poll()).register(worker.stdout, select.POLLIN)
-        line = worker.stdout.readline() if ready.poll(_PATIENCE) else b""
+        line = worker.stdout.readline() if ready.poll(_REPLY_TIMEOUT) else b""
         if not line.endswith(b"\n"):
             worker.kill()
             raise WorkerError("the process for this work ended or fell silent; see the server's output")

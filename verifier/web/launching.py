@@ -70,7 +70,7 @@ def restore(service: ProjectService, collection: Collection) -> Setup:
         raise ConflictError("it was begun on the command line, so its settings are in its suite file")
     setup, document = begun
     tables = {name: document.get(name, {}) for name in ("subject", "what_if", "model", "properties")}
-    memory = Memory.read(setup.folder).overruled(tables)
+    memory = Memory.read(setup.folder).forgetting(tables)
     ticked = memory.unticked | setup.document.get("properties", {})
     memory.unticked = {name: each for name, each in ticked.items() if name not in tables["properties"]}
     return service.change(setup.id, memory, **tables)

@@ -50,7 +50,7 @@ class Memory:
     def write(self, folder: Path) -> None:
         write_whole(folder / FILE, json.dumps({"schema": SCHEMA, **asdict(self)}, indent=1))
 
-    def overruled(self, tables: Collection[str]) -> Self:
+    def forgetting(self, tables: Collection[str]) -> Self:
         """Return a copy that forgets the guesses and earlier choices for `tables`, which were just set explicitly."""
         table_of = {key: "properties" if key == "properties" else "subject" for key in self.guessed}
         kept = replace(self, guessed={k: v for k, v in self.guessed.items() if table_of[k] not in tables})

@@ -30,14 +30,14 @@ class Previews:
         if "data" not in subject or setup.type == "network":
             raise ConflictError("the subject has no table or texts; upload its data first")
         keys = (*_READING, "text", "label", "categorical")
-        return self._look(setup, subject, keys, "data", type=setup.type)
+        return self._cached_job(setup, subject, keys, "data", type=setup.type)
 
     def columns(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Any]:
         """Summarise the data that `subject` names. For tables, the guesses ignore the column roles already chosen."""
         if setup.type in ("text", "conversation"):
-            return self._look(setup, subject, (*_READING, "text", "label"), "data", type=setup.type)
+            return self._cached_job(setup, subject, (*_READING, "text", "label"), "data", type=setup.type)
         type = "tabular" if setup.type == "network" else setup.type
-        return self._look(setup, subject, _READING, "data", type=type)
+        return self._cached_job(setup, subject, _READING, "data", type=type)
 
     def extents(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Extent]:
         """Return the value ranges of a network's `data` and `test_data`. It is empty until a model gives the shape."""
@@ -46,13 +46,15 @@ class Previews:
         self._checks.tables(setup, setup.document, ["model"])
         network = {"file": model["onnx"], "output": model.get("output")}
         files = {key: {**subject, "data": subject[key]} for key in ("data", "test_data") if key in subject}
-        found = {key: self._look(setup, each, READING, "inputs", **network) for key, each in files.items()}
+        found = {
+            key: self._cached_job(setup, each, READING, "inputs", **network) for key, each in files.items()
+        }
         return cast(dict[str, Extent], found)
 
     def faults(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, str]:
         """Return the errors that a run would raise on the data, test data or display data, by each file's key."""
         keys = [each.name for each in KINDS[setup.type].keys]
-        return self._look(setup, subject, keys, "faults", type=setup.type)
+        return self._cached_job(setup, subject, keys, "faults", type=setup.type)
 
     def check_parameter(self, setup: Setup, table: Mapping[str, Any], key: str) -> None:
         """Raise if the file `table[key]` of a property cannot be read. The caller must have checked the policy."""
@@ -63,7 +65,7 @@ class Previews:
         elif found := self._jobs.ask(setup.folder, "parameter", key=key, file=table[key]):
             raise InputError(found[key])
 
-    def _look(
+    def _cached_job(
         self, setup: Setup, subject: Mapping[str, Any], keys: Sequence[str], job: str, **arguments: Any
     ) -> dict[str, Any]:
         """Run a worker `job` on the data, and cache its reply until the settings or the files' times change."""

@@ -73,7 +73,7 @@ class ProjectService:
         """Replace whole tables of a subject's suite. Without a `memory`, no value in them counts as a guess."""
         with self._changing:
             setup = self.proposed(self.workspace.setup(number), **tables)
-            memory = memory or Memory.read(setup.folder).overruled(tables)
+            memory = memory or Memory.read(setup.folder).forgetting(tables)
             workspace.write(setup.folder / workspace.SUITE, setup.document)
             memory.write(setup.folder)
         return self.workspace.setup(number)

@@ -199,7 +199,7 @@ class Revision:
         now = uses.in_force(self.subject, new)
         if old is not None:
             yield from uses.changes(was, now, chosen)
-            yield from uses.outlasting({name: now[name] for name in chosen if name in now}, old, new)
+            yield from uses.outdated_choices({name: now[name] for name in chosen if name in now}, old, new)
             yield from () if "columns" in self.subject else uses.reordering(was, now)
         elif gone := {name: use for name, use in chosen.items() if name not in now}:
             yield from uses.changes(now | gone, now, chosen)

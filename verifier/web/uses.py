@@ -95,7 +95,7 @@ def reordering(was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
         )
 
 
-def outlasting(chosen: Mapping[str, str], old: Described, new: Described) -> Iterator[str]:
+def outdated_choices(chosen: Mapping[str, str], old: Described, new: Described) -> Iterator[str]:
     """Yield a notice for each column that no longer holds text but, by the user's choice, is still not numeric."""
     texts = {each["name"] for each in old["columns"] if each["kind"] == "text"}
     for each in new["columns"]:

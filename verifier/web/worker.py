@@ -15,7 +15,7 @@ from typing import Any
 from frontends.errors import InputError
 
 Answer = Callable[[Mapping[str, Any]], None]
-_GRACE = 20
+_SECONDS_TO_STOP = 20
 
 
 def _run(answer: Answer, cancel: threading.Event, *, suite: str, store: str, resumed: int | None) -> None:
@@ -39,7 +39,7 @@ def _try(answer: Answer, _: threading.Event, *, suite: str, store: str) -> None:
     answer(asdict(try_out(read_suite(suite, Testers(store)))))
 
 
-def _look_at_model(answer: Answer, _: threading.Event, *, file: str) -> None:
+def _check_model(answer: Answer, _: threading.Event, *, file: str) -> None:
     """Check that an ONNX file loads. It is read as bytes, so that one with weights in other files is refused."""
     from frontends.onnx.files import read_file
 
@@ -47,7 +47,7 @@ def _look_at_model(answer: Answer, _: threading.Event, *, file: str) -> None:
     answer({})
 
 
-def _look_at_network(answer: Answer, _: threading.Event, *, file: str, output: list[str]) -> None:
+def _describe_network(answer: Answer, _: threading.Event, *, file: str, output: list[str]) -> None:
     from verifier.api.models import inspect, load
 
     summary = inspect(load(file, output=list(map(str, output))))
@@ -57,7 +57,7 @@ def _look_at_network(answer: Answer, _: threading.Event, *, file: str, output: l
     answer({"heading": [*lines, *summary.notes]})
 
 
-def _look_at_data(answer: Answer, _: threading.Event, *, type: str, settings: Mapping[str, Any]) -> None:
+def _describe_data(answer: Answer, _: threading.Event, *, type: str, settings: Mapping[str, Any]) -> None:
     from verifier.testing.suites.keys import speaking_of_keys
     from verifier.web.describing import description
 
@@ -65,7 +65,7 @@ def _look_at_data(answer: Answer, _: threading.Event, *, type: str, settings: Ma
         answer(description(type, settings))
 
 
-def _look_at_inputs(
+def _describe_inputs(
     answer: Answer, _: threading.Event, *, file: str, output: Any, settings: Mapping[str, Any]
 ) -> None:
     from verifier.testing.suites.keys import speaking_of_keys
@@ -81,7 +81,7 @@ def _find_faults(answer: Answer, _: threading.Event, *, type: str, settings: Map
     answer(of_subject(type, settings))
 
 
-def _look_at_parameter(answer: Answer, _: threading.Event, *, key: str, file: str) -> None:
+def _check_parameter(answer: Answer, _: threading.Event, *, key: str, file: str) -> None:
     from verifier.web.faults import of_parameter
 
     answer(of_parameter(key, file))
@@ -90,12 +90,12 @@ def _look_at_parameter(answer: Answer, _: threading.Event, *, key: str, file: st
 JOBS: Mapping[str, Callable[..., None]] = {
     "run": _run,
     "try": _try,
-    "model": _look_at_model,
-    "network": _look_at_network,
-    "data": _look_at_data,
-    "inputs": _look_at_inputs,
+    "model": _check_model,
+    "network": _describe_network,
+    "data": _describe_data,
+    "inputs": _describe_inputs,
     "faults": _find_faults,
-    "parameter": _look_at_parameter,
+    "parameter": _check_parameter,
 }
 
 
@@ -111,7 +111,7 @@ def main() -> None:
     def watch() -> None:
         sys.stdin.read()
         cancel.set()
-        threading.Event().wait(_GRACE)
+        threading.Event().wait(_SECONDS_TO_STOP)
         os._exit(1)
 
     job = json.loads(sys.stdin.readline())

@@ -121,7 +121,7 @@ def set_properties(service: Work, number: int, sent: Sent) -> Response:
 
 def _entered(service: ProjectService, setup: Setup, form: Form) -> tuple[dict[str, Any], Memory]:
     """Return the settings of the selected properties, and a memory that keeps those of all the others."""
-    memory = Memory.read(setup.folder).overruled(["properties"])
+    memory = Memory.read(setup.folder).forgetting(["properties"])
     known, ticked = memory.unticked | setup.document.get("properties", {}), form.texts("property")
     declared = {each.name: each for each in service.checks.declarations(setup.type)}
     for name, each in declared.items():

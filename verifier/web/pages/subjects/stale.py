@@ -30,7 +30,7 @@ def hidden_field(stored: Stored) -> tuple[str, str]:
     return _FIELD, json.dumps({name: texts for name, texts in stored.items() if texts})
 
 
-def brought_up_to_date(sent: FormData, stored: Stored) -> tuple[FormData, InputError | None]:
+def merged_with_saved(sent: FormData, stored: Stored) -> tuple[FormData, InputError | None]:
     """Merge the user's edits into the saved settings. Also return an error if those changed under the form."""
     form = Form(sent=sent)
     if not (written := form.texts(_FIELD)):

@@ -55,7 +55,7 @@ def step_page(
         error=error and in_words(str(error)),
         in_words=in_words,
         drawn_from=stale.hidden_field(stored),
-        notices=[*notices, *_lacking(service, setup)],
+        notices=[*notices, *_missing_columns(service, setup)],
         model_name=changes.model_of(document),
         largest_upload=service.policy.largest_upload,
         **{"earlier": None} | values,
@@ -72,7 +72,7 @@ def _unusable(service: ProjectService, setup: Setup) -> Iterator[str]:
                     yield f"The {BESIDE_THE_DATA[key]} cannot be used with this data: {fault}"
 
 
-def _lacking(service: ProjectService, setup: Setup) -> Iterator[str]:
+def _missing_columns(service: ProjectService, setup: Setup) -> Iterator[str]:
     """Yield a notice for each setting that names a missing column. Dropping the setting would weaken the test."""
     if (described := described_of(service, setup)) is None:
         return
@@ -116,7 +116,7 @@ def received(
             except FAILURES as fault:
                 error = fault
     others = [(name, value) for name, value in sent.multi_items() if name not in stored]
-    sent, conflict = stale.brought_up_to_date(FormData([*others, *stored.items()]), stored_of(service, setup))
+    sent, conflict = stale.merged_with_saved(FormData([*others, *stored.items()]), stored_of(service, setup))
     return setup, sent, conflict or error
 
 
