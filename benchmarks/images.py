@@ -1,4 +1,4 @@
-"""The questions about image networks, around data rows."""
+"""The benchmark's image networks, and robustness questions about the neighbourhoods of their data rows."""
 
 from dataclasses import replace
 from functools import cache
@@ -26,16 +26,15 @@ _ROWS = 100
 
 @cache
 def around_rows(network: str) -> Question:
-    """At eps = 1e-4, with delta a hundredth of a pixel's range."""
+    """Return the question for an image network around its data, at eps = 1e-4 and delta = 1% of the pixel range."""
     rows = _pictures() if network == "resnet_2b" else digits()
-    question = Question(
-        network, shared_model(NETWORKS[network]), rows, 0.0, (rows.high - rows.low) / 100, 1e-4
-    )
+    delta = (rows.high - rows.low) / 100
+    question = Question(network, shared_model(NETWORKS[network]), rows, 0.0, delta, 1e-4)
     return replace(question, k=twice_the_largest_ratio(question))
 
 
 def resnet_18() -> onnx.ModelProto:
-    """The layers of ResNet-18 for 224 by 224 pixels, with random weights of He's variance in place of trained ones."""
+    """Build ResNet-18 for 224 by 224 pixels, with He-initialised random weights in place of trained ones."""
     rng = np.random.default_rng(0)
     nodes: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
@@ -50,22 +49,18 @@ def resnet_18() -> onnx.ModelProto:
         return f"w{len(constants) - 1}"
 
     def convolution(source: str, before: int, after: int, side: int, stride: int) -> str:
-        return node(
-            "Conv", source, weights(after, before, side, side), strides=[stride] * 2, pads=[side // 2] * 4
-        )
+        kernel = weights(after, before, side, side)
+        return node("Conv", source, kernel, strides=[stride] * 2, pads=[side // 2] * 4)
 
     stem = node("Relu", convolution("x", 3, 64, 7, 2))
     x = node("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for before, after in pairwise((64, 64, 64, 128, 128, 256, 256, 512, 512)):
-        path = convolution(
-            node("Relu", convolution(x, before, after, 3, after // before)), after, after, 3, 1
-        )
+        hidden = node("Relu", convolution(x, before, after, 3, after // before))
+        path = convolution(hidden, after, after, 3, 1)
         x = node("Relu", node("Add", path, x if before == after else convolution(x, before, after, 1, 2)))
     y = node("Gemm", node("Flatten", node("GlobalAveragePool", x)), weights(1000, 512), transB=1)
-    ports = (("x", [1, 3, 224, 224]), (y, [1, 1000]))
-    first, last = (
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)] for name, shape in ports
-    )
+    first = [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 3, 224, 224])]
+    last = [helper.make_tensor_value_info(y, onnx.TensorProto.FLOAT, [1, 1000])]
     graph = helper.make_graph(nodes, "resnet_18", first, last, constants)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
@@ -76,7 +71,7 @@ def digits() -> Rows:
 
 
 def _pictures() -> Rows:
-    """Blurred noise, mostly common to the colours, on the scale of standardised CIFAR-10 images."""
+    """Return synthetic images of blurred, mostly grey noise, on the scale of standardised CIFAR-10 images."""
     noise = np.random.default_rng(0).normal(size=(_ROWS, 4, 32, 32))
     fields = gaussian_filter(noise[:, :1] + noise[:, 1:] / 2, (0, 0, 2, 2))
     return Rows(np.clip(fields / fields.std(), -2, 2).reshape(_ROWS, -1), -2.0, 2.0)

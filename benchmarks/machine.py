@@ -28,14 +28,13 @@ def versions() -> dict[str, str]:
 
 
 def commit() -> str:
-    """Marked if any code differs from it."""
+    """Return the short hash of the current git commit, with a remark if any Python file differs from it."""
 
     def git(*words: str) -> str:
         return subprocess.check_output(["git", *words], cwd=Path(__file__).parents[1], text=True).strip()
 
     try:
-        return git("rev-parse", "--short", "HEAD") + ", with changes" * bool(
-            git("status", "--porcelain", "--", "*.py")
-        )
+        suffix = ", with changes" if git("status", "--porcelain", "--", "*.py") else ""
+        return git("rev-parse", "--short", "HEAD") + suffix
     except (OSError, subprocess.CalledProcessError):
         return "unknown"

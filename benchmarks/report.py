@@ -38,21 +38,20 @@ def _result(target: tables.Target) -> str:
 
 
 def provenance(measured: Mapping[str, Record]) -> str:
-    """One row for the tiers that share a commit and hardware."""
+    """Tabulate when and where the tiers were measured, with one row for each date, commit and machine."""
     groups = defaultdict(list)
     for name, result in measured.items():
         options = result["options"]
         hardware = "{processor}, {cores} cores, {memory_gb} GB".format_map(result["hardware"])
         flags = " --quick" * options["quick"] + (f" --cap {options['cap']:g}" if options["cap"] else "")
         groups[result["date"], result["commit"], hardware].append(name + flags)
-    titles = ("Date", "Commit", "Hardware")
-    return tables.markdown(
-        [{"Tiers": ", ".join(names), **dict(zip(titles, key, strict=True))} for key, names in groups.items()]
-    )
+    titles = ("Tiers", "Date", "Commit", "Hardware")
+    rows = [(", ".join(names), *key) for key, names in groups.items()]
+    return tables.markdown([dict(zip(titles, row, strict=True)) for row in rows])
 
 
 def filled(page: str, measured: Mapping[str, Record]) -> str:
-    """Each marker names the tiers whose summaries follow it, or else is `machine`."""
+    """Fill each marked section of the page with the summaries of the tiers it names, or with the hardware table."""
 
     def section(names: list[str]) -> str:
         if names == ["machine"]:

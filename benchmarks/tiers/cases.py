@@ -15,7 +15,7 @@ from benchmarks.tables import Target
 
 
 def hard(options: Options) -> Iterator[Record]:
-    """The runner allows each case a minute, so quick mode has none of these."""
+    """Run the `sharp` and `rare` case groups. Each case may take a minute, so quick mode skips them."""
     return map(_run, options.some(("sharp", "rare"), 0))
 
 
@@ -52,6 +52,4 @@ def line(row: Record) -> dict[str, str]:
 
 
 def targets(rows: Sequence[Record]) -> list[Target]:
-    return [
-        Target(f"the `{row['name']}` cases are all right", _score(row), not row["faults"]) for row in rows
-    ]
+    return [Target(f"the `{r['name']}` cases are all right", _score(r), not r["faults"]) for r in rows]

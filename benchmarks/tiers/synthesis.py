@@ -1,4 +1,4 @@
-"""How realistic synthetic rows are, and how far a what-if condition moves the results."""
+"""Measures how realistic synthetic rows are, and how far a what-if condition moves the results."""
 
 import json
 import tempfile
@@ -27,18 +27,17 @@ def measure(options: Options) -> Iterator[Record]:
 
 
 def _realism(split: Split, bench: Bench) -> Record:
-    """group_discrimination draws plainly from the distribution, whichever column it is about."""
+    """Score how well a classifier tells generated rows from real ones. group_discrimination supplies plain draws."""
     real, rng, first = split.test[:_MOST_ROWS], np.random.default_rng(0), split.train.columns[0]
     grouping: dict[str, Any] = {
         "protected": [first],
         f"privileged.{json.dumps(first)}": [0, 1] if first in split.amounts else split.train[first].iloc[0],
     }
     (case,) = bench.run("group_discrimination", {"cases": len(real), **grouping})[1]
+    spread = bench.run("adversarial_robustness", {"cases": len(real)})[1]
     made = {
         "synthetic": pd.DataFrame(case["samples"]),
-        "spread": pd.DataFrame(
-            [each["samples"][0] for each in bench.run("adversarial_robustness", {"cases": len(real)})[1]]
-        ),
+        "spread": pd.DataFrame([each["samples"][0] for each in spread]),
         "margins": pd.DataFrame({name: rng.choice(split.train[name], len(real)) for name in split.train}),
         "random": split.at_random(len(real), rng),
     }
@@ -47,35 +46,31 @@ def _realism(split: Split, bench: Bench) -> Record:
         name: float(np.mean([row in known for row in rows.itertuples(index=False)]))
         for name, rows in (("synthetic", made["synthetic"]), ("real", real))
     }
-    return {"auc": {name: _told_apart(split, real, rows) for name, rows in made.items()}, "copies": copies}
+    return {
+        "auc": {name: _discriminator_auc(split, real, rows) for name, rows in made.items()},
+        "copies": copies,
+    }
 
 
-def _told_apart(split: Split, real: pd.DataFrame, made: pd.DataFrame) -> float:
+def _discriminator_auc(split: Split, real: pd.DataFrame, made: pd.DataFrame) -> float:
     judge = split.encoded(RandomForestClassifier(100, min_samples_leaf=3, random_state=0))
     is_made = np.repeat([0, 1], [len(real), len(made)])
     return float(cross_val_score(judge, pd.concat([real, made]), is_made, cv=5, scoring="roc_auc").mean())
 
 
 def _moved(split: Split, bench: Bench, protected: str | None) -> Record:
-    """The condition keeps the first amount in the top quarter of its values."""
+    """Measure flip rates on test rows, synthetic rows, and ones with the first numeric column in its top quarter."""
     column = split.amounts[0]
     least = float(split.train[column].quantile(0.75, interpolation="higher"))
-    properties = {
-        "adversarial_robustness": {},
-        **({"individual_discrimination": {"protected": protected}} if protected else {}),
-    }
-    ways: list[dict[str, Any]] = [
-        {"rows": split.test},
-        {},
-        {"what_if": f"{json.dumps(column)} = {{ min = {least} }}"},
-    ]
-    rates = {
-        name: [
-            bench.run(name, {"cases": _CASES, **given}, **way)[0].metrics["flip_rate_reweighted"]
-            for way in ways
-        ]
-        for name, given in properties.items()
-    }
+    properties: dict[str, Record] = {"adversarial_robustness": {}}
+    if protected:
+        properties["individual_discrimination"] = {"protected": protected}
+    what_if = f"{json.dumps(column)} = {{ min = {least} }}"
+    ways: list[dict[str, Any]] = [{"rows": split.test}, {}, {"what_if": what_if}]
+    rates = {}
+    for name, given in properties.items():
+        runs = (bench.run(name, {"cases": _CASES, **given}, **way)[0] for way in ways)
+        rates[name] = [run.metrics["flip_rate_reweighted"] for run in runs]
     return {"condition": f"{column} ≥ {least:g}", "rates": rates}
 
 

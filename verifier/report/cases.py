@@ -34,18 +34,13 @@ _SETTING = ("norm", "decision", "input_units", "output_units", "fixed", "require
 
 def suite_of(answer: Result | Profile | BatchResult | Coverage | Collection) -> Suite:
     if isinstance(answer, Collection):
-        setting = [
-            ("collection", str(answer.collection)),
-            ("seed", str(answer.seed)),
-            *answer.versions.items(),
-        ]
+        setting = [("collection", str(answer.collection)), ("seed", str(answer.seed))]
+        setting += answer.versions.items()
         setting += [(f"sha256 of {file['name']}", file["sha256"]) for file in answer.data]
         return Suite("verify test", [_of_run(answer, run) for run in answer.runs], setting)
     if isinstance(answer, Coverage):
-        hashes = [
-            (f"sha256 of {name}", digest)
-            for name, digest in answers.model_hashes(answer.model, answer.model["name"])
-        ]
+        files = answers.model_hashes(answer.model, answer.model["name"])
+        hashes = [(f"sha256 of {name}", digest) for name, digest in files]
         return Suite("verify coverage", [*_of_gates(answer)], [*hashes, *answer.versions.items()])
     if isinstance(answer, BatchResult):
         return Suite("verify batch", [_of_job(row) for row in answer.rows])
@@ -63,30 +58,23 @@ def _case(group: str, name: str, seconds: float, status: str, message: str, fact
 
 
 def _name(question: Mapping[str, Any], model: Mapping[str, Any]) -> str:
-    """The tag tells apart questions with the same numbers. It stays when the weights or the seed change."""
+    """Name a test case after its question. A hash tells settings apart, but ignores the weights and the seed."""
     setting = [(question["distribution"] or {}).get(key) for key in ("description", "low", "high", "mean")]
     setting += [*(question.get(key) for key in _SETTING), model["outputs"], model["head"]]
     return f"{question_in_brief(question)} [{hashlib.sha256(json.dumps(setting).encode()).hexdigest()[:6]}]"
 
 
 def _of_verdict(result: Result) -> Case:
-    return _case(
-        result.model["name"],
-        _name(result.question, result.model),
-        result.work.seconds,
-        result.verdict,
-        answers.outcome_in_brief(result),
-        answers.all_facts(result),
-    )
+    name, facts = _name(result.question, result.model), answers.all_facts(result)
+    message = answers.outcome_in_brief(result)
+    return _case(result.model["name"], name, result.work.seconds, result.verdict, message, facts)
 
 
 def _of_rows(result: LocalResult) -> Iterator[Case]:
     question, group, name = result.question, result.model["name"], _name(result.question, result.model)
     for row in result.rows:
         cells = row_cells(row, question["eps"])
-        facts: list[Entry] = [
-            (key, cell) for key, cell in cells.items() if cell and key not in ("verdict", "time")
-        ]
+        facts: list[Entry] = [(k, cell) for k, cell in cells.items() if cell and k not in ("verdict", "time")]
         facts += setting_facts(question)
         facts += counterexample_facts(row.counterexample, question) if row.counterexample else []
         ground = ground_in_words(row.evidence, question["confidence"], row.stopped)
@@ -96,20 +84,18 @@ def _of_rows(result: LocalResult) -> Iterator[Case]:
 
 
 def _of_curves(profile: Profile) -> Iterator[Case]:
-    """As in the exit status, an eps passes if some k is shown to hold at it."""
+    """Yield a test case for each curve and eps of a profile. It passes if some k is shown to hold at that eps."""
     for curve, model in zip(profile.curves, answers.curve_models(profile), strict=True):
         facts = [*profile_facts(profile), *curve_facts(curve)]
         for found in curve.thresholds:
             asked = {**profile.question, "property": "profile", "delta": curve.delta, "eps": [found.eps]}
-            seconds, status = (
-                curve.work.seconds / len(curve.thresholds),
-                "unknown" if found.k is None else "holds",
-            )
+            seconds = curve.work.seconds / len(curve.thresholds)
+            status = "unknown" if found.k is None else "holds"
             yield _case(model, _name(asked, curve.model), seconds, status, threshold_in_words(found), facts)
 
 
 def _of_gates(result: Coverage) -> Iterator[Case]:
-    """With no gate there is one case, which passes if the measurement was finished."""
+    """Yield a test case for each coverage minimum or, if there is none, one that passes unless interrupted."""
     facts = [*coverage.score_facts(result), *coverage.definition_facts(result)]
     gates = [
         (f"{gate.metric} at least {gate.min:g}", gate.passed, coverage.gate_in_words(gate))

@@ -28,7 +28,7 @@ PAGE = 20
 
 
 class Cases(NamedTuple):
-    """One page of cases. `before` and `after` lead to the pages beside this one, if there are any."""
+    """One page of test cases. `before` and `after` are the cursors of the adjacent pages, or None at an end."""
 
     cases: list[dict[str, Any]]
     before: int | None
@@ -48,12 +48,12 @@ def with_examples(service: ProjectService, found: Collection) -> Collection:
 
 
 def _shown(service: ProjectService, found: Collection, part: Part) -> Part:
-    """A part of a collection, without the server's folders."""
-    return cast(Part, _hiding(service, found)(part))
+    """Return `part`, which belongs to the collection `found`, with the server's folders removed from its paths."""
+    return cast(Part, _path_shortener(service, found)(part))
 
 
-def _hiding(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
-    """Cuts each absolute path of the collection's files down to the file's name, in any nest of values.
+def _path_shortener(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
+    """Return a function that shortens the collection's absolute paths to file names, in any nested value.
 
     A network's commands are given absolute paths, and a suite of the command line may have some.
     """
@@ -87,11 +87,9 @@ def _hiding(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
 
 
 def collections(service: ProjectService, project: str, most: int) -> list[Collection]:
-    """A project's collections, the latest first."""
-    return [
-        collection(service, each)
-        for each in reversed(history.numbers(service.database, project=project, most=most))
-    ]
+    """Return at most `most` of a project's collections, the latest first."""
+    numbers = history.numbers(service.database, project=project, most=most)
+    return [collection(service, each) for each in reversed(numbers)]
 
 
 def run_of(found: Collection, name: str) -> Run:
@@ -110,9 +108,8 @@ def cases(
     after: int | None,
 ) -> Cases:
     layout, outcomes = stored.layout_of(service.database, found), [] if outcome == "all" else [outcome]
-    page = RunRecords(service.database, run._id).page(
-        outcomes, text, before=before, after=after or 0, most=PAGE + 1
-    )
+    records = RunRecords(service.database, run._id)
+    page = records.page(outcomes, text, before=before, after=after or 0, most=PAGE + 1)
     has_more, is_back = len(page) > PAGE, before is not None
     page = page[-PAGE:] if is_back else page[:PAGE]
     if not page:
@@ -129,20 +126,17 @@ def comparison(service: ProjectService, before: int, after: int) -> dict[str, An
 
 
 def certificate(service: ProjectService, found: Collection) -> Path | None:
-    """Only one that was written here, since the store could name any file."""
+    """Return the collection's certificate, but only if this server wrote it: the store could name any file."""
     if found.type != "network" or (origin := launching.origin(service, found)) is None:
         return None
     setup, document = origin
-    files = (
-        setup.folder / each["certificate"]
-        for each in document["properties"].values()
-        if "certificate" in each
-    )
+    tables = document["properties"].values()
+    files = (setup.folder / each["certificate"] for each in tables if "certificate" in each)
     return next((path for path in files if path.is_file()), None)
 
 
 def _certificate(service: ProjectService, found: Collection) -> Iterable[str]:
-    """Its files go by their names too, for which it is sealed anew. A check knows them by their hashes."""
+    """Return the certificate with bare file names and a recomputed hash. The checker identifies files by hash."""
     if (path := certificate(service, found)) is None:
         raise NotFoundError("the collection has no certificate; ask for one among its parameters")
     try:
@@ -155,12 +149,12 @@ def _certificate(service: ProjectService, found: Collection) -> Iterable[str]:
 def _whole_cases(service: ProjectService, found: Collection) -> Iterable[str]:
     lines = exporting.whole_cases(service.database, found, every=False)
     if found.type != "network":
-        return lines  # whose samples are the user's data, and stay exact
+        return lines  # the samples are the user's own data, and must not be altered
     return [json.dumps(_shown(service, found, json.loads(line))) + "\n" for line in lines]
 
 
 def _suite(service: ProjectService, found: Collection) -> Iterable[str]:
-    """From the store, so that a collection of the command line has one too. Uploads go by their bare names."""
+    """Rebuild the suite file from the store, so that this also works for collections run from the command line."""
     given = history.configuration(service.database, found.collection)
 
     def table(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -169,10 +163,8 @@ def _suite(service: ProjectService, found: Collection) -> Iterable[str]:
 
     def gate(run: Run) -> dict[str, Any]:
         limits = RunRecords(service.database, run._id).limits
-        sides = {
-            side: table({each.metric: getattr(each, side) for each in limits}) for side in ("min", "max")
-        }
-        return {side: each for side, each in sides.items() if each}
+        sides = {side: {each.metric: getattr(each, side) for each in limits} for side in ("min", "max")}
+        return {side: kept for side, each in sides.items() if (kept := table(each))}
 
     document = {
         "project": given.project,

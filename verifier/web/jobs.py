@@ -15,7 +15,7 @@ from frontends.errors import InputError
 from verifier.web.refusals import ConflictError
 
 MOST_AT_ONCE = 8
-_PATIENCE = 300_000  # milliseconds for a first answer
+_REPLY_TIMEOUT = 300_000  # milliseconds for a first answer
 
 
 class WorkerError(OSError):
@@ -28,17 +28,17 @@ class Jobs:
         self._environment = {**environment, "PYTHONPATH": os.pathsep.join(places)}
         self._lock = threading.Lock()
         self._workers: dict[subprocess.Popen[bytes], int | None] = {}
-        """Each with the collection that it is at work on."""
+        """Maps each live worker to the number of the collection that it is running, or to None."""
 
     def ask(self, folder: Path, job: str, **arguments: Any) -> dict[str, Any]:
-        """The worker's one answer. If that names a collection, the worker goes on with it."""
+        """Run a job in a new worker and return its reply. A worker that starts a collection keeps running it."""
         worker = self._started(folder)
         assert worker.stdin is not None and worker.stdout is not None  # noqa: PT018
         with suppress(BrokenPipeError):
             worker.stdin.write(json.dumps({"job": job, **arguments}).encode() + b"\n")
             worker.stdin.flush()
         (ready := select.poll()).register(worker.stdout, select.POLLIN)
-        line = worker.stdout.readline() if ready.poll(_PATIENCE) else b""
+        line = worker.stdout.readline() if ready.poll(_REPLY_TIMEOUT) else b""
         if not line.endswith(b"\n"):
             worker.kill()
             raise WorkerError("the process for this work ended or fell silent; see the server's output")
@@ -55,7 +55,7 @@ class Jobs:
             return collection in self._workers.values()
 
     def cancel(self, collection: int | None = None) -> None:
-        """Cancels the worker of one collection, or by default all workers."""
+        """Cancel the worker of one collection, or by default all workers."""
         with self._lock:
             chosen = [each for each, number in self._workers.items() if collection in (None, number)]
         for worker in chosen:

@@ -1,4 +1,4 @@
-"""The parts that several pages have."""
+"""The sections and facts that several report pages share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,7 +32,7 @@ _HEADLINES = {"holds": "The property holds", "violated": "The property is violat
 def around_verdict(
     result: Result, figures: Sequence[Entry], sections: Sequence[Section], command: Sequence[str] | None
 ) -> Page:
-    """The verdict with its main `figures` and its assumptions, then `sections`, then how to repeat it."""
+    """Build a page with the verdict and its `figures`, the assumptions, `sections`, and how to reproduce it."""
     ground = ground_in_words(result.evidence, result.confidence, result.stopped)
     facts: list[Entry] = [
         ("verdict", f"{result.verdict}: {ground}{assumption(result)}"),
@@ -46,24 +46,19 @@ def around_verdict(
         *claims.assumed_facts(result.question),
         *model_facts(result.model),
     ]
+    ending = record(result, result.work, command)
     return Page(
         subject=answers.asked_in_brief(result),
         headline=_HEADLINES[result.verdict],
         tone=TONES[result.verdict],
         lead=[Text(claims.claim(result)), Facts(facts)],
-        sections=[
-            Section("What this rests on", [Facts(assumed)]),
-            *sections,
-            *record(result, result.work, command),
-        ],
+        sections=[Section("What this rests on", [Facts(assumed)]), *sections, *ending],
     )
 
 
 def record(answer: Result | Profile, work: Work, command: Sequence[str] | None) -> list[Section]:
-    question = answer.question
-    limit = (
-        "no time limit" if question["timeout"] is None else f"a time limit of {exact(question['timeout'])} s"
-    )
+    question, timeout = answer.question, answer.question["timeout"]
+    limit = "no time limit" if timeout is None else f"a time limit of {exact(timeout)} s"
     each = " for each curve" if isinstance(answer, Profile) else " for each row" * ("rows" in question)
     demand = ", proof required" * bool(question["require"])
     facts: list[Entry] = [
@@ -79,7 +74,7 @@ def record(answer: Result | Profile, work: Work, command: Sequence[str] | None) 
 def provenance_facts(
     models: Sequence[Mapping[str, Any]], files: Sequence[tuple[str, str]], versions: Mapping[str, str]
 ) -> list[Entry]:
-    """`files` has the names and hashes of the data."""
+    """List the hashes of the models and data, and the versions. `files` has (name, hash) for each data file."""
     hashes = [*(each for model in models for each in answers.model_hashes(model, model["name"])), *files]
     return [*answers.hash_facts(hashes), ("versions", answers.versions_in_words(versions))]
 
@@ -87,10 +82,7 @@ def provenance_facts(
 def again(command: Sequence[str] | None, caveat: str) -> Section:
     blocks: list[Block] = []
     if command:
-        blocks = [
-            Command(command_line(command)),
-            Text(f"Run it in the same folder. {caveat}", small=True),
-        ]
+        blocks = [Command(command_line(command)), Text(f"Run it in the same folder. {caveat}", small=True)]
     return Section("To reproduce it", blocks)
 
 

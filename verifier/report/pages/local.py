@@ -1,4 +1,4 @@
-"""The page of `verify local`."""
+"""Builds the report page of `verify local`."""
 
 from collections.abc import Sequence
 
@@ -49,29 +49,23 @@ def _radii(result: LocalResult) -> list[Block]:
 
 
 def _examples(result: LocalResult, extras: Extras) -> list[Block]:
-    found = [
-        (row.row, row.counterexample)
-        for row in result.rows
-        if row.verdict == "violated" and row.counterexample
-    ]
+    violated = (row for row in result.rows if row.verdict == "violated")
+    found = [(row.row, row.counterexample) for row in violated if row.counterexample]
     if not found:
         return []
     layout, (first, example) = image_layout(result, extras), found[0]
     blocks = [Text(f"Here x is row {first}."), *example_blocks(example, result.question, layout)]
     shown = found[: 1 if layout is None else _MOST_PICTURED]
     if layout is not None:
-        blocks += [
-            example_pictures(example, layout, f"row {number}", brief=True) for number, example in shown[1:]
-        ]
+        blocks += [example_pictures(each, layout, f"row {number}", brief=True) for number, each in shown[1:]]
     if left := len(found) - len(shown):
-        blocks.append(
-            Text(f"--json also has the counterexamples of {counted(left, 'other row')}.", small=True)
-        )
+        note = f"--json also has the counterexamples of {counted(left, 'other row')}."
+        blocks.append(Text(note, small=True))
     return blocks
 
 
 def _rows(result: LocalResult) -> list[Block]:
-    """Of very many rows, those that hold are left out first."""
+    """List the verdict for each data row. If there are too many, rows that hold are the first to be left out."""
     table, rows = row_table(result), result.rows
     kept = sorted(sorted(range(len(rows)), key=lambda i: rows[i].verdict == "holds")[:_MOST_ROWS])
     items = [Item(rows[i].verdict, TONES[rows[i].verdict], table.rows[i]) for i in kept]

@@ -24,7 +24,7 @@ Rows = NDArray[np.float64]
 
 
 def examples_wanted(size: int, shape: Sequence[int] | None) -> int:
-    """How many counterexamples the page can use, for a model of `size` inputs."""
+    """Return how many counterexamples the page can show, for a model with `size` inputs."""
     if shape is not None and ImageLayout.of(shape) is not None:
         return _THUMBNAILS
     return max(1, min(_MOST_DOTS, _MOST_NUMBERS // size))
@@ -44,9 +44,8 @@ def where_blocks(result: Result, extras: Extras) -> list[Block]:
     if failures.hotspots:
         boxes = enumerate(failures.hotspots, 1)
         blocks.append(Facts([(f"box {i}", hotspot_in_words(box, result.question)) for i, box in boxes]))
-    basis = (
-        f"These shares are estimates from {counted(failures.sampled, 'violation')}. No verdict rests on them."
-    )
+    sampled = counted(failures.sampled, "violation")
+    basis = f"These shares are estimates from {sampled}. No verdict rests on them."
     return [*blocks, Beside(_bars(result, failures, of_image=layout is not None)), Text(basis, small=True)]
 
 
@@ -72,13 +71,12 @@ def _thumbnails(rows: Rows, layout: ImageLayout) -> Pictures:
     images = [layout.pixels(row) for row in rows]
     black, white = shade_range(images)
     pictures = [Picture.of("", shaded(image, black, white)) for image in images]
-    return Pictures(
-        pictures, f"Some inputs at which it fails. {shades_in_words(layout, black, white)}", size="many"
-    )
+    caption = f"Some inputs at which it fails. {shades_in_words(layout, black, white)}"
+    return Pictures(pictures, caption, size="many")
 
 
 class _Map:
-    """Violating inputs, projected onto the input dimensions that say most about them."""
+    """Plots violating inputs, projected onto the input dimensions that best locate the violations."""
 
     def __init__(self, result: Result, failures: Failures, rows: Rows, extras: Extras) -> None:
         self._result, self._failures, self._rows = result, failures, rows
@@ -104,9 +102,8 @@ class _Map:
             ranges = {each.input: (each.low, each.high) for each in spot.ranges}
             if across in ranges or up in ranges:
                 corners = rectangle(ranges.get(across, (x.low, x.high)), ranges.get(up, (y.low, y.high)))
-                marks.append(
-                    Mark("outline", corners, INK, f"box {number}", ("none", "6 3", "2 3")[number % 3 - 1])
-                )
+                dash = ("none", "6 3", "2 3")[number % 3 - 1]
+                marks.append(Mark("outline", corners, INK, f"box {number}", dash))
         if found := self._result.counterexample:
             marks.append(Mark("ring", [(found.x[across], found.x[up])], RED, "the counterexample"))
         size = self._rows.shape[1]
@@ -127,7 +124,7 @@ class _Map:
         return Linear.around(input_name(self._result.question, position), values, margin=0.02)
 
     def _ends(self, position: int) -> list[float]:
-        """Those that are known. A record has None for no end, and a hash in place of a very long list."""
+        """Return the known bounds of one input. A result stores None for no bound, and a hash for a very long list."""
         ends = (side if not isinstance(side, list) else side[position % len(side)] for side in self._box)
         return [end for end in ends if isinstance(end, int | float)]
 

@@ -1,4 +1,4 @@
-"""The result of `verify profile` in plain words."""
+"""Describes the result of `verify profile` in plain words."""
 
 import shlex
 from collections.abc import Sequence
@@ -13,22 +13,15 @@ from verifier.results import Curve, Point, Profile, Threshold
 
 
 def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]) -> list[str]:
-    """`paths` has one for each model, and `words` the flags that the next command must repeat."""
+    """Return a profile's lines of output. The models' `paths` and the flags `words` go into suggested commands."""
     each, lines = len(profile.curves) // len(paths), entries(profile_facts(profile))
     names = [paths[number // each] for number in range(len(profile.curves))]
     for path, curve in zip(names, profile.curves, strict=True):
         facts = [*curve_facts(curve), *_next(curve, path, words)]
-        lines += [
-            "",
-            f"{curve_name(curve, path)} ({effort_in_words(curve)})",
-            *entries(facts),
-        ]
+        lines += ["", f"{curve_name(curve, path)} ({effort_in_words(curve)})", *entries(facts)]
     if len(profile.curves) > 1:
-        lines += [
-            "",
-            "The smallest k shown to hold, side by side",
-            *(f"  {line}" for line in compared(profile, names).lines()),
-        ]
+        lines += ["", "The smallest k shown to hold, side by side"]
+        lines += [f"  {line}" for line in compared(profile, names).lines()]
     return lines
 
 
@@ -59,12 +52,9 @@ def curve_subject(curve: Curve) -> str:
 
 
 def _slopes(curve: Curve) -> str:
-    proved = curve.lipschitz_bound
-    bound = (
-        "no bound was proved"
-        if proved is None
-        else f"the constant is proved to be at most {figures.above(proved, 4)}"
-    )
+    proved, bound = curve.lipschitz_bound, "no bound was proved"
+    if proved is not None:
+        bound = f"the constant is proved to be at most {figures.above(proved, 4)}"
     if proved is None and not curve.steepest_slope:
         return bound
     return f"the steepest slope found is {figures.below(curve.steepest_slope, 4)}; {bound}"
@@ -92,14 +82,14 @@ def _next(curve: Curve, path: str, words: Sequence[str]) -> list[Entry]:
 
 
 def _recommended(curve: Curve) -> Threshold | None:
-    """The smallest eps with a k, unless that k is far above any slope that was seen and a larger eps has a better."""
+    """Pick the threshold to suggest: the smallest eps with a k, preferring a k near the steepest slope found."""
     known = [each for each in curve.thresholds if each.k is not None]
     useful = [each for each in known if each.k is not None and each.k <= 4 * curve.steepest_slope]
     return min(useful or known, key=lambda each: each.eps, default=None)
 
 
 def _thinned(points: Sequence[Point]) -> list[Point]:
-    """One near a half, then the first under each power of ten, and the last."""
+    """Pick the points to print: the first with p above 0.5, the first in each decade of p below, and the last."""
     kept: dict[float, Point] = {}
     for point in points:
         p = point.probability.estimate or 0.0
@@ -125,14 +115,13 @@ def _threshold(found: Threshold) -> list[str]:
 
 
 def compared(profile: Profile, names: Sequence[str]) -> Table:
-    """A change is shown against the first model at the same delta, and marked if the ranges overlap."""
+    """Tabulate each curve's k against the first model's at the same delta, marking changes that are in doubt."""
     head = ["model", "delta", *(f"eps {exact(eps)}" for eps in profile.question["eps"]), "steepest", "proved"]
     rows = []
     for name, curve in zip(names, profile.curves, strict=True):
         first = next(each for each in profile.curves if each.delta == curve.delta)
-        cells = [
-            _against(*both, first is curve) for both in zip(curve.thresholds, first.thresholds, strict=True)
-        ]
+        pairs = zip(curve.thresholds, first.thresholds, strict=True)
+        cells = [_against(*pair, first is curve) for pair in pairs]
         bound = "none" if curve.lipschitz_bound is None else figures.above(curve.lipschitz_bound, 4)
         rows.append([name, exact(curve.delta), *cells, figures.below(curve.steepest_slope, 4), bound])
     unsure = any("?" in cell for row in rows for cell in row[2:])

@@ -1,4 +1,4 @@
-"""A collection as it runs and once it has ended, its cases, and two collections side by side."""
+"""The pages that show a collection's progress, results and test cases, and compare two collections."""
 
 from typing import Any
 from urllib.parse import urlencode
@@ -19,20 +19,15 @@ router = APIRouter()
 
 
 def _metrics(found: Collection, run: Run) -> list[dict[str, Any]]:
-    """A share, or a metric with an interval, is also drawn on a scale from 0, with the ends of its gate."""
+    """Return the rows of a run's metric table. `plot` has the value, interval and limits in percent of a bar."""
     rows = []
     for name, value, interval, meaning in suites.metric_table(found, run, explained=True).rows:
         number, ends = run.metrics[name], run.intervals.get(name)
         gate = [each for each in run.gate if each.metric == name]
         limits = [end for each in gate for end in (each.min, each.max) if end is not None]
-        row: dict[str, Any] = {
-            "name": name,
-            "value": value,
-            "interval": interval,
-            "meaning": meaning,
-            "plot": None,
-        }
-        is_proof = "violated" in run.metrics  # whose chances are far too small for this scale
+        row: dict[str, Any] = {"name": name, "value": value, "interval": interval, "meaning": meaning}
+        row["plot"] = None
+        is_proof = "violated" in run.metrics  # a proof's probabilities are too small for a linear bar
         if number is not None and not is_proof and (ends or limits or (0 < number < 1)):
             spots = [number, *(number if end is None else end for end in ends or (None, None)), *limits]
             low, high = min(0, *spots), max(1, *(1.1 * each for each in spots if each > 1), *spots)
@@ -60,7 +55,7 @@ def collection(service: Work, number: int) -> Response:
 
 @router.get("/collections/{number}/progress")
 def progress(service: Work, number: int) -> Response:
-    """The part of a collection's page that changes while it runs."""
+    """Render the part of a collection's page that changes while it runs."""
     found = archive.collection(service, number)
     response = html("progress.html", collection=found)
     response.headers["X-State"] = found.state
@@ -97,7 +92,7 @@ def cases(
     found = archive.collection(service, number)
     run = archive.run_of(found, property)
     page = archive.cases(service, found, run, outcome, text, before, after)
-    ends = {"before": page.before, "after": page.after}
+    ends, query = {"before": page.before, "after": page.after}, {"outcome": outcome, "text": text}
     return html(
         "cases.html",
         collection=found,
@@ -106,10 +101,7 @@ def cases(
         cases=[(each, case_views.case_blocks(each)) for each in page.cases],
         outcome=outcome,
         text=text,
-        links={
-            side: end and "?" + urlencode({"outcome": outcome, "text": text, side: end})
-            for side, end in ends.items()
-        },
+        links={side: end and "?" + urlencode({**query, side: end}) for side, end in ends.items()},
     )
 
 

@@ -34,20 +34,17 @@ def _model_keys(service: ProjectService, setup: Setup) -> list[Parameter]:
     presets = [*(ASSISTANTS if setup.type == "conversation" else ()), *PRESETS]
     saved = [value for key, value in setup.document.get("model", {}).items() if key == "python"]
     choices = {"preset": presets, "python": [*service.policy.functions, *saved]}
-    offered = (
-        each for each in kind.model_keys if each.name not in kind.idle_keys and choices.get(each.name, True)
-    )
+    used = (each for each in kind.model_keys if each.name not in kind.idle_keys)
+    offered = (each for each in used if choices.get(each.name, True))
     return [replace(each, choices=choices.get(each.name, each.choices)) for each in offered]
 
 
 def _fields(
     service: ProjectService, setup: Setup, sent: FormData | None
 ) -> tuple[dict[str, Field], list[str], str]:
-    """With the places where a model can be, and the one that is chosen."""
-    given, form = (
-        setup.document.get("model", {}),
-        Form((), [each for each in setup.files if ".onnx" in each], sent),
-    )
+    """Return the model form's fields, the possible sources of the model (such as `url`), and the chosen source."""
+    given = setup.document.get("model", {})
+    form = Form((), [each for each in setup.files if ".onnx" in each], sent)
     fields = form.fields(_model_keys(service, setup), Memory.read(setup.folder).other_models | given)
     sources: list[str] = [name for name in SOURCES if name in fields]
     return fields, sources, [*form.texts("source"), *(name for name in sources if name in given), *sources][0]
@@ -82,7 +79,7 @@ def model(service: Work, number: int, since: int | None = None) -> Response:
 
 @router.post("/model")
 def set_model(service: Work, number: int, sent: Sent) -> Response:
-    """Settings that fail their trial stay in the form, and replace no model that was saved before."""
+    """Save or try the model settings. Settings that fail the trial stay in the form and replace no saved model."""
     (setup, sent, failure), given, trial = received(service, number, sent, _stored), None, None
     try:
         if failure:
@@ -104,16 +101,14 @@ def set_model(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _entered(service: ProjectService, setup: Setup, sent: FormData) -> tuple[dict[str, Any], Memory]:
-    """The keys for the place where the model is said to be. The saved ones for other places are set aside."""
+    """Return the [model] keys entered for the chosen source, and a memory that keeps those of the other sources."""
     source, memory = sent.get("source", "onnx"), Memory.read(setup.folder)
     parts: Mapping[str, Sequence[str]] = {"url": _OF_A_URL, "onnx": ("onnx", "output"), "python": ("python",)}
     idle = {key for name, keys in parts.items() if name != source for key in keys}
     known = memory.other_models | setup.document.get("model", {})
     memory.other_models = {key: value for key, value in known.items() if key in idle}
-    given = Form(sent=sent).values(
-        [each for each in _model_keys(service, setup) if each.name not in idle],
-        {key: value for key, value in known.items() if key not in idle},
-    )
+    declared = [each for each in _model_keys(service, setup) if each.name not in idle]
+    given = Form(sent=sent).values(declared, {key: value for key, value in known.items() if key not in idle})
     if source not in given:
         raise InputError("the model is missing; give its address, file or function")
     return given, memory

@@ -30,7 +30,7 @@ router = APIRouter()
 
 
 def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter]:
-    """One for each metric, and for each of their parts that has a limit already."""
+    """Return a numeric form parameter for each metric, and for each sub-metric that already has a limit."""
     meanings = {metric.name: metric.description for metric in declaration.metrics}
     parts = (name for side in SIDES for name in side_of(given, side, declaration) if name not in meanings)
     return [Parameter(name, "number", text) for name, text in (meanings | dict.fromkeys(parts, "")).items()]
@@ -38,9 +38,8 @@ def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter
 
 def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list[dict[str, Any]]:
     form, chosen, cards = form_of(service, setup, sent), setup.document.get("properties", {}), []
-    form = replace(
-        form, columns=[each for each in form.columns if each != setup.document["subject"].get("label")]
-    )
+    label = setup.document["subject"].get("label")
+    form = replace(form, columns=[each for each in form.columns if each != label])
     known = Memory.read(setup.folder).unticked | chosen
     for each in service.checks.declarations(setup.type):
         given = known.get(each.name, {})
@@ -49,21 +48,20 @@ def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list
             form.fields(_gates(each, given), one, f"{each.name}.{side}.").values()
             for side, one in zip(SIDES, limits, strict=True)
         ]
-        cards.append(
-            {
-                "declaration": each,
-                "is_chosen": each.name in (chosen if sent is None else form.texts("property")),
-                "fields": list(form.fields(each.parameters, given, f"{each.name}.").values()),
-                "gates": list(zip(*sides, strict=True)),
-                "is_gated": any(limits),
-                "usual": service.usual_limits(each, given),
-            }
-        )
+        card = {
+            "declaration": each,
+            "is_chosen": each.name in (chosen if sent is None else form.texts("property")),
+            "fields": list(form.fields(each.parameters, given, f"{each.name}.").values()),
+            "gates": list(zip(*sides, strict=True)),
+            "is_gated": any(limits),
+            "usual": service.usual_limits(each, given),
+        }
+        cards.append(card)
     return cards
 
 
 def _stored(service: ProjectService, setup: Setup) -> Stored:
-    """The page also says which model and data a run takes, so it is out of date once they are others."""
+    """Return the page's saved field values, with the model and data so that changing those outdates the form."""
     cards, document = _cards(service, setup, None), setup.document
     fields = [each for card in cards for each in chain(card["fields"], *card["gates"])]
     return texts_of(fields) | {
@@ -85,9 +83,9 @@ def _properties_page(
 
 
 def _inputs(service: ProjectService, setup: Setup) -> list[str]:
-    """The files that a run would take, and for a network the range of their values."""
+    """Describe the data files that a run would use, with the range of their values if the model is a network."""
     subject, found = setup.document["subject"], {}
-    with suppress(*FAILURES):  # which the page of the data shows
+    with suppress(*FAILURES):  # the data page reports these errors
         found = service.previews.extents(setup, subject) if setup.type == "network" else {}
     return [
         bare_name(subject[key]) + (f" ({extents.in_words(found[key])})" if key in found else "")
@@ -114,22 +112,20 @@ def set_properties(service: Work, number: int, sent: Sent) -> Response:
     except FAILURES as error:
         return _properties_page(service, setup, sent, error)
     try:
-        return go_to(
-            f"/collections/{launching.launch(service, setup)}"
-            if "run" in sent
-            else project_link(service, setup.project)[1]
-        )
+        if "run" in sent:
+            return go_to(f"/collections/{launching.launch(service, setup)}")
+        return go_to(project_link(service, setup.project)[1])
     except FAILURES as error:
         return _properties_page(service, setup, error=error)
 
 
 def _entered(service: ProjectService, setup: Setup, form: Form) -> tuple[dict[str, Any], Memory]:
-    """The properties that are ticked. The others keep their settings in the memory, as do those not on offer now."""
-    memory = Memory.read(setup.folder).overruled(["properties"])
+    """Return the settings of the selected properties, and a memory that keeps those of all the others."""
+    memory = Memory.read(setup.folder).forgetting(["properties"])
     known, ticked = memory.unticked | setup.document.get("properties", {}), form.texts("property")
     declared = {each.name: each for each in service.checks.declarations(setup.type)}
     for name, each in declared.items():
-        # A mistake in a field that cannot be seen must not stand in the way.
+        # The fields of an unselected property are hidden, so errors in them must not block the form.
         with inside(name) if name in ticked else suppress(InputError):
             table = _table(form, each, known.get(name, {}))
             if name in ticked or (is_plain(table) and (table or name in known)):
@@ -141,14 +137,13 @@ def _entered(service: ProjectService, setup: Setup, form: Form) -> tuple[dict[st
 
 
 def _check_files(service: ProjectService, setup: Setup, chosen: Mapping[str, Mapping[str, Any]]) -> None:
-    """A file that a run could not read must not replace one that it can."""
+    """Raise if a property names a new file that cannot be read, so that it does not replace a readable one."""
     service.proposed(setup, properties=chosen)  # no file is opened unless the policy allows it
     before = setup.document.get("properties", {})
     for declaration in service.checks.declarations(setup.type):
         table, was = (each.get(declaration.name, {}) for each in (chosen, before))
-        for key in (
-            each.name for each in declaration.parameters if each.type == "file" and not each.is_written
-        ):
+        keys = [each.name for each in declaration.parameters if each.type == "file" and not each.is_written]
+        for key in keys:
             if key in table and table[key] != was.get(key):
                 with inside(f"{key} of {declaration.name.replace('_', ' ')}"):
                     service.previews.check_parameter(setup, table, key)
