@@ -81,43 +81,33 @@ __all__ = [
     "verify_spec",
 ]
 
-_HOMES = {
-    "frontends.errors": ("InputError",),
-    "frontends.network": ("Network",),
-    "verifier.api.checking": ("check",),
-    "verifier.api.coverage": ("measure_coverage",),
-    "verifier.api.generation": ("generate_tests",),
-    "verifier.api.local": ("verify_local",),
-    "verifier.api.models": ("inspect", "load"),
-    "verifier.api.profiling": ("profile",),
-    "verifier.api.robustness": ("verify", "verify_global"),
-    "verifier.api.spec": ("verify_spec",),
-    "verifier.batch_results": ("BatchResult", "JobResult"),
-    "verifier.batch.running": ("verify_batch",),
-    "verifier.suite_results": ("Collection", "Run"),
-    "verifier.probability.distributions": ("Data", "Independent", "Mixture", "Normal", "Sampler", "Uniform"),
-    "verifier.coverage.results": ("Coverage",),
-    "verifier.generation.results": ("Generation",),
-    "verifier.report": ("render",),
-    "verifier.results": (
-        "Check",
-        "Counterexample",
-        "LocalResult",
-        "Probability",
-        "Profile",
-        "Progress",
-        "Region",
-        "Result",
-        "Work",
-    ),
-    "verifier.testing.suites.running": ("run_suite",),
-    "verifier.summary": ("Summary",),
+_NAMES_BY_MODULE = {
+    "frontends.errors": "InputError",
+    "frontends.network": "Network",
+    "verifier.api.checking": "check",
+    "verifier.api.coverage": "measure_coverage",
+    "verifier.api.generation": "generate_tests",
+    "verifier.api.local": "verify_local",
+    "verifier.api.models": "inspect load",
+    "verifier.api.profiling": "profile",
+    "verifier.api.robustness": "verify verify_global",
+    "verifier.api.spec": "verify_spec",
+    "verifier.batch.running": "verify_batch",
+    "verifier.batch_results": "BatchResult JobResult",
+    "verifier.coverage.results": "Coverage",
+    "verifier.generation.results": "Generation",
+    "verifier.probability.distributions": "Data Independent Mixture Normal Sampler Uniform",
+    "verifier.report": "render",
+    "verifier.results": "Check Counterexample LocalResult Probability Profile Progress Region Result Work",
+    "verifier.suite_results": "Collection Run",
+    "verifier.summary": "Summary",
+    "verifier.testing.suites.running": "run_suite",
 }
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names.split():
             return getattr(import_module(module), name)
     raise AttributeError(f"module 'verifier' has no attribute {name!r}")
 

@@ -100,9 +100,8 @@ def _parameters(node: Node) -> int:
     if not isinstance(node, Affine):
         return node.size if isinstance(node, Scale) else 0
     matrices = [op.weights for op in node.operators if isinstance(op, Dense | Convolution)]
-    factors = [
-        op.weights for op in node.operators if isinstance(op, Diagonal) and (abs(op.weights) != 1).any()
-    ]
+    diagonals = [op.weights for op in node.operators if isinstance(op, Diagonal)]
+    factors = [weights for weights in diagonals if (abs(weights) != 1).any()]
     # The IR repeats a filter's bias at every position.
     biases = len(matrices[0]) if matrices else node.size
     return sum(weights.size for weights in matrices + factors) + (biases if node.bias.any() else 0)

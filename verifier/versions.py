@@ -7,6 +7,5 @@ from importlib import metadata
 
 def installed(packages: Iterable[str]) -> dict[str, str]:
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in packages}
-    return {"python": platform.python_version()} | {
-        name: each.version for name, each in found.items() if each
-    }
+    versions = {name: each.version for name, each in found.items() if each}
+    return {"python": platform.python_version(), **versions}

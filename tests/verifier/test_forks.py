@@ -63,6 +63,7 @@ def test_a_child_inherits_no_held_lock_and_gets_its_blas_threads_back(tmp_path):
     script = """
         from frontends.stopping import polling
         from verifier.api.asking import Nearness
+        from verifier.api.requests.shared import Distance
         from verifier.properties.lipschitz import Lipschitz
 
         sampler = verifier.Sampler(lambda count, rng: stay() or rng.random((count, 1)))
@@ -70,7 +71,7 @@ def test_a_child_inherits_no_held_lock_and_gets_its_blas_threads_back(tmp_path):
 
         inside.clear(), leave.clear()
         box = verifier.Uniform(0, 1)
-        question = Lipschitz(network, box._pair_law(Nearness(box, 1, 0.1, "inf", None, ()).closeness), 0, 3, np.ones(1))
+        question = Lipschitz(network, box._pair_law(Nearness(Distance(), box, 1, 0.1, ()).closeness), 0, 3, np.ones(1))
 
         def in_a_cached_property():
             with polling(stay):

@@ -20,6 +20,7 @@ from frontends.stopping import StoppedError, in_pieces, overtime, polling
 from tests.models import chain, ramp, random_model
 from verifier.api import asking
 from verifier.api.asking import Nearness
+from verifier.api.requests.shared import Distance
 from verifier.certificates.evidence import Gatherer
 from verifier.checker.marginals import Marginal
 from verifier.cli import main
@@ -122,7 +123,7 @@ def test_gradients_at_many_points_take_no_more_memory_than_at_some(convolutional
 
 def test_a_steep_direction_among_many_inputs_takes_a_few_passes(convolutional):
     size = convolutional.input_size
-    law = BOX._pair_law(Nearness(BOX, size, 0.01, "inf", None, ()).closeness)
+    law = BOX._pair_law(Nearness(Distance(), BOX, size, 0.01, ()).closeness)
     question = Lipschitz(convolutional, law, 0.0, 0.3, np.ones(32))
     witnesses = RatioWitnesses(question, RatioCheck(question))
     with stopping_after(3000):  # finite differences take a pass for each input

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from frontends.extras import require
 from frontends.network import Network
 from frontends.stopping import polling
 from verifier.api import effort, measures, sanity
-from verifier.api.requests.shared import Statistics, Threads
+from verifier.api.requests.shared import Distance, Statistics, Threads
 from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.probability.distributions.law import Closeness, Distribution
@@ -32,25 +32,22 @@ class Nearness:
     """Builds the Closeness of a request. Units of "range" or "std" may be slow to compute, so `measured` adds them."""
 
     def __init__(
-        self, distribution: Distribution, size: int, delta: float, norm: Any, units: Any, fixed: Any
+        self, request: Distance, distribution: Distribution, size: int, delta: float, fixed: Any
     ) -> None:
-        self._distribution = distribution
+        self._distribution, units = distribution, request.input_units
         self._spread = units if isinstance(units, str) and units in ("range", "std") else None
         mask = measures.fixed_mask(fixed, distribution._names, size)
         mask[sanity.flags_of(distribution, size)] = True
         self._units_are_stated = units is not None
-        self.closeness = Closeness(
-            delta, norm, measures.units("input", None if self._spread else units, size), mask
-        )
+        numbers = measures.units("input", None if self._spread else units, size)
+        self.closeness = Closeness(delta, cast(Any, request.norm), numbers, mask)
 
     def measured(self) -> Closeness:
         if self._spread:
             size = self.closeness.size
             units = self._distribution._spread("range" if self._spread == "range" else "std", size)
-            self.closeness, self._spread = (
-                replace(self.closeness, units=measures.units("input", units, size)),
-                None,
-            )
+            self.closeness = replace(self.closeness, units=measures.units("input", units, size))
+            self._spread = None
         return self.closeness
 
     def checked(self) -> Closeness:

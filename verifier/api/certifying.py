@@ -79,9 +79,8 @@ class Certifier:
             text, shortfalls = writing.written(
                 result, claims, self._network, self._attached, settings.workers, preparing, limits
             )
-        notes = [
-            f"`verify check` is unlikely to confirm all of the certificate. {why}" for why in shortfalls[:3]
-        ]
+        warning = "`verify check` is unlikely to confirm all of the certificate."
+        notes = [f"{warning} {why}" for why in shortfalls[:3]]
         return replace(result, certificate=text, notes=(*result.notes, *notes))
 
 
@@ -93,9 +92,8 @@ def poll_of(clock: Clock) -> Poll:
             clock.check()
         except StoppedError as stop:
             ran_out = f"The {clock.timeout:g} seconds ran out; allow more with --timeout."
-            raise outcomes.StoppedError(
-                ran_out if stop.reason == "timeout" else "It was interrupted."
-            ) from None
+            reason = ran_out if stop.reason == "timeout" else "It was interrupted."
+            raise outcomes.StoppedError(reason) from None
 
     return poll
 

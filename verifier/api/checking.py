@@ -46,14 +46,12 @@ def check(request: CheckRequest) -> Check:
     certificate was made. The certificate's confidence is used if it is higher than `confidence`. A certificate that
     is damaged, is about another model or question, or has false evidence raises InputError.
     """
-    settings = asking.settings_of(
-        replace(request, seed=secrets.randbits(53)) if request.seed is None else request
-    )
+    seed = secrets.randbits(53) if request.seed is None else request.seed
+    settings = asking.settings_of(replace(request, seed=seed))
     clock, read = Clock.charged(request.timeout, request.cancel), opened(request.certificate)
     network = network_for(read, request)
-    given = vars(request) | {
-        "inputs": None if request.inputs is None else distribution_of(request.inputs, network)
-    }
+    inputs = None if request.inputs is None else distribution_of(request.inputs, network)
+    given = vars(request) | {"inputs": inputs}
     with _refusing(read.name):
         document.check_model(read.stated["model"], network)
         asked = read.stated["question"]
@@ -72,9 +70,8 @@ def check(request: CheckRequest) -> Check:
         question["decision_output"] = network._decision.output
     claims = tuple(_claims(found, read.stated))
     grounds = _grounds(found.outcome, read.stated["verdict"], claims)
-    evidence = max(
-        (claim.evidence for claim in grounds if claim.evidence), key="statistical".__eq__, default=None
-    )
+    kinds = [claim.evidence for claim in grounds if claim.evidence]
+    evidence = max(kinds, key="statistical".__eq__, default=None)  # the weakest kind
     return Check(
         outcome=found.outcome,
         verdict=read.stated["verdict"],
@@ -102,9 +99,8 @@ def opened(certificate: Any) -> Opened:
     elif isinstance(certificate, str | os.PathLike):
         source = read_source(certificate, document.MOST_BYTES)
     else:
-        raise InputError(
-            f"the certificate is a {type(certificate).__name__}; give a path, or the file's content"
-        )
+        kind = type(certificate).__name__
+        raise InputError(f"the certificate is a {kind}; give a path, or the file's content")
     text = "".join(source.lines(document.MOST_BYTES))
     with _refusing(source.name):
         return Opened(source.name, source.sha256, document.parsed(text))

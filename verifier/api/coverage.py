@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -109,9 +110,8 @@ def _check_needs(
     examples: Examples | None, merges: bool, *, subset: bool, prove: bool, has_bounds: bool
 ) -> None:
     if examples is None and (subset or not merges):
-        raise InputError(
-            "there are no inputs to measure; give --data" + ", or states to --merge" * (not subset)
-        )
+        alternative = "" if subset else ", or states to --merge"
+        raise InputError(f"there are no inputs to measure; give --data{alternative}")
     if has_bounds and not prove:
         raise InputError("a range of inputs has no effect without --prove; add that, or leave it out")
     if prove and not has_bounds and (examples is None or merges):
@@ -122,20 +122,16 @@ def _check_needs(
 
 def _minimums(minimum: Any, prove: bool) -> dict[str, float]:
     named = {} if minimum is None else minimum if isinstance(minimum, Mapping) else {"coverage": minimum}
-    least = {}
+    scores, least = ["coverage", "covered", "neuron_coverage", "reachable", *CRITERIA], {}
     for name, value in named.items():
-        checks.choice(
-            "a score with a minimum", name, ["coverage", "covered", "neuron_coverage", "reachable", *CRITERIA]
-        )
+        checks.choice("a score with a minimum", name, scores)
         if name == "reachable" and not prove:
             raise InputError("the score 'reachable' is measured only with --prove; add that")
-        what = f"the minimum of {name}"
+        number = partial(checks.number, f"the minimum of {name}", value)
         if name in ("covered", "tknp"):
-            least[name] = checks.number(what, value, lambda v: 0 <= v < inf, "a count")
+            least[name] = number(lambda v: 0 <= v < inf, "a count")
         else:
-            least[name] = checks.number(
-                what, value, lambda v: 0 <= v <= 1, "a share such as 0.8, from 0 to 1"
-            )
+            least[name] = number(lambda v: 0 <= v <= 1, "a share such as 0.8, from 0 to 1")
     return least
 
 

@@ -100,25 +100,19 @@ def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, .
         raise InputError(
             f"{reference.source} has other columns or categories than {data.source}; make them alike"
         )
-    changes: dict[str, Any] = {
-        "data": data,
-        "reference": reference,
-        "encoding": options.encoding or request.encoding,
-    }
+    encoding = options.encoding or request.encoding
+    changes: dict[str, Any] = {"data": data, "reference": reference, "encoding": encoding}
     if options.data_scale is not None:
         if request.data_scale != 1:
             raise InputError("`data_scale` and the `scale` of Data each multiply the rows; keep one")
         changes["data_scale"] = Fraction(options.data_scale[0]) / Fraction(options.data_scale[1])
     if isinstance(options, ExampleOptions):
-        region = options.region
-        changes["bounds"] = (
-            options.bounds if region is None else input_box(read_vnnlib(region), network.input_size)
-        )
-    account = [
-        line
-        for each in filter(None, [data, reference])
-        for line in (f"{each.source}: {counted(each.count, 'row')}", *(f"  {note}" for note in each.notes))
-    ]
+        changes["bounds"] = options.bounds
+        if options.region is not None:
+            changes["bounds"] = input_box(read_vnnlib(options.region), network.input_size)
+    account: list[str] = []
+    for each in filter(None, [data, reference]):
+        account += [f"{each.source}: {counted(each.count, 'row')}", *(f"  {note}" for note in each.notes)]
     return replace(request, **changes), tuple(account)
 
 
@@ -190,13 +184,9 @@ def definition_of(saved: Mapping[str, Any], request: NeuronRequest) -> Definitio
         threshold = checks.number(
             "threshold", threshold, lambda v: 0 <= v < 1 if scaled else isfinite(v), wanted
         )
-    return Definition(
-        scaled,
-        bool(chosen["per_position"]),
-        threshold,
-        checks.whole_number("sections", chosen["sections"], 1, 10_000),
-        checks.whole_number("top_k", chosen["top_k"], 1, 100),
-    )
+    sections = checks.whole_number("sections", chosen["sections"], 1, 10_000)
+    top_k = checks.whole_number("top_k", chosen["top_k"], 1, 100)
+    return Definition(scaled, bool(chosen["per_position"]), threshold, sections, top_k)
 
 
 def _one_hot(examples: Examples | None) -> list[int]:

@@ -56,12 +56,9 @@ def competition_result(result: Result) -> str:
     """VNN-COMP's format. Its checker runs the witness through onnxruntime, so `sat` needs one that is unsafe there."""
     found = result.counterexample
     if result.verdict == "violated" and found and found.replays and found.y_runtime:
-        sides = (("X", found.x), ("Y", found.y_runtime))
-        lines = [
-            f"({name}_{i} {Decimal(repr(value)):f})"
-            for name, values in sides
-            for i, value in enumerate(values)
-        ]
+        lines = []
+        for name, values in (("X", found.x), ("Y", found.y_runtime)):
+            lines += [f"({name}_{i} {Decimal(repr(value)):f})" for i, value in enumerate(values)]
         return "sat\n(" + "\n".join(lines) + ")\n"
     if result.verdict == "holds":
         return "unsat\n"
@@ -83,16 +80,11 @@ def regions_json(result: Result, size: int) -> str:
 
 
 def _region(region: Region) -> dict[str, Any]:
-    rows = [
-        {
-            "coefficients": [[position, _integer(value)] for position, value in coefficients],
-            "constant": _integer(constant),
-            "relation": ">" if strict else ">=",
-        }
-        for coefficients, constant, strict in zip(
-            region.coefficients, region.constants, region.strict, strict=True
-        )
-    ]
+    rows = []
+    for terms, constant, strict in zip(region.coefficients, region.constants, region.strict, strict=True):
+        coefficients = [[position, _integer(value)] for position, value in terms]
+        relation = ">" if strict else ">="
+        rows.append({"coefficients": coefficients, "constant": _integer(constant), "relation": relation})
     return {"exact": region.exact, "rows": rows}
 
 

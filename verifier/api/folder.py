@@ -37,7 +37,7 @@ def check_folder(path: str, reads: Iterable[str]) -> None:
             raise InputError(
                 f"--out {path} would write into {read.name}, which this command reads; choose another folder"
             )
-    others = present if not _is_earlier_run(folder) else _strangers(folder / _IMAGES)
+    others = present if not _is_earlier_run(folder) else _foreign_images(folder / _IMAGES)
     if others:
         raise InputError(
             f"--out {path} already has {others[0]}, which is no earlier result; choose another folder"
@@ -79,7 +79,7 @@ def _is_earlier_run(folder: Path) -> bool:
         return False
 
 
-def _strangers(images: Path) -> list[str]:
+def _foreign_images(images: Path) -> list[str]:
     names = sorted(os.listdir(images)) if images.is_dir() else []
     return [f"{_IMAGES}/{name}" for name in names if not _IMAGE_NAME.fullmatch(name)]
 
@@ -103,12 +103,8 @@ def _files(result: Generation, gallery: str) -> Iterator[tuple[str, str | bytes]
 def _levels(result: Generation) -> tuple[np.ndarray, bool]:
     """With whether they lose nothing. Values that are 8-bit already stay as they are, so that they read back alike."""
     rows, (black, white) = result._display.rows, result._display.shades
-    whole = (
-        (result.inputs.dtype.kind != "f" or white > 1)
-        and black >= 0
-        and white <= 255
-        and (rows == np.rint(rows)).all()
-    )
+    may_be_bytes = (result.inputs.dtype.kind != "f" or white > 1) and black >= 0 and white <= 255
+    whole = may_be_bytes and (rows == np.rint(rows)).all()
     levels = rows if whole else 255 * shaded(rows, black, white).clip(0, 1)
     return np.rint(levels).astype(np.uint8), bool(np.abs(levels - np.rint(levels)).max() < 1e-3)
 

@@ -62,33 +62,28 @@ def generate_tests(request: GenerationRequest) -> Generation:
     for model, reading in zip(models, readings, strict=True):
         model.require_finite(reading, examples.source, 0)
     asked = OracleBuilder(request, decision)
-    panel = Panel(
-        models, asked.oracle(loaded, examples, as_it_runs(loaded[0], units.to_model(seeds))), seeds, allowed
-    )
+    oracle = asked.oracle(loaded, examples, as_it_runs(loaded[0], units.to_model(seeds)))
+    panel = Panel(models, oracle, seeds, allowed)
     campaign, interrupted = Campaign(panel, plan, stage), True
     with working(count, clock) as pool, suppress(StoppedError):
         campaign.run(pool)
         interrupted = False
     inputs, reach = campaign.inputs, np.abs(units.to_model(allowed.reach))
-    settings = (
-        asdict(plan)
-        | asked.record
-        | {
-            "max_change": _brief(reach),
-            "patch": list(allowed.patch) if plan.constraint == "occlusion" else None,
-            "low": _brief(space.box.lower),
-            "high": _brief(space.box.upper),
-            "definition": {
-                name: getattr(definition, name) for name in ("scaled", "per_position", "threshold")
-            },
-        }
-    )
+    settings = {
+        **asdict(plan),
+        **asked.record,
+        "max_change": _brief(reach),
+        "patch": list(allowed.patch) if plan.constraint == "occlusion" else None,
+        "low": _brief(space.box.lower),
+        "high": _brief(space.box.upper),
+        "definition": {name: getattr(definition, name) for name in ("scaled", "per_position", "threshold")},
+    }
+    source = Source(examples.source, examples.sha256(), len(seeds), Scale.of(*scale), examples.part or None)
+    display = Display(inputs, seeds, space.image, space.shades, examples.names, examples.table is not None)
     return Generation(
         **summing.figures_of(panel, campaign),
         settings={name: value for name, value in settings.items() if name != "seed"},
-        data=(
-            Source(examples.source, examples.sha256(), len(seeds), Scale.of(*scale), examples.part or None),
-        ),
+        data=(source,),
         models=tuple(map(provenance.of_model, loaded)),
         stopped="interrupted" if interrupted else "settled",
         notes=(*asked.notes, *summing.notes_on(panel, campaign)),
@@ -96,9 +91,7 @@ def generate_tests(request: GenerationRequest) -> Generation:
         versions=dict(provenance.versions()),
         inputs=examples.form.stored(inputs),
         witnesses=examples.form.stored(campaign.witnesses),
-        _display=Display(
-            inputs, seeds, space.image, space.shades, examples.names, examples.table is not None
-        ),
+        _display=display,
         seconds=clock.elapsed,
     )
 
@@ -137,9 +130,8 @@ def _set_thresholds(
     training = reference or examples
     with working(count, Clock(inf)) as pool:
         for model in models:
-            chunks = streaming.readings(
-                model, map(units.to_model, training.batches(model.batch_rows)), training.source, pool
-            )
+            batches = map(units.to_model, training.batches(model.batch_rows))
+            chunks = streaming.readings(model, batches, training.source, pool)
             model.thresholds = streaming.reference_of(chunks, sha256=lambda: "").mean_level
 
 

@@ -17,17 +17,10 @@ from verifier.api import examples
 from verifier.api.extents import Extent, extent_of_columns
 from verifier.api.requests.sources import DataFile, DistributionOptions
 from verifier.engine.workers import SINGLE_THREADED_BLAS
-from verifier.probability.distributions import (
-    Data,
-    Distribution,
-    Normal,
-    Uniform,
-    as_distribution,
-    fit,
-    with_source,
-)
+from verifier.probability.distributions import Data, Distribution, Normal, Uniform, as_distribution, fit
 from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.parameters import limits, widened_box
+from verifier.probability.distributions.source import with_source
 from verifier.probability.distributions.toml_file import read_sourced_distribution
 from verifier.results import Scale
 
@@ -110,11 +103,9 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
         scale=Scale.of(*scale),
         columns=columns if options.data_scale is None else columns.scaled_to(rows),
     )
-    account = (
-        f"{dataset.source}: {counted(len(rows), 'row')}, with values from {rows.min():g} to {rows.max():g}",
-        *(f"  {note}" for note in dataset.notes),
-        *[f"  flags, equal within a pair: {flags}"] * bool(flags),
-    )
+    span = f"with values from {rows.min():g} to {rows.max():g}"
+    notes = [*dataset.notes, *[f"flags, equal within a pair: {flags}"] * bool(flags)]
+    account = (f"{dataset.source}: {counted(len(rows), 'row')}, {span}", *(f"  {note}" for note in notes))
     return Inputs(distribution, account, extent_of_columns(columns))
 
 
@@ -124,7 +115,5 @@ def _dataset(options: DataFile, network: Network) -> Dataset:
         examples.check_order(dataset.names, dataset.source, network)
         return dataset
     found = examples.open_data(options.data, options, network)
-    as_bytes = found.form.dtype == np.uint8
-    return Dataset(
-        found.whole(), found.source, found.sha256(), found.notes, found.names, found.categories, as_bytes
-    )
+    rows, as_bytes = found.whole(), found.form.dtype == np.uint8
+    return Dataset(rows, found.source, found.sha256(), found.notes, found.names, found.categories, as_bytes)

@@ -14,6 +14,7 @@ from domains.norms import length_above
 from frontends.errors import InputError
 from frontends.network import Network
 from frontends.stopping import MOMENT, StoppedError, overtime, polling
+from verifier import results
 from verifier.api import asking, records
 from verifier.api.certifying import Certifier
 from verifier.api.inputs import distribution_of
@@ -25,16 +26,7 @@ from verifier.probability.distributions import Data
 from verifier.probability.distributions.law import Closeness, Distribution
 from verifier.properties.labels.decision import Decision
 from verifier.properties.labels.question import Labels
-from verifier.results import (
-    ENCLOSED,
-    NOTHING_KNOWN,
-    Counterexamples,
-    LocalResult,
-    RowResult,
-    Stop,
-    Work,
-    function_of,
-)
+from verifier.results import ENCLOSED, NOTHING_KNOWN, Counterexamples, LocalResult, RowResult, Stop, Work
 from verifier.search.loop import Outcome, before_search
 from verifier.search.settings import Settings
 from verifier.search.targets.radius import bracket
@@ -60,31 +52,27 @@ def verify_local(request: LocalRequest) -> LocalResult:
     count: int = record["distribution"]["rows"]
     count = min(count, request.rows or count)
     closeness = asking.Nearness(
-        distribution, network.input_size, request.delta, request.norm, request.input_units, request.fixed
+        request, distribution, network.input_size, request.delta, request.fixed
     ).checked()
-    asker = _Asker(network, closeness, eps, rule)
+    row_verifier = _RowVerifier(network, closeness, eps, rule)
     certifier = Certifier(request.certificate, network, distribution, cancel)
-    results, outcomes, left = [], [], 0.0
+    rows, outcomes, left = [], [], 0.0
     for number, row in enumerate(islice(each_row, count)):
         clock = Clock.charged(request.timeout, cancel)
-        result, outcome = asker.about(row, number, _for_row(settings, number, count), clock, largest_radius)
-        results.append(result)
+        result, outcome = row_verifier.verify(
+            row, number, _for_row(settings, number, count), clock, largest_radius
+        )
+        rows.append(result)
         outcomes.append(outcome)
         left += clock.remaining / count
         if cancel is not None and cancel.is_set():
             break
-    asked = {
-        "property": "local",
-        "eps": eps,
-        **ruled,
-        "rows": count,
-        "largest_radius": bool(largest_radius),
-    }
-    outcome = _together(outcomes, results, count, settings, whole)
+    asked = {"property": "local", "eps": eps, **ruled, "rows": count, "largest_radius": bool(largest_radius)}
+    outcome = _combined(outcomes, rows, count, settings, whole)
     answer = LocalResult(
         **vars(records.result(outcome, asked | records.of_measures(closeness) | record, network, settings)),
-        certified=sum(result.verdict == "holds" for result in results) / count,
-        rows=tuple(results),
+        certified=sum(row.verdict == "holds" for row in rows) / count,
+        rows=tuple(rows),
     )
     unreached = [before_search("interrupted", settings, whole)] * (count - len(outcomes))
     return certifier.added(answer, outcomes + unreached, settings, whole.timeout, left)
@@ -99,18 +87,17 @@ def _rows_of(request: LocalRequest) -> Distribution:
     return Data(request.data, scale=request.data_scale, encoding=encoding)
 
 
-class _Asker:
+class _RowVerifier:
     def __init__(self, network: Network, closeness: Closeness, eps: float, decision: Decision) -> None:
         self._network, self._closeness, self._eps, self._decision = network, closeness, eps, decision
 
-    def about(
+    def verify(
         self, row: Distribution, number: int, settings: Settings, clock: Clock, radius: bool
     ) -> tuple[RowResult, Outcome]:
         question = self._question(row, self._closeness.delta)
         # With a radius to find, the verdict at delta may not take all the time.
-        outcome = asking.answer(
-            lambda: question, self._network, settings, clock.part(clock.timeout / (1 + radius))
-        )
+        share = clock.part(clock.timeout / (1 + radius))
+        outcome = asking.answer(lambda: question, self._network, settings, share)
         work, safe, unsafe = outcome.work, None, None
         judged = replace(question, on_file=outcome.arithmetic != ENCLOSED or bool(self._network._unsupported))
         label = UNKNOWN
@@ -127,9 +114,8 @@ class _Asker:
         if radius:
             assert isinstance(row, Data)
             farthest = np.maximum(row._limits.upper - row.rows[0], row.rows[0] - row._limits.lower)
-            whole = float(
-                length_above((farthest / self._closeness.units)[question.law.moving], question.norm)
-            )
+            steps = (farthest / self._closeness.units)[question.law.moving]
+            whole = float(length_above(steps, question.norm))
             safe, unsafe = bracket(probe, self._closeness.delta, self._found(outcome), whole, clock)
         result = RowResult(
             number,
@@ -140,7 +126,7 @@ class _Asker:
             unsafe_radius=None if unsafe == inf else unsafe,
             stopped=outcome.stopped,
             work=work,
-            function=function_of(outcome.arithmetic),
+            function=results.function_of(outcome.arithmetic),
         )
         return result, outcome
 
@@ -168,7 +154,7 @@ def _for_row(settings: Settings, number: int, count: int) -> Settings:
     )
 
 
-def _together(
+def _combined(
     outcomes: list[Outcome], rows: list[RowResult], count: int, settings: Settings, clock: Clock
 ) -> Outcome:
     """`count` includes the rows that were not reached."""
@@ -176,13 +162,13 @@ def _together(
     verdicts = [outcome.reached for outcome in outcomes] + missing
     order: tuple[Stop, ...] = ("interrupted", "timeout", "exhausted", "settled")
     stops = {outcome.stopped for outcome in outcomes} | ({"interrupted"} if missing else set())
-    pairs = [outcome.counterexample for outcome in outcomes if outcome.reached.verdict == "violated"]
+    violated = [outcome for outcome in outcomes if outcome.reached.verdict == "violated"]
     undecided = [outcome for outcome in outcomes if outcome.reached.verdict == "unknown"]
     decided = [outcome for outcome in outcomes if outcome.reached.verdict != "unknown"]
     notes = [note for outcome in (*undecided[:1], *decided) for note in outcome.notes]
     replays = [outcome.replay for outcome in outcomes if outcome.replay is not None]
     # One violated row settles the whole. Otherwise all rows count, and it is about the file if any of them is.
-    grounds = [outcome for outcome in outcomes if outcome.reached.verdict == "violated"][:1] or outcomes
+    grounds = violated[:1] or outcomes
     arithmetic = max((outcome.arithmetic for outcome in grounds), key=lambda name: name != ENCLOSED)
     return Outcome(
         reached=of_all(verdicts),
@@ -192,15 +178,13 @@ def _together(
         replay=reduce(add, replays) if replays and arithmetic == ENCLOSED else None,
         work=replace(sum((row.work for row in rows), Work()), seconds=clock.elapsed),
         regions=None,
-        counterexample=next(iter(pairs), None),
+        counterexample=violated[0].counterexample if violated else None,
         counterexamples=_all_arrays(outcomes, settings.counterexamples),
     )
 
 
 def _all_arrays(outcomes: list[Outcome], most: int) -> Counterexamples | None:
-    found = [
-        (number, arrays) for number, outcome in enumerate(outcomes) if (arrays := outcome.counterexamples)
-    ]
+    found = [(number, arrays) for number, each in enumerate(outcomes) if (arrays := each.counterexamples)]
     if not found:
         return None
     joined = {name: np.concatenate([arrays[name] for _, arrays in found]) for name in found[0][1]}

@@ -10,6 +10,7 @@ from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
 from verifier.api import asking, measures, records, sanity
 from verifier.api.inputs import distribution_of
+from verifier.api.requests.shared import Distance
 from verifier.properties.labels.decision import Decision
 
 _FIELDS = {  # what each property's question states, besides eps and the distribution
@@ -20,11 +21,7 @@ _FIELDS = {  # what each property's question states, besides eps and the distrib
     "spec": ("specification",),
 }
 _STATED = ("property", "eps", "k", "delta", "norm", "rows")
-_DEFAULTS: dict[str, Any] = {
-    "norm": "inf",
-    "input_units": None,
-    "output_units": None,
-}
+_DEFAULTS: dict[str, Any] = {"norm": "inf", "input_units": None, "output_units": None}
 
 
 def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,14 +90,12 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
     if inputs is None and isinstance(units, str):
         raise InputError(f"the input units {units!r} come from the distribution; give that too")
     distribution = distribution_of(inputs, network)
-    nearness = asking.Nearness(
-        distribution, network.input_size, 1.0, "inf", units, () if fixed is None else fixed
-    )
+    fixed = () if fixed is None else fixed
+    nearness = asking.Nearness(Distance(input_units=units), distribution, network.input_size, 1.0, fixed)
     output_units = measures.units("output", given["output_units"], network.output_size)
     found = records.of_measures(nearness.measured(), output_units)
-    compared = {
-        name: found[name] for name in ("input_units", "output_units", "fixed") if given[name] is not None
-    }
+    names = ("input_units", "output_units", "fixed")
+    compared = {name: found[name] for name in names if given[name] is not None}
     return compared | ({} if inputs is None else {"distribution": _parameters(distribution._record())})
 
 

@@ -26,9 +26,8 @@ def units(side: str, value: Any, size: int) -> Array:
         )
     usable = (given >= 1e-100) & (given <= 1e100)
     if not usable.all():
-        raise InputError(
-            f"an {side} unit is {given[~usable][0]:g}; each must be positive, from 1e-100 to 1e100"
-        )
+        wrong = given[~usable][0]
+        raise InputError(f"an {side} unit is {wrong:g}; each must be positive, from 1e-100 to 1e100")
     return np.broadcast_to(given, size).copy()
 
 

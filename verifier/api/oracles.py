@@ -23,9 +23,10 @@ class OracleBuilder:
     def __init__(self, request: GenerationRequest, decision: str | None) -> None:
         self._kind, tolerance = request.oracle, request.tolerance
         self._labels, self._classes, self._encoding = request.labels, request.classes, request.encoding
+        decision = decision or (None if tolerance else "argmax")
         self.record: dict[str, Any] = {
             "tolerance": tolerance,
-            "decision": decision or (None if tolerance else "argmax"),
+            "decision": decision,
             "classes": None,
             "labels": None,
         }
@@ -34,21 +35,17 @@ class OracleBuilder:
     def oracle(self, networks: list[Network], examples: Examples, first_outputs: Array) -> Oracle:
         several, outputs = len(networks) > 1, networks[0].output_size
         labelled = self._labels is not None or self._classes is not None
-        kind = self.record["oracle"] = self._kind or (
-            "labels" if labelled else "models" if several else "self"
-        )
+        default = "labels" if labelled else "models" if several else "self"
+        kind = self.record["oracle"] = self._kind or default
         if labelled and kind != "labels":
             raise InputError(f"--oracle {kind} uses no labels; leave out --labels and --classes")
         if kind != "labels" and several != (kind == "models"):
-            raise InputError(
-                f"--oracle {kind} needs {'one model' if several else 'two models or more'}; choose another"
-            )
+            needed = "one model" if several else "two models or more"
+            raise InputError(f"--oracle {kind} needs {needed}; choose another")
         labels = self._table(examples) if kind == "labels" else None
         if (tolerance := self.record["tolerance"]) is not None:
-            expected = (
-                first_outputs if kind == "self" else None if labels is None else quantities(labels, outputs)
-            )
-            return Values(networks, expected, tolerance)
+            expected = None if labels is None else quantities(labels, outputs)
+            return Values(networks, first_outputs if kind == "self" else expected, tolerance)
         if outputs == 1 and self.record["decision"] == "argmax":
             raise InputError(
                 "the model has a single output; say when an answer is wrong, with --tolerance T for a quantity, or "
@@ -60,9 +57,8 @@ class OracleBuilder:
             expected, names = class_numbers(labels, max(outputs, 2), self._classes)
             self.record["classes"] = names
             if names is not None and self._classes is None:
-                self.notes.append(
-                    f"The classes were taken to be in sorted order ({listed(names)}). See --classes."
-                )
+                order = listed(names)
+                self.notes.append(f"The classes were taken to be in sorted order ({order}). See --classes.")
         return Labels(networks, expected, decision)
 
     def _table(self, examples: Examples) -> Array:

@@ -78,8 +78,5 @@ def _patch(patch: Any, constraint: str, space: Space) -> tuple[int, int]:
     patch = [round(0.3 * side) for side in sides] if patch is None else patch
     if not isinstance(patch, Sequence) or len(patch) != 2:
         raise InputError(f"patch is {patch!r}; it must be a height and a width")
-    names = ("the patch's height", "the patch's width")
-    height, width = (
-        checks.whole_number(n, v, 1, side) for n, v, side in zip(names, patch, sides, strict=True)
-    )
-    return height, width
+    height = checks.whole_number("the patch's height", patch[0], 1, sides[0])
+    return height, checks.whole_number("the patch's width", patch[1], 1, sides[1])

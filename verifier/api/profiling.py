@@ -37,23 +37,22 @@ def profile(request: ProfileRequest) -> Profile:
     _check_alike(models)
     distribution = distribution_of(request.inputs, models[0])
     closeness = asking.Nearness(
-        distribution, models[0].input_size, min(deltas), request.norm, request.input_units, request.fixed
+        request, distribution, models[0].input_size, min(deltas), request.fixed
     ).checked()
     units = measures.units("output", request.output_units, models[0].output_size)
     curves: list[Curve] = []
     for network, step in product(models, deltas):
         staged = _staged(settings, f"curve {len(curves) + 1} of {len(models) * len(deltas)}")
         clock = Clock.charged(timeout, request.cancel)
-        found = _findings(network, distribution, replace(closeness, delta=step), units, levels, staged, clock)
-        curves.append(_curve(network, step, found))
-    asked = (
-        {"property": "lipschitz", "eps": levels} | records.of_measures(closeness, units) | {"delta": deltas}
-    )
+        curves.append(
+            _curve(network, distribution, replace(closeness, delta=step), units, levels, staged, clock)
+        )
+    asked = {"property": "lipschitz", "eps": levels, **records.of_measures(closeness, units), "delta": deltas}
+    notes = [ASSUMED] * (request.inputs is None) + [records.NOISE] * (distribution._each_row() is not None)
     return Profile(
         curves=tuple(curves),
         confidence=settings.confidence,
-        notes=(ASSUMED,) * (request.inputs is None)
-        + (records.NOISE,) * (distribution._each_row() is not None),
+        notes=tuple(notes),
         question=asked | records.of_setting(distribution, settings, timeout),
         seed=settings.seed,
         versions=dict(provenance.versions()),
@@ -63,22 +62,18 @@ def profile(request: ProfileRequest) -> Profile:
 def _check_alike(models: list[Network]) -> None:
     for other in models[1:]:
         if (other.input_size, other.output_size) != (models[0].input_size, models[0].output_size):
-            shapes = (
-                f"{m.name} has {m.input_size:,} inputs and {m.output_size:,} outputs"
-                for m in (models[0], other)
-            )
+            pair = models[0], other
+            shapes = (f"{m.name} has {m.input_size:,} inputs and {m.output_size:,} outputs" for m in pair)
             raise InputError(f"{', but '.join(shapes)}; only models of one shape can be compared")
 
 
 def _staged(settings: Settings, stage: str) -> Settings:
     if (report := settings.progress) is None or stage.endswith(" of 1"):
         return settings
-    return replace(
-        settings, progress=lambda progress: report(replace(progress, stage=f"{stage}, {progress.stage}"))
-    )
+    return replace(settings, progress=lambda now: report(replace(now, stage=f"{stage}, {now.stage}")))
 
 
-def _findings(
+def _curve(
     network: Network,
     distribution: Distribution,
     closeness: Closeness,
@@ -86,20 +81,17 @@ def _findings(
     levels: list[float],
     settings: Settings,
     clock: Clock,
-) -> profiling.Findings:
+) -> Curve:
     with polling(clock.check), SINGLE_THREADED_BLAS:
         try:
             question = Lipschitz(network, distribution._pair_law(closeness), 0.0, 0.0, units)
-            return profiling.profile(question, levels, settings, clock)
+            found = profiling.profile(question, levels, settings, clock)
         except StoppedError as stop:
             note = unprepared(stop.reason, "the question")
-            return profiling.Findings.of_nothing(levels, stop.reason, clock, note)
-
-
-def _curve(network: Network, delta: float, found: profiling.Findings) -> Curve:
+            found = profiling.Findings.of_nothing(levels, stop.reason, clock, note)
     return Curve(
         model=provenance.of_model(network),
-        delta=delta,
+        delta=closeness.delta,
         points=found.points,
         thresholds=found.thresholds,
         steepest_slope=found.steepest,

@@ -8,14 +8,14 @@ from verifier.versions import installed
 
 
 def of_model(network: Network) -> dict[str, Any]:
+    outputs = [
+        p.name if p.indices is None else f"{p.name}:{','.join(map(str, p.indices))}" for p in network.outputs
+    ]
     return {
         "name": network.name,
         "sha256": network.sha256,
         "external_sha256": dict(network._external_sha256),
-        "outputs": [
-            port.name if port.indices is None else f"{port.name}:{','.join(map(str, port.indices))}"
-            for port in network.outputs
-        ],
+        "outputs": outputs,
         "head": network.head,
         "softmax": network._ends_in_softmax,
         "unsupported": list(network._unsupported),

@@ -32,10 +32,9 @@ def read_files(request: Request) -> Reading:
     request, network = _with_models(request)
     if isinstance(request, NeuronRequest):
         opened, account = examples.with_examples(request, network)
-        if (data := vars(opened)["data"]) is None:
-            return Reading(opened, network, account)
+        data, shape = vars(opened)["data"], examples.shape_of(network)
         return Reading(
-            opened, network, account, partial(extent_of_examples, data, examples.shape_of(network))
+            opened, network, account, lambda: None if data is None else extent_of_examples(data, shape)
         )
     name = next((name for name, value in vars(request).items() if isinstance(value, DataFile)), None)
     if name is None:

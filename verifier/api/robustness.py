@@ -23,15 +23,12 @@ def verify(request: RobustnessRequest) -> Result:
     """
     eps, slope, by_label = request.eps, request.k or 0.0, request.property == "label"
     settings, clock = asking.settings_of(request), Clock.charged(request.timeout, request.cancel)
-    network, rule, ruled = (
-        as_classifier(request.network, request.decision)
-        if by_label
-        else (as_network(request.network), None, {})
-    )
+    if by_label:
+        network, rule, ruled = as_classifier(request.network, request.decision)
+    else:
+        network, rule, ruled = as_network(request.network), None, {}
     distribution, is_assumed = distribution_of(request.inputs, network), request.inputs is None
-    nearness = asking.Nearness(
-        distribution, network.input_size, request.delta, request.norm, request.input_units, request.fixed
-    )
+    nearness = asking.Nearness(request, distribution, network.input_size, request.delta, request.fixed)
     units = measures.units("output", request.output_units, network.output_size)
     certifier = Certifier(request.certificate, network, None if is_assumed else distribution, request.cancel)
 
@@ -60,9 +57,7 @@ def verify_global(request: GlobalRequest) -> Result:
     settings, clock = asking.settings_of(request), Clock.charged(request.timeout, request.cancel)
     network, rule, ruled = as_classifier(request.network, request.decision)
     distribution, is_assumed = distribution_of(request.inputs, network), request.inputs is None
-    nearness = asking.Nearness(
-        distribution, network.input_size, request.delta, request.norm, request.input_units, ()
-    )
+    nearness = asking.Nearness(request, distribution, network.input_size, request.delta, fixed=())
     if distribution._each_row() is not None:
         raise InputError(
             "global robustness is about a region, and rows of data are none; state one, or ask about each row's "

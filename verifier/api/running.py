@@ -69,9 +69,10 @@ class Run:
             from verifier.api.folder import write_folder
 
             write_folder(self._writes["out"], answer, page(answer))
-        with delivering(
+        files = [
             (path, partial(contents[name], answer)) for name, path in self._writes.items() if name != "out"
-        ):
+        ]
+        with delivering(files):
             yield
 
     def add_curve(self, answer: Any, progress: Listener, cancel: threading.Event) -> list[str]:
@@ -107,12 +108,9 @@ class Run:
         self._curve, size = request.curve(), self.reading.network.input_size
         if request.has_map and not request.counterexamples:
             self.request = replace(request, counterexamples=examples_wanted(size, self._extras.shape))
-        # A pipe can be read only once, and the search needs it.
-        if (
-            isinstance(request, SpecRequest)
-            and request.inputs is None
-            and os.path.isfile(request.specification)
-        ):
+        if not isinstance(request, SpecRequest) or request.inputs is not None:
+            return
+        if os.path.isfile(request.specification):  # a pipe can be read only once, and the search needs it
             with suppress(StoppedError, InputError), polling(self._clock.check):
                 self._extras = replace(self._extras, box=input_box(read_vnnlib(request.specification), size))
 

@@ -39,12 +39,10 @@ def verify_spec(request: SpecRequest) -> Result:
         parsed = vnnlib.parse_vnnlib(read.name, read.stored)
         stated = of_specification(vnnlib.clauses(parsed, *sizes), network.output_size)
         clauses = region.boxed(stated, *sizes, read.name, clock)
-        if eps > 0:
-            law = (
-                region.uniform_on(clauses, *sizes)
-                if distribution is None
-                else sanity.point_law(distribution, clauses, sizes, read.name, clock)
-            )
+        if eps > 0 and distribution is None:
+            return Unsafe(network, region.uniform_on(clauses, *sizes), eps, clauses)
+        if eps > 0 and distribution is not None:
+            law = sanity.point_law(distribution, clauses, sizes, read.name, clock)
             return Unsafe(network, law, eps, clauses)
         try:  # any law will do, but this one makes sense of a sample
             law = region.uniform_on(clauses, *sizes)
@@ -57,14 +55,12 @@ def verify_spec(request: SpecRequest) -> Result:
     asked |= records.of_setting(distribution, settings, clock.timeout)
     if eps > 0:
         asked["distribution"] = _of_points(None if distribution is None else distribution._record())
-    return certifier.added(
-        records.result(outcome, asked, network, settings), [outcome], settings, clock.timeout, clock.remaining
-    )
+    result = records.result(outcome, asked, network, settings)
+    return certifier.added(result, [outcome], settings, clock.timeout, clock.remaining)
 
 
 def _of_points(record: dict[str, Any] | None) -> dict[str, Any]:
     if record is None or record["kind"] != "data":
         return record or dict(_UNIFORM)
-    return record | {
-        "description": record["description"].replace("around these", "one of these").removeprefix("around ")
-    }
+    description = record["description"].replace("around these", "one of these").removeprefix("around ")
+    return record | {"description": description}

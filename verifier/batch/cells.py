@@ -43,9 +43,8 @@ def _path(cell: str, folder: str, *, exists: bool) -> str:
     """VNN-COMP lists its files without the .gz that they are stored with, and Windows has backslashes."""
     spellings = (cell, cell.replace("\\", "/"))
     paths = [os.path.join(folder, os.path.expanduser(each).removeprefix("./")) for each in spellings]
-    stored = (
-        each for path in paths for each in (path, f"{path}.gz") if os.path.exists(file_and_member(each)[0])
-    )
+    candidates = (each for path in paths for each in (path, f"{path}.gz"))
+    stored = (each for each in candidates if os.path.exists(file_and_member(each)[0]))
     path = next(stored, paths[0]) if exists else paths[-1]
     return f"./{path}" if path.startswith("-") else path
 

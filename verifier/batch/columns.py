@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from frontends.data.messages import quoted
 from frontends.errors import InputError
@@ -15,17 +16,9 @@ COMMANDS = {name: kind for name, kind in REQUESTS.items() if issubclass(kind, Ve
 OF_THE_BATCH = ("json", "scheduler")
 """Flags of the commands that no single job may have."""
 
-OF_EVERY_JOB = {
-    "command": Option(
-        "",
-        "The question to ask. Else it follows from the options.",
-        name="command",
-        choices=(*COMMANDS, "label"),
-    ),
-    "memory": Option(
-        "SIZE", "End a job that holds more, such as 4GB.", name="memory", otherwise="an equal share"
-    ),
-}
+_COMMAND = Option("", "The question to ask. Else it follows from the options.", choices=(*COMMANDS, "label"))
+_MEMORY = Option("SIZE", "End a job that holds more, such as 4GB.", otherwise="an equal share")
+OF_EVERY_JOB = {"command": replace(_COMMAND, name="command"), "memory": replace(_MEMORY, name="memory")}
 """The columns that are no options of a request."""
 
 TAKEN = {
@@ -36,13 +29,8 @@ TAKEN = {
 
 COLUMNS = OF_EVERY_JOB | {name: option for taken in TAKEN.values() for name, option in taken.items()}
 
-_SYNONYMS = {
-    "onnx": "model",
-    "network": "model",
-    "vnnlib": "specification",
-    "spec": "specification",
-    "epsilon": "eps",
-}
+_SYNONYMS = {"onnx": "model", "network": "model", "epsilon": "eps"}
+_SYNONYMS |= {"vnnlib": "specification", "spec": "specification"}
 
 
 def _bare(name: str) -> str:

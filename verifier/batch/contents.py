@@ -8,9 +8,9 @@ from pathlib import Path
 
 from frontends.data.images import image_files
 from frontends.data.source import file_and_member
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from frontends.onnx.files import read_file
-from verifier.batch.jobs import Job, placed
+from verifier.batch.jobs import Job
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _content(path: str, is_model: bool) -> Content:
         else:
             members = [_member(path)]
         if is_model:
-            with placed(path):
+            with inside(path):
                 locations = read_file(path).external_sha256
             members += (_member(os.path.join(folder, location)) for location in locations)
     except OSError as error:

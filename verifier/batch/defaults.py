@@ -24,19 +24,16 @@ def read_defaults(options: Mapping[str, Any]) -> Texts:
     defaults = Texts()
     for name, value in options.items():
         if name not in COLUMNS:
-            nearest = columns.nearest_name(name)
-            remedy = (
-                f"did you mean {nearest.replace('-', '_')!r}?" if nearest else "see `verify batch --help`"
-            )
+            near = columns.nearest_name(name)
+            remedy = f"did you mean {near.replace('-', '_')!r}?" if near else "see `verify batch --help`"
             raise InputError(f"there is no option {name!r}; {remedy}")
         if value is None or not (texts := _texts(name, value)):
             continue
         if len(texts) > 1 and name not in AXES and not COLUMNS[name].repeats:
             raise InputError(f"{name} has several values; only {', '.join(AXES)} make a grid")
         with inside(f"--{COLUMNS[name].title}"):
-            defaults[name] = tuple(
-                dict.fromkeys(cells.spelt(COLUMNS[name], t, Notation(), "") for t in texts)
-            )
+            spelt = (cells.spelt(COLUMNS[name], text, Notation(), "") for text in texts)
+            defaults[name] = tuple(dict.fromkeys(spelt))
     return defaults
 
 

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import product
 from math import prod
 from typing import Any
 
 from frontends.data.messages import quoted
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.api.files import check_targets
 from verifier.api.requests.command import Command
 from verifier.api.requests.options import MissingOptionError, Texts
@@ -55,11 +55,8 @@ def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
         raise InputError(f"the grid has {count:,} jobs, over the limit of {MAX_JOBS:,}; divide it")
     points = [(row, command, point) for row, command, taken in grids for point in _points(taken)]
     # A name shows what tells a job from the others.
-    varying = [
-        name
-        for name in AXES
-        if len({found for row, _, point in points if (found := (point | row.values).get(name))}) > 1
-    ]
+    settings = [point | row.values for row, _, point in points]
+    varying = [name for name in AXES if len({each[name] for each in settings if name in each}) > 1]
     jobs = []
     for number, (row, command, point) in enumerate(points, start=1):
         values = point | row.values
@@ -94,12 +91,8 @@ def check_all_targets(own: Mapping[str, str], jobs: Sequence[Job], inputs: Itera
             check_targets({flag: path}, ())
 
 
-@contextmanager
-def placed(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}" if place else str(error)) from None
+def placed(place: str) -> AbstractContextManager[None]:
+    return inside(place) if place else nullcontext()
 
 
 def _refuse_idle(defaults: Texts, rows: Sequence[Row], taken: Container[str]) -> None:
@@ -147,9 +140,8 @@ def _job(number: int, name: str, place: str, command: str, values: Texts) -> Job
             values[setting] = (path.replace("{number}", str(number)).replace("{name}", for_files),)
         if COLUMNS[setting].file:
             _check_path(values[setting][0])
-    asked = Command(
-        COMMANDS[command], {name: texts for name, texts in values.items() if name not in OF_EVERY_JOB}
-    )
+    options = {name: texts for name, texts in values.items() if name not in OF_EVERY_JOB}
+    asked = Command(COMMANDS[command], options)
     try:
         _ = asked.request  # so that a fault is found before any job runs
     except MissingOptionError as error:

@@ -93,14 +93,8 @@ def opened(path: str) -> Iterator[Journal]:
 def _entry(line: bytes) -> Entry | None:
     """None for a damaged line, whose job then runs again."""
     stored = _object(line)
-    kinds = {
-        "key": str,
-        "arguments": list,
-        "result": dict,
-        "message": str,
-        "seconds": float | int,
-        "files": dict,
-    }
+    kinds: dict[str, Any] = {"key": str, "arguments": list, "result": dict}
+    kinds |= {"message": str, "seconds": float | int, "files": dict}
     if not all(isinstance(stored.get(name), kind) for name, kind in kinds.items()):
         return None
     entry = Entry(*(stored[each.name] for each in fields(Entry)))

@@ -19,7 +19,7 @@ from verifier.api.processes.orders import Outcome
 from verifier.batch import transfer, worker_side
 from verifier.batch.tasks import Task
 from verifier.batch.worker_side import Reply
-from verifier.cluster.connection import connected, run_within
+from verifier.cluster.connection import connected, one_line, run_within
 
 _TRIES = 3
 """Each is several of Dask's own, which runs a task again when its worker dies."""
@@ -49,7 +49,7 @@ class _Dispatch:
         self._waiting = deque(tasks)
         self._running: dict[Any, Task] = {}
         self._faults = Counter[str]()
-        self._threads, self._counted, self._staffed = 0, float("-inf"), time.monotonic()
+        self._threads, self._counted, self._last_had_workers = 0, float("-inf"), time.monotonic()
         self.unfinished = {task.key: task for task in tasks}
 
     def run(self) -> Generator[tuple[Task, Outcome]]:
@@ -80,8 +80,8 @@ class _Dispatch:
         if (now := time.monotonic()) > self._counted + 1:
             self._threads, self._counted = sum(self._client.nthreads().values()), now
         if self._threads:
-            self._staffed = now
-        elif now > self._staffed + _WITHOUT_WORKERS:
+            self._last_had_workers = now
+        elif now > self._last_had_workers + _WITHOUT_WORKERS:
             raise OSError(f"it had no workers for {_WITHOUT_WORKERS / 60:g} minutes")
         return max(1, min(self._threads, self._most or self._threads))
 
@@ -132,4 +132,4 @@ class _Dispatch:
 
 
 def _line(error: BaseException) -> str:
-    return " ".join(str(error).split()) or type(error).__name__
+    return one_line(error) or type(error).__name__

@@ -91,11 +91,10 @@ def verify_batch(
         statuses.reuse(saved)
         tell()
         if (tasks := list(statuses.tasks.values())) and not cancel.is_set():
-            outcomes = (
-                run_locally(tasks, cores, cancel)
-                if scheduler is None
-                else run_remotely(tasks, scheduler, workers, cancel)
-            )
+            if scheduler is None:
+                outcomes = run_locally(tasks, cores, cancel)
+            else:
+                outcomes = run_remotely(tasks, scheduler, workers, cancel)
             with closing(outcomes):
                 for task, outcome in outcomes:
                     statuses.finish(task, outcome, saved)

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from frontends.errors import InputError
 from verifier.api.processes.orders import Outcome
@@ -26,7 +27,7 @@ class JobStatuses:
         self.tasks: dict[str, Task] = {}
         """What is still to do, by key."""
         self._jobs = jobs
-        self._askers: dict[str, list[int]] = defaultdict(list)
+        self._row_indices: dict[str, list[int]] = defaultdict(list)
 
     def read_files(self, journal_path: str, cancelled: Callable[[], bool]) -> None:
         """A job whose files cannot be read is refused, and the others go on."""
@@ -42,7 +43,7 @@ class JobStatuses:
             else:
                 key = key_of(job, found, version, home)
                 self.tasks.setdefault(key, Task(key, job, found))
-                self._askers[key].append(index)
+                self._row_indices[key].append(index)
 
     def reuse(self, journal: Journal) -> None:
         for key, entry in journal.read(self.tasks).items():
@@ -68,17 +69,15 @@ class JobStatuses:
 
     def _settle(self, key: str, outcome: Outcome, *, reused: bool) -> None:
         del self.tasks[key]
-        result = outcome.result
         fault: JobStatus = "refused" if outcome.refused else "error"
-        for index in self._askers[key]:
-            self.rows[index] = replace(
-                self.rows[index],
-                status=fault if result is None else result["verdict"],
-                result=result,
-                message=outcome.message,
-                seconds=outcome.seconds,
-                reused=reused,
-            )
+        status = fault if outcome.result is None else outcome.result["verdict"]
+        found: dict[str, Any] = {
+            "result": outcome.result,
+            "message": outcome.message,
+            "seconds": outcome.seconds,
+        }
+        for index in self._row_indices[key]:
+            self.rows[index] = replace(self.rows[index], status=status, reused=reused, **found)
 
 
 def _written(job: Job) -> dict[str, str]:

@@ -38,10 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         lines = [f"verify: {error}"]
     except BaseException:
-        lines = [
-            *traceback.format_exc().splitlines(),
-            "verify: internal failure; please report the lines above",
-        ]
+        lines = traceback.format_exc().splitlines()
+        lines.append("verify: internal failure; please report the lines above")
     with suppress(MemoryError):
         tell(*lines)
     return Status.FAILURE

@@ -61,12 +61,10 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _verify(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
-    ] = False,
-) -> None:
+_VERSION = typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+
+
+def _verify(version: Annotated[bool, _VERSION] = False) -> None:
     """Decide whether close inputs of an ONNX network give close outputs, with a stated probability.
 
     \b

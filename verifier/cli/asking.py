@@ -68,11 +68,8 @@ def _request_of(command: Command) -> Request:
     try:
         return command.request
     except MissingOptionError as missing:
-        if (
-            command.kind.command != "robustness"
-            or "k" in command.texts
-            or "label" in command.texts.get("property", ())
-        ):
+        needs_k = "k" not in command.texts and "label" not in command.texts.get("property", ())
+        if command.kind.command != "robustness" or not needs_k:
             raise InputError(f"{missing}; see `verify {command.kind.command} --help`") from None
     # Whatever else is missing, the user must first find a k.
     shared = ProfileRequest.options().keys() - {"report", "junit", "confidence", "timeout", "seed", "workers"}

@@ -9,7 +9,7 @@ from typer import Argument
 import verifier
 from frontends.errors import InputError
 from verifier.batch.columns import COLUMNS
-from verifier.batch_results import BatchResult, JobStatus
+from verifier.batch_results import JobStatus
 from verifier.cli import options
 from verifier.cli.batch_wording import describe_batch, live_rows
 from verifier.cli.live import cancel_on_interrupt
@@ -73,33 +73,20 @@ def batch(
     """
     from verifier.batch.sheet import kind_of
 
-    defaults |= {
-        kind: [path for path in files if kind_of(path) == kind] for kind in ("model", "specification")
-    }
+    for kind in ("model", "specification"):
+        defaults[kind] = [path for path in files if kind_of(path) == kind]
     tables = [path for path in files if kind_of(path) is None]
     if len(tables) > 1:
         raise InputError(
             f"{tables[0]} and {tables[1]} would both be the jobs file; give one, and end a model's name with .onnx"
         )
+    source = tables[0] if tables else None
+    keywords = {**defaults, "out": out, "report": report, "junit": junit, "journal": journal}
+    keywords |= {"workers": workers, "scheduler": scheduler}
     with cancel_on_interrupt() as cancel:
         with live_rows() as progress:
-            answer = verifier.verify_batch(
-                tables[0] if tables else None,
-                out=out,
-                report=report,
-                junit=junit,
-                journal=journal,
-                workers=workers,
-                scheduler=scheduler,
-                progress=progress,
-                cancel=cancel,
-                **defaults,
-            )
+            answer = verifier.verify_batch(source, progress=progress, cancel=cancel, **keywords)
         show(*([answer.to_json()] if json else describe_batch(answer)))
-    return _status(answer)
-
-
-def _status(answer: BatchResult) -> Status:
     counts = answer.counts
     return next((status for name, status in _STATUSES.items() if counts[name]), Status.OK)
 

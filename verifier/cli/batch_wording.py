@@ -29,9 +29,8 @@ def _cells(row: JobResult) -> list[str]:
     evidence = chance = ""
     if (result := row.result) is not None:
         asked = result["question"]
-        evidence = {"proof": "proved", None: ""}.get(
-            result["evidence"], f"{figures.percent(result['confidence'])} confidence"
-        )
+        statistical = f"{figures.percent(result['confidence'])} confidence"
+        evidence = {"proof": "proved", None: ""}.get(result["evidence"], statistical)
         if asks_chance(asked):
             bounds = result["probability"]
             chance = bounds_in_words(Probability(bounds["lower"], None, bounds["upper"]), asked["eps"])

@@ -62,12 +62,13 @@ def live_bounds(
         nonlocal latest
         latest = progress
 
-    def line() -> str:
-        doing = "stopping; Ctrl-C again to end at once" if cancel.is_set() else progress_in_words(latest, eps)
-        return f"{time.monotonic() - start:.0f} s: {doing}"
-
-    with live_line(line, preface):
+    with live_line(lambda: progress_line(start, cancel, progress_in_words(latest, eps)), preface):
         yield record
+
+
+def progress_line(start: float, cancel: threading.Event, doing: str) -> str:
+    doing = "stopping; Ctrl-C again to end at once" if cancel.is_set() else doing
+    return f"{time.monotonic() - start:.0f} s: {doing}"
 
 
 @contextmanager
@@ -112,12 +113,9 @@ def _redraw(line: Callable[[], str], done: threading.Event) -> None:
     from rich.live import Live
     from rich.text import Text
 
+    console = Console(stderr=True)
     live = Live(
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
+        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
     )
     with suppress(OSError), live:
         live.console.show_cursor()  # a second Ctrl-C leaves no time to bring it back

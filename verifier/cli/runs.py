@@ -13,7 +13,7 @@ from frontends.errors import InputError
 from verifier.api.files import check_targets
 from verifier.cli import options, suite_options
 from verifier.cli.status import Status
-from verifier.cli.streams import pour, show, tell
+from verifier.cli.streams import show, show_file, tell
 from verifier.cli.testing import checked_reports, deliver, files_in_use, model_source, run_and_deliver
 from verifier.report.wording import suites
 from verifier.report.wording.comparisons import describe_comparison
@@ -40,21 +40,16 @@ def list_runs(
     found = []
     try:
         with opened(store) as database:
-            found = [
-                history.collection(database, each)
-                for each in history.numbers(database, project=project, subject=subject, most=last)
-            ]
+            numbers = history.numbers(database, project=project, subject=subject, most=last)
+            found = [history.collection(database, each) for each in numbers]
     except NoStoreError as error:
         if store is not None:
             raise
         tell(f"verify: {error}")
-    show(
-        *(
-            [jsonlib.dumps({"schema": SCHEMA, "collections": list(map(document, found))})]
-            if json
-            else suites.describe_history(found)
-        )
-    )
+    if json:
+        show(jsonlib.dumps({"schema": SCHEMA, "collections": list(map(document, found))}))
+    else:
+        show(*suites.describe_history(found))
     return Status.OK
 
 
@@ -76,24 +71,15 @@ def show_runs(
 
     reports = checked_reports(report, junit, store)
     with opened(store) as database:
-        collection = stored.with_examples(
-            database, stored.chosen(database, number, property or ()), failures, skip
-        )
+        chosen = stored.chosen(database, number, property or ())
+        collection = stored.with_examples(database, chosen, failures, skip)
     lines = []
     for run in collection.runs:
-        lines += [
-            suites.heading(run),
-            *entries(
-                [("parameters", suites.parameters_in_words(run)), *suites.run_facts(collection, run, 0)]
-            ),
-            "",
-        ]
+        facts = [("parameters", suites.parameters_in_words(run)), *suites.run_facts(collection, run, 0)]
+        lines += [suites.heading(run), *entries(facts), ""]
         for each in run.examples:
-            lines += [
-                f"{run.property}, case {each['number']} {each['outcome']}: {suites.reason(each)}",
-                *entries(sample_facts(each)),
-                "",
-            ]
+            heading = f"{run.property}, case {each['number']} {each['outcome']}: {suites.reason(each)}"
+            lines += [heading, *entries(sample_facts(each)), ""]
     lines += [suites.summary(collection), *entries(suites.setting_facts(collection))]
     deliver(collection, [collection.to_json()] if json else lines, reports, context)
     return Status.OK
@@ -125,13 +111,12 @@ def export(
     with opened(store) as database:
         collection = stored.chosen(database, number, property or ())
         check_targets({"--out": out}, [*files_in_use(store), *stored.data_files(database, collection)])
-        lines = list(
-            exporting.whole_cases(database, collection, every=every)
-            if is_whole
-            else exporting.training_rows(database, collection)
-        )
+        if is_whole:
+            lines = list(exporting.whole_cases(database, collection, every=every))
+        else:
+            lines = list(exporting.training_rows(database, collection))
     if out is None:
-        pour(lines)
+        show_file(lines)
     else:
         write_whole(out, "".join(lines))
     count = len(lines) if is_whole else max(len(lines) - 1, 0)
@@ -183,9 +168,8 @@ def replay(
     else:
         raise InputError(f"{collection!r} is not a collection's number; give the number before the suite")
     reports, source = checked_reports(report, junit, store, suite), model_source(url, onnx, python)
-    run = partial(
-        replaying.replay, number, store=store, suite=suite, source=source, properties=property or ()
-    )
+    properties = property or ()
+    run = partial(replaying.replay, number, store=store, suite=suite, source=source, properties=properties)
     return run_and_deliver(run, json, reports, context)
 
 
@@ -207,29 +191,14 @@ def measure(
         number, added = measuring.measure(
             number, store=store, metrics=metric or (), properties=property or ()
         )
-    rows = [
-        [name, each, suites.amount(value)]
-        for name, metrics in added.items()
-        for each, value in metrics.items()
-    ]
+    rows = [[name, key, suites.amount(value)] for name in added for key, value in added[name].items()]
     if json:
-        show(
-            jsonlib.dumps(
-                {
-                    "schema": SCHEMA,
-                    "collection": number,
-                    "runs": [{"property": name, "metrics": each} for name, each in added.items()],
-                }
-            )
-        )
+        runs = [{"property": name, "metrics": metrics} for name, metrics in added.items()]
+        show(jsonlib.dumps({"schema": SCHEMA, "collection": number, "runs": runs}))
+    elif rows:
+        show(*columns([["property", "metric", "value"], *rows], right=(2,)))
     else:
-        show(
-            *(
-                columns([["property", "metric", "value"], *rows], right=(2,))
-                if rows
-                else ["no tester has a new metric; name a function with --metric"]
-            )
-        )
+        show("no tester has a new metric; name a function with --metric")
     return Status.OK
 
 

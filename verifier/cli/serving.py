@@ -66,10 +66,8 @@ def serve(
     from verifier.web.policy import Policy
     from verifier.web.project_service import ProjectService
 
-    token, store = (
-        _token(),
-        store or (str(database.DEFAULT.with_name("demo") / "store.sqlite") if demo else None),
-    )
+    token = _token()
+    store = store or (str(database.DEFAULT.with_name("demo") / "store.sqlite") if demo else None)
     policy = Policy(
         hosts=allow_host or (),
         variables=allow_env or (),
@@ -80,17 +78,11 @@ def serve(
     file = database.file_of(store)
     with closing(_listening(port)) as listener, database.opened(store, create=True) as opened:
         address = os.path.abspath(file) if file else store or os.environ[database.VARIABLE]
-        service = ProjectService(
-            opened, address, Path(folder or Path(file or database.DEFAULT).with_name("web")), policy
-        )
-        server = uvicorn.Server(
-            uvicorn.Config(
-                application(service, token),
-                log_level="warning",
-                proxy_headers=False,
-                timeout_graceful_shutdown=3,
-            )
-        )
+        uploads = Path(folder or Path(file or database.DEFAULT).with_name("web"))
+        service = ProjectService(opened, address, uploads, policy)
+        app = application(service, token)
+        config = uvicorn.Config(app, log_level="warning", proxy_headers=False, timeout_graceful_shutdown=3)
+        server = uvicorn.Server(config)
         if demo:
             threading.Thread(target=subjects.populate, args=(service,), daemon=True).start()
         show(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
@@ -102,9 +94,8 @@ def serve(
 
 def _token() -> str:
     token = os.environ.pop(VARIABLE, None) or secrets.token_urlsafe(24)
-    if len(token) < _SHORTEST_TOKEN or not (
-        token.isascii() and token.replace("-", "").replace("_", "").isalnum()
-    ):
+    is_plain = token.isascii() and token.replace("-", "").replace("_", "").isalnum()
+    if len(token) < _SHORTEST_TOKEN or not is_plain:
         raise InputError(
             f"{VARIABLE} must have {_SHORTEST_TOKEN} or more letters, digits, - or _; change it, or unset it"
         )
@@ -115,6 +106,5 @@ def _listening(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        raise InputError(
-            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; choose another with --port"
-        ) from None
+        cause = os.strerror(error.errno or 0)
+        raise InputError(f"cannot listen on port {port}: {cause}; choose another with --port") from None

@@ -14,7 +14,7 @@ def show(*lines: str) -> None:
     _write(sys.stdout, _joined(lines))
 
 
-def pour(parts: Sequence[str]) -> None:
+def show_file(parts: Sequence[str]) -> None:
     """Print a file's content. Only for a terminal are its control characters spelt out."""
     if sys.stdout is not None and not sys.stdout.isatty():
         _write(sys.stdout, "".join(parts))

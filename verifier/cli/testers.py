@@ -26,9 +26,8 @@ def list_testers(
 
     every = list(Testers(store).offers())
     if not (offers := [each for each in every if name is None or each.name == name.replace("-", "_")]):
-        raise InputError(
-            f"there is no property {name!r}; {instead_of(name or '', [each.name for each in every], 'properties')}"
-        )
+        remedy = instead_of(name or "", [each.name for each in every], "properties")
+        raise InputError(f"there is no property {name!r}; {remedy}")
     if json:
         show(jsonlib.dumps({"schema": SCHEMA, "testers": list(map(asdict, offers))}))
     elif name is None:
@@ -39,33 +38,23 @@ def list_testers(
 
 
 def _row(offer: "Offer") -> list[str]:
-    declared = offer.declaration
-    return [
-        offer.name,
-        declared.subject if declared else "",
-        offer.origin,
-        declared.description if declared else offer.fault,
-    ]
+    if (declared := offer.declaration) is None:
+        return [offer.name, "", offer.origin, offer.fault]
+    return [offer.name, declared.subject, offer.origin, declared.description]
 
 
 def _described(offer: "Offer") -> list[str]:
     if (declared := offer.declaration) is None:
         return [f"{offer.name} ({offer.origin}): {offer.fault}"]
-    parameters = [
-        [
-            each.name,
-            "required" if each.required else "" if each.default is None else jsonlib.dumps(each.default),
-            each.description,
-        ]
-        for each in declared.parameters
-    ]
-    facts: list[Entry] = [("parameters", Table(["name", "default", "meaning"], parameters))] * bool(
-        parameters
-    )
-    facts += [
-        ("metrics", Table((), [[each.name, each.description] for each in declared.metrics])),
-        ("samples", ", ".join(declared.samples)),
-    ]
+    parameters = []
+    for each in declared.parameters:
+        default = "required" if each.required else "" if each.default is None else jsonlib.dumps(each.default)
+        parameters.append([each.name, default, each.description])
+    facts: list[Entry] = []
+    if parameters:
+        facts.append(("parameters", Table(["name", "default", "meaning"], parameters)))
+    facts.append(("metrics", Table((), [[each.name, each.description] for each in declared.metrics])))
+    facts.append(("samples", ", ".join(declared.samples)))
     facts += [("reference", Table((), list(declared.reference.items())))] * bool(declared.reference)
     return [f"{offer.name} ({declared.subject}, {offer.origin}): {declared.description}", *entries(facts)]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from typer import Context
 
@@ -19,10 +19,9 @@ from frontends.errors import InputError
 from verifier import report as rendering
 from verifier.api.files import check_targets, delivering
 from verifier.cli import options, suite_options
-from verifier.cli.live import cancel_on_interrupt, live_line
+from verifier.cli.live import cancel_on_interrupt, live_line, progress_line
 from verifier.cli.status import Status
 from verifier.cli.streams import show, tell
-from verifier.report.wording.figures import exact
 from verifier.report.wording.layout import Entry, entries
 from verifier.report.wording.suites import describe_collection
 from verifier.suite_results import SCHEMA, Collection
@@ -62,30 +61,25 @@ def run_tests(
             raise InputError("a dry run has no result to report; leave out --report and --junit")
         return _dry_run(suite, store, json)
     reports = checked_reports(report, junit, store, suite)
-    return run_and_deliver(
-        partial(verifier.run_suite, suite, store=store, resume=resume), json, reports, context
-    )
+    run = partial(verifier.run_suite, suite, store=store, resume=resume)
+    return run_and_deliver(run, json, reports, context)
 
 
-class Reports(NamedTuple):
-    """The paths of --report and --junit."""
-
-    report: str | None
-    junit: str | None
+Reports = tuple[str | None, str | None]
+"""The paths given to --report and --junit, in that order."""
 
 
 def checked_reports(
     report: str | None, junit: str | None, store: str | None, suite: str | None = None
 ) -> Reports:
     check_targets({"--report": report, "--junit": junit}, files_in_use(store, suite))
-    return Reports(report, junit)
+    return report, junit
 
 
 def model_source(url: str | None, onnx: str | None, python: str | None) -> dict[str, str]:
     """The key of a suite's [model] that these flags give, if any."""
-    given = {
-        name: value for name, value in (("url", url), ("onnx", onnx), ("python", python)) if value is not None
-    }
+    flags = {"url": url, "onnx": onnx, "python": python}
+    given = {name: value for name, value in flags.items() if value is not None}
     if len(given) > 1:
         raise InputError(f"--{' and --'.join(given)} each name a model; keep one")
     return given
@@ -102,9 +96,8 @@ def run_and_deliver(run: Callable[..., Collection], json: bool, reports: Reports
     with cancel_on_interrupt() as cancel:
         with _live(cancel) as progress, redirect_stdout(sys.stderr):  # a user's function may print
             collection = run(progress=progress, cancel=cancel)
-        deliver(
-            collection, [collection.to_json()] if json else describe_collection(collection), reports, context
-        )
+        lines = [collection.to_json()] if json else describe_collection(collection)
+        deliver(collection, lines, reports, context)
     if collection.state != "finished":
         return Status.INTERRUPTED
     return Status.BAD_INPUT if any(each.refused for each in collection.runs) else _STATUSES[collection.status]
@@ -114,25 +107,21 @@ def deliver(collection: Collection, lines: list[str], reports: Reports, context:
     from verifier.testing.blackbox.models.secrets import withheld
 
     words = [withheld({"url": word})["url"] for word in _command_words(context)]
-    with delivering(
-        [
-            (reports.report, partial(rendering.page, collection, command=words)),
-            (reports.junit, partial(rendering.junit, collection)),
-        ]
-    ):
+    page, junit = partial(rendering.page, collection, command=words), partial(rendering.junit, collection)
+    with delivering(zip(reports, (page, junit), strict=True)):
         show(*lines)
 
 
 def _command_words(context: Context) -> list[str]:
-    """The command that is running, with the flags that were given, and its seed even if that was not."""
+    """Return the words of the command that is running, with the arguments and flags that the user gave."""
     words = context.command_path.split()
     for parameter in context.command.params:
         name, flag = str(parameter.name), parameter.opts[0]
         source, value = context.get_parameter_source(name), context.params.get(name)
-        if name != "seed" and (source is None or source.name != "COMMANDLINE"):
+        if source is None or source.name != "COMMANDLINE":
             continue
         for each in value if isinstance(value, list | tuple) else [value]:
-            text = exact(each) if isinstance(each, float) else str(each)
+            text = str(each)
             if not flag.startswith("-"):
                 words.append(f"./{text}" if text.startswith("-") else text)
             elif isinstance(each, bool):
@@ -153,20 +142,13 @@ def _live(cancel: threading.Event) -> Iterator[Callable[[Collection], None]]:
         nonlocal doing
         left = [run for run in collection.runs if not run.finished]
         waiting = next((run.message for run in left if run.message.startswith(WAITING)), None)
-        doing = (
-            waiting
-            or downloads.progress()
-            or "; ".join(
-                f"{run.property}: {run.cases.executed:,} of {counted(run.cases.generated, 'case')}"
-                for run in left
-            )
+        counts = (
+            f"{run.property}: {run.cases.executed:,} of {counted(run.cases.generated, 'case')}"
+            for run in left
         )
+        doing = waiting or downloads.progress() or "; ".join(counts)
 
-    with live_line(
-        lambda: (
-            f"{time.monotonic() - start:.0f} s: {'stopping; Ctrl-C again to end at once' if cancel.is_set() else doing}"
-        )
-    ):
+    with live_line(lambda: progress_line(start, cancel, doing)):
         yield record
 
 
@@ -185,10 +167,8 @@ def _describe_trial(trial: "Trial") -> list[str]:
     facts: list[Entry] = [("data", list(trial.data)), ("properties", ", ".join(trial.properties))]
     facts += [("request", [*trial.heading, *trial.request]), ("reply", [trial.reply] if trial.reply else [])]
     facts += [("read as", [jsonlib.dumps(each, ensure_ascii=False) for each in trial.predictions])]
-    facts += [
-        *(("warning", each) for each in trial.warnings),
-        *[("error", trial.error or "")] * bool(trial.error),
-    ]
+    facts += [("warning", each) for each in trial.warnings]
+    facts += [("error", trial.error)] if trial.error else []
     return ["dry run: nothing was stored", *entries(facts)]
 
 
@@ -219,22 +199,9 @@ def init(
     check_targets({"--out": out}, [data])
     if out is not None and os.path.lexists(out):
         raise InputError(f"{out} exists already; choose another name, or delete it")
-    table = {
-        "label": label,
-        "ignore": ignore,
-        "categorical": categorical,
-        "names": names and [names],
-        "header": header,
-        "encoding": encoding,
-    }
-    text = draft(
-        data,
-        os.path.dirname(out or ""),
-        kind=type,
-        table=table,
-        source=model_source(url, onnx, python),
-        checks_cells=True,
-    )
+    table = {"label": label, "ignore": ignore, "categorical": categorical, "names": names and [names]}
+    reading, source = {**table, "header": header, "encoding": encoding}, model_source(url, onnx, python)
+    text = draft(data, os.path.dirname(out or ""), kind=type, table=reading, source=source, checks_cells=True)
     if out is None:
         show(*text.removesuffix("\n").split("\n"))
     else:

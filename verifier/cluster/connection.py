@@ -45,10 +45,8 @@ def run_within(
     async def run() -> Any:
         return await client.run(*call, **options)
 
-    answers, deadline = (
-        asyncio.run_coroutine_threadsafe(run(), client.loop.asyncio_loop),
-        time.monotonic() + seconds,
-    )
+    answers = asyncio.run_coroutine_threadsafe(run(), client.loop.asyncio_loop)
+    deadline = time.monotonic() + seconds
     while not wait([answers], timeout=0.05).done:
         if stop() or time.monotonic() > deadline:
             answers.cancel()
@@ -104,10 +102,8 @@ def _await_workers(client: "Client", address: str, patience: float) -> None:
 
 
 def _check_editions(client: "Client", address: str) -> None:
-    theirs = {
-        f"worker at {worker}": found
-        for worker, found in run_within(client, _IMPORTING_SECONDS, edition, on_error="return").items()
-    }
+    editions = run_within(client, _IMPORTING_SECONDS, edition, on_error="return")
+    theirs = {f"worker at {worker}": found for worker, found in editions.items()}
     try:  # the scheduler unpickles every task, so it imports our code too
         theirs[f"scheduler at {address}"] = client.run_on_scheduler(edition)
     except ImportError as error:

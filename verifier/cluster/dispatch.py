@@ -102,9 +102,8 @@ class Dispatch:
                 for worker in present.keys() - feeders.keys():
                     self.failed.pop(worker, None)
                     feeders[worker] = asyncio.create_task(self._feed(worker, present[worker]))
-                self.fatal_fault = (
-                    self.failed[min(present)] if present and present.keys() <= self.failed.keys() else None
-                )
+                all_failed = present and present.keys() <= self.failed.keys()
+                self.fatal_fault = self.failed[min(present)] if all_failed else None
                 for _ in range(10):
                     if self._ending.is_set():
                         return
@@ -118,36 +117,36 @@ class Dispatch:
     async def _feed(self, worker: str, threads: int) -> None:
         """Until the worker leaves, or has failed too often."""
         for _ in range(TRIES):
-            line = _WorkerTasks(self._client, worker)
+            tasks = _WorkerTasks(self._client, worker)
             try:
-                await line.open(self._edition, self._question)
+                await tasks.open(self._edition, self._question)
                 self._set_ready(worker, threads)
-                async with asyncio.TaskGroup() as carriers:
+                async with asyncio.TaskGroup() as senders:
                     for _ in range(threads + 1):  # one more, so that no thread waits for the network
-                        carriers.create_task(self._carry(line))
+                        senders.create_task(self._send_chunks(tasks))
             except Exception as error:
                 cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
                 reason = f"at {worker}, {type(cause).__name__}: {one_line(cause)}"
             finally:
                 self._set_ready(worker, 0)
-                line.close()
+                tasks.close()
             await asyncio.sleep(2 * _POLL_SECONDS)  # if it has died, the next poll says so
         self.failed[worker] = reason
 
-    async def _carry(self, line: "_WorkerTasks") -> None:
+    async def _send_chunks(self, tasks: "_WorkerTasks") -> None:
         while True:
             chunk = await self._queue.get()
             if chunk.reply.done():
                 continue
             try:
-                outcomes = await line.perform(chunk)
+                outcomes = await tasks.perform(chunk)
             except BaseException:
                 chunk.faults += 1
                 if chunk.faults < TRIES:
                     self._queue.put_nowait(chunk)
                 raise
             with suppress(InvalidStateError):  # it was taken back
-                chunk.reply.set_result(Reply(line.worker, outcomes))
+                chunk.reply.set_result(Reply(tasks.worker, outcomes))
 
     def _set_ready(self, worker: str, threads: int) -> None:
         self._ready[worker] = threads
@@ -164,17 +163,15 @@ class _WorkerTasks:
         self._loading = asyncio.Lock()
 
     async def open(self, expected: str, question: bytes) -> None:
-        self._replica = self._submit(
-            "question", worker_side.receive, expected, await self._argument(question)
-        )
+        sent = await self._argument(question)
+        self._replica = self._submit("question", worker_side.receive, expected, sent)
         await _result(self._submit("ready", worker_side.is_ready, self._replica))
 
     async def perform(self, chunk: Chunk) -> bytes:
         async with self._loading:
             if (step := self._steps.pop(chunk.work, None)) is None:
-                step = self._submit(
-                    "step", worker_side.load_step, self._replica, await self._argument(chunk.work)
-                )
+                sent = await self._argument(chunk.work)
+                step = self._submit("step", worker_side.load_step, self._replica, sent)
             self._steps = dict([*self._steps.items(), (chunk.work, step)][-_KEPT_STEPS:])
         items = await self._argument(chunk.items)
         outcomes: bytes = await _result(self._submit(chunk.kind, worker_side.perform, step, items))

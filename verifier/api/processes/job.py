@@ -32,9 +32,8 @@ def outcome_of(order: Order) -> Outcome:
     except OSError as error:
         return Outcome(message=str(error))
     except BaseException as error:
-        return Outcome(
-            message=f"internal failure ({type(error).__name__}: {error}); run the job alone to see where"
-        )
+        cause = f"{type(error).__name__}: {error}"
+        return Outcome(message=f"internal failure ({cause}); run the job alone to see where")
     return Outcome(message="out of memory; try fewer --workers or less data")
 
 
@@ -68,9 +67,8 @@ def _reporting(order: Order) -> Iterator[Listener]:
     def write(path: str) -> None:
         while not done.wait(0.3):
             with suppress(OSError):
-                Path(f"{path}.new").write_text(
-                    f"{time.monotonic() - started:.0f} s: {progress_in_words(latest, eps)}"
-                )
+                line = f"{time.monotonic() - started:.0f} s: {progress_in_words(latest, eps)}"
+                Path(f"{path}.new").write_text(line)
                 os.replace(f"{path}.new", path)
 
     if order.progress is not None:

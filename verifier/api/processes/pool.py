@@ -37,15 +37,13 @@ class Processes:
         if supervisor is not None and not supervisor.is_alive():
             supervisor.close()
             supervisor = None
-        supervisor = supervisor or _Supervisor()
+        supervisor, outcome = supervisor or _Supervisor(), None
         try:
             outcome = supervisor.run(order, cancelled)
-        except BaseException:
-            supervisor.close()
-            raise
-        if outcome is None:
-            supervisor.close()
-        else:
+        finally:
+            if outcome is None:  # it was cancelled, or an exception is on its way
+                supervisor.close()
+        if outcome is not None:
             with self._lock:
                 self._idle.append(supervisor)
         return outcome

@@ -26,10 +26,9 @@ import psutil
 from verifier.api.processes.orders import Order, Outcome
 
 _TICK = 0.02
-_TICKS_A_CENSUS = 50  # finding a process's children means reading all processes
+_TICKS_PER_SCAN = 50  # finding a process's children means reading all processes
 _LONGEST_COMPILATION = 900.0
 _PR_SET_PDEATHSIG = 1
-_PRELOADED = ("verifier.api.processes.job", "verifier.engine.kernels.bounds")
 
 
 def serve() -> None:
@@ -39,7 +38,7 @@ def serve() -> None:
         if sys.platform == "linux":  # the system libraries of macOS do not survive a fork
             _preload()
         while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-            pickle.dump(_Watch(pickle.load(sys.stdin.buffer), caller).run(answers), answers)
+            pickle.dump(_JobMonitor(pickle.load(sys.stdin.buffer), caller).run(answers), answers)
             answers.flush()
 
 
@@ -50,8 +49,8 @@ def _preload() -> None:
     from verifier.api.requests import REQUESTS
     from verifier.api.requests.shared import Search
 
-    for module in _PRELOADED:
-        import_module(module)
+    import_module("verifier.api.processes.job")
+    import_module("verifier.engine.kernels.bounds")
     versions()
     for kind in REQUESTS.values():
         if issubclass(kind, Search):
@@ -60,12 +59,12 @@ def _preload() -> None:
     gc.freeze()  # or else a job's first collection copies every page
 
 
-class _Watch:
+class _JobMonitor:
     def __init__(self, order: Order, caller: int) -> None:
         self._order, self._caller = order, caller
         self._compiling = mmap.mmap(-1, 1)  # shared with the job
         self._asked_to_stop = False
-        self._offence = ""
+        self._limit_exceeded = ""
 
     def run(self, answers: IO[bytes]) -> Outcome:
         with tempfile.TemporaryFile() as saved:
@@ -76,49 +75,50 @@ class _Watch:
             status = self._wait(pid)
             seconds = round(time.monotonic() - started, 3)
             saved.seek(0)
-            outcome = (
-                pickle.load(saved) if status == 0 and saved.peek(1) else Outcome(message=self._cause(status))
-            )
+            if status != 0 or not saved.peek(1):
+                return Outcome(message=self._cause(status), seconds=seconds)
+            outcome: Outcome = pickle.load(saved)
             return replace(outcome, seconds=seconds)
 
     def _wait(self, pid: int) -> int:
-        family = [psutil.Process(pid)]
-        spent = excused = 0.0
-        ticks = 0
+        processes = [psutil.Process(pid)]
+        spent, excused, ticks = 0.0, 0.0, 0
         try:
             while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
                 before = time.monotonic()
                 if select.select([sys.stdin], [], [], _TICK)[0] or os.getppid() != self._caller:
-                    _kill(_with_children(family[0]))
+                    _kill(_with_children(processes[0]))
                     os.waitpid(pid, 0)
                     sys.exit()
-                if (ticks := ticks + 1) % _TICKS_A_CENSUS == 0:
-                    family = _with_children(family[0])
+                if (ticks := ticks + 1) % _TICKS_PER_SCAN == 0:
+                    processes = _with_children(processes[0])
                 if self._compiling[0] and excused < _LONGEST_COMPILATION:
                     excused += time.monotonic() - before
                 else:
                     spent += time.monotonic() - before
-                self._enforce(family, spent)
+                self._enforce(processes, spent)
             return os.waitstatus_to_exitcode(ended[1])
         finally:
-            _kill(family)
+            _kill(processes)
 
-    def _enforce(self, family: list[psutil.Process], spent: float) -> None:
+    def _enforce(self, processes: list[psutil.Process], spent: float) -> None:
         order = self._order
-        if sum(map(_resident, family)) > order.memory:
-            self._offence = f"it passed its memory limit of {order.memory / 1e6:,.0f} MB; raise --memory"
+        if sum(map(_resident, processes)) > order.memory:
+            self._limit_exceeded = (
+                f"it passed its memory limit of {order.memory / 1e6:,.0f} MB; raise --memory"
+            )
         elif spent > order.kill_after:
-            self._offence = f"it was still running after {spent:.0f} s, and was ended; raise --timeout"
+            self._limit_exceeded = f"it was still running after {spent:.0f} s, and was ended; raise --timeout"
         elif spent > order.stop_after and not self._asked_to_stop:
             self._asked_to_stop = True
-            family[0].send_signal(signal.SIGINT)
-        if self._offence:
-            _kill(_with_children(family[0]))
+            processes[0].send_signal(signal.SIGINT)
+        if self._limit_exceeded:
+            _kill(_with_children(processes[0]))
 
     def _cause(self, status: int) -> str:
         """Why a job's process ended without an outcome."""
-        if self._offence:
-            return self._offence
+        if self._limit_exceeded:
+            return self._limit_exceeded
         if status < 0:
             return f"its process was ended by signal {-status} ({signal.strsignal(-status)})"
         return f"its process ended with status {status} and no result"

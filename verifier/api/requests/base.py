@@ -81,9 +81,7 @@ def _parameters(kind: Any) -> list[inspect.Parameter]:
     """Those of the request's own class come before the ones that it shares with others."""
     own = inspect.get_annotations(kind)
     every = inspect.signature(kind).parameters.values()
-    return sorted(
-        every, key=lambda each: (each.kind, each.kind is each.KEYWORD_ONLY and each.name not in own)
-    )
+    return sorted(every, key=lambda p: (p.kind, p.kind is p.KEYWORD_ONLY and p.name not in own))
 
 
 def _reference(kind: Any) -> str:
@@ -96,6 +94,5 @@ def _reference(kind: Any) -> str:
             name += f" ({declared.metavar})" * (len(declared.metavar) == 1)
             text = declared.help + f" Default: {declared.otherwise}." * bool(declared.otherwise)
         lines += textwrap.wrap(f"{name}: {text}", 110, initial_indent=" " * 4, subsequent_indent=" " * 8)
-    return "\n".join(
-        [*lines, "", "Raises:", "    InputError: If a model, a file or an argument cannot be used."]
-    )
+    lines += ["", "Raises:", "    InputError: If a model, a file or an argument cannot be used."]
+    return "\n".join(lines)

@@ -102,9 +102,8 @@ def columns(name: str, value: Any) -> tuple[str, ...]:
 
 def names(name: str, value: Any) -> tuple[str, ...]:
     """Column names, from a list or from one text with commas."""
-    return tuple(
-        word.strip() for word in columns(name, value.split(",") if isinstance(value, str) else value)
-    )
+    entries = value.split(",") if isinstance(value, str) else value
+    return tuple(word.strip() for word in columns(name, entries))
 
 
 def _listed(value: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, MISSING, dataclass, replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from frontends.errors import InputError
@@ -15,21 +16,23 @@ from verifier.api.requests.sources import ExampleOptions
 Saved = str | os.PathLike[str] | bytes
 Threshold = float | Literal["mean"]
 
-_SCALED = Option(
+_defining = partial(Option, section=Section.MODEL)  # an option that defines the coverage criteria
+_SCALED = _defining(
     "",
     "Compare values with the threshold as they are.",
-    Section.MODEL,
     name="unscaled",
     parse=lambda flag, text: not parsing.switch(flag, text),
     python_help="Whether a layer's values are scaled to [0, 1] before they are compared with the threshold.",
 )
-_PER_POSITION = Option("", "Take each entry of a channel for a neuron.", Section.MODEL)
-_THRESHOLD = Option(
-    "T|mean",
-    "A neuron is on above T, or above its own mean.",
-    Section.MODEL,
-    parse=parsing.threshold,
-    otherwise="0",
+_PER_POSITION = _defining("", "Take each entry of a channel for a neuron.")
+_THRESHOLD = _defining(
+    "T|mean", "A neuron is on above T, or above its own mean.", parse=parsing.threshold, otherwise="0"
+)
+_WITNESSES = written(
+    "FILE.npy", "Write inputs that --prove found to show missing combinations.", name="witnesses"
+)
+_OUT = Option(
+    "DIR", "The folder for the inputs, their manifest and a gallery.", file=File.WRITTEN, name="out"
 )
 
 
@@ -58,13 +61,7 @@ class CoverageRequest(NeuronRequest):
     """
 
     command, function = "coverage", "verifier.api.coverage:measure_coverage"
-    extra_files = (
-        shared.REPORT,
-        shared.JUNIT,
-        written(
-            "FILE.npy", "Write inputs that --prove found to show missing combinations.", name="witnesses"
-        ),
-    )
+    extra_files = (shared.REPORT, shared.JUNIT, _WITNESSES)
 
     network: shared.OneModel
     data: Annotated[
@@ -78,12 +75,10 @@ class CoverageRequest(NeuronRequest):
     per_position: Annotated[bool | None, _PER_POSITION] = None
     threshold: Annotated[Threshold | None, _THRESHOLD] = None
     sections: Annotated[
-        int | None,
-        Option("K", "The sections of each neuron's range, for kmnc.", Section.MODEL, otherwise="1000"),
+        int | None, _defining("K", "The sections of each neuron's range, for kmnc.", otherwise="1000")
     ] = None
     top_k: Annotated[
-        int | None,
-        Option("K", "The leading neurons of a layer, for tknc and tknp.", Section.MODEL, otherwise="2"),
+        int | None, _defining("K", "The leading neurons of a layer, for tknc and tknp.", otherwise="2")
     ] = None
     prove: Annotated[
         bool,
@@ -147,15 +142,7 @@ class GenerationRequest(NeuronRequest):
     """
 
     command, function = "generate", "verifier.api.generation:generate_tests"
-    extra_files = (
-        Option(
-            "DIR",
-            "The folder for the inputs, their manifest and a gallery.",
-            file=File.WRITTEN,
-            name="out",
-            default=MISSING,
-        ),
-    )
+    extra_files = (replace(_OUT, default=MISSING),)  # it is required
 
     networks: shared.Models
     data: Annotated[
@@ -203,11 +190,7 @@ class GenerationRequest(NeuronRequest):
     ] = None
     classes: Annotated[
         Sequence[Any] | None,
-        Option(
-            "A,B,...",
-            "The labels, in the order of the model's classes.",
-            parse=lambda _, text: text.split(","),
-        ),
+        Option("A,B,...", "The labels, in the order of the model's classes.", parse=parsing.words),
     ] = None
     decision: shared.Decision = None
     tolerance: Annotated[

@@ -16,14 +16,11 @@ from frontends.errors import InputError
 from verifier.api.requests import checks, parsing
 
 Value = TypeVar("Value")
+Parser = Callable[[str, Any], Any]
 Texts = dict[str, tuple[str, ...]]
 """What a user wrote, by the options' names. A switch has the text "true" or "false"."""
 
-_PARSERS: dict[type, Callable[[str, str], Any]] = {
-    bool: parsing.switch,
-    int: parsing.whole_number,
-    float: parsing.number,
-}
+_PARSERS: dict[type, Parser] = {bool: parsing.switch, int: parsing.whole_number, float: parsing.number}
 
 
 class File(Enum):
@@ -65,7 +62,7 @@ class Option:
     help: str
     section: Section = Section.QUESTION
     _: KW_ONLY
-    parse: Callable[[str, Any], Any] | None = None
+    parse: Parser | None = None
     """From the flag and its text, or all its texts if it `repeats`, to the value. Numbers and switches need none."""
     check: Callable[[str, Any], Any] | None = None
     """From the name and any value to a valid one, or an InputError. A Literal needs none."""
@@ -185,18 +182,13 @@ def declarations(owner: type) -> dict[str, Option | Keyword]:
         annotation, declared = get_args(field.type)
         if isinstance(declared, Option):
             is_union = get_origin(annotation) in (Union, type(int | None))
-            first, *others = (
-                [t for t in get_args(annotation) if t is not type(None)] if is_union else [annotation]
-            )
+            members = get_args(annotation) if is_union else [annotation]
+            first, *others = (member for member in members if member is not type(None))
             is_plain = not others and declared.file is None
-            declared = replace(
-                declared,
-                name=declared.name or field.name,
-                choices=declared.choices
-                or (get_args(first) if is_plain and get_origin(first) is Literal else ()),
-                kind=first if is_plain and first in _PARSERS else str,
-                default=field.default,
-            )
+            literals = get_args(first) if is_plain and get_origin(first) is Literal else ()
+            name, choices = declared.name or field.name, declared.choices or literals
+            kind = first if is_plain and first in _PARSERS else str
+            declared = replace(declared, name=name, choices=choices, kind=kind, default=field.default)
         found[field.name] = declared
     return found
 

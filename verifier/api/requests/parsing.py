@@ -18,6 +18,10 @@ def selection(_: str, texts: Sequence[str]) -> Selection:
     return Selection(texts)
 
 
+def words(_: str, text: str) -> list[str]:
+    return text.split(",")
+
+
 def switch(_: str, text: str) -> bool:
     return text == "true"
 

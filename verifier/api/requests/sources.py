@@ -11,6 +11,16 @@ Head = Literal["as-is", "logits", "softmax"]
 Words = tuple[str, ...]
 Range = tuple[Any, Any]
 
+_OUTPUT = Option(
+    "NAME[:INDICES]",
+    "An output to use. Repeatable; needed if there are several.",
+    Section.MODEL,
+    repeats=True,
+)
+_MODELS = Option(
+    "MODEL...", "An ONNX file, or several to compare.", Section.ARGUMENTS, file=File.READ, repeats=True
+)
+
 DISTRIBUTIONS = ("uniform", "normal", "region", "dist", "data")
 """Each of these options gives a whole distribution."""
 
@@ -19,21 +29,17 @@ def _input(metavar: str, help: str, **more: Any) -> Option:
     return Option(metavar, help, Section.INPUTS, **more)
 
 
+def _file(metavar: str, help: str) -> Option:
+    return _input(metavar, help, file=File.READ, once=True)
+
+
 def _columns(help: str, metavar: str = "COLUMNS") -> Option:
     return _input(metavar, help, repeats=True, check=checks.columns)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelOutputs(Options):
-    output: Annotated[
-        Words,
-        Option(
-            "NAME[:INDICES]",
-            "An output to use. Repeatable; needed if there are several.",
-            Section.MODEL,
-            repeats=True,
-        ),
-    ] = ()
+    output: Annotated[Words, _OUTPUT] = ()
     head: Annotated[
         Head | None, Option("", "Drop or add a final Softmax.", Section.MODEL, otherwise="as-is")
     ] = None
@@ -46,16 +52,7 @@ class ModelFile(ModelOutputs):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelFiles(ModelOutputs):
-    models: Annotated[
-        Words,
-        Option(
-            "MODEL...",
-            "An ONNX file, or several to compare.",
-            Section.ARGUMENTS,
-            file=File.READ,
-            repeats=True,
-        ),
-    ]
+    models: Annotated[Words, _MODELS]
 
     def each(self) -> list[ModelFile]:
         return [ModelFile(model=path, output=self.output, head=self.head) for path in self.models]
@@ -65,15 +62,9 @@ class ModelFiles(ModelOutputs):
 class DataFile(Options):
     """Rows of data, and how they become the model's inputs. From Python, `data` may also be rows in memory."""
 
-    data: Annotated[
-        Any,
-        _input(
-            "FILE",
-            "Example inputs: a table, .npy, .npz[:NAME] or folder of images.",
-            file=File.READ,
-            once=True,
-        ),
-    ] = None
+    data: Annotated[Any, _file("FILE", "Example inputs: a table, .npy, .npz[:NAME] or folder of images.")] = (
+        None
+    )
     data_scale: Annotated[
         tuple[float, float] | None, _input("F", "Multiply the data by F, such as 1/255.", parse=parsing.ratio)
     ] = None
@@ -116,13 +107,8 @@ class _Laws(Options):
     normal: Annotated[
         Range | None, _input("MEAN,STD", "Every input is normal.", parse=parsing.mean_and_std, once=True)
     ] = None
-    region: Annotated[
-        str | None,
-        _input("FILE.vnnlib", "Inputs are uniform on this file's input box.", file=File.READ, once=True),
-    ] = None
-    dist: Annotated[
-        str | None, _input("FILE.toml", "Inputs follow the laws in this file.", file=File.READ, once=True)
-    ] = None
+    region: Annotated[str | None, _file("FILE.vnnlib", "Inputs are uniform on this file's input box.")] = None
+    dist: Annotated[str | None, _file("FILE.toml", "Inputs follow the laws in this file.")] = None
     fit: Annotated[
         Literal["normal", "mixture"] | None, _input("", "Use a density fitted to the data instead.")
     ] = None
@@ -156,13 +142,7 @@ class ExampleOptions(DataFile):
     """The data of coverage and generation, which need a range of inputs and no distribution."""
 
     region: Annotated[
-        str | None,
-        _input(
-            "FILE.vnnlib",
-            "Take the range of each input from this file's input box.",
-            file=File.READ,
-            once=True,
-        ),
+        str | None, _file("FILE.vnnlib", "Take the range of each input from this file's input box.")
     ] = None
 
     def check_together(self) -> None:

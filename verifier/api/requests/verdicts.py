@@ -13,6 +13,9 @@ from verifier.api.requests.options import File, Keyword, MissingOptionError, Opt
 from verifier.api.requests.shared import DELTA, EPS, Distance, Search, Statistics, Verification, written
 from verifier.api.requests.sources import DataFile, ModelFiles
 
+_SPECIFICATION = Option(
+    "FILE.vnnlib", "A VNN-LIB 1 file, which says what is unsafe.", Section.ARGUMENTS, file=File.READ
+)
 _CURVE_EPS = (1e-2, 1e-3, 1e-4)  # they set how far the sample for a report goes
 
 
@@ -160,16 +163,7 @@ class SpecRequest(Verification, Statistics):
     )
 
     network: shared.OneModel
-    specification: Annotated[
-        str | os.PathLike[str],
-        Option(
-            "FILE.vnnlib",
-            "A VNN-LIB 1 file, which says what is unsafe.",
-            Section.ARGUMENTS,
-            file=File.READ,
-            check=checks.vnnlib_path,
-        ),
-    ]
+    specification: Annotated[str | os.PathLike[str], replace(_SPECIFICATION, check=checks.vnnlib_path)]
     _: KW_ONLY
     eps: Annotated[float, EPS] = 0.0
     inputs: shared.Inputs = None

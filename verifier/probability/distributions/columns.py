@@ -59,9 +59,8 @@ class Columns:
     @classmethod
     def of_dataset(cls, dataset: Dataset, shape: Shape) -> "Columns":
         found = cls.of(dataset.rows, dataset.names, shape, as_bytes=dataset.as_bytes)
-        return replace(
-            found, flags=tuple(sorted(set(found.flags) - set(dataset.one_hot))), one_hot=dataset.one_hot
-        )
+        flags = tuple(sorted(set(found.flags) - set(dataset.one_hot)))
+        return replace(found, flags=flags, one_hot=dataset.one_hot)
 
     def scaled_to(self, rows: Array) -> "Columns":
         """The same columns after a scale that the user stated, even if that was 1."""

@@ -25,11 +25,8 @@ def as_distribution(given: Any) -> Distribution:
         return Independent(given)._simplest()
     if callable(given) and not isinstance(given, type):
         return Sampler(given)
-    what = (
-        f"the class {given.__name__}"
-        if isinstance(given, type)
-        else f"a value of type {type(given).__name__}"
-    )
+    is_class = isinstance(given, type)
+    what = f"the class {given.__name__}" if is_class else f"a value of type {type(given).__name__}"
     raise InputError(
         f"{what} does not describe the inputs; give Uniform(low, high), Normal(mean, std), Data(rows or path), "
         "scipy.stats laws, a function draw(count, rng), or the path of a .toml or .vnnlib file"
@@ -41,9 +38,8 @@ def _from_scipy(law: Any) -> Distribution:
     if "multivariate_normal_frozen" in kinds:
         return Normal(law.mean, cov=law.cov)
     if "multi_rv_generic" in kinds:
-        raise InputError(
-            f"{type(law).__name__.removesuffix('_gen')} is not frozen; call it with its parameters"
-        )
+        name = type(law).__name__.removesuffix("_gen")
+        raise InputError(f"{name} is not frozen; call it with its parameters")
     if "multi_rv_frozen" in kinds:
 
         def draw(count: int, rng: np.random.Generator) -> Any:

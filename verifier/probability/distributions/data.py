@@ -14,21 +14,11 @@ from numpy.typing import ArrayLike
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
+from verifier.probability.distributions import parameters
 from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.data_law import DataLaw
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
-from verifier.probability.distributions.parameters import (
-    LARGEST,
-    Bounds,
-    as_units,
-    blocks,
-    digest,
-    limits,
-    recorded_bounds,
-    require_width,
-    widened_box,
-    worded_bounds,
-)
+from verifier.probability.distributions.parameters import LARGEST, Bounds, blocks, require_width, widened_box
 from verifier.probability.distributions.points import RowPoints
 from verifier.probability.distributions.source import column_names, frame_as_table
 
@@ -90,7 +80,7 @@ class Data(Distribution):
         if scale is not None:
             table, hull = checked_rows(_times(table, scale))
             vars(self).update(_scaled=self._columns().scaled_to(table))
-        box = limits(bounds)
+        box = parameters.limits(bounds)
         allowed = box if box.lower.ndim else widened_box(box, table.shape[1], "bounds")
         if len(allowed) != table.shape[1]:
             raise InputError(
@@ -127,24 +117,24 @@ class Data(Distribution):
         require_width(self.rows.shape[1], size, "each row of the data")
         extent = self._hull.upper - self._hull.lower
         if kind == "range":
-            return as_units(extent, kind)
+            return parameters.as_units(extent, kind)
         mean = self.rows.mean(axis=0, dtype=np.float64)
         squares = sum(np.square(self.rows[block] - mean).sum(axis=0) for block in blocks(*self.rows.shape))
-        return as_units(np.where(extent > 0, np.sqrt(squares / len(self.rows)), 0.0), kind)
+        return parameters.as_units(np.where(extent > 0, np.sqrt(squares / len(self.rows)), 0.0), kind)
 
     @cached_property
     def _sha256(self) -> str:
-        return digest(self.rows)
+        return parameters.digest(self.rows)
 
     def _record(self) -> dict[str, Any]:
         count = len(self.rows)
         where = "around this row" if count == 1 else f"around these {count} rows"
         return {
             "kind": "data",
-            "description": where + worded_bounds(self._limits),
+            "description": where + parameters.worded_bounds(self._limits),
             "rows": count,
             "sha256": self._sha256,
-            "bounds": recorded_bounds(self._limits),
+            "bounds": parameters.recorded_bounds(self._limits),
         }
 
 

@@ -37,10 +37,9 @@ def frame_as_table(frame: Any) -> Source:
     columns = [[_cell(value) for value in np.asarray(frame[label], dtype=object)] for label in labels]
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL, lineterminator="\n")
     writer.writerows([labels, *zip(*columns, strict=True)])
-    content, name = text.getvalue().encode(), "the data frame"
-    return Source(
-        name, hashlib.sha256(content).hexdigest(), content, content, origin="data frame", has_names=True
-    )
+    content = text.getvalue().encode()
+    digest = hashlib.sha256(content).hexdigest()
+    return Source("the data frame", digest, content, content, origin="data frame", has_names=True)
 
 
 def _cell(value: Any) -> Any:
