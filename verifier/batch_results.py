@@ -1,4 +1,4 @@
-"""What a batch returns."""
+"""The result classes of `verify_batch`."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from verifier.results import Stop
 SCHEMA = 1
 
 JobStatus = Literal["holds", "violated", "unknown", "refused", "error", "pending"]
-"""Beside the verdicts: `refused` is bad input, `error` a crash or an exceeded limit, and `pending` not yet done."""
+"""A verdict, or `refused` for bad input, `error` for a crash or an exceeded limit, or `pending` if not yet done."""
 
 STATUSES: tuple[JobStatus, ...] = get_args(JobStatus)
 
@@ -21,10 +21,10 @@ class JobResult:
     """One question of a batch, and what came of it."""
 
     number: int
-    """From 1, in the order of the jobs."""
+    """The job's position in the batch, counted from 1."""
     name: str
     arguments: tuple[str, ...]
-    """The words after `verify` that ask this question alone."""
+    """The command-line words after `verify` that run this job alone."""
     status: JobStatus
     result: Mapping[str, Any] | None
     """The object that the command prints with --json, if it gave a verdict."""
@@ -35,28 +35,28 @@ class JobResult:
     """Whether an earlier run gave the answer."""
 
     def __bool__(self) -> bool:
-        """True only for `holds`."""
+        """Return True only if the job's status is `holds`."""
         return self.status == "holds"
 
 
 def question_of(row: JobResult) -> str:
-    """The job's command, as the column `command` names it."""
+    """Return the job's command as the column `command` names it, in which `--property label` is "label"."""
     return "label" if ("--property", "label") in pairwise(row.arguments) else row.arguments[0]
 
 
 @dataclass(frozen=True)
 class BatchResult:
-    """A row for each job."""
+    """The result of a batch, with a row for each job."""
 
     rows: tuple[JobResult, ...]
 
     def __bool__(self) -> bool:
-        """True only if every job holds."""
+        """Return True only if every job holds."""
         return all(self.rows)
 
     @property
     def stopped(self) -> Stop:
-        """`interrupted` if any job is still to be done."""
+        """How the batch ended: `interrupted` if any job is still pending, and otherwise `settled`."""
         return "interrupted" if self.counts["pending"] else "settled"
 
     @property

@@ -6,8 +6,8 @@ during an import or a compilation, the fork waits for it. Any other lock is repl
 
 import _imp
 
-# These two take locks of their own before a fork. Hooks run in reverse order, so by coming after them ours runs
-# first, and never waits for a thread that waits for one of those.
+# These two modules take their own locks before a fork. Fork hooks run in reverse order of registration, so importing
+# them first makes our hook run before theirs. It then never waits for a thread that is blocked on one of their locks.
 import concurrent.futures.thread  # noqa: F401
 import logging  # noqa: F401
 import os
@@ -21,16 +21,18 @@ from typing import Any, Protocol
 from weakref import WeakSet
 
 _PACKAGES = ("domains", "frontends", "verifier")
-_LONGEST_IMPORT = 10.0  # after that, the importing thread is taken to be waiting for the one that forks
+_LONGEST_IMPORT = (
+    10.0  # seconds, after which an importing thread is assumed to be waiting for the forking one
+)
 
 
 class Inherited(Protocol):
     def after_fork(self) -> None:
-        """Called in the child, where the thread that forked is the only one."""
+        """Reset the object in a forked child, where the thread that forked is the only one."""
 
 
 class Lock:
-    """A lock that is free in a forked process."""
+    """A lock that is unlocked in a forked child, even if another thread of the parent held it."""
 
     def __init__(self) -> None:
         self._held = threading.local()
@@ -51,13 +53,13 @@ class Lock:
 renewed: WeakSet[Inherited] = WeakSet()
 
 NO_FORK = threading.RLock()
-"""Held during a short change that a child must see whole or not at all."""
+"""Hold this lock during a short change that a forked child must see completely or not at all."""
 
 _forking = threading.local()
 
 
 def _before_fork() -> None:
-    """All the locks are taken or none, since a thread that holds one may need another."""
+    """Wait for imports and take the locks. All are taken or none, as a thread that holds one may need another."""
     end = time.monotonic() + _LONGEST_IMPORT
     _forking.has_company = len(sys._current_frames()) > 1
     while True:
@@ -85,7 +87,7 @@ def _took(lock: Any, held: ExitStack) -> bool:
 
 
 def _module_locks() -> dict[str, Callable[[], Any]]:
-    """Weak references by the module's name. Python has no public way to tell which imports are under way."""
+    """Return weak references to the import locks by module. Python has no public way to list running imports."""
     return getattr(sys.modules.get("_frozen_importlib"), "_module_locks", {})
 
 
@@ -108,7 +110,7 @@ def _in_child() -> None:
     for each in list(renewed):
         each.after_fork()
     for attribute in _cached_properties():
-        if hasattr(attribute, "lock"):  # until Python 3.12, one for all the instances of a class
+        if hasattr(attribute, "lock"):  # before Python 3.12, all instances of a class share this lock
             attribute.lock = threading.RLock()
 
 

@@ -11,7 +11,7 @@ from verifier import forks
 class GlobalSetting:
     """The first thread to enter applies the setting, and the last to leave restores the old one.
 
-    A library that is imported in between has missed the setting, so the next thread to enter makes it again.
+    A library that is imported in between has missed the setting, so the next thread to enter applies it again.
     """
 
     def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:
@@ -32,7 +32,7 @@ class GlobalSetting:
             self._restore_if_unused()
 
     def after_fork(self) -> None:
-        """The other threads are gone, and will never leave."""
+        """Forget the other threads in a forked child, where they no longer exist and so would never leave."""
         self._users = [user for user in self._users if user == threading.get_ident()]
         self._restore_if_unused()
 

@@ -1,4 +1,4 @@
-"""What a verification returns."""
+"""The result classes of the verification functions, of `profile` and of `check`."""
 
 import json
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Any, Literal
 SCHEMA = 1
 
 ASSUMED = "No distribution was given, so every input was assumed uniform on [0, 1]."
-"""The note of an answer to a question that stated none."""
+"""The note that a result carries when its question gave no input distribution."""
 
 Verdict = Literal["holds", "violated", "unknown"]
 Evidence = Literal["proof", "statistical"]
@@ -47,7 +47,7 @@ class Scale:
 
     @classmethod
     def of(cls, multiplier: float, divisor: float) -> "Scale | None":
-        """None if the values are as they were stored."""
+        """Return the scale, or None if both numbers are 1."""
         return None if multiplier == divisor == 1 else cls(multiplier, divisor)
 
 
@@ -64,21 +64,21 @@ class Counterexample:
     y: tuple[float, ...]
     y_prime: tuple[float, ...] | None = None
     ratio: float | None = None
-    """|y' - y| / |x' - x|, after dividing by the units."""
+    """The slope |y' - y| / |x' - x|, after dividing the inputs and outputs by their units."""
     ratio_runtime: float | None = None
-    """The same from onnxruntime on the model's own file; None if its precision leaves the ratio undefined."""
+    """The pair's slope when onnxruntime runs the model's file. None if its precision leaves that undefined."""
     label: int | None = None
     label_prime: int | None = None
     y_runtime: tuple[float, ...] | None = None
     """For a specification, the outputs from onnxruntime, if they are finite."""
     confirmed: bool
-    """True if the real function violates, as shown in exact or outward-rounded arithmetic. False for the file."""
+    """Whether exact or outward-rounded arithmetic shows that the real function violates. False for the file."""
     replays: bool
     """Whether onnxruntime shows the violation too, on the model's own file, run on each input alone."""
 
 
 Counterexamples = Mapping[str, Any]
-"""NumPy arrays by name, with an example on the first axis of each."""
+"""Many counterexamples as NumPy arrays by name. The first axis of each array indexes the counterexamples."""
 
 
 @dataclass(frozen=True)
@@ -116,12 +116,12 @@ class Failures:
 
     sampled: int
     hotspots: tuple[Hotspot, ...]
-    """A later one's shares leave out the earlier ones."""
+    """The boxes in which violations concentrate. The shares of each exclude the boxes before it."""
     rows: tuple[Share, ...]
-    """Around data, the rows that carry the violating mass."""
+    """For a distribution around data, the rows near which the violations occur, each with its share."""
     outputs: tuple[Share, ...]
     inputs: tuple[Share, ...]
-    """Each input's part in the change of those outputs."""
+    """Each input's share in the change of the outputs that violate."""
     labels: tuple[LabelChange, ...]
 
 
@@ -141,13 +141,13 @@ class Region:
 
 @dataclass(frozen=True)
 class Work:
-    """What the search did."""
+    """The time that a search took, and the counts of what it sampled, bounded and solved."""
 
     seconds: float = 0.0
     samples: int = 0
     violations: int = 0
     doubtful: int = 0
-    """Sampled pairs that no arithmetic settled. They count for the upper bound only."""
+    """The sampled pairs for which rounding left open whether they violate. They count for the upper bound only."""
     cells: int = 0
     polyhedra: int = 0
     solver_calls: int = 0
@@ -158,7 +158,7 @@ class Work:
 
 @dataclass(frozen=True)
 class Replay:
-    """The result of asking the question of the file as onnxruntime runs it, beside a verdict in real arithmetic."""
+    """The counts from sampling the file in onnxruntime, as a cross-check of a verdict in real arithmetic."""
 
     precision: str
     draws: int
@@ -170,7 +170,7 @@ class Replay:
 
 @dataclass(frozen=True)
 class Moment:
-    """The bounds on p at some time of a search."""
+    """The bounds on the violation probability p at one time during a search."""
 
     seconds: float
     probability: Probability
@@ -185,7 +185,7 @@ class Progress:
     compiling: bool = False
     """Whether the search is waiting for its kernels, which does not count toward the time limit."""
     stage: str = ""
-    """Where a call that makes several searches is, such as "row 3 of 25"."""
+    """The current step of a call that makes several searches, such as "row 3 of 25"."""
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,7 @@ class Result:
     verdict: Verdict
     evidence: Evidence | None
     confidence: float
-    """The chance that `probability` holds p: 1 for a proof."""
+    """The confidence that the bounds in `probability` contain p. It is 1 for a proof."""
     probability: Probability
     counterexample: Counterexample | None
     stopped: Stop
@@ -204,40 +204,40 @@ class Result:
     question: Mapping[str, Any]
     model: Mapping[str, Any]
     arithmetic: str
-    """`enclosed` for the real function, and for the file the name of its float type."""
+    """`enclosed` if the verdict is about the real function, and otherwise the name of the file's float type."""
     seed: int
     work: Work
     versions: Mapping[str, str]
     function: Function = "real"
     replay: Replay | None = None
-    """None for a verdict about the file, and with the arithmetic "real"."""
+    """The cross-check on the file. None if the verdict is itself about the file, or with `arithmetic="real"`."""
     failures: Failures | None = None
-    """For a violated property."""
+    """Where the violations lie, if the property is violated."""
     counterexamples: Counterexamples | None = field(default=None, repr=False, compare=False)
-    """If asked for, many of them."""
+    """Many counterexamples as arrays, if the argument `counterexamples` asked for them."""
     regions: tuple[Region, ...] | None = field(default=None, repr=False)
     """If asked for, polyhedra that together hold every violating pair."""
     history: tuple[Moment, ...] = field(default=(), repr=False, compare=False)
-    """Up to a few hundred moments, the last of them at the end."""
+    """The bounds on p at up to a few hundred times during the search, the last of them at its end."""
     certificate: str | None = field(default=None, repr=False, compare=False)
-    """If asked for, the text of a file that `check` reads."""
+    """If asked for, the text of a certificate that `check` can confirm."""
 
     def __bool__(self) -> bool:
-        """True only for `holds`, so that `assert result` is a gate."""
+        """Return True only if the verdict is `holds`, so that `assert result` fails otherwise."""
         return self.verdict == "holds"
 
     def to_json(self) -> str:
-        """One JSON object, with everything but `counterexamples`, `regions`, `history` and `certificate`."""
+        """Return the result as JSON, without `counterexamples`, `regions`, `history` and `certificate`."""
         return as_json(self, "counterexamples", "regions", "history", "certificate")
 
 
 @dataclass(frozen=True)
 class RowResult:
-    """The answer for one row of data."""
+    """The local robustness verdict for one row of data."""
 
     row: int
     label: int | None
-    """The model's own at the row. None if rounding hides it."""
+    """The label that the model gives the row, or None if rounding leaves it uncertain."""
     verdict: Verdict
     evidence: Evidence | None
     probability: Probability
@@ -245,13 +245,13 @@ class RowResult:
     safe_radius: float | None
     """If the radius was searched for, the largest at which the row is proved to keep its label."""
     unsafe_radius: float | None
-    """The distance of the nearest counterexample that this search found."""
+    """If the radius was searched for, the distance to the nearest counterexample that was found."""
     stopped: Stop
     work: Work
     function: Function = "real"
 
     def __bool__(self) -> bool:
-        """True only for `holds`."""
+        """Return True only if the row's verdict is `holds`."""
         return self.verdict == "holds"
 
 
@@ -283,39 +283,39 @@ class Threshold:
     violated: float | None
 
     def __bool__(self) -> bool:
-        """True only if some k was shown to hold."""
+        """Return True only if some k was shown to hold."""
         return self.k is not None
 
 
 @dataclass(frozen=True)
 class Curve:
-    """p against k, for one model and one delta."""
+    """The violation probability p as a function of the slope limit k, for one model and one delta."""
 
     model: Mapping[str, Any]
     delta: float
     points: tuple[Point, ...]
-    """By rising k. As p never rises with k, they bound it in between too."""
+    """Bounds on p at increasing values of k. As p never rises with k, they also bound it between those values."""
     thresholds: tuple[Threshold, ...]
     steepest_slope: float
-    """The steepest that was found: about a lower bound on the Lipschitz constant."""
+    """The steepest slope that was found, which is approximately a lower bound on the Lipschitz constant."""
     lipschitz_bound: float | None
-    """A proved upper bound on that constant, on the distribution's support."""
+    """A proved upper bound on the Lipschitz constant over the distribution's support, or None."""
     stopped: Stop
     notes: tuple[str, ...]
     arithmetic: str
     work: Work
     function: Function = "real"
     replayed: int = 0
-    """For the real function, how many of the pairs were run on the file too. No k is given that they refute."""
+    """How many pairs were also run on the file, for a curve of the real function. No k that they refute is given."""
 
     def __bool__(self) -> bool:
-        """True only if a k was shown to hold at every eps."""
+        """Return True only if a k was shown to hold at every eps."""
         return all(self.thresholds)
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A curve for each model and delta, model by model."""
+    """The result of `profile`: a curve of p against k for each model and delta, ordered by model."""
 
     curves: tuple[Curve, ...]
     confidence: float
@@ -326,11 +326,11 @@ class Profile:
     versions: Mapping[str, str]
 
     def __bool__(self) -> bool:
-        """True only if every curve has a k for every eps."""
+        """Return True only if every curve has a k for every eps."""
         return all(self.curves)
 
     def to_json(self) -> str:
-        """One JSON object."""
+        """Return the profile as one JSON object."""
         return as_json(self)
 
 
@@ -339,38 +339,38 @@ class CheckedClaim:
     """The checker's result for one claim. A certificate has one claim, or for `verify_local` one for each row."""
 
     verdict: Verdict
-    """As the certificate states it."""
+    """The verdict that the certificate states for this claim."""
     outcome: CheckOutcome
     evidence: Evidence | None
     function: Function
-    """What the outcome is about."""
+    """Whether the outcome is about the real function or about the file as onnxruntime runs it."""
     reason: str | None
-    """Why it is inconclusive, or what the file does that the real function does not."""
+    """Why the check is inconclusive, or how the file behaves differently from the real function."""
     pieces: Mapping[str, int]
-    """How many are `bounded`, `solved` by exact cases, and left `open` for sampling."""
+    """How many pieces of the input space were `bounded`, `solved` by exact case splits, or left `open` for sampling."""
     open_mass: float | None
     draws: int
     hits: int
     doubtful: int
     replayed: int
-    """The fresh pairs that were run on the file, beside a claim about the real function."""
+    """For a claim about the real function, the number of fresh pairs that were also run on the file."""
 
     def __bool__(self) -> bool:
-        """True only for a confirmed `holds`."""
+        """Return True only if the claim is `holds` and was confirmed."""
         return self.outcome == "confirmed" and self.verdict == "holds"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
-    """What a certificate establishes: its `verdict`, if the `outcome` is "confirmed", and else nothing."""
+    """The result of `check`. The certificate's `verdict` is established only if `outcome` is "confirmed"."""
 
     outcome: CheckOutcome
     verdict: Verdict
-    """As the certificate states it."""
+    """The verdict that the certificate states."""
     evidence: Evidence | None
-    """The checker's own, for the outcome. It may be weaker or stronger than that of the search."""
+    """The checker's own evidence for the outcome, which may be weaker or stronger than that of the search."""
     function: Function
-    """What the outcome is about."""
+    """Whether the outcome is about the real function or about the file as onnxruntime runs it."""
     confidence: float | None
     claims: tuple[CheckedClaim, ...]
     question: Mapping[str, Any]
@@ -383,11 +383,11 @@ class Check:
     versions: Mapping[str, str]
 
     def __bool__(self) -> bool:
-        """True only for a confirmed `holds`."""
+        """Return True only if the verdict is `holds` and was confirmed."""
         return self.outcome == "confirmed" and self.verdict == "holds"
 
     def to_json(self) -> str:
-        """One JSON object."""
+        """Return the check as one JSON object."""
         return as_json(self)
 
 

@@ -1,4 +1,4 @@
-"""What a suite returns."""
+"""The result classes of `run_suite`."""
 
 import json
 from collections.abc import Mapping
@@ -24,21 +24,21 @@ class Counts:
 
 @dataclass(frozen=True)
 class Condition:
-    """One part of a gate. `value` is None if it is undefined or infinite."""
+    """A minimum or maximum that a metric must meet for a run to pass. `value` is None if undefined or infinite."""
 
     metric: str
     min: float | None
     max: float | None
     value: float | None
     passed: bool | None
-    """None if the value is undefined, meets the gate on too few cases, or breaks it by answers that are no labels."""
+    """None if the value is undefined, if it passes on too few cases, or if it fails by answers that are not labels."""
     cases_needed: int | None = None
-    """If there were too few, about how many would settle it."""
+    """If there were too few cases to decide the condition, about how many would be enough."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """The test of one property."""
+    """The result of testing one property of a suite."""
 
     property: str
     status: Status
@@ -46,11 +46,11 @@ class Run:
     """The reason for the status."""
     metrics: Mapping[str, float | None]
     intervals: Mapping[str, tuple[float | None, float | None]]
-    """At the collection's confidence, for the metrics that have one. None is an open end."""
+    """A confidence interval for each metric that has one, at the collection's confidence. None is an open end."""
     gate: tuple[Condition, ...]
     cases: Counts
     advice: str | None
-    """What to do, if it failed."""
+    """What the user can do about it, if the run failed."""
     findings: tuple[Mapping[str, Any], ...]
     """Small tables, each with a `title`, a `head` and `rows`."""
     notes: tuple[str, ...]
@@ -60,14 +60,14 @@ class Run:
     parameters: Mapping[str, Any]
     finished: bool
     refused: bool
-    """Whether the error is in the suite or its files."""
+    """Whether the run's error was caused by the suite or its files."""
     seconds: float
     _id: int = field(repr=False, compare=False)
     _meanings: Mapping[str, str] = field(repr=False, compare=False)
-    """Of the metrics that its tester declared."""
+    """A description of each metric that the run's tester declared."""
 
     def __bool__(self) -> bool:
-        """True only if it passed."""
+        """Return True only if the run passed."""
         return self.status == "passed"
 
 
@@ -76,13 +76,13 @@ class Collection:
     """One execution of a suite: a run for each property."""
 
     collection: int
-    """Its number in the store."""
+    """The collection's number in the store."""
     runs: tuple[Run, ...]
     project: str
     subject: str
     type: str
     model: Mapping[str, Any]
-    """Its settings, without secrets."""
+    """The settings of the model under test, without secrets."""
     data: tuple[Mapping[str, Any], ...]
     """The `role`, `name`, `sha256` and `rows` of each file."""
     what_if: Mapping[str, Any]
@@ -95,12 +95,12 @@ class Collection:
     versions: Mapping[str, str]
 
     def __bool__(self) -> bool:
-        """True only if it is finished, and every run passed."""
+        """Return True only if the collection is finished and every run passed."""
         return self.state == "finished" and self.status == "passed"
 
     @property
     def status(self) -> Status:
-        """The worst of its runs."""
+        """The worst status of the collection's runs."""
         return min((run.status for run in self.runs), key=WORST_FIRST.index, default="inconclusive")
 
     def to_json(self) -> str:

@@ -1,4 +1,4 @@
-"""What the verifier sees in a model."""
+"""Summarises a model's inputs, outputs and layers, for `verify inspect`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ class Layer:
     sources: tuple[int, ...]
     size: int
     neurons: int
-    """The entries that are not affine in the sources."""
+    """The number of the layer's outputs that are not affine functions of its sources."""
     parameters: int
-    """The weights and biases of an affine layer. Mere wiring, such as a reordering or a sum, has none."""
+    """The number of weights and biases of an affine layer. A mere reordering or sum has none."""
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,16 @@ class Summary:
     """Whether the chosen outputs, after `head`, are those of a Softmax."""
     operators: Mapping[str, int]
     unsupported: tuple[str, ...]
-    """The operators that keep the model outside the IR."""
+    """The operators that the IR cannot express. A model that has any can only be sampled."""
     layers: tuple[Layer, ...]
     neurons: int | None
     parameters: int | None
     piecewise_linear: bool | None
     notes: tuple[str, ...]
-    """What follows for a verification."""
+    """Sentences on what the model's structure means for verification, such as whether a proof is possible."""
 
     def to_json(self) -> str:
-        """One JSON object."""
+        """Return the summary as one JSON object."""
         return as_json(self)
 
 

@@ -1,4 +1,4 @@
-"""Prepares and runs the search of a verification request: its settings, its notion of close inputs, and its clock."""
+"""Builds the settings and the definition of close inputs for a verification request, and runs its search."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +21,7 @@ _MOST_NUMBERS = 1 << 26
 
 
 def settings_of(request: Threads) -> Settings:
-    """The search's settings, from the request's fields of the same names. One with no `confidence` gets the default."""
+    """Return the search settings from the request's fields of the same names, with a default `confidence`."""
     workers, needs_proof = effort.thread_count(request.workers), vars(request).get("require") == "proof"
     given = request.values_for(Settings, workers=workers, needs_proof=needs_proof)
     given.setdefault("confidence", Statistics.confidence)
@@ -29,7 +29,7 @@ def settings_of(request: Threads) -> Settings:
 
 
 class Nearness:
-    """Builds the Closeness of a request. Units of "range" or "std" may be slow to compute, so `measured` adds them."""
+    """Builds a request's definition of close inputs. Units of "range" or "std" are slow, so `measured` adds them."""
 
     def __init__(
         self, request: Distance, distribution: Distribution, size: int, delta: float, fixed: Any
@@ -51,13 +51,13 @@ class Nearness:
         return self.closeness
 
     def checked(self) -> Closeness:
-        """Like `measured`, but refuses a delta that is evidently too small for the data."""
+        """Return the closeness with its units computed, and refuse a delta that is far too small for the data."""
         sanity.check_steps(self._distribution, self.measured(), units_are_stated=self._units_are_stated)
         return self.closeness
 
 
 def answer(ask: Callable[[], Question], network: Network, settings: Settings, clock: Clock) -> Outcome:
-    """Runs the search, locally or on a cluster. `ask` builds the question, which counts toward the time limit."""
+    """Run the search, locally or on a cluster. `ask` builds the question, which counts toward the time limit."""
     most = _MOST_NUMBERS // network.input_size
     settings = replace(settings, counterexamples=min(settings.counterexamples, max(most, 1)))
     with polling(clock.check), SINGLE_THREADED_BLAS:

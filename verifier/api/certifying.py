@@ -1,4 +1,4 @@
-"""Adds a certificate to a result."""
+"""Writes the certificate of a finished search, and attaches it to the result."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ _MOST_NUMBERS = 1 << 25
 
 
 class Certifier:
-    """Adds a certificate if one is `wanted`. The constructor refuses, before the search, what none could state."""
+    """Adds a certificate to a result if `wanted`. Inputs that it cannot record are refused before the search."""
 
     def __init__(
         self,
@@ -48,7 +48,9 @@ class Certifier:
                 f"a certificate holds its data, and {count:,} numbers are more than the limit of "
                 f"{_MOST_NUMBERS:,}; use fewer rows"
             )
-        if wanted:  # this may take seconds, which after a search that ran out of time would be past the limit
+        if (
+            wanted
+        ):  # this may take seconds, so it is done now: after the search it could overrun the time limit
             from verifier.certificates import writing
 
             self._attached = writing.attachments(arrays, filter(None, [specification]))
@@ -56,10 +58,7 @@ class Certifier:
     def added(
         self, result: Answer, found: Sequence[Outcome], settings: Settings, timeout: float, left: float
     ) -> Answer:
-        """`found` has an outcome for each claim.
-
-        Each claim gets the seconds that the search has `left` of its limit.
-        """
+        """Return the result with a certificate of the outcomes `found`. Each may take `left` seconds to certify."""
         if not self._wanted:
             return result
         from verifier.certificates import writing
@@ -85,7 +84,7 @@ class Certifier:
 
 
 def poll_of(clock: Clock) -> Poll:
-    """Adapts the search's clock to the checker, which must not import it."""
+    """Return a callback that stops the checker when `clock` runs out. The checker must not import the clock itself."""
 
     def poll() -> None:
         try:
@@ -99,7 +98,7 @@ def poll_of(clock: Clock) -> Poll:
 
 
 def _arrays_in(value: object) -> Iterator[Array]:
-    """A distribution's record gives only the hashes of its long parameters, so the certificate needs them whole."""
+    """Yield a distribution's arrays. Its record has only their hashes, so a certificate must attach them."""
     if isinstance(value, np.ndarray):
         yield value
     elif isinstance(value, Interval):

@@ -27,7 +27,7 @@ from verifier.results import Check, CheckedClaim
 
 
 class Opened(NamedTuple):
-    """A certificate whose seal is intact."""
+    """A certificate that has been read and parsed, and whose checksum matches its content."""
 
     name: str
     sha256: str
@@ -71,7 +71,7 @@ def check(request: CheckRequest) -> Check:
     claims = tuple(_claims(found, read.stated))
     grounds = _grounds(found.outcome, read.stated["verdict"], claims)
     kinds = [claim.evidence for claim in grounds if claim.evidence]
-    evidence = max(kinds, key="statistical".__eq__, default=None)  # the weakest kind
+    evidence = max(kinds, key="statistical".__eq__, default=None)  # report the weakest evidence
     return Check(
         outcome=found.outcome,
         verdict=read.stated["verdict"],
@@ -107,7 +107,7 @@ def opened(certificate: Any) -> Opened:
 
 
 def network_for(read: Opened, request: CheckRequest) -> Network:
-    """Loads the model with the request's outputs and head if it states a whole question, and else the certificate's."""
+    """Load the model with the request's outputs and head if it states a whole question, else the certificate's."""
     given, model = vars(request), request.network
     output, head = None, None
     if isinstance(file := request.network, ModelFile):
@@ -155,7 +155,7 @@ def _claims(found: Audit, stated: Mapping[str, Any]) -> Iterator[CheckedClaim]:
 
 
 def _grounds(outcome: str, verdict: str, claims: Sequence[CheckedClaim]) -> list[CheckedClaim]:
-    """The claims that the outcome rests on."""
+    """Return the claims that justify the check's overall outcome. An inconclusive check has none."""
     if outcome == "inconclusive":
         return []
     return [c for c in claims if c.outcome == outcome and (outcome == "refuted" or c.verdict == verdict)]

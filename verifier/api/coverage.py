@@ -65,7 +65,7 @@ def measure_coverage(request: CoverageRequest) -> Coverage:
                 assert examples is not None
                 extent = Extent.of(examples.batches(neurons.batch_rows))
                 space = Space.of(examples, units, extent, None, image)
-            # The proof's figures will take as long to sum up as the data's did.
+            # Reserve as much time for summarising the proof's results as the data's results took.
             left = Clock.charged(request.timeout, cancel, clock.elapsed + summing_seconds).remaining
             found = prove_on(neurons, run.tally.tables, space, clock.part(left), count, seed, stage)
             figures = summing.with_proof(figures, found.settled)

@@ -1,4 +1,4 @@
-"""The threads and the progress reports of a request."""
+"""Chooses the number of threads for a request, and reports its progress."""
 
 import os
 from collections.abc import Callable
@@ -8,14 +8,14 @@ from verifier.results import NOTHING_KNOWN, Progress, Work
 
 
 def thread_count(workers: int | None) -> int:
-    """None stands for all the cores that this process may use."""
+    """Return `workers`, or if that is None the number of cores that this process may use."""
     if workers is not None:
         return workers
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Stages:
-    """Reports the progress of work that bounds no probability, as the name of its current stage."""
+    """Reports the name of the current stage as progress, for work such as coverage that bounds no probability."""
 
     def __init__(self, progress: Callable[[Progress], None] | None, clock: Clock) -> None:
         self._report, self._clock, self._stage = progress, clock, ""

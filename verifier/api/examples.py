@@ -40,7 +40,7 @@ def shape_of(network: Network) -> Shape:
 
 
 def data_options(given: Any) -> DataFile | None:
-    """The options of a command, or the same for Data that is still to be read. None for anything else."""
+    """Return the DataFile options in `given`, which may be those or a Data not yet read. Otherwise return None."""
     if isinstance(given, Data) and (unread := given._unread) is not None:
         scale = None if unread["data_scale"] is None else scale_of(unread["data_scale"])
         return DistributionOptions(**{**unread, "data_scale": scale})
@@ -52,7 +52,7 @@ def table_options(options: DataFile) -> TableOptions:
 
 
 def open_data(data: Any, options: DataFile, network: Network, name: str = "the data") -> Examples:
-    """From a path, a data frame, an array, Data, or an iterator of arrays, which can be read only once."""
+    """Open examples from a path, a data frame, an array, Data, or an iterator of arrays, which is read only once."""
     shape, table = shape_of(network), table_options(options)
     if isinstance(data, Examples):
         return data
@@ -71,7 +71,7 @@ def open_data(data: Any, options: DataFile, network: Network, name: str = "the d
 
 
 def check_order(names: tuple[str, ...] | None, source: str, network: Network) -> None:
-    """A model with one named input for each column shows when the columns are in another order."""
+    """Refuse columns that have the names of the model's inputs but are in a different order."""
     ports, columns = [port.name for port in network.inputs], list(names or ())
     if columns != ports and sorted(columns) == sorted(ports):
         raise InputError(
@@ -80,7 +80,7 @@ def check_order(names: tuple[str, ...] | None, source: str, network: Network) ->
 
 
 def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, ...]]:
-    """The request with Examples for its `data` and `reference`, and lines that tell how they were understood.
+    """Return the request with its `data` and `reference` opened, and lines that describe how they were read.
 
     A reference that is a plain path is read with the table options of the data.
     """
@@ -137,7 +137,7 @@ def _of_batches(batches: Iterator[Any], name: str, shape: Shape) -> Examples:
 
 
 def scale_of(value: Any) -> tuple[float, float]:
-    """A scale factor as the multiplier and the divisor of a `Scale`."""
+    """Validate a scale factor, and return it as a multiplier and a divisor."""
     scale = checks.number("data_scale", value, lambda v: 0 < abs(v) < inf, "a factor such as 1/255")
     if isinstance(value, Fraction) and max(abs(value.numerator), value.denominator) < 2**53:
         return float(value.numerator), float(value.denominator)
@@ -145,7 +145,7 @@ def scale_of(value: Any) -> tuple[float, float]:
 
 
 def units_of(scale: tuple[float, float], examples: Examples | None, size: int) -> Units:
-    """The conversion from the data's values to the model's. One-hot inputs are not scaled."""
+    """Return the conversion from the data's values to the model's. One-hot inputs are not scaled."""
     factors = np.array(scale)[:, None].repeat(size, axis=1)
     factors[:, _one_hot(examples)] = 1
     return Units(*factors)
@@ -165,7 +165,7 @@ def bounds_of(value: Any, examples: Examples | None, size: int) -> Interval | No
 
 
 def image_of(examples: Examples | None, network: Network) -> ImageLayout | None:
-    """The model's shape tells best, and then the data's. Named columns are no pixels just for being a square."""
+    """Return the inputs' image layout, or None. The model's shape decides if it can, and otherwise the data does."""
     layout = ImageLayout.of(shape_of(network))
     if examples is None or (layout is not None and not layout.guessed):
         return layout
@@ -175,7 +175,7 @@ def image_of(examples: Examples | None, network: Network) -> ImageLayout | None:
 
 
 def definition_of(saved: Mapping[str, Any], request: NeuronRequest) -> Definition:
-    """An option that is None is as in the `saved` definition, or else has its default."""
+    """Return the coverage definition. An option that the request leaves None comes from `saved`, or its default."""
     given = {name: value for name, value in vars(request).items() if value is not None}
     chosen = vars(Definition()) | dict(saved) | given
     scaled, threshold = bool(chosen["scaled"]), chosen["threshold"]

@@ -1,4 +1,4 @@
-"""The files that a result can be written as."""
+"""Converts results to the files that commands write, such as counterexamples, regions and VNN-COMP results."""
 
 import io
 import json
@@ -15,7 +15,7 @@ from verifier.results import SCHEMA, Region, Result
 
 
 def contents(reading: Reading) -> dict[str, Callable[[Any], str | bytes | None]]:
-    """For each option that names a file, the file's content as a function of the answer. None writes no file."""
+    """Map each option that names an output file to a function from the answer to its content, or None for no file."""
     return {
         "junit": junit,
         "counterexamples": _counterexamples_npz,
@@ -35,7 +35,7 @@ def npy_file(array: Any) -> bytes:
 
 
 def _counterexamples_npz(result: Result) -> bytes:
-    """With no counterexample the arrays are empty, so that none from an earlier run stays in the file."""
+    """Return the counterexamples as a .npz file. It is written even if empty, to replace an earlier run's file."""
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **(result.counterexamples or {}), schema=np.array(SCHEMA))
     return buffer.getvalue()
@@ -53,7 +53,7 @@ def _chosen_rows(examples: Examples, rows: tuple[int, ...] | None) -> bytes | No
 
 
 def competition_result(result: Result) -> str:
-    """VNN-COMP's format. Its checker runs the witness through onnxruntime, so `sat` needs one that is unsafe there."""
+    """Return the verdict in VNN-COMP's format. `sat` needs a witness that is unsafe in onnxruntime too."""
     found = result.counterexample
     if result.verdict == "violated" and found and found.replays and found.y_runtime:
         lines = []
@@ -66,7 +66,7 @@ def competition_result(result: Result) -> str:
 
 
 def regions_json(result: Result, size: int) -> str:
-    """The regions over the variables (x, x') of `size` inputs each, with the question that they belong to."""
+    """Return the result's polyhedra as JSON, over the variables x and x' of `size` inputs each."""
     if result.regions is None:
         raise ValueError("the result holds no regions")
     document = {
@@ -89,5 +89,5 @@ def _region(region: Region) -> dict[str, Any]:
 
 
 def _integer(value: int) -> str:
-    """As a string, because most readers of JSON round long numbers. Unlike `str`, Decimal has no limit."""
+    """Return an integer as a string, as JSON readers round long numbers. Unlike `str`, Decimal has no digit limit."""
     return f"{Decimal(int(value)):f}"

@@ -1,4 +1,4 @@
-"""The range of the values in some data. It reveals a forgotten scale, with which nearly any network would pass."""
+"""Finds the range of the values in some data. A forgotten scale shows in it, and would let almost any network pass."""
 
 from math import inf, prod
 from typing import TYPE_CHECKING, TypedDict
@@ -25,7 +25,7 @@ def extent_of_columns(columns: "Columns") -> Extent:
 
 
 def extent_of_examples(examples: "Examples", shape: "Shape") -> Extent:
-    """For data that may not fit in memory. The first batch tells whether the values are pixels."""
+    """Return the range of data that may not fit in memory. The first batch decides whether the values are pixels."""
     from verifier.probability.distributions.columns import Columns
 
     low, high, first = inf, -inf, None

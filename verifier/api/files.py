@@ -1,4 +1,4 @@
-"""Files that a command writes: checked before the work starts, and never left half written."""
+"""Checks a command's output paths before the work starts, and writes each output file atomically."""
 
 import os
 import tempfile
@@ -11,7 +11,7 @@ from verifier.whole_files import write_whole
 
 
 def check_targets(targets: Mapping[str, str | None], inputs: Iterable[str]) -> None:
-    """`targets` has the path given for each flag that writes a file, if any."""
+    """Refuse output paths, given by flag, that cannot be written, repeat each other or overwrite one of `inputs`."""
     read = [name for path in inputs for name in (path, file_and_member(path)[0])]
     flags: dict[str, str] = {}
     for flag, path in targets.items():
@@ -22,7 +22,6 @@ def check_targets(targets: Mapping[str, str | None], inputs: Iterable[str]) -> N
 
 
 def _check_target(flag: str, path: str, inputs: Iterable[str]) -> None:
-    """Refuse a path that cannot be written, or that is one of the command's `inputs`."""
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise InputError(f"{flag} {path!r} is not a regular file; give a file's name")
     if os.path.exists(path) and any(os.path.exists(read) and os.path.samefile(path, read) for read in inputs):

@@ -97,7 +97,7 @@ def generate_tests(request: GenerationRequest) -> Generation:
 
 
 def _networks(networks: Any, *, decides: bool) -> list[Network]:
-    """With `decides`, a file that has a label output is read up to the scores that give it."""
+    """Load models and check that their shapes agree. With `decides`, read each up to the scores behind its label."""
     models = networks if isinstance(networks, list | tuple) else [networks]
     loaded = list(map(for_decision if decides else as_network, models))
     if not loaded:
@@ -136,5 +136,5 @@ def _set_thresholds(
 
 
 def _brief(values: Array) -> float | list[float]:
-    """The values as a list, or as one number if they are all equal."""
+    """Return the values as a list, or as one number if they are all equal."""
     return float(values[0]) if (values == values[0]).all() else values.tolist()

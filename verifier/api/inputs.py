@@ -31,12 +31,12 @@ _SUFFIXES = {".toml": "dist", ".vnnlib": "region"}
 class Inputs:
     distribution: Distribution
     account: tuple[str, ...] = ()
-    """Lines that tell the user how their data was understood."""
+    """Lines that tell the user how their data was read."""
     extent: Extent | None = None
 
 
 def read_inputs(given: Any, network: Network) -> Inputs:
-    """`given` is the `inputs` of a request. None stands for the uniform distribution on [0, 1]."""
+    """Build the distribution from the `inputs` field of a request. None means uniform on [0, 1]."""
     if isinstance(given, str | os.PathLike):
         path = os.fspath(given)
         if name := _SUFFIXES.get(os.path.splitext(path.lower().removesuffix(".gz"))[1]):
@@ -64,7 +64,7 @@ def distribution_of(given: Any, network: Network) -> Distribution:
 
 
 def _around_rows(options: DataFile, network: Network) -> Inputs:
-    """The distribution around the rows, or the one that is fitted to them."""
+    """Read the data, and return the distribution around its rows or, with `fit`, a density fitted to them."""
     dataset, size = _dataset(options, network), network.input_size
     fitted = options.fit if isinstance(options, DistributionOptions) else None
     rows, columns = dataset.rows, Columns.of_dataset(dataset, examples.shape_of(network))
@@ -82,7 +82,7 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
         with np.errstate(over="ignore"):  # the distribution refuses what overflows
             np.multiply(rows, scale[0], out=rows, where=numeric)
             np.divide(rows, scale[1], out=rows, where=numeric)
-    rows.flags.writeable = False  # which spares the distribution a copy
+    rows.flags.writeable = False  # the distribution would copy a writeable array
 
     distribution: Distribution
     if fitted:

@@ -95,7 +95,7 @@ class _RowVerifier:
         self, row: Distribution, number: int, settings: Settings, clock: Clock, radius: bool
     ) -> tuple[RowResult, Outcome]:
         question = self._question(row, self._closeness.delta)
-        # With a radius to find, the verdict at delta may not take all the time.
+        # If a radius is to be found too, the verdict at delta gets only half of the time.
         share = clock.part(clock.timeout / (1 + radius))
         outcome = asking.answer(lambda: question, self._network, settings, share)
         work, safe, unsafe = outcome.work, None, None
@@ -142,7 +142,7 @@ class _RowVerifier:
 
 
 def _for_row(settings: Settings, number: int, count: int) -> Settings:
-    """The rows share the allowed chance of error (Bonferroni), so that all their bounds hold at once."""
+    """Return one row's settings. The rows share the error probability (Bonferroni), so all bounds hold at once."""
     report, stage = settings.progress, f"row {number + 1:,} of {count:,}"
     return replace(
         settings,
@@ -157,7 +157,7 @@ def _for_row(settings: Settings, number: int, count: int) -> Settings:
 def _combined(
     outcomes: list[Outcome], rows: list[RowResult], count: int, settings: Settings, clock: Clock
 ) -> Outcome:
-    """`count` includes the rows that were not reached."""
+    """Combine the rows' outcomes into one. `count` includes rows that were not reached, which count as unknown."""
     missing = [CurrentVerdict("unknown", None, NOTHING_KNOWN)] * (count > len(rows))
     verdicts = [outcome.reached for outcome in outcomes] + missing
     order: tuple[Stop, ...] = ("interrupted", "timeout", "exhausted", "settled")
@@ -167,7 +167,7 @@ def _combined(
     decided = [outcome for outcome in outcomes if outcome.reached.verdict != "unknown"]
     notes = [note for outcome in (*undecided[:1], *decided) for note in outcome.notes]
     replays = [outcome.replay for outcome in outcomes if outcome.replay is not None]
-    # One violated row settles the whole. Otherwise all rows count, and it is about the file if any of them is.
+    # One violated row decides the verdict. Otherwise all rows do, and it is about the file if any row's is.
     grounds = violated[:1] or outcomes
     arithmetic = max((outcome.arithmetic for outcome in grounds), key=lambda name: name != ENCLOSED)
     return Outcome(

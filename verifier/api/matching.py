@@ -1,4 +1,4 @@
-"""Compares the question of a certificate with the one that its reader expects."""
+"""Compares the question in a certificate with the question that the caller of `check` expects."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,7 @@ _DEFAULTS: dict[str, Any] = {"norm": "inf", "input_units": None, "output_units":
 
 
 def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
-    """Only what the checker reads, so that no name or description in a certificate passes for checked."""
+    """Return only the fields that the checker reads, so that no name or description is reported as checked."""
     question = {name: stated[name] for name in ("property", "eps", *_FIELDS[stated["property"]])}
     if "specification" in question:
         question["specification"] = {"sha256": stated["specification"]["sha256"]}
@@ -34,13 +34,13 @@ def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_whole(given: Mapping[str, Any]) -> bool:
-    """Whether the arguments would be enough to ask a question, so that those left out have their usual defaults."""
+    """Return whether the arguments state a complete question. If so, those left out take their usual defaults."""
     named = {name for name, value in given.items() if value is not None}
     return "specification" in named or ("delta" in named and bool({"eps", "property", "inputs"} & named))
 
 
 def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: Network) -> dict[str, Any]:
-    """What the question must say. `given` has the arguments of `check`, each None if it was left out."""
+    """Return the fields that the certificate's question must have. `given` has `check`'s arguments, or None."""
     expected = {name: given[name] for name in _STATED if given[name] is not None}
     if given["decision"] is not None:
         expected["decision"] = str(given["decision"])
@@ -64,7 +64,7 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
 
 
 def unmatched(question: Mapping[str, Any], expected: Mapping[str, Any]) -> tuple[str, ...]:
-    """The parts of the question that nothing was compared with. A k or a specification implies the property."""
+    """Return the question's fields that had no expected value. A k or a specification implies the property."""
     implied = {"property"} if {"k", "specification"} & expected.keys() else set()
     unused = {"distribution"} if question["distribution"] is None else set()
     return tuple(name for name in question if name not in {*expected, *implied, *unused})
@@ -85,7 +85,7 @@ def _parameters(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
-    """The units, fixed inputs and distribution that were given, in the form that a result records."""
+    """Return the units, fixed inputs and distribution that the caller gave, in the form that a result records."""
     inputs, units, fixed = given["inputs"], given["input_units"], given["fixed"]
     if inputs is None and isinstance(units, str):
         raise InputError(f"the input units {units!r} come from the distribution; give that too")
@@ -100,7 +100,7 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
 
 
 def _same(own: Any, wanted: Any, name: str) -> bool:
-    """In a distribution, one number stands for every input."""
+    """Compare two values of the field `name`. In a distribution, one number equals a list that repeats it."""
     if name == "decision":
         own, wanted = _decided(own), _decided(wanted)
     if isinstance(own, dict) and isinstance(wanted, dict):
@@ -112,7 +112,7 @@ def _same(own: Any, wanted: Any, name: str) -> bool:
 
 
 def _decided(text: Any) -> Any:
-    """Two spellings of a threshold are the same decision."""
+    """Return a decision in a canonical form, so that two spellings of one threshold compare equal."""
     with suppress(InputError):
         return Decision.parse(text, 1).most
     return text

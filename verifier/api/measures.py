@@ -1,4 +1,4 @@
-"""From the arguments about units and fixed inputs to one entry for each input or output of a model."""
+"""Expands the arguments for units and fixed inputs to arrays with one entry for each input or output of a model."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from verifier.api.requests.parsing import Selection
 
 
 def units(side: str, value: Any, size: int) -> Array:
-    """One positive number for each input or output, from a list of them or from one for all."""
+    """Return one positive unit for each input or output (`side`), from a list of them or one number for all."""
     try:
         given = np.asarray(1.0 if value is None else value, dtype=np.float64).ravel()
     except (TypeError, ValueError) as error:
@@ -32,7 +32,7 @@ def units(side: str, value: Any, size: int) -> Array:
 
 
 def fixed_mask(fixed: Any, names: Sequence[str] | None, size: int) -> Array:
-    """Which inputs a list of indices and names picks."""
+    """Return a boolean mask of the inputs that `fixed` selects by index or name."""
     mask = np.zeros(size, dtype=bool)
     if isinstance(fixed, Selection):
         fixed = select("--fixed", fixed, names, size)

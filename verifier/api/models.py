@@ -1,4 +1,4 @@
-"""The public functions `load` and `inspect`, and how a model's outputs become a label."""
+"""The public functions `load` and `inspect`, and the choice of the rule that turns a model's outputs into a label."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
@@ -37,7 +37,7 @@ def as_network(model: Any) -> Network:
 
 
 def for_decision(model: Any) -> Network:
-    """If the file has a label or action output, the network is read up to the scores that decide it."""
+    """Load a model. If the file has a label or action output, read it only up to the scores that decide that."""
     if not isinstance(model, Network):
         return read_network(model, for_decision=True)
     return model._for_decision() if model._for_decision else model
@@ -47,11 +47,11 @@ class Classifier(NamedTuple):
     network: Network
     decision: Decision
     record: dict[str, str | None]
-    """The decision, as a result's question states it."""
+    """The decision rule, in the form that a result's `question` records."""
 
 
 def as_classifier(model: Any, decision: str | None) -> Classifier:
-    """Unless the user states a decision, the file's own wins. Argmax is assumed only of a file that has none."""
+    """Load a model with its decision rule: the user's if given, else the file's own, else argmax."""
     network = for_decision(model) if decision is None else as_network(model)
     if (own := network._decision) is None:
         decision = "argmax" if decision is None else decision

@@ -38,7 +38,7 @@ def allowed_changes(
     reach = np.minimum(_reach(max_change, CONSTRAINTS[constraint].default_share, widths, space.units), widths)
     reach[fixed] = reach[[place for group in space.categories for place in group]] = 0
     if space.dtype.kind == "f" and space.image is not None and reach.max() < space.step.max():
-        space = replace(space, step=np.zeros(len(reach)))  # finer than a PNG file's shades
+        space = replace(space, step=np.zeros(len(reach)))  # rounding to 8-bit levels would allow no change
     allowed = Freedom(space, reach, _patch(patch, constraint, space))
     room = allowed.room(seeds)
     if not (room.lower < room.upper).any():
@@ -50,7 +50,7 @@ def allowed_changes(
 
 
 def _reach(max_change: Any, default_share: float, widths: Array, units: Units) -> Array:
-    """The largest change of each input, in the data's units."""
+    """Return the largest allowed change of each input, in the data's units."""
     if max_change is None:
         return default_share * widths
     if isinstance(max_change, str) and (share := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", max_change)):

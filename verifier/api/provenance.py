@@ -1,4 +1,4 @@
-"""What every result records of the model and the software."""
+"""Describes the model and the software versions, as every result records them."""
 
 from functools import cache
 from typing import Any

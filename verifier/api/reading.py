@@ -19,16 +19,16 @@ from verifier.api.requests.sources import DataFile, ModelFile, ModelFiles
 @dataclass(frozen=True)
 class Reading:
     request: Request
-    """With a Network in place of each model's file, and a distribution or examples in place of their options."""
+    """The request, with Networks in place of model files, and a distribution or examples in place of data options."""
     network: Network
-    """The first, if there are several."""
+    """The request's network, or the first if it has several."""
     account: tuple[str, ...] = ()
-    """Lines that tell the user how their data was understood."""
+    """Lines that tell the user how their data was read."""
     extent: Callable[[], Extent | None] = lambda: None
 
 
 def read_files(request: Request) -> Reading:
-    """Reads the files of a request that was made from texts, and so names them by their paths."""
+    """Load the models and data of a request that was parsed from text, and so has only their paths."""
     request, network = _with_models(request)
     if isinstance(request, NeuronRequest):
         opened, account = examples.with_examples(request, network)
@@ -45,7 +45,7 @@ def read_files(request: Request) -> Reading:
 
 
 def _with_models(request: Request) -> tuple[Request, Network]:
-    if isinstance(request, CheckRequest):  # whose certificate may say how to read the model
+    if isinstance(request, CheckRequest):  # the certificate may say how to read the model
         from verifier.api import checking
 
         certificate = checking.opened(request.certificate)

@@ -1,4 +1,4 @@
-"""Runs a command from its files to its files. The command line and the jobs of batches and suites share this."""
+"""Runs a command: reads its inputs, answers it and writes its outputs. The command line, batches and suites use it."""
 
 import os
 import threading
@@ -27,14 +27,16 @@ from verifier.whole_files import write_whole
 Listener = Callable[[Progress], None]
 
 _CURVE_SECONDS = 4.0
-_LATE = 0.25  # seconds past the time limit, from which there is no room for a curve
-_READING_OVERTIME = 1.0  # a search with no time still gives a result, but a model that is not read gives none
+_LATE = 0.25  # seconds past the time limit after which the report gets no curve
+_READING_OVERTIME = (
+    1.0  # extra seconds for reading: a search out of time gives a result, an unread model none
+)
 
 
 class Run:
     """One run of a command. The constructor checks the paths to be written, and reads the models and the data.
 
-    That raises StoppedError if it takes the whole time limit. `more_words` end the command that a page shows.
+    It raises StoppedError if that takes the whole time limit. `more_words` are appended to the report's command line.
     """
 
     def __init__(self, command: Command, more_words: Sequence[str] = (), spent: float = 0.0) -> None:
@@ -61,7 +63,7 @@ class Run:
 
     @contextmanager
     def delivering(self, answer: Any) -> Iterator[None]:
-        """On leaving, writes each file, even if the block or another file fails. A folder is written on entering."""
+        """Write each output file on leaving, even if the block or another file fails. Write a folder on entering."""
         extras = replace(self._extras, no_profile="the run ended before it was measured" * bool(self._curve))
         page = partial(page_of, command=self._words, extras=extras)
         contents = exports.contents(self.reading) | {"report": page}
@@ -76,7 +78,7 @@ class Run:
             yield
 
     def add_curve(self, answer: Any, progress: Listener, cancel: threading.Event) -> list[str]:
-        """Writes the page again with a curve of p against k, if it has one and there is time. Returns any warnings.
+        """Rewrite the HTML report with a curve of p against k, if one applies and there is time. Return warnings.
 
         The verdict has been delivered by now, so a failure here must change neither it nor the exit status.
         """
@@ -102,7 +104,7 @@ class Run:
         return warnings
 
     def _prepare_page(self, request: Verification) -> None:
-        """Asks for what the page shows beyond the result: a curve, counterexamples to map, and the map's axes."""
+        """Arrange for what the HTML report adds to the result: a curve, counterexamples to plot, and their axes."""
         from verifier.report.pages.maps import examples_wanted
 
         self._curve, size = request.curve(), self.reading.network.input_size
@@ -123,7 +125,7 @@ def _check_writes(command: Command) -> None:
 
         check_folder(folder, reads)
     check_targets({options[name].flag: path for name, path in writes.items()}, reads)
-    if merged := command.reads.get("merge"):  # which only --save may replace, to bring a state up to date
+    if merged := command.reads.get("merge"):  # only --save may overwrite a merged state, to update it
         check_targets({options[name].flag: path for name, path in writes.items() if name != "save"}, merged)
 
 

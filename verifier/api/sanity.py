@@ -21,17 +21,17 @@ from verifier.search.targets.clauses import Clause
 from verifier.search.targets.target import Target
 
 _DISPARITY = 100
-"""The ratio of two columns' ranges from which one delta cannot suit both."""
+"""If one column's range is at least this many times another's, one delta cannot suit both."""
 _NEGLIGIBLE = 1e-3
-"""The share of a column's range up to which a step hardly tests it."""
+"""A delta of at most this share of a column's range hardly tests that column."""
 _NORMALISED = 10
-"""Normalised data spans no more. There, a narrow column among many alike, or in a few rows, is chance."""
+"""Up to this range, data with many unnamed columns or few rows counts as normalised, and needs no units."""
 _FEW_ROWS = 10
 _SCALE = "--data-scale {} (in Python, `scale` of Data or `data_scale` of verify_local)"
 
 
 def flags_of(distribution: Distribution, size: int) -> list[int]:
-    """The inputs that stay fixed without being asked to: the data's flags and one-hot columns."""
+    """Return the inputs that are fixed by default: the data's 0/1 columns and its one-hot columns."""
     if (columns := distribution._columns()) is None:
         return []
     require_width(len(columns.hull), size, "each row of the data")
@@ -39,7 +39,7 @@ def flags_of(distribution: Distribution, size: int) -> list[int]:
 
 
 def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_stated: bool) -> None:
-    """Refuses a delta that is far too small for the scale of the data."""
+    """Refuse a delta that is far too small for the scale of the data, or data in which no input may change."""
     if (columns := distribution._columns()) is None:
         return
     if columns.flags and closeness.fixed.all():
@@ -72,7 +72,7 @@ def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_s
 def point_law(
     distribution: Distribution, clauses: Sequence[Clause], sizes: tuple[int, int], name: str, clock: Clock
 ) -> PairLaw:
-    """The distribution of one input. It is refused if it misses the specification's region, as all would be safe."""
+    """Return the distribution of single inputs. Refuse one that misses the input region, as any model would pass."""
     law, outputs = distribution._point_law(sizes[0]), sizes[1]
     assert isinstance(law, PointLaw)
     on_inputs = [Clause(c.box, tuple(r for r in c.rows if min(r.coefficients) >= outputs)) for c in clauses]
@@ -102,7 +102,7 @@ def _name(distribution: Distribution, place: int) -> str:
 
 
 def _unequal_columns(columns: Columns, closeness: Closeness) -> tuple[int, int] | None:
-    """The widest and the narrowest free column, if they need units."""
+    """Return the widest and narrowest unfixed columns if one delta cannot suit both, and otherwise None."""
     hull = columns.hull
     ranges = hull.upper - hull.lower
     free = np.flatnonzero(~closeness.fixed & (ranges > 0))
@@ -117,13 +117,13 @@ def _unequal_columns(columns: Columns, closeness: Closeness) -> tuple[int, int] 
 
 
 def _meets(target: Target, rows: Array, outputs: int, clock: Clock) -> bool:
-    """A row that rounding leaves in doubt counts as inside."""
+    """Return whether any row lies in the input region. A row that rounding leaves in doubt counts as inside."""
     clock.check()
     return bool(target.holds(rows.astype(np.float64), Interval.point(np.zeros((len(rows), outputs)))).any())
 
 
 def _miss(distribution: Distribution, hull: Interval, target: Target) -> str:
-    """Names an input on which the rows and the region lie apart, if there is one."""
+    """Return a phrase that names an input on which the data and the region do not overlap, or "" if there is none."""
     low, high = target.members.lower.min(axis=0) + 0.0, target.members.upper.max(axis=0)
     for i in np.flatnonzero((hull.upper < low) | (hull.lower > high)).tolist():
         return (
@@ -136,9 +136,9 @@ def _miss(distribution: Distribution, hull: Interval, target: Target) -> str:
 def _has_mass(
     law: PointLaw, clauses: Sequence[Clause], target: Target, sizes: tuple[int, int], clock: Clock
 ) -> bool:
-    """False only if the region certainly has none. Where an input is continuous, a face has no mass."""
+    """Return False only if the region certainly has probability 0. A face has no mass along a continuous input."""
     smooth, boxes = law.continuous, target.members.meet(law.support)
-    # Members reach one float past a closed end, which must not pass for an overlap.
+    # The region's boxes reach one float past each closed end, and that margin must not count as an overlap.
     inner = Interval(np.nextafter(boxes.lower, np.inf), np.nextafter(boxes.upper, -np.inf))
     reached = law.reaches(inner.where(smooth & np.isfinite(boxes.magnitude), boxes))
     for clause, group in zip(clauses, target.group, strict=True):
@@ -156,6 +156,6 @@ def _has_mass(
             row._replace(strict=row.strict or any(smooth[place - sizes[1]] for place in row.coefficients))
             for row in clause.rows
         )
-        with suppress(InputError):  # which says that the inequalities leave nothing of the box
+        with suppress(InputError):  # it is raised if no point of the box meets the inequalities
             return bool(region.boxed([Clause(box, rows)], *sizes, "", clock))
     return False

@@ -44,7 +44,7 @@ def verify_spec(request: SpecRequest) -> Result:
         if eps > 0 and distribution is not None:
             law = sanity.point_law(distribution, clauses, sizes, read.name, clock)
             return Unsafe(network, law, eps, clauses)
-        try:  # any law will do, but this one makes sense of a sample
+        try:  # at eps = 0 any distribution on the region will do, but uniform samples are meaningful
             law = region.uniform_on(clauses, *sizes)
         except InputError:
             law = region.anywhere_in(clauses, *sizes)

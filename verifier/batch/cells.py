@@ -21,7 +21,7 @@ def is_numeric(option: Option) -> bool:
 
 
 def spelt(option: Option, cell: str, notation: Notation, folder: str, *, decimal_commas: bool = False) -> str:
-    """`folder` is where relative paths start. `decimal_commas` says that a comma may be a decimal mark."""
+    """Return a cell as its option's text. Paths start at `folder`. With `decimal_commas`, "0,5" may mean 0.5."""
     if option.file:
         return _path(cell, folder, exists=not option.is_written)
     if option.kind is bool:
@@ -40,7 +40,7 @@ def spelt(option: Option, cell: str, notation: Notation, folder: str, *, decimal
 
 
 def _path(cell: str, folder: str, *, exists: bool) -> str:
-    """VNN-COMP lists its files without the .gz that they are stored with, and Windows has backslashes."""
+    """Resolve a path, also trying it with .gz added (as VNN-COMP stores files) and with backslashes as slashes."""
     spellings = (cell, cell.replace("\\", "/"))
     paths = [os.path.join(folder, os.path.expanduser(each).removeprefix("./")) for each in spellings]
     candidates = (each for path in paths for each in (path, f"{path}.gz"))
@@ -75,7 +75,7 @@ def _number(cell: str, notation: Notation) -> str:
 
 
 def _numbers(cell: str, notation: Notation, decimal_commas: bool, *, is_pair: bool) -> str:
-    """Commas divide the numbers, unless spaces or semicolons do."""
+    """Return a list of numbers joined by commas. In the cell they are split by spaces or semicolons, else commas."""
     if cell.isalpha():
         return cell.casefold()
     text = cell.replace("\u2212", "-").strip("[]() ")

@@ -14,12 +14,12 @@ from verifier.api.requests.shared import Verification
 COMMANDS = {name: kind for name, kind in REQUESTS.items() if issubclass(kind, Verification)}
 
 OF_THE_BATCH = ("json", "scheduler")
-"""Flags of the commands that no single job may have."""
+"""The flags that apply to the whole batch, and so may not be columns."""
 
 _COMMAND = Option("", "The question to ask. Else it follows from the options.", choices=(*COMMANDS, "label"))
 _MEMORY = Option("SIZE", "End a job that holds more, such as 4GB.", otherwise="an equal share")
 OF_EVERY_JOB = {"command": replace(_COMMAND, name="command"), "memory": replace(_MEMORY, name="memory")}
-"""The columns that are no options of a request."""
+"""The columns that every job may have, although they are not options of any request."""
 
 TAKEN = {
     command: {name: option for name, option in kind.options().items() if name not in OF_THE_BATCH}
@@ -41,12 +41,12 @@ _NAMES = {_bare(name): name for name in (*COLUMNS, "name", *OF_THE_BATCH)} | _SY
 
 
 def name_for(text: str) -> str | None:
-    """The column that a heading means, in any letter case and with or without dashes."""
+    """Return the column that a heading names, ignoring letter case and dashes, or None."""
     return _NAMES.get(_bare(text))
 
 
 def nearest_name(text: str) -> str | None:
-    """A near spelling, or else a word in a heading such as `Limit (timeout)`."""
+    """Suggest a column for an unknown heading: one spelt alike, or a word of a heading like `Limit (timeout)`."""
     within = filter(None, map(name_for, re.findall(r"[a-z]+", text.casefold())))
     near = nearest(_bare(text), _NAMES)
     meant = _NAMES[near] if near else next(within, None)

@@ -20,7 +20,7 @@ class Member:
     path: str
     sha256: str
     stamp: tuple[int, ...]
-    """Its size and times from before it was hashed."""
+    """The file's size and its modification and change times, taken before it was hashed."""
 
     def is_unchanged(self) -> bool:
         try:
@@ -36,7 +36,7 @@ class Content:
     path: str
     members: tuple[Member, ...]
     digest: str
-    """Of the members' hashes and names, but not of the folder that they lie in."""
+    """A hash of the members' hashes and relative names, so that moving their folder does not change it."""
 
 
 class Contents:
@@ -46,7 +46,7 @@ class Contents:
         self._known: dict[tuple[str, bool], Content] = {}
 
     def of(self, job: Job) -> dict[str, Content]:
-        """By setting. Raises InputError for a file that cannot be used."""
+        """Return the content of each file that the job reads, by option. Raise InputError if one cannot be used."""
         found = {}
         for name, text in job.reads.items():
             entry = file_and_member(text)[0] if name == "data" else text, name == "model"
@@ -57,7 +57,7 @@ class Contents:
 
 
 def key_of(job: Job, contents: dict[str, Content], edition: str, home: str) -> str:
-    """A hash of all that an answer depends on.
+    """Return a hash of everything that the job's answer depends on.
 
     Files that are read count by content, and those that are written by their path from the folder `home`. So the
     key stays the same when the whole batch is moved.

@@ -1,4 +1,4 @@
-"""The options that are given for a whole batch, and which of them a row takes."""
+"""Reads the default options of a batch, and decides which of them apply to each row."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,7 @@ from verifier.batch import cells, columns
 from verifier.batch.columns import COLUMNS, OF_EVERY_JOB, TAKEN
 
 AXES = ("model", "specification", "delta", "k", "eps")
-"""Each of several values of these makes a job of its own. The last varies fastest."""
+"""The options whose values form a grid, with a job for each combination. The last varies fastest."""
 
 WITH_DATA = ("fit", *(each.name for each in fields(DataFile)))
 
@@ -48,7 +48,7 @@ def _texts(name: str, value: Any) -> list[str]:
 
 
 def completed(own: Texts, defaults: Texts) -> tuple[str, Texts]:
-    """A row's command, and the defaults that apply: those that it has not set, and that have an effect on it."""
+    """Return a row's command, and the defaults that apply to it: those that it leaves empty and has a use for."""
     offered = {name: value for name, value in defaults.items() if name not in own}
     if own.keys() & DISTRIBUTIONS:
         offered = _without(offered, DISTRIBUTIONS)
@@ -73,7 +73,7 @@ def completed(own: Texts, defaults: Texts) -> tuple[str, Texts]:
 
 
 def _inferred(own: Texts, said: Texts) -> str:
-    """The command of a row that names none. Its own cells count before the defaults in `said`.
+    """Infer the command of a row that names none. Its `own` cells count before the defaults in `said`.
 
     A row that lacks one cell is refused as incomplete, and is not taken for another question.
     """

@@ -24,9 +24,9 @@ class Job:
     number: int
     name: str
     place: str
-    """The file and line, for messages."""
+    """The file and line that define the job, for error messages."""
     command: Command
-    """Its paths start in the working folder."""
+    """The job's request as text. Its relative paths start in the working folder."""
     memory: int | None
 
     @property
@@ -44,7 +44,7 @@ class Job:
 
 
 def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
-    """Each row, for every point of the grid that the defaults give it. All are checked."""
+    """Return a validated job for each row and each combination of the default values that apply to it."""
     grids = []
     for row in rows:
         with placed(row.place):
@@ -54,7 +54,7 @@ def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
     if count > MAX_JOBS:
         raise InputError(f"the grid has {count:,} jobs, over the limit of {MAX_JOBS:,}; divide it")
     points = [(row, command, point) for row, command, taken in grids for point in _points(taken)]
-    # A name shows what tells a job from the others.
+    # A job's generated name includes the options whose values differ between jobs.
     settings = [point | row.values for row, _, point in points]
     varying = [name for name in AXES if len({each[name] for each in settings if name in each}) > 1]
     jobs = []
@@ -69,7 +69,7 @@ def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
 
 
 def check_all_targets(own: Mapping[str, str], jobs: Sequence[Job], inputs: Iterable[str]) -> None:
-    """No file is written twice, and none that is read. `own` has the batch's files by flag."""
+    """Refuse output files that repeat each other or overwrite an input. `own` has the batch's outputs by flag."""
     targets = [("", flag, flag, path) for flag, path in own.items()]
     for job in jobs:
         for name, path in job.command.writes.items():
@@ -96,7 +96,7 @@ def placed(place: str) -> AbstractContextManager[None]:
 
 
 def _refuse_idle(defaults: Texts, rows: Sequence[Row], taken: Container[str]) -> None:
-    """Refuses a default that no job takes, since the batch could then pass without asking what the user meant.
+    """Refuse a default that no job takes, since the batch could then pass without asking what the user meant.
 
     A limit on time or memory may go unused, because it changes no question.
     """
@@ -159,7 +159,7 @@ def _check_path(path: str) -> None:
 
 
 def _memory_of(text: str) -> int:
-    """Bytes. A number alone is refused, since tools differ on its unit."""
+    """Parse a size such as 4GB into bytes. A bare number is refused, since tools differ on its unit."""
     found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt])(i?)b?", text.casefold(), re.ASCII)
     size = found and int(float(found[1]) * (1024 if found[3] else 1000) ** ("kmgt".index(found[2]) + 1))
     if not size:

@@ -24,12 +24,12 @@ _HEADER = json.dumps({"format": FORMAT, "schema": SCHEMA}).encode() + b"\n"
 class Entry:
     key: str
     arguments: list[str]
-    """For a person who reads the file."""
+    """The job's command line, stored only for a person who reads the journal."""
     result: Mapping[str, Any]
     message: str
     seconds: float
     files: Mapping[str, str]
-    """The SHA-256 of each file that the job wrote, by setting."""
+    """The SHA-256 of each file that the job wrote, by option."""
 
 
 class Journal:
@@ -37,7 +37,7 @@ class Journal:
         self._path, self._file = path, file
 
     def read(self, keys: Container[str]) -> dict[str, Entry]:
-        """The last entry with each of these keys. Call it once, before `add`: it cuts off a torn end."""
+        """Return the last entry for each of `keys`, and cut off an incomplete last line. Call it once, before `add`."""
         found = {}
         with open(self._file.fileno(), "rb", closefd=False) as lines:
             lines.seek(0)
@@ -77,7 +77,7 @@ class Journal:
 
 @contextmanager
 def opened(path: str) -> Iterator[Journal]:
-    """Opens a journal, and locks it until the block or the process ends."""
+    """Open a journal, and lock it until the block or the process ends."""
     with open(path, "a+b", buffering=0) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -91,7 +91,7 @@ def opened(path: str) -> Iterator[Journal]:
 
 
 def _entry(line: bytes) -> Entry | None:
-    """None for a damaged line, whose job then runs again."""
+    """Parse a line of the journal. Return None if it is damaged, so that its job runs again."""
     stored = _object(line)
     kinds: dict[str, Any] = {"key": str, "arguments": list, "result": dict}
     kinds |= {"message": str, "seconds": float | int, "files": dict}

@@ -14,7 +14,7 @@ from verifier.batch.tasks import Task
 def run_locally(
     tasks: Sequence[Task], cores: int, cancel: threading.Event
 ) -> Generator[tuple[Task, Outcome]]:
-    """The outcomes as they come. Fewer tasks than cores share the cores out as threads."""
+    """Yield each task with its outcome as it finishes. With fewer tasks than cores, each gets several threads."""
     at_once = min(cores, len(tasks))
     threads, memory, folder = cores // at_once, memory_share(at_once), os.getcwd()
     left = threading.Event()

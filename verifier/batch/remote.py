@@ -22,7 +22,7 @@ from verifier.batch.worker_side import Reply
 from verifier.cluster.connection import connected, one_line, run_within
 
 _TRIES = 3
-"""Each is several of Dask's own, which runs a task again when its worker dies."""
+"""How often a task is submitted. Within each attempt, Dask itself reruns a task whose worker dies."""
 _WITHOUT_WORKERS = 600.0
 _SENDING_SECONDS, _LEAVING_SECONDS = 60.0, 5.0
 
@@ -30,7 +30,7 @@ _SENDING_SECONDS, _LEAVING_SECONDS = 60.0, 5.0
 def run_remotely(
     tasks: Sequence[Task], address: str, most: int | None, cancel: threading.Event
 ) -> Generator[tuple[Task, Outcome]]:
-    """The outcomes as they come, one for each task. `most` limits how many run at once."""
+    """Yield each task with its outcome as it finishes. `most` limits how many run at once."""
     with connected(address) as client:
         dispatch = _Dispatch(client, tasks, most, cancel)
         try:
@@ -75,7 +75,7 @@ class _Dispatch:
             raise OSError("the scheduler is gone")
 
     def _room(self) -> int:
-        """One task a thread, so that none waits behind a long one while another worker is idle."""
+        """Return how many tasks may run at once: one for each thread, so that none queues while a worker is idle."""
         self._check_scheduler()
         if (now := time.monotonic()) > self._counted + 1:
             self._threads, self._counted = sum(self._client.nthreads().values()), now
@@ -93,7 +93,7 @@ class _Dispatch:
         self._running[future] = task
 
     def _collect(self, task: Task, future: Any) -> Outcome | None:
-        """The outcome of a finished Dask task, or None if the task had to be submitted again."""
+        """Return the outcome of a finished Dask task, or None if the task has to run again."""
         try:
             # If its worker has just died, Dask runs the task again, and the others must not wait for that.
             reply: Reply = future.result(timeout=5)
@@ -114,7 +114,7 @@ class _Dispatch:
         return None
 
     def _supply(self, worker: str, task: Task) -> None:
-        """The worker is asked only now, since it may have got the files for another task meanwhile."""
+        """Send a worker the task's files that it lacks. It is asked anew, as another task may have sent them."""
         members = {member.sha256: member for member in task.members}
         ask = partial(run_within, self._client, _SENDING_SECONDS, stop=self._cancel.is_set, workers=[worker])
         missing = ask(worker_side.lacking, self._batch, list(members))[worker]

@@ -118,7 +118,7 @@ def _path(name: str, value: Any) -> str:
 
 
 def _usual_journal(source: str | None) -> str:
-    """Beside the jobs if that can be written, and otherwise in the working folder."""
+    """Return the default journal path: beside the jobs file if that is writable, else in the working folder."""
     file, sheet = file_and_member(source or "")
     if not is_stored(file):
         return "batch.journal"

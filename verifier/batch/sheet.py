@@ -28,19 +28,19 @@ _FILE = re.compile(r"\.(onnx|vnnlib)\b", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z][A-Z/0]+[!?]?")
 
 Names = list[str | None]
-"""The setting that each column holds. A column of row numbers holds none."""
+"""The option that each column holds, or None for an unnamed column such as one of row numbers."""
 
 
 @dataclass(frozen=True)
 class Row:
     place: str = ""
-    """The file and line, for messages."""
+    """The file and line of the row, for error messages."""
     name: str = ""
     values: Texts = field(default_factory=dict)
 
 
 def kind_of(path: str) -> str | None:
-    """Whether the name is that of a model or of a specification."""
+    """Return "model" or "specification" according to the path's suffix, or None for any other file."""
     found = re.search(r"\.(onnx|vnnlib)(\.gz)?$", path, re.IGNORECASE)
     return found and columns.name_for(found[1])
 
@@ -72,7 +72,7 @@ def _with_header(table: Table) -> tuple[Names, Iterable[Record]]:
 
 
 def _instances(table: Table) -> tuple[Names, Iterable[Record]]:
-    """What was taken for a header is a job. So is a row above it that only lacks its time limit."""
+    """Read VNN-COMP's instances.csv. It has no header, so the line that was taken for one is returned as a job."""
     above = _not_titles(table)
     if misfits := [record for record in above if len(record.cells) != table.width]:
         raise _misfit(misfits[0], table)
@@ -87,12 +87,12 @@ def _instances(table: Table) -> tuple[Names, Iterable[Record]]:
 
 
 def _is_commented(source: Source, line: int) -> bool:
-    """The reader of tables drops the # before a header."""
+    """Return whether a line starts with #. It is read again, as the table reader strips a # before a header."""
     return next(islice(source.lines(MAX_LINE), line - 1, None)).lstrip().startswith("#")
 
 
 def _not_titles(table: Table) -> list[Record]:
-    """The rows above the table that look like a job or a header, and so may not be skipped."""
+    """Return the rows above the header that look like a job or a header, and so may not be skipped as titles."""
     return [
         Record(line, row)
         for line, row in table.title
@@ -124,7 +124,7 @@ def _names(headings: Sequence[str], place: str) -> Names:
 
 
 def _is_job(record: Record, names: Names) -> bool:
-    """Whether it says anything, and is no comment. Free text may begin with #, and so does a spreadsheet's #REF!."""
+    """Return whether a row is neither empty nor a comment. Free text or a spreadsheet's #REF! starts no comment."""
     first = record.cells[0]
     if first.startswith("#") and names[0] not in _FREE_TEXT and not _SPREADSHEET_ERROR.fullmatch(first):
         return False
@@ -132,7 +132,7 @@ def _is_job(record: Record, names: Names) -> bool:
 
 
 def _is_blank(cell: str) -> bool:
-    """R and pandas write NA and NaN for an empty cell."""
+    """Return whether a cell is empty, which includes the NA and NaN that R and pandas write."""
     return is_missing(cell) and not _SPREADSHEET_ERROR.fullmatch(cell)
 
 
@@ -140,7 +140,7 @@ def _notation(table: Table, names: Names, records: list[Record]) -> Notation:
     numeric = [i for i, name in enumerate(names) if name in COLUMNS and cells.is_numeric(COLUMNS[name])]
     rows = [(line, [row[i].rstrip("% \u00a0") for i in numeric]) for line, row in records]
     try:
-        # A cell can hold several numbers, so even a workbook must keep to one mark.
+        # A cell can hold several numbers, so even a workbook must use a single decimal mark.
         found = table.notation(rows)
         return Notation.of(rows, point_is_usual=True) if found.mark == EITHER else found
     except CellError as error:
@@ -149,7 +149,7 @@ def _notation(table: Table, names: Names, records: list[Record]) -> Notation:
 
 
 def _swallows_a_row(cell: str, table: Table) -> bool:
-    """As two stray quotes do, such as ditto marks. A line break at either end of the cell is already stripped."""
+    """Return whether a cell seems to hold a whole row, as when two stray quotes (ditto marks) join lines."""
     mark = table.delimiter or ","
     return cell.count(mark) >= table.width - 1 and ("\n" in cell or mark in (cell[:1], cell[-1:]))
 

@@ -25,12 +25,12 @@ class JobStatuses:
             for job in jobs
         ]
         self.tasks: dict[str, Task] = {}
-        """What is still to do, by key."""
+        """The tasks that have no answer yet, by their journal key."""
         self._jobs = jobs
         self._row_indices: dict[str, list[int]] = defaultdict(list)
 
     def read_files(self, journal_path: str, cancelled: Callable[[], bool]) -> None:
-        """A job whose files cannot be read is refused, and the others go on."""
+        """Hash each job's files and create its task. A job with an unreadable file is refused, and the rest go on."""
         contents, version, home = Contents(), edition(), os.path.dirname(journal_path) or "."
         for index, job in enumerate(self._jobs):
             if cancelled():

@@ -1,4 +1,4 @@
-"""A batch's rows as CSV or JSON Lines."""
+"""Writes the results of a batch as CSV or JSON Lines."""
 
 import csv
 import io

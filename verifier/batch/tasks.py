@@ -1,4 +1,4 @@
-"""A job that the journal has no answer for, with its time and memory limits."""
+"""Defines a task, which is a job that the journal has no answer for, and computes its time limits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from verifier.batch.contents import Content, Member
 from verifier.batch.jobs import Job
 
 _TO_START = 10.0
-"""The seconds, beyond a tenth of the time limit, for starting and for writing the result."""
+"""The seconds that a job gets, beyond 1.1 times its time limit, for starting and for writing its result."""
 _TO_STOP = 20.0
 
 
@@ -24,7 +24,7 @@ class Task:
         return [member for content in self.contents.values() for member in content.members]
 
     def order(self, *, threads: int, memory: int, folder: str, paths: Texts | None = None) -> Order:
-        """`threads` and `memory` serve unless the job has its own. `paths` replace the job's."""
+        """Return the order for a subprocess. `threads` and `memory` are defaults, and `paths` replace the job's."""
         job = self.job
         command = replace(job.command, texts={"workers": (str(threads),)} | job.command.texts | (paths or {}))
         stop = 1.1 * job.settings["timeout"] + _TO_START

@@ -20,7 +20,7 @@ _LOAD = 8 * MIB
 
 
 def packed(task: Task, batch: str) -> RemoteJob:
-    """All paths are made relative. The worker lays the files out under those, so results show the user's names."""
+    """Pack a task with relative paths. The worker recreates those, so that results show the user's file names."""
     paths: Texts = {name: (_relative(path),) for name, path in task.job.command.writes.items()}
     reads = {}
     for name, content in task.contents.items():
@@ -28,7 +28,7 @@ def packed(task: Task, batch: str) -> RemoteJob:
         paths[name] = (path + task.job.reads[name].removeprefix(content.path),)
         for member in content.members:
             way = os.path.relpath(member.path, content.path)
-            # From a model, the way to its weights begins with one step back, out of the file itself.
+            # relpath treats a model file as a folder, so the path to its external weights starts with "../".
             start = os.path.dirname(path) if way.startswith("../") else path
             reads[path if way == "." else os.path.join(start, way.removeprefix("../"))] = member.sha256
     order = task.order(threads=1, memory=0, folder="", paths=paths)
@@ -36,7 +36,7 @@ def packed(task: Task, batch: str) -> RemoteJob:
 
 
 def unpacked(task: Task, outcome: Outcome, files: Mapping[str, bytes]) -> Outcome:
-    """Writes the job's files, and puts the absolute paths back."""
+    """Write the files that a remote job returned, and restore the user's absolute paths in its outcome."""
     try:
         for path in task.job.command.writes.values() if outcome.result is not None else ():
             write_whole(path, files[_relative(path)])
@@ -59,7 +59,7 @@ def unpacked(task: Task, outcome: Outcome, files: Mapping[str, bytes]) -> Outcom
 
 
 def loads(members: Iterable[Member]) -> Iterator[list[Piece]]:
-    """The files' content, a few megabytes at a time. Raises InputError for one that is no longer what was hashed."""
+    """Yield the files' content, a few megabytes at a time. Raise InputError if one changed since it was hashed."""
     load: list[Piece] = []
     size = 0
     for member in members:
@@ -89,7 +89,7 @@ def _pieces(member: Member) -> Iterator[Piece]:
 
 
 def _relative(path: str) -> str:
-    """One that was absolute begins with a dot, which tells it from a model's bare name in a result."""
+    """Make a path relative. One that was absolute starts with a dot, to tell it from a bare name in a result."""
     if not os.path.isabs(path):
         return path
     way = os.path.relpath(path)

@@ -14,10 +14,10 @@ from verifier.api.processes.orders import Order, Outcome
 from verifier.api.processes.pool import Processes, memory_share
 
 _IDLE = 60.0
-"""The seconds after which an unused workspace is deleted. A batch that was killed cannot ask for that."""
+"""The seconds after which an unused workspace is deleted, since a batch that was killed cannot clean up."""
 
 Piece = tuple[str, int, bytes, bool]
-"""A file's hash, an offset in it, the bytes from there, and whether they are its last."""
+"""A piece of a file: the file's hash, the piece's offset, its bytes, and whether it is the last piece."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,14 @@ _LOCK = threading.Lock()
 
 
 def work(job: RemoteJob) -> Reply:
-    """Runs one job. This is the function that is submitted to Dask."""
+    """Run one job on a Dask worker, unless an input file is missing there. This is what is submitted to Dask."""
     from distributed import get_worker
 
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
 
     def cancelled() -> bool:
-        """Dask cannot stop a running task. It only marks it, as it does when the client is gone."""
+        """Return whether Dask has marked the task as cancelled. It cannot stop a running task itself."""
         return bool(task.state == "cancelled")
 
     with _using(job.batch, worker) as workspace:
@@ -84,7 +84,7 @@ def lacking(batch: str, hashes: Iterable[str], dask_worker: Any) -> list[str]:
 
 
 def receive(batch: str, pieces: Sequence[Piece], dask_worker: Any) -> None:
-    """Stores pieces of input files. A file is named by its hash only once it is complete."""
+    """Store pieces of input files. A file is named by its hash only once it is complete."""
     with _using(batch, dask_worker) as workspace:
         for sha256, offset, content, is_last in pieces:
             draft = workspace.folder / f"{sha256}.part"
@@ -96,7 +96,7 @@ def receive(batch: str, pieces: Sequence[Piece], dask_worker: Any) -> None:
 
 
 def leave(batch: str) -> None:
-    """Clear up, unless a job is still running. The last one to be cancelled does it then."""
+    """Delete the batch's workspace, unless a job is still running. The last job to be cancelled then deletes it."""
     with _LOCK:
         if (workspace := _WORKSPACES.get(batch)) is None or workspace.users:
             return
@@ -127,7 +127,7 @@ def _using(batch: str, worker: Any) -> Iterator[_Workspace]:
 
 
 def _lay_out(job: RemoteJob, store: Path, root: str) -> Path:
-    """A working folder in which every path means what it does for the user. No `..` leads out of `root`."""
+    """Recreate the job's files at their relative paths, in a working folder so deep that no `..` leaves `root`."""
     paths = [*job.reads, *job.writes]
     folder = Path(root, *["_"] * max(path.split("/").count("..") for path in paths))
     for path in paths:

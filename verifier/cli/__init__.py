@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         tell("verify: the time ran out while the model and the data were read; raise --timeout")
         return Status.UNDECIDED
     except MemoryError:
-        lines = _OUT_OF_MEMORY  # told below, when the traceback no longer holds the memory
+        lines = _OUT_OF_MEMORY  # printed below, when the traceback no longer holds the memory
     except OSError as error:
         lines = [f"verify: {error}"]
     except BaseException:

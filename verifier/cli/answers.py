@@ -1,4 +1,4 @@
-"""The text and the exit status of each type of answer."""
+"""Chooses the printed text and the exit status for each type of answer."""
 
 from typing import Any
 
@@ -51,12 +51,12 @@ def status_of(answer: Any) -> Status:
 
 
 def _flags_to_repeat(command: Command) -> list[str]:
-    """Those of a profile that the next command needs, in order to ask about the same distribution and distance."""
+    """Return the flags of a profile that the suggested next command needs for the same distribution and distance."""
     request = command.request
     names = command.texts.keys() - {"models", "delta", "eps", "workers", *command.writes}
     assert isinstance(request, ProfileRequest)
     if request.timeout <= ProfileRequest.timeout:
         names.discard("timeout")
-    if "fit" not in names:  # the seed stays only where it chose the distribution
+    if "fit" not in names:  # the seed matters only if the distribution was fitted with it
         names.discard("seed")
     return command.flags(names)

@@ -33,7 +33,7 @@ _HELP = ["-h", "--help"]
 
 
 def application(chosen: Iterable[str], *, only_listed: bool = False) -> typer.Typer:
-    """`verify` with the `chosen` commands. Declaring flags is slow, and `only_listed` skips it for the main help."""
+    """Build the Typer app with the `chosen` commands. `only_listed` skips their flags, to keep the main help fast."""
     settings = {"help_option_names": _HELP, "max_content_width": 110}
     app = typer.Typer(
         add_completion=False, rich_markup_mode=None, context_settings=settings, callback=_verify
@@ -79,7 +79,7 @@ def _verify(version: Annotated[bool, _VERSION] = False) -> None:
 
 
 def run(arguments: list[str]) -> int:
-    """Parse and run. This goes round Typer's own main loop, which reports several failures as status 1."""
+    """Parse the arguments and run the command. Typer's main loop is bypassed, as it reports failures as status 1."""
     arguments = _with_command(arguments)
     app = application(arguments[:1]) if arguments[0] in NAMES else application(NAMES, only_listed=True)
     group = typer.main.get_command(app)
@@ -93,7 +93,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _refusal(error: typer.TyperException, command: list[str]) -> InputError:
-    """The parser's complaint in the form of our own. `command` has the words after `verify` that name it."""
+    """Convert Typer's usage error to an InputError. `command` has the words after `verify` that name the command."""
     cause = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
     return InputError(f"{cause[:1].lower()}{cause[1:]}; see `{' '.join(['verify', *command])} --help`")
 

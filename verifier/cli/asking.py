@@ -21,7 +21,7 @@ from verifier.results import Progress
 
 
 def command_for(kind: type[Request]) -> Callable[..., Status]:
-    """A function whose signature and docstring Typer can read."""
+    """Return the function that runs a request type's command, with a signature and docstring for Typer to read."""
 
     def command(*, json: options.Json = False, **given: Any) -> Status:
         texts = Texts()
@@ -45,7 +45,7 @@ def ask(command: Command, *, json: bool) -> Status:
 
     run = Run(command, ["--json"] * json, spent=time.monotonic() - started)
     eps, has_result = vars(request).get("eps"), threading.Event()
-    if not isinstance(request, GenerationRequest):  # which has nothing to write until its seeds are judged
+    if not isinstance(request, GenerationRequest):  # generation has no result until its seeds are evaluated
         has_result.set()
     with cancel_on_interrupt(has_result.is_set) as cancel:
         with live_bounds(eps if isinstance(eps, float) else 0, cancel, run.reading.account) as show_progress:

@@ -1,4 +1,4 @@
-"""`verify batch`."""
+"""The command `verify batch`, which answers many questions."""
 
 import inspect
 from dataclasses import replace
@@ -23,7 +23,7 @@ _STATUSES: dict[JobStatus, Status] = {
     "violated": Status.VIOLATED,
     "unknown": Status.UNDECIDED,
 }
-"""The first that any row has is the batch's."""
+"""The exit status for each job status. The batch exits with the first in this order that any job has."""
 
 Files = Annotated[
     list[str],
@@ -92,7 +92,7 @@ def batch(
 
 
 def _with_every_setting(signature: inspect.Signature) -> inspect.Signature:
-    """A flag in place of `**defaults` for each column of a job."""
+    """Return the signature with `**defaults` replaced by a flag for each column of a jobs file."""
     own = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
     added = []
     for name, option in COLUMNS.items():

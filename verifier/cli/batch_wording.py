@@ -1,4 +1,4 @@
-"""A batch in plain words: a line for each job as it ends, and a table of all."""
+"""Formats the output of a batch: a line for each job as it ends, and a table of all jobs."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ from verifier.report.wording.verdicts import bounds_in_words
 from verifier.results import ASSUMED, Probability
 
 _SILENCE = 20.0
-"""The seconds without news after which a line shows that the batch is alive."""
+"""The least number of seconds without output after which a line shows that the batch is still running."""
 
 
 def describe_batch(answer: BatchResult) -> list[str]:
@@ -56,7 +56,7 @@ def _summary(answer: BatchResult) -> str:
 
 @contextmanager
 def live_rows() -> Iterator[Callable[[BatchResult], None]]:
-    """A callback for progress, which it shows on standard error."""
+    """Yield a progress callback that prints a line on standard error for each job as it finishes."""
     started = told = time.monotonic()
     pending: list[int] | None = None
     total = 0

@@ -1,4 +1,4 @@
-"""`verify fetch`."""
+"""The command `verify fetch`, which downloads language resources."""
 
 from typing import Annotated
 

@@ -20,7 +20,7 @@ _ECHO = 0.1
 
 @contextmanager
 def cancel_on_interrupt(has_result: Callable[[], bool] = lambda: True) -> Iterator[threading.Event]:
-    """An event that Ctrl-C sets. A second Ctrl-C ends the process, and so does the first before there is a result."""
+    """Yield an event that Ctrl-C sets. A second Ctrl-C ends the process, as does a first before `has_result`."""
     cancel = threading.Event()
     pressed: list[float] = []
 
@@ -51,9 +51,9 @@ def cancel_on_interrupt(has_result: Callable[[], bool] = lambda: True) -> Iterat
 def live_bounds(
     eps: float, cancel: threading.Event, preface: Sequence[str]
 ) -> Iterator[Callable[[Progress], None]]:
-    """A callback for progress, which a thread of its own shows on standard error if the search lasts.
+    """Yield a progress callback. If the search takes over a second, a thread shows its bounds on standard error.
 
-    The `preface` waits for a second too, or for the result, so that a refused question gets just one line.
+    The `preface` is printed after a second or with the result, so that a refused question prints only its error.
     """
     start = time.monotonic()
     latest: Progress | None = None
@@ -73,7 +73,7 @@ def progress_line(start: float, cancel: threading.Event, doing: str) -> str:
 
 @contextmanager
 def live_line(line: Callable[[], str], preface: Sequence[str] = ()) -> Iterator[None]:
-    """Keeps the line up to date on standard error, once the work has lasted a second."""
+    """Keep `line()` up to date on standard error, once the work has lasted a second."""
 
     def show(done: threading.Event) -> None:
         nonlocal preface
@@ -90,7 +90,7 @@ def live_line(line: Callable[[], str], preface: Sequence[str] = ()) -> Iterator[
 
 @contextmanager
 def displaying(show: Callable[[threading.Event], None]) -> Iterator[None]:
-    """Run `show` on a thread of its own. It must return once its event is set."""
+    """Run `show` on its own thread during the block. It must return once the event that it is given is set."""
     done = threading.Event()
     display = threading.Thread(target=show, args=(done,), daemon=True)
     display.start()

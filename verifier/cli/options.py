@@ -1,4 +1,4 @@
-"""Declarations for Typer: those that follow from a request's options, and the flags that several commands share."""
+"""Converts a request's options to Typer parameters, and declares the flags that several commands share."""
 
 import inspect
 from typing import Annotated, Any, Literal
@@ -16,7 +16,7 @@ def flag(name: str, metavar: str | None, help: str) -> Any:
 
 
 def parameter(option: options.Option) -> inspect.Parameter:
-    """Typer only collects the option's texts, or None. Parsing them and the default are left to the request."""
+    """Return the Typer parameter for an option. It only collects text: the request parses it and has the default."""
     kind: Any = list[str] if option.repeats or option.once else str
     if option.is_argument:
         annotation: Any = Annotated[kind, typer.Argument(metavar=option.metavar, help=option.help)]

@@ -1,4 +1,4 @@
-"""`verify runs`. The store is imported only when a command needs it."""
+"""The subcommands of `verify runs`. Each imports the store only when it runs, to keep `--help` fast."""
 
 import json as jsonlib
 import re

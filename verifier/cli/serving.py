@@ -1,4 +1,4 @@
-"""`verify serve`."""
+"""The command `verify serve`, which starts the web interface."""
 
 import os
 import secrets

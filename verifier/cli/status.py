@@ -1,4 +1,4 @@
-"""Exit statuses."""
+"""The exit statuses of the `verify` command."""
 
 from enum import IntEnum
 

@@ -10,12 +10,12 @@ from verifier.report.wording.layout import printable
 
 
 def show(*lines: str) -> None:
-    """Print a result. Raises OSError if it cannot be delivered."""
+    """Print the lines of a result on standard output. Raise OSError if that fails."""
     _write(sys.stdout, _joined(lines))
 
 
 def show_file(parts: Sequence[str]) -> None:
-    """Print a file's content. Only for a terminal are its control characters spelt out."""
+    """Print a file's content on standard output. Control characters are escaped only if that is a terminal."""
     if sys.stdout is not None and not sys.stdout.isatty():
         _write(sys.stdout, "".join(parts))
     else:
@@ -27,7 +27,7 @@ def flush() -> None:
 
 
 def tell(*lines: str) -> None:
-    """Print a message. Losing one does not change the outcome."""
+    """Print the lines of a message on standard error. A failure to write them is ignored."""
     with suppress(OSError):
         _write(sys.stderr, _joined(lines))
 

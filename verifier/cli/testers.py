@@ -1,4 +1,4 @@
-"""`verify testers`."""
+"""The subcommands of `verify testers`, which list, register and remove testers."""
 
 import json as jsonlib
 from dataclasses import asdict

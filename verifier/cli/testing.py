@@ -1,4 +1,4 @@
-"""`verify test` and `verify init`."""
+"""The commands `verify test`, which runs a suite, and `verify init`, which drafts one."""
 
 import json as jsonlib
 import os
@@ -77,7 +77,7 @@ def checked_reports(
 
 
 def model_source(url: str | None, onnx: str | None, python: str | None) -> dict[str, str]:
-    """The key of a suite's [model] that these flags give, if any."""
+    """Return the entry of a suite's [model] table that --url, --onnx or --python gives. At most one may be set."""
     flags = {"url": url, "onnx": onnx, "python": python}
     given = {name: value for name, value in flags.items() if value is not None}
     if len(given) > 1:

@@ -1,1 +1,1 @@
-"""Work on a Dask cluster. Dask is an extra, and is imported only once there is a scheduler's address."""
+"""Runs work on a Dask cluster. Dask is optional, and is imported only when a scheduler's address is given."""

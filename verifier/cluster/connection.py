@@ -1,4 +1,4 @@
-"""Connects to a Dask scheduler, and makes sure that its workers can do our work."""
+"""Connects to a Dask scheduler, and checks that it has workers and that they run the same probverify."""
 
 import asyncio
 import logging
@@ -24,9 +24,9 @@ _REMEDY = "install the same probverify on the scheduler and on every worker, and
 
 @contextmanager
 def connected(address: str, patience: float = PATIENCE) -> Iterator["Client"]:
-    """A client that is not Dask's default one. Leaving closes it, which drops the tasks that have not begun.
+    """Yield a Dask client, without making it the default. Leaving closes it, which drops tasks that have not begun.
 
-    Raises InputError without the extra or for what is no address, and OSError if the cluster cannot be used.
+    Raises InputError if Dask is not installed or the address is malformed, and OSError if the cluster cannot be used.
     """
     client = _client(address, patience)
     try:
@@ -40,7 +40,7 @@ def connected(address: str, patience: float = PATIENCE) -> Iterator["Client"]:
 def run_within(
     client: "Client", seconds: float, *call: Any, stop: Callable[[], bool] = lambda: False, **options: Any
 ) -> Any:
-    """As `client.run`, which would wait for a frozen worker without end. Raises TimeoutError, also at a `stop`."""
+    """Call `client.run` with a time limit, as a worker may hang. Raise TimeoutError then, or once `stop()` is true."""
 
     async def run() -> Any:
         return await client.run(*call, **options)
@@ -55,7 +55,7 @@ def run_within(
 
 
 def _close(client: "Client") -> None:
-    """After a lost scheduler this cancels Dask's attempt to reconnect, for which it would log a traceback."""
+    """Close the client, hiding the traceback that Dask logs if this cancels an attempt to reconnect."""
 
     def matters(record: logging.LogRecord) -> bool:
         return not record.exc_info or isinstance(record.exc_info[1], Exception)
@@ -112,7 +112,9 @@ def _check_editions(client: "Client", address: str) -> None:
     for who, found in theirs.items():
         if isinstance(found, str) and found != ours:
             raise OSError(f"the Dask {who} has probverify {found}, and this is {ours}; {_REMEDY}")
-        if isinstance(found, Exception) and not isinstance(found, OSError):  # or else it has just left
+        if isinstance(found, Exception) and not isinstance(
+            found, OSError
+        ):  # OSError: the worker has just left
             raise OSError(f"the Dask {who} cannot import probverify ({one_line(found)}); {_REMEDY}")
 
 

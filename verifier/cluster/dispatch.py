@@ -17,12 +17,12 @@ from verifier.cluster.connection import connected, one_line
 from verifier.cluster.edition import edition
 
 TRIES = 3
-"""For a chunk, and for a worker."""
+"""The number of failures after which a chunk is no longer sent out, or a worker gets no more work."""
 
 _POLL_SECONDS = 0.25
 _SILENCE = 60.0  # seconds, after which a scheduler counts as lost
 _CLOSING_SECONDS = 3.0
-_INLINE = 1 << 20  # bytes: more is scattered, so that the scheduler keeps no copy
+_INLINE = 1 << 20  # bytes: a larger argument is sent with `scatter`, so that the scheduler keeps no copy
 _KEPT_STEPS = 3
 
 
@@ -53,15 +53,15 @@ class Dispatch:
         self._ending = threading.Event()
         self._client: Any = None
         self.connection: Future[None] = Future()
-        """Done once the cluster is found usable, or with the error of `connected`."""
+        """Completes once the cluster is found usable, or fails with the error that `connected` raised."""
         self.threads = 0
-        """Of the workers that are ready."""
+        """The total number of threads on the workers that are ready."""
         self.departed = 0
         """How many workers have left."""
         self.failed: dict[str, str] = {}
-        """Why each worker that is no longer tried has failed."""
+        """The reason for each worker's last failure, for the workers that get no more work."""
         self.fatal_fault: str | None = None
-        """If there are workers and all have failed, why one of them is."""
+        """If there are workers and all have failed, the reason for the failure of one of them."""
         self.is_lost = False
 
     @contextmanager
@@ -115,7 +115,7 @@ class Dispatch:
             await asyncio.gather(*feeders.values(), return_exceptions=True)
 
     async def _feed(self, worker: str, threads: int) -> None:
-        """Until the worker leaves, or has failed too often."""
+        """Send a worker the question and then chunks of work, until it leaves or has failed too often."""
         for _ in range(TRIES):
             tasks = _WorkerTasks(self._client, worker)
             try:
@@ -145,7 +145,7 @@ class Dispatch:
                 if chunk.faults < TRIES:
                     self._queue.put_nowait(chunk)
                 raise
-            with suppress(InvalidStateError):  # it was taken back
+            with suppress(InvalidStateError):  # the search has withdrawn the chunk
                 chunk.reply.set_result(Reply(tasks.worker, outcomes))
 
     def _set_ready(self, worker: str, threads: int) -> None:
@@ -178,7 +178,7 @@ class _WorkerTasks:
         return outcomes
 
     def close(self) -> None:
-        """Cancelling the replica cancels all that depends on it."""
+        """Cancel the worker's copy of the search, which cancels all the tasks that depend on it."""
         if self._replica is not None and self._client.status == "running":
             _unattended(self._client.cancel([self._replica]))
 
@@ -194,12 +194,12 @@ class _WorkerTasks:
 
 
 async def _result(future: Any) -> Any:
-    """Dask fetches several results in one call, which cancelling the wait for one would cancel for all."""
+    """Await a Dask future, shielded: Dask fetches results together, so cancelling one wait would cancel all."""
     return await asyncio.shield(_unattended(future))
 
 
 def _unattended(awaitable: Any) -> "asyncio.Future[Any]":
-    """A task whose failure is not logged if nobody waits for it any more."""
+    """Start an asyncio task whose failure is not logged if nobody awaits it any more."""
     task: asyncio.Future[Any] = asyncio.ensure_future(awaitable)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     return task

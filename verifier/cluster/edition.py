@@ -8,7 +8,7 @@ _PACKAGES = ("domains", "frontends", "verifier")
 
 
 def edition() -> str:
-    """The version, and a digest of the source, since clones at different commits may share a version."""
+    """Return the version with a hash of the source, since clones at different commits may share a version."""
     root, digest = Path(__file__).parents[2], sha256()
     for package in _PACKAGES:
         for path in sorted((root / package).rglob("*.py")):

@@ -22,7 +22,7 @@ _TRIAL_ROWS = 2048
 
 
 def packed_question(question: Question, settings: Settings) -> bytes:
-    """Raises InputError if the distribution cannot be sent, or its copies would not be independent."""
+    """Pickle the question. Raise InputError if its distribution cannot be sent, or would repeat its samples."""
     file = io.BytesIO()
     pickler = _QuestionPickler(file, runs_file=question.on_file)
     try:
@@ -50,14 +50,14 @@ def packed_work(work: Any, state: State) -> bytes:
 
 
 def unpacked_work(packed: bytes, replica: State) -> Any:
-    """Unpacks the function of a step, and brings the worker's copy of the search up to date."""
+    """Unpickle the function of a step, and bring the worker's copy of the search up to date."""
     snapshot, work = _WorkUnpickler(io.BytesIO(packed), replica).load()
     snapshot.apply_to(replica)
     return work
 
 
 def _check_repeats(sampler: Sampler, size: int) -> None:
-    """Every copy of a generator inside a sampler would give the same rows, and each would count as a new sample."""
+    """Refuse a sampler with its own random state: each worker's copy would repeat rows that count as new samples."""
     first, second = (sampler._rows(_TRIAL_ROWS, size, np.random.default_rng(0)) for _ in range(2))
     if not np.array_equal(first, second):
         raise InputError(
@@ -84,7 +84,7 @@ class _QuestionPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _sampler(draw: Any, limits: Any) -> Sampler:
-    """Rebuilds a Sampler on a worker, with a new lock."""
+    """Rebuild a Sampler on a worker, with a new lock."""
     sampler = Sampler(draw)
     vars(sampler)["_limits"] = limits
     return sampler

@@ -27,8 +27,8 @@ from verifier.search.state import State
 Item = TypeVar("Item")
 Found = TypeVar("Found")
 
-_WORTH_SENDING = 0.15  # nominal seconds in a step
-_CHUNK_SECONDS = (0.08, 1.0)  # the least and the most
+_WORTH_SENDING = 0.15  # a step that is estimated to take fewer seconds runs locally
+_CHUNK_SECONDS = (0.08, 1.0)  # the shortest and the longest intended duration of a chunk
 _CHUNKS_A_THREAD = 4
 _CONNECTING_SECONDS = 60.0
 _LOST = "The scheduler was lost during the search, which went on without the cluster."
@@ -43,7 +43,7 @@ class ClusterSearch:
     def __call__(
         self, question: Question, settings: Settings, clock: Clock, supervisor: Supervisor
     ) -> Outcome:
-        """Raises as `connected` and `packed_question` do, and OSError if no worker can do the work."""
+        """Run one search. Raise what `connected` and `packed_question` do, or OSError if no worker can do the work."""
         if not self._is_lost:
             try:
                 dispatch = Dispatch(self._address, packed_question(question, settings))
@@ -83,7 +83,7 @@ def _await(connection: Future[None], address: str, clock: Clock) -> None:
 
 
 class _ClusterMap:
-    """Maps a function over items on the cluster. The client itself does whatever no worker is ready for."""
+    """Maps a function over items on the cluster. Work for which no worker is ready is done on this machine."""
 
     def __init__(self, dispatch: Dispatch, address: str) -> None:
         self._dispatch, self._address, self._numbers = dispatch, address, count()
@@ -142,14 +142,14 @@ class _ClusterMap:
             yield f"{counted(len(failed), 'worker')} failed and got no more work ({failed[0]})."
 
     def _groups(self, items: Sequence[Item], seconds: float) -> list[Sequence[Item]]:
-        """How the items are grouped has no effect on their outcomes."""
+        """Split the items into chunks of suitable duration. The split has no effect on the items' results."""
         least, most = _CHUNK_SECONDS
         wanted = max(min(_CHUNKS_A_THREAD * self._dispatch.threads, seconds / least), seconds / most)
         chunks = min(ceil(wanted), len(items))
         return [items[a:b] for a, b in pairwise(len(items) * i // chunks for i in range(chunks + 1))]
 
     def _arrives(self, chunk: Chunk) -> bool:
-        """Wait for the reply, or else take the chunk back."""
+        """Wait for a chunk's reply and return True, or withdraw the chunk and return False if no worker can do it."""
         dispatch = self._dispatch
         while True:
             self._state.clock.check()

@@ -28,7 +28,7 @@ class Held:
 
 
 def receive(expected: str, question: bytes) -> Held:
-    """A replica of the search. A worker may have joined after the editions were checked."""
+    """Build the worker's copy of the search. The edition is checked here, as a worker may have joined late."""
     if (own := edition()) != expected:
         raise RuntimeError(f"it has probverify {own}, and the client {expected}")
     with SINGLE_THREADED_BLAS:
@@ -40,7 +40,7 @@ def is_ready(replica: Held) -> bool:
 
 
 def load_step(replica: Held, work: bytes) -> Held:
-    """The function that a step applies to each of its items."""
+    """Unpickle the function that one step of the search applies to each of its items."""
     with SINGLE_THREADED_BLAS:
         return Held(unpacked_work(work, replica.value))
 

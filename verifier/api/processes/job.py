@@ -19,7 +19,7 @@ from verifier.results import Progress
 
 
 def outcome_of(order: Order) -> Outcome:
-    """The supervisor sends SIGINT when the time is up. Once the files are read, that ends the search early."""
+    """Run the order's command. Once its files are read, the supervisor's SIGINT ends the search with a result."""
     try:
         os.chdir(order.folder)
         return _answered(order)
@@ -56,7 +56,7 @@ def _answered(order: Order) -> Outcome:
 
 @contextmanager
 def _reporting(order: Order) -> Iterator[Listener]:
-    """A callback for progress. A thread keeps the latest in the file `order.progress`, if there is one."""
+    """Yield a progress callback. If `order.progress` names a file, a thread writes the latest progress to it."""
     started, done, eps = time.monotonic(), threading.Event(), getattr(order.command.request, "eps", 0)
     latest: Progress | None = None
 

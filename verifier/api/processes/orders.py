@@ -10,29 +10,29 @@ from verifier.api.requests.command import Command
 
 @dataclass(frozen=True)
 class Order:
-    """A command to run, and its limits. Time spent compiling does not count."""
+    """A command for a subprocess to run, with its limits. Time spent compiling does not count toward them."""
 
     command: Command
     folder: str
     memory: int
     stop_after: float
-    """The seconds after which it is asked for its bounds so far."""
+    """The seconds after which the job is interrupted, so that it returns its bounds so far."""
     kill_after: float
     progress: str | None = None
-    """A file that is to hold the command's line of progress."""
+    """The path of a file in which the job keeps its latest line of progress."""
     wants_extent: bool = False
     """Whether to find the range of the data, which may take another pass over it."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A `result`, or else a `message` that says why there is none."""
+    """The reply of a subprocess: a `result`, or else a `message` that says why there is none."""
 
     result: Mapping[str, Any] | None = None
     message: str = ""
     seconds: float = 0.0
     refused: bool = False
-    """Whether the input was at fault."""
+    """Whether the job failed because of bad input, as opposed to a crash or a limit."""
     input_shape: tuple[int, ...] | None = None
-    """Of the model's input, if it has just one."""
+    """The shape of the model's input, if it has just one."""
     extent: Extent | None = None

@@ -19,19 +19,19 @@ _LEAST_MEMORY = 2 * 10**9
 
 
 def memory_share(jobs: int, total: int | None = None) -> int:
-    """The default limit when so many jobs run at once."""
+    """Return the default memory limit in bytes for each of `jobs` concurrent jobs: an equal share, at least 2 GB."""
     return max(_LEAST_MEMORY, int(total or psutil.virtual_memory().total) // jobs)
 
 
 class Processes:
-    """Any number of threads may call `run`. A supervisor is started for each that does so at once."""
+    """A pool of supervisor processes. Any number of threads may call `run` at once, and each gets its own."""
 
     def __init__(self) -> None:
         self._idle: list[_Supervisor] = []
         self._lock = threading.Lock()
 
     def run(self, order: Order, cancelled: Callable[[], bool]) -> Outcome | None:
-        """None if it was cancelled."""
+        """Run the order in a subprocess and return its outcome, or None if it was cancelled."""
         with self._lock:
             supervisor = self._idle.pop() if self._idle else None
         if supervisor is not None and not supervisor.is_alive():
@@ -81,7 +81,7 @@ class _Supervisor:
         while not answered.poll(50):
             if cancelled():
                 return None
-        with suppress(EOFError, pickle.UnpicklingError):  # which mean that the supervisor has died
+        with suppress(EOFError, pickle.UnpicklingError):  # these mean that the supervisor has died
             outcome: Outcome = pickle.load(self._answers)
             return outcome
         self._end_group()
@@ -100,7 +100,7 @@ class _Supervisor:
         self._errors.close()
 
     def _end_group(self) -> None:
-        """The group keeps its id until the supervisor has been waited for."""
+        """Kill the supervisor's process group. Its id cannot be reused until the supervisor has been waited for."""
         with suppress(OSError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

@@ -55,7 +55,7 @@ def _preload() -> None:
     for kind in REQUESTS.values():
         if issubclass(kind, Search):
             resolve_name(kind.function)
-    cpu_target.target_context.refresh()  # most of the time of loading a first kernel
+    cpu_target.target_context.refresh()  # this is most of the cost of loading the first kernel
     gc.freeze()  # or else a job's first collection copies every page
 
 
@@ -116,7 +116,7 @@ class _JobMonitor:
             _kill(_with_children(processes[0]))
 
     def _cause(self, status: int) -> str:
-        """Why a job's process ended without an outcome."""
+        """Return a message that says why the job's process ended without an outcome."""
         if self._limit_exceeded:
             return self._limit_exceeded
         if status < 0:
@@ -125,7 +125,7 @@ class _JobMonitor:
 
 
 def _job(order: Order, supervisor: int, saved: IO[bytes], compiling: mmap.mmap) -> NoReturn:
-    """The forked process. It ends with status 0 once its outcome is saved."""
+    """Run the order in the forked process, which exits with status 0 once it has written its outcome to `saved`."""
     status = 1
     try:
         nothing = os.open(os.devnull, os.O_RDWR)
@@ -134,7 +134,7 @@ def _job(order: Order, supervisor: int, saved: IO[bytes], compiling: mmap.mmap) 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-            with suppress(OSError):  # if the machine runs out of memory, a job goes before its caller
+            with suppress(OSError):  # if the machine runs out of memory, a job is killed before its caller
                 Path("/proc/self/oom_score_adj").write_text("1000")
         if os.getppid() == supervisor:
             from verifier.api.processes.job import outcome_of

@@ -1,4 +1,4 @@
-"""A typed request for each command. `verify --help` is built from these, so they import nothing heavy."""
+"""Declares a typed request for each command. `verify --help` is built from these, so they import nothing heavy."""
 
 from verifier.api.requests import inspecting, neurons, verdicts
 from verifier.api.requests.base import Request

@@ -22,13 +22,13 @@ class Request(Options):
 
     command: ClassVar[str]
     function: ClassVar[str]
-    """The function that answers it, as "module:name". It is imported late, so that the help comes at once."""
+    """The function that answers the request, as "module:name". It is imported late, to keep `--help` fast."""
     extra_files: ClassVar[tuple[Option, ...]] = ()
-    """Files that the command can make of any answer, and that so need no field."""
+    """Options for output files, such as a report, that are made from the answer alone and so need no field."""
 
     @classmethod
     def options(cls) -> dict[str, Option]:
-        """Everything that the command takes, by name, in the order of its help."""
+        """Return all the options of the command by name, in the order of its help."""
         every = sorted([*cls.extra_files, *options_of(cls).values()], key=lambda option: option.section)
         return {option.name: option for option in every}
 
@@ -36,28 +36,25 @@ class Request(Options):
         return resolve_name(self.function)(**vars(self))
 
     def check_files(self, writes: Mapping[str, str]) -> None:
-        """Refuses a file that cannot be made of this request's answer. `writes` has the paths by option."""
+        """Refuse an output file that this request's answer cannot produce. `writes` has the paths by option."""
 
     def uses_own_decision(self) -> bool:
-        """Whether a model that has a label output is to be read up to the scores that decide that label."""
+        """Return whether a model with a label output should be read only up to the scores that decide that label."""
         return False
 
     def searches(self) -> float:
-        """The number of searches, each of which gets the whole time limit.
-
-        Reading the files is charged to them equally.
-        """
+        """Return the number of searches. Each gets the whole time limit, less an equal share of the reading time."""
         return 1
 
     def reading_seconds(self) -> float:
-        """How long reading the files may take."""
+        """Return the number of seconds that reading the request's files may take."""
         return inf
 
 
 def answers(
     kind: Callable[Parameters, Asked],
 ) -> Callable[[Callable[[Asked], Answer]], Callable[Parameters, Answer]]:
-    """Turns a function of one request into a public function whose parameters are the request's fields.
+    """Return a decorator that turns a function of one request into a public function of the request's fields.
 
     Type checkers take the signature from the dataclass. `help` and notebooks get it too, with a line for each option.
     """
@@ -78,7 +75,7 @@ def answers(
 
 
 def _parameters(kind: Any) -> list[inspect.Parameter]:
-    """Those of the request's own class come before the ones that it shares with others."""
+    """Return the request's parameters, with its own keywords before those that it inherits."""
     own = inspect.get_annotations(kind)
     every = inspect.signature(kind).parameters.values()
     return sorted(every, key=lambda p: (p.kind, p.kind is p.KEYWORD_ONLY and p.name not in own))

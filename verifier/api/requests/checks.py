@@ -18,7 +18,7 @@ _MOST_VALUES = 64
 
 
 def number(name: str, value: Any, allowed: Callable[[float], bool], wanted: str) -> float:
-    """`allowed` must be written with comparisons that NaN fails."""
+    """Return `value` as a float if it is `allowed`. That test must be written with comparisons that NaN fails."""
     try:
         if isinstance(value, Real) and not isinstance(value, bool) and allowed(float(value)):
             return float(value)
@@ -80,7 +80,7 @@ def vnnlib_path(name: str, value: Any) -> Any:
 
 
 def several(name: str, value: Any) -> list[Any]:
-    """One value or a list of them, as a list."""
+    """Return one value, or an iterable of values, as a list. Refuse an empty or very long one."""
     values = _listed(value)
     if not 1 <= len(values) <= _MOST_VALUES:
         raise InputError(f"{name} has {len(values):,} entries; give from 1 to {_MOST_VALUES}")
@@ -88,12 +88,12 @@ def several(name: str, value: Any) -> list[Any]:
 
 
 def each(check: Callable[[str, Any], Any]) -> Callable[[str, Any], list[Any]]:
-    """The check of an option that takes one value or several."""
+    """Turn a validator of one value into a validator of one or several values."""
     return lambda name, value: [check(name, entry) for entry in several(name, value)]
 
 
 def columns(name: str, value: Any) -> tuple[str, ...]:
-    """Names or indices of columns, as the texts that a command line would give."""
+    """Return the names or indices of columns as strings, as a command line would give them."""
     entries = _listed(value)
     if not all(isinstance(entry, str | Integral) for entry in entries):
         raise InputError(f"{name} is {value!r}; it must be a column's name or index, or a list of those")
@@ -101,7 +101,7 @@ def columns(name: str, value: Any) -> tuple[str, ...]:
 
 
 def names(name: str, value: Any) -> tuple[str, ...]:
-    """Column names, from a list or from one text with commas."""
+    """Return column names from a list, or from one comma-separated string."""
     entries = value.split(",") if isinstance(value, str) else value
     return tuple(word.strip() for word in columns(name, entries))
 

@@ -12,17 +12,14 @@ from verifier.api.requests.options import File, MissingOptionError, Texts
 
 @dataclass(frozen=True)
 class Command:
-    """A request type with its options as text.
-
-    It gives the typed `request`, the files that are read and written, and the command line that repeats it.
-    """
+    """A request type with its options as text, from which come the typed request, its files and its command line."""
 
     kind: type[Request]
     texts: Texts
 
     @classmethod
     def from_flags(cls, kind: type[Request], flags: Iterable[str]) -> Self:
-        """Parses flags as `flags` writes them. Stores keep a suite's requests in that form."""
+        """Parse the words that the method `flags` returns. The store keeps a suite's requests in that form."""
         options, texts, words = kind.options(), Texts(), iter(flags)
         for flag in words:
             name = flag.removeprefix("--").removeprefix("no-").replace("-", "_")
@@ -34,7 +31,7 @@ class Command:
 
     @cached_property
     def request(self) -> Request:
-        """Raises InputError for every fault that shows without reading a file."""
+        """The typed request. Getting it raises InputError for any fault that can be found without reading a file."""
         request = self.kind.from_texts(self.texts)
         for option in self.kind.extra_files:
             if option.is_required and option.name not in self.texts:
@@ -56,7 +53,7 @@ class Command:
         return (self.kind.command, *self.flags(self.texts))
 
     def flags(self, names: Container[str]) -> list[str]:
-        """The words that give these of its options, in the order of the help."""
+        """Return the command-line words for the options in `names`, in the order of the help."""
         chosen = (option for name, option in self.kind.options().items() if name in names)
         return [word for option in chosen for word in option.words(self.texts.get(option.name, ()))]
 

@@ -1,4 +1,4 @@
-"""How an option is declared: as an annotation on a field of a dataclass.
+"""Declares options as annotations on the fields of a dataclass.
 
     rows: Annotated[int | None, Option("N", "Take only the first N rows.", check=checks.row_count)] = None
 
@@ -18,13 +18,13 @@ from verifier.api.requests import checks, parsing
 Value = TypeVar("Value")
 Parser = Callable[[str, Any], Any]
 Texts = dict[str, tuple[str, ...]]
-"""What a user wrote, by the options' names. A switch has the text "true" or "false"."""
+"""The strings that a user gave for each option, by its name. A switch has "true" or "false"."""
 
 _PARSERS: dict[type, Parser] = {bool: parsing.switch, int: parsing.whole_number, float: parsing.number}
 
 
 class File(Enum):
-    """What is done with the file that an option names. Batches and the web server's guard rely on it."""
+    """Whether the file that an option names is read or written. Batches and the web server's path checks use it."""
 
     READ = auto()
     WRITTEN = auto()
@@ -44,7 +44,7 @@ class Section(IntEnum):
 
 
 class MissingOptionError(InputError):
-    """Each front end says in its own terms how to give the option `name`."""
+    """The required option `name` is missing. The command line and batches each word their own remedy."""
 
     def __init__(self, name: str, message: str) -> None:
         super().__init__(message)
@@ -63,19 +63,19 @@ class Option:
     section: Section = Section.QUESTION
     _: KW_ONLY
     parse: Parser | None = None
-    """From the flag and its text, or all its texts if it `repeats`, to the value. Numbers and switches need none."""
+    """Converts (flag, text) to the value, or (flag, texts) if it `repeats`. Numbers and switches need no parser."""
     check: Callable[[str, Any], Any] | None = None
-    """From the name and any value to a valid one, or an InputError. A Literal needs none."""
+    """Takes (name, value), and returns a valid value or raises InputError. A Literal field needs no check."""
     file: File | None = None
     repeats: bool = False
     once: bool = False
-    """Whether a command line that gives it twice is refused. For other options, the last one counts."""
+    """Whether giving the flag twice is refused. For other flags that do not repeat, the last one counts."""
     has_negative: bool = False
     """Whether a switch has the form --no-NAME too."""
     otherwise: str = ""
-    """What happens without it, for the help of an option whose default does not show that."""
+    """The default as the help describes it, for when the field's default value, such as None, says nothing."""
     python_help: str = ""
-    """Replaces `help` where Python takes the value in another form."""
+    """The help for the Python function, if that takes the value in another form than the flag does."""
     # These follow from the field, unless they are given.
     name: str = ""
     choices: tuple[str, ...] = ()
@@ -110,7 +110,7 @@ class Option:
         return given if parse is None else parse(self.flag, given)
 
     def words(self, texts: Sequence[str]) -> list[str]:
-        """The words that give this option these texts on a command line."""
+        """Return the command-line words that set this option to `texts`."""
         if self.is_argument:
             return [f"./{text}" if text.startswith("-") else text for text in texts]
         if self.kind is bool:
@@ -134,7 +134,7 @@ class Keyword:
 
 @dataclass(frozen=True, eq=False)
 class Options:
-    """A dataclass whose fields are each annotated with an Option or a Keyword. Making one checks its values."""
+    """A dataclass whose fields are each annotated with an Option or a Keyword. The constructor validates them."""
 
     def __post_init__(self) -> None:
         defaults = {field.name: field.default for field in fields(self)}
@@ -149,10 +149,10 @@ class Options:
         self.check_together()
 
     def check_together(self) -> None:
-        """Refuses values that are valid one by one, but not together."""
+        """Refuse values that are each valid but conflict with each other."""
 
     def values_for(self, other: type, **changes: Any) -> dict[str, Any]:
-        """Arguments for the dataclass `other`: the values of the fields that it shares with this, then `changes`."""
+        """Return keyword arguments for the dataclass `other`: the fields that it shares with this, and `changes`."""
         return {f.name: getattr(self, f.name) for f in fields(other) if hasattr(self, f.name)} | changes
 
     @classmethod
@@ -170,13 +170,13 @@ class Options:
 
 
 def _per_class(function: Callable[[type], Value]) -> Callable[[type], Value]:
-    """`functools.cache`, with a signature under which mypy accepts a frozen dataclass's class as the key."""
+    """Apply `functools.cache`, with a signature under which mypy accepts a frozen dataclass's class as the key."""
     return cache(function)
 
 
 @_per_class
 def declarations(owner: type) -> dict[str, Option | Keyword]:
-    """The annotation of each field. An Option is completed with its field's name, type and default."""
+    """Return each field's Option or Keyword. An Option is completed with its field's name, type and default."""
     found = {}
     for field in fields(owner):
         annotation, declared = get_args(field.type)
@@ -195,7 +195,7 @@ def declarations(owner: type) -> dict[str, Option | Keyword]:
 
 @_per_class
 def options_of(owner: type) -> dict[str, Option]:
-    """The options that can be written as text, with those of the groups, in the order of the help."""
+    """Return the options of `owner` that can be written as text, including its groups', in the order of the help."""
     found: list[Option] = []
     for field in fields(owner):
         declared = declarations(owner)[field.name]

@@ -39,14 +39,14 @@ def whole_number(flag: str, text: str) -> int:
 
 
 def shortest(text: str) -> str:
-    """The usual spelling of a number. Any other text stays as it is."""
+    """Return the canonical spelling of a number, or the text unchanged if it is not a number."""
     with suppress(ValueError):
         return exact(float(text))
     return text
 
 
 def numbers(flag: str, text: str, form: str, count: int | None = None) -> list[float]:
-    """Finite numbers between commas. `form` tells the user what was expected."""
+    """Parse comma-separated finite numbers. `form` describes the expected input for the error message."""
     try:
         values = [float(part) for part in text.split(",")]
     except ValueError:
@@ -66,13 +66,13 @@ def interval(flag: str, text: str) -> tuple[float, float]:
 
 
 def _fraction(flag: str, text: str, form: str) -> tuple[float, float]:
-    """The numerator and denominator of `A/B`, or of one number. Either may be 0."""
+    """Parse `A/B` or one number into a numerator and a denominator. Either may be 0."""
     top, slash, bottom = text.partition("/")
     return numbers(flag, top, form, 1)[0], numbers(flag, bottom, form, 1)[0] if slash else 1.0
 
 
 def ratio(flag: str, text: str) -> tuple[float, float]:
-    """`F` or `A/B`, as numerator and denominator: dividing by 255 is not multiplying by a rounded 1/255."""
+    """Parse `F` or `A/B` into numerator and denominator, as dividing by 255 differs from multiplying by 1/255."""
     numerator, denominator = _fraction(flag, text, "F or A/B")
     if numerator == 0 or denominator == 0:
         raise InputError(f"{flag} {text} would wipe out the data; give a factor such as 1/255")

@@ -23,7 +23,7 @@ _MOST_COUNTEREXAMPLES_IN_A_FILE = 1000
 
 
 def written(metavar: str, help: str, value: Any = True, **more: Any) -> Option:
-    """An option that names a file to write. Its field then gets `value`, which asks for the file's content."""
+    """Declare an option that names an output file. Giving it sets the field to `value`, to request the content."""
     more.setdefault("parse", lambda flag, path: value)
     return Option(metavar, help, Section.FILES, file=File.WRITTEN, **more)
 
@@ -161,7 +161,7 @@ class Analysis(Request):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Search(Effort, Analysis):
-    """An analysis that has a seed, reports its progress, and can be written as a page."""
+    """An analysis that has a seed, reports its progress, and can write an HTML report and JUnit XML."""
 
     extra_files: ClassVar[tuple[Option, ...]] = (REPORT, JUNIT)
 
@@ -171,7 +171,7 @@ class Verification(Search):
     """A request whose answer is a verdict. Each of these can also be a job of a batch."""
 
     has_map: ClassVar[bool] = True
-    """Whether its page shows where the violations lie, for which it needs counterexamples."""
+    """Whether the HTML report plots where the violations lie, for which it needs counterexamples."""
 
     method: Annotated[
         Method, Option("", "The full search, or for cross-checks one method alone.", Section.EVIDENCE)
@@ -196,5 +196,5 @@ class Verification(Search):
     ] = False
 
     def curve(self) -> Search | None:
-        """The request that measures p against k for the page, if the property has a k."""
+        """Return the request that measures p against k for the HTML report, or None if the property has no k."""
         return None

@@ -22,7 +22,7 @@ _MODELS = Option(
 )
 
 DISTRIBUTIONS = ("uniform", "normal", "region", "dist", "data")
-"""Each of these options gives a whole distribution."""
+"""The options that each give a whole input distribution, so that at most one may be used."""
 
 
 def _input(metavar: str, help: str, **more: Any) -> Option:
@@ -91,7 +91,7 @@ class DataFile(Options):
     ] = None
 
     def refuse_without_data(self, *allowed: str) -> None:
-        """Refuses the options that only say how to read data, but for the `allowed` ones."""
+        """Refuse any option that is set, except the `allowed` ones. Callers use this when no data was given."""
         for name, value in vars(self).items():
             if name not in allowed and value is not None and value != ():
                 flag = "--no-header" if value is False else f"--{name.replace('_', '-')}"
@@ -139,7 +139,7 @@ class DistributionOptions(DataFile, _Laws):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ExampleOptions(DataFile):
-    """The data of coverage and generation, which need a range of inputs and no distribution."""
+    """The data options of coverage and generation, which need a range of inputs rather than a distribution."""
 
     region: Annotated[
         str | None, _file("FILE.vnnlib", "Take the range of each input from this file's input box.")

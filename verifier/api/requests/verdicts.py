@@ -16,7 +16,7 @@ from verifier.api.requests.sources import DataFile, ModelFiles
 _SPECIFICATION = Option(
     "FILE.vnnlib", "A VNN-LIB 1 file, which says what is unsafe.", Section.ARGUMENTS, file=File.READ
 )
-_CURVE_EPS = (1e-2, 1e-3, 1e-4)  # they set how far the sample for a report goes
+_CURVE_EPS = (1e-2, 1e-3, 1e-4)  # these determine how many pairs are sampled for a report's curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class LocalRequest(Verification, Statistics, Distance):
         return self.decision is None
 
     def searches(self) -> float:
-        """One for each row. Until the data is read, there is no telling how many it has."""
+        """Return the number of rows, as each has its own search. Before the data is read, return an upper bound."""
         count = inf if isinstance(self.data, DataFile) else self.data._record()["rows"]
         return min(count, self.rows or inf)
 
@@ -188,7 +188,7 @@ class SpecRequest(Verification, Statistics):
 
 
 def _several(option: Option, **changes: Any) -> Option:
-    """The same option, taking a list of values."""
+    """Return a copy of the option that takes a list of values."""
     assert option.check is not None
     changes |= {"parse": parsing.number_lists, "check": checks.each(option.check), "repeats": True}
     return replace(option, metavar=f"{option.metavar},...", **changes)

@@ -1,4 +1,4 @@
-"""What rows of data show about their columns: which are flags, and whether they are pixels."""
+"""Infers from rows of data which columns are 0/1 flags, and whether the values are pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +13,9 @@ from frontends.data.pixels import ImageLayout
 from verifier.probability.distributions.parameters import blocks
 
 _FEWEST_FLAG_ROWS = 4
-"""In fewer rows, a quantity is too easily 0 or 1 by chance, and fixing it would weaken the question."""
+"""The fewest rows in which a 0/1 column counts as a flag. In fewer, a quantity may be 0 or 1 by chance."""
 _FEWEST_SHADES = 15
-"""Four bits. Whole numbers over a shorter range are more likely counts or codes, and 0 and 1 need no scale."""
+"""The smallest range of values (four bits) taken for pixels. Whole numbers in less are likely counts or codes."""
 _FEWEST_PIXELS, _SMALLEST_IMAGE = 16, 49
 _BRIGHT, _WHITE, _DEEP_WHITE = 240, 255, 65535
 
@@ -23,24 +23,23 @@ _BRIGHT, _WHITE, _DEEP_WHITE = 240, 255, 65535
 @dataclass(frozen=True, eq=False)
 class Columns:
     count: int
-    """Of the rows."""
     hull: Interval
-    """As the model gets them, after any scale."""
+    """The range of each column as the model gets it, after any scale."""
     flags: tuple[int, ...]
     """The named columns that hold 0 and 1, and nothing else."""
     are_pixels: bool
-    """Whether they were stored as the whole shades of images."""
+    """Whether the values were stored as whole-number pixel intensities."""
     are_image: bool
-    """Whether they are laid out like an image, whatever their values."""
+    """Whether the columns are laid out like an image, whatever their values."""
     are_alike: bool
-    """Whether they are many, and have no names to tell them apart."""
+    """Whether there are many columns, with no names or only numbered ones."""
     scale_is_stated: bool = False
     one_hot: tuple[int, ...] = ()
     """The inputs that encode categorical columns. They are not among the flags."""
 
     @classmethod
     def of(cls, rows: Array, names: Sequence[str] | None, shape: Shape, *, as_bytes: bool) -> "Columns":
-        """`shape` is that of one example, and `as_bytes` says that the values were stored as uint8."""
+        """Classify the columns of `rows`. `shape` is that of one example, and `as_bytes` means stored as uint8."""
         hull, size, layout = _hull(rows), rows.shape[1], ImageLayout.of(shape)
         low, high = hull.lower.min(), hull.upper.max()
         # R calls unnamed columns X, X.1, X.2 and so on.
@@ -63,7 +62,7 @@ class Columns:
         return replace(found, flags=flags, one_hot=dataset.one_hot)
 
     def scaled_to(self, rows: Array) -> "Columns":
-        """The same columns after a scale that the user stated, even if that was 1."""
+        """Return the columns with the range of the scaled `rows`, and note that the user stated a scale, even 1."""
         return replace(self, hull=_hull(rows), scale_is_stated=True)
 
 

@@ -14,7 +14,7 @@ from verifier.probability.distributions.scipy_laws import is_scipy
 
 
 def as_distribution(given: Any) -> Distribution:
-    """Takes a Distribution, a scipy.stats law, a sequence of such laws, or a function draw(count, rng)."""
+    """Convert a scipy.stats distribution, a sequence of those, or a function draw(count, rng) to a Distribution."""
     if isinstance(given, Distribution):
         return given
     if is_scipy(given):

@@ -1,4 +1,4 @@
-"""Inputs around the rows of a data set."""
+"""The distribution `Data`, which draws inputs around the rows of a data set."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -46,10 +46,10 @@ class Data(Distribution):
     _limits: Interval = field(repr=False)
     _hull: Interval = field(repr=False)
     _shape: tuple[int, ...] = field(repr=False)
-    """Of one row, as it was given."""
+    """The shape of one row as it was given, before flattening."""
     _scaled: Columns | None = field(repr=False)
     _unread: Mapping[str, Any] | None = field(repr=False, default=None)
-    """The arguments, if reading the rows needs the model. Then `rows` is their source, and the rest is unset."""
+    """The arguments, if reading must wait for the model. `rows` is then the source, and other fields are unset."""
 
     def __init__(
         self,
@@ -139,7 +139,7 @@ class Data(Distribution):
 
 
 def _snapshot(rows: Any, table_options: list[str]) -> Any:
-    """What is to be read later, in a form that the caller's later changes do not reach."""
+    """Return the path, or a copy of the rows, so that the caller's later changes do not affect what is read."""
     if isinstance(rows, str | PathLike):
         return fspath(rows)
     if table_options and not hasattr(rows, "columns"):
@@ -152,7 +152,7 @@ def _snapshot(rows: Any, table_options: list[str]) -> Any:
 
 
 def _times(table: Array, scale: Any) -> Array:
-    """A Fraction divides, since dividing by 255 is not multiplying by a rounded 1/255."""
+    """Scale the rows. A Fraction multiplies and then divides, as a rounded 1/255 would give different values."""
     if isinstance(scale, bool) or not isinstance(scale, Real) or not 0 < abs(float(scale)) <= LARGEST:
         raise InputError(f"the scale is {scale!r}; it must be a factor such as 1/255")
     if scale == 1:
@@ -164,7 +164,7 @@ def _times(table: Array, scale: Any) -> Array:
 
 
 def checked_rows(rows: Any) -> tuple[Array, Interval]:
-    """Flat rows of finite numbers, uncopied where possible, and the least box that holds them."""
+    """Return the rows flattened, uncopied if possible, with their bounding box. Refuse all but finite numbers."""
     try:
         table = np.asarray(rows)
         if table.dtype.kind not in "biufO":

@@ -1,4 +1,4 @@
-"""Where a distribution came from: its file, and the names of its inputs."""
+"""Records the file and input names of a distribution, and reads data frames as tables."""
 
 import copy
 import csv
@@ -25,13 +25,13 @@ def is_name(label: Any) -> bool:
 
 
 def column_names(rows: Any) -> tuple[str, ...] | None:
-    """Those of a data frame's columns, if they are distinct words."""
+    """Return a data frame's column names if they are distinct, non-empty strings, and otherwise None."""
     names = tuple(getattr(rows, "columns", ()))
     return names if names and all(map(is_name, names)) and len(set(names)) == len(names) else None
 
 
 def frame_as_table(frame: Any) -> Source:
-    """A data frame as CSV, so that the table options mean for it what they mean for a file. No digit is lost."""
+    """Convert a data frame to CSV without losing digits, so that the table options apply to it as to a file."""
     if len(set(labels := list(frame.columns))) < len(labels):
         raise InputError("two columns of the data frame have the same name; give each its own")
     columns = [[_cell(value) for value in np.asarray(frame[label], dtype=object)] for label in labels]
@@ -43,7 +43,7 @@ def frame_as_table(frame: Any) -> Source:
 
 
 def _cell(value: Any) -> Any:
-    """A missing value becomes an empty cell, whichever way the library marks it, and a truth value 0 or 1."""
+    """Convert a value to a CSV cell: any library's missing value becomes empty, and a boolean becomes 0 or 1."""
     if str(value) in ("nan", "<NA>", "NaT") and not isinstance(value, str):
         return None
     if isinstance(value, bool | np.bool_):
@@ -67,7 +67,7 @@ def checked_names(names: Any) -> tuple[str, ...] | None:
 
 
 def named(distribution: Distribution, names: tuple[str, ...] | None) -> Distribution:
-    """A copy whose inputs have these names."""
+    """Return a copy of the distribution whose inputs have these names."""
     twin = copy.copy(distribution)
     vars(twin)["_names"] = names
     return twin
@@ -83,7 +83,7 @@ def with_source(
     scale: Scale | None = None,
     columns: Columns | None = None,
 ) -> Distribution:
-    """The same distribution, whose record names the file that it was read from or `fitted` to."""
+    """Wrap the distribution so that its record names the file that it was read from or `fitted` to."""
     labels = distribution._names if names is None else tuple(names)
     return _Sourced(distribution, os.fspath(path), sha256, fitted, scale, columns, labels)
 

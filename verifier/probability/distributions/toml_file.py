@@ -22,12 +22,12 @@ _USUAL_NAMES = {"normal": "norm", "gaussian": "norm", "exponential": "expon", "b
 
 
 def read_distribution(path: str | os.PathLike[str]) -> Distribution:
-    """The distribution in a file, with its inputs' names where the file gives them."""
+    """Read the distribution in a TOML file, with its inputs' names if the file gives them."""
     return _distribution(read_source(path, _LARGEST_FILE))
 
 
 def read_sourced_distribution(path: str | os.PathLike[str]) -> Distribution:
-    """The same, with a record that names the file and its hash. The file is read once, so it may be a pipe."""
+    """Read a distribution whose record names the file and its hash. The file is read once, so it may be a pipe."""
     source = read_source(path, _LARGEST_FILE)
     return with_source(_distribution(source), path=source.name, sha256=source.sha256)
 
@@ -53,7 +53,7 @@ def _tables(value: Any, header: str) -> list[dict[str, Any]]:
 
 
 def _numeric(value: Any, key: str) -> Any:
-    """TOML's true and false would otherwise pass for 1 and 0."""
+    """Refuse anything but numbers and lists of them. TOML's true and false would otherwise pass for 1 and 0."""
     if isinstance(value, list):
         for entry in value:
             _numeric(entry, key)
@@ -79,7 +79,7 @@ def _inputs(value: Any) -> Distribution:
                 raise InputError(f'the name is {name!r}; give a word in quotes, as in name = "speed"')
             ends.append(_bounds(table.get("bounds", [-math.inf, math.inf])))
             key = repr((family.name, parameters, ends[-1]))
-            if key not in frozen:  # inputs that are alike share one object, and so their tables
+            if key not in frozen:  # identical inputs share one object, and so share its cached tables
                 frozen[key] = _frozen(family, parameters, *ends[-1])
             laws.append(frozen[key])
     low, high = zip(*ends, strict=True)
@@ -111,7 +111,7 @@ def _bounds(value: Any) -> tuple[float, float]:
 
 
 def _frozen(family: Any, parameters: dict[str, float], low: float, high: float) -> Any:
-    """The law, tried out here so that a refusal names its input."""
+    """Return the frozen scipy.stats distribution, or a constant. It is validated here, so errors name the input."""
     if family.name == "uniform" and not parameters and math.isfinite(high - low) and (low < 0 or high > 1):
         raise InputError(
             f"uniform without loc and scale lies in [0, 1], which bounds only cut; "
