@@ -122,11 +122,9 @@ def _set_thresholds(
     models: list[Neurons], reference: Examples | None, examples: Examples, units: Units, count: int
 ) -> None:
     if models[0].definition.threshold != "mean":
-        if reference is not None:
-            raise InputError(
-                "--reference has no effect here without --threshold mean; add that, or leave it out"
-            )
-        return
+        if reference is None:
+            return
+        raise InputError("--reference has no effect here without --threshold mean; add that, or leave it out")
     training = reference or examples
     with working(count, Clock(inf)) as pool:
         for model in models:

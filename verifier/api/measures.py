@@ -21,9 +21,8 @@ def units(side: str, value: Any, size: int) -> Array:
         words = ", 'range' or 'std'" if side == "input" else ""
         raise InputError(f"the {side} units are {value!r}; give numbers{words}") from error
     if len(given) not in (1, size):
-        raise InputError(
-            f"{len(given)} {side} units were given for {size} {side}s; give one each, or one for all"
-        )
+        counts = f"{len(given)} {side} units were given for {size} {side}s"
+        raise InputError(f"{counts}; give one each, or one for all")
     usable = (given >= 1e-100) & (given <= 1e100)
     if not usable.all():
         wrong = given[~usable][0]

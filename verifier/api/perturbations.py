@@ -69,11 +69,9 @@ def _reach(max_change: Any, default_share: float, widths: Array, units: Units) -
 
 def _patch(patch: Any, constraint: str, space: Space) -> tuple[int, int]:
     if constraint != "occlusion" or space.image is None:
-        if patch is not None:
-            raise InputError(
-                "--patch has no effect without --constraint occlusion; add that, or leave it out"
-            )
-        return 0, 0
+        if patch is None:
+            return 0, 0
+        raise InputError("--patch has no effect without --constraint occlusion; add that, or leave it out")
     sides = space.image.height, space.image.width
     patch = [round(0.3 * side) for side in sides] if patch is None else patch
     if not isinstance(patch, Sequence) or len(patch) != 2:

@@ -35,9 +35,8 @@ _HELP = ["-h", "--help"]
 def application(chosen: Iterable[str], *, only_listed: bool = False) -> typer.Typer:
     """Build the Typer app with the `chosen` commands. `only_listed` skips their flags, to keep the main help fast."""
     settings = {"help_option_names": _HELP, "max_content_width": 110}
-    app = typer.Typer(
-        add_completion=False, rich_markup_mode=None, context_settings=settings, callback=_verify
-    )
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
+    app.callback()(_verify)
     for name in chosen:
         if name in _GROUPS:
             module = import_module(_GROUPS[name])

@@ -47,11 +47,9 @@ def _assumptions(answer: BatchResult) -> list[str]:
 def _summary(answer: BatchResult) -> str:
     counts = ", ".join(f"{count:,} {status}" for status, count in answer.counts.items() if count)
     reused = sum(row.reused for row in answer.rows)
-    return (
-        f"{counted(len(answer.rows), 'job')}: {counts}"
-        + f"; {reused:,} reused from an earlier run" * bool(reused)
-        + "; interrupted, and the same command goes on from here" * (answer.stopped == "interrupted")
-    )
+    reuse = f"; {reused:,} reused from an earlier run" * bool(reused)
+    resume = "; interrupted, and the same command goes on from here" * (answer.stopped == "interrupted")
+    return f"{counted(len(answer.rows), 'job')}: {counts}{reuse}{resume}"
 
 
 @contextmanager
