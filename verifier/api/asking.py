@@ -1,14 +1,14 @@
-"""Prepares and runs the search of a verification request: its settings, its notion of close inputs, and its clock."""
+"""Builds the settings and the definition of close inputs for a verification request, and runs its search."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from frontends.extras import require
 from frontends.network import Network
 from frontends.stopping import polling
 from verifier.api import effort, measures, sanity
-from verifier.api.requests.shared import Statistics, Threads
+from verifier.api.requests.shared import Distance, Statistics, Threads
 from verifier.engine.clock import Clock, StoppedError
 from verifier.engine.workers import SINGLE_THREADED_BLAS
 from verifier.probability.distributions.law import Closeness, Distribution
@@ -21,7 +21,7 @@ _MOST_NUMBERS = 1 << 26
 
 
 def settings_of(request: Threads) -> Settings:
-    """The search's settings, from the request's fields of the same names. One with no `confidence` gets the default."""
+    """Return the search settings from the request's fields of the same names, with a default `confidence`."""
     workers, needs_proof = effort.thread_count(request.workers), vars(request).get("require") == "proof"
     given = request.values_for(Settings, workers=workers, needs_proof=needs_proof)
     given.setdefault("confidence", Statistics.confidence)
@@ -29,38 +29,35 @@ def settings_of(request: Threads) -> Settings:
 
 
 class Nearness:
-    """Builds the Closeness of a request. Units of "range" or "std" may be slow to compute, so `measured` adds them."""
+    """Builds a request's definition of close inputs. Units of "range" or "std" are slow, so `measured` adds them."""
 
     def __init__(
-        self, distribution: Distribution, size: int, delta: float, norm: Any, units: Any, fixed: Any
+        self, request: Distance, distribution: Distribution, size: int, delta: float, fixed: Any
     ) -> None:
-        self._distribution = distribution
+        self._distribution, units = distribution, request.input_units
         self._spread = units if isinstance(units, str) and units in ("range", "std") else None
         mask = measures.fixed_mask(fixed, distribution._names, size)
         mask[sanity.flags_of(distribution, size)] = True
         self._units_are_stated = units is not None
-        self.closeness = Closeness(
-            delta, norm, measures.units("input", None if self._spread else units, size), mask
-        )
+        numbers = measures.units("input", None if self._spread else units, size)
+        self.closeness = Closeness(delta, cast(Any, request.norm), numbers, mask)
 
     def measured(self) -> Closeness:
         if self._spread:
             size = self.closeness.size
             units = self._distribution._spread("range" if self._spread == "range" else "std", size)
-            self.closeness, self._spread = (
-                replace(self.closeness, units=measures.units("input", units, size)),
-                None,
-            )
+            self.closeness = replace(self.closeness, units=measures.units("input", units, size))
+            self._spread = None
         return self.closeness
 
     def checked(self) -> Closeness:
-        """Like `measured`, but refuses a delta that is evidently too small for the data."""
+        """Return the closeness with its units computed, and refuse a delta that is far too small for the data."""
         sanity.check_steps(self._distribution, self.measured(), units_are_stated=self._units_are_stated)
         return self.closeness
 
 
 def answer(ask: Callable[[], Question], network: Network, settings: Settings, clock: Clock) -> Outcome:
-    """Runs the search, locally or on a cluster. `ask` builds the question, which counts toward the time limit."""
+    """Run the search, locally or on a cluster. `ask` builds the question, which counts toward the time limit."""
     most = _MOST_NUMBERS // network.input_size
     settings = replace(settings, counterexamples=min(settings.counterexamples, max(most, 1)))
     with polling(clock.check), SINGLE_THREADED_BLAS:

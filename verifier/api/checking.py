@@ -27,7 +27,7 @@ from verifier.results import Check, CheckedClaim
 
 
 class Opened(NamedTuple):
-    """A certificate whose seal is intact."""
+    """A certificate that has been read and parsed, and whose checksum matches its content."""
 
     name: str
     sha256: str
@@ -46,14 +46,12 @@ def check(request: CheckRequest) -> Check:
     certificate was made. The certificate's confidence is used if it is higher than `confidence`. A certificate that
     is damaged, is about another model or question, or has false evidence raises InputError.
     """
-    settings = asking.settings_of(
-        replace(request, seed=secrets.randbits(53)) if request.seed is None else request
-    )
+    seed = secrets.randbits(53) if request.seed is None else request.seed
+    settings = asking.settings_of(replace(request, seed=seed))
     clock, read = Clock.charged(request.timeout, request.cancel), opened(request.certificate)
     network = network_for(read, request)
-    given = vars(request) | {
-        "inputs": None if request.inputs is None else distribution_of(request.inputs, network)
-    }
+    inputs = None if request.inputs is None else distribution_of(request.inputs, network)
+    given = vars(request) | {"inputs": inputs}
     with _refusing(read.name):
         document.check_model(read.stated["model"], network)
         asked = read.stated["question"]
@@ -72,9 +70,8 @@ def check(request: CheckRequest) -> Check:
         question["decision_output"] = network._decision.output
     claims = tuple(_claims(found, read.stated))
     grounds = _grounds(found.outcome, read.stated["verdict"], claims)
-    evidence = max(
-        (claim.evidence for claim in grounds if claim.evidence), key="statistical".__eq__, default=None
-    )
+    kinds = [claim.evidence for claim in grounds if claim.evidence]
+    evidence = max(kinds, key="statistical".__eq__, default=None)  # report the weakest evidence
     return Check(
         outcome=found.outcome,
         verdict=read.stated["verdict"],
@@ -102,16 +99,15 @@ def opened(certificate: Any) -> Opened:
     elif isinstance(certificate, str | os.PathLike):
         source = read_source(certificate, document.MOST_BYTES)
     else:
-        raise InputError(
-            f"the certificate is a {type(certificate).__name__}; give a path, or the file's content"
-        )
+        kind = type(certificate).__name__
+        raise InputError(f"the certificate is a {kind}; give a path, or the file's content")
     text = "".join(source.lines(document.MOST_BYTES))
     with _refusing(source.name):
         return Opened(source.name, source.sha256, document.parsed(text))
 
 
 def network_for(read: Opened, request: CheckRequest) -> Network:
-    """Loads the model with the request's outputs and head if it states a whole question, and else the certificate's."""
+    """Load the model with the request's outputs and head if it states a whole question, else the certificate's."""
     given, model = vars(request), request.network
     output, head = None, None
     if isinstance(file := request.network, ModelFile):
@@ -159,7 +155,7 @@ def _claims(found: Audit, stated: Mapping[str, Any]) -> Iterator[CheckedClaim]:
 
 
 def _grounds(outcome: str, verdict: str, claims: Sequence[CheckedClaim]) -> list[CheckedClaim]:
-    """The claims that the outcome rests on."""
+    """Return the claims that justify the check's overall outcome. An inconclusive check has none."""
     if outcome == "inconclusive":
         return []
     return [c for c in claims if c.outcome == outcome and (outcome == "refuted" or c.verdict == verdict)]

@@ -1,4 +1,4 @@
-"""The folder that `verify generate` writes. It never holds a manifest beside the files of another run."""
+"""Writes the output folder of `verify generate`, so that a manifest never describes the files of another run."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ _DRAFT = ".verify-"
 
 
 def check_folder(path: str, reads: Iterable[str]) -> None:
-    """Refuse a folder that cannot be written, or in which the results would replace anything but earlier ones."""
+    """Refuse a folder that cannot be written, or in which anything but earlier results would be overwritten."""
     folder = Path(os.path.realpath(path))
     if not path or (folder.exists() and not folder.is_dir()):
         raise InputError(f"--out {path!r} is not a folder; give a folder's name")
@@ -37,7 +37,7 @@ def check_folder(path: str, reads: Iterable[str]) -> None:
             raise InputError(
                 f"--out {path} would write into {read.name}, which this command reads; choose another folder"
             )
-    others = present if not _is_earlier_run(folder) else _strangers(folder / _IMAGES)
+    others = present if not _is_earlier_run(folder) else _foreign_images(folder / _IMAGES)
     if others:
         raise InputError(
             f"--out {path} already has {others[0]}, which is no earlier result; choose another folder"
@@ -49,7 +49,7 @@ def check_folder(path: str, reads: Iterable[str]) -> None:
 
 
 def write_folder(path: str, result: Generation, gallery: str) -> None:
-    """All is written in a draft first. While that is moved into place, the manifest says that it is incomplete."""
+    """Write all files to a temporary folder, then move them into place while the manifest says "incomplete"."""
     folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ def _is_earlier_run(folder: Path) -> bool:
         return False
 
 
-def _strangers(images: Path) -> list[str]:
+def _foreign_images(images: Path) -> list[str]:
     names = sorted(os.listdir(images)) if images.is_dir() else []
     return [f"{_IMAGES}/{name}" for name in names if not _IMAGE_NAME.fullmatch(name)]
 
@@ -101,14 +101,10 @@ def _files(result: Generation, gallery: str) -> Iterator[tuple[str, str | bytes]
 
 
 def _levels(result: Generation) -> tuple[np.ndarray, bool]:
-    """With whether they lose nothing. Values that are 8-bit already stay as they are, so that they read back alike."""
+    """Return the inputs as 8-bit pixels, and whether that is lossless. Values that are 8-bit already are kept."""
     rows, (black, white) = result._display.rows, result._display.shades
-    whole = (
-        (result.inputs.dtype.kind != "f" or white > 1)
-        and black >= 0
-        and white <= 255
-        and (rows == np.rint(rows)).all()
-    )
+    may_be_bytes = (result.inputs.dtype.kind != "f" or white > 1) and black >= 0 and white <= 255
+    whole = may_be_bytes and (rows == np.rint(rows)).all()
     levels = rows if whole else 255 * shaded(rows, black, white).clip(0, 1)
     return np.rint(levels).astype(np.uint8), bool(np.abs(levels - np.rint(levels)).max() < 1e-3)
 

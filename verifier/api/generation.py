@@ -62,33 +62,28 @@ def generate_tests(request: GenerationRequest) -> Generation:
     for model, reading in zip(models, readings, strict=True):
         model.require_finite(reading, examples.source, 0)
     asked = OracleBuilder(request, decision)
-    panel = Panel(
-        models, asked.oracle(loaded, examples, as_it_runs(loaded[0], units.to_model(seeds))), seeds, allowed
-    )
+    oracle = asked.oracle(loaded, examples, as_it_runs(loaded[0], units.to_model(seeds)))
+    panel = Panel(models, oracle, seeds, allowed)
     campaign, interrupted = Campaign(panel, plan, stage), True
     with working(count, clock) as pool, suppress(StoppedError):
         campaign.run(pool)
         interrupted = False
     inputs, reach = campaign.inputs, np.abs(units.to_model(allowed.reach))
-    settings = (
-        asdict(plan)
-        | asked.record
-        | {
-            "max_change": _brief(reach),
-            "patch": list(allowed.patch) if plan.constraint == "occlusion" else None,
-            "low": _brief(space.box.lower),
-            "high": _brief(space.box.upper),
-            "definition": {
-                name: getattr(definition, name) for name in ("scaled", "per_position", "threshold")
-            },
-        }
-    )
+    settings = {
+        **asdict(plan),
+        **asked.record,
+        "max_change": _brief(reach),
+        "patch": list(allowed.patch) if plan.constraint == "occlusion" else None,
+        "low": _brief(space.box.lower),
+        "high": _brief(space.box.upper),
+        "definition": {name: getattr(definition, name) for name in ("scaled", "per_position", "threshold")},
+    }
+    source = Source(examples.source, examples.sha256(), len(seeds), Scale.of(*scale), examples.part or None)
+    display = Display(inputs, seeds, space.image, space.shades, examples.names, examples.table is not None)
     return Generation(
         **summing.figures_of(panel, campaign),
         settings={name: value for name, value in settings.items() if name != "seed"},
-        data=(
-            Source(examples.source, examples.sha256(), len(seeds), Scale.of(*scale), examples.part or None),
-        ),
+        data=(source,),
         models=tuple(map(provenance.of_model, loaded)),
         stopped="interrupted" if interrupted else "settled",
         notes=(*asked.notes, *summing.notes_on(panel, campaign)),
@@ -96,15 +91,13 @@ def generate_tests(request: GenerationRequest) -> Generation:
         versions=dict(provenance.versions()),
         inputs=examples.form.stored(inputs),
         witnesses=examples.form.stored(campaign.witnesses),
-        _display=Display(
-            inputs, seeds, space.image, space.shades, examples.names, examples.table is not None
-        ),
+        _display=display,
         seconds=clock.elapsed,
     )
 
 
 def _networks(networks: Any, *, decides: bool) -> list[Network]:
-    """With `decides`, a file that has a label output is read up to the scores that give it."""
+    """Load models and check that their shapes agree. With `decides`, read each up to the scores behind its label."""
     models = networks if isinstance(networks, list | tuple) else [networks]
     loaded = list(map(for_decision if decides else as_network, models))
     if not loaded:
@@ -129,20 +122,17 @@ def _set_thresholds(
     models: list[Neurons], reference: Examples | None, examples: Examples, units: Units, count: int
 ) -> None:
     if models[0].definition.threshold != "mean":
-        if reference is not None:
-            raise InputError(
-                "--reference has no effect here without --threshold mean; add that, or leave it out"
-            )
-        return
+        if reference is None:
+            return
+        raise InputError("--reference has no effect here without --threshold mean; add that, or leave it out")
     training = reference or examples
     with working(count, Clock(inf)) as pool:
         for model in models:
-            chunks = streaming.readings(
-                model, map(units.to_model, training.batches(model.batch_rows)), training.source, pool
-            )
+            batches = map(units.to_model, training.batches(model.batch_rows))
+            chunks = streaming.readings(model, batches, training.source, pool)
             model.thresholds = streaming.reference_of(chunks, sha256=lambda: "").mean_level
 
 
 def _brief(values: Array) -> float | list[float]:
-    """The values as a list, or as one number if they are all equal."""
+    """Return the values as a list, or as one number if they are all equal."""
     return float(values[0]) if (values == values[0]).all() else values.tolist()

@@ -17,17 +17,10 @@ from verifier.api import examples
 from verifier.api.extents import Extent, extent_of_columns
 from verifier.api.requests.sources import DataFile, DistributionOptions
 from verifier.engine.workers import SINGLE_THREADED_BLAS
-from verifier.probability.distributions import (
-    Data,
-    Distribution,
-    Normal,
-    Uniform,
-    as_distribution,
-    fit,
-    with_source,
-)
+from verifier.probability.distributions import Data, Distribution, Normal, Uniform, as_distribution, fit
 from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.parameters import limits, widened_box
+from verifier.probability.distributions.source import with_source
 from verifier.probability.distributions.toml_file import read_sourced_distribution
 from verifier.results import Scale
 
@@ -38,12 +31,12 @@ _SUFFIXES = {".toml": "dist", ".vnnlib": "region"}
 class Inputs:
     distribution: Distribution
     account: tuple[str, ...] = ()
-    """Lines that tell the user how their data was understood."""
+    """Lines that tell the user how their data was read."""
     extent: Extent | None = None
 
 
 def read_inputs(given: Any, network: Network) -> Inputs:
-    """`given` is the `inputs` of a request. None stands for the uniform distribution on [0, 1]."""
+    """Build the distribution from the `inputs` field of a request. None means uniform on [0, 1]."""
     if isinstance(given, str | os.PathLike):
         path = os.fspath(given)
         if name := _SUFFIXES.get(os.path.splitext(path.lower().removesuffix(".gz"))[1]):
@@ -71,7 +64,7 @@ def distribution_of(given: Any, network: Network) -> Distribution:
 
 
 def _around_rows(options: DataFile, network: Network) -> Inputs:
-    """The distribution around the rows, or the one that is fitted to them."""
+    """Read the data, and return the distribution around its rows or, with `fit`, a density fitted to them."""
     dataset, size = _dataset(options, network), network.input_size
     fitted = options.fit if isinstance(options, DistributionOptions) else None
     rows, columns = dataset.rows, Columns.of_dataset(dataset, examples.shape_of(network))
@@ -89,7 +82,7 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
         with np.errstate(over="ignore"):  # the distribution refuses what overflows
             np.multiply(rows, scale[0], out=rows, where=numeric)
             np.divide(rows, scale[1], out=rows, where=numeric)
-    rows.flags.writeable = False  # which spares the distribution a copy
+    rows.flags.writeable = False  # the distribution would copy a writeable array
 
     distribution: Distribution
     if fitted:
@@ -110,11 +103,9 @@ def _around_rows(options: DataFile, network: Network) -> Inputs:
         scale=Scale.of(*scale),
         columns=columns if options.data_scale is None else columns.scaled_to(rows),
     )
-    account = (
-        f"{dataset.source}: {counted(len(rows), 'row')}, with values from {rows.min():g} to {rows.max():g}",
-        *(f"  {note}" for note in dataset.notes),
-        *[f"  flags, equal within a pair: {flags}"] * bool(flags),
-    )
+    span = f"with values from {rows.min():g} to {rows.max():g}"
+    notes = [*dataset.notes, *[f"flags, equal within a pair: {flags}"] * bool(flags)]
+    account = (f"{dataset.source}: {counted(len(rows), 'row')}, {span}", *(f"  {note}" for note in notes))
     return Inputs(distribution, account, extent_of_columns(columns))
 
 
@@ -124,7 +115,5 @@ def _dataset(options: DataFile, network: Network) -> Dataset:
         examples.check_order(dataset.names, dataset.source, network)
         return dataset
     found = examples.open_data(options.data, options, network)
-    as_bytes = found.form.dtype == np.uint8
-    return Dataset(
-        found.whole(), found.source, found.sha256(), found.notes, found.names, found.categories, as_bytes
-    )
+    rows, as_bytes = found.whole(), found.form.dtype == np.uint8
+    return Dataset(rows, found.source, found.sha256(), found.notes, found.names, found.categories, as_bytes)

@@ -1,4 +1,4 @@
-"""Compares the question of a certificate with the one that its reader expects."""
+"""Compares the question in a certificate with the question that the caller of `check` expects."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,7 @@ from frontends.network import Network
 from frontends.vnnlib import read_vnnlib
 from verifier.api import asking, measures, records, sanity
 from verifier.api.inputs import distribution_of
+from verifier.api.requests.shared import Distance
 from verifier.properties.labels.decision import Decision
 
 _FIELDS = {  # what each property's question states, besides eps and the distribution
@@ -20,15 +21,11 @@ _FIELDS = {  # what each property's question states, besides eps and the distrib
     "spec": ("specification",),
 }
 _STATED = ("property", "eps", "k", "delta", "norm", "rows")
-_DEFAULTS: dict[str, Any] = {
-    "norm": "inf",
-    "input_units": None,
-    "output_units": None,
-}
+_DEFAULTS: dict[str, Any] = {"norm": "inf", "input_units": None, "output_units": None}
 
 
 def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
-    """Only what the checker reads, so that no name or description in a certificate passes for checked."""
+    """Return only the fields that the checker reads, so that no name or description is reported as checked."""
     question = {name: stated[name] for name in ("property", "eps", *_FIELDS[stated["property"]])}
     if "specification" in question:
         question["specification"] = {"sha256": stated["specification"]["sha256"]}
@@ -37,13 +34,13 @@ def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_whole(given: Mapping[str, Any]) -> bool:
-    """Whether the arguments would be enough to ask a question, so that those left out have their usual defaults."""
+    """Return whether the arguments state a complete question. If so, those left out take their usual defaults."""
     named = {name for name, value in given.items() if value is not None}
     return "specification" in named or ("delta" in named and bool({"eps", "property", "inputs"} & named))
 
 
 def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: Network) -> dict[str, Any]:
-    """What the question must say. `given` has the arguments of `check`, each None if it was left out."""
+    """Return the fields that the certificate's question must have. `given` has `check`'s arguments, or None."""
     expected = {name: given[name] for name in _STATED if given[name] is not None}
     if given["decision"] is not None:
         expected["decision"] = str(given["decision"])
@@ -67,7 +64,7 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
 
 
 def unmatched(question: Mapping[str, Any], expected: Mapping[str, Any]) -> tuple[str, ...]:
-    """The parts of the question that nothing was compared with. A k or a specification implies the property."""
+    """Return the question's fields that had no expected value. A k or a specification implies the property."""
     implied = {"property"} if {"k", "specification"} & expected.keys() else set()
     unused = {"distribution"} if question["distribution"] is None else set()
     return tuple(name for name in question if name not in {*expected, *implied, *unused})
@@ -88,24 +85,22 @@ def _parameters(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
-    """The units, fixed inputs and distribution that were given, in the form that a result records."""
+    """Return the units, fixed inputs and distribution that the caller gave, in the form that a result records."""
     inputs, units, fixed = given["inputs"], given["input_units"], given["fixed"]
     if inputs is None and isinstance(units, str):
         raise InputError(f"the input units {units!r} come from the distribution; give that too")
     distribution = distribution_of(inputs, network)
-    nearness = asking.Nearness(
-        distribution, network.input_size, 1.0, "inf", units, () if fixed is None else fixed
-    )
+    fixed = () if fixed is None else fixed
+    nearness = asking.Nearness(Distance(input_units=units), distribution, network.input_size, 1.0, fixed)
     output_units = measures.units("output", given["output_units"], network.output_size)
     found = records.of_measures(nearness.measured(), output_units)
-    compared = {
-        name: found[name] for name in ("input_units", "output_units", "fixed") if given[name] is not None
-    }
+    names = ("input_units", "output_units", "fixed")
+    compared = {name: found[name] for name in names if given[name] is not None}
     return compared | ({} if inputs is None else {"distribution": _parameters(distribution._record())})
 
 
 def _same(own: Any, wanted: Any, name: str) -> bool:
-    """In a distribution, one number stands for every input."""
+    """Compare two values of the field `name`. In a distribution, one number equals a list that repeats it."""
     if name == "decision":
         own, wanted = _decided(own), _decided(wanted)
     if isinstance(own, dict) and isinstance(wanted, dict):
@@ -117,7 +112,7 @@ def _same(own: Any, wanted: Any, name: str) -> bool:
 
 
 def _decided(text: Any) -> Any:
-    """Two spellings of a threshold are the same decision."""
+    """Return a decision in a canonical form, so that two spellings of one threshold compare equal."""
     with suppress(InputError):
         return Decision.parse(text, 1).most
     return text

@@ -1,4 +1,4 @@
-"""From the arguments about units and fixed inputs to one entry for each input or output of a model."""
+"""Expands the arguments for units and fixed inputs to arrays with one entry for each input or output of a model."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,26 +14,24 @@ from verifier.api.requests.parsing import Selection
 
 
 def units(side: str, value: Any, size: int) -> Array:
-    """One positive number for each input or output, from a list of them or from one for all."""
+    """Return one positive unit for each input or output (`side`), from a list of them or one number for all."""
     try:
         given = np.asarray(1.0 if value is None else value, dtype=np.float64).ravel()
     except (TypeError, ValueError) as error:
         words = ", 'range' or 'std'" if side == "input" else ""
         raise InputError(f"the {side} units are {value!r}; give numbers{words}") from error
     if len(given) not in (1, size):
-        raise InputError(
-            f"{len(given)} {side} units were given for {size} {side}s; give one each, or one for all"
-        )
+        counts = f"{len(given)} {side} units were given for {size} {side}s"
+        raise InputError(f"{counts}; give one each, or one for all")
     usable = (given >= 1e-100) & (given <= 1e100)
     if not usable.all():
-        raise InputError(
-            f"an {side} unit is {given[~usable][0]:g}; each must be positive, from 1e-100 to 1e100"
-        )
+        wrong = given[~usable][0]
+        raise InputError(f"an {side} unit is {wrong:g}; each must be positive, from 1e-100 to 1e100")
     return np.broadcast_to(given, size).copy()
 
 
 def fixed_mask(fixed: Any, names: Sequence[str] | None, size: int) -> Array:
-    """Which inputs a list of indices and names picks."""
+    """Return a boolean mask of the inputs that `fixed` selects by index or name."""
     mask = np.zeros(size, dtype=bool)
     if isinstance(fixed, Selection):
         fixed = select("--fixed", fixed, names, size)

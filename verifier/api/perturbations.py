@@ -38,7 +38,7 @@ def allowed_changes(
     reach = np.minimum(_reach(max_change, CONSTRAINTS[constraint].default_share, widths, space.units), widths)
     reach[fixed] = reach[[place for group in space.categories for place in group]] = 0
     if space.dtype.kind == "f" and space.image is not None and reach.max() < space.step.max():
-        space = replace(space, step=np.zeros(len(reach)))  # finer than a PNG file's shades
+        space = replace(space, step=np.zeros(len(reach)))  # rounding to 8-bit levels would allow no change
     allowed = Freedom(space, reach, _patch(patch, constraint, space))
     room = allowed.room(seeds)
     if not (room.lower < room.upper).any():
@@ -50,7 +50,7 @@ def allowed_changes(
 
 
 def _reach(max_change: Any, default_share: float, widths: Array, units: Units) -> Array:
-    """The largest change of each input, in the data's units."""
+    """Return the largest allowed change of each input, in the data's units."""
     if max_change is None:
         return default_share * widths
     if isinstance(max_change, str) and (share := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%\s*", max_change)):
@@ -69,17 +69,12 @@ def _reach(max_change: Any, default_share: float, widths: Array, units: Units) -
 
 def _patch(patch: Any, constraint: str, space: Space) -> tuple[int, int]:
     if constraint != "occlusion" or space.image is None:
-        if patch is not None:
-            raise InputError(
-                "--patch has no effect without --constraint occlusion; add that, or leave it out"
-            )
-        return 0, 0
+        if patch is None:
+            return 0, 0
+        raise InputError("--patch has no effect without --constraint occlusion; add that, or leave it out")
     sides = space.image.height, space.image.width
     patch = [round(0.3 * side) for side in sides] if patch is None else patch
     if not isinstance(patch, Sequence) or len(patch) != 2:
         raise InputError(f"patch is {patch!r}; it must be a height and a width")
-    names = ("the patch's height", "the patch's width")
-    height, width = (
-        checks.whole_number(n, v, 1, side) for n, v, side in zip(names, patch, sides, strict=True)
-    )
-    return height, width
+    height = checks.whole_number("the patch's height", patch[0], 1, sides[0])
+    return height, checks.whole_number("the patch's width", patch[1], 1, sides[1])

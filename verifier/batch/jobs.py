@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from itertools import product
 from math import prod
 from typing import Any
 
 from frontends.data.messages import quoted
-from frontends.errors import InputError
+from frontends.errors import InputError, inside
 from verifier.api.files import check_targets
 from verifier.api.requests.command import Command
 from verifier.api.requests.options import MissingOptionError, Texts
@@ -24,9 +24,9 @@ class Job:
     number: int
     name: str
     place: str
-    """The file and line, for messages."""
+    """The file and line that define the job, for error messages."""
     command: Command
-    """Its paths start in the working folder."""
+    """The job's request as text. Its relative paths start in the working folder."""
     memory: int | None
 
     @property
@@ -44,7 +44,7 @@ class Job:
 
 
 def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
-    """Each row, for every point of the grid that the defaults give it. All are checked."""
+    """Return a validated job for each row and each combination of the default values that apply to it."""
     grids = []
     for row in rows:
         with placed(row.place):
@@ -54,12 +54,9 @@ def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
     if count > MAX_JOBS:
         raise InputError(f"the grid has {count:,} jobs, over the limit of {MAX_JOBS:,}; divide it")
     points = [(row, command, point) for row, command, taken in grids for point in _points(taken)]
-    # A name shows what tells a job from the others.
-    varying = [
-        name
-        for name in AXES
-        if len({found for row, _, point in points if (found := (point | row.values).get(name))}) > 1
-    ]
+    # A job's generated name includes the options whose values differ between jobs.
+    settings = [point | row.values for row, _, point in points]
+    varying = [name for name in AXES if len({each[name] for each in settings if name in each}) > 1]
     jobs = []
     for number, (row, command, point) in enumerate(points, start=1):
         values = point | row.values
@@ -72,7 +69,7 @@ def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
 
 
 def check_all_targets(own: Mapping[str, str], jobs: Sequence[Job], inputs: Iterable[str]) -> None:
-    """No file is written twice, and none that is read. `own` has the batch's files by flag."""
+    """Refuse output files that repeat each other or overwrite an input. `own` has the batch's outputs by flag."""
     targets = [("", flag, flag, path) for flag, path in own.items()]
     for job in jobs:
         for name, path in job.command.writes.items():
@@ -94,16 +91,12 @@ def check_all_targets(own: Mapping[str, str], jobs: Sequence[Job], inputs: Itera
             check_targets({flag: path}, ())
 
 
-@contextmanager
-def placed(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}" if place else str(error)) from None
+def placed(place: str) -> AbstractContextManager[None]:
+    return inside(place) if place else nullcontext()
 
 
 def _refuse_idle(defaults: Texts, rows: Sequence[Row], taken: Container[str]) -> None:
-    """Refuses a default that no job takes, since the batch could then pass without asking what the user meant.
+    """Refuse a default that no job takes, since the batch could then pass without asking what the user meant.
 
     A limit on time or memory may go unused, because it changes no question.
     """
@@ -147,9 +140,8 @@ def _job(number: int, name: str, place: str, command: str, values: Texts) -> Job
             values[setting] = (path.replace("{number}", str(number)).replace("{name}", for_files),)
         if COLUMNS[setting].file:
             _check_path(values[setting][0])
-    asked = Command(
-        COMMANDS[command], {name: texts for name, texts in values.items() if name not in OF_EVERY_JOB}
-    )
+    options = {name: texts for name, texts in values.items() if name not in OF_EVERY_JOB}
+    asked = Command(COMMANDS[command], options)
     try:
         _ = asked.request  # so that a fault is found before any job runs
     except MissingOptionError as error:
@@ -167,7 +159,7 @@ def _check_path(path: str) -> None:
 
 
 def _memory_of(text: str) -> int:
-    """Bytes. A number alone is refused, since tools differ on its unit."""
+    """Parse a size such as 4GB into bytes. A bare number is refused, since tools differ on its unit."""
     found = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt])(i?)b?", text.casefold(), re.ASCII)
     size = found and int(float(found[1]) * (1024 if found[3] else 1000) ** ("kmgt".index(found[2]) + 1))
     if not size:

@@ -91,11 +91,10 @@ def verify_batch(
         statuses.reuse(saved)
         tell()
         if (tasks := list(statuses.tasks.values())) and not cancel.is_set():
-            outcomes = (
-                run_locally(tasks, cores, cancel)
-                if scheduler is None
-                else run_remotely(tasks, scheduler, workers, cancel)
-            )
+            if scheduler is None:
+                outcomes = run_locally(tasks, cores, cancel)
+            else:
+                outcomes = run_remotely(tasks, scheduler, workers, cancel)
             with closing(outcomes):
                 for task, outcome in outcomes:
                     statuses.finish(task, outcome, saved)
@@ -119,7 +118,7 @@ def _path(name: str, value: Any) -> str:
 
 
 def _usual_journal(source: str | None) -> str:
-    """Beside the jobs if that can be written, and otherwise in the working folder."""
+    """Return the default journal path: beside the jobs file if that is writable, else in the working folder."""
     file, sheet = file_and_member(source or "")
     if not is_stored(file):
         return "batch.journal"

@@ -33,11 +33,10 @@ _HELP = ["-h", "--help"]
 
 
 def application(chosen: Iterable[str], *, only_listed: bool = False) -> typer.Typer:
-    """`verify` with the `chosen` commands. Declaring flags is slow, and `only_listed` skips it for the main help."""
+    """Build the Typer app with the `chosen` commands. `only_listed` skips their flags, to keep the main help fast."""
     settings = {"help_option_names": _HELP, "max_content_width": 110}
-    app = typer.Typer(
-        add_completion=False, rich_markup_mode=None, context_settings=settings, callback=_verify
-    )
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
+    app.callback()(_verify)
     for name in chosen:
         if name in _GROUPS:
             module = import_module(_GROUPS[name])
@@ -61,12 +60,10 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _verify(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
-    ] = False,
-) -> None:
+_VERSION = typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+
+
+def _verify(version: Annotated[bool, _VERSION] = False) -> None:
     """Decide whether close inputs of an ONNX network give close outputs, with a stated probability.
 
     \b
@@ -81,7 +78,7 @@ def _verify(
 
 
 def run(arguments: list[str]) -> int:
-    """Parse and run. This goes round Typer's own main loop, which reports several failures as status 1."""
+    """Parse the arguments and run the command. Typer's main loop is bypassed, as it reports failures as status 1."""
     arguments = _with_command(arguments)
     app = application(arguments[:1]) if arguments[0] in NAMES else application(NAMES, only_listed=True)
     group = typer.main.get_command(app)
@@ -95,7 +92,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _refusal(error: typer.TyperException, command: list[str]) -> InputError:
-    """The parser's complaint in the form of our own. `command` has the words after `verify` that name it."""
+    """Convert Typer's usage error to an InputError. `command` has the words after `verify` that name the command."""
     cause = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
     return InputError(f"{cause[:1].lower()}{cause[1:]}; see `{' '.join(['verify', *command])} --help`")
 

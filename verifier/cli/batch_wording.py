@@ -1,4 +1,4 @@
-"""A batch in plain words: a line for each job as it ends, and a table of all."""
+"""Formats the output of a batch: a line for each job as it ends, and a table of all jobs."""
 
 import threading
 import time
@@ -16,7 +16,7 @@ from verifier.report.wording.verdicts import bounds_in_words
 from verifier.results import ASSUMED, Probability
 
 _SILENCE = 20.0
-"""The seconds without news after which a line shows that the batch is alive."""
+"""The least number of seconds without output after which a line shows that the batch is still running."""
 
 
 def describe_batch(answer: BatchResult) -> list[str]:
@@ -29,9 +29,8 @@ def _cells(row: JobResult) -> list[str]:
     evidence = chance = ""
     if (result := row.result) is not None:
         asked = result["question"]
-        evidence = {"proof": "proved", None: ""}.get(
-            result["evidence"], f"{figures.percent(result['confidence'])} confidence"
-        )
+        statistical = f"{figures.percent(result['confidence'])} confidence"
+        evidence = {"proof": "proved", None: ""}.get(result["evidence"], statistical)
         if asks_chance(asked):
             bounds = result["probability"]
             chance = bounds_in_words(Probability(bounds["lower"], None, bounds["upper"]), asked["eps"])
@@ -48,16 +47,14 @@ def _assumptions(answer: BatchResult) -> list[str]:
 def _summary(answer: BatchResult) -> str:
     counts = ", ".join(f"{count:,} {status}" for status, count in answer.counts.items() if count)
     reused = sum(row.reused for row in answer.rows)
-    return (
-        f"{counted(len(answer.rows), 'job')}: {counts}"
-        + f"; {reused:,} reused from an earlier run" * bool(reused)
-        + "; interrupted, and the same command goes on from here" * (answer.stopped == "interrupted")
-    )
+    reuse = f"; {reused:,} reused from an earlier run" * bool(reused)
+    resume = "; interrupted, and the same command goes on from here" * (answer.stopped == "interrupted")
+    return f"{counted(len(answer.rows), 'job')}: {counts}{reuse}{resume}"
 
 
 @contextmanager
 def live_rows() -> Iterator[Callable[[BatchResult], None]]:
-    """A callback for progress, which it shows on standard error."""
+    """Yield a progress callback that prints a line on standard error for each job as it finishes."""
     started = told = time.monotonic()
     pending: list[int] | None = None
     total = 0

@@ -20,7 +20,7 @@ _ECHO = 0.1
 
 @contextmanager
 def cancel_on_interrupt(has_result: Callable[[], bool] = lambda: True) -> Iterator[threading.Event]:
-    """An event that Ctrl-C sets. A second Ctrl-C ends the process, and so does the first before there is a result."""
+    """Yield an event that Ctrl-C sets. A second Ctrl-C ends the process, as does a first before `has_result`."""
     cancel = threading.Event()
     pressed: list[float] = []
 
@@ -51,9 +51,9 @@ def cancel_on_interrupt(has_result: Callable[[], bool] = lambda: True) -> Iterat
 def live_bounds(
     eps: float, cancel: threading.Event, preface: Sequence[str]
 ) -> Iterator[Callable[[Progress], None]]:
-    """A callback for progress, which a thread of its own shows on standard error if the search lasts.
+    """Yield a progress callback. If the search takes over a second, a thread shows its bounds on standard error.
 
-    The `preface` waits for a second too, or for the result, so that a refused question gets just one line.
+    The `preface` is printed after a second or with the result, so that a refused question prints only its error.
     """
     start = time.monotonic()
     latest: Progress | None = None
@@ -62,17 +62,18 @@ def live_bounds(
         nonlocal latest
         latest = progress
 
-    def line() -> str:
-        doing = "stopping; Ctrl-C again to end at once" if cancel.is_set() else progress_in_words(latest, eps)
-        return f"{time.monotonic() - start:.0f} s: {doing}"
-
-    with live_line(line, preface):
+    with live_line(lambda: progress_line(start, cancel, progress_in_words(latest, eps)), preface):
         yield record
+
+
+def progress_line(start: float, cancel: threading.Event, doing: str) -> str:
+    doing = "stopping; Ctrl-C again to end at once" if cancel.is_set() else doing
+    return f"{time.monotonic() - start:.0f} s: {doing}"
 
 
 @contextmanager
 def live_line(line: Callable[[], str], preface: Sequence[str] = ()) -> Iterator[None]:
-    """Keeps the line up to date on standard error, once the work has lasted a second."""
+    """Keep `line()` up to date on standard error, once the work has lasted a second."""
 
     def show(done: threading.Event) -> None:
         nonlocal preface
@@ -89,7 +90,7 @@ def live_line(line: Callable[[], str], preface: Sequence[str] = ()) -> Iterator[
 
 @contextmanager
 def displaying(show: Callable[[threading.Event], None]) -> Iterator[None]:
-    """Run `show` on a thread of its own. It must return once its event is set."""
+    """Run `show` on its own thread during the block. It must return once the event that it is given is set."""
     done = threading.Event()
     display = threading.Thread(target=show, args=(done,), daemon=True)
     display.start()
@@ -112,12 +113,9 @@ def _redraw(line: Callable[[], str], done: threading.Event) -> None:
     from rich.live import Live
     from rich.text import Text
 
+    console = Console(stderr=True)
     live = Live(
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
+        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
     )
     with suppress(OSError), live:
         live.console.show_cursor()  # a second Ctrl-C leaves no time to bring it back

@@ -17,12 +17,12 @@ from verifier.cluster.connection import connected, one_line
 from verifier.cluster.edition import edition
 
 TRIES = 3
-"""For a chunk, and for a worker."""
+"""The number of failures after which a chunk is no longer sent out, or a worker gets no more work."""
 
 _POLL_SECONDS = 0.25
 _SILENCE = 60.0  # seconds, after which a scheduler counts as lost
 _CLOSING_SECONDS = 3.0
-_INLINE = 1 << 20  # bytes: more is scattered, so that the scheduler keeps no copy
+_INLINE = 1 << 20  # bytes: a larger argument is sent with `scatter`, so that the scheduler keeps no copy
 _KEPT_STEPS = 3
 
 
@@ -53,15 +53,15 @@ class Dispatch:
         self._ending = threading.Event()
         self._client: Any = None
         self.connection: Future[None] = Future()
-        """Done once the cluster is found usable, or with the error of `connected`."""
+        """Completes once the cluster is found usable, or fails with the error that `connected` raised."""
         self.threads = 0
-        """Of the workers that are ready."""
+        """The total number of threads on the workers that are ready."""
         self.departed = 0
         """How many workers have left."""
         self.failed: dict[str, str] = {}
-        """Why each worker that is no longer tried has failed."""
+        """The reason for each worker's last failure, for the workers that get no more work."""
         self.fatal_fault: str | None = None
-        """If there are workers and all have failed, why one of them is."""
+        """If there are workers and all have failed, the reason for the failure of one of them."""
         self.is_lost = False
 
     @contextmanager
@@ -102,9 +102,8 @@ class Dispatch:
                 for worker in present.keys() - feeders.keys():
                     self.failed.pop(worker, None)
                     feeders[worker] = asyncio.create_task(self._feed(worker, present[worker]))
-                self.fatal_fault = (
-                    self.failed[min(present)] if present and present.keys() <= self.failed.keys() else None
-                )
+                all_failed = present and present.keys() <= self.failed.keys()
+                self.fatal_fault = self.failed[min(present)] if all_failed else None
                 for _ in range(10):
                     if self._ending.is_set():
                         return
@@ -116,38 +115,38 @@ class Dispatch:
             await asyncio.gather(*feeders.values(), return_exceptions=True)
 
     async def _feed(self, worker: str, threads: int) -> None:
-        """Until the worker leaves, or has failed too often."""
+        """Send a worker the question and then chunks of work, until it leaves or has failed too often."""
         for _ in range(TRIES):
-            line = _WorkerTasks(self._client, worker)
+            tasks = _WorkerTasks(self._client, worker)
             try:
-                await line.open(self._edition, self._question)
+                await tasks.open(self._edition, self._question)
                 self._set_ready(worker, threads)
-                async with asyncio.TaskGroup() as carriers:
+                async with asyncio.TaskGroup() as senders:
                     for _ in range(threads + 1):  # one more, so that no thread waits for the network
-                        carriers.create_task(self._carry(line))
+                        senders.create_task(self._send_chunks(tasks))
             except Exception as error:
                 cause = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
                 reason = f"at {worker}, {type(cause).__name__}: {one_line(cause)}"
             finally:
                 self._set_ready(worker, 0)
-                line.close()
+                tasks.close()
             await asyncio.sleep(2 * _POLL_SECONDS)  # if it has died, the next poll says so
         self.failed[worker] = reason
 
-    async def _carry(self, line: "_WorkerTasks") -> None:
+    async def _send_chunks(self, tasks: "_WorkerTasks") -> None:
         while True:
             chunk = await self._queue.get()
             if chunk.reply.done():
                 continue
             try:
-                outcomes = await line.perform(chunk)
+                outcomes = await tasks.perform(chunk)
             except BaseException:
                 chunk.faults += 1
                 if chunk.faults < TRIES:
                     self._queue.put_nowait(chunk)
                 raise
-            with suppress(InvalidStateError):  # it was taken back
-                chunk.reply.set_result(Reply(line.worker, outcomes))
+            with suppress(InvalidStateError):  # the search has withdrawn the chunk
+                chunk.reply.set_result(Reply(tasks.worker, outcomes))
 
     def _set_ready(self, worker: str, threads: int) -> None:
         self._ready[worker] = threads
@@ -164,24 +163,22 @@ class _WorkerTasks:
         self._loading = asyncio.Lock()
 
     async def open(self, expected: str, question: bytes) -> None:
-        self._replica = self._submit(
-            "question", worker_side.receive, expected, await self._argument(question)
-        )
+        sent = await self._argument(question)
+        self._replica = self._submit("question", worker_side.receive, expected, sent)
         await _result(self._submit("ready", worker_side.is_ready, self._replica))
 
     async def perform(self, chunk: Chunk) -> bytes:
         async with self._loading:
             if (step := self._steps.pop(chunk.work, None)) is None:
-                step = self._submit(
-                    "step", worker_side.load_step, self._replica, await self._argument(chunk.work)
-                )
+                sent = await self._argument(chunk.work)
+                step = self._submit("step", worker_side.load_step, self._replica, sent)
             self._steps = dict([*self._steps.items(), (chunk.work, step)][-_KEPT_STEPS:])
         items = await self._argument(chunk.items)
         outcomes: bytes = await _result(self._submit(chunk.kind, worker_side.perform, step, items))
         return outcomes
 
     def close(self) -> None:
-        """Cancelling the replica cancels all that depends on it."""
+        """Cancel the worker's copy of the search, which cancels all the tasks that depend on it."""
         if self._replica is not None and self._client.status == "running":
             _unattended(self._client.cancel([self._replica]))
 
@@ -197,12 +194,12 @@ class _WorkerTasks:
 
 
 async def _result(future: Any) -> Any:
-    """Dask fetches several results in one call, which cancelling the wait for one would cancel for all."""
+    """Await a Dask future, shielded: Dask fetches results together, so cancelling one wait would cancel all."""
     return await asyncio.shield(_unattended(future))
 
 
 def _unattended(awaitable: Any) -> "asyncio.Future[Any]":
-    """A task whose failure is not logged if nobody waits for it any more."""
+    """Start an asyncio task whose failure is not logged if nobody awaits it any more."""
     task: asyncio.Future[Any] = asyncio.ensure_future(awaitable)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     return task

@@ -19,7 +19,7 @@ from verifier.results import Progress
 
 
 def outcome_of(order: Order) -> Outcome:
-    """The supervisor sends SIGINT when the time is up. Once the files are read, that ends the search early."""
+    """Run the order's command. Once its files are read, the supervisor's SIGINT ends the search with a result."""
     try:
         os.chdir(order.folder)
         return _answered(order)
@@ -32,9 +32,8 @@ def outcome_of(order: Order) -> Outcome:
     except OSError as error:
         return Outcome(message=str(error))
     except BaseException as error:
-        return Outcome(
-            message=f"internal failure ({type(error).__name__}: {error}); run the job alone to see where"
-        )
+        cause = f"{type(error).__name__}: {error}"
+        return Outcome(message=f"internal failure ({cause}); run the job alone to see where")
     return Outcome(message="out of memory; try fewer --workers or less data")
 
 
@@ -57,7 +56,7 @@ def _answered(order: Order) -> Outcome:
 
 @contextmanager
 def _reporting(order: Order) -> Iterator[Listener]:
-    """A callback for progress. A thread keeps the latest in the file `order.progress`, if there is one."""
+    """Yield a progress callback. If `order.progress` names a file, a thread writes the latest progress to it."""
     started, done, eps = time.monotonic(), threading.Event(), getattr(order.command.request, "eps", 0)
     latest: Progress | None = None
 
@@ -68,9 +67,8 @@ def _reporting(order: Order) -> Iterator[Listener]:
     def write(path: str) -> None:
         while not done.wait(0.3):
             with suppress(OSError):
-                Path(f"{path}.new").write_text(
-                    f"{time.monotonic() - started:.0f} s: {progress_in_words(latest, eps)}"
-                )
+                line = f"{time.monotonic() - started:.0f} s: {progress_in_words(latest, eps)}"
+                Path(f"{path}.new").write_text(line)
                 os.replace(f"{path}.new", path)
 
     if order.progress is not None:

@@ -13,7 +13,10 @@ from verifier.api.requests.options import File, Keyword, MissingOptionError, Opt
 from verifier.api.requests.shared import DELTA, EPS, Distance, Search, Statistics, Verification, written
 from verifier.api.requests.sources import DataFile, ModelFiles
 
-_CURVE_EPS = (1e-2, 1e-3, 1e-4)  # they set how far the sample for a report goes
+_SPECIFICATION = Option(
+    "FILE.vnnlib", "A VNN-LIB 1 file, which says what is unsafe.", Section.ARGUMENTS, file=File.READ
+)
+_CURVE_EPS = (1e-2, 1e-3, 1e-4)  # these determine how many pairs are sampled for a report's curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +142,7 @@ class LocalRequest(Verification, Statistics, Distance):
         return self.decision is None
 
     def searches(self) -> float:
-        """One for each row. Until the data is read, there is no telling how many it has."""
+        """Return the number of rows, as each has its own search. Before the data is read, return an upper bound."""
         count = inf if isinstance(self.data, DataFile) else self.data._record()["rows"]
         return min(count, self.rows or inf)
 
@@ -160,16 +163,7 @@ class SpecRequest(Verification, Statistics):
     )
 
     network: shared.OneModel
-    specification: Annotated[
-        str | os.PathLike[str],
-        Option(
-            "FILE.vnnlib",
-            "A VNN-LIB 1 file, which says what is unsafe.",
-            Section.ARGUMENTS,
-            file=File.READ,
-            check=checks.vnnlib_path,
-        ),
-    ]
+    specification: Annotated[str | os.PathLike[str], replace(_SPECIFICATION, check=checks.vnnlib_path)]
     _: KW_ONLY
     eps: Annotated[float, EPS] = 0.0
     inputs: shared.Inputs = None
@@ -194,7 +188,7 @@ class SpecRequest(Verification, Statistics):
 
 
 def _several(option: Option, **changes: Any) -> Option:
-    """The same option, taking a list of values."""
+    """Return a copy of the option that takes a list of values."""
     assert option.check is not None
     changes |= {"parse": parsing.number_lists, "check": checks.each(option.check), "repeats": True}
     return replace(option, metavar=f"{option.metavar},...", **changes)

@@ -1,4 +1,4 @@
-"""Inputs around the rows of a data set."""
+"""The distribution `Data`, which draws inputs around the rows of a data set."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,21 +14,11 @@ from numpy.typing import ArrayLike
 from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
+from verifier.probability.distributions import parameters
 from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.data_law import DataLaw
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
-from verifier.probability.distributions.parameters import (
-    LARGEST,
-    Bounds,
-    as_units,
-    blocks,
-    digest,
-    limits,
-    recorded_bounds,
-    require_width,
-    widened_box,
-    worded_bounds,
-)
+from verifier.probability.distributions.parameters import LARGEST, Bounds, blocks, require_width, widened_box
 from verifier.probability.distributions.points import RowPoints
 from verifier.probability.distributions.source import column_names, frame_as_table
 
@@ -56,10 +46,10 @@ class Data(Distribution):
     _limits: Interval = field(repr=False)
     _hull: Interval = field(repr=False)
     _shape: tuple[int, ...] = field(repr=False)
-    """Of one row, as it was given."""
+    """The shape of one row as it was given, before flattening."""
     _scaled: Columns | None = field(repr=False)
     _unread: Mapping[str, Any] | None = field(repr=False, default=None)
-    """The arguments, if reading the rows needs the model. Then `rows` is their source, and the rest is unset."""
+    """The arguments, if reading must wait for the model. `rows` is then the source, and other fields are unset."""
 
     def __init__(
         self,
@@ -90,7 +80,7 @@ class Data(Distribution):
         if scale is not None:
             table, hull = checked_rows(_times(table, scale))
             vars(self).update(_scaled=self._columns().scaled_to(table))
-        box = limits(bounds)
+        box = parameters.limits(bounds)
         allowed = box if box.lower.ndim else widened_box(box, table.shape[1], "bounds")
         if len(allowed) != table.shape[1]:
             raise InputError(
@@ -127,29 +117,29 @@ class Data(Distribution):
         require_width(self.rows.shape[1], size, "each row of the data")
         extent = self._hull.upper - self._hull.lower
         if kind == "range":
-            return as_units(extent, kind)
+            return parameters.as_units(extent, kind)
         mean = self.rows.mean(axis=0, dtype=np.float64)
         squares = sum(np.square(self.rows[block] - mean).sum(axis=0) for block in blocks(*self.rows.shape))
-        return as_units(np.where(extent > 0, np.sqrt(squares / len(self.rows)), 0.0), kind)
+        return parameters.as_units(np.where(extent > 0, np.sqrt(squares / len(self.rows)), 0.0), kind)
 
     @cached_property
     def _sha256(self) -> str:
-        return digest(self.rows)
+        return parameters.digest(self.rows)
 
     def _record(self) -> dict[str, Any]:
         count = len(self.rows)
         where = "around this row" if count == 1 else f"around these {count} rows"
         return {
             "kind": "data",
-            "description": where + worded_bounds(self._limits),
+            "description": where + parameters.worded_bounds(self._limits),
             "rows": count,
             "sha256": self._sha256,
-            "bounds": recorded_bounds(self._limits),
+            "bounds": parameters.recorded_bounds(self._limits),
         }
 
 
 def _snapshot(rows: Any, table_options: list[str]) -> Any:
-    """What is to be read later, in a form that the caller's later changes do not reach."""
+    """Return the path, or a copy of the rows, so that the caller's later changes do not affect what is read."""
     if isinstance(rows, str | PathLike):
         return fspath(rows)
     if table_options and not hasattr(rows, "columns"):
@@ -162,7 +152,7 @@ def _snapshot(rows: Any, table_options: list[str]) -> Any:
 
 
 def _times(table: Array, scale: Any) -> Array:
-    """A Fraction divides, since dividing by 255 is not multiplying by a rounded 1/255."""
+    """Scale the rows. A Fraction multiplies and then divides, as a rounded 1/255 would give different values."""
     if isinstance(scale, bool) or not isinstance(scale, Real) or not 0 < abs(float(scale)) <= LARGEST:
         raise InputError(f"the scale is {scale!r}; it must be a factor such as 1/255")
     if scale == 1:
@@ -174,7 +164,7 @@ def _times(table: Array, scale: Any) -> Array:
 
 
 def checked_rows(rows: Any) -> tuple[Array, Interval]:
-    """Flat rows of finite numbers, uncopied where possible, and the least box that holds them."""
+    """Return the rows flattened, uncopied if possible, with their bounding box. Refuse all but finite numbers."""
     try:
         table = np.asarray(rows)
         if table.dtype.kind not in "biufO":
