@@ -45,10 +45,10 @@ def _answered(order: Order) -> Outcome:
         was_cut_short = cancel.is_set()
         with run.delivering(answer):
             result = json.loads(answer.to_json())
-        run.add_curve(answer, progress, cancel)
+        warnings = run.add_curve(answer, progress, cancel)
     return Outcome(
         result=result,
-        message="the job's time limit cut it short" * was_cut_short,
+        message="; ".join(["the job's time limit cut it short"] * was_cut_short + warnings),
         input_shape=input_shape(run.reading.network),
         extent=run.reading.extent() if order.wants_extent else None,
     )

@@ -26,7 +26,7 @@ class Command:
             if name not in options:
                 raise InputError(f"`verify {kind.command}` has no option {flag}; upgrade probverify")
             switched = "false" if flag.startswith("--no-") else "true"
-            texts[name] = (*texts.get(name, ()), switched if options[name].kind is bool else next(words))
+            texts[name] = (*texts.get(name, ()), switched if options[name].kind is bool else next(words, ""))
         return cls(kind, texts)
 
     @cached_property
