@@ -93,7 +93,7 @@ REFUSALS = [
     (lambda: Data([[0, 1]], bounds=([0] * 3, 1)), "3 inputs"),
     (lambda: Data([[0, 1]], bounds=1), "pair"),
     (lambda: Data([[0, 1, 2]])._pair_law(CLOSE), "3 inputs"),
-    (lambda: as_distribution(np.zeros((3, 2))), r"Data\(rows\)"),
+    (lambda: as_distribution(np.zeros((3, 2))), r"Data\(rows or path\)"),
     (lambda: as_distribution(Uniform), "the class Uniform"),
     (lambda: as_distribution(stats.multivariate_normal), "not frozen"),
 ]
