@@ -18,11 +18,13 @@ Shape = tuple[int, ...]
 
 
 def namespace(array: Array) -> Any:
-    return array.__array_namespace__()
+    return np if isinstance(array, np.ndarray) else array.__array_namespace__()  # the call is slow in NumPy
 
 
 def like(constant: Array, array: Array) -> Array:
     """Move a NumPy constant to the array library and the device of `array`."""
+    if isinstance(array, np.ndarray):
+        return constant
     moved: Array = namespace(array).asarray(constant, device=array.device)
     return moved
 

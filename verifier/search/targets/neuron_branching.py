@@ -45,7 +45,7 @@ class _Root:
     def __init__(self, state: ReachState, crown: Crown, part: int, goal: Goal) -> None:
         self._state, self._crown, self._part, self._goal = state, crown, part, goal
         self._splits = NeuronSplits(crown, goal.target, _FIRST_ROUNDS)
-        self._task_size = min(int(np.clip(_TASK_SECONDS / self._splits.seconds, 4, 128)), crown.forms_at_once)
+        self._task_size = min(int(np.clip(_TASK_SECONDS / self._splits.seconds, 4, 256)), crown.forms_at_once)
         self._task_seconds = self._splits.batch_seconds(self._task_size)
         self._spent = 0.0
 
