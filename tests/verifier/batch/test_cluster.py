@@ -95,6 +95,7 @@ def test_a_frozen_worker_does_not_keep_a_cancelled_batch_from_ending(empty_clust
     assert worker.status() == psutil.STATUS_STOPPED
 
 
+@pytest.mark.slow
 def test_inputs_go_out_once_and_a_job_s_files_come_back(cluster, workspaces, folder):
     for name in ("../nets/parts", "pictures/cats", "out"):
         os.makedirs(name)

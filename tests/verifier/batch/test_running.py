@@ -23,6 +23,7 @@ EXAMPLES = Path(__file__).parents[3] / "examples"
 STORED = Path(__file__).with_name("stored") / "schema-1.csv"
 
 
+@pytest.mark.slow
 def test_the_example_gives_what_its_commands_give_alone_and_needs_no_dask(capsys):
     shutil.copytree(EXAMPLES, "examples")
     words = ["batch", "examples/jobs.csv", "--out", "out.csv", "--report", "out.html", "--junit", "out.xml"]

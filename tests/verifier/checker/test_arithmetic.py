@@ -55,6 +55,7 @@ def test_a_range_holds_every_value_of_its_box(kind):
 
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize("kind", ALL_KINDS)
+@pytest.mark.slow_except("*-inf")
 def test_no_pair_of_a_box_is_steeper_than_its_gain(kind, norm):
     for rng, graph in graphs(kind, 3):
         (lower, upper), units = boxes_of_all_sizes(rng), rng.uniform(0.5, 2, 3)

@@ -113,6 +113,7 @@ def test_a_false_statistical_claim_is_refuted_by_fresh_samples(name, edit):
     assert check(name, edit).outcome == "refuted"
 
 
+@pytest.mark.slow
 def test_a_row_that_was_not_reached_never_counts_as_holding():
     model, stopped = chain(([[1.0], [0.0]], [0.0, 0.5])), threading.Event()
     text = verifier.verify_local(model, np.array([[0.1], [0.49]]), delta=0.05, certificate=True).certificate
@@ -261,6 +262,7 @@ def mutate(document, rng):
 
 @pytest.mark.parametrize("name", SUBJECTS)
 @pytest.mark.slow_except("witness")
+@pytest.mark.slow
 def test_whatever_is_confirmed_after_a_random_forgery_is_true(name):
     """Most edits are refused. Some give another true claim, with which the search must then agree."""
     rng, model, refused = np.random.default_rng(1), verifier.load(SUBJECTS[name][0]), 0

@@ -84,6 +84,7 @@ def cells():
 
 @pytest.mark.parametrize("setting", [whole_law, estimated_normaliser, cells])
 @pytest.mark.slow_except("cells")
+@pytest.mark.slow
 def test_calibration_at_confidence_0_8_with_p_near_eps(setting):
     model, question, p, eps_over_p = setting()
     network, seeds = verifier.load(model), range(200)

@@ -48,6 +48,7 @@ def without_times(text):
         ("profile 'my net.onnx' --delta 0.1 --delta 0.2 --eps 0.1 --uniform 1,2", 0, "p against k"),
     ],
 )
+@pytest.mark.slow_except("local*")
 def test_the_command_on_a_page_gives_the_same_result(capsys, line, status, section):
     assert main(shlex.split(f"{line} --json {FILES}")) == status
     first, (document, suites) = capsys.readouterr().out, written()

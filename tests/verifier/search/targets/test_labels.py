@@ -27,6 +27,7 @@ def can_change(model, row, delta, norm, label):
 
 
 @pytest.mark.parametrize(("norm", "delta"), [("inf", 0.09375), ("1", 0.1875)])
+@pytest.mark.slow_except("*-inf-*")
 def test_each_strategy_alone_agrees_with_a_direct_encoding(method, norm, delta):
     rng = np.random.default_rng(5)
     model, rows = coarse_model(rng, [3, 5, 4, 3]), rng.integers(32, size=(10, 3)) / 32

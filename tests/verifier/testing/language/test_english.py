@@ -114,6 +114,7 @@ def test_rare_senses_make_no_synonyms(tools):
     assert tools.wordnet.are_synonyms("buy", "purchase", "VERB")
 
 
+@pytest.mark.slow
 def test_the_translators_translate_and_paraphrase(tools):
     (german,) = tools.translator(resources.TRANSLATOR)(
         ["translate English to German: The house is small."], 1
