@@ -13,7 +13,7 @@ from domains.interval import Interval
 from domains.rounding import Array
 from frontends.errors import InputError
 from frontends.ir import Graph
-from verifier.properties import monotone
+from verifier.properties import last_layer
 from verifier.search.targets.clauses import Clause, Row
 from verifier.search.targets.reading import UNKNOWN
 
@@ -54,18 +54,18 @@ class Decision:
 
     def moved_back(self, graph: Graph) -> tuple[Graph, "Decision"]:
         """Drop a final Softmax, sigmoid or tanh if possible. Return a graph and rule that give the same labels."""
-        if not monotone.keeps_order(graph):
+        if not last_layer.keeps_order(graph):
             return graph, self
         if self.kind != "threshold":
-            return monotone.before_last(graph), self
-        if monotone.beyond_range(graph, self.most):
+            return last_layer.before_last(graph), self
+        if last_layer.beyond_range(graph, self.most):
             raise InputError(
                 f"the model ends in a sigmoid or tanh, which never reaches {float(self.most):g}, so that threshold "
                 "always gives one label; state one on the model's own output, such as threshold:0.5"
             )
-        if (ends := monotone.inverse(graph, self.most)) is None:
+        if (ends := last_layer.inverse(graph, self.most)) is None:
             return graph, self
-        return monotone.before_last(graph), replace(self, least=ends[0], most=ends[1])
+        return last_layer.before_last(graph), replace(self, least=ends[0], most=ends[1])
 
     def others(self, label: int) -> list[Clause]:
         """Return clauses whose union is the set of outputs that get a label other than `label`."""

@@ -15,7 +15,7 @@ from frontends.vnnlib.points import points_in
 from verifier.probability.distributions.law import Cells
 from verifier.probability.distributions.points import Anywhere
 from verifier.probability.distributions.region import RegionPoints
-from verifier.properties.monotone import moved_back
+from verifier.properties.last_layer import moved_back
 from verifier.properties.specification import region
 from verifier.properties.specification.checks import FileUnsafeCheck, UnsafeCheck
 from verifier.properties.specification.witnesses import UnsafeWitnesses
