@@ -63,12 +63,16 @@ def assert_encloses(interval, values):
         assert lower <= value <= upper
 
 
+def _product(vector, matrix):
+    return np.array([mp.fdot(vector[column != 0], column[column != 0].tolist()) for column in matrix.T])
+
+
 def _node(node, *sources):
     t = sources[0]
     match node:
         case Affine():
             # An operator's columns are its images of the unit vectors, which it computes without rounding.
-            terms = (s @ precise(op(np.eye(len(s)))) for op, s in zip(node.operators, sources, strict=True))
+            terms = (_product(s, op(np.eye(len(s)))) for op, s in zip(node.operators, sources, strict=True))
             return reduce(np.add, terms, precise(node.bias))
         case Scale(variance=None):
             return t * precise(node.numerator) / precise(node.denominator)
@@ -132,9 +136,16 @@ def random_graph(rng, kinds, *, inputs=3, width=4, outputs=2):
     return builder.graph(dense(value, outputs))
 
 
-def random_image_graph(rng, side=12):
-    """Three convolutions of any geometry, with ReLUs, a residual connection and a pool, and then a dense layer."""
-    builder = Builder((1, 2, side, side + 1))
+def random_image_graph(rng, side=12, inputs=None):
+    """Three convolutions of any geometry, with ReLUs, a residual connection and a pool, and then a dense layer.
+
+    Given a number of inputs, a dense layer makes the image from those.
+    """
+    shape = 1, 2, side, side + 1
+    builder, image = Builder(shape if inputs is None else (inputs,)), INPUT
+    if inputs is not None:
+        painter = Dense(rng.normal(size=(np.prod(shape), inputs)))
+        image = builder.add(Affine((painter,), rng.normal(size=painter.size)), INPUT, shape=shape)
 
     def convolution(source, filters, *, same=False):
         _, channels, *extent = builder.shape(source)
@@ -154,7 +165,7 @@ def random_image_graph(rng, side=12):
     def relu(source):
         return builder.add(Hinge.relu(builder.size(source)), source)
 
-    first = relu(convolution(INPUT, 2))
+    first = relu(convolution(image, 2))
     second, one = relu(convolution(first, 2, same=True)), Diagonal(np.ones(builder.size(first)))
     total = builder.add(Affine((one, one), np.zeros(one.size)), first, second)
     _, channels, rows, columns = builder.shape(total)

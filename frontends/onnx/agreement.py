@@ -6,12 +6,12 @@ that onnxruntime gave it, against a bound on the rounding error of that one node
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from frontends.ir import Affine, Array, Hinge, Maximum, Node, Scale, Softmax
+from frontends.ir import Affine, Array, Hinge, Maximum, Node, Scale, Smooth, Softmax
 from frontends.network import Port
 from frontends.onnx.batches import every_tensor
 from frontends.onnx.precision import converted
@@ -22,6 +22,7 @@ _ROUNDING, _UNDERFLOW = 2.0**-23, 2.0**-120  # float32's relative and underflow 
 _APPROXIMATION = 2.0**-17  # onnxruntime's smooth functions are taken to err by at most this times 1 + |x|
 _OF_SIZE, _OF_SPREAD = 2.0**-17, 2.0**-12  # tolerances, relative to the outputs' magnitude and range
 _MOST_ROWS = 3
+_KNOWN_NODES = Affine, Maximum, Scale, Hinge, Smooth, Softmax
 
 
 class _Bounded(NamedTuple):
@@ -77,7 +78,7 @@ def _fault(
             return f"{node.op_type} '{name}' is read with shape {list(result.shape)}, but runs with another"
         graph = part.builder.graph(result.flat.value)
         start = _Bounded(operands, np.zeros(operands.shape))
-        ours, error = graph.forward(start, dict.fromkeys(get_args(Node), _bounded))
+        ours, error = graph.forward(start, dict.fromkeys(_KNOWN_NODES, _bounded))
         comparable = np.isfinite(theirs) & np.isfinite(operands).all(axis=1, keepdims=True)
         wrong = comparable & (np.abs(ours - theirs) > error)
         if wrong.any():

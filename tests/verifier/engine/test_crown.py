@@ -9,7 +9,7 @@ import pytest
 
 import verifier
 from domains.interval import Interval
-from frontends.ir import Axis, Convolution, Gather, Graph, Maximum
+from frontends.ir import Affine, Axis, Builder, Convolution, Gather, Graph, Hinge, Maximum
 from frontends.ir.graph import EVALUATION
 from frontends.ir.rectify import with_relus
 from frontends.ir.windows import window_places
@@ -151,21 +151,46 @@ def test_a_build_without_time_is_rough_and_a_second_one_completes_it():
     assert_same_ranges(crown.ranges[-1:], built(graph, boxes).ranges[-1:])
 
 
-@pytest.mark.parametrize("xp", [np, array_api_strict], ids=["numpy", "array api"])
-@pytest.mark.parametrize(("margin", "is_refuted"), [(0.05, True), (-0.05, False)])
-def test_branching_on_neurons_is_complete(xp, margin, is_refuted):
-    """The clause says that the output is at most its least value on a fine grid, less the margin."""
-    graph = verifier.load(random_model(np.random.default_rng(2), [2, 6, 6, 1]))._graph
-    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 400)] * 2), axis=2).reshape(-1, 2)
-    limit = graph(grid).min() - margin
-    crown = built(graph, Interval(np.zeros((1, 2)), np.ones((1, 2))), xp=xp)
-    assert crown.ranges[-1].lower[0, 0] < limit
-    splits = NeuronSplits(
-        crown, Clauses(1, np.zeros((1, 1), int), np.ones((1, 1), bool), np.full((1, 1), limit))
+def test_the_memory_cap_is_kept_where_patches_pass_a_wide_pool():
+    builder, axes = Builder((1, 1, 32, 32)), (Axis(32, 11),) * 2
+    pool, convolution = (
+        Gather.of(window_places(axes).T),
+        Convolution(np.ones((1, 1, 7, 7)), (Axis(22, 7),) * 2),
     )
-    frontier, reached = DepthFirst(splits.roots(np.zeros(1, int)), lambda each: -each["least"]), []
+    value = builder.add(
+        Affine((pool,), np.zeros(22 * 22)), builder.add(Hinge.relu(1024), 0), shape=(1, 1, 22, 22)
+    )
+    graph = builder.graph(builder.add(Affine((convolution,), np.zeros(256)), value))
+    box = Interval.around(np.zeros((1, 1024)), 1.0)
+    built(graph, box, seconds=0)  # the operators keep some tables
+    tracemalloc.start()
+    built(graph, box, memory=1 << 23)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 23
+
+
+@pytest.mark.parametrize("xp", [np, array_api_strict], ids=["numpy", "array api"])
+def test_branching_on_neurons_is_complete_on_a_batch_of_boxes(xp):
+    """For each box, two clauses put the output a little below, and a little above, its least value on a fine grid."""
+    graph = verifier.load(random_model(np.random.default_rng(2), [2, 6, 6, 1]))._graph
+    boxes = Interval(np.array([[0, 0], [0.5, 0.1], [0.9, 0.9]]), np.array([[1, 1], [0.9, 0.6], [0.91, 0.91]]))
+    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 400)] * 2), axis=2).reshape(-1, 2)
+    least = [
+        graph(low + grid * (high - low)).min() for low, high in zip(boxes.lower, boxes.upper, strict=True)
+    ]
+    limits, crown = np.add.outer(least, [-0.05, 0.05]).reshape(6, 1), built(graph, boxes, xp=xp)
+    assert crown.ranges[-1].lower[0, 0] < limits[0, 0]
+    splits = NeuronSplits(crown, Clauses(1, np.zeros((6, 1), int), np.ones((6, 1), bool), limits))
+    frontier, reached = (
+        DepthFirst(splits.roots(np.arange(6), np.arange(6) // 2), lambda each: -each["least"]),
+        set(),
+    )
     while frontier:
         (found,) = BranchAndBound(frontier, splits.branch, splits.bound).step(16)[1]
-        reached += [point for empty, point in map(splits.solve, found.leaves[:, None]) if not empty]
-    assert is_refuted == (not reached)
-    assert all(graph(point[None])[0, 0] <= limit + 1e-6 for point in reached)
+        for leaf in found.leaves:
+            empty, point = splits.solve(leaf[None])
+            if not empty:
+                assert graph(point[None])[0, 0] <= limits[leaf["clause"], 0] + 1e-6
+                reached.add(int(leaf["clause"]))
+    assert reached == {1, 3, 5}

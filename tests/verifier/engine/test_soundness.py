@@ -33,11 +33,13 @@ from tests.reference import (
     points_in,
     precise,
     random_graph,
+    random_image_graph,
 )
 from verifier.checker import boxes as checker_boxes
 from verifier.checker import points as checker_points
 from verifier.checker.graphs import without_maxima
 from verifier.checker.properties import near
+from verifier.engine.crown import forms
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import BallsInBoxes, Boxes
 from verifier.engine.crown.output_bounds import output_bounds
@@ -256,8 +258,8 @@ def checker_bounds(graph, boxes, rng, truth):
     scales, norm = steps(rng)
     with np.errstate(all="ignore"):
         analysis = checker_boxes.Boxes(boxes.lower, boxes.upper, scales, norm)
-        forms = analysis.run(without_maxima(graph))
-        (lower, upper, _), (matrix, radius) = analysis.range(forms), analysis.changes(forms)
+        outputs = analysis.run(without_maxima(graph))
+        (lower, upper, _), (matrix, radius) = analysis.range(outputs), analysis.changes(outputs)
 
     def claim(box, x, x_prime):
         assert_encloses(Interval(lower[box], upper[box]), truth(x))
@@ -316,6 +318,14 @@ TABLE = [
 ]
 
 
+def graphs(row, seed):
+    for kind in row.kinds:
+        rng = np.random.default_rng([seed, ALL_KINDS.index(kind)])
+        yield random_graph(rng, rng.permutation([kind, *rng.choice(row.kinds, seed % 3)])), rng
+    if row.kinds == ALL_KINDS:
+        yield random_image_graph(rng, side=7, inputs=3), rng
+
+
 def cases():
     """The quick tests take each row with one graph of two layers for each kind."""
     for row in TABLE:
@@ -325,10 +335,9 @@ def cases():
 
 
 @pytest.mark.parametrize(("row", "seed"), list(cases()))
-def test_an_analysis_holds_the_truth(row, seed):
-    for kind in row.kinds:
-        rng = np.random.default_rng([seed, ALL_KINDS.index(kind)])
-        graph = random_graph(rng, rng.permutation([kind, *rng.choice(row.kinds, seed % 3)]))
+def test_an_analysis_holds_the_truth(row, seed, monkeypatch):
+    monkeypatch.setattr(forms, "_PATCH_COST", 0)  # so that small images keep their patches too
+    for graph, rng in graphs(row, seed):
         centres, reaches = (
             rng.normal(size=(5, 3)),
             np.array([[1e-12], [1e-3], [0.3], [3], [1]]) * rng.random((5, 3)),

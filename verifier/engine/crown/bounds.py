@@ -82,7 +82,9 @@ class Crown:
     def __init__(self, graph: Graph, inputs: InputSets, *, xp: Any = np, memory: int = MEMORY) -> None:
         """`xp` is the array library in which back-substitution runs."""
         self.graph, self.inputs, self._memory = graph, inputs, memory
-        self._example: Array = xp.zeros(0)
+        self._example: Array = xp.zeros(0, dtype=xp.float64)
+        if to_numpy(self.moved(np.zeros(1))).dtype != np.float64:
+            raise TypeError("CROWN's allowance for rounding needs an array library that computes in float64")
         operators = graph.operators
         longest_sum = max([graph.width, *(op.indices.size for op in operators if isinstance(op, Gather))])
         self._slack = gamma(longest_sum + 4 * (len(graph.steps) + len(operators)) + 64)
@@ -211,7 +213,9 @@ class Crown:
                 return self._substituted(forms, value, None)
 
         trace = Trace(self.form_seconds, self.graph.width)
-        if len(neurons) * trace.seconds > _TASK_SECONDS / 2:  # patches may be far cheaper than dense forms
+        if (
+            len(shape) > 2 or len(neurons) * trace.seconds > _TASK_SECONDS / 2
+        ):  # one form shows the true cost and size
             trace = bound(np.arange(1)).trace
         chosen = np.arange(int(min(len(neurons), seconds / (2 * trace.seconds))))
         self.is_rough |= len(chosen) < len(neurons)
@@ -253,7 +257,11 @@ class Crown:
 
         def affine(node: Affine, forms: Forms, *sources: Shape) -> list[Forms]:
             constants.extend([forms.dot(node.bias[None])] if node.bias.any() else [])
-            trace.seconds += priced(multiply_adds=forms.coefficients.shape[1] * node.fan_in)
+            width = forms.coefficients.shape[1]
+            trace.seconds += priced(multiply_adds=width * node.fan_in)
+            if forms.patches is not None:  # a patch passes a Gather with all its terms in memory at once
+                terms = (width * op.fan_in for op in node.operators if isinstance(op, Gather))
+                trace.width = max([trace.width, *terms])
             return [forms.through(op, source) for op, source in zip(node.operators, sources, strict=True)]
 
         def relaxed(node: Node, forms: Forms, _: Shape) -> list[Forms]:

@@ -52,11 +52,11 @@ class Findings(NamedTuple):
 
 
 class NeuronSplits:
-    """Bounds subproblems and splits their ReLUs, given a built CROWN analysis of one input set. Thread-safe."""
+    """Bounds subproblems and splits their ReLUs, given a built CROWN analysis. Thread-safe."""
 
     def __init__(self, crown: Crown, clauses: Clauses, first_rounds: int = ROUNDS) -> None:
         self._crown, self._clauses, self._first_rounds = crown, clauses, first_rounds
-        self._gaps = crown.of_unstable(lambda relaxation: relaxation.above.offset)[0]
+        self._gaps = crown.of_unstable(lambda relaxation: relaxation.above.offset)
         self._pass_seconds = crown.form_seconds + priced(entries=25 * crown.unstable_count)
         self.seconds = 2 * ROUNDS * self._pass_seconds
         """An upper bound on the cost of bounding one subproblem, in nominal seconds."""
@@ -64,16 +64,19 @@ class NeuronSplits:
         self.leaf_seconds = priced(linear_programs=1) + (crown.graph.input_size + 3) * per_input
         relus, rows = (crown.unstable_count,), clauses.sides.shape[1:]
         parameters = [("alpha", float, relus), ("beta", float, relus), ("mix", float, rows)]
-        notes = [("clause", int), ("least", float), ("neuron", int), ("weight", float), ("bounded", bool)]
-        self.dtype = np.dtype([*parameters, ("signs", np.int8, relus), *notes], align=True)
+        notes = [*((name, int) for name in ("box", "clause", "neuron")), ("least", float), ("weight", float)]
+        self.dtype = np.dtype([*parameters, ("signs", np.int8, relus), *notes, ("bounded", bool)], align=True)
         """A subproblem. `least` is its lower bound, `neuron` the next ReLU to split, `weight` its coefficient."""
 
     def batch_seconds(self, count: int) -> float:
         return count * self.seconds + priced(calls=10 * ROUNDS * len(self._crown.graph.steps))
 
-    def roots(self, clauses: Array) -> Array:
+    def roots(self, clauses: Array, boxes: Array | int = 0) -> Array:
+        """Return a subproblem for each clause, on the box of this number. ReLUs that are stable there start fixed."""
         roots, used = np.zeros(len(clauses), self.dtype), self._clauses.used[clauses]
-        roots["alpha"] = self._crown.of_unstable(lambda relaxation: relaxation.below.slope)
+        slopes = self._crown.of_unstable(lambda relaxation: relaxation.below.slope)[boxes]
+        roots["box"], roots["neuron"], roots["alpha"] = boxes, -1, slopes
+        roots["signs"] = np.where(self._gaps[boxes] == 0, 2 * slopes - 1, 0)
         roots["mix"], roots["clause"] = used / np.maximum(used.sum(axis=1, keepdims=True), 1), clauses
         return roots
 
@@ -88,11 +91,12 @@ class NeuronSplits:
         return children
 
     def bound(self, problems: Array) -> tuple[Array, Findings]:
-        rounds = ROUNDS if problems["signs"].any() else self._first_rounds
+        rounds = ROUNDS if (problems["neuron"] >= 0).any() else self._first_rounds
         with np.errstate(all="ignore"):
             open_, points, weights, passes = self._optimised(problems, rounds)
             # The branching score of BaBSR: how much each ReLU's relaxation takes from the bound.
-            scores = np.nan_to_num(np.where(weights < 0, -weights, _LOWER_GAP * weights) * self._gaps)
+            gaps = self._gaps[open_["box"]]
+            scores = np.nan_to_num(np.where(weights < 0, -weights, _LOWER_GAP * weights) * gaps)
         is_leaf = np.asarray((open_["signs"] != 0).all(axis=1))
         if scores.size:
             open_["neuron"] = np.where(open_["signs"] == 0, scores, -1).argmax(axis=1)
@@ -108,14 +112,15 @@ class NeuronSplits:
         """
         from scipy.optimize import linprog
 
-        crown, clause, signs = self._crown, leaf["clause"], 1.0 * leaf["signs"]
+        crown, clause, box, signs = self._crown, leaf["clause"], leaf["box"], 1.0 * leaf["signs"]
         splits = Splits(*map(crown.moved, (signs, leaf["alpha"], leaf["beta"])))
         used = self._clauses.used[clause[0]]
         with np.errstate(all="ignore"):
-            centre, reach = crown.inputs.boxes[0].centred()
+            centre, reach = crown.inputs.boxes[box[0]].centred()
             points = np.vstack([centre, centre + np.diag(reach)])
-            lines = self._bounded(clause, splits, leaf["mix"])[1].trace.lines
-            arguments, outputs = map(to_numpy, crown.relaxed_run(crown.moved(points), _first(points), lines))
+            lines = self._bounded(clause, box, splits, leaf["mix"])[1].trace.lines
+            run = crown.relaxed_run(crown.moved(points), box.repeat(len(points)), lines)
+            arguments, outputs = map(to_numpy, run)
             excess = self._clauses.excess(outputs, clause.repeat(len(points)))[:, used]
             broken = np.hstack([-signs * arguments, excess])
             slopes = (broken[1:] - broken[0]).T
@@ -132,16 +137,19 @@ class NeuronSplits:
                 return False, None
             multipliers, mix = (-solution.ineqlin.marginals).clip(min=0) / units, np.zeros(leaf["mix"].shape)
             beta, mix[0, used] = np.split(multipliers, [signs.shape[1]])
-            least = self._bounded(clause, splits._replace(beta=crown.moved(beta[None])), mix)[0]
+            least = self._bounded(clause, box, splits._replace(beta=crown.moved(beta[None])), mix)[0]
         return bool(least[0] > 0), centre + reach * solution.x[:-1]
 
-    def _bounded(self, clauses: Array, splits: Splits, mix: Array) -> tuple[Array, LinearBounds]:
+    def _bounded(
+        self, clauses: Array, boxes: Array, splits: Splits, mix: Array
+    ) -> tuple[Array, LinearBounds]:
         """Bound the `mix`-weighted sum of side - limit over each clause's rows from below. Above 0 refutes it."""
         size, sides, limits = self._clauses.size, self._clauses.sides[clauses], self._clauses.limits[clauses]
         signed = np.zeros((len(clauses), 2 * size))
         np.add.at(signed, (np.arange(len(clauses))[:, None], sides), mix)
-        found = self._crown.lower_bounds(signed[:, :size] - signed[:, size:], _first(clauses), splits)
-        terms = (mix * (np.abs(limits) + self._crown.ranges[-1].magnitude[0, sides % size])).sum(axis=1)
+        found = self._crown.lower_bounds(signed[:, :size] - signed[:, size:], boxes, splits)
+        sizes = self._crown.ranges[-1].magnitude[boxes[:, None], sides % size]
+        terms = (mix * (np.abs(limits) + sizes)).sum(axis=1)
         least = to_numpy(found.least) - (mix * limits).sum(axis=1) - gamma(sides.shape[1] + 4) * terms - TINY
         return np.where(np.isnan(least), -np.inf, least), found
 
@@ -156,8 +164,8 @@ class NeuronSplits:
         xp, mix = namespace(signs), problems["mix"]
         ascents = [_Ascent(each) for each in (alpha, beta, mix)]
         for turn in range(rounds):
-            clauses = problems["clause"][places]
-            least, found = self._bounded(clauses, Splits(signs, alpha, beta), mix)
+            clauses, boxes = problems["clause"][places], problems["box"][places]
+            least, found = self._bounded(clauses, boxes, Splits(signs, alpha, beta), mix)
             by_node = [found.trace.weights[node] for node in crown.unstable]
             weights = xp.concat([signs[:, :0], *by_node], axis=1)
             passes, point = passes + 2 * len(places), found.point()
@@ -172,7 +180,7 @@ class NeuronSplits:
             if turn == rounds - 1 or not len(left):
                 break
             # The bound is linear in each parameter, with these factors.
-            arguments, outputs = crown.relaxed_run(point, _first(clauses), found.trace.lines)
+            arguments, outputs = crown.relaxed_run(point, boxes, found.trace.lines)
             used = self._clauses.used[clauses]
             excess = np.where(used, self._clauses.excess(to_numpy(outputs), clauses), 0.0)
             gradients = (
@@ -210,11 +218,6 @@ class _Ascent:
         self._heading = heading + (1 - _MOMENTUM) * (gradient - heading)
         self._size = size + (abs(gradient) - size) / min(self._turns, 8)
         return _finite(self._heading / (self._size + TINY))
-
-
-def _first(rows: Array) -> Array:
-    """Return box number 0 for each row, since the analysis has only one input set."""
-    return np.zeros(len(rows), int)
 
 
 def _take(array: Array, rows: Array) -> Array:

@@ -96,6 +96,8 @@ def _emit(program: "Program", node: Node, targets: Array, sources: list[Array], 
             program.bend(targets, sources[0], node.knot, node.below, node.above)
         case Maximum():
             program.largest(targets, sources[0][node.groups])
+        case _:
+            raise TypeError(f"no program is known for {type(node).__name__}")
 
 
 def _sum(
