@@ -1,6 +1,6 @@
-"""Moves a question back through a final Softmax, sigmoid or tanh, which keep order.
+"""Restates a condition on the outputs as one on the values before a final Softmax, sigmoid or tanh.
 
-Before them the network is often piecewise linear, and its values are not lost in saturation.
+These functions preserve order. Before them the network is often piecewise linear, and its values do not saturate.
 """
 
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def inverse(graph: Graph, value: Fraction) -> tuple[Fraction, Fraction] | None:
 
 
 def moved_back(graph: Graph, clauses: Sequence[Clause]) -> tuple[Graph, Sequence[Clause]]:
-    """Drop a final order-preserving node and restate the clauses before it. If that fails, return both unchanged."""
+    """Return `graph` without its final Softmax, sigmoid or tanh, and equivalent clauses; or else both unchanged."""
     if not keeps_order(graph):
         return graph, clauses
     moved = []

@@ -19,7 +19,7 @@ class Lipschitz(SlopeQuestion):
 
     @cached_property
     def graph(self) -> Graph | None:
-        """The network, with its outputs divided by their units."""
+        """The network, with each output divided by its entry in `output_units`."""
         graph = self.whole_graph
         if graph is None or (self.output_units == 1).all():
             return graph

@@ -1,1 +1,4 @@
-"""The anytime search that bounds the probability of a violation. `slopes` and `targets` handle the two kinds."""
+"""The anytime search that bounds p, the probability of a violation.
+
+`slopes` handles Lipschitz bounds, and `targets` handles sets of outputs that must not be reached.
+"""

@@ -1,7 +1,7 @@
-"""Which function a verdict is about: the real one that the weights define, or the file as it runs.
+"""Chooses what a verdict is about: the network in real arithmetic, or the ONNX file as onnxruntime runs it.
 
-With `auto`, a property holds if it does for the real function and a replay on the file does not refute it. Where the
-real function cannot be bounded, the file alone is sampled. With `real`, only rigorous bounds on it count.
+With `--arithmetic auto`, a property holds if it does in real arithmetic and test runs of the file do not refute it. If
+the real function cannot be bounded, the file alone is sampled. With `real`, only rigorous bounds on it count.
 """
 
 from collections.abc import Callable
@@ -56,7 +56,7 @@ def decide(question: Question, settings: Settings, clock: Clock, run: Search = s
 
 
 def unenclosed(question: Question, replayer: Replayer | None) -> str | None:
-    """Return the reason why the IR cannot stand for the model, or None if no reason is known."""
+    """Return why the parsed graph (the IR) cannot stand in for the ONNX file, or None if no reason is known."""
     if unsupported := question.network._unsupported:
         return f"The model is outside the IR ({'; '.join(unsupported)})"
     if replayer is not None and replayer.misreading:
@@ -95,7 +95,7 @@ class _Replayed(Supervisor):
         """Whether the search ended because the bounds on rounding are too wide to judge the real function."""
 
     def outcome(self, rounding_first: bool) -> Outcome:
-        """Run the search and the replay. With `rounding_first`, first try to refute the file, to spare both."""
+        """Search the real function, then test the file. With `rounding_first`, try refuting on the file first."""
         replayer = self._replayer
         if rounding_first and self._on_file().reached.verdict != "holds":
             return self._of_file(self._on_file())
@@ -155,7 +155,7 @@ class _Replayed(Supervisor):
         return self._is_lost
 
     def _cannot_enclose(self, state: State) -> bool:
-        """Whether pairs lost in rounding keep sampling from ever settling eps, and bounds are no better hope."""
+        """Whether rounding leaves too many samples undecided to settle eps, and the ONNX file is the better hope."""
         sampler, eps = state.sampler, self._question.eps
         if sampler.doubtful < _FEWEST_DOUBTS:
             return False
@@ -183,7 +183,7 @@ class _Replayed(Supervisor):
         return replace(self._settings, confidence=min(confidence, float(np.nextafter(1, 0))))
 
     def _of_file(self, found: Outcome, real: Outcome | None = None) -> Outcome:
-        """Add a note on the cause to the outcome of a search on the file that did not end in `holds`."""
+        """Return `found`, a search of the file that did not end in `holds`, with a note that explains the cause."""
         holds = real is not None and real.reached.verdict == "holds"
         subject = "The property holds for the real function, but the file" if holds else "The file"
         checked = None if holds else self._checked_in_reals(found.counterexample)
@@ -215,7 +215,7 @@ class _Replayed(Supervisor):
 
 
 class _FromReplay(Supervisor):
-    """Seeds a search on the file with the replay's findings. The search draws afresh, so its bounds are unbiased."""
+    """Starts a search of the file with the violations that test runs found. Its bounds use fresh draws only."""
 
     def __init__(self, replayer: Replayer, cells: Draws | None) -> None:
         self._replayer, self._cells = replayer, cells

@@ -23,10 +23,10 @@ from verifier.search.question import Question
 from verifier.search.witness import Candidate
 
 BOX_SECONDS = 2.0
-"""The most nominal seconds that the NumPy bounder spends on one box."""
+"""The most estimated seconds that the NumPy bounder spends on one box."""
 
 _MOST_ELEMENTS = 1 << 22  # in the generators of one zonotope: 32 MB
-_SHORTEST_TASK, _LONGEST_TASK = 0.004, 0.05  # nominal seconds
+_SHORTEST_TASK, _LONGEST_TASK = 0.004, 0.05  # estimated seconds
 
 
 class Finding(Enum):
@@ -46,25 +46,25 @@ class BoxBounds(NamedTuple):
     influence: Array
     """The branching score of each input: how much its width does to loosen the bounds."""
     suspect: Interval
-    """A sub-box that the segment from x to x' of every violating pair in the box must meet."""
+    """A box inside each box. Any violating pair in the outer box has a point of its segment x to x' in this one."""
     candidates: list[Candidate]
     seconds: float
-    """The nominal cost of the whole batch."""
+    """The estimated seconds spent on the whole batch."""
     slope: Array | None = None
     """A Lipschitz bound on the box, for pairs that differ only in the inputs that may be perturbed."""
     urgency: Array | None = None
     """A priority for each box, which is larger where a violation seems likelier."""
     share: Interval | None = None
-    """Bounds on the fraction of the box's probability mass that violates."""
+    """Bounds on the probability of a violation, given that the pair is in the box."""
 
     def summary(self, parts: Array) -> "Summary":
-        """Summarise the batch, tagging each candidate with its box's part of the distribution, from `parts`."""
+        """Return a `Summary` whose candidates carry their box's entry in `parts` in place of the box's index."""
         candidates = [each._replace(place=int(parts[each.place])) for each in self.candidates]
         return Summary(candidates, len(parts), self.seconds)
 
 
 class Summary(NamedTuple):
-    """What a worker reports about a batch of boxes, apart from the boxes that stay open."""
+    """A worker's report on a batch of boxes: candidate counterexamples, the box count and the estimated seconds."""
 
     candidates: list[Candidate]
     boxes: int
@@ -76,13 +76,13 @@ class Bounder(ABC):
         self._question, self._graph, self.workers, self._clock = question, graph, workers, clock
         self.boxes = 0
         self.spent = 0.0
-        """The work done so far, in nominal seconds."""
+        """The work done so far, in estimated seconds."""
         rectified = question.rectified
         self._compiles = rectified is not None and fits_kernel(rectified)
         self._useful_symbols = graph.input_size + (relu_count(rectified) if rectified else 2 * graph.entries)
         self._cap = self._affordable_symbols(BOX_SECONDS)
         self.box_seconds = self._zonotope_seconds(self._cap)
-        """A first estimate of the cost of bounding one box, in nominal seconds."""
+        """A first guess at the cost of bounding one box, in estimated seconds."""
         if self._compiles:  # as if every ReLU were unstable
             symbols, relus = self._useful_symbols, self._useful_symbols - graph.input_size
             work = symbols * (relus * symbols + graph.operations) / 2
@@ -90,7 +90,7 @@ class Bounder(ABC):
 
     @abstractmethod
     def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
-        """Bound some boxes. `parts` is the part of the distribution that each lies in. Runs on any machine."""
+        """Bound the network on each box, on any machine. `parts` gives each box's data row or input region."""
 
     def prepare(self) -> None:
         """Compile or load the kernel, if the graph is small and dense enough for it."""
@@ -106,7 +106,7 @@ class Bounder(ABC):
 
     @abstractmethod
     def _load(self) -> None:
-        """Compile the kernel, or load it from the cache, unless that is done."""
+        """Compile the kernel or load it from the cache. A second call does nothing."""
 
     @cached_property
     def _with_relus(self) -> Graph:
@@ -129,7 +129,10 @@ class Bounder(ABC):
         return min(self._useful_symbols, by_time, _MOST_ELEMENTS // self._graph.width)
 
     def _zonotope_seconds(self, symbols: int) -> float:
-        """Return the nominal cost of one box. Its centre and interval bounds cost about as much as 20 symbols."""
+        """Estimate the seconds to bound one box by a zonotope with this many noise symbols.
+
+        Its centre and interval bounds add about as much as 20 symbols.
+        """
         per_symbol = priced(
             multiply_adds=2 * self._graph.operations, generator_entries=self._graph.entries + 1
         )
@@ -142,10 +145,10 @@ class InputSearch:
     def __init__(self, bounder: Bounder, frontier: Frontier, branch: Branch, bound: Bound[Summary]) -> None:
         self._bounder, self._loop = bounder, BranchAndBound(frontier, branch, bound, self._spread)
         self.box_seconds = bounder.box_seconds
-        """The recent nominal cost of one box. It differs from search to search, with the size of the boxes."""
+        """The recent estimated seconds per box. It differs from search to search, with the size of the boxes."""
 
     def step(self, count: int) -> tuple[Array, list[Candidate]]:
-        """Bisect and bound `count` boxes. Return the halves that stay open, and candidate counterexamples."""
+        """Bisect and bound `count` boxes. Return the halves not proved safe, and candidate counterexamples."""
         bounder = self._bounder
         bounder.prepare()
         children, summaries = self._loop.step(count)

@@ -10,7 +10,10 @@ from verifier.search.question import Question
 
 
 def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
-    """Return inputs likely to overflow: draws pushed out to the support's faces, or twice as far if it has none."""
+    """Return inputs likely to cause overflow: random draws, moved away from their mean.
+
+    They move up to the edge of the support, or to twice their distance on an input that is unbounded.
+    """
     law = question.law
     pairs = law.draw_anywhere(count, rng)
     if not len(x := pairs.x_prime[pairs.accepted]) or law.around_rows:

@@ -1,4 +1,4 @@
-"""Says where a violated property fails, and hands over its counterexamples. No verdict rests on any of this."""
+"""Describes where a violated property fails, and collects its counterexamples. Neither affects the verdict."""
 
 from collections import Counter
 from contextlib import suppress
@@ -111,7 +111,7 @@ def _shaped(network: Network, rows: Array) -> Array:
 
 
 def _fair_sample(state: State, rng: np.random.Generator) -> tuple[Sample, int]:
-    """Return an unweighted sample of violations and its effective size. With none, the counterexample and 0."""
+    """Return an unweighted sample of violations and its effective size, or else the best counterexample and 0."""
     sample = state.violations.sample()
     if len(sample.x) < FEWEST and len(state.weighed_violations) > len(sample.x):
         sample = state.weighed_violations.sample()
@@ -125,9 +125,10 @@ def _fair_sample(state: State, rng: np.random.Generator) -> tuple[Sample, int]:
 
 
 def _drivers(question: Question, sample: Sample, ordinary: Array) -> tuple[Array, Array]:
-    """Attribute the violations to the outputs and to the inputs. Return each one's share, summed over the sample.
+    """Return how much each output and each input contributes to the violations, as fractions summed over `sample`.
 
-    An input's share is its step times the gradient. Without pairs there is no step, so its deviation stands in.
+    An input contributes its change from x to x' times the gradient. For a property of single inputs, its standard
+    deviation over the `ordinary` draws replaces that change.
     """
     x, x_prime = sample[:2]
     weights = question.violation_weights(x, x_prime)
@@ -151,7 +152,7 @@ def _drivers(question: Question, sample: Sample, ordinary: Array) -> tuple[Array
 
 
 def _largest(amounts: Array) -> tuple[Share, ...]:
-    """Return the few largest amounts as shares of the total, leaving out any that are tiny beside the first."""
+    """Return the few largest amounts as fractions of the total, leaving out any that are tiny beside the largest."""
     shares = amounts / (amounts.sum() or 1)
     places = np.argsort(-shares, kind="stable")[:_MOST_LISTED]
     least = _LEAST_SHARE * shares.max(initial=0)

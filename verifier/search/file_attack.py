@@ -1,4 +1,4 @@
-"""Looks for a pair on which the file violates, by random search. It needs no gradient, so it sees rounding too."""
+"""Seeks a violation of the ONNX file by random search, which needs no gradient and so finds rounding effects too."""
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class FileAttack:
         return seconds + self.consider(x, x_prime)
 
     def consider(self, x: Array, x_prime: Array) -> float:
-        """Check arbitrary pairs, and keep the best as starts for later steps. Return the nominal cost."""
+        """Test the pairs on the file, and keep those nearest to violating as starts. Return estimated seconds."""
         question = self._question
         finite = np.isfinite(question.network._runtime.rounded(np.maximum(abs(x), abs(x_prime)))).all(axis=1)
         x, x_prime = question.as_inputs(x[finite], x_prime[finite])

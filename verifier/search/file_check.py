@@ -27,11 +27,11 @@ class Comparison(NamedTuple):
 
 
 class FileCheck(ViolationCheck):
-    """Checks pairs with onnxruntime. NaN or infinity in an output is a violation, and no pair is left in doubt.
+    """Checks pairs with onnxruntime. NaN or infinity in an output is a violation, and no pair is left undecided.
 
-    Where the graph's structure keeps rows apart, `quick` screens pairs in batches. A batch may round differently from a
-    single example, so some of its pairs are run alone too, and so is each that the screen does not clear by several
-    times the largest difference that those show. Every violation thus comes from a run alone.
+    With `quick`, pairs run in batches if the model keeps a batch's examples independent. Batching may change rounding,
+    so some pairs are also run singly to measure the difference. Any pair that is not safe by several times that
+    difference is rerun singly, so every reported violation comes from a single run.
     """
 
     def __init__(self, question: Question) -> None:
@@ -40,11 +40,11 @@ class FileCheck(ViolationCheck):
         self.pair_seconds = self._ends * priced(**self._runtime.work_alone)
         in_batch = self._ends * priced(**self._runtime.work_in_batch)
         self.quick_seconds = in_batch + self.pair_seconds / _CONFIRMED
-        """The nominal cost of checking one pair, if the model takes batches."""
+        """The estimated seconds to check one pair, if the model takes batches."""
 
     @abstractmethod
     def rule(self, x: Array, x_prime: Array, y: Interval, y_prime: Interval) -> Comparison:
-        """Apply the property to bounds on finite outputs. Where the bounds are points, nothing is in doubt."""
+        """Decide which pairs violate, given finite bounds on their outputs. Bounds of width 0 always decide."""
 
     def __call__(
         self, x: Array, x_prime: Array, y: Array | None = None, *, quick: bool = False
@@ -61,7 +61,7 @@ class FileCheck(ViolationCheck):
         return CheckResults(found.violates, np.zeros(len(x), bool), found.excess, seconds), outputs
 
     def outputs(self, x: Array, x_prime: Array, *, together: bool = False) -> Array:
-        """Run both ends of each pair, and return an array (end, pair, output). A repeated data row runs once."""
+        """Run x and x' on the file. Return outputs of shape (2, pair, output). A repeated data row runs only once."""
         if self._ends == 1 or x is x_prime:
             return np.array([self._runtime.run(x, together=together)] * 2)
         if self._question.law.around_rows:
@@ -72,7 +72,7 @@ class FileCheck(ViolationCheck):
         return np.array([y, self._runtime.run(x_prime, together=together)])
 
     def screening(self, x: Array, x_prime: Array) -> tuple[Array, Array, float]:
-        """Run pairs in batches. Return the outputs, their likely distance from runs alone, and the cost."""
+        """Run pairs in batches. Return the outputs, their likely gap to unbatched runs, and estimated seconds."""
         outputs, some = self.outputs(x, x_prime, together=True), slice(None, None, _CONFIRMED)
         alone = self.outputs(x[some], x_prime[some])
         with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""Finds a few boxes, each on a few inputs, that hold many of the violations and few of the ordinary inputs."""
+"""Finds a few boxes, each limiting a few inputs, that contain many of the violations and few ordinary draws."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _LEAST_GAIN, _LEAST_SHARE, _LEAST_EXCESS = 0.2, 0.1, 1.3
 
 
 def hotspots(violating: Array, ordinary: Array) -> tuple[Hotspot, ...]:
-    """Find boxes rich in violations. Each is fitted on half of the points and tested on the rest, against chance."""
+    """Find boxes with many `violating` and few `ordinary` points: fit on half of each, and validate on the rest."""
     if min(len(violating), len(ordinary)) < FEWEST:
         return ()
     (fit, test), (background, control) = ((sample[::2], sample[1::2]) for sample in (violating, ordinary))
@@ -43,7 +43,7 @@ def _candidates(fit: Array, background: Array) -> Array:
 
 
 def _box(fit: Array, background: Array, candidates: Array) -> list[Range]:
-    """Build a box greedily, adding the range that keeps most of `fit` and least of `background` while it helps."""
+    """Build a box greedily, one input's range at a time, to contain much of `fit` and little of `background`."""
     ranges: list[Range] = []
     while len(ranges) < _MOST_RANGES and len(background) >= FEWEST / 3 and len(candidates):
         options = [_best_range(fit[:, axis], background[:, axis], axis) for axis in candidates.tolist()]

@@ -1,6 +1,6 @@
-"""Branch and bound on inputs, to prove that nothing violates: it splits each root box until every piece is safe.
+"""Branch and bound on inputs, to prove that nothing violates: it splits the input boxes until every piece is safe.
 
-For a Lipschitz bound, the segment of a pair stays in the support's box, and each stretch of it lies in one piece. So
+For a Lipschitz bound, the segment from x to x' stays in the support's box, and each stretch of it lies in one piece. So
 the boxes need no widening and delta plays no part. Nothing is proved until every piece is safe.
 """
 
@@ -81,7 +81,7 @@ class InputBranching:
         return box_records(roots.box, roots.part, urgency=float, **block, block_unstable=int, depth=int)
 
     def _current(self, records: Array) -> Array:
-        """Drop the boxes already proved safe. Those whose ancestor was too hard to solve start new blocks."""
+        """Drop the boxes proved safe. If a box's ancestor was too hard to solve exactly, aim to solve the box alone."""
         findings = {block: self._settled.get(block) for block in np.unique(records["block"]).tolist()}
         safe = [block for block, finding in findings.items() if finding is Finding.SAFE]
         hard = [block for block, finding in findings.items() if finding is Finding.UNKNOWN]
@@ -97,7 +97,7 @@ class InputBranching:
         self._blocks += int(chosen.sum())
 
     def _due_for_exact(self, records: Array, count: int) -> list[int]:
-        """List the boxes that cannot be split, or whose ancestor block is due for an exact analysis."""
+        """Return the indices of the boxes that cannot be split, or whose ancestor should now be solved exactly."""
         due = records["axis"] == NO_AXIS
         if (exact := self._state.exact) is not None:
             _, block, members = np.unique(records["block"], return_inverse=True, return_counts=True)
@@ -120,7 +120,7 @@ class InputBranching:
         self._gave_up = finding is Finding.UNKNOWN and hopeless
 
     def _probe(self, records: Array, seconds: float) -> float:
-        """Spend about `seconds` looking for a violation in boxes that are still open, and return the cost."""
+        """Look for a violation in these unproved boxes for about `seconds`. Return the estimated seconds used."""
         return 0.0
 
 

@@ -1,4 +1,4 @@
-"""The anytime loop: it steps a method until the bounds settle eps, the method ends, or the clock stops it."""
+"""The main loop: it runs a search method until p is shown above or below eps, the method ends, or time runs out."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -46,7 +46,7 @@ class Outcome:
     failures: Failures | None = None
     counterexamples: Counterexamples | None = None
     rational_pair: tuple[Array, Array] | None = None
-    """The exact counterexample, if float64 cannot hold it and `counterexample` shows it rounded."""
+    """The exact counterexample, if float64 cannot represent it and `counterexample` shows it rounded."""
     history: tuple[Moment, ...] = ()
     replay: Replay | None = None
 
@@ -131,7 +131,7 @@ def provided(settings: Settings, clock: Clock) -> Iterator[Means]:
 
 
 def _counterexample(state: State) -> Counterexample | None:
-    """Return the best counterexample. Users rerun it, so a short attack seeks one that onnxruntime confirms."""
+    """Return the best counterexample. If onnxruntime does not reproduce it, search briefly for one that it does."""
     x, x_prime = state.violations.sample()[:2]
     found = state.witnesses.counterexample((x[:0], x[:0]))
     if found is None or found.replays or state.witnesses.is_rounded:

@@ -1,4 +1,4 @@
-"""The sentences that qualify a verdict, and that tell what would settle an open one."""
+"""The notes printed with a verdict: its caveats and, for `unknown`, what would help to decide the question."""
 
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, Context
@@ -16,7 +16,7 @@ _ENDINGS: dict[Stop, str] = {
 
 
 def notes(state: State, reached: CurrentVerdict, stopped: Stop) -> Iterator[str]:
-    """Yield the notes for a result. `reached` is the verdict before any demand for a proof is applied."""
+    """Yield the notes for a result. `reached` is the verdict even if it is statistical and a proof was required."""
     sampler, noun, needs_proof = state.sampler, state.question.noun, state.settings.needs_proof
     if sampler.doubtful and reached.evidence != "proof":
         yield (
@@ -104,7 +104,7 @@ def _remedy(state: State, reached: CurrentVerdict, stopped: Stop) -> str:
 
 
 def _remedy_for_proof(state: State, stopped: Stop) -> str:
-    """Return advice on an open question for which a proof is required, which no amount of sampling gives."""
+    """Return advice for an `unknown` verdict when the user required a proof, which sampling cannot give."""
     question, drop = state.question, "drop the demand for a proof"
     if question.graph is None or state.settings.method == "sampling":
         return f"Sampling proves nothing to hold, so more time would not help; {drop}."

@@ -1,4 +1,4 @@
-"""The cells (disjoint boxes) in which violating pairs may still lie, and their probability mass."""
+"""The *cells*, disjoint boxes in which violating pairs may still lie, and their probabilities (*masses*)."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,11 @@ from verifier.probability.distributions.law import Cells, PairLaw, Pairs
 
 
 class Draws(Protocol):
-    """A sampler whose draws are accepted violations with probability Z p / `mass`. Z is the law's normaliser."""
+    """A source of random pairs, each of which is both accepted and violating with probability Z p / `mass`.
+
+    p is the probability of a violation, and Z the distribution's normalising constant. `mass` bounds Z times the
+    probability of the region that is drawn from.
+    """
 
     @property
     def mass(self) -> float: ...
@@ -24,7 +28,7 @@ class Draws(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """Draws pairs from a set of cells, picking each cell in proportion to its mass."""
+    """Draws pairs from a set of disjoint boxes (cells), picking each in proportion to its probability."""
 
     law: PairLaw
     mass: float
@@ -34,8 +38,8 @@ class Strata:
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
         """Draw `count` pairs. Return them, and a mask of those that may count toward a lower bound on p.
 
-        Cells are picked by the upper ends of their masses, which overstates p a little. Keeping each pair with the
-        ratio of the two ends understates it instead.
+        Cells are picked by upper bounds on their probabilities, which overstates p a little. The mask keeps each pair
+        with chance (lower bound / upper bound) of its cell, which understates p instead.
         """
         if self.records is None:
             return self.law.draw_anywhere(count, rng), np.ones(count, dtype=bool)
@@ -46,7 +50,7 @@ class Strata:
 
     @property
     def boxes(self) -> Interval:
-        """The cells as boxes. The distribution must have a single part."""
+        """The boxes that are drawn from. The distribution must be a single region, not one for each data row."""
         return self.law.support[None] if self.records is None else box_of(self.records)
 
     @cached_property
@@ -56,7 +60,10 @@ class Strata:
 
 
 class Partition:
-    """Cells that overlap only in their faces, and together hold every violating pair."""
+    """A set of boxes (*cells*) that overlap only in their faces, and together contain every violating pair.
+
+    A cell contains a pair if it contains the pair's *anchor*, a point at a fixed fraction of the way from x to x'.
+    """
 
     def __init__(self, law: PairLaw) -> None:
         self._law = law
@@ -64,12 +71,12 @@ class Partition:
         self.confines: Interval | None = None
         """Boxes known to contain the anchor of every violating pair, once `confine` has been called."""
         self.mass = law.total
-        """An upper bound on the mass of violating pairs: Z p, where Z is the distribution's normaliser."""
+        """An upper bound on Z p: the distribution's normalising constant times the probability of a violation."""
         self.certain = 0.0
-        """A lower bound on the mass of violating pairs."""
+        """A lower bound on Z p."""
         self.strata: Draws = Strata(law, law.total)
         self.neglected = 0.0
-        """The largest mass of violating pairs that any strata used so far may have left out."""
+        """An upper bound on the probability of the violating pairs outside the regions sampled so far."""
         self._rival = np.inf
 
     @property
@@ -78,7 +85,7 @@ class Partition:
 
     @property
     def doubt(self) -> float:
-        """The gap between the upper and the lower bound on the violating mass. It is never 0."""
+        """The upper minus the lower bound on the (unnormalised) probability of a violation. It is never 0."""
         return max(self.mass - self.certain, _LEAST)
 
     @property
@@ -99,14 +106,15 @@ class Partition:
         self._set(box_records(self._law.support[None][:0], np.zeros(0), **_FIELDS))
 
     def confine(self, boxes: Interval) -> None:
-        """Shrink the cells, now and later, given that the anchor of every violating pair lies in these boxes."""
+        """Shrink present and future cells to `boxes`, which must contain every violating pair's anchor point."""
         self.confines = boxes
         self._set(self.weighed(self.records.copy()))
 
     def offer(self, strata: Draws | None, neglected: float, handicap: float = 1.0) -> None:
-        """Offer other strata (None if empty) that hold all violating pairs but for a mass of `neglected`.
+        """Propose another region to sample (None if empty). Violations outside it have probability <= `neglected`.
 
-        They are sampled while their mass times `handicap` is below that of the cells. The law must be normalised.
+        It is sampled instead of the cells while its probability times `handicap` is below theirs. The distribution must
+        be normalised.
         """
         self.mass = min(self.mass, float(up(neglected + (strata.mass if strata else 0))))
         cells = self.strata.mass if isinstance(self.strata, Strata) else self._rival
@@ -114,7 +122,7 @@ class Partition:
             self.strata, self._rival, self.neglected = strata, handicap * strata.mass, neglected
 
     def heaviest(self, count: int, eligible: Array) -> Array:
-        """Return the indices of the `count` eligible cells whose violating mass is least certain."""
+        """Return the indices of the `count` eligible cells with the widest bounds on their violation probability."""
         places = np.flatnonzero(eligible)
         if count >= len(places):
             return places
@@ -122,7 +130,7 @@ class Partition:
         return np.sort(places[np.argpartition(-doubts, count)[:count]])
 
     def replace(self, places: Array, weighed: Array) -> None:
-        """Replace the cells at `places` with `weighed`: cells with masses that hold all their violating pairs."""
+        """Replace the cells at `places` by `weighed`, cells with known probabilities that cover their violations."""
         self._set(np.concatenate([np.delete(self.records, places), weighed]))
 
     def narrowed(self, records: Array, boxes: Interval) -> Array:
@@ -141,7 +149,7 @@ class Partition:
         cells, narrow = box_of(records), records.copy()
         boxes = cells.meet(boxes).where(self._law.divisible, cells)
         narrow["lower"], narrow["upper"] = boxes.lower, boxes.upper
-        # A face has no mass, and is all that a neighbour of a box shares with it.
+        # A face has probability 0, and is all that a neighbour of a box shares with it.
         return narrow[((boxes.lower < boxes.upper) | ~self._law.divisible).all(axis=1)]
 
     @property
@@ -153,7 +161,7 @@ class Partition:
         return eligible
 
     def apportion(self, records: Array, share: Interval | None) -> None:
-        """Record bounds on each cell's violating mass, from the fraction `share` if it is known. Thread-safe."""
+        """Store bounds on each cell's violation probability: its own probability times `share`. Thread-safe."""
         if share is None:
             records["least"], records["most"] = 0.0, np.inf
         else:
@@ -162,7 +170,7 @@ class Partition:
             records["most"] = up(mass.upper * share.upper)
 
     def weighed(self, records: Array) -> Array:
-        """Fill in the probability mass of each cell, and drop the cells that have none. Thread-safe."""
+        """Fill in each cell's probability, and return the cells for which it is above 0. Thread-safe."""
         if self.confines is not None:
             records = self.narrowed(records, self.confines)
         if len(records):
@@ -178,13 +186,13 @@ class Partition:
         total, most = (float(records[name].sum()) * (1 + slack) for name in ("mass", "most"))
         self._records, self.mass = records, min(self.mass, most)
         self.certain = max(self.certain, float(records["least"].sum()) * (1 - slack))
-        # Otherwise the whole law is as good, and quicker to draw from.
+        # Otherwise the whole distribution is as good, and quicker to draw from.
         if 0 < total < min(0.9 * self._law.total, self._rival):
             self.strata = Strata(self._law, total, records)
 
 
 class HeaviestFirst:
-    """A partition as the frontier of branch and bound. The cells with the most mass in doubt go first."""
+    """Gives branch and bound the boxes of a partition, those with the widest bounds on violation probability first."""
 
     def __init__(self, partition: Partition) -> None:
         self._partition, self._selected = partition, np.zeros(0, int)
@@ -199,7 +207,7 @@ class HeaviestFirst:
 
 _LEAST = 5e-324
 _FIELDS = dict.fromkeys(("mass", "least_mass", "most", "least", "tried"), float)
-"""A cell's fields: upper and lower bounds on its mass and its violating mass, and its last exact analysis's budget."""
+"""A cell's fields: bounds on its probability and on that of its violations, and its last exact analysis's budget."""
 
 
 def cells_of(records: Array) -> Cells:

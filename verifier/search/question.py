@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from verifier.search.witness import Witnesses
 
 WHOLE = -1
-"""The part number of a box that stands for all parts of the distribution, and not for one of them."""
+"""Stands in for a box's data row or region number when the box covers the whole distribution."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Question(ABC):
     law: PairLaw
     eps: float
     exhaustive: bool = field(default=False, kw_only=True)
-    """Whether no pair at all may violate. That is stronger than eps = 0, which overlooks sets of no mass."""
+    """Whether no pair at all may violate. That is stronger than eps = 0, which ignores sets of probability 0."""
     on_file: bool = field(default=False, kw_only=True)
     """Whether the question is about the file as onnxruntime runs it, and not about the real-valued function."""
 
@@ -77,7 +77,7 @@ class Question(ABC):
         return self.network._runtime.misreading(inputs, read, run)
 
     def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Round pairs to the model's input types, where that keeps them as close and inside the support."""
+        """Round pairs to the model's input types, where that moves x and x' no further apart nor out of the support."""
         rounded, support, same = self.network._runtime.rounded, self.law.support, x == x_prime
         between = (
             np.where(same, support.lower, np.minimum(x, x_prime)),
@@ -89,14 +89,14 @@ class Question(ABC):
 
     @abstractmethod
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
-        """For each violating pair, return output weights whose weighted sum is the quantity that violates."""
+        """For each violating pair, return weights w such that w . outputs is the quantity that breaks the property."""
 
     def evaluate(self, inputs: Array) -> Array:
         """Evaluate, in floating point, the outputs that `violation_weights` refers to."""
         return (self.graph or self.outputs)(inputs)
 
     def labels(self, x: Array, x_prime: Array) -> Array | None:
-        """Return the labels of both ends, with shape (pair, 2), or None if the property is not about labels."""
+        """Return the labels of x and x', with shape (pair, 2), or None if the property is not about labels."""
         return None
 
     def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
@@ -121,7 +121,7 @@ class Question(ABC):
 
     @property
     def longest(self) -> float:
-        """An upper bound on the distance of a close pair. A proof must cover this, which may exceed delta."""
+        """An upper bound on the distance from x to x' of a close pair. Proofs use it, as it may exceed delta."""
         return self.delta if self.law.stretch == 1 else nextafter(self.delta * self.law.stretch, inf)
 
     @property
@@ -151,16 +151,16 @@ class Question(ABC):
         return bool(still and not longer(step, rational(np.array([self.longest])), self.norm))
 
     def hull(self, cells: Cells) -> Interval:
-        """Return the box to bound for each cell. By default it holds x, x' and the segment between them."""
+        """For each set of pairs in `cells`, return the input box to bound: by default, one containing x and x'."""
         return Interval.join(*self.law.ends(cells))
 
     def anchors_near(self, boxes: Interval) -> Interval:
-        """Widen each box so that it holds the anchor of every close pair whose segment meets it."""
+        """Widen each box to contain x + `law.anchor` (x' - x) for every close pair whose segment meets the box."""
         margin = up(self.longest * self.step_scales) * max(self.law.anchor, 1 - self.law.anchor)
         return Interval.outward(boxes.lower - margin, boxes.upper + margin)
 
     def roots(self, *, by_rows: bool) -> Cells:
-        """Return the root boxes: if all are safe, no pair violates. `by_rows` allows one for each data row."""
+        """Return input boxes whose safety proves that no pair violates. With `by_rows`, data rows get one each."""
         if by_rows and self.law.around_rows:
             cells = self.law.roots()
             return Cells(self.hull(cells), cells.part)

@@ -23,7 +23,7 @@ _MOST_COORDINATES = 8192  # boxes times inputs; each takes up to eight inequalit
 
 
 def regions(state: State) -> tuple[Region, ...]:
-    """Return regions that hold all violations: exact polyhedra for a small network, and else the open cells."""
+    """Return regions that contain all violations: exact polyhedra for a small network, else the unproved boxes."""
     question, partition = state.question, state.partition
     if partition.is_empty:
         return ()
@@ -42,7 +42,7 @@ def regions(state: State) -> tuple[Region, ...]:
 
 
 def _merged(boxes: Interval, most: int) -> Iterator[Interval]:
-    """Cover `boxes` with at most `most` boxes: split them into groups as a k-d tree does, and yield each hull."""
+    """Cover `boxes` with at most `most` boxes: group them as a k-d tree does, and yield each group's bounding box."""
     with np.errstate(invalid="ignore"):
         centres = np.nan_to_num(boxes.lower / 2 + boxes.upper / 2, posinf=0, neginf=0)
     if len(boxes) <= most:
@@ -72,7 +72,7 @@ def _piece(piece: Polyhedron, exact: bool) -> Region:
 
 
 def _cell(question: Question, anchors: Interval) -> Region:
-    """Return the region of pairs in the support that are close on each input and have their anchor in a box."""
+    """Return the polyhedron of supported pairs, close on each input, with x + `law.anchor` (x' - x) in `anchors`."""
     inputs, law = len(question.units), question.law
     t = mpq(law.anchor)
 

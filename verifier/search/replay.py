@@ -1,6 +1,6 @@
-"""Runs the file itself on the question's draws, to see whether it does what the real function does.
+"""The *replay*: runs the ONNX file on sampled inputs, to see whether it behaves as the real-valued network does.
 
-Nothing here measures p. A violation that the replay sees starts a search on the file, which does.
+The replay does not estimate the violation probability p. If it sees a violation, a separate search of the file does.
 """
 
 from collections.abc import Iterable
@@ -29,12 +29,12 @@ from verifier.search.violation_check import ViolationCheck
 # A file that violates with chance 10 eps passes 2 / eps draws with chance exp(-20). The first draws are that many for
 # eps down to 1e-3, and no more than 5 / eps are ever of use.
 _DRAWS_TIMES_EPS, _MOST_DRAWS_TIMES_EPS = 2.0, 5.0
-_FEWEST_DRAWS, _FIRST_SECONDS = 16, 2.0  # nominal seconds, which limit the first draws on a large model
+_FEWEST_DRAWS, _FIRST_SECONDS = 16, 2.0  # estimated seconds, which limit the first draws on a large model
 _SOME_DRAWS = 256
 _NEEDED_DRAWS = 1000  # on a model of any size, for eps of 1e-3 or less: the chance above is then exp(-10)
 _EDGES = 96
 _ATTACK_SECONDS = 0.008
-_SHARE = 0.03  # of the search's nominal work, which two cores do in half as many seconds
+_SHARE = 0.03  # of the search's estimated work, which two cores do in half as many seconds
 _SECONDS_IF_NEAR, _SECONDS_IF_COARSE = 1.0, 0.1
 _CHUNK_SECONDS, _CHUNK_NUMBERS = 0.05, 1 << 18
 _WORTH_THREADS = 4e-5  # with cheaper runs, threads only wait for the interpreter's lock
@@ -53,7 +53,7 @@ class _Look(NamedTuple):
 
 
 def _has_rare_violations(state: State) -> bool:
-    """Whether eps > 0 and the search has found violations, near which rounding is sure to tip a few more pairs."""
+    """Whether eps > 0 and violations are known, so that rounding is sure to make a few nearby pairs violate too."""
     return bool(state.question.eps and state.witnesses.found)
 
 
@@ -77,9 +77,9 @@ class Replayer:
         self.misreading: str | None = None
         """A description of how the IR disagrees with onnxruntime, if it has been seen to."""
         self.must_measure = False
-        """Whether p must be measured on the file, as when it has been seen to violate."""
+        """Whether the violation probability must be estimated on the file itself, as after a violation there."""
         self.violating_cells: Draws | None = None
-        """The cells that the search left open, if the file has been seen to violate in them."""
+        """The boxes that the search did not prove safe, if the file has been seen to violate in them."""
 
     @property
     def summary(self) -> Replay:
@@ -96,7 +96,7 @@ class Replayer:
 
     @property
     def blames_rounding(self) -> bool:
-        """Whether the draws so far violate more often than eps, mostly where the real function does not."""
+        """Whether over a fraction eps of the draws violate in the file, and mostly not in real arithmetic."""
         if self._violations <= self._real.eps * self._draws:
             return False
         real = self._real.checks()[0](*self.violating_pairs, quick=True).violates
@@ -107,20 +107,20 @@ class Replayer:
         self._draw(self._law, self._affordable(_SOME_DRAWS))
 
     def start(self) -> None:
-        """Run the first draws. They come before the search, so that it cannot use up their time."""
+        """Run the first random pairs on the file. Call this before the search, which could use up all the time."""
         wanted = np.clip(_DRAWS_TIMES_EPS / max(self._real.eps, 1e-9), _SOME_DRAWS, DRAWS_ALONE)
         count = self._affordable(wanted)
         self.must_measure = self._draw(self._law, count, quick=count > 2 * _SOME_DRAWS)
 
     def try_near_misses(self, state: State) -> None:
-        """Run the pairs that the search has found near to violating since the last call."""
+        """Run on the file the nearly violating pairs that the search has found since the last call."""
         if (new := state.witnesses.near_misses(self._tried)) is not None:
             self._tried = state.witnesses.noted
             self._attack.consider(*new)
             self.must_measure |= self._witnesses.found
 
     def complete(self, state: State) -> None:
-        """Run what a `holds` still needs: draws that a large model skipped, and extreme inputs that draws miss."""
+        """Run the tests of the file that a `holds` verdict requires: any draws still missing, and extreme inputs."""
         question, rng = self.question, np.random.default_rng([self._settings.seed, 11])
         needed = min(1 / question.eps, _NEEDED_DRAWS) if question.eps else _SOME_DRAWS
         if self._draws < needed and not self.must_measure:
@@ -142,8 +142,8 @@ class Replayer:
     def finish(self, state: State) -> None:
         """After `complete`, go on testing the file for as long as is affordable.
 
-        This tries the search's candidates, the cells that it left, more draws and, at eps = 0, an attack. Where
-        rounding is coarse, or comes near to making a draw violate, it looks longer, and attacks whatever eps is.
+        It tries the search's near violations, draws from unproved boxes, more draws and, at eps = 0, an attack. If
+        rounding is coarse, or nearly makes a draw violate, it tests for longer, and attacks whatever eps is.
         """
         eps, strata = self._real.eps, state.partition.strata
         seconds = max(
@@ -167,7 +167,7 @@ class Replayer:
             self.must_measure = self._draw(self._law, count, quick=quick)
 
     def _try(self, check: ViolationCheck, x: Array, x_prime: Array, *, overflow_only: bool) -> None:
-        """Check pairs that were chosen, not drawn. If one violates, p must be measured on the file."""
+        """Run pairs that are not random draws on the file, and set `must_measure` if one violates."""
         if self.must_measure or not len(x):
             return
         checked = check(x, x_prime, quick=True)
@@ -195,7 +195,7 @@ class Replayer:
         self.must_measure |= self._witnesses.found
 
     def _draw(self, strata: Draws, count: float, *, quick: bool = False) -> bool:
-        """Run about `count` accepted draws on the file, and return whether any of them violates."""
+        """Run about `count` pairs drawn from `strata` on the file, and return whether any of them violates."""
         quick = quick and self.question.network._runtime.takes_batches
         by_time = _CHUNK_SECONDS / self._pair_seconds(quick=quick)
         largest = min(by_time, _CHUNK_NUMBERS / len(self.question.units))
@@ -243,7 +243,7 @@ class Replayer:
         return _Look(len(x), len(hits), seconds, worst, self.question.misreading(rows, read, run), is_near)
 
     def _compared(self, number: int, size: int) -> int:
-        """Return how many draws of a chunk to evaluate in the IR too, which is far slower than onnxruntime."""
+        """Return how many of the `size` draws in chunk `number` to evaluate in the much slower IR too, to compare."""
         graph = self.question.network._graph
         assert graph is not None
         each = priced(multiply_adds=2 * graph.operations, entries=3 * graph.entries + 1)

@@ -1,4 +1,4 @@
-"""A copy of a search's state on another machine. It does work for the search, and keeps no accounts."""
+"""A copy of a search's state on a worker machine. It runs tasks for the search, and accumulates no results."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,7 @@ RESIDENTS: dict[str, Callable[[State], object]] = {
 
 
 class Snapshot(NamedTuple):
-    """The changing state that remote tasks read. They are sound without it, but might take another path."""
+    """The changing search state that remote tasks read. Without it their results are sound, but may differ."""
 
     is_compiled: bool
     at_rows: Array | None

@@ -1,4 +1,4 @@
-"""Importance sampling: draws pairs from the cells that are left, and bounds p from how many violate."""
+"""Importance sampling: draws pairs from the boxes not proved safe, and bounds the violation probability p."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -42,7 +42,7 @@ class _Chunk(NamedTuple):
 
 
 class Sampler:
-    """Bounds p by sampling. Each chunk has its own random stream, so the number of threads changes nothing."""
+    """Bounds p by sampling. Each task has its own random stream, so the thread count does not affect the results."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Sampler:
         seed: int,
         quick: bool,
     ) -> None:
-        """`quick` is passed on to `check`, which may then skip its slowest methods and run a file in batches."""
+        """With `quick`, `check` may skip its slowest methods and run the ONNX file in batches."""
         self._quick = quick
         self._question, self._check, self._witnesses, self._workers = question, check, witnesses, workers
         self._violations, self._seed, self._chunks = violations, seed, 0
@@ -81,13 +81,13 @@ class Sampler:
 
     @property
     def rates(self) -> tuple[float, float]:
-        """Two estimates of the violating mass: from the pairs that certainly violate, and from all that may."""
+        """Two estimates of p, unnormalised: from the pairs that certainly violate, and from all that may."""
         exposure = max(self._tally.exposure, 1e-300)
         return self._tally.hits / exposure, self._tally.possible / exposure
 
     @property
     def _size(self) -> int:
-        """The number of draws in a chunk: whole SIMD blocks, and few at first, when a few may be enough."""
+        """The number of draws per task: a whole number of SIMD blocks, and small early on, when few may suffice."""
         most = 2048 if self.spent < 0.1 else 16384
         if self.spent >= 0.1 and self._best_rows is not None:
             return self._best_rows
@@ -95,7 +95,7 @@ class Sampler:
         return self._fewest * int(draws // self._fewest)
 
     def sample(self, strata: Draws, seconds: float) -> float:
-        """Sample for about `seconds` of nominal work, or one round of the sweep if that pays. Return the cost."""
+        """Sample from `strata` for about `seconds`, or for one `Sweep` round if cheaper. Return estimated seconds."""
         wanted, sweep = self._exposure_to_settle, self.sweep
         ahead = wanted * strata.mass * self._pair_seconds
         worth_compiling = _WORTH_COMPILING / (1 if sweep is None else 10)
@@ -123,7 +123,7 @@ class Sampler:
         return self.spent - before
 
     def bounds(self, mass: float) -> Probability:
-        """Return anytime-valid confidence bounds on p, given that the violating mass is at most `mass`."""
+        """Return anytime-valid confidence bounds on p, given that p times the normalising constant is <= `mass`."""
         least, most, likely = 1.0, 1.0, 1.0
         if (z := self._normaliser) is not None:
             least, most = z.lower(), min(z.upper(), self._question.law.total)
@@ -137,7 +137,7 @@ class Sampler:
         return Probability(lower, min(max(estimate, lower), upper), upper)
 
     def seconds_to_settle(self, strata: Draws) -> float:
-        """Estimate the nominal seconds of sampling from these strata that would settle eps."""
+        """Estimate the seconds of further sampling from `strata` needed to decide whether p is at most eps."""
         exposure = self._exposure_to_settle
         plain = exposure * strata.mass * self._pair_seconds
         if self.sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
@@ -183,7 +183,10 @@ class Sampler:
         sweep.record(strata, draws / mass, self.spent - before)
 
     def _screened(self, sweep: "Sweep", size: int, share: float, task: tuple["Boxes", int]) -> list[_Chunk]:
-        """Screen one task's draws, and check those left. `share` is the mean fraction that lies in the support."""
+        """Run a task's draws through the fast filter of `sweep`, and fully check those that it cannot show safe.
+
+        `share` is the expected fraction of the draws that lie in the support, and `size` the most to check at once.
+        """
         suspects, seconds = sweep.suspects(task[0], self._stream(task[1]))
         x, x_prime, inside = suspects.x, suspects.x_prime, suspects.accepted
         # The screen does not say which of the draws that it clears lie in the support, so this is their mean.
@@ -229,7 +232,7 @@ class Sampler:
         )
 
     def _counted(self, chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:
-        """Yield the chunks while tallying them. However that ends, offer the worst pairs as counterexamples."""
+        """Yield the chunks and add up their counts. At the end, even on error, keep the worst as counterexamples."""
         worst: list[tuple[Array, Array]] = []
         try:
             for chunk in chunks:
@@ -247,7 +250,7 @@ class Sampler:
                 self.spent += self._witnesses.offer(x, x_prime, drawn=True)
 
     def _sample_normaliser(self, count: int, size: int) -> None:
-        """Sample the normaliser Z, to know it several times more closely than Z p. No network is evaluated."""
+        """Draw more pairs, without running the network, to estimate the distribution's normalising constant."""
         law, z = self._question.law, self._normaliser
         if z is None or z.hits > 10_000 + 20 * self._tally.possible:
             return

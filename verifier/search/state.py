@@ -27,17 +27,17 @@ from verifier.search.violations import Violations
 from verifier.search.witness import Candidate
 
 SLICE_SECONDS = 0.2
-"""The work in one step of a strategy, in nominal seconds."""
+"""The work in one step of a strategy, in estimated seconds."""
 
 
 class Strategy(Protocol):
-    """One way to make progress, which the scheduler runs in steps. Work is counted in nominal seconds."""
+    """One way to make progress, run in steps by the scheduler. Work is in seconds estimated from operation counts."""
 
     def share(self) -> float:
-        """Return its weight in the scheduler, relative to the other strategies, or 0 if it has nothing to do."""
+        """Return this strategy's scheduling weight, relative to the others, or 0 if it has nothing to do."""
 
     def step(self) -> float:
-        """Do a little work and return its cost. If this raises, the state's bounds are still valid."""
+        """Do a little work and return its estimated seconds. If this raises, the bounds on p are still valid."""
 
 
 class Exact(Protocol):
@@ -50,12 +50,12 @@ class Exact(Protocol):
 
     @property
     def spent(self) -> float:
-        """The work done so far, in nominal seconds."""
+        """The work done so far, in estimated seconds."""
 
     def folding_seconds(self, unstable: int) -> float: ...
 
     def settle(self, box: Interval, part: int, seconds: float) -> Finding:
-        """Decide within `seconds` of nominal work whether the box is free of violations."""
+        """Decide whether the box is free of violations, or return UNKNOWN after an estimated `seconds`."""
 
 
 class Means(NamedTuple):
@@ -88,7 +88,7 @@ class State(ABC):
         self._exact: Exact | None = None
         self.proof_abandoned = False
         self.cleared: set[int] = set()
-        """The parts whose root boxes were proved safe by a strategy other than branch and bound on inputs."""
+        """The numbers of the data rows or input regions proved safe by a strategy other than splitting inputs."""
 
     @property
     @abstractmethod
@@ -99,7 +99,7 @@ class State(ABC):
         self.bounder.prepare()
 
     def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
-        """Return polyhedra that hold every violating pair, or None if `seconds` of work cannot find them."""
+        """Return polyhedra that contain every violating pair, or None if `seconds` of work cannot find them."""
         return None
 
     @property
@@ -128,17 +128,17 @@ class State(ABC):
         return InputSearch(self.bounder, frontier, partial(_halves, self), partial(bound, self))
 
     def stride(self, spent: float) -> float:
-        """Return the length, in time slices, of the next step of a strategy that has `spent` this much."""
+        """Return the length of a strategy's next step, in units of SLICE_SECONDS, given the seconds it has `spent`."""
         return self.workers.stride(spent / SLICE_SECONDS)
 
     def follow(self, candidates: list[Candidate]) -> float:
-        """Look for a counterexample at the first candidate, unless one is known. Return the nominal cost."""
+        """Look for a counterexample at the first candidate, unless one is known. Return the estimated seconds used."""
         wanted = candidates[:1] if not self.witnesses.proves else []
         return sum(self.witnesses.follow(each.point, each.jacobian, each.place) for each in wanted)
 
     @property
     def spent(self) -> float:
-        """The nominal seconds spent so far on bounds and exact analyses, which excludes sampling."""
+        """The estimated seconds spent so far on bounds and exact analyses, which excludes sampling."""
         return sum(part.spent for part in (self._bounder, self._exact) if part is not None)
 
     @property

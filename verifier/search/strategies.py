@@ -20,7 +20,7 @@ BACKGROUND = 0.04
 """The scheduler's weight for a strategy that does not pay now, but may later."""
 
 SAMPLING_ALONE = 0.6
-"""The nominal seconds of sampling that cost about as much as loading the compiler."""
+"""The estimated seconds of sampling that cost about as much as loading the compiler."""
 
 _FEW_INPUTS = 16  # with more, halving each once takes more boxes than a search can bound
 _ROWS_AT_ONCE = 256
@@ -28,7 +28,7 @@ _STAKE, _FIRST_STAKE = 0.015, 0.25  # early steps double, so the last one may sp
 
 
 class Sampling:
-    """Importance sampling in the cells that are left."""
+    """The strategy of importance sampling in the boxes that are not yet proved safe."""
 
     def __init__(self, state: State, *, can_settle: bool) -> None:
         self._state, self._can_settle = state, can_settle
@@ -36,14 +36,14 @@ class Sampling:
 
     @property
     def remaining(self) -> float:
-        """An estimate of the nominal seconds that sampling alone would still need to settle the question."""
+        """The estimated seconds that sampling alone would still need to decide whether p is at most eps."""
         state = self._state
         return state.sampler.seconds_to_settle(state.partition.strata) if self._can_settle else np.inf
 
     def leaves_room(self, spent: float, advance: float = 0.0) -> bool:
-        """Whether a bounding strategy that has `spent` this much for no gain may go on, as early splits rarely gain.
+        """Whether a box-splitting strategy may go on after `spent` seconds without gain, as is normal at first.
 
-        It may spend a small fraction of what sampling still needs, or a large fraction up to `advance` seconds.
+        It may use a small fraction of the time that sampling still needs, or a larger one up to `advance` seconds.
         """
         if not (self._can_settle and self._few_inputs):
             return not self._can_settle
@@ -51,7 +51,7 @@ class Sampling:
         return spent < max(_STAKE * remaining, min(_FIRST_STAKE * remaining, advance))
 
     def background(self, cost: float) -> float:
-        """Return the low weight of a strategy that is not paying off, lower still if its next `cost` is large."""
+        """Return the low scheduling weight of an unproductive strategy, lower still if its step's `cost` is large."""
         return BACKGROUND if cost < BACKGROUND * self.remaining else BACKGROUND / 8
 
     def share(self) -> float:
@@ -65,10 +65,10 @@ class Sampling:
 
 
 class Shrinking:
-    """A strategy that lowers the mass of the cells. It has priority while that saves more sampling than it costs."""
+    """A strategy that shrinks the region left to sample. It has priority while it saves more time than it takes."""
 
     def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
-        """`hopeful` is its weight in the scheduler during the trial period, before it has gained anything."""
+        """`hopeful` is the strategy's scheduling weight at first, before it has shrunk anything."""
         self._state, self._sampling, self._hopeful = state, sampling, hopeful
         self._spent = self._gain = self._cost = self._advance = 0.0
         self._finished = not state.partition.fits_memory
@@ -94,15 +94,15 @@ class Shrinking:
         return cost
 
     def _shrink(self) -> float:
-        """Do one step, and return any nominal cost that `state.spent` does not already count."""
+        """Do one step, and return any estimated seconds that `state.spent` does not already count."""
         raise NotImplementedError
 
 
 class CellBranching(Shrinking):
-    """A strategy that bisects the cells of most mass, and drops those that the bounder proves safe."""
+    """A strategy that bisects the most probable unproved boxes, and drops the halves that are proved safe."""
 
     _ADVANCE = (
-        0.3  # nominal seconds for a few hundred boxes, which mostly show whether any cells can be proved
+        0.3  # estimated seconds for a few hundred boxes, which mostly show whether any cells can be proved
     )
 
     def __init__(self, state: State, sampling: Sampling) -> None:
@@ -130,7 +130,7 @@ class CellBranching(Shrinking):
 
 
 def _refined(state: State, records: Array) -> tuple[Array, Summary]:
-    """Bound some cells. Return what is left once their safe parts are cut away, with its mass, and a summary."""
+    """Bound some boxes. Return their parts that may still violate, with probabilities filled in, and a summary."""
     question = state.question
     cells, hulls = box_of(records), question.hull(cells_of(records))
     found = state.bounder(hulls, records["part"])
@@ -148,8 +148,8 @@ def _refined(state: State, records: Array) -> tuple[Array, Summary]:
 def schedule(delays: dict[Strategy, float]) -> Iterator[None]:
     """Run the strategies by weighted fair scheduling, yielding after each step, until none has work left.
 
-    A step delays its strategy by its cost. Delays run down at the rate of the shares, and the first to reach 0 goes
-    next. Starting with the likely cost of its first step as a delay, a slow strategy cannot hold up the rest.
+    After a step, a strategy waits for the step's seconds divided by its `share()`, and the shortest wait goes next.
+    `delays` gives the likely seconds of each strategy's first step, so that a slow one cannot stall the rest.
     """
     while True:
         shares = {strategy: strategy.share() for strategy in delays}
@@ -163,7 +163,7 @@ def schedule(delays: dict[Strategy, float]) -> Iterator[None]:
 
 
 def sample_alone(state: State) -> Iterator[None]:
-    """Sample from the cells as they stand, which is plain Monte Carlo if nothing has narrowed them."""
+    """Only sample, from the boxes not yet proved safe. That is plain Monte Carlo if nothing has been proved."""
     strategy = Sampling(state, can_settle=True)
     while True:
         strategy.step()

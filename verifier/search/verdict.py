@@ -1,4 +1,4 @@
-"""What the evidence so far says about the question. Every verdict is made here."""
+"""Derives the verdict from the proofs, samples and counterexamples so far. Every verdict is made here."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -51,11 +51,11 @@ def of_all(verdicts: Sequence[CurrentVerdict]) -> CurrentVerdict:
 
 
 def _measured(state: State) -> Probability:
-    """Return the statistical bounds on p: the sampler's, plus any neglected mass, raised by learned proposals."""
+    """Return confidence bounds on p from all sampling. The upper one adds the probability of regions left unsampled."""
     partition, bets = state.partition, state.bets
     sampled = state.sampler.bounds(partition.mass)
     upper, estimate = sampled.upper, sampled.estimate
-    if partition.neglected:  # only a law with Z = 1 has such strata
+    if partition.neglected:  # only a normalised distribution leaves regions unsampled
         upper = min(float(up(upper + partition.neglected)), partition.mass)
     if bets.lower <= sampled.lower:
         return Probability(sampled.lower, estimate, upper)

@@ -9,7 +9,7 @@ from domains.rounding import Array
 from verifier.engine.evaluation import Evaluator
 
 EXACT_SECONDS = 1.0
-"""The most nominal seconds of rational arithmetic to spend on one batch."""
+"""The most estimated seconds of rational arithmetic to spend on one batch."""
 LARGE_GRAPH = 20_000
 """With more multiply-adds than this in a graph, the careful checks are too slow for every pair of a sample."""
 PROBED = 4
@@ -25,7 +25,7 @@ class CheckResults:
     excess: Array
     """An estimate of the amount by which each pair violates, such as |y' - y| - k |x' - x|."""
     seconds: float
-    """The nominal cost of checking the batch."""
+    """The estimated seconds spent checking the batch."""
 
     @classmethod
     def of_none(cls) -> "CheckResults":
@@ -34,7 +34,7 @@ class CheckResults:
 
 
 class ViolationCheck(ABC):
-    """Decides whether pairs violate, with no guess about rounding. It holds no state, so threads can share it."""
+    """Decides whether pairs violate, allowing rigorously for rounding. It is stateless, so threads can share it."""
 
     evaluator: Evaluator
     """The evaluator of the question's graph. It is absent if the question is about the file as it runs."""
@@ -51,6 +51,6 @@ class ViolationCheck(ABC):
     ) -> CheckResults:
         """Check each pair (x[i], x'[i]) for a violation. All entries must be finite.
 
-        `y` is what `evaluator` gives for x, if that is known. `quick` is for long samples. It leaves pairs of a very
-        deep network in doubt that slow methods might settle, and lets a file run in batches.
+        `y` is the outputs at x from `evaluator`, if known. `quick` is for large samples: it lets the ONNX file run in
+        batches, and on a very deep network leaves pairs undecided that slower methods might decide.
         """

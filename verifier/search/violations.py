@@ -1,4 +1,4 @@
-"""A fair sample of the violating pairs that were drawn."""
+"""A uniformly random subset of the violating pairs that were drawn."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class Sample(NamedTuple):
     x: Array
     x_prime: Array
     part: Array
-    """The part of the distribution that each pair came from. It matters only around data, where it is the row."""
+    """The number of the data row that each pair was drawn around. Without data it does not matter."""
     log_weight: Array
     """The log importance weight, which is 0 for pairs that were drawn from the distribution itself."""
 

@@ -27,10 +27,10 @@ class Candidate(NamedTuple):
     """A point at which a violation seems likely."""
 
     place: int
-    """The index of the candidate's box in its batch, or after `BoxBounds.summary` its part of the distribution."""
+    """The index of the candidate's box in its batch, or after `BoxBounds.summary` the box's data row or region."""
     point: Array
     jacobian: Array
-    """The Jacobian at the point, in units, on the inputs that move. Empty where the slope does not matter."""
+    """The Jacobian at the point, in the question's units, on the perturbed inputs. Empty if the slope is unused."""
 
 
 class Witnesses(ABC):
@@ -67,7 +67,10 @@ class Witnesses(ABC):
         return self._best
 
     def offer(self, x: Array, x_prime: Array, *, drawn: bool = False) -> float:
-        """Check pairs and keep the best violation. `drawn` says they came from the law. Return the cost."""
+        """Check pairs and keep the best violation. Return the estimated seconds used.
+
+        A pair must be possible under the distribution, unless `drawn` says that it was sampled from it.
+        """
         # Without a pair, the violations that a stopped sample has counted give no verdict.
         with overtime(MOMENT):
             merits, seconds = self._merits(x, x_prime, drawn)
@@ -84,24 +87,24 @@ class Witnesses(ABC):
         self.noted += 1
 
     def near_misses(self, after: int) -> tuple[Array, Array] | None:
-        """Return the latest near misses, skipping the first `after` ever noted, or None if there are no more."""
+        """Return the latest nearly violating pairs, skipping the first `after` ever saved, or None if none is left."""
         if not (count := min(self.noted - after, len(self._near_misses))):
             return None
         x, x_prime = map(np.array, zip(*list(self._near_misses)[-count:], strict=True))
         return x, x_prime
 
     def bisect(self, points: Array) -> float:
-        """Look for a counterexample between points that may be far apart. Returns the nominal cost."""
+        """Look for a counterexample between points that may be far apart. Return the estimated seconds used."""
         return 0.0
 
     @abstractmethod
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Look for a counterexample at a candidate point, and return the nominal cost."""
+        """Look for a counterexample at a candidate point, and return the estimated seconds used."""
 
     def counterexample(self, others: tuple[Array, Array]) -> Counterexample | None:
-        """Return the best pair, unless onnxruntime shows no violation there and does at one of the `others`.
+        """Return the best violating pair, or one of `others` if onnxruntime reproduces only that one.
 
-        It is rounded to the model's input types if it still violates after that.
+        The pair is rounded to the model's input types if it still violates after that.
         """
         if self._best is None:
             return None
@@ -136,7 +139,7 @@ class Witnesses(ABC):
         return np.ones(len(x), dtype=bool)
 
     def _merits(self, x: Array, x_prime: Array, drawn: bool) -> tuple[dict[int, Merit], float]:
-        """Check pairs. Return the merit of each one that violates, by its index, and the nominal cost."""
+        """Check pairs. Return {index: rank as a counterexample} for those that violate, and the estimated seconds."""
         places = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(x_prime).all(axis=1))
         if not len(places):
             return {}, 0.0
@@ -144,7 +147,7 @@ class Witnesses(ABC):
         admitted, checked = self._question.law.admits(x, x_prime), self._check(x, x_prime)
         self.has_doubts |= bool(checked.doubtful.any())
         proves = checked.violates & admitted
-        # In the file, all the inputs that round alike violate alike, and they have some mass.
+        # In the file, all the inputs that round alike violate alike, and they have a positive probability.
         if proves.any() and self._question.graph is not None:
             proves[proves] = self._refutes(x[proves], x_prime[proves])
         merits = {

@@ -25,7 +25,7 @@ class Decision:
     """The rule that turns outputs into a label. Ties go to the lowest label, so a threshold gives 1 only above it."""
 
     kind: Literal["argmax", "argmin", "threshold", "own"]
-    """With "own", the single output is a label already, as a file gives it."""
+    """With "own", the model's single output is itself the label."""
     outputs: int
     least: Fraction = Fraction(0)
     most: Fraction = Fraction(0)
@@ -53,7 +53,7 @@ class Decision:
         return cls("argmax" if kind == "argmax" else "argmin", outputs)
 
     def moved_back(self, graph: Graph) -> tuple[Graph, "Decision"]:
-        """Drop a final Softmax, sigmoid or tanh if possible. Return a graph and rule that give the same labels."""
+        """Return `graph` without a final Softmax, sigmoid or tanh, if possible, and a rule giving the same labels."""
         if not last_layer.keeps_order(graph):
             return graph, self
         if self.kind != "threshold":
@@ -82,7 +82,10 @@ class Decision:
         return [Clause(everywhere, (row,)) for row in rows]
 
     def labels(self, outputs: Interval, *, ties: bool = True) -> Array:
-        """Label each row of bounds, float or rational. UNKNOWN if two labels fit, or at a tie if `ties` is off."""
+        """Return the label that each row of output bounds (floats or rationals) implies, or UNKNOWN if two fit.
+
+        An exact tie goes to the lowest label if `ties` is true, and gives UNKNOWN otherwise.
+        """
         if self.kind == "threshold":
             exact = outputs.lower.dtype == object
             least, most = mpq(self.least), mpq(self.most)

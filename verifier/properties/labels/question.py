@@ -45,7 +45,7 @@ class Labels(Reach):
         return check, LabelWitnesses(self, check)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickle the reference point too, since every machine must compare its boxes with the same label."""
+        """Also pickle the input whose label all boxes are compared with, so that every machine uses the same one."""
         return super().__getstate__() | {"_reference": self._reference}
 
     @cached_property
@@ -71,7 +71,7 @@ class Labels(Reach):
         return Readings(labels, run[:, : self.stated.outputs], len(points) * priced(**runtime.work_alone))
 
     def file_labels(self, run: Interval) -> Array:
-        """Return the labels, given bounds on onnxruntime's outputs. A model's own label is its last output."""
+        """Return the labels implied by bounds on onnxruntime's outputs. If the model outputs a label, it is last."""
         if self.network._decision is None:
             return self.stated.labels(run)
         return np.where(run.lower[:, -1] == run.upper[:, -1], run.lower[:, -1].astype(np.int64), UNKNOWN)
@@ -90,7 +90,7 @@ class Labels(Reach):
         return super().misreading(inputs, read, run)
 
     def origin(self, part: int) -> Array:
-        """Return the point whose label a root box must keep: its data row, or else a fixed reference point."""
+        """Return the input whose label is to be proved: data row number `part`, or without data a fixed input."""
         rows = self.law.pinned(np.array([max(part, 0)]))
         point: Array = self._reference if rows is None else rows[0]
         return point
@@ -110,7 +110,11 @@ class Labels(Reach):
         return Goal(target, np.arange(len(target.group)), ball)
 
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        """Group boxes by the label to prove: their data row's, the reference point's, or their centre's."""
+        """Group boxes by the label to prove on them. Yield each group's unsafe outputs and its box indices.
+
+        The label is that of a fixed reference input if a box's entry in `parts` is WHOLE. Otherwise it is that of the
+        box's data row or, without data, of its centre.
+        """
         labels, own = np.empty(len(boxes), int), parts != WHOLE
         if not own.all():
             labels[~own] = self.certain_labels(self.origin(WHOLE)[None])[0]
@@ -135,7 +139,7 @@ class Labels(Reach):
         return np.column_stack([self.read(end, quick=True).values for end in (x, x_prime)])
 
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
-        """Return output weights that give the score of the label of x' less the score of the label of x."""
+        """Return weights w for each pair, such that w . outputs is the score of x_prime's label minus that of x's."""
         first, second = self.labels(x, x_prime).T
         if self.decision.outputs == 1:
             return np.ones((len(x), 1))

@@ -1,4 +1,4 @@
-"""Turns points that have another label into close pairs that show it."""
+"""Turns two inputs with different labels, however far apart, into a close pair with different labels."""
 
 from dataclasses import replace
 from itertools import islice
@@ -26,7 +26,7 @@ class LabelWitnesses(PointWitnesses):
     _question: "Labels"
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Seek a counterexample from a point thought to differ in label from its root's origin. Return the cost."""
+        """Seek a close pair with different labels between `point` and `origin(part)`. Return estimated seconds."""
         question, law = self._question, self._question.law
         origin = question.origin(part)
         if law.around_rows:
@@ -47,7 +47,7 @@ class LabelWitnesses(PointWitnesses):
         return priced(calls=200) + seconds
 
     def bisect(self, points: Array) -> float:
-        """Bisect from the reference point to one of `points` with another label. Return the nominal cost."""
+        """Seek a label change from the reference input to one of `points` by bisection. Return estimated seconds."""
         question = self._question
         if self.proves or question.law.around_rows:
             return 0.0
@@ -81,7 +81,7 @@ class LabelWitnesses(PointWitnesses):
         return seconds
 
     def _across(self, start: Array, end: Array) -> float:
-        """Shrink a segment whose ends differ in label until they are close, offer them, and return the cost."""
+        """Narrow a segment with differently labelled ends to a candidate counterexample. Return estimated seconds."""
         question, seconds = self._question, 0.0
         for _ in range(_MOST_ROUNDS):
             with np.errstate(all="ignore"):
@@ -103,7 +103,11 @@ class LabelWitnesses(PointWitnesses):
         return seconds + self.offer(x, x_prime)
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Mark the pairs that prove p > 0: those with no tie, as nearby pairs violate too. A data row may tie."""
+        """Mark the violating pairs that refute eps = 0.
+
+        Those are the pairs whose labels rest on no tie, since the pairs near them violate too. A tie is allowed at a
+        data row, and anywhere if the question is `exhaustive`.
+        """
         question = self._question
         refutes = np.ones(len(x), bool)
         for points in () if question.exhaustive else (x_prime,) if question.law.around_rows else (x, x_prime):

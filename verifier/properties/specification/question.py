@@ -88,7 +88,7 @@ class Unsafe(Reach):
         yield self.target, np.arange(len(boxes))
 
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
-        """Return the output weights of the tightest inequality in the clause that each input satisfies best."""
+        """For each x, return the output coefficients of the inequality with least slack in its best-met clause."""
         target, outputs = self.target, self.evaluate(x)
         places, clauses = target.meeting(Interval.point(x), target.members)
         excess = target.excess(target.scores(x, outputs), clauses, places)

@@ -20,7 +20,7 @@ class UnsafeWitnesses(PointWitnesses):
     _question: "Unsafe"
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Clip a point into each input box that it nearly lies in, and offer the results. Return the cost."""
+        """Clip `point` into input boxes that it nearly lies in, and test for violations. Return estimated seconds."""
         target, support = self._question.target, self._question.law.support
         if self.found and not self._question.exhaustive:
             return 0.0
@@ -38,10 +38,12 @@ class UnsafeWitnesses(PointWitnesses):
         return seconds
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Mark the violations that refute eps = 0. If a box's side holds no float, its exact middle is checked."""
+        """Mark the violations that refute eps = 0. Where a box's range contains no float, test its exact midpoint."""
         target = self._question.target
         if not (self._question.exhaustive and target.between_floats.any()):
-            law = self._question.law  # with exact masses and no axis to cut, every point has mass
+            law = (
+                self._question.law
+            )  # with exact probabilities and no axis to cut, no point has probability 0
             return np.full(len(x), self._question.exhaustive or (law.tight and not law.divisible.any()))
 
         def refutes(point: Array) -> bool:

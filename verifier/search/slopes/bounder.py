@@ -76,7 +76,7 @@ class SlopeBounder(Bounder):
         return BoxBounds(slope <= self._question.k, unstable, influence, steep, candidates, seconds, slope)
 
     def _by_kernel(self, kernel: "Kernel", boxes: Interval) -> _Slopes:
-        """Bound slopes by the compiled zonotope, then list linear regions in open boxes with few unstable ReLUs."""
+        """Bound slopes by the compiled zonotope, then by linear regions in unproved boxes with few unstable ReLUs."""
         from verifier.engine.kernels.vertices import Folds, most_listable, steep_regions
 
         question, (centres, reaches) = self._question, boxes.centred()
@@ -99,7 +99,7 @@ class SlopeBounder(Bounder):
         return _Slopes(bound, found.unstable, found.influence, steep, candidates, seconds)
 
     def _by_numpy(self, boxes: Interval) -> _Slopes:
-        """Bound slopes by zonotopes. If those had to drop symbols, retry the open boxes with CROWN's ranges."""
+        """Bound slopes by zonotopes. If their size was capped, retry unproved boxes with CROWN's neuron bounds."""
         found = self._by_zonotopes(self._graph, boxes, self._cap)
         is_finite = np.isfinite(boxes.magnitude).all(axis=1)
         again = (found.slope > self._question.k) & (found.unstable > 0) & is_finite

@@ -28,7 +28,7 @@ class Constant:
         self.steepest, self.bound, self.boxes = steepest, np.inf, 0
 
     def narrow(self, seconds: float) -> None:
-        """Tighten both ends for up to `seconds`, or until doubling the work has hardly lowered the bound."""
+        """Raise `steepest` and lower `bound` for up to `seconds`, or until doubling the work hardly lowers `bound`."""
         question = self._question
         climbed = steepest_slope(question, seconds / 16, self._means.settings.seed, self._means.clock.check)
         self.steepest = max(self.steepest, climbed.slope)
@@ -56,7 +56,7 @@ class Constant:
             self._follow(search.step(int(min(count, len(records) // 2 + 8)))[1])
 
     def _follow(self, candidates: list[Candidate]) -> None:
-        """Raise `steepest` to the slope measured at each candidate, whose region may be a rounding artefact."""
+        """Raise `steepest` to the largest slope measured at the candidates, whose claimed slopes may be spurious."""
         question, graph = self._question, self._question.graph
         if not candidates or graph is None or (question.law.around_rows and question.norm != "inf"):
             return

@@ -1,4 +1,4 @@
-"""One sample of pairs, as bounds on p for every k: in the real function, in the file as it runs, or in both."""
+"""Bounds the violation probability p for every k from one sample, in real arithmetic, in onnxruntime, or in both."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ _TOO_VAGUE = 0.02  # a share of the largest ratio
 
 
 class Curves:
-    """Confidence bands on p against k, for the `real` function and the `file`. They are valid at any stop."""
+    """Confidence bands on p as a function of k, for the `real` function and the ONNX `file`, valid at any time."""
 
     def __init__(
         self, question: SlopeQuestion, levels: Sequence[float], alpha: float, *, real: bool, file: bool
@@ -39,7 +39,7 @@ class Curves:
         self._draw: Draw = question.law.draw_anywhere
         self._draw_seconds = priced(random_numbers=question.law.draw_cost * len(question.units))
         self.pair_seconds = self._draw_seconds + file * self._file_check.pair_seconds
-        """The recent nominal cost of one accepted pair."""
+        """The recent estimated seconds per accepted pair."""
         self.pair_seconds += self._real_check.pair_seconds if self._real_check else 0
 
     @property
@@ -50,9 +50,9 @@ class Curves:
         return band
 
     def sample(self, workers: Workers, seed: int, budget: float, most: float) -> None:
-        """Sample until the smallest reachable eps has some hundreds of ratios beyond it, or `budget` is spent.
+        """Draw pairs until there are a few hundred / eps for the least affordable eps, or for `budget` seconds.
 
-        It may spend up to `most` if an eps would otherwise get no k. Both limits count what earlier calls spent.
+        Go on up to `most` seconds if some eps would otherwise get no k. Both limits include earlier calls.
         """
         while True:
             draws, left = self.band.draws, (most - self._spent) / self.pair_seconds

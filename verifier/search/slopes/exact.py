@@ -1,4 +1,4 @@
-"""The exact analyses of one box or cell, each under a budget: linear regions, backward analysis and z3."""
+"""Exact Lipschitz analyses of one box, each under a time budget: linear regions, backward analysis and z3."""
 
 from collections.abc import Iterable, Iterator
 
@@ -26,7 +26,7 @@ MOST_INPUTS = 256
 _MOST_PIECES = 512
 
 Ends = tuple[Interval, Interval]
-"""A box that holds x, and one that holds x'."""
+"""A box that contains x, and one that contains x'."""
 
 
 class ExactAnalysis:
@@ -63,7 +63,7 @@ class ExactAnalysis:
         return self.by_solver((box, box), None, part, seconds) if finding is Finding.UNKNOWN else finding
 
     def supports(self) -> Iterator[tuple[Ends, int]]:
-        """Yield (box of x, box of x') and a part number, covering all pairs: once for each data row, or once."""
+        """Yield ((box of x, box of x'), row number) for each data row, or once without data. They cover all pairs."""
         law = self._question.law
         if not law.around_rows:
             yield (law.support, law.support), 0
@@ -74,7 +74,7 @@ class ExactAnalysis:
             yield (first[0], second[0]), part
 
     def everywhere(self, seconds: float, most_unstable: int) -> Powerset[Polyhedron] | None:
-        """Return polyhedra that hold all violating pairs (Mangal and others, Algorithm 1). None if over budget."""
+        """Return polyhedra containing all violating pairs (Mangal et al., Algorithm 1), or None if over budget."""
         found, limit = Powerset[Polyhedron](()), self.spent + seconds
         for ends, part in self.supports():
             pieces = self.violations(ends, None, part, limit - self.spent, most_unstable)
@@ -94,7 +94,10 @@ class ExactAnalysis:
     def violations(
         self, ends: Ends, anchors: Interval | None, part: int, seconds: float, most_unstable: int
     ) -> Powerset[Polyhedron] | None:
-        """Return polyhedra in (x, x') that hold the violating pairs of a cell, or None if that is over budget."""
+        """Return polyhedra containing the violating pairs with x and x' in the boxes `ends`, or None if over budget.
+
+        If `anchors` is given, only pairs with x + `law.anchor` (x' - x) in that box count.
+        """
         symmetric = self._symmetric(ends, anchors)
         try:
             with self._solver.budget(seconds):
@@ -111,7 +114,7 @@ class ExactAnalysis:
         return pieces.flat_map(lambda piece: (piece, _swapped(piece))) if symmetric else pieces
 
     def anchor_boxes(self, pieces: Powerset[Polyhedron], seconds: float) -> Interval | None:
-        """Return a bounding box of the pairs' anchors in each polyhedron, or None if that is over budget."""
+        """Return a box around x + `law.anchor` (x' - x) for each polyhedron of pairs, or None if over `seconds`."""
         try:
             with self._solver.budget(seconds):
                 boxes = [piece.bounds(self.space.anchor, self._solver) for piece in pieces]
@@ -121,7 +124,7 @@ class ExactAnalysis:
         return Interval(ends[:, 0], ends[:, 1])
 
     def by_solver(self, ends: Ends, anchors: Interval | None, part: int, seconds: float) -> Finding:
-        """Decide with z3 whether a cell holds a violating pair, and offer any that it finds."""
+        """Decide with z3 whether a pair with x and x' in the boxes `ends` violates. Keep it as a counterexample."""
         from verifier.search.slopes.smt import PairEncoding
 
         # z3 is slow on squares. Where both copies range over one box, the linear regions decide without them.

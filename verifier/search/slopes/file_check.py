@@ -1,4 +1,4 @@
-"""Decides whether pairs are too steep in the file as it runs."""
+"""Decides whether pairs break the Lipschitz bound when onnxruntime runs the ONNX file."""
 
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from verifier.search.file_check import Comparison, FileCheck
 from verifier.search.slopes.question import SlopeQuestion
 
 ALLOWANCE = 1e-3
-"""A pair must exceed the bound by this times k delta, as every float model breaks it by an ulp on a tiny step."""
+"""A pair must exceed the bound by this fraction of k delta, as any float model breaks it by an ulp on a tiny step."""
 _STEPS, _ROOM = 64, 4
 
 
@@ -22,7 +22,7 @@ class FileRatioCheck(FileCheck):
 
     @cached_property
     def _allowance(self) -> float:
-        """The slack added to each step: a fraction of delta, or of the sampled steps if they are far shorter."""
+        """The slack added to |x' - x|: a fraction of delta, or of the sampled distances if those are far shorter."""
         question = self._question
         pairs = question.law.draw_anywhere(_STEPS, np.random.default_rng(0))
         steps = length((pairs.x_prime - pairs.x)[pairs.accepted] / question.units, question.norm)
@@ -46,7 +46,7 @@ class FileRatioCheck(FileCheck):
         return Interval(length(change.least_magnitude / units, norm), length(change.magnitude / units, norm))
 
     def _steps(self, x: Array, x_prime: Array) -> Array:
-        """Return each pair's distance after rounding, plus the allowance. Inputs that overflow stay unrounded."""
+        """Return |x' - x| after rounding to the model's input type (unless that overflows), plus `_allowance`."""
         question = self._question
         steps = self._runtime.rounded(x_prime) - self._runtime.rounded(x)
         steps = np.where(np.isfinite(steps), steps, x_prime - x)

@@ -32,7 +32,7 @@ _PAPER_SECONDS, _PAPER_UNSTABLE, _PAPER_CELLS = 20.0, 24, 4096
 
 
 def auto(state: SlopeState) -> Iterator[None]:
-    """Take a pilot sample and one quick bound, then let the scheduler run all the strategies."""
+    """The default method: take a first sample and one quick slope bound, then interleave all the strategies."""
     question, settings = state.question, state.settings
     if question.graph is None:
         yield from sample_file(state)
@@ -66,7 +66,7 @@ def auto(state: SlopeState) -> Iterator[None]:
 def paper(state: SlopeState) -> Iterator[None]:
     """Run Algorithm 1 of Mangal, Nori and Orso: backward analysis, then importance sampling in its polyhedra.
 
-    Pairs come from their true conditional law, in disjoint cells that cover the polyhedra, so none counts twice.
+    Pairs follow their true conditional distribution in disjoint boxes that cover the polyhedra, so none counts twice.
     """
     partition = state.partition
     if partition.fits_memory:
@@ -86,7 +86,7 @@ def paper(state: SlopeState) -> Iterator[None]:
 
 
 def _weighed(state: SlopeState, records: Array) -> tuple[Array, None]:
-    """Return the cells that meet the violating polyhedra, with their masses, each set to split on its widest side."""
+    """Return the boxes that may contain violations, each with its probability and the axis on which to split it."""
     records = state.partition.weighed(records)
     boxes = box_of(records)
     records["axis"] = state.splitter.axes(boxes, np.zeros(boxes.lower.shape), state.question.law.divisible)

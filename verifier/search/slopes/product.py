@@ -62,7 +62,11 @@ class PairSpace:
         return forms[self.question.law.moving]
 
     def pairs(self, ends: tuple[Interval, Interval], anchors: Interval | None = None) -> Polyhedron:
-        """Return the polyhedron of close pairs with ends in these boxes. A ball with many faces is relaxed."""
+        """Return a polyhedron containing the close pairs with x and x' in the boxes `ends`.
+
+        It contains other pairs too if the ball of radius delta is round or has many faces. If `anchors` is given, x +
+        `law.anchor` (x' - x) must lie in that box.
+        """
         still = (self.x_prime - self.x)[~self.question.law.moving]
         reach = _faces(self.step, self.question.norm)[0]
         one = np.eye(1, self.x.shape[1], dtype=int)[0].astype(object)
@@ -76,8 +80,8 @@ class PairSpace:
     def violations(self, network: Folded, *, mirrored: bool = True) -> Powerset[Polyhedron]:
         """Return the polyhedra where |y' - y| > k |x' - x| in the product network: one for each face of the norm.
 
-        The inequalities are strict, as every closed piece would hold the diagonal. Without `mirrored`, only one of each
-        two pieces that swapping x and x' exchanges is listed.
+        The inequalities are strict, or else every polyhedron would contain the pairs with x = x'. Swapping x and x'
+        maps each polyhedron to another, and without `mirrored` only one of the two is listed.
         """
         norm, width = self.question.norm, network.outputs.shape[1]
         jumps, exact_jump = _faces(network.outputs, norm)
@@ -95,9 +99,9 @@ class PairSpace:
 
 
 def _faces(forms: Array, norm: Norm) -> tuple[Array, bool]:
-    """Return linear forms whose maximum is the norm of `forms`, and True; or else their max norm, and False.
+    """Return linear forms whose maximum is the norm of `forms`, and whether that is exact.
 
-    The second half of the forms is the negation of the first.
+    If it is not, their maximum is the max norm instead. The second half of the result negates the first.
     """
     if norm == "1" and len(forms) <= _MOST_SIGNS:
         signs = np.array([(1, *rest) for rest in cartesian((1, -1), repeat=len(forms) - 1)], dtype=object)

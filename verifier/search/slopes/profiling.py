@@ -1,4 +1,4 @@
-"""Finds the least k that holds at each eps: by one sample, a Lipschitz bound, and searches where those fall short."""
+"""Finds the least Lipschitz bound k that holds at each eps, from one sample, a proved bound, and further searches."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -59,7 +59,10 @@ class Findings(NamedTuple):
 
 
 def profile(question: SlopeQuestion, levels: Sequence[float], settings: Settings, clock: Clock) -> Findings:
-    """Find the least k for each eps in `levels`. The two bands and the searches each get a third of alpha."""
+    """Find the least k that holds at each eps in `levels`.
+
+    The allowed chance of error is split equally between the real function's sample, the file's, and further searches.
+    """
     replayer = None if question.network._unsupported else Replayer(question, settings, clock)
     if replayer is not None:
         replayer.check_reading()
@@ -85,7 +88,7 @@ class _Profiler:
         clock: Clock,
         why: str | None,
     ) -> None:
-        """`why` is the reason that the IR cannot stand for the model, if one is known already."""
+        """`why` is the reason, if one is known, that the parsed graph cannot be analysed in place of the file."""
         self._question, self._levels, self._settings, self._clock = question, levels, settings, clock
         self._seconds = clock.timeout if clock.timeout < inf else _LONGEST
         self._alpha, self._why = (1 - settings.confidence) / 3, why
@@ -180,7 +183,7 @@ class _Profiler:
             yield sampled, "statistical"
 
     def _threshold(self, eps: float) -> Threshold:
-        """Return the least k known to hold at eps, raised if the file was seen to exceed it, and a violated k."""
+        """Return the least k known to hold at eps, also in the ONNX file, and the largest k known to be violated."""
         holding, file = list(self._candidates(eps)), self._curves.file
         if file is not None:
             least = inf if (settled := file.holding(eps)) is None else settled
@@ -190,7 +193,7 @@ class _Profiler:
         return Threshold(eps, k, evidence, max((each for each in violated if each is not None), default=None))
 
     def _bisect(self, eps: float, alpha: float, left: int) -> None:
-        """Bisect on k at this eps, one search a probe. A time-out counts as a failure, and only a few may."""
+        """Bisect on k at this eps, with one search per k. A time-out counts as not holding, and a few end the loop."""
         assert self._constant is not None
         largest = self._curves.band.largest
         known, steepest = self._threshold(eps), max(self._constant.steepest, largest)
@@ -242,7 +245,7 @@ class _Profiler:
             )
 
     def _time_for(self, eps: float) -> str:
-        """Say what time limit this eps needs, allowing for both the nominal work and this machine's pace."""
+        """Return a sentence that gives the time limit needed on this machine to find the least k at this eps."""
         pairs, curves = DRAWS_TIMES_EPS / eps, self._curves
         pace = (self._sampled_for or self._clock.elapsed) / max(curves.band.draws, 1)
         seconds = 1.25 * pairs * max(curves.pair_seconds / _MOST_SAMPLING, pace)

@@ -25,7 +25,7 @@ class SlopeQuestion(Question):
     )
 
     def evaluate(self, inputs: Array) -> Array:
-        """Evaluate the outputs in floating point, divided by their units."""
+        """Evaluate the outputs in floating point, divided by `output_units`."""
         return self.outputs(inputs) / self.output_units
 
     def violation_weights(self, x: Array, x_prime: Array) -> Array:

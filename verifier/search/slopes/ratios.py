@@ -22,7 +22,7 @@ class Ratios(NamedTuple):
 
 
 def real_ratios(question: SlopeQuestion, check: RatioCheck, x: Array, x_prime: Array) -> Ratios:
-    """Bound each pair's ratio in the real function: by an a-priori error bound, or a running one if that is wide."""
+    """Bound |y' - y| / |x' - x| in real arithmetic: by an a-priori rounding bound, or a running one if too wide."""
     assert question.graph is not None
     lower, upper, open_ = np.zeros(len(x)), np.zeros(len(x)), np.flatnonzero((x != x_prime).any(axis=1))
     seconds = 2.6 * len(open_) * check.evaluator.row_seconds
@@ -40,7 +40,7 @@ def real_ratios(question: SlopeQuestion, check: RatioCheck, x: Array, x_prime: A
 
 
 def file_ratios(check: FileRatioCheck, x: Array, x_prime: Array, *, in_batches: bool) -> Ratios:
-    """Bound each pair's ratio under onnxruntime. A pair whose ratio a batch leaves imprecise is run again alone."""
+    """Bound |y' - y| / |x' - x| under onnxruntime. A pair is rerun singly if batching leaves its ratio imprecise."""
     lower, upper, open_, seconds = np.zeros(len(x)), np.zeros(len(x)), np.arange(len(x)), 0.0
     with np.errstate(all="ignore"):
         if in_batches and len(x):
@@ -55,7 +55,7 @@ def file_ratios(check: FileRatioCheck, x: Array, x_prime: Array, *, in_batches: 
 
 
 def vague(ratios: Interval, share: float) -> Array:
-    """Return the indices of the ratios that are not known to within `share` of the largest."""
+    """Return the indices of the intervals that are wider than the fraction `share` of the largest ratio."""
     largest = ratios.lower[np.isfinite(ratios.lower)].max(initial=0)
     with np.errstate(invalid="ignore"):
         return np.flatnonzero(~(ratios.upper - ratios.lower <= share * largest + 1e-9))

@@ -1,4 +1,4 @@
-"""Asks z3 for a steep pair, or for the linear regions."""
+"""Asks z3 for a pair that breaks the Lipschitz bound, or for the network's linear regions."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ class PairEncoding(Encoding):
     def violating_pair(self, space: PairSpace, *, symmetric: bool) -> Array | None:
         """Return a violating (x, x') of the encoded product network, or None as a proof that there is none.
 
-        If x and x' may be swapped, one output's change may be taken to be positive.
+        `symmetric` says that x and x' may be swapped, so that z3 need only try one sign of an output's change.
         """
         norm, steps = space.question.norm, [self._affine(form) for form in space.step]
         jumps = [self._affine(form) for form in self._network.outputs]

@@ -1,4 +1,4 @@
-"""The state of a search for steep pairs."""
+"""The state of a search for pairs that break a Lipschitz bound."""
 
 from contextlib import closing
 

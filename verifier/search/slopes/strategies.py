@@ -1,4 +1,4 @@
-"""The strategies for the Lipschitz property alone: exact analysis of cells, and branch and bound that probes."""
+"""Strategies specific to the Lipschitz property: exact analysis of boxes, and branch and bound that tests points."""
 
 import numpy as np
 
@@ -24,10 +24,10 @@ def confine_to_violations(state: SlopeState, pieces: Powerset[Polyhedron] | None
 
 
 class Backward(Shrinking):
-    """A strategy of exact analysis: first of the whole support, then of the heaviest cells with few unstable ReLUs.
+    """A strategy that analyses exactly the whole support, then the most probable boxes with few unstable ReLUs.
 
-    The budget is a part of all the work so far, so that one hard cell cannot hold up the search. What ran over it gets
-    another try when the budget has grown fourfold.
+    Each attempt may take a fraction of the search's work so far, so that one hard box cannot stall the search. An
+    attempt that ran out of time is repeated once that allowance has grown fourfold.
     """
 
     _state: SlopeState
@@ -74,7 +74,7 @@ class Backward(Shrinking):
         return 0.0
 
     def _analysed(self, exact: ExactAnalysis, record: Array, budget: float) -> Array:
-        """Analyse one cell exactly, and return the part of it that may still hold violations."""
+        """Analyse one box exactly within `budget` seconds, and return the part that may still contain violations."""
         question, cell, part = self._state.question, cells_of(record), int(record["part"][0])
         record["tried"] = budget
         if exact.by_regions(question.hull(cell)[0], part, budget) is Finding.SAFE:
@@ -101,7 +101,7 @@ class SlopeBranching(InputBranching):
         return cost
 
     def _probe(self, records: Array, seconds: float) -> float:
-        """Look for a violation at the centres of some open boxes, which would end the proof. Return the cost."""
+        """Look for a violation at the centres of some unproved boxes. Return the estimated seconds used."""
         state, boxes = self._state, box_of(records)
         bounded = np.flatnonzero(np.isfinite(boxes.magnitude).all(axis=1))
         affordable = max(1, int(2 * seconds / (state.check.pair_seconds * len(state.question.units))))

@@ -1,8 +1,8 @@
-"""Draws a great many pairs at once, sorted into small boxes, where the compiled screen rules out most cheaply.
+"""Draws many pairs at once, grouped in small boxes, so that a compiled filter (the *screen*) shows most safe cheaply.
 
-Sorting changes nothing about the law: a box's draws are shared between its halves by a binomial count. But only
-a whole round is an independent sample, so it counts for the bounds when it ends. The denser a round, the smaller
-its boxes, and the less each pair costs.
+Grouping leaves the distribution unchanged: a box's draws are divided between its halves by a binomial count. But only a
+whole round of draws is an independent sample, so it counts toward the bounds on p only when it ends. The more draws a
+round has, the smaller its boxes, and the less each pair costs.
 """
 
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ _BOX_IN_PAIRS = 256  # folding the network on a box costs about as much as this 
 
 
 class Boxes(NamedTuple):
-    """Boxes of midpoints, each with a number of draws."""
+    """Boxes for the midpoint (x + x') / 2, each with the number of pairs to draw in it."""
 
     lower: Array
     upper: Array
@@ -45,7 +45,7 @@ class Boxes(NamedTuple):
 
 
 class Sweep:
-    """Samples in large rounds through the compiled float32 screen. It needs a uniform law and the max norm."""
+    """Samples in large rounds, discarding safe pairs by a compiled filter. Needs uniform inputs and the max norm."""
 
     def __init__(self, question: SlopeQuestion, workers: Workers) -> None:
         assert isinstance(question.law, CubeLaw)
@@ -64,17 +64,17 @@ class Sweep:
         return flat and graph is not None and graph.input_size <= _MOST_INPUTS and fits_kernel(graph)
 
     def prepare(self) -> None:
-        """Compile the screen, or load it from the cache."""
+        """Compile the float32 filter that discards safe pairs, or load it from the cache."""
         _ = self._screen
 
     def masses(self, strata: Strata) -> Array:
-        """Return the mass of each cell's sampling envelope, which far exceeds its own if delta is large."""
+        """Bound each box's probability by its volume times the peak density, which is loose if delta is large."""
         if self._weighed is None or self._weighed[0] is not strata:
             self._weighed = strata, self._law.flat_mass(strata.boxes)
         return self._weighed[1]
 
     def seconds(self, strata: Strata, exposure: float) -> float:
-        """Estimate the cost of a round. A pair's work grows with the ReLUs that change sign in its box."""
+        """Estimate the seconds for a round of `exposure` draws per unit probability. Unstable ReLUs raise the cost."""
         support, axes = self._law.support, self._law.divisible
         whole = (self._crossings * (support.upper - support.lower))[axes]
         share = _IN_BATCH / 2 / max(exposure, 1)
@@ -86,7 +86,11 @@ class Sweep:
         return float(self._misjudged * seconds)
 
     def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
-        """Return the next round's draws per unit mass, or 0 if plain draws are cheaper. Rounds double `spent`."""
+        """Return the next round's draws per unit probability, or 0 if plain draws at `pair_seconds` are cheaper.
+
+        The round aims at `wanted` draws per unit probability. Unless it gets there, it costs at most about `spent`, the
+        seconds of all sampling so far.
+        """
         mass = float(self.masses(strata).sum())
         # The screen may clear nothing, as on a very deep network, and the first round must be bearable even so.
         draws = _MOST_DRAWS if self._measured else min(_MOST_DRAWS, 32 * spent / pair_seconds)
@@ -98,7 +102,7 @@ class Sweep:
         return exposure if self.seconds(strata, exposure) < most else 0.0
 
     def record(self, strata: Strata, exposure: float, seconds: float) -> None:
-        """Correct the cost model by what a round has really cost."""
+        """Correct later estimates of a round's time, given that this round took `seconds`."""
         self._misjudged *= seconds / self.seconds(strata, exposure)
         self._measured = True
 
@@ -112,7 +116,7 @@ class Sweep:
         return map(boxes.take, np.split(np.arange(len(task)), np.flatnonzero(np.diff(task)) + 1))
 
     def suspects(self, task: Boxes, rng: np.random.Generator) -> tuple[Pairs, float]:
-        """Draw a task's pairs, and return those that may violate, with the nominal cost. Thread-safe."""
+        """Draw a task's pairs. Return those that may violate, and the estimated seconds used. Thread-safe."""
         from verifier.engine.kernels.lanes import LANES
         from verifier.engine.kernels.screen import GRID
 

@@ -1,4 +1,4 @@
-"""Decides whether pairs violate the real-valued network: fast for most, and with more care for the doubtful."""
+"""Decides whether pairs break the Lipschitz bound in real arithmetic, with slower methods where rounding hides it."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Turns steep places into counterexamples, and replays them."""
+"""Turns points with a slope above k into counterexamples, and reruns those in onnxruntime."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class RatioWitnesses(Witnesses):
     _question: SlopeQuestion
 
     def offer_exact(self, pair: Array, part: int) -> float:
-        """Offer float pairs near a solver's rational (x, x'), moved inward off the boundary. Return the cost."""
+        """Test float pairs just inside a solver's rational (x, x') as counterexamples. Return estimated seconds."""
         x, x_prime = np.split(nearest(pair), 2)
         inward = 2.0 ** -np.arange(4, 52, 6.0)[:, None]
         with np.errstate(all="ignore"):
@@ -30,7 +30,7 @@ class RatioWitnesses(Witnesses):
             return self._offer_around(middle, (1 - 2 * inward) * (x_prime - x), np.repeat(part, len(inward)))
 
     def probe(self, points: Array, reach: Array, part: Array) -> float:
-        """Estimate the Jacobian within `reach` of each point, and try the steepest directions. Return the cost."""
+        """Seek counterexamples in the steepest direction within `reach` of each point. Return estimated seconds."""
         question, moving = self._question, np.flatnonzero(self._question.law.moving)
         each = (len(moving) + 1) * self._check.pair_seconds / 2
         with np.errstate(all="ignore"):
@@ -45,7 +45,7 @@ class RatioWitnesses(Witnesses):
         return priced(calls=100) + seconds + sum(self.follow(points[i], jacobians[i], part[i]) for i in steep)
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Try steps of many lengths in the direction that the Jacobian stretches most. Return the cost."""
+        """Test pairs of many lengths along the direction that `jacobian` stretches most. Return estimated seconds."""
         direction = _steepest_direction(jacobian, self._question.norm)
         seconds = self._step_from(point, _STEPS[:_LONG, None] * direction, part)
         if not self.proves:
@@ -80,7 +80,7 @@ class RatioWitnesses(Witnesses):
         )
 
     def note_slope(self, point: Array, gradient: Array, part: int) -> None:
-        """Record the longest step along a gradient as a near miss, for the replay on the file to try."""
+        """Save a pair almost delta apart along `gradient` at `point`, to be tested on the ONNX file later."""
         question, step = self._question, np.zeros((1, len(point)))
         with np.errstate(all="ignore"):
             step[0, question.law.moving] = _steepest_direction(np.nan_to_num(gradient)[None], question.norm)
@@ -104,7 +104,7 @@ class RatioWitnesses(Witnesses):
         return np.clip(points, lower, np.nextafter(support.upper - margin, support.lower))
 
     def _jacobians(self, points: Array, nudge: Array, moving: Array) -> Array:
-        """Estimate the Jacobians by finite differences, in units, with shape (point, output, moving input)."""
+        """Estimate Jacobians by finite differences, in the question's units, as (point, output, input in `moving`)."""
         base, columns = self._question.evaluate(points), []
         for axes in np.array_split(moving, -(-len(moving) // 64)):
             moved = np.repeat(points[:, None], len(axes), axis=1)
@@ -115,7 +115,7 @@ class RatioWitnesses(Witnesses):
         return np.concatenate(columns, axis=1).swapaxes(1, 2)
 
     def _steepest_rows(self, points: Array, nudge: Array) -> tuple[Array, float]:
-        """Return each point's steepest combination of Jacobian rows, by the power method, and the nominal cost."""
+        """Return each point's steepest combination of Jacobian rows (power method), and the estimated seconds."""
         question = self._question
         assert question.graph is not None, "only a graph in the IR has boxes to probe"
         network = Smoothed(question.graph, question.units)

@@ -108,7 +108,10 @@ class ValueBounder(Bounder):
         boxes: Interval,
         linear: OutputBounds,
     ) -> float:
-        """Fill `found` and `points` (likely counterexamples) at `places` from linear bounds. Return the cost."""
+        """Use the bounds `linear` to fill rows `places` of `found` and `points`. Return the estimated seconds used.
+
+        `points` receives the likeliest counterexample of each box that is not proved safe.
+        """
         owner, clauses = target.meeting(boxes, target.boxes)
         entries = target.sides.shape[1] * boxes.lower.shape[1] * len(owner)
         seconds = priced(calls=100, half_space_entries=entries)
@@ -173,9 +176,9 @@ class ValueBounder(Bounder):
         rows: HalfSpaces,
         must: Array,
     ) -> Interval:
-        """For each (box, clause) pair, bound the fraction of the box's mass that satisfies the clause."""
+        """For each (box, clause), bound the probability that an input drawn from the box satisfies the clause."""
         law, group = self._question.law, target.group[clauses]
-        own = target.boxes[group].where(law.divisible, target.members[group])  # a face has no mass
+        own = target.boxes[group].where(law.divisible, target.members[group])  # a face has probability 0
         within = (own.contains(boxes.lower) & own.contains(boxes.upper)).all(axis=1)
         if not law.even:
             return Interval(1.0 * (within & must), np.ones(len(owner)))
@@ -192,7 +195,7 @@ class ValueBounder(Bounder):
 
 
 def _in_blocks(targets: Iterable[tuple[Target, Array]], inputs: int) -> Iterator[tuple[Target, Array]]:
-    """Split each target's boxes into blocks that fit in memory: a box takes a slope for every row and input."""
+    """Split each target's boxes into blocks that fit in memory, at one coefficient per box, inequality and input."""
     for target, places in targets:
         yield from ((target, places[block]) for block in blocks(len(places), target.most_rows * inputs))
 

@@ -83,12 +83,12 @@ def paper(state: ReachState) -> Iterator[None]:
 
 
 class _Attempt:
-    """Wraps a proof or an attack, given as a generator of costs, as a strategy. A counterexample ends it."""
+    """A strategy that runs a proof or an attack, given as a generator of estimated seconds, until a violation shows."""
 
     def __init__(
         self, state: ReachState, sampling: Sampling, work: Iterator[float], weight: float, early: float = 0.0
     ) -> None:
-        """`weight` scales its share in the scheduler, but counts as 1 for the first `early` nominal seconds."""
+        """`weight` multiplies the strategy's scheduling weight, once it has run for `early` estimated seconds."""
         self._state, self._sampling, self._weight, self._early = state, sampling, weight, early
         self._work: Iterator[float] | None = work
         self._spent = 0.0
@@ -120,7 +120,10 @@ class _WeightedBranching(InputBranching):
 
 
 def _solve(state: ReachState) -> Iterator[float]:
-    """Run z3 on whole root boxes, allowing ever more time and unstable ReLUs. Alone, this would be complete."""
+    """Run z3 on each unsplit input box, and yield the estimated seconds of each attempt.
+
+    Each round allows more time and more unstable ReLUs, so this strategy alone would be complete.
+    """
     if (exact := state.exact) is None:
         return
     for turn in count():

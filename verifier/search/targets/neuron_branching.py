@@ -1,4 +1,4 @@
-"""Proves roots safe by branch and bound on the signs of ReLUs, whose cost does not grow with the number of inputs."""
+"""Proves input boxes safe by branch and bound on the signs of ReLUs, which scales to any number of inputs."""
 
 from collections.abc import Generator, Iterator
 
@@ -26,7 +26,7 @@ _NARROW = (
 
 
 def branch_on_neurons(state: ReachState) -> Iterator[float]:
-    """Run alpha,beta-CROWN on each root box that is not yet proved, yielding the nominal cost along the way."""
+    """Run alpha,beta-CROWN on each unsplit input box not yet proved safe, yielding estimated seconds as it goes."""
     assert state.question.graph is not None
     graph = with_relus(state.question.graph)
     for box, part, goal in state.open_roots():
@@ -50,7 +50,7 @@ class _Root:
         self._spent = 0.0
 
     def proved(self) -> Generator[float, None, bool]:
-        """Yield costs, and return whether every clause is refuted. Clauses go in blocks, to bound the memory."""
+        """Return whether no input of the box satisfies any unsafe clause. Yield estimated seconds along the way."""
         clauses, size = self._goal.clauses, 1 + _MOST_BYTES // 8 // self._splits.dtype.itemsize
         for start in range(0, len(clauses), size):
             if not (yield from self._refuted(clauses[start : start + size])):
@@ -58,7 +58,7 @@ class _Root:
         return True
 
     def _refuted(self, clauses: Array) -> Generator[float, None, bool]:
-        """Try to refute the clauses by depth-first branch and bound, lowest bound first. Return True if done."""
+        """Return whether depth-first branch and bound shows the clauses unsatisfiable. Yield estimated seconds."""
         state, splits, stuck = self._state, self._splits, False
         frontier = DepthFirst(splits.roots(clauses), lambda problems: -problems["least"])
         search = BranchAndBound(frontier, splits.branch, splits.bound, self._spread)
@@ -88,7 +88,7 @@ class _Root:
         return self._state.workers.spread("cases", work, tasks, count * self._task_seconds)
 
     def _try(self, points: Array, clauses: Array) -> float:
-        """Check if the network itself satisfies the clauses at points where its relaxation does. Return the cost."""
+        """Test as counterexamples the points where the relaxation satisfies `clauses`. Return estimated seconds."""
         if not len(points):
             return 0.0
         box = self._crown.inputs.boxes

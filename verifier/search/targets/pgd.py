@@ -1,4 +1,4 @@
-"""The PGD attack: random starts, then projected gradient descent on the inequality furthest from holding."""
+"""The PGD attack: from random starts, projected gradient descent on an unsafe clause's least satisfied inequality."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -21,7 +21,7 @@ _DEEPENING_ROUNDS = 4
 
 
 def attack(state: ReachState) -> Iterator[float]:
-    """Run PGD on every root box that is not yet proved, round after round, yielding the nominal cost."""
+    """Run PGD on every unsplit input box not yet proved safe, round after round, yielding estimated seconds."""
     rng = np.random.default_rng([state.settings.seed, 2])
     for turn in count():
         tried = False
@@ -33,10 +33,10 @@ def attack(state: ReachState) -> Iterator[float]:
 
 
 def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int) -> tuple[Array, float]:
-    """Return a nearby point that meets the clause with more room, so that it survives rounding, and the cost.
+    """Return a nearby point that meets the clause by a wider margin, to survive rounding, and the estimated seconds.
 
-    Each round tries steps of many lengths. A step follows the sum of the gradients that far ahead and behind, in which
-    those of a kink at the point itself cancel.
+    Each round tries steps of many lengths. A step of length t follows the sum of the gradients at distance t ahead and
+    behind, so that the opposing gradients of a kink at the point cancel.
     """
     network, target = Smoothed(scores, np.zeros(len(point))), goal.target
     lengths = np.append(0, 4.0 ** -np.arange(1, 14))[:, None] * (box.upper - box.lower)
@@ -68,7 +68,7 @@ def _inside(points: Array, box: Interval, ball: Ball | None) -> Array:
 
 
 def _bounded(state: ReachState, box: Interval, turn: int) -> Interval:
-    """Make the box finite: cut unbounded sides where nearly all the mass ends, and on odd turns far beyond."""
+    """Replace the box's infinite ends by ones that cover nearly all draws, or on odd turns by ever farther ones."""
     if np.isfinite(box.magnitude).all():
         return box
     centre = state.splitter.centre.clip(box.lower, box.upper)
@@ -110,7 +110,7 @@ class _Descent:
             yield self._state.try_point(best, part)
 
     def _starts(self, turn: int) -> tuple[Array, Array, float]:
-        """Return starts for PGD, their clauses and the cost. They are the best of random points, some on faces."""
+        """Return the best of some random points as PGD starts, the clause each aims at, and the estimated seconds."""
         network, goal, rng = self._network, self._goal, self._rng
         runners = network.rows_within(_MOVE_SECONDS, min(8, network.block), 64)
         crowd = network.rows_within(8 * _MOVE_SECONDS, min(16, network.block), 2048)

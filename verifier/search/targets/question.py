@@ -17,7 +17,7 @@ from verifier.search.targets.target import Target
 
 
 class Goal(NamedTuple):
-    """The clauses of a target set that no input of one root box may satisfy."""
+    """What to prove about one input box: that none of its inputs satisfies any of these clauses of `target`."""
 
     target: Target
     clauses: Array
@@ -38,12 +38,12 @@ class Reach(Question):
 
     @abstractmethod
     def goal(self, part: int) -> Goal | None:
-        """Return what this part's root box must not reach, or None if rounding hides it, as at a tied label."""
+        """Return the unsafe clauses for data row or region `part`, or None if rounding leaves its label undecided."""
 
     @abstractmethod
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        """Yield targets, each with the indices of the boxes that are safe if they miss it. Some may get none."""
+        """Yield unsafe sets, each with the indices of the boxes that are safe if they miss it. A box may get none."""
 
     def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
-        """Mark the boxes that are safe whatever the network does, such as those outside a row's ball."""
+        """Mark the boxes that are safe whatever the network does, such as those beyond delta from their data row."""
         return np.zeros(len(boxes), bool)

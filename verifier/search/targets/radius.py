@@ -1,4 +1,4 @@
-"""Searches for the largest radius within which a row keeps its label."""
+"""Searches for the largest radius around a data row within which the label does not change."""
 
 from collections.abc import Callable
 from math import inf
@@ -18,7 +18,7 @@ def bracket(
 ) -> tuple[float, float]:
     """Return a radius that is proved safe, and the distance of a counterexample: within 1% of each other, given time.
 
-    `first` is what the probe gave at delta. A ball of radius `whole` holds every input that is allowed.
+    `first` is the result of `probe` at radius delta. A ball of radius `whole` contains every input that is allowed.
     """
     safe, unsafe = delta * first[0], first[1]
     ceiling = inf if first[0] else min(delta, unsafe)  # no radius from here on is worth a try

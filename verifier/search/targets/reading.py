@@ -1,4 +1,4 @@
-"""Reads something discrete off the outputs, such as a label: fast for most points, and with care for the doubtful."""
+"""Computes a discrete function of the outputs, such as a label, using slower arithmetic where rounding hides it."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Readings(NamedTuple):
 class _Way(NamedTuple):
     read: Callable[[Array], Array]
     seconds: float
-    """The nominal cost of reading one point this way."""
+    """The estimated seconds to evaluate one point by this method."""
     most: int | None = None
 
 

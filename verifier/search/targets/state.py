@@ -56,7 +56,7 @@ class ReachState(State):
             self.partition.clear()
 
     def try_point(self, point: Array, part: int) -> float:
-        """Look for a counterexample at a point that seems to reach the target, and return the nominal cost."""
+        """Look for a counterexample at a point that seems to have unsafe outputs. Return the estimated seconds used."""
         return self.witnesses.follow(point, np.zeros(0), part)
 
     @cached_property

@@ -29,15 +29,16 @@ _Direction = tuple[tuple[int, int], ...]
 
 
 class Target(Clauses):
-    """A union of clauses as (clause, row) arrays, in which each row bounds one linear form, a *score*.
+    """A set of inputs and outputs: a union of clauses, stored as arrays indexed by (clause, inequality).
 
-    Side j is score j, and side `size` + j is its negation. A *group* is the clauses that share a box of inputs.
+    Each inequality bounds a linear form, a *score*: `sides` has j for score j, and `size` + j for its negation. A
+    *group* is the clauses that share a box of inputs.
     """
 
     def __init__(
         self, clauses: Sequence[Clause], inputs: int, outputs: int, *, generous: bool = False
     ) -> None:
-        """If `generous`, a float that is less than a rounding outside a box counts as inside it."""
+        """If `generous`, a float that is outside an input box by less than one rounding step counts as inside it."""
         self._inputs, self._outputs = inputs, outputs
         self.exact_boxes = list({id(clause.box): clause.box for clause in clauses}.values())
         width = max(1, *(len(clause.rows) for clause in clauses))
@@ -50,7 +51,7 @@ class Target(Clauses):
         self.members = Interval(-ends[:, 1, 0], ends[:, 1, 1])
         """For each group of clauses, the box of floats that count as inside its exact input box."""
         self.between_floats = self.members.lower > self.members.upper
-        """A mask of the box sides so thin that they hold no float. There the nearest float counts as inside."""
+        """A mask of the box ranges so thin that they contain no float. There the nearest float counts as inside."""
         for group, axis in zip(*np.nonzero(self.between_floats), strict=True):
             nearest = float(self.middle(group, axis))
             self.members.lower[group, axis] = self.members.upper[group, axis] = nearest
@@ -81,12 +82,12 @@ class Target(Clauses):
         return int(np.bincount(self.group).max() * self.sides.shape[1])
 
     def middle(self, group: int, axis: int) -> Fraction:
-        """Return the exact midpoint of a group's box along an axis on which it is bounded."""
+        """Return the exact midpoint of input box number `group`, along an axis on which it is bounded."""
         box = self.exact_boxes[group]
         return (box[axis, 1][0] - box[axis, -1][0]) / 2
 
     def with_members(self, group: int) -> Box:
-        """Return the smallest exact box that holds a group's input box and the floats that count as inside it."""
+        """Return the smallest exact box containing input box number `group` and the floats that count as inside it."""
         ends = {1: self.members.upper[group], -1: -self.members.lower[group]}
         return {
             (axis, sign): max(end, (Fraction(member), True)) if isfinite(member := ends[sign][axis]) else end
@@ -104,13 +105,13 @@ class Target(Clauses):
         return node(*(points if reads else outputs for reads in self._reads_inputs))
 
     def output_weights(self, sides: Array) -> Array:
-        """Return the approximate coefficients on the outputs of each of these signed scores."""
+        """Return approximate output coefficients of the linear forms `sides`, where `size` + j is form j negated."""
         weights = self._node.operators[0].weights
         signed: Array = np.vstack([weights, -weights])[sides]
         return signed
 
     def meeting(self, boxes: Interval, own: Interval) -> tuple[Array, Array]:
-        """Return sorted index arrays (box, clause) for each of `boxes` that meets the clause's box in `own`."""
+        """Return sorted indices (i, c) wherever `boxes[i]` overlaps clause c's input box, taken from `own`."""
         found = [(np.zeros(0, int), np.zeros(0, int))]
         for block in blocks(len(boxes), max(own.lower.size, len(self.group))):
             overlaps = (boxes.lower[block, None] <= own.upper) & (boxes.upper[block, None] >= own.lower)
@@ -185,7 +186,10 @@ def _check_size(numbers: int) -> None:
 
 
 def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
-    """Round a box to floats. The result has shape (outer box or floats inside, -lower or upper, axis)."""
+    """Round a box to floats, outward and to the floats that count as inside it.
+
+    The result is indexed by (outward or inside, negated lower end or upper end, axis).
+    """
     ends = np.full((2, 2, inputs), inf)
     for (axis, sign), (bound, closed) in with_checkpoints(box.items()):
         below, above = float_below(mpq(bound)), float_above(mpq(bound))
@@ -197,7 +201,7 @@ def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
 
 
 def _direction(coefficients: Mapping[int, Fraction]) -> tuple[_Direction, Fraction]:
-    """Normalise a form to coprime integers, the first positive. Also return the factor from the form to its score."""
+    """Return a linear form as coprime integers, the first positive, and the factor that scales it to them / `_unit`."""
     if not coefficients:
         return (), Fraction(1)
     entries = sorted(coefficients.items())
@@ -216,7 +220,10 @@ def _unit(direction: _Direction) -> int:
 
 
 def _scores(directions: list[_Direction], inputs: int, outputs: int) -> tuple[Affine, tuple[bool, ...]]:
-    """Build an exact node for the scores, splitting long coefficients into floats. Also say which terms read inputs."""
+    """Return an affine node that computes the linear forms exactly, and which of its terms read inputs, not outputs.
+
+    A coefficient too long for one float becomes a sum of floats, in separate terms.
+    """
     layers = [np.zeros((len(directions), outputs + inputs))]
     for score, direction in enumerate(directions):
         unit = _unit(direction)

@@ -1,4 +1,4 @@
-"""What the searches for a target need of a property's counterexamples."""
+"""The base class that turns single inputs with unsafe outputs into counterexamples."""
 
 from abc import abstractmethod
 
@@ -18,10 +18,10 @@ class PointWitnesses(Witnesses):
 
     @abstractmethod
     def follow_exact(self, point: Array, part: int) -> float:
-        """Look for a counterexample at a rational point from a solver, and return the nominal cost."""
+        """Look for a counterexample at a rational point from a solver, and return the estimated seconds used."""
 
     def note_point(self, point: Array, part: int) -> None:
-        """Record a point that comes near its root's target as a near miss, for the replay on the file to try."""
+        """Save a point whose outputs are nearly unsafe, to be tested on the ONNX file later."""
         law = self._question.law
         rows = law.pinned(np.array([max(part, 0)])) if law.moving.any() else None
         self.note(point if rows is None else rows[0], point)

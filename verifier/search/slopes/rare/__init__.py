@@ -1,1 +1,1 @@
-"""Rare events in high dimension: half-spaces as strata, a gradient search, and learned proposals."""
+"""Methods for rare violations with many inputs: sampling in half-spaces, gradient ascent, and learned proposals."""

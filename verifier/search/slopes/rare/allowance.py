@@ -7,16 +7,16 @@ FEW_INPUTS = 6
 """With at most this many perturbed inputs, splitting boxes works better than the methods for rare events."""
 
 _LAST_RESORT = 0.5
-_OUT_OF_REACH = 600.0  # nominal seconds of sampling
+_OUT_OF_REACH = 600.0  # estimated seconds of sampling
 
 
 class Allowance:
-    """A strategy's budget: a small `share` of the search's work so far, or a large one if nothing else can finish."""
+    """A strategy's time budget: the fraction `share` of the search's work so far, or more if all else is too slow."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, share: float, grant: float) -> None:
         self._state, self._sampling, self._share = state, sampling, share
         self.grant = grant
-        """Nominal seconds given in advance, but capped at `share` of the sampling that is still needed."""
+        """Seconds the strategy may spend regardless of work so far, up to `share` times the sampling time left."""
         self._spent = 0.0
 
     def charge(self, seconds: float) -> None:

@@ -17,9 +17,10 @@ _CURVED = 32.0  # beyond it every smooth activation is all but straight
 def best_splits(
     graph: Graph, arguments: Mapping[int, Twin], batch: int
 ) -> list[tuple[int, int, float] | None]:
-    """For each piece, return the (step, neuron, level) to split: where an uncertain slope moves the outputs most.
+    """For each input region of the batch, return the split (graph step, neuron, threshold) that matters most.
 
-    `arguments` has the argument of each nonlinear step. A piece on which every activation is linear gets None.
+    That is the neuron whose uncertain slope moves the outputs most. `arguments` bounds the input of each nonlinear
+    step. A region on which every activation is linear gets None.
     """
     gains = _gains(graph, arguments, batch)
     cuts: list[tuple[int, int, float] | None] = [None] * batch

@@ -15,7 +15,7 @@ from verifier.search.slopes.question import SlopeQuestion
 
 Found = TypeVar("Found")
 Resumable = Generator[float, None, Found]
-"""A generator that does a computation in steps, yields the nominal cost of each, and returns its result."""
+"""A generator that does a computation in steps, yields the estimated seconds of each, and returns its result."""
 
 _SCHEDULES = ((24, 3e-2), (64, 1e-4), (128, 1e-8))  # moves, and the last temperature
 _SCATTERS = 8
@@ -23,7 +23,7 @@ _MOVE_SECONDS = 2e-3
 
 
 class Slopes(NamedTuple):
-    """The network's slope at some points. Around data, it may be the ratio between row `part` and the point."""
+    """The network's slope at some points. With data, it may be |y' - y| / |x' - x| from row `part` to the point."""
 
     slope: Array
     """The slope in the user's units. It is a floating-point estimate, not a bound."""
@@ -52,9 +52,9 @@ class Steepest(NamedTuple):
 def steepest_slope(
     question: SlopeQuestion, seconds: float = 1.0, seed: int = 0, poll: Callable[[], None] = lambda: None
 ) -> Steepest:
-    """Return the steepest slope that gradient ascent finds in about `seconds` of nominal work, and its place.
+    """Return the steepest slope that gradient ascent finds in about `seconds` (estimated), and where it lies.
 
-    Around data rows it is the slope at a row, or the ratio of a row and a point of its ball. k and eps play no part.
+    With data rows, it is the slope at a row, or |y' - y| / |x' - x| from a row to a close point. k and eps are unused.
     """
     rng = np.random.default_rng([seed, 2])
     ascent = GradientAscent(question, rng)
@@ -139,13 +139,13 @@ class GradientAscent:
             return self.slopes(points, self._secants(points, steps / 64, 0.0)[0], part)
 
     def slopes(self, points: Array, weights: Array, part: Array) -> Slopes:
-        """Return the slope of weights . outputs. The weights have dual norm 1, so the network is as steep."""
+        """Return the slope of weights . outputs at each point: at most the network's, as `weights` has dual norm 1."""
         gradient = self.network(points).gradient(weights) * self._question.step_scales
         gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
         return Slopes(length(gradient, DUAL[self._question.norm]), points, gradient, part)
 
     def _secants(self, points: Array, steps: Array, temperature: Array | float) -> tuple[Array, Array, Array]:
-        """Return output weights that change most over points +- steps, and that sum's gradient at both ends."""
+        """Return w that maximises w . (f(points + steps) - f(points - steps)), and w . f's gradient at both ends."""
         outputs, gradient = self.network(np.vstack([points - steps, points + steps]), temperature)
         before, after = np.split(outputs, 2)
         jump = np.nan_to_num(after - before)
@@ -190,7 +190,7 @@ class GradientAscent:
             yield self.slopes(points, weights, start.part)
 
     def _around_rows(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
-        """Run the Frank-Wolfe method around data rows: x' moves toward the best point of the ball."""
+        """Maximise |y' - y| / |x' - x| by the Frank-Wolfe method, with x a data row and x' within delta of it."""
         question, support, rows = self._question, self._question.law.support, start.point.copy()
         radius = question.delta * (1 - 2.0**-16) * self._rng.choice([1, 1, 0.5, 0.1], (len(rows), 1))
         signs = self._rng.choice([-1, 1], (len(rows), 1))

@@ -1,7 +1,7 @@
-"""Encloses the steep pieces of the network in half-spaces, which reach oblique regions that boxes cannot.
+"""Encloses the regions where the slope may exceed k in half-spaces, which fit oblique regions better than boxes.
 
-The segment of a violating pair has a point at which the slope is over k. That point lies in a piece that is not
-safe, so the pair lies in that piece's half-space.
+The segment from x to x' of a violating pair has a point at which the slope is over k. That point lies in a region that
+is not proved safe, so the pair lies in that region's half-space.
 """
 
 from dataclasses import dataclass
@@ -29,12 +29,12 @@ _RECORD = np.dtype([("branch", int), ("mass", float), ("bounded", bool), ("piece
 class _Branch:
     steep: Steep
     mass: float
-    """The least mass among the half-spaces that enclose this piece and its ancestors."""
+    """The least probability among the half-spaces that enclose this piece and its ancestors."""
     children: "list[_Branch] | None" = None
 
 
 class Tree:
-    """Branch and bound on neurons for the Lipschitz bound. It splits the unproved piece of most mass first."""
+    """Branch and bound on neurons for the Lipschitz bound. It splits the most probable unproved region first."""
 
     def __init__(self, pieces: Pieces) -> None:
         self._pieces = pieces
@@ -42,22 +42,22 @@ class Tree:
         self._frontier = BestFirst(np.array([(0, 1.0, True, None)], _RECORD), lambda records: records["mass"])
         self._search = BranchAndBound(self._frontier, self._halves, self._bounded)
         self.floor = 0.0
-        """The mass of the heaviest piece that cannot be split. No set of enclosing half-spaces will be lighter."""
+        """The largest probability of a region that cannot be split. No enclosing half-spaces can total less."""
 
     @property
     def next_pieces(self) -> int:
-        """The number of pieces that the next `grow` will bound, or 0 if the search has finished."""
+        """The number of regions that the next `grow` will bound, or 0 if the search has finished."""
         count = len(self._halves(self._frontier.select(1))) if len(self._frontier.open) else 0
         return count if self._pieces.bounded + count <= MOST_PIECES else 0
 
     def grow(self) -> bool:
-        """Split one piece. Return whether that paid off: whether at most one half keeps much of its mass."""
+        """Split one region in two. Return True if at least one half is proved safe or is far less probable."""
         (parent,) = self._search.step(1)[1]
         heavy = sum(child.mass > parent.mass / 64 for child in parent.children or ())
         return len(parent.steep.halves) == 2 and heavy < 2
 
     def _halves(self, parents: Array) -> Array:
-        """Return the halves of a single parent. Until they are bounded, they carry the parent's number."""
+        """Return records for the halves of the one region in `parents`. They keep its number until they are bounded."""
         children = parents.repeat(len(halves := self._branches[parents["branch"][0]].steep.halves))
         children["piece"] = np.fromiter(halves, object)
         return children
@@ -75,7 +75,7 @@ class Tree:
         return np.array(still_open, _RECORD), parent
 
     def cover(self) -> list[HalfSpace] | None:
-        """Return half-spaces around all unproved pieces, or None. A parent's replaces its children's if lighter."""
+        """Return half-spaces that cover all unproved regions with least total probability, or None if none do."""
         weights: dict[_Branch, float] = {}
         for branch in reversed(self._branches):
             below = float("inf") if branch.children is None else sum(weights[c] for c in branch.children)
@@ -100,7 +100,7 @@ def _mass(steep: Steep) -> float:
 
 
 class Enclosing:
-    """A strategy that confines sampling to half-spaces around steep pieces. Only useless splits cost it budget."""
+    """A strategy that limits sampling to half-spaces where the slope may exceed k. Only useless splits use budget."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, tails: Tails) -> None:
         question = state.question

@@ -30,7 +30,7 @@ _ROUND_SECONDS = 0.05
 class Learned(NamedTuple):
     component: Component
     mass: float
-    """An estimate of the mass of the violating pairs that the component reaches."""
+    """An estimate of the probability of the violating pairs that the component reaches."""
 
 
 class Learner:
@@ -44,7 +44,7 @@ class Learner:
         self._draw_seconds = priced(random_numbers=count * latent.size * (15 + question.law.draw_cost) / 2)
 
     def nearest(self, temperature: float) -> Resumable[list[Component]]:
-        """Return starting components, each aimed at the nearest place where the linearised ratio passes k."""
+        """Return initial Gaussians, each shifted toward the nearest pair whose linearised slope exceeds k."""
         parts = self._question.law.parts
         draws = int(np.clip(2 * parts, self._count, 16 * self._count))
         order = np.resize(self._rng.permutation(parts), draws)
@@ -68,17 +68,17 @@ class Learner:
         return [component for start in starts for component in (start, start.mirrored(self._latent.step))]
 
     def at(self, midpoint: Array, gradient: Array) -> Component:
-        """Return a starting component centred on a steep point, with steps biased along its gradient."""
+        """Return an initial Gaussian over pairs, centred on `midpoint`, with x' - x biased along `gradient`."""
         mean = np.zeros(self._latent.size)
         mean[self._latent.middle] = self._latent.locate(midpoint)
         mean[self._latent.step] = 1.5 * aligned(gradient[None, self._question.law.moving], "2")[0]
         return Component.at(0, mean, self._places)
 
     def learn(self, component: Component, temperature: float, least: float) -> Resumable[Learned | None]:
-        """Fit a component by the cross-entropy method. Return None if its violating mass looks to be under `least`.
+        """Fit a Gaussian to violating pairs by the cross-entropy method. None if their probability seems < `least`.
 
-        The elite are the violating draws once there are enough, and until then the steepest on the smoothed network.
-        Whether the distribution accepts a draw has little to do with that, and is ignored.
+        Each round fits the violating draws once there are enough, and until then the steepest on the smoothed network.
+        Whether the distribution would reject a draw has little to do with its slope, and is ignored.
         """
         question, elite = self._question, int(_ELITE * self._count)
         part = np.full(self._count, component.part)
@@ -101,7 +101,7 @@ class Learner:
             rows = (3 if temperature else 2) * self._count
             yield priced(calls=100) + self._network.seconds(rows) + self._draw_seconds
             mass = float(np.exp(np.logaddexp.reduce(logs[best])))
-            # On a plateau the step's direction has no say yet, and a rarer one would only lose mass.
+            # On a plateau the step's direction has no say yet, and a rarer one would only lose probability.
             flat = not settled and 16 * np.median(ratios[best]) < question.k and self._latent.middle.stop > 0
             blocks = (
                 Block(block.place, 0 * block.mean)
@@ -111,7 +111,7 @@ class Learner:
             )
             component = replace(component, blocks=tuple(blocks))
             if settled:
-                # While the mass still leaps, the component is on its way to the likeliest violations.
+                # While the probability still leaps, the component is on its way to the likeliest violations.
                 masses = [mass] if masses and mass > 8 * max(masses) else [*masses, mass]
                 if len(masses) == _ROUNDS_ON_TARGET:
                     break
@@ -141,7 +141,7 @@ class Learner:
 
 
 def _tempered(logs: Array) -> Array:
-    """Normalise log weights, tempering them until the effective sample size is a third of their number."""
+    """Normalise exp(`logs`) to sum to 1, flattened until the effective sample size is a third of their number."""
     for power in 0.7 ** np.arange(40):
         weights: Array = np.exp(power * (logs - logs.max()))
         weights /= weights.sum()
@@ -154,7 +154,9 @@ def _fitted(block: Block, z: Array, weights: Array, gradients: Array, settled: b
     z, noise = z[:, block.place], weights @ weights
     directions, complete = _directions(gradients[:, block.place])
     mean = weights @ z
-    if complete:  # the ratio ignores the other directions, so the law of the violating pairs does too
+    if (
+        complete
+    ):  # the ratio ignores the other directions, so the distribution of the violating pairs does too
         mean = directions.T @ (directions @ mean)
     else:
         basis = np.linalg.qr(np.vstack([directions, block.axis]).T)[0]

@@ -1,8 +1,8 @@
 """Bounds the slope, by zonotope propagation, on *pieces*: the parts of input space that neuron splits cut out.
 
-All of it holds on the *bulk* only: where each linear form that is looked at stays within so many deviations of its
-centre. That bounds a neuron by the 2-norm of its weights, where a box would give the 1-norm, and it bounds an unbounded
-support. The pairs that leave the bulk have a mass of at most `neglected`.
+The bounds are valid only where each linear form that they use stays within a fixed number of standard deviations of its
+centre. That bounds a neuron by the 2-norm of its weights, where a box would give the 1-norm, and it also works on an
+unbounded support. The pairs that are left out have a probability of at most `neglected`.
 """
 
 from dataclasses import replace
@@ -45,7 +45,7 @@ class Steep(NamedTuple):
     """A piece of the input space on which the slope may be over k."""
 
     space: HalfSpace | None
-    """A half-space that holds every pair whose segment meets the piece, if one is known."""
+    """A half-space that contains every pair whose segment meets the piece, if one is known."""
     halves: tuple[Piece, ...]
     """The two halves of the piece's next split, or nothing if it has no neuron left to split."""
 
@@ -58,7 +58,7 @@ class _Forms(NamedTuple):
 
 
 class Pieces:
-    """Bounds the slope on pieces of the input space, up to MOST_PIECES of them in all."""
+    """Bounds the slope on *pieces*, input regions cut out by neuron splits, up to MOST_PIECES of them in all."""
 
     def __init__(self, question: SlopeQuestion, tails: Tails, neglected: float) -> None:
         graph = question.graph if question.rectified is None else without_twins(question.rectified)
@@ -76,7 +76,7 @@ class Pieces:
         self.fits_memory = self._cap * graph.width <= _MOST_ELEMENTS
 
     def seconds(self, pieces: int) -> float:
-        """Return the nominal cost of bounding this many pieces next."""
+        """Estimate the seconds needed to bound this many more input regions."""
 
         def cost(graph: Graph, rows: int) -> float:
             entries = graph.input_size + graph.entries
@@ -87,7 +87,7 @@ class Pieces:
         return priced(calls=50 * pieces) + cost(self._graph, pieces) + stem
 
     def __call__(self, pieces: tuple[Piece, ...]) -> list[Steep]:
-        """Bound the pieces, and return those that are not shown empty, safe, or of negligible mass."""
+        """Bound the slope on each region. Return those not shown to be empty, safe, or of negligible probability."""
         self.bounded += len(pieces)
         if self.bounded > MOST_PIECES:
             raise RuntimeError("more pieces than the neglected mass allows for")
@@ -130,7 +130,7 @@ class Pieces:
         return Twin(*(_repeated(zonotope, batch) for zonotope in self._start))
 
     def _bulk(self, normals: Array) -> Interval:
-        """Bound normals . (y - centre) for y on the segment of any pair, but for a negligible tail of pairs."""
+        """Bound normals . (y - centre) for all y between x and x', except for pairs of negligible probability."""
         reach = padded(self._deviations * self._tails.deviation(normals) + self._tails.sway(normals), 4)
         return Interval.outward(-reach, reach)
 
@@ -156,7 +156,7 @@ def _halves(piece: Piece, cut: tuple[int, int, float] | None) -> tuple[Piece, ..
 
 
 def _cut_at_first_bend(graph: Graph) -> tuple[Graph, Graph]:
-    """Split the graph into the longest affine prefix whose last value alone is read later, and the rest."""
+    """Split the graph in two: the longest affine prefix that later nodes read only at its end, and the rest."""
     steps = graph.steps
     nonlinear = (i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale))
     affine = next(nonlinear, len(steps))

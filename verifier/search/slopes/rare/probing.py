@@ -1,4 +1,4 @@
-"""The search for one counterexample, which is all that eps = 0 asks for."""
+"""The search for one counterexample, which is enough to refute a property at eps = 0."""
 
 from itertools import count
 
@@ -14,7 +14,7 @@ _FIRST_STEP_SECONDS = 0.15  # with many inputs: a few ascents cost less than loa
 
 
 class Probing:
-    """A strategy that seeks a counterexample by gradient ascent on the slope, starting in the cells still open."""
+    """A strategy that seeks a counterexample by gradient ascent on the slope, starting in boxes not proved safe."""
 
     def __init__(self, state: SlopeState, seed: int) -> None:
         self._state, self._rng = state, np.random.default_rng([seed, 2])
@@ -47,7 +47,7 @@ class Probing:
 
 
 def offer(state: SlopeState, found: Slopes) -> float:
-    """Try to turn the points that are steeper than k into counterexamples. Return the nominal cost."""
+    """Try to turn the points that are steeper than k into counterexamples. Return the estimated seconds used."""
     law, witnesses = state.question.law, state.witnesses
     for _, point, gradient, part in zip(*found.steepest(1), strict=True):
         witnesses.note_slope(point, gradient[law.moving], part)

@@ -1,4 +1,4 @@
-"""Refutes a small eps where cells cannot shrink: finds a steep place, learns a proposal, freezes it, and draws."""
+"""Shows p > eps for a small eps: finds a steep point, fits a proposal distribution there, and samples it afresh."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from verifier.probability.distributions.latent import Latent
 
 _SHARE = 0.03
-_FIRST_GRANT = 0.1  # nominal seconds, to find one violating pair
+_FIRST_GRANT = 0.1  # estimated seconds, to find one violating pair
 _WITHIN_REACH = 30.0
 _MOST_COMPONENTS = 64
 _MOST_FAILURES = 3
@@ -31,7 +31,7 @@ _TEMPERATURES = (0.05, None, 1.0, None, 0.3)
 
 
 class Refuting:
-    """A strategy that shows p > eps by adaptive importance sampling. Its budget is small until it is on course."""
+    """A strategy that shows p > eps by adaptive importance sampling. It gets little time until success looks near."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, seed: int) -> None:
         self._state, self._sampling, self._rng = state, sampling, np.random.default_rng([seed, 3])
@@ -108,9 +108,10 @@ class Refuting:
         return seen.take(seen.slope > state.question.k)
 
     def _bet(self, latent: "Latent", *, mirror: bool) -> Resumable[float]:
-        """Sample the learned mixture while it is on course to show p > eps. Return an estimate of the mass reached.
+        """Sample the learned mixture of Gaussians for as long as it looks likely to show p > eps.
 
-        Where x and x' can swap, each component has a `mirror` image with the opposite steps.
+        Return an estimate of the probability of the violations that it reaches. With `mirror`, each Gaussian gets a
+        twin in which x and x' are swapped.
         """
         state, eps = self._state, self._state.question.eps
         if 8 * (hoped := sum(learned.mass for learned in self._found)) < eps:

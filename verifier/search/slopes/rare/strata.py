@@ -1,4 +1,4 @@
-"""Strata made of half-spaces of midpoints, which may overlap."""
+"""Sampling from a union of half-spaces, which may overlap. Each constrains the midpoint of a pair."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ from verifier.probability.distributions.tails import HalfSpace, Tails
 
 
 class HalfSpaceStrata:
-    """Samples a union of half-spaces. A pair is accepted only from the heaviest one that holds it, to count once."""
+    """Draws pairs whose midpoints lie in a union of half-spaces.
+
+    A draw is rejected if a more probable half-space than its own contains it too, so that overlaps count once.
+    """
 
     def __init__(self, tails: Tails, spaces: Sequence[HalfSpace]) -> None:
         ordered = sorted(spaces, key=lambda space: -float(space.mass))

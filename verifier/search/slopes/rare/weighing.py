@@ -1,4 +1,4 @@
-"""Fresh draws from a frozen proposal, weighted so that their mean is at most p."""
+"""Importance sampling from a fixed proposal distribution. The expected weight is at most the violation probability."""
 
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def draw_seconds(latent: "Latent") -> float:
-    """Return the nominal cost of drawing one pair from a proposal and computing its importance weight."""
+    """Estimate the seconds to draw one pair from a proposal and compute its importance weight."""
     return priced(random_numbers=15 * latent.size)
 
 
@@ -27,7 +27,7 @@ def weighed_draws(
     rng: np.random.Generator,
     found: Violations | None = None,
 ) -> tuple[Array, float]:
-    """Draw from the proposal. Return log importance weights (-inf unless certain to violate) and the cost."""
+    """Draw pairs. Return their log importance weights (-inf unless certain to violate) and the estimated seconds."""
     z, part = proposal.draw(draws, rng)
     with np.errstate(all="ignore"):
         image = latent(z, part)
