@@ -20,7 +20,7 @@ class Ball:
     norm: Norm
 
     def misses(self, boxes: Interval) -> Array:
-        """Returns True for each box that certainly holds no point of the ball. Each box may have its own centre."""
+        """Returns True for each box that certainly contains no point of the ball. Each box may have its own centre."""
         gaps = np.maximum(boxes.lower - self.centre, self.centre - boxes.upper).clip(min=0)
         return length_below(self._in_units(gaps), self.norm) > 1 + gamma(4)
 

@@ -21,7 +21,7 @@ class HalfSpaces(NamedTuple):
 
     @classmethod
     def of(cls, constant: Array, slopes: Array) -> "HalfSpaces":
-        """Builds half-spaces, replacing any whose numbers are huge or NaN by one that holds the whole cube."""
+        """Builds half-spaces, replacing any whose numbers are huge or NaN by one that contains the whole cube."""
         with np.errstate(all="ignore"):
             known = np.abs(constant) + np.abs(slopes).sum(axis=-1) < 1e200
         if known.all():
@@ -50,7 +50,7 @@ class HalfSpaces(NamedTuple):
 
 
 def blend(spaces: HalfSpaces) -> HalfSpaces:
-    """Combines each row of half-spaces into one that holds their intersection and cuts off much of the cube.
+    """Combines each row of half-spaces into one that contains their intersection and cuts off much of the cube.
 
     Any non-negative combination is sound. Each round mixes in the half-space most violated at the minimising corner.
     """
@@ -72,7 +72,7 @@ def blend(spaces: HalfSpaces) -> HalfSpaces:
 
 
 def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
-    """For each row of half-spaces, a box around their intersection with the cube, and whether that may hold a point."""
+    """For each row of half-spaces, returns a box around their intersection in the cube, and False if proved empty."""
     batch, _, axes = spaces.slopes.shape
     lower, upper, possible = -np.ones((batch, axes)), np.ones((batch, axes)), np.ones(batch, bool)
     rising, falling = spaces.slopes.clip(min=0), spaces.slopes.clip(max=0)
@@ -93,10 +93,10 @@ def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
 
 
 def share_above(spaces: HalfSpaces) -> Array:
-    """An upper bound on the share of the cube that each half-space holds.
+    """An upper bound on the fraction of the cube's volume that lies in each half-space.
 
-    That is the chance that a sum of uniform variables is at most t, which inclusion-exclusion gives exactly. Small
-    terms would make the formula cancel, so they are fixed at the value that gives the largest share.
+    That is the distribution function of a sum of uniform variables, which inclusion-exclusion gives exactly. Small
+    terms would make the formula cancel, so they are fixed at the value that gives the largest fraction.
     """
     sizes = -np.sort(-np.abs(spaces.slopes), axis=-1)
     total = sizes.sum(axis=-1)

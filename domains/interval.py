@@ -36,7 +36,7 @@ class Interval:
 
     @classmethod
     def outward(cls, lower: Array, upper: Array) -> "Interval":
-        """Widens ends that each came from one rounded operation by one float. An end that is NaN becomes infinite."""
+        """Builds an interval from ends rounded once, moving each outward by one float. A NaN end becomes infinite."""
         lower = np.where(np.isnan(lower), -np.inf, down(lower))
         return cls(lower, np.where(np.isnan(upper), np.inf, up(upper)))
 
@@ -80,7 +80,7 @@ class Interval:
         return Interval(np.maximum(self.lower, other.lower), np.minimum(self.upper, other.upper))
 
     def join(self, other: "Interval") -> "Interval":
-        """The least interval that holds both."""
+        """The least interval that contains both."""
         return Interval(np.minimum(self.lower, other.lower), np.maximum(self.upper, other.upper))
 
     def __neg__(self) -> "Interval":

@@ -39,10 +39,10 @@ class Optimum(NamedTuple):
 
 
 class Solver(ABC):
-    """Solves exact linear programs, and counts its work in nominal seconds. It is not thread-safe.
+    """Solves exact linear programs, and counts its work in nominal (estimated) seconds. It is not thread-safe.
 
-    `poll` is called before and during each solve, and may raise to abandon it. `priced` turns counts of
-    operations into nominal seconds, and by default prices each at one.
+    `poll` is called before and during each solve, and may raise to abandon it. `priced` turns counts of operations into
+    nominal seconds, and by default prices each at one.
     """
 
     def __init__(
@@ -203,7 +203,7 @@ class PPLSolver(Solver):
 
 
 def _screen(rows: list[Integers]) -> tuple[Array | None, Array]:
-    """Maximises the last variable in floats. Returns the point if that is clearly positive, and which rows bind."""
+    """Maximises the last variable in floats. Returns the optimum (None unless clearly > 0) and the binding rows."""
     from scipy.optimize import linprog
 
     scales = (max(map(abs, row)) or 1 for row in rows)

@@ -40,14 +40,14 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Polyhedron:
-    """The points of `dimension` variables that satisfy every row."""
+    """The points in `dimension` variables that satisfy every linear constraint in `rows`."""
 
     dimension: int
     rows: tuple[Row, ...] = ()
 
     @classmethod
     def of(cls, dimension: int, rows: Iterable[Row]) -> "Polyhedron":
-        """Builds a polyhedron, dropping repeated rows and rows that always hold."""
+        """Builds a polyhedron, dropping constraints that are repeated or always true."""
         origin = (0,) * dimension
         kept = (row for row in dict.fromkeys(rows) if not (row.is_constant and row.holds_at(origin)))
         return cls(dimension, tuple(kept))
@@ -81,7 +81,7 @@ class Polyhedron:
         return Polyhedron(dimension, tuple(dict.fromkeys(rows)))
 
     def join(self, other: "Polyhedron") -> "Polyhedron":
-        """A polyhedron that holds both: the rows that they share. The convex hull would cost far more."""
+        """Returns a polyhedron containing both, from their shared constraints. A convex hull would cost far more."""
         shared = set(other.rows)
         return Polyhedron(self.dimension, tuple(row for row in self.rows if row in shared))
 
@@ -103,7 +103,7 @@ class Polyhedron:
         return Polyhedron.of(self.dimension - 1, map(substituted, self.rows))
 
     def inner_point(self, solver: Solver) -> Array | None:
-        """Returns a point well inside the strict rows, perhaps approximate. None proves the polyhedron empty."""
+        """Returns a point, perhaps approximate, well inside the strict constraints. None proves there is no point."""
         origin = (0,) * self.dimension
         if any(row.is_constant and not row.holds_at(origin) for row in self.rows):
             return None

@@ -40,7 +40,7 @@ class Powerset(Generic[Piece]):
         return Powerset(self.pieces + other.pieces, self.exact and other.exact)
 
     def capped(self, most: int) -> "Powerset[Piece]":
-        """Returns a superset with at most `most` pieces. It joins neighbours, which came from the same splits."""
+        """Returns a superset with at most `most` pieces, by joining adjacent ones, which came from the same splits."""
         pieces = self.pieces
         while (excess := min(len(pieces) - most, len(pieces) // 2)) > 0:
             merged = (pieces[i].join(pieces[i + 1]) for i in range(0, 2 * excess, 2))

@@ -72,13 +72,13 @@ class Zonotope:
         return Interval.around(self.centre, padded(spread, 2)).meet(self.box)
 
     def split(self) -> tuple[Array, Array]:
-        """Returns (A, r) such that the zonotope lies in `centre + A e +- r`, for e the symbols of the ball."""
+        """Returns (A, r) such that the zonotope lies in `centre + A e +- r`, for e the noise symbols in the ball."""
         in_ball = self.symbols.in_ball
         rest = np.abs(self.generators[:, in_ball:]).sum(axis=1) + self.radius
         return self.generators[:, :in_ball].swapaxes(1, 2), padded(rest, self.generators.shape[1] + 1)
 
     def longest(self, norm: Norm) -> Array:
-        """Bounds the norm of the vectors in each zonotope, which must be centred at 0 and have a ball of that norm."""
+        """Bounds the norm of each zonotope's vectors. It must be centred at 0, with its symbols' ball in `norm`."""
         boxed = self.bounds.magnitude
         by_box = gain_above(np.zeros((*boxed.shape, 0)), boxed, norm)
         return np.minimum(gain_above(*self.split(), norm), by_box)

@@ -1,1 +1,1 @@
-"""Makes certificates. Their partitions are built with the checker's own bounds, so that it can confirm each piece."""
+"""Makes certificates. It partitions the inputs using the checker's own bounds, so the checker can confirm each box."""

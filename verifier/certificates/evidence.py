@@ -24,7 +24,7 @@ _QUICK_SECONDS, _LONG_SECONDS = 1.0, 300.0
 _NEEDED = 7.0  # roughly the log of the martingale value at which the checker's sequential test decides
 
 Limit = Callable[[float], Poll]
-"""Takes a share of the remaining time, and returns a poll that raises StoppedError once that share is spent."""
+"""Takes a fraction of the remaining time, and returns a callback that raises StoppedError once that time is spent."""
 
 
 class Evidence(NamedTuple):
@@ -39,7 +39,7 @@ def none_for(question: Question, shortfall: str | None = None) -> Evidence:
 
 
 def for_violation(question: Question, counterexample: dict[str, Any], poll: Poll) -> str | None:
-    """Checks a counterexample as the checker will. Returns its objection as a sentence, or None."""
+    """Checks a counterexample as the checker will. Returns the checker's objection as a sentence, or None."""
     try:
         with polling(poll):
             check_counterexample(question, counterexample)
@@ -58,7 +58,11 @@ class Gatherer:
         self._p, self._wants_proof, self._needs_proof = p, wants_proof, needs_proof
 
     def gather(self, each: Map, limit: Limit) -> Evidence:
-        """Tries to prove all pieces safe if the search proved p = 0, and else splits until little is left to sample."""
+        """Partitions the inputs into boxes, and proves as many of them safe as is worthwhile.
+
+        If the search proved the violation probability p to be 0, it first tries to prove every box safe. Otherwise it
+        splits until the unproved boxes leave the checker little to sample.
+        """
         eps, law = self._question.eps, self._law
         if isinstance(self._prop, InFile):  # no bound applies to the file as it runs
             return none_for(self._question, self._shortfall(1.0, limit(1)))
@@ -84,7 +88,7 @@ class Gatherer:
         return Evidence(*tree.listed(), self._shortfall(mass, limit(1)))
 
     def _is_enough(self, tree: Tree, mass: float) -> bool:
-        """Whether to stop splitting: the open `mass` is within eps, or sampling it is cheaper than more pieces."""
+        """Whether to stop splitting: unproved boxes have probability `mass` <= eps, or are cheaper to sample."""
         if mass <= self._question.eps:
             return True
         if self._question.eps == 0 or self._needs_proof:
@@ -96,7 +100,10 @@ class Gatherer:
         return sampling < max(tree.spent, _QUICK_SECONDS) and tree.spent >= least_effort
 
     def _sampling_seconds(self, mass: float) -> float:
-        """Estimates how long the checker will sample open pieces of this mass, from the search's estimate of p."""
+        """Estimates the seconds that the checker needs to sample unproved boxes of total probability `mass`.
+
+        It relies on the search's estimate of the violation probability.
+        """
         eps, graph = self._question.eps, self._prop.graph
         p = min(self._p.upper / 2 if self._p.estimate is None else self._p.estimate, mass)
         divergence = eps - p + (p * log(p / eps) if p else 0)

@@ -1,4 +1,4 @@
-"""Proves a piece safe exactly: splits on its unstable ReLUs, and finds Farkas multipliers for each case with z3."""
+"""Proves a box safe exactly: splits on its unstable ReLUs, and finds Farkas multipliers for each case with z3."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from verifier.checker.properties import Property
 
 
 def cases_for(prop: Property, box: Box, root: int, may_go_on: Callable[[], bool]) -> dict[str, Any] | None:
-    """Returns the proof that `check_solved` reads, or None if the box is not proved safe or `may_go_on` says stop."""
+    """Returns an exact proof that the box is safe, for `check_solved`. None on failure or if `may_go_on` is False."""
     graph, context = prop.rational, z3.Context()
     found: dict[str, Any] = {}
     assert graph is not None

@@ -22,10 +22,10 @@ _SOLVING_ADVANCE, _SOLVING_SHARE = 3.0, 0.1
 
 
 class Tree:
-    """A partition of the inputs, refined until its pieces are safe. Those not yet shown to be safe are `open`.
+    """A partition of the inputs into boxes ("pieces"), refined to prove them safe. Those not yet proved are `open`.
 
-    With `hulls`, each piece is widened by delta / 2 before it is bounded, so that a safe piece excludes its pairs even
-    while others are open. Without, the tree proves nothing until no piece is open.
+    With `hulls`, each piece is widened by delta / 2 before it is bounded, so no pair with its midpoint in a safe piece
+    violates, even while other pieces are open. Without `hulls`, the tree proves nothing until no piece is open.
     """
 
     def __init__(self, prop: Property, each: Map, poll: Poll, *, hulls: bool) -> None:
@@ -41,7 +41,7 @@ class Tree:
         self._frontier = BestFirst(records, lambda open_: np.where(open_["axis"] >= 0, open_["weight"], -1))
         self._search = BranchAndBound(self._frontier, self._halves, self._still_open)
         self.spent = self._solving = 0.0
-        """The work so far in nominal seconds, which are counted so that the same question gives the same tree."""
+        """The work so far in seconds, estimated from operation counts so that one question always gives one tree."""
         graph, symbols = prop.graph, prop.graph.input_size + 16
         self._box_seconds = priced(
             boxes=2.5, bound_multiply_adds=symbols * graph.operations, entries=15 * symbols * graph.entries
@@ -59,13 +59,16 @@ class Tree:
         return Strata(self._prop.law, self.open)
 
     def start(self) -> None:
-        """Bounds the root boxes, before any split."""
+        """Tries to prove the initial boxes safe, before any split."""
         if can_bound(self._prop.graph):
             self._search.step(self._roots)
             self._solve_some()
 
     def grow(self) -> bool:
-        """Halves and bounds the heaviest open pieces. Returns False if none can be cut, or the tree is too large."""
+        """Halves the most probable unproved boxes (without `hulls`, the least split), and tries to prove the halves.
+
+        Returns False if no box can be halved, or the tree is too large.
+        """
         able = int((self._frontier.open["axis"] >= 0).sum())
         if not able or (len(self._codes) + 2 * able) * self._prop.graph.input_size > MOST_COORDINATES:
             return False
@@ -74,7 +77,7 @@ class Tree:
         return True
 
     def listed(self) -> tuple[Array, list[dict[str, Any]]]:
-        """Returns the tree's nodes level by level, and the exact proofs of the solved pieces in that order."""
+        """Returns the tree's nodes level by level, and the proofs of the exactly solved leaves in that order."""
         levels = [np.arange(self._roots)]
         while len(parents := levels[-1][self._codes[levels[-1]] >= 0]):
             levels.append((self._children[parents, None] + [0, 1]).ravel())
@@ -90,7 +93,7 @@ class Tree:
         return children
 
     def _still_open(self, records: Array) -> tuple[Array, None]:
-        """Bounds new pieces, adds them to the tree, and returns those not proved safe. A stop leaves the tree valid."""
+        """Bounds new boxes, adds them to the tree, and returns the unproved ones. If stopped, the tree stays valid."""
         law, fresh = self._prop.law, _pieces(records)
         boxes = self._hull(fresh)
 
@@ -122,10 +125,10 @@ class Tree:
         return pieces.hulls(self._prop.law) if self._hulls else pieces
 
     def _solve_some(self) -> None:
-        """Gives the exact solver pieces with few unstable ReLUs: halving never ends at a tie or a shared hyperplane.
+        """Tries exact proofs on boxes with few unstable ReLUs, as halving never ends at a tie or a shared hyperplane.
 
-        If it fails on a piece, it tries only those descendants that have fewer unstable ReLUs. `tried` records one more
-        than their number at the last attempt, or 0 if there was none.
+        After a failure on a box, only its sub-boxes with fewer unstable ReLUs are tried. `tried` records the number of
+        unstable ReLUs at the last attempt plus one, or 0 if there was no attempt.
         """
         records = self._frontier.open
         unstable, tried = records["unstable"], records["tried"]

@@ -57,7 +57,7 @@ def written(
 ) -> Written:
     """Returns the certificate's text, and the reasons why the checker may not confirm it.
 
-    `preparing` can stop the reading of the question, and `limits` gives the time for each claim. Of the `attached`
+    `preparing` may raise to stop reading the question, and `limits` gives the time for each claim. Of the `attached`
     contents, only those that the question refers to are kept.
     """
     named = json.dumps(result.question)

@@ -34,7 +34,10 @@ class Audit(NamedTuple):
 def audit(
     document: Record, network: Network, alphas: tuple[float, float], seed: int, workers: int, poll: Poll
 ) -> Audit:
-    """Checks each claim, or raises RefusedError. The claims share `alphas`: `Means.alpha` and `Means.file_alpha`."""
+    """Checks each claim of a certificate. Raises RefusedError if it is damaged or its evidence is wrong.
+
+    `alphas` are the error probabilities for testing a claim and for testing the ONNX file, split evenly among claims.
+    """
     with refusing_nonsense(), polling(poll), threads(workers) as each:
         check_model(document["model"], network)
         verdicts = [claim["verdict"] for claim in document["claims"]]

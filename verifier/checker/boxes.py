@@ -33,7 +33,7 @@ class Forms(NamedTuple):
     errors: Array
     """Bounds on how far the true value may be from the form, with shape (box, VALUE or CHANGE, neuron)."""
     sizes: Array
-    """Bounds on the summed magnitudes of a form's terms, to which rounding is proportional. Shaped like `errors`."""
+    """Bounds on the summed magnitudes of a form's terms, which scale its rounding error. Shaped like `errors`."""
 
     def take(self, neurons: Array) -> "Forms":
         boxes = np.arange(len(self.errors))[:, None]
@@ -50,23 +50,26 @@ class Lines(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """Relaxes the symbols z from index `first` on: w z <= w `middle` + |w| `spread`, both forms in earlier symbols."""
+    """Linear bounds on the neurons z from symbol `first` on, used in back-substitution.
+
+    For any weights w, w z <= w `middle` + |w| `spread`. Both are affine forms in the inputs and earlier neurons.
+    """
 
     first: int
     middle: tuple[Array, Array]
-    """The form for values, and the form for changes."""
+    """Two affine forms: one for the neurons' values, and one for their changes between two points."""
     spread: tuple[Array, Array]
 
 
 class Boxes:
-    """Bounds a graph on a batch of boxes. Given `scales`, it also bounds changes over steps with |d / scales| <= 1."""
+    """Bounds a graph's outputs on boxes and, given `scales`, their changes over steps d with |d / scales| <= 1."""
 
     def __init__(self, lower: Array, upper: Array, scales: Array | None = None, norm: str = "inf") -> None:
         self._centre = centres(lower, upper)
         self._radius = above(np.maximum(upper - self._centre, self._centre - lower))
         self._scales, self._norm = scales, norm
         self._sizes = np.zeros((len(lower), 2, 1 + lower.shape[1]))
-        """For each symbol, a bound on its size, and on the sizes of all the terms that may be put in for it."""
+        """For each symbol, a bound on its magnitude and on those of the terms that back-substitution replaces it by."""
         self._sizes[:, VALUE, 0], self._sizes[:, VALUE, 1:] = 1, self._radius
         self._sizes[:, CHANGE, 1:] = 0 if scales is None else scales
         self._layers: list[Layer] = []
@@ -98,7 +101,7 @@ class Boxes:
         return -most[:, :half], most[:, half:], spans[:, :, :half] + spans[:, :, half:]
 
     def changes(self, forms: Forms) -> tuple[Array, Array]:
-        """Returns (A, r) such that each form changes by d A +- r over any scaled step d of length at most 1."""
+        """Returns (A, r): if the inputs move by d * scales with |d| <= 1, each affine form changes by d A +- r."""
         assert self._scales is not None
         linear = forms.coefficients.copy()
         linear[:, 0] = 0
@@ -106,7 +109,7 @@ class Boxes:
         return linear[:, 1:] * self._scales[:, None], linear[:, 0] + self._slack(forms, CHANGE)
 
     def _change_bound(self, forms: Forms) -> Array:
-        """Bounds how much each form can change over a scaled step of length at most 1."""
+        """Bounds how much each affine form can change when the inputs move by d * scales with |d| <= 1."""
         if self._scales is None:
             return np.zeros_like(forms.errors[:, CHANGE])
         matrix, rest = self.changes(forms)
@@ -204,7 +207,7 @@ class Boxes:
     def _with_symbols(
         self, coefficients: Array, errors: Array, source: Forms, chosen: Array, lines: Lines, slopes: Near
     ) -> Forms:
-        """Returns the forms with a new symbol for each `chosen` neuron, and keeps its `lines` for back-substitution."""
+        """Gives each `chosen` neuron its own variable in the forms, and stores its `lines` for back-substitution."""
         checkpoint()
         arguments, known = source.take(chosen), self._sizes.shape[2]
         low_slope, low, high_slope, high, slope, spread = (

@@ -21,7 +21,7 @@ class Means(NamedTuple):
     alpha: float
     """The error probability allowed to each side of the sequential test. At 0, only a proof confirms a claim."""
     file_alpha: float
-    """The error probability for testing the ONNX file as it runs. At 0, only the real function is checked."""
+    """The error probability for testing the ONNX file in onnxruntime. At 0, only real arithmetic is checked."""
     seed: list[int]
     each: Map
     poll: Poll
@@ -29,7 +29,7 @@ class Means(NamedTuple):
 
 @dataclass
 class Finding:
-    """The outcome of checking one claim, with counts of the pieces and draws behind it. The check fills it in."""
+    """The outcome of checking one claim, with counts of the boxes and samples used. The check fills it in."""
 
     outcome: Outcome = "inconclusive"
     evidence: Literal["proof", "statistical"] | None = None
@@ -39,7 +39,7 @@ class Finding:
     solved: int = 0
     open: int = 0
     mass: float | None = None
-    """An upper bound on the probability of the open pieces, set once all other pieces are shown to be safe."""
+    """An upper bound on the probability of the unproved boxes, set once all other boxes are shown to be safe."""
     tally: Tally = field(default_factory=Tally)
     replayed: int = 0
 
@@ -79,7 +79,10 @@ def _check(question: Question, claim: Record, holds: bool, means: Means, finding
 
 
 def _replay(reader: Reader, number: int, holds: bool, means: Means, finding: Finding) -> bool:
-    """Runs the ONNX file on fresh draws, and returns whether it needs a full test. Raises if it is not the IR."""
+    """Runs the ONNX file on fresh samples, and returns whether its violation rate needs a full test.
+
+    Raises UndecidedError if onnxruntime computes a different function from the graph that the checker bounds.
+    """
     found = replay(question := reader.on_file(number), [*means.seed, 0, 1], means.poll)
     if found.misreading:
         raise UndecidedError(f"onnxruntime computes another function than the IR: {found.misreading}.")
@@ -95,7 +98,7 @@ def _replay(reader: Reader, number: int, holds: bool, means: Means, finding: Fin
 
 
 def _test_file(question: Question, means: Means, finding: Finding) -> None:
-    """Tests whether the file as it runs violates more often than eps, and if so marks the finding as refuted."""
+    """Marks the finding as refuted if the ONNX file, run in onnxruntime, violates with probability above eps."""
     law, test = question.property.law, Finding(open=1, evidence="proof")
     if question.eps > 0:
         fresh = means._replace(alpha=means.file_alpha, seed=[*means.seed, 0, 2])
@@ -116,7 +119,7 @@ def _test_file(question: Question, means: Means, finding: Finding) -> None:
 
 
 def check_counterexample(question: Question, record: Record) -> None:
-    """Raises unless the counterexample can be drawn, is close and violates. At eps = 0 that is the whole proof."""
+    """Raises unless the counterexample is a possible, close and violating pair. At eps = 0 that proves the claim."""
     prop, law = question.property, question.property.law
     x, x_prime = (np.array(list(map(fraction, record[end])), object) for end in ("x", "x_prime"))
     if not (len(x) == len(x_prime) == len(law.moving) and max(map(abs, (*x, *x_prime))) < 1e308):
@@ -154,7 +157,7 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
 
 
 def _compare(question: Question, strata: Strata, means: Means, finding: Finding) -> bool:
-    """Decides whether p <= eps: by proof if the open pieces' mass allows, and otherwise by sampling them."""
+    """Decides whether p <= eps: by proof if the unproved boxes have probability <= eps, and else by sampling them."""
     if not finding.open or strata.mass <= question.eps > 0:
         finding.evidence = "proof"
         return True

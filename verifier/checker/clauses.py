@@ -51,14 +51,17 @@ class Clauses:
         self._members = [_members(clause.box, inputs) for clause in clauses]
 
     def out_of_reach(self, lower: Array, upper: Array, least_scores: Array) -> Array:
-        """Whether each box misses every clause, by lying outside its box or failing one of its inequalities."""
+        """Whether each box misses every clause, by lying outside the clause's box or failing one of its inequalities.
+
+        `least_scores` are lower bounds, on each box, for the left sides of the inequalities.
+        """
         fails, safe = least_scores > self._bounds[1], np.ones(len(lower), bool)
         for (low, high), scores in zip(self.boxes, self._scores, strict=True):
             safe &= ((upper < low) | (lower > high)).any(axis=1) | fails[:, scores].any(axis=1)
         return safe
 
     def classify(self, points: Array, least: Array, most: Array) -> tuple[Array, Array]:
-        """Given bounds on their scores, returns which points are certainly in the set, and which may be."""
+        """Says which points certainly satisfy a clause, and which may, from bounds on the inequalities' left sides."""
         must, may = np.zeros((2, len(points)), bool)
         for inside, scores in zip(self._in_boxes(points), self._scores, strict=True):
             must |= inside & (most < self._bounds[0])[:, scores].all(axis=1)
@@ -66,7 +69,7 @@ class Clauses:
         return must, may
 
     def contains(self, points: Array, outputs: Array) -> Array:
-        """Decides exactly which points are in the set. The points and their outputs are floats, taken as exact."""
+        """Decides exactly which points satisfy a clause. The points and their outputs are floats, taken as exact."""
         terms = [(values, self._weights[side].T) for side, values in (("X", points), ("Y", outputs))]
         scores = sum(values @ weights for values, weights in terms)
         error = gamma(points.shape[1] + outputs.shape[1]) * sum(abs(v) @ abs(w) for v, w in terms) + TINY
@@ -76,9 +79,9 @@ class Clauses:
         return must
 
     def depth(self, points: Array, outputs: Array) -> Array:
-        """Estimates how deep in the set each point's outputs lie. Points not within rounding of a region get -inf.
+        """Estimates the margin by which each point's outputs satisfy a clause. A non-finite output has margin inf.
 
-        An output that is not finite is infinitely deep.
+        A point gets -inf if it misses every clause's constraints on the inputs by more than rounding.
         """
         finite, of_inputs = np.isfinite(outputs).all(axis=1, keepdims=True), ~self._weights["Y"].any(axis=1)
         room = self._bounds[0] - points @ self._weights["X"].T - np.nan_to_num(outputs) @ self._weights["Y"].T
@@ -94,7 +97,10 @@ class Clauses:
         return np.asarray(np.any([_in_region(points, *region) for region in self.regions()], axis=0))
 
     def rows(self, number: int, outputs: Array, *, exact_box: bool) -> list[Row]:
-        """Returns a clause as constraints on the inputs, given affine `outputs`. Its box is exact or rounded out."""
+        """Returns clause `number` as linear constraints on the inputs, given the `outputs` as affine forms of them.
+
+        Without `exact_box`, the closed ends of the clause's box are rounded outward to floats.
+        """
         clause, inputs = self.clauses[number], rational(np.eye(len(outputs)))
         forms = {"Y": outputs.T, "X": inputs[1:]}
         rows = [
@@ -107,7 +113,7 @@ class Clauses:
         return rows
 
     def holds_at(self, point: Array, outputs: Array, *, exact_box: bool) -> bool:
-        """Decides exactly whether a rational point is in the set. Without `exact_box`, boxes are rounded to floats."""
+        """Decides exactly whether a rational point satisfies a clause. Without `exact_box`, boxes have float ends."""
 
         def meets(each: Inequality) -> bool:
             total = _left_side(each, {"X": point, "Y": outputs})
@@ -194,7 +200,7 @@ def _outer(box: vnnlib.Box, inputs: int) -> Box:
 
 
 def _members(box: vnnlib.Box, inputs: int) -> Box:
-    """Returns the floats that count as in a box. A closed end includes its nearest float, as a table would hold it."""
+    """Returns the float bounds that stand for a rational box. A closed end includes the float nearest to it."""
     ends = np.full((2, inputs), inf)
     for (axis, sign), (end, closed) in with_checkpoints(box.items()):
         near = nearest(end)

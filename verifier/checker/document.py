@@ -1,4 +1,4 @@
-"""Reads a certificate's file, and binds it to the model. docs/certificates.md has the format."""
+"""Reads a certificate's file, and checks that it is about the given model. docs/certificates.md has the format."""
 
 import base64
 import hashlib
@@ -11,7 +11,7 @@ from frontends.network import Network
 from verifier.checker.outcomes import RefusedError
 
 FORMAT, SCHEMA = "probverify certificate", 2
-"""The format's name and version. Version 1 has no `function` in a claim, which was always about the real function."""
+"""The format's name and version. Version 1 claims have no `function` field, and are all about real arithmetic."""
 MOST_BYTES = 1 << 29
 """The size limit of a certificate's file, and of each packed part once it is decompressed."""
 

@@ -32,7 +32,7 @@ class Case(NamedTuple):
 
     rows: list[Row]
     outputs: Array | None
-    """The outputs there, as an affine form in each column. None if some unstable ReLU has no sign yet."""
+    """The model's outputs in this case, an affine form in each column. None if some unstable ReLU has no sign yet."""
 
 
 class _OutOfSignsError(Exception):
@@ -66,7 +66,7 @@ def evaluate(graph: Graph, points: Array) -> Array:
 def case_of(graph: Graph, box: Box, signs: str, *, open_: bool) -> Case:
     """Returns the part of the box on which the unstable ReLUs, in the graph's order, have the given `signs`.
 
-    "+" means strictly above the knot. "-" means at or below it, or strictly below if `open_`.
+    "+" means strictly above the ReLU's breakpoint. "-" means at or below it, or strictly below if `open_`.
     """
     rows: list[Row] = []
 
@@ -115,7 +115,7 @@ def shows_empty(multipliers: Sequence[Any], rows: Sequence[Row], box: Box) -> bo
 
 
 def leaves(is_leaf: Callable[[str], bool]) -> Iterator[str]:
-    """Yields the leaves of a binary tree of "+" and "-", whose cases cover the box. `is_leaf` must end each branch."""
+    """Yields strings of ReLU signs, "+" and "-", that cover all cases. Each is extended until `is_leaf` accepts it."""
     stack = [""]
     while stack:
         if is_leaf(signs := stack.pop()):

@@ -1,4 +1,4 @@
-"""Exact rewrites of the model, which leave the interpreters few kinds of node."""
+"""Exact rewrites of the model's graph, so that the checker has few kinds of node to evaluate and bound."""
 
 import numpy as np
 

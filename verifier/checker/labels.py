@@ -22,7 +22,10 @@ UNKNOWN = -1
 
 
 class Labels(Property):
-    """A pair violates if its labels differ (ties go to the lowest). A safe box has one label, for data its row's."""
+    """The property that both inputs of a pair get the same label. Tied outputs give the lowest label.
+
+    A box is safe if all its points get one label. For pairs around data, that must be the label of the data row.
+    """
 
     def __init__(self, graph: Graph, law: Law, decision: str | Fraction) -> None:
         """`decision` is "argmax", "argmin" or a threshold."""
@@ -68,12 +71,18 @@ class Labels(Property):
         return None if UNKNOWN in (first, second) else bool(first != second)
 
     def stays_violated(self, x: Array, x_prime: Array) -> bool:
-        """Whether neither input is at a tie between labels. A data row may be, since it has positive mass itself."""
+        """Whether nearby pairs violate too, which is so if neither input is at a tie between labels.
+
+        An x that is a data row may be at a tie, since that exact point has positive probability.
+        """
         ends = [x_prime] if self.law.rows is not None else [x, x_prime]
         return UNKNOWN not in self._exactly(np.array(ends), ties=False)
 
     def _wanted(self, lower: Array, upper: Array, roots: Array) -> Array:
-        """Returns the label that each box must have: its data row's, or else its centre's, as touching boxes agree."""
+        """Returns the label that each box must have to be safe: that of its data row if any, else that of its centre.
+
+        The centre's label suffices because safe boxes that touch share a point, and so a label.
+        """
         if self.law.rows is None:
             outputs = self.graph(centres(lower, upper))
             return self._labels(outputs, outputs, ties=True)
@@ -119,7 +128,7 @@ class Labels(Property):
 
 
 def _before(function: str, value: Fraction) -> tuple[Fraction, Fraction]:
-    """Bounds on the argument at which a sigmoid or tanh has this value. tanh(t) = 2 sigmoid(2 t) - 1."""
+    """Bounds the argument at which a sigmoid or tanh takes this value, using tanh(t) = 2 sigmoid(2 t) - 1."""
     share, factor = (value, 1) if function == "sigmoid" else ((1 + value) / 2, 2)
     if not 0 < share < 1:
         raise UndecidedError("The model's output never reaches the threshold.")

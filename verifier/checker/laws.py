@@ -1,6 +1,6 @@
-"""The checker's own input distributions ("laws"): their supports, the masses of cells, and fresh draws.
+"""The checker's own input distributions ("laws"): their supports, probabilities of boxes, and fresh samples.
 
-The two inputs of a pair are drawn independently, given that they are close. A law of single inputs gives pairs (x, x).
+A pair is two independent inputs, conditioned on being close. A distribution of single inputs gives pairs (x, x).
 """
 
 from collections.abc import Callable
@@ -27,14 +27,14 @@ class Closeness:
 
 
 class Law:
-    """A distribution of pairs, each of which lies in one *root* box. This base class knows only the roots."""
+    """A distribution of pairs, each lying within one of its *root* boxes. This base class knows only those boxes."""
 
     has_cells = False
-    """Whether `masses` and `draw_in` work. A *cell* holds the pairs whose midpoint lies in a box."""
+    """Whether `masses` and `draw_in` are implemented. They work on *cells*: the pairs whose midpoint is in a box."""
     rows: Array | None = None
-    """The rows of data, if each root is the neighbourhood of one row."""
+    """The data rows, if each pair is a row and a point near it. None for other distributions."""
     stretch = 1.0
-    """A step counts as close if it is no longer than this factor times delta."""
+    """Two inputs count as close if they are at most this factor times delta apart."""
 
     def __init__(self, lower: Array, upper: Array, closeness: Closeness, words: str) -> None:
         self.lower, self.upper = np.atleast_2d(lower, upper)
@@ -47,31 +47,31 @@ class Law:
         """For each input, an upper bound on how far it can differ within a close pair."""
 
     def mass_of_roots(self, roots: Array) -> float:
-        """Returns the probability of the pairs that `draw` gives for these roots."""
+        """Returns the total probability of the pairs in the support's boxes that have the indices `roots`."""
         return float(len(roots) > 0)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
         raise UndecidedError(f"The checker has no fresh samples of inputs that are {self.words}.")
 
     def masses(self, lower: Array, upper: Array) -> Array:
-        """Returns an upper bound on the probability of each cell, given as a box of midpoints."""
+        """Returns, for each box, an upper bound on the probability that a pair's midpoint lies in it."""
         raise NotImplementedError
 
     def draw_in(self, lower: Array, upper: Array, rng: Generator, poll: Poll) -> tuple[Array, Array, Array]:
-        """Draws a pair in each cell, and returns x, x' and a weight that is at most the cell's bound from `masses`.
+        """Draws a pair with its midpoint in each box. Returns x, x' and a weight, at most the box's bound in `masses`.
 
-        For any set of pairs, the mean weight of a draw that falls in it is the mass of that set within the cell.
+        For any set A of pairs, E[weight if the pair is in A, else 0] = P(the pair is in A and its midpoint in the box).
         """
         raise NotImplementedError
 
     def admits(self, x: Array, x_prime: Array) -> bool:
-        """Whether a close, rational pair can be drawn, so that the pairs around it have some mass."""
+        """Whether a close, rational pair is in the support, so that the pairs around it have positive probability."""
         raise UndecidedError(f"The checker cannot tell which inputs are {self.words}.")
 
     def is_blurred(self, x: Array, x_prime: Array) -> Array:
         """Returns which drawn pairs are too finely spaced for float64, and so say nothing about real-valued inputs.
 
-        In those, a continuous input is within a few floats of its partner or, if it is fixed, of another draw.
+        In those, a continuous input is within a few floats in x and x' or, if it is fixed, in x and another draw.
         """
         others = np.where(self.moving, x_prime, np.roll(x, 1, axis=0))
         blurred: Array = ((np.abs(others - x) <= 2.0**-46 * np.abs(x)) & self.continuous).any(axis=1)
@@ -105,7 +105,7 @@ class Law:
 
 
 def collected(count: int, poll: Poll, *sources: Callable[[], Array]) -> Array:
-    """Calls the sources until there are `count` draws. Each returns any number of independent draws from one law."""
+    """Calls the sources until there are `count` samples. Each returns some i.i.d. samples of one distribution."""
     found: list[Array] = []
     while sum(map(len, found)) < count:
         poll()
@@ -114,7 +114,7 @@ def collected(count: int, poll: Poll, *sources: Callable[[], Array]) -> Array:
 
 
 class Around(Law):
-    """Pairs around data: x is one of the rows, and x' is uniform on the part of its ball within the bounds."""
+    """Pairs around data: x is a random row, and x' is uniform on the points within delta of x and within the bounds."""
 
     rows: Array
 
@@ -125,7 +125,7 @@ class Around(Law):
         self.upper = np.minimum(sum_above(rows, self.reach), high)
 
     def mass_of_roots(self, roots: Array) -> float:
-        """Returns the share of the rows, rounded to nearest as eps is, so that 3 rows of 10 do not exceed 0.3."""
+        """Returns len(roots) / len(rows), rounded to nearest as eps is, so that 3 rows of 10 do not exceed 0.3."""
         return len(roots) / len(self.rows)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
@@ -147,7 +147,7 @@ class Around(Law):
 
 
 class Separable(Law):
-    """A law on one box whose step density factorises over the inputs, as does the midpoint's given the step."""
+    """Pairs on a box where the densities of x' - x, and of the midpoint given x' - x, factorise over the inputs."""
 
     has_cells = True
 
@@ -178,7 +178,7 @@ class Separable(Law):
         return self._holds(x) and self._holds(x_prime)
 
     def _in_cube(self, count: int, rng: Generator) -> Array:
-        """Draws steps x' - x from the law that they would have if closeness were in the max norm."""
+        """Draws steps x' - x from the distribution that they would have if closeness were measured in the max norm."""
         raise NotImplementedError
 
     def _step_density(self, steps: Array) -> Array:
@@ -191,7 +191,7 @@ class Separable(Law):
 
 
 class Uniform(Separable):
-    """Inputs uniform on a box. On a side of width w, given the step d, the midpoint is uniform on a length w - |d|."""
+    """Inputs uniform on a box. On a side of width w, given d = x' - x, the midpoint is uniform on a length w - |d|."""
 
     def masses(self, lower: Array, upper: Array) -> Array:
         width = self.upper - self.lower

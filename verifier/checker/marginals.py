@@ -1,4 +1,4 @@
-"""Independent inputs with laws from scipy.stats, whose functions are trusted."""
+"""Independent inputs with distributions from scipy.stats, whose functions the checker trusts."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,17 +20,17 @@ from verifier.checker.rounding import length, rational
 
 _BINS = 4096
 _WIDEST_TIE = 1 + 2.0**-16
-"""Rounding of discrete values that are not integers may let a step of up to this times delta count as close."""
+"""Discrete values that are not integers are rounded, so a distance of up to this times delta may count as close."""
 
 
 def is_known(record: Mapping[str, Any]) -> bool:
-    """Whether the record fully describes its law: it is a constant, or names a scipy.stats family."""
+    """Whether the record fully describes its distribution: it is a constant, or names a scipy.stats family."""
     family = getattr(stats, record.get("law", ""), None)
     return "constant" in record or isinstance(family, stats.rv_continuous | stats.rv_discrete)
 
 
 class Marginal:
-    """The law of one input, truncated to bounds. A discrete one draws integers, to which the caller adds `offset`."""
+    """One input's distribution, truncated to bounds. If discrete, it draws integers and the caller adds `offset`."""
 
     def __init__(self, record: Mapping[str, Any], low: float, high: float) -> None:
         if "constant" in record:
@@ -52,7 +52,7 @@ class Marginal:
         return self._within(np.array(self.low), np.array(self.high), shares)
 
     def pairs(self, reach: float, count: int, rng: Generator, poll: Poll) -> Array:
-        """Draws pairs within `reach`. x has its density times the mass within reach, by rejection on quantile bins."""
+        """Draws pairs of independent values conditioned to differ by at most `reach`, by rejection on quantile bins."""
         if not (self.discrete or reach):
             raise UndecidedError(
                 "The checker cannot draw pairs in which a continuous scipy.stats input is fixed."
@@ -80,7 +80,7 @@ class Marginal:
         return np.concatenate([[self.low], self.single(np.arange(1, _BINS) / _BINS), [self.high]])
 
     def _window(self, low: Array, high: Array) -> tuple[Array, Array]:
-        """Returns the mass below a closed interval (less 1 in the upper tail, for accuracy), and the mass in it."""
+        """Returns P(X < low), less 1 in the upper tail for accuracy, and P(low <= X <= high)."""
         low, high = low.clip(min=self.low) - self.discrete, high.clip(max=self.high)
         upper_tail = self._cdf(low) > 0.5
         start, end = (np.where(upper_tail, -self._sf(at), self._cdf(at)) for at in (low, high))
@@ -95,7 +95,7 @@ class Marginal:
 
 
 class Independent(Law):
-    """Independent inputs. Pairs are drawn input by input in the max norm, then rejected if outside the true ball."""
+    """Independent inputs. Each input's two values are drawn separately, and pairs over delta apart are rejected."""
 
     stretch = 1 + 2.0**-44  # for the rounding of delta, the units and the norm
 
@@ -129,7 +129,7 @@ class Independent(Law):
         return pairs[:, 0], pairs[:, 1]
 
     def is_close(self, x: Array, x_prime: Array) -> bool:
-        """Decides exactly whether two inputs are close. Only discrete steps get the allowance of `stretch`."""
+        """Decides exactly whether two inputs are close. Only discrete inputs get the rounding allowance `stretch`."""
         steps = self._steps(x, x_prime)
         return super().is_close(x, x + np.where(self._discrete, steps, steps * mpq(self.stretch)))
 
@@ -144,7 +144,7 @@ class Independent(Law):
         return np.array([round(step) if whole else step for step, whole in each], object)
 
     def _leaves_room(self, steps: Array) -> bool:
-        """Whether the discrete steps leave some of delta to the continuous inputs. If not, the pair has no mass."""
+        """Whether the discrete inputs' steps leave some of delta to the continuous inputs. If not, probability is 0."""
         closeness = self.closeness
         if closeness.norm == "inf" or not (self.moving & self.continuous).any():
             return True

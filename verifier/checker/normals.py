@@ -20,7 +20,7 @@ def _support(mean: Array, varies: Array) -> tuple[Array, Array]:
 
 
 class Normal(Separable):
-    """Independent normal inputs. A pair's midpoint has half their variance, and its step, independently, twice."""
+    """Independent normal inputs of variance v. A pair's midpoint (variance v / 2) and x' - x (2 v) are independent."""
 
     def __init__(self, mean: Array, std: Array, closeness: Closeness, words: str) -> None:
         super().__init__(*_support(mean, std > 0), closeness, words)
@@ -54,7 +54,7 @@ class Normal(Separable):
 
 
 class Mixture(Law):
-    """A mixture of correlated normals. Between components a and b, the step's covariance is the sum of theirs."""
+    """A mixture of correlated normals. For x and x' from two components, x' - x has the sum of their covariances."""
 
     def __init__(self, weights: Array, means: Array, covs: Array, closeness: Closeness, words: str) -> None:
         self._varies = np.diagonal(covs[0]) > 0
@@ -82,7 +82,7 @@ class Mixture(Law):
         return self._holds(x) and self._holds(x_prime)
 
     def _by_steps(self, count: int, rng: Generator, poll: Poll) -> Array:
-        """Draws close pairs: picks two components, accepts a uniform step by its normal density, then draws x."""
+        """Draws close pairs: picks two components, draws x' - x by rejection from the ball, then x given x' - x."""
         both = list(product(range(len(self._weights)), repeat=2))
         spreads = np.array([np.linalg.slogdet(self._covs[a] + self._covs[b])[1] for a, b in both])
         peaks = np.log(np.outer(self._weights, self._weights)).ravel() - spreads / 2

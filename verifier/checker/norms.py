@@ -11,7 +11,7 @@ _SQUARINGS = 10
 
 
 def gain_above(matrices: Array, rests: Array, norm: str) -> Array:
-    """For each matrix A and its rests r, a bound on |d A + e| where |d| <= 1 and each |e[i]| <= r[i]."""
+    """For each matrix A and its row r of `rests`, a bound on |d A + e| where |d| <= 1 and each |e[i]| <= r[i]."""
     _, inputs, outputs = matrices.shape
     if norm == "inf":
         return above((np.abs(matrices).sum(axis=1) + rests).max(axis=1), inputs)

@@ -1,7 +1,7 @@
-"""A certificate's partition: a binary tree of halvings on each root box, whose leaves are called pieces.
+"""A certificate's partition of the inputs: each box of the support is halved repeatedly, into leaves called pieces.
 
 The nodes are listed level by level, each as the axis on which it is halved, or as the kind of piece that it is. So a
-list that is used up exactly gives closed boxes that cover the roots, and overlap only in their faces.
+list that is used up exactly gives closed boxes that cover the support, and overlap only in their faces.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from verifier.checker.outcomes import Poll, RefusedError
 from verifier.checker.rounding import sum_above
 
 OPEN, BOUNDED, SOLVED = -1, -2, -3
-"""A piece is left to sampling, is safe by linear bounds, or is safe by cases in exact arithmetic."""
+"""The kinds of leaf box: unproved and so sampled, proved safe by linear bounds, or proved safe by exact cases."""
 
 MOST_COORDINATES = 1 << 25
 
@@ -49,20 +49,20 @@ class Pieces(NamedTuple):
         return (self.lower < (cuts := self.cuts())) & (cuts < self.upper)
 
     def halves(self, axes: Array) -> "Pieces":
-        """Halves each piece on its axis. The two halves of a piece are consecutive in the result."""
+        """Halves each box on its entry of `axes`. The two halves of a box are consecutive in the result."""
         places, both = np.arange(self.size), self.take(np.arange(self.size).repeat(2))
         both.upper[2 * places, axes] = both.lower[2 * places + 1, axes] = self.cuts()[places, axes]
         return both
 
     def hulls(self, law: Law) -> "Pieces":
-        """Widens the pieces by delta / 2, so that each holds both inputs of every pair whose midpoint lies in it."""
+        """Widens each box by delta / 2, so that it contains x and x' of every pair whose midpoint was in the box."""
         half = np.where(law.moving, np.nextafter(law.reach / 2, np.inf), 0)
         lower, upper = -sum_above(-self.lower, half), sum_above(self.upper, half)
         return Pieces(np.maximum(lower, law.lower), np.minimum(upper, law.upper), self.root)
 
 
 def decoded(nodes: Array, law: Law, poll: Poll) -> tuple[Pieces, Array]:
-    """Rebuilds the pieces, and the kind of each, from a tree's nodes. Refuses a tree with a gap or an overlap."""
+    """Rebuilds a partition's leaf boxes and their kinds from its `nodes`. Raises RefusedError on a gap or overlap."""
     level, found, kinds, used = Pieces.roots(law), [], [], 0
     if (len(nodes) - level.size) * len(law.moving) > MOST_COORDINATES:
         raise RefusedError(f"its partition has more than the limit of {MOST_COORDINATES:,} coordinates")

@@ -18,7 +18,7 @@ from verifier.checker.rounding import TINY, above, gamma, length, rational
 
 
 class Bounded(NamedTuple):
-    """For each box: whether it is proved safe and, to guide splitting, its unstable ReLUs and the inputs' influence."""
+    """For each box: whether it is proved safe, its count of unstable ReLUs, and a splitting score for each input."""
 
     safe: Array
     unstable: Array
@@ -26,7 +26,10 @@ class Bounded(NamedTuple):
 
 
 class Property(ABC):
-    """A condition on pairs. No pair in a *safe* box violates it, nor any pair in a root that safe boxes cover."""
+    """A condition on pairs of inputs. No pair within a *safe* box violates it.
+
+    Nor does any pair within a box of the distribution's support, once safe boxes cover that whole box.
+    """
 
     ignores_thin_sets = False
     """Whether a box is safe once the interiors of its linear regions are, so that their faces need no check."""
@@ -66,7 +69,10 @@ def near(values: Array) -> Near:
 
 
 class Lipschitz(Property):
-    """|f(x') - f(x)| <= k |x' - x|. A box is safe if the slope on it is at most k: changes add up along a segment."""
+    """The property |f(x') - f(x)| <= k |x' - x|.
+
+    A box is safe if the slope of f on it is at most k, since changes in f add up along the segment from x to x'.
+    """
 
     ignores_thin_sets = (
         True  # by continuity, a slope bound on the regions' interiors holds on their faces too
@@ -135,7 +141,7 @@ class Unsafe(Property):
 
 
 def out_of_reach(clauses: Clauses, lower: Array, upper: Array) -> Bounded:
-    """Bounds each box to show that it misses all the clauses. Only its part within their boxes' hull is bounded."""
+    """Tries to show that no point of each box satisfies a clause. Boxes are first clipped to the clauses' extent."""
     low, high = np.min([box[0] for box in clauses.boxes], 0), np.max([box[1] for box in clauses.boxes], 0)
     boxes = Boxes(lower.clip(low, high), upper.clip(low, high))
     least, _, spans = boxes.range(boxes.run(clauses.graph))

@@ -1,4 +1,4 @@
-"""Builds the property and the law from the question in a certificate, using its numbers and never its descriptions."""
+"""Builds the property and distribution from a certificate's question, using its numbers and never its descriptions."""
 
 import re
 from collections.abc import Callable
@@ -30,7 +30,7 @@ class Question(NamedTuple):
     property: Property
     eps: float
     exhaustive: bool
-    """Whether no pair at all may violate. That is more than eps = 0, which overlooks sets of no mass."""
+    """Whether no pair at all may violate. That is stronger than eps = 0, which ignores sets of probability 0."""
 
 
 class Reader:
@@ -59,7 +59,7 @@ class Reader:
             raise ValueError("no input can differ within a pair")
 
     def question(self, number: int) -> Question:
-        """Returns the question of this claim, about the real function that the weights define."""
+        """Returns the question of claim `number`, about the model evaluated in exact real arithmetic."""
         if self._network._graph is None:
             reasons = "; ".join(self._network._unsupported)
             raise UndecidedError(f"The model is outside the IR ({reasons}), so nothing can be derived again.")
@@ -67,7 +67,7 @@ class Reader:
         return Question(found, self._eps, self._exhaustive)
 
     def on_file(self, number: int) -> Question:
-        """Returns the question of this claim, about the ONNX file as onnxruntime runs it."""
+        """Returns the question of claim `number`, about the ONNX file as onnxruntime runs it."""
         found = self._kind.in_file(self._network, self._law_of(number), *self._kind.parameters(self))
         return Question(found, self._eps, self._exhaustive)
 
@@ -211,7 +211,7 @@ class _Kind(NamedTuple):
     real: Callable[..., Property]
     in_file: Callable[..., Property]
     parameters: Callable[[Reader], tuple[Any, ...]]
-    """Reads the arguments that `real` and `in_file` take after the model and the law."""
+    """Reads the arguments that `real` and `in_file` take after the model and the distribution."""
     clauses: Callable[[Reader], Clauses] | None = None
     """Reads the unsafe set, for a property of single inputs."""
 

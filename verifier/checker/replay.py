@@ -1,4 +1,4 @@
-"""Tests a claim about the real function against the ONNX file, by running it in onnxruntime on fresh draws."""
+"""Tests whether a claim made in real arithmetic is true of the ONNX file, by running onnxruntime on fresh samples."""
 
 from typing import NamedTuple
 
@@ -24,13 +24,16 @@ class Replayed(NamedTuple):
     draws: int
     violates: bool
     is_suspect: bool
-    """Whether the file violates within rounding of a specification's region, which may hold no float."""
+    """Whether the ONNX file violates within rounding of a specification's input region, which may contain no float."""
     misreading: str | None
-    """A description of the difference, if onnxruntime does not compute the IR on which the checker's bounds rest."""
+    """How onnxruntime's outputs differ from those of the graph that the checker bounds, or None if they agree."""
 
 
 def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
-    """Looks for violations in the file, and compares it with the IR. At eps = 0, up to half the pairs favour faces."""
+    """Runs the ONNX file to look for violations, and compares its outputs with those of the checker's graph.
+
+    At eps = 0, up to half of the pairs are drawn so as to favour the faces of the support.
+    """
     prop, rng, eps = question.property, np.random.default_rng(seed), question.eps
     assert isinstance(prop, InFile)
     assert prop.network._graph is not None
@@ -69,7 +72,7 @@ def _outputs(prop: InFile, x: Array, x_prime: Array) -> tuple[Array, Array]:
 
 
 def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
-    """Whether the file violates with a non-finite output, at rows of the data or else on faces and corners."""
+    """Whether the ONNX file violates by a non-finite output, tried at data rows or else at the support's boundary."""
     law = prop.law
     if law.rows is None:
         points = _scattered(law, _EXTREMES, rng, np.resize([2.0, 4.0, 1e9], (_EXTREMES, 1)))[0]
@@ -107,19 +110,19 @@ def _climb(prop: InFile, start: Array, end: Array, population: int, rng: Generat
 
 
 def _is_possible(prop: InFile, x: Array, x_prime: Array) -> bool:
-    """Whether the law can give this pair. A specification at eps = 0 has no law, so there any input counts."""
+    """Whether the pair is in the support. A specification at eps = 0 has no distribution, so any input counts."""
     return (type(prop.law) is Law and not prop.law.closeness.delta) or _admits(prop.law, x, x_prime)
 
 
 def _shortened(law: Law, steps: Array) -> Array:
-    """Shrinks any step that needs it to a length slightly below delta."""
+    """Shrinks each step x' - x to a length slightly below delta, if it is longer than that."""
     reach = law.scales * law.closeness.delta * (1 - 2.0**-20)
     unit = np.divide(steps, reach, out=np.zeros(steps.shape), where=reach > 0).clip(-1, 1)
     return np.asarray(unit / np.maximum(length(unit, law.closeness.norm), 1)[:, None] * reach)
 
 
 def _drawn(law: Law, count: int, rng: Generator, poll: Poll, *, on_faces: bool) -> tuple[Array, Array]:
-    """Draws pairs from the law if the checker can, and otherwise from anywhere in its root boxes."""
+    """Draws pairs from the distribution if the checker can, and otherwise from anywhere in its support's boxes."""
     try:
         x, x_prime = law.draw(np.arange(len(law.lower)), count, rng, poll)
     except StoppedError:
@@ -143,7 +146,7 @@ def _admits(law: Law, x: Array, x_prime: Array) -> bool:
 
 
 def _scattered(law: Law, count: int, rng: Generator, stretch: Array | float) -> tuple[Array, Array]:
-    """Draws pairs on the roots, enlarged by `stretch` and clipped so as to hit faces. Unbounded sides are cut short."""
+    """Draws pairs in the support's boxes, enlarged by `stretch` and clipped to hit faces. Infinite sides are cut."""
     picked = rng.integers(len(law.lower), size=count)
     low, high = law.lower[picked], law.upper[picked]
     start = np.where(np.isfinite(low), low, np.minimum(high, 2) - 4)

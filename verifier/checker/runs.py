@@ -19,7 +19,7 @@ from verifier.checker.properties import Bounded, Property
 from verifier.checker.rounding import float_below, length, rational
 
 ALLOWANCE = 1e-3
-"""A pair violates only by more than this times k delta, since any float model does by an ulp on a short step."""
+"""A Lipschitz violation must exceed this times k delta, as rounding makes any float model violate on tiny steps."""
 _REGIONS = 16
 
 
@@ -30,7 +30,7 @@ def blank(network: Network) -> Graph:
 
 
 class InFile(Property):
-    """A property of the file as it runs. NaN or infinity in an output violates it, and no box can be proved safe."""
+    """A property of the ONNX file run in onnxruntime. A non-finite output violates it, and no box is provably safe."""
 
     def __init__(self, network: Network, law: Law) -> None:
         super().__init__(blank(network), law)
@@ -45,11 +45,11 @@ class InFile(Property):
         """Estimates by how much each pair with finite outputs violates. It only guides the search for a violation."""
 
     def pair_between(self, points: Array, outputs: Array) -> tuple[Array, Array] | None:
-        """Returns a close pair between two distant points whose outputs suggest a violation there, or None."""
+        """Searches between two `points` whose outputs suggest a violation, and returns a close pair there, or None."""
         return None
 
     def undrawn_inputs(self, count: int, rng: Generator) -> Array:
-        """Some inputs that the property is about, and that the law's draws are likely to miss."""
+        """Returns some inputs that the property covers but that sampling the distribution is likely to miss."""
         return np.zeros((0, len(self.law.moving)))
 
     def run(self, points: Array) -> Array:
@@ -74,7 +74,7 @@ class InFile(Property):
 
 
 class LipschitzInFile(InFile):
-    """The Lipschitz property of the file. Steps are between inputs rounded to their type, unless that overflows."""
+    """The Lipschitz property of the ONNX file. x and x' are first rounded to its input type, unless that overflows."""
 
     def __init__(self, network: Network, law: Law, k: float, output_units: Array) -> None:
         super().__init__(network, law)
@@ -92,7 +92,7 @@ class LipschitzInFile(InFile):
 
     @cached_property
     def _allowance(self) -> float:
-        """The length added to each step to excuse rounding: a share of delta, or of typical steps if far shorter."""
+        """The length added to |x' - x| to excuse rounding: a fraction of delta, or of sampled steps if far shorter."""
         closeness, longest = self.law.closeness, 0.0
         with suppress(UndecidedError):
             roots = np.arange(len(self.law.lower))

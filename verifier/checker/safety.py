@@ -1,4 +1,4 @@
-"""Proves again that the pieces of a certificate are safe, by linear bounds or by exact case analysis."""
+"""Proves again that the boxes a certificate calls safe are safe, by linear bounds or by exact case analysis."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -40,7 +40,7 @@ def batches(pieces: Pieces, graph: Graph) -> list[Pieces]:
 
 
 def split_axes(pieces: Pieces, influence: Array) -> Array:
-    """Picks each piece's axis to halve: an unbounded one, else the most influential, else the longest. -1 if none."""
+    """Picks each box's axis to halve: an unbounded one, else the highest in `influence`, else the longest, else -1."""
     widths = pieces.upper - pieces.lower
     guided = np.isfinite(widths).all(axis=1) & (influence > 0).any(axis=1)
     # Of several unbounded sides, the one that reaches nearest to 0 has been cut least.
@@ -50,7 +50,10 @@ def split_axes(pieces: Pieces, influence: Array) -> Array:
 
 
 def check_bounded(prop: Property, pieces: Pieces, each: Map, poll: Poll) -> None:
-    """Refuses unless linear bounds prove each piece safe. It halves one that fails, as rounding varies by processor."""
+    """Raises RefusedError unless linear bounds prove each box safe.
+
+    A box that fails is halved and retried a few times, since rounding varies by processor.
+    """
     if pieces.size and not can_bound(prop.graph):
         raise UndecidedError("The model is too large for the checker's bounds.")
 
@@ -68,9 +71,9 @@ def check_bounded(prop: Property, pieces: Pieces, each: Map, poll: Poll) -> None
 
 
 def check_solved(prop: Property, piece: Pieces, cases: Record, poll: Poll) -> None:
-    """Checks the exact proof that a piece is safe. `cases` maps signs of its unstable ReLUs to Farkas multipliers.
+    """Checks the exact proof that a box is safe. `cases` maps signs of its unstable ReLUs to Farkas multipliers.
 
-    A case is either `empty` itself, or `linear`, and then each of the property's obligations is empty within it.
+    Those show that a case is `empty` or, if it is `linear`, that it meets no polyhedron of `prop.obligations`.
     """
     if prop.rational is None:
         raise RefusedError("it gives cases for a model that has none in rational numbers")

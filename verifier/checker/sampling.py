@@ -1,6 +1,6 @@
-"""A sequential test of p against eps, on fresh draws from the pieces that are not proved safe.
+"""A sequential test of the violation probability p against eps, on fresh draws from the boxes not proved safe.
 
-If those have mass q, a draw hits with chance p / q. Let r = eps / q. For a tilt t,
+If those have probability q, a draw violates ("hits") with chance p / q. Let r = eps / q. For a number t (a "tilt"),
 
     exp(t hits) / (1 + r (exp(t) - 1)) ** draws
 
@@ -32,13 +32,16 @@ _EXACT_OPERATIONS = 200_000  # the budget for deciding a chunk's doubtful pairs 
 
 
 class Strata:
-    """Samples the open pieces: as cells if the law knows their masses, and else as the whole roots that hold them."""
+    """Samples pairs from the boxes of a partition that are not proved safe.
+
+    If the distribution cannot bound their probabilities, it samples the whole boxes of the support that contain them.
+    """
 
     def __init__(self, law: Law, open_: Pieces) -> None:
         self._law, self._cells, self._roots = law, open_, np.unique(open_.root)
         self._masses = law.masses(open_.lower, open_.upper) if law.has_cells and open_.size else None
         self.mass = law.mass_of_roots(self._roots)
-        """An upper bound on p, if the other pieces are safe."""
+        """The sampled region's probability, rounded up. It bounds the violation probability if all else is safe."""
         if self._masses is not None:
             self._cumulative = np.cumsum(self._masses)
             self.mass = float(above(self._masses.sum(), open_.size))
@@ -46,7 +49,7 @@ class Strata:
             self._masses, self.mass = None, 1.0
 
     def draw(self, size: int, rng: np.random.Generator, poll: Poll) -> tuple[Array, Array]:
-        """Makes `size` draws and returns those kept. Rejection corrects for cell masses being only upper bounds."""
+        """Proposes `size` pairs and returns those accepted. Rejection corrects for overestimated box probabilities."""
         if self._masses is None:
             return self._law.draw(self._roots, size, rng, poll)
         picked = np.searchsorted(self._cumulative[:-1], rng.random(size) * self._cumulative[-1], "right")
@@ -61,7 +64,7 @@ class Tally:
     draws: int = 0
     hits: int = 0
     doubtful: int = 0
-    """Pairs that rounding leaves in doubt. They count as hits when showing p < eps, and as misses for p > eps."""
+    """The count of pairs that rounding leaves in doubt. They count as violations to show p < eps, but not p > eps."""
 
     def shows_below(self, rate: float, alpha: float) -> bool:
         return self._rejects(-_TILTS, self.hits + self.doubtful, rate * (1 - _MARGIN), alpha)
@@ -75,7 +78,7 @@ class Tally:
 
 
 def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Poll) -> Iterator[Tally]:
-    """Yields running totals for ever. Chunks count in a fixed order, so the threads' timing cannot bias the test."""
+    """Samples for ever, yielding running totals. Batches count in a fixed order, so thread timing adds no bias."""
     size, total = max(16, _CHUNK_NUMBERS // prop.graph.width), Tally()
 
     def chunk(number: int) -> tuple[int, int]:

@@ -28,7 +28,10 @@ def rounded_up(k: float) -> float:
 
 
 class Band:
-    """Counts ratios on a grid of k, and bounds p(k). Half of alpha goes to the `asked` values of eps."""
+    """Counts sampled Lipschitz ratios on a grid of k, and bounds the probability p(k) that a ratio exceeds k.
+
+    Half of the error probability `alpha` is spent on comparing p(k) with the values of eps in `asked`.
+    """
 
     def __init__(self, alpha: float, asked: Sequence[float]) -> None:
         self._alpha, self._asked = alpha, [eps for eps in asked if eps > 0]
@@ -52,7 +55,7 @@ class Band:
         return int(self._counts[1, -1])
 
     def at(self, place: int) -> Probability:
-        """Returns the bounds on p, and its estimate, at k = GRID[place]."""
+        """Returns bounds and an estimate for the probability that a Lipschitz ratio exceeds GRID[place]."""
         if not self.draws:
             return NOTHING_KNOWN
         hits, possible = self._counts[:, place + 1 :].sum(axis=1).tolist()

@@ -24,9 +24,10 @@ _LEAST = 1e-290
 
 
 class Bets:
-    """A lower confidence bound on p. Each proposal gets a fresh round of bets, so a poor one does not harm the next.
+    """A lower confidence bound on the violation probability p, from importance weights.
 
-    Round n may fail with probability alpha / (n (n + 1)), and those sum to alpha.
+    Each proposal distribution gets a fresh test (a "round"), so a poor one does not harm the next. Round n may fail
+    with probability alpha / (n (n + 1)), and those sum to alpha.
     """
 
     def __init__(self, alpha: float) -> None:
@@ -34,16 +35,16 @@ class Bets:
         self._weights: Counter[float] = Counter()
         self.lower = 0.0
         self.estimate = 0.0
-        """The mean weight in the round that gave `lower`."""
+        """An estimate of p: the mean importance weight in the round of draws that gave the bound `lower`."""
         self.draws = self.hits = 0
 
     def next_round(self) -> None:
-        """Starts a round. Call it before drawing from a new proposal, never because of draws still to be added."""
+        """Starts a fresh test. Call it before drawing from a new proposal, never based on draws not yet added."""
         self._rounds += 1
         self._weights = Counter()
 
     def add(self, log_weights: Array) -> None:
-        """Adds the log weights of independent draws, with -inf for each that missed. Weights are truncated at 1."""
+        """Adds the log importance weights of independent draws, -inf for a non-violation. Weights are capped at 1."""
         hit = log_weights > log(_LEAST)
         grains = np.floor(np.minimum(log_weights, 0) * _GRAIN)
         self._weights.update(np.exp(np.where(hit, grains / _GRAIN, -np.inf)).tolist())
@@ -60,12 +61,12 @@ class Bets:
 
     @property
     def mean(self) -> float:
-        """The mean of this round's weights, which estimates p."""
+        """The mean importance weight since `next_round`, which estimates the violation probability."""
         weights, counts = self._table()
         return float(counts @ weights / counts.sum())
 
     def draws_to_pass(self, eps: float) -> float:
-        """A guess at how many draws this round takes to put the bound over eps, for planning only."""
+        """Estimates how many draws from the current proposal will put the lower bound over eps. For planning only."""
         weights, counts = self._table()
         growth = (counts @ np.log1p(_STAKES * (weights[:, None] / max(eps, _LEAST) - 1))).max() / counts.sum()
         return float(self._threshold / growth) if growth > 0 else np.inf

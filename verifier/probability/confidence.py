@@ -1,6 +1,6 @@
-"""A confidence sequence for p, from draws that each hit with probability p / q for a known q.
+"""A confidence sequence for the violation probability p, from draws that each violate ("hit") with chance p / q.
 
-The mass q of the cells being sampled shrinks as the search goes, and may depend on all earlier draws. For any
+The known probability q of the sampled region shrinks as the search goes, and may depend on all earlier draws. For any
 tilt t, the product over the draws of
 
     exp(t hit) / (1 + (p / q) (exp(t) - 1))
@@ -27,17 +27,17 @@ _LEAST = 1e-300
 
 
 class Tally:
-    """A confidence sequence for p from the draws so far. Each of its two bounds fails with chance <= `alpha / 2`.
+    """A confidence sequence for the violation probability. Each of its two bounds fails with chance <= `alpha / 2`.
 
-    The lower bound gives up `lent` of its share, so that the caller can spend that on another lower bound.
+    The lower bound uses only `alpha / 2 - lent`, so that the caller can spend `lent` on another lower bound.
     """
 
     def __init__(self, alpha: float, lent: float = 0.0) -> None:
         self.draws = 0
         self.hits = 0
-        """The number of draws that certainly hit. Only these count for the lower bound."""
+        """The number of draws that certainly violate. Only these count for the lower bound."""
         self.possible = 0
-        """The number of draws that hit or may have hit. These count for the upper bound."""
+        """The number of draws that violate or may violate. These count for the upper bound."""
         self._draws_at: Counter[float] = Counter()
         self._bounds: tuple[float, float] | None = None
         self._threshold, self._lower_threshold = log(2 / alpha), -log(alpha / 2 - lent)
@@ -51,7 +51,7 @@ class Tally:
 
     @property
     def exposure(self) -> float:
-        """The number of plain Monte Carlo draws that the draws so far are worth: each counts 1 / q."""
+        """The equivalent number of plain Monte Carlo draws: a draw from a region of probability q counts 1 / q."""
         return sum(draws / mass for mass, draws in self._draws_at.items())
 
     def bounds(self) -> tuple[float, float]:
@@ -67,7 +67,10 @@ class Tally:
         return boundary(rejects, _LEAST, max(self._draws_at)) * (1 - _MARGIN)
 
     def upper(self) -> float:
-        """Returns the upper bound on p, or infinity while the draws say no more than p <= q, the sampled mass."""
+        """Returns the upper bound on the violation probability.
+
+        It is infinity until the draws show that to be below the probability of the largest region sampled.
+        """
         rejects = self._test(-_TILTS, _MOSTLY_LARGEST, self.possible, self._threshold)
         if not self.draws or not rejects(max(self._draws_at)):
             return float("inf")
@@ -97,7 +100,7 @@ class Tally:
 
 
 def boundary(rejects: Callable[[float], bool], rejected: float, kept: float) -> float:
-    """Bisects between a `rejected` and a `kept` value of p, and returns the rejected one nearest to the boundary."""
+    """Bisects between a value that the test `rejects` and one that it keeps. Returns the last rejected value."""
     for _ in range(32):
         middle = rejected**0.5 * kept**0.5
         rejected, kept = (middle, kept) if rejects(middle) else (rejected, middle)

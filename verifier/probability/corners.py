@@ -1,4 +1,4 @@
-"""Encloses a polyhedron of inputs in the half-space of least probability, whose mass is easy to bound."""
+"""Encloses a polyhedron of inputs in the least probable half-space, as a half-space's probability is easy to bound."""
 
 import numpy as np
 
@@ -10,10 +10,10 @@ _HUGE = 1e150  # a row that has overflowed, or nearly, is left out, which only a
 
 
 def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -> HalfSpace | None:
-    """Returns a half-space of midpoints that holds each pair whose segment meets a polyhedron, or None if not rare.
+    """Returns a half-space containing the midpoint of every pair whose segment from x to x' meets a polyhedron.
 
-    The polyhedron is {y: normals (y - centre) >= offsets, |y - centre| <= radius}. Any non-negative combination of
-    its rows contains it, so soundness does not depend on finding the best weights.
+    The polyhedron is {y: normals (y - centre) >= offsets, |y - centre| <= radius}. Any non-negative combination of its
+    rows contains it, so any weights are sound. Returns None if no half-space is found that excludes the centre.
     """
     white = tails.whitened(normals)
     usable = (np.abs(white) < _HUGE).all(axis=1) & (np.abs(offsets) < _HUGE)

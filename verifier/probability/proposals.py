@@ -1,4 +1,4 @@
-"""Proposals for importance sampling: Gaussian mixtures over the latent numbers of a law, with exact densities."""
+"""Proposals for importance sampling: Gaussian mixtures over the standard normal numbers that generate a pair."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from domains.rounding import Array
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """A Gaussian on a slice of the latent numbers, with deviation `along` in its mean's direction, else `across`."""
+    """A Gaussian on coordinates `place`, with deviation `along` in its mean's direction and `across` in the others."""
 
     place: slice
     mean: Array
@@ -42,7 +42,7 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Component:
-    """One Gaussian component of a proposal: independent blocks that cover all latent numbers, in one part of a law."""
+    """One Gaussian of a mixture, made of independent `blocks` of coordinates. `part` is its data row, or else 0."""
 
     part: int
     blocks: tuple[Block, ...]
@@ -56,7 +56,7 @@ class Component:
         return sum(len(block.mean) for block in self.blocks)
 
     def mirrored(self, place: slice) -> Self:
-        """Returns the component with the mean of one block negated."""
+        """Returns the component with its mean negated on the block of coordinates at `place`."""
         blocks = (replace(b, mean=-b.mean) if b.place == place else b for b in self.blocks)
         return replace(self, blocks=tuple(blocks))
 
@@ -74,13 +74,13 @@ class Component:
 
 
 class Proposal:
-    """A mixture of Gaussian components, as a proposal for a law whose `parts` are equally likely."""
+    """A Gaussian mixture for importance sampling. The target has `parts` equally likely parts, such as data rows."""
 
     def __init__(self, components: Sequence[Component], shares: Array, parts: int) -> None:
         self._components, self._shares, self._parts = tuple(components), shares / shares.sum(), parts
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Draws independent rows of latent numbers, and returns them with the part of each."""
+        """Draws `count` independent vectors, and returns them with the `part` (data row) of each one's component."""
         chosen = rng.choice(len(self._components), count, p=self._shares)
         z = np.empty((count, self._components[0].size))
         for index in np.unique(chosen):
@@ -88,7 +88,7 @@ class Proposal:
         return z, np.array([component.part for component in self._components])[chosen]
 
     def log_weight(self, z: Array, part: Array) -> Array:
-        """Returns log importance weights: the standard normal density over that of all components in the row's part."""
+        """Returns log importance weights: target density over mixture density, at each z in its `part` (data row)."""
         gains = np.full(len(z), -np.inf)
         for component, share in zip(self._components, self._shares, strict=True):
             rows = part == component.part

@@ -1,4 +1,4 @@
-"""The distributions of a network's inputs, and the probability law of close pairs under each."""
+"""The distributions of a network's inputs, and the distribution of close pairs of inputs that each one gives."""
 
 from verifier.probability.distributions.convert import as_distribution
 from verifier.probability.distributions.data import Data

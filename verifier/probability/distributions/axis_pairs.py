@@ -1,11 +1,10 @@
 """Draws close pairs (a, b) of one input with density f, so that they have density proportional to f(a) f(b) k(b - a).
 
-The kernel k is 0 past the input's reach. Within it, k is 1 in the max norm, and otherwise the tilt of
-`ball.py`. The value a is drawn first, from f times a weight that is constant on each bin and bounds the mass
-that b can have. For b, each bin uses the lighter of two envelopes:
-
-- a step from the kernel, thinned by the density over its ceiling, which suits a short reach;
-- a draw from f within windows around the bin, thinned by the kernel, for poles, atoms and a long reach.
+The kernel k is 0 past `reach`, the largest |b - a| allowed. Within it, k is 1 in the max norm, and otherwise the
+exponential tilt of `ball.py`. The value a is drawn first, from f times a weight that is constant on each bin of f and
+bounds the integral over b. Each bin then draws b by whichever of two rejection samplers accepts more often:
+- b - a is proposed from k, and accepted in proportion to f(b), which suits a short reach;
+- b is proposed from f near the bin, and accepted in proportion to k, for poles, discrete values and a long reach.
 """
 
 import numpy as np
@@ -55,7 +54,7 @@ class AxisPairs:
         self._levels = np.array([np.append(0.0, from_below), -np.append(from_above, 0.0)])
 
     def mass(self, sides: Interval) -> Interval:
-        """Encloses the envelope's mass on intervals of a. The width of the enclosure only estimates SciPy's error."""
+        """Bounds the probability that the proposed a lies in each interval. SciPy's error is only estimated."""
         start, end, size, _ = self._stretch(sides)
         return Interval((end - start - 1e-13 * size).clip(min=0), end - start + 1e-13 * size)
 
@@ -75,7 +74,7 @@ class AxisPairs:
         return np.maximum.reduceat(np.append(marginal.ceilings, 0.0), np.stack([first, past], 1).ravel())[::2]
 
     def _stretch(self, sides: Interval) -> tuple[Array, Array, Array, Array]:
-        """Returns the envelope's cumulative mass at both ends, a scale for its error, and which tail it counts from."""
+        """Returns the proposal's cdf at each interval's two ends, a scale for its error, and whether it is cdf - 1."""
         ends = np.array([sides.lower, sides.upper])
         bins = np.searchsorted(self._bins.lower[1:], ends, "right")
         from_above = (self._levels[0, bins[0]] > 0.5).astype(np.intp)
@@ -86,7 +85,7 @@ class AxisPairs:
         return start, np.maximum(start, end), size, from_above
 
     def _first(self, level: Array, from_above: Array) -> tuple[Array, Array]:
-        """Inverts the envelope's cumulative mass: returns the value of a at each level, and its bin."""
+        """Returns the value of a, and its bin, at which the proposal's cdf (less 1 if `from_above`) equals `level`."""
         bins = np.empty(len(level), np.intp)
         for side, levels in enumerate(self._levels):
             bins[from_above == side] = np.searchsorted(levels[1:-1], level[from_above == side], "right")
@@ -110,7 +109,7 @@ class AxisPairs:
         return first, np.where(accepted, second, first), accepted
 
     def _log_kernel(self, distance: Array) -> Array:
-        """Returns the log of the kernel at distances that are given in units of the reach."""
+        """Returns log k(b - a), the factor that keeps a and b close, for `distance` = |b - a| / reach."""
         within_reach = self._kernel.log_height(np.minimum(distance, 1) / self._scale)
         return np.where(distance <= 1, within_reach, -np.inf)
 
@@ -148,7 +147,7 @@ class AxisPairs:
 
 
 def distance_profile(marginal: Marginal, reach: float, distances: Array) -> Array:
-    """Estimates the chance that |b - a| / reach lies between each of `distances` and the one before it."""
+    """Estimates, for independent values a and b, the histogram of |b - a| / reach with upper edges `distances`."""
     checkpoint()
     points, weights = marginal.sketch()
     windows = marginal.spans(points[:, None] - reach * distances, points[:, None] + reach * distances)

@@ -66,16 +66,16 @@ def signed(magnitudes: Array, rng: np.random.Generator) -> Array:
 
 
 def stretched(steps: Array, tilt: Array | float, norm: Norm, rng: np.random.Generator) -> Array:
-    """Returns y / min(R, 1) for each row y, where R^p = cost(y) + Exp(1) / tilt is drawn at random."""
+    """Returns y / min(R, 1) for each row y, where R^p = sum |y_i|^p + Exp(1) / tilt is random and p is the norm."""
     radius = np.minimum(cost(steps, norm) + rng.standard_exponential(len(steps)) / tilt, 1.0)
     return steps / (radius ** (1 / int(norm)))[:, None]
 
 
 def balanced_tilts(mean_cost: Callable[[Array, Array], Array], count: int, most: float) -> Array:
-    """For each of `count` laws, a tilt up to `most` at which `mean_cost(laws, tilts)` is near 1.
+    """For each of `count` distributions, finds an exponential tilt <= `most` with `mean_cost(indices, tilts)` near 1.
 
-    Every tilt gives exact draws, so this is tuning only. The reciprocal of the mean cost is nearly linear in
-    the tilt for most laws, which suits false position. Bisection finishes the others.
+    The cost of a proposal y is sum |y_i|^p. Every tilt gives exact draws, so this is tuning only. 1 / mean cost is
+    usually nearly linear in the tilt, which suits false position. Bisection finishes the other cases.
     """
     laws = np.arange(count)
     low, high = np.full(count, LEAST_TILT), np.full(count, most)

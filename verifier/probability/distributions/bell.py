@@ -1,4 +1,4 @@
-"""Masses and draws of the standard normal law on intervals, accurate in far tails and on very narrow intervals."""
+"""Probabilities and draws of the standard normal on intervals, accurate in far tails and on very narrow intervals."""
 
 import math
 
@@ -11,7 +11,7 @@ from verifier.probability.distributions.rejection import coin, retry
 LOG_PEAK = -math.log(2 * math.pi) / 2
 
 MASS_ERROR = 2.0**-24
-"""The relative error of exp(log_mass) for masses over 1e-300, where |z| < 38.
+"""The relative error of exp(log_mass) for probabilities over 1e-300, where |z| < 38.
 
 Ends that are right to a few roundings, and log_ndtr's own error, move a log tail by under 32 u (1 + z^2),
 which is 6e-12. Subtracting two tails magnifies that by at most 2 / _NARROW / 0.79, to 2e-8.
@@ -22,14 +22,14 @@ _FAR = 1e100
 
 
 def _folded(lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-    """Mirrors the intervals centred below 0, and says which, so that upper tails never round to 1 at both ends."""
+    """Mirrors the intervals centred below 0, to keep tail probabilities accurate. Also returns which it mirrored."""
     flip = lower < -upper
     near, far = np.where(flip, -upper, lower), np.where(flip, -lower, upper)
     return near.clip(-_FAR, _FAR), far.clip(-_FAR, _FAR), flip
 
 
 def log_mass(lower: Array, upper: Array, width: Array) -> Array:
-    """log Pr(lower < Z < upper). The `width` comes separately, as upper - lower may have lost its digits."""
+    """Returns log Pr(lower < Z < upper) for Z standard normal. `width` is upper - lower, free of cancellation."""
     near, far, _ = _folded(lower, upper)
     centre = (near + far) / 2
     with np.errstate(all="ignore"):
@@ -42,7 +42,7 @@ def log_mass(lower: Array, upper: Array, width: Array) -> Array:
 
 
 def largest_log_mass(lower: Array, upper: Array, width: Array, slide: Array) -> Array:
-    """The largest `log_mass` of the interval moved by up to `slide`, which may be infinite, either way."""
+    """Returns the largest standard normal log probability of the interval when shifted by up to +-`slide` (or inf)."""
     near, far, _ = _folded(lower, upper)
     start = np.maximum(near - slide, -width / 2)
     with np.errstate(invalid="ignore"):
@@ -63,7 +63,7 @@ def draw_between(lower: Array, upper: Array, rng: np.random.Generator) -> Array:
 
 
 def log_damped(centre: Array, rate: Array) -> Array:
-    """The log of the integral over v > 0 of phi(v - centre) exp(-rate v)."""
+    """The log of the integral over v > 0 of phi(v - centre) exp(-rate v), for phi the standard normal density."""
     start = rate - centre
     with np.errstate(all="ignore"):
         far = np.log(special.erfcx(start / math.sqrt(2)) / 2) - centre**2 / 2

@@ -1,4 +1,4 @@
-"""The base class for laws of close pairs whose support is a box, and helpers that multiply masses soundly."""
+"""The base class for distributions of close pairs on a box, and helpers that multiply probabilities soundly."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from frontends.errors import InputError
 from verifier.probability.distributions.law import Cells, Closeness, PairLaw, Pairs
 
 SMALLEST_MASS = 1e-300
-"""The absolute error that is added to a mass to cover underflow."""
+"""The absolute error that is added to a probability to cover underflow."""
 
 _RESOLUTION = 2.0**-36
 _LONGEST_REACH = 1e50
@@ -19,7 +19,7 @@ _CACHED = 2**14
 
 
 class BoxedLaw(PairLaw):
-    """A law of close pairs on a box. Unless a subclass says otherwise, it has one root cell, which is the whole box."""
+    """A distribution of close pairs whose support is a box. By default the search starts from that whole box."""
 
     def __init__(self, closeness: Closeness, support: Interval, size: Array, *, still: Array | None = None):
         """`size` is the magnitude of typical inputs. Inputs marked `still` vary between pairs, but never within one."""
@@ -46,7 +46,7 @@ class BoxedLaw(PairLaw):
         self._size = size
 
     def require_spread(self, spread: Array) -> None:
-        """Refuses a law so narrow that float64 cannot tell the two inputs of a pair apart, whatever delta is."""
+        """Raises InputError if the inputs' `spread` is too small for float64 to tell x from x', whatever delta is."""
         if (spread < _RESOLUTION * self._size)[self.moving].all():
             raise InputError("the inputs vary too little for float64 to resolve at their size; widen them")
 
@@ -61,7 +61,7 @@ class BoxedLaw(PairLaw):
         return admitted
 
     def clipped(self, cells: Cells) -> tuple[Interval, Array]:
-        """Clips the cells to the support, and says which have volume. Those with none are replaced by the support."""
+        """Clips boxes to the support, and returns which have volume. Those with none are replaced by the support."""
         # Stored by column, a few inputs broadcast over many rows several times faster.
         box = cells.box.rearranged(np.asfortranarray).meet(self.support)
         solid = (box.lower < box.upper) | (~self.divisible & (box.lower == box.upper))
@@ -71,7 +71,7 @@ class BoxedLaw(PairLaw):
         return box.where(possible[:, None], self.support), possible
 
     def in_blocks(self, count: int, draw: Callable[[slice], Pairs]) -> Pairs:
-        """Draws a few rows at a time, so that the working arrays stay in the processor's cache."""
+        """Collects `count` pairs from `draw` a slice at a time, so working arrays stay in the processor's cache."""
         shape = count, self.closeness.size
         pairs = Pairs(np.empty(shape), np.empty(shape), np.empty(count, bool))
         step = max(_CACHED // shape[1], 64)
@@ -82,7 +82,7 @@ class BoxedLaw(PairLaw):
         return pairs
 
     def grown(self, box: Interval, share: float = 1.0) -> Interval:
-        """Widens the box to hold every point within `share` (0, 1/2 or 1) times delta of it."""
+        """Widens the box to contain every point within `share` (0, 1/2 or 1) times delta of it."""
         margin = up(self.reach) * share
         wider = Interval.outward(box.lower - margin, box.upper + margin)
         return wider.where(self.moving & (share > 0), box)
@@ -96,7 +96,7 @@ class BoxedLaw(PairLaw):
         return Pairs(x, x_prime, np.ones(len(x), bool) if accepted is None else accepted)
 
     def scaled(self, unit_steps: Array) -> Array:
-        """Converts steps of the moving inputs in the unit ball to steps of all inputs, in their own units."""
+        """Converts steps in the unit ball, over the inputs that can differ, to differences x' - x over all inputs."""
         if self.moving.all():
             return unit_steps * self.reach
         steps = np.zeros((len(unit_steps), self.closeness.size))

@@ -30,7 +30,7 @@ def _signed_inverse(area: Array, norm: Norm) -> Array:
 
 
 def tilts_for(below: Array, above: Array, norm: Norm) -> Array:
-    """Returns, for each box [-below, above], a tilt at which `draw_in_cut_ball` rejects few proposals."""
+    """Returns, for each box [-below, above], an exponential tilt at which `draw_in_cut_ball` rejects few proposals."""
     power = int(norm)
 
     def mean_cost(rows: Array, tilts: Array) -> Array:
@@ -47,7 +47,7 @@ def tilts_for(below: Array, above: Array, norm: Norm) -> Array:
 def tilted_quantiles(
     below: Array, above: Array, tilts: Array, norm: Norm
 ) -> Callable[[Array | slice, Array], Array]:
-    """Returns the tilted proposal's quantile function, which takes an index of rows and a probability per entry."""
+    """Returns the quantile function q(rows, probabilities) of the density exp(-tilt |y|^p) on [-below, above]."""
     rate = (tilts ** (1 / int(norm)))[:, None]
     start = -_area(below * rate, norm)
     span = _area(above * rate, norm) - start

@@ -1,4 +1,4 @@
-"""Pairs around data: x is a row, and x' is uniform on its ball, cut to the bounds."""
+"""Pairs around data: x is a random row, and x' is uniform on the points within delta of x and within the bounds."""
 
 import math
 from functools import cached_property
@@ -22,10 +22,10 @@ _MOST_KEPT = 1 << 21
 
 
 class DataLaw(BoxedLaw):
-    """The law of pairs around data. Each row is a part with its own root cell, and cells are boxes of x'.
+    """The distribution of pairs around data: x is a random row, and x' is uniform on the ball of radius delta about x.
 
-    A ball of the 1-norm or 2-norm has no known volume once the bounds cut it. If they cut any, cells are not
-    divisible.
+    The search starts from one box of x' for each row. A ball of the 1-norm or 2-norm has no known volume once the input
+    bounds cut it, so if they cut any ball, those boxes cannot be split.
     """
 
     anchor = 1.0
@@ -118,7 +118,7 @@ class DataLaw(BoxedLaw):
         return Interval(x - self.reach, x + self.reach)
 
     def _room(self, part: Array) -> Array:
-        """Returns the lower corner and side lengths of each row's cube within the bounds, shrunk to absorb rounding."""
+        """Returns the lower corner and sides of each row's max-norm ball within the bounds, shrunk for rounding."""
         box = self._cube(self.pinned(part)).meet(self._bounds)
         return np.array([box.lower, (box.upper - box.lower) * (1 - 4 * UNIT)])
 
@@ -142,20 +142,20 @@ class DataLaw(BoxedLaw):
         return self.grown(Interval.point(x)).meet(self._bounds)
 
     def _possible(self, x: Array, box: Interval) -> Array:
-        """Returns False only for boxes that certainly hold none of the volume of the ball around x."""
+        """Returns False only for boxes that certainly contain none of the volume of the ball around x."""
         box = box.meet(self._around(x))
         meets = has_volume(box, self.moving)
         nearest = self._in_reaches(x, box).least_magnitude
         return meets & (length(nearest, self.norm) <= 1 + 8 * UNIT * (self.closeness.size + 4))
 
     def _in_reaches(self, x: Array, box: Interval) -> Interval:
-        """Expresses the box as steps from x, in units of the reach. Each end is accurate to three roundings."""
+        """Returns (box - x) / reach on the inputs that can differ. Each end is accurate to three roundings."""
         axes = slice(None) if self.moving.all() else self.moving
         with np.errstate(over="ignore"):
             return box.rearranged(lambda end: (end - x)[:, axes] / self.reach[axes])
 
     def _sides(self, x: Array, box: Interval) -> tuple[Interval, Interval]:
-        """Returns two boxes of steps in the unit cube: those that the bounds allow, and those also ending in `box`."""
+        """Returns two boxes of (x' - x) / reach in [-1, 1]: for x' in the input bounds, and for x' also in `box`."""
         room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
         return room, self._in_reaches(x, box).rearranged(lambda end: end.clip(room.lower, room.upper))
 
@@ -172,7 +172,7 @@ class DataLaw(BoxedLaw):
         return Interval(lower, upper).rearranged(lambda log: np.exp(log.clip(max=0))[:, None])
 
     def _log_ratio(self, shares: Array) -> Array:
-        """The log of a box's volume over the ball's, from its shares of the cube's sides."""
+        """Returns log(box volume / unit ball volume), for a box whose sides are the fractions `shares` of [-1, 1]."""
         with np.errstate(divide="ignore"):
             ratio: Array = np.log(2 * shares.clip(min=0)).sum(axis=1) - log_volume(shares.shape[1], self.norm)
         return ratio
@@ -190,7 +190,7 @@ class DataLaw(BoxedLaw):
     def _steps_in(
         self, x: Array, box: Interval, part: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Draws from the smaller of the box and the ball, and accepts what lies in both."""
+        """Proposes steps from x in the smaller of the box and the ball. Also returns which lie in both."""
         if self._cut:
             return self._steps(x, part, rng), np.ones(len(x), bool)
         sides = self._sides(x, box)[1]

@@ -1,4 +1,4 @@
-"""Fits a normal law, or a mixture of them, to rows."""
+"""Fits a normal distribution, or a mixture of them, to rows of data."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from verifier.probability.distributions.parameters import blocks
 
 _NORMAL_RIDGE = 1e-6
 _MIXTURE_RIDGE = 1e-4
-"""The shares of each column's variance that are added to keep a fitted covariance from being singular."""
+"""The fractions of each column's variance that are added to keep a fitted covariance from being singular."""
 
 _MOST_COMPONENTS = 8
 _WIDEST_CORRELATED = 64
@@ -37,7 +37,7 @@ class _Fit:
 
 
 def fit(rows: ArrayLike, kind: Literal["normal", "mixture"], seed: int = 0) -> Normal | Mixture:
-    """Fits a normal law by maximum likelihood, or the mixture with the best BIC. Constant columns stay constant."""
+    """Fits a normal by maximum likelihood, or the mixture of normals with the best BIC. Constant columns stay so."""
     if kind not in ("normal", "mixture"):
         raise InputError(f"cannot fit {kind!r}; choose normal or mixture")
     table, hull = checked_rows(rows)

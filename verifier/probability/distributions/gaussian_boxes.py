@@ -1,4 +1,4 @@
-"""A normal law restricted to boxes: an upper bound (envelope) on each box's mass, and rejection sampling under it.
+"""A normal distribution on boxes: an upper bound on each box's probability, and a rejection sampler to match.
 
 The mean may be moved by an offset that is known only at the time of the draw, and is at most `sway`.
 Covariances are matrices, or vectors of variances where the coordinates are independent.
@@ -19,16 +19,16 @@ _MOST_AXES = 32
 
 class GaussianBoxes(Protocol):
     slack: float
-    """The relative error of a computed mass, for each axis on which the box has a finite end."""
+    """The relative error of a computed probability, for each axis on which the box has a finite end."""
 
     def log_mass(self, box: Interval) -> Array:
-        """Returns the log of the envelope, an upper bound on the mass, of each box."""
+        """Returns the log of an upper bound on each box's probability."""
 
     def draw(self, box: Interval, offset: Array | float, rng: np.random.Generator) -> tuple[Array, Array]:
         """Proposes a point in each box, with the mean moved by `offset`, and says whether each is accepted."""
 
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Array:
-        """Draws points from the unrestricted normal law, with no offset."""
+        """Draws points from the unrestricted normal distribution, with no offset."""
 
 
 def gaussian_boxes(mean: Array, cov: Array, sway: Array) -> GaussianBoxes:
@@ -46,7 +46,7 @@ def _standardised(box: Interval, mean: Array, std: Array) -> tuple[Array, Array,
 
 
 class IndependentBoxes:
-    """Independent normal axes on boxes. If the mean cannot move, masses are exact and no draw is rejected."""
+    """Independent normal inputs on boxes. If `sway` is 0, box probabilities are exact and no draw is rejected."""
 
     slack = bell.MASS_ERROR
 
@@ -78,10 +78,10 @@ class IndependentBoxes:
 
 
 class CorrelatedBoxes:
-    """A correlated normal law on boxes. It draws one axis at a time given those before, the most confining first.
+    """A correlated normal distribution on boxes, drawn one axis at a time, the least probable side first.
 
-    Each axis contributes the largest mass that its side can have, over all places of the earlier axes within
-    the box. That tends to the true mass as the box shrinks.
+    A box's probability is bounded by the product of each side's largest conditional probability, over all values of the
+    earlier axes within the box. That tends to the true probability as the box shrinks.
     """
 
     def __init__(self, mean: Array, cov: Array, sway: Array) -> None:
@@ -116,7 +116,7 @@ class CorrelatedBoxes:
         return list(blocks(len(box), max(len(self._std), min(len(self._std), _MOST_AXES) ** 2)))
 
     def _plan(self, box: Interval) -> tuple[Array, Array, Array]:
-        """Returns each box's order of the axes, the matrix that whitens them in that order, and its log envelope."""
+        """Returns each box's axis order, the whitening matrix in that order, and the log of its probability bound."""
         sides, cut = _standardised(box, self._mean, self._std), is_cut(box)
         # Uncut axes come last and contribute 1, so a row's envelope does not depend on the other rows.
         rank = np.ones(cut.shape)

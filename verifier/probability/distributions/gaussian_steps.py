@@ -1,4 +1,4 @@
-"""Draws from a normal law truncated to the unit ball, by rejection from whichever envelope has the least mass.
+"""Draws from a normal distribution truncated to the unit ball, with the rejection sampler that accepts most often.
 
 Covariances are matrices, or vectors of variances where the coordinates are independent.
 """
@@ -39,7 +39,7 @@ class Envelope(Protocol):
 
 
 def envelopes(mean: Array, cov: Array, norm: Norm) -> list[Envelope]:
-    """Returns the envelopes that apply to this normal law and norm, the cheapest to draw from first."""
+    """Returns the rejection samplers that draw this normal within the unit ball, the cheapest per proposal first."""
     factor = factor_of(cov)
     found: list[Envelope] = [_Flat(mean, factor, norm)]
     if norm == "2":
@@ -57,7 +57,7 @@ def lightest_envelope(mean: Array, cov: Array, norm: Norm) -> Envelope:
 
 
 def centred_steps(cov: Array, norm: Norm) -> tuple[Callable[[int, np.random.Generator], Array], float]:
-    """A sampler of Normal(0, cov) cut to the ball, and the share of its inner proposals that it accepts."""
+    """Returns a sampler of Normal(0, cov) truncated to the unit ball, and the acceptance rate of its rejection loop."""
     if cov.ndim == 1:
         steps = ShapedSteps(BELL, np.sqrt(cov), norm)
         return steps.draw, steps.rate
@@ -118,7 +118,7 @@ def _widest_first(cov: Array) -> Array:
 
 
 def _best_tilt(log_mass: Callable[[float], float]) -> float:
-    """Minimises the envelope's log mass, which is convex in the tilt, by ternary search. Any tilt gives exact draws."""
+    """Finds the exponential tilt minimising the convex `log_mass` by ternary search. Any tilt gives exact draws."""
     low, high = math.log(LEAST_TILT), math.log(1e9)
     while high - low > 1e-3:
         left, right = (2 * low + high) / 3, (low + 2 * high) / 3
@@ -127,7 +127,7 @@ def _best_tilt(log_mass: Callable[[float], float]) -> float:
 
 
 class _Flat:
-    """An envelope that proposes uniformly on the ball, which suits a ball that is small beside the law's spread.
+    """A rejection sampler with uniform proposals on the unit ball, for a normal that is much wider than the ball.
 
     With W the whitening matrix and b = W'W mean, the log density is its value at 0 plus b.t - |W t|^2 / 2,
     and b.t is at most the dual norm of b.
@@ -147,7 +147,7 @@ class _Flat:
 
 
 class _Ellipsoid:
-    """A normal envelope, for a ball that lies within the ellipsoid |R t|_2 <= 1, where R is the `metric`.
+    """A rejection sampler with normal proposals, for a ball within the ellipsoid |R t|_2 <= 1, with R the `metric`.
 
     There exp(tilt (1 - |R t|^2)) >= 1, and a normal density times that is normal again.
     """
@@ -174,10 +174,10 @@ class _Ellipsoid:
 
 
 class _Sequential:
-    """An envelope that draws each coordinate given those before, cut to [-1, 1] or (1-norm) damped by exp(-tilt |t|).
+    """A rejection sampler for a normal on the unit ball that draws each coordinate t given those before it.
 
-    The mass that this keeps of a conditional law falls as its mean leaves 0. So the envelope uses the conditional
-    mean nearest to 0 that a step within the ball can give.
+    Each is truncated to [-1, 1] or, in the 1-norm, damped by exp(-tilt |t|). The probability that this keeps falls as
+    the conditional mean leaves 0, so it is bounded at the mean nearest to 0 that a point of the ball can give.
     """
 
     def __init__(self, mean: Array, cov: Array, norm: Norm) -> None:
@@ -213,7 +213,7 @@ class _Sequential:
         return steps, accepted & (spare >= 0) & coin(-self._tilt * spare, rng)
 
     def _in_turn(self, regression: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Draws correlated steps coordinate by coordinate. Acceptance factorises, so it rejects block by block."""
+        """Draws correlated steps one coordinate at a time. Acceptance factorises, so it can reject after each block."""
         size = len(self._centres)
         alive, steps = np.arange(count), np.zeros((count, size), order="F")
         for start in range(0, size, _BLOCK):

@@ -1,4 +1,4 @@
-"""Independent inputs, each with a law from scipy.stats."""
+"""Independent inputs, each with a distribution from scipy.stats."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -33,9 +33,9 @@ from verifier.probability.distributions.uniform import Uniform
 
 @dataclass(frozen=True, eq=False, init=False)
 class Independent(Distribution):
-    """Independent inputs, with one scipy.stats law for all or a list of one for each. A number is a constant.
+    """Independent inputs, with one scipy.stats distribution for all or a list of one each. A number is a constant.
 
-    With `bounds` = (low, high), each input follows its law given that it lies within them.
+    With `bounds` = (low, high), each input follows its distribution given that it lies within them.
     """
 
     laws: Any
@@ -43,7 +43,7 @@ class Independent(Distribution):
     _laws: tuple[ScipyLaw | float, ...] = field(repr=False)
     _marginals: tuple[Marginal, ...] = field(repr=False)
     _width: int | None = field(repr=False)
-    """The number of inputs, or None if one law serves any number of them."""
+    """The number of inputs, or None if one distribution serves any number of them."""
 
     def __init__(
         self, laws: Any, *, bounds: Bounds | None = None, names: Sequence[str] | None = None
@@ -70,7 +70,7 @@ class Independent(Distribution):
         )
 
     def _simplest(self) -> Distribution:
-        """Returns an equal Uniform or Normal if there is one, since those have exact masses, and else this object."""
+        """Returns an equal Uniform or Normal if there is one, as their probabilities are exact, else this object."""
         low, high = np.array([(m.low, m.high) for m in self._marginals]).T
         varying = [law for law, varies in zip(self._laws, low < high, strict=True) if varies]
         laws = [law for law in varying if isinstance(law, ScipyLaw)]
@@ -119,7 +119,7 @@ class Independent(Distribution):
 
 
 def _read_each(laws: tuple[Any, ...]) -> list[ScipyLaw | float]:
-    """Converts a list of scipy.stats laws. An object that recurs is read once, so that its inputs share tables."""
+    """Converts a list of scipy.stats distributions. A repeated object is converted once, so its inputs share tables."""
     if not laws:
         raise InputError("the list of laws is empty; give one law, or one for each input")
     read = {key: _read(law) for key, law in {id(law): law for law in laws}.items()}

@@ -1,4 +1,4 @@
-"""Close pairs of independent inputs with any laws, drawn input by input and then rejected if outside the ball."""
+"""Close pairs of independent inputs with any distributions, drawn input by input and rejected if over delta apart."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,10 +22,11 @@ _LEAST_ACCEPTANCE = 0.1
 
 
 class IndependentLaw(BoxedLaw):
-    """The law of close pairs of independent inputs. Its cells are boxes of x'.
+    """The distribution of close pairs (x, x') of independent inputs, each input drawn by rejection sampling.
 
-    Rejections on the axes along which cells can be cut reach the caller, and their rates multiply. So only a few
-    continuous axes can be cut, and each of the others repeats its own draws until one is accepted.
+    The search splits boxes of x', not of midpoints, since each input's sampler draws x' first and can confine it to an
+    interval. A rejected proposal on an input that can be split rejects the whole pair, so those inputs' acceptance
+    rates multiply. Hence only a few continuous inputs can be split, and each other input is redrawn until accepted.
     """
 
     anchor = 1.0
@@ -102,7 +103,7 @@ class IndependentLaw(BoxedLaw):
         return float(balanced_tilts(mean_cost, 1, 2 * count / power)[0])
 
     def _share_out(self, tables: list[tuple[AxisPairs, Array]]) -> None:
-        """Chooses the axes along which cells may be cut, preferring those that reject the fewest draws."""
+        """Chooses the inputs on which the search may split boxes, preferring those whose samplers reject least."""
         self._open: dict[int, AxisPairs] = {}
         self._closed: list[tuple[Rejection, Array]] = []
         if (~self._discrete).sum() <= _MOST_DIVISIBLE:

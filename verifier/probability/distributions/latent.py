@@ -1,4 +1,4 @@
-"""Laws of close pairs as weighted functions of standard normal ("latent") numbers z, for importance sampling."""
+"""Close pairs and their weights as functions of standard normal ("latent") numbers z, for importance sampling."""
 
 import math
 from abc import ABC, abstractmethod
@@ -31,12 +31,12 @@ class Image(NamedTuple):
 
 
 class Latent(ABC):
-    """Maps latent numbers to weighted pairs. For z standard normal, a uniformly drawn part, and any set A of pairs,
+    """Maps standard normal ("latent") numbers z to weighted pairs, for importance sampling of a pair distribution P.
 
+    For a uniformly drawn `part` (a data row, or else 0) and any set A of pairs,
         E[exp(log_weight) recount, where the pair is accepted and lies in A] <= P(A).
-
-    The two are equal where the law's normalising constant is known. Elsewhere the weight is over an upper bound
-    on it, which suits a lower bound on P. z lists the midpoint's numbers, the step's, and one for its length.
+    The two are equal if P's normalising constant is known. Otherwise the weight is divided by an upper bound on that
+    constant, which suits a lower bound on P(A). z lists numbers for the midpoint, for x' - x, and one for its length.
     """
 
     def __init__(self, law: BoxedLaw, midpoints: int) -> None:
@@ -49,15 +49,15 @@ class Latent(ABC):
         """Returns the pair, with its weight, for each row of z."""
 
     def locate(self, midpoint: Array) -> Array:
-        """Returns approximately the latent numbers that map to this midpoint."""
+        """Returns approximately the standard normal numbers z that map to a pair with this midpoint."""
         return np.zeros(0)
 
     def recount(self, part: Array, rng: np.random.Generator) -> Array:
-        """Returns a random factor for each weight, independent of z, which makes up for rejected pairs."""
+        """Returns a random factor for each importance weight, independent of z, to make up for rejected pairs."""
         return np.ones(len(part))
 
     def _in_ball(self, z: Array) -> tuple[Array, Array]:
-        """Maps z to steps uniform in the unit ball. Also returns each entry's rough derivative in its own number."""
+        """Maps z to steps uniform in the unit ball. Also returns roughly each entry's derivative in its own z entry."""
         norm, own = self._law.norm, z[:, self.step]
         if norm == "inf":
             return _evenly(own)
@@ -76,7 +76,7 @@ class Latent(ABC):
 
 class NormalLatent(Latent):
     def __init__(self, law: BoxedLaw, mean: Array, cov: Array, step_cov: Array) -> None:
-        """`cov` is the covariance of the inputs that vary, and `step_cov` that of a step in units of the reach."""
+        """`cov` is the covariance of the inputs that are not constant, and `step_cov` that of (x' - x) / reach."""
         super().__init__(law, len(cov))
         self._mean, self._factor, self._step_factor = mean, factor_of(cov / 2), factor_of(step_cov)
         # An envelope's mass is at least the ball's.
@@ -105,10 +105,11 @@ class NormalLatent(Latent):
 
 
 class UniformLatent(Latent):
-    """Uniform inputs. A step t, uniform in the ball, has weight prod(1 - fill |t|) / Z, with fill = reach / width.
+    """Maps standard normal numbers to weighted close pairs of uniform inputs.
 
-    The powers of the |t| are independent or Dirichlet, so negatively associated, and each factor falls with its
-    own. So Z is at most the product of the factors' means.
+    A step t, uniform in the unit ball, has weight prod(1 - fill |t_i|) / Z, where fill = reach / width and Z is the
+    product's mean. The powers of the |t_i| are independent or Dirichlet, so negatively associated, and each factor
+    falls as its |t_i| grows. So Z is at most the product of the factors' means.
     """
 
     def __init__(self, law: BoxedLaw) -> None:
@@ -144,7 +145,7 @@ class UniformLatent(Latent):
 
 
 class DataLatent(Latent):
-    """Pairs around data rows. Where the bounds cut a ball, z drives one rejection round of `draw_in_cut_ball`."""
+    """Maps normal numbers to pairs around data. If bounds cut the ball, they give one `draw_in_cut_ball` proposal."""
 
     def __init__(self, law: BoxedLaw, bounds: Interval, *, cut: bool) -> None:
         super().__init__(law, 0)
@@ -169,7 +170,7 @@ class DataLatent(Latent):
         return Image(x, x_prime, np.zeros(len(z)), pull, accepted)
 
     def recount(self, part: Array, rng: np.random.Generator) -> Array:
-        """Counts fresh rounds until one is accepted. The mean is 1 / acceptance rate, or less as it is capped."""
+        """Counts fresh proposals until one is accepted. The mean count is 1 / acceptance rate, or less due to a cap."""
         tries, waiting = np.ones(len(part)), np.arange(len(part) if self._cut else 0)
         for _ in range(_MOST_TRIES):
             if len(waiting):
@@ -179,7 +180,7 @@ class DataLatent(Latent):
         return tries
 
     def _room(self, part: Array) -> tuple[Array, Array, Array]:
-        """The rows, and how far their moving inputs can go down and up, in units of the reach."""
+        """Returns the data rows, and how far x' can lie below and above each, as a fraction of the longest step."""
         law, x = self._law, self._law.pinned(part)
         assert x is not None
         with np.errstate(over="ignore"):
@@ -212,7 +213,7 @@ def _exponential(z: Array) -> Array:
 
 
 def _mean_size(size: int, norm: Norm) -> float:
-    """Returns E|t_i| for t uniform in the unit ball, from the beta law of |t_i|^p."""
+    """Returns E|t_i| for t uniform in the unit ball, from the beta distribution of |t_i|^p."""
     if norm == "inf":
         return 0.5
     share = 1 / int(norm)

@@ -1,4 +1,4 @@
-"""What the search needs to know about a distribution: the law of its close pairs, cell by cell."""
+"""What the search needs from an input distribution: the distribution ("law") of its close pairs, box by box."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -33,7 +33,10 @@ class Closeness:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Sets of pairs: cell i holds those from part `part[i]` of the law whose anchor (see `PairLaw`) is in `box[i]`."""
+    """A batch of sets of pairs. Cell i contains the pairs whose point x + `PairLaw.anchor` (x' - x) is in `box[i]`.
+
+    It is also limited to component `part[i]` of the distribution, such as one data row.
+    """
 
     box: Interval
     part: Array
@@ -53,112 +56,117 @@ class Pairs:
     x_prime: Array
     accepted: Array
     part: Array | None = None
-    """For a law around data, the index of the row that each x is."""
+    """For a distribution around data, the index of the data row that is x in each pair."""
 
 
 Draw = Callable[[int, np.random.Generator], Pairs]
 
 
 class PairLaw(ABC):
-    """The law P of (x, x'), drawn independently, given that they are close.
+    """The distribution P of a pair (x, x') of independent inputs, conditioned on their being close.
 
-    For any cell C inside a root and any set A of pairs, with Z one constant of the law,
-
+    The search splits the pairs into *cells*, each given by a box (see `Cells`), starting from `roots()`. For any such
+    cell C and any set A of pairs, with Z a normalising constant that depends on neither,
         mass(C) Pr(draw(C) is accepted and lies in A) = Z P(A and C).
-
-    So `mass` belongs to an envelope of P, which `draw` thins by rejection. A law that can be drawn from
-    directly accepts everything, and has Z = 1. All methods may be called from several threads at once.
+    So `mass` is an upper bound on Z P(C), and `draw` makes up for the excess by rejection. A distribution that can be
+    drawn from directly accepts everything, and has Z = 1. All methods may be called from several threads at once.
     """
 
     closeness: Closeness
 
     support: Interval
-    """A box, perhaps unbounded, that holds x and x'."""
+    """A box, perhaps unbounded, that contains x and x'."""
 
     moving: Array
-    """The inputs in which x and x' can differ: neither fixed nor constant."""
+    """A mask of the inputs in which x and x' can differ: those neither fixed nor constant."""
 
     stretch: float = 1.0
-    """No step is longer than this times delta. It exceeds 1 if values delta apart up to rounding count as close."""
+    """No pair is farther apart than this times delta. It exceeds 1 if values delta apart up to rounding are close."""
 
     anchor: float = 0.5
-    """Cells are boxes of x + anchor (x' - x). Their faces have no mass on any axis that is `divisible`."""
+    """Locates the point x + anchor (x' - x) that decides which box of the search a pair is in: 0.5 is the midpoint.
+
+    On any `divisible` axis, that point lies on a box's face with probability 0.
+    """
 
     divisible: Array
-    """The axes along which a cell may be cut."""
+    """A mask of the axes along which the search may split a box."""
 
     normalised: bool = True
-    """Whether the masses need no normalising constant (Z = 1). If not, the search bounds Z by the acceptance rate."""
+    """Whether `mass` needs no normalising constant. If it needs one, the search bounds it by the acceptance rate."""
 
     certain: bool = True
-    """Whether `mass` is a true enclosure, on which a proof may rest."""
+    """Whether the bounds that `mass` returns are rigorous, so that a proof may rest on them."""
 
     tight: bool = False
-    """Whether `mass` encloses a cell's probability itself, and not just an upper bound on it."""
+    """Whether the interval from `mass` contains a box's probability itself, and not just an upper bound on it."""
 
     even: bool = False
-    """Whether `mass` is the probability itself and, in addition, the anchor point is uniform on each cell."""
+    """Whether `mass` gives a box's probability itself, and that probability is spread uniformly over the box."""
 
     parts: int = 1
-    """The number of parts of the law, such as rows of data. Each part has one root cell."""
+    """The number of components of the distribution, such as data rows. The search starts from one box for each."""
 
     total: float = 1.0
-    """The mass of the envelope from which `draw_anywhere` draws, as `mass` is for `draw`."""
+    """What `mass` would give for all pairs together: the factor that scales the frequencies of `draw_anywhere`."""
 
     draw_cost: float = 1
-    """The work of one draw for each input, counted in uniform random numbers."""
+    """The work of drawing one pair, per input, in units of the work of drawing one uniform random number."""
 
     def roots(self) -> Cells:
-        """Returns one cell for each part, which together hold every pair. A law of several parts overrides this."""
+        """Returns the boxes that the search starts from, which cover all pairs. Override it if `parts` is over 1."""
         return Cells(self.support.rearranged(lambda end: np.array([end])), np.zeros(1, np.intp))
 
     @abstractmethod
     def mass(self, cells: Cells) -> Interval:
-        """Encloses the mass of each cell's envelope. The upper end is 0 only if the cell's probability is exactly 0."""
+        """Returns an interval around an upper bound on each cell's probability, scaled as `PairLaw` describes.
+
+        The interval's upper end is 0 only if the cell's probability is exactly 0.
+        """
 
     @abstractmethod
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
-        """Draws one pair from each cell, independently. Some may be marked as rejected."""
+        """Draws one pair from each cell (a box's set of pairs), independently. Some may be marked as rejected."""
 
     @abstractmethod
     def draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
-        """Draws independent pairs from the whole law. Some may be marked as rejected."""
+        """Draws independent pairs from the whole distribution. Some may be marked as rejected."""
 
     def _accepted_inputs(self, count: int, rng: np.random.Generator) -> Array:
         pairs = self.draw_anywhere(count, rng)
         return pairs.x.compress(pairs.accepted, axis=0)
 
     def sharpened(self, least: float, most: float) -> tuple[float, float]:
-        """Tightens bounds on the probability of an event to the nearest values that it can have under this law."""
+        """Tightens bounds on an event's probability to the nearest values possible under this distribution."""
         return least, most
 
     def compiled(self) -> Draw:
-        """Returns an equivalent of `draw_anywhere`, in compiled code if the law has any. That may load the compiler."""
+        """Returns an equivalent of `draw_anywhere`, in compiled code if there is any. This may load the compiler."""
         return self.draw_anywhere
 
     @abstractmethod
     def ends(self, cells: Cells) -> tuple[Interval, Interval]:
-        """For each cell, a box that holds x and a box that holds x', rounded outward."""
+        """Returns two boxes for each cell, rounded outward: one contains the x of all its pairs, and one the x'."""
 
     @abstractmethod
     def admits(self, x: Array, x_prime: Array) -> Array:
-        """For each close pair (a row), True only if all its neighbourhoods certainly have positive mass."""
+        """For each close pair (a row), True only if all its neighbourhoods certainly have positive probability."""
 
     @property
     def around_rows(self) -> bool:
-        """Whether the law is around data, so that each part has a single x."""
+        """Whether x is always a row of a data set, with x' drawn near it."""
         return self.pinned(np.zeros(1, dtype=int)) is not None
 
     def pinned(self, part: Array) -> Array | None:
-        """For a law around data, returns the row that is x in each of these parts. Returns None for any other law."""
+        """For a distribution around data, returns the data rows with the indices `part`. Otherwise returns None."""
         return None
 
     def tails(self) -> "Tails | None":
-        """Returns the law's bounds and sampler for half-spaces of midpoints, or None if it has none."""
+        """Returns probability bounds and a sampler for pairs whose midpoint is in a half-space. None if unsupported."""
         return None
 
     def latent(self) -> "Latent | None":
-        """Returns the law as a function of standard normal numbers, or None if it has no such form."""
+        """Returns a map of standard normal numbers to weighted pairs, for importance sampling. None if unsupported."""
         return None
 
 
@@ -170,11 +178,11 @@ class Distribution(ABC):
 
     @abstractmethod
     def _pair_law(self, closeness: Closeness) -> PairLaw:
-        """The law of close pairs. Raises InputError if it does not fit `closeness.size` inputs."""
+        """Returns the distribution of close pairs. Raises InputError if it does not fit `closeness.size` inputs."""
 
     @abstractmethod
     def _point_law(self, size: int) -> PairLaw:
-        """The law of one input x, as that of the pair (x, x). Raises InputError if it does not fit `size` inputs."""
+        """Returns the distribution of one input x, as pairs (x, x). Raises InputError if it does not fit `size`."""
 
     def _each_row(self) -> "Iterator[Distribution] | None":
         """For a distribution around data, yields the distribution around each row alone. Otherwise returns None."""

@@ -1,4 +1,4 @@
-"""The law of one input, truncated to its bounds and divided into bins for rejection sampling."""
+"""The distribution of one input, truncated to its bounds and divided into bins for rejection sampling."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -39,30 +39,30 @@ class Marginal(ABC):
     low: float
     high: float
     bins: Interval
-    """The bins in increasing order. Together they hold all the mass."""
+    """The intervals into which the input's range is divided, in increasing order. Their total probability is 1."""
 
     @abstractmethod
     def spans(self, lower: Array, upper: Array) -> Spans:
-        """Returns the cumulative probability at which each closed interval starts, and its mass."""
+        """Returns the cumulative probability at which each closed interval starts, and the interval's probability."""
 
     @abstractmethod
     def point(self, spans: Spans, share: Array) -> Array:
-        """Returns the quantile within each span: the point with that share of the span's mass below it."""
+        """Returns the point of each interval in `spans` that has the fraction `share` of its probability below it."""
 
     @abstractmethod
     def sketch(self) -> tuple[Array, Array]:
-        """Returns a few points and weights that approximate the law."""
+        """Returns a few points and weights that approximate the distribution."""
 
     @abstractmethod
     def holds(self, x: Array) -> Array:
-        """Whether there is mass at the point, or on each side of it within the bounds."""
+        """Whether each x is possible: it has positive probability, or positive density on both sides within bounds."""
 
     @abstractmethod
     def std(self) -> float: ...
 
 
 def marginal(law: ScipyLaw | float, low: float, high: float) -> Marginal:
-    """Truncates a law to its bounds. A number, or bounds of width 0, gives a constant."""
+    """Truncates one input's distribution to [low, high]. A number, or bounds of width 0, gives a constant."""
     if isinstance(law, float):
         if not low <= law <= high:
             raise _no_mass(f"the constant {law:g}", low, high)
@@ -88,7 +88,7 @@ def _weighted_std(points: Array, weights: Array) -> float:
 
 
 class Atoms(Marginal):
-    """A discrete law, with a bin for each value."""
+    """A discrete distribution of one input, with a bin for each value."""
 
     def __init__(self, values: Array, chances: Array, low: float, high: float) -> None:
         self.low, self.high, self.bins = low, high, Interval.point(values)
@@ -133,7 +133,7 @@ def _atoms(law: ScipyLaw, low: float, high: float) -> Atoms:
 
 
 def _lattice(law: ScipyLaw, first: float, last: float) -> Array:
-    """Returns the integers from `first` to `last`, leaving out tails that are too light for float64 to draw."""
+    """Returns the integers from `first` to `last`, leaving out tails that are too improbable for float64 to draw."""
     if first > last:
         return np.empty(0)
     centre, radius = float(np.clip(np.round(law.ppf(0.5)), first, last)), 64
@@ -149,9 +149,10 @@ def _lattice(law: ScipyLaw, first: float, last: float) -> Array:
 
 
 class Density(Marginal):
-    """A continuous law. Bins have equal mass, and halve towards the ends and the median, where poles lie.
+    """A continuous distribution of one input, divided into bins for rejection sampling.
 
-    A peak that is narrower than its bin gets bins of its own.
+    Bins are equally probable, but halve towards the ends and the median, where the density may be infinite. A peak that
+    is narrower than its bin gets bins of its own.
     """
 
     def __init__(self, law: ScipyLaw, low: float, high: float) -> None:

@@ -1,4 +1,4 @@
-"""A mixture of normal laws."""
+"""A mixture of normal distributions."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from verifier.probability.distributions.parameters import as_units, numbers, rec
 
 @dataclass(frozen=True, eq=False, init=False)
 class Mixture(Distribution):
-    """A mixture of normal laws: an input comes from one of the `components`, chosen in proportion to the `weights`."""
+    """A mixture of normals: an input comes from one of the `components`, chosen in proportion to the `weights`."""
 
     weights: Array
     components: tuple[Normal, ...]

@@ -1,4 +1,4 @@
-"""Close pairs of a normal law: the midpoint is Normal(mean, S / 2), and independent of the step."""
+"""Close pairs of Normal(mean, S) inputs: the midpoint is Normal(mean, S / 2), and independent of x' - x."""
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, 
 
 
 class GaussianLaw(BoxedLaw):
-    """The base of normal laws and their mixtures. The support is unbounded, except in inputs that are constant."""
+    """The base for pairs from a normal or a mixture of normals. The support is unbounded, except in constant inputs."""
 
     def __init__(self, closeness: Closeness, mean: Array, std: Array) -> None:
         support = Interval(np.where(std > 0, -np.inf, mean), np.where(std > 0, np.inf, mean))
@@ -51,7 +51,7 @@ class GaussianLaw(BoxedLaw):
         self.require_spread(std)
 
     def varying(self, cells: Cells) -> tuple[Interval, Array]:
-        """Returns the cells' boxes without the constant inputs, and whether each has any mass."""
+        """Returns the cells' boxes without the constant inputs, and whether each has positive probability."""
         box, possible = self.clipped(cells)
         return box[:, self.divisible], possible
 

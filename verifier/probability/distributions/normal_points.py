@@ -1,4 +1,4 @@
-"""Single inputs from a normal law, or from a mixture of them."""
+"""Single inputs from a normal distribution, or from a mixture of them."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from verifier.probability.distributions.points import PointLaw, alone
 
 
 class NormalPoints(PointLaw):
-    """Single inputs from a normal law, whose covariance is a matrix or a vector of variances."""
+    """Single inputs from a normal distribution, whose covariance is a matrix or a vector of variances."""
 
     def __init__(self, mean: Array, cov: Array) -> None:
         varies = diagonal(cov) > 0
@@ -43,7 +43,7 @@ class NormalPoints(PointLaw):
 
 
 class MixturePoints(PointLaw):
-    """Single inputs from a mixture of normal laws that all have the same support."""
+    """Single inputs from a mixture of normal distributions that all have the same support."""
 
     def __init__(self, weights: Array, components: Sequence[NormalPoints]) -> None:
         super().__init__(components[0].support, self._mixed)

@@ -1,4 +1,4 @@
-"""Masses and draws of close normal pairs whose midpoint lies in a half-space."""
+"""Probabilities and draws of close pairs of normal inputs whose midpoint lies in a half-space."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from verifier.probability.distributions.tails import HalfSpace, Tails
 
 
 class NormalTails(Tails):
-    """Half-spaces under a normal law, where the mass has a closed form and every draw is accepted."""
+    """Pairs of normal inputs with their midpoint in a half-space: closed-form probabilities, and no rejected draws."""
 
     def __init__(self, law: BoxedLaw, mean: Array, cov: Array) -> None:
         super().__init__(law, mean, np.zeros(len(mean)))
@@ -34,7 +34,7 @@ class NormalTails(Tails):
         return variance
 
     def _half_space(self, normal: Array, offset: float, deviation: float) -> HalfSpace:
-        """Stores the offset in deviations as `tilt`. As `deviation` is an upper bound, the half-space can only grow."""
+        """Builds the half-space, with `tilt` = offset / deviation. Overestimating `deviation` only enlarges it."""
         level = np.array(offset / deviation * (1 - 4 * UNIT))
         mass = np.exp(bell.log_mass(level, np.array(np.inf), np.array(np.inf)))
         ends = mass * (1 - bell.MASS_ERROR), mass * (1 + bell.MASS_ERROR) + SMALLEST_MASS
@@ -43,7 +43,7 @@ class NormalTails(Tails):
     def _shifts(
         self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Draws normal . m from the tail, and moves each unconditioned midpoint m to that value by regression."""
+        """Draws midpoints in the half-spaces, by shifting each unconditioned one in `free` to a depth from the tail."""
         variance = self._variance(spaces.normal)
         wanted = (spaces.tilt + bell.draw_excess(spaces.tilt, rng)) * np.sqrt(variance)
         missing = (wanted - (spaces.normal * free).sum(axis=1)) / variance

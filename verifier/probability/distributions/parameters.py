@@ -141,7 +141,7 @@ def common(values: Array) -> float | None:
 
 
 def worded_bounds(box: Interval) -> str:
-    """Returns the words on the bounds that end a distribution's description, or "" if there are no bounds."""
+    """Returns the phrase about the bounds for the end of a distribution's description, or "" if there are no bounds."""
     if recorded_bounds(box) is None:
         return ""
     low, high = common(box.lower), common(box.upper)

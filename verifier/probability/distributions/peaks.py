@@ -1,7 +1,7 @@
 """Finds the narrow peaks of a density, which no grid of points would meet.
 
-The distribution function misses no mass, however narrow the place that holds it. So a cell whose mass differs from the
-quadrature of its density hides something, and is bisected until the two agree.
+The cdf counts every peak, however narrow. So an interval (a "cell") whose probability by the cdf differs from the
+quadrature of its density hides a peak, and is bisected until the two agree.
 """
 
 from collections.abc import Callable
@@ -19,15 +19,18 @@ _WEIGHTS = np.array([9, 49, 64, 49, 9]) / 180
 _MIDDLE = 2
 
 _NEGLIGIBLE = 1e-12
-"""Peaks lighter than this are ignored. One of mass m holds about m + m^2 / delta of the close pairs (at width 1)."""
+"""Peaks with less probability than this are ignored.
+
+For an input range of width 1, a peak of probability m contains about m + m^2 / delta of the close pairs.
+"""
 _NOISE = 1e-8
-"""Where SciPy integrates numerically, its functions disagree by up to this nearly everywhere."""
+"""Where SciPy integrates numerically, its cdf and its integrated density differ by up to this nearly everywhere."""
 _MOST_FAINT = 128
-"""Of the cells that differ by no more than such noise, only the worst so many are bisected in a round."""
+"""The most intervals bisected per round, worst first, among those where cdf and quadrature agree within `_NOISE`."""
 _MOST_CELLS = 2**21
 _MOST_ROUNDS = 200
 _FINEST = 2.0**-46
-"""A cell whose width is this share of its coordinates is only a few dozen floats wide, and is not bisected."""
+"""An interval whose width is this fraction of its ends' size is only a few dozen floats wide, and is not bisected."""
 _STEEP = 4.0
 """Densities that differ by this factor are kept in separate bins, or most draws would be rejected."""
 
@@ -40,7 +43,7 @@ class Steps(NamedTuple):
 
 
 def ceiling(heights: Array) -> Array:
-    """Estimates an upper bound on a density in each cell, from a column of its values there."""
+    """Estimates an upper bound on a density in each interval, from a column of its values there."""
     highest = heights.max(axis=0)
     ceilings = 1.001 * highest + (highest - heights.min(axis=0)) / 2
     return np.where(np.isnan(ceilings), np.inf, ceilings)
@@ -71,7 +74,7 @@ def with_peaks(
 def _resolved(
     edges: Array, density: Callable[[Array], Array], mass: Callable[[Array, Array], Array], name: str
 ) -> Steps:
-    """Bisects cells until quadrature of the density matches their mass. Returns them with bounds on the density."""
+    """Bisects intervals until quadrature of `density` matches the probability `mass`. Returns their density bounds."""
     lower, upper, end = edges[:-1], edges[1:], edges[-1]
     starts: list[Array] = []
     ceilings: list[Array] = []

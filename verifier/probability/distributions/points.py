@@ -1,4 +1,4 @@
-"""Laws of single inputs. The search knows only pairs, so each is the law of the pair (x, x)."""
+"""Distributions of single inputs. The search knows only pairs, so each input x is given as the pair (x, x)."""
 
 from collections.abc import Callable, Sequence
 from math import ceil, floor
@@ -13,7 +13,7 @@ from verifier.probability.distributions.marginals import Density, Marginal, supp
 
 
 class PointLaw(PairLaw):
-    """The law of one input x, as the pair (x, x). This base class has one uncuttable cell, and samples with `draw`."""
+    """The distribution of one input x, as pairs (x, x). This base class samples with `draw` and cannot be split."""
 
     def __init__(
         self, support: Interval, draw: Callable[[int, np.random.Generator], Array] | None = None
@@ -41,15 +41,15 @@ class PointLaw(PairLaw):
 
     @property
     def continuous(self) -> Array:
-        """The inputs on which no single value has any mass, as far as that is known."""
+        """A mask of the inputs known to be continuous: no single value has positive probability."""
         return self.divisible
 
     def atoms(self) -> Array | None:
-        """Returns the rows that hold all the mass if the law is over rows of data, and else None."""
+        """Returns the data rows if the input is always one of them, and else None."""
         return None
 
     def reaches(self, boxes: Interval) -> Array:
-        """For boxes within the support, False where one has no mass, or none that float64 can hold."""
+        """For boxes within the support, False where the box's probability is 0 or too small for float64."""
         reached = self.solid(boxes)
         if reached.any():
             cells = Cells(boxes[reached], np.zeros(reached.sum(), np.intp))
@@ -72,7 +72,7 @@ class Opaque(PointLaw):
 
 
 class Anywhere(PointLaw):
-    """A sampler for worst-case questions, which need no measure: uniform on bounded sides, heavy-tailed on others."""
+    """Test points for worst-case questions, which have no distribution: uniform on finite sides, else heavy-tailed."""
 
     def __init__(self, box: Interval) -> None:
         super().__init__(box, self._scattered)
@@ -87,7 +87,7 @@ class Anywhere(PointLaw):
 
 
 class RowPoints(PointLaw):
-    """The uniform law on the rows of a data set. Each row is a part."""
+    """The uniform distribution on the rows of a data set. The search starts from one point-sized box for each row."""
 
     tight = True
 
@@ -107,7 +107,7 @@ class RowPoints(PointLaw):
         return self._rows
 
     def sharpened(self, least: float, most: float) -> tuple[float, float]:
-        """Tightens the bounds to whole numbers of rows, rounded to nearest as eps is, so that 3 of 10 equals 0.3."""
+        """Tightens probability bounds to multiples of 1 / rows, rounded to nearest as eps is: 3 of 10 equals 0.3."""
         return ceil(least * self.parts) / self.parts, floor(most * self.parts) / self.parts
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
@@ -118,7 +118,7 @@ class RowPoints(PointLaw):
 
 
 class MarginalPoints(PointLaw):
-    """Single inputs with independent scipy.stats laws. SciPy's masses are not rigorous, so no proof rests on them."""
+    """Single inputs with independent scipy.stats distributions. SciPy is not rigorous, so no proof rests on these."""
 
     certain, draw_cost = False, 15
 

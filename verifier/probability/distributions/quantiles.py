@@ -1,4 +1,4 @@
-"""Vectorised quantiles, for laws whose quantiles SciPy finds one at a time, a thousand times more slowly."""
+"""Vectorised quantiles, for distributions whose quantiles SciPy finds one at a time, a thousand times more slowly."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ Curve = Callable[[Array], Array]
 
 
 def inverses(cdf: Curve, sf: Curve, low: float, high: float) -> tuple[Curve, Curve]:
-    """The inverses of `cdf` and of `sf`, for a law between `low` and `high`."""
+    """The inverses of `cdf` and of `sf`, for a distribution between `low` and `high`."""
     start = float(np.clip(0.0, low, high))
     left, right = max(low, _past_tail(cdf, start, -1.0)), min(high, _past_tail(sf, start, 1.0))
     return (
@@ -21,7 +21,7 @@ def inverses(cdf: Curve, sf: Curve, low: float, high: float) -> tuple[Curve, Cur
 
 
 def _past_tail(tail: Curve, start: float, direction: float) -> float:
-    """Returns a point beyond which the tail's mass is negligible, or is only SciPy's rounding error."""
+    """Returns a point beyond which the tail's probability is negligible, or is only SciPy's rounding error."""
     step, last = direction, 1.0
     while abs(step) < 1e100:
         left = float(tail(np.array(start + step)))

@@ -21,7 +21,10 @@ _REMEDY = "give a distribution, or leave out eps"
 
 
 class RegionPoints(PointLaw):
-    """Uniform inputs on a union of boxes. Overlaps and cuts are handled by rejection, so the total mass is unknown."""
+    """Single inputs, uniform on a union of boxes that linear inequalities may cut.
+
+    Points in overlaps or beyond the inequalities are handled by rejection, and then the union's volume is unknown.
+    """
 
     def __init__(self, boxes: Interval, cuts: Sequence[Cuts | None] = ()) -> None:
         super().__init__(Interval(boxes.lower.min(axis=0), boxes.upper.max(axis=0)))
@@ -76,7 +79,7 @@ class RegionPoints(PointLaw):
         return self.draw(self.roots()[rng.choice(self.parts, count, p=self._shares)], rng)
 
     def _held(self, parts: Array, x: Array) -> Array:
-        """Whether any of the parts holds each point."""
+        """Whether each point is in one of the boxes with the indices `parts`, and satisfies that box's inequalities."""
         held = np.zeros(len(x), bool)
         for block in blocks(len(parts), x.size):
             some = parts[block]

@@ -23,7 +23,7 @@ def coin(log_chance: Array, rng: np.random.Generator) -> Array:
 
 
 def retry(count: int, attempt: Callable[[Array | slice], tuple[Array, Array]]) -> Array:
-    """One accepted value for each of `count` slots, which may each have their own law.
+    """Repeats `attempt` until each of `count` slots, which may differ in distribution, has an accepted value.
 
     `attempt` takes an index of slots, and returns a proposal for each and whether it is accepted.
     """
@@ -53,7 +53,7 @@ def acceptance(attempt: Attempt, width: int, refusal: str) -> float:
 
 
 class Rejection:
-    """Draws independent rows by rejection. If too few are accepted it raises `refusal`, with {found} filled in."""
+    """Draws independent rows by rejection. If too few are accepted, raises InputError(refusal.format(found=...))."""
 
     def __init__(self, attempt: Attempt, width: int, refusal: str) -> None:
         self._attempt, self._width, self._refusal = attempt, width, refusal

@@ -142,7 +142,7 @@ class _SamplerLaw(BoxedLaw):
         return Pairs(x.copy(), x_prime.copy(), np.ones(count, bool))
 
     def admits(self, x: Array, x_prime: Array) -> Array:
-        """Admits no pair, since the support of a user's sampler is unknown."""
+        """Returns False for every pair: the sampler's support is unknown, so no pair is certainly possible."""
         return np.zeros(len(x), bool)
 
     def _close(self, count: int, rng: np.random.Generator) -> Array:

@@ -18,9 +18,9 @@ Curve = Callable[[Any], Array]
 
 @dataclass(frozen=True, eq=False)
 class ScipyLaw:
-    """The law of one input. A discrete one lives on `offset` plus the integers, or plus its `listed` values.
+    """One input's distribution. A discrete one takes values `offset` plus an integer, or plus one of `listed`.
 
-    The functions and ends of a discrete law leave out the offset, since rounding the sum could miss its values.
+    Its functions and ends then leave out the offset, since rounding the sum could miss its values.
     """
 
     name: str
@@ -56,7 +56,7 @@ def is_scipy(candidate: Any) -> bool:
 
 
 def parameter_names(family: Any) -> tuple[list[str], list[str]]:
-    """The required and the optional parameters of a classic family."""
+    """Returns the required and the optional parameter names of a scipy.stats family such as `stats.norm`."""
     required = (family.shapes or "").replace(",", " ").split()
     return required, ["loc"] if hasattr(family, "pmf") else ["loc", "scale"]
 

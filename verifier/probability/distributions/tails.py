@@ -1,4 +1,4 @@
-"""The law of close pairs on half-spaces of midpoints: a bound on each one's mass, and draws to match it."""
+"""Close pairs whose midpoint lies in a half-space: a bound on their probability, and a sampler to match."""
 
 import math
 from abc import ABC, abstractmethod
@@ -19,34 +19,40 @@ class HalfSpace(NamedTuple):
     normal: Array
     offset: Array
     tilt: Array
-    """The parameter of the law's sampler for this half-space, such as its exponential tilt."""
+    """The sampler's parameter: an exponential tilt for uniform inputs, or the offset in deviations for normal ones."""
     least_mass: Array
     mass: Array
-    """An upper bound on the mass of the half-space's sampling envelope. `least_mass` is the lower bound."""
+    """A bound on the half-space's probability, rounded up. `least_mass` is the same bound rounded down."""
 
 
 class Tails(ABC):
-    """Tail bounds for a law with Z = 1 and midpoints m with Pr(a . (m - centre) > t deviation(a)) <= exp(-t^2 / 2)."""
+    """Bounds and samples the pairs whose midpoint m lies in a half-space.
+
+    The distribution must be `normalised` and sub-Gaussian: Pr(a . (m - centre) > t deviation(a)) <= exp(-t^2 / 2).
+    """
 
     def __init__(self, law: BoxedLaw, centre: Array, drift: Array) -> None:
-        """The law's true centre must be within `drift` of `centre`, on each axis."""
+        """The distribution's true centre must be within `drift` of `centre`, on each axis."""
         self._law, self.centre, self._drift = law, centre, drift
 
     @abstractmethod
     def deviation(self, normals: Array) -> Array:
-        """Bounds the sub-Gaussian scale of a . m from above, for each vector a along the last axis."""
+        """Bounds the sub-Gaussian scale of a . midpoint from above, for each vector a along the last axis."""
 
     @abstractmethod
     def whitened(self, normals: Array) -> Array:
         """Maps each vector linearly to one whose 2-norm is approximately its `deviation`."""
 
     def sway(self, normals: Array) -> Array:
-        """Bounds how far a . (y - centre) can be from its value at a pair's midpoint, for y between x and x'."""
+        """For each vector a, bounds how far a . (y - centre) is from its value at the midpoint, for y from x to x'."""
         along = length_above(normals * up(self._law.reach), DUAL[self._law.norm]) / 2
         return padded(along + np.abs(normals) @ self._drift, len(self.centre) + 2)
 
     def met_by_segments(self, normal: Array, offset: float) -> HalfSpace | None:
-        """Encloses the pairs whose segment meets normal . (y - centre) >= offset. Returns None unless they are rare."""
+        """Returns a half-space with the midpoint of each pair whose segment meets normal . (y - centre) >= offset.
+
+        Returns None if it would contain the centre, so that such pairs are not rare, or if a number overflows.
+        """
         relaxed = math.nextafter(offset - float(self.sway(normal)), -math.inf)
         deviation = float(self.deviation(normal))
         if not (0 < relaxed < math.inf and deviation < math.inf):
@@ -55,7 +61,7 @@ class Tails(ABC):
         return self._half_space(normal, min(relaxed, 40 * deviation), deviation)
 
     def draw(self, spaces: HalfSpace, rng: np.random.Generator) -> Pairs:
-        """Draws a pair in each half-space H, such that H's mass times Pr(accepted and in A) is P(A and H)."""
+        """Draws a pair in each half-space H, so that H.mass Pr(accepted and in A) = P(A and H) for any event A."""
         free = self._law.draw_anywhere(len(spaces.mass), rng)
         steps = free.x_prime - free.x
         shifts, accepted = self._shifts(spaces, free.x + steps / 2 - self.centre, steps, rng)
@@ -68,15 +74,15 @@ class Tails(ABC):
     def _shifts(
         self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Given the steps, draws m - centre in each half-space and says which are accepted. `free` is unconditioned."""
+        """Draws midpoint - centre in each half-space, and says which are accepted. `free` is an unconditioned draw."""
 
 
 class UniformTails(Tails):
-    """Half-spaces under uniform inputs: Chernoff's bound on their mass, and draws by exponential tilting.
+    """Pairs of uniform inputs with midpoint m in a half-space: Chernoff's bound, and draws by exponential tilting.
 
-    Given the step d, m - centre is uniform within half[i] - |d[i]| / 2 on each axis. With v = tilt normal, the
-    envelope is that law times exp(v . (m - centre) - tilt offset), which is at least 1 on the half-space. Its
-    mass is largest at d = 0, where it is exp(-tilt offset) times the product of sinh(v half) / (v half).
+    Given d = x' - x, m - centre is uniform within half[i] - |d[i]| / 2 on each axis. With v = tilt normal, proposals
+    have that density times exp(v . (m - centre) - tilt offset), a factor of at least 1 on the half-space. The integral
+    is largest at d = 0, where it is exp(-tilt offset) times the product of sinh(v half) / (v half).
     """
 
     _TILTS = 2.0 ** np.arange(0, 24, 0.25)
@@ -96,7 +102,7 @@ class UniformTails(Tails):
         return scaled
 
     def _half_space(self, normal: Array, offset: float, deviation: float) -> HalfSpace:
-        """Takes the best Chernoff bound on a grid of tilts, starting from the tilt that is best for a normal law."""
+        """Builds the half-space with the best Chernoff bound on a grid of tilts, starting at offset / deviation^2."""
         tilts = offset / deviation / deviation * self._TILTS
         rates = tilts[:, None] * np.abs(normal) * self._half
         logs = _log_growth(rates).sum(axis=1) - tilts * offset

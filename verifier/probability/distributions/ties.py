@@ -5,13 +5,13 @@ import numpy as np
 from domains.rounding import Array
 
 LEAST_SLACK = 2.0**-44
-"""The share of delta that is always allowed, to cover the rounding of delta, the units and a norm."""
+"""The fraction by which a distance may always exceed delta, to cover the rounding of delta, the units and a norm."""
 MOST_SLACK = 2.0**-16
-"""No rounding of the values excuses a step that is longer than delta by more than this share."""
+"""The largest fraction by which a distance may exceed delta and still be excused as rounding of the values."""
 
 
 def rounding(values: Array) -> Array:
-    """Bounds how far rounding may have moved each value: a few ulps of float32 if that holds it, else of float64."""
+    """Bounds how far rounding may have moved each value: a few ulps of float32 if it is a float32, else of float64."""
     with np.errstate(over="ignore"):
         single = values.astype(np.float32) == values
     # A whole number, or a fraction as short as 2.5, did not come from rounding.
@@ -21,5 +21,5 @@ def rounding(values: Array) -> Array:
 
 
 def stretch(values: Array, reach: float) -> float:
-    """Returns the factor that lengthens an input's reach to include values that are that far apart up to rounding."""
+    """Returns the factor that lengthens the distance `reach` enough to allow for the rounding of the `values`."""
     return 1 + min(LEAST_SLACK + 2 * float(rounding(values).max()) / max(reach, 1e-300), MOST_SLACK)

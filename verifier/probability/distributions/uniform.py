@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Uniform(Distribution):
-    """Independent inputs, each uniform from `low` to `high`. Where the two are equal, it is a constant."""
+    """Independent inputs, each uniform from `low` to `high`. An input with `low` equal to `high` is a constant."""
 
     low: Array
     high: Array
@@ -73,7 +73,7 @@ class _UniformLaw(BoxedLaw):
         return UniformLatent(self)
 
     def _placed(self, step: Array, rng: np.random.Generator) -> Pairs:
-        """Returns pairs with these steps. Given its step, a midpoint is uniform on what is left of the box."""
+        """Returns pairs with x' - x = `step`, whose midpoints are uniform on the places that keep both in the box."""
         shift = (self._width - np.abs(step)) * (rng.random(step.T.shape).T - 0.5)
         return self.pairs_about(self.support.lower + self._width / 2 + shift, step)
 
@@ -85,8 +85,8 @@ class _UniformLaw(BoxedLaw):
 class CubeLaw(_UniformLaw):
     """Close pairs of uniform inputs in the max norm, where the inputs stay independent.
 
-    On one axis, (m, d) is uniform where |d| / 2 <= min(reach / 2, m - low, high - m). So m has a trapezoid
-    for its density, with that minimum as its height.
+    On one axis, the midpoint m and step d are uniform where |d| / 2 <= min(reach / 2, m - low, high - m). So the
+    density of m is a trapezoid, proportional to that minimum.
     """
 
     def __init__(self, closeness: Closeness, box: Interval) -> None:
@@ -94,7 +94,7 @@ class CubeLaw(_UniformLaw):
         self.half_step = np.minimum(self.reach, self._width) / 2
 
     def flat_mass(self, boxes: Interval) -> Array:
-        """Bounds the mass of boxes in the support, up to rounding, by taking the midpoint's density at its peak."""
+        """Bounds the probability that the midpoint is in each box, up to rounding, by its peak density times volume."""
         axes, width = self.divisible, self._width[self.divisible]
         shares = (boxes.upper - boxes.lower)[:, axes] / (width - self.half_step[axes])
         masses: Array = shares.prod(axis=1) + SMALLEST_MASS
@@ -195,8 +195,8 @@ def _mean_height(below: Array, length: Array, above: Array, top: Array) -> Array
 class BallLaw(_UniformLaw):
     """Close pairs of uniform inputs in the 1-norm or the 2-norm.
 
-    The step has density proportional to the product of width - |d| on the ball. Given it, the midpoint is
-    uniform on what is left of the box. A cell's envelope is the largest share that it can have of that.
+    The step d = x' - x has density proportional to the product of width - |d| on the ball. Given d, the midpoint is
+    uniform where x and x' both stay in the support. `mass` bounds a box's conditional probability over all d.
     """
 
     def __init__(self, closeness: Closeness, box: Interval) -> None:
