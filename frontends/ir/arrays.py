@@ -48,7 +48,7 @@ def scattered(values: Array, places: Array, size: int) -> Array:
 
 
 def by_rows(apply: Callable[[Array], Array], batch: Array, most: int) -> Array:
-    """Apply a function to blocks of at most `most` rows (and at least one), checking for a stop between them."""
+    """Apply a function to blocks of up to `most` rows (at least 1). A stop request can end it between blocks."""
     step, rows = max(1, most), batch.shape[0]
     if rows <= step:
         return apply(batch)

@@ -102,11 +102,11 @@ class Graph:
         return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
 
     def up_to(self, value: int) -> "Graph":
-        """Return the graph whose output is value number `value`, without the steps that it does not need."""
+        """Return the graph that outputs value number `value` (0: the input, n: step n's result), less unused steps."""
         return replace(Builder(self.input_shape, self.steps).graph(value), dtype=self.dtype)
 
     def after(self, value: int) -> "Graph":
-        """Return the steps after value number `value` as a graph with that input. None may read an earlier one."""
+        """Return the steps after step number `value` as a graph fed by its result. They must read nothing earlier."""
         later = self.steps[value:]
         steps = tuple(replace(step, sources=tuple(s - value for s in step.sources)) for step in later)
         return Graph(self.shapes[value], steps, self.dtype)
@@ -130,9 +130,9 @@ class Graph:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def values(self, start: Value, rules: Rules[Value]) -> Iterator[Value]:
-        """Traverse the graph forward in any abstract domain, yielding the input and then each step's value.
+        """Traverse the graph forward in any abstract domain, yielding the input `start` and then each step's value.
 
-        Each rule is called with the node and the values of its sources.
+        `rules` has a function for each node type, which is called with the node and the values that the node reads.
         """
         live = {INPUT: start}
         yield start
@@ -144,7 +144,7 @@ class Graph:
             yield live[number]
 
     def forward(self, start: Value, rules: Rules[Value]) -> Value:
-        """Traverse the graph forward from the input `start`, and return the value of the output."""
+        """Propagate `start` from the input, by the function that `rules` has for each node type. Return the output."""
         for value in self.values(start, rules):
             output = value
         return output
@@ -158,8 +158,9 @@ class Graph:
     ) -> Iterator[tuple[int, Value]]:
         """Traverse the graph backward, carrying cotangents (gradients, say) from `seeds` to the input.
 
-        Each rule is called with the node, the cotangent of its result, and the entry of `known` for each source. It
-        returns one cotangent for each source. This yields (value number, sum of its cotangents), from last to first.
+        `seeds` and `known` are indexed by value number. The function that `rules` has for a node's type is called with
+        the node, the cotangent of its result, and `known` of each value that it reads. It returns a cotangent for each
+        of those values. This method yields (value number, sum of its cotangents), from last to first.
         """
         pending = dict(seeds)
         for number in range(max(seeds), INPUT, -1):
@@ -190,7 +191,7 @@ class Builder:
         return len(self.steps)
 
     def copying(self, graph: Graph) -> Callable[..., int]:
-        """Return a rule for a rewriting pass over `graph` that copies a node, with its shape, to this builder."""
+        """Return a function (node, *sources) that copies a node of `graph`, with its shape, into this builder."""
         shapes = {step.node: step.shape for step in graph.steps}
         return lambda node, *sources: self.add(node, *sources, shape=shapes[node])
 

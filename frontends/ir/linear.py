@@ -151,7 +151,7 @@ class Gather(Linear):
         return by_rows(apply, batch, _SCRATCH // self.indices.size) if transpose is None else transpose(batch)
 
     def _transpose(self, inputs: int) -> "Gather | None":
-        """Return the transpose as a Gather, which beats a scatter, or None if its table is mostly padding."""
+        """Return the transpose as a Gather (faster than a scatter), or None if most of its weights would be padding."""
         outputs, terms = np.nonzero(self.weights)
         order = np.argsort(self.indices[outputs, terms], kind="stable")
         outputs, terms = outputs[order], terms[order]
@@ -227,7 +227,7 @@ class Convolution(Linear):
 
     @property
     def _rows_at_once(self) -> int:
-        """The number of rows whose im2col windows fit in the cache, or in the weights' size if that is more."""
+        """How many rows to convolve at once: their im2col windows fill the cache, or the weights' size if larger."""
         per_row = self.groups * self.fan_in * self.size // len(self.weights)
         return max(_SCRATCH, self.weights.size) // per_row
 

@@ -60,7 +60,7 @@ class Affine(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Scale(_Node):
-    """y = x numerator / (denominator sqrt(variance + epsilon)). The parts stay apart, as the factor is no float."""
+    """y = x numerator / (denominator sqrt(variance + epsilon)), stored in parts as one float would be rounded."""
 
     numerator: Array
     denominator: Array
@@ -144,7 +144,7 @@ class Maximum(_Node):
 
     @cached_property
     def members(self) -> Gather:
-        """A map that picks the first entry of every group, then the second, and so on, in its input's type."""
+        """A linear map that picks the first entry of every group, then the second, and so on. It keeps the dtype."""
         return Gather(np.ones((self.groups.size, 1), np.float32), self.groups.T.reshape(-1, 1))
 
     def shape(self, *sources: Shape) -> Shape:

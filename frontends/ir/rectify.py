@@ -61,10 +61,10 @@ def with_relus(graph: Graph) -> Graph:
 
 
 def as_maximum(graph: Graph, value: int) -> tuple[int, Linear, int] | None:
-    """Recognise a value a + relu(L(x) - a), which is how `with_relus` writes max(a, L(x)). Returns a, L and x."""
+    """If graph value `value` is a + relu(L(x) - a), `with_relus`'s max(a, L(x)), return (a, L, x), else None."""
 
     def terms(number: int, weight: int) -> tuple[int, Linear, int] | None:
-        """For a value that is L(x) + weight y: x, L and y."""
+        """If graph value `number` is L(x) + weight * y for a linear operator L, return (x, L, y), else None."""
         match graph.steps[number - 1] if number != INPUT else None:
             case Step(Affine((first, Diagonal(weights)), bias), (x, y)) if (
                 weights == weight

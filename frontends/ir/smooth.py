@@ -16,8 +16,8 @@ ALLOWANCE = 2.0**-44
 class SmoothFunction:
     """A function and its derivative, both defined at +-infinity by their limits.
 
-    `turns` lists every local extremum of the function and `slope_turns` every one of its derivative, to nine
-    digits: an extremum is flat, so that puts its height well within the allowance.
+    `turns` lists where the function has local extrema, and `slope_turns` where its derivative has. Nine digits suffice:
+    a curve is flat at an extremum, so the error in height is far below the `ALLOWANCE` that bounds add.
     """
 
     value: Callable[[Array], Array]

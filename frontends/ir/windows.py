@@ -45,7 +45,7 @@ class Axis:
 
     @cached_property
     def taps(self) -> list[tuple[int, slice, slice]]:
-        """List (window entry, output positions, inputs read there) for each entry that reads any real input."""
+        """List (window entry, output positions, input indices read) for each entry that reads more than padding."""
         found = []
         for entry in range(self.window):
             places = np.arange(self.positions) * self.stride + entry * self.dilation - self.before
@@ -56,7 +56,7 @@ class Axis:
 
 
 def unfolded(planes: Array, axes: Sequence[Axis]) -> Array:
-    """im2col: from (channels, places, rows) to (channels, window entries, positions, rows)."""
+    """im2col: from (channels, input positions, batch) to (channels, window entries, output positions, batch)."""
     xp, (channels, _, rows) = namespace(planes), planes.shape
     for axis, ahead, behind in reversed(_stages(axes)):
         source = xp.reshape(planes, (channels, ahead, axis.extent, behind * rows))

@@ -20,7 +20,7 @@ _TRIAL_BATCH = 3
 
 
 def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, tuple[Port, ...]] | None:
-    """Return a model with a fixed batch size above 1 as a model of one example, or None if that may change it."""
+    """Convert a model of fixed batch size above 1 to take one example. None if that may change its function."""
     extent = leading_extent(model.graph) or 0
     if extent < 2 or any(len(port.shape) < 2 for port in inputs):
         return None

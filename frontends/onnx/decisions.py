@@ -54,7 +54,7 @@ class LabelOutput:
 
 
 def _number(value: float | str, *, spelt: bool) -> float:
-    """Encode a label: a small integer as itself (with `spelt`, also one written as text), any other by its hash."""
+    """Encode a label as a number: a small integer (or with `spelt`, its text) as itself, any other by its hash."""
     if spelt and isinstance(value, str) and re.fullmatch("0|-?[1-9][0-9]{0,14}", value):
         return int(value)
     if not isinstance(value, str) and not isfinite(value):
@@ -81,7 +81,7 @@ def label_outputs(graph: GraphProto) -> list[str]:
 
 
 def _stepwise(graph: GraphProto, varying: set[str]) -> set[str]:
-    """Return the tensors that depend on the input only through an argmax or the like, or rounding after all layers."""
+    """Return the tensors that depend on the input only via an argmax or the like, or rounding after the last layer."""
     chosen: set[str] = set()
     rounded: set[str] = set()
     for node in graph.node:
@@ -98,7 +98,7 @@ def _stepwise(graph: GraphProto, varying: set[str]) -> set[str]:
 
 
 def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
-    """Describe the first of these label outputs. Refuse them unless all encode the same decision."""
+    """Describe the first of the label outputs `names`. Raise InputError unless all encode the same decision."""
     found = [_traced(model, name) for name in names]
     if len(found) > 1 and (found[0].rule is None or len({(each.scores, each.rule) for each in found}) > 1):
         raise InputError(
@@ -108,7 +108,7 @@ def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
 
 
 def without_rule(model: ModelProto, label: LabelOutput, dtype: str) -> LabelOutput:
-    """Return the label with no rule. Text labels are numbered in the order in which they first occur in the graph."""
+    """Return `label` without its decision rule (such as argmax). Text classes are listed in the graph's order."""
     classes = None
     if dtype == "object":
         attributes = (a for node in graphs.all_nodes(model.graph.node) for a in node.attribute)
@@ -205,7 +205,10 @@ def _traced(model: ModelProto, name: str) -> LabelOutput:
 def _rule(
     node: NodeProto, used: Sequence[str], stored: Mapping[str, Array]
 ) -> tuple[str | None, str | None, list[Any] | None]:
-    """Return (scores, rule, classes) for the node that computes a label, which is among the tensors `used`."""
+    """Return (scores tensor, rule such as "argmax", classes) of a node that computes a label, or three Nones.
+
+    The label is among the tensors named in `used`. `stored` has the graph's constants.
+    """
     operator, attributes = graphs.operator_name(node), graphs.attributes(node)
     if operator in ("ArgMax", "ArgMin") and not attributes.get("select_last_index"):
         return node.input[0], operator.lower(), None
@@ -227,7 +230,7 @@ def _rule(
 
 
 def _threshold(bound: Array | None, *, reached: bool) -> str | None:
-    """Return a decimal t such that a float is > t exactly if it is > bound (with `reached`, >= bound), or None."""
+    """Return decimal text t such that x > t means x > bound (>= if `reached`) for every float x. None if it fails."""
     if bound is None or bound.size != 1 or bound.dtype.kind != "f" or not np.isfinite(bound).all():
         return None
     if not reached:

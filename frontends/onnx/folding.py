@@ -17,7 +17,7 @@ class Rounded(np.ndarray[Any, Any]):
 
 
 def _rounding(function: Callable[..., Array], exact: Callable[..., Array | None]) -> Callable[..., Array]:
-    """Wrap `function` so that a float result is the `exact` one if float64 holds it, and else is marked `Rounded`."""
+    """Wrap `function` to return what `exact` gives for floats, or if that is None its own result as `Rounded`."""
 
     def fold(*operands: Array) -> Array:
         check_size(np.broadcast_shapes(*(operand.shape for operand in operands)))

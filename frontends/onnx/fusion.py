@@ -23,7 +23,7 @@ from frontends.onnx.exact import exact_product, exact_sum
 
 
 def fuse(graph: Graph, kept: Collection[str] = ()) -> Graph:
-    """Return an equivalent graph, with affine steps merged into their only reader unless their names are `kept`."""
+    """Return an equivalent graph with each affine step merged into its only reader, except steps named in `kept`."""
     readers = Counter(source for step in graph.steps for source in step.sources)
     builder = Builder(graph.input_shape)
     for step in graph.steps:

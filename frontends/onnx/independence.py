@@ -46,7 +46,10 @@ _SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "Resize": 3}
 
 
 class _Layout(NamedTuple):
-    """A tensor's batch axis. Each example has runs of `stretch` entries on it, as when batch and heads are merged."""
+    """Where a tensor keeps the examples of a batch: along `axis`, in runs of `stretch` consecutive entries each.
+
+    A run is longer than 1 when, for instance, the batch axis is merged with the attention heads.
+    """
 
     axis: int
     stretch: int
@@ -55,7 +58,7 @@ class _Layout(NamedTuple):
 def keeps_rows_apart(
     graph: GraphProto, one: Mapping[str, Array], many: Mapping[str, Array], count: int
 ) -> bool:
-    """Whether no node mixes examples. `one` and `many` hold every tensor from runs on 1 and on `count` examples."""
+    """Whether no node mixes examples. `one` and `many` are all tensors of runs on 1 and on `count` examples."""
     varying, layouts = graphs.dependents(graph), {value.name: _Layout(0, 1) for value in graph.input}
     for node in graph.node:
         if varying.isdisjoint(node.output):
@@ -83,7 +86,7 @@ def keeps_rows_apart(
 
 
 def _is_same_for_all(one: Array, many: Array) -> bool:
-    """Whether a constant is the same in both runs, or only repeated, as a recurrent layer's first state is."""
+    """Whether a constant of a batched run (`many`) equals, or only repeats, that of a one-example run (`one`)."""
     repeated = one.ndim == many.ndim and all(a in (1, b) for a, b in zip(one.shape, many.shape, strict=True))
     return repeated and one.dtype == many.dtype and bool((one == many).all())
 
@@ -110,7 +113,7 @@ def _layout(node: NodeProto, before: _Layout, source: Array, result: Array, axis
 def _spares_batch_axis(
     node: NodeProto, sources: list[str], layouts: Mapping[str, _Layout], many: Mapping[str, Array]
 ) -> bool:
-    """Whether the node does not mix examples, given that the caller checks the extent of the batch axis."""
+    """Whether the node keeps a batch's examples apart, provided that its result's batch axis has the right size."""
     operator, attributes = graphs.operator_name(node), graphs.attributes(node)
     axis, rank = layouts[sources[0]].axis, many[sources[0]].ndim
     # Broadcasting aligns the last axes, and must pair each example with itself.

@@ -9,7 +9,7 @@ from frontends.onnx.limits import check_size
 
 
 def read_inputs(graph: GraphProto) -> tuple[Port, ...]:
-    """Return a port for each input. A first axis of variable size is taken to be the batch axis."""
+    """Return the name, shape and type of each input. A first axis of variable size is taken to be the batch axis."""
     if not graph.input:
         raise InputError("the model has no inputs; export it with the data as an input, not as a constant")
     ports = tuple(_port(value) for value in graph.input)

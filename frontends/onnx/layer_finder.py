@@ -80,7 +80,7 @@ class _Finder:
         return name in self._readers or name in self._outputs
 
     def _start(self, node: NodeProto, tensor: str, *, follows_a_layer: bool) -> None:
-        """If a layer starts at this node, note where it ends."""
+        """If a layer starts at this node, record the layer's last tensor and its kind, such as "Conv + Relu"."""
         weighted = kinds.is_weighted(node, self._shapes)
         lone_activation = node.op_type in kinds.ACTIVATIONS and follows_a_layer
         if node.op_type in kinds.WHOLE:
@@ -98,7 +98,10 @@ class _Finder:
             tensor = hop.end
 
     def _hop(self, start: str, *, joins: bool) -> _Hop | None:
-        """Return the smallest hop from `start`, or None. With `joins`, it may be a residual sum with another tensor."""
+        """Return the smallest self-contained node group that maps the tensor `start` to one of its size, or None.
+
+        With `joins`, the group may be a residual sum with another tensor.
+        """
         inside, waiting = {start}, set(self._readers.get(start, ()))
         nodes: list[NodeProto] = []
         while waiting:
@@ -122,7 +125,11 @@ class _Finder:
 
 
 def _length(hops: list[_Hop], *, activated: bool, adjusted: bool) -> int:
-    """Count the hops that belong to the layer: up to its activation's end, or without one, if `adjusted`, its bias."""
+    """Count how many of `hops`, the node groups that follow a layer's first node, belong to that layer.
+
+    The layer ends with its activation, which is the first node itself if `activated`. A layer without one takes no
+    group, or if `adjusted`, all up to the last that changes values, such as a bias.
+    """
     first = 0 if activated else next((place for place, hop in enumerate(hops) if hop.activation), None)
     if first is None:
         changing = [place for place, hop in enumerate(hops, 1) if not kinds.COPIES.issuperset(hop.operators)]

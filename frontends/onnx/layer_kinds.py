@@ -54,7 +54,10 @@ def is_pool(node: NodeProto, shapes: Mapping[str, Shape], known: Mapping[str, Ch
 def channels_of(
     node: NodeProto, name: str, shapes: Mapping[str, Shape], known: Mapping[str, Channels]
 ) -> Channels | None:
-    """Return the channel layout of the node's output `name`, given the `known` ones, or None if it is unclear."""
+    """Return which entries of the node's output `name` make up each neuron, or None if that is unclear.
+
+    `known` has the same information for earlier tensors.
+    """
     shape = shapes[name]
     if node.op_type in CONVOLUTIONS | POOLS:
         return _around(shape, 1)
@@ -78,7 +81,7 @@ def channels_of(
 
 
 def _around(shape: Shape, axis: int) -> Channels:
-    """Return the layout with its neurons along `axis`. In a row or column vector, every entry is a neuron."""
+    """Return a layout with one neuron for each index on `axis`. In a row or column vector, each entry is a neuron."""
     if axis >= len(shape) or len(shape) < 2 or (axis != 1 and max(shape) == prod(shape)):
         return Channels(1, prod(shape), 1)
     axis %= len(shape)

@@ -20,7 +20,7 @@ _KEEPS_VALUES = {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze",
 
 @dataclass(frozen=True)
 class Choice:
-    """A chosen output. `tensor` holds its values. It differs from `name` after a ZipMap or a change of head."""
+    """An output that the user chose by `name`. Its values are in `tensor`, which differs after a ZipMap or --head."""
 
     name: str
     tensor: str
@@ -35,7 +35,7 @@ class Choice:
         return any(a.start < b.stop and b.start < a.stop for a in self.ranges for b in other.ranges)
 
     def port(self, shape: tuple[int, ...], dtype: str) -> Port:
-        """Return the output's port, given its shape and type in a trial run. Refuse an output that cannot be used."""
+        """Describe the output, given its shape and type in a trial run. Raise InputError if it cannot be used."""
         size = prod(shape)
         if dtype not in graphs.FLOATS.values():
             raise InputError(
@@ -57,7 +57,7 @@ class Choice:
 
 
 def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> list[Choice]:
-    """Resolve `NAME[:INDICES]` requests. A head that replaces a final Softmax adds nodes to the graph."""
+    """Return the outputs that `NAME[:INDICES]` requests name. Replacing a final Softmax (`head`) extends `graph`."""
     makers = graphs.producers(graph)
     chosen = [_parse(request, graph, makers) for request in requests] or [_only_output(graph, makers)]
     for first, second in combinations(chosen, 2):
@@ -78,9 +78,9 @@ def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> li
 def outputs_for_label(
     graph: GraphProto, label: LabelOutput, requests: Sequence[str], head: Head
 ) -> list[Choice]:
-    """Return the scores from which the label's rule computes it, or an empty list if it has no rule.
+    """Return the output with the scores that decide the model's label, or [] if the deciding rule is unknown.
 
-    The outputs that would be chosen anyway are preferred, if they have the same argmax and argmin as those scores.
+    The requested output, or else the only float one, is preferred if it has the same argmax and argmin as those scores.
     """
     if (scores := label.scores) is None or label.rule is None:
         if requests:
@@ -109,7 +109,7 @@ def outputs_for_label(
 
 
 def watched_outputs(graph: GraphProto, label: LabelOutput) -> tuple[str, ...]:
-    """Return the float outputs that must be finite for a valid label: those computed from its scores, or else all."""
+    """Return the float outputs that must be finite for the label to count: those made from its scores, or else all."""
     later = graphs.dependents(graph, label.scores if label.rule else None)
     return tuple(name for name in float_outputs(graph) if name in later)
 
@@ -197,7 +197,7 @@ def _with_head(graph: GraphProto, choice: Choice, ending: list[NodeProto], head:
 
 
 def _repeat(graph: GraphProto, ending: list[NodeProto], operator: str) -> str:
-    """Append a copy of `ending` with `operator` in place of its Softmax, and return the name of the copy's output."""
+    """Copy the nodes `ending` (a tensor back to its Softmax) with `operator` as the Softmax. Return the new tensor."""
     taken = set(graphs.producers(graph))
     source: str = ending[-1].input[0]
     for original in reversed(ending):

@@ -146,7 +146,10 @@ def _check_label(label: LabelOutput, runner: Runner, scores: Sequence[Port]) -> 
 
 
 def _checked(translation: Translation, selection: Selection, runner: Runner, runtime: OnnxRuntime) -> Graph:
-    """Return the IR, after comparing it with onnxruntime on a few inputs. Each query repeats this on its samples."""
+    """Return the IR graph, or raise UnsupportedError if it disagrees with onnxruntime on a few trial inputs.
+
+    Each query later repeats the comparison on its own samples.
+    """
     for choice in selection.choices:
         ours, theirs = translation.tensors[choice.tensor].shape, runner.shapes[choice.tensor]
         if ours != theirs:

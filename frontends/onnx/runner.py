@@ -44,7 +44,7 @@ class Runner:
         fixed_batch: int = 1,
         as_written: bool = False,
     ) -> None:
-        """Fetch the tensors `outputs`, by default all. A `fixed_batch` is filled with copies of one example."""
+        """`outputs` names the tensors to return (default: all). One example is repeated to fill a `fixed_batch`."""
         self._session, self._inputs = Session(model, as_written=as_written), inputs
         self._outputs = list(dict.fromkeys(outputs or (value.name for value in model.graph.output)))
         self._fixed_batch = fixed_batch
@@ -112,7 +112,7 @@ def open_runner(
     fixed_batch: int = 1,
     as_written: bool = False,
 ) -> Runner:
-    """Return a runner, of a float32 copy if onnxruntime lacks a kernel for the model's type, as for float64 Conv."""
+    """Return a runner for the model, or for a float32 copy if onnxruntime lacks a kernel, as for float64 Conv."""
     try:
         return Runner(model, inputs, outputs, fixed_batch=fixed_batch, as_written=as_written)
     except RuntimeFailureError as error:

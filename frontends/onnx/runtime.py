@@ -20,7 +20,7 @@ from frontends.onnx.sessions import RuntimeFailureError
 
 
 class OnnxRuntime:
-    """Implements `Runtime`. `runner` runs the file's own graph, and `model` is its pruned form for one example."""
+    """The `Runtime` on onnxruntime. `runner` runs the file's own graph; `model` is a pruned copy for one example."""
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class OnnxRuntime:
         label: LabelOutput | None,
         work: tuple[int, int],
     ) -> None:
-        """`work` counts the multiply-adds and the tensor entries of one example, as far as they are known."""
+        """`work` is (multiply-adds, tensor entries) of evaluating one example, as far as they are known."""
         self._runner, self._model, self._inputs = runner, model, inputs
         self._selection, self._label = selection, label
         self._batches: list[Runner | None] = []

@@ -59,7 +59,7 @@ def _reopened(serialized: bytes, as_written: bool) -> Session:
 
 
 def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:
-    """Return the model marked with the older version that onnxruntime's error names, or None if that changes a node."""
+    """Copy the model with the older version that onnxruntime's error names. None if a node would change meaning."""
     older = graphs.copied(model)
     if found := re.search(r"max supported IR version: (\d+)", complaint):
         older.ir_version = int(found[1])

@@ -23,7 +23,7 @@ from frontends.onnx.translation import Translation
 
 
 def read_layering(model: ModelProto, inputs: Sequence[Port], selection: Selection, in_ir: bool) -> Layering:
-    """Find the layers of a pruned model of one example, and the means to evaluate them. The model is not changed."""
+    """Return the layers of a pruned one-example model, with functions that evaluate them. The model is unchanged."""
     if any(choice.add_softmax for choice in selection.choices):
         model = graphs.copied(model)
         selection = _with_softmax_nodes(model, selection)

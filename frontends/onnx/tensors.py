@@ -59,7 +59,7 @@ class Variable:
 
     @cached_property
     def flat(self) -> "Variable":
-        """The same tensor as a whole IR value in row-major order. This adds a copying step if one is needed."""
+        """The same tensor, backed by an IR value with exactly its entries in row-major order. May add a copy step."""
         return self if self.is_flat else self.through(self.selection(), self.shape)
 
     def selection(self) -> Linear:
@@ -72,11 +72,11 @@ class Variable:
         return replace(self, places=np.asarray(places))
 
     def then(self, node: Node, shape: Sequence[int]) -> "Variable":
-        """Apply a node to the whole underlying value, ignoring `places`."""
+        """Apply a node to the whole IR value behind this view, ignoring the view's slicing and order (`places`)."""
         return Variable.of(self.builder, node, [self.value], shape)
 
     def through(self, operator: Linear, shape: Sequence[int]) -> "Variable":
-        """Apply a linear operator to the whole underlying value, ignoring `places`."""
+        """Apply a linear operator to the whole IR value behind this view, ignoring its slicing and order (`places`)."""
         check_size(shape)
         return self.then(Affine((operator,), np.zeros(operator.size)), shape)
 

@@ -24,7 +24,7 @@ class Translation:
     """Translates a model node by node. `tensors` maps each translated tensor's name to its constant or `Variable`."""
 
     def __init__(self, model: ModelProto, inputs: Sequence[Port], known: Mapping[str, Tensor] = {}) -> None:
-        """`known` has constants that the model reads and does not store."""
+        """`known` maps names to constant tensors that the model reads but does not store itself."""
         self.builder = Builder(inputs[0].shape if len(inputs) == 1 else (sum(port.size for port in inputs),))
         self.tensors: dict[str, Tensor] = {**known, **graphs.initializers(model.graph)}
         self._model, self._inputs, self._opsets = model, inputs, graphs.opsets(model)
@@ -118,7 +118,7 @@ class Translation:
 
 
 def _settled(result: Tensor | None, *, rounded: bool) -> Tensor | None:
-    """Mark a float constant as `Rounded` if one of its operands was. Integer results are taken as they are."""
+    """Mark a float constant as `Rounded` (inexact) if `rounded` says that an operand was. Integers stay unmarked."""
     if result is None or isinstance(result, Variable):
         return result
     array, inexact = np.asarray(result), rounded or isinstance(result, Rounded)

@@ -64,7 +64,7 @@ def _top_patterns(values: Array, neurons: Neurons, _: Reference) -> Array:
 
 
 def _top_k(values: Array, neurons: Neurons) -> Array:
-    """Return, for each input, the indices of the k largest neurons of every layer. Ties go to the first."""
+    """Return, for each input, the indices of every layer's k most active neurons. Ties go to the lower index."""
     left, rows, largest = values.copy(), np.arange(len(values)), []
     for span in neurons.wiring.spans:
         for _ in range(min(neurons.definition.top_k, span.stop - span.start)):

@@ -21,7 +21,7 @@ _BATCH_ENTRIES, _BATCH_ROWS = 1 << 20, 1024
 
 @dataclass(frozen=True)
 class Definition:
-    """The options that define a neuron and its state. The defaults follow the paper on triplet coverage."""
+    """The options that define a neuron and when it is on. The defaults follow the paper on triplet coverage."""
 
     scaled: bool = True
     """Whether each input's values of a layer are first scaled to [0, 1]."""
@@ -106,7 +106,7 @@ class Neurons:
 
 
 def _levels(tensor: Array, channels: Channels, scaled: bool) -> tuple[Array, Array]:
-    """Return the levels and raw values of a layer's neurons. A channel wholly at the minimum scales to exactly 0."""
+    """Return a layer's neuron activations twice: min-max scaled if `scaled` (the minimum to exactly 0), and raw."""
     dtype = np.float64 if channels.positions == 1 else np.result_type(tensor, np.float32)
     tensor = tensor.astype(dtype, copy=False)
     least, most = tensor.min(axis=1, keepdims=True), tensor.max(axis=1, keepdims=True)

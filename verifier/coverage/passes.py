@@ -20,7 +20,7 @@ from verifier.results import Scale
 
 
 class Passes:
-    """Accumulates the `tally` of one measurement. If interrupted, it keeps the tally of the rows read so far."""
+    """Accumulates one coverage measurement in `tally`. If interrupted, it keeps the result of the rows read so far."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Passes:
     def start(
         self, saved: Sequence[Stored], training: Examples | None, examples: Examples | None, most: int | None
     ) -> None:
-        """Compute the reference statistics or take them from the saved states, and merge those states in."""
+        """Get the neurons' reference statistics from data or from the `saved` measurements, and merge those in."""
         definition = self._neurons.definition
         for each in saved:
             for name, value in asdict(definition).items():
@@ -75,7 +75,7 @@ class Passes:
     def add(
         self, examples: Examples, most: int | None, wants_subset: bool, within: Space | None
     ) -> tuple[int, ...] | None:
-        """Tally the examples, which must lie `within` the range. Return the rows of a covering subset, if wanted."""
+        """Measure the examples, which must lie `within` a range. If wanted, return a few rows of equal coverage."""
         subset = Subset(self._neurons.wiring, self.tally.tables) if wants_subset else None
         tallier = streaming.Tallier(self.tally, None if subset is None else subset.add)
         try:

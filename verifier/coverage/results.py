@@ -21,7 +21,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Growth:
-    """The coverage after the first `rows` rows of the data, including any merged states."""
+    """The coverage after the first `rows` rows of the data, including any saved measurements that were merged in."""
 
     rows: int
     coverage: float
@@ -48,7 +48,10 @@ class LayerCoverage:
 
 @dataclass(frozen=True, kw_only=True)
 class Reachability:
-    """What the search found out about the missing combinations. The last four counts add up to their number."""
+    """What the search found out about the on/off combinations that the data did not produce.
+
+    Each is counted in one of `ruled_out`, `witnessed`, `ties` and `undecided`.
+    """
 
     coverage: float
     """The triplet coverage if a pair counts as complete once each of its combinations is seen or ruled out."""
@@ -57,9 +60,9 @@ class Reachability:
     high: tuple[float, ...]
     stopped: Stop
     ruled_out: int
-    """The number of combinations that were proved unreachable for the real-valued network."""
+    """The number of on/off combinations that were proved unreachable for the real-valued network."""
     witnessed: int
-    """The number of combinations that a witness input shows in onnxruntime."""
+    """The number of missing on/off combinations that an input found by the search produces in onnxruntime."""
     ties: int
     """The number of combinations that are reachable in exact arithmetic, but by no floating-point input found."""
     undecided: int
@@ -92,7 +95,7 @@ class Coverage:
     layers: tuple[LayerCoverage, ...]
     growth: tuple[Growth, ...]
     subset: tuple[int, ...] | None
-    """If asked for, rows of the data that show the same combinations as all of it."""
+    """If asked for, rows of the data that produce the same on/off combinations as all of it."""
     gate: tuple[Condition, ...]
     passed: bool
     """Whether the work was finished and the gate is met."""
@@ -108,7 +111,7 @@ class Coverage:
     state: bytes | None = field(default=None, repr=False, compare=False)
     """If asked for, the content of a file that a later call can merge."""
     witnesses: Any = field(default=None, repr=False, compare=False)
-    """With `reachable`, an array of inputs that show missing combinations, in the form of the data."""
+    """With `reachable`, an array of inputs that produce missing on/off combinations, in the data's format."""
     _maps: Mapping[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
     """For the HTML report: the number of combinations that each pair of neurons lacks, keyed by their layers."""
 

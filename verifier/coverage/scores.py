@@ -9,7 +9,10 @@ from verifier.coverage.wiring import Pair
 
 
 def coverage(tables: Tables, links: Sequence[Pair] | None = None) -> float:
-    """Return the mean share of a triplet's three pairs that are complete, over these links or by default all."""
+    """Return the share of a triplet's 3 pairs that have all 4 on/off combinations, averaged over the triplets.
+
+    Only the triplets between the pairs of layers in `links` count, by default all.
+    """
     wiring, thirds = tables.wiring, 0
     links = wiring.links if links is None else links
     for first, second in links:
@@ -19,7 +22,10 @@ def coverage(tables: Tables, links: Sequence[Pair] | None = None) -> float:
 
 
 def covered(tables: Tables, link: Pair) -> int:
-    """Count the triplets (i, j, q) with all pairs complete, as the sum of within[i, j] across[i, q] across[j, q]."""
+    """Count the triplets between the two layers `link` in which all 3 pairs have all 4 on/off combinations.
+
+    With 0/1 matrices that mark such pairs, that is the sum over (i, j, q) of within[i, j] across[i, q] across[j, q].
+    """
     within = tables.masks[link[0], link[0]]
     across = (tables.masks[link] == COMPLETE).astype(np.float32)
     total = 0

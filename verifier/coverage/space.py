@@ -49,7 +49,7 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """An input range with the grid of values that the data can store. All but `box` is in the data's units."""
+    """An input range, and the grid of values that the data can store. Only `box` is in the model's units."""
 
     units: Units
     box: Interval
@@ -92,7 +92,7 @@ class Space:
         return float(self.ends.lower.min()), float(self.ends.upper.max())
 
     def like(self, seeds: Array, extent: Extent) -> "Space":
-        """Return the space restricted to the grid that float data lies on, if any: 8-bit shades or whole numbers."""
+        """Return this space with the grid that the float data `seeds` lies on, if any: 8-bit shades or integers."""
         black, white = self.shades
         if self.dtype.kind != "f":
             return self

@@ -13,7 +13,7 @@ from verifier.coverage.neurons import Neurons
 
 @dataclass(frozen=True, eq=False)
 class StateRule:
-    """Says when each neuron of one layer is on: exactly if the mean of its entries is above its *level*.
+    """Says when each neuron of one layer is on: exactly if the mean of its tensor entries is above its *level*.
 
     The level is the neuron's threshold t, or if `scaled`, (1 - t) min + t max of the layer's values. The entries are
     pre-activations wherever those give the same states, because their gradients do not vanish.
@@ -33,7 +33,7 @@ class StateRule:
 
     @cached_property
     def owners(self) -> Array | None:
-        """The inverse of the permutation `places`, flattened, or None if that is the identity."""
+        """For each entry of the IR value, its index in the flattened `places`. None if they are in the same order."""
         order = np.argsort(self.places, axis=None)
         return None if np.array_equal(order, np.arange(len(order))) else order
 

@@ -55,7 +55,7 @@ def _source(record: Any) -> Source:
 
 
 class Stored:
-    """A saved state whose header has been read. Whatever is wrong with it raises InputError."""
+    """A saved coverage measurement whose header has been read. Any defect in the file raises InputError."""
 
     def __init__(self, name: str, content: bytes) -> None:
         self.name = name

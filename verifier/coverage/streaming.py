@@ -20,7 +20,7 @@ _FIRST_ROWS, _GROWTH = 2, 1.6
 
 
 def readings(neurons: Neurons, batches: Iterable[Array], source: str, workers: Workers) -> Iterator[Reading]:
-    """Yield the neurons' readings for a few batches at a time. Refuse a row on which a layer overflows."""
+    """Yield the neurons' activations for a few batches at a time. Refuse a row on which a layer overflows."""
     batches, held, done = iter(batches), [], 0
     enough = min(_CHUNK_VALUES // neurons.wiring.neurons, _CHUNK_ROWS)
     at_once = min(max(enough // neurons.batch_rows, 2), _BATCHES_AT_ONCE)
@@ -53,9 +53,10 @@ def reference_of(chunks: Iterable[Reading], sha256: Callable[[], str]) -> Refere
 
 
 class Tallier:
-    """Adds inputs to a tally, and records the coverage at geometrically growing numbers of rows.
+    """Adds inputs to a running coverage measurement, and records the coverage at geometrically growing row counts.
 
-    Neuron states are buffered until a pass over the tables pays off. The callback `also` then receives them too.
+    On/off states are buffered until there are enough to be worth a pass over all neuron pairs. The callback `also` then
+    receives them too.
     """
 
     def __init__(self, tally: Tally, also: Callable[[Array], None] | None) -> None:

@@ -1,4 +1,4 @@
-"""Test-suite reduction: picks few inputs that show the same combinations as all, by greedy set cover."""
+"""Test-suite reduction by greedy set cover: picks a few inputs that produce all on/off combinations of the set."""
 
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ _MOST_STATES = 1 << 24
 
 
 class Subset:
-    """Collects inputs in batches, and reduces them by set cover whenever it holds too many."""
+    """Collects inputs in batches, and when it has too many keeps a few that produce the same on/off combinations."""
 
     def __init__(self, wiring: Wiring, known: Tables) -> None:
         """The `known` combinations are already covered, so no input is kept for their sake."""
@@ -45,7 +45,7 @@ class Subset:
 
 
 def cover(states: Array, wanted: Tables) -> Array:
-    """Return the indices of a few rows of `states` that show every wanted combination that any row shows."""
+    """Return the indices of a few rows of `states` that contain every `wanted` on/off combination that any row has."""
     wanted, chosen = wanted & Tables.of(wanted.wiring, states), [np.zeros(0, int)]
     shown = np.ascontiguousarray(literals_of(states).T)
     while wanted:
@@ -56,7 +56,7 @@ def cover(states: Array, wanted: Tables) -> Array:
 
 
 def _rarest(states: Array, wanted: Tables) -> Array:
-    """Return the wanted combinations that the fewest inputs show. Random tie-breaking spreads them over the tables."""
+    """Return the `wanted` on/off combinations that occur in the fewest rows of `states`, breaking ties at random."""
     most, generator = max(256, _MOST_INCIDENCES // len(states)), np.random.default_rng(0)
     found, rarity = np.zeros((0, 2), int), np.zeros(0)
     for table, (rows, columns), of_bit in counts_of(wanted.wiring, states):
@@ -74,7 +74,7 @@ def _rarest(states: Array, wanted: Tables) -> Array:
 
 
 def _greedy(shows: Array) -> Array:
-    """Return inputs that cover a boolean (combination, input) matrix, chosen greedily with rare rows weighted up."""
+    """Greedily pick columns of a boolean matrix until each row is true in one. Rows with few trues count for more."""
     counts = shows.sum(axis=1)
     chosen = np.unique(shows[counts == 1].argmax(axis=1)).tolist()
     left = ~shows[:, chosen].any(axis=1)

@@ -20,7 +20,7 @@ _MAP_SIDE = 256
 
 
 def figures_of(tally: Tally) -> dict[str, Any]:
-    """Return the fields of a `Coverage` that follow from the tally."""
+    """Return the fields of a `Coverage` result that follow from the running measurement `tally`."""
     tables, wiring = tally.tables, tally.tables.wiring
     layers = tuple(_layer(tally.neurons, tables, number) for number in range(len(wiring.widths)))
     return {
@@ -41,7 +41,7 @@ def figures_of(tally: Tally) -> dict[str, Any]:
 
 
 def with_proof(figures: dict[str, Any], settled: Tables) -> dict[str, Any]:
-    """Return the figures with each layer's reachable coverage. `settled` has the combinations seen or ruled out."""
+    """Add each layer's reachable coverage to `figures`. `settled` has the on/off combinations seen or ruled out."""
     layers = []
     for number, layer in enumerate(figures["layers"]):
         links = [link for link in settled.wiring.links if link[1] == number]
@@ -86,7 +86,10 @@ def _layer(neurons: Neurons, tables: Tables, number: int) -> LayerCoverage:
 
 
 def _maps(missing: Tables) -> Mapping[Pair, Array]:
-    """Count each pair's missing combinations, for heat maps. Triangular tables are mirrored, large ones subsampled."""
+    """Return heat maps of how many on/off combinations each neuron pair lacks.
+
+    The triangular table of the pairs within a layer is mirrored, and large tables are subsampled.
+    """
     maps = {}
     for (a, b), mask in missing.masks.items():
         rows, columns = (-(-side // _MAP_SIDE) for side in mask.shape)

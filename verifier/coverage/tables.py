@@ -9,14 +9,14 @@ from frontends.ir import Array
 from verifier.coverage.wiring import Pair, Wiring
 
 COMPLETE = 0b1111
-"""A cell with all four combinations. Bit 2 a + b means the first neuron in state a and the second in b (1 is on)."""
+"""The mask of a neuron pair with all four on/off combinations. Bit 2 a + b means states a and b (1 is on)."""
 
 _BLOCK_CELLS = 1 << 18
 _MOST_ROWS = 1 << 24  # float32 counts exactly up to this number
 
 
 class Counts(NamedTuple):
-    """For a block of a table, how many rows show each of the four combinations."""
+    """For a block of neuron pairs, how many inputs produce each of the four on/off combinations."""
 
     table: Pair
     block: tuple[slice, slice]
@@ -24,15 +24,16 @@ class Counts(NamedTuple):
 
 
 class Tables:
-    """A set of combinations, as a table of bit masks for each layer (above the diagonal) and each link of layers.
+    """A set of on/off combinations of neuron pairs, stored as tables with a 4-bit mask for each pair.
 
+    There is a table for the pairs within a layer (above its diagonal), and one for those between two connected layers.
     A *literal* is one neuron in one state, numbered as in `Wiring`, and a *combination* is a pair of literals.
     """
 
     def __init__(self, wiring: Wiring, masks: dict[Pair, Array], singles: Array) -> None:
         self.wiring, self.masks = wiring, masks
         self.singles = singles
-        """A boolean for each literal. A single literal is written as the combination of it with itself."""
+        """Whether each state of a single neuron is in the set. As a combination, such a state s is written (s, s)."""
 
     @classmethod
     def empty(cls, wiring: Wiring) -> "Tables":
@@ -47,7 +48,7 @@ class Tables:
         return tables
 
     def add(self, states: Array) -> None:
-        """Add the combinations that some inputs show. `states` is (inputs, neurons), and true for on."""
+        """Add the on/off combinations that occur in `states`, which is (inputs, neurons) and true for on."""
         self.singles |= literals_of(states).any(axis=0)
         for start in range(0, len(states), _MOST_ROWS):
             for table, block, of_bit in counts_of(self.wiring, states[start : start + _MOST_ROWS]):
@@ -71,14 +72,14 @@ class Tables:
         return Tables(self.wiring, masks, ~self.singles)
 
     def __len__(self) -> int:
-        """Count the combinations of two different neurons."""
+        """Count the on/off combinations in the set, leaving out the states of single neurons."""
         return sum(int(np.bitwise_count(mask).sum(dtype=np.int64)) for mask in self.masks.values())
 
     def __bool__(self) -> bool:
         return bool(self.singles.any() or any(mask.any() for mask in self.masks.values()))
 
     def combinations(self, table: Pair, most: int) -> Array:
-        """Return the combinations in up to `most` evenly spaced cells of a table, as rows of two literals."""
+        """Return the combinations of up to `most` evenly spaced neuron pairs of `table`, as rows of two states."""
         mask = self.masks[table]
         cells = np.flatnonzero(mask)
         cells = cells[:: max(1, -(-len(cells) // most))]
@@ -92,7 +93,7 @@ class Tables:
         return found
 
     def insert(self, combinations: Array) -> None:
-        """Add combinations to the set. A single literal adds every combination that contains it."""
+        """Add combinations, as rows of two neuron states. A row (s, s) adds every combination that contains s."""
         alone = np.zeros(len(self.singles), bool)
         alone[combinations[combinations[:, 0] == combinations[:, 1], 0]] = True
         self.singles |= alone
@@ -105,7 +106,7 @@ class Tables:
             np.bitwise_or.at(self.masks[table], cells, bits)
 
     def _located(self, combinations: Array) -> Iterator[tuple[Pair, Array, tuple[Array, Array], Array]]:
-        """Yield each table with the indices of the combinations that lie in it, their cells and their bits."""
+        """Yield, for each table: its key, the indices of its `combinations`, their (row, column), and their bits."""
         states, neurons = np.divmod(combinations, self.wiring.neurons)
         starts = np.array([span.start for span in self.wiring.spans])
         layers = np.searchsorted(starts, neurons, side="right") - 1
@@ -134,9 +135,10 @@ def combinations_at(wiring: Wiring, table: Pair, rows: Array, columns: Array, bi
 
 
 def counts_of(wiring: Wiring, states: Array) -> Iterator[Counts]:
-    """Yield, block by block, how many rows show each combination. Within a layer, blocks start on the diagonal.
+    """Yield, for blocks of neuron pairs, how many rows of `states` have each of the four on/off combinations.
 
-    One matrix product counts the rows with both neurons on, and the other three counts follow from it.
+    Within a layer, blocks start on the diagonal. One matrix product counts the rows with both neurons on, and the other
+    three counts follow from it.
     """
     on = states.astype(np.float32)
     totals = on.sum(axis=0)

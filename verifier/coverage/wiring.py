@@ -11,7 +11,10 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True)
 class Wiring:
-    """The layers' widths and links. With N neurons in all, *literal* n is neuron n off, and N + n is neuron n on."""
+    """The layers' widths, and their `links`: the pairs of layers in which the first feeds the second.
+
+    A *literal* numbers a neuron's state. With N neurons in all, literal n is neuron n off, and N + n is neuron n on.
+    """
 
     widths: tuple[int, ...]
     links: tuple[Pair, ...]
@@ -27,7 +30,7 @@ class Wiring:
 
     @cached_property
     def memberships(self) -> dict[Pair, int]:
-        """For each table of pairs, within a layer or along a link, how many triplets one of its pairs is in."""
+        """Map each pair of layers (a, b), equal or connected, to the number of triplets per neuron pair in them."""
         counts: dict[Pair, int] = {}
         for first, second in self.links:
             counts[first, first] = counts.get((first, first), 0) + self.widths[second]
@@ -36,7 +39,7 @@ class Wiring:
 
     @cached_property
     def cells(self) -> int:
-        """The number of cells in all the tables of pairs together."""
+        """The total number of entries in the tables of neuron pairs, within layers and between connected layers."""
         return sum(self.widths[first] * self.widths[second] for first, second in self.memberships)
 
     @cached_property

@@ -1,1 +1,1 @@
-"""Evaluation, gradients, bound propagation, branch and bound, and the exact analyses. It knows no property."""
+"""Evaluation, gradients, bound propagation, branch and bound, and exact analyses, independent of any property."""

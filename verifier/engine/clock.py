@@ -26,7 +26,7 @@ def charging(seconds: float) -> Iterator[None]:
 
 
 class Clock:
-    """Tells the search when to stop. What to do next never depends on it, so that a seed fixes the result."""
+    """Tells a search when to stop. No other choice depends on the time, so the random seed fixes the result."""
 
     def __init__(self, timeout: float, cancel: threading.Event | None = None) -> None:
         self.on_tick: Callable[[], None] = lambda: None
@@ -61,7 +61,7 @@ class Clock:
         return max(self._deadline - time.monotonic(), 0.0)
 
     def part(self, seconds: float) -> "Clock":
-        """Return a clock for a sub-search of `seconds`. It stops when this one does, and pauses this one too."""
+        """Return a clock for a sub-search of `seconds`. It stops when this clock does, and pausing it pauses both."""
         part = Clock(seconds, self._cancel)
         part._whole = self
         return part

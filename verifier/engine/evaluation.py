@@ -23,7 +23,7 @@ _MOST_NUMBERS = 1 << 19
 
 
 class Evaluator:
-    """Evaluates a graph in float64 and bounds the error. Results depend only on the rows, so threads can share it."""
+    """Evaluates a graph in float64 and bounds the rounding error. Results depend only on the inputs. Thread-safe."""
 
     def __init__(self, graph: Graph, support: Interval) -> None:
         self._graph = graph
@@ -63,7 +63,7 @@ class Evaluator:
         return self._error(float(power_of_16) if beyond else 0.0)
 
     def _error_within(self, size: float) -> Array:
-        """Bound the rounding error for inputs up to `size`, or the support's finite bound if that is larger."""
+        """Bound the rounding error where each |input| is at most `size`, or its finite bound in `support` if larger."""
         reach = np.maximum(self._magnitude, size)
         return error_on(self._graph, Interval(-reach, reach))
 

@@ -18,14 +18,14 @@ class ForwardPass:
     """Evaluates a graph at some points and keeps every intermediate value, for vector-Jacobian products."""
 
     def __init__(self, graph: Graph, points: Array, widths: Callable[[Node], Array] | None = None) -> None:
-        """If `widths` is given, each activation node is smoothed over `widths(node)` of its argument."""
+        """If `widths` is given, each activation is smoothed, with `widths(node)` as the width of the smoothing."""
         self._graph, self._widths = graph, widths
         self._slopes: dict[Node, Array] = {}
         smoothed = {} if widths is None else dict.fromkeys((Hinge, Smooth), self._smoothed)
         self.values = list(graph.values(np.asarray(points, graph.dtype), {**EVALUATION, **smoothed}))
 
     def gradient(self, weights: Mapping[int, Array]) -> Array:
-        """Return the gradient, at each point, of the sum over n of `weights[n]` . (the graph's value n)."""
+        """Return, at each point, the input gradient of the sum over n of dot(`weights[n]`, the graph's value n)."""
         rules = {**_PRODUCTS, **dict.fromkeys((Hinge, Smooth), self._through_activation)}
         totals = self._graph.backward(weights, rules, self.values)
         return next(total for value, total in totals if value == INPUT)
@@ -72,14 +72,14 @@ class Smoothed:
         """The largest number of points in one forward pass."""
 
     def seconds(self, rows: int) -> float:
-        """Return the nominal cost of computing outputs and gradients at `rows` points."""
+        """Estimate the seconds that computing outputs and gradients at `rows` points takes."""
         return priced(calls=3 * (2 + len(self._graph.steps))) + rows * self._row_seconds
 
     def rows_within(self, seconds: float, least: int, most: int) -> int:
         return int(np.clip(seconds / self._row_seconds, least, most))
 
     def __call__(self, points: Array, temperature: Array | float = 0.0) -> Linearised:
-        """Return the outputs and their vector-Jacobian product. `temperature` is a number or a column of them."""
+        """Return the outputs and their vector-Jacobian product. `temperature` sets the smoothing, for all or by row."""
         if len(points) <= self.block:
             return self._together(points, temperature)
         blocks = [slice(start, start + self.block) for start in range(0, len(points), self.block)]

@@ -15,7 +15,7 @@ from verifier.engine.ibp import VALUES
 
 
 class Computed(NamedTuple):
-    """Computed values, and one row that bounds their rounding error. Overflow makes the error infinite or NaN."""
+    """A batch of computed values, and one row of bounds on all rows' rounding errors: inf or NaN after overflow."""
 
     values: Array
     error: Array

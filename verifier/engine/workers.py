@@ -52,16 +52,18 @@ class Workers:
     def spread(
         self, kind: str, work: Callable[[Item], Found], items: Sequence[Item], seconds: float
     ) -> Iterator[Found]:
-        """Yield `work(item)` for each item in order, on the cluster if there is one. `seconds` is the nominal cost.
+        """Yield `work(item)` for each item in order, on the cluster if there is one. `seconds` is the estimated cost.
 
-        `work` may run twice, so it must have no side effects. Of the changing state it may read only the `Snapshot`.
+        `work` may run twice, so it must have no side effects. Of the search's changing state it may read only the
+        `Snapshot`, which the other machines have too.
         """
         return self.map(work, items) if self.crew is None else self.crew.map(kind, work, items, seconds)
 
     def stride(self, slices: float) -> float:
-        """Return how many time slices a strategy's next step should take, given how many it has had.
+        """Return how many time slices a strategy's next step should take, given the `slices` that it has had so far.
 
-        A cluster needs long steps. They grow with the work done and not with its size, so a seed fixes the result.
+        A cluster needs long steps. They grow with the work done and not with the number of machines, so the random seed
+        fixes the result.
         """
         return 1.0 if self.crew is None else min(max(slices / 4, 1.0), _LONGEST_STRIDE)
 
@@ -70,7 +72,7 @@ class Workers:
         self._clock.check()
 
     def compiled(self, work: Callable[[], Found]) -> Found:
-        """Run `work`, which may compile kernels, on its own thread and return its result. A stop leaves it running.
+        """Run `work`, which may compile kernels, on its own thread and return its result. A stop ends only the wait.
 
         Compiling happens once for an installation, and is not counted toward the time limit. Loading what is compiled
         is counted, unless it could take most of the limit.

@@ -1,8 +1,8 @@
-"""Propagates two zonotopes through a graph, which bounds f(x') - f(x) without bounding the two runs apart.
+"""Propagates two zonotopes through a graph, which bounds f(x') - f(x) without bounding f(x) and f(x') separately.
 
-`value` holds what a node takes anywhere in a box. `difference` holds its derivative, in the direction of the step,
-anywhere in the box. The difference between the two copies is the average of that derivative along their segment, and a
-zonotope is convex, so it holds that too.
+`value` contains all that a node computes in a box. `difference` contains its derivative along x' - x anywhere in the
+box. The node's change from x to x' is the average of that derivative along the segment, and a zonotope is convex, so
+`difference` contains that change too.
 """
 
 from collections.abc import Callable
@@ -81,8 +81,8 @@ def _activation(node: Hinge | Smooth, source: Twin) -> tuple[Twin, Array]:
 def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
     """Bound each group's maximum by its *favourite*, the entry with the highest lower bound.
 
-    The maximum is the favourite plus the most by which a rival exceeds it, and its difference is that of some entry
-    that can win.
+    The maximum is the favourite plus the most by which another entry exceeds it. Its change between two points is
+    bounded by those of the entries that can be largest. Also returns a mask of the entries that can beat a favourite.
     """
     value, difference = source
     entries = value.bounds[:, node.groups]

@@ -1,4 +1,4 @@
-"""The coverage terms of the objective. To add one, subclass `Aim` and add a row to `AIMS`."""
+"""The coverage terms of gradient ascent's objective. To add one, subclass `Aim` and add a row to `AIMS`."""
 
 from itertools import product
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _DRAWS = 4096
 
 
 class Wanted(NamedTuple):
-    """The combinations that no input has shown yet. `missing` has those that gradient ascent should aim at."""
+    """The on/off combinations that no input has produced yet. `missing` has those that gradient ascent should seek."""
 
     missing: Tables
     lost: Tables
@@ -25,22 +25,22 @@ class Wanted(NamedTuple):
 
 
 class Aim:
-    """The coverage term for one model and one batch of seeds. This base class is the zero term: no guidance."""
+    """The objective's coverage term, for one model and one batch of seed inputs. This base class is the zero term."""
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         self.is_idle = True
 
     def weights(self, margins: Array) -> Array:
-        """Return the term's gradient with respect to the neurons' margins, their distances from changing state."""
+        """Return the coverage term's gradient with respect to `margins`, each neuron's distance from switching."""
         return np.zeros(margins.shape)
 
     def gains(self, states: Array) -> Array:
-        """Return the unsmoothed value of the term for each input, from its neurons' on/off states."""
+        """Return the unsmoothed value of the coverage term for each input, from its neurons' on/off states."""
         return np.zeros(len(states))
 
 
 class AllMissing(Aim):
-    """A smoothed count of the missing combinations that an input shows, weighted by their share of the score.
+    """A smoothed count of the missing on/off combinations that an input produces, weighted by their worth in coverage.
 
     Unreachable states stay missing and would come to dominate the gradient, so the weight of an unseen state decays.
     """
@@ -63,7 +63,7 @@ class AllMissing(Aim):
         self.is_idle = not self._tables
 
     def weights(self, margins: Array) -> Array:
-        """Differentiate a smooth step with heavy tails, so that a neuron far from switching still has a gradient."""
+        """Return the gradient in `margins`. On/off is smoothed with heavy tails, so neurons far from 0 get one too."""
         root = np.hypot(margins, _WIDTH).astype(np.float32)
         on = (1 + margins.astype(np.float32) / root) / 2
         chances = np.hstack([1 - on, on]) * self._discounts
@@ -81,7 +81,7 @@ class AllMissing(Aim):
 
 
 class OneTriplet(Aim):
-    """The paper's guidance: push the three neurons of a random triplet for each seed toward a missing combination."""
+    """The triplet paper's coverage term: for each seed, push one random triplet toward missing on/off combinations."""
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         super().__init__(wanted, seeds, generator)

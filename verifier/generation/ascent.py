@@ -1,4 +1,4 @@
-"""Gradient ascent on the coverage term plus the oracle's term, by signed steps with momentum (as in MI-FGSM)."""
+"""Gradient ascent on coverage plus a loss that leads to failures, by signed steps with momentum (as in MI-FGSM)."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -18,7 +18,7 @@ _SWEEP_ROWS = 128
 
 
 class Best:
-    """Keeps each seed's best valid input: a failure ranks first, then more coverage, then a smaller change."""
+    """Keeps each seed's best valid input. It prefers model failures, then more coverage, then a smaller change."""
 
     def __init__(self, panel: Panel, aims: Sequence[Aim], numbers: Array, workers: Workers) -> None:
         self._panel, self._aims, self._numbers, self._workers = panel, aims, numbers, workers
@@ -31,7 +31,7 @@ class Best:
         return np.asarray(self._merits[:, 0] > 0)
 
     def offer(self, inputs: Array, places: Array) -> Judged:
-        """Evaluate candidates and keep the better ones. `places` has the index in the batch of each one's seed."""
+        """Evaluate candidate inputs, and keep any that beat their seed's best. `places` has each one's seed index."""
         judged = self._panel.judge(inputs, self._numbers[places], self._workers, quick=True)
         gains = sum(aim.gains(states) for aim, states in zip(self._aims, judged.states, strict=True))
         merits = np.column_stack([judged.finds, gains, -self._panel.changes(inputs, self._numbers[places])])
@@ -51,7 +51,7 @@ def ascend(
     generator: np.random.Generator,
     workers: Workers,
 ) -> Array:
-    """Run gradient ascent from the seeds with these `numbers`, and return the best input found for each."""
+    """Run gradient ascent from the seed inputs whose indices are `numbers`, and return the best input for each."""
     best, space, places = Best(panel, aims, numbers, workers), panel.space, np.arange(len(numbers))
     inputs, ascent = space.snapped(walk.start(), walk.room), np.zeros(walk.seeds.shape)
     # The weight of the oracle's term against coverage. It rises until the input causes a failure, and then falls.

@@ -1,4 +1,4 @@
-"""Runs test generation: rules out unreachable combinations, ascends from each seed, and solves for the rest."""
+"""Runs test generation: rules out unreachable on/off combinations, perturbs the seeds, and solves for the rest."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -20,7 +20,7 @@ from verifier.generation.panel import Judged, Panel
 
 _BATCH, _BATCHES = 16, 32  # the largest batch of seeds, and the number of batches to aim for with few seeds
 _SAMPLE = 128
-_PROVING_SECONDS, _SOLVING_SECONDS = 1.0, 2.0  # budgets in nominal seconds, for all models together
+_PROVING_SECONDS, _SOLVING_SECONDS = 1.0, 2.0  # budgets in estimated seconds, for all models together
 _MOST_SWAPS, _NEAREST = 64, 4
 
 
@@ -46,7 +46,7 @@ class Campaign:
         """The number of seeds that have been processed, from the first on."""
         self.ruled_out = [Tables.empty(model.wiring) for model in panel.models]
         self.witnesses = np.zeros((0, panel.seeds.shape[1]))
-        """Inputs anywhere in the range, which show combinations that no seed led to."""
+        """Inputs anywhere in the range, which produce on/off combinations of neurons that no seed led to."""
         walk = self._walk(panel.seeds, panel.freedom, np.random.default_rng([plan.seed, 0]))
         self.random = panel.space.snapped(walk.at_random(), walk.room)
         everyone = np.arange(len(panel.seeds))
@@ -86,7 +86,7 @@ class Campaign:
         self.judged = panel.judge(self.inputs, np.arange(count), workers)
 
     def _keep(self, rows: Array, inputs: Array, judged: Judged, places: Array) -> None:
-        """Store new inputs in these rows, with their results, which are at `places` in `judged`."""
+        """Store new inputs at the indices `rows`, with their results, which are at the indices `places` of `judged`."""
         self.inputs[rows] = inputs
         mine, new = ((*each.states, *each.outputs, each.valid, each.finds) for each in (self.judged, judged))
         for kept, values in zip(mine, new, strict=True):
@@ -129,7 +129,7 @@ class Campaign:
         self.witnesses = np.vstack(list(left))
 
     def _adopt(self, witnesses: Array, workers: Workers) -> None:
-        """Replace a seed's input by a witness within its allowed change, if coverage rises and no failure is lost."""
+        """Swap generated inputs for solver-found `witnesses` near their seeds, if coverage rises and failures stay."""
         panel, now = self._panel, self.judged
         room = panel.freedom.room(panel.seeds)
         for witness in witnesses:

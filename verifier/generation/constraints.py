@@ -41,7 +41,7 @@ class Freedom:
         return ends.where(self.reach > 0, Interval.point(seeds))
 
     def is_blank(self, rows: Array, seeds: Array) -> Array:
-        """Flag the images that are uniform, or whose regression slope on their seed is below `LEAST_CONTRAST`."""
+        """Flag the images that are uniform, or too faint: regressed on their seed, the slope is < `LEAST_CONTRAST`."""
         if self.space.image is None:
             return np.zeros(len(rows), bool)
         new, old = (self.off_mean(each) for each in (rows, seeds))
@@ -60,7 +60,7 @@ class Freedom:
 
 
 class Walk(ABC):
-    """The perturbation of a batch of seeds, step by step. The caller clips each result to `room` and rounds it."""
+    """Perturbs a batch of seed inputs step by step. The caller clips each result to the box `room` and rounds it."""
 
     def __init__(self, seeds: Array, freedom: Freedom, generator: np.random.Generator) -> None:
         self.seeds, self.room = seeds, freedom.room(seeds)
@@ -159,7 +159,7 @@ class Occlusion(Walk):
         return self.seeds
 
     def advance(self, ascent: Array, progress: float) -> Array:
-        """Move the rectangle to the place and shade with the best first-order gain, avoiding those already tried."""
+        """Move the rectangle to the untried position and colour that gain the most, as predicted by `ascent`."""
         places, (height, width) = self._freedom.image.places, self._freedom.patch
         paints = np.stack([self.room.lower, self.room.upper], axis=1)
         sums = ((paints - self.seeds[:, None]) * ascent[:, None])[:, :, places].sum(axis=4)

@@ -16,7 +16,7 @@ _LEAST_SPREAD = 0.05  # the least standard deviation of a neuron, as a share of 
 
 
 class Linearisation(NamedTuple):
-    """The margins and scores at a batch of points, with their vector-Jacobian product."""
+    """The neurons' margins and the model's scores at a batch of points, with their vector-Jacobian product."""
 
     margins: Array
     """Each neuron's distance from its threshold, in standard deviations. It is positive where the neuron is on."""
@@ -27,9 +27,9 @@ class Linearisation(NamedTuple):
 
 class Gradients:
     def __init__(self, neurons: Neurons, traced: Traced, before_last: bool, sample: Array) -> None:
-        """The scores are the outputs, or with `before_last` the input of the last node, such as the logits.
+        """Differentiate the outputs as scores, or with `before_last` the input of the last node, such as the logits.
 
-        Margins are normalised by their standard deviations on `sample`.
+        Each neuron's margin, its distance from switching state, is divided by its standard deviation on `sample`.
         """
         with np.errstate(over="ignore"):
             graph = self._graph = traced.graph.converted(np.float32, lambda each: each.astype(np.float32))
@@ -66,7 +66,7 @@ class Gradients:
 
 
 def _margins(rule: StateRule, value: Array) -> tuple[Array, Callable[[Array], Array]]:
-    """Return a layer's margins and their vector-Jacobian product. Internally, each column is one point."""
+    """Return how far a layer's neurons are from switching state, and the vector-Jacobian product of those margins."""
     entries = value.T if rule.owners is None else value.T[rule.places.ravel()]
     means = entries.reshape(*rule.places.shape, len(value)).mean(axis=1)
     share, columns = rule.thresholds.astype(np.float32)[:, None], np.arange(len(value))
@@ -86,7 +86,10 @@ def _margins(rule: StateRule, value: Array) -> tuple[Array, Callable[[Array], Ar
 
 
 def _least(entries: Array, rule: StateRule) -> Array:
-    """Return the index of each neuron's reference minimum. The least neuron gets the next, or its margin would be 0."""
+    """Return, for each neuron, the index of the layer's minimum, which min-max scaling measures it from.
+
+    The least neuron gets the second least instead, since its distance from itself would always be 0.
+    """
     first: Array = entries.argmin(axis=0)[None]
     if rule.positions > 1:
         return first

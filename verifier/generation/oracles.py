@@ -32,14 +32,14 @@ class Oracle(ABC):
         """
 
     def before_last(self, model: int) -> bool:
-        """Whether the model's scores are taken from before its last node."""
+        """Whether to differentiate the input of this model's last node, such as the logits, instead of its outputs."""
         return False
 
     @abstractmethod
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """Return the gradient of the oracle's term with respect to each model's scores (None if not in the IR).
+        """Return the gradient of the failure-seeking loss in each model's `scores` (None for a model with no IR).
 
         It is 0 in a row that is already a failure by a clear margin.
         """
@@ -77,7 +77,10 @@ class Labels(Oracle):
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """Push the least confident model away from the label. To get a disagreement, hold the most confident to it."""
+        """Return score gradients that push the least confident model away from the expected or majority label.
+
+        If no label is expected, they also push the most confident model toward the majority's, to get a disagreement.
+        """
         labels = np.array([self.answers(each) for each in outputs])
         votes = (labels[:, None] == labels).sum(axis=1)
         majority = labels[votes.argmax(axis=0), np.arange(len(seeds))]
@@ -123,7 +126,7 @@ class Values(Oracle):
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """Widen the largest difference in any output. If it is between two models, push them both."""
+        """Return score gradients that widen the largest output difference. Between two models, both are pushed."""
         gaps, rows = self._gaps(outputs, seeds), np.arange(len(seeds))
         entry = np.abs(gaps).max(axis=0).argmax(axis=1)
         widest = gaps[:, rows, entry]
@@ -136,7 +139,7 @@ class Values(Oracle):
         return list(weights / np.mean(spreads))
 
     def _gaps(self, outputs: Sequence[Array], seeds: Array) -> Array:
-        """Return each output's difference from the expected value, or else the lowest, as (model, row, output)."""
+        """Return each output minus its expected value, or else minus the models' lowest, as (model, row, output)."""
         stacked = np.array(outputs)
         with np.errstate(all="ignore"):
             gaps = stacked - (stacked.min(axis=0) if self.expected is None else self.expected[seeds])

@@ -14,7 +14,7 @@ from verifier.generation.oracles import Oracle
 
 
 class Judged(NamedTuple):
-    """The evaluation of some inputs. `states` and `outputs` have one array for each model."""
+    """The results of running some inputs. `states` (neurons on or off) and `outputs` have one array for each model."""
 
     states: list[Array]
     outputs: list[Array]

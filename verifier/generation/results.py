@@ -16,7 +16,7 @@ Answer = int | tuple[float | None, ...]
 
 @dataclass(frozen=True)
 class Share:
-    """The adversarial ratio, counting only finds in which no input changed by more than this share of its range."""
+    """The share of seeds that yield a failure with no input changed by more than the fraction `change` of its range."""
 
     change: float
     adversarial_ratio: float
@@ -32,13 +32,13 @@ class Yield:
     """The mean triplet coverage of the models. `coverages` has that of each."""
     coverages: tuple[float, ...]
     invalid: int
-    """The number of inputs that are blank images or make a model overflow. None of them counts as a find."""
+    """The number of inputs that are blank images or make a model overflow. None of them counts as a failure."""
     curve: tuple[Share, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratedRow:
-    """The result for the seed in this `row` of the data. `answers` and `seed_answers` have one entry a model."""
+    """The result for the seed in this `row` of the data. `answers` and `seed_answers` have one entry per model."""
 
     row: int
     find: bool
@@ -48,7 +48,7 @@ class GeneratedRow:
     change: float
     """The largest change from the seed in any one input, in the model's units."""
     solved: bool
-    """Whether it came from the search for witnesses, and not from gradient steps."""
+    """Whether the input came from the reachability search, and not from gradient steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +65,13 @@ class Display:
 
 @dataclass(frozen=True, kw_only=True)
 class Generation(Yield):
-    """One new input for each seed, and how it compares with the seeds and with random changes."""
+    """The result of test generation: one new input for each seed, compared with the seeds and with random changes."""
 
     seeds: int
     baselines: Mapping[str, Yield]
     """The same figures for the unchanged "seeds", and for one "random" change of each."""
     ruled_out: tuple[int, ...]
-    """For each model, the number of combinations that were proved unreachable on the range, and so not aimed at."""
+    """For each model, the number of on/off combinations proved unreachable on the input range, and so not sought."""
     witnessed: int
     rows: tuple[GeneratedRow, ...]
     settings: Mapping[str, Any]
@@ -89,7 +89,7 @@ class Generation(Yield):
     _display: Display = field(repr=False, compare=False)
 
     def __bool__(self) -> bool:
-        """True unless it was interrupted. Finds are what was asked for, so they are no failure."""
+        """True unless the run was interrupted. Finding model failures is the purpose, so they do not make it false."""
         return self.stopped != "interrupted"
 
     def to_json(self) -> str:

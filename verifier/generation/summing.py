@@ -18,7 +18,7 @@ _CURVE_POINTS = 64
 
 
 def figures_of(panel: Panel, campaign: Campaign) -> dict[str, Any]:
-    """Return the fields of a `Generation` that follow from the campaign's inputs."""
+    """Return the fields of a `Generation` result that follow from the inputs generated so far."""
     numbers, oracle = np.arange(len(panel.seeds)), panel.oracle
     sets = campaign.inputs, panel.seeds, campaign.random
     judged = campaign.judged, *campaign.baselines

@@ -97,7 +97,7 @@ def swish(x: Variable, *, alpha: float = 1.0) -> Variable:
 
 @operator("Erf")
 def erf(x: Variable) -> Variable:
-    """Add a placeholder, since the IR has Erf only within Gelu. `gates` replaces it at the final multiplication."""
+    """Add a placeholder, as the IR has Erf only within Gelu. `gates.py` replaces it if it proves part of a Gelu."""
     return x.entrywise(lambda: placeholder("Erf", x.size))
 
 

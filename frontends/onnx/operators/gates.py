@@ -21,7 +21,7 @@ class _Line:
 
 
 def gated_product(a: Variable, b: Variable) -> Variable:
-    """Return a * b, provided that one factor is a sigmoid or a normal CDF of a multiple of the other."""
+    """Translate a * b as SiLU or Gelu. One factor must be a sigmoid or a normal CDF of a multiple of the other."""
     for x, gate in ((a, b), (b, a)):
         if (product := _gated(_trace(x), _trace(gate))) is not None:
             return product

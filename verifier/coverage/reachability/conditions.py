@@ -1,7 +1,7 @@
-"""Necessary linear conditions for neurons to be on or off. A state whose condition cannot hold is unreachable.
+"""Necessary linear conditions for neurons to be on or off. A state whose condition cannot be met is unreachable.
 
-A neuron's *score* is the sum of its entries. With m neurons, *side* j is score j and side m + j is its negation. Neuron
-j can be off only if side j is at most its *limit*, and on only if side m + j is below its own limit.
+A neuron's *score* is the sum of its tensor entries. With m neurons, *side* j is score j and side m + j is its negation.
+Each side has a *limit*: neuron j can be off only if side j <= its limit, and on only if side m + j < its limit.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from verifier.coverage.state_rules import StateRule
 
 class Conditions:
     def __init__(self, graph: Graph, rules: Sequence[StateRule], entries: Sequence[Interval]) -> None:
-        """`entries` has bounds on each layer's entries over the whole input box, as (neuron, position)."""
+        """`entries` bounds each layer's tensor entries over the whole input box, with shape (neuron, position)."""
         self.rules, self._entries = rules, entries
         ends = accumulate((len(rule.places) for rule in rules), initial=0)
         self.spans = [slice(*pair) for pair in pairwise(ends)]
@@ -30,10 +30,14 @@ class Conditions:
         )
         scored = graph.then(Affine(tuple(sums), np.zeros(self.size)), *(rule.value for rule in rules))
         self.graph = with_relus(scored.up_to(len(scored.steps)))
-        """The graph that maps the network's inputs to the scores."""
+        """The graph that maps the network's inputs to each neuron's score, the sum of its tensor entries."""
 
     def limits(self, least: Array) -> Array:
-        """Map lower bounds on the sides, as (box, side), to their limits. A bound above its limit rules a state out."""
+        """Return limits on each neuron's sum of entries while it is off, then on the negated sum while it is on.
+
+        `least` has lower bounds on the same sums and negations, with a row for each box. A lower bound above its limit
+        rules that state out.
+        """
         scores = Interval(least[:, : self.size], -least[:, self.size :])
         off, on = np.empty((2, *scores.lower.shape))
         for rule, entries, span in zip(self.rules, self._entries, self.spans, strict=True):
@@ -45,7 +49,7 @@ class Conditions:
         return np.hstack([off, on])
 
     def _level(self, rule: StateRule, entries: Interval) -> Interval:
-        """Bound the level above which each neuron is on, given bounds on the entries as (box, neuron, position)."""
+        """Bound each neuron's on/off threshold, given bounds on the layer's entries as (box, neuron, position)."""
         share = Interval.point(rule.thresholds[None])
         if not rule.scaled:
             return share

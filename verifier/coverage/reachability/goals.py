@@ -8,10 +8,10 @@ from frontends.ir import Array
 
 
 class Goals:
-    """The status of each goal. Goal g asks for an input at which the linear forms `sides[g]` meet their limits."""
+    """Tracks whether each *goal*, a combination of on/off neuron states, is undecided, reached or unreachable."""
 
     def __init__(self, sides: Array, reach: Callable[[Array], Array]) -> None:
-        """`reach` runs some inputs, and returns a boolean for each goal that says whether it has been reached."""
+        """`sides[g]` lists goal g's neuron states. `reach` runs inputs, and returns a mask of the goals reached."""
         self.sides, self._reach = sides, reach
         self.open = np.ones(len(sides), bool)
         self.unreachable, self.ties = np.zeros((2, len(sides)), bool)
@@ -19,7 +19,7 @@ class Goals:
 
     @property
     def seconds_left(self) -> float:
-        """The remaining budget, in nominal seconds, which are estimated from counts of operations."""
+        """The remaining budget, in seconds as estimated from counts of operations."""
         return self._allowed - self.spent
 
     def allow(self, seconds: float) -> None:
@@ -34,7 +34,10 @@ class Goals:
 
 
 def easiest(goals: Array, room: float) -> Array:
-    """Given each subproblem's goal, return a mask that keeps at most `room`, from the goals that have the fewest."""
+    """Return a mask that keeps at most `room` subproblems. `goals` has the number of the goal that each serves.
+
+    A goal keeps all its subproblems or none, and the goals with the fewest come first.
+    """
     counts = np.bincount(goals)
     order = np.argsort(counts, kind="stable")
     kept = np.zeros(len(counts), bool)

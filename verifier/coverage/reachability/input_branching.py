@@ -1,6 +1,6 @@
 """Proves combinations of neuron states unreachable by branch and bound on inputs, for networks with few inputs.
 
-A subproblem is a cell (a sub-box of the inputs) with one goal. The subproblems of a cell share its linear bounds.
+A subproblem pairs a *cell* (a sub-box of the inputs) with a *goal* (a combination). Goals share a cell's linear bounds.
 """
 
 from typing import TYPE_CHECKING
@@ -31,7 +31,7 @@ _SLOPE_WEIGHT = (
 
 
 def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, workers: Workers) -> None:
-    """Bisect the cells of all open goals in each step, and drop the goals that have too many cells for the budget."""
+    """Decide `goals` (combinations of neuron states) by bisecting the box. Give up those that need too many boxes."""
     graph, free_inputs = conditions.graph, (box.lower < box.upper).sum()
     if not graph.is_piecewise_linear or free_inputs > _MOST_INPUTS or not fits_kernel(graph):
         return
@@ -51,7 +51,7 @@ def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, worker
 
 
 class _Cells:
-    """The brancher and bounder for input splitting. Both take all open subproblems at once, sorted by cell."""
+    """Splits and bounds subproblems, each a cell (input sub-box) and a goal. It takes all at once, sorted by cell."""
 
     def __init__(
         self, kernel: "ValueKernel", conditions: Conditions, box: Interval, sides: Array, workers: Workers
@@ -62,7 +62,7 @@ class _Cells:
         """The number of subproblems that the last step bounded."""
 
     def roots(self, goals: Array) -> Array:
-        """Return a subproblem for each goal. `point` is a candidate input, and `hope` ranks the candidates."""
+        """Return a whole-box subproblem for each goal. Its field `point` is for a candidate input, ranked by `hope`."""
         side = (float, self._boxes.lower.shape[1:])
         fields = {"cell": int, "goal": int, "hope": float, "point": side, "influence": side, "bounded": bool}
         roots = np.zeros(len(goals), list(fields.items()))
@@ -70,7 +70,7 @@ class _Cells:
         return roots
 
     def branch(self, parents: Array) -> Array:
-        """Bisect each cell along the input with the highest branching score, summed over the cell's goals."""
+        """Bisect each sub-box along the input with the highest branching score, summed over its subproblems."""
         used, cell = np.unique(parents["cell"], return_inverse=True)
         boxes, scores = self._boxes[used], np.zeros((len(used), self._boxes.lower.shape[1]))
         np.add.at(scores, cell, parents["influence"])
@@ -84,7 +84,7 @@ class _Cells:
         return children
 
     def bound(self, problems: Array) -> tuple[Array, float]:
-        """Return the subproblems that the bounds do not rule out, and the cost in nominal seconds."""
+        """Return the subproblems that the bounds do not rule out, and the cost in estimated seconds."""
         self.bounded, places = len(problems), np.arange(len(problems))
         cuts = np.diff(problems["cell"] // _TASK_CELLS) | np.diff(places // _TASK_SUBPROBLEMS)
         tasks = np.split(problems, np.flatnonzero(cuts) + 1)

@@ -22,9 +22,9 @@ from verifier.results import Stop
 class Proved(NamedTuple):
     figures: Reachability
     settled: Tables
-    """The combinations that were seen or proved unreachable."""
+    """The on/off combinations of neurons that were seen or proved unreachable."""
     witnesses: Array
-    """Inputs, in the data's units, that show the missing combinations that were found to be reachable."""
+    """Inputs, in the data's units, that produce the missing on/off combinations that were found to be reachable."""
     notes: tuple[str, ...]
 
 

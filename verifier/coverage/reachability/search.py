@@ -28,7 +28,7 @@ _MOST_GOALS = 1 << 15  # cells of one table, in one round
 
 
 class Search:
-    """The search over all layers. It records results in `statuses` as it goes, so it can be stopped at any time."""
+    """Decides which missing on/off combinations are reachable. It updates `statuses` as it goes, so it can stop."""
 
     def __init__(
         self, neurons: Neurons, traced: Traced, statuses: Statuses, workers: Workers, seed: int
@@ -42,11 +42,11 @@ class Search:
 
     @property
     def spent(self) -> float:
-        """The work done so far in nominal seconds, which are estimated from counts of operations."""
+        """The work done so far, in seconds as estimated from counts of operations."""
         return self._spent + self._statuses.spent
 
     def run(self, seconds: float = np.inf, report: Callable[[], None] = lambda: None) -> None:
-        """Search until all is decided, a larger budget would not help, or these nominal seconds are spent."""
+        """Search until all is decided, a larger budget would not help, or `seconds` of estimated work are spent."""
         statuses, end, effort = self._statuses, self.spent + seconds, _FIRST_EFFORT
         statuses.rule_out(structure.impossible(self._graph, self._rules, self._neurons.wiring))
         while statuses.open:
@@ -63,12 +63,12 @@ class Search:
             effort *= _GROWTH
 
     def _open_weight(self, layer: int) -> int:
-        """Return the weight in the coverage score of the undecided pairs whose second neuron is in this layer."""
+        """Sum, over undecided neuron pairs whose second neuron is in this layer, the triplets that contain each."""
         masks, memberships = self._statuses.open.masks, self._neurons.wiring.memberships
         return sum(n * int(np.count_nonzero(masks[t])) for t, n in memberships.items() if t[1] == layer)
 
     def _work_on(self, layer: int, effort: float) -> None:
-        """Decide a layer's single neurons, then its pairs, since one unreachable state rules out many pairs."""
+        """Decide which states of a layer are reachable: single neurons first, as each can rule out many pairs."""
         wiring = self._neurons.wiring
         tables = [table for table in wiring.memberships if table[1] == layer]
         layers = sorted({layer, *(first for first, _ in tables)})
@@ -87,7 +87,7 @@ class Search:
                 self._pursue(*problem, combinations, side_of[combinations], effort)
 
     def _problem(self, layers: list[int], effort: float) -> tuple[Conditions, Crown, Array] | None:
-        """Return the layers' conditions, CROWN bounds and limits on the whole box, or None if over the budget."""
+        """Return these layers' on/off conditions, CROWN bounds and the conditions' limits. None if over `effort`."""
         if priced(multiply_adds=16 * self._graph.operations, entries=50 * self._graph.entries) > effort:
             return None
         rules = [self._rules[layer] for layer in layers]
@@ -105,7 +105,10 @@ class Search:
         return conditions, crown, limits
 
     def _prove_some_inactive(self, conditions: Conditions, crown: Crown, effort: float) -> None:
-        """Try to prove that each scaled layer always has an inactive ReLU. Then its minimum is 0, and on means > 0."""
+        """Try to prove that each min-max scaled ReLU layer has an inactive ReLU at every input.
+
+        The layer's minimum is then 0, so at threshold 0 a neuron is on exactly if it is positive.
+        """
         for rule, span in zip(conditions.rules, conditions.spans, strict=True):
             if rule.rectified and rule.scaled and rule not in self._has_inactive:
                 goals = Goals(conditions.size + np.r_[span][None], partial(_all_active, conditions, span))

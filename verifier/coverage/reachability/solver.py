@@ -75,12 +75,12 @@ class _StateEncoding(Encoding):
         self.terms += int(np.count_nonzero(self._network.outputs))
 
     def is_exact(self, sides: Array) -> bool:
-        """Whether these states are encoded exactly. Those of scaled channels are relaxed to a limit on their sum."""
+        """Whether z3 has the neuron states `sides` exactly. A min-max scaled channel gets only a limit on its sum."""
         rules = (self._layers[side % len(self._layers)][0] for side in sides)
         return all(rule.positions == 1 or not rule.scaled for rule in rules)
 
     def point(self, sides: Array, margin: float) -> Array | None:
-        """Return an input that shows these states with this margin, or None. At margin 0, None proves there is none."""
+        """Return an input that gives the neuron states `sides` by `margin`, or None. At margin 0, None is a proof."""
         goal = z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
         return self._point().astype(np.float64) if self._satisfiable(goal) else None
 
@@ -99,7 +99,10 @@ class _StateEncoding(Encoding):
         return z3.And(*(score + room <= level for level in levels), self._context)
 
     def _levels(self, neuron: int) -> list[Term]:
-        """Return terms such that the neuron is on exactly if its score exceeds one: one for each possible minimum."""
+        """Return z3 terms such that the neuron is on exactly if the sum of its entries exceeds at least one.
+
+        In a min-max scaled layer there is a term for each other neuron, which might be the layer's minimum.
+        """
         rule, span = self._layers[neuron]
         share = self._number(float(rule.thresholds[neuron - span.start]))
         if not rule.scaled:

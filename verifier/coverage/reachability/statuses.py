@@ -14,7 +14,10 @@ _TRIAL_POINTS, _COMPARED_POINTS = 1024, 64
 
 
 class Statuses:
-    """Each missing combination is in one of `open`, `ruled_out`, `witnessed` and `ties`."""
+    """Sorts each missing on/off combination into `open` (undecided), `ruled_out`, `witnessed` or `ties`.
+
+    A tie is reachable in exact arithmetic, but by no floating-point input that was found.
+    """
 
     def __init__(self, neurons: Neurons, seen: Tables, space: Space) -> None:
         self._neurons, self._space, self.box = neurons, space, space.box
@@ -25,10 +28,10 @@ class Statuses:
         """Inputs, in the data's units, that together show all the witnessed combinations."""
         self._states = np.zeros((0, neurons.wiring.neurons), bool)
         self.spent = 0.0
-        """The cost of the trial runs so far, in nominal seconds."""
+        """The cost of the trial runs so far, in estimated seconds."""
 
     def witnesses(self, wanted: Tables) -> Array:
-        """Return a small set of inputs, in the data's units, that show the `wanted` combinations found so far."""
+        """Return a few inputs, in the data's units, that produce the `wanted` on/off combinations found so far."""
         return np.asarray(self.points[cover(self._states, wanted & self.witnessed)])
 
     def try_at_random(self, seed: int) -> None:
@@ -49,7 +52,7 @@ class Statuses:
         return np.asarray(centre + reach * shares.clip(-1, 1))
 
     def try_points(self, points: Array) -> None:
-        """Run the points in onnxruntime and mark all that they show as witnessed, even if only rounding causes it."""
+        """Run points in onnxruntime, and mark each on/off combination seen as witnessed, even if due to rounding."""
         if (self._room.lower > self._room.upper).any():  # the data's type has no value in the range
             return
         space, wiring = self._space, self._neurons.wiring
@@ -74,7 +77,10 @@ class Statuses:
         self.ruled_out, self.open, self.ties = self.ruled_out | proved, self.open - proved, self.ties - proved
 
     def set_aside(self, combinations: Array) -> None:
-        """Mark combinations as ties. If one is a single neuron's state, the pairs with that state stay undecided."""
+        """Mark on/off combinations as ties: reachable in exact arithmetic, but by no floating-point input found.
+
+        If the tie is the state of a single neuron, the pairs that include that state stay undecided.
+        """
         alone = combinations[:, 0] == combinations[:, 1]
         tied = self._listed(combinations[~alone])
         tied.singles[combinations[alone, 0]] = True

@@ -13,7 +13,7 @@ _OFF_OFF, _OFF_ON, _ON_OFF = 0, 1, 2
 
 
 def impossible(graph: Graph, rules: Sequence[StateRule], wiring: Wiring) -> Array:
-    """Return the impossible combinations of a neuron and its counterpart in the next layer, such as its max pool."""
+    """Return the impossible on/off combinations of a neuron and its next-layer counterpart, such as its max pool."""
     found = [np.zeros((0, 2), int)]
     for link in wiring.links:
         first, second = (rules[layer] for layer in link)
@@ -25,7 +25,7 @@ def impossible(graph: Graph, rules: Sequence[StateRule], wiring: Wiring) -> Arra
 
 
 def ties(rules: Sequence[StateRule], wiring: Wiring) -> Tables:
-    """Return the off/off combinations that need two neurons to be equal, as scaling turns only the minimum off."""
+    """Return the off/off combinations that need two equal neurons, in layers where only the minimum counts as off."""
     found = Tables.empty(wiring)
     for (a, b), mask in found.masks.items():
         rule = rules[a]
@@ -37,7 +37,7 @@ def ties(rules: Sequence[StateRule], wiring: Wiring) -> Tables:
 
 
 def _are_alike(first: StateRule, second: StateRule) -> bool:
-    """Whether two layers' states are read from the same entries, as those of logits and their Softmax are."""
+    """Whether two layers' on/off states are read from the same tensor entries, as for logits and their Softmax."""
     same_entries = first.value == second.value and np.array_equal(first.places, second.places)
     return same_entries and first.rectified == second.rectified
 

@@ -1,7 +1,7 @@
-"""A batch of linear forms in one value of a graph, kept dense or as patches.
+"""A batch of *forms*: linear functions of one tensor of a graph, whose coefficients are dense or in patches.
 
 Behind convolutions and pools, a form that starts from one neuron is zero outside that neuron's receptive field. A
-*patch* holds only that window of the value, across all its channels, as auto_LiRPA's patches mode does.
+*patch* stores only that window of the tensor, across all its channels, as auto_LiRPA's patches mode does.
 """
 
 from dataclasses import dataclass, replace
@@ -18,17 +18,17 @@ _PATCH_COST = 2  # the cost of a patch's entry, in dense entries: what multiplie
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """Where the patch of each form lies in a value of shape (channels, *extent).
+    """For each linear function of a (channels, *extent) tensor, the window (*patch*) with its nonzero coefficients.
 
-    On each axis its first place is the form's anchor times `stride`, plus `shift`. It may overhang the value, and
-    is zero there.
+    On each axis a patch starts at the function's entry in `anchors` times `stride`, plus `shift`. It may overhang the
+    tensor's edge, and is zero there.
     """
 
     channels: int
     extent: Shape
     size: Shape
     anchors: Array
-    """The position of the neuron that each form started from, with shape (axis, form)."""
+    """The position of the neuron that each linear function started from, with shape (axis, function)."""
     stride: Array
     shift: Array
 
@@ -38,7 +38,7 @@ class Patches:
 
     @cached_property
     def places(self) -> Array:
-        """The index in the flattened value of each (patch entry, form). Entries that overhang get the nearest."""
+        """Each patch entry's index in the flattened tensor, as (entry, patch). One past the edge gets the nearest."""
         places = np.arange(self.channels).reshape(-1, *[1] * (len(self.size) + 1))
         for along, extent in zip(self._coordinates, self.extent, strict=True):
             places = places * extent + along.clip(0, extent - 1)
@@ -46,7 +46,7 @@ class Patches:
 
     @property
     def inside(self) -> Array:
-        """A mask of shape (*size, form) of the patch entries that do not overhang the value."""
+        """A mask of shape (*size, patch) of the patch entries that lie inside the tensor's edges."""
         sides = ((along >= 0) & (along < n) for along, n in zip(self._coordinates, self.extent, strict=True))
         return np.asarray(reduce(np.logical_and, sides))
 
@@ -55,7 +55,7 @@ class Patches:
         return _PATCH_COST * prod(self.size) <= prod(self.extent)
 
     def before(self, channels: int, extent: Shape, stride: Array, first: Array, reach: Array) -> "Patches":
-        """Return the patches one layer earlier, where position p reads `reach` places from p * stride + first."""
+        """Return the patches in a layer's input, if its output p reads `reach` positions from p * stride + first."""
         size = tuple(((np.array(self.size) - 1) * stride + reach).tolist())
         shift = self.shift * stride + first
         return Patches(channels, extent, size, self.anchors, self.stride * stride, shift)
@@ -69,14 +69,14 @@ class Patches:
 @dataclass(frozen=True, eq=False)
 class Forms:
     coefficients: Array
-    """An array of shape (form, entry of the value or of the patch), in any array library."""
+    """An array of shape (linear function, entry of the tensor or of its patch), in any array library."""
     boxes: Array
-    """The number of the box that each form is bounded on."""
+    """The number of the box that each linear function is bounded on."""
     patches: Patches | None = None
 
     @classmethod
     def of_neurons(cls, shape: Shape, neurons: Array, signs: Array, boxes: Array, example: Array) -> "Forms":
-        """Build the forms `signs[i]` * (neuron `neurons[i]`), in the array library of `example`."""
+        """Build the linear functions `signs[i]` * (neuron `neurons[i]`), in the array library of `example`."""
         channels, extent = _as_image(shape)
         channel, *anchors = np.unravel_index(neurons, (channels, *extent))
         coefficients, ones = np.zeros((channels, len(neurons))), np.ones(len(extent), int)
@@ -90,7 +90,7 @@ class Forms:
         return magnitudes
 
     def aligned(self, table: Array) -> Array:
-        """Pick from a (box, entry) table the number that goes with each coefficient of each form."""
+        """Look up, in a (box, tensor entry) `table`, the number that goes with each coefficient of these functions."""
         xp, moved = namespace(self.coefficients), like(table, self.coefficients)
         if self.patches is None:
             return moved if len(table) == 1 else xp.take(moved, like(self.boxes, moved), axis=0)
@@ -100,7 +100,7 @@ class Forms:
         return aligned
 
     def dot(self, table: Array, *, absolute: bool = False) -> Array:
-        """Return the dot product of each form, or of its absolute value, with its box's row of `table`."""
+        """Dot each function's coefficients (their magnitudes if `absolute`) with the row of `table` for its box."""
         coefficients, aligned = self.magnitudes if absolute else self.coefficients, self.aligned(table)
         if aligned.shape[0] == 1:
             return coefficients @ aligned[0, :]
@@ -108,7 +108,7 @@ class Forms:
         return total
 
     def weight_on(self, sizes: Array) -> Array:
-        """Bound `dot(sizes, absolute=True)` from above. Patches take the largest size, which spares them a gather."""
+        """Bound `dot(sizes, absolute=True)` from above. For speed, patches use the largest of their box's `sizes`."""
         if self.patches is None:
             return self.dot(sizes, absolute=True)
         largest = like(sizes.max(axis=1)[self.boxes], self.coefficients)
@@ -122,7 +122,7 @@ class Forms:
         return Forms(scattered(self.coefficients, patches.places.T, size), self.boxes)
 
     def through(self, operator: Linear, source: Shape) -> "Forms":
-        """Back-substitute the forms through a linear operator whose input has shape `source`."""
+        """Rewrite these linear functions of an operator's output as functions of its input, of shape `source`."""
         if isinstance(operator, Diagonal):
             weights = operator.weights
             factor = float(weights[0]) if (weights == weights[0]).all() else self.aligned(weights[None])
@@ -152,7 +152,7 @@ class Forms:
         return Forms(xp.reshape(total, (-1, count)).T, self.boxes, replace(first, size=size, shift=shift))
 
     def _through_convolution(self, patches: Patches, operator: Convolution) -> "Forms | None":
-        """Apply the transposed convolution to each patch, giving a larger one. None if the geometry is unfit."""
+        """Apply the transposed convolution to each patch, which grows. None if shapes differ or the input is spaced."""
         axes = operator.axes
         if patches.extent != tuple(a.positions for a in axes) or any(a.spacing > 1 for a in axes):
             return None
@@ -167,7 +167,7 @@ class Forms:
         return Forms(coefficients, self.boxes, larger)
 
     def _through_gather(self, patches: Patches, operator: Gather, source: Shape) -> "Forms | None":
-        """Back-substitute patches through a local map, such as a pool or padding. None if patches do not pay."""
+        """Back-substitute patches through a local map, such as a pool or padding. None if they would grow too large."""
         channels, extent = _as_image(source)
         if len(extent) != len(patches.extent):
             return None

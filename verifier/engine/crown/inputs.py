@@ -1,4 +1,4 @@
-"""The input sets that CROWN accepts. Each knows how to minimise a linear form over itself."""
+"""The input sets that CROWN accepts. Each can minimise a linear function over itself."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ from verifier.engine.crown.forms import Forms
 
 class Minimum(NamedTuple):
     least: Array
-    """A lower bound on each linear form over its input set."""
+    """A lower bound on each linear function over its input set."""
     point: Callable[[], Array]
-    """Computes a point where each form about attains its minimum, with one entry for each coefficient."""
+    """Computes a point where each linear function nearly attains its minimum, with one entry for each coefficient."""
 
 
 class InputSets(Protocol):
-    """A batch of input sets, over which linear forms can be minimised."""
+    """A batch of input sets, over which linear functions can be minimised."""
 
     @property
     def boxes(self) -> Interval:
@@ -53,7 +53,7 @@ class Boxes:
 
 @dataclass(frozen=True, eq=False)
 class BallsInBoxes:
-    """The intersection of one ball with each box. Forms are minimised in NumPy, whatever library holds them."""
+    """The intersection of one ball with each box. It minimises in NumPy, whatever array library the caller uses."""
 
     ball: Ball
     boxes: Interval

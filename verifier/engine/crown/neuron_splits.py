@@ -1,7 +1,7 @@
-"""The bounder and the brancher for branch and bound on neurons: alpha,beta-CROWN (Wang and others, 2021).
+"""Bounds and splits the subproblems of branch and bound on neurons: alpha,beta-CROWN (Wang and others, 2021).
 
 A subproblem is one clause (a conjunction of inequalities) with the signs of some unstable ReLUs fixed. It is infeasible
-if a convex combination of them, the *mix*, fails everywhere. Gradient ascent tunes mix, alpha and beta.
+if a convex combination of the inequalities, the *mix*, fails everywhere. Gradient ascent tunes mix, alpha and beta.
 """
 
 from typing import NamedTuple
@@ -29,11 +29,11 @@ class Clauses:
     """
 
     def __init__(self, size: int, sides: Array, used: Array, limits: Array) -> None:
-        """`used` is false for the rows that only pad a short clause."""
+        """The arrays have shape (clause, inequality). `used` is false for the entries that only pad a short clause."""
         self.size, self.sides, self.used, self.limits = size, sides, used, limits
 
     def excess(self, outputs: Array, clauses: Array, places: Array | None = None) -> Array:
-        """Estimate side - limit for each row of `clauses[i]`, at `outputs[places[i]]` or else `outputs[i]`."""
+        """Estimate how far each inequality of `clauses[i]` is exceeded at `outputs[places[i]]`, or `outputs[i]`."""
         places = np.arange(len(clauses)) if places is None else places
         sides = np.hstack([outputs, -outputs])[places[:, None], self.sides[clauses]]
         with np.errstate(all="ignore"):
@@ -42,10 +42,10 @@ class Clauses:
 
 class Findings(NamedTuple):
     points: Array
-    """For each open subproblem, the input at which the relaxed network comes nearest to satisfying its clause."""
+    """For each unrefuted subproblem, the input where the relaxed network comes nearest to satisfying its clause."""
     clauses: Array
     leaves: Array
-    """The open subproblems in which every ReLU is fixed. They need a linear program: see `NeuronSplits.solve`."""
+    """The unrefuted subproblems in which every ReLU is fixed. They need a linear program: see `NeuronSplits.solve`."""
     bounded: int
     """The number of subproblems that were bounded."""
     seconds: float
@@ -59,7 +59,7 @@ class NeuronSplits:
         self._gaps = crown.of_unstable(lambda relaxation: relaxation.above.offset)[0]
         self._pass_seconds = crown.form_seconds + priced(entries=25 * crown.unstable_count)
         self.seconds = 2 * ROUNDS * self._pass_seconds
-        """An upper bound on the cost of bounding one subproblem, in nominal seconds."""
+        """An upper bound on the cost of bounding one subproblem, in estimated seconds."""
         per_input = crown.form_seconds + priced(linear_program_entries=crown.unstable_count)
         self.leaf_seconds = priced(linear_programs=1) + (crown.graph.input_size + 3) * per_input
         relus, rows = (crown.unstable_count,), clauses.sides.shape[1:]
@@ -136,7 +136,7 @@ class NeuronSplits:
         return bool(least[0] > 0), centre + reach * solution.x[:-1]
 
     def _bounded(self, clauses: Array, splits: Splits, mix: Array) -> tuple[Array, LinearBounds]:
-        """Bound the `mix`-weighted sum of side - limit over each clause's rows from below. Above 0 refutes it."""
+        """Bound from below each clause's `mix`-weighted sum of (left side - limit). Above 0, it is infeasible."""
         size, sides, limits = self._clauses.size, self._clauses.sides[clauses], self._clauses.limits[clauses]
         signed = np.zeros((len(clauses), 2 * size))
         np.add.at(signed, (np.arange(len(clauses))[:, None], sides), mix)
@@ -146,10 +146,10 @@ class NeuronSplits:
         return np.where(np.isnan(least), -np.inf, least), found
 
     def _optimised(self, problems: Array, rounds: int) -> tuple[Array, Array, Array, int]:
-        """Run gradient ascent on alpha, beta and the mix of rows.
+        """Tighten the subproblems' bounds by gradient ascent on alpha, beta and the weights of the inequalities.
 
-        Returns the subproblems still open, with their best parameters; the minimisers of their bounds; the unstable
-        ReLUs' coefficients; and the number of passes through the graph.
+        Returns the subproblems not yet refuted, with their best parameters; the inputs that minimise their bounds; the
+        unstable ReLUs' coefficients; and the number of passes through the graph.
         """
         crown, places, passes = self._crown, np.arange(len(problems)), 0
         signs, alpha, beta = (crown.moved(np.array(problems[name], float)) for name in Splits._fields)

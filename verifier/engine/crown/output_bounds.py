@@ -1,4 +1,4 @@
-"""CROWN's linear bounds on all the outputs, in the form that the compiled kernel gives them."""
+"""CROWN's linear bounds on all the outputs, in the same format as those of the compiled kernel."""
 
 import numpy as np
 

@@ -16,7 +16,7 @@ _NEGLIGIBLE = 1e-100
 
 
 class Splits(NamedTuple):
-    """The parameters of alpha,beta-CROWN for each (form, unstable ReLU). Every choice gives a valid bound."""
+    """The parameters of alpha,beta-CROWN, as (bounded function, unstable ReLU). Every choice gives a valid bound."""
 
     signs: Array
     """1 where a split has fixed the ReLU on, -1 where it has fixed it off, and 0 where it is not split."""
@@ -69,10 +69,10 @@ class Relaxation:
         )  # a stable ReLU may cross 0 slightly, which is paid for as rounding
 
     def substituted(self, forms: Forms) -> tuple[Forms, Array]:
-        """Back-substitute through the node: return forms in its argument, and constants, that are lower bounds.
+        """Bound linear functions of the node's output from below by functions of its input, plus constants.
 
-        A positive coefficient takes the line below and a negative one the line above. Both equal the middle line times
-        the coefficient, less half the gap times its magnitude.
+        A positive coefficient takes the neuron's lower line and a negative one its upper line. Either way that is the
+        coefficient times the mean of the two lines, less its magnitude times half their gap.
         """
         middle, half_gap = self._middle, self._half_gap
         coefficients = forms.coefficients * forms.aligned(middle.slope)
@@ -86,9 +86,9 @@ class Relaxation:
         return replace(forms, coefficients=coefficients), constants
 
     def substituted_with(self, forms: Forms, splits: Splits | None) -> tuple[Forms, Array, Array, Line]:
-        """Back-substitute dense forms through the node, under splits of its unstable ReLUs.
+        """Back-substitute dense linear functions through the node, with the ReLU signs that `splits` fixes.
 
-        Returns the new forms, their constants, each relaxed neuron's coefficient, and the line that replaced it.
+        Returns the new functions, their constants, each relaxed neuron's coefficient, and the line that replaced it.
         """
         xp, weights = namespace(forms.coefficients), self.relaxed_part(forms.coefficients)
         rising = weights >= 0
@@ -106,7 +106,7 @@ class Relaxation:
         return substituted, xp.sum(weights * line.offset, axis=1), weights, line
 
     def evaluated(self, argument: Forms, line: Line) -> Array:
-        """Evaluate the node on the rows of `argument.coefficients`, with `line` for each relaxed neuron."""
+        """Apply the node to each row of `argument.coefficients`, with each relaxed neuron replaced by its `line`."""
         relaxed = self.relaxed_part(argument.coefficients) * line.slope + line.offset
         return self._with_stable(argument, relaxed)
 

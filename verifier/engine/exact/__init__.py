@@ -1,1 +1,1 @@
-"""Analyses in rational arithmetic, which decide the ties that rounding leaves open."""
+"""Analyses in rational arithmetic, which decide the borderline cases that floating-point bounds cannot."""

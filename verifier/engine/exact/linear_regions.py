@@ -1,7 +1,7 @@
 """The linear regions of one copy of a network on a box, enumerated exactly.
 
-A network is continuous, so it is k-Lipschitz on a box exactly when it is so on each region that has an interior. That
-settles a box with 2^u sign patterns at most, where two copies side by side have 4^u, and in any norm.
+A network is continuous, so in any norm it is k-Lipschitz on a box exactly when it is so on each region that has an
+interior. With u unstable ReLUs that means at most 2^u sign patterns, where two copies side by side have 4^u.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from verifier.engine.exact.rational import Folded
 
 
 def interior(box: Interval) -> Polyhedron:
-    """Return the open box as a polyhedron. Inputs of width 0 are left free: a folded network has them as constants."""
+    """Return the box's interior as a polyhedron. Inputs of width 0 stay unconstrained: `Folded` has them fixed."""
     wide = box.lower < box.upper
     return Polyhedron.between(identity(1 + len(box))[1:][wide], box[wide], strict=True)
 

@@ -22,15 +22,15 @@ _MOST_RATIONALS = 1 << 24  # in one table of forms: about 2 GB
 class Folded:
     """A network on one box, with its stable ReLUs multiplied out so that only the unstable ones remain.
 
-    The variables are the inputs, then one z for each unstable ReLU. Affine forms are rational, with the constant first.
-    z[j] = relu(cases[j]), a form in the variables before z[j], and `ranges[j]` bounds that form on the box.
+    The variables are the inputs, then the output z[j] of each unstable ReLU. Its argument `cases[j]` is an affine
+    function of the earlier variables (rational coefficients, the constant first), and lies in `ranges[j]` on the box.
     """
 
     inputs: int
     cases: tuple[Array, ...]
     ranges: Interval
     outputs: Array
-    """Each output as an affine form in all the variables."""
+    """Each output as an affine function of the inputs and the unstable ReLUs' outputs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class RationalGraph:
 
     @classmethod
     def of(cls, graph: Graph) -> "RationalGraph | None":
-        """Convert a graph, or return None if a factor is irrational, as BatchNormalization's mostly are."""
+        """Convert a graph to rationals, or return None if a scale factor is irrational, as in most batch norms."""
         steps = []
         for step in graph.steps:
             if isinstance(node := step.node, Scale) and node.variance is not None:
@@ -67,7 +67,7 @@ class RationalGraph:
         return priced(rational_multiply_adds=self.graph.operations)
 
     def folding_seconds(self, unstable: int) -> float:
-        """Return the nominal cost of `folded` with so many unstable ReLUs, or infinity if memory is too small."""
+        """Estimate the seconds that `folded` takes with `unstable` unstable ReLUs. Infinite if too large for memory."""
         graph = self.graph
         if (1 + graph.input_size + unstable) * graph.width > _MOST_RATIONALS:
             return np.inf
@@ -128,7 +128,7 @@ def unstable_in(arguments: Mapping[object, Interval]) -> int:
 
 
 def _never_negative(form: Array, box: Interval) -> bool:
-    """Whether form >= 0 follows from the inputs being in the box and each ReLU's output being at least 0."""
+    """Whether the affine function `form` is >= 0, given only that inputs are in the box and ReLU outputs are >= 0."""
     if (form[1 + len(box) :] < 0).any():
         return False
     least: Rational = form[0]

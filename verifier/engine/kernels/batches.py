@@ -59,9 +59,9 @@ def draw_in_boxes(state: Array, corners: Array, sides: Array, chosen: Array, poi
 def draw_close(
     state: Array, low: Array, high: Array, side: Array, reach: Array, x: Array, x_prime: Array
 ) -> None:
-    """Draw pairs (x, x') uniformly from [low, high]^2 subject to |x' - x| <= reach, coordinate by coordinate.
+    """Fill `x` and `x_prime` with uniform pairs from the box [low, high] with |x' - x| <= reach on each axis.
 
-    x is drawn up to `low + side`. If reach <= side, rejection sampling accepts at least half of the tries.
+    x is proposed from [low, low + side]. If reach <= side, rejection sampling accepts at least half of the proposals.
     """
     inputs = len(low)
     rows = 1 + _BLOCK // inputs

@@ -41,9 +41,9 @@ class Kernel:
         self._packed = Packed.of(layers, len(scales))
 
     def __call__(self, centres: Array, reaches: Array, few: int = 0) -> tuple[Differences, Folds, int]:
-        """Return bounds on f(x') - f(x) in each box `centre +- reach`, folded networks, and the multiply-adds used.
+        """Return bounds on f(x') - f(x) in each box `centre +- reach`, reduced networks, and the multiply-adds used.
 
-        A box has a folded network, in which only its unstable ReLUs remain, if it has from 1 to `few` of them.
+        A box gets a reduced network, in which only its unstable ReLUs remain, if it has from 1 to `few` of them.
         """
         (boxes, inputs), outputs = centres.shape, self._outputs
         found = Differences(
@@ -107,7 +107,7 @@ def _bound_boxes(
 
 @compiled
 def _rectify(width: int, count: int, neurons: int, inputs: int, slack: float, norm: int, state: State) -> int:
-    """Apply a layer's ReLUs, giving each unstable one a symbol. Return the number of symbols, or -1 if too many."""
+    """Apply a layer's ReLUs, adding a variable for each unstable one. Return the variable count, or -1 if too many."""
     ranges, symbols, steps = state.ranges, state.symbols, state.steps
     fresh = count
     for i in range(width):
@@ -136,7 +136,7 @@ def _rectify(width: int, count: int, neurons: int, inputs: int, slack: float, no
 
 @compiled
 def _difference(i: int, count: int, inputs: int, row: int, state: State) -> float:
-    """Write the zonotope of neuron i's difference to `steps[row]`, and return the size of its noise."""
+    """Write the zonotope of neuron i's change between two points to `state.steps[row]`. Return its noise radius."""
     sums, steps = state.sums, state.steps
     for symbol in range(1, 1 + inputs):
         steps[row, symbol] = sums[symbol, i] * state.symbols[symbol, STEP_SIZE]
@@ -155,7 +155,7 @@ def _difference(i: int, count: int, inputs: int, row: int, state: State) -> floa
 
 @compiled
 def _dual_length(step: Array, inputs: int, norm: int) -> tuple[float, float]:
-    """Maximise the linear form in `step[1 : 1 + inputs]` over the unit ball, and over the box around that ball."""
+    """Return the maxima of dot(`step[1 : 1 + inputs]`, e) for e in the unit ball of `norm`, and for e in [-1, 1]^n."""
     total = largest = 0.0
     squares = TINY * TINY  # covers the squares that underflow
     for symbol in range(1, 1 + inputs):

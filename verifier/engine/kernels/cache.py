@@ -51,7 +51,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 
 def _await_turn(folder: str | None) -> None:
-    """Take the cache folder's lock on compiling, and hold it until the outermost kernel is compiled and saved."""
+    """Wait for the cache folder's compile lock, and keep it until the outermost kernel is compiled and saved."""
     if not COMPILING.is_set():
         COMPILING.set()
         _compilations[0].callback(COMPILING.clear)

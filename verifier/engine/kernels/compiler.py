@@ -11,7 +11,7 @@ from domains import rounding
 from verifier.engine.kernels.cache import keep
 
 HUGE = 1e100
-"""A kernel gives up on larger numbers. Below this, TINY covers an underflowed coefficient times its symbol."""
+"""A kernel gives up on larger numbers. Below this, TINY covers an underflowed coefficient times its variable."""
 
 NORMS = {"inf": 0, "1": 1, "2": 2}
 

@@ -1,8 +1,8 @@
-"""Folds a network on a box, layer by layer: each neuron becomes an affine form in the inputs and the unstable ReLUs.
+"""*Folds* a network on a box: writes each neuron as an affine function (*form*) of the inputs and unstable ReLUs.
 
-Rounding is paid for a priori. Each neuron's computed form carries a bound on its error in value, and one on its error
-in the difference between two points. Each rounded sum adds to them `slack` times the sum of its terms' magnitudes,
-which holds for any order of summation and with fused multiply-adds: the only liberties that the compiler is given.
+Rounding errors are bounded in advance. Each computed form carries a bound on its error in value, and one on its error
+in the difference between two points. Each rounded sum adds to both `slack` times the sum of its terms' magnitudes. That
+is valid for any order of summation and with fused multiply-adds: the only liberties that the compiler is given.
 """
 
 from typing import NamedTuple
@@ -62,7 +62,7 @@ class Packed(NamedTuple):
 
 
 class State(NamedTuple):
-    """Scratch space for one box. Its *symbols* are the constant 1, then the inputs, then the unstable ReLUs."""
+    """Scratch space for one box. Neurons are affine functions (*forms*) of *symbols*: 1, inputs, unstable ReLUs."""
 
     forms: Array  # (neuron, symbol): the form of each active neuron
     errors: Array  # (neuron, 2): its errors in value and difference, with the slack for its next use
@@ -88,7 +88,7 @@ LOWER, UPPER, VALUE_SIZE, DIFFERENCE_SIZE, VALUE_ERROR, DIFFERENCE_ERROR, CENTRE
 
 @compiled
 def name_inputs(centre: Array, reach: Array, scales: Array, slack: float, state: State) -> int:
-    """Give each input a symbol. Return the number of symbols, or -1 if the box is too large to bound."""
+    """Make each input a variable of `state`. Return the variable count, 1 + inputs, or -1 if the box is too large."""
     symbols = state.symbols
     symbols[0, MIDDLE], symbols[0, SPREAD], symbols[0, SIZE], symbols[0, STEP_SIZE] = 1.0, 0.0, 1.0, 0.0
     for i in range(len(centre)):
@@ -110,7 +110,7 @@ def name_symbol(
     slack: float,
     state: State,
 ) -> None:
-    """Give a neuron a symbol of its own, which stands for its true value and so has no error."""
+    """Make a neuron the variable number `symbol` of `state`. That stands for its true value, so it has no error."""
     symbols = state.symbols
     symbols[symbol, MIDDLE], symbols[symbol, SPREAD] = middle, spread
     symbols[symbol, SIZE], symbols[symbol, STEP_SIZE] = size, step
@@ -129,7 +129,10 @@ def fold_layer(
     slack: float,
     state: State,
 ) -> int:
-    """Fill `sums` with a layer's affine forms and `ranges` with their errors. Return the multiply-adds used."""
+    """Write a layer's neurons as affine functions of the inputs and unstable ReLUs. Return the multiply-adds used.
+
+    The coefficients go in `state.sums`, and bounds on their rounding errors in `state.ranges`.
+    """
     sums, ranges, forms, active = state.sums, state.ranges, state.forms, state.active
     width, bias = sums.shape[1], start + sources
     for symbol in range(1, count):
@@ -171,7 +174,7 @@ def fold_layer(
 
 @compiled
 def bound_forms(width: int, count: int, slack: float, state: State) -> bool:
-    """Bound each affine form by the ranges of its symbols. Return False if any number is too large to trust."""
+    """Bound a layer's affine functions by interval arithmetic, into `state.ranges`. False if a number is too large."""
     sums, ranges, symbols = state.sums, state.ranges, state.symbols
     for i in range(sums.shape[1]):
         ranges[CENTRE, i] = ranges[REACH, i] = ranges[VALUE_SIZE, i] = ranges[DIFFERENCE_SIZE, i] = 0.0
@@ -196,7 +199,7 @@ def bound_forms(width: int, count: int, slack: float, state: State) -> bool:
 
 @compiled
 def keep_on(i: int, neuron: int, count: int, slack: float, state: State) -> None:
-    """Record that ReLU i of this layer is stably on, so that its output equals its affine form."""
+    """Record that ReLU i of this layer is on throughout the box, so that its output equals its affine argument."""
     ranges = state.ranges
     state.symbol_of[neuron], state.terms[neuron] = ON, count
     state.errors[neuron, 0] = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]

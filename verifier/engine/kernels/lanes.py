@@ -17,7 +17,7 @@ from domains.rounding import Array
 
 LANES, DOUBLE_LANES = 32, 16
 PART = 8
-"""The number of lanes in which `widen` keeps a running minimum, and likewise a running maximum."""
+"""The number of SIMD lanes in which `widen` keeps a running minimum, and likewise a running maximum."""
 WIDE_REGISTERS = "+avx512f" in (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
@@ -129,7 +129,7 @@ def multiply_add(builder: Any, first: Lanes, second: Lanes, third: Lanes) -> Lan
 
 @_operation(_SINGLE(_SINGLE, _SINGLE), _DOUBLE(_DOUBLE, _DOUBLE))
 def maximum(builder: Any, first: Lanes, second: Lanes) -> Lanes:
-    """Take the maximum in each lane. Where either is NaN, the result is `second`."""
+    """Take the elementwise maximum of two SIMD vectors. Where either is NaN, the result is `second`."""
     return _extreme(builder, ">", first, second)
 
 
@@ -152,7 +152,7 @@ def distance(builder: Any, first: Lanes, second: Lanes) -> Lanes:
 
 @_operation(types.void(_SINGLES, types.intp, _SINGLE))
 def widen(builder: Any, array: Any, place: Any, value: Lanes) -> None:
-    """Update PART running minima at `place`, and PART running maxima after them, with all the lanes of `value`."""
+    """Merge the SIMD vector `value` into PART running minima at `array[place]`, and PART running maxima after them."""
     parts = [_pick(builder, value, list(range(start, start + PART))) for start in range(0, LANES, PART)]
     for order, offset in (("<", 0), (">", PART)):
         address = _address(builder, array, builder.add(place, place.type(offset)), parts[0].type)

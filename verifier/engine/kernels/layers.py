@@ -1,10 +1,10 @@
 """The problems that the compiled kernels solve on a box, and plain NumPy versions of those kernels.
 
-On a box, most ReLUs keep one sign and are linear. Folding those away leaves each neuron as an affine form in
-the inputs and the outputs z of the few unstable ReLUs. That one form serves twice:
+On a box, most ReLUs keep one sign and are linear. Multiplying those out leaves each neuron as an affine function of the
+inputs and the outputs z of the few unstable ReLUs. That one function serves twice:
 
 - The neuron's range comes from substituting, last to first, a linear bound for each z.
-- The difference between two points of the box obeys the same form without its constant. An unstable ReLU
+- The difference between two points of the box obeys the same function without its constant. An unstable ReLU
   multiplies a difference t by some slope in [0, 1], which is t/2 plus a new noise symbol of size max|t|/2.
 """
 
@@ -61,7 +61,7 @@ class OutputBounds(NamedTuple):
 
 
 def differences(layers: list[Layer], centre: Array, reach: Array, scales: Array, norm: Norm) -> Differences:
-    """Compute what `bounds.Kernel` does for one box, ignoring rounding. A ReLU follows each layer but the last."""
+    """Bound f(x') - f(x) on one box as `bounds.Kernel` does, ignoring rounding. All layers but the last have ReLUs."""
     inputs, folded = len(centre), _Folded(layers, centre, reach)
     steps = np.zeros((folded.width, folded.width))  # the difference of each symbol, over (unused, e, noise)
     steps[1 : 1 + inputs, 1 : 1 + inputs] = np.diag(scales)
@@ -95,7 +95,7 @@ class _UnstableRelu(NamedTuple):
 
 
 class _Folded:
-    """A network on one box, as affine forms over (1, the inputs, the outputs of the unstable ReLUs)."""
+    """A network on one box, with each neuron an affine function of the inputs and the unstable ReLUs' outputs."""
 
     def __init__(self, layers: list[Layer], centre: Array, reach: Array) -> None:
         self._inputs = inputs = len(centre)
@@ -121,7 +121,7 @@ class _Folded:
         self.outputs = self._affine(layers[-1])
 
     def substituted(self, form: Array) -> tuple[Array, Array]:
-        """Back-substitute a form. Return a linear upper bound in the inputs, and each input's branching score."""
+        """Return a linear upper bound in the inputs on the affine function `form`, and each input's branching score."""
         form, influence = form.copy(), np.zeros(self._inputs)
         for symbol, (argument, low, high, pull) in reversed(list(enumerate(self.unstable, 1 + self._inputs))):
             weight, form[symbol] = form[symbol], 0

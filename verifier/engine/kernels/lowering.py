@@ -14,7 +14,7 @@ _MOST_WEIGHTS = 1 << 23
 
 
 class _Form(NamedTuple):
-    """A value as `h[first:] @ table[:-1] + table[-1]`, where h, `sizes` and `slack` are as in `Layer`."""
+    """A tensor as `h[first:] @ table[:-1] + table[-1]`, where h is the inputs, then all ReLUs. See `Layer`."""
 
     first: int
     table: Array
@@ -22,7 +22,7 @@ class _Form(NamedTuple):
     slack: float
 
     def over(self, first: int, stop: int) -> "_Form":
-        """Pad the form with zero coefficients so that it reads the neurons from `first` to `stop`."""
+        """Pad this affine map with zero coefficients so that it reads the neurons from `first` to `stop`."""
         after = stop - self.first - len(self.table) + 1
 
         def extended(table: Array) -> Array:
@@ -39,7 +39,7 @@ def fits_kernel(graph: Graph) -> bool:
 
 
 def _rows(graph: Graph) -> int:
-    """Count the weight rows of all lowered layers. Each reads one range of neurons, which a residual path widens."""
+    """Count the weight rows of the graph as dense layers. A residual path adds rows for the neurons it skips."""
     neurons, rows = graph.input_size, 0
 
     def joined(_: object, *stretches: range) -> range:

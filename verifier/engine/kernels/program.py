@@ -1,7 +1,7 @@
-"""Runs a straight-line program of sums and maxima in float64, on many rows side by side.
+"""Runs a straight-line program of sums and maxima in float64, on many input rows at once, one in each SIMD lane.
 
-Each *slot* of its memory holds one number for every lane, so a convolution or a pool reads its inputs in place.
-Slot 0 is always 0. Where a number overflows the result means nothing, so use it only under a finite error bound.
+Each *slot* of its memory stores one number for every lane, so a convolution or a pool reads its inputs in place. Slot 0
+is always 0. Where a number overflows the result means nothing, so use it only under a finite error bound.
 """
 
 import numpy as np
@@ -32,9 +32,9 @@ _Sums = tuple[Lanes, Lanes]
 
 
 class Program:
-    """A program under construction. Each method appends a step that writes the slots `targets` from `sources`.
+    """A program under construction. Each method appends a step that computes memory slots `targets` from `sources`.
 
-    A sum starts from `bias`, or if that is None from what its target holds, and is then clamped below at `floor`.
+    A sum starts from `bias`, or if that is None from its target's current value, and is then clamped below at `floor`.
     """
 
     def __init__(self, inputs: int) -> None:
@@ -52,7 +52,7 @@ class Program:
     def filters(
         self, targets: Array, sources: Array, weights: Array, bias: Array | None, floor: float
     ) -> None:
-        """`targets[p, f]` gets the sum over j of `weights[f, j] * sources[p, j]`."""
+        """Append a step that sets slot `targets[p, f]` to the sum over j of `weights[f, j]` * slot `sources[p, j]`."""
         spare = len(weights) % 2
         targets = np.hstack([targets, np.tile(self.fresh(spare), (len(targets), 1))])
         pairs = np.pad(weights, ((0, spare), (0, 0))).reshape(-1, 2, weights.shape[1]).swapaxes(1, 2)
@@ -64,7 +64,7 @@ class Program:
         self._add(_FILTERS, targets, sources[:, last], floor, pairs[:, last], bias)
 
     def rows(self, targets: Array, sources: Array, weights: Array, bias: Array | None, floor: float) -> None:
-        """`targets[p]` gets the sum over j of `weights[p, j] * sources[p, j]`."""
+        """Append a step that sets slot `targets[p]` to the sum over j of `weights[p, j]` * slot `sources[p, j]`."""
         self._add(_ROWS, targets[:, None], sources, floor, weights, bias)
 
     def largest(self, targets: Array, sources: Array) -> None:
@@ -104,7 +104,7 @@ class Program:
 def _run(
     steps: Array, places: Array, numbers: Array, results: Array, rows: Array, memories: Array, outputs: Array
 ) -> None:
-    """Run the steps. Each group of lanes has a row of `memories`, and all take a step while its weights are cached."""
+    """Run the program on `rows`, into `outputs`. Several SIMD groups of rows take each step in turn, for the cache."""
     memories[:, :DOUBLE_LANES] = 0
     for first in range(0, len(rows), len(memories) * DOUBLE_LANES):
         groups = min(len(memories), -(-(len(rows) - first) // DOUBLE_LANES))
@@ -125,7 +125,7 @@ def _run(
 
 @compiled
 def _read(rows: Array, memory: Array) -> None:
-    """Copy one input row to each lane, repeating the last if short. It writes a few slots at a time, for the cache."""
+    """Copy one row into each SIMD lane of `memory` (the last again if too few), in cache-sized groups of inputs."""
     for start in range(0, rows.shape[1], _TERMS):
         for lane in range(DOUBLE_LANES):
             row = rows[min(lane, len(rows) - 1), start : start + _TERMS]
@@ -137,7 +137,7 @@ def _read(rows: Array, memory: Array) -> None:
 def _filters(
     places: Array, numbers: Array, count: int, terms: int, width: int, biased: int, memory: Array
 ) -> None:
-    """Run a step of `Program.filters`. Each of a, b, c and d holds two filters' sums. Any spare ones go unused."""
+    """Run a step of `Program.filters`, eight filters at a time: the locals a, b, c and d each sum two, if needed."""
     floor, live, alive = every_double(numbers[0]), np.arange(terms), terms
     for position in range(count):
         sources = position * (terms + width)
@@ -168,7 +168,7 @@ def _filters(
 
 @compiled
 def _list_live(sources: Array, memory: Array, live: Array) -> int:
-    """List in `live` the terms that are nonzero in some lane, and return their number. ReLUs make many all zero."""
+    """List in `live` which `sources` are nonzero in some SIMD lane, and return how many. ReLUs zero many of them."""
     alive = 0
     for j in range(len(sources)):
         live[alive] = j
@@ -178,7 +178,7 @@ def _list_live(sources: Array, memory: Array, live: Array) -> int:
 
 @compiled
 def _begun(places: Array, target: int, numbers: Array, bias: int, offset: int, memory: Array) -> _Sums:
-    """Return the starting values of two sums: their biases, or if the index `bias` is 0, what their targets hold."""
+    """Return the starting values of two sums: their biases, or if the index `bias` is 0, their targets' values."""
     if bias:
         return every_double(numbers[bias + offset]), every_double(numbers[bias + offset + 1])
     return load(memory, places[target + offset]), load(memory, places[target + offset + 1])

@@ -1,12 +1,12 @@
-"""Rules out Lipschitz violations in the max norm for batches of pairs that lie close together, in float32.
+"""Rules out Lipschitz violations in the max norm for batches of input pairs that lie close together, in float32.
 
-Few ReLUs change sign within such a batch. So the network is folded as on a box, but a neuron whose bounds allow both
-signs, an *open* one, is evaluated at the batch's own points. Its range then has no slack, most open neurons turn out
-stable, and a point costs only those evaluations. The folding is in float64, and each evaluation has an a-priori bound
-on its error.
+Few ReLUs change sign within such a batch. So stable ReLUs are multiplied out (*folded*) as on a box, but a neuron whose
+bounds allow both signs, an *open* one, is evaluated at the batch's own points. Its range is then tight, most open
+neurons turn out stable, and a point costs only those evaluations. The folding is in float64, and each evaluation has an
+a-priori bound on its error.
 
 A pair comes as 16-bit integers a and b for each input. Its midpoint is `centre + (a + u) half / 2^15`, and half its
-step `(b + v) reach / 2^15`. A pair is cleared for all u and v in [0, 1], so only the rest need more bits.
+step `(b + v) reach / 2^15`. A pair is ruled out for all u and v in [0, 1] at once, so only the rest need more bits.
 """
 
 from typing import NamedTuple
@@ -67,9 +67,10 @@ class Screen:
     def __call__(
         self, centres: Array, halves: Array, blocks: Array, integers: Array
     ) -> tuple[Array, int, int]:
-        """Return a (block, lane) mask of the pairs that may violate, and the multiply-adds in float64 and float32.
+        """Return a (block, lane) mask of the input pairs that may violate, and the float64 and float32 multiply-adds.
 
-        Batch i has `blocks[i]` blocks. `integers` has shape (block, input, a or b, lane), with a pair in each lane.
+        A block is one SIMD vector, with a pair in each lane, and batch i has `blocks[i]` blocks. `integers` has shape
+        (block, input, 2, lane), and encodes each pair's midpoint and step in 16 bits.
         """
         inputs, width = len(self._reach), self._packed.weights.shape[1]
         state = self._packed.scratch(inputs, _MOST_UNSTABLE)
@@ -90,7 +91,7 @@ class Screen:
 
 
 class _Points(NamedTuple):
-    """Scratch space. `values` has equal segments: block j of a batch has x in segment 2 j, and x' in the next."""
+    """Scratch space for a batch of input pairs. Segments 2 j and 2 j + 1 of `values` are x and x' of SIMD block j."""
 
     values: Array
     places: Array  # the offset in a segment of each symbol's lanes, and then of each open neuron's
@@ -116,7 +117,7 @@ def _screen_batches(
     points: _Points,
     margins: Array,
 ) -> tuple[int, int]:
-    """Fill `margins`, where a positive entry clears a pair. A batch that cannot be bounded keeps margins of 0."""
+    """Fill `margins`, where a positive entry proves that its input pair is no violation. Unbounded batches keep 0."""
     inputs, done, folding, evaluating = len(reach), 0, 0, 0
     for batch in range(len(centres)):
         centre, length = centres[batch], blocks[batch]
@@ -147,7 +148,7 @@ def _screen_batches(
 
 @compiled
 def _place(half: Array, reach: Array, bits: Array, blocks: int, points: _Points) -> None:
-    """Decode the 16-bit pairs into offsets from the box's centre, taking the middle of each grid step."""
+    """Decode 16-bit input pairs into `points`, as offsets from the box's centre at the middle of each grid step."""
     values, places, inputs = points.values, points.places, len(reach)
     stretch = len(places) * LANES
     for i in range(len(places)):
@@ -174,7 +175,10 @@ def _place(half: Array, reach: Array, bits: Array, blocks: int, points: _Points)
 def _open(
     centre: Array, width: int, count: int, last: bool, slack: float, state: State, points: _Points
 ) -> int:
-    """List the neurons to evaluate, with coefficients and errors. Return their number, or -1 if numbers are huge."""
+    """List the neurons to evaluate at every point: the outputs, or the ReLUs whose bounds allow both signs.
+
+    Their coefficients and error bounds go in `points`. Returns their number, or -1 if a value is too large to bound.
+    """
     if not bound_forms(width, count, slack, state):
         return -1
     sums, ranges, noise, opened = state.sums, state.ranges, points.noise, 0
@@ -201,7 +205,7 @@ def _open(
 
 @compiled
 def _evaluate(opened: int, count: int, stretches: int, floor: float, points: _Points) -> None:
-    """Evaluate each listed neuron at every point, store it clamped at `floor`, and track its minimum and maximum."""
+    """Evaluate the `opened` listed neurons at every point. Store max(value, `floor`), and track each one's range."""
     values, places, _, coefficients, extremes, _ = points
     for o in range(opened + _AT_ONCE):
         for lane in range(PART):
@@ -234,7 +238,7 @@ def _evaluate(opened: int, count: int, stretches: int, floor: float, points: _Po
 def _rectify(
     width: int, opened: int, count: int, neurons: int, slack: float, state: State, points: _Points
 ) -> int:
-    """Apply a layer's ReLUs, giving each unstable one a symbol. Return the number of symbols, or -1 if too many."""
+    """Apply a layer's ReLUs, adding a variable for each unstable one. Return the variable count, or -1 if too many."""
     places, extremes, fresh, o = points.places, points.extremes, count, -1
     for i in range(width):
         low, high = state.ranges[LOWER, i], state.ranges[UPPER, i]
@@ -263,7 +267,7 @@ def _rectify(
 def _compare(
     outputs: int, count: int, allowed: Array, bits: Array, blocks: int, points: _Points, margins: Array
 ) -> None:
-    """Fill `margins` with the change in output that each pair is allowed, less a bound on its actual change."""
+    """Fill `margins` with the change in output that each input pair is allowed, less a bound on its actual change."""
     values, places, inputs = points.values, points.places, len(allowed)
     stretch = len(places) * LANES
     error = 2 * (1 + 16 * _UNIT) * points.errors[:outputs].max()

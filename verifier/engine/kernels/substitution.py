@@ -1,4 +1,4 @@
-"""Back-substitution, compiled: bounds an affine form by replacing each unstable ReLU, last to first, with a line."""
+"""Back-substitution, compiled: bounds an affine function by replacing each unstable ReLU, last first, with a line."""
 
 from domains.rounding import TINY
 from verifier.engine.kernels.compiler import HUGE, compiled
@@ -20,7 +20,7 @@ from verifier.engine.kernels.folding import (
 
 @compiled
 def relax(i: int, fresh: int, count: int, slack: float, state: State) -> None:
-    """Record the argument and the linear relaxation of this layer's unstable ReLU i, as the new symbol `fresh`."""
+    """Record the argument and the linear relaxation of this layer's unstable ReLU i, as variable number `fresh`."""
     sums, ranges, symbols = state.sums, state.ranges, state.symbols
     low, high = ranges[LOWER, i], ranges[UPPER, i]
     in_value = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]
@@ -34,9 +34,9 @@ def relax(i: int, fresh: int, count: int, slack: float, state: State) -> None:
 
 @compiled
 def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> int:
-    """Tighten the ranges that contain 0 by back-substitution, and return the multiply-adds used.
+    """Tighten by back-substitution those ranges of a layer's neurons that contain 0. Return the multiply-adds used.
 
-    For each ReLU that stays unstable, each input's share of its range goes in its future symbol's row of `pulls`.
+    For each ReLU that stays unstable, a row of `state.pulls` gets each input's share in the width of its range.
     """
     ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
     pulls, opened = state.pulls, 0
@@ -65,9 +65,9 @@ def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> 
 
 @compiled
 def substitute(opened: int, count: int, inputs: int, slack: float, state: State) -> int:
-    """Bound each form in `state.open_` and its negation from above by back-substitution. Return the work done.
+    """Bound the neurons in `state.open_` and their negations from above by back-substitution. Return multiply-adds.
 
-    The columns of `sides` then hold forms in the inputs, and row `count` their greatest values on the box.
+    Each column of `state.sides` is then a linear bound in the inputs, with its maximum on the box in row `count`.
     """
     ranges, symbols, sides, open_ = state.ranges, state.symbols, state.sides, state.open_
     lanes, extra, factor = 2 * opened, count, count + 1  # two spare rows of `sides`

@@ -87,7 +87,7 @@ def _bound_values(
 
 @compiled
 def _rectify(width: int, count: int, neurons: int, slack: float, state: State) -> int:
-    """Apply a layer's ReLUs, giving each unstable one a symbol. Return the number of symbols, or -1 if too many."""
+    """Apply a layer's ReLUs, adding a variable for each unstable one. Return the variable count, or -1 if too many."""
     fresh = count
     for i in range(width):
         if state.ranges[UPPER, i] <= 0:
@@ -108,7 +108,7 @@ def _rectify(width: int, count: int, neurons: int, slack: float, state: State) -
 def _outputs(
     width: int, count: int, state: State, lowest: Array, slopes: Array, least: Array, influence: Array
 ) -> None:
-    """Write out the linear lower bounds. Each negates the upper bound that back-substitution found for -output."""
+    """Write linear lower bounds on the outputs and their negations, by negating the upper bounds in `state.sides`."""
     sides, symbols, inputs = state.sides, state.symbols, slopes.shape[1]
     for side in range(2 * width):
         i = side % width

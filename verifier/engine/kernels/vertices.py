@@ -1,12 +1,12 @@
-"""Lists the linear regions of a folded network on a box of few inputs, and finds those steeper than k.
+"""Lists a network's linear regions on a box of few inputs, and finds those steeper than the Lipschitz bound k.
 
-A region is kept as its vertices, each with a bit mask of the facets that it lies on, so a cut needs no linear
-program. Three things make that sound in floating point:
+A region is kept as its vertices, each with a bit mask of the facets that it lies on, so a cut needs no linear program.
+Three things make that sound in floating point:
 
-- A neuron's hyperplane is known only up to an error, so each side is moved outward by at least that much. The
+- A neuron's hyperplane is known only up to an error, so each of its half-spaces is widened by at least that much. The
   regions overlap a little, and every point lies in a region that has its pattern of signs.
-- A side is moved further until no vertex is too near it to tell. So each polytope stays simple, and its masks are
-  those of the exact polytope with the same floating-point facets.
+- A half-space is widened further until no vertex is too near its boundary to classify. So each polytope stays simple,
+  and its masks are those of the exact polytope with the same floating-point facets.
 - Each vertex carries a bound on its distance from the exact one, its *fuzz*.
 
 Coordinates are local: the box is [-1, 1] on each axis.
@@ -32,11 +32,11 @@ _SLACK = gamma(256)
 
 
 class Folds(NamedTuple):
-    """For each box, the network reduced to its unstable ReLUs. `cases` is their number.
+    """For each box, the network reduced to its unstable ReLUs. `cases` counts those ReLUs.
 
-    Row j of `forms` is the argument of ReLU j, over (1, the inputs, the ReLUs before it). The outputs follow the last
-    ReLU. `errors[j]` bounds the form's error, in value and in difference for a step of length 1, with room for the
-    rounding of one more sum of its terms.
+    Row j of `forms` has the coefficients of ReLU j's argument over (1, the inputs, the ReLUs before it). The outputs'
+    rows come next. `errors[j]` bounds row j's error in value, and in its change over a step of length 1, with room for
+    the rounding of one more sum of its terms.
     """
 
     cases: Array
@@ -59,14 +59,17 @@ class Steep(NamedTuple):
 
 
 def most_listable(inputs: int, outputs: int) -> int:
-    """Return the most unstable ReLUs for which listing a box's regions (some hundreds) costs less than splitting."""
+    """Return the most unstable ReLUs at which listing a box's linear regions is cheaper than splitting the box.
+
+    A box with that many has some hundreds of regions.
+    """
     return min(MOST_CASES, 70 // inputs) if inputs <= MOST_INPUTS and outputs <= _MOST_OUTPUTS else 0
 
 
 def steep_regions(
     folds: Folds, centres: Array, reaches: Array, scales: Array, norm: Norm, k: float, most_work: int
 ) -> tuple[Steep, int]:
-    """Find each box's linear regions steeper than k, within `most_work` multiply-adds a box. Also return the work."""
+    """Find each box's linear regions steeper than k, in `most_work` multiply-adds a box. Also return the total used."""
     boxes, inputs = centres.shape
     outputs = folds.forms.shape[1] - (folds.forms.shape[2] - 1 - inputs)
     lower, upper, point = np.zeros((3, boxes, inputs))
@@ -176,7 +179,7 @@ def _search(
     point: Array,
     jacobian: Array,
 ) -> tuple[float, int]:
-    """Search depth first over the signs of the unstable ReLUs. Return a bound on the slope, and the work."""
+    """Enumerate a box's linear regions depth first. Return a bound on their slopes, and the multiply-adds used."""
     points, masks, fuzz, shapes, values, outside, local, forms, extremes, path, on, grams = scratch
     outputs, inputs = jacobian.shape
     level, work, bound = 0, 0, 0.0
@@ -245,7 +248,10 @@ def _search(
 
 @compiled
 def _substitute(row: int, weights: Array, local: Array, forms: Array, on: Array, live: int) -> float:
-    """Write a row's form, with each ReLU that is on replaced by its argument. Returns its size on the box."""
+    """Write a neuron into `forms[row]` as an affine function of the inputs, given that just the ReLUs `on` are on.
+
+    Returns a bound on the function's magnitude on the box.
+    """
     lanes = forms.shape[1]
     inputs = (lanes - _COEFFICIENTS) // 2
     for lane in range(lanes):
@@ -269,7 +275,7 @@ def _substitute(row: int, weights: Array, local: Array, forms: Array, on: Array,
 
 @compiled
 def _sides(values: Array, level: int, count: int, sign: float, shift: float, doubt: float) -> None:
-    """Fill the spare row of `values` with sign * argument + shift, for a shift that leaves no sign in doubt."""
+    """Set `values[-1]` to sign * `values[level]` + shift, raising the shift until no entry is within `doubt` of 0."""
     clear = False
     while not clear:
         clear = True
@@ -291,7 +297,7 @@ def _cut(
     depth: int,
     size: float,
 ) -> bool:
-    """Keep the part of a polytope where the last row of `values` is positive. False if too large or too inexact."""
+    """Cut a polytope to where `values[-1]` is positive. False if its vertices become too many or too inexact."""
     inputs, count, sides, child = points.shape[1], int(shapes[depth, 0]), len(values) - 1, depth + 1
     removed = made = 0
     for v in range(count):
@@ -363,9 +369,10 @@ def _gain(forms: Array, first: int, outputs: int, inputs: int, norm: int, k: flo
 
 @compiled
 def _largest_eigenvalue(grams: Array, enough: float) -> float:
-    """Bound the top eigenvalue of the symmetric `grams[0]`, up to rounding, by squaring until that is `enough`.
+    """Bound the top eigenvalue of the symmetric G = `grams[0]`, up to rounding, by squaring G repeatedly.
 
-    |G|^2 = |G G|, no norm is below the spectral one, and a rounded square errs by at most n gamma |G|^2.
+    It stops early once the bound is at most `enough`. This is sound since |G|^2 = |G G|, no norm is below the spectral
+    one, and a rounded square errs by at most n gamma |G|^2.
     """
     size, bound, power = grams.shape[1], 1.0, 1.0
     for turn in range(_SQUARINGS):
