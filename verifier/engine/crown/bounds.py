@@ -67,7 +67,7 @@ class Trace:
     """A record of one back-substitution: its cost, and what optimising alpha and beta needs of it."""
 
     seconds: float = 0.0
-    """The cost of back-substituting one linear form, in nominal seconds."""
+    """The cost of back-substituting one linear form, in estimated seconds."""
     width: int = 0
     """The largest number of coefficients that one linear form had on the way."""
     weights: dict[Node, Array] = field(default_factory=dict)
@@ -90,7 +90,7 @@ class Crown:
         self._slack = gamma(longest_sum + 4 * (len(graph.steps) + len(operators)) + 64)
         entries = graph.input_size + graph.entries
         self.form_seconds = priced(multiply_adds=graph.operations, entries=6 * entries)
-        """The cost of back-substituting one dense linear form from the outputs, in nominal seconds."""
+        """The cost of back-substituting one dense linear form from the outputs, in estimated seconds."""
         self.ranges: list[Interval] = []
         """The bounds on each value of the graph, in order. Each has shape (box, entry)."""
         self.relaxations: dict[Node, Relaxation] = {}
@@ -104,7 +104,7 @@ class Crown:
         self._all_sizes: dict[int, Array] = {}  # for each box, the sum of the sizes up to a value
 
     def build(self, seconds: float = np.inf, each: Map = map, *, outputs: bool = False) -> Iterator[float]:
-        """Compute the intermediate bounds layer by layer, yielding the nominal cost along the way.
+        """Compute the intermediate bounds layer by layer, yielding the estimated seconds along the way.
 
         IBP comes first. Back-substitution then tightens the arguments of the ReLUs that may be unstable, those of
         smooth nodes and, if asked, the outputs, for at most `seconds` a layer. `each` maps a function over tasks. A
