@@ -39,10 +39,10 @@ class Optimum(NamedTuple):
 
 
 class Solver(ABC):
-    """Solves exact linear programs, and counts its work in nominal (estimated) seconds. It is not thread-safe.
+    """Solves exact linear programs, and counts its work in estimated seconds. It is not thread-safe.
 
     `poll` is called before and during each solve, and may raise to abandon it. `priced` turns counts of operations into
-    nominal seconds, and by default prices each at one.
+    estimated seconds, and by default prices each at one.
     """
 
     def __init__(

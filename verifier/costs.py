@@ -1,7 +1,7 @@
 """The one table that prices operations.
 
 The search never schedules by the clock, so that a seed fixes its result. Each step counts its operations instead,
-and `priced` turns the counts into *nominal seconds*: about the time that they take on one processor core.
+and `priced` turns the counts into *estimated seconds*: about the time that they take on one processor core.
 """
 
 PRICES = {
@@ -45,5 +45,5 @@ PRICES = {
 
 
 def priced(**counts: float) -> float:
-    """Return the cost of these counts of operations in nominal seconds: about their time on one core."""
+    """Return the cost of these counts of operations in estimated seconds: about their time on one core."""
     return sum(PRICES[kind] * count for kind, count in counts.items())

@@ -26,7 +26,7 @@ from verifier.engine.crown.inputs import Boxes
 from verifier.engine.workers import workers
 
 _BOXES, _OBJECTIVES = 10, 10
-_LAYER_SECONDS = 5.0  # nominal, for ResNet-18. Bounding each of its unstable neurons would take hours.
+_LAYER_SECONDS = 5.0  # estimated, for ResNet-18. Bounding each of its unstable neurons would take hours.
 
 
 def measure(options: Options) -> Iterator[Record]:

@@ -93,7 +93,7 @@ def _remedy(state: State, reached: CurrentVerdict, stopped: Stop) -> str:
         return (
             f"No violating {noun} was found. More time or {question.easier} may give a proof; {larger_eps}."
         )
-    # Nominal work is scaled to this machine by what has been done so far.
+    # Estimated work is scaled to this machine by what has been done so far.
     pace = state.clock.elapsed / max(sampler.spent + state.spent, 1e-9)
     seconds = sampler.seconds_to_settle(state.partition.strata) * pace
     if not sampler.samples or not isfinite(seconds):
