@@ -61,12 +61,19 @@ def answers(
 
     def decorate(function: Callable[[Asked], Answer]) -> Callable[Parameters, Answer]:
         def public(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Answer:
+            try:
+                signature.bind_partial(
+                    *arguments, **keywords
+                )  # a mistyped keyword is named before a missing one
+                signature.bind(*arguments, **keywords)
+            except TypeError as error:
+                raise TypeError(f"{function.__name__}() {error}") from None
             return function(kind(*arguments, **keywords))
 
         parameters = [each.replace(annotation=get_args(each.annotation)[0]) for each in _parameters(kind)]
         result = function.__annotations__["return"]
         update_wrapper(public, function)
-        vars(public)["__signature__"] = inspect.Signature(parameters, return_annotation=result)
+        vars(public)["__signature__"] = signature = inspect.Signature(parameters, return_annotation=result)
         public.__annotations__ = {each.name: each.annotation for each in parameters} | {"return": result}
         public.__doc__ = f"{inspect.getdoc(function)}\n\n{_reference(kind)}"
         return public

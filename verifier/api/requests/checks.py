@@ -40,6 +40,13 @@ def choice(name: str, value: Any, choices: Iterable[Choice]) -> Choice:
     return options[options.index(value)]
 
 
+def switch(name: str, value: Any, *, is_written: bool) -> None:
+    """Refuse a string or a path, which would count as True. `is_written` says that the flag takes a file's name."""
+    if isinstance(value, str | bytes | os.PathLike):
+        remedy = f" (no file is written: give True, and save the result's `{name}`)" * is_written
+        raise InputError(f"{name} is {value!r}; it must be True or False{remedy}")
+
+
 def _optional(name: str, value: Any, allowed: Callable[[Any], bool], wanted: str) -> Any:
     if value is not None and (isinstance(value, type) or not allowed(value)):
         raise InputError(f"{name} is {value!r}; it must be {wanted}, or None")

@@ -146,6 +146,8 @@ class Options:
                 object.__setattr__(self, name, declared.check(name, value))
             elif isinstance(declared, Option) and declared.choices:
                 checks.choice(name, value, declared.choices)
+            elif isinstance(declared, Option) and bool in (declared.kind, type(declared.default)):
+                checks.switch(name, value, is_written=declared.is_written)
         self.check_together()
 
     def check_together(self) -> None:
