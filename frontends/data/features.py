@@ -20,7 +20,7 @@ from frontends.data.frames import Column, read_frame
 from frontends.data.messages import counted, listed, quoted
 from frontends.data.numbers import CellError, Notation, is_number, read_number
 from frontends.data.selection import select
-from frontends.data.source import Source
+from frontends.data.source import DATA_FRAME, Source
 from frontends.data.summary_rows import data_rows
 from frontends.data.table import Table, read_table
 from frontends.errors import InputError
@@ -67,8 +67,10 @@ def table_examples(source: Source, size: int, options: TableOptions) -> Examples
         notation = table.notation(_cells(table, numeric))
         rows = _matrix(table, inputs, notation, classes)
     except CellError as error:
-        place = f"line {error.line}, {table.column(numeric[error.position])}"
-        raise InputError(f"{source.name}, {place}: {error}") from None
+        fault = str(error)
+        if source.origin == DATA_FRAME and fault.startswith(quoted("")):
+            fault = "the value is missing; fill it in, drop the row or name the column in `ignore=`"
+        raise InputError(f"{table.cell(error.line, numeric[error.position])}: {fault}") from None
     names = [_name(table, column) + ("" if value is None else f"={value}") for column, value in inputs]
     columns = "" if used == list(range(table.width)) else f"columns {_runs(used)}"
     one_hot = (tuple(i for i, (at, _) in enumerate(inputs) if at == c) for c in used if c in categories)
@@ -111,8 +113,7 @@ def _classes(table: Table, places: list[int], hint: Hint, noun: str) -> dict[int
         if column.values[0] is None:
             line, _ = next(islice(table.rows(), int(column.codes.argmin()), None))
             raise InputError(
-                f"{table.source.name}, line {line}, {table.column(place)}: the {noun} is missing; fill it in or "
-                "delete the row"
+                f"{table.cell(line, place)}: the {noun} is missing; fill it in or delete the row"
             )
         spelt = [" ".join(normalize("NFC", str(value)).split()) for value in column.values]
         found[place] = Column.of(column.name, "text", spelt).take(column.codes)

@@ -16,6 +16,8 @@ from frontends.stopping import with_checkpoints
 
 MIB = 1 << 20
 UTF8 = "UTF-8"
+DATA_FRAME = "data frame"
+"""The `origin` of a table that was in memory, and so has rows but no lines."""
 NESTED = "<list or record>"
 """The placeholder for every cell of a column of lists or records, so that the other columns can be read."""
 

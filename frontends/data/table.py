@@ -11,7 +11,7 @@ from frontends.data.dialect import MAX_LINE, Dialect, Record, detect
 from frontends.data.header import first_row, is_header, lacks_row_names, refuse_lost_row, refuse_second_header
 from frontends.data.messages import counted, quoted
 from frontends.data.numbers import Notation, is_missing, is_number
-from frontends.data.source import Source
+from frontends.data.source import DATA_FRAME, Source
 from frontends.errors import InputError
 
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
@@ -62,6 +62,11 @@ class Table:
         if self.source.origin:
             return Notation.of_typed(rows, self.source.doubtful)
         return Notation.of(rows, point_is_usual=self.delimiter in (",", " "))
+
+    def cell(self, line: int, position: int) -> str:
+        """Return the phrase by which messages refer to a cell. The rows of a data frame count from 0."""
+        row = f"row {line - self._first_line}" if self.source.origin == DATA_FRAME else f"line {line}"
+        return f"{self.source.name}, {row}, {self.column(position)}"
 
     def column(self, position: int) -> str:
         """Return the phrase by which messages refer to a column."""

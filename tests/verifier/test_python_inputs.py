@@ -6,12 +6,14 @@ import pickle
 import re
 import shlex
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 import verifier
 from tests.models import chain
@@ -32,6 +34,8 @@ PEOPLE = pd.DataFrame(
     }
 )
 THREE = {"columns": ["height", "weight", "smokes"]}
+CITIES = {"columns": ["height", "city"], "categorical": "city"}
+ROWS = PEOPLE[THREE["columns"]]
 
 
 @pytest.fixture(autouse=True)
@@ -136,6 +140,111 @@ def test_generation_takes_its_labels_from_a_frame():
     assert (made.inputs.shape, made.settings["classes"]) == ((5, 3), ["high", "low"])
 
 
+def generated(seeds, **more):
+    return verifier.generate_tests(
+        "net.onnx", seeds, **{"max_change": 0.05, "tolerance": 0.1, "steps": 1} | more
+    )
+
+
+@pytest.mark.parametrize("rows", [ROWS, ROWS.to_numpy()], ids=["frame", "array"])
+def test_rows_in_memory_are_scaled_as_their_file_is(rows):
+    data, of_file = Data(rows, scale=2), generated(Data("people.csv", scale=2, **THREE))
+    made = generated(data)
+    assert made.data[0].scale == of_file.data[0].scale is not None
+    np.testing.assert_array_equal(made.inputs, of_file.inputs)
+    assert np.abs(made.inputs - ROWS.to_numpy()).max() <= 0.0251
+    for function in (generated, partial(verifier.measure_coverage, "net.onnx")):
+        with pytest.raises(InputError, match="keep one"):
+            function(data, data_scale=2)
+
+
+def test_a_reference_in_memory_is_scaled_once():
+    data = Data(ROWS, scale=2)
+    found = [verifier.measure_coverage("net.onnx", data, reference=each) for each in (data, ROWS)]
+    expected = verifier.measure_coverage("net.onnx", 2 * ROWS, reference=2 * ROWS)
+    assert found[0].deepgauge == found[1].deepgauge == expected.deepgauge
+
+
+def test_data_copies_its_options():
+    columns, high = ["height", "weight", "smokes"], np.full(3, 2.0)
+    both = [Data(PEOPLE, columns=each, bounds=(0, high)) for each in (columns, iter(columns))]
+    columns.reverse()
+    high[:] = 9
+    assert (
+        asked(both[0])
+        == asked(both[1])
+        == asked(both[1])
+        == asked(Data(PEOPLE, bounds=(0, [2] * 3), **THREE))
+    )
+
+
+def test_a_set_is_taken_only_where_order_does_not_matter():
+    assert asked(Data(PEOPLE, ignore={"id", "city", "risk"}))["input_names"] == THREE["columns"]
+    with pytest.raises(InputError, match="classes is a set"):
+        generated(Data(PEOPLE, label="risk", **THREE), tolerance=None, classes={"high", "low"})
+
+
+@pytest.mark.parametrize(
+    "count",
+    [
+        lambda data, **more: len(verifier.verify_local("net.onnx", data, delta=0.01, **more).rows),
+        lambda data, **more: verifier.measure_coverage("net.onnx", data, reference=data, **more).rows,
+        lambda data, **more: len(generated(data, **more).inputs),
+    ],
+    ids=["local", "coverage", "generate"],
+)
+def test_the_encoding_of_a_function_applies_to_data(count):
+    assert count(Data("french.csv"), encoding="cp1252") == count("french.csv", encoding="cp1252") == 2
+    with pytest.raises(InputError, match="differ; keep one"):
+        count(Data("french.csv", encoding="cp1252"), encoding="cp1251")
+
+
+@pytest.mark.parametrize("make", [partial(Data, ROWS), partial(Data, "people.csv", **THREE)])
+def test_the_bounds_of_data_are_the_range_of_a_proof_and_of_generation(make):
+    def proof(data, **more):
+        return verifier.measure_coverage("net.onnx", data, prove=True, **more).reachable
+
+    data = make(bounds=(-3, 3))
+    assert proof(data) == proof(make(), bounds=(-3, 3)) != proof(make())
+    assert verifier.measure_coverage("net.onnx", data).rows == 5
+    assert [generated(data, **more).settings["low"] for more in ({}, {"bounds": (-1, 3)})] == [-3, -1]
+    with pytest.raises(InputError, match="outside the `bounds` of Data"):
+        proof(data, bounds=(-4, 3))
+
+
+def test_numeric_has_no_effect_on_generation():
+    plain, numeric = (generated(Data(PEOPLE, **THREE, numeric=each)) for each in (None, "smokes"))
+    np.testing.assert_array_equal(plain.inputs, numeric.inputs)
+
+
+def test_a_data_frame_as_reference_inherits_the_table_options():
+    data = Data(PEOPLE, **CITIES)
+    of_frame, of_file = (
+        verifier.measure_coverage("net.onnx", data, reference=r) for r in (PEOPLE, "people.csv")
+    )
+    assert of_frame.deepgauge == of_file.deepgauge
+    with pytest.raises(InputError, match="column 'city'"):
+        verifier.measure_coverage("net.onnx", PEOPLE)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "fault"),
+    [({"detla": 1}, "got an unexpected keyword argument 'detla'"), ({}, "missing a required .*'delta'")],
+)
+def test_a_wrong_call_names_the_function(keywords, fault):
+    with pytest.raises(TypeError, match=rf"^verify\(\) {fault}"):
+        verifier.verify("net.onnx", eps=0.1, k=1, **keywords)
+
+
+@pytest.mark.parametrize("path", ["out.cert", Path("out.cert")])
+def test_a_switch_refuses_a_string_or_a_path(path):
+    with pytest.raises(InputError, match="give True, and save the result's `certificate`"):
+        asked(None, certificate=path)
+    for name in ("state", "subset", "prove", "scaled"):
+        with pytest.raises(InputError, match=f"{name} is .* True or False"):
+            verifier.measure_coverage("net.onnx", ROWS, **{name: path})
+
+
 def test_a_certificate_is_checked_against_a_file_of_data():
     data = Data("people.csv", **THREE)
     certificate = verifier.verify("net.onnx", inputs=data, certificate=True, **ASK).certificate
@@ -156,7 +265,21 @@ def test_a_certificate_is_checked_against_a_file_of_data():
         (lambda: Data(PEOPLE, header=False, **THREE), "`header` describes a file"),
         (lambda: Data(np.ones((4, 3)), label=0), "`label` applies to tables"),
         (lambda: Data("rows.npy", fit="cauchy"), "fit is 'cauchy'"),
-        (lambda: Data("rows.npy", scale=0), "scale is 0"),
+        (lambda: Data("rows.npy", scale=0), "the scale is 0"),
+        *[(partial(Data, "bare.csv", header=h), f"header is {h!r}") for h in ("no", "infer", 0, 1, [0])],
+        *[(partial(Data, PEOPLE, **{n: {"id"}}), f"{n} is a set") for n in ("columns", "label", "names")],
+        (lambda: verifier.Independent([norm()] * 3, names=set("abc")), "names is a set"),
+        (lambda: Data(PEOPLE), "column 'city' of the data frame holds 'Rome'"),
+        (lambda: Data(PEOPLE), "`categorical=` or `ignore=`"),
+        (lambda: Data(PEOPLE[:0], **THREE), "the data frame has no rows"),
+        (
+            lambda: Data(PEOPLE.assign(weight=[1, 2, 3, None, 4], city="New\nYork"), **THREE),
+            "the data frame, row 3, column 'weight': the value is missing",
+        ),
+        (
+            lambda: Data(PEOPLE.assign(city=["a", None, "b", "a", "b"]), **CITIES),
+            "row 1, column 'city': the category is missing",
+        ),
         (lambda: Data("rows.npy", bounds=3), "bounds"),
         (lambda: verifier.Mixture([1], [Data("rows.npy")]), "Normal"),
     ],

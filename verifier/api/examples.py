@@ -28,7 +28,8 @@ from verifier.api.requests.sources import DataFile, DistributionOptions, Example
 from verifier.coverage.neurons import Definition
 from verifier.coverage.space import Units
 from verifier.probability.distributions import Data
-from verifier.probability.distributions.source import column_names
+from verifier.probability.distributions.parameters import limits, widened_box
+from verifier.probability.distributions.source import column_names, frame_as_table, refuse_text
 
 UNKNOWN_COUNT = -1
 
@@ -39,12 +40,24 @@ def shape_of(network: Network) -> Shape:
     return network.inputs[0].shape if len(network.inputs) == 1 else (network.input_size,)
 
 
-def data_options(given: Any) -> DataFile | None:
-    """Return the DataFile options in `given`, which may be those or a Data not yet read. Otherwise return None."""
-    if isinstance(given, Data) and (unread := given._unread) is not None:
-        scale = None if unread["data_scale"] is None else scale_of(unread["data_scale"])
-        return DistributionOptions(**{**unread, "data_scale": scale})
+def data_options(given: Any, encoding: str | None = None) -> DataFile | None:
+    """Return the DataFile options in `given`, which may be those or a Data. Otherwise return None.
+
+    `encoding` applies if the Data states none.
+    """
+    if isinstance(given, Data):
+        stated = {"data": given, "encoding": encoding, **(given._unread or given._stated)}
+        scale = None if stated["data_scale"] is None else scale_of(stated["data_scale"])
+        return DistributionOptions(**{**stated, "data_scale": scale})
     return given if isinstance(given, DataFile) else None
+
+
+def with_encoding(given: Any, encoding: str | None) -> DataFile:
+    """Return the options of a function's `data`, with the function's `encoding`. Refuse two different encodings."""
+    options = data_options(given, encoding) or DataFile(data=given, encoding=encoding)
+    if encoding not in (None, options.encoding):
+        raise InputError("`encoding` and the `encoding` of Data differ; keep one")
+    return options
 
 
 def table_options(options: DataFile) -> TableOptions:
@@ -56,6 +69,8 @@ def open_data(data: Any, options: DataFile, network: Network, name: str = "the d
     shape, table = shape_of(network), table_options(options)
     if isinstance(data, Examples):
         return data
+    if hasattr(data, "columns") and replace(table, header=None, encoding=None).given():
+        data = frame_as_table(data)
     if isinstance(data, str | PathLike):
         found = open_examples(fspath(data), shape, table)
     elif isinstance(data, Source):
@@ -63,6 +78,7 @@ def open_data(data: Any, options: DataFile, network: Network, name: str = "the d
     elif isinstance(data, Iterator):
         found = _of_batches(data, name, shape)
     else:
+        refuse_text(data)
         rows, names = (data.rows, data._names) if isinstance(data, Data) else (data, column_names(data))
         found = memory_examples(rows, name, shape)
         found = replace(found, names=names if len(names or ()) == network.input_size else None)
@@ -82,13 +98,13 @@ def check_order(names: tuple[str, ...] | None, source: str, network: Network) ->
 def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, ...]]:
     """Return the request with its `data` and `reference` opened, and lines that describe how they were read.
 
-    A reference that is a plain path is read with the table options of the data.
+    A reference that is a plain path or data frame is read with the table options of the data.
     """
     given = vars(request)["data"]
-    options = data_options(given) or DataFile(data=given, encoding=request.encoding)
+    options = with_encoding(given, request.encoding)
     if options is given and options.data is None and request.reference is None:
         options.refuse_without_data("bounds", "region")
-    own = options if request.reference is None else data_options(request.reference)
+    own = options if request.reference is None else data_options(request.reference, request.encoding)
     own = own or replace(options, data=request.reference)
     if any(getattr(each, "fit", None) for each in (options, own)):
         raise InputError("`fit` gives a density, and here the rows themselves are needed; leave it out")
@@ -100,8 +116,7 @@ def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, .
         raise InputError(
             f"{reference.source} has other columns or categories than {data.source}; make them alike"
         )
-    encoding = options.encoding or request.encoding
-    changes: dict[str, Any] = {"data": data, "reference": reference, "encoding": encoding}
+    changes: dict[str, Any] = {"data": data, "reference": reference, "encoding": options.encoding}
     if options.data_scale is not None:
         if request.data_scale != 1:
             raise InputError("`data_scale` and the `scale` of Data each multiply the rows; keep one")
@@ -110,10 +125,24 @@ def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, .
         changes["bounds"] = options.bounds
         if options.region is not None:
             changes["bounds"] = input_box(read_vnnlib(options.region), network.input_size)
+    elif options.bounds is not None and getattr(
+        request, "prove", True
+    ):  # only a proof gives coverage a range
+        changes["bounds"] = _within(options.bounds, request.bounds, network.input_size)
     account: list[str] = []
     for each in filter(None, [data, reference]):
         account += [f"{each.source}: {counted(each.count, 'row')}", *(f"  {note}" for note in each.notes)]
     return replace(request, **changes), tuple(account)
+
+
+def _within(of_data: Any, of_request: Any, size: int) -> Any:
+    """Return the request's bounds, which may only narrow those of its Data, or without any those of the Data."""
+    if (inner := bounds_of(of_request, None, size)) is None:
+        return of_data
+    outer = widened_box(limits(of_data), size, "bounds")
+    if ((inner.lower < outer.lower) | (inner.upper > outer.upper)).any():
+        raise InputError("`bounds` reaches outside the `bounds` of Data; keep one")
+    return of_request
 
 
 def _of_batches(batches: Iterator[Any], name: str, shape: Shape) -> Examples:

@@ -29,6 +29,7 @@ from verifier.generation import summing
 from verifier.generation.campaign import Campaign, Plan
 from verifier.generation.panel import Panel, as_it_runs
 from verifier.generation.results import Display, Generation
+from verifier.probability.distributions.source import refuse_set
 from verifier.results import Scale
 
 
@@ -39,6 +40,7 @@ def generate_tests(request: GenerationRequest) -> Generation:
     `oracle` says what a find is: the "models" disagree, one departs from the "labels", or one departs from its own
     answer on the seed ("self"). The default is the labels if there are any, and else follows from the models' number.
     """
+    refuse_set("classes", request.classes)
     clock = Clock.charged(inf, request.cancel)
     stage, count = effort.Stages(request.progress, clock), effort.thread_count(request.workers)
     plan = Plan(request.constraint, request.guidance, request.steps, request.seed)

@@ -41,7 +41,9 @@ def read_inputs(given: Any, network: Network) -> Inputs:
         path = os.fspath(given)
         if name := _SUFFIXES.get(os.path.splitext(path.lower().removesuffix(".gz"))[1]):
             given = DistributionOptions.from_texts({name: [path]})
-    match examples.data_options(given) or given:
+    if isinstance(given, Data) and given._unread:
+        given = examples.data_options(given)
+    match given:
         case None:
             return Inputs(Uniform(0, 1))
         case DistributionOptions(uniform=(low, high)):

@@ -6,7 +6,6 @@ from functools import reduce
 from itertools import islice
 from math import inf
 from operator import add
-from os import PathLike
 
 import numpy as np
 
@@ -17,9 +16,11 @@ from frontends.stopping import MOMENT, StoppedError, overtime, polling
 from verifier import results
 from verifier.api import asking, records
 from verifier.api.certifying import Certifier
+from verifier.api.examples import with_encoding
 from verifier.api.inputs import distribution_of
 from verifier.api.models import as_classifier
 from verifier.api.requests.base import answers
+from verifier.api.requests.sources import DataFile
 from verifier.api.requests.verdicts import LocalRequest
 from verifier.engine.clock import Clock
 from verifier.probability.distributions import Data
@@ -78,13 +79,13 @@ def verify_local(request: LocalRequest) -> LocalResult:
     return certifier.added(answer, outcomes + unreached, settings, whole.timeout, left)
 
 
-def _rows_of(request: LocalRequest) -> Distribution:
-    if isinstance(request.data, Distribution):
-        if request.data_scale is not None:
-            raise InputError("data_scale is for plain rows or a file; give it to Data as `scale` instead")
-        return request.data
-    encoding = request.encoding if isinstance(request.data, str | PathLike) else None
-    return Data(request.data, scale=request.data_scale, encoding=encoding)
+def _rows_of(request: LocalRequest) -> Distribution | DataFile:
+    data: Distribution = request.data
+    if not isinstance(request.data, Distribution):
+        data = Data(request.data, scale=request.data_scale)
+    elif request.data_scale is not None:
+        raise InputError("data_scale is for plain rows or a file; give it to Data as `scale` instead")
+    return with_encoding(data, request.encoding) if isinstance(data, Data) and data._unread else data
 
 
 class _RowVerifier:

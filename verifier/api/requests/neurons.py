@@ -42,7 +42,9 @@ class NeuronRequest(Effort, Request):
     data_scale: Annotated[float, Keyword("The model gets the data times this.")] = 1
     bounds: Annotated[
         tuple[Any, Any] | None,
-        Keyword("(low, high) for the scaled inputs. The default is the range of the data."),
+        Keyword(
+            "(low, high) for the scaled inputs. The default is the bounds of Data, or the range of the data."
+        ),
     ] = None
     encoding: shared.Encoding = None
     reference: Annotated[

@@ -1,6 +1,6 @@
 """The distribution `Data`, which draws inputs around the rows of a data set."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -20,7 +20,7 @@ from verifier.probability.distributions.data_law import DataLaw
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
 from verifier.probability.distributions.parameters import LARGEST, Bounds, blocks, require_width, widened_box
 from verifier.probability.distributions.points import RowPoints
-from verifier.probability.distributions.source import column_names, frame_as_table
+from verifier.probability.distributions.source import column_names, frame_as_table, refuse_set, refuse_text
 
 ColumnChoice = str | int | Sequence[str | int] | None
 
@@ -48,6 +48,8 @@ class Data(Distribution):
     _shape: tuple[int, ...] = field(repr=False)
     """The shape of one row as it was given, before flattening."""
     _scaled: Columns | None = field(repr=False)
+    _stated: Mapping[str, Any] = field(repr=False)
+    """The scale and the bounds, and as `data` any rows from before the scale. Coverage and generation need those."""
     _unread: Mapping[str, Any] | None = field(repr=False, default=None)
     """The arguments, if reading must wait for the model. `rows` is then the source, and other fields are unset."""
 
@@ -69,18 +71,20 @@ class Data(Distribution):
     ) -> None:
         options = {"columns": columns, "ignore": ignore, "label": label, "categorical": categorical}
         options |= {"numeric": numeric, "names": names, "header": header, "encoding": encoding}
-        given = {name: value for name, value in options.items() if value is not None}
+        given = {name: _option(name, value) for name, value in options.items() if value is not None}
+        box = parameters.limits(bounds)
+        ends = None if bounds is None else (box.lower, box.upper)
+        stated = {"data_scale": _checked_scale(scale), "bounds": ends}
         if given or fit is not None or isinstance(rows, str | PathLike):
             source = _snapshot(rows, list(given))
-            unread = {"data": source, "data_scale": scale, "bounds": bounds, "fit": fit, **given}
-            vars(self).update(rows=source, _unread=unread)
+            vars(self).update(rows=source, _unread={"data": source, "fit": fit, **stated, **given})
             return
         table, hull = checked_rows(rows)
         vars(self).update(rows=table, _shape=np.shape(rows)[1:], _names=column_names(rows), _scaled=None)
         if scale is not None:
-            table, hull = checked_rows(_times(table, scale))
+            stated["data"] = unscaled = Data(rows)
+            table, hull = checked_rows(_times(unscaled.rows, scale))
             vars(self).update(_scaled=self._columns().scaled_to(table))
-        box = parameters.limits(bounds)
         allowed = box if box.lower.ndim else widened_box(box, table.shape[1], "bounds")
         if len(allowed) != table.shape[1]:
             raise InputError(
@@ -96,7 +100,7 @@ class Data(Distribution):
         if table.flags.writeable:
             table = table.copy()
             table.flags.writeable = False
-        vars(self).update(rows=table, _limits=box, _hull=hull)
+        vars(self).update(rows=table, _limits=box, _hull=hull, _stated=stated)
 
     def _pair_law(self, closeness: Closeness) -> PairLaw:
         require_width(self.rows.shape[1], closeness.size, "each row of the data")
@@ -138,6 +142,27 @@ class Data(Distribution):
         }
 
 
+def _option(name: str, value: Any) -> Any:
+    """Return a copy of a table option, so that the caller's later changes do not affect it."""
+    if name == "header":
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(
+                f"header is {value!r}; it must be True if the first row is names, False if not, or None to detect that"
+            )
+        return bool(value)
+    if name in ("columns", "label", "names"):
+        refuse_set(name, value)
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes)
+    return list(value) if is_list and getattr(value, "ndim", None) != 0 else value
+
+
+def _checked_scale(scale: Any) -> Any:
+    is_number = isinstance(scale, Real) and not isinstance(scale, bool)
+    if scale is not None and not (is_number and 0 < abs(float(scale)) <= LARGEST):
+        raise InputError(f"the scale is {scale!r}; it must be a factor such as 1/255")
+    return scale
+
+
 def _snapshot(rows: Any, table_options: list[str]) -> Any:
     """Return the path, or a copy of the rows, so that the caller's later changes do not affect what is read."""
     if isinstance(rows, str | PathLike):
@@ -153,8 +178,6 @@ def _snapshot(rows: Any, table_options: list[str]) -> Any:
 
 def _times(table: Array, scale: Any) -> Array:
     """Scale the rows. A Fraction multiplies and then divides, as a rounded 1/255 would give different values."""
-    if isinstance(scale, bool) or not isinstance(scale, Real) or not 0 < abs(float(scale)) <= LARGEST:
-        raise InputError(f"the scale is {scale!r}; it must be a factor such as 1/255")
     if scale == 1:
         return table
     top, bottom = scale.as_integer_ratio() if isinstance(scale, Fraction) else (scale, 1)
@@ -165,6 +188,7 @@ def _times(table: Array, scale: Any) -> Array:
 
 def checked_rows(rows: Any) -> tuple[Array, Interval]:
     """Return the rows flattened, uncopied if possible, with their bounding box. Refuse all but finite numbers."""
+    refuse_text(rows)
     try:
         table = np.asarray(rows)
         if table.dtype.kind not in "biufO":

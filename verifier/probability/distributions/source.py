@@ -13,7 +13,8 @@ from typing import Any, Literal
 import numpy as np
 
 from domains.rounding import Array
-from frontends.data.source import Source
+from frontends.data.messages import quoted
+from frontends.data.source import DATA_FRAME, Source
 from frontends.errors import InputError
 from verifier.probability.distributions.columns import Columns
 from verifier.probability.distributions.law import Closeness, Distribution, PairLaw
@@ -30,21 +31,45 @@ def column_names(rows: Any) -> tuple[str, ...] | None:
     return names if names and all(map(is_name, names)) and len(set(names)) == len(names) else None
 
 
+def refuse_text(rows: Any) -> None:
+    """If `rows` is a data frame with a value that is not a number, refuse it and name the column."""
+    for name in column_names(rows) or ():
+        column = np.asarray(rows[name])
+        for value in () if column.dtype.kind in "biuf" else np.asarray(rows[name], dtype=object):
+            try:
+                float(value)
+            except (TypeError, ValueError, OverflowError):
+                raise InputError(
+                    f"column {name!r} of the data frame holds {quoted(str(value))}, which is not a number; correct "
+                    "it, or name the column in `categorical=` or `ignore=` of Data"
+                ) from None
+
+
+def refuse_set(name: str, value: Any) -> None:
+    """Refuse a set for an argument whose order matters."""
+    if isinstance(value, set | frozenset):
+        raise InputError(f"{name} is a set, which has no order; give a list")
+
+
 def frame_as_table(frame: Any) -> Source:
     """Convert a data frame to CSV without losing digits, so that the table options apply to it as to a file."""
     if len(set(labels := list(frame.columns))) < len(labels):
         raise InputError("two columns of the data frame have the same name; give each its own")
     columns = [[_cell(value) for value in np.asarray(frame[label], dtype=object)] for label in labels]
+    if not any(columns):
+        raise InputError("the data frame has no rows; give one with an input in each row")
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL, lineterminator="\n")
     writer.writerows([labels, *zip(*columns, strict=True)])
     content = text.getvalue().encode()
     digest = hashlib.sha256(content).hexdigest()
-    return Source("the data frame", digest, content, content, origin="data frame", has_names=True)
+    return Source("the data frame", digest, content, content, origin=DATA_FRAME, has_names=True)
 
 
 def _cell(value: Any) -> Any:
-    """Convert a value to a CSV cell: any library's missing value becomes empty, and a boolean becomes 0 or 1."""
-    if str(value) in ("nan", "<NA>", "NaT") and not isinstance(value, str):
+    """Convert a value to a CSV cell on one line. Any library's missing value becomes empty, and a boolean 0 or 1."""
+    if isinstance(value, str):
+        return " ".join(value.splitlines())
+    if str(value) in ("nan", "<NA>", "NaT"):
         return None
     if isinstance(value, bool | np.bool_):
         return int(value)
@@ -54,6 +79,7 @@ def _cell(value: Any) -> Any:
 def checked_names(names: Any) -> tuple[str, ...] | None:
     if names is None:
         return None
+    refuse_set("names", names)
     labels = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else ()
     if not labels:
         raise InputError("the names are not a list of words; give a name in quotes for each input")
