@@ -39,9 +39,11 @@ class Countdown:
 
     def __init__(self, asks):
         self._asks, self._count = asks, itertools.count()
+        self.was_set = False
 
     def is_set(self):
-        return next(self._count) >= self._asks
+        self.was_set = next(self._count) >= self._asks
+        return self.was_set
 
 
 def stopping_after(asks):
@@ -148,14 +150,25 @@ def test_no_function_fails_or_errs_wherever_it_is_stopped(asks):
         if found.counterexample and found.probability.lower > 0.01
         else ((found.verdict, found.stopped) == ("unknown", "interrupted"))
     )
-    assert verifier.check(found.certificate, network, cancel=Countdown(asks)).outcome != "refuted"
-    verifier.verify_local(network, rows, **common, largest_radius=True, cancel=Countdown(asks))
+    checked = verifier.check(found.certificate, network)
+    assert checked.outcome == ("confirmed" if found.verdict == "violated" else "inconclusive")
+    whole = verifier.verify(network, **common, **steep).certificate
+    checked = verifier.check(whole, network, cancel=(cancel := Countdown(asks)))
+    assert checked.outcome == "confirmed" or (checked.outcome, cancel.was_set) == ("inconclusive", True)
+    local = verifier.verify_local(network, rows, **common, largest_radius=True, cancel=Countdown(asks))
+    assert local.rows[0].label == network(rows).argmax(axis=1)[0]
     assert (
         verifier.profile(network, **common, cancel=Countdown(min(asks, 45))).curves[0].stopped
         == "interrupted"
     )
     covered = verifier.measure_coverage(network, rows, prove=True, subset=True, cancel=Countdown(asks))
-    assert covered.stopped == "interrupted" or covered.rows == 3
+    plain = verifier.measure_coverage(network, rows)
+    seen = (covered.rows, covered.covered, covered.neuron_coverage)
+    assert seen == (3, plain.covered, plain.neuron_coverage) or (covered.rows, covered.stopped) == (
+        0,
+        "interrupted",
+    )
+    assert covered.passed == (covered.stopped != "interrupted")
     made = verifier.generate_tests(network, rows, steps=2, cancel=Countdown(asks))
     assert [row.answers[0] for row in made.rows] == network(made.inputs).argmax(axis=1).tolist()
 

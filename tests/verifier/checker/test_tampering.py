@@ -260,6 +260,19 @@ def mutate(document, rng):
     return None
 
 
+def searched(model, question):
+    asked = dict(question)
+    law = asked.pop("distribution")
+    return verifier.verify(model, inputs=Uniform(law["low"], law["high"]), timeout=60, **asked)
+
+
+@pytest.mark.parametrize(("name", "k", "verdict"), [("cover", 3, "holds"), ("witness", 0.5, "violated")])
+def test_a_forgery_that_weakens_the_claim_is_confirmed_and_the_search_agrees(name, k, verdict):
+    found = check(name, asking(k=k))
+    assert (found.outcome, found.question["k"], found.verdict) == ("confirmed", k, verdict)
+    assert searched(SUBJECTS[name][0], found.question).verdict == verdict
+
+
 @pytest.mark.parametrize("name", SUBJECTS)
 @pytest.mark.slow_except("witness")
 @pytest.mark.slow
@@ -276,13 +289,11 @@ def test_whatever_is_confirmed_after_a_random_forgery_is_true(name):
         if found.outcome == "confirmed" and found.question == original.question:
             assert found.verdict == original.verdict
         elif found.outcome == "confirmed":
-            asked = dict(found.question)
-            law = asked.pop("distribution")
             try:
-                again = verifier.verify(model, inputs=Uniform(law["low"], law["high"]), timeout=2, **asked)
+                again = searched(model, found.question)
             except InputError:  # the checker takes a few questions that the search does not, such as eps = 1
                 continue
-            assert again.verdict in (found.verdict, "unknown")
+            assert again.verdict == found.verdict
     assert refused > 30
 
 
