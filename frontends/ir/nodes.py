@@ -60,7 +60,7 @@ class Affine(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Scale(_Node):
-    """y = x numerator / (denominator sqrt(variance + epsilon)), stored in parts as one float would be rounded."""
+    """y = x * numerator / (denominator * sqrt(variance + epsilon)). The parts are kept, to avoid rounding."""
 
     numerator: Array
     denominator: Array

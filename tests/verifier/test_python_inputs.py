@@ -298,3 +298,16 @@ def test_each_field_of_a_request_is_a_documented_argument_of_its_function(kind):
         *arguments,
         "InputError",
     ]
+
+
+@pytest.mark.parametrize("scale", [None, 0.5])
+def test_images_in_memory_with_their_channels_at_the_wrong_end_are_refused(scale):
+    text = '<ir_version: 8, opset_import: ["": 17]> g (float[N, 3, 4, 5] x) => (float[N, 60] y) { y = Flatten(x) }'
+    model, images = onnx.parser.parse_model(text), np.random.default_rng(0).random((2, 4, 5, 3))
+    for ask in (
+        lambda: verifier.verify(model, inputs=Data(images, scale=scale), **ASK),
+        lambda: verifier.verify_local(model, images, delta=0.1, data_scale=scale),
+    ):
+        with pytest.raises(InputError, match=r"shape \(4, 5, 3\), and the model takes \(3, 4, 5\)"):
+            ask()
+    assert verifier.verify(model, inputs=Data(np.moveaxis(images, -1, 1), scale=scale), **ASK)

@@ -79,11 +79,27 @@ def open_data(data: Any, options: DataFile, network: Network, name: str = "the d
         found = _of_batches(data, name, shape)
     else:
         refuse_text(data)
+        if isinstance(data, Data):
+            check_channels(data, network)
         rows, names = (data.rows, data._names) if isinstance(data, Data) else (data, column_names(data))
         found = memory_examples(rows, name, shape)
         found = replace(found, names=names if len(names or ()) == network.input_size else None)
     check_order(found.names, found.source, network)
     return found
+
+
+def check_channels(data: Data, network: Network) -> None:
+    """Refuse images in memory whose channels are at the other end from the model's, as flattening would mix them up."""
+    given, wanted = data._shape, shape_of(network)[-3:]
+    squeezed = [[size for size in shape if size > 1] for shape in (given, wanted)]
+    if (
+        len(given) == 3
+        and squeezed[0] != squeezed[1]
+        and wanted in (given[1:] + given[:1], given[2:] + given[:2])
+    ):
+        raise InputError(
+            f"each row of Data has shape {given}, and the model takes {wanted}; move the channels with np.moveaxis"
+        )
 
 
 def check_order(names: tuple[str, ...] | None, source: str, network: Network) -> None:

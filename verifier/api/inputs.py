@@ -58,6 +58,8 @@ def read_inputs(given: Any, network: Network) -> Inputs:
             return Inputs(read_sourced_distribution(path))
         case DataFile() as options:
             return _around_rows(options, network)
+        case Data():
+            examples.check_channels(given, network)
     return Inputs(as_distribution(given))
 
 
