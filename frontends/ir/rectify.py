@@ -66,10 +66,8 @@ def as_maximum(graph: Graph, value: int) -> tuple[int, Linear, int] | None:
     def terms(number: int, weight: int) -> tuple[int, Linear, int] | None:
         """If graph value `number` is L(x) + weight * y for a linear operator L, return (x, L, y), else None."""
         match graph.steps[number - 1] if number != INPUT else None:
-            case Step(Affine((first, Diagonal(weights)), bias), (x, y)) if (
-                weights == weight
-            ).all() and not bias.any():
-                return x, first, y
+            case Step(Affine((first, Diagonal(weights)), bias), (x, y)):
+                return (x, first, y) if (weights == weight).all() and not bias.any() else None
         return None
 
     if (total := terms(value, 1)) is None or total[2] == INPUT:

@@ -12,7 +12,7 @@ import numpy as np
 
 from domains.interval import Interval
 from frontends.data.arrays import memory_examples
-from frontends.data.dataset import Examples, Shape
+from frontends.data.dataset import Examples, Shape, squeezed
 from frontends.data.features import TableOptions, table_examples
 from frontends.data.messages import counted
 from frontends.data.pixels import ImageLayout
@@ -91,12 +91,8 @@ def open_data(data: Any, options: DataFile, network: Network, name: str = "the d
 def check_channels(data: Data, network: Network) -> None:
     """Refuse images in memory whose channels are at the other end from the model's, as flattening would mix them up."""
     given, wanted = data._shape, shape_of(network)[-3:]
-    squeezed = [[size for size in shape if size > 1] for shape in (given, wanted)]
-    if (
-        len(given) == 3
-        and squeezed[0] != squeezed[1]
-        and wanted in (given[1:] + given[:1], given[2:] + given[:2])
-    ):
+    is_turned = len(given) == 3 and wanted in (given[1:] + given[:1], given[2:] + given[:2])
+    if is_turned and squeezed(given) != squeezed(wanted):
         raise InputError(
             f"each row of Data has shape {given}, and the model takes {wanted}; move the channels with np.moveaxis"
         )

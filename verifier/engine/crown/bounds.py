@@ -120,15 +120,7 @@ class Crown:
         for value, known in enumerate(graph.values(self.inputs.boxes, VALUES)):
             if earlier and value != INPUT:
                 _narrow(known, ..., earlier[value])
-            if pool := as_maximum(
-                graph, value
-            ):  # IBP is exact on a maximum, and loose on its form with a ReLU
-                first, second = self.ranges[pool[0]], self.ranges[pool[2]].image(pool[1])
-                _narrow(
-                    known,
-                    ...,
-                    Interval(np.maximum(first.lower, second.lower), np.maximum(first.upper, second.upper)),
-                )
+            self._narrow_maximum(value, known)
             self.ranges.append(known)
             with np.errstate(all="ignore"):
                 self._sizes.append(self._relaxed(value))
@@ -176,6 +168,15 @@ class Crown:
             outputs = self.graph.forward(points, rules)
         return namespace(points).concat(arguments, axis=1), outputs
 
+    def _narrow_maximum(self, value: int, known: Interval) -> None:
+        """If this value is a maximum written with a ReLU, on which IBP is loose, give it the maximum's own range."""
+        if (maximum := as_maximum(self.graph, value)) is None:
+            return
+        earlier, operator, source = maximum
+        first, second = self.ranges[earlier], self.ranges[source].image(operator)
+        exact = Interval(np.maximum(first.lower, second.lower), np.maximum(first.upper, second.upper))
+        _narrow(known, ..., exact)
+
     def _relaxed(self, value: int) -> Array:
         """Relax the node of this value if it is nonlinear. Return the magnitude of the terms in each entry."""
         if value == INPUT:
@@ -213,28 +214,24 @@ class Crown:
                 return self._substituted(forms, value, None)
 
         trace = Trace(self.form_seconds, self.graph.width)
-        if (
-            len(shape) > 2 or len(neurons) * trace.seconds > _TASK_SECONDS / 2
-        ):  # one form shows the true cost and size
+        # Patches differ from dense forms in cost and size, so one form is tried first where that matters.
+        if len(shape) > 2 or len(neurons) * trace.seconds > _TASK_SECONDS / 2:
             trace = bound(np.arange(1)).trace
         chosen = np.arange(int(min(len(neurons), seconds / (2 * trace.seconds))))
         self.is_rough |= len(chosen) < len(neurons)
         size = max(1, int(min(_TASK_SECONDS / trace.seconds, self._memory / (8 * _COPIES * trace.width))))
         for _ in range(2):
             tasks = np.array_split(chosen, -(-len(chosen) // size)) if len(chosen) else []
-            for turn in (
-                tasks[start : start + _TASKS_A_TURN] for start in range(0, len(tasks), _TASKS_A_TURN)
-            ):
+            for start in range(0, len(tasks), _TASKS_A_TURN):
+                turn = tasks[start : start + _TASKS_A_TURN]
                 for task, found in zip(turn, each(bound, turn), strict=True):
                     least, is_lower = to_numpy(found.least), signs[task] > 0
                     bounds = Interval(np.where(is_lower, least, -np.inf), np.where(is_lower, np.inf, -least))
                     _narrow(known, (boxes[task], neurons[task]), bounds)
                     self._note_influence(found.forms)
                 yield priced(calls=5 * value * len(turn)) + sum(map(len, turn)) * found.trace.seconds
-            chosen, signs = (
-                chosen[(wanted(known) | (known.upper > 0))[boxes[chosen], neurons[chosen]]],
-                -signs,
-            )
+            needs_other_end = wanted(known) | (known.upper > 0)
+            chosen, signs = chosen[needs_other_end[boxes[chosen], neurons[chosen]]], -signs
 
     def _intervals_are_exact(self, value: int) -> bool:
         """Whether CROWN cannot beat IBP here: the value is one linear layer on a rescaled box of many inputs."""

@@ -20,9 +20,8 @@ _FIRST_ROUNDS = 40  # steps of gradient ascent on a root, which has no parent's 
 _TASK_SECONDS, _TASKS = 0.06, 2
 _FIRST_BUILD_SECONDS = 0.3  # for each layer: most roots are proved with rough ranges
 _MOST_BYTES = 1 << 29
-_NARROW = (
-    1e-4  # relative to the scores: a point that meets a clause by less may miss it in the file's arithmetic
-)
+# Relative to the scores: a point that meets a clause by less may miss it in the file's arithmetic.
+_NARROW = 1e-4
 
 
 def branch_on_neurons(state: ReachState) -> Iterator[float]:

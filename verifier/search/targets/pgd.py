@@ -116,7 +116,8 @@ class _Descent:
         crowd = network.rows_within(8 * _MOVE_SECONDS, min(16, network.block), 2048)
         stretch = rng.choice([1.0, 1.3, 3.0], (crowd, 1))
         local = (stretch * rng.uniform(-1, 1, (crowd, len(self._reach)))).clip(-1, 1)
-        points = self._inside(self._centre + local * self._reach * (np.arange(crowd) > 0)[:, None])
+        points = self._centre + local * self._reach * (np.arange(crowd) > 0)[:, None]
+        points = _inside(points, self._box, goal.ball)
         scores = network(points).outputs
         some = goal.clauses if len(goal.clauses) <= 256 else rng.choice(goal.clauses, 256, replace=False)
         excess = np.array([goal.target.excess(scores, np.full(crowd, clause)).max(axis=1) for clause in some])
@@ -128,13 +129,10 @@ class _Descent:
     def _moved(self, points: Array, heading: Array, strides: Array) -> Array:
         ball = self._goal.ball
         if ball is None or ball.norm == "inf":
-            return self._inside(points - 2 * strides * np.sign(heading) * self._reach)
+            return _inside(points - 2 * strides * np.sign(heading) * self._reach, self._box, ball)
         blocked = np.where(heading > 0, points <= self._box.lower, points >= self._box.upper)
         free = np.where(blocked, 0, heading)
         if ball.norm == "1":  # the few steepest inputs
             free = free * (np.abs(free) / np.abs(free).max(axis=1, keepdims=True)) ** 8
         steps = np.nan_to_num(free / np.linalg.norm(free, int(ball.norm), axis=1, keepdims=True))
-        return self._inside(points - 2 * strides * steps * ball.reach)
-
-    def _inside(self, points: Array) -> Array:
-        return _inside(points, self._box, self._goal.ball)
+        return _inside(points - 2 * strides * steps * ball.reach, self._box, ball)
