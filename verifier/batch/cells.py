@@ -21,7 +21,7 @@ def is_numeric(option: Option) -> bool:
 
 
 def spelt(option: Option, cell: str, notation: Notation, folder: str, *, decimal_commas: bool = False) -> str:
-    """Return a cell as its option's text. Paths start at `folder`. With `decimal_commas`, "0,5" may mean 0.5."""
+    """Convert a cell to the text that `option` takes on the command line, resolving paths against `folder`."""
     if option.file:
         return _path(cell, folder, exists=not option.is_written)
     if option.kind is bool:
@@ -75,7 +75,7 @@ def _number(cell: str, notation: Notation) -> str:
 
 
 def _numbers(cell: str, notation: Notation, decimal_commas: bool, *, is_pair: bool) -> str:
-    """Return a list of numbers joined by commas. In the cell they are split by spaces or semicolons, else commas."""
+    """Normalise a cell's list of numbers, separated by spaces, semicolons or commas, to a comma-separated one."""
     if cell.isalpha():
         return cell.casefold()
     text = cell.replace("\u2212", "-").strip("[]() ")

@@ -46,7 +46,7 @@ def name_for(text: str) -> str | None:
 
 
 def nearest_name(text: str) -> str | None:
-    """Suggest a column for an unknown heading: one spelt alike, or a word of a heading like `Limit (timeout)`."""
+    """Suggest a column for an unknown heading: one with a similar name, or one whose name is a word in the heading."""
     within = filter(None, map(name_for, re.findall(r"[a-z]+", text.casefold())))
     near = nearest(_bare(text), _NAMES)
     meant = _NAMES[near] if near else next(within, None)

@@ -59,8 +59,8 @@ class Contents:
 def key_of(job: Job, contents: dict[str, Content], edition: str, home: str) -> str:
     """Return a hash of everything that the job's answer depends on.
 
-    Files that are read count by content, and those that are written by their path from the folder `home`. So the
-    key stays the same when the whole batch is moved.
+    Input files are identified by content, and output files by their path relative to `home`. So the key stays the
+    same when the whole batch is moved.
     """
     settings = job.settings
     for name, content in contents.items():

@@ -48,7 +48,7 @@ def _texts(name: str, value: Any) -> list[str]:
 
 
 def completed(own: Texts, defaults: Texts) -> tuple[str, Texts]:
-    """Return a row's command, and the defaults that apply to it: those that it leaves empty and has a use for."""
+    """Return a row's command, and the defaults for those options that the command uses and the row leaves empty."""
     offered = {name: value for name, value in defaults.items() if name not in own}
     if own.keys() & DISTRIBUTIONS:
         offered = _without(offered, DISTRIBUTIONS)
@@ -73,9 +73,9 @@ def completed(own: Texts, defaults: Texts) -> tuple[str, Texts]:
 
 
 def _inferred(own: Texts, said: Texts) -> str:
-    """Infer the command of a row that names none. Its `own` cells count before the defaults in `said`.
+    """Infer a row's command from the options set in its `own` cells, or else in `said`, which adds the defaults.
 
-    A row that lacks one cell is refused as incomplete, and is not taken for another question.
+    One telling option is enough, so a row with a missing cell is later refused, and not run as another command.
     """
     for values in (own, _without(said, ("k",)) if "decision" in own else said):
         if "specification" in values:

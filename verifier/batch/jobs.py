@@ -35,7 +35,7 @@ class Job:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The value of each option, given or not, so that two spellings of one question are equal."""
+        """The parsed value or default of every option, so that equivalent jobs have equal settings."""
         texts = self.command.texts
         return {
             name: option.parsed(texts[name]) if name in texts else option.default
@@ -69,7 +69,7 @@ def make_jobs(rows: Sequence[Row], defaults: Texts) -> list[Job]:
 
 
 def check_all_targets(own: Mapping[str, str], jobs: Sequence[Job], inputs: Iterable[str]) -> None:
-    """Refuse output files that repeat each other or overwrite an input. `own` has the batch's outputs by flag."""
+    """Raise if two outputs have the same path, or one would overwrite an input. `own` are the batch's own outputs."""
     targets = [("", flag, flag, path) for flag, path in own.items()]
     for job in jobs:
         for name, path in job.command.writes.items():
@@ -96,9 +96,9 @@ def placed(place: str) -> AbstractContextManager[None]:
 
 
 def _refuse_idle(defaults: Texts, rows: Sequence[Row], taken: Container[str]) -> None:
-    """Refuse a default that no job takes, since the batch could then pass without asking what the user meant.
+    """Raise if no job uses one of the default options, since the batch would then not check what the user meant.
 
-    A limit on time or memory may go unused, because it changes no question.
+    Limits on time and memory are exempt, because they do not change what is checked.
     """
     for name, value in defaults.items():
         own = {row.values[name] for row in rows if name in row.values}

@@ -1,7 +1,7 @@
 """Runs a batch's tasks on the workers of a Dask cluster.
 
-A task goes out with the hashes of its files. A worker that lacks some says so, is sent them, and gets the task again.
-So workers may come and go, and each gets each file once.
+A task is sent with only the hashes of its files. If the worker reports files missing, they are uploaded and the task is
+sent again. So workers may join and leave, and no worker receives a file twice.
 """
 
 import secrets
@@ -114,7 +114,7 @@ class _Dispatch:
         return None
 
     def _supply(self, worker: str, task: Task) -> None:
-        """Send a worker the task's files that it lacks. It is asked anew, as another task may have sent them."""
+        """Ask a worker which of the task's files it still lacks, and upload those."""
         members = {member.sha256: member for member in task.members}
         ask = partial(run_within, self._client, _SENDING_SECONDS, stop=self._cancel.is_set, workers=[worker])
         missing = ask(worker_side.lacking, self._batch, list(members))[worker]

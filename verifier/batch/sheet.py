@@ -72,7 +72,7 @@ def _with_header(table: Table) -> tuple[Names, Iterable[Record]]:
 
 
 def _instances(table: Table) -> tuple[Names, Iterable[Record]]:
-    """Read VNN-COMP's instances.csv. It has no header, so the line that was taken for one is returned as a job."""
+    """Read VNN-COMP's instances.csv. It has no header, so the line that `table` read as its header is a job too."""
     above = _not_titles(table)
     if misfits := [record for record in above if len(record.cells) != table.width]:
         raise _misfit(misfits[0], table)
@@ -87,7 +87,7 @@ def _instances(table: Table) -> tuple[Names, Iterable[Record]]:
 
 
 def _is_commented(source: Source, line: int) -> bool:
-    """Return whether a line starts with #. It is read again, as the table reader strips a # before a header."""
+    """Return whether a line starts with #, by rereading the file, since the table reader strips a header's #."""
     return next(islice(source.lines(MAX_LINE), line - 1, None)).lstrip().startswith("#")
 
 
@@ -124,7 +124,7 @@ def _names(headings: Sequence[str], place: str) -> Names:
 
 
 def _is_job(record: Record, names: Names) -> bool:
-    """Return whether a row is neither empty nor a comment. Free text or a spreadsheet's #REF! starts no comment."""
+    """Return whether a row is neither empty nor a comment. A # in a free-text column, or #REF!, is not a comment."""
     first = record.cells[0]
     if first.startswith("#") and names[0] not in _FREE_TEXT and not _SPREADSHEET_ERROR.fullmatch(first):
         return False

@@ -20,7 +20,7 @@ _LOAD = 8 * MIB
 
 
 def packed(task: Task, batch: str) -> RemoteJob:
-    """Pack a task with relative paths. The worker recreates those, so that results show the user's file names."""
+    """Pack a task for a worker, which recreates its files at the same relative paths, so results keep their names."""
     paths: Texts = {name: (_relative(path),) for name, path in task.job.command.writes.items()}
     reads = {}
     for name, content in task.contents.items():
@@ -89,7 +89,7 @@ def _pieces(member: Member) -> Iterator[Piece]:
 
 
 def _relative(path: str) -> str:
-    """Make a path relative. One that was absolute starts with a dot, to tell it from a bare name in a result."""
+    """Make an absolute path relative, with a leading ./ or ../ so that it is recognisable in the job's result."""
     if not os.path.isabs(path):
         return path
     way = os.path.relpath(path)

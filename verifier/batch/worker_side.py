@@ -22,7 +22,7 @@ Piece = tuple[str, int, bytes, bool]
 
 @dataclass(frozen=True)
 class RemoteJob:
-    """A job for a worker. All paths are relative, and an `order` with no memory limit gets the worker's share."""
+    """A job for a worker, with relative paths. Without a memory limit, it gets a share of the worker's memory."""
 
     batch: str
     order: Order
@@ -96,7 +96,7 @@ def receive(batch: str, pieces: Sequence[Piece], dask_worker: Any) -> None:
 
 
 def leave(batch: str) -> None:
-    """Delete the batch's workspace, unless a job is still running. The last job to be cancelled then deletes it."""
+    """Delete the batch's folder on this worker, unless a job is using it. Each cancelled job calls this again."""
     with _LOCK:
         if (workspace := _WORKSPACES.get(batch)) is None or workspace.users:
             return
@@ -127,7 +127,7 @@ def _using(batch: str, worker: Any) -> Iterator[_Workspace]:
 
 
 def _lay_out(job: RemoteJob, store: Path, root: str) -> Path:
-    """Recreate the job's files at their relative paths, in a working folder so deep that no `..` leaves `root`."""
+    """Create the job's working folder with its input files, nested so that no `..` in a path escapes `root`."""
     paths = [*job.reads, *job.writes]
     folder = Path(root, *["_"] * max(path.split("/").count("..") for path in paths))
     for path in paths:

@@ -33,7 +33,7 @@ _HELP = ["-h", "--help"]
 
 
 def application(chosen: Iterable[str], *, only_listed: bool = False) -> typer.Typer:
-    """Build the Typer app with the `chosen` commands. `only_listed` skips their flags, to keep the main help fast."""
+    """Build the Typer app with the `chosen` commands. With `only_listed` they are stubs, enough for the main help."""
     settings = {"help_option_names": _HELP, "max_content_width": 110}
     app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings=settings)
     app.callback()(_verify)

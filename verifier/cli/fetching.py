@@ -25,7 +25,8 @@ Folder = Annotated[
 def fetch(names: Names = None, *, out: Folder = None) -> Status:
     """Fetch the parser, dictionary and models that rewrite texts.
 
-    `verify test` does so on first use, unless a suite names a folder of them, as for a machine with no network.
+    `verify test` fetches them on first use. For a machine with no network, fetch them into a folder, and name that
+    folder in the suite.
     """
     from verifier.testing.language.models import downloads, resources
 

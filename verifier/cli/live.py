@@ -20,7 +20,7 @@ _ECHO = 0.1
 
 @contextmanager
 def cancel_on_interrupt(has_result: Callable[[], bool] = lambda: True) -> Iterator[threading.Event]:
-    """Yield an event that Ctrl-C sets. A second Ctrl-C ends the process, as does a first before `has_result`."""
+    """Yield an event that the first Ctrl-C sets. Exit on a second Ctrl-C, or on the first if there is no result yet."""
     cancel = threading.Event()
     pressed: list[float] = []
 
@@ -53,7 +53,7 @@ def live_bounds(
 ) -> Iterator[Callable[[Progress], None]]:
     """Yield a progress callback. If the search takes over a second, a thread shows its bounds on standard error.
 
-    The `preface` is printed after a second or with the result, so that a refused question prints only its error.
+    The `preface` lines are held back for that second, so that a request that is refused prints only its error.
     """
     start = time.monotonic()
     latest: Progress | None = None

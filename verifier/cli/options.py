@@ -16,7 +16,7 @@ def flag(name: str, metavar: str | None, help: str) -> Any:
 
 
 def parameter(option: options.Option) -> inspect.Parameter:
-    """Return the Typer parameter for an option. It only collects text: the request parses it and has the default."""
+    """Return the Typer parameter for an option. It only collects text, which the request class then parses."""
     kind: Any = list[str] if option.repeats or option.once else str
     if option.is_argument:
         annotation: Any = Annotated[kind, typer.Argument(metavar=option.metavar, help=option.help)]

@@ -183,7 +183,7 @@ def measure(
 ) -> Status:
     """Compute a new metric on stored results, and store it with them. The model is not asked.
 
-    Without --metric, each tester adds the metrics that it has come to declare since the run.
+    Without --metric, each tester adds any of its own metrics that the stored run lacks.
     """
     from verifier.testing.suites import measuring
 

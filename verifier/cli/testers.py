@@ -62,9 +62,9 @@ def _described(offer: "Offer") -> list[str]:
 def add(
     url: suite_options.Service, *, header: suite_options.Headers = None, store: suite_options.Store = None
 ) -> Status:
-    """Register a tester that runs as an HTTP service, or take over its new declaration.
+    """Register a tester that runs as an HTTP service, or update its registration.
 
-    When a suite has its property, the service is sent the suite's data and the model's predictions.
+    When a suite uses this tester's property, the service is sent the suite's data and the model's predictions.
     """
     from verifier.testing.suites.testers import Testers
 

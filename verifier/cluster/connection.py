@@ -40,7 +40,7 @@ def connected(address: str, patience: float = PATIENCE) -> Iterator["Client"]:
 def run_within(
     client: "Client", seconds: float, *call: Any, stop: Callable[[], bool] = lambda: False, **options: Any
 ) -> Any:
-    """Call `client.run` with a time limit, as a worker may hang. Raise TimeoutError then, or once `stop()` is true."""
+    """Call `client.run`, but raise TimeoutError after `seconds` or once `stop()` is true, since a worker may hang."""
 
     async def run() -> Any:
         return await client.run(*call, **options)

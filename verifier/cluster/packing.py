@@ -22,7 +22,7 @@ _TRIAL_ROWS = 2048
 
 
 def packed_question(question: Question, settings: Settings) -> bytes:
-    """Pickle the question. Raise InputError if its distribution cannot be sent, or would repeat its samples."""
+    """Pickle the question. Raise InputError if its distribution cannot be pickled or has its own random state."""
     file = io.BytesIO()
     pickler = _QuestionPickler(file, runs_file=question.on_file)
     try:
@@ -50,14 +50,14 @@ def packed_work(work: Any, state: State) -> bytes:
 
 
 def unpacked_work(packed: bytes, replica: State) -> Any:
-    """Unpickle the function of a step, and bring the worker's copy of the search up to date."""
+    """Unpickle the function for one step of the search, and update `replica`, the worker's copy of the search state."""
     snapshot, work = _WorkUnpickler(io.BytesIO(packed), replica).load()
     snapshot.apply_to(replica)
     return work
 
 
 def _check_repeats(sampler: Sampler, size: int) -> None:
-    """Refuse a sampler with its own random state: each worker's copy would repeat rows that count as new samples."""
+    """Refuse a sampler with its own random state, since its copies on the workers would all draw the same samples."""
     first, second = (sampler._rows(_TRIAL_ROWS, size, np.random.default_rng(0)) for _ in range(2))
     if not np.array_equal(first, second):
         raise InputError(

@@ -43,7 +43,7 @@ class ClusterSearch:
     def __call__(
         self, question: Question, settings: Settings, clock: Clock, supervisor: Supervisor
     ) -> Outcome:
-        """Run one search. Raise what `connected` and `packed_question` do, or OSError if no worker can do the work."""
+        """Run one search. Raise InputError for a bad address or question, and OSError if the cluster is unusable."""
         if not self._is_lost:
             try:
                 dispatch = Dispatch(self._address, packed_question(question, settings))

@@ -12,7 +12,7 @@ from verifier.engine.workers import SINGLE_THREADED_BLAS
 
 
 class Held:
-    """A value that must stay on its worker. If Dask moves or spills it, the copy is empty."""
+    """Wraps a value that must stay in its worker's memory. If Dask moves or spills the wrapper, the value is lost."""
 
     def __init__(self, *contents: Any) -> None:
         self._contents = contents
@@ -28,7 +28,8 @@ class Held:
 
 
 def receive(expected: str, question: bytes) -> Held:
-    """Build the worker's copy of the search. The edition is checked here, as a worker may have joined late."""
+    """Build the worker's copy of the search, after checking that the worker runs the `expected` probverify code."""
+    # The check on connecting does not cover a worker that joins later.
     if (own := edition()) != expected:
         raise RuntimeError(f"it has probverify {own}, and the client {expected}")
     with SINGLE_THREADED_BLAS:

@@ -206,7 +206,7 @@ def list_cases(
     before: Position = None,
     after: Position = None,
 ) -> Reply:
-    """Return a page of the cases whose samples or explanation contain `text`. `before` and `after` turn the page."""
+    """Return a page of the cases whose samples or explanation contain `text`. `before` and `after` are cursors."""
     found = archive.collection(service, collection)
     run = archive.run_of(found, property)
     return Reply(archive.cases(service, found, run, outcome, text, before, after)._asdict())

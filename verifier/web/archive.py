@@ -55,7 +55,7 @@ def _shown(service: ProjectService, found: Collection, part: Part) -> Part:
 def _path_shortener(service: ProjectService, found: Collection) -> Callable[[Any], Any]:
     """Return a function that shortens the collection's absolute paths to file names, in any nested value.
 
-    A network's commands are given absolute paths, and a suite of the command line may have some.
+    Such paths occur in the commands that verify a network, and in suites that were run from the command line.
     """
     given = history.configuration(service.database, found.collection)
     files = [file.name for file in given.files]
@@ -126,7 +126,8 @@ def comparison(service: ProjectService, before: int, after: int) -> dict[str, An
 
 
 def certificate(service: ProjectService, found: Collection) -> Path | None:
-    """Return the collection's certificate, but only if this server wrote it: the store could name any file."""
+    """Return the path of the collection's certificate, or None unless this server wrote it."""
+    # The path in the store is not trusted, since it could name any file.
     if found.type != "network" or (origin := launching.origin(service, found)) is None:
         return None
     setup, document = origin
@@ -136,7 +137,8 @@ def certificate(service: ProjectService, found: Collection) -> Path | None:
 
 
 def _certificate(service: ProjectService, found: Collection) -> Iterable[str]:
-    """Return the certificate with bare file names and a recomputed hash. The checker identifies files by hash."""
+    """Return the certificate for download, with its paths shortened to file names and its own hash recomputed."""
+    # It stays valid, since the checker identifies files by their hashes.
     if (path := certificate(service, found)) is None:
         raise NotFoundError("the collection has no certificate; ask for one among its parameters")
     try:

@@ -40,7 +40,7 @@ class Checks:
                 gates.read_limits(given, declared[name])
 
     def table(self, setup: Setup, declared: Sequence[Parameter], given: Mapping[str, Any]) -> None:
-        """Check the keys, types and policy of one suite table. Required keys may be missing while it is set up."""
+        """Check one suite table's keys and types, and that the policy allows it. Required keys may be missing."""
         check_keys(given, [], (each.name for each in declared))
         for each in declared:
             if each.name in given:

@@ -64,7 +64,7 @@ def _of_texts(type: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _texts(given: Mapping[str, Any]) -> Texts:
-    """Read the texts, guessing any named column that is missing, so that the user can see the file and fix it."""
+    """Read a file of texts. If the chosen text or label column is missing, guess it, so a preview can be shown."""
     refusals = []
     for text, label in dict.fromkeys((a, b) for a in (given["text"], None) for b in (given["label"], None)):
         try:

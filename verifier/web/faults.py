@@ -24,7 +24,7 @@ _READERS: Mapping[str, Callable[[str], object]] = {
 
 
 def of_subject(type: str, given: Mapping[str, Any]) -> dict[str, str]:
-    """Return the read error of each data file, by its key. Files are added one at a time to find the culprit."""
+    """Return the error in reading each of a subject's data files, keyed by the setting that names the file."""
     others = {key: given[key] for key in ("test_data", "display_data") if key in given}
     settings = {key: value for key, value in given.items() if key not in others}
     found = _fault("data", partial(_read, type, settings))
@@ -36,7 +36,8 @@ def of_subject(type: str, given: Mapping[str, Any]) -> dict[str, str]:
 
 
 def of_parameter(key: str, file: str) -> dict[str, str]:
-    """Return the error in reading a property's file, by its key. Files that need the model are not checked."""
+    """Return {key: error} if the file that a property's parameter `key` names is unreadable, and otherwise {}."""
+    # A file that cannot be read without the model has no reader here, and is not checked.
     return _fault(key, partial(_READERS[key], file)) if key in _READERS else {}
 
 

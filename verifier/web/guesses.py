@@ -10,7 +10,7 @@ Properties = Mapping[str, dict[str, Any]]
 
 
 def keeping(renamed: Sequence[str], old: Properties, new: Properties) -> dict[str, dict[str, Any]]:
-    """Return the `new` guessed properties, changed so that protected columns that were `renamed` stay protected."""
+    """Return the `new` guessed properties, still protecting each `renamed` column that the `old` ones protected."""
     found = dict(new)
     for name, table in old.items():
         before, guessed = (as_list(each.get("protected")) for each in (table, new.get(name, {})))
@@ -21,7 +21,7 @@ def keeping(renamed: Sequence[str], old: Properties, new: Properties) -> dict[st
 
 
 def changes(old: Properties, new: Properties) -> Iterator[str]:
-    """Yield a notice for each guessed property that was added or removed, or that protects other columns."""
+    """Yield a notice for each guessed property that was added or removed, or whose protected columns changed."""
     for name in {**old, **new}:
         title = name.replace("_", " ").capitalize()
         was, now = (as_list(each.get(name, {}).get("protected")) for each in (old, new))

@@ -44,7 +44,7 @@ def launch(
     document: Mapping[str, Any] | None = None,
     resumed: int | None = None,
 ) -> int:
-    """Start a collection and return its number. To resume one, pass its suite `document` and number `resumed`."""
+    """Start executing a suite, and return the execution's number. `resumed` is the number of one to continue."""
     document = dict(document or setup.document)
     _require(service, setup, document)
     document["properties"] = {

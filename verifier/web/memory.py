@@ -1,6 +1,6 @@
-"""The state that the pages keep for a subject, such as which settings were guessed.
+"""The state that the web pages keep for a subject, such as which settings were guessed.
 
-It is stored beside the suite file, so that this stays an ordinary suite.
+It has a file of its own, so that the subject's suite file needs no extra keys.
 """
 
 import json
@@ -51,7 +51,7 @@ class Memory:
         write_whole(folder / FILE, json.dumps({"schema": SCHEMA, **asdict(self)}, indent=1))
 
     def forgetting(self, tables: Collection[str]) -> Self:
-        """Return a copy that forgets the guesses and earlier choices for `tables`, which were just set explicitly."""
+        """Return a copy without the remembered guesses and choices for the suite `tables`, for when those are set."""
         table_of = {key: "properties" if key == "properties" else "subject" for key in self.guessed}
         kept = replace(self, guessed={k: v for k, v in self.guessed.items() if table_of[k] not in tables})
         return replace(kept, columns={}, uses={}, notices=[]) if "subject" in tables else kept

@@ -19,7 +19,7 @@ class Table(NamedTuple):
 
     @property
     def naming(self) -> list[str]:
-        """The keys in use whose values refer to columns. `names` is not among them, since it defines the names."""
+        """The keys that are set and whose values refer to columns. This excludes `names`, which defines columns."""
         keys = (each.name for each in self.declared if each.type in ("column", "columns"))
         return [key for key in keys if key != "names" and self.values.get(key) is not None]
 

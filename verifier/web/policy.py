@@ -29,7 +29,7 @@ class Policy:
     largest_upload: int = 100_000_000
 
     def check(self, declared: Sequence[Parameter], given: Mapping[str, Any], folder: Path) -> None:
-        """Raise if a type-checked suite table names a forbidden function or file. `folder` is the subject's own."""
+        """Raise if a suite table names a function or file that is not allowed. Its types must be checked already."""
         for each in declared:
             if (value := given.get(each.name)) is None or value == each.default:
                 continue
@@ -60,12 +60,14 @@ class Policy:
                 raise ForbiddenError(f"{shown_host} is not among the allowed hosts; see --allow-host")
 
     def environment(self) -> dict[str, str]:
-        """Return a worker's environment. Unallowed `AWS_` variables are removed, since a preset reads them unasked."""
+        """Return the environment for a worker, without the `AWS_` variables that the operator has not allowed."""
+        # Requests to SageMaker are signed with them even if the suite names none.
         hidden = {name for name in os.environ if name.startswith("AWS_")} - set(self.variables)
         return {name: value for name, value in os.environ.items() if name not in hidden}
 
     def _check_path(self, key: str, written: str, folder: Path) -> None:
-        """Raise unless the path is in an allowed folder, also with backslashes as slashes or no `:NAME` suffix."""
+        """Raise unless the path is inside an allowed folder, however a file reader may interpret it."""
+        # A reader may take backslashes for slashes, and strip a `:NAME` suffix.
         roots = [each.resolve() for each in (folder / "files", *map(Path, self.paths))]
         spellings = {written, written.replace("\\", "/")}
         for each in spellings | {each.rpartition(":")[0] or each for each in spellings}:

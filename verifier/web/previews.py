@@ -33,14 +33,14 @@ class Previews:
         return self._cached_job(setup, subject, keys, "data", type=setup.type)
 
     def columns(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Any]:
-        """Summarise the data that `subject` names. For tables, the guesses ignore the column roles already chosen."""
+        """Summarise the data file that the `subject` settings name. A table's guesses ignore the user's choices."""
         if setup.type in ("text", "conversation"):
             return self._cached_job(setup, subject, (*_READING, "text", "label"), "data", type=setup.type)
         type = "tabular" if setup.type == "network" else setup.type
         return self._cached_job(setup, subject, _READING, "data", type=type)
 
     def extents(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, Extent]:
-        """Return the value ranges of a network's `data` and `test_data`. It is empty until a model gives the shape."""
+        """Return the value ranges of a network's `data` and `test_data`, or {} if no ONNX file is chosen yet."""
         if "onnx" not in (model := setup.document.get("model", {})):
             return {}
         self._checks.tables(setup, setup.document, ["model"])
@@ -52,7 +52,7 @@ class Previews:
         return cast(dict[str, Extent], found)
 
     def faults(self, setup: Setup, subject: Mapping[str, Any]) -> dict[str, str]:
-        """Return the errors that a run would raise on the data, test data or display data, by each file's key."""
+        """Return the errors that a run would raise on reading the data files, keyed by setting, such as `test_data`."""
         keys = [each.name for each in KINDS[setup.type].keys]
         return self._cached_job(setup, subject, keys, "faults", type=setup.type)
 

@@ -70,7 +70,7 @@ class ProjectService:
             return self.workspace.add({"project": title, "subject": {"name": name, "type": type}})
 
     def change(self, number: int, memory: Memory | None = None, /, **tables: Mapping[str, Any]) -> Setup:
-        """Replace whole tables of a subject's suite. Without a `memory`, no value in them counts as a guess."""
+        """Replace whole tables of a subject's suite. `memory` marks the guessed values; by default none are."""
         with self._changing:
             setup = self.proposed(self.workspace.setup(number), **tables)
             memory = memory or Memory.read(setup.folder).forgetting(tables)
@@ -88,7 +88,7 @@ class ProjectService:
         return replace(setup, document=document)
 
     def upload(self, setup: Setup, name: str, content: IO[bytes]) -> str:
-        """Store an upload and return its path. An invalid ONNX file is deleted, unless it was already there."""
+        """Store an upload and return its path. If it is a new ONNX file that does not load, delete it and raise."""
         earlier, file = setup.files, workspace.store_upload(setup, name, content)
         if ".onnx" in file and file not in earlier:
             try:

@@ -1,7 +1,4 @@
-"""The parsing options of a data file, such as its header and encoding.
-
-They carry over to a new upload only if they fit it.
-"""
+"""Decides which parsing options of a data file, such as its header and encoding, carry over to a new upload."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -52,7 +49,7 @@ def carry_over(service: ProjectService, setup: Setup, subject: dict[str, Any], m
 
 
 def _in_need_of_encoding(service: ProjectService, setup: Setup, subject: Mapping[str, Any]) -> str | None:
-    """Return the key of a retained test or display file that is unreadable without the saved encoding, or None."""
+    """Return `test_data` or `display_data` if that file is unchanged and needs the saved encoding, or else None."""
     before = setup.document["subject"]
     staying = [key for key in BESIDE_THE_DATA if key in before and subject.get(key) == before[key]]
     needing = (key for key in staying if _is_misread(service, setup, {"data": before[key]}))
@@ -95,7 +92,7 @@ def _is_misread(service: ProjectService, setup: Setup, reading: Mapping[str, Any
 def _fits(
     service: ProjectService, setup: Setup, key: str, old: Mapping[str, Any], new: Mapping[str, Any]
 ) -> bool:
-    """Return whether the `old` file's option `key` suits the `new` file, and would not garble it or its header."""
+    """Return whether the parsing option `key` of the `old` data file should be used for the `new` file too."""
 
     def names(reading: Mapping[str, Any]) -> list[str] | None:
         with suppress(InputError):

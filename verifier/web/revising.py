@@ -1,7 +1,7 @@
 """Updates a subject's settings when its data changes.
 
-What the user chose is kept, by the column's name. What was guessed is guessed anew from the present file. Every
-setting that comes out otherwise than before gets a notice.
+The user's choices are kept, matched by column name. Guessed settings are guessed again from the new file. The user
+gets a notice for every setting that changes.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -57,7 +57,7 @@ class Revision:
                 self.memory.guessed.pop(key, None)
 
     def confirm(self, described: Described) -> None:
-        """Validate the column settings that the user has reviewed, and record them as choices, no longer guesses."""
+        """Validate the column settings that the user has reviewed, and record them as confirmed, not guessed."""
         if unset := [each.name for each in self._keys if each.required and each.name not in self.subject]:
             raise InputError(f"no {unset[0]} column is set; choose one")
         for key in self._tables()[0].naming:
@@ -107,9 +107,9 @@ class Revision:
         self.memory.notices = notices
 
     def check_other_files(self) -> None:
-        """Raise if new test or display data is unusable, or if a new encoding makes a retained file unreadable.
+        """Raise if newly chosen test or display data is unusable, or if a new encoding makes the old files unreadable.
 
-        A retained file that merely mismatches new data only gets a notice, since it may be the next to be replaced.
+        An old file that merely does not match new training data is allowed, since the user may replace it next.
         """
         before = self._setup.document["subject"]
         if not any(key in self.subject for key in BESIDE_THE_DATA):
@@ -136,7 +136,7 @@ class Revision:
         return {key: self.memory.columns.get(key) for key in self._single}
 
     def _rename(self, names: Sequence[str], renamed: Mapping[str, str]) -> None:
-        """Rename columns in all settings. Indices into `names` become names, since positions change with the file."""
+        """Rename columns in all settings, first replacing indices by `names`, since a new file may reorder them."""
         memory, is_guess = self.memory, self._properties == self.memory.guessed.get("properties")
         remembered = [Table("", self._keys, each) for each in (memory.columns, memory.guessed)]
         for table in self._tables() + remembered:
@@ -162,7 +162,8 @@ class Revision:
             self.memory.uses |= dict.fromkeys(map(str, as_list(self.subject.get(use))), use)
 
     def _follow_keys(self, old: Described | None, new: Described) -> Notices:
-        """Update keys such as `label` for new data. A chosen column that is missing is guessed only for text data."""
+        """Update settings such as `label` for new data: keep the user's choices, and guess the others again."""
+        # If the chosen column is missing, it is guessed for text data, and left unset for a table.
         memory = self.memory
         for key in self._single:
             was, chosen = self.subject.pop(key, None), memory.columns.get(key)
@@ -205,7 +206,7 @@ class Revision:
             yield from uses.changes(now | gone, now, chosen)
 
     def _follow_properties(self, old: Described | None, new: Described, renamed: Sequence[str]) -> Notices:
-        """Guess the properties again for new data. Once the user has saved them, update only a guessed `series`."""
+        """Guess the properties again for new data. If the user has edited them, guess only their `series` columns."""
         was, now = (each and each["subject"].get("series") for each in (old, new))
         now = was if _is_same(was, now) else now  # keep the column order that the model has been getting
         shared = {} if now is None else {"series": now}

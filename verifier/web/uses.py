@@ -19,7 +19,7 @@ _INPUTS = ("amount", "categorical")
 
 
 def usual(column: Mapping[str, Any]) -> str:
-    """Return a column's default role. Numbers with a stray text cell count as numeric, so that a run reports it."""
+    """Return a column's default role. Numbers mixed with a stray word are numeric, so that a run reports the word."""
     return "amount" if column["kind"] in ("integer", "number") or column["fault"] else "categorical"
 
 
@@ -37,7 +37,7 @@ def shown(subject: Mapping[str, Any], described: Described) -> dict[str, str]:
 
 
 def guessed(described: Described) -> dict[str, str]:
-    """Guess each column's role, leaving the label aside. A stray cell does not stop a column from being numeric."""
+    """Guess whether each column is numeric, categorical or ignored. Numbers with a stray word count as numeric."""
     found = in_force({key: described["subject"].get(key) for key in ("categorical", "ignore")}, described)
     with_strays = (each["name"] for each in described["columns"] if each["fault"] and not each["are_lists"])
     return found | dict.fromkeys(with_strays, "amount")
@@ -96,7 +96,7 @@ def reordering(was: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
 
 
 def outdated_choices(chosen: Mapping[str, str], old: Described, new: Described) -> Iterator[str]:
-    """Yield a notice for each column that no longer holds text but, by the user's choice, is still not numeric."""
+    """Yield a notice for each column that the user made categorical or ignored, if it held text and no longer does."""
     texts = {each["name"] for each in old["columns"] if each["kind"] == "text"}
     for each in new["columns"]:
         use = chosen.get(each["name"])

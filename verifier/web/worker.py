@@ -40,7 +40,7 @@ def _try(answer: Answer, _: threading.Event, *, suite: str, store: str) -> None:
 
 
 def _check_model(answer: Answer, _: threading.Event, *, file: str) -> None:
-    """Check that an ONNX file loads. It is read as bytes, so that one with weights in other files is refused."""
+    """Check that an ONNX file loads from its bytes alone, which rules out a model with external weight files."""
     from frontends.onnx.files import read_file
 
     read_file(Path(file).read_bytes())

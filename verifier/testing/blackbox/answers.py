@@ -1,7 +1,7 @@
-"""Records a model's predictions in one run, to detect when a pass would be vacuous.
+"""Records a model's predictions in one run, to detect a model that passes a test only because it is broken.
 
-A model that always gives the same answer, or a random one, treats all groups alike. One that always says "ERROR" never
-changes its label.
+For example, a constant or random model passes a fairness test, and one that always says "ERROR" passes a
+robustness test.
 """
 
 import re
@@ -62,7 +62,8 @@ class Answers:
                 kept += [sample] * (len(kept) < _MOST_ASKED)
 
     def refuse_amounts(self) -> None:
-        """Raise InputError if the answers look like a regressor's. Each counts once, as samples are near copies."""
+        """Raise InputError if the model answers with so many different numbers that it must be a regressor."""
+        # Frequencies are ignored: a case's samples are near copies, so even a regressor repeats its answers.
         unknown = {label: 1 for label in self._labels if label not in self._known}
         if are_amounts(unknown):
             raise InputError(

@@ -67,7 +67,7 @@ def named(table: Table, places: Sequence[int]) -> dict[str, int]:
 def read_alike(
     settings: Mapping[str, Any], like: Table, frame: Frame, free: Mapping[str, Hint] | None = None
 ) -> tuple[Frame, DataFile]:
-    """Read the columns of `frame` from the test data, with the same types, except where `free` gives a type hint."""
+    """Read the test data with the columns and types of the training `frame`. `free` overrides a column's type."""
     table, places = _matched(table_source(settings["test_data"], settings["encoding"]), like, frame.names)
     kinds: dict[str, Any] = {column.name: column.kind for column in frame.columns} | dict(free or {})
     other = read_frame(table, dict(zip(frame.names, places, strict=True)), kinds)
@@ -76,7 +76,8 @@ def read_alike(
 
 
 def _with_gaps_alike(column: Column, like: Column) -> Column:
-    """Treat NA as missing if the training column `like` does, since a short test file may not show that it is."""
+    """Read the text NA in a test column as a missing value, if it was read so in the training column `like`."""
+    # A short test file may have too few cells to infer what NA means.
     if NA not in column.values or NA in like.values or None not in like.values:
         return column
     return column.with_values([None if value == NA else value for value in column.values])
@@ -85,8 +86,7 @@ def _with_gaps_alike(column: Column, like: Column) -> Column:
 def _matched(source: Source, like: Table, wanted: Sequence[str]) -> tuple[Table, list[int]]:
     """Read the test table, and return it with the indices of the `wanted` columns.
 
-    Columns are matched by name, or by position if the file has no header or the same header as the training file
-    `like`.
+    Columns are matched by name, or by position if the file has no header or that of the training file `like`.
     """
     places = [column_names(like).index(name) for name in wanted]
     headed = None

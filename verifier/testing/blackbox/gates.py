@@ -63,14 +63,14 @@ def side_of(given: Mapping[str, Any], side: str, declaration: Declaration) -> di
 
 
 def in_force(declaration: Declaration, usual: Sequence[Limit], given: Sequence[Limit]) -> list[Limit]:
-    """Return the suite's limits, plus the tester's defaults (`usual`) unless the suite limits one of their metrics."""
+    """Return the suite's limits (`given`), plus the defaults (`usual`) if `given` limits none of their metrics."""
     gated = {limit.metric for limit in given}
     gated |= {metric.replaces for metric in declaration.metrics if metric.name in gated and metric.replaces}
     return [*([] if any(limit.metric in gated for limit in usual) else usual), *given]
 
 
 def conditions(limits: Sequence[Limit], metrics: Mapping[str, Estimate], task: Task) -> list[Condition]:
-    """Evaluate each limit. A metric with several parts, such as `disparate_impact.sex`, is checked on each part."""
+    """Check each limit. A limit on `disparate_impact` applies to `disparate_impact.sex`, `.race` and so on."""
     found = []
     for limit in limits:
         parts = [name for name in metrics if name.startswith(f"{limit.metric}.")]

@@ -61,7 +61,7 @@ def contrasting(labels: Sequence[Any]) -> list[int]:
 
 
 def respelling(relabel: Mapping[str, Any], classes: Sequence[Any]) -> Callable[[Any], Any]:
-    """Return a function that applies `relabel` to a label, then maps variants like "Yes." to "yes" in `classes`."""
+    """Return a function that renames a label by `relabel`, then spells it as in `classes` ("Yes." as "yes")."""
     if not all(map(is_value, relabel.values())):
         raise InputError('relabel must map labels to labels, as in relabel = { ">50K." = ">50K" }')
     given, known = {key(old): new for old, new in relabel.items()}, Spellings(classes, ())

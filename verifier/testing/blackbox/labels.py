@@ -33,7 +33,7 @@ def key(label: Any) -> str:
 def are_amounts(counts: Mapping[Any, int]) -> bool:
     """Return whether labels, given with their frequencies, are clearly regression values and not classes.
 
-    Classes are few, or numbered in a row, or else each occurs often.
+    Numbers count as classes if there are few of them, if they are consecutive from 0 or 1, or if each occurs often.
     """
     if len(counts) <= _SOME or not all(_NUMBER.fullmatch(key(label)) for label in counts):
         return False

@@ -23,5 +23,5 @@ def doubted(
 
 
 def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Mapping[str, Any]]:
-    """Return the judge's own explanations, with a warning wherever the model seems to answer at random."""
+    """Return the cases' stored explanations, with a warning wherever the model seems to answer at random."""
     return doubted(cases, [case.explanation or {} for case in cases], predict)

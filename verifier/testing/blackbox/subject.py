@@ -21,7 +21,7 @@ Placeholders = Mapping[str, Callable[[Sequence[Sample]], Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """The format of a subject's samples, enough to send and show stored ones. Each type of subject has a subclass."""
+    """Describes the format of samples, so that they can be sent and shown without the data. Subjects subclass it."""
 
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     """The type of each column that a property's parameters may name."""
@@ -47,7 +47,7 @@ class Layout:
         return False
 
     def gives(self, placeholders: Sequence[str]) -> list[str]:
-        """Return which of the things in `Tester.needs`, such as "times", a template with these placeholders sends."""
+        """Return the optional inputs, such as "times", that a request template with these placeholders sends."""
         return []
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
@@ -55,7 +55,7 @@ class Layout:
         return []
 
     def with_other_values(self, sample: Sample) -> Sample | None:
-        """Return the sample with other values at the same times, or None if it is not a time series."""
+        """Return a time-series sample with its values changed and its times kept, or None for any other sample."""
         return None
 
     def known_labels(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""Decides whether a metric that meets its gate rests on enough cases, and how many would be enough."""
+"""Decides whether enough cases were tested to trust that a metric meets its limit, and how many would be enough."""
 
 from math import ceil, floor, inf, log10
 
@@ -18,13 +18,16 @@ def is_enough(estimate: Estimate, limit: Limit) -> bool:
 
 
 def rests_on_count(estimate: Estimate, limit: Limit) -> bool:
-    """Return whether only the number of cases can settle a limit: it demands perfection, or there is no interval."""
+    """Return whether the limit needs a minimum number of cases, because no confidence interval can confirm it.
+
+    That is so if the estimate has no interval, or if the limit allows no failure at all.
+    """
     is_perfect = limit.max == estimate.lower == 0 or limit.min == estimate.upper == 1
     return (estimate.lower, estimate.upper) == (None, None) or (is_perfect and estimate.cases is not None)
 
 
 def cases_needed(estimate: Estimate, limit: Limit) -> int | None:
-    """Return about how many cases in all would settle the limit at this value, or None if no run has that many."""
+    """Estimate how many cases would confirm the limit if the metric kept its value. Return None if too many."""
     if rests_on_count(estimate, limit):
         return FEWEST
     scaled, cases = estimate.scaled, estimate.cases

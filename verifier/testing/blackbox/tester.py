@@ -61,7 +61,7 @@ class Limit:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """The settings of one run. The tester may add to `facts` while it makes cases, and they are stored with those."""
+    """The settings of one run. While it generates cases, the tester may add to `facts`, which is stored too."""
 
     layout: Layout
     parameters: Mapping[str, Any]

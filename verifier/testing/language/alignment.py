@@ -57,7 +57,7 @@ def says_the_same(doc: Doc, other: Doc, tools: Toolkit) -> bool:
 
 
 def safe_changes(doc: Doc, other: Doc, tools: Toolkit) -> str:
-    """Return `doc` with those synonyms, contractions and set phrases of `other` that preserve its meaning."""
+    """Return the text of `doc` with only those changes from its back-translation `other` that keep the meaning."""
     kept: list[Splice] = []
     for change in (*_synonyms(doc, other, tools), *_phrases(doc, other)):
         if all(one.end <= two.start or two.end <= one.start for one in kept for two in change):
@@ -147,7 +147,7 @@ def _is_same(one: Token, other: Token) -> bool:
 
 
 def _is_synonym(one: Token, other: Token, wordnet: WordNet) -> bool:
-    """Return whether WordNet confirms the translator's substitution. Only the translator has seen the context."""
+    """Return whether `other`, which back-translation put in place of `one`, is a safe synonym by WordNet."""
     old, new, part = lemma_of(one), lemma_of(other), one.pos_
     is_free = grammar.child(one, "prt") is None and part != "PROPN" and one.is_alpha and other.is_alpha
     is_light = bool({old, new} & {"be", "have", "do", "make", "take", "go", "give", "become"})
@@ -162,7 +162,7 @@ def _is_synonym(one: Token, other: Token, wordnet: WordNet) -> bool:
 
 
 def _same_phrase(doc: Doc, other: Doc, ends: tuple[int, int, int, int]) -> tuple[Span, Span] | None:
-    """Widen a differing span by up to two tokens each way, until both versions are the same or a known phrase."""
+    """Widen a span where two sentences differ by up to two tokens each way, to find two equivalent phrases."""
     a, b, c, d = ends
     for before, after in product(range(3), repeat=2):
         if before <= min(a, c) and b + after <= len(doc) and d + after <= len(other):

@@ -99,7 +99,7 @@ def negated(auxiliary: str) -> str:
 
 
 def replaced(token: Token, new: str) -> Splice:
-    """Return the splice that replaces a token, detaching it if it is a contraction and adapting a following n't."""
+    """Return the edit that replaces a token, handling contractions: "it's" to "it was", "can't" to "couldn't"."""
     end, doc = token.idx + len(token), token.doc
     if not token.whitespace_ and token.i + 1 < len(doc) and doc[token.i + 1].lower_ in NOT:
         first, _, rest = new.partition(" ")

@@ -25,7 +25,7 @@ def free(source: Source, splices: Sequence[Splice]) -> list[Splice]:
 def varied(
     source: Source, places: Sequence[Splice], change: Callable[[Splice], Splice | None], settings: Settings
 ) -> Rewritten:
-    """Make random variants of a text, each with `settings.level` changes that do not touch, or as many as fit."""
+    """Make random variants of a text, each with up to `settings.level` edits, no two of them adjacent."""
     if not places:
         return Rewritten("ineligible")
     texts = []

@@ -65,9 +65,10 @@ def begin(
 
 
 def resumable(database: Database, fingerprint: str, *, insist: bool, number: int | None = None) -> int | None:
-    """Return the last collection with this fingerprint (or that `number`) if it was interrupted in the last day.
+    """Return the number of the latest collection (execution of a suite) with this fingerprint, if it can be resumed.
 
-    With `insist`, it may be older, have ended because the model failed, or have errored cases.
+    It must have been interrupted in the last day. With `insist`, any with unanswered or errored cases will do.
+    `number` restricts the search to that collection.
     """
     has_cases = sa.exists().where(runs.c.collection_id == collections.c.id, runs.c.generated > 0)
     has_work = sa.exists().where(runs.c.collection_id == collections.c.id, _HAS_WORK)
@@ -109,7 +110,7 @@ def release(database: Database, number: int, *, finished: bool) -> None:
 
 
 def _reopen(connection: sa.Connection, which: sa.ColumnElement[bool], outcomes: Sequence[str]) -> None:
-    """Delete the selected runs' results with these outcomes, together with their metrics, status and summary."""
+    """Mark the selected runs as unfinished, deleting their metrics and the case results that have these `outcomes`."""
     for run in connection.execute(sa.select(runs.c.id, runs.c.stage).where(which)).all():
         results = tables.results
         connection.execute(results.delete().filter_by(run_id=run.id).where(results.c.outcome.in_(outcomes)))

@@ -68,7 +68,7 @@ class Database:
 
     @contextmanager
     def writing(self, *, alone: bool = False) -> Iterator[sa.Connection]:
-        """Open a write transaction. With `alone`, it excludes such transactions of all other processes."""
+        """Open a write transaction. Transactions with `alone` run one at a time, across all processes."""
         if self.is_read_only:
             raise InputError(
                 f"the store {self.name} or its folder is read-only, so nothing can be added to it; copy it to "
@@ -96,7 +96,7 @@ class Database:
         self._engine.dispose()
 
     def _let_readers_in(self) -> None:
-        """Turn on the write-ahead log, so that readers never block. The switch has no timeout, so it is retried."""
+        """Turn on SQLite's write-ahead log, so that readers never block. Retry, as this pragma waits for no lock."""
         for _ in range(100):
             with suppress(sqlite3.OperationalError), closing(self._engine.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA journal_mode = WAL")

@@ -17,7 +17,7 @@ _SETTING = ("project", "subject", "type", "model", "what_if", "seed", "confidenc
 
 
 def pair(database: Database, numbers: Sequence[int]) -> tuple[Collection, Collection]:
-    """Return two collections to compare. A single one is paired with the one it replays, or else its predecessor."""
+    """Load two suite executions to compare. If only one is given, the other is the one it replays or follows."""
     if len(numbers) > 2:
         raise InputError(f"{len(numbers)} collections were given; compare two at a time")
     after = stored.chosen(database, numbers[-1] if numbers else None)
@@ -53,7 +53,7 @@ def comparison(database: Database, before: Collection, after: Collection) -> dic
 
 
 def _tested(database: Database, collection: Collection, properties: Sequence[str]) -> dict[str, Any]:
-    """Return what a collection tested, with None for what is unknown. Files are identified by their hashes."""
+    """Return the model, data hashes and settings of a suite execution, for comparison. Unknown ones are None."""
     given = history.configuration(database, collection.collection)
     hashes: list[Any] = [file["sha256"] for file in collection.data]
     if (

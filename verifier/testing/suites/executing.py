@@ -37,7 +37,7 @@ class Execution:
         self._said = ""
 
     def report(self) -> None:
-        """Store why the run is waiting, or the model's progress on the latest sample. Another thread calls this."""
+        """Store the run's current progress message, such as why it is waiting. Another thread calls this."""
         doing = "" if self._latest is None else self._caller.model.doing(self._latest)
         if (line := self._caller.waiting or doing) != self._said:
             self._records.report(line)

@@ -48,7 +48,7 @@ def holds_texts(data: str, table: Mapping[str, Any]) -> bool:
 
 
 def _holds_pairs(texts: Texts, data: str, table: Mapping[str, Any]) -> bool:
-    """Return whether a second column has sentences too. A text model gets only one, so this is tested as a table."""
+    """Return whether the file has a second column of sentences, and so must be tested as a table, not as texts."""
     with suppress(InputError):
         frame = files.whole_frame(files.open_table({**table, "data": data})) if texts.left_out else Frame(())
         return any(holds_prose(each) for each in frame.columns if each.name in texts.left_out)
@@ -116,7 +116,7 @@ def time_column(frame: Frame, *, is_wanted: bool) -> Column | None:
 
 
 def series_columns(frame: Frame, time: Column) -> Sequence[Column]:
-    """Return the fewest columns that distinguish the rows that share a time, or none if no time repeats."""
+    """Guess the columns that identify a series: the fewest that, together with `time`, make each row unique."""
     if len(time.values) == len(frame):
         return ()
     others = [each for each in frame.columns if each is not time and 1 < len(each.values) < len(frame) / 2]

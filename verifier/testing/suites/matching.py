@@ -14,7 +14,7 @@ from verifier.testing.suites.network import questions
 
 
 class Mark(NamedTuple):
-    """What identifies a case, and its outcome. Samples and reference are hashed, so that a million fit in memory."""
+    """A case's outcome, with hashes of its samples and expected values. Hashing lets a million fit in memory."""
 
     samples: bytes
     reference: bytes
@@ -22,7 +22,7 @@ class Mark(NamedTuple):
 
 
 def marks(database: Database, collection: Collection, run: Run) -> Iterator[Mark]:
-    """Yield the hashes and outcome of each executed case. Rows are keyed by column name, so order is irrelevant."""
+    """Yield the hashes and outcome of each executed case. The hashes do not depend on the order of the columns."""
     layout = stored.layout_of(database, collection)
     for case in RunRecords(database, run._id).executed():
         is_network = collection.type == "network"
@@ -34,8 +34,8 @@ def marks(database: Database, collection: Collection, run: Run) -> Iterator[Mark
 def transitions(old: Sequence[Mark], new: Sequence[Mark]) -> Counter[tuple[str, str]]:
     """Count the cases that two runs share, by their pair of old and new outcomes.
 
-    Each case has one partner at most. Where several have the same samples, as equal rows with different labels do,
-    those that are also judged by the same reference are paired first.
+    Cases are matched one to one by their samples. If several have the same samples, as duplicate rows with different
+    labels do, those that also have the same expected values are matched first.
     """
     moves: Counter[tuple[str, str]] = Counter()
     keys: Sequence[Callable[[Mark], object]] = (lambda each: each[:2], lambda each: each.samples)

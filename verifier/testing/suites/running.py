@@ -186,7 +186,7 @@ def _taken_over(database: Database, number: int, suite: Suite, caller: Caller) -
 
 
 def _answers_alike(database: Database, number: int, caller: Caller, progress: Listener | None = None) -> bool:
-    """Return whether the model repeats a few stored answers, the only sign that an endpoint was not replaced."""
+    """Resend a few stored samples and return whether the answers are unchanged, to detect a replaced model."""
     # Run by run, since dialogs cannot share a batch with single texts.
     collection = history.collection(database, number)
     for run in collection.runs:
@@ -212,7 +212,7 @@ def _answers_alike(database: Database, number: int, caller: Caller, progress: Li
 
 
 def _gist(prediction: Prediction) -> object:
-    """Return the parts of a prediction that should repeat. Scores vary with batch size, and replies may vary too."""
+    """Return the parts of a prediction that should be reproducible, which excludes scores and a chatbot's wording."""
     return (
         key(prediction.get("label")),
         [f"{value:.4g}" for value in prediction.get("forecast", ())],

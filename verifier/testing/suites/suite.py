@@ -115,7 +115,8 @@ def read_tables(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
 
 
 def named_files(path: str) -> list[str]:
-    """Return every string in [subject] and [model] as a possible path. A pipe is skipped, as it reads only once."""
+    """Return the paths that a suite file may refer to, by treating every string in [subject] and [model] as one."""
+    # A suite that comes from a pipe is skipped, since a pipe can be read only once.
     tables = read_tables(path)[1] if os.path.isfile(path) else {}
     sections = (each for each in (tables.get("subject"), tables.get("model")) if isinstance(each, dict))
     values = (value for section in sections for value in section.values())
@@ -208,7 +209,7 @@ def _what_if(written: Any, kind: Kind) -> dict[str, Any]:
 
 
 def _shared(written: Mapping[str, Any], kind: Kind, chosen: Sequence[Tester]) -> dict[str, Any]:
-    """Return the property parameters that `[subject]` sets for all. Those of unused built-in properties are allowed."""
+    """Return the keys of `[subject]` that set a parameter for every property. Raise InputError for an unknown key."""
     own = [each.name for each in (*OF_EVERY_SUBJECT, *kind.keys)]
     testers = (*chosen, *map(kind.tester, kind.properties))
     parameters = (each.name for tester in testers for each in tester.declaration.parameters)

@@ -79,7 +79,7 @@ def try_out(suite: Suite) -> Trial:
 
 
 async def _tried(model: Model, batch: Sequence[Sample]) -> tuple[Outcome, dict[str, Any]]:
-    """Send one batch. Return its predictions or error, and the `Trial` fields that show the exchange so far."""
+    """Send one batch. Return its predictions or error, and the request and any reply as fields for a `Trial`."""
     seen: dict[str, Any] = {}
     try:
         try:

@@ -19,7 +19,7 @@ router = APIRouter()
 
 
 def _metrics(found: Collection, run: Run) -> list[dict[str, Any]]:
-    """Return the rows of a run's metric table. `plot` has the value, interval and limits in percent of a bar."""
+    """Return the rows of a run's metric table. `plot` places the value, interval and limits on a bar, in percent."""
     rows = []
     for name, value, interval, meaning in suites.metric_table(found, run, explained=True).rows:
         number, ends = run.metrics[name], run.intervals.get(name)

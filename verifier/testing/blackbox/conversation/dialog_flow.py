@@ -88,7 +88,7 @@ def _occurrences(words: str, text: str) -> list[str]:
 
 
 def _source(turn: Mapping[str, Any], script: Mapping[str, Any]) -> Source:
-    """Return a turn's text for rewriting, protecting the words that any turn expects back, such as a name."""
+    """Return a turn's text to rewrite, protecting the words (such as a name) that the script expects in answers."""
     expected: list[Any] = []
     for step in script["turns"]:
         expected += [*step["entities"].values(), *step["context"].values(), *step["reply"]]
@@ -97,7 +97,7 @@ def _source(turn: Mapping[str, Any], script: Mapping[str, Any]) -> Source:
 
 
 def _fault(turn: Mapping[str, Any], said: str, answer: Prediction, usual: Prediction) -> str | None:
-    """Return how an answer departs from the script, or None. The intent defaults to that of the `usual` answer."""
+    """Return how an answer departs from the script, or None. If the script has no intent, `usual` gives it."""
     intent = usual["label"] if turn["intent"] is None else turn["intent"]
     if intent_key(answer["label"]) != intent_key(intent):
         return f"the intent is {answer['label']}, not {intent}"

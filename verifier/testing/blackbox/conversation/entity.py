@@ -107,7 +107,7 @@ def _in_words(entities: list[tuple[str, str]]) -> str:
 
 
 def _changes(case: Executed) -> Iterator[tuple[int, str, list[tuple[str, str]], list[tuple[str, str]]]]:
-    """Yield for each rewrite that changes the entities: its index, "value" or "span", those lost and those gained."""
+    """Yield (index, "value" or "span", entities lost, entities gained) for each rewrite that changes entities."""
     for place in range(1, len(case.samples)):
         for what, read in (("value", _values), ("span", _spans)):
             old, new = (read(case.samples[each], case.predictions[each]) for each in (0, place))

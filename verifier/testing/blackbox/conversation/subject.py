@@ -32,7 +32,7 @@ class ConversationLayout(text.TextLayout):
         return super().known_labels() | {NO_INTENT, *OUT_OF_SCOPE} if self.classes else set()
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:
-        """Return training rows that teach the answer. For a dialog, `answer` is a turn's index and its intent."""
+        """Return training rows that pair `sample` with `answer`. For a dialog, `answer` is (turn index, intent)."""
         if is_dialog(sample):
             sample, answer = sample["turns"][answer[0]], answer[1]
         return super().lesson(sample, answer)

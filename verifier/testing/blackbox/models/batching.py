@@ -1,7 +1,7 @@
-"""Checks that a batch gets the answers that its samples get alone.
+"""Checks that the model gives each sample the same answer in a batch as when the sample is sent alone.
 
-A server may take two texts for one pair, answer in another order, or scale each batch by its own mean. Its reply has
-the right length all the same, so only a comparison shows it.
+A server may read two texts as one sentence pair, reorder its answers, or normalise each batch by its own mean. The
+reply may still have the right length, so only a comparison reveals the fault.
 """
 
 import asyncio
@@ -38,10 +38,10 @@ class _Witness(NamedTuple):
 
 
 class BatchCheck:
-    """Checks the first batch before any other is sent, and sets `objection` to the reason if batches are unsafe.
+    """Checks that batching does not change a model's answers, and sets `objection` to the reason if it does.
 
-    Samples that all get one answer cannot reveal a wrong order, so the first batch with a different answer is checked
-    too.
+    The first batch is checked before any other is sent. If all its samples get the same answer, reordering would go
+    unnoticed, so the first batch that has another answer is checked too.
     """
 
     def __init__(self, ask: Ask, batch_size: int) -> None:
@@ -110,7 +110,7 @@ class BatchCheck:
         return any("error" not in each and distance(usual, each) for each in answers)
 
     def _groups(self) -> list[list[_Witness]]:
-        """Return trial batches: the two most different witnesses in both orders, and a pair of similar ones."""
+        """Return small test batches: the two samples whose answers differ most, in both orders, and a close pair."""
         if len(self._witnesses) < 2:
             return []
         first, *rest = self._witnesses
@@ -137,10 +137,10 @@ class BatchCheck:
         return f"a sample got {_in_words(usual)} alone, but {_in_words(answers[place])} in a batch of {len(batch):,}"
 
     async def _differs_consistently(self, batch: Sequence[Sample], place: int, usual: Prediction) -> bool:
-        """Return whether a sample's batched answer is consistently farther from `usual` than its answer alone.
+        """Return whether batching, and not randomness, moves the answer at `place` away from its `usual` value.
 
-        If the model only answers at random, the bet is fair, and by Ville's inequality the odds reach N with a
-        probability of at most 1/N. A batch that is always misread takes ten rounds.
+        This is a sequential betting test: each round bets that the batched answer is farther from `usual` than a new
+        unbatched one. If batching has no effect, Ville's inequality bounds the chance that the odds reach N by 1/N.
         """
         odds = 1.0
         for round_ in range(1, _MOST_ROUNDS + 1):
@@ -153,7 +153,7 @@ class BatchCheck:
         return odds >= _ENOUGH_ODDS
 
     async def _alone_at(self, batch: Sequence[Sample], places: Sequence[int]) -> dict[int, _Witness]:
-        """Send the samples at `places` singly. If none gets a usable answer, send each twice in one request instead."""
+        """Send the samples at `places` one per request. If all fail, retry with two copies in each request."""
         found: dict[int, _Witness] = {}
         for needs_two in (self._needs_two, True) if not self._witnesses else (self._needs_two,):
             self._needs_two = needs_two
@@ -195,7 +195,7 @@ def distance(one: Prediction, other: Prediction) -> float:
 
 
 def _places_to_check(batch: Sequence[Sample], answers: Sequence[Prediction]) -> list[int]:
-    """Return the indices of distinct samples to check: some evenly spaced, and the first few with other answers."""
+    """Choose the samples of a batch to resend alone: some evenly spaced, and a few whose answers differ from theirs."""
     places: list[int] = []
     for step in range(_SPREAD):
         start = step * (len(batch) - 1) // (_SPREAD - 1)

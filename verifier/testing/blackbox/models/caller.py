@@ -169,7 +169,7 @@ class Caller:
         return predictions
 
     async def _answered(self, batch: Sequence[Sample], *, is_canary: bool = False) -> list[Prediction]:
-        """Send one request, repeating it while the server is busy. It keeps its concurrency slot, to ease the load."""
+        """Send one request, and retry while the server is busy. Waiting holds a concurrency slot, to cut the load."""
         if not is_canary:
             async with self._checking:
                 pass
@@ -197,7 +197,8 @@ class Caller:
         raise OutsideError(self._outage)
 
     async def _takes_another(self, batch: Sequence[Sample]) -> bool:
-        """Return whether the model answers another sample right now. Dialog turns are never sent out of order."""
+        """Return whether the model answers some other sample now, which would show that it is not really busy."""
+        # Dialogs are left out, since their turns must be sent in order.
         others = [each for each in self._good if not dialogs.is_dialog(each) and [each] != batch]
         if not (others := others or list(batch) * (len(batch) > 1)):
             return False
@@ -225,7 +226,7 @@ class Caller:
                 self._last_start = time.monotonic()
 
     async def _check_health(self, batch: Sequence[Sample], failure: faults.RequestError) -> None:
-        """Count a failure and, if the model may be down or starting, probe it, so a dead model ends the run early."""
+        """Count a failure, and probe the model if it may be down or starting. A dead model ends the run early."""
         now = time.monotonic()
         if not self._failures:
             self._failing_since, self._suspects = now, []
@@ -248,7 +249,7 @@ class Caller:
                 self._outage = self._outage or f"the model fails on every request: {failure}"
 
     async def _starts(self, canaries: Sequence[Sample], failure: faults.RequestError) -> bool:
-        """Probe a model until it stops looking as if it is loading (502, 504 or silence). Return False if time ends."""
+        """Poll a model that seems to be loading (502, 504 or no reply). Return whether that ends in time."""
         is_held = isinstance(failure, faults.HungError)
         end = time.monotonic() + min(self._patience, _SILENT_START * self._timeout if is_held else inf)
         self._note_delay(failure)

@@ -46,7 +46,7 @@ _ADD_THRESHOLD = 'add to [model] a decision such as "threshold:0.5"'
 
 
 class Labelling:
-    """Reads labels from a reply. `known` are the data's sorted labels, which name the scores unless `classes` does."""
+    """Reads labels from a reply. Scores are in the order of the `classes` setting, or else of the labels `known`."""
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._answers = answers
@@ -177,7 +177,7 @@ def _values(scores: Any) -> list[Any]:
 
 
 def _is_fault(value: Any) -> bool:
-    """Return whether a field such as `error` reports a failure. A number there is the score of a class of that name."""
+    """Return whether a reply's `error` field reports a failure. A number does not: it scores a class named "error"."""
     return bool(value) and not is_number(value)
 
 
@@ -206,7 +206,7 @@ def _decision(text: str | None) -> tuple[str | None, float | None]:
 
 
 def listed_answers(reply: Any, count: int) -> Any:
-    """Return the answers in a reply that has no path or preset: the reply itself, or its `predictions` field."""
+    """Return the reply itself, or its `predictions` field. This is the default if no JSONPath or preset is set."""
     if isinstance(reply := unwrapped(reply), Lines):
         return reply.answers(count)
     if isinstance(reply, dict):

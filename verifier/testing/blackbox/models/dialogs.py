@@ -34,7 +34,7 @@ def is_dialog(sample: Sample) -> bool:
 async def converse(
     dialog: Sample, ask: Callable[[Sequence[Sample]], Awaitable[list[Prediction]]], secrets: Secrets
 ) -> Prediction:
-    """Play a dialog's turns in order, under a new conversation id, since a failed attempt may have left state."""
+    """Send a dialog's turns in order. Each attempt gets a new conversation id, so that no server state is reused."""
     name, context, answers = _new_id(), None, []
     for number, text in enumerate(dialog["turns"], 1):
         (answer,) = await ask([Utterance(text, name, context)])
@@ -47,7 +47,8 @@ async def converse(
 
 
 def _watched(context: Any, names: Sequence[str]) -> dict[str, Any]:
-    """Return the shallowest value under each of `names` in a context. The rest may hold anything, and is dropped."""
+    """Extract the variables `names` from a nested dialog context. If a name repeats, the least nested one wins."""
+    # The rest of the context may hold anything, so it is not stored.
     found: dict[str, Any] = {}
     level = [context]
     while level:

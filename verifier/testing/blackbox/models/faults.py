@@ -6,7 +6,7 @@ class RequestError(Exception):
 
 
 class BusyError(RequestError):
-    """The model is busy, so the request can be sent again later. `may_be_refusal`: a sample may be at fault instead."""
+    """The model is busy, so retry later. With `may_be_refusal`, it may instead be rejecting one of the samples."""
 
     def __init__(
         self,
@@ -21,7 +21,7 @@ class BusyError(RequestError):
 
 
 class BrokenError(RequestError):
-    """The model failed, by chance or on some sample. `may_be_starting`: a gateway fails so while its model loads."""
+    """The model failed, at random or on some sample. With `may_be_starting`, it may merely be still loading."""
 
     def __init__(self, message: str, *, may_be_starting: bool = False) -> None:
         super().__init__(message)

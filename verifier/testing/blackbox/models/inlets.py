@@ -24,7 +24,7 @@ def are_columns(inlets: Sequence[Inlet], layout: Layout) -> bool:
 
 
 def cells_for(inlets: Sequence[Inlet], layout: Layout) -> list[Cells]:
-    """Map columns to model inputs: by name, or else as one matrix, with one-hot categories if its width needs them."""
+    """Map table columns to model inputs by name, or else to one matrix, with one-hot categories if they are needed."""
     names = list(layout.kinds)
     if are_columns(inlets, layout):
         places = {_bare(name): place for place, name in enumerate(names)}

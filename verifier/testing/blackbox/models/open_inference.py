@@ -21,7 +21,7 @@ _GUESSED = "the server's metadata lists no inputs, so their names and types are 
 
 
 class OpenInference(Protocol):
-    """A client that sends the inputs listed in the model's metadata. It falls back on `body` if none of those fit."""
+    """A client that builds requests from the inputs in the model's metadata, or with `body` if that is unusable."""
 
     def __init__(self, endpoint: Endpoint, body: Body, layout: Layout) -> None:
         super().__init__(endpoint, body)
@@ -97,7 +97,8 @@ def answers(reply: Any, count: int) -> list[dict[str, Any]]:
 
 
 def _declared(metadata: Any, layout: Layout) -> Body:
-    """Return a builder of requests for the declared inputs. It adds MLServer's `content_type` if the model has none."""
+    """Return a function that builds a request from a batch, with the input tensors that the metadata declares."""
+    # MLServer needs a `content_type` to decode the inputs, so one is added if the metadata has none.
     inputs, has_texts = metadata["inputs"], isinstance(layout, TextLayout)
     if isinstance(layout, TextLayout):
         layout = Layout(kinds={layout.text: "text"})
@@ -142,7 +143,7 @@ def _tensor(declared: Any, cells: Cells, batch: Sequence[Sample]) -> Any:
 
 
 def _typed(cells: Sequence[Any], datatype: str) -> list[Any]:
-    """Convert cells to a tensor's datatype. Raise ValueError for a cell that would have to be rounded or invented."""
+    """Convert cells to a tensor's datatype. Raise ValueError if one does not fit, such as 0.5 or a null as an int."""
     if datatype == "BYTES":
         return [cell if cell is None else str(cell) for cell in cells]
     is_float = datatype.startswith(("FP", "BF"))

@@ -28,7 +28,7 @@ class Path:
         return [reply] * (str(self._path) == "$")  # the library would read a string as a document of its own
 
     def is_blank(self, reply: Any) -> bool:
-        """Return whether the path leads to a null or into an empty list, as opposed to being merely wrong."""
+        """Return whether the path finds a null or indexes an empty list. A path that does not fit gives False."""
         import jsonpath
 
         found, (stem, index, _) = self.matches(reply), str(self._path).partition("[0]")

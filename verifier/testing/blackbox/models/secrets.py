@@ -67,7 +67,7 @@ class Secrets:
         return {name: self.struck(each) if isinstance(each, str) else each for name, each in values.items()}
 
     def _without_stub(self, text: str, shortest: int) -> str:
-        """Redact the beginning of a secret at the end of a text that was truncated."""
+        """Redact a partial secret at the end of a truncated text, if `shortest` or more of its characters remain."""
         prefixes = (
             (form[:n], name) for form, name in self._names.items() for n in range(shortest, len(form))
         )
@@ -82,7 +82,7 @@ def variables_in(text: str) -> list[str]:
 
 
 def withheld(settings: Mapping[str, Any], secrets: Secrets | None = None) -> dict[str, Any]:
-    """Return a model's settings with literal credentials hidden, and register those in `secrets` for redaction."""
+    """Return a model's settings with plain-text credentials masked, and add those credentials to `secrets`."""
 
     def hide(text: str) -> str:
         literal = _SCHEME.sub("", text)

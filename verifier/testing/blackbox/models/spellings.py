@@ -15,7 +15,7 @@ _FAST_TEXT = "__label__"
 
 
 class Spellings:
-    """Matches a model's labels to the data's and the suite's (`given`). If both have a label, the data's form wins."""
+    """Maps a model's spelling of a label to the spelling in the data, or else to that in the suite (`given`)."""
 
     def __init__(self, of_the_data: Sequence[Any], given: Sequence[Any]) -> None:
         self._exact: dict[str, Any] = {}

@@ -20,9 +20,9 @@ _Fill = Callable[[str], str]
 
 
 class Template:
-    """A request body with placeholders, each of which is a whole JSON value (quoted or not) or a part of a string.
+    """A JSON request body with placeholders, each of which stands for a whole value or for part of a string.
 
-    `fill` puts secrets into the template's own strings, and never sees a sample.
+    `fill` expands ${NAME} secrets. It is applied only to the template's own text, so a sample cannot read a secret.
     """
 
     def __init__(self, text: str, known: Placeholders, fill: _Fill) -> None:
@@ -59,7 +59,7 @@ class Template:
         return lambda _: constant
 
     def _string(self, text: str, fill: _Fill) -> _Build:
-        """Compile a string with placeholders. If it holds JSON, compile that too, so that samples are escaped in it."""
+        """Compile a string with placeholders. A string that is itself JSON is built as JSON, to escape samples."""
         if whole := _PLACEHOLDER.fullmatch(text):
             return self._placeholder(whole[1])
         inner = None

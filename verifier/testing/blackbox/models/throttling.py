@@ -44,13 +44,13 @@ def is_throttled(status: int, headers: Mapping[str, str], reply: bytes, request:
 
 
 def may_be_refusal(status: int, headers: Mapping[str, str]) -> bool:
-    """Return whether a 400 or 422 has no throttling header, so words like "rate exceeded" may be about a sample."""
+    """Return whether an apparent throttling reply may really reject a sample: a 400 or 422 with no retry header."""
     marks = ("retry-after", "grpc-status", *_IN_MILLISECONDS, *_ERROR_HEADERS)
     return status in (400, 422) and not any(name in headers for name in marks)
 
 
 def is_throttled_answer(headers: Mapping[str, str], reply: Any, request: bytes) -> bool:
-    """Return whether a 200 reply reports throttling. Only its error fields are read, as an answer may say anything."""
+    """Return whether a 200 reply reports throttling. Only error fields count, as a prediction may hold any words."""
     fields = reply if isinstance(reply, dict) else {}
     has_code = any(str(fields.get(name)).lower() in _BUSY_CODES for name in ("code", "status", "statusCode"))
     is_a_status = has_code and "message" in fields and fields.keys() <= _OF_A_STATUS

@@ -26,7 +26,7 @@ def intent_key(label: Any) -> str:
 
 
 class Understanding:
-    """Reads a conversation model's reply. Any of `PATHS` applies to the whole reply, so it allows no batches."""
+    """Reads a conversation model's reply. A JSONPath for entities, reply or context needs one sample per request."""
 
     def __init__(self, settings: Mapping[str, Any], known: Sequence[Any], answers: Answers) -> None:
         self._paths = {name: Path(name, settings[name]) for name in PATHS if settings[name]}

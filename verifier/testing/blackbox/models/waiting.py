@@ -14,7 +14,7 @@ _FOR_THE_ABSENT = 3
 
 
 class Wait:
-    """The back-off of one request, while the server is busy and answers no other request either."""
+    """Tracks one request's back-off. The caller starts a new one whenever the server answers another request."""
 
     def __init__(self, retries: int, patience: float) -> None:
         self._retries, self._patience = retries, patience
@@ -23,7 +23,7 @@ class Wait:
     def next_pause(self, error: BusyError, *, was_there: bool) -> float:
         """Return the seconds to pause before the next try, or raise FatalError when it is time to give up.
 
-        That comes sooner if the server has never been reachable, or if the user has lowered `retries`.
+        It gives up sooner if the server has never been reachable, or if the user has lowered `retries`.
         """
         waited = time.monotonic() - self._start
         self._tries, self._absences = self._tries + 1, (self._absences + 1) * error.is_absent

@@ -44,7 +44,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class _Perturber:
-    """Perturbs one column. It has the largest step, the decimals to round to, and each value's allowed range."""
+    """Perturbs one numeric column by at most `step`, rounding to `decimals` and clipping to `low` and `high`."""
 
     place: int
     step: float
@@ -54,7 +54,7 @@ class _Perturber:
     high: Floats
 
     def moved(self, column: Column, shares: Floats) -> list[list[Any]]:
-        """Return the column's perturbed cells for each row of `shares`, which are fractions of `step` in [-1, 1]."""
+        """Return a perturbed copy of the column for each row of `shares`, the offsets as fractions of `step`."""
         old = column.numbers[column.codes]
         nearest = np.minimum(np.searchsorted(self.values, old), len(self.values) - 1)
         units = np.maximum(np.floor(np.abs(shares) * self.step * 10.0**self.decimals + 1e-6), 1)
@@ -156,14 +156,14 @@ def generate(task: Task, subject: TableSubject, predict: Predict) -> Iterator[Ca
 
 
 def _shares(count: int, rows: int, rng: np.random.Generator) -> Floats:
-    """Draw `count` offsets in [-1, 1] for each row, in opposite pairs that are alternately corners and interior."""
+    """Draw `count` offsets in [-1, 1] for each row, in pairs (x, -x). Every second pair is the extremes, 1 and -1."""
     pairs = rng.uniform(-1, 1, ((count + 1) // 2, rows))
     pairs[::2] = np.where(pairs[::2] < 0, -1, 1)
     return np.stack([pairs, -pairs], axis=1).reshape(-1, rows)[:count]
 
 
 def explain(task: Task, cases: Sequence[Executed], predict: Predict) -> list[Mapping[str, Any]]:
-    """Shrink each failure: restore columns while the label stays flipped, then bisect the remaining change."""
+    """Minimise each failing perturbation: undo it in the columns that the label flip does not need, then bisect."""
     decimals = dict(task.facts["decimals"])
     flipped = [int((case.explanation or {})["sample"]) for case in cases]
     best = [(case.samples[at], case.predictions[at]) for case, at in zip(cases, flipped, strict=True)]

@@ -17,7 +17,7 @@ _RULES = 3
 
 
 def clusters(layout: TableLayout, rows: Sequence[Sample], failed: NDArray[np.bool_]) -> list[Finding]:
-    """Fit a small tree to the failures, and report leaves with a tenth of them or more at an unusually high rate."""
+    """Fit a small decision tree that predicts failure, and report the leaves with many failures and a high rate."""
     failed = failed[: len(rows)]
     if not 3 <= failed.sum() < len(failed):
         return []

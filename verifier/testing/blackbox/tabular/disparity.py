@@ -48,7 +48,7 @@ def values_of(given: Any) -> list[Any]:
 
 
 def _favourable(task: Task, given: Iterable[str]) -> list[list[str]]:
-    """Return the sets of labels to treat as favourable. If that is neither given nor obvious, each label is one set."""
+    """Return the sets of labels to try as the favourable outcome: the given or obvious one, or else each label."""
     if task.parameters["favourable"] is not None:
         return [list(map(key, values_of(task.parameters["favourable"])))]
     labels = {label.lower(): label for label in sorted({*given, *task.facts["classes"]})}

@@ -1,7 +1,7 @@
-"""Ratios and differences of the rates of independent groups, with intervals.
+"""Estimates ratios and differences of the rates of independent groups, with confidence intervals.
 
-Each rate has Clopper and Pearson's interval, and a pair's is recovered from those two: the method of variance estimates
-recovery (MOVER) of Zou and Donner (2008), for a ratio on the scale of logarithms.
+Each rate gets a Clopper-Pearson interval. Two intervals are combined by the method of variance estimates recovery
+(MOVER) of Zou and Donner (2008), which for a ratio is applied to the logarithms.
 """
 
 from collections import Counter
@@ -33,10 +33,10 @@ def ratio(top: Rate, bottom: Rate, confidence: float) -> Estimate:
 
 
 def least_ratio(rates: Sequence[Rate], confidence: float) -> Estimate:
-    """Estimate the lowest rate divided by the highest.
+    """Estimate the lowest rate divided by the highest, with a confidence interval.
 
-    The lower end only needs the interval of the truly worst pair to hold. The upper end needs those of all pairs to
-    hold, so it has a Bonferroni correction.
+    The lower bound is valid if the interval of the truly worst pair of groups is. The upper bound needs the intervals
+    of all pairs to be valid at once, so it has a Bonferroni correction.
     """
     values = [hits / count for hits, count in rates]
     if not any(values):
@@ -71,12 +71,12 @@ def _scaled(rates: Sequence[Rate], times: float) -> list[Rate]:
 
 
 def _different(rates: Sequence[Rate]) -> list[Rate]:
-    """Keep at most two groups with the same counts: more make no new pair, and a column of names has thousands."""
+    """Keep at most two copies of each (hits, rows) count, so that thousands of tiny groups make few pairs."""
     return [rate for rate, groups in Counter(rates).items() for _ in range(min(groups, 2))]
 
 
 def _jointly(confidence: float, rates: Sequence[Rate]) -> float:
-    """Return the confidence that each pair needs for all to hold at once, by Bonferroni's inequality."""
+    """Return the Bonferroni-corrected confidence level for each pair of groups."""
     return 1 - (1 - confidence) / (len(rates) * (len(rates) - 1))
 
 

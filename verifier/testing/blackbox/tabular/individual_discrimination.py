@@ -50,7 +50,7 @@ class _Attribute:
         self._rows, self._counts = np.argsort(column.codes, kind="stable"), np.bincount(column.codes)
 
     def options(self, count: int, most: int, rng: np.random.Generator) -> list[list[Sample]]:
-        """Return, for each of `count` rows, replacement cells for `places`: up to `most` evenly spaced values."""
+        """For each of `count` rows, draw up to `most` values of this column, each with its linked columns' cells."""
         width = min(most, len(self.codes))
         picks = (np.arange(width) + rng.random((count, 1))) * len(self.codes) / width
         codes = self.codes[picks.astype(np.intp)].ravel()
@@ -97,7 +97,7 @@ def _is_band(frame: Frame, amount: int, band: int, subject: TableSubject) -> boo
 def _families(
     rows: Sequence[Sample], attributes: Sequence[_Attribute], most: int, rng: np.random.Generator
 ) -> Iterator[list[Sample]]:
-    """Yield for each row a list of the row, its variants in one protected column, and a few that change them all."""
+    """Yield each row with its variants: those that change one protected column, and a few that change all at once."""
     options = [attribute.options(len(rows), most, rng) for attribute in attributes]
     picks = rng.random((len(rows), _JOINT, len(attributes))).tolist()
     for row, picked, *offered in zip(rows, picks, *options, strict=True):

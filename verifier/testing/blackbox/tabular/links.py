@@ -23,7 +23,7 @@ _EVIDENCE = 25
 
 
 def declared(written: Any, subject: Subject) -> list[list[int]]:
-    """Parse `linked` into groups of column indices. It is a list of groups, one group, or a table of partners."""
+    """Parse the `linked` setting into groups of column indices. It may be [[a, b], ...], [a, b] or {a = [b]}."""
     if isinstance(written, dict):
         written = [[name, *(rest if isinstance(rest, list) else [rest])] for name, rest in written.items()]
     if isinstance(written, list) and written and not any(isinstance(each, list) for each in written):
@@ -37,7 +37,7 @@ def declared(written: Any, subject: Subject) -> list[list[int]]:
 
 
 def determined(frame: Frame) -> list[tuple[int, int]]:
-    """Return the pairs (a, b) for which column a determines column b, in more rows than chance would explain."""
+    """Return the functional dependencies (a, b), column a determining column b, that are unlikely to be chance."""
     codes = np.column_stack([column.codes for column in frame.columns])
     few = codes[:: max(len(codes) // _SCREENED, 1)]
     agreement = np.array([((np.bincount(column) / len(column)) ** 2).sum() for column in codes.T])

@@ -54,7 +54,7 @@ class Donors:
                 )
 
     def _can_meet(self, places: Sequence[int], subject: TableSubject) -> bool:
-        """Return whether some row meets the conditions on these columns, for each value that is given a share."""
+        """Return whether rows that meet these columns' what-if conditions exist, and have every requested value."""
         columns = [self.frame.columns[place] for place in places]
         masks = [self.box[place][column.codes] for place, column in zip(places, columns, strict=True)]
         fits = np.logical_and.reduce(masks)
@@ -109,7 +109,7 @@ class Population:
         return self.spread([{}], count)[0]
 
     def spread(self, boxes: Sequence[Box], count: int, by_mass: float = 0) -> tuple[Frame, Codes, Floats]:
-        """Draw `count` rows stratified equally over `boxes`, which partition the space, as far as the shares allow.
+        """Draw `count` rows, equally many from each of the disjoint `boxes` as far as the what-if proportions allow.
 
         Return the rows in random order, each row's box, and its importance weight. The fraction `by_mass` of the rows
         is allocated in proportion to the boxes' probability instead.
@@ -129,7 +129,7 @@ class Population:
         return Frame(tuple(columns)), stratum // len(self._cells), natural[stratum] / counts[stratum]
 
     def _raked(self, masses: Floats, *, equal: bool) -> Floats:
-        """Fit the masses to the margins by iterative proportional fitting. What-if shares win over equal boxes."""
+        """Rake the strata's masses to the what-if proportions and, with `equal`, as near to equal boxes as it can."""
         margins = [(0, np.ones(len(masses)))] * equal + list(enumerate(self._shares, 1))
         for _ in range(_ROUNDS if len(margins) > 1 else 1):
             for axis, wanted in margins:

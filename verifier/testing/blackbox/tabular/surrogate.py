@@ -59,7 +59,7 @@ def fit_surrogate(
     is_amount: Callable[[str], bool],
     suspect: Suspect | None = None,
 ) -> Tree:
-    """Fit a tree to the model's labels. Likely failures get heavily weighted classes, so that they form own paths."""
+    """Fit a decision tree that imitates the model, with separate leaves for the rows that `suspect` expects to fail."""
     cases = task.parameters["cases"]
     probes = population.draw(task.parameters["probes"] or int(np.clip(4 * cases, 1000, 10_000)))
     predictions = predict(probes.rows())

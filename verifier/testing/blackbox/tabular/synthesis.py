@@ -1,7 +1,8 @@
-"""Draws synthetic rows that follow the data's joint distribution, inside any box.
+"""Draws synthetic rows that follow the data's joint distribution, optionally within a box of allowed values.
 
-Random trees cut the data into leaves of a few similar rows. A new row picks a leaf, and takes each block of columns
-from some row of it. So blocks are independent within a leaf, and the chance of a box, and a draw from it, are exact.
+Random trees partition the data into leaves of a few similar rows. A new row picks a leaf, and copies each block of
+linked columns from a random row of that leaf. Blocks are thus independent within a leaf, so a box's probability can be
+computed exactly, and sampling within a box needs no rejection.
 """
 
 from collections.abc import Callable, Sequence
@@ -61,7 +62,10 @@ class Synthesis:
         return codes
 
     def _within(self, box: Box) -> tuple[NDArray[np.float64], dict[int, tuple[NDArray[np.bool_], Codes]]]:
-        """Return each leaf's mass in the box and, by constrained block, the rows that fit and their count by leaf."""
+        """Return each leaf's probability mass inside the box, and the data rows that the box allows.
+
+        The rows are given for each block of columns that the box constrains, as a mask and a count for each leaf.
+        """
         weights, fitting = self._weights, {}
         for number, block in enumerate(self._blocks):
             if limited := [
@@ -94,7 +98,7 @@ def _correlated(features: Features, points: NDArray[np.float32]) -> list[list[in
 
 
 def _partitions(points: NDArray[np.float32], rng: np.random.Generator) -> list[Codes]:
-    """Return each row's leaf in random trees that predict rows from themselves, and so split on dependent columns."""
+    """Group similar rows: fit random trees that predict each row from itself, and return the rows' leaves by tree."""
     from sklearn.tree import ExtraTreeRegressor
 
     width = points.shape[1]

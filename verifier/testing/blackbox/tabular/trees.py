@@ -40,7 +40,7 @@ class Features:
 
 
 def _recoded(column: Column, own: Column) -> NDArray[np.intp]:
-    """Return a column's codes in the coding of `own`. An unseen number gets the next larger's code, a category -1."""
+    """Re-encode a column with the value codes of `own`. Unseen numbers round up, and unseen categories get -1."""
     if column.values is own.values:
         return column.codes
     codes = {value: code for code, value in enumerate(own.values)}

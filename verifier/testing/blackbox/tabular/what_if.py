@@ -22,7 +22,7 @@ _FEW = 10
 
 @dataclass(frozen=True)
 class Condition:
-    """A condition on one column: a range, allowed `values`, or `shares`, whose remainder goes to the other values."""
+    """A condition on one column: a range, a set of allowed `values`, or the proportions (`shares`) of some values."""
 
     low: float = -inf
     high: float = inf
@@ -44,7 +44,7 @@ class WhatIf:
     written: Mapping[str, Any]
 
     def donors(self, frame: Frame, rng: np.random.Generator) -> tuple[Frame, list[str]]:
-        """Return the data with any what-if values that it lacks written into the nearest rows, and notes about that."""
+        """Return the data, edited so that some rows meet each what-if condition, and notes on the edits."""
         columns, notes = [], []
         for column in frame.columns:
             condition = self.conditions.get(column.name)
@@ -127,7 +127,7 @@ def _value(value: Any, column: Column, is_amount: bool) -> Value:
 
 
 def _extended(column: Column, condition: Condition, rng: np.random.Generator) -> Column | None:
-    """Return the column with the condition's values written into the nearest rows, or None if it has them already."""
+    """Overwrite the cells nearest to meeting the condition so that they meet it. Return None if enough already do."""
     if condition.values or condition.shares:
         wanted: list[Any] = [value for value in condition.values if value not in column.values]
         if not wanted:

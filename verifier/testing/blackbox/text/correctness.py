@@ -44,7 +44,7 @@ def check(task: Task, subject: TextSubject) -> None:
 
 
 def labelled(task: Task, subject: TextSubject) -> list[tuple[Text, dict[str, Any]]]:
-    """Return the labelled texts to test, each with the reference that its case is judged by."""
+    """Return the labelled texts to test, each with its true labels and whether it occurs in the training data."""
     texts = subject.tested
     if not (rows := [row for row in texts.rows if row.labels]):
         raise NotApplicableError("no text has a label")

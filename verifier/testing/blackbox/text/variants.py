@@ -94,7 +94,7 @@ def check(kinds: Sequence[str], task: Task, subject: TextSubject) -> None:
 def rewritten(
     kinds: Sequence[str], sources: Sequence[Source], task: Task, subject: TextSubject, predict: Predict
 ) -> Iterator[dict[str, str]]:
-    """Yield for each source a dict from rewrite to its kind, and store the counts in `task.facts["fates"]`."""
+    """Yield a dict {rewrite: kind} for each text. Count the texts tested and dropped in `task.facts["fates"]`."""
     settings = rewriting.Settings(
         rng=task.rng(),
         level=task.parameters.get("level", 1),

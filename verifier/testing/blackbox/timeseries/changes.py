@@ -58,7 +58,10 @@ def of_change(
     limit: Callable[[float], Limit],
     needs: Sequence[str] = (),
 ) -> Tester:
-    """Build a tester. `limit` makes the gate on `rmse_change` from the threshold; a maximum also binds each window."""
+    """Build a tester that measures how much `change`, applied to each window, alters the forecast's RMSE.
+
+    `limit` turns the threshold into a limit on the overall change. If that is a maximum, each window must meet it too.
+    """
 
     def limits(task: Task) -> list[Limit]:
         gate = limit(task.parameters[threshold.name])
@@ -116,7 +119,8 @@ def _relative(before: float, after: float, least: float) -> float:
 
 
 def _judge(case: Executed, limit: Limit) -> Judgement:
-    """Judge one window. Its RMSE may be near 0 by luck, so the change is relative to at least the series' mean step."""
+    """Judge one window by the relative change of its RMSE."""
+    # The RMSE may be near 0 by luck, so the denominator is at least the series' mean absolute first difference.
     before, after = _errors(case)
     change = _relative(before, after, case.reference["step"])
     if limit.allows(change):

@@ -1,4 +1,4 @@
-"""Tests that the error rises sharply far outside the training range, as it does unless a model rescales its input."""
+"""Tests that the error rises sharply far outside the training range. If it does not, the model may rescale inputs."""
 
 from verifier.testing.blackbox.parameters import Parameter
 from verifier.testing.blackbox.tester import Limit

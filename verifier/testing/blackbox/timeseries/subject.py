@@ -59,7 +59,7 @@ class SeriesLayout(Layout):
         return ["times"] if timed & set(placeholders) else []
 
     def with_other_values(self, sample: Sample) -> Sample:
-        """Return the sample with its values halved. They keep their sign, since some models refuse the other one."""
+        """Return the sample with its values halved. Signs are kept, since some models refuse negative values."""
         return sample | {"history": [point | {"value": point["value"] / 2} for point in sample["history"]]}
 
     def lesson(self, sample: Sample, answer: Any) -> list[dict[str, Any]]:

@@ -48,7 +48,7 @@ Point = dict[str, Any]
 class Window:
     """A history and its true continuation.
 
-    `step` is the mean absolute first difference of its series in the training data, and `span` the range there.
+    `step` and `span` are the mean absolute first difference and the range of the series in the training data.
     """
 
     sample: dict[str, Any]
@@ -117,7 +117,7 @@ def first_window(task: Task, subject: SeriesSubject) -> list[dict[str, Any]]:
 
 
 def _series(task: Task, subject: SeriesSubject) -> list[_Series]:
-    """Return the series to test. With test data, its points are forecast, and earlier training points are history."""
+    """Return the series to forecast: those of the test data, if any, each preceded by its earlier training points."""
     training = _split(task, subject, subject.data)
     tested = training if subject.test_data is None else _split(task, subject, subject.test_data)
     found = []

@@ -37,7 +37,7 @@ _FETCHING = threading.Lock()
 
 @dataclass(frozen=True)
 class Resources:
-    """Finds resources in `folder`, without downloading. With no folder, it downloads them to the user's cache."""
+    """Locates language resources in `folder` or, if that is None, in the user's cache, downloading as needed."""
 
     folder: str | None
 

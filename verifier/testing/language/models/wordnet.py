@@ -36,7 +36,7 @@ class WordNet:
     def are_synonyms(self, one: str, other: str, part: str) -> bool:
         """Return whether the commonest sense of `one` is among the three commonest senses of `other`.
 
-        Rare senses would make "full" a synonym of "good", and nothing shows when `one` is meant in such a sense.
+        Rare senses are ignored, since they would make "full" a synonym of "good" in any context.
         """
         return bool(set(self.senses(one, part)[:1]) & set(self.senses(other, part)[:_USUAL]))
 

@@ -1,7 +1,7 @@
-"""Moves a sentence to another tense, unless something in it fixes its time.
+"""Changes the tense of a sentence, unless a word such as "yesterday" ties it to a time.
 
-A present with a condition, or a question with "do", becomes a future in its main clause. Any other present becomes a
-past in every clause, so that they stay in step. Past states become present, and a past event a present perfect.
+A present-tense sentence with a condition, or a question with "do", gets a future main clause. In any other, all clauses
+move to the past. In a past-tense sentence, states move to the present and events to the present perfect.
 """
 
 from collections.abc import Sequence
@@ -104,7 +104,7 @@ def _is_plain(verb: Token) -> bool:
 
 
 def _is_remark(finite: Token) -> bool:
-    """Return whether the verb refers to the moment of speaking, as "I think" and "can you" do in any context."""
+    """Return whether the verb is in a phrase like "I think" or "can you", whose tense must stay the present."""
     verb = verb_of(finite)
     speaker = subject.lower_ if (subject := subject_of(verb)) is not None else ""
     if finite.tag_ == "MD" and speaker == "you" and grammar.is_inverted(finite):

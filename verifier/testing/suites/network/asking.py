@@ -65,7 +65,8 @@ def open_model(settings: Mapping[str, Any], layout: Layout, folder: str) -> Mode
             left.set()
 
     def doing(question: Sample) -> str:
-        """Return the latest progress line. Known bounds stay until newer come: a cancelled proof leaves no more."""
+        """Return the request's latest progress line, preferring the latest that has probability bounds."""
+        # If the proof is cancelled, these bounds are all that is left of it.
         name = question["command"]
         with suppress(OSError):
             line = Path(scratch.name, name).read_text()

@@ -34,7 +34,7 @@ def with_scale(found: extents.Extent, scale: str | None) -> Extent:
 
 
 def read_extent(onnx: str, outputs: Any, settings: Mapping[str, Any]) -> Extent:
-    """Read the data's range for a preview, before any request runs. The network gives the shape of an example."""
+    """Return the range of the values in a data file. The network is loaded only for the shape of its input."""
     from verifier.api import examples
     from verifier.api.models import read_model
 

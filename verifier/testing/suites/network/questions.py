@@ -33,7 +33,7 @@ def result_of(cases: Iterable[Executed]) -> Mapping[str, Any] | None:
 
 
 def asked(case: Executed) -> list[Any]:
-    """Return a key that is equal for equal requests. Input files count by their hashes, and output files not at all."""
+    """Return a key that identifies the case's request, using its input files' hashes and ignoring its output files."""
     (question,) = case.samples
     # A Command gives its words in one order and spelling, however they were stored.
     command = command_of(question | {"writes": []})

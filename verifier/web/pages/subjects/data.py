@@ -40,7 +40,7 @@ def _given(setup: Setup) -> dict[str, Any]:
 
 
 def _use_field(column: str) -> str:
-    """Name the form field for a column's role. Using the name, not the position, makes outdated forms safe."""
+    """Return the name of the form field for a column's role. It uses the column's name, as positions may change."""
     return f"use.{quote(column, errors='replace')}"
 
 
@@ -119,7 +119,7 @@ def set_data(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _set_table(service: ProjectService, setup: Setup, form: Form) -> str:
-    """Save the data form and return the next page. That is `data` again if there are new columns to confirm."""
+    """Save the data form, and return the next page: `data` again, to confirm the columns, if the file changed."""
     before, old, revision = setup.document["subject"], described_of(service, setup), Revision(service, setup)
     given = form.values(_data_keys(setup), _given(setup))
     if "data" not in given:
@@ -141,7 +141,7 @@ def _set_table(service: ProjectService, setup: Setup, form: Form) -> str:
 
 
 def _set_inputs(service: ProjectService, setup: Setup, form: Form) -> str:
-    """Save a network's data form and return the next page: `data` again if it needs a scale or has notices."""
+    """Save a network's data form and return the next page, or `data` again if there are warnings to show."""
     before, revision = setup.document["subject"], Revision(service, setup)
     revision.subject = given = form.values(_data_keys(setup), before)
     notices = []

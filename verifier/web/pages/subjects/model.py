@@ -79,7 +79,7 @@ def model(service: Work, number: int, since: int | None = None) -> Response:
 
 @router.post("/model")
 def set_model(service: Work, number: int, sent: Sent) -> Response:
-    """Save or try the model settings. Settings that fail the trial stay in the form and replace no saved model."""
+    """Save the model form, or first send a test request. If that request fails, a saved model is not replaced."""
     (setup, sent, failure), given, trial = received(service, number, sent, _stored), None, None
     try:
         if failure:
@@ -101,7 +101,7 @@ def set_model(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _entered(service: ProjectService, setup: Setup, sent: FormData) -> tuple[dict[str, Any], Memory]:
-    """Return the [model] keys entered for the chosen source, and a memory that keeps those of the other sources."""
+    """Return the form's [model] keys for the chosen source (URL, ONNX or Python), and a Memory with the other keys."""
     source, memory = sent.get("source", "onnx"), Memory.read(setup.folder)
     parts: Mapping[str, Sequence[str]] = {"url": _OF_A_URL, "onnx": ("onnx", "output"), "python": ("python",)}
     idle = {key for name, keys in parts.items() if name != source for key in keys}

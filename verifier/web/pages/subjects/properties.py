@@ -30,7 +30,7 @@ router = APIRouter()
 
 
 def _gates(declaration: Declaration, given: Mapping[str, Any]) -> list[Parameter]:
-    """Return a numeric form parameter for each metric, and for each sub-metric that already has a limit."""
+    """Return a number field for each metric's limit, and for limits already set on ones like `disparate_impact.sex`."""
     meanings = {metric.name: metric.description for metric in declaration.metrics}
     parts = (name for side in SIDES for name in side_of(given, side, declaration) if name not in meanings)
     return [Parameter(name, "number", text) for name, text in (meanings | dict.fromkeys(parts, "")).items()]
@@ -61,7 +61,7 @@ def _cards(service: ProjectService, setup: Setup, sent: FormData | None) -> list
 
 
 def _stored(service: ProjectService, setup: Setup) -> Stored:
-    """Return the page's saved field values, with the model and data so that changing those outdates the form."""
+    """Return the saved values of the page's fields, and the model and data, to detect a form that is out of date."""
     cards, document = _cards(service, setup, None), setup.document
     fields = [each for card in cards for each in chain(card["fields"], *card["gates"])]
     return texts_of(fields) | {
@@ -120,7 +120,7 @@ def set_properties(service: Work, number: int, sent: Sent) -> Response:
 
 
 def _entered(service: ProjectService, setup: Setup, form: Form) -> tuple[dict[str, Any], Memory]:
-    """Return the settings of the selected properties, and a memory that keeps those of all the others."""
+    """Return the form's settings for the ticked properties, and a Memory with those for the unticked ones."""
     memory = Memory.read(setup.folder).forgetting(["properties"])
     known, ticked = memory.unticked | setup.document.get("properties", {}), form.texts("property")
     declared = {each.name: each for each in service.checks.declarations(setup.type)}

@@ -1,7 +1,6 @@
 """Merges a submitted form with settings that changed after it was shown, such as in another tab.
 
-Each form carries the settings that it was drawn from. Comparing with those tells the user's own edits from values that
-are merely out of date.
+A hidden field of each form holds the settings as they were when it was shown. That is the base of a three-way merge.
 """
 
 import json
@@ -31,7 +30,7 @@ def hidden_field(stored: Stored) -> tuple[str, str]:
 
 
 def merged_with_saved(sent: FormData, stored: Stored) -> tuple[FormData, InputError | None]:
-    """Merge the user's edits into the saved settings. Also return an error if those changed under the form."""
+    """Merge the form's edits with the saved settings. Also return an error if the form was out of date."""
     form = Form(sent=sent)
     if not (written := form.texts(_FIELD)):
         return sent, None

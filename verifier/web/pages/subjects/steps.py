@@ -73,7 +73,8 @@ def _unusable(service: ProjectService, setup: Setup) -> Iterator[str]:
 
 
 def _missing_columns(service: ProjectService, setup: Setup) -> Iterator[str]:
-    """Yield a notice for each setting that names a missing column. Dropping the setting would weaken the test."""
+    """Yield a notice for each setting that names a column which the data lacks."""
+    # Such a setting is not dropped automatically, since that would weaken the test.
     if (described := described_of(service, setup)) is None:
         return
     document = setup.document
@@ -90,7 +91,7 @@ def _missing_columns(service: ProjectService, setup: Setup) -> Iterator[str]:
 
 
 def earlier_of(service: ProjectService, setup: Setup, number: int | None) -> tuple[int, list[str]] | None:
-    """Return `number` and how the subject has changed since that collection ran, or None if it has not."""
+    """Return `number` and the changes to the subject's settings since that suite execution, or None if none."""
     origin = None if number is None else launching.origin(service, archive.collection(service, number))
     if number is None or origin is None or origin[0].id != setup.id:
         return None
@@ -104,9 +105,9 @@ def received(
     sent: FormData,
     stored_of: Callable[[ProjectService, Setup], stale.Stored],
 ) -> tuple[Setup, FormData, Exception | None]:
-    """Store a form's uploads first, so that an error elsewhere does not lose them. Return (subject, form, error).
+    """Save a form's uploads, merge it with the saved settings, and return (subject, form, error or None).
 
-    `stored_of` gives the step's fields as they are stored now, which tells whether the form is out of date.
+    Uploads are saved first, so that an error in another field does not lose them. `stored_of` returns the saved values.
     """
     setup, stored, error = service.workspace.setup(number), {}, None
     for name, file in sent.multi_items():
@@ -129,7 +130,7 @@ def described_of(service: ProjectService, setup: Setup) -> Described | None:
 
 
 def form_of(service: ProjectService, setup: Setup, sent: FormData | None) -> Form:
-    """Return a form that offers the subject's files and columns. For text data, column names must be typed."""
+    """Return a form whose menus list the subject's files and, for tables and time series, its columns."""
     described = described_of(service, setup) if setup.type in ("tabular", "timeseries") else None
     columns = described["names"] if described else []
     return Form(columns, [each for path in setup.files for each in _with_sheets(setup, path)], sent)

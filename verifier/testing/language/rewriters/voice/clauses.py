@@ -46,7 +46,7 @@ class Clause(NamedTuple):
 
 
 def roles_of(verb: Token) -> tuple[Token, Token] | None:
-    """Return the subject and the object (the first of two) or passive agent of a finite verb, or None."""
+    """Return a finite verb's subject and its first object (in the passive, its agent), or None if one is missing."""
     first = next(iter(children(verb, *grammar.AUXILIARIES)), verb)
     is_bare = first == verb and verb.dep_ == "ccomp" and lemma_of(verb.head) in CAUSATIVE
     if verb.pos_ != "VERB" or lemma_of(verb) in _NO_PASSIVE or first.tag_ not in grammar.FINITE or is_bare:
@@ -84,7 +84,7 @@ def _is_thing(noun: Token | None) -> bool:
 
 
 def trailing_of(clause: Clause) -> Span:
-    """Return a second object and short phrases like "back" or "to a friend", which read better before the agent."""
+    """Return the words that go before "by ..." in the passive: a second object, or a phrase like "to a friend"."""
     start = clause.other.end if clause.other.root.dep_ == "dative" else clause.span.end
     end = clause.span.end
     phrases = [each for each in children(clause.verb, "advmod", "prep") if each.i >= end]

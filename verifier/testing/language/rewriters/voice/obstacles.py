@@ -82,7 +82,7 @@ def _is_simple(clause: Clause) -> bool:
 
 
 def _is_leant_on(clause: Clause) -> bool:
-    """Return whether later words depend on the clause's form: "and I didn't", "as a child", "up", or a conjunct."""
+    """Return whether a change of voice would break the words after the clause, as in "... and I didn't"."""
     verb, rest = clause.verb, clause.verb.doc[trailing_of(clause).end :]
     echoes = any(
         (lemma_of(each) == "do" or each.tag_ == "MD") and each.dep_ != "aux" and child(each, "dobj") is None
@@ -95,7 +95,7 @@ def _is_leant_on(clause: Clause) -> bool:
 
 
 def _is_misparsed(clause: Clause) -> bool:
-    """Return whether the parse is doubtful, as for capitals, "see them open it" and "cards that hold money"."""
+    """Return whether the clause is of a kind that the parser often gets wrong, such as "see them open it"."""
     verb, subject, doc = clause.verb, clause.subject, clause.verb.doc
     before = doc[subject.start - 1].pos_ if subject.start else ""
     is_relative = subject.root.lower_ == "that" and before in ("NOUN", "PROPN", "PRON", "ADP", "ADV")
@@ -108,7 +108,7 @@ def _is_misparsed(clause: Clause) -> bool:
 
 
 def _tears_a_phrase(clause: Clause) -> bool:
-    """Return whether moving the object would split a phrase ("the sequel | to it") or drag "for me" along."""
+    """Return whether the parsed object stops short ("the sequel" of "the sequel to it") or runs on ("it for me")."""
     other, lemma = clause.other, lemma_of(clause.verb)
     following = other.doc[other.end : other.end + 2]
     is_cut = len(following) == 2 and following[0].tag_ == "IN" and following[0].lower_ == "to"
@@ -161,7 +161,7 @@ def _is_set_phrase(clause: Clause) -> bool:
 
 
 def _stands_alone(other: Token, clause: Clause) -> bool:
-    """Return whether another verb of the clause can do without the old subject, or can have it repeated."""
+    """Return whether the dependent verb `other` stays grammatical when a change of voice replaces the subject."""
     if child(other, *grammar.SUBJECTS) is not None or other.lower_ == "using":
         return True
     if other.dep_ == "conj":
