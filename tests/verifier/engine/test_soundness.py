@@ -53,7 +53,6 @@ from verifier.engine.kernels.bounds import Kernel
 from verifier.engine.kernels.lanes import LANES
 from verifier.engine.kernels.lowering import lowered
 from verifier.engine.kernels.screen import GRID, Screen
-from verifier.engine.kernels.values import ValueKernel
 from verifier.engine.rounding_errors import with_error
 from verifier.engine.zonotopes import Twin, propagate
 
@@ -153,7 +152,7 @@ def zonotopes(graph, boxes, rng, truth, *, cap):
 
 def compiled_zonotopes(graph, boxes, rng, truth):
     scales, norm = steps(rng)
-    found, *_ = Kernel(lowered(rectified(graph)), scales, norm)(*boxes.centred())
+    found, *_ = Kernel(lowered(rectified(graph)), len(scales)).differences(*boxes.centred(), scales, norm)
     assert np.isfinite(found.radius).all()
 
     def claim(box, x, x_prime):
@@ -190,7 +189,8 @@ def crown(graph, boxes, rng, truth, **options):
 
 
 def compiled_crown(graph, boxes, rng, truth):
-    return above_linear_bounds(ValueKernel(lowered(rectified(graph)), 3)(*boxes.centred())[0], boxes, truth)
+    found, _ = Kernel(lowered(rectified(graph)), 3).lower_bounds(*boxes.centred())
+    return above_linear_bounds(found, boxes, truth)
 
 
 def alpha_beta_crown(graph, boxes, rng, truth, *, norm=None, xp=np):

@@ -19,15 +19,13 @@ from verifier.engine.kernels.lowering import fits_kernel, lowered
 from verifier.engine.workers import Workers
 
 if TYPE_CHECKING:
-    from verifier.engine.kernels.values import ValueKernel
+    from verifier.engine.kernels.bounds import Kernel
 
 _MOST_INPUTS = 12
 _MOST_SUBPROBLEMS = 1 << 21
 _TASK_CELLS, _TASK_SUBPROBLEMS = 256, 1 << 14
 _MOST_POINTS = 1024
-_SLOPE_WEIGHT = (
-    0.05  # the weight of an input's slope in its branching score, beside its influence on relaxations
-)
+_SLOPE_WEIGHT = 0.05  # of an input's slope in its branching score, beside its influence on relaxations
 
 
 def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, workers: Workers) -> None:
@@ -54,7 +52,7 @@ class _Cells:
     """Splits and bounds subproblems, each a cell (input sub-box) and a goal. It takes all at once, sorted by cell."""
 
     def __init__(
-        self, kernel: "ValueKernel", conditions: Conditions, box: Interval, sides: Array, workers: Workers
+        self, kernel: "Kernel", conditions: Conditions, box: Interval, sides: Array, workers: Workers
     ) -> None:
         self._kernel, self._conditions, self._sides, self._workers = kernel, conditions, sides, workers
         self._boxes = box[None]
@@ -94,7 +92,7 @@ class _Cells:
     def _still_open(self, problems: Array) -> tuple[Array, float]:
         first = problems["cell"][0]
         centres, reaches = self._boxes[first : problems["cell"][-1] + 1].centred()
-        bounds, operations = self._kernel(centres, reaches)
+        bounds, operations = self._kernel.lower_bounds(centres, reaches)
         with np.errstate(all="ignore"):
             limits = self._conditions.limits(bounds.least)
             at = problems["cell"][:, None] - first, self._sides[problems["goal"]]
@@ -114,9 +112,9 @@ class _Cells:
         return problems[open_], priced(calls=100, bound_multiply_adds=operations, **counts)
 
 
-def _kernel(graph: Graph) -> "ValueKernel":
-    from verifier.engine.kernels.values import ValueKernel
+def _kernel(graph: Graph) -> "Kernel":
+    from verifier.engine.kernels.bounds import Kernel
 
-    kernel = ValueKernel(lowered(graph), graph.input_size)
-    kernel(*np.zeros((2, 0, graph.input_size)))  # compiles, or loads from the cache
+    kernel = Kernel(lowered(graph), graph.input_size)
+    kernel.lower_bounds(*np.zeros((2, 0, graph.input_size)))  # compiles, or loads from the cache
     return kernel

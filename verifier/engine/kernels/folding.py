@@ -58,6 +58,7 @@ class Packed(NamedTuple):
             active=np.empty(neurons + 3, dtype=np.int64),
             sides=np.empty((symbols + 2, 2 * width)),
             pulls=np.empty((symbols, inputs)),
+            influence=np.empty(inputs),
         )
 
 
@@ -77,6 +78,7 @@ class State(NamedTuple):
     active: Array  # this layer's active sources
     sides: Array  # (symbol, 2 * neuron of `open_`): each form and its negation, during back-substitution
     pulls: Array  # (symbol, input): each input's share in the range of an unstable ReLU's argument
+    influence: Array  # (input): the sum of `pulls` over the unstable ReLUs
 
 
 OFF, ON = -1, 0

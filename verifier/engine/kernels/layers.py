@@ -61,7 +61,7 @@ class OutputBounds(NamedTuple):
 
 
 def differences(layers: list[Layer], centre: Array, reach: Array, scales: Array, norm: Norm) -> Differences:
-    """Bound f(x') - f(x) on one box as `bounds.Kernel` does, ignoring rounding. All layers but the last have ReLUs."""
+    """Bound f(x') - f(x) on one box as the compiled kernel does, ignoring rounding. Each hidden layer has ReLUs."""
     inputs, folded = len(centre), _Folded(layers, centre, reach)
     steps = np.zeros((folded.width, folded.width))  # the difference of each symbol, over (unused, e, noise)
     steps[1 : 1 + inputs, 1 : 1 + inputs] = np.diag(scales)
@@ -77,7 +77,7 @@ def differences(layers: list[Layer], centre: Array, reach: Array, scales: Array,
 
 
 def lower_bounds(layers: list[Layer], centre: Array, reach: Array) -> OutputBounds:
-    """Compute the linear lower bounds that `values.ValueKernel` gives for one box, ignoring rounding."""
+    """Compute the linear lower bounds that the compiled kernel gives for one box, ignoring rounding."""
     inputs, folded = len(centre), _Folded(layers, centre, reach)
     sides = np.vstack([folded.outputs, -folded.outputs])
     uppers, influence = map(np.array, zip(*(folded.substituted(-side) for side in sides), strict=True))

@@ -57,7 +57,7 @@ class SlopeBounder(Bounder):
 
             question = self._question
             assert question.rectified is not None
-            kernel = Kernel(lowered(question.rectified), question.step_scales, question.norm)
+            kernel = Kernel(lowered(question.rectified), self._graph.input_size)
             self._by_kernel(kernel, question.law.support[None][:0])  # compiles, or loads from the cache
             return kernel
 
@@ -81,7 +81,9 @@ class SlopeBounder(Bounder):
 
         question, (centres, reaches) = self._question, boxes.centred()
         few = most_listable(self._graph.input_size, self._graph.output_size)
-        found, folds, operations = kernel(centres, reaches, few)
+        found, folds, operations = kernel.differences(
+            centres, reaches, question.step_scales, question.norm, few
+        )
         bound, steep = gain_above(found.matrix, found.radius, question.norm), boxes.rearranged(np.copy)
         seconds, candidates = priced(calls=20, boxes=len(boxes), bound_multiply_adds=operations), []
         if few:

@@ -24,7 +24,7 @@ from verifier.search.targets.target import Target
 from verifier.search.witness import Candidate
 
 if TYPE_CHECKING:
-    from verifier.engine.kernels.values import ValueKernel
+    from verifier.engine.kernels.bounds import Kernel
 
 _KEPT_KERNELS = 32
 _SLOPE_WEIGHT = 0.05
@@ -37,16 +37,16 @@ class ValueBounder(Bounder):
         _ = self._kernel_of
 
     @cached_property
-    def _kernel_of(self) -> Callable[[Target], "ValueKernel"]:
+    def _kernel_of(self) -> Callable[[Target], "Kernel"]:
         graph = self._question.rectified
         assert graph is not None
 
-        def load() -> Callable[[Target], "ValueKernel"]:
-            from verifier.engine.kernels.values import ValueKernel
+        def load() -> Callable[[Target], "Kernel"]:
+            from verifier.engine.kernels.bounds import Kernel
 
-            ValueKernel(lowered(Graph((1,))), 1)(*np.zeros((2, 0, 1)))  # compiles, or loads from the cache
+            Kernel(lowered(Graph((1,))), 1).lower_bounds(*np.zeros((2, 0, 1)))  # compiles, or loads the cache
             return lru_cache(_KEPT_KERNELS)(
-                lambda target: ValueKernel(lowered(target.after(graph)), graph.input_size)
+                lambda target: Kernel(lowered(target.after(graph)), graph.input_size)
             )
 
         return self.workers.compiled(load)
@@ -91,7 +91,7 @@ class ValueBounder(Bounder):
         return BoxBounds(values == 0, unstable, none, points, candidates, seconds, share=share)
 
     def _by_kernel(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:
-        linear, operations = self._kernel_of(target)(*boxes.centred())
+        linear, operations = self._kernel_of(target).lower_bounds(*boxes.centred())
         return linear, priced(bound_multiply_adds=operations)
 
     def _by_crown(self, target: Target, boxes: Interval) -> tuple[OutputBounds, float]:

@@ -20,7 +20,7 @@ from verifier.engine.kernels.vertices import Folds, steep_regions
 def listed(graph, box, norm="inf", k=0.0, scales=None, most_work=10**9):
     scales = np.ones(len(box)) if scales is None else scales
     centres, reaches = box[None].centred()
-    _, folds, _ = Kernel(lowered(graph), scales, norm)(centres, reaches, 40)
+    _, folds, _ = Kernel(lowered(graph), len(scales)).differences(centres, reaches, scales, norm, 40)
     if not 0 < folds.cases[0] <= 40:
         return None
     steep, _ = steep_regions(Folds(*folds), centres, reaches, scales, norm, k, most_work)
