@@ -7,6 +7,7 @@ and the other fields are for the brancher and the bounder: a box of inputs, say,
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -54,6 +55,12 @@ class BranchAndBound(Generic[Found]):
         children = np.concatenate([still_open for still_open, _ in results])
         self.frontier.replace(children)
         return children, [found for _, found in results]
+
+
+def in_tasks(parents: Array, size: float) -> list[Array]:
+    """Divide subproblems into tasks that bound about `size` each. One that is bounded already gives two children."""
+    children = len(parents) + parents["bounded"].sum()
+    return np.array_split(parents, min(len(parents), ceil(children / size)))
 
 
 def _expanded(branch: Branch, bound: Bound[Found], parents: Array) -> tuple[Array, Found]:

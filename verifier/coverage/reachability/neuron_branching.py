@@ -6,7 +6,7 @@ import numpy as np
 
 from frontends.ir import Array
 from verifier.coverage.reachability.goals import Goals, easiest
-from verifier.engine.branch_and_bound import BestFirst, Bound, BranchAndBound
+from verifier.engine.branch_and_bound import BestFirst, Bound, BranchAndBound, in_tasks
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.neuron_splits import Clauses, Findings, NeuronSplits
 from verifier.engine.workers import Workers
@@ -23,16 +23,15 @@ def branch_on_neurons(crown: Crown, limits: Array, goals: Goals, workers: Worker
 
     def spread(work: Bound[Findings], parents: Array) -> Iterator[tuple[Array, Findings]]:
         size = np.clip(_TASK_SECONDS / splits.seconds, 1, crown.forms_at_once)
-        tasks = 1 + int((len(parents) + parents["bounded"].sum()) / size)
-        return workers.map(work, np.array_split(parents, min(len(parents), tasks)))
+        return workers.map(work, in_tasks(parents, size))
 
     first = np.flatnonzero(goals.open)[: max(0, min(int(goals.seconds_left / 2 / splits.seconds), most))]
     frontier = BestFirst(splits.roots(first))
     search = BranchAndBound(frontier, splits.branch, splits.bound, spread)
     while len(pursued := frontier.open["clause"]):
         left, found = search.step(len(pursued))
-        points, reached, leaves = (np.concatenate([each[field] for each in found]) for field in range(3))
-        goals.spent += sum(each.seconds for each in found)
+        points, reached, leaves, _, seconds = Findings.joined(found)
+        goals.spent += seconds
         goals.try_points(points[np.unique(reached, return_index=True)[1]])
         stuck[_unsolved(splits, leaves, goals)] = True
         goals.rule_out(np.setdiff1d(pursued[~stuck[pursued]], left["clause"]))

@@ -4,6 +4,7 @@ A subproblem is one clause (a conjunction of inequalities) with the signs of som
 if a convex combination of the inequalities, the *mix*, fails everywhere. Gradient ascent tunes mix, alpha and beta.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,17 @@ class Findings(NamedTuple):
     bounded: int
     """The number of subproblems that were bounded."""
     seconds: float
+
+    @classmethod
+    def joined(cls, parts: Sequence["Findings"]) -> "Findings":
+        points, clauses, leaves, bounded, seconds = zip(*parts, strict=True)
+        return cls(
+            np.concatenate(points),
+            np.concatenate(clauses),
+            np.concatenate(leaves),
+            sum(bounded),
+            sum(seconds),
+        )
 
 
 class NeuronSplits:

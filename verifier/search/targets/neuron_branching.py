@@ -7,7 +7,7 @@ import numpy as np
 from domains.rounding import Array
 from frontends.ir.rectify import with_relus
 from verifier.costs import priced
-from verifier.engine.branch_and_bound import Bound, BranchAndBound, DepthFirst
+from verifier.engine.branch_and_bound import Bound, BranchAndBound, DepthFirst, in_tasks
 from verifier.engine.crown.bounds import Crown
 from verifier.engine.crown.inputs import BallsInBoxes, Boxes
 from verifier.engine.crown.neuron_splits import Findings, NeuronSplits
@@ -66,9 +66,9 @@ class _Root:
             more = (state.stride(self._spent) - 1) * SLICE_SECONDS if frontier.bytes < _MOST_BYTES / 8 else 0
             tasks = _TASKS + int(more / self._task_seconds)
             children, found = search.step(max(1, tasks * self._task_size // 2))
-            points, reached, leaves = (np.concatenate([each[field] for each in found]) for field in range(3))
-            state.subproblems += sum(each.bounded for each in found)
-            self._spent += (seconds := sum(each.seconds for each in found))
+            points, reached, leaves, bounded, seconds = Findings.joined(found)
+            state.subproblems += bounded
+            self._spent += seconds
             yield seconds + self._try(points, reached)
             if self._crown.is_rough and len(children) + len(leaves):
                 return False
@@ -82,9 +82,8 @@ class _Root:
         return not stuck
 
     def _spread(self, work: Bound[Findings], parents: Array) -> Iterator[tuple[Array, Findings]]:
-        count = min(len(parents), -(-(len(parents) + parents["bounded"].sum()) // self._task_size))
-        tasks = np.array_split(parents, count)
-        return self._state.workers.spread("cases", work, tasks, count * self._task_seconds)
+        tasks = in_tasks(parents, self._task_size)
+        return self._state.workers.spread("cases", work, tasks, len(tasks) * self._task_seconds)
 
     def _try(self, points: Array, clauses: Array) -> float:
         """Test as counterexamples the points where the relaxation satisfies `clauses`. Return estimated seconds."""
