@@ -1,9 +1,9 @@
 """Compares the question in a certificate with the question that the caller of `check` expects."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from frontends.errors import InputError
 from frontends.network import Network
@@ -13,12 +13,34 @@ from verifier.api.inputs import distribution_of
 from verifier.api.requests.shared import Distance
 from verifier.properties.labels.decision import Decision
 
-_FIELDS = {  # what each property's question states, besides eps and the distribution
-    "lipschitz": ("k", "delta", "norm", "input_units", "output_units", "fixed"),
-    "label": ("decision", "delta", "norm", "input_units", "fixed"),
-    "global": ("decision", "delta", "norm", "input_units", "fixed"),
-    "local": ("decision", "delta", "norm", "input_units", "fixed", "rows"),
-    "spec": ("specification",),
+
+class _Kind(NamedTuple):
+    """What `check` compares for one property."""
+
+    fields: tuple[str, ...]
+    """What its question states, besides eps and the distribution."""
+    implied_by: str | None = None
+    """An argument that only this property takes, so that giving it names the property."""
+    needs_eps: bool = False
+    """Whether its command requires eps. Otherwise an eps that is left out means 0."""
+    defaults: Callable[[Mapping[str, Any], Mapping[str, Any]], dict[str, Any]] = lambda question, expected: {}
+    """Returns what its command assumes for other arguments that are left out."""
+
+
+_NEAR = ("delta", "norm", "input_units")
+_KINDS = {
+    "lipschitz": _Kind(("k", *_NEAR, "output_units", "fixed"), implied_by="k", needs_eps=True),
+    "label": _Kind(("decision", *_NEAR, "fixed"), needs_eps=True),
+    "global": _Kind(("decision", *_NEAR, "fixed")),
+    "local": _Kind(
+        ("decision", *_NEAR, "fixed", "rows"),
+        defaults=lambda question, _: {"rows": question["distribution"].get("rows")},
+    ),
+    "spec": _Kind(
+        ("specification",),
+        implied_by="specification",
+        defaults=lambda _, expected: {"distribution": {"kind": "region"}} if expected.get("eps") else {},
+    ),
 }
 _STATED = ("property", "eps", "k", "delta", "norm", "rows")
 _DEFAULTS: dict[str, Any] = {"norm": "inf", "input_units": None, "output_units": None}
@@ -26,10 +48,10 @@ _DEFAULTS: dict[str, Any] = {"norm": "inf", "input_units": None, "output_units":
 
 def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
     """Return only the fields that the checker reads, so that no name or description is reported as checked."""
-    question = {name: stated[name] for name in ("property", "eps", *_FIELDS[stated["property"]])}
+    question = {name: stated[name] for name in ("property", "eps", *_KINDS[stated["property"]].fields)}
     if "specification" in question:
         question["specification"] = {"sha256": stated["specification"]["sha256"]}
-    measured = "specification" not in question or stated["eps"]
+    measured = "delta" in question or stated["eps"]  # a worst case over single inputs needs no distribution
     return question | {"distribution": _parameters(stated["distribution"]) if measured else None}
 
 
@@ -54,18 +76,17 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
         "decision": "argmax" if own is None else own.rule or "own",
         "fixed": sanity.flags_of(distribution_of(given["inputs"], network), network.input_size),
     }
-    if "k" not in question and given["property"] != "label":
+    kind = _KINDS[question["property"]]
+    # Without a word on the property, leaving out eps asks for the worst case, which a chance of eps > 0 is not.
+    if not (kind.needs_eps and (kind.implied_by or given["property"])):
         defaults["eps"] = 0.0
-    if "specification" in expected and expected.get("eps"):
-        defaults["distribution"] = {"kind": "region"}
-    if "rows" in question:
-        defaults["rows"] = question["distribution"].get("rows")
+    defaults |= kind.defaults(question, expected)
     return expected | {n: value for n, value in defaults.items() if n in question and n not in expected}
 
 
 def unmatched(question: Mapping[str, Any], expected: Mapping[str, Any]) -> tuple[str, ...]:
     """Return the question's fields that had no expected value. A k or a specification implies the property."""
-    implied = {"property"} if {"k", "specification"} & expected.keys() else set()
+    implied = {"property"} if _KINDS[question["property"]].implied_by in expected else set()
     unused = {"distribution"} if question["distribution"] is None else set()
     return tuple(name for name in question if name not in {*expected, *implied, *unused})
 
