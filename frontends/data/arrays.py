@@ -89,7 +89,7 @@ def memory_examples(values: Any, name: str, shape: Shape) -> Examples:
 
 
 def whole_array(name: str, opener: Opener, member: str | None) -> NDArray[Any]:
-    """Read labels from a .npy file, or from a .npz array: `member`, the only array, or the one named like labels."""
+    """Read labels from a .npy or .npz file. `member` defaults to the only array, or to one named like `y`."""
     if (headers := _headers(name, opener)) is not None and member not in headers:
         named = [key for key in headers if member is None and (len(headers) == 1 or _is_labels(key))]
         if len(named) != 1:
@@ -176,7 +176,10 @@ def _choose(headers: dict[str, _Header], name: str, shape: Shape, member: str | 
 
 
 def _layout(stored: Shape, model: Shape) -> tuple[Shape, Shape | None, str] | None:
-    """Return the `view` and `axes` of a Form that maps stored examples to the model's shape, and a note, or None."""
+    """Return how to fit an array of shape `stored` to the `model` input shape, or None if it does not fit.
+
+    The result is the shape of one example, the transposition to apply to a batch, and a note for the user.
+    """
     wanted = squeezed(model)
     for example in (squeezed(stored[1:]), squeezed(stored)):
         if prod(example) != prod(model):
@@ -193,7 +196,7 @@ def _layout(stored: Shape, model: Shape) -> tuple[Shape, Shape | None, str] | No
 
 
 def _form(header: _Header, name: str, shape: Shape) -> tuple[int, Form, tuple[str, ...]]:
-    """Return the number of examples in an array, how they are stored, and notes that tell the user so."""
+    """Return the number of examples in an array, their stored layout, and notes on that layout for the user."""
     if header.dtype.hasobject:
         raise InputError(
             f"{name} holds pickled objects, which are never loaded; save a plain array of real numbers"

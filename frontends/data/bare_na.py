@@ -21,13 +21,13 @@ def are_codes(cells: Collection[str]) -> bool:
 
 
 class BareNA:
-    """Finds a table's unquoted NA cells, R's missing values, in the raw text, since the csv module hides quotes."""
+    """Finds a table's unquoted NA cells, which are R's missing values. It reads the raw text, as `csv` drops quotes."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
 
     def are_quoted(self, cells: Iterable[str]) -> bool:
-        """Return whether a column's other texts are quoted even where CSV needs no quotes, as in R's files."""
+        """Return whether the file quotes this column's cells even where CSV needs no quotes, as R does."""
         plain = (cell for cell in cells if cell not in ("", NA) and not _NEEDS_QUOTES.search(cell))
         cell = next(plain, None)
         return self._text.startswith('"') if cell is None else f'"{cell}"' in self._text

@@ -48,7 +48,7 @@ def shown_kind(counts: Mapping[str, int], hint: Hint | None) -> Kind:
 
 
 def _are_few(cells: list[str], counts: Mapping[str, int]) -> bool:
-    """Return whether these cells are rare in a column of three or more: one cell, or up to four and a tenth."""
+    """Return whether `cells` are rare in a column of 3 or more rows: in one row, or in at most 10% and 4 rows."""
     total = sum(counts.values())
     return total > 2 and sum(map(counts.__getitem__, cells)) <= min(max(total // 10, 1), _FEW)
 
@@ -72,6 +72,6 @@ def _are_slips(words: list[str], padded: list[str], counts: Mapping[str, int], *
 
 
 def _is_decorated(word: str) -> bool:
-    """Return whether a word is a number in a form that is not read: (1.5), 1.5-, $3, 15%, inf, full-width digits."""
+    """Return whether the text is a number in an unsupported notation, such as (1.5), 1.5-, $3, 15% or inf."""
     bare = normalize("NFKC", word).strip("()-$€£% ")
     return is_infinite(word) or (is_number(bare) and not bare.isalpha())

@@ -41,7 +41,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Form:
-    """The layout of stored examples. For the model they are reshaped to (rows, *view) and transposed by `axes`."""
+    """The layout of examples in their file. Reshaping to (rows, *view) and transposing by `axes` gives the model's."""
 
     dtype: np.dtype[Any]
     shape: Shape

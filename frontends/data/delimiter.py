@@ -1,7 +1,7 @@
-"""Detects a table's delimiter.
+"""Detects a table's delimiter. A "mark" here is a character that may be the delimiter.
 
-`csv.Sniffer` tells whether a mark is evenly spread over the rows. It cannot choose alone: decimal commas and the space
-in a timestamp are even too, while a title or one faulty row makes the delimiter of a short file uneven.
+`csv.Sniffer` only tells whether a mark occurs equally often in each row, which is not enough. Decimal commas and the
+space in a timestamp pass that test, while a title or one faulty row makes the true delimiter of a short file fail it.
 """
 
 import csv
@@ -46,16 +46,17 @@ def has_content(cells: list[str]) -> bool:
 
 
 def _are_amounts(name: str, lines: list[str]) -> bool:
-    """Return whether the lines are one named column of numbers like `1 200,5`. `x y` over `148 466` is two columns."""
+    """Return whether `lines` are a single column of numbers, such as `1 200,5`, below the header line `name`."""
+    # The header `x y` above `148 466` shows two columns, and not a space between thousands.
     if "," in name or all(_TWO_WORDS.fullmatch(line) for line in (name, *lines)):
         return False
     return bool(lines) and all(is_number(line) or is_missing(line.strip('"')) for line in lines)
 
 
 def _outlines(lines: list[str]) -> list[str]:
-    """Return the rows without the characters that cannot be delimiters.
+    """Return the lines with everything removed that could mislead the search for the delimiter.
 
-    Each quoted text becomes a zero. Comments, a title above a blank line and tabs that only pad are left out.
+    Each quoted cell becomes a 0. Comments, a title above a blank line and tabs that only pad are left out.
     """
     text = re.sub("[\"']", "", _QUOTED_CELL.sub("0", "".join(lines))).strip("\n")
     title, _, below = text.partition("\n\n")
@@ -72,12 +73,12 @@ def _outlines(lines: list[str]) -> list[str]:
 
 
 def later_half(rows: Sequence[_Row]) -> Sequence[_Row]:
-    """Return the second half of a table's first rows, which lies below any title or header."""
+    """Return the second half of the rows sampled from the top of a table, to get past any title or header."""
     return rows[len(rows) // 2 :]
 
 
 def _is_common(rows: list[str], mark: str) -> bool:
-    """Return whether the mark is in at least half of all rows, and in nearly every row of the later half."""
+    """Return whether the character `mark` is in at least half of the rows, and in nearly all of their second half."""
     body = later_half(rows)
     has_it = sum(mark in row for row in body)
     if not has_it or has_it < 0.9 * len(body) - 1 or 2 * sum(mark in row for row in rows) < len(rows):
@@ -92,13 +93,14 @@ def _is_common(rows: list[str], mark: str) -> bool:
 
 
 def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
-    """Return whether `mark` is only part of cells that `other` divides, as `;` is in `id,tags` above `1,a;b`.
+    """Return whether the character `mark` occurs only inside cells, and `other` is the real delimiter.
 
-    The evidence is the line above the first row with `mark`. That line is taken for a title, and not a header,
-    if `mark` puts names above numbers, or if only its spaces fit the rows.
+    An example is the `;` in the row `1,a;b` below the header `id,tags`: the header has `other` but no `mark`.
     """
     body = later_half(rows)
     top = next(place for place, row in enumerate(rows) if mark in row)
+    # The line above row `top` is taken for a title, which proves nothing, if only its spaces match the rows below,
+    # or if splitting at `mark` turns row `top` into names above numbers.
     if mark == other or top == 0 or (other == " " and not _have_numbers(body, other)):
         return False
     if _have_numbers(body, mark) and not _have_numbers([rows[top]], mark + other):
@@ -108,7 +110,7 @@ def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
 
 
 def _choose(rows: list[str], marks: list[str], name: str) -> str:
-    """Return the mark that is least likely inside a cell. Refuse the file if another divides it equally well."""
+    """Return the delimiter among `marks`: the least likely inside a cell. Refuse the file if two fit equally well."""
     chosen, *rivals = marks
     body = later_half(rows)
     texts = [cell for cell in rows[-1].split(chosen) if not is_number(cell)]

@@ -77,7 +77,7 @@ def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple
 
 
 def _conventions(delimiter: str | None) -> tuple[Quoting, ...]:
-    """Return the quoting rules to try. Files with tabs, spaces or one column often follow none, unlike CSV."""
+    """Return the quoting styles to try. A file with tabs, spaces or a single column may use no quoting at all."""
     return ("doubled", "escaped", "none") if delimiter in (None, "\t", " ") else ("doubled",)
 
 
@@ -107,7 +107,7 @@ def _quoting(source: Source, delimiter: str | None, lines: list[str]) -> Quoting
 
 
 def _shows_quoting(lines: list[str], delimiter: str | None) -> bool:
-    """Return whether most lines have a quoted cell, the first has several, or a cell has an escaped quote."""
+    """Return whether the file seems to quote its cells, as opposed to having quotation marks in its texts."""
     edge = delimiter or "\n"
     quoted = re.compile(rf'(?:^|{edge})"((?:[^"\\]|""|\\.)*+)"(?={edge}|$)')
     cells = [quoted.findall(line) for line in lines if line.strip()]
@@ -116,7 +116,7 @@ def _shows_quoting(lines: list[str], delimiter: str | None) -> bool:
 
 
 def _first_lines(source: Source) -> list[str]:
-    """Return a sample of the first lines. It is shorter if they are long, and extended to close an open quote."""
+    """Return a sample of the file's first lines: fewer if they are long, and more if a quoted cell is still open."""
     lines: list[str] = []
     filled = size = quotes = 0
     for line in islice(source.lines(MAX_LINE), 1000 * _SAMPLE_LINES):

@@ -82,7 +82,7 @@ def _line(line: str, number: int, name: str) -> Any:
 
 
 def _yaml(text: str, name: str) -> Any:
-    """Parse YAML with every scalar kept as a string, since YAML would read a user's reply "no" as false."""
+    """Parse YAML with every scalar kept as a string, so that a text such as "no" does not become False."""
     import yaml
 
     depth = 0

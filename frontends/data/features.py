@@ -94,7 +94,7 @@ def _runs(columns: list[int]) -> str:
 
 
 def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
-    """Return the cells of the `label` columns (by default all but row numbers) as a (rows, columns) array."""
+    """Return the `options.label` columns as a (rows, columns) array. The default is all but a row-number column."""
     table = read_table(source, header=options.header, names=options.names)
     places = select("--label", options.label, table.names, table.width)
     places = places or [place for place in range(table.width) if place not in table.index_columns]
@@ -121,7 +121,7 @@ def _classes(table: Table, places: list[int], hint: Hint, noun: str) -> dict[int
 
 
 def labels_have_header(source: Source, count: int) -> bool:
-    """Return whether a file of `count` labels has a header: one extra line, which cannot itself be a label."""
+    """Return whether a file of labels for `count` rows has a header: an extra first line that looks like no label."""
     if source.has_names:
         return True
     rows = read_table(source, header=False).rows()
@@ -139,7 +139,7 @@ def labels_have_header(source: Source, count: int) -> bool:
 
 
 def _roles(table: Table, options: TableOptions) -> tuple[list[int], list[int]]:
-    """Return the columns that feed the model, in the order of its inputs, and those that are categorical."""
+    """Return the indices of the model's input columns, in input order, and the indices of the categorical ones."""
     chosen, ignored, labels, categorical = (
         select(f"--{flag}", getattr(options, flag), table.names, table.width)
         for flag in ("columns", "ignore", "label", "categorical")

@@ -13,9 +13,10 @@ _OF_A_COLUMN = re.compile(
 
 
 def refuse_summaries(letter: str, formulas: Mapping[int, str], words: Sequence[int]) -> None:
-    """Refuse a formula that aggregates its own column, unless it is filled down or stands in the title.
+    """Refuse a formula, such as a SUM, that aggregates its own column and so would be mistaken for data.
 
-    `formulas` are those of column `letter`, by row. `words` are the first rows in which that column has text.
+    A formula that is filled down the column, or is in a title above the header, is allowed. `formulas` maps row
+    numbers to the formulas of column `letter`. `words` lists the top rows in which that column holds text.
     """
     if any(map(_TOTALS.match, formulas.values())):
         raise InputError("its table has a row of totals, which would pass for data; switch that row off")

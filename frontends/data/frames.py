@@ -26,7 +26,7 @@ Codes = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Column:
-    """A dictionary-encoded column. `codes` index the sorted distinct `values`, led by None if any is missing."""
+    """A dictionary-encoded column: `codes` index the sorted distinct `values`. None, for a missing cell, is first."""
 
     name: str
     kind: Kind
@@ -66,7 +66,7 @@ class Column:
         return Column(self.name, self.kind, self.values, self.codes[rows])
 
     def with_values(self, values: Sequence[Value]) -> "Column":
-        """Return the column with each of its distinct values replaced by the given one. Equal values are merged."""
+        """Return the column with `self.values[i]` replaced by `values[i]`. Values that become equal are merged."""
         return Column.of(self.name, self.kind, values).take(self.codes)
 
 
@@ -104,7 +104,7 @@ def column_names(table: Table) -> list[str]:
 
 
 def read_frame(table: Table, wanted: Mapping[str, int], hints: Mapping[str, Hint]) -> Frame:
-    """Read the columns at the `wanted` positions under those names, inferring each type that no hint fixes."""
+    """Read the `wanted` columns, given as name -> position. A column's type is inferred unless `hints` fixes it."""
     spellings: list[dict[str, int]] = [{} for _ in wanted]
     places, lines, positions = array("i"), array("q"), list(wanted.values())
     for line, cells in data_rows(table, footnotes=True):
@@ -137,7 +137,7 @@ def read_frame(table: Table, wanted: Mapping[str, int], hints: Mapping[str, Hint
 
 @dataclass(frozen=True)
 class _Written:
-    """A column of raw text: its distinct spellings in order of appearance, and which one each row has."""
+    """A column before parsing: `spellings` are its distinct cell texts, and `places` has each row's index into them."""
 
     name: str
     spellings: list[str]
@@ -164,7 +164,10 @@ class _Written:
         return all(is_whole(cell, notation.mark) or is_missing(cell) for cell in self.spellings)
 
     def blank_bare_na(self, bare: BareNA, position: int, gap: str | None, hint: Hint | None) -> None:
-        """Make NA cells missing where the file shows that they are. `gap` is its missing-value marker elsewhere."""
+        """Blank this text column's NA cells where they mean a missing value, and refuse them if that is unclear.
+
+        `gap` is how the rest of the table writes a missing value: "NA", "", or None if it has none.
+        """
         place, rows = self.spellings.index(NA), bare.rows(position)
         if rows is not None and sum(rows) < (self.places == place).sum():
             if any(rows):
@@ -210,7 +213,7 @@ class _Written:
 
 
 def _notation(columns: Sequence[_Written], table: Table) -> Notation:
-    """Find the table's decimal mark, from the first cell that is a number under only one of point and comma."""
+    """Infer whether the table uses a decimal point or comma, from the first cell that parses with only one of them."""
     spellings = ((each, place, cell) for each in columns for place, cell in enumerate(each.spellings))
     marked = [(each, place) for each, place, cell in spellings if "." in cell or "," in cell]
     try:

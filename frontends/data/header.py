@@ -67,7 +67,7 @@ def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
 
 
 def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
-    """Refuse a table without a header whose last title line may be a header or a data row of the wrong width."""
+    """Refuse a headerless table if the last line skipped as its title may be a header or data of the wrong width."""
     if not title or title[-1].cells[0].startswith("#"):
         return
     line, cells = title[-1]
@@ -79,7 +79,7 @@ def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
 
 
 def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> None:
-    """Refuse a second line of words above numeric columns, which is either units or names below a title."""
+    """Refuse a table with a second row of words above its numeric columns, such as a row of units."""
     rows = [cells for _, cells in body[1:]]
     numeric = [i for i in _numeric_columns(rows) if not any(_words(cells, [i]) for cells in rows)]
     if not numeric:
@@ -101,9 +101,9 @@ def refuse_second_header(header: Record, body: Sequence[Record], name: str) -> N
 def lacks_row_names(
     header: Record, body: Sequence[Record], delimiter: str | None, *, is_quoted: bool
 ) -> bool:
-    """Return whether the header is one cell short because each row begins with its name, as in R's write.table.
+    """Return whether the header is one cell short because it omits the column of row names, as R's write.table does.
 
-    The line could also be a title, or lack its last name. A wrong guess would shift every name by one column.
+    A short line could also be a title, or lack its last cell. A wrong guess would shift every name by one column.
     """
     rows = [cells for _, cells in body]
     if any(len(cells) != len(header.cells) + 1 for cells in rows) or header.line + 1 != body[0].line:
@@ -156,7 +156,7 @@ def _stands_above_names(rows: Sequence[Record], numeric: list[int]) -> bool:
 
 
 def _counts_columns(cells: list[str], body: Sequence[list[str]]) -> bool:
-    """Return whether the row counts 0, 1, 2, ... (or from 1), as pandas' header for unnamed columns does."""
+    """Return whether the row is 0, 1, 2, ... or 1, 2, 3, ..., like the header that pandas gives unnamed columns."""
     numbers = [cell for cell in cells if is_number(cell)]
     counting = any(numbers == [str(start + i) for i in range(len(numbers))] for start in (0, 1))
     fractions = any(is_number(cell) and not cell.lstrip("-").isdigit() for row in body for cell in row)

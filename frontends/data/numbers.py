@@ -28,7 +28,7 @@ _NAMES = {".": "point", ",": "comma"}
 
 
 def read_number(cell: str, marks: str) -> float | None:
-    """Parse a cell with the first decimal mark in `marks` that fits, or return None. True and false are 1 and 0."""
+    """Parse a number, trying each decimal mark in `marks` in turn, or return None. "true" is 1 and "false" is 0."""
     text = cell if cell.isascii() else cell.translate(_TYPOGRAPHY)
     for mark in marks:
         if _PATTERNS[mark].fullmatch(text):
@@ -72,7 +72,10 @@ class CellError(Exception):
 
 
 class TextCells:
-    """Finds ambiguous numbers stored as text in a workbook, Parquet or JSON, whose real numbers show no mark."""
+    """Collects the text cells of a workbook, Parquet or JSON file that are ambiguous as numbers, such as 1.200.
+
+    Numeric cells in those formats are stored without a decimal mark, so they cannot settle the ambiguity.
+    """
 
     def __init__(self) -> None:
         self._ambiguous, self._shown = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)
@@ -87,21 +90,21 @@ class TextCells:
 
     @property
     def doubtful(self) -> frozenset[str]:
-        """The texts such as 1.200 that could be two numbers, except in columns whose other texts use only a point."""
+        """The ambiguous cells, such as 1.200, except in columns whose other cells show that the mark is a point."""
         columns = (cells for at, cells in self._ambiguous.items() if self._shown[at] != {"."})
         return frozenset().union(*columns)
 
 
 @dataclass(frozen=True)
 class Notation:
-    """A table's decimal mark, and the cell that shows it."""
+    """A table's decimal mark (point or comma), and for error messages the cell from which it was inferred."""
 
     mark: str = "."
     witness: str = ""
 
     @classmethod
     def of(cls, rows: Iterable[tuple[int, list[str]]], *, point_is_usual: bool) -> "Notation":
-        """Infer the decimal mark from the first cell that is a number under only one of point and comma.
+        """Infer whether the decimal mark is a point or a comma, from the first cell that parses with only one of them.
 
         If there is no such cell, 1,234 is refused as ambiguous, and so is 1.234 unless `point_is_usual`.
         """
@@ -119,7 +122,7 @@ class Notation:
 
     @classmethod
     def of_typed(cls, rows: Iterable[tuple[int, list[str]]], doubtful: Collection[str]) -> "Notation":
-        """Return the notation of a typed file, which tries a point and then a comma. Refuse `doubtful` cells."""
+        """Return the notation for a workbook, Parquet or JSON, which allows either mark. Refuse `doubtful` cells."""
         for line, position, cell in _marked(rows if doubtful else ()):
             if cell in doubtful:
                 raise _ambiguous(line, position, cell, "it is stored as text, so store it as a number")

@@ -53,7 +53,7 @@ def parquet_rows(source: Source, texts: TextCells) -> Iterator[list[str]]:
 
 
 def _fields(schema: Any, index: list[Any]) -> dict[int, Any]:
-    """Return the fields by their position in the file, index first. Unnamed row numbers are left out."""
+    """Return the schema's fields keyed by position, with pandas' index first. An unnamed integer index is left out."""
     from pyarrow import types
 
     return {
@@ -64,7 +64,8 @@ def _fields(schema: Any, index: list[Any]) -> dict[int, Any]:
 
 
 def _frequency(field: Any) -> str | None:
-    """Return the frequency of a pandas period column, such as W-SUN, or None. pyarrow may not know its type."""
+    """Return the frequency of a pandas period column, such as W-SUN, or None for any other column."""
+    # If pandas has not registered its period type with pyarrow, only the metadata names that type.
     facts = field.metadata or {}
     if facts.get(b"ARROW:extension:name") == b"pandas.period":
         return str(json.loads(facts[b"ARROW:extension:metadata"])["freq"])
@@ -89,7 +90,7 @@ def _holds_days(file: Any, field: Any) -> bool:
 
 
 def _texts(column: Any, field: Any, *, is_days: bool) -> list[str]:
-    """Format a column as text. Floats get their shortest form, and durations a unit to tell them from numbers."""
+    """Format a column's cells as text. Durations get a unit, so that they are not mistaken for numbers."""
     kind = str(column.type)
     if frequency := _frequency(field):
         return _periods(getattr(column, "storage", column).to_pylist(), frequency)

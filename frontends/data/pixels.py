@@ -42,7 +42,7 @@ class ImageLayout:
 
     @property
     def places(self) -> NDArray[np.intp]:
-        """The index of each pixel's input, by row, column and channel."""
+        """An array of shape (height, width, channels) that holds each pixel's index in the model's flat input."""
         if self.channels_first:
             return np.moveaxis(np.arange(self.size).reshape(self.channels, self.height, self.width), 0, -1)
         return np.arange(self.size).reshape(self.height, self.width, self.channels)

@@ -12,7 +12,7 @@ _RANGE = re.compile(r"(\d{1,12})(?:-(\d{1,12}))?", re.ASCII)
 
 
 def select(flag: str, choices: Sequence[str], names: Sequence[str] | None, count: int) -> list[int]:
-    """Return the positions, out of `count`, that lists such as `age,3,5-7` select, in the order given.
+    """Return the positions that `choices` such as `age,3,5-7` select among `count` items, in the order given.
 
     Indices start at 0 and a range includes both ends. A name wins over an index that is spelt the same.
     """

@@ -79,7 +79,7 @@ class Source:
 
     @cached_property
     def _is_plainly_utf8(self) -> bool:
-        """Whether the content is valid non-ASCII UTF-8, which a code page would garble without raising an error."""
+        """Whether the content is valid UTF-8 and not just ASCII, so that another encoding would silently garble it."""
         try:
             return not self.content.decode().isascii()
         except UnicodeDecodeError:
@@ -94,7 +94,7 @@ class Source:
 
 
 def read_source(path: str | os.PathLike[str], limit: int, encoding: str | None = None) -> Source:
-    """Read a file or a pipe of at most `limit` bytes, before and after gzip."""
+    """Read a file or a pipe, and decompress it if it is gzipped. Refuse over `limit` bytes, packed or unpacked."""
     name = os.fspath(path)
     return source_of(name, _read(name, limit), limit, encoding)
 

@@ -34,7 +34,7 @@ _Word = tuple[int, str]
 
 
 def data_rows(table: Table, *, footnotes: bool = False) -> Iterator[Record]:
-    """Yield the table's rows, and then refuse it if one is a summary row or, with `footnotes`, a footnote."""
+    """Yield the table's rows. At the end, raise InputError if one was a summary or, with `footnotes`, a footnote."""
     early, last = list[Record](), deque[Record](maxlen=_ROWS)
     for record in table.rows():
         if len(early) < _ROWS and _PERHAPS.fullmatch(record.cells[0]):
@@ -47,7 +47,10 @@ def data_rows(table: Table, *, footnotes: bool = False) -> Iterator[Record]:
 
 
 def refuse_summary(table: Table, suspects: list[Record]) -> None:
-    """Refuse a row with a word like Total if its numbers add up, or if the word begins only the last row."""
+    """Refuse the table if one of the `suspects` is a summary row, which has a word like Total.
+
+    The row's numbers must be sums or means of other rows, unless it is the last row and alone begins with the word.
+    """
     words = {word: record for record in suspects if (word := _word(record))}
     for word, suspect in words.items():
         columns = [at for at, cell in enumerate(suspect.cells) if is_number(cell)][:_COLUMNS]
@@ -68,7 +71,11 @@ def _word(record: Record) -> _Word | None:
 def _first_summary(
     table: Table, word: _Word, words: Collection[_Word], columns: list[int], mark: str, surely: int | None
 ) -> int | None:
-    """Return the first line with `word`, if such rows are subtotals, totals of all above, or totals of all below."""
+    """Return the line of the first row that contains `word` if the rows with that word are summaries, or else None.
+
+    A summary holds, in `columns`, the sums or means of its group, of all rows above, or of all rows below.
+    If the first such row is on line `surely`, its numbers are not checked.
+    """
     numbers, start, lines, on_top = array("d"), 0, list[int](), list[list[str]]()
     for line, row in table.rows():
         cells = [row[at] for at in columns]
@@ -87,10 +94,11 @@ def _first_summary(
 
 
 def _sums_up(rows: Sequence[float], cells: list[str], word: str, mark: str) -> bool:
-    """Return whether most cells are their column's mean, or its sum if `word` allows. Constants prove nothing."""
+    """Return whether most `cells` equal the mean or the sum of their column in `rows`, a flattened matrix."""
     fits = []
     for place, cell in enumerate(cells):
         figure, numbers = read_number(cell, mark), list(filter(isfinite, rows[place :: len(cells)]))
+        # A constant column equals its mean in every row, so it is no evidence of a summary.
         if figure is not None and numbers and not min(numbers) == figure == max(numbers):
             count, total, unit = len(numbers), sum(numbers), 0.1 ** len(cell.partition(mark)[2])
             roundings = [(total / count, unit / 2)] + [(total, unit * sqrt(count))] * (not _MEAN.match(word))
@@ -100,7 +108,7 @@ def _sums_up(rows: Sequence[float], cells: list[str], word: str, mark: str) -> b
 
 
 def _refuse_footnote(table: Table, last: list[Record]) -> None:
-    """Refuse final rows that hold only a text, if it is below numbers or dates or begins `Source:` or `*`."""
+    """Refuse a table that ends in a footnote: a lone text that is below numbers or dates, or begins `Source:` or *."""
     if not (sparse := list(takewhile(_is_sparse, reversed(last)))):
         return
     first = next(table.rows()).cells[0]

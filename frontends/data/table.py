@@ -19,7 +19,7 @@ _INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of equal width. They are parsed afresh on each pass, so that a large table takes little memory."""
+    """A table whose rows have equal width. They are parsed afresh on each pass, to save memory."""
 
     source: Source
     dialect: Dialect
@@ -41,12 +41,12 @@ class Table:
 
     @property
     def index_columns(self) -> list[int]:
-        """The columns of row numbers: an unnamed first one, as pandas and R write, and any named `Unnamed: 0`."""
+        """The columns that only number the rows: an unnamed first column, as pandas and R write, or `Unnamed: 0`."""
         names = self.names if self.names and self.width > 1 else ()
         return [i for i, name in enumerate(names) if _INDEX.fullmatch(name) or not (i or name)]
 
     def rows(self, *, comments: bool = True) -> Iterator[Record]:
-        """Yield the data rows. A row of the wrong width is refused, or with `comments` skipped if it begins with #."""
+        """Yield the data rows. Refuse a row of the wrong width, unless `comments` is set and it begins with #."""
         skipped = ("#", "```") if comments else "```"  # the latter ends a pasted block
         start, stop = self._span.start, self._span.stop
         for line, cells in self.dialect.records(self.source.lines(MAX_LINE), self.source.name):
@@ -82,7 +82,7 @@ def read_table(
     spaces: bool = True,
     dashes: bool = False,
 ) -> Table:
-    """Detect a table's dialect, title and header. `header` overrides the detection, and `names` the header.
+    """Detect a table's dialect, title and header. `header` says if it has one, and `names` renames the columns.
 
     `spaces` lets spaces separate cells, which is wrong for a table of sentences. `dashes` says that the caller
     skips rows of dashes, which would otherwise be refused as a row of units.
@@ -126,7 +126,7 @@ def _ragged(name: str, record: Record, width: int) -> InputError:
 
 
 def _span(sample: list[Record]) -> range:
-    """Return the range from the first to the last column that is not empty, ignoring a title in the margin."""
+    """Return the range from the first to the last column that is not empty, ignoring title rows above the table."""
     width = _usual_width(sample)
     rows = [cells for _, cells in sample if len(cells) == width]
     body = list(dropwhile(lambda cells: cells[0] and not any(cells[1:]) and not is_number(cells[0]), rows))

@@ -89,7 +89,7 @@ def read_texts(path: str, options: TextOptions) -> Texts:
 
 
 def _is_plain(source: Source) -> bool:
-    """Return whether this is a .txt file with one text a line: it has no header, tabs or trailing labels."""
+    """Return whether this is a .txt file with one text on each line, and no header, tabs or labels."""
     if not source.name.lower().removesuffix(".gz").endswith(".txt"):
         return False
     lines = list(islice((line for line in source.lines(MAX_LINE) if line.strip()), _SAMPLED))
@@ -126,9 +126,10 @@ def _of_table(source: Source, options: TextOptions) -> Texts:
 
 
 def _has_header(source: Source, options: TextOptions) -> bool | None:
-    """Guess from known column names whether there is a header, since a first row of text always looks unique."""
+    """Guess whether a table of texts has a header, from known names such as `text`, or return None if unsure."""
     if options.header is not None:
         return options.header
+    # The usual sign of a header, that its cells do not recur below, is true of any row of texts.
     chosen = (each.lower() for each in (options.text, options.label) if isinstance(each, str))
     known = {*_TEXTS, *_LABELS, *chosen}
     with suppress(InputError):

@@ -39,7 +39,7 @@ class AmbiguousTimesError(InputError):
 
 class _Calendar(parser.parserinfo):
     def convertyear(self, year: int, century_specified: bool = False) -> int:
-        """Place a two-digit year between 1950 and 2049. dateutil's own range moves with today's date."""
+        """Place a two-digit year between 1950 and 2049, since dateutil's default range depends on today's date."""
         return year if century_specified or year > 99 else 1950 + (year - 50) % 100
 
 
@@ -49,7 +49,7 @@ _SETTINGS = {"day": "day_first = true", "month": "day_first = false"}
 
 
 def read_times(column: Column, day_first: bool | None = None) -> tuple[list[float], list[Any]]:
-    """Return each distinct time as a sortable number, and as it is sent to a model (a number or ISO 8601)."""
+    """Return two lists for the column's distinct times: numbers to sort them by, and the values to send a model."""
     values: list[Any] = list(column.values)
     if values[0] is None:
         raise InputError(f"a time in column {quoted(column.name)} is missing; fill it in or delete the row")
@@ -67,10 +67,10 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
 
 
 def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
-    """Parse the dates in the day/month/year order that was asked for, or the only order that gives a series.
+    """Parse the dates day-first or month-first, as `day_first` says or else as only a regular time series allows.
 
-    Year-first with a two-digit year is never chosen, and only makes the column ambiguous, since a typing error
-    or sorting as text can make other dates look like that.
+    Refuse the column if the order stays ambiguous. Year-first with a two-digit year is never chosen, since a typing
+    error or sorting as text can make other dates look like that.
     """
     readings = _readings(column)
     if not readings:
@@ -95,7 +95,7 @@ def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
 
 
 def _readings(column: Column) -> dict[str, list[datetime]]:
-    """Parse the dates in each order that fits all. dateutil silently swaps parts, so the first part is checked."""
+    """Return the column's dates under each order of day, month and year that parses every cell."""
     starts = list(map(_start, column.present))
     numbers = (_NUMBER.findall(_CLOCK.sub("", start)) for start in starts)
     short = {row: int(each[0]) for row, each in enumerate(numbers) if len(each) > 1 and len(each[0]) < 3}
@@ -112,12 +112,13 @@ def _readings(column: Column) -> dict[str, list[datetime]]:
     return {
         order: moments
         for order, moments in readings.items()
+        # dateutil silently swaps parts that do not fit the order, so check that the first part stayed first.
         if all(getattr(moments[row], order) % 100 == first for row, first in short.items())
     }
 
 
 def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list[str]:
-    """Return the date orders that give a plausible series, or none at all if one of those series is irregular."""
+    """Return the orders of day, month and year that give a plausible time series, or [] if any such is irregular."""
     # The days of one year, with day and year swapped, are the months of 31 years. Only the rows' order tells which.
     arrange = list if "year" in readings else sorted
     places = {order: _places([each[row] for row in rows]) for order, each in readings.items()}
@@ -127,18 +128,18 @@ def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list
 
 
 def _is_plausible(steps: NDArray[np.float64]) -> bool:
-    """Return whether time runs in one direction, and at most half of the points are missing."""
+    """Return whether a time series with these steps is strictly monotonic and lacks at most half of its points."""
     return len(steps) > 0 and (steps.min() > 0 or steps.max() < 0) and steps.mean() / np.median(steps) <= 2
 
 
 def _is_regular(steps: NDArray[np.float64]) -> bool:
-    """Return whether one step length dominates the series. Months differ in length, so a third is enough."""
+    """Return whether at least a third of the steps have one length. Only a third, because months differ in length."""
     lengths, counts = np.unique(steps, return_counts=True)
     return bool(counts.max() >= max(5, len(steps) / 3) and steps.mean() / lengths[counts.argmax()] <= 2)
 
 
 def _wrap_around(moments: list[datetime]) -> bool:
-    """Return whether two-digit years would lie at least as close together if they ran across 1950 or 2050."""
+    """Return whether two-digit years may be in the wrong century, as 49 and 50 are when read as 2049 and 1950."""
     years = np.unique([each.year for each in moments])
     return bool(np.diff(years).max(initial=0) >= years[0] + 100 - years[-1])
 
@@ -175,9 +176,10 @@ def _ambiguous(column: Column, text: str, readings: str, remedy: str) -> Ambiguo
 
 
 def _refuse_dates_as_numbers(column: Column) -> None:
-    """Refuse numbers that may be dates: 31032024 or 03.24, which sort wrongly, or a spreadsheet's serial 45311."""
+    """Refuse a numeric time column that may hold dates, such as 31032024, 03.24 or Excel's serial number 45311."""
     spelt = list(map(str, column.values))
     padded = (text.ljust(text.find(".") + 5, "0") for text in spelt)  # the float 1.202 was written as 1.2020
+    # Dates with the day or the month first would sort wrongly as numbers.
     is_packed = all(map(_PACKED.fullmatch, padded)) and any(map(_PACKED.fullmatch, spelt))
     if not is_packed and all(map(_PERHAPS_PACKED.fullmatch, spelt)):
         order = list(dict.fromkeys(column.codes.tolist()))

@@ -82,7 +82,7 @@ def _check_size(cells: int, rows: int) -> None:
 
 
 def _parser(sheet: Any) -> Any:
-    """Return openpyxl's internal parser, since its read-only sheets hide merged cells and formulas or values."""
+    """Return openpyxl's internal parser, which unlike its public API gives merged cells, formulas and values."""
     from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
     class Parser(WorkSheetParser):  # type: ignore[misc]

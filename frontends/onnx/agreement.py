@@ -33,7 +33,10 @@ class _Bounded(NamedTuple):
 
 
 def misreading(model: ModelProto, inputs: Sequence[Port], rows: Array, read: Array, run: Array) -> str | None:
-    """Describe a node on which the IR (outputs `read`) and onnxruntime (outputs `run`) differ, or return None."""
+    """Describe the first node on which the IR and onnxruntime disagree beyond rounding, or return None.
+
+    `read` holds the IR's outputs for the input `rows`, and `run` holds onnxruntime's.
+    """
     finite = np.flatnonzero(np.isfinite(read).all(axis=1) & np.isfinite(run).all(axis=1))
     rows, read, run = rows[finite], read[finite], run[finite]
     if not len(rows):

@@ -20,7 +20,7 @@ _TRIAL_BATCH = 3
 
 
 def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, tuple[Port, ...]] | None:
-    """Convert a model of fixed batch size above 1 to take one example. None if that may change its function."""
+    """Convert a model with a fixed batch size above 1 to take one example, or return None if examples may interact."""
     extent = leading_extent(model.graph) or 0
     if extent < 2 or any(len(port.shape) < 2 for port in inputs):
         return None
@@ -37,7 +37,7 @@ def one_example(model: ModelProto, inputs: Sequence[Port]) -> tuple[ModelProto, 
 
 
 def batch_runner(model: ModelProto, inputs: Sequence[Port], *, as_written: bool = False) -> Runner | None:
-    """Return a runner that takes batches, or None unless the graph's structure shows that examples cannot mix."""
+    """Return a runner that takes batches if the graph provably computes each example independently, or else None."""
     extent = leading_extent(model.graph)
     if extent not in (None, 1):
         return None
@@ -60,7 +60,7 @@ def _exposed(model: ModelProto, inputs: Sequence[Port], count: int) -> Runner:
 
 
 def _is_batch_of(single: ModelProto, batched: ModelProto, inputs: Sequence[Port], count: int) -> bool:
-    """Whether `batched`, a copy of `single` with a variable batch size, keeps `count` examples independent."""
+    """Whether `batched`, a copy of the one-example model `single`, computes `count` examples independently."""
     rows = probes(sum(port.size for port in inputs), 1)
     try:
         runner, stored = _exposed(batched, inputs, count), graphs.initializers(batched.graph)
@@ -73,7 +73,10 @@ def _is_batch_of(single: ModelProto, batched: ModelProto, inputs: Sequence[Port]
 
 
 def _with_open_batch(model: ModelProto, extent: int) -> ModelProto:
-    """Copy the model with a variable first axis, also in Reshape targets. The caller must check that this is valid."""
+    """Return a copy of the model whose batch size, now `extent`, is variable in its inputs and Reshape nodes.
+
+    The caller must check that the copy computes the same function.
+    """
     copy = graphs.copied(model)
     for value in copy.graph.input:
         value.type.tensor_type.shape.dim[0].dim_param = "batch"

@@ -42,9 +42,9 @@ class BlackBox:
                 raise InputError(f"onnxruntime cannot open it: {error}") from None
 
     def run(self, inputs: Sequence[NDArray[Any]]) -> dict[str, list[Any]]:
-        """Return each output as a list with one value, flat list or dict for each example (row of the inputs).
+        """Run the model on each row of the `inputs` arrays, and return each output as a list with an item for each row.
 
-        Examples run one at a time, since a graph may mix the rows of a batch, as dynamic quantization does.
+        Rows run one at a time, since a graph may mix the rows of a batch, as dynamic quantization does.
         """
         found: dict[str, list[Any]] = {name: [] for name in self.outputs}
         for example in zip(*inputs, strict=True):

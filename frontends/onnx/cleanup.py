@@ -54,7 +54,7 @@ def inline_functions(model: ModelProto) -> ModelProto:
 
 
 def prune(model: ModelProto, outputs: Sequence[str]) -> None:
-    """Make these tensors the outputs, in place, and drop what they do not need. Initialised inputs become constants."""
+    """Edit the model so that the named tensors are its outputs, and remove everything that they do not depend on."""
     graph = model.graph
     stored = {tensor.name for tensor in graph.initializer} | {s.values.name for s in graph.sparse_initializer}
     nodes = _needed_nodes(graph, outputs, stored | {value.name for value in graph.input})
@@ -63,6 +63,7 @@ def prune(model: ModelProto, outputs: Sequence[str]) -> None:
     graph.node.extend(nodes)
     _keep(graph.initializer, lambda tensor: tensor.name in used)
     _keep(graph.sparse_initializer, lambda sparse: sparse.values.name in used)
+    # An input that has an initializer becomes a constant.
     _keep(graph.input, lambda value: value.name not in stored)
     _keep(graph.input, lambda v: v.name in used or v.type.tensor_type.elem_type in graphs.FLOATS)
     # Declared shapes are often stale, and onnxruntime works out the true ones.
@@ -92,7 +93,7 @@ def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None
     computed |= {value.name for graph in inner for value in graph.input}
 
     def is_zero(name: str) -> bool:
-        """Whether a tensor is a constant zero, in every subgraph that defines this name."""
+        """Whether the tensor `name` is constant and all zeros. If several subgraphs define it, it must be in each."""
         if isinstance(value := constants.get(name), np.ndarray):
             return not value.any()
         values = [numpy_helper.to_array(tensor) for each, tensor in stored if each == name]

@@ -42,7 +42,7 @@ class LabelOutput:
     """The float outputs that must be finite for an example to count as having a label."""
 
     def numbers(self, tensors: Mapping[str, Array]) -> Array:
-        """Return each example's label encoded as a float, or NaN if it has no label."""
+        """Return each example's label encoded as a float, or NaN if one of its `watched` outputs is not finite."""
         values = tensors[self.name][:, 0]
         places = {value: place for place, value in reversed(list(enumerate(self.classes or ())))}
         distinct, kinds = np.unique(values, return_inverse=True)
@@ -54,7 +54,7 @@ class LabelOutput:
 
 
 def _number(value: float | str, *, spelt: bool) -> float:
-    """Encode a label as a number: a small integer (or with `spelt`, its text) as itself, any other by its hash."""
+    """Encode a label as a number: an integer as itself, and others by a hash. With `spelt`, "7" counts as 7."""
     if spelt and isinstance(value, str) and re.fullmatch("0|-?[1-9][0-9]{0,14}", value):
         return int(value)
     if not isinstance(value, str) and not isfinite(value):
@@ -65,23 +65,23 @@ def _number(value: float | str, *, spelt: bool) -> float:
 
 
 def label_outputs(graph: GraphProto) -> list[str]:
-    """Return the names of the outputs that depend on the input and take discrete values, whatever their type.
-
-    Quantized scores are piecewise constant too. So an output that is merely computed from a discrete value counts only
-    if no output holds such a value directly.
-    """
+    """Return the names of the outputs that hold a label or an action: a discrete value that depends on the input."""
     makers, varying, found = graphs.producers(graph), graphs.dependents(graph), []
     for value in graph.output:
         if value.name in makers and value.name in varying and not _is_collection(value):
             is_float = value.type.tensor_type.elem_type in (0, *graphs.FLOATS)
             if not is_float or any(map(_is_discrete, _way_back(value.name, makers))):
                 found.append(value.name)
+    # An output that is only computed from a discrete value is a last resort, since quantized scores are such too.
     stepwise = set() if found else _stepwise(graph, varying)
     return list(dict.fromkeys(found or (value.name for value in graph.output if value.name in stepwise)))
 
 
 def _stepwise(graph: GraphProto, varying: set[str]) -> set[str]:
-    """Return the tensors that depend on the input only via an argmax or the like, or rounding after the last layer."""
+    """Return the tensors that are piecewise constant in the input, due to an argmax or to rounding.
+
+    Rounding counts only after the last layer of weights, so the scores of a quantized hidden layer are left out.
+    """
     chosen: set[str] = set()
     rounded: set[str] = set()
     for node in graph.node:
@@ -98,7 +98,7 @@ def _stepwise(graph: GraphProto, varying: set[str]) -> set[str]:
 
 
 def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
-    """Describe the first of the label outputs `names`. Raise InputError unless all encode the same decision."""
+    """Return the first of the outputs `names` with its decision rule. Raise InputError unless all share that rule."""
     found = [_traced(model, name) for name in names]
     if len(found) > 1 and (found[0].rule is None or len({(each.scores, each.rule) for each in found}) > 1):
         raise InputError(
@@ -108,7 +108,7 @@ def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
 
 
 def without_rule(model: ModelProto, label: LabelOutput, dtype: str) -> LabelOutput:
-    """Return `label` without its decision rule (such as argmax). Text classes are listed in the graph's order."""
+    """Return `label` with no decision rule (such as argmax). If it is text, the graph's strings become its classes."""
     classes = None
     if dtype == "object":
         attributes = (a for node in graphs.all_nodes(model.graph.node) for a in node.attribute)
@@ -121,7 +121,7 @@ def without_rule(model: ModelProto, label: LabelOutput, dtype: str) -> LabelOutp
 
 
 def keeps_ranking(graph: GraphProto, first: str, second: str) -> bool:
-    """Whether two tensors come from one source through nodes that preserve the argmax and the argmin."""
+    """Whether two tensors must have the same argmax and argmin, as logits and their Softmax do."""
     makers = graphs.producers(graph)
 
     def root(name: str) -> str:
@@ -156,7 +156,7 @@ def _is_discrete(node: NodeProto) -> bool:
 
 
 def _way_back(name: str, makers: Mapping[str, NodeProto]) -> list[NodeProto]:
-    """Trace a label back through the nodes that only copy or rename it. The last node returned computes it."""
+    """Return the nodes from the label tensor `name` back to the node that computes it, past casts and look-ups."""
     way: list[NodeProto] = []
     while name in makers and len(way) <= len(makers):
         way.append(node := makers[name])
@@ -205,9 +205,9 @@ def _traced(model: ModelProto, name: str) -> LabelOutput:
 def _rule(
     node: NodeProto, used: Sequence[str], stored: Mapping[str, Array]
 ) -> tuple[str | None, str | None, list[Any] | None]:
-    """Return (scores tensor, rule such as "argmax", classes) of a node that computes a label, or three Nones.
+    """Return how a node computes a label: (scores tensor, rule such as "argmax", classes), or Nones if unknown.
 
-    The label is among the tensors named in `used`. `stored` has the graph's constants.
+    `used` names the tensors that later nodes read, and `stored` has the graph's constants.
     """
     operator, attributes = graphs.operator_name(node), graphs.attributes(node)
     if operator in ("ArgMax", "ArgMin") and not attributes.get("select_last_index"):
@@ -230,7 +230,10 @@ def _rule(
 
 
 def _threshold(bound: Array | None, *, reached: bool) -> str | None:
-    """Return decimal text t such that x > t means x > bound (>= if `reached`) for every float x. None if it fails."""
+    """Return a decimal t such that x > t is equivalent to x > bound for all floats x, or None if none is found.
+
+    With `reached`, x > t is equivalent to x >= bound instead.
+    """
     if bound is None or bound.size != 1 or bound.dtype.kind != "f" or not np.isfinite(bound).all():
         return None
     if not reached:

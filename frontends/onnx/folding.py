@@ -17,7 +17,10 @@ class Rounded(np.ndarray[Any, Any]):
 
 
 def _rounding(function: Callable[..., Array], exact: Callable[..., Array | None]) -> Callable[..., Array]:
-    """Wrap `function` to return what `exact` gives for floats, or if that is None its own result as `Rounded`."""
+    """Wrap an arithmetic `function` so that a float result is either exact or marked as `Rounded`.
+
+    `exact` is the same operation in float64, and returns None if it would have to round.
+    """
 
     def fold(*operands: Array) -> Array:
         check_size(np.broadcast_shapes(*(operand.shape for operand in operands)))

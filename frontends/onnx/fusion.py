@@ -23,7 +23,7 @@ from frontends.onnx.exact import exact_product, exact_sum
 
 
 def fuse(graph: Graph, kept: Collection[str] = ()) -> Graph:
-    """Return an equivalent graph with each affine step merged into its only reader, except steps named in `kept`."""
+    """Return an equivalent graph in which consecutive affine steps are merged. Steps named in `kept` stay separate."""
     readers = Counter(source for step in graph.steps for source in step.sources)
     builder = Builder(graph.input_shape)
     for step in graph.steps:
@@ -65,7 +65,7 @@ def _exact_image(operator: Linear, vector: Array) -> Array | None:
 
 
 def _compose(second: Linear, first: Linear, inputs: int) -> Linear | None:
-    """Return the operator that applies `first` and then `second`, or None if there is no exact, compact one."""
+    """Return one operator that applies `first` and then `second`, or None if it would need rounding or be large."""
     match second, first:
         case Diagonal(factors), _:
             return _scale_outputs(first, factors)

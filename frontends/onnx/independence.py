@@ -46,9 +46,9 @@ _SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "Resize": 3}
 
 
 class _Layout(NamedTuple):
-    """Where a tensor keeps the examples of a batch: along `axis`, in runs of `stretch` consecutive entries each.
+    """Where a tensor holds a batch's examples: each has `stretch` consecutive indices along `axis`.
 
-    A run is longer than 1 when, for instance, the batch axis is merged with the attention heads.
+    `stretch` is above 1 when, for instance, the batch axis is merged with the attention heads.
     """
 
     axis: int
@@ -58,7 +58,10 @@ class _Layout(NamedTuple):
 def keeps_rows_apart(
     graph: GraphProto, one: Mapping[str, Array], many: Mapping[str, Array], count: int
 ) -> bool:
-    """Whether no node mixes examples. `one` and `many` are all tensors of runs on 1 and on `count` examples."""
+    """Whether the graph computes each example of a batch independently of the others.
+
+    `one` and `many` hold every tensor by name, from a run on one example and a run on `count` examples.
+    """
     varying, layouts = graphs.dependents(graph), {value.name: _Layout(0, 1) for value in graph.input}
     for node in graph.node:
         if varying.isdisjoint(node.output):
@@ -86,7 +89,7 @@ def keeps_rows_apart(
 
 
 def _is_same_for_all(one: Array, many: Array) -> bool:
-    """Whether a constant of a batched run (`many`) equals, or only repeats, that of a one-example run (`one`)."""
+    """Whether a constant's value in a batched run (`many`) is its value for one example (`one`), perhaps repeated."""
     repeated = one.ndim == many.ndim and all(a in (1, b) for a, b in zip(one.shape, many.shape, strict=True))
     return repeated and one.dtype == many.dtype and bool((one == many).all())
 
@@ -113,7 +116,7 @@ def _layout(node: NodeProto, before: _Layout, source: Array, result: Array, axis
 def _spares_batch_axis(
     node: NodeProto, sources: list[str], layouts: Mapping[str, _Layout], many: Mapping[str, Array]
 ) -> bool:
-    """Whether the node keeps a batch's examples apart, provided that its result's batch axis has the right size."""
+    """Whether the node computes each example of a batch independently. The caller checks the shape of its result."""
     operator, attributes = graphs.operator_name(node), graphs.attributes(node)
     axis, rank = layouts[sources[0]].axis, many[sources[0]].ndim
     # Broadcasting aligns the last axes, and must pair each example with itself.

@@ -20,7 +20,10 @@ _ENTRYWISE = kinds.ACTIVATIONS | kinds.ADJUSTMENTS | kinds.COPIES
 
 
 class _Hop(NamedTuple):
-    """A group of nodes that maps one tensor to another of its size, and whose inner results no other node reads."""
+    """A group of nodes that acts as one operation, such as an activation that is written out as several nodes.
+
+    It maps one tensor to another of the same size, and no outside node reads its intermediate results.
+    """
 
     nodes: list[NodeProto]
 
@@ -98,9 +101,9 @@ class _Finder:
             tensor = hop.end
 
     def _hop(self, start: str, *, joins: bool) -> _Hop | None:
-        """Return the smallest self-contained node group that maps the tensor `start` to one of its size, or None.
+        """Return the nodes of the next operation on the tensor `start`, such as a bias or an activation, or None.
 
-        With `joins`, the group may be a residual sum with another tensor.
+        With `joins`, the operation may be a residual sum with another tensor.
         """
         inside, waiting = {start}, set(self._readers.get(start, ()))
         nodes: list[NodeProto] = []
@@ -125,10 +128,10 @@ class _Finder:
 
 
 def _length(hops: list[_Hop], *, activated: bool, adjusted: bool) -> int:
-    """Count how many of `hops`, the node groups that follow a layer's first node, belong to that layer.
+    """Return how many of `hops`, the operations that follow a layer's first node, still belong to that layer.
 
-    The layer ends with its activation, which is the first node itself if `activated`. A layer without one takes no
-    group, or if `adjusted`, all up to the last that changes values, such as a bias.
+    A layer ends with its activation. `activated` says that the first node is that activation. A layer without one is
+    just its first node, or if `adjusted`, runs up to the last operation that changes values, such as a bias.
     """
     first = 0 if activated else next((place for place, hop in enumerate(hops) if hop.activation), None)
     if first is None:

@@ -42,7 +42,7 @@ def is_weighted(node: NodeProto, shapes: Mapping[str, Shape]) -> bool:
 
 
 def is_pool(node: NodeProto, shapes: Mapping[str, Shape], known: Mapping[str, Channels]) -> bool:
-    """Whether a node is a pool. That includes a reduction to one value a channel, as global pools are exported."""
+    """Whether a node is a pooling layer. A reduction to one value per channel counts, as it is a global pool."""
     if node.op_type not in REDUCTIONS or (channels := known.get(node.input[0])) is None:
         return node.op_type in POOLS
     before, after = shapes[node.input[0]], shapes[node.output[0]]
@@ -54,9 +54,9 @@ def is_pool(node: NodeProto, shapes: Mapping[str, Shape], known: Mapping[str, Ch
 def channels_of(
     node: NodeProto, name: str, shapes: Mapping[str, Shape], known: Mapping[str, Channels]
 ) -> Channels | None:
-    """Return which entries of the node's output `name` make up each neuron, or None if that is unclear.
+    """Return how the entries of the node's output `name` group into neurons (channels), or None if that is unclear.
 
-    `known` has the same information for earlier tensors.
+    `known` has the groupings of earlier tensors.
     """
     shape = shapes[name]
     if node.op_type in CONVOLUTIONS | POOLS:

@@ -20,7 +20,7 @@ _KEEPS_VALUES = {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze",
 
 @dataclass(frozen=True)
 class Choice:
-    """An output that the user chose by `name`. Its values are in `tensor`, which differs after a ZipMap or --head."""
+    """An output that the user chose by `name`. Its values are in `tensor`, which a ZipMap or --head may change."""
 
     name: str
     tensor: str
@@ -57,7 +57,7 @@ class Choice:
 
 
 def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> list[Choice]:
-    """Return the outputs that `NAME[:INDICES]` requests name. Replacing a final Softmax (`head`) extends `graph`."""
+    """Return the outputs named by `requests`, each NAME[:INDICES]. Applying `head` may add nodes to `graph`."""
     makers = graphs.producers(graph)
     chosen = [_parse(request, graph, makers) for request in requests] or [_only_output(graph, makers)]
     for first, second in combinations(chosen, 2):
@@ -78,9 +78,9 @@ def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> li
 def outputs_for_label(
     graph: GraphProto, label: LabelOutput, requests: Sequence[str], head: Head
 ) -> list[Choice]:
-    """Return the output with the scores that decide the model's label, or [] if the deciding rule is unknown.
+    """Return the scores from which the model computes its label, as a list of one output, or [] if they are unknown.
 
-    The requested output, or else the only float one, is preferred if it has the same argmax and argmin as those scores.
+    The requested output, or else the only float one, stands in for the scores if it has the same argmax and argmin.
     """
     if (scores := label.scores) is None or label.rule is None:
         if requests:
@@ -109,7 +109,10 @@ def outputs_for_label(
 
 
 def watched_outputs(graph: GraphProto, label: LabelOutput) -> tuple[str, ...]:
-    """Return the float outputs that must be finite for the label to count: those made from its scores, or else all."""
+    """Return the float outputs in which a NaN or infinity makes the model's label invalid.
+
+    They are the outputs computed from the label's scores, or all float outputs if those scores are unknown.
+    """
     later = graphs.dependents(graph, label.scores if label.rule else None)
     return tuple(name for name in float_outputs(graph) if name in later)
 
@@ -169,13 +172,13 @@ def _behind_zip_map(name: str, makers: dict[str, NodeProto]) -> str:
 
 
 def _ending(name: str, makers: dict[str, NodeProto]) -> list[NodeProto]:
-    """Return the nodes from a tensor back to the Softmax or LogSoftmax whose values it holds, or an empty list."""
+    """If the tensor `name` is a Softmax or LogSoftmax, perhaps reshaped, return the nodes back to that one, else []."""
     chain = _chain(name, makers, _KEEPS_VALUES)
     return chain if chain and graphs.operator_name(chain[-1]) in ("Softmax", "LogSoftmax") else []
 
 
 def _chain(name: str, makers: dict[str, NodeProto], passing: set[str]) -> list[NodeProto]:
-    """Follow first inputs back from a tensor. Return the nodes up to and including the first not in `passing`."""
+    """Walk back from the tensor `name` along first inputs, and return the nodes up to the first not in `passing`."""
     chain: list[NodeProto] = []
     while name in makers and makers[name].input and len(chain) < len(makers):
         chain.append(makers[name])
@@ -197,7 +200,7 @@ def _with_head(graph: GraphProto, choice: Choice, ending: list[NodeProto], head:
 
 
 def _repeat(graph: GraphProto, ending: list[NodeProto], operator: str) -> str:
-    """Copy the nodes `ending` (a tensor back to its Softmax) with `operator` as the Softmax. Return the new tensor."""
+    """Add a copy of the graph's final nodes `ending` with the Softmax replaced by `operator`, and return its output."""
     taken = set(graphs.producers(graph))
     source: str = ending[-1].input[0]
     for original in reversed(ending):

@@ -43,7 +43,7 @@ def converted(model: ModelProto, precision: str) -> ModelProto:
 
 
 def _convert_attributes(node: NodeProto, code: int) -> None:
-    """Set the attributes that name a float type to `code`, and turn implicitly float32 constants into tensors."""
+    """Convert a node's attributes to the float type `code`. Constants that are float32 by default become tensors."""
     if node.op_type == "ConstantOfShape" and not node.attribute:
         node.attribute.append(_tensor_attribute([0.0]))
     for attribute in node.attribute:

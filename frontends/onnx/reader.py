@@ -31,11 +31,11 @@ from frontends.onnx.translation import Translation
 def read_network(
     source: Source, *, output: str | Sequence[str] = (), head: Head = "as-is", for_decision: bool = False
 ) -> Network:
-    """Read an ONNX model from a path, bytes or a ModelProto, which is left as it is.
+    """Read an ONNX model from a path, bytes or a ModelProto, which is not modified.
 
     Each `output` is NAME[:INDICES], for an output or an inner tensor. `head` drops or adds a final Softmax.
     With `for_decision`, a file that has a label or action output is read up to the scores that decide it.
-    A model that onnxruntime runs but the IR cannot express is read too, and says what kept it out.
+    A model that onnxruntime runs but the IR cannot express is read too, and lists its unsupported operators.
     Anything else raises InputError.
     """
     requests = [output] if isinstance(output, str) else output
@@ -127,9 +127,9 @@ def _read(
 def _as_shipped(
     whole: ModelProto, pruned: ModelProto, inputs: Sequence[Port], fetched: Sequence[str], fixed_batch: int
 ) -> Runner:
-    """Open the whole graph in onnxruntime, or if that fails, only the part that the fetched tensors need.
+    """Open the whole graph in onnxruntime, or if that fails, only the part that the `fetched` tensors need.
 
-    The whole graph is preferred because which nodes onnxruntime fuses depends on all the readers of a tensor.
+    The whole graph is preferred because pruning can change which nodes onnxruntime fuses, and so its results.
     """
     with suppress(RuntimeFailureError):
         return Runner(graphs.exposing(whole, fetched), inputs, fetched, fixed_batch=fixed_batch)

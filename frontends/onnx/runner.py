@@ -23,7 +23,7 @@ Tensors = dict[str, Array]
 
 
 def probes(size: int, count: int = 8) -> Array:
-    """Return fixed pseudo-random trial inputs of several scales. All are float16 values, so no model rounds them."""
+    """Return `count` fixed pseudo-random inputs of varied scale. They are exact in float16, so no model rounds them."""
     generator = np.random.default_rng(0)
     rows = generator.standard_normal((count, size))
     rows[::2] = generator.random(rows[::2].shape)
@@ -44,7 +44,7 @@ class Runner:
         fixed_batch: int = 1,
         as_written: bool = False,
     ) -> None:
-        """`outputs` names the tensors to return (default: all). One example is repeated to fill a `fixed_batch`."""
+        """`outputs` names the tensors to return (default: all). `fixed_batch` is the model's required batch size."""
         self._session, self._inputs = Session(model, as_written=as_written), inputs
         self._outputs = list(dict.fromkeys(outputs or (value.name for value in model.graph.output)))
         self._fixed_batch = fixed_batch

@@ -20,7 +20,7 @@ from frontends.onnx.sessions import RuntimeFailureError
 
 
 class OnnxRuntime:
-    """The `Runtime` on onnxruntime. `runner` runs the file's own graph; `model` is a pruned copy for one example."""
+    """Evaluates a network in onnxruntime. `runner` runs the file's graph, and `model` is a pruned one-example copy."""
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class OnnxRuntime:
         label: LabelOutput | None,
         work: tuple[int, int],
     ) -> None:
-        """`work` is (multiply-adds, tensor entries) of evaluating one example, as far as they are known."""
+        """`work` is the estimated cost of evaluating one example, as (multiply-adds, tensor entries)."""
         self._runner, self._model, self._inputs = runner, model, inputs
         self._selection, self._label = selection, label
         self._batches: list[Runner | None] = []

@@ -59,7 +59,10 @@ def _reopened(serialized: bytes, as_written: bool) -> Session:
 
 
 def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:
-    """Copy the model with the older version that onnxruntime's error names. None if a node would change meaning."""
+    """Return a copy of the model that declares the older IR version or opset that onnxruntime's `complaint` asks for.
+
+    Return None if the complaint is about something else, or if an operator means something else in that opset.
+    """
     older = graphs.copied(model)
     if found := re.search(r"max supported IR version: (\d+)", complaint):
         older.ir_version = int(found[1])
@@ -76,7 +79,7 @@ def _relabelled(model: ModelProto, complaint: str) -> ModelProto | None:
 
 
 def _same_meaning(node: NodeProto, old: int, new: int) -> bool:
-    """Whether a node uses only what its operator already had, with the same defaults, in an older opset."""
+    """Whether the node is valid in opset `old`, with the same inputs and attribute defaults as in opset `new`."""
     try:
         before, now = (defs.get_schema(node.op_type, v, graphs.domain_of(node.domain)) for v in (old, new))
     except defs.SchemaError:

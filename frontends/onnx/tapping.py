@@ -23,7 +23,7 @@ from frontends.onnx.translation import Translation
 
 
 def read_layering(model: ModelProto, inputs: Sequence[Port], selection: Selection, in_ir: bool) -> Layering:
-    """Return the layers of a pruned one-example model, with functions that evaluate them. The model is unchanged."""
+    """Return the layers of a model that takes one example, with functions that compute each layer's values."""
     if any(choice.add_softmax for choice in selection.choices):
         model = graphs.copied(model)
         selection = _with_softmax_nodes(model, selection)
@@ -55,10 +55,11 @@ def _with_softmax_nodes(model: ModelProto, selection: Selection) -> Selection:
 
 
 def _shapes(model: ModelProto, inputs: Sequence[Port]) -> dict[str, tuple[int, ...]]:
-    """Return the shapes of the input-dependent tensors, from a run: shape inference stops at unknown operators."""
+    """Return the shape of each tensor that depends on the input, by running the model once."""
     varying = graphs.dependents(model.graph)
     used = {name for node in model.graph.node for name in graphs.reads(node)}
     inner = [name for node in model.graph.node for name in node.output if name in varying and name in used]
+    # ONNX's shape inference would stop at an operator that it does not know.
     shapes = open_runner(graphs.exposing(model, inner), inputs, as_written=True).shapes
     return {port.name: port.shape for port in inputs} | {n: s for n, s in shapes.items() if n in varying}
 

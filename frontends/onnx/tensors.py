@@ -16,9 +16,10 @@ ZERO = -1
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A tensor that depends on the input, as a view of one IR value: `places` has each entry's index in that value.
+    """A tensor that depends on the model's input. It is a view of the IR tensor numbered `value`.
 
-    Reshaping, transposing, slicing and padding only rearrange `places`, so they add no node to the IR.
+    `places` has the shape of this tensor, and holds each entry's index in that IR tensor. Reshaping, transposing,
+    slicing and padding only rearrange `places`, so they add no node to the IR.
     """
 
     builder: Builder
@@ -47,23 +48,23 @@ class Variable:
 
     @cached_property
     def is_permutation(self) -> bool:
-        """Whether the view shows each entry of its value exactly once."""
+        """Whether this view contains each entry of the underlying IR tensor exactly once."""
         whole = self.size == self.builder.size(self.value)
         return whole and np.array_equal(np.sort(self.places, axis=None), np.arange(self.size))
 
     @cached_property
     def is_flat(self) -> bool:
-        """Whether the view shows its whole value in order."""
+        """Whether this view contains all entries of the underlying IR tensor, in their original order."""
         whole = self.size == self.builder.size(self.value)
         return whole and np.array_equal(self.places.ravel(), np.arange(self.size))
 
     @cached_property
     def flat(self) -> "Variable":
-        """The same tensor, backed by an IR value with exactly its entries in row-major order. May add a copy step."""
+        """An equal tensor whose underlying IR tensor has exactly its entries, in order. This may add a copy node."""
         return self if self.is_flat else self.through(self.selection(), self.shape)
 
     def selection(self) -> Linear:
-        """Return the linear operator that maps the underlying value to this tensor's entries, in row-major order."""
+        """Return the linear operator that maps the underlying IR tensor to this view's entries, in row-major order."""
         if self.size == 0:
             raise UnsupportedError("an empty tensor")
         return Diagonal(np.ones(self.size)) if self.is_flat else Gather.of(self.places.ravel())
@@ -72,11 +73,11 @@ class Variable:
         return replace(self, places=np.asarray(places))
 
     def then(self, node: Node, shape: Sequence[int]) -> "Variable":
-        """Apply a node to the whole IR value behind this view, ignoring the view's slicing and order (`places`)."""
+        """Apply a node to the whole underlying IR tensor, ignoring how this view slices or reorders it."""
         return Variable.of(self.builder, node, [self.value], shape)
 
     def through(self, operator: Linear, shape: Sequence[int]) -> "Variable":
-        """Apply a linear operator to the whole IR value behind this view, ignoring its slicing and order (`places`)."""
+        """Apply a linear operator to the whole underlying IR tensor, ignoring how this view slices or reorders it."""
         check_size(shape)
         return self.then(Affine((operator,), np.zeros(operator.size)), shape)
 

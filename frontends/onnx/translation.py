@@ -118,7 +118,7 @@ class Translation:
 
 
 def _settled(result: Tensor | None, *, rounded: bool) -> Tensor | None:
-    """Mark a float constant as `Rounded` (inexact) if `rounded` says that an operand was. Integers stay unmarked."""
+    """Return an operator's result, marked as `Rounded` if it is a float constant that may have a rounding error."""
     if result is None or isinstance(result, Variable):
         return result
     array, inexact = np.asarray(result), rounded or isinstance(result, Rounded)

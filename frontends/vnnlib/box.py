@@ -60,7 +60,7 @@ def _boxes(formula: Formula, name: str) -> list[Box]:
 
 
 def half_space(inequality: Inequality, name: str) -> list[Box]:
-    """Return the box that an inequality puts on the inputs, in a list that is empty if the inequality is false."""
+    """Return [box] with the bound that an inequality puts on an input, [{}] if it puts none, or [] if it is false."""
     if not inequality.coefficients:
         return [{}] if (inequality.bound > 0 if inequality.strict else inequality.bound >= 0) else []
     if any(variable.side == "Y" for variable in inequality.coefficients):

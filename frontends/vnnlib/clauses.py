@@ -15,14 +15,17 @@ MAX_ENTRIES = 5_000_000
 
 
 class Clause(NamedTuple):
-    """A conjunction: `box` has the bounds on single inputs, and `inequalities` the rest. Equal boxes are shared."""
+    """A conjunction of constraints: `box` has the bounds on single inputs, and `inequalities` has all the others."""
 
     box: Box
     inequalities: tuple[Inequality, ...]
 
 
 def clauses(specification: Specification, inputs: int, outputs: int) -> list[Clause]:
-    """Return the clauses whose boxes are not empty. Refuse a file that has none, or that does not fit these sizes."""
+    """Return the specification in disjunctive normal form, without the clauses whose input box is empty.
+
+    Clauses with equal boxes share one object. Refuse a file with no clause left, or with the wrong number of variables.
+    """
     name = specification.name
     check_size(name, "input", specification.input_size, inputs)
     check_size(name, "output", specification.output_size, outputs)

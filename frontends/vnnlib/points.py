@@ -12,7 +12,10 @@ _WINDOW = 1e3  # the farthest that an unbounded side of the region is explored
 def points_in(
     low: Array, high: Array, cuts: tuple[Array, Array] | None, count: int, rng: np.random.Generator
 ) -> Array:
-    """Return vertices of {low <= x <= high, A x <= b}, up to rounding, and `count` mixtures. `cuts` is (A, b)."""
+    """Return some vertices of the polytope {low <= x <= high, A x <= b}, and `count` convex combinations of them.
+
+    `cuts` is (A, b). The points may violate A x <= b by a rounding error.
+    """
     start = np.where(np.isfinite(low), low, np.minimum(high, 0) - _WINDOW ** rng.random())
     end = np.where(np.isfinite(high), high, np.maximum(low, 0) + _WINDOW ** rng.random())
     if cuts is None or not len(cuts[1]):

@@ -39,7 +39,7 @@ def none_for(question: Question, shortfall: str | None = None) -> Evidence:
 
 
 def for_violation(question: Question, counterexample: dict[str, Any], poll: Poll) -> str | None:
-    """Checks a counterexample as the checker will. Returns the checker's objection as a sentence, or None."""
+    """Runs the checker on a counterexample in advance. Returns its objection as a sentence, or None."""
     try:
         with polling(poll):
             check_counterexample(question, counterexample)
@@ -58,10 +58,10 @@ class Gatherer:
         self._p, self._wants_proof, self._needs_proof = p, wants_proof, needs_proof
 
     def gather(self, each: Map, limit: Limit) -> Evidence:
-        """Partitions the inputs into boxes, and proves as many of them safe as is worthwhile.
+        """Returns a claim's evidence: a partition of the inputs into boxes, as many proved safe as is worth the time.
 
-        If the search proved the violation probability p to be 0, it first tries to prove every box safe. Otherwise it
-        splits until the unproved boxes leave the checker little to sample.
+        If the search proved the violation probability to be 0, this first tries to prove every box safe. Otherwise it
+        splits until the checker can quickly test the unproved boxes by sampling.
         """
         eps, law = self._question.eps, self._law
         if isinstance(self._prop, InFile):  # no bound applies to the file as it runs
@@ -88,7 +88,7 @@ class Gatherer:
         return Evidence(*tree.listed(), self._shortfall(mass, limit(1)))
 
     def _is_enough(self, tree: Tree, mass: float) -> bool:
-        """Whether to stop splitting: unproved boxes have probability `mass` <= eps, or are cheaper to sample."""
+        """Whether to stop splitting, as the unproved boxes' probability `mass` is at most eps or sampling is faster."""
         if mass <= self._question.eps:
             return True
         if self._question.eps == 0 or self._needs_proof:

@@ -13,7 +13,10 @@ from verifier.checker.properties import Property
 
 
 def cases_for(prop: Property, box: Box, root: int, may_go_on: Callable[[], bool]) -> dict[str, Any] | None:
-    """Returns an exact proof that the box is safe, for `check_solved`. None on failure or if `may_go_on` is False."""
+    """Proves a box safe in exact arithmetic, and returns Farkas multipliers for each sign pattern of unstable ReLUs.
+
+    Returns None if there is no such proof, or once `may_go_on` returns False.
+    """
     graph, context = prop.rational, z3.Context()
     found: dict[str, Any] = {}
     assert graph is not None
@@ -34,7 +37,7 @@ def cases_for(prop: Property, box: Box, root: int, may_go_on: Callable[[], bool]
 
 
 def _multipliers(rows: list[Row], box: Box, context: z3.Context) -> list[str] | None:
-    """Returns multipliers that prove the rows infeasible on the box (Motzkin's transposition theorem), or None."""
+    """Returns Farkas (Motzkin) multipliers that prove the linear constraints `rows` infeasible on the box, or None."""
     if not rows:
         return None
     unit = np.eye(len(rows[0].form), dtype=int).astype(object)

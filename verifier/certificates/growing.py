@@ -22,10 +22,10 @@ _SOLVING_ADVANCE, _SOLVING_SHARE = 3.0, 0.1
 
 
 class Tree:
-    """A partition of the inputs into boxes ("pieces"), refined to prove them safe. Those not yet proved are `open`.
+    """A partition of the inputs into boxes, refined to prove them safe. Those not yet proved are `open`.
 
-    With `hulls`, each piece is widened by delta / 2 before it is bounded, so no pair with its midpoint in a safe piece
-    violates, even while other pieces are open. Without `hulls`, the tree proves nothing until no piece is open.
+    With `hulls`, each box is widened by delta / 2 before it is bounded, so no pair with its midpoint in a safe box
+    violates, even while other boxes are open. Without `hulls`, the tree proves nothing until no box is open.
     """
 
     def __init__(self, prop: Property, each: Map, poll: Poll, *, hulls: bool) -> None:
@@ -65,9 +65,9 @@ class Tree:
             self._solve_some()
 
     def grow(self) -> bool:
-        """Halves the most probable unproved boxes (without `hulls`, the least split), and tries to prove the halves.
+        """Halves some unproved boxes and tries to prove the halves safe. Returns False if the tree cannot grow.
 
-        Returns False if no box can be halved, or the tree is too large.
+        With `hulls` the most probable boxes go first, and otherwise those that have been split least.
         """
         able = int((self._frontier.open["axis"] >= 0).sum())
         if not able or (len(self._codes) + 2 * able) * self._prop.graph.input_size > MOST_COORDINATES:
@@ -77,7 +77,7 @@ class Tree:
         return True
 
     def listed(self) -> tuple[Array, list[dict[str, Any]]]:
-        """Returns the tree's nodes level by level, and the proofs of the exactly solved leaves in that order."""
+        """Returns the tree as a certificate stores it: its nodes breadth-first, and the exact proofs of its leaves."""
         levels = [np.arange(self._roots)]
         while len(parents := levels[-1][self._codes[levels[-1]] >= 0]):
             levels.append((self._children[parents, None] + [0, 1]).ravel())
@@ -93,7 +93,7 @@ class Tree:
         return children
 
     def _still_open(self, records: Array) -> tuple[Array, None]:
-        """Bounds new boxes, adds them to the tree, and returns the unproved ones. If stopped, the tree stays valid."""
+        """Adds new boxes to the tree, tries to prove them safe by linear bounds, and returns those still unproved."""
         law, fresh = self._prop.law, _pieces(records)
         boxes = self._hull(fresh)
 
@@ -110,6 +110,7 @@ class Tree:
         # Where the model is linear its slope is already exact, so no cut can lower a Lipschitz bound.
         improvable = (unstable > 0) | ~self._prop.ignores_thin_sets
         useful = (own[np.arange(fresh.size), axes] > 1 / 16) & improvable
+        # The tree changes only from here on, after the last poll, so it stays valid if the work is stopped.
         added = np.full(int(records["node"][-1]) + 1 - len(self._codes), OPEN)
         self._codes, self._children = np.append(self._codes, added), np.append(self._children, added)
         first = records[records["parent"] >= 0][::2]  # each still has the axis on which its parent was cut
@@ -125,13 +126,14 @@ class Tree:
         return pieces.hulls(self._prop.law) if self._hulls else pieces
 
     def _solve_some(self) -> None:
-        """Tries exact proofs on boxes with few unstable ReLUs, as halving never ends at a tie or a shared hyperplane.
+        """Tries to prove open boxes that have few unstable ReLUs safe by exact case analysis.
 
-        After a failure on a box, only its sub-boxes with fewer unstable ReLUs are tried. `tried` records the number of
-        unstable ReLUs at the last attempt plus one, or 0 if there was no attempt.
+        Halving alone would never finish where outputs tie, or where several ReLUs switch on one hyperplane.
         """
         records = self._frontier.open
         unstable, tried = records["unstable"], records["tried"]
+        # After a failure on a box, only its sub-boxes with fewer unstable ReLUs are tried. `tried` is the number of
+        # unstable ReLUs at the last attempt plus one, or 0 if there was no attempt.
         easy = (unstable <= _MOST_UNSTABLE) & ((tried == 0) | (unstable < tried - 1))
         if not easy.any() or self.open.lower.shape[1] > _MOST_SOLVED_INPUTS or self._prop.rational is None:
             return

@@ -41,7 +41,7 @@ class Written(NamedTuple):
 
 
 def attachments(arrays: Iterable[Array], files: Iterable[bytes]) -> dict[str, str]:
-    """Packs arrays and files for a certificate, keyed by the SHA-256 with which its question refers to them."""
+    """Compresses arrays and files to embed in a certificate, each keyed by the SHA-256 of its content."""
     contents = (*(np.ascontiguousarray(array, "<f8").tobytes() for array in arrays), *files)
     return {hashlib.sha256(content).hexdigest(): _packed(content) for content in contents}
 
@@ -55,10 +55,10 @@ def written(
     preparing: Poll,
     limits: Iterator[evidence.Limit],
 ) -> Written:
-    """Returns the certificate's text, and the reasons why the checker may not confirm it.
+    """Returns the certificate's JSON text, and any reasons to expect that the checker will fail to confirm it.
 
-    `preparing` may raise to stop reading the question, and `limits` gives the time for each claim. Of the `attached`
-    contents, only those that the question refers to are kept.
+    `preparing` is polled while the question is read, and `limits` gives each claim's time limit. Of the `attached`
+    files and arrays, only those that the question refers to are kept.
     """
     named = json.dumps(result.question)
     document = {
@@ -118,7 +118,10 @@ def _support(
     each: Map,
     limit: evidence.Limit,
 ) -> str | None:
-    """Adds evidence to the `stated` claim. Returns the reason why the checker may not confirm it, or None."""
+    """Builds a partition of the inputs into boxes that supports the claim, and stores it in the JSON object `stated`.
+
+    Returns a sentence that says why the checker is expected to fail to confirm the claim, or None if it should succeed.
+    """
     if claim.verdict == "unknown":
         return "The search did not decide, so there is no claim to check."
     question = reader.on_file(number) if claim.function == "file" else reader.question(number)

@@ -1,1 +1,1 @@
-"""Checks certificates, trusting only the question, and shares no analysis with the search (docs/certificates.md)."""
+"""Checks certificates independently of the search, taking only their question on trust (docs/certificates.md)."""

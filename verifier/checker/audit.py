@@ -36,7 +36,8 @@ def audit(
 ) -> Audit:
     """Checks each claim of a certificate. Raises RefusedError if it is damaged or its evidence is wrong.
 
-    `alphas` are the error probabilities for testing a claim and for testing the ONNX file, split evenly among claims.
+    `alphas` are the error probabilities of two statistical tests: of the claims, and of the ONNX file in onnxruntime.
+    Each is split evenly among the claims.
     """
     with refusing_nonsense(), polling(poll), threads(workers) as each:
         check_model(document["model"], network)
@@ -85,9 +86,10 @@ def refusing_nonsense() -> Iterator[None]:
 
 @contextmanager
 def threads(count: int) -> Iterator[Map]:
-    """Yields a `map` on `count` threads. NumPy's warnings are off, since NaN fails comparisons and proves nothing."""
+    """Yields a `map` function that runs on `count` threads, with NumPy's floating-point warnings off."""
     pool = ThreadPoolExecutor(count)
 
+    # It is safe to ignore the warnings: NaN fails every comparison, and so proves nothing.
     def polled(poll: Poll, work: Callable[[Any], Any], item: Any) -> Any:
         with polling(poll), np.errstate(all="ignore"):
             return work(item)

@@ -4,10 +4,10 @@ Each value is an affine form in *symbols*: the number 1, the inputs less the box
 that is not linear on the box. Such a neuron lies between two lines in its argument, which is a form in earlier symbols.
 Substituting those lines for the symbols, last to first, turns any form into a bound that is linear in the inputs.
 
-The same forms hold for the *changes* between two points of the box, over the length of their step. A neuron's change is
-its argument's times some slope that it has there, so it lies between two lines too.
+The same forms hold for *changes*, the difference quotients between two points of the box. A neuron's change is the
+change in its argument times one of its slopes on the box, so it lies between two lines too.
 
-Arrays are (box, symbol, neuron). A bound that is not a number proves nothing.
+Arrays have the shape (box, symbol, neuron). A bound that is NaN proves nothing.
 """
 
 from collections.abc import Callable
@@ -50,7 +50,7 @@ class Lines(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """Linear bounds on the neurons z from symbol `first` on, used in back-substitution.
+    """Linear bounds on one layer's neurons z, which are the variables from index `first` on in back-substitution.
 
     For any weights w, w z <= w `middle` + |w| `spread`. Both are affine forms in the inputs and earlier neurons.
     """
@@ -62,7 +62,7 @@ class Layer(NamedTuple):
 
 
 class Boxes:
-    """Bounds a graph's outputs on boxes and, given `scales`, their changes over steps d with |d / scales| <= 1."""
+    """Bounds a graph's outputs on a batch of boxes and, given `scales`, their slopes in those input units."""
 
     def __init__(self, lower: Array, upper: Array, scales: Array | None = None, norm: str = "inf") -> None:
         self._centre = centres(lower, upper)
@@ -90,7 +90,7 @@ class Boxes:
         return graph.forward(self._sized(start, np.zeros_like(self._sizes[:, :, 1:])), rules)
 
     def range(self, forms: Forms) -> tuple[Array, Array, Array]:
-        """Returns lower and upper bounds on the forms, and how much each input adds to the gap between them."""
+        """Returns lower and upper bounds on affine forms over each box, and how much each input adds to their gap."""
         checkpoint()
         both = np.concatenate([-forms.coefficients, forms.coefficients], axis=2)
         linear = self._substituted(both, VALUE)
@@ -116,7 +116,7 @@ class Boxes:
         return above(length(matrix, _DUAL[self._norm], axis=1) + rest, len(self._scales))
 
     def _substituted(self, linear: Array, kind: int) -> Array:
-        """Back-substitutes in place, giving upper bounds affine in the inputs. The caller must add `_slack`."""
+        """Back-substitutes affine forms in place, to upper bounds affine in the inputs. `_slack` covers rounding."""
         for layer in reversed(self._layers):
             first, middle, spread = layer.first, layer.middle[kind], layer.spread[kind]
             if first < linear.shape[1]:
@@ -129,7 +129,7 @@ class Boxes:
         return linear
 
     def _slack(self, forms: Forms, kind: int) -> Array:
-        """Bounds the forms' own errors plus all the rounding that back-substitution adds."""
+        """Returns the margin to add to a back-substituted bound, for the affine forms' errors and all its rounding."""
         return above(forms.errors[:, kind] + gamma(8 * self._sizes.shape[2]) * forms.sizes[:, kind])
 
     def _sized(self, coefficients: Array, errors: Array) -> Forms:
@@ -193,11 +193,12 @@ class Boxes:
         return self._with_symbols(*nothing, source, chosen, lines, slopes)
 
     def _softmax(self, node: Softmax, source: Forms) -> Forms:
-        """Encloses softmax as a constant with an error. A Jacobian row has 1-norm 2 p (1 - p), or <= 2 for its log."""
+        """Bounds a softmax on each box by a constant with an error, and bounds its slope through its Jacobian."""
         lower, upper, spans = self.range(source)
         self._count(np.ones(lower.shape, bool), spans)
         middle = lower / 2 + upper / 2
         shares = points.softmax(node, Near(middle, above(np.maximum(upper - middle, middle - lower))))
+        # For an output p, the Jacobian's row has 1-norm 2 p (1 - p). For log p it has at most 2.
         gain = 2 if node.log else np.fmin(2 * shares.upper * (1 - shares.lower.clip(min=0)), 0.5)
         change = above(gain * points.group_maxima(node, self._change_bound(source)))
         error = np.where(np.isfinite(shares.value), shares.error, np.inf)
@@ -207,7 +208,7 @@ class Boxes:
     def _with_symbols(
         self, coefficients: Array, errors: Array, source: Forms, chosen: Array, lines: Lines, slopes: Near
     ) -> Forms:
-        """Gives each `chosen` neuron its own variable in the forms, and stores its `lines` for back-substitution."""
+        """Adds a variable to the affine forms for each `chosen` neuron, and keeps its `lines` to back-substitute."""
         checkpoint()
         arguments, known = source.take(chosen), self._sizes.shape[2]
         low_slope, low, high_slope, high, slope, spread = (

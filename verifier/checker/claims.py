@@ -79,7 +79,7 @@ def _check(question: Question, claim: Record, holds: bool, means: Means, finding
 
 
 def _replay(reader: Reader, number: int, holds: bool, means: Means, finding: Finding) -> bool:
-    """Runs the ONNX file on fresh samples, and returns whether its violation rate needs a full test.
+    """Runs the ONNX file in onnxruntime on fresh samples, and returns whether it needs a full test for violations.
 
     Raises UndecidedError if onnxruntime computes a different function from the graph that the checker bounds.
     """
@@ -119,7 +119,7 @@ def _test_file(question: Question, means: Means, finding: Finding) -> None:
 
 
 def check_counterexample(question: Question, record: Record) -> None:
-    """Raises unless the counterexample is a possible, close and violating pair. At eps = 0 that proves the claim."""
+    """Raises unless the counterexample's two inputs are in the support, are close, and violate the property."""
     prop, law = question.property, question.property.law
     x, x_prime = (np.array(list(map(fraction, record[end])), object) for end in ("x", "x_prime"))
     if not (len(x) == len(x_prime) == len(law.moving) and max(map(abs, (*x, *x_prime))) < 1e308):
@@ -157,7 +157,7 @@ def _check_pieces(question: Question, claim: Record, means: Means, finding: Find
 
 
 def _compare(question: Question, strata: Strata, means: Means, finding: Finding) -> bool:
-    """Decides whether p <= eps: by proof if the unproved boxes have probability <= eps, and else by sampling them."""
+    """Decides whether the violation probability is at most eps, from the unproved boxes' mass or by sampling them."""
     if not finding.open or strata.mass <= question.eps > 0:
         finding.evidence = "proof"
         return True

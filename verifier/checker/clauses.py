@@ -24,7 +24,7 @@ Region = tuple[Array, Array, Array, Array]
 
 
 class Clauses:
-    """A union of clauses, each inequality written as *score* <= bound. `graph` computes the scores from the inputs."""
+    """A union of clauses, each a box and some linear inequalities. `graph` maps inputs to all their left sides."""
 
     def __init__(self, clauses: Sequence[Clause], graph: Graph) -> None:
         self.clauses, inputs = clauses, graph.input_size
@@ -79,9 +79,9 @@ class Clauses:
         return must
 
     def depth(self, points: Array, outputs: Array) -> Array:
-        """Estimates the margin by which each point's outputs satisfy a clause. A non-finite output has margin inf.
+        """Estimates the margin by which each point's outputs satisfy some clause, which is negative if they do not.
 
-        A point gets -inf if it misses every clause's constraints on the inputs by more than rounding.
+        It is inf for a non-finite output, and -inf if the point clearly fails every clause's constraints on the inputs.
         """
         finite, of_inputs = np.isfinite(outputs).all(axis=1, keepdims=True), ~self._weights["Y"].any(axis=1)
         room = self._bounds[0] - points @ self._weights["X"].T - np.nan_to_num(outputs) @ self._weights["Y"].T
@@ -93,7 +93,7 @@ class Clauses:
         return depths
 
     def allows(self, points: Array) -> Array:
-        """Returns which points satisfy all of some clause's constraints on the inputs alone."""
+        """Returns which points lie in the input region of some clause, ignoring all constraints on the outputs."""
         return np.asarray(np.any([_in_region(points, *region) for region in self.regions()], axis=0))
 
     def rows(self, number: int, outputs: Array, *, exact_box: bool) -> list[Row]:
@@ -113,7 +113,7 @@ class Clauses:
         return rows
 
     def holds_at(self, point: Array, outputs: Array, *, exact_box: bool) -> bool:
-        """Decides exactly whether a rational point satisfies a clause. Without `exact_box`, boxes have float ends."""
+        """Decides exactly whether a rational point satisfies some clause. Unless `exact_box`, box ends are rounded."""
 
         def meets(each: Inequality) -> bool:
             total = _left_side(each, {"X": point, "Y": outputs})
@@ -200,7 +200,7 @@ def _outer(box: vnnlib.Box, inputs: int) -> Box:
 
 
 def _members(box: vnnlib.Box, inputs: int) -> Box:
-    """Returns the float bounds that stand for a rational box. A closed end includes the float nearest to it."""
+    """Rounds a rational box to float bounds: a closed end to the nearest float, and an open end to one inside it."""
     ends = np.full((2, inputs), inf)
     for (axis, sign), (end, closed) in with_checkpoints(box.items()):
         near = nearest(end)

@@ -19,7 +19,7 @@ Record = Mapping[str, Any]
 
 
 def seal(document: Record) -> str:
-    """Returns the document's hash, which reveals damage. Anyone can compute it, so the check does not rest on it."""
+    """Returns the certificate's SHA-256, to detect accidental damage. It is no signature: a forger can recompute it."""
     rest = {name: value for name, value in document.items() if name != "sha256"}
     return hashlib.sha256(json.dumps(rest, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
@@ -78,7 +78,7 @@ def check_model(stated: Record, network: Network) -> None:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Refuses a repeated JSON key. Parsers disagree on which one counts, so an auditor might read another question."""
+    """Builds a JSON object, refusing a repeated key, since other parsers might pick a different one of its values."""
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("a key occurs twice")
     return found

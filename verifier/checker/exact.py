@@ -106,7 +106,7 @@ def largest(form: Array, box: Box) -> Any:
 
 
 def shows_empty(multipliers: Sequence[Any], rows: Sequence[Row], box: Box) -> bool:
-    """Checks a Farkas certificate: the rows' non-negative combination must be violated everywhere on the box."""
+    """Checks a Farkas certificate: that the constraints `rows`, summed with `multipliers`, hold nowhere on the box."""
     if not rows or len(multipliers) != len(rows) or min(multipliers) < 0:
         return False
     most = largest(np.array(multipliers, object) @ np.array([row.form for row in rows]), box)
@@ -115,7 +115,7 @@ def shows_empty(multipliers: Sequence[Any], rows: Sequence[Row], box: Box) -> bo
 
 
 def leaves(is_leaf: Callable[[str], bool]) -> Iterator[str]:
-    """Yields strings of ReLU signs, "+" and "-", that cover all cases. Each is extended until `is_leaf` accepts it."""
+    """Yields the leaves of a binary tree of ReLU signs, as strings of "+" and "-". `is_leaf` says where it stops."""
     stack = [""]
     while stack:
         if is_leaf(signs := stack.pop()):

@@ -103,7 +103,7 @@ class Labels(Property):
         return self._labels(outputs, outputs, ties=ties)
 
     def _labels(self, lower: Array, upper: Array, *, ties: bool) -> Array:
-        """Returns the labels that bounds on the outputs determine, else UNKNOWN. Without `ties`, a tie is UNKNOWN."""
+        """Returns each label if the output bounds decide it, else UNKNOWN. A tie is decided only if `ties` is set."""
         if self._threshold is not None:
             low, high = self._threshold
             least, most = (low, high) if lower.dtype == object else (float_below(low), float_above(high))

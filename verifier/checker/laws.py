@@ -27,7 +27,7 @@ class Closeness:
 
 
 class Law:
-    """A distribution of pairs, each lying within one of its *root* boxes. This base class knows only those boxes."""
+    """A distribution of input pairs, supported on the boxes from `lower` to `upper`. This base class cannot sample."""
 
     has_cells = False
     """Whether `masses` and `draw_in` are implemented. They work on *cells*: the pairs whose midpoint is in a box."""
@@ -69,9 +69,9 @@ class Law:
         raise UndecidedError(f"The checker cannot tell which inputs are {self.words}.")
 
     def is_blurred(self, x: Array, x_prime: Array) -> Array:
-        """Returns which drawn pairs are too finely spaced for float64, and so say nothing about real-valued inputs.
+        """Returns which sampled pairs are too finely spaced for float64 to represent real-valued inputs.
 
-        In those, a continuous input is within a few floats in x and x' or, if it is fixed, in x and another draw.
+        That is so if a continuous input is only a few floats apart in x and x' or, for a fixed input, in two draws.
         """
         others = np.where(self.moving, x_prime, np.roll(x, 1, axis=0))
         blurred: Array = ((np.abs(others - x) <= 2.0**-46 * np.abs(x)) & self.continuous).any(axis=1)
@@ -105,7 +105,7 @@ class Law:
 
 
 def collected(count: int, poll: Poll, *sources: Callable[[], Array]) -> Array:
-    """Calls the sources until there are `count` samples. Each returns some i.i.d. samples of one distribution."""
+    """Calls the `sources` in turn until there are `count` samples. All must sample the same distribution, i.i.d."""
     found: list[Array] = []
     while sum(map(len, found)) < count:
         poll()
@@ -125,7 +125,8 @@ class Around(Law):
         self.upper = np.minimum(sum_above(rows, self.reach), high)
 
     def mass_of_roots(self, roots: Array) -> float:
-        """Returns len(roots) / len(rows), rounded to nearest as eps is, so that 3 rows of 10 do not exceed 0.3."""
+        """Returns the probability of the data rows with the indices `roots`."""
+        # This is rounded to nearest, as the user's eps was, so that 3 rows of 10 do not exceed an eps of 0.3.
         return len(roots) / len(self.rows)
 
     def draw(self, roots: Array, count: int, rng: Generator, poll: Poll) -> tuple[Array, Array]:
@@ -182,16 +183,19 @@ class Separable(Law):
         raise NotImplementedError
 
     def _step_density(self, steps: Array) -> Array:
-        """Returns the density of each step, relative to that of the zero step."""
+        """Returns the density of each difference x' - x in `steps`, divided by the density at 0."""
         raise NotImplementedError
 
     def _midpoints(self, lower: Array, upper: Array, steps: Array, rng: Generator) -> tuple[Array, Array]:
-        """Given each step, draws a midpoint in its box. Also returns the conditional probability of that box."""
+        """Draws a midpoint in each box, given x' - x = `steps`. Also returns each box's conditional probability."""
         raise NotImplementedError
 
 
 class Uniform(Separable):
-    """Inputs uniform on a box. On a side of width w, given d = x' - x, the midpoint is uniform on a length w - |d|."""
+    """Close pairs of inputs that are uniform on a box.
+
+    On an axis of width w, given d = x' - x, the pair's midpoint is uniform on the central interval of length w - |d|.
+    """
 
     def masses(self, lower: Array, upper: Array) -> Array:
         width = self.upper - self.lower
@@ -199,10 +203,11 @@ class Uniform(Separable):
         return above(np.fmin((upper - lower) / least, 1).prod(axis=1), 4 * lower.shape[1])
 
     def _in_cube(self, count: int, rng: Generator) -> Array:
-        """Draws max-norm steps by inversion: t = |d| / w has a distribution function proportional to t (2 - t)."""
+        """Draws the differences d = x' - x of pairs that are close in the max norm, by inverting their cdf."""
         width = (self.upper - self.lower)[0]
         most = np.where(self.moving, np.minimum(self.reach / width, 1), 0)
         share = rng.uniform(-1, 1, (count, len(width))) * most * (2 - most)
+        # The cdf of t = |d| / width is proportional to t (2 - t).
         steps: Array = width * share / (1 + np.sqrt(1 - np.abs(share)))
         return steps
 

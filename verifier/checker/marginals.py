@@ -30,7 +30,7 @@ def is_known(record: Mapping[str, Any]) -> bool:
 
 
 class Marginal:
-    """One input's distribution, truncated to bounds. If discrete, it draws integers and the caller adds `offset`."""
+    """One input's distribution, truncated to bounds. A discrete one draws integers, to which callers add `offset`."""
 
     def __init__(self, record: Mapping[str, Any], low: float, high: float) -> None:
         if "constant" in record:
@@ -80,7 +80,7 @@ class Marginal:
         return np.concatenate([[self.low], self.single(np.arange(1, _BINS) / _BINS), [self.high]])
 
     def _window(self, low: Array, high: Array) -> tuple[Array, Array]:
-        """Returns P(X < low), less 1 in the upper tail for accuracy, and P(low <= X <= high)."""
+        """Returns P(X < low) and P(low <= X <= high). In the upper tail the first has 1 subtracted, for precision."""
         low, high = low.clip(min=self.low) - self.discrete, high.clip(max=self.high)
         upper_tail = self._cdf(low) > 0.5
         start, end = (np.where(upper_tail, -self._sf(at), self._cdf(at)) for at in (low, high))
@@ -139,12 +139,12 @@ class Independent(Law):
         return possible and self._leaves_room(self._steps(x, x_prime))
 
     def _steps(self, x: Array, x_prime: Array) -> Array:
-        """Returns x' - x, with each discrete step rounded to the integer that it was before the offset was added."""
+        """Returns x' - x. Discrete inputs differ by integers, so their entries are rounded to remove float error."""
         each = zip(x_prime - x, self._discrete, strict=True)
         return np.array([round(step) if whole else step for step, whole in each], object)
 
     def _leaves_room(self, steps: Array) -> bool:
-        """Whether the discrete inputs' steps leave some of delta to the continuous inputs. If not, probability is 0."""
+        """Whether the discrete part of x' - x is shorter than delta, so that the continuous inputs can differ too."""
         closeness = self.closeness
         if closeness.norm == "inf" or not (self.moving & self.continuous).any():
             return True

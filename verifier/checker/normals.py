@@ -20,7 +20,7 @@ def _support(mean: Array, varies: Array) -> tuple[Array, Array]:
 
 
 class Normal(Separable):
-    """Independent normal inputs of variance v. A pair's midpoint (variance v / 2) and x' - x (2 v) are independent."""
+    """Close pairs of independent normal inputs. A pair's midpoint and x' - x are independent, and both normal."""
 
     def __init__(self, mean: Array, std: Array, closeness: Closeness, words: str) -> None:
         super().__init__(*_support(mean, std > 0), closeness, words)
@@ -32,8 +32,8 @@ class Normal(Separable):
         return above(above(last - first + _TAIL_ERROR * last).prod(axis=1), lower.shape[1])
 
     def _tails(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-        """The distribution function at both ends, after mirroring the upper tail, where it would round to 1."""
-        sign = np.where(lower > self._mean, -1.0, 1.0)
+        """Returns the midpoint's cdf at both ends of each interval, and a sign that is -1 if it was mirrored first."""
+        sign = np.where(lower > self._mean, -1.0, 1.0)  # in the upper tail the cdf would round to 1
         ends = [ndtr(sign * (end - self._mean) / self._spread) for end in (lower, upper)]
         first, last = np.sort(ends, axis=0)
         return np.where(self._std > 0, first, 0.0), np.where(self._std > 0, last, 1.0), sign

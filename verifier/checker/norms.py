@@ -11,7 +11,7 @@ _SQUARINGS = 10
 
 
 def gain_above(matrices: Array, rests: Array, norm: str) -> Array:
-    """For each matrix A and its row r of `rests`, a bound on |d A + e| where |d| <= 1 and each |e[i]| <= r[i]."""
+    """Bounds |d A + e| over all |d| <= 1 and |e_i| <= r_i, for each A in `matrices` and its r in `rests`."""
     _, inputs, outputs = matrices.shape
     if norm == "inf":
         return above((np.abs(matrices).sum(axis=1) + rests).max(axis=1), inputs)
@@ -20,9 +20,10 @@ def gain_above(matrices: Array, rests: Array, norm: str) -> Array:
 
 
 def _spectral(matrices: Array) -> Array:
-    """Estimates the spectral norm from above by squaring the Gram matrix G: |G G| = |G|^2, and |G| <= |G|_Frobenius."""
+    """Bounds each matrix's spectral norm from above, up to rounding, by repeatedly squaring its Gram matrix."""
     wide = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.swapaxes(1, 2)
     gram, bound = wide @ wide.swapaxes(1, 2), np.ones(len(matrices))
+    # A Gram matrix G has |G G| = |G|^2 in the spectral norm, and |G| is at most its Frobenius norm.
     for turn in range(1, _SQUARINGS):
         scale = np.sqrt(np.square(gram).sum(axis=(1, 2))) + TINY
         gram, bound = gram / scale[:, None, None], bound * scale ** (0.5**turn)

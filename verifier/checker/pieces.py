@@ -1,7 +1,7 @@
 """A certificate's partition of the inputs: each box of the support is halved repeatedly, into leaves called pieces.
 
-The nodes are listed level by level, each as the axis on which it is halved, or as the kind of piece that it is. So a
-list that is used up exactly gives closed boxes that cover the support, and overlap only in their faces.
+The tree is stored breadth-first: an inner node as the axis on which it is halved, and a leaf as its kind. Any list that
+decodes with nothing missing or left over thus gives closed boxes that cover the support and share only faces.
 """
 
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class Pieces(NamedTuple):
         return Pieces(*(field[places] for field in self))
 
     def cuts(self) -> Array:
-        """Returns where each side is halved. An unbounded side is cut at 0, and then ever further out."""
+        """Returns where each box would be split on each axis: at its middle, or if unbounded at 0, then further out."""
         ends = self.lower + np.maximum(np.abs(self.lower), 1), self.upper - np.maximum(np.abs(self.upper), 1)
         finite = np.isfinite(self.lower), np.isfinite(self.upper)
         return np.select([finite[0] & finite[1], *finite], [self.lower / 2 + self.upper / 2, *ends], 0.0)

@@ -54,7 +54,7 @@ def group_maxima(node: Softmax, values: Array) -> Array:
 
 
 def _affine(node: Affine, *sources: Near) -> Near:
-    """Evaluates an affine node with a bound on its error, which overflows whenever a partial sum of the value does."""
+    """Evaluates an affine node with a bound on its error. If any partial sum overflows, so does the bound."""
     share, sizes = gamma(node.fan_in), np.abs(node.bias)
     for operator, source in zip(node.operators, sources, strict=True):
         sizes = sizes + operator.absolute(source.error / share + np.abs(source.value))
@@ -62,7 +62,7 @@ def _affine(node: Affine, *sources: Near) -> Near:
 
 
 def _hinge(node: Hinge, source: Near) -> Near:
-    """Evaluates a ReLU-like node. The error is scaled by the steepest slope on a side that the argument may be on."""
+    """Evaluates a ReLU-like node. The input's error is multiplied by the steepest slope within that error's range."""
     if node.is_relu:
         return Near(node(source.value), source.error * (source.value >= -source.error))
     below = np.abs(node.below) * ~(source.value - source.error > node.knot)

@@ -26,9 +26,9 @@ class Bounded(NamedTuple):
 
 
 class Property(ABC):
-    """A condition on pairs of inputs. No pair within a *safe* box violates it.
+    """A condition on pairs of close inputs. A box is called *safe* if it is proved to contain no violating pair.
 
-    Nor does any pair within a box of the distribution's support, once safe boxes cover that whole box.
+    Safety must also compose: if safe boxes cover a box of the distribution's support, no pair in that box violates.
     """
 
     ignores_thin_sets = False
@@ -46,7 +46,7 @@ class Property(ABC):
 
     @abstractmethod
     def obligations(self, outputs: Array, box: Box, root: int) -> list[list[Row]]:
-        """Returns polyhedra that a linear region with these affine `outputs` must not meet, if it is to be safe."""
+        """Returns the polyhedra that must be shown to miss a linear region, with affine `outputs`, to prove it safe."""
 
     @abstractmethod
     def classify(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
@@ -116,7 +116,7 @@ class Lipschitz(Property):
 
 
 class Unsafe(Property):
-    """A VNN-LIB property, violated by an input that satisfies a clause. If `measured`, inputs are taken as floats."""
+    """A VNN-LIB property, violated by an input that satisfies a clause. If `measured`, box ends are made floats."""
 
     def __init__(self, graph: Graph, law: Law, clauses: Clauses, measured: bool) -> None:
         super().__init__(graph, law)
@@ -141,7 +141,7 @@ class Unsafe(Property):
 
 
 def out_of_reach(clauses: Clauses, lower: Array, upper: Array) -> Bounded:
-    """Tries to show that no point of each box satisfies a clause. Boxes are first clipped to the clauses' extent."""
+    """Tries to prove by linear bounds that no point of each box satisfies any of the clauses."""
     low, high = np.min([box[0] for box in clauses.boxes], 0), np.max([box[1] for box in clauses.boxes], 0)
     boxes = Boxes(lower.clip(low, high), upper.clip(low, high))
     least, _, spans = boxes.range(boxes.run(clauses.graph))

@@ -32,7 +32,7 @@ class Replayed(NamedTuple):
 def replay(question: Question, seed: list[int], poll: Poll) -> Replayed:
     """Runs the ONNX file to look for violations, and compares its outputs with those of the checker's graph.
 
-    At eps = 0, up to half of the pairs are drawn so as to favour the faces of the support.
+    At eps = 0, where one violation is enough, up to half of the pairs are drawn near the boundary of the support.
     """
     prop, rng, eps = question.property, np.random.default_rng(seed), question.eps
     assert isinstance(prop, InFile)
@@ -72,7 +72,7 @@ def _outputs(prop: InFile, x: Array, x_prime: Array) -> tuple[Array, Array]:
 
 
 def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
-    """Whether the ONNX file violates by a non-finite output, tried at data rows or else at the support's boundary."""
+    """Whether the ONNX file gives a violating NaN or infinity, at a data row or near the boundary of the support."""
     law = prop.law
     if law.rows is None:
         points = _scattered(law, _EXTREMES, rng, np.resize([2.0, 4.0, 1e9], (_EXTREMES, 1)))[0]
@@ -84,7 +84,7 @@ def _overflows(prop: InFile, eps: float, rng: Generator) -> bool:
 
 
 def _climb(prop: InFile, start: Array, end: Array, population: int, rng: Generator) -> bool:
-    """Whether hill climbing finds a violation. It moves the best pair so far along lines through random ones."""
+    """Whether random hill climbing from the pair (start, end) finds a pair on which the ONNX file violates."""
     law, graph = prop.law, prop.network._graph
     assert graph is not None
     root = np.argmax(((law.lower <= end) & (end <= law.upper)).all(axis=1))
@@ -146,10 +146,10 @@ def _admits(law: Law, x: Array, x_prime: Array) -> bool:
 
 
 def _scattered(law: Law, count: int, rng: Generator, stretch: Array | float) -> tuple[Array, Array]:
-    """Draws pairs in the support's boxes, enlarged by `stretch` and clipped to hit faces. Infinite sides are cut."""
+    """Draws close pairs anywhere in the support's boxes. A `stretch` above 1 puts more of them on the boundary."""
     picked = rng.integers(len(law.lower), size=count)
     low, high = law.lower[picked], law.upper[picked]
-    start = np.where(np.isfinite(low), low, np.minimum(high, 2) - 4)
+    start = np.where(np.isfinite(low), low, np.minimum(high, 2) - 4)  # an unbounded side gets width 4
     end = np.where(np.isfinite(high), high, start + 4)
     x = ((start + end) / 2 + (end - start) / 2 * stretch * rng.uniform(-1, 1, low.shape)).clip(low, high)
     x = x if law.rows is None else law.rows[picked]

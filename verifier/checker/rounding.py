@@ -16,15 +16,15 @@ _LARGEST = Fraction(float_info.max)
 
 
 def gamma(terms: int) -> float:
-    """A sum of this many products errs by at most this share of the sum of their sizes, in any order.
+    """Bounds the rounding error of a dot product of `terms` terms, in any order, relative to the sum of their sizes.
 
-    It is over twice the classical n u / (1 - n u), which pays for a few more roundings in the bound itself.
+    It is over twice Higham's n u / (1 - n u), for unit roundoff u, which covers a few more roundings in using it.
     """
     return (terms + 8) * 2.0**-52
 
 
 def above(total: Array, terms: int = 0) -> Array:
-    """An upper bound on a sum of non-negative products, from its value in floats."""
+    """Returns an upper bound on an exact sum of `terms` non-negative products, given its float64 result `total`."""
     return total * (1 + gamma(terms)) + TINY
 
 

@@ -92,12 +92,13 @@ class LipschitzInFile(InFile):
 
     @cached_property
     def _allowance(self) -> float:
-        """The length added to |x' - x| to excuse rounding: a fraction of delta, or of sampled steps if far shorter."""
+        """The length that is added to |x' - x| in the Lipschitz test, so that rounding alone is no violation."""
         closeness, longest = self.law.closeness, 0.0
         with suppress(UndecidedError):
             roots = np.arange(len(self.law.lower))
             x, x_prime = self.law.draw(roots, 64, np.random.default_rng(0), lambda: None)
             longest = float(length((x_prime - x) / closeness.units, closeness.norm).max())
+        # A narrow distribution keeps all pairs far closer than delta, and then their own distances set the scale.
         return ALLOWANCE * min(closeness.delta, 4 * longest or np.inf)
 
 
@@ -110,7 +111,7 @@ class LabelsInFile(InFile):
         return np.asarray(_broken(y, y_prime) | (self.labels(y) != self.labels(y_prime)))
 
     def excess(self, x: Array, x_prime: Array, y: Array, y_prime: Array) -> Array:
-        """Returns minus the margin by which the label of x' wins."""
+        """Returns how near x' is to changing its label: minus the margin between its best and second-best score."""
         scores = y_prime[:, : self.network.output_size]
         if isinstance(self._decision, Fraction):
             return np.asarray(-np.abs(scores[:, 0] - float(self._decision)))
@@ -139,7 +140,7 @@ class LabelsInFile(InFile):
 
 class UnsafeInFile(InFile):
     def __init__(self, network: Network, law: Law, clauses: Clauses, measured: bool) -> None:
-        """Takes `measured` only to match the arguments of `Unsafe`, and ignores it."""
+        """`measured` is ignored. It is there so that this class and `Unsafe` take the same arguments."""
         super().__init__(network, law)
         self.clauses = clauses
 

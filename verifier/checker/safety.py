@@ -40,7 +40,10 @@ def batches(pieces: Pieces, graph: Graph) -> list[Pieces]:
 
 
 def split_axes(pieces: Pieces, influence: Array) -> Array:
-    """Picks each box's axis to halve: an unbounded one, else the highest in `influence`, else the longest, else -1."""
+    """Picks the axis on which to halve each box: an unbounded one, else the most influential, else the longest.
+
+    The result is -1 for a box that cannot be halved.
+    """
     widths = pieces.upper - pieces.lower
     guided = np.isfinite(widths).all(axis=1) & (influence > 0).any(axis=1)
     # Of several unbounded sides, the one that reaches nearest to 0 has been cut least.
@@ -71,9 +74,9 @@ def check_bounded(prop: Property, pieces: Pieces, each: Map, poll: Poll) -> None
 
 
 def check_solved(prop: Property, piece: Pieces, cases: Record, poll: Poll) -> None:
-    """Checks the exact proof that a box is safe. `cases` maps signs of its unstable ReLUs to Farkas multipliers.
+    """Checks the exact proof that a box is safe. `cases` maps sign patterns of its ReLUs to Farkas multipliers.
 
-    Those show that a case is `empty` or, if it is `linear`, that it meets no polyhedron of `prop.obligations`.
+    The multipliers must show that the region with those signs is empty, or that it contains no violation.
     """
     if prop.rational is None:
         raise RefusedError("it gives cases for a model that has none in rational numbers")

@@ -34,7 +34,7 @@ _EXACT_OPERATIONS = 200_000  # the budget for deciding a chunk's doubtful pairs 
 class Strata:
     """Samples pairs from the boxes of a partition that are not proved safe.
 
-    If the distribution cannot bound their probabilities, it samples the whole boxes of the support that contain them.
+    If the distribution cannot bound a box's probability, it samples the unsplit boxes that contain them instead.
     """
 
     def __init__(self, law: Law, open_: Pieces) -> None:
@@ -78,7 +78,7 @@ class Tally:
 
 
 def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Poll) -> Iterator[Tally]:
-    """Samples for ever, yielding running totals. Batches count in a fixed order, so thread timing adds no bias."""
+    """Samples pairs without end, and yields running counts of the draws and of the violations among them."""
     size, total = max(16, _CHUNK_NUMBERS // prop.graph.width), Tally()
 
     def chunk(number: int) -> tuple[int, int]:
@@ -96,6 +96,7 @@ def tallies(prop: Property, strata: Strata, seed: list[int], each: Map, poll: Po
 
     for turn in count(1):
         first = total.draws // size
+        # Batches are counted in a fixed order, so the timing of threads cannot bias the test.
         for hits, doubtful in each(chunk, list(range(first, first + min(turn, _MOST_CHUNKS)))):
             total = Tally(total.draws + size, total.hits + hits, total.doubtful + doubtful)
         yield total

@@ -1,9 +1,9 @@
-"""A confidence band on the violation probability p(k) for all k at once, from one sample of Lipschitz ratios.
+"""A confidence band on p(k), the probability that a pair's Lipschitz ratio exceeds k, for all k from one sample.
 
-For a level q, let t be the largest number that ratios reach with probability q or more. Any k with p(k) >= q is
-below t, so at least as many ratios exceed k as reach t. One test of the count at t thus serves every k, and the same
-goes for p(k) <= q. Each level gets a share of alpha, and bounds are rounded outward to levels. The tests are those
-of `confidence`, so the band is valid whenever sampling stops.
+The union bound is over a grid of probabilities q, not over k. Let t be the largest number that a ratio reaches with
+probability at least q. Any k with p(k) >= q is below t, so at least as many sampled ratios exceed k as reach t. One
+test of the count at t thus serves every such k, and likewise for p(k) <= q. Bounds are rounded outward to the grid.
+The tests are those of `confidence.py`, so the band is valid whenever sampling stops.
 """
 
 from bisect import bisect_left
@@ -30,7 +30,7 @@ def rounded_up(k: float) -> float:
 class Band:
     """Counts sampled Lipschitz ratios on a grid of k, and bounds the probability p(k) that a ratio exceeds k.
 
-    Half of the error probability `alpha` is spent on comparing p(k) with the values of eps in `asked`.
+    Half of the error probability `alpha` is kept for comparing p(k) with `asked`, the user's tolerances eps.
     """
 
     def __init__(self, alpha: float, asked: Sequence[float]) -> None:
@@ -74,17 +74,17 @@ class Band:
         return Probability(float(lower), hits / self.draws, float(upper))
 
     def holding(self, eps: float) -> float | None:
-        """Returns the smallest k of the grid at which the band shows p <= eps, or None."""
+        """Returns the smallest k of the grid at which the upper bound on p(k) is at most eps, or None."""
         place = bisect_left(range(len(GRID)), True, key=lambda place: self.at(place).upper <= eps)
         return float(GRID[place]) if place < len(GRID) else None
 
     def violated(self, eps: float) -> float | None:
-        """Returns the largest k of the grid at which the band shows p > eps, or None."""
+        """Returns the largest k of the grid at which the lower bound on p(k) exceeds eps, or None."""
         place = bisect_left(range(len(GRID)), True, key=lambda place: self.at(place).lower <= eps)
         return float(GRID[place - 1]) if place else None
 
     def points(self) -> tuple[Point, ...]:
-        """Returns points of the curve p(k) to report, about evenly spaced in log p, with both ends of the sample."""
+        """Returns points at which to plot p(k). They span the sampled ratios, about evenly spaced in log p(k)."""
         if not self.draws:
             return ()
         above = self.draws - self._counts[1].cumsum()[:-1]

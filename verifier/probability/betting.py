@@ -1,4 +1,4 @@
-"""An anytime-valid lower bound on p by betting, from importance weights that are >= 0 and have a mean of at most p.
+"""An anytime-valid lower bound on a probability p, by betting on importance weights w >= 0 whose mean is at most p.
 
 If p <= q, then for any stake s in [0, 1) the product over the draws w of
 
@@ -39,7 +39,7 @@ class Bets:
         self.draws = self.hits = 0
 
     def next_round(self) -> None:
-        """Starts a fresh test. Call it before drawing from a new proposal, never based on draws not yet added."""
+        """Starts a fresh test for a new proposal distribution. Draws not yet added must not influence this call."""
         self._rounds += 1
         self._weights = Counter()
 

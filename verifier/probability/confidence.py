@@ -1,7 +1,7 @@
-"""A confidence sequence for the violation probability p, from draws that each violate ("hit") with chance p / q.
+"""A confidence sequence for the violation probability p, from draws in a region that contains all violations.
 
-The known probability q of the sampled region shrinks as the search goes, and may depend on all earlier draws. For any
-tilt t, the product over the draws of
+If the region has probability q, each draw is a violation (hit = 1) with chance p / q. The known q shrinks as the search
+goes, and may depend on all earlier draws. For any real t (the "tilt"), the product over the draws of
 
     exp(t hit) / (1 + (p / q) (exp(t) - 1))
 
@@ -55,7 +55,7 @@ class Tally:
         return sum(draws / mass for mass, draws in self._draws_at.items())
 
     def bounds(self) -> tuple[float, float]:
-        """Returns `lower` and `upper`, cached because the search asks after every step and most steps draw nothing."""
+        """Returns the lower and upper confidence bounds, which are cached until more draws are added."""
         if self._bounds is None:
             self._bounds = self.lower(), self.upper()
         return self._bounds
@@ -67,9 +67,9 @@ class Tally:
         return boundary(rejects, _LEAST, max(self._draws_at)) * (1 - _MARGIN)
 
     def upper(self) -> float:
-        """Returns the upper bound on the violation probability.
+        """Returns the upper confidence bound on the violation probability.
 
-        It is infinity until the draws show that to be below the probability of the largest region sampled.
+        It is infinity until the draws give a bound below the probability of the largest region that was sampled.
         """
         rejects = self._test(-_TILTS, _MOSTLY_LARGEST, self.possible, self._threshold)
         if not self.draws or not rejects(max(self._draws_at)):
@@ -77,7 +77,7 @@ class Tally:
         return boundary(rejects, max(self._draws_at), _LEAST) * (1 + _MARGIN)
 
     def exposure_to_settle(self, eps: float) -> float:
-        """Estimates how many plain Monte Carlo draws will put eps outside the bounds. It is for planning only."""
+        """Estimates how many plain Monte Carlo draws it takes to show that the probability is above or below eps."""
         if eps == 0:
             return float("inf")
         rate = self.possible / max(self.exposure, 1)
@@ -100,7 +100,7 @@ class Tally:
 
 
 def boundary(rejects: Callable[[float], bool], rejected: float, kept: float) -> float:
-    """Bisects between a value that the test `rejects` and one that it keeps. Returns the last rejected value."""
+    """Bisects between a value that the test `rejects` and one that it does not, and returns the rejected end."""
     for _ in range(32):
         middle = rejected**0.5 * kept**0.5
         rejected, kept = (middle, kept) if rejects(middle) else (rejected, middle)

@@ -10,10 +10,10 @@ _HUGE = 1e150  # a row that has overflowed, or nearly, is left out, which only a
 
 
 def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -> HalfSpace | None:
-    """Returns a half-space containing the midpoint of every pair whose segment from x to x' meets a polyhedron.
+    """Returns a half-space that contains the midpoint of every close pair (x, x') whose segment meets a polyhedron.
 
-    The polyhedron is {y: normals (y - centre) >= offsets, |y - centre| <= radius}. Any non-negative combination of its
-    rows contains it, so any weights are sound. Returns None if no half-space is found that excludes the centre.
+    With c = `tails.centre`, the polyhedron is {y: normals (y - c) >= offsets, |y - c| <= radius}. Any non-negative
+    combination of its rows is a half-space around it. Returns None if none is found that excludes c.
     """
     white = tails.whitened(normals)
     usable = (np.abs(white) < _HUGE).all(axis=1) & (np.abs(offsets) < _HUGE)
@@ -29,10 +29,10 @@ def around_corner(tails: Tails, normals: Array, offsets: Array, radius: Array) -
 
 
 def _farthest(normals: Array, offsets: Array) -> Array:
-    """Returns the row weights whose half-space is farthest from 0: the multipliers of the polyhedron's nearest point.
+    """Returns weights >= 0 that combine the rows of normals y >= offsets into the half-space farthest from 0.
 
-    Least squares with weights of 0 or more finds them (Lawson and Hanson's least-distance programming). If the
-    polyhedron is empty, they combine the rows into 0 >= 1.
+    They are the Lagrange multipliers of the polyhedron's point nearest to 0, found by Lawson and Hanson's
+    least-distance programming. If the polyhedron is empty, they combine the rows into 0 >= 1.
     """
     rows = np.column_stack([normals, offsets])
     sizes = length(rows, "2") + TINY
@@ -42,7 +42,7 @@ def _farthest(normals: Array, offsets: Array) -> Array:
 
 
 def _nonnegative_fit(columns: Array) -> Array:
-    """Solves non-negative least squares by active sets, fitting the last unit vector with columns of length 1."""
+    """Returns the w >= 0 that minimises |columns @ w - (0, ..., 0, 1)|, by active sets. Columns must have norm 1."""
     target = np.eye(1, len(columns), len(columns) - 1)[0]
     weights = np.zeros(columns.shape[1])
     for _ in range(2 * len(weights)):

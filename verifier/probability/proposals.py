@@ -11,7 +11,7 @@ from domains.rounding import Array
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """A Gaussian on coordinates `place`, with deviation `along` in its mean's direction and `across` in the others."""
+    """A Gaussian on the coordinates `place`. Its std is `along` in the direction of `mean`, and `across` in others."""
 
     place: slice
     mean: Array
@@ -74,7 +74,7 @@ class Component:
 
 
 class Proposal:
-    """A Gaussian mixture for importance sampling. The target has `parts` equally likely parts, such as data rows."""
+    """A Gaussian mixture for importance sampling. The target is split into `parts` equally likely parts (data rows)."""
 
     def __init__(self, components: Sequence[Component], shares: Array, parts: int) -> None:
         self._components, self._shares, self._parts = tuple(components), shares / shares.sum(), parts

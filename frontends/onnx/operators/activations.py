@@ -97,7 +97,7 @@ def swish(x: Variable, *, alpha: float = 1.0) -> Variable:
 
 @operator("Erf")
 def erf(x: Variable) -> Variable:
-    """Add a placeholder, as the IR has Erf only within Gelu. `gates.py` replaces it if it proves part of a Gelu."""
+    """Translate Erf to a placeholder node. The IR supports Erf only as part of a Gelu, which `gates.py` recognises."""
     return x.entrywise(lambda: placeholder("Erf", x.size))
 
 

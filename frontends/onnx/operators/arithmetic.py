@@ -1,4 +1,4 @@
-"""Elementwise arithmetic with broadcasting. At least one operand depends on the input; else see `folding`."""
+"""Elementwise arithmetic with broadcasting, where an operand depends on the input. `folding` handles constants."""
 
 from collections.abc import Sequence
 from functools import reduce

@@ -60,7 +60,7 @@ def linear_classifier(
 
 @operator("ai.onnx.ml.Normalizer")
 def normalizer(x: Variable, *, norm: str = "MAX") -> Variable:
-    """Accept an L1 normalisation only where it is the identity, as on the probabilities of a logistic regression."""
+    """Translate an L1 Normalizer as the identity if its input is known to sum to 1. Any other is unsupported."""
     require("norm", norm, "L1")
     if not (x.is_flat and x.ndim <= 2 and _sums_to_one(x)):
         raise UnsupportedError("its input is not known to sum to 1")
@@ -80,7 +80,7 @@ def _sums_to_one(x: Variable) -> bool:
 
 
 def _are_opposite(x: Variable, value: int) -> bool:
-    """Whether the two entries of a value are t and -t."""
+    """Whether the IR tensor numbered `value`, which has two entries, always has the form (t, -t)."""
     if value == INPUT:
         return False
     step = x.builder.steps[value - 1]

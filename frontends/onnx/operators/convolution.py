@@ -45,7 +45,7 @@ def conv_transpose(
     pads: Numbers = None,
     strides: Numbers = None,
 ) -> Variable:
-    """Translate ConvTranspose: convolve the flipped kernel over the input with stride - 1 zeros between entries."""
+    """Translate ConvTranspose as a convolution with the flipped kernel, over the input spread out with zeros."""
     require("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     filters = _filters(weights, kernel_shape)
     extent, window = x.shape[2:], filters.shape[2:]

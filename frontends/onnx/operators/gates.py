@@ -52,7 +52,7 @@ def _gated(x: _Line, gate: _Line) -> Variable | None:
 
 
 def _trace(x: Variable) -> _Line:
-    """Express x as an affine function of an earlier tensor, looking through copies and scalar gains and offsets."""
+    """Express x as gain * root + offset, for scalars gain and offset and the earliest possible tensor root."""
     gain, offset = Fraction(1), Fraction(0)
     while x.value != INPUT and not np.any(x.places == ZERO):
         step, places = x.builder.steps[x.value - 1], x.places

@@ -56,7 +56,7 @@ def average_pool(
 
 
 def _counts(axis: Axis, *, with_padding: bool) -> Array:
-    """Return the divisor of each window. Entries beyond the padding, which ceil_mode allows, never count."""
+    """Return how many entries each window along the axis averages. An overhang due to ceil_mode is not counted."""
     padded = replace(axis, extent=axis.before + axis.extent + axis.after, before=0, after=0)
     counts: Array = (window_places([padded if with_padding else axis]) >= 0).sum(axis=0)
     return counts[: axis.positions]

@@ -43,7 +43,7 @@ def share_padding(total: int, auto_pad: str) -> tuple[int, int]:
 
 
 def checked(axes: Sequence[Axis]) -> tuple[Axis, ...]:
-    """Return the axes, or raise if the sliding window exceeds its input or its im2col table would be too large."""
+    """Return `axes` unchanged. Raise if a window is larger than its input, or the im2col table would be too large."""
     if any(axis.positions < 1 for axis in axes):
         raise UnsupportedError("a window larger than its input")
     check_table(prod(axis.window * axis.positions for axis in axes))

@@ -1,8 +1,9 @@
-"""Draws close pairs (a, b) of one input with density f, so that they have density proportional to f(a) f(b) k(b - a).
+"""Draws two close values (a, b) of one input with density f, with joint density proportional to f(a) f(b) k(b - a).
 
 The kernel k is 0 past `reach`, the largest |b - a| allowed. Within it, k is 1 in the max norm, and otherwise the
 exponential tilt of `ball.py`. The value a is drawn first, from f times a weight that is constant on each bin of f and
 bounds the integral over b. Each bin then draws b by whichever of two rejection samplers accepts more often:
+
 - b - a is proposed from k, and accepted in proportion to f(b), which suits a short reach;
 - b is proposed from f near the bin, and accepted in proportion to k, for poles, discrete values and a long reach.
 """
@@ -54,12 +55,12 @@ class AxisPairs:
         self._levels = np.array([np.append(0.0, from_below), -np.append(from_above, 0.0)])
 
     def mass(self, sides: Interval) -> Interval:
-        """Bounds the probability that the proposed a lies in each interval. SciPy's error is only estimated."""
+        """Bounds the probability that a proposed pair's first value is in each interval. SciPy's error is estimated."""
         start, end, size, _ = self._stretch(sides)
         return Interval((end - start - 1e-13 * size).clip(min=0), end - start + 1e-13 * size)
 
     def draw(self, sides: Interval, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-        """Proposes a pair with a in each interval. Returns a, b and whether each pair is accepted."""
+        """Proposes, for each interval, a pair (a, b) with a in that interval. Returns a, b and which are accepted."""
         start, end, _, from_above = self._stretch(sides)
         first = self._first(start + (end - start) * rng.random(len(start)), from_above)
         return self._completed(first[0].clip(sides.lower, sides.upper), first[1], rng)
@@ -74,7 +75,10 @@ class AxisPairs:
         return np.maximum.reduceat(np.append(marginal.ceilings, 0.0), np.stack([first, past], 1).ravel())[::2]
 
     def _stretch(self, sides: Interval) -> tuple[Array, Array, Array, Array]:
-        """Returns the proposal's cdf at each interval's two ends, a scale for its error, and whether it is cdf - 1."""
+        """Returns the cdf of a pair's first value, as proposed, at the lower and at the upper end of each interval.
+
+        Also returns the magnitude that their rounding error scales with, and where they are cdf - 1, for precision.
+        """
         ends = np.array([sides.lower, sides.upper])
         bins = np.searchsorted(self._bins.lower[1:], ends, "right")
         from_above = (self._levels[0, bins[0]] > 0.5).astype(np.intp)
@@ -85,7 +89,7 @@ class AxisPairs:
         return start, np.maximum(start, end), size, from_above
 
     def _first(self, level: Array, from_above: Array) -> tuple[Array, Array]:
-        """Returns the value of a, and its bin, at which the proposal's cdf (less 1 if `from_above`) equals `level`."""
+        """Inverts the proposal's cdf (cdf - 1 where `from_above`) at `level`, giving a pair's first value and bin."""
         bins = np.empty(len(level), np.intp)
         for side, levels in enumerate(self._levels):
             bins[from_above == side] = np.searchsorted(levels[1:-1], level[from_above == side], "right")
@@ -109,7 +113,7 @@ class AxisPairs:
         return first, np.where(accepted, second, first), accepted
 
     def _log_kernel(self, distance: Array) -> Array:
-        """Returns log k(b - a), the factor that keeps a and b close, for `distance` = |b - a| / reach."""
+        """Returns the log weight that keeps two values a and b close, for `distance` = |b - a| / its maximum."""
         within_reach = self._kernel.log_height(np.minimum(distance, 1) / self._scale)
         return np.where(distance <= 1, within_reach, -np.inf)
 
@@ -147,7 +151,7 @@ class AxisPairs:
 
 
 def distance_profile(marginal: Marginal, reach: float, distances: Array) -> Array:
-    """Estimates, for independent values a and b, the histogram of |b - a| / reach with upper edges `distances`."""
+    """Estimates the histogram of |b - a| / reach for independent draws a and b. `distances` are its upper edges."""
     checkpoint()
     points, weights = marginal.sketch()
     windows = marginal.spans(points[:, None] - reach * distances, points[:, None] + reach * distances)

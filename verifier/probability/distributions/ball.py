@@ -49,7 +49,7 @@ DECAY = Shape(1.0, 20.0, np.negative, lambda rng, n: rng.standard_exponential(n)
 
 
 def kernel(norm: Norm, tilt: float) -> tuple[Shape, float]:
-    """Returns the factor exp(-tilt |y_i|^p) that tilting puts on each coordinate, as a shape and its scale."""
+    """Returns the function exp(-tilt |y|^p) of one coordinate y, for the p-norm, as a `Shape` and its scale."""
     if norm == "inf":
         return FLAT, 1.0
     return (DECAY, 1 / tilt) if norm == "1" else (BELL, math.sqrt(0.5 / tilt))
@@ -66,16 +66,15 @@ def signed(magnitudes: Array, rng: np.random.Generator) -> Array:
 
 
 def stretched(steps: Array, tilt: Array | float, norm: Norm, rng: np.random.Generator) -> Array:
-    """Returns y / min(R, 1) for each row y, where R^p = sum |y_i|^p + Exp(1) / tilt is random and p is the norm."""
+    """Scales each row y of `steps` up by 1 / min(R, 1), for a random R with R^p = |y|_p^p + Exp(1) / tilt."""
     radius = np.minimum(cost(steps, norm) + rng.standard_exponential(len(steps)) / tilt, 1.0)
     return steps / (radius ** (1 / int(norm)))[:, None]
 
 
 def balanced_tilts(mean_cost: Callable[[Array, Array], Array], count: int, most: float) -> Array:
-    """For each of `count` distributions, finds an exponential tilt <= `most` with `mean_cost(indices, tilts)` near 1.
+    """For each of `count` samplers, finds an exponential tilt <= `most` at which proposals y have E|y|_p^p near 1.
 
-    The cost of a proposal y is sum |y_i|^p. Every tilt gives exact draws, so this is tuning only. 1 / mean cost is
-    usually nearly linear in the tilt, which suits false position. Bisection finishes the other cases.
+    `mean_cost(indices, tilts)` gives that mean. Every tilt gives exact draws, so this only tunes the acceptance rate.
     """
     laws = np.arange(count)
     low, high = np.full(count, LEAST_TILT), np.full(count, most)
@@ -91,6 +90,7 @@ def balanced_tilts(mean_cost: Callable[[Array, Array], Array], count: int, most:
         low[under], at_low[under] = tilts[under], 1 / mean[mean > 1] - 1
         # The log of the envelope's mass is convex in the tilt, with slope 1 - mean.
         laws = laws[np.abs(1 - mean) * (high - low)[laws] > 0.5]
+        # 1 / mean is usually nearly linear in the tilt, which suits false position. Bisection finishes the other cases.
         secant = low + (high - low) * at_low / (at_low - at_high)
         tilts[laws] = (secant if turn < 6 else np.sqrt(low * high))[laws]
     return tilts
@@ -149,7 +149,7 @@ class ShapedSteps:
 def _overlap(
     narrow: Shape, scales: Array, wide: Shape, wide_scales: Array, count: int, rng: np.random.Generator
 ) -> Array:
-    """Draws from the product of two shapes, by proposing from the narrower and rejecting by the wider."""
+    """Draws from the product of two densities, by proposing from `narrow` and accepting in proportion to `wide`."""
     ratios = np.tile(scales / wide_scales, count)
 
     def attempt(slots: Array | slice) -> tuple[Array, Array]:

@@ -22,7 +22,7 @@ _FAR = 1e100
 
 
 def _folded(lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-    """Mirrors the intervals centred below 0, to keep tail probabilities accurate. Also returns which it mirrored."""
+    """Mirrors each interval centred below 0, for accuracy in the tail. Returns the ends, and which were mirrored."""
     flip = lower < -upper
     near, far = np.where(flip, -upper, lower), np.where(flip, -lower, upper)
     return near.clip(-_FAR, _FAR), far.clip(-_FAR, _FAR), flip
@@ -42,7 +42,7 @@ def log_mass(lower: Array, upper: Array, width: Array) -> Array:
 
 
 def largest_log_mass(lower: Array, upper: Array, width: Array, slide: Array) -> Array:
-    """Returns the largest standard normal log probability of the interval when shifted by up to +-`slide` (or inf)."""
+    """Returns the largest log Pr(lower + s < Z < upper + s) over shifts |s| <= `slide`, for Z standard normal."""
     near, far, _ = _folded(lower, upper)
     start = np.maximum(near - slide, -width / 2)
     with np.errstate(invalid="ignore"):
@@ -51,7 +51,7 @@ def largest_log_mass(lower: Array, upper: Array, width: Array, slide: Array) -> 
 
 
 def draw_between(lower: Array, upper: Array, rng: np.random.Generator) -> Array:
-    """Draws a standard normal truncated to each interval: a plain draw if it fits, else by inverting the log tail."""
+    """Draws a standard normal truncated to each interval. A plain draw that misses is replaced by inverting the cdf."""
     values: Array = rng.standard_normal(lower.shape)
     missed = (values < lower) | (values > upper)
     near, far, flip = _folded(lower[missed], upper[missed])
@@ -72,7 +72,7 @@ def log_damped(centre: Array, rate: Array) -> Array:
 
 
 def draw_excess(start: Array, rng: np.random.Generator) -> Array:
-    """Draws Z - start for a standard normal Z given Z > start. Far in the tail it avoids the lossy subtraction."""
+    """Draws Z - start for a standard normal Z conditioned on Z > start, without cancellation far in the tail."""
     excess: Array = np.empty(start.shape)
     far = start > 1.5
     rates, near = start[far], start[~far]

@@ -22,7 +22,7 @@ class BoxedLaw(PairLaw):
     """A distribution of close pairs whose support is a box. By default the search starts from that whole box."""
 
     def __init__(self, closeness: Closeness, support: Interval, size: Array, *, still: Array | None = None):
-        """`size` is the magnitude of typical inputs. Inputs marked `still` vary between pairs, but never within one."""
+        """`size` is each input's typical magnitude. Inputs in the mask `still` are random, but equal in x and x'."""
         self.closeness, self.support = closeness, support
         self.divisible = support.lower < support.upper
         self.moving = self.divisible & ~closeness.fixed & (True if still is None else ~still)
@@ -46,7 +46,7 @@ class BoxedLaw(PairLaw):
         self._size = size
 
     def require_spread(self, spread: Array) -> None:
-        """Raises InputError if the inputs' `spread` is too small for float64 to tell x from x', whatever delta is."""
+        """Raises InputError if the inputs vary so little for their magnitude that float64 cannot tell draws apart."""
         if (spread < _RESOLUTION * self._size)[self.moving].all():
             raise InputError("the inputs vary too little for float64 to resolve at their size; widen them")
 
@@ -61,7 +61,7 @@ class BoxedLaw(PairLaw):
         return admitted
 
     def clipped(self, cells: Cells) -> tuple[Interval, Array]:
-        """Clips boxes to the support, and returns which have volume. Those with none are replaced by the support."""
+        """Returns the boxes clipped to the support, and a mask of those with volume. The others become the support."""
         # Stored by column, a few inputs broadcast over many rows several times faster.
         box = cells.box.rearranged(np.asfortranarray).meet(self.support)
         solid = (box.lower < box.upper) | (~self.divisible & (box.lower == box.upper))
@@ -82,13 +82,13 @@ class BoxedLaw(PairLaw):
         return pairs
 
     def grown(self, box: Interval, share: float = 1.0) -> Interval:
-        """Widens the box to contain every point within `share` (0, 1/2 or 1) times delta of it."""
+        """Widens the box to contain every point within distance `share` * delta of it. `share` is 0, 1/2 or 1."""
         margin = up(self.reach) * share
         wider = Interval.outward(box.lower - margin, box.upper + margin)
         return wider.where(self.moving & (share > 0), box)
 
     def pairs_about(self, middle: Array, step: Array, accepted: Array | None = None) -> Pairs:
-        """Returns the pairs with these midpoints and steps, clipped to the support in case rounding left it."""
+        """Returns the pairs (middle - step / 2, middle + step / 2), clipped to the support against rounding errors."""
         half = step / 2
         x, x_prime = middle - half, middle + half
         for end in (x, x_prime):
@@ -96,7 +96,7 @@ class BoxedLaw(PairLaw):
         return Pairs(x, x_prime, np.ones(len(x), bool) if accepted is None else accepted)
 
     def scaled(self, unit_steps: Array) -> Array:
-        """Converts steps in the unit ball, over the inputs that can differ, to differences x' - x over all inputs."""
+        """Converts points of the unit ball to differences x' - x, with zeros for the inputs that cannot differ."""
         if self.moving.all():
             return unit_steps * self.reach
         steps = np.zeros((len(unit_steps), self.closeness.size))
@@ -105,7 +105,7 @@ class BoxedLaw(PairLaw):
 
 
 def product(shares: Interval, possible: Array) -> Interval:
-    """Encloses the product along each row of numbers in [0, 1]. It is exactly 0 where not `possible`."""
+    """Returns an interval around the product of each row of probabilities, or exactly 0 where not `possible`."""
     slack = gamma(shares.lower.shape[-1])
     # No factor exceeds 1, so what underflow loses is never magnified.
     lower = shares.lower.clip(0, 1).prod(axis=-1) * (1 - slack) - SMALLEST_MASS
@@ -119,5 +119,5 @@ def has_volume(boxes: Interval, axes: Array) -> Array:
 
 
 def within(values: Array, slack: Array | float) -> Interval:
-    """Encloses non-negative values whose relative error is at most `slack`."""
+    """Returns intervals around non-negative `values` that allow for a relative error of `slack`."""
     return Interval(values * (1 - slack), values * (1 + slack))

@@ -62,7 +62,7 @@ class Columns:
         return replace(found, flags=flags, one_hot=dataset.one_hot)
 
     def scaled_to(self, rows: Array) -> "Columns":
-        """Return the columns with the range of the scaled `rows`, and note that the user stated a scale, even 1."""
+        """Return a copy with the column ranges of the scaled `rows`, which records that the user gave a scale."""
         return replace(self, hull=_hull(rows), scale_is_stated=True)
 
 

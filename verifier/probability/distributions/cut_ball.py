@@ -15,7 +15,7 @@ from verifier.probability.distributions.rejection import retry
 
 
 def _area(v: Array, norm: Norm) -> Array:
-    """Returns the share of the integral of exp(-s^p) over s >= 0 that lies below v, for the p-norm."""
+    """Returns the cdf at v of the density proportional to exp(-s^p) on s >= 0, where p is the norm, 1 or 2."""
     from scipy.special import erf  # slow to import
 
     return -np.expm1(-v) if norm == "1" else erf(v)

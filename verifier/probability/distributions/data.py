@@ -27,7 +27,7 @@ ColumnChoice = str | int | Sequence[str | int] | None
 
 @dataclass(frozen=True, eq=False, init=False)
 class Data(Distribution):
-    """x is one of the `rows`, and x' is uniform on the ball around it, cut to `bounds` = (low, high).
+    """Pairs around data: x is one of the `rows`, and x' is uniform within delta of x and `bounds` = (low, high).
 
     `rows` is an array, a data frame, or the path of a table, a .npy or .npz file or a folder of images. A file is read
     each time that a question is asked, since the model's input shape says how to read it. Other rows are copied once,
@@ -177,7 +177,7 @@ def _snapshot(rows: Any, table_options: list[str]) -> Any:
 
 
 def _times(table: Array, scale: Any) -> Array:
-    """Scale the rows. A Fraction multiplies and then divides, as a rounded 1/255 would give different values."""
+    """Multiply the rows by `scale`. A Fraction such as 1/255 is applied as a division, so it is not rounded first."""
     if scale == 1:
         return table
     top, bottom = scale.as_integer_ratio() if isinstance(scale, Fraction) else (scale, 1)
@@ -187,7 +187,7 @@ def _times(table: Array, scale: Any) -> Array:
 
 
 def checked_rows(rows: Any) -> tuple[Array, Interval]:
-    """Return the rows flattened, uncopied if possible, with their bounding box. Refuse all but finite numbers."""
+    """Return the data as a 2-D array, not copied if possible, and its bounding box. Refuse non-finite values."""
     refuse_text(rows)
     try:
         table = np.asarray(rows)

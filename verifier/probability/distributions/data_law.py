@@ -24,8 +24,8 @@ _MOST_KEPT = 1 << 21
 class DataLaw(BoxedLaw):
     """The distribution of pairs around data: x is a random row, and x' is uniform on the ball of radius delta about x.
 
-    The search starts from one box of x' for each row. A ball of the 1-norm or 2-norm has no known volume once the input
-    bounds cut it, so if they cut any ball, those boxes cannot be split.
+    The search starts from one box of x' for each row. It may not split those boxes if the input bounds cut a 1-norm or
+    2-norm ball, since the volume of a cut ball is unknown.
     """
 
     anchor = 1.0
@@ -118,9 +118,9 @@ class DataLaw(BoxedLaw):
         return Interval(x - self.reach, x + self.reach)
 
     def _room(self, part: Array) -> Array:
-        """Returns the lower corner and sides of each row's max-norm ball within the bounds, shrunk for rounding."""
+        """Returns the box of possible x' in the max norm around each data row in `part`, as [lower corner, widths]."""
         box = self._cube(self.pinned(part)).meet(self._bounds)
-        return np.array([box.lower, (box.upper - box.lower) * (1 - 4 * UNIT)])
+        return np.array([box.lower, (box.upper - box.lower) * (1 - 4 * UNIT)])  # shrunk for rounding
 
     @cached_property
     def _rooms(self) -> Array | None:
@@ -142,25 +142,25 @@ class DataLaw(BoxedLaw):
         return self.grown(Interval.point(x)).meet(self._bounds)
 
     def _possible(self, x: Array, box: Interval) -> Array:
-        """Returns False only for boxes that certainly contain none of the volume of the ball around x."""
+        """Whether each box may overlap the ball of radius delta around x with positive volume. False is certain."""
         box = box.meet(self._around(x))
         meets = has_volume(box, self.moving)
         nearest = self._in_reaches(x, box).least_magnitude
         return meets & (length(nearest, self.norm) <= 1 + 8 * UNIT * (self.closeness.size + 4))
 
     def _in_reaches(self, x: Array, box: Interval) -> Interval:
-        """Returns (box - x) / reach on the inputs that can differ. Each end is accurate to three roundings."""
+        """Returns (box - x) / (the largest allowed step), on the inputs that can differ. It rounds three times."""
         axes = slice(None) if self.moving.all() else self.moving
         with np.errstate(over="ignore"):
             return box.rearranged(lambda end: (end - x)[:, axes] / self.reach[axes])
 
     def _sides(self, x: Array, box: Interval) -> tuple[Interval, Interval]:
-        """Returns two boxes of (x' - x) / reach in [-1, 1]: for x' in the input bounds, and for x' also in `box`."""
+        """Returns two boxes of x' - x, scaled to [-1, 1]: for x' within the input bounds, and for x' also in `box`."""
         room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
         return room, self._in_reaches(x, box).rearranged(lambda end: end.clip(room.lower, room.upper))
 
     def _shares(self, room: Interval, sides: Interval) -> Interval:
-        """Encloses factors whose product is the box's volume as a share of the ball's, capped at 1."""
+        """Bounds the volume of the box `sides` as a share of the ball's (at most 1), as factors to be multiplied."""
         share = (sides.upper - sides.lower) / (room.upper - room.lower)
         # The room contains 0, so no end exceeds its width, and each share errs by a few roundings of 1.
         shares = Interval((share - 16 * UNIT).clip(0, 1), (share + 16 * UNIT).clip(0, 1))
@@ -178,7 +178,7 @@ class DataLaw(BoxedLaw):
         return ratio
 
     def _steps(self, x: Array, part: Array, rng: np.random.Generator) -> Array:
-        """Draws a step from each row, uniform on the part of its unit 1-norm or 2-norm ball within the bounds."""
+        """Draws a step for each row x, uniform on the part of the unit ball that keeps x' within the input bounds."""
         if not self._cut:
             return uniform_in_ball(len(x), int(self.moving.sum()), self.norm, rng)
         room = self._in_reaches(x, self._bounds).rearranged(lambda end: end.clip(-1, 1))
@@ -190,7 +190,7 @@ class DataLaw(BoxedLaw):
     def _steps_in(
         self, x: Array, box: Interval, part: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Proposes steps from x in the smaller of the box and the ball. Also returns which lie in both."""
+        """Proposes steps from x, uniform on the smaller of `box` and the ball, and says which steps lie in both."""
         if self._cut:
             return self._steps(x, part, rng), np.ones(len(x), bool)
         sides = self._sides(x, box)[1]
@@ -208,8 +208,8 @@ def _uniform_in(box: Interval, rng: np.random.Generator) -> Array:
 
 
 def _fingerprints(rows: Array) -> Array:
-    """A 64-bit hash of each row. Adding 0 turns -0 into 0; the shift mixes exponents into low bits."""
-    bits = (rows.astype(np.float64) + 0.0).view(np.uint64)
+    """Returns a 64-bit hash of each row."""
+    bits = (rows.astype(np.float64) + 0.0).view(np.uint64)  # adding 0 turns -0 into 0
     odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
-    prints: Array = ((bits ^ (bits >> 32)) * odd).sum(axis=1)
+    prints: Array = ((bits ^ (bits >> 32)) * odd).sum(axis=1)  # the shift mixes exponents into low bits
     return prints

@@ -37,7 +37,7 @@ class _Fit:
 
 
 def fit(rows: ArrayLike, kind: Literal["normal", "mixture"], seed: int = 0) -> Normal | Mixture:
-    """Fits a normal by maximum likelihood, or the mixture of normals with the best BIC. Constant columns stay so."""
+    """Fits a normal by maximum likelihood, or the mixture of normals with the best BIC. Constant columns stay fixed."""
     if kind not in ("normal", "mixture"):
         raise InputError(f"cannot fit {kind!r}; choose normal or mixture")
     table, hull = checked_rows(rows)
@@ -118,7 +118,7 @@ def _expectation_maximisation(rows: Array, shares: Array, correlated: bool) -> _
 
 
 def _component(centred: Array, weights: Array, correlated: bool) -> tuple[Array, Array]:
-    """The weighted covariance, and each row's log density under it, up to a constant."""
+    """Returns one mixture component's weighted covariance, and each row's log density in it, up to a constant."""
     if not correlated:
         squares = centred**2
         variance = weights @ squares + _MIXTURE_RIDGE

@@ -46,7 +46,7 @@ def _standardised(box: Interval, mean: Array, std: Array) -> tuple[Array, Array,
 
 
 class IndependentBoxes:
-    """Independent normal inputs on boxes. If `sway` is 0, box probabilities are exact and no draw is rejected."""
+    """Box probabilities and draws for independent normal inputs. Both are exact if the mean is fixed (`sway` = 0)."""
 
     slack = bell.MASS_ERROR
 
@@ -78,10 +78,10 @@ class IndependentBoxes:
 
 
 class CorrelatedBoxes:
-    """A correlated normal distribution on boxes, drawn one axis at a time, the least probable side first.
+    """Bounds a correlated normal's probability of a box, and draws in the box one axis at a time, least likely first.
 
-    A box's probability is bounded by the product of each side's largest conditional probability, over all values of the
-    earlier axes within the box. That tends to the true probability as the box shrinks.
+    The bound is the product over the axes of the largest conditional probability of the box's interval, over all values
+    of the earlier axes within the box. That tends to the true probability as the box shrinks.
     """
 
     def __init__(self, mean: Array, cov: Array, sway: Array) -> None:
@@ -116,7 +116,7 @@ class CorrelatedBoxes:
         return list(blocks(len(box), max(len(self._std), min(len(self._std), _MOST_AXES) ** 2)))
 
     def _plan(self, box: Interval) -> tuple[Array, Array, Array]:
-        """Returns each box's axis order, the whitening matrix in that order, and the log of its probability bound."""
+        """Returns for each box the order in which to draw axes, their whitening matrix, and a log probability bound."""
         sides, cut = _standardised(box, self._mean, self._std), is_cut(box)
         # Uncut axes come last and contribute 1, so a row's envelope does not depend on the other rows.
         rank = np.ones(cut.shape)

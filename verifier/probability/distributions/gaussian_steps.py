@@ -30,7 +30,10 @@ _BLOCK = 32
 
 
 class Envelope(Protocol):
-    """A rejection sampler: exp(log_mass) times the density of its accepted steps is the normal density on the ball."""
+    """A rejection sampler for a normal distribution on the unit ball.
+
+    On the ball, the normal density is exp(log_mass) times the density of proposing a point and accepting it.
+    """
 
     log_mass: float
 
@@ -76,7 +79,7 @@ def centred_steps(cov: Array, norm: Norm) -> tuple[Callable[[int, np.random.Gene
 
 
 def times(matrix: Array, rows: Array) -> Array:
-    """The matrix, or the diagonal that a vector stands for, applied to each row."""
+    """Applies the matrix to each row. A 1-D `matrix` stands for a diagonal one."""
     return rows * matrix if matrix.ndim == 1 else rows @ matrix.T
 
 
@@ -97,15 +100,15 @@ def _inverse(factor: Array) -> Array:
 
 
 def _principal(factor: Array) -> tuple[Array, Array]:
-    """Returns principal axes and deviations, from the Cholesky factor since it is better conditioned than cov."""
+    """Returns a normal's principal axes and their standard deviations, from its covariance's Cholesky factor."""
     if factor.ndim == 1:
         return np.ones(len(factor)), factor
-    axes, scales, _ = np.linalg.svd(factor)
+    axes, scales, _ = np.linalg.svd(factor)  # better conditioned than the covariance itself
     return axes, scales.clip(min=1e-150)
 
 
 def _widest_first(cov: Array) -> Array:
-    """Returns the order of a pivoted Cholesky factorisation: wide coordinates, which the ball cuts most, first."""
+    """Orders the coordinates by largest conditional variance first, as a pivoted Cholesky factorisation does."""
     left, rows = np.diag(cov).copy(), np.zeros(cov.shape)
     order = np.empty(len(cov), np.intp)
     for i in range(len(cov)):
@@ -129,8 +132,8 @@ def _best_tilt(log_mass: Callable[[float], float]) -> float:
 class _Flat:
     """A rejection sampler with uniform proposals on the unit ball, for a normal that is much wider than the ball.
 
-    With W the whitening matrix and b = W'W mean, the log density is its value at 0 plus b.t - |W t|^2 / 2,
-    and b.t is at most the dual norm of b.
+    With W the whitening matrix and b = W'W mean, the log density at a point t is its value at 0 plus b.t - |W t|^2 / 2.
+    On the ball, b.t is at most the dual norm of b.
     """
 
     def __init__(self, mean: Array, factor: Array, norm: Norm) -> None:
@@ -147,9 +150,9 @@ class _Flat:
 
 
 class _Ellipsoid:
-    """A rejection sampler with normal proposals, for a ball within the ellipsoid |R t|_2 <= 1, with R the `metric`.
+    """A rejection sampler for a normal on the unit ball, which must lie in the ellipsoid {t: |metric t|_2 <= 1}.
 
-    There exp(tilt (1 - |R t|^2)) >= 1, and a normal density times that is normal again.
+    Proposals have the normal density times exp(tilt (1 - |metric t|^2)). That is normal again, and larger on the ball.
     """
 
     def __init__(self, mean: Array, factor: Array, metric: Array, norm: Norm) -> None:
@@ -176,11 +179,12 @@ class _Ellipsoid:
 class _Sequential:
     """A rejection sampler for a normal on the unit ball that draws each coordinate t given those before it.
 
-    Each is truncated to [-1, 1] or, in the 1-norm, damped by exp(-tilt |t|). The probability that this keeps falls as
-    the conditional mean leaves 0, so it is bounded at the mean nearest to 0 that a point of the ball can give.
+    Each conditional normal is truncated to [-1, 1] or, in the 1-norm, multiplied by exp(-tilt |t|). Its remaining mass
+    is largest for a mean of 0, so it is bounded at the conditional mean nearest to 0 that a point of the ball can give.
     """
 
     def __init__(self, mean: Array, cov: Array, norm: Norm) -> None:
+        # The ball cuts wide coordinates most, so they are drawn first.
         order = np.arange(len(cov)) if cov.ndim == 1 else _widest_first(cov)
         factor = np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov[np.ix_(order, order)])
         mean, self._places = mean[order], np.argsort(order)
@@ -213,7 +217,7 @@ class _Sequential:
         return steps, accepted & (spare >= 0) & coin(-self._tilt * spare, rng)
 
     def _in_turn(self, regression: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Draws correlated steps one coordinate at a time. Acceptance factorises, so it can reject after each block."""
+        """Proposes correlated points one coordinate at a time, and rejects early, after each block of coordinates."""
         size = len(self._centres)
         alive, steps = np.arange(count), np.zeros((count, size), order="F")
         for start in range(0, size, _BLOCK):

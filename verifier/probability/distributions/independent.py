@@ -33,9 +33,9 @@ from verifier.probability.distributions.uniform import Uniform
 
 @dataclass(frozen=True, eq=False, init=False)
 class Independent(Distribution):
-    """Independent inputs, with one scipy.stats distribution for all or a list of one each. A number is a constant.
+    """Independent inputs, with one scipy.stats distribution for all, or a list with a distribution or constant each.
 
-    With `bounds` = (low, high), each input follows its distribution given that it lies within them.
+    With `bounds` = (low, high), each input's distribution is truncated to them.
     """
 
     laws: Any
@@ -70,7 +70,7 @@ class Independent(Distribution):
         )
 
     def _simplest(self) -> Distribution:
-        """Returns an equal Uniform or Normal if there is one, as their probabilities are exact, else this object."""
+        """Returns an equivalent Uniform or Normal if there is one, as they have exact probabilities, or else self."""
         low, high = np.array([(m.low, m.high) for m in self._marginals]).T
         varying = [law for law, varies in zip(self._laws, low < high, strict=True) if varies]
         laws = [law for law in varying if isinstance(law, ScipyLaw)]

@@ -25,8 +25,8 @@ class IndependentLaw(BoxedLaw):
     """The distribution of close pairs (x, x') of independent inputs, each input drawn by rejection sampling.
 
     The search splits boxes of x', not of midpoints, since each input's sampler draws x' first and can confine it to an
-    interval. A rejected proposal on an input that can be split rejects the whole pair, so those inputs' acceptance
-    rates multiply. Hence only a few continuous inputs can be split, and each other input is redrawn until accepted.
+    interval. If a splittable input's proposal is rejected, so is the whole pair, and the acceptance rates multiply.
+    So only a few continuous inputs are splittable, and each other input is redrawn by itself until it is accepted.
     """
 
     anchor = 1.0

@@ -34,9 +34,11 @@ class Latent(ABC):
     """Maps standard normal ("latent") numbers z to weighted pairs, for importance sampling of a pair distribution P.
 
     For a uniformly drawn `part` (a data row, or else 0) and any set A of pairs,
-        E[exp(log_weight) recount, where the pair is accepted and lies in A] <= P(A).
+
+        E[exp(log_weight) * recount(part) * 1(the pair is accepted and in A)] <= P(A).
+
     The two are equal if P's normalising constant is known. Otherwise the weight is divided by an upper bound on that
-    constant, which suits a lower bound on P(A). z lists numbers for the midpoint, for x' - x, and one for its length.
+    constant, so a lower bound on P(A) stays valid. z has entries for the midpoint, for x' - x, and one for its length.
     """
 
     def __init__(self, law: BoxedLaw, midpoints: int) -> None:
@@ -57,7 +59,7 @@ class Latent(ABC):
         return np.ones(len(part))
 
     def _in_ball(self, z: Array) -> tuple[Array, Array]:
-        """Maps z to steps uniform in the unit ball. Also returns roughly each entry's derivative in its own z entry."""
+        """Maps standard normal z to points t uniform in the unit ball. Also returns estimates of dt_i / dz_i."""
         norm, own = self._law.norm, z[:, self.step]
         if norm == "inf":
             return _evenly(own)
@@ -76,7 +78,7 @@ class Latent(ABC):
 
 class NormalLatent(Latent):
     def __init__(self, law: BoxedLaw, mean: Array, cov: Array, step_cov: Array) -> None:
-        """`cov` is the covariance of the inputs that are not constant, and `step_cov` that of (x' - x) / reach."""
+        """`cov` is the covariance of the non-constant inputs, and `step_cov` of x' - x scaled to the unit ball."""
         super().__init__(law, len(cov))
         self._mean, self._factor, self._step_factor = mean, factor_of(cov / 2), factor_of(step_cov)
         # An envelope's mass is at least the ball's.
@@ -107,9 +109,9 @@ class NormalLatent(Latent):
 class UniformLatent(Latent):
     """Maps standard normal numbers to weighted close pairs of uniform inputs.
 
-    A step t, uniform in the unit ball, has weight prod(1 - fill |t_i|) / Z, where fill = reach / width and Z is the
-    product's mean. The powers of the |t_i| are independent or Dirichlet, so negatively associated, and each factor
-    falls as its |t_i| grows. So Z is at most the product of the factors' means.
+    A step t, uniform in the unit ball, has weight prod(1 - fill_i |t_i|) / Z. Here fill_i is input i's largest step
+    over its range, and Z is the product's mean. The |t_i|^p are independent or Dirichlet, so negatively associated, and
+    each factor falls as its |t_i| grows. So Z is at most the product of the factors' means, which is used in its place.
     """
 
     def __init__(self, law: BoxedLaw) -> None:
@@ -145,7 +147,7 @@ class UniformLatent(Latent):
 
 
 class DataLatent(Latent):
-    """Maps normal numbers to pairs around data. If bounds cut the ball, they give one `draw_in_cut_ball` proposal."""
+    """Maps standard normal numbers to pairs around data rows. Where input bounds cut the ball, some are rejected."""
 
     def __init__(self, law: BoxedLaw, bounds: Interval, *, cut: bool) -> None:
         super().__init__(law, 0)
@@ -170,7 +172,7 @@ class DataLatent(Latent):
         return Image(x, x_prime, np.zeros(len(z)), pull, accepted)
 
     def recount(self, part: Array, rng: np.random.Generator) -> Array:
-        """Counts fresh proposals until one is accepted. The mean count is 1 / acceptance rate, or less due to a cap."""
+        """Returns how many fresh proposals it takes to get one accepted. Its mean is at most 1 / acceptance rate."""
         tries, waiting = np.ones(len(part)), np.arange(len(part) if self._cut else 0)
         for _ in range(_MOST_TRIES):
             if len(waiting):

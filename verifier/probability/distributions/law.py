@@ -1,4 +1,4 @@
-"""What the search needs from an input distribution: the distribution ("law") of its close pairs, box by box."""
+"""The interface between the search and an input distribution: the distribution ("law") of close pairs of inputs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -33,9 +33,9 @@ class Closeness:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A batch of sets of pairs. Cell i contains the pairs whose point x + `PairLaw.anchor` (x' - x) is in `box[i]`.
+    """A batch of cells, the sets of pairs (x, x') into which the search splits a distribution.
 
-    It is also limited to component `part[i]` of the distribution, such as one data row.
+    Cell i has the pairs of component `part[i]`, such as one data row, whose x + `PairLaw.anchor` (x' - x) is in box i.
     """
 
     box: Interval
@@ -50,7 +50,7 @@ class Cells:
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Drawn pairs, one to a row. Rows that are not `accepted` count as drawn, but their contents mean nothing."""
+    """Sampled pairs (x, x'), one in each row. A row that is not `accepted` counts as a draw, but is no valid pair."""
 
     x: Array
     x_prime: Array
@@ -119,7 +119,7 @@ class PairLaw(ABC):
 
     @abstractmethod
     def mass(self, cells: Cells) -> Interval:
-        """Returns an interval around an upper bound on each cell's probability, scaled as `PairLaw` describes.
+        """Returns an upper bound on each cell's probability, up to a common factor, as an interval to cover rounding.
 
         The interval's upper end is 0 only if the cell's probability is exactly 0.
         """
@@ -141,16 +141,16 @@ class PairLaw(ABC):
         return least, most
 
     def compiled(self) -> Draw:
-        """Returns an equivalent of `draw_anywhere`, in compiled code if there is any. This may load the compiler."""
+        """Returns a compiled, faster version of `draw_anywhere`, or that method itself. This may load the compiler."""
         return self.draw_anywhere
 
     @abstractmethod
     def ends(self, cells: Cells) -> tuple[Interval, Interval]:
-        """Returns two boxes for each cell, rounded outward: one contains the x of all its pairs, and one the x'."""
+        """Returns two boxes for each cell of pairs (x, x'), rounded outward: one contains every x, and one every x'."""
 
     @abstractmethod
     def admits(self, x: Array, x_prime: Array) -> Array:
-        """For each close pair (a row), True only if all its neighbourhoods certainly have positive probability."""
+        """Whether each close pair is certainly in the support: every neighbourhood of it has positive probability."""
 
     @property
     def around_rows(self) -> bool:
@@ -189,7 +189,7 @@ class Distribution(ABC):
         return None
 
     def _columns(self) -> "Columns | None":
-        """Returns the columns of the data that the distribution lies around or was fitted to, if there are any."""
+        """Returns what is known of the columns of the data behind this distribution, or None if it has no data."""
         return None
 
     @abstractmethod

@@ -21,10 +21,9 @@ _TAIL_BINS = 80
 
 @dataclass(frozen=True, eq=False)
 class Spans:
-    """Intervals on the scale of probability: the levels from `start` to `start + mass`.
+    """Intervals of an input, each given by the cdf at its lower end (`start`) and by its probability (`mass`).
 
-    A level is the chance of lying below a point or, where `upper`, minus the chance of lying above it. That
-    keeps the digits of both tails.
+    Where `upper` is set, `start` is cdf - 1 instead, which keeps its precision in the upper tail.
     """
 
     start: Array
@@ -55,7 +54,7 @@ class Marginal(ABC):
 
     @abstractmethod
     def holds(self, x: Array) -> Array:
-        """Whether each x is possible: it has positive probability, or positive density on both sides within bounds."""
+        """Whether each value x is in the support: it has positive probability, or positive density on both sides."""
 
     @abstractmethod
     def std(self) -> float: ...
@@ -151,8 +150,8 @@ def _lattice(law: ScipyLaw, first: float, last: float) -> Array:
 class Density(Marginal):
     """A continuous distribution of one input, divided into bins for rejection sampling.
 
-    Bins are equally probable, but halve towards the ends and the median, where the density may be infinite. A peak that
-    is narrower than its bin gets bins of its own.
+    Most bins are equally probable, but they shrink geometrically towards the ends and the median, where the density may
+    be infinite. A peak that is narrower than its bin gets bins of its own.
     """
 
     def __init__(self, law: ScipyLaw, low: float, high: float) -> None:

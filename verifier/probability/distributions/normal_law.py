@@ -21,9 +21,9 @@ def restricted(cov: Array, axes: Array) -> Array:
 
 
 def unit_step_law(mean: Array, cov: Array, reach: Array) -> tuple[Array, Array, float]:
-    """Conditions a normal step on being 0 wherever `reach` is 0, and divides its other entries by `reach`.
+    """Conditions a normal difference x' - x on being 0 wherever `reach` is 0, and divides the rest by `reach`.
 
-    Returns its mean, its covariance, and the log density of the condition up to a constant.
+    Returns the resulting mean and covariance, and the log density of those zeros, up to a constant.
     """
     free = reach > 0
     white: Array

@@ -34,7 +34,10 @@ class NormalTails(Tails):
         return variance
 
     def _half_space(self, normal: Array, offset: float, deviation: float) -> HalfSpace:
-        """Builds the half-space, with `tilt` = offset / deviation. Overestimating `deviation` only enlarges it."""
+        """Returns the half-space normal . (midpoint - centre) >= offset, with its probability.
+
+        `deviation` is the left side's standard deviation. An overestimate is sound, as it only enlarges the half-space.
+        """
         level = np.array(offset / deviation * (1 - 4 * UNIT))
         mass = np.exp(bell.log_mass(level, np.array(np.inf), np.array(np.inf)))
         ends = mass * (1 - bell.MASS_ERROR), mass * (1 + bell.MASS_ERROR) + SMALLEST_MASS
@@ -43,7 +46,7 @@ class NormalTails(Tails):
     def _shifts(
         self, spaces: HalfSpace, free: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """Draws midpoints in the half-spaces, by shifting each unconditioned one in `free` to a depth from the tail."""
+        """Draws midpoint - centre in each half-space, by moving the unconditioned draw `free` out into the tail."""
         variance = self._variance(spaces.normal)
         wanted = (spaces.tilt + bell.draw_excess(spaces.tilt, rng)) * np.sqrt(variance)
         missing = (wanted - (spaces.normal * free).sum(axis=1)) / variance

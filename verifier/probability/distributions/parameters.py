@@ -68,7 +68,7 @@ def ordered(low: Any, high: Any, name: str, *, infinite: bool = False) -> Interv
 
 
 def limits(bounds: Any) -> Interval:
-    """The box that an optional `bounds` argument stands for."""
+    """Returns the argument `bounds` = (low, high) as a box, which is unbounded if `bounds` is None."""
     try:
         low, high = (-np.inf, np.inf) if bounds is None else bounds
     except (TypeError, ValueError):
@@ -96,7 +96,7 @@ def widened_box(box: Interval, size: int, name: str) -> Interval:
 
 
 def as_units(spread: Array, kind: str) -> Array:
-    """Turns ranges or standard deviations into units, with 1 for each constant input. Refuses any that is infinite."""
+    """Returns ranges or standard deviations as units of distance, with 1 for a constant input. Refuses infinities."""
     unbounded = np.flatnonzero(~np.isfinite(spread))
     if unbounded.size:
         instead = "use std in place of range, " if kind == "range" else ""

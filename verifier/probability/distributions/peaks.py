@@ -43,7 +43,7 @@ class Steps(NamedTuple):
 
 
 def ceiling(heights: Array) -> Array:
-    """Estimates an upper bound on a density in each interval, from a column of its values there."""
+    """Estimates an upper bound on a density in each interval i, from its values `heights[:, i]` at points there."""
     highest = heights.max(axis=0)
     ceilings = 1.001 * highest + (highest - heights.min(axis=0)) / 2
     return np.where(np.isnan(ceilings), np.inf, ceilings)
@@ -74,7 +74,7 @@ def with_peaks(
 def _resolved(
     edges: Array, density: Callable[[Array], Array], mass: Callable[[Array, Array], Array], name: str
 ) -> Steps:
-    """Bisects intervals until quadrature of `density` matches the probability `mass`. Returns their density bounds."""
+    """Bisects intervals until quadrature of `density` matches `mass`, and returns a step function above `density`."""
     lower, upper, end = edges[:-1], edges[1:], edges[-1]
     starts: list[Array] = []
     ceilings: list[Array] = []
@@ -106,8 +106,9 @@ def _resolved(
 
 
 def _graded(bins: Steps, mass: Callable[[Array, Array], Array]) -> Steps:
-    """Subdivides bins towards a much higher neighbour, since each bin within delta of a peak gets the peak's bound."""
+    """Subdivides each bin that is next to a much higher one, ever more finely towards that neighbour."""
     lower, upper, heights = bins.edges[:-1], bins.edges[1:], bins.heights
+    # The sampler gives each bin within delta of a peak the peak's density bound, so such bins should be narrow.
     usable = (mass(lower, upper) > _NEGLIGIBLE) & np.isfinite(upper - lower)
     shares = _STEEP ** -np.arange(1.0, 21)[:, None]
     rises = usable & np.append(heights[1:] > _STEEP**2 * heights[:-1], False)

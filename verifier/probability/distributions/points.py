@@ -13,7 +13,7 @@ from verifier.probability.distributions.marginals import Density, Marginal, supp
 
 
 class PointLaw(PairLaw):
-    """The distribution of one input x, as pairs (x, x). This base class samples with `draw` and cannot be split."""
+    """The distribution of one input x, as pairs (x, x). By default it only samples, and the search cannot split it."""
 
     def __init__(
         self, support: Interval, draw: Callable[[int, np.random.Generator], Array] | None = None
@@ -49,7 +49,7 @@ class PointLaw(PairLaw):
         return None
 
     def reaches(self, boxes: Interval) -> Array:
-        """For boxes within the support, False where the box's probability is 0 or too small for float64."""
+        """Whether each box, which must lie within the support, has a probability large enough for float64 to hold."""
         reached = self.solid(boxes)
         if reached.any():
             cells = Cells(boxes[reached], np.zeros(reached.sum(), np.intp))
@@ -65,14 +65,14 @@ def alone(x: Array, accepted: Array | None = None) -> Pairs:
 
 
 class Opaque(PointLaw):
-    """Single inputs from a user's sampler. Its support is unknown, so no point is admitted as certainly possible."""
+    """Single inputs from a user's sampler. Its support is unknown, so no point is certain to be in it."""
 
     def admits(self, x: Array, x_prime: Array) -> Array:
         return np.zeros(len(x), bool)
 
 
 class Anywhere(PointLaw):
-    """Test points for worst-case questions, which have no distribution: uniform on finite sides, else heavy-tailed."""
+    """Draws test points in a box when no distribution is given: uniform on bounded axes, heavy-tailed on others."""
 
     def __init__(self, box: Interval) -> None:
         super().__init__(box, self._scattered)
@@ -107,7 +107,8 @@ class RowPoints(PointLaw):
         return self._rows
 
     def sharpened(self, least: float, most: float) -> tuple[float, float]:
-        """Tightens probability bounds to multiples of 1 / rows, rounded to nearest as eps is: 3 of 10 equals 0.3."""
+        """Rounds probability bounds inward to multiples of 1 / (number of rows), the only possible values."""
+        # The quotients are rounded to nearest, as the user's eps was, so that 3 rows of 10 equal an eps of 0.3.
         return ceil(least * self.parts) / self.parts, floor(most * self.parts) / self.parts
 
     def draw(self, cells: Cells, rng: np.random.Generator) -> Pairs:
@@ -118,7 +119,7 @@ class RowPoints(PointLaw):
 
 
 class MarginalPoints(PointLaw):
-    """Single inputs with independent scipy.stats distributions. SciPy is not rigorous, so no proof rests on these."""
+    """Single inputs with independent scipy.stats distributions, whose probabilities are too inexact for proofs."""
 
     certain, draw_cost = False, 15
 

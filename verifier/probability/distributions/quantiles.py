@@ -32,7 +32,7 @@ def _past_tail(tail: Curve, start: float, direction: float) -> float:
 
 
 def _bisect(rising: Curve, targets: Array, left: float, right: float) -> Array:
-    """Inverts an increasing function by bisecting on bit patterns, so 64 rounds reach adjacent floats at any scale."""
+    """Inverts an increasing function by bisecting on the floats' bit patterns, which takes 64 rounds at any scale."""
     shape = np.shape(targets)
     below, above = (np.full(shape, _flipped(np.array(end).view(np.int64))) for end in (left, right))
     for _ in range(64 if np.size(targets) else 0):

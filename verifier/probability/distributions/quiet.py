@@ -1,4 +1,4 @@
-"""Calls SciPy in far tails and at poles, where it warns and sometimes raises. Callers check what it returns."""
+"""Silences the warnings and errors that SciPy gives in far tails and at poles. Callers must check the results."""
 
 import warnings
 from collections.abc import Callable, Iterator

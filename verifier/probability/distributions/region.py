@@ -21,9 +21,9 @@ _REMEDY = "give a distribution, or leave out eps"
 
 
 class RegionPoints(PointLaw):
-    """Single inputs, uniform on a union of boxes that linear inequalities may cut.
+    """Single inputs, uniform on a union of boxes, each of which may be cut by linear inequalities.
 
-    Points in overlaps or beyond the inequalities are handled by rejection, and then the union's volume is unknown.
+    If boxes overlap or are cut, points are drawn by rejection, and the region's volume is not known.
     """
 
     def __init__(self, boxes: Interval, cuts: Sequence[Cuts | None] = ()) -> None:

@@ -53,7 +53,7 @@ def acceptance(attempt: Attempt, width: int, refusal: str) -> float:
 
 
 class Rejection:
-    """Draws independent rows by rejection. If too few are accepted, raises InputError(refusal.format(found=...))."""
+    """Draws independent rows by rejection sampling. If too few are accepted, raises InputError with text `refusal`."""
 
     def __init__(self, attempt: Attempt, width: int, refusal: str) -> None:
         self._attempt, self._width, self._refusal = attempt, width, refusal

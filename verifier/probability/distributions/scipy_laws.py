@@ -18,9 +18,9 @@ Curve = Callable[[Any], Array]
 
 @dataclass(frozen=True, eq=False)
 class ScipyLaw:
-    """One input's distribution. A discrete one takes values `offset` plus an integer, or plus one of `listed`.
+    """One input's distribution. A discrete one takes the values `offset` + n, for n an integer or one of `listed`.
 
-    Its functions and ends then leave out the offset, since rounding the sum could miss its values.
+    Its functions, `low` and `high` then refer to n, since a rounded `offset` + n could miss the discrete values.
     """
 
     name: str

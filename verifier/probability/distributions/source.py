@@ -66,7 +66,7 @@ def frame_as_table(frame: Any) -> Source:
 
 
 def _cell(value: Any) -> Any:
-    """Convert a value to a CSV cell on one line. Any library's missing value becomes empty, and a boolean 0 or 1."""
+    """Convert a data frame's value to a one-line CSV cell. A missing value becomes empty, and a boolean 0 or 1."""
     if isinstance(value, str):
         return " ".join(value.splitlines())
     if str(value) in ("nan", "<NA>", "NaT"):
@@ -109,7 +109,7 @@ def with_source(
     scale: Scale | None = None,
     columns: Columns | None = None,
 ) -> Distribution:
-    """Wrap the distribution so that its record names the file that it was read from or `fitted` to."""
+    """Wrap the distribution so that results name the file that it was read from or `fitted` to."""
     labels = distribution._names if names is None else tuple(names)
     return _Sourced(distribution, os.fspath(path), sha256, fitted, scale, columns, labels)
 

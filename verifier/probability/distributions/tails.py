@@ -14,7 +14,7 @@ from verifier.probability.distributions.rejection import coin
 
 
 class HalfSpace(NamedTuple):
-    """The pairs whose midpoint m has normal . (m - centre) >= offset. In a batch, each field has a row for each."""
+    """The pairs whose midpoint m has normal . (m - centre) >= offset. Fields may have a leading batch axis."""
 
     normal: Array
     offset: Array
@@ -26,7 +26,7 @@ class HalfSpace(NamedTuple):
 
 
 class Tails(ABC):
-    """Bounds and samples the pairs whose midpoint m lies in a half-space.
+    """Bounds the probability of the close pairs whose midpoint m lies in a half-space, and samples those pairs.
 
     The distribution must be `normalised` and sub-Gaussian: Pr(a . (m - centre) > t deviation(a)) <= exp(-t^2 / 2).
     """
@@ -44,14 +44,16 @@ class Tails(ABC):
         """Maps each vector linearly to one whose 2-norm is approximately its `deviation`."""
 
     def sway(self, normals: Array) -> Array:
-        """For each vector a, bounds how far a . (y - centre) is from its value at the midpoint, for y from x to x'."""
+        """For each vector a, bounds |a . (y - midpoint)| over the points y of any close pair's segment from x to x'."""
         along = length_above(normals * up(self._law.reach), DUAL[self._law.norm]) / 2
+        # The second term covers the gap between `centre` and the distribution's true centre.
         return padded(along + np.abs(normals) @ self._drift, len(self.centre) + 2)
 
     def met_by_segments(self, normal: Array, offset: float) -> HalfSpace | None:
-        """Returns a half-space with the midpoint of each pair whose segment meets normal . (y - centre) >= offset.
+        """Returns a half-space that contains the midpoint of each close pair whose segment meets the given half-space.
 
-        Returns None if it would contain the centre, so that such pairs are not rare, or if a number overflows.
+        The given one is normal . (y - centre) >= offset. Returns None if the result would contain the centre, so that
+        such pairs are not rare, or if a number overflows.
         """
         relaxed = math.nextafter(offset - float(self.sway(normal)), -math.inf)
         deviation = float(self.deviation(normal))
@@ -80,9 +82,9 @@ class Tails(ABC):
 class UniformTails(Tails):
     """Pairs of uniform inputs with midpoint m in a half-space: Chernoff's bound, and draws by exponential tilting.
 
-    Given d = x' - x, m - centre is uniform within half[i] - |d[i]| / 2 on each axis. With v = tilt normal, proposals
-    have that density times exp(v . (m - centre) - tilt offset), a factor of at least 1 on the half-space. The integral
-    is largest at d = 0, where it is exp(-tilt offset) times the product of sinh(v half) / (v half).
+    Given d = x' - x, m - centre is uniform within half[i] - |d[i]| / 2 on each axis, for `half` the box's half-widths.
+    With v = tilt normal, proposals have that density times exp(v . (m - centre) - tilt offset), which is at least 1 on
+    the half-space. Their integral is largest at d = 0, where it is exp(-tilt offset) prod(sinh(v half) / (v half)).
     """
 
     _TILTS = 2.0 ** np.arange(0, 24, 0.25)
@@ -102,7 +104,7 @@ class UniformTails(Tails):
         return scaled
 
     def _half_space(self, normal: Array, offset: float, deviation: float) -> HalfSpace:
-        """Builds the half-space with the best Chernoff bound on a grid of tilts, starting at offset / deviation^2."""
+        """Returns the half-space with the best Chernoff bound on its probability over a grid of exponential tilts."""
         tilts = offset / deviation / deviation * self._TILTS
         rates = tilts[:, None] * np.abs(normal) * self._half
         logs = _log_growth(rates).sum(axis=1) - tilts * offset

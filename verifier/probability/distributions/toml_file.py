@@ -27,7 +27,7 @@ def read_distribution(path: str | os.PathLike[str]) -> Distribution:
 
 
 def read_sourced_distribution(path: str | os.PathLike[str]) -> Distribution:
-    """Read a distribution whose record names the file and its hash. The file is read once, so it may be a pipe."""
+    """Read the distribution in a TOML file or a pipe, and attach the file's name and hash for results to report."""
     source = read_source(path, _LARGEST_FILE)
     return with_source(_distribution(source), path=source.name, sha256=source.sha256)
 
@@ -111,7 +111,7 @@ def _bounds(value: Any) -> tuple[float, float]:
 
 
 def _frozen(family: Any, parameters: dict[str, float], low: float, high: float) -> Any:
-    """Return the frozen scipy.stats distribution, or a constant. It is validated here, so errors name the input."""
+    """Return one input's frozen scipy.stats distribution, or a constant if its scale is 0. Validate its bounds."""
     if family.name == "uniform" and not parameters and math.isfinite(high - low) and (low < 0 or high > 1):
         raise InputError(
             f"uniform without loc and scale lies in [0, 1], which bounds only cut; "

@@ -73,12 +73,12 @@ class _UniformLaw(BoxedLaw):
         return UniformLatent(self)
 
     def _placed(self, step: Array, rng: np.random.Generator) -> Pairs:
-        """Returns pairs with x' - x = `step`, whose midpoints are uniform on the places that keep both in the box."""
+        """Returns pairs with x' - x = `step`, placed uniformly at random such that x and x' are both in the box."""
         shift = (self._width - np.abs(step)) * (rng.random(step.T.shape).T - 0.5)
         return self.pairs_about(self.support.lower + self._width / 2 + shift, step)
 
     def _gaps(self, box: Interval) -> tuple[Array, Array, Array]:
-        """Returns the support's length below, within and above each side of the box, each accurate to one rounding."""
+        """Returns the lengths of the support below, within and above the box on each axis, to one rounding each."""
         return box.lower - self.support.lower, box.upper - box.lower, self.support.upper - box.upper
 
 
@@ -151,7 +151,7 @@ class CubeLaw(_UniformLaw):
         return self.pairs_about(box.lower + along, 2 * half, possible)
 
     def _draw_anywhere(self, count: int, rng: np.random.Generator) -> Pairs:
-        """Draws x' as x plus a uniform step. Where that leaves the box, the input is drawn again by inversion."""
+        """Draws close pairs as x' = x + a uniform step. A coordinate that leaves the box is redrawn for both."""
         low, high = self.support.lower, self.support.upper
         shape = (count, self.closeness.size)
         x, x_prime = (rng.random(shape) if shape[1] > 32 else rng.random(shape[::-1]).T for _ in range(2))
@@ -172,11 +172,11 @@ class CubeLaw(_UniformLaw):
 
 
 def _mean_height(below: Array, length: Array, above: Array, top: Array) -> Array:
-    """The mean over s in [0, 1] of min(top, below + s length, above + (1 - s) length).
+    """Returns the mean over s in [0, 1] of the trapezoid min(top, below + s length, above + (1 - s) length).
 
-    It is monotone and homogeneous in its arguments, so their relative errors carry over unmagnified. The
-    midpoint rule is exact on each straight piece and subtracts nothing large. A corner misplaced by e costs
-    at most e times the greatest height, which is at most twice the mean.
+    The result has a small relative error. The mean is monotone and homogeneous in the arguments, so it does not magnify
+    their errors. The midpoint rule is exact on each straight piece, and subtracts nothing large. A corner misplaced by
+    e changes the mean by at most e times the greatest height, which is at most twice the mean.
     """
     with np.errstate(over="ignore"):
         rise = ((top - below) / length).clip(0, 1)
@@ -195,8 +195,8 @@ def _mean_height(below: Array, length: Array, above: Array, top: Array) -> Array
 class BallLaw(_UniformLaw):
     """Close pairs of uniform inputs in the 1-norm or the 2-norm.
 
-    The step d = x' - x has density proportional to the product of width - |d| on the ball. Given d, the midpoint is
-    uniform where x and x' both stay in the support. `mass` bounds a box's conditional probability over all d.
+    On the ball, the step d = x' - x has density proportional to prod(width_i - |d_i|). Given d, the midpoint is uniform
+    where x and x' both stay in the support. `mass` bounds the largest probability, over all d, that it is in a box.
     """
 
     def __init__(self, closeness: Closeness, box: Interval) -> None:
