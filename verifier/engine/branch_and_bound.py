@@ -46,7 +46,7 @@ class BranchAndBound(Generic[Found]):
     """Applies some work to parts of a batch, perhaps on other threads or machines."""
 
     def step(self, count: int) -> tuple[Array, list[Found]]:
-        """Branch on `count` subproblems and bound the children. Return the open ones and the other findings.
+        """Split `count` subproblems and bound the children. Return those still unsolved, and the bounder's findings.
 
         If this raises, the frontier is unchanged.
         """
@@ -58,7 +58,7 @@ class BranchAndBound(Generic[Found]):
 
 
 def in_tasks(parents: Array, size: float) -> list[Array]:
-    """Divide subproblems into tasks that bound about `size` each. One that is bounded already gives two children."""
+    """Divide subproblems into tasks of about `size` bounds each. A subproblem that will be split counts as two."""
     children = len(parents) + parents["bounded"].sum()
     return np.array_split(parents, min(len(parents), ceil(children / size)))
 
@@ -91,7 +91,7 @@ class BestFirst:
 
 
 class DepthFirst:
-    """A frontier that takes the newest batch first, to keep few subproblems in memory, and in it the top priority."""
+    """A frontier that takes the newest subproblems first, which saves memory. Within a batch, `priority` decides."""
 
     def __init__(self, roots: Array, priority: Callable[[Array], Array]) -> None:
         self._stack, self._priority = [roots] if len(roots) else [], priority

@@ -17,7 +17,7 @@ _CHARGE: ContextVar[float] = ContextVar("charge", default=0.0)
 
 @contextmanager
 def charging(seconds: float) -> Iterator[None]:
-    """Deduct `seconds` of earlier work, such as reading the model, from each `Clock.charged` made in this context."""
+    """Count `seconds` of earlier work, such as reading the model, against each `Clock.charged` made in this block."""
     token = _CHARGE.set(seconds)
     try:
         yield
@@ -42,7 +42,7 @@ class Clock:
 
     @classmethod
     def charged(cls, timeout: float, cancel: threading.Event | None, seconds: float = 0.0) -> "Clock":
-        """Start a clock for the user's `timeout`, less `seconds` and whatever `charging` has deducted."""
+        """Start a clock for the user's `timeout`, minus earlier work: `seconds`, and any declared by `charging`."""
         return cls.with_left(timeout, cancel, timeout - seconds - _CHARGE.get())
 
     @classmethod

@@ -1,6 +1,7 @@
-"""What every abstract domain needs of an activation on a range: its image, its slopes and its linear relaxation.
+"""Bounds an activation on an interval, for all the abstract domains: its range, its slopes and its relaxations.
 
-For a Hinge they follow from its two pieces, and for a smooth function from `frontends.ir.smooth.FUNCTIONS`.
+For a Hinge, such as ReLU, these follow from its two linear pieces, and for a smooth activation from its row of
+`frontends.ir.smooth.FUNCTIONS`.
 """
 
 from functools import reduce
@@ -51,7 +52,7 @@ def slope_range(node: Hinge | Smooth, box: Interval) -> Interval:
 
 
 def parallel_lines(node: Hinge | Smooth, box: Interval) -> tuple[Array, Interval]:
-    """Return a slope s and the range of f(t) - s t on the box, as a zonotope needs them.
+    """Return the zonotope relaxation of an activation f on a box: a slope s, and the range of f(t) - s t.
 
     The slope is the chord's, which leaves a convex or concave function the narrowest range. It is 0 where the box is
     unbounded.
@@ -74,7 +75,7 @@ def relu_lines(box: Interval) -> tuple[Line, Line]:
 
 
 def curve_lines(node: Smooth, box: Interval) -> tuple[Line, Line]:
-    """Return a lower and an upper line for a smooth activation: of a few slopes, the tightest at the midpoint."""
+    """Return a lower and an upper line for a smooth activation: of a few candidates, the tightest at the midpoint."""
     knots, whole = _knots(box), image(node, box)
     candidates = [np.zeros(box.lower.shape), _chord(node, box), *node.slope(knots)]
     slopes = np.nan_to_num(np.array(candidates), posinf=0, neginf=0)
@@ -102,7 +103,7 @@ def _knots(box: Interval) -> Array:
 
 
 def _gaps(node: Hinge | Smooth, box: Interval, slopes: Array) -> Interval:
-    """Bound g(t) = f(t) - slope * t on a bounded box. `slopes` may have extra leading axes."""
+    """Bound f(t) - slope * t for the activation f, over t in a finite box. `slopes` may have extra leading axes."""
     if isinstance(node, Hinge):  # g is linear between the ends and the knot
         places = map(Interval.point, (box.lower, box.upper, np.clip(node.knot, box.lower, box.upper)))
         return reduce(Interval.join, (image(node, t) - t * Interval.point(slopes) for t in places))

@@ -1,4 +1,4 @@
-"""Evaluates many rows in float64, by the graph itself or by a compiled program, under an a-priori error bound."""
+"""Evaluates a network on many inputs in float64, in NumPy or compiled code, with an a-priori rounding error bound."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -38,7 +38,7 @@ class Evaluator:
         self.row_seconds = priced(multiply_adds=graph.operations, entries=50 + 2 * graph.entries)
 
     def compile(self) -> None:
-        """From now on run compiled code, as far as the graph allows."""
+        """Switch to a compiled kernel for later evaluations, if the graph is of a kind that can be compiled."""
         from verifier.engine.kernels.batches import largest_beyond
 
         largest_beyond(np.zeros((0, len(self._magnitude))), self._magnitude)  # compiles
@@ -63,12 +63,12 @@ class Evaluator:
         return self._error(float(power_of_16) if beyond else 0.0)
 
     def _error_within(self, size: float) -> Array:
-        """Bound the rounding error where each |input| is at most `size`, or its finite bound in `support` if larger."""
+        """Bound the outputs' rounding error for inputs of magnitude up to `size`, or the support's finite ends."""
         reach = np.maximum(self._magnitude, size)
         return error_on(self._graph, Interval(-reach, reach))
 
 
 def _largest_beyond(rows: Array, limits: Array) -> float:
-    """Return a bound on the magnitudes that exceed their column's limit, or 0 if none does."""
+    """Return 0 if every |entry| is within its column's limit, and otherwise the largest |entry|."""
     largest = float(np.maximum(rows.max(), -rows.min()))
     return 0.0 if largest <= limits.min() or (np.abs(rows) <= limits).all() else largest

@@ -25,7 +25,7 @@ class ForwardPass:
         self.values = list(graph.values(np.asarray(points, graph.dtype), {**EVALUATION, **smoothed}))
 
     def gradient(self, weights: Mapping[int, Array]) -> Array:
-        """Return, at each point, the input gradient of the sum over n of dot(`weights[n]`, the graph's value n)."""
+        """Backpropagate to the inputs at each point. `weights[n]` is the objective's gradient at tensor number n."""
         rules = {**_PRODUCTS, **dict.fromkeys((Hinge, Smooth), self._through_activation)}
         totals = self._graph.backward(weights, rules, self.values)
         return next(total for value, total in totals if value == INPUT)
@@ -79,7 +79,7 @@ class Smoothed:
         return int(np.clip(seconds / self._row_seconds, least, most))
 
     def __call__(self, points: Array, temperature: Array | float = 0.0) -> Linearised:
-        """Return the outputs and their vector-Jacobian product. `temperature` sets the smoothing, for all or by row."""
+        """Return the outputs and their vector-Jacobian product. `temperature` is one number, or one for each point."""
         if len(points) <= self.block:
             return self._together(points, temperature)
         blocks = [slice(start, start + self.block) for start in range(0, len(points), self.block)]

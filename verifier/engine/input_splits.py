@@ -17,7 +17,7 @@ _BULK = 7  # standard deviations: beyond that a normal law has a mass of about 1
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
-    """Bisects boxes. It first cuts an unbounded axis at `centre` +- `reach`, which spans nearly all input mass."""
+    """Bisects boxes. An unbounded axis is first cut at `centre` +- `reach`, between which nearly all inputs lie."""
 
     centre: Array
     reach: Array
@@ -29,7 +29,10 @@ class Splitter:
         return cls(np.median(points, axis=0), np.where(spread > 0, spread, 1.0))
 
     def axes(self, boxes: Interval, influence: Array, allowed: Array) -> Array:
-        """Return each box's axis to cut: the allowed one of most `influence`, else the widest. NO_AXIS if futile."""
+        """Choose an `allowed` axis on which to split each box: the one of most `influence`, or else the widest.
+
+        A box that no split can help gets NO_AXIS.
+        """
         with np.errstate(all="ignore"):
             cuts = self._cuts(boxes)
             allowed = allowed & (boxes.lower < cuts) & (cuts < boxes.upper)
@@ -50,7 +53,7 @@ class Splitter:
         return children
 
     def _cuts(self, boxes: Interval) -> Array:
-        """Return each axis's cut point: the middle, or if unbounded, `centre` +- `reach` and then ever further out."""
+        """Return where to cut each axis: at its middle or, if it is unbounded, ever further out from `centre`."""
         above = self.centre + np.maximum(self.reach, 2 * (boxes.lower - self.centre))
         below = self.centre - np.maximum(self.reach, 2 * (self.centre - boxes.upper))
         middle = boxes.lower / 2 + boxes.upper / 2

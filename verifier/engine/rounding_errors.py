@@ -15,7 +15,7 @@ from verifier.engine.ibp import VALUES
 
 
 class Computed(NamedTuple):
-    """A batch of computed values, and one row of bounds on all rows' rounding errors: inf or NaN after overflow."""
+    """A batch of computed values, and for each column a bound on its rounding error: inf or NaN after an overflow."""
 
     values: Array
     error: Array

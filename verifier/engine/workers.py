@@ -34,7 +34,7 @@ class Crew(Protocol):
 
 
 class Workers:
-    """A pool of threads. They suffice, since NumPy, onnxruntime and the kernels all release the GIL."""
+    """A pool of threads. Processes are not needed, since NumPy, onnxruntime and the kernels all release the GIL."""
 
     def __init__(self, pool: ThreadPoolExecutor, clock: Clock) -> None:
         self._pool, self._clock = pool, clock
@@ -72,9 +72,9 @@ class Workers:
         self._clock.check()
 
     def compiled(self, work: Callable[[], Found]) -> Found:
-        """Run `work`, which may compile kernels, on its own thread and return its result. A stop ends only the wait.
+        """Run `work`, which may compile kernels, on a thread of its own, so that Ctrl-C or a time-out can abandon it.
 
-        Compiling happens once for an installation, and is not counted toward the time limit. Loading what is compiled
+        Compiling happens once for an installation, and is not counted toward the time limit. Loading compiled kernels
         is counted, unless it could take most of the limit.
         """
         future: Future[Found] = Future()
@@ -103,7 +103,7 @@ class Workers:
 
 @contextmanager
 def workers(count: int, clock: Clock) -> Iterator[Workers]:
-    """Open a pool of `count` threads. On them and on this thread, `checkpoint()` raises once the clock stops."""
+    """Open a pool of `count` threads. In them and in the caller, `checkpoint()` raises on a time-out or Ctrl-C."""
     with (
         SINGLE_THREADED_BLAS,
         polling(clock.check),

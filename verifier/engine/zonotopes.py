@@ -37,7 +37,7 @@ def propagate(
     observe: Observer = lambda *_: None,
     narrow: Callable[[Node, Twin], Twin] = lambda _, argument: argument,
 ) -> Twin:
-    """Propagate the zonotopes of value and difference from the input to the output.
+    """Propagate two zonotopes through the graph: one for the values on a box, and one for f(x') - f(x) within it.
 
     `narrow` may tighten the argument of each nonlinear node with bounds known from elsewhere.
     """
@@ -79,7 +79,7 @@ def _activation(node: Hinge | Smooth, source: Twin) -> tuple[Twin, Array]:
 
 
 def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
-    """Bound each group's maximum by its *favourite*, the entry with the highest lower bound.
+    """Propagate zonotopes through a max layer, relative to each group's *favourite*: its highest lower bound.
 
     The maximum is the favourite plus the most by which another entry exceeds it. Its change between two points is
     bounded by those of the entries that can be largest. Also returns a mask of the entries that can beat a favourite.
@@ -109,7 +109,7 @@ def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
 
 
 def _softmax(node: Softmax, source: Twin) -> tuple[Twin, Array]:
-    """If the argument of a softmax y changes by t, log y[i] changes by t[i] - y . t, and y[i] by y[i] times that."""
+    """Propagate zonotopes through y = softmax(x). Along a direction t, the derivative of log y[i] is t[i] - y . t."""
     box, step = source.value.bounds, source.difference
     shares = probabilities(node.width, box)
     entries = np.arange(node.size)

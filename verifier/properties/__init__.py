@@ -1,5 +1,5 @@
-"""The properties. Each is a graph, a distribution of inputs or pairs, and a condition on the outputs.
+"""The properties that can be verified. Each is a graph, a distribution of inputs or pairs, and a condition.
 
-A property subclasses the question for its kind of condition: `SlopeQuestion` for a bound on a slope, or `Reach` for a
-set of outputs that must not be reached. The search knows those two kinds, and no property.
+Each property subclasses `SlopeQuestion`, for a bound on the slope, or `Reach`, for a set of outputs that must not be
+reached. The search uses only these two base classes, and has no code for any particular property.
 """

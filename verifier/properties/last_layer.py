@@ -35,7 +35,7 @@ def beyond_range(graph: Graph, value: Fraction) -> int:
 
 
 def inverse(graph: Graph, value: Fraction) -> tuple[Fraction, Fraction] | None:
-    """Bound the argument at which a final sigmoid or tanh gives `value`. None if there is no such argument."""
+    """Bound the input at which the graph's final sigmoid or tanh gives `value`. None if there is no such input."""
     node = graph.steps[-1].node
     if not isinstance(node, Smooth) or beyond_range(graph, value):
         return None
@@ -51,7 +51,7 @@ def inverse(graph: Graph, value: Fraction) -> tuple[Fraction, Fraction] | None:
 
 
 def moved_back(graph: Graph, clauses: Sequence[Clause]) -> tuple[Graph, Sequence[Clause]]:
-    """Return `graph` without its final Softmax, sigmoid or tanh, and equivalent clauses; or else both unchanged."""
+    """Drop a final Softmax, sigmoid or tanh, and restate the clauses on its input. If that fails, change neither."""
     if not keeps_order(graph):
         return graph, clauses
     moved = []

@@ -1,7 +1,7 @@
 """Chooses what a verdict is about: the network in real arithmetic, or the ONNX file as onnxruntime runs it.
 
-With `--arithmetic auto`, a property holds if it does in real arithmetic and test runs of the file do not refute it. If
-the real function cannot be bounded, the file alone is sampled. With `real`, only rigorous bounds on it count.
+With `--arithmetic auto`, a property holds if it holds in real arithmetic and test runs in onnxruntime do not refute it.
+A network that cannot be bounded is only sampled, in onnxruntime. With `--arithmetic real`, only real arithmetic counts.
 """
 
 from collections.abc import Callable
@@ -35,7 +35,7 @@ _NO_SEARCH = "Leave out `--arithmetic real` to sample the file as it runs."
 
 
 def decide(question: Question, settings: Settings, clock: Clock, run: Search = search) -> Outcome:
-    """Answer the question in the arithmetic that `settings` names. `run` makes one search, locally or on a cluster."""
+    """Decide a property in real arithmetic, in onnxruntime or in both, as `settings` says. `run` makes each search."""
     network = question.network
     if why := unenclosed(question, None):
         return _without_enclosures(question, settings, clock, run, why)
@@ -82,7 +82,7 @@ def _noted(outcome: Outcome, note: str) -> Outcome:
 
 
 class _Replayed(Supervisor):
-    """Answers a question under `--arithmetic auto`: searches the real function, then replays on the ONNX file."""
+    """Decides a property for the network in real arithmetic, then cross-checks that by test runs in onnxruntime."""
 
     def __init__(
         self, question: Question, settings: Settings, clock: Clock, run: Search, replayer: Replayer
@@ -92,10 +92,14 @@ class _Replayed(Supervisor):
         self._state: State | None = None
         self._file: Outcome | None = None
         self._is_lost = False
-        """Whether the search ended because the bounds on rounding are too wide to judge the real function."""
+        """Whether the search ended because float64's error bounds were too wide to tell which pairs violate."""
 
     def outcome(self, rounding_first: bool) -> Outcome:
-        """Search the real function, then test the file. With `rounding_first`, try refuting on the file first."""
+        """Verify the network in real arithmetic, then test that the ONNX model in onnxruntime does not refute that.
+
+        `rounding_first` says that rounding has already caused violations in onnxruntime. The model is then sampled
+        there first, and the search in real arithmetic follows only if the property holds in onnxruntime.
+        """
         replayer = self._replayer
         if rounding_first and self._on_file().reached.verdict != "holds":
             return self._of_file(self._on_file())
@@ -155,7 +159,7 @@ class _Replayed(Supervisor):
         return self._is_lost
 
     def _cannot_enclose(self, state: State) -> bool:
-        """Whether rounding leaves too many samples undecided to settle eps, and the ONNX file is the better hope."""
+        """Whether to switch to sampling in onnxruntime, as rounding error leaves too many sampled pairs undecided."""
         sampler, eps = state.sampler, self._question.eps
         if sampler.doubtful < _FEWEST_DOUBTS:
             return False
@@ -183,7 +187,7 @@ class _Replayed(Supervisor):
         return replace(self._settings, confidence=min(confidence, float(np.nextafter(1, 0))))
 
     def _of_file(self, found: Outcome, real: Outcome | None = None) -> Outcome:
-        """Return `found`, a search of the file that did not end in `holds`, with a note that explains the cause."""
+        """Return `found`, a violated or unknown outcome in onnxruntime, with a note on whether rounding is to blame."""
         holds = real is not None and real.reached.verdict == "holds"
         subject = "The property holds for the real function, but the file" if holds else "The file"
         checked = None if holds else self._checked_in_reals(found.counterexample)
@@ -205,7 +209,7 @@ class _Replayed(Supervisor):
         return _noted(found, note)
 
     def _checked_in_reals(self, pair: Counterexample | None) -> CheckResults | None:
-        """Check a counterexample of the file against the real function. None if its outputs are not finite."""
+        """Check if a counterexample from onnxruntime violates in real arithmetic. None if an output is NaN or inf."""
         if pair is None or not np.isfinite([*pair.y, *(pair.y_prime or ())]).all():
             return None
         with suppress(StoppedError), overtime(_OVERTIME):
@@ -215,7 +219,7 @@ class _Replayed(Supervisor):
 
 
 class _FromReplay(Supervisor):
-    """Starts a search of the file with the violations that test runs found. Its bounds use fresh draws only."""
+    """Hands a search in onnxruntime the violations seen in earlier test runs, as counterexamples but not as samples."""
 
     def __init__(self, replayer: Replayer, cells: Draws | None) -> None:
         self._replayer, self._cells = replayer, cells

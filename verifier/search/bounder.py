@@ -58,7 +58,7 @@ class BoxBounds(NamedTuple):
     """Bounds on the probability of a violation, given that the pair is in the box."""
 
     def summary(self, parts: Array) -> "Summary":
-        """Return a `Summary` whose candidates carry their box's entry in `parts` in place of the box's index."""
+        """Summarise the batch. Each candidate counterexample is tagged with its box's data row or region in `parts`."""
         candidates = [each._replace(place=int(parts[each.place])) for each in self.candidates]
         return Summary(candidates, len(parts), self.seconds)
 
@@ -90,7 +90,7 @@ class Bounder(ABC):
 
     @abstractmethod
     def __call__(self, boxes: Interval, parts: Array) -> BoxBounds:
-        """Bound the network on each box, on any machine. `parts` gives each box's data row or input region."""
+        """Bound the network on each box. `parts` gives each box's data row or input region. It may run on a cluster."""
 
     def prepare(self) -> None:
         """Compile or load the kernel, if the graph is small and dense enough for it."""
@@ -98,7 +98,7 @@ class Bounder(ABC):
             self._load()
 
     def arguments(self, graph: Graph, box: Interval) -> Mapping[object, Interval]:
-        """Bound the argument of each nonlinear node on one box. `graph` is equivalent to the question's own."""
+        """Bound the pre-activations of each nonlinear node on a box. `graph` may be a rewritten form of the network."""
         ranges: dict[object, Interval] = {}
         start = self._start(box[None], self._cap, 0)
         propagate(graph, start, lambda node, argument, _: ranges.update({node: argument.bounds[0]}))

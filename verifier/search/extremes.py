@@ -1,4 +1,4 @@
-"""Inputs that a few thousand draws are likely to miss, and at which a file is likely to break."""
+"""Extreme test inputs, which random sampling is likely to miss and on which a model is likely to overflow."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ def at_edges(question: Question, count: int, rng: np.random.Generator) -> Array:
 
 
 def at_rows(question: Question, most: float, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
-    """Yield a pair at each of up to `most` data rows, since one row with a sentinel value can be enough to violate."""
+    """Yield one close pair at each of up to `most` data rows, to catch a rare row with an extreme value."""
     law = question.law
     if not law.around_rows or law.parts == 1:
         return

@@ -76,7 +76,7 @@ def _diagnosis(state: State, best: Counterexample | None) -> Failures:
 
 
 def counterexample_arrays(state: State, best: Counterexample | None) -> Counterexamples:
-    """Return the best counterexample, then sampled ones as time allows. Each violates as stored, in float64."""
+    """Return counterexamples as arrays: `best` first, then sampled ones as time allows. All violate in float64."""
     question, none = state.question, np.zeros((0, len(state.question.units)))
     first = none, none
     if best is not None and not state.witnesses.is_rounded:
@@ -111,7 +111,7 @@ def _shaped(network: Network, rows: Array) -> Array:
 
 
 def _fair_sample(state: State, rng: np.random.Generator) -> tuple[Sample, int]:
-    """Return an unweighted sample of violations and its effective size, or else the best counterexample and 0."""
+    """Return an unweighted sample of violations and its effective size. With none, return the counterexample and 0."""
     sample = state.violations.sample()
     if len(sample.x) < FEWEST and len(state.weighed_violations) > len(sample.x):
         sample = state.weighed_violations.sample()

@@ -1,4 +1,4 @@
-"""Seeks a violation of the ONNX file by random search, which needs no gradient and so finds rounding effects too."""
+"""Seeks a counterexample in onnxruntime by random search, which needs no gradient and so finds rounding effects."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _ROUND_SECONDS = 2e-3
 
 
 class FileAttack:
-    """A random-search strategy. It moves the best pairs so far along lines through fresh draws, by any step size.
+    """A random search for counterexamples. It moves its best pairs toward or away from fresh draws, by random amounts.
 
     A step beyond the region is clipped to it, so faces and corners, where extremes tend to lie, come up often.
     """
@@ -50,7 +50,7 @@ class FileAttack:
         return seconds + self.consider(x, x_prime)
 
     def consider(self, x: Array, x_prime: Array) -> float:
-        """Test the pairs on the file, and keep those nearest to violating as starts. Return estimated seconds."""
+        """Run pairs in onnxruntime, and keep those nearest to violating to search from. Return estimated seconds."""
         question = self._question
         finite = np.isfinite(question.network._runtime.rounded(np.maximum(abs(x), abs(x_prime)))).all(axis=1)
         x, x_prime = question.as_inputs(x[finite], x_prime[finite])
@@ -68,7 +68,7 @@ class FileAttack:
         return seconds
 
     def _shortened(self, steps: Array) -> Array:
-        """Shorten steps to a little less than delta, so that each pair is still close after rounding."""
+        """Shorten each step x' - x to just under the largest allowed distance, delta, to leave room for rounding."""
         question, longest = self._question, self._question.delta * (1 - 2.0**-30)
         if question.norm == "inf":
             return steps.clip(-longest * question.step_scales, longest * question.step_scales)

@@ -61,7 +61,7 @@ class FileCheck(ViolationCheck):
         return CheckResults(found.violates, np.zeros(len(x), bool), found.excess, seconds), outputs
 
     def outputs(self, x: Array, x_prime: Array, *, together: bool = False) -> Array:
-        """Run x and x' on the file. Return outputs of shape (2, pair, output). A repeated data row runs only once."""
+        """Run x and x' in onnxruntime, and return outputs of shape (2, pair, output). `together` allows batching."""
         if self._ends == 1 or x is x_prime:
             return np.array([self._runtime.run(x, together=together)] * 2)
         if self._question.law.around_rows:
@@ -72,7 +72,7 @@ class FileCheck(ViolationCheck):
         return np.array([y, self._runtime.run(x_prime, together=together)])
 
     def screening(self, x: Array, x_prime: Array) -> tuple[Array, Array, float]:
-        """Run pairs in batches. Return the outputs, their likely gap to unbatched runs, and estimated seconds."""
+        """Run pairs in batches. Return the outputs, about how much batching changes them, and the estimated seconds."""
         outputs, some = self.outputs(x, x_prime, together=True), slice(None, None, _CONFIRMED)
         alone = self.outputs(x[some], x_prime[some])
         with np.errstate(all="ignore"):
@@ -81,7 +81,7 @@ class FileCheck(ViolationCheck):
             return outputs, _MARGIN * gaps.max(axis=(0, 1)), len(x) * self.quick_seconds
 
     def is_near(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> bool:
-        """Whether changing the outputs by several times `gap` could change the result for any of these pairs."""
+        """Whether an error of a few times `gap` in the outputs could change whether any of these pairs violates."""
         return bool(self._within(x, x_prime, outputs, _MARGIN * gap).doubtful.any())
 
     def _screened(self, x: Array, x_prime: Array) -> tuple[CheckResults, Array]:
@@ -107,5 +107,5 @@ class FileCheck(ViolationCheck):
         )
 
     def _counts(self, x: Array) -> Array:
-        """Mark the inputs that the property says anything about."""
+        """Mark the inputs that the property applies to. A NaN or infinite output is a violation only at those."""
         return np.ones(len(x), bool)

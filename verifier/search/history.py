@@ -1,4 +1,4 @@
-"""The bounds of a search over time."""
+"""Records how the bounds on the violation probability change during a search."""
 
 from verifier.results import Moment, Probability
 
@@ -6,7 +6,7 @@ _MOST = 256
 
 
 class History:
-    """Records the bounds on p over time: the latest, and earlier ones thinned out whenever there are too many."""
+    """A time series of the bounds on the violation probability. Older entries are thinned out to limit its length."""
 
     def __init__(self) -> None:
         self.moments: list[Moment] = []

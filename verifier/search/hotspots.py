@@ -1,4 +1,4 @@
-"""Finds a few boxes, each limiting a few inputs, that contain many of the violations and few ordinary draws."""
+"""Summarises where a property fails, as a few boxes that hold many of the violations but few of the random inputs."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _LEAST_GAIN, _LEAST_SHARE, _LEAST_EXCESS = 0.2, 0.1, 1.3
 
 
 def hotspots(violating: Array, ordinary: Array) -> tuple[Hotspot, ...]:
-    """Find boxes with many `violating` and few `ordinary` points: fit on half of each, and validate on the rest."""
+    """Find boxes with many `violating` and few `ordinary` points. Half of each sample fits them, half tests them."""
     if min(len(violating), len(ordinary)) < FEWEST:
         return ()
     (fit, test), (background, control) = ((sample[::2], sample[1::2]) for sample in (violating, ordinary))
@@ -33,7 +33,7 @@ def hotspots(violating: Array, ordinary: Array) -> tuple[Hotspot, ...]:
 
 
 def _candidates(fit: Array, background: Array) -> Array:
-    """Return the inputs on which the quartiles of the two samples differ most."""
+    """Return the input axes on which the quartiles of the two samples differ most."""
     if fit.shape[1] <= _MOST_CANDIDATES:
         return np.arange(fit.shape[1])
     ours, theirs = (np.quantile(sample[:256], [0.25, 0.5, 0.75], axis=0) for sample in (fit, background))

@@ -1,7 +1,7 @@
-"""Branch and bound on inputs, to prove that nothing violates: it splits the input boxes until every piece is safe.
+"""Branch and bound on inputs, to prove that nothing violates: it splits the input boxes until every one is safe.
 
-For a Lipschitz bound, the segment from x to x' stays in the support's box, and each stretch of it lies in one piece. So
-the boxes need no widening and delta plays no part. Nothing is proved until every piece is safe.
+If every box is k-Lipschitz then so is their convex union, since the segment between any two inputs passes through the
+boxes one after another. So the proof covers pairs at any distance, but nothing is proved until every box is safe.
 """
 
 from functools import cached_property
@@ -27,9 +27,9 @@ _NEW = -1  # in place of a block, for a box that is to start one
 class InputBranching:
     """The strategy of branch and bound on inputs. It splits depth first, which keeps few boxes in memory.
 
-    Splitting never ends along a tie, or where two neurons share a hyperplane. So each box remembers its *block*: an
-    ancestor with few unstable ReLUs. Once splitting inside a block has cost about what an exact analysis would, the
-    whole block gets one.
+    Splitting alone never finishes where the property holds with no margin, or two ReLUs switch on the same hyperplane.
+    So each box remembers an ancestor with few unstable ReLUs, its *block*. Once splitting inside a block has cost about
+    as much as solving the block in exact arithmetic would, the block is solved that way.
     """
 
     def __init__(self, state: State, sampling: Sampling) -> None:
@@ -81,7 +81,10 @@ class InputBranching:
         return box_records(roots.box, roots.part, urgency=float, **block, block_unstable=int, depth=int)
 
     def _current(self, records: Array) -> Array:
-        """Drop the boxes proved safe. If a box's ancestor was too hard to solve exactly, aim to solve the box alone."""
+        """Drop the boxes that have since been proved safe, such as by an exact analysis of a box that contains them.
+
+        If that analysis ran out of time, each box inside becomes the subject of its own, smaller exact analysis.
+        """
         findings = {block: self._settled.get(block) for block in np.unique(records["block"]).tolist()}
         safe = [block for block, finding in findings.items() if finding is Finding.SAFE]
         hard = [block for block, finding in findings.items() if finding is Finding.UNKNOWN]
@@ -97,7 +100,7 @@ class InputBranching:
         self._blocks += int(chosen.sum())
 
     def _due_for_exact(self, records: Array, count: int) -> list[int]:
-        """Return the indices of the boxes that cannot be split, or whose ancestor should now be solved exactly."""
+        """Return the indices of the boxes to analyse exactly, because splitting them is impossible or too costly."""
         due = records["axis"] == NO_AXIS
         if (exact := self._state.exact) is not None:
             _, block, members = np.unique(records["block"], return_inverse=True, return_counts=True)

@@ -1,4 +1,4 @@
-"""The main loop: it runs a search method until p is shown above or below eps, the method ends, or time runs out."""
+"""The main loop: it tightens bounds on the violation probability until they give a verdict, or it has to stop."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -52,7 +52,7 @@ class Outcome:
 
 
 class Supervisor:
-    """Hooks that let the caller of a search seed it and end it early. This base class does neither."""
+    """Hooks that let a search's caller supply known violations and end the search early. By default they do nothing."""
 
     def start(self, state: State) -> None:
         """Called before the first step of the search."""
@@ -112,7 +112,7 @@ def search(
 
 
 def before_search(stopped: Stop, settings: Settings, clock: Clock, what: str = "the distribution") -> Outcome:
-    """Return the `unknown` outcome of a run that was stopped while `what` was still being set up."""
+    """Return the verdict `unknown` for a run that stopped during set-up. `what` names the thing being set up."""
     everything = Region((), (), (), exact=False)
     return Outcome(
         reached=CurrentVerdict("unknown", None, NOTHING_KNOWN),

@@ -1,4 +1,4 @@
-"""The *cells*, disjoint boxes in which violating pairs may still lie, and their probabilities (*masses*)."""
+"""Tracks the boxes not yet proved safe (*cells*) and their probabilities (*masses*), and draws pairs from them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,17 +13,17 @@ from verifier.probability.distributions.law import Cells, PairLaw, Pairs
 
 
 class Draws(Protocol):
-    """A source of random pairs, each of which is both accepted and violating with probability Z p / `mass`.
+    """A sampler of input pairs from a region that contains the violations, for importance sampling.
 
-    p is the probability of a violation, and Z the distribution's normalising constant. `mass` bounds Z times the
-    probability of the region that is drawn from.
+    Each draw is accepted and violates with probability Z p / `mass`, where p is the violation probability and Z is the
+    distribution's normalising constant. `mass` is an upper bound on Z times the region's probability.
     """
 
     @property
     def mass(self) -> float: ...
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
-        """Draw `count` pairs. Return them, and a mask of those that may count toward a lower bound on p."""
+        """Draw `count` pairs. Also return a mask of those usable for a lower bound on the violation probability."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,10 @@ class Strata:
     """The cells to draw from, or None to draw from the whole distribution."""
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Pairs, Array]:
-        """Draw `count` pairs. Return them, and a mask of those that may count toward a lower bound on p.
+        """Draw `count` pairs. Also return a mask of those usable for a lower bound on the violation probability.
 
-        Cells are picked by upper bounds on their probabilities, which overstates p a little. The mask keeps each pair
-        with chance (lower bound / upper bound) of its cell, which understates p instead.
+        Boxes are picked by upper bounds on their probabilities, which overstates the violation probability a little.
+        The mask keeps each pair with chance (lower bound / upper bound) of its box, which understates it instead.
         """
         if self.records is None:
             return self.law.draw_anywhere(count, rng), np.ones(count, dtype=bool)
@@ -102,19 +102,22 @@ class Partition:
         return self._records
 
     def clear(self) -> None:
-        """Remove every cell, once it is proved that no pair violates."""
+        """Remove every box that was still unproved. Call this once it is proved that no pair violates."""
         self._set(box_records(self._law.support[None][:0], np.zeros(0), **_FIELDS))
 
     def confine(self, boxes: Interval) -> None:
-        """Shrink present and future cells to `boxes`, which must contain every violating pair's anchor point."""
+        """Clip all unproved boxes, now and later, to `boxes`, which must cover the anchor of every violating pair.
+
+        A pair's anchor is the point between x and x' that decides which box the pair belongs to.
+        """
         self.confines = boxes
         self._set(self.weighed(self.records.copy()))
 
     def offer(self, strata: Draws | None, neglected: float, handicap: float = 1.0) -> None:
-        """Propose another region to sample (None if empty). Violations outside it have probability <= `neglected`.
+        """Offer `strata` as a region to sample in place of the unproved boxes. None stands for the empty region.
 
-        It is sampled instead of the cells while its probability times `handicap` is below theirs. The distribution must
-        be normalised.
+        Violations outside the region must have probability at most `neglected`, and the distribution must be
+        normalised. The region is used while its probability times `handicap` is below that of the boxes.
         """
         self.mass = min(self.mass, float(up(neglected + (strata.mass if strata else 0))))
         cells = self.strata.mass if isinstance(self.strata, Strata) else self._rival
@@ -122,7 +125,7 @@ class Partition:
             self.strata, self._rival, self.neglected = strata, handicap * strata.mass, neglected
 
     def heaviest(self, count: int, eligible: Array) -> Array:
-        """Return the indices of the `count` eligible cells with the widest bounds on their violation probability."""
+        """Return the indices of the `count` eligible boxes whose bounds on violation probability are furthest apart."""
         places = np.flatnonzero(eligible)
         if count >= len(places):
             return places
@@ -130,11 +133,11 @@ class Partition:
         return np.sort(places[np.argpartition(-doubts, count)[:count]])
 
     def replace(self, places: Array, weighed: Array) -> None:
-        """Replace the cells at `places` by `weighed`, cells with known probabilities that cover their violations."""
+        """Replace the boxes at indices `places` by the boxes `weighed`, which must cover the same violations."""
         self._set(np.concatenate([np.delete(self.records, places), weighed]))
 
     def narrowed(self, records: Array, boxes: Interval) -> Array:
-        """Shrink each cell to the bounding box of its overlap with `boxes`, and drop those that meet none."""
+        """Shrink each box of `records` to the hull of its overlaps with `boxes`, and drop those that overlap none."""
         cells = box_of(records)
         hull = Interval(np.full(cells.lower.shape, np.inf), np.full(cells.lower.shape, -np.inf))
         touched = np.zeros(len(records), dtype=bool)
@@ -145,7 +148,7 @@ class Partition:
         return self.clipped(records[touched], hull[touched])
 
     def clipped(self, records: Array, boxes: Interval) -> Array:
-        """Intersect each cell with its own row of `boxes`, on the axes along which cells may be cut."""
+        """Intersect box i of `records` with `boxes[i]` on the splittable axes, and drop boxes left with no volume."""
         cells, narrow = box_of(records), records.copy()
         boxes = cells.meet(boxes).where(self._law.divisible, cells)
         narrow["lower"], narrow["upper"] = boxes.lower, boxes.upper
@@ -154,14 +157,14 @@ class Partition:
 
     @property
     def refinable(self) -> Array:
-        """A mask of the cells that are not yet bounded, or that can be split within the limit on memory."""
+        """A mask of the boxes that branch and bound can still work on: those not yet bounded, or that can be split."""
         records = self.records
         room = records["lower"].size < MOST_COORDINATES
         eligible: Array = ~records["bounded"] | ((records["axis"] != NO_AXIS) & room)
         return eligible
 
     def apportion(self, records: Array, share: Interval | None) -> None:
-        """Store bounds on each cell's violation probability: its own probability times `share`. Thread-safe."""
+        """Store each box's probability times `share`, the bounds on the fraction of it that violates. Thread-safe."""
         if share is None:
             records["least"], records["most"] = 0.0, np.inf
         else:
@@ -170,7 +173,7 @@ class Partition:
             records["most"] = up(mass.upper * share.upper)
 
     def weighed(self, records: Array) -> Array:
-        """Fill in each cell's probability, and return the cells for which it is above 0. Thread-safe."""
+        """Compute and store the probability of each box, and return the boxes for which it is above 0. Thread-safe."""
         if self.confines is not None:
             records = self.narrowed(records, self.confines)
         if len(records):
@@ -192,7 +195,7 @@ class Partition:
 
 
 class HeaviestFirst:
-    """Gives branch and bound the boxes of a partition, those with the widest bounds on violation probability first."""
+    """A branch-and-bound frontier that takes first the boxes whose bounds on violation probability differ most."""
 
     def __init__(self, partition: Partition) -> None:
         self._partition, self._selected = partition, np.zeros(0, int)

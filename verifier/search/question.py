@@ -1,4 +1,4 @@
-"""The question that every analysis works on: how likely is a violation, under a distribution (*law*) of pairs?"""
+"""The base class of verification problems: a network, a distribution of input pairs, and a property of a pair."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ class Question(ABC):
     exhaustive: bool = field(default=False, kw_only=True)
     """Whether no pair at all may violate. That is stronger than eps = 0, which ignores sets of probability 0."""
     on_file: bool = field(default=False, kw_only=True)
-    """Whether the question is about the file as onnxruntime runs it, and not about the real-valued function."""
+    """Whether the question is about the ONNX model as onnxruntime runs it, not the network in real arithmetic."""
 
     noun: ClassVar[str] = "pair"
     easier: ClassVar[str]
@@ -53,11 +53,11 @@ class Question(ABC):
     @cached_property
     @abstractmethod
     def graph(self) -> Graph | None:
-        """The function that the analyses work on, or None if the question is about the file as it runs."""
+        """The graph to analyse, or None if the model is only to be run in onnxruntime, as a black box."""
 
     @abstractmethod
     def checks(self) -> tuple["ViolationCheck", "Witnesses"]:
-        """Create the check that decides whether pairs violate, and the keeper of the best counterexample."""
+        """Create two objects: one that decides whether given pairs violate, and one that keeps the best violation."""
 
     @abstractmethod
     def start(self, means: "Means") -> tuple["State", Iterator[None]]:
@@ -65,19 +65,19 @@ class Question(ABC):
 
     @property
     def whole_graph(self) -> Graph | None:
-        """The IR of the network as it was read, or None if the question is about the file as it runs."""
+        """The network's graph as parsed, with no layer added or removed. None if it is only run in onnxruntime."""
         return None if self.on_file else self.network._graph
 
     def outputs(self, inputs: Array) -> Array:
-        """Evaluate the network's own outputs: by the IR, or by onnxruntime if the question is about the file."""
+        """Evaluate the network on `inputs`: by its parsed graph, or by onnxruntime if it is treated as a black box."""
         return (self.whole_graph or self.network._runtime.run)(inputs)[:, : self.network.output_size]
 
     def misreading(self, inputs: Array, read: Array, run: Array) -> str | None:
-        """Describe how the IR's outputs `read` disagree with onnxruntime's `run`, or return None if they agree."""
+        """Describe how the parsed graph's outputs `read` differ from onnxruntime's, `run`. None if they agree."""
         return self.network._runtime.misreading(inputs, read, run)
 
     def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Round pairs to the model's input types, where that moves x and x' no further apart nor out of the support."""
+        """Round pairs to the model's input types, where that keeps each pair in the support and no further apart."""
         rounded, support, same = self.network._runtime.rounded, self.law.support, x == x_prime
         between = (
             np.where(same, support.lower, np.minimum(x, x_prime)),
@@ -92,7 +92,7 @@ class Question(ABC):
         """For each violating pair, return weights w such that w . outputs is the quantity that breaks the property."""
 
     def evaluate(self, inputs: Array) -> Array:
-        """Evaluate, in floating point, the outputs that `violation_weights` refers to."""
+        """Evaluate in floating point the outputs that the property is stated on, which may be rescaled or logits."""
         return (self.graph or self.outputs)(inputs)
 
     def labels(self, x: Array, x_prime: Array) -> Array | None:
@@ -104,7 +104,7 @@ class Question(ABC):
         return np.zeros((0, len(self.units)))
 
     def loosened(self, points: Array) -> "Question":
-        """Return the question widened so that `points` count even if rounding has put them just outside it."""
+        """Return a copy with input constraints relaxed enough to admit `points` that rounding has put just outside."""
         return self
 
     @property
@@ -121,7 +121,7 @@ class Question(ABC):
 
     @property
     def longest(self) -> float:
-        """An upper bound on the distance from x to x' of a close pair. Proofs use it, as it may exceed delta."""
+        """The largest distance from x to x' that proofs must cover. It may be slightly more than the stated delta."""
         return self.delta if self.law.stretch == 1 else nextafter(self.delta * self.law.stretch, inf)
 
     @property
@@ -151,16 +151,19 @@ class Question(ABC):
         return bool(still and not longer(step, rational(np.array([self.longest])), self.norm))
 
     def hull(self, cells: Cells) -> Interval:
-        """For each set of pairs in `cells`, return the input box to bound: by default, one containing x and x'."""
+        """For each set of input pairs in `cells`, return the input box to bound: by default, one holding x and x'."""
         return Interval.join(*self.law.ends(cells))
 
     def anchors_near(self, boxes: Interval) -> Interval:
-        """Widen each box to contain x + `law.anchor` (x' - x) for every close pair whose segment meets the box."""
+        """Widen each box to hold the anchor point of every close pair whose segment from x to x' meets the box.
+
+        A pair's anchor point, x + `law.anchor` (x' - x), decides which box of the search the pair belongs to.
+        """
         margin = up(self.longest * self.step_scales) * max(self.law.anchor, 1 - self.law.anchor)
         return Interval.outward(boxes.lower - margin, boxes.upper + margin)
 
     def roots(self, *, by_rows: bool) -> Cells:
-        """Return input boxes whose safety proves that no pair violates. With `by_rows`, data rows get one each."""
+        """Return the input boxes that branch and bound starts from. With `by_rows`, each data row gets its own box."""
         if by_rows and self.law.around_rows:
             cells = self.law.roots()
             return Cells(self.hull(cells), cells.part)

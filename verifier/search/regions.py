@@ -72,7 +72,7 @@ def _piece(piece: Polyhedron, exact: bool) -> Region:
 
 
 def _cell(question: Question, anchors: Interval) -> Region:
-    """Return the polyhedron of supported pairs, close on each input, with x + `law.anchor` (x' - x) in `anchors`."""
+    """Return a polyhedron over (x, x') that contains the close pairs with x + `law.anchor` (x' - x) in `anchors`."""
     inputs, law = len(question.units), question.law
     t = mpq(law.anchor)
 

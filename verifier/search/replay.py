@@ -1,6 +1,6 @@
-"""The *replay*: runs the ONNX file on sampled inputs, to see whether it behaves as the real-valued network does.
+"""The *replay*: runs the ONNX model in onnxruntime, to see whether it behaves as it does in real arithmetic.
 
-The replay does not estimate the violation probability p. If it sees a violation, a separate search of the file does.
+The replay only looks for violations. If it sees one, a separate search estimates their probability in onnxruntime.
 """
 
 from collections.abc import Iterable
@@ -53,12 +53,12 @@ class _Look(NamedTuple):
 
 
 def _has_rare_violations(state: State) -> bool:
-    """Whether eps > 0 and violations are known, so that rounding is sure to make a few nearby pairs violate too."""
+    """Whether violations are allowed (eps > 0) and one is known, so that a few more from rounding are no surprise."""
     return bool(state.question.eps and state.witnesses.found)
 
 
 class Replayer:
-    """Runs the ONNX file on test inputs, to check that a verdict on the real-valued IR carries over to the file."""
+    """Runs the ONNX model in onnxruntime on test inputs, to check that a verdict in real arithmetic carries over."""
 
     def __init__(self, question: Question, settings: Settings, clock: Clock) -> None:
         self._real, self._settings, self._clock = question, settings, clock
@@ -68,7 +68,7 @@ class Replayer:
         self._check, self._attack = check, FileAttack(self.question, check, self._witnesses, settings.seed)
         self._draw_seconds = priced(random_numbers=question.law.draw_cost * len(question.units))
         self._is_near = False
-        """Whether the file's rounding, as measured against the IR, is large enough to make some draw violate."""
+        """Whether onnxruntime's rounding error, as measured on the draws, is large enough to make one violate."""
         runtime = question.network._runtime
         self._is_coarse = runtime.precision == "float16" or runtime.is_quantized
         self._chunks, self._tried, self._spent = 0, 0, 0.0
@@ -77,9 +77,9 @@ class Replayer:
         self.misreading: str | None = None
         """A description of how the IR disagrees with onnxruntime, if it has been seen to."""
         self.must_measure = False
-        """Whether the violation probability must be estimated on the file itself, as after a violation there."""
+        """Whether the violation probability in onnxruntime must be estimated, as when a test run has violated."""
         self.violating_cells: Draws | None = None
-        """The boxes that the search did not prove safe, if the file has been seen to violate in them."""
+        """The boxes that the search did not prove safe, if a draw from them has violated in onnxruntime."""
 
     @property
     def summary(self) -> Replay:
@@ -96,31 +96,31 @@ class Replayer:
 
     @property
     def blames_rounding(self) -> bool:
-        """Whether over a fraction eps of the draws violate in the file, and mostly not in real arithmetic."""
+        """Whether test runs in onnxruntime violate more often than eps allows, mostly because of rounding alone."""
         if self._violations <= self._real.eps * self._draws:
             return False
         real = self._real.checks()[0](*self.violating_pairs, quick=True).violates
         return bool(real.mean() < 0.5 if self._real.eps else not real.any())
 
     def check_reading(self) -> None:
-        """Compare the IR with onnxruntime on a few draws, without a full replay."""
+        """Check on a few random inputs that the parsed graph computes the same outputs as onnxruntime."""
         self._draw(self._law, self._affordable(_SOME_DRAWS))
 
     def start(self) -> None:
-        """Run the first random pairs on the file. Call this before the search, which could use up all the time."""
+        """Run a first sample of pairs in onnxruntime. Call this before the search, which could use up all the time."""
         wanted = np.clip(_DRAWS_TIMES_EPS / max(self._real.eps, 1e-9), _SOME_DRAWS, DRAWS_ALONE)
         count = self._affordable(wanted)
         self.must_measure = self._draw(self._law, count, quick=count > 2 * _SOME_DRAWS)
 
     def try_near_misses(self, state: State) -> None:
-        """Run on the file the nearly violating pairs that the search has found since the last call."""
+        """Run in onnxruntime the nearly violating pairs that the search has found since the last call."""
         if (new := state.witnesses.near_misses(self._tried)) is not None:
             self._tried = state.witnesses.noted
             self._attack.consider(*new)
             self.must_measure |= self._witnesses.found
 
     def complete(self, state: State) -> None:
-        """Run the tests of the file that a `holds` verdict requires: any draws still missing, and extreme inputs."""
+        """Run the onnxruntime tests that the verdict `holds` requires: enough random draws, and extreme inputs."""
         question, rng = self.question, np.random.default_rng([self._settings.seed, 11])
         needed = min(1 / question.eps, _NEEDED_DRAWS) if question.eps else _SOME_DRAWS
         if self._draws < needed and not self.must_measure:
@@ -140,10 +140,10 @@ class Replayer:
             self._try(check, inside, inside, overflow_only=overflow_only)
 
     def finish(self, state: State) -> None:
-        """After `complete`, go on testing the file for as long as is affordable.
+        """Run optional further tests in onnxruntime, for a small fraction of the search's time. Call after `complete`.
 
-        It tries the search's near violations, draws from unproved boxes, more draws and, at eps = 0, an attack. If
-        rounding is coarse, or nearly makes a draw violate, it tests for longer, and attacks whatever eps is.
+        The tests are the search's near violations, draws from unproved boxes, more random draws and, at eps = 0, a
+        random-search attack. If rounding is coarse or nearly makes a draw violate, they run longer and always attack.
         """
         eps, strata = self._real.eps, state.partition.strata
         seconds = max(
@@ -167,7 +167,7 @@ class Replayer:
             self.must_measure = self._draw(self._law, count, quick=quick)
 
     def _try(self, check: ViolationCheck, x: Array, x_prime: Array, *, overflow_only: bool) -> None:
-        """Run pairs that are not random draws on the file, and set `must_measure` if one violates."""
+        """Run these chosen pairs in onnxruntime. If one violates, set `must_measure` to ask for a full sample there."""
         if self.must_measure or not len(x):
             return
         checked = check(x, x_prime, quick=True)
@@ -195,7 +195,7 @@ class Replayer:
         self.must_measure |= self._witnesses.found
 
     def _draw(self, strata: Draws, count: float, *, quick: bool = False) -> bool:
-        """Run about `count` pairs drawn from `strata` on the file, and return whether any of them violates."""
+        """Run about `count` random pairs from `strata` in onnxruntime, and return whether any of them violates."""
         quick = quick and self.question.network._runtime.takes_batches
         by_time = _CHUNK_SECONDS / self._pair_seconds(quick=quick)
         largest = min(by_time, _CHUNK_NUMBERS / len(self.question.units))
@@ -243,7 +243,7 @@ class Replayer:
         return _Look(len(x), len(hits), seconds, worst, self.question.misreading(rows, read, run), is_near)
 
     def _compared(self, number: int, size: int) -> int:
-        """Return how many of the `size` draws in chunk `number` to evaluate in the much slower IR too, to compare."""
+        """Return how many draws of batch `number` to cross-check on the parsed graph, which is slow to evaluate."""
         graph = self.question.network._graph
         assert graph is not None
         each = priced(multiply_adds=2 * graph.operations, entries=3 * graph.entries + 1)

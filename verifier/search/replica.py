@@ -25,7 +25,10 @@ RESIDENTS: dict[str, Callable[[State], object]] = {
 
 
 class Snapshot(NamedTuple):
-    """The changing search state that remote tasks read. Without it their results are sound, but may differ."""
+    """The parts of a search's state that change as it runs, and that are sent to the cluster's workers.
+
+    A worker that lacked them would still give sound results, but not the same ones as a local run.
+    """
 
     is_compiled: bool
     at_rows: Array | None

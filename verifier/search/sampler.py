@@ -42,7 +42,10 @@ class _Chunk(NamedTuple):
 
 
 class Sampler:
-    """Bounds p by sampling. Each task has its own random stream, so the thread count does not affect the results."""
+    """Bounds the violation probability by sampling. Results do not depend on the number of threads.
+
+    Each task draws from a numbered random stream of its own.
+    """
 
     def __init__(
         self,
@@ -56,7 +59,7 @@ class Sampler:
         seed: int,
         quick: bool,
     ) -> None:
-        """With `quick`, `check` may skip its slowest methods and run the ONNX file in batches."""
+        """`alpha` is the allowed chance of error. `quick` lets `check` skip its slow methods and run in batches."""
         self._quick = quick
         self._question, self._check, self._witnesses, self._workers = question, check, witnesses, workers
         self._violations, self._seed, self._chunks = violations, seed, 0
@@ -81,13 +84,13 @@ class Sampler:
 
     @property
     def rates(self) -> tuple[float, float]:
-        """Two estimates of p, unnormalised: from the pairs that certainly violate, and from all that may."""
+        """Two unnormalised estimates of the violation probability: without and with the pairs left in doubt."""
         exposure = max(self._tally.exposure, 1e-300)
         return self._tally.hits / exposure, self._tally.possible / exposure
 
     @property
     def _size(self) -> int:
-        """The number of draws per task: a whole number of SIMD blocks, and small early on, when few may suffice."""
+        """The number of draws in one task. It fills whole SIMD vectors, and is small at first, when few may suffice."""
         most = 2048 if self.spent < 0.1 else 16384
         if self.spent >= 0.1 and self._best_rows is not None:
             return self._best_rows
@@ -95,7 +98,10 @@ class Sampler:
         return self._fewest * int(draws // self._fewest)
 
     def sample(self, strata: Draws, seconds: float) -> float:
-        """Sample from `strata` for about `seconds`, or for one `Sweep` round if cheaper. Return estimated seconds."""
+        """Draw and check pairs from `strata` for about `seconds`, and return the estimated seconds used.
+
+        If it is cheaper, this runs one round of the compiled sampler `sweep` instead, which may take much longer.
+        """
         wanted, sweep = self._exposure_to_settle, self.sweep
         ahead = wanted * strata.mass * self._pair_seconds
         worth_compiling = _WORTH_COMPILING / (1 if sweep is None else 10)
@@ -123,7 +129,7 @@ class Sampler:
         return self.spent - before
 
     def bounds(self, mass: float) -> Probability:
-        """Return anytime-valid confidence bounds on p, given that p times the normalising constant is <= `mass`."""
+        """Return anytime-valid confidence bounds on the violation probability. `mass` is a proved, unnormalised cap."""
         least, most, likely = 1.0, 1.0, 1.0
         if (z := self._normaliser) is not None:
             least, most = z.lower(), min(z.upper(), self._question.law.total)
@@ -137,7 +143,7 @@ class Sampler:
         return Probability(lower, min(max(estimate, lower), upper), upper)
 
     def seconds_to_settle(self, strata: Draws) -> float:
-        """Estimate the seconds of further sampling from `strata` needed to decide whether p is at most eps."""
+        """Estimate how many more seconds of sampling from `strata` it will take to reach a verdict."""
         exposure = self._exposure_to_settle
         plain = exposure * strata.mass * self._pair_seconds
         if self.sweep is None or not isinstance(strata, Strata) or exposure == np.inf:
@@ -157,7 +163,7 @@ class Sampler:
             self._draw_anywhere, self.is_compiled = self._workers.compiled(self._question.law.compiled), True
 
     def _evaluate_rows(self, strata: Draws, outputs: int) -> None:
-        """Cache the outputs at every data row, once that is likely to cost less than it saves."""
+        """Evaluate the network at every data row and cache the outputs, once that is cheaper than doing so per draw."""
         law = self._question.law
         if self.at_rows is not None or not law.around_rows:
             return
@@ -183,7 +189,7 @@ class Sampler:
         sweep.record(strata, draws / mass, self.spent - before)
 
     def _screened(self, sweep: "Sweep", size: int, share: float, task: tuple["Boxes", int]) -> list[_Chunk]:
-        """Run a task's draws through the fast filter of `sweep`, and fully check those that it cannot show safe.
+        """Draw one task's pairs, discard those that the float32 filter proves safe, and check the rest in full.
 
         `share` is the expected fraction of the draws that lie in the support, and `size` the most to check at once.
         """
@@ -232,7 +238,7 @@ class Sampler:
         )
 
     def _counted(self, chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:
-        """Yield the chunks and add up their counts. At the end, even on error, keep the worst as counterexamples."""
+        """Yield each task's results while adding up the counts. Even on an error, save the worst violations seen."""
         worst: list[tuple[Array, Array]] = []
         try:
             for chunk in chunks:

@@ -22,6 +22,6 @@ class Settings:
     counterexamples: int = 0
     """The number of counterexamples to gather for the caller."""
     diagnose: bool = True
-    """Whether a violated result says where it fails."""
+    """Whether a `violated` result includes a description of where the property fails."""
     scheduler: str | None = None
     """The address of a Dask scheduler, whose workers then share the work."""

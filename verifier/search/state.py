@@ -31,13 +31,13 @@ SLICE_SECONDS = 0.2
 
 
 class Strategy(Protocol):
-    """One way to make progress, run in steps by the scheduler. Work is in seconds estimated from operation counts."""
+    """One technique of the search, such as sampling or branch and bound, which the scheduler runs a step at a time."""
 
     def share(self) -> float:
         """Return this strategy's scheduling weight, relative to the others, or 0 if it has nothing to do."""
 
     def step(self) -> float:
-        """Do a little work and return its estimated seconds. If this raises, the bounds on p are still valid."""
+        """Do a little work, and return its cost in estimated seconds. An exception must leave the search valid."""
 
 
 class Exact(Protocol):
@@ -77,7 +77,7 @@ class State(ABC):
         self.violations, self.weighed_violations = (
             Violations(len(question.units), self.settings.counterexamples, seed) for _ in range(2)
         )
-        """Samples of the violating pairs: from the distribution itself, and from learned proposals."""
+        """Violating pairs drawn from the input distribution, and those drawn from importance-sampling proposals."""
         # Under `auto` the file stands in for a real function that is slow to enclose.
         quick = self.settings.arithmetic == "auto"
         self.sampler = Sampler(
@@ -95,7 +95,7 @@ class State(ABC):
     def exact(self) -> Exact | None: ...
 
     def prepare(self) -> None:
-        """Load the kernels that the default method uses on this question."""
+        """Compile, or load from the cache, the Numba kernels that the default search method will need."""
         self.bounder.prepare()
 
     def violating_polyhedra(self, seconds: float) -> Powerset[Polyhedron] | None:
@@ -104,7 +104,7 @@ class State(ABC):
 
     @property
     def proof_failed(self) -> bool:
-        """Whether there is no more hope of showing that nothing violates."""
+        """Whether proving that nothing violates is hopeless: a violation is known, or the proof was given up."""
         return self.proof_abandoned or self.witnesses.found
 
     @property
@@ -124,15 +124,18 @@ class State(ABC):
     def input_search(
         self, frontier: Frontier, bound: Callable[["State", Array], tuple[Array, Summary]]
     ) -> InputSearch:
-        """Set up branch and bound on a frontier's boxes. `bound` may run on a remote copy of this state."""
+        """Set up branch and bound on the input boxes in `frontier`. `bound(state, boxes)` may run on a cluster."""
         return InputSearch(self.bounder, frontier, partial(_halves, self), partial(bound, self))
 
     def stride(self, spent: float) -> float:
-        """Return the length of a strategy's next step, in units of SLICE_SECONDS, given the seconds it has `spent`."""
+        """Return how many time slices a strategy's next step may take, given the seconds that it has `spent` so far."""
         return self.workers.stride(spent / SLICE_SECONDS)
 
     def follow(self, candidates: list[Candidate]) -> float:
-        """Look for a counterexample at the first candidate, unless one is known. Return the estimated seconds used."""
+        """Try to turn the first candidate point into a counterexample, and return the estimated seconds used.
+
+        This does nothing if the search already has a counterexample that proves the violation probability is above 0.
+        """
         wanted = candidates[:1] if not self.witnesses.proves else []
         return sum(self.witnesses.follow(each.point, each.jacobian, each.place) for each in wanted)
 

@@ -36,14 +36,15 @@ class Sampling:
 
     @property
     def remaining(self) -> float:
-        """The estimated seconds that sampling alone would still need to decide whether p is at most eps."""
+        """The estimated seconds that sampling alone would still need to reach a verdict. Infinite if it cannot."""
         state = self._state
         return state.sampler.seconds_to_settle(state.partition.strata) if self._can_settle else np.inf
 
     def leaves_room(self, spent: float, advance: float = 0.0) -> bool:
-        """Whether a box-splitting strategy may go on after `spent` seconds without gain, as is normal at first.
+        """Whether branch and bound keeps its priority after `spent` seconds in which it has proved nothing safe.
 
-        It may use a small fraction of the time that sampling still needs, or a larger one up to `advance` seconds.
+        Its first boxes are too large to prove, so on a network of few inputs it gets a trial period: a small fraction
+        of the time that sampling still needs, or a larger fraction as long as that is under `advance` seconds.
         """
         if not (self._can_settle and self._few_inputs):
             return not self._can_settle
@@ -51,7 +52,7 @@ class Sampling:
         return spent < max(_STAKE * remaining, min(_FIRST_STAKE * remaining, advance))
 
     def background(self, cost: float) -> float:
-        """Return the low scheduling weight of an unproductive strategy, lower still if its step's `cost` is large."""
+        """Return the scheduling weight of a strategy that is not paying off. A high `cost` per step lowers it."""
         return BACKGROUND if cost < BACKGROUND * self.remaining else BACKGROUND / 8
 
     def share(self) -> float:
@@ -65,10 +66,10 @@ class Sampling:
 
 
 class Shrinking:
-    """A strategy that shrinks the region left to sample. It has priority while it saves more time than it takes."""
+    """A strategy that proves regions safe, so less is left to sample. It has priority while that saves time overall."""
 
     def __init__(self, state: State, sampling: Sampling, hopeful: float = LEADING / 2) -> None:
-        """`hopeful` is the strategy's scheduling weight at first, before it has shrunk anything."""
+        """`hopeful` is the strategy's scheduling weight at the start, before it has proved any region safe."""
         self._state, self._sampling, self._hopeful = state, sampling, hopeful
         self._spent = self._gain = self._cost = self._advance = 0.0
         self._finished = not state.partition.fits_memory
@@ -94,7 +95,7 @@ class Shrinking:
         return cost
 
     def _shrink(self) -> float:
-        """Do one step, and return any estimated seconds that `state.spent` does not already count."""
+        """Do one step. Return its cost in estimated seconds, apart from what it has added to `state.spent`."""
         raise NotImplementedError
 
 
@@ -130,7 +131,7 @@ class CellBranching(Shrinking):
 
 
 def _refined(state: State, records: Array) -> tuple[Array, Summary]:
-    """Bound some boxes. Return their parts that may still violate, with probabilities filled in, and a summary."""
+    """Bound the network on boxes. Return the sub-boxes that may still violate, with probabilities, and a summary."""
     question = state.question
     cells, hulls = box_of(records), question.hull(cells_of(records))
     found = state.bounder(hulls, records["part"])
@@ -163,7 +164,7 @@ def schedule(delays: dict[Strategy, float]) -> Iterator[None]:
 
 
 def sample_alone(state: State) -> Iterator[None]:
-    """Only sample, from the boxes not yet proved safe. That is plain Monte Carlo if nothing has been proved."""
+    """Run a search that only samples, from the boxes not yet proved safe. If none is, that is plain Monte Carlo."""
     strategy = Sampling(state, can_settle=True)
     while True:
         strategy.step()
@@ -173,7 +174,7 @@ def sample_alone(state: State) -> Iterator[None]:
 
 
 def sample_file(state: State) -> Iterator[None]:
-    """Search the file as onnxruntime runs it: by sampling and, at eps = 0, by a random-search attack too."""
+    """Test the ONNX model in onnxruntime by sampling. If no violation is allowed (eps = 0), also try random search."""
     if isinstance(state.question.law, RowPoints) and state.partition.fits_memory:
         yield from _run_rows(state)
     if state.question.eps > 0:
@@ -187,7 +188,7 @@ def sample_file(state: State) -> Iterator[None]:
 
 
 def _run_rows(state: State) -> Iterator[None]:
-    """Run every data row, which gives p exactly when the inputs are just those rows."""
+    """Run the model on every data row. The inputs are just those rows, so that gives the exact violation rate."""
     partition = state.partition
     rows = partition.records["lower"]
     blocks = np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))

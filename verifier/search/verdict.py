@@ -36,7 +36,7 @@ def current_verdict(state: State) -> CurrentVerdict:
 
 
 def of_all(verdicts: Sequence[CurrentVerdict]) -> CurrentVerdict:
-    """Combine the verdicts of questions that must all hold. The probability is the largest of theirs."""
+    """Combine the verdicts of properties that must all hold. Report the largest of their violation probabilities."""
     ranked: tuple[Verdict, ...] = ("violated", "unknown", "holds")
     verdict = next(verdict for verdict in ranked if any(each.verdict == verdict for each in verdicts))
     grounds = {each.evidence for each in verdicts if each.verdict == verdict}
@@ -51,7 +51,7 @@ def of_all(verdicts: Sequence[CurrentVerdict]) -> CurrentVerdict:
 
 
 def _measured(state: State) -> Probability:
-    """Return confidence bounds on p from all sampling. The upper one adds the probability of regions left unsampled."""
+    """Return confidence bounds on the violation probability. Regions that sampling skips count in the upper bound."""
     partition, bets = state.partition, state.bets
     sampled = state.sampler.bounds(partition.mass)
     upper, estimate = sampled.upper, sampled.estimate
@@ -63,7 +63,7 @@ def _measured(state: State) -> Probability:
 
 
 def _within(measured: Probability, least: float, most: float) -> Probability:
-    """Clip statistical bounds, which may miss p by chance, to the proved bounds `least` and `most`."""
+    """Clip the confidence bounds on a probability to `least` and `most`, the bounds on it that are proved."""
 
     def kept(value: float) -> float:
         return min(max(value, least), most)

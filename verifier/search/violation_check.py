@@ -37,12 +37,12 @@ class ViolationCheck(ABC):
     """Decides whether pairs violate, allowing rigorously for rounding. It is stateless, so threads can share it."""
 
     evaluator: Evaluator
-    """The evaluator of the question's graph. It is absent if the question is about the file as it runs."""
+    """The evaluator of the question's graph. It is absent if the model is only run in onnxruntime."""
 
     pair_seconds: float
 
     def compile(self) -> None:
-        """From now on run compiled code where there is any. The network must be in the IR."""
+        """Switch to compiled kernels for later checks. This needs a parsed graph, not just a model in onnxruntime."""
         self.evaluator.compile()
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Keeps the best counterexample offered so far."""
+"""Collects the violations that the search's strategies find, and keeps the best as the counterexample."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
 
 
 class Witnesses(ABC):
-    """Keeps the best counterexample: a close pair, possible under the distribution, that violates by the most."""
+    """Keeps the best counterexample so far: of the pairs that the distribution allows, the one that violates most."""
 
     def __init__(self, question: Question, check: ViolationCheck) -> None:
         self._question, self._check = question, check
@@ -44,7 +44,7 @@ class Witnesses(ABC):
         """The exact violating pair, if the best one kept is only its rounding to floats."""
         self._near_misses: deque[tuple[Array, Array]] = deque(maxlen=_KEPT_NEAR_MISSES)
         self.noted = 0
-        """The number of near misses so far: pairs close to violating, which a replay on the file should try."""
+        """The number of near misses so far: pairs that almost violate, which are later tried in onnxruntime."""
         self.has_doubts = False
         """Whether rounding has left an offered pair in doubt."""
 
@@ -58,7 +58,7 @@ class Witnesses(ABC):
 
     @property
     def proves(self) -> bool:
-        """Whether the best counterexample so far refutes eps = 0."""
+        """Whether the best counterexample so far proves that the violation probability is above 0."""
         return self._merit.proves
 
     @property
@@ -87,14 +87,14 @@ class Witnesses(ABC):
         self.noted += 1
 
     def near_misses(self, after: int) -> tuple[Array, Array] | None:
-        """Return the latest nearly violating pairs, skipping the first `after` ever saved, or None if none is left."""
+        """Return the nearly violating pairs saved since there were `after` of them, or None if there is no new one."""
         if not (count := min(self.noted - after, len(self._near_misses))):
             return None
         x, x_prime = map(np.array, zip(*list(self._near_misses)[-count:], strict=True))
         return x, x_prime
 
     def bisect(self, points: Array) -> float:
-        """Look for a counterexample between points that may be far apart. Return the estimated seconds used."""
+        """Bisect between distant points to find a counterexample, if the property allows. Return estimated seconds."""
         return 0.0
 
     @abstractmethod
@@ -119,7 +119,7 @@ class Witnesses(ABC):
             return found[0] if found[0].replays else found[:2][-1]
 
     def _forms(self, others: tuple[Array, Array]) -> Iterator[Array]:
-        """Yield roundings, to the model's input types, of the best pair and of `others` that still violate."""
+        """Round the best pair and `others` to the model's input types. Yield each rounded pair that still violates."""
         question, rounded = self._question, self._question.network._runtime.rounded
         for x, x_prime in (self.pair, *zip(others[0][:_TRIED], others[1][:_TRIED], strict=True)):
             nearest = rounded(np.array([x, x_prime]))
@@ -135,11 +135,11 @@ class Witnesses(ABC):
     def _described(self, pair: Array) -> Counterexample: ...
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Mark which of these pairs, all certain violations that the distribution allows, refute eps = 0."""
+        """Mark which of these confirmed violations prove that the violation probability is above 0: by default, all."""
         return np.ones(len(x), dtype=bool)
 
     def _merits(self, x: Array, x_prime: Array, drawn: bool) -> tuple[dict[int, Merit], float]:
-        """Check pairs. Return {index: rank as a counterexample} for those that violate, and the estimated seconds."""
+        """Check pairs. Return a score for each one that violates, by its index, and the estimated seconds used."""
         places = np.flatnonzero(np.isfinite(x).all(axis=1) & np.isfinite(x_prime).all(axis=1))
         if not len(places):
             return {}, 0.0

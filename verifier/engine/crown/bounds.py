@@ -1,10 +1,10 @@
 """CROWN (Zhang and others, 2018): linear bounds by back-substitution, for many sets of inputs and objectives at once.
 
-The ranges and the relaxations are worked out in NumPy. Back-substitution, where the time goes, runs in any library
-that follows the array API.
+Neuron ranges and relaxations are computed in NumPy. Back-substitution, which takes most of the time, runs in any
+library that follows the array API.
 
-Rounding is paid for a priori. Each step of a back-substitution errs by at most `slack` times the sum of the
-magnitudes of its terms, so that much is taken from the bound.
+The bounds are sound in floating point. Each step of a back-substitution errs by at most a small factor, `slack`, times
+the sum of the magnitudes of its terms, and that much is subtracted from the lower bound.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -64,7 +64,7 @@ class LinearBounds(NamedTuple):
 
 @dataclass
 class Trace:
-    """A record of one back-substitution: its cost, and what optimising alpha and beta needs of it."""
+    """What one back-substitution cost, and the coefficients and relaxations that give gradients for alpha and beta."""
 
     seconds: float = 0.0
     """The cost of back-substituting one linear form, in estimated seconds."""
@@ -77,7 +77,7 @@ class Trace:
 
 
 class Crown:
-    """CROWN on a batch of input sets, for a graph that `with_relus` has rewritten. Thread-safe once built."""
+    """CROWN on a batch of input sets. Pass the graph through `with_relus` first. Thread-safe after `build`."""
 
     def __init__(self, graph: Graph, inputs: InputSets, *, xp: Any = np, memory: int = MEMORY) -> None:
         """`xp` is the array library in which back-substitution runs."""
@@ -104,11 +104,11 @@ class Crown:
         self._all_sizes: dict[int, Array] = {}  # for each box, the sum of the sizes up to a value
 
     def build(self, seconds: float = np.inf, each: Map = map, *, outputs: bool = False) -> Iterator[float]:
-        """Compute the intermediate bounds layer by layer, yielding the estimated seconds along the way.
+        """Compute the intermediate bounds layer by layer, and yield the estimated seconds of each piece of work.
 
-        IBP comes first. Back-substitution then tightens the arguments of the ReLUs that may be unstable, those of
-        smooth nodes and, if asked, the outputs, for at most `seconds` a layer. `each` maps a function over tasks. A
-        second build starts from the bounds of the first.
+        Each layer gets IBP, and then up to `seconds` of back-substitution. That tightens the arguments of smooth nodes
+        and of ReLUs that may be unstable, and with `outputs` the outputs too. `each` is a `map`, which may be parallel.
+        A second call starts from the bounds of the first.
         """
         graph, earlier = self.graph, self.ranges
         self.ranges, self._sizes, self.relaxations, self.unstable, self.is_rough = [], [], {}, {}, False
@@ -145,7 +145,7 @@ class Crown:
         return like(array, self._example)
 
     def of_unstable(self, pick: Callable[[Relaxation], Array]) -> Array:
-        """Join the arrays that `pick` takes from each ReLU node's relaxation into one of (box, unstable ReLU)."""
+        """Concatenate `pick(relaxation)` over all ReLU layers, into one array of shape (box, unstable ReLU)."""
         none = np.zeros((len(self.inputs.boxes), 0))
         return np.hstack([none, *(pick(self.relaxations[node]) for node in self.unstable)])
 
@@ -155,7 +155,10 @@ class Crown:
             return self._substituted(Forms(self.moved(objectives), boxes), len(self.graph.steps), splits)
 
     def relaxed_run(self, points: Array, boxes: Array, lines: dict[Node, Line]) -> tuple[Array, Array]:
-        """Evaluate with `lines` in place of relaxed neurons. Return the unstable ReLUs' arguments and outputs."""
+        """Run the network with each relaxed neuron replaced by its linear bound in `lines`.
+
+        Return the pre-activations of the unstable ReLUs, and the network's outputs.
+        """
         arguments = [points[:, :0]]
 
         def relaxed(node: Node, argument: Array) -> Array:
@@ -169,7 +172,7 @@ class Crown:
         return namespace(points).concat(arguments, axis=1), outputs
 
     def _narrow_maximum(self, value: int, known: Interval) -> None:
-        """If this value is a maximum written with a ReLU, on which IBP is loose, give it the maximum's own range."""
+        """If tensor `value` is max(a, b) written with a ReLU, where IBP is loose, give it the range of that maximum."""
         if (maximum := as_maximum(self.graph, value)) is None:
             return
         earlier, operator, source = maximum
@@ -178,7 +181,7 @@ class Crown:
         _narrow(known, ..., exact)
 
     def _relaxed(self, value: int) -> Array:
-        """Relax the node of this value if it is nonlinear. Return the magnitude of the terms in each entry."""
+        """Relax the node that computes tensor `value`, if nonlinear. Return the term sizes that bound its rounding."""
         if value == INPUT:
             return self.inputs.boxes.magnitude
         step = self.graph.steps[value - 1]
@@ -198,9 +201,9 @@ class Crown:
     def _tighten(
         self, value: int, wanted: Callable[[Interval], Array], seconds: float, each: Map
     ) -> Iterator[float]:
-        """Tighten the bounds on the `wanted` entries of a value by back-substitution, for up to `seconds`.
+        """Tighten the bounds on the `wanted` neurons of tensor `value` by back-substitution, for up to `seconds`.
 
-        The end that is nearer to 0 goes first. If that shows a ReLU to be off, its other end no longer matters.
+        Of a neuron's two bounds, the one nearer to 0 goes first. If that shows a ReLU to be off, the other is skipped.
         """
         known, shape = self.ranges[value], self.graph.shapes[value]
         boxes, neurons = np.nonzero(wanted(known))
@@ -234,7 +237,7 @@ class Crown:
             chosen, signs = chosen[needs_other_end[boxes[chosen], neurons[chosen]]], -signs
 
     def _intervals_are_exact(self, value: int) -> bool:
-        """Whether CROWN cannot beat IBP here: the value is one linear layer on a rescaled box of many inputs."""
+        """Whether IBP is already exact on tensor `value`, as it is one linear layer applied to a box of many inputs."""
         nodes = [step.node for step in self.graph.steps[:value]]
         layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
         is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS
@@ -249,7 +252,7 @@ class Crown:
                 np.add.at(self.influence, forms.boxes, shares)
 
     def _substituted(self, start: Forms, value: int, splits: Splits | None) -> LinearBounds:
-        """Back-substitute linear forms in value number `value` down to the inputs, and minimise them there."""
+        """Back-substitute linear functions of tensor number `value` down to the inputs, and minimise them there."""
         xp, trace, constants, sizes = namespace(start.coefficients), Trace(), [], []
 
         def affine(node: Affine, forms: Forms, *sources: Shape) -> list[Forms]:

@@ -18,10 +18,10 @@ _PATCH_COST = 2  # the cost of a patch's entry, in dense entries: what multiplie
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """For each linear function of a (channels, *extent) tensor, the window (*patch*) with its nonzero coefficients.
+    """The windows (*patches*) of an image tensor outside which each of a batch of linear functions has coefficient 0.
 
-    On each axis a patch starts at the function's entry in `anchors` times `stride`, plus `shift`. It may overhang the
-    tensor's edge, and is zero there.
+    The tensor has shape (channels, *extent). On each axis, a function's patch starts at its entry in `anchors` times
+    `stride`, plus `shift`. A patch may overhang the tensor's edge, and is zero there.
     """
 
     channels: int
@@ -38,7 +38,7 @@ class Patches:
 
     @cached_property
     def places(self) -> Array:
-        """Each patch entry's index in the flattened tensor, as (entry, patch). One past the edge gets the nearest."""
+        """The flat tensor index of each patch entry, with shape (entry, patch). Overhanging entries get the edge's."""
         places = np.arange(self.channels).reshape(-1, *[1] * (len(self.size) + 1))
         for along, extent in zip(self._coordinates, self.extent, strict=True):
             places = places * extent + along.clip(0, extent - 1)
@@ -55,7 +55,10 @@ class Patches:
         return _PATCH_COST * prod(self.size) <= prod(self.extent)
 
     def before(self, channels: int, extent: Shape, stride: Array, first: Array, reach: Array) -> "Patches":
-        """Return the patches in a layer's input, if its output p reads `reach` positions from p * stride + first."""
+        """Return the receptive fields of these patches in the input of a convolution or pool.
+
+        On each axis, the layer's output i reads `reach` positions, starting at i * `stride` + `first`.
+        """
         size = tuple(((np.array(self.size) - 1) * stride + reach).tolist())
         shift = self.shift * stride + first
         return Patches(channels, extent, size, self.anchors, self.stride * stride, shift)
@@ -90,7 +93,7 @@ class Forms:
         return magnitudes
 
     def aligned(self, table: Array) -> Array:
-        """Look up, in a (box, tensor entry) `table`, the number that goes with each coefficient of these functions."""
+        """Gather from `table`, of shape (box, neuron), the entry that goes with each coefficient of these functions."""
         xp, moved = namespace(self.coefficients), like(table, self.coefficients)
         if self.patches is None:
             return moved if len(table) == 1 else xp.take(moved, like(self.boxes, moved), axis=0)
@@ -108,9 +111,10 @@ class Forms:
         return total
 
     def weight_on(self, sizes: Array) -> Array:
-        """Bound `dot(sizes, absolute=True)` from above. For speed, patches use the largest of their box's `sizes`."""
+        """Bound each function's sum of |coefficient| * size from above, where `sizes` has shape (box, neuron)."""
         if self.patches is None:
             return self.dot(sizes, absolute=True)
+        # For speed, patches use the largest size in their box.
         largest = like(sizes.max(axis=1)[self.boxes], self.coefficients)
         total: Array = namespace(largest).sum(self.magnitudes, axis=1) * largest
         return total
@@ -152,7 +156,7 @@ class Forms:
         return Forms(xp.reshape(total, (-1, count)).T, self.boxes, replace(first, size=size, shift=shift))
 
     def _through_convolution(self, patches: Patches, operator: Convolution) -> "Forms | None":
-        """Apply the transposed convolution to each patch, which grows. None if shapes differ or the input is spaced."""
+        """Back-substitute patches through a convolution. None if the shapes do not match or its input is dilated."""
         axes = operator.axes
         if patches.extent != tuple(a.positions for a in axes) or any(a.spacing > 1 for a in axes):
             return None

@@ -24,9 +24,9 @@ _LOWER_GAP = 0.25  # the weight in a branching score of the gap below a ReLU, wh
 
 
 class Clauses:
-    """Conjunctions of inequalities (*rows*), each of which says that one *side* is at most a limit.
+    """A batch of clauses, each a conjunction of inequalities of the form output <= limit or -output <= limit.
 
-    Side j is output j of a graph, and side `size` + j is its negation. The arrays have shape (clause, row).
+    `sides` holds the left-hand sides: j stands for output j of the graph, and `size` + j for its negation.
     """
 
     def __init__(self, size: int, sides: Array, used: Array, limits: Array) -> None:
@@ -34,7 +34,7 @@ class Clauses:
         self.size, self.sides, self.used, self.limits = size, sides, used, limits
 
     def excess(self, outputs: Array, clauses: Array, places: Array | None = None) -> Array:
-        """Estimate how far each inequality of `clauses[i]` is exceeded at `outputs[places[i]]`, or `outputs[i]`."""
+        """Return left side minus limit for each inequality of `clauses[i]`, at `outputs[places[i]]` or `outputs[i]`."""
         places = np.arange(len(clauses)) if places is None else places
         sides = np.hstack([outputs, -outputs])[places[:, None], self.sides[clauses]]
         with np.errstate(all="ignore"):
@@ -64,7 +64,7 @@ class Findings(NamedTuple):
 
 
 class NeuronSplits:
-    """Bounds subproblems and splits their ReLUs, given a built CROWN analysis. Thread-safe."""
+    """The bounder and brancher of alpha,beta-CROWN, on top of a `Crown` with its intermediate bounds. Thread-safe."""
 
     def __init__(self, crown: Crown, clauses: Clauses, first_rounds: int = ROUNDS) -> None:
         self._crown, self._clauses, self._first_rounds = crown, clauses, first_rounds
@@ -84,7 +84,7 @@ class NeuronSplits:
         return count * self.seconds + priced(calls=10 * ROUNDS * len(self._crown.graph.steps))
 
     def roots(self, clauses: Array, boxes: Array | int = 0) -> Array:
-        """Return a subproblem for each clause, on the box of this number. ReLUs that are stable there start fixed."""
+        """Return the root subproblem of each clause, on the input box numbered `boxes`. Only stable ReLUs are fixed."""
         roots, used = np.zeros(len(clauses), self.dtype), self._clauses.used[clauses]
         slopes = self._crown.of_unstable(lambda relaxation: relaxation.below.slope)[boxes]
         roots["box"], roots["neuron"], roots["alpha"] = boxes, -1, slopes
@@ -155,7 +155,10 @@ class NeuronSplits:
     def _bounded(
         self, clauses: Array, boxes: Array, splits: Splits, mix: Array
     ) -> tuple[Array, LinearBounds]:
-        """Bound the `mix`-weighted sum of side - limit over each clause's rows from below. Above 0 refutes it."""
+        """Bound from below the `mix`-weighted sum of (left side - limit) over each clause's inequalities.
+
+        A bound above 0 shows that the inequalities cannot all hold.
+        """
         size, sides, limits = self._clauses.size, self._clauses.sides[clauses], self._clauses.limits[clauses]
         signed = np.zeros((len(clauses), 2 * size))
         np.add.at(signed, (np.arange(len(clauses))[:, None], sides), mix)
@@ -218,7 +221,7 @@ class NeuronSplits:
 
 
 class _Ascent:
-    """An Adam-like optimiser: momentum divided by the mean size of recent gradients, so steps have like lengths."""
+    """An Adam-like optimiser. Each step is the momentum divided by the mean magnitude of recent gradients."""
 
     def __init__(self, parameters: Array) -> None:
         self._heading = self._size = namespace(parameters).zeros_like(parameters)

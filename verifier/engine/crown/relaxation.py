@@ -16,7 +16,7 @@ _NEGLIGIBLE = 1e-100
 
 
 class Splits(NamedTuple):
-    """The parameters of alpha,beta-CROWN, as (bounded function, unstable ReLU). Every choice gives a valid bound."""
+    """The ReLU signs, alpha and beta of alpha,beta-CROWN, each of shape (objective, unstable ReLU)."""
 
     signs: Array
     """1 where a split has fixed the ReLU on, -1 where it has fixed it off, and 0 where it is not split."""
@@ -33,7 +33,7 @@ def may_be_unstable(argument: Interval, slack: float) -> Array:
 
 
 class Relaxation:
-    """A lower and an upper line for each `relaxed` neuron of a node. Its other neurons are stable ReLUs."""
+    """Linear lower and upper bounds for the neurons of one nonlinear layer, apart from its stable ReLUs."""
 
     def __init__(self, node: Node, argument: Interval, image: Interval, slack: float) -> None:
         """`node` is a ReLU, Smooth or Softmax. `argument` and `image` bound its input and output on each box."""
@@ -106,7 +106,7 @@ class Relaxation:
         return substituted, xp.sum(weights * line.offset, axis=1), weights, line
 
     def evaluated(self, argument: Forms, line: Line) -> Array:
-        """Apply the node to each row of `argument.coefficients`, with each relaxed neuron replaced by its `line`."""
+        """Apply the layer to the pre-activations in `argument.coefficients`, with `line` replacing relaxed neurons."""
         relaxed = self.relaxed_part(argument.coefficients) * line.slope + line.offset
         return self._with_stable(argument, relaxed)
 

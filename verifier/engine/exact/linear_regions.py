@@ -1,7 +1,7 @@
-"""The linear regions of one copy of a network on a box, enumerated exactly.
+"""Enumerates the linear regions of a ReLU network on a box, in exact arithmetic.
 
-A network is continuous, so in any norm it is k-Lipschitz on a box exactly when it is so on each region that has an
-interior. With u unstable ReLUs that means at most 2^u sign patterns, where two copies side by side have 4^u.
+A network is continuous, so it is k-Lipschitz on a box, in any norm, exactly when it is so on each full-dimensional
+region. With u unstable ReLUs there are at most 2^u regions, whereas an analysis of pairs (x, x') would face 4^u.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from verifier.engine.exact.rational import Folded
 
 
 def interior(box: Interval) -> Polyhedron:
-    """Return the box's interior as a polyhedron. Inputs of width 0 stay unconstrained: `Folded` has them fixed."""
+    """Return the box's interior as a polyhedron. Inputs of width 0 are left free: the network has them as constants."""
     wide = box.lower < box.upper
     return Polyhedron.between(identity(1 + len(box))[1:][wide], box[wide], strict=True)
 

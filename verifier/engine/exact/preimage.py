@@ -18,10 +18,10 @@ from verifier.engine.exact.rational import Folded
 def preimage(
     network: Folded, target: Powerset[Polyhedron], inputs: Polyhedron, solver: Solver, *, cap: int
 ) -> Powerset[Polyhedron]:
-    """Return the points of `inputs` that the network maps into `target`: a superset if they take over `cap` polyhedra.
+    """Return polyhedra of the points of `inputs` that the network maps into `target`. Beyond `cap`, over-approximate.
 
-    `network` has only its unstable ReLUs left. Each, last to first, splits the polyhedra that depend on it into an on
-    and an off part. The triangle relaxations of the earlier ReLUs help to show that a part is empty.
+    `network` has only its unstable ReLUs left. Each ReLU, last to first, splits the polyhedra that depend on it into an
+    on and an off part. The triangle relaxations of the earlier ReLUs help to show that a part is empty.
     """
     invariants = [inputs]
     for case, lower, upper in zip(network.cases, network.ranges.lower, network.ranges.upper, strict=True):

@@ -67,7 +67,7 @@ class RationalGraph:
         return priced(rational_multiply_adds=self.graph.operations)
 
     def folding_seconds(self, unstable: int) -> float:
-        """Estimate the seconds that `folded` takes with `unstable` unstable ReLUs. Infinite if too large for memory."""
+        """Estimate the seconds to reduce the network to its `unstable` unstable ReLUs. Infinite if memory is short."""
         graph = self.graph
         if (1 + graph.input_size + unstable) * graph.width > _MOST_RATIONALS:
             return np.inf

@@ -1,1 +1,1 @@
-"""Numba kernels for the hot paths, and what prepares a graph for them. Import them late: the compiler loads slowly."""
+"""Numba kernels for the hot loops. Import them only when they are needed, because Numba is slow to load."""

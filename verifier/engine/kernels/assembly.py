@@ -1,4 +1,4 @@
-"""Translates a graph into a program for the compiled evaluator. It keeps each node's sums, and so its error bound."""
+"""Translates a graph into a program for the compiled evaluator. No layers are merged, so error bounds still apply."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -33,7 +33,7 @@ _MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
 
 
 def assembled_steps(graph: Graph) -> int:
-    """Count the leading steps that can be compiled. 0 unless the rest is a chain of nonlinear nodes, like Softmax."""
+    """Count the graph's leading steps that can be compiled. 0 if it is too large, or a linear layer comes later."""
     steps = graph.steps
     compilable = Affine | Scale | Hinge | Maximum
     count = next((i for i, step in enumerate(steps) if not isinstance(step.node, compilable)), len(steps))

@@ -114,5 +114,5 @@ def largest_beyond(rows: Array, limits: Array) -> float:
 
 @compiled
 def _rank(value: float) -> np.int64:
-    """Return the bits of |value| as an integer. That keeps the order, and a maximum of integers vectorises."""
+    """Return the bits of |value| as an integer. These sort as the magnitudes do, and their maximum vectorises."""
     return np.float64(value).view(np.int64) & _MAGNITUDE

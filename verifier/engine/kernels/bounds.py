@@ -49,7 +49,7 @@ class Kernel:
     def differences(
         self, centres: Array, reaches: Array, scales: Array, norm: Norm, few: int = 0
     ) -> tuple[Differences, Folds, int]:
-        """Return bounds on f(x') - f(x) for x and x' in each box, reduced networks, and the multiply-adds used.
+        """Bound f(x') - f(x) for x and x' in each box. Return the bounds, reduced networks, and the multiply-adds used.
 
         A box gets a reduced network, in which only its unstable ReLUs remain, if it has from 1 to `few` of them.
         """

@@ -120,7 +120,7 @@ def _guards_entries(folder: Path) -> bool:
 
 
 def _pinned(path: Path) -> str:
-    """Return a path in Linux's /proc that stays with the folder even if others rename it, as in a container's /tmp."""
+    """Return a path under /proc/self/fd that still leads to this folder if another user renames or replaces it."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     pinned = f"/proc/self/fd/{descriptor}"
     if not (_is_private(os.fstat(descriptor)) and os.path.isdir(pinned)):

@@ -25,7 +25,7 @@ _VERSION = sha256(b"".join(source.read_bytes() for source in _SOURCES)).hexdiges
 
 
 def compiled(function: Function) -> Function:
-    """Compile with Numba. Sums may be reordered and fused, which the error bounds allow. NaN keeps its meaning."""
+    """Compile with Numba. It may reorder and fuse sums, as the rounding bounds allow, but may not assume away NaN."""
     function.__qualname__ += f"_{_VERSION}"
     options = {"nogil": True, "fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
     kernel = numba.njit(**options)(function)

@@ -1,4 +1,4 @@
-"""Whether kernels are being compiled. Asking does not load the compiler."""
+"""A flag that says whether Numba is compiling a kernel. It has its own module, so reading it does not import Numba."""
 
 import threading
 

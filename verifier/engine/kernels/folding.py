@@ -1,8 +1,8 @@
 """*Folds* a network on a box: writes each neuron as an affine function (*form*) of the inputs and unstable ReLUs.
 
-Rounding errors are bounded in advance. Each computed form carries a bound on its error in value, and one on its error
-in the difference between two points. Each rounded sum adds to both `slack` times the sum of its terms' magnitudes. That
-is valid for any order of summation and with fused multiply-adds: the only liberties that the compiler is given.
+Each form carries two bounds on its rounding error: one for its value, and one for its difference between two points.
+Each rounded sum increases both by `slack` times the sum of its terms' magnitudes. That is valid for any order of
+summation and with fused multiply-adds, which are the only changes that the compiler may make.
 """
 
 from typing import NamedTuple
@@ -63,7 +63,7 @@ class Packed(NamedTuple):
 
 
 class State(NamedTuple):
-    """Scratch space for one box. Neurons are affine functions (*forms*) of *symbols*: 1, inputs, unstable ReLUs."""
+    """Scratch arrays for bounding one box. They hold each neuron as an affine function of inputs and unstable ReLUs."""
 
     forms: Array  # (neuron, symbol): the form of each active neuron
     errors: Array  # (neuron, 2): its errors in value and difference, with the slack for its next use
@@ -90,7 +90,7 @@ LOWER, UPPER, VALUE_SIZE, DIFFERENCE_SIZE, VALUE_ERROR, DIFFERENCE_ERROR, CENTRE
 
 @compiled
 def name_inputs(centre: Array, reach: Array, scales: Array, slack: float, state: State) -> int:
-    """Make each input a variable of `state`. Return the variable count, 1 + inputs, or -1 if the box is too large."""
+    """Set up a variable in `state` for each input. Return 1 + their number, or -1 if the box's values are too large."""
     symbols = state.symbols
     symbols[0, MIDDLE], symbols[0, SPREAD], symbols[0, SIZE], symbols[0, STEP_SIZE] = 1.0, 0.0, 1.0, 0.0
     for i in range(len(centre)):
@@ -112,7 +112,7 @@ def name_symbol(
     slack: float,
     state: State,
 ) -> None:
-    """Make a neuron the variable number `symbol` of `state`. That stands for its true value, so it has no error."""
+    """Give a neuron its own variable, number `symbol`. The variable is its exact value, so it inherits no error."""
     symbols = state.symbols
     symbols[symbol, MIDDLE], symbols[symbol, SPREAD] = middle, spread
     symbols[symbol, SIZE], symbols[symbol, STEP_SIZE] = size, step

@@ -1,7 +1,7 @@
 """SIMD vectors of float32 or float64 for compiled code, which LLVM maps onto the processor's own registers.
 
-Numba vectorises only innermost loops, so its sums go through memory. These stay in registers. A `place` is an unchecked
-index into a flat contiguous array.
+Numba vectorises only innermost loops, so its running sums go through memory, whereas these vectors stay in registers.
+An argument named `place` is an unchecked index into a flat contiguous array.
 """
 
 from collections.abc import Callable
@@ -152,7 +152,7 @@ def distance(builder: Any, first: Lanes, second: Lanes) -> Lanes:
 
 @_operation(types.void(_SINGLES, types.intp, _SINGLE))
 def widen(builder: Any, array: Any, place: Any, value: Lanes) -> None:
-    """Merge the SIMD vector `value` into PART running minima at `array[place]`, and PART running maxima after them."""
+    """Update running extremes with the SIMD vector `value`. `array[place:]` holds PART minima, then PART maxima."""
     parts = [_pick(builder, value, list(range(start, start + PART))) for start in range(0, LANES, PART)]
     for order, offset in (("<", 0), (">", PART)):
         address = _address(builder, array, builder.add(place, place.type(offset)), parts[0].type)

@@ -1,4 +1,4 @@
-"""The problems that the compiled kernels solve on a box, and plain NumPy versions of those kernels.
+"""The inputs and results of the compiled bounding kernels, and plain NumPy versions of those kernels.
 
 On a box, most ReLUs keep one sign and are linear. Multiplying those out leaves each neuron as an affine function of the
 inputs and the outputs z of the few unstable ReLUs. That one function serves twice:
@@ -19,7 +19,7 @@ from domains.rounding import Array
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """The affine map `h[first : first + len(weights)] @ weights + bias`, where h is the inputs, then all ReLUs.
+    """A dense layer, `h[first : first + len(weights)] @ weights + bias`. h is the inputs, then all ReLUs' outputs.
 
     The true weights lie within `slack * sizes` of `weights`, and neither exceeds `sizes` in magnitude. The same holds
     for the bias and `bias_sizes`.
@@ -34,9 +34,9 @@ class Layer:
 
 
 class Differences(NamedTuple):
-    """For any two points of box b a step d apart, the outputs differ by `matrix[b] @ e +- radius[b] |e|`.
+    """Bounds on how the outputs change: for x and x' in box b, f(x') - f(x) is `matrix[b] @ e +- radius[b] |e|`.
 
-    Here e = d / scales. An infinite radius means that nothing is known.
+    Here e = (x' - x) / scales. An infinite radius means that nothing is known.
     """
 
     matrix: Array
@@ -121,7 +121,7 @@ class _Folded:
         self.outputs = self._affine(layers[-1])
 
     def substituted(self, form: Array) -> tuple[Array, Array]:
-        """Return a linear upper bound in the inputs on the affine function `form`, and each input's branching score."""
+        """Back-substitute `form` to a linear upper bound in the inputs. Also return each input's branching score."""
         form, influence = form.copy(), np.zeros(self._inputs)
         for symbol, (argument, low, high, pull) in reversed(list(enumerate(self.unstable, 1 + self._inputs))):
             weight, form[symbol] = form[symbol], 0

@@ -14,7 +14,7 @@ _MOST_WEIGHTS = 1 << 23
 
 
 class _Form(NamedTuple):
-    """A tensor as `h[first:] @ table[:-1] + table[-1]`, where h is the inputs, then all ReLUs. See `Layer`."""
+    """A tensor as the affine map `h[first:] @ table[:-1] + table[-1]`. h is the inputs, then all ReLUs' outputs."""
 
     first: int
     table: Array

@@ -26,7 +26,7 @@ _FILTERS, _ROWS, _LARGEST, _BEND = range(4)
 _TOGETHER = 8 if WIDE_REGISTERS else 2  # filters at a time: with more, their sums no longer fit in registers
 _TERMS = 128  # terms of a sum at a time, few enough that their slots stay in the L1 cache
 _MOST_GROUPS = 8
-_WORTH_SKIPPING = 24  # from this many filters on, it pays to look for terms that are 0
+_WORTH_SKIPPING = 24  # from this many filters on, it pays to look for terms that ReLUs have set to 0
 
 _Sums = tuple[Lanes, Lanes]
 
@@ -71,7 +71,7 @@ class Program:
         self._add(_LARGEST, targets[:, None], sources, -np.inf, np.zeros(0), None)
 
     def bend(self, targets: Array, sources: Array, knot: Array, below: Array, above: Array) -> None:
-        """Append a Hinge: slope * source + knot * (1 - slope), with the slope `below` or `above` the knot."""
+        """Append a two-piece linear activation, which has slope `below` up to `knot` and slope `above` beyond it."""
         table = np.column_stack([-knot, below, knot * (1 - below), above, knot * (1 - above)])
         self._add(_BEND, targets[:, None], sources[:, None], -np.inf, table, None)
 
@@ -104,7 +104,7 @@ class Program:
 def _run(
     steps: Array, places: Array, numbers: Array, results: Array, rows: Array, memories: Array, outputs: Array
 ) -> None:
-    """Run the program on `rows`, into `outputs`. Several SIMD groups of rows take each step in turn, for the cache."""
+    """Run the program on `rows`, into `outputs`. Each step runs on several SIMD vectors, to reuse cached weights."""
     memories[:, :DOUBLE_LANES] = 0
     for first in range(0, len(rows), len(memories) * DOUBLE_LANES):
         groups = min(len(memories), -(-(len(rows) - first) // DOUBLE_LANES))
@@ -125,7 +125,7 @@ def _run(
 
 @compiled
 def _read(rows: Array, memory: Array) -> None:
-    """Copy one row into each SIMD lane of `memory` (the last again if too few), in cache-sized groups of inputs."""
+    """Copy one input row into each SIMD lane of `memory`. If there are too few rows, the last one is repeated."""
     for start in range(0, rows.shape[1], _TERMS):
         for lane in range(DOUBLE_LANES):
             row = rows[min(lane, len(rows) - 1), start : start + _TERMS]
@@ -137,7 +137,7 @@ def _read(rows: Array, memory: Array) -> None:
 def _filters(
     places: Array, numbers: Array, count: int, terms: int, width: int, biased: int, memory: Array
 ) -> None:
-    """Run a step of `Program.filters`, eight filters at a time: the locals a, b, c and d each sum two, if needed."""
+    """Run a dense or convolution step, up to eight filters at a time. The locals a, b, c and d each hold two sums."""
     floor, live, alive = every_double(numbers[0]), np.arange(terms), terms
     for position in range(count):
         sources = position * (terms + width)
@@ -168,7 +168,7 @@ def _filters(
 
 @compiled
 def _list_live(sources: Array, memory: Array, live: Array) -> int:
-    """List in `live` which `sources` are nonzero in some SIMD lane, and return how many. ReLUs zero many of them."""
+    """Write to `live` the indices of the `sources` that are nonzero in any SIMD lane, and return how many there are."""
     alive = 0
     for j in range(len(sources)):
         live[alive] = j

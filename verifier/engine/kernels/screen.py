@@ -1,12 +1,11 @@
-"""Rules out Lipschitz violations in the max norm for batches of input pairs that lie close together, in float32.
+"""A float32 filter that proves most sampled pairs in a small box to meet the Lipschitz bound in the max norm.
 
-Few ReLUs change sign within such a batch. So stable ReLUs are multiplied out (*folded*) as on a box, but a neuron whose
-bounds allow both signs, an *open* one, is evaluated at the batch's own points. Its range is then tight, most open
-neurons turn out stable, and a point costs only those evaluations. The folding is in float64, and each evaluation has an
-a-priori bound on its error.
+Few ReLUs change sign within a small box, so the stable ones are merged into the linear layers, in float64. Only a
+neuron whose bounds allow both signs, an *open* one, is evaluated at the sampled points, with an a-priori error bound.
+Its range over those points is tight, so most open neurons turn out stable too.
 
-A pair comes as 16-bit integers a and b for each input. Its midpoint is `centre + (a + u) half / 2^15`, and half its
-step `(b + v) reach / 2^15`. A pair is ruled out for all u and v in [0, 1] at once, so only the rest need more bits.
+A pair is given as 16-bit integers a and b for each input. Its midpoint is `centre + (a + u) half / 2^15`, and half of
+x' - x is `(b + v) reach / 2^15`. The proof covers all u and v in [0, 1], so only unproved pairs need more random bits.
 """
 
 from typing import NamedTuple
@@ -57,7 +56,7 @@ _LARGE, _SMALL = 1e15, 1e-20
 class Screen:
     """Filters out pairs that certainly meet the Lipschitz bound. Threads can share it.
 
-    `reach` is half the longest step on each input, and `allowed` how far the outputs may move for that whole step.
+    For each input, `reach` is half the largest |x' - x|, and `allowed` is the output change allowed at that distance.
     """
 
     def __init__(self, layers: list[Layer], reach: Array, allowed: Array) -> None:
@@ -67,10 +66,10 @@ class Screen:
     def __call__(
         self, centres: Array, halves: Array, blocks: Array, integers: Array
     ) -> tuple[Array, int, int]:
-        """Return a (block, lane) mask of the input pairs that may violate, and the float64 and float32 multiply-adds.
+        """Return a mask of the input pairs that may violate, and the numbers of float64 and float32 multiply-adds used.
 
-        A block is one SIMD vector, with a pair in each lane, and batch i has `blocks[i]` blocks. `integers` has shape
-        (block, input, 2, lane), and encodes each pair's midpoint and step in 16 bits.
+        The pairs come in blocks of one SIMD vector each, and box i has `blocks[i]` blocks. The mask has shape (block,
+        lane). `integers` has shape (block, input, 2, lane), and encodes each pair's midpoint and x' - x in 16 bits.
         """
         inputs, width = len(self._reach), self._packed.weights.shape[1]
         state = self._packed.scratch(inputs, _MOST_UNSTABLE)
@@ -91,7 +90,7 @@ class Screen:
 
 
 class _Points(NamedTuple):
-    """Scratch space for a batch of input pairs. Segments 2 j and 2 j + 1 of `values` are x and x' of SIMD block j."""
+    """Scratch arrays for the input pairs of one box. `values` holds x, then x', for each SIMD vector of pairs."""
 
     values: Array
     places: Array  # the offset in a segment of each symbol's lanes, and then of each open neuron's
@@ -117,14 +116,14 @@ def _screen_batches(
     points: _Points,
     margins: Array,
 ) -> tuple[int, int]:
-    """Fill `margins`, where a positive entry proves that its input pair is no violation. Unbounded batches keep 0."""
+    """Fill `margins` with a number for each input pair. A positive one proves that it meets the Lipschitz bound."""
     inputs, done, folding, evaluating = len(reach), 0, 0, 0
     for batch in range(len(centres)):
         centre, length = centres[batch], blocks[batch]
         bits = integers[done * 2 * inputs * LANES :]
         spread = (halves[batch] + reach) * (1 + slack)
         count, neurons = name_inputs(centre, spread, reach, slack, state), inputs
-        if count > 0 and spread.max() < _LARGE:
+        if count > 0 and spread.max() < _LARGE:  # a batch that cannot be bounded keeps its margins of 0
             _place(halves[batch], reach, bits, length, points)
             for layer in range(len(layout)):
                 start, first, sources, width = layout[layer]
@@ -148,7 +147,7 @@ def _screen_batches(
 
 @compiled
 def _place(half: Array, reach: Array, bits: Array, blocks: int, points: _Points) -> None:
-    """Decode 16-bit input pairs into `points`, as offsets from the box's centre at the middle of each grid step."""
+    """Decode the pairs from their 16-bit integers into `points`, as float32 offsets from the centre of their box."""
     values, places, inputs = points.values, points.places, len(reach)
     stretch = len(places) * LANES
     for i in range(len(places)):
@@ -205,7 +204,7 @@ def _open(
 
 @compiled
 def _evaluate(opened: int, count: int, stretches: int, floor: float, points: _Points) -> None:
-    """Evaluate the `opened` listed neurons at every point. Store max(value, `floor`), and track each one's range."""
+    """Evaluate the `opened` neurons of unknown sign at every point. Store max(value, `floor`), and their ranges."""
     values, places, _, coefficients, extremes, _ = points
     for o in range(opened + _AT_ONCE):
         for lane in range(PART):

@@ -20,7 +20,7 @@ from verifier.engine.kernels.folding import (
 
 @compiled
 def relax(i: int, fresh: int, count: int, slack: float, state: State) -> None:
-    """Record the argument and the linear relaxation of this layer's unstable ReLU i, as variable number `fresh`."""
+    """Store the pre-activation and the linear relaxation of unstable ReLU i, which becomes variable number `fresh`."""
     sums, ranges, symbols = state.sums, state.ranges, state.symbols
     low, high = ranges[LOWER, i], ranges[UPPER, i]
     in_value = ranges[VALUE_ERROR, i] + slack * ranges[VALUE_SIZE, i]

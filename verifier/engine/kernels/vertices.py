@@ -34,9 +34,9 @@ _SLACK = gamma(256)
 class Folds(NamedTuple):
     """For each box, the network reduced to its unstable ReLUs. `cases` counts those ReLUs.
 
-    Row j of `forms` has the coefficients of ReLU j's argument over (1, the inputs, the ReLUs before it). The outputs'
-    rows come next. `errors[j]` bounds row j's error in value, and in its change over a step of length 1, with room for
-    the rounding of one more sum of its terms.
+    Row j of `forms` has the coefficients of ReLU j's argument over (1, the inputs, the ReLUs before it), and the
+    outputs' rows follow. `errors[j]` has two bounds on row j's rounding error: in its value, and in its change between
+    inputs at distance 1. Both allow for the rounding of one more sum of the row's terms.
     """
 
     cases: Array
@@ -69,7 +69,7 @@ def most_listable(inputs: int, outputs: int) -> int:
 def steep_regions(
     folds: Folds, centres: Array, reaches: Array, scales: Array, norm: Norm, k: float, most_work: int
 ) -> tuple[Steep, int]:
-    """Find each box's linear regions steeper than k, in `most_work` multiply-adds a box. Also return the total used."""
+    """Find each box's linear regions steeper than `k`, within `most_work` multiply-adds a box. Also return the work."""
     boxes, inputs = centres.shape
     outputs = folds.forms.shape[1] - (folds.forms.shape[2] - 1 - inputs)
     lower, upper, point = np.zeros((3, boxes, inputs))
@@ -96,7 +96,7 @@ def steep_regions(
 
 
 class _Scratch(NamedTuple):
-    """Scratch space. A *level* counts the ReLUs whose sign is fixed, and a *depth* those that cut the polytope."""
+    """Scratch arrays for listing regions. *Level* counts the ReLUs fixed so far, and *depth* those that made a cut."""
 
     points: Array  # (depth, axis, vertex)
     masks: Array  # (depth, vertex)
@@ -275,7 +275,7 @@ def _substitute(row: int, weights: Array, local: Array, forms: Array, on: Array,
 
 @compiled
 def _sides(values: Array, level: int, count: int, sign: float, shift: float, doubt: float) -> None:
-    """Set `values[-1]` to sign * `values[level]` + shift, raising the shift until no entry is within `doubt` of 0."""
+    """Write to `values[-1]` each vertex's signed height over a cut, and move the cut until none is within `doubt`."""
     clear = False
     while not clear:
         clear = True
@@ -297,7 +297,7 @@ def _cut(
     depth: int,
     size: float,
 ) -> bool:
-    """Cut a polytope to where `values[-1]` is positive. False if its vertices become too many or too inexact."""
+    """Cut a polytope by a half-space, given its vertices' heights in `values[-1]`. False if too large or inexact."""
     inputs, count, sides, child = points.shape[1], int(shapes[depth, 0]), len(values) - 1, depth + 1
     removed = made = 0
     for v in range(count):
@@ -338,7 +338,7 @@ def _cut(
 
 @compiled
 def _gain(forms: Array, first: int, outputs: int, inputs: int, norm: int, k: float, grams: Array) -> float:
-    """Bound the induced norm of the outputs' Jacobian. A bound that is below k need not be tight."""
+    """Bound the operator norm of the outputs' Jacobian. A result below the Lipschitz bound `k` need not be tight."""
     gradient = _COEFFICIENTS + inputs
     error = largest = everything = 0.0
     for row in range(first, first + outputs):

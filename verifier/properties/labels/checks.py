@@ -1,4 +1,4 @@
-"""Decides whether pairs get different labels, in the real function and in the file as it runs."""
+"""Decides whether the two inputs of a pair get different labels, in real arithmetic or in onnxruntime."""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,4 @@
-"""How outputs become a label."""
+"""The rule that turns a network's outputs into a label: argmax, argmin or a threshold."""
 
 import re
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"[+-]?(\d{1,100}(\.\d{0,100})?|\.\d{1,100})([eE][+-]?\d{1,
 
 @dataclass(frozen=True)
 class Decision:
-    """The rule that turns outputs into a label. Ties go to the lowest label, so a threshold gives 1 only above it."""
+    """The rule that turns outputs into a label. A tie gives the lowest label, so an output at a threshold gives 0."""
 
     kind: Literal["argmax", "argmin", "threshold", "own"]
     """With "own", the model's single output is itself the label."""
@@ -53,7 +53,7 @@ class Decision:
         return cls("argmax" if kind == "argmax" else "argmin", outputs)
 
     def moved_back(self, graph: Graph) -> tuple[Graph, "Decision"]:
-        """Return `graph` without a final Softmax, sigmoid or tanh, if possible, and a rule giving the same labels."""
+        """Drop a final Softmax, sigmoid or tanh if possible. Return the graph, and a rule giving the same labels."""
         if not last_layer.keeps_order(graph):
             return graph, self
         if self.kind != "threshold":
@@ -82,7 +82,7 @@ class Decision:
         return [Clause(everywhere, (row,)) for row in rows]
 
     def labels(self, outputs: Interval, *, ties: bool = True) -> Array:
-        """Return the label that each row of output bounds (floats or rationals) implies, or UNKNOWN if two fit.
+        """Return the label that each row of bounds on the outputs implies, or UNKNOWN if the bounds allow several.
 
         An exact tie goes to the lowest label if `ties` is true, and gives UNKNOWN otherwise.
         """

@@ -1,4 +1,4 @@
-"""The question whether close inputs get different labels."""
+"""The property of label robustness: two close inputs must get the same label."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _TIE = 2.0**-9  # scores within this share of each other may round to another or
 
 @dataclass(frozen=True, eq=False)
 class Labels(Reach):
-    """A pair violates if its two inputs get different labels."""
+    """Label robustness: a pair of close inputs violates it if the two get different labels."""
 
     stated: Decision
 
@@ -45,7 +45,7 @@ class Labels(Reach):
         return check, LabelWitnesses(self, check)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Also pickle the input whose label all boxes are compared with, so that every machine uses the same one."""
+        """Pickle the fields and the reference input, so that all machines of a cluster try to prove the same label."""
         return super().__getstate__() | {"_reference": self._reference}
 
     @cached_property
@@ -71,7 +71,7 @@ class Labels(Reach):
         return Readings(labels, run[:, : self.stated.outputs], len(points) * priced(**runtime.work_alone))
 
     def file_labels(self, run: Interval) -> Array:
-        """Return the labels implied by bounds on onnxruntime's outputs. If the model outputs a label, it is last."""
+        """Return the labels implied by bounds on onnxruntime's outputs, or the model's own label output if any."""
         if self.network._decision is None:
             return self.stated.labels(run)
         return np.where(run.lower[:, -1] == run.upper[:, -1], run.lower[:, -1].astype(np.int64), UNKNOWN)
@@ -80,7 +80,7 @@ class Labels(Reach):
         return self.read(points).values
 
     def misreading(self, inputs: Array, read: Array, run: Array) -> str | None:
-        """Describe any mismatch between the IR and onnxruntime, including a label that differs beyond a tie."""
+        """Describe how the parsed graph's outputs or labels differ from onnxruntime's. None if they agree."""
         if (own := self.network._decision) is not None:
             finite = run[np.isfinite(run).all(axis=1)]
             scores, labels = finite[:, :-1], finite[:, -1]
@@ -90,7 +90,7 @@ class Labels(Reach):
         return super().misreading(inputs, read, run)
 
     def origin(self, part: int) -> Array:
-        """Return the input whose label is to be proved: data row number `part`, or without data a fixed input."""
+        """Return the input whose label the others must share: data row `part` or, without data, a reference input."""
         rows = self.law.pinned(np.array([max(part, 0)]))
         point: Array = self._reference if rows is None else rows[0]
         return point
@@ -110,10 +110,10 @@ class Labels(Reach):
         return Goal(target, np.arange(len(target.group)), ball)
 
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        """Group boxes by the label to prove on them. Yield each group's unsafe outputs and its box indices.
+        """Group boxes by the label to prove on them. Yield each group's unsafe set (other labels) and box indices.
 
-        The label is that of a fixed reference input if a box's entry in `parts` is WHOLE. Otherwise it is that of the
-        box's data row or, without data, of its centre.
+        A box whose entry in `parts` is WHOLE must have the label of a fixed reference input. Any other box must have
+        the label of its data row or, without data, of its own centre.
         """
         labels, own = np.empty(len(boxes), int), parts != WHOLE
         if not own.all():

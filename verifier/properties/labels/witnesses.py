@@ -26,7 +26,7 @@ class LabelWitnesses(PointWitnesses):
     _question: "Labels"
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Seek a close pair with different labels between `point` and `origin(part)`. Return estimated seconds."""
+        """Seek a label change between `point` and data row `part`, or the reference input. Return estimated seconds."""
         question, law = self._question, self._question.law
         origin = question.origin(part)
         if law.around_rows:
@@ -47,7 +47,7 @@ class LabelWitnesses(PointWitnesses):
         return priced(calls=200) + seconds
 
     def bisect(self, points: Array) -> float:
-        """Seek a label change from the reference input to one of `points` by bisection. Return estimated seconds."""
+        """Bisect between differently labelled points to find a close pair that differs. Return estimated seconds."""
         question = self._question
         if self.proves or question.law.around_rows:
             return 0.0
@@ -81,7 +81,7 @@ class LabelWitnesses(PointWitnesses):
         return seconds
 
     def _across(self, start: Array, end: Array) -> float:
-        """Narrow a segment with differently labelled ends to a candidate counterexample. Return estimated seconds."""
+        """Shrink a segment whose ends differ in label until they are close, and test them. Return estimated seconds."""
         question, seconds = self._question, 0.0
         for _ in range(_MOST_ROUNDS):
             with np.errstate(all="ignore"):
@@ -103,10 +103,10 @@ class LabelWitnesses(PointWitnesses):
         return seconds + self.offer(x, x_prime)
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Mark the violating pairs that refute eps = 0.
+        """Mark the violating pairs that prove that the violation probability is above 0.
 
-        Those are the pairs whose labels rest on no tie, since the pairs near them violate too. A tie is allowed at a
-        data row, and anywhere if the question is `exhaustive`.
+        A pair does if neither label comes from a tie, since the pairs near it then violate too. A tie at a data row is
+        allowed, as the row itself has positive probability. If no pair at all may violate (`exhaustive`), any tie is.
         """
         question = self._question
         refutes = np.ones(len(x), bool)

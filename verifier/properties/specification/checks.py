@@ -1,4 +1,4 @@
-"""Decides whether inputs are unsafe, in the real function and in the file as it runs."""
+"""Decides whether given inputs violate a safety specification, in real arithmetic or in onnxruntime."""
 
 from typing import TYPE_CHECKING
 

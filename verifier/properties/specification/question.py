@@ -1,4 +1,4 @@
-"""The question whether an input and its outputs lie in an unsafe set."""
+"""The property of a safety specification: no input, together with its outputs, may lie in the unsafe set."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -74,7 +74,7 @@ class Unsafe(Reach):
         return Cells(boxes[groups], groups)
 
     def as_inputs(self, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Round each input to the model's input type, keeping it inside the first box that contains it."""
+        """Round each input to the model's input type, without leaving the specification's input box that it is in."""
         members = self.stated.members
         first = np.array([members.contains(point).all(axis=1).argmax() for point in x], int)
         box = members[first].meet(self.law.support)
@@ -88,7 +88,7 @@ class Unsafe(Reach):
         yield self.target, np.arange(len(boxes))
 
     def violation_weights(self, x: Array, x_prime: Array) -> Array:
-        """For each x, return the output coefficients of the inequality with least slack in its best-met clause."""
+        """For each unsafe x, return the output coefficients of the inequality that comes nearest to making it safe."""
         target, outputs = self.target, self.evaluate(x)
         places, clauses = target.meeting(Interval.point(x), target.members)
         excess = target.excess(target.scores(x, outputs), clauses, places)
@@ -97,7 +97,7 @@ class Unsafe(Reach):
         return target.output_weights(sides)
 
     def undrawn_inputs(self, count: int, rng: np.random.Generator) -> Array:
-        """Draw about `count` points of the input region, or none if the distribution's own draws cover it."""
+        """Draw about `count` points of the specification's input region, or none if ordinary sampling covers it."""
         law, size = self.law, len(self.units)
         boxes, cuts = region.parts_of(self.clauses, size, self.network.output_size)
         found = [np.zeros((0, size))]

@@ -1,4 +1,4 @@
-"""The inputs that a specification is about."""
+"""Works out a specification's input region from its clauses, and the uniform distribution on that region."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -26,7 +26,7 @@ _MOST_INPUTS = 64  # up to this many, linear programs find the box around a poly
 
 
 def boxed(clauses: Sequence[Clause], inputs: int, outputs: int, name: str, clock: Clock) -> list[Clause]:
-    """Give each clause's box the finite ends that its inequalities on the inputs imply, and drop empty clauses."""
+    """Fill in each clause's missing input bounds from its inequalities, and drop the clauses that no input meets."""
     found: dict[object, Box | None] = {}
     kept, solver = [], SimplexSolver(clock.check)
     for clause in clauses:

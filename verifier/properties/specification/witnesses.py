@@ -20,7 +20,7 @@ class UnsafeWitnesses(PointWitnesses):
     _question: "Unsafe"
 
     def follow(self, point: Array, jacobian: Array, part: int) -> float:
-        """Clip `point` into input boxes that it nearly lies in, and test for violations. Return estimated seconds."""
+        """Test `point` as a counterexample, after clipping it to the allowed inputs. Return the estimated seconds."""
         target, support = self._question.target, self._question.law.support
         if self.found and not self._question.exhaustive:
             return 0.0
@@ -38,7 +38,10 @@ class UnsafeWitnesses(PointWitnesses):
         return seconds
 
     def _refutes(self, x: Array, x_prime: Array) -> Array:
-        """Mark the violations that refute eps = 0. Where a box's range contains no float, test its exact midpoint."""
+        """Mark the violating inputs that refute the property by themselves, when no violation is allowed.
+
+        If an input's range is too thin to contain a float, the violation must hold at the range's exact midpoint.
+        """
         target = self._question.target
         if not (self._question.exhaustive and target.between_floats.any()):
             law = (

@@ -41,7 +41,7 @@ class SlopeBounder(Bounder):
     _question: SlopeQuestion
 
     def quickly(self, box: Interval, seconds: float) -> float:
-        """Return a Lipschitz bound on one box for about `seconds` of work, without loading the compiler."""
+        """Return a Lipschitz bound on one box, from about `seconds` of work in NumPy, so that Numba need not load."""
         if self._zonotope_seconds(0) > seconds:
             return np.inf
         self.boxes += 1
@@ -76,7 +76,7 @@ class SlopeBounder(Bounder):
         return BoxBounds(slope <= self._question.k, unstable, influence, steep, candidates, seconds, slope)
 
     def _by_kernel(self, kernel: "Kernel", boxes: Interval) -> _Slopes:
-        """Bound slopes by the compiled zonotope, then by linear regions in unproved boxes with few unstable ReLUs."""
+        """Bound the slope on each box by compiled zonotopes. If that fails on an easy box, list its linear regions."""
         from verifier.engine.kernels.vertices import Folds, most_listable, steep_regions
 
         question, (centres, reaches) = self._question, boxes.centred()
@@ -101,7 +101,7 @@ class SlopeBounder(Bounder):
         return _Slopes(bound, found.unstable, found.influence, steep, candidates, seconds)
 
     def _by_numpy(self, boxes: Interval) -> _Slopes:
-        """Bound slopes by zonotopes. If their size was capped, retry unproved boxes with CROWN's neuron bounds."""
+        """Bound the slope on each box by zonotopes. If they had to drop symbols, retry failures with CROWN's ranges."""
         found = self._by_zonotopes(self._graph, boxes, self._cap)
         is_finite = np.isfinite(boxes.magnitude).all(axis=1)
         again = (found.slope > self._question.k) & (found.unstable > 0) & is_finite

@@ -21,14 +21,14 @@ _FIRST_CHECK, _LEAST_FALL = 0.75, 1.1
 
 
 class Constant:
-    """Brackets the Lipschitz constant between `steepest` and `bound`, which stay valid if a method is interrupted."""
+    """Holds a lower bound `steepest` and an upper `bound` on the Lipschitz constant. Both survive an interruption."""
 
     def __init__(self, question: SlopeQuestion, means: Means, steepest: float) -> None:
         self._question, self._means = question, means
         self.steepest, self.bound, self.boxes = steepest, np.inf, 0
 
     def narrow(self, seconds: float) -> None:
-        """Raise `steepest` and lower `bound` for up to `seconds`, or until doubling the work hardly lowers `bound`."""
+        """Tighten both bounds on the Lipschitz constant for up to `seconds`, or until the upper one stops improving."""
         question = self._question
         climbed = steepest_slope(question, seconds / 16, self._means.settings.seed, self._means.clock.check)
         self.steepest = max(self.steepest, climbed.slope)
@@ -56,7 +56,10 @@ class Constant:
             self._follow(search.step(int(min(count, len(records) // 2 + 8)))[1])
 
     def _follow(self, candidates: list[Candidate]) -> None:
-        """Raise `steepest` to the largest slope measured at the candidates, whose claimed slopes may be spurious."""
+        """Raise the lower bound on the Lipschitz constant to the largest true slope at the candidate points.
+
+        The slope is measured again, because a candidate's own Jacobian may come from an empty linear region.
+        """
         question, graph = self._question, self._question.graph
         if not candidates or graph is None or (question.law.around_rows and question.norm != "inf"):
             return

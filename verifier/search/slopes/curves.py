@@ -1,4 +1,4 @@
-"""Bounds the violation probability p for every k from one sample, in real arithmetic, in onnxruntime, or in both."""
+"""Samples pairs once, to bound the probability of a violation for every Lipschitz bound k at the same time."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,10 @@ _TOO_VAGUE = 0.02  # a share of the largest ratio
 
 
 class Curves:
-    """Confidence bands on p as a function of k, for the `real` function and the ONNX `file`, valid at any time."""
+    """Anytime-valid confidence bands on the violation probability as a function of the Lipschitz bound k.
+
+    The band `real` is for the network in real arithmetic, and `file` for the ONNX model as onnxruntime runs it.
+    """
 
     def __init__(
         self, question: SlopeQuestion, levels: Sequence[float], alpha: float, *, real: bool, file: bool
@@ -44,15 +47,16 @@ class Curves:
 
     @property
     def band(self) -> Band:
-        """The band to report: that of the real function if it is measured, and otherwise that of the file."""
+        """The confidence band to report: the one for real arithmetic if there is one, or else that for onnxruntime."""
         band = self.real or self.file
         assert band is not None
         return band
 
     def sample(self, workers: Workers, seed: int, budget: float, most: float) -> None:
-        """Draw pairs until there are a few hundred / eps for the least affordable eps, or for `budget` seconds.
+        """Draw pairs until there are enough for the smallest violation probability eps in reach, or `budget` is spent.
 
-        Go on up to `most` seconds if some eps would otherwise get no k. Both limits include earlier calls.
+        Go on up to `most` if some eps would otherwise get no Lipschitz bound at all. Both limits are in estimated
+        seconds, and include earlier calls.
         """
         while True:
             draws, left = self.band.draws, (most - self._spent) / self.pair_seconds

@@ -30,7 +30,7 @@ Ends = tuple[Interval, Interval]
 
 
 class ExactAnalysis:
-    """Decides the Lipschitz property on boxes exactly. It needs a rational graph of at most MOST_INPUTS inputs."""
+    """Decides the Lipschitz property on boxes in rational arithmetic, for ReLU networks of up to MOST_INPUTS inputs."""
 
     def __init__(
         self, question: SlopeQuestion, slopes: SlopeBounder, witnesses: RatioWitnesses, clock: Clock
@@ -63,7 +63,7 @@ class ExactAnalysis:
         return self.by_solver((box, box), None, part, seconds) if finding is Finding.UNKNOWN else finding
 
     def supports(self) -> Iterator[tuple[Ends, int]]:
-        """Yield ((box of x, box of x'), row number) for each data row, or once without data. They cover all pairs."""
+        """Yield ((box of x, box of x'), row number) for each data row, or once without data, to cover all pairs."""
         law = self._question.law
         if not law.around_rows:
             yield (law.support, law.support), 0
@@ -114,7 +114,7 @@ class ExactAnalysis:
         return pieces.flat_map(lambda piece: (piece, _swapped(piece))) if symmetric else pieces
 
     def anchor_boxes(self, pieces: Powerset[Polyhedron], seconds: float) -> Interval | None:
-        """Return a box around x + `law.anchor` (x' - x) for each polyhedron of pairs, or None if over `seconds`."""
+        """For each polyhedron of pairs, bound the point x + `law.anchor` (x' - x) by a box. None after `seconds`."""
         try:
             with self._solver.budget(seconds):
                 boxes = [piece.bounds(self.space.anchor, self._solver) for piece in pieces]
@@ -124,7 +124,7 @@ class ExactAnalysis:
         return Interval(ends[:, 0], ends[:, 1])
 
     def by_solver(self, ends: Ends, anchors: Interval | None, part: int, seconds: float) -> Finding:
-        """Decide with z3 whether a pair with x and x' in the boxes `ends` violates. Keep it as a counterexample."""
+        """Decide with z3 if a pair with x in `ends[0]` and x' in `ends[1]` violates, and record any that it finds."""
         from verifier.search.slopes.smt import PairEncoding
 
         # z3 is slow on squares. Where both copies range over one box, the linear regions decide without them.

@@ -22,7 +22,7 @@ class FileRatioCheck(FileCheck):
 
     @cached_property
     def _allowance(self) -> float:
-        """The slack added to |x' - x|: a fraction of delta, or of the sampled distances if those are far shorter."""
+        """A tolerance for rounding, added to |x' - x|: a fraction of delta, or of sampled distances if far shorter."""
         question = self._question
         pairs = question.law.draw_anywhere(_STEPS, np.random.default_rng(0))
         steps = length((pairs.x_prime - pairs.x)[pairs.accepted] / question.units, question.norm)
@@ -34,7 +34,7 @@ class FileRatioCheck(FileCheck):
         return Comparison(violates, ~violates & ~(jumps.upper <= allowed), jumps.lower - allowed)
 
     def ratios(self, x: Array, x_prime: Array, outputs: Array, gap: Array) -> Interval:
-        """Bound the least k at which each pair does not violate, given outputs that may be off by `gap`."""
+        """Bound each pair's ratio |y' - y| / (|x' - x| + a small tolerance), given outputs that may be off by `gap`."""
         jumps = self._jumps(*(Interval(y - gap, y + gap) for y in outputs))
         broken, steps = ~np.isfinite(outputs).all(axis=(0, 2)), self._steps(x, x_prime)
         lower, upper = np.where(broken, np.inf, [jumps.lower / steps, jumps.upper / steps])
@@ -46,7 +46,7 @@ class FileRatioCheck(FileCheck):
         return Interval(length(change.least_magnitude / units, norm), length(change.magnitude / units, norm))
 
     def _steps(self, x: Array, x_prime: Array) -> Array:
-        """Return |x' - x| after rounding to the model's input type (unless that overflows), plus `_allowance`."""
+        """Return |x' - x| between the inputs as rounded to the model's type, plus a small tolerance for rounding."""
         question = self._question
         steps = self._runtime.rounded(x_prime) - self._runtime.rounded(x)
         steps = np.where(np.isfinite(steps), steps, x_prime - x)

@@ -94,7 +94,7 @@ def _weighed(state: SlopeState, records: Array) -> tuple[Array, None]:
 
 
 def smt(state: SlopeState) -> Iterator[None]:
-    """Run z3 alone. It decides whether any pair violates, but cannot measure how many do."""
+    """Run z3 alone. It decides whether any pair violates, but cannot measure the probability of a violation."""
     exact = state.exact
     if exact is None:
         raise InputError(

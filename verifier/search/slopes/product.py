@@ -1,4 +1,4 @@
-"""The product network, which runs two copies side by side, and the polyhedra that state the question on it."""
+"""The product network, which runs one copy on x and one on x', and the Lipschitz property as polyhedra over it."""
 
 from dataclasses import dataclass
 from itertools import product as cartesian
@@ -19,7 +19,7 @@ _MOST_SIGNS = 6  # the 1-norm of n entries takes 2^n linear forms; of more entri
 
 
 def product(first: Folded, second: Folded) -> Folded:
-    """Join two copies into one network from (x, x') to y' - y. Their ReLUs alternate, so layers stay together."""
+    """Join two copies of a network into one that maps (x, x') to f(x') - f(x). Their ReLUs are interleaved."""
     inputs, copies = first.inputs, (first, second)
     order = sorted((case, copy) for copy in (0, 1) for case in range(len(copies[copy].cases)))
     place = {key: 1 + 2 * inputs + number for number, key in enumerate(order)}
@@ -38,7 +38,7 @@ def product(first: Folded, second: Folded) -> Folded:
 
 @dataclass(frozen=True, eq=False)
 class PairSpace:
-    """The space of pairs (x, x'), in which the question is stated as rational affine forms over (1, x, x')."""
+    """Builds the polyhedra over input pairs (x, x') that state the Lipschitz property, in rational arithmetic."""
 
     question: SlopeQuestion
     x: Array
@@ -57,15 +57,15 @@ class PairSpace:
 
     @property
     def step(self) -> Array:
-        """The forms (x' - x) / units, for the inputs that may be perturbed."""
+        """The step (x' - x) / units on each input that may be perturbed, as affine functions of (x, x')."""
         forms: Array = (self.x_prime - self.x) / rational(self.question.units)[:, None]
         return forms[self.question.law.moving]
 
     def pairs(self, ends: tuple[Interval, Interval], anchors: Interval | None = None) -> Polyhedron:
-        """Return a polyhedron containing the close pairs with x and x' in the boxes `ends`.
+        """Return a polyhedron containing the pairs at most delta apart with x in `ends[0]` and x' in `ends[1]`.
 
-        It contains other pairs too if the ball of radius delta is round or has many faces. If `anchors` is given, x +
-        `law.anchor` (x' - x) must lie in that box.
+        It over-approximates them if the norm's ball is round or has many faces. If the box `anchors` is given, the
+        point x + `law.anchor` (x' - x) must also lie in it.
         """
         still = (self.x_prime - self.x)[~self.question.law.moving]
         reach = _faces(self.step, self.question.norm)[0]
@@ -99,9 +99,9 @@ class PairSpace:
 
 
 def _faces(forms: Array, norm: Norm) -> tuple[Array, bool]:
-    """Return linear forms whose maximum is the norm of `forms`, and whether that is exact.
+    """Return linear forms whose maximum is the norm of the vector `forms`, and True. The second half negates the first.
 
-    If it is not, their maximum is the max norm instead. The second half of the result negates the first.
+    If the norm has no such description, or needs too many forms, return those of the max norm instead, and False.
     """
     if norm == "1" and len(forms) <= _MOST_SIGNS:
         signs = np.array([(1, *rest) for rest in cartesian((1, -1), repeat=len(forms) - 1)], dtype=object)

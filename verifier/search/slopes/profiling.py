@@ -1,4 +1,4 @@
-"""Finds the least Lipschitz bound k that holds at each eps, from one sample, a proved bound, and further searches."""
+"""For each allowed violation probability eps, finds the least Lipschitz bound k that holds (`verify profile`)."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -50,7 +50,7 @@ class Findings(NamedTuple):
     work: Work
     notes: tuple[str, ...]
     replayed: int = 0
-    """The number of pairs that were also run on the file, if the curve is that of the real function."""
+    """The number of pairs that were also run in onnxruntime, if the results are for real arithmetic."""
 
     @classmethod
     def of_nothing(cls, levels: Sequence[float], stopped: Stop, clock: Clock, note: str) -> "Findings":
@@ -59,9 +59,10 @@ class Findings(NamedTuple):
 
 
 def profile(question: SlopeQuestion, levels: Sequence[float], settings: Settings, clock: Clock) -> Findings:
-    """Find the least k that holds at each eps in `levels`.
+    """For each violation probability eps in `levels`, find the least Lipschitz bound k that holds at that eps.
 
-    The allowed chance of error is split equally between the real function's sample, the file's, and further searches.
+    The allowed chance of error is split equally among the sample in real arithmetic, the sample in onnxruntime, and the
+    searches at single values of k.
     """
     replayer = None if question.network._unsupported else Replayer(question, settings, clock)
     if replayer is not None:
@@ -88,7 +89,7 @@ class _Profiler:
         clock: Clock,
         why: str | None,
     ) -> None:
-        """`why` is the reason, if one is known, that the parsed graph cannot be analysed in place of the file."""
+        """`why` says why the model can only be sampled in onnxruntime, or is None if it can be analysed too."""
         self._question, self._levels, self._settings, self._clock = question, levels, settings, clock
         self._seconds = clock.timeout if clock.timeout < inf else _LONGEST
         self._alpha, self._why = (1 - settings.confidence) / 3, why
@@ -164,7 +165,7 @@ class _Profiler:
 
     @property
     def _is_refuted(self) -> bool:
-        """Whether the file violates at some k and eps that hold for the real function."""
+        """Whether a Lipschitz bound that holds in real arithmetic is violated too often in onnxruntime, at some eps."""
         real, file = self._curves.real, self._curves.file
         if real is None or file is None:
             return False
@@ -175,7 +176,7 @@ class _Profiler:
         )
 
     def _candidates(self, eps: float) -> Iterator[tuple[float, Evidence]]:
-        """Yield each k known to hold at this eps, with its evidence. What holds at a smaller eps holds here."""
+        """Yield each Lipschitz bound known to be violated with probability at most `eps`, with the evidence for it."""
         yield from ((k, evidence) for k, level, evidence in self._holding if level <= eps)
         if self._bound is not None:
             yield rounded_up(self._bound), "proof"
@@ -183,7 +184,7 @@ class _Profiler:
             yield sampled, "statistical"
 
     def _threshold(self, eps: float) -> Threshold:
-        """Return the least k known to hold at eps, also in the ONNX file, and the largest k known to be violated."""
+        """Return the least Lipschitz bound known to hold at `eps` (in onnxruntime too), and the largest to fail."""
         holding, file = list(self._candidates(eps)), self._curves.file
         if file is not None:
             least = inf if (settled := file.holding(eps)) is None else settled
@@ -193,7 +194,7 @@ class _Profiler:
         return Threshold(eps, k, evidence, max((each for each in violated if each is not None), default=None))
 
     def _bisect(self, eps: float, alpha: float, left: int) -> None:
-        """Bisect on k at this eps, with one search per k. A time-out counts as not holding, and a few end the loop."""
+        """Bisect for the least Lipschitz bound that holds at `eps`, by one search per value. A few time-outs end it."""
         assert self._constant is not None
         largest = self._curves.band.largest
         known, steepest = self._threshold(eps), max(self._constant.steepest, largest)
@@ -245,7 +246,7 @@ class _Profiler:
             )
 
     def _time_for(self, eps: float) -> str:
-        """Return a sentence that gives the time limit needed on this machine to find the least k at this eps."""
+        """Return advice on the time limit that this machine needs to find the least Lipschitz bound at `eps`."""
         pairs, curves = DRAWS_TIMES_EPS / eps, self._curves
         pace = (self._sampled_for or self._clock.elapsed) / max(curves.band.draws, 1)
         seconds = 1.25 * pairs * max(curves.pair_seconds / _MOST_SAMPLING, pace)

@@ -1,4 +1,4 @@
-"""The kind of question that comes down to whether a graph is anywhere steeper than k."""
+"""The base class of Lipschitz properties, which ask whether a network's slope exceeds a given bound k."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -14,7 +14,7 @@ from verifier.search.question import Question
 
 @dataclass(frozen=True, eq=False)
 class SlopeQuestion(Question):
-    """A pair violates if |(f(x') - f(x)) / output_units| > k |(x' - x) / units|."""
+    """A Lipschitz property: (x, x') violates it if |(f(x') - f(x)) / output_units| > k |(x' - x) / units|."""
 
     k: float
     output_units: Array

@@ -1,4 +1,4 @@
-"""Bounds on the ratio |y' - y| / |x' - x| of many pairs, for every k at once."""
+"""Bounds the ratio |y' - y| / |x' - x| of sampled pairs, which can then be compared with any Lipschitz bound."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Ratios(NamedTuple):
 
 
 def real_ratios(question: SlopeQuestion, check: RatioCheck, x: Array, x_prime: Array) -> Ratios:
-    """Bound |y' - y| / |x' - x| in real arithmetic: by an a-priori rounding bound, or a running one if too wide."""
+    """Bound each pair's ratio |y' - y| / |x' - x| in real arithmetic, by evaluating in float64 with error bounds."""
     assert question.graph is not None
     lower, upper, open_ = np.zeros(len(x)), np.zeros(len(x)), np.flatnonzero((x != x_prime).any(axis=1))
     seconds = 2.6 * len(open_) * check.evaluator.row_seconds

@@ -14,7 +14,7 @@ from verifier.search.slopes.product import PairSpace
 
 class PairEncoding(Encoding):
     def violating_pair(self, space: PairSpace, *, symmetric: bool) -> Array | None:
-        """Return a violating (x, x') of the encoded product network, or None as a proof that there is none.
+        """Return a pair (x, x') that breaks the Lipschitz bound, or None if z3 proves that there is none.
 
         `symmetric` says that x and x' may be swapped, so that z3 need only try one sign of an output's change.
         """

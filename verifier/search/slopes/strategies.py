@@ -1,4 +1,4 @@
-"""Strategies specific to the Lipschitz property: exact analysis of boxes, and branch and bound that tests points."""
+"""Two strategies for the Lipschitz property: exact analysis of boxes, and branch and bound on inputs."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from verifier.search.strategies import Sampling, Shrinking
 
 
 def confine_to_violations(state: SlopeState, pieces: Powerset[Polyhedron] | None, seconds: float) -> bool:
-    """Shrink the partition to the bounding boxes of the violating polyhedra. Return False if that cannot be done."""
+    """Restrict the search to boxes around `pieces`, polyhedra that hold all violations. Return whether that worked."""
     boxes = None if pieces is None or state.exact is None else state.exact.anchor_boxes(pieces, seconds)
     if boxes is not None:
         state.partition.confine(boxes)
@@ -24,7 +24,7 @@ def confine_to_violations(state: SlopeState, pieces: Powerset[Polyhedron] | None
 
 
 class Backward(Shrinking):
-    """A strategy that analyses exactly the whole support, then the most probable boxes with few unstable ReLUs.
+    """A strategy that runs the exact analyses: on all inputs at once, then on likely boxes with few unstable ReLUs.
 
     Each attempt may take a fraction of the search's work so far, so that one hard box cannot stall the search. An
     attempt that ran out of time is repeated once that allowance has grown fourfold.

@@ -1,7 +1,7 @@
-"""Draws many pairs at once, grouped in small boxes, so that a compiled filter (the *screen*) shows most safe cheaply.
+"""Fast sampling for the Lipschitz property: draws are grouped in small boxes, where a float32 filter clears most.
 
 Grouping leaves the distribution unchanged: a box's draws are divided between its halves by a binomial count. But only a
-whole round of draws is an independent sample, so it counts toward the bounds on p only when it ends. The more draws a
+whole batch of draws, a *round*, is an independent sample, so it counts as evidence only when it ends. The more draws a
 round has, the smaller its boxes, and the less each pair costs.
 """
 
@@ -45,7 +45,7 @@ class Boxes(NamedTuple):
 
 
 class Sweep:
-    """Samples in large rounds, discarding safe pairs by a compiled filter. Needs uniform inputs and the max norm."""
+    """Samples pairs in large batches, and discards the safe ones by a compiled filter. For uniform inputs, max norm."""
 
     def __init__(self, question: SlopeQuestion, workers: Workers) -> None:
         assert isinstance(question.law, CubeLaw)
@@ -74,7 +74,7 @@ class Sweep:
         return self._weighed[1]
 
     def seconds(self, strata: Strata, exposure: float) -> float:
-        """Estimate the seconds for a round of `exposure` draws per unit probability. Unstable ReLUs raise the cost."""
+        """Estimate the seconds to draw and filter a batch of `exposure` times the probability of `strata` pairs."""
         support, axes = self._law.support, self._law.divisible
         whole = (self._crossings * (support.upper - support.lower))[axes]
         share = _IN_BATCH / 2 / max(exposure, 1)
@@ -86,10 +86,10 @@ class Sweep:
         return float(self._misjudged * seconds)
 
     def next_round(self, strata: Strata, wanted: float, spent: float, pair_seconds: float) -> float:
-        """Return the next round's draws per unit probability, or 0 if plain draws at `pair_seconds` are cheaper.
+        """Choose the size of the next batch of draws, per unit of probability, or 0 if ordinary sampling is cheaper.
 
-        The round aims at `wanted` draws per unit probability. Unless it gets there, it costs at most about `spent`, the
-        seconds of all sampling so far.
+        `wanted` is the size that would give a verdict. A smaller batch costs at most about `spent`, the seconds of all
+        sampling so far. `pair_seconds` is the cost of one pair in ordinary sampling.
         """
         mass = float(self.masses(strata).sum())
         # The screen may clear nothing, as on a very deep network, and the first round must be bearable even so.
@@ -102,12 +102,12 @@ class Sweep:
         return exposure if self.seconds(strata, exposure) < most else 0.0
 
     def record(self, strata: Strata, exposure: float, seconds: float) -> None:
-        """Correct later estimates of a round's time, given that this round took `seconds`."""
+        """Calibrate the cost model, given that a batch of draws of size `exposure` took `seconds`."""
         self._misjudged *= seconds / self.seconds(strata, exposure)
         self._measured = True
 
     def tasks(self, strata: Strata, draws: int, rng: np.random.Generator) -> Iterator[Boxes]:
-        """Distribute a round's draws at random over small boxes, and group those into tasks of similar size."""
+        """Distribute `draws` draws at random over small boxes, and group the boxes into tasks of similar size."""
         _, cells, masses = self._screen, strata.boxes, self.masses(strata)
         boxes = Boxes(cells.lower, cells.upper, rng.multinomial(draws, masses / masses.sum()))
         most = int(np.clip(draws // 16, _IN_BATCH, _IN_TASK))

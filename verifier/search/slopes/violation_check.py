@@ -1,4 +1,4 @@
-"""Decides whether pairs break the Lipschitz bound in real arithmetic, with slower methods where rounding hides it."""
+"""Decides whether pairs break the Lipschitz bound in real arithmetic: in float64 first, more exactly if in doubt."""
 
 from collections.abc import Callable
 
@@ -106,7 +106,7 @@ class RatioCheck(ViolationCheck):
         return length(step, self._question.norm)
 
     def _compare(self, steps: tuple[Array, Array], least: Array, most: Array) -> tuple[Array, Array]:
-        """Return masks (violates, doubtful), given bounds on each entry of |y' - y|. NaN leaves a pair in doubt."""
+        """Return masks of the pairs that violate and of those in doubt, given bounds on each entry of |y' - y|."""
         norm, k = self._question.norm, self._question.k
         violates = length_below(least, norm) > up(k * steps[1])
         safe = length_above(most, norm) <= down(k * steps[0])
@@ -135,7 +135,7 @@ class RatioCheck(ViolationCheck):
         return violates, np.zeros(len(x), dtype=bool)
 
     def _by_derivative(self, graph: Graph, x: Array, x_prime: Array) -> tuple[Array, Array]:
-        """Check pairs by propagating x' - x itself, where subtracting two large outputs would lose it."""
+        """Check pairs by propagating x' - x through the network, which avoids the cancellation in f(x') - f(x)."""
         before, after = Interval.point(x), Interval.point(x_prime)
         start = Twin(Zonotope.of_box(before.join(after), 0), Zonotope.of_box(after - before, 0))
         return self._within(x, x_prime, propagate(graph, start).difference.bounds)

@@ -1,4 +1,4 @@
-"""Turns points with a slope above k into counterexamples, and reruns those in onnxruntime."""
+"""Turns points where the slope exceeds the Lipschitz bound into violating pairs, and reruns those in onnxruntime."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class RatioWitnesses(Witnesses):
     _question: SlopeQuestion
 
     def offer_exact(self, pair: Array, part: int) -> float:
-        """Test float pairs just inside a solver's rational (x, x') as counterexamples. Return estimated seconds."""
+        """Try to turn a solver's rational violating pair into a counterexample in floats. Return estimated seconds."""
         x, x_prime = np.split(nearest(pair), 2)
         inward = 2.0 ** -np.arange(4, 52, 6.0)[:, None]
         with np.errstate(all="ignore"):
@@ -30,7 +30,7 @@ class RatioWitnesses(Witnesses):
             return self._offer_around(middle, (1 - 2 * inward) * (x_prime - x), np.repeat(part, len(inward)))
 
     def probe(self, points: Array, reach: Array, part: Array) -> float:
-        """Seek counterexamples in the steepest direction within `reach` of each point. Return estimated seconds."""
+        """Estimate the Jacobian at each point, and seek violations where it is steepest. Return estimated seconds."""
         question, moving = self._question, np.flatnonzero(self._question.law.moving)
         each = (len(moving) + 1) * self._check.pair_seconds / 2
         with np.errstate(all="ignore"):
@@ -80,7 +80,7 @@ class RatioWitnesses(Witnesses):
         )
 
     def note_slope(self, point: Array, gradient: Array, part: int) -> None:
-        """Save a pair almost delta apart along `gradient` at `point`, to be tested on the ONNX file later."""
+        """Save a pair of nearly the greatest allowed distance along `gradient` at `point`, to try in onnxruntime."""
         question, step = self._question, np.zeros((1, len(point)))
         with np.errstate(all="ignore"):
             step[0, question.law.moving] = _steepest_direction(np.nan_to_num(gradient)[None], question.norm)
@@ -104,7 +104,7 @@ class RatioWitnesses(Witnesses):
         return np.clip(points, lower, np.nextafter(support.upper - margin, support.lower))
 
     def _jacobians(self, points: Array, nudge: Array, moving: Array) -> Array:
-        """Estimate Jacobians by finite differences, in the question's units, as (point, output, input in `moving`)."""
+        """Estimate scaled Jacobians by finite differences. The result has shape (point, output, input in `moving`)."""
         base, columns = self._question.evaluate(points), []
         for axes in np.array_split(moving, -(-len(moving) // 64)):
             moved = np.repeat(points[:, None], len(axes), axis=1)
@@ -115,7 +115,7 @@ class RatioWitnesses(Witnesses):
         return np.concatenate(columns, axis=1).swapaxes(1, 2)
 
     def _steepest_rows(self, points: Array, nudge: Array) -> tuple[Array, float]:
-        """Return each point's steepest combination of Jacobian rows (power method), and the estimated seconds."""
+        """Find each point's steepest gradient by power iteration on the Jacobian. Also return the estimated seconds."""
         question = self._question
         assert question.graph is not None, "only a graph in the IR has boxes to probe"
         network = Smoothed(question.graph, question.units)
@@ -127,7 +127,7 @@ class RatioWitnesses(Witnesses):
         return rows[:, None, question.law.moving], (2 + _POWER_ROUNDS) * network.seconds(len(points))
 
     def _real_ratio(self, pair: Array, outputs: Array) -> float:
-        """Return |y' - y| / |x' - x|, exactly where that is quick, since y' - y may be lost in rounding."""
+        """Return the pair's ratio |y' - y| / |x' - x|. A small network is evaluated exactly, to avoid cancellation."""
         exact = self._question.rational
         if exact is None or exact.graph.operations > 100_000:
             return self._ratio(pair, outputs)

@@ -1,4 +1,4 @@
-"""Decides which boxes cannot reach a target set, from linear lower bounds on the target's inequalities."""
+"""Proves that input boxes cannot reach an unsafe set, by CROWN's linear lower bounds on the set's inequalities."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
@@ -81,7 +81,7 @@ class ValueBounder(Bounder):
         return found._replace(seconds=seconds)
 
     def _of_rows(self, points: Interval, parts: Array) -> BoxBounds:
-        """Check boxes that are single data rows by evaluating them. That needs no bounds, and can settle ties."""
+        """Decide boxes that are single points (data rows) by evaluating the network there, exactly if need be."""
         ((target, _),) = self._question.targets(points, parts)
         values, _, seconds = self._question.reader(points.lower, target.holds)
         first = np.flatnonzero(values == 1)[:1].tolist()
@@ -108,9 +108,9 @@ class ValueBounder(Bounder):
         boxes: Interval,
         linear: OutputBounds,
     ) -> float:
-        """Use the bounds `linear` to fill rows `places` of `found` and `points`. Return the estimated seconds used.
+        """Work out from CROWN's bounds `linear` which boxes are safe, and where to split the rest. Return the seconds.
 
-        `points` receives the likeliest counterexample of each box that is not proved safe.
+        The results go in rows `places` of `found`, and each unproved box's likeliest counterexample in `points`.
         """
         owner, clauses = target.meeting(boxes, target.boxes)
         entries = target.sides.shape[1] * boxes.lower.shape[1] * len(owner)

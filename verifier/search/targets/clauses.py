@@ -9,9 +9,9 @@ from frontends.vnnlib import Box
 
 
 class Row(NamedTuple):
-    """The sum of `coefficients[i] v[i]` is at most a bound, or below it if `strict`. v is the outputs, then the inputs.
+    """A linear inequality on v, the outputs followed by the inputs: sum of `coefficients[i] v[i]` <= a bound.
 
-    The bound lies from `least` to `most`, which differ only if it is irrational.
+    It is < if `strict`. The bound lies between `least` and `most`, which differ only if it is irrational.
     """
 
     coefficients: Mapping[int, Fraction]

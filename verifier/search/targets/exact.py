@@ -1,4 +1,4 @@
-"""Decides a box in rational arithmetic, which settles the ties that rounding leaves open."""
+"""Decides in rational arithmetic whether an input box is safe, for the cases too close for floating-point bounds."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from verifier.search.targets.witnesses import PointWitnesses
 
 
 class ExactReach:
-    """Decides with z3 whether any input of a box reaches the target. The graph must have rational constants."""
+    """Decides with z3 whether any input in a box gives unsafe outputs. The graph must have rational constants."""
 
     def __init__(self, question: Reach, bounder: Bounder, witnesses: PointWitnesses, clock: Clock) -> None:
         assert question.rational is not None

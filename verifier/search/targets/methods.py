@@ -1,4 +1,4 @@
-"""The search methods for reaching a target set. Each is a generator that yields when the verdict may have changed."""
+"""The search methods for reachability properties. Each is a generator that yields when the verdict may change."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -65,7 +65,7 @@ def auto(state: ReachState) -> Iterator[None]:
 
 
 def smt(state: ReachState) -> Iterator[None]:
-    """Run z3 alone. It decides whether anything violates, but cannot measure how much does."""
+    """Run z3 alone. It decides whether any input violates, but cannot measure the probability of a violation."""
     if state.exact is None:
         raise InputError(
             "method smt needs a piecewise-linear network with rational constants; use the default method"
@@ -83,12 +83,12 @@ def paper(state: ReachState) -> Iterator[None]:
 
 
 class _Attempt:
-    """A strategy that runs a proof or an attack, given as a generator of estimated seconds, until a violation shows."""
+    """Lets the scheduler run a proof or attack, written as a generator of step costs, until a violation is found."""
 
     def __init__(
         self, state: ReachState, sampling: Sampling, work: Iterator[float], weight: float, early: float = 0.0
     ) -> None:
-        """`weight` multiplies the strategy's scheduling weight, once it has run for `early` estimated seconds."""
+        """`weight` scales this strategy's share of the work, except during its first `early` estimated seconds."""
         self._state, self._sampling, self._weight, self._early = state, sampling, weight, early
         self._work: Iterator[float] | None = work
         self._spent = 0.0
@@ -120,7 +120,7 @@ class _WeightedBranching(InputBranching):
 
 
 def _solve(state: ReachState) -> Iterator[float]:
-    """Run z3 on each unsplit input box, and yield the estimated seconds of each attempt.
+    """Run z3 on each whole input region not yet proved safe, and yield the estimated seconds of each attempt.
 
     Each round allows more time and more unstable ReLUs, so this strategy alone would be complete.
     """

@@ -25,7 +25,7 @@ _NARROW = 1e-4
 
 
 def branch_on_neurons(state: ReachState) -> Iterator[float]:
-    """Run alpha,beta-CROWN on each unsplit input box not yet proved safe, yielding estimated seconds as it goes."""
+    """Run alpha,beta-CROWN on each whole input region not yet proved safe. Yield each step's estimated seconds."""
     assert state.question.graph is not None
     graph = with_relus(state.question.graph)
     for box, part, goal in state.open_roots():
@@ -49,7 +49,7 @@ class _Root:
         self._spent = 0.0
 
     def proved(self) -> Generator[float, None, bool]:
-        """Return whether no input of the box satisfies any unsafe clause. Yield estimated seconds along the way."""
+        """Try to prove that no input in the box is unsafe. Yield each step's estimated seconds, and return success."""
         clauses, size = self._goal.clauses, 1 + _MOST_BYTES // 8 // self._splits.dtype.itemsize
         for start in range(0, len(clauses), size):
             if not (yield from self._refuted(clauses[start : start + size])):
@@ -57,7 +57,7 @@ class _Root:
         return True
 
     def _refuted(self, clauses: Array) -> Generator[float, None, bool]:
-        """Return whether depth-first branch and bound shows the clauses unsatisfiable. Yield estimated seconds."""
+        """Try to refute the clauses by branching on ReLUs. Yield each step's estimated seconds, and return success."""
         state, splits, stuck = self._state, self._splits, False
         frontier = DepthFirst(splits.roots(clauses), lambda problems: -problems["least"])
         search = BranchAndBound(frontier, splits.branch, splits.bound, self._spread)
@@ -86,7 +86,7 @@ class _Root:
         return self._state.workers.spread("cases", work, tasks, len(tasks) * self._task_seconds)
 
     def _try(self, points: Array, clauses: Array) -> float:
-        """Test as counterexamples the points where the relaxation satisfies `clauses`. Return estimated seconds."""
+        """Test whether the points that are unsafe in the relaxed network really violate. Return estimated seconds."""
         if not len(points):
             return 0.0
         box = self._crown.inputs.boxes

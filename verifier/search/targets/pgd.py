@@ -1,4 +1,4 @@
-"""The PGD attack: from random starts, projected gradient descent on an unsafe clause's least satisfied inequality."""
+"""The PGD attack: projected gradient descent from random starts, toward the outputs of one unsafe clause."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -21,7 +21,7 @@ _DEEPENING_ROUNDS = 4
 
 
 def attack(state: ReachState) -> Iterator[float]:
-    """Run PGD on every unsplit input box not yet proved safe, round after round, yielding estimated seconds."""
+    """Run PGD again and again on each input region not yet proved safe. Yield each step's estimated seconds."""
     rng = np.random.default_rng([state.settings.seed, 2])
     for turn in count():
         tried = False
@@ -33,7 +33,7 @@ def attack(state: ReachState) -> Iterator[float]:
 
 
 def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int) -> tuple[Array, float]:
-    """Return a nearby point that meets the clause by a wider margin, to survive rounding, and the estimated seconds.
+    """Move `point` deeper into an unsafe clause, so that it violates despite rounding. Also return estimated seconds.
 
     Each round tries steps of many lengths. A step of length t follows the sum of the gradients at distance t ahead and
     behind, so that the opposing gradients of a kink at the point cancel.
@@ -55,7 +55,7 @@ def deepened(scores: Graph, goal: Goal, box: Interval, point: Array, clause: int
 
 
 def _worst_rows(target: Target, scores: Array, clauses: Array) -> Array:
-    """For each point, return weights on the scores that select its clause's inequality furthest from holding."""
+    """For each point, return signed one-hot weights that pick the inequality of its clause that it misses most."""
     sides = target.sides[clauses, target.excess(scores, clauses).argmax(axis=1)]
     weights = np.zeros(scores.shape)
     weights[np.arange(len(sides)), sides % target.size] = np.where(sides < target.size, 1, -1)
@@ -68,7 +68,7 @@ def _inside(points: Array, box: Interval, ball: Ball | None) -> Array:
 
 
 def _bounded(state: ReachState, box: Interval, turn: int) -> Interval:
-    """Replace the box's infinite ends by ones that cover nearly all draws, or on odd turns by ever farther ones."""
+    """Make an unbounded box finite, so that it covers nearly all likely inputs. On odd turns, reach ever further."""
     if np.isfinite(box.magnitude).all():
         return box
     centre = state.splitter.centre.clip(box.lower, box.upper)

@@ -1,4 +1,4 @@
-"""The kind of question that comes down to whether some input reaches a set of outputs."""
+"""The base class of reachability properties, which ask whether some input's outputs lie in an unsafe set."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -27,10 +27,10 @@ class Goal(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reach(Question):
-    """A pair can violate only if one of its inputs reaches a *target*: a union of polyhedra of inputs and outputs."""
+    """A property that can be violated only at an input that reaches an unsafe set (*target*), a union of polyhedra."""
 
     reaching_violates: ClassVar[bool] = False
-    """Whether each input that reaches the target violates by itself. Then boxes bound p from below too."""
+    """Whether every input that reaches the unsafe set is a violation. Then bounds can prove violations too."""
 
     @cached_property
     def reader(self) -> Reader:
@@ -38,11 +38,11 @@ class Reach(Question):
 
     @abstractmethod
     def goal(self, part: int) -> Goal | None:
-        """Return the unsafe clauses for data row or region `part`, or None if rounding leaves its label undecided."""
+        """Return the unsafe set for data row or input region number `part`. None if rounding hides the row's label."""
 
     @abstractmethod
     def targets(self, boxes: Interval, parts: Array) -> Iterator[tuple[Target, Array]]:
-        """Yield unsafe sets, each with the indices of the boxes that are safe if they miss it. A box may get none."""
+        """Yield each unsafe set with the indices of the boxes that must avoid it. An unlisted box stays unproved."""
 
     def out_of_reach(self, boxes: Interval, parts: Array) -> Array:
         """Mark the boxes that are safe whatever the network does, such as those beyond delta from their data row."""

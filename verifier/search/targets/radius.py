@@ -16,9 +16,10 @@ Probe = Callable[[float, Clock], tuple[bool, float]]
 def bracket(
     probe: Probe, delta: float, first: tuple[bool, float], whole: float, clock: Clock
 ) -> tuple[float, float]:
-    """Return a radius that is proved safe, and the distance of a counterexample: within 1% of each other, given time.
+    """Bracket the robustness radius by bisection. Return a radius proved safe, and the nearest counterexample's.
 
-    `first` is the result of `probe` at radius delta. A ball of radius `whole` contains every input that is allowed.
+    The search ends once the two are within 1%, or time is up. `first` is the result of `probe` at radius `delta`, and a
+    ball of radius `whole` contains every allowed input.
     """
     safe, unsafe = delta * first[0], first[1]
     ceiling = inf if first[0] else min(delta, unsafe)  # no radius from here on is worth a try

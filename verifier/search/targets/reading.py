@@ -39,7 +39,7 @@ class _Way(NamedTuple):
 
 
 class Reader:
-    """Applies a `Rule` to the real-valued network, with ever more exact arithmetic where needed. Thread-safe."""
+    """Computes a label or other discrete function of the network's outputs, soundly despite rounding. Thread-safe."""
 
     def __init__(self, question: Question) -> None:
         assert question.graph is not None
@@ -53,7 +53,10 @@ class Reader:
     def __call__(
         self, points: Array, rule: Rule, outputs: Array | None = None, *, quick: bool = False
     ) -> Readings:
-        """Apply `rule` at each point, given its `outputs` if known. `quick` may give up early on deep networks."""
+        """Apply `rule` to bounds on each point's outputs, and retry in more exact arithmetic where it gives UNKNOWN.
+
+        `outputs` are the floating-point outputs, if known. `quick` skips the retries where they look hopeless.
+        """
         seconds = len(points) * self.point_seconds
         with np.errstate(all="ignore"):
             outputs = self.evaluator(points) if outputs is None else outputs

@@ -1,4 +1,4 @@
-"""Asks z3 for a point that reaches a target."""
+"""Asks z3 for an input whose outputs lie in an unsafe set."""
 
 import z3
 from gmpy2 import mpq
@@ -12,7 +12,7 @@ from verifier.search.targets.question import Goal
 
 class TargetEncoding(Encoding):
     def reaching_point(self, question: Question, goal: Goal) -> Array | None:
-        """Return a rational input that reaches the goal, or None as a proof that there is none."""
+        """Return a rational input that satisfies an unsafe clause of `goal`, or None if z3 proves that none does."""
         target, inputs = goal.target, self._variables[: self._network.inputs]
         if goal.ball is not None:
             self._solver.add(self._is_close(question, goal.ball.centre))

@@ -1,4 +1,4 @@
-"""The state of a search for inputs that reach a target."""
+"""The state of a search for inputs whose outputs are unsafe, or give the wrong label."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Clauses as arrays, in which each row compares one *score*, a linear form in the outputs and inputs, with a bound."""
+"""An unsafe set of inputs and outputs, stored as arrays so that many points or boxes can be tested against it."""
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
@@ -29,10 +29,10 @@ _Direction = tuple[tuple[int, int], ...]
 
 
 class Target(Clauses):
-    """A set of inputs and outputs: a union of clauses, stored as arrays indexed by (clause, inequality).
+    """An unsafe set of inputs and outputs: a union of clauses, each an input box and some linear inequalities.
 
-    Each inequality bounds a linear form, a *score*: `sides` has j for score j, and `size` + j for its negation. A
-    *group* is the clauses that share a box of inputs.
+    The arrays are indexed by (clause, inequality). Each inequality bounds a linear form, called a *score*: `sides`
+    holds j for score j, and `size` + j for its negation. The clauses that share an input box form a *group*.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class Target(Clauses):
         return (box[axis, 1][0] - box[axis, -1][0]) / 2
 
     def with_members(self, group: int) -> Box:
-        """Return the smallest exact box containing input box number `group` and the floats that count as inside it."""
+        """Return input box number `group` in rationals, widened to include the floats that are treated as inside it."""
         ends = {1: self.members.upper[group], -1: -self.members.lower[group]}
         return {
             (axis, sign): max(end, (Fraction(member), True)) if isfinite(member := ends[sign][axis]) else end
@@ -95,23 +95,23 @@ class Target(Clauses):
         }
 
     def after(self, graph: Graph) -> Graph:
-        """Append the target's linear forms to `graph`, giving a graph from the inputs to the scores."""
+        """Append a layer to `graph` that computes the linear forms which the unsafe set's inequalities constrain."""
         sources = tuple(INPUT if reads else len(graph.steps) for reads in self._reads_inputs)
         return graph.then(self._node, *sources)
 
     def scores(self, points: Array, outputs: Array) -> Array:
-        """Evaluate the target's linear forms on inputs and their outputs, both floats or both rationals."""
+        """Evaluate the linear forms of the inequalities at inputs and their outputs, both floats or both rationals."""
         node = self._exact_node if points.dtype == object else self._node
         return node(*(points if reads else outputs for reads in self._reads_inputs))
 
     def output_weights(self, sides: Array) -> Array:
-        """Return approximate output coefficients of the linear forms `sides`, where `size` + j is form j negated."""
+        """Return the output coefficients, in floats, of the linear forms numbered `sides`. `size` + j means -form j."""
         weights = self._node.operators[0].weights
         signed: Array = np.vstack([weights, -weights])[sides]
         return signed
 
     def meeting(self, boxes: Interval, own: Interval) -> tuple[Array, Array]:
-        """Return sorted indices (i, c) wherever `boxes[i]` overlaps clause c's input box, taken from `own`."""
+        """Return the index pairs (i, c), sorted, for which `boxes[i]` overlaps the input box of clause c in `own`."""
         found = [(np.zeros(0, int), np.zeros(0, int))]
         for block in blocks(len(boxes), max(own.lower.size, len(self.group))):
             overlaps = (boxes.lower[block, None] <= own.upper) & (boxes.upper[block, None] >= own.lower)
@@ -121,14 +121,14 @@ class Target(Clauses):
         return places, clauses
 
     def depth(self, points: Array, outputs: Array) -> Array:
-        """Estimate the margin by which each point and its outputs lie inside the set. It is negative outside."""
+        """Estimate how deep inside the unsafe set each input and its outputs lie. The result is negative outside it."""
         places, clauses = self.meeting(Interval.point(points), self.members)
         depths = np.full(len(points), -np.inf)
         np.maximum.at(depths, places, -self.excess(self.scores(points, outputs), clauses, places).max(axis=1))
         return depths
 
     def holds(self, points: Array, outputs: Interval) -> Array:
-        """Return 1 for each point certainly in the set, 0 if certainly outside, and otherwise UNKNOWN."""
+        """Return 1 for each point that its output bounds put in the unsafe set, 0 if outside, and otherwise UNKNOWN."""
         places, clauses = self.meeting(Interval.point(points.astype(np.float64)), self.members)
         if points.dtype == object:
             scores = Interval.point(self.scores(points, outputs.lower))
@@ -141,7 +141,7 @@ class Target(Clauses):
         return verdicts
 
     def admits(self, points: Array) -> Array:
-        """Mark the points that meet all the constraints that some clause puts on the inputs alone."""
+        """Mark the points that meet the input constraints of at least one clause, whatever their outputs."""
         places, clauses = self.meeting(Interval.point(points), self.members)
         sides = np.arange(2 * self.size)
         of_inputs = ~np.asarray(self.output_weights(sides).any(axis=1))[self.sides[clauses]]
@@ -149,11 +149,14 @@ class Target(Clauses):
         return np.isin(np.arange(len(points)), places[~(of_inputs & (excess > 0)).any(axis=1)])
 
     def enclosed(self, boxes: Interval, outputs: Interval) -> Interval:
-        """Bound the target's linear forms, given bounds on the inputs and on the outputs."""
+        """Bound the linear forms of the inequalities, given bounds on the inputs and on the outputs."""
         return VALUES[Affine](self._node, *(boxes if reads else outputs for reads in self._reads_inputs))
 
     def compare(self, scores: Interval, clauses: Array, places: Array) -> tuple[Array, Array]:
-        """Return whether `clauses[i]` must hold, and whether it may, given the bounds `scores[places[i]]`."""
+        """Return two masks: whether clause `clauses[i]` must hold, and whether it may, given `scores[places[i]]`.
+
+        `scores` holds interval bounds on the linear forms that the clauses' inequalities constrain.
+        """
         bounds = (self.exact_bounds if scores.lower.dtype == object else self.bounds)[clauses]
         lower, upper = (
             np.hstack([first, -second])[places[:, None], self.sides[clauses]]
@@ -186,9 +189,9 @@ def _check_size(numbers: int) -> None:
 
 
 def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
-    """Round a box to floats, outward and to the floats that count as inside it.
+    """Round a rational box to two float boxes: one that encloses it, and one of the floats treated as inside it.
 
-    The result is indexed by (outward or inside, negated lower end or upper end, axis).
+    The result is indexed by (which of the two boxes, negated lower end or upper end, axis).
     """
     ends = np.full((2, 2, inputs), inf)
     for (axis, sign), (bound, closed) in with_checkpoints(box.items()):
@@ -201,7 +204,10 @@ def _float_ends(box: Box, inputs: int, generous: bool) -> Array:
 
 
 def _direction(coefficients: Mapping[int, Fraction]) -> tuple[_Direction, Fraction]:
-    """Return a linear form as coprime integers, the first positive, and the factor that scales it to them / `_unit`."""
+    """Normalise a linear form, so that forms which are multiples of each other become equal.
+
+    Return it as coprime integers, the first positive, and a factor: form * factor = integers / `_unit(integers)`.
+    """
     if not coefficients:
         return (), Fraction(1)
     entries = sorted(coefficients.items())
@@ -212,7 +218,7 @@ def _direction(coefficients: Mapping[int, Fraction]) -> tuple[_Direction, Fracti
 
 
 def _unit(direction: _Direction) -> int:
-    """Return the power of two that, as a divisor, brings the largest coefficient to between 1 and 2."""
+    """Return the power of two by which to divide the coefficients so that the largest is between 1 and 2."""
     bits = max((value.bit_length() for _, value in direction), default=1)
     if bits > _MOST_BITS:
         raise InputError(f"the coefficients of an inequality need over {_MOST_BITS} bits; use fewer digits")
@@ -220,9 +226,9 @@ def _unit(direction: _Direction) -> int:
 
 
 def _scores(directions: list[_Direction], inputs: int, outputs: int) -> tuple[Affine, tuple[bool, ...]]:
-    """Return an affine node that computes the linear forms exactly, and which of its terms read inputs, not outputs.
+    """Return an affine node that computes the linear forms exactly, and for each of its terms whether it reads inputs.
 
-    A coefficient too long for one float becomes a sum of floats, in separate terms.
+    The other terms read outputs. A coefficient too long for one float becomes a sum of floats, in separate terms.
     """
     layers = [np.zeros((len(directions), outputs + inputs))]
     for score, direction in enumerate(directions):

@@ -1,4 +1,4 @@
-"""The branching score that picks the neuron at which to split a piece of the input space. Any choice is sound."""
+"""Chooses the neuron to split in branch and bound on the network's slope. Any choice is sound."""
 
 from collections.abc import Mapping
 from math import prod
@@ -81,7 +81,7 @@ def _gains(graph: Graph, arguments: Mapping[int, Twin], batch: int) -> dict[int,
 
 
 def _halfway(node: Smooth, side: Interval) -> float:
-    """Return the argument in `side` at which the activation's slope is about halfway through its range."""
+    """Return the point of the interval `side` at which the activation's slope is about halfway through its range."""
     first, last = np.clip([side.lower, side.upper], -_CURVED, _CURVED)
     places = np.linspace(first, last, 65)
     slopes = node.slope(places)

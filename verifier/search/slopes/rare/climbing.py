@@ -23,7 +23,7 @@ _MOVE_SECONDS = 2e-3
 
 
 class Slopes(NamedTuple):
-    """The network's slope at some points. With data, it may be |y' - y| / |x' - x| from row `part` to the point."""
+    """The network's slope at some points. Around data, it may be the secant slope from data row `part` to the point."""
 
     slope: Array
     """The slope in the user's units. It is a floating-point estimate, not a bound."""
@@ -54,7 +54,7 @@ def steepest_slope(
 ) -> Steepest:
     """Return the steepest slope that gradient ascent finds in about `seconds` (estimated), and where it lies.
 
-    With data rows, it is the slope at a row, or |y' - y| / |x' - x| from a row to a close point. k and eps are unused.
+    If inputs are drawn around data rows, this is the slope at a row, or the secant slope from a row to a close point.
     """
     rng = np.random.default_rng([seed, 2])
     ascent = GradientAscent(question, rng)
@@ -79,7 +79,7 @@ def steepest_slope(
 
 
 class GradientAscent:
-    """Searches for the points where the network is steepest. The network must be in the IR."""
+    """Searches by gradient ascent for the points where the network is steepest. It needs a parsed graph."""
 
     def __init__(self, question: SlopeQuestion, rng: np.random.Generator) -> None:
         assert question.graph is not None, "only a graph in the IR has gradients"
@@ -139,13 +139,16 @@ class GradientAscent:
             return self.slopes(points, self._secants(points, steps / 64, 0.0)[0], part)
 
     def slopes(self, points: Array, weights: Array, part: Array) -> Slopes:
-        """Return the slope of weights . outputs at each point: at most the network's, as `weights` has dual norm 1."""
+        """Return the slope of `weights` . outputs at each point. Weights have dual norm 1, so this is a lower bound."""
         gradient = self.network(points).gradient(weights) * self._question.step_scales
         gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
         return Slopes(length(gradient, DUAL[self._question.norm]), points, gradient, part)
 
     def _secants(self, points: Array, steps: Array, temperature: Array | float) -> tuple[Array, Array, Array]:
-        """Return w that maximises w . (f(points + steps) - f(points - steps)), and w . f's gradient at both ends."""
+        """Evaluate the network f at `points` +- `steps`, the two ends of a secant.
+
+        Return the output weights w for which w . f rises most along the secant, and the gradient of w . f at each end.
+        """
         outputs, gradient = self.network(np.vstack([points - steps, points + steps]), temperature)
         before, after = np.split(outputs, 2)
         jump = np.nan_to_num(after - before)
@@ -170,7 +173,7 @@ class GradientAscent:
         return best.steepest(len(best.slope))
 
     def _anywhere(self, start: Slopes, temperatures: Array) -> Iterator[Slopes]:
-        """Ascend the slope of a short secant, whose gradient is the difference of the gradients at its ends."""
+        """Move points uphill on the slope of a short secant through each, and yield their slopes after every move."""
         question, scales, support = self._question, self._scales, self._question.law.support
         points, heading = start.point.copy(), np.zeros(start.point.shape)
         gradient, stride = self._random_if_zero(start.gradient), temperatures[0].clip(max=1)
@@ -179,6 +182,7 @@ class GradientAscent:
             deviations = length(steps / np.where(scales > 0, scales, np.inf), "2")[:, None]
             steps *= temperature / 64 / (deviations + TINY)
             weights, first, second = self._secants(points, steps, np.vstack([temperature, temperature]))
+            # The gradient of a secant's slope is the difference of the gradients at its ends.
             gradient, rise = (first + second) * question.step_scales, (second - first) * scales
             rise[np.where(rise > 0, points >= support.upper, points <= support.lower)] = 0
             rise = aligned(rise, "2")

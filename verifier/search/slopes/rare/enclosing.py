@@ -1,7 +1,7 @@
-"""Encloses the regions where the slope may exceed k in half-spaces, which fit oblique regions better than boxes.
+"""Encloses the Lipschitz violations in half-spaces, which fit oblique regions better than boxes do.
 
-The segment from x to x' of a violating pair has a point at which the slope is over k. That point lies in a region that
-is not proved safe, so the pair lies in that region's half-space.
+Somewhere between x and x' of a violating pair, the slope exceeds the bound k. That point lies in a region that is not
+proved safe, and each such region gets a half-space that contains every pair whose segment meets it.
 """
 
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ class Tree:
         return len(parent.steep.halves) == 2 and heavy < 2
 
     def _halves(self, parents: Array) -> Array:
-        """Return records for the halves of the one region in `parents`. They keep its number until they are bounded."""
+        """Split the one region in `parents`, and return a record for each half. Both still carry the parent's index."""
         children = parents.repeat(len(halves := self._branches[parents["branch"][0]].steep.halves))
         children["piece"] = np.fromiter(halves, object)
         return children
@@ -75,7 +75,7 @@ class Tree:
         return np.array(still_open, _RECORD), parent
 
     def cover(self) -> list[HalfSpace] | None:
-        """Return half-spaces that cover all unproved regions with least total probability, or None if none do."""
+        """Return the least probable set of known half-spaces that covers all unproved regions, or None if none does."""
         weights: dict[_Branch, float] = {}
         for branch in reversed(self._branches):
             below = float("inf") if branch.children is None else sum(weights[c] for c in branch.children)
@@ -100,7 +100,10 @@ def _mass(steep: Steep) -> float:
 
 
 class Enclosing:
-    """A strategy that limits sampling to half-spaces where the slope may exceed k. Only useless splits use budget."""
+    """A strategy that splits on neurons to confine sampling to half-spaces where the Lipschitz bound may fail.
+
+    Only the splits that gain nothing are charged to its time budget.
+    """
 
     def __init__(self, state: SlopeState, sampling: Sampling, tails: Tails) -> None:
         question = state.question

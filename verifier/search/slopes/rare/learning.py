@@ -1,7 +1,7 @@
-"""Fits a Gaussian component to the violating pairs by the cross-entropy method. Its draws never count as evidence.
+"""Fits a Gaussian proposal to the violating pairs by the cross-entropy method. These draws are never evidence.
 
-The mean of n best draws errs by 1 / sqrt(n) in every direction, which ruins the weights once there are more than n
-directions. So the mean moves freely only along the ratio's gradients, and elsewhere when draws show more than noise.
+A mean fitted to n draws errs by 1 / sqrt(n) in every direction, which ruins the importance weights in more than n
+dimensions. So the mean moves freely only along the gradients of |y' - y| / |x' - x|, and otherwise only beyond noise.
 """
 
 from dataclasses import replace
@@ -44,7 +44,7 @@ class Learner:
         self._draw_seconds = priced(random_numbers=count * latent.size * (15 + question.law.draw_cost) / 2)
 
     def nearest(self, temperature: float) -> Resumable[list[Component]]:
-        """Return initial Gaussians, each shifted toward the nearest pair whose linearised slope exceeds k."""
+        """Return initial Gaussian proposals, each shifted toward the nearest violation that linearisation predicts."""
         parts = self._question.law.parts
         draws = int(np.clip(2 * parts, self._count, 16 * self._count))
         order = np.resize(self._rng.permutation(parts), draws)
@@ -75,10 +75,10 @@ class Learner:
         return Component.at(0, mean, self._places)
 
     def learn(self, component: Component, temperature: float, least: float) -> Resumable[Learned | None]:
-        """Fit a Gaussian to violating pairs by the cross-entropy method. None if their probability seems < `least`.
+        """Fit a Gaussian to the violating pairs by the cross-entropy method. None if they seem rarer than `least`.
 
-        Each round fits the violating draws once there are enough, and until then the steepest on the smoothed network.
-        Whether the distribution would reject a draw has little to do with its slope, and is ignored.
+        Each round fits the violating draws if there are enough, and otherwise the steepest draws on the smoothed
+        network. Draws that the input distribution would reject are used too, as rejection has little to do with slope.
         """
         question, elite = self._question, int(_ELITE * self._count)
         part = np.full(self._count, component.part)
@@ -141,7 +141,7 @@ class Learner:
 
 
 def _tempered(logs: Array) -> Array:
-    """Normalise exp(`logs`) to sum to 1, flattened until the effective sample size is a third of their number."""
+    """Turn log weights into weights that sum to 1, tempered until the effective sample size is a third of the count."""
     for power in 0.7 ** np.arange(40):
         weights: Array = np.exp(power * (logs - logs.max()))
         weights /= weights.sum()
@@ -177,7 +177,7 @@ def _fitted(block: Block, z: Array, weights: Array, gradients: Array, settled: b
 
 
 def _directions(gradients: Array) -> tuple[Array, bool]:
-    """Return the principal directions of the gradients, and whether the gradients plainly lie along no others."""
+    """Return the principal directions of the gradients, and whether those directions span all the gradients."""
     _, sizes, rows = np.linalg.svd(aligned(gradients, "2"), full_matrices=False)
     rank = int((sizes > 1e-6 * sizes[0] + TINY).sum())
     if 0 < rank <= len(gradients) // 2 and rank < gradients.shape[1]:

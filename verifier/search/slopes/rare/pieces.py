@@ -1,8 +1,8 @@
 """Bounds the slope, by zonotope propagation, on *pieces*: the parts of input space that neuron splits cut out.
 
-The bounds are valid only where each linear form that they use stays within a fixed number of standard deviations of its
-centre. That bounds a neuron by the 2-norm of its weights, where a box would give the 1-norm, and it also works on an
-unbounded support. The pairs that are left out have a probability of at most `neglected`.
+The bounds assume that each linear function of the input that they use stays within a fixed number of standard
+deviations of its centre. That bounds a neuron by the 2-norm of its weights, where a box would give the 1-norm, and it
+works on unbounded inputs. The pairs that break the assumption have a total probability of at most `neglected`.
 """
 
 from dataclasses import replace
@@ -30,7 +30,7 @@ _MOST_ELEMENTS = 1 << 23  # in the generators of one zonotope: 64 MB
 
 
 class Limit(NamedTuple):
-    """A split: sign * (argument - level) >= 0, for neuron `entry` of the activation that is step `step`."""
+    """One side of a neuron split: sign * (pre-activation - level) >= 0, for neuron `entry` of graph step `step`."""
 
     step: int
     entry: int
@@ -42,7 +42,7 @@ Piece = tuple[Limit, ...]
 
 
 class Steep(NamedTuple):
-    """A piece of the input space on which the slope may be over k."""
+    """A region of the input space, cut out by neuron splits, on which the slope may exceed the Lipschitz bound."""
 
     space: HalfSpace | None
     """A half-space that contains every pair whose segment meets the piece, if one is known."""
@@ -51,7 +51,7 @@ class Steep(NamedTuple):
 
 
 class _Forms(NamedTuple):
-    """Bounds on a layer's neurons: at the input y, each is `normals . (y - centre)` plus a number in `rest`."""
+    """Linear bounds on a layer: at input y, each neuron is `normals . (y - centre)` plus a number in `rest`."""
 
     normals: Array
     rest: Interval
@@ -119,7 +119,7 @@ class Pieces:
         return [steep for steep in found if steep.space is None or not steep.space.mass <= self._share]
 
     def _started(self, batch: int) -> Twin:
-        """Return `batch` copies of the zonotopes after the first affine layers, which all pieces share."""
+        """Return `batch` copies of the zonotopes after the leading affine layers, which no neuron split affects."""
         if self._start is None:
             question, centre = self._question, self._tails.centre
             box = (self._bulk(np.eye(self._inputs)) + Interval.point(centre)).meet(question.law.support)
@@ -130,12 +130,12 @@ class Pieces:
         return Twin(*(_repeated(zonotope, batch) for zonotope in self._start))
 
     def _bulk(self, normals: Array) -> Interval:
-        """Bound normals . (y - centre) for all y between x and x', except for pairs of negligible probability."""
+        """Bound `normals` . (y - centre) for every y between x and x', with high probability over the pair (x, x')."""
         reach = padded(self._deviations * self._tails.deviation(normals) + self._tails.sway(normals), 4)
         return Interval.outward(-reach, reach)
 
     def _forms(self, value: Zonotope) -> _Forms:
-        """Read affine forms off a zonotope whose first symbols are (y - centre) / radius, allowing for rounding."""
+        """Turn a zonotope into linear bounds in the input y. Its first symbols must be (y - centre) / radius."""
         coefficients, noise = value.split()
         normals = np.zeros(coefficients.shape)
         np.divide(coefficients, self._radius, out=normals, where=self._radius > 0)
@@ -156,7 +156,7 @@ def _halves(piece: Piece, cut: tuple[int, int, float] | None) -> tuple[Piece, ..
 
 
 def _cut_at_first_bend(graph: Graph) -> tuple[Graph, Graph]:
-    """Split the graph in two: the longest affine prefix that later nodes read only at its end, and the rest."""
+    """Split the graph into its leading affine layers and the rest, at a point that no skip connection crosses."""
     steps = graph.steps
     nonlinear = (i for i, step in enumerate(steps) if not isinstance(step.node, Affine | Scale))
     affine = next(nonlinear, len(steps))

@@ -1,4 +1,4 @@
-"""The search for one counterexample, which is enough to refute a property at eps = 0."""
+"""Searches for a single Lipschitz counterexample, which refutes the property if no violation is allowed (eps = 0)."""
 
 from itertools import count
 
@@ -47,7 +47,7 @@ class Probing:
 
 
 def offer(state: SlopeState, found: Slopes) -> float:
-    """Try to turn the points that are steeper than k into counterexamples. Return the estimated seconds used."""
+    """Try to make counterexamples from points whose slope exceeds the Lipschitz bound. Return the estimated seconds."""
     law, witnesses = state.question.law, state.witnesses
     for _, point, gradient, part in zip(*found.steepest(1), strict=True):
         witnesses.note_slope(point, gradient[law.moving], part)

@@ -1,4 +1,4 @@
-"""Shows p > eps for a small eps: finds a steep point, fits a proposal distribution there, and samples it afresh."""
+"""Shows that rare violations are more probable than the limit eps, by importance sampling around steep points."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -31,7 +31,7 @@ _TEMPERATURES = (0.05, None, 1.0, None, 0.3)
 
 
 class Refuting:
-    """A strategy that shows p > eps by adaptive importance sampling. It gets little time until success looks near."""
+    """A strategy that refutes a property by adaptive importance sampling. It gets little time until success is near."""
 
     def __init__(self, state: SlopeState, sampling: Sampling, seed: int) -> None:
         self._state, self._sampling, self._rng = state, sampling, np.random.default_rng([seed, 3])
@@ -89,7 +89,7 @@ class Refuting:
     def _starts(
         self, learner: Learner, ascent: GradientAscent, turn: int
     ) -> Resumable[tuple[list[Component], float]]:
-        """Return the Gaussian components to start learning from on this turn, and the smoothing temperature."""
+        """Return initial Gaussians for fitting a proposal, and how much to smooth the network during the fit."""
         temperature = 0.2 * (turn % 3 == 2) if ascent.pinned else _TEMPERATURES[turn % len(_TEMPERATURES)]
         if temperature is not None:
             return (yield from learner.nearest(temperature)), temperature
@@ -108,10 +108,10 @@ class Refuting:
         return seen.take(seen.slope > state.question.k)
 
     def _bet(self, latent: "Latent", *, mirror: bool) -> Resumable[float]:
-        """Sample the learned mixture of Gaussians for as long as it looks likely to show p > eps.
+        """Sample the learned mixture of Gaussians, for as long as that looks likely to refute the property.
 
-        Return an estimate of the probability of the violations that it reaches. With `mirror`, each Gaussian gets a
-        twin in which x and x' are swapped.
+        Return an estimate of the probability of the violations that the mixture reaches. With `mirror`, each Gaussian
+        gets a twin in which x and x' are swapped.
         """
         state, eps = self._state, self._state.question.eps
         if 8 * (hoped := sum(learned.mass for learned in self._found)) < eps:

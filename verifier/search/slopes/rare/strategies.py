@@ -11,7 +11,7 @@ _LEAST_EPS = 1e-250  # below it, a small fraction of eps underflows
 
 
 def for_rare_events(state: SlopeState, sampling: Sampling, seed: int, *, needs_proof: bool) -> list[Strategy]:
-    """Return the rare-event strategies that suit the question, whose network must be in the IR."""
+    """Return the strategies for rare violations that suit this search. They need a parsed graph, not a black box."""
     question = state.question
     if question.eps == 0:
         return [Probing(state, seed)]
