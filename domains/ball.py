@@ -25,7 +25,7 @@ class Ball:
         return length_below(self._in_units(gaps), self.norm) > 1 + gamma(4)
 
     def pulled_in(self, points: Array) -> Array:
-        """Moves each point straight toward the centre until it is in the ball. The max norm clips each axis."""
+        """Moves each point straight toward the centre until it is in the ball. In the max norm, clips it instead."""
         steps = self._in_units(points - self.centre)
         # Rounding the sum may lengthen each step by half a unit in the centre's last place.
         spacing = length(self._in_units(np.spacing(np.abs(self.centre))), self.norm)
@@ -37,10 +37,10 @@ class Ball:
         return np.where((inside == steps) & (self.reach > 0), points, self.centre + inside * self.reach)
 
     def lowest(self, forms: Array, box: Interval) -> tuple[Array, Array]:
-        """Returns a lower bound on each linear form g over the ball's intersection with the box, and a near minimiser.
+        """Minimises each linear form g . x over the part of the ball in the box. Returns lower bounds and good points.
 
-        By Lagrangian duality, for any u the minimum of (g - u) . x on the box plus that of u . x on the ball is such a
-        bound. The ball and the box may have a row for each form.
+        By Lagrangian duality, for any vector u, the minimum of (g - u) . x on the box plus the minimum of u . x on the
+        ball is a lower bound. The points nearly attain the minima. The ball and the box may have a row for each form.
         """
         slopes = forms * self.reach
         room = np.abs(self._in_units(np.where(forms > 0, box.lower, box.upper) - self.centre))
@@ -60,7 +60,7 @@ class Ball:
 
     @staticmethod
     def _water_filling(slopes: Array, room: Array) -> tuple[Array, Array]:
-        """Maximises slopes . steps on the 2-norm ball with steps <= room, roughly. Returns the steps and the dual u."""
+        """Roughly maximises slopes . s over |s|_2 <= 1 and s <= room. Returns s and the ball's dual vector."""
         multiplier = length(slopes, "2")[:, None] + TINY
         for _ in range(_ROUNDS):
             full = slopes > multiplier * room
@@ -71,7 +71,7 @@ class Ball:
 
     @staticmethod
     def _greedy_filling(slopes: Array, room: Array) -> tuple[Array, Array]:
-        """Maximises slopes . steps on the 1-norm ball with steps <= room, greedily. Returns the steps and dual u."""
+        """Greedily maximises slopes . s over |s|_1 <= 1 and s <= room. Returns s and the ball's dual vector."""
         order = np.argsort(-slopes, axis=1, kind="stable")
         wanted = np.take_along_axis(room, order, axis=1)
         steps = np.empty(room.shape)

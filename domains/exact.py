@@ -24,7 +24,7 @@ def rational(values: Array | float) -> Array:
 
 
 def identity(size: int) -> Array:
-    """The exact identity matrix. As affine forms, its rows are the constant 1 and then each variable."""
+    """The identity matrix, with Python integers as entries so that arithmetic with it is exact."""
     return np.eye(size, dtype=int).astype(object)
 
 

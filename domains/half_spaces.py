@@ -32,7 +32,7 @@ class HalfSpaces(NamedTuple):
         return HalfSpaces(self.constant[index], self.slopes[index])
 
     def extended(self, extra: "HalfSpaces") -> "HalfSpaces":
-        """Appends one half-space of `extra` to each row of half-spaces."""
+        """Given a (batch, n) array of half-spaces, appends `extra[i]` to row i, which makes it (batch, n + 1)."""
         both = zip(self, extra, strict=True)
         return HalfSpaces(*(np.concatenate([many, one[:, None]], axis=1) for many, one in both))
 
@@ -50,9 +50,10 @@ class HalfSpaces(NamedTuple):
 
 
 def blend(spaces: HalfSpaces) -> HalfSpaces:
-    """Combines each row of half-spaces into one that contains their intersection and cuts off much of the cube.
+    """Replaces each row of half-spaces by one that contains their intersection, and little else of the cube [-1, 1]^n.
 
-    Any non-negative combination is sound. Each round mixes in the half-space most violated at the minimising corner.
+    Any non-negative combination of the inequalities is sound. Each round finds the cube's corner that lies deepest in
+    the current combination, and mixes in the inequality that this corner violates most.
     """
     batch, count, axes = spaces.slopes.shape
     rows = np.arange(batch)
@@ -72,7 +73,7 @@ def blend(spaces: HalfSpaces) -> HalfSpaces:
 
 
 def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
-    """For each row of half-spaces, returns a box around their intersection in the cube, and False if proved empty."""
+    """Intersects each row of half-spaces with [-1, 1]^n. Returns bounding boxes, and False for rows proved empty."""
     batch, _, axes = spaces.slopes.shape
     lower, upper, possible = -np.ones((batch, axes)), np.ones((batch, axes)), np.ones(batch, bool)
     rising, falling = spaces.slopes.clip(min=0), spaces.slopes.clip(max=0)
@@ -93,10 +94,10 @@ def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
 
 
 def share_above(spaces: HalfSpaces) -> Array:
-    """An upper bound on the fraction of the cube's volume that lies in each half-space.
+    """An upper bound on the fraction of the volume of the cube [-1, 1]^n that lies in each half-space.
 
-    That is the distribution function of a sum of uniform variables, which inclusion-exclusion gives exactly. Small
-    terms would make the formula cancel, so they are fixed at the value that gives the largest fraction.
+    The fraction is the CDF of a sum of uniform variables, one per axis, which inclusion-exclusion gives exactly. Axes
+    with small slopes would cause cancellation in that formula, so they are fixed where they give the largest fraction.
     """
     sizes = -np.sort(-np.abs(spaces.slopes), axis=-1)
     total = sizes.sum(axis=-1)

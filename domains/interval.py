@@ -10,7 +10,7 @@ from domains.rounding import TINY, Array, down, gamma, up
 
 
 class Operator(Protocol):
-    """A linear map of rows, each output a sum of at most `fan_in` products of a weight and an input."""
+    """A linear map that is applied to each row of a batch. An output is a weighted sum of at most `fan_in` inputs."""
 
     @property
     def fan_in(self) -> int: ...
@@ -36,7 +36,7 @@ class Interval:
 
     @classmethod
     def outward(cls, lower: Array, upper: Array) -> "Interval":
-        """Builds an interval from ends rounded once, moving each outward by one float. A NaN end becomes infinite."""
+        """Builds an interval with each end moved outward by one float, to cover one rounding. NaN becomes infinite."""
         lower = np.where(np.isnan(lower), -np.inf, down(lower))
         return cls(lower, np.where(np.isnan(upper), np.inf, up(upper)))
 
@@ -53,7 +53,7 @@ class Interval:
         return Interval(self.lower[index], self.upper[index])
 
     def rearranged(self, move: Callable[[Array], Array]) -> "Interval":
-        """The image under a function that is exact and never decreases: a reshape, a selection, a maximum."""
+        """Applies `move` to both ends. It must be monotone and free of rounding, as a reshape or a maximum is."""
         return Interval(move(self.lower), move(self.upper))
 
     @property
@@ -65,7 +65,7 @@ class Interval:
         return np.maximum(np.maximum(self.lower, -self.upper), 0.0)
 
     def centred(self) -> tuple[Array, Array]:
-        """A finite centre, and a radius that reaches both ends from it."""
+        """Returns (centre, radius) such that centre +- radius contains the interval. The centre is always finite."""
         with np.errstate(all="ignore"):
             middle = self.lower / 2 + self.upper / 2
             centre = np.where(np.isfinite(middle), middle, 0.0)
@@ -126,7 +126,7 @@ class Interval:
     def through(
         self, function: Callable[[Array], Array], turns: Sequence[float], allowance: float
     ) -> "Interval":
-        """The image under a function that is monotone between its `turns`.
+        """Bounds an elementwise function on the interval. `turns` lists the points at which it has local extrema.
 
         The function as computed must be within `allowance` times (1 + |result|) of the true one.
         """

@@ -1,4 +1,4 @@
-"""Exact linear programs with integer coefficients. Large feasibility problems are tried in floating point first.
+"""Solves linear programs with integer coefficients exactly. Large feasibility problems are tried in floats first.
 
 There are two solvers: PPL, which is optional because of its licence, and a simplex method that needs nothing.
 """
@@ -65,7 +65,7 @@ class Solver(ABC):
             self._limit = inf
 
     def maximise(self, rows: Sequence[Integers], objective: Integers) -> Optimum | None:
-        """Returns the exact maximum over the points at which every row is >= 0, or None if there is no such point."""
+        """Maximises `objective` exactly, subject to each affine form in `rows` being >= 0. None means infeasible."""
         bits = sum(entry.bit_length() for row in rows for entry in row)
         self.charge(self._priced(calls=30, exact_program_entries=len(rows) * (len(objective) * bits) ** 0.5))
         answer = self._optimal_point(rows, objective)
@@ -75,9 +75,10 @@ class Solver(ABC):
         return Optimum(objective[0] + sum(point * objective[1:]), point)
 
     def deepest(self, rows: Sequence[Integers], strict: Sequence[bool], dimension: int) -> Array | None:
-        """Returns a point at which the `strict` rows are > 0, by a wide margin, and the others are >= 0.
+        """Returns a point at which each affine form in `rows` is >= 0, and those marked `strict` are well above 0.
 
-        None proves that there is no such point. A point that the floating-point solver found is only approximate.
+        None proves that there is no such point. A large program is first solved in floats, and a point found that way
+        is only approximate.
         """
         depths = [sum(map(abs, row[1:])) if open_ else 0 for row, open_ in zip(rows, strict, strict=True)]
         lifted = [(*row, -depth) for row, depth in zip(rows, depths, strict=True)]
@@ -110,7 +111,7 @@ class Solver(ABC):
 
 
 class SimplexSolver(Solver):
-    """The two-phase simplex method in this process, on a table of integers over one denominator.
+    """The two-phase simplex method, in pure Python. Its table holds integers that share one denominator.
 
     Each row of the table gives a quantity as an affine form of the nonbasic variables, which are 0 at the current
     point. From the top, these are: the basic variables, which must stay >= 0; the program's own variables; and the
@@ -126,7 +127,7 @@ class SimplexSolver(Solver):
         nonbasic, basic = np.arange(size + 2), size + 2 + np.arange(count)
 
         def pivot(row: int, column: int) -> None:
-            """Pivots in integers. Division is exact, as each entry is a minor of the first table (Bareiss, 1968)."""
+            """Does a fraction-free pivot (Bareiss, 1968). Entries are minors of the first table, so `//` is exact."""
             nonlocal denominator
             self._poll()
             sign = 1 if table[row, column] > 0 else -1
@@ -203,7 +204,7 @@ class PPLSolver(Solver):
 
 
 def _screen(rows: list[Integers]) -> tuple[Array | None, Array]:
-    """Maximises the last variable in floats. Returns the optimum (None unless clearly > 0) and the binding rows."""
+    """Maximises the last variable in floats. Returns the solution, None unless clearly > 0, and the tight rows."""
     from scipy.optimize import linprog
 
     scales = (max(map(abs, row)) or 1 for row in rows)

@@ -12,7 +12,7 @@ DUAL: dict[Norm, Norm] = {"inf": "1", "2": "2", "1": "inf"}
 
 
 def length(vectors: Array, norm: Norm) -> Array:
-    """The norm of each vector, to within a relative gamma(entries) and an absolute TINY."""
+    """The norm of each vector in floating point. For n entries, its error is at most gamma(n) * norm + TINY."""
     # NumPy is slow to reduce many short rows, unless they are stored by column.
     magnitudes = np.abs(vectors, order="F" if vectors.shape[-1] <= 32 else "K")
     if norm == "1":
@@ -43,15 +43,15 @@ def length_bounds(vectors: Array, norm: Norm) -> tuple[Array, Array]:
 
 
 def around_length(computed: Array, entries: int) -> tuple[Array, Array]:
-    """Returns a lower and an upper bound on the true norms, given what `length` computed from this many entries."""
+    """Turns floating-point norms of vectors with `entries` entries into lower and upper bounds on the true norms."""
     finite, terms = np.minimum(computed, np.finfo(np.float64).max), entries + 4
     return np.maximum(finite * (1 - gamma(terms)) - TINY, 0.0), padded(computed, terms)
 
 
 def gain_above(matrices: Array, radii: Array, norm: Norm) -> Array:
-    """An upper bound on |A d + e| over |d| <= 1 and |e[i]| <= r[i], for each matrix A and its radii r.
+    """For each matrix A and its radii r, bounds |A d + e| from above over all d, e with |d| <= 1 and |e[i]| <= r[i].
 
-    Only the max norm may be bounded row by row. NaN becomes infinity.
+    The max norm is bounded row by row, which would be unsound for the others. A bound that is NaN becomes infinity.
     """
     with np.errstate(all="ignore"):
         if norm == "inf":
@@ -90,7 +90,7 @@ def _spectral_above(matrices: Array) -> Array:
 
 
 def _gram_row_sums(matrices: Array, minus: Array | float) -> Array:
-    """An upper bound on the spectral norm of M M' - `minus`: its largest absolute row sum."""
+    """Bounds the spectral norm of M M^T - `minus` from above, for each matrix M, by its largest absolute row sum."""
     transposed = np.swapaxes(matrices, -1, -2)
     error = gamma(matrices.shape[-1]) * (np.abs(matrices) @ np.abs(transposed))
     sums: Array = (np.abs(matrices @ transposed - minus) + error).sum(axis=-1).max(axis=-1)

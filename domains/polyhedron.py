@@ -15,7 +15,10 @@ from domains.rounding import Array
 
 
 class Row(NamedTuple):
-    """The constraint `form[0] + form[1:] . v >= 0`, or `> 0` if strict, in lowest terms so that equal ones match."""
+    """The constraint `form[0] + form[1:] . v >= 0` on a point v, or `> 0` if strict.
+
+    `form` is in lowest terms, so that equivalent constraints compare equal.
+    """
 
     form: Integers
     strict: bool
@@ -90,7 +93,7 @@ class Polyhedron:
         return any(row.form[-1] for row in self.rows)
 
     def preimage(self, value: Iterable[Rational]) -> "Polyhedron":
-        """Substitutes the affine form `value` for the last variable: returns the v with (v, value(v)) inside."""
+        """Eliminates the last variable, by substituting for it `value`, an affine form of the other variables."""
         form, denominator = _integers(value)
 
         def substituted(row: Row) -> Row:
@@ -103,7 +106,7 @@ class Polyhedron:
         return Polyhedron.of(self.dimension - 1, map(substituted, self.rows))
 
     def inner_point(self, solver: Solver) -> Array | None:
-        """Returns a point, perhaps approximate, well inside the strict constraints. None proves there is no point."""
+        """Returns a point of the polyhedron, perhaps approximate, far from its open faces. None proves it empty."""
         origin = (0,) * self.dimension
         if any(row.is_constant and not row.holds_at(origin) for row in self.rows):
             return None
@@ -114,7 +117,7 @@ class Polyhedron:
         return self.inner_point(solver) is None
 
     def bounds(self, forms: Array, solver: Solver) -> Interval:
-        """Returns each rational form's range on the closure, rounded outward, with lower > upper if that is empty."""
+        """Bounds each affine form over the polyhedron's closure, rounding outward. If that is empty, lower > upper."""
 
         def highest(form: Array) -> float:
             objective, denominator = _integers(form)

@@ -18,7 +18,7 @@ Piece = TypeVar("Piece", bound=Lattice)
 
 @dataclass(frozen=True)
 class Powerset(Generic[Piece]):
-    """The union of `pieces`. If not `exact`, it over-approximates: it began as a relaxation, or pieces were merged."""
+    """A union of sets, the `pieces`. `exact` is False if it over-approximates, as after pieces have been merged."""
 
     pieces: tuple[Piece, ...]
     exact: bool = True
@@ -40,7 +40,7 @@ class Powerset(Generic[Piece]):
         return Powerset(self.pieces + other.pieces, self.exact and other.exact)
 
     def capped(self, most: int) -> "Powerset[Piece]":
-        """Returns a superset with at most `most` pieces, by joining adjacent ones, which came from the same splits."""
+        """Returns a superset with at most `most` pieces. It joins neighbours in the list, which tend to be similar."""
         pieces = self.pieces
         while (excess := min(len(pieces) - most, len(pieces) // 2)) > 0:
             merged = (pieces[i].join(pieces[i + 1]) for i in range(0, 2 * excess, 2))

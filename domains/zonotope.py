@@ -1,9 +1,8 @@
 """Batches of zonotopes, each intersected with a box, and sound under rounding.
 
-A zonotope is `centre + sum of generators[s] e[s] +- radius`, where the noise symbols e are shared by all
-zonotopes of one `Symbols`. The first symbols may range over the unit ball of a norm, as the direction of a step
-does; the rest range over [-1, 1]. Unbounded or overflowing entries turn into infinities or NaN in the affine
-part, which then says nothing and leaves the box.
+A zonotope is `centre + sum of generators[s] e[s] +- radius`. The noise symbols e are shared by all zonotopes with the
+same `Symbols`. The first few may together range over the unit ball of a norm, to model a perturbation of the input,
+and the rest each range over [-1, 1]. Where an entry overflows to infinity or NaN, only the box still bounds it.
 """
 
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ _NEGLIGIBLE = 2.0**-30  # noise under this share of an entry's size is not worth
 
 @dataclass
 class Symbols:
-    """Hands out noise symbols up to a cap. Past it, new noise goes into a zonotope's `radius`, which is looser."""
+    """Allocates up to `cap` noise symbols. After that, new error terms widen a zonotope's `radius`, which is looser."""
 
     cap: int
     norm: Norm = "inf"
@@ -72,13 +71,13 @@ class Zonotope:
         return Interval.around(self.centre, padded(spread, 2)).meet(self.box)
 
     def split(self) -> tuple[Array, Array]:
-        """Returns (A, r) such that the zonotope lies in `centre + A e +- r`, for e the noise symbols in the ball."""
+        """Returns (A, r) such that the zonotope lies in `centre + A e +- r`, where e ranges over a unit norm ball."""
         in_ball = self.symbols.in_ball
         rest = np.abs(self.generators[:, in_ball:]).sum(axis=1) + self.radius
         return self.generators[:, :in_ball].swapaxes(1, 2), padded(rest, self.generators.shape[1] + 1)
 
     def longest(self, norm: Norm) -> Array:
-        """Bounds the norm of each zonotope's vectors. It must be centred at 0, with its symbols' ball in `norm`."""
+        """Bounds the norm of the points in each zonotope. The centres must be 0, and `symbols.norm` must be `norm`."""
         boxed = self.bounds.magnitude
         by_box = gain_above(np.zeros((*boxed.shape, 0)), boxed, norm)
         return np.minimum(gain_above(*self.split(), norm), by_box)
@@ -144,7 +143,7 @@ class Zonotope:
         return Zonotope(centre, generators, radius, box, self.symbols)._named(wanted)
 
     def _named(self, wanted: Array) -> "Zonotope":
-        """Move the radius of the wanted entries into symbols of their own, as far as the cap allows."""
+        """Moves the `radius` of the `wanted` entries into fresh noise symbols, largest first, while symbols last."""
         fresh = self.symbols.take(int(wanted.sum(axis=1).max(initial=0)))
         if not fresh:
             return self
@@ -161,5 +160,5 @@ class Zonotope:
 
     @cached_property
     def _size(self) -> Array:
-        """The sum of each entry's coefficients' magnitudes, to which rounding errors are proportional."""
+        """For each entry, |centre| plus the sum of |generators|. Its rounding errors are proportional to this."""
         return padded(np.abs(self.centre) + np.abs(self.generators).sum(axis=1), self.generators.shape[1] + 1)

@@ -1,4 +1,4 @@
-"""The one exception that bad input raises."""
+"""Defines InputError, which is raised for any bad input from the user."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

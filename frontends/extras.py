@@ -1,4 +1,4 @@
-"""The optional parts of an installation."""
+"""Checks whether the package's optional dependencies (pip extras) are installed."""
 
 from importlib.util import find_spec
 
@@ -17,7 +17,7 @@ EXTRAS = {
     ),
     "web": ("the web interface is not installed", ["fastapi", "uvicorn", "python_multipart", "tomli_w"]),
 }
-"""Why each is needed, and the modules that it brings."""
+"""For each pip extra, the reason that an error message gives for needing it, and the modules that it installs."""
 
 
 def installed(extra: str) -> bool:
@@ -29,6 +29,6 @@ def require(extra: str) -> None:
 
 
 def require_modules(extra: str, reason: str, modules: list[str]) -> None:
-    """For a part of an extra that only some inputs need."""
+    """Raise InputError unless all `modules` are installed. The message gives `reason` and names the pip extra."""
     if not all(map(find_spec, modules)):
         raise InputError(f"{reason}; run `pip install 'probverify[{extra}]'`")

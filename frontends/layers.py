@@ -8,7 +8,7 @@ from frontends.ir import Array, Graph
 
 
 class Channels(NamedTuple):
-    """A layer's tensor seen as (outer, width, inner). The middle axis indexes neurons, the others their positions."""
+    """The shape of a layer's tensor as three axes. `width` counts the neurons, each with outer * inner positions."""
 
     outer: int
     width: int
@@ -34,7 +34,7 @@ class Layer:
 
 
 class Tap(NamedTuple):
-    """Locates a layer in the IR: the number of a value, and the index in it of each entry of the layer's tensor."""
+    """Locates a layer in the IR graph: entry i of the layer's tensor is entry `places[i]` of graph value `value`."""
 
     value: int
     places: Array

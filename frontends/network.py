@@ -1,4 +1,4 @@
-"""A loaded model: its IR where it has one, and the means to run the user's own file."""
+"""A loaded model: its graph in the intermediate representation (IR), if it has one, and its onnxruntime session."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ Head = Literal["as-is", "logits", "softmax"]
 
 @dataclass(frozen=True)
 class Port:
-    """An input or a chosen output. `shape` is that of one example, with any batch axis as 1."""
+    """An input or output tensor of a model. `shape` is the shape for one example, with any batch axis set to 1."""
 
     name: str
     shape: tuple[int, ...]
@@ -31,7 +31,7 @@ class Port:
 
 
 class Runtime(Protocol):
-    """Runs the user's file in a default onnxruntime session, in its own float types. Threads can share it."""
+    """Runs the user's ONNX file, in its own float types, in a default onnxruntime session. It is thread-safe."""
 
     precision: str
     """The NumPy name of the coarsest float type that the graph computes in."""
@@ -45,17 +45,17 @@ class Runtime(Protocol):
 
     @property
     def takes_batches(self) -> bool:
-        """Whether the graph's structure shows that the rows of a batch cannot mix."""
+        """Whether examples can be run in batches, because the graph's structure shows that they stay independent."""
 
     def run(self, rows: Array, *, together: bool = False) -> Array:
         """Map (rows, inputs) to (rows, outputs) in float64, running one example at a time.
 
-        If the network was read for its own decision, a last column holds the label. `together` runs batches if the
-        model allows it, which is faster but may round differently.
+        If the network was loaded with `for_decision`, an extra last column holds the label that the model outputs.
+        `together` runs batches if the model allows it, which is faster but may round differently.
         """
 
     def rounded(self, rows: Array, within: tuple[Array, Array] | None = None) -> Array:
-        """Round rows to the model's input types, staying `within` a box. A value is kept if no such float exists."""
+        """Round rows to the model's input types, staying in the box `within`. A value that cannot stay is unchanged."""
 
     def misreading(self, rows: Array, read: Array, run: Array) -> str | None:
         """Describe a node where the IR (outputs `read`) and onnxruntime (`run`) differ on the rows, or return None."""
@@ -63,11 +63,11 @@ class Runtime(Protocol):
 
 @dataclass(frozen=True)
 class OwnDecision:
-    """The output in which a file gives its label or action."""
+    """The output of an ONNX model that gives its predicted label or action directly, as opposed to scores."""
 
     output: str
     rule: str | None
-    """The rule, such as "argmax", that gives the label from the outputs. None if only running the file gives it."""
+    """The rule, such as "argmax", that derives the label from the scores. None if no such rule is known."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,9 +85,9 @@ class Network:
     _layering: Callable[[], Layering] | None = None
     """Computes the model's layers on each call. None in a copy that was sent to a worker."""
     _decision: OwnDecision | None = None
-    """The file's label output, if the network was read with `for_decision`."""
+    """The model's own label output, if it has one and was loaded with `for_decision`."""
     _for_decision: "Callable[[], Network] | None" = None
-    """Reads the file again with `for_decision`. None if that was already done, or the file has no label output."""
+    """Reloads the model as a classifier (`for_decision`). None if already so loaded, or if it outputs no label."""
     _unsupported: tuple[str, ...] = ()
     """The operators that keep the model out of the IR, each with the reason if its name is not enough."""
     _external_sha256: Mapping[str, str] = field(default_factory=dict)
@@ -96,7 +96,7 @@ class Network:
     _opset: int = 0
     _producer: str = ""
     _ends_in_softmax: bool = False
-    """Whether the chosen outputs, after `head`, are those of a Softmax."""
+    """Whether the outputs come from a Softmax, once the option `head` has dropped or added one."""
 
     @property
     def input_size(self) -> int:

@@ -1,7 +1,7 @@
-"""Lets the time limit and Ctrl-C reach long loops that know nothing of the search.
+"""Lets the time limit and Ctrl-C stop long computations, which call `checkpoint` regularly.
 
 Every traversal of a graph has a checkpoint between its steps, and every linear operator between slices of a large
-batch. So whatever evaluates, bounds or differentiates a network may raise what the thread's poll raises.
+batch. So any code that evaluates, bounds or differentiates a network may raise StoppedError.
 """
 
 import time
@@ -14,13 +14,13 @@ from typing import Any, Literal, TypeVar
 Item = TypeVar("Item")
 
 MOMENT = 0.4
-"""The extra seconds allowed after a stop for one part of a result, such as its diagnosis. All parts total under 2 s."""
+"""The seconds of grace after a stop for finishing one part of a result. All such parts total under 2 s."""
 
 _PIECE_SECONDS = 0.1
 
 
 class StoppedError(Exception):
-    """The work must end now, with what it has."""
+    """Raised at a checkpoint when time has run out or the user has interrupted. Callers return their partial result."""
 
     def __init__(self, reason: Literal["timeout", "interrupted"]) -> None:
         self.reason = reason

@@ -18,7 +18,7 @@ STATUSES: tuple[JobStatus, ...] = get_args(JobStatus)
 
 @dataclass(frozen=True)
 class JobResult:
-    """One question of a batch, and what came of it."""
+    """One job of a batch, which is a single verification command, and its result."""
 
     number: int
     """The job's position in the batch, counted from 1."""
@@ -40,7 +40,7 @@ class JobResult:
 
 
 def question_of(row: JobResult) -> str:
-    """Return the job's command as the column `command` names it, in which `--property label` is "label"."""
+    """Return the name of the job's command, such as "local", or "label" if the job has `--property label`."""
     return "label" if ("--property", "label") in pairwise(row.arguments) else row.arguments[0]
 
 

@@ -1,4 +1,4 @@
-"""The one table that prices operations.
+"""The estimated cost in seconds of each kind of operation, which the search uses to schedule its work.
 
 The search never schedules by the clock, so that a seed fixes its result. Each step counts its operations instead,
 and `priced` turns the counts into *estimated seconds*: about the time that they take on one processor core.

@@ -1,7 +1,7 @@
 """Makes `os.fork` safe while other threads are inside the library.
 
-A child would inherit a held lock that no thread ever releases. If the lock guards state that may be half changed, as
-during an import or a compilation, the fork waits for it. Any other lock is replaced in the child.
+A child process could otherwise inherit a held lock that no thread ever releases. If the lock guards state that may be
+half changed, as during an import or a compilation, the fork waits for it. Any other lock is replaced in the child.
 """
 
 import _imp
@@ -59,7 +59,7 @@ _forking = threading.local()
 
 
 def _before_fork() -> None:
-    """Wait for imports and take the locks. All are taken or none, as a thread that holds one may need another."""
+    """Wait for other threads' imports, then take the locks that a fork needs: all or none, to avoid deadlock."""
     end = time.monotonic() + _LONGEST_IMPORT
     _forking.has_company = len(sys._current_frames()) > 1
     while True:

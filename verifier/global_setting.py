@@ -9,9 +9,9 @@ from verifier import forks
 
 
 class GlobalSetting:
-    """The first thread to enter applies the setting, and the last to leave restores the old one.
+    """A process-wide setting that the first thread to enter applies, and the last thread to leave restores.
 
-    A library that is imported in between has missed the setting, so the next thread to enter applies it again.
+    A library that is imported meanwhile has missed the setting, so the next thread to enter applies it again.
     """
 
     def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:

@@ -16,16 +16,16 @@ Evidence = Literal["proof", "statistical"]
 Stop = Literal["settled", "timeout", "interrupted", "exhausted"]
 Arithmetic = Literal["auto", "real"]
 Function = Literal["real", "file"]
-"""What a verdict is about: the real function that the weights define, or the file as onnxruntime runs it."""
+"""What a verdict is about: the network in exact real arithmetic, or the ONNX file as onnxruntime runs it."""
 CheckOutcome = Literal["confirmed", "refuted", "inconclusive"]
 
 ENCLOSED = "enclosed"
-"""The `arithmetic` of a result about the real function."""
+"""The value of `Result.arithmetic` for a verdict about the network in exact real arithmetic."""
 
 
 @dataclass(frozen=True)
 class Probability:
-    """Bounds on p, the chance that a close pair violates. `estimate` is None until something is measured."""
+    """Bounds on the probability p that a random draw violates the property. `estimate` is None until p is measured."""
 
     lower: float
     estimate: float | None
@@ -53,10 +53,10 @@ class Scale:
 
 @dataclass(frozen=True, kw_only=True)
 class Counterexample:
-    """Inputs that violate, and their outputs, flat in the model's order and in its own units.
+    """A pair of inputs x and x' that violates the property, with their outputs y and y'. All are flat and unscaled.
 
-    A field that the property has no use for is None. For a specification, that is all about x'. The outputs are
-    those of the function that the result is about. One that is NaN or infinite is null in JSON.
+    Fields that do not apply are None: a VNN-LIB counterexample is a single input, so it has no x' or y'. The outputs
+    are the real-valued network's, or onnxruntime's if the verdict is about the ONNX file. JSON has null for NaN or inf.
     """
 
     x: tuple[float, ...]
@@ -66,13 +66,13 @@ class Counterexample:
     ratio: float | None = None
     """The slope |y' - y| / |x' - x|, after dividing the inputs and outputs by their units."""
     ratio_runtime: float | None = None
-    """The pair's slope when onnxruntime runs the model's file. None if its precision leaves that undefined."""
+    """The pair's slope when onnxruntime runs the ONNX file. None if the file's precision leaves the slope undefined."""
     label: int | None = None
     label_prime: int | None = None
     y_runtime: tuple[float, ...] | None = None
     """For a specification, the outputs from onnxruntime, if they are finite."""
     confirmed: bool
-    """Whether exact or outward-rounded arithmetic shows that the real function violates. False for the file."""
+    """Whether rigorous arithmetic confirms the violation in the real-valued network. False if only the file was run."""
     replays: bool
     """Whether onnxruntime shows the violation too, on the model's own file, run on each input alone."""
 
@@ -103,7 +103,7 @@ class Range:
 
 @dataclass(frozen=True)
 class Hotspot:
-    """A box on a few inputs in which violations concentrate, with its share of the violations and of all inputs."""
+    """A box in which violations concentrate. It holds the fraction `share` of them, and `mass` of all inputs."""
 
     ranges: tuple[Range, ...]
     share: float
@@ -116,18 +116,18 @@ class Failures:
 
     sampled: int
     hotspots: tuple[Hotspot, ...]
-    """The boxes in which violations concentrate. The shares of each exclude the boxes before it."""
+    """The boxes in which violations concentrate. A point that lies in several counts only for the first."""
     rows: tuple[Share, ...]
     """For a distribution around data, the rows near which the violations occur, each with its share."""
     outputs: tuple[Share, ...]
     inputs: tuple[Share, ...]
-    """Each input's share in the change of the outputs that violate."""
+    """How much each input contributes, as a fraction, to the change in the outputs of the violating pairs."""
     labels: tuple[LabelChange, ...]
 
 
 @dataclass(frozen=True)
 class Region:
-    """A polyhedron of pairs v = (x, x'), in exact integers: `coefficients[i] . v + constants[i] >= 0`.
+    """A polyhedron of input pairs v = (x, x'), with the integer constraints `coefficients[i] . v + constants[i] >= 0`.
 
     A row is `> 0` instead where `strict[i]`. Each row of `coefficients` is sparse: (position in v, value).
     """
@@ -147,7 +147,7 @@ class Work:
     samples: int = 0
     violations: int = 0
     doubtful: int = 0
-    """The sampled pairs for which rounding left open whether they violate. They count for the upper bound only."""
+    """The number of samples that rounding left undecided. They count as violations in the upper bound only."""
     cells: int = 0
     polyhedra: int = 0
     solver_calls: int = 0
@@ -183,7 +183,7 @@ class Progress:
     probability: Probability
     work: Work
     compiling: bool = False
-    """Whether the search is waiting for its kernels, which does not count toward the time limit."""
+    """Whether the search is waiting for Numba to compile its kernels, which does not count toward the time limit."""
     stage: str = ""
     """The current step of a call that makes several searches, such as "row 3 of 25"."""
 
@@ -200,17 +200,17 @@ class Result:
     counterexample: Counterexample | None
     stopped: Stop
     notes: tuple[str, ...]
-    """Sentences that qualify the verdict. For `unknown`, what was reached and what would settle it."""
+    """Remarks on the verdict. If it is `unknown`, they say how far the search got and what would settle it."""
     question: Mapping[str, Any]
     model: Mapping[str, Any]
     arithmetic: str
-    """`enclosed` if the verdict is about the real function, and otherwise the name of the file's float type."""
+    """`enclosed` for a verdict in exact real arithmetic. For one about the ONNX file, its float type's name."""
     seed: int
     work: Work
     versions: Mapping[str, str]
     function: Function = "real"
     replay: Replay | None = None
-    """The cross-check on the file. None if the verdict is itself about the file, or with `arithmetic="real"`."""
+    """The test runs of the ONNX file that cross-check a verdict in real arithmetic, or None if there were none."""
     failures: Failures | None = None
     """Where the violations lie, if the property is violated."""
     counterexamples: Counterexamples | None = field(default=None, repr=False, compare=False)
@@ -275,7 +275,10 @@ class Point:
 
 @dataclass(frozen=True)
 class Threshold:
-    """The smallest k that holds at eps lies above `violated`, and at or below `k`. Either is None if not known."""
+    """Brackets the smallest slope limit whose violation probability is at most eps: `violated` < limit <= `k`.
+
+    An end that is not known is None.
+    """
 
     eps: float
     k: float | None
@@ -306,7 +309,7 @@ class Curve:
     work: Work
     function: Function = "real"
     replayed: int = 0
-    """How many pairs were also run on the file, for a curve of the real function. No k that they refute is given."""
+    """The number of pairs run in onnxruntime to cross-check the curve. A k that these runs refute is not reported."""
 
     def __bool__(self) -> bool:
         """Return True only if a k was shown to hold at every eps."""
@@ -315,7 +318,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Profile:
-    """The result of `profile`: a curve of p against k for each model and delta, ordered by model."""
+    """The result of `profile`: for each model and then each delta, a curve of violation probability against k."""
 
     curves: tuple[Curve, ...]
     confidence: float
@@ -343,17 +346,17 @@ class CheckedClaim:
     outcome: CheckOutcome
     evidence: Evidence | None
     function: Function
-    """Whether the outcome is about the real function or about the file as onnxruntime runs it."""
+    """Whether the outcome is about the network in exact real arithmetic, or the ONNX file as onnxruntime runs it."""
     reason: str | None
-    """Why the check is inconclusive, or how the file behaves differently from the real function."""
+    """Why the check is inconclusive, or how the ONNX file behaves differently from the real-valued network."""
     pieces: Mapping[str, int]
-    """How many pieces of the input space were `bounded`, `solved` by exact case splits, or left `open` for sampling."""
+    """The numbers of input subregions proved safe by bounds (`bounded`) or case splits (`solved`), or left `open`."""
     open_mass: float | None
     draws: int
     hits: int
     doubtful: int
     replayed: int
-    """For a claim about the real function, the number of fresh pairs that were also run on the file."""
+    """The number of fresh pairs that were run in onnxruntime, to cross-check a claim made in real arithmetic."""
 
     def __bool__(self) -> bool:
         """Return True only if the claim is `holds` and was confirmed."""
@@ -370,12 +373,12 @@ class Check:
     evidence: Evidence | None
     """The checker's own evidence for the outcome, which may be weaker or stronger than that of the search."""
     function: Function
-    """Whether the outcome is about the real function or about the file as onnxruntime runs it."""
+    """Whether the outcome is about the network in exact real arithmetic, or the ONNX file as onnxruntime runs it."""
     confidence: float | None
     claims: tuple[CheckedClaim, ...]
     question: Mapping[str, Any]
     unmatched: tuple[str, ...]
-    """The parts of the question that were taken from the certificate, since no argument said what to expect."""
+    """The fields of the certificate's question that were not compared, since no argument gave an expected value."""
     model: Mapping[str, Any]
     certificate: Mapping[str, str]
     seed: int

@@ -13,7 +13,7 @@ WORST_FIRST: tuple[Status, ...] = ("error", "failed", "inconclusive", "passed")
 
 @dataclass(frozen=True)
 class Counts:
-    """The numbers of a run's cases. `executed` is passed + failed + errored, without unreached or undecided cases."""
+    """How many test cases a run had, by outcome. `executed` is passed + failed + errored."""
 
     generated: int = 0
     executed: int = 0
@@ -31,7 +31,7 @@ class Condition:
     max: float | None
     value: float | None
     passed: bool | None
-    """None if the value is undefined, if it passes on too few cases, or if it fails by answers that are not labels."""
+    """None if inconclusive: there is no value, too few cases support it, or it fails only due to unknown labels."""
     cases_needed: int | None = None
     """If there were too few cases to decide the condition, about how many would be enough."""
 
@@ -73,7 +73,7 @@ class Run:
 
 @dataclass(frozen=True, kw_only=True)
 class Collection:
-    """One execution of a suite: a run for each property."""
+    """The result of running a test suite once. It has one `Run` for each property in the suite."""
 
     collection: int
     """The collection's number in the store."""

@@ -10,7 +10,7 @@ from verifier.results import as_json
 
 @dataclass(frozen=True)
 class Layer:
-    """A step of the IR. It reads `sources`: 0 is the input, and i is the result of the i-th layer."""
+    """One operation of the model's graph. `sources` lists what it reads: 0 is the input, and i is the i-th layer."""
 
     kind: str
     name: str
@@ -24,7 +24,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Summary:
-    """A model's ports, origin and layers. The counts are None for a model outside the IR."""
+    """A model's inputs, outputs, origin and layers. The counts are None if it has unsupported operators."""
 
     name: str
     sha256: str
@@ -35,7 +35,7 @@ class Summary:
     outputs: tuple[Port, ...]
     head: Head
     softmax: bool
-    """Whether the chosen outputs, after `head`, are those of a Softmax."""
+    """Whether the outputs come from a Softmax, once the option `head` has dropped or added one."""
     operators: Mapping[str, int]
     unsupported: tuple[str, ...]
     """The operators that the IR cannot express. A model that has any can only be sampled."""

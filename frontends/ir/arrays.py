@@ -1,4 +1,4 @@
-"""What the linear operators need of an array library: the array API standard, and a scatter, which that lacks.
+"""Array helpers that let the linear operators run on any library that follows the array API standard.
 
 Constants are kept in NumPy. An operator computes in the library, and on the device, of the batch that it is given.
 """

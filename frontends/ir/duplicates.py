@@ -28,7 +28,7 @@ def without_twins(graph: Graph) -> Graph:
 
 
 def _twins(rows: Array) -> tuple[Array, Array, Array]:
-    """Group rows equal up to sign. Return the groups' first rows, each row's group, and which rows negate theirs."""
+    """Group rows equal up to sign. Return each group's first row, each row's group, and a mask of the negated rows."""
     signs = np.where(rows[np.arange(len(rows)), (rows != 0).argmax(axis=1)] < 0, -1.0, 1.0)
     kinds: dict[bytes, int] = {}
     twin = np.array([kinds.setdefault(row.tobytes(), len(kinds)) for row in rows * signs[:, None] + 0.0])

@@ -19,7 +19,7 @@ from frontends.stopping import checkpoint
 Value = TypeVar("Value")
 
 Rules = Mapping[type, Callable[..., Value]]
-"""Maps each type of node to what an analysis does there. A traversal raises TypeError at any other type."""
+"""Maps each type of node to the function that an analysis applies there. A missing type raises TypeError."""
 
 INPUT = 0
 """The values of a graph are numbered: its input is value 0, and step i defines value i + 1."""
@@ -31,7 +31,7 @@ _BLOCK_NUMBERS = 1 << 21  # in one value of a batch: 16 MB
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A node applied to earlier values. `name` is the model's name for the result, where it has one."""
+    """One operation of a graph: `node`, applied to the earlier values numbered `sources`. `name` is from the model."""
 
     node: Node
     sources: tuple[int, ...]
@@ -102,11 +102,11 @@ class Graph:
         return [slice(start, start + size) for start in range(0, max(rows, 1), size)]
 
     def up_to(self, value: int) -> "Graph":
-        """Return the graph that outputs value number `value` (0: the input, n: step n's result), less unused steps."""
+        """Return the subgraph that computes the result of step number `value`, counted from 1. 0 means the input."""
         return replace(Builder(self.input_shape, self.steps).graph(value), dtype=self.dtype)
 
     def after(self, value: int) -> "Graph":
-        """Return the steps after step number `value` as a graph fed by its result. They must read nothing earlier."""
+        """Return the rest of the graph, whose input is the result of step `value`. No later step may skip over that."""
         later = self.steps[value:]
         steps = tuple(replace(step, sources=tuple(s - value for s in step.sources)) for step in later)
         return Graph(self.shapes[value], steps, self.dtype)
@@ -144,7 +144,7 @@ class Graph:
             yield live[number]
 
     def forward(self, start: Value, rules: Rules[Value]) -> Value:
-        """Propagate `start` from the input, by the function that `rules` has for each node type. Return the output."""
+        """Propagate `start` through the graph, applying `rules[type(node)]` at each node, and return the output."""
         for value in self.values(start, rules):
             output = value
         return output
@@ -183,7 +183,7 @@ class Builder:
         self._nodes = {step.node for step in steps}
 
     def add(self, node: Node, *sources: int, shape: Sequence[int] | None = None, name: str = "") -> int:
-        """Append a step and return the number of its result, whose shape defaults to what the node implies."""
+        """Append a step that applies `node` to the values numbered `sources`, and return the number of its result."""
         node = copy(node) if node in self._nodes else node
         self._nodes.add(node)
         implied = node.shape(*map(self.shape, sources)) if shape is None else tuple(shape)

@@ -1,4 +1,4 @@
-"""Linear operators on batches of flattened tensors. Their weights are the model's own, never rounded products."""
+"""Linear operators on batches of flattened tensors. They keep the model's own weights, as merging them would round."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -118,7 +118,7 @@ class Gather(Linear):
 
     @classmethod
     def of(cls, indices: NDArray[np.intp]) -> Self:
-        """Build the map that picks x[indices[i]], or sums it if that is a row. The index -1 stands for zero."""
+        """Build the map y[i] = x[indices[i]], or the sum of those if `indices[i]` is a row. The index -1 reads 0."""
         table = indices.reshape(len(indices), -1)
         return cls((table >= 0).astype(np.float64), np.maximum(table, 0))
 
@@ -227,7 +227,7 @@ class Convolution(Linear):
 
     @property
     def _rows_at_once(self) -> int:
-        """How many rows to convolve at once: their im2col windows fill the cache, or the weights' size if larger."""
+        """How many rows to convolve at once, so that their im2col array is as large as the cache or the weights."""
         per_row = self.groups * self.fan_in * self.size // len(self.weights)
         return max(_SCRATCH, self.weights.size) // per_row
 

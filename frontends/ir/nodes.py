@@ -60,7 +60,7 @@ class Affine(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Scale(_Node):
-    """y = x * numerator / (denominator * sqrt(variance + epsilon)). The parts are kept, to avoid rounding."""
+    """y = x * numerator / (denominator * sqrt(variance + epsilon)). Storing a single factor would round it."""
 
     numerator: Array
     denominator: Array
@@ -73,7 +73,7 @@ class Scale(_Node):
 
     @cached_property
     def factor(self) -> Array:
-        """The factor in floating point, which is at most four roundings away from the exact one."""
+        """The number that each input is multiplied by, in floating point. It is within four roundings of exact."""
         root = 1 if self.variance is None else np.sqrt(self.variance + self.epsilon)
         factor: Array = self.numerator / (self.denominator * root)
         return factor
@@ -89,10 +89,10 @@ class Scale(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Hinge(_Node):
-    """y = knot + slope (x - knot), with the slope `below` where x < knot and `above` elsewhere.
+    """A generalised ReLU: y = knot + slope (x - knot), with the slope `below` where x < knot and `above` elsewhere.
 
-    Relu is (0, 0, 1), Abs (0, -1, 1), max(x, c) is (c, 0, 1) and min(x, c) is (c, 1, 0). Wherever the knot is
-    not 0 both slopes are 0 or 1, so each piece's intercept, knot (1 - slope), is exact in floating point.
+    As (knot, below, above), Relu is (0, 0, 1), Abs (0, -1, 1), max(x, c) is (c, 0, 1) and min(x, c) is (c, 1, 0). Where
+    the knot is not 0 both slopes are 0 or 1, so each piece's intercept, knot (1 - slope), is exact in floating point.
     """
 
     knot: Array
@@ -134,7 +134,7 @@ class Hinge(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Maximum(_Node):
-    """y[i] = the largest of x[groups[i]]. A group that is shorter than the rest repeats an entry."""
+    """Max pooling: y[i] = max(x[groups[i]]). A short group is padded by repeating one of its indices."""
 
     groups: NDArray[np.intp]
 
@@ -144,7 +144,7 @@ class Maximum(_Node):
 
     @cached_property
     def members(self) -> Gather:
-        """A linear map that picks the first entry of every group, then the second, and so on. It keeps the dtype."""
+        """A linear map that lists the first entry of every group, then the second, and so on, in the input's dtype."""
         return Gather(np.ones((self.groups.size, 1), np.float32), self.groups.T.reshape(-1, 1))
 
     def shape(self, *sources: Shape) -> Shape:

@@ -61,7 +61,10 @@ def with_relus(graph: Graph) -> Graph:
 
 
 def as_maximum(graph: Graph, value: int) -> tuple[int, Linear, int] | None:
-    """If graph value `value` is a + relu(L(x) - a), `with_relus`'s max(a, L(x)), return (a, L, x), else None."""
+    """Recognise a maximum that `with_relus` rewrote as a + relu(L(x) - a), for a linear operator L.
+
+    Return (a, L, x), with a and x as numbers of the graph's values, or None if value number `value` has another form.
+    """
 
     def terms(number: int, weight: int) -> tuple[int, Linear, int] | None:
         """If graph value `number` is L(x) + weight * y for a linear operator L, return (x, L, y), else None."""

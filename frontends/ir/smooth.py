@@ -9,7 +9,7 @@ import numpy as np
 from frontends.ir.arrays import Array
 
 ALLOWANCE = 2.0**-44
-"""Each smooth activation and derivative is computed to within ALLOWANCE (1 + |result|): about 500 roundings."""
+"""The error of a computed activation or derivative is at most ALLOWANCE * (1 + |result|), about 500 roundings."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def _normal_cdf(t: Array) -> Array:
 def _gated(
     gate: Callable[[Array], Array], gate_slope: Callable[[Array], Array], turn: float, slope_turn: float
 ) -> SmoothFunction:
-    """Build the activation t gate(t), for a gate that is 0 or 1 to within underflow beyond +-1000."""
+    """Build the activation f(t) = t * gate(t), such as SiLU. In floats, the gate must be 0 or 1 beyond +-1000."""
 
     def value(t: Array) -> Array:
         product: Array = np.maximum(t, -1e3) * gate(np.clip(t, -1e3, 1e3))

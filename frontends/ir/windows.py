@@ -12,7 +12,7 @@ from frontends.ir.arrays import Array, namespace
 
 @dataclass(frozen=True)
 class Axis:
-    """One spatial axis. Entry j of the window at position p reads index p * stride + j * dilation - before.
+    """One spatial axis of a sliding window. At position p, entry j reads index p * stride + j * dilation - before.
 
     `before` and `after` count the zeros that pad the input, and are negative where it is cropped.
     """
@@ -45,7 +45,7 @@ class Axis:
 
     @cached_property
     def taps(self) -> list[tuple[int, slice, slice]]:
-        """List (window entry, output positions, input indices read) for each entry that reads more than padding."""
+        """For each window entry that reads real input: (entry, the output positions where it does, the inputs read)."""
         found = []
         for entry in range(self.window):
             places = np.arange(self.positions) * self.stride + entry * self.dilation - self.before
@@ -89,7 +89,7 @@ def window_places(axes: Sequence[Axis]) -> Array:
 
 
 def _stages(axes: Sequence[Axis]) -> list[tuple[Axis, int, int]]:
-    """List each axis with the number of array entries before and after it, once the later axes are unfolded."""
+    """For each axis, return (axis, size of the dimensions before it, size of those after) when im2col reaches it."""
     stages = []
     for i, axis in enumerate(axes):
         ahead = prod(later.window for later in axes[i + 1 :]) * prod(earlier.extent for earlier in axes[:i])

@@ -1,4 +1,4 @@
-"""Builds the settings and the definition of close inputs for a verification request, and runs its search."""
+"""Turns a verification request into search settings and a distance on inputs, and runs the search."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,7 +29,10 @@ def settings_of(request: Threads) -> Settings:
 
 
 class Nearness:
-    """Builds a request's definition of close inputs. Units of "range" or "std" are slow, so `measured` adds them."""
+    """Builds the `Closeness` of a request, which says when two inputs are close: delta, norm, units, fixed inputs.
+
+    Units of "range" or "std" are slow to compute from the distribution, so they are missing until `measured` is called.
+    """
 
     def __init__(
         self, request: Distance, distribution: Distribution, size: int, delta: float, fixed: Any
@@ -51,13 +54,13 @@ class Nearness:
         return self.closeness
 
     def checked(self) -> Closeness:
-        """Return the closeness with its units computed, and refuse a delta that is far too small for the data."""
+        """Return the definition of close inputs, units included. Refuse a delta that is far too small for the data."""
         sanity.check_steps(self._distribution, self.measured(), units_are_stated=self._units_are_stated)
         return self.closeness
 
 
 def answer(ask: Callable[[], Question], network: Network, settings: Settings, clock: Clock) -> Outcome:
-    """Run the search, locally or on a cluster. `ask` builds the question, which counts toward the time limit."""
+    """Build the verification problem by calling `ask`, and solve it locally or on a cluster. Both steps are timed."""
     most = _MOST_NUMBERS // network.input_size
     settings = replace(settings, counterexamples=min(settings.counterexamples, max(most, 1)))
     with polling(clock.check), SINGLE_THREADED_BLAS:

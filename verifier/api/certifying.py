@@ -27,7 +27,7 @@ _MOST_NUMBERS = 1 << 25
 
 
 class Certifier:
-    """Adds a certificate to a result if `wanted`. Inputs that it cannot record are refused before the search."""
+    """Adds a certificate to a result if `wanted`. The constructor refuses a distribution that cannot be certified."""
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Certifier:
     def added(
         self, result: Answer, found: Sequence[Outcome], settings: Settings, timeout: float, left: float
     ) -> Answer:
-        """Return the result with a certificate of the outcomes `found`. Each may take `left` seconds to certify."""
+        """Return the result with a certificate for the search outcomes `found`, spending up to `left` s on each."""
         if not self._wanted:
             return result
         from verifier.certificates import writing
@@ -84,7 +84,10 @@ class Certifier:
 
 
 def poll_of(clock: Clock) -> Poll:
-    """Return a callback that stops the checker when `clock` runs out. The checker must not import the clock itself."""
+    """Return a callback that stops the certificate checker when `clock` runs out.
+
+    The checker is independent of the search, so it has its own StoppedError and cannot import the clock.
+    """
 
     def poll() -> None:
         try:
@@ -98,7 +101,7 @@ def poll_of(clock: Clock) -> Poll:
 
 
 def _arrays_in(value: object) -> Iterator[Array]:
-    """Yield a distribution's arrays. Its record has only their hashes, so a certificate must attach them."""
+    """Yield the arrays inside a distribution. A certificate must attach them, as a result holds only their hashes."""
     if isinstance(value, np.ndarray):
         yield value
     elif isinstance(value, Interval):

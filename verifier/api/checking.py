@@ -39,12 +39,12 @@ def check(request: CheckRequest) -> Check:
     """Check a certificate, without trusting the search that made it.
 
     The arguments from `property` to `fixed` say which question you expect, and each that is given must match the
-    certificate. If they are enough to ask a question, those left out must match too, with their usual defaults. Give
-    a Network to insist on some outputs, or on a head.
+    certificate. If they state a complete question, those left out must match their usual defaults too. To require
+    particular outputs or a `head`, pass a Network that was loaded with them.
 
-    With `arithmetic="auto"`, `holds` is confirmed only if a replay on the file does not refute it, however the
-    certificate was made. The certificate's confidence is used if it is higher than `confidence`. A certificate that
-    is damaged, is about another model or question, or has false evidence raises InputError.
+    With `arithmetic="auto"`, `holds` is confirmed only if test runs of the ONNX file in onnxruntime do not refute it,
+    however the certificate was made. The certificate's confidence is used if it is higher than `confidence`. A
+    certificate that is damaged, is about another model or question, or has false evidence raises InputError.
     """
     seed = secrets.randbits(53) if request.seed is None else request.seed
     settings = asking.settings_of(replace(request, seed=seed))
@@ -107,7 +107,10 @@ def opened(certificate: Any) -> Opened:
 
 
 def network_for(read: Opened, request: CheckRequest) -> Network:
-    """Load the model with the request's outputs and head if it states a whole question, else the certificate's."""
+    """Load the model to check a certificate against.
+
+    The choice of outputs and head defaults to the certificate's, unless the request states a complete question.
+    """
     given, model = vars(request), request.network
     output, head = None, None
     if isinstance(file := request.network, ModelFile):

@@ -30,10 +30,11 @@ from verifier.results import Scale
 
 @answers(CoverageRequest)
 def measure_coverage(request: CoverageRequest) -> Coverage:
-    """Measure the triplet coverage of some inputs, and other criteria beside it.
+    """Measure the triplet coverage of some inputs, along with neuron coverage and DeepGauge's criteria.
 
-    `scaled`, `per_position`, `threshold`, `sections` and `top_k` define the criteria. Those that are None are as in
-    the merged states, or else True, False, 0, 1000 and 2. The proof gets what the measurement leaves of `timeout`.
+    `scaled`, `per_position`, `threshold`, `sections` and `top_k` define the criteria. Any that is None is taken from
+    the saved measurements in `merge`, or else defaults to True, False, 0, 1000 and 2 respectively. With `prove`, the
+    search for unreachable neuron states gets whatever remains of `timeout` after the measurement.
     """
     seed, cancel, subset, prove = request.seed, request.cancel, request.subset, request.prove
     most = request.rows

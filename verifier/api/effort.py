@@ -15,7 +15,7 @@ def thread_count(workers: int | None) -> int:
 
 
 class Stages:
-    """Reports the name of the current stage as progress, for work such as coverage that bounds no probability."""
+    """A callable that reports progress as the name of a stage, for commands that have no probability bounds to show."""
 
     def __init__(self, progress: Callable[[Progress], None] | None, clock: Clock) -> None:
         self._report, self._clock, self._stage = progress, clock, ""

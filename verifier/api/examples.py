@@ -41,9 +41,9 @@ def shape_of(network: Network) -> Shape:
 
 
 def data_options(given: Any, encoding: str | None = None) -> DataFile | None:
-    """Return the DataFile options in `given`, which may be those or a Data. Otherwise return None.
+    """Return the options for reading data that `given` holds, if it is a DataFile or a Data, and otherwise None.
 
-    `encoding` applies if the Data states none.
+    `encoding` is the text encoding to use if a Data does not state one.
     """
     if isinstance(given, Data):
         stated = {"data": given, "encoding": encoding, **(given._unread or given._stated)}
@@ -53,7 +53,7 @@ def data_options(given: Any, encoding: str | None = None) -> DataFile | None:
 
 
 def with_encoding(given: Any, encoding: str | None) -> DataFile:
-    """Return the options of a function's `data`, with the function's `encoding`. Refuse two different encodings."""
+    """Return the options for reading the data `given`, with this text encoding. Refuse data that states another."""
     options = data_options(given, encoding) or DataFile(data=given, encoding=encoding)
     if encoding not in (None, options.encoding):
         raise InputError("`encoding` and the `encoding` of Data differ; keep one")
@@ -89,7 +89,7 @@ def open_data(data: Any, options: DataFile, network: Network, name: str = "the d
 
 
 def check_channels(data: Data, network: Network) -> None:
-    """Refuse images in memory whose channels are at the other end from the model's, as flattening would mix them up."""
+    """Refuse channels-first images for a channels-last model, or the reverse, as flattening would scramble them."""
     given, wanted = data._shape, shape_of(network)[-3:]
     is_turned = len(given) == 3 and wanted in (given[1:] + given[:1], given[2:] + given[:2])
     if is_turned and squeezed(given) != squeezed(wanted):
@@ -148,7 +148,7 @@ def with_examples(request: Asked, network: Network) -> tuple[Asked, tuple[str, .
 
 
 def _within(of_data: Any, of_request: Any, size: int) -> Any:
-    """Return the request's bounds, which may only narrow those of its Data, or without any those of the Data."""
+    """Return the request's input bounds, or the data's if it has none. Refuse bounds wider than the data's."""
     if (inner := bounds_of(of_request, None, size)) is None:
         return of_data
     outer = widened_box(limits(of_data), size, "bounds")
@@ -206,7 +206,7 @@ def bounds_of(value: Any, examples: Examples | None, size: int) -> Interval | No
 
 
 def image_of(examples: Examples | None, network: Network) -> ImageLayout | None:
-    """Return the inputs' image layout, or None. The model's shape decides if it can, and otherwise the data does."""
+    """Return the inputs' layout as an image, or None. It follows the model's input shape, or if unclear the data's."""
     layout = ImageLayout.of(shape_of(network))
     if examples is None or (layout is not None and not layout.guessed):
         return layout
@@ -216,7 +216,7 @@ def image_of(examples: Examples | None, network: Network) -> ImageLayout | None:
 
 
 def definition_of(saved: Mapping[str, Any], request: NeuronRequest) -> Definition:
-    """Return the coverage definition. An option that the request leaves None comes from `saved`, or its default."""
+    """Return the options that define coverage. Each comes from the request, else from `saved`, else its default."""
     given = {name: value for name, value in vars(request).items() if value is not None}
     chosen = vars(Definition()) | dict(saved) | given
     scaled, threshold = bool(chosen["scaled"]), chosen["threshold"]

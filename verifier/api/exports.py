@@ -15,7 +15,7 @@ from verifier.results import SCHEMA, Region, Result
 
 
 def contents(reading: Reading) -> dict[str, Callable[[Any], str | bytes | None]]:
-    """Map each option that names an output file to a function from the answer to its content, or None for no file."""
+    """For each output-file option, return a function that makes the file's content from a result (None: no file)."""
     return {
         "junit": junit,
         "counterexamples": _counterexamples_npz,
@@ -35,7 +35,7 @@ def npy_file(array: Any) -> bytes:
 
 
 def _counterexamples_npz(result: Result) -> bytes:
-    """Return the counterexamples as a .npz file. It is written even if empty, to replace an earlier run's file."""
+    """Return the counterexamples as a .npz file. With none it is an empty archive, which replaces any stale file."""
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **(result.counterexamples or {}), schema=np.array(SCHEMA))
     return buffer.getvalue()
@@ -53,7 +53,7 @@ def _chosen_rows(examples: Examples, rows: tuple[int, ...] | None) -> bytes | No
 
 
 def competition_result(result: Result) -> str:
-    """Return the verdict in VNN-COMP's format. `sat` needs a witness that is unsafe in onnxruntime too."""
+    """Return the verdict in VNN-COMP's format. It is `sat` only if onnxruntime confirms the counterexample."""
     found = result.counterexample
     if result.verdict == "violated" and found and found.replays and found.y_runtime:
         lines = []
@@ -66,7 +66,7 @@ def competition_result(result: Result) -> str:
 
 
 def regions_json(result: Result, size: int) -> str:
-    """Return the result's polyhedra as JSON, over the variables x and x' of `size` inputs each."""
+    """Return as JSON the polyhedra that enclose the violating input pairs (x, x'). The model has `size` inputs."""
     if result.regions is None:
         raise ValueError("the result holds no regions")
     document = {
@@ -89,5 +89,5 @@ def _region(region: Region) -> dict[str, Any]:
 
 
 def _integer(value: int) -> str:
-    """Return an integer as a string, as JSON readers round long numbers. Unlike `str`, Decimal has no digit limit."""
+    """Format an integer of any length as a string (`str` has a digit limit), since JSON readers round long numbers."""
     return f"{Decimal(int(value)):f}"

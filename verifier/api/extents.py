@@ -1,4 +1,4 @@
-"""Finds the range of the values in some data. A forgotten scale shows in it, and would let almost any network pass."""
+"""Finds the range of the values in a data set, which reveals data that the user forgot to scale, such as raw pixels."""
 
 from math import inf, prod
 from typing import TYPE_CHECKING, TypedDict

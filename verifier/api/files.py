@@ -11,7 +11,7 @@ from verifier.whole_files import write_whole
 
 
 def check_targets(targets: Mapping[str, str | None], inputs: Iterable[str]) -> None:
-    """Refuse output paths, given by flag, that cannot be written, repeat each other or overwrite one of `inputs`."""
+    """Refuse output paths that cannot be written, coincide, or would overwrite an input. `targets` is keyed by flag."""
     read = [name for path in inputs for name in (path, file_and_member(path)[0])]
     flags: dict[str, str] = {}
     for flag, path in targets.items():
@@ -34,7 +34,7 @@ def _check_target(flag: str, path: str, inputs: Iterable[str]) -> None:
 
 @contextmanager
 def delivering(files: Iterable[tuple[str | None, Callable[[], str | bytes | None]]]) -> Iterator[None]:
-    """On leaving, write each file that has a path and a content, even if the block or another file fails."""
+    """When the block exits, even by an error, write each (path, function that makes the content). None skips a file."""
     with ExitStack() as stack:
         for path, content in files:
             if path is not None:

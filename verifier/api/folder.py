@@ -27,7 +27,7 @@ _DRAFT = ".verify-"
 
 
 def check_folder(path: str, reads: Iterable[str]) -> None:
-    """Refuse a folder that cannot be written, or in which anything but earlier results would be overwritten."""
+    """Refuse an output folder that is not writable, or holds files that would be lost and are not an earlier output."""
     folder = Path(os.path.realpath(path))
     if not path or (folder.exists() and not folder.is_dir()):
         raise InputError(f"--out {path!r} is not a folder; give a folder's name")
@@ -49,7 +49,7 @@ def check_folder(path: str, reads: Iterable[str]) -> None:
 
 
 def write_folder(path: str, result: Generation, gallery: str) -> None:
-    """Write all files to a temporary folder, then move them into place while the manifest says "incomplete"."""
+    """Write generated tests to a folder. While the files are being swapped in, its manifest reads "incomplete"."""
     folder = Path(path)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +101,7 @@ def _files(result: Generation, gallery: str) -> Iterator[tuple[str, str | bytes]
 
 
 def _levels(result: Generation) -> tuple[np.ndarray, bool]:
-    """Return the inputs as 8-bit pixels, and whether that is lossless. Values that are 8-bit already are kept."""
+    """Return the generated inputs as 8-bit pixels, and whether that conversion is lossless."""
     rows, (black, white) = result._display.rows, result._display.shades
     may_be_bytes = (result.inputs.dtype.kind != "f" or white > 1) and black >= 0 and white <= 255
     whole = may_be_bytes and (rows == np.rint(rows)).all()

@@ -35,10 +35,11 @@ from verifier.results import Scale
 
 @answers(GenerationRequest)
 def generate_tests(request: GenerationRequest) -> Generation:
-    """Change each seed, within a constraint, so that the models go wrong on it and triplet coverage rises.
+    """Perturb each seed input, within a constraint, so that the models fail on it and triplet coverage rises.
 
-    `oracle` says what a find is: the "models" disagree, one departs from the "labels", or one departs from its own
-    answer on the seed ("self"). The default is the labels if there are any, and else follows from the models' number.
+    `oracle` says what counts as a failure: the "models" disagree, a model contradicts the "labels", or the model's
+    answer differs from its answer on the seed ("self"). The default is "labels" if labels are given, and otherwise
+    "models" for several models and "self" for one.
     """
     refuse_set("classes", request.classes)
     clock = Clock.charged(inf, request.cancel)
@@ -99,7 +100,7 @@ def generate_tests(request: GenerationRequest) -> Generation:
 
 
 def _networks(networks: Any, *, decides: bool) -> list[Network]:
-    """Load models and check that their shapes agree. With `decides`, read each up to the scores behind its label."""
+    """Load models and check that their shapes agree. `decides` swaps a label output for the scores that decide it."""
     models = networks if isinstance(networks, list | tuple) else [networks]
     loaded = list(map(for_decision if decides else as_network, models))
     if not loaded:

@@ -68,7 +68,7 @@ def distribution_of(given: Any, network: Network) -> Distribution:
 
 
 def _around_rows(options: DataFile, network: Network) -> Inputs:
-    """Read the data, and return the distribution around its rows or, with `fit`, a density fitted to them."""
+    """Read a data set, and return the distribution of inputs near its rows or, with `fit`, a density fitted to them."""
     dataset, size = _dataset(options, network), network.input_size
     fitted = options.fit if isinstance(options, DistributionOptions) else None
     rows, columns = dataset.rows, Columns.of_dataset(dataset, examples.shape_of(network))

@@ -37,9 +37,9 @@ from verifier.search.verdict import CurrentVerdict, of_all
 
 @answers(LocalRequest)
 def verify_local(request: LocalRequest) -> LocalResult:
-    """Decide for each row whether every input within delta of it gets the label that the model gives the row.
+    """Decide for each row of the data whether every input within delta of it gets the same label as the row itself.
 
-    With an eps, a row holds if at most that share of its ball gets another label. The time limit is for each row.
+    With eps > 0, up to that fraction of the inputs within delta may get another label. The time limit is for each row.
     """
     eps, cancel, largest_radius = request.eps, request.cancel, request.largest_radius
     settings, whole = asking.settings_of(request), Clock.charged(request.timeout, cancel)
@@ -143,7 +143,7 @@ class _RowVerifier:
 
 
 def _for_row(settings: Settings, number: int, count: int) -> Settings:
-    """Return one row's settings. The rows share the error probability (Bonferroni), so all bounds hold at once."""
+    """Return the search settings for one of `count` rows, with a Bonferroni-corrected confidence and its own seed."""
     report, stage = settings.progress, f"row {number + 1:,} of {count:,}"
     return replace(
         settings,
@@ -158,7 +158,7 @@ def _for_row(settings: Settings, number: int, count: int) -> Settings:
 def _combined(
     outcomes: list[Outcome], rows: list[RowResult], count: int, settings: Settings, clock: Clock
 ) -> Outcome:
-    """Combine the rows' outcomes into one. `count` includes rows that were not reached, which count as unknown."""
+    """Combine the outcomes for single rows into one for all `count` rows. A row that was not reached is unknown."""
     missing = [CurrentVerdict("unknown", None, NOTHING_KNOWN)] * (count > len(rows))
     verdicts = [outcome.reached for outcome in outcomes] + missing
     order: tuple[Stop, ...] = ("interrupted", "timeout", "exhausted", "settled")

@@ -15,16 +15,16 @@ from verifier.properties.labels.decision import Decision
 
 
 class _Kind(NamedTuple):
-    """What `check` compares for one property."""
+    """Describes which parts of a certificate's question are compared with the user's, for one kind of property."""
 
     fields: tuple[str, ...]
-    """What its question states, besides eps and the distribution."""
+    """The parameters of this property, apart from eps and the input distribution."""
     implied_by: str | None = None
-    """An argument that only this property takes, so that giving it names the property."""
+    """An argument, such as `k`, that only this property takes, so that a user who gives it means this property."""
     needs_eps: bool = False
-    """Whether its command requires eps. Otherwise an eps that is left out means 0."""
+    """Whether the property's command requires eps. If not, a missing eps means 0."""
     defaults: Callable[[Mapping[str, Any], Mapping[str, Any]], dict[str, Any]] = lambda question, expected: {}
-    """Returns what its command assumes for other arguments that are left out."""
+    """Returns the default values that the property's command gives to any other missing arguments."""
 
 
 _NEAR = ("delta", "norm", "input_units")
@@ -47,7 +47,7 @@ _DEFAULTS: dict[str, Any] = {"norm": "inf", "input_units": None, "output_units":
 
 
 def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
-    """Return only the fields that the checker reads, so that no name or description is reported as checked."""
+    """Return a certificate's question without the names and descriptions in it, which the checker does not verify."""
     question = {name: stated[name] for name in ("property", "eps", *_KINDS[stated["property"]].fields)}
     if "specification" in question:
         question["specification"] = {"sha256": stated["specification"]["sha256"]}
@@ -56,13 +56,13 @@ def understood(stated: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_whole(given: Mapping[str, Any]) -> bool:
-    """Return whether the arguments state a complete question. If so, those left out take their usual defaults."""
+    """Return whether the arguments of `check` state a complete verification question, and not just parts of one."""
     named = {name for name, value in given.items() if value is not None}
     return "specification" in named or ("delta" in named and bool({"eps", "property", "inputs"} & named))
 
 
 def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: Network) -> dict[str, Any]:
-    """Return the fields that the certificate's question must have. `given` has `check`'s arguments, or None."""
+    """Return the values that the user expects in the certificate's `question`. `given` has the arguments of `check`."""
     expected = {name: given[name] for name in _STATED if given[name] is not None}
     if given["decision"] is not None:
         expected["decision"] = str(given["decision"])
@@ -85,7 +85,7 @@ def expectation(question: Mapping[str, Any], given: Mapping[str, Any], network: 
 
 
 def unmatched(question: Mapping[str, Any], expected: Mapping[str, Any]) -> tuple[str, ...]:
-    """Return the question's fields that had no expected value. A k or a specification implies the property."""
+    """Return the fields of a certificate's question for which the user stated or implied no expected value."""
     implied = {"property"} if _KINDS[question["property"]].implied_by in expected else set()
     unused = {"distribution"} if question["distribution"] is None else set()
     return tuple(name for name in question if name not in {*expected, *implied, *unused})
@@ -121,7 +121,7 @@ def _measures(given: Mapping[str, Any], network: Network) -> dict[str, Any]:
 
 
 def _same(own: Any, wanted: Any, name: str) -> bool:
-    """Compare two values of the field `name`. In a distribution, one number equals a list that repeats it."""
+    """Return whether two values of the field `name` agree. As a distribution's parameter, 0 equals [0, 0, 0]."""
     if name == "decision":
         own, wanted = _decided(own), _decided(wanted)
     if isinstance(own, dict) and isinstance(wanted, dict):

@@ -14,7 +14,7 @@ from verifier.summary import Summary, summarise
 
 
 def load(model: Any, *, output: str | Sequence[str] = (), head: Head = "as-is") -> Network:
-    """Read an ONNX model from a path, bytes or a ModelProto, and check the reading against onnxruntime.
+    """Load an ONNX model from a path, bytes or a ModelProto, and test the loaded graph against onnxruntime.
 
     `output` chooses outputs, each as "NAME" or "NAME:INDICES". `head` drops ("logits") or adds ("softmax") a
     final Softmax. Raises InputError if the model cannot be used.
@@ -24,7 +24,7 @@ def load(model: Any, *, output: str | Sequence[str] = (), head: Head = "as-is") 
 
 @answers(InspectRequest)
 def inspect(request: InspectRequest) -> Summary:
-    """Show what the verifier sees in a model."""
+    """Summarise a model as the verifier reads it: its inputs, outputs, layers and unsupported operators."""
     return summarise(as_network(request.model))
 
 
@@ -37,7 +37,7 @@ def as_network(model: Any) -> Network:
 
 
 def for_decision(model: Any) -> Network:
-    """Load a model. If the file has a label or action output, read it only up to the scores that decide that."""
+    """Load a classifier. If the model outputs a label or action, use the scores that decide it as the outputs."""
     if not isinstance(model, Network):
         return read_network(model, for_decision=True)
     return model._for_decision() if model._for_decision else model
@@ -51,7 +51,7 @@ class Classifier(NamedTuple):
 
 
 def as_classifier(model: Any, decision: str | None) -> Classifier:
-    """Load a model with its decision rule: the user's if given, else the file's own, else argmax."""
+    """Load a model and the rule that turns its outputs into a label: `decision`, else the model's own, else argmax."""
     network = for_decision(model) if decision is None else as_network(model)
     if (own := network._decision) is None:
         decision = "argmax" if decision is None else decision

@@ -1,4 +1,4 @@
-"""The public function `profile`, which finds the smallest k that holds at each eps."""
+"""The public function `profile`, which finds the smallest Lipschitz bound k that holds with probability 1 - eps."""
 
 from dataclasses import replace
 from itertools import product
@@ -25,10 +25,10 @@ from verifier.search.slopes import profiling
 
 @answers(ProfileRequest)
 def profile(request: ProfileRequest) -> Profile:
-    """Measure p against k, and find the smallest k that holds at each eps.
+    """Measure the probability p that two close inputs exceed the slope k, and find the smallest k with p <= each eps.
 
-    Several networks or values of delta are compared. The time limit is for each network and delta, and a longer one
-    buys a longer sample, and so a narrower band.
+    Several networks or values of delta can be compared. The time limit is for each network and delta. More time gives
+    more samples, and so narrower bounds on p.
     """
     deltas = list(dict.fromkeys(checks.several("delta", request.delta)))
     levels = sorted(set(checks.several("eps", request.eps)), reverse=True)

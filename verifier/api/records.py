@@ -1,4 +1,4 @@
-"""Builds a Result from a search's outcome, with a record of the question as it was understood."""
+"""Builds the public Result from a search's outcome, including a record of the question and settings that were used."""
 
 from collections.abc import Iterable, Mapping
 from math import inf

@@ -16,7 +16,7 @@ from verifier.search.question import Question
 
 @answers(RobustnessRequest)
 def verify(request: RobustnessRequest) -> Result:
-    """Decide whether p = Pr(|f(x') - f(x)| > k |x' - x|, given |x' - x| <= delta) is at most eps.
+    """Decide whether p = Pr(|f(x') - f(x)| > k |x' - x|, given |x' - x| <= delta) is at most eps, for the network f.
 
     x and x' are drawn from `inputs`, or without that from Uniform(0, 1). `profile` helps to choose k. With
     `property="label"`, p is the chance that the two get different labels, and k is not needed.
@@ -51,8 +51,8 @@ def verify(request: RobustnessRequest) -> Result:
 def verify_global(request: GlobalRequest) -> Result:
     """Decide whether every two inputs within delta of each other get the same label.
 
-    The inputs range over all that the distribution `inputs` can give, however unlikely. It may not be Data. On a box
-    this means one label everywhere, and delta only says how close the two inputs of a counterexample are.
+    The inputs range over the whole support of the distribution `inputs`, which must not be Data. If the support is a
+    box, the property means one label everywhere, and delta only says how close the two inputs of a counterexample are.
     """
     settings, clock = asking.settings_of(request), Clock.charged(request.timeout, request.cancel)
     network, rule, ruled = as_classifier(request.network, request.decision)

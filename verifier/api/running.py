@@ -34,9 +34,10 @@ _READING_OVERTIME = (
 
 
 class Run:
-    """One run of a command. The constructor checks the paths to be written, and reads the models and the data.
+    """One run of a command. The constructor checks the output paths, and reads the models and the data.
 
-    It raises StoppedError if that takes the whole time limit. `more_words` are appended to the report's command line.
+    It raises StoppedError if reading takes the whole time limit. `more_words` are appended to the command line that the
+    HTML report shows, and `spent` is the number of seconds of the time limit that are already used.
     """
 
     def __init__(self, command: Command, more_words: Sequence[str] = (), spent: float = 0.0) -> None:
@@ -63,7 +64,7 @@ class Run:
 
     @contextmanager
     def delivering(self, answer: Any) -> Iterator[None]:
-        """Write each output file on leaving, even if the block or another file fails. Write a folder on entering."""
+        """Write the output files when the block exits, even by an error. The folder of `--out` is written before it."""
         extras = replace(self._extras, no_profile="the run ended before it was measured" * bool(self._curve))
         page = partial(page_of, command=self._words, extras=extras)
         contents = exports.contents(self.reading) | {"report": page}
@@ -78,7 +79,7 @@ class Run:
             yield
 
     def add_curve(self, answer: Any, progress: Listener, cancel: threading.Event) -> list[str]:
-        """Rewrite the HTML report with a curve of p against k, if one applies and there is time. Return warnings.
+        """Add a plot of violation probability against k to the HTML report, if there is a k and time. Return warnings.
 
         The verdict has been delivered by now, so a failure here must change neither it nor the exit status.
         """
@@ -104,7 +105,7 @@ class Run:
         return warnings
 
     def _prepare_page(self, request: Verification) -> None:
-        """Arrange for what the HTML report adds to the result: a curve, counterexamples to plot, and their axes."""
+        """Prepare the HTML report's plots: have the search collect counterexamples, and find the inputs' range."""
         from verifier.report.pages.maps import examples_wanted
 
         self._curve, size = request.curve(), self.reading.network.input_size

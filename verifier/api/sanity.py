@@ -25,13 +25,13 @@ _DISPARITY = 100
 _NEGLIGIBLE = 1e-3
 """A delta of at most this share of a column's range hardly tests that column."""
 _NORMALISED = 10
-"""Up to this range, data with many unnamed columns or few rows counts as normalised, and needs no units."""
+"""Data with no wider column counts as normalised and needs no units, if it has few rows or many unnamed columns."""
 _FEW_ROWS = 10
 _SCALE = "--data-scale {} (in Python, `scale` of Data or `data_scale` of verify_local)"
 
 
 def flags_of(distribution: Distribution, size: int) -> list[int]:
-    """Return the inputs that are fixed by default: the data's 0/1 columns and its one-hot columns."""
+    """Return the indices of the data's 0/1 and one-hot columns, which by default are equal in both inputs of a pair."""
     if (columns := distribution._columns()) is None:
         return []
     require_width(len(columns.hull), size, "each row of the data")
@@ -72,7 +72,7 @@ def check_steps(distribution: Distribution, closeness: Closeness, *, units_are_s
 def point_law(
     distribution: Distribution, clauses: Sequence[Clause], sizes: tuple[int, int], name: str, clock: Clock
 ) -> PairLaw:
-    """Return the distribution of single inputs. Refuse one that misses the input region, as any model would pass."""
+    """Return the distribution of one input. Refuse one that misses the VNN-LIB region, as any model would pass."""
     law, outputs = distribution._point_law(sizes[0]), sizes[1]
     assert isinstance(law, PointLaw)
     on_inputs = [Clause(c.box, tuple(r for r in c.rows if min(r.coefficients) >= outputs)) for c in clauses]
@@ -102,7 +102,7 @@ def _name(distribution: Distribution, place: int) -> str:
 
 
 def _unequal_columns(columns: Columns, closeness: Closeness) -> tuple[int, int] | None:
-    """Return the widest and narrowest unfixed columns if one delta cannot suit both, and otherwise None."""
+    """Return the widest and the narrowest free column if their ranges differ too much for one delta, or else None."""
     hull = columns.hull
     ranges = hull.upper - hull.lower
     free = np.flatnonzero(~closeness.fixed & (ranges > 0))
@@ -136,7 +136,7 @@ def _miss(distribution: Distribution, hull: Interval, target: Target) -> str:
 def _has_mass(
     law: PointLaw, clauses: Sequence[Clause], target: Target, sizes: tuple[int, int], clock: Clock
 ) -> bool:
-    """Return False only if the region certainly has probability 0. A face has no mass along a continuous input."""
+    """Return False only if the input region certainly has probability 0, as when it pins a continuous input."""
     smooth, boxes = law.continuous, target.members.meet(law.support)
     # The region's boxes reach one float past each closed end, and that margin must not count as an overlap.
     inner = Interval(np.nextafter(boxes.lower, np.inf), np.nextafter(boxes.upper, -np.inf))

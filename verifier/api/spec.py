@@ -22,11 +22,11 @@ _UNIFORM = {"kind": "region", "description": "uniform on the input region of the
 
 @answers(SpecRequest)
 def verify_spec(request: SpecRequest) -> Result:
-    """Decide whether the unsafe set of a VNN-LIB file is empty or, with an eps, at most that likely.
+    """Decide whether no input is unsafe by a VNN-LIB file or, with eps > 0, whether at most that probability mass is.
 
-    An input is unsafe if it and its outputs meet every assertion of the file. With an eps and no `inputs`, it is
-    uniform on the file's input region. Under any other distribution an input outside that region is safe, and Data
-    means the rows themselves. With `require="proof"` nothing is sampled, and the bounds on p are proved.
+    An input is unsafe if it and its outputs meet every assertion of the file. With eps > 0 and no `inputs`, the input
+    is drawn uniformly from the file's input region. Under another distribution, inputs outside that region are safe,
+    and Data draws its rows without noise. With `require="proof"` nothing is sampled, and the bounds are proved.
     """
     eps, settings = request.eps, asking.settings_of(request)
     clock = Clock.charged(request.timeout, request.cancel)

@@ -22,7 +22,7 @@ class Reference(NamedTuple):
 class Criterion(NamedTuple):
     title: str
     marks: Callable[[Array, Neurons, Reference], Array]
-    """Maps (inputs, neurons) values to a boolean for each coverage target, or to hashes of the patterns to count."""
+    """Maps (inputs, neurons) activations to a mask of the coverage targets met, or to hashes of the patterns seen."""
     needs_reference: bool
 
 

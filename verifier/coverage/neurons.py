@@ -14,7 +14,7 @@ from frontends.stopping import checkpoint
 from verifier.coverage.wiring import Wiring
 
 MOST_CELLS = 1 << 29
-"""The most cells in all the tables of neuron pairs together. A cell takes one byte."""
+"""The largest number of neuron pairs that can be tracked. Each takes one byte."""
 
 _BATCH_ENTRIES, _BATCH_ROWS = 1 << 20, 1024
 
@@ -24,9 +24,9 @@ class Definition:
     """The options that define a neuron and when it is on. The defaults follow the paper on triplet coverage."""
 
     scaled: bool = True
-    """Whether each input's values of a layer are first scaled to [0, 1]."""
+    """Whether a layer's activations are min-max scaled to [0, 1], separately for each input."""
     per_position: bool = False
-    """Whether a neuron is one entry of a channel, and not the channel's mean."""
+    """Whether each position in a channel counts as a neuron. Otherwise the channel's mean is one neuron."""
     threshold: float | Literal["mean"] = 0.0
     """A neuron is on above this value. With "mean", each neuron uses its own mean on the reference data."""
     sections: int = 1000
@@ -66,7 +66,7 @@ class Neurons:
         self.batch_rows = min(1 + _BATCH_ENTRIES // entries, _BATCH_ROWS)
 
     def read(self, rows: Array) -> Reading:
-        """Run the rows and read all neurons. A layer that overflows has NaN levels. Threads can share this method."""
+        """Run inputs and return all neurons' activations. A layer that overflows has NaN `levels`. Thread-safe."""
         levels, values = np.empty((2, len(rows), self.wiring.neurons))
         outputs = np.empty((len(rows), self.network.output_size))
         for start in range(0, len(rows), self.batch_rows):
@@ -106,7 +106,7 @@ class Neurons:
 
 
 def _levels(tensor: Array, channels: Channels, scaled: bool) -> tuple[Array, Array]:
-    """Return a layer's neuron activations twice: min-max scaled if `scaled` (the minimum to exactly 0), and raw."""
+    """Return two arrays of a layer's activations: min-max scaled if `scaled` (the minimum is exactly 0), and raw."""
     dtype = np.float64 if channels.positions == 1 else np.result_type(tensor, np.float32)
     tensor = tensor.astype(dtype, copy=False)
     least, most = tensor.min(axis=1, keepdims=True), tensor.max(axis=1, keepdims=True)

@@ -40,7 +40,7 @@ class Passes:
     def start(
         self, saved: Sequence[Stored], training: Examples | None, examples: Examples | None, most: int | None
     ) -> None:
-        """Get the neurons' reference statistics from data or from the `saved` measurements, and merge those in."""
+        """Merge in the `saved` measurements, and take each neuron's range and mean from the data or from them."""
         definition = self._neurons.definition
         for each in saved:
             for name, value in asdict(definition).items():
@@ -75,7 +75,10 @@ class Passes:
     def add(
         self, examples: Examples, most: int | None, wants_subset: bool, within: Space | None
     ) -> tuple[int, ...] | None:
-        """Measure the examples, which must lie `within` a range. If wanted, return a few rows of equal coverage."""
+        """Add examples to the measurement, refusing any outside the range `within`.
+
+        If `wants_subset`, return the indices of a few examples that have the same coverage as all.
+        """
         subset = Subset(self._neurons.wiring, self.tally.tables) if wants_subset else None
         tallier = streaming.Tallier(self.tally, None if subset is None else subset.add)
         try:

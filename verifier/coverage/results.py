@@ -54,7 +54,7 @@ class Reachability:
     """
 
     coverage: float
-    """The triplet coverage if a pair counts as complete once each of its combinations is seen or ruled out."""
+    """The triplet coverage if on/off combinations that were proved unreachable count as seen."""
     covered: int
     low: tuple[float, ...]
     high: tuple[float, ...]
@@ -98,7 +98,7 @@ class Coverage:
     """If asked for, rows of the data that produce the same on/off combinations as all of it."""
     gate: tuple[Condition, ...]
     passed: bool
-    """Whether the work was finished and the gate is met."""
+    """Whether the measurement was not interrupted, and every score meets its minimum in `gate`."""
     rows: int
     data: tuple[Source, ...]
     definition: Mapping[str, Any]
@@ -109,14 +109,14 @@ class Coverage:
     seconds: float
     versions: Mapping[str, str]
     state: bytes | None = field(default=None, repr=False, compare=False)
-    """If asked for, the content of a file that a later call can merge."""
+    """If asked for, the saved measurement, which a later call can take as its argument `merge`."""
     witnesses: Any = field(default=None, repr=False, compare=False)
-    """With `reachable`, an array of inputs that produce missing on/off combinations, in the data's format."""
+    """With `prove`, an array of inputs, in the data's format, that produce on/off combinations which the data lacks."""
     _maps: Mapping[tuple[int, int], Any] = field(default_factory=dict, repr=False, compare=False)
     """For the HTML report: the number of combinations that each pair of neurons lacks, keyed by their layers."""
 
     def __bool__(self) -> bool:
-        """True only if it `passed`, and was not interrupted."""
+        """Return True only if every minimum score was met and the measurement was not interrupted."""
         return self.passed and self.stopped != "interrupted"
 
     def to_json(self) -> str:

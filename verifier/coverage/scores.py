@@ -9,7 +9,7 @@ from verifier.coverage.wiring import Pair
 
 
 def coverage(tables: Tables, links: Sequence[Pair] | None = None) -> float:
-    """Return the share of a triplet's 3 pairs that have all 4 on/off combinations, averaged over the triplets.
+    """Return triplet coverage: the mean share of a triplet's 3 neuron pairs that showed all 4 on/off combinations.
 
     Only the triplets between the pairs of layers in `links` count, by default all.
     """
@@ -24,7 +24,8 @@ def coverage(tables: Tables, links: Sequence[Pair] | None = None) -> float:
 def covered(tables: Tables, link: Pair) -> int:
     """Count the triplets between the two layers `link` in which all 3 pairs have all 4 on/off combinations.
 
-    With 0/1 matrices that mark such pairs, that is the sum over (i, j, q) of within[i, j] across[i, q] across[j, q].
+    Let the 0/1 matrices `within` and `across` mark such pairs in the first layer and between the two. The count is the
+    sum of within[i, j] across[i, q] across[j, q] over neurons i < j of the first layer and q of the second.
     """
     within = tables.masks[link[0], link[0]]
     across = (tables.masks[link] == COMPLETE).astype(np.float32)

@@ -49,11 +49,11 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """An input range, and the grid of values that the data can store. Only `box` is in the model's units."""
+    """The valid inputs: a range for each, and the grid of values, such as integers, that the data's type can store."""
 
     units: Units
     box: Interval
-    """The range in the model's units. `ends` is the same range in the data's units."""
+    """The range in the model's units. `ends`, `step` and `origin` are in the data's units."""
     ends: Interval
     dtype: np.dtype[np.generic]
     step: Array
@@ -92,7 +92,7 @@ class Space:
         return float(self.ends.lower.min()), float(self.ends.upper.max())
 
     def like(self, seeds: Array, extent: Extent) -> "Space":
-        """Return this space with the grid that the float data `seeds` lies on, if any: 8-bit shades or integers."""
+        """Return this space restricted to 8-bit shades or to integers, if the float inputs `seeds` take only those."""
         black, white = self.shades
         if self.dtype.kind != "f":
             return self
@@ -130,7 +130,7 @@ class Space:
         )
 
     def snapped(self, rows: Array, room: Interval) -> Array:
-        """Clip rows to `room`, whose bounds must be storable, round them, and make each one-hot group valid."""
+        """Make rows valid inputs: round them, fix one-hot groups, and clip to `room`, a box with storable ends."""
         rows = self.rounded(rows.clip(room.lower, room.upper)).clip(room.lower, room.upper)
         for group in map(list, self.categories):
             rows[:, group] = np.eye(len(group))[rows[:, group].argmax(axis=1)]

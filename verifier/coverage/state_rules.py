@@ -13,7 +13,7 @@ from verifier.coverage.neurons import Neurons
 
 @dataclass(frozen=True, eq=False)
 class StateRule:
-    """Says when each neuron of one layer is on: exactly if the mean of its tensor entries is above its *level*.
+    """Says when each neuron of one layer is on: exactly if the mean of its tensor entries is above a certain level.
 
     The level is the neuron's threshold t, or if `scaled`, (1 - t) min + t max of the layer's values. The entries are
     pre-activations wherever those give the same states, because their gradients do not vanish.
@@ -21,7 +21,7 @@ class StateRule:
 
     value: int
     places: Array
-    """The index in the IR value `value` of each entry, as (neuron, position)."""
+    """A (neuron, position) array of the indices at which the neurons' entries lie in the graph's tensor `value`."""
     rectified: bool
     """Whether the layer's values are the ReLUs of the entries, and not the entries themselves."""
     scaled: bool
@@ -33,7 +33,7 @@ class StateRule:
 
     @cached_property
     def owners(self) -> Array | None:
-        """For each entry of the IR value, its index in the flattened `places`. None if they are in the same order."""
+        """The inverse of the permutation `places.ravel()`, or None if that is the identity."""
         order = np.argsort(self.places, axis=None)
         return None if np.array_equal(order, np.arange(len(order))) else order
 

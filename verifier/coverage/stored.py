@@ -1,4 +1,4 @@
-"""Saves and loads coverage states, as .npz archives with a JSON header. docs/coverage.md describes the format."""
+"""Saves and loads coverage measurements, as .npz archives with a JSON header. docs/coverage.md has the format."""
 
 import io
 import json

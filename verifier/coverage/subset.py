@@ -1,4 +1,4 @@
-"""Test-suite reduction by greedy set cover: picks a few inputs that produce all on/off combinations of the set."""
+"""Test-suite reduction by greedy set cover: picks a few inputs that have the same triplet coverage as all of them."""
 
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ _MOST_STATES = 1 << 24
 
 
 class Subset:
-    """Collects inputs in batches, and when it has too many keeps a few that produce the same on/off combinations."""
+    """Picks, from a stream of inputs, a small subset that produces the same on/off combinations of neuron pairs."""
 
     def __init__(self, wiring: Wiring, known: Tables) -> None:
         """The `known` combinations are already covered, so no input is kept for their sake."""
@@ -74,7 +74,7 @@ def _rarest(states: Array, wanted: Tables) -> Array:
 
 
 def _greedy(shows: Array) -> Array:
-    """Greedily pick columns of a boolean matrix until each row is true in one. Rows with few trues count for more."""
+    """Greedy set cover: pick columns of `shows` until each row has a True in one. Rows with few Trues weigh more."""
     counts = shows.sum(axis=1)
     chosen = np.unique(shows[counts == 1].argmax(axis=1)).tolist()
     left = ~shows[:, chosen].any(axis=1)

@@ -9,7 +9,7 @@ from frontends.ir import Array
 from verifier.coverage.wiring import Pair, Wiring
 
 COMPLETE = 0b1111
-"""The mask of a neuron pair with all four on/off combinations. Bit 2 a + b means states a and b (1 is on)."""
+"""The mask of a neuron pair with all four on/off combinations. Bit 2a + b is for the states (a, b), where 1 is on."""
 
 _BLOCK_CELLS = 1 << 18
 _MOST_ROWS = 1 << 24  # float32 counts exactly up to this number
@@ -33,7 +33,7 @@ class Tables:
     def __init__(self, wiring: Wiring, masks: dict[Pair, Array], singles: Array) -> None:
         self.wiring, self.masks = wiring, masks
         self.singles = singles
-        """Whether each state of a single neuron is in the set. As a combination, such a state s is written (s, s)."""
+        """A mask of the single-neuron states in the set. In a list of combinations, the state s is written (s, s)."""
 
     @classmethod
     def empty(cls, wiring: Wiring) -> "Tables":
@@ -79,7 +79,7 @@ class Tables:
         return bool(self.singles.any() or any(mask.any() for mask in self.masks.values()))
 
     def combinations(self, table: Pair, most: int) -> Array:
-        """Return the combinations of up to `most` evenly spaced neuron pairs of `table`, as rows of two states."""
+        """List the on/off combinations in one table, as rows of two neuron states. It samples at most `most` pairs."""
         mask = self.masks[table]
         cells = np.flatnonzero(mask)
         cells = cells[:: max(1, -(-len(cells) // most))]
@@ -106,7 +106,7 @@ class Tables:
             np.bitwise_or.at(self.masks[table], cells, bits)
 
     def _located(self, combinations: Array) -> Iterator[tuple[Pair, Array, tuple[Array, Array], Array]]:
-        """Yield, for each table: its key, the indices of its `combinations`, their (row, column), and their bits."""
+        """Group combinations by table. Yield (table, their indices, their rows and columns in it, their mask bits)."""
         states, neurons = np.divmod(combinations, self.wiring.neurons)
         starts = np.array([span.start for span in self.wiring.spans])
         layers = np.searchsorted(starts, neurons, side="right") - 1

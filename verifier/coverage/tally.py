@@ -1,4 +1,4 @@
-"""The running state of a coverage measurement. Only its set of top-k patterns grows with the number of inputs."""
+"""The accumulated state of a coverage measurement. Its size is fixed, except for the set of top-k patterns seen."""
 
 from dataclasses import dataclass, field
 

@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 from math import comb
 
 Pair = tuple[int, int]
-"""The numbers of two layers."""
+"""A pair of layers, given by their indices."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Wiring:
 
     @cached_property
     def memberships(self) -> dict[Pair, int]:
-        """Map each pair of layers (a, b), equal or connected, to the number of triplets per neuron pair in them."""
+        """For layers (a, b), equal or connected, how many triplets contain a given pair of neurons from a and b."""
         counts: dict[Pair, int] = {}
         for first, second in self.links:
             counts[first, first] = counts.get((first, first), 0) + self.widths[second]

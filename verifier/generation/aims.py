@@ -15,7 +15,7 @@ _DRAWS = 4096
 
 
 class Wanted(NamedTuple):
-    """The on/off combinations that no input has produced yet. `missing` has those that gradient ascent should seek."""
+    """The on/off combinations of neurons that no input has produced yet, split into those to seek and those `lost`."""
 
     missing: Tables
     lost: Tables
@@ -25,7 +25,7 @@ class Wanted(NamedTuple):
 
 
 class Aim:
-    """The objective's coverage term, for one model and one batch of seed inputs. This base class is the zero term."""
+    """The coverage term of the gradient-ascent objective, for one model and batch. In this base class it is 0."""
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         self.is_idle = True
@@ -40,9 +40,10 @@ class Aim:
 
 
 class AllMissing(Aim):
-    """A smoothed count of the missing on/off combinations that an input produces, weighted by their worth in coverage.
+    """A coverage term that smoothly counts the unseen on/off combinations that an input produces.
 
-    Unreachable states stay missing and would come to dominate the gradient, so the weight of an unseen state decays.
+    Each is weighted by the coverage that it would add. Neuron states that are unreachable stay unseen and would come to
+    dominate the gradient, so the weight of an unseen state decays with each batch.
     """
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
@@ -63,7 +64,7 @@ class AllMissing(Aim):
         self.is_idle = not self._tables
 
     def weights(self, margins: Array) -> Array:
-        """Return the gradient in `margins`. On/off is smoothed with heavy tails, so neurons far from 0 get one too."""
+        """Return the gradient in `margins`. The on/off step is smoothed with heavy tails, so it never vanishes."""
         root = np.hypot(margins, _WIDTH).astype(np.float32)
         on = (1 + margins.astype(np.float32) / root) / 2
         chances = np.hstack([1 - on, on]) * self._discounts
@@ -81,7 +82,7 @@ class AllMissing(Aim):
 
 
 class OneTriplet(Aim):
-    """The triplet paper's coverage term: for each seed, push one random triplet toward missing on/off combinations."""
+    """The original paper's coverage term: for each seed, push one random neuron triplet toward unseen on/off states."""
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         super().__init__(wanted, seeds, generator)

@@ -1,4 +1,4 @@
-"""Gradient ascent on coverage plus a loss that leads to failures, by signed steps with momentum (as in MI-FGSM)."""
+"""Perturbs inputs to raise coverage and cause model failures, by signed gradient steps with momentum (MI-FGSM)."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -18,7 +18,7 @@ _SWEEP_ROWS = 128
 
 
 class Best:
-    """Keeps each seed's best valid input. It prefers model failures, then more coverage, then a smaller change."""
+    """Keeps the best input found from each seed. It prefers a model failure, then more coverage, then less change."""
 
     def __init__(self, panel: Panel, aims: Sequence[Aim], numbers: Array, workers: Workers) -> None:
         self._panel, self._aims, self._numbers, self._workers = panel, aims, numbers, workers

@@ -1,4 +1,4 @@
-"""Runs test generation: rules out unreachable on/off combinations, perturbs the seeds, and solves for the rest."""
+"""Runs test generation: rules out unreachable neuron states, perturbs the seeds, and solves for states still unseen."""
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -46,13 +46,13 @@ class Campaign:
         """The number of seeds that have been processed, from the first on."""
         self.ruled_out = [Tables.empty(model.wiring) for model in panel.models]
         self.witnesses = np.zeros((0, panel.seeds.shape[1]))
-        """Inputs anywhere in the range, which produce on/off combinations of neurons that no seed led to."""
+        """Extra inputs, not tied to any seed, that produce on/off combinations of neurons which `inputs` miss."""
         walk = self._walk(panel.seeds, panel.freedom, np.random.default_rng([plan.seed, 0]))
         self.random = panel.space.snapped(walk.at_random(), walk.room)
         everyone = np.arange(len(panel.seeds))
         self.baselines = panel.judge(panel.seeds, everyone), panel.judge(self.random, everyone)
         self.judged = deepcopy(self.baselines[0])
-        """The evaluation of `inputs`. It is kept up to date, so that no model has to be run after a stop."""
+        """The models' results on `inputs`, kept current so that no model has to be run after an interruption."""
 
     @property
     def unguided(self) -> list[str]:
@@ -86,7 +86,7 @@ class Campaign:
         self.judged = panel.judge(self.inputs, np.arange(count), workers)
 
     def _keep(self, rows: Array, inputs: Array, judged: Judged, places: Array) -> None:
-        """Store new inputs at the indices `rows`, with their results, which are at the indices `places` of `judged`."""
+        """Replace the generated inputs at the indices `rows`, and copy their results from `judged` at `places`."""
         self.inputs[rows] = inputs
         mine, new = ((*each.states, *each.outputs, each.valid, each.finds) for each in (self.judged, judged))
         for kept, values in zip(mine, new, strict=True):
@@ -129,7 +129,7 @@ class Campaign:
         self.witnesses = np.vstack(list(left))
 
     def _adopt(self, witnesses: Array, workers: Workers) -> None:
-        """Swap generated inputs for solver-found `witnesses` near their seeds, if coverage rises and failures stay."""
+        """Replace generated inputs by nearby solver-found `witnesses`, if coverage rises and no failure is lost."""
         panel, now = self._panel, self.judged
         room = panel.freedom.room(panel.seeds)
         for witness in witnesses:

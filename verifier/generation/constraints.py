@@ -41,10 +41,11 @@ class Freedom:
         return ends.where(self.reach > 0, Interval.point(seeds))
 
     def is_blank(self, rows: Array, seeds: Array) -> Array:
-        """Flag the images that are uniform, or too faint: regressed on their seed, the slope is < `LEAST_CONTRAST`."""
+        """Flag the images that are one flat colour, or keep less than `LEAST_CONTRAST` of their seed's contrast."""
         if self.space.image is None:
             return np.zeros(len(rows), bool)
         new, old = (self.off_mean(each) for each in (rows, seeds))
+        # The contrast that is kept is the slope of a least-squares regression of the image on its seed.
         faint = (new * old).sum(axis=1) < LEAST_CONTRAST * (old * old).sum(axis=1)
         return np.asarray(faint | (np.abs(new).max(axis=1) <= 1e-9 * np.abs(rows).max(axis=1)))
 
@@ -138,7 +139,7 @@ class Brightness(Line):
 
 
 class Contrast(Line):
-    """Each pixel's distance from its channel's mean is multiplied by a number from 0 to 2."""
+    """Changes an image's contrast, by multiplying each pixel's distance from its channel's mean by 0 to 2."""
 
     def _direction(self) -> Array:
         away, reach = self._freedom.off_mean(self.seeds), self._freedom.reach
@@ -159,7 +160,7 @@ class Occlusion(Walk):
         return self.seeds
 
     def advance(self, ascent: Array, progress: float) -> Array:
-        """Move the rectangle to the untried position and colour that gain the most, as predicted by `ascent`."""
+        """Move the rectangle to the untried position and colour for which the gradient `ascent` predicts most gain."""
         places, (height, width) = self._freedom.image.places, self._freedom.patch
         paints = np.stack([self.room.lower, self.room.upper], axis=1)
         sums = ((paints - self.seeds[:, None]) * ascent[:, None])[:, :, places].sum(axis=4)

@@ -1,4 +1,4 @@
-"""Differentiates, through the IR, the model's scores and each neuron's margin: its distance from changing state."""
+"""Computes the gradients of a model's scores, and of each neuron's margin: its distance from switching on or off."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -27,9 +27,10 @@ class Linearisation(NamedTuple):
 
 class Gradients:
     def __init__(self, neurons: Neurons, traced: Traced, before_last: bool, sample: Array) -> None:
-        """Differentiate the outputs as scores, or with `before_last` the input of the last node, such as the logits.
+        """Prepare to differentiate a model's scores and its neurons' margins (distances from switching on or off).
 
-        Each neuron's margin, its distance from switching state, is divided by its standard deviation on `sample`.
+        The scores are the model's outputs, or with `before_last` the input of its last node, such as the logits that
+        enter a Softmax. Each margin is divided by its standard deviation over the inputs `sample`.
         """
         with np.errstate(over="ignore"):
             graph = self._graph = traced.graph.converted(np.float32, lambda each: each.astype(np.float32))
@@ -86,9 +87,9 @@ def _margins(rule: StateRule, value: Array) -> tuple[Array, Callable[[Array], Ar
 
 
 def _least(entries: Array, rule: StateRule) -> Array:
-    """Return, for each neuron, the index of the layer's minimum, which min-max scaling measures it from.
+    """Return, for each neuron, the index of the layer's smallest entry, which min-max scaling subtracts from it.
 
-    The least neuron gets the second least instead, since its distance from itself would always be 0.
+    The smallest neuron itself gets the second smallest, since its distance from itself would always be 0.
     """
     first: Array = entries.argmin(axis=0)[None]
     if rule.positions > 1:

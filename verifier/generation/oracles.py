@@ -14,7 +14,7 @@ _ROUNDINGS = 32
 
 
 class Oracle(ABC):
-    """Decides what a failure is: an answer other than the seed's `expected` one, or else models that disagree."""
+    """Decides which inputs are failures: those where a model misses the `expected` answer, or else models disagree."""
 
     def __init__(self, networks: Sequence[Network], expected: Array | None) -> None:
         self.expected = expected
@@ -79,7 +79,7 @@ class Labels(Oracle):
     ) -> list[Array]:
         """Return score gradients that push the least confident model away from the expected or majority label.
 
-        If no label is expected, they also push the most confident model toward the majority's, to get a disagreement.
+        If no label is expected, they also hold the most confident model at the majority label, to get a disagreement.
         """
         labels = np.array([self.answers(each) for each in outputs])
         votes = (labels[:, None] == labels).sum(axis=1)
@@ -126,7 +126,7 @@ class Values(Oracle):
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """Return score gradients that widen the largest output difference. Between two models, both are pushed."""
+        """Return score gradients that widen the largest gap from the expected outputs, or else between two models."""
         gaps, rows = self._gaps(outputs, seeds), np.arange(len(seeds))
         entry = np.abs(gaps).max(axis=0).argmax(axis=1)
         widest = gaps[:, rows, entry]
@@ -139,7 +139,7 @@ class Values(Oracle):
         return list(weights / np.mean(spreads))
 
     def _gaps(self, outputs: Sequence[Array], seeds: Array) -> Array:
-        """Return each output minus its expected value, or else minus the models' lowest, as (model, row, output)."""
+        """Return a (model, row, output) array of each output minus its expected value, or minus the models' minimum."""
         stacked = np.array(outputs)
         with np.errstate(all="ignore"):
             gaps = stacked - (stacked.min(axis=0) if self.expected is None else self.expected[seeds])

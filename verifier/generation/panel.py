@@ -19,7 +19,7 @@ class Judged(NamedTuple):
     states: list[Array]
     outputs: list[Array]
     valid: Array
-    """Whether an input is not blank, and no model overflows on it."""
+    """For each input, True unless it is a blank image or makes a model overflow."""
     finds: Array
 
 
@@ -31,11 +31,10 @@ class Panel:
     def judge(
         self, inputs: Array, seeds: Array, workers: Workers | None = None, *, quick: bool = False
     ) -> Judged:
-        """Run inputs, in the data's units, on all models. `seeds` has the number of each one's seed.
+        """Run inputs, in the data's units, on all models, and flag the failures. `seeds[i]` indexes input i's seed.
 
-        Reading hidden layers keeps onnxruntime from fusing nodes, so the outputs come from a second run of the
-        unchanged file. `quick` skips that run, unless the model is quantized, in which case fusion changes its
-        function.
+        Exposing hidden layers keeps onnxruntime from fusing nodes, so the outputs come from a second run of the
+        unchanged ONNX file. `quick` skips that run, except for a quantized model, whose results depend on fusion.
         """
         points = self.space.units.to_model(inputs)
         mapped = map if workers is None else workers.map
@@ -55,7 +54,7 @@ class Panel:
         return Judged(states, outputs, valid, finds)
 
     def changes(self, inputs: Array, seeds: Array) -> Array:
-        """Return each row's largest change from its seed in any one input, as a share of that input's range."""
+        """Return each row's max-norm distance from its seed, with each feature measured as a fraction of its range."""
         widths = self.space.ends.upper - self.space.ends.lower
         shares = np.abs(inputs - self.seeds[seeds]) / np.where(widths > 0, widths, np.inf)
         return np.asarray(shares.max(axis=1))

@@ -16,7 +16,10 @@ Answer = int | tuple[float | None, ...]
 
 @dataclass(frozen=True)
 class Share:
-    """The share of seeds that yield a failure with no input changed by more than the fraction `change` of its range."""
+    """A point of a curve: the fraction of seeds that gave a failure with every feature moved by at most `change`.
+
+    `change` is a fraction of the feature's range.
+    """
 
     change: float
     adversarial_ratio: float
@@ -24,7 +27,7 @@ class Share:
 
 @dataclass(frozen=True, kw_only=True)
 class Yield:
-    """The failures found and the triplet coverage reached by a set of inputs that has one input for each seed."""
+    """The number of model failures (`finds`) and the triplet coverage of one set of test inputs."""
 
     finds: int
     adversarial_ratio: float
@@ -48,7 +51,7 @@ class GeneratedRow:
     change: float
     """The largest change from the seed in any one input, in the model's units."""
     solved: bool
-    """Whether the input came from the reachability search, and not from gradient steps."""
+    """Whether the input was found by the solver for unseen neuron states, rather than by gradient ascent."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,7 @@ class Generation(Yield):
 
     seeds: int
     baselines: Mapping[str, Yield]
-    """The same figures for the unchanged "seeds", and for one "random" change of each."""
+    """The failures and coverage of two baselines: the unchanged "seeds", and one "random" perturbation of each seed."""
     ruled_out: tuple[int, ...]
     """For each model, the number of on/off combinations proved unreachable on the input range, and so not sought."""
     witnessed: int
@@ -85,11 +88,11 @@ class Generation(Yield):
     inputs: Any = field(repr=False, compare=False)
     """The generated inputs, as an array with the type, shape and units of the data."""
     witnesses: Any = field(repr=False, compare=False)
-    """An array of `witnessed` more inputs, from anywhere in the range, that show combinations which `inputs` miss."""
+    """An array of extra inputs, tied to no seed, that produce on/off combinations of neurons which `inputs` miss."""
     _display: Display = field(repr=False, compare=False)
 
     def __bool__(self) -> bool:
-        """True unless the run was interrupted. Finding model failures is the purpose, so they do not make it false."""
+        """Return True unless the run was interrupted, however many model failures it found."""
         return self.stopped != "interrupted"
 
     def to_json(self) -> str:

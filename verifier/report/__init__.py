@@ -26,11 +26,11 @@ def render(
 ) -> str:
     """Render the result of an analysis as one self-contained HTML page, or as JUnit XML. The text is ASCII.
 
-    A page has a map of the violations if the result was asked for `counterexamples`.
+    The page plots where the violations lie if the analysis was called with `counterexamples`.
 
     Args:
         network: The network that was verified. Its input shape lets the page draw inputs as images.
-        profile: A profile of the same network and question, which adds a plot of p against k.
+        profile: What `profile` returned for the same network and question. It adds a plot of p against k.
 
     Raises:
         InputError: If an argument cannot be used, or is about another model or question.

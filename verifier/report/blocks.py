@@ -56,7 +56,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Listing:
-    """A long table that the reader can filter by status. A page has one at most."""
+    """A long table that the reader can filter by status. A page may have only one such table."""
 
     head: Sequence[str]
     items: Sequence[Item]

@@ -58,7 +58,7 @@ def _case(group: str, name: str, seconds: float, status: str, message: str, fact
 
 
 def _name(question: Mapping[str, Any], model: Mapping[str, Any]) -> str:
-    """Name a test case after its question. A hash tells settings apart, but ignores the weights and the seed."""
+    """Name a test case by its question plus a hash of its settings. The name survives a change of weights or seed."""
     setting = [(question["distribution"] or {}).get(key) for key in ("description", "low", "high", "mean")]
     setting += [*(question.get(key) for key in _SETTING), model["outputs"], model["head"]]
     return f"{question_in_brief(question)} [{hashlib.sha256(json.dumps(setting).encode()).hexdigest()[:6]}]"
@@ -84,7 +84,7 @@ def _of_rows(result: LocalResult) -> Iterator[Case]:
 
 
 def _of_curves(profile: Profile) -> Iterator[Case]:
-    """Yield a test case for each curve and eps of a profile. It passes if some k is shown to hold at that eps."""
+    """Yield a test case for each model, delta and eps of a profile. It passes if some slope k is shown to hold."""
     for curve, model in zip(profile.curves, answers.curve_models(profile), strict=True):
         facts = [*profile_facts(profile), *curve_facts(curve)]
         for found in curve.thresholds:
@@ -95,7 +95,7 @@ def _of_curves(profile: Profile) -> Iterator[Case]:
 
 
 def _of_gates(result: Coverage) -> Iterator[Case]:
-    """Yield a test case for each coverage minimum or, if there is none, one that passes unless interrupted."""
+    """Yield a test case for each required minimum score. Without any, yield one that passes unless interrupted."""
     facts = [*coverage.score_facts(result), *coverage.definition_facts(result)]
     gates = [
         (f"{gate.metric} at least {gate.min:g}", gate.passed, coverage.gate_in_words(gate))

@@ -1,4 +1,4 @@
-"""What a verdict's page can show beyond the result, such as the input's shape and the curve of p against k."""
+"""Optional data for a verdict's HTML report that the result lacks, such as the input's shape or a profile to plot."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Extras:
     shape: tuple[int, ...] | None = None
     """The shape of the model's input, if it has just one input."""
     box: tuple[Sequence[float], Sequence[float]] | None = None
-    """The lower and upper ends of the inputs, where the question's distribution does not give them."""
+    """The lower and upper bounds of the inputs, for the axes of plots, if the distribution does not give them."""
     profile: Profile | None = None
     no_profile: str = ""
     """The reason why there is no profile, if the page was meant to have one."""

@@ -41,5 +41,5 @@ _own = cache(environment)
 
 
 def _visible(value: object) -> object:
-    """Spell out unprintable characters, which HTML escaping keeps although they can hide or reorder text."""
+    """Replace unprintable characters by escape codes. HTML escaping leaves them, and they can hide or reorder text."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,4 +1,4 @@
-"""Test cases as JUnit XML, in the part of that format which Jenkins' schema and GitLab's reader share."""
+"""Writes test cases as JUnit XML, using only the features that both Jenkins and GitLab accept."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,5 +66,5 @@ def _child(parent: Element, tag: str, /, **attributes: str) -> Element:
 
 
 def _text(text: str) -> str:
-    """Make text safe for JUnit: spell out unprintable characters (all that XML forbids), and break `_MARKER`."""
+    """Escape unprintable characters, which XML may forbid, and defuse the marker that makes CI attach a file."""
     return printable(text).replace(_MARKER, _MARKER.replace("|", " |"))

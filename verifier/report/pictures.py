@@ -21,7 +21,7 @@ class Picture:
 
     @classmethod
     def of(cls, label: str, shades: Pixels) -> "Picture":
-        """Encode `shades`, from 0 to 1 by row, column and channel, as a picture. Large images are subsampled."""
+        """Encode a (row, column, channel) array of values in [0, 1] as a picture. Large images are subsampled."""
         stride = -(-max(shades.shape[:2]) // _LONGEST_SIDE)
         levels = np.rint(255 * np.nan_to_num(shades[::stride, ::stride]).clip(0, 1)).astype(np.uint8)
         return cls(label, base64.b64encode(png_file(levels)).decode())
@@ -32,7 +32,7 @@ def shaded(image: Pixels, black: float, white: float) -> Pixels:
 
 
 def signed(change: Pixels) -> Pixels:
-    """Colour a difference image in [-1, 1]: one channel from blue through white to red, and RGB around grey."""
+    """Colour a difference image with values in [-1, 1]. One channel runs blue-white-red, and RGB is grey at 0."""
     if change.shape[-1] > 1:
         return 0.5 + change / 2
     ends = np.where(change > 0, [0.84, 0.25, 0.0], [0.0, 0.45, 0.7])

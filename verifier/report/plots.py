@@ -1,4 +1,4 @@
-"""Plots, which `frame` draws as SVG. They stretch to any width, and their text keeps its size."""
+"""Plots as plain data, which the page template draws as SVG. A plot stretches to any width, but its text does not."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])"
 
 
 def inert(value: Any) -> Any:
-    """Put an apostrophe wherever a spreadsheet could start a formula in a string, and spell out control codes."""
+    """Escape a CSV cell: put an apostrophe before anything that could start a formula, and escape control codes."""
     if not isinstance(value, str):
         return value
     return _FORMULA.sub(r"\1'", re.sub(r"[^\t\r\n]+", lambda found: printable(found[0]), value))

@@ -19,7 +19,7 @@ from verifier.results import Progress
 
 
 def outcome_of(order: Order) -> Outcome:
-    """Run the order's command. Once its files are read, the supervisor's SIGINT ends the search with a result."""
+    """Run the order's command. A SIGINT that comes after the files are read stops the search with a partial result."""
     try:
         os.chdir(order.folder)
         return _answered(order)

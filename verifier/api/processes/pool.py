@@ -24,7 +24,7 @@ def memory_share(jobs: int, total: int | None = None) -> int:
 
 
 class Processes:
-    """A pool of supervisor processes. Any number of threads may call `run` at once, and each gets its own."""
+    """A pool of supervisor processes that run commands. `run` is thread-safe, and each call has a process to itself."""
 
     def __init__(self) -> None:
         self._idle: list[_Supervisor] = []
@@ -100,7 +100,7 @@ class _Supervisor:
         self._errors.close()
 
     def _end_group(self) -> None:
-        """Kill the supervisor's process group. Its id cannot be reused until the supervisor has been waited for."""
+        """Kill the supervisor's process group. It is reaped only afterwards, so its pid cannot have been reused."""
         with suppress(OSError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

@@ -1,7 +1,7 @@
-"""The supervisor: it reads orders from standard input, forks a process for each, and enforces its limits.
+"""The supervisor process, which reads jobs from standard input, forks a child for each, and limits its time and memory.
 
 It imports the libraries once, so a job starts in milliseconds. It does no work itself, so no state passes from one job
-to the next. When its caller ends in any way, its input closes, and it kills its job and exits.
+to the next. When the process that started it ends, standard input closes, and the supervisor kills its job and exits.
 """
 
 import ctypes

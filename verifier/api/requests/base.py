@@ -18,13 +18,13 @@ Answer = TypeVar("Answer")
 
 @dataclass(frozen=True, eq=False)
 class Request(Options):
-    """One question with all its options. The docstring of a subclass is the help of its command."""
+    """The arguments of one command, as a dataclass. The docstring of a subclass is that command's help text."""
 
     command: ClassVar[str]
     function: ClassVar[str]
     """The function that answers the request, as "module:name". It is imported late, to keep `--help` fast."""
     extra_files: ClassVar[tuple[Option, ...]] = ()
-    """Options for output files, such as a report, that are made from the answer alone and so need no field."""
+    """Options that name output files, such as a report, which are made from the result alone and so are not fields."""
 
     @classmethod
     def options(cls) -> dict[str, Option]:
@@ -36,14 +36,14 @@ class Request(Options):
         return resolve_name(self.function)(**vars(self))
 
     def check_files(self, writes: Mapping[str, str]) -> None:
-        """Refuse an output file that this request's answer cannot produce. `writes` has the paths by option."""
+        """Refuse output files that this request cannot produce. `writes` maps option names to output paths."""
 
     def uses_own_decision(self) -> bool:
-        """Return whether a model with a label output should be read only up to the scores that decide that label."""
+        """Return whether labels come from the model's own label output, if it has one, and not from a given rule."""
         return False
 
     def searches(self) -> float:
-        """Return the number of searches. Each gets the whole time limit, less an equal share of the reading time."""
+        """Return how many searches the request runs. Each has the full time limit, less its share of reading files."""
         return 1
 
     def reading_seconds(self) -> float:
@@ -54,9 +54,9 @@ class Request(Options):
 def answers(
     kind: Callable[Parameters, Asked],
 ) -> Callable[[Callable[[Asked], Answer]], Callable[Parameters, Answer]]:
-    """Return a decorator that turns a function of one request into a public function of the request's fields.
+    """Return a decorator that turns `f(request)` into a public function whose arguments are the request's fields.
 
-    Type checkers take the signature from the dataclass. `help` and notebooks get it too, with a line for each option.
+    Type checkers and `help` see the signature of the dataclass `kind`, and the docstring gains a line for each field.
     """
 
     def decorate(function: Callable[[Asked], Answer]) -> Callable[Parameters, Answer]:

@@ -18,7 +18,7 @@ _MOST_VALUES = 64
 
 
 def number(name: str, value: Any, allowed: Callable[[float], bool], wanted: str) -> float:
-    """Return `value` as a float if it is `allowed`. That test must be written with comparisons that NaN fails."""
+    """Return `value` as a float if `allowed(value)` is true, and otherwise raise. `allowed` must be false for NaN."""
     try:
         if isinstance(value, Real) and not isinstance(value, bool) and allowed(float(value)):
             return float(value)
@@ -41,7 +41,7 @@ def choice(name: str, value: Any, choices: Iterable[Choice]) -> Choice:
 
 
 def switch(name: str, value: Any, *, is_written: bool) -> None:
-    """Refuse a string or a path, which would count as True. `is_written` says that the flag takes a file's name."""
+    """Refuse a string or path as a boolean, since it would count as True. With `is_written`, the flag names a file."""
     if isinstance(value, str | bytes | os.PathLike):
         remedy = f" (no file is written: give True, and save the result's `{name}`)" * is_written
         raise InputError(f"{name} is {value!r}; it must be True or False{remedy}")

@@ -12,14 +12,14 @@ from verifier.api.requests.options import File, MissingOptionError, Texts
 
 @dataclass(frozen=True)
 class Command:
-    """A request type with its options as text, from which come the typed request, its files and its command line."""
+    """A command with its options still as strings. It can be parsed into a typed request or shown as a command line."""
 
     kind: type[Request]
     texts: Texts
 
     @classmethod
     def from_flags(cls, kind: type[Request], flags: Iterable[str]) -> Self:
-        """Parse the words that the method `flags` returns. The store keeps a suite's requests in that form."""
+        """Build a command from command-line words as `flags` returns them, the form in which suites are stored."""
         options, texts, words = kind.options(), Texts(), iter(flags)
         for flag in words:
             name = flag.removeprefix("--").removeprefix("no-").replace("-", "_")
@@ -49,7 +49,7 @@ class Command:
 
     @property
     def words(self) -> tuple[str, ...]:
-        """The command line that asks this request, without the leading `verify`."""
+        """The words of the command line for this request, without the leading `verify`."""
         return (self.kind.command, *self.flags(self.texts))
 
     def flags(self, names: Container[str]) -> list[str]:

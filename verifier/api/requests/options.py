@@ -24,7 +24,7 @@ _PARSERS: dict[type, Parser] = {bool: parsing.switch, int: parsing.whole_number,
 
 
 class File(Enum):
-    """Whether the file that an option names is read or written. Batches and the web server's path checks use it."""
+    """Whether an option names an input file or an output file. Batches and the web server check paths by this."""
 
     READ = auto()
     WRITTEN = auto()
@@ -44,7 +44,7 @@ class Section(IntEnum):
 
 
 class MissingOptionError(InputError):
-    """The required option `name` is missing. The command line and batches each word their own remedy."""
+    """Raised if the required option `name` is missing. Callers catch it to say how to supply one in their format."""
 
     def __init__(self, name: str, message: str) -> None:
         super().__init__(message)
@@ -56,7 +56,7 @@ class MissingOptionError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Option:
-    """An option that can be written as text. In the section ARGUMENTS it is positional, and elsewhere a flag."""
+    """Declares an option that can be given as text. On the command line it is a flag, unless `section` is ARGUMENTS."""
 
     metavar: str
     help: str
@@ -73,7 +73,7 @@ class Option:
     has_negative: bool = False
     """Whether a switch has the form --no-NAME too."""
     otherwise: str = ""
-    """The default as the help describes it, for when the field's default value, such as None, says nothing."""
+    """The text that the help shows as the default, such as "all cores", where the actual default is just None."""
     python_help: str = ""
     """The help for the Python function, if that takes the value in another form than the flag does."""
     # These follow from the field, unless they are given.
@@ -122,9 +122,9 @@ class Option:
 
 @dataclass(frozen=True, eq=False)
 class Keyword:
-    """An argument that only Python can give as it is, such as a function or a Network.
+    """Declares an argument that is a Python object, such as a function or a Network, and so has no flag of its own.
 
-    A command gives the options of `group` in its place, and the field then holds an instance of that class.
+    On the command line, the options of the class `group` replace it, and the field then holds an instance of `group`.
     """
 
     python_help: str
@@ -154,7 +154,7 @@ class Options:
         """Refuse values that are each valid but conflict with each other."""
 
     def values_for(self, other: type, **changes: Any) -> dict[str, Any]:
-        """Return keyword arguments for the dataclass `other`: the fields that it shares with this, and `changes`."""
+        """Return keyword arguments for the dataclass `other`: this object's fields of the same names, and `changes`."""
         return {f.name: getattr(self, f.name) for f in fields(other) if hasattr(self, f.name)} | changes
 
     @classmethod
@@ -172,7 +172,7 @@ class Options:
 
 
 def _per_class(function: Callable[[type], Value]) -> Callable[[type], Value]:
-    """Apply `functools.cache`, with a signature under which mypy accepts a frozen dataclass's class as the key."""
+    """`functools.cache` for a function of a class, typed so that mypy accepts the class as a hashable key."""
     return cache(function)
 
 
@@ -197,7 +197,7 @@ def declarations(owner: type) -> dict[str, Option | Keyword]:
 
 @_per_class
 def options_of(owner: type) -> dict[str, Option]:
-    """Return the options of `owner` that can be written as text, including its groups', in the order of the help."""
+    """Return the command-line options of the dataclass `owner`, including those of nested groups, in help order."""
     found: list[Option] = []
     for field in fields(owner):
         declared = declarations(owner)[field.name]

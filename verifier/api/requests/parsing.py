@@ -72,7 +72,7 @@ def _fraction(flag: str, text: str, form: str) -> tuple[float, float]:
 
 
 def ratio(flag: str, text: str) -> tuple[float, float]:
-    """Parse `F` or `A/B` into numerator and denominator, as dividing by 255 differs from multiplying by 1/255."""
+    """Parse `F` or `A/B` as (numerator, denominator). Both are kept, as x / 255 and x * (1/255) round differently."""
     numerator, denominator = _fraction(flag, text, "F or A/B")
     if numerator == 0 or denominator == 0:
         raise InputError(f"{flag} {text} would wipe out the data; give a factor such as 1/255")

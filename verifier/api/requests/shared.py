@@ -23,7 +23,7 @@ _MOST_COUNTEREXAMPLES_IN_A_FILE = 1000
 
 
 def written(metavar: str, help: str, value: Any = True, **more: Any) -> Option:
-    """Declare an option that names an output file. Giving it sets the field to `value`, to request the content."""
+    """Declare an option that names an output file. If it is given, the request's field is `value`, not the path."""
     more.setdefault("parse", lambda flag, path: value)
     return Option(metavar, help, Section.FILES, file=File.WRITTEN, **more)
 
@@ -196,5 +196,5 @@ class Verification(Search):
     ] = False
 
     def curve(self) -> Search | None:
-        """Return the request that measures p against k for the HTML report, or None if the property has no k."""
+        """Return the `profile` request for the report's plot of violation probability against k, if there is a k."""
         return None

@@ -60,7 +60,7 @@ class ModelFiles(ModelOutputs):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DataFile(Options):
-    """Rows of data, and how they become the model's inputs. From Python, `data` may also be rows in memory."""
+    """The options that name a data set and say how to turn it into model inputs. `data` is a path or rows in memory."""
 
     data: Annotated[Any, _file("FILE", "Example inputs: a table, .npy, .npz[:NAME] or folder of images.")] = (
         None

@@ -1,4 +1,4 @@
-"""The requests that the search answers: robustness, global, local, spec and profile."""
+"""The requests of the commands `verify robustness`, `global`, `local`, `spec` and `profile`."""
 
 import os
 from collections.abc import Mapping, Sequence

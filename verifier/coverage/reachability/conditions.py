@@ -23,7 +23,7 @@ class Conditions:
         self.spans = [slice(*pair) for pair in pairwise(ends)]
         self.size = self.spans[-1].stop
         self.has_inactive: set[StateRule] = set()
-        """The layers in which at least one ReLU is proved inactive at every input, so that their minimum is 0."""
+        """The layers that are proved to have an inactive ReLU at every input, so that their minimum is always 0."""
         sums = (
             Gather.of(np.pad(rule.places, ((span.start, self.size - span.stop), (0, 0)), constant_values=-1))
             for rule, span in zip(rules, self.spans, strict=True)
@@ -33,10 +33,10 @@ class Conditions:
         """The graph that maps the network's inputs to each neuron's score, the sum of its tensor entries."""
 
     def limits(self, least: Array) -> Array:
-        """Return limits on each neuron's sum of entries while it is off, then on the negated sum while it is on.
+        """Return an upper limit on each neuron's score s (its summed entries) while it is off, then on -s while on.
 
-        `least` has lower bounds on the same sums and negations, with a row for each box. A lower bound above its limit
-        rules that state out.
+        `least` has lower bounds on s and then on -s, with a row for each input box. A lower bound above the matching
+        limit proves that the neuron cannot be in that state.
         """
         scores = Interval(least[:, : self.size], -least[:, self.size :])
         off, on = np.empty((2, *scores.lower.shape))

@@ -1,4 +1,4 @@
-"""The goals that the reachability methods share: combinations of neuron states, each to be reached or ruled out."""
+"""Tracks the on/off combinations of neurons, called goals, that the search tries to reach or to prove unreachable."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ class Goals:
     """Tracks whether each *goal*, a combination of on/off neuron states, is undecided, reached or unreachable."""
 
     def __init__(self, sides: Array, reach: Callable[[Array], Array]) -> None:
-        """`sides[g]` lists goal g's neuron states. `reach` runs inputs, and returns a mask of the goals reached."""
+        """`sides[g]` lists the neuron states that goal g needs. `reach(inputs)` returns a mask of the goals reached."""
         self.sides, self._reach = sides, reach
         self.open = np.ones(len(sides), bool)
         self.unreachable, self.ties = np.zeros((2, len(sides)), bool)
@@ -34,9 +34,10 @@ class Goals:
 
 
 def easiest(goals: Array, room: float) -> Array:
-    """Return a mask that keeps at most `room` subproblems. `goals` has the number of the goal that each serves.
+    """Choose at most `room` branch-and-bound subproblems to keep, and return them as a mask.
 
-    A goal keeps all its subproblems or none, and the goals with the fewest come first.
+    `goals[i]` numbers the goal (a combination of neuron states) that subproblem i belongs to. A goal keeps all of its
+    subproblems or none, and the goals with the fewest are preferred.
     """
     counts = np.bincount(goals)
     order = np.argsort(counts, kind="stable")

@@ -29,7 +29,7 @@ _SLOPE_WEIGHT = 0.05  # of an input's slope in its branching score, beside its i
 
 
 def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, workers: Workers) -> None:
-    """Decide `goals` (combinations of neuron states) by bisecting the box. Give up those that need too many boxes."""
+    """Reach or rule out `goals` (combinations of neuron states) by bisecting the input box, within their budget."""
     graph, free_inputs = conditions.graph, (box.lower < box.upper).sum()
     if not graph.is_piecewise_linear or free_inputs > _MOST_INPUTS or not fits_kernel(graph):
         return
@@ -49,7 +49,10 @@ def branch_on_inputs(conditions: Conditions, box: Interval, goals: Goals, worker
 
 
 class _Cells:
-    """Splits and bounds subproblems, each a cell (input sub-box) and a goal. It takes all at once, sorted by cell."""
+    """Branch and bound on subproblems that each pair an input sub-box (a cell) with a combination of neuron states.
+
+    Its methods take all open subproblems at once, sorted by cell.
+    """
 
     def __init__(
         self, kernel: "Kernel", conditions: Conditions, box: Interval, sides: Array, workers: Workers
@@ -60,7 +63,10 @@ class _Cells:
         """The number of subproblems that the last step bounded."""
 
     def roots(self, goals: Array) -> Array:
-        """Return a whole-box subproblem for each goal. Its field `point` is for a candidate input, ranked by `hope`."""
+        """Return the initial subproblems: the whole input box, paired with each of the numbered `goals`.
+
+        Bounding later fills in the fields `point`, a candidate input, and `hope`, by which candidates are ranked.
+        """
         side = (float, self._boxes.lower.shape[1:])
         fields = {"cell": int, "goal": int, "hope": float, "point": side, "influence": side, "bounded": bool}
         roots = np.zeros(len(goals), list(fields.items()))

@@ -16,7 +16,7 @@ _MOST_NUMBERS = 1 << 23  # subproblems times unstable ReLUs
 
 
 def branch_on_neurons(crown: Crown, limits: Array, goals: Goals, workers: Workers) -> None:
-    """Decide `goals` (combinations of neuron states) by splitting ReLUs. Give up those that need too many splits."""
+    """Reach or rule out `goals` (combinations of neuron states) by splitting ReLUs, within their budget."""
     clauses = Clauses(len(limits) // 2, goals.sides, np.ones(goals.sides.shape, bool), limits[goals.sides])
     splits, stuck = NeuronSplits(crown, clauses), np.zeros(len(goals.open), bool)
     most = _MOST_NUMBERS // (crown.unstable_count + crown.graph.input_size + len(limits))
@@ -40,7 +40,7 @@ def branch_on_neurons(crown: Crown, limits: Array, goals: Goals, workers: Worker
 
 
 def _unsolved(splits: NeuronSplits, leaves: Array, goals: Goals) -> Array:
-    """Solve a linear program for each subproblem with no ReLU left to split. Return the unrefuted ones' goals."""
+    """Solve an LP for each subproblem with no unstable ReLU left. Return the goals of those not proved infeasible."""
     empty, points = np.zeros(len(leaves), bool), []
     for leaf in np.flatnonzero(goals.open[leaves["clause"]]):
         if goals.seconds_left <= 0:

@@ -28,7 +28,7 @@ _MOST_GOALS = 1 << 15  # cells of one table, in one round
 
 
 class Search:
-    """Decides which missing on/off combinations are reachable. It updates `statuses` as it goes, so it can stop."""
+    """Decides which unseen on/off combinations of neurons are reachable. Results go into `statuses` as they come."""
 
     def __init__(
         self, neurons: Neurons, traced: Traced, statuses: Statuses, workers: Workers, seed: int
@@ -37,7 +37,7 @@ class Search:
         self._rules, self._box = state_rules(neurons, traced), statuses.box
         self._generator = np.random.default_rng(seed)
         self._has_inactive: dict[StateRule, bool] = {}
-        """For each layer where it has been decided, whether at every input at least one of its ReLUs is inactive."""
+        """Whether a layer has an inactive ReLU at every input, for the layers where that has been decided."""
         self._spent = 0.0
 
     @property
@@ -63,12 +63,12 @@ class Search:
             effort *= _GROWTH
 
     def _open_weight(self, layer: int) -> int:
-        """Sum, over undecided neuron pairs whose second neuron is in this layer, the triplets that contain each."""
+        """Return a layer's priority: its undecided neuron pairs, each weighted by the number of triplets it is in."""
         masks, memberships = self._statuses.open.masks, self._neurons.wiring.memberships
         return sum(n * int(np.count_nonzero(masks[t])) for t, n in memberships.items() if t[1] == layer)
 
     def _work_on(self, layer: int, effort: float) -> None:
-        """Decide which states of a layer are reachable: single neurons first, as each can rule out many pairs."""
+        """Decide which neuron states of a layer are reachable: single neurons first, as each rules out many pairs."""
         wiring = self._neurons.wiring
         tables = [table for table in wiring.memberships if table[1] == layer]
         layers = sorted({layer, *(first for first, _ in tables)})
@@ -87,7 +87,7 @@ class Search:
                 self._pursue(*problem, combinations, side_of[combinations], effort)
 
     def _problem(self, layers: list[int], effort: float) -> tuple[Conditions, Crown, Array] | None:
-        """Return these layers' on/off conditions, CROWN bounds and the conditions' limits. None if over `effort`."""
+        """Return the layers' linear on/off conditions, CROWN bounds and limits, or None if that costs over `effort`."""
         if priced(multiply_adds=16 * self._graph.operations, entries=50 * self._graph.entries) > effort:
             return None
         rules = [self._rules[layer] for layer in layers]

@@ -75,12 +75,12 @@ class _StateEncoding(Encoding):
         self.terms += int(np.count_nonzero(self._network.outputs))
 
     def is_exact(self, sides: Array) -> bool:
-        """Whether z3 has the neuron states `sides` exactly. A min-max scaled channel gets only a limit on its sum."""
+        """Whether the states `sides` are encoded exactly. Those of min-max scaled channels are only relaxed."""
         rules = (self._layers[side % len(self._layers)][0] for side in sides)
         return all(rule.positions == 1 or not rule.scaled for rule in rules)
 
     def point(self, sides: Array, margin: float) -> Array | None:
-        """Return an input that gives the neuron states `sides` by `margin`, or None. At margin 0, None is a proof."""
+        """Find an input with the neuron states `sides`, with `margin` to spare. At margin 0, None means unreachable."""
         goal = z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
         return self._point().astype(np.float64) if self._satisfiable(goal) else None
 

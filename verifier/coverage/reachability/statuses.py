@@ -1,4 +1,4 @@
-"""Tracks whether each missing combination is undecided, proved unreachable, shown by a witness, or a tie."""
+"""Tracks what is known about the reachability of each on/off combination of neurons that the data did not produce."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Statuses:
         self.open = ~seen
         self.ruled_out, self.witnessed, self.ties = (Tables.empty(neurons.wiring) for _ in range(3))
         self.points = np.zeros((0, len(self.box)))
-        """Inputs, in the data's units, that together show all the witnessed combinations."""
+        """Inputs, in the data's units, that together produce all the on/off combinations in `witnessed`."""
         self._states = np.zeros((0, neurons.wiring.neurons), bool)
         self.spent = 0.0
         """The cost of the trial runs so far, in estimated seconds."""
@@ -38,7 +38,7 @@ class Statuses:
         self.try_points(self._scattered(_TRIAL_POINTS, seed))
 
     def misreading(self, traced: Traced, seed: int) -> str | None:
-        """Compare the IR, on which proofs rest, with onnxruntime in the box. Describe a mismatch, or return None."""
+        """Compare the analysed graph with onnxruntime at random inputs. Describe a mismatch, or return None."""
         runtime = self._neurons.network._runtime
         points = runtime.rounded(self._scattered(_COMPARED_POINTS, seed))
         return runtime.misreading(points, traced.graph(points), runtime.run(points))
@@ -52,7 +52,7 @@ class Statuses:
         return np.asarray(centre + reach * shares.clip(-1, 1))
 
     def try_points(self, points: Array) -> None:
-        """Run points in onnxruntime, and mark each on/off combination seen as witnessed, even if due to rounding."""
+        """Run points in onnxruntime, and record the on/off combinations that they produce, even if only by rounding."""
         if (self._room.lower > self._room.upper).any():  # the data's type has no value in the range
             return
         space, wiring = self._space, self._neurons.wiring

@@ -1,4 +1,4 @@
-"""Finds combinations that the architecture rules out whatever the weights, which numerical bounds cannot prove."""
+"""Finds on/off combinations of neurons that the architecture rules out for any weights. Bounds cannot prove these."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _OFF_OFF, _OFF_ON, _ON_OFF = 0, 1, 2
 
 
 def impossible(graph: Graph, rules: Sequence[StateRule], wiring: Wiring) -> Array:
-    """Return the impossible on/off combinations of a neuron and its next-layer counterpart, such as its max pool."""
+    """Return the on/off combinations that cannot occur between a neuron and its own max pool or Softmax output."""
     found = [np.zeros((0, 2), int)]
     for link in wiring.links:
         first, second = (rules[layer] for layer in link)
@@ -25,7 +25,7 @@ def impossible(graph: Graph, rules: Sequence[StateRule], wiring: Wiring) -> Arra
 
 
 def ties(rules: Sequence[StateRule], wiring: Wiring) -> Tables:
-    """Return the off/off combinations that need two equal neurons, in layers where only the minimum counts as off."""
+    """Return the neuron pairs that are both off only at an exact tie, as just their layer's minimum counts as off."""
     found = Tables.empty(wiring)
     for (a, b), mask in found.masks.items():
         rule = rules[a]

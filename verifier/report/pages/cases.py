@@ -1,4 +1,4 @@
-"""Shows one case of a suite, in a layout that is chosen by the type of its predictions."""
+"""Shows one test case of a suite on a report page: as a verdict, a plot of forecasts, or a list of samples."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -31,7 +31,7 @@ def bounds_over_time(result: Result) -> Plot:
 
 
 def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spot | None = None) -> Plot:
-    """Plot p against k for (label, curve) pairs, none of them empty. `asked` is a (k, eps) point to mark."""
+    """Plot violation probability against slope k, for (label, non-empty curve) pairs. Mark `asked`, a (k, eps)."""
     points = [point for _, curve in curves for point in curve.points]
     slopes = [point.k for point in points]
     rings = Mark("ring", [])
@@ -57,7 +57,10 @@ def against_k(curves: Sequence[tuple[str, Curve]], confidence: float, asked: Spo
 
 
 def band(curve: Curve) -> list[Spot]:
-    """Return the outline of the confidence band. p falls with k, so upper bounds extend right and lower ones left."""
+    """Return the stepped outline of a curve's confidence band.
+
+    The probability falls as k grows, so an upper bound also holds to its right, and a lower bound to its left.
+    """
     end = inf if curve.lipschitz_bound is None else curve.lipschitz_bound
     points = [point for point in curve.points if point.k < end]
     upper = [(0.0, 1.0), *((point.k, point.probability.upper) for point in points), (end, 0.0)]
@@ -73,7 +76,7 @@ def _slope_axis(slopes: Sequence[float]) -> Axis:
 
 
 def _chance_axis(chances: Sequence[Probability], levels: Iterable[float]) -> Logarithmic:
-    """Return a log axis for p. Lower bounds and estimates far below all other values are drawn at 0."""
+    """Return a log axis for probabilities. Lower bounds and estimates far below the other values are drawn at 0."""
     marked = [1.0, *levels, *(p.upper for p in chances)]
     least = min(value for value in marked if value > 0) / 1000
     others = [value for p in chances for value in (p.lower, p.estimate or 0.0) if value >= least]

@@ -32,7 +32,7 @@ _HEADLINES = {"holds": "The property holds", "violated": "The property is violat
 def around_verdict(
     result: Result, figures: Sequence[Entry], sections: Sequence[Section], command: Sequence[str] | None
 ) -> Page:
-    """Build a page with the verdict and its `figures`, the assumptions, `sections`, and how to reproduce it."""
+    """Build a verdict's page: the verdict and `figures`, its assumptions, `sections`, and the command to rerun."""
     ground = ground_in_words(result.evidence, result.confidence, result.stopped)
     facts: list[Entry] = [
         ("verdict", f"{result.verdict}: {ground}{assumption(result)}"),

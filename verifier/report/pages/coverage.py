@@ -67,7 +67,7 @@ def _growth(result: Coverage) -> list[Block]:
 
 
 def _maps(result: Coverage) -> list[Block]:
-    """Draw heat maps of the incomplete neuron pairs, for the largest pairs of layers, in layer order."""
+    """Draw heat maps of how many on/off combinations each neuron pair lacks. Only the largest maps are shown."""
     largest = sorted(result._maps, key=lambda table: -result._maps[table].size)[:_MOST_MAPS]
     pictures = []
     for a, b in sorted(largest):

@@ -19,7 +19,7 @@ _MOST_LISTED = 200
 
 
 def image_layout(result: Result, extras: Extras) -> ImageLayout | None:
-    """Return how to draw the model's input as an image, or None if it is not one. Named inputs never are."""
+    """Return how to draw the model's input as an image, or None if it is no image or its features have names."""
     shape = extras.shape or (result.counterexamples["x"].shape[1:] if result.counterexamples else None)
     return None if shape is None or result.question["input_names"] else ImageLayout.of(shape)
 

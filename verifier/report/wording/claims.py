@@ -1,4 +1,4 @@
-"""What a verdict says and what it rests on, in sentences for a reader who did not ask the question."""
+"""Puts a verdict, its evidence and its assumptions into full sentences, for readers of the HTML report."""
 
 from collections import Counter
 from collections.abc import Mapping

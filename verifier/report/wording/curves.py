@@ -13,7 +13,7 @@ from verifier.results import Curve, Point, Profile, Threshold
 
 
 def describe_curves(profile: Profile, paths: Sequence[str], words: Sequence[str]) -> list[str]:
-    """Return a profile's lines of output. The models' `paths` and the flags `words` go into suggested commands."""
+    """Return the lines that `verify profile` prints. Commands that they suggest use `paths` and the flags `words`."""
     each, lines = len(profile.curves) // len(paths), entries(profile_facts(profile))
     names = [paths[number // each] for number in range(len(profile.curves))]
     for path, curve in zip(names, profile.curves, strict=True):
@@ -82,14 +82,14 @@ def _next(curve: Curve, path: str, words: Sequence[str]) -> list[Entry]:
 
 
 def _recommended(curve: Curve) -> Threshold | None:
-    """Pick the threshold to suggest: the smallest eps with a k, preferring a k near the steepest slope found."""
+    """Pick the (eps, k) to suggest: the smallest eps for which a k holds, preferring a k near the slopes observed."""
     known = [each for each in curve.thresholds if each.k is not None]
     useful = [each for each in known if each.k is not None and each.k <= 4 * curve.steepest_slope]
     return min(useful or known, key=lambda each: each.eps, default=None)
 
 
 def _thinned(points: Sequence[Point]) -> list[Point]:
-    """Pick the points to print: the first with p above 0.5, the first in each decade of p below, and the last."""
+    """Thin a curve for printing: keep one point with probability above 0.5, one per decade below that, and the last."""
     kept: dict[float, Point] = {}
     for point in points:
         p = point.probability.estimate or 0.0
@@ -115,7 +115,7 @@ def _threshold(found: Threshold) -> list[str]:
 
 
 def compared(profile: Profile, names: Sequence[str]) -> Table:
-    """Tabulate each curve's k against the first model's at the same delta, marking changes that are in doubt."""
+    """Tabulate the smallest k that holds for each model, delta and eps, and its change from the first model's."""
     head = ["model", "delta", *(f"eps {exact(eps)}" for eps in profile.question["eps"]), "steepest", "proved"]
     rows = []
     for name, curve in zip(names, profile.curves, strict=True):

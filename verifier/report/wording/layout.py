@@ -37,7 +37,7 @@ Entry = tuple[str, str | list[str] | Table | Marked]
 
 
 def entries(items: Sequence[Entry], *, for_file: bool = False) -> list[str]:
-    """Format labelled items as aligned lines. Prose is wrapped only on a terminal, so a log has a fact per line."""
+    """Format labelled items as aligned lines. Text is wrapped only on a terminal, so a log has one line per item."""
     margin = 4 + max(len(label) for label, _ in items)
     on_terminal = not for_file and sys.stdout is not None and sys.stdout.isatty()
     room = max(30, shutil.get_terminal_size().columns - margin - 1) if on_terminal else sys.maxsize
@@ -60,10 +60,10 @@ def columns(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[
 
 
 def told_apart(names: Sequence[str]) -> list[str]:
-    """Append its position to each name that occurs more than once, such as models from different folders."""
+    """Make duplicate names unique by appending their position in the list, as in "model.onnx (2)"."""
     return [f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names, 1)]
 
 
 def printable(text: str) -> str:
-    """Spell out unprintable characters, so that a name cannot break a line, a terminal or a file."""
+    """Replace unprintable characters by escape codes, so that the text cannot corrupt a line, a terminal or a file."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""How each property is put into words. No other part of the reports looks at a property's name."""
+"""The phrases that describe each property in reports. No other report code depends on which property it is."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from verifier.results import Verdict
 
 @dataclass(frozen=True, kw_only=True)
 class Wording:
-    """The phrases for one property. {NAME} stands for that entry of a result's `question`, and {event} for `event`."""
+    """The text templates for one property. A placeholder such as {delta} is filled from the question, or is {event}."""
 
     command: str
     """The command that asks about the property."""
@@ -26,7 +26,7 @@ class Wording:
         "It can happen that {event}.",
         "It is not known whether it can happen that {event}.",
     )
-    """What the verdicts holds, violated and unknown say at eps = 0."""
+    """The sentences for the verdicts `holds`, `violated` and `unknown`, in that order, when eps = 0."""
     scope: str = ""
     """A remark that is appended to the description of the input distribution."""
 

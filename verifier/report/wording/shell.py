@@ -10,7 +10,7 @@ def command_line(words: Iterable[str]) -> str:
 
 
 def _spelt_out(word: str) -> str:
-    """Quote a word as $'...' for bash and zsh, since a control character cannot be copied from a page."""
+    """Quote a word in the $'...' syntax of bash and zsh, which writes control characters as printable escapes."""
     try:
         encoded = os.fsencode(word)
     except UnicodeEncodeError:  # it names no file

@@ -99,7 +99,7 @@ def headline(result: Result) -> str:
 
 
 def assumption(answer: Result | Profile) -> str:
-    """Return the caveat to append to a verdict if its input distribution was assumed, and otherwise ""."""
+    """Return a caveat to append to a verdict if the user gave no input distribution, or else an empty string."""
     if ASSUMED in answer.notes:
         return ", for inputs assumed uniform on [0, 1]"
     on_region = (answer.question["distribution"] or {}).get("kind") == "region"
