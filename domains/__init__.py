@@ -1,1 +1,1 @@
-"""Abstract domains: intervals, zonotopes, polyhedra and their powerset. They know no network, and are not public."""
+"""Abstract domains, independent of any network: intervals, zonotopes, polyhedra and their powerset. Not public."""

@@ -20,7 +20,7 @@ class Ball:
     norm: Norm
 
     def misses(self, boxes: Interval) -> Array:
-        """Returns True for each box that certainly contains no point of the ball. Each box may have its own centre."""
+        """Returns True for each box that is certainly disjoint from the ball. `centre` may have a row for each box."""
         gaps = np.maximum(boxes.lower - self.centre, self.centre - boxes.upper).clip(min=0)
         return length_below(self._in_units(gaps), self.norm) > 1 + gamma(4)
 
@@ -37,10 +37,10 @@ class Ball:
         return np.where((inside == steps) & (self.reach > 0), points, self.centre + inside * self.reach)
 
     def lowest(self, forms: Array, box: Interval) -> tuple[Array, Array]:
-        """Minimises each linear form g . x over the part of the ball in the box. Returns lower bounds and good points.
+        """Minimises each linear form g . x on the ball's intersection with the box. Returns bounds and minimisers.
 
         By Lagrangian duality, for any vector u, the minimum of (g - u) . x on the box plus the minimum of u . x on the
-        ball is a lower bound. The points nearly attain the minima. The ball and the box may have a row for each form.
+        ball is a lower bound. The minimisers are approximate. The ball and the box may have a row for each form.
         """
         slopes = forms * self.reach
         room = np.abs(self._in_units(np.where(forms > 0, box.lower, box.upper) - self.centre))
@@ -60,7 +60,7 @@ class Ball:
 
     @staticmethod
     def _water_filling(slopes: Array, room: Array) -> tuple[Array, Array]:
-        """Roughly maximises slopes . s over |s|_2 <= 1 and s <= room. Returns s and the ball's dual vector."""
+        """Roughly maximises slopes . s over |s|_2 <= 1 and s <= room. Returns s and the dual vector for |s| <= 1."""
         multiplier = length(slopes, "2")[:, None] + TINY
         for _ in range(_ROUNDS):
             full = slopes > multiplier * room
@@ -71,7 +71,7 @@ class Ball:
 
     @staticmethod
     def _greedy_filling(slopes: Array, room: Array) -> tuple[Array, Array]:
-        """Greedily maximises slopes . s over |s|_1 <= 1 and s <= room. Returns s and the ball's dual vector."""
+        """Greedily maximises slopes . s over |s|_1 <= 1 and s <= room. Returns s and the dual vector for |s| <= 1."""
         order = np.argsort(-slopes, axis=1, kind="stable")
         wanted = np.take_along_axis(room, order, axis=1)
         steps = np.empty(room.shape)

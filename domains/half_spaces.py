@@ -50,10 +50,10 @@ class HalfSpaces(NamedTuple):
 
 
 def blend(spaces: HalfSpaces) -> HalfSpaces:
-    """Replaces each row of half-spaces by one that contains their intersection, and little else of the cube [-1, 1]^n.
+    """For each batch item, returns one half-space that tightly contains the intersection of its half-spaces.
 
-    Any non-negative combination of the inequalities is sound. Each round finds the cube's corner that lies deepest in
-    the current combination, and mixes in the inequality that this corner violates most.
+    Any non-negative combination of the inequalities is sound. Each round finds the corner of the cube [-1, 1]^n that
+    lies deepest in the current combination, and mixes in the inequality that this corner violates most.
     """
     batch, count, axes = spaces.slopes.shape
     rows = np.arange(batch)
@@ -73,7 +73,7 @@ def blend(spaces: HalfSpaces) -> HalfSpaces:
 
 
 def remainder(spaces: HalfSpaces) -> tuple[Interval, Array]:
-    """Intersects each row of half-spaces with [-1, 1]^n. Returns bounding boxes, and False for rows proved empty."""
+    """Bounds the intersection of each batch item's half-spaces with [-1, 1]^n. Returns (boxes, not proved empty)."""
     batch, _, axes = spaces.slopes.shape
     lower, upper, possible = -np.ones((batch, axes)), np.ones((batch, axes)), np.ones(batch, bool)
     rising, falling = spaces.slopes.clip(min=0), spaces.slopes.clip(max=0)

@@ -57,7 +57,7 @@ class Solver(ABC):
 
     @contextmanager
     def budget(self, seconds: float) -> Iterator[None]:
-        """Within this context, the solver raises OverBudgetError instead of doing more than this much work."""
+        """Within this context, the solver raises OverBudgetError before its estimated work would exceed `seconds`."""
         self._limit = self.spent + seconds
         try:
             yield
@@ -204,7 +204,7 @@ class PPLSolver(Solver):
 
 
 def _screen(rows: list[Integers]) -> tuple[Array | None, Array]:
-    """Maximises the last variable in floats. Returns the solution, None unless clearly > 0, and the tight rows."""
+    """Maximises the last variable by a float LP. Returns (optimal point, or None if not clearly > 0; binding rows)."""
     from scipy.optimize import linprog
 
     scales = (max(map(abs, row)) or 1 for row in rows)

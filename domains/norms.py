@@ -51,7 +51,7 @@ def around_length(computed: Array, entries: int) -> tuple[Array, Array]:
 def gain_above(matrices: Array, radii: Array, norm: Norm) -> Array:
     """For each matrix A and its radii r, bounds |A d + e| from above over all d, e with |d| <= 1 and |e[i]| <= r[i].
 
-    The max norm is bounded row by row, which would be unsound for the others. A bound that is NaN becomes infinity.
+    Only in the max norm is it sound to bound each row separately. A bound that is NaN becomes infinity.
     """
     with np.errstate(all="ignore"):
         if norm == "inf":

@@ -106,7 +106,7 @@ class Polyhedron:
         return Polyhedron.of(self.dimension - 1, map(substituted, self.rows))
 
     def inner_point(self, solver: Solver) -> Array | None:
-        """Returns a point of the polyhedron, perhaps approximate, far from its open faces. None proves it empty."""
+        """Returns a point (maybe approximate) well inside the strict constraints. None proves the polyhedron empty."""
         origin = (0,) * self.dimension
         if any(row.is_constant and not row.holds_at(origin) for row in self.rows):
             return None

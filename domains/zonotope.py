@@ -44,7 +44,7 @@ class Zonotope:
 
     @classmethod
     def of_box(cls, box: Interval, cap: int) -> "Zonotope":
-        """Converts a batch of boxes to zonotopes, with a noise symbol for each axis if `cap` has room for all."""
+        """Converts boxes to zonotopes with one noise symbol per axis, or none if there are more than `cap` axes."""
         centre, radius = box.centred()
         batch, size = centre.shape
         if size > cap:
@@ -128,7 +128,7 @@ class Zonotope:
         return self.linearised(middle, noise).meet(self.bounds * factor)
 
     def linearised(self, slope: Array, offset: Interval) -> "Zonotope":
-        """Encloses `slope` times each entry plus any number in `offset`. The widest offsets get fresh noise symbols."""
+        """Returns a zonotope enclosing `slope` * self + `offset`. The widest offset intervals get new noise symbols."""
         middle, noise = offset.centred()
         centre = slope * self.centre + middle
         size = np.abs(slope) * self._size + np.abs(middle)
@@ -143,7 +143,7 @@ class Zonotope:
         return Zonotope(centre, generators, radius, box, self.symbols)._named(wanted)
 
     def _named(self, wanted: Array) -> "Zonotope":
-        """Moves the `radius` of the `wanted` entries into fresh noise symbols, largest first, while symbols last."""
+        """Turns the `radius` of the `wanted` entries into new noise symbols, largest first, up to the symbol limit."""
         fresh = self.symbols.take(int(wanted.sum(axis=1).max(initial=0)))
         if not fresh:
             return self

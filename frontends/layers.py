@@ -8,7 +8,7 @@ from frontends.ir import Array, Graph
 
 
 class Channels(NamedTuple):
-    """The shape of a layer's tensor as three axes. `width` counts the neurons, each with outer * inner positions."""
+    """A layer's tensor viewed with shape (outer, width, inner). Each index on the `width` axis is one neuron."""
 
     outer: int
     width: int
@@ -34,7 +34,7 @@ class Layer:
 
 
 class Tap(NamedTuple):
-    """Locates a layer in the IR graph: entry i of the layer's tensor is entry `places[i]` of graph value `value`."""
+    """Locates a layer in the IR graph: the layer's entry i is entry `places[i]` of the result of step `value`."""
 
     value: int
     places: Array

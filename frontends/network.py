@@ -55,7 +55,7 @@ class Runtime(Protocol):
         """
 
     def rounded(self, rows: Array, within: tuple[Array, Array] | None = None) -> Array:
-        """Round rows to the model's input types, staying in the box `within`. A value that cannot stay is unchanged."""
+        """Round each value to a float of the model's input type inside the box `within`, if there is such a float."""
 
     def misreading(self, rows: Array, read: Array, run: Array) -> str | None:
         """Describe a node where the IR (outputs `read`) and onnxruntime (`run`) differ on the rows, or return None."""
@@ -72,7 +72,7 @@ class OwnDecision:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
-    """A model as a function from one flat vector, its concatenated inputs, to its concatenated chosen outputs."""
+    """A loaded model, as a function from its flattened, concatenated inputs to the outputs that the user selected."""
 
     name: str
     inputs: tuple[Port, ...]

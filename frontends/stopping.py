@@ -31,7 +31,7 @@ POLL: ContextVar[Callable[[], None]] = ContextVar("poll", default=lambda: None)
 
 
 def checkpoint() -> None:
-    """Call the thread's poll function, which raises if the work must stop."""
+    """Raise StoppedError if time has run out or the user has interrupted, as the thread's `POLL` function decides."""
     POLL.get()()
 
 
@@ -54,7 +54,7 @@ def polling(poll: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def overtime(seconds: float = inf) -> Iterator[None]:
-    """Let the block go on for `seconds` after the first request to stop, or by default until it ends."""
+    """Within this block, put off a stop by time limit or Ctrl-C for `seconds`, or by default until the block ends."""
     poll, end = POLL.get(), inf
 
     def lenient() -> None:

@@ -89,7 +89,7 @@ def memory_examples(values: Any, name: str, shape: Shape) -> Examples:
 
 
 def whole_array(name: str, opener: Opener, member: str | None) -> NDArray[Any]:
-    """Read labels from a .npy or .npz file. `member` defaults to the only array, or to one named like `y`."""
+    """Read labels from a .npy or .npz file. `member` defaults to the sole array, or one with a name such as "y"."""
     if (headers := _headers(name, opener)) is not None and member not in headers:
         named = [key for key in headers if member is None and (len(headers) == 1 or _is_labels(key))]
         if len(named) != 1:

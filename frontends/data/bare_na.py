@@ -15,7 +15,7 @@ _NEEDS_QUOTES = re.compile('[,;|"\t\n]')
 
 
 def are_codes(cells: Collection[str]) -> bool:
-    """Return whether all cells but NA are codes of two to five capitals, so that NA is probably a code too."""
+    """Return whether every cell other than NA is a code of 2 to 5 capital letters, so NA is probably a code too."""
     others = [cell for cell in cells if cell not in ("", NA)]
     return bool(others) and all(map(_CODE.fullmatch, others))
 

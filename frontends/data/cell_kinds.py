@@ -48,7 +48,7 @@ def shown_kind(counts: Mapping[str, int], hint: Hint | None) -> Kind:
 
 
 def _are_few(cells: list[str], counts: Mapping[str, int]) -> bool:
-    """Return whether `cells` are rare in a column of 3 or more rows: in one row, or in at most 10% and 4 rows."""
+    """Return whether `cells` fill only one row of the column, or at most 10% of it and 4 rows. False below 3 rows."""
     total = sum(counts.values())
     return total > 2 and sum(map(counts.__getitem__, cells)) <= min(max(total // 10, 1), _FEW)
 

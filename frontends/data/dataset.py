@@ -41,7 +41,7 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Form:
-    """The layout of examples in their file. Reshaping to (rows, *view) and transposing by `axes` gives the model's."""
+    """How a file stores examples. To get the model's order, reshape them to (rows, *view) and transpose by `axes`."""
 
     dtype: np.dtype[Any]
     shape: Shape

@@ -110,7 +110,7 @@ def _is_inside_cells(rows: list[str], mark: str, other: str) -> bool:
 
 
 def _choose(rows: list[str], marks: list[str], name: str) -> str:
-    """Return the delimiter among `marks`: the least likely inside a cell. Refuse the file if two fit equally well."""
+    """Pick the delimiter from the candidate characters `marks`, likeliest first. Refuse the file if two fit equally."""
     chosen, *rivals = marks
     body = later_half(rows)
     texts = [cell for cell in rows[-1].split(chosen) if not is_number(cell)]
@@ -132,14 +132,14 @@ def _choose(rows: list[str], marks: list[str], name: str) -> str:
 
 
 def _is_even(rows: Sequence[str], mark: str) -> bool:
-    """Return whether nearly all rows contain the mark the same number of times."""
+    """Return whether the character `mark` occurs the same number of times in nearly all rows."""
     with suppress(csv.Error):
         return bool(csv.Sniffer().sniff("\n".join(rows), mark))
     return False
 
 
 def _have_numbers(rows: Sequence[str], marks: str) -> bool:
-    """Return whether most rows have a number in some cell, when they are split at any of the marks."""
+    """Return whether most rows have a numeric cell when they are split at any of the characters in `marks`."""
     divided = (map(str.strip, re.split(f"[{marks}]", row)) for row in rows)
     return 2 * sum(any(map(is_number, cells)) for cells in divided) > len(rows)
 

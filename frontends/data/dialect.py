@@ -61,7 +61,7 @@ class Dialect:
 
 
 def detect(source: Source, header: bool | None, *, spaces: bool = True) -> tuple[Dialect, list[Record]]:
-    """Return the table's dialect and first rows. With `spaces`, spaces may separate cells that are not quoted."""
+    """Return the table's CSV dialect and first rows. If `spaces` is true, the delimiter may be a space."""
     lines = _first_lines(source)
     delimiter = "," if source.origin else find_delimiter(lines, source.name, header, spaces=spaces)
     dialect = Dialect(delimiter, _quoting(source, delimiter, lines))

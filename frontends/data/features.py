@@ -94,7 +94,7 @@ def _runs(columns: list[int]) -> str:
 
 
 def table_labels(source: Source, options: TableOptions) -> NDArray[np.str_]:
-    """Return the `options.label` columns as a (rows, columns) array. The default is all but a row-number column."""
+    """Read the columns `options.label` as a (rows, columns) array. By default, read all columns except row numbers."""
     table = read_table(source, header=options.header, names=options.names)
     places = select("--label", options.label, table.names, table.width)
     places = places or [place for place in range(table.width) if place not in table.index_columns]
@@ -121,7 +121,7 @@ def _classes(table: Table, places: list[int], hint: Hint, noun: str) -> dict[int
 
 
 def labels_have_header(source: Source, count: int) -> bool:
-    """Return whether a file of labels for `count` rows has a header: an extra first line that looks like no label."""
+    """Return whether a labels file has a header: it has `count` + 1 rows, and the first does not look like a label."""
     if source.has_names:
         return True
     rows = read_table(source, header=False).rows()

@@ -26,7 +26,7 @@ Codes = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Column:
-    """A dictionary-encoded column: `codes` index the sorted distinct `values`. None, for a missing cell, is first."""
+    """A table column whose row i holds `values[codes[i]]`. `values` is sorted, with None (a missing cell) first."""
 
     name: str
     kind: Kind
@@ -62,7 +62,7 @@ class Column:
         return self.decoded(self.codes)
 
     def take(self, rows: Codes) -> "Column":
-        """Return the column of these rows. All `values` are kept, so a code means the same in both columns."""
+        """Return a column with only these rows. Unused `values` are kept, so the `codes` keep their meaning."""
         return Column(self.name, self.kind, self.values, self.codes[rows])
 
     def with_values(self, values: Sequence[Value]) -> "Column":
@@ -213,7 +213,7 @@ class _Written:
 
 
 def _notation(columns: Sequence[_Written], table: Table) -> Notation:
-    """Infer whether the table uses a decimal point or comma, from the first cell that parses with only one of them."""
+    """Infer whether decimals are written 1.5 or 1,5, from the first cell that is a number in only one notation."""
     spellings = ((each, place, cell) for each in columns for place, cell in enumerate(each.spellings))
     marked = [(each, place) for each, place, cell in spellings if "." in cell or "," in cell]
     try:

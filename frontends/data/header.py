@@ -67,7 +67,7 @@ def is_header(first: Record, body: Sequence[list[str]], name: str) -> bool:
 
 
 def refuse_lost_row(title: Sequence[Record], width: int, name: str) -> None:
-    """Refuse a headerless table if the last line skipped as its title may be a header or data of the wrong width."""
+    """Refuse the table if the last line of its supposed `title` looks like a header or data row of the wrong width."""
     if not title or title[-1].cells[0].startswith("#"):
         return
     line, cells = title[-1]

@@ -72,9 +72,9 @@ class CellError(Exception):
 
 
 class TextCells:
-    """Collects the text cells of a workbook, Parquet or JSON file that are ambiguous as numbers, such as 1.200.
+    """Collects the text cells of a workbook, Parquet or JSON file that could be either of two numbers, such as 1.200.
 
-    Numeric cells in those formats are stored without a decimal mark, so they cannot settle the ambiguity.
+    That is 1.2 or 1200. Cells stored as numbers have no decimal separator, so they cannot show which is meant.
     """
 
     def __init__(self) -> None:
@@ -90,21 +90,21 @@ class TextCells:
 
     @property
     def doubtful(self) -> frozenset[str]:
-        """The ambiguous cells, such as 1.200, except in columns whose other cells show that the mark is a point."""
+        """Cells like 1.200, which could be 1.2 or 1200, unless other cells in their column use a decimal point."""
         columns = (cells for at, cells in self._ambiguous.items() if self._shown[at] != {"."})
         return frozenset().union(*columns)
 
 
 @dataclass(frozen=True)
 class Notation:
-    """A table's decimal mark (point or comma), and for error messages the cell from which it was inferred."""
+    """A table's decimal separator, `mark`. `witness` describes the cell that revealed it, for error messages."""
 
     mark: str = "."
     witness: str = ""
 
     @classmethod
     def of(cls, rows: Iterable[tuple[int, list[str]]], *, point_is_usual: bool) -> "Notation":
-        """Infer whether the decimal mark is a point or a comma, from the first cell that parses with only one of them.
+        """Infer whether decimals are written 1.5 or 1,5, from the first cell that is a number in only one notation.
 
         If there is no such cell, 1,234 is refused as ambiguous, and so is 1.234 unless `point_is_usual`.
         """
@@ -122,7 +122,7 @@ class Notation:
 
     @classmethod
     def of_typed(cls, rows: Iterable[tuple[int, list[str]]], doubtful: Collection[str]) -> "Notation":
-        """Return the notation for a workbook, Parquet or JSON, which allows either mark. Refuse `doubtful` cells."""
+        """Accept both 1.5 and 1,5 in a workbook, Parquet or JSON file. Refuse the `doubtful` cells, such as 1.200."""
         for line, position, cell in _marked(rows if doubtful else ()):
             if cell in doubtful:
                 raise _ambiguous(line, position, cell, "it is stored as text, so store it as a number")
@@ -159,7 +159,7 @@ class Notation:
 
 
 def _marked(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, int, str]]:
-    """Yield the line, position and text of each cell in the rows that contain a point or a comma."""
+    """Yield (line, position, text) for every cell of each row that has a point or a comma anywhere in it."""
     for line, cells in rows:
         if "." in (text := "".join(cells)) or "," in text:
             yield from ((line, position, cell) for position, cell in enumerate(cells))

@@ -34,7 +34,7 @@ _Word = tuple[int, str]
 
 
 def data_rows(table: Table, *, footnotes: bool = False) -> Iterator[Record]:
-    """Yield the table's rows. At the end, raise InputError if one was a summary or, with `footnotes`, a footnote."""
+    """Yield the table's rows, then raise InputError if any held totals or means, or (if `footnotes`) a footnote."""
     early, last = list[Record](), deque[Record](maxlen=_ROWS)
     for record in table.rows():
         if len(early) < _ROWS and _PERHAPS.fullmatch(record.cells[0]):
@@ -47,9 +47,9 @@ def data_rows(table: Table, *, footnotes: bool = False) -> Iterator[Record]:
 
 
 def refuse_summary(table: Table, suspects: list[Record]) -> None:
-    """Refuse the table if one of the `suspects` is a summary row, which has a word like Total.
+    """Refuse the table if one of the `suspects` has a word like Total, and holds sums or means of other rows.
 
-    The row's numbers must be sums or means of other rows, unless it is the last row and alone begins with the word.
+    A last row that begins with such a word is refused whatever its numbers, if no earlier row begins with that word.
     """
     words = {word: record for record in suspects if (word := _word(record))}
     for word, suspect in words.items():
@@ -71,10 +71,10 @@ def _word(record: Record) -> _Word | None:
 def _first_summary(
     table: Table, word: _Word, words: Collection[_Word], columns: list[int], mark: str, surely: int | None
 ) -> int | None:
-    """Return the line of the first row that contains `word` if the rows with that word are summaries, or else None.
+    """If the rows labelled `word` (such as Total) summarise other rows, return the line of the first one, else None.
 
-    A summary holds, in `columns`, the sums or means of its group, of all rows above, or of all rows below.
-    If the first such row is on line `surely`, its numbers are not checked.
+    Their `columns` must hold sums or means of the rows since the previous summary, of all rows above, or of all below.
+    `mark` is the decimal separator. If the first labelled row is on line `surely`, it is a summary without that check.
     """
     numbers, start, lines, on_top = array("d"), 0, list[int](), list[list[str]]()
     for line, row in table.rows():
@@ -108,7 +108,7 @@ def _sums_up(rows: Sequence[float], cells: list[str], word: str, mark: str) -> b
 
 
 def _refuse_footnote(table: Table, last: list[Record]) -> None:
-    """Refuse a table that ends in a footnote: a lone text that is below numbers or dates, or begins `Source:` or *."""
+    """Refuse a table whose `last` rows hold a footnote, such as `Source: ...` or a lone text under numbers or dates."""
     if not (sparse := list(takewhile(_is_sparse, reversed(last)))):
         return
     first = next(table.rows()).cells[0]

@@ -82,10 +82,10 @@ def read_table(
     spaces: bool = True,
     dashes: bool = False,
 ) -> Table:
-    """Detect a table's dialect, title and header. `header` says if it has one, and `names` renames the columns.
+    """Open a table, detecting its CSV dialect, title and (if `header` is None) header. `names` renames the columns.
 
-    `spaces` lets spaces separate cells, which is wrong for a table of sentences. `dashes` says that the caller
-    skips rows of dashes, which would otherwise be refused as a row of units.
+    `spaces` allows a space as the delimiter, so turn it off for a table of sentences. Set `dashes` if the caller skips
+    rows of dashes: otherwise one below the header is mistaken for a row of units, and the table is refused.
     """
     dialect, sample = detect(source, header, spaces=spaces)
     span, header = _span(sample), source.has_names or header

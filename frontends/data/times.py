@@ -67,10 +67,10 @@ def read_times(column: Column, day_first: bool | None = None) -> tuple[list[floa
 
 
 def _only_reading(column: Column, day_first: bool | None) -> list[datetime]:
-    """Parse the dates day-first or month-first, as `day_first` says or else as only a regular time series allows.
+    """Parse a column of dates day-first or month-first, and refuse it if the order is ambiguous.
 
-    Refuse the column if the order stays ambiguous. Year-first with a two-digit year is never chosen, since a typing
-    error or sorting as text can make other dates look like that.
+    Unless `day_first` decides, the order is the one that gives a regular time series. YY-MM-DD is never chosen, because
+    dates in another order can look like it after a typing error or after being sorted as text.
     """
     readings = _readings(column)
     if not readings:
@@ -118,7 +118,7 @@ def _readings(column: Column) -> dict[str, list[datetime]]:
 
 
 def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list[str]:
-    """Return the orders of day, month and year that give a plausible time series, or [] if any such is irregular."""
+    """Return the date orders (such as "day" first) that give a plausible time series, or [] if one has uneven steps."""
     # The days of one year, with day and year swapped, are the months of 31 years. Only the rows' order tells which.
     arrange = list if "year" in readings else sorted
     places = {order: _places([each[row] for row in rows]) for order, each in readings.items()}
@@ -128,12 +128,12 @@ def _series_orders(readings: dict[str, list[datetime]], rows: list[int]) -> list
 
 
 def _is_plausible(steps: NDArray[np.float64]) -> bool:
-    """Return whether a time series with these steps is strictly monotonic and lacks at most half of its points."""
+    """Return whether these time steps all go one way, and average at most twice their median, so that gaps are few."""
     return len(steps) > 0 and (steps.min() > 0 or steps.max() < 0) and steps.mean() / np.median(steps) <= 2
 
 
 def _is_regular(steps: NDArray[np.float64]) -> bool:
-    """Return whether at least a third of the steps have one length. Only a third, because months differ in length."""
+    """Return whether a third or more of the time steps are equal. The bar is low because months differ in length."""
     lengths, counts = np.unique(steps, return_counts=True)
     return bool(counts.max() >= max(5, len(steps) / 3) and steps.mean() / lengths[counts.argmax()] <= 2)
 

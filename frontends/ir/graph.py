@@ -31,7 +31,7 @@ _BLOCK_NUMBERS = 1 << 21  # in one value of a batch: 16 MB
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One operation of a graph: `node`, applied to the earlier values numbered `sources`. `name` is from the model."""
+    """One operation of a graph: `node` applied to `sources`, where 0 is the input and k is the result of step k."""
 
     node: Node
     sources: tuple[int, ...]
@@ -106,13 +106,13 @@ class Graph:
         return replace(Builder(self.input_shape, self.steps).graph(value), dtype=self.dtype)
 
     def after(self, value: int) -> "Graph":
-        """Return the rest of the graph, whose input is the result of step `value`. No later step may skip over that."""
+        """Return the steps after step number `value` as a graph. None may read a result from before that step."""
         later = self.steps[value:]
         steps = tuple(replace(step, sources=tuple(s - value for s in step.sources)) for step in later)
         return Graph(self.shapes[value], steps, self.dtype)
 
     def then(self, node: Node, *sources: int) -> "Graph":
-        """Return this graph with one more step, which reads the values `sources` (by default, the output)."""
+        """Return this graph with `node` appended. It reads the results of the steps `sources`, by default the last."""
         builder = Builder(self.input_shape, self.steps)
         builder.add(node, *(sources or [len(self.steps)]))
         return replace(self, steps=tuple(builder.steps))

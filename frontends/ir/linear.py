@@ -118,7 +118,7 @@ class Gather(Linear):
 
     @classmethod
     def of(cls, indices: NDArray[np.intp]) -> Self:
-        """Build the map y[i] = x[indices[i]], or the sum of those if `indices[i]` is a row. The index -1 reads 0."""
+        """Build the map y[i] = x[indices[i]], or y[i] = sum(x[indices[i]]) for 2-D `indices`. Index -1 yields 0."""
         table = indices.reshape(len(indices), -1)
         return cls((table >= 0).astype(np.float64), np.maximum(table, 0))
 
@@ -227,7 +227,7 @@ class Convolution(Linear):
 
     @property
     def _rows_at_once(self) -> int:
-        """How many rows to convolve at once, so that their im2col array is as large as the cache or the weights."""
+        """The batch size at which the im2col array is as large as the CPU cache or, if larger, the weights."""
         per_row = self.groups * self.fan_in * self.size // len(self.weights)
         return max(_SCRATCH, self.weights.size) // per_row
 

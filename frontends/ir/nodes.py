@@ -60,7 +60,7 @@ class Affine(_Node):
 
 @dataclass(frozen=True, eq=False)
 class Scale(_Node):
-    """y = x * numerator / (denominator * sqrt(variance + epsilon)). Storing a single factor would round it."""
+    """y = x * numerator / (denominator * sqrt(variance + epsilon)). The constants stay separate to avoid rounding."""
 
     numerator: Array
     denominator: Array
@@ -144,7 +144,7 @@ class Maximum(_Node):
 
     @cached_property
     def members(self) -> Gather:
-        """A linear map that lists the first entry of every group, then the second, and so on, in the input's dtype."""
+        """A linear map that gathers the first entry of each pooling window, then the second, etc., in any dtype."""
         return Gather(np.ones((self.groups.size, 1), np.float32), self.groups.T.reshape(-1, 1))
 
     def shape(self, *sources: Shape) -> Shape:

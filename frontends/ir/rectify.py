@@ -48,7 +48,7 @@ def with_relus(graph: Graph) -> Graph:
         return combination(node.knot * (1 - near), (near, source), (node.above, bend), (-node.below, bend))
 
     def maximum(node: Maximum, source: int) -> int:
-        """Apply max(a, b) = a + relu(b - a) to one column of the groups at a time."""
+        """Express max pooling by ReLUs, taking in one window entry at a time with max(a, b) = a + relu(b - a)."""
         zero, one = np.zeros(node.size), np.ones(node.size)
         best = builder.add(Affine((Gather.of(node.groups[:, 0]),), zero), source, shape=shapes[node])
         for column in node.groups.T[1:]:

@@ -45,7 +45,7 @@ class Axis:
 
     @cached_property
     def taps(self) -> list[tuple[int, slice, slice]]:
-        """For each window entry that reads real input: (entry, the output positions where it does, the inputs read)."""
+        """List (kernel offset, output slice, input slice) for each offset that reads the input and not only padding."""
         found = []
         for entry in range(self.window):
             places = np.arange(self.positions) * self.stride + entry * self.dilation - self.before
@@ -89,7 +89,7 @@ def window_places(axes: Sequence[Axis]) -> Array:
 
 
 def _stages(axes: Sequence[Axis]) -> list[tuple[Axis, int, int]]:
-    """For each axis, return (axis, size of the dimensions before it, size of those after) when im2col reaches it."""
+    """im2col unfolds one axis at a time. For each, return (axis, size of the outer dimensions, size of the inner)."""
     stages = []
     for i, axis in enumerate(axes):
         ahead = prod(later.window for later in axes[i + 1 :]) * prod(earlier.extent for earlier in axes[:i])

@@ -93,7 +93,7 @@ def check_deterministic(model: ModelProto, constants: Mapping[str, Any]) -> None
     computed |= {value.name for graph in inner for value in graph.input}
 
     def is_zero(name: str) -> bool:
-        """Whether the tensor `name` is constant and all zeros. If several subgraphs define it, it must be in each."""
+        """Whether the tensor `name` is a constant of all zeros, in every subgraph that defines it."""
         if isinstance(value := constants.get(name), np.ndarray):
             return not value.any()
         values = [numpy_helper.to_array(tensor) for each, tensor in stored if each == name]

@@ -54,7 +54,7 @@ class LabelOutput:
 
 
 def _number(value: float | str, *, spelt: bool) -> float:
-    """Encode a label as a number: an integer as itself, and others by a hash. With `spelt`, "7" counts as 7."""
+    """Encode a class label as a number: integers as they are, others by a hash. If `spelt`, "7" becomes 7."""
     if spelt and isinstance(value, str) and re.fullmatch("0|-?[1-9][0-9]{0,14}", value):
         return int(value)
     if not isinstance(value, str) and not isfinite(value):
@@ -108,7 +108,7 @@ def label_output(model: ModelProto, names: Sequence[str]) -> LabelOutput:
 
 
 def without_rule(model: ModelProto, label: LabelOutput, dtype: str) -> LabelOutput:
-    """Return `label` with no decision rule (such as argmax). If it is text, the graph's strings become its classes."""
+    """Mark the rule behind a label output (argmax, say) as unknown. Text labels take the graph's strings as classes."""
     classes = None
     if dtype == "object":
         attributes = (a for node in graphs.all_nodes(model.graph.node) for a in node.attribute)

@@ -18,7 +18,7 @@ def read_inputs(graph: GraphProto) -> tuple[Port, ...]:
 
 
 def leading_extent(graph: GraphProto) -> int | None:
-    """Return the size of the first axis that all inputs share: None if it is variable, and 0 if they share none."""
+    """Return the size of the first axis of the inputs: None if it is variable, and 0 if the inputs disagree on it."""
     shapes = [value.type.tensor_type.shape.dim for value in graph.input]
     extents = {(shape[0].dim_value or None) if shape else 0 for shape in shapes}
     return extents.pop() if len(extents) == 1 else 0

@@ -130,8 +130,8 @@ class _Finder:
 def _length(hops: list[_Hop], *, activated: bool, adjusted: bool) -> int:
     """Return how many of `hops`, the operations that follow a layer's first node, still belong to that layer.
 
-    A layer ends with its activation. `activated` says that the first node is that activation. A layer without one is
-    just its first node, or if `adjusted`, runs up to the last operation that changes values, such as a bias.
+    A layer ends with its activation, which is the first node itself if `activated`. A layer with no activation ends at
+    its first node, unless `adjusted` is set: then it ends at the last operation that changes values, such as a bias.
     """
     first = 0 if activated else next((place for place, hop in enumerate(hops) if hop.activation), None)
     if first is None:

@@ -20,7 +20,7 @@ _KEEPS_VALUES = {"Cast", "Dropout", "Flatten", "Identity", "Reshape", "Squeeze",
 
 @dataclass(frozen=True)
 class Choice:
-    """An output that the user chose by `name`. Its values are in `tensor`, which a ZipMap or --head may change."""
+    """A model output that the user chose by `name`. `tensor` holds its values, and differs after a ZipMap or --head."""
 
     name: str
     tensor: str
@@ -78,9 +78,9 @@ def choose_outputs(graph: GraphProto, requests: Sequence[str], head: Head) -> li
 def outputs_for_label(
     graph: GraphProto, label: LabelOutput, requests: Sequence[str], head: Head
 ) -> list[Choice]:
-    """Return the scores from which the model computes its label, as a list of one output, or [] if they are unknown.
+    """Return a list with the one output that holds the scores behind the model's label, or [] if those are unknown.
 
-    The requested output, or else the only float one, stands in for the scores if it has the same argmax and argmin.
+    The requested output (by default the only float one) is used if its argmax and argmin always match the scores'.
     """
     if (scores := label.scores) is None or label.rule is None:
         if requests:
@@ -172,13 +172,13 @@ def _behind_zip_map(name: str, makers: dict[str, NodeProto]) -> str:
 
 
 def _ending(name: str, makers: dict[str, NodeProto]) -> list[NodeProto]:
-    """If the tensor `name` is a Softmax or LogSoftmax, perhaps reshaped, return the nodes back to that one, else []."""
+    """Return the nodes from the tensor `name` back through any reshapes to a Softmax or LogSoftmax, or [] if none."""
     chain = _chain(name, makers, _KEEPS_VALUES)
     return chain if chain and graphs.operator_name(chain[-1]) in ("Softmax", "LogSoftmax") else []
 
 
 def _chain(name: str, makers: dict[str, NodeProto], passing: set[str]) -> list[NodeProto]:
-    """Walk back from the tensor `name` along first inputs, and return the nodes up to the first not in `passing`."""
+    """List the nodes from tensor `name` backward via input 0, stopping after a node whose type is not in `passing`."""
     chain: list[NodeProto] = []
     while name in makers and makers[name].input and len(chain) < len(makers):
         chain.append(makers[name])

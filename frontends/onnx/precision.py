@@ -43,7 +43,7 @@ def converted(model: ModelProto, precision: str) -> ModelProto:
 
 
 def _convert_attributes(node: NodeProto, code: int) -> None:
-    """Convert a node's attributes to the float type `code`. Constants that are float32 by default become tensors."""
+    """Set a node's float dtype attributes to `code`. Implicitly float32 constants become tensors, to convert later."""
     if node.op_type == "ConstantOfShape" and not node.attribute:
         node.attribute.append(_tensor_attribute([0.0]))
     for attribute in node.attribute:

@@ -60,7 +60,7 @@ class Variable:
 
     @cached_property
     def flat(self) -> "Variable":
-        """An equal tensor whose underlying IR tensor has exactly its entries, in order. This may add a copy node."""
+        """A contiguous version of this tensor. If it is a sliced or reordered view, an IR node is added to copy it."""
         return self if self.is_flat else self.through(self.selection(), self.shape)
 
     def selection(self) -> Linear:

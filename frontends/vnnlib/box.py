@@ -60,7 +60,7 @@ def _boxes(formula: Formula, name: str) -> list[Box]:
 
 
 def half_space(inequality: Inequality, name: str) -> list[Box]:
-    """Return [box] with the bound that an inequality puts on an input, [{}] if it puts none, or [] if it is false."""
+    """Convert an inequality to a list of input boxes: one box, unbounded if it involves outputs, or none if false."""
     if not inequality.coefficients:
         return [{}] if (inequality.bound > 0 if inequality.strict else inequality.bound >= 0) else []
     if any(variable.side == "Y" for variable in inequality.coefficients):

@@ -1,4 +1,4 @@
-"""Generates points inside a specification's input region, which sampling misses if it is thin or improbable."""
+"""Generates points in a specification's input region, since ordinary sampling can miss a thin or unlikely region."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def points_in(
 
 
 def _vertices(sides: Array, cuts: tuple[Array, Array], rng: np.random.Generator | None) -> Array:
-    """Return vertices that minimise random linear objectives, or without `rng` any one feasible point."""
+    """Return random vertices of {x in the box `sides`: A x <= b}, for `cuts` = (A, b). Without `rng`, return one."""
     from scipy.optimize import linprog
 
     found = []

@@ -21,7 +21,7 @@ class _Line:
 
 
 def gated_product(a: Variable, b: Variable) -> Variable:
-    """Translate a * b as SiLU or Gelu. One factor must be a sigmoid or a normal CDF of a multiple of the other."""
+    """Translate a * b as SiLU or Gelu. It must match x * sigmoid(k x) or x * normal_cdf(k x), up to scaling."""
     for x, gate in ((a, b), (b, a)):
         if (product := _gated(_trace(x), _trace(gate))) is not None:
             return product
@@ -52,7 +52,7 @@ def _gated(x: _Line, gate: _Line) -> Variable | None:
 
 
 def _trace(x: Variable) -> _Line:
-    """Express x as gain * root + offset, for scalars gain and offset and the earliest possible tensor root."""
+    """Trace x back through scalar scalings, shifts and copies to a tensor `root`, so that x = gain * root + offset."""
     gain, offset = Fraction(1), Fraction(0)
     while x.value != INPUT and not np.any(x.places == ZERO):
         step, places = x.builder.steps[x.value - 1], x.places
