@@ -106,7 +106,7 @@ class Neurons:
 
 
 def _levels(tensor: Array, channels: Channels, scaled: bool) -> tuple[Array, Array]:
-    """Return two arrays of a layer's activations: min-max scaled if `scaled` (the minimum is exactly 0), and raw."""
+    """Return a layer's activations twice: min-max scaled if `scaled`, with a minimum of exactly 0, and unscaled."""
     dtype = np.float64 if channels.positions == 1 else np.result_type(tensor, np.float32)
     tensor = tensor.astype(dtype, copy=False)
     least, most = tensor.min(axis=1, keepdims=True), tensor.max(axis=1, keepdims=True)

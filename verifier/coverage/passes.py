@@ -40,7 +40,7 @@ class Passes:
     def start(
         self, saved: Sequence[Stored], training: Examples | None, examples: Examples | None, most: int | None
     ) -> None:
-        """Merge in the `saved` measurements, and take each neuron's range and mean from the data or from them."""
+        """Start the tally from the `saved` measurements. Neuron ranges and means come from `training`, if given."""
         definition = self._neurons.definition
         for each in saved:
             for name, value in asdict(definition).items():
@@ -75,9 +75,9 @@ class Passes:
     def add(
         self, examples: Examples, most: int | None, wants_subset: bool, within: Space | None
     ) -> tuple[int, ...] | None:
-        """Add examples to the measurement, refusing any outside the range `within`.
+        """Add examples to the coverage measurement. An example outside the input range `within` is an error.
 
-        If `wants_subset`, return the indices of a few examples that have the same coverage as all.
+        If `wants_subset`, return the indices of a small subset of the examples that gives the same coverage.
         """
         subset = Subset(self._neurons.wiring, self.tally.tables) if wants_subset else None
         tallier = streaming.Tallier(self.tally, None if subset is None else subset.add)

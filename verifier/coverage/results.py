@@ -9,7 +9,7 @@ from verifier.results import Scale, Stop, as_json
 
 @dataclass(frozen=True)
 class Source:
-    """A data set of which the first `rows` rows were measured."""
+    """Identifies a data set whose coverage was measured. Only its first `rows` rows were used."""
 
     name: str
     sha256: str
@@ -29,7 +29,7 @@ class Growth:
 
 @dataclass(frozen=True, kw_only=True)
 class LayerCoverage:
-    """The coverage of the triplets that have one neuron in this layer, and two in one of the layers `before` it."""
+    """One layer's coverage, over the triplets made of one of its neurons and two of a layer that feeds it."""
 
     name: str
     kind: str

@@ -1,4 +1,4 @@
-"""The set of inputs that may be generated: those within a range that the data's own type can store."""
+"""Defines which inputs may be generated: those that lie in a given range and that the data's dtype can represent."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -92,7 +92,7 @@ class Space:
         return float(self.ends.lower.min()), float(self.ends.upper.max())
 
     def like(self, seeds: Array, extent: Extent) -> "Space":
-        """Return this space restricted to 8-bit shades or to integers, if the float inputs `seeds` take only those."""
+        """Restrict this space to 8-bit pixel levels or to integers, if the float `seeds` take only such values."""
         black, white = self.shades
         if self.dtype.kind != "f":
             return self
@@ -130,7 +130,7 @@ class Space:
         )
 
     def snapped(self, rows: Array, room: Interval) -> Array:
-        """Make rows valid inputs: round them, fix one-hot groups, and clip to `room`, a box with storable ends."""
+        """Make rows valid inputs: clip to the box `room`, round to the data's grid, and repair one-hot groups."""
         rows = self.rounded(rows.clip(room.lower, room.upper)).clip(room.lower, room.upper)
         for group in map(list, self.categories):
             rows[:, group] = np.eye(len(group))[rows[:, group].argmax(axis=1)]
@@ -146,5 +146,4 @@ class Space:
 
 
 def _sorted(first: Array, second: Array) -> Interval:
-    """Return the interval between two ends in either order, since a negative scale swaps them."""
     return Interval(np.minimum(first, second), np.maximum(first, second))

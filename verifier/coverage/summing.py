@@ -41,7 +41,7 @@ def figures_of(tally: Tally) -> dict[str, Any]:
 
 
 def with_proof(figures: dict[str, Any], settled: Tables) -> dict[str, Any]:
-    """Add each layer's reachable coverage to `figures`. `settled` has the on/off combinations seen or ruled out."""
+    """Add to `figures` each layer's coverage, counting all `settled` (seen or unreachable) combinations as seen."""
     layers = []
     for number, layer in enumerate(figures["layers"]):
         links = [link for link in settled.wiring.links if link[1] == number]

@@ -79,7 +79,7 @@ class Tables:
         return bool(self.singles.any() or any(mask.any() for mask in self.masks.values()))
 
     def combinations(self, table: Pair, most: int) -> Array:
-        """List the on/off combinations in one table, as rows of two neuron states. It samples at most `most` pairs."""
+        """List one table's on/off combinations as rows of two neuron states, sampling at most `most` neuron pairs."""
         mask = self.masks[table]
         cells = np.flatnonzero(mask)
         cells = cells[:: max(1, -(-len(cells) // most))]

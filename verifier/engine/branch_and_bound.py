@@ -58,7 +58,7 @@ class BranchAndBound(Generic[Found]):
 
 
 def in_tasks(parents: Array, size: float) -> list[Array]:
-    """Divide subproblems into tasks of about `size` bounds each. A subproblem that will be split counts as two."""
+    """Divide subproblems into tasks that each compute about `size` bounds. A subproblem to be split needs two."""
     children = len(parents) + parents["bounded"].sum()
     return np.array_split(parents, min(len(parents), ceil(children / size)))
 
@@ -91,7 +91,7 @@ class BestFirst:
 
 
 class DepthFirst:
-    """A frontier that takes the newest subproblems first, which saves memory. Within a batch, `priority` decides."""
+    """A frontier that takes the newest subproblems first, to save memory. `priority` orders those added together."""
 
     def __init__(self, roots: Array, priority: Callable[[Array], Array]) -> None:
         self._stack, self._priority = [roots] if len(roots) else [], priority

@@ -26,7 +26,7 @@ def charging(seconds: float) -> Iterator[None]:
 
 
 class Clock:
-    """Tells a search when to stop. No other choice depends on the time, so the random seed fixes the result."""
+    """Tells a search when to stop. The search uses the time for nothing else, so it repeats for a given seed."""
 
     def __init__(self, timeout: float, cancel: threading.Event | None = None) -> None:
         self.on_tick: Callable[[], None] = lambda: None
@@ -42,7 +42,7 @@ class Clock:
 
     @classmethod
     def charged(cls, timeout: float, cancel: threading.Event | None, seconds: float = 0.0) -> "Clock":
-        """Start a clock for the user's `timeout`, minus earlier work: `seconds`, and any declared by `charging`."""
+        """Start a clock for the user's `timeout`, less the `seconds` already used and any time set by `charging()`."""
         return cls.with_left(timeout, cancel, timeout - seconds - _CHARGE.get())
 
     @classmethod
@@ -61,7 +61,7 @@ class Clock:
         return max(self._deadline - time.monotonic(), 0.0)
 
     def part(self, seconds: float) -> "Clock":
-        """Return a clock for a sub-search of `seconds`. It stops when this clock does, and pausing it pauses both."""
+        """Return a child clock with a limit of `seconds`. It stops with this clock, and pausing it pauses both."""
         part = Clock(seconds, self._cancel)
         part._whole = self
         return part

@@ -1,6 +1,6 @@
 """Bounds an activation on an interval, for all the abstract domains: its range, its slopes and its relaxations.
 
-For a Hinge, such as ReLU, these follow from its two linear pieces, and for a smooth activation from its row of
+A Hinge, such as ReLU, is bounded from its two linear pieces. A smooth activation is bounded from its entry in the table
 `frontends.ir.smooth.FUNCTIONS`.
 """
 

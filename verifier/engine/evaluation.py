@@ -63,7 +63,7 @@ class Evaluator:
         return self._error(float(power_of_16) if beyond else 0.0)
 
     def _error_within(self, size: float) -> Array:
-        """Bound the outputs' rounding error for inputs of magnitude up to `size`, or the support's finite ends."""
+        """Bound the outputs' rounding error when each |input| is at most max(`size`, its entry of `_magnitude`)."""
         reach = np.maximum(self._magnitude, size)
         return error_on(self._graph, Interval(-reach, reach))
 

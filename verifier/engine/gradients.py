@@ -55,10 +55,9 @@ class Linearised(NamedTuple):
 
 
 class Smoothed:
-    """A graph whose activations are smoothed over `temperature` standard deviations of their argument.
+    """A graph with smoothed activations, so that even a ReLU that is off has a gradient toward turning on.
 
-    A ReLU that is off has no gradient. A smoothed one has a slope everywhere, which points to where it turns on. At
-    temperature 0 this is the graph itself.
+    The smoothing width is `temperature` standard deviations of the pre-activation. Temperature 0 means no smoothing.
     """
 
     def __init__(self, graph: Graph, scales: Array) -> None:

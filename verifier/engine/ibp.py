@@ -41,7 +41,7 @@ def _softmax(node: Softmax, box: Interval) -> Interval:
 
 
 def _log_odds(width: int, box: Interval) -> Interval:
-    """Bound x[i] - log(sum of exp(x[j]) over the other j in its group), whose sigmoid is the softmax."""
+    """Bound the log-odds of each softmax output: x[i] - log(sum of exp(x[j]) over the other j in its group)."""
 
     def others(values: Array) -> Array:
         groups = np.pad(values.reshape(-1, width), ((0, 0), (1, 1)), constant_values=-np.inf)

@@ -29,10 +29,7 @@ class Splitter:
         return cls(np.median(points, axis=0), np.where(spread > 0, spread, 1.0))
 
     def axes(self, boxes: Interval, influence: Array, allowed: Array) -> Array:
-        """Choose an `allowed` axis on which to split each box: the one of most `influence`, or else the widest.
-
-        A box that no split can help gets NO_AXIS.
-        """
+        """Choose each box's `allowed` axis to split: by `influence`, or else by width. NO_AXIS if no split can help."""
         with np.errstate(all="ignore"):
             cuts = self._cuts(boxes)
             allowed = allowed & (boxes.lower < cuts) & (cuts < boxes.upper)
@@ -44,7 +41,7 @@ class Splitter:
         return np.where(useful, scores.argmax(axis=1), NO_AXIS)
 
     def halves(self, records: Array) -> Array:
-        """Cut each box in two along its `axis` field, and return both closed halves, one after the other."""
+        """Bisect each box on the axis in its `axis` field. Box i gives the closed halves at rows 2i and 2i + 1."""
         rows, axes = np.arange(len(records)), records["axis"]
         with np.errstate(all="ignore"):
             cuts = self._cuts(box_of(records))[rows, axes]
@@ -61,7 +58,7 @@ class Splitter:
 
 
 def box_records(boxes: Interval, part: Array, **fields: type | tuple[type, int]) -> Array:
-    """Return subproblem records for these boxes, not yet bounded. `fields` adds more fields, filled with zeros."""
+    """Return the boxes as a structured array of new branch-and-bound subproblems, with extra `fields` set to zero."""
     side = (float, boxes.lower.shape[1:])
     common = {"lower": side, "upper": side, "part": int, "bounded": bool, "axis": int, "unstable": int}
     records = np.zeros(len(boxes), dtype=list((common | fields).items()))

@@ -78,7 +78,7 @@ def _smooth(node: Smooth, result: Computed, source: Computed) -> Array:
 
 
 def _softmax(node: Softmax, result: Computed, source: Computed) -> Array:
-    """Bound the error: log-softmax moves by at most twice the largest change in its input, and softmax by less."""
+    """Bound a softmax's or log-softmax's rounding error. Either moves by at most twice its largest input error."""
     inherited = 2 * np.repeat(source.error.reshape(-1, node.width).max(axis=1), node.width)
     return padded(inherited + (ALLOWANCE + gamma(2 * node.width)) * (1 + result.size), 2)
 

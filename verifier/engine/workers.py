@@ -54,16 +54,15 @@ class Workers:
     ) -> Iterator[Found]:
         """Yield `work(item)` for each item in order, on the cluster if there is one. `seconds` is the estimated cost.
 
-        `work` may run twice, so it must have no side effects. Of the search's changing state it may read only the
-        `Snapshot`, which the other machines have too.
+        `work` may run twice, so it must have no side effects. The only mutable state that it may read is the search's
+        `Snapshot`, which is copied to the other machines.
         """
         return self.map(work, items) if self.crew is None else self.crew.map(kind, work, items, seconds)
 
     def stride(self, slices: float) -> float:
-        """Return how many time slices a strategy's next step should take, given the `slices` that it has had so far.
+        """Return how many time slices a search strategy gets for its next step, given the `slices` it has had so far.
 
-        A cluster needs long steps. They grow with the work done and not with the number of machines, so the random seed
-        fixes the result.
+        It is 1 locally, but a cluster needs long steps. Their length ignores the number of machines, so results repeat.
         """
         return 1.0 if self.crew is None else min(max(slices / 4, 1.0), _LONGEST_STRIDE)
 

@@ -79,10 +79,10 @@ def _activation(node: Hinge | Smooth, source: Twin) -> tuple[Twin, Array]:
 
 
 def _maximum(node: Maximum, source: Twin) -> tuple[Twin, Array]:
-    """Propagate zonotopes through a max layer, relative to each group's *favourite*: its highest lower bound.
+    """Propagate zonotopes through a max layer. Also return a mask of the entries that can beat their *favourite*.
 
-    The maximum is the favourite plus the most by which another entry exceeds it. Its change between two points is
-    bounded by those of the entries that can be largest. Also returns a mask of the entries that can beat a favourite.
+    A group's favourite is its entry with the highest lower bound. The maximum is that entry plus the most by which
+    another exceeds it. Its change between two points is bounded by the changes of the entries that can be largest.
     """
     value, difference = source
     entries = value.bounds[:, node.groups]

@@ -1,4 +1,4 @@
-"""The coverage terms of gradient ascent's objective. To add one, subclass `Aim` and add a row to `AIMS`."""
+"""The coverage terms that gradient ascent can maximise. To add one, subclass `Aim` and add a row to `AIMS`."""
 
 from itertools import product
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _DRAWS = 4096
 
 
 class Wanted(NamedTuple):
-    """The on/off combinations of neurons that no input has produced yet, split into those to seek and those `lost`."""
+    """The on/off neuron combinations not yet produced: `missing` ones to aim for, and `lost` ones out of reach."""
 
     missing: Tables
     lost: Tables
@@ -64,7 +64,7 @@ class AllMissing(Aim):
         self.is_idle = not self._tables
 
     def weights(self, margins: Array) -> Array:
-        """Return the gradient in `margins`. The on/off step is smoothed with heavy tails, so it never vanishes."""
+        """Return the coverage term's gradient in `margins`. Heavy-tailed smoothing keeps it from vanishing."""
         root = np.hypot(margins, _WIDTH).astype(np.float32)
         on = (1 + margins.astype(np.float32) / root) / 2
         chances = np.hstack([1 - on, on]) * self._discounts
@@ -82,7 +82,7 @@ class AllMissing(Aim):
 
 
 class OneTriplet(Aim):
-    """The original paper's coverage term: for each seed, push one random neuron triplet toward unseen on/off states."""
+    """A coverage term that pushes one random triplet of neurons for each seed toward on/off states not yet seen."""
 
     def __init__(self, wanted: Wanted, seeds: int, generator: np.random.Generator) -> None:
         super().__init__(wanted, seeds, generator)

@@ -56,7 +56,7 @@ class Campaign:
 
     @property
     def unguided(self) -> list[str]:
-        """The names of the models that give no gradients, because the IR cannot express them."""
+        """The names of the models that give no gradients, because they cannot be converted to the internal graph IR."""
         models = zip(self._panel.models, self._traces, strict=True)
         return [model.network.name for model, traced in models if traced is None]
 
@@ -129,7 +129,7 @@ class Campaign:
         self.witnesses = np.vstack(list(left))
 
     def _adopt(self, witnesses: Array, workers: Workers) -> None:
-        """Replace generated inputs by nearby solver-found `witnesses`, if coverage rises and no failure is lost."""
+        """Swap solver-found inputs (`witnesses`) in for generated ones, if that adds coverage and loses no failure."""
         panel, now = self._panel, self.judged
         room = panel.freedom.room(panel.seeds)
         for witness in witnesses:

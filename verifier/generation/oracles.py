@@ -14,7 +14,7 @@ _ROUNDINGS = 32
 
 
 class Oracle(ABC):
-    """Decides which inputs are failures: those where a model misses the `expected` answer, or else models disagree."""
+    """Decides which inputs are failures: a model misses the `expected` answer or, if none is given, models disagree."""
 
     def __init__(self, networks: Sequence[Network], expected: Array | None) -> None:
         self.expected = expected
@@ -39,9 +39,9 @@ class Oracle(ABC):
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """Return the gradient of the failure-seeking loss in each model's `scores` (None for a model with no IR).
+        """Return the gradient of the failure-seeking loss with respect to each model's `scores` (outputs or logits).
 
-        It is 0 in a row that is already a failure by a clear margin.
+        It is 0 in a row that already fails by a clear margin. A model that cannot be differentiated has scores None.
         """
 
     def _slack(self, outputs: Sequence[Array]) -> Array:
@@ -126,7 +126,7 @@ class Values(Oracle):
     def weights(
         self, scores: Sequence[Array | None], spreads: Sequence[float], outputs: Sequence[Array], seeds: Array
     ) -> list[Array]:
-        """Return score gradients that widen the largest gap from the expected outputs, or else between two models."""
+        """Return gradients that increase the largest error or, if no outputs are expected, the models' disagreement."""
         gaps, rows = self._gaps(outputs, seeds), np.arange(len(seeds))
         entry = np.abs(gaps).max(axis=0).argmax(axis=1)
         widest = gaps[:, rows, entry]
@@ -139,7 +139,7 @@ class Values(Oracle):
         return list(weights / np.mean(spreads))
 
     def _gaps(self, outputs: Sequence[Array], seeds: Array) -> Array:
-        """Return a (model, row, output) array of each output minus its expected value, or minus the models' minimum."""
+        """Return each output minus its expected value (default: the minimum over models), as (model, row, output)."""
         stacked = np.array(outputs)
         with np.errstate(all="ignore"):
             gaps = stacked - (stacked.min(axis=0) if self.expected is None else self.expected[seeds])

@@ -16,10 +16,7 @@ Answer = int | tuple[float | None, ...]
 
 @dataclass(frozen=True)
 class Share:
-    """A point of a curve: the fraction of seeds that gave a failure with every feature moved by at most `change`.
-
-    `change` is a fraction of the feature's range.
-    """
+    """The fraction of seed inputs that gave a model failure when each feature moved at most `change` x its range."""
 
     change: float
     adversarial_ratio: float
@@ -41,7 +38,7 @@ class Yield:
 
 @dataclass(frozen=True, kw_only=True)
 class GeneratedRow:
-    """The result for the seed in this `row` of the data. `answers` and `seed_answers` have one entry per model."""
+    """The test generated from the seed input at index `row` of the data, with each model's answers on both inputs."""
 
     row: int
     find: bool
@@ -56,7 +53,7 @@ class GeneratedRow:
 
 @dataclass(frozen=True, eq=False)
 class Display:
-    """The data that the gallery and the output files need. Rows are flat, and values are in the data's units."""
+    """What is needed to show and save the generated inputs. Each input is a flat row, in the data's units."""
 
     rows: Any
     seeds: Any

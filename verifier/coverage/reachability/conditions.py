@@ -33,10 +33,10 @@ class Conditions:
         """The graph that maps the network's inputs to each neuron's score, the sum of its tensor entries."""
 
     def limits(self, least: Array) -> Array:
-        """Return an upper limit on each neuron's score s (its summed entries) while it is off, then on -s while on.
+        """Return limits such that a neuron can be off only if s <= limit, and on only if -s < limit (off limits first).
 
-        `least` has lower bounds on s and then on -s, with a row for each input box. A lower bound above the matching
-        limit proves that the neuron cannot be in that state.
+        s is the sum of the neuron's tensor entries. `least` has lower bounds on s and then on -s, with a row for each
+        input box. A lower bound above the matching limit proves that the neuron cannot be in that state.
         """
         scores = Interval(least[:, : self.size], -least[:, self.size :])
         off, on = np.empty((2, *scores.lower.shape))

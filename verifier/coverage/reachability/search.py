@@ -68,7 +68,7 @@ class Search:
         return sum(n * int(np.count_nonzero(masks[t])) for t, n in memberships.items() if t[1] == layer)
 
     def _work_on(self, layer: int, effort: float) -> None:
-        """Decide which neuron states of a layer are reachable: single neurons first, as each rules out many pairs."""
+        """Decide which on/off states a layer can reach. Single neurons go first: an unreachable state settles pairs."""
         wiring = self._neurons.wiring
         tables = [table for table in wiring.memberships if table[1] == layer]
         layers = sorted({layer, *(first for first, _ in tables)})
@@ -87,7 +87,7 @@ class Search:
                 self._pursue(*problem, combinations, side_of[combinations], effort)
 
     def _problem(self, layers: list[int], effort: float) -> tuple[Conditions, Crown, Array] | None:
-        """Return the layers' linear on/off conditions, CROWN bounds and limits, or None if that costs over `effort`."""
+        """Return the layers' on/off conditions (sum <= limit), CROWN bounds, and the limits. None if too costly."""
         if priced(multiply_adds=16 * self._graph.operations, entries=50 * self._graph.entries) > effort:
             return None
         rules = [self._rules[layer] for layer in layers]

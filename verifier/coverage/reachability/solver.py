@@ -75,12 +75,12 @@ class _StateEncoding(Encoding):
         self.terms += int(np.count_nonzero(self._network.outputs))
 
     def is_exact(self, sides: Array) -> bool:
-        """Whether the states `sides` are encoded exactly. Those of min-max scaled channels are only relaxed."""
+        """Whether z3 has the on/off neuron states `sides` exactly. It has a relaxation for min-max scaled channels."""
         rules = (self._layers[side % len(self._layers)][0] for side in sides)
         return all(rule.positions == 1 or not rule.scaled for rule in rules)
 
     def point(self, sides: Array, margin: float) -> Array | None:
-        """Find an input with the neuron states `sides`, with `margin` to spare. At margin 0, None means unreachable."""
+        """Find an input that gives the on/off neuron states `sides` by at least `margin`, or None if none exists."""
         goal = z3.And(self._margin == self._number(margin), *map(self._state, sides.tolist()))
         return self._point().astype(np.float64) if self._satisfiable(goal) else None
 
@@ -99,9 +99,9 @@ class _StateEncoding(Encoding):
         return z3.And(*(score + room <= level for level in levels), self._context)
 
     def _levels(self, neuron: int) -> list[Term]:
-        """Return z3 terms such that the neuron is on exactly if the sum of its entries exceeds at least one.
+        """Return thresholds as z3 terms: the neuron is on exactly if the sum of its tensor entries exceeds any of them.
 
-        In a min-max scaled layer there is a term for each other neuron, which might be the layer's minimum.
+        In a min-max scaled layer there is a threshold for each other neuron, which might be the layer's minimum.
         """
         rule, span = self._layers[neuron]
         share = self._number(float(rule.thresholds[neuron - span.start]))

@@ -31,7 +31,7 @@ class Statuses:
         """The cost of the trial runs so far, in estimated seconds."""
 
     def witnesses(self, wanted: Tables) -> Array:
-        """Return a few inputs, in the data's units, that produce the `wanted` on/off combinations found so far."""
+        """Return a few inputs, in the data's units, that cover each `wanted` on/off combination with a witness."""
         return np.asarray(self.points[cover(self._states, wanted & self.witnessed)])
 
     def try_at_random(self, seed: int) -> None:
@@ -52,7 +52,7 @@ class Statuses:
         return np.asarray(centre + reach * shares.clip(-1, 1))
 
     def try_points(self, points: Array) -> None:
-        """Run points in onnxruntime, and record the on/off combinations that they produce, even if only by rounding."""
+        """Run inputs in onnxruntime, and mark their on/off combinations as reached, even those due to rounding."""
         if (self._room.lower > self._room.upper).any():  # the data's type has no value in the range
             return
         space, wiring = self._space, self._neurons.wiring

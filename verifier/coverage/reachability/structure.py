@@ -25,7 +25,7 @@ def impossible(graph: Graph, rules: Sequence[StateRule], wiring: Wiring) -> Arra
 
 
 def ties(rules: Sequence[StateRule], wiring: Wiring) -> Tables:
-    """Return the neuron pairs that are both off only at an exact tie, as just their layer's minimum counts as off."""
+    """Return the off/off combinations that need two neurons to tie exactly, because only a layer's minimum is off."""
     found = Tables.empty(wiring)
     for (a, b), mask in found.masks.items():
         rule = rules[a]

@@ -106,9 +106,9 @@ class Crown:
     def build(self, seconds: float = np.inf, each: Map = map, *, outputs: bool = False) -> Iterator[float]:
         """Compute the intermediate bounds layer by layer, and yield the estimated seconds of each piece of work.
 
-        Each layer gets IBP, and then up to `seconds` of back-substitution. That tightens the arguments of smooth nodes
-        and of ReLUs that may be unstable, and with `outputs` the outputs too. `each` is a `map`, which may be parallel.
-        A second call starts from the bounds of the first.
+        Each layer gets IBP, then up to `seconds` of back-substitution if it feeds a smooth node or unstable ReLUs, or
+        is the last layer and `outputs` is true. `each` is a `map`, which may be parallel. A second call starts from the
+        bounds of the first.
         """
         graph, earlier = self.graph, self.ranges
         self.ranges, self._sizes, self.relaxations, self.unstable, self.is_rough = [], [], {}, {}, False
@@ -141,7 +141,7 @@ class Crown:
         return max(1, self._memory // (8 * _COPIES * self.graph.width))
 
     def moved(self, array: Array) -> Array:
-        """Move a NumPy array to the array library that this analysis uses."""
+        """Convert a NumPy array to the array library in which back-substitution runs."""
         return like(array, self._example)
 
     def of_unstable(self, pick: Callable[[Relaxation], Array]) -> Array:
@@ -172,7 +172,7 @@ class Crown:
         return namespace(points).concat(arguments, axis=1), outputs
 
     def _narrow_maximum(self, value: int, known: Interval) -> None:
-        """If tensor `value` is max(a, b) written with a ReLU, where IBP is loose, give it the range of that maximum."""
+        """Narrow the IBP bounds `known` if tensor number `value` is a max(a, b) rewritten as a + relu(b - a)."""
         if (maximum := as_maximum(self.graph, value)) is None:
             return
         earlier, operator, source = maximum
@@ -181,7 +181,7 @@ class Crown:
         _narrow(known, ..., exact)
 
     def _relaxed(self, value: int) -> Array:
-        """Relax the node that computes tensor `value`, if nonlinear. Return the term sizes that bound its rounding."""
+        """Relax tensor `value`'s node if nonlinear. Return its terms' magnitudes, used to bound rounding error."""
         if value == INPUT:
             return self.inputs.boxes.magnitude
         step = self.graph.steps[value - 1]
@@ -237,7 +237,7 @@ class Crown:
             chosen, signs = chosen[needs_other_end[boxes[chosen], neurons[chosen]]], -signs
 
     def _intervals_are_exact(self, value: int) -> bool:
-        """Whether IBP is already exact on tensor `value`, as it is one linear layer applied to a box of many inputs."""
+        """Whether tensor `value` is one linear layer on a high-dimensional box, so that IBP is already exact."""
         nodes = [step.node for step in self.graph.steps[:value]]
         layers = sum(isinstance(node, Affine) and node.fan_in > 2 for node in nodes)
         is_large_box = isinstance(self.inputs, Boxes) and self.graph.input_size > _FEW_INPUTS

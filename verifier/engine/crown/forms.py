@@ -18,7 +18,7 @@ _PATCH_COST = 2  # the cost of a patch's entry, in dense entries: what multiplie
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """The windows (*patches*) of an image tensor outside which each of a batch of linear functions has coefficient 0.
+    """For each of a batch of linear functions of an image tensor, the window (*patch*) with its nonzero coefficients.
 
     The tensor has shape (channels, *extent). On each axis, a function's patch starts at its entry in `anchors` times
     `stride`, plus `shift`. A patch may overhang the tensor's edge, and is zero there.
@@ -38,7 +38,7 @@ class Patches:
 
     @cached_property
     def places(self) -> Array:
-        """The flat tensor index of each patch entry, with shape (entry, patch). Overhanging entries get the edge's."""
+        """The flat tensor index of each patch entry, as (entry, patch). Positions outside the tensor are clamped."""
         places = np.arange(self.channels).reshape(-1, *[1] * (len(self.size) + 1))
         for along, extent in zip(self._coordinates, self.extent, strict=True):
             places = places * extent + along.clip(0, extent - 1)
@@ -202,7 +202,7 @@ def _unpadded(axis: Axis, extent: int) -> Axis:
 
 @lru_cache(maxsize=32)
 def _locality(operator: Gather, result: Shape, source: Shape) -> tuple[Array, Array, Array]:
-    """Return the stride, offset and length, on each axis, of sliding windows that cover all that a Gather reads."""
+    """Describe a Gather as a sliding window over the entries it reads: return stride, offset and length per axis."""
     entries, terms = np.nonzero(operator.weights)
     at = np.array(np.unravel_index(entries % prod(result), result))
     read = np.array(np.unravel_index(operator.indices[entries, terms] % prod(source), source))

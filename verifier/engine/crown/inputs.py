@@ -53,7 +53,7 @@ class Boxes:
 
 @dataclass(frozen=True, eq=False)
 class BallsInBoxes:
-    """The intersection of one ball with each box. It minimises in NumPy, whatever array library the caller uses."""
+    """Input sets that are each a box intersected with one shared norm ball. `minimise` always computes in NumPy."""
 
     ball: Ball
     boxes: Interval

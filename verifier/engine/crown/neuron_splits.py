@@ -1,4 +1,4 @@
-"""Bounds and splits the subproblems of branch and bound on neurons: alpha,beta-CROWN (Wang and others, 2021).
+"""Branch and bound on ReLUs, with the bounds and branching of alpha,beta-CROWN (Wang and others, 2021).
 
 A subproblem is one clause (a conjunction of inequalities) with the signs of some unstable ReLUs fixed. It is infeasible
 if a convex combination of the inequalities, the *mix*, fails everywhere. Gradient ascent tunes mix, alpha and beta.
@@ -34,7 +34,7 @@ class Clauses:
         self.size, self.sides, self.used, self.limits = size, sides, used, limits
 
     def excess(self, outputs: Array, clauses: Array, places: Array | None = None) -> Array:
-        """Return left side minus limit for each inequality of `clauses[i]`, at `outputs[places[i]]` or `outputs[i]`."""
+        """Return left side minus limit for the inequalities of `clauses[i]`, at row i (or `places[i]`) of `outputs`."""
         places = np.arange(len(clauses)) if places is None else places
         sides = np.hstack([outputs, -outputs])[places[:, None], self.sides[clauses]]
         with np.errstate(all="ignore"):
@@ -84,7 +84,7 @@ class NeuronSplits:
         return count * self.seconds + priced(calls=10 * ROUNDS * len(self._crown.graph.steps))
 
     def roots(self, clauses: Array, boxes: Array | int = 0) -> Array:
-        """Return the root subproblem of each clause, on the input box numbered `boxes`. Only stable ReLUs are fixed."""
+        """Return a root subproblem, with no ReLU splits, for each of `clauses`. `boxes` indexes their input boxes."""
         roots, used = np.zeros(len(clauses), self.dtype), self._clauses.used[clauses]
         slopes = self._crown.of_unstable(lambda relaxation: relaxation.below.slope)[boxes]
         roots["box"], roots["neuron"], roots["alpha"] = boxes, -1, slopes
@@ -117,10 +117,10 @@ class NeuronSplits:
         return open_[~is_leaf], Findings(points, open_["clause"], open_[is_leaf], len(problems), seconds)
 
     def solve(self, leaf: Array) -> tuple[bool, Array | None]:
-        """Return whether a subproblem with every ReLU fixed is proved infeasible, and a point likely to be in it.
+        """Solve a subproblem with all ReLUs fixed as an LP. Return whether it is proved infeasible, and a point.
 
-        A linear program finds the point that breaks its constraints the least. The proof uses only the program's dual
-        multipliers, by way of CROWN's sound bound, so the solver need not be trusted.
+        That point is the input that violates the constraints least. The proof passes the LP's dual multipliers to
+        CROWN's sound bound, so the solver need not be trusted.
         """
         from scipy.optimize import linprog
 

@@ -1,4 +1,4 @@
-"""CROWN's linear bounds on all the outputs, in the same format as those of the compiled kernel."""
+"""Converts CROWN's linear bounds on a network's outputs to `OutputBounds`, which the Numba kernels also return."""
 
 import numpy as np
 

@@ -17,7 +17,7 @@ from verifier.engine.exact.rational import Folded
 
 
 def interior(box: Interval) -> Polyhedron:
-    """Return the box's interior as a polyhedron. Inputs of width 0 are left free: the network has them as constants."""
+    """Return the box's interior as a polyhedron. Inputs of width 0 are constants, and get no constraint."""
     wide = box.lower < box.upper
     return Polyhedron.between(identity(1 + len(box))[1:][wide], box[wide], strict=True)
 

@@ -18,10 +18,10 @@ from verifier.engine.exact.rational import Folded
 def preimage(
     network: Folded, target: Powerset[Polyhedron], inputs: Polyhedron, solver: Solver, *, cap: int
 ) -> Powerset[Polyhedron]:
-    """Return polyhedra of the points of `inputs` that the network maps into `target`. Beyond `cap`, over-approximate.
+    """Return the points of `inputs` that the network maps into `target`, as a union of polyhedra.
 
-    `network` has only its unstable ReLUs left. Each ReLU, last to first, splits the polyhedra that depend on it into an
-    on and an off part. The triangle relaxations of the earlier ReLUs help to show that a part is empty.
+    More than `cap` polyhedra are merged, which over-approximates. Each unstable ReLU, last to first, splits those that
+    depend on it into an on and an off part. The earlier ReLUs' triangle relaxations help to show that a part is empty.
     """
     invariants = [inputs]
     for case, lower, upper in zip(network.cases, network.ranges.lower, network.ranges.upper, strict=True):
@@ -45,7 +45,7 @@ def preimage(
 
 
 def _triangle(case: Array, lower: float, upper: float) -> Polyhedron:
-    """Return the triangle relaxation of z = relu(t), for the affine function t = `case` in [lower < 0, upper > 0]."""
+    """Return the triangle relaxation of z = relu(t), where t is the affine function `case` and lower < 0 < upper."""
     argument = np.append(case, 0)
     one, z = identity(len(argument))[[0, -1]]
     forms = [z, z - argument]

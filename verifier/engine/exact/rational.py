@@ -67,7 +67,7 @@ class RationalGraph:
         return priced(rational_multiply_adds=self.graph.operations)
 
     def folding_seconds(self, unstable: int) -> float:
-        """Estimate the seconds to reduce the network to its `unstable` unstable ReLUs. Infinite if memory is short."""
+        """Estimate the seconds that `folded` takes, given the number of unstable ReLUs. Infinite if it is too large."""
         graph = self.graph
         if (1 + graph.input_size + unstable) * graph.width > _MOST_RATIONALS:
             return np.inf

@@ -24,8 +24,8 @@ _BITS_TO_HALVE = 48  # z3 takes twice as long for a step on numbers of this leng
 class Encoding:
     """A z3 encoding of a network's unstable ReLUs on a polyhedron of inputs, in a z3 context of its own.
 
-    A query raises OverBudgetError if z3 gives up, or once its step count amounts to an estimated `seconds`. `poll` is
-    called while waiting, and may raise to stop the query.
+    A query raises OverBudgetError if z3 gives up, or if the time used, as estimated from z3's step count, reaches
+    `seconds`. `poll` is called while z3 runs, and may raise to stop the query.
     """
 
     def __init__(self, network: Folded, inputs: Polyhedron, poll: Callable[[], None], seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""Translates a graph into a program for the compiled evaluator. No layers are merged, so error bounds still apply."""
+"""Translates a graph into a compiled `Program`. It merges no layers, so the graph's rounding error bounds hold."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -33,7 +33,7 @@ _MOST_WEIGHTS = 1 << 24  # a program copies them: 128 MB
 
 
 def assembled_steps(graph: Graph) -> int:
-    """Count the graph's leading steps that can be compiled. 0 if it is too large, or a linear layer comes later."""
+    """Count the leading steps that can be compiled. 0 if too large, or if the rest branch or have a linear layer."""
     steps = graph.steps
     compilable = Affine | Scale | Hinge | Maximum
     count = next((i for i, step in enumerate(steps) if not isinstance(step.node, compilable)), len(steps))

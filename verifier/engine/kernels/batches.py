@@ -61,7 +61,7 @@ def draw_close(
 ) -> None:
     """Fill `x` and `x_prime` with uniform pairs from the box [low, high] with |x' - x| <= reach on each axis.
 
-    x is proposed from [low, low + side]. If reach <= side, rejection sampling accepts at least half of the proposals.
+    It uses rejection sampling, with x drawn from [low, low + side]. If reach <= side, at least half the draws are kept.
     """
     inputs = len(low)
     rows = 1 + _BLOCK // inputs
@@ -114,5 +114,5 @@ def largest_beyond(rows: Array, limits: Array) -> float:
 
 @compiled
 def _rank(value: float) -> np.int64:
-    """Return the bits of |value| as an integer. These sort as the magnitudes do, and their maximum vectorises."""
+    """Return the bits of |value| as an integer. Such integers sort as the magnitudes do, and allow a SIMD maximum."""
     return np.float64(value).view(np.int64) & _MAGNITUDE

@@ -90,7 +90,7 @@ LOWER, UPPER, VALUE_SIZE, DIFFERENCE_SIZE, VALUE_ERROR, DIFFERENCE_ERROR, CENTRE
 
 @compiled
 def name_inputs(centre: Array, reach: Array, scales: Array, slack: float, state: State) -> int:
-    """Set up a variable in `state` for each input. Return 1 + their number, or -1 if the box's values are too large."""
+    """Make each input a variable of the affine functions in `state`. Return 1 + inputs, or -1 if a value is huge."""
     symbols = state.symbols
     symbols[0, MIDDLE], symbols[0, SPREAD], symbols[0, SIZE], symbols[0, STEP_SIZE] = 1.0, 0.0, 1.0, 0.0
     for i in range(len(centre)):
@@ -112,7 +112,7 @@ def name_symbol(
     slack: float,
     state: State,
 ) -> None:
-    """Give a neuron its own variable, number `symbol`. The variable is its exact value, so it inherits no error."""
+    """Make a neuron's exact value variable number `symbol` of the affine functions, free of earlier rounding errors."""
     symbols = state.symbols
     symbols[symbol, MIDDLE], symbols[symbol, SPREAD] = middle, spread
     symbols[symbol, SIZE], symbols[symbol, STEP_SIZE] = size, step

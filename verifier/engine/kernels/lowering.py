@@ -39,7 +39,7 @@ def fits_kernel(graph: Graph) -> bool:
 
 
 def _rows(graph: Graph) -> int:
-    """Count the weight rows of the graph as dense layers. A residual path adds rows for the neurons it skips."""
+    """Count the weight-matrix rows needed to write the graph as dense layers, including rows for skip connections."""
     neurons, rows = graph.input_size, 0
 
     def joined(_: object, *stretches: range) -> range:

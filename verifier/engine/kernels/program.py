@@ -137,7 +137,7 @@ def _read(rows: Array, memory: Array) -> None:
 def _filters(
     places: Array, numbers: Array, count: int, terms: int, width: int, biased: int, memory: Array
 ) -> None:
-    """Run a dense or convolution step, up to eight filters at a time. The locals a, b, c and d each hold two sums."""
+    """Run a dense or convolution step, up to eight filters at a time: two each in the accumulators a, b, c and d."""
     floor, live, alive = every_double(numbers[0]), np.arange(terms), terms
     for position in range(count):
         sources = position * (terms + width)
@@ -178,7 +178,7 @@ def _list_live(sources: Array, memory: Array, live: Array) -> int:
 
 @compiled
 def _begun(places: Array, target: int, numbers: Array, bias: int, offset: int, memory: Array) -> _Sums:
-    """Return the starting values of two sums: their biases, or if the index `bias` is 0, their targets' values."""
+    """Initialise two accumulators: from the biases at index `bias`, or if `bias` is 0 from their slots in `memory`."""
     if bias:
         return every_double(numbers[bias + offset]), every_double(numbers[bias + offset + 1])
     return load(memory, places[target + offset]), load(memory, places[target + offset + 1])

@@ -35,7 +35,7 @@ def propagate(
 ) -> tuple[int, int]:
     """Write the outputs to `state` as affine functions of the inputs and of the ReLUs that are unstable on a box.
 
-    Return the number of variables and the multiply-adds used. The number is -1 on too many variables or a huge value.
+    Return (number of variables, multiply-adds used). The first is -1 if there are too many, or a value is too large.
     """
     weights, sizes, layout, slack = network
     inputs = neurons = len(centre)

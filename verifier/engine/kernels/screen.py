@@ -1,4 +1,4 @@
-"""A float32 filter that proves most sampled pairs in a small box to meet the Lipschitz bound in the max norm.
+"""A fast float32 check of input pairs sampled in a small box. It proves that most meet a max-norm Lipschitz bound.
 
 Few ReLUs change sign within a small box, so the stable ones are merged into the linear layers, in float64. Only a
 neuron whose bounds allow both signs, an *open* one, is evaluated at the sampled points, with an a-priori error bound.
@@ -66,7 +66,7 @@ class Screen:
     def __call__(
         self, centres: Array, halves: Array, blocks: Array, integers: Array
     ) -> tuple[Array, int, int]:
-        """Return a mask of the input pairs that may violate, and the numbers of float64 and float32 multiply-adds used.
+        """Return a mask of the pairs that may break the Lipschitz bound, and the float64 and float32 multiply-adds.
 
         The pairs come in blocks of one SIMD vector each, and box i has `blocks[i]` blocks. The mask has shape (block,
         lane). `integers` has shape (block, input, 2, lane), and encodes each pair's midpoint and x' - x in 16 bits.
@@ -204,7 +204,7 @@ def _open(
 
 @compiled
 def _evaluate(opened: int, count: int, stretches: int, floor: float, points: _Points) -> None:
-    """Evaluate the `opened` neurons of unknown sign at every point. Store max(value, `floor`), and their ranges."""
+    """Evaluate the first `opened` neurons listed in `points` at each point. Store max(value, `floor`) and min/max."""
     values, places, _, coefficients, extremes, _ = points
     for o in range(opened + _AT_ONCE):
         for lane in range(PART):
@@ -266,7 +266,7 @@ def _rectify(
 def _compare(
     outputs: int, count: int, allowed: Array, bits: Array, blocks: int, points: _Points, margins: Array
 ) -> None:
-    """Fill `margins` with the change in output that each input pair is allowed, less a bound on its actual change."""
+    """Fill `margins` with each input pair's Lipschitz allowance minus an upper bound on |f(x') - f(x)|."""
     values, places, inputs = points.values, points.places, len(allowed)
     stretch = len(places) * LANES
     error = 2 * (1 + 16 * _UNIT) * points.errors[:outputs].max()

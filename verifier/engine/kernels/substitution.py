@@ -34,7 +34,7 @@ def relax(i: int, fresh: int, count: int, slack: float, state: State) -> None:
 
 @compiled
 def tighten(width: int, count: int, inputs: int, slack: float, state: State) -> int:
-    """Tighten by back-substitution those ranges of a layer's neurons that contain 0. Return the multiply-adds used.
+    """Tighten the bounds of a layer's unstable ReLUs by back-substitution. Return the multiply-adds used.
 
     For each ReLU that stays unstable, a row of `state.pulls` gets each input's share in the width of its range.
     """

@@ -45,7 +45,7 @@ class Folds(NamedTuple):
 
 
 class Steep(NamedTuple):
-    """What listing the linear regions has shown about the network's slope, with one row for each box."""
+    """For each box, a bound on the network's slope, and where the linear regions above the Lipschitz bound may lie."""
 
     bound: Array
     """An upper bound on the slope in the box. It is infinite if the regions could not all be listed."""
@@ -59,9 +59,9 @@ class Steep(NamedTuple):
 
 
 def most_listable(inputs: int, outputs: int) -> int:
-    """Return the most unstable ReLUs at which listing a box's linear regions is cheaper than splitting the box.
+    """Return how many unstable ReLUs a box may have for listing its linear regions to be cheaper than splitting it.
 
-    A box with that many has some hundreds of regions.
+    A box at this limit has some hundreds of regions.
     """
     return min(MOST_CASES, 70 // inputs) if inputs <= MOST_INPUTS and outputs <= _MOST_OUTPUTS else 0
 
@@ -69,7 +69,7 @@ def most_listable(inputs: int, outputs: int) -> int:
 def steep_regions(
     folds: Folds, centres: Array, reaches: Array, scales: Array, norm: Norm, k: float, most_work: int
 ) -> tuple[Steep, int]:
-    """Find each box's linear regions steeper than `k`, within `most_work` multiply-adds a box. Also return the work."""
+    """Find linear regions with slope above `k`, in up to `most_work` multiply-adds per box. Also return the cost."""
     boxes, inputs = centres.shape
     outputs = folds.forms.shape[1] - (folds.forms.shape[2] - 1 - inputs)
     lower, upper, point = np.zeros((3, boxes, inputs))
@@ -248,7 +248,7 @@ def _search(
 
 @compiled
 def _substitute(row: int, weights: Array, local: Array, forms: Array, on: Array, live: int) -> float:
-    """Write a neuron into `forms[row]` as an affine function of the inputs, given that just the ReLUs `on` are on.
+    """Write a neuron into `forms[row]` as an affine function of the inputs, if only the ReLUs `on[:live]` are active.
 
     Returns a bound on the function's magnitude on the box.
     """
@@ -275,7 +275,7 @@ def _substitute(row: int, weights: Array, local: Array, forms: Array, on: Array,
 
 @compiled
 def _sides(values: Array, level: int, count: int, sign: float, shift: float, doubt: float) -> None:
-    """Write to `values[-1]` each vertex's signed height over a cut, and move the cut until none is within `doubt`."""
+    """Put each vertex's signed height over a hyperplane in `values[-1]`. Shift it until all |heights| > `doubt`."""
     clear = False
     while not clear:
         clear = True
@@ -297,7 +297,7 @@ def _cut(
     depth: int,
     size: float,
 ) -> bool:
-    """Cut a polytope by a half-space, given its vertices' heights in `values[-1]`. False if too large or inexact."""
+    """Keep the part of a polytope where the heights `values[-1]` are >= 0. False if it is too complex or imprecise."""
     inputs, count, sides, child = points.shape[1], int(shapes[depth, 0]), len(values) - 1, depth + 1
     removed = made = 0
     for v in range(count):
